@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "base/hash.h"
+#include "runtime/cache_source.h"
 
 static void add_limits(const struct generation *generation, const reference_list *named,
                        limit_list *limits)
@@ -38,28 +38,6 @@ static struct split *build_split(struct generation *generation, const struct rou
     return split;
 }
 
-static uint64_t hash_edits(const struct header_edits *edits, uint64_t id)
-{
-    ARRAY_EACH (field, edits->set)
-        id = hash_seeded(field->value, hash_seeded(field->name, id));
-    ARRAY_EACH (field, edits->add)
-        id = hash_seeded(field->value, hash_seeded(field->name, id));
-    return id;
-}
-
-/* Two routes can take one URL, by a header or the client, and must not swap their answers. This is
- * kept on disk. */
-static uint64_t source_of(const struct listener_config *listener, const struct route_config *route,
-                          const char *pool)
-{
-    uint64_t id = hash_bytes(slice_of(route->split.count > 0 || !pool ? "" : pool));
-    ARRAY_EACH (share, route->split)
-        id ^= hash_bytes(slice_of(share->pool.name));
-    id = hash_seeded(route->replace_prefix.to, hash_seeded(route->replace_prefix.from, id));
-    return hash_edits(&route->treatment.request_headers,
-                      hash_edits(&listener->treatment.request_headers, id));
-}
-
 static struct plan build_plan(struct generation *generation, const struct listener_config *listener,
                               const struct route_config *route)
 {
@@ -78,7 +56,7 @@ static struct plan build_plan(struct generation *generation, const struct listen
         .compresses = (has_own_coding ? route->treatment.compress : listener->treatment.compress) ==
                       COMPRESS_GZIP,
         .cache = route->cache.name.name ? generation->caches.items[route->cache.name.index] : NULL,
-        .cache_source = source_of(listener, route, pool->name),
+        .cache_source = cache_source_of(listener, route, pool->name),
     };
     if (ARENA_ARRAY(&generation->arena, plan.limits,
                     listener->limits.count + route->limits.count)) {
