@@ -33,6 +33,7 @@ struct dns_config {
     ARRAY_OF(struct endpoint) servers;
     nanos min_ttl;
     nanos max_ttl;
+    nanos hold;
 };
 
 struct log_config {

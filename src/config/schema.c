@@ -35,6 +35,8 @@ static const struct setting dns_settings[] = {
             .help = "The least time between two lookups of a name"),
     SETTING(max_ttl, DURATION(10 * MILLISECOND), .fallback = "1h",
             .help = "The most time between two lookups of a name"),
+    SETTING(hold, DURATION(0), .fallback = "30s",
+            .help = "How long a name that no longer exists keeps its addresses"),
 };
 static SECTION(dns, .noun = "dns section");
 #undef OWNER
