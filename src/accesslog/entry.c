@@ -125,6 +125,11 @@ static void as_combined(struct entry_formatter *formatter, const struct entry *e
     add_word(out, " ended_by=", entry->ended_by);
     add_word(out, " reason=", entry->reason);
     add_word(out, " request_id=", entry->request_id);
+    if (entry->detail.length > 0) {
+        text_add_string(out, " detail=\"");
+        add_escaped(out, entry->detail, ' ');
+        text_add_string(out, "\"");
+    }
     text_add_string(out, "\n");
 }
 

@@ -9,7 +9,7 @@
 #define ENTRY_TEXTS(TEXT) \
     TEXT(listener) TEXT(route) TEXT(method) TEXT(host) TEXT(target) TEXT(protocol) TEXT(pool) \
     TEXT(backend) TEXT(ended_by) TEXT(reason) TEXT(request_id) TEXT(referer) TEXT(user_agent) \
-    TEXT(application) TEXT(grpc_status) TEXT(cache)
+    TEXT(application) TEXT(grpc_status) TEXT(cache) TEXT(detail)
 /* clang-format on */
 
 #define NOT_REACHED (-1)

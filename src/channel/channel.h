@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/clock.h"
+#include "http/fault.h"
 #include "http/head.h"
 
 /* As much of a message as there is, in this order. An interim response is a head alone. After a 101
@@ -14,8 +15,9 @@ struct piece {
     struct slice data;
     struct http_head *trailers;
     bool is_last;
-    bool is_lendable; /* the data may go to stream_lend */
-    size_t wire_size; /* of what a read used up, even if that made no piece */
+    bool is_lendable;        /* the data may go to stream_lend */
+    size_t wire_size;        /* of what a read used up, even if that made no piece */
+    struct http_fault fault; /* when a read fails on what the peer sent */
 };
 
 enum channel_status {
