@@ -19,7 +19,8 @@ struct answer {
 
 static void add(struct answer *answer, const char *name, struct slice value)
 {
-    answer->fields[answer->count++] = (struct http_field){slice_of(name), value, FIELD_OTHER};
+    answer->fields[answer->count++] =
+        (struct http_field){slice_of(name), value, .kind = FIELD_OTHER};
 }
 
 static void send_answer(struct exchange *exchange, struct answer *answer)

@@ -107,10 +107,11 @@ static void send_status(struct exchange *exchange)
     char number[12];
     snprintf(number, sizeof number, "%d", status);
     struct http_field fields[] = {
-        {SLICE("grpc-status"), slice_of(number), FIELD_OTHER},
-        {SLICE("grpc-message"), slice_of(endings[exchange->ending].explanation), FIELD_OTHER},
-        {SLICE("content-type"), SLICE("application/grpc"), FIELD_OTHER},
-        {SLICE("x-request-id"), exchange->request_id, FIELD_OTHER},
+        {SLICE("grpc-status"), slice_of(number), .kind = FIELD_OTHER},
+        {SLICE("grpc-message"), slice_of(endings[exchange->ending].explanation),
+         .kind = FIELD_OTHER},
+        {SLICE("content-type"), SLICE("application/grpc"), .kind = FIELD_OTHER},
+        {SLICE("x-request-id"), exchange->request_id, .kind = FIELD_OTHER},
     };
     struct http_head head = {.fields = {fields, 2}};
     struct piece piece = {.data = SLICE(""), .trailers = &head, .is_last = true};

@@ -89,8 +89,8 @@ static void add_quota(struct exchange *exchange, struct http_head *head)
     bool has_room = !lines.failed && http_head_make_room(head, LENGTH_OF(names), &exchange->arena);
     for (size_t i = 0; has_room && i < LENGTH_OF(names); i++) {
         http_head_remove(head, slice_of(names[i]));
-        http_head_add(
-            head, (struct http_field){slice_of(names[i]), slice_split(&values, '\n'), FIELD_OTHER});
+        http_head_add(head, (struct http_field){slice_of(names[i]), slice_split(&values, '\n'),
+                                                .kind = FIELD_OTHER});
     }
     text_free(&name);
     text_free(&lines);

@@ -48,8 +48,8 @@ static struct slice join_hops(struct exchange *exchange, struct slice peer)
     text_free(&hops);
     http_head_remove_kinds(&exchange->head, KIND(FIELD_FORWARDED_FOR));
     if (all.length > 0)
-        http_head_add(&exchange->head,
-                      (struct http_field){SLICE("X-Forwarded-For"), all, FIELD_FORWARDED_FOR});
+        http_head_add(&exchange->head, (struct http_field){SLICE("X-Forwarded-For"), all,
+                                                           .kind = FIELD_FORWARDED_FOR});
     return (struct slice){all.data, MIN(earlier, all.length)};
 }
 
@@ -136,19 +136,20 @@ void add_forwarding_fields(struct exchange *exchange)
     const struct http_field *field = http_head_find_kind(head, FIELD_HOST);
     struct slice host = field ? field->value : own_address(exchange);
     struct slice client = request_client_text(&exchange->request);
-    add_if_missing(head, (struct http_field){SLICE("Host"), host, FIELD_HOST});
-    add_if_missing(head,
-                   (struct http_field){SLICE("X-Forwarded-For"), client, FIELD_FORWARDED_FOR});
-    add_if_missing(head, (struct http_field){SLICE("X-Forwarded-Proto"), exchange->scheme,
-                                             FIELD_FORWARDED_PROTO});
-    add_if_missing(head,
-                   (struct http_field){SLICE("X-Forwarded-Host"), host, FIELD_FORWARDED_HOST});
+    add_if_missing(head, (struct http_field){SLICE("Host"), host, .kind = FIELD_HOST});
     add_if_missing(
-        head, (struct http_field){SLICE("X-Request-Id"), exchange->request_id, FIELD_REQUEST_ID});
+        head, (struct http_field){SLICE("X-Forwarded-For"), client, .kind = FIELD_FORWARDED_FOR});
+    add_if_missing(head, (struct http_field){SLICE("X-Forwarded-Proto"), exchange->scheme,
+                                             .kind = FIELD_FORWARDED_PROTO});
+    add_if_missing(
+        head, (struct http_field){SLICE("X-Forwarded-Host"), host, .kind = FIELD_FORWARDED_HOST});
+    add_if_missing(head, (struct http_field){SLICE("X-Request-Id"), exchange->request_id,
+                                             .kind = FIELD_REQUEST_ID});
     if (exchange->client_subject.length > 0)
         http_head_add(head, (struct http_field){SLICE("X-Evenkeel-Client-Subject"),
-                                                exchange->client_subject, FIELD_VOUCHED});
+                                                exchange->client_subject, .kind = FIELD_VOUCHED});
     if (exchange->application)
-        http_head_add(head, (struct http_field){SLICE("X-Evenkeel-Application"),
-                                                exchange->request.application, FIELD_VOUCHED});
+        http_head_add(head,
+                      (struct http_field){SLICE("X-Evenkeel-Application"),
+                                          exchange->request.application, .kind = FIELD_VOUCHED});
 }

@@ -6,7 +6,7 @@ static void add_validator(struct exchange *exchange, const char *name, struct sl
 {
     if (value.length == 0)
         return;
-    http_head_add(&exchange->head, (struct http_field){slice_of(name), value, FIELD_OTHER});
+    http_head_add(&exchange->head, (struct http_field){slice_of(name), value, .kind = FIELD_OTHER});
     exchange->caching->is_validating = true;
 }
 

@@ -19,7 +19,7 @@ static void add_age(struct exchange *exchange, struct http_head *head, int64_t a
     exchange->arena.failed |= number->failed;
     http_head_add(head, (struct http_field){SLICE("Age"),
                                             ARENA_JOIN(&exchange->arena, text_slice(number)),
-                                            FIELD_OTHER});
+                                            .kind = FIELD_OTHER});
 }
 
 static void set_status(struct http_head *head, unsigned status)

@@ -52,7 +52,7 @@ static void stick(struct exchange *exchange, struct http_head *response)
         ARENA_JOIN(&exchange->arena, slice_of(sticky->cookie), SLICE("="), token,
                    SLICE("; Path=/; HttpOnly; SameSite=Lax"), slice_of(max_age),
                    slice_of(slice_is(exchange->scheme, "https") ? "; Secure" : ""));
-    http_head_add(response, (struct http_field){SLICE("Set-Cookie"), cookie, FIELD_OTHER});
+    http_head_add(response, (struct http_field){SLICE("Set-Cookie"), cookie, .kind = FIELD_OTHER});
 }
 
 void response_prepare(struct exchange *exchange, struct http_head *response)

@@ -109,7 +109,8 @@ struct exchange {
     bool has_header_edits : 1;
     bool awaits_mirror : 1;
     bool is_errand : 1;
-    bool is_call : 1;                 /* of gRPC */
+    bool is_signed_in : 1; /* by NTLM or Negotiate, so the answer is for this client alone */
+    bool is_call : 1;      /* of gRPC */
     bool has_open_ended_response : 1; /* so that trailers can follow */
     bool has_progressed : 1;          /* since the timer was last set */
     enum wait wait;

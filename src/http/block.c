@@ -106,7 +106,7 @@ static void put_host_first(struct http_head *head, struct slice host)
 {
     memmove(head->fields.items + 1, head->fields.items,
             head->fields.count++ * sizeof *head->fields.items);
-    head->fields.items[0] = (struct http_field){SLICE("host"), host, FIELD_HOST};
+    head->fields.items[0] = (struct http_field){SLICE("host"), host, .kind = FIELD_HOST};
     head->kinds |= KIND(FIELD_HOST);
 }
 

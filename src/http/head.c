@@ -157,7 +157,7 @@ void http_head_append(struct http_head *head, const char *name, struct slice val
                       struct arena *arena)
 {
     if (http_head_make_room(head, 1, arena))
-        http_head_add(head, (struct http_field){slice_of(name), value, FIELD_OTHER});
+        http_head_add(head, (struct http_field){slice_of(name), value, .kind = FIELD_OTHER});
 }
 
 static char *move_to(char *room, struct slice *bytes)

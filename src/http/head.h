@@ -38,6 +38,7 @@ struct http_field {
     struct slice name;
     struct slice value;
     enum http_field_kind kind;
+    bool is_never_indexed; /* by HPACK, which an intermediary must preserve (RFC 7541, 6.2.3) */
 };
 
 enum http_framing {

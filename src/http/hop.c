@@ -134,7 +134,7 @@ static bool split_absolute(struct http_head *request, struct http_field *host, s
     if (host)
         host->value = authority;
     else
-        http_head_add(request, (struct http_field){SLICE("Host"), authority, FIELD_HOST});
+        http_head_add(request, (struct http_field){SLICE("Host"), authority, .kind = FIELD_HOST});
 
     rest = slice_from(rest, authority.length);
     bool is_for_server = rest.length == 0 && slice_is(request->method, "OPTIONS");

@@ -52,7 +52,7 @@ TEST(a_kept_head_outlives_the_bytes_that_it_came_from)
     ck_assert(http_strip_hop(&head, &(struct http_hop){0}) && http_head_keep(&head, 1, &arena));
     memset(bytes, 0, sizeof bytes);
     memset(&parsed, 0, sizeof parsed);
-    http_head_add(&head, (struct http_field){SLICE("B"), SLICE("2"), FIELD_OTHER});
+    http_head_add(&head, (struct http_field){SLICE("B"), SLICE("2"), .kind = FIELD_OTHER});
     ck_assert(slice_is(head.method, "PUT") && slice_is(head.target, "/x"));
     ASSERT_SLICE(head.upgrade, "u");
     assert_fields(&head, "A=1;B=2;");
