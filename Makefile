@@ -18,6 +18,8 @@ project_flags = -std=gnu17 -D_GNU_SOURCE -DEVENKEEL_VERSION='"$(VERSION)"' -Isrc
 	-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla $(if $(WERROR),-Werror) \
 	$(if $(SANITIZE),-DEVENKEEL_SANITIZED $(sanitize_$(SANITIZE))) $(package_flags)
 package_flags := $(shell $(PKG_CONFIG) --silence-errors --cflags $(packages))
+# Newer c-ares deprecates calls for which 1.18, which is still supported, has no replacement.
+package_flags += -DCARES_NO_DEPRECATED
 libraries = $(shell $(PKG_CONFIG) --libs $(packages)) -lm
 
 # Fortified calls bypass the sanitizers' checks, need the optimiser, and may be the builder's choice.
