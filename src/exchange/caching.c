@@ -128,8 +128,8 @@ static bool has_credentials(const struct exchange *exchange)
 static bool must_bypass(const struct exchange *exchange)
 {
     const struct http_head *head = &exchange->head;
-    return !exchange->request_is_read || exchange->body_bytes_in > 0 || head->upgrade.length > 0 ||
-           http_head_find(head, slice_of("If-Match")) ||
+    return exchange->is_signed_in || !exchange->request_is_read || exchange->body_bytes_in > 0 ||
+           head->upgrade.length > 0 || http_head_find(head, slice_of("If-Match")) ||
            http_head_find(head, slice_of("If-Unmodified-Since")) ||
            proxy_is_superseded(exchange_proxy(exchange));
 }

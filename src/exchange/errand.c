@@ -105,6 +105,7 @@ static void copy_request(struct exchange *copy, const struct exchange *model)
 {
     struct arena *arena = &copy->arena;
     copy->is_errand = true;
+    copy->is_signed_in = model->is_signed_in;
     copy->head = model->head;
     copy->head.upgrade.length = 0;
     copy->scheme = model->scheme;

@@ -72,7 +72,8 @@ static struct object *object_for(struct exchange *exchange, const struct http_he
                                  struct freshness *freshness)
 {
     struct caching *caching = exchange->caching;
-    if (!policy_may_store(&caching->asking, response, clock_wall(), freshness))
+    if (!policy_may_store(&caching->asking, response, clock_wall(), freshness) ||
+        exchange->is_signed_in)
         return NULL;
     struct text variant = {0};
     struct text fields = {0};
@@ -198,7 +199,7 @@ static bool begin_to_store(struct exchange *exchange, const struct piece *piece)
 static bool asks_again_for_range(struct exchange *exchange, const struct piece *piece)
 {
     struct caching *caching = exchange->caching;
-    if (!caching->asks_for_all || piece->head->status != 200 ||
+    if (!caching->asks_for_all || piece->head->status != 200 || exchange->is_signed_in ||
         !http_head_find(&caching->asked, slice_of("Range")))
         return false;
     let_backend_go(exchange, piece->is_last);
