@@ -1,10 +1,7 @@
 /* The connection: bytes in, bytes out, and its end. */
 #include "channel/http2.h"
 
-/* What a peer may send on a lane before any is read. The connection's own window is reopened at
- * once, so that a stalled lane holds up no other. */
-#define WINDOW_FOR_A_CLIENT (128 << 10)
-#define WINDOW_FOR_A_BACKEND (256 << 10)
+/* A connection's own window is reopened at once, so that a stalled lane holds up no other. */
 #define WINDOW_OF_A_CONNECTION (16 << 20)
 
 #define BYTES_PER_WRITE 65536
@@ -190,8 +187,7 @@ bool http2_init(struct http2 *http2, struct http2_room *room, void (*on_change)(
     const nghttp2_settings_entry settings[] = {
         {on_request ? NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS : NGHTTP2_SETTINGS_ENABLE_PUSH,
          most_lanes},
-        {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE,
-         on_request ? WINDOW_FOR_A_CLIENT : WINDOW_FOR_A_BACKEND},
+        {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, http2_initial_window(http2)},
         {NGHTTP2_SETTINGS_MAX_HEADER_LIST_SIZE, HTTP_LONGEST_HEAD},
     };
     nghttp2_session *session;

@@ -24,6 +24,7 @@ struct http2_room {
     struct text cookies;
     struct http_parsed head;
     struct http_parsed trailers;
+    size_t extra_window; /* the sum over its connections */
 };
 
 struct http2 {
@@ -41,12 +42,21 @@ struct http2 {
     unsigned open_lanes;  /* that the peer knows of, or is about to */
     struct lane *filling; /* with the header block that is arriving */
     struct frame_meter meter;
+    size_t extra_window; /* the sum over its lanes */
+    nanos settings_sent_at;
+    nanos round_trip; /* how long our settings took to be acknowledged; 0 until they are */
     nanos heard_at;
     nanos moved_at;        /* when a lane's bytes last left */
     bool is_held_back : 1; /* the owner sets it while the stream is not ready for frames */
     bool has_settings : 1;
     bool has_pong : 1;
     bool has_failed : 1; /* one side found fault with the other */
+};
+
+struct lane_window {
+    size_t extra;   /* bytes beyond the initial window */
+    size_t counted; /* bytes read since `counted_since` */
+    nanos counted_since;
 };
 
 struct lane {
@@ -62,6 +72,8 @@ struct lane {
     unsigned blocks_whole;
     struct text received;
     size_t received_taken;
+    struct evbuffer *backlog; /* what follows `received` in a widened window, or NULL */
+    struct lane_window window;
     uint64_t body_left;        /* UINT64_MAX unless it is sized */
     enum channel_status fault; /* CHANNEL_PIECE while there is none */
 
@@ -143,6 +155,12 @@ static inline nanos http2_now(const struct http2 *http2)
     return loop_now(http2->room->streams->loop);
 }
 
+/* What a peer may send on a new lane before any is read. */
+static inline uint32_t http2_initial_window(const struct http2 *http2)
+{
+    return http2_faces_client(http2) ? 128 << 10 : 256 << 10;
+}
+
 /* http2_frames.c */
 void http2_set_callbacks(nghttp2_session_callbacks *callbacks);
 
@@ -152,6 +170,15 @@ void lane_note_closed(struct lane *lane, bool was_unprocessed);
 
 /* lane_read.c */
 enum channel_status lane_read(struct channel *channel, struct piece *piece);
+
+/* lane_window.c */
+void lane_receive(struct lane *lane, struct slice data);
+size_t lane_unread(const struct lane *lane);
+void lane_drop_taken(struct lane *lane);
+void lane_drop_received(struct lane *lane);
+
+/* Call it after `taken` more bytes have been read. False without memory. */
+bool lane_reopen_window(struct lane *lane, size_t taken);
 
 /* lane_write.c */
 size_t lane_write(struct channel *channel, const struct piece *piece);

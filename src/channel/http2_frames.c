@@ -66,7 +66,7 @@ static int on_data(nghttp2_session *session, uint8_t flags UNUSED, int32_t id, c
 {
     struct lane *lane = lane_of(session, id);
     if (lane && !lane->is_released) {
-        text_add(&lane->received, (struct slice){(const char *)bytes, length});
+        lane_receive(lane, (struct slice){(const char *)bytes, length});
         lane_wake(lane);
     }
     return nghttp2_session_consume_connection(session, length) ? NGHTTP2_ERR_CALLBACK_FAILURE : 0;
@@ -95,6 +95,9 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
         lane->was_found_malformed = frame->rst_stream.error_code == NGHTTP2_PROTOCOL_ERROR;
     http2->filling = NULL;
     http2->has_settings |= type == NGHTTP2_SETTINGS;
+    if (type == NGHTTP2_SETTINGS && (frame->hd.flags & NGHTTP2_FLAG_ACK) &&
+        http2->settings_sent_at != 0)
+        http2->round_trip = http2_now(http2) - http2->settings_sent_at;
     http2->has_pong |= type == NGHTTP2_PING && (frame->hd.flags & NGHTTP2_FLAG_ACK);
     return 0;
 }
@@ -125,6 +128,8 @@ static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, v
         lane->fault = CHANNEL_MALFORMED;
     if (type == NGHTTP2_RST_STREAM && frame->rst_stream.error_code == NGHTTP2_PROTOCOL_ERROR)
         frame_meter_earn(&http2->meter, -1);
+    if (type == NGHTTP2_SETTINGS && !(frame->hd.flags & NGHTTP2_FLAG_ACK))
+        http2->settings_sent_at = http2_now(http2);
     if (type != NGHTTP2_GOAWAY)
         return 0;
     http2->has_failed |= frame->goaway.error_code != NGHTTP2_NO_ERROR;

@@ -70,7 +70,6 @@ static void free_if_done(struct lane *lane)
         lane->http2->filling = NULL;
     list_remove(&lane->link);
     text_free(&lane->blocks);
-    text_free(&lane->received);
     text_free(&lane->unsent);
     text_free(&lane->unsent_trailers);
     free(lane);
@@ -110,6 +109,7 @@ void lane_release(struct lane *lane)
         lane_reset(lane, faces_client ? NGHTTP2_INTERNAL_ERROR : NGHTTP2_CANCEL);
     else if (lane->has_sent_all && !lane->has_received_all)
         lane_reset(lane, NGHTTP2_NO_ERROR);
+    lane_drop_received(lane);
     lane->is_released = true;
     lane->is_in_use = false;
     list_remove(&lane->due_link);

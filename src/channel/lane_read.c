@@ -74,29 +74,13 @@ static enum channel_status read_body(struct lane *lane, struct piece *piece)
     piece->wire_size += length;
     lane->received_taken = length;
     lane->body_left -= length;
-    if (length > 0 && !lane->is_closed && !lane->has_received_all) {
-        if (nghttp2_session_consume_stream(lane->http2->session, lane->id, length) != 0)
-            return CHANNEL_CUT;
-        http2_wake(lane->http2);
-    }
-    piece->is_last = lane->has_read_all = lane->has_received_all;
+    if ((length > 0 || lane->window.extra > 0) && !lane_reopen_window(lane, length))
+        return CHANNEL_CUT;
+    piece->is_last = lane->has_read_all = lane->has_received_all && lane_unread(lane) == 0;
     if (!piece->is_last || lane->blocks_whole == 0)
         return piece->head || length > 0 || piece->is_last ? CHANNEL_PIECE : CHANNEL_BLOCKED;
     piece->trailers = &lane->http2->room->trailers.head;
     return take_block(lane, BLOCK_OF_TRAILERS, &lane->http2->room->trailers, piece);
-}
-
-static void drop_what_was_taken(struct lane *lane)
-{
-    struct text *received = &lane->received;
-    size_t left = received->length - lane->received_taken;
-    if (left == 0) {
-        text_free(received);
-    } else if (lane->received_taken > 0) {
-        memmove(received->data, received->data + lane->received_taken, left);
-        text_truncate(received, left);
-    }
-    lane->received_taken = 0;
 }
 
 static enum channel_status read_piece(struct lane *lane, struct piece *piece)
@@ -119,9 +103,10 @@ enum channel_status lane_read(struct channel *channel, struct piece *piece)
         return CHANNEL_BLOCKED;
     if (lane_has_fault(lane))
         return lane->fault;
+    if (!lane->received.failed)
+        lane_drop_taken(lane);
     if (lane->blocks.failed || lane->received.failed)
         return lane->fault = CHANNEL_CUT;
-    drop_what_was_taken(lane);
     enum channel_status status = read_piece(lane, piece);
     if (status != CHANNEL_BLOCKED)
         lane->fault = status;

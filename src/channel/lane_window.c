@@ -1,0 +1,131 @@
+/* What has arrived of a lane's body, and the flow-control window that bounds it.
+ *
+ * A stream moves at most one window in a round trip. So the window follows the rate at which the
+ * body is passed on: it widens for a fast reader of a distant peer, and never for a stalled one. */
+#include <event2/buffer.h>
+
+#include "channel/http2.h"
+
+/* What may be added to the initial windows, in bytes. */
+#define MOST_EXTRA_FOR_A_LANE (4 << 20)
+#define MOST_EXTRA_FOR_A_CONNECTION (8 << 20)
+#define MOST_EXTRA_FOR_A_LOOP (32 << 20)
+
+/* A window holds what is read in this many round trips. */
+#define ROUND_TRIPS_IN_A_WINDOW 4
+
+/* Nearer than this, the initial window already carries over 60 MB a second. */
+#define SHORTEST_ROUND_TRIP (2 * MILLISECOND)
+
+#define BYTES_PER_REFILL 65536
+
+static size_t backlog_length(const struct lane *lane)
+{
+    return lane->backlog ? evbuffer_get_length(lane->backlog) : 0;
+}
+
+size_t lane_unread(const struct lane *lane)
+{
+    return lane->received.length - lane->received_taken + backlog_length(lane);
+}
+
+/* What passes the initial window waits in a chain of buffers, which is freed as it is read. */
+void lane_receive(struct lane *lane, struct slice data)
+{
+    if (backlog_length(lane) == 0 &&
+        lane_unread(lane) + data.length <= http2_initial_window(lane->http2)) {
+        text_add(&lane->received, data);
+        return;
+    }
+    if (!lane->backlog)
+        lane->backlog = evbuffer_new();
+    if (!lane->backlog || evbuffer_add(lane->backlog, data.data, data.length) != 0)
+        lane->received.failed = true;
+}
+
+void lane_drop_taken(struct lane *lane)
+{
+    struct text *received = &lane->received;
+    size_t left = received->length - lane->received_taken;
+    if (left == 0) {
+        text_free(received);
+    } else if (lane->received_taken > 0) {
+        memmove(received->data, received->data + lane->received_taken, left);
+        text_truncate(received, left);
+    }
+    lane->received_taken = 0;
+    struct evbuffer_iovec next;
+    while (received->length < BYTES_PER_REFILL && !received->failed && backlog_length(lane) > 0 &&
+           evbuffer_peek(lane->backlog, -1, NULL, &next, 1) > 0) {
+        size_t length = MIN(next.iov_len, BYTES_PER_REFILL);
+        text_add(received, (struct slice){next.iov_base, length});
+        received->failed |= evbuffer_drain(lane->backlog, length) != 0;
+    }
+}
+
+static void set_extra(struct lane *lane, size_t extra)
+{
+    lane->http2->extra_window += extra - lane->window.extra;
+    lane->http2->room->extra_window += extra - lane->window.extra;
+    lane->window.extra = extra;
+}
+
+void lane_drop_received(struct lane *lane)
+{
+    text_free(&lane->received);
+    lane->received_taken = 0;
+    if (lane->backlog)
+        evbuffer_free(lane->backlog);
+    lane->backlog = NULL;
+    set_extra(lane, 0);
+}
+
+/* The rate is measured over two round trips or more. Within one such period it can only rise. */
+static size_t window_for_rate(struct lane *lane, size_t taken, size_t window)
+{
+    struct lane_window *state = &lane->window;
+    nanos round_trip = lane->http2->round_trip;
+    nanos now = http2_now(lane->http2);
+    nanos elapsed = MAX(now - state->counted_since, round_trip);
+    state->counted += taken;
+    size_t wanted = (size_t)((double)state->counted * ROUND_TRIPS_IN_A_WINDOW * (double)round_trip /
+                             (double)elapsed);
+    if (elapsed < 2 * round_trip)
+        return MAX(wanted, window);
+    state->counted = taken;
+    state->counted_since = now;
+    return wanted;
+}
+
+static size_t most_extra(const struct lane *lane)
+{
+    const struct http2 *http2 = lane->http2;
+    size_t spare = MIN(MOST_EXTRA_FOR_A_CONNECTION - http2->extra_window,
+                       MOST_EXTRA_FOR_A_LOOP - http2->room->extra_window);
+    return MIN(MOST_EXTRA_FOR_A_LANE, lane->window.extra + spare);
+}
+
+bool lane_reopen_window(struct lane *lane, size_t taken)
+{
+    struct http2 *http2 = lane->http2;
+    if (lane->is_closed || lane->has_received_all) {
+        set_extra(lane, MIN(lane->window.extra, lane_unread(lane)));
+        return true;
+    }
+    size_t initial =
+        nghttp2_session_get_local_settings(http2->session, NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE);
+    int32_t credit = nghttp2_session_get_stream_local_window_size(http2->session, lane->id);
+    size_t committed = MAX(credit, 0) + lane_unread(lane);
+    size_t window = initial + lane->window.extra;
+    if (taken > 0 && http2->round_trip >= SHORTEST_ROUND_TRIP) {
+        /* Credit cannot be taken back, so a window narrows only as the peer uses it. */
+        size_t wanted = window_for_rate(lane, taken, window);
+        window = MIN(MAX(MAX(wanted, committed), initial), initial + most_extra(lane));
+        set_extra(lane, window - initial);
+    }
+    if (window < committed + initial / 2)
+        return true;
+    http2_wake(http2);
+    return nghttp2_submit_window_update(http2->session, 0, lane->id,
+                                        (int32_t)(window - committed)) == 0;
+}
