@@ -84,14 +84,15 @@ static bool read_host(struct reading *reading, struct slice written, unsigned po
 
 static bool read_host_and_port(struct reading *reading, const char *text, bool is_bind)
 {
+    const char *shown = shown_value(reading->reader->problems, reading->node);
     const char *colon = strrchr(text, ':');
     uint64_t port;
     if (strstr(text, "://"))
         return REJECT(reading, "is a URL; write only host:port");
     if (text[0] == '/')
-        return REJECT(reading, "is a path; for a Unix socket write unix:%s", text);
+        return REJECT(reading, "is a path; for a Unix socket write unix:%s", shown);
     if (slice_to_number(slice_of(text), &port))
-        return REJECT(reading, "has no host; write 127.0.0.1:%s%s", text,
+        return REJECT(reading, "has no host; write 127.0.0.1:%s%s", shown,
                       is_bind ? ", or \":PORT\" for every address" : "");
     if (!colon || strchr(colon, ']'))
         return REJECT(reading, "has no port; write host:port");
@@ -100,7 +101,8 @@ static bool read_host_and_port(struct reading *reading, const char *text, bool i
     if (colon > text && !slice_is(slice_between(text, colon), "*"))
         return read_host(reading, slice_between(text, colon), port);
     if (!is_bind)
-        return REJECT(reading, "has no host; write one, such as 127.0.0.1%s", colon);
+        return REJECT(reading, "has no host; write one, such as 127.0.0.1:%s",
+                      shown_text(reading->reader->problems, slice_of(colon + 1)).data);
     reading->endpoint.address = (struct address){
         .v6 = {.sin6_family = AF_INET6, .sin6_port = htons(port)},
         .both_families = true,

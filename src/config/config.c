@@ -13,7 +13,8 @@ static struct config *read_config(struct document *document, enum config_purpose
     struct config *config = calloc(1, sizeof *config);
     if (config) {
         config->users = 1;
-        struct reader reader = {&config->arena, &document->problems, purpose, NULL};
+        struct reader reader = {&config->arena, &document->problems, purpose, NULL,
+                                &config->expanded};
         read_section(&reader, &config_section, document->tree.root, config);
         if (!config->arena.failed)
             verify_config(&reader, config);
@@ -26,13 +27,28 @@ static struct config *read_config(struct document *document, enum config_purpose
     return NULL;
 }
 
-struct config *config_load(const char *path, enum config_purpose purpose, struct text *messages)
+static struct config *load(const char *path, enum config_purpose purpose, bool is_redacted,
+                           struct text *messages)
 {
-    struct document document = {0};
+    struct document document = {.problems.is_redacted = is_redacted};
     struct config *config =
         document_open(&document, path, messages) ? read_config(&document, purpose, messages) : NULL;
+    if (config) {
+        config->variables = document.problems.variables;
+        document.problems.variables = (struct variables){0};
+    }
     document_close(&document, messages);
     return config;
+}
+
+struct config *config_load(const char *path, enum config_purpose purpose, struct text *messages)
+{
+    return load(path, purpose, false, messages);
+}
+
+struct config *config_load_redacted(const char *path, struct text *messages)
+{
+    return load(path, CONFIG_TO_SERVE, true, messages);
 }
 
 const char *const duty_names[] = {"on", "drain", "disable"};
@@ -59,13 +75,16 @@ void config_release(struct config *config)
 {
     if (!config || --config->users > 0)
         return;
+    variables_free(&config->variables);
+    table_free(&config->expanded);
     arena_free(&config->arena);
     free(config);
 }
 
 bool config_find_admin_socket(const char *path, struct text *socket, struct text *messages)
 {
-    struct document document = {0};
+    /* A supervisor's `evenkeel reload -c FILE` prints these messages to its log. */
+    struct document document = {.problems.is_redacted = true};
     bool is_whole = document_open(&document, path, messages);
     const struct node *written = node_get(node_get(document.tree.root, "admin"), "socket");
     bool is_set = written && written->kind == NODE_TEXT;

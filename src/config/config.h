@@ -4,10 +4,12 @@
 
 #include "base/arena.h"
 #include "base/log.h"
+#include "base/table.h"
 #include "base/text.h"
 #include "config/limit_config.h"
 #include "config/listener_config.h"
 #include "config/pool_config.h"
+#include "config/variables.h"
 
 enum log_format {
     FORMAT_JSON,
@@ -67,6 +69,8 @@ struct config {
     ARRAY_OF(struct links_config) links;
     struct redis_config redis;
     ARRAY_OF(struct application_config) applications;
+    struct variables variables; /* these two are empty unless it was loaded redacted */
+    struct table expanded;      /* the addresses of the settings that a variable went into */
     struct arena arena;
     unsigned users; /* counted on one thread */
 };
@@ -81,6 +85,11 @@ bool status_is_listed(const status_list *list, unsigned status);
 
 /* NULL if the file has errors. Errors and warnings are added to `messages`. */
 struct config *config_load(const char *path, enum config_purpose purpose, struct text *messages);
+
+/* Loads it to serve. Neither the messages nor a later diff quote a line of the file or the value of
+ * a variable, so both can go to the log and the stats. */
+struct config *config_load_redacted(const char *path, struct text *messages);
+
 void config_release(struct config *config);
 
 /* Adds admin.socket to `socket`, if it is set, even from a file that has errors. False, with

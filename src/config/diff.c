@@ -4,6 +4,8 @@
 #include "config/setting.h"
 
 struct differ {
+    const struct config *old;
+    const struct config *new;
     struct text path;
     struct text *out;
     struct text old_value;
@@ -52,7 +54,7 @@ static void diff_value(struct differ *differ, const struct setting *setting, con
     write_setting(setting, new, &differ->new_value);
     if (slice_equal(text_slice(&differ->old_value), text_slice(&differ->new_value)))
         return;
-    if (setting->secret) {
+    if (setting->secret || is_expanded(differ->old, old) || is_expanded(differ->new, new)) {
         say(differ, "changed");
         return;
     }
@@ -136,10 +138,30 @@ static void diff_section(struct differ *differ, const struct section *section, c
     }
 }
 
+/* A name or a default may have been made from a setting that a variable went into. */
+static void redact(const struct config *old, const struct config *new, struct text *out,
+                   size_t start)
+{
+    struct variables both = {0};
+    bool has_all = true;
+    ARRAY_EACH (variable, old->variables)
+        has_all &= variables_add(&both, variable->name, variable->value);
+    ARRAY_EACH (variable, new->variables)
+        has_all &= variables_add(&both, variable->name, variable->value);
+    if (has_all)
+        variables_redact(&both, out, start);
+    else
+        text_truncate(out, start);
+    out->failed |= !has_all;
+    variables_free(&both);
+}
+
 void config_diff(const struct config *old, const struct config *new, struct text *out)
 {
-    struct differ differ = {.out = out};
+    struct differ differ = {old, new, .out = out};
+    size_t start = out->length;
     diff_section(&differ, &config_section, (const char *)old, (const char *)new);
+    redact(old, new, out, start);
     out->failed |= differ.path.failed || differ.old_value.failed || differ.new_value.failed;
     text_free(&differ.path);
     text_free(&differ.old_value);

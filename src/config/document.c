@@ -210,6 +210,7 @@ bool document_open(struct document *document, const char *path, struct text *mes
 void document_close(struct document *document, struct text *messages)
 {
     problems_flush(&document->problems, messages);
+    variables_free(&document->problems.variables);
     arena_free(&document->tree.arena);
     text_free(&document->source.text);
 }

@@ -9,7 +9,8 @@ struct document {
     struct tree tree;
 };
 
-/* `document` is zeroed. False if it is too broken to read settings from. Either way, close it. */
+/* `document` is zeroed, but for `problems.is_redacted`. False if it is too broken to read settings
+ * from. Either way, close it. */
 bool document_open(struct document *document, const char *path, struct text *messages);
 
 /* Adds the errors and warnings to `messages`. */

@@ -6,7 +6,7 @@
 #define LONGEST_VALUE (1 << 20)
 
 /* `rest` follows the "${". Returns what follows the "}", or NULL after reporting. */
-static const char *add_variable(const char *rest, const struct node *node, struct text *out,
+static const char *add_variable(const char *rest, struct node *node, struct text *out,
                                 struct arena *arena, struct problems *problems)
 {
     const char *after_name = rest + strspn(rest, NAME_CHARACTERS);
@@ -29,6 +29,9 @@ static const char *add_variable(const char *rest, const struct node *node, struc
         text_add(out, slice_between(after_name + strlen(":-"), end));
     } else if (value) {
         text_add_string(out, value);
+        node->variable = ARENA_JOIN(arena, SLICE("${"), slice_of(name), SLICE("}")).data;
+        if (problems->is_redacted && !variables_add(&problems->variables, name, slice_of(value)))
+            arena->failed = true;
     } else {
         report_error(
             problems, node->position,

@@ -80,7 +80,7 @@ bool is_header_name(struct reader *reader, const struct node *node)
     if (!is_token)
         report_error(reader->problems, node->position,
                      "'%s' is not a header name; use letters, digits and '-', then ': '",
-                     node->text);
+                     shown_value(reader->problems, node));
     return is_token;
 }
 
@@ -111,7 +111,7 @@ static void read_header(struct reader *reader, const struct node_child *pair, vo
     if (is_text_under(reader, pair) && http_value_length(value) < value.length)
         report_error(reader->problems, pair->value->position,
                      "the value of %s holds a line break or a control character; remove it",
-                     pair->key->text);
+                     shown_name(reader->problems, pair->key));
 }
 
 static void read_headers(struct reader *reader, const struct setting *setting,

@@ -42,6 +42,7 @@ static void add(struct problems *problems, struct problem problem, const char *f
     if (!problem.position.source)
         problem.position.source = problems->source;
     text_vprintf(&problem.message, format, arguments);
+    variables_redact(&problems->variables, &problem.message, 0);
     text_truncate(&problem.message, LONGEST_MESSAGE);
     if (is_repeat(problems, &problem))
         text_free(&problem.message);
@@ -64,6 +65,11 @@ void report_warning(struct problems *problems, struct position position, const c
     va_start(arguments, format);
     add(problems, (struct problem){.position = position, .is_warning = true}, format, arguments);
     va_end(arguments);
+}
+
+struct slice shown_text(const struct problems *problems, struct slice text)
+{
+    return problems->is_redacted ? slice_of("...") : text;
 }
 
 /* One column for each character, whatever it is, so that the caret lines up. */
@@ -90,8 +96,11 @@ static void add_problem(struct text *out, const char *path, const struct problem
     if (memmem(line.data, line.length, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE)))
         text_add_string(out, " (this line has a no-break space; type a plain one in its place)");
     text_add_string(out, "\n");
+}
 
-    size_t before = problem->position.column - 1;
+static void add_line_and_caret(struct text *out, struct slice line, unsigned column)
+{
+    size_t before = column - 1;
     size_t hidden = before >= EXCERPT_WIDTH ? before - EXCERPT_WIDTH / 2 : 0;
     add_excerpt(out, utf8_skip(line, hidden));
     text_add_repeated(out, ' ', before - hidden);
@@ -114,6 +123,8 @@ void problems_flush(struct problems *problems, struct text *out)
         for (; number < problems->items[i].position.line; number++)
             line = source_take_line(&rest);
         add_problem(out, source->path, &problems->items[i], line);
+        if (!problems->is_redacted)
+            add_line_and_caret(out, line, problems->items[i].position.column);
         text_free(&problems->items[i].message);
     }
     if (problems->left_out > 0)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "config/source.h"
+#include "config/variables.h"
 
 #define MOST_PROBLEMS 200
 
@@ -19,11 +20,18 @@ struct problems {
     size_t left_out;
     bool has_error;
     const struct source *source; /* being parsed */
+    /* For the log and the stats, which must show no line of the file and no variable's value. */
+    bool is_redacted;
+    struct variables variables; /* collected only when it is redacted */
 };
 
 /* A message says what is wrong, and then what would be right. */
 PRINTF_LIKE(3) void report_error(struct problems *, struct position, const char *format, ...);
 PRINTF_LIKE(3) void report_warning(struct problems *, struct position, const char *format, ...);
 
-/* Writes each as FILE:LINE:COLUMN, the message, the line and a caret, and empties the list. */
+/* What a message may quote of some text from a file: all of it, or "..." if it is redacted. */
+struct slice shown_text(const struct problems *problems, struct slice text);
+
+/* Writes each as FILE:LINE:COLUMN and the message, then the line and a caret unless it is redacted.
+ * Empties the list. */
 void problems_flush(struct problems *problems, struct text *out);

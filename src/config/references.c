@@ -42,13 +42,14 @@ static void resolve(struct reader *reader, const struct directory *directory,
         reference->index = (section - directory->sections.items) / directory->section_size;
         return;
     }
+    const char *shown = shown_name(reader->problems, reference->node);
     if (directory->sections.count == 0)
         report_error(reader->problems, reference->node->position,
-                     "unknown %s '%.120s'; define it under '%s'", directory->noun, reference->name,
+                     "unknown %s '%.120s'; define it under '%s'", directory->noun, shown,
                      directory->key);
     else
-        report_unknown(reader->problems, reference->node->position, directory->noun,
-                       reference->name, name_at, directory);
+        report_unknown(reader->problems, reference->node->position, directory->noun, shown, name_at,
+                       directory);
     reference->name = NULL;
 }
 

@@ -17,8 +17,8 @@ void reject_value(struct reader *reader, const struct setting *setting, const st
     va_start(arguments, format);
     text_vprintf(&rest, format, arguments);
     va_end(arguments);
-    report_error(reader->problems, node->position, "%s: '%.120s' %s", setting->name, node->text,
-                 text_string(&rest));
+    report_error(reader->problems, node->position, "%s: '%.120s' %s", setting->name,
+                 shown_value(reader->problems, node), text_string(&rest));
     text_free(&rest);
 }
 
@@ -70,8 +70,12 @@ static const char *setting_name_at(const void *names, size_t index)
 }
 
 static void report_unknown_key(struct reader *reader, const struct section *section,
-                               const struct node *key)
+                               const struct node_child *pair)
 {
+    /* A key with no value may be the end of a password that YAML cut at a comma. */
+    const struct node *key = pair->key;
+    const char *shown = pair->value->kind == NODE_EMPTY ? shown_value(reader->problems, key)
+                                                        : shown_name(reader->problems, key);
     struct slice value = slice_of(key->text);
     struct slice name = slice_split(&value, ':');
     struct slice inner = slice_of(key->text);
@@ -79,18 +83,18 @@ static void report_unknown_key(struct reader *reader, const struct section *sect
     if (value.length > 0 && find_setting(section, name))
         report_error(reader->problems, key->position,
                      "YAML reads '%s' as one word; put a space after the colon: '%.*s: %.*s'",
-                     key->text, SLICE_ARGS(name), SLICE_ARGS(value));
+                     shown, SLICE_ARGS(name), SLICE_ARGS(shown_text(reader->problems, value)));
     else if (inner.length > 0 && outer && outer->section)
         report_error(reader->problems, key->position,
                      "a dot in the manual means nesting; write '%s: {%.*s: ...}'", outer->name,
-                     SLICE_ARGS(inner));
+                     SLICE_ARGS(shown_text(reader->problems, inner)));
     else if (find_setting(section, slice_of("weight")) && strpbrk(key->text, ".:"))
         report_error(reader->problems, key->position,
                      "YAML reads '%s' as a key; remove the space after the colon, or to add "
                      "settings write {%s: ..., weight: ...}",
-                     key->text, section->shorthand);
+                     shown, section->shorthand);
     else
-        report_unknown(reader->problems, key->position, "key", key->text, setting_name_at, section);
+        report_unknown(reader->problems, key->position, "key", shown, setting_name_at, section);
 }
 
 static const char *example_of(const struct setting *setting)
@@ -185,14 +189,27 @@ bool is_text_under(struct reader *reader, const struct node_child *pair)
         report_error(reader->problems, pair->value->position,
                      "YAML does not read the value of %s as text; put it in quotes, after a colon "
                      "and a space",
-                     pair->key->text);
+                     shown_name(reader->problems, pair->key));
     return pair->value->kind == NODE_TEXT;
+}
+
+static void note_expanded(struct reader *reader, void *field)
+{
+    struct slice key = ARENA_JOIN(reader->arena, (struct slice){(char *)&field, sizeof field});
+    reader->arena->failed |= !table_put(reader->expanded, key, field);
+}
+
+bool is_expanded(const struct config *config, const void *field)
+{
+    return table_get(&config->expanded, (struct slice){(const char *)&field, sizeof field});
 }
 
 static void read_setting(struct reader *reader, const struct setting *setting,
                          const struct node *node, void *section)
 {
     void *field = (char *)section + setting->offset;
+    if (node->variable && setting->type && reader->problems->is_redacted)
+        note_expanded(reader, field);
     if (setting->shape == SHAPE_LIST)
         read_list(reader, setting, node, field);
     else if (setting->shape == SHAPE_NAMED)
@@ -232,7 +249,7 @@ static void read_keys(struct reader *reader, const struct section *section, cons
         if (setting)
             read_setting(reader, setting, pair->value, target);
         else if (section != &config_section || !slice_starts_with(key, "x-"))
-            report_unknown_key(reader, section, pair->key);
+            report_unknown_key(reader, section, pair);
     }
     ARRAY_EACH (setting, *section) {
         if (setting->required && !node_get(map, setting->name) &&

@@ -10,6 +10,7 @@ struct reader {
     struct problems *problems;
     enum config_purpose purpose;
     X509_STORE *system_authorities; /* once a pool has needed them */
+    struct table *expanded;         /* the configuration's */
 };
 
 struct setting;
@@ -92,6 +93,9 @@ void reject_value(struct reader *, const struct setting *, const struct node *, 
 void report_unknown(struct problems *problems, struct position position, const char *what,
                     const char *name, const char *(*name_at)(const void *names, size_t index),
                     const void *names);
+
+/* Whether a variable went into the setting at `field` of a redacted configuration. */
+bool is_expanded(const struct config *config, const void *field);
 
 /* Checks and copies the name of a listener, pool, backend or limit. */
 const char *read_name(struct reader *reader, const struct node *node);

@@ -86,6 +86,7 @@ static bool report_missing_quotes(struct problems *problems, struct slice line,
     if (!is_lone_dash && !needs_quotes(word))
         return false;
     position.column = utf8_count(before) + 1;
+    word = shown_text(problems, word);
     report_error(problems, position, "YAML misreads %.*s without quotes; write \"%.*s\"",
                  SLICE_ARGS(word), SLICE_ARGS(word));
     return true;

@@ -8,6 +8,7 @@
 #include "config/syntax_error.h"
 
 #define STANDARD_TAGS "tag:yaml.org,2002:"
+#define WORD_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
 #define TEXT_BYTES_PER_NODE 64 /* so that many aliases of one long text count against the limit */
 
 struct builder {
@@ -80,7 +81,7 @@ static bool check_tag(struct builder *builder, const yaml_char_t *yaml_tag)
     }
     report_error(builder->problems, here(builder),
                  "YAML reads '%s' as a tag, and tags are not supported; put the value in quotes",
-                 tag);
+                 shown_text(builder->problems, slice_of(tag)).data);
     return false;
 }
 
@@ -104,6 +105,7 @@ static const struct node *read_alias(struct builder *builder)
     const char *name = (const char *)builder->event.data.alias.anchor;
     const struct node *node = table_get(&builder->anchors, slice_of(name));
     if (!node) {
+        name = shown_text(builder->problems, slice_of(name)).data;
         report_error(builder->problems, here(builder),
                      "YAML reads '*%s' as an alias, but no anchor &%s is complete above it; define "
                      "one, or put the value in quotes",
@@ -172,7 +174,7 @@ static void add_pair(struct builder *builder, struct siblings *siblings, struct 
     else if (earlier)
         report_error(builder->problems, pair.key->position,
                      "duplicate key '%s', first set on line %u; remove or rename one of them",
-                     pair.key->text, earlier->position.line);
+                     shown_name(builder->problems, pair.key), earlier->position.line);
     else
         append(builder, siblings, pair);
 }
@@ -246,6 +248,8 @@ static const struct node *read_collection(struct builder *builder, enum node_kin
     (kind == NODE_LIST ? read_items : read_pairs)(builder, &siblings, depth + 1);
 
     node.unfolded = builder->unfolded - unfolded_before;
+    ARRAY_EACH (child, siblings)
+        node.variable = child->value->variable ? child->value->variable : node.variable;
     node.children.count = siblings.count;
     node.children.items = arena_allocate(builder->arena, siblings.count, sizeof *siblings.items);
     if (node.children.items && siblings.items)
@@ -313,6 +317,19 @@ const struct node *tree_parse(struct tree *tree, const struct source *source,
     yaml_parser_delete(&builder.parser);
     table_free(&builder.anchors);
     return root;
+}
+
+const char *shown_value(const struct problems *problems, const struct node *node)
+{
+    if (problems->is_redacted && node->variable)
+        return node->variable;
+    return shown_text(problems, slice_of(node->text)).data;
+}
+
+const char *shown_name(const struct problems *problems, const struct node *node)
+{
+    bool is_word = !node->variable && node->text[strspn(node->text, WORD_CHARACTERS)] == '\0';
+    return is_word ? node->text : shown_value(problems, node);
 }
 
 const struct node *node_get(const struct node *map, const char *key)

@@ -24,9 +24,10 @@ struct node_child {
 struct node {
     enum node_kind kind;
     struct position position;
-    bool is_plain;    /* text without quotes */
-    size_t unfolded;  /* how many nodes this stands for, once aliases are followed */
-    const char *text; /* never NULL */
+    bool is_plain;        /* text without quotes */
+    size_t unfolded;      /* how many nodes this stands for, once aliases are followed */
+    const char *text;     /* never NULL */
+    const char *variable; /* "${NAME}" of the last variable expanded in it or below it, or NULL */
     ARRAY_OF(struct node_child) children;
 };
 
@@ -40,6 +41,12 @@ struct tree {
 /* Adds a file's nodes to the tree, which starts zeroed, and returns their root or NULL. */
 const struct node *tree_parse(struct tree *tree, const struct source *source,
                               struct problems *problems);
+
+/* What a message may quote of a value. Redacted, that is its variable's name, or "...". */
+const char *shown_value(const struct problems *problems, const struct node *node);
+
+/* The same for a key or a name, which is quoted even then if it is one plain word of the file. */
+const char *shown_name(const struct problems *problems, const struct node *node);
 
 /* The value under `key`, or NULL. `map` may be NULL or any kind of node. */
 const struct node *node_get(const struct node *map, const char *key);

@@ -61,12 +61,13 @@ static void read_duration(struct reader *reader, const struct setting *setting,
                           const struct node *node, void *value)
 {
     const char *or_off = setting->zero_word ? ", or off" : "";
+    const char *shown = shown_value(reader->problems, node);
     nanos duration;
     if (is_zero_word(setting, node->text))
         *(nanos *)value = FOREVER;
     else if (is_number(node->text, "0123456789.") && node->text[0] != '-')
-        reject_value(reader, setting, node, "needs a unit; write %ss or %sms%s", node->text,
-                     node->text, or_off);
+        reject_value(reader, setting, node, "needs a unit; write %ss or %sms%s", shown, shown,
+                     or_off);
     else if (!duration_parse(slice_of(node->text), &duration))
         reject_value(reader, setting, node,
                      "is not a duration; write a number and a unit (ms, s, m, h or d), such as "
@@ -115,7 +116,8 @@ void report_unknown_choice(struct reader *reader, const struct setting *setting,
     char what[64];
     snprintf(what, sizeof what, strcmp(setting->name, "key") == 0 ? "kind of %s" : "%s",
              setting->name);
-    report_unknown(reader->problems, node->position, what, node->text, choice_at, setting->choices);
+    report_unknown(reader->problems, node->position, what, shown_name(reader->problems, node),
+                   choice_at, setting->choices);
 }
 
 bool means_no(const char *text)
@@ -146,10 +148,10 @@ const struct value_type choice_type = {sizeof(unsigned), NULL, false, read_choic
 static void read_rate(struct reader *reader, const struct setting *setting, const struct node *node,
                       void *value)
 {
+    const char *shown = shown_value(reader->problems, node);
     struct rate rate;
     if (is_number(node->text, "0123456789") && node->text[0] != '-')
-        reject_value(reader, setting, node, "needs a period; write %s/s or %s/m", node->text,
-                     node->text);
+        reject_value(reader, setting, node, "needs a period; write %s/s or %s/m", shown, shown);
     else if (!rate_parse(slice_of(node->text), &rate))
         reject_value(reader, setting, node,
                      "is not a rate; write a whole count and a period, such as 100/s or 5/10s");
@@ -298,8 +300,8 @@ static void read_picker(struct reader *reader, const struct setting *setting,
             return;
         }
     }
-    report_unknown(reader->problems, node->position, setting->name, node->text, picker_name_at,
-                   NULL);
+    report_unknown(reader->problems, node->position, setting->name,
+                   shown_name(reader->problems, node), picker_name_at, NULL);
 }
 
 static void write_picker(const struct setting *setting UNUSED, const void *value, struct text *out)

@@ -99,10 +99,12 @@ static void set_ciphers(struct reader *reader, const struct listener_tls *tls, S
                      objection);
         return;
     }
+    bool has_variable = node_get(tls->origin.node, "ciphers")->variable != NULL;
     for (struct slice rest = slice_of(tls->ciphers); rest.length > 0;) {
         struct slice name = slice_trim(slice_split(&rest, ':'));
         if (!tls_cipher_has_effect(name))
-            report_warning(reader->problems, position, "'%.*s' has no effect; %s", SLICE_ARGS(name),
+            report_warning(reader->problems, position, "'%.*s' has no effect; %s",
+                           SLICE_ARGS(has_variable ? shown_text(reader->problems, name) : name),
                            slice_starts_with(slice_from(name, 1), "TLS_")
                                ? "for TLS 1.3, list the suites to keep"
                                : "'openssl ciphers' lists the names of ciphers");

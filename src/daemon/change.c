@@ -129,6 +129,7 @@ bool change_prepare(struct daemon *daemon, struct config *config, struct change 
         return true;
     if (errors->length == said_before)
         text_add_string(errors, "out of memory\n");
+    variables_redact(&config->variables, errors, said_before);
     change_abandon(daemon, change);
     return false;
 }

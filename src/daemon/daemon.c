@@ -150,6 +150,7 @@ static bool start(struct daemon *daemon, struct config *config, int signal_fd, s
         return false;
     if (!stats_socket_open(daemon, &config->admin, errors) ||
         !privileges_drop(daemon, &change, errors) || !links_open(change.generation, errors)) {
+        variables_redact(&config->variables, errors, 0);
         change_abandon(daemon, &change);
         return false;
     }
@@ -207,7 +208,7 @@ bool daemon_run(const char *config_path)
     machine_program_path(daemon.program_path, sizeof daemon.program_path);
     struct text messages = {0};
     struct config *config = inheritance_receive(&daemon.inheritance, &messages)
-                                ? config_load(config_path, CONFIG_TO_SERVE, &messages)
+                                ? config_load_redacted(config_path, &messages)
                                 : NULL;
     if (!config && !daemon.inheritance.is_taking_over)
         fputs(text_string(&messages), stderr);

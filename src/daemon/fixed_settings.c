@@ -46,12 +46,16 @@ void fixed_settings_compare(struct fixed_settings *in_force, const struct config
     for (size_t i = 0; i < FIXED_SETTINGS; i++) {
         struct text *old = &in_force->values[i];
         struct text wanted = {0};
-        if (old->length == 0)
+        if (old->length == 0) {
             rows[i].write(config, old);
+            rows[i].write(config, &in_force->shown[i]);
+            variables_redact(&config->variables, &in_force->shown[i], 0);
+        }
         rows[i].write(config, &wanted);
         if (!old->failed && !wanted.failed && !slice_equal(text_slice(old), text_slice(&wanted)))
             text_printf(differences, "%s%s needs a restart; until then it stays %s%s",
-                        differences->length > 0 ? "\n" : "", rows[i].name, text_string(old),
+                        differences->length > 0 ? "\n" : "", rows[i].name,
+                        text_string(&in_force->shown[i]),
                         rows[i].is_for_upgrade ? " ('evenkeel upgrade' will do)" : "");
         text_free(&wanted);
     }
@@ -59,6 +63,8 @@ void fixed_settings_compare(struct fixed_settings *in_force, const struct config
 
 void fixed_settings_free(struct fixed_settings *settings)
 {
-    for (size_t i = 0; i < FIXED_SETTINGS; i++)
+    for (size_t i = 0; i < FIXED_SETTINGS; i++) {
         text_free(&settings->values[i]);
+        text_free(&settings->shown[i]);
+    }
 }

@@ -8,6 +8,7 @@
 /* As they were at the start. Zeroed, it takes them from the first file that it is shown. */
 struct fixed_settings {
     struct text values[FIXED_SETTINGS];
+    struct text shown[FIXED_SETTINGS]; /* the same, without the values of variables */
 };
 
 /* Replaces `differences` with a line for each that the file would have otherwise. */

@@ -56,7 +56,7 @@ static bool apply_file(struct daemon *daemon, struct text *messages, struct text
 {
     if (!can_change(daemon, messages))
         return false;
-    struct config *config = config_load(daemon->config_path, CONFIG_TO_SERVE, messages);
+    struct config *config = config_load_redacted(daemon->config_path, messages);
     struct change change;
     bool is_prepared = config && change_prepare(daemon, config, &change, messages);
     if (is_prepared) {

@@ -1,0 +1,24 @@
+/* The environment variables that a file has used, kept so that their values can be taken out of
+ * messages for the log and the stats. A zeroed set is empty. One thread at a time. */
+#pragma once
+
+#include "base/text.h"
+
+struct variable {
+    char *name;
+    struct slice value; /* in the environment, which the program never changes */
+};
+
+struct variables {
+    struct variable *items;
+    size_t count;
+};
+
+/* False when memory ran out. */
+bool variables_add(struct variables *variables, const char *name, struct slice value);
+
+/* From the offset `start` on, replaces each value in `text` with "${NAME}". A value of under four
+ * bytes cannot be told from the words around it, and stays. */
+void variables_redact(const struct variables *variables, struct text *text, size_t start);
+
+void variables_free(struct variables *variables);
