@@ -19,6 +19,11 @@ const struct dns_name *discovery_find(const struct discovery *discovery, const c
     return table_get(&discovery->by_text, slice_of(text));
 }
 
+const char *discovery_error(const struct dns_name *name)
+{
+    return name && name->error[0] ? name->error : "no answer yet";
+}
+
 struct dns_name *discovery_want(struct discovery *discovery, const char *text)
 {
     struct dns_name *name = table_get(&discovery->by_text, slice_of(text));
@@ -30,6 +35,7 @@ struct dns_name *discovery_want(struct discovery *discovery, const char *text)
             return NULL;
         }
         name->discovery = discovery;
+        name->missing_since = FOREVER;
         name->is_service = slice_starts_with(slice_of(text), SERVICE_PREFIX);
         list_append(&discovery->names, &name->link);
     }
@@ -54,32 +60,29 @@ static void close_channel(struct discovery *discovery)
     if (!discovery->channel)
         return;
     ares_destroy(discovery->channel);
-    ares_destroy_options(discovery->options);
-    free(discovery->options);
+    search_list_free(&discovery->search_list);
 }
 
 /* A new channel, which reads resolv.conf again. Lookups in progress on the old one start over. */
 static bool open_channel(struct discovery *discovery, const struct dns_config *config)
 {
-    struct ares_options options = {
-        .timeout = MILLISECONDS_FOR_A_TRY, .tries = TRIES, .lookups = "b"};
+    struct ares_options options = {.timeout = MILLISECONDS_FOR_A_TRY, .tries = TRIES};
+    int mask = ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES;
+#ifdef ARES_OPT_QUERY_CACHE
+    mask |= ARES_OPT_QUERY_CACHE; /* a TTL of 0 turns off the cache, which would defeat max_ttl */
+#endif
     ares_channel channel;
-    if (ares_init_options(&channel, &options,
-                          ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES | ARES_OPT_LOOKUPS) != ARES_SUCCESS)
+    if (ares_init_options(&channel, &options, mask) != ARES_SUCCESS)
         return false;
-    struct ares_options *saved = calloc(1, sizeof *saved);
-    int mask;
-    if (!saved || !set_servers(channel, config) ||
-        ares_save_options(channel, saved, &mask) != ARES_SUCCESS) {
-        if (saved)
-            ares_destroy_options(saved);
-        free(saved);
+    struct search_list search_list = {0};
+    if (!set_servers(channel, config) || !search_list_load(&search_list)) {
+        search_list_free(&search_list);
         ares_destroy(channel);
         return false;
     }
     close_channel(discovery);
     discovery->channel = channel;
-    discovery->options = saved;
+    discovery->search_list = search_list;
     return true;
 }
 
@@ -99,6 +102,8 @@ bool discovery_want_names(struct discovery *discovery, const struct config *conf
                 ok &= discovery_want(discovery, name->records.items[i].target) != NULL;
         }
     }
+    if (config->redis.address.host && config_uses_redis(config))
+        ok &= discovery_want(discovery, config->redis.address.host) != NULL;
     return ok;
 }
 
@@ -112,6 +117,7 @@ bool discovery_configure(struct discovery *discovery, const struct config *confi
 {
     discovery->min_ttl = config->dns.min_ttl;
     discovery->max_ttl = MAX(config->dns.min_ttl, config->dns.max_ttl);
+    discovery->hold = config->dns.hold;
     LIST_EACH (node, &discovery->names)
         NAME_AT(node)->due_at = 0;
     return discovery_want_names(discovery, config) &&
@@ -122,7 +128,7 @@ void discovery_tidy(struct discovery *discovery)
 {
     LIST_EACH (node, &discovery->names) {
         struct dns_name *name = NAME_AT(node);
-        if (name->is_wanted || name->queries > 0)
+        if (name->is_wanted || name->lookup.queries > 0)
             continue;
         table_remove(&discovery->by_text, slice_of(name->text));
         list_remove(&name->link);
@@ -170,7 +176,7 @@ static nanos begin_lookups(struct discovery *discovery)
             struct dns_name *name = NAME_AT(node);
             if (!name->is_wanted || name->is_settled != is_settled)
                 continue;
-            if (name->queries == 0 && name->due_at <= now &&
+            if (name->lookup.queries == 0 && name->due_at <= now &&
                 discovery->lookups < MOST_LOOKUPS_AT_ONCE)
                 lookup_begin(name);
             next = MIN(next, name->due_at);

@@ -1,42 +1,56 @@
 /* What host names and SRV names resolve to, kept fresh as their TTLs end. A lookup that fails
- * changes nothing. It belongs to one thread, and blocks only in discovery_settle. */
+ * changes nothing, and a name that no longer exists loses its records after dns.hold. It belongs to
+ * one thread, and blocks only in discovery_settle. */
 #pragma once
 
 #include "base/list.h"
 #include "base/table.h"
 #include "config/config.h"
 #include "dns/records.h"
+#include "dns/search.h"
+
+/* A lookup in progress. The statuses are those of c-ares. */
+struct lookup {
+    unsigned queries; /* that await a reply; 0 between lookups */
+    struct search search;
+    int status; /* of the A or SRV query for the current full name */
+    int ipv6_status;
+    int failure;         /* the first in the search, or 0 */
+    bool has_no_data;    /* some full name exists, without such records */
+    bool source_is_gone; /* the full name that gave the last answer has no records now */
+    bool skips_domains;
+    record_list found;
+    int ttl;
+};
 
 struct dns_name {
     struct list link;
     struct discovery *discovery;
     bool is_service;
     bool is_wanted;
-    bool must_be_single; /* some pool depends on the order of its list */
-    bool is_settled;     /* it has an answer, or has failed to get one */
-    record_list records; /* the last good answer, in order */
-    char error[96];      /* of the last lookup; empty if that worked */
-    bool is_ambiguous;   /* that was for having several addresses */
+    bool must_be_single;         /* some pool depends on the order of its list */
+    bool is_settled;             /* it has an answer, or has failed to get one */
+    record_list records;         /* the last good answer, in order */
+    char source[FULL_NAME_SIZE]; /* the full name that DNS gave it for; empty if not known */
+    struct ip lone_address;      /* what it had when it last had just one; zeros if it never did */
+    nanos missing_since;         /* when DNS first said that the records are gone, or FOREVER */
+    nanos missing_since_wall;    /* the same moment, for the state file */
+    char error[96];              /* of the last lookup; empty if that worked */
+    bool is_ambiguous;           /* that was for having several addresses */
     nanos due_at;
     unsigned failures;
-
-    /* While it is being looked up. */
-    unsigned queries;
-    size_t spelling; /* how many forms of it the search list has tried */
-    record_list found;
-    int ttl;
-    int status;
-    bool has_failed[2]; /* for IPv6, and for IPv4 */
+    struct lookup lookup;
     char text[];
 };
 
 struct discovery {
     struct ares_channeldata *channel;
-    struct ares_options *options; /* the channel's, for the search list */
+    struct search_list search_list;
     struct list names;
     struct table by_text;
     nanos min_ttl;
     nanos max_ttl;
+    nanos hold;
     unsigned lookups;
     bool has_news; /* some answer has changed; the owner clears it */
 };
@@ -44,7 +58,7 @@ struct discovery {
 void discovery_init(struct discovery *discovery);
 void discovery_finish(struct discovery *discovery);
 
-/* Wants the names of the file's backends, and no others. */
+/* Wants the names of the file's backends and of its Redis, and no others. */
 bool discovery_want_names(struct discovery *discovery, const struct config *config);
 
 /* The same for a new file: it also takes the settings, and has every name looked up again. */
@@ -65,6 +79,9 @@ bool discovery_is_settled(const struct discovery *discovery);
 
 /* NULL if it is not known. An SRV name is given with "srv:" before it. */
 const struct dns_name *discovery_find(const struct discovery *discovery, const char *text);
+
+/* Why a name has no records. Accepts NULL. */
+const char *discovery_error(const struct dns_name *name);
 
 /* False, with `errors`, if a name has several addresses in a pool that needs it to have one. */
 bool discovery_suits_pickers(const struct discovery *discovery, const struct config *config,

@@ -4,11 +4,16 @@ import socket
 import struct
 import threading
 
-from .net import parse_address, read_exactly
+from .net import parse_address, read_exactly, wait_until
 from .servers import Server
 
 A, AAAA, SRV = 1, 28, 33
-SERVFAIL, NXDOMAIN = 2, 3
+SERVFAIL, NXDOMAIN, REFUSED = 2, 3, 5
+
+
+def asking(dns, **settings):
+    """The `dns` section of a daemon that asks this server, and often."""
+    return {"servers": dns.address, "max_ttl": "50ms", "min_ttl": "50ms", **settings}
 
 
 def encode_name(name):
@@ -25,18 +30,18 @@ def encode_record(record):
 
 
 class Dns(Server):
-    """Answers from `zone`, unless `fault` is a response code or "silent".
+    """Answers from `zone`, unless `fault` is a response code, "silent" or "referral".
 
-    `faults` does the same for one type of record.
+    `faults` does the same for one name, or one type of record.
     """
 
-    def __init__(self, zone):
+    def __init__(self, zone, address=None):
         self.zone = zone
         self.ttl = 1
         self.fault = None
         self.faults = {}
         self.questions = []
-        super().__init__()
+        super().__init__(address)
         self._udp = socket.socket(type=socket.SOCK_DGRAM)
         self._udp.bind(parse_address(self.address)[1])
         threading.Thread(target=self._serve_udp, daemon=True).start()
@@ -45,6 +50,10 @@ class Dns(Server):
         super().stop()
         self._udp.close()
 
+    def wait_for_questions(self, count):
+        goal = len(self.questions) + count
+        wait_until(lambda: len(self.questions) >= goal, f"{count} more questions")
+
     def answer(self, query, most):
         labels, at = [], 12
         while query[at]:
@@ -52,12 +61,15 @@ class Dns(Server):
             at += 1 + query[at]
         name, kind = ".".join(labels), struct.unpack_from("!H", query, at + 1)[0]
         self.questions.append(name)
-        fault = self.faults.get(kind, self.fault)
+        fault = self.faults.get(name) or self.faults.get(kind, self.fault)
         if fault == "silent":
             return None
-        code = fault or (0 if name in self.zone else NXDOMAIN)
+        if fault == "referral":
+            return query[:2] + struct.pack("!HHHHH", 0x8100, 1, 0, 0, 0) + query[12:at + 5]
+        known = self.zone.get(name)
+        code = fault or (NXDOMAIN if known is None else 0)
         records = [struct.pack("!HHHIH", 0xC00C, kind, 1, self.ttl, len(data)) + data
-                   for found, data in map(encode_record, [] if code else self.zone[name])
+                   for found, data in map(encode_record, [] if code else known)
                    if found == kind]
         is_cut = at + 5 + sum(map(len, records)) > most
         records = [] if is_cut else records

@@ -5,7 +5,7 @@ import os
 import pytest
 
 from harness.daemon import evenkeel, one_pool
-from harness.dns import A, NXDOMAIN, SERVFAIL, Dns
+from harness.dns import A, NXDOMAIN, SERVFAIL, Dns, asking
 from harness.net import free_port, greet, wait_until
 from harness.servers import Greeter
 
@@ -29,18 +29,12 @@ def dns(own):
 def named(start, dns, port):
     def start_with(backends=None, extra=None, options=None, **pool):
         return start({**one_pool(backends or [f"app.test:{port}"], **pool), **(extra or {}),
-                      "dns": {"servers": dns.address, "max_ttl": "50ms", "min_ttl": "50ms"}},
-                     **(options or {}))
+                      "dns": asking(dns)}, **(options or {}))
     return start_with
 
 
 def reached(daemon, count=6):
     return collections.Counter(greet(daemon.address) for _ in range(count))
-
-
-def wait_for_lookups(dns):
-    goal = len(dns.questions) + 6
-    wait_until(lambda: len(dns.questions) >= goal)
 
 
 def test_traffic_follows_a_name_when_its_ttl_ends(named, dns, port, hold):
@@ -59,7 +53,7 @@ def test_several_records_are_several_backends_in_any_order(named, dns):
     daemon = named()
     assert reached(daemon) == {"a": 2, "b": 2, "c": 2}
     dns.zone["app.test"].reverse()
-    wait_for_lookups(dns)
+    dns.wait_for_questions(6)
     assert "now resolves" not in daemon.log
 
 
