@@ -99,6 +99,7 @@ struct backend_config {
 
     /* Not from the file, but from DNS and the operator. */
     const char *declared_name;
+    const char *alias;      /* its name before DNS went from one address to several, or back */
     const char *unresolved; /* why it has no address, if it has none */
     enum duty duty;
     bool has_weight_override;

@@ -63,20 +63,31 @@ static bool build_tier(struct pool *pool, struct tier *tier, bool of_backups, ui
 
 /* From names alone, so that every daemon with this file gives and takes the same cookies. A backup
  * is given none to be found by: it must lose its clients when the others return. */
-static bool issue_tokens(struct pool *pool)
+static bool issue_token(struct pool *pool, struct member *member, const char *name, char *token)
 {
     const char *secret = pool->config->sticky.secret ? pool->config->sticky.secret : "";
+    unsigned char digest[EVP_MAX_MD_SIZE];
+    if (!HMAC(EVP_sha256(), secret, (int)strlen(secret), (const unsigned char *)name, strlen(name),
+              digest, NULL))
+        return false;
+    uint64_t bits;
+    memcpy(&bits, digest, sizeof bits);
+    write_hex(be64toh(bits), token);
+    return member->config->backup ||
+           table_put(&pool->by_token, (struct slice){token, STICKY_TOKEN_LENGTH}, member);
+}
+
+/* A backend that DNS has renamed also takes the cookie of its former name. Those go in first, so
+ * that a backend which has that name now wins. */
+static bool issue_tokens(struct pool *pool)
+{
     ARRAY_EACH (member, pool->members) {
-        const char *name = member->config->origin.name;
-        unsigned char digest[EVP_MAX_MD_SIZE];
-        if (!HMAC(EVP_sha256(), secret, (int)strlen(secret), (const unsigned char *)name,
-                  strlen(name), digest, NULL))
+        const char *alias = member->config->alias;
+        if (alias && !issue_token(pool, member, alias, member->alias_token))
             return false;
-        uint64_t bits;
-        memcpy(&bits, digest, sizeof bits);
-        write_hex(be64toh(bits), member->token);
-        if (!member->config->backup &&
-            !table_put(&pool->by_token, (struct slice){member->token, STICKY_TOKEN_LENGTH}, member))
+    }
+    ARRAY_EACH (member, pool->members) {
+        if (!issue_token(pool, member, member->config->origin.name, member->token))
             return false;
     }
     return true;

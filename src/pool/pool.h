@@ -13,6 +13,7 @@ struct member {
     struct server *server;
     size_t rank;                     /* in this daemon's order of preference, with a subset */
     char token[STICKY_TOKEN_LENGTH]; /* the value of its cookie, in a sticky pool */
+    char alias_token[STICKY_TOKEN_LENGTH];
 };
 
 #define MOST_TIER_PICKERS 8
