@@ -284,6 +284,15 @@ static enum claim_result choose_owner(struct search *search)
                : insist_on(search, &search->tier->items[owner]);
 }
 
+static enum claim_result choose_pinned(const struct search *search)
+{
+    ARRAY_EACH (member, search->pool->members) {
+        if (member->server == search->claim->pinned && member->server->duty == DUTY_ON)
+            return insist_on(search, member);
+    }
+    return CLAIM_NO_BACKEND;
+}
+
 enum claim_result choose_backend(struct claim *claim, const struct pool *pool, nanos now)
 {
     claim->wanted = NULL;
@@ -303,7 +312,9 @@ enum claim_result choose_backend(struct claim *claim, const struct pool *pool, n
     }
 
     const struct member *favourite = table_get(&pool->by_token, claim->cookie);
-    enum claim_result result = favourite ? insist_on(&search, favourite) : CLAIM_NO_BACKEND;
+    enum claim_result result = claim->pinned ? choose_pinned(&search) : CLAIM_NO_BACKEND;
+    if (result == CLAIM_NO_BACKEND && favourite)
+        result = insist_on(&search, favourite);
     for (int tier = 0; tier < TIER_COUNT && result == CLAIM_NO_BACKEND; tier++) {
         search.tier = &pool->tiers[tier];
         search.request.ticket = &pool->state->tickets[tier];

@@ -27,6 +27,7 @@ struct claim {
     struct request *request; /* gives each pool its key and its cookie */
     struct slice key;        /* without a request, the owner sets it; empty if there is none */
     struct slice cookie;
+    const struct server *pinned; /* that the client's connection has signed in to; only compared */
     struct random random;
     struct loop *loop;
     struct mail wake; /* ends a wait: with a lease, or without one to say "submit again" */

@@ -46,7 +46,7 @@ static bool is_still_blocked(struct pool_state *state, const struct claim *claim
 static bool speaks_for_all(const struct pool_state *state, const struct claim *claim)
 {
     return claim->tries == 0 && !claim->is_impatient && claim->standard == STANDARD_HEALTHY &&
-           claim->cookie.length == 0 && !is_placed_by_key(claim, state->current);
+           claim->cookie.length == 0 && !claim->pinned && !is_placed_by_key(claim, state->current);
 }
 
 /* Unless `is_thorough`, only room may have changed. Returns what became of `newcomer`. */
