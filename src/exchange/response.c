@@ -1,8 +1,7 @@
 /* The head of a backend's final response. */
 #include <math.h>
-#include <stdio.h>
 
-#include "exchange/steps.h"
+#include "exchange/sticky.h"
 #include "pool/load.h"
 #include "pool/load_report.h"
 
@@ -37,27 +36,9 @@ void response_judge(struct exchange *exchange, struct http_head *response)
     judge_status(exchange, response);
 }
 
-static void stick(struct exchange *exchange, struct http_head *response)
-{
-    const struct sticky_config *sticky = &exchange_pool(exchange)->sticky;
-    const struct claim *claim = &exchange->dial.claim;
-    struct slice token = {claim->token, sizeof claim->token};
-    if (!sticky->cookie || token.data[0] == '\0' || slice_equal(token, claim->cookie) ||
-        !http_head_make_room(response, 1, &exchange->arena))
-        return;
-    char max_age[32] = "";
-    if (sticky->max_age != FOREVER)
-        snprintf(max_age, sizeof max_age, "; Max-Age=%lld", (long long)(sticky->max_age / SECOND));
-    struct slice cookie =
-        ARENA_JOIN(&exchange->arena, slice_of(sticky->cookie), SLICE("="), token,
-                   SLICE("; Path=/; HttpOnly; SameSite=Lax"), slice_of(max_age),
-                   slice_of(slice_is(exchange->scheme, "https") ? "; Secure" : ""));
-    http_head_add(response, (struct http_field){SLICE("Set-Cookie"), cookie, .kind = FIELD_OTHER});
-}
-
 void response_prepare(struct exchange *exchange, struct http_head *response)
 {
-    stick(exchange, response);
+    sticky_set_cookie(exchange, response);
     compress_consider(exchange, response);
     edit_response(exchange, response);
 }

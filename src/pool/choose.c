@@ -313,7 +313,8 @@ enum claim_result choose_backend(struct claim *claim, const struct pool *pool, n
 
     const struct member *favourite = table_get(&pool->by_token, claim->cookie);
     enum claim_result result = claim->pinned ? choose_pinned(&search) : CLAIM_NO_BACKEND;
-    if (result == CLAIM_NO_BACKEND && favourite)
+    /* A backup must lose its clients when the others return. */
+    if (result == CLAIM_NO_BACKEND && favourite && !favourite->config->backup)
         result = insist_on(&search, favourite);
     for (int tier = 0; tier < TIER_COUNT && result == CLAIM_NO_BACKEND; tier++) {
         search.tier = &pool->tiers[tier];

@@ -1,6 +1,7 @@
 #include "pool/claim.h"
 
 #include "pool/choose.h"
+#include "pool/cookie.h"
 #include "pool/queue.h"
 
 void claim_init(struct claim *claim, struct loop *loop, void (*wake)(struct mail *), uint64_t seed)
@@ -23,8 +24,9 @@ static enum claim_result claim_in(struct claim *claim, const struct pool *pool, 
         claim->key =
             request_key(claim->request,
                         config->balance->uses_key ? &config->hash_key : &(struct key_source){0});
-        claim->cookie = config->sticky.cookie && claim->request->head
-                            ? request_cookie(claim->request, config->sticky.cookie)
+        const struct http_head *head = claim->request->head;
+        claim->cookie = config->sticky.cookie && head
+                            ? cookie_find(pool, &config->sticky, head, COOKIE_OF_OTHER_POOL).token
                             : slice_of("");
     }
 

@@ -37,6 +37,7 @@ struct claim {
     enum proxy_version proxy_version; /* likewise */
     char token[STICKY_TOKEN_LENGTH];  /* of the backend granted */
     bool is_impatient; /* it has waited for a first check in vain, and will not again */
+    const struct server *passed_over; /* the first choice, if it is there but did not serve this */
     unsigned tries;
     unsigned tried_ids[MOST_RETRIES + 1];
     const struct pool_state *tried_pools[MOST_RETRIES + 1];

@@ -73,6 +73,7 @@ static void forgive_traffic(struct server *server)
 {
     server->ejected_until = 0;
     server->failure_streak = 0;
+    server->is_failing = false;
     server->backoff = 0;
 }
 
@@ -279,6 +280,7 @@ static void judge_failure(struct server *server, const struct pool *pool, const 
 {
     const struct passive_config *passive = &pool->config->passive_health;
     unsigned streak = ++server->failure_streak;
+    server->is_failing = passive->fall != 0 && streak >= passive->fall;
     if (was_trial && server->ejected_until != 0) {
         back_off(server, passive, now);
     } else if (passive->fall != 0 && streak >= passive->fall && server_is_up(server) &&
@@ -322,6 +324,7 @@ void health_note_success(struct server *server, nanos now)
     pthread_mutex_lock(&pool->lock);
     bool was_ejected = server->ejected_until != 0;
     server->failure_streak = 0;
+    server->is_failing = false;
     if (now >= server->aside_until)
         forgive_traffic(server);
     if (was_ejected && server_is_up(server)) {

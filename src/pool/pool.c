@@ -1,10 +1,9 @@
 #include "pool/pool.h"
 
-#include <endian.h>
-#include <openssl/hmac.h>
 #include <stdlib.h>
 
 #include "net/client_hello.h"
+#include "pool/cookie.h"
 #include "pool/health.h"
 #include "pool/queue.h"
 #include "pool/share.h"
@@ -61,38 +60,6 @@ static bool build_tier(struct pool *pool, struct tier *tier, bool of_backups, ui
     return ok;
 }
 
-/* From names alone, so that every daemon with this file gives and takes the same cookies. A backup
- * is given none to be found by: it must lose its clients when the others return. */
-static bool issue_token(struct pool *pool, struct member *member, const char *name, char *token)
-{
-    const char *secret = pool->config->sticky.secret ? pool->config->sticky.secret : "";
-    unsigned char digest[EVP_MAX_MD_SIZE];
-    if (!HMAC(EVP_sha256(), secret, (int)strlen(secret), (const unsigned char *)name, strlen(name),
-              digest, NULL))
-        return false;
-    uint64_t bits;
-    memcpy(&bits, digest, sizeof bits);
-    write_hex(be64toh(bits), token);
-    return member->config->backup ||
-           table_put(&pool->by_token, (struct slice){token, STICKY_TOKEN_LENGTH}, member);
-}
-
-/* A backend that DNS has renamed also takes the cookie of its former name. Those go in first, so
- * that a backend which has that name now wins. */
-static bool issue_tokens(struct pool *pool)
-{
-    ARRAY_EACH (member, pool->members) {
-        const char *alias = member->config->alias;
-        if (alias && !issue_token(pool, member, alias, member->alias_token))
-            return false;
-    }
-    ARRAY_EACH (member, pool->members) {
-        if (!issue_token(pool, member, member->config->origin.name, member->token))
-            return false;
-    }
-    return true;
-}
-
 bool pool_init(struct pool *pool, const struct pool_config *config, struct registry *states,
                unsigned workers, uint64_t subset_seed)
 {
@@ -110,8 +77,7 @@ bool pool_init(struct pool *pool, const struct pool_config *config, struct regis
         pool->members.items[pool->members.count++] =
             (struct member){.config = backend, .server = server};
     }
-    return (!config->sticky.cookie || issue_tokens(pool)) &&
-           build_tier(pool, &pool->tiers[TIER_MAIN], false, subset_seed) &&
+    return cookies_init(pool) && build_tier(pool, &pool->tiers[TIER_MAIN], false, subset_seed) &&
            build_tier(pool, &pool->tiers[TIER_BACKUP], true, subset_seed);
 }
 
@@ -180,11 +146,11 @@ void pool_finish(struct pool *pool)
 static bool has_sound_member(const struct pool *pool, bool forgives_traffic)
 {
     for (; pool; pool = pool->fallback) {
-        unsigned fall = forgives_traffic ? 0 : pool->config->passive_health.fall;
+        bool heeds_traffic = !forgives_traffic && pool->config->passive_health.fall != 0;
         ARRAY_EACH (member, pool->members) {
             const struct server *server = member->server;
             if (member->config->weight > 0 && server->verdict != VERDICT_DOWN &&
-                server->duty == DUTY_ON && (fall == 0 || server->failure_streak < fall))
+                server->duty == DUTY_ON && !(heeds_traffic && server->is_failing))
                 return true;
         }
     }

@@ -7,6 +7,7 @@
 #include "pool/state.h"
 
 #define STICKY_TOKEN_LENGTH 16
+#define COOKIE_SUFFIX_LENGTH 9
 
 struct member {
     const struct backend_config *config;
@@ -34,11 +35,17 @@ struct pool {
     ARRAY_OF(struct member) members; /* in listed order */
     struct tier tiers[TIER_COUNT];
     struct table by_token;
+    const struct pool *cookie_owner; /* an earlier pool with the same sticky.cookie, or NULL */
+    char cookie_suffix[COOKIE_SUFFIX_LENGTH];
+    char http_cookie_suffix[COOKIE_SUFFIX_LENGTH];
 };
 
 /* Changes nothing that traffic can see. `pool` is zeroed; even on failure, finish it. */
 bool pool_init(struct pool *pool, const struct pool_config *config, struct registry *states,
                unsigned workers, uint64_t subset_seed);
+
+/* cookie.c. Of a generation's pools with one sticky.cookie, lets only the first set that name. */
+bool pools_share_cookie_names(struct pool *pools, size_t count);
 
 /* Makes this the declaration in force, and voids whatever it makes untrue. */
 void pool_activate(struct pool *pool, uint64_t generation, nanos now);

@@ -37,6 +37,7 @@ struct pool_state {
     _Atomic nanos averaged_at;
     _Atomic double average_load; /* of the backends that report one */
     atomic_uint waiting;
+    atomic_bool sets_secure_cookies;
     struct counters requests; /* one counter, which feeds the retry budget */
 
     /* Taken to queue, to retry and to change a verdict; never for an ordinary pick. */
@@ -106,7 +107,8 @@ struct server {
     _Atomic enum verdict verdict; /* of the health checks */
     _Atomic nanos ejected_until;  /* by real traffic; 0 when it is not */
     atomic_uint failure_streak;
-    atomic_uint cuts; /* rises to revoke every lease */
+    atomic_bool is_failing; /* it is to blame for passive_health.fall tries of that streak */
+    atomic_uint cuts;       /* rises to revoke every lease */
     _Atomic enum duty duty;
     atomic_uint percent;         /* of its share, as its agent says */
     _Atomic nanos warming_since; /* 0 if it has never had to */
