@@ -10,6 +10,7 @@
 
 #include "base/log.h"
 #include "base/ring.h"
+#include "http/mask.h"
 
 #define RING_SIZE (2 << 20)
 #define BATCH_SIZE (64 << 10)
@@ -37,6 +38,8 @@ struct access_log {
     struct log_target *target;
     struct entry_formatter formatter;
     struct text batch;
+    struct text masked_target;
+    struct text masked_referer;
     bool is_failing;
     bool is_within_line;
 
@@ -48,17 +51,21 @@ static struct log_target no_target = {.fd = -1};
 
 struct log_target *log_target_open(const struct access_log_config *config)
 {
-    struct log_target *target = malloc(sizeof *target);
+    struct log_target *target = calloc(1, sizeof *target);
     if (!target)
         return NULL;
+    ARRAY_EACH (name, config->hide)
+        text_printf(&target->hidden_names, "%s\n", *name);
     /* A FIFO that nobody reads fails, rather than hanging a reload. */
     int flags = O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
     target->fd = strcmp(config->path, "-") == 0 ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
                                                 : open(config->path, flags, 0640);
     target->format = config->format;
-    if (target->fd >= 0)
+    if (target->fd >= 0 && !target->hidden_names.failed)
         return target;
-    free(target);
+    int error = target->fd < 0 ? errno : ENOMEM;
+    log_target_close(target);
+    errno = error;
     return NULL;
 }
 
@@ -66,7 +73,9 @@ void log_target_close(struct log_target *target)
 {
     if (!target || target == &no_target)
         return;
-    close(target->fd);
+    if (target->fd >= 0)
+        close(target->fd);
+    text_free(&target->hidden_names);
     free(target);
 }
 
@@ -161,10 +170,13 @@ static bool empty_ring(struct access_log *log, struct ring *ring)
         take_next_target(log);
     log->formatter.wall_clock_lead = clock_wall() - clock_now();
 
+    struct slice hidden_names = text_slice(&log->target->hidden_names);
     size_t lines = 0;
     for (const struct packed *packed; log->batch.length < BATCH_SIZE && (packed = ring_next(ring));
          lines++) {
         struct entry entry = unpack(packed);
+        entry.target = url_mask(entry.target, hidden_names, &log->masked_target);
+        entry.referer = url_mask(entry.referer, hidden_names, &log->masked_referer);
         entry_format(&log->formatter, &entry, &log->batch);
     }
     ring_release(ring);
@@ -217,6 +229,8 @@ static void destroy(struct access_log *log)
     log_target_close(log->target);
     log_target_close(log->next_target);
     text_free(&log->batch);
+    text_free(&log->masked_target);
+    text_free(&log->masked_referer);
     sem_destroy(&log->wake);
     free(log);
 }

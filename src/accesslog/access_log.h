@@ -1,6 +1,6 @@
 /* The access log. Each worker copies entries into a ring of its own, and one thread empties all the
- * rings in batches, formats and writes. When that thread falls behind, entries are dropped and
- * counted: traffic never waits for a disk. */
+ * rings in batches, masks credentials, formats and writes. When that thread falls behind, entries
+ * are dropped and counted: traffic never waits for a disk. */
 #pragma once
 
 #include "accesslog/entry.h"
@@ -11,6 +11,7 @@ struct access_log;
 struct log_target {
     int fd;
     enum log_format format;
+    struct text hidden_names; /* of parameters, one on each line */
 };
 
 /* For the control thread. These two leave errno on failure. */

@@ -4,6 +4,7 @@
 
 #include "base/hash.h"
 #include "base/random.h"
+#include "http/mask.h"
 
 #define IPV6_NETWORK_BYTES 8
 
@@ -92,6 +93,9 @@ static bool may_be_credential(const struct key_source *source)
         if (strcasestr(source->name, hints[i]))
             return true;
     }
+    if (source->name && (name_suggests_credential(slice_of(source->name)) ||
+                         strcasecmp(source->name, "Referer") == 0))
+        return true;
     return source->kind == KEY_COOKIE || source->kind == KEY_URI;
 }
 

@@ -21,6 +21,7 @@ struct access_log_config {
     const char *path; /* NULL for no log, and "-" for stdout */
     enum log_format format;
     struct share sample;
+    ARRAY_OF(const char *) hide;
 };
 
 struct admin_config {

@@ -23,6 +23,8 @@ static const struct setting access_log_settings[] = {
             .help = "The form of each line"),
     SETTING(sample, .type = &share_type, .fallback = "1/1",
             .help = "How many of the lines are written, such as 1/100"),
+    SETTING(hide, LIST_OF(name_type),
+            .help = "Parameters to mask, besides those that look like credentials"),
 };
 static SECTION(access_log, .noun = "access log", .shorthand = "path", .is_switch = true);
 #undef OWNER

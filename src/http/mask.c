@@ -1,0 +1,177 @@
+#include "http/mask.h"
+
+#define LONGEST_NAME 256
+
+/* Names are compared in lower case, by their letters alone. */
+static const struct slice credential_endings[] = {
+    SLICE("token"),       SLICE("secret"),        SLICE("passwd"),       SLICE("pwd"),
+    SLICE("passphrase"),  SLICE("passcode"),      SLICE("signature"),    SLICE("credential"),
+    SLICE("credentials"), SLICE("authorization"), SLICE("assertion"),    SLICE("jwt"),
+    SLICE("apikey"),      SLICE("accesskey"),     SLICE("accesskeyid"),  SLICE("secretkey"),
+    SLICE("privatekey"),  SLICE("authkey"),       SLICE("appkey"),       SLICE("sessionkey"),
+    SLICE("sessionid"),   SLICE("sessid"),        SLICE("samlresponse"), SLICE("codeverifier"),
+};
+
+/* These count only as a whole last word, so that "monkey" and "bypass" are left alone. */
+static const struct slice credential_words[] = {
+    SLICE("key"), SLICE("auth"), SLICE("pass"), SLICE("pw"),      SLICE("sig"),
+    SLICE("sid"), SLICE("otp"),  SLICE("hmac"), SLICE("session"), SLICE("bearer"),
+};
+
+static const struct slice ordinary_endings[] = {
+    SLICE("sortkey"),    SLICE("cachekey"),  SLICE("partitionkey"), SLICE("primarykey"),
+    SLICE("foreignkey"), SLICE("publickey"), SLICE("pagetoken"),
+};
+
+static bool is_lower(char c)
+{
+    return c >= 'a' && c <= 'z';
+}
+
+static bool is_upper(char c)
+{
+    return c >= 'A' && c <= 'Z';
+}
+
+/* The length of the first of `endings` that `name` ends with, or 0. `name` is not empty. */
+static size_t ending_length(struct slice name, const struct slice *endings, size_t count)
+{
+    for (const struct slice *ending = endings; ending < endings + count; ending++) {
+        if (ending->data[ending->length - 1] == name.data[name.length - 1] &&
+            ending->length <= name.length &&
+            slice_equal(slice_from(name, name.length - ending->length), *ending))
+            return ending->length;
+    }
+    return 0;
+}
+
+#define ENDING_LENGTH(name, endings) ending_length(name, endings, LENGTH_OF(endings))
+
+bool name_suggests_credential(struct slice name)
+{
+    char letters[LONGEST_NAME];
+    bool starts_word[LONGEST_NAME];
+    struct slice plain = {letters, 0};
+    char previous = '\0';
+    for (size_t i = name.length - MIN(name.length, LONGEST_NAME); i < name.length; i++) {
+        char c = name.data[i];
+        if (is_lower(c) || is_upper(c)) {
+            starts_word[plain.length] = is_lower(previous) ? is_upper(c) : !is_upper(previous);
+            letters[plain.length++] = (char)(c | 0x20);
+        }
+        previous = c;
+    }
+    if (plain.length < 2)
+        return false;
+    size_t word = ENDING_LENGTH(plain, credential_words);
+    if ((word > 0 && starts_word[plain.length - word]) || ENDING_LENGTH(plain, credential_endings))
+        return !ENDING_LENGTH(plain, ordinary_endings);
+    return memmem(plain.data, plain.length, "password", strlen("password"));
+}
+
+static bool is_hidden(struct slice name, struct slice hidden_names)
+{
+    while (hidden_names.length > 0) {
+        if (slice_equal_any_case(name, slice_split(&hidden_names, '\n')))
+            return true;
+    }
+    return name_suggests_credential(name);
+}
+
+/* Takes one character from `rest`, which is not empty, and decodes it if it is an escape. */
+static char take_decoded(struct slice *rest)
+{
+    const char *at = rest->data;
+    bool is_escape = at[0] == '%' && rest->length >= 3 && hex_digit_value(at[1]) >= 0 &&
+                     hex_digit_value(at[2]) >= 0;
+    *rest = slice_from(*rest, is_escape ? 3 : 1);
+    return (char)(is_escape ? hex_digit_value(at[1]) * 16 + hex_digit_value(at[2]) : at[0]);
+}
+
+static bool starts_parameter(char c)
+{
+    return c == '?' || c == '&' || c == ';' || c == '#';
+}
+
+/* In a query, most servers take ';' as part of a value. So it ends one only before "NAME=". */
+static size_t query_value_length(struct slice rest, bool is_nested)
+{
+    for (size_t i = 0; i < rest.length; i++) {
+        struct slice here = slice_from(rest, i);
+        if (here.data[0] == '&' || (is_nested && slice_starts_with(here, "%26")))
+            return i;
+        size_t next =
+            here.data[0] == ';' ? 1 + slice_length_before(slice_from(here, 1), "=&;?/#") : 0;
+        if (next > 1 && next < here.length && here.data[next] == '=')
+            return i;
+    }
+    return rest.length;
+}
+
+/* "user:password" in "scheme://user:password@host/", or nothing. */
+static struct slice userinfo_of(struct slice url)
+{
+    size_t scheme = slice_length_before(url, "/?#");
+    if (scheme == 0 || !slice_starts_with(slice_from(url, scheme - 1), "://"))
+        return (struct slice){0};
+    struct slice authority = slice_from(url, scheme + strlen("//"));
+    const char *at = memrchr(authority.data, '@', slice_length_before(authority, "/?#"));
+    return at ? slice_between(authority.data, at) : (struct slice){0};
+}
+
+/* Adds what lies between `*copied_to` and `secret`, and then the mask. */
+static void mask(struct slice secret, const char **copied_to, struct text *out)
+{
+    if (secret.length == 0)
+        return;
+    text_add(out, slice_between(*copied_to, secret.data));
+    text_add_string(out, MASK);
+    *copied_to = secret.data + secret.length;
+}
+
+static void mask_parameters(struct slice rest, struct slice hidden_names, const char **copied_to,
+                            struct text *out)
+{
+    char name[LONGEST_NAME];
+    size_t length = 0;
+    bool is_in_name = false;
+    bool is_in_path = true;
+    while (rest.length > 0) {
+        bool is_escaped = rest.data[0] == '%';
+        char c = take_decoded(&rest);
+        if (starts_parameter(c)) {
+            is_in_path &= is_escaped || c == ';' || c == '&';
+            is_in_name = true;
+            length = 0;
+        } else if (c == '/' && is_in_path) {
+            is_in_name = false;
+        } else if (c == '=' && is_in_name) {
+            is_in_name = false;
+            if (!is_hidden((struct slice){name, length}, hidden_names))
+                continue;
+            struct slice value = {rest.data, is_in_path ? slice_length_before(rest, "/;?#")
+                                                        : query_value_length(rest, is_escaped)};
+            mask(value, copied_to, out);
+            rest = slice_from(rest, value.length);
+        } else if (is_in_name && length < sizeof name) {
+            name[length++] = c;
+        }
+    }
+}
+
+struct slice url_mask(struct slice url, struct slice hidden_names, struct text *room)
+{
+    if (url.length == 0)
+        return url;
+    const char *copied_to = url.data;
+    const char *end = url.data + url.length;
+    text_clear(room);
+    if (url.data[0] != '/')
+        mask(userinfo_of(url), &copied_to, room);
+    if (memchr(url.data, '=', url.length) || memchr(url.data, '%', url.length))
+        mask_parameters(slice_between(copied_to, end), hidden_names, &copied_to, room);
+    if (copied_to == url.data)
+        return url;
+    text_add(room, slice_between(copied_to, end));
+    return room->failed ? slice_of(MASK) : text_slice(room);
+}

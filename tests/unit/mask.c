@@ -1,0 +1,77 @@
+#include "http/mask.h"
+
+#include "unit.h"
+
+static void assert_masked_as(const char *url, const char *expected)
+{
+    struct text room = {0};
+    struct slice masked = url_mask(slice_of(url), slice_of("code\nUser ID\n"), &room);
+    ASSERT_SLICE(masked, expected);
+    text_free(&room);
+}
+
+static const char *const credential_names[] = {
+    "api_key",
+    "API-KEY",
+    "aPi_KeY",
+    "apikey",
+    "key",
+    "clientKey",
+    "%61pi%5Fkey",
+    "access_token",
+    "token2",
+    "user%5Bpassword%5D",
+    "token[]",
+    "PHPSESSID",
+    "X-Amz-Signature",
+    "client_secret",
+    "password_confirmation",
+    "sig",
+    "code",
+    "CODE",
+    "c%6Fde",
+    "user%20id",
+};
+
+TEST_EACH(a_credential_or_a_listed_name_is_masked, credential_names)
+{
+    struct text url = {0};
+    struct text expected = {0};
+    text_printf(&url, "/a?x=1&%s=hunter2&y=2", credential_names[_i]);
+    text_printf(&expected, "/a?x=1&%s=***&y=2", credential_names[_i]);
+    assert_masked_as(text_string(&url), text_string(&expected));
+    text_free(&url);
+    text_free(&expected);
+}
+
+static const char *const ordinary_urls[] = {
+    "",
+    "/token=1/key",
+    "/a;v=1/token=2",
+    "/?author=a&keyword=b&monkey=c&MONKEY=d&bypass=e&design=f&tokenizer=g&secretary=h",
+    "/?sort_key=a&pageToken=b&token_type=c&zipcode=d&side=e",
+    "/?q=token&token&key=&=x&q=key=1",
+    "/?q=%&r=%4",
+    "https://site.test/@ada?mail=a@b.test",
+};
+
+TEST_EACH(an_ordinary_url_is_unchanged, ordinary_urls)
+{
+    assert_masked_as(ordinary_urls[_i], ordinary_urls[_i]);
+}
+
+static const char *const places[][2] = {
+    {"/cart;jsessionid=0A1B/item;v=1?x=1", "/cart;jsessionid=***/item;v=1?x=1"},
+    {"/cart;jsessionid=0A1B?key=a", "/cart;jsessionid=***?key=***"},
+    {"/?a=1;token=x;b=2", "/?a=1;token=***;b=2"},
+    {"/?password=a;b?c/d#e=f%26g&b=2", "/?password=***&b=2"},
+    {"/?next=/in?token=x&b=2", "/?next=/in?token=***&b=2"},
+    {"/?next=%2Fin%3Ftoken%3Dx%26b%3D2", "/?next=%2Fin%3Ftoken%3D***%26b%3D2"},
+    {"https://site.test/#access_token=x&b=2", "https://site.test/#access_token=***&b=2"},
+    {"https://ada:p@ss@site.test/?key=x", "https://***@site.test/?key=***"},
+};
+
+TEST_EACH(a_credential_is_masked_wherever_a_url_can_hold_it, places)
+{
+    assert_masked_as(places[_i][0], places[_i][1]);
+}
