@@ -1,5 +1,7 @@
 #include "admin/answer.h"
 
+#include "base/address.h"
+#include "http/hop.h"
 #include "http/parse.h"
 
 #define LONGEST_COMMAND 4096
@@ -107,14 +109,46 @@ static void add_head(struct text *reply, const char *status, const char *type, s
                 status, type, length);
 }
 
+static bool is_address(struct slice host)
+{
+    struct ip ip;
+    if (slice_starts_with(host, "[")) {
+        host = slice_from(host, 1);
+        host.length = slice_length_before(host, "%]"); /* a zone may follow the address */
+    }
+    return ip_parse(host, &ip);
+}
+
+/* A web page can point a name of its own at this address, and then read the answers (DNS
+ * rebinding). It cannot do that with an address, with localhost, or without a Host. */
+static bool serves_host(const struct admin_menu *menu, const struct http_head *head)
+{
+    ARRAY_EACH (field, head->fields) {
+        if (field->kind != FIELD_HOST || !menu->serves_name)
+            continue;
+        struct slice name = http_host_name(field->value);
+        name.length -= name.length > 0 && name.data[name.length - 1] == '.';
+        if (!is_address(name) && !slice_is_any_case(name, "localhost") &&
+            !menu->serves_name(menu->context, name))
+            return false;
+    }
+    return true;
+}
+
 /* Returns the status. */
-static const char *render_page(const struct admin_menu *menu, struct slice target,
+static const char *render_page(const struct admin_menu *menu, const struct http_head *head,
                                const char **type, struct text *body)
 {
+    struct slice target = head->target;
     struct slice path = slice_split(&target, '?');
     ARRAY_EACH (page, menu->pages) {
         if (!slice_is(path, page->path))
             continue;
+        if (!page->is_for_any_host && !serves_host(menu, head)) {
+            text_add_string(body, "This host name is not served. Use the address or localhost, or "
+                                  "list the name in admin.hosts.\n");
+            return "421 Misdirected Request";
+        }
         *type = page->content_type;
         return page->render(menu->context, &(struct words){0}, body) ? "200 OK"
                                                                      : "503 Service Unavailable";
@@ -139,7 +173,7 @@ static bool answer_http(const struct admin_menu *menu, struct slice request, boo
     struct text body = {0};
     bool wants_head_only = slice_is(head.method, "HEAD");
     if (parsed == HTTP_COMPLETE && (wants_head_only || slice_is(head.method, "GET")))
-        status = render_page(menu, head.target, &type, &body);
+        status = render_page(menu, &head, &type, &body);
     else
         text_add_string(&body, "This address is read-only, and answers HTTP GET and HEAD.\n");
 

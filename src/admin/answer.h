@@ -25,11 +25,14 @@ struct admin_page {
     const char *path;
     const char *content_type;
     admin_action *render;
+    bool is_for_any_host;
 };
 
 struct admin_menu {
     ARRAY_OF(const struct admin_command) commands;
     ARRAY_OF(const struct admin_page) pages;
+    /* Whether pages are served under a host name other than localhost. NULL serves any. */
+    bool (*serves_name)(void *context, struct slice name);
     void *context;
 };
 

@@ -103,6 +103,12 @@ struct ip ip_of(const struct address *address)
     }
 }
 
+bool address_is_loopback(const struct address *address)
+{
+    struct ip ip = ip_of(address);
+    return ip_is_v4(&ip) ? ip.bits.s6_addr[12] == IN_LOOPBACKNET : IN6_IS_ADDR_LOOPBACK(&ip.bits);
+}
+
 bool ip_parse(struct slice text, struct ip *ip)
 {
     struct ip_text copy = {0};

@@ -42,6 +42,7 @@ static inline bool address_is_unix(const struct address *address)
     return address->any.sa_family == AF_UNIX;
 }
 
+bool address_is_loopback(const struct address *address);
 socklen_t address_length(const struct address *address);
 unsigned address_port(const struct address *address);
 void address_set_port(struct address *address, unsigned port);

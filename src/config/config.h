@@ -29,6 +29,7 @@ struct admin_config {
     const char *socket; /* NULL: the default path */
     unsigned mode;
     struct endpoint http;
+    slice_list hosts;
 };
 
 struct dns_config {

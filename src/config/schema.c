@@ -11,6 +11,8 @@ static const struct setting admin_settings[] = {
             .help = "The file mode of the stats socket"),
     SETTING(http, .type = &bind_type,
             .help = "An address that serves the stats over HTTP, read-only"),
+    SETTING(hosts, LIST_OF(host_pattern_type),
+            .help = "The host names that admin.http answers to, besides addresses and localhost"),
 };
 static SECTION(admin, .noun = "admin section");
 #undef OWNER

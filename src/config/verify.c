@@ -82,9 +82,8 @@ static void verify_binds(struct reader *reader, const struct config *config)
 /* A wildcard takes only this machine's addresses, of which loopback is the one known here. */
 static bool leads_to(const struct address *backend, const struct address *bind)
 {
-    struct ip ip = ip_of(backend);
-    bool is_loopback = ip_is_v4(&ip) ? ip.bits.s6_addr[12] == 127 : IN6_IS_ADDR_LOOPBACK(&ip.bits);
-    return is_loopback ? address_overlaps(bind, backend) : address_equal(bind, backend);
+    return address_is_loopback(backend) ? address_overlaps(bind, backend)
+                                        : address_equal(bind, backend);
 }
 
 static void warn_of_loop(struct reader *reader, const struct listener_config *listener,

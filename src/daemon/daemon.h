@@ -37,6 +37,7 @@ struct daemon {
     struct admin_server socket;
     struct admin_server shared_socket; /* without admin.socket, for commands that name no file */
     struct admin_server http;
+    bool is_http_on_loopback;
     struct event signals;
 
     nanos started_at;

@@ -55,11 +55,32 @@ static const struct admin_command commands[] = {
 };
 
 static const struct admin_page pages[] = {
-    {"/", "text/html; charset=utf-8", show_page},
-    {"/metrics", "text/plain; version=0.0.4; charset=utf-8", show_metrics},
-    {"/stats", "application/json", show_json},
-    {"/ready", "text/plain; charset=utf-8", show_readiness},
+    {"/", "text/html; charset=utf-8", show_page, false},
+    {"/metrics", "text/plain; version=0.0.4; charset=utf-8", show_metrics, false},
+    {"/stats", "application/json", show_json, false},
+    {"/ready", "text/plain; charset=utf-8", show_readiness, true},
 };
+
+static bool name_matches(struct slice pattern, struct slice name)
+{
+    if (!slice_starts_with(pattern, "*"))
+        return slice_equal_any_case(name, pattern);
+    struct slice suffix = slice_from(pattern, 1);
+    return name.length > suffix.length &&
+           slice_equal_any_case(slice_from(name, name.length - suffix.length), suffix);
+}
+
+/* Off loopback the names that lead to this machine are not known, unless the file lists them. */
+static bool serves_name(void *context, struct slice name)
+{
+    const struct daemon *daemon = context;
+    const slice_list *hosts = &daemon->runtime.current->config->admin.hosts;
+    ARRAY_EACH (pattern, *hosts) {
+        if (name_matches(*pattern, name))
+            return true;
+    }
+    return hosts->count == 0 && !daemon->is_http_on_loopback;
+}
 
 static bool open_server(struct daemon *daemon, struct admin_server *server,
                         const struct address *address, mode_t mode)
@@ -127,6 +148,8 @@ bool stats_socket_open(struct daemon *daemon, const struct admin_config *config,
     daemon->socket.menu.commands.items = commands;
     daemon->socket.menu.commands.count = LENGTH_OF(commands);
     daemon->shared_socket = daemon->socket;
+    daemon->http.menu.serves_name = serves_name;
+    daemon->is_http_on_loopback = address_is_loopback(&config->http.address);
 
     if (config->http.text &&
         !open_server(daemon, &daemon->http, &config->http.address, config->mode))

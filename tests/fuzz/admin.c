@@ -16,7 +16,12 @@ static const struct admin_command commands[] = {
     {"cache purge NAME KIND TEXT", "", repeat},
     {"connections close ID", "", repeat},
 };
-static const struct admin_page pages[] = {{"/metrics", "text/plain", repeat}};
+static const struct admin_page pages[] = {{"/metrics", "text/plain", repeat, false}};
+
+static bool serves_name(void *context UNUSED, struct slice name)
+{
+    return slice_is(name, "status.test");
+}
 
 static void check_words_round_trip(struct slice line, struct arena *arena)
 {
@@ -50,7 +55,7 @@ static void check_any_split(const struct admin_menu *menu, struct slice input, s
 
 void fuzz(struct slice input, struct arena *arena)
 {
-    struct admin_menu menu = {.pages = {pages, LENGTH_OF(pages)}};
+    struct admin_menu menu = {.pages = {pages, LENGTH_OF(pages)}, .serves_name = serves_name};
     check_any_split(&menu, input, arena);
     menu.commands.items = commands;
     menu.commands.count = LENGTH_OF(commands);

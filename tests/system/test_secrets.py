@@ -1,11 +1,11 @@
-"""What the file and the environment hold stays out of the log and the stats."""
+"""Secrets of the file, the environment and requests stay out of the logs and the stats."""
 import os
 
 import pytest
 
 from harness.daemon import evenkeel, http_get, one_pool
-from harness.net import free_address, wait_until
-from harness.web import web
+from harness.net import free_address, free_port, wait_until
+from harness.web import fetch, limited, web
 
 SECRET = "Hunter2xyz"
 ENVIRONMENT = {**os.environ, "WORD": SECRET, "LONG": SECRET * 30, "TWO": f"{SECRET} /a",
@@ -115,3 +115,68 @@ def test_a_setting_that_needs_a_restart_is_named_by_its_variable(start, folder):
     reply = daemon.reload()
     daemon.wait_for_log("admin.http needs a restart")
     assert_no_secret(reply + everything_shown(daemon))
+
+
+def logged(daemon, count):
+    path = daemon.path.with_name("access.log")
+    wait_until(lambda: path.read_text().count("\n") == count)
+    return path.read_text().splitlines()[-1]
+
+
+@pytest.mark.parametrize("form", ["json", "combined"])
+def test_the_access_log_masks_credentials_that_the_backend_still_gets(start, apps, form):
+    app, = apps("a")
+    daemon = start({**web([app]), "access_log": {"path": "access.log", "format": form}})
+    target = f"/cart;jsessionid={SECRET}?page=2&Api%5FKey={SECRET}"
+    fetch(daemon.address, target, headers={"Referer": f"https://a.test/?token={SECRET}&q=tea"})
+    line = logged(daemon, 1)
+    assert_no_secret(line + daemon.ask("requests json") + daemon.ask("connections"))
+    assert "/cart;jsessionid=***?page=2&Api%5FKey=***" in line
+    assert "https://a.test/?token=***&q=tea" in line
+    assert app.requests[-1].target == target
+
+
+def test_a_reload_changes_which_parameters_are_hidden(start, apps):
+    daemon = start({**web(apps("a")), "access_log": {"path": "access.log"}})
+    fetch(daemon.address, "/?code=1")
+    assert "/?code=1" in logged(daemon, 1)
+    daemon.config["access_log"]["hide"] = ["code"]
+    daemon.reload()
+    fetch(daemon.address, "/?Code=1&zipcode=2")
+    assert "/?Code=***&zipcode=2" in logged(daemon, 2)
+
+
+@pytest.mark.parametrize("key", ["query:password", "header:Referer"])
+def test_a_limit_shows_no_key_that_the_access_log_would_mask(start, apps, key):
+    daemon = start(limited(apps("a"), rate="1/h", key=key, dry_run=True))
+    for _ in range(2):
+        fetch(daemon.address, f"/?password={SECRET}", headers={"Referer": f"/?key={SECRET}"})
+    daemon.wait_for_log("would have refused")
+    assert_no_secret(daemon.log)
+
+
+def status_for(address, host, path="/stats"):
+    return fetch(address, path, headers={"Host": host}).status
+
+
+@pytest.mark.parametrize("path, status", [("/", 421), ("/stats", 421), ("/metrics", 421),
+                                          ("/ready", 200)])
+def test_admin_http_on_loopback_is_closed_to_foreign_names(start, path, status):
+    admin = free_address()
+    start({**one_pool(["127.0.0.1:1"]), "admin": {"http": admin}})
+    for host in ("rebound.test:9901", "localhost.rebound.test", "127.0.0.1.rebound.test"):
+        assert status_for(admin, host, path) == status
+    for host in (admin, "192.0.2.7", "[::1]:9901", "localhost", "LOCALHOST.:9901"):
+        assert status_for(admin, host, path) == 200
+
+
+def test_admin_http_off_loopback_checks_names_once_some_are_listed(start):
+    port = free_port()
+    admin = f"127.0.0.1:{port}"
+    daemon = start({**one_pool(["127.0.0.1:1"]), "admin": {"http": f":{port}"}})
+    assert status_for(admin, "other.test") == 200
+    daemon.config["admin"]["hosts"] = ["Status.test", "*.ops.test"]
+    daemon.reload()
+    expected = {"other.test": 421, "status.TEST:80": 200, "a.ops.test": 200, "ops.test": 421,
+                "localhost": 200, admin: 200}
+    assert {host: status_for(admin, host) for host in expected} == expected
