@@ -239,6 +239,10 @@ static json_t *describe_setting(const struct setting *setting)
     json_t *schema = setting->shape == SHAPE_LIST    ? describe_list(setting)
                      : setting->shape == SHAPE_NAMED ? map_of(describe_item(setting))
                                                      : describe_item(setting);
+    if (setting->if_empty)
+        schema = with_key(schema, "not",
+                          setting->section ? json_pack("{ss}", "type", "null")
+                                           : json_pack("{s[n[]{}s]}", "enum", ""));
     if (setting->help)
         schema = with_key(schema, "description", json_string(setting->help));
     return setting->fallback ? with_key(schema, "default", default_of(setting)) : schema;

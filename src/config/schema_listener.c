@@ -3,25 +3,27 @@
 
 /* clang-format off */
 
+#define NOT_EMPTY .if_empty = "give it a value, or remove the key to match every request"
+
 #define OWNER struct match_config
 static const struct setting match_settings[] = {
     SETTING_AT(host, rule.hosts, LIST_OF(host_pattern_type), .needs_http = true,
-            .help = "Host names, where *.example.com is any name below example.com"),
+            NOT_EMPTY, .help = "Host names, where *.example.com is any name below example.com"),
     SETTING_AT(path, rule.paths, LIST_OF(path_pattern_type), .needs_http = true,
-            .help = "Paths, where * is any one segment and ** any number"),
+            NOT_EMPTY, .help = "Paths, where * is any one segment and ** any number"),
     SETTING_AT(path_regex, rule.path_regex, .type = &regex_type, .needs_http = true,
-            .help = "A regular expression to find in the path"),
+            NOT_EMPTY, .help = "A regular expression to find in the path"),
     SETTING_AT(method, rule.methods, LIST_OF(method_type), .needs_http = true,
-            .help = "Methods"),
+            NOT_EMPTY, .help = "Methods"),
     SETTING_AT(header, rule.headers, .type = &wanted_headers_type, .secret = true,
             .needs_http = true,
-            .help = "Headers that must be there, with these values"),
+            NOT_EMPTY, .help = "Headers that must be there, with these values"),
     SETTING_AT(query, rule.query, .type = &wanted_query_type, .secret = true, .needs_http = true,
-            .help = "Query parameters that must be there, with these values"),
+            NOT_EMPTY, .help = "Query parameters that must be there, with these values"),
     SETTING_AT(sni, rule.server_names, LIST_OF(host_pattern_type),
-            .help = "Server names of TLS, written like hosts"),
+            NOT_EMPTY, .help = "Server names of TLS, written like hosts"),
     SETTING_AT(client, rule.clients, LIST_OF(network_type),
-            .help = "Networks that the client is in"),
+            NOT_EMPTY, .help = "Networks that the client is in"),
 };
 static SECTION(match, .noun = "match");
 #undef OWNER
@@ -117,7 +119,7 @@ static SECTION(route_timeouts, .noun = "route timeout");
 
 #define OWNER struct route_config
 static const struct setting route_settings[] = {
-    SETTING(match, .section = &match_section,
+    SETTING(match, .section = &match_section, NOT_EMPTY,
             .help = "The requests that the route takes; without it, all"),
     SETTING_AT(name, origin.name, .type = &name_type,
             .help = "What the access log and reloads call the route; by default, its number"),

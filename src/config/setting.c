@@ -204,13 +204,24 @@ bool is_expanded(const struct config *config, const void *field)
     return table_get(&config->expanded, (struct slice){(const char *)&field, sizeof field});
 }
 
+/* A section may be {}, which asks for its defaults. */
+static bool is_empty(const struct setting *setting, const struct node *node)
+{
+    if (setting->section || node->kind == NODE_FAULTY)
+        return node->kind == NODE_EMPTY;
+    return node->children.count == 0 && node->text[0] == '\0';
+}
+
 static void read_setting(struct reader *reader, const struct setting *setting,
                          const struct node *node, void *section)
 {
     void *field = (char *)section + setting->offset;
     if (node->variable && setting->type && reader->problems->is_redacted)
         note_expanded(reader, field);
-    if (setting->shape == SHAPE_LIST)
+    if (setting->if_empty && is_empty(setting, node))
+        report_error(reader->problems, node->position, "%s is empty; %s", setting->name,
+                     setting->if_empty);
+    else if (setting->shape == SHAPE_LIST)
         read_list(reader, setting, node, field);
     else if (setting->shape == SHAPE_NAMED)
         read_named(reader, setting, node, field);

@@ -42,6 +42,7 @@ struct setting {
     bool needs_http; /* of a listener */
     int64_t least;
     int64_t most;
+    const char *if_empty;       /* why it may not be written with nothing in it */
     const char *zero_word;      /* a word that stands for "no number", such as off or auto */
     const char *const *choices; /* ends with NULL */
     const char *help;
