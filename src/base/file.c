@@ -3,10 +3,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
-#include <limits.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
+
+#define MOST_LINKS_FOLLOWED 40 /* as in Linux */
 
 bool file_read_from(int fd, size_t most, struct text *out)
 {
@@ -35,6 +36,18 @@ bool file_read(const char *path, size_t most, struct text *out)
     return ok;
 }
 
+ssize_t file_read_start(const char *path, char *buffer, size_t size)
+{
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (fd < 0)
+        return -1;
+    ssize_t length = read(fd, buffer, size);
+    int error = errno;
+    close(fd);
+    errno = error;
+    return length;
+}
+
 bool file_write_to(int fd, struct slice bytes)
 {
     for (ssize_t written; bytes.length > 0; bytes = slice_from(bytes, written)) {
@@ -44,31 +57,36 @@ bool file_write_to(int fd, struct slice bytes)
     return true;
 }
 
-/* Without it the rename could be lost in a crash, which only brings back the old file. */
-static void sync_folder_of(char *path)
+/* If this fails a crash could undo the rename, which only brings back the old file. */
+void file_sync_folder(const char *path)
 {
-    int fd = open(dirname(path), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    char folder[PATH_MAX];
+    snprintf(folder, sizeof folder, "%s", path);
+    int fd = open(dirname(folder), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0)
         return;
     (void)fsync(fd);
     close(fd);
 }
 
-bool file_replace(const char *path, struct slice bytes)
+bool file_follow_links(const char *path, char target[PATH_MAX])
 {
-    char draft[PATH_MAX + 8];
-    snprintf(draft, sizeof draft, "%s.new", path);
-    (void)unlink(draft); /* O_EXCL judges the outcome */
-    int fd = open(draft, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (fd < 0)
-        return false;
-    bool ok = file_write_to(fd, bytes) && fsync(fd) == 0 && rename(draft, path) == 0;
-    int error = errno;
-    close(fd);
-    if (ok)
-        sync_folder_of(draft);
-    else
-        (void)unlink(draft);
-    errno = error;
-    return ok;
+    char next[PATH_MAX];
+    size_t folder_length = 0;
+    struct slice name = slice_of(path);
+    for (int links = 0; links <= MOST_LINKS_FOLLOWED; links++) {
+        if (folder_length + name.length >= PATH_MAX) {
+            errno = ENAMETOOLONG;
+            return false;
+        }
+        snprintf(target + folder_length, PATH_MAX - folder_length, "%.*s", SLICE_ARGS(name));
+        ssize_t length = readlink(target, next, sizeof next);
+        if (length <= 0)
+            return errno == EINVAL || errno == ENOENT;
+        name = (struct slice){next, length};
+        const char *slash = strrchr(target, '/');
+        folder_length = next[0] != '/' && slash ? slash + 1 - target : 0;
+    }
+    errno = ELOOP;
+    return false;
 }

@@ -1,13 +1,23 @@
 /* Whole files. These block, so they are never for a worker. */
 #pragma once
 
+#include <limits.h>
+#include <sys/types.h>
+
 #include "base/text.h"
 
 /* Adds the file to `out`. False leaves errno, which is EFBIG past `most` bytes. */
 bool file_read(const char *path, size_t most, struct text *out);
 bool file_read_from(int fd, size_t most, struct text *out);
 
+/* Reads up to `size` bytes of a regular file. Returns how many, or -1 with errno. */
+ssize_t file_read_start(const char *path, char *buffer, size_t size);
+
 bool file_write_to(int fd, struct slice bytes);
 
-/* After any crash the file is either the old or the new one. False leaves errno. */
-bool file_replace(const char *path, struct slice bytes);
+/* Makes a rename to `path` outlast a crash. */
+void file_sync_folder(const char *path);
+
+/* Where writing to `path` would lead, through symbolic links and whether or not a file is there
+ * yet. False leaves errno. */
+bool file_follow_links(const char *path, char target[PATH_MAX]);

@@ -12,6 +12,7 @@
 #include "base/file.h"
 #include "base/hash.h"
 #include "config/links_file.h"
+#include "config/state_format.h"
 #include "config/values.h"
 
 #define LARGEST_PAGE_MIB 1
@@ -127,14 +128,42 @@ static bool looks_writable(const char *path)
     return errno == ENOENT && access(dirname(folder), W_OK | X_OK) == 0;
 }
 
+/* Returns what the file is, if lines appended to it would spoil it. Any other file may be a log. */
+static const char *unfit_for_a_log(const char *path)
+{
+    static const char *const kinds[][2] = {
+        {SQLITE_FILE_MAGIC, "a database"},
+        {STATE_HEADING " ", "a state file"},
+        {"-----BEGIN ", "a certificate or a key"},
+        {"\x1f\x8b", "compressed"},
+        {"\177ELF", "a program"},
+    };
+    struct stat file;
+    if (stat(path, &file) != 0)
+        return NULL;
+    if (S_ISBLK(file.st_mode))
+        return "a disk";
+    char start[16];
+    ssize_t length = S_ISREG(file.st_mode) ? file_read_start(path, start, sizeof start) : 0;
+    for (size_t i = 0; length > 0 && i < LENGTH_OF(kinds); i++) {
+        if (slice_starts_with((struct slice){start, length}, kinds[i][0]))
+            return kinds[i][1];
+    }
+    return NULL;
+}
+
 static void read_log_path(struct reader *reader, const struct setting *setting,
                           const struct node *node, void *value)
 {
     bool is_stdout = strcmp(node->text, "-") == 0;
     const char *path = is_stdout ? "-" : whole_path(reader, node);
+    bool is_opened = !is_stdout && reader->purpose == CONFIG_TO_SERVE;
+    const char *kind = is_opened ? unfit_for_a_log(path) : NULL;
     if (node->text[0] == '\0' || strcmp(node->text, "off") == 0)
         reject_value(reader, setting, node, "is not a file; for no log, remove access_log");
-    else if (!is_stdout && reader->purpose == CONFIG_TO_SERVE && !looks_writable(path))
+    else if (kind)
+        reject_value(reader, setting, node, "is %s, not a log; name another path", kind);
+    else if (is_opened && !looks_writable(path))
         reject_value(
             reader, setting, node,
             "cannot be written (%s); choose a file in a folder that this user can write to",
@@ -146,23 +175,29 @@ static void read_log_path(struct reader *reader, const struct setting *setting,
 const struct value_type log_path_type = {sizeof(char *), "access.log", false, read_log_path,
                                          write_string};
 
+/* A user who cannot write to the folder cannot replace the file either, and is most often someone
+ * who checks a service's configuration. That user is only warned of a file that is unreadable. */
 static void read_state_path(struct reader *reader, const struct setting *setting,
                             const struct node *node, void *value)
 {
     const char *path = whole_path(reader, node);
-    char folder[PATH_MAX];
-    snprintf(folder, sizeof folder, "%s", path);
-    struct stat found;
-    if (node->text[0] == '\0' || means_no(node->text) ||
-        (stat(path, &found) == 0 && !S_ISREG(found.st_mode)))
-        reject_value(reader, setting, node, "is not a file; name one, or remove state_file");
-    else
-        *(const char **)value = path;
-    if (reader->purpose == CONFIG_TO_SERVE && access(dirname(folder), W_OK | X_OK) != 0 &&
-        errno != ENOENT)
+    enum state_kind kind =
+        node->text[0] == '\0' || means_no(node->text) ? STATE_NOT_A_FILE : state_kind_at(path);
+    bool is_to_serve = reader->purpose == CONFIG_TO_SERVE;
+    char target[PATH_MAX];
+    if (is_to_serve && kind != STATE_NOT_A_FILE &&
+        (!file_follow_links(path, target) || access(dirname(target), W_OK | X_OK) != 0) &&
+        errno != ENOENT) {
         report_warning(reader->problems, node->position,
                        "the folder of %s cannot be written (%s); let the daemon's user write to it",
                        path, strerror(errno));
+        kind = kind == STATE_UNREADABLE ? STATE_MISSING : kind;
+    }
+    const char *objection = state_kind_objection(kind);
+    if (objection && (is_to_serve || kind == STATE_NOT_A_FILE))
+        reject_value(reader, setting, node, "%s", objection);
+    else
+        *(const char **)value = path;
 }
 
 const struct value_type state_path_type = {sizeof(char *), "evenkeel.state", false, read_state_path,
@@ -231,7 +266,8 @@ static void read_links_file(struct reader *reader, const struct setting *setting
             reader, setting, node,
             "cannot be written (%s); choose a file in a folder that this user can write to",
             strerror(errno));
-    else if (is_to_serve && exists && found.st_size > 0 && !links_file_is_usable(path, &fault))
+    else if (is_to_serve && (!links_journal_is_free(path, &fault) ||
+                             (exists && found.st_size > 0 && !links_file_is_usable(path, &fault))))
         reject_value(reader, setting, node, "%s", text_string(&fault));
     else
         *(const char **)value = with_real_folder(reader, path);

@@ -2,7 +2,11 @@
 
 #include <endian.h>
 #include <sqlite3.h>
+#include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
+
+#include "base/file.h"
 
 #define MILLISECONDS_FOR_A_LOCK 1000
 #define WRITTEN_WITH_A_JOURNAL 1
@@ -19,7 +23,7 @@ struct header {
 
 static bool is_marked(const struct header *header)
 {
-    return memcmp(header->magic, "SQLite format 3", 16) == 0 &&
+    return memcmp(header->magic, SQLITE_FILE_MAGIC, sizeof SQLITE_FILE_MAGIC) == 0 &&
            be32toh(header->application_id) == LINKS_APPLICATION_ID;
 }
 
@@ -85,4 +89,48 @@ bool links_file_is_usable(const char *path, struct text *fault)
     bool is_usable = is_open && judge(database, fault);
     sqlite3_close(database);
     return is_usable;
+}
+
+/* The marks are those of a rollback journal, of one that is not yet synced, and of write-ahead
+ * logs. */
+static bool is_journal(struct slice start)
+{
+    static const struct slice marks[] = {SLICE("\xd9\xd5\x05\xf9\x20\xa1\x63\xd7"),
+                                         SLICE("\0\0\0\0\0\0\0\0"), SLICE("\x37\x7f\x06\x82"),
+                                         SLICE("\x37\x7f\x06\x83")};
+    for (size_t i = 0; i < LENGTH_OF(marks); i++) {
+        if (memcmp(start.data, marks[i].data, MIN(start.length, marks[i].length)) == 0)
+            return true;
+    }
+    return false;
+}
+
+static bool is_free_for_a_journal(const char *path)
+{
+    struct stat file;
+    if (lstat(path, &file) != 0)
+        return true;
+    if (!S_ISREG(file.st_mode))
+        return false;
+    char start[8];
+    ssize_t length = file.st_size > 0 ? file_read_start(path, start, sizeof start) : 0;
+    return length < 0 || is_journal((struct slice){start, length}); /* SQLite reports the first */
+}
+
+bool links_journal_is_free(const char *path, struct text *fault)
+{
+    static const char *const suffixes[] = {LINKS_JOURNAL_SUFFIX, "-wal"};
+    char target[PATH_MAX];
+    if (!file_follow_links(path, target))
+        return true; /* opening the file reports it */
+    for (size_t i = 0; i < LENGTH_OF(suffixes); i++) {
+        char journal[PATH_MAX + sizeof LINKS_JOURNAL_SUFFIX];
+        snprintf(journal, sizeof journal, "%s%s", target, suffixes[i]);
+        if (!is_free_for_a_journal(journal)) {
+            text_printf(fault, "needs the name %s for its journal; move the file that has it",
+                        journal);
+            return false;
+        }
+    }
+    return true;
 }

@@ -1,18 +1,11 @@
 #include "daemon/state_file.h"
 
-#include <errno.h>
-#include <libgen.h>
-#include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
-#include "base/file.h"
 #include "base/hash.h"
 #include "base/log.h"
 #include "runtime/state.h"
 
-#define LARGEST_STATE ((size_t)4 << 30)
 #define TIME_BETWEEN_SAVES (10 * SECOND)
 #define SECONDS_FOR_THE_DISK 2
 
@@ -22,43 +15,18 @@ struct job {
     bool is_quiet; /* about a failure, since the last one was told */
 };
 
-void state_file_load(const char *path, struct text *state)
-{
-    bool is_read = file_read(path, LARGEST_STATE, state);
-    const char *fault = is_read ? state_fault(text_slice(state)) : strerror(errno);
-    if (!fault)
-        return;
-    bool is_missing = !is_read && errno == ENOENT;
-    text_free(state);
-    if (is_missing)
-        return;
-    struct text aside = {0};
-    text_printf(&aside, "%s.damaged", path);
-    bool is_moved = !aside.failed && rename(path, aside.data) == 0;
-    log_event(LOG_WARNING, "starting without the state in %s: %s; %s %s", path, fault,
-              is_moved ? "it is set aside as" : "it cannot be set aside as", text_string(&aside));
-    text_free(&aside);
-}
-
-static void make_folder_of(const char *path)
-{
-    char folder[PATH_MAX];
-    snprintf(folder, sizeof folder, "%s", path);
-    (void)mkdir(dirname(folder), 0700); /* writing the file judges the outcome */
-}
-
 /* Returns NULL if it failed. */
 static void *write_out(void *argument)
 {
     static char success;
     struct job *job = argument;
-    make_folder_of(job->path.data);
-    bool is_written = file_replace(job->path.data, text_slice(&job->state));
+    struct text reason = {0};
+    bool is_written = state_file_write(job->path.data, text_slice(&job->state), &reason);
     if (!is_written && !job->is_quiet)
-        log_error("cannot write the state file %s: %s; let the daemon's user write to its folder",
-                  job->path.data, strerror(errno));
+        log_error("cannot write the state file %s: %s", job->path.data, text_string(&reason));
     if (is_written && job->is_quiet)
         log_info("the state file %s is written again", job->path.data);
+    text_free(&reason);
     text_free(&job->path);
     text_free(&job->state);
     free(job);

@@ -1,6 +1,7 @@
 /* Keeping the state file up to date, on a thread of its own so that a slow disk delays nothing. */
 #pragma once
 
+#include "daemon/state_file_io.h"
 #include "loop/timer.h"
 #include "runtime/runtime.h"
 
@@ -13,9 +14,6 @@ struct state_file {
     pthread_t writer;
     uint64_t saved_hash; /* of the path and what was last written there */
 };
-
-/* Adds the file to `state` if it is there and sound. A damaged one is set aside. */
-void state_file_load(const char *path, struct text *state);
 
 void state_file_init(struct state_file *file, const struct runtime *runtime, struct loop *loop);
 

@@ -83,6 +83,16 @@ static bool identify(const struct link_store *store, bool *is_new, struct text *
     return ok;
 }
 
+static bool may_use_journal(const struct link_store *store, struct text *errors)
+{
+    struct text fault = {0};
+    bool is_free = links_journal_is_free(store->path, &fault);
+    if (!is_free)
+        text_printf(errors, "%s %s\n", store->path, text_string(&fault));
+    text_free(&fault);
+    return is_free;
+}
+
 /* The journal is emptied and never deleted, so the folder need not be writable; exclusive mode
  * makes that so for the rollback after a crash too. Writing the version proves that writes work. */
 static bool set_up(const struct link_store *store, struct text *errors)
@@ -126,7 +136,7 @@ static int claim(const char *path, struct text *errors)
 bool link_store_open(struct link_store *store, const char *path, struct text *errors)
 {
     store->path = path;
-    store->claim_fd = claim(path, errors);
+    store->claim_fd = may_use_journal(store, errors) ? claim(path, errors) : -1;
     if (store->claim_fd < 0)
         return false;
     if ((sqlite3_open_v2(path, &store->database, SQLITE_OPEN_READWRITE, NULL) == SQLITE_OK ||
@@ -205,11 +215,20 @@ static bool write_row(const struct link_store *store, sqlite3_stmt *statement,
            explain(store, errors);
 }
 
+/* Another file may have been copied over ours since the last change. */
+static sqlite3_stmt *begin_change(const struct link_store *store, const char *sql,
+                                  struct text *errors)
+{
+    bool is_new;
+    if (!may_use_journal(store, errors) || !run(store, "BEGIN IMMEDIATE", errors) ||
+        !identify(store, &is_new, errors))
+        return NULL;
+    return prepare(store, sql, errors);
+}
+
 static sqlite3_stmt *begin_rows(const struct link_store *store, struct text *errors)
 {
-    if (!run(store, "BEGIN IMMEDIATE", errors))
-        return NULL;
-    return prepare(store, "REPLACE INTO links (code, url, hits) VALUES (?, ?, ?)", errors);
+    return begin_change(store, "REPLACE INTO links (code, url, hits) VALUES (?, ?, ?)", errors);
 }
 
 static bool end_rows(const struct link_store *store, sqlite3_stmt *statement, bool ok,
@@ -253,10 +272,9 @@ bool link_store_save_hits(struct link_store *store, const struct link_index *ind
 
 bool link_store_remove(struct link_store *store, const struct short_link *link, struct text *errors)
 {
-    sqlite3_stmt *statement = prepare(store, "DELETE FROM links WHERE code = ?", errors);
+    sqlite3_stmt *statement = begin_change(store, "DELETE FROM links WHERE code = ?", errors);
     bool ok = statement && ((bind_text(statement, 1, short_link_code(link)) &&
                              sqlite3_step(statement) == SQLITE_DONE) ||
                             explain(store, errors));
-    sqlite3_finalize(statement);
-    return ok;
+    return end_rows(store, statement, ok, errors);
 }

@@ -3,10 +3,8 @@
 #pragma once
 
 #include "base/words.h"
+#include "config/state_format.h"
 #include "runtime/runtime.h"
-
-#define STATE_HEADING "evenkeel-state"
-#define STATE_VERSION 1
 
 enum state_scope {
     STATE_FOR_RESTART, /* overrides, DNS answers and long-period limits */

@@ -11,15 +11,14 @@
 
 const char *state_fault(struct slice state)
 {
+    enum state_kind kind = state_kind_of(state);
+    if (kind != STATE_OURS)
+        return kind == STATE_NEWER ? "it is from a newer version of evenkeel"
+                                   : "it is not a state file";
     struct slice rest = state;
-    struct slice heading = slice_split(&rest, '\n');
-    uint64_t version;
-    if (!slice_is(slice_split(&heading, ' '), STATE_HEADING) || !slice_to_number(heading, &version))
-        return "it is not a state file";
-    if (version > STATE_VERSION)
-        return "it is from a newer version of evenkeel";
+    slice_split(&rest, '\n');
     if (rest.length < SEAL_LENGTH)
-        return "it is cut short";
+        return state.length == 0 ? "it is empty" : "it is cut short";
     char seal[SEAL_LENGTH + 1];
     size_t length = state.length - SEAL_LENGTH;
     snprintf(seal, sizeof seal, "end %016" PRIx64 "\n",

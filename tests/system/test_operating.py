@@ -73,7 +73,7 @@ def test_long_limits_survive_a_restart(start, apps, algorithm):
 
 @pytest.mark.parametrize("damage", [
     lambda state: state[:-9], lambda state: state.replace(b"disable", b"drain"),
-    lambda state: b"", lambda state: state.replace(b"state 1", b"state 99")])
+    lambda state: b""])
 def test_a_damaged_state_file_is_set_aside(start, greeters, folder, damage):
     config = {**one_pool(greeters("ab")), "state_file": "state"}
     daemon = start(config)

@@ -1,0 +1,11 @@
+/* Reading and replacing the state file, without harm to any other file. These block. A path that is
+ * a symbolic link stands for the file that it leads to, and the link stays. */
+#pragma once
+
+#include "base/text.h"
+
+/* Adds the file to `state` if it is there and sound. A damaged one is set aside. */
+void state_file_load(const char *path, struct text *state);
+
+/* After any crash the file is either the old or the new one. On failure `reason` says why. */
+bool state_file_write(const char *path, struct slice state, struct text *reason);
