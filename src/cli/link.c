@@ -3,6 +3,7 @@
 
 #include "admin/answer.h"
 #include "base/file.h"
+#include "base/text_file.h"
 #include "base/utf8.h"
 #include "terminal/remote.h"
 
@@ -46,9 +47,8 @@ static enum exit_status read_sheet(const char *path, struct text *sheet)
         return fail("%s is over %d MiB; import it in parts", path, ADMIN_LONGEST_BODY >> 20);
     if (!is_read)
         return fail("cannot read %s: %s", path, strerror(errno));
-    if (strlen(text_string(sheet)) < sheet->length)
-        return fail("%s is a workbook or UTF-16, not plain text; save it as CSV in UTF-8", path);
-    return EXIT_DONE;
+    const char *fault = text_file_decode(sheet);
+    return fault ? fail("cannot read %s: %s", path, fault) : EXIT_DONE;
 }
 
 /* The daemon gets the bytes and not the path, since its user may not be able to read the file. */

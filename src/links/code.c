@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "base/hash.h"
+#include "base/text_file.h"
 #include "base/utf8.h"
 #include "route/path.h"
 
@@ -130,7 +131,9 @@ const char *target_normalise(struct slice *url, struct arena *arena)
 void code_write(struct slice code, struct text *out)
 {
     while (code.length > 0) {
-        size_t length = strchr(" ?#", code.data[0]) ? 0 : utf8_printable_length(code);
+        size_t length = strchr("?#", code.data[0]) ? 0 : utf8_printable_length(code);
+        if (text_file_trim((struct slice){code.data, length}).length == 0)
+            length = 0; /* an import would trim a space of any kind */
         if (length == 0)
             add_escape(out, code.data[0]);
         text_add(out, (struct slice){code.data, length});

@@ -1,5 +1,8 @@
 #include "links/csv.h"
 
+#include "base/text_file.h"
+#include "base/utf8.h"
+
 static bool is_at(const struct csv *csv, char c)
 {
     return csv->rest.length > 0 && csv->rest.data[0] == c;
@@ -26,7 +29,7 @@ static struct slice take_plain(struct csv *csv)
     while (csv->rest.length > 0 && !is_at(csv, csv->delimiter) && !is_at(csv, '\r') &&
            !is_at(csv, '\n'))
         advance(csv);
-    return slice_trim(slice_between(start, csv->rest.data));
+    return text_file_trim(slice_between(start, csv->rest.data));
 }
 
 static struct slice undouble_quotes(struct slice field, struct arena *arena)
@@ -50,7 +53,7 @@ static struct slice take_quoted(struct csv *csv, struct arena *arena, const char
         } else if (!take(csv, '"')) {
             if (take_plain(csv).length > 0)
                 *fault = "text follows a closing quote; double the quotes within a field";
-            return slice_trim(undouble_quotes(slice_between(start, end), arena));
+            return text_file_trim(undouble_quotes(slice_between(start, end), arena));
         }
     }
     *fault = "a quote is never closed; close it";
@@ -59,8 +62,10 @@ static struct slice take_quoted(struct csv *csv, struct arena *arena, const char
 
 static void read_fields(struct csv *csv, struct arena *arena, struct csv_row *row)
 {
+    const char *start = csv->rest.data;
     size_t column = 0;
     do {
+        csv->rest = utf8_skip_mark(csv->rest); /* where two files were joined */
         while (take(csv, ' '))
             continue;
         struct slice field =
@@ -73,6 +78,8 @@ static void read_fields(struct csv *csv, struct arena *arena, struct csv_row *ro
         }
         column++;
     } while (!row->fault && take(csv, csv->delimiter));
+    row->cells = column;
+    row->text = text_file_trim(slice_between(start, csv->rest.data));
     take(csv, '\r');
     take(csv, '\n');
 }

@@ -15,6 +15,8 @@ struct csv {
 struct csv_row {
     struct slice fields[CSV_MOST_FIELDS]; /* trimmed, and empty from `count` on */
     size_t count;                         /* up to the last that is not empty */
+    size_t cells;                         /* with the empty ones at its end */
+    struct slice text;                    /* as it is written, trimmed */
     size_t line;                          /* on which it starts */
     const char *fault;
 };

@@ -4,76 +4,10 @@
 #include <inttypes.h>
 #include <stdlib.h>
 
-#include "base/utf8.h"
 #include "links/code.h"
-#include "links/csv.h"
+#include "links/layout.h"
 
 #define MOST_ERRORS_SHOWN 20
-#define NO_COLUMN SIZE_MAX
-
-struct layout {
-    size_t code;
-    size_t url;
-    size_t hits;
-    size_t width;
-    bool has_header;
-};
-
-/* An earlier name is preferred. */
-static size_t column_named(const struct csv_row *row, const char *names)
-{
-    for (struct slice rest = slice_of(names); rest.length > 0;) {
-        struct slice name = slice_split(&rest, ',');
-        for (size_t i = 0; i < row->count; i++) {
-            if (slice_equal_any_case(row->fields[i], name))
-                return i;
-        }
-    }
-    return NO_COLUMN;
-}
-
-/* Without a header a third column is refused: it is as likely a status as a count of hits. A header
- * that leaves the codes unnamed is refused too, or they would be dropped for made ones. */
-static bool read_layout(const struct csv_row *first, struct layout *layout)
-{
-    *layout = (struct layout){column_named(first, "code,from,source,old,old url,path,slug"),
-                              column_named(first, "to,target,destination,new,new url,url"),
-                              column_named(first, "hits"), first->count, true};
-    if (first->count >= 2 && is_web_url(first->fields[1]))
-        *layout = (struct layout){0, 1, NO_COLUMN, 2, false};
-    else if (first->count == 1 && is_web_url(first->fields[0]))
-        *layout = (struct layout){NO_COLUMN, 0, NO_COLUMN, 1, false};
-    return layout->url != NO_COLUMN && (layout->code != NO_COLUMN || first->count == 1);
-}
-
-/* The delimiter is the one with which the first row makes sense, in the most columns. */
-static bool find_layout(struct csv *csv, struct layout *layout, struct text *errors)
-{
-    struct arena arena = {0};
-    struct csv_row row;
-    struct csv start = *csv;
-    size_t most_columns = 0;
-    for (const char *delimiter = ",;\t"; *delimiter; delimiter++) {
-        struct csv trial = {start.rest, *delimiter, start.lines_passed};
-        struct layout found;
-        if (!csv_read(&trial, &arena, &row) || row.fault || !read_layout(&row, &found) ||
-            row.count <= most_columns)
-            continue;
-        most_columns = row.count;
-        *layout = found;
-        *csv = found.has_header ? trial : start;
-        csv->delimiter = *delimiter;
-    }
-    if (most_columns == 0 && csv_read(csv, &arena, &row))
-        text_printf(errors, "line %zu: %s\n", row.line,
-                    row.fault ? row.fault
-                              : "this is neither a header nor a code and an http or https URL; "
-                                "start the file with the header code,url");
-    else if (most_columns == 0)
-        text_add_string(errors, "the file is empty; give it rows of code,url\n");
-    arena_free(&arena);
-    return most_columns > 0;
-}
 
 static struct slice cell(const struct csv_row *row, size_t column)
 {
@@ -86,8 +20,14 @@ static bool read_row(const struct csv_row *row, const struct layout *layout,
 {
     uint64_t hits = 0;
     struct slice digits = cell(row, layout->hits);
+    char separator = layout_doubtful_separator(layout, row);
     if (row->fault)
         text_printf(errors, "%s\n", row->fault);
+    else if (separator)
+        text_printf(errors,
+                    "this may be a URL and then a code, or one URL with a '%c' in it; start the "
+                    "file with the header url%ccode, or put the URL in double quotes\n",
+                    separator, separator);
     else if (row->count > layout->width)
         text_printf(errors,
                     "there are %zu columns, not %zu; quote a URL that holds the separator, or name "
@@ -100,25 +40,18 @@ static bool read_row(const struct csv_row *row, const struct layout *layout,
     return false;
 }
 
-static struct csv skip_preamble(struct slice text)
-{
-    text = utf8_skip_mark(text);
-    bool has_hint = slice_starts_with(text, "sep="); /* Excel's */
-    if (has_hint)
-        slice_split(&text, '\n');
-    return (struct csv){text, ',', has_hint};
-}
-
 bool sheet_read(struct slice text, struct link_batch *batch, struct text *errors)
 {
-    struct csv csv = skip_preamble(text);
-    struct layout layout = {0};
-    if (!find_layout(&csv, &layout, errors))
+    struct csv csv;
+    struct layout layout;
+    if (!layout_find(text, &layout, &csv, errors))
         return false;
     struct arena arena = {0};
     struct text complaint = {0};
     size_t wrong = 0;
     for (struct csv_row row; !arena.failed && csv_read(&csv, &arena, &row);) {
+        if (layout_skips(&layout, &row))
+            continue;
         text_clear(&complaint);
         if (!read_row(&row, &layout, batch, &complaint) && ++wrong <= MOST_ERRORS_SHOWN)
             text_printf(errors, "line %zu: %s", row.line, text_string(&complaint));

@@ -279,8 +279,6 @@ def test_an_import_is_all_or_nothing_and_an_export_reads_back(start, folder):
     other = start(linked(), "other")
     link(other, "import", "-", input=exported)
     assert link(other, "export").stdout == exported
-    sheet.write_text(exported, "utf-16")
-    assert "UTF-8" in link(daemon, "import", sheet).stderr
 
 
 def test_a_body_that_is_cut_short_or_too_long_changes_nothing(start):

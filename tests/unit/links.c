@@ -92,6 +92,22 @@ static const char *const sheets[][2] = {
      "/007,http://x,0\n/=1+1,http://x,0\n/@a,http://x,0\n"},
     {"a%3f%2f%ff%0a%,http://x", "a%3F%2F%FF%0A%25,http://x,0\n"},
     {"code,url,hits\n", ""},
+    /* Other separators */
+    {"a|http://x", "a,http://x,0\n"},
+    {"\"SEP=;\"\ra;http://x\r", "a,http://x,0\n"},
+    /* The URL first, in a row that cannot be one URL */
+    {"http://x\ta", "a,http://x,0\n"},
+    {"http://x, a", "a,http://x,0\n"},
+    {"\"http://x/1,2\",a", "a,\"http://x/1,2\",0\n"},
+    /* Titles, comments and joined files */
+    {"My links\nExported;today\n\nOld_URL;New-URL\na;http://x", "a,http://x,0\n"},
+    {"Target\ncode,url\na,http://x", "a,http://x,0\n"},
+    {"# from http://old\na,http://x\n# more, later\n", "a,http://x,0\n"},
+    {"code,url\na,http://x\n\ufeff\"b\",http://y\n\ufeffCode,URL", "a,http://x,0\nb,http://y,0\n"},
+    {"id,code,url\n#1,a,http://x", "a,http://x,0\n"},
+    /* Invisible spaces */
+    {"\u00a0x,http://x\u00a0", "x,http://x,0\n"},
+    {"a%C2%A0,http://x", "a%C2%A0,http://x,0\n"},
 };
 
 TEST_EACH(a_sheet_is_read_and_its_export_reads_back_the_same, sheets)
@@ -111,10 +127,36 @@ TEST_EACH(a_sheet_is_read_and_its_export_reads_back_the_same, sheets)
     text_free(&out);
 }
 
+static const char *const url_lists[][2] = {
+    {"http://x/a;jsessionid=1", "http://x/a;jsessionid=1"},
+    {"\"http://x/1,2\"", "http://x/1,2"},
+    {"url\nhttp://x/a;b", "http://x/a;b"},
+    {"http://x/a;;\n;;", "http://x/a"},
+};
+
+TEST_EACH(a_url_alone_is_stored_whole, url_lists)
+{
+    struct text errors = {0};
+    link_index_init(&table);
+    ck_assert_msg(import(url_lists[_i][0], &errors), "%s", text_string(&errors));
+    ck_assert_uint_eq(table.count, 1);
+    const struct short_link *link = link_index_next(&table, &(struct link_cursor){0});
+    ASSERT_SLICE(short_link_url(link), url_lists[_i][1]);
+    link_index_clear(&table);
+}
+
 static const char *const wrong_sheets[][2] = {
     {"\n", "the file is empty"},
-    {"\nMy links\ncode,url", "line 2: this is neither"},
-    {"name,url\na,http://x", "line 1: this is neither"},
+    {"\nMy links\na,http://x", "line 2: this is neither"},
+    {"a,example.com\nb,http://x", "line 1: this is neither"},
+    {"name,url\na,http://x", "line 1: the header names no column of codes"},
+    {"Links\ncode;link\na;http://x", "line 2: the header names no column of URLs"},
+    {"code,url,URL\na,http://x,http://y", "line 1: the header has the same name"},
+    {"http://x/a,docs", "line 1: this may be a URL and then a code"},
+    {"http://x/a\nhttp://x/b?c=1;docs", "line 2: this may be a URL and then a code"},
+    {"a,http://x\n#b,http://y", "line 2: the code '#b' has a query or a fragment"},
+    {"id,code,url\n#1,a,example.com", "line 2: the URL 'example.com'"},
+    {"code,url\na,example.com\ncode,url", "line 2: the URL 'example.com'"},
     {"a,http://x,301", "line 1: there are 3 columns"},
     {"a,http://x\r\n\r\nb,\"http://y", "line 3: a quote is never"},
     {"a,http://x\n\"b\"c,http://y", "line 2: text follows"},
