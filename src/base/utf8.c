@@ -33,15 +33,25 @@ size_t utf8_printable_length(struct slice bytes)
     return is_c0 || is_c1 ? 0 : length;
 }
 
-bool utf8_is_printable(struct slice bytes)
+static bool consists_of(struct slice bytes, size_t (*length_of_next)(struct slice))
 {
     while (bytes.length > 0) {
-        size_t length = utf8_printable_length(bytes);
+        size_t length = length_of_next(bytes);
         if (length == 0)
             return false;
         bytes = slice_from(bytes, length);
     }
     return true;
+}
+
+bool utf8_is_valid(struct slice bytes)
+{
+    return consists_of(bytes, utf8_character_length);
+}
+
+bool utf8_is_printable(struct slice bytes)
+{
+    return consists_of(bytes, utf8_printable_length);
 }
 
 size_t utf8_count(struct slice bytes)

@@ -9,6 +9,7 @@ size_t utf8_character_length(struct slice bytes);
 /* The same, but also 0 for a control character. */
 size_t utf8_printable_length(struct slice bytes);
 
+bool utf8_is_valid(struct slice bytes);
 bool utf8_is_printable(struct slice bytes);
 size_t utf8_count(struct slice bytes);
 

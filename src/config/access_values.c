@@ -2,30 +2,54 @@
 #include <inttypes.h>
 
 #include "base/hash.h"
-#include "base/utf8.h"
+#include "base/text_file.h"
 #include "config/values.h"
 
 #define LARGEST_LIST_MIB 64
+
+/* Drops the quotes and the empty cells that a spreadsheet puts around a value. */
+static struct slice bare_cell(struct slice text)
+{
+    text = text_file_trim(text);
+    while (text.length > 0 && memchr("\",", text.data[0], 2))
+        text = text_file_trim(slice_from(text, 1));
+    while (text.length > 0 && memchr("\",", text.data[text.length - 1], 2))
+        text = text_file_trim((struct slice){text.data, text.length - 1});
+    return text;
+}
+
+/* Whether what follows a network's semicolon may be more networks, and not a comment. */
+static bool starts_with_network(struct slice comment)
+{
+    struct slice cell = bare_cell(slice_split(&comment, ';'));
+    struct network network;
+    return !slice_is(cell, "unix") && network_parse(cell, &network);
+}
 
 static void parse_networks(struct reader *reader, const struct node *node,
                            struct network_file *file, struct slice rest)
 {
     size_t lines = 1;
-    for (size_t i = 0; i < rest.length; i++)
-        lines += rest.data[i] == '\n';
+    for (struct slice counted = rest; counted.length > 0; text_file_take_line(&counted))
+        lines++;
     if (!ARENA_ARRAY(reader->arena, file->networks, lines))
         return;
-    rest = utf8_skip_mark(rest);
     for (size_t number = 1; rest.length > 0; number++) {
-        struct slice line = slice_split(&rest, '\n');
+        struct slice line = text_file_take_line(&rest);
         line = slice_split(&line, '#');
-        line = slice_trim(slice_split(&line, ';'));
-        if (line.length > 0 &&
-            !network_parse(line, &file->networks.items[file->networks.count++])) {
-            report_error(
-                reader->problems, node->position,
-                "%s:%zu: '%.*s' is not a network; write one on each line, such as 10.0.0.0/8",
-                file->path, number, (int)MIN(line.length, 60), line.data);
+        struct slice value = bare_cell(slice_split(&line, ';'));
+        const char *fault = NULL;
+        if (value.length == 0)
+            continue;
+        if (!network_parse(value, &file->networks.items[file->networks.count++]))
+            fault = "is not a network; write one on each line, such as 10.0.0.0/8, and start a "
+                    "title or a comment with #";
+        else if (starts_with_network(line))
+            fault = "is followed by ';' and another network, which would be ignored as a comment; "
+                    "write one on each line, or start the comment with #";
+        if (fault) {
+            report_error(reader->problems, node->position, "%s:%zu: '%.*s' %s", file->path, number,
+                         (int)MIN(value.length, 60), value.data, fault);
             return;
         }
     }
@@ -37,7 +61,11 @@ static void read_network_file(struct reader *reader, const struct setting *setti
     struct network_file *file = value;
     struct text content = {0};
     file->path = whole_path(reader, node);
-    if (read_named_file(reader, node, file->path, LARGEST_LIST_MIB, &content))
+    bool is_read = read_named_file(reader, node, file->path, LARGEST_LIST_MIB, &content);
+    const char *fault = is_read ? text_file_decode(&content) : NULL;
+    if (fault)
+        report_error(reader->problems, node->position, "cannot read %s: %s", file->path, fault);
+    else if (is_read)
         parse_networks(reader, node, file, text_slice(&content));
     file->checksum = (uint32_t)hash_bytes(text_slice(&content));
     text_free(&content);

@@ -11,12 +11,15 @@
 
 #include "base/file.h"
 #include "base/hash.h"
+#include "base/text_file.h"
+#include "base/utf8.h"
 #include "config/links_file.h"
 #include "config/state_format.h"
 #include "config/values.h"
 
 #define LARGEST_PAGE_MIB 1
 #define LARGEST_PEM_MIB 4
+#define PEM_BEGIN "-----BEGIN "
 
 const char *whole_path(struct reader *reader, const struct node *node)
 {
@@ -58,6 +61,22 @@ bool read_named_file(struct reader *reader, const struct node *node, const char 
     return false;
 }
 
+/* HTML, text and JSON are sent as UTF-8. XML states its own encoding, so it is sent as it is. */
+static void decode_page(struct reader *reader, const struct node *node,
+                        const struct error_page *page, struct text *content)
+{
+    if (strcmp(page->content_type, "application/xml") == 0)
+        return;
+    const char *fault = text_file_decode(content);
+    if (fault)
+        report_error(reader->problems, node->position, "cannot read %s: %s", page->path, fault);
+    else if (!utf8_is_valid(text_slice(content)))
+        report_warning(
+            reader->problems, node->position,
+            "%s is not UTF-8, so clients will show some letters wrongly; save it as UTF-8",
+            page->path);
+}
+
 static void read_error_page(struct reader *reader, const struct node_child *pair, void *item)
 {
     static const struct setting status = {.name = "error_pages", .least = 400, .most = 599};
@@ -68,8 +87,10 @@ static void read_error_page(struct reader *reader, const struct node_child *pair
     page->path = whole_path(reader, pair->value);
     page->content_type = content_type_for(page->path);
     struct text content = {0};
-    if (read_named_file(reader, pair->value, page->path, LARGEST_PAGE_MIB, &content))
+    if (read_named_file(reader, pair->value, page->path, LARGEST_PAGE_MIB, &content)) {
+        decode_page(reader, pair->value, page, &content);
         page->body = ARENA_JOIN(reader->arena, text_slice(&content));
+    }
     text_free(&content);
 }
 
@@ -92,14 +113,39 @@ static void write_error_pages(const struct setting *setting UNUSED, const void *
 const struct value_type error_pages_type = {sizeof(error_page_list), "{503: maintenance.html}",
                                             true, read_error_pages, write_error_pages};
 
+/* OpenSSL passes over a block whose first line is indented, ends in a lone CR or is joined to the
+ * block before it, and so could lose part of a chain. It takes an empty line as the end of a
+ * block's headers, so only one that follows a header is kept. */
+static void tidy_pem(struct slice rest, struct text *out)
+{
+    for (bool follows_header = false; rest.length > 0;) {
+        struct slice line = text_file_trim(text_file_take_line(&rest));
+        const char *begin = memmem(line.data, line.length, PEM_BEGIN, strlen(PEM_BEGIN));
+        if (begin && slice_starts_with(line, "-----END ")) {
+            text_add(out, text_file_trim(slice_between(line.data, begin)));
+            text_add_string(out, "\n");
+            line = slice_from(line, begin - line.data);
+        }
+        text_add(out, line);
+        text_add_string(out, line.length > 0 || follows_header ? "\n" : "");
+        follows_header = memchr(line.data, ':', line.length) != NULL;
+    }
+}
+
 static void read_pem_file(struct reader *reader, const struct setting *setting UNUSED,
                           const struct node *node, void *value)
 {
     struct pem_file *file = value;
     struct text content = {0};
     *file = (struct pem_file){whole_path(reader, node), .node = node};
-    if (read_named_file(reader, node, file->path, LARGEST_PEM_MIB, &content))
-        file->content = ARENA_JOIN(reader->arena, text_slice(&content));
+    if (read_named_file(reader, node, file->path, LARGEST_PEM_MIB, &content)) {
+        struct text tidied = {0};
+        if (text_file_convert(&content)) /* otherwise it is reported as holding no PEM */
+            tidy_pem(text_slice(&content), &tidied);
+        file->content = ARENA_JOIN(reader->arena, text_slice(&tidied));
+        reader->arena->failed |= content.failed || tidied.failed;
+        text_free(&tidied);
+    }
     text_free(&content);
 }
 
@@ -134,7 +180,7 @@ static const char *unfit_for_a_log(const char *path)
     static const char *const kinds[][2] = {
         {SQLITE_FILE_MAGIC, "a database"},
         {STATE_HEADING " ", "a state file"},
-        {"-----BEGIN ", "a certificate or a key"},
+        {PEM_BEGIN, "a certificate or a key"},
         {"\x1f\x8b", "compressed"},
         {"\177ELF", "a program"},
     };

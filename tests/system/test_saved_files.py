@@ -1,0 +1,100 @@
+"""A file as people save it gives the clean file's result, or a message that names the cause."""
+import pytest
+
+from harness.daemon import evenkeel
+from harness.web import fetch, web
+
+WAYS = {
+    "CR": lambda text: text.replace("\n", "\r").encode(),
+    "UTF-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
+    "UTF-16BE with no mark": lambda text: text.encode("utf-16-be"),
+    "pasted with spaces": lambda text: text.replace("\n", "\u00a0\n \n ").encode(),
+    "joined files": lambda text: text.replace("\n", "\n\ufeff").encode(),
+}
+EACH_WAY = pytest.mark.parametrize("save", WAYS.values(), ids=WAYS)
+
+LINKS = "code,url,hits\ncafé,https://example.com/b,0\ndocs,https://example.com/a,0\n"
+
+
+@pytest.fixture
+def import_links(start, folder):
+    """Returns the result of the import, and the table afterwards."""
+    def run(content):
+        daemon = start({**web(["127.0.0.1:9"], {"routes": [{"links": "go"}]}),
+                        "links": {"go": {"file": "links.db"}}})
+        (folder / "links.csv").write_bytes(content)
+        result = daemon.command("link", "import", "go", folder / "links.csv")
+        return result, daemon.command("link", "export", "go").stdout
+    return run
+
+
+@pytest.fixture
+def check(folder):
+    def run(listener):
+        (folder / "a.yaml").write_text(
+            f"listeners: {{a: {{bind: 'unix:a.sock', mode: http, pool: app, {listener}}}}}\n"
+            "pools: {app: {backends: ['127.0.0.1:9']}}\n")
+        return evenkeel("check", "-c", folder / "a.yaml")
+    return run
+
+
+@EACH_WAY
+def test_links_are_imported_however_they_are_saved(import_links, save):
+    result, table = import_links(save("My links\n" + LINKS))
+    assert (result.stderr, table) == ("", LINKS)
+
+
+def test_links_with_the_url_first_are_imported_where_that_is_certain(import_links):
+    _, table = import_links("https://example.com/a\tdocs\nhttps://example.com/b\tcafé\n".encode())
+    assert table == LINKS
+
+
+@pytest.mark.parametrize("separator", ",;|")
+def test_a_row_that_may_be_one_url_or_a_url_and_a_code_is_refused(import_links, separator):
+    result, table = import_links(f"https://example.com/a{separator}docs\n".encode())
+    assert result.returncode == 1 and f"header url{separator}code" in result.stderr
+    assert table == "code,url,hits\n"
+
+
+@pytest.mark.parametrize("save", [*WAYS.values(), lambda text: b'"127.0.0.2",\n,\n127.0.0.3,\n'],
+                         ids=[*WAYS, "spreadsheet"])
+def test_a_deny_file_is_read_whole_however_it_is_saved(start, folder, save):
+    (folder / "deny.txt").write_bytes(save("127.0.0.2\n# more\n127.0.0.3 ; spam\n;127.0.0.4\n"))
+    daemon = start(web(["127.0.0.1:9"], {"routes": [{"respond": {}, "deny_file": "deny.txt"}]}))
+    assert [fetch(daemon.address, source=f"127.0.0.{last}").status
+            for last in (2, 3, 4)] == [403, 403, 200]
+
+
+@pytest.mark.parametrize("content, cause", [
+    pytest.param(b"10.0.0.0/8;192.0.2.0/24\n", "another network", id="semicolons"),
+    pytest.param(b"# a\n# b\r10.0.0.0/88\r", "deny.txt:3: '10.0.0.0/88'", id="line after a CR"),
+    pytest.param(b"# a " + "\n10.0.0.0/8".encode("utf-16-be"), "a mix of encodings", id="mixed"),
+])
+def test_a_deny_file_that_cannot_be_read_whole_is_refused(check, folder, content, cause):
+    (folder / "deny.txt").write_bytes(content)
+    result = check("deny_file: deny.txt")
+    assert result.returncode == 1 and cause in result.stderr
+
+
+@pytest.mark.parametrize(
+    "save", [*WAYS.values(), lambda text: text.replace("-\n-", "--").encode()],
+    ids=[*WAYS, "no line end between blocks"])
+def test_a_certificate_and_its_key_are_read_however_they_are_saved(check, folder, authority, save):
+    site = authority.issue("site", "site.test")
+    (folder / "both.pem").write_bytes(save(site.cert.read_text() + site.key.read_text()))
+    result = check("tls: {certificates: [both.pem]}")
+    assert result.returncode == 0, result.stderr
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_an_error_page_is_sent_as_plain_utf8(start, folder, encoding):
+    (folder / "page.json").write_text('{"error": "fermé"}', encoding)
+    daemon = start(web(["127.0.0.1:9"], {"error_pages": {403: "page.json"},
+                                         "routes": [{"respond": {}, "deny": "127.0.0.1"}]}))
+    assert fetch(daemon.address).body == '{"error": "fermé"}'.encode()
+
+
+def test_an_error_page_in_another_encoding_is_pointed_out(check, folder):
+    (folder / "page.html").write_text("fermé", "cp1252")
+    result = check("error_pages: {503: page.html}")
+    assert result.returncode == 0 and "page.html is not UTF-8" in result.stderr
