@@ -74,8 +74,7 @@ static void enlist_unresolved(struct muster *muster, struct backend_config backe
 {
     const char *why = name && name->records.count > 0
                           ? "it has several addresses, and this picker depends on their order"
-                      : name && name->error[0] ? name->error
-                                               : "no answer yet";
+                          : discovery_error(name);
     backend.unresolved =
         ARENA_JOIN(muster->arena, SLICE("cannot resolve its name: "), slice_of(why)).data;
     enlist(muster, backend);
@@ -94,10 +93,12 @@ static void enlist_addresses(struct muster *muster, struct backend_config backen
     for (const struct dns_record *record = name->records.items;
          record < name->records.items + count; record++) {
         backend.address.address = address_of(&record->ip, backend.address.port);
-        if (count > 1)
-            backend.origin.name =
-                ARENA_JOIN(muster->arena, stem, SLICE("@"), slice_of(ip_format(&record->ip).string))
-                    .data;
+        const char *with_address =
+            ARENA_JOIN(muster->arena, stem, SLICE("@"), slice_of(ip_format(&record->ip).string))
+                .data;
+        bool was_alone = memcmp(&record->ip, &name->lone_address, sizeof record->ip) == 0;
+        backend.origin.name = count > 1 ? with_address : stem.data;
+        backend.alias = count == 1 ? with_address : was_alone ? stem.data : NULL;
         enlist(muster, backend);
     }
 }
