@@ -2,53 +2,81 @@
 #include <fcntl.h>
 
 #include "admit/ledger_parts.h"
+#include "admit/redis_errors.h"
 #include "base/log.h"
+#include "net/socket.h"
 
 #define TIME_BETWEEN_CONNECTS (250 * MILLISECOND)
 #define LEAST_TIME_TO_CONNECT SECOND
 
 static void connect_to_redis(struct ledger *ledger);
 
-static void set_down(struct ledger *ledger, bool is_down, const char *why)
+/* Each kind of failure is logged once in an outage, by whichever worker meets it first. */
+static void set_down(struct ledger *ledger, const char *why)
 {
     struct ledger_health *health = ledger->health;
-    if (ledger->is_down == is_down)
-        return;
-    ledger->is_down = is_down;
-    if (is_down && health->workers_without++ == 0) {
-        health->outages++;
-        log_event(LOG_ERROR,
-                  "Redis at %s is down: %s; shared limits follow on_redis_failure until it is back",
-                  ledger->config.address.text, why);
-    } else if (!is_down && --health->workers_without == 0 && why) {
-        log_event(LOG_INFO, "Redis at %s is up: %s", ledger->config.address.text, why);
-    }
+    struct redis_error error = redis_error_of(why);
+    bool is_outage = !ledger->is_down && health->workers_without++ == 0;
+    bool is_new_kind = !(atomic_fetch_or(&health->kinds_logged, error.kind) & error.kind);
+    ledger->is_down = true;
+    health->outages += is_outage;
+    if (is_outage || is_new_kind)
+        log_event(LOG_ERROR, "Redis at %s is %s: %.*s%s%s; shared limits follow on_redis_failure",
+                  ledger->config.address.text, is_outage ? "down" : "still down",
+                  SLICE_ARGS(error.text), error.advice[0] ? "; " : "", error.advice);
 }
 
-/* Each open call is answered with NULL: at once, or as hiredis's callback returns. */
-static void hang_up(struct ledger *ledger)
+/* Returns whether that ends an outage. */
+static bool set_up(struct ledger *ledger)
+{
+    bool ends_outage = ledger->is_down && --ledger->health->workers_without == 0;
+    ledger->is_down = false;
+    if (ends_outage)
+        ledger->health->kinds_logged = 0;
+    return ends_outage;
+}
+
+/* Each open call is answered with NULL: at once, or as hiredis's callback returns. With
+ * `may_reconnect`, those calls are sent again on a new connection. */
+static void hang_up(struct ledger *ledger, bool may_reconnect)
 {
     struct redisAsyncContext *context = ledger->context;
     ledger->context = NULL;
+    ledger->was_closed = may_reconnect;
     if (context)
         redisAsyncFree(context);
 }
 
-static void fail(struct ledger *ledger, const char *why)
+void ledger_fail(struct ledger *ledger, const char *why)
 {
-    set_down(ledger, true, why);
-    hang_up(ledger);
+    set_down(ledger, why);
+    hang_up(ledger, false);
     timer_start(&ledger->timer, TIME_BETWEEN_CONNECTS);
 }
 
-/* hiredis frees the context itself after this. */
+/* Redis closes idle connections, and so does what lies on the way to it. So the loss of one that
+ * worked is an outage only if the next fails too. hiredis frees the context itself after this. */
 static void on_lost(const struct redisAsyncContext *context, int status UNUSED)
 {
     struct ledger *ledger = context->data;
     if (ledger->context != context)
         return;
     ledger->context = NULL;
-    fail(ledger, context->errstr && context->errstr[0] ? context->errstr : "the connection closed");
+    ledger->was_closed = ledger->is_proven && !ledger->is_down &&
+                         (context->err == REDIS_ERR_EOF || context->err == REDIS_ERR_IO);
+    if (ledger->was_closed)
+        timer_start(&ledger->timer,
+                    MAX(0, ledger->connected_at + TIME_BETWEEN_CONNECTS - loop_now(ledger->loop)));
+    else
+        ledger_fail(ledger, context->errstr && context->errstr[0] ? context->errstr
+                                                                  : "the connection closed");
+}
+
+bool ledger_is_ready(struct ledger *ledger)
+{
+    if (ledger->was_closed)
+        connect_to_redis(ledger);
+    return ledger->context && !ledger->is_down;
 }
 
 static void on_connect(const struct redisAsyncContext *context, int status)
@@ -59,7 +87,7 @@ static void on_connect(const struct redisAsyncContext *context, int status)
 
 static void on_surplus(struct redisAsyncContext *context)
 {
-    fail(context->data, "it sent a reply that was not asked for");
+    ledger_fail(context->data, "it sent a reply that was not asked for");
 }
 
 bool ledger_accepts(struct redisAsyncContext *context, const struct redisReply *reply)
@@ -68,7 +96,7 @@ bool ledger_accepts(struct redisAsyncContext *context, const struct redisReply *
     if (!reply)
         on_lost(context, REDIS_ERR);
     else if (ledger->context == context && reply->type == REDIS_REPLY_ERROR)
-        fail(ledger, reply->str);
+        ledger_fail(ledger, reply->str);
     else if (ledger->context == context && redis_has_surplus(context))
         on_surplus(context);
     return ledger->context == context;
@@ -85,7 +113,8 @@ bool ledger_read_numbers(struct redisAsyncContext *context, const struct redisRe
         numbers[i] = MAX(0, MIN(reply->element[i]->integer, INT64_MAX / MICROSECOND / 2));
     }
     if (!is_sound)
-        fail(context->data, "its reply is not the script's; check that redis.address is a Redis");
+        ledger_fail(context->data,
+                    "its reply is not the script's; check that redis.address is a Redis");
     return is_sound;
 }
 
@@ -114,24 +143,40 @@ bool ledger_delete(struct ledger *ledger, const char *key)
     return redisAsyncCommand(ledger->context, on_plain_reply, NULL, "DEL %s", key) == REDIS_OK;
 }
 
-static void on_timely(struct redisAsyncContext *context, void *reply, void *unused UNUSED)
+static void note_recovery(struct ledger *ledger)
 {
-    if (!ledger_accepts(context, reply))
-        return;
-    set_down(context->data, false, "it answers again");
-    ledger_watch_oldest_call(context->data);
+    text_free(&ledger->failed_call);
+    if (set_up(ledger))
+        log_event(LOG_INFO, "Redis at %s is up: it answers again", ledger->config.address.text);
+    ledger_watch_oldest_call(ledger);
 }
 
-/* One that was down must also show that it is quick enough, or a slow one would flap. */
+static void on_timely(struct redisAsyncContext *context, void *reply, void *unused UNUSED)
+{
+    if (ledger_accepts(context, reply))
+        note_recovery(context->data);
+}
+
+static void on_repeated(void *ledger, const struct ledger_answer *answer)
+{
+    if (answer)
+        note_recovery(ledger);
+}
+
+/* One that was down must also show that it is quick enough, and that it can do what it failed at.
+ * Otherwise a slow one would flap, and so would one that serves only some keys or commands. */
 static void on_proven(struct redisAsyncContext *context, void *reply, void *unused UNUSED)
 {
     struct ledger *ledger = context->data;
     int64_t numbers[LEDGER_NUMBERS];
     if (!ledger_read_numbers(context, reply, numbers))
         return;
+    ledger->is_proven = true;
     if (!ledger->is_down)
-        on_timely(context, reply, NULL);
-    else if (redisAsyncCommand(context, on_timely, NULL, "EVAL %s 0", "return 1") == REDIS_OK)
+        ledger_watch_oldest_call(ledger);
+    else if (ledger->failed_call.length > 0
+                 ? ledger_repeat_failed_call(ledger, on_repeated)
+                 : redisAsyncCommand(context, on_timely, NULL, "EVAL %s 0", "return 1") == REDIS_OK)
         timer_start(&ledger->timer, ledger->config.timeout);
 }
 
@@ -164,14 +209,18 @@ static void connect_to_redis(struct ledger *ledger)
             ? redisAsyncConnectUnix(address->local.sun_path)
             : redisAsyncConnect(ip_format(&ip).string, (int)address_port(address));
     ledger->digest[0] = '\0';
+    ledger->connected_at = loop_now(ledger->loop);
+    ledger->is_proven = ledger->was_closed = false;
     if (context) {
         context->data = ledger;
         (void)fcntl(context->c.fd, F_SETFD, FD_CLOEXEC); /* it has none if it failed to connect */
+        /* So that a firewall does not forget an idle connection. It fails on a Unix socket. */
+        (void)socket_keep_alive(context->c.fd);
     }
     if (!context || context->err != 0 || !redis_attach(context, ledger->loop, on_surplus) ||
         redisAsyncSetConnectCallback(context, on_connect) != REDIS_OK ||
         redisAsyncSetDisconnectCallback(context, on_lost) != REDIS_OK || !greet(ledger))
-        fail(ledger, context && context->err != 0 ? context->errstr : "out of memory");
+        ledger_fail(ledger, context && context->err != 0 ? context->errstr : "out of memory");
     else
         timer_start(&ledger->timer, MAX(ledger->config.timeout, LEAST_TIME_TO_CONNECT));
 }
@@ -180,7 +229,7 @@ static void on_timer(struct timer *timer)
 {
     struct ledger *ledger = CONTAINER_OF(timer, struct ledger, timer);
     if (ledger->context)
-        fail(ledger, "no answer came within redis.timeout");
+        ledger_fail(ledger, "no answer came within redis.timeout");
     else
         connect_to_redis(ledger);
 }
@@ -198,9 +247,12 @@ static bool same_text(const char *a, const char *b)
     return a && b ? strcmp(a, b) == 0 : a == b;
 }
 
-static bool is_same_redis(const struct redis_config *a, const struct redis_config *b)
+/* All but the address that its name has. */
+static bool has_same_settings(const struct redis_config *a, const struct redis_config *b)
 {
-    return a->address.text && address_equal(&a->address.address, &b->address.address) &&
+    return a->address.text &&
+           (b->address.host ? same_text(a->address.text, b->address.text)
+                            : address_equal(&a->address.address, &b->address.address)) &&
            a->database == b->database && same_text(a->user, b->user) &&
            same_text(a->password, b->password) && same_text(a->prefix, b->prefix);
 }
@@ -208,6 +260,7 @@ static bool is_same_redis(const struct redis_config *a, const struct redis_confi
 static void keep_config(struct ledger *ledger, const struct redis_config *config)
 {
     ledger->config = *config;
+    ledger->config.address.host = ledger->config.unresolved = NULL; /* they are a generation's */
     const char **texts[] = {&ledger->config.address.text, &ledger->config.user,
                             &ledger->config.password, &ledger->config.prefix};
     for (size_t i = 0; i < LENGTH_OF(texts); i++)
@@ -215,15 +268,36 @@ static void keep_config(struct ledger *ledger, const struct redis_config *config
     ledger->refusals = arena_allocate(&ledger->arena, LEDGER_MEMORY, sizeof *ledger->refusals);
 }
 
-void ledger_configure(struct ledger *ledger, const struct redis_config *config)
+/* Goes to the address that its name has now. A Redis that is down stays so until it is proven. */
+static void move_to(struct ledger *ledger, const struct redis_config *config)
 {
-    if (config && is_same_redis(&ledger->config, config) && !ledger->arena.failed) {
-        ledger->config.timeout = config->timeout;
+    ledger->config.address.address = config->address.address;
+    if (config->unresolved) {
+        ledger_fail(ledger, config->unresolved);
+        timer_stop(&ledger->timer);
         return;
     }
-    hang_up(ledger);
+    hang_up(ledger, true);
+    if (ledger->was_closed)
+        connect_to_redis(ledger);
+}
+
+void ledger_configure(struct ledger *ledger, const struct redis_config *config)
+{
+    if (config && has_same_settings(&ledger->config, config) && !ledger->arena.failed) {
+        if (ledger->config.limits_id != config->limits_id)
+            text_free(&ledger->failed_call); /* its limit may be gone */
+        ledger->config.limits_id = config->limits_id;
+        ledger->config.timeout = config->timeout;
+        if (config->unresolved ||
+            !address_equal(&ledger->config.address.address, &config->address.address))
+            move_to(ledger, config);
+        return;
+    }
+    hang_up(ledger, false);
     timer_stop(&ledger->timer);
-    set_down(ledger, false, NULL);
+    set_up(ledger);
+    text_free(&ledger->failed_call);
     arena_free(&ledger->arena);
     ledger->arena = (struct arena){0};
     ledger->config = (struct redis_config){0};
@@ -232,7 +306,7 @@ void ledger_configure(struct ledger *ledger, const struct redis_config *config)
         return;
     keep_config(ledger, config);
     if (ledger->arena.failed)
-        set_down(ledger, true, "out of memory");
+        set_down(ledger, "out of memory");
     else
-        connect_to_redis(ledger);
+        move_to(ledger, config);
 }

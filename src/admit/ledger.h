@@ -11,6 +11,7 @@
 struct ledger_health {
     atomic_uint workers_without;
     _Atomic uint64_t outages;
+    atomic_uint kinds_logged; /* a bit for each kind of failure in this outage */
 };
 
 struct ledger_answer {
@@ -27,9 +28,13 @@ struct ledger {
     struct redis_config config; /* with its texts in `arena` */
     struct arena arena;
     struct redisAsyncContext *context;
+    nanos connected_at;
+    bool is_proven;  /* Redis has run the script on this connection */
+    bool was_closed; /* by a Redis that is not known to be down, so the next call connects */
     bool is_down;
-    char digest[41];   /* of the script, once Redis has it */
-    struct list calls; /* oldest first */
+    struct text failed_call; /* the words of the call that took Redis down */
+    char digest[41];         /* of the script, once Redis has it */
+    struct list calls;       /* oldest first */
     struct timer timer;
     struct refusal {
         uint64_t tag;
@@ -41,7 +46,8 @@ struct ledger {
 /* `ledger` is zeroed. */
 void ledger_init(struct ledger *ledger, struct loop *loop, struct ledger_health *health);
 
-/* Keeps the connection if nothing that matters has changed. With NULL, Redis is not used. */
+/* Keeps the connection if nothing that matters has changed. With NULL, Redis is not used. The
+ * address of a host name is already in `config`. */
 void ledger_configure(struct ledger *ledger, const struct redis_config *config);
 
 /* How much longer Redis's last refusal of this key holds, or 0. */

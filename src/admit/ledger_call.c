@@ -20,6 +20,8 @@ struct ledger_call {
     nanos pause_per_refusal;
     nanos longest_pause;
     bool wants_refund;
+    bool is_refund;
+    bool was_resent;
     struct text words; /* the key and the script's arguments, each with its terminator */
 };
 
@@ -86,9 +88,22 @@ static bool enqueue(struct ledger_call *call)
 static bool send_as_refund(struct ledger_call *call, int64_t time)
 {
     call->wants_refund = false;
+    call->is_refund = true;
     text_truncate(&call->words, call->words.length - 1);
     text_add_number(&call->words, time, 10, 0);
     return call->ledger->context && enqueue(call);
+}
+
+/* A call may cross the close of an idle connection. It is not known whether Redis ran it, so only a
+ * charge is sent again: twice errs on the strict side. */
+static bool resend(struct ledger_call *call)
+{
+    struct ledger *ledger = call->ledger;
+    if (call->was_resent || !call->on_answer || !ledger_is_ready(ledger) || !send_call(call))
+        return false;
+    call->was_resent = true;
+    ledger_watch_oldest_call(ledger);
+    return true;
 }
 
 static void on_reply(struct redisAsyncContext *context, void *argument, void *owner)
@@ -96,15 +111,25 @@ static void on_reply(struct redisAsyncContext *context, void *argument, void *ow
     const struct redisReply *reply = argument;
     struct ledger_call *call = owner;
     struct ledger *ledger = call->ledger;
+    bool was_connected = ledger->context == context;
     if (reply && reply->type == REDIS_REPLY_ERROR &&
-        slice_starts_with(slice_of(reply->str), "NOSCRIPT") && ledger->context == context) {
+        slice_starts_with(slice_of(reply->str), "NOSCRIPT") && was_connected) {
         ledger_load_script_again(ledger);
         if (send_call(call))
             return;
     }
-    list_remove(&call->link);
     int64_t numbers[LEDGER_NUMBERS] = {0};
     bool is_answered = ledger_read_numbers(context, reply, numbers);
+    if (!reply && resend(call))
+        return;
+    list_remove(&call->link);
+    if (!reply && was_connected && call->was_resent)
+        ledger_fail(ledger, "it closed two connections in a row without answering");
+    bool may_be_cause = reply ? was_connected && !is_answered : call->was_resent;
+    if (may_be_cause && ledger->is_down && !call->is_refund) {
+        text_clear(&ledger->failed_call);
+        text_add(&ledger->failed_call, text_slice(&call->words));
+    }
     struct ledger_answer answer = answer_of(numbers);
     if (ledger->context == context)
         ledger_watch_oldest_call(ledger);
@@ -145,7 +170,7 @@ static struct ledger_call *call_script(struct ledger *ledger, const struct limit
                                        struct slice key, nanos lateness, int64_t refund_time)
 {
     const struct limit_config *config = limit->config;
-    struct ledger_call *call = ledger->context && !ledger->is_down ? calloc(1, sizeof *call) : NULL;
+    struct ledger_call *call = ledger_is_ready(ledger) ? calloc(1, sizeof *call) : NULL;
     if (!call)
         return NULL;
     const uint64_t numbers[] = {
@@ -159,10 +184,26 @@ static struct ledger_call *call_script(struct ledger *ledger, const struct limit
         text_add_number(&call->words, numbers[i], 10, 0);
     }
     call->ledger = ledger;
+    call->is_refund = refund_time != 0;
     if (enqueue(call))
         return call;
     free_call(call);
     return NULL;
+}
+
+bool ledger_repeat_failed_call(struct ledger *ledger,
+                               void (*on_answer)(void *ledger, const struct ledger_answer *))
+{
+    struct ledger_call *call = malloc(sizeof *call);
+    if (!call)
+        return false;
+    *call = (struct ledger_call){
+        .ledger = ledger, .on_answer = on_answer, .owner = ledger, .wants_refund = true};
+    text_add(&call->words, text_slice(&ledger->failed_call));
+    if (enqueue(call))
+        return true;
+    free_call(call);
+    return false;
 }
 
 struct ledger_call *ledger_take(struct ledger *ledger, const struct limit *limit, struct slice key,
@@ -204,7 +245,7 @@ void ledger_refund(struct ledger *ledger, const struct limit *limit, struct slic
 bool ledger_reset(struct ledger *ledger, const struct limit *limit, struct slice key)
 {
     struct text name = {0};
-    bool is_up = ledger->context && !ledger->is_down;
+    bool is_up = ledger_is_ready(ledger);
     if (is_up)
         add_key(ledger, limit, key, &name);
     bool is_sent = is_up && !name.failed && ledger_delete(ledger, name.data);

@@ -4,6 +4,16 @@
 #include "admit/ledger.h"
 #include "admit/redis_events.h"
 
+/* Whether a call may be sent. It connects again if Redis had closed the connection. */
+bool ledger_is_ready(struct ledger *ledger);
+
+/* Takes Redis for down, and ends the connection. */
+void ledger_fail(struct ledger *ledger, const char *why);
+
+/* Sends `failed_call` again, and refunds it if it is charged. False without memory. */
+bool ledger_repeat_failed_call(struct ledger *ledger,
+                               void (*on_answer)(void *ledger, const struct ledger_answer *));
+
 /* Whether the reply is from the connection in use, and no error. An error ends the connection. */
 bool ledger_accepts(struct redisAsyncContext *context, const struct redisReply *reply);
 

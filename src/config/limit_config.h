@@ -47,4 +47,8 @@ struct redis_config {
     const char *password;
     unsigned database;
     const char *prefix;
+
+    /* Not from the file: a generation sets these, and the address of a host name. */
+    const char *unresolved; /* why the name has no address, if it has none */
+    uint64_t limits_id;     /* changes with the names and algorithms of the shared limits */
 };

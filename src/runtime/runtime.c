@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/hash.h"
 #include "base/log.h"
 #include "runtime/frontends.h"
 #include "runtime/roster.h"
@@ -75,6 +76,33 @@ static bool build_limits(struct runtime *runtime, struct generation *generation)
     return ok;
 }
 
+/* Of several addresses the lowest is taken, so that every daemon counts in the same Redis. */
+static bool locate_redis(const struct runtime *runtime, struct generation *generation)
+{
+    const struct config *config = generation->config;
+    if (!config_uses_redis(config))
+        return true;
+    struct redis_config *redis = generation->redis = arena_take(&generation->arena, sizeof *redis);
+    if (!redis)
+        return false;
+    *redis = config->redis;
+    ARRAY_EACH (limit, config->limits) {
+        if (limit->shared)
+            redis->limits_id += hash_seeded(slice_of(limit->origin.name),
+                                            hash_bytes(slice_of(limit->algorithm->name)));
+    }
+    if (!redis->address.host)
+        return true;
+    const struct dns_name *name = discovery_find(&runtime->discovery, redis->address.host);
+    if (name && name->records.count > 0)
+        redis->address.address = address_of(&name->records.items[0].ip, redis->address.port);
+    else
+        redis->unresolved = ARENA_JOIN(&generation->arena, SLICE("cannot resolve its name: "),
+                                       slice_of(discovery_error(name)))
+                                .data;
+    return !generation->arena.failed;
+}
+
 static bool hold_caches(struct runtime *runtime, struct generation *generation)
 {
     const struct config *config = generation->config;
@@ -135,7 +163,8 @@ struct generation *runtime_build(struct runtime *runtime, struct config *config)
     generation->number = number;
     generation->config = config;
     if (build_limits(runtime, generation) && build_pools(runtime, generation) &&
-        hold_caches(runtime, generation) && hold_links(runtime, generation) &&
+        locate_redis(runtime, generation) && hold_caches(runtime, generation) &&
+        hold_links(runtime, generation) &&
         applications_build(&generation->applications, config, &generation->arena,
                            &generation->limits, &runtime->applications, runtime->workers) &&
         frontends_build(runtime, generation))

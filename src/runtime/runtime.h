@@ -15,6 +15,7 @@ struct generation {
     ARRAY_OF(struct frontend) frontends;
     ARRAY_OF(struct pool) pools;
     limit_list limits;
+    struct redis_config *redis; /* with its name resolved; NULL if no limit is shared */
     struct applications applications;
     ARRAY_OF(struct cache *) caches;
     ARRAY_OF(struct link_table *) links;
