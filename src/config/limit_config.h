@@ -28,6 +28,7 @@ struct limit_config {
     unsigned cells;
     unsigned max_in_flight; /* 0: no limit */
     struct key_source key;
+    bool is_key_hidden; /* it is a parameter that access_log.hide lists */
     enum on_excess on_excess;
     nanos max_wait;
     unsigned max_queue;
