@@ -27,6 +27,7 @@ static void apply(const struct header_edits *edits, struct http_head *head, stru
 /* Some servers merge trailers into the headers. Once the edits are out of reach, all must go. */
 void edit_trailers(const struct exchange *exchange, struct http_head *trailers)
 {
+    http_head_remove_kinds(trailers, KIND(FIELD_CGI_VARIABLE));
     if (exchange->plan) {
         remove_edited(&exchange->frontend->config->treatment.request_headers, trailers);
         remove_edited(&exchange->plan->route->treatment.request_headers, trailers);

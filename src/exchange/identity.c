@@ -100,9 +100,9 @@ void identify_client(struct exchange *exchange)
         note_tls(exchange);
     if (exchange->request.head) {
         bool is_trusted = networks_contain(trusted, &exchange->request.client);
-        http_head_remove_kinds(&exchange->head,
-                               KIND(FIELD_VOUCHED) | (is_trusted ? KIND(FIELD_FORWARDED_LOOKALIKE)
-                                                                 : FORWARDING_KINDS));
+        http_head_remove_kinds(
+            &exchange->head, KIND(FIELD_VOUCHED) | KIND(FIELD_CGI_VARIABLE) |
+                                 (is_trusted ? KIND(FIELD_FORWARDED_LOOKALIKE) : FORWARDING_KINDS));
         if (is_trusted)
             believe_proxy(exchange, trusted);
     }

@@ -1,73 +1,5 @@
 #include "http/head.h"
 
-static const struct {
-    struct slice name;
-    enum http_field_kind kind;
-} known_fields[] = {
-    /* By length, so that a search can stop early. */
-    {SLICE("te"), FIELD_TE},
-    {SLICE("host"), FIELD_HOST},
-    {SLICE("cookie"), FIELD_COOKIE},
-    {SLICE("expect"), FIELD_EXPECT},
-    {SLICE("upgrade"), FIELD_UPGRADE},
-    {SLICE("forwarded"), FIELD_FORWARDED_OTHER},
-    {SLICE("connection"), FIELD_CONNECTION},
-    {SLICE("keep-alive"), FIELD_KEEP_ALIVE},
-    {SLICE("content-length"), FIELD_CONTENT_LENGTH},
-    {SLICE("proxy-connection"), FIELD_FOR_A_PROXY},
-    {SLICE("transfer-encoding"), FIELD_TRANSFER_ENCODING},
-    {SLICE("proxy-authenticate"), FIELD_FOR_A_PROXY},
-    {SLICE("proxy-authorization"), FIELD_FOR_A_PROXY},
-};
-
-/* For tokens. */
-static bool is_spelt(struct slice name, struct slice lower_case)
-{
-    if (name.length != lower_case.length)
-        return false;
-    for (size_t i = 0; i < name.length; i++) {
-        if ((name.data[i] | 0x20) != lower_case.data[i])
-            return false;
-    }
-    return true;
-}
-
-static enum http_field_kind kind_of_extension(struct slice name)
-{
-    char folded[sizeof "x-forwarded-proto"];
-    struct slice start = {folded, MIN(name.length, sizeof folded)};
-    for (size_t i = 0; i < start.length; i++)
-        folded[i] = name.data[i] == '_' ? '-' : name.data[i] | 0x20;
-
-    if (slice_starts_with(start, "x-evenkeel-"))
-        return FIELD_VOUCHED;
-    enum http_field_kind kind = FIELD_OTHER;
-    if (slice_is(start, "x-forwarded-for"))
-        kind = FIELD_FORWARDED_FOR;
-    else if (slice_is(start, "x-forwarded-proto"))
-        kind = FIELD_FORWARDED_PROTO;
-    else if (slice_is(start, "x-forwarded-host"))
-        kind = FIELD_FORWARDED_HOST;
-    else if (slice_is(start, "x-request-id"))
-        kind = FIELD_REQUEST_ID;
-    else if (slice_starts_with(start, "x-forwarded-") || slice_is(start, "x-real-ip"))
-        kind = FIELD_FORWARDED_OTHER;
-    return kind != FIELD_OTHER && memchr(name.data, '_', name.length) ? FIELD_FORWARDED_LOOKALIKE
-                                                                      : kind;
-}
-
-enum http_field_kind http_field_kind_of(struct slice name)
-{
-    if (name.length > 0 && (name.data[0] | 0x20) == 'x')
-        return kind_of_extension(name);
-    for (size_t i = 0; i < LENGTH_OF(known_fields) && known_fields[i].name.length <= name.length;
-         i++) {
-        if (is_spelt(name, known_fields[i].name))
-            return known_fields[i].kind;
-    }
-    return FIELD_OTHER;
-}
-
 const struct http_field *http_head_find(const struct http_head *head, struct slice name)
 {
     ARRAY_EACH (field, head->fields) {
@@ -114,19 +46,9 @@ void http_head_remove(struct http_head *head, struct slice name)
     remove_where(head, name, slice_equal_any_case);
 }
 
-static bool are_alike(struct slice a, struct slice b)
-{
-    for (size_t i = 0; a.length == b.length && i < a.length; i++) {
-        if ((a.data[i] == '_' ? '-' : a.data[i] | 0x20) !=
-            (b.data[i] == '_' ? '-' : b.data[i] | 0x20))
-            return false;
-    }
-    return a.length == b.length;
-}
-
 void http_head_remove_alike(struct http_head *head, struct slice name)
 {
-    remove_where(head, name, are_alike);
+    remove_where(head, name, http_names_are_alike);
 }
 
 void http_head_remove_kinds(struct http_head *head, unsigned kinds)
@@ -225,6 +147,7 @@ const char *http_status_reason(unsigned status)
         {413, "Content Too Large"},
         {414, "URI Too Long"},
         {416, "Range Not Satisfiable"},
+        {421, "Misdirected Request"},
         {429, "Too Many Requests"},
         {431, "Request Header Fields Too Large"},
         {500, "Internal Server Error"},

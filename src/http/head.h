@@ -4,6 +4,7 @@
 
 #include "base/arena.h"
 #include "base/macros.h"
+#include "http/fault.h"
 
 enum http_field_kind {
     FIELD_OTHER,
@@ -11,6 +12,10 @@ enum http_field_kind {
     FIELD_CONTENT_LENGTH,
     FIELD_COOKIE,
     FIELD_EXPECT,
+    FIELD_DATE,
+    FIELD_AUTHORIZATION,
+    FIELD_WWW_AUTHENTICATE,
+    FIELD_CGI_VARIABLE, /* such as Script_Name or Proxy, which CGI servers take for their own */
 
     FIELD_CONNECTION,
     FIELD_TRANSFER_ENCODING,
@@ -24,7 +29,7 @@ enum http_field_kind {
     FIELD_FORWARDED_HOST,
     FIELD_REQUEST_ID,
     FIELD_FORWARDED_OTHER,
-    FIELD_FORWARDED_LOOKALIKE, /* with _ for -, which CGI cannot tell from the real one */
+    FIELD_FORWARDED_LOOKALIKE, /* such as X_Real.IP, which CGI cannot tell from the real one */
     FIELD_VOUCHED,             /* X-Evenkeel-*, which only we may say */
 };
 
@@ -56,14 +61,27 @@ struct http_head {
     struct slice reason;
     struct slice upgrade; /* the protocol asked for, or switched to */
     bool accepts_trailers;
-    bool is_http2; /* it came that way */
+    bool is_http2;            /* it came that way */
+    bool is_framing_in_doubt; /* its connection must not be used again */
     enum http_framing framing;
     uint64_t content_length;
     unsigned kinds; /* includes the kind of every field, to spare most searches */
     ARRAY_OF(struct http_field) fields;
+    struct http_fault fault; /* set by whatever finds the head malformed */
 };
 
 enum http_field_kind http_field_kind_of(struct slice name);
+
+/* Whether a CGI-style server could take them for one name. Such servers ignore case, and turn `-`
+ * and, in some, every other character that is not a letter or a digit into `_`. */
+bool http_names_are_alike(struct slice a, struct slice b);
+
+/* Notes why the head is malformed, and returns false. */
+static inline bool http_head_refuse(struct http_head *head, const char *rule, struct slice field)
+{
+    head->fault = (struct http_fault){rule, field};
+    return false;
+}
 
 /* The first such field, or NULL. */
 const struct http_field *http_head_find(const struct http_head *head, struct slice name);
@@ -74,7 +92,7 @@ const struct http_field *http_head_find_kind(const struct http_head *head,
 struct slice http_head_value(const struct http_head *head, const char *name);
 
 void http_head_remove(struct http_head *head, struct slice name);
-/* Also where _ stands for -, since CGI and its heirs cannot tell them apart. */
+/* Removes the fields for which http_names_are_alike holds. */
 void http_head_remove_alike(struct http_head *head, struct slice name);
 void http_head_remove_kinds(struct http_head *head, unsigned kinds);
 

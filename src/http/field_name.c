@@ -1,0 +1,111 @@
+/* What the name of a field means to the proxy. */
+#include "http/head.h"
+
+/* A letter in lower case, a digit as it is, and `-` for anything else. */
+static char fold(char c)
+{
+    if ((c | 0x20) >= 'a' && (c | 0x20) <= 'z')
+        return (char)(c | 0x20);
+    return c >= '0' && c <= '9' ? c : '-';
+}
+
+bool http_names_are_alike(struct slice a, struct slice b)
+{
+    for (size_t i = 0; a.length == b.length && i < a.length; i++) {
+        if (fold(a.data[i]) != fold(b.data[i]))
+            return false;
+    }
+    return a.length == b.length;
+}
+
+static bool folded_starts_with(struct slice name, const char *prefix)
+{
+    size_t i = 0;
+    while (prefix[i] && i < name.length && fold(name.data[i]) == prefix[i])
+        i++;
+    return !prefix[i];
+}
+
+/* Whether it has a separator other than `-`. */
+static bool is_oddly_spelt(struct slice name)
+{
+    for (size_t i = 0; i < name.length; i++) {
+        if (name.data[i] != '-' && fold(name.data[i]) == '-')
+            return true;
+    }
+    return false;
+}
+
+#define LONGEST_KNOWN_NAME 19
+#define MOST_OF_ONE_LENGTH 8
+
+/* By length. Those of FIELD_OTHER are variables of CGI (RFC 3875, 4.1) and its heirs, and matter
+ * only when they are oddly spelt: gunicorn, for one, takes Script_Name for SCRIPT_NAME itself. */
+/* clang-format off */
+static const struct known_name {
+    const char *name;
+    enum http_field_kind kind;
+} known_names[LONGEST_KNOWN_NAME + 1][MOST_OF_ONE_LENGTH + 1] = {
+    [2] = {{"te", FIELD_TE}},
+    [4] = {{"host", FIELD_HOST}, {"date", FIELD_DATE}},
+    [5] = {{"proxy", FIELD_CGI_VARIABLE}}, /* HTTP_PROXY, to the backend's own HTTP client */
+    [6] = {{"cookie", FIELD_COOKIE}, {"expect", FIELD_EXPECT}},
+    [7] = {{"upgrade", FIELD_UPGRADE}},
+    [9] = {{"forwarded", FIELD_FORWARDED_OTHER}, {"auth-type", FIELD_OTHER},
+           {"path-info", FIELD_OTHER}},
+    [10] = {{"connection", FIELD_CONNECTION}, {"keep-alive", FIELD_KEEP_ALIVE}},
+    [11] = {{"remote-addr", FIELD_OTHER}, {"remote-host", FIELD_OTHER},
+            {"remote-port", FIELD_OTHER}, {"remote-user", FIELD_OTHER},
+            {"request-uri", FIELD_OTHER}, {"script-name", FIELD_OTHER},
+            {"server-name", FIELD_OTHER}, {"server-port", FIELD_OTHER}},
+    [12] = {{"content-type", FIELD_OTHER}, {"query-string", FIELD_OTHER},
+            {"remote-ident", FIELD_OTHER}},
+    [13] = {{"authorization", FIELD_AUTHORIZATION}, {"document-root", FIELD_OTHER}},
+    [14] = {{"content-length", FIELD_CONTENT_LENGTH}, {"request-method", FIELD_OTHER}},
+    [15] = {{"path-translated", FIELD_OTHER}, {"script-filename", FIELD_OTHER},
+            {"server-protocol", FIELD_OTHER}},
+    [16] = {{"proxy-connection", FIELD_FOR_A_PROXY}, {"www-authenticate", FIELD_WWW_AUTHENTICATE}},
+    [17] = {{"transfer-encoding", FIELD_TRANSFER_ENCODING}},
+    [18] = {{"proxy-authenticate", FIELD_FOR_A_PROXY}},
+    [19] = {{"proxy-authorization", FIELD_FOR_A_PROXY}},
+};
+/* clang-format on */
+
+static enum http_field_kind kind_of_extension(struct slice name)
+{
+    if (folded_starts_with(name, "x-evenkeel-"))
+        return FIELD_VOUCHED;
+    enum http_field_kind kind = FIELD_OTHER;
+    if (http_names_are_alike(name, slice_of("x-forwarded-for")))
+        kind = FIELD_FORWARDED_FOR;
+    else if (http_names_are_alike(name, slice_of("x-forwarded-proto")))
+        kind = FIELD_FORWARDED_PROTO;
+    else if (http_names_are_alike(name, slice_of("x-forwarded-host")))
+        kind = FIELD_FORWARDED_HOST;
+    else if (http_names_are_alike(name, slice_of("x-request-id")))
+        kind = FIELD_REQUEST_ID;
+    else if (folded_starts_with(name, "x-forwarded-") ||
+             http_names_are_alike(name, slice_of("x-real-ip")))
+        kind = FIELD_FORWARDED_OTHER;
+    return kind != FIELD_OTHER && is_oddly_spelt(name) ? FIELD_FORWARDED_LOOKALIKE : kind;
+}
+
+enum http_field_kind http_field_kind_of(struct slice name)
+{
+    if (name.length == 0)
+        return FIELD_OTHER;
+    char initial = (char)(name.data[0] | 0x20);
+    if (initial == 'x')
+        return kind_of_extension(name);
+    if (name.length > LONGEST_KNOWN_NAME)
+        return FIELD_OTHER;
+    for (const struct known_name *known = known_names[name.length]; known->name; known++) {
+        if (known->name[0] != initial)
+            continue;
+        if (strncasecmp(name.data, known->name, name.length) == 0)
+            return known->kind;
+        if (folded_starts_with(name, known->name))
+            return FIELD_CGI_VARIABLE;
+    }
+    return FIELD_OTHER;
+}
