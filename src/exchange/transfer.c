@@ -24,7 +24,7 @@ static void count_to_client(struct exchange *exchange, size_t wire_size, size_t 
     session_count(exchange_session(exchange), LISTENER_BYTES_OUT, wire_size);
     exchange->bytes_out += wire_size;
     exchange->body_bytes_out += MIN(body_size, wire_size);
-    exchange->has_progressed |= exchange->status != 0;
+    exchange->has_progressed = true;
 }
 
 static void drop_held(struct held_body *held)
