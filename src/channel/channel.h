@@ -5,7 +5,6 @@
 #pragma once
 
 #include "base/clock.h"
-#include "http/fault.h"
 #include "http/head.h"
 
 /* As much of a message as there is, in this order. An interim response is a head alone. After a 101

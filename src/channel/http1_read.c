@@ -23,12 +23,14 @@ static enum channel_status status_for(enum http_parse_status parsed)
 
 static enum channel_status
 parse(struct http1 *http1, struct slice *input, struct http_parsed *parsed,
-      enum http_parse_status (*parser)(struct slice *, struct http_parsed *))
+      enum http_parse_status (*parser)(struct slice *, struct http_parsed *), struct piece *piece)
 {
     if (input->length == 0 || (http1->awaits_line_end && input->length < HTTP_LONGEST_HEAD))
         return CHANNEL_BLOCKED;
     enum http_parse_status status = parser(input, parsed);
     http1->awaits_line_end = status == HTTP_INCOMPLETE && input->length > ALWAYS_PARSED;
+    if (status > HTTP_INCOMPLETE)
+        piece->fault = parsed->head.fault;
     return status_for(status);
 }
 
@@ -46,13 +48,16 @@ static enum channel_status read_head(struct http1 *http1, struct slice *input, s
     struct http_head *head = &http1->room->head.head;
     enum channel_status status =
         parse(http1, input, &http1->room->head,
-              http1->faces_client ? http_parse_request : http_parse_response);
+              http1->faces_client ? http_parse_request : http_parse_response, piece);
     if (status != CHANNEL_PIECE)
         return status;
     struct http_hop hop;
     piece->head = head;
-    if (!http_strip_hop(head, &hop) || (http1->faces_client && !note_request(http1, head)))
+    if (!http_strip_hop(head, &hop) || (http1->faces_client && !note_request(http1, head))) {
+        piece->fault = head->fault;
         return CHANNEL_MALFORMED;
+    }
+    http1->keeps_alive &= !head->is_framing_in_doubt;
     if (!http1->faces_client && head->status != 101 && head->status != 426)
         head->upgrade.length = 0;
     if (!http1->faces_client && head->status < 200) {
@@ -75,8 +80,11 @@ static enum channel_status read_head(struct http1 *http1, struct slice *input, s
 static enum channel_status read_trailers(struct http1 *http1, struct slice *input,
                                          struct piece *piece)
 {
-    enum channel_status status = parse(http1, input, &http1->room->trailers, http_parse_trailers);
+    enum channel_status status =
+        parse(http1, input, &http1->room->trailers,
+              http1->faces_client ? http_parse_trailers : http_parse_response_trailers, piece);
     if (status == CHANNEL_PIECE) {
+        http1->keeps_alive &= !http1->room->trailers.head.is_framing_in_doubt;
         http_strip_trailers(&http1->room->trailers.head);
         piece->trailers = &http1->room->trailers.head;
         piece->is_last = true;
@@ -97,7 +105,10 @@ static enum channel_status read_body(struct http1 *http1, struct slice *input, s
         piece->data.length += data.length;
     }
     http1->is_bulk |= piece->data.length >= STREAM_BULK;
+    http1->keeps_alive &= !http1->body.is_in_doubt;
     piece->is_last = event == BODY_END;
+    if (event == BODY_MALFORMED)
+        piece->fault = http_body_fault(&http1->body);
     enum channel_status status = event == BODY_MALFORMED  ? CHANNEL_MALFORMED
                                  : event == BODY_TRAILERS ? read_trailers(http1, input, piece)
                                                           : CHANNEL_BLOCKED;

@@ -57,7 +57,9 @@ static struct slice location_for(struct exchange *exchange, const struct redirec
     }
     edit_request(exchange);
     if (host.length == 0)
-        exchange_end(exchange, REJECTED_BAD_REQUEST);
+        exchange_refuse(
+            exchange, REJECTED_BAD_REQUEST,
+            (struct http_fault){"it is empty, and the redirect needs it", SLICE("Host")});
     return ARENA_JOIN(&exchange->arena, scheme, SLICE("://"), host,
                       exchange->request.path.length > 0 ? exchange->head.target : slice_of("/"));
 }
@@ -118,11 +120,15 @@ void answer_for_ending(struct exchange *exchange)
 {
     const struct ending *ending = &endings[exchange->ending];
     struct answer answer = {ending->status, PLAIN_TEXT, .count = 0};
-    char text[160];
+    char text[320];
     if (!use_page(&answer, &exchange->plan->route->treatment) &&
         !use_page(&answer, &exchange->frontend->config->treatment)) {
-        snprintf(text, sizeof text, "%u %s\n%s\n", ending->status,
-                 http_status_reason(ending->status), ending->explanation);
+        /* A client is told of its own faults, but not of a backend's. */
+        bool has_detail = ending->status < 500 && exchange->detail.length > 0;
+        struct slice detail = has_detail ? exchange->detail : slice_of("");
+        snprintf(text, sizeof text, "%u %s\n%s\n%.*s%s", ending->status,
+                 http_status_reason(ending->status), ending->explanation, SLICE_ARGS(detail),
+                 has_detail ? "\n" : "");
         answer.body = slice_of(text);
     }
     char seconds[24];

@@ -76,6 +76,7 @@ void attempt_begin(struct exchange *exchange, bool is_cautious)
     struct shelf *shelf = shelf_for(exchange, claim->lease.server, claim->proxy_version);
     if (exchange->attempt.channel)
         attempt_drop(exchange);
+    exchange->detail.length = 0;
     bool speaks_http2 = exchange_pool(exchange)->protocol == PROTOCOL_HTTP2;
     exchange->dial.is_long_shot = speaks_http2 && exchange->head.upgrade.length > 0;
     if (speaks_http2 && !exchange->dial.is_long_shot)

@@ -1,6 +1,7 @@
 #include <stdlib.h>
 
 #include "exchange/steps.h"
+#include "proxy/fault.h"
 
 /* Enough for the head that a browser sends, so that most exchanges are one allocation. */
 #define FIRST_ARENA_SIZE 2560
@@ -23,6 +24,16 @@ enum listener_counter exchange_fault_for(enum channel_status status)
         [CHANNEL_HEAD_TOO_LARGE] = REJECTED_HEAD_TOO_LARGE,
     };
     return faults[status];
+}
+
+void exchange_refuse(struct exchange *exchange, enum listener_counter why, struct http_fault fault)
+{
+    if (exchange_goes_on(exchange) && fault.rule) {
+        exchange->detail =
+            ARENA_JOIN(&exchange->arena, slice_of(http_fault_describe(fault).string));
+        fault_log(exchange_session(exchange), fault);
+    }
+    exchange_end(exchange, why);
 }
 
 static void let_go_of_generation(struct exchange *exchange)
@@ -182,7 +193,9 @@ static void route(struct exchange *exchange)
     if (exchange->arena.failed)
         exchange_end(exchange, REJECTED_RESOURCES);
     else if (!plan)
-        exchange_end(exchange, REJECTED_BAD_REQUEST);
+        exchange_refuse(
+            exchange, REJECTED_BAD_REQUEST,
+            (struct http_fault){.rule = "a path_regex took too many steps on this path"});
     else if (slice_is(exchange->head.method, "CONNECT"))
         exchange_end(exchange, REJECTED_METHOD);
 }
@@ -198,7 +211,8 @@ static void admit(struct exchange *exchange)
 void exchange_start(struct exchange *exchange, const struct piece *first,
                     enum listener_counter fault)
 {
-    exchange->ending = fault;
+    if (fault != NO_ENDING)
+        exchange_refuse(exchange, fault, first->fault);
     session_count(exchange_session(exchange), LISTENER_REQUESTS, 1);
     if (first->head)
         keep_head(exchange, first->head);

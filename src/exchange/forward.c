@@ -1,4 +1,6 @@
 /* Getting the request to a backend, and to another when that is safe. */
+#include <stdio.h>
+
 #include "exchange/steps.h"
 #include "proxy/trunk.h"
 
@@ -164,9 +166,13 @@ static void blame_backend(struct exchange *exchange, enum listener_counter why)
     if (!exchange->request_is_read && exchange->wait != WAIT_BACKEND_READS &&
         why != ABORTED_BAD_RESPONSE)
         return;
+    char words[160];
+    if (why == ABORTED_BAD_RESPONSE)
+        snprintf(words, sizeof words, "the response was malformed: %.*s",
+                 SLICE_ARGS(exchange->detail));
     dial_note_failure(&exchange->dial, cause_for(why),
                       why == ABORTED_BACKEND_TIMEOUT ? "timed out waiting for the response"
-                      : why == ABORTED_BAD_RESPONSE  ? "the response was malformed"
+                      : why == ABORTED_BAD_RESPONSE  ? words
                                                      : "closed without a response");
 }
 

@@ -36,6 +36,7 @@ static struct entry entry_for(struct exchange *exchange)
             slice_of(listener_counters.items[CALLS_OK + exchange->call.status].cause);
     if (exchange->cache_result)
         entry.cache = slice_of(exchange->cache_result);
+    entry.detail = exchange->detail;
     entry.request_id = exchange->request_id;
     if (exchange->request.head)
         describe_request(exchange, &entry);

@@ -92,6 +92,7 @@ struct exchange {
     struct slice request_id;
     struct slice scheme;
     struct slice client_subject;
+    struct slice detail; /* why the request or the response was malformed */
     struct api_key key;
     const struct application *application; /* the key's owner, if the route needs a key */
     uint64_t tried_pools;                  /* a bit for each of a split's */
@@ -204,6 +205,9 @@ static inline nanos exchange_body_timeout(const struct exchange *exchange)
 
 /* exchange.c: does all that can be done now, and may end the exchange. */
 void exchange_advance(void *argument);
+
+/* exchange.c: ends it for a request that breaks a rule, and says which in the logs. */
+void exchange_refuse(struct exchange *exchange, enum listener_counter why, struct http_fault fault);
 
 /* identity.c: who the client is, and then telling the backend. */
 void identify_client(struct exchange *exchange);

@@ -1,5 +1,7 @@
 /* Moving both messages, each no faster than its receiver takes it. */
 #include "exchange/steps.h"
+#include "http/date.h"
+#include "proxy/fault.h"
 
 #define MOST_HELD 65536
 #define MOST_MIRRORED (1 << 20)
@@ -144,8 +146,8 @@ static size_t upload_once(struct exchange *exchange)
     }
     struct piece piece;
     enum channel_status status = channel_read(exchange->client, &piece);
-    exchange_end(exchange, exchange_fault_for(status));
     if (status != CHANNEL_PIECE) {
+        exchange_refuse(exchange, exchange_fault_for(status), piece.fault);
         if (piece.wire_size > 0)
             count_from_client(exchange, piece.wire_size, 0);
         return 0;
@@ -156,7 +158,8 @@ static size_t upload_once(struct exchange *exchange)
     return piece.wire_size + 1;
 }
 
-static void fail_response(struct exchange *exchange, enum channel_status status)
+static void fail_response(struct exchange *exchange, enum channel_status status,
+                          struct http_fault fault)
 {
     if (status == CHANNEL_REFUSED) {
         forward_refused(exchange);
@@ -165,6 +168,11 @@ static void fail_response(struct exchange *exchange, enum channel_status status)
     enum listener_counter why = status == CHANNEL_CLOSED || status == CHANNEL_CUT
                                     ? ABORTED_BACKEND_RESET
                                     : ABORTED_BAD_RESPONSE;
+    if (why == ABORTED_BAD_RESPONSE) {
+        exchange->detail =
+            ARENA_JOIN(&exchange->arena, slice_of(http_fault_describe(fault).string));
+        fault_log_response(exchange_proxy(exchange), exchange_server(exchange)->backend, fault);
+    }
     exchange->attempt.has_heard |= status != CHANNEL_CLOSED;
     if (exchange->status == 0)
         forward_fail(exchange, why);
@@ -173,10 +181,24 @@ static void fail_response(struct exchange *exchange, enum channel_status status)
 }
 
 /* A switch that nobody asked for, or in the middle of a request, would let bytes past unjudged. */
-static bool is_unwanted_switch(const struct exchange *exchange, const struct http_head *response)
+static const char *objection_to_switch(const struct exchange *exchange,
+                                       const struct http_head *response)
 {
-    return response->status == 101 && (exchange->head.upgrade.length == 0 ||
-                                       response->upgrade.length == 0 || !exchange->request_is_read);
+    if (exchange->head.upgrade.length == 0)
+        return "the status is 101, but the request asked for no upgrade";
+    if (response->upgrade.length == 0)
+        return "the status is 101, but it names no protocol that can be tunnelled";
+    return exchange->request_is_read ? NULL : "the status is 101 before the end of the request";
+}
+
+/* RFC 9110, 6.6.1. */
+static void add_missing_date(struct exchange *exchange, struct http_head *response)
+{
+    if (response->status < 200 || (response->kinds & KIND(FIELD_DATE)) ||
+        !http_head_make_room(response, 1, &exchange->arena))
+        return;
+    struct slice date = ARENA_JOIN(&exchange->arena, slice_of(http_date_format(time(NULL)).string));
+    http_head_add(response, (struct http_field){SLICE("Date"), date, .kind = FIELD_DATE});
 }
 
 static size_t download_once(struct exchange *exchange)
@@ -196,16 +218,22 @@ static size_t download_once(struct exchange *exchange)
     struct piece piece;
     enum channel_status status = channel_read(backend, &piece);
     count_backend(exchange, BACKEND_BYTES_IN, piece.wire_size);
-    if (status == CHANNEL_PIECE && piece.head && is_unwanted_switch(exchange, piece.head))
-        status = CHANNEL_MALFORMED;
+    if (status == CHANNEL_PIECE && piece.head && piece.head->status == 101) {
+        piece.fault =
+            (struct http_fault){objection_to_switch(exchange, piece.head), SLICE("Upgrade")};
+        status = piece.fault.rule ? CHANNEL_MALFORMED : status;
+    }
     if (status != CHANNEL_PIECE) {
         if (status != CHANNEL_BLOCKED)
-            fail_response(exchange, status);
+            fail_response(exchange, status, piece.fault);
         return 0;
     }
     exchange->attempt.has_heard = true;
-    if (piece.head && is_final(piece.head) && !forward_accept(exchange, &piece))
-        return 0;
+    if (piece.head && is_final(piece.head)) {
+        add_missing_date(exchange, piece.head);
+        if (!forward_accept(exchange, &piece))
+            return 0;
+    }
     if (exchange->is_call)
         call_note_piece(exchange, &piece);
     if (exchange->status == 0 && exchange->arena.failed)

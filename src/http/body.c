@@ -14,60 +14,90 @@ enum chunk_step {
     DATA_RETURN,
     DATA_LINE_FEED,
     LAST_CHUNK_DONE,
-    BROKEN,
+
+    BAD_SIZE,
+    BAD_EXTENSION,
+    BAD_LINE_END,
+    BAD_DATA_END,
+    LINE_TOO_LONG,
 };
 
 struct http_body http_body_start(const struct http_head *head)
 {
     return (struct http_body){
         .framing = head->framing,
+        .is_response = head->status != 0,
         .remaining = head->framing == BODY_SIZED ? head->content_length : 0,
     };
 }
 
-static enum chunk_step after_size(char c)
+struct http_fault http_body_fault(const struct http_body *body)
 {
-    if (c == ' ' || c == '\t')
-        return BEFORE_EXTENSION;
-    return c == ';' ? EXTENSION : BROKEN;
+    static const char *const rules[] = {
+        [BAD_SIZE] = "a chunk size is not a hexadecimal number of bytes",
+        [BAD_EXTENSION] = "a chunk extension holds a control character",
+        [BAD_LINE_END] = "the line of a chunk size does not end with CRLF",
+        [BAD_DATA_END] = "a chunk does not end with CRLF where its size says",
+        [LINE_TOO_LONG] = "the line of a chunk size is longer than 4 KiB",
+    };
+    return (struct http_fault){rules[body->chunk_step], SLICE("Transfer-Encoding")};
 }
 
 static enum chunk_step add_digit(struct http_body *body, int digit)
 {
     if (body->remaining > INT64_MAX / 16)
-        return BROKEN;
+        return BAD_SIZE;
     body->remaining = body->remaining * 16 + digit;
     return MORE_DIGITS;
 }
 
-/* Only CRLF ends a line here: a bare LF is how one chunk is passed off as two. */
+/* In a request only CRLF ends a line, since a bare LF is how one chunk is passed off as two. */
+static bool accepts_bare_line_feed(struct http_body *body)
+{
+    body->is_in_doubt = true;
+    return body->is_response;
+}
+
+static enum chunk_step after_size_line(const struct http_body *body)
+{
+    return body->remaining > 0 ? CHUNK_DATA : LAST_CHUNK_DONE;
+}
+
+/* What may follow the digits of a size. Some servers pad it with spaces. */
+static enum chunk_step after_digits(struct http_body *body, char c)
+{
+    if (c == '\r')
+        return body->chunk_step != BEFORE_EXTENSION || body->is_response ? SIZE_LINE_FEED
+                                                                         : BAD_SIZE;
+    if (c == '\n')
+        return accepts_bare_line_feed(body) ? after_size_line(body) : BAD_LINE_END;
+    if (body->chunk_step == EXTENSION)
+        return http_value_length((struct slice){&c, 1}) == 1 ? EXTENSION : BAD_EXTENSION;
+    if (c == ' ' || c == '\t')
+        return BEFORE_EXTENSION;
+    return c == ';' ? EXTENSION : BAD_SIZE;
+}
+
 static enum chunk_step step_after(struct http_body *body, char c)
 {
     int digit = hex_digit_value(c);
     switch (body->chunk_step) {
     case FIRST_DIGIT:
-        return digit >= 0 ? add_digit(body, digit) : BROKEN;
+        return digit >= 0 ? add_digit(body, digit) : BAD_SIZE;
     case MORE_DIGITS:
-        if (digit >= 0)
-            return add_digit(body, digit);
-        return c == '\r' ? SIZE_LINE_FEED : after_size(c);
-    case BEFORE_EXTENSION:
-        return after_size(c);
-    case EXTENSION:
-        if (c == '\r')
-            return SIZE_LINE_FEED;
-        return http_value_length((struct slice){&c, 1}) == 1 ? EXTENSION : BROKEN;
+        return digit >= 0 ? add_digit(body, digit) : after_digits(body, c);
     case SIZE_LINE_FEED:
-        if (c != '\n')
-            return BROKEN;
-        return body->remaining > 0 ? CHUNK_DATA : LAST_CHUNK_DONE;
+        return c == '\n' ? after_size_line(body) : BAD_LINE_END;
     case DATA_RETURN:
-        return c == '\r' ? DATA_LINE_FEED : BROKEN;
+        body->line_length = 0;
+        if (c == '\r')
+            return DATA_LINE_FEED;
+        return c == '\n' && accepts_bare_line_feed(body) ? FIRST_DIGIT : BAD_DATA_END;
     case DATA_LINE_FEED:
         body->line_length = 0;
-        return c == '\n' ? FIRST_DIGIT : BROKEN;
+        return c == '\n' ? FIRST_DIGIT : BAD_DATA_END;
     default:
-        return BROKEN;
+        return after_digits(body, c);
     }
 }
 
@@ -96,7 +126,9 @@ static enum http_body_event next_chunked(struct http_body *body, struct slice *i
             return take_counted(body, input, data);
         if (body->chunk_step == LAST_CHUNK_DONE)
             return BODY_TRAILERS;
-        if (body->chunk_step == BROKEN || body->line_length > LONGEST_CHUNK_LINE)
+        if (body->line_length > LONGEST_CHUNK_LINE)
+            body->chunk_step = LINE_TOO_LONG;
+        if (body->chunk_step > LAST_CHUNK_DONE)
             return BODY_MALFORMED;
         if (input->length == 0)
             return BODY_NEEDS_MORE;

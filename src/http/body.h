@@ -6,6 +6,8 @@
 struct http_body {
     enum http_framing framing : 8;
     uint8_t chunk_step;
+    bool is_response;
+    bool is_in_doubt; /* a line ended in a bare LF, so the connection must not be used again */
     unsigned line_length;
     uint64_t remaining; /* of the body, or of the current chunk */
 };
@@ -23,3 +25,6 @@ struct http_body http_body_start(const struct http_head *head);
 /* Moves `input` past what it used. With BODY_DATA, `data` is the next piece, within `input`. */
 enum http_body_event http_body_next(struct http_body *body, struct slice *input,
                                     struct slice *data);
+
+/* After BODY_MALFORMED. */
+struct http_fault http_body_fault(const struct http_body *body);

@@ -58,7 +58,7 @@ static unsigned idle_seconds_in(struct slice list)
 
 bool http_strip_hop(struct http_head *head, struct http_hop *hop)
 {
-    *hop = (struct http_hop){.keeps_alive = head->minor_version > 0};
+    *hop = (struct http_hop){.keeps_alive = head->minor_version > 0 && !head->is_framing_in_doubt};
     if (!(head->kinds & HOP_BY_HOP_KINDS))
         return true;
 
@@ -66,18 +66,18 @@ bool http_strip_hop(struct http_head *head, struct http_hop *hop)
     memset(&options, 0, offsetof(struct options, items));
     ARRAY_EACH (field, head->fields) {
         if (field->kind == FIELD_CONNECTION && !read_options(field->value, &options))
-            return false;
+            return http_head_refuse(head, "it lists more than 32 names", field->name);
         if (field->kind == FIELD_TE)
             head->accepts_trailers |= lists(field->value, "trailers");
         if (field->kind == FIELD_KEEP_ALIVE)
             hop->idle_seconds = idle_seconds_in(field->value);
     }
-    hop->keeps_alive = !options.close && (hop->keeps_alive || options.keep_alive);
+    hop->keeps_alive =
+        !options.close && !head->is_framing_in_doubt && (hop->keeps_alive || options.keep_alive);
 
-    /* A tunnel to h2c would carry any number of requests past the routes and limits. */
     const struct http_field *upgrade = http_head_find_kind(head, FIELD_UPGRADE);
     if (upgrade && (options.upgrade || head->status != 0) && head->minor_version > 0 &&
-        !lists(upgrade->value, "h2c"))
+        !offers_more_http(upgrade->value))
         head->upgrade = upgrade->value;
 
     http_head_remove_kinds(head, HOP_BY_HOP_KINDS);
@@ -151,15 +151,21 @@ bool http_settle_target(struct http_head *request, struct text *spare)
     ARRAY_EACH (field, request->fields) {
         if (field->kind != FIELD_HOST)
             continue;
-        if (host || !is_valid_host(field->value))
-            return false;
+        if (host)
+            return http_head_refuse(request, "it is given twice", field->name);
+        if (!is_valid_host(field->value))
+            return http_head_refuse(request, "the value is not a host and a port", field->name);
         host = field;
     }
     struct slice target = request->target;
-    if ((!host && request->minor_version > 0) || memchr(target.data, '#', target.length))
-        return false;
+    if (!host && request->minor_version > 0)
+        return http_head_refuse(request, "it is missing", slice_of("Host"));
+    if (memchr(target.data, '#', target.length))
+        return http_head_refuse(request, "the target holds a fragment", slice_of(""));
     if (slice_is(target, "*"))
-        return slice_is(request->method, "OPTIONS");
+        return slice_is(request->method, "OPTIONS") ||
+               http_head_refuse(request, "the target * is only for OPTIONS", slice_of(""));
     return target.data[0] == '/' || slice_is(request->method, "CONNECT") ||
-           split_absolute(request, host, spare);
+           split_absolute(request, host, spare) ||
+           http_head_refuse(request, "the target is neither a path nor an HTTP URL", slice_of(""));
 }

@@ -11,14 +11,14 @@ struct http_hop {
         idle_seconds; /* for which a server says that it keeps a connection; 0 if it does not */
 };
 
-/* False if Connection lists too much. */
+/* False, with the head's fault, if Connection lists too much. */
 bool http_strip_hop(struct http_head *head, struct http_hop *hop);
 
 /* Leaves what may safely follow a body. */
 void http_strip_trailers(struct http_head *trailers);
 
 /* Checks Host and the target, and turns an absolute target into a Host and a path, which may then
- * point into `spare`. There must be room for one more field. */
+ * point into `spare`. There must be room for one more field. False sets the head's fault. */
 bool http_settle_target(struct http_head *request, struct text *spare);
 
 /* A valid Host without its port. */

@@ -1,5 +1,6 @@
 #include "http/parse.h"
 
+#include "http/framing.h"
 #include "http/syntax.h"
 
 #define MOST_BLANK_LINES 8
@@ -7,20 +8,32 @@
 /* Once `status` is no longer HTTP_COMPLETE, every step below does nothing. */
 struct cursor {
     struct slice rest;
+    struct http_head *head;
     enum http_parse_status status;
+    bool is_response;  /* so that whatever has one reading is accepted */
     bool needs_return; /* a bare line feed ends no line */
+    bool needs_repair; /* some value is folded, or holds a control character */
 };
 
-static void stop(struct cursor *at, enum http_parse_status status)
+static void stop(struct cursor *at, enum http_parse_status status, const char *rule,
+                 struct slice field)
 {
-    if (at->status == HTTP_COMPLETE)
+    if (at->status == HTTP_COMPLETE) {
         at->status = status;
+        at->head->fault = (struct http_fault){rule, field};
+    }
     at->rest.length = 0;
 }
 
-static void stop_unexpected(struct cursor *at)
+/* What comes next breaks the rule, unless nothing has come yet. */
+static void stop_in_field(struct cursor *at, const char *rule, struct slice field)
 {
-    stop(at, at->rest.length == 0 ? HTTP_INCOMPLETE : HTTP_MALFORMED);
+    stop(at, at->rest.length == 0 ? HTTP_INCOMPLETE : HTTP_MALFORMED, rule, field);
+}
+
+static void stop_unexpected(struct cursor *at, const char *rule)
+{
+    stop_in_field(at, rule, slice_of(""));
 }
 
 static struct slice take(struct cursor *at, size_t length)
@@ -30,16 +43,14 @@ static struct slice take(struct cursor *at, size_t length)
     return taken;
 }
 
-static struct slice take_some(struct cursor *at, size_t length)
-{
-    if (length == 0)
-        stop_unexpected(at);
-    return take(at, length);
-}
-
 static bool next_is(const struct cursor *at, char c)
 {
     return at->rest.length > 0 && at->rest.data[0] == c;
+}
+
+static bool next_is_digit(const struct cursor *at)
+{
+    return at->rest.length > 0 && at->rest.data[0] >= '0' && at->rest.data[0] <= '9';
 }
 
 static bool skip(struct cursor *at, char c)
@@ -47,17 +58,19 @@ static bool skip(struct cursor *at, char c)
     return take(at, next_is(at, c)).length > 0;
 }
 
-static void expect(struct cursor *at, char c)
+static bool skip_blanks(struct cursor *at)
 {
-    if (!skip(at, c))
-        stop_unexpected(at);
+    size_t before = at->rest.length;
+    while (skip(at, ' ') || skip(at, '\t'))
+        continue;
+    return at->rest.length < before;
 }
 
-static unsigned take_digit(struct cursor *at)
+static unsigned take_digit(struct cursor *at, const char *rule)
 {
-    if (at->rest.length > 0 && at->rest.data[0] >= '0' && at->rest.data[0] <= '9')
+    if (next_is_digit(at))
         return take(at, 1).data[0] - '0';
-    stop_unexpected(at);
+    stop_unexpected(at, rule);
     return 0;
 }
 
@@ -66,114 +79,232 @@ static bool at_line_end(const struct cursor *at)
     return next_is(at, '\r') || next_is(at, '\n');
 }
 
-static void expect_line_end(struct cursor *at)
+/* `rule` is the one that is broken if the line goes on. */
+static void expect_line_end(struct cursor *at, const char *rule, struct slice field)
 {
-    if (!skip(at, '\r') && at->needs_return)
-        stop_unexpected(at);
-    expect(at, '\n');
+    bool has_return = skip(at, '\r');
+    if (!has_return && at->needs_return && next_is(at, '\n'))
+        stop_in_field(at, "a line of the trailers ends in LF without CR", field);
+    else if (!skip(at, '\n'))
+        stop_in_field(at, has_return ? "a CR is not followed by LF" : rule, field);
 }
 
-static void read_version(struct cursor *at, struct http_head *head)
-{
-    for (const char *c = "HTTP/1."; *c; c++)
-        expect(at, *c);
-    head->minor_version = take_digit(at) > 0;
-}
-
-static void read_request_line(struct cursor *at, struct http_head *head)
+static void skip_blank_lines(struct cursor *at)
 {
     for (int blank = 0; blank < MOST_BLANK_LINES && at_line_end(at); blank++)
-        expect_line_end(at);
-    head->method = take_some(at, http_token_length(at->rest));
-    expect(at, ' ');
-    head->target = take_some(at, http_target_length(at->rest));
+        expect_line_end(at, NULL, slice_of(""));
+}
+
+static void read_request_line(struct cursor *at)
+{
+    static const char bad_version[] = "the request line does not end with HTTP/1.0 or HTTP/1.1";
+    struct http_head *head = at->head;
+    skip_blank_lines(at);
+    head->method = take(at, http_token_length(at->rest));
+    if (head->method.length == 0 || !skip(at, ' '))
+        stop_unexpected(at, "the request line does not start with a method and a space");
+    head->target = take(at, http_target_length(at->rest));
     if (head->target.length > HTTP_LONGEST_TARGET)
-        stop(at, HTTP_TARGET_TOO_LONG);
-    expect(at, ' ');
-    read_version(at, head);
-    expect_line_end(at);
+        stop(at, HTTP_TARGET_TOO_LONG, "the target is longer than 16 KiB", slice_of(""));
+    if (head->target.length == 0 || !skip(at, ' '))
+        stop_unexpected(at, at_line_end(at) ? bad_version
+                                            : "the target is empty or holds a control character");
+    for (const char *c = "HTTP/1."; *c; c++) {
+        if (!skip(at, *c))
+            stop_unexpected(at, bad_version);
+    }
+    head->minor_version = take_digit(at, bad_version) > 0;
+    expect_line_end(at, bad_version, slice_of(""));
 }
 
-static void read_status_line(struct cursor *at, struct http_head *head)
+/* Whether a response's line goes on with a control character that can be replaced by a space. */
+static bool at_replaceable_control(const struct cursor *at)
 {
-    read_version(at, head);
-    expect(at, ' ');
+    bool is_line_end = next_is(at, '\n') ||
+                       (next_is(at, '\r') && (at->rest.length == 1 || at->rest.data[1] == '\n'));
+    return !is_line_end && at->is_response && at->rest.length > 0 && !next_is(at, '\0');
+}
+
+/* A field's value or a reason phrase, with the spaces around it. */
+static struct slice take_rest_of_line(struct cursor *at)
+{
+    const char *start = at->rest.data;
+    take(at, http_value_length(at->rest));
+    while (at_replaceable_control(at)) {
+        at->needs_repair = true;
+        at->head->is_framing_in_doubt |= next_is(at, '\r'); /* it may be meant as a line end */
+        take(at, 1);
+        take(at, http_value_length(at->rest));
+    }
+    return slice_between(start, at->rest.data);
+}
+
+/* Another major version, which some gateways copy from their own backend, is read as HTTP/1.0. */
+static void read_response_version(struct cursor *at)
+{
+    static const char rule[] = "the status line does not start with a version of HTTP";
+    for (const char *c = "HTTP/"; *c; c++) {
+        if (!skip(at, *c) && !skip(at, (char)(*c | 0x20)))
+            stop_unexpected(at, rule);
+    }
+    unsigned major = take_digit(at, rule);
+    unsigned minor = skip(at, '.') ? take_digit(at, rule) : 0;
+    at->head->minor_version = major == 1 && minor > 0;
+    if (!skip_blanks(at))
+        stop_unexpected(at, rule);
+}
+
+static void read_status_line(struct cursor *at)
+{
+    static const char rule[] = "the status is not a number from 100 to 999";
+    struct http_head *head = at->head;
+    skip_blank_lines(at);
+    read_response_version(at);
     for (int i = 0; i < 3; i++)
-        head->status = head->status * 10 + take_digit(at);
-    if (head->status < 100)
-        stop(at, HTTP_MALFORMED);
-    head->reason = take(at, skip(at, ' ') ? http_value_length(at->rest) : 0);
-    expect_line_end(at);
+        head->status = head->status * 10 + take_digit(at, rule);
+    if (head->status < 100 || next_is_digit(at))
+        stop(at, HTTP_MALFORMED, rule, slice_of(""));
+    if (next_is(at, '.')) /* a substatus of IIS, as in 401.2 */
+        take(at, http_target_length(at->rest));
+    head->reason = slice_trim(take_rest_of_line(at));
+    expect_line_end(at, "the reason phrase holds a NUL", slice_of(""));
 }
 
-static void read_fields(struct cursor *at, struct http_head *head)
+static struct slice read_value(struct cursor *at, struct slice name)
 {
+    struct slice value = take_rest_of_line(at);
+    expect_line_end(
+        at, next_is(at, '\0') ? "the value holds a NUL" : "the value holds a control character",
+        name);
+    return value;
+}
+
+/* A line that starts with a space goes on with the field before it (RFC 9112, 5.2). With no such
+ * field, a response's is ignored (2.2). */
+static void read_folded_line(struct cursor *at, struct http_field *field)
+{
+    struct slice name = field ? field->name : slice_of("");
+    if (!at->is_response) {
+        stop_in_field(at,
+                      field ? "the value is folded over two lines"
+                            : "the first field starts with a space",
+                      name);
+        return;
+    }
+    struct slice more = read_value(at, name);
+    if (field)
+        field->value = slice_between(field->value.data, more.data + more.length);
+    at->head->is_framing_in_doubt |= !field || (KIND(field->kind) & FRAMING_KINDS);
+    at->needs_repair = true;
+}
+
+/* For a line that does not start with a token and a colon, of which `token` has been taken. Returns
+ * whether it is a field all the same. A response loses the spaces before a colon (RFC 9112, 5.1),
+ * and any field whose name is one word but no token, since no client could use that. */
+static bool read_odd_name(struct cursor *at, struct slice token, const struct http_field *previous)
+{
+    struct slice line = {token.data, token.length + at->rest.length};
+    struct slice name = {line.data, slice_length_before(line, ":\r\n")};
+    take(at, name.length - token.length);
+    if (!next_is(at, ':')) {
+        /* The line itself is not shown, since it may be the tail of a secret. */
+        stop_in_field(at, previous ? "the line after it has no colon" : "a line has no colon",
+                      previous ? previous->name : slice_of(""));
+        return false;
+    }
+    bool is_token_and_spaces = token.length > 0 && slice_trim(name).length == token.length;
+    bool is_one_word = name.length > 0 && http_target_length(name) == name.length;
+    if (!at->is_response || !(is_token_and_spaces || is_one_word)) {
+        stop_in_field(at,
+                      is_token_and_spaces ? "there is a space before the colon"
+                      : name.length > 0   ? "the name holds a character that is not allowed"
+                                          : "a field has no name",
+                      is_token_and_spaces ? token : name);
+        return false;
+    }
+    skip(at, ':');
+    at->head->is_framing_in_doubt |= (KIND(http_field_kind_of(token)) & FRAMING_KINDS) != 0;
+    if (!is_token_and_spaces)
+        read_value(at, name);
+    return is_token_and_spaces;
+}
+
+static void read_fields(struct cursor *at)
+{
+    struct http_head *head = at->head;
+    struct http_field *field = NULL; /* of the line before */
     while (at->rest.length > 0 && !at_line_end(at)) {
-        if (head->fields.count == HTTP_MOST_FIELDS) {
-            stop(at, HTTP_HEAD_TOO_LARGE);
-            return;
+        struct slice name = take(at, http_token_length(at->rest));
+        if (name.length == 0 && (next_is(at, ' ') || next_is(at, '\t'))) {
+            read_folded_line(at, field);
+        } else if ((name.length == 0 || !skip(at, ':')) && !read_odd_name(at, name, field)) {
+            field = NULL;
+        } else if (head->fields.count == HTTP_MOST_FIELDS) {
+            stop(at, HTTP_HEAD_TOO_LARGE, "there are more than 256 fields", slice_of(""));
+        } else {
+            field = &head->fields.items[head->fields.count++];
+            *field = (struct http_field){name, slice_trim(read_value(at, name)),
+                                         .kind = http_field_kind_of(name)};
+            head->kinds |= KIND(field->kind);
         }
-        struct http_field *field = &head->fields.items[head->fields.count++];
-        field->name = take_some(at, http_token_length(at->rest));
-        field->kind = http_field_kind_of(field->name);
-        head->kinds |= KIND(field->kind);
-        expect(at, ':');
-        field->value = slice_trim(take(at, http_value_length(at->rest)));
-        expect_line_end(at);
     }
-    expect_line_end(at);
+    expect_line_end(at, NULL, slice_of(""));
 }
 
-static bool note_length(struct http_head *head, struct slice value)
+/* Makes one space of each fold and each control character, where the bytes lie. Spaces fill the
+ * room that this frees, so that the same bytes can be parsed again. */
+static struct slice repair(struct slice value)
 {
-    uint64_t length;
-    if (!slice_to_number(value, &length) || head->framing == BODY_CHUNKED ||
-        (head->framing == BODY_SIZED && head->content_length != length))
-        return false;
-    head->framing = BODY_SIZED;
-    head->content_length = length;
-    return true;
-}
-
-static bool note_coding(struct http_head *head, struct slice value)
-{
-    if (head->framing != BODY_NONE || head->minor_version == 0 ||
-        !slice_is_any_case(value, "chunked"))
-        return false;
-    head->framing = BODY_CHUNKED;
-    return true;
-}
-
-static bool read_framing(struct http_head *head)
-{
-    if (!(head->kinds & (KIND(FIELD_CONTENT_LENGTH) | KIND(FIELD_TRANSFER_ENCODING))))
-        return true;
-    for (size_t i = 0; i < head->fields.count; i++) {
-        const struct http_field *field = &head->fields.items[i];
-        if (field->kind == FIELD_CONTENT_LENGTH && !note_length(head, field->value))
-            return false;
-        if (field->kind == FIELD_TRANSFER_ENCODING && !note_coding(head, field->value))
-            return false;
+    char *start = (char *)value.data;
+    char *out = start;
+    for (struct slice rest = value; rest.length > 0;) {
+        struct slice line = slice_trim(slice_split(&rest, '\n'));
+        if (out > start && line.length > 0)
+            *out++ = ' ';
+        for (size_t i = 0; i < line.length; i++)
+            *out++ = http_value_length((struct slice){line.data + i, 1}) ? line.data[i] : ' ';
     }
-    return true;
+    memset(out, ' ', start + value.length - out);
+    return slice_trim(slice_between(start, out));
 }
 
-/* Trailers have no first line. They decide where a body ends, so their line ends are strict. */
+static void repair_values(struct http_head *head)
+{
+    if (head->status != 0)
+        head->reason = repair(head->reason);
+    ARRAY_EACH (field, head->fields)
+        field->value = repair(field->value);
+}
+
+/* What sets each kind of section apart. Trailers have no first line and no framing. */
+struct grammar {
+    void (*read_first_line)(struct cursor *at);
+    bool (*read_framing)(struct http_head *head);
+    bool is_response;
+    bool needs_return;
+};
+
 static enum http_parse_status parse(struct slice *input, struct http_parsed *parsed,
-                                    void (*read_first_line)(struct cursor *, struct http_head *))
+                                    struct grammar grammar)
 {
     struct http_head *head = &parsed->head;
     *head = (struct http_head){.fields.items = parsed->fields};
     struct cursor at = {.rest = {input->data, MIN(input->length, HTTP_LONGEST_HEAD)},
-                        .needs_return = !read_first_line};
-    if (read_first_line)
-        read_first_line(&at, head);
-    read_fields(&at, head);
-    if (at.status == HTTP_INCOMPLETE && input->length >= HTTP_LONGEST_HEAD)
+                        .head = head,
+                        .is_response = grammar.is_response,
+                        .needs_return = grammar.needs_return};
+    if (grammar.read_first_line)
+        grammar.read_first_line(&at);
+    read_fields(&at);
+    if (at.status == HTTP_INCOMPLETE && input->length >= HTTP_LONGEST_HEAD) {
+        http_head_refuse(head, "the fields take more than 64 KiB", slice_of(""));
         return HTTP_HEAD_TOO_LARGE;
+    }
     if (at.status != HTTP_COMPLETE)
         return at.status;
-    if (read_first_line && !read_framing(head))
+    if (at.needs_repair)
+        repair_values(head);
+    if (grammar.read_framing && !grammar.read_framing(head))
         return HTTP_MALFORMED;
     *input = slice_from(*input, at.rest.data - input->data);
     return HTTP_COMPLETE;
@@ -181,20 +312,25 @@ static enum http_parse_status parse(struct slice *input, struct http_parsed *par
 
 enum http_parse_status http_parse_request(struct slice *input, struct http_parsed *parsed)
 {
-    return parse(input, parsed, read_request_line);
+    return parse(
+        input, parsed,
+        (struct grammar){read_request_line, http_read_request_framing, .is_response = false});
 }
 
 enum http_parse_status http_parse_response(struct slice *input, struct http_parsed *parsed)
 {
-    enum http_parse_status status = parse(input, parsed, read_status_line);
-    if (!http_status_has_body(parsed->head.status))
-        parsed->head.framing = BODY_NONE;
-    else if (parsed->head.framing == BODY_NONE)
-        parsed->head.framing = BODY_UNTIL_CLOSE;
-    return status;
+    return parse(
+        input, parsed,
+        (struct grammar){read_status_line, http_read_response_framing, .is_response = true});
 }
 
+/* Trailers decide where a request ends, so their line ends are strict. */
 enum http_parse_status http_parse_trailers(struct slice *input, struct http_parsed *parsed)
 {
-    return parse(input, parsed, NULL);
+    return parse(input, parsed, (struct grammar){.needs_return = true});
+}
+
+enum http_parse_status http_parse_response_trailers(struct slice *input, struct http_parsed *parsed)
+{
+    return parse(input, parsed, (struct grammar){.is_response = true});
 }

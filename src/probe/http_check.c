@@ -79,7 +79,8 @@ static bool judge(const struct health_config *health, struct slice answer, bool 
     if (status == HTTP_INCOMPLETE)
         return is_all && conclude(finding, false, "closed without a whole answer");
     if (status != HTTP_COMPLETE)
-        return conclude(finding, false, "the answer is not valid HTTP");
+        return conclude(finding, false, "the answer is not valid HTTP: %s",
+                        http_fault_describe(head->fault).string);
 
     conclude(finding, status_is_listed(&health->status, head->status), "status %u", head->status);
     if (!finding->passed || health->load.kind == LOAD_NONE)

@@ -9,6 +9,11 @@
 #include "net/socket.h"
 #include "proxy/frontend.h"
 
+struct log_allowance {
+    nanos renewed_at;
+    uint64_t used;
+};
+
 struct proxy {
     unsigned index; /* of the worker, and so of its row of counters */
     struct random random;
@@ -30,6 +35,8 @@ struct proxy {
     size_t copied_bytes; /* by compressors, for caches */
     unsigned mirrors;
     size_t mirrored_bytes;
+    struct log_allowance request_faults;
+    struct log_allowance response_faults;
     struct listener backstage; /* takes the counts of the proxy's own requests */
     struct recent recent;
     struct text scratch; /* anyone's, until they call another step */

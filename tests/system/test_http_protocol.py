@@ -1,5 +1,7 @@
 """HTTP/1 messages pass whole, and nothing ambiguous passes at all."""
+import email.utils
 import socket
+import time
 
 import pytest
 
@@ -240,9 +242,8 @@ def test_a_bad_chunk_late_in_a_body_never_completes_the_request(scripted):
 
 @pytest.mark.parametrize("response", [
     b"nonsense\r\n\r\n",
-    b"HTTP/1.1 200 OK\r\nContent-Length: 1\r\nTransfer-Encoding: chunked\r\n\r\n",
     b"HTTP/1.1 200 OK\r\nContent-Length: 1\r\nContent-Length: 2\r\n\r\n",
-    b"HTTP/1.1 200 OK\r\nX : y\r\n\r\n",
+    b"HTTP/1.1 200 OK\r\nX Y: z\r\n\r\n",
     SWITCH,
 ])
 def test_an_ambiguous_response_becomes_a_502(served, response):
@@ -263,7 +264,41 @@ def test_hop_by_hop_headers_are_dropped_and_the_rest_keep_case_order_and_repeats
     assert [name for name, _ in request.fields[len(kept):]] == [
         "X-Forwarded-For", "X-Forwarded-Proto", "X-Forwarded-Host", "X-Request-Id"]
     backend.sendall(http_answer(headers={"Connection": "X-Hop", "X-Hop": 1, "Keep-Alive": "x"}))
-    assert read_response(client).fields == [("Content-Length", "0")]
+    assert [name for name, _ in read_response(client).fields] == ["Content-Length", "Date"]
+
+
+def test_a_response_without_a_date_gets_one(served):
+    before = int(time.time()) - 1
+    date = email.utils.parsedate_to_datetime(fetch(served[0].address)["Date"])
+    assert before <= date.timestamp() <= time.time()
+
+
+def test_a_response_keeps_its_own_date(served):
+    daemon, app = served
+    app.answer = lambda request: http_answer(headers={"date": "Sun, 06 Nov 1994 08:49:37 GMT"})
+    assert fetch(daemon.address)["Date"] == "Sun, 06 Nov 1994 08:49:37 GMT"
+
+
+@pytest.mark.parametrize("version", ["1.0", "1.1"])
+def test_interim_responses_put_off_the_response_timeout(scripted, version):
+    _, client, backend = scripted(f"GET / HTTP/{version}\r\nHost: a\r\n\r\n".encode(),
+                                  timeouts={"response": "1s"})
+    read_request(backend)
+    past_the_timeout = time.monotonic() + 1.3
+    wait_until(lambda: backend.sendall(b"HTTP/1.1 102 Processing\r\n\r\n")
+               or time.monotonic() > past_the_timeout)
+    backend.sendall(http_answer(201))
+    while (status := read_response(client).status) == 102:
+        pass
+    assert status == 201
+
+
+def test_a_backend_that_falls_silent_after_an_interim_response_times_out(scripted):
+    _, client, backend = scripted(timeouts={"response": "50ms"})
+    backend.sendall(b"HTTP/1.1 102 Processing\r\n\r\n")
+    while (status := read_response(client).status) == 102:
+        pass
+    assert status == 504
 
 
 def test_a_slow_head_gets_408_and_a_silent_connection_only_a_close(start, apps):

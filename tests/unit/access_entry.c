@@ -73,7 +73,7 @@ TEST_EACH(no_bytes_in_an_entry_can_forge_a_line_or_a_field, lines)
         if (lines[_i].format == FORMAT_JSON)
             HOLDS(json_is_string(json_object_get(json, "user_agent")));
         else
-            HOLDS(count_of(&line, '"') == 6);
+            HOLDS(count_of(&line, '"') == 8); /* request, referer, user agent and detail */
         json_decref(json);
         text_free(&line);
     }

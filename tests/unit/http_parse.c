@@ -38,6 +38,7 @@ TEST_EACH(a_request_gets_one_verdict_however_much_of_it_has_come, requests)
             ck_assert_int_eq(status, requests[_i].status);
         else if (status != HTTP_INCOMPLETE)
             HOLDS(status == requests[_i].status && status != HTTP_COMPLETE);
+        HOLDS(status != HTTP_MALFORMED || parsed.head.fault.rule);
     }
 }
 
@@ -51,6 +52,24 @@ TEST(a_head_keeps_its_case_and_order_and_leaves_the_body)
     ASSERT_SLICE(parsed.head.fields.items[1].name, "A");
     ASSERT_SLICE(input, "body");
     ck_assert_int_eq(parsed.head.framing, BODY_UNTIL_CLOSE);
+}
+
+/* A check parses all that has come again after each read, so a repair must not change the result.
+ */
+TEST(a_repaired_response_reads_the_same_again_and_is_incomplete_until_its_end)
+{
+    char bytes[] = "\r\nHTTP/1.1 200 O\001K\r\nA :\r\n 1 \r\n\t2\r\r\nB(): 3\r\nC: 4\n 5\n\r\n";
+    struct http_parsed parsed;
+    for (size_t length = 0; length < strlen(bytes); length++)
+        HOLDS(http_parse_response(&(struct slice){bytes, length}, &parsed) == HTTP_INCOMPLETE);
+    for (int round = 0; round < 2; round++) {
+        struct slice input = slice_of(bytes);
+        ck_assert_int_eq(http_parse_response(&input, &parsed), HTTP_COMPLETE);
+        ck_assert(input.length == 0 && parsed.head.fields.count == 2);
+        ASSERT_SLICE(parsed.head.reason, "O K");
+        ASSERT_SLICE(parsed.head.fields.items[0].value, "1 2");
+        ASSERT_SLICE(parsed.head.fields.items[1].value, "4 5");
+    }
 }
 
 static const struct {

@@ -10,7 +10,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct arena arena = {0};
-    fuzz((struct slice){(const char *)data, size}, &arena);
+    /* A copy, since a response is repaired where it lies. */
+    fuzz(exact_copy((struct slice){(const char *)data, size}, &arena), &arena);
     HOLDS(!arena.failed);
     arena_free(&arena);
     return 0;

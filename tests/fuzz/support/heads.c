@@ -6,10 +6,11 @@
 bool parse_however_split(head_parser *parse, struct slice *input, struct http_parsed *parsed,
                          struct arena *arena)
 {
-    struct cutter cutter = cutter_of(*input, arena);
+    struct cutter cutter = cutter_of(exact_copy(*input, arena), arena);
     enum http_parse_status status = parse(input, parsed);
     size_t used = cutter.input.length - input->length;
     HOLDS((status == HTTP_COMPLETE) == (used > 0) && used <= HTTP_LONGEST_HEAD);
+    HOLDS(status <= HTTP_INCOMPLETE || parsed->head.fault.rule);
     bool was_decided = false;
     for (struct slice prefix; next_prefix(&cutter, &prefix);) {
         struct http_parsed other;
