@@ -44,6 +44,20 @@ static bool lists(struct slice list, const char *word)
     return false;
 }
 
+/* HTTP/2 and TLS (RFC 2817) are offered by clients that do as well without. A tunnel for either
+ * would carry any number of requests past the routes and limits. */
+static bool offers_more_http(struct slice protocols)
+{
+    while (protocols.length > 0) {
+        struct slice protocol = slice_split(&protocols, ',');
+        struct slice name = slice_trim(slice_split(&protocol, '/'));
+        if (slice_is_any_case(name, "h2c") || slice_is_any_case(name, "h2") ||
+            slice_is_any_case(name, "HTTP") || slice_is_any_case(name, "TLS"))
+            return true;
+    }
+    return false;
+}
+
 static unsigned idle_seconds_in(struct slice list)
 {
     while (list.length > 0) {
