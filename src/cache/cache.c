@@ -109,8 +109,6 @@ void cache_configure(struct cache *cache, const struct cache_config *config)
         fit_tables(cache, size);
         cache_make_room(cache, 0);
     }
-    if (cache->keeper.has_thread)
-        folder_choose(&cache->folder, config ? config->dir : NULL);
 }
 
 void cache_stop(struct cache *cache)

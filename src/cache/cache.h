@@ -52,7 +52,7 @@ void caches_init(struct registry *caches);
 struct cache *cache_hold(struct registry *caches, const char *name, unsigned workers);
 bool cache_start(struct cache *cache);
 
-/* With NULL it is emptied, and its folder too. */
+/* With NULL it is emptied. Its folder is set by folder_choose. */
 void cache_configure(struct cache *cache, const struct cache_config *config);
 
 /* Writes what its folder lacks and lets go of every object, once the workers have stopped. */

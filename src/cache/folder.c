@@ -183,6 +183,8 @@ struct choice {
     struct mail mail;
     struct folder *folder;
     char *path;
+    size_t migration_count;
+    struct source_migration migrations[];
 };
 
 static void change_folder(struct mail *mail)
@@ -200,17 +202,17 @@ static void change_folder(struct mail *mail)
     folder->error = 0;
     if (folder->path && open_and_lock(folder)) {
         start_over(folder, true);
-        folder_load(folder);
+        folder_load(folder, choice->migrations, choice->migration_count);
     }
     free(choice);
     folder->choices_pending--;
 }
 
-void folder_choose(struct folder *folder, const char *path)
+void folder_choose(struct folder *folder, const char *path, struct slice migrations)
 {
     if (strcmp(path ? path : "", folder->chosen ? folder->chosen : "") == 0)
         return;
-    struct choice *choice = malloc(sizeof *choice);
+    struct choice *choice = malloc(sizeof *choice + migrations.length);
     char *copies[] = {path ? strdup(path) : NULL, path ? strdup(path) : NULL};
     if (!choice || (path && (!copies[0] || !copies[1]))) {
         log_error("cache %s: no memory to change its folder; reload again",
@@ -222,7 +224,12 @@ void folder_choose(struct folder *folder, const char *path)
     }
     free(folder->chosen);
     folder->chosen = copies[0];
-    *choice = (struct choice){{.deliver = change_folder}, folder, copies[1]};
+    *choice = (struct choice){{.deliver = change_folder},
+                              folder,
+                              copies[1],
+                              migrations.length / sizeof *choice->migrations};
+    if (migrations.length > 0)
+        memcpy(choice->migrations, migrations.data, migrations.length);
     folder->choices_pending++;
     loop_post(&cache_of(folder)->keeper, &choice->mail);
 }

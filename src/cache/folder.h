@@ -8,6 +8,13 @@
 
 #define DISTRUSTED_BITS 4096
 
+/* One route's source as files of the first release have it, and as it is now. */
+struct source_migration {
+    uint64_t from;
+    uint64_t to;
+    bool is_safe; /* nothing that `from` left out can have shaped the route's objects */
+};
+
 struct folder {
     pthread_mutex_t lock; /* taken after a shard's, never before */
     bool is_wanted;       /* objects are to be noted */
@@ -24,6 +31,7 @@ struct folder {
     bool has_removed;
     int error; /* of a removal: the folder may hold what it should not */
     uint64_t last_number;
+    ARRAY_OF(const struct source_migration) migrations; /* during the load */
 
     /* The control thread's. */
     char *chosen;
@@ -35,8 +43,9 @@ struct folder {
 void folder_init(struct folder *folder);
 void folder_finish(struct folder *folder);
 
-/* A folder that is left is emptied, since purges would no longer reach it. NULL chooses none. */
-void folder_choose(struct folder *folder, const char *path);
+/* A folder that is left is emptied, since purges would no longer reach it. NULL chooses none.
+ * `migrations` holds a struct source_migration for each route of the cache, and is copied. */
+void folder_choose(struct folder *folder, const char *path, struct slice migrations);
 
 /* Returns once the load is over, or at the deadline; it goes on in either case. */
 void folder_await_load(struct folder *folder, nanos deadline);
@@ -60,5 +69,5 @@ struct file_name {
 
 struct file_name folder_file_name(uint64_t number);
 void folder_remove(struct folder *folder, uint64_t number);
-void folder_load(struct folder *folder);
+void folder_load(struct folder *folder, const struct source_migration *migrations, size_t count);
 void folder_empty(struct folder *folder);

@@ -62,7 +62,23 @@ void folder_empty(struct folder *folder)
     each_file(folder, folder_remove);
 }
 
-static struct object *object_from(struct cache *cache, struct slice file)
+/* An object moves to the new source only if every route that could have stored it agrees on that
+ * and is safe. Otherwise it gets a source that no route has, and waits to be purged or evicted. */
+static uint64_t migrated_source(const struct folder *folder, uint64_t source)
+{
+    const struct source_migration *found = NULL;
+    ARRAY_EACH (migration, folder->migrations) {
+        if (migration->from != source)
+            continue;
+        if (!migration->is_safe || (found && found->to != migration->to))
+            return ~source;
+        found = migration;
+    }
+    return found ? found->to : source;
+}
+
+/* `is_changed` tells whether the object differs from its file. */
+static struct object *object_from(struct cache *cache, struct slice file, bool *is_changed)
 {
     struct object_draft draft;
     struct slice bytes;
@@ -70,6 +86,9 @@ static struct object *object_from(struct cache *cache, struct slice file)
         cache_count(cache, CACHE_DAMAGED_FILES, 1);
         return NULL;
     }
+    uint64_t source = migrated_source(&cache->folder, draft.source);
+    *is_changed = source != draft.source;
+    draft.source = source;
     draft.hash = cache_hash(cache, draft.texts[TEXT_KEY]);
     struct object *object =
         bytes.length <= cache->max_object ? object_create(&cache->budget, &draft) : NULL;
@@ -84,7 +103,8 @@ static struct object *object_from(struct cache *cache, struct slice file)
     return object;
 }
 
-/* What traffic has stored or invalidated since the start is newer. */
+/* What traffic has stored or invalidated since the start is newer. With the number 0, the object
+ * gets a new file. */
 static bool adopt(struct folder *folder, struct object *object, uint64_t number)
 {
     struct cache *cache = cache_of(folder);
@@ -111,13 +131,14 @@ static void load_file(struct folder *folder, uint64_t number)
         return;
     }
     struct text file = {0};
+    bool is_changed = false;
     int fd = openat(folder->fd, folder_file_name(number).string,
                     O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
     struct object *object =
         fd >= 0 && file_read_from(fd, cache->max_object + ROOM_FOR_A_HEAD, &file)
-            ? object_from(cache, text_slice(&file))
+            ? object_from(cache, text_slice(&file), &is_changed)
             : NULL;
-    if (!object || !adopt(folder, object, number))
+    if (!object || !adopt(folder, object, is_changed ? 0 : number) || is_changed)
         folder_remove(folder, number);
     if (fd >= 0)
         close(fd);
@@ -125,9 +146,12 @@ static void load_file(struct folder *folder, uint64_t number)
     text_free(&file);
 }
 
-void folder_load(struct folder *folder)
+void folder_load(struct folder *folder, const struct source_migration *migrations, size_t count)
 {
+    folder->migrations.items = migrations;
+    folder->migrations.count = count;
     each_file(folder, load_file);
+    folder->migrations.count = 0;
     pthread_mutex_lock(&folder->lock);
     folder->is_loading = false;
     pthread_mutex_unlock(&folder->lock);

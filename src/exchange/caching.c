@@ -1,8 +1,8 @@
 /* The way of a request through a route's cache. */
 #include "exchange/caching.h"
 
-#include "base/hash.h"
 #include "cache/key.h"
+#include "exchange/cache_key.h"
 #include "http/list.h"
 
 /* After so many, a request stops waiting for fills and asks the origin itself. */
@@ -139,34 +139,12 @@ static void on_news(struct bell *bell)
     exchange_advance(CONTAINER_OF(bell, struct caching, reader.bell)->exchange);
 }
 
-/* A proxy in front may have been asked over plain HTTP, and yet reach us over TLS. */
-static struct slice clients_scheme(const struct exchange *exchange)
-{
-    const struct http_field *said =
-        http_head_find_kind(exchange->request.head, FIELD_FORWARDED_PROTO);
-    return said && slice_is_any_case(said->value, "http") ? slice_of("http") : exchange->scheme;
-}
-
-/* Origins build links and redirects from these fields, so they must not say more than the key. */
-static uint64_t source_of(const struct exchange *exchange, struct slice scheme, struct slice host)
-{
-    uint64_t source = exchange->plan->cache_source;
-    ARRAY_EACH (field, exchange->head.fields) {
-        if ((field->kind == FIELD_FORWARDED_PROTO && !slice_equal_any_case(field->value, scheme)) ||
-            (field->kind == FIELD_FORWARDED_HOST && !slice_equal_any_case(field->value, host)))
-            source = hash_seeded(field->value, source + field->kind);
-    }
-    return source;
-}
-
 static struct caching *create(struct exchange *exchange)
 {
     const struct plan *plan = exchange->plan;
     struct caching *caching = arena_take(&exchange->arena, sizeof *caching);
-    const struct http_field *named = http_head_find_kind(exchange->request.head, FIELD_HOST);
-    struct slice host = named ? named->value : slice_of("");
-    struct slice scheme = clients_scheme(exchange);
-    struct slice key = cache_key(scheme, host, exchange->request.target, &exchange->arena);
+    struct query query = {.directives = directives_in(&exchange->head, "Cache-Control")};
+    cache_key_request(exchange, &query);
     if (exchange->arena.failed)
         return NULL;
     *caching = (struct caching){
@@ -174,10 +152,10 @@ static struct caching *create(struct exchange *exchange)
         .cache = plan->cache,
         .result = CACHE_PASSED,
         .asked = exchange->head,
-        .query = {key, cache_hash(plan->cache, key), source_of(exchange, scheme, host),
-                  &caching->asked, .directives = directives_in(&exchange->head, "Cache-Control")},
+        .query = query,
         .asking = {&plan->route->cache, .has_credentials = has_credentials(exchange),
                    .has_cookie = exchange->head.kinds & KIND(FIELD_COOKIE)}};
+    caching->query.request = &caching->asked;
     record_hold(&plan->cache->record);
     bell_init(&caching->reader.bell, proxy_loop(exchange_proxy(exchange)), on_news);
     return caching;

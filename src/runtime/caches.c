@@ -1,5 +1,7 @@
 #include "runtime/caches.h"
 
+#include "runtime/cache_migration.h"
+
 /* A larger folder goes on loading while traffic is served. */
 #define LONGEST_WAIT_FOR_FOLDERS (3 * SECOND)
 
@@ -27,6 +29,21 @@ static const struct cache_config *declaration_of(const struct generation *genera
     return NULL;
 }
 
+/* Part of a list of migrations could hide that two routes disagree, so it is all or none. */
+static void configure(struct cache *cache, const struct generation *generation,
+                      const struct cache_config *config)
+{
+    const char *dir = config ? config->dir : NULL;
+    struct text migrations = {0};
+    cache_configure(cache, config);
+    if (dir)
+        cache_plan_migration(generation, cache, &migrations);
+    if (cache->keeper.has_thread)
+        folder_choose(&cache->folder, dir,
+                      migrations.failed ? slice_of("") : text_slice(&migrations));
+    text_free(&migrations);
+}
+
 /* Those that leave go first, since another may be taking their folder. */
 void caches_follow(struct runtime *runtime)
 {
@@ -36,7 +53,7 @@ void caches_follow(struct runtime *runtime)
             struct cache *cache = RECORD_AT(node, struct cache);
             const struct cache_config *config = declaration_of(runtime->current, cache);
             if ((config != NULL) == are_listed)
-                cache_configure(cache, config);
+                configure(cache, runtime->current, config);
             folder_await_load(&cache->folder, deadline);
         }
     }

@@ -1,0 +1,150 @@
+#include "cache/forwarded.h"
+
+#include <ctype.h>
+
+#include "http/hop.h"
+
+#define COUNTED_KINDS                                                                         \
+    (KIND(FIELD_FORWARDED_PROTO) | KIND(FIELD_FORWARDED_HOST) | KIND(FIELD_FORWARDED_OTHER) | \
+     KIND(FIELD_VOUCHED))
+
+static bool counts(const struct http_field *field)
+{
+    return (KIND(field->kind) & COUNTED_KINDS) && !slice_is_any_case(field->name, "X-Real-IP");
+}
+
+struct parameter {
+    struct slice name;
+    struct slice value; /* without its quotes */
+};
+
+/* Its callers split at every comma and semicolon, even within quotes, as careless origins do. A
+ * quote that is cut in two stays in the value, which then passes for nothing harmless. */
+static struct parameter parameter_of(struct slice text)
+{
+    struct slice value = slice_trim(text);
+    struct slice name = slice_split(&value, '=');
+    if (value.length >= 2 && value.data[0] == '"' && value.data[value.length - 1] == '"')
+        value = (struct slice){value.data + 1, value.length - 2};
+    return (struct parameter){name, value};
+}
+
+/* A node of RFC 7239, section 6, going by its characters. */
+static bool is_client_address(struct parameter parameter)
+{
+    for (size_t i = 0; i < parameter.value.length; i++) {
+        char c = parameter.value.data[i];
+        if (!isalnum((unsigned char)c) && !memchr(".:_-[]", c, strlen(".:_-[]")))
+            return false;
+    }
+    return parameter.value.length > 0 && slice_is_any_case(parameter.name, "for");
+}
+
+/* Some origins ignore X-Forwarded-Proto once they see Forwarded, and then take the scheme for http
+ * unless the element names it. */
+static bool element_repeats_url(struct slice element, struct slice scheme, struct slice host)
+{
+    bool has_scheme = slice_is(scheme, "http");
+    do {
+        struct parameter each = parameter_of(slice_split(&element, ';'));
+        if (slice_is_any_case(each.name, "proto") && slice_equal(each.value, scheme))
+            has_scheme = true;
+        else if (!is_client_address(each) &&
+                 !(slice_is_any_case(each.name, "host") && slice_equal(each.value, host)))
+            return false;
+    } while (element.length > 0);
+    return has_scheme;
+}
+
+static bool forwarded_repeats_url(struct slice value, struct slice scheme, struct slice host)
+{
+    do {
+        if (!element_repeats_url(slice_split(&value, ','), scheme, host))
+            return false;
+    } while (value.length > 0);
+    return true;
+}
+
+static struct slice port_of(struct slice scheme, struct slice host)
+{
+    size_t name_length = http_host_name(host).length;
+    if (name_length < host.length)
+        return slice_from(host, name_length + 1);
+    return slice_of(slice_is(scheme, "https") ? "443" : "80");
+}
+
+/* Edits copy the list of fields but not their bytes, so a value's address tells where it is from.
+ */
+static bool is_from_an_edit(const struct http_field *field, const struct http_head *unedited)
+{
+    ARRAY_EACH (other, unedited->fields) {
+        if (other->value.data == field->value.data)
+            return false;
+    }
+    return true;
+}
+
+/* A second field of one name says more even with the same value, since origins join the two. */
+bool forwarded_says_more(const struct http_head *request, const struct http_head *unedited,
+                         struct slice scheme, struct slice host)
+{
+    unsigned protos = 0;
+    unsigned hosts = 0;
+    unsigned ports = 0;
+    bool has_forwarded = false;
+    bool is_url_edited = false;
+    ARRAY_EACH (field, request->fields) {
+        if (!(KIND(field->kind) & (COUNTED_KINDS | KIND(FIELD_HOST))))
+            continue;
+        bool is_harmless = true;
+        if (request != unedited && is_from_an_edit(field, unedited)) {
+            is_url_edited = true;
+        } else if (field->kind == FIELD_FORWARDED_PROTO) {
+            is_harmless = ++protos == 1 && slice_equal(field->value, scheme);
+        } else if (field->kind == FIELD_FORWARDED_HOST) {
+            is_harmless = ++hosts == 1 && slice_equal(field->value, host);
+        } else if (slice_is_any_case(field->name, "X-Forwarded-Port")) {
+            is_harmless = ++ports == 1 && slice_equal(field->value, port_of(scheme, host));
+        } else if (slice_is_any_case(field->name, "Forwarded")) {
+            has_forwarded = true;
+            is_harmless = forwarded_repeats_url(field->value, scheme, host);
+        } else {
+            is_harmless = field->kind == FIELD_HOST || !counts(field);
+        }
+        if (!is_harmless)
+            return true;
+    }
+    /* If edits tell the origin of another URL, or of none, the client's own is news to it. */
+    return (ports > 0 || has_forwarded) && (is_url_edited || protos == 0 || hosts == 0);
+}
+
+/* The separators stay, since an origin may read only the first element or only the last. */
+static void describe_without_clients(struct slice value, struct text *out)
+{
+    while (value.length > 0) {
+        struct slice part = {value.data, slice_length_before(value, ",;")};
+        text_add(out, is_client_address(parameter_of(part)) ? slice_of("\r") : part);
+        value = slice_from(value, part.length);
+        struct slice separator = {value.data, MIN(1, value.length)};
+        text_add(out, separator);
+        value = slice_from(value, separator.length);
+    }
+}
+
+void forwarded_describe(const struct http_head *request, struct text *out)
+{
+    ARRAY_EACH (field, request->fields) {
+        if (!counts(field))
+            continue;
+        size_t start = out->length;
+        text_add(out, field->name);
+        for (size_t i = start; i < out->length; i++)
+            out->data[i] = (char)tolower((unsigned char)out->data[i]);
+        text_add_string(out, ":");
+        if (slice_is_any_case(field->name, "Forwarded"))
+            describe_without_clients(field->value, out);
+        else
+            text_add(out, field->value);
+        text_add_string(out, "\n");
+    }
+}

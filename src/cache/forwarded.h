@@ -1,0 +1,15 @@
+/* What a request's forwarding fields add to its cache key: Forwarded, X-Forwarded-* and
+ * X-Evenkeel-*. Origins build pages from these and seldom name them in Vary. The client's address
+ * and the request id never count. Any thread may call these. */
+#pragma once
+
+#include "base/text.h"
+#include "http/head.h"
+
+/* Whether the fields of `request`, which goes to the origin, say more than its URL does. `unedited`
+ * is the same request before the route's edits, whose own values are in the key already. */
+bool forwarded_says_more(const struct http_head *request, const struct http_head *unedited,
+                         struct slice scheme, struct slice host);
+
+/* Writes the fields in a form that requests share if they differ only in what never counts. */
+void forwarded_describe(const struct http_head *request, struct text *out);

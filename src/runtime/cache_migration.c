@@ -1,0 +1,58 @@
+#include "runtime/cache_migration.h"
+
+#include "base/hash.h"
+#include "exchange/cache_key.h"
+
+static uint64_t hash_edits(const struct header_edits *edits, uint64_t id)
+{
+    ARRAY_EACH (field, edits->set)
+        id = hash_seeded(field->value, hash_seeded(field->name, id));
+    ARRAY_EACH (field, edits->add)
+        id = hash_seeded(field->value, hash_seeded(field->name, id));
+    return id;
+}
+
+/* Folders hold this number, so it must stay as it is. */
+static uint64_t first_source_of(const struct listener_config *listener, const struct plan *plan)
+{
+    const struct route_config *route = plan->route;
+    uint64_t id = hash_bytes(slice_of(plan->split ? "" : plan->pool->config->origin.name));
+    ARRAY_EACH (share, route->split)
+        id ^= hash_bytes(slice_of(share->pool.name));
+    id = hash_seeded(route->replace_prefix.to, hash_seeded(route->replace_prefix.from, id));
+    return hash_edits(&route->treatment.request_headers,
+                      hash_edits(&listener->treatment.request_headers, id));
+}
+
+/* An object does not record which pool made it, and a pool with no share now may have had one. */
+static bool may_mix_pools(const struct plan *plan)
+{
+    ARRAY_EACH (share, plan->route->split) {
+        if (share->weight == 0 || plan->route->split_key.kind != KEY_NONE)
+            return plan->route->split.count > 1;
+    }
+    return false;
+}
+
+static bool may_depend_on_request(const struct listener_config *listener, const struct plan *plan)
+{
+    return listener->trusted_proxies.count > 0 || listener->tls.client_ca.path || plan->needs_key ||
+           may_mix_pools(plan) || cache_key_has_destination(plan);
+}
+
+void cache_plan_migration(const struct generation *generation, const struct cache *cache,
+                          struct text *out)
+{
+    ARRAY_EACH (frontend, generation->frontends) {
+        const struct listener_config *listener = frontend->config;
+        for (size_t i = 0; i < listener->routes.count; i++) {
+            const struct plan *plan = &frontend->routes[i];
+            if (plan->cache != cache || (!plan->pool && !plan->split))
+                continue;
+            struct source_migration migration = {first_source_of(listener, plan),
+                                                 plan->cache_source,
+                                                 !may_depend_on_request(listener, plan)};
+            text_add(out, (struct slice){(const char *)&migration, sizeof migration});
+        }
+    }
+}
