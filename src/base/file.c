@@ -3,9 +3,10 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <libgen.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
+
+#include "base/text_file.h"
 
 #define MOST_LINKS_FOLLOWED 40 /* as in Linux */
 
@@ -34,6 +35,39 @@ bool file_read(const char *path, size_t most, struct text *out)
     close(fd);
     errno = error;
     return ok;
+}
+
+static const char *take_lines(struct text *text, void (*take)(struct slice line, void *context),
+                              void *context)
+{
+    const char *fault = text_file_decode(text);
+    for (struct slice rest = text_slice(text); !fault && rest.length > 0;) {
+        struct slice line = text_file_trim(text_file_take_line(&rest));
+        if (line.length > 0)
+            take(line, context);
+    }
+    text_clear(text);
+    return fault;
+}
+
+const char *file_read_lines(FILE *file, void (*take)(struct slice line, void *context),
+                            void *context)
+{
+    char *buffer = NULL;
+    size_t capacity = 0;
+    struct text pending = {0};
+    const char *fault = NULL;
+    for (ssize_t length; !fault && (length = getline(&buffer, &capacity, file)) > 0;) {
+        text_add(&pending, (struct slice){buffer, length});
+        /* In UTF-16 a byte of 10 need not end a line, so all that follows is decoded at once. */
+        if (!text_file_wide_encoding(text_slice(&pending)))
+            fault = take_lines(&pending, take, context);
+    }
+    if (!fault)
+        fault = feof(file) ? take_lines(&pending, take, context) : strerror(errno);
+    text_free(&pending);
+    free(buffer);
+    return fault;
 }
 
 ssize_t file_read_start(const char *path, char *buffer, size_t size)

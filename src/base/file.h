@@ -2,6 +2,7 @@
 #pragma once
 
 #include <limits.h>
+#include <stdio.h>
 #include <sys/types.h>
 
 #include "base/text.h"
@@ -9,6 +10,11 @@
 /* Adds the file to `out`. False leaves errno, which is EFBIG past `most` bytes. */
 bool file_read(const char *path, size_t most, struct text *out);
 bool file_read_from(int fd, size_t most, struct text *out);
+
+/* Calls `take` with each line of a list that someone wrote, trimmed, unless it is blank. Lines in
+ * UTF-8 are taken as they arrive. Returns NULL, or why the list was not read to its end. */
+const char *file_read_lines(FILE *file, void (*take)(struct slice line, void *context),
+                            void *context);
 
 /* Reads up to `size` bytes of a regular file. Returns how many, or -1 with errno. */
 ssize_t file_read_start(const char *path, char *buffer, size_t size);

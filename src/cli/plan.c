@@ -1,10 +1,10 @@
 #include <errno.h>
 #include <stdlib.h>
 
+#include "base/file.h"
 #include "config/diff.h"
 #include "model/movement.h"
 #include "terminal/command.h"
-#include "terminal/lines.h"
 
 struct key_file {
     struct arena arena;
@@ -21,9 +21,10 @@ static void keep_key(struct slice key, void *context)
 static bool read_key_file(const char *path, struct key_file *keys)
 {
     FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
-    bool is_read = file && lines_read(file, keep_key, keys);
-    if (!is_read)
-        complain("cannot read the keys in %s: %s", path, strerror(errno));
+    const char *fault = file ? file_read_lines(file, keep_key, keys) : strerror(errno);
+    bool is_read = !fault;
+    if (fault)
+        complain("cannot read the keys in %s: %s", path, fault);
     else if (keys->arena.failed || keys->slices.failed)
         is_read = complain("out of memory");
     else if (keys->slices.length == 0)

@@ -1,8 +1,6 @@
-#include <errno.h>
-
+#include "base/file.h"
 #include "model/model.h"
 #include "terminal/command.h"
-#include "terminal/lines.h"
 
 #define MOST_EXPLAINED 16
 
@@ -70,8 +68,10 @@ static enum exit_status answer(const struct pool *pool, const struct invocation 
                     "rendezvous do",
                     pool->config->origin.name, pool->config->balance->name);
     struct question question = {pool, flag_value(invocation, "explain") != NULL};
-    if (invocation->operands.count == 1 && !lines_read(stdin, place, &question))
-        return fail("cannot read the keys: %s", strerror(errno));
+    const char *fault =
+        invocation->operands.count == 1 ? file_read_lines(stdin, place, &question) : NULL;
+    if (fault)
+        return fail("cannot read the keys: %s", fault);
     for (size_t i = 1; i < invocation->operands.count; i++)
         place(slice_of(invocation->operands.items[i]), &question);
     return EXIT_DONE;

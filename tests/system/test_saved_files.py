@@ -98,3 +98,33 @@ def test_an_error_page_in_another_encoding_is_pointed_out(check, folder):
     (folder / "page.html").write_text("fermé", "cp1252")
     result = check("error_pages: {503: page.html}")
     assert result.returncode == 0 and "page.html is not UTF-8" in result.stderr
+
+
+@pytest.fixture
+def place_keys(folder):
+    """Runs `where` or `plan` on a list of keys."""
+    def run(command, content):
+        old, new, keys = folder / "old.yaml", folder / "new.yaml", folder / "keys.txt"
+        for path, count in (old, 2), (new, 3):
+            backends = [f"127.0.0.1:{port + 1}" for port in range(count)]
+            path.write_text(f"pools: {{app: {{balance: ketama, backends: {backends}}}}}")
+        keys.write_bytes(content)
+        if command == "plan":
+            return evenkeel("plan", old, new, "--keys", keys)
+        with open(keys) as file:
+            return evenkeel("where", "-c", old, "app", stdin=file)
+    return run
+
+
+@EACH_WAY
+@pytest.mark.parametrize("command", ["where", "plan"])
+def test_keys_are_read_however_they_are_saved(place_keys, command, save):
+    keys = "user:1\ntwo words\ncafé\n\u4e0a\n"  # in UTF-16 the last holds the byte of a line feed
+    clean, saved = place_keys(command, keys.encode()), place_keys(command, save(keys))
+    assert (saved.returncode, saved.stdout) == (0, clean.stdout)
+
+
+@pytest.mark.parametrize("command", ["where", "plan"])
+def test_a_workbook_is_not_taken_for_keys(place_keys, command):
+    result = place_keys(command, b"PK\3\4\x14\0\6\0")
+    assert result.returncode == 1 and "workbook" in result.stderr
