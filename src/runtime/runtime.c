@@ -148,7 +148,7 @@ static bool build_pools(struct runtime *runtime, struct generation *generation)
         if (ok && declared->fallback_pool.name)
             pool->fallback = &generation->pools.items[declared->fallback_pool.index];
     }
-    return ok;
+    return ok && pools_share_cookie_names(generation->pools.items, generation->pools.count);
 }
 
 struct generation *runtime_build(struct runtime *runtime, struct config *config)
