@@ -184,6 +184,7 @@ bool http2_init(struct http2 *http2, struct http2_room *room, void (*on_change)(
     http2->meter = frame_meter_start(on_request != NULL, http2_now(http2));
     list_init(&http2->due_link);
     list_init(&http2->lanes);
+    timer_init(&http2->drain_timer, room->streams->loop, lanes_end_draining);
     const nghttp2_settings_entry settings[] = {
         {on_request ? NGHTTP2_SETTINGS_MAX_CONCURRENT_STREAMS : NGHTTP2_SETTINGS_ENABLE_PUSH,
          most_lanes},
@@ -224,6 +225,7 @@ void http2_close(struct http2 *http2, bool with_reset)
         nghttp2_session_terminate_session(http2->session, NGHTTP2_NO_ERROR) == 0)
         flush(http2);
     http2_abandon(http2);
+    timer_stop(&http2->drain_timer);
     list_remove(&http2->due_link);
     (with_reset ? stream_reset : stream_close)(&http2->stream);
 }

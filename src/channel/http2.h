@@ -10,6 +10,7 @@
 #include "channel/channel.h"
 #include "http/frame_meter.h"
 #include "http/parse.h"
+#include "loop/timer.h"
 #include "net/stream.h"
 
 /* What all the HTTP/2 connections of one loop share. */
@@ -38,8 +39,10 @@ struct http2 {
 
     struct list due_link;
     struct list lanes;
-    unsigned held_lanes;  /* that are not yet released */
-    unsigned open_lanes;  /* that the peer knows of, or is about to */
+    unsigned held_lanes; /* that are not yet released */
+    unsigned open_lanes; /* that the peer knows of, or is about to */
+    unsigned draining_lanes;
+    struct timer drain_timer;
     struct lane *filling; /* with the header block that is arriving */
     struct frame_meter meter;
     size_t extra_window; /* the sum over its lanes */
@@ -87,13 +90,15 @@ struct lane {
     bool has_read_all : 1;
     bool has_received_all : 1;
     bool has_written_all : 1;
+    bool has_written_success : 1; /* a 2xx */
     bool has_sent_head : 1;
     bool has_sent_all : 1;
     bool is_head_request : 1;
     bool is_closed : 1;
     bool was_found_malformed : 1; /* by the peer, which reset it and went on */
     bool is_released : 1;
-    bool is_in_use : 1; /* the owner's to set */
+    bool is_draining : 1; /* the whole response has left, and the rest of the request is dropped */
+    bool is_in_use : 1;   /* the owner's to set */
 };
 
 /* `room` is zeroed. Even if this fails, finish it. */
@@ -131,7 +136,8 @@ unsigned http2_most_lanes(const struct http2 *http2);
 /* For a request to a backend. NULL without memory. */
 struct lane *lane_open(struct http2 *http2);
 
-/* A whole response is still sent; anything else that is unfinished is reset. */
+/* A whole response is still sent, and the rest of its request is drained. Anything else that is
+ * unfinished is reset. */
 void lane_release(struct lane *lane);
 
 /* Their owners are called at the end of the turn. */
@@ -166,6 +172,8 @@ void http2_set_callbacks(nghttp2_session_callbacks *callbacks);
 
 /* lane.c */
 void lane_reset(struct lane *lane, uint32_t error);
+void lane_drain(struct lane *lane);
+void lanes_end_draining(struct timer *drain_timer);
 void lane_note_closed(struct lane *lane, bool was_unprocessed);
 
 /* lane_read.c */
@@ -179,6 +187,9 @@ void lane_drop_received(struct lane *lane);
 
 /* Call it after `taken` more bytes have been read. False without memory. */
 bool lane_reopen_window(struct lane *lane, size_t taken);
+
+/* For the rest of a request that has been answered, which is dropped. False without memory. */
+bool lane_open_window_to_drain(struct lane *lane);
 
 /* lane_write.c */
 size_t lane_write(struct channel *channel, const struct piece *piece);

@@ -82,6 +82,13 @@ static void note_message_frame(struct lane *lane, const nghttp2_frame *frame)
     lane_wake(lane);
 }
 
+/* When a request ends after its response, curl 7.88 notices only once another frame arrives. This
+ * one changes nothing and needs no answer. */
+static bool nudge(nghttp2_session *session)
+{
+    return !nghttp2_is_fatal(nghttp2_submit_window_update(session, 0, 0, 1));
+}
+
 static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *context)
 {
     struct http2 *http2 = context;
@@ -91,6 +98,9 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
                             : NULL;
     if (lane)
         note_message_frame(lane, frame);
+    if (lane && lane->has_sent_all && lane->has_received_all && http2_faces_client(http2) &&
+        !nudge(session))
+        return NGHTTP2_ERR_CALLBACK_FAILURE;
     if (type == NGHTTP2_RST_STREAM && (lane = lane_of(session, frame->hd.stream_id)))
         lane->was_found_malformed = frame->rst_stream.error_code == NGHTTP2_PROTOCOL_ERROR;
     http2->filling = NULL;
@@ -113,7 +123,7 @@ static void note_sent(struct lane *lane, const nghttp2_frame *frame)
     lane->has_sent_head = true;
     lane->has_sent_all = frame->hd.flags & NGHTTP2_FLAG_END_STREAM;
     if (lane->is_released && lane->has_sent_all && !lane->has_received_all)
-        lane_reset(lane, NGHTTP2_NO_ERROR);
+        lane_drain(lane);
 }
 
 static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, void *context)

@@ -7,6 +7,9 @@
 #define MOST_UNSENT 32768
 #define MOST_UNSENT_INTERIMS 2
 
+/* How long a client may go on sending a request after its whole response has left. */
+#define DRAIN_TIME SECOND
+
 static size_t splice_nothing(struct channel *from UNUSED, struct channel *to UNUSED,
                              bool leaves_last UNUSED)
 {
@@ -81,6 +84,8 @@ void lane_note_closed(struct lane *lane, bool was_unprocessed)
         return;
     lane->is_closed = true;
     lane->http2->open_lanes -= lane->id != 0;
+    lane->http2->draining_lanes -= lane->is_draining;
+    lane->is_draining = false;
     bool has_heard = lane->has_read_head || lane->blocks.length > 0;
     if (was_unprocessed && !has_heard && !http2_faces_client(lane->http2))
         lane->fault = CHANNEL_REFUSED;
@@ -99,17 +104,52 @@ void lane_reset(struct lane *lane, uint32_t error)
     http2_wake(http2);
 }
 
+/* RFC 9113, 8.1 lets a server reset the stream at once, but some clients, such as curl 7.88, then
+ * lose the response. */
+void lane_drain(struct lane *lane)
+{
+    struct http2 *http2 = lane->http2;
+    if (lane->is_closed)
+        return;
+    lane->is_draining = true;
+    lane->moved_at = http2_now(http2);
+    if (http2->draining_lanes++ == 0)
+        timer_start(&http2->drain_timer, DRAIN_TIME);
+}
+
+void lanes_end_draining(struct timer *drain_timer)
+{
+    struct http2 *http2 = CONTAINER_OF(drain_timer, struct http2, drain_timer);
+    nanos next = FOREVER;
+    LIST_EACH (node, &http2->lanes) {
+        struct lane *lane = CONTAINER_OF(node, struct lane, link);
+        if (!lane->is_draining)
+            continue;
+        nanos left = lane->moved_at + DRAIN_TIME - http2_now(http2);
+        if (left > 0) {
+            next = MIN(next, left);
+            continue;
+        }
+        lane->is_draining = false;
+        http2->draining_lanes--;
+        lane_reset(lane, NGHTTP2_NO_ERROR);
+    }
+    timer_start(drain_timer, next);
+}
+
 void lane_release(struct lane *lane)
 {
     struct http2 *http2 = lane->http2;
     bool faces_client = http2_faces_client(http2);
+    lane_drop_received(lane);
     if (lane->fault == CHANNEL_MALFORMED)
         lane_reset(lane, NGHTTP2_PROTOCOL_ERROR);
     else if (!lane->has_written_all || (!faces_client && !lane->has_received_all))
         lane_reset(lane, faces_client ? NGHTTP2_INTERNAL_ERROR : NGHTTP2_CANCEL);
+    else if (!lane->has_received_all && !lane->is_closed && !lane_open_window_to_drain(lane))
+        lane_reset(lane, NGHTTP2_INTERNAL_ERROR);
     else if (lane->has_sent_all && !lane->has_received_all)
-        lane_reset(lane, NGHTTP2_NO_ERROR);
-    lane_drop_received(lane);
+        lane_drain(lane);
     lane->is_released = true;
     lane->is_in_use = false;
     list_remove(&lane->due_link);

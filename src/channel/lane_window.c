@@ -19,6 +19,9 @@
 
 #define BYTES_PER_REFILL 65536
 
+/* Lets a client finish a small upload, if it looks for the response only then. */
+#define WINDOW_AFTER_AN_ERROR (1 << 20)
+
 static size_t backlog_length(const struct lane *lane)
 {
     return lane->backlog ? evbuffer_get_length(lane->backlog) : 0;
@@ -128,4 +131,18 @@ bool lane_reopen_window(struct lane *lane, size_t taken)
     http2_wake(http2);
     return nghttp2_submit_window_update(http2->session, 0, lane->id,
                                         (int32_t)(window - committed)) == 0;
+}
+
+/* After a success curl 7.88 goes on sending but no longer reads, so it would wait for ever for any
+ * window that did not come with the response. */
+bool lane_open_window_to_drain(struct lane *lane)
+{
+    nghttp2_session *session = lane->http2->session;
+    int32_t window =
+        lane->has_written_success ? NGHTTP2_MAX_WINDOW_SIZE / 2 : WINDOW_AFTER_AN_ERROR;
+    int32_t credit = MAX(0, nghttp2_session_get_stream_local_window_size(session, lane->id));
+    if (credit < window && nghttp2_submit_window_update(session, 0, lane->id, window - credit) != 0)
+        return false;
+    return !lane->has_written_success ||
+           nghttp2_session_set_local_window_size(session, 0, 0, window) == 0;
 }

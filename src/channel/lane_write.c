@@ -127,6 +127,7 @@ static int submit(struct lane *lane, const struct http_head *head, const struct 
     nghttp2_data_provider provider = {{.ptr = lane}, offer_data};
     bool is_all = lane->has_written_all && lane->unsent.length + lane->unsent_trailers.length == 0;
     const nghttp2_data_provider *body = is_all ? NULL : &provider;
+    lane->has_written_success = head->status / 100 == 2;
     if (head->status >= 200)
         return nghttp2_submit_response(session, lane->id, fields->items, fields->count, body);
     if (head->status > 0) {

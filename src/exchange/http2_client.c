@@ -111,7 +111,8 @@ static void on_change(struct http2 *http2)
         client->wait = WAIT_EXCHANGES;
     } else if (http2->held_lanes > 0 || !http2->has_settings) {
         wait_for(client, WAIT_HEAD, timeouts->request_head);
-    } else if (http2->open_lanes > 0 || stream_is_congested(&http2->stream) || client->is_leaving) {
+    } else if (http2->open_lanes > http2->draining_lanes || stream_is_congested(&http2->stream) ||
+               client->is_leaving) {
         wait_for(client, WAIT_READER, timeouts->body);
     } else {
         wait_for(client, WAIT_REQUEST, timeouts->idle);
