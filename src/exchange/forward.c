@@ -1,6 +1,7 @@
 /* Getting the request to a backend, and to another when that is safe. */
 #include <stdio.h>
 
+#include "exchange/preconditions.h"
 #include "exchange/steps.h"
 #include "proxy/trunk.h"
 
@@ -26,6 +27,7 @@ void forward_begin(struct exchange *exchange)
 {
     add_forwarding_fields(exchange);
     edit_request(exchange);
+    preconditions_prepare(exchange);
     exchange->awaits_continue =
         (exchange->head.kinds & KIND(FIELD_EXPECT)) && exchange->body_bytes_in == 0;
     mirror_consider(exchange);
