@@ -34,10 +34,12 @@ static void walk_back(struct slice hops, const network_set *trusted, struct ip *
 static struct slice join_hops(struct exchange *exchange, struct slice peer)
 {
     struct text hops = {0};
+    bool is_never_indexed = false;
     ARRAY_EACH (field, exchange->head.fields) {
         if (field->kind == FIELD_FORWARDED_FOR && field->value.length > 0) {
             text_add_string(&hops, hops.length > 0 ? ", " : "");
             text_add(&hops, field->value);
+            is_never_indexed |= field->is_never_indexed;
         }
     }
     size_t earlier = hops.length;
@@ -49,7 +51,7 @@ static struct slice join_hops(struct exchange *exchange, struct slice peer)
     http_head_remove_kinds(&exchange->head, KIND(FIELD_FORWARDED_FOR));
     if (all.length > 0)
         http_head_add(&exchange->head, (struct http_field){SLICE("X-Forwarded-For"), all,
-                                                           .kind = FIELD_FORWARDED_FOR});
+                                                           FIELD_FORWARDED_FOR, is_never_indexed});
     return (struct slice){all.data, MIN(earlier, all.length)};
 }
 
@@ -141,8 +143,8 @@ void add_forwarding_fields(struct exchange *exchange)
         head, (struct http_field){SLICE("X-Forwarded-For"), client, .kind = FIELD_FORWARDED_FOR});
     add_if_missing(head, (struct http_field){SLICE("X-Forwarded-Proto"), exchange->scheme,
                                              .kind = FIELD_FORWARDED_PROTO});
-    add_if_missing(
-        head, (struct http_field){SLICE("X-Forwarded-Host"), host, .kind = FIELD_FORWARDED_HOST});
+    add_if_missing(head, (struct http_field){SLICE("X-Forwarded-Host"), host, FIELD_FORWARDED_HOST,
+                                             field && field->is_never_indexed});
     add_if_missing(head, (struct http_field){SLICE("X-Request-Id"), exchange->request_id,
                                              .kind = FIELD_REQUEST_ID});
     if (exchange->client_subject.length > 0)

@@ -61,8 +61,9 @@ struct http_head {
     struct slice reason;
     struct slice upgrade; /* the protocol asked for, or switched to */
     bool accepts_trailers;
-    bool is_http2;            /* it came that way */
-    bool is_framing_in_doubt; /* its connection must not be used again */
+    bool is_http2;                       /* it came that way */
+    uint8_t never_indexed_pseudo_fields; /* a set of enum http_pseudo_field, in http/block.h */
+    bool is_framing_in_doubt;            /* its connection must not be used again */
     enum http_framing framing;
     uint64_t content_length;
     unsigned kinds; /* includes the kind of every field, to spare most searches */
