@@ -194,7 +194,7 @@ class Daemon:
 def http_get(address, path, method="GET"):
     """Returns the status, the head and the body."""
     with connect(address) as client:
-        client.sendall(f"{method} {path} HTTP/1.1\r\nHost: test\r\n\r\n".encode())
+        client.sendall(f"{method} {path} HTTP/1.1\r\nHost: localhost\r\n\r\n".encode())
         client.shutdown(socket.SHUT_WR)
         head, _, body = read_to_end(client).decode().partition("\r\n\r\n")
     return int(head.split()[1]), head, body
