@@ -20,12 +20,14 @@ ROUTES = [
 
 
 class Hasty(Server):
-    """Answers with the status in the path, and of no stated length, before it reads the body."""
+    """Answers a path that is a status at once, with that status and no stated length."""
 
     def serve(self, peer):
-        status = read_message_head(peer).target[1:]
-        peer.sendall(f"HTTP/1.1 {status} Early\r\nConnection: close\r\n"
-                     "Transfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\n\r\n".encode())
+        head = read_message_head(peer)
+        status = head.target[1:] if head else ""
+        if status.isdigit():
+            peer.sendall(f"HTTP/1.1 {status} Early\r\nConnection: close\r\n"
+                         "Transfer-Encoding: chunked\r\n\r\n2\r\nhi\r\n0\r\n\r\n".encode())
         read_to_end(peer)
 
 
