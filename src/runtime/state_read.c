@@ -6,6 +6,7 @@
 #include "base/hash.h"
 #include "pool/health.h"
 #include "runtime/state.h"
+#include "runtime/state_dns.h"
 
 #define SEAL_LENGTH (sizeof "end \n" - 1 + 16)
 
@@ -107,6 +108,7 @@ void state_restore_inputs(struct runtime *runtime, struct slice state)
         {"service NAME TARGET PORT PRIORITY WEIGHT", take_service},
     };
     read_lines(state, kinds, LENGTH_OF(kinds), runtime);
+    state_restore_names(&runtime->discovery, state);
 }
 
 /* Some lines name a subject, which the lines after them are about. */

@@ -2,6 +2,7 @@
 
 #include "base/hash.h"
 #include "runtime/state.h"
+#include "runtime/state_dns.h"
 
 #define SHORTEST_KEPT_PERIOD MINUTE
 
@@ -29,6 +30,7 @@ static void write_inputs(const struct runtime *runtime, struct text *out)
                 text_printf(out, " %u %u %u", record->port, record->priority, record->weight);
             text_add_string(out, "\n");
         }
+        state_write_name(name, out);
     }
 }
 
