@@ -48,6 +48,7 @@ static void parse_networks(struct reader *reader, const struct node *node,
             fault = "is followed by ';' and another network, which would be ignored as a comment; "
                     "write one on each line, or start the comment with #";
         if (fault) {
+            value = shown_text(reader->problems, value);
             report_error(reader->problems, node->position, "%s:%zu: '%.*s' %s", file->path, number,
                          (int)MIN(value.length, 60), value.data, fault);
             return;
@@ -147,8 +148,8 @@ static void read_meter(struct reader *reader, const struct setting *setting,
             return;
         }
     }
-    report_unknown(reader->problems, node->position, setting->name, node->text, meter_name_at,
-                   NULL);
+    report_unknown(reader->problems, node->position, setting->name,
+                   shown_name(reader->problems, node), meter_name_at, NULL);
 }
 
 static void write_meter(const struct setting *setting UNUSED, const void *value, struct text *out)
