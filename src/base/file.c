@@ -4,10 +4,13 @@
 #include <fcntl.h>
 #include <libgen.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/file_kind.h"
 #include "base/text_file.h"
 
+#define LONGEST_TEMPORARY_NAME (PATH_MAX + sizeof ".new.XXXXXX")
 #define MOST_LINKS_FOLLOWED 40 /* as in Linux */
 
 bool file_read_from(int fd, size_t most, struct text *out)
@@ -92,7 +95,7 @@ bool file_write_to(int fd, struct slice bytes)
 }
 
 /* If this fails a crash could undo the rename, which only brings back the old file. */
-void file_sync_folder(const char *path)
+static void sync_folder_of(const char *path)
 {
     char folder[PATH_MAX];
     snprintf(folder, sizeof folder, "%s", path);
@@ -101,6 +104,56 @@ void file_sync_folder(const char *path)
         return;
     (void)fsync(fd);
     close(fd);
+}
+
+/* The temporary file is PATH.new, so that one left by a crash is cleared away by the next write. If
+ * a file that is not ours has that name, it gets a random one. */
+static int create_temporary(const char *path, struct slice heading,
+                            char name[LONGEST_TEMPORARY_NAME])
+{
+    snprintf(name, LONGEST_TEMPORARY_NAME, "%s.new", path);
+    enum file_kind kind = file_is_symbolic_link(name) ? FILE_FOREIGN : file_kind_at(name, heading);
+    if (kind == FILE_FOREIGN || kind == FILE_NEWER || kind == FILE_UNREADABLE) {
+        snprintf(name, LONGEST_TEMPORARY_NAME, "%s.new.XXXXXX", path);
+        return mkostemp(name, O_CLOEXEC);
+    }
+    if (kind == FILE_OURS)
+        (void)unlink(name); /* O_EXCL judges the outcome */
+    return open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+}
+
+static bool may_replace(const char *path, struct slice heading)
+{
+    enum file_kind kind = file_kind_at(path, heading);
+    errno = EEXIST;
+    return kind == FILE_MISSING || kind == FILE_OURS;
+}
+
+bool file_replace(const char *path, struct slice bytes)
+{
+    struct slice heading = {bytes.data, slice_length_before(bytes, "\n")};
+    char target[PATH_MAX];
+    char temporary[LONGEST_TEMPORARY_NAME];
+    int fd = file_follow_links(path, target) ? create_temporary(target, heading, temporary) : -1;
+    if (fd < 0)
+        return false;
+    /* The old file is examined last, since writing can take long. */
+    bool ok = file_write_to(fd, bytes) && fsync(fd) == 0 && may_replace(path, heading) &&
+              rename(temporary, target) == 0;
+    int error = errno;
+    close(fd);
+    if (ok)
+        sync_folder_of(target);
+    else
+        (void)unlink(temporary);
+    errno = error;
+    return ok;
+}
+
+bool file_is_symbolic_link(const char *path)
+{
+    struct stat file;
+    return lstat(path, &file) == 0 && S_ISLNK(file.st_mode);
 }
 
 bool file_follow_links(const char *path, char target[PATH_MAX])

@@ -21,8 +21,12 @@ ssize_t file_read_start(const char *path, char *buffer, size_t size);
 
 bool file_write_to(int fd, struct slice bytes);
 
-/* Makes a rename to `path` outlast a crash. */
-void file_sync_folder(const char *path);
+/* Replaces a file of evenkeel's own, or the one that a symbolic link leads to. After any crash it
+ * is either the old or the new one. `bytes` starts with a heading as file_kind.h has it. False
+ * leaves errno, which is EEXIST if what is there is not of that kind or is newer. */
+bool file_replace(const char *path, struct slice bytes);
+
+bool file_is_symbolic_link(const char *path);
 
 /* Where writing to `path` would lead, through symbolic links and whether or not a file is there
  * yet. False leaves errno. */

@@ -227,20 +227,20 @@ static void read_state_path(struct reader *reader, const struct setting *setting
                             const struct node *node, void *value)
 {
     const char *path = whole_path(reader, node);
-    enum state_kind kind =
-        node->text[0] == '\0' || means_no(node->text) ? STATE_NOT_A_FILE : state_kind_at(path);
+    enum file_kind kind =
+        node->text[0] == '\0' || means_no(node->text) ? FILE_NOT_REGULAR : state_kind_at(path);
     bool is_to_serve = reader->purpose == CONFIG_TO_SERVE;
     char target[PATH_MAX];
-    if (is_to_serve && kind != STATE_NOT_A_FILE &&
+    if (is_to_serve && kind != FILE_NOT_REGULAR &&
         (!file_follow_links(path, target) || access(dirname(target), W_OK | X_OK) != 0) &&
         errno != ENOENT) {
         report_warning(reader->problems, node->position,
                        "the folder of %s cannot be written (%s); let the daemon's user write to it",
                        path, strerror(errno));
-        kind = kind == STATE_UNREADABLE ? STATE_MISSING : kind;
+        kind = kind == FILE_UNREADABLE ? FILE_MISSING : kind;
     }
     const char *objection = state_kind_objection(kind);
-    if (objection && (is_to_serve || kind == STATE_NOT_A_FILE))
+    if (objection && (is_to_serve || kind == FILE_NOT_REGULAR))
         reject_value(reader, setting, node, "%s", objection);
     else
         *(const char **)value = path;

@@ -12,10 +12,10 @@
 
 const char *state_fault(struct slice state)
 {
-    enum state_kind kind = state_kind_of(state);
-    if (kind != STATE_OURS)
-        return kind == STATE_NEWER ? "it is from a newer version of evenkeel"
-                                   : "it is not a state file";
+    enum file_kind kind = state_kind_of(state);
+    if (kind != FILE_OURS)
+        return kind == FILE_NEWER ? "it is from a newer version of evenkeel"
+                                  : "it is not a state file";
     struct slice rest = state;
     slice_split(&rest, '\n');
     if (rest.length < SEAL_LENGTH)
