@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sys
 
-from .daemon import Daemon, one_pool
+from .daemon import BINARY, Daemon, one_pool
 from .dns import Dns
 from .net import PATIENCE
 from .pressure import BRING_UP_LOOPBACK
@@ -26,8 +26,8 @@ def resolve_with_both(folder, names, zone, faults=(), resolv_conf="", hosts="",
     result = subprocess.run(
         [program("unshare"), "--user", "--map-root-user", "--mount", "--net", "--uts", "sh", "-ec",
          f'{mounts} "$1" -c "$2"; shift 2; exec env -u LOCALDOMAIN -u RES_OPTIONS "$@"', "sh",
-         sys.executable, BRING_UP_LOOPBACK, *environment, sys.executable, "-m",
-         "harness.resolvers"],
+         sys.executable, BRING_UP_LOOPBACK, f"EVENKEEL={BINARY}", *environment, sys.executable,
+         "-m", "harness.resolvers"],
         input=json.dumps([str(folder), names, zone, dict(faults), host_name]), text=True,
         stdout=subprocess.PIPE, check=True, timeout=2 * PATIENCE,
         cwd=pathlib.Path(__file__).parents[1])
