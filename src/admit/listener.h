@@ -10,7 +10,8 @@ struct listener {
     struct gate gate;
     struct counters counters;
     struct counters latency;
-    uint64_t listed_in; /* the last generation that had it; the control thread's */
+    _Atomic nanos quiet_until; /* about peers that may not send a PROXY header */
+    uint64_t listed_in;        /* the last generation that had it; the control thread's */
 };
 
 /* For the control thread. */

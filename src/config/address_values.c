@@ -207,3 +207,36 @@ static void write_network(const struct setting *setting UNUSED, const void *valu
 
 const struct value_type network_type = {sizeof(struct network), "10.0.0.0/8", false, read_network,
                                         write_network};
+
+static void read_proxy_senders(struct reader *reader, const struct setting *setting,
+                               const struct node *node, void *value)
+{
+    struct proxy_senders *senders = value;
+    struct setting networks = {.name = setting->name, .type = &network_type};
+    if (means_no(node->text))
+        return;
+    if (node->kind == NODE_EMPTY) {
+        report_error(reader->problems, node->position,
+                     "%s has no value; list networks such as %s, or write false", setting->name,
+                     setting->type->example);
+        return;
+    }
+    if (!means_yes(node->text))
+        read_list(reader, &networks, node, (struct any_array *)&senders->networks);
+    senders->are_trusted_proxies = senders->networks.count == 0;
+}
+
+static void write_proxy_senders(const struct setting *setting, const void *value, struct text *out)
+{
+    const struct proxy_senders *senders = value;
+    if (senders->are_trusted_proxies || senders->networks.count == 0) {
+        flag_type.write(setting, &senders->are_trusted_proxies, out);
+        return;
+    }
+    ARRAY_EACH (network, senders->networks)
+        text_printf(out, "%s%s", network > senders->networks.items ? ", " : "",
+                    network_format(network).string);
+}
+
+const struct value_type proxy_senders_type = {sizeof(struct proxy_senders), "[10.0.0.0/8]", true,
+                                              read_proxy_senders, write_proxy_senders};

@@ -112,6 +112,13 @@ static json_t *flag_forms(const struct setting *setting UNUSED)
     return json_pack("[{ss}o]", "type", "boolean", text_in_any_case("true|yes|on|false|no|off"));
 }
 
+static json_t *proxy_senders_forms(const struct setting *setting)
+{
+    json_t *network = any_of(json_pack("[oo]", text_like("^unix$|[.:]"), defined_as("variable")));
+    return with_item(with_item(flag_forms(setting), json_incref(network)),
+                     json_pack("{ss so}", "type", "array", "items", network));
+}
+
 /* What an editor's parser makes of the bare word, such as 1.3 or true; NULL if that is text. */
 static json_t *parsed_word(const char *word)
 {
@@ -162,10 +169,12 @@ static const struct {
     const struct value_type *type;
     json_t *(*forms)(const struct setting *setting);
 } scalar_types[] = {
-    {&count_type, count_forms},       {&factor_type, factor_forms}, {&size_type, size_forms},
-    {&duration_type, duration_forms}, {&rate_type, rate_forms},     {&share_type, share_forms},
-    {&flag_type, flag_forms},         {&choice_type, choice_forms}, {&key_type, choice_forms},
-    {&picker_type, picker_forms},     {&meter_type, meter_forms},
+    {&count_type, count_forms}, {&factor_type, factor_forms},
+    {&size_type, size_forms},   {&duration_type, duration_forms},
+    {&rate_type, rate_forms},   {&share_type, share_forms},
+    {&flag_type, flag_forms},   {&choice_type, choice_forms},
+    {&key_type, choice_forms},  {&picker_type, picker_forms},
+    {&meter_type, meter_forms}, {&proxy_senders_type, proxy_senders_forms},
 };
 
 static const struct value_type *const map_types[] = {
@@ -229,7 +238,7 @@ static json_t *describe_list(const struct setting *setting)
 static json_t *default_of(const struct setting *setting)
 {
     bool is_typed = setting->type == &count_type || setting->type == &factor_type ||
-                    setting->type == &flag_type;
+                    setting->type == &flag_type || setting->type == &proxy_senders_type;
     json_t *parsed = is_typed ? parsed_word(setting->fallback) : NULL;
     return parsed ? parsed : json_string(setting->fallback);
 }

@@ -117,6 +117,12 @@ struct listener_timeouts {
     nanos tunnel;
 };
 
+/* The value of accept_proxy_protocol. */
+struct proxy_senders {
+    bool are_trusted_proxies; /* it is true, or an empty list */
+    network_set networks;     /* once verified, empty only if every peer is on this machine */
+};
+
 enum listener_mode {
     MODE_TCP,
     MODE_HTTP
@@ -135,7 +141,8 @@ struct listener_config {
     struct listener_tls tls;
     bool reads_server_name; /* of TLS that it passes through */
     unsigned max_streams;
-    bool accept_proxy_protocol;
+    struct proxy_senders proxy_senders;
+    bool accept_proxy_protocol; /* follows from those */
     network_set trusted_proxies;
     struct access access;
     struct treatment treatment;

@@ -192,8 +192,10 @@ static const struct setting listener_settings[] = {
             .help = "Ends the clients' TLS here"),
     SETTING(max_streams, COUNT(1, 10000), .fallback = "128", .needs_http = true,
             .help = "Requests that one HTTP/2 connection may have open"),
-    SETTING(accept_proxy_protocol, .type = &flag_type, .fallback = "false",
-            .help = "Whether every connection starts with a PROXY header"),
+    SETTING_AT(accept_proxy_protocol, proxy_senders, .type = &proxy_senders_type,
+            .fallback = "false",
+            .help = "The networks that may connect, each with a PROXY header; true means "
+                    "trusted_proxies"),
     SETTING(trusted_proxies, LIST_OF(network_type),
             .help = "The networks whose word on who the client is will be taken"),
     SETTING_AT(auth, treatment.auth, CHOICE("none", "api_key"), .fallback = "none",

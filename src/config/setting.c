@@ -135,8 +135,8 @@ static void report_if_none(struct reader *reader, const struct setting *setting,
                      setting->name);
 }
 
-static void read_list(struct reader *reader, const struct setting *setting, const struct node *node,
-                      struct any_array *list)
+void read_list(struct reader *reader, const struct setting *setting, const struct node *node,
+               struct any_array *list)
 {
     size_t count = node->kind == NODE_LIST ? node->children.count : node->kind != NODE_EMPTY;
     size_t size = setting_item_size(setting);

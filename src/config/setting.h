@@ -75,6 +75,10 @@ static inline size_t setting_item_size(const struct setting *setting)
 void read_section(struct reader *reader, const struct section *section, const struct node *node,
                   void *target);
 
+/* Fills an ARRAY_OF from a list of the setting's type, or from one item alone. */
+void read_list(struct reader *reader, const struct setting *setting, const struct node *node,
+               struct any_array *list);
+
 /* For a map whose keys the operator chooses: fills an ARRAY_OF with an item for each pair. */
 void read_map(struct reader *reader, const struct setting *setting, const struct node *node,
               void *array, size_t item_size,

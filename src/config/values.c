@@ -120,6 +120,11 @@ void report_unknown_choice(struct reader *reader, const struct setting *setting,
                    choice_at, setting->choices);
 }
 
+bool means_yes(const char *text)
+{
+    return is_any_of(text, yes_words);
+}
+
 bool means_no(const char *text)
 {
     return is_any_of(text, no_words);

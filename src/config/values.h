@@ -19,11 +19,12 @@ extern const struct value_type picker_type;    /* const struct picker_kind * */
 /* address_values.c */
 extern const struct value_type address_type; /* struct endpoint */
 extern const struct value_type
-    backend_address_type;                        /* the same, but names are left to the daemon */
-extern const struct value_type dns_server_type;  /* struct endpoint */
-extern const struct value_type bind_type;        /* struct endpoint; ":port" too */
-extern const struct value_type network_type;     /* struct network */
-extern const struct value_type socket_path_type; /* const char * */
+    backend_address_type;                          /* the same, but names are left to the daemon */
+extern const struct value_type dns_server_type;    /* struct endpoint */
+extern const struct value_type bind_type;          /* struct endpoint; ":port" too */
+extern const struct value_type network_type;       /* struct network */
+extern const struct value_type socket_path_type;   /* const char * */
+extern const struct value_type proxy_senders_type; /* struct proxy_senders */
 
 /* access_values.c */
 extern const struct value_type network_file_type; /* struct network_file */
@@ -78,7 +79,8 @@ void write_slice(const struct setting *setting, const void *value, struct text *
 void report_unknown_choice(struct reader *reader, const struct setting *setting,
                            const struct node *node);
 
-/* Whether it is one of YAML's words for false. */
+/* Whether it is one of YAML's words for true, or for false. */
+bool means_yes(const char *text);
 bool means_no(const char *text);
 
 /* Reports it if not. */

@@ -179,6 +179,25 @@ static void verify_destination(struct reader *reader, const struct listener_conf
                      listener->mode == MODE_HTTP ? ", or add routes" : "");
 }
 
+/* Whoever may send a PROXY header can claim any address, so strangers must not. */
+static void verify_proxy_senders(struct reader *reader, struct listener_config *listener)
+{
+    struct proxy_senders *senders = &listener->proxy_senders;
+    listener->accept_proxy_protocol = senders->are_trusted_proxies || senders->networks.count > 0;
+    networks_tidy(&senders->networks);
+    if (!senders->are_trusted_proxies)
+        return;
+    senders->networks = listener->trusted_proxies;
+    bool is_local = true;
+    ARRAY_EACH (bind, listener->bind)
+        is_local &= bind->address.any.sa_family == AF_UNSPEC || /* it is not resolved */
+                    address_is_unix(&bind->address) || address_is_loopback(&bind->address);
+    if (senders->networks.count == 0 && !is_local)
+        report_error(reader->problems, position_of(&listener->origin, "accept_proxy_protocol"),
+                     "accept_proxy_protocol would let anyone claim any address; list the networks "
+                     "of your proxies here, such as [10.0.0.0/8], or in trusted_proxies");
+}
+
 void verify_listener(struct reader *reader, struct listener_config *listener)
 {
     if (listener->timeouts.idle == 0)
@@ -191,6 +210,7 @@ void verify_listener(struct reader *reader, struct listener_config *listener)
     }
     verify_listener_tls(reader, listener);
     networks_tidy(&listener->trusted_proxies);
+    verify_proxy_senders(reader, listener);
     verify_access(reader, &listener->origin, &listener->access);
     verify_destination(reader, listener);
     verify_treatment(reader, &listener->treatment);

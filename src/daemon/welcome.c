@@ -12,6 +12,7 @@
 #include "proxy/relay.h"
 
 #define TIME_TO_READ_A_REFUSAL (2 * SECOND)
+#define TIME_BETWEEN_WARNINGS (10 * SECOND)
 
 static const char plain_http_refusal[] =
     "HTTP/1.1 400 Bad Request\r\nContent-Type: text/plain\r\nContent-Length: 81\r\n"
@@ -227,8 +228,24 @@ static void receive(struct proxy *proxy, const struct arrival *arrival)
 /* A Unix socket is guarded by its file's mode. */
 static bool may_send_header(const struct listener_config *config, const struct ip *peer)
 {
-    return config->trusted_proxies.count == 0 || !ip_is_known(peer) ||
-           networks_contain(&config->trusted_proxies, peer);
+    const network_set *senders = &config->proxy_senders.networks;
+    return senders->count == 0 || !ip_is_known(peer) || networks_contain(senders, peer);
+}
+
+static void refuse_sender(struct proxy *proxy, const struct arrival *arrival)
+{
+    const struct frontend *frontend = arrival->door->frontend;
+    nanos now = proxy_now(proxy);
+    nanos quiet_until = frontend->listener->quiet_until;
+    if (now >= quiet_until &&
+        atomic_compare_exchange_strong(&frontend->listener->quiet_until, &quiet_until,
+                                       now + TIME_BETWEEN_WARNINGS))
+        log_warning("listener %s: refused %s, which may not send a PROXY header since it is not in "
+                    "%s; the stats count the rest",
+                    frontend->config->origin.name, ip_format(&arrival->peers.client).string,
+                    frontend->config->proxy_senders.are_trusted_proxies ? "trusted_proxies"
+                                                                        : "accept_proxy_protocol");
+    proxy_turn_away(proxy, arrival, REJECTED_PROXY_HEADER);
 }
 
 void welcome(struct proxy *proxy, const struct arrival *arrival)
@@ -236,7 +253,7 @@ void welcome(struct proxy *proxy, const struct arrival *arrival)
     const struct listener_config *config = arrival->door->frontend->config;
     atomic_fetch_add_explicit(&proxy->served, 1, memory_order_relaxed);
     if (config->accept_proxy_protocol && !may_send_header(config, &arrival->peers.client))
-        proxy_turn_away(proxy, arrival, REJECTED_PROXY_HEADER);
+        refuse_sender(proxy, arrival);
     else if (config->accept_proxy_protocol || config->tls.server || config->reads_server_name)
         receive(proxy, arrival);
     else
