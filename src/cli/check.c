@@ -34,6 +34,11 @@ static bool check_names(const struct config *config)
     }
     ARRAY_EACH (pool, config->pools)
         warn_of_unresolved(pool, &discovery);
+    const char *host = config->redis.address.host;
+    const struct dns_name *redis = host ? discovery_find(&discovery, host) : NULL;
+    if (redis && redis->records.count == 0)
+        complain("warning: redis: cannot resolve %s now (%s); it is down until it does", host,
+                 discovery_error(redis));
     text_free(&errors);
     discovery_finish(&discovery);
     return ok;

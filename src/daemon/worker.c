@@ -147,8 +147,7 @@ static void adopt(void *argument)
     if (new) {
         const struct config *config = new->generation->config;
         const struct access_log_config *log = &config->access_log;
-        ledger_configure(&worker->proxy.admitter.ledger,
-                         config_uses_redis(config) ? &config->redis : NULL);
+        ledger_configure(&worker->proxy.admitter.ledger, new->generation->redis);
         worker->proxy.access_log = log->path ? worker->crew->access_log : NULL;
         worker->proxy.log_sample = log->sample;
         acceptors_start(new);
