@@ -23,6 +23,14 @@ static inline nanos clock_now(void)
     return now.tv_sec * SECOND + now.tv_nsec;
 }
 
+/* Like clock_now, but it runs on while the machine is suspended. */
+static inline nanos clock_boot(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_BOOTTIME, &now);
+    return now.tv_sec * SECOND + now.tv_nsec;
+}
+
 /* Since 1970. It can step, so it is only for saying when. */
 static inline nanos clock_wall(void)
 {

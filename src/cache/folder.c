@@ -66,7 +66,7 @@ static void write_file(struct folder *folder, const struct object *object, uint6
 {
     struct text front = {0};
     char back[IMAGE_CHECKSUM_SIZE];
-    image_write(object, clock_wall(), &front, back);
+    image_write(object, clock_boot(), folder->clock.lead, &front, back);
     errno = ENOMEM;
     int fd = front.failed ? -1
                           : openat(folder->fd, folder_file_name(number).string,
@@ -130,6 +130,23 @@ static void start_over(struct folder *folder, bool is_wanted)
     }
 }
 
+/* A clock that has lost time is saved only once no file with an older date is left. */
+static void save_clock(struct folder *folder)
+{
+    int error = folder->clock.has_lost_time ? 0 : folder_clock_save(&folder->clock, folder->fd);
+    if (error != 0)
+        log_error("cache %s: cannot write to %s: %s; the next start will age its objects by the "
+                  "wall clock",
+                  cache_of(folder)->record.name, folder->path, strerror(error));
+}
+
+static void start_empty(struct folder *folder)
+{
+    folder_empty(folder);
+    folder->clock = folder_clock_resume(slice_of(""), clock_reading_now());
+    save_clock(folder);
+}
+
 /* Returns an error number, or 0. A folder that is there but not ours may hold what we purge. */
 static int lock(struct folder *folder)
 {
@@ -161,7 +178,7 @@ static void try_again(struct folder *folder)
 {
     if (lock(folder) != 0)
         return;
-    folder_empty(folder);
+    start_empty(folder);
     start_over(folder, true);
     log_info("cache %s: using %s from now on", cache_of(folder)->record.name, folder->path);
 }
@@ -194,6 +211,7 @@ static void change_folder(struct mail *mail)
     if (folder->fd >= 0) {
         start_over(folder, false);
         folder_empty(folder);
+        folder_clock_remove(folder->fd);
         close(folder->fd);
     }
     free(folder->path);
@@ -202,7 +220,10 @@ static void change_folder(struct mail *mail)
     folder->error = 0;
     if (folder->path && open_and_lock(folder)) {
         start_over(folder, true);
+        folder->clock = folder_clock_load(folder->fd);
         folder_load(folder, choice->migrations, choice->migration_count);
+        folder->clock.has_lost_time &= folder->is_hurried;
+        save_clock(folder);
     }
     free(choice);
     folder->choices_pending--;
@@ -250,6 +271,7 @@ static void let_go(void *argument)
     while (write_one(folder) && clock_now() < deadline)
         continue;
     folder_settle(folder);
+    save_clock(folder);
     close(folder->fd);
     folder->fd = -1;
 }
@@ -269,7 +291,7 @@ static void take_back(void *argument)
     folder->error = 0;
     bool is_open = folder->path && open_and_lock(folder);
     if (is_open)
-        folder_empty(folder);
+        start_empty(folder);
     start_over(folder, is_open);
 }
 

@@ -3,6 +3,7 @@
  * that replaces it is written, so a crash can lose objects but bring none back. */
 #pragma once
 
+#include "cache/folder_clock.h"
 #include "cache/object.h"
 #include "loop/bell.h"
 
@@ -31,6 +32,7 @@ struct folder {
     bool has_removed;
     int error; /* of a removal: the folder may hold what it should not */
     uint64_t last_number;
+    struct folder_clock clock;
     ARRAY_OF(const struct source_migration) migrations; /* during the load */
 
     /* The control thread's. */

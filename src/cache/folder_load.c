@@ -87,7 +87,9 @@ static struct object *object_from(struct cache *cache, struct slice file, bool *
         return NULL;
     }
     uint64_t source = migrated_source(&cache->folder, draft.source);
-    *is_changed = source != draft.source;
+    bool is_dated =
+        folder_clock_to_boot(&cache->folder.clock, clock_boot(), &draft.freshness.born_at);
+    *is_changed = source != draft.source || !is_dated;
     draft.source = source;
     draft.hash = cache_hash(cache, draft.texts[TEXT_KEY]);
     struct object *object =

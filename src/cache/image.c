@@ -25,14 +25,14 @@ static uint64_t checksum_of(struct slice front, struct slice body)
     return htole64(hash_seeded(body, hash_bytes(front)));
 }
 
-void image_write(const struct object *object, nanos now, struct text *front,
+void image_write(const struct object *object, nanos now, nanos lead, struct text *front,
                  char back[IMAGE_CHECKSUM_SIZE])
 {
     struct freshness freshness = object_freshness(object, now);
     uint64_t numbers[NUMBER_COUNT] = {
         [SOURCE] = object->source,
         [STATUS] = object->status,
-        [BORN_AT] = freshness.born_at,
+        [BORN_AT] = freshness.born_at + lead,
         [LIFETIME] = freshness.lifetime,
         [WHILE_REVALIDATING] = freshness.while_revalidating,
         [IF_ERROR] = freshness.if_error,

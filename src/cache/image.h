@@ -9,9 +9,10 @@
 
 #define IMAGE_CHECKSUM_SIZE 8
 
-/* All that comes before the body, and what comes after it. */
-void image_write(const struct object *object, nanos now, struct text *front,
+/* All that comes before the body, and what comes after it. `lead` is that of the folder's clock. */
+void image_write(const struct object *object, nanos now, nanos lead, struct text *front,
                  char back[IMAGE_CHECKSUM_SIZE]);
 
-/* Fills all of the draft but its hash; it points into `file`. False if that is damaged. */
+/* Fills all of the draft but its hash; it points into `file`, and is dated by the folder's clock.
+ * False if that is damaged. */
 bool image_read(struct slice file, struct object_draft *draft, struct slice *body);

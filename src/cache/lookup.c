@@ -14,7 +14,7 @@ void shard_note_pass(struct cache_shard *shard, uint64_t hash, bool is_unshared)
 {
     struct pass_note *note = pass_note_for(shard, hash);
     if (is_unshared)
-        *note = (struct pass_note){(uint32_t)hash, time(NULL) + SECONDS_OF_A_PASS};
+        *note = (struct pass_note){(uint32_t)hash, clock_boot() / SECOND + SECONDS_OF_A_PASS};
     else if (note->hash == (uint32_t)hash)
         note->until = 0;
 }

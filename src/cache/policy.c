@@ -105,31 +105,31 @@ static int64_t guessed_lifetime(const struct asking *asking, const struct http_h
 
 /* RFC 9111, 4.2.3. A Date has whole seconds, so it may stand for any moment of one. */
 static nanos age_on_arrival(const struct asking *asking, const struct http_head *response,
-                            time_t date, nanos now)
+                            time_t date, nanos now, time_t wall)
 {
     size_t count = count_fields(response, "Age");
     int64_t stated = count == 0 ? 0 : delta_seconds(http_head_value(response, "Age"));
     if (count > 1 || stated == NOT_GIVEN)
         stated = MOST_SECONDS;
-    nanos apparent = MAX(0, MIN(now / SECOND - date - 1, MOST_SECONDS)) * SECOND;
+    nanos apparent = MAX(0, MIN(wall - date - 1, MOST_SECONDS)) * SECOND;
     return MAX(apparent, stated * SECOND + MAX(0, now - asking->sent_at));
 }
 
 bool policy_may_store(const struct asking *asking, const struct http_head *response, nanos now,
-                      struct freshness *freshness)
+                      time_t wall, struct freshness *freshness)
 {
     bool is_targeted;
     struct directives said = directives_for_us(response, &is_targeted);
     time_t date;
     if (!date_in(response, "Date", &date))
-        date = now / SECOND;
+        date = wall;
     int64_t lifetime = stated_lifetime(response, &said, is_targeted, date);
     if (lifetime == NOT_GIVEN)
         lifetime = guessed_lifetime(asking, response, &said, date);
-    *freshness = (struct freshness){.born_at = now - age_on_arrival(asking, response, date, now),
-                                    .lifetime = MAX(0, lifetime),
-                                    .may_be_stale = !said.no_cache && !said.must_revalidate &&
-                                                    !said.proxy_revalidate};
+    *freshness = (struct freshness){
+        .born_at = now - age_on_arrival(asking, response, date, now, wall),
+        .lifetime = MAX(0, lifetime),
+        .may_be_stale = !said.no_cache && !said.must_revalidate && !said.proxy_revalidate};
     /* s-maxage forbids stale use too, but beside an explicit allowance it is not meant to. */
     bool takes_routes_grace =
         said.s_maxage == NOT_GIVEN && asking->rules->stale_if_error != FOREVER;

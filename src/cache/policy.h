@@ -1,5 +1,6 @@
 /* What RFC 9111 lets a shared cache store, and for how long it may use it. Time is an argument,
- * from the wall clock; lifetimes and ages are in whole seconds. */
+ * from clock_boot, so that setting the wall clock changes no age. Lifetimes and ages are in whole
+ * seconds. */
 #pragma once
 
 #include "config/config.h"
@@ -21,9 +22,10 @@ struct asking {
     bool has_cookie;
 };
 
-/* False if the response may not be stored, or could never be used. */
+/* False if the response may not be stored, or could never be used. `wall` is the time since 1970,
+ * for comparing with the response's dates. */
 bool policy_may_store(const struct asking *asking, const struct http_head *response, nanos now,
-                      struct freshness *freshness);
+                      time_t wall, struct freshness *freshness);
 
 static inline int64_t freshness_age(const struct freshness *freshness, nanos now)
 {

@@ -64,7 +64,7 @@ static void go_to_origin(struct exchange *exchange, const char *why)
     struct caching *caching = exchange->caching;
     caching->step = CACHING_FORWARDS;
     caching->why_forwarded = why;
-    caching->asking.sent_at = clock_wall();
+    caching->asking.sent_at = clock_boot();
     caching_add_loop_guard(exchange);
     forward_dial(exchange);
 }
@@ -73,7 +73,7 @@ static void revalidate_behind(struct exchange *exchange)
 {
     struct exchange *fetcher = fetch_start(exchange);
     if (fetcher) {
-        fetcher->caching->asking.sent_at = clock_wall();
+        fetcher->caching->asking.sent_at = clock_boot();
         keep_prepare_request(fetcher);
         caching_add_loop_guard(fetcher);
     }
@@ -91,7 +91,7 @@ static const char *why_forwarded(const struct lookup *found, nanos now)
 static void look_up(struct exchange *exchange)
 {
     struct caching *caching = exchange->caching;
-    caching->query.now = clock_wall();
+    caching->query.now = clock_boot();
     caching->query.may_wait &= ++caching->lookups < MOST_LOOKUPS;
     struct lookup found = cache_look_up(caching->cache, &caching->query, &caching->reader);
     object_release(caching->stale);
@@ -190,8 +190,8 @@ bool caching_fall_back(struct exchange *exchange)
     struct caching *caching = exchange->caching;
     if (!caching->stale || exchange->is_errand)
         return false;
-    struct freshness freshness = object_freshness(caching->stale, clock_wall());
-    if (!policy_covers_error(&freshness, clock_wall()) ||
+    struct freshness freshness = object_freshness(caching->stale, clock_boot());
+    if (!policy_covers_error(&freshness, clock_boot()) ||
         !cache_lists(caching->cache, caching->stale))
         return false;
     caching_give_up(caching, FILL_FAILED);

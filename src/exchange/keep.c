@@ -72,7 +72,7 @@ static struct object *object_for(struct exchange *exchange, const struct http_he
                                  struct freshness *freshness)
 {
     struct caching *caching = exchange->caching;
-    if (!policy_may_store(&caching->asking, response, clock_wall(), freshness) ||
+    if (!policy_may_store(&caching->asking, response, clock_boot(), time(NULL), freshness) ||
         exchange->is_signed_in)
         return NULL;
     struct text variant = {0};
@@ -120,7 +120,7 @@ static void take_confirmation(struct exchange *exchange, const struct piece *pie
     struct caching *caching = exchange->caching;
     struct body *body = caching->stale->body;
     struct http_parsed merged;
-    struct freshness freshness = {.born_at = clock_wall()};
+    struct freshness freshness = {.born_at = clock_boot()};
     struct object *renewed = object_merge_head(caching->stale, piece->head, &merged)
                                  ? object_for(exchange, &merged.head, &freshness)
                                  : NULL;

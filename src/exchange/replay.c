@@ -141,7 +141,7 @@ void replay_begin(struct exchange *exchange, struct http_parsed *stored,
 {
     struct caching *caching = exchange->caching;
     struct http_head *head = &stored->head;
-    nanos now = clock_wall();
+    nanos now = clock_boot();
     caching->step = CACHING_REPLAYS;
     caching->end = length;
     head->framing = length == UINT64_MAX ? BODY_CHUNKED : BODY_SIZED;

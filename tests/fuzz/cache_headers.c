@@ -30,7 +30,7 @@ static void check_policy(const struct http_head *request, const struct http_head
                             http_head_find_kind(request, FIELD_COOKIE)};
     struct directives wishes = directives_in(request, "Cache-Control");
     struct freshness freshness;
-    if (!policy_may_store(&asking, response, NOW, &freshness))
+    if (!policy_may_store(&asking, response, NOW, NOW / SECOND, &freshness))
         return;
     HOLDS(!forbids_storing(response) && freshness.born_at <= NOW);
     enum usability usability = USE_AS_IS;

@@ -26,7 +26,7 @@ static void check_is_written_the_same(const struct object *object, const struct 
 {
     struct text *file = new_text(arena);
     char back[IMAGE_CHECKSUM_SIZE];
-    image_write(object, NOW, file, back);
+    image_write(object, NOW, 0, file, back);
     text_add(file, body_slice(object->body));
     text_add(file, (struct slice){back, sizeof back});
     struct object_draft again;

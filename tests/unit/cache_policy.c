@@ -3,7 +3,8 @@
 #include "cache/policy.h"
 #include "cache_messages.h"
 
-#define NOW (784111777 * SECOND) /* Sun, 06 Nov 1994 08:49:37 GMT */
+#define NOW (100 * SECOND)
+#define WALL 784111777 /* Sun, 06 Nov 1994 08:49:37 GMT */
 #define NOT_STORED (-1000000)
 #define CONTROL "Cache-Control: "
 
@@ -48,8 +49,9 @@ TEST_EACH(an_answer_is_stored_for_as_long_as_it_may_be, answers)
     struct freshness freshness;
     struct asking asking = answers[_i].asking;
     asking.sent_at += NOW;
-    bool is_stored = policy_may_store(
-        &asking, response_with(&message, answers[_i].status, answers[_i].fields), NOW, &freshness);
+    bool is_stored =
+        policy_may_store(&asking, response_with(&message, answers[_i].status, answers[_i].fields),
+                         NOW, WALL, &freshness);
     ck_assert_int_eq(is_stored ? freshness_left(&freshness, NOW) : NOT_STORED, answers[_i].left);
 }
 
@@ -79,7 +81,8 @@ TEST_EACH(stale_is_used_only_with_leave, uses)
     struct message message;
     struct freshness freshness;
     ck_assert(policy_may_store(&(struct asking){&with_ttl, .sent_at = NOW},
-                               response_with(&message, 200, uses[_i].response), NOW, &freshness));
+                               response_with(&message, 200, uses[_i].response), NOW, WALL,
+                               &freshness));
     struct directives asked =
         directives_in(request_with(&message, uses[_i].request), "Cache-Control");
     nanos then = NOW + uses[_i].age * SECOND;

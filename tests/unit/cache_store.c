@@ -346,7 +346,7 @@ TEST(a_file_of_version_1_is_read_and_written_back)
     memcpy(object->body->bytes, body.data, object->body->length = body.length);
     struct text again = {0};
     char back[IMAGE_CHECKSUM_SIZE];
-    image_write(object, 0, &again, back);
+    image_write(object, 0, 0, &again, back);
     text_add(&again, body);
     text_add(&again, (struct slice){back, sizeof back});
     ck_assert(slice_equal(text_slice(&again), file));

@@ -1,0 +1,106 @@
+#include "cache/folder_clock.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "base/file.h"
+#include "base/hash.h"
+#include "http/directives.h"
+
+#define FILE_NAME "evenkeel.clock"
+#define HEADING "evenkeel-clock 1\n"
+#define LONGEST_FILE 256
+#define OPEN_FLAGS (O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK)
+
+/* In the year 2116, so that two readings can be added. */
+#define LATEST_READING (INT64_MAX / 2)
+
+struct clock_reading clock_reading_now(void)
+{
+    struct text id = {0};
+    bool is_known = file_read("/proc/sys/kernel/random/boot_id", LONGEST_FILE, &id);
+    struct clock_reading now = {is_known ? hash_bytes(text_slice(&id)) >> 2 : 0, clock_boot(),
+                                clock_wall()};
+    text_free(&id);
+    return now;
+}
+
+static bool take_number(struct slice *rest, nanos *number)
+{
+    uint64_t digits = 0;
+    bool is_sound = slice_to_number(slice_split(rest, '\n'), &digits) && digits <= LATEST_READING;
+    *number = (nanos)digits;
+    return is_sound;
+}
+
+struct folder_clock folder_clock_resume(struct slice saved, struct clock_reading now)
+{
+    struct folder_clock by_the_wall = {.lead = now.wall - now.boot};
+    if (!slice_starts_with(saved, HEADING))
+        return by_the_wall;
+    saved = slice_from(saved, strlen(HEADING));
+    nanos boot_id;
+    nanos boot;
+    nanos wall;
+    nanos own;
+    if (!take_number(&saved, &boot_id) || !take_number(&saved, &boot) ||
+        !take_number(&saved, &wall) || !take_number(&saved, &own))
+        return by_the_wall;
+    bool is_same_boot = now.boot_id != 0 && now.boot_id == (uint64_t)boot_id && now.boot >= boot;
+    nanos unused_for = is_same_boot ? now.boot - boot : now.wall - wall;
+    by_the_wall.has_lost_time = true;
+    return unused_for < 0 ? by_the_wall
+                          : (struct folder_clock){.lead = own + unused_for - now.boot};
+}
+
+void folder_clock_describe(const struct folder_clock *clock, struct clock_reading now,
+                           struct text *out)
+{
+    text_printf(out, HEADING "%" PRIu64 "\n%" PRId64 "\n%" PRId64 "\n%" PRId64 "\n", now.boot_id,
+                now.boot, now.wall, now.boot + clock->lead);
+}
+
+bool folder_clock_to_boot(const struct folder_clock *clock, nanos now, nanos *born_at)
+{
+    nanos own_now = now + clock->lead;
+    nanos oldest = own_now - MOST_SECONDS * SECOND;
+    bool is_known = !clock->has_lost_time && *born_at <= own_now;
+    *born_at = (is_known ? MAX(*born_at, oldest) : oldest) - clock->lead;
+    return is_known;
+}
+
+struct folder_clock folder_clock_load(int folder_fd)
+{
+    struct text saved = {0};
+    int fd = openat(folder_fd, FILE_NAME, O_RDONLY | OPEN_FLAGS);
+    if (fd >= 0 && !file_read_from(fd, LONGEST_FILE, &saved))
+        text_clear(&saved);
+    if (fd >= 0)
+        close(fd);
+    struct folder_clock clock = folder_clock_resume(text_slice(&saved), clock_reading_now());
+    text_free(&saved);
+    return clock;
+}
+
+/* A file that is cut short is unusable, or makes the objects look undated, so it needs no draft. */
+int folder_clock_save(const struct folder_clock *clock, int folder_fd)
+{
+    struct text content = {0};
+    folder_clock_describe(clock, clock_reading_now(), &content);
+    errno = ENOMEM;
+    int fd = content.failed
+                 ? -1
+                 : openat(folder_fd, FILE_NAME, O_WRONLY | O_CREAT | O_TRUNC | OPEN_FLAGS, 0600);
+    int error = fd >= 0 && file_write_to(fd, text_slice(&content)) ? 0 : errno;
+    if (fd >= 0)
+        close(fd);
+    text_free(&content);
+    return error;
+}
+
+void folder_clock_remove(int folder_fd)
+{
+    (void)unlinkat(folder_fd, FILE_NAME, 0); /* in a folder with no objects it does no harm */
+}
