@@ -5,7 +5,6 @@
 #include "pool/load.h"
 #include "pool/load_report.h"
 
-/* When a retry gets a gateway error too, the request is the likelier cause. */
 static void judge_status(struct exchange *exchange, const struct http_head *response)
 {
     static const char *const gateway_errors[] = {"status 502", "status 503", "status 504"};
@@ -15,14 +14,10 @@ static void judge_status(struct exchange *exchange, const struct http_head *resp
     lease_count(&dial->claim.lease, worker, status_class_counter(BACKEND_1XX, status), 1);
     if (exchange->is_call && call_defers_answer(exchange, response))
         return;
-    if (status < 502 || status > 504) {
+    if (status < 502 || status > 504)
         dial_note_answer(dial, status < 500 ? OUTCOME_SERVED : OUTCOME_ERRED);
-    } else if (exchange->retrying.has_blamed_status) {
-        lease_count(&dial->claim.lease, worker, FAILED_GATEWAY_ERROR, 1);
-    } else {
-        exchange->retrying.has_blamed_status = true;
+    else
         dial_note_failure(dial, FAILED_GATEWAY_ERROR, gateway_errors[status - 502]);
-    }
 }
 
 void response_judge(struct exchange *exchange, struct http_head *response)

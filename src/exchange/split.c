@@ -2,6 +2,7 @@
 #include "exchange/split.h"
 
 #include "exchange/sticky.h"
+#include "pool/comparison.h"
 
 struct split_search {
     struct pick_request request;
@@ -46,16 +47,61 @@ const struct pool *split_chosen_by_request(struct exchange *exchange)
     return index == PICK_NONE ? NULL : exchange->plan->split->pools[index];
 }
 
-const struct pool *split_next(struct exchange *exchange)
+/* The backend of this pool that keeps failing the request, if only another pool can show whether
+ * that is its fault: every backend of its own is failing too. Otherwise NULL. */
+static struct server *server_to_compare(const struct exchange *exchange, const struct pool *pool)
+{
+    if (pool->fallback || !pool_awaits_comparison(pool, proxy_now(exchange_proxy(exchange))))
+        return NULL;
+    ARRAY_EACH (member, pool->members) {
+        if (member_is_serving(member) && member->server->failure_streak == 0)
+            return NULL;
+    }
+    struct work work = work_of(&exchange->request, exchange->dial.claim.peers);
+    ARRAY_EACH (member, pool->members) {
+        if (comparison_takes(member->server, work))
+            return member->server;
+    }
+    return NULL;
+}
+
+/* Passing over a pool uses up nobody's turn. */
+static int pick_next(struct exchange *exchange)
 {
     struct split *split = exchange->plan->split;
-    _Atomic uint64_t spare_ticket = split->ticket; /* passing over a pool uses up nobody's turn */
+    _Atomic uint64_t spare_ticket = split->ticket;
     int index = pick_by_request(exchange);
-    if (index == PICK_NONE)
-        index = pick(exchange, exchange->request_id,
-                     exchange->tried_pools ? &spare_ticket : &split->ticket);
+    return index != PICK_NONE ? index
+                              : pick(exchange, exchange->request_id,
+                                     exchange->tried_pools ? &spare_ticket : &split->ticket);
+}
+
+/* Returns `index`, or the pool that gets this one request in its place, to compare the two. */
+static int compare_across(struct exchange *exchange, int index)
+{
+    const struct split *split = exchange->plan->split;
+    struct server *server = server_to_compare(exchange, split->pools[index]);
+    if (!server)
+        return index;
+    exchange->tried_pools = 1ULL << index;
+    int other = pick_next(exchange);
+    exchange->tried_pools = 0;
+    if (other == PICK_NONE ||
+        !pool_can_serve(split->pools[other], proxy_now(exchange_proxy(exchange))))
+        return index;
+    exchange->dial.claim.passed_over = exchange->dial.claim.compared = server;
+    return other;
+}
+
+const struct pool *split_next(struct exchange *exchange)
+{
+    const struct split *split = exchange->plan->split;
+    exchange->dial.claim.peers = split->pools[0]->state;
+    int index = pick_next(exchange);
     if (index == PICK_NONE)
         return NULL;
+    if (exchange->tried_pools == 0 && !exchange->caching)
+        index = compare_across(exchange, index);
     exchange->tried_pools |= 1ULL << index;
     pool_note_try(split->pools[index], proxy_now(exchange_proxy(exchange)));
     return split->pools[index];

@@ -179,7 +179,9 @@ static bool take(const struct search *search, const struct member *member)
     record_hold(&server->record);
     atomic_fetch_add_explicit(&server->picks, 1, memory_order_relaxed);
     search->pool->state->picks++;
-    claim->lease = (struct lease){server, cuts, is_trial};
+    claim->lease = (struct lease){server, cuts, is_trial, claim->compared};
+    if (claim->compared)
+        record_hold(&claim->compared->record);
     memcpy(claim->token, member->token, sizeof claim->token);
     claim->connect_timeout = search->pool->config->timeouts.connect;
     claim->proxy_version = search->pool->config->send_proxy_protocol;

@@ -28,6 +28,8 @@ struct claim {
     struct slice key;        /* without a request, the owner sets it; empty if there is none */
     struct slice cookie;
     const struct server *pinned; /* that the client's connection has signed in to; only compared */
+    const void *peers; /* for work_of: the state of the first pool, of the split if there is one */
+    struct server *compared; /* the first choice, if the request goes to a peer to compare them */
     struct random random;
     struct loop *loop;
     struct mail wake; /* ends a wait: with a lease, or without one to say "submit again" */

@@ -6,7 +6,7 @@
 #include "base/hash.h"
 #include "base/log.h"
 #include "pool/load.h"
-#include "pool/outlier.h"
+#include "pool/passive.h"
 #include "pool/queue.h"
 #include "pool/share.h"
 
@@ -35,7 +35,7 @@ uint64_t health_check_id(const struct pool_config *pool, const struct backend_co
     return id | 1;
 }
 
-PRINTF_LIKE(3) static void set_reason(struct server *server, nanos now, const char *format, ...)
+void health_set_reason(struct server *server, nanos now, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -61,20 +61,12 @@ static void note_warmth(struct server *server, nanos now)
         server->is_cold = state != STATE_UP;
 }
 
-static void announce(struct server *server, nanos now)
+void health_announce(struct server *server, nanos now)
 {
     log_state(server);
     note_warmth(server, now);
     share_recount(server->backend->pool);
     queue_reconsider(server->backend->pool, now);
-}
-
-static void forgive_traffic(struct server *server)
-{
-    server->ejected_until = 0;
-    server->failure_streak = 0;
-    server->is_failing = false;
-    server->backoff = 0;
 }
 
 static void work_out_duty(struct server *server)
@@ -90,7 +82,8 @@ static void adopt_order(struct server *server, enum duty duty, bool was_listed, 
     server->ordered_duty = duty;
     work_out_duty(server);
     note_warmth(server, now);
-    set_reason(server, now, "the operator said %s", duty == DUTY_ON ? "enable" : duty_names[duty]);
+    health_set_reason(server, now, "the operator said %s",
+                      duty == DUTY_ON ? "enable" : duty_names[duty]);
     if (was_listed)
         log_state(server);
 }
@@ -111,7 +104,7 @@ static void adopt_check(const struct member *member, const struct pool_config *p
     if (!is_void && !is_pardoned)
         return;
     bool was_up = server_is_up(server);
-    forgive_traffic(server);
+    passive_forgive(server);
     if (is_void) {
         server->check_id = check_id;
         server->contrary_checks = 0;
@@ -124,11 +117,11 @@ static void adopt_check(const struct member *member, const struct pool_config *p
     note_warmth(server, now);
     if (was_listed && was_up && server_is_up(server))
         return;
-    set_reason(server, now, "%s",
-               !is_void        ? "passive_health was switched off"
-               : check_id == 0 ? "no health check is set"
-               : was_listed    ? "its check has changed"
-                               : "waiting for the first check");
+    health_set_reason(server, now, "%s",
+                      !is_void        ? "passive_health was switched off"
+                      : check_id == 0 ? "no health check is set"
+                      : was_listed    ? "its check has changed"
+                                      : "waiting for the first check");
     if (was_listed)
         log_state(server);
 }
@@ -139,7 +132,8 @@ void health_adopt(const struct member *member, const struct pool_config *pool, b
     struct server *server = member->server;
     if (member->config->unresolved) {
         server->verdict = VERDICT_DOWN;
-        set_reason(server, was_listed ? server->changed_at : now, "%s", member->config->unresolved);
+        health_set_reason(server, was_listed ? server->changed_at : now, "%s",
+                          member->config->unresolved);
     } else {
         adopt_check(member, pool, was_listed, now);
     }
@@ -160,7 +154,7 @@ void health_inherit(struct server *server, const struct inherited_health *health
         server->agent_says_down = health->agent.verdict == VERDICT_DOWN;
         server->percent = health->agent.percent;
         work_out_duty(server);
-        set_reason(server, health->changed_at, "%s", health->reason);
+        health_set_reason(server, health->changed_at, "%s", health->reason);
         share_recount(pool);
     }
     pthread_mutex_unlock(&pool->lock);
@@ -185,8 +179,8 @@ static void readmit_after_backoff(struct server *server, const char *reason, nan
     if (ejected_until == 0 || now < ejected_until)
         return;
     server->ejected_until = 0;
-    set_reason(server, now, "check passed after the back-off: %s", reason);
-    announce(server, now);
+    health_set_reason(server, now, "check passed after the back-off: %s", reason);
+    health_announce(server, now);
 }
 
 static void change_verdict(struct server *server, const struct check_result *result, nanos now)
@@ -196,11 +190,11 @@ static void change_verdict(struct server *server, const struct check_result *res
     nanos changed_at = looked_down && !result->passed ? server->changed_at : now;
     server->contrary_checks = 0;
     server->verdict = result->passed ? VERDICT_UP : VERDICT_DOWN;
-    forgive_traffic(server);
-    set_reason(server, changed_at, "%u check%s %s: %s", count, count == 1 ? "" : "s",
-               result->passed ? "passed" : "failed", result->reason);
+    passive_forgive(server);
+    health_set_reason(server, changed_at, "%u check%s %s: %s", count, count == 1 ? "" : "s",
+                      result->passed ? "passed" : "failed", result->reason);
     if (changed_at == now)
-        announce(server, now);
+        health_announce(server, now);
 }
 
 static void heed_agent(struct server *server, struct check_result *result, nanos now)
@@ -216,8 +210,8 @@ static void heed_agent(struct server *server, struct check_result *result, nanos
     result->passed = !server->agent_says_down;
     work_out_duty(server);
     if (server->duty != was && server->verdict != VERDICT_CHECKING) {
-        set_reason(server, now, "%s", result->reason);
-        announce(server, now);
+        health_set_reason(server, now, "%s", result->reason);
+        health_announce(server, now);
     }
 }
 
@@ -256,80 +250,4 @@ bool health_note_check(struct server *server, const struct health_config *health
     }
     pthread_mutex_unlock(&pool->lock);
     return revokes;
-}
-
-static bool another_is_up(const struct pool *pool, const struct server *server)
-{
-    for (; pool; pool = pool->fallback) {
-        ARRAY_EACH (member, pool->members) {
-            if (member->server != server && member_is_serving(member))
-                return true;
-        }
-    }
-    return false;
-}
-
-static void back_off(struct server *server, const struct passive_config *passive, nanos now)
-{
-    server->backoff = MIN(MAX(passive->backoff, server->backoff * 2), passive->max_backoff);
-    server->ejected_until = now + server->backoff;
-}
-
-static void judge_failure(struct server *server, const struct pool *pool, const char *failure,
-                          bool was_trial, nanos now)
-{
-    const struct passive_config *passive = &pool->config->passive_health;
-    unsigned streak = ++server->failure_streak;
-    server->is_failing = passive->fall != 0 && streak >= passive->fall;
-    if (was_trial && server->ejected_until != 0) {
-        back_off(server, passive, now);
-    } else if (passive->fall != 0 && streak >= passive->fall && server_is_up(server) &&
-               another_is_up(pool, server)) {
-        back_off(server, passive, now);
-        set_reason(server, now, "%u tr%s in a row failed: %s", streak, streak == 1 ? "y" : "ies",
-                   failure);
-        announce(server, now);
-    }
-}
-
-static void judge_record(struct server *server, const struct pool *pool, nanos now)
-{
-    struct outlier outlier = outlier_judge(pool, server, now);
-    if (outlier.time_aside == 0)
-        return;
-    server->ejected_until = now + outlier.time_aside;
-    set_reason(server, now,
-               "set aside for %s: %.0f%% of its requests failed, and %.0f%% of its peers'",
-               duration_format(outlier.time_aside).string, 100 * outlier.own_rate,
-               100 * outlier.peers_rate);
-    announce(server, now);
-}
-
-void health_note_failure(struct server *server, const char *failure, bool was_trial, nanos now)
-{
-    struct pool_state *pool = server->backend->pool;
-    pthread_mutex_lock(&pool->lock);
-    if (failure)
-        snprintf(server->last_failure, sizeof server->last_failure, "%s", failure);
-    if (pool->current && failure)
-        judge_failure(server, pool->current, failure, was_trial, now);
-    if (pool->current && pool->current->config->passive_health.fall != 0)
-        judge_record(server, pool->current, now);
-    pthread_mutex_unlock(&pool->lock);
-}
-
-void health_note_success(struct server *server, nanos now)
-{
-    struct pool_state *pool = server->backend->pool;
-    pthread_mutex_lock(&pool->lock);
-    bool was_ejected = server->ejected_until != 0;
-    server->failure_streak = 0;
-    server->is_failing = false;
-    if (now >= server->aside_until)
-        forgive_traffic(server);
-    if (was_ejected && server_is_up(server)) {
-        set_reason(server, now, "it served a client again");
-        announce(server, now);
-    }
-    pthread_mutex_unlock(&pool->lock);
 }

@@ -1,4 +1,4 @@
-/* How a server's standing changes: by health checks, by real traffic and by reloads. Each change is
+/* How a server's standing changes: by health checks and by reloads. Each change is
  * one line in the log. Any thread may call these. */
 #pragma once
 
@@ -33,9 +33,9 @@ static inline enum proxy_version health_proxy_version(const struct pool_config *
 bool health_note_check(struct server *server, const struct health_config *health,
                        struct check_result *result, nanos now);
 
-/* With NULL for `failure`, it counts only towards being an outlier. */
-void health_note_failure(struct server *server, const char *failure, bool was_trial, nanos now);
-void health_note_success(struct server *server, nanos now);
+/* For passive.c, which holds the pool's lock: why the state has changed, and making that known. */
+PRINTF_LIKE(3) void health_set_reason(struct server *server, nanos now, const char *format, ...);
+void health_announce(struct server *server, nanos now);
 
 /* Keeps only what is still true under a new declaration. The caller holds the pool's lock. */
 void health_adopt(const struct member *member, const struct pool_config *pool, bool was_listed,

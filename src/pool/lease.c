@@ -1,18 +1,27 @@
 #include "pool/lease.h"
 
-#include "pool/health.h"
 #include "pool/load.h"
+#include "pool/outcomes.h"
+#include "pool/passive.h"
 #include "pool/queue.h"
 
-void lease_answer(const struct lease *lease, enum lease_outcome outcome, nanos latency,
-                  const char *words, nanos now)
+void lease_answer_work(const struct lease *lease, const struct work *work,
+                       enum lease_outcome outcome, nanos latency, const char *words, nanos now)
 {
     struct server *server = lease->server;
     load_note_latency(server, latency, outcome != OUTCOME_SERVED, now);
+    if (work && outcome == OUTCOME_SERVED)
+        outcomes_note_success(*work, server, lease->compared != NULL, now);
+    else if (work)
+        outcomes_note_failure(*work, server, now);
+
     if (outcome != OUTCOME_FAILED && (server->failure_streak > 0 || server->ejected_until != 0))
-        health_note_success(server, now);
+        passive_note_success(server, now);
     if (outcome != OUTCOME_SERVED)
-        health_note_failure(server, outcome == OUTCOME_FAILED ? words : NULL, lease->is_trial, now);
+        passive_note_failure(server, work, outcome == OUTCOME_FAILED ? words : NULL,
+                             lease->is_trial, now);
+    else if (lease->compared)
+        passive_review(lease->compared, now);
 }
 
 void lease_release(struct lease *lease, nanos now)
@@ -20,6 +29,8 @@ void lease_release(struct lease *lease, nanos now)
     struct server *server = lease->server;
     if (!server)
         return;
+    if (lease->compared)
+        record_release(&lease->compared->record);
     *lease = (struct lease){0};
 
     /* This lowers `active` and then reads `waiting`; a claim raises `waiting` and then reads

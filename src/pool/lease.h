@@ -3,11 +3,13 @@
 #pragma once
 
 #include "pool/state.h"
+#include "pool/work.h"
 
 struct lease {
     struct server *server; /* NULL when there is none */
     unsigned cuts;
-    bool is_trial; /* of a backend that real traffic had taken out */
+    bool is_trial;           /* of a backend that real traffic had taken out */
+    struct server *compared; /* which keeps failing this request, and is judged by the answer */
 };
 
 enum lease_outcome {
@@ -16,8 +18,15 @@ enum lease_outcome {
     OUTCOME_FAILED, /* `words` say how */
 };
 
-void lease_answer(const struct lease *lease, enum lease_outcome outcome, nanos latency,
-                  const char *words, nanos now);
+/* `work` is NULL if the request has no bearing on the outcome, as for a connect. */
+void lease_answer_work(const struct lease *lease, const struct work *work,
+                       enum lease_outcome outcome, nanos latency, const char *words, nanos now);
+
+static inline void lease_answer(const struct lease *lease, enum lease_outcome outcome,
+                                nanos latency, const char *words, nanos now)
+{
+    lease_answer_work(lease, NULL, outcome, latency, words, now);
+}
 
 /* Accepts an empty lease, and leaves one. */
 void lease_release(struct lease *lease, nanos now);

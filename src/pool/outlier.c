@@ -1,5 +1,7 @@
 #include "pool/outlier.h"
 
+#include "pool/comparison.h"
+
 #define WINDOW (30 * SECOND)
 #define LEAST_FAILURES 8
 #define LEAST_PEER_PICKS 10
@@ -8,16 +10,22 @@
 #define MARGIN 0.05
 #define LONGEST_TIME_ASIDE (5 * MINUTE)
 
-static void restart_tally(struct tally *tally, uint64_t picks)
+static void restart_tally(struct server *server, uint64_t first_pick)
 {
-    *tally = (struct tally){.first_pick = picks - (picks > 0)};
+    server->tally = (struct tally){.first_pick = first_pick};
+    comparison_restart(server, SPAN_WINDOW);
 }
 
-static void open_window(const struct pool *pool, nanos now)
+void outlier_count(const struct pool *pool, struct server *server, nanos now)
 {
-    pool->state->window_ends_at = now + WINDOW;
-    ARRAY_EACH (member, pool->members)
-        restart_tally(&member->server->tally, member->server->picks);
+    if (now >= pool->state->window_ends_at) {
+        pool->state->window_ends_at = now + WINDOW;
+        ARRAY_EACH (member, pool->members) {
+            uint64_t picks = member->server->picks;
+            restart_tally(member->server, picks - (picks > 0));
+        }
+    }
+    server->tally.failures++;
 }
 
 static bool can_spare_one(const struct pool *pool)
@@ -72,19 +80,27 @@ static bool is_worse_than_half(const struct pool *pool, const struct server *ser
     return picks >= LEAST_PEER_PICKS && 2 * better >= peers;
 }
 
-struct outlier outlier_judge(const struct pool *pool, struct server *server, nanos now)
+struct outlier outlier_judge(const struct pool *pool, struct server *server, bool is_due, nanos now)
 {
     const struct passive_config *passive = &pool->config->passive_health;
-    if (now >= pool->state->window_ends_at)
-        open_window(pool, now);
-    unsigned failures = ++server->tally.failures;
-    struct outlier outlier = {.own_rate = failures / picks_of(server)};
-    bool is_due =
-        failures >= LEAST_FAILURES && failures % (1 + pool->members.count / PEERS_PER_FAILURE) == 0;
-    if (passive->outlier_ratio == 0 || !is_due || !server_is_up(server) ||
-        !is_worse_than_half(pool, server, &outlier) || !can_spare_one(pool))
+    unsigned failures = server->tally.failures;
+    struct outlier outlier = {0};
+    is_due |= failures % (1 + pool->members.count / PEERS_PER_FAILURE) == 0;
+    if (passive->outlier_ratio == 0 || failures < LEAST_FAILURES || !is_due ||
+        !server_is_up(server))
+        return outlier;
+    outlier.own_rate = failures / picks_of(server);
+    if (!is_worse_than_half(pool, server, &outlier) || !can_spare_one(pool))
+        return outlier;
+
+    /* It fails more than its peers, but it may have been given other work. */
+    unsigned excused = MIN(failures, comparison_make(pool, server, SPAN_WINDOW, now).excused);
+    if (failures - excused < LEAST_FAILURES)
+        return outlier;
+    outlier.own_rate = (failures - excused) / (picks_of(server) - excused);
+    if (excused > 0 && !is_worse_than_half(pool, server, &outlier))
         return outlier;
     outlier.time_aside = next_time_aside(server, passive->outlier_time, now);
-    server->tally = (struct tally){.first_pick = server->picks};
+    restart_tally(server, server->picks);
     return outlier;
 }

@@ -10,4 +10,8 @@ struct outlier {
 };
 
 /* Counts one failure. */
-struct outlier outlier_judge(const struct pool *pool, struct server *server, nanos now);
+void outlier_count(const struct pool *pool, struct server *server, nanos now);
+
+/* In a large pool it looks only after every few failures, unless it `is_due`. */
+struct outlier outlier_judge(const struct pool *pool, struct server *server, bool is_due,
+                             nanos now);

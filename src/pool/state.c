@@ -13,6 +13,7 @@ static void finish_server(struct record *record)
          worker++)
         tls_memory_free(&server->shelves[worker].tls_memory);
     free(server->shelves);
+    free(server->failed_urls);
     if (server->backend)
         record_release(&server->backend->record);
 }

@@ -35,7 +35,8 @@ struct pool_state {
     atomic_uint serving_weights[TIER_COUNT];
     _Atomic nanos next_trial_at; /* for a split, while every backend is failing */
     _Atomic nanos averaged_at;
-    _Atomic double average_load; /* of the backends that report one */
+    _Atomic double average_load;  /* of the backends that report one */
+    _Atomic nanos compares_until; /* a backend awaits a peer's answer to a request that it fails */
     atomic_uint waiting;
     atomic_bool sets_secure_cookies;
     struct counters requests; /* one counter, which feeds the retry budget */
@@ -108,7 +109,8 @@ struct server {
     _Atomic nanos ejected_until;  /* by real traffic; 0 when it is not */
     atomic_uint failure_streak;
     atomic_bool is_failing; /* it is to blame for passive_health.fall tries of that streak */
-    atomic_uint cuts;       /* rises to revoke every lease */
+    struct failed_urls *_Atomic failed_urls; /* comparison.c's; NULL until a request fails */
+    atomic_uint cuts;                        /* rises to revoke every lease */
     _Atomic enum duty duty;
     atomic_uint percent;         /* of its share, as its agent says */
     _Atomic nanos warming_since; /* 0 if it has never had to */
@@ -137,8 +139,11 @@ struct server {
     nanos aside_until;
     nanos backoff;
     nanos changed_at;
-    char reason[160];
-    char last_failure[112]; /* of real traffic */
+    nanos failed_at;
+    nanos next_warning_at; /* that it is failing and still tried */
+    bool has_warned;       /* of this streak */
+    char reason[256];
+    char last_failure[192]; /* of real traffic */
 
     _Atomic uint64_t listed_in; /* written by the control thread */
 };

@@ -3,14 +3,30 @@
 #include <stdio.h>
 
 #include "net/socket.h"
+#include "pool/outcomes.h"
 #include "proxy/dial.h"
+
+/* For an outcome that the request itself may have brought about. */
+static void answer_for_request(struct dial *dial, enum lease_outcome outcome, nanos latency,
+                               const char *words)
+{
+    struct claim *claim = &dial->claim;
+    nanos now = dial_now(dial);
+    bool is_compared =
+        (outcome != OUTCOME_SERVED || claim->lease.compared || outcomes_are_wanted(now)) &&
+        claim->request && claim->request->head;
+    struct work work = is_compared ? work_of(claim->request, claim->peers) : (struct work){0};
+    if (outcome != OUTCOME_SERVED && !claim->passed_over)
+        claim->passed_over = claim->lease.server;
+    lease_answer_work(&claim->lease, is_compared ? &work : NULL, outcome, latency, words, now);
+}
 
 void dial_note_outcome(struct dial *dial, enum lease_outcome outcome, nanos latency,
                        const char *words)
 {
     const struct lease *lease = &dial->claim.lease;
     histogram_add(&lease->server->backend->latency, dial->session->proxy->index, latency);
-    lease_answer(lease, outcome, latency, words, dial_now(dial));
+    answer_for_request(dial, outcome, latency, words);
 }
 
 void dial_note_answer(struct dial *dial, enum lease_outcome outcome)
@@ -26,7 +42,8 @@ static bool is_excused(const struct dial *dial, enum backend_counter cause)
            (cause == FAILED_BAD_RESPONSE || cause == FAILED_RESET || cause == FAILED_TLS);
 }
 
-static void blame(struct dial *dial, enum backend_counter cause, const char *words)
+/* For a failure that comes before the backend has seen the request. */
+static void blame_connection(struct dial *dial, enum backend_counter cause, const char *words)
 {
     if (!is_excused(dial, cause))
         lease_answer(&dial->claim.lease, OUTCOME_FAILED, dial_now(dial) - dial->granted_at, words,
@@ -36,7 +53,10 @@ static void blame(struct dial *dial, enum backend_counter cause, const char *wor
 void dial_note_failure(struct dial *dial, enum backend_counter cause, const char *words)
 {
     dial_count(dial, cause);
-    blame(dial, cause, words);
+    if (cause == FAILED_REFUSED)
+        blame_connection(dial, cause, words);
+    else if (!is_excused(dial, cause))
+        answer_for_request(dial, OUTCOME_FAILED, dial_now(dial) - dial->granted_at, words);
 }
 
 static enum backend_counter cause_of(int error)
@@ -68,7 +88,7 @@ void dial_note_tls_failure(struct dial *dial, const char *reason)
     char words[128];
     snprintf(words, sizeof words, "TLS: %s", reason);
     blame_tls_failure(&dial->claim.lease, dial->session->proxy->index, reason);
-    blame(dial, FAILED_TLS, words);
+    blame_connection(dial, FAILED_TLS, words);
 }
 
 static void note_shortage(const struct dial *dial, int error)
@@ -89,11 +109,13 @@ void dial_fail(struct dial *dial, int error, const char *tls_failure)
         dial_retry(dial, REJECTED_RESOURCES);
         return;
     }
-    if (tls_failure)
+    if (tls_failure) {
         dial_note_tls_failure(dial, tls_failure);
-    else if (error == EBADMSG)
-        dial_note_failure(dial, FAILED_BAD_RESPONSE, "it does not speak HTTP/2");
-    else
-        dial_note_failure(dial, cause_of(error), socket_error_text(error));
+    } else {
+        enum backend_counter cause = error == EBADMSG ? FAILED_BAD_RESPONSE : cause_of(error);
+        dial_count(dial, cause);
+        blame_connection(dial, cause,
+                         error == EBADMSG ? "it does not speak HTTP/2" : socket_error_text(error));
+    }
     dial_retry(dial, error == ETIMEDOUT ? REJECTED_CONNECT_TIMEOUT : REJECTED_CONNECT_FAILED);
 }

@@ -118,7 +118,8 @@ static nanos run_traffic(const struct pool *pool, const char *tenths, unsigned r
         struct server *server = server_at(pool, index);
         if ((int)(server->picks * 3 % 10) >= tenths[index] - '0')
             continue;
-        struct outlier outlier = outlier_judge(pool, server, now);
+        outlier_count(pool, server, now);
+        struct outlier outlier = outlier_judge(pool, server, false, now);
         if (outlier.time_aside > 0)
             server->ejected_until = now + outlier.time_aside;
         time_aside = time_aside == 0 && index == 0 ? outlier.time_aside : time_aside;

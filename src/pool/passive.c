@@ -1,0 +1,137 @@
+#include "pool/passive.h"
+
+#include <limits.h>
+#include <stdio.h>
+
+#include "pool/comparison.h"
+#include "pool/health.h"
+#include "pool/outlier.h"
+
+static void end_streak(struct server *server)
+{
+    server->failure_streak = 0;
+    server->is_failing = false;
+    comparison_restart(server, SPAN_STREAK);
+}
+
+void passive_forgive(struct server *server)
+{
+    end_streak(server);
+    server->ejected_until = 0;
+    server->backoff = 0;
+}
+
+/* Whether another backend is serving, with a streak of at most that many failures. */
+static bool another_is_up(const struct pool *pool, const struct server *server, unsigned failures)
+{
+    for (; pool; pool = pool->fallback) {
+        ARRAY_EACH (member, pool->members) {
+            if (member->server != server && member_is_serving(member) &&
+                member->server->failure_streak <= failures)
+                return true;
+        }
+    }
+    return false;
+}
+
+static void back_off(struct server *server, const struct passive_config *passive, nanos now)
+{
+    server->backoff = MIN(MAX(passive->backoff, server->backoff * 2), passive->max_backoff);
+    server->ejected_until = now + server->backoff;
+}
+
+static void judge_streak(struct server *server, const struct pool *pool, nanos now)
+{
+    const struct passive_config *passive = &pool->config->passive_health;
+    unsigned streak = server->failure_streak;
+    if (passive->fall == 0 || streak < passive->fall)
+        return;
+    struct comparison comparison = comparison_make(pool, server, SPAN_STREAK, now);
+    unsigned blamed = streak - comparison.excused;
+    server->is_failing = blamed >= passive->fall;
+    if (!server->is_failing || !server_is_up(server))
+        return;
+    /* Nothing is presumed while every peer is failing too, at whatever work. */
+    bool is_proven = blamed - comparison.presumed >= passive->fall;
+    if (!another_is_up(pool, server, is_proven ? UINT_MAX : 0))
+        return;
+    back_off(server, passive, now);
+    health_set_reason(server, now, "%u tr%s in a row failed: %s", streak, streak == 1 ? "y" : "ies",
+                      server->last_failure);
+    health_announce(server, now);
+}
+
+static void judge_record(struct server *server, const struct pool *pool, bool is_due, nanos now)
+{
+    if (pool->config->passive_health.fall == 0)
+        return;
+    struct outlier outlier = outlier_judge(pool, server, is_due, now);
+    if (outlier.time_aside == 0)
+        return;
+    server->ejected_until = now + outlier.time_aside;
+    health_set_reason(server, now,
+                      "set aside for %s: %.0f%% of its requests failed, and %.0f%% of its peers'",
+                      duration_format(outlier.time_aside).string, 100 * outlier.own_rate,
+                      100 * outlier.peers_rate);
+    health_announce(server, now);
+}
+
+/* A request that fails everywhere is no trial, so the next client makes one. */
+static void judge_trial(struct server *server, const struct pool *pool, const struct work *work,
+                        nanos now)
+{
+    if (work && comparison_fails_everywhere(server, *work, now))
+        server->ejected_until = now;
+    else
+        back_off(server, &pool->config->passive_health, now);
+}
+
+void passive_note_failure(struct server *server, const struct work *work, const char *failure,
+                          bool was_trial, nanos now)
+{
+    struct pool_state *state = server->backend->pool;
+    pthread_mutex_lock(&state->lock);
+    const struct pool *pool = state->current;
+    if (failure) {
+        snprintf(server->last_failure, sizeof server->last_failure, "%s", failure);
+        server->failed_at = now;
+    }
+    if (pool) {
+        server->failure_streak += failure != NULL;
+        outlier_count(pool, server, now);
+        if (work)
+            comparison_note_failure(pool, server, *work, failure != NULL, now);
+        if (failure && was_trial && server->ejected_until != 0)
+            judge_trial(server, pool, work, now);
+        if (failure)
+            judge_streak(server, pool, now);
+        judge_record(server, pool, false, now);
+    }
+    pthread_mutex_unlock(&state->lock);
+}
+
+void passive_review(struct server *server, nanos now)
+{
+    struct pool_state *state = server->backend->pool;
+    pthread_mutex_lock(&state->lock);
+    if (state->current) {
+        judge_streak(server, state->current, now);
+        judge_record(server, state->current, true, now);
+    }
+    pthread_mutex_unlock(&state->lock);
+}
+
+void passive_note_success(struct server *server, nanos now)
+{
+    struct pool_state *pool = server->backend->pool;
+    pthread_mutex_lock(&pool->lock);
+    bool was_ejected = server->ejected_until != 0;
+    end_streak(server);
+    if (now >= server->aside_until)
+        passive_forgive(server);
+    if (was_ejected && server_is_up(server)) {
+        health_set_reason(server, now, "it served a client again");
+        health_announce(server, now);
+    }
+    pthread_mutex_unlock(&pool->lock);
+}

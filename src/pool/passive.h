@@ -1,0 +1,18 @@
+/* Passive health: how real traffic takes a server out and brings it back. Any thread may call
+ * these. */
+#pragma once
+
+#include "pool/pool.h"
+#include "pool/work.h"
+
+/* With NULL for `failure`, it counts only towards being an outlier. With NULL for `work`, it is the
+ * server's fault whatever its peers do. The words are copied. */
+void passive_note_failure(struct server *server, const struct work *work, const char *failure,
+                          bool was_trial, nanos now);
+void passive_note_success(struct server *server, nanos now);
+
+/* Judges its failures again, now that a peer has served a request that it kept failing. */
+void passive_review(struct server *server, nanos now);
+
+/* Forgets its streak and its back-off. The caller holds the pool's lock. */
+void passive_forgive(struct server *server);
