@@ -1,6 +1,7 @@
 /* The way to one backend: a link of the request's own, or a lane on a trunk that it shares. */
 #include <errno.h>
 
+#include "exchange/sign_in.h"
 #include "exchange/steps.h"
 #include "proxy/trunk.h"
 
@@ -16,6 +17,8 @@
 static struct shelf *shelf_for(const struct exchange *exchange, struct server *server,
                                enum proxy_version version)
 {
+    if (exchange->is_signed_in)
+        return sign_in_pin(exchange->visitor, server);
     return version == PROXY_OFF ? &server->shelves[exchange_proxy(exchange)->index]
                                 : visitor_shelf(exchange->visitor);
 }
@@ -31,12 +34,13 @@ void attempt_drop(struct exchange *exchange)
     timer_stop(&exchange->timer);
 }
 
+/* A link that has signed in is taken even if it seems old, since no other will do. */
 static void get_link(struct exchange *exchange, struct shelf *shelf, bool is_cautious)
 {
     struct dial *dial = &exchange->dial;
     struct terminus terminus = dial_terminus(dial);
     struct link *idle = shelf && !exchange->retrying.needs_fresh_link
-                            ? link_take(shelf, &terminus, is_cautious)
+                            ? link_take(shelf, &terminus, is_cautious && !exchange->is_signed_in)
                             : NULL;
     struct link *link = idle ? idle : link_create(exchange_proxy(exchange), &terminus);
     if (!link) {
@@ -134,7 +138,11 @@ void attempt_finish(struct exchange *exchange, bool is_whole)
         link && is_whole ? shelf_for(exchange, link->terminus.server, link->terminus.proxy_version)
                          : NULL;
     if (shelf) {
-        link_rest(link, shelf, exchange->terms.most_idle_links, exchange->terms.link_timeout);
+        /* One that has signed in lasts as long as its client's connection. */
+        if (exchange->is_signed_in)
+            link_rest(link, shelf, MOST_OWN_LINKS, FOREVER);
+        else
+            link_rest(link, shelf, exchange->terms.most_idle_links, exchange->terms.link_timeout);
         exchange->attempt.link = NULL;
     }
     attempt_drop(exchange);

@@ -2,21 +2,33 @@
 #include <stdio.h>
 
 #include "exchange/preconditions.h"
+#include "exchange/sign_in.h"
 #include "exchange/steps.h"
 #include "proxy/trunk.h"
-
-/* Links that one client keeps for itself, having sent its PROXY header on them. */
-#define MOST_OWN_LINKS 8
 
 static void begin_in_pool(struct exchange *exchange, const struct pool *pool)
 {
     counters_add(&pool->state->requests, exchange_proxy(exchange)->index, 0, 1);
+    exchange->dial.claim.pinned =
+        exchange->is_signed_in ? sign_in_server(exchange->visitor, pool) : NULL;
     dial_find(&exchange->dial, pool);
+}
+
+static const struct pool *first_pool(struct exchange *exchange)
+{
+    const struct plan *plan = exchange->plan;
+    if (!plan->split)
+        return plan->pool;
+    int index = exchange->is_signed_in ? sign_in_pool_of_split(exchange) : PICK_NONE;
+    if (index == PICK_NONE)
+        return split_next(exchange);
+    exchange->tried_pools |= 1ULL << index;
+    return plan->split->pools[index];
 }
 
 void forward_dial(struct exchange *exchange)
 {
-    const struct pool *pool = exchange->plan->split ? split_next(exchange) : exchange->plan->pool;
+    const struct pool *pool = first_pool(exchange);
     if (exchange->arena.failed || !pool)
         exchange_end(exchange, REJECTED_RESOURCES);
     else
@@ -28,6 +40,7 @@ void forward_begin(struct exchange *exchange)
     add_forwarding_fields(exchange);
     edit_request(exchange);
     preconditions_prepare(exchange);
+    sign_in_note_request(exchange);
     exchange->awaits_continue =
         (exchange->head.kinds & KIND(FIELD_EXPECT)) && exchange->body_bytes_in == 0;
     mirror_consider(exchange);
@@ -231,6 +244,7 @@ void forward_refused(struct exchange *exchange)
 bool forward_accept(struct exchange *exchange, const struct piece *piece)
 {
     struct http_head *response = piece->head;
+    sign_in_note_response(exchange, response);
     /* Some servers say 408 as they close an idle connection. */
     if (response->status == 408 && attempt_is_just_reused(exchange) && can_send_again(exchange)) {
         start_afresh(exchange);

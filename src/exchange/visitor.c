@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "exchange/sign_in.h"
 #include "proxy/link.h"
 #include "proxy/trunk.h"
 
@@ -20,6 +21,7 @@ static void let_go(struct visitor *visitor)
         shelf_dismiss_trunks(visitor->own_shelf);
     }
     free(visitor->own_shelf);
+    sign_ins_free(visitor->sign_ins);
     hold_drop(&visitor->view->hold);
 }
 

@@ -4,11 +4,15 @@
 
 #include "proxy/session.h"
 
+/* Idle backend connections that one client may keep for itself, for each of the two reasons. */
+#define MOST_OWN_LINKS 8
+
 struct visitor {
     struct session session;
     struct view *view;
     const struct door *door;
-    struct shelf *own_shelf; /* for links that carried its PROXY header, or NULL */
+    struct shelf *own_shelf;   /* for links that carried its PROXY header, or NULL */
+    struct sign_ins *sign_ins; /* by NTLM or Negotiate, or NULL */
 };
 
 void visitor_begin(struct visitor *visitor, const struct session_kind *kind, struct proxy *proxy,

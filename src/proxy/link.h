@@ -1,5 +1,5 @@
 /* An HTTP/1 connection to a backend. Between requests it rests on a shelf: its server's, or, if it
- * carried one client's PROXY header, that client's. It belongs to one worker. */
+ * carried one client's PROXY header or sign-in, that client's. It belongs to one worker. */
 #pragma once
 
 #include "proxy/dial.h"
