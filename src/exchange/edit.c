@@ -68,6 +68,17 @@ void edit_request(struct exchange *exchange)
     apply(second, &exchange->head, &exchange->arena);
 }
 
+/* The headers count in whole seconds, so 10/100ms is told as 100 in 1 s, and 1/1500ms as 2 in 3 s.
+ * Where no small multiple of the period is exact, the window is rounded up. */
+static struct rate in_whole_seconds(struct rate rate)
+{
+    struct rate told = rate;
+    for (int periods = 1; told.period % SECOND != 0 && told.period < MINUTE && periods < 1000;
+         periods++)
+        told = (struct rate){told.count + rate.count, told.period + rate.period};
+    return (struct rate){told.count, whole_seconds(told.period) * SECOND};
+}
+
 /* Both the form of the IETF's draft and its earlier one, which most clients still read. */
 static void add_quota(struct exchange *exchange, struct http_head *head)
 {
@@ -75,15 +86,16 @@ static void add_quota(struct exchange *exchange, struct http_head *head)
                                         "RateLimit-Policy", "RateLimit"};
     const struct limit_config *limit = exchange->admission.quoted->config;
     struct quota quota = exchange->admission.quota;
+    struct rate rate = in_whole_seconds(limit->rate);
     struct text name = {0};
     for (const char *c = limit->origin.name; *c; c++)
         text_add(&name,
                  (struct slice){*c >= ' ' && *c != '"' && *c != '\\' && !(*c & 0x80) ? c : "_", 1});
     struct text lines = {0};
-    text_printf(&lines, "%" PRIu64 "\n%" PRIu64 "\n%" PRId64 "\n", limit->rate.count,
-                quota.remaining, whole_seconds(quota.reset));
-    text_printf(&lines, "\"%s\";q=%" PRIu64 ";w=%" PRId64 "\n", text_string(&name),
-                limit->rate.count, whole_seconds(limit->rate.period));
+    text_printf(&lines, "%" PRIu64 "\n%" PRIu64 "\n%" PRId64 "\n", rate.count, quota.remaining,
+                whole_seconds(quota.reset));
+    text_printf(&lines, "\"%s\";q=%" PRIu64 ";w=%" PRId64 "\n", text_string(&name), rate.count,
+                rate.period / SECOND);
     text_printf(&lines, "\"%s\";r=%" PRIu64 ";t=%" PRId64, text_string(&name), quota.remaining,
                 whole_seconds(quota.reset));
     struct slice values = ARENA_JOIN(&exchange->arena, text_slice(&lines));

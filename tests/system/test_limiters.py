@@ -161,6 +161,14 @@ def test_ratelimit_headers_count_down(start, apps):
     assert answers[2]["RateLimit"] == f'"each";r=0;t={answers[2]["Retry-After"]}'
 
 
+@pytest.mark.parametrize("rate, quota, window", [
+    ("10/100ms", 100, 1), ("1/1ms", 1000, 1), ("2/300ms", 20, 3), ("1/1500ms", 2, 3)])
+def test_ratelimit_headers_tell_the_true_rate_in_whole_seconds(start, apps, rate, quota, window):
+    answer = fetch(start(limited(apps("a"), rate=rate, headers=True)).address)
+    assert answer["RateLimit-Policy"] == f'"each";q={quota};w={window}'
+    assert answer["RateLimit-Limit"] == str(quota)
+
+
 def test_a_dry_run_counts_and_logs_and_an_exempt_network_is_not_counted(start, apps):
     daemon = start(limited(apps("a"), rate="1/h", dry_run=True, exempt="127.0.0.9"))
     assert statuses(daemon, 3) + statuses(daemon, 3, source="127.0.0.9") == [200] * 6
