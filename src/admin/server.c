@@ -101,15 +101,31 @@ static void resume(struct timer *timer)
         timer_start(timer, PAUSE_WHEN_SHORT);
 }
 
-void admin_server_adopt(struct admin_server *server, struct binding *binding)
+static void start_accepting(struct admin_server *server, struct binding *binding)
 {
     server->binding = binding;
     struct loop *loop = server->streams->loop;
-    list_init(&server->clients);
     timer_init(&server->pause, loop, resume);
     event_assign(&server->readable, loop->base, server->binding->fds[0], EV_READ | EV_PERSIST,
                  on_readable, server);
     resume(&server->pause);
+}
+
+void admin_server_adopt(struct admin_server *server, struct binding *binding)
+{
+    list_init(&server->clients);
+    start_accepting(server, binding);
+}
+
+bool admin_server_rebind(struct admin_server *server, mode_t mode)
+{
+    struct binding *binding =
+        binding_open(&server->binding->address, (struct listen_options){.shares = 1, .mode = mode});
+    if (!binding)
+        return false;
+    admin_server_stop_accepting(server);
+    start_accepting(server, binding);
+    return true;
 }
 
 bool admin_server_open(struct admin_server *server, const struct address *address, mode_t mode)

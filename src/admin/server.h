@@ -23,6 +23,9 @@ struct admin_server {
 bool admin_server_open(struct admin_server *server, const struct address *address, mode_t mode);
 void admin_server_adopt(struct admin_server *server, struct binding *binding);
 
+/* Listens on a new socket at the same address, and keeps its clients. False leaves errno. */
+bool admin_server_rebind(struct admin_server *server, mode_t mode);
+
 /* Those that it has are still answered. */
 void admin_server_stop_accepting(struct admin_server *server);
 void admin_server_close(struct admin_server *server);

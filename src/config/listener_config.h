@@ -131,6 +131,7 @@ enum listener_mode {
 struct listener_config {
     struct origin origin;
     ARRAY_OF(struct endpoint) bind;
+    unsigned socket_mode;
     enum listener_mode mode;
     struct reference pool;
     ARRAY_OF(struct route_config) routes;

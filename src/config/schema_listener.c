@@ -176,6 +176,8 @@ static SECTION(listener_timeouts, .noun = "listener timeout");
 static const struct setting listener_settings[] = {
     SETTING(bind, LIST_OF(bind_type), .required = true,
             .help = "The address to listen on, such as 127.0.0.1:8080"),
+    SETTING(socket_mode, .type = &file_mode_type, .fallback = "0600",
+            .help = "The file mode of its Unix sockets"),
     SETTING(mode, CHOICE("tcp", "http"), .fallback = "tcp",
             .help = "Whether connections or requests are balanced"),
     SETTING(pool, .type = &reference_type,

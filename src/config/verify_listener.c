@@ -198,6 +198,18 @@ static void verify_proxy_senders(struct reader *reader, struct listener_config *
                      "of your proxies here, such as [10.0.0.0/8], or in trusted_proxies");
 }
 
+static void verify_socket_mode(struct reader *reader, const struct listener_config *listener)
+{
+    bool has_unix_socket = false;
+    ARRAY_EACH (bind, listener->bind)
+        has_unix_socket |= address_is_unix(&bind->address);
+    if (is_written(&listener->origin, "socket_mode") && !has_unix_socket &&
+        !reader->problems->has_error)
+        report_warning(reader->problems, position_of(&listener->origin, "socket_mode"),
+                       "socket_mode has no effect, since this listener has no Unix socket; remove "
+                       "it");
+}
+
 void verify_listener(struct reader *reader, struct listener_config *listener)
 {
     if (listener->timeouts.idle == 0)
@@ -211,6 +223,7 @@ void verify_listener(struct reader *reader, struct listener_config *listener)
     verify_listener_tls(reader, listener);
     networks_tidy(&listener->trusted_proxies);
     verify_proxy_senders(reader, listener);
+    verify_socket_mode(reader, listener);
     verify_access(reader, &listener->origin, &listener->access);
     verify_destination(reader, listener);
     verify_treatment(reader, &listener->treatment);

@@ -107,7 +107,8 @@ static bool acquire(struct daemon *daemon, struct change *change, enum occasion 
                     struct text *errors)
 {
     struct generation *next = change->generation;
-    return ports_hold(&daemon->ports, next, daemon->crew.count, &change->entrances, errors) &&
+    return ports_hold(&daemon->ports, next, daemon->crew.count, occasion != AT_REBUILD,
+                      &change->entrances, errors) &&
            prober_plan(&daemon->prober, next->pools.items, next->pools.count, &next->record,
                        &change->probes) &&
            open_files(daemon, change, occasion, errors) &&

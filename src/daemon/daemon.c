@@ -56,12 +56,24 @@ static void own(struct binding *binding, void *unused UNUSED)
     binding->is_shared = false;
 }
 
+/* Inherited sockets get their modes last, so that an upgrade which fails has changed nothing. */
+static void set_socket_modes(struct daemon *daemon)
+{
+    struct text warnings = {0};
+    ports_set_modes(&daemon->entrances, &warnings);
+    variables_redact(&daemon->runtime.current->config->variables, &warnings, 0);
+    stats_socket_restore(daemon, &warnings);
+    log_lines(LOG_WARNING, text_slice(&warnings), MOST_LINES_LOGGED);
+    text_free(&warnings);
+}
+
 static void announce_if_ready(struct bell *bell)
 {
     struct daemon *daemon = CONTAINER_OF(bell, struct daemon, on_all_decided);
     if (daemon->phase != PHASE_STARTING || daemon->prober.undecided > 0)
         return;
     daemon->phase = PHASE_READY;
+    set_socket_modes(daemon);
     log_event(LOG_ALWAYS, "ready: evenkeel %s, process %d, %zu worker%s", EVENKEEL_VERSION,
               getpid(), daemon->crew.count, daemon->crew.count == 1 ? "" : "s");
     /* After an upgrade it is the old process that tells the supervisor. */

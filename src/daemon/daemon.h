@@ -37,7 +37,9 @@ struct daemon {
     struct admin_server socket;
     struct admin_server shared_socket; /* without admin.socket, for commands that name no file */
     struct admin_server http;
-    bool is_http_on_loopback;
+    bool is_http_on_loopback; /* these three are as the file had them at the start */
+    bool has_default_socket;
+    mode_t admin_mode;
     struct event signals;
 
     nanos started_at;

@@ -74,9 +74,10 @@ bool inheritance_receive(struct inheritance *inheritance, struct text *errors)
 struct binding *inheritance_take(struct inheritance *inheritance, const struct address *address)
 {
     struct binding **found = binding_for(inheritance, address);
-    struct binding *binding = found ? *found : NULL;
-    if (found)
-        *found = NULL;
+    if (!found || binding_is_unreachable(*found))
+        return NULL;
+    struct binding *binding = *found;
+    *found = NULL;
     return binding;
 }
 

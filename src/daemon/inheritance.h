@@ -19,7 +19,8 @@ struct inheritance {
 /* False if there was one, and it cannot be used. */
 bool inheritance_receive(struct inheritance *inheritance, struct text *errors);
 
-/* The sockets that the old process had on that address, or NULL. */
+/* The sockets that the old process had on that address. NULL if there are none, or if no client
+ * can reach them. */
 struct binding *inheritance_take(struct inheritance *inheritance, const struct address *address);
 
 bool inheritance_overlaps(const struct inheritance *inheritance, const struct address *address);

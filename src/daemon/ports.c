@@ -1,12 +1,14 @@
 #include "daemon/ports.h"
 
 #include <errno.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 struct opening {
     const struct ports *ports;
     const struct address *address;
     unsigned workers;
+    mode_t mode;
     int error;
 };
 
@@ -26,6 +28,7 @@ static bool start(struct record *record, void *context)
     struct listen_options options = {
         .shares = opening->workers,
         .overlaps_own = overlaps_any(opening->ports, opening->address),
+        .mode = opening->mode,
     };
     struct binding *inherited = inheritance_take(opening->ports->inheritance, opening->address);
     port->binding = inherited ? binding_widen(inherited, opening->workers)
@@ -46,13 +49,37 @@ void ports_init(struct ports *ports, struct inheritance *inheritance)
     registry_init(&ports->by_address, sizeof(struct port), finish);
 }
 
+/* A socket that replaces an unreachable one gets a name of its own in the registry. The two then
+ * change places as they would if the listener had moved to another address. */
+static struct port *hold_port(struct ports *ports, const char *name, bool replaces_unreachable,
+                              struct opening *opening)
+{
+    char new_name[sizeof(struct address_text) + 16];
+    if (!address_is_unix(opening->address))
+        return registry_hold(&ports->by_address, name, start, opening);
+    LIST_EACH (node, &ports->by_address.records) {
+        struct port *port = RECORD_AT(node, struct port);
+        if (!address_equal(&port->binding->address, opening->address))
+            continue;
+        if (!replaces_unreachable || !binding_is_unreachable(port->binding)) {
+            record_hold(&port->record);
+            return port;
+        }
+        snprintf(new_name, sizeof new_name, "%u %s", ++ports->rebound,
+                 address_format(opening->address).string);
+        name = new_name;
+    }
+    return registry_hold(&ports->by_address, name, start, opening);
+}
+
 static void hold_for(struct ports *ports, const struct frontend *frontend, unsigned workers,
-                     entrance_list *entrances, struct text *errors)
+                     bool replaces_unreachable, entrance_list *entrances, struct text *errors)
 {
     ARRAY_EACH (bind, frontend->config->bind) {
-        struct opening opening = {ports, &bind->address, workers, ENOMEM};
+        struct opening opening = {ports, &bind->address, workers, frontend->config->socket_mode,
+                                  ENOMEM};
         const struct door *door = &frontend->doors[bind - frontend->config->bind.items];
-        struct port *port = registry_hold(&ports->by_address, door->address, start, &opening);
+        struct port *port = hold_port(ports, door->address, replaces_unreachable, &opening);
         if (port) {
             entrances->items[entrances->count++] = (struct entrance){port, door};
             continue;
@@ -64,7 +91,7 @@ static void hold_for(struct ports *ports, const struct frontend *frontend, unsig
 }
 
 bool ports_hold(struct ports *ports, const struct generation *generation, unsigned workers,
-                entrance_list *entrances, struct text *errors)
+                bool replaces_unreachable, entrance_list *entrances, struct text *errors)
 {
     size_t count = 0;
     ARRAY_EACH (frontend, generation->frontends)
@@ -75,8 +102,15 @@ bool ports_hold(struct ports *ports, const struct generation *generation, unsign
         return false;
     }
     ARRAY_EACH (frontend, generation->frontends)
-        hold_for(ports, frontend, workers, entrances, errors);
+        hold_for(ports, frontend, workers, replaces_unreachable, entrances, errors);
     return entrances->count == count;
+}
+
+void ports_set_modes(const entrance_list *entrances, struct text *warnings)
+{
+    ARRAY_EACH (entrance, *entrances)
+        binding_set_mode(entrance->port->binding, entrance->door->frontend->config->socket_mode,
+                         warnings);
 }
 
 void ports_release(struct ports *ports, entrance_list *entrances)

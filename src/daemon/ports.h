@@ -21,14 +21,19 @@ typedef ARRAY_OF(struct entrance) entrance_list;
 struct ports {
     struct registry by_address;
     struct inheritance *inheritance;
+    unsigned rebound; /* how often a Unix socket had to be bound again */
 };
 
 void ports_init(struct ports *ports, struct inheritance *inheritance);
 
-/* Binds whatever is not bound yet, and says in `errors` what could not be. Release the list
- * whatever the outcome. */
+/* Binds whatever is not bound yet, and says in `errors` what could not be. With
+ * `replaces_unreachable`, that includes a Unix socket whose file is gone. Release the list whatever
+ * the outcome. */
 bool ports_hold(struct ports *ports, const struct generation *generation, unsigned workers,
-                entrance_list *entrances, struct text *errors);
+                bool replaces_unreachable, entrance_list *entrances, struct text *errors);
+
+/* Gives each Unix socket its listener's socket_mode. */
+void ports_set_modes(const entrance_list *entrances, struct text *warnings);
 
 /* While one list gives way to the next: whether only the outgoing one holds the port. */
 static inline bool port_is_closing(const struct port *port)

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "config/diff.h"
 #include "daemon/change.h"
+#include "daemon/stats_socket.h"
 #include "daemon/supervisor.h"
 
 #define MOST_LINES_LOGGED 60
@@ -56,11 +57,15 @@ static bool apply_file(struct daemon *daemon, struct text *messages, struct text
 {
     if (!can_change(daemon, messages))
         return false;
+    stats_socket_restore(daemon, messages); /* even a refused file leaves the daemon reachable */
     struct config *config = config_load_redacted(daemon->config_path, messages);
     struct change change;
     bool is_prepared = config && change_prepare(daemon, config, &change, messages);
     if (is_prepared) {
         config_diff(daemon->runtime.current->config, config, changes);
+        size_t said_before = messages->length;
+        ports_set_modes(&change.entrances, messages);
+        variables_redact(&config->variables, messages, said_before);
         change_commit(daemon, &change);
     }
     config_release(config);

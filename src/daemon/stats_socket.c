@@ -1,7 +1,6 @@
 #include "daemon/stats_socket.h"
 
 #include <errno.h>
-#include <sys/stat.h>
 
 #include "admin/default_path.h"
 #include "base/log.h"
@@ -86,8 +85,6 @@ static bool open_server(struct daemon *daemon, struct admin_server *server,
                         const struct address *address, mode_t mode)
 {
     struct binding *inherited = inheritance_take(&daemon->inheritance, address);
-    if (inherited && address_is_unix(address))
-        (void)chmod(address->local.sun_path, mode); /* failing that, it keeps the mode it had */
     if (inherited)
         admin_server_adopt(server, inherited);
     return inherited || admin_server_open(server, address, mode);
@@ -150,6 +147,8 @@ bool stats_socket_open(struct daemon *daemon, const struct admin_config *config,
     daemon->shared_socket = daemon->socket;
     daemon->http.menu.serves_name = serves_name;
     daemon->is_http_on_loopback = address_is_loopback(&config->http.address);
+    daemon->has_default_socket = !config->socket;
+    daemon->admin_mode = config->mode;
 
     if (config->http.text &&
         !open_server(daemon, &daemon->http, &config->http.address, config->mode))
@@ -160,6 +159,41 @@ bool stats_socket_open(struct daemon *daemon, const struct admin_config *config,
     log_info("stats socket: %s",
              (shared ? shared : daemon->socket.binding)->address.local.sun_path);
     return true;
+}
+
+/* A default folder that was deleted is made again, unless someone else has made it meanwhile. */
+static bool restore_default_folder(const struct daemon *daemon, const struct address *address)
+{
+    struct default_paths paths = default_paths_find(daemon->config_path, true);
+    ARRAY_EACH (each, paths) {
+        if (address_equal(address, &each->own) || address_equal(address, &each->shared))
+            return true;
+    }
+    errno = EACCES;
+    return false;
+}
+
+static void restore(struct daemon *daemon, struct admin_server *server, struct text *warnings)
+{
+    if (!server->binding)
+        return;
+    struct address address = server->binding->address;
+    bool is_http = server == &daemon->http;
+    bool is_at_default = daemon->has_default_socket && !is_http;
+    if (!binding_is_unreachable(server->binding))
+        binding_set_mode(server->binding, daemon->admin_mode, warnings);
+    else if ((is_at_default && !restore_default_folder(daemon, &address)) ||
+             !admin_server_rebind(server, daemon->admin_mode))
+        explain(is_http ? "admin.http" : "admin.socket", &address, warnings);
+}
+
+void stats_socket_restore(struct daemon *daemon, struct text *warnings)
+{
+    size_t said_before = warnings->length;
+    restore(daemon, &daemon->socket, warnings);
+    restore(daemon, &daemon->shared_socket, warnings);
+    restore(daemon, &daemon->http, warnings);
+    variables_redact(&daemon->runtime.current->config->variables, warnings, said_before);
 }
 
 void stats_socket_close(struct daemon *daemon)

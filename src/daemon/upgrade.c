@@ -14,6 +14,7 @@
 #include "base/file.h"
 #include "base/log.h"
 #include "daemon/drain.h"
+#include "daemon/stats_socket.h"
 #include "daemon/supervisor.h"
 #include "runtime/caches.h"
 #include "runtime/links.h"
@@ -40,6 +41,8 @@ static void pass_on(struct handover *handover, int fd)
 static void offer_binding(struct binding *binding, void *context)
 {
     struct handover *handover = context;
+    if (binding_is_unreachable(binding))
+        return; /* the new process binds the address again, or says why it cannot */
     for (unsigned share = 0; share < binding->count; share++) {
         text_printf(&handover->state, "socket %d %s\n", binding->fds[share],
                     binding->address.both_families ? "both" : "one");
@@ -188,6 +191,15 @@ static bool start_successor(struct daemon *daemon, struct text *report)
     return is_ready;
 }
 
+/* The new process finds the default stats sockets by where the ones that it inherits are. */
+static void restore_stats_sockets(struct daemon *daemon)
+{
+    struct text warnings = {0};
+    stats_socket_restore(daemon, &warnings);
+    log_lines(LOG_WARNING, text_slice(&warnings), SIZE_MAX);
+    text_free(&warnings);
+}
+
 static bool hand_over(struct daemon *daemon, struct text *outcome)
 {
     if (daemon->phase != PHASE_READY) {
@@ -195,6 +207,7 @@ static bool hand_over(struct daemon *daemon, struct text *outcome)
                         "this process is starting or on its way out; wait until one is ready\n");
         return false;
     }
+    restore_stats_sockets(daemon);
     state_file_save(&daemon->state_file, true);
     caches_lend_folders(&daemon->runtime);
     links_lend_files(&daemon->runtime);

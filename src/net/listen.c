@@ -1,6 +1,7 @@
 #include "net/listen.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <limits.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
@@ -58,6 +59,14 @@ static bool remove_if_stale(const struct address *address)
     return false;
 }
 
+/* It follows no link, since root may be working in a folder that another user can write to. */
+static bool change_mode(const char *path, const struct stat *file, mode_t mode)
+{
+    return (file->st_mode & ALLPERMS) == mode ||
+           fchmodat(AT_FDCWD, path, mode, AT_SYMLINK_NOFOLLOW) == 0;
+}
+
+/* bind() makes the file with the socket's own mode less the umask, so it is never too wide. */
 static int listen_unix(struct binding *binding, mode_t mode)
 {
     const struct address *address = &binding->address;
@@ -65,12 +74,12 @@ static int listen_unix(struct binding *binding, mode_t mode)
     if (fd < 0)
         return -1;
     struct stat file;
-    if (bind(fd, &address->any, address_length(address)) != 0 ||
+    if (fchmod(fd, mode) != 0 || bind(fd, &address->any, address_length(address)) != 0 ||
         lstat(address->local.sun_path, &file) != 0)
         return socket_abandon(fd);
     binding->inode = file.st_ino;
-    /* Nobody can connect before listen(), so the wider mode that bind() gave is harmless. */
-    if ((mode != 0 && chmod(address->local.sun_path, mode) != 0) || listen(fd, BACKLOG) != 0)
+    binding->mode = mode;
+    if (!change_mode(address->local.sun_path, &file, mode) || listen(fd, BACKLOG) != 0)
         return socket_abandon(fd);
     return fd;
 }
@@ -97,6 +106,18 @@ struct binding *binding_open(const struct address *address, struct listen_option
     return binding;
 }
 
+/* A datagram socket can ask without making a connection: a live stream socket gives EPROTOTYPE. */
+static bool has_no_listener(const struct address *address)
+{
+    int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (fd < 0)
+        return false;
+    bool is_refused =
+        connect(fd, &address->any, address_length(address)) != 0 && errno == ECONNREFUSED;
+    close(fd);
+    return is_refused;
+}
+
 bool binding_borrow(struct binding **binding, const struct address *address, int fd)
 {
     unsigned count = *binding ? (*binding)->count : 0;
@@ -104,9 +125,11 @@ bool binding_borrow(struct binding **binding, const struct address *address, int
     if (!wider)
         return false;
     struct stat file;
-    bool has_file = address_is_unix(address) && lstat(address->local.sun_path, &file) == 0;
+    bool has_file = address_is_unix(address) && lstat(address->local.sun_path, &file) == 0 &&
+                    S_ISSOCK(file.st_mode) && !has_no_listener(address);
     wider->address = *address;
     wider->inode = has_file ? file.st_ino : 0;
+    wider->mode = 0;
     wider->is_shared = true;
     wider->count = count + 1;
     wider->fds[count] = fd;
@@ -123,6 +146,29 @@ struct binding *binding_widen(struct binding *binding, unsigned shares)
             break;
     }
     return binding;
+}
+
+/* After a change of user, a folder on the way may be closed to this process but not to clients. */
+bool binding_is_unreachable(const struct binding *binding)
+{
+    struct stat file;
+    if (!address_is_unix(&binding->address))
+        return false;
+    if (lstat(binding->address.local.sun_path, &file) != 0)
+        return errno == ENOENT || errno == ENOTDIR;
+    return file.st_ino != binding->inode;
+}
+
+void binding_set_mode(struct binding *binding, mode_t mode, struct text *warnings)
+{
+    const char *path = binding->address.local.sun_path;
+    struct stat file;
+    if (!address_is_unix(&binding->address) || binding_is_unreachable(binding))
+        return;
+    if (lstat(path, &file) == 0 ? change_mode(path, &file, mode) : binding->mode == mode)
+        binding->mode = mode;
+    else
+        text_printf(warnings, "cannot give %s the mode %04o: %s\n", path, mode, strerror(errno));
 }
 
 static const char *advice_for(const struct address *address, int error)

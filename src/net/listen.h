@@ -9,12 +9,13 @@
 struct listen_options {
     unsigned shares; /* TCP sockets to open on the address; the kernel spreads clients over them */
     bool overlaps_own; /* this process listens on an overlapping address, about to be given up */
-    mode_t mode;       /* of a Unix socket's file; 0 leaves it to the umask */
+    mode_t mode;       /* of a Unix socket's file */
 };
 
 struct binding {
     struct address address;
     ino_t inode;    /* of a Unix socket's file, so that a successor's is never removed */
+    mode_t mode;    /* that this process last gave that file */
     bool is_shared; /* with the process before or after this one, so its file stays */
     unsigned count;
     int fds[]; /* -1 once closed */
@@ -29,6 +30,13 @@ bool binding_borrow(struct binding **binding, const struct address *address, int
 /* Adds TCP sockets up to `shares`, as far as it is allowed to. Returns the binding, which
  * may move. */
 struct binding *binding_widen(struct binding *binding, unsigned shares);
+
+/* Whether a Unix socket's file was deleted or replaced, so that no client can reach it. */
+bool binding_is_unreachable(const struct binding *binding);
+
+/* Gives a Unix socket's file that mode, or says in `warnings` why it could not. Any other socket,
+ * and a file that has taken its place, is left alone. */
+void binding_set_mode(struct binding *binding, mode_t mode, struct text *warnings);
 
 /* Says why binding_open failed, and what to do about it. */
 void binding_explain(const struct address *address, int error, struct text *out);
