@@ -77,7 +77,7 @@ static bool enqueue(struct ledger_call *call)
 {
     struct ledger *ledger = call->ledger;
     call->deadline = loop_now(ledger->loop) + ledger->config.timeout;
-    if (call->words.failed || !send_call(call))
+    if (call->words.failed || !call->words.data || !send_call(call))
         return false;
     list_append(&ledger->calls, &call->link);
     ledger_watch_oldest_call(ledger);
