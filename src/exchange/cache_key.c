@@ -6,6 +6,7 @@
 #include "cache/fill.h"
 #include "cache/forwarded.h"
 #include "cache/key.h"
+#include "exchange/split.h"
 #include "exchange/steps.h"
 
 /* A proxy in front may have been asked over plain HTTP, and yet reach us over TLS. */
@@ -31,6 +32,7 @@ bool cache_key_has_destination(const struct plan *plan)
 static uint64_t source_of(struct exchange *exchange, struct slice scheme, struct slice host)
 {
     const struct plan *plan = exchange->plan;
+    const struct pool *chosen = plan->split ? split_chosen_by_request(exchange) : NULL;
     struct text *text = &exchange_proxy(exchange)->scratch;
     text_clear(text);
     if (forwarded_says_more(&exchange->head, exchange->request.head, scheme, host)) {
@@ -41,6 +43,8 @@ static uint64_t source_of(struct exchange *exchange, struct slice scheme, struct
         const struct peers *peers = session_peers(exchange_session(exchange));
         text_printf(text, "to %s %u\n", ip_format(&peers->server).string, peers->server_port);
     }
+    if (chosen)
+        text_printf(text, "pool %s\n", chosen->config->origin.name);
     if (text->length == 0 && !text->failed)
         return plan->cache_source;
     text_add_number(text, plan->cache_source, 16, 16);

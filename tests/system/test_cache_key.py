@@ -152,6 +152,30 @@ def split(own, shares, **route):
     return config
 
 
+def test_a_split_key_gets_its_own_pools_answers(start, own):
+    daemon = start(split(own, {"live": 1, "canary": 1}, split_key="header:X-User"))
+    users = [{"X-User": number} for number in range(12)]
+    pools = [fetch(daemon.address, "/which", "POST", headers=user).text.lstrip("0123456789")
+             for user in users]
+    assert set(pools) == {"live", "canary"}
+    assert [answers(daemon, user) for user in users] == ["1" + pool for pool in pools]
+
+
+def test_a_sticky_cookie_gets_its_own_pools_answers(start, own):
+    config = split(own, {"live": 1, "canary": 1})
+    for name, pool in config["pools"].items():
+        pool["sticky"] = {"cookie": name}
+    daemon = start(config)
+    cookies = sorted(fetch(daemon.address, "/in", "POST")["Set-Cookie"].split(";")[0]
+                     for _ in range(2))
+    assert answers(daemon, *({"Cookie": each} for each in cookies * 2)) == "1canary1live" * 2
+
+
+def test_requests_that_a_rotation_splits_share(start, own):
+    daemon = start(split(own, {"live": 1, "canary": 1}))
+    assert answers(daemon, {}) == answers(daemon, {})
+
+
 def test_a_pool_whose_share_falls_to_zero_is_no_longer_served(start, own):
     shares = {"live": 0, "canary": 1}
     daemon = start(split(own, shares))
