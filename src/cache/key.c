@@ -85,24 +85,12 @@ static void describe_list(struct http_list list, struct text *out)
         lower(out->data + start, out->length - start);
 }
 
-static bool is_lookalike(struct slice name, struct slice other)
-{
-    if (name.length != other.length || slice_equal_any_case(name, other))
-        return false;
-    for (size_t i = 0; i < name.length; i++) {
-        if (tolower((unsigned char)other.data[i]) != name.data[i] &&
-            !(strchr("-_", name.data[i]) && strchr("-_", other.data[i])))
-            return false;
-    }
-    return true;
-}
-
-/* CGI and its heirs read X_Kind as X-Kind, so it can steer the answer just as well. */
+/* CGI and its heirs read X_Kind or X.Kind as X-Kind, so it can steer the answer just as well. */
 static void describe_lookalikes(struct slice name, const struct http_head *request,
                                 struct text *out)
 {
     ARRAY_EACH (field, request->fields) {
-        if (is_lookalike(name, field->name)) {
+        if (http_names_are_alike(name, field->name) && !slice_equal_any_case(name, field->name)) {
             text_add_string(out, "\r");
             text_add(out, field->value);
         }

@@ -54,7 +54,7 @@ static void check_ranges(const struct http_head *request, const struct http_head
 
 static int fold(char letter)
 {
-    return letter == '_' ? '-' : tolower((unsigned char)letter);
+    return isalnum((unsigned char)letter) ? tolower((unsigned char)letter) : '-';
 }
 
 /* As CGI reads names, which is how a key must. */

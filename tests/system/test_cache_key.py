@@ -93,6 +93,11 @@ def test_the_address_and_the_id_count_where_vary_names_them(start, origin, name)
     assert answers(start(cached([origin], listener=TRUSTING)), one, other, one) == "121"
 
 
+def test_vary_covers_the_names_that_cgi_folds_into_one(start, origin):
+    origin.headers = {**FRESH, "Vary": "X-Kind"}
+    assert answers(start(cached([origin])), {"X.Kind": "other"}, {}) == "12"
+
+
 def test_fields_that_are_dropped_keep_nobody_apart(start, origin):
     assert answers(start(cached([origin])), *STEERING.values()) == "1" * len(STEERING)
 

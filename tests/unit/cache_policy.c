@@ -120,6 +120,7 @@ static const struct {
     {"X-Kind: a", "Accept-Encoding: a", false},
     {"X_Kind: a", "A: 1", false},
     {"X_Kind: a", "X-Kind: a", false},
+    {"X.Kind: a", "A: 1", false},
 };
 
 TEST_EACH(only_equivalent_requests_share_a_variant, variants)
