@@ -103,14 +103,20 @@ static int64_t guessed_lifetime(const struct asking *asking, const struct http_h
     return MAX(0, MIN((date - modified) / 10, LONGEST_GUESS));
 }
 
+/* RFC 9111, 5.1: the first member counts, and the field is ignored if that is not a number. */
+static int64_t stated_age(const struct http_head *response)
+{
+    struct http_list list = http_list_named(response, "Age");
+    struct slice first;
+    int64_t age = http_list_next(&list, &first) ? delta_seconds(first) : NOT_GIVEN;
+    return age == NOT_GIVEN ? 0 : age;
+}
+
 /* RFC 9111, 4.2.3. A Date has whole seconds, so it may stand for any moment of one. */
 static nanos age_on_arrival(const struct asking *asking, const struct http_head *response,
                             time_t date, nanos now, time_t wall)
 {
-    size_t count = count_fields(response, "Age");
-    int64_t stated = count == 0 ? 0 : delta_seconds(http_head_value(response, "Age"));
-    if (count > 1 || stated == NOT_GIVEN)
-        stated = MOST_SECONDS;
+    int64_t stated = stated_age(response);
     nanos apparent = MAX(0, MIN(wall - date - 1, MOST_SECONDS)) * SECOND;
     return MAX(apparent, stated * SECOND + MAX(0, now - asking->sent_at));
 }

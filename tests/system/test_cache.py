@@ -57,7 +57,7 @@ def test_freshness_is_read_the_safe_way(edge, origin):
             ({"Cache-Control": "no-cache", "CDN-Cache-Control": "max-age=60"}, True),
             ({"Cache-Control": "private", "CDN-Cache-Control": "max-age=60"}, False),
             ({**FRESH, "CDN-Cache-Control": "no-store"}, False),
-            ({**FRESH, "Age": "1, 2"}, False),
+            ({**FRESH, "Age": "1, 2"}, True),
             ({**FRESH, "Date": date(-7200)}, False),
             ({**FRESH, "Vary": "a, *"}, False),
             ({**FRESH, "Set-Cookie": "a=b"}, False),

@@ -23,7 +23,7 @@ static const struct {
     {200, CONTROL "max-age=60\r\nAge: 15", 45, {.rules = &strict}},
     {200, CONTROL "max-age=60\r\nAge: 15", 40, {&strict, .sent_at = -5 * SECOND}},
     {200, CONTROL "max-age=60\r\nDate: Sun, 06 Nov 1994 08:49:16 GMT", 40, {.rules = &strict}},
-    {200, CONTROL "max-age=60\r\nAge: 1\r\nAge: 1", NOT_STORED, {.rules = &strict}},
+    {200, CONTROL "max-age=60\r\nAge: 1\r\nAge: 99", 59, {.rules = &strict}},
     {200, CONTROL "no-cache\r\nETag: \"v\"", 0, {.rules = &with_ttl}},
     {200, CONTROL "no-cache\r\nCDN-" CONTROL "max-age=7", 7, {.rules = &strict}},
     {200, CONTROL "private\r\nCDN-" CONTROL "max-age=7", NOT_STORED, {.rules = &strict}},
