@@ -6,6 +6,11 @@
 
 #define LETTERS_AND_DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
+enum spelling {
+    AS_A_BROWSER,
+    AS_WRITTEN,
+};
+
 struct reference {
     struct slice scheme;
     bool has_authority;
@@ -82,8 +87,13 @@ static bool add_origin(const struct reference *parts, struct text *out)
 }
 
 /* Escapes that are there already stay as they are, since the cache's key tells them apart. */
-static void add_escaped(struct slice bytes, const char *unsafe, struct text *out)
+static void add_spelt(struct slice bytes, const char *unsafe, enum spelling spelling,
+                      struct text *out)
 {
+    if (spelling == AS_WRITTEN) {
+        text_add(out, bytes);
+        return;
+    }
     for (size_t i = 0; i < bytes.length; i++) {
         unsigned char c = bytes.data[i];
         if (c <= ' ' || c > '~' || is_one_of((char)c, unsafe))
@@ -94,10 +104,10 @@ static void add_escaped(struct slice bytes, const char *unsafe, struct text *out
 }
 
 /* 0 if it holds anything else. */
-static size_t count_dots(struct slice segment)
+static size_t count_dots(struct slice segment, enum spelling spelling)
 {
     size_t count = 0;
-    while (scan_skip(&segment, ".") || scan_skip(&segment, "%2e"))
+    while (scan_skip(&segment, ".") || (spelling == AS_A_BROWSER && scan_skip(&segment, "%2e")))
         count++;
     return segment.length == 0 ? count : 0;
 }
@@ -111,16 +121,16 @@ static void go_up(struct text *out, size_t root)
     text_truncate(out, slash - out->data + 1);
 }
 
-static void add_segments(struct slice rest, size_t root, struct text *out)
+static void add_segments(struct slice rest, size_t root, enum spelling spelling, struct text *out)
 {
     while (rest.length > 0) {
         struct slice segment = scan_until(&rest, "/");
         struct slice slash = scan_take(&rest, 1);
-        size_t dots = count_dots(segment);
+        size_t dots = count_dots(segment, spelling);
         if (dots == 2) {
             go_up(out, root);
         } else if (dots != 1) {
-            add_escaped(segment, "\"<>`{}", out);
+            add_spelt(segment, "\"<>`{}", spelling, out);
             text_add(out, slash);
         }
     }
@@ -133,7 +143,8 @@ static struct slice folder_of(struct slice path)
     return path;
 }
 
-static bool combine(const struct reference *base, struct reference parts, struct text *out)
+static bool combine(const struct reference *base, struct reference parts, enum spelling spelling,
+                    struct text *out)
 {
     struct slice folder = slice_of("");
     if (parts.scheme.length == 0)
@@ -152,10 +163,12 @@ static bool combine(const struct reference *base, struct reference parts, struct
     if (!add_origin(&parts, out))
         return false;
     size_t root = out->length;
-    text_add(out, folder.length > 0 ? folder : slice_of("/"));
+    text_add_string(out, "/");
+    scan_skip(&folder, "/");
+    add_segments(folder, root, spelling, out);
     scan_skip(&parts.path, "/");
-    add_segments(parts.path, root, out);
-    add_escaped(parts.query, "\"<>'", out);
+    add_segments(parts.path, root, spelling, out);
+    add_spelt(parts.query, "\"<>'", spelling, out);
     return true;
 }
 
@@ -167,9 +180,17 @@ bool url_resolve(struct slice base, struct slice reference, struct text *out)
     struct text tidied = {0};
     tidy(reference, &tidied);
     struct reference base_parts = split(base);
-    bool ok = !tidied.failed && combine(&base_parts, split(text_slice(&tidied)), out);
+    bool ok = !tidied.failed && combine(&base_parts, split(text_slice(&tidied)), AS_A_BROWSER, out);
     text_free(&tidied);
     return ok && !out->failed && out->length <= LONGEST_URL;
+}
+
+bool url_resolve_as_written(struct slice base, struct slice reference, struct text *out)
+{
+    text_clear(out);
+    struct reference base_parts = split(base);
+    return combine(&base_parts, split(slice_split(&reference, '#')), AS_WRITTEN, out) &&
+           !out->failed;
 }
 
 struct url url_parts(struct slice resolved)

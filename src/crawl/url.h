@@ -14,9 +14,13 @@ struct url {
 };
 
 /* Replaces `out` with `reference` resolved against `base` (RFC 3986, 5.2), without its fragment.
- * `base` is an earlier result, or empty. False for another scheme, for a user name, and for
- * anything malformed or too long. */
+ * `base` is a whole URL with no fragment, or empty. False for another scheme, for a user name, and
+ * for anything malformed or too long. */
 bool url_resolve(struct slice base, struct slice reference, struct text *out);
+
+/* The same without what browsers add to the RFC: no character is escaped, dropped or read as
+ * another, and any length will do. Other clients ask for a URL in this spelling. */
+bool url_resolve_as_written(struct slice base, struct slice reference, struct text *out);
 
 /* The parts of a result of url_resolve. */
 struct url url_parts(struct slice resolved);

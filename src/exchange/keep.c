@@ -1,5 +1,6 @@
 /* What the cache makes of the origin's answer. */
 #include "cache/key.h"
+#include "crawl/url.h"
 #include "exchange/caching.h"
 
 static void add_validator(struct exchange *exchange, const char *name, struct slice value)
@@ -36,23 +37,25 @@ static bool is_safe(struct slice method)
            slice_is(method, "TRACE");
 }
 
-/* Only on the request's own site, or one site could empty another's cache. */
+/* Only on the request's own site, or one site could empty another's cache. A key is the URL as a
+ * client spelt it, and browsers escape characters that other clients leave, so both spellings go.
+ */
 static void invalidate_named(struct exchange *exchange, struct slice reference)
 {
-    struct arena *arena = &exchange->arena;
-    struct slice key = exchange->caching->query.key;
-    const char *host = (const char *)memchr(key.data, '/', key.length) + 2;
-    struct slice site = slice_between(key.data, strchr(host, '/') + 1);
-    struct slice path = slice_split(&key, '?');
-    const char *last_slash = memrchr(path.data, '/', path.length);
-    struct slice url = cache_key_of_url(reference, arena);
-    if (url.length == 0 && slice_starts_with(reference, "/"))
-        url = ARENA_JOIN(arena, site, slice_from(slice_split(&reference, '#'), 1));
-    else if (url.length == 0 && reference.length > 0)
-        url = ARENA_JOIN(arena, slice_between(path.data, last_slash + 1),
-                         slice_split(&reference, '#'));
-    if (selector_takes_key(&(struct selector){SELECT_PREFIX, site}, url))
-        cache_invalidate(exchange->caching->cache, url);
+    struct caching *caching = exchange->caching;
+    struct slice key = caching->query.key;
+    struct text site = {0};
+    struct text url = {0};
+    if (reference.length > 0 && url_resolve(key, slice_of("/"), &site)) {
+        if (url_resolve_as_written(key, reference, &url) &&
+            slice_starts_with(text_slice(&url), text_string(&site)))
+            cache_invalidate(caching->cache, text_slice(&url));
+        if (url_resolve(key, reference, &url) &&
+            slice_starts_with(text_slice(&url), text_string(&site)))
+            cache_invalidate(caching->cache, text_slice(&url));
+    }
+    text_free(&site);
+    text_free(&url);
 }
 
 /* RFC 9111, 4.4. Without a response, the origin may have acted all the same. */

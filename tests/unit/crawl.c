@@ -70,6 +70,22 @@ TEST_EACH(a_reference_is_resolved_to_one_spelling, references)
     text_free(&url);
 }
 
+static const char *const as_written[][3] = {
+    {BASE, "./g/../h?'y'#s", "http://a/b/c/h?'y'"},
+    {BASE, "%2e%2e/{g}\\", "http://a/b/c/%2e%2e/{g}\\"},
+    {BASE, "//A:80", "http://a/"},
+    {"http://a/b/../c/./d", "g", "http://a/c/g"},
+};
+
+TEST_EACH(a_reference_can_be_resolved_with_no_character_changed, as_written)
+{
+    struct text url = {0};
+    ck_assert(
+        url_resolve_as_written(slice_of(as_written[_i][0]), slice_of(as_written[_i][1]), &url));
+    ck_assert_str_eq(text_string(&url), as_written[_i][2]);
+    text_free(&url);
+}
+
 TEST(a_url_must_be_whole_without_a_base_and_not_too_long)
 {
     struct text url = {0};
