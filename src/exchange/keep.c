@@ -70,13 +70,31 @@ void keep_invalidate(struct exchange *exchange, const struct http_head *response
     invalidate_named(exchange, http_head_value(response, "Content-Location"));
 }
 
+static bool is_personal(const struct asking *asking)
+{
+    return asking->has_credentials || asking->has_cookie;
+}
+
+/* Whether a request with credentials or a cookie has passed over an object that is still fresh. Its
+ * answer may be for that user alone, so only another fresh object may take the place of that one.
+ */
+static bool protects_fresh_object(const struct caching *caching)
+{
+    if (!caching->stale || !is_personal(&caching->asking))
+        return false;
+    nanos now = clock_boot();
+    struct freshness freshness = object_freshness(caching->stale, now);
+    return freshness_left(&freshness, now) > 0;
+}
+
 /* NULL if it may not be stored. */
 static struct object *object_for(struct exchange *exchange, const struct http_head *response,
                                  struct freshness *freshness)
 {
     struct caching *caching = exchange->caching;
     if (!policy_may_store(&caching->asking, response, clock_boot(), time(NULL), freshness) ||
-        exchange->is_signed_in)
+        exchange->is_signed_in ||
+        (freshness_left(freshness, clock_boot()) <= 0 && protects_fresh_object(caching)))
         return NULL;
     struct text variant = {0};
     struct text fields = {0};
@@ -110,11 +128,24 @@ static bool is_passing_trouble(unsigned status)
     return status >= 500 || status == 400 || status == 408 || status == 429 || status == 431;
 }
 
-/* The origin no longer stands by it. */
-static void keep_nothing(struct caching *caching)
+/* Whether the user's credentials or cookie are all that keeps the response out of the cache. */
+static bool is_about_the_user(const struct caching *caching, const struct http_head *response)
 {
-    caching_give_up(caching, FILL_UNSHARED);
-    if (caching->stale && !is_passing_trouble(caching->origin_status))
+    struct asking anonymous = {caching->asking.rules, .sent_at = caching->asking.sent_at};
+    struct freshness freshness;
+    return is_personal(&caching->asking) &&
+           (response->status == 401 || response->status == 403 ||
+            (policy_may_store(&anonymous, response, clock_boot(), time(NULL), &freshness) &&
+             !policy_may_store(&caching->asking, response, clock_boot(), time(NULL), &freshness)));
+}
+
+/* The response is not stored. The stored object goes, unless the response says nothing of it. */
+static void keep_nothing(struct caching *caching, const struct http_head *response)
+{
+    bool is_protected = protects_fresh_object(caching);
+    caching_give_up(caching, is_protected ? FILL_DESERTED : FILL_UNSHARED);
+    if (caching->stale && !is_protected && !is_passing_trouble(caching->origin_status) &&
+        !is_about_the_user(caching, response))
         cache_drop(caching->cache, caching->stale);
 }
 
@@ -133,7 +164,7 @@ static void take_confirmation(struct exchange *exchange, const struct piece *pie
         caching->fill = NULL;
         object_release(renewed);
     } else {
-        keep_nothing(caching);
+        keep_nothing(caching, &merged.head);
     }
     caching->result = CACHE_REVALIDATED;
     if (!exchange->is_errand) {
@@ -182,7 +213,7 @@ static bool begin_to_store(struct exchange *exchange, const struct piece *piece)
     bool fits = (length == UINT64_MAX ? piece->data.length : length) <= caching->cache->max_object;
     struct object *object = fits ? object_for(exchange, piece->head, &freshness) : NULL;
     if (!object) {
-        keep_nothing(caching);
+        keep_nothing(caching, piece->head);
         return false;
     }
     caching->result = CACHE_MISSED;

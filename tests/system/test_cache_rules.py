@@ -1,7 +1,7 @@
 """Rules of RFC 9111 on ages, and on what takes an object out of the cache."""
 import pytest
 
-from harness.cache import FRESH, cached
+from harness.cache import FRESH, STALE, cached
 from harness.web import fetch
 
 
@@ -71,3 +71,54 @@ def test_content_location_is_resolved_too(edge, origin):
                          ids=["host", "port", "scheme"])
 def test_a_reference_to_another_site_invalidates_nothing(edge, origin, reference):
     assert not is_invalidated(edge, origin, {"Location": reference}, "/e")
+
+
+USERS = {"authorization": {"Authorization": "Bearer a"}, "cookie": {"Cookie": "user=a"}}
+RELOAD = {"Cache-Control": "no-cache"}
+PERSONAL_ANSWERS = {
+    "private": (200, {"Cache-Control": "private"}),
+    "a new cookie": (200, {**FRESH, "Set-Cookie": "user=b"}),
+    "a refusal": (403, {}),
+    "a redirect": (302, {"Location": "/login"}),
+    "storable but never fresh": (200, {"Cache-Control": "max-age=0, must-revalidate",
+                                       "ETag": '"mine"'}),
+    "unmodified but private": (200, {"Cache-Control": "private", "ETag": '"v"'}),
+}
+
+
+@pytest.mark.parametrize("user", USERS.values(), ids=USERS)
+@pytest.mark.parametrize("answer", PERSONAL_ANSWERS.values(), ids=PERSONAL_ANSWERS)
+def test_one_users_reload_leaves_a_fresh_object_to_the_others(edge, origin, user, answer):
+    origin.headers = {**FRESH, "ETag": '"v"'}
+    fetch(edge.address)
+    origin.status, origin.headers = answer
+    assert fetch(edge.address, headers={**RELOAD, **user}).status == origin.status
+    hit = fetch(edge.address)
+    assert (hit.text, hit["Cache-Control"], len(origin.requests)) == ("1", "max-age=3600", 2)
+
+
+def test_a_users_reload_still_brings_in_a_new_public_object(edge, origin):
+    origin.headers = {"Cache-Control": "public, max-age=3600"}
+    fetch(edge.address)
+    fetch(edge.address, headers={**RELOAD, **USERS["authorization"]})
+    assert fetch(edge.address).text == "2"
+
+
+def test_an_anonymous_reload_that_finds_a_page_withdrawn_drops_it(edge, origin):
+    fetch(edge.address)
+    origin.status, origin.headers = 404, {}
+    fetch(edge.address, headers=RELOAD)
+    assert fetch(edge.address).status == 404
+
+
+@pytest.mark.parametrize("answer, later", [
+    pytest.param((200, FRESH), 200, id="not marked public"),
+    pytest.param((401, {}), 200, id="bad credentials"),
+    pytest.param((404, {}), 503, id="withdrawn")])
+def test_credentials_alone_do_not_cost_the_stand_in_for_errors(edge, origin, answer, later):
+    origin.headers = {**STALE, "Cache-Control": "max-age=10, stale-if-error=600"}
+    fetch(edge.address)
+    origin.status, origin.headers = answer
+    fetch(edge.address, headers=USERS["authorization"])
+    origin.status = 503
+    assert fetch(edge.address).status == later
