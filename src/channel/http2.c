@@ -14,9 +14,13 @@
 /* Beyond two for each lane, frames wait only for a peer that asks and does not read. */
 #define MOST_FRAMES_WAITING 2000
 
-/* The frame meter bounds resets more kindly than the versions of nghttp2 that have this. */
+/* The frame meter replaces these limits, which only some versions of nghttp2 have. They would end
+ * a connection for honest cancels, and for the data that is on its way when we cancel. */
 /* NOLINTNEXTLINE(readability-redundant-declaration) */
 extern void nghttp2_option_set_stream_reset_rate_limit(nghttp2_option *, uint64_t, uint64_t)
+    __attribute__((weak));
+/* NOLINTNEXTLINE(readability-redundant-declaration) */
+extern void nghttp2_option_set_glitch_rate_limit(nghttp2_option *, uint64_t, uint64_t)
     __attribute__((weak));
 
 void http2_wake(struct http2 *http2)
@@ -29,6 +33,11 @@ void http2_abandon(struct http2 *http2)
 {
     nghttp2_session_del(http2->session);
     http2->session = NULL;
+    http2->failed_on_fields = http2->has_failed && http2->is_reading_fields;
+    if (http2->failed_on_fields && http2->filling && !http2_faces_client(http2))
+        lane_refuse(
+            http2->filling, CHANNEL_HEAD_TOO_LARGE,
+            (struct http_fault){"the fields are too large, or wrongly compressed", SLICE("")});
     LIST_EACH (node, &http2->lanes) {
         struct lane *lane = CONTAINER_OF(node, struct lane, link);
         lane_note_closed(lane, !lane->has_sent_head);
@@ -162,10 +171,13 @@ bool http2_room_init(struct http2_room *room, struct streams *streams)
         return false;
     http2_set_callbacks(room->callbacks);
     nghttp2_option_set_no_auto_window_update(room->options, 1);
+    nghttp2_option_set_no_http_messaging(room->options, 1); /* see http/block_parse.c */
     nghttp2_option_set_no_closed_streams(room->options, 1);
     nghttp2_option_set_max_send_header_block_length(room->options, 2 * HTTP_LONGEST_HEAD);
     if (nghttp2_option_set_stream_reset_rate_limit)
         nghttp2_option_set_stream_reset_rate_limit(room->options, INT32_MAX, INT32_MAX);
+    if (nghttp2_option_set_glitch_rate_limit)
+        nghttp2_option_set_glitch_rate_limit(room->options, INT32_MAX, INT32_MAX);
     return true;
 }
 

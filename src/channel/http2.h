@@ -10,6 +10,7 @@
 #include "channel/channel.h"
 #include "http/frame_meter.h"
 #include "http/parse.h"
+#include "http/stream_ids.h"
 #include "loop/timer.h"
 #include "net/stream.h"
 
@@ -45,7 +46,8 @@ struct http2 {
     struct timer drain_timer;
     struct lane *filling; /* with the header block that is arriving */
     struct frame_meter meter;
-    size_t extra_window; /* the sum over its lanes */
+    struct stream_ids ids; /* of a client */
+    size_t extra_window;   /* the sum over its lanes */
     nanos settings_sent_at;
     nanos round_trip; /* how long our settings took to be acknowledged; 0 until they are */
     nanos heard_at;
@@ -53,12 +55,15 @@ struct http2 {
     bool is_held_back : 1; /* the owner sets it while the stream is not ready for frames */
     bool has_settings : 1;
     bool has_pong : 1;
+    bool carries_grpc : 1;      /* to a backend that has been sent a call */
+    bool is_reading_fields : 1; /* the last frame to begin was of a header block */
+    bool failed_on_fields : 1;
     bool has_failed : 1; /* one side found fault with the other */
 };
 
 struct lane_window {
     size_t extra;   /* bytes beyond the initial window */
-    size_t counted; /* bytes read since `counted_since` */
+    size_t counted; /* bytes passed on since `counted_since` */
     nanos counted_since;
 };
 
@@ -77,8 +82,9 @@ struct lane {
     size_t received_taken;
     struct evbuffer *backlog; /* what follows `received` in a widened window, or NULL */
     struct lane_window window;
-    uint64_t body_left;        /* UINT64_MAX unless it is sized */
-    enum channel_status fault; /* CHANNEL_PIECE while there is none */
+    uint64_t body_left;            /* UINT64_MAX unless its length is known */
+    enum channel_status fault;     /* CHANNEL_PIECE while there is none */
+    struct http_fault broken_rule; /* if the fault is in what the peer sent */
 
     struct text unsent;
     size_t unsent_taken;
@@ -86,6 +92,9 @@ struct lane {
     unsigned unsent_interims;
     nanos moved_at;
 
+    bool is_interim_arriving : 1;
+    bool has_received_head : 1; /* the final one */
+    bool is_sized : 1;
     bool has_read_head : 1;
     bool has_read_all : 1;
     bool has_received_all : 1;
@@ -94,8 +103,9 @@ struct lane {
     bool has_sent_head : 1;
     bool has_sent_all : 1;
     bool is_head_request : 1;
+    bool has_sent_reset : 1;
     bool is_closed : 1;
-    bool was_found_malformed : 1; /* by the peer, which reset it and went on */
+    bool was_found_malformed : 1; /* by the peer, which reset it or the connection */
     bool is_released : 1;
     bool is_draining : 1; /* the whole response has left, and the rest of the request is dropped */
     bool is_in_use : 1;   /* the owner's to set */
@@ -140,6 +150,16 @@ struct lane *lane_open(struct http2 *http2);
  * unfinished is reset. */
 void lane_release(struct lane *lane);
 
+/* Whether a lane to a backend failed in a way that a caller can bring about. A gRPC server may
+ * quote a request at any length in its status, and fields too large to read end the whole
+ * connection. */
+static inline bool lane_excuses_backend(const struct lane *lane)
+{
+    return lane->was_found_malformed ||
+           (lane->http2->carries_grpc &&
+            (lane->fault == CHANNEL_HEAD_TOO_LARGE || lane->http2->failed_on_fields));
+}
+
 /* Their owners are called at the end of the turn. */
 void lane_wake(struct lane *lane);
 void http2_wake(struct http2 *http2);
@@ -171,6 +191,9 @@ static inline uint32_t http2_initial_window(const struct http2 *http2)
 void http2_set_callbacks(nghttp2_session_callbacks *callbacks);
 
 /* lane.c */
+/* Notes the first fault in what the peer sent, and returns the lane's fault. */
+enum channel_status lane_refuse(struct lane *lane, enum channel_status fault,
+                                struct http_fault broken_rule);
 void lane_reset(struct lane *lane, uint32_t error);
 void lane_drain(struct lane *lane);
 void lanes_end_draining(struct timer *drain_timer);
@@ -185,8 +208,8 @@ size_t lane_unread(const struct lane *lane);
 void lane_drop_taken(struct lane *lane);
 void lane_drop_received(struct lane *lane);
 
-/* Call it after `taken` more bytes have been read. False without memory. */
-bool lane_reopen_window(struct lane *lane, size_t taken);
+/* Call it after a read. False without memory. */
+bool lane_reopen_window(struct lane *lane);
 
 /* For the rest of a request that has been answered, which is dropped. False without memory. */
 bool lane_open_window_to_drain(struct lane *lane);

@@ -1,6 +1,7 @@
 /* What nghttp2 reports of each frame, noted on its lane. */
 #include "channel/http2.h"
 #include "http/block.h"
+#include "http/grpc.h"
 
 /* A frame of a message draws a window update or two, and from gRPC a ping. */
 #define EARNED_BY_A_FRAME 3
@@ -18,6 +19,31 @@ static struct lane *lane_of(nghttp2_session *session, int32_t id)
     return nghttp2_session_get_stream_user_data(session, id);
 }
 
+static void refuse(struct lane *lane, enum channel_status fault, const char *rule)
+{
+    lane_refuse(lane, fault, (struct http_fault){rule, SLICE("")});
+}
+
+static int on_frame_begin(nghttp2_session *session, const nghttp2_frame_hd *frame, void *context)
+{
+    struct http2 *http2 = context;
+    int32_t id = frame->stream_id;
+    http2->is_reading_fields =
+        frame->type == NGHTTP2_HEADERS || frame->type == NGHTTP2_CONTINUATION;
+    if (frame->type != NGHTTP2_HEADERS || !http2_faces_client(http2))
+        return 0;
+    if (id > http2->ids.last) {
+        stream_ids_note_new(&http2->ids, id);
+        return 0;
+    }
+    if (lane_of(session, id) ||
+        stream_ids_allow_late(&http2->ids, id, frame->flags & NGHTTP2_FLAG_END_STREAM))
+        return 0;
+    return nghttp2_session_terminate_session(session, NGHTTP2_PROTOCOL_ERROR)
+               ? NGHTTP2_ERR_CALLBACK_FAILURE
+               : 0;
+}
+
 static int on_block_begin(nghttp2_session *session, const nghttp2_frame *frame, void *context)
 {
     struct http2 *http2 = context;
@@ -25,14 +51,14 @@ static int on_block_begin(nghttp2_session *session, const nghttp2_frame *frame, 
     if (!lane && http2_faces_client(http2) && frame->headers.cat == NGHTTP2_HCAT_REQUEST) {
         if (!(lane = lane_open(http2)))
             return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
-        lane->id = frame->hd.stream_id;
+        lane->id = http2->ids.accepted = frame->hd.stream_id;
         http2->open_lanes++;
         channel_attach(&lane->channel, http2->on_request, lane);
         nghttp2_session_set_stream_user_data(session, lane->id, lane);
         frame_meter_earn(&http2->meter, 1); /* it is paid for if it ends in a reset */
     }
     http2->filling = lane;
-    if (!lane)
+    if (!lane || lane_has_fault(lane)) /* whose field points into the blocks */
         return 0;
     if (!lane->blocks.data && !http2_faces_client(http2))
         frame_meter_earn(&http2->meter, 1); /* we asked for it */
@@ -45,19 +71,37 @@ static int on_block_begin(nghttp2_session *session, const nghttp2_frame *frame, 
     return 0;
 }
 
+static void add_padded_message(struct lane *lane, struct http_field field)
+{
+    struct text message = {0};
+    grpc_protect_message(field.value, &message);
+    field.value = text_slice(&message);
+    http_block_add_field(&lane->blocks, &field);
+    lane->blocks.failed |= message.failed;
+    text_free(&message);
+}
+
 static int on_field(nghttp2_session *session UNUSED, const nghttp2_frame *frame UNUSED,
                     const uint8_t *name, size_t name_length, const uint8_t *value,
-                    size_t value_length, uint8_t flags UNUSED, void *context)
+                    size_t value_length, uint8_t flags, void *context)
 {
     struct lane *lane = ((struct http2 *)context)->filling;
     if (!lane || lane_has_fault(lane))
         return 0;
+    struct http_field field = {{(const char *)name, name_length},
+                               {(const char *)value, value_length},
+                               .is_never_indexed = flags & NGHTTP2_NV_FLAG_NO_INDEX};
     size_t length = lane->blocks.length + name_length + value_length;
+    if (slice_is(field.name, ":status"))
+        lane->is_interim_arriving = slice_starts_with(field.value, "1");
     if (length - lane->block_start > HTTP_LONGEST_HEAD || length > MOST_BLOCK_BYTES)
-        lane->fault = CHANNEL_HEAD_TOO_LARGE;
+        refuse(lane, CHANNEL_HEAD_TOO_LARGE, "the fields take more than 64 KiB");
+    else if (name_length == 0)
+        refuse(lane, CHANNEL_MALFORMED, "a field has no name");
+    else if (slice_is(field.name, "grpc-message") && http_is_padded(field.value))
+        add_padded_message(lane, field);
     else
-        http_block_add(&lane->blocks, (struct slice){(const char *)name, name_length},
-                       (struct slice){(const char *)value, value_length});
+        http_block_add_field(&lane->blocks, &field);
     return 0;
 }
 
@@ -65,20 +109,32 @@ static int on_data(nghttp2_session *session, uint8_t flags UNUSED, int32_t id, c
                    size_t length, void *context UNUSED)
 {
     struct lane *lane = lane_of(session, id);
-    if (lane && !lane->is_released) {
+    if (lane && !lane->is_released && !lane_has_fault(lane) && lane->has_received_head) {
         lane_receive(lane, (struct slice){(const char *)bytes, length});
         lane_wake(lane);
     }
     return nghttp2_session_consume_connection(session, length) ? NGHTTP2_ERR_CALLBACK_FAILURE : 0;
 }
 
+/* A message is any interim heads, a head, any data, and perhaps trailers (RFC 9113, 8.1). */
 static void note_message_frame(struct lane *lane, const nghttp2_frame *frame)
 {
-    if (frame->hd.type == NGHTTP2_HEADERS) {
+    lane->has_received_all = frame->hd.flags & NGHTTP2_FLAG_END_STREAM;
+    if (frame->hd.type == NGHTTP2_DATA) {
+        if (!lane->has_received_head)
+            refuse(lane, CHANNEL_MALFORMED, "data comes before the head");
+    } else if (lane->has_received_head) {
+        if (!lane->has_received_all)
+            refuse(lane, CHANNEL_MALFORMED, "the trailers do not end the stream");
+    } else if (!lane->is_interim_arriving || http2_faces_client(lane->http2)) {
+        lane->has_received_head = true;
+    } else if (lane->has_received_all) {
+        refuse(lane, CHANNEL_MALFORMED, "an interim response ends the stream");
+    }
+    if (frame->hd.type == NGHTTP2_HEADERS && !lane_has_fault(lane)) {
         http_block_end(&lane->blocks);
         lane->blocks_whole++;
     }
-    lane->has_received_all = frame->hd.flags & NGHTTP2_FLAG_END_STREAM;
     lane_wake(lane);
 }
 
@@ -103,6 +159,10 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
         return NGHTTP2_ERR_CALLBACK_FAILURE;
     if (type == NGHTTP2_RST_STREAM && (lane = lane_of(session, frame->hd.stream_id)))
         lane->was_found_malformed = frame->rst_stream.error_code == NGHTTP2_PROTOCOL_ERROR;
+    if (type == NGHTTP2_GOAWAY && frame->goaway.error_code == NGHTTP2_PROTOCOL_ERROR) {
+        LIST_EACH (node, &http2->lanes)
+            CONTAINER_OF(node, struct lane, link)->was_found_malformed = true;
+    }
     http2->filling = NULL;
     http2->has_settings |= type == NGHTTP2_SETTINGS;
     if (type == NGHTTP2_SETTINGS && (frame->hd.flags & NGHTTP2_FLAG_ACK) &&
@@ -126,6 +186,21 @@ static void note_sent(struct lane *lane, const nghttp2_frame *frame)
         lane_drain(lane);
 }
 
+/* For a lane that is reset while it is still in use. */
+static const char *rule_for_reset(uint32_t error)
+{
+    switch (error) {
+    case NGHTTP2_FLOW_CONTROL_ERROR:
+        return "the stream's flow-control window overflows";
+    case NGHTTP2_STREAM_CLOSED:
+        return "a frame follows the end of the stream";
+    case NGHTTP2_INTERNAL_ERROR:
+        return "the message could not be written to the stream";
+    default:
+        return "a frame of the stream is not valid";
+    }
+}
+
 static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, void *context)
 {
     struct http2 *http2 = context;
@@ -133,9 +208,10 @@ static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, v
     struct lane *lane = lane_of(session, frame->hd.stream_id);
     if (lane && (type == NGHTTP2_HEADERS || type == NGHTTP2_DATA))
         note_sent(lane, frame);
-    /* nghttp2 resets a lane that is still in use only when it finds it malformed. */
-    if (lane && type == NGHTTP2_RST_STREAM && !lane_has_fault(lane))
-        lane->fault = CHANNEL_MALFORMED;
+    if (lane && type == NGHTTP2_RST_STREAM) {
+        lane->has_sent_reset = true;
+        refuse(lane, CHANNEL_MALFORMED, rule_for_reset(frame->rst_stream.error_code));
+    }
     if (type == NGHTTP2_RST_STREAM && frame->rst_stream.error_code == NGHTTP2_PROTOCOL_ERROR)
         frame_meter_earn(&http2->meter, -1);
     if (type == NGHTTP2_SETTINGS && !(frame->hd.flags & NGHTTP2_FLAG_ACK))
@@ -163,7 +239,7 @@ static int on_frame_not_sent(nghttp2_session *session, const nghttp2_frame *fram
 static bool was_withdrawn(const struct lane *lane)
 {
     return http2_faces_client(lane->http2) && !lane->is_in_use && !lane->is_released &&
-           lane->fault != CHANNEL_MALFORMED;
+           !lane->has_sent_reset;
 }
 
 static int on_close(nghttp2_session *session, int32_t id, uint32_t error, void *context)
@@ -174,6 +250,8 @@ static int on_close(nghttp2_session *session, int32_t id, uint32_t error, void *
         frame_meter_earn(&http2->meter, 1); /* for its trailers or its reset */
     if (!lane)
         return 0;
+    if (!lane->has_received_all)
+        stream_ids_note_cut(&http2->ids, id);
     if (lane->is_in_use && http2_now(http2) - lane->moved_at >= HONEST_WAIT)
         frame_meter_earn(&http2->meter, 1);
     bool is_unwanted = was_withdrawn(lane);
@@ -185,6 +263,7 @@ static int on_close(nghttp2_session *session, int32_t id, uint32_t error, void *
 
 void http2_set_callbacks(nghttp2_session_callbacks *callbacks)
 {
+    nghttp2_session_callbacks_set_on_begin_frame_callback(callbacks, on_frame_begin);
     nghttp2_session_callbacks_set_on_begin_headers_callback(callbacks, on_block_begin);
     nghttp2_session_callbacks_set_on_header_callback(callbacks, on_field);
     nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);

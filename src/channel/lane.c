@@ -93,6 +93,17 @@ void lane_note_closed(struct lane *lane, bool was_unprocessed)
     free_if_done(lane);
 }
 
+enum channel_status lane_refuse(struct lane *lane, enum channel_status fault,
+                                struct http_fault broken_rule)
+{
+    if (!lane_has_fault(lane)) {
+        lane->fault = fault;
+        lane->broken_rule = broken_rule;
+        lane_wake(lane);
+    }
+    return lane->fault;
+}
+
 /* Without memory for the frame, the peer can be told only by the end of the connection. */
 void lane_reset(struct lane *lane, uint32_t error)
 {

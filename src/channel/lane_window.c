@@ -46,26 +46,6 @@ void lane_receive(struct lane *lane, struct slice data)
         lane->received.failed = true;
 }
 
-void lane_drop_taken(struct lane *lane)
-{
-    struct text *received = &lane->received;
-    size_t left = received->length - lane->received_taken;
-    if (left == 0) {
-        text_free(received);
-    } else if (lane->received_taken > 0) {
-        memmove(received->data, received->data + lane->received_taken, left);
-        text_truncate(received, left);
-    }
-    lane->received_taken = 0;
-    struct evbuffer_iovec next;
-    while (received->length < BYTES_PER_REFILL && !received->failed && backlog_length(lane) > 0 &&
-           evbuffer_peek(lane->backlog, -1, NULL, &next, 1) > 0) {
-        size_t length = MIN(next.iov_len, BYTES_PER_REFILL);
-        text_add(received, (struct slice){next.iov_base, length});
-        received->failed |= evbuffer_drain(lane->backlog, length) != 0;
-    }
-}
-
 static void set_extra(struct lane *lane, size_t extra)
 {
     lane->http2->extra_window += extra - lane->window.extra;
@@ -84,20 +64,27 @@ void lane_drop_received(struct lane *lane)
 }
 
 /* The rate is measured over two round trips or more. Within one such period it can only rise. */
-static size_t window_for_rate(struct lane *lane, size_t taken, size_t window)
+static size_t window_for_rate(struct lane *lane, size_t passed, size_t window)
 {
     struct lane_window *state = &lane->window;
     nanos round_trip = lane->http2->round_trip;
     nanos now = http2_now(lane->http2);
     nanos elapsed = MAX(now - state->counted_since, round_trip);
-    state->counted += taken;
+    state->counted += passed;
     size_t wanted = (size_t)((double)state->counted * ROUND_TRIPS_IN_A_WINDOW * (double)round_trip /
                              (double)elapsed);
     if (elapsed < 2 * round_trip)
         return MAX(wanted, window);
-    state->counted = taken;
+    state->counted = passed;
     state->counted_since = now;
     return wanted;
+}
+
+/* What the peer may still send, and what it has sent that is not read yet. */
+static size_t committed(const struct lane *lane)
+{
+    int32_t credit = nghttp2_session_get_stream_local_window_size(lane->http2->session, lane->id);
+    return MAX(credit, 0) + lane_unread(lane);
 }
 
 static size_t most_extra(const struct lane *lane)
@@ -108,7 +95,40 @@ static size_t most_extra(const struct lane *lane)
     return MIN(MOST_EXTRA_FOR_A_LANE, lane->window.extra + spare);
 }
 
-bool lane_reopen_window(struct lane *lane, size_t taken)
+/* Credit cannot be taken back, so a window narrows only as the peer uses it. */
+static void adapt_window(struct lane *lane, size_t passed)
+{
+    size_t initial = http2_initial_window(lane->http2);
+    size_t wanted = window_for_rate(lane, passed, initial + lane->window.extra);
+    size_t least = MAX(initial, committed(lane));
+    set_extra(lane, MIN(MAX(wanted, least) - initial, most_extra(lane)));
+}
+
+/* An owner reads again only once it has passed on the last piece, so that piece counts now. */
+void lane_drop_taken(struct lane *lane)
+{
+    struct text *received = &lane->received;
+    size_t left = received->length - lane->received_taken;
+    if (left == 0) {
+        text_free(received);
+    } else if (lane->received_taken > 0) {
+        memmove(received->data, received->data + lane->received_taken, left);
+        text_truncate(received, left);
+    }
+    size_t passed = lane->received_taken;
+    lane->received_taken = 0;
+    if (passed > 0 && lane->http2->round_trip >= SHORTEST_ROUND_TRIP && !lane->is_closed)
+        adapt_window(lane, passed);
+    struct evbuffer_iovec next;
+    while (received->length < BYTES_PER_REFILL && !received->failed && backlog_length(lane) > 0 &&
+           evbuffer_peek(lane->backlog, -1, NULL, &next, 1) > 0) {
+        size_t length = MIN(next.iov_len, BYTES_PER_REFILL);
+        text_add(received, (struct slice){next.iov_base, length});
+        received->failed |= evbuffer_drain(lane->backlog, length) != 0;
+    }
+}
+
+bool lane_reopen_window(struct lane *lane)
 {
     struct http2 *http2 = lane->http2;
     if (lane->is_closed || lane->has_received_all) {
@@ -117,20 +137,12 @@ bool lane_reopen_window(struct lane *lane, size_t taken)
     }
     size_t initial =
         nghttp2_session_get_local_settings(http2->session, NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE);
-    int32_t credit = nghttp2_session_get_stream_local_window_size(http2->session, lane->id);
-    size_t committed = MAX(credit, 0) + lane_unread(lane);
     size_t window = initial + lane->window.extra;
-    if (taken > 0 && http2->round_trip >= SHORTEST_ROUND_TRIP) {
-        /* Credit cannot be taken back, so a window narrows only as the peer uses it. */
-        size_t wanted = window_for_rate(lane, taken, window);
-        window = MIN(MAX(MAX(wanted, committed), initial), initial + most_extra(lane));
-        set_extra(lane, window - initial);
-    }
-    if (window < committed + initial / 2)
+    size_t used = committed(lane);
+    if (window < used + initial / 2)
         return true;
     http2_wake(http2);
-    return nghttp2_submit_window_update(http2->session, 0, lane->id,
-                                        (int32_t)(window - committed)) == 0;
+    return nghttp2_submit_window_update(http2->session, 0, lane->id, (int32_t)(window - used)) == 0;
 }
 
 /* After a success curl 7.88 goes on sending but no longer reads, so it would wait for ever for any

@@ -4,9 +4,11 @@
 
 #include "channel/http2.h"
 #include "http/block.h"
+#include "http/grpc.h"
 
-#define FIELDS_ON_THE_STACK 64
+#define FIELDS_ON_THE_STACK 80
 #define FIELDS_OF_OUR_OWN 6
+#define MOST_SPLIT_VALUES 16
 
 /* So that a write is never much more than http2.c means it to be. */
 #define MOST_GATHERED 65536
@@ -32,10 +34,11 @@ static void free_room(struct fields *fields)
 }
 
 /* nghttp2 copies both, and puts the name in lower case. */
-static void add(struct fields *fields, struct slice name, struct slice value)
+static void add(struct fields *fields, struct slice name, struct slice value, bool is_never_indexed)
 {
     fields->items[fields->count++] =
-        (nghttp2_nv){(uint8_t *)name.data, (uint8_t *)value.data, name.length, value.length, 0};
+        (nghttp2_nv){(uint8_t *)name.data, (uint8_t *)value.data, name.length, value.length,
+                     is_never_indexed ? NGHTTP2_NV_FLAG_NO_INDEX : NGHTTP2_NV_FLAG_NONE};
     fields->size += name.length + value.length;
 }
 
@@ -52,13 +55,29 @@ static void add_request_line(struct fields *fields, const struct lane *lane,
                              const struct http_head *head)
 {
     const struct http_field *host = http_head_find_kind(head, FIELD_HOST);
-    add(fields, slice_of(":method"), head->method);
-    add(fields, slice_of(":scheme"), slice_of(lane->http2->stream.tls ? "https" : "http"));
+    add(fields, slice_of(":method"), head->method,
+        http_pseudo_is_never_indexed(head, PSEUDO_METHOD));
+    add(fields, slice_of(":scheme"), slice_of(lane->http2->stream.tls ? "https" : "http"),
+        http_pseudo_is_never_indexed(head, PSEUDO_SCHEME));
     add(fields, slice_of(":authority"),
-        host && host->value.length > 0 ? host->value : slice_of("localhost"));
-    add(fields, slice_of(":path"), head->target);
+        host && host->value.length > 0 ? host->value : slice_of("localhost"),
+        (host && host->is_never_indexed) || http_pseudo_is_never_indexed(head, PSEUDO_AUTHORITY));
+    add(fields, slice_of(":path"), head->target, http_pseudo_is_never_indexed(head, PSEUDO_PATH));
     if (head->accepts_trailers)
-        add(fields, slice_of("te"), slice_of("trailers"));
+        add(fields, slice_of("te"), slice_of("trailers"), false);
+}
+
+/* A server built on gRPC's C core fails every call on the connection for one binary value that it
+ * cannot decode. So such a value is dropped, and values that are joined by commas go separately. */
+static void add_binary_metadata(struct fields *fields, const struct http_field *field,
+                                unsigned *splits)
+{
+    struct slice rest = field->value;
+    do {
+        struct slice value = slice_trim(slice_split(&rest, ','));
+        if (grpc_is_base64(value))
+            add(fields, field->name, value, field->is_never_indexed);
+    } while (rest.length > 0 && (*splits)++ < MOST_SPLIT_VALUES);
 }
 
 /* The answer to HEAD, and a 304, may give the length of a body that they do not have. */
@@ -78,7 +97,7 @@ static int submit_trailers(struct lane *lane)
         return NGHTTP2_ERR_NOMEM;
     for (struct http_field field;
          fields.count < HTTP_MOST_FIELDS && http_block_next(&rest, &field);)
-        add(&fields, field.name, field.value);
+        add(&fields, field.name, field.value, field.is_never_indexed);
     int error = nghttp2_submit_trailer(lane->http2->session, lane->id, fields.items, fields.count);
     free_room(&fields);
     return error;
@@ -149,18 +168,28 @@ static bool write_head(struct lane *lane, const struct http_head *head, size_t *
     struct fields fields;
     char status[20];
     char length[20];
-    if (!make_room(&fields, head->fields.count + FIELDS_OF_OUR_OWN))
+    if (!make_room(&fields, head->fields.count + FIELDS_OF_OUR_OWN + MOST_SPLIT_VALUES))
         return false;
     if (head->status == 0)
         add_request_line(&fields, lane, head);
     else
-        add(&fields, slice_of(":status"), in_digits(head->status, status));
+        add(&fields, slice_of(":status"), in_digits(head->status, status),
+            http_pseudo_is_never_indexed(head, PSEUDO_STATUS));
+    if (head->status == 0 && !lane->http2->carries_grpc)
+        lane->http2->carries_grpc = grpc_is_spoken_in(head);
+    unsigned splits = 0;
+    bool is_length_never_indexed = false;
     ARRAY_EACH (field, head->fields) {
-        if (field->kind != FIELD_CONTENT_LENGTH && (field->kind != FIELD_HOST || head->status != 0))
-            add(&fields, field->name, field->value);
+        if (field->kind == FIELD_CONTENT_LENGTH)
+            is_length_never_indexed = field->is_never_indexed;
+        else if (lane->http2->carries_grpc && grpc_names_binary(field->name))
+            add_binary_metadata(&fields, field, &splits);
+        else if (field->kind != FIELD_HOST || head->status != 0)
+            add(&fields, field->name, field->value, field->is_never_indexed);
     }
     if (says_length(head))
-        add(&fields, slice_of("content-length"), in_digits(head->content_length, length));
+        add(&fields, slice_of("content-length"), in_digits(head->content_length, length),
+            is_length_never_indexed);
     int error = submit(lane, head, &fields);
     *size += fields.size;
     free_room(&fields);
@@ -177,9 +206,12 @@ static bool keep_body(struct lane *lane, struct slice data, const struct http_he
         lane->unsent_taken = 0;
     }
     text_add(unsent, data);
-    for (size_t i = 0; trailers && i < trailers->fields.count; i++)
-        http_block_add(&lane->unsent_trailers, trailers->fields.items[i].name,
-                       trailers->fields.items[i].value);
+    for (size_t i = 0; trailers && i < trailers->fields.count; i++) {
+        const struct http_field *field = &trailers->fields.items[i];
+        if (!lane->http2->carries_grpc || !grpc_names_binary(field->name) ||
+            grpc_is_base64(field->value))
+            http_block_add_field(&lane->unsent_trailers, field);
+    }
     return !unsent->failed && !lane->unsent_trailers.failed;
 }
 

@@ -11,7 +11,33 @@ enum http_block_role {
     BLOCK_OF_TRAILERS,
 };
 
+enum http_pseudo_field {
+    PSEUDO_METHOD,
+    PSEUDO_SCHEME,
+    PSEUDO_AUTHORITY,
+    PSEUDO_PATH,
+    PSEUDO_STATUS,
+    PSEUDO_FIELD_COUNT,
+};
+
+static inline bool http_pseudo_is_never_indexed(const struct http_head *head,
+                                                enum http_pseudo_field which)
+{
+    return head->never_indexed_pseudo_fields >> which & 1;
+}
+
+/* Whether a value starts or ends with a space or a tab. */
+static inline bool http_is_padded(struct slice value)
+{
+    if (value.length == 0)
+        return false;
+    char first = value.data[0];
+    char last = value.data[value.length - 1];
+    return first == ' ' || first == '\t' || last == ' ' || last == '\t';
+}
+
 /* A name is never empty. Each field takes eight bytes more than its name and value. */
+void http_block_add_field(struct text *block, const struct http_field *field);
 void http_block_add(struct text *block, struct slice name, struct slice value);
 void http_block_end(struct text *block);
 
@@ -19,6 +45,7 @@ void http_block_end(struct text *block);
 bool http_block_next(struct slice *rest, struct http_field *field);
 
 /* Moves `input` past one block. The framing is BODY_SIZED if a length is stated, and BODY_NONE
- * otherwise. The head may point into `cookies`. */
+ * otherwise. Values lose the spaces around them. The head may point into `cookies`. A failure
+ * sets the head's fault. */
 enum http_parse_status http_block_parse(struct slice *input, enum http_block_role role,
                                         struct http_parsed *parsed, struct text *cookies);

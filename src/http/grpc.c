@@ -31,6 +31,35 @@ enum grpc_status grpc_status_in(const struct http_head *head)
                : GRPC_UNKNOWN;
 }
 
+void grpc_protect_message(struct slice message, struct text *out)
+{
+    for (size_t i = 0; i < message.length; i++) {
+        char c = message.data[i];
+        if ((i == 0 || i == message.length - 1) && (c == ' ' || c == '\t'))
+            text_add_string(out, c == ' ' ? "%20" : "%09");
+        else
+            text_add(out, (struct slice){&c, 1});
+    }
+}
+
+bool grpc_names_binary(struct slice name)
+{
+    return name.length >= 4 && slice_is_any_case(slice_from(name, name.length - 4), "-bin");
+}
+
+/* Padding is optional, and the bits that fill the last digit must be zero. */
+bool grpc_is_base64(struct slice value)
+{
+    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
+    for (int i = 0; i < 2 && value.length > 0 && value.data[value.length - 1] == '='; i++)
+        value.length--;
+    const char *digit = digits;
+    for (size_t i = 0; digit && i < value.length; i++)
+        digit = memchr(digits, value.data[i], sizeof digits - 1);
+    unsigned spare_bits = value.length * 6 % 8;
+    return digit && spare_bits < 6 && (digit - digits) % (1 << spare_bits) == 0;
+}
+
 nanos grpc_timeout_parse(struct slice value)
 {
     uint64_t number;

@@ -31,6 +31,20 @@ static int on_field(nghttp2_session *session UNUSED, const nghttp2_frame *frame 
     return answer->fields.length > LONGEST_FIELDS ? NGHTTP2_ERR_CALLBACK_FAILURE : 0;
 }
 
+/* Spaces around a value are dropped, as in a forwarded response. Without this callback, versions of
+ * nghttp2 differ in whether an invalid field fails the stream or is ignored. */
+static int on_invalid_field(nghttp2_session *session, const nghttp2_frame *frame,
+                            const uint8_t *name, size_t name_length, const uint8_t *value,
+                            size_t value_length, uint8_t flags, void *context)
+{
+    struct slice trimmed = slice_trim((struct slice){(const char *)value, value_length});
+    const uint8_t *bytes = (const uint8_t *)trimmed.data;
+    if (!nghttp2_check_header_name(name, name_length) ||
+        !nghttp2_check_header_value(bytes, trimmed.length))
+        return NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+    return on_field(session, frame, name, name_length, bytes, trimmed.length, flags, context);
+}
+
 static int on_data(nghttp2_session *session UNUSED, uint8_t flags UNUSED, int32_t id UNUSED,
                    const uint8_t *bytes, size_t length, void *answer)
 {
@@ -67,6 +81,7 @@ static nghttp2_session *open_session(struct http2_answer *answer)
     if (nghttp2_session_callbacks_new(&callbacks) != 0)
         return NULL;
     nghttp2_session_callbacks_set_on_header_callback(callbacks, on_field);
+    nghttp2_session_callbacks_set_on_invalid_header_callback(callbacks, on_invalid_field);
     nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
     nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
     nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_close);

@@ -23,6 +23,25 @@ def fail(request, context):
     context.abort(grpc.StatusCode[request.decode()], "as asked")
 
 
+def reject(request, context):
+    """Quotes the request in the status message, with no response headers before it."""
+    context.abort(grpc.StatusCode.NOT_FOUND, request.decode())
+
+
+def reflect(request, context):
+    """Sends the caller's x-* metadata back as headers and as trailers, and then rejects."""
+    metadata = [each for each in context.invocation_metadata() if each.key.startswith("x-")]
+    context.send_initial_metadata(metadata)
+    context.set_trailing_metadata(metadata)
+    reject(request, context)
+
+
+def quote(request, context):
+    context.send_initial_metadata([("x-quote", request.decode())])
+    context.set_trailing_metadata([("x-quote", request.decode())])
+    return b""
+
+
 def fail_from_now(request, context):
     failure.append(grpc.StatusCode[request.decode()])
     return b""
@@ -54,6 +73,9 @@ server = grpc.server(concurrent.futures.ThreadPoolExecutor(32), [
     grpc.method_handlers_generic_handler("Test", {
         "Who": unary(who),
         "Fail": unary(fail),
+        "Reject": unary(reject),
+        "Reflect": unary(reflect),
+        "Quote": unary(quote),
         "FailFromNow": unary(fail_from_now),
         "SetHealth": unary(set_health),
         "TimeLeft": unary(lambda request, context: str(context.time_remaining()).encode()),

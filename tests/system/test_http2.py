@@ -81,7 +81,7 @@ def test_a_request_is_translated_to_http1(to_http1):
                        b"X-Case: Kept\r\n\r\n2\r\nhi\r\n0\r\nSum: 2\r\n\r\n")
         lane = client.whole(stream)
     assert lane.interim == [{":status": "103", "link": "</s>"}]
-    assert lane.fields == [(":status", "200"), ("x-case", "Kept")]
+    assert lane.fields == [(":status", "200"), ("x-case", "Kept"), ("date", lane["date"])]
     assert (lane.body, lane.trailers) == (b"hi", [("sum", "2")])
 
 

@@ -1,6 +1,7 @@
 #include "http/block.h"
 #include "http/frame_meter.h"
 #include "http/grpc.h"
+#include "http/stream_ids.h"
 #include "http/write.h"
 #include "messages.h"
 
@@ -49,6 +50,23 @@ static const struct {
     {BLOCK_OF_REQUEST, GET "|:protocol=websocket", NULL},
     {BLOCK_OF_REQUEST, GET "|content-length=1|content-length=1", NULL},
     {BLOCK_OF_REQUEST, GET "|content-length=+1", NULL},
+    {BLOCK_OF_REQUEST, ":method=CONNECT|:authority=a:1", "host=a:1;"},
+    {BLOCK_OF_REQUEST, ":method=CONNECT|:authority=a:1|:path=/", NULL},
+    {BLOCK_OF_REQUEST, ":method=CONNECT|host=a:1", NULL},
+    {BLOCK_OF_REQUEST, ":method=GET|:scheme=http|:authority=|:path=/|host=a", NULL},
+    {BLOCK_OF_REQUEST, ":method=GET|:scheme=http|:path=/|host=", NULL},
+    {BLOCK_OF_REQUEST, GET "|proxy-authorization=a", "host=a;"},
+    {BLOCK_OF_REQUEST, GET "|proxy-connection=close", NULL},
+    {BLOCK_OF_REQUEST, GET "|keep-alive=1", NULL},
+    {BLOCK_OF_REQUEST, GET "|upgrade=websocket", NULL},
+    {BLOCK_OF_REQUEST, GET "|x=1 ", NULL},
+    {BLOCK_OF_REQUEST, GET "|x=\t1 |content-type=application/grpc",
+     "host=a;x=1;content-type=application/grpc;"},
+    {BLOCK_OF_RESPONSE, ":status=200|x= 1 |y= ", "x=1;y=;"},
+    {BLOCK_OF_RESPONSE, ":status=200|:status=200", NULL},
+    {BLOCK_OF_RESPONSE, ":status=200|:path=/", NULL},
+    {BLOCK_OF_RESPONSE, ":status=0200", NULL},
+    {BLOCK_OF_TRAILERS, ":status=200", NULL},
     {BLOCK_OF_RESPONSE, ":status=200|cookie=a|cookie=b", "cookie=a;cookie=b;"},
     {BLOCK_OF_RESPONSE, ":status=101", NULL},
     {BLOCK_OF_RESPONSE, ":status=1000", NULL},
@@ -62,6 +80,7 @@ TEST_EACH(a_block_is_read_into_the_shared_form, blocks)
     fill_block(blocks[_i].fields);
     ck_assert_int_eq(parse_block(blocks[_i].role),
                      blocks[_i].kept ? HTTP_COMPLETE : HTTP_MALFORMED);
+    HOLDS((parsed.head.fault.rule == NULL) == (blocks[_i].kept != NULL));
     if (!blocks[_i].kept)
         return;
     struct text kept = {0};
@@ -94,7 +113,7 @@ TEST_TIMES(whatever_request_is_let_through_is_the_same_request_in_http1, SEEDS)
     static const char harmful[] = "\r\n\0 \t:/#@\x7f\xff";
     struct random random = {_i};
     for (int round = 0; round < 500; round++) {
-        fill_block(GET "path|name=value|cookie=a=1|cookie=b=2|transfer-encoding=chunked");
+        fill_block(GET "path|name=value|cookie=a=1|cookie=b=2|proxy-authorization=a");
         for (int damage = 0; damage <= round % 2; damage++) {
             char *byte = &block.data[random_below(&random, block.length)];
             *byte = ONE_OF(&random, harmful);
@@ -186,8 +205,7 @@ static const struct {
 TEST_EACH(grpc_is_known_by_its_type_and_its_status, calls)
 {
     fill_block(calls[_i].fields);
-    http_block_add(&block, slice_of(":status"), slice_of("200"));
-    ck_assert_int_eq(parse_block(BLOCK_OF_RESPONSE), HTTP_COMPLETE);
+    ck_assert_int_eq(parse_block(BLOCK_OF_TRAILERS), HTTP_COMPLETE);
     ck_assert_int_eq(grpc_is_spoken_in(&parsed.head), calls[_i].is_grpc);
     ck_assert_int_eq(grpc_status_in(&parsed.head), calls[_i].status);
 }
@@ -216,4 +234,45 @@ TEST(a_grpc_timeout_is_written_in_eight_digits_and_never_shorter)
         HOLDS(strlen(text.string) <= 9 && read >= timeout && read - timeout <= timeout / 99999);
     }
     ASSERT_SLICE(slice_of(grpc_timeout_format(-SECOND).string), "1n");
+}
+
+static const struct {
+    const char *value;
+    bool is_base64;
+} binary_values[] = {
+    {"", true},      {"AA", true},     {"AA==", true},   {"/+8", true},
+    {"////", true},  {"A", false},     {"AB", false},    {"AAB", false},
+    {"A!AA", false}, {"AA AA", false}, {"AA===", false},
+};
+
+TEST_EACH(binary_metadata_is_canonical_base64, binary_values)
+{
+    HOLDS(grpc_is_base64(slice_of(binary_values[_i].value)) == binary_values[_i].is_base64);
+}
+
+static void accept_stream(struct stream_ids *ids, int32_t id)
+{
+    stream_ids_note_new(ids, id);
+    ids->accepted = id;
+}
+
+TEST(only_the_trailers_of_a_stream_that_was_cut_may_come_late)
+{
+    struct stream_ids ids = {0};
+    accept_stream(&ids, 1);
+    accept_stream(&ids, 5);
+    accept_stream(&ids, 7);
+    HOLDS(!stream_ids_allow_late(&ids, 5, true));
+    stream_ids_note_cut(&ids, 5);
+    HOLDS(stream_ids_allow_late(&ids, 5, true) && !stream_ids_allow_late(&ids, 5, false));
+    HOLDS(!stream_ids_allow_late(&ids, 3, true) && !stream_ids_allow_late(&ids, 7, true));
+}
+
+TEST(the_trailers_of_a_stream_that_was_refused_may_come_late)
+{
+    struct stream_ids ids = {0};
+    stream_ids_note_new(&ids, 1);
+    HOLDS(stream_ids_allow_late(&ids, 1, true));
+    accept_stream(&ids, 3);
+    HOLDS(stream_ids_allow_late(&ids, 1, true));
 }
