@@ -70,7 +70,7 @@ class Track {
   }
 
   get isFailing() {
-    return recent(this.failures) + recent(this.errors) > 0;
+    return this.now.failure_streak > 0 || recent(this.failures) + recent(this.errors) > 0;
   }
 
   get urgency() {
@@ -200,6 +200,9 @@ function table(columns, rows) {
 // ---- Pools
 
 function stateCell({now, isFailing}) {
+  const lastFailure = now.last_failure && !now.reason.includes(now.last_failure) &&
+    `last failure ${age(now.last_failure_seconds)} ago: ${now.last_failure}`;
+  const remarks = [`for ${age(now.state_seconds)}`, now.reason, lastFailure];
   return [
     badge(STATE_TONES[now.state], now.state),
     isFailing && now.state === "up" && badge("bad", "failing"),
@@ -207,7 +210,7 @@ function stateCell({now, isFailing}) {
     now.backup && badge("faint", "backup"),
     now.state === "up" && now.strength < 1 && badge("faint", `${percent(now.strength)} strength`),
     now.state === "up" && !now.in_subset && !now.backup && badge("faint", "outside the subset"),
-    html("small", {}, [`for ${age(now.state_seconds)}`, now.reason].filter(Boolean).join(" · ")),
+    html("small", {}, remarks.filter(Boolean).join(" · ")),
   ];
 }
 

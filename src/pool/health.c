@@ -10,6 +10,8 @@
 #include "pool/queue.h"
 #include "pool/share.h"
 
+#define OPERATOR_SAID "the operator said "
+
 static uint64_t hash_string(uint64_t seed, const char *string)
 {
     return hash_seeded(slice_of(string ? string : ""), seed);
@@ -44,12 +46,39 @@ void health_set_reason(struct server *server, nanos now, const char *format, ...
     server->changed_at = now;
 }
 
+void health_describe(const struct server *server, struct text *out)
+{
+    bool is_up = server_is_up(server);
+    bool is_failing = is_up && server->failure_streak > 0;
+    if (is_failing)
+        passive_describe_streak(server, out);
+    else
+        text_add_string(out, server->reason);
+    if (server->ordered_duty != DUTY_ON && !strstr(text_string(out), OPERATOR_SAID))
+        text_printf(out, "; " OPERATOR_SAID "%s", duty_names[server->ordered_duty]);
+    else if (server->ordered_duty < server->duty && (!is_up || is_failing))
+        text_printf(out, "; its agent said %s", server->duty == DUTY_DRAINING ? "drain" : "maint");
+}
+
 static void log_state(const struct server *server)
 {
     enum backend_state state = server_state(server);
+    struct text reason = {0};
+    health_describe(server, &reason);
     log_event(state == STATE_DOWN ? LOG_WARNING : LOG_INFO, "backend %s/%s is %s: %s",
               server->backend->pool->record.name, server->backend->record.name,
-              backend_state_names[state], server->reason);
+              backend_state_names[state], text_string(&reason));
+    text_free(&reason);
+}
+
+/* An order does not replace the reason why a server is down, or still being checked. */
+static void note_new_duty(struct server *server, enum backend_state was, const char *reason,
+                          nanos now)
+{
+    if (server_is_up(server))
+        health_set_reason(server, now, "%s", reason);
+    else if (server_state(server) != was)
+        server->changed_at = now;
 }
 
 static void note_warmth(struct server *server, nanos now)
@@ -79,11 +108,14 @@ static void adopt_order(struct server *server, enum duty duty, bool was_listed, 
 {
     if (server->ordered_duty == duty)
         return;
+    enum backend_state was = server_state(server);
     server->ordered_duty = duty;
     work_out_duty(server);
     note_warmth(server, now);
-    health_set_reason(server, now, "the operator said %s",
-                      duty == DUTY_ON ? "enable" : duty_names[duty]);
+    char reason[32];
+    snprintf(reason, sizeof reason, OPERATOR_SAID "%s",
+             duty == DUTY_ON ? "enable" : duty_names[duty]);
+    note_new_duty(server, was, reason, now);
     if (was_listed)
         log_state(server);
 }
@@ -201,6 +233,7 @@ static void heed_agent(struct server *server, struct check_result *result, nanos
 {
     const struct agent_report *agent = &result->agent;
     enum duty was = server->duty;
+    enum backend_state state = server_state(server);
     if (agent->has_percent)
         server->percent = agent->percent;
     if (agent->duty != DUTY_UNSAID)
@@ -210,7 +243,7 @@ static void heed_agent(struct server *server, struct check_result *result, nanos
     result->passed = !server->agent_says_down;
     work_out_duty(server);
     if (server->duty != was && server->verdict != VERDICT_CHECKING) {
-        health_set_reason(server, now, "%s", result->reason);
+        note_new_duty(server, state, result->reason, now);
         health_announce(server, now);
     }
 }

@@ -33,6 +33,10 @@ static inline enum proxy_version health_proxy_version(const struct pool_config *
 bool health_note_check(struct server *server, const struct health_config *health,
                        struct check_result *result, nanos now);
 
+/* Why it is in its state, or how it is failing although it is up, and any order that it is under.
+ * The caller holds the pool's lock, and `out` is empty. */
+void health_describe(const struct server *server, struct text *out);
+
 /* For passive.c, which holds the pool's lock: why the state has changed, and making that known. */
 PRINTF_LIKE(3) void health_set_reason(struct server *server, nanos now, const char *format, ...);
 void health_announce(struct server *server, nanos now);

@@ -3,14 +3,26 @@
 #include <limits.h>
 #include <stdio.h>
 
+#include "base/log.h"
 #include "pool/comparison.h"
 #include "pool/health.h"
 #include "pool/outlier.h"
+
+#define TIME_BETWEEN_WARNINGS (30 * SECOND)
+#define STREAK_TO_WARN_OF 3 /* when passive_health.fall is off */
+
+void passive_describe_streak(const struct server *server, struct text *out)
+{
+    unsigned streak = server->failure_streak;
+    text_printf(out, "%u tr%s in a row failed: %s", streak, streak == 1 ? "y" : "ies",
+                server->last_failure);
+}
 
 static void end_streak(struct server *server)
 {
     server->failure_streak = 0;
     server->is_failing = false;
+    server->has_warned = false;
     comparison_restart(server, SPAN_STREAK);
 }
 
@@ -56,8 +68,10 @@ static void judge_streak(struct server *server, const struct pool *pool, nanos n
     if (!another_is_up(pool, server, is_proven ? UINT_MAX : 0))
         return;
     back_off(server, passive, now);
-    health_set_reason(server, now, "%u tr%s in a row failed: %s", streak, streak == 1 ? "y" : "ies",
-                      server->last_failure);
+    struct text reason = {0};
+    passive_describe_streak(server, &reason);
+    health_set_reason(server, now, "%s", text_string(&reason));
+    text_free(&reason);
     health_announce(server, now);
 }
 
@@ -86,6 +100,30 @@ static void judge_trial(struct server *server, const struct pool *pool, const st
         back_off(server, &pool->config->passive_health, now);
 }
 
+/* Once for a streak, and not often for a backend that keeps starting new ones. A lone backend that
+ * cannot be connected to is worth a warning at once. */
+static void warn_if_still_tried(struct server *server, const struct pool *pool, bool is_of_request,
+                                nanos now)
+{
+    if (server->has_warned || now < server->next_warning_at || !server_is_up(server))
+        return;
+    unsigned fall = pool->config->passive_health.fall;
+    bool is_alone = !another_is_up(pool, server, UINT_MAX);
+    if (server->failure_streak < (fall ? fall : STREAK_TO_WARN_OF) && (is_of_request || !is_alone))
+        return;
+    server->has_warned = true;
+    server->next_warning_at = now + TIME_BETWEEN_WARNINGS;
+    struct text streak = {0};
+    passive_describe_streak(server, &streak);
+    log_event(LOG_WARNING, "backend %s/%s is failing but still tried, since %s: %s",
+              pool->state->record.name, server->backend->record.name,
+              is_alone    ? "no other is up"
+              : fall == 0 ? "passive_health.fall is off"
+                          : "no peer is known to do better",
+              text_string(&streak));
+    text_free(&streak);
+}
+
 void passive_note_failure(struct server *server, const struct work *work, const char *failure,
                           bool was_trial, nanos now)
 {
@@ -106,6 +144,8 @@ void passive_note_failure(struct server *server, const struct work *work, const 
         if (failure)
             judge_streak(server, pool, now);
         judge_record(server, pool, false, now);
+        if (failure)
+            warn_if_still_tried(server, pool, work != NULL, now);
     }
     pthread_mutex_unlock(&state->lock);
 }
@@ -126,6 +166,9 @@ void passive_note_success(struct server *server, nanos now)
     struct pool_state *pool = server->backend->pool;
     pthread_mutex_lock(&pool->lock);
     bool was_ejected = server->ejected_until != 0;
+    if (server->has_warned && !was_ejected)
+        log_event(LOG_INFO, "backend %s/%s is no longer failing: it served a client again",
+                  pool->record.name, server->backend->record.name);
     end_streak(server);
     if (now >= server->aside_until)
         passive_forgive(server);

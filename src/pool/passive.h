@@ -14,5 +14,6 @@ void passive_note_success(struct server *server, nanos now);
 /* Judges its failures again, now that a peer has served a request that it kept failing. */
 void passive_review(struct server *server, nanos now);
 
-/* Forgets its streak and its back-off. The caller holds the pool's lock. */
+/* The caller of these two holds the pool's lock. The first forgets the streak and the back-off. */
 void passive_forgive(struct server *server);
+void passive_describe_streak(const struct server *server, struct text *out);

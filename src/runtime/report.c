@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "pool/health.h"
 #include "pool/share.h"
 
 static void report_listeners(const struct runtime *runtime, struct snapshot *snapshot)
@@ -74,13 +75,18 @@ static void report_member(struct pool_snapshot *pool, const struct pool *declare
     out->strength = share_strength(declared, server, now);
     out->in_subset = declared->config->subset == 0 || member->rank < declared->state->subset_reach;
 
+    struct text reason = {0};
     pthread_mutex_lock(&server->backend->pool->lock);
     out->state = server_state(server);
-    out->reason = arena_copy(arena, slice_of(server->reason));
+    health_describe(server, &reason);
+    out->failure_streak = server->failure_streak;
+    out->time_since_failure = MAX(0, now - server->failed_at);
     if (server->last_failure[0] != '\0')
         out->last_failure = arena_copy(arena, slice_of(server->last_failure));
     out->time_in_state = MAX(0, now - server->changed_at);
     pthread_mutex_unlock(&server->backend->pool->lock);
+    out->reason = arena_copy(arena, slice_of(text_string(&reason)));
+    text_free(&reason);
 }
 
 static double pull_of(const struct backend_snapshot *backend, const struct picker_kind *balance)

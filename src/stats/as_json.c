@@ -85,6 +85,11 @@ static void put_backend(struct json_writer *json, const struct backend_snapshot 
     json_put_string(json, "state", backend_state_names[backend->state]);
     json_put_string(json, "reason", backend->reason);
     json_put_string(json, "last_failure", backend->last_failure);
+    if (backend->last_failure)
+        put_seconds(json, "last_failure_seconds", backend->time_since_failure);
+    else
+        json_put_string(json, "last_failure_seconds", NULL);
+    json_put_count(json, "failure_streak", backend->failure_streak);
     put_seconds(json, "state_seconds", backend->time_in_state);
     json_put_count(json, "weight", backend->weight);
     json_put_flag(json, "backup", backend->backup);

@@ -77,7 +77,9 @@ static void put_listeners(const struct snapshot *snapshot, struct text *out)
 static void add_backend(struct grid *grid, const struct backend_snapshot *backend)
 {
     grid_add_text(grid, backend->name);
-    grid_add(grid, "%s%s%s\t%s\t%u\t%u\t%" PRIu64 "\t%" PRIu64, backend_state_names[backend->state],
+    bool is_failing = backend->state == STATE_UP && backend->failure_streak > 0;
+    grid_add(grid, "%s%s%s%s\t%s\t%u\t%u\t%" PRIu64 "\t%" PRIu64,
+             backend_state_names[backend->state], is_failing ? " (failing)" : "",
              backend->backup ? " (backup)" : "", backend->override ? " (override)" : "",
              rounded(backend->time_in_state).string, backend->weight, backend->active,
              backend->counts[BACKEND_PICKS],
@@ -89,7 +91,14 @@ static void add_backend(struct grid *grid, const struct backend_snapshot *backen
         grid_add(grid, "%.4g", backend->load);
     add_bytes(grid, backend->counts[BACKEND_BYTES_IN]);
     add_bytes(grid, backend->counts[BACKEND_BYTES_OUT]);
-    grid_add_text(grid, backend->state == STATE_UP ? "" : backend->reason);
+    if (backend->state != STATE_UP || is_failing) {
+        grid_add_text(grid, backend->reason);
+        return;
+    }
+    if (backend->last_failure)
+        text_printf(&grid->cells,
+                    "last failure %s ago: ", rounded(backend->time_since_failure).string);
+    grid_add_text(grid, backend->last_failure ? backend->last_failure : "");
 }
 
 static void put_pool(const struct pool_snapshot *pool, struct text *out)

@@ -24,6 +24,8 @@ struct backend_snapshot {
     enum backend_state state;
     const char *reason;
     const char *last_failure; /* NULL if there has been none */
+    nanos time_since_failure;
+    unsigned failure_streak;
     nanos time_in_state;
     unsigned weight;
     bool backup;

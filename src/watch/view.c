@@ -113,7 +113,13 @@ static void add_remarks(struct grid *grid, const struct row *row, const char *ke
     if (*string_at(row->subject, "override"))
         text_add_string(&grid->cells, "(override) ");
     bool is_up = strcmp(string_at(row->subject, "state"), "up") == 0;
-    grid_add_text(grid, is_up ? "" : string_at(row->subject, key));
+    bool is_failing = is_up && number_at(row->subject, "failure_streak") > 0;
+    double since_failure = number_at(row->subject, "last_failure_seconds");
+    if (is_failing)
+        text_add_string(&grid->cells, "(failing) ");
+    else if (is_up && since_failure >= 0)
+        text_printf(&grid->cells, "last failure %s ago: ", rounded(since_failure).string);
+    grid_add_text(grid, string_at(row->subject, is_up && !is_failing ? "last_failure" : key));
 }
 
 static void add_trend(struct grid *grid, const struct row *row, const char *key)
@@ -176,7 +182,8 @@ static int urgency_of(const json_t *subject)
     const char *state = string_at(subject, "state");
     if (strcmp(state, "down") == 0)
         return 3;
-    if (rate_of(subject, "failures") > 0 || rate_of(subject, "5xx") > 0)
+    if (rate_of(subject, "failures") > 0 || rate_of(subject, "5xx") > 0 ||
+        number_at(subject, "failure_streak") > 0)
         return 2;
     return (*state && strcmp(state, "up") != 0) || *string_at(subject, "override");
 }

@@ -77,6 +77,17 @@ def test_a_cache_shows_its_hit_ratio_and_objects(view, tab, own):
         "edge", "1", "0"]
 
 
+def test_a_backend_that_is_up_shows_how_it_fails(view, tab, apps):
+    app, = apps("a")
+    daemon = view(web([app]))
+    app.always(503)
+    fetch(daemon.address)
+    tab.wait_for("#pools td", r"(?s)failing.*1 try in a row failed: status 503")
+    app.always(200)
+    fetch(daemon.address)
+    tab.wait_for("#pools td", r"last failure .* ago: status 503")
+
+
 def test_trouble_is_explained_and_outside_text_stays_text(view, tab, apps, own):
     a, b = apps("ab")
     dns = own(Dns({"app.test": [a.address.split(":")[0]]}))

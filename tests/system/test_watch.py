@@ -80,6 +80,18 @@ def test_watch_shows_overrides_and_a_refused_reload(start, own, apps):
     watch.expect(r"! The last reload was refused: .*balanse")
 
 
+def test_watch_says_how_a_backend_that_is_up_fails(start, own, apps):
+    app, = apps("a")
+    daemon = start(web([app]))
+    watch = own(Watch(daemon))
+    app.always(503)
+    fetch(daemon.address)
+    watch.expect(r"! a +up .*\(failing\) 1 try in a row failed: status 503")
+    app.always(200)
+    fetch(daemon.address)
+    watch.expect(r" a +up .*last failure \w+ ago: status 503")
+
+
 def test_watch_outlasts_an_upgrade_and_a_restart(start, own, apps):
     daemon = start(web(apps("a")))
     watch = own(Watch(daemon, size=(40, 120)))

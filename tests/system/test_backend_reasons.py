@@ -1,0 +1,83 @@
+"""What the log and the stats say of a backend that fails, or is both down and drained."""
+import contextlib
+
+import pytest
+
+from harness.daemon import one_pool
+from harness.net import connect, free_address, read_to_end
+from harness.web import fetch, statuses, web
+
+FOR_GOOD = {"backoff": "1h", "max_backoff": "1h"}
+
+
+def dead(name):
+    return {"name": name, "address": free_address()}
+
+
+def row_of(daemon, name):
+    return next(line for line in daemon.command("stats").stdout.splitlines()
+                if line.split()[:1] == [name])
+
+
+def events(daemon, words):
+    return [each["message"] for each in daemon.stats()["events"] if words in each["message"]]
+
+
+def visit(daemon, count):
+    for _ in range(count):
+        with contextlib.suppress(ConnectionError), connect(daemon.address) as client:
+            client.sendall(b"GET / HTTP/1.0\r\nHost: test\r\n\r\n")
+            read_to_end(client)
+
+
+@pytest.mark.parametrize("layer", [one_pool, web])
+@pytest.mark.parametrize("fall", [3, "off"])
+def test_a_lone_backend_that_refuses_is_still_tried_and_said_to_refuse(start, layer, fall):
+    daemon = start(layer([dead("a")], passive_health={"fall": fall}))
+    visit(daemon, 1)
+    daemon.wait_for_log("app/a is failing .*no other is up.*connection refused")
+    visit(daemon, 9)
+    daemon.wait_until_idle()
+    row = row_of(daemon, "a")
+    assert "up (failing)" in row and row.endswith("10 tries in a row failed: connection refused")
+    found = daemon.backends()["a"]
+    assert (found["state"], found["picks"], found["failure_streak"]) == ("up", 10, 10)
+    assert len(events(daemon, "is failing")) == 1
+
+
+def test_a_backend_that_keeps_relapsing_is_logged_once_and_keeps_its_last_failure(start, apps):
+    app, = apps("a")
+    daemon = start(web([app]))
+    for status in [503, 200] * 4:
+        app.always(status)
+        statuses(daemon, 3)
+    assert len(events(daemon, "is failing")) == len(events(daemon, "no longer failing")) == 1
+    row = row_of(daemon, "a")
+    assert "failing" not in row and "last failure " in row and row.endswith(" ago: status 503")
+
+
+@pytest.mark.parametrize("order, state", [("drain", "down"), ("disable", "disabled")])
+@pytest.mark.parametrize("judge", [
+    pytest.param({"health": {"interval": "1h"}}, id="checks"),
+    pytest.param({"passive_health": {"fall": 1, **FOR_GOOD}}, id="traffic")])
+def test_an_order_does_not_hide_why_a_backend_is_down(start, apps, judge, order, state):
+    daemon = start(web([dead("a"), *apps("b")], **judge))
+    fetch(daemon.address)
+    daemon.wait_for_state("a", "down")
+    why = daemon.backends()["a"]["reason"]
+    assert why.endswith("connection refused")
+    daemon.command("backend", "app", "a", order)
+    assert row_of(daemon, "a").endswith(f"{why}; the operator said {order}")
+    daemon.wait_for_log(f"app/a is {state}: .*refused; the operator said {order}")
+    daemon.command("backend", "app", "a", "enable")
+    assert daemon.backends()["a"]["reason"] == why
+
+
+def test_a_drained_backend_that_goes_down_says_both(start, apps):
+    a, b = apps("ab")
+    daemon = start(web([a, b], health={"interval": "20ms"}))
+    daemon.wait_for_state("a", "up")
+    daemon.command("backend", "app", "a", "drain")
+    a.stop()
+    daemon.wait_for_state("a", "down")
+    assert row_of(daemon, "a").endswith("connection refused; the operator said drain")
