@@ -1,7 +1,7 @@
 /* What sets a gRPC call apart: its deadline, and a status that comes last. */
 #include <stdio.h>
 
-#include "exchange/steps.h"
+#include "exchange/response.h"
 
 void call_recognise(struct exchange *exchange)
 {
@@ -60,6 +60,8 @@ bool call_defers_answer(struct exchange *exchange, const struct http_head *respo
 
 void call_note_piece(struct exchange *exchange, const struct piece *piece)
 {
+    if (piece->trailers)
+        response_judge_trailers(exchange, piece->trailers);
     enum grpc_status status = grpc_status_in(piece->trailers);
     if (status == GRPC_NO_STATUS)
         status = grpc_status_in(piece->head);

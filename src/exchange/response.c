@@ -1,4 +1,6 @@
 /* The head of a backend's final response. */
+#include "exchange/response.h"
+
 #include <math.h>
 
 #include "exchange/sticky.h"
@@ -20,15 +22,45 @@ static void judge_status(struct exchange *exchange, const struct http_head *resp
         dial_note_failure(dial, FAILED_GATEWAY_ERROR, gateway_errors[status - 502]);
 }
 
-void response_judge(struct exchange *exchange, struct http_head *response)
+static void take_load(struct exchange *exchange, const struct health_config *health,
+                      struct http_head *fields)
 {
-    const struct health_config *health = &exchange_pool(exchange)->health;
-    double load =
-        health->load.kind == LOAD_NONE ? NAN : load_take_from_head(&health->load, response);
+    double load = load_take_from_head(&health->load, fields);
     if (!isnan(load))
         load_note_aside(exchange->dial.claim.lease.server, health, load,
                         proxy_now(exchange_proxy(exchange)));
+}
+
+/* The exchange has let go of the configuration by the time that trailers come. */
+static const struct health_config *copy_load_terms(const struct health_config *health,
+                                                   struct arena *arena)
+{
+    struct health_config *copy = arena_take(arena, sizeof *copy);
+    const char *name = arena_copy(arena, slice_of(health->load.name));
+    if (!copy || !name)
+        return NULL;
+    *copy = (struct health_config){.interval = health->interval,
+                                   .timeout = health->timeout,
+                                   .load = {health->load.kind, name}};
+    return copy;
+}
+
+void response_judge(struct exchange *exchange, struct http_head *response)
+{
+    const struct health_config *health = &exchange_pool(exchange)->health;
+    exchange->dial.claim.load_terms = NULL;
+    if (health->load.kind == LOAD_HEADER || health->load.kind == LOAD_ORCA) {
+        take_load(exchange, health, response);
+        if (exchange->is_call)
+            exchange->dial.claim.load_terms = copy_load_terms(health, &exchange->arena);
+    }
     judge_status(exchange, response);
+}
+
+void response_judge_trailers(struct exchange *exchange, struct http_head *trailers)
+{
+    if (exchange->dial.claim.load_terms)
+        take_load(exchange, exchange->dial.claim.load_terms, trailers);
 }
 
 void response_prepare(struct exchange *exchange, struct http_head *response)

@@ -28,7 +28,14 @@ static const struct {
     {{LOAD_ORCA, ""}, ORCA ": JSON {\"cpu_utilization\": 0.5", NAN},
     {{LOAD_ORCA, ""}, ORCA ": JSON [0.5]", NAN},
     {{LOAD_ORCA, ""}, ORCA ":", NAN},
-    {{LOAD_ORCA, ""}, ORCA "-bin: CQAAAAAAAOA/", NAN},
+    {{LOAD_ORCA, ""}, ORCA "-bin: CQAAAAAAAOA/", 0.5},
+    {{LOAD_ORCA, ""}, ORCA ": BIN EQAAAAAAANA/", 0.25},             /* memory */
+    {{LOAD_ORCA, ""}, ORCA "-bin: CQAAAAAAAOA/SQAAAAAAAABA", 2},    /* application over CPU */
+    {{LOAD_ORCA, "cpu"}, ORCA "-bin: GIEBIgJhYgkAAAAAAADgPw", 0.5}, /* after other fields */
+    {{LOAD_ORCA, ""}, ORCA "-bin: CQAAAAAAAOA/GAE=", 0.5},          /* padded */
+    {{LOAD_ORCA, ""}, ORCA "-bin: CQAAAAAAAOA/Iglh", NAN},          /* cut short */
+    {{LOAD_ORCA, ""}, ORCA "-bin: CQAAAAAAAPC/", NAN},              /* negative */
+    {{LOAD_ORCA, ""}, ORCA "-bin: CQAAAAAA!AOA/", NAN},
     {{LOAD_HEADER, "X-Load"}, "x-load: 1.5", 1.5},
     {{LOAD_HEADER, "X-Load"}, "x-load: 1.5 or so", NAN},
 };

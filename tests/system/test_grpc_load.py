@@ -1,0 +1,47 @@
+"""The load that gRPC servers report in the trailers of a call."""
+import concurrent.futures
+import struct
+
+import pytest
+
+from harness.calls import grpc
+from harness.http2 import Client
+from harness.net import free_address
+from harness.web import web
+
+CALL = [("content-type", "application/grpc"), ("te", "trailers")]
+EMPTY_MESSAGE = bytes(5)
+ORCA = ("endpoint-load-metrics-bin",
+        b"\x09" + struct.pack("<d", 0.25) + b"\x11" + struct.pack("<d", 0.75) + b"\x18\x07")
+
+
+class Reporter:
+    """A real gRPC server that ends every call with this metadata."""
+
+    def __init__(self, metadata):
+        def answer(request, context):
+            context.set_trailing_metadata([metadata, ("kept", "1")])
+            return b""
+        self.address = free_address()
+        self.server = grpc.server(concurrent.futures.ThreadPoolExecutor(1), [
+            grpc.method_handlers_generic_handler(
+                "Test", {"Any": grpc.unary_unary_rpc_method_handler(answer)})])
+        self.server.add_insecure_port(self.address)
+        self.server.start()
+
+    def stop(self):
+        self.server.stop(0).wait()
+
+
+@pytest.mark.parametrize("source, metadata, load", [
+    pytest.param("orca", ORCA, 0.75, id="ORCA"),
+    pytest.param("orca:cpu", ORCA, 0.25, id="one utilisation of ORCA"),
+    pytest.param("header:X-Load", ("x-load", "3"), 3, id="a field of its own"),
+])
+def test_load_is_read_from_the_trailers_and_removed(start, own, source, metadata, load):
+    server = own(Reporter(metadata))
+    daemon = start(web([{"name": "a", "address": server.address}], protocol="http2",
+                       health={"interval": "24h", "load": source}))
+    answer = own(Client(daemon.address)).ask("/Test/Any", "POST", CALL, EMPTY_MESSAGE)
+    assert daemon.backends()["a"]["load"] == load
+    assert dict(answer.trailers).keys() - {"grpc-message"} == {"grpc-status", "kept"}
