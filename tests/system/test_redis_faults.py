@@ -7,7 +7,7 @@ import threading
 
 import pytest
 
-from harness.net import connect, free_address, free_port, wait_until
+from harness.net import HOST, connect, free_address, free_port, wait_until
 from harness.programs import Redis, redis_cli
 from harness.servers import Server
 from harness.web import fetch, limited, statuses
@@ -115,7 +115,7 @@ def assert_stays_down(daemon, redis):
 def cluster_node(own, folder, name):
     bus = str(free_port())
     node = own(Redis(folder, "--cluster-enabled", "yes", "--cluster-port", bus,
-                     "--cluster-config-file", f"{name}.conf"))
+                     "--cluster-config-file", f"{name}.conf", "--cluster-announce-ip", HOST))
     return node, bus
 
 
