@@ -141,7 +141,7 @@ static const char *read_body(struct transfer *transfer, struct http_body body)
         if (event == BODY_DATA && transfer->keeps_body)
             keep(transfer, data);
         if (event == BODY_TRAILERS)
-            return read_section(transfer, http_parse_trailers);
+            return read_section(transfer, http_parse_response_trailers);
         if (event == BODY_END || event == BODY_MALFORMED)
             return event == BODY_END ? NULL : MALFORMED;
         const char *problem = event == BODY_NEEDS_MORE ? read_more(transfer, closed) : NULL;
