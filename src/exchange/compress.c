@@ -4,7 +4,9 @@
 
 #include "cache/body.h"
 #include "exchange/caching.h"
+#include "exchange/preconditions.h"
 #include "http/coding.h"
+#include "http/etag.h"
 
 #define LEVEL 5
 #define GZIP_WINDOW_BITS (15 + 16)
@@ -30,8 +32,8 @@ static void note_variation(struct exchange *exchange, struct http_head *head)
 static void weaken_tag(struct exchange *exchange, struct http_head *head)
 {
     ARRAY_EACH (field, head->fields) {
-        if (slice_is_any_case(field->name, "ETag") && !slice_starts_with(field->value, "W/"))
-            field->value = ARENA_JOIN(&exchange->arena, SLICE("W/"), field->value);
+        if (slice_is_any_case(field->name, "ETag"))
+            field->value = etag_for_gzip(field->value, &exchange->arena);
     }
 }
 
@@ -83,10 +85,7 @@ void compress_consider(struct exchange *exchange, struct http_head *head)
             compress_begin(exchange, head);
         return;
     }
-    struct slice weak = ARENA_JOIN(&exchange->arena, SLICE("W/"), http_head_value(head, "ETag"));
-    struct slice held = http_head_value(exchange->request.head, "If-None-Match");
-    if (weak.length > strlen("W/") && memmem(held.data, held.length, weak.data, weak.length))
-        weaken_tag(exchange, head);
+    preconditions_name_held_tag(exchange, head);
     /* A Vary of ours alone would replace the whole one that a later cache has stored. */
     if (http_head_find(head, slice_of("Vary")))
         note_variation(exchange, head);

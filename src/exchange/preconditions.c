@@ -40,3 +40,11 @@ void preconditions_restore_tags(struct exchange *exchange)
         head->fields.items[i].value = restored;
     }
 }
+
+void preconditions_name_held_tag(const struct exchange *exchange, struct http_head *response)
+{
+    ARRAY_EACH (field, response->fields) {
+        if (slice_is_any_case(field->name, "ETag"))
+            field->value = etag_as_held(exchange->request.head, field->value);
+    }
+}

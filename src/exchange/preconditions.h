@@ -6,6 +6,9 @@
 
 void preconditions_restore_tags(struct exchange *exchange);
 
+/* The way back: gives a 304 its tag in the form that the client holds. */
+void preconditions_name_held_tag(const struct exchange *exchange, struct http_head *response);
+
 /* A client may write through another route or listener than it read through, so only a GET on a
  * route that does not compress is passed over. Call it after the request's edits. */
 static inline void preconditions_prepare(struct exchange *exchange)

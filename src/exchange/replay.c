@@ -2,7 +2,9 @@
 #include <inttypes.h>
 
 #include "exchange/caching.h"
+#include "exchange/preconditions.h"
 #include "http/conditions.h"
+#include "http/list.h"
 
 #define LARGEST_PIECE (128 << 10)
 
@@ -119,12 +121,25 @@ static bool send_piece(struct exchange *exchange, struct http_head *head)
     return piece.data.length > 0;
 }
 
+/* Whether the client asked with the strong tag, which a 304 must then name. */
+static bool holds_plain_bytes(const struct exchange *exchange, const struct http_head *head)
+{
+    struct slice tag = http_head_value(head, "ETag");
+    struct http_list tags = http_list_named(exchange->request.head, "If-None-Match");
+    for (struct slice held; !slice_starts_with(tag, "W/") && http_list_next(&tags, &held);) {
+        if (slice_equal(held, tag))
+            return true;
+    }
+    return false;
+}
+
 static void choose_form(struct exchange *exchange, struct http_head *head)
 {
     struct caching *caching = exchange->caching;
     bool wants_gzip = compress_is_wanted(exchange, head);
     if (http_is_unmodified(&caching->asked, head)) {
-        if (wants_gzip)
+        preconditions_name_held_tag(exchange, head);
+        if (wants_gzip && !holds_plain_bytes(exchange, head))
             compress_label(exchange, head);
         make_unmodified(head);
     } else if (!narrow_to_range(exchange, head) && wants_gzip) {

@@ -1,12 +1,8 @@
 #include "http/conditions.h"
 
 #include "http/date.h"
+#include "http/etag.h"
 #include "http/list.h"
-
-static struct slice opaque_part(struct slice tag)
-{
-    return slice_starts_with(tag, "W/") ? slice_from(tag, 2) : tag;
-}
 
 bool http_is_unmodified(const struct http_head *request, const struct http_head *response)
 {
@@ -17,8 +13,8 @@ bool http_is_unmodified(const struct http_head *request, const struct http_head 
     bool has_tags = false;
     for (struct slice tag; http_list_next(&tags, &tag); has_tags = true) {
         if (!has_tags)
-            ours = opaque_part(http_head_value(response, "ETag"));
-        if (slice_is(tag, "*") || (ours.length > 0 && slice_equal(opaque_part(tag), ours)))
+            ours = http_head_value(response, "ETag");
+        if (slice_is(tag, "*") || etag_matches_weakly(tag, ours))
             return true;
     }
     time_t since;

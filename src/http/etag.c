@@ -78,12 +78,12 @@ bool etag_matches_weakly(struct slice a, struct slice b)
     return a.length > 0 && b.length > 0 && slice_equal(stem_of(a), stem_of(b));
 }
 
-struct slice etag_held_by(const struct http_head *request, struct slice tag)
+struct slice etag_as_held(const struct http_head *request, struct slice tag)
 {
     struct http_list tags = http_list_named(request, "If-None-Match");
-    for (struct slice held; http_list_next(&tags, &held);) {
-        if (etag_matches_weakly(held, tag))
+    for (struct slice held; !slice_starts_with(tag, WEAK) && http_list_next(&tags, &held);) {
+        if (slice_starts_with(held, WEAK) && etag_matches_weakly(held, tag))
             return held;
     }
-    return slice_of("");
+    return tag;
 }

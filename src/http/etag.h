@@ -16,5 +16,6 @@ struct slice etag_restore_all(struct slice value, struct arena *arena);
 /* The weak comparison of RFC 9110, 8.8.3.2, under which a tag also matches its form for gzip. */
 bool etag_matches_weakly(struct slice a, struct slice b);
 
-/* The tag in the request's If-None-Match that matches `tag` weakly; or nothing. */
-struct slice etag_held_by(const struct http_head *request, struct slice tag);
+/* The tag for a 304 that stands for `tag`: a weak form of it in the request's If-None-Match, since
+ * the client then holds compressed bytes, or else `tag` itself. */
+struct slice etag_as_held(const struct http_head *request, struct slice tag);

@@ -29,7 +29,7 @@ def test_text_is_compressed_for_those_who_accept_it(start, origin, has_cache):
         packed = fetch(daemon.address, headers=GZIP)
         assert gzip.decompress(packed.body).decode() == text and len(packed.body) < 260_000
         assert (packed["Content-Encoding"], packed["ETag"], packed["Vary"]) == (
-            "gzip", 'W/"v"', "Accept-Encoding")
+            "gzip", 'W/"v-ek-gzip"', "Accept-Encoding")
     for headers in [{}, {"Accept-Encoding": "gzip;q=0, *"}]:
         plain = fetch(daemon.address, headers=headers)
         assert (plain.text, plain["ETag"], plain["Vary"]) == (text, '"v"', "Accept-Encoding")
