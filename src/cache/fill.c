@@ -139,6 +139,14 @@ bool fill_begin(struct fill *fill, struct object *object, uint64_t length, struc
     return true;
 }
 
+void fill_pass(struct fill *fill)
+{
+    pthread_mutex_lock(&fill->shard->lock);
+    shard_note_pass(fill->shard, fill->hash, true);
+    stop_keeping(fill);
+    pthread_mutex_unlock(&fill->shard->lock);
+}
+
 void fill_set_bell(struct fill *fill, struct bell *bell)
 {
     pthread_mutex_lock(&fill->shard->lock);

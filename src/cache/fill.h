@@ -59,6 +59,8 @@ struct lookup cache_look_up(struct cache *cache, const struct query *query,
  * `own`, if any, joins as a reader. An object that has a body is whole at once. */
 bool fill_begin(struct fill *fill, struct object *object, uint64_t length,
                 struct cache_reader *own);
+/* What has begun is too large to store, and only goes to the readers that it has. */
+void fill_pass(struct fill *fill);
 void fill_set_bell(struct fill *fill, struct bell *bell);
 void fill_feed(struct fill *fill, struct slice data, bool is_last);
 void fill_give_up(struct fill *fill, enum fill_state why);
@@ -79,6 +81,7 @@ struct fill_news {
     uint64_t length;       /* UINT64_MAX if that is not known yet */
     struct body *whole;    /* the body that is stored or about to be, once it has all come */
     unsigned origin_status;
+    bool is_kept; /* it is still arriving, and will be stored */
 };
 
 struct fill_news reader_news(struct cache_reader *reader);

@@ -19,9 +19,12 @@ struct fill_news reader_news(struct cache_reader *reader)
 {
     struct fill *fill = reader->fill;
     pthread_mutex_lock(&fill->shard->lock);
-    struct fill_news news = {fill->state, fill->object,
+    struct fill_news news = {fill->state,
+                             fill->object,
                              fill->state == FILL_WHOLE ? fill->received : fill->length,
-                             body_to_keep(fill), fill->origin_status};
+                             body_to_keep(fill),
+                             fill->origin_status,
+                             list_is_linked(&fill->link)};
     pthread_mutex_unlock(&fill->shard->lock);
     return news;
 }

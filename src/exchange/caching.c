@@ -109,10 +109,26 @@ static void look_up(struct exchange *exchange)
     } else if (caching->query.directives.only_if_cached) {
         exchange_end(exchange, REJECTED_NOT_CACHED);
     } else {
-        if (found.fill && (found.object || !found.was_unshared))
+        if (found.fill && !caching->has_sent_range && (found.object || !found.was_unshared))
             keep_prepare_request(exchange);
+        else
+            caching->has_sent_range = true;
         go_to_origin(exchange, why_forwarded(&found, caching->query.now));
     }
+}
+
+void caching_ask_for_range(struct exchange *exchange)
+{
+    struct caching *caching = exchange->caching;
+    reader_leave(&caching->reader);
+    exchange->head = caching->asked;
+    exchange->tried_pools = 0;
+    caching->result = CACHE_PASSED;
+    caching->origin_status = 0;
+    caching->asks_for_all = caching->is_validating = caching->is_stored = false;
+    caching->has_sent_range = true;
+    caching->query.may_wait = false;
+    look_up(exchange);
 }
 
 static bool has_credentials(const struct exchange *exchange)
@@ -235,7 +251,8 @@ static void replay_fill(struct exchange *exchange, const struct fill_news *news)
     object_read_head(object, &stored);
     exchange->caching->result = CACHE_COLLAPSED;
     exchange->caching->origin_status = news->origin_status;
-    replay_begin(exchange, &stored, &object->freshness, news->length);
+    if (news->length != UINT64_MAX || !range_begin_wait(exchange, &stored.head))
+        replay_begin(exchange, &stored, &object->freshness, news->length);
     object_release(object);
 }
 
@@ -264,6 +281,8 @@ void caching_follow(struct exchange *exchange)
             return;
         heed_news(exchange, &news);
     }
+    if (exchange->caching->step == CACHING_MEASURES && exchange_goes_on(exchange))
+        range_follow(exchange);
 }
 
 /* The origin has the request already, so those who wait for its answer should get it. */
@@ -288,6 +307,7 @@ void caching_finish(struct exchange *exchange)
     if (exchange->attempt.is_sent && exchange->status == 0)
         keep_invalidate(exchange, NULL);
     purging_leave(caching);
+    range_end_wait(caching);
     reader_leave(&caching->reader);
     object_release(caching->stale);
     exchange->cache_result = cache_counters.items[caching->result].cause;

@@ -194,7 +194,8 @@ static void read_own_fill(struct exchange *exchange, const struct object *object
     }
     struct http_parsed stored;
     object_read_head(object, &stored);
-    replay_begin(exchange, &stored, &object->freshness, length);
+    if (length != UINT64_MAX || !range_begin_wait(exchange, &stored.head))
+        replay_begin(exchange, &stored, &object->freshness, length);
 }
 
 static uint64_t length_of(const struct piece *piece)
@@ -204,29 +205,36 @@ static uint64_t length_of(const struct piece *piece)
     return piece->head->framing == BODY_SIZED ? piece->head->content_length : UINT64_MAX;
 }
 
-/* Returns whether it is being stored. */
+/* Returns whether the response goes into the fill. */
 static bool begin_to_store(struct exchange *exchange, const struct piece *piece)
 {
     struct caching *caching = exchange->caching;
     uint64_t length = length_of(piece);
     struct freshness freshness;
     bool fits = (length == UINT64_MAX ? piece->data.length : length) <= caching->cache->max_object;
-    struct object *object = fits ? object_for(exchange, piece->head, &freshness) : NULL;
+    /* A fill of no stated length streams what is too large, so a range can be taken from it. */
+    bool is_only_for_range =
+        !fits && caching->has_sent_range && range_applies(caching, piece->head);
+    struct object *object =
+        fits || is_only_for_range ? object_for(exchange, piece->head, &freshness) : NULL;
     if (!object) {
         keep_nothing(caching, piece->head);
         return false;
     }
     caching->result = CACHE_MISSED;
-    caching->is_stored =
-        fill_begin(caching->fill, object, length, exchange->is_errand ? NULL : &caching->reader);
-    if (!caching->is_stored)
+    bool has_begun = fill_begin(caching->fill, object, fits ? length : UINT64_MAX,
+                                exchange->is_errand ? NULL : &caching->reader);
+    caching->is_stored = has_begun && fits;
+    if (has_begun && !fits)
+        fill_pass(caching->fill);
+    if (!has_begun)
         caching->fill = NULL;
     else if (exchange->is_errand)
         caching->step = CACHING_FEEDS;
     else
         read_own_fill(exchange, object, piece, length);
     object_release(object);
-    return caching->is_stored;
+    return has_begun;
 }
 
 /* Sending all of a large file to one who asked for its last minute would be no favour. */
@@ -237,11 +245,7 @@ static bool asks_again_for_range(struct exchange *exchange, const struct piece *
         !http_head_find(&caching->asked, slice_of("Range")))
         return false;
     let_backend_go(exchange, piece->is_last);
-    exchange->head = caching->asked;
-    exchange->tried_pools = 0;
-    caching->asks_for_all = caching->is_validating = false;
-    caching_add_loop_guard(exchange);
-    forward_dial(exchange);
+    caching_ask_for_range(exchange);
     return true;
 }
 

@@ -45,15 +45,20 @@ static bool narrow_to_range(struct exchange *exchange, struct http_head *head)
     struct caching *caching = exchange->caching;
     struct byte_range range;
     uint64_t length = caching->end;
-    enum range_verdict verdict = length == UINT64_MAX || !slice_is(caching->asked.method, "GET")
-                                     ? RANGE_WHOLE
-                                     : http_range_of(&caching->asked, head, length, &range);
+    if ((length == UINT64_MAX && !caching->has_only_range) ||
+        !slice_is(caching->asked.method, "GET"))
+        return false;
+    enum range_verdict verdict =
+        http_range_of(&caching->asked, head, MIN(length, INT64_MAX), &range);
     if (verdict == RANGE_WHOLE)
         return false;
     struct text *value = fresh_scratch(exchange);
     if (verdict == RANGE_PART) {
-        text_printf(value, "bytes %" PRIu64 "-%" PRIu64 "/%" PRIu64, range.start, range.end - 1,
-                    length);
+        text_printf(value, "bytes %" PRIu64 "-%" PRIu64 "/", range.start, range.end - 1);
+        if (length == UINT64_MAX)
+            text_add_string(value, "*");
+        else
+            text_add_number(value, length, 10, 0);
         http_head_remove(head, slice_of("Content-Range"));
     } else {
         text_printf(value, "bytes */%" PRIu64, length);
@@ -64,9 +69,10 @@ static bool narrow_to_range(struct exchange *exchange, struct http_head *head)
     http_head_append(head, "Content-Range", ARENA_JOIN(&exchange->arena, text_slice(value)),
                      &exchange->arena);
     set_status(head, verdict == RANGE_PART ? 206 : 416);
-    caching->reader.position = range.start;
-    caching->end = range.end;
+    head->framing = BODY_SIZED;
     head->content_length = range.end - range.start;
+    caching->reader.position = caching->has_only_range ? 0 : range.start;
+    caching->end = caching->reader.position + head->content_length;
     return true;
 }
 
