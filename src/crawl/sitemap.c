@@ -1,6 +1,6 @@
 #include "crawl/sitemap.h"
 
-#include "base/utf8.h"
+#include "base/text_file.h"
 #include "crawl/entities.h"
 #include "crawl/gunzip.h"
 #include "crawl/scan.h"
@@ -58,7 +58,7 @@ static void close_element(struct reading *reading)
 {
     scan_past(&reading->rest, ">");
     if (reading->depth == DEPTH_OF_LOCATION && reading->is_in_location) {
-        struct slice location = slice_trim(text_slice(&reading->location));
+        struct slice location = text_file_trim(text_slice(&reading->location));
         if (location.length > 0 && !reading->location.failed)
             reading->take(reading->kind, location, reading->context);
         reading->is_in_location = false;
@@ -107,32 +107,39 @@ static const char *read_xml(struct slice xml, sitemap_taker *take, void *context
 
 static const char *read_lines(struct slice rest, sitemap_taker *take, void *context)
 {
-    struct slice start = rest;
-    if (!scan_skip(&start, "http://") && !scan_skip(&start, "https://"))
-        return NOT_A_SITEMAP;
+    bool has_url = false;
     while (rest.length > 0) {
-        struct slice line = slice_trim(slice_split(&rest, '\n'));
-        if (line.length > 0)
-            take(SITEMAP_PAGE, line, context);
+        struct slice line = text_file_trim(text_file_take_line(&rest));
+        struct slice start = line;
+        if (line.length == 0 || line.data[0] == '#')
+            continue;
+        has_url = has_url || scan_skip(&start, "http://") || scan_skip(&start, "https://");
+        if (!has_url)
+            break;
+        take(SITEMAP_PAGE, line, context);
     }
-    return NULL;
+    return has_url ? NULL : NOT_A_SITEMAP;
 }
 
-static const char *read_plain(struct slice bytes, sitemap_taker *take, void *context)
+static const char *read_plain(struct text *plain, sitemap_taker *take, void *context)
 {
-    bytes = utf8_skip_mark(bytes);
-    bytes = slice_trim(bytes);
-    return slice_starts_with(bytes, "<") ? read_xml(bytes, take, context)
-                                         : read_lines(bytes, take, context);
+    const char *problem = text_file_decode(plain);
+    if (problem)
+        return problem;
+    struct slice text = text_file_trim(text_slice(plain));
+    return slice_starts_with(text, "<") ? read_xml(text, take, context)
+                                        : read_lines(text, take, context);
 }
 
 const char *sitemap_read(struct slice bytes, sitemap_taker *take, void *context)
 {
-    if (!is_gzip(bytes))
-        return read_plain(bytes, take, context);
     struct text plain = {0};
-    enum gunzip_status status = gunzip(bytes, LARGEST_SITEMAP, &plain);
-    const char *problem = status == GUNZIP_DONE ? read_plain(text_slice(&plain), take, context)
+    enum gunzip_status status = GUNZIP_DONE;
+    if (is_gzip(bytes))
+        status = gunzip(bytes, LARGEST_SITEMAP, &plain);
+    else
+        text_add(&plain, bytes);
+    const char *problem = status == GUNZIP_DONE ? read_plain(&plain, take, context)
                           : status == GUNZIP_TOO_LARGE
                               ? "it unpacks to over 50 MiB; split it, under an index"
                               : "its gzip is damaged; generate it again";

@@ -1,8 +1,8 @@
 #include <errno.h>
 
 #include "base/file.h"
+#include "base/utf8.h"
 #include "crawl/sitemap.h"
-#include "terminal/lines.h"
 #include "warm/crawl.h"
 
 /* What the protocol allows in one index. */
@@ -21,14 +21,21 @@ struct seeding {
     size_t strangers;
 };
 
+/* A browser would drop a tab and ask for other letters in UTF-8, so neither names the page meant.
+ */
 static bool read_url(struct seeding *seeding, struct slice typed)
 {
-    if (url_resolve(slice_of(""), typed, &seeding->url))
-        return true;
+    const char *fault = NULL;
+    if (!utf8_is_valid(typed))
+        fault = "it is not UTF-8; save the file as UTF-8";
+    else if (memchr(typed.data, '\t', typed.length))
+        fault = "it has a tab; keep only the column of URLs";
+    else if (!url_resolve(slice_of(""), typed, &seeding->url))
+        fault = "it is not a whole URL; write it as http://example.com/a";
     typed.length = MIN(typed.length, 200);
-    crawl_fail(seeding->crawl, typed, seeding->source,
-               "it is not a whole URL; write it as http://example.com/a");
-    return false;
+    if (fault)
+        crawl_fail(seeding->crawl, typed, seeding->source, fault);
+    return !fault;
 }
 
 static void take_entry(enum sitemap_entry kind, struct slice location, void *context)
@@ -48,8 +55,7 @@ static void take_entry(enum sitemap_entry kind, struct slice location, void *con
 
 static void take_line(struct slice line, void *context)
 {
-    line = slice_trim(line);
-    if (line.length > 0 && line.data[0] != '#')
+    if (line.data[0] != '#')
         take_entry(SITEMAP_PAGE, line, context);
 }
 
@@ -131,8 +137,10 @@ static void read_flag(struct seeding *seeding, const struct given_flag *given)
 void crawl_seed(struct crawl *crawl, const struct invocation *invocation)
 {
     struct seeding seeding = {crawl, .sitemaps.most = MOST_SITEMAPS, .source = SLICE("stdin")};
-    if (crawl_reads_stdin(invocation) && !lines_read(stdin, take_line, &seeding))
-        crawl_fail(crawl, seeding.source, slice_of(""), strerror(errno));
+    const char *fault =
+        crawl_reads_stdin(invocation) ? file_read_lines(stdin, take_line, &seeding) : NULL;
+    if (fault)
+        crawl_fail(crawl, seeding.source, slice_of(""), fault);
     ARRAY_EACH (given, invocation->flags)
         read_flag(&seeding, given);
     /* Not sooner, or a signal could not end a wait for input. */
