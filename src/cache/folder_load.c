@@ -5,6 +5,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -36,6 +37,29 @@ void folder_remove(struct folder *folder, uint64_t number)
         note_error(folder, "remove a file from");
 }
 
+/* A crash can leave zeros at the start of a file. A newer version's file counts as ours, and so
+ * does one that cannot be read: if it stayed, it could bring back an object that was purged. */
+static bool is_foreign(const struct folder *folder, uint64_t number)
+{
+    struct file_name name = folder_file_name(number);
+    struct stat file;
+    if (fstatat(folder->fd, name.string, &file, AT_SYMLINK_NOFOLLOW) == 0 && !S_ISREG(file.st_mode))
+        return true;
+    int fd = openat(folder->fd, name.string, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    if (fd < 0)
+        return false;
+    char start[sizeof IMAGE_NAME - 1];
+    ssize_t length = read(fd, start, sizeof start);
+    close(fd);
+    return length > 0 && start[0] != '\0' && memcmp(start, IMAGE_NAME, length) != 0;
+}
+
+static void remove_unless_foreign(struct folder *folder, uint64_t number)
+{
+    if (!is_foreign(folder, number))
+        folder_remove(folder, number);
+}
+
 static void each_file(struct folder *folder, void (*visit)(struct folder *, uint64_t number))
 {
     int fd = openat(folder->fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
@@ -59,7 +83,7 @@ static void each_file(struct folder *folder, void (*visit)(struct folder *, uint
 
 void folder_empty(struct folder *folder)
 {
-    each_file(folder, folder_remove);
+    each_file(folder, remove_unless_foreign);
 }
 
 /* An object moves to the new source only if every route that could have stored it agrees on that
@@ -141,7 +165,7 @@ static void load_file(struct folder *folder, uint64_t number)
             ? object_from(cache, text_slice(&file), &is_changed)
             : NULL;
     if (!object || !adopt(folder, object, is_changed ? 0 : number) || is_changed)
-        folder_remove(folder, number);
+        remove_unless_foreign(folder, number);
     if (fd >= 0)
         close(fd);
     object_release(object);

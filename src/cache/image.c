@@ -6,7 +6,7 @@
 #include "http/block.h"
 #include "http/syntax.h"
 
-#define HEADING "evenkeel-cache 1\n"
+#define HEADING IMAGE_NAME "1\n"
 
 enum number {
     SOURCE,

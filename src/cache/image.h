@@ -7,6 +7,7 @@
 
 #include "cache/object.h"
 
+#define IMAGE_NAME "evenkeel-cache "
 #define IMAGE_CHECKSUM_SIZE 8
 
 /* All that comes before the body, and what comes after it. `lead` is that of the folder's clock. */
