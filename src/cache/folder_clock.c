@@ -6,11 +6,13 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/file_kind.h"
 #include "base/hash.h"
 #include "http/directives.h"
 
 #define FILE_NAME "evenkeel.clock"
-#define HEADING "evenkeel-clock 1\n"
+#define FIRST_LINE "evenkeel-clock 1"
+#define HEADING FIRST_LINE "\n"
 #define LONGEST_FILE 256
 #define OPEN_FLAGS (O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK)
 
@@ -84,9 +86,21 @@ struct folder_clock folder_clock_load(int folder_fd)
     return clock;
 }
 
+static bool is_foreign(int folder_fd)
+{
+    int fd = openat(folder_fd, FILE_NAME, O_RDONLY | OPEN_FLAGS);
+    if (fd < 0)
+        return errno != ENOENT;
+    enum file_kind kind = file_kind_of_open(fd, slice_of(FIRST_LINE));
+    close(fd);
+    return kind != FILE_OURS && kind != FILE_NEWER;
+}
+
 /* A file that is cut short is unusable, or makes the objects look undated, so it needs no draft. */
 int folder_clock_save(const struct folder_clock *clock, int folder_fd)
 {
+    if (is_foreign(folder_fd))
+        return EEXIST;
     struct text content = {0};
     folder_clock_describe(clock, clock_reading_now(), &content);
     errno = ENOMEM;
@@ -102,5 +116,6 @@ int folder_clock_save(const struct folder_clock *clock, int folder_fd)
 
 void folder_clock_remove(int folder_fd)
 {
-    (void)unlinkat(folder_fd, FILE_NAME, 0); /* in a folder with no objects it does no harm */
+    if (!is_foreign(folder_fd))
+        (void)unlinkat(folder_fd, FILE_NAME, 0); /* with no objects left, it does no harm */
 }

@@ -80,3 +80,14 @@ def test_an_origins_dates_are_read_against_the_clock_as_it_is_set(start_edge, or
     origin.headers["Date"] = email.utils.formatdate(time.time() - HOUR - 201, usegmt=True)
     fetch(daemon.address)
     assert_is_a_hit_aged(daemon, 200)
+
+
+def test_a_strangers_file_with_the_clocks_name_is_left(start_edge, folder):
+    stranger = folder / "cache/evenkeel.clock"
+    stranger.parent.mkdir()
+    stranger.write_text("not ours")
+    daemon = start_edge()
+    fetch(daemon.address)
+    daemon.stop()
+    assert_is_a_hit_aged(start_edge(), 0)
+    assert stranger.read_text() == "not ours"
