@@ -174,7 +174,7 @@ static void blame_backend(struct exchange *exchange, enum listener_counter why)
         dial_note_tls_failure(&exchange->dial, attempt_tls_failure(attempt));
         return;
     }
-    if (attempt->lane && attempt->lane->was_found_malformed) { /* HTTP/2's way to say 400 */
+    if (attempt->lane && lane_excuses_backend(attempt->lane)) {
         dial_note_answer(&exchange->dial, OUTCOME_ERRED);
         return;
     }
