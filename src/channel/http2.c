@@ -4,6 +4,9 @@
 /* A connection's own window is reopened at once, so that a stalled lane holds up no other. */
 #define WINDOW_OF_A_CONNECTION (16 << 20)
 
+/* nghttp2 1.65 dropped the priorities of RFC 7540, by which streams shared a connection. */
+#define FIRST_VERSION_WITHOUT_WEIGHTS 0x014100
+
 #define BYTES_PER_WRITE 65536
 #define READS_PER_TURN 4
 
@@ -63,7 +66,9 @@ static bool write_frames(struct http2 *http2)
         if (out->length >= BYTES_PER_WRITE)
             break;
     }
-    if (length < 0 || out->failed) {
+    bool ends_round =
+        http2->has_yielded_lanes && length == 0 && !nghttp2_session_want_write(http2->session);
+    if (length < 0 || out->failed || (ends_round && !lanes_begin_round(http2))) {
         stream_break(&http2->stream);
         fail(http2);
         return false;
@@ -162,6 +167,7 @@ static bool do_what_is_due(struct chore *chore)
 bool http2_room_init(struct http2_room *room, struct streams *streams)
 {
     room->streams = streams;
+    room->needs_round_robin = nghttp2_version(FIRST_VERSION_WITHOUT_WEIGHTS) != NULL;
     room->chore.run = do_what_is_due;
     list_init(&room->due_lanes);
     list_init(&room->due_connections);

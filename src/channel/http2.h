@@ -27,6 +27,8 @@ struct http2_room {
     struct http_parsed head;
     struct http_parsed trailers;
     size_t extra_window; /* the sum over its connections */
+    bool
+        needs_round_robin; /* nghttp2 would send all of an older stream before any of a newer one */
 };
 
 struct http2 {
@@ -44,6 +46,7 @@ struct http2 {
     unsigned open_lanes; /* that the peer knows of, or is about to */
     unsigned draining_lanes;
     struct timer drain_timer;
+    unsigned round;       /* of the round robin */
     struct lane *filling; /* with the header block that is arriving */
     struct frame_meter meter;
     struct stream_ids ids; /* of a client */
@@ -58,6 +61,7 @@ struct http2 {
     bool carries_grpc : 1;      /* to a backend that has been sent a call */
     bool is_reading_fields : 1; /* the last frame to begin was of a header block */
     bool failed_on_fields : 1;
+    bool has_yielded_lanes : 1;
     bool has_failed : 1; /* one side found fault with the other */
 };
 
@@ -90,6 +94,8 @@ struct lane {
     size_t unsent_taken;
     struct text unsent_trailers;
     unsigned unsent_interims;
+    unsigned round;
+    unsigned sent_in_round; /* bytes */
     nanos moved_at;
 
     bool is_interim_arriving : 1;
@@ -100,6 +106,7 @@ struct lane {
     bool has_received_all : 1;
     bool has_written_all : 1;
     bool has_written_success : 1; /* a 2xx */
+    bool has_yielded : 1;         /* its data waits for the next round */
     bool has_sent_head : 1;
     bool has_sent_all : 1;
     bool is_head_request : 1;
@@ -216,5 +223,7 @@ bool lane_open_window_to_drain(struct lane *lane);
 
 /* lane_write.c */
 size_t lane_write(struct channel *channel, const struct piece *piece);
+/* Call it when nghttp2 has no more to send. False without memory. */
+bool lanes_begin_round(struct http2 *http2);
 int lane_send_data(nghttp2_session *session, nghttp2_frame *frame, const uint8_t *frame_head,
                    size_t length, nghttp2_data_source *source, void *http2);

@@ -13,6 +13,9 @@
 /* So that a write is never much more than http2.c means it to be. */
 #define MOST_GATHERED 65536
 
+/* What a lane may send before the others have had their turn. */
+#define BYTES_PER_ROUND 65536
+
 struct fields {
     nghttp2_nv *items;
     size_t count;
@@ -103,6 +106,39 @@ static int submit_trailers(struct lane *lane)
     return error;
 }
 
+/* Counts `length` against the lane's share of this round, unless that is used up. */
+static bool takes_turn(struct lane *lane, size_t length)
+{
+    if (lane->round != lane->http2->round) {
+        lane->round = lane->http2->round;
+        lane->sent_in_round = 0;
+    }
+    if (lane->sent_in_round >= BYTES_PER_ROUND) {
+        lane->has_yielded = lane->http2->has_yielded_lanes = true;
+        return false;
+    }
+    lane->sent_in_round += length;
+    return true;
+}
+
+/* While the connection's window is shut, lanes may still be waiting for their turn. */
+bool lanes_begin_round(struct http2 *http2)
+{
+    if (nghttp2_session_get_remote_window_size(http2->session) <= 0)
+        return true;
+    http2->round++;
+    http2->has_yielded_lanes = false;
+    http2_wake(http2);
+    LIST_EACH (node, &http2->lanes) {
+        struct lane *lane = CONTAINER_OF(node, struct lane, link);
+        if (lane->has_yielded &&
+            nghttp2_is_fatal(nghttp2_session_resume_data(http2->session, lane->id)))
+            return false;
+        lane->has_yielded = false;
+    }
+    return true;
+}
+
 static ssize_t offer_data(nghttp2_session *session UNUSED, int32_t id UNUSED, uint8_t *room UNUSED,
                           size_t most, uint32_t *flags, nghttp2_data_source *source,
                           void *context UNUSED)
@@ -110,6 +146,8 @@ static ssize_t offer_data(nghttp2_session *session UNUSED, int32_t id UNUSED, ui
     struct lane *lane = source->ptr;
     size_t waiting = lane->unsent.length - lane->unsent_taken;
     if (waiting == 0 && !lane->has_written_all)
+        return NGHTTP2_ERR_DEFERRED;
+    if (lane->http2->room->needs_round_robin && !takes_turn(lane, MIN(waiting, most)))
         return NGHTTP2_ERR_DEFERRED;
     *flags |= NGHTTP2_DATA_FLAG_NO_COPY;
     if (waiting > most || !lane->has_written_all)

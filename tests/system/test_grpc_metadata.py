@@ -5,6 +5,7 @@ import pytest
 
 from harness.calls import Caller, GrpcServer, Status, grpc
 from harness.http2 import PROTOCOL_ERROR, Backend, Client, frame
+from harness.net import wait_until
 from harness.servers import Puppet
 from harness.web import web
 
@@ -70,8 +71,7 @@ def test_a_health_check_accepts_outer_spaces(start, own):
     checked = own(Backend(backend.accept()))
     checked.answer(checked.next_request(), fields=[("x-load", "0.25 ")])
     daemon.wait_for_log(r"\bready\b")
-    daemon.wait_for_checks(backend.address, 1)
-    assert daemon.backends()[backend.address]["load"] == 0.25
+    wait_until(lambda: daemon.backends()[backend.address]["load"] == 0.25)
 
 
 @pytest.mark.parametrize("length", [65_500, 70_000, 300_000])

@@ -7,11 +7,12 @@ from hpack import NeverIndexedHeaderTuple as Secret
 from harness.http2 import (CANCEL, PROTOCOL_ERROR, REFUSED_STREAM, Backend, Client, frame,
                            request_fields)
 from harness.net import wait_until
-from harness.servers import Puppet
+from harness.servers import Puppet, http_answer
 from harness.web import web
 
 DATA, HEADERS = 0, 1
 END_STREAM, END_HEADERS = 1, 4
+INITIAL_WINDOW_SIZE = 4
 OK = [(":status", "200")]
 
 
@@ -174,3 +175,19 @@ def test_a_responses_never_indexed_fields_leave_so(proxy):
     server.flush()
     lane = client.whole(stream)
     assert (never_indexed(lane.fields), never_indexed(lane.trailers)) == ({"set-cookie"}, {"x-sum"})
+
+
+@pytest.mark.parametrize("window", [1 << 30, 0], ids=["full socket", "shut window"])
+def test_a_large_download_starves_no_later_stream(start, own, apps, folder, window):
+    app, = apps("a")
+    app.answer = lambda request: http_answer(body="x" * (20 << 20 if request.target == "/" else 9))
+    client = own(Client(start(web([app], {"bind": f"unix:{folder}/web.sock"})).address))
+    client.h2.update_settings({INITIAL_WINDOW_SIZE: 1 << 30})
+    client.h2.increment_flow_control_window(window + 1)
+    large = client.lanes[client.begin()]
+    client.until(lambda: large.body)
+    small = client.lanes[client.begin("/small")]
+    client.until(lambda: small.fields)
+    before = len(large.body)
+    client.until(lambda: small.is_ended)
+    assert len(large.body) - before < 2 << 20
