@@ -87,6 +87,7 @@ struct shelf {
     unsigned count;      /* of links */
     unsigned most_lanes; /* that the server last allowed a trunk */
     nanos patience;      /* how long the server is thought to leave a link open */
+    bool carries_grpc;   /* a trunk to the server has carried a gRPC call */
     struct tls_memory tls_memory;
 };
 
