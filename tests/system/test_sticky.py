@@ -64,11 +64,13 @@ def test_a_split_keeps_each_user_and_still_splits_newcomers(start, apps, folder,
 
 def test_a_split_keeps_a_user_whose_backend_is_in_both_pools(start, apps, folder):
     servers = apps("ab")
-    daemon = start(two_pools(servers, servers, SPLIT))
-    for user in range(5):
-        curl(folder / f"jar{user}", daemon.address, *["/"] * 7)
-    assert [sum(each["picks"] for each in daemon.backends(pool).values())
-            for pool in ["live", "canary"]] == [28, 7]
+    daemon = start(two_pools(servers, servers, [{"split": {"live": 1, "canary": 1}}]))
+    picks = []
+    for user in range(2):
+        curl(folder / f"jar{user}", daemon.address, *["/"] * 6)
+        picks.append(sorted(sum(each["picks"] for each in daemon.backends(pool).values())
+                            for pool in ["live", "canary"]))
+    assert picks == [[0, 6], [6, 6]]
 
 
 @pytest.mark.parametrize("names", [("route", "route"), ("live", "canary")], ids="-".join)
