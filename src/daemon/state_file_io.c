@@ -11,7 +11,7 @@
 
 #define LARGEST_STATE ((size_t)4 << 30)
 #define MOST_SET_ASIDE 100
-#define LONGEST_NAME (PATH_MAX + 16) /* a path and a suffix */
+#define LONGEST_NAME (PATH_MAX + 32) /* a path and a suffix */
 
 /* Takes the first of PATH.damaged, PATH.damaged.2 and so on that is free. */
 static bool set_aside(const char *path, char aside[LONGEST_NAME])
