@@ -41,6 +41,7 @@ struct frontend {
     struct door *doors;  /* in the order of `bind` */
     bool routes_by_path;
     const struct applications *applications;
+    ARRAY_OF(const struct frontend *) passthroughs; /* TCP listeners that route TLS here by name */
 };
 
 static inline bool plan_answers_itself(const struct plan *plan)

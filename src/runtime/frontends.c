@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "runtime/cache_source.h"
+#include "runtime/passthroughs.h"
 
 static void add_limits(const struct generation *generation, const reference_list *named,
                        limit_list *limits)
@@ -125,7 +126,7 @@ bool frontends_build(struct runtime *runtime, struct generation *generation)
         if (!build_frontend(runtime, generation, frontend))
             return false;
     }
-    return !generation->arena.failed;
+    return passthroughs_find(generation) && !generation->arena.failed;
 }
 
 void frontends_finish(struct generation *generation)
