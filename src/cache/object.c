@@ -48,7 +48,7 @@ bool object_pack_fields(const struct http_head *response, time_t now, struct tex
 {
     ARRAY_EACH (field, response->fields) {
         if (field->kind != FIELD_CONTENT_LENGTH && !slice_is_any_case(field->name, "Age"))
-            http_block_add(out, field->name, field->value);
+            http_block_add_field(out, field);
     }
     if (!http_head_find(response, slice_of("Date")))
         http_block_add(out, slice_of("Date"), slice_of(http_date_format(now).string));
