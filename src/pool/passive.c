@@ -9,7 +9,8 @@
 #include "pool/outlier.h"
 
 #define TIME_BETWEEN_WARNINGS (30 * SECOND)
-#define STREAK_TO_WARN_OF 3 /* when passive_health.fall is off */
+#define STREAK_TO_WARN_OF 3          /* when passive_health.fall is off */
+#define EXCUSED_STREAK_TO_WARN_OF 50 /* too long to be one bad URL among good ones */
 
 void passive_describe_streak(const struct server *server, struct text *out)
 {
@@ -109,7 +110,11 @@ static void warn_if_still_tried(struct server *server, const struct pool *pool, 
         return;
     unsigned fall = pool->config->passive_health.fall;
     bool is_alone = !another_is_up(pool, server, UINT_MAX);
-    if (server->failure_streak < (fall ? fall : STREAK_TO_WARN_OF) && (is_of_request || !is_alone))
+    unsigned least = is_alone && !is_of_request       ? 1
+                     : fall == 0                      ? STREAK_TO_WARN_OF
+                     : is_alone || server->is_failing ? fall
+                                                      : EXCUSED_STREAK_TO_WARN_OF;
+    if (server->failure_streak < least)
         return;
     server->has_warned = true;
     server->next_warning_at = now + TIME_BETWEEN_WARNINGS;

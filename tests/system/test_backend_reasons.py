@@ -5,7 +5,7 @@ import pytest
 
 from harness.daemon import one_pool
 from harness.net import connect, free_address, read_to_end
-from harness.web import fetch, statuses, web
+from harness.web import fetch, shares, statuses, web
 
 FOR_GOOD = {"backoff": "1h", "max_backoff": "1h"}
 
@@ -54,6 +54,17 @@ def test_a_backend_that_keeps_relapsing_is_logged_once_and_keeps_its_last_failur
     assert len(events(daemon, "is failing")) == len(events(daemon, "no longer failing")) == 1
     row = row_of(daemon, "a")
     assert "failing" not in row and "last failure " in row and row.endswith(" ago: status 503")
+
+
+def test_failures_that_all_backends_share_are_logged_only_when_they_last(start, apps):
+    servers = apps("ab")
+    for app in servers:
+        app.always(503)
+    daemon = start(web(servers))
+    shares(daemon, 20)
+    assert events(daemon, "app/") == []
+    shares(daemon, 100)
+    assert len(events(daemon, "no peer is known to do better: 50 tries in a row failed")) == 2
 
 
 @pytest.mark.parametrize("order, state", [("drain", "down"), ("disable", "disabled")])
