@@ -1,6 +1,7 @@
 /* A call of grpc.health.v1.Health/Check, which passes if the answer is SERVING. */
 #include "http/grpc.h"
 #include "http/parse.h"
+#include "pool/load_report.h"
 #include "probe/check.h"
 #include "probe/http2_exchange.h"
 
@@ -49,7 +50,8 @@ static bool judge_message(struct slice body, struct finding *finding)
     return conclude(finding, state == 1, "%s", states[state < LENGTH_OF(states) ? state : 0]);
 }
 
-static bool judge_whole(struct http2_answer *answer, struct finding *finding)
+static bool judge_whole(const struct health_config *health, struct http2_answer *answer,
+                        struct finding *finding)
 {
     struct http_parsed parsed;
     text_add_string(&answer->fields, "\r\n");
@@ -59,6 +61,7 @@ static bool judge_whole(struct http2_answer *answer, struct finding *finding)
                                   : GRPC_NO_STATUS;
     if (answer->status != 200 || status == GRPC_NO_STATUS)
         return conclude(finding, false, "status %u, which is not a gRPC answer", answer->status);
+    finding->load = load_take_from_head(&health->load, &parsed.head);
     if (status == GRPC_UNIMPLEMENTED)
         return conclude(finding, false, "grpc-status 12: it lacks the standard health service");
     if (status != GRPC_OK)
@@ -66,12 +69,12 @@ static bool judge_whole(struct http2_answer *answer, struct finding *finding)
     return judge_message(text_slice(&answer->body), finding);
 }
 
-static bool judge(const struct health_config *health UNUSED, struct slice bytes, bool is_all,
+static bool judge(const struct health_config *health, struct slice bytes, bool is_all,
                   struct finding *finding)
 {
     struct http2_answer answer = http2_read_answer(bytes);
     bool is_decided =
-        answer.is_whole ? judge_whole(&answer, finding)
+        answer.is_whole ? judge_whole(health, &answer, finding)
                         : (is_all || answer.is_broken) && conclude(finding, false, NO_HTTP2_ANSWER);
     http2_answer_free(&answer);
     return is_decided;
