@@ -55,19 +55,43 @@ void admission_init(struct admission *admission, struct admitter *admitter, stru
     admission->on_change = on_change;
 }
 
-void admission_add(struct admission *admission, const limit_list *limits)
+static bool lacks(const struct admission *admission, const struct limit *limit)
+{
+    for (size_t i = 0; i < admission->count; i++) {
+        if (admission->tolls[i].limit->state == limit->state)
+            return false;
+    }
+    return !networks_contain(&limit->config->exempt, &admission->request->client);
+}
+
+bool admission_lacks(const struct admission *admission, const limit_list *limits)
 {
     ARRAY_EACH (limit, *limits) {
-        bool applies = !networks_contain(&limit->config->exempt, &admission->request->client);
-        for (size_t i = 0; i < admission->count; i++)
-            applies &= admission->tolls[i].limit->state != limit->state;
-        if (!applies)
+        if (lacks(admission, limit))
+            return true;
+    }
+    return false;
+}
+
+bool admission_add_for(struct admission *admission, const limit_list *limits,
+                       struct request *request)
+{
+    ARRAY_EACH (limit, *limits) {
+        if (!lacks(admission, limit))
             continue;
+        if (admission->count == LENGTH_OF(admission->tolls))
+            return false;
         size_t at = admission->count++;
         for (; at > 0 && rank_of(admission->tolls[at - 1].limit) > rank_of(limit); at--)
             admission->tolls[at] = admission->tolls[at - 1];
-        admission->tolls[at] = (struct toll){.limit = limit};
+        admission->tolls[at] = (struct toll){.limit = limit, .request = request};
     }
+    return true;
+}
+
+void admission_add(struct admission *admission, const limit_list *limits)
+{
+    admission_add_for(admission, limits, admission->request);
 }
 
 static void release(struct admission *admission, struct toll *toll)
@@ -86,7 +110,7 @@ static void refund_all(struct admission *admission)
             limiter_refund(toll->limit->state->limiter, toll->fingerprint, toll->charged_at);
         if (toll->redis_time != 0)
             ledger_refund(&admission->admitter->ledger, toll->limit,
-                          limit_key_of(toll->limit, admission->request, &room), toll->redis_time);
+                          limit_key_of(toll->limit, toll->request, &room), toll->redis_time);
     }
 }
 
@@ -152,10 +176,11 @@ static bool would_have_queued(const struct limit_config *config, nanos wait)
 }
 
 /* What a limit would say now, without charging it or asking Redis. */
-static nanos known_wait_for(const struct admission *admission, const struct limit *limit)
+static nanos known_wait_for(const struct admission *admission, const struct toll *toll)
 {
+    const struct limit *limit = toll->limit;
     struct address_key room;
-    struct slice key = limit_key_of(limit, admission->request, &room);
+    struct slice key = limit_key_of(limit, toll->request, &room);
     if (limit->config->dry_run || queues(limit->config))
         return 0;
     return limit->config->shared ? ledger_known_wait(&admission->admitter->ledger, limit, key)
@@ -167,7 +192,7 @@ static nanos longest_later_wait(const struct admission *admission)
 {
     nanos longest = 0;
     for (size_t i = admission->passed + 1; i < admission->count; i++)
-        longest = MAX(longest, known_wait_for(admission, admission->tolls[i].limit));
+        longest = MAX(longest, known_wait_for(admission, &admission->tolls[i]));
     return longest;
 }
 
@@ -347,7 +372,7 @@ static void open_petition(struct admission *admission)
 {
     const struct limit *limit = current(admission)->limit;
     const struct limit_config *config = limit->config;
-    struct slice key = limit_key_of(limit, admission->request, &admission->address);
+    struct slice key = limit_key_of(limit, current(admission)->request, &admission->address);
     nanos now = now_for(admission);
     admission->petition = (struct petition){
         .fingerprint = limit_fingerprint(limit, key),
@@ -404,7 +429,7 @@ static void put_known_refusal_first(struct admission *admission)
 {
     for (size_t i = 1; i < admission->count; i++) {
         struct toll toll = admission->tolls[i];
-        if (toll.limit->config->shared && known_wait_for(admission, toll.limit) > 0) {
+        if (toll.limit->config->shared && known_wait_for(admission, &toll) > 0) {
             memmove(admission->tolls + 1, admission->tolls, i * sizeof toll);
             admission->tolls[0] = toll;
             return;

@@ -25,6 +25,7 @@ struct pass;
 /* What one limit has been charged. */
 struct toll {
     const struct limit *limit;
+    struct request *request; /* that its key comes from */
     uint64_t fingerprint;
     nanos charged_at;   /* 0 if its meter was not */
     int64_t redis_time; /* likewise */
@@ -59,6 +60,14 @@ struct admission {
 void admission_init(struct admission *admission, struct admitter *admitter, struct request *request,
                     void (*on_change)(struct admission *admission));
 void admission_add(struct admission *admission, const limit_list *limits);
+
+/* Adds limits whose keys come from `request`, which must outlast the admission. False if there is
+ * no room for them all. */
+bool admission_add_for(struct admission *admission, const limit_list *limits,
+                       struct request *request);
+
+/* Whether adding these would change anything. */
+bool admission_lacks(const struct admission *admission, const limit_list *limits);
 
 /* `on_change` is called only if this leaves it waiting. */
 void admission_begin(struct admission *admission);

@@ -68,8 +68,15 @@ const struct application *applications_identify(const struct applications *appli
                : NULL;
 }
 
-bool application_may_call(const struct application *application, struct request *request)
+bool application_may_call(const struct application *application, struct request *request,
+                          bool ignores_case)
 {
     const struct router *router = application->config->router;
-    return !router || router_match(router, request).index != ROUTE_NONE;
+    if (!router)
+        return true;
+    struct route_match match =
+        ignores_case
+            ? router_match_reading(router, request, &(struct route_filter){.ignores_case = true})
+            : router_match(router, request);
+    return match.index != ROUTE_NONE && !match.is_undecided;
 }

@@ -39,7 +39,7 @@ struct frontend {
     struct plan plan;    /* for TCP, and for requests that no route takes */
     struct plan *routes; /* in the order of the file */
     struct door *doors;  /* in the order of `bind` */
-    bool routes_by_path;
+    bool guards_by_path; /* the path may decide whether a request is refused or limited */
     const struct applications *applications;
     ARRAY_OF(const struct frontend *) passthroughs; /* TCP listeners that route TLS here by name */
 };
@@ -49,16 +49,20 @@ static inline bool plan_answers_itself(const struct plan *plan)
     return plan->route->redirect.origin.is_present || plan->route->respond.origin.is_present;
 }
 
-/* NULL if a regular expression gave up, so that no route may serve. */
-static inline const struct plan *frontend_route(const struct frontend *frontend,
-                                                struct request *request)
+/* NULL if the work of routing ran out, so that no route may serve. */
+static inline const struct plan *frontend_plan_of(const struct frontend *frontend,
+                                                  struct route_match match)
 {
-    if (!frontend->config->router)
-        return &frontend->plan;
-    struct route_match match = router_match(frontend->config->router, request);
     if (match.index == ROUTE_NONE)
         return &frontend->plan;
     return match.is_undecided ? NULL : &frontend->routes[match.index];
+}
+
+static inline const struct plan *frontend_route(const struct frontend *frontend,
+                                                struct request *request)
+{
+    const struct router *router = frontend->config->router;
+    return router ? frontend_plan_of(frontend, router_match(router, request)) : &frontend->plan;
 }
 
 /* One address of a listener. */

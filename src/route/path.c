@@ -58,7 +58,7 @@ static size_t room_for(struct slice path)
     return room;
 }
 
-static struct slice resolve(struct slice path, bool keeps_escapes, struct arena *arena)
+struct slice path_normalise(struct slice path, struct arena *arena)
 {
     char *start = is_normal(path) ? NULL : arena_take(arena, room_for(path));
     if (!start)
@@ -73,15 +73,34 @@ static struct slice resolve(struct slice path, bool keeps_escapes, struct arena 
             end = memrchr(start, '/', end - start);
         if (is_name || path.length == 0)
             *end++ = '/';
-        if (is_name)
-            end = keeps_escapes ? mempcpy(end, raw.data, raw.length) : end + decoded.length;
+        end += is_name ? decoded.length : 0;
     }
     return slice_between(start, end);
 }
 
-struct slice path_normalise(struct slice path, struct arena *arena)
+/* Keeps escapes and empty segments. As in the normal form, .. removes the last segment that is not
+ * empty, so the backend gets the path that was routed. */
+static struct slice remove_dot_segments(struct slice path, struct arena *arena)
 {
-    return resolve(path, false, arena);
+    char *start = is_normal(path) ? NULL : arena_take(arena, room_for(path));
+    if (!start)
+        return path;
+    char *end = start;
+    while (path.length > 0) {
+        struct slice raw = path_take_segment(&path);
+        struct slice decoded = slice_between(end + 1, path_decode_segment(raw, end + 1));
+        bool goes_up = slice_is(decoded, "..");
+        bool is_kept = !goes_up && !slice_is(decoded, ".");
+        while (goes_up && end > start && end[-1] == '/')
+            end--;
+        if (goes_up && end > start)
+            end = memrchr(start, '/', end - start);
+        if (is_kept || path.length == 0)
+            *end++ = '/';
+        if (is_kept)
+            end = mempcpy(end, raw.data, raw.length);
+    }
+    return slice_between(start, end);
 }
 
 static struct slice without_final_slash(struct slice path)
@@ -90,28 +109,34 @@ static struct slice without_final_slash(struct slice path)
     return path;
 }
 
-bool path_is_below(struct slice path, struct slice prefix)
+/* Dot segments are resolved first, or they could climb out of what replaces the prefix. */
+bool path_after_prefix(struct slice path, struct slice prefix, struct slice *rest,
+                       struct arena *arena)
 {
-    prefix = without_final_slash(prefix);
-    return path.length >= prefix.length &&
-           slice_equal((struct slice){path.data, prefix.length}, prefix) &&
-           (path.length == prefix.length || path.data[prefix.length] == '/');
+    struct slice normal = path_normalise(path, arena);
+    *rest = remove_dot_segments(path, arena);
+    if (!slice_starts_with(path, "/") || arena->failed)
+        return false;
+    for (prefix = without_final_slash(prefix); prefix.length > 0; path_take_segment(rest)) {
+        if (normal.length == 0 ||
+            !slice_equal(path_take_segment(&prefix), path_take_segment(&normal)))
+            return false;
+        while (slice_starts_with(*rest, "//"))
+            *rest = slice_from(*rest, 1);
+    }
+    return true;
 }
 
-/* Dot segments are resolved first, or they could climb out of `to`. */
+struct slice path_join(struct slice prefix, struct slice rest, struct arena *arena)
+{
+    return rest.length == 0 ? prefix : ARENA_JOIN(arena, without_final_slash(prefix), rest);
+}
+
 struct slice path_replace_prefix(struct slice path, struct slice from, struct slice to,
                                  struct arena *arena)
 {
-    struct slice normal = path_normalise(path, arena);
-    struct slice rest = resolve(path, true, arena);
-    if (!slice_starts_with(path, "/") || arena->failed)
-        return path;
-    for (from = without_final_slash(from); from.length > 0; path_take_segment(&rest)) {
-        if (normal.length == 0 ||
-            !slice_equal(path_take_segment(&from), path_take_segment(&normal)))
-            return path;
-    }
-    return rest.length == 0 ? to : ARENA_JOIN(arena, without_final_slash(to), rest);
+    struct slice rest;
+    return path_after_prefix(path, from, &rest, arena) ? path_join(to, rest, arena) : path;
 }
 
 static bool segment_matches(struct slice wanted, struct slice segment, bool is_pattern)

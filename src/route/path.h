@@ -8,13 +8,17 @@
  * control characters. A stray % becomes %25. A path that is already normal is returned as it is. */
 struct slice path_normalise(struct slice path, struct arena *arena);
 
-/* Replaces the leading segments that normalise to `from`. The others keep their bytes. Returns
- * `path` if it does not start so. */
+/* Whether the path's leading segments normalise to `prefix`. If so, `rest` is what follows them,
+ * with its dot segments resolved and no other change. */
+bool path_after_prefix(struct slice path, struct slice prefix, struct slice *rest,
+                       struct arena *arena);
+
+/* `rest` is empty or starts with a slash. */
+struct slice path_join(struct slice prefix, struct slice rest, struct arena *arena);
+
+/* The two above in turn. Returns `path` if it does not start with `from`. */
 struct slice path_replace_prefix(struct slice path, struct slice from, struct slice to,
                                  struct arena *arena);
-
-/* For normal forms: whether `path` is `prefix`, or within it. */
-bool path_is_below(struct slice path, struct slice prefix);
 
 /* Takes "/segment" off the front of a path that is not empty, and returns it without the slash. */
 struct slice path_take_segment(struct slice *path);

@@ -1,196 +1,314 @@
+/* A backend rewrites the bytes of a path and then resolves its segments. Each rewrite is tried on
+ * every draft that the earlier ones left, and equal drafts are merged, so the work follows the
+ * number of different readings and not the number of combinations. */
 #include "route/readings.h"
 
-#include <stdlib.h>
-
-#include "base/macros.h"
+#include "base/table.h"
 #include "route/path.h"
 
-#define MOST_BYTES_READ (256 << 10)
+#define MOST_PATHS 512
+#define WORK_OF_AN_ATTEMPT (4 * WORK_OF_A_STEP) /* beside that of the draft */
+#define MOST_EXTRA_DECODINGS 3
 
-/* In the order in which they are applied. */
-enum quirk {
-    SKIPS_AUTHORITY = 1 << 0, /* takes //host/path for a URL */
-    DROPS_PARAMETERS_FIRST = 1 << 1,
-    DECODES_AGAIN = 1 << 2,
-    DECODES_TWICE_MORE = 1 << 3, /* with the one above, any number of extra times up to three */
-    STOPS_AT_NUL = 1 << 4,
-    DECODES_SLASHES = 1 << 5,
-    TURNS_BACKSLASHES = 1 << 6,
-    DROPS_PARAMETERS_LAST = 1 << 7,
-    KEEPS_EMPTY_SEGMENTS = 1 << 8,
-    KEEPS_ESCAPED_DOTS = 1 << 9,
-    KEEPS_ALL_DOTS = 1 << 10,
-};
+/* Each of these rewrites writes no more than it reads, and returns the end. */
 
-struct draft {
-    char *data;
-    size_t length;
-};
-
-static bool starts_with_any_case(struct slice text, const char *prefix)
+static char *drop_parameters_from(struct slice path, bool also_escaped, char *out)
 {
-    size_t length = strlen(prefix);
-    return text.length >= length && strncasecmp(text.data, prefix, length) == 0;
+    bool is_dropping = false;
+    for (size_t i = 0; i < path.length; i++) {
+        char c = path.data[i];
+        is_dropping = c == ';' || (is_dropping && c != '/') ||
+                      (also_escaped && c == '%' && escaped_byte(slice_from(path, i)) == ';');
+        if (!is_dropping)
+            *out++ = c;
+    }
+    return out;
 }
 
-static bool contains(struct slice text, const char *part)
+static char *drop_parameters(struct slice path, char *out)
 {
-    for (; text.length > 0; text = slice_from(text, 1)) {
-        if (text.data[0] == part[0] && starts_with_any_case(text, part))
+    return drop_parameters_from(path, false, out);
+}
+
+static char *drop_decoded_parameters(struct slice path, char *out)
+{
+    return drop_parameters_from(path, true, out);
+}
+
+static int escape_at(struct slice path, size_t at)
+{
+    return path.data[at] == '%' ? escaped_byte(slice_from(path, at)) : -1;
+}
+
+/* Escapes of anything that can be part of an escape: %252e and %25%32%65 both become %2e. */
+static char *decode_again(struct slice path, char *out)
+{
+    for (size_t i = 0; i < path.length; i++) {
+        int byte = escape_at(path, i);
+        bool is_decoded = byte == '%' || (byte > ' ' && hex_digit_value((char)byte) >= 0);
+        *out++ = is_decoded ? (char)byte : path.data[i];
+        i += is_decoded ? 2 : 0;
+    }
+    return out;
+}
+
+static char *stop_at_nul(struct slice path, char *out)
+{
+    for (size_t i = 0; i < path.length && escape_at(path, i) != 0; i++)
+        *out++ = path.data[i];
+    return out;
+}
+
+static char *take_for_slash(struct slice path, char separator, char *out)
+{
+    for (size_t i = 0; i < path.length; i++) {
+        bool is_escape = escape_at(path, i) == separator;
+        *out++ = is_escape || path.data[i] == separator ? '/' : path.data[i];
+        i += is_escape ? 2 : 0;
+    }
+    return out;
+}
+
+static char *decode_slashes(struct slice path, char *out)
+{
+    return take_for_slash(path, '/', out);
+}
+
+static char *turn_backslashes(struct slice path, char *out)
+{
+    return take_for_slash(path, '\\', out);
+}
+
+/* Takes //host/path for a URL. */
+static char *skip_authority(struct slice path, char *out)
+{
+    if (slice_starts_with(path, "//")) {
+        while (slice_starts_with(path, "//"))
+            path = slice_from(path, 1);
+        path_take_segment(&path);
+    }
+    return mempcpy(out, path.data, path.length);
+}
+
+/* What a draft holds that some backend treats in its own way. */
+enum feature {
+    HAS_SEMICOLON = 1 << 0,
+    HAS_ESCAPED_SEMICOLON = 1 << 1,
+    HAS_LEFTOVER_PERCENT = 1 << 2, /* decoding leaves one, as it does of %252e and of %2%65 */
+    HAS_NUL = 1 << 3,
+    HAS_ESCAPED_SLASH = 1 << 4,
+    HAS_BACKSLASH = 1 << 5,
+    HAS_AUTHORITY = 1 << 6,
+    HAS_EMPTY_SEGMENT = 1 << 7,
+    HAS_LEADING_DOT = 1 << 8, /* in a segment */
+    HAS_ESCAPED_DOT = 1 << 9,
+};
+
+/* In the order in which they are applied. */
+static const struct rewrite {
+    unsigned changes; /* a draft with one of these features */
+    char *(*apply)(struct slice path, char *out);
+} rewrites[] = {
+    {HAS_SEMICOLON, drop_parameters},
+    {HAS_LEFTOVER_PERCENT, decode_again},
+    {HAS_LEFTOVER_PERCENT, decode_again},
+    {HAS_LEFTOVER_PERCENT, decode_again},
+    {HAS_NUL, stop_at_nul},
+    {HAS_ESCAPED_SLASH, decode_slashes},
+    {HAS_BACKSLASH, turn_backslashes},
+    {HAS_SEMICOLON | HAS_ESCAPED_SEMICOLON, drop_decoded_parameters},
+};
+
+static const struct rewrite authority_rewrite = {HAS_AUTHORITY, skip_authority};
+
+static unsigned feature_of_escape(int byte)
+{
+    switch (byte) {
+    case -1:
+    case '%':
+        return HAS_LEFTOVER_PERCENT;
+    case ';':
+        return HAS_ESCAPED_SEMICOLON;
+    case '\0':
+        return HAS_NUL;
+    case '/':
+        return HAS_ESCAPED_SLASH;
+    case '\\':
+        return HAS_BACKSLASH;
+    case '.':
+        return HAS_ESCAPED_DOT;
+    default:
+        return 0;
+    }
+}
+
+static unsigned features_of(struct slice path)
+{
+    unsigned features = slice_starts_with(path, "//") ? HAS_AUTHORITY : 0;
+    for (size_t i = 1; i < path.length; i++) {
+        char c = path.data[i];
+        if (c == '%')
+            features |= feature_of_escape(escape_at(path, i));
+        else if (c == ';' || c == '\\')
+            features |= c == ';' ? HAS_SEMICOLON : HAS_BACKSLASH;
+        else if ((c == '/' || c == '.') && path.data[i - 1] == '/')
+            features |= c == '/' ? HAS_EMPTY_SEGMENT : HAS_LEADING_DOT;
+    }
+    return features;
+}
+
+bool path_is_plain(struct slice path)
+{
+    return features_of(path) == 0;
+}
+
+bool path_hides_dot_segment(struct slice normal, struct arena *arena)
+{
+    if (!memmem(normal.data, normal.length, "..", 2) && !memchr(normal.data, '%', normal.length))
+        return false;
+    char *room = arena_take(arena, 3 * normal.length);
+    if (!room)
+        return true;
+    struct slice path = normal;
+    for (int i = 0; i < MOST_EXTRA_DECODINGS; i++)
+        path = slice_between(room, decode_again(path, room));
+    path = slice_between(room, decode_slashes(path, room));
+    path = slice_between(room, turn_backslashes(path, room));
+    while (path.length > 0) {
+        struct slice segment = path_take_segment(&path);
+        size_t dots = 0;
+        for (; segment.length > 0 && (segment.data[0] == '.' || escape_at(segment, 0) == '.');
+             dots++)
+            segment = slice_from(segment, segment.data[0] == '.' ? 1 : 3);
+        if (dots == 2 && (segment.length == 0 || segment.data[0] == ';' ||
+                          escape_at(segment, 0) == ';' || escape_at(segment, 0) == '\0'))
             return true;
     }
     return false;
 }
 
-static struct slice slice_of_draft(struct draft draft)
+struct draft {
+    struct slice path;
+    unsigned features;
+    size_t work; /* of going through it once */
+};
+
+struct search {
+    struct arena *arena;
+    struct readings *readings;
+    ARRAY_OF(struct draft) drafts;
+    struct table known_drafts;
+    struct table known_readings;
+    char *room; /* for one attempt */
+    struct routing_work *work;
+    bool has_failed;
+};
+
+static bool may_attempt(struct search *search, const struct draft *draft)
 {
-    return (struct slice){draft.data, draft.length};
+    search->has_failed =
+        search->has_failed || !routing_work_spend(search->work, WORK_OF_AN_ATTEMPT + draft->work);
+    return !search->has_failed;
 }
 
-/* `to` is no longer than `from`. */
-static void replace(struct draft *draft, const char *from, const char *to)
+/* True, with `path` pointing to a lasting copy, if it is not yet in `known`. */
+static bool keep_if_new(struct search *search, struct table *known, struct slice *path)
 {
-    char *end = draft->data;
-    for (struct slice rest = slice_of_draft(*draft); rest.length > 0;) {
-        bool is_found = rest.data[0] == from[0] && starts_with_any_case(rest, from);
-        end = is_found ? mempcpy(end, to, strlen(to)) : (char *)memmove(end, rest.data, 1) + 1;
-        rest = slice_from(rest, is_found ? strlen(from) : 1);
-    }
-    draft->length = end - draft->data;
+    if (table_get(known, *path))
+        return false;
+    *path = ARENA_JOIN(search->arena, *path);
+    search->has_failed |=
+        search->arena->failed || known->count == MOST_PATHS || !table_put(known, *path, search);
+    return !search->has_failed;
 }
 
-static void drop_parameters(struct draft *draft)
+static void add_draft(struct search *search, struct slice path)
 {
-    size_t kept = 0;
-    bool is_dropping = false;
-    for (size_t i = 0; i < draft->length; i++) {
-        is_dropping = draft->data[i] == ';' || (is_dropping && draft->data[i] != '/');
-        if (!is_dropping)
-            draft->data[kept++] = draft->data[i];
-    }
-    draft->length = kept;
+    if (!keep_if_new(search, &search->known_drafts, &path))
+        return;
+    size_t work = path.length;
+    for (size_t i = 0; i < path.length; i++)
+        work += path.data[i] == '/' || path.data[i] == '%' ? WORK_OF_A_STEP : 0;
+    search->drafts.items[search->drafts.count++] = (struct draft){path, features_of(path), work};
+    search->work->spent += work;
 }
 
-/* Escapes of anything that can be part of an escape: %252e and %25%32%65 both become %2e. */
-static void decode_again(struct draft *draft)
+static void try_rewrite(struct search *search, const struct rewrite *rewrite)
 {
-    size_t kept = 0;
-    for (size_t i = 0; i < draft->length; i++) {
-        int byte = escaped_byte((struct slice){draft->data + i, draft->length - i});
-        bool is_decoded = byte == '%' || (byte > ' ' && hex_digit_value((char)byte) >= 0);
-        draft->data[kept++] = is_decoded ? (char)byte : draft->data[i];
-        i += is_decoded ? 2 : 0;
-    }
-    draft->length = kept;
-}
-
-static void rewrite(struct draft *draft, unsigned quirks)
-{
-    if (quirks & DROPS_PARAMETERS_FIRST)
-        drop_parameters(draft);
-    if (quirks & DECODES_AGAIN)
-        decode_again(draft);
-    for (int round = 0; round < 2 && (quirks & DECODES_TWICE_MORE); round++)
-        decode_again(draft);
-    const char *nul = quirks & STOPS_AT_NUL ? memmem(draft->data, draft->length, "%00", 3) : NULL;
-    draft->length = nul ? (size_t)(nul - draft->data) : draft->length;
-    if (quirks & DECODES_SLASHES)
-        replace(draft, "%2f", "/");
-    if (quirks & TURNS_BACKSLASHES) {
-        replace(draft, "%5c", "/");
-        replace(draft, "\\", "/");
-    }
-    if (quirks & DROPS_PARAMETERS_LAST) {
-        replace(draft, "%3b", ";");
-        drop_parameters(draft);
+    for (size_t i = 0, count = search->drafts.count; i < count; i++) {
+        struct draft draft = search->drafts.items[i];
+        if ((draft.features & rewrite->changes) && may_attempt(search, &draft))
+            add_draft(search,
+                      slice_between(search->room, rewrite->apply(draft.path, search->room)));
     }
 }
 
-static struct slice resolve(struct slice path, unsigned quirks, char *start)
+enum dots {
+    RESOLVES_DOTS,
+    KEEPS_ESCAPED_DOTS,
+    KEEPS_ALL_DOTS,
+};
+
+static void resolve(struct search *search, const struct draft *draft, enum dots dots,
+                    bool keeps_empty)
 {
-    if ((quirks & SKIPS_AUTHORITY) && slice_starts_with(path, "//")) {
-        while (slice_starts_with(path, "//"))
-            path = slice_from(path, 1);
-        path_take_segment(&path);
-    }
+    if (!may_attempt(search, draft))
+        return;
+    struct slice path = draft->path;
+    char *start = search->room;
     char *end = start;
     while (path.length > 0) {
         struct slice raw = path_take_segment(&path);
         struct slice decoded = slice_between(end + 1, path_decode_segment(raw, end + 1));
-        struct slice judged = quirks & KEEPS_ALL_DOTS       ? slice_of("name")
-                              : quirks & KEEPS_ESCAPED_DOTS ? raw
-                                                            : decoded;
-        bool goes_up = slice_is(judged, "..");
-        bool is_name = !goes_up && !slice_is(judged, ".") &&
-                       (raw.length > 0 || (quirks & KEEPS_EMPTY_SEGMENTS));
+        struct slice judged = dots == KEEPS_ESCAPED_DOTS ? raw : decoded;
+        bool goes_up = dots != KEEPS_ALL_DOTS && slice_is(judged, "..");
+        bool stays = dots != KEEPS_ALL_DOTS && slice_is(judged, ".");
+        bool is_name = !goes_up && !stays && (raw.length > 0 || keeps_empty);
+        search->readings->climbs_above_root |= goes_up && end == start;
         if (goes_up && end > start)
             end = memrchr(start, '/', end - start);
         if (is_name || path.length == 0)
             *end++ = '/';
         end += is_name ? decoded.length : 0;
     }
-    return end > start ? slice_between(start, end) : slice_of("/");
+    struct slice reading = end > start ? slice_between(start, end) : slice_of("/");
+    if (keep_if_new(search, &search->known_readings, &reading))
+        search->readings->paths.items[search->readings->paths.count++] = reading;
 }
 
-/* Whether one decoding leaves a % to start a new escape, as it does of %252e and of %2%65. */
-static bool keeps_a_percent(struct slice text)
+static void resolve_each_way(struct search *search, const struct draft *draft)
 {
-    for (; text.length > 0; text = slice_from(text, 1)) {
-        int byte = escaped_byte(text);
-        if (text.data[0] == '%' && (byte < 0 || byte == '%'))
-            return true;
+    for (int keeps_empty = 0; keeps_empty <= !!(draft->features & HAS_EMPTY_SEGMENT);
+         keeps_empty++) {
+        resolve(search, draft, RESOLVES_DOTS, keeps_empty);
+        if (draft->features & HAS_ESCAPED_DOT)
+            resolve(search, draft, KEEPS_ESCAPED_DOTS, keeps_empty);
+        if (draft->features & HAS_LEADING_DOT)
+            resolve(search, draft, KEEPS_ALL_DOTS, keeps_empty);
     }
-    return false;
 }
 
-/* Those that could make a difference to this path. */
-static unsigned quirks_for(struct slice path, char *room)
+bool path_readings(struct slice path, bool is_whole, struct readings *readings,
+                   struct routing_work *work, struct arena *arena)
 {
-    struct draft draft = {memcpy(room, path.data, path.length), path.length};
-    unsigned quirks = (contains(path, ";") ? DROPS_PARAMETERS_FIRST : 0) |
-                      (keeps_a_percent(path) ? DECODES_AGAIN : 0);
-    rewrite(&draft, quirks & DECODES_AGAIN);
-    quirks |= keeps_a_percent(slice_of_draft(draft)) ? DECODES_TWICE_MORE : 0;
-    rewrite(&draft, quirks & DECODES_TWICE_MORE);
-    struct slice decoded = slice_of_draft(draft);
-    quirks |= (contains(decoded, "%00") ? STOPS_AT_NUL : 0) |
-              (contains(decoded, "%2f") ? DECODES_SLASHES : 0) |
-              (contains(decoded, "\\") || contains(decoded, "%5c") ? TURNS_BACKSLASHES : 0) |
-              (contains(decoded, ";") || contains(decoded, "%3b") ? DROPS_PARAMETERS_LAST : 0) |
-              (contains(decoded, "%2e") ? KEEPS_ESCAPED_DOTS | KEEPS_ALL_DOTS : 0);
-    rewrite(&draft, quirks & (DECODES_SLASHES | TURNS_BACKSLASHES));
-    decoded = slice_of_draft(draft);
-    return quirks | (contains(decoded, "/.") ? KEEPS_ALL_DOTS : 0) |
-           (slice_starts_with(decoded, "//") ? SKIPS_AUTHORITY : 0) |
-           (contains(decoded, "//") || contains(decoded, "/;") ? KEEPS_EMPTY_SEGMENTS : 0);
-}
-
-static bool is_plain(struct slice path)
-{
-    for (size_t i = 1; i < path.length; i++) {
-        char c = path.data[i];
-        if (c == '%' || c == ';' || c == '\\' ||
-            (path.data[i - 1] == '/' && (c == '/' || c == '.')))
-            return false;
-    }
-    return true;
-}
-
-bool path_readings_all(struct slice path, bool (*holds)(struct slice reading, void *context),
-                       void *context)
-{
-    if (is_plain(path))
-        return true;
-    char *room = malloc(4 * path.length + 1); /* the draft, and its normal form, where % may grow */
-    if (!room)
+    *readings = (struct readings){{arena_take(arena, MOST_PATHS * sizeof(struct slice)), 0}, false};
+    struct search search = {
+        .arena = arena,
+        .readings = readings,
+        .drafts = {arena_take(arena, MOST_PATHS * sizeof(struct draft)), 0},
+        .room = arena_take(arena, 3 * path.length + 1), /* a stray % grows to %25 */
+        .work = work,
+    };
+    if (arena->failed)
         return false;
-    unsigned all = quirks_for(path, room);
-    bool is_held = path.length << __builtin_popcount(all) <= MOST_BYTES_READ;
-    for (unsigned quirks = all; is_held && quirks != 0; quirks = (quirks - 1) & all) {
-        struct draft draft = {memcpy(room, path.data, path.length), path.length};
-        rewrite(&draft, quirks);
-        is_held = holds(resolve(slice_of_draft(draft), quirks, room + path.length), context);
-    }
-    free(room);
-    return is_held;
+    add_draft(&search, path);
+    for (size_t i = 0; i < LENGTH_OF(rewrites); i++)
+        try_rewrite(&search, &rewrites[i]);
+    if (is_whole)
+        try_rewrite(&search, &authority_rewrite);
+    ARRAY_EACH (draft, search.drafts)
+        resolve_each_way(&search, draft);
+    table_free(&search.known_drafts);
+    table_free(&search.known_readings);
+    return !search.has_failed;
 }

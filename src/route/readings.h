@@ -1,11 +1,24 @@
-/* The other ways in which some backend might read a path: with %2F or a backslash for a slash,
- * decoded twice, without ;parameters, with dot segments or doubled slashes left alone, and
- * so on. */
+/* The ways in which some backend might read a path: with %2F or a backslash for a slash, decoded
+ * twice, without ;parameters, with dot segments or doubled slashes left alone, and so on. Case and
+ * a final slash are left to the caller. */
 #pragma once
 
-#include "base/slice.h"
+#include "base/arena.h"
+#include "base/macros.h"
+#include "route/work.h"
 
-/* Whether `holds` is true of every reading, each given in normal form. Also false if a long path
- * has too many readings to try. A plain path has none. */
-bool path_readings_all(struct slice path, bool (*holds)(struct slice reading, void *context),
-                       void *context);
+struct readings {
+    ARRAY_OF(struct slice) paths; /* no two alike, each in normal form, that of the path first */
+    bool climbs_above_root;       /* in one of them, a .. had no segment to remove */
+};
+
+/* Whether every backend reads the path as it is written. */
+bool path_is_plain(struct slice path);
+
+/* Whether a path in normal form still holds what some backend takes for a .. segment. */
+bool path_hides_dot_segment(struct slice normal, struct arena *arena);
+
+/* `is_whole` says that nothing comes before `path` in what the backend gets. False if there are too
+ * many readings, or if the work or memory ran out. */
+bool path_readings(struct slice path, bool is_whole, struct readings *readings,
+                   struct routing_work *work, struct arena *arena);

@@ -1,84 +1,232 @@
+/* PCRE2's own limit starts afresh at each place where it tries a match, and does not say what a
+ * match has used. So steps are counted here, by a callout before each item of the pattern. */
 #include "route/regex.h"
+
+#include <ctype.h>
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
 
-#define MOST_STEPS 200000
+#include "base/macros.h"
+#include "base/utf8.h"
+#include "route/case.h"
+
 #define MOST_HEAP_KIB 8192
-#define STARTS_A_LINE 2 /* PCRE2 has no name for it */
+#define WORK_OF_STARTING (24 * WORK_OF_A_STEP)
+#define STARTS_WITH_A_BYTE 1 /* PCRE2 has no names for these */
+#define STARTS_A_LINE 2
 
 struct regex {
     pcre2_code *code;
-    pcre2_match_context *limits;
+    bool has_callouts; /* false if they would make it too large */
+    bool is_utf;
+    bool is_tried_once;    /* it starts with ^ or .*, and the subject is one line */
+    unsigned search_speed; /* bytes for a unit of work, while PCRE2 looks for a place to start */
+    struct required_trigrams trigrams;
+    const struct regex *ignoring_case;
 };
 
-static void free_regex(void *thing)
+static void free_code(void *code)
 {
-    struct regex *regex = thing;
-    pcre2_code_free(regex->code);
-    pcre2_match_context_free(regex->limits);
+    pcre2_code_free(code);
 }
 
-static pcre2_code *compile(const char *pattern, uint32_t options, struct text *error)
+static uint32_t info_of(const pcre2_code *code, uint32_t what)
+{
+    uint32_t value = 0;
+    pcre2_pattern_info(code, what, &value);
+    return value;
+}
+
+static pcre2_code *compile_code(struct slice pattern, uint32_t options, struct text *error)
 {
     int code;
     PCRE2_SIZE offset;
     pcre2_code *compiled =
-        pcre2_compile((PCRE2_SPTR)pattern, PCRE2_ZERO_TERMINATED, options, &code, &offset, NULL);
+        pcre2_compile((PCRE2_SPTR)pattern.data, pattern.length, options, &code, &offset, NULL);
     PCRE2_UCHAR message[256] = "";
-    if (!compiled && pcre2_get_error_message(code, message, sizeof message) != PCRE2_ERROR_BADDATA)
-        text_printf(error, "%s, at character %zu", message, offset);
+    if (!compiled && error &&
+        pcre2_get_error_message(code, message, sizeof message) != PCRE2_ERROR_BADDATA)
+        text_printf(error, "%s, at character %zu", message,
+                    utf8_count((struct slice){pattern.data, MIN(offset, pattern.length)}));
     return compiled;
 }
 
-/* True of a pattern that starts with ^ or .*, given that the subject is one line. */
-static bool is_tried_once(const pcre2_code *code)
+/* `error` may be NULL. */
+static struct regex *compile(struct slice pattern, uint32_t options, struct arena *arena,
+                             struct text *error)
 {
-    uint32_t options = 0;
-    uint32_t start = 0;
-    pcre2_pattern_info(code, PCRE2_INFO_ALLOPTIONS, &options);
-    pcre2_pattern_info(code, PCRE2_INFO_FIRSTCODETYPE, &start);
-    return (options & PCRE2_ANCHORED) || start == STARTS_A_LINE;
+    pcre2_code *counted = compile_code(pattern, options | PCRE2_AUTO_CALLOUT, NULL);
+    pcre2_code *code = counted ? counted : compile_code(pattern, options, error);
+    if (!code || !arena_adopt(arena, code, free_code))
+        return NULL;
+    struct regex *regex = arena_take(arena, sizeof *regex);
+    if (!regex)
+        return NULL;
+    uint32_t start = info_of(code, PCRE2_INFO_FIRSTCODETYPE);
+    options = info_of(code, PCRE2_INFO_ALLOPTIONS);
+    *regex = (struct regex){
+        .code = code,
+        .has_callouts = counted != NULL,
+        .is_utf = options & PCRE2_UTF,
+        .is_tried_once = (options & PCRE2_ANCHORED) || start == STARTS_A_LINE,
+        .search_speed = start == STARTS_WITH_A_BYTE ? 64 : 2,
+    };
+    return regex;
 }
 
-static pcre2_code *compile_bounded(const char *pattern, struct arena *arena, struct text *error)
-{
-    pcre2_code *as_written = compile(pattern, 0, error);
-    if (!as_written || is_tried_once(as_written))
-        return as_written;
-    pcre2_code_free(as_written);
+/* Collects the literal text that lies outside every group, from PCRE2's list of a pattern's items.
+ * An item includes its quantifier, so "a?" is not a literal. */
+struct literals {
+    const char *pattern;
+    bool is_utf;
+    size_t next; /* where the previous item ended */
+    int depth;
+    struct text run;
+    struct required_trigrams trigrams;
+};
 
-    /* PCRE2 counts afresh at each place where it tries a match. Searching from within the pattern
-     * makes the limit one for the whole subject. The ending closes any open quote or comment. A
-     * repeat that is made possessive would count as one step, however far it ran. */
-    struct slice searching =
-        ARENA_JOIN(arena, SLICE("(?s:.*?)(?:"), slice_of(pattern), SLICE("\\E(?x)\n)"));
-    return compile(searching.data, PCRE2_ANCHORED | PCRE2_NO_AUTO_POSSESS, error);
+/* The byte that the item stands for, or 0. In UTF, k and s each have a third case beyond ASCII. */
+static char literal_of(struct slice item, bool is_utf)
+{
+    if (item.length == 2 && item.data[0] == '\\' && ispunct((unsigned char)item.data[1]))
+        return item.data[1];
+    if (item.length != 1 || (is_utf && strchr("kKsS", item.data[0])))
+        return 0;
+    return isalnum((unsigned char)item.data[0]) || strchr("/-_", item.data[0]) ? item.data[0] : 0;
+}
+
+/* Returns 1, which ends the listing, at anything that could let a match do without the literals. */
+static int note_item(pcre2_callout_enumerate_block *block, void *context)
+{
+    struct literals *literals = context;
+    struct slice item = {literals->pattern + block->pattern_position, block->next_item_length};
+    if (block->pattern_position < literals->next) /* a repeated group is listed again */
+        return 0;
+    bool follows_a_gap = literals->next > 0 && block->pattern_position > literals->next;
+    literals->next = block->pattern_position + item.length;
+    char literal = literals->depth == 0 ? literal_of(item, literals->is_utf) : 0;
+    if (literal) {
+        text_add_repeated(&literals->run, literal, 1);
+        return follows_a_gap;
+    }
+    trigrams_require(&literals->trigrams, text_slice(&literals->run));
+    text_clear(&literals->run);
+    if (slice_is(item, "(?i)") || slice_is(item, "(?-i)"))
+        return follows_a_gap;
+    bool opens = slice_starts_with(item, "(");
+    literals->depth += opens - slice_starts_with(item, ")");
+    return follows_a_gap || (opens && memchr(item.data, ')', item.length)) ||
+           (literals->depth == 0 && slice_starts_with(item, "|"));
+}
+
+static struct required_trigrams find_trigrams(const struct regex *regex, const char *pattern)
+{
+    struct literals literals = {.pattern = pattern, .is_utf = regex->is_utf};
+    bool is_sure = !strstr(pattern, "\\Q") && !strstr(pattern, "(?(") && !strstr(pattern, "(?C") &&
+                   pcre2_callout_enumerate(regex->code, note_item, &literals) == 0 &&
+                   literals.depth == 0 && !literals.run.failed;
+    text_free(&literals.run);
+    return is_sure ? literals.trigrams : (struct required_trigrams){0};
 }
 
 const struct regex *regex_compile(const char *pattern, struct arena *arena, struct text *error)
 {
-    struct regex *regex = arena_adopt(arena, arena_allocate(arena, 1, sizeof *regex), free_regex);
+    struct slice written = slice_of(pattern);
+    struct regex *regex = compile(written, 0, arena, error);
     if (!regex)
         return NULL;
-    regex->code = compile_bounded(pattern, arena, error);
-    regex->limits = pcre2_match_context_create(NULL);
-    arena->failed |= !regex->limits;
-    if (!regex->code || !regex->limits)
-        return NULL;
-    pcre2_set_match_limit(regex->limits, MOST_STEPS);
-    pcre2_set_heap_limit(regex->limits, MOST_HEAP_KIB);
-    return regex;
+    regex->trigrams = find_trigrams(regex, pattern);
+
+    /* Without (*UTF), PCRE2 knows only the case of ASCII. Folding can put a range out of order. */
+    if (!regex->is_utf)
+        regex->ignoring_case =
+            compile(case_fold_unicode(written, arena), PCRE2_CASELESS, arena, NULL);
+    if (!regex->ignoring_case)
+        regex->ignoring_case = compile(written, PCRE2_CASELESS, arena, error);
+    return regex->ignoring_case ? regex : NULL;
 }
 
-enum regex_result regex_match(const struct regex *regex, struct slice subject)
+const struct regex *regex_ignoring_case(const struct regex *regex)
 {
+    return regex->ignoring_case;
+}
+
+struct required_trigrams regex_trigrams(const struct regex *regex)
+{
+    return regex->trigrams;
+}
+
+struct progress {
+    struct routing_work *work;
+    size_t position;
+    size_t start;
+};
+
+/* One item, such as [a-z]+, can run over the whole subject, so the distance counts too. */
+static int count_step(pcre2_callout_block *block, void *context)
+{
+    struct progress *progress = context;
+    size_t work = WORK_OF_A_STEP;
+    if (block->start_match != progress->start)
+        work += 2 * WORK_OF_A_STEP;
+    else if (block->current_position > progress->position)
+        work += (block->current_position - progress->position) / 2;
+    else if (block->callout_flags & PCRE2_CALLOUT_BACKTRACK)
+        work += WORK_OF_A_STEP;
+    progress->position = block->current_position;
+    progress->start = block->start_match;
+    return routing_work_spend(progress->work, work) ? 0 : PCRE2_ERROR_CALLOUT;
+}
+
+static int run(const struct regex *regex, struct slice subject, struct routing_work *work)
+{
+    size_t searched = regex->is_tried_once ? 0 : subject.length;
+    size_t checked = regex->is_utf ? subject.length : 0;
+    if (!routing_work_spend(work, WORK_OF_STARTING + searched / regex->search_speed + checked))
+        return PCRE2_ERROR_MATCHLIMIT;
+    size_t steps = routing_work_left(work) / WORK_OF_A_STEP;
+    if (!regex->has_callouts) {
+        steps /= searched + 1;
+        work->spent += MOST_WORK / 64; /* a guess, since its steps cannot be counted */
+    }
+    struct progress progress = {.work = work};
+    pcre2_match_context *limits = pcre2_match_context_create(NULL);
     pcre2_match_data *scratch = pcre2_match_data_create(1, NULL);
-    if (!scratch)
-        return REGEX_GAVE_UP;
-    int outcome = pcre2_match(regex->code, (PCRE2_SPTR)subject.data, subject.length, 0, 0, scratch,
-                              regex->limits);
+    int outcome = PCRE2_ERROR_NOMEMORY;
+    if (limits && scratch) {
+        pcre2_set_callout(limits, count_step, &progress);
+        pcre2_set_match_limit(limits, steps);
+        pcre2_set_heap_limit(limits, MOST_HEAP_KIB);
+        outcome = pcre2_match(regex->code, (PCRE2_SPTR)subject.data, subject.length, 0, 0, scratch,
+                              limits);
+    }
     pcre2_match_data_free(scratch);
+    pcre2_match_context_free(limits);
+    return outcome;
+}
+
+/* Skipping the bad bytes would let /admin/%FF past ^/admin/.*$. */
+static int run_repaired(const struct regex *regex, struct slice subject, struct routing_work *work)
+{
+    struct text repaired = {0};
+    work->spent += subject.length * WORK_OF_A_STEP;
+    while (subject.length > 0) {
+        size_t length = utf8_character_length(subject);
+        text_add(&repaired, length > 0 ? (struct slice){subject.data, length} : slice_of("\ufffd"));
+        subject = slice_from(subject, MAX(length, 1));
+    }
+    int outcome = repaired.failed ? PCRE2_ERROR_NOMEMORY : run(regex, text_slice(&repaired), work);
+    text_free(&repaired);
+    return outcome;
+}
+
+enum regex_result regex_match(const struct regex *regex, struct slice subject,
+                              struct routing_work *work)
+{
+    int outcome = run(regex, subject, work);
+    if (outcome <= PCRE2_ERROR_UTF8_ERR1 && outcome >= PCRE2_ERROR_UTF8_ERR21)
+        outcome = run_repaired(regex, subject, work);
     if (outcome >= 0)
         return REGEX_MATCHES;
     return outcome == PCRE2_ERROR_NOMATCH ? REGEX_MISSES : REGEX_GAVE_UP;

@@ -3,6 +3,7 @@
 
 #include "base/address.h"
 #include "http/head.h"
+#include "route/work.h"
 
 struct parameter {
     struct slice name;
@@ -20,6 +21,8 @@ struct request {
     struct arena *arena;
     ARRAY_OF(struct parameter) query; /* decoded when first needed */
     struct ip_text client_text;       /* likewise */
+    struct routing_work work;         /* that routing it has taken */
+    struct trigram_set *trigrams;     /* of the paths that it was routed by, once they are needed */
 };
 
 enum key_kind {

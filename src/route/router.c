@@ -1,14 +1,30 @@
 #include "route/router.h"
 
-#include "base/table.h"
+#include "route/case.h"
 #include "route/path.h"
+
+#define WORK_ALLOWED_PER_REGEX (40 * WORK_OF_A_STEP)
+#define WORK_OF_A_RULE (2 * WORK_OF_A_STEP) /* its conditions, or a filter */
+
+/* A request that has taken this much work, or that is routed again, is worth a set of trigrams. */
+#define WORK_BEFORE_TRIGRAMS (MOST_WORK / 2)
+
+#define LONG_LIST 8
 
 static const struct slice any_host = SLICE("");
 static const struct slice any_path = SLICE("/**");
 
+/* A pattern with capitals has two entries: as it is written, and folded. */
+enum spelling {
+    AS_WRITTEN = 1 << 0,
+    FOLDED = 1 << 1,
+};
+
 struct entry {
     struct entry *next;
     size_t index;
+    unsigned spellings;
+    struct required_trigrams trigrams; /* of its tail and its regex */
     const struct rule *rule;
     struct slice tail; /* of its pattern, from the first ** on; the trie holds what comes before */
 };
@@ -16,6 +32,7 @@ struct entry {
 struct entries {
     struct entry *first;
     struct entry *last;
+    size_t count;
 };
 
 struct branch {
@@ -31,6 +48,8 @@ struct router {
     struct branch *for_any_host;
     struct table by_host; /* a wildcard is filed under its suffix, from the dot on */
     bool has_wildcards;
+    bool has_capitals;
+    size_t regex_count;
 };
 
 static void free_table(void *table)
@@ -65,6 +84,18 @@ struct router *router_create(struct arena *arena)
     return router->for_any_host ? router : NULL;
 }
 
+static void append(struct entries *entries, const struct entry *entry, struct arena *arena)
+{
+    struct entry *kept = arena_take(arena, sizeof *kept);
+    if (!kept)
+        return;
+    *kept = *entry;
+    kept->next = NULL;
+    *(entries->last ? &entries->last->next : &entries->first) = kept;
+    entries->last = kept;
+    entries->count++;
+}
+
 static void add_pattern(struct router *router, struct branch *branch, struct entry entry)
 {
     while (branch && entry.tail.length > 0) {
@@ -78,13 +109,31 @@ static void add_pattern(struct router *router, struct branch *branch, struct ent
                                         : branch_under(router, &branch->by_segment, segment);
         entry.tail = rest;
     }
-    struct entry *kept = arena_take(router->arena, sizeof *kept);
-    if (!branch || !kept)
-        return;
-    *kept = entry;
-    struct entries *entries = entry.tail.length > 0 ? &branch->continuing : &branch->ending;
-    *(entries->last ? &entries->last->next : &entries->first) = kept;
-    entries->last = kept;
+    for (struct slice rest = entry.tail; rest.length > 0;) {
+        struct slice literal = slice_split(&rest, '*');
+        literal.length -= literal.length > 0 && rest.length > 0; /* a ** may match no slash */
+        trigrams_require(&entry.trigrams, literal);
+    }
+    if (branch)
+        append(entry.tail.length > 0 ? &branch->continuing : &branch->ending, &entry,
+               router->arena);
+}
+
+static void add_spellings(struct router *router, struct branch *root, const struct rule *rule,
+                          struct slice pattern)
+{
+    struct entry entry = {NULL, router->count, AS_WRITTEN | FOLDED, .rule = rule, .tail = pattern};
+    if (rule->path_regex.compiled)
+        entry.trigrams = regex_trigrams(rule->path_regex.compiled);
+    struct entry folded = entry;
+    folded.tail = case_fold(pattern, router->arena);
+    if (!slice_equal(folded.tail, pattern)) {
+        router->has_capitals = true;
+        entry.spellings = AS_WRITTEN;
+        folded.spellings = FOLDED;
+        add_pattern(router, root, folded);
+    }
+    add_pattern(router, root, entry);
 }
 
 static slice_list or_else(slice_list list, const struct slice *anything)
@@ -103,8 +152,9 @@ void router_add(struct router *router, const struct rule *rule)
                                                 : branch_under(router, &router->by_host,
                                                                slice_from(*host, is_wildcard));
         ARRAY_EACH (path, paths)
-            add_pattern(router, root, (struct entry){NULL, router->count, rule, *path});
+            add_spellings(router, root, rule, *path);
     }
+    router->regex_count += rule->path_regex.compiled != NULL;
     router->count++;
 }
 
@@ -112,20 +162,101 @@ void router_add(struct router *router, const struct rule *rule)
 struct search {
     struct request *request;
     const struct rule *other;
+    const struct route_filter *filter; /* NULL unless it is for another reading */
+    enum spelling spelling;
+    bool has_trigrams; /* the request's set includes those of this path */
     struct route_match best;
 };
 
-static enum regex_result judge(const struct search *search, const struct entry *entry,
-                               struct slice rest)
+static bool is_ruled_out(struct search *search, const struct entry *entry)
 {
+    struct request *request = search->request;
+    if (entry->trigrams.count == 0)
+        return false;
+    if (search->filter && search->filter->shortlist)
+        return !trigram_set_has_all(&search->filter->shortlist->trigrams, &entry->trigrams);
+    if (!search->has_trigrams) {
+        if (!search->filter && request->work.spent < WORK_BEFORE_TRIGRAMS)
+            return false;
+        if (!request->trigrams)
+            request->trigrams = arena_allocate(request->arena, 1, sizeof *request->trigrams);
+        if (!request->trigrams)
+            return false;
+        trigram_set_add(request->trigrams, request->path);
+        request->work.spent += request->path.length;
+        search->has_trigrams = true;
+    }
+    return !trigram_set_has_all(request->trigrams, &entry->trigrams);
+}
+
+static enum regex_result judge(struct search *search, const struct entry *entry, struct slice rest)
+{
+    if (!(entry->spellings & search->spelling))
+        return REGEX_MISSES;
     if (search->other)
         return pattern_covers(entry->tail, rest) && rule_covers(entry->rule, search->other);
-    return pattern_matches(entry->tail, rest) ? rule_allows(entry->rule, search->request)
-                                              : REGEX_MISSES;
+    const struct route_filter *filter = search->filter;
+    struct routing_work *work = &search->request->work;
+    work->spent += filter != NULL;
+    if (is_ruled_out(search, entry))
+        return REGEX_MISSES;
+    work->spent += filter ? WORK_OF_A_RULE : 0;
+    if (filter && filter->takes && !filter->takes(entry->index, filter->context))
+        return REGEX_MISSES;
+    if (entry->tail.length > any_path.length) { /* any shorter one matches whatever is left */
+        if (!routing_work_spend(work, 2 * rest.length))
+            return REGEX_GAVE_UP;
+        if (!pattern_matches(entry->tail, rest))
+            return REGEX_MISSES;
+    }
+    return rule_allows(entry->rule, search->request, search->spelling == FOLDED);
+}
+
+static struct slice fold_unicode(struct slice path, struct request *request)
+{
+    struct slice folded = case_fold_unicode(path, request->arena);
+    request->work.spent += (folded.data == path.data ? 1 : 3 * WORK_OF_A_STEP) * path.length;
+    return folded;
+}
+
+void shortlist_add_reading(struct shortlist *shortlist, struct slice path, struct request *request)
+{
+    struct slice folded = fold_unicode(path, request);
+    trigram_set_add(&shortlist->trigrams, path);
+    if (folded.data != path.data)
+        trigram_set_add(&shortlist->trigrams, folded);
+}
+
+void shortlist_free(struct shortlist *shortlist)
+{
+    table_free(&shortlist->lists);
+}
+
+/* If memory runs out, the request's arena says so. */
+static const struct entries *shortlisted(struct search *search, const struct entries *entries)
+{
+    struct shortlist *shortlist = search->filter->shortlist;
+    struct arena *arena = search->request->arena;
+    struct slice key = {(const char *)&entries->first, sizeof(void *)}; /* unique to the list */
+    struct entries *kept = table_get(&shortlist->lists, key);
+    if (kept)
+        return kept;
+    kept = arena_allocate(arena, 1, sizeof *kept);
+    if (!kept || !table_put(&shortlist->lists, key, kept))
+        return entries;
+    for (const struct entry *entry = entries->first; entry; entry = entry->next) {
+        if (trigram_set_has_all(&shortlist->trigrams, &entry->trigrams) &&
+            shortlist->keeps(entry->index, search->filter->context))
+            append(kept, entry, arena);
+    }
+    search->request->work.spent += entries->count * WORK_OF_A_RULE;
+    return kept;
 }
 
 static void try_entries(struct search *search, const struct entries *entries, struct slice rest)
 {
+    if (entries->count >= LONG_LIST && search->filter && search->filter->shortlist)
+        entries = shortlisted(search, entries);
     for (const struct entry *entry = entries->first; entry && entry->index < search->best.index;
          entry = entry->next) {
         enum regex_result result = judge(search, entry, rest);
@@ -166,17 +297,43 @@ static struct route_match find(const struct router *router, struct search search
 
 struct route_match router_match(const struct router *router, struct request *request)
 {
-    return find(router, (struct search){.request = request}, request->host, request->path);
+    request->work.extra = MAX(request->work.extra, router->regex_count * WORK_ALLOWED_PER_REGEX);
+    return find(router, (struct search){request, .spelling = AS_WRITTEN}, request->host,
+                request->path);
+}
+
+struct route_match router_match_reading(const struct router *router, struct request *request,
+                                        const struct route_filter *filter)
+{
+    struct search search = {request, .filter = filter, .spelling = AS_WRITTEN};
+    struct slice reading = request->path;
+    struct slice path = reading;
+    if (filter->ignores_case) {
+        search.spelling = FOLDED;
+        request->path = fold_unicode(reading, request);
+        path = case_fold_ascii(request->path, request->arena);
+    }
+    request->work.spent += 8 * WORK_OF_A_STEP + path.length / 2;
+    struct route_match match = find(router, search, request->host, path);
+    request->path = reading;
+    return match;
+}
+
+bool router_minds_case(const struct router *router, struct slice path, struct arena *arena)
+{
+    return router->has_capitals || router->regex_count > 0 ||
+           !slice_equal(case_fold(path, arena), path);
 }
 
 size_t router_find_shadow(const struct router *router, const struct rule *rule)
 {
     slice_list hosts = or_else(rule->hosts, &any_host);
     slice_list paths = or_else(rule->paths, &any_path);
+    struct search search = {.other = rule, .spelling = AS_WRITTEN};
     size_t shadow = ROUTE_NONE;
     ARRAY_EACH (host, hosts) {
         ARRAY_EACH (path, paths) {
-            shadow = find(router, (struct search){.other = rule}, *host, *path).index;
+            shadow = find(router, search, *host, *path).index;
             if (shadow == ROUTE_NONE)
                 return ROUTE_NONE;
         }

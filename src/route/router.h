@@ -2,13 +2,14 @@
  * segments, so that only rules which could match are looked at. Immutable once filled. */
 #pragma once
 
+#include "base/table.h"
 #include "route/rule.h"
 
 #define ROUTE_NONE SIZE_MAX
 
 struct route_match {
     size_t index;      /* in the order of adding, or ROUTE_NONE */
-    bool is_undecided; /* that rule's regex gave up, so neither it nor a later one may serve */
+    bool is_undecided; /* the work ran out at that rule, so neither it nor a later one may serve */
 };
 
 /* It lives in the arena, which also tells of any failure. */
@@ -16,6 +17,32 @@ struct router *router_create(struct arena *arena);
 void router_add(struct router *router, const struct rule *rule);
 
 struct route_match router_match(const struct router *router, struct request *request);
+
+/* For a path with many readings. Each long list of rules is cut down once, to those that `keeps`
+ * accepts and that some reading might match, and is not gone through again for every reading. */
+struct shortlist {
+    bool (*keeps)(size_t index, void *context);
+    struct trigram_set trigrams;
+    struct table lists;
+};
+
+/* Every reading must be added before the first is routed. */
+void shortlist_add_reading(struct shortlist *shortlist, struct slice path, struct request *request);
+void shortlist_free(struct shortlist *shortlist);
+
+/* How to route another reading of a request's path. */
+struct route_filter {
+    bool ignores_case;
+    bool (*takes)(size_t index, void *context); /* which rules to try; NULL for all */
+    void *context;
+    struct shortlist *shortlist; /* or NULL */
+};
+
+struct route_match router_match_reading(const struct router *router, struct request *request,
+                                        const struct route_filter *filter);
+
+/* Whether ignoring case could change which rule takes this path. */
+bool router_minds_case(const struct router *router, struct slice path, struct arena *arena);
 
 /* If the rules so far leave no request for `rule`: the index of one of them. Else ROUTE_NONE. */
 size_t router_find_shadow(const struct router *router, const struct rule *rule);

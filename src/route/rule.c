@@ -38,23 +38,33 @@ static bool takes_name(const slice_list *patterns, struct slice name)
     return patterns->count == 0;
 }
 
-enum regex_result rule_allows(const struct rule *rule, struct request *request)
+static bool meets_conditions(const struct rule *rule, struct request *request)
 {
     if ((rule->methods.count > 0 && !is_listed(&rule->methods, request->head->method)) ||
         !takes_name(&rule->server_names, request->server_name) ||
         (rule->clients.count > 0 && !networks_contain(&rule->clients, &request->client)))
-        return REGEX_MISSES;
+        return false;
     ARRAY_EACH (wanted, rule->headers) {
         if (!has_header(request->head, wanted))
-            return REGEX_MISSES;
+            return false;
     }
     ARRAY_EACH (wanted, rule->query) {
         const struct parameter *found = request_parameter(request, wanted->name);
         if (!found || !satisfies(found->value, wanted))
-            return REGEX_MISSES;
+            return false;
     }
-    return rule->path_regex.compiled ? regex_match(rule->path_regex.compiled, request->path)
-                                     : REGEX_MATCHES;
+    return true;
+}
+
+enum regex_result rule_allows(const struct rule *rule, struct request *request, bool ignores_case)
+{
+    const struct regex *regex = rule->path_regex.compiled;
+    if (!meets_conditions(rule, request))
+        return REGEX_MISSES;
+    if (!regex)
+        return REGEX_MATCHES;
+    return regex_match(ignores_case ? regex_ignoring_case(regex) : regex, request->path,
+                       &request->work);
 }
 
 static bool are_implied(const parameter_list *demands, const parameter_list *given,

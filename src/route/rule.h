@@ -23,8 +23,9 @@ struct rule {
     } path_regex;
 };
 
-/* All but `hosts` and `paths`, which a router has already looked up. */
-enum regex_result rule_allows(const struct rule *rule, struct request *request);
+/* All but `hosts` and `paths`, which a router has already looked up. `ignores_case` is about the
+ * path, which must then come from case_fold_unicode. */
+enum regex_result rule_allows(const struct rule *rule, struct request *request, bool ignores_case);
 
 /* Likewise leaving those two aside: whether `rule` allows all that `other` does. */
 bool rule_covers(const struct rule *rule, const struct rule *other);

@@ -94,6 +94,13 @@ static bool build_doors(struct generation *generation, struct frontend *frontend
                      frontend->doors);
 }
 
+static bool has_guard(const struct plan *plan)
+{
+    const struct route_config *route = plan->route;
+    return plan->needs_key || route->access.is_exclusive || route->access.deny.all.count > 0 ||
+           route->respond.status >= 400 || route->limits.count > 0;
+}
+
 static bool build_frontend(struct runtime *runtime, struct generation *generation,
                            struct frontend *frontend)
 {
@@ -106,11 +113,15 @@ static bool build_frontend(struct runtime *runtime, struct generation *generatio
         arena_allocate(&generation->arena, config->routes.count, sizeof(struct plan));
     if (!frontend->listener || !frontend->routes)
         return false;
+    bool routes_by_path = false;
+    bool has_guards = has_guard(&frontend->plan);
     for (size_t i = 0; i < config->routes.count; i++) {
         const struct route_config *route = &config->routes.items[i];
         frontend->routes[i] = build_plan(generation, config, route);
-        frontend->routes_by_path |= route_asks_for_path(route);
+        routes_by_path |= route_asks_for_path(route);
+        has_guards |= has_guard(&frontend->routes[i]);
     }
+    frontend->guards_by_path = routes_by_path && has_guards;
     frontend->applications = &generation->applications;
     return build_doors(generation, frontend);
 }

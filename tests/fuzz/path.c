@@ -2,6 +2,7 @@
 #include "route/path.h"
 
 #include "http/syntax.h"
+#include "route/case.h"
 #include "route/readings.h"
 #include "support/fuzz.h"
 
@@ -15,12 +16,21 @@ static struct slice take_path(struct slice *input, struct arena *arena)
 }
 
 /* It may keep dots and empty segments, but has nothing left to decode. */
-static bool check_reading(struct slice reading, void *arena)
+static void check_reading(struct slice reading, struct arena *arena)
 {
     HOLDS(slice_starts_with(reading, "/"));
     char *room = arena_take(arena, 3 * reading.length);
     HOLDS(room && slice_equal(slice_between(room, path_decode_segment(reading, room)), reading));
-    return true;
+    struct slice folded = case_fold(reading, arena);
+    HOLDS(slice_equal(case_fold(folded, arena), folded));
+}
+
+/* For normal forms: whether `path` is `prefix`, or within it. */
+static bool is_below(struct slice path, struct slice prefix)
+{
+    prefix.length -= prefix.data[prefix.length - 1] == '/';
+    return path.length >= prefix.length && memcmp(path.data, prefix.data, prefix.length) == 0 &&
+           (path.length == prefix.length || path.data[prefix.length] == '/');
 }
 
 static void check_is_normal(struct slice path, struct arena *arena)
@@ -58,7 +68,14 @@ void fuzz(struct slice input, struct arena *arena)
     struct slice other = path_normalise(take_path(&input, arena), arena);
     struct slice path = path_normalise(sent, arena);
     check_is_normal(path, arena);
-    path_readings_all(sent, check_reading, arena);
+    struct readings readings;
+    if (path_readings(sent, true, &readings, &(struct routing_work){0}, arena)) {
+        HOLDS(slice_equal(readings.paths.items[0], path));
+        ARRAY_EACH (reading, readings.paths)
+            check_reading(*reading, arena);
+    }
+    if (path_hides_dot_segment(path, arena))
+        HOLDS(!path_is_plain(sent));
 
     bool matches = pattern_matches(pattern, path);
     if (pattern.length + path.length <= LONGEST_FOR_SLOW_MATCH)
@@ -66,8 +83,8 @@ void fuzz(struct slice input, struct arena *arena)
     HOLDS(matches || !pattern_covers(pattern, other) || !pattern_matches(other, path));
 
     struct slice moved = path_replace_prefix(sent, pattern, slice_of("/to"), arena);
-    if (path_is_below(path, pattern))
-        HOLDS(path_is_below(path_normalise(moved, arena), slice_of("/to")));
+    if (is_below(path, pattern))
+        HOLDS(is_below(path_normalise(moved, arena), slice_of("/to")));
     else
         HOLDS(slice_equal(moved, sent));
 

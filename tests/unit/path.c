@@ -1,5 +1,6 @@
 #include "route/path.h"
 #include "messages.h"
+#include "route/case.h"
 #include "route/regex.h"
 
 static const char *const normal_paths[][2] = {
@@ -55,7 +56,13 @@ static const struct {
     {"/%61pi/%61%2f%", "/api", "/v2", "/v2/%61%2f%"},
     {"/api/../api/x", "/api", "/v2", "/v2/x"},
     {"/api/%2e%2e/x", "/api", "/v2", "/api/%2e%2e/x"},
-    {"/api//x", "/api", "/", "/x"},
+    {"/api//x", "/api", "/", "//x"},
+    {"/api/bucket//key//", "/api", "/", "/bucket//key//"},
+    {"/api/https://a.test/b", "/api", "/v2", "/v2/https://a.test/b"},
+    {"//api///v1/a//b", "/api/v1", "/v2", "/v2/a//b"},
+    {"/api/a//b/../c/.//d", "/api", "/", "/a//c//d"},
+    {"/api/a//../b", "/api", "/", "/b"},
+    {"/api//../b", "/api", "/v2", "/api//../b"},
     {"*", "/", "/v2", "*"},
 };
 
@@ -116,6 +123,16 @@ static const struct {
     {"\\.png$", 16000, ".gif", REGEX_MISSES},
     {".*\\.png$", 16000, ".png", REGEX_MATCHES},
     {".*\\.png$", 16000, ".png.gif", REGEX_MISSES},
+    {"(*UTF)a", 3, "", REGEX_MATCHES},
+    {"(*UTF)(*UCP)a\\w$", 3, "é", REGEX_MATCHES},
+    {"(*UTF)^/a+.$", 3, "\xff", REGEX_MATCHES},
+    {"(*UTF)b", 3, "\xff", REGEX_MISSES},
+    {"(*NO_START_OPT)(*LIMIT_MATCH=1000)b", 3, "b", REGEX_MATCHES},
+    {"(*CRLF)(?x) b # a comment", 3, "b", REGEX_MATCHES},
+    {"a(*SKIP)x|b", 3, "b", REGEX_MATCHES},
+    {"<(?:b|(?R))>c", 3, "<x<b>c>c", REGEX_MATCHES},
+    {"<(?:b|(?R))>c$", 3, "<x<b>c>c", REGEX_MISSES},
+    {"(*LIMIT_MATCH=99999999)(a|aa)+$", 60, "!", REGEX_GAVE_UP},
     {"^/(a+)+$", 60, "!", REGEX_GAVE_UP},
     {"(a|aa)+$", 60, "!", REGEX_GAVE_UP},
     {"a{1,100}a{1,100}$", 16000, "!", REGEX_GAVE_UP},
@@ -131,17 +148,99 @@ TEST_EACH(a_regex_searches_the_path_with_bounded_work, regexes)
     text_add_string(&text, "/");
     text_add_repeated(&text, 'a', regexes[_i].letters);
     text_add_string(&text, regexes[_i].ending);
-    ck_assert_int_eq(regex_match(regex, text_slice(&text)), regexes[_i].result);
+    ck_assert_int_eq(regex_match(regex, text_slice(&text), &(struct routing_work){0}),
+                     regexes[_i].result);
     text_free(&text);
     arena_free(&arena);
 }
 
-TEST(a_bad_regex_is_refused_with_the_place_as_written)
+static const char *const bad_regexes[][2] = {
+    {"ab(c", ", at character 4"},
+    {"(*UTF)ab(c", ", at character 10"},
+    {"éé(c", ", at character 4"},
+};
+
+TEST_EACH(a_bad_regex_is_refused_with_the_place_as_written, bad_regexes)
 {
     struct arena arena = {0};
     struct text error = {0};
-    ck_assert_ptr_null(regex_compile("ab(c", &arena, &error));
-    ck_assert_ptr_nonnull(strstr(text_string(&error), ", at character 4"));
+    ck_assert_ptr_null(regex_compile(bad_regexes[_i][0], &arena, &error));
+    ck_assert_ptr_nonnull(strstr(text_string(&error), bad_regexes[_i][1]));
     text_free(&error);
+    arena_free(&arena);
+}
+
+TEST(a_regex_too_large_for_callouts_still_matches)
+{
+    struct arena arena = {0};
+    struct text pattern = {0};
+    for (int i = 0; i < 1000; i++)
+        text_printf(&pattern, "%s/blocked-%d$", i > 0 ? "|" : "", i);
+    const struct regex *regex = regex_compile(text_string(&pattern), &arena, NULL);
+    ck_assert_ptr_nonnull(regex);
+    struct routing_work work = {0};
+    ck_assert_int_eq(regex_match(regex, slice_of("/a/blocked-999"), &work), REGEX_MATCHES);
+    ck_assert_int_eq(regex_match(regex, slice_of("/a/blocked-1000"), &work), REGEX_MISSES);
+    text_free(&pattern);
+    arena_free(&arena);
+}
+
+static struct slice random_text(struct random *random, const char *const *parts, size_t count,
+                                struct arena *arena)
+{
+    struct slice text = slice_of("");
+    for (unsigned left = 1 + random_below(random, 7); left > 0; left--)
+        text = ARENA_JOIN(arena, text, slice_of(parts[random_below(random, count)]));
+    return text;
+}
+
+TEST(trigrams_never_rule_out_a_path_that_the_regex_matches)
+{
+    static const char *const items[] = {
+        "abk",      "abk",  "bab",   "/",         "\\.",   "A",   "?",       "*",    "{0}",
+        "{2}",      "|",    "(",     ")",         "(?:",   "(?!", "(?<=",    "(?i)", "(?x)",
+        "(?x:",     " ",    "#",     "(?#(|)",    "[a|(]", "\\(", "\\Q",     "\\E",  "(?!)",
+        "(abk){2}", "(?1)", "(?(1)", "(*ACCEPT)", "(?|",   "\\K", "(a|bab)", "\n",   "é"};
+    static const char *const parts[] = {"abk", "bab", "ABK", "a", "/", ".", "(", "ab\u212a", "É"};
+    struct random random = {1};
+    unsigned tested = 0;
+    for (int round = 0; round < 30000; round++) {
+        struct arena arena = {0};
+        struct slice pattern = ARENA_JOIN(&arena, slice_of(round % 4 ? "" : "(*UTF)"),
+                                          random_text(&random, items, LENGTH_OF(items), &arena));
+        const struct regex *regex = regex_compile(pattern.data, &arena, NULL);
+        struct required_trigrams required = {0};
+        if (regex)
+            required = regex_trigrams(regex);
+        for (int i = 0; required.count > 0 && i < 30; i++) {
+            struct slice path = random_text(&random, parts, LENGTH_OF(parts), &arena);
+            path = i % 2 ? case_fold_unicode(path, &arena) : path;
+            if (regex_match(i % 2 ? regex_ignoring_case(regex) : regex, path,
+                            &(struct routing_work){0}) != REGEX_MATCHES)
+                continue;
+            struct trigram_set set = {0};
+            trigram_set_add(&set, path);
+            tested++;
+            if (!trigram_set_has_all(&set, &required))
+                ck_abort_msg("'%s' matches '%.*s'", pattern.data, SLICE_ARGS(path));
+        }
+        arena_free(&arena);
+    }
+    ck_assert_uint_gt(tested, 1000);
+}
+
+static const char *const foldings[][2] = {
+    {"/Admin/@[Z", "/admin/@[z"},
+    {"/ÄÖ/ΣΟΦΟς", "/äö/σοφοσ"},
+    {"/\u212aey/\u017fet/adm\u0131n/ADM\u0130N", "/key/set/admin/admin"},
+    {"/\u023a\u023a\u023a", "/\u2c65\u2c65\u2c65"},
+    {"/\xff\xc3/日本", "/\xff\xc3/日本"},
+};
+
+TEST_EACH(spellings_that_differ_in_case_fold_alike, foldings)
+{
+    struct arena arena = {0};
+    struct slice folded = case_fold(slice_of(foldings[_i][0]), &arena);
+    ASSERT_SLICE(folded, foldings[_i][1]);
     arena_free(&arena);
 }

@@ -1,9 +1,23 @@
 #include "route/readings.h"
 #include "messages.h"
+#include "route/path.h"
 
-static bool differs(struct slice reading, void *other)
+/* What a test makes lives here, and goes with its process. */
+static struct arena arena;
+
+static struct readings readings_of(struct slice path)
 {
-    return !slice_equal(reading, *(struct slice *)other);
+    struct readings found;
+    HOLDS(path_readings(path, true, &found, &(struct routing_work){0}, &arena));
+    return found;
+}
+
+static size_t times_read_as(struct readings found, struct slice wanted)
+{
+    size_t times = 0;
+    ARRAY_EACH (path, found.paths)
+        times += slice_equal(*path, wanted);
+    return times;
 }
 
 static const char *const readings[][2] = {
@@ -33,41 +47,52 @@ static const char *const readings[][2] = {
 TEST_EACH(a_path_is_also_read_as_a_quirky_backend_would, readings)
 {
     struct slice wanted = slice_of(readings[_i][1]);
-    ck_assert_msg(!path_readings_all(slice_of(readings[_i][0]), differs, &wanted),
+    ck_assert_msg(times_read_as(readings_of(slice_of(readings[_i][0])), wanted) == 1,
                   "%s is not read as %s", readings[_i][0], readings[_i][1]);
 }
 
-static bool is_under_open(struct slice reading, void *context UNUSED)
-{
-    return slice_starts_with(reading, "/open/");
-}
-
 static const char *const harmless[] = {
-    "/plain/a.b",   "/open/a%2fb", "/open/a;v=1/b",     "/open//a",
+    "/open/a.b",    "/open/a%2fb", "/open/a;v=1/b",     "/open//a",
     "/open/100%25", "/open/100%",  "/open/.well-known", "/open/a/../b",
 };
 
 TEST_EACH(a_harmless_path_has_no_reading_that_leaves_its_folder, harmless)
 {
-    ck_assert(path_readings_all(slice_of(harmless[_i]), is_under_open, NULL));
+    struct readings found = readings_of(slice_of(harmless[_i]));
+    ck_assert_uint_gt(found.paths.count, 0);
+    ARRAY_EACH (path, found.paths)
+        ck_assert(slice_starts_with(*path, "/open/"));
 }
 
-TEST(a_long_path_with_many_quirks_is_refused_unread)
+TEST(a_long_path_with_many_quirks_runs_out_of_work)
 {
     struct text path = {0};
+    struct readings found;
+    struct routing_work work = {0};
     text_add_string(&path, "/open/a/b/c;d%2f%5c%252e%00//");
-    ck_assert(path_readings_all(text_slice(&path), is_under_open, NULL));
-    text_add_repeated(&path, 'a', 8000);
-    ck_assert(!path_readings_all(text_slice(&path), is_under_open, NULL));
+    ck_assert(path_readings(text_slice(&path), true, &found, &work, &arena));
+    text_add_repeated(&path, 'a', 16000);
+    ck_assert(!path_readings(text_slice(&path), true, &found, &work, &arena));
+    ck_assert_uint_lt(work.spent, 2 * MOST_WORK);
     text_free(&path);
 }
 
-static bool is_rooted(struct slice reading, void *context UNUSED)
+static const struct {
+    const char *normal;
+    bool hides;
+} dots[] = {
+    {"/a/..%2Fb", true},     {"/a%2F../b", true},    {"/a/..\\b", true},
+    {"/a/..;x/b", true},     {"/a/..%00", true},     {"/a/%252e%252E/b", true},
+    {"/a/.%25252e", true},   {"/a%2Fb/x..y", false}, {"/a/main...next", false},
+    {"/a%2F...%2Fb", false}, {"/a/b%2520c", false},  {"/a/..b%2Fc..", false},
+};
+
+TEST_EACH(only_a_whole_segment_of_two_dots_can_climb, dots)
 {
-    return slice_starts_with(reading, "/") && !memchr(reading.data, '\0', reading.length);
+    ck_assert(path_hides_dot_segment(slice_of(dots[_i].normal), &arena) == dots[_i].hides);
 }
 
-TEST(every_reading_of_a_random_path_is_a_path)
+TEST(the_readings_of_a_random_path_are_different_paths_with_the_normal_form_first)
 {
     static const char *const parts[] = {"/",   "..",  ".",   "a",   ";",   "\\", "%",  "%25",
                                         "%2f", "%2e", "%00", "%5c", "%3b", "2",  "%65"};
@@ -78,7 +103,13 @@ TEST(every_reading_of_a_random_path_is_a_path)
         text_add_string(&path, "/");
         for (unsigned left = random_below(&random, 10); left > 0; left--)
             text_add_string(&path, ONE_OF(&random, parts));
-        HOLDS(path_readings_all(text_slice(&path), is_rooted, NULL));
+        struct readings found = readings_of(text_slice(&path));
+        HOLDS(slice_equal(found.paths.items[0], path_normalise(text_slice(&path), &arena)));
+        ARRAY_EACH (reading, found.paths) {
+            HOLDS(slice_starts_with(*reading, "/") && times_read_as(found, *reading) == 1);
+            HOLDS(!memchr(reading->data, '\0', reading->length));
+        }
+        arena_free(&arena);
     }
     text_free(&path);
 }

@@ -1,6 +1,7 @@
 #include "route/router.h"
 #include "http/hop.h"
 #include "messages.h"
+#include "route/case.h"
 #include "route/path.h"
 
 /* What a test makes lives here, and goes with its process. */
@@ -136,7 +137,7 @@ TEST_EACH(a_rule_allows_a_request_that_meets_every_condition, conditions)
 {
     struct request request = request_for("GET /%61?q=1&q=2&bare HTTP/1.1\nX-A: 1\nX-A: 2\n"
                                          "Connection: upgrade\nUpgrade: WebSocket\n\n");
-    ck_assert_int_eq(rule_allows(rule_from(conditions[_i].rule), &request),
+    ck_assert_int_eq(rule_allows(rule_from(conditions[_i].rule), &request, false),
                      conditions[_i].allows ? REGEX_MATCHES : REGEX_MISSES);
 }
 
@@ -254,7 +255,7 @@ static bool plainly_matches(const struct rule *rule, struct request *request)
         has_host |= plainly_matches_host(*host, request->host);
     ARRAY_EACH (path, rule->paths)
         has_path |= plainly_matches_path(*path, request->path);
-    return has_host && has_path && rule_allows(rule, request) == REGEX_MATCHES;
+    return has_host && has_path && rule_allows(rule, request, false) == REGEX_MATCHES;
 }
 
 TEST(the_router_agrees_with_trying_each_rule_in_turn)
@@ -275,6 +276,89 @@ TEST(the_router_agrees_with_trying_each_rule_in_turn)
         }
         arena_free(&arena);
     }
+}
+
+static bool keeps_all(size_t index UNUSED, void *context UNUSED)
+{
+    return true;
+}
+
+static bool plainly_matches_reading(const struct rule *rule, struct request request,
+                                    bool ignores_case)
+{
+    struct slice pattern = rule->paths.items[0];
+    bool has_path = ignores_case ? plainly_matches_path(case_fold(pattern, &arena),
+                                                        case_fold(request.path, &arena))
+                                 : plainly_matches_path(pattern, request.path);
+    return has_path && rule_allows(rule, &request, ignores_case) == REGEX_MATCHES;
+}
+
+TEST(a_reading_is_routed_as_by_trying_each_rule_in_turn)
+{
+    static const char *const wanted[] = {"abc", "ABC", "*", "**"};
+    static const char *const sent[] = {"abc", "ABC", "aBc", "xyz"};
+    static const char *const regexes[6] = {"abc$", "^/ABC/", "/xyz/abc"};
+    struct random random = {3};
+    for (int round = 0; round < 3000; round++) {
+        const struct rule *rules[12];
+        struct router *router = router_create(&arena);
+        for (size_t i = 0; i < LENGTH_OF(rules); i++) {
+            struct written_rule written = {.paths = random_path(&random, wanted)};
+            if (round % 2)
+                written.paths = ARENA_JOIN(&arena, SLICE("/**"), slice_of(written.paths)).data;
+            written.regex = ONE_OF(&random, regexes);
+            router_add(router, rules[i] = rule_from(written));
+        }
+        struct request request = request_for("GET / HTTP/1.1\n\n");
+        request.path = slice_of(random_path(&random, sent));
+        struct shortlist shortlist = {.keeps = keeps_all};
+        shortlist_add_reading(&shortlist, request.path, &request);
+        for (int way = 0; way < 4; way++) {
+            struct route_filter filter = {way & 1, .shortlist = way & 2 ? &shortlist : NULL};
+            size_t first = 0;
+            while (first < LENGTH_OF(rules) &&
+                   !plainly_matches_reading(rules[first], request, filter.ignores_case))
+                first++;
+            HOLDS(router_match_reading(router, &request, &filter).index ==
+                  (first < LENGTH_OF(rules) ? first : ROUTE_NONE));
+        }
+        shortlist_free(&shortlist);
+        arena_free(&arena);
+    }
+}
+
+static const struct {
+    const char *regex;    /* followed by the route's number */
+    const char *repeated; /* to make a path of 8,000 bytes or more */
+    bool is_decided;
+} long_paths[] = {
+    {"^/area-", "/a", true}, {"/area-", "/a", true},       {"^/.*/area-", "/a", true},
+    {"\\.ext", "..", true},  {"[a-z]+(?:!)", "aa", false},
+};
+
+TEST_EACH(no_path_takes_twenty_times_the_work_of_a_plain_one, long_paths)
+{
+    struct router *router = router_create(&arena);
+    struct text text = {0};
+    for (int i = 1000; i < 2000; i++) {
+        text_clear(&text);
+        text_printf(&text, long_paths[_i].is_decided ? "%s%d" : "%s(?:%d)", long_paths[_i].regex,
+                    i);
+        router_add(router, rule_from((struct written_rule){.regex = text_string(&text)}));
+    }
+    struct request plain = request_for("GET /plain/path HTTP/1.1\n\n");
+    struct request request = plain;
+    ck_assert_uint_eq(router_match(router, &plain).index, ROUTE_NONE);
+    text_clear(&text);
+    text_add_string(&text, "/x");
+    for (int i = 0; i < 4000; i++)
+        text_add_string(&text, long_paths[_i].repeated);
+    text_add_string(&text, "/!0123456789");
+    request.path = text_slice(&text);
+    ck_assert(router_match(router, &request).is_undecided != long_paths[_i].is_decided);
+    ck_assert_uint_lt(request.work.spent, 20 * plain.work.spent);
+    text_free(&text);
+    arena_free(&arena);
 }
 
 TEST(no_request_reaches_a_route_that_is_said_to_be_shadowed)
