@@ -198,6 +198,8 @@ static void route(struct exchange *exchange)
             (struct http_fault){.rule = "a path_regex took too many steps on this path"});
     else if (slice_is(exchange->head.method, "CONNECT"))
         exchange_end(exchange, REJECTED_METHOD);
+    else
+        refuse_if_misdirected(exchange);
 }
 
 static void admit(struct exchange *exchange)

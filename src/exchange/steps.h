@@ -213,6 +213,9 @@ void exchange_refuse(struct exchange *exchange, enum listener_counter why, struc
 void identify_client(struct exchange *exchange);
 void add_forwarding_fields(struct exchange *exchange);
 
+/* misdirected.c: ends the exchange if its TLS connection was made for another site. */
+void refuse_if_misdirected(struct exchange *exchange);
+
 /* guard.c: ends the exchange unless this client may make this request. */
 void guard_request(struct exchange *exchange);
 

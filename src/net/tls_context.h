@@ -46,6 +46,9 @@ struct tls_server *tls_server_create(struct arena *arena, uint64_t policy);
 /* The credential must last as long as the arena. Of two for one name and type, the first serves. */
 const char *tls_server_add(struct tls_server *server, const struct credential *credential);
 
+/* Whether one of its certificates is for this name, which is in lower case. */
+bool tls_server_has_certificate(const struct tls_server *server, struct slice name);
+
 bool tls_server_ask_for_certificates(struct tls_server *server,
                                      const struct credential *authorities, bool is_required);
 

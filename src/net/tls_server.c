@@ -65,17 +65,27 @@ static struct slice in_lower_case(struct slice name, char *room)
     return (struct slice){room, name.length};
 }
 
-/* A wildcard stands for exactly one label. */
+/* For a name in lower case. A wildcard stands for exactly one label. */
+static const struct site *find_site(const struct tls_server *server, struct slice name)
+{
+    if (name.length == 0 || name.data[0] == '.')
+        return NULL;
+    const struct site *site = table_get(&server->by_name, name);
+    const char *dot = site ? NULL : memchr(name.data, '.', name.length);
+    return dot ? table_get(&server->by_name, slice_from(name, dot - name.data)) : site;
+}
+
+bool tls_server_has_certificate(const struct tls_server *server, struct slice name)
+{
+    return find_site(server, name) != NULL;
+}
+
 static const struct site *site_for(const struct tls_server *server, const char *asked)
 {
     char room[LONGEST_NAME];
-    if (!asked || asked[0] == '.' || strlen(asked) > sizeof room)
-        return server->first;
-    struct slice name = in_lower_case(slice_of(asked), room);
-    const struct site *site = table_get(&server->by_name, name);
-    const char *dot = site ? NULL : memchr(name.data, '.', name.length);
-    if (dot)
-        site = table_get(&server->by_name, slice_from(name, dot - name.data));
+    const struct site *site = asked && strlen(asked) <= sizeof room
+                                  ? find_site(server, in_lower_case(slice_of(asked), room))
+                                  : NULL;
     return site ? site : server->first;
 }
 

@@ -20,6 +20,7 @@ const struct ending endings[LISTENER_COUNTER_COUNT] = {
     [REJECTED_BODY_TOO_LARGE] = {BY_PROXY, 413, "The body of the request is too large."},
     [REJECTED_METHOD] = {BY_PROXY, 501, "CONNECT is not offered here."},
     [REJECTED_NO_ROUTE] = {BY_PROXY, 404, "Nothing is served at this address."},
+    [REJECTED_MISDIRECTED] = {BY_PROXY, 421, "This connection was made for another host."},
     [REJECTED_OUT_OF_RANGE] = {BY_PROXY, 400, "The key of the request is in no server's range."},
     [REJECTED_LOOP] = {BY_PROXY, 508,
                        "The request has come back to a cache that it has been through."},

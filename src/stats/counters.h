@@ -61,6 +61,7 @@
     ROW(REJECTED_BODY_TOO_LARGE, "rejected", "body_too_large", NULL) \
     ROW(REJECTED_METHOD, "rejected", "method", NULL) \
     ROW(REJECTED_NO_ROUTE, "rejected", "no_route", NULL) \
+    ROW(REJECTED_MISDIRECTED, "rejected", "misdirected", NULL) \
     ROW(REJECTED_OUT_OF_RANGE, "rejected", "out_of_range", NULL) \
     ROW(REJECTED_LOOP, "rejected", "loop", NULL) \
     ROW(REJECTED_NOT_CACHED, "rejected", "not_cached", NULL) \

@@ -1,5 +1,7 @@
 """Certificates made for one test, and TLS on both sides of a socket."""
+import base64
 import datetime
+import hashlib
 import ipaddress
 import ssl
 import subprocess
@@ -87,6 +89,12 @@ class Certificate:
         if alpn:
             context.set_alpn_protocols(alpn)
         return context
+
+
+def key_pin(certificate):
+    pem = openssl("pkey", "-in", certificate.key, "-pubout")
+    der = base64.b64decode("".join(pem.splitlines()[1:-1]))
+    return base64.b64encode(hashlib.sha256(der).digest()).decode()
 
 
 def tls_of(*certificates, **settings):

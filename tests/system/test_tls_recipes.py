@@ -1,5 +1,4 @@
 """The recipes in conf/ that use TLS, run as they are published, between real peers."""
-import base64
 import collections
 import concurrent.futures
 import hashlib
@@ -17,7 +16,7 @@ from harness.daemon import wait_for_only
 from harness.http2 import Client
 from harness.net import HOST, PATIENCE, free_address, parse_address, wait_until
 from harness.programs import Chromium, Nginx, NodeSite, Tab, h2load, program
-from harness.tls import Certificate, openssl, secure, tls_of
+from harness.tls import Certificate, key_pin, openssl, secure, tls_of
 from harness.web import ask, fetch, web
 
 NOT_SERVING, SERVING = b"\2", b"\1"
@@ -58,12 +57,6 @@ def test_curl_is_redirected_to_https_and_s_client_verifies_it(https_site, own, f
             "-verify_return_error", "-verify_hostname", "site.test", timeout=PATIENCE,
             input="GET /by-hand HTTP/1.0\r\nHost: site.test\r\n\r\n")
         assert answer.endswith("GET https /by-hand")
-
-
-def key_pin(certificate):
-    pem = openssl("pkey", "-in", certificate.key, "-pubout")
-    der = base64.b64decode("".join(pem.splitlines()[1:-1]))
-    return base64.b64encode(hashlib.sha256(der).digest()).decode()
 
 
 def test_chromium_gets_a_page_and_events_by_http2_and_a_websocket(https_site, own, folder,
