@@ -47,7 +47,7 @@ const struct command backend_command = {
     .flags =
         (const struct flag[]){
             REMOTE_FLAGS,
-            {"wait", 0, NULL, "Return only when nothing is in flight on it"},
+            {"wait", 0, NULL, "Return only when nothing is in flight on it, in any process"},
             {0},
         },
     .takes_operands = true,

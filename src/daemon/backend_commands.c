@@ -105,12 +105,28 @@ static void add_caveats(const struct daemon *daemon, const struct words *words, 
                         "this is not saved, since the state file cannot be written; see the log\n");
 }
 
+/* While an older process runs, the reply starts with no number, so that no script reads it as 0. */
+static void add_in_flight(struct daemon *daemon, unsigned active, const char *unit,
+                          struct text *out)
+{
+    size_t older = older_processes_count(&daemon->older);
+    if (older == 0) {
+        text_printf(out, "%u%s\n", active, unit);
+        return;
+    }
+    text_printf(out, "unknown%s: %u here, and the older process%s", unit, active,
+                older == 1 ? "" : "es");
+    ARRAY_EACH (process, daemon->older)
+        text_printf(out, "%s %d", process > daemon->older.items ? "," : "", process->pid);
+    text_add_string(out, " may have more\n");
+}
+
 bool show_in_flight(void *daemon, const struct words *words, struct text *out)
 {
     unsigned active;
     if (!count_in_flight(daemon, words, &active, out))
         return false;
-    text_printf(out, "%u\n", active);
+    add_in_flight(daemon, active, "", out);
     return true;
 }
 
@@ -137,7 +153,8 @@ static bool impose(struct daemon *daemon, const struct words *words, enum duty d
         text_add_string(out, "the file's weight");
     else
         text_printf(out, "weight %d", weight);
-    text_printf(out, "; %u in flight\n", active);
+    text_add_string(out, "; ");
+    add_in_flight(daemon, active, " in flight", out);
     add_caveats(daemon, words, duty, out);
     log_report(LOG_INFO, out);
     return true;

@@ -153,6 +153,11 @@ static bool start(struct daemon *daemon, struct config *config, int signal_fd, s
         return false;
     }
     struct text *state = &daemon->inheritance.state;
+    if (daemon->inheritance.is_taking_over &&
+        !older_processes_find(&daemon->older, text_slice(state), daemon->config_path)) {
+        text_printf(errors, "cannot list the older processes: %s\n", strerror(errno));
+        return false;
+    }
     if (!daemon->inheritance.is_taking_over && config->state_file)
         state_file_load(config->state_file, state);
     state_restore_inputs(&daemon->runtime, text_slice(state));
@@ -183,6 +188,7 @@ static void stop(struct daemon *daemon)
     registry_free(&daemon->ports.by_address);
     runtime_finish(&daemon->runtime);
     loop_finish(&daemon->loop);
+    older_processes_free(&daemon->older);
     fixed_settings_free(&daemon->fixed_settings);
     text_free(&daemon->needs_restart);
     text_free(&daemon->reload_error);

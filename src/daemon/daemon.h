@@ -6,6 +6,7 @@
 
 #include "admin/server.h"
 #include "daemon/fixed_settings.h"
+#include "daemon/older_processes.h"
 #include "daemon/state_file.h"
 #include "daemon/worker.h"
 #include "probe/prober.h"
@@ -27,6 +28,7 @@ struct daemon {
     struct runtime runtime;
     struct ports ports;
     struct inheritance inheritance;
+    struct older_processes older;
     struct state_file state_file;
     struct timer dns_timer;
     nanos dns_news_at;

@@ -57,6 +57,7 @@ static bool pack(struct handover *handover)
         return false;
     state_write(&handover->daemon->runtime, STATE_FOR_UPGRADE, clock_now(), &handover->state);
     daemon_each_binding(handover->daemon, offer_binding, handover);
+    older_processes_write(&handover->daemon->older, &handover->state);
     state_seal(&handover->state);
     pass_on(handover, handover->state_fd);
     pass_on(handover, handover->report_fds[1]);
