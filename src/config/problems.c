@@ -2,6 +2,7 @@
 
 #include <stdlib.h>
 
+#include "base/text_file.h"
 #include "base/utf8.h"
 
 #define EXCERPT_WIDTH 110
@@ -121,7 +122,7 @@ void problems_flush(struct problems *problems, struct text *out)
             number = 0;
         }
         for (; number < problems->items[i].position.line; number++)
-            line = source_take_line(&rest);
+            line = text_file_take_line(&rest);
         add_problem(out, source->path, &problems->items[i], line);
         if (!problems->is_redacted)
             add_line_and_caret(out, line, problems->items[i].position.column);

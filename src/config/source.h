@@ -27,6 +27,3 @@ struct position source_position_at(const struct source *source, size_t offset);
 
 /* Without its line end; empty past the end of the file. */
 struct slice source_line(const struct source *source, unsigned number);
-
-/* Returns the first line of `rest`, and moves past it. */
-struct slice source_take_line(struct slice *rest);

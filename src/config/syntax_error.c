@@ -1,5 +1,6 @@
 #include "config/syntax_error.h"
 
+#include "base/text_file.h"
 #include "base/utf8.h"
 
 static struct position position_of_mark(yaml_mark_t mark)
@@ -30,7 +31,7 @@ static void report_tabs(struct problems *problems, const struct source *source, 
 {
     struct slice rest = text_slice(&source->text);
     for (unsigned number = 1; rest.length > 0; number++) {
-        struct slice line = source_take_line(&rest);
+        struct slice line = text_file_take_line(&rest);
         const char *tab = tab_in_indentation(line);
         if (tab && number >= first)
             report_error(problems, (struct position){number, tab - line.data + 1, NULL},
@@ -89,6 +90,25 @@ static bool report_missing_quotes(struct problems *problems, struct slice line,
     word = shown_text(problems, word);
     report_error(problems, position, "YAML misreads %.*s without quotes; write \"%.*s\"",
                  SLICE_ARGS(word), SLICE_ARGS(word));
+    return true;
+}
+
+/* "key:" and a no-break space make no key, which libyaml notices only at the next key. */
+static bool report_no_break_space(struct problems *problems, const struct source *source,
+                                  unsigned noticed_at)
+{
+    struct slice rest = text_slice(&source->text);
+    struct slice previous = slice_of("");
+    for (unsigned number = 1; number < noticed_at && rest.length > 0; number++) {
+        struct slice line = text_file_take_line(&rest);
+        line = slice_trim(slice_split(&line, '#'));
+        previous = line.length > 0 ? line : previous;
+    }
+    const char *colon = memchr(previous.data, ':', previous.length);
+    if (!colon || !slice_starts_with(slice_from(previous, colon - previous.data), ":\u00a0"))
+        return false;
+    report_error(problems, source_position_at(source, colon + 1 - source->text.data),
+                 "invalid YAML: no space follows this colon");
     return true;
 }
 
@@ -152,6 +172,7 @@ void report_syntax_error(struct problems *problems, const struct source *source,
                      "%s; remove this character, or save the file as UTF-8", parser->problem);
     else if (tab_in_indentation(line) && at.column <= span_of(line, " \t"))
         report_tabs(problems, source, at.line);
-    else if (!report_missing_quotes(problems, line, at))
+    else if (!report_no_break_space(problems, source, at.line) &&
+             !report_missing_quotes(problems, line, at))
         report_as_libyaml_does(problems, parser);
 }

@@ -1,6 +1,7 @@
 """A file as people save it gives the clean file's result, or a message that names the cause."""
 import pytest
 
+from harness.cache import cached
 from harness.daemon import evenkeel
 from harness.web import fetch, web
 
@@ -128,3 +129,45 @@ def test_keys_are_read_however_they_are_saved(place_keys, command, save):
 def test_a_workbook_is_not_taken_for_keys(place_keys, command):
     result = place_keys(command, b"PK\3\4\x14\0\6\0")
     assert result.returncode == 1 and "workbook" in result.stderr
+
+
+URL_LIST = "# pages\nhttp://test/a\nhttp://test/café\n"
+SITEMAP = ("<urlset>\n<url><loc>\nhttp://test/a\n</loc></url>\n"
+           "<url><loc>http://test/café</loc></url>\n</urlset>\n")
+
+
+@pytest.fixture
+def warm(start, folder, origin):
+    """Returns the result of `cache warm`, and what the origin was asked for."""
+    def run(content, flag):
+        daemon = start(cached([origin]))
+        path = folder / "urls"
+        path.write_bytes(content)
+        with open(path) as file:
+            result = evenkeel("cache", "warm", "edge", "-s", daemon.socket,
+                              *([flag, path] if flag else []), stdin=file)
+        return result, sorted(request.target for request in origin.requests)
+    return run
+
+
+@EACH_WAY
+@pytest.mark.parametrize("text, flag", [(URL_LIST, None), (URL_LIST, "--sitemap"),
+                                        (SITEMAP, "--sitemap")], ids=["stdin", "list", "XML"])
+def test_urls_to_warm_are_read_however_they_are_saved(warm, text, flag, save):
+    result, targets = warm(save(text), flag)
+    assert (result.returncode, targets) == (0, ["/a", "/caf%C3%A9"])
+
+
+@pytest.mark.parametrize("content, cause", [
+    pytest.param("http://test/café".encode("cp1252"), "not UTF-8", id="Windows-1252"),
+    pytest.param(b"http://test/a\t200", "column of URLs", id="two columns"),
+])
+def test_a_line_that_would_warm_another_page_is_refused(warm, content, cause):
+    result, targets = warm(content, None)
+    assert result.returncode == 1 and cause in result.stderr and targets == []
+
+
+def test_a_no_break_space_after_a_key_is_reported_on_its_own_line(folder):
+    (folder / "a.yaml").write_text("workers:\u00a02\n\ndrain_delay: 1s\n")
+    errors = evenkeel("check", "-c", folder / "a.yaml").stderr
+    assert "a.yaml:1:9:" in errors and "no-break space" in errors
