@@ -1,5 +1,7 @@
 #include "config/verify.h"
 
+#include "config/verify_paths.h"
+
 #define MOST_BIND_ADDRESSES 4096
 
 struct position position_of(const struct origin *origin, const char *key)
@@ -171,6 +173,7 @@ void verify_config(struct reader *reader, struct config *config)
             warn_of_http_keys(reader, config, listener);
     }
     verify_edge(reader, config);
+    verify_paths(reader, config);
     warn_of_open_pools(reader, config);
     if (config->listeners.count == 0 && reader->purpose == CONFIG_TO_SERVE &&
         !reader->problems->has_error)

@@ -10,6 +10,7 @@
 #include <unistd.h>
 
 #include "config/links_file.h"
+#include "config/state_format.h"
 
 /* The kernel lets only the owner of a port's sockets add more, as a reload or an upgrade may. */
 static bool give_socket(const struct binding *binding, const struct passwd *user)
@@ -84,6 +85,14 @@ static void give_links(const struct config *config, const struct passwd *user)
     }
 }
 
+/* The user replaces the state file only after reading it, and root may have written the last one.
+ */
+static void give_state_file(const char *path, const struct passwd *user)
+{
+    if (path && access(path, F_OK) == 0)
+        give_file(path, state_file_is_marked, user);
+}
+
 bool privileges_drop(struct daemon *daemon, const struct change *change, struct text *errors)
 {
     const char *name = change->generation->config->user;
@@ -96,8 +105,10 @@ bool privileges_drop(struct daemon *daemon, const struct change *change, struct 
               give_folders(change->generation->config, user);
     ARRAY_EACH (entrance, change->entrances)
         ok = ok && give_socket(entrance->port->binding, user);
-    if (ok)
+    if (ok) {
         give_links(change->generation->config, user);
+        give_state_file(change->generation->config->state_file, user);
+    }
     if (ok && initgroups(user->pw_name, user->pw_gid) == 0 && setgid(user->pw_gid) == 0 &&
         setuid(user->pw_uid) == 0)
         return true;

@@ -5,7 +5,9 @@ import sqlite3
 
 import pytest
 
+from harness.cache import cached
 from harness.daemon import evenkeel, one_pool
+from harness.net import wait_until
 from harness.web import web
 
 NOTES = b"the only copy of something\n"
@@ -185,3 +187,57 @@ def test_the_access_log_is_not_appended_to_a_file_that_it_would_spoil(refusal, f
                                                                       cause):
     (folder / "file").write_bytes(content)
     assert cause in refusal({"access_log": "file"})
+
+
+@pytest.mark.parametrize("settings, cause", [
+    pytest.param({"state_file": "x", "access_log": "./x"}, "also written by state_file",
+                 id="state file and log"),
+    pytest.param({"state_file": "x", "links": {"go": {"file": "link-to-x"}}},
+                 "also written by state_file", id="state file and link table"),
+    pytest.param({"links": {"go": {"file": "x"}}, "access_log": "x-journal"},
+                 "also written by a link table", id="journal and log"),
+    pytest.param({"access_log": "evenkeel.yaml"}, "part of the configuration",
+                 id="log and configuration"),
+    pytest.param({"include": "more.yaml", "access_log": "more.yaml"}, "part of the configuration",
+                 id="log and included file"),
+])
+def test_two_uses_of_one_path_are_refused(refusal, folder, settings, cause):
+    (folder / "link-to-x").symlink_to("x")
+    (folder / "more.yaml").write_text("drain_timeout: 1s\n")
+    assert cause in refusal(settings)
+    assert not (folder / "x").exists()
+
+
+def test_an_empty_deny_file_is_not_taken_for_a_state_file(refusal, folder):
+    (folder / "deny.txt").touch()
+    base = one_pool(["127.0.0.1:9"], {"deny_file": "deny.txt"})
+    assert "part of the configuration" in refusal({"state_file": "deny.txt"}, base)
+
+
+@pytest.mark.parametrize("settings", [
+    {"admin": {"socket": "notes"}},
+    {"listeners": {"web": {"bind": "unix:notes", "pool": "app"}}}], ids=["stats", "listener"])
+def test_check_finds_a_file_where_a_socket_is_to_go(refusal, folder, settings):
+    (folder / "notes").write_bytes(NOTES)
+    assert "not a socket" in refusal(settings)
+    assert (folder / "notes").read_bytes() == NOTES
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can change its user")
+def test_a_state_file_that_root_wrote_is_saved_after_a_change_of_user(start, folder):
+    start(plain(state_file="state")).stop()
+    folder.chmod(0o777)
+    assert "not saved" not in drain(start(plain(state_file="state", user="nobody")))
+
+
+def test_a_file_that_is_only_named_like_a_cached_object_is_kept(start, folder):
+    (folder / "cache").mkdir()
+    for number, content in enumerate([NOTES, bytes(100), b"evenkeel-ca"], 1):
+        (folder / f"cache/{number:016x}.object").write_bytes(content)
+    daemon = start(cached(["127.0.0.1:9"], {"dir": "cache"}))
+    daemon.wait_for_log("after reading")
+    assert contents(folder, "cache/*.object") == {f"{1:016x}.object": NOTES}
+    daemon.config["caches"]["edge"]["dir"] = "other"
+    daemon.reload()
+    wait_until((folder / "other").exists)
+    assert contents(folder, "cache/*.object") == {f"{1:016x}.object": NOTES}
