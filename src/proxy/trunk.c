@@ -28,6 +28,12 @@ static struct trunk *trunk_of(const struct lane *lane)
     return (struct trunk *)lane->http2;
 }
 
+/* Where this worker keeps what it has learned of the server. */
+static struct shelf *own_shelf(const struct trunk *trunk)
+{
+    return &trunk->terminus.server->shelves[trunk->proxy->index];
+}
+
 static void retire(struct trunk *trunk)
 {
     trunk->shelf = NULL;
@@ -59,7 +65,7 @@ static void conclude(struct trunk *trunk, int outcome)
     trunk->outcome = outcome;
     timer_stop(&trunk->timer);
     if (outcome == 0) {
-        server->shelves[worker].most_lanes = http2_most_lanes(&trunk->http2);
+        own_shelf(trunk)->most_lanes = http2_most_lanes(&trunk->http2);
         counters_add(&server->backend->counters, worker, BACKEND_CONNECTIONS, 1);
     } else {
         retire(trunk);
@@ -162,7 +168,7 @@ static struct trunk *open_trunk(struct shelf *shelf, struct dial *dial)
 static bool has_room(const struct trunk *trunk)
 {
     const struct http2 *http2 = &trunk->http2;
-    unsigned learned = trunk->terminus.server->shelves[trunk->proxy->index].most_lanes;
+    unsigned learned = own_shelf(trunk)->most_lanes;
     unsigned most = trunk->outcome != EINPROGRESS ? http2_most_lanes(http2)
                     : learned > 0                 ? learned
                                                   : LANES_PRESUMED;
@@ -201,16 +207,19 @@ struct lane *trunk_join(struct shelf *shelf, struct dial *dial)
     if (!trunk)
         trunk = open_trunk(shelf, dial);
     struct lane *lane = trunk ? lane_open(&trunk->http2) : NULL;
-    if (lane)
+    if (lane) {
         trunk->is_idle = false;
-    else if (borrows)
+        trunk->http2.carries_grpc |= own_shelf(trunk)->carries_grpc;
+    } else if (borrows) {
         repay(dial);
+    }
     return lane;
 }
 
 void trunk_leave(struct lane *lane, struct dial *dial)
 {
     const struct trunk *trunk = trunk_of(lane);
+    own_shelf(trunk)->carries_grpc |= trunk->http2.carries_grpc;
     if (trunk->http2.held_lanes == 1 && trunk->terminus.proxy_version == PROXY_OFF)
         repay(dial);
     else

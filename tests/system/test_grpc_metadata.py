@@ -4,7 +4,7 @@ import socket
 import pytest
 
 from harness.calls import Caller, GrpcServer, Status, grpc
-from harness.http2 import PROTOCOL_ERROR, Backend, Client, frame
+from harness.http2 import PROTOCOL_ERROR, Backend, Client, Http2App, frame
 from harness.net import wait_until
 from harness.servers import Puppet
 from harness.web import web
@@ -93,6 +93,18 @@ def test_binary_metadata_that_is_not_base64_fails_no_other_call(daemon, own, fie
     assert own(Caller(daemon.address)).call("Who") == b"a" and bystander.is_active()
     assert daemon.backends()["a"]["connections"] == 1
     assert_not_blamed(daemon)
+
+
+@pytest.mark.parametrize("is_grpc_server, passed", [(True, None), (False, "411111")],
+                         ids=["to a gRPC server", "to another"])
+def test_only_a_backend_that_has_had_calls_is_spared_such_a_value(start, own, is_grpc_server,
+                                                                  passed):
+    app = own(Http2App("a"))
+    daemon = start(web([app], protocol="http2", max_idle=0))
+    client = own(Client(daemon.address))
+    client.ask("/", "POST", CALL if is_grpc_server else [])
+    wait_until(lambda: client.ask(fields=[("x-card-bin", "411111")]) and app.connections > 1)
+    assert app.requests[-1]["x-card-bin"] == passed
 
 
 def test_binary_values_that_were_joined_by_commas_reach_the_server(daemon, own):

@@ -4,6 +4,7 @@ import json
 import pytest
 from hpack import NeverIndexedHeaderTuple as Secret
 
+from harness.cache import cached
 from harness.http2 import (CANCEL, PROTOCOL_ERROR, REFUSED_STREAM, Backend, Client, frame,
                            request_fields)
 from harness.net import wait_until
@@ -175,6 +176,18 @@ def test_a_responses_never_indexed_fields_leave_so(proxy):
     server.flush()
     lane = client.whole(stream)
     assert (never_indexed(lane.fields), never_indexed(lane.trailers)) == ({"set-cookie"}, {"x-sum"})
+
+
+def test_a_never_indexed_field_leaves_the_cache_so(start, own):
+    backend = own(Puppet())
+    client = own(Client(start(cached([backend], protocol="http2")).address))
+    stream = client.begin()
+    server = own(Backend(backend.accept()))
+    server.h2.send_headers(server.next_request(), [
+        *OK, ("cache-control", "max-age=60"), ("content-length", "0"), Secret("x-key", "1")], True)
+    server.flush()
+    miss, hit = client.whole(stream), client.ask()
+    assert never_indexed(miss.fields) == never_indexed(hit.fields) == {"x-key"}
 
 
 @pytest.mark.parametrize("window", [1 << 30, 0], ids=["full socket", "shut window"])
