@@ -10,7 +10,9 @@ from harness.net import free_address
 from harness.web import web
 
 CALL = [("content-type", "application/grpc"), ("te", "trailers")]
+METHOD = "/grpc.health.v1.Health/Check"
 EMPTY_MESSAGE = bytes(5)
+SERVING = b"\x08\x01"
 ORCA = ("endpoint-load-metrics-bin",
         b"\x09" + struct.pack("<d", 0.25) + b"\x11" + struct.pack("<d", 0.75) + b"\x18\x07")
 
@@ -21,11 +23,11 @@ class Reporter:
     def __init__(self, metadata):
         def answer(request, context):
             context.set_trailing_metadata([metadata, ("kept", "1")])
-            return b""
+            return SERVING
         self.address = free_address()
         self.server = grpc.server(concurrent.futures.ThreadPoolExecutor(1), [
             grpc.method_handlers_generic_handler(
-                "Test", {"Any": grpc.unary_unary_rpc_method_handler(answer)})])
+                "grpc.health.v1.Health", {"Check": grpc.unary_unary_rpc_method_handler(answer)})])
         self.server.add_insecure_port(self.address)
         self.server.start()
 
@@ -42,6 +44,13 @@ def test_load_is_read_from_the_trailers_and_removed(start, own, source, metadata
     server = own(Reporter(metadata))
     daemon = start(web([{"name": "a", "address": server.address}], protocol="http2",
                        health={"interval": "24h", "load": source}))
-    answer = own(Client(daemon.address)).ask("/Test/Any", "POST", CALL, EMPTY_MESSAGE)
+    answer = own(Client(daemon.address)).ask(METHOD, "POST", CALL, EMPTY_MESSAGE)
     assert daemon.backends()["a"]["load"] == load
     assert dict(answer.trailers).keys() - {"grpc-message"} == {"grpc-status", "kept"}
+
+
+def test_load_is_read_from_the_trailers_of_a_grpc_check(start, own):
+    daemon = start(web([{"name": "a", "address": own(Reporter(ORCA)).address}], protocol="http2",
+                       health={"type": "grpc", "load": "orca"}))
+    daemon.wait_for_state("a", "up")
+    assert daemon.backends()["a"]["load"] == 0.75
