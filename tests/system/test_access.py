@@ -48,7 +48,8 @@ def test_a_route_denies_from_a_large_file_that_a_reload_reads_again(start, apps,
     assert [fetch(daemon.address, path, source=source).status for path, source in [
         ("/in", "127.0.0.9"), ("/in", "127.0.0.8"), ("/", "127.0.0.9")]] == [403, 200, 200]
     (folder / "deny.txt").write_text("\n\n127.0.0.300")
-    assert "deny.txt:3: '127.0.0.300' is not a network" in daemon.ask("reload")
+    assert "deny.txt:3: '...' is not a network" in daemon.ask("reload")
+    assert "deny.txt:3: '127.0.0.300' is not" in evenkeel("check", "-c", daemon.path).stderr
     (folder / "deny.txt").write_text("")
     assert "deny_file" in daemon.reload()
     assert fetch(daemon.address, "/in", source="127.0.0.9").status == 200

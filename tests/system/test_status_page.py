@@ -97,7 +97,7 @@ def test_trouble_is_explained_and_outside_text_stays_text(view, tab, apps, own):
     b.stop()
     dns.fault = SERVFAIL
     daemon.command("backend", "app", "a", "drain")
-    daemon.pool[MARKUP] = 1
+    daemon.config["listeners"]["web"]["deny_file"] = MARKUP  # the message names the missing file
     daemon.write()
     daemon.ask("reload")
     tab.wait_for("#pools td.state", r"(?s)^down.*refused.*override: drain")

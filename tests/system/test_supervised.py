@@ -101,13 +101,14 @@ def test_the_log_has_levels_a_json_form_and_sums_up_repeats(start, greeters):
     assert len(messages) < 14 and any(each.startswith("repeated") for each in messages)
 
 
-def test_every_error_of_a_refused_reload_keeps_its_caret(start, greeters):
+def test_every_error_of_a_refused_reload_is_logged(start, greeters):
     daemon = start(one_pool(greeters("a")))
     daemon.config.update(one=1, two=1, six=1, ten=1)
     daemon.write()
     daemon.ask("reload")
     daemon.stop()
-    assert daemon.log.count("^") == 4 and "repeated" not in daemon.log
+    assert all(f"unknown key '{key}'" in daemon.log for key in ("one", "two", "six", "ten"))
+    assert "repeated" not in daemon.log
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root can change user")
