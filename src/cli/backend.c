@@ -1,4 +1,5 @@
 #include <poll.h>
+#include <stdio.h>
 
 #include "base/words.h"
 #include "terminal/remote.h"
@@ -13,6 +14,7 @@ static enum exit_status wait_until_idle(const struct invocation *invocation)
     words_add(&line, invocation->operands.items[0]);
     words_add(&line, invocation->operands.items[1]);
     text_add_string(&line, " active\n");
+    fflush(stdout); /* the reply says what is waited for; main reports a failure to write it */
     enum exit_status status = line.failed ? fail("out of memory") : EXIT_DONE;
     while (status == EXIT_DONE &&
            (status = remote_fetch(invocation, line.data, &reply)) == EXIT_DONE &&
