@@ -38,6 +38,11 @@ static bool takes_name(const slice_list *patterns, struct slice name)
     return patterns->count == 0;
 }
 
+bool rule_takes_server_name(const struct rule *rule, struct slice name)
+{
+    return takes_name(&rule->server_names, name);
+}
+
 static bool meets_conditions(const struct rule *rule, struct request *request)
 {
     if ((rule->methods.count > 0 && !is_listed(&rule->methods, request->head->method)) ||

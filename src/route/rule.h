@@ -23,6 +23,8 @@ struct rule {
     } path_regex;
 };
 
+bool rule_takes_server_name(const struct rule *rule, struct slice name);
+
 /* All but `hosts` and `paths`, which a router has already looked up. `ignores_case` is about the
  * path, which must then come from case_fold_unicode. */
 enum regex_result rule_allows(const struct rule *rule, struct request *request, bool ignores_case);

@@ -44,6 +44,16 @@ def test_a_host_gets_its_own_site_or_421(start, apps, wildcard, visit, name, hos
     assert daemon.listener()["rejected_by_cause"].get("misdirected", 0) == (expected == 421)
 
 
+def test_a_path_that_is_costly_to_route_is_not_taken_for_misdirected(start, apps, authority,
+                                                                     wildcard):
+    """The path takes over half of the work that routing one request may."""
+    costly = {"match": {"path_regex": "^/(?:b|c|a)*+$"}, "pool": "c"}
+    daemon = start(pool_each(apps("abc"), [*BY_NAME, costly], tls=tls_of(wildcard)))
+    with secure(daemon.address, authority.client_context(), "one.site.test") as client:
+        for host in ("one.site.test", "two.site.test", "public.example"):
+            assert ask(client, "/" + "a" * 10000, headers={"Host": host}).text == "c"
+
+
 def test_a_pool_that_hashes_the_server_name_goes_by_the_host(start, apps, wildcard, visit):
     config = pool_each([], [{"pool": "app"}], tls=tls_of(wildcard))
     config["pools"]["app"] = {"backends": [app.entry() for app in apps("abc")],
