@@ -107,7 +107,7 @@ void limit_show_key(const struct limit *limit, struct slice key, uint64_t finger
         memcpy(&address, key.data, sizeof address);
         text_printf(out, "%s%s", ip_is_known(&address.ip) ? ip_format(&address.ip).string : "::",
                     ip_is_v4(&address.ip) ? "" : "/64");
-    } else if (is_cut || may_be_credential(&limit->config->key)) {
+    } else if (is_cut || limit->config->is_key_hidden || may_be_credential(&limit->config->key)) {
         text_add_string(out, "#");
         text_add_number(out, fingerprint, 16, 16);
     } else {

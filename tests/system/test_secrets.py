@@ -146,11 +146,13 @@ def test_a_reload_changes_which_parameters_are_hidden(start, apps):
     assert "/?Code=***&zipcode=2" in logged(daemon, 2)
 
 
-@pytest.mark.parametrize("key", ["query:password", "header:Referer"])
+@pytest.mark.parametrize("key", ["query:password", "query:code", "header:Referer"])
 def test_a_limit_shows_no_key_that_the_access_log_would_mask(start, apps, key):
-    daemon = start(limited(apps("a"), rate="1/h", key=key, dry_run=True))
+    daemon = start({**limited(apps("a"), rate="1/h", key=key, dry_run=True),
+                    "access_log": {"path": "access.log", "hide": "Code"}})
     for _ in range(2):
-        fetch(daemon.address, f"/?password={SECRET}", headers={"Referer": f"/?key={SECRET}"})
+        fetch(daemon.address, f"/?password={SECRET}&code={SECRET}",
+              headers={"Referer": f"/?key={SECRET}"})
     daemon.wait_for_log("would have refused")
     assert_no_secret(daemon.log)
 
