@@ -254,16 +254,18 @@ static enum outcome judge_path(struct exchange *exchange, struct arena *scratch)
     const struct route_config *route = exchange->plan->route;
     struct slice target = exchange->request.target;
     struct slice sent = slice_split(&target, '?');
+    struct slice normal = exchange->request.path;
     struct check check = {exchange, exchange->plan, .request = exchange->request};
     check.request.arena = scratch;
     check.may_climb = (route_asks_for_path(route) || route->replace_prefix.origin.is_present) &&
-                      path_hides_dot_segment(exchange->request.path, scratch);
+                      (path_hides_dot_segment(normal, scratch) ||
+                       (!slice_equal(sent, normal) && path_removes_ambiguous_segment(sent)));
     if (!check.may_climb && !exchange->frontend->guards_by_path &&
         !is_confined_to_paths(exchange->application))
         return PASSES;
     add_own_limits(exchange); /* first, so that they keep their own keys and are sure of room */
     enum outcome outcome =
-        path_is_plain(sent) ? try_reading(&check, check.request.path) : try_readings(&check, sent);
+        path_is_plain(sent) ? try_reading(&check, normal) : try_readings(&check, sent);
     return outcome == IS_UNDECIDED && passes_every_route(&check) ? PASSES : outcome;
 }
 

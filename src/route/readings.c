@@ -162,6 +162,36 @@ bool path_is_plain(struct slice path)
     return features_of(path) == 0;
 }
 
+/* The number of dots that `segment` starts with, which are taken off it. */
+static size_t take_dots(struct slice *segment)
+{
+    size_t dots = 0;
+    for (; segment->length > 0 && (segment->data[0] == '.' || escape_at(*segment, 0) == '.');
+         dots++)
+        *segment = slice_from(*segment, segment->data[0] == '.' ? 1 : 3);
+    return dots;
+}
+
+bool path_removes_ambiguous_segment(struct slice sent)
+{
+    bool has_ambiguous = false;
+    size_t names_since = 0; /* that a .. would remove before the latest ambiguous segment */
+    while (sent.length > 0) {
+        struct slice segment = path_take_segment(&sent);
+        unsigned features = features_of((struct slice){segment.data - 1, segment.length + 1});
+        size_t dots = take_dots(&segment);
+        if (features & ~(HAS_LEADING_DOT | HAS_ESCAPED_DOT)) {
+            has_ambiguous = true;
+            names_since = 0;
+        } else if (segment.length > 0 || dots > 2) {
+            names_since++;
+        } else if (dots == 2 && has_ambiguous && names_since-- == 0) {
+            return true;
+        }
+    }
+    return false;
+}
+
 bool path_hides_dot_segment(struct slice normal, struct arena *arena)
 {
     if (!memmem(normal.data, normal.length, "..", 2) && !memchr(normal.data, '%', normal.length))
@@ -176,10 +206,7 @@ bool path_hides_dot_segment(struct slice normal, struct arena *arena)
     path = slice_between(room, turn_backslashes(path, room));
     while (path.length > 0) {
         struct slice segment = path_take_segment(&path);
-        size_t dots = 0;
-        for (; segment.length > 0 && (segment.data[0] == '.' || escape_at(segment, 0) == '.');
-             dots++)
-            segment = slice_from(segment, segment.data[0] == '.' ? 1 : 3);
+        size_t dots = take_dots(&segment);
         if (dots == 2 && (segment.length == 0 || segment.data[0] == ';' ||
                           escape_at(segment, 0) == ';' || escape_at(segment, 0) == '\0'))
             return true;

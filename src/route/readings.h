@@ -18,6 +18,10 @@ bool path_is_plain(struct slice path);
 /* Whether a path in normal form still holds what some backend takes for a .. segment. */
 bool path_hides_dot_segment(struct slice normal, struct arena *arena);
 
+/* Whether a .. removes a segment that some backend does not take for one name. That backend may
+ * remove more: it reads /a/;/../b as /b, where the normal form is /a/b. */
+bool path_removes_ambiguous_segment(struct slice sent);
+
 /* `is_whole` says that nothing comes before `path` in what the backend gets. False if there are too
  * many readings, or if the work or memory ran out. */
 bool path_readings(struct slice path, bool is_whole, struct readings *readings,

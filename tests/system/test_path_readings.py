@@ -112,6 +112,20 @@ def test_a_hidden_dot_segment_may_not_reach_what_no_route_sends_there(start, app
     assert status_of(daemon, "/public/..%2Fprivate") == [status]
 
 
+@pytest.mark.parametrize("path, status", [
+    pytest.param("/public/a/..;/../private", 400, id="hidden dots"),
+    pytest.param("/public/a/..%2F..%2Fb/../private", 400, id="escaped slashes"),
+    pytest.param("/public/;/../private", 400, id="a parameter alone"),
+    pytest.param("/public/%2F/b/%2e%2e/../private", 400, id="a slash alone"),
+    pytest.param("/public/%252e/../private", 400, id="a dot escaped twice"),
+    pytest.param("/public/a;b/../c", 200, id="staying within the route"),
+    pytest.param("/other/../public/a;b/c/../d", 200, id="plain segments"),
+])
+def test_a_segment_that_dots_remove_may_not_lead_out_of_the_route(start, apps, path, status):
+    daemon = start(pool_each(apps("a"), [on("/public/**", pool="a")]))
+    assert status_of(daemon, path) == [status]
+
+
 @pytest.mark.parametrize("key", ["client_ip", "path"])
 def test_every_reading_of_a_limited_path_is_charged_to_its_limit(routed, key):
     daemon = routed([on("/login", limits="login")], limits={"login": {"key": key, "rate": "4/h"}})
