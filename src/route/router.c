@@ -6,6 +6,10 @@
 #define WORK_ALLOWED_PER_REGEX (40 * WORK_OF_A_STEP)
 #define WORK_OF_A_RULE (2 * WORK_OF_A_STEP) /* its conditions, or a filter */
 
+/* A shortlisted regex with no trigrams is run for every reading, and twice even for a plain path.
+ */
+#define WORK_ALLOWED_FOR_READINGS (300 * WORK_OF_A_STEP)
+
 /* A request that has taken this much work, or that is routed again, is worth a set of trigrams. */
 #define WORK_BEFORE_TRIGRAMS (MOST_WORK / 2)
 
@@ -245,9 +249,12 @@ static const struct entries *shortlisted(struct search *search, const struct ent
     if (!kept || !table_put(&shortlist->lists, key, kept))
         return entries;
     for (const struct entry *entry = entries->first; entry; entry = entry->next) {
-        if (trigram_set_has_all(&shortlist->trigrams, &entry->trigrams) &&
-            shortlist->keeps(entry->index, search->filter->context))
-            append(kept, entry, arena);
+        if (!trigram_set_has_all(&shortlist->trigrams, &entry->trigrams) ||
+            !shortlist->keeps(entry->index, search->filter->context))
+            continue;
+        append(kept, entry, arena);
+        if (entry->rule->path_regex.compiled && entry->trigrams.count == 0)
+            search->request->work.extra += WORK_ALLOWED_FOR_READINGS;
     }
     search->request->work.spent += entries->count * WORK_OF_A_RULE;
     return kept;

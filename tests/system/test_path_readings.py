@@ -174,9 +174,16 @@ def test_a_regex_may_start_with_options(routed):
     assert status_of(daemon, "/ba%C3%A9", "/b", "/x/%FF", "/b%FF") == [403, 200, 403, 200]
 
 
+def test_ordinary_paths_pass_many_guards_that_no_literal_text_rules_out(routed):
+    daemon = routed([on_regex(f"^/(area-{n}|zone-{n})/", **DENY) for n in range(1000)])
+    assert status_of(daemon, "/fit/https://a.test/b%2520c.png", "/files/a%2Fb/", "/zone-9%2Fa") == [
+        200, 200, 400]
+
+
 @pytest.mark.parametrize("guarded", [[], [998], range(1000)], ids=["open", "one guard", "guards"])
-@pytest.mark.parametrize("pattern", ["^/area-{}/[0-9]+$", "/area-{}/[0-9]+$"],
-                         ids=["anchored", "unanchored"])
+@pytest.mark.parametrize("pattern", ["^/area-{}/[0-9]+$", "/area-{}/[0-9]+$",
+                                     "^/(area-{0}|zone-{0})/"],
+                         ids=["anchored", "unanchored", "alternatives"])
 def test_no_path_costs_twenty_times_a_plain_one(routed, pattern, guarded):
     """By the daemon's own CPU time, at the best of five, which other work hardly changes."""
     daemon = routed([on_regex(pattern.format(n), **(DENY if n in guarded else {}))
@@ -188,7 +195,8 @@ def test_no_path_costs_twenty_times_a_plain_one(routed, pattern, guarded):
             daemon.ask("requests")
             return daemon.cpu_seconds() - before
 
-        assert ask(client, ODD).status == 200
+        must_run_every_guard = "|" in pattern and len(guarded) > 1  # too much for so many readings
+        assert ask(client, ODD).status == (400 if must_run_every_guard else 200)
         paths = ["/plain/path", ODD, ODD.upper(), ODD * 48, "/A" * 8000 + "/",
                  "/" + "%C3%84" * 2600 + ";x/%2F/", "".join(f"/area-{n}" for n in range(1000))]
         plain, *others = map(min, zip(*([cost(path) for path in paths] for _ in range(5))))
