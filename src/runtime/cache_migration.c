@@ -3,6 +3,10 @@
 #include "base/hash.h"
 #include "exchange/cache_key.h"
 
+/* The first release's numbers for two kinds of field, which it hashed into a source. */
+#define FIRST_KIND_OF_PROTO 12
+#define FIRST_KIND_OF_HOST 13
+
 static uint64_t hash_edits(const struct header_edits *edits, uint64_t id)
 {
     ARRAY_EACH (field, edits->set)
@@ -24,6 +28,25 @@ static uint64_t first_source_of(const struct listener_config *listener, const st
                       hash_edits(&listener->treatment.request_headers, id));
 }
 
+/* The first release also hashed each X-Forwarded-Proto and X-Forwarded-Host that differed from the
+ * URL, including those that edits add. `source` is the result of first_source_of. */
+static uint64_t with_forwarded_edits(uint64_t source, const struct listener_config *listener,
+                                     const struct plan *plan, const char *scheme, bool host_differs)
+{
+    const struct header_edits *first = &listener->treatment.request_headers;
+    const struct header_edits *second = &plan->route->treatment.request_headers;
+    const header_list *lists[] = {&first->set, &first->add, &second->set, &second->add};
+    for (size_t i = 0; i < LENGTH_OF(lists); i++) {
+        ARRAY_EACH (field, *lists[i]) {
+            if (field->kind == FIELD_FORWARDED_PROTO && !slice_is_any_case(field->value, scheme))
+                source = hash_seeded(field->value, source + FIRST_KIND_OF_PROTO);
+            else if (field->kind == FIELD_FORWARDED_HOST && host_differs)
+                source = hash_seeded(field->value, source + FIRST_KIND_OF_HOST);
+        }
+    }
+    return source;
+}
+
 /* An object does not record which pool made it, and a pool with no share now may have had one. */
 static bool may_mix_pools(const struct plan *plan)
 {
@@ -40,6 +63,23 @@ static bool may_depend_on_request(const struct listener_config *listener, const 
            may_mix_pools(plan) || cache_key_has_destination(plan);
 }
 
+/* Adds a migration for each source under which the route could have stored an object. */
+static void add_route(const struct listener_config *listener, const struct plan *plan,
+                      struct text *out)
+{
+    uint64_t plain = first_source_of(listener, plan);
+    uint64_t sources[] = {plain, with_forwarded_edits(plain, listener, plan, "http", false),
+                          with_forwarded_edits(plain, listener, plan, "http", true),
+                          with_forwarded_edits(plain, listener, plan, "https", false),
+                          with_forwarded_edits(plain, listener, plan, "https", true)};
+    for (size_t i = 0; i < LENGTH_OF(sources); i++) {
+        struct source_migration migration = {sources[i], plan->cache_source,
+                                             !may_depend_on_request(listener, plan)};
+        if (i == 0 || sources[i] != plain)
+            text_add(out, (struct slice){(const char *)&migration, sizeof migration});
+    }
+}
+
 void cache_plan_migration(const struct generation *generation, const struct cache *cache,
                           struct text *out)
 {
@@ -47,12 +87,8 @@ void cache_plan_migration(const struct generation *generation, const struct cach
         const struct listener_config *listener = frontend->config;
         for (size_t i = 0; i < listener->routes.count; i++) {
             const struct plan *plan = &frontend->routes[i];
-            if (plan->cache != cache || (!plan->pool && !plan->split))
-                continue;
-            struct source_migration migration = {first_source_of(listener, plan),
-                                                 plan->cache_source,
-                                                 !may_depend_on_request(listener, plan)};
-            text_add(out, (struct slice){(const char *)&migration, sizeof migration});
+            if (plan->cache == cache && (plan->pool || plan->split))
+                add_route(listener, plan, out);
         }
     }
 }

@@ -6,6 +6,6 @@
 
 #include "runtime/runtime.h"
 
-/* Adds a struct source_migration to `out` for each route that uses the cache. */
+/* Adds one or more struct source_migration to `out` for each route that uses the cache. */
 void cache_plan_migration(const struct generation *generation, const struct cache *cache,
                           struct text *out);
