@@ -76,8 +76,7 @@ static bool is_personal(const struct asking *asking)
 }
 
 /* Whether a request with credentials or a cookie has passed over an object that is still fresh. Its
- * answer may be for that user alone, so only another fresh object may take the place of that one.
- */
+ * answer may be for that user alone, so it says nothing of what others are given. */
 static bool protects_fresh_object(const struct caching *caching)
 {
     if (!caching->stale || !is_personal(&caching->asking))
@@ -87,18 +86,29 @@ static bool protects_fresh_object(const struct caching *caching)
     return freshness_left(&freshness, now) > 0;
 }
 
+/* A protected object gives way only to a fresh one with the same Vary. Storing one with another
+ * Vary would remove it, and might serve this user alone. */
+static bool may_replace_stored(const struct caching *caching, const struct freshness *freshness,
+                               struct slice vary)
+{
+    return !protects_fresh_object(caching) ||
+           (freshness_left(freshness, clock_boot()) > 0 &&
+            slice_equal(vary, object_text(caching->stale, TEXT_VARY)));
+}
+
 /* NULL if it may not be stored. */
 static struct object *object_for(struct exchange *exchange, const struct http_head *response,
                                  struct freshness *freshness)
 {
     struct caching *caching = exchange->caching;
     if (!policy_may_store(&caching->asking, response, clock_boot(), time(NULL), freshness) ||
-        exchange->is_signed_in ||
-        (freshness_left(freshness, clock_boot()) <= 0 && protects_fresh_object(caching)))
+        exchange->is_signed_in)
+        return NULL;
+    struct slice names = vary_names(response, &exchange->arena);
+    if (!may_replace_stored(caching, freshness, names))
         return NULL;
     struct text variant = {0};
     struct text fields = {0};
-    struct slice names = vary_names(response, &exchange->arena);
     vary_describe(names, &caching->asked, &variant);
     bool is_whole = object_pack_fields(response, time(NULL), &fields) && !variant.failed &&
                     variant.length <= HTTP_LONGEST_HEAD && !exchange->arena.failed;

@@ -97,6 +97,13 @@ def test_one_users_reload_leaves_a_fresh_object_to_the_others(edge, origin, user
     assert (hit.text, hit["Cache-Control"], len(origin.requests)) == ("1", "max-age=3600", 2)
 
 
+def test_a_users_answer_that_varies_by_cookie_leaves_the_fresh_object(edge, origin):
+    fetch(edge.address)
+    origin.headers = {**FRESH, "Vary": "Cookie"}
+    assert fetch(edge.address, headers={**RELOAD, **USERS["cookie"]}).text == "2"
+    assert fetch(edge.address).text == "1"
+
+
 def test_a_users_reload_still_brings_in_a_new_public_object(edge, origin):
     origin.headers = {"Cache-Control": "public, max-age=3600"}
     fetch(edge.address)
