@@ -20,7 +20,6 @@ struct range_wait {
     struct byte_range range;
     struct body *copy; /* of the range, once the whole will not be at hand in time */
     struct timer timer;
-    bool is_overdue;
     bool is_offered; /* by Accept-Ranges */
 };
 
@@ -44,8 +43,9 @@ struct caching {
     bool is_stored;
 
     struct cache_reader reader;
-    uint64_t end;        /* of what is replayed; UINT64_MAX while that is not known */
-    bool has_only_range; /* the reader's body is the range, not the whole */
+    uint64_t end;           /* of what is replayed; UINT64_MAX while that is not known */
+    bool has_only_range;    /* the reader's body is the range, not the whole */
+    bool is_length_overdue; /* it stays set, so a second fetch is not waited for again */
     struct range_wait *range_wait;
     struct purge_job *purge;
 };

@@ -26,7 +26,7 @@ bool range_applies(const struct caching *caching, const struct http_head *respon
 static void on_timer(struct timer *timer)
 {
     struct range_wait *wait = CONTAINER_OF(timer, struct range_wait, timer);
-    wait->is_overdue = true;
+    wait->exchange->caching->is_length_overdue = true;
     exchange_advance(wait->exchange);
 }
 
@@ -69,6 +69,7 @@ static void answer(struct exchange *exchange, const struct fill_news *news)
     struct http_parsed stored;
     object_read_head(object, &stored);
     range_end_wait(caching);
+    caching->is_stored &= news->is_kept || news->whole;
     if (copy) {
         reader_leave(&caching->reader);
         caching->reader.body = copy;
@@ -133,11 +134,12 @@ void range_follow(struct exchange *exchange)
         return;
     }
     bool is_whole = news.state == FILL_WHOLE;
-    bool waits_no_more = !is_whole && (!news.is_kept || wait->is_overdue);
+    bool waits_no_more = !is_whole && (!news.is_kept || caching->is_length_overdue);
     if (!wait->copy && waits_no_more && !stop_waiting_for_whole(exchange, &news))
         return;
     if (wait->copy)
         copy_what_has_come(caching);
-    if (is_whole || (wait->is_overdue && wait->copy && wait->copy->length == wait->copy->capacity))
+    bool has_range = wait->copy && wait->copy->length == wait->copy->capacity;
+    if (is_whole || (has_range && caching->is_length_overdue))
         answer(exchange, &news);
 }

@@ -1,5 +1,6 @@
 """A range that misses, where the origin sends the whole object."""
 import random
+import time
 
 import pytest
 
@@ -8,6 +9,7 @@ from harness.net import reset, wait_until
 from harness.servers import Puppet, http_answer
 from harness.web import App, fetch, read_message_head, read_request, read_response
 
+WAIT_FOR_LENGTH = 3
 SIZE = 1 << 20
 FILM = random.Random(1).randbytes(SIZE)
 FITS, TOO_LARGE = {}, {"max_object": "256KiB"}
@@ -68,6 +70,13 @@ def test_a_range_is_cut_from_a_large_body_if_the_origin_serves_none(start, origi
     wait_until(lambda: cache_stats(daemon)["bytes"] == empty, "all memory to be given back")
 
 
+@pytest.mark.parametrize("cache, is_stored", [(FITS, True), (TOO_LARGE, False)],
+                         ids=["fits", "too large"])
+def test_a_range_is_called_stored_only_if_the_whole_is(start, origin, cache, is_stored):
+    response = fetch(start(cached([origin], cache)).address, headers=FIRST_TWO)
+    assert ("; stored" in response["Cache-Status"]) == is_stored
+
+
 def test_an_open_range_that_nobody_can_serve_gets_the_whole(start, origin):
     response = fetch(start(cached([origin], TOO_LARGE)).address, headers={"Range": "bytes=7-"})
     assert response.status == 200 and response.body == FILM
@@ -112,6 +121,18 @@ def test_a_range_of_a_stream_that_does_not_end_comes_without_the_length(fetching
     _, (client,) = fetching(FIRST_TWO)
     assert (head := read_message_head(client)).status == 206
     assert (head["Content-Range"], client.recv(9)) == ("bytes 0-1/*", FILM[:2])
+
+
+def test_an_open_range_of_a_slow_stream_waits_for_the_length_only_once(start, own):
+    backend = own(Puppet())
+    client, = crowd(start(cached([backend])), own, 1, headers=lambda number: {"Range": "bytes=0-"})
+    for expected in None, "bytes=0-":
+        server = own(backend.accept())
+        assert read_request(server)["Range"] == expected
+        answered_at = time.monotonic()
+        server.sendall(CHUNKED + chunk(FILM[:10]))
+    assert read_message_head(client).status == 200
+    assert time.monotonic() - answered_at < WAIT_FOR_LENGTH - 0.1
 
 
 def test_a_body_that_is_cut_while_a_range_waits_is_a_502(fetching):
