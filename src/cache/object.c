@@ -2,7 +2,6 @@
 
 #include "base/hash.h"
 #include "http/block.h"
-#include "http/date.h"
 
 uint64_t tag_id(struct slice tag)
 {
@@ -44,14 +43,12 @@ static void collect_tag(struct slice tag, void *context)
         tags->items[tags->count++] = id;
 }
 
-bool object_pack_fields(const struct http_head *response, time_t now, struct text *out)
+bool object_pack_fields(const struct http_head *response, struct text *out)
 {
     ARRAY_EACH (field, response->fields) {
         if (field->kind != FIELD_CONTENT_LENGTH && !slice_is_any_case(field->name, "Age"))
             http_block_add_field(out, field);
     }
-    if (!http_head_find(response, slice_of("Date")))
-        http_block_add(out, slice_of("Date"), slice_of(http_date_format(now).string));
     return !out->failed && response->fields.count < MOST_STORED_FIELDS;
 }
 

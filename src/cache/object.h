@@ -64,7 +64,7 @@ struct object_draft {
 };
 
 /* Packs the fields that are worth storing. False if they are too many. */
-bool object_pack_fields(const struct http_head *response, time_t now, struct text *out);
+bool object_pack_fields(const struct http_head *response, struct text *out);
 
 /* With one holder and no body. NULL without memory, or if it has too many tags. */
 struct object *object_create(struct budget *budget, const struct object_draft *draft);

@@ -110,7 +110,7 @@ static struct object *object_for(struct exchange *exchange, const struct http_he
     struct text variant = {0};
     struct text fields = {0};
     vary_describe(names, &caching->asked, &variant);
-    bool is_whole = object_pack_fields(response, time(NULL), &fields) && !variant.failed &&
+    bool is_whole = object_pack_fields(response, &fields) && !variant.failed &&
                     variant.length <= HTTP_LONGEST_HEAD && !exchange->arena.failed;
     struct object_draft draft = {
         caching->query.hash,

@@ -82,6 +82,21 @@ def test_an_origins_dates_are_read_against_the_clock_as_it_is_set(start_edge, or
     assert_is_a_hit_aged(daemon, 200)
 
 
+@pytest.mark.parametrize("step", STEPS)
+def test_a_date_that_evenkeel_adds_changes_no_age(start_edge, origin, clock, step):
+    daemon = start_edge()
+    origin.headers.update({"Age": 200, "ETag": '"v"'})
+    date = fetch(daemon.address)["Date"]
+    clock.step(step)
+    assert_is_a_hit_aged(daemon, 200)
+    assert date and fetch(daemon.address)["Date"] == date
+    clock.suspend(400)
+    del origin.headers["Age"]
+    assert "fwd-status=304" in fetch(daemon.address)["Cache-Status"]
+    assert_is_a_hit_aged(daemon, 0)
+    assert fetch(daemon.address)["Date"] != date and len(origin.requests) == 2
+
+
 def test_a_strangers_file_with_the_clocks_name_is_left(start_edge, folder):
     stranger = folder / "cache/evenkeel.clock"
     stranger.parent.mkdir()
