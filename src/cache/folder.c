@@ -136,8 +136,7 @@ static void save_clock(struct folder *folder)
     int error = folder->clock.has_lost_time ? 0 : folder_clock_save(&folder->clock, folder->fd);
     if (error != 0)
         log_error("cache %s: cannot write %s/evenkeel.clock: %s; the next start will age its "
-                  "objects by the "
-                  "wall clock",
+                  "objects by the wall clock",
                   cache_of(folder)->record.name, folder->path, strerror(error));
 }
 

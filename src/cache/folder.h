@@ -46,7 +46,7 @@ void folder_init(struct folder *folder);
 void folder_finish(struct folder *folder);
 
 /* A folder that is left is emptied, since purges would no longer reach it. NULL chooses none.
- * `migrations` holds a struct source_migration for each route of the cache, and is copied. */
+ * `migrations` holds the struct source_migration of the cache's routes, and is copied. */
 void folder_choose(struct folder *folder, const char *path, struct slice migrations);
 
 /* Returns once the load is over, or at the deadline; it goes on in either case. */

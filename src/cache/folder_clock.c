@@ -96,7 +96,7 @@ static bool is_foreign(int folder_fd)
     return kind != FILE_OURS && kind != FILE_NEWER;
 }
 
-/* A file that is cut short is unusable, or makes the objects look undated, so it needs no draft. */
+/* It is written in place: a file that a crash cuts short is ignored, or makes the objects stale. */
 int folder_clock_save(const struct folder_clock *clock, int folder_fd)
 {
     if (is_foreign(folder_fd))

@@ -73,8 +73,7 @@ static struct slice port_of(struct slice scheme, struct slice host)
     return slice_of(slice_is(scheme, "https") ? "443" : "80");
 }
 
-/* Edits copy the list of fields but not their bytes, so a value's address tells where it is from.
- */
+/* Edits copy the list of fields but not their bytes, so a value's address shows who set it. */
 static bool is_from_an_edit(const struct http_field *field, const struct http_head *unedited)
 {
     ARRAY_EACH (other, unedited->fields) {
@@ -114,7 +113,8 @@ bool forwarded_says_more(const struct http_head *request, const struct http_head
         if (!is_harmless)
             return true;
     }
-    /* If edits tell the origin of another URL, or of none, the client's own is news to it. */
+    /* Where edits change or remove the scheme or host, X-Forwarded-Port and Forwarded tell the
+     * origin something that other requests do not, even if they only repeat the URL. */
     return (ports > 0 || has_forwarded) && (is_url_edited || protos == 0 || hosts == 0);
 }
 

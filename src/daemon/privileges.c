@@ -85,8 +85,7 @@ static void give_links(const struct config *config, const struct passwd *user)
     }
 }
 
-/* The user replaces the state file only after reading it, and root may have written the last one.
- */
+/* The user must read the state file before replacing it, and root may have written it. */
 static void give_state_file(const char *path, const struct passwd *user)
 {
     if (path && access(path, F_OK) == 0)

@@ -37,9 +37,8 @@ static bool is_safe(struct slice method)
            slice_is(method, "TRACE");
 }
 
-/* Only on the request's own site, or one site could empty another's cache. A key is the URL as a
- * client spelt it, and browsers escape characters that other clients leave, so both spellings go.
- */
+/* Only on the request's own site, or one site could empty another's cache. Browsers escape
+ * characters that other clients leave, and a key is the URL as sent, so both spellings go. */
 static void invalidate_named(struct exchange *exchange, struct slice reference)
 {
     struct caching *caching = exchange->caching;

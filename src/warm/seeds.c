@@ -21,8 +21,7 @@ struct seeding {
     size_t strangers;
 };
 
-/* A browser would drop a tab and ask for other letters in UTF-8, so neither names the page meant.
- */
+/* A URL with a tab, or in another encoding than UTF-8, would resolve to the wrong page. */
 static bool read_url(struct seeding *seeding, struct slice typed)
 {
     const char *fault = NULL;
