@@ -81,7 +81,7 @@ install: all
 	install -D -m 755 $(BUILD)/evenkeel "$(prefix)/bin/evenkeel"
 	install -D -m 644 -t "$(prefix)/share/man/man8" man/evenkeel.8
 	install -D -m 644 -t "$(prefix)/share/man/man5" man/evenkeel.yaml.5
-	install -D -m 644 -t "$(prefix)/share/doc/evenkeel" README.md $(wildcard CHANGELOG.md)
+	install -D -m 644 -t "$(prefix)/share/doc/evenkeel" README.md CHANGELOG.md
 	install -D -m 644 -t "$(prefix)/share/doc/evenkeel/docs" $(wildcard docs/*.*)
 	install -D -m 644 -t "$(prefix)/share/doc/evenkeel/examples" $(wildcard conf/*.yaml)
 	install -d "$(prefix)/share/evenkeel" "$(etc)/evenkeel/conf.d"
