@@ -10,6 +10,7 @@ static const struct slice credential_endings[] = {
     SLICE("apikey"),      SLICE("accesskey"),     SLICE("accesskeyid"),  SLICE("secretkey"),
     SLICE("privatekey"),  SLICE("authkey"),       SLICE("appkey"),       SLICE("sessionkey"),
     SLICE("sessionid"),   SLICE("sessid"),        SLICE("samlresponse"), SLICE("codeverifier"),
+    SLICE("tokenhint"),   SLICE("oauthverifier"), SLICE("authcode"),     SLICE("accesscode"),
 };
 
 /* These count only as a whole last word, so that "monkey" and "bypass" are left alone. */

@@ -11,26 +11,11 @@ static void assert_masked_as(const char *url, const char *expected)
 }
 
 static const char *const credential_names[] = {
-    "api_key",
-    "API-KEY",
-    "aPi_KeY",
-    "apikey",
-    "key",
-    "clientKey",
-    "%61pi%5Fkey",
-    "access_token",
-    "token2",
-    "user%5Bpassword%5D",
-    "token[]",
-    "PHPSESSID",
-    "X-Amz-Signature",
-    "client_secret",
-    "password_confirmation",
-    "sig",
-    "code",
-    "CODE",
-    "c%6Fde",
-    "user%20id",
+    "api_key",   "API-KEY",       "aPi_KeY",         "apikey",        "key",
+    "clientKey", "%61pi%5Fkey",   "access_token",    "token2",        "user%5Bpassword%5D",
+    "token[]",   "PHPSESSID",     "X-Amz-Signature", "client_secret", "password_confirmation",
+    "sig",       "id_token_hint", "oauth_verifier",  "authCode",      "access_code",
+    "code",      "CODE",          "c%6Fde",          "user%20id",
 };
 
 TEST_EACH(a_credential_or_a_listed_name_is_masked, credential_names)
