@@ -207,9 +207,10 @@ bool is_expanded(const struct config *config, const void *field)
 /* A section may be {}, which asks for its defaults. */
 static bool is_empty(const struct setting *setting, const struct node *node)
 {
-    if (setting->section || node->kind == NODE_FAULTY)
-        return node->kind == NODE_EMPTY;
-    return node->children.count == 0 && node->text[0] == '\0';
+    if (node->kind == NODE_EMPTY)
+        return true;
+    return !setting->section && node->kind != NODE_FAULTY && node->children.count == 0 &&
+           node->text[0] == '\0';
 }
 
 static void read_setting(struct reader *reader, const struct setting *setting,
