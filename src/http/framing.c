@@ -49,7 +49,9 @@ static bool read_codings(struct http_head *response)
 {
     struct http_list codings = http_list_named(response, "Transfer-Encoding");
     for (struct slice coding; http_list_next(&codings, &coding);) {
-        if (!slice_is_any_case(coding, "identity") && !note_coding(response, codings.name, coding))
+        if (slice_is_any_case(coding, "identity"))
+            response->is_framing_in_doubt = true;
+        else if (!note_coding(response, codings.name, coding))
             return false;
     }
     return true;
@@ -70,8 +72,8 @@ static bool read_lengths(struct http_head *response)
     return true;
 }
 
-/* The status alone ends such a response. Yet a server that gave a coding with anything but a 304
- * may be about to send a last chunk, which would be taken for the next response. */
+/* The status alone ends such a response. Yet a server that gave a coding or a length with anything
+ * but a 304 may be about to send a body, which would be taken for the next response. */
 static void read_framing_without_body(struct http_head *response)
 {
     if (!read_lengths(response)) {
@@ -79,8 +81,9 @@ static void read_framing_without_body(struct http_head *response)
         response->fault = (struct http_fault){0};
         response->is_framing_in_doubt = true;
     }
-    response->is_framing_in_doubt |=
-        (response->kinds & KIND(FIELD_TRANSFER_ENCODING)) && response->status != 304;
+    bool announces_body =
+        (response->kinds & KIND(FIELD_TRANSFER_ENCODING)) || response->content_length > 0;
+    response->is_framing_in_doubt |= announces_body && response->status != 304;
     response->framing = BODY_NONE;
 }
 

@@ -194,7 +194,7 @@ static void read_folded_line(struct cursor *at, struct http_field *field)
     struct slice more = read_value(at, name);
     if (field)
         field->value = slice_between(field->value.data, more.data + more.length);
-    at->head->is_framing_in_doubt |= !field || (KIND(field->kind) & FRAMING_KINDS);
+    at->head->is_framing_in_doubt |= !field;
     at->needs_repair = true;
 }
 
@@ -272,8 +272,12 @@ static void repair_values(struct http_head *head)
 {
     if (head->status != 0)
         head->reason = repair(head->reason);
-    ARRAY_EACH (field, head->fields)
+    ARRAY_EACH (field, head->fields) {
+        if (http_value_length(field->value) == field->value.length)
+            continue;
+        head->is_framing_in_doubt |= (KIND(field->kind) & FRAMING_KINDS) != 0;
         field->value = repair(field->value);
+    }
 }
 
 /* What sets each kind of section apart. Trailers have no first line and no framing. */

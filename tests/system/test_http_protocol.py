@@ -82,14 +82,18 @@ def test_an_old_client_may_ask_to_keep_its_connection(served):
             assert read_response(client)["Connection"] == "keep-alive"
 
 
-@pytest.mark.parametrize("method, status, length", [
-    ("HEAD", 200, "5"), ("GET", 304, "5"), ("GET", 204, None)])
-def test_a_response_without_a_body_is_not_waited_for(served, method, status, length):
+@pytest.mark.parametrize("method, status, stated, length, connections", [
+    pytest.param("HEAD", 200, 5, "5", 1, id="HEAD"),
+    pytest.param("GET", 304, 5, "5", 1, id="304"),
+    pytest.param("GET", 204, 0, None, 1, id="204"),
+    pytest.param("GET", 204, 5, None, 2, id="204 whose body may yet come")])
+def test_a_response_without_a_body_is_not_waited_for(served, method, status, stated, length,
+                                                     connections):
     daemon, app = served
-    app.answer = lambda request: http_answer(status, headers={"Content-Length": 5})
+    app.answer = lambda request: http_answer(status, headers={"Content-Length": stated})
     with connect(daemon.address) as client:
         assert [ask(client, "/", method)["Content-Length"] for _ in range(2)] == [length] * 2
-    assert app.connections == 1
+    assert app.connections == connections
 
 
 def test_interim_responses_reach_the_client(scripted):

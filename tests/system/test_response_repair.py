@@ -30,6 +30,10 @@ REPAIRED = {
     "length after chunked": (OK + CHUNKED + b"Content-Length: x\r\n" + CHUNKS, [], False),
     "list of equal lengths": (OK + b"Content-Length: 5, 5\r\n" + BODY, [], True),
     "identity coding": (OK + b"Transfer-Encoding: identity\r\n" + LENGTH + BODY, [], False),
+    "identity after chunked": (OK + b"Transfer-Encoding: chunked, identity\r\n" + CHUNKS,
+                               [], False),
+    "control character in a coding": (OK + b"Transfer-Encoding: \x0bchunked\r\n" + CHUNKS,
+                                      [], False),
     "chunked in HTTP/1.0": (b"HTTP/1.0 200 OK\r\nConnection: keep-alive\r\n" + CHUNKED + CHUNKS,
                             [], False),
     "blank line first": (b"\r\n" + OK + LENGTH + BODY, [], True),
@@ -123,13 +127,15 @@ def test_a_304_with_a_useless_length_is_passed_on_without_it(served):
     assert (response.status, response["Content-Length"]) == (304, None)
 
 
-def test_the_late_last_chunk_of_a_204_is_not_taken_for_the_next_response(start, own):
+@pytest.mark.parametrize("framing, body", [(CHUNKED, b"0\r\n\r\n"), (LENGTH, b"hello")],
+                         ids=["last chunk", "stated length"])
+def test_the_late_body_of_a_204_is_not_taken_for_the_next_response(start, own, framing, body):
     class LateBody(Server):
         def serve(self, peer):
             read_head(peer)
-            peer.sendall(b"HTTP/1.1 204 None\r\nTransfer-Encoding: chunked\r\n\r\n")
+            peer.sendall(b"HTTP/1.1 204 None\r\n" + framing + b"\r\n")
             if read_head(peer):
-                peer.sendall(b"0\r\n\r\n" + http_answer(204))
+                peer.sendall(body + http_answer(204))
 
     with connect(start(web([own(LateBody())])).address) as client:
         assert [ask(client).status for _ in range(2)] == [204, 204]
