@@ -15,6 +15,7 @@ struct piece {
     struct http_head *trailers;
     bool is_last;
     bool is_lendable;        /* the data may go to stream_lend */
+    bool awaits_request;     /* with an early response: the rest of the request will be read */
     size_t wire_size;        /* of what a read used up, even if that made no piece */
     struct http_fault fault; /* when a read fails on what the peer sent */
 };

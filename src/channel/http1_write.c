@@ -22,12 +22,14 @@ static void write_interim(struct http1 *http1, const struct http_head *head, str
         http1_become_tunnel(http1);
 }
 
-static void write_head(struct http1 *http1, const struct http_head *head, struct text *out)
+static void write_head(struct http1 *http1, const struct piece *piece, struct text *out)
 {
+    const struct http_head *head = piece->head;
     enum http_framing framing = framing_for(http1, head);
     if (!http1->faces_client)
         http1->is_head_request = slice_is(head->method, "HEAD");
-    else if (framing == BODY_UNTIL_CLOSE || http1->reading != HTTP1_DONE)
+    else if (framing == BODY_UNTIL_CLOSE ||
+             (http1->reading != HTTP1_DONE && !piece->awaits_request))
         http1->keeps_alive = false; /* the rest of the request may never be read, or sent */
     http1->written_framing = framing;
     http1->writing = HTTP1_BODY;
@@ -62,7 +64,7 @@ size_t http1_write(struct channel *channel, const struct piece *piece)
     if (piece->head && http1->faces_client && piece->head->status < 200)
         write_interim(http1, piece->head, out);
     else if (piece->head)
-        write_head(http1, piece->head, out);
+        write_head(http1, piece, out);
 
     struct slice data = http1->written_framing == BODY_NONE ? slice_of("") : piece->data;
     bool is_chunk = http1->written_framing == BODY_CHUNKED && data.length > 0;

@@ -78,6 +78,11 @@ void sign_in_note_response(struct exchange *exchange, const struct http_head *re
     exchange->is_signed_in = true;
     /* Now, since an HTTP/2 client may answer the challenge before this exchange is over. */
     sign_in_pin(exchange->visitor, exchange->dial.claim.lease.server);
+    /* The client answers on this connection, so an unfinished upload must not close it. A client
+     * that is waiting for 100 Continue may or may not send its body, so its connection closes. */
+    const struct link *link = exchange->attempt.link;
+    exchange->attempt.needs_whole_request =
+        link && link->http1.keeps_alive && !exchange->head.is_http2 && !exchange->awaits_continue;
 }
 
 static void forget(struct sign_ins *sign_ins, size_t index)

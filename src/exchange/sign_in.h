@@ -9,7 +9,7 @@
  * of the route's pools. */
 void sign_in_note_request(struct exchange *exchange);
 
-/* Sets it if the response has such a challenge. */
+/* Sets it, and the attempt's `needs_whole_request`, if the response has such a challenge. */
 void sign_in_note_response(struct exchange *exchange, const struct http_head *response);
 
 /* The server of this pool, or of a fallback, that the client has signed in to. NULL if none. */

@@ -41,8 +41,9 @@ struct attempt {
     nanos sent_at;
     nanos latency;
     bool is_sent;
-    bool has_heard;   /* anything at all from the backend */
-    bool owes_answer; /* to the lease, until a call's status is known */
+    bool has_heard;           /* anything at all from the backend */
+    bool owes_answer;         /* to the lease, until a call's status is known */
+    bool needs_whole_request; /* even after a refusal, so that both connections stay open */
 };
 
 /* What earlier attempts have shown. */

@@ -98,9 +98,10 @@ static bool is_final(const struct http_head *head)
 static bool is_upload_over(const struct exchange *exchange)
 {
     struct channel_state backend = channel_state(exchange_backend(exchange));
+    bool is_refused = exchange->status >= 300 && !exchange->attempt.needs_whole_request;
     return (exchange->request_is_read && !backend.is_congested) || backend.is_broken ||
            (!exchange_is_tunnel(exchange) &&
-            (exchange->status >= 300 || exchange->is_call || backend.peer_ended));
+            (is_refused || exchange->is_call || backend.peer_ended));
 }
 
 /* A client that has its answer may ask again on another worker before this exchange is over. */
@@ -233,6 +234,7 @@ static size_t download_once(struct exchange *exchange)
         add_missing_date(exchange, piece.head);
         if (!forward_accept(exchange, &piece))
             return 0;
+        piece.awaits_request = exchange->attempt.needs_whole_request;
     }
     if (exchange->is_call)
         call_note_piece(exchange, &piece);

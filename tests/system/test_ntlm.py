@@ -9,7 +9,8 @@ from harness.http2 import Client, Http2App
 from harness.net import PATIENCE, connect, wait_until
 from harness.programs import program
 from harness.servers import Server, http_answer
-from harness.web import ask, fetch, read_request, web
+from harness.web import (ask, fetch, read_body, read_message_head, read_response, request_bytes,
+                         web)
 
 CACHEABLE = {"Cache-Control": "public, max-age=60"}
 
@@ -23,7 +24,8 @@ CHALLENGE = ntlm(2, bytes(8) + struct.pack("<I", 0x202) + b"12345678" + bytes(16
 
 
 class Intranet(Server):
-    """As IIS does, it wants both steps on one connection, and then asks for nothing more."""
+    """As IIS does, it wants both steps on one connection, and then asks for nothing more. It
+    answers a request by its head, and reads any body afterwards."""
 
     def __init__(self, name, scheme="NTLM", offer=None):
         self.name, self.scheme, self.offer = name, scheme, offer or scheme
@@ -31,9 +33,15 @@ class Intranet(Server):
         super().__init__()
 
     def serve(self, peer):
-        is_challenged, user = False, None
         self.open += 1
-        while request := read_request(peer):
+        try:
+            self.answer_each(peer)
+        finally:
+            self.open -= 1
+
+    def answer_each(self, peer):
+        is_challenged, user = False, None
+        while request := read_message_head(peer):
             message = base64.b64decode((request["Authorization"] or " ").split(" ")[1])
             step = message[8] if message else None
             if step == 3 and is_challenged:
@@ -42,7 +50,7 @@ class Intranet(Server):
             demand = f"{self.scheme} {CHALLENGE}" if is_challenged else self.offer
             peer.sendall(http_answer(200, f"{user} on {self.name}", CACHEABLE) if user else
                          http_answer(401, "", {"WWW-Authenticate": demand, **CACHEABLE}))
-        self.open -= 1
+            read_body(peer, request)
 
 
 def sign_in(client, user, scheme="NTLM", method="GET"):
@@ -73,6 +81,32 @@ def test_each_client_keeps_its_own_backend_connection(start, own, pool, method):
     daemon.reload()
     for number in range(6):
         assert {user: ask(client, f"/{number}").text for user, client in clients.items()} == pages
+
+
+def test_a_challenge_that_comes_before_the_end_of_an_upload_closes_nothing(start, own):
+    with connect(start(web([own(Intranet(name)) for name in "ab"])).address) as client:
+        client.sendall(request_bytes("/", "POST", {"Authorization": f"NTLM {ntlm(1)}",
+                                                   "Content-Length": 300_000}))
+        challenge = read_response(client)
+        assert (challenge.status, challenge["Connection"]) == (401, None)
+        client.sendall(bytes(300_000))
+        response = ask(client, headers={"Authorization": f"NTLM {ntlm(3)}", "X-User": "ann"})
+        assert response.text.startswith("ann on ")
+
+
+def test_a_challenge_in_place_of_100_continue_closes_the_connection(start, own):
+    response = fetch(start(web([own(Intranet("a"))])).address, "/", "POST",
+                     headers={"Expect": "100-continue", "Content-Length": 300_000})
+    assert (response.status, response["Connection"]) == (401, "close")
+
+
+def test_a_challenged_upload_that_stalls_ends_both_connections(start, own):
+    backend = own(Intranet("a"))
+    with connect(start(web([backend], {"timeouts": {"body": "100ms"}})).address) as client:
+        client.sendall(request_bytes("/", "POST", {"Content-Length": 300_000}))
+        assert read_response(client).status == 401
+        assert client.recv(1) == b""
+        wait_until(lambda: backend.open == 0, "the backend's connection to close")
 
 
 def test_a_client_keeps_its_pool_of_a_split(start, own):
