@@ -1,7 +1,7 @@
 /* What sets a gRPC call apart: its deadline, and a status that comes last. */
 #include <stdio.h>
 
-#include "exchange/response.h"
+#include "exchange/steps.h"
 
 void call_recognise(struct exchange *exchange)
 {

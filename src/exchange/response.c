@@ -1,8 +1,7 @@
 /* The head of a backend's final response. */
-#include "exchange/response.h"
-
 #include <math.h>
 
+#include "exchange/steps.h"
 #include "exchange/sticky.h"
 #include "pool/load.h"
 #include "pool/load_report.h"
@@ -48,19 +47,19 @@ static const struct health_config *copy_load_terms(const struct health_config *h
 void response_judge(struct exchange *exchange, struct http_head *response)
 {
     const struct health_config *health = &exchange_pool(exchange)->health;
-    exchange->dial.claim.load_terms = NULL;
+    exchange->call.load_terms = NULL;
     if (health->load.kind == LOAD_HEADER || health->load.kind == LOAD_ORCA) {
         take_load(exchange, health, response);
         if (exchange->is_call)
-            exchange->dial.claim.load_terms = copy_load_terms(health, &exchange->arena);
+            exchange->call.load_terms = copy_load_terms(health, &exchange->arena);
     }
     judge_status(exchange, response);
 }
 
 void response_judge_trailers(struct exchange *exchange, struct http_head *trailers)
 {
-    if (exchange->dial.claim.load_terms)
-        take_load(exchange, exchange->dial.claim.load_terms, trailers);
+    if (exchange->call.load_terms)
+        take_load(exchange, exchange->call.load_terms, trailers);
 }
 
 void response_prepare(struct exchange *exchange, struct http_head *response)

@@ -51,7 +51,6 @@ struct retrying {
     unsigned rejoins; /* of trunks that turned out to be full */
     bool needs_fresh_link;
     bool was_refused;
-    bool has_blamed_status;
 };
 
 /* What guard.c has found. The owner goes with the generation. */
@@ -64,6 +63,7 @@ struct api_key {
 struct call {
     nanos deadline;
     enum grpc_status status;
+    const struct health_config *load_terms; /* how to read a load from the trailers, or NULL */
 };
 
 /* Copied from the generation, which a long response outlives. */
@@ -286,8 +286,10 @@ void forward_cut(struct exchange *exchange, enum listener_counter why);
 /* Judges a final response by its head. False if it is not to go to the client as it is. */
 bool forward_accept(struct exchange *exchange, const struct piece *piece);
 
-/* response.c: what a final head says of its backend, and readying it for the client. */
+/* response.c: what a final head, or a call's trailers, say of the backend, and readying the head
+ * for the client. */
 void response_judge(struct exchange *exchange, struct http_head *response);
+void response_judge_trailers(struct exchange *exchange, struct http_head *trailers);
 void response_prepare(struct exchange *exchange, struct http_head *response);
 
 /* transfer.c: moving both messages, and counting their bytes. */
