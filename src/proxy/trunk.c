@@ -29,7 +29,7 @@ static struct trunk *trunk_of(const struct lane *lane)
 }
 
 /* Where this worker keeps what it has learned of the server. */
-static struct shelf *own_shelf(const struct trunk *trunk)
+static struct shelf *server_shelf(const struct trunk *trunk)
 {
     return &trunk->terminus.server->shelves[trunk->proxy->index];
 }
@@ -65,7 +65,7 @@ static void conclude(struct trunk *trunk, int outcome)
     trunk->outcome = outcome;
     timer_stop(&trunk->timer);
     if (outcome == 0) {
-        own_shelf(trunk)->most_lanes = http2_most_lanes(&trunk->http2);
+        server_shelf(trunk)->most_lanes = http2_most_lanes(&trunk->http2);
         counters_add(&server->backend->counters, worker, BACKEND_CONNECTIONS, 1);
     } else {
         retire(trunk);
@@ -168,7 +168,7 @@ static struct trunk *open_trunk(struct shelf *shelf, struct dial *dial)
 static bool has_room(const struct trunk *trunk)
 {
     const struct http2 *http2 = &trunk->http2;
-    unsigned learned = own_shelf(trunk)->most_lanes;
+    unsigned learned = server_shelf(trunk)->most_lanes;
     unsigned most = trunk->outcome != EINPROGRESS ? http2_most_lanes(http2)
                     : learned > 0                 ? learned
                                                   : LANES_PRESUMED;
@@ -209,7 +209,7 @@ struct lane *trunk_join(struct shelf *shelf, struct dial *dial)
     struct lane *lane = trunk ? lane_open(&trunk->http2) : NULL;
     if (lane) {
         trunk->is_idle = false;
-        trunk->http2.carries_grpc |= own_shelf(trunk)->carries_grpc;
+        trunk->http2.carries_grpc |= server_shelf(trunk)->carries_grpc;
     } else if (borrows) {
         repay(dial);
     }
@@ -219,7 +219,7 @@ struct lane *trunk_join(struct shelf *shelf, struct dial *dial)
 void trunk_leave(struct lane *lane, struct dial *dial)
 {
     const struct trunk *trunk = trunk_of(lane);
-    own_shelf(trunk)->carries_grpc |= trunk->http2.carries_grpc;
+    server_shelf(trunk)->carries_grpc |= trunk->http2.carries_grpc;
     if (trunk->http2.held_lanes == 1 && trunk->terminus.proxy_version == PROXY_OFF)
         repay(dial);
     else
