@@ -23,15 +23,16 @@ static void read_as(enum http_block_role role, struct slice block, struct arena 
 {
     struct http_parsed parsed;
     struct http_head *head = &parsed.head;
-    if (http_block_parse(&block, role, &parsed, new_text(arena)) != HTTP_COMPLETE)
+    if (http_block_parse(&block, role, &parsed, new_text(arena)) != HTTP_COMPLETE) {
+        HOLDS(head->fault.rule);
         return;
+    }
     if (role == BLOCK_OF_TRAILERS) {
         check_trailers_round_trip(head, arena);
     } else if (role == BLOCK_OF_REQUEST) {
         check_head_round_trip(head, head->framing == BODY_SIZED ? BODY_SIZED : BODY_CHUNKED, arena);
     } else {
-        /* nghttp2 lets no request's pseudo-field into a response. */
-        head->method = head->target = slice_of("");
+        HOLDS(head->method.length == 0 && head->target.length == 0);
         check_head_round_trip(head, http_status_has_body(head->status) ? BODY_CHUNKED : BODY_NONE,
                               arena);
     }
