@@ -98,7 +98,8 @@ static int on_field(nghttp2_session *session UNUSED, const nghttp2_frame *frame 
         refuse(lane, CHANNEL_HEAD_TOO_LARGE, "the fields take more than 64 KiB");
     else if (name_length == 0)
         refuse(lane, CHANNEL_MALFORMED, "a field has no name");
-    else if (slice_is(field.name, "grpc-message") && http_is_padded(field.value))
+    else if (slice_is(field.name, "grpc-message") && http_is_padded(field.value) &&
+             !http2_faces_client(lane->http2))
         add_padded_message(lane, field);
     else
         http_block_add_field(&lane->blocks, &field);

@@ -107,7 +107,9 @@ static enum channel_status read_body(struct lane *lane, struct piece *piece)
     if (!piece->is_last || lane->blocks_whole == 0)
         return piece->head || length > 0 || piece->is_last ? CHANNEL_PIECE : CHANNEL_BLOCKED;
     piece->trailers = &lane->http2->room->trailers.head;
-    return take_block(lane, BLOCK_OF_TRAILERS, &lane->http2->room->trailers, piece);
+    enum http_block_role role =
+        http2_faces_client(lane->http2) ? BLOCK_OF_REQUEST_TRAILERS : BLOCK_OF_RESPONSE_TRAILERS;
+    return take_block(lane, role, &lane->http2->room->trailers, piece);
 }
 
 static enum channel_status read_piece(struct lane *lane, struct piece *piece)

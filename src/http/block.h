@@ -8,7 +8,8 @@
 enum http_block_role {
     BLOCK_OF_REQUEST,
     BLOCK_OF_RESPONSE,
-    BLOCK_OF_TRAILERS,
+    BLOCK_OF_REQUEST_TRAILERS,
+    BLOCK_OF_RESPONSE_TRAILERS,
 };
 
 enum http_pseudo_field {

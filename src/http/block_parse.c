@@ -113,13 +113,13 @@ static bool read_regular_field(struct reading *reading, struct http_field field)
 {
     struct http_head *head = reading->head;
     reading->has_regular_field = true;
+    const char *rule = rule_broken_by(&field);
+    if (rule)
+        return http_head_refuse(head, rule, field.name);
     if (http_is_padded(field.value)) {
         reading->padded_name = field.name;
         field.value = slice_trim(field.value);
     }
-    const char *rule = rule_broken_by(&field);
-    if (rule)
-        return http_head_refuse(head, rule, field.name);
     if (field.kind == FIELD_CONTENT_LENGTH && !read_length(head, field))
         return false;
     head->accepts_trailers |= field.kind == FIELD_TE;
@@ -181,6 +181,14 @@ static bool settle_path(struct reading *reading)
 }
 
 /* gRPC sends spaces around a value, and lets a receiver strip them. No other request may. */
+static bool check_padding(struct reading *reading)
+{
+    return reading->padded_name.length == 0 ||
+           (reading->role == BLOCK_OF_REQUEST && grpc_is_spoken_in(reading->head)) ||
+           http_head_refuse(reading->head, "the value starts or ends with a space",
+                            reading->padded_name);
+}
+
 static bool settle_request(struct reading *reading)
 {
     struct http_head *head = reading->head;
@@ -189,10 +197,8 @@ static bool settle_request(struct reading *reading)
         return refuse_pseudo(reading, PSEUDO_METHOD,
                              head->method.length > 0 ? "the value is not a token"
                                                      : "it is missing");
-    if (reading->padded_name.length > 0 && !grpc_is_spoken_in(head))
-        return http_head_refuse(head, "the value starts or ends with a space",
-                                reading->padded_name);
-    return (slice_is(head->method, "CONNECT") ? settle_connect(reading) : settle_path(reading)) &&
+    return check_padding(reading) &&
+           (slice_is(head->method, "CONNECT") ? settle_connect(reading) : settle_path(reading)) &&
            settle_host(reading) && http_settle_target(head, NULL);
 }
 
@@ -207,6 +213,16 @@ static bool settle_response(struct reading *reading)
     reading->head->status = status;
     reading->head->reason = slice_of(http_status_reason(status));
     return status != 101 || refuse_pseudo(reading, PSEUDO_STATUS, "HTTP/2 has no status 101");
+}
+
+static bool settle(struct reading *reading)
+{
+    if (reading->role == BLOCK_OF_REQUEST)
+        return settle_request(reading);
+    if (reading->role == BLOCK_OF_RESPONSE)
+        return settle_response(reading);
+    http_strip_trailers(reading->head);
+    return reading->role == BLOCK_OF_RESPONSE_TRAILERS || check_padding(reading);
 }
 
 enum http_parse_status http_block_parse(struct slice *input, enum http_block_role role,
@@ -227,10 +243,5 @@ enum http_parse_status http_block_parse(struct slice *input, enum http_block_rol
         refuse_pseudo(&reading, PSEUDO_PATH, "the value is longer than 16 KiB");
         return HTTP_TARGET_TOO_LONG;
     }
-    if (role == BLOCK_OF_TRAILERS) {
-        http_strip_trailers(head);
-        return HTTP_COMPLETE;
-    }
-    bool is_sound = role == BLOCK_OF_REQUEST ? settle_request(&reading) : settle_response(&reading);
-    return is_sound ? HTTP_COMPLETE : HTTP_MALFORMED;
+    return settle(&reading) ? HTTP_COMPLETE : HTTP_MALFORMED;
 }

@@ -27,7 +27,7 @@ static void read_as(enum http_block_role role, struct slice block, struct arena 
         HOLDS(head->fault.rule);
         return;
     }
-    if (role == BLOCK_OF_TRAILERS) {
+    if (role >= BLOCK_OF_REQUEST_TRAILERS) {
         check_trailers_round_trip(head, arena);
     } else if (role == BLOCK_OF_REQUEST) {
         check_head_round_trip(head, head->framing == BODY_SIZED ? BODY_SIZED : BODY_CHUNKED, arena);
@@ -41,7 +41,7 @@ static void read_as(enum http_block_role role, struct slice block, struct arena 
 void fuzz(struct slice input, struct arena *arena)
 {
     struct slice block = pack(input, arena);
-    for (enum http_block_role role = BLOCK_OF_REQUEST; role <= BLOCK_OF_TRAILERS; role++) {
+    for (enum http_block_role role = BLOCK_OF_REQUEST; role <= BLOCK_OF_RESPONSE_TRAILERS; role++) {
         read_as(role, block, arena);
         read_as(role, input, arena);
     }

@@ -49,6 +49,13 @@ BAD_REQUESTS = {
     "no name": (with_field("", "1"), "a field has no name"),
     "line end": (with_field("x-a", "secret\r\n"), "x-a: the value holds a control character"),
     "outer space": (with_field("x-a", "secret "), "x-a: the value starts or ends with a space"),
+    "outer space in trailers": ([request_fields(), [("sum", "1 ")]],
+                                "sum: the value starts or ends with a space"),
+    "outer space in a gRPC message": (with_field("grpc-message", "a "),
+                                      "grpc-message: the value starts or ends with a space"),
+    "line end before a call's outer space": (
+        [request_fields("/", "POST", [("content-type", "application/grpc"), ("x-a", "b\r\n ")])],
+        "x-a: the value holds a control character"),
     "connection": (with_field("connection", "close"),
                    "connection: HTTP/2 does not allow this field"),
     "no path": ([request_fields()[:3]], ":path: it is missing"),

@@ -66,13 +66,13 @@ static const struct {
     {BLOCK_OF_RESPONSE, ":status=200|:status=200", NULL},
     {BLOCK_OF_RESPONSE, ":status=200|:path=/", NULL},
     {BLOCK_OF_RESPONSE, ":status=0200", NULL},
-    {BLOCK_OF_TRAILERS, ":status=200", NULL},
+    {BLOCK_OF_RESPONSE_TRAILERS, ":status=200", NULL},
     {BLOCK_OF_RESPONSE, ":status=200|cookie=a|cookie=b", "cookie=a;cookie=b;"},
     {BLOCK_OF_RESPONSE, ":status=101", NULL},
     {BLOCK_OF_RESPONSE, ":status=1000", NULL},
     {BLOCK_OF_RESPONSE, "x=1", NULL},
-    {BLOCK_OF_TRAILERS, "sum=1|content-length=1|host=b", "sum=1;"},
-    {BLOCK_OF_TRAILERS, "sum=1\r\n\r\nGET /", NULL},
+    {BLOCK_OF_RESPONSE_TRAILERS, "sum=1|content-length=1|host=b", "sum=1;"},
+    {BLOCK_OF_RESPONSE_TRAILERS, "sum=1\r\n\r\nGET /", NULL},
 };
 
 TEST_EACH(a_block_is_read_into_the_shared_form, blocks)
@@ -205,7 +205,7 @@ static const struct {
 TEST_EACH(grpc_is_known_by_its_type_and_its_status, calls)
 {
     fill_block(calls[_i].fields);
-    ck_assert_int_eq(parse_block(BLOCK_OF_TRAILERS), HTTP_COMPLETE);
+    ck_assert_int_eq(parse_block(BLOCK_OF_RESPONSE_TRAILERS), HTTP_COMPLETE);
     ck_assert_int_eq(grpc_is_spoken_in(&parsed.head), calls[_i].is_grpc);
     ck_assert_int_eq(grpc_status_in(&parsed.head), calls[_i].status);
 }
