@@ -9,7 +9,7 @@
 
 #define DISTRUSTED_BITS 4096
 
-/* One route's source as files of the first release have it, and as it is now. */
+/* One route's source as files of version 1 have it, and as it is now. */
 struct source_migration {
     uint64_t from;
     uint64_t to;

@@ -106,11 +106,12 @@ static struct object *object_from(struct cache *cache, struct slice file, bool *
 {
     struct object_draft draft;
     struct slice bytes;
-    if (!image_read(file, &draft, &bytes)) {
+    unsigned version = image_read(file, &draft, &bytes);
+    if (version == 0) {
         cache_count(cache, CACHE_DAMAGED_FILES, 1);
         return NULL;
     }
-    uint64_t source = migrated_source(&cache->folder, draft.source);
+    uint64_t source = version == 1 ? migrated_source(&cache->folder, draft.source) : draft.source;
     bool is_dated =
         folder_clock_to_boot(&cache->folder.clock, clock_boot(), &draft.freshness.born_at);
     *is_changed = source != draft.source || !is_dated;

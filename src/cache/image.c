@@ -6,7 +6,8 @@
 #include "http/block.h"
 #include "http/syntax.h"
 
-#define HEADING IMAGE_NAME "1\n"
+#define HEADING IMAGE_NAME "2\n"
+#define FIRST_HEADING IMAGE_NAME "1\n"
 
 enum number {
     SOURCE,
@@ -59,12 +60,14 @@ static bool are_safe_to_send(struct slice fields)
     return true;
 }
 
-bool image_read(struct slice file, struct object_draft *draft, struct slice *body)
+unsigned image_read(struct slice file, struct object_draft *draft, struct slice *body)
 {
     uint64_t numbers[NUMBER_COUNT];
-    if (!slice_starts_with(file, HEADING) ||
-        file.length < strlen(HEADING) + sizeof numbers + IMAGE_CHECKSUM_SIZE)
-        return false;
+    unsigned version = slice_starts_with(file, HEADING)         ? 2
+                       : slice_starts_with(file, FIRST_HEADING) ? 1
+                                                                : 0;
+    if (version == 0 || file.length < strlen(HEADING) + sizeof numbers + IMAGE_CHECKSUM_SIZE)
+        return 0;
     memcpy(numbers, file.data + strlen(HEADING), sizeof numbers);
     for (size_t i = 0; i < NUMBER_COUNT; i++)
         numbers[i] = le64toh(numbers[i]);
@@ -77,12 +80,13 @@ bool image_read(struct slice file, struct object_draft *draft, struct slice *bod
     body->length -= IMAGE_CHECKSUM_SIZE;
     for (size_t i = 0; i < OBJECT_TEXT_COUNT; i++) {
         if (numbers[TEXT_LENGTHS + i] > MIN(body->length, 4 * HTTP_LONGEST_HEAD))
-            return false;
+            return 0;
         draft->texts[i] = (struct slice){body->data, numbers[TEXT_LENGTHS + i]};
         *body = slice_from(*body, draft->texts[i].length);
     }
     uint64_t checksum = checksum_of(slice_between(file.data, body->data), *body);
-    return memcmp(body->data + body->length, &checksum, sizeof checksum) == 0 &&
-           numbers[STATUS] >= 200 && numbers[STATUS] <= 999 &&
-           are_safe_to_send(draft->texts[TEXT_FIELDS]);
+    bool is_sound = memcmp(body->data + body->length, &checksum, sizeof checksum) == 0 &&
+                    numbers[STATUS] >= 200 && numbers[STATUS] <= 999 &&
+                    are_safe_to_send(draft->texts[TEXT_FIELDS]);
+    return is_sound ? version : 0;
 }

@@ -1,8 +1,9 @@
 /* An object as a file. It sees only bytes.
  *
- * Version 1 is the line "evenkeel-cache 1", then the numbers below, each of 8 bytes with the lowest
+ * Version 2 is the line "evenkeel-cache 2", then the numbers below, each of 8 bytes with the lowest
  * first, then the four texts and the body, and last the XXH3 of the body, seeded with that of all
- * that comes before it. */
+ * that comes before it. Version 1 has the same layout, but its source is a hash of fewer things,
+ * and it marks no field as never-indexed. */
 #pragma once
 
 #include "cache/object.h"
@@ -15,5 +16,5 @@ void image_write(const struct object *object, nanos now, nanos lead, struct text
                  char back[IMAGE_CHECKSUM_SIZE]);
 
 /* Fills all of the draft but its hash; it points into `file`, and is dated by the folder's clock.
- * False if that is damaged. */
-bool image_read(struct slice file, struct object_draft *draft, struct slice *body);
+ * Returns the file's version, or 0 if it is damaged or newer. */
+unsigned image_read(struct slice file, struct object_draft *draft, struct slice *body);

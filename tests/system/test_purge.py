@@ -168,7 +168,7 @@ def test_after_a_kill_nothing_purged_or_damaged_is_served(start, folder, origin)
     flipped, cut, newer, _ = files_in(folder)
     flipped.write_bytes(flipped.read_bytes()[:-9] + b"7" + flipped.read_bytes()[-8:])
     cut.write_bytes(cut.read_bytes()[:-1])
-    newer.write_bytes(newer.read_bytes().replace(b"evenkeel-cache 1", b"evenkeel-cache 9"))
+    newer.write_bytes(newer.read_bytes().replace(b"evenkeel-cache 2", b"evenkeel-cache 9"))
     (folder / "cache/notes.txt").write_text("not ours")
     daemon = start(config)
     assert cache_stats(daemon)["damaged_files"] == 3

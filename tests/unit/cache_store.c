@@ -324,12 +324,12 @@ static const char version_1[] = "evenkeel-cache 1\n"
                                 "body"
                                 "\xa2\x5a\xff\x57\x4e\x73\x2b\xfa";
 
-TEST(a_file_of_version_1_is_read_and_written_back)
+TEST(a_file_of_version_1_is_read_and_written_back_as_version_2)
 {
     struct slice file = BYTES(version_1);
     struct object_draft draft;
     struct slice body;
-    ck_assert(image_read(file, &draft, &body));
+    ck_assert_uint_eq(image_read(file, &draft, &body), 1);
     ck_assert(draft.source == 0x0102030405060708 && draft.status == 404);
     struct freshness said = draft.freshness;
     ck_assert(said.born_at == 784111777 * SECOND && said.lifetime == 60 &&
@@ -349,7 +349,11 @@ TEST(a_file_of_version_1_is_read_and_written_back)
     image_write(object, 0, 0, &again, back);
     text_add(&again, body);
     text_add(&again, (struct slice){back, sizeof back});
-    ck_assert(slice_equal(text_slice(&again), file));
+    ck_assert_uint_eq(image_read(text_slice(&again), &draft, &body), 2);
+    size_t heading = strlen("evenkeel-cache 1\n");
+    ck_assert_uint_eq(again.length, file.length);
+    ck_assert_mem_eq(again.data + heading, file.data + heading,
+                     file.length - heading - sizeof back);
     text_free(&again);
     object_release(object);
     close_cache();
