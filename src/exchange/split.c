@@ -3,6 +3,7 @@
 
 #include "exchange/sticky.h"
 #include "pool/comparison.h"
+#include "pool/outage.h"
 
 struct split_search {
     struct pick_request request;
@@ -51,7 +52,7 @@ const struct pool *split_chosen_by_request(struct exchange *exchange)
  * that is its fault: every backend of its own is failing too. Otherwise NULL. */
 static struct server *server_to_compare(const struct exchange *exchange, const struct pool *pool)
 {
-    if (pool->fallback || !pool_awaits_comparison(pool, proxy_now(exchange_proxy(exchange))))
+    if (!pool_awaits_comparison(pool, proxy_now(exchange_proxy(exchange))))
         return NULL;
     ARRAY_EACH (member, pool->members) {
         if (member_is_serving(member) && member->server->failure_streak == 0)
@@ -63,6 +64,17 @@ static struct server *server_to_compare(const struct exchange *exchange, const s
             return member->server;
     }
     return NULL;
+}
+
+/* The backend that this request judges if it is to test the pool for an outage. Otherwise NULL. */
+static struct server *suspect_of_outage(const struct exchange *exchange, const struct pool *pool)
+{
+    nanos now = proxy_now(exchange_proxy(exchange));
+    if (!outage_test_is_due(pool, now))
+        return NULL;
+    const struct member *suspect =
+        outage_begin_test(pool, work_of(&exchange->request, exchange->dial.claim.peers), now);
+    return suspect ? suspect->server : NULL;
 }
 
 /* Passing over a pool uses up nobody's turn. */
@@ -80,7 +92,11 @@ static int pick_next(struct exchange *exchange)
 static int compare_across(struct exchange *exchange, int index)
 {
     const struct split *split = exchange->plan->split;
-    struct server *server = server_to_compare(exchange, split->pools[index]);
+    const struct pool *pool = split->pools[index];
+    if (pool_has_standby(pool))
+        return index;
+    struct server *suspect = suspect_of_outage(exchange, pool);
+    struct server *server = suspect ? suspect : server_to_compare(exchange, pool);
     if (!server)
         return index;
     exchange->tried_pools = 1ULL << index;
@@ -90,6 +106,7 @@ static int compare_across(struct exchange *exchange, int index)
         !pool_can_serve(split->pools[other], proxy_now(exchange_proxy(exchange))))
         return index;
     exchange->dial.claim.passed_over = exchange->dial.claim.compared = server;
+    exchange->dial.claim.tests_outage = suspect != NULL;
     return other;
 }
 

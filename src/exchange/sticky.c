@@ -32,15 +32,6 @@ static struct sticky_cookie find_issued(const struct exchange *exchange, const s
                                                                   : cookie;
 }
 
-static bool has_serving_member(const struct pool *pool)
-{
-    ARRAY_EACH (member, pool->members) {
-        if (member_is_serving(member))
-            return true;
-    }
-    return false;
-}
-
 /* How strongly the request's cookies hold it to the pool: the lower the stronger, and UINT_MAX for
  * not at all. The oldest cookie counts most, and that of a fallback pool least. */
 static unsigned hold_of(const struct exchange *exchange, const struct pool *first)
@@ -51,7 +42,8 @@ static unsigned hold_of(const struct exchange *exchange, const struct pool *firs
         if (cookie.kind != COOKIE_NONE &&
             ((cookie.member && member_keeps_users(cookie.member)) || pool_can_serve(pool, now)))
             return cookie.position + (pool == first ? 0 : UINT_MAX / 2);
-        if (pool->fallback && has_serving_member(pool))
+        if (pool->fallback && (tier_is_serving(&pool->tiers[TIER_MAIN]) ||
+                               tier_is_serving(&pool->tiers[TIER_BACKUP])))
             break;
     }
     return UINT_MAX;
@@ -127,7 +119,10 @@ static bool is_cross_site_post(const struct request *request)
 static bool is_detour(const struct exchange *exchange)
 {
     const struct server *passed_over = exchange->dial.claim.passed_over;
+    const struct server *compared = exchange->dial.claim.compared;
     const struct plan *plan = exchange->plan;
+    if (compared && !compared->is_failing && server_is_up(compared))
+        return true;
     for (size_t i = 0; passed_over && i < MAX(1, plan->route->split.count); i++) {
         const struct pool *pool = plan->split ? plan->split->pools[i] : exchange->dial.pool;
         for (; pool; pool = pool->fallback) {

@@ -179,7 +179,7 @@ static bool take(const struct search *search, const struct member *member)
     record_hold(&server->record);
     atomic_fetch_add_explicit(&server->picks, 1, memory_order_relaxed);
     search->pool->state->picks++;
-    claim->lease = (struct lease){server, cuts, is_trial, claim->compared};
+    claim->lease = (struct lease){server, cuts, is_trial, claim->tests_outage, claim->compared};
     if (claim->compared)
         record_hold(&claim->compared->record);
     memcpy(claim->token, member->token, sizeof claim->token);
@@ -316,9 +316,10 @@ enum claim_result choose_backend(struct claim *claim, const struct pool *pool, n
     const struct member *favourite = table_get(&pool->by_token, claim->cookie);
     enum claim_result result = claim->pinned ? choose_pinned(&search) : CLAIM_NO_BACKEND;
     /* A backup must lose its clients when the others return. */
-    if (result == CLAIM_NO_BACKEND && favourite && !favourite->config->backup)
+    if (result == CLAIM_NO_BACKEND && favourite && !favourite->config->backup &&
+        claim->first_tier == TIER_MAIN)
         result = insist_on(&search, favourite);
-    for (int tier = 0; tier < TIER_COUNT && result == CLAIM_NO_BACKEND; tier++) {
+    for (int tier = claim->first_tier; tier < TIER_COUNT && result == CLAIM_NO_BACKEND; tier++) {
         search.tier = &pool->tiers[tier];
         search.request.ticket = &pool->state->tickets[tier];
         if (key_never_moves(claim, pool))

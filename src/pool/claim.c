@@ -3,6 +3,7 @@
 #include "pool/choose.h"
 #include "pool/comparison.h"
 #include "pool/cookie.h"
+#include "pool/outage.h"
 #include "pool/queue.h"
 
 void claim_init(struct claim *claim, struct loop *loop, void (*wake)(struct mail *), uint64_t seed)
@@ -29,25 +30,60 @@ static void read_request(struct claim *claim, const struct pool *pool)
                         : slice_of("");
 }
 
+static bool may_be_compared(const struct claim *claim, const struct pool *pool)
+{
+    return claim->request && claim->request->head && !claim->pinned && !claim->compared &&
+           claim->standard == STANDARD_HEALTHY && !key_never_moves(claim, pool);
+}
+
+/* Takes a lease that can be had at once, from that tier of the pool on or else from its fallback
+ * pools. The answer will judge `compared`. */
+static bool claim_peer(struct claim *claim, const struct pool *pool, int first_tier,
+                       struct server *compared, nanos now)
+{
+    claim->compared = compared;
+    claim->first_tier = first_tier;
+    bool is_granted = false;
+    for (; pool && !is_granted; pool = pool->fallback) {
+        read_request(claim, pool);
+        is_granted =
+            has_place_for(claim, pool) && choose_backend(claim, pool, now) == CLAIM_GRANTED;
+        claim->first_tier = TIER_MAIN;
+    }
+    if (is_granted)
+        claim->passed_over = compared;
+    else
+        claim->compared = NULL;
+    return is_granted;
+}
+
 /* If the backend just granted keeps failing this request and no peer has been given it, trades the
- * lease for a peer's that can be had at once. */
+ * lease for a peer's. */
 static void compare_with_peer(struct claim *claim, const struct pool *pool, nanos now)
 {
     struct lease first = claim->lease;
-    if (!claim->request || !claim->request->head || claim->pinned || claim->compared ||
-        first.is_trial || claim->standard != STANDARD_HEALTHY || key_never_moves(claim, pool) ||
-        !comparison_takes(first.server, work_of(claim->request, claim->peers)))
-        return;
-    claim->compared = first.server;
-    for (; pool && pool->state->waiting == 0; pool = pool->fallback) {
-        read_request(claim, pool);
-        if (has_place_for(claim, pool) && choose_backend(claim, pool, now) == CLAIM_GRANTED) {
-            claim->passed_over = first.server;
-            lease_release(&first, now);
-            return;
-        }
-    }
-    claim->compared = NULL;
+    if (may_be_compared(claim, pool) && !first.is_trial &&
+        comparison_takes(first.server, work_of(claim->request, claim->peers)) &&
+        claim_peer(claim, pool, TIER_MAIN, first.server, now))
+        lease_release(&first, now);
+}
+
+/* This goes ahead of the queue, which backends that hang would keep from ever emptying. */
+static bool test_for_outage(struct claim *claim, const struct pool *pool, nanos now)
+{
+    if (!may_be_compared(claim, pool) || !pool_has_standby(pool))
+        return false;
+    const struct member *suspect =
+        outage_begin_test(pool, work_of(claim->request, claim->peers), now);
+    if (!suspect)
+        return false;
+    claim->tests_outage = true;
+    if (claim_peer(claim, pool, suspect->config->backup ? TIER_COUNT : TIER_BACKUP, suspect->server,
+                   now))
+        return true;
+    claim->tests_outage = false;
+    read_request(claim, pool);
+    return false;
 }
 
 static enum claim_result claim_in(struct claim *claim, const struct pool *pool, nanos now)
@@ -56,6 +92,8 @@ static enum claim_result claim_in(struct claim *claim, const struct pool *pool, 
         read_request(claim, pool);
     if (!has_place_for(claim, pool))
         return CLAIM_OUT_OF_RANGE;
+    if (claim->tries == 0 && outage_test_is_due(pool, now) && test_for_outage(claim, pool, now))
+        return CLAIM_GRANTED;
 
     /* A first try needs no lock, unless it would overtake someone. A retry goes by way of the queue
      * too, since that uses the newest declaration, and a reload may have come in between. */
@@ -112,7 +150,7 @@ void claim_pin(struct claim *claim, const struct pool *pool, const struct member
     record_hold(&server->record);
     server->active++;
     pool->state->picks++;
-    claim->lease = (struct lease){server, server->cuts, false, NULL};
+    claim->lease = (struct lease){.server = server, .cuts = server->cuts};
     claim->connect_timeout = pool->config->timeouts.connect;
     claim->proxy_version = pool->config->send_proxy_protocol;
     claim->tries = MOST_RETRIES + 1;

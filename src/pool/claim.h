@@ -30,6 +30,8 @@ struct claim {
     const struct server *pinned; /* that the client's connection has signed in to; only compared */
     const void *peers; /* for work_of: the state of the first pool, of the split if there is one */
     struct server *compared; /* the first choice, if the request goes to a peer to compare them */
+    bool tests_outage;       /* that peer is outside the first choice's tier */
+    int first_tier;          /* past the main tier only while that peer is chosen */
     struct random random;
     struct loop *loop;
     struct mail wake; /* ends a wait: with a lease, or without one to say "submit again" */

@@ -211,10 +211,33 @@ void comparison_restart(struct server *server, enum failure_span span)
     }
 }
 
-bool comparison_fails_everywhere(const struct server *server, struct work work, nanos now)
+/* Whether some peer's latest try at this URL or pattern failed, and none has served it `since`. */
+static bool peers_fail(const struct server *server, uint64_t key, nanos since, nanos now)
 {
     struct inquiry inquiry = {.server = server, .span = SPAN_STREAK, .now = now};
-    return evidence_for(&inquiry, work.url, now - TIME_FRESH).peers == PEERS_FAIL_TOO;
+    return evidence_for(&inquiry, key, since).peers == PEERS_FAIL_TOO;
+}
+
+bool comparison_expects_failure(const struct server *server, struct work work, bool is_alone,
+                                nanos now)
+{
+    const struct failed_urls *urls = server->failed_urls;
+    bool has_failed_it = false;
+    unsigned alike = 0;
+    for (size_t i = 0; urls && i < MOST_FAILED_URLS; i++) {
+        const struct failed_url *url = &urls->items[i];
+        has_failed_it |= url->failures[SPAN_STREAK] > 0 && url->work.url == work.url;
+        alike += url->failures[SPAN_STREAK] > 0 && url->work.pattern == work.pattern;
+    }
+    if (is_alone)
+        return has_failed_it || alike >= LEAST_URLS_TO_WIDEN;
+    return peers_fail(server, work.url, FOREVER, now) ||
+           (alike >= LEAST_URLS_TO_WIDEN && peers_fail(server, work.pattern, FOREVER, now));
+}
+
+bool comparison_fails_everywhere(const struct server *server, struct work work, nanos now)
+{
+    return peers_fail(server, work.url, now - TIME_FRESH, now);
 }
 
 bool comparison_takes(struct server *server, struct work work)

@@ -21,7 +21,8 @@ struct comparison {
     unsigned presumed; /* of those that are not excused */
 };
 
-/* The caller of these three holds the pool's lock. A failure that is not noted is not excused. */
+/* The caller of the first four holds the pool's lock. A failure that is not noted is not excused.
+ */
 void comparison_note_failure(const struct pool *pool, struct server *server, struct work work,
                              bool is_in_streak, nanos now);
 void comparison_restart(struct server *server, enum failure_span span);
@@ -30,6 +31,11 @@ void comparison_restart(struct server *server, enum failure_span span);
  * requests that would settle what is in doubt. */
 struct comparison comparison_make(const struct pool *pool, struct server *server,
                                   enum failure_span span, nanos now);
+
+/* Whether a peer fails this URL, or its pattern if the server has failed several of those. If the
+ * server `is_alone` in its tier, its own failures are enough. */
+bool comparison_expects_failure(const struct server *server, struct work work, bool is_alone,
+                                nanos now);
 
 /* Any thread may call the rest. */
 

@@ -1,9 +1,21 @@
 #include "pool/lease.h"
 
 #include "pool/load.h"
+#include "pool/outage.h"
 #include "pool/outcomes.h"
 #include "pool/passive.h"
 #include "pool/queue.h"
+
+/* In an outage even a prompt error, such as a maintenance page, is better than a timeout. */
+static void judge_compared(const struct lease *lease, enum lease_outcome outcome, nanos now)
+{
+    bool is_served = outcome == OUTCOME_SERVED;
+    if (lease->tests_outage &&
+        (is_served || (lease->compared->has_timed_out && !lease->server->has_timed_out)))
+        outage_confirm(lease->compared, now);
+    else if (is_served)
+        passive_review(lease->compared, now);
+}
 
 void lease_answer_work(const struct lease *lease, const struct work *work,
                        enum lease_outcome outcome, nanos latency, const char *words, nanos now)
@@ -20,8 +32,8 @@ void lease_answer_work(const struct lease *lease, const struct work *work,
     if (outcome != OUTCOME_SERVED)
         passive_note_failure(server, work, outcome == OUTCOME_FAILED ? words : NULL,
                              lease->is_trial, now);
-    else if (lease->compared)
-        passive_review(lease->compared, now);
+    if (lease->compared && work)
+        judge_compared(lease, outcome, now);
 }
 
 void lease_release(struct lease *lease, nanos now)

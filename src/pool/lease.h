@@ -9,6 +9,7 @@ struct lease {
     struct server *server; /* NULL when there is none */
     unsigned cuts;
     bool is_trial;           /* of a backend that real traffic had taken out */
+    bool tests_outage;       /* the request has gone outside the tier of `compared` */
     struct server *compared; /* which keeps failing this request, and is judged by the answer */
 };
 

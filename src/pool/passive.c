@@ -23,6 +23,7 @@ static void end_streak(struct server *server)
 {
     server->failure_streak = 0;
     server->is_failing = false;
+    server->is_in_outage = false;
     server->has_warned = false;
     comparison_restart(server, SPAN_STREAK);
 }
@@ -59,9 +60,13 @@ static void judge_streak(struct server *server, const struct pool *pool, nanos n
     unsigned streak = server->failure_streak;
     if (passive->fall == 0 || streak < passive->fall)
         return;
-    struct comparison comparison = comparison_make(pool, server, SPAN_STREAK, now);
+    struct comparison comparison = server->is_in_outage
+                                       ? (struct comparison){0}
+                                       : comparison_make(pool, server, SPAN_STREAK, now);
     unsigned blamed = streak - comparison.excused;
     server->is_failing = blamed >= passive->fall;
+    if (!server->is_failing)
+        pool->state->may_have_outage = true;
     if (!server->is_failing || !server_is_up(server))
         return;
     /* Nothing is presumed while every peer is failing too, at whatever work. */
@@ -140,7 +145,8 @@ void passive_note_failure(struct server *server, const struct work *work, const 
         server->failed_at = now;
     }
     if (pool) {
-        server->failure_streak += failure != NULL;
+        if (failure && server->failure_streak++ == 0)
+            server->streak_began_at = now;
         outlier_count(pool, server, now);
         if (work)
             comparison_note_failure(pool, server, *work, failure != NULL, now);

@@ -62,6 +62,21 @@ static inline bool member_is_serving(const struct member *member)
            member->server->duty == DUTY_ON;
 }
 
+static inline bool tier_is_serving(const struct tier *tier)
+{
+    ARRAY_EACH (member, *tier) {
+        if (member_is_serving(member))
+            return true;
+    }
+    return false;
+}
+
+/* Whether a fallback pool or a serving backup stands behind the main tier. */
+static inline bool pool_has_standby(const struct pool *pool)
+{
+    return pool->fallback || tier_is_serving(&pool->tiers[TIER_BACKUP]);
+}
+
 /* A picker over at least the first `reach` members. */
 const struct picker *tier_picker(const struct tier *tier, size_t reach);
 

@@ -37,6 +37,8 @@ struct pool_state {
     _Atomic nanos averaged_at;
     _Atomic double average_load;  /* of the backends that report one */
     _Atomic nanos compares_until; /* a backend awaits a peer's answer to a request that it fails */
+    _Atomic nanos next_outage_test_at;
+    atomic_bool may_have_outage; /* some backend's streak has been excused */
     atomic_uint waiting;
     atomic_bool sets_secure_cookies;
     struct counters requests; /* one counter, which feeds the retry budget */
@@ -119,6 +121,7 @@ struct server {
     _Atomic uint64_t picks;
     _Atomic nanos latency;
     _Atomic nanos answered_at;
+    atomic_bool has_timed_out; /* its latest failed request did */
     _Atomic double load;
     _Atomic nanos load_expires;
     atomic_bool load_came_aside; /* on a response, and not from a check */
@@ -141,8 +144,10 @@ struct server {
     nanos backoff;
     nanos changed_at;
     nanos failed_at;
+    nanos streak_began_at;
     nanos next_warning_at; /* that it is failing and still tried */
-    bool has_warned;       /* of this streak */
+    bool is_in_outage; /* a backend outside its tier did better, so none of its streak is excused */
+    bool has_warned;    /* of this streak */
     char reason[256];
     char last_failure[192]; /* of real traffic */
 

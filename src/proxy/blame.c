@@ -7,8 +7,8 @@
 #include "proxy/dial.h"
 
 /* For an outcome that the request itself may have brought about. */
-static void answer_for_request(struct dial *dial, enum lease_outcome outcome, nanos latency,
-                               const char *words)
+static void answer_for_request(struct dial *dial, enum lease_outcome outcome, bool is_timeout,
+                               nanos latency, const char *words)
 {
     struct claim *claim = &dial->claim;
     nanos now = dial_now(dial);
@@ -16,8 +16,10 @@ static void answer_for_request(struct dial *dial, enum lease_outcome outcome, na
         (outcome != OUTCOME_SERVED || claim->lease.compared || outcomes_are_wanted(now)) &&
         claim->request && claim->request->head;
     struct work work = is_compared ? work_of(claim->request, claim->peers) : (struct work){0};
-    if (outcome != OUTCOME_SERVED && !claim->passed_over)
-        claim->passed_over = claim->lease.server;
+    if (outcome != OUTCOME_SERVED) {
+        claim->lease.server->has_timed_out = is_timeout;
+        claim->passed_over = claim->passed_over ? claim->passed_over : claim->lease.server;
+    }
     lease_answer_work(&claim->lease, is_compared ? &work : NULL, outcome, latency, words, now);
 }
 
@@ -26,7 +28,7 @@ void dial_note_outcome(struct dial *dial, enum lease_outcome outcome, nanos late
 {
     const struct lease *lease = &dial->claim.lease;
     histogram_add(&lease->server->backend->latency, dial->session->proxy->index, latency);
-    answer_for_request(dial, outcome, latency, words);
+    answer_for_request(dial, outcome, false, latency, words);
 }
 
 void dial_note_answer(struct dial *dial, enum lease_outcome outcome)
@@ -56,7 +58,8 @@ void dial_note_failure(struct dial *dial, enum backend_counter cause, const char
     if (cause == FAILED_REFUSED)
         blame_connection(dial, cause, words);
     else if (!is_excused(dial, cause))
-        answer_for_request(dial, OUTCOME_FAILED, dial_now(dial) - dial->granted_at, words);
+        answer_for_request(dial, OUTCOME_FAILED, cause == FAILED_TIMEOUT,
+                           dial_now(dial) - dial->granted_at, words);
 }
 
 static enum backend_counter cause_of(int error)

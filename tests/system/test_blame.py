@@ -1,4 +1,5 @@
 """A backend is to blame when it does worse than its peers at the same work."""
+import concurrent.futures
 import contextlib
 import itertools
 import random
@@ -7,8 +8,9 @@ import threading
 import pytest
 
 from harness.calls import Caller, GrpcServer, Status
+from harness.net import wait_until
 from harness.servers import http_answer
-from harness.web import fetch, pool_each, shares, web
+from harness.web import fetch, pool_each, shares, statuses, web
 
 FOR_GOOD = {"backoff": "1h", "max_backoff": "1h", "outlier_time": "1h"}
 STICKY = {"sticky": {"cookie": "route"}}
@@ -230,3 +232,97 @@ def test_a_split_passes_over_a_pool_only_when_another_does_better(start, apps):
     assert (user.ask().text, user.cookies_set) == (home, 1)
     named(servers, home).always(503)
     assert [user.ask().status for _ in range(8)] == [503] * 3 + [200] * 5
+
+
+def with_standby(kind, main, spare, **pool):
+    config = web(main, passive_health=FOR_GOOD, **pool)
+    if kind == "backup":
+        config["pools"]["app"]["backends"].append(spare.entry(backup=True))
+    else:
+        config["pools"]["app"]["fallback_pool"] = "spare"
+        config["pools"]["spare"] = {"backends": [spare.entry()]}
+    return config
+
+
+@pytest.mark.parametrize("target", TARGETS)
+@pytest.mark.parametrize("placement", ["in turn", "sticky", "hashed by path"])
+@pytest.mark.parametrize("kind", ["backup", "fallback pool"])
+def test_a_standby_takes_over_when_all_the_others_fail_alike(start, apps, kind, placement, target):
+    *main, spare = apps("abcz")
+    user = User(start(with_standby(kind, main, spare, **PLACEMENTS[placement])))
+    for app in main:
+        app.always(503)
+    answers = [user.ask(TARGETS[target](number)).text for number in range(30)]
+    assert answers[-10:] == ["z"] * 10
+
+
+@pytest.mark.parametrize("kind", ["backup", "fallback pool"])
+def test_a_url_that_a_standby_fails_too_takes_no_backend_out(start, apps, kind):
+    *main, spare = servers = apps("abz")
+    fail_under_bad(servers, FAULTS["503"])
+    daemon = start(with_standby(kind, main, spare))
+    assert statuses(daemon, 30, "/bad") == [503] * 30
+    assert taken_out(daemon) == set() and len(spare.requests) <= 3
+
+
+@pytest.mark.parametrize("names", ["az", "abz"])
+def test_backends_that_hang_give_way_to_a_maintenance_page(start, apps, names):
+    *main, spare = apps(names)
+    spare.always(503)
+    is_over = threading.Event()
+    for app in main:
+        app.answer = lambda request: is_over.wait() and None
+    daemon = start(with_standby("fallback pool", main, spare, timeouts={"response": "30ms"}))
+    with contextlib.ExitStack() as stack:
+        stack.callback(is_over.set)
+        assert statuses(daemon, 16)[-6:] == [503] * 6
+
+
+@pytest.mark.parametrize("names", ["az", "abz"])
+def test_a_standby_takes_over_from_backends_that_hang_with_a_queue(start, apps, names):
+    *main, spare = apps(names)
+    is_over = threading.Event()
+    for app in main:
+        app.answer = lambda request: is_over.wait() and None
+    config = with_standby("backup", main, spare, timeouts={"response": "50ms"})
+    for entry in config["pools"]["app"]["backends"][:-1]:
+        entry["max_connections"] = 1
+    daemon = start(config)
+
+    def keep_asking():
+        while not is_over.is_set():
+            fetch(daemon.address)
+    with concurrent.futures.ThreadPoolExecutor(6) as clients, contextlib.ExitStack() as stack:
+        stack.callback(is_over.set)
+        for _ in range(6):
+            clients.submit(keep_asking)
+        wait_until(lambda: taken_out(daemon) == {app.name for app in main})
+
+
+def sticky_split(pools):
+    config = web([], {"routes": [{"split": {name: 1 for name in pools}}]})
+    del config["listeners"]["web"]["pool"]
+    config["pools"] = {name: {"backends": [app.entry() for app in servers], **STICKY,
+                              "passive_health": FOR_GOOD} for name, servers in pools.items()}
+    return config
+
+
+@pytest.mark.parametrize("target", TARGETS)
+def test_a_sticky_user_leaves_a_pool_of_a_split_whose_backends_all_fail(start, apps, target):
+    *broken, spare = apps("abcz")
+    daemon = start(sticky_split({"first": broken, "second": [spare]}))
+    user, = (user for user in [User(daemon), User(daemon)] if user.ask().text != "z")
+    for app in broken:
+        app.always(503)
+    answers = [user.ask(TARGETS[target](number)).text for number in range(30)]
+    assert answers[-10:] == ["z"] * 10
+
+
+def test_a_bad_url_moves_nobody_between_the_pools_of_a_split(start, apps):
+    a, b, z = servers = apps("abz")
+    fail_under_bad(servers, FAULTS["503"])
+    daemon = start(sticky_split({"first": [a, b], "second": [z]}))
+    users = {user.ask().text: user for user in [User(daemon) for _ in range(4)]}
+    for home in "aaa" + "ba" * 6:
+        assert users[home].ask("/bad").status == 503
+    assert [users[home].ask().text for home in "ab"] == ["a", "b"] and taken_out(daemon) == set()
