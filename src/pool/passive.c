@@ -33,6 +33,7 @@ void passive_forgive(struct server *server)
     end_streak(server);
     server->ejected_until = 0;
     server->backoff = 0;
+    server->repeats_trial = false;
 }
 
 /* Whether another backend is serving, with a streak of at most that many failures. */
@@ -96,11 +97,14 @@ static void judge_record(struct server *server, const struct pool *pool, bool is
     health_announce(server, now);
 }
 
-/* A request that fails everywhere is no trial, so the next client makes one. */
+/* A request that fails everywhere is no trial, so the next client makes one. Two in a row do count,
+ * or clients who all ask for such a URL would all be sent here. */
 static void judge_trial(struct server *server, const struct pool *pool, const struct work *work,
                         nanos now)
 {
-    if (work && comparison_fails_everywhere(server, *work, now))
+    server->repeats_trial =
+        !server->repeats_trial && work && comparison_fails_everywhere(server, *work, now);
+    if (server->repeats_trial)
         server->ejected_until = now;
     else
         back_off(server, &pool->config->passive_health, now);

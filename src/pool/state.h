@@ -147,6 +147,7 @@ struct server {
     nanos streak_began_at;
     nanos next_warning_at; /* that it is failing and still tried */
     bool is_in_outage; /* a backend outside its tier did better, so none of its streak is excused */
+    bool repeats_trial; /* its last one did not count */
     bool has_warned;    /* of this streak */
     char reason[256];
     char last_failure[192]; /* of real traffic */

@@ -326,3 +326,16 @@ def test_a_bad_url_moves_nobody_between_the_pools_of_a_split(start, apps):
     for home in "aaa" + "ba" * 6:
         assert users[home].ask("/bad").status == 503
     assert [users[home].ask().text for home in "ab"] == ["a", "b"] and taken_out(daemon) == set()
+
+
+def test_trials_of_a_url_that_fails_everywhere_still_back_off(start, apps):
+    a, spare = apps("az")
+    config = with_standby("fallback pool", [a], spare)
+    config["pools"]["app"]["passive_health"] = {"backoff": "100ms", "max_backoff": "1h"}
+    daemon = start(config)
+    a.always(502)
+    wait_until(lambda: statuses(daemon, 1) == [200])
+    spare.always(503)
+    wait_until(lambda: statuses(daemon, 1) == [503])
+    wait_until(lambda: statuses(daemon, 1) == [502])
+    assert 503 in statuses(daemon, 10)
