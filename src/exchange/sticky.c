@@ -147,7 +147,13 @@ static bool needs_renewal(const struct exchange *exchange, const struct sticky_c
     if (sticky->max_age == FOREVER || server_state(server) != STATE_UP)
         return false;
     struct directives said = directives_in(response, "Cache-Control");
-    return said.is_private || !(said.is_public || said.max_age > 0 || said.s_maxage > 0);
+    if (said.is_private || said.no_store)
+        return true;
+    if (said.max_age != NOT_GIVEN || said.s_maxage != NOT_GIVEN)
+        return !said.is_public && said.max_age <= 0 && said.s_maxage <= 0;
+    bool is_dated = http_head_find(response, slice_of("Expires")) ||
+                    http_head_find(response, slice_of("Last-Modified"));
+    return !said.is_public && (said.no_cache || !is_dated);
 }
 
 /* Otherwise a user whom the split has moved would go back when the old pool does. */

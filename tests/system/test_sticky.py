@@ -148,15 +148,23 @@ def test_the_cookie_is_found_among_others_in_one_field_or_several(start, own, ap
     assert (answer.body, answer["set-cookie"]) == (b"b", None)
 
 
-@pytest.mark.parametrize("cache_control, order, is_renewed", [
-    pytest.param("no-store", "enable", True, id="an ordinary response"),
-    pytest.param("private, max-age=60", "enable", True, id="a private one"),
-    pytest.param("max-age=60", "enable", False, id="one that a cache may share"),
-    pytest.param("no-store", "drain", False, id="from a draining backend"),
+DATE = "Fri, 01 Jan 2100 00:00:00 GMT"
+
+
+@pytest.mark.parametrize("fields, order, is_renewed", [
+    pytest.param({}, "enable", True, id="an ordinary response"),
+    pytest.param({"Cache-Control": "no-store"}, "enable", True, id="one that is not stored"),
+    pytest.param({"Cache-Control": "private, max-age=60"}, "enable", True, id="a private one"),
+    pytest.param({"Cache-Control": "no-cache", "Expires": DATE}, "enable", True,
+                 id="one that is always checked"),
+    pytest.param({"Cache-Control": "max-age=60"}, "enable", False, id="one that a cache may share"),
+    pytest.param({"Expires": DATE}, "enable", False, id="one that it may share until a date"),
+    pytest.param({"Last-Modified": DATE}, "enable", False, id="a static file"),
+    pytest.param({"Cache-Control": "no-store"}, "drain", False, id="from a draining backend"),
 ])
-def test_a_cookie_with_a_max_age_is_renewed(start, apps, cache_control, order, is_renewed):
+def test_a_cookie_with_a_max_age_is_renewed(start, apps, fields, order, is_renewed):
     app, = apps("a")
-    app.answer = lambda request: http_answer(headers={"Cache-Control": cache_control})
+    app.answer = lambda request: http_answer(headers=fields)
     daemon = start(web([app], sticky={"cookie": "route", "max_age": "1h"}))
     first = fetch(daemon.address)["Set-Cookie"]
     assert first == f"route={token('a')}; Path=/; HttpOnly; SameSite=Lax; Max-Age=3600"
