@@ -50,7 +50,7 @@ bool cookies_init(struct pool *pool)
     return !pool->config->sticky.cookie || issue_tokens(pool);
 }
 
-bool pools_share_cookie_names(struct pool *pools, size_t count)
+bool cookies_assign_names(struct pool *pools, size_t count)
 {
     struct table owners = {0};
     bool ok = true;

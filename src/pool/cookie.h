@@ -26,6 +26,9 @@ struct sticky_cookie {
 /* Gives the pool its suffixes and, if it is sticky, each backend its token. */
 bool cookies_init(struct pool *pool);
 
+/* Of a generation's pools with one sticky.cookie, lets only the first set that name. */
+bool cookies_assign_names(struct pool *pools, size_t count);
+
 /* The pool's best valid cookie under a name of at least that kind. A pool of a split that is not
  * sticky is given the `sticky` of one that is; its cookie names the pool and no backend. */
 struct sticky_cookie cookie_find(const struct pool *pool, const struct sticky_config *sticky,

@@ -44,9 +44,6 @@ struct pool {
 bool pool_init(struct pool *pool, const struct pool_config *config, struct registry *states,
                unsigned workers, uint64_t subset_seed);
 
-/* cookie.c. Of a generation's pools with one sticky.cookie, lets only the first set that name. */
-bool pools_share_cookie_names(struct pool *pools, size_t count);
-
 /* Makes this the declaration in force, and voids whatever it makes untrue. */
 void pool_activate(struct pool *pool, uint64_t generation, nanos now);
 

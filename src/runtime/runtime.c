@@ -6,6 +6,7 @@
 
 #include "base/hash.h"
 #include "base/log.h"
+#include "pool/cookie.h"
 #include "runtime/frontends.h"
 #include "runtime/roster.h"
 
@@ -148,7 +149,7 @@ static bool build_pools(struct runtime *runtime, struct generation *generation)
         if (ok && declared->fallback_pool.name)
             pool->fallback = &generation->pools.items[declared->fallback_pool.index];
     }
-    return ok && pools_share_cookie_names(generation->pools.items, generation->pools.count);
+    return ok && cookies_assign_names(generation->pools.items, generation->pools.count);
 }
 
 struct generation *runtime_build(struct runtime *runtime, struct config *config)
