@@ -4,6 +4,7 @@
 #include "exchange/preconditions.h"
 #include "exchange/sign_in.h"
 #include "exchange/steps.h"
+#include "pool/passive.h"
 #include "proxy/trunk.h"
 
 static void begin_in_pool(struct exchange *exchange, const struct pool *pool)
@@ -163,6 +164,18 @@ static enum backend_counter cause_for(enum listener_counter why)
                                           : FAILED_RESET;
 }
 
+struct malformed_text {
+    char string[sizeof "the response was malformed: " + sizeof(struct http_fault_text)];
+};
+
+static struct malformed_text describe_malformed(const struct exchange *exchange)
+{
+    struct malformed_text text;
+    snprintf(text.string, sizeof text.string, "the response was malformed: %.*s",
+             SLICE_ARGS(exchange->detail));
+    return text;
+}
+
 /* While it has taken all that there is of an unfinished request, the client may be the cause. */
 static void blame_backend(struct exchange *exchange, enum listener_counter why)
 {
@@ -181,13 +194,9 @@ static void blame_backend(struct exchange *exchange, enum listener_counter why)
     if (!exchange->request_is_read && exchange->wait != WAIT_BACKEND_READS &&
         why != ABORTED_BAD_RESPONSE)
         return;
-    char words[160];
-    if (why == ABORTED_BAD_RESPONSE)
-        snprintf(words, sizeof words, "the response was malformed: %.*s",
-                 SLICE_ARGS(exchange->detail));
     dial_note_failure(&exchange->dial, cause_for(why),
                       why == ABORTED_BACKEND_TIMEOUT ? "timed out waiting for the response"
-                      : why == ABORTED_BAD_RESPONSE  ? words
+                      : why == ABORTED_BAD_RESPONSE  ? describe_malformed(exchange).string
                                                      : "closed without a response");
 }
 
@@ -196,6 +205,10 @@ void forward_cut(struct exchange *exchange, enum listener_counter why)
     if (!exchange_is_tunnel(exchange))
         lease_count(&exchange->dial.claim.lease, exchange_proxy(exchange)->index, cause_for(why),
                     1);
+    if (why == ABORTED_BAD_RESPONSE)
+        passive_note_late_failure(exchange->dial.claim.lease.server,
+                                  describe_malformed(exchange).string,
+                                  proxy_now(exchange_proxy(exchange)));
     exchange_end(exchange, why);
 }
 

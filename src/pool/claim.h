@@ -37,10 +37,9 @@ struct claim {
     struct mail wake; /* ends a wait: with a lease, or without one to say "submit again" */
 
     struct lease lease;
-    nanos connect_timeout;                  /* of the pool that granted the lease */
-    enum proxy_version proxy_version;       /* likewise */
-    char token[STICKY_TOKEN_LENGTH];        /* of the backend granted */
-    const struct health_config *load_terms; /* the owner's copy, to read a call's trailers by */
+    nanos connect_timeout;            /* of the pool that granted the lease */
+    enum proxy_version proxy_version; /* likewise */
+    char token[STICKY_TOKEN_LENGTH];  /* of the backend granted */
     bool is_impatient; /* it has waited for a first check in vain, and will not again */
     const struct server *passed_over; /* the first choice, if it is there but did not serve this */
     unsigned tries;

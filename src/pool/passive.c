@@ -165,6 +165,15 @@ void passive_note_failure(struct server *server, const struct work *work, const 
     pthread_mutex_unlock(&state->lock);
 }
 
+void passive_note_late_failure(struct server *server, const char *failure, nanos now)
+{
+    struct pool_state *state = server->backend->pool;
+    pthread_mutex_lock(&state->lock);
+    snprintf(server->last_failure, sizeof server->last_failure, "%s", failure);
+    server->failed_at = now;
+    pthread_mutex_unlock(&state->lock);
+}
+
 void passive_review(struct server *server, nanos now)
 {
     struct pool_state *state = server->backend->pool;

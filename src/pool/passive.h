@@ -9,6 +9,10 @@
  * server's fault whatever its peers do. The words are copied. */
 void passive_note_failure(struct server *server, const struct work *work, const char *failure,
                           bool was_trial, nanos now);
+
+/* Shows as the last failure one that came after the lease was answered. It changes no verdict. */
+void passive_note_late_failure(struct server *server, const char *failure, nanos now);
+
 void passive_note_success(struct server *server, nanos now);
 
 /* Judges its failures again, now that a peer has served a request that it kept failing. */

@@ -4,8 +4,8 @@ import json
 import pytest
 
 from harness.net import connect, wait_until
-from harness.servers import Server, http_answer, read_head
-from harness.web import ask, fetch, read_response, web
+from harness.servers import Puppet, Server, http_answer, read_head
+from harness.web import ask, fetch, read_message_head, read_response, request_bytes, web
 
 OK = b"HTTP/1.1 200 OK\r\n"
 LENGTH = b"Content-Length: 5\r\n"
@@ -152,6 +152,25 @@ def test_a_502_names_the_rule_and_the_field_to_the_operator_alone(served, folder
     assert detail in daemon.backends()["a"]["last_failure"]
     wait_until(lambda: f"backend app/a: the response was malformed: {detail}" in daemon.log)
     assert "secret" not in daemon.log
+
+
+def test_a_response_that_turns_malformed_in_its_body_is_the_last_failure(start, own, folder):
+    backend = own(Puppet())
+    daemon = start({**web([backend]), "access_log": "access.log"})
+    client = own(connect(daemon.address))
+    client.sendall(request_bytes())
+    peer = own(backend.accept())
+    read_head(peer)
+    peer.sendall(OK + CHUNKED + b"\r\n")
+    assert read_message_head(client).status == 200
+    peer.sendall(b"zz\r\n")
+    detail = REFUSED["bad chunk size"][1]
+    assert logged_details(folder) == [detail]
+    shown = daemon.backends()[backend.address]
+    assert (shown["state"], shown["last_failure"]) == (
+        "up", f"the response was malformed: {detail}")
+    daemon.stop()
+    assert daemon.log.count(detail) == 1
 
 
 @each(BAD_REQUESTS)
