@@ -58,8 +58,7 @@ static bool read_host_name(struct reading *reading, const char *host, unsigned p
     reading->endpoint.port = port;
     if (reading->setting->type == &dns_server_type)
         return REJECT(reading, "is a name, which would itself need DNS; write an address");
-    if (reading->reader->purpose == CONFIG_TO_INSPECT ||
-        reading->setting->type == &backend_address_type)
+    if (reading->reader->purpose == CONFIG_TO_INSPECT || reading->setting->type == &address_type)
         return true;
     const char *error = resolve_name(host, port, &reading->endpoint.address);
     return !error ||
@@ -130,10 +129,10 @@ static bool read_any_form(struct reading *reading, const char *text)
         return resolve_literal(text, DNS_PORT, &reading->endpoint.address);
     if (type != &dns_server_type && slice_starts_with(slice_of(text), UNIX_PREFIX))
         return read_unix(reading, text + strlen(UNIX_PREFIX));
-    if (type == &backend_address_type && slice_starts_with(slice_of(text), SERVICE_PREFIX) &&
+    if (type == &address_type && slice_starts_with(slice_of(text), SERVICE_PREFIX) &&
         !slice_to_number(slice_of(text + strlen(SERVICE_PREFIX)), &port))
         return read_service(reading, text);
-    if (type == &backend_address_type && text[0] == '_' && !strchr(text, ':'))
+    if (type == &address_type && text[0] == '_' && !strchr(text, ':'))
         return read_service(
             reading,
             ARENA_JOIN(reading->reader->arena, SLICE(SERVICE_PREFIX), slice_of(text)).data);
@@ -160,8 +159,6 @@ static void write_endpoint(const struct setting *setting, const void *value, str
 
 const struct value_type address_type = {sizeof(struct endpoint), "127.0.0.1:9001", false,
                                         read_endpoint, write_endpoint};
-const struct value_type backend_address_type = {sizeof(struct endpoint), "127.0.0.1:9001", false,
-                                                read_endpoint, write_endpoint};
 const struct value_type dns_server_type = {sizeof(struct endpoint), "127.0.0.1:53", false,
                                            read_endpoint, write_endpoint};
 const struct value_type bind_type = {sizeof(struct endpoint), "127.0.0.1:8080", false,

@@ -41,7 +41,7 @@ SECTION(limit, .noun = "limit");
 
 #define OWNER struct redis_config
 static const struct setting redis_settings[] = {
-    SETTING(address, .type = &backend_address_type, .required = true,
+    SETTING(address, .type = &address_type, .required = true,
             .help = "Where Redis listens, as host:port or unix:PATH"),
     SETTING(timeout, DURATION(MILLISECOND), .fallback = "50ms",
             .help = "The longest that an arrival waits for Redis"),

@@ -79,7 +79,7 @@ static SECTION(passive, .noun = "passive health check", .how_to_disable = "write
 
 #define OWNER struct backend_config
 static const struct setting backend_settings[] = {
-    SETTING(address, .type = &backend_address_type, .required = true,
+    SETTING(address, .type = &address_type, .required = true,
             .help = "Where the backend listens, as host:port, unix:PATH or srv:NAME"),
     SETTING_AT(name, origin.name, .type = &name_type,
             .help = "What stats, hashing and reloads know the backend by"),

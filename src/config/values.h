@@ -17,9 +17,7 @@ extern const struct value_type file_mode_type; /* unsigned */
 extern const struct value_type picker_type;    /* const struct picker_kind * */
 
 /* address_values.c */
-extern const struct value_type address_type; /* struct endpoint */
-extern const struct value_type
-    backend_address_type;                          /* the same, but names are left to the daemon */
+extern const struct value_type address_type;       /* struct endpoint; the daemon resolves a name */
 extern const struct value_type dns_server_type;    /* struct endpoint */
 extern const struct value_type bind_type;          /* struct endpoint; ":port" too */
 extern const struct value_type network_type;       /* struct network */
