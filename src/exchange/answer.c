@@ -120,16 +120,15 @@ void answer_for_ending(struct exchange *exchange)
 {
     const struct ending *ending = &endings[exchange->ending];
     struct answer answer = {ending->status, PLAIN_TEXT, .count = 0};
-    char text[320];
+    char text[160];
     if (!use_page(&answer, &exchange->plan->route->treatment) &&
         !use_page(&answer, &exchange->frontend->config->treatment)) {
-        /* A client is told of its own faults, but not of a backend's. */
-        bool has_detail = ending->status < 500 && exchange->detail.length > 0;
-        struct slice detail = has_detail ? exchange->detail : slice_of("");
-        snprintf(text, sizeof text, "%u %s\n%s\n%.*s%s", ending->status,
-                 http_status_reason(ending->status), ending->explanation, SLICE_ARGS(detail),
-                 has_detail ? "\n" : "");
+        snprintf(text, sizeof text, "%u %s\n%s\n", ending->status,
+                 http_status_reason(ending->status), ending->explanation);
         answer.body = slice_of(text);
+        /* A client is told of its own faults, but not of a backend's. */
+        if (ending->status < 500 && exchange->detail.length > 0)
+            answer.body = ARENA_JOIN(&exchange->arena, answer.body, exchange->detail, SLICE("\n"));
     }
     char seconds[24];
     nanos retry_after = exchange->admission.retry_after;

@@ -126,7 +126,7 @@ static bool at_replaceable_control(const struct cursor *at)
 }
 
 /* A field's value or a reason phrase, with the spaces around it. */
-static struct slice take_rest_of_line(struct cursor *at)
+static inline struct slice take_rest_of_line(struct cursor *at)
 {
     const char *start = at->rest.data;
     take(at, http_value_length(at->rest));
