@@ -83,3 +83,9 @@ static inline int hex_digit_value(char c)
 
 /* How many bytes come before a NUL or any of `stops`. */
 size_t slice_length_before(struct slice text, const char *stops);
+
+/* Never true of NUL, unlike strchr. */
+static inline bool is_one_of(char c, const char *set)
+{
+    return c != '\0' && strchr(set, c);
+}

@@ -34,7 +34,7 @@ static bool is_client_address(struct parameter parameter)
 {
     for (size_t i = 0; i < parameter.value.length; i++) {
         char c = parameter.value.data[i];
-        if (!isalnum((unsigned char)c) && !memchr(".:_-[]", c, strlen(".:_-[]")))
+        if (!isalnum((unsigned char)c) && !is_one_of(c, ".:_-[]"))
             return false;
     }
     return parameter.value.length > 0 && slice_is_any_case(parameter.name, "for");

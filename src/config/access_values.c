@@ -11,9 +11,9 @@
 static struct slice bare_cell(struct slice text)
 {
     text = text_file_trim(text);
-    while (text.length > 0 && memchr("\",", text.data[0], 2))
+    while (text.length > 0 && is_one_of(text.data[0], "\","))
         text = text_file_trim(slice_from(text, 1));
-    while (text.length > 0 && memchr("\",", text.data[text.length - 1], 2))
+    while (text.length > 0 && is_one_of(text.data[text.length - 1], "\","))
         text = text_file_trim((struct slice){text.data, text.length - 1});
     return text;
 }

@@ -217,7 +217,7 @@ static void read_setting(struct reader *reader, const struct setting *setting,
                          const struct node *node, void *section)
 {
     void *field = (char *)section + setting->offset;
-    if (node->variable && setting->type && reader->problems->is_redacted)
+    if (node->variable && reader->problems->is_redacted)
         note_expanded(reader, field);
     if (setting->if_empty && is_empty(setting, node))
         report_error(reader->problems, node->position, "%s is empty; %s", setting->name,

@@ -8,11 +8,6 @@ static struct position position_of_mark(yaml_mark_t mark)
     return (struct position){mark.line + 1, mark.column + 1, NULL};
 }
 
-static bool is_one_of(char c, const char *set)
-{
-    return c != '\0' && strchr(set, c);
-}
-
 static size_t span_of(struct slice text, const char *set)
 {
     size_t length = 0;

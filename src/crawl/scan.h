@@ -6,11 +6,6 @@
 
 #define BLANKS " \t\r\n\f"
 
-static inline bool is_one_of(char c, const char *set)
-{
-    return c != '\0' && strchr(set, c);
-}
-
 /* No more than there is. */
 static inline struct slice scan_take(struct slice *rest, size_t most)
 {

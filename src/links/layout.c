@@ -21,7 +21,7 @@ static bool is_named(struct slice cell, struct slice name)
 {
     size_t matched = 0;
     for (size_t i = 0; i < cell.length; i++) {
-        if (memchr(" _-", cell.data[i], 3))
+        if (is_one_of(cell.data[i], " _-"))
             continue;
         if (matched == name.length || tolower((unsigned char)cell.data[i]) != name.data[matched++])
             return false;

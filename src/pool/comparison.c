@@ -190,7 +190,9 @@ static struct failed_url *entry_for(const struct pool *pool, struct server *serv
 void comparison_note_failure(const struct pool *pool, struct server *server, struct work work,
                              bool is_in_streak, nanos now)
 {
-    if (!server->failed_urls && !(server->failed_urls = calloc(1, sizeof(struct failed_urls))))
+    if (server->failed_urls == NULL)
+        server->failed_urls = calloc(1, sizeof(struct failed_urls));
+    if (server->failed_urls == NULL)
         return;
     struct failed_url *url = entry_for(pool, server, work, now);
     url->failed_at = now;

@@ -32,9 +32,10 @@ bool passthroughs_find(struct generation *generation)
         ARRAY_EACH (front, generation->frontends) {
             if (!passes_tls_to(front, frontend->config))
                 continue;
-            if (!frontend->passthroughs.items &&
-                !ARENA_ARRAY(&generation->arena, frontend->passthroughs,
-                             generation->frontends.count))
+            if (!frontend->passthroughs.items)
+                frontend->passthroughs.items = arena_allocate(
+                    &generation->arena, generation->frontends.count, sizeof(struct frontend *));
+            if (!frontend->passthroughs.items)
                 return false;
             frontend->passthroughs.items[frontend->passthroughs.count++] = front;
         }
