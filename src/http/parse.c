@@ -126,7 +126,7 @@ static bool at_replaceable_control(const struct cursor *at)
 }
 
 /* A field's value or a reason phrase, with the spaces around it. */
-static inline struct slice take_rest_of_line(struct cursor *at)
+static struct slice take_rest_of_line(struct cursor *at)
 {
     const char *start = at->rest.data;
     take(at, http_value_length(at->rest));
@@ -143,6 +143,12 @@ static inline struct slice take_rest_of_line(struct cursor *at)
 static void read_response_version(struct cursor *at)
 {
     static const char rule[] = "the status line does not start with a version of HTTP";
+    if (slice_starts_with(at->rest, "HTTP/1.1 ")) {
+        take(at, strlen("HTTP/1.1"));
+        at->head->minor_version = 1;
+        skip_blanks(at);
+        return;
+    }
     for (const char *c = "HTTP/"; *c; c++) {
         if (!skip(at, *c) && !skip(at, (char)(*c | 0x20)))
             stop_unexpected(at, rule);
@@ -172,7 +178,13 @@ static void read_status_line(struct cursor *at)
 
 static struct slice read_value(struct cursor *at, struct slice name)
 {
-    struct slice value = take_rest_of_line(at);
+    /* Nearly every value is clean, and ends in CR LF. */
+    struct slice value = {at->rest.data, http_value_length(at->rest)};
+    if (slice_starts_with(slice_from(at->rest, value.length), "\r\n")) {
+        take(at, value.length + strlen("\r\n"));
+        return value;
+    }
+    value = take_rest_of_line(at);
     expect_line_end(
         at, next_is(at, '\0') ? "the value holds a NUL" : "the value holds a control character",
         name);
@@ -242,6 +254,7 @@ static void read_fields(struct cursor *at)
         } else if (head->fields.count == HTTP_MOST_FIELDS) {
             stop(at, HTTP_HEAD_TOO_LARGE, "there are more than 256 fields", slice_of(""));
         } else {
+            skip(at, ' ');
             field = &head->fields.items[head->fields.count++];
             *field = (struct http_field){name, slice_trim(read_value(at, name)),
                                          .kind = http_field_kind_of(name)};
