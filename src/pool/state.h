@@ -112,8 +112,7 @@ struct server {
     _Atomic nanos ejected_until;  /* by real traffic; 0 when it is not */
     atomic_uint failure_streak;
     atomic_bool is_failing; /* it is to blame for passive_health.fall tries of that streak */
-    struct failed_urls *_Atomic failed_urls; /* comparison.c's; NULL until a request fails */
-    atomic_uint cuts;                        /* rises to revoke every lease */
+    atomic_uint cuts;       /* rises to revoke every lease */
     _Atomic enum duty duty;
     atomic_uint percent;         /* of its share, as its agent says */
     _Atomic nanos warming_since; /* 0 if it has never had to */
@@ -127,7 +126,8 @@ struct server {
     atomic_bool load_came_aside; /* on a response, and not from a check */
     _Atomic uint64_t picks_at_report;
     _Atomic uint64_t pool_picks_at_report;
-    _Atomic double share_at_report; /* 1 is the average */
+    _Atomic double share_at_report;          /* 1 is the average */
+    struct failed_urls *_Atomic failed_urls; /* comparison.c's; NULL until a request fails */
 
     /* Under the pool's lock. */
     uint64_t check_id; /* which check the verdict came from */
