@@ -19,8 +19,10 @@ static struct shelf *shelf_for(const struct exchange *exchange, struct server *s
 {
     if (exchange->is_signed_in)
         return sign_in_pin(exchange->visitor, server);
-    return version == PROXY_OFF ? &server->shelves[exchange_proxy(exchange)->index]
-                                : visitor_shelf(exchange->visitor);
+    if (version == PROXY_OFF)
+        return &server->shelves[exchange_proxy(exchange)->index];
+    struct own_links *own = visitor_own_links(exchange->visitor);
+    return own ? &own->shelf : NULL;
 }
 
 void attempt_drop(struct exchange *exchange)

@@ -40,10 +40,16 @@ static bool has_such_scheme(const struct http_head *head, enum http_field_kind k
     return false;
 }
 
+static const struct sign_ins *sign_ins_of(const struct visitor *visitor)
+{
+    return visitor->own_links ? visitor->own_links->sign_ins : NULL;
+}
+
 const struct server *sign_in_server(const struct visitor *visitor, const struct pool *pool)
 {
-    for (; pool && visitor->sign_ins; pool = pool->fallback) {
-        ARRAY_EACH (server, *visitor->sign_ins) {
+    const struct sign_ins *sign_ins = sign_ins_of(visitor);
+    for (; pool && sign_ins; pool = pool->fallback) {
+        ARRAY_EACH (server, *sign_ins) {
             if ((*server)->backend->pool == pool->state)
                 return *server;
         }
@@ -66,7 +72,7 @@ void sign_in_note_request(struct exchange *exchange)
 {
     exchange->is_signed_in =
         has_such_scheme(&exchange->head, FIELD_AUTHORIZATION) ||
-        (exchange->visitor->sign_ins &&
+        (sign_ins_of(exchange->visitor) &&
          (exchange->plan->split ? sign_in_pool_of_split(exchange) != PICK_NONE
                                 : sign_in_server(exchange->visitor, exchange->plan->pool) != NULL));
 }
@@ -94,9 +100,12 @@ static void forget(struct sign_ins *sign_ins, size_t index)
 
 struct shelf *sign_in_pin(struct visitor *visitor, struct server *server)
 {
-    struct sign_ins *sign_ins = visitor->sign_ins;
+    struct own_links *own = visitor_own_links(visitor);
+    if (!own)
+        return NULL;
+    struct sign_ins *sign_ins = own->sign_ins;
     if (!sign_ins) {
-        sign_ins = visitor->sign_ins = aligned_alloc(CACHE_LINE, sizeof *sign_ins);
+        sign_ins = own->sign_ins = aligned_alloc(CACHE_LINE, sizeof *sign_ins);
         if (!sign_ins)
             return NULL;
         shelf_init(&sign_ins->shelf);

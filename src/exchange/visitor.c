@@ -16,12 +16,13 @@ void visitor_begin(struct visitor *visitor, const struct session_kind *kind, str
 
 static void let_go(struct visitor *visitor)
 {
-    if (visitor->own_shelf) {
-        shelf_close_links(visitor->own_shelf);
-        shelf_dismiss_trunks(visitor->own_shelf);
+    struct own_links *own = visitor->own_links;
+    if (own) {
+        shelf_close_links(&own->shelf);
+        shelf_dismiss_trunks(&own->shelf);
+        sign_ins_free(own->sign_ins);
+        free(own);
     }
-    free(visitor->own_shelf);
-    sign_ins_free(visitor->sign_ins);
     hold_drop(&visitor->view->hold);
 }
 
@@ -68,10 +69,12 @@ bool visitor_follow(struct visitor *visitor)
     return true;
 }
 
-struct shelf *visitor_shelf(struct visitor *visitor)
+struct own_links *visitor_own_links(struct visitor *visitor)
 {
-    if (!visitor->own_shelf &&
-        (visitor->own_shelf = aligned_alloc(CACHE_LINE, sizeof *visitor->own_shelf)))
-        shelf_init(visitor->own_shelf);
-    return visitor->own_shelf;
+    if (!visitor->own_links &&
+        (visitor->own_links = aligned_alloc(CACHE_LINE, sizeof *visitor->own_links))) {
+        shelf_init(&visitor->own_links->shelf);
+        visitor->own_links->sign_ins = NULL;
+    }
+    return visitor->own_links;
 }

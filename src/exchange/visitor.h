@@ -7,12 +7,17 @@
 /* Idle backend connections that one client may keep for itself, for each of the two reasons. */
 #define MOST_OWN_LINKS 8
 
+/* Few clients have any, so an idle one pays only for a pointer. */
+struct own_links {
+    struct shelf shelf;        /* for those that carried its PROXY header */
+    struct sign_ins *sign_ins; /* by NTLM or Negotiate, or NULL */
+};
+
 struct visitor {
     struct session session;
     struct view *view;
     const struct door *door;
-    struct shelf *own_shelf;   /* for links that carried its PROXY header, or NULL */
-    struct sign_ins *sign_ins; /* by NTLM or Negotiate, or NULL */
+    struct own_links *own_links; /* or NULL */
 };
 
 void visitor_begin(struct visitor *visitor, const struct session_kind *kind, struct proxy *proxy,
@@ -27,8 +32,8 @@ void visitor_dissolve(struct visitor *visitor);
  * requests than it must. */
 bool visitor_follow(struct visitor *visitor);
 
-/* NULL without memory. */
-struct shelf *visitor_shelf(struct visitor *visitor);
+/* Makes them if need be. NULL without memory. */
+struct own_links *visitor_own_links(struct visitor *visitor);
 
 static inline const struct listener_timeouts *visitor_timeouts(const struct visitor *visitor)
 {
