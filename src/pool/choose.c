@@ -52,7 +52,7 @@ static bool meets_standard(const struct search *search, const struct server *ser
     }
 }
 
-static bool member_qualifies(const struct search *search, const struct member *member)
+static inline bool member_qualifies(const struct search *search, const struct member *member)
 {
     return meets_standard(search, member->server) && member->server->duty != DUTY_DISABLED &&
            !member->config->unresolved && is_untried(search->claim, member);
@@ -63,14 +63,14 @@ static bool is_offered(const struct search *search, int index)
     return (size_t)index < search->reach && search->tier->items[index].server->duty == DUTY_ON;
 }
 
-static bool qualifies(const struct pick_request *request, int index)
+static inline bool qualifies(const struct pick_request *request, int index)
 {
     const struct search *search = search_of(request);
     return is_offered(search, index) && member_qualifies(search, &search->tier->items[index]);
 }
 
 /* The most that it may have in flight, or 0. */
-static unsigned cap_of(const struct search *search, const struct member *member)
+static inline unsigned cap_of(const struct search *search, const struct member *member)
 {
     unsigned most = member->config->max_connections;
     if (!search->holds_back || search->pool->config->bounded_load == 0)
@@ -91,7 +91,7 @@ static bool is_lucky(const struct search *search, const struct member *member, d
     return fraction_of(bits) < strength;
 }
 
-static bool is_held_back(struct search *search, const struct member *member)
+static inline bool is_held_back(struct search *search, const struct member *member)
 {
     if (!search->holds_back)
         return false;
