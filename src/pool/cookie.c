@@ -2,6 +2,7 @@
 
 #include <endian.h>
 #include <openssl/hmac.h>
+#include <stdlib.h>
 
 #include "base/hash.h"
 
@@ -23,9 +24,13 @@ static bool issue_token(struct pool *pool, struct member *member, const char *na
  * that a backend which has that name now wins. */
 static bool issue_tokens(struct pool *pool)
 {
+    pool->alias_tokens = calloc(pool->members.count, STICKY_TOKEN_LENGTH);
+    if (!pool->alias_tokens)
+        return false;
     ARRAY_EACH (member, pool->members) {
         const char *alias = member->config->alias;
-        if (alias && !issue_token(pool, member, alias, member->alias_token))
+        char *token = pool->alias_tokens[member - pool->members.items];
+        if (alias && !issue_token(pool, member, alias, token))
             return false;
     }
     ARRAY_EACH (member, pool->members) {

@@ -10,6 +10,7 @@
 #include "pool/queue.h"
 #include "pool/share.h"
 
+#define LONGEST_REASON 255
 #define OPERATOR_SAID "the operator said "
 
 static uint64_t hash_string(uint64_t seed, const char *string)
@@ -41,7 +42,9 @@ void health_set_reason(struct server *server, nanos now, const char *format, ...
 {
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(server->reason, sizeof server->reason, format, arguments);
+    text_clear(&server->reason);
+    text_vprintf(&server->reason, format, arguments);
+    text_truncate(&server->reason, LONGEST_REASON);
     va_end(arguments);
     server->changed_at = now;
 }
@@ -53,7 +56,7 @@ void health_describe(const struct server *server, struct text *out)
     if (is_failing)
         passive_describe_streak(server, out);
     else
-        text_add_string(out, server->reason);
+        text_add(out, text_slice(&server->reason));
     if (server->ordered_duty != DUTY_ON && !strstr(text_string(out), OPERATOR_SAID))
         text_printf(out, "; " OPERATOR_SAID "%s", duty_names[server->ordered_duty]);
     else if (server->ordered_duty < server->duty && (!is_up || is_failing))

@@ -1,13 +1,13 @@
 #include "pool/passive.h"
 
 #include <limits.h>
-#include <stdio.h>
 
 #include "base/log.h"
 #include "pool/comparison.h"
 #include "pool/health.h"
 #include "pool/outlier.h"
 
+#define LONGEST_FAILURE 191
 #define TIME_BETWEEN_WARNINGS (30 * SECOND)
 #define STREAK_TO_WARN_OF 3          /* when passive_health.fall is off */
 #define EXCUSED_STREAK_TO_WARN_OF 50 /* too long to be one bad URL among good ones */
@@ -16,7 +16,7 @@ void passive_describe_streak(const struct server *server, struct text *out)
 {
     unsigned streak = server->failure_streak;
     text_printf(out, "%u tr%s in a row failed: %s", streak, streak == 1 ? "y" : "ies",
-                server->last_failure);
+                text_string(&server->last_failure));
 }
 
 static void end_streak(struct server *server)
@@ -138,16 +138,22 @@ static void warn_if_still_tried(struct server *server, const struct pool *pool, 
     text_free(&streak);
 }
 
+static void set_last_failure(struct server *server, const char *failure, nanos now)
+{
+    text_clear(&server->last_failure);
+    text_add_string(&server->last_failure, failure);
+    text_truncate(&server->last_failure, LONGEST_FAILURE);
+    server->failed_at = now;
+}
+
 void passive_note_failure(struct server *server, const struct work *work, const char *failure,
                           bool was_trial, nanos now)
 {
     struct pool_state *state = server->backend->pool;
     pthread_mutex_lock(&state->lock);
     const struct pool *pool = state->current;
-    if (failure) {
-        snprintf(server->last_failure, sizeof server->last_failure, "%s", failure);
-        server->failed_at = now;
-    }
+    if (failure)
+        set_last_failure(server, failure, now);
     if (pool) {
         if (failure && server->failure_streak++ == 0)
             server->streak_began_at = now;
@@ -169,8 +175,7 @@ void passive_note_late_failure(struct server *server, const char *failure, nanos
 {
     struct pool_state *state = server->backend->pool;
     pthread_mutex_lock(&state->lock);
-    snprintf(server->last_failure, sizeof server->last_failure, "%s", failure);
-    server->failed_at = now;
+    set_last_failure(server, failure, now);
     pthread_mutex_unlock(&state->lock);
 }
 

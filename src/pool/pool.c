@@ -141,6 +141,7 @@ void pool_finish(struct pool *pool)
         record_release(&member->server->record);
     free(pool->members.items);
     table_free(&pool->by_token);
+    free(pool->alias_tokens);
 }
 
 static bool has_sound_member(const struct pool *pool, bool forgives_traffic)

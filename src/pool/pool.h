@@ -14,7 +14,6 @@ struct member {
     struct server *server;
     size_t rank;                     /* in this daemon's order of preference, with a subset */
     char token[STICKY_TOKEN_LENGTH]; /* the value of its cookie, in a sticky pool */
-    char alias_token[STICKY_TOKEN_LENGTH];
 };
 
 #define MOST_TIER_PICKERS 8
@@ -35,6 +34,7 @@ struct pool {
     ARRAY_OF(struct member) members; /* in listed order */
     struct tier tiers[TIER_COUNT];
     struct table by_token;
+    char (*alias_tokens)[STICKY_TOKEN_LENGTH]; /* by member, for its former name; if sticky */
     const struct pool *cookie_owner; /* an earlier pool with the same sticky.cookie, or NULL */
     char cookie_suffix[COOKIE_SUFFIX_LENGTH];
     char http_cookie_suffix[COOKIE_SUFFIX_LENGTH];

@@ -14,6 +14,8 @@ static void finish_server(struct record *record)
         tls_memory_free(&server->shelves[worker].tls_memory);
     free(server->shelves);
     free(server->failed_urls);
+    text_free(&server->reason);
+    text_free(&server->last_failure);
     if (server->backend)
         record_release(&server->backend->record);
 }

@@ -8,6 +8,7 @@
 #include "base/address.h"
 #include "base/clock.h"
 #include "base/registry.h"
+#include "base/text.h"
 #include "config/config.h"
 #include "limit/retry_budget.h"
 #include "net/tls.h"
@@ -86,10 +87,10 @@ enum verdict {
 struct shelf {
     alignas(CACHE_LINE) struct list links; /* oldest first */
     struct list trunks;
-    unsigned count;      /* of links */
-    unsigned most_lanes; /* that the server last allowed a trunk */
-    nanos patience;      /* how long the server is thought to leave a link open */
-    bool carries_grpc;   /* a trunk to the server has carried a gRPC call */
+    unsigned count : 31;   /* of links */
+    bool carries_grpc : 1; /* a trunk to the server has carried a gRPC call */
+    unsigned most_lanes;   /* that the server last allowed a trunk */
+    nanos patience;        /* how long the server is thought to leave a link open */
     struct tls_memory tls_memory;
 };
 
@@ -149,8 +150,8 @@ struct server {
     bool is_in_outage; /* a backend outside its tier did better, so none of its streak is excused */
     bool repeats_trial; /* its last one did not count */
     bool has_warned;    /* of this streak */
-    char reason[256];
-    char last_failure[192]; /* of real traffic */
+    struct text reason;
+    struct text last_failure; /* of real traffic */
 
     _Atomic uint64_t listed_in; /* written by the control thread */
 };

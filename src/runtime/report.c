@@ -81,8 +81,8 @@ static void report_member(struct pool_snapshot *pool, const struct pool *declare
     health_describe(server, &reason);
     out->failure_streak = server->failure_streak;
     out->time_since_failure = MAX(0, now - server->failed_at);
-    if (server->last_failure[0] != '\0')
-        out->last_failure = arena_copy(arena, slice_of(server->last_failure));
+    if (server->last_failure.length > 0)
+        out->last_failure = arena_copy(arena, text_slice(&server->last_failure));
     out->time_in_state = MAX(0, now - server->changed_at);
     pthread_mutex_unlock(&server->backend->pool->lock);
     out->reason = arena_copy(arena, slice_of(text_string(&reason)));

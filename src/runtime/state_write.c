@@ -106,7 +106,7 @@ static void write_backend(const struct server *server, struct text *out)
                     server->changed_at, server->ejected_until, server->backoff,
                     server->warming_since, duty_names[server->agent_duty], server->percent,
                     server->agent_says_down);
-        words_add(out, server->reason);
+        words_add(out, text_string(&server->reason));
         text_add_string(out, "\n");
     }
     pthread_mutex_unlock(&server->backend->pool->lock);
