@@ -4,12 +4,16 @@
 
 #include "base/utf8.h"
 
+static const bool is_plain_ascii[256] = {[' ' ... '!'] = 1, ['#' ... '['] = 1, [']' ... '~'] = 1};
+
 static size_t plain_prefix_length(struct slice bytes)
 {
     size_t plain = 0;
-    while (plain < bytes.length && bytes.data[plain] != '"' && bytes.data[plain] != '\\') {
-        bool is_ascii = bytes.data[plain] >= ' ' && bytes.data[plain] < 0x7f;
-        size_t length = is_ascii ? 1 : utf8_printable_length(slice_from(bytes, plain));
+    while (plain < bytes.length) {
+        unsigned char c = bytes.data[plain];
+        size_t length = is_plain_ascii[c] ? 1
+                        : c >= 0x80       ? utf8_printable_length(slice_from(bytes, plain))
+                                          : 0;
         if (length == 0)
             break;
         plain += length;
