@@ -4,7 +4,7 @@ PREFIX ?= /usr/local
 # logrotate reads only /etc, but an install into a private prefix must stay inside it.
 SYSCONFDIR ?= $(if $(filter /usr /usr/local,$(PREFIX)),,$(PREFIX))/etc
 UNITDIR ?= $(PREFIX)/lib/systemd/system
-CFLAGS ?= -O2 -g $(if $(SANITIZE),,-flto=auto -fno-plt)
+CFLAGS ?= -g $(if $(SANITIZE),-O1,-O2 -flto=auto -fno-plt)
 PKG_CONFIG ?= pkg-config
 
 # SANITIZE=address (with UBSan) or SANITIZE=thread builds into a folder of its own.
