@@ -3,6 +3,8 @@ import pytest
 
 from harness.daemon import evenkeel
 
+pytestmark = pytest.mark.one_thread
+
 LISTENER = "listeners: {web: {bind: 127.0.0.1:8080, pool: app}}\n"
 POOL = "pools: {app: {backends: [127.0.0.1:9001]}}\n"
 DIGEST = "ab" * 32

@@ -8,6 +8,8 @@ import yaml
 
 from harness.daemon import evenkeel
 
+pytestmark = pytest.mark.one_thread
+
 TEN = [f"127.0.0.1:{9001 + n}" for n in range(10)]
 
 

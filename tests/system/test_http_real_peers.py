@@ -43,6 +43,7 @@ def test_chromium_gets_a_page_events_and_a_websocket(start, own, folder):
         "event first", "socket hello"])
 
 
+@pytest.mark.large
 @pytest.mark.parametrize("headers", [{"Content-Length": 1 << 30}, {}], ids=["sized", "chunked"])
 def test_a_gigabyte_goes_up_in_flat_memory(start, own, headers):
     daemon = start(web([own(NodeSite())]))
@@ -53,6 +54,7 @@ def test_a_gigabyte_goes_up_in_flat_memory(start, own, headers):
     daemon.assert_grew_less_than(2 << 20, before)
 
 
+@pytest.mark.large
 def test_a_gigabyte_comes_down_in_flat_memory(start, own):
     daemon = start(web([own(NodeSite())]))
     before = daemon.resident_bytes()

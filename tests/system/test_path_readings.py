@@ -180,6 +180,7 @@ def test_ordinary_paths_pass_many_guards_that_no_literal_text_rules_out(routed):
         200, 200, 400]
 
 
+@pytest.mark.large
 @pytest.mark.parametrize("guarded", [[], [998], range(1000)], ids=["open", "one guard", "guards"])
 @pytest.mark.parametrize("pattern", ["^/area-{}/[0-9]+$", "/area-{}/[0-9]+$",
                                      "^/(area-{0}|zone-{0})/"],
