@@ -46,7 +46,7 @@ bool rule_takes_server_name(const struct rule *rule, struct slice name)
 static bool meets_conditions(const struct rule *rule, struct request *request)
 {
     if ((rule->methods.count > 0 && !is_listed(&rule->methods, request->head->method)) ||
-        !takes_name(&rule->server_names, request->server_name) ||
+        !rule_takes_server_name(rule, request->server_name) ||
         (rule->clients.count > 0 && !networks_contain(&rule->clients, &request->client)))
         return false;
     ARRAY_EACH (wanted, rule->headers) {
@@ -97,7 +97,7 @@ bool rule_covers(const struct rule *rule, const struct rule *other)
     ARRAY_EACH (method, other->methods)
         covers = covers && is_listed(&rule->methods, *method);
     ARRAY_EACH (name, other->server_names)
-        covers = covers && takes_name(&rule->server_names, *name);
+        covers = covers && rule_takes_server_name(rule, *name);
     ARRAY_EACH (network, other->clients)
         covers = covers && (rule->clients.count == 0 || networks_cover(&rule->clients, network));
     return covers && are_implied(&rule->headers, &other->headers, slice_equal_any_case) &&
