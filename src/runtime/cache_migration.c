@@ -72,9 +72,9 @@ static void add_route(const struct listener_config *listener, const struct plan 
                           with_forwarded_edits(plain, listener, plan, "http", true),
                           with_forwarded_edits(plain, listener, plan, "https", false),
                           with_forwarded_edits(plain, listener, plan, "https", true)};
+    bool is_safe = !may_depend_on_request(listener, plan);
     for (size_t i = 0; i < LENGTH_OF(sources); i++) {
-        struct source_migration migration = {sources[i], plan->cache_source,
-                                             !may_depend_on_request(listener, plan)};
+        struct source_migration migration = {sources[i], plan->cache_source, is_safe};
         if (i == 0 || sources[i] != plain)
             text_add(out, (struct slice){(const char *)&migration, sizeof migration});
     }
