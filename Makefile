@@ -29,9 +29,9 @@ fortify = $(if $(leaves_fortify),,$(if $(is_optimised),-U_FORTIFY_SOURCE -D_FORT
 hardening = -fPIE -fstack-protector-strong -fstack-clash-protection -Wformat-security $(fortify)
 link = $(CC) $(project_flags) -pie -Wl,-z,relro,-z,now,-z,noexecstack $(CFLAGS) $(LDFLAGS)
 
-sources := $(wildcard src/*/*.c)
+sources := $(shell find src -name "*.c" | sort)
 objects := $(sources:%.c=$(BUILD)/%.o)
-library_objects := $(filter-out $(addprefix $(BUILD)/src/,cli/% terminal/% warm/% watch/%),$(objects))
+library_objects := $(filter-out $(BUILD)/src/cli/main.o,$(objects))
 unit_objects := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/unit/*.c))
 
 .PHONY: all test lint package install uninstall clean print-flags
