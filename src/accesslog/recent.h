@@ -3,7 +3,7 @@
 #pragma once
 
 #include "accesslog/entry.h"
-#include "sample/top.h"
+#include "base/sample/top.h"
 
 #define RECENT_SIZE 40
 

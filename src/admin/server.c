@@ -4,7 +4,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#include "net/socket.h"
+#include "io/socket.h"
 
 #define TIME_FOR_A_CLIENT (10 * SECOND)
 #define PAUSE_WHEN_SHORT (100 * MILLISECOND)

@@ -3,9 +3,9 @@
 #pragma once
 
 #include "admin/answer.h"
-#include "loop/timer.h"
-#include "net/listen.h"
-#include "net/stream.h"
+#include "io/listen.h"
+#include "io/stream.h"
+#include "io/timer.h"
 
 #define ADMIN_MOST_CLIENTS 64
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "admit/ledger.h"
-#include "loop/bell.h"
+#include "io/bell.h"
 
 enum admission_step {
     ADMISSION_PASSED,

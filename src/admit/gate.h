@@ -2,7 +2,7 @@
  * next one to leave rings `on_room`. */
 #pragma once
 
-#include "loop/bell.h"
+#include "io/bell.h"
 
 struct gate {
     atomic_uint inside;

@@ -4,7 +4,7 @@
 #include "admit/ledger_parts.h"
 #include "admit/redis_errors.h"
 #include "base/log.h"
-#include "net/socket.h"
+#include "io/socket.h"
 
 #define TIME_BETWEEN_CONNECTS (250 * MILLISECOND)
 #define LEAST_TIME_TO_CONNECT SECOND

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "admit/limit.h"
-#include "loop/timer.h"
+#include "io/timer.h"
 
 #define LEDGER_MEMORY 16384
 

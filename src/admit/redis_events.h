@@ -4,7 +4,7 @@
 
 #include <hiredis/async.h>
 
-#include "loop/loop.h"
+#include "io/loop.h"
 
 /* `on_surplus` must free the context. False without memory. */
 bool redis_attach(struct redisAsyncContext *context, struct loop *loop,

@@ -5,7 +5,7 @@
 
 #include "cache/folder_clock.h"
 #include "cache/object.h"
-#include "loop/bell.h"
+#include "io/bell.h"
 
 #define DISTRUSTED_BITS 4096
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/text.h"
-#include "loop/loop.h"
+#include "io/loop.h"
 
 struct cache;
 

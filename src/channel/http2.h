@@ -11,8 +11,8 @@
 #include "http/frame_meter.h"
 #include "http/parse.h"
 #include "http/stream_ids.h"
-#include "loop/timer.h"
-#include "net/stream.h"
+#include "io/stream.h"
+#include "io/timer.h"
 
 /* What all the HTTP/2 connections of one loop share. */
 struct http2_room {

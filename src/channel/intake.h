@@ -3,7 +3,7 @@
  * connection between messages holds no memory. A zeroed intake is empty. */
 #pragma once
 
-#include "net/stream.h"
+#include "io/stream.h"
 
 #define INTAKE_SIZE (128 << 10)
 

@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "config/values.h"
-#include "net/resolve.h"
+#include "io/resolve.h"
 
 #define UNIX_PREFIX "unix:"
 #define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_"

@@ -3,7 +3,7 @@
 
 #include "base/units.h"
 #include "config/tls_config.h"
-#include "net/proxy_header.h"
+#include "io/proxy_header.h"
 #include "pick/picker.h"
 #include "route/request.h"
 

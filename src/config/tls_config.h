@@ -2,7 +2,7 @@
 #pragma once
 
 #include "config/common.h"
-#include "net/tls_context.h"
+#include "io/tls/context.h"
 
 struct pem_file {
     const char *path;     /* NULL when not set */

@@ -3,7 +3,7 @@
 #include "config/verify.h"
 #include "http/hop.h"
 #include "http/syntax.h"
-#include "net/client_hello.h"
+#include "io/tls/client_hello.h"
 
 #define USUAL_MAX_OBJECT (8 << 20)
 

@@ -5,7 +5,7 @@
 
 #include "base/log.h"
 #include "daemon/welcome.h"
-#include "net/socket.h"
+#include "io/socket.h"
 
 #define ACCEPTS_PER_TURN 64
 #define ACCEPTS_WHEN_CLOSING 65536

@@ -3,7 +3,7 @@
 
 #include "base/log.h"
 #include "daemon/commands.h"
-#include "net/socket.h"
+#include "io/socket.h"
 #include "proxy/session.h"
 #include "stats/grid.h"
 

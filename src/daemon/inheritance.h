@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/text.h"
-#include "net/listen.h"
+#include "io/listen.h"
 
 #define UPGRADE_VARIABLE "EVENKEEL_UPGRADE" /* "STATE_FD,REPORT_FD" */
 #define UPGRADE_READY "ready\n"

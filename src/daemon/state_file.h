@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/state_file_io.h"
-#include "loop/timer.h"
+#include "io/timer.h"
 #include "runtime/runtime.h"
 
 struct state_file {

@@ -6,8 +6,8 @@
 #include "base/log.h"
 #include "exchange/http1_client.h"
 #include "exchange/http2_client.h"
-#include "loop/timer.h"
-#include "net/client_hello.h"
+#include "io/timer.h"
+#include "io/tls/client_hello.h"
 #include "proxy/ending.h"
 #include "proxy/relay.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/ports.h"
-#include "loop/timer.h"
+#include "io/timer.h"
 
 /* One worker's socket on one address. */
 struct acceptor {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "exchange/exchange.h"
-#include "loop/timer.h"
+#include "io/timer.h"
 
 struct errand {
     struct visitor visitor;

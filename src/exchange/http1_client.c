@@ -4,7 +4,7 @@
 
 #include "exchange/exchange.h"
 #include "exchange/http2_client.h"
-#include "loop/timer.h"
+#include "io/timer.h"
 
 /* Closing on unread bytes sends a reset, which could destroy the answer before it is read. */
 #define LONGEST_LINGER (30 * SECOND)

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "exchange/exchange.h"
-#include "loop/timer.h"
+#include "io/timer.h"
 
 /* For a client to answer the warning that the connection will end, or to close once it has. */
 #define LAST_CHANCE SECOND

@@ -1,7 +1,7 @@
 /* Who the client is. Forwarding headers are believed only from a trusted proxy. */
 #include "exchange/steps.h"
 #include "http/hop.h"
-#include "net/client_hello.h"
+#include "io/tls/client_hello.h"
 
 #define REQUEST_ID_LENGTH 32
 

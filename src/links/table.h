@@ -3,8 +3,8 @@
 #pragma once
 
 #include "base/registry.h"
+#include "io/timer.h"
 #include "links/store.h"
-#include "loop/timer.h"
 #include "stats/counters.h"
 
 struct link_table {

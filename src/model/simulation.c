@@ -6,9 +6,9 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
-#include "loop/timer.h"
+#include "base/sample/roulette.h"
+#include "io/timer.h"
 #include "pool/load.h"
-#include "sample/roulette.h"
 
 #define KEYS 100000
 #define TIME_TO_FAIL (100 * MICROSECOND)

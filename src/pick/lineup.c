@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
-#include "sample/reservoir.h"
+#include "base/sample/reservoir.h"
 
 struct picker *lineup_build(struct candidates all)
 {

@@ -1,8 +1,8 @@
 /* The candidates that have weight, in listed order: all the state that several pickers need. */
 #pragma once
 
+#include "base/sample/shuffle.h"
 #include "pick/picker.h"
-#include "sample/shuffle.h"
 
 struct lineup_entry {
     int index;

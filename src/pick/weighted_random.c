@@ -1,8 +1,8 @@
 /* A spin of a roulette wheel, and another if it lands on an unusable candidate. */
 #include <stdlib.h>
 
+#include "base/sample/roulette.h"
 #include "pick/picker.h"
-#include "sample/roulette.h"
 
 #define MOST_SPINS 16
 

@@ -2,7 +2,7 @@
  * in a queue, other threads pick on its behalf and the owner must leave it alone. */
 #pragma once
 
-#include "loop/loop.h"
+#include "io/loop.h"
 #include "pool/lease.h"
 #include "pool/pool.h"
 

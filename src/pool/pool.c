@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-#include "net/client_hello.h"
+#include "io/tls/client_hello.h"
 #include "pool/cookie.h"
 #include "pool/health.h"
 #include "pool/queue.h"

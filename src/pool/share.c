@@ -4,7 +4,7 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
-#include "sample/top.h"
+#include "base/sample/top.h"
 
 #define LEAST_WARMTH 0.02
 #define HEAVIEST 1000

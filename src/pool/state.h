@@ -10,8 +10,8 @@
 #include "base/registry.h"
 #include "base/text.h"
 #include "config/config.h"
+#include "io/tls/tls.h"
 #include "limit/retry_budget.h"
-#include "net/tls.h"
 #include "stats/snapshot.h"
 
 enum {

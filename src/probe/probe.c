@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <math.h>
 
-#include "net/socket.h"
+#include "io/socket.h"
 #include "pool/health.h"
 #include "probe/check.h"
 #include "probe/prober.h"

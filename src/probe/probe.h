@@ -2,8 +2,8 @@
  * through any reload that leaves its server and check alone. */
 #pragma once
 
-#include "loop/timer.h"
-#include "net/stream.h"
+#include "io/stream.h"
+#include "io/timer.h"
 #include "probe/check.h"
 
 enum probe_step {

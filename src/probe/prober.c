@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/sample/shuffle.h"
 #include "pool/health.h"
-#include "sample/shuffle.h"
 
 /* Thousands of first checks begun in one turn would use up their own timeout. */
 #define GAP_BETWEEN_FIRST_CHECKS (40 * MICROSECOND)

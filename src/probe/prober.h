@@ -2,7 +2,7 @@
  * These functions are for the control thread. */
 #pragma once
 
-#include "loop/bell.h"
+#include "io/bell.h"
 #include "probe/probe.h"
 
 struct prober {

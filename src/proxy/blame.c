@@ -2,7 +2,7 @@
 #include <errno.h>
 #include <stdio.h>
 
-#include "net/socket.h"
+#include "io/socket.h"
 #include "pool/outcomes.h"
 #include "proxy/dial.h"
 

@@ -2,8 +2,8 @@
 
 #include <errno.h>
 
-#include "net/approach.h"
-#include "net/socket.h"
+#include "io/approach.h"
+#include "io/socket.h"
 #include "proxy/link.h"
 
 static void give_up(struct dial *dial, enum listener_counter why)

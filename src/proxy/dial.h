@@ -2,7 +2,7 @@
  * here calls back; the owner looks at `step` after each. */
 #pragma once
 
-#include "loop/timer.h"
+#include "io/timer.h"
 #include "pool/claim.h"
 #include "proxy/session.h"
 #include "proxy/terminus.h"

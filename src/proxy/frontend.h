@@ -5,10 +5,10 @@
 #include "admit/application.h"
 #include "admit/listener.h"
 #include "base/hold.h"
+#include "base/sample/selection.h"
 #include "cache/cache.h"
 #include "links/table.h"
 #include "pool/pool.h"
-#include "sample/selection.h"
 
 struct split {
     const struct pool *pools[MOST_SPLIT_POOLS];

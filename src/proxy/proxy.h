@@ -6,7 +6,7 @@
 #include "admit/admission.h"
 #include "channel/http1.h"
 #include "channel/http2.h"
-#include "net/socket.h"
+#include "io/socket.h"
 #include "proxy/frontend.h"
 
 struct log_allowance {

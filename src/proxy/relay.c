@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
-#include "net/client_hello.h"
-#include "net/pump.h"
-#include "net/socket.h"
+#include "io/pump.h"
+#include "io/socket.h"
+#include "io/tls/client_hello.h"
 #include "proxy/dial.h"
 #include "proxy/ending.h"
 

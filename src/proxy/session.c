@@ -1,6 +1,6 @@
 #include "proxy/session.h"
 
-#include "net/socket.h"
+#include "io/socket.h"
 #include "proxy/ending.h"
 
 static void count_out(const struct session *session, enum listener_counter why)

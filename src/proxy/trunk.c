@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "net/approach.h"
+#include "io/approach.h"
 
 /* The least that RFC 9113 advises a server to allow. */
 #define LANES_PRESUMED 100

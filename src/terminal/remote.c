@@ -7,7 +7,7 @@
 
 #include "admin/answer.h"
 #include "admin/default_path.h"
-#include "net/socket.h"
+#include "io/socket.h"
 
 #define PATIENCE_SECONDS 60
 #define POLL_PATIENCE_SECONDS 5

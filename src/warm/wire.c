@@ -6,8 +6,8 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "net/proxy_header.h"
-#include "net/socket.h"
+#include "io/proxy_header.h"
+#include "io/socket.h"
 
 /* Bounds how late a signal is noticed that comes just before a wait. */
 #define LONGEST_POLL (200 * MILLISECOND)

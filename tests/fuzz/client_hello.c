@@ -1,5 +1,5 @@
 /* The server name in a ClientHello. */
-#include "net/client_hello.h"
+#include "io/tls/client_hello.h"
 
 #include "support/fuzz.h"
 

@@ -1,5 +1,5 @@
 /* Both versions of the PROXY header. */
-#include "net/proxy_header.h"
+#include "io/proxy_header.h"
 
 #include "support/fuzz.h"
 

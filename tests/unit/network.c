@@ -2,7 +2,7 @@
 
 #include "base/networks.h"
 #include "base/random.h"
-#include "net/proxy_header.h"
+#include "io/proxy_header.h"
 #include "unit.h"
 
 static const char *const networks[][2] = {

@@ -1,9 +1,9 @@
 #include <math.h>
 
 #include "accesslog/recent.h"
-#include "sample/roulette.h"
-#include "sample/selection.h"
-#include "sample/shuffle.h"
+#include "base/sample/roulette.h"
+#include "base/sample/selection.h"
+#include "base/sample/shuffle.h"
 #include "unit.h"
 
 #define ROUNDS 60000

@@ -1,4 +1,4 @@
-#include "loop/timer.h"
+#include "io/timer.h"
 #include "base/random.h"
 #include "unit.h"
 

@@ -1,8 +1,8 @@
 #include <stdlib.h>
 
+#include "io/tls/client_hello.h"
+#include "io/tls/tickets.h"
 #include "messages.h"
-#include "net/client_hello.h"
-#include "net/tickets.h"
 #include "route/rule.h"
 
 #define SEEDS 40

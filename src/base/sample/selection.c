@@ -1,0 +1,19 @@
+#include "base/sample/selection.h"
+
+bool selection_takes(struct selection *selection, struct share share, struct random *random)
+{
+    if (share.part == share.whole)
+        return true;
+    uint64_t before = selection->progress;
+    uint64_t after;
+    bool is_taken;
+    do {
+        /* A share that has just changed may have ended the round early. */
+        bool is_new_round = before >> 32 >= share.whole;
+        uint32_t seen = is_new_round ? 0 : before >> 32;
+        uint32_t taken = is_new_round ? 0 : (uint32_t)before;
+        is_taken = taken + random_below(random, share.whole - seen) < share.part;
+        after = (uint64_t)(seen + 1) << 32 | (taken + is_taken);
+    } while (!atomic_compare_exchange_weak(&selection->progress, &before, after));
+    return is_taken;
+}

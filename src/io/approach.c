@@ -1,0 +1,29 @@
+#include "io/approach.h"
+
+#include <errno.h>
+
+#include "io/socket.h"
+#include "io/tls/tls.h"
+
+static int finish_connecting(struct stream *stream, enum proxy_version version,
+                             const struct peers *peers)
+{
+    if (!stream->writable)
+        return EINPROGRESS;
+    /* A failure always makes the socket readable too, so a quiet one needs no asking. */
+    int error = stream->readable ? socket_error(stream->fd) : 0;
+    if (error == 0 && version != PROXY_OFF) {
+        struct proxy_header header = proxy_header_format(version, peers);
+        stream_write_bare(stream, (struct slice){header.bytes, header.length});
+    }
+    return error;
+}
+
+int approach_advance(struct stream *stream, enum proxy_version version, const struct peers *peers)
+{
+    static const int errors[] = {
+        [TLS_DONE] = 0, [TLS_PENDING] = EINPROGRESS, [TLS_FAILED] = EPROTO};
+    bool is_connected = stream->tls && tls_has_begun(stream->tls);
+    int error = is_connected ? 0 : finish_connecting(stream, version, peers);
+    return error != 0 || !stream->tls ? error : errors[tls_handshake(stream)];
+}

@@ -1,0 +1,124 @@
+#include "io/tls/credential.h"
+
+#include <openssl/err.h>
+#include <openssl/pem.h>
+#include <openssl/x509v3.h>
+
+#include "base/macros.h"
+
+const char *openssl_reason(void)
+{
+    const char *reason = ERR_reason_error_string(ERR_peek_error());
+    ERR_clear_error();
+    return reason ? reason : "out of memory";
+}
+
+/* In place of the prompt that OpenSSL would put on the terminal. */
+static int give_no_password(char *buffer UNUSED, int size UNUSED, int is_writing UNUSED,
+                            void *was_asked)
+{
+    *(bool *)was_asked = true;
+    return -1;
+}
+
+static BIO *source_of(struct slice pem)
+{
+    return BIO_new_mem_buf(pem.data ? pem.data : "", (int)pem.length);
+}
+
+const char *credential_read_chain(struct credential *credential, struct slice pem)
+{
+    BIO *source = source_of(pem);
+    credential->chain = sk_X509_new_null();
+    bool has_room = source && credential->chain;
+    bool is_encrypted = false;
+    X509 *next;
+    while (has_room &&
+           (next = PEM_read_bio_X509_AUX(source, NULL, give_no_password, &is_encrypted))) {
+        has_room = sk_X509_push(credential->chain, next) > 0;
+        if (!has_room)
+            X509_free(next);
+    }
+    bool is_at_end = ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE;
+    ERR_clear_error();
+    BIO_free(source);
+    if (!has_room)
+        return "does not fit in memory";
+    if (!is_at_end)
+        return "has a certificate that is damaged or cut short; copy the file again";
+    if (sk_X509_num(credential->chain) == 0)
+        return "holds no PEM certificate; if it is DER, convert it with 'openssl x509 -inform der'";
+    return NULL;
+}
+
+const char *credential_read_key(struct credential *credential, struct slice pem)
+{
+    BIO *source = source_of(pem);
+    bool is_encrypted = false;
+    if (source)
+        credential->key = PEM_read_bio_PrivateKey(source, NULL, give_no_password, &is_encrypted);
+    ERR_clear_error();
+    BIO_free(source);
+    if (credential->key)
+        return NULL;
+    return is_encrypted ? "is encrypted; write a plain copy with 'openssl pkey -in FILE -out NEW'"
+                        : "holds no readable PEM private key; name the key's file with 'key'";
+}
+
+bool credential_find_leaf(struct credential *credential)
+{
+    for (int i = 0; !credential->leaf && i < sk_X509_num(credential->chain); i++) {
+        if (X509_check_private_key(sk_X509_value(credential->chain, i), credential->key))
+            credential->leaf = sk_X509_delete(credential->chain, i);
+    }
+    ERR_clear_error();
+    return credential->leaf != NULL;
+}
+
+void credential_finish(struct credential *credential)
+{
+    X509_free(credential->leaf);
+    sk_X509_pop_free(credential->chain, X509_free);
+    EVP_PKEY_free(credential->key);
+    *credential = (struct credential){0};
+}
+
+static time_t seconds_of(const ASN1_TIME *time)
+{
+    struct tm parts;
+    return ASN1_TIME_to_tm(time, &parts) ? timegm(&parts) : 0;
+}
+
+time_t credential_valid_from(const struct credential *credential)
+{
+    return seconds_of(X509_get0_notBefore(credential->leaf));
+}
+
+time_t credential_valid_until(const struct credential *credential)
+{
+    return seconds_of(X509_get0_notAfter(credential->leaf));
+}
+
+static struct slice bytes_of(const ASN1_STRING *string)
+{
+    return (struct slice){(const char *)ASN1_STRING_get0_data(string), ASN1_STRING_length(string)};
+}
+
+void credential_each_name(const struct credential *credential,
+                          void (*visit)(struct slice name, void *context), void *context)
+{
+    GENERAL_NAMES *names = X509_get_ext_d2i(credential->leaf, NID_subject_alt_name, NULL, NULL);
+    bool has_any = false;
+    for (int i = 0; i < sk_GENERAL_NAME_num(names); i++) {
+        const GENERAL_NAME *name = sk_GENERAL_NAME_value(names, i);
+        has_any |= name->type == GEN_DNS;
+        if (name->type == GEN_DNS)
+            visit(bytes_of(name->d.dNSName), context);
+    }
+    GENERAL_NAMES_free(names);
+
+    const X509_NAME *subject = X509_get_subject_name(credential->leaf);
+    int common = has_any ? -1 : X509_NAME_get_index_by_NID(subject, NID_commonName, -1);
+    if (common >= 0)
+        visit(bytes_of(X509_NAME_ENTRY_get_data(X509_NAME_get_entry(subject, common))), context);
+}

@@ -1,0 +1,206 @@
+/* What a listener decides during a handshake: the certificate, the protocol and the ticket. */
+#include <ctype.h>
+#include <openssl/core_names.h>
+#include <openssl/err.h>
+#include <openssl/rand.h>
+
+#include "base/macros.h"
+#include "io/tls/context.h"
+#include "io/tls/tickets.h"
+
+#define MOST_KEY_TYPES 4
+#define LONGEST_NAME 255
+
+/* The certificates for one name, one of each type of key. */
+struct site {
+    size_t count;
+    const struct credential *items[MOST_KEY_TYPES];
+};
+
+/* The process's, so that a ticket is good on every worker and after every reload. */
+static struct ticket_keys ticket_keys = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+static int use_ticket_key(SSL *ssl UNUSED, unsigned char *name, unsigned char *iv,
+                          EVP_CIPHER_CTX *cipher, EVP_MAC_CTX *mac, int is_sealing)
+{
+    enum {
+        FAILED = -1,
+        NO_KEY,
+        READY,
+        READY_TO_RENEW
+    };
+    struct ticket_key key;
+    if (is_sealing ? !ticket_key_for_sealing(&ticket_keys, clock_now(), &key)
+                   : !ticket_key_named(&ticket_keys, name, clock_now(), &key))
+        return NO_KEY;
+    if (is_sealing)
+        memcpy(name, key.name, sizeof key.name);
+    OSSL_PARAM parameters[] = {
+        OSSL_PARAM_construct_octet_string(OSSL_MAC_PARAM_KEY, key.mac_key, sizeof key.mac_key),
+        OSSL_PARAM_construct_utf8_string(OSSL_MAC_PARAM_DIGEST, "SHA256", 0),
+        OSSL_PARAM_construct_end(),
+    };
+    bool is_ready =
+        (!is_sealing || RAND_bytes(iv, EVP_MAX_IV_LENGTH) == 1) &&
+        EVP_CipherInit_ex(cipher, EVP_aes_256_cbc(), NULL, key.cipher_key, iv, is_sealing) &&
+        EVP_MAC_CTX_set_params(mac, parameters);
+    OPENSSL_cleanse(&key, sizeof key);
+    return !is_ready ? FAILED : is_sealing ? READY : READY_TO_RENEW;
+}
+
+static SSL_TICKET_RETURN judge_ticket(SSL *ssl UNUSED, SSL_SESSION *session,
+                                      const unsigned char *name UNUSED, size_t name_length UNUSED,
+                                      SSL_TICKET_STATUS status, void *argument UNUSED)
+{
+    bool is_opened = status == SSL_TICKET_SUCCESS || status == SSL_TICKET_SUCCESS_RENEW;
+    return is_opened && !tls_session_has_lapsed(session) ? SSL_TICKET_RETURN_USE_RENEW
+                                                         : SSL_TICKET_RETURN_IGNORE_RENEW;
+}
+
+static struct slice in_lower_case(struct slice name, char *room)
+{
+    name.length -= name.length > 0 && name.data[name.length - 1] == '.';
+    for (size_t i = 0; i < name.length; i++)
+        room[i] = (char)tolower((unsigned char)name.data[i]);
+    return (struct slice){room, name.length};
+}
+
+/* For a name in lower case. A wildcard stands for exactly one label. */
+static const struct site *find_site(const struct tls_server *server, struct slice name)
+{
+    if (name.length == 0 || name.data[0] == '.')
+        return NULL;
+    const struct site *site = table_get(&server->by_name, name);
+    const char *dot = site ? NULL : memchr(name.data, '.', name.length);
+    return dot ? table_get(&server->by_name, slice_from(name, dot - name.data)) : site;
+}
+
+bool tls_server_has_certificate(const struct tls_server *server, struct slice name)
+{
+    return find_site(server, name) != NULL;
+}
+
+static const struct site *site_for(const struct tls_server *server, const char *asked)
+{
+    char room[LONGEST_NAME];
+    const struct site *site = asked && strlen(asked) <= sizeof room
+                                  ? find_site(server, in_lower_case(slice_of(asked), room))
+                                  : NULL;
+    return site ? site : server->first;
+}
+
+/* The context stays the same, and with it the demand for a client's certificate. It has the first
+ * site's certificates, which saves checking them in each handshake. */
+static int choose_certificates(SSL *ssl, void *argument)
+{
+    const struct tls_server *server = argument;
+    const struct site *site = site_for(server, SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name));
+    if (site == server->first)
+        return 1;
+    SSL_certs_clear(ssl);
+    ARRAY_EACH (each, *site) {
+        if (!SSL_use_cert_and_key(ssl, (*each)->leaf, (*each)->key, (*each)->chain, 1))
+            return 0;
+    }
+    return 1;
+}
+
+/* OpenSSL keeps the name in a session only if something has accepted it. */
+static int accept_name(SSL *ssl UNUSED, int *alert UNUSED, void *argument UNUSED)
+{
+    return SSL_TLSEXT_ERR_OK;
+}
+
+static int choose_protocol(SSL *ssl UNUSED, const unsigned char **chosen, unsigned char *length,
+                           const unsigned char *offered, unsigned offered_length, void *argument)
+{
+    struct slice ours = ((const struct tls_server *)argument)->protocols;
+    bool is_agreed =
+        ours.length > 0 && offered_length > 0 &&
+        SSL_select_next_proto((unsigned char **)chosen, length, (const unsigned char *)ours.data,
+                              ours.length, offered, offered_length) == OPENSSL_NPN_NEGOTIATED;
+    return is_agreed ? SSL_TLSEXT_ERR_OK : SSL_TLSEXT_ERR_NOACK;
+}
+
+static void free_names(void *table)
+{
+    table_free(table);
+}
+
+struct tls_server *tls_server_create(struct arena *arena, uint64_t policy)
+{
+    struct tls_server *server = arena_allocate(arena, 1, sizeof *server);
+    SSL_CTX *context = tls_context_create(arena, TLS_server_method());
+    if (!server || !context || !arena_adopt(arena, &server->by_name, free_names))
+        return NULL;
+    *server = (struct tls_server){context, arena, .protocols = SLICE("")};
+    SSL_CTX_set_options(context, SSL_OP_CIPHER_SERVER_PREFERENCE | SSL_OP_PRIORITIZE_CHACHA);
+    SSL_CTX_set_session_cache_mode(context, SSL_SESS_CACHE_OFF);
+    SSL_CTX_set_session_id_context(context, (const unsigned char *)&policy, sizeof policy);
+    SSL_CTX_set_timeout(context, TICKET_LIFETIME / SECOND);
+    SSL_CTX_set_num_tickets(context, 1);
+    SSL_CTX_set_tlsext_ticket_key_evp_cb(context, use_ticket_key);
+    SSL_CTX_set_session_ticket_cb(context, NULL, judge_ticket, NULL);
+    SSL_CTX_set_tlsext_servername_callback(context, accept_name);
+    SSL_CTX_set_cert_cb(context, choose_certificates, server);
+    SSL_CTX_set_alpn_select_cb(context, choose_protocol, server);
+    return server;
+}
+
+struct filing {
+    struct tls_server *server;
+    const struct credential *credential;
+};
+
+static void file_under(struct slice written, void *context)
+{
+    const struct filing *filing = context;
+    struct tls_server *server = filing->server;
+    written = slice_from(written, slice_starts_with(written, "*."));
+    char *room = arena_take(server->arena, written.length);
+    if (!room)
+        return;
+    struct slice name = in_lower_case(written, room);
+    struct site *site = table_get(&server->by_name, name);
+    if (!site && (site = arena_allocate(server->arena, 1, sizeof *site)))
+        server->arena->failed |= !table_put(&server->by_name, name, site);
+    if (!site || site->count == MOST_KEY_TYPES)
+        return;
+    ARRAY_EACH (each, *site) {
+        if (EVP_PKEY_get_base_id((*each)->key) == EVP_PKEY_get_base_id(filing->credential->key))
+            return;
+    }
+    const struct credential *credential = site->items[site->count++] = filing->credential;
+    if (!server->first)
+        server->first = site;
+    if (site == server->first)
+        server->arena->failed |= !SSL_CTX_use_cert_and_key(server->context, credential->leaf,
+                                                           credential->key, credential->chain, 1);
+}
+
+const char *tls_server_add(struct tls_server *server, const struct credential *credential)
+{
+    SSL *trial = SSL_new(server->context);
+    bool is_usable = trial && SSL_use_cert_and_key(trial, credential->leaf, credential->key,
+                                                   credential->chain, 1);
+    SSL_free(trial);
+    if (!is_usable)
+        return openssl_reason();
+    struct filing filing = {server, credential};
+    credential_each_name(credential, file_under, &filing);
+    if (!server->first)
+        file_under(slice_of(""), &filing);
+    return NULL;
+}
+
+bool tls_server_ask_for_certificates(struct tls_server *server,
+                                     const struct credential *authorities, bool is_required)
+{
+    bool ok = tls_context_trust(server->context, authorities);
+    for (int i = 0; ok && i < sk_X509_num(authorities->chain); i++)
+        ok = SSL_CTX_add_client_CA(server->context, sk_X509_value(authorities->chain, i));
+    SSL_CTX_set_verify(server->context,
+                       SSL_VERIFY_PEER | (is_required ? SSL_VERIFY_FAIL_IF_NO_PEER_CERT : 0), NULL);
+    ERR_clear_error();
+    return ok;
+}

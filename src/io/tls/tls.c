@@ -1,0 +1,352 @@
+#include "io/tls/tls.h"
+
+#include <openssl/err.h>
+#include <openssl/x509v3.h>
+
+#include "base/address.h"
+#include "base/hash.h"
+#include "io/tls/context.h"
+
+/* A peer can send records without end that hold no data, or that each call for an answer. */
+#define READS_PER_CALL 16
+#define MOST_UNREAD_ANSWERS 16
+
+struct tls {
+    SSL *ssl;
+    struct stream *stream;
+    const char *failure;
+    char *subject;
+    struct tls_memory *memory;
+    uint64_t memory_id;
+    int first_byte;
+    signed char socket_status; /* of the latest read from it */
+    unsigned char reads_left;
+    unsigned char unread_answers;
+    bool has_begun;
+    bool is_established;
+};
+
+/* OpenSSL is never told of the socket's end, since it would then refuse to write as well. */
+static int read_from_socket(BIO *bio, char *buffer, int size)
+{
+    struct tls *tls = BIO_get_data(bio);
+    ssize_t length = STREAM_BLOCKED;
+    if (tls->reads_left == 0) {
+        stream_yield(tls->stream);
+    } else {
+        tls->reads_left--;
+        length = stream_read_bare(tls->stream, buffer, size);
+    }
+    if (length <= 0) {
+        tls->socket_status = (signed char)length;
+        BIO_set_retry_read(bio);
+        return -1;
+    }
+    if (tls->first_byte < 0)
+        tls->first_byte = (unsigned char)buffer[0];
+    return (int)length;
+}
+
+static int gather_sealed(BIO *bio, const char *bytes, int size)
+{
+    const struct tls *tls = BIO_get_data(bio);
+    text_add(&tls->stream->home->sealed, (struct slice){bytes, size});
+    return size;
+}
+
+static long control(BIO *bio UNUSED, int command, long number UNUSED, void *pointer UNUSED)
+{
+    return command == BIO_CTRL_FLUSH;
+}
+
+static BIO_METHOD *over_stream;
+
+static void define_over_stream(void)
+{
+    over_stream = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "stream");
+    if (!over_stream)
+        return;
+    BIO_meth_set_read(over_stream, read_from_socket);
+    BIO_meth_set_write(over_stream, gather_sealed);
+    BIO_meth_set_ctrl(over_stream, control);
+}
+
+static struct tls *create(SSL_CTX *context)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, define_over_stream);
+    struct tls *tls = malloc(sizeof *tls);
+    SSL *ssl = SSL_new(context);
+    BIO *bio = over_stream ? BIO_new(over_stream) : NULL;
+    if (!tls || !ssl || !bio) {
+        free(tls);
+        SSL_free(ssl);
+        BIO_free(bio);
+        ERR_clear_error();
+        return NULL;
+    }
+    *tls = (struct tls){.ssl = ssl, .first_byte = -1};
+    BIO_set_data(bio, tls);
+    BIO_set_init(bio, 1);
+    SSL_set_bio(ssl, bio, bio);
+    return tls;
+}
+
+struct tls *tls_accept(const struct tls_server *server)
+{
+    struct tls *tls = create(server->context);
+    if (tls)
+        SSL_set_accept_state(tls->ssl);
+    return tls;
+}
+
+static bool expect_name(SSL *ssl, const char *name)
+{
+    struct ip ip;
+    if (ip_parse(slice_of(name), &ip))
+        return X509_VERIFY_PARAM_set1_ip_asc(SSL_get0_param(ssl), name);
+    SSL_set_hostflags(ssl, X509_CHECK_FLAG_NO_PARTIAL_WILDCARDS);
+    return SSL_set_tlsext_host_name(ssl, name) && SSL_set1_host(ssl, name);
+}
+
+static bool can_resume(const struct tls *tls)
+{
+    return tls->memory->session && tls->memory->id == tls->memory_id &&
+           (SSL_get_verify_mode(tls->ssl) == SSL_VERIFY_NONE ||
+            !tls_session_has_lapsed(tls->memory->session));
+}
+
+struct tls *tls_connect(const struct tls_target *target)
+{
+    struct tls *tls = create(target->client->context);
+    if (!tls)
+        return NULL;
+    tls->memory = target->memory;
+    tls->memory_id = hash_seeded(slice_of(target->name), target->client->id);
+    SSL_set_connect_state(tls->ssl);
+    if (expect_name(tls->ssl, target->name) &&
+        (!target->wants_http2 || SSL_set_alpn_protos(tls->ssl, (const void *)"\2h2", 3) == 0) &&
+        (!can_resume(tls) || SSL_set_session(tls->ssl, tls->memory->session)))
+        return tls;
+    ERR_clear_error();
+    tls_free(tls);
+    return NULL;
+}
+
+int tls_keep_session(SSL *ssl, SSL_SESSION *session)
+{
+    struct tls *tls = BIO_get_data(SSL_get_rbio(ssl));
+    tls_memory_free(tls->memory);
+    *tls->memory = (struct tls_memory){session, tls->memory_id};
+    return 1;
+}
+
+void tls_memory_free(struct tls_memory *memory)
+{
+    SSL_SESSION_free(memory->session);
+    *memory = (struct tls_memory){0};
+}
+
+void tls_free(struct tls *tls)
+{
+    if (!tls)
+        return;
+    SSL_set_shutdown(tls->ssl, SSL_SENT_SHUTDOWN); /* or a reset would void the session */
+    SSL_free(tls->ssl);
+    free(tls->subject);
+    free(tls);
+}
+
+void tls_attach(struct stream *stream, struct tls *tls)
+{
+    stream->tls = tls;
+    if (!tls)
+        return;
+    tls->stream = stream;
+    stream->readable |= SSL_has_pending(tls->ssl);
+}
+
+struct tls *tls_detach(struct stream *stream)
+{
+    struct tls *tls = stream->tls;
+    stream->tls = NULL;
+    return tls;
+}
+
+static void send_sealed(struct stream *stream)
+{
+    struct text *sealed = &stream->home->sealed;
+    if (sealed->failed)
+        stream_break(stream);
+    else if (sealed->length > 0)
+        stream_write_bare(stream, text_slice(sealed));
+    text_clear(sealed);
+}
+
+static void note_failure(struct tls *tls)
+{
+    long verdict = SSL_get_verify_result(tls->ssl);
+    bool is_unverified = ERR_GET_REASON(ERR_peek_last_error()) == SSL_R_CERTIFICATE_VERIFY_FAILED;
+    tls->failure = openssl_reason();
+    if (!is_unverified)
+        return;
+    if (verdict == X509_V_ERR_HOSTNAME_MISMATCH || verdict == X509_V_ERR_IP_ADDRESS_MISMATCH)
+        tls->failure =
+            "the certificate is for another name; set tls.server_name to one that it has";
+    else
+        tls->failure = X509_verify_cert_error_string(verdict);
+}
+
+static bool note_subject(struct tls *tls)
+{
+    const X509 *peer = SSL_is_server(tls->ssl) ? SSL_get0_peer_certificate(tls->ssl) : NULL;
+    if (!peer)
+        return true;
+    BIO *out = BIO_new(BIO_s_mem());
+    char *bytes;
+    if (out && X509_NAME_print_ex(out, X509_get_subject_name(peer), 0, XN_FLAG_RFC2253) >= 0) {
+        long length = BIO_get_mem_data(out, &bytes);
+        tls->subject = strndup(length > 0 ? bytes : "", length);
+    }
+    BIO_free(out);
+    return tls->subject != NULL;
+}
+
+enum tls_progress tls_handshake(struct stream *stream)
+{
+    struct tls *tls = stream->tls;
+    if (tls->is_established || tls->failure)
+        return tls->failure ? TLS_FAILED : TLS_DONE;
+    tls->has_begun = true;
+    tls->reads_left = READS_PER_CALL;
+    ERR_clear_error();
+    int result = SSL_do_handshake(tls->ssl);
+    if (result == 1 && note_subject(tls))
+        tls->is_established = true;
+    else if (result == 1 || SSL_get_error(tls->ssl, result) != SSL_ERROR_WANT_READ)
+        note_failure(tls);
+    else if (tls->socket_status != STREAM_BLOCKED)
+        tls->failure = "the peer closed during the handshake";
+    if (tls->first_byte > SSL3_RT_APPLICATION_DATA) { /* it would make nothing of an alert */
+        text_clear(&stream->home->sealed);
+        tls->failure = "the peer does not speak TLS";
+    }
+    ERR_clear_error(); /* or another stream's read would take it for its own */
+    send_sealed(stream);
+    stream->readable |= tls->is_established && SSL_has_pending(tls->ssl);
+    return tls->failure ? TLS_FAILED : tls->is_established ? TLS_DONE : TLS_PENDING;
+}
+
+/* Clients often answer our closing alert with a bare close. */
+static ssize_t why_nothing(struct tls *tls)
+{
+    struct stream *stream = tls->stream;
+    int error = tls->failure ? SSL_ERROR_SSL : SSL_get_error(tls->ssl, 0);
+    if (error == SSL_ERROR_ZERO_RETURN) {
+        stream->peer_ended = stream->readable = true;
+        return STREAM_ENDED;
+    }
+    if (error == SSL_ERROR_WANT_READ) {
+        stream->is_truncated =
+            tls->socket_status == STREAM_ENDED && !(stream->ending && SSL_is_server(tls->ssl));
+        return tls->socket_status;
+    }
+    if (!tls->failure)
+        note_failure(tls);
+    send_sealed(stream);
+    stream_break(stream);
+    return STREAM_BROKEN;
+}
+
+static void send_answers(struct tls *tls)
+{
+    if (tls->stream->home->sealed.length == 0)
+        return;
+    tls->unread_answers = stream_is_congested(tls->stream) ? tls->unread_answers + 1 : 0;
+    send_sealed(tls->stream);
+    if (tls->unread_answers < MOST_UNREAD_ANSWERS)
+        return;
+    tls->failure = "the peer asks for answers that it does not read";
+    stream_break(tls->stream);
+}
+
+/* OpenSSL gives a record at a time, and may hold more that have already left the socket. */
+ssize_t tls_read(struct stream *stream, char *buffer, size_t size, bool is_peek)
+{
+    struct tls *tls = stream->tls;
+    tls->reads_left = READS_PER_CALL;
+    size_t total = 0;
+    ssize_t status = STREAM_BLOCKED;
+    for (bool has_more = stream->readable; has_more;) {
+        int length = tls->failure ? 0
+                                  : (is_peek ? SSL_peek : SSL_read)(tls->ssl, buffer + total,
+                                                                    (int)(size - total));
+        if (length <= 0) {
+            status = why_nothing(tls);
+            break;
+        }
+        total += length;
+        has_more = is_peek || stream->readable || SSL_has_pending(tls->ssl);
+        if (total == size || is_peek) {
+            stream->readable = has_more;
+            break;
+        }
+    }
+    send_answers(tls);
+    return total > 0 ? (ssize_t)total : status;
+}
+
+void tls_write(struct stream *stream, const struct slice *parts, size_t count, bool is_last)
+{
+    struct tls *tls = stream->tls;
+    bool ok = tls->is_established && !tls->failure;
+    for (size_t i = 0; ok && i < count; i++)
+        ok = parts[i].length == 0 || SSL_write(tls->ssl, parts[i].data, (int)parts[i].length) > 0;
+    if (ok && is_last)
+        ok = SSL_shutdown(tls->ssl) >= 0;
+    send_sealed(stream);
+    if (!ok) {
+        ERR_clear_error();
+        stream_break(stream);
+    }
+}
+
+bool tls_has_begun(const struct tls *tls)
+{
+    return tls->has_begun;
+}
+
+const char *tls_failure(const struct tls *tls)
+{
+    return tls ? tls->failure : NULL;
+}
+
+int tls_first_byte(const struct tls *tls)
+{
+    return tls->first_byte;
+}
+
+bool tls_is_resumed(const struct tls *tls)
+{
+    return SSL_session_reused(tls->ssl);
+}
+
+struct slice tls_protocol(const struct tls *tls)
+{
+    const unsigned char *name = NULL;
+    unsigned length = 0;
+    if (tls)
+        SSL_get0_alpn_selected(tls->ssl, &name, &length);
+    return (struct slice){name ? (const char *)name : "", length};
+}
+
+struct slice tls_server_name(const struct tls *tls)
+{
+    const char *name = tls ? SSL_get_servername(tls->ssl, TLSEXT_NAMETYPE_host_name) : NULL;
+    return slice_of(name ? name : "");
+}
+
+struct slice tls_client_subject(const struct tls *tls)
+{
+    return slice_of(tls && tls->subject ? tls->subject : "");
+}
