@@ -1,8 +1,8 @@
 #include "admin/answer.h"
 
 #include "base/address.h"
-#include "http/hop.h"
-#include "http/parse.h"
+#include "http/h1/hop.h"
+#include "http/h1/parse.h"
 
 #define LONGEST_COMMAND 4096
 #define PLAIN_TEXT "text/plain; charset=utf-8"

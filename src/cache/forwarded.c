@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "http/hop.h"
+#include "http/h1/hop.h"
 
 #define COUNTED_KINDS                                                                         \
     (KIND(FIELD_FORWARDED_PROTO) | KIND(FIELD_FORWARDED_HOST) | KIND(FIELD_FORWARDED_OTHER) | \

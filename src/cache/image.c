@@ -3,7 +3,7 @@
 #include <endian.h>
 
 #include "base/hash.h"
-#include "http/block.h"
+#include "http/h2/block.h"
 #include "http/syntax.h"
 
 #define HEADING IMAGE_NAME "2\n"

@@ -3,7 +3,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-#include "http/hop.h"
+#include "http/h1/hop.h"
 #include "http/list.h"
 
 #define MOST_SORTED 16

@@ -1,7 +1,7 @@
 #include "cache/object.h"
 
 #include "base/hash.h"
-#include "http/block.h"
+#include "http/h2/block.h"
 
 uint64_t tag_id(struct slice tag)
 {

@@ -4,7 +4,7 @@
 
 #include "cache/body.h"
 #include "cache/policy.h"
-#include "http/parse.h"
+#include "http/h1/parse.h"
 
 #define MOST_TAGS 256
 #define MOST_LEVELS 12

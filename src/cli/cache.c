@@ -1,7 +1,7 @@
 #include <stdio.h>
 
 #include "base/words.h"
-#include "crawl/url.h"
+#include "http/url.h"
 #include "terminal/remote.h"
 #include "warm/warm.h"
 

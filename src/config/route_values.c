@@ -3,7 +3,7 @@
 
 #include "base/utf8.h"
 #include "config/values.h"
-#include "http/hop.h"
+#include "http/h1/hop.h"
 #include "http/syntax.h"
 #include "route/path.h"
 

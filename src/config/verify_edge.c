@@ -1,7 +1,7 @@
 /* The rules for caches and short links, and for the routes of an edge. */
 #include "config/values.h"
 #include "config/verify.h"
-#include "http/hop.h"
+#include "http/h1/hop.h"
 #include "http/syntax.h"
 #include "io/tls/client_hello.h"
 

@@ -3,7 +3,7 @@
 #include "crawl/entities.h"
 #include "crawl/scan.h"
 #include "crawl/tags.h"
-#include "crawl/url.h"
+#include "http/url.h"
 
 static const struct place {
     const char *tag;

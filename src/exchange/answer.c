@@ -4,7 +4,7 @@
 
 #include "exchange/steps.h"
 #include "http/date.h"
-#include "http/hop.h"
+#include "http/h1/hop.h"
 #include "route/path.h"
 
 #define PLAIN_TEXT "text/plain; charset=utf-8"

@@ -1,6 +1,6 @@
 /* Who the client is. Forwarding headers are believed only from a trusted proxy. */
 #include "exchange/steps.h"
-#include "http/hop.h"
+#include "http/h1/hop.h"
 #include "io/tls/client_hello.h"
 
 #define REQUEST_ID_LENGTH 32

@@ -1,7 +1,7 @@
 /* What the cache makes of the origin's answer. */
 #include "cache/key.h"
-#include "crawl/url.h"
 #include "exchange/caching.h"
+#include "http/url.h"
 
 static void add_validator(struct exchange *exchange, const char *name, struct slice value)
 {

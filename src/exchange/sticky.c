@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "http/directives.h"
-#include "http/hop.h"
+#include "http/h1/hop.h"
 #include "pool/cookie.h"
 
 /* The settings of the pool's cookie, or NULL if it has none. A pool of a split that is not sticky

@@ -1,6 +1,6 @@
 /* A call of grpc.health.v1.Health/Check, which passes if the answer is SERVING. */
 #include "http/grpc.h"
-#include "http/parse.h"
+#include "http/h1/parse.h"
 #include "pool/load_report.h"
 #include "probe/check.h"
 #include "probe/http2_exchange.h"

@@ -1,5 +1,5 @@
 /* The HTTP check, for a backend that speaks HTTP/2: its request and its answer are translated. */
-#include "http/parse.h"
+#include "http/h1/parse.h"
 #include "probe/check.h"
 #include "probe/http2_exchange.h"
 

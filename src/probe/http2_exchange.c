@@ -2,8 +2,8 @@
 
 #include <nghttp2/nghttp2.h>
 
-#include "http/frame_meter.h"
-#include "http/parse.h"
+#include "http/h1/parse.h"
+#include "http/h2/frame_meter.h"
 
 #define PSEUDO_FIELDS 4
 #define LONGEST_FIELDS 65536

@@ -1,6 +1,6 @@
 /* A GET whose status decides, and whose answer may carry the backend's load. */
-#include "http/body.h"
-#include "http/parse.h"
+#include "http/h1/body.h"
+#include "http/h1/parse.h"
 #include "pool/load_report.h"
 #include "probe/check.h"
 

@@ -4,8 +4,8 @@
 #include "accesslog/access_log.h"
 #include "accesslog/recent.h"
 #include "admit/admission.h"
-#include "channel/http1.h"
-#include "channel/http2.h"
+#include "http/h1/http1.h"
+#include "http/h2/http2.h"
 #include "io/socket.h"
 #include "proxy/frontend.h"
 

@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "http/hop.h"
+#include "http/h1/hop.h"
 #include "route/path.h"
 
 static struct slice normal_host(struct slice host, struct arena *arena)

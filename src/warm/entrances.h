@@ -1,7 +1,7 @@
 /* The addresses at which the daemon serves a cache. A crawl connects to nothing else. */
 #pragma once
 
-#include "crawl/url.h"
+#include "http/url.h"
 #include "terminal/command.h"
 
 struct warm_entrance {

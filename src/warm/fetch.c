@@ -1,10 +1,10 @@
 #include "warm/fetch.h"
 
 #include "crawl/gunzip.h"
-#include "http/body.h"
-#include "http/hop.h"
+#include "http/h1/body.h"
+#include "http/h1/hop.h"
+#include "http/h1/parse.h"
 #include "http/list.h"
-#include "http/parse.h"
 
 #define TOO_MANY_REQUESTS 429
 #define MOST_TRIES 4

@@ -5,8 +5,8 @@
 #include "cache/policy.h"
 #include "http/coding.h"
 #include "http/conditions.h"
+#include "http/h1/parse.h"
 #include "http/list.h"
-#include "http/parse.h"
 #include "support/fuzz.h"
 
 #define NOW (1800000000 * SECOND)

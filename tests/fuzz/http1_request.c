@@ -1,5 +1,5 @@
 /* A request's head, from the wire to what a backend is sent. */
-#include "http/hop.h"
+#include "http/h1/hop.h"
 #include "route/request.h"
 #include "support/heads.h"
 

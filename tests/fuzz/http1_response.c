@@ -1,6 +1,6 @@
 /* A response's head, from the wire to what a client is sent. */
 #include "http/grpc.h"
-#include "http/hop.h"
+#include "http/h1/hop.h"
 #include "support/heads.h"
 
 void fuzz(struct slice input, struct arena *arena)

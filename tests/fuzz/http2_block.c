@@ -1,6 +1,6 @@
 /* HTTP/2's fields, which must be safe to write as HTTP/1. The input has a field on each line, with
  * a space after the name, and \x01 for a line feed within a value. */
-#include "http/block.h"
+#include "http/h2/block.h"
 #include "support/heads.h"
 
 static struct slice pack(struct slice lines, struct arena *arena)

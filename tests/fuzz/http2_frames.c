@@ -1,5 +1,5 @@
 /* The frame meter. The first byte says whether a preface comes, and how much allowance is left. */
-#include "http/frame_meter.h"
+#include "http/h2/frame_meter.h"
 #include "support/fuzz.h"
 
 void fuzz(struct slice input, struct arena *arena)

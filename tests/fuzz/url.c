@@ -1,5 +1,5 @@
 /* A base URL, and on the next line a reference to resolve against it. */
-#include "crawl/url.h"
+#include "http/url.h"
 
 #include "support/urls.h"
 

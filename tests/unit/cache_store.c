@@ -3,7 +3,7 @@
 
 #include "cache/fill.h"
 #include "cache/image.h"
-#include "http/block.h"
+#include "http/h2/block.h"
 #include "messages.h"
 
 static struct registry caches;

@@ -1,7 +1,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "channel/http1.h"
+#include "http/h1/http1.h"
 #include "messages.h"
 
 #define GET "GET / HTTP/1.1\r\nHost: a\r\n"

@@ -7,9 +7,9 @@
 #include "crawl/gunzip.h"
 #include "crawl/html.h"
 #include "crawl/sitemap.h"
-#include "crawl/url.h"
 #include "crawl/verdict.h"
-#include "http/parse.h"
+#include "http/h1/parse.h"
+#include "http/url.h"
 #include "unit.h"
 
 #define BASE "http://a/b/c/d;p?q"

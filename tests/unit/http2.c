@@ -1,8 +1,8 @@
-#include "http/block.h"
-#include "http/frame_meter.h"
 #include "http/grpc.h"
-#include "http/stream_ids.h"
-#include "http/write.h"
+#include "http/h1/write.h"
+#include "http/h2/block.h"
+#include "http/h2/frame_meter.h"
+#include "http/h2/stream_ids.h"
 #include "messages.h"
 
 #define SEEDS 20

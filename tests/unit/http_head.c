@@ -1,6 +1,6 @@
 #include "http/date.h"
-#include "http/hop.h"
-#include "http/write.h"
+#include "http/h1/hop.h"
+#include "http/h1/write.h"
 #include "messages.h"
 
 #define GET "GET / HTTP/1.1\n"

@@ -1,6 +1,6 @@
 #include "base/text.h"
-#include "http/body.h"
-#include "http/parse.h"
+#include "http/h1/body.h"
+#include "http/h1/parse.h"
 #include "unit.h"
 
 #define GET "GET / HTTP/1.1\r\nHost: a\r\n"

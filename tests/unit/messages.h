@@ -3,7 +3,7 @@
 
 #include "base/random.h"
 #include "base/text.h"
-#include "http/parse.h"
+#include "http/h1/parse.h"
 #include "unit.h"
 
 /* A request or a response. The head points into `text`. */

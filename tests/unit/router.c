@@ -1,5 +1,5 @@
 #include "route/router.h"
-#include "http/hop.h"
+#include "http/h1/hop.h"
 #include "messages.h"
 #include "route/case.h"
 #include "route/path.h"

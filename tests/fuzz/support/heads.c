@@ -1,7 +1,7 @@
 #include "heads.h"
 
-#include "http/hop.h"
-#include "http/write.h"
+#include "http/h1/hop.h"
+#include "http/h1/write.h"
 
 bool parse_however_split(head_parser *parse, struct slice *input, struct http_parsed *parsed,
                          struct arena *arena)

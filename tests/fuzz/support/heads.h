@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fuzz.h"
-#include "http/parse.h"
+#include "http/h1/parse.h"
 
 typedef enum http_parse_status head_parser(struct slice *input, struct http_parsed *parsed);
 

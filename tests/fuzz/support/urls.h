@@ -1,9 +1,9 @@
 /* The properties of a URL that is about to be asked for. */
 #pragma once
 
-#include "crawl/url.h"
 #include "fuzz.h"
 #include "http/syntax.h"
+#include "http/url.h"
 
 /* It resolves to itself, and is safe within a request's head. */
 static inline void check_is_resolved(struct slice url, void *arena)

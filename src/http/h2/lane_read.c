@@ -1,6 +1,6 @@
 /* From what has arrived on a lane to pieces. Reading is what reopens the lane's window. */
-#include "channel/http2.h"
-#include "http/block.h"
+#include "http/h2/block.h"
+#include "http/h2/http2.h"
 
 static enum channel_status status_for(enum http_parse_status parsed)
 {

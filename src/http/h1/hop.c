@@ -1,4 +1,4 @@
-#include "http/hop.h"
+#include "http/h1/hop.h"
 
 #include <ctype.h>
 

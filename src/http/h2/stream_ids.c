@@ -1,4 +1,4 @@
-#include "http/stream_ids.h"
+#include "http/h2/stream_ids.h"
 
 #include "base/macros.h"
 

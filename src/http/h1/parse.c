@@ -1,6 +1,6 @@
-#include "http/parse.h"
+#include "http/h1/parse.h"
 
-#include "http/framing.h"
+#include "http/h1/framing.h"
 #include "http/syntax.h"
 
 #define MOST_BLANK_LINES 8

@@ -1,6 +1,6 @@
 /* From bytes to pieces. */
-#include "channel/http1.h"
-#include "http/hop.h"
+#include "http/h1/hop.h"
+#include "http/h1/http1.h"
 
 /* Small for a head, so that little of a large body is copied before it can be spliced. */
 #define READ_FOR_HEAD 16384

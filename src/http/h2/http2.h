@@ -7,10 +7,10 @@
 
 #include <nghttp2/nghttp2.h>
 
-#include "channel/channel.h"
-#include "http/frame_meter.h"
-#include "http/parse.h"
-#include "http/stream_ids.h"
+#include "http/channel.h"
+#include "http/h1/parse.h"
+#include "http/h2/frame_meter.h"
+#include "http/h2/stream_ids.h"
 #include "io/stream.h"
 #include "io/timer.h"
 

@@ -3,10 +3,10 @@
 #pragma once
 
 #include "base/text.h"
-#include "channel/channel.h"
-#include "channel/intake.h"
-#include "http/body.h"
-#include "http/parse.h"
+#include "http/channel.h"
+#include "http/h1/body.h"
+#include "http/h1/intake.h"
+#include "http/h1/parse.h"
 
 /* What all the HTTP/1 connections of one loop share. Zeroed, it is ready. */
 struct http1_room {

@@ -1,4 +1,4 @@
-#include "http/body.h"
+#include "http/h1/body.h"
 
 #include "http/syntax.h"
 

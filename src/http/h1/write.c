@@ -1,4 +1,4 @@
-#include "http/write.h"
+#include "http/h1/write.h"
 
 static void write_field(struct slice name, struct slice value, struct text *out)
 {

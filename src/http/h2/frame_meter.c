@@ -1,4 +1,4 @@
-#include "http/frame_meter.h"
+#include "http/h2/frame_meter.h"
 
 #include "base/macros.h"
 

@@ -1,4 +1,4 @@
-#include "http/block.h"
+#include "http/h2/block.h"
 
 #include <endian.h>
 

@@ -1,7 +1,7 @@
 /* The life of a lane. It is freed once it is both closed, by HTTP/2, and released, by its owner. */
 #include <stdlib.h>
 
-#include "channel/http2.h"
+#include "http/h2/http2.h"
 
 /* A lane is congested while this much waits for the peer's window or the socket. */
 #define MOST_UNSENT 32768

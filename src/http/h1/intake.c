@@ -1,4 +1,4 @@
-#include "channel/intake.h"
+#include "http/h1/intake.h"
 
 #include <stdlib.h>
 

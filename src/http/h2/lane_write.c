@@ -2,9 +2,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "channel/http2.h"
-#include "http/block.h"
 #include "http/grpc.h"
+#include "http/h2/block.h"
+#include "http/h2/http2.h"
 
 #define FIELDS_ON_THE_STACK 80
 #define FIELDS_OF_OUR_OWN 6

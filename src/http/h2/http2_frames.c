@@ -1,7 +1,7 @@
 /* What nghttp2 reports of each frame, noted on its lane. */
-#include "channel/http2.h"
-#include "http/block.h"
 #include "http/grpc.h"
+#include "http/h2/block.h"
+#include "http/h2/http2.h"
 
 /* A frame of a message draws a window update or two, and from gRPC a ping. */
 #define EARNED_BY_A_FRAME 3

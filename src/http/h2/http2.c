@@ -1,5 +1,5 @@
 /* The connection: bytes in, bytes out, and its end. */
-#include "channel/http2.h"
+#include "http/h2/http2.h"
 
 /* A connection's own window is reopened at once, so that a stalled lane holds up no other. */
 #define WINDOW_OF_A_CONNECTION (16 << 20)

@@ -1,4 +1,4 @@
-#include "crawl/url.h"
+#include "http/url.h"
 
 #include <ctype.h>
 

@@ -1,6 +1,6 @@
 /* From pieces to bytes: one system call for each. */
-#include "channel/http1.h"
-#include "http/write.h"
+#include "http/h1/http1.h"
+#include "http/h1/write.h"
 
 /* Below this, a copy costs less than a vectored send. */
 #define LARGEST_COPIED 4096

@@ -4,7 +4,7 @@
  * body is passed on: it widens for a fast reader of a distant peer, and never for a stalled one. */
 #include <event2/buffer.h>
 
-#include "channel/http2.h"
+#include "http/h2/http2.h"
 
 /* What may be added to the initial windows, in bytes. */
 #define MOST_EXTRA_FOR_A_LANE (4 << 20)

@@ -1,4 +1,4 @@
-#include "channel/http1.h"
+#include "http/h1/http1.h"
 
 static const struct channel_kind http1_kind;
 
