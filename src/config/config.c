@@ -3,9 +3,9 @@
 
 #include <stdlib.h>
 
-#include "config/document.h"
-#include "config/values.h"
-#include "config/verify.h"
+#include "config/values/values.h"
+#include "config/verify/verify.h"
+#include "config/yaml/document.h"
 
 static struct config *read_config(struct document *document, enum config_purpose purpose,
                                   struct text *messages)

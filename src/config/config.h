@@ -9,7 +9,7 @@
 #include "config/limit_config.h"
 #include "config/listener_config.h"
 #include "config/pool_config.h"
-#include "config/variables.h"
+#include "config/yaml/variables.h"
 
 enum log_format {
     FORMAT_JSON,

@@ -6,7 +6,7 @@
 #include <jansson.h>
 #include <stdlib.h>
 
-#include "config/values.h"
+#include "config/values/values.h"
 #include "limit/meter.h"
 #include "pick/picker.h"
 

@@ -2,8 +2,8 @@
  * shown at once, in order. */
 #pragma once
 
-#include "config/source.h"
-#include "config/variables.h"
+#include "config/yaml/source.h"
+#include "config/yaml/variables.h"
 
 #define MOST_PROBLEMS 200
 

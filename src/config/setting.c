@@ -4,7 +4,7 @@
 
 #include "base/suggest.h"
 #include "base/utf8.h"
-#include "config/values.h"
+#include "config/values/values.h"
 
 #define LONGEST_NAME 255
 #define MOST_NAMES_LISTED 20

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "config/config.h"
-#include "config/tree.h"
+#include "config/yaml/tree.h"
 
 struct reader {
     struct arena *arena; /* the configuration's */

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "config/document.h"
+#include "config/yaml/document.h"
 #include "fuzz.h"
 
 /* Escapes, aliases and UTF-16 can all spell the key, so only the parser can tell. */

@@ -1,0 +1,18 @@
+/* The settings of applications. */
+#include "config/schema/schema.h"
+
+/* clang-format off */
+
+#define OWNER struct application_config
+static const struct setting application_settings[] = {
+    SETTING(key_sha256, LIST_OF(digest_type), .required = true, .secret = true,
+            .help = "The SHA-256 of its key, or of two during a rotation"),
+    SETTING(paths, LIST_OF(permit_type),
+            .help = "What it may call, each with a method or without; by default, anything"),
+    SETTING(limits, LIST_OF(reference_type),
+            .help = "Limits that apply beside the listener's and the route's"),
+};
+SECTION(application, .noun = "application");
+#undef OWNER
+
+/* clang-format on */

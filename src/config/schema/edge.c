@@ -1,0 +1,49 @@
+/* The settings of caches and of short links. */
+#include "config/schema/schema.h"
+
+/* clang-format off */
+
+#define OWNER struct cache_config
+static const struct setting cache_settings[] = {
+    SETTING(size, .type = &size_type, .least = 256 << 10, .most = 1LL << 42, .fallback = "256MiB",
+            .help = "The most memory that it takes, overhead included"),
+    SETTING(max_object, .type = &size_type, .least = 1, .most = 1 << 30,
+            .help = "The largest body to store; by default 8MiB, or an eighth of a smaller size"),
+    SETTING(dir, .type = &folder_type,
+            .help = "A folder for a copy that survives restarts and upgrades"),
+};
+SECTION(cache, .noun = "cache");
+#undef OWNER
+
+#define OWNER struct route_cache
+static const struct setting route_cache_settings[] = {
+    SETTING(name, .type = &reference_type, .required = true,
+            .help = "Which of the file's caches to use"),
+    SETTING(ttl, DURATION(SECOND), OR_OFF, .fallback = "off",
+            .help = "How long to keep an answer that does not say"),
+    SETTING(heuristic, .type = &flag_type, .fallback = "false",
+            .help = "Without a ttl, whether to keep such an answer for a tenth of its age"),
+    SETTING(stale_if_error, DURATION(SECOND), OR_OFF, .fallback = "off",
+            .help = "How long a stale answer that does not say may stand in for an error"),
+    SETTING(set_cookie, .type = &flag_type, .fallback = "false",
+            .help = "Whether to store an answer with Set-Cookie, and give everyone that cookie"),
+    SETTING(purge_from, LIST_OF(network_type),
+            .help = "The networks that may send PURGE"),
+    SETTING(pass_purges_on, .type = &flag_type, .fallback = "false",
+            .help = "Whether a PURGE also goes to every backend of the pool"),
+};
+SECTION(route_cache, .noun = "route's cache", .shorthand = "name", .is_switch = true,
+        .how_to_disable = "remove it");
+#undef OWNER
+
+#define OWNER struct links_config
+static const struct setting links_settings[] = {
+    SETTING(file, .type = &links_file_type, .required = true,
+            .help = "The SQLite file that holds the links; it is made if it is missing"),
+    SETTING(status, COUNT(301, 308), .fallback = "302",
+            .help = "The kind of redirect"),
+};
+SECTION(links, .noun = "link table");
+#undef OWNER
+
+/* clang-format on */

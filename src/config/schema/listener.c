@@ -1,0 +1,214 @@
+/* The settings of listeners and their routes. */
+#include "config/schema/schema.h"
+
+/* clang-format off */
+
+#define NOT_EMPTY .if_empty = "give it a value, or remove the key to match every request"
+
+#define OWNER struct match_config
+static const struct setting match_settings[] = {
+    SETTING_AT(host, rule.hosts, LIST_OF(host_pattern_type), .needs_http = true,
+            NOT_EMPTY, .help = "Host names, where *.example.com is any name below example.com"),
+    SETTING_AT(path, rule.paths, LIST_OF(path_pattern_type), .needs_http = true,
+            NOT_EMPTY, .help = "Paths, where * is any one segment and ** any number"),
+    SETTING_AT(path_regex, rule.path_regex, .type = &regex_type, .needs_http = true,
+            NOT_EMPTY, .help = "A regular expression to find in the path"),
+    SETTING_AT(method, rule.methods, LIST_OF(method_type), .needs_http = true,
+            NOT_EMPTY, .help = "Methods"),
+    SETTING_AT(header, rule.headers, .type = &wanted_headers_type, .secret = true,
+            .needs_http = true,
+            NOT_EMPTY, .help = "Headers that must be there, with these values"),
+    SETTING_AT(query, rule.query, .type = &wanted_query_type, .secret = true, .needs_http = true,
+            NOT_EMPTY, .help = "Query parameters that must be there, with these values"),
+    SETTING_AT(sni, rule.server_names, LIST_OF(host_pattern_type),
+            NOT_EMPTY, .help = "Server names of TLS, written like hosts"),
+    SETTING_AT(client, rule.clients, LIST_OF(network_type),
+            NOT_EMPTY, .help = "Networks that the client is in"),
+};
+static SECTION(match, .noun = "match");
+#undef OWNER
+
+#define OWNER struct redirect_config
+static const struct setting redirect_settings[] = {
+    SETTING(url, .type = &url_type,
+            .help = "The whole of where to go"),
+    SETTING(scheme, .type = &scheme_type,
+            .help = "The scheme to go to"),
+    SETTING(host, .type = &host_type,
+            .help = "The host to go to, with its port if it needs one"),
+    SETTING(pool, .type = &reference_type,
+            .help = "A pool to pick from; the name of the backend picked is the host to go to"),
+    SETTING(status, COUNT(301, 308), .fallback = "302",
+            .help = "The kind of redirect"),
+};
+static SECTION(redirect, .noun = "redirect", .shorthand = "url", .is_switch = true);
+#undef OWNER
+
+#define OWNER struct respond_config
+static const struct setting respond_settings[] = {
+    SETTING(status, COUNT(200, 599), .fallback = "200",
+            .help = "The status of the answer"),
+    SETTING(body, .type = &text_type,
+            .help = "Its text"),
+};
+static SECTION(respond, .noun = "answer", .is_switch = true);
+#undef OWNER
+
+#define OWNER struct prefix_config
+static const struct setting prefix_settings[] = {
+    SETTING(from, .type = &prefix_type, .required = true,
+            .help = "The leading segments to take off the path, such as /v1"),
+    SETTING(to, .type = &prefix_type, .required = true,
+            .help = "What to put in their place, such as /"),
+};
+static SECTION(prefix, .noun = "replace_prefix", .is_switch = true);
+#undef OWNER
+
+#define OWNER struct mirror_config
+static const struct setting mirror_settings[] = {
+    SETTING(pool, .type = &reference_type, .required = true,
+            .help = "The pool that gets the copies"),
+    SETTING(sample, .type = &share_type, .fallback = "1/1",
+            .help = "How many of the requests are copied, such as 1/10"),
+};
+static SECTION(mirror, .noun = "mirror", .shorthand = "pool", .is_switch = true);
+#undef OWNER
+
+#define OWNER struct header_edits
+static const struct setting edits_settings[] = {
+    SETTING(set, .type = &headers_type, .secret = true,
+            .help = "Headers that replace any of the same name"),
+    SETTING(add, .type = &headers_type, .secret = true,
+            .help = "Headers that go beside any of the same name"),
+    SETTING(remove, LIST_OF(header_name_type),
+            .help = "Names of headers to drop"),
+};
+static SECTION(edits, .noun = "header edit");
+#undef OWNER
+
+#define TREATMENT_SETTINGS \
+    SETTING_AT(allow, access.allow.written, LIST_OF(network_type), \
+            .help = "The only networks that may come"), \
+    SETTING_AT(allow_file, access.allow.files, LIST_OF(network_file_type), \
+            .help = "Files with more of those, a line each"), \
+    SETTING_AT(deny, access.deny.written, LIST_OF(network_type), \
+            .help = "Networks that may not come, even if they are allowed"), \
+    SETTING_AT(deny_file, access.deny.files, LIST_OF(network_file_type), \
+            .help = "Files with more of those, a line each"), \
+    SETTING_AT(max_body, treatment.max_body, .type = &size_type, .least = 1, .most = 1LL << 50, \
+            OR_OFF, .needs_http = true, \
+            .help = "The largest body that a request may have"), \
+    SETTING_AT(error_pages, treatment.error_pages, .type = &error_pages_type, .needs_http = true, \
+            .help = "Files to show for the errors that evenkeel answers itself"), \
+    SETTING_AT(request_headers, treatment.request_headers, .section = &edits_section, \
+            .needs_http = true, \
+            .help = "Changes to the headers of requests"), \
+    SETTING_AT(response_headers, treatment.response_headers, .section = &edits_section, \
+            .needs_http = true, \
+            .help = "Changes to the headers of responses")
+
+#define OWNER struct route_timeouts
+static const struct setting route_timeouts_settings[] = {
+    SETTING(response, TIMEOUT, .help = "Overrides the pool's"),
+    SETTING(stream, TIMEOUT, .help = "Overrides the pool's"),
+    SETTING(body, TIMEOUT, .help = "Overrides the listener's"),
+    SETTING(tunnel, TIMEOUT, .help = "Overrides the listener's"),
+};
+static SECTION(route_timeouts, .noun = "route timeout");
+#undef OWNER
+
+#define OWNER struct route_config
+static const struct setting route_settings[] = {
+    SETTING(match, .section = &match_section, NOT_EMPTY,
+            .help = "The requests that the route takes; without it, all"),
+    SETTING_AT(name, origin.name, .type = &name_type,
+            .help = "What the access log and reloads call the route; by default, its number"),
+    SETTING(pool, .type = &reference_type,
+            .help = "The pool that serves them"),
+    SETTING(split, .type = &split_type, .needs_http = true,
+            .help = "Pools that share them, by weight"),
+    SETTING(split_key, KEY("client_ip"), .needs_http = true,
+            .help = "What keeps a user on one side of the split"),
+    SETTING(redirect, .section = &redirect_section, .needs_http = true,
+            .help = "Answers with a redirect"),
+    SETTING(respond, .section = &respond_section, .needs_http = true,
+            .help = "Answers with fixed text"),
+    SETTING(replace_prefix, .section = &prefix_section, .needs_http = true,
+            .help = "Changes the start of the path"),
+    SETTING(mirror, .section = &mirror_section, .needs_http = true,
+            .help = "Copies requests to another pool, and discards its answers"),
+    SETTING(links, .type = &reference_type, .needs_http = true,
+            .help = "Redirects the codes of this table; the rest go to the route's pool, or get 404"),
+    SETTING(cache, .section = &route_cache_section, .needs_http = true,
+            .help = "Answers from a cache where it can"),
+    SETTING_AT(compress, treatment.compress, CHOICE("off", "gzip", "inherit"),
+            .fallback = "inherit", .needs_http = true,
+            .help = "Whether text is compressed; by default, as on the listener"),
+    SETTING(limits, LIST_OF(reference_type),
+            .help = "Limits that apply beside the listener's"),
+    SETTING(timeouts, .section = &route_timeouts_section, .needs_http = true,
+            .help = "The route's own time limits"),
+    SETTING_AT(auth, treatment.auth, CHOICE("none", "api_key", "inherit"), .fallback = "inherit",
+            .needs_http = true,
+            .help = "Whether a request needs an API key; by default, as on the listener"),
+    TREATMENT_SETTINGS,
+};
+SECTION(route, .noun = "route");
+#undef OWNER
+
+#define OWNER struct listener_timeouts
+static const struct setting listener_timeouts_settings[] = {
+    SETTING(idle, TIMEOUT,
+            .help = "Time between requests, by default 60s; for TCP, silence, by default off"),
+    SETTING(handshake, TIMEOUT, .fallback = "10s",
+            .help = "Time for the TLS handshake, or for the hello of one that is passed through"),
+    SETTING(request_head, TIMEOUT, .fallback = "10s",
+            .help = "Time for the whole head of a request, or for a PROXY header"),
+    SETTING(body, TIMEOUT, .fallback = "60s", .needs_http = true,
+            .help = "Time that a client may stall while it sends or reads a body"),
+    SETTING(tunnel, TIMEOUT, .fallback = "1h", .needs_http = true,
+            .help = "Silence after which a WebSocket is closed"),
+};
+static SECTION(listener_timeouts, .noun = "listener timeout");
+#undef OWNER
+
+#define OWNER struct listener_config
+static const struct setting listener_settings[] = {
+    SETTING(bind, LIST_OF(bind_type), .required = true,
+            .help = "The address to listen on, such as 127.0.0.1:8080"),
+    SETTING(socket_mode, .type = &file_mode_type, .fallback = "0600",
+            .help = "The file mode of its Unix sockets"),
+    SETTING(mode, CHOICE("tcp", "http"), .fallback = "tcp",
+            .help = "Whether connections or requests are balanced"),
+    SETTING(pool, .type = &reference_type,
+            .help = "The pool that serves whatever no route takes"),
+    SETTING(routes, .shape = SHAPE_LIST, .section = &route_section,
+            .help = "What to do with which requests or connections; the first match wins"),
+    SETTING(limits, LIST_OF(reference_type),
+            .help = "The names of the limits that clients must pass"),
+    SETTING(max_connections, COUNT(1, MOST_CONNECTIONS), OR_OFF, .fallback = "off",
+            .help = "Open connections at which accepting pauses"),
+    SETTING(timeouts, .section = &listener_timeouts_section,
+            .help = "Time limits on the client side"),
+    SETTING(tls, .section = &listener_tls_section,
+            .help = "Ends the clients' TLS here"),
+    SETTING(max_streams, COUNT(1, 10000), .fallback = "128", .needs_http = true,
+            .help = "Requests that one HTTP/2 connection may have open"),
+    SETTING_AT(accept_proxy_protocol, proxy_senders, .type = &proxy_senders_type,
+            .fallback = "false",
+            .help = "The networks that may connect, each with a PROXY header; true means "
+                    "trusted_proxies"),
+    SETTING(trusted_proxies, LIST_OF(network_type),
+            .help = "The networks whose word on who the client is will be taken"),
+    SETTING_AT(auth, treatment.auth, CHOICE("none", "api_key"), .fallback = "none",
+            .needs_http = true,
+            .help = "Whether a request needs an API key"),
+    SETTING_AT(compress, treatment.compress, CHOICE("off", "gzip"), .fallback = "off",
+            .needs_http = true,
+            .help = "Whether text is compressed for clients that accept it"),
+    TREATMENT_SETTINGS,
+};
+SECTION(listener, .noun = "listener");
+#undef OWNER
+
+/* clang-format on */

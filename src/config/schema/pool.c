@@ -1,0 +1,189 @@
+/* The settings of pools, their backends and their checks. */
+#include "config/schema/schema.h"
+
+/* clang-format off */
+
+#define OWNER struct check_step
+static const struct setting step_settings[] = {
+    SETTING(send, .type = &bytes_type, .secret = true,
+            .help = "Text to send"),
+    SETTING(expect, .type = &bytes_type,
+            .help = "Text that must then appear in the answer"),
+    SETTING_AT(send_hex, send, .type = &hex_type,
+            .help = "Bytes to send, in hexadecimal"),
+    SETTING_AT(expect_hex, expect, .type = &hex_type,
+            .help = "Bytes that must then appear, in hexadecimal"),
+};
+static SECTION(step, .noun = "step");
+#undef OWNER
+
+#define HEALTH_NAME(identifier, name) #name,
+static const char *const health_types[] = {HEALTH_TYPES(HEALTH_NAME) NULL};
+
+#define OWNER struct health_config
+static const struct setting health_settings[] = {
+    SETTING(type, .type = &choice_type, .choices = health_types, .fallback = "tcp",
+            .help = "What a check does once it has connected"),
+    SETTING(port, COUNT(1, 65535),
+            .help = "The port to check, if not the backend's own"),
+    SETTING(path, .type = &url_path_type, .fallback = "/",
+            .help = "What an HTTP check asks for"),
+    SETTING(host, .type = &host_type,
+            .help = "The Host header of an HTTP check"),
+    SETTING(headers, .type = &headers_type, .secret = true,
+            .help = "More headers for an HTTP check"),
+    SETTING(status, LIST_OF(status_type), .fallback = "2xx",
+            .help = "The statuses that pass an HTTP check"),
+    SETTING(steps, .shape = SHAPE_LIST, .section = &step_section,
+            .help = "What an exchange sends and expects, in order"),
+    SETTING(service, .type = &name_type,
+            .help = "The service that a gRPC check asks after; by default, the whole server"),
+    SETTING(protocol, CHOICE("http1", "http2"),
+            .help = "What an HTTP check speaks; by default, as the pool's traffic"),
+    SETTING(tls, .section = &backend_tls_section,
+            .help = "TLS for the checks; by default, as for the pool's traffic"),
+    SETTING(interval, DURATION(MILLISECOND), .fallback = "2s",
+            .help = "Time between two checks of a backend"),
+    SETTING(timeout, DURATION(MILLISECOND), .fallback = "1s",
+            .help = "Time that a whole check may take"),
+    SETTING(rise, COUNT(1, 1000), .fallback = "2",
+            .help = "Passes in a row that bring a backend up"),
+    SETTING(fall, COUNT(1, 1000), .fallback = "3",
+            .help = "Failures in a row that take a backend down"),
+    SETTING(close_sessions, .type = &flag_type, .fallback = "false",
+            .help = "Whether to cut a backend's connections when checks take it down"),
+    SETTING(send_proxy_protocol, .type = &flag_type, .fallback = "true",
+            .help = "Whether checks send a PROXY header when the pool does"),
+    SETTING(load, .type = &load_type,
+            .help = "Where a check's answer, or a response, gives the backend's load"),
+};
+static SECTION(health, .noun = "health check", .is_switch = true,
+               .how_to_disable = "remove it");
+#undef OWNER
+
+#define OWNER struct passive_config
+static const struct setting passive_settings[] = {
+    SETTING(fall, COUNT(1, 1000), OR_OFF, .fallback = "3",
+            .help = "Failed tries in a row that take a backend out"),
+    SETTING(backoff, DURATION(MILLISECOND), .fallback = "1s",
+            .help = "Time until it is tried again; this doubles with each failed try"),
+    SETTING(max_backoff, DURATION(MILLISECOND), .fallback = "30s",
+            .help = "The most that the back-off grows to"),
+    SETTING(outlier_ratio, FACTOR(1, 1000), .fallback = "4",
+            .help = "How many times as often as its peers a backend may fail"),
+    SETTING(outlier_time, DURATION(MILLISECOND), .fallback = "10s",
+            .help = "Time that such a backend is set aside; this doubles each time"),
+};
+static SECTION(passive, .noun = "passive health check", .how_to_disable = "write {fall: off}");
+#undef OWNER
+
+#define OWNER struct backend_config
+static const struct setting backend_settings[] = {
+    SETTING(address, .type = &address_type, .required = true,
+            .help = "Where the backend listens, as host:port, unix:PATH or srv:NAME"),
+    SETTING_AT(name, origin.name, .type = &name_type,
+            .help = "What stats, hashing and reloads know the backend by"),
+    SETTING(weight, COUNT(0, MOST_WEIGHT), .fallback = "1",
+            .help = "The backend's share of new traffic"),
+    SETTING(max_connections, COUNT(1, MOST_CONNECTIONS), OR_OFF, .fallback = "off",
+            .help = "The most work in flight on the backend"),
+    SETTING(backup, .type = &flag_type, .fallback = "false",
+            .help = "Whether the backend serves only when all others are down"),
+    SETTING(health_port, COUNT(1, 65535),
+            .help = "The port to check on this backend"),
+    SETTING(range, .type = &range_type,
+            .help = "The keys that the backend holds, under 'balance: range'"),
+};
+static SECTION(backend, .noun = "backend", .shorthand = "address");
+#undef OWNER
+
+#define OWNER struct pool_timeouts
+static const struct setting pool_timeouts_settings[] = {
+    SETTING(connect, TIMEOUT, .fallback = "2s",
+            .help = "Time that one try to connect may take"),
+    SETTING(queue, DURATION(0), OR_OFF, .fallback = "5s",
+            .help = "Time that a client may wait for a backend with room"),
+    SETTING(response, TIMEOUT, .fallback = "60s",
+            .help = "Time from a request's last byte to the head of its response"),
+    SETTING(stream, TIMEOUT, .fallback = "1h",
+            .help = "Time that a backend may be silent within a body"),
+    SETTING(idle, TIMEOUT, .fallback = "60s",
+            .help = "Time that an unused connection to a backend is kept"),
+};
+static SECTION(pool_timeouts, .noun = "pool timeout");
+#undef OWNER
+
+#define OWNER struct sticky_config
+static const struct setting sticky_settings[] = {
+    SETTING(cookie, .type = &cookie_name_type, .required = true,
+            .help = "The name of the cookie to set, such as route"),
+    SETTING(secret, .type = &text_type, .secret = true,
+            .help = "Text that keeps outsiders from working out a backend's cookie"),
+    SETTING(max_age, DURATION(SECOND), OR_OFF, .fallback = "off",
+            .help = "How long a browser keeps the cookie; by default, until it closes"),
+};
+static SECTION(sticky, .noun = "sticky section", .is_switch = true,
+               .how_to_disable = "remove it");
+#undef OWNER
+
+#define OWNER struct budget_config
+static const struct setting budget_settings[] = {
+    SETTING(share, .type = &share_type, .fallback = "20%",
+            .help = "Retries allowed, as a share of requests"),
+    SETTING(floor, .type = &rate_type, .most = MOST_TOKENS, .fallback = "10/s",
+            .help = "Retries allowed on top of that, for a quiet pool"),
+};
+static SECTION(budget, .noun = "retry budget");
+#undef OWNER
+
+#define OWNER struct pool_config
+static const struct setting pool_settings[] = {
+    SETTING(backends, .shape = SHAPE_LIST, .section = &backend_section, .required = true,
+            .help = "The servers to balance over, such as [127.0.0.1:9001, 127.0.0.1:9002]"),
+    SETTING(balance, .type = &picker_type, .fallback = "smooth_wrr",
+            .help = "How a backend is picked"),
+    SETTING(hash_key, KEY("client_ip"), .fallback = "client_ip",
+            .help = "What a hashing picker hashes"),
+    SETTING(ring, CHOICE("evenkeel", "libmemcached", "nginx"), .fallback = "evenkeel",
+            .help = "Whose ketama ring to build"),
+    SETTING(bounded_load, FACTOR(1, 1000), .fallback = "off",
+            .help = "How far past its share of the work in flight a key may take a backend"),
+    SETTING(slow_start, TIMEOUT, .fallback = "off",
+            .help = "Time over which a recovered or added backend grows to its share"),
+    SETTING(subset, COUNT(1, 1000000), OR_OFF, .fallback = "off",
+            .help = "How many of the backends this daemon uses"),
+    SETTING(on_down, CHOICE("next", "fail"), .fallback = "next",
+            .help = "Whether the keys of a backend that is down move, or are refused"),
+    SETTING(all_down, CHOICE("reject", "try_all"), .fallback = "reject",
+            .help = "What happens to clients while no backend is up"),
+    SETTING(fallback_pool, .type = &reference_type,
+            .help = "The pool that serves while no backend is up"),
+    SETTING(retries, COUNT(0, MOST_RETRIES), .fallback = "2",
+            .help = "How many other backends to try after one fails"),
+    SETTING(retry_on, LIST_OF(status_type),
+            .help = "Statuses that are retried too, where a retry is safe"),
+    SETTING(retry_budget, .section = &budget_section,
+            .help = "A cap on retries of requests that were sent"),
+    SETTING(sticky, .section = &sticky_section,
+            .help = "Keeps each browser on one backend, by a cookie"),
+    SETTING(protocol, CHOICE("http1", "http2"), .fallback = "http1",
+            .help = "What is spoken to the backends of an HTTP listener"),
+    SETTING(tls, .section = &backend_tls_section,
+            .help = "Speaks TLS to the backends"),
+    SETTING(send_proxy_protocol, CHOICE("off", "v1", "v2"), .fallback = "off",
+            .help = "Whether each connection starts with a PROXY header"),
+    SETTING(max_idle, COUNT(0, 1000000), .fallback = "10000",
+            .help = "Unused connections that each worker keeps to each backend"),
+    SETTING(max_queue, COUNT(0, 1000000), .fallback = "1024",
+            .help = "The most clients that may wait for a backend with room"),
+    SETTING(timeouts, .section = &pool_timeouts_section,
+            .help = "Time limits on the backend side"),
+    SETTING(health, .section = &health_section,
+            .help = "Regular checks of each backend"),
+    SETTING(passive_health, .section = &passive_section,
+            .help = "How real traffic judges a backend"),
+};
+SECTION(pool, .noun = "pool");
+#undef OWNER
+
+/* clang-format on */

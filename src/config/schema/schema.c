@@ -1,0 +1,99 @@
+/* The top of the file, and its small sections. */
+#include "config/schema/schema.h"
+
+/* clang-format off */
+
+#define OWNER struct admin_config
+static const struct setting admin_settings[] = {
+    SETTING(socket, .type = &socket_path_type,
+            .help = "The path of the stats socket"),
+    SETTING(mode, .type = &file_mode_type, .fallback = "0600",
+            .help = "The file mode of the stats socket"),
+    SETTING(http, .type = &bind_type,
+            .help = "An address that serves the stats over HTTP, read-only"),
+    SETTING(hosts, LIST_OF(host_pattern_type),
+            .help = "The host names that admin.http answers to, besides addresses and localhost"),
+};
+static SECTION(admin, .noun = "admin section");
+#undef OWNER
+
+#define OWNER struct access_log_config
+static const struct setting access_log_settings[] = {
+    SETTING(path, .type = &log_path_type, .required = true,
+            .help = "The file to append to, or \"-\" for stdout"),
+    SETTING(format, CHOICE("json", "combined"), .fallback = "json",
+            .help = "The form of each line"),
+    SETTING(sample, .type = &share_type, .fallback = "1/1",
+            .help = "How many of the lines are written, such as 1/100"),
+    SETTING(hide, LIST_OF(name_type),
+            .help = "Parameters to mask, besides those that look like credentials"),
+};
+static SECTION(access_log, .noun = "access log", .shorthand = "path", .is_switch = true);
+#undef OWNER
+
+#define OWNER struct dns_config
+static const struct setting dns_settings[] = {
+    SETTING(servers, LIST_OF(dns_server_type),
+            .help = "The DNS servers to ask; by default, the system's"),
+    SETTING(min_ttl, DURATION(10 * MILLISECOND), .fallback = "1s",
+            .help = "The least time between two lookups of a name"),
+    SETTING(max_ttl, DURATION(10 * MILLISECOND), .fallback = "1h",
+            .help = "The most time between two lookups of a name"),
+    SETTING(hold, DURATION(0), .fallback = "30s",
+            .help = "How long a name that no longer exists keeps its addresses"),
+};
+static SECTION(dns, .noun = "dns section");
+#undef OWNER
+
+#define OWNER struct log_config
+static const struct setting log_settings[] = {
+    SETTING(level, CHOICE("debug", "info", "warning", "error"), .fallback = "info",
+            .help = "The least that is worth a line"),
+    SETTING(format, CHOICE("text", "json"), .fallback = "text",
+            .help = "The form of each line"),
+};
+static SECTION(log, .noun = "log section");
+#undef OWNER
+
+#define OWNER struct config
+static const struct setting config_settings[] = {
+    SETTING(listeners, .shape = SHAPE_NAMED, .section = &listener_section,
+            .help = "Where clients connect"),
+    SETTING(pools, .shape = SHAPE_NAMED, .section = &pool_section,
+            .help = "The groups of servers that clients are sent to"),
+    SETTING(limits, .shape = SHAPE_NAMED, .section = &limit_section,
+            .help = "Limits, for listeners, routes and applications to name"),
+    SETTING(applications, .shape = SHAPE_NAMED, .section = &application_section,
+            .help = "The callers that 'auth: api_key' lets in"),
+    SETTING(caches, .shape = SHAPE_NAMED, .section = &cache_section,
+            .help = "Stores of responses, for routes to name"),
+    SETTING(links, .shape = SHAPE_NAMED, .section = &links_section,
+            .help = "Tables of short links, for routes to name"),
+    SETTING(redis, .section = &redis_section,
+            .help = "Where shared limits are counted"),
+    SETTING(workers, COUNT(1, MOST_WORKERS), .zero_word = "auto", .fallback = "auto",
+            .help = "Threads that carry traffic"),
+    SETTING(drain_timeout, DURATION(0), OR_OFF, .fallback = "30s",
+            .help = "Time that open connections get to finish after TERM"),
+    SETTING(drain_delay, DURATION(0), .fallback = "0s",
+            .help = "Time after TERM for which /ready fails while clients are still accepted"),
+    SETTING(upgrade_timeout, DURATION(0), OR_OFF, .fallback = "off",
+            .help = "Time that the old process may serve its open connections after an upgrade"),
+    SETTING(user, .type = &user_type,
+            .help = "Who to become once the ports are bound"),
+    SETTING(state_file, .type = &state_path_type,
+            .help = "Where overrides, DNS answers and long limits are kept over a restart"),
+    SETTING(include, LIST_OF(text_type),
+            .help = "More files to read, by name or by glob"),
+    SETTING(dns, .section = &dns_section,
+            .help = "How the names of backends are looked up"),
+    SETTING(log, .section = &log_section,
+            .help = "The daemon's own log, on stderr"),
+    SETTING(access_log, .section = &access_log_section,
+            .help = "A line for each request or TCP connection"),
+    SETTING(admin, .section = &admin_section,
+            .help = "The stats socket"),
+};
+SECTION(config, .noun = "file");
+#undef OWNER
+/* clang-format on */

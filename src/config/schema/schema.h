@@ -1,0 +1,34 @@
+/* The shorthand that the tables of settings are written in. Each table defines OWNER as the struct
+ * that it fills. */
+#pragma once
+
+#include "config/values/values.h"
+
+#define LONGEST_TIME (366 * DAY)
+#define MOST_CONNECTIONS 100000000
+#define MOST_TOKENS 1000000000
+
+/* clang-format off */
+#define SETTING_AT(key, field, ...) {.name = #key, .offset = offsetof(OWNER, field), __VA_ARGS__}
+#define SETTING(field, ...) SETTING_AT(field, field, __VA_ARGS__)
+
+#define COUNT(from, to) .type = &count_type, .least = (from), .most = (to)
+#define DURATION(from) .type = &duration_type, .least = (from), .most = LONGEST_TIME
+#define FACTOR(from, to) .type = &factor_type, .least = (from), .most = (to)
+#define WORDS(...) .choices = ((const char *const[]){__VA_ARGS__, NULL})
+#define CHOICE(...) .type = &choice_type, WORDS(__VA_ARGS__)
+#define KEY(...) .type = &key_type, WORDS(__VA_ARGS__, "host", "path", "uri", "sni", \
+                                          "header:NAME", "cookie:NAME", "query:NAME")
+#define LIST_OF(item_type) .shape = SHAPE_LIST, .type = &(item_type)
+#define OR_OFF .zero_word = "off"
+#define TIMEOUT DURATION(MILLISECOND), OR_OFF
+
+#define SECTION(name, ...)                                        \
+    const struct section name##_section = {                       \
+        .size = sizeof(OWNER), .items = name##_settings,          \
+        .count = LENGTH_OF(name##_settings), __VA_ARGS__}
+/* clang-format on */
+
+extern const struct section listener_section, route_section, pool_section, limit_section,
+    redis_section, application_section, listener_tls_section, backend_tls_section, cache_section,
+    route_cache_section, links_section;

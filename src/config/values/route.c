@@ -1,0 +1,248 @@
+/* Settings that say which requests a route takes, and what it does with them. */
+#include <ctype.h>
+
+#include "base/utf8.h"
+#include "config/values/values.h"
+#include "http/h1/hop.h"
+#include "http/syntax.h"
+#include "route/path.h"
+
+#define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_[]:"
+#define LONGEST_PATTERN 1024
+
+static struct slice keep_text(struct reader *reader, const struct node *node)
+{
+    return ARENA_JOIN(reader->arena, slice_of(node->text));
+}
+
+static void read_host_pattern(struct reader *reader, const struct setting *setting,
+                              const struct node *node, void *value)
+{
+    struct slice host = keep_text(reader, node);
+    const char *name = host.data + (slice_starts_with(host, "*.") ? 2 : 0);
+    if (http_host_name(host).length < host.length)
+        reject_value(reader, setting, node, "has a port, which matching ignores; remove it");
+    else if (*name == '\0' || *name == '.' || name[strspn(name, HOST_CHARACTERS)] != '\0')
+        reject_value(reader, setting, node,
+                     "is not a host; write one such as example.com or \"*.example.com\", with "
+                     "other scripts in their xn-- form");
+    else
+        *(struct slice *)value = key_normalise(KEY_HOST, host, reader->arena);
+}
+
+const struct value_type host_pattern_type = {sizeof(struct slice), "example.com", false,
+                                             read_host_pattern, write_slice};
+
+static bool has_partial_wildcard(struct slice pattern)
+{
+    while (pattern.length > 0) {
+        struct slice segment = path_take_segment(&pattern);
+        if (memchr(segment.data, '*', segment.length) && !slice_is(segment, "*") &&
+            !slice_is(segment, "**"))
+            return true;
+    }
+    return false;
+}
+
+static bool is_path(struct reader *reader, const struct setting *setting, const struct node *node)
+{
+    if (node->text[0] != '/')
+        reject_value(reader, setting, node, "does not start with '/'; write one such as %s",
+                     setting->type->example);
+    else if (strpbrk(node->text, "?#"))
+        reject_value(reader, setting, node, "is more than a path; leave out the '?' or '#' part");
+    else if (strlen(node->text) > LONGEST_PATTERN || !utf8_is_printable(slice_of(node->text)))
+        reject_value(reader, setting, node, "must have at most %d bytes, and no control characters",
+                     LONGEST_PATTERN);
+    else
+        return true;
+    return false;
+}
+
+static void read_path_pattern(struct reader *reader, const struct setting *setting,
+                              const struct node *node, void *value)
+{
+    if (!is_path(reader, setting, node))
+        return;
+    if (has_partial_wildcard(slice_of(node->text)))
+        reject_value(reader, setting, node,
+                     "has a * within a segment; write /prefix/** for all below a path, or use "
+                     "path_regex");
+    else if (strchr(node->text, '{'))
+        reject_value(reader, setting, node,
+                     "has a {placeholder}; write * for any one segment, or %%7B for the brace");
+    else
+        *(struct slice *)value = path_normalise(keep_text(reader, node), reader->arena);
+}
+
+const struct value_type path_pattern_type = {sizeof(struct slice), "/v1/**", false,
+                                             read_path_pattern, write_slice};
+
+static void read_prefix(struct reader *reader, const struct setting *setting,
+                        const struct node *node, void *value)
+{
+    if (!is_path(reader, setting, node))
+        return;
+    if (strpbrk(node->text, "* "))
+        reject_value(reader, setting, node,
+                     "is a plain path; drop any *, and write a space as %%20");
+    else
+        *(struct slice *)value = keep_text(reader, node);
+}
+
+const struct value_type prefix_type = {sizeof(struct slice), "/v1", false, read_prefix,
+                                       write_slice};
+
+static void read_regex(struct reader *reader, const struct setting *setting,
+                       const struct node *node, void *value)
+{
+    struct text error = {0};
+    *(struct written_regex *)value = (struct written_regex){
+        keep_text(reader, node).data, regex_compile(node->text, reader->arena, &error)};
+    if (error.length > 0)
+        reject_value(reader, setting, node, "is not a regular expression: %s; see pcre2pattern(3)",
+                     error.data);
+    reader->arena->failed |= error.failed;
+    text_free(&error);
+}
+
+const struct value_type regex_type = {sizeof(struct written_regex), "'^/v[0-9]+/'", false,
+                                      read_regex, write_string};
+
+static void read_method(struct reader *reader, const struct setting *setting,
+                        const struct node *node, void *value)
+{
+    char *method = arena_copy(reader->arena, slice_of(node->text));
+    if (!http_is_token(slice_of(node->text)) || strpbrk(node->text, "|*")) {
+        reject_value(reader, setting, node, "is not a method; write a list such as [GET, POST]");
+    } else if (method) {
+        for (char *letter = method; *letter; letter++)
+            *letter = (char)toupper(*letter);
+        *(struct slice *)value = slice_of(method);
+    }
+}
+
+const struct value_type method_type = {sizeof(struct slice), "GET", false, read_method,
+                                       write_slice};
+
+static void read_parameter(struct reader *reader, const struct node_child *pair, void *item)
+{
+    if (is_text_under(reader, pair))
+        *(struct parameter *)item =
+            (struct parameter){keep_text(reader, pair->key), keep_text(reader, pair->value)};
+}
+
+static void read_wanted_header(struct reader *reader, const struct node_child *pair, void *item)
+{
+    if (!is_header_name(reader, pair->key))
+        return;
+    if (KIND(http_field_kind_of(slice_of(pair->key->text))) & HOP_BY_HOP_KINDS &
+        ~KIND(FIELD_UPGRADE))
+        report_error(reader->problems, pair->key->position,
+                     "%s is hop-by-hop, and is gone before routes are tried; match on another",
+                     pair->key->text);
+    read_parameter(reader, pair, item);
+}
+
+static void read_wanted_headers(struct reader *reader, const struct setting *setting,
+                                const struct node *node, void *value)
+{
+    read_map(reader, setting, node, value, sizeof(struct parameter), read_wanted_header);
+}
+
+static void read_wanted_query(struct reader *reader, const struct setting *setting,
+                              const struct node *node, void *value)
+{
+    read_map(reader, setting, node, value, sizeof(struct parameter), read_parameter);
+}
+
+static void write_parameters(const struct setting *setting UNUSED, const void *value,
+                             struct text *out)
+{
+    ARRAY_EACH (parameter, *(const parameter_list *)value)
+        text_printf(out, "%.*s=%.*s\n", SLICE_ARGS(parameter->name), SLICE_ARGS(parameter->value));
+}
+
+const struct value_type wanted_headers_type = {sizeof(parameter_list), "{X-Beta: \"1\"}", true,
+                                               read_wanted_headers, write_parameters};
+const struct value_type wanted_query_type = {sizeof(parameter_list), "{v: \"2\"}", true,
+                                             read_wanted_query, write_parameters};
+
+static void read_share(struct reader *reader, const struct node_child *pair, void *item)
+{
+    static const struct setting weight = {.name = "split", .type = &count_type, .most = 1000};
+    struct split_share *share = item;
+    reference_type.read(reader, &weight, pair->key, &share->pool);
+    if (pair->value->kind != NODE_FAULTY)
+        count_type.read(reader, &weight, pair->value, &share->weight);
+}
+
+static void read_split(struct reader *reader, const struct setting *setting,
+                       const struct node *node, void *value)
+{
+    read_map(reader, setting, node, value, sizeof(struct split_share), read_share);
+}
+
+static void write_split(const struct setting *setting UNUSED, const void *value, struct text *out)
+{
+    const split_list *split = value;
+    ARRAY_EACH (share, *split)
+        text_printf(out, "%s%s %u", share > split->items ? ", " : "", share->pool.name,
+                    share->weight);
+}
+
+const struct value_type split_type = {sizeof(split_list), "{app: 9, canary: 1}", true, read_split,
+                                      write_split};
+
+static const char *const key_words[] = {
+    [KEY_NONE] = "",
+    [KEY_CLIENT_IP] = "client_ip",
+    [KEY_GLOBAL] = "global",
+    [KEY_HOST] = "host",
+    [KEY_SNI] = "sni",
+    [KEY_PATH] = "path",
+    [KEY_URI] = "uri",
+    [KEY_HEADER] = "header",
+    [KEY_COOKIE] = "cookie",
+    [KEY_QUERY] = "query",
+    [KEY_APPLICATION] = "application",
+};
+
+/* The kind that one of the setting's choices starts with, if `word` is that. */
+static enum key_kind key_kind_named(const struct setting *setting, struct slice word)
+{
+    bool is_offered = false;
+    for (const char *const *choice = setting->choices; *choice; choice++)
+        is_offered |= slice_equal(word, (struct slice){*choice, strcspn(*choice, ":")});
+    for (size_t kind = 0; is_offered && kind < LENGTH_OF(key_words); kind++) {
+        if (slice_is(word, key_words[kind]))
+            return kind;
+    }
+    return KEY_NONE;
+}
+
+static void read_key(struct reader *reader, const struct setting *setting, const struct node *node,
+                     void *value)
+{
+    struct slice name = slice_of(node->text);
+    enum key_kind kind = key_kind_named(setting, slice_split(&name, ':'));
+    name = slice_trim(name);
+    bool takes_name = kind >= KEY_HEADER;
+    if (kind == KEY_NONE || (!takes_name && name.length > 0))
+        report_unknown_choice(reader, setting, node);
+    else if (takes_name && (kind == KEY_QUERY ? name.length == 0 : !http_is_token(name)))
+        reject_value(reader, setting, node, "needs a valid name; write %s:NAME", key_words[kind]);
+    else
+        *(struct key_source *)value =
+            (struct key_source){kind, takes_name ? arena_copy(reader->arena, name) : NULL};
+}
+
+static void write_key(const struct setting *setting UNUSED, const void *value, struct text *out)
+{
+    const struct key_source *source = value;
+    text_add_string(out, key_words[source->kind]);
+    if (source->name)
+        text_printf(out, ":%s", source->name);
+}
+
+const struct value_type key_type = {sizeof(struct key_source), NULL, false, read_key, write_key};

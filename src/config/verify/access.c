@@ -1,0 +1,115 @@
+/* The rules for lists of networks and for applications. */
+#include "config/verify/verify.h"
+
+static void gather(struct reader *reader, struct network_list *list)
+{
+    size_t count = list->written.count;
+    ARRAY_EACH (file, list->files)
+        count += file->networks.count;
+    if (count == 0 || !ARENA_ARRAY(reader->arena, list->all, count))
+        return;
+    ARRAY_EACH (network, list->written)
+        list->all.items[list->all.count++] = *network;
+    ARRAY_EACH (file, list->files) {
+        ARRAY_EACH (network, file->networks)
+            list->all.items[list->all.count++] = *network;
+    }
+    networks_tidy(&list->all);
+}
+
+void verify_access(struct reader *reader, const struct origin *origin, struct access *access)
+{
+    gather(reader, &access->allow);
+    gather(reader, &access->deny);
+    access->is_exclusive = is_written(origin, "allow") || is_written(origin, "allow_file");
+    if (access->is_exclusive && access->allow.all.count == 0 &&
+        reader->purpose == CONFIG_TO_SERVE && !reader->problems->has_error)
+        report_warning(reader->problems,
+                       position_of(origin, is_written(origin, "allow") ? "allow" : "allow_file"),
+                       "no network is allowed, so every client is refused; list one");
+}
+
+static void build_router(struct reader *reader, struct application_config *application)
+{
+    struct router *router = router_create(reader->arena);
+    struct rule *rules = arena_allocate(reader->arena, application->paths.count, sizeof *rules);
+    for (size_t i = 0; router && rules && i < application->paths.count; i++) {
+        struct permit *permit = &application->paths.items[i];
+        rules[i].paths = (slice_list){&permit->pattern, 1};
+        rules[i].methods = (slice_list){&permit->method, permit->method.length > 0};
+        router_add(router, &rules[i]);
+    }
+    application->router = router;
+}
+
+void verify_applications(struct reader *reader, struct config *config)
+{
+    struct table owners = {0};
+    bool is_sound = !reader->problems->has_error;
+    ARRAY_EACH (application, config->applications) {
+        ARRAY_EACH (digest, application->key_sha256) {
+            const struct application_config *owner = table_get(&owners, digest_slice(digest));
+            if (owner && is_sound)
+                report_error(
+                    reader->problems, position_of(&application->origin, "key_sha256"),
+                    "duplicate key, which '%s' has too; make a new one with 'evenkeel key NAME'",
+                    owner->origin.name);
+            reader->arena->failed |= !table_put(&owners, digest_slice(digest), application);
+        }
+        if (is_written(&application->origin, "paths") && is_sound)
+            build_router(reader, application);
+    }
+    table_free(&owners);
+}
+
+/* For each pool, somewhere that it is reached from without a key, and somewhere with one. */
+struct ways_in {
+    const struct reference *by_need_of_key[2];
+};
+
+static void note_way_in(const struct config *config, struct ways_in *ways,
+                        const struct reference *way, bool needs_key)
+{
+    for (const struct reference *pool = way; pool->name;
+         pool = &config->pools.items[pool->index].fallback_pool) {
+        if (!ways[pool->index].by_need_of_key[needs_key])
+            ways[pool->index].by_need_of_key[needs_key] = way;
+    }
+}
+
+static void note_ways_in(const struct config *config, const struct listener_config *listener,
+                         struct ways_in *ways)
+{
+    ARRAY_EACH (route, listener->routes) {
+        bool needs_key = route_needs_key(listener, route);
+        ARRAY_EACH (share, route->split)
+            note_way_in(config, ways, &share->pool, needs_key);
+        if (route->split.count == 0 && !route->redirect.origin.is_present &&
+            !route->respond.origin.is_present && (route->pool.name || !route->links.name))
+            note_way_in(config, ways, route->pool.name ? &route->pool : &listener->pool, needs_key);
+    }
+    if (!listener->router || router_find_shadow(listener->router, &(struct rule){0}) == ROUTE_NONE)
+        note_way_in(config, ways, &listener->pool, listener->treatment.auth == AUTH_API_KEY);
+}
+
+void warn_of_open_pools(struct reader *reader, const struct config *config)
+{
+    struct ways_in *ways = arena_allocate(reader->arena, config->pools.count, sizeof *ways);
+    if (!ways || reader->problems->has_error)
+        return;
+    ARRAY_EACH (listener, config->listeners)
+        note_ways_in(config, listener, ways);
+    for (size_t i = 0; i < config->pools.count; i++) {
+        const struct reference *open = ways[i].by_need_of_key[false];
+        const struct reference *guarded = ways[i].by_need_of_key[true];
+        if (guarded && open)
+            report_warning(reader->problems, open->node->position,
+                           "pool '%s' is guarded by 'auth: api_key', but can be reached here "
+                           "without a key; if that is not meant, guard this way in too",
+                           config->pools.items[i].origin.name);
+        else if (guarded && config->applications.count == 0)
+            report_warning(reader->problems, guarded->node->position,
+                           "this needs an API key, and the file has no applications; 'evenkeel key "
+                           "NAME' makes one");
+    }
+}

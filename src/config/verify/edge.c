@@ -1,0 +1,105 @@
+/* The rules for caches and short links, and for the routes of an edge. */
+#include "config/values/values.h"
+#include "config/verify/verify.h"
+#include "http/h1/hop.h"
+#include "http/syntax.h"
+#include "io/tls/client_hello.h"
+
+#define USUAL_MAX_OBJECT (8 << 20)
+
+static void verify_cache(struct reader *reader, struct cache_config *cache, struct table *folders)
+{
+    struct slice name = slice_of(cache->origin.name);
+    if (!http_is_token(name) || (name.data[0] | 0x20) < 'a' || (name.data[0] | 0x20) > 'z')
+        report_error(
+            reader->problems, cache->origin.node->position,
+            "the name '%s' goes into Cache-Status; start it with a letter, and use letters, "
+            "digits, - and _",
+            name.data);
+    if (cache->max_object == 0)
+        cache->max_object = MIN(USUAL_MAX_OBJECT, cache->size / 8);
+    else if (cache->max_object > cache->size / 2)
+        report_error(reader->problems, position_of(&cache->origin, "max_object"),
+                     "max_object is over half of size; lower it, or raise size");
+    const struct cache_config *other =
+        cache->dir ? remember(reader, folders, folder_identity(reader, cache->dir), cache) : NULL;
+    if (other)
+        report_error(reader->problems, position_of(&cache->origin, "dir"),
+                     "cache '%s' has this folder too; give each its own", other->origin.name);
+}
+
+static void verify_cached_route(struct reader *reader, struct route_config *route)
+{
+    networks_tidy(&route->cache.purge_from);
+    if (route->redirect.origin.is_present || route->respond.origin.is_present)
+        report_error(reader->problems, position_of(&route->origin, "cache"),
+                     "only what a pool answers is cached; remove cache");
+    if (route->cache.pass_purges_on && route->split.count > 0)
+        report_error(reader->problems, position_of(&route->cache.origin, "pass_purges_on"),
+                     "purges go to one pool, and this route has a split; give it a pool");
+}
+
+static void verify_redirect_pool(struct reader *reader, const struct config *config,
+                                 const struct reference *reference)
+{
+    const struct pool_config *pool = &config->pools.items[reference->index];
+    ARRAY_EACH (backend, pool->backends) {
+        struct slice host = http_host_name(slice_of(backend->origin.name));
+        if (server_name_of(host).string[0] == '\0' && !slice_starts_with(host, "[") &&
+            !endpoint_is_service(&backend->address))
+            report_error(reader->problems, position_of(&backend->origin, "name"),
+                         "clients are redirected to this backend's name, and '%s' is not a host; "
+                         "name it as they reach it, such as eu.example.com",
+                         backend->origin.name);
+    }
+    if (pool->fallback_pool.name)
+        verify_redirect_pool(reader, config, &pool->fallback_pool);
+}
+
+static void verify_link_tables(struct reader *reader, struct config *config)
+{
+    struct table files = {0};
+    ARRAY_EACH (links, config->links) {
+        const struct links_config *other =
+            links->file ? remember(reader, &files, links->file, links) : NULL;
+        if (other)
+            report_error(reader->problems, position_of(&links->origin, "file"),
+                         "link table '%s' has this file too; give each its own",
+                         other->origin.name);
+        if (links->status > 303 && links->status < 307)
+            report_error(reader->problems, position_of(&links->origin, "status"),
+                         "%u is not a redirect; use 301, 302, 303, 307 or 308", links->status);
+    }
+    table_free(&files);
+}
+
+static void verify_links_route(struct reader *reader, const struct route_config *route)
+{
+    const struct origin *origin = &route->origin;
+    if (route->redirect.origin.is_present || route->respond.origin.is_present)
+        report_error(reader->problems, position_of(origin, "links"),
+                     "unknown codes go to a pool or get 404; remove redirect or respond");
+    else if (!is_written(origin, "pool") && !is_written(origin, "split") &&
+             (route->cache.origin.is_present || route->mirror.origin.is_present))
+        report_error(reader->problems, position_of(origin, "links"),
+                     "cache and mirror are for what goes to a pool; name one for unknown codes");
+}
+
+void verify_edge(struct reader *reader, struct config *config)
+{
+    struct table folders = {0};
+    ARRAY_EACH (cache, config->caches)
+        verify_cache(reader, cache, &folders);
+    table_free(&folders);
+    verify_link_tables(reader, config);
+    ARRAY_EACH (listener, config->listeners) {
+        ARRAY_EACH (route, listener->routes) {
+            if (route->cache.origin.is_present)
+                verify_cached_route(reader, route);
+            if (route->links.name)
+                verify_links_route(reader, route);
+            if (route->redirect.pool.name && !reader->problems->has_error)
+                verify_redirect_pool(reader, config, &route->redirect.pool);
+        }
+    }
+}

@@ -1,0 +1,66 @@
+#include "config/yaml/environment.h"
+
+#include <stdlib.h>
+
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
+#define LONGEST_VALUE (1 << 20)
+
+/* `rest` follows the "${". Returns what follows the "}", or NULL after reporting. */
+static const char *add_variable(const char *rest, struct node *node, struct text *out,
+                                struct arena *arena, struct problems *problems)
+{
+    const char *after_name = rest + strspn(rest, NAME_CHARACTERS);
+    bool has_default = slice_starts_with(slice_of(after_name), ":-");
+    const char *end = has_default ? strchr(after_name, '}') : after_name;
+    if (after_name == rest || !end || *end != '}') {
+        report_error(problems, node->position,
+                     "this is no variable; write \"${NAME}\" or \"${NAME:-default}\", or $${ for a "
+                     "plain ${");
+        return NULL;
+    }
+    if (memmem(after_name, end - after_name, "${", 2)) {
+        report_error(problems, node->position,
+                     "a default cannot hold another variable; write it out");
+        return NULL;
+    }
+    const char *name = ARENA_JOIN(arena, slice_between(rest, after_name)).data;
+    const char *value = getenv(name);
+    if (has_default && (!value || !*value)) {
+        text_add(out, slice_between(after_name + strlen(":-"), end));
+    } else if (value) {
+        text_add_string(out, value);
+        node->variable = ARENA_JOIN(arena, SLICE("${"), slice_of(name), SLICE("}")).data;
+        if (problems->is_redacted && !variables_add(&problems->variables, name, slice_of(value)))
+            arena->failed = true;
+    } else {
+        report_error(
+            problems, node->position,
+            "%s is not set in the environment; set it, or give a default as \"${%s:-default}\"",
+            name, name);
+        return NULL;
+    }
+    return end + 1;
+}
+
+void environment_expand(struct node *node, struct arena *arena, struct problems *problems)
+{
+    if (node->kind != NODE_TEXT || !node->text || !strstr(node->text, "${"))
+        return;
+    struct text out = {0};
+    const char *rest = node->text;
+    for (const char *start; rest && out.length <= LONGEST_VALUE && (start = strstr(rest, "${"));) {
+        bool is_escaped = start > rest && start[-1] == '$';
+        text_add(&out, slice_between(rest, start));
+        text_add_string(&out, is_escaped ? "{" : "");
+        rest = is_escaped ? start + 2 : add_variable(start + 2, node, &out, arena, problems);
+    }
+    if (out.length > LONGEST_VALUE)
+        report_error(problems, node->position,
+                     "its variables make this value over 1 MiB; use less");
+    if (!rest || out.length > LONGEST_VALUE)
+        node->kind = NODE_FAULTY;
+    else
+        node->text = ARENA_JOIN(arena, text_slice(&out), slice_of(rest)).data;
+    arena->failed |= out.failed;
+    text_free(&out);
+}
