@@ -1,7 +1,7 @@
 #include <stdio.h>
 
-#include "dns/discovery.h"
 #include "terminal/command.h"
+#include "upstream/discovery/discovery.h"
 
 static const char *plural(size_t count)
 {

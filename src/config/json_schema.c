@@ -8,7 +8,7 @@
 
 #include "config/values/values.h"
 #include "limit/meter.h"
-#include "pick/picker.h"
+#include "upstream/pick/picker.h"
 
 #define DECIMAL "[0-9]+(\\.[0-9]+)?"
 #define TIME_UNIT "(d|h|m|s|ms|us|ns)"

@@ -4,8 +4,8 @@
 #include "base/units.h"
 #include "config/tls_config.h"
 #include "io/proxy_header.h"
-#include "pick/picker.h"
 #include "route/request.h"
+#include "upstream/pick/picker.h"
 
 enum backend_protocol {
     PROTOCOL_HTTP1,

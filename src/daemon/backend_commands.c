@@ -2,7 +2,7 @@
 #include "base/log.h"
 #include "daemon/commands.h"
 #include "daemon/reload.h"
-#include "runtime/roster.h"
+#include "upstream/discovery/roster.h"
 
 static const struct pool *find_pool(const struct daemon *daemon, const char *name, struct text *out)
 {

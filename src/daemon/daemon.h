@@ -9,7 +9,7 @@
 #include "daemon/older_processes.h"
 #include "daemon/state_file.h"
 #include "daemon/worker.h"
-#include "probe/prober.h"
+#include "upstream/health/prober.h"
 
 enum phase {
     PHASE_STARTING,

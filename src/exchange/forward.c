@@ -4,8 +4,8 @@
 #include "exchange/preconditions.h"
 #include "exchange/sign_in.h"
 #include "exchange/steps.h"
-#include "pool/passive.h"
 #include "proxy/trunk.h"
+#include "upstream/pool/passive.h"
 
 static void begin_in_pool(struct exchange *exchange, const struct pool *pool)
 {

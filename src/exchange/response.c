@@ -3,8 +3,8 @@
 
 #include "exchange/steps.h"
 #include "exchange/sticky.h"
-#include "pool/load.h"
-#include "pool/load_report.h"
+#include "upstream/pool/load.h"
+#include "upstream/pool/load_report.h"
 
 static void judge_status(struct exchange *exchange, const struct http_head *response)
 {

@@ -2,8 +2,8 @@
 #include "exchange/split.h"
 
 #include "exchange/sticky.h"
-#include "pool/comparison.h"
-#include "pool/outage.h"
+#include "upstream/pool/comparison.h"
+#include "upstream/pool/outage.h"
 
 struct split_search {
     struct pick_request request;

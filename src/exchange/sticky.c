@@ -5,7 +5,7 @@
 
 #include "http/directives.h"
 #include "http/h1/hop.h"
-#include "pool/cookie.h"
+#include "upstream/pool/cookie.h"
 
 /* The settings of the pool's cookie, or NULL if it has none. A pool of a split that is not sticky
  * borrows them from one that is, or that one would collect all of the users in the end. */

@@ -1,6 +1,6 @@
 #include "model/model.h"
 
-#include "pool/share.h"
+#include "upstream/pool/share.h"
 
 bool model_start(struct model *model, struct config *config, uint64_t subset_seed)
 {

@@ -1,8 +1,8 @@
 /* The daemon's own pools, with no traffic and no clock, for commands that answer beforehand. */
 #pragma once
 
-#include "pool/claim.h"
 #include "runtime/runtime.h"
+#include "upstream/pool/claim.h"
 
 struct model {
     struct runtime runtime;

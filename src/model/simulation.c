@@ -8,7 +8,7 @@
 #include "base/hash.h"
 #include "base/sample/roulette.h"
 #include "io/timer.h"
-#include "pool/load.h"
+#include "upstream/pool/load.h"
 
 #define KEYS 100000
 #define TIME_TO_FAIL (100 * MICROSECOND)

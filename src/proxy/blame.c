@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "io/socket.h"
-#include "pool/outcomes.h"
 #include "proxy/dial.h"
+#include "upstream/pool/outcomes.h"
 
 /* For an outcome that the request itself may have brought about. */
 static void answer_for_request(struct dial *dial, enum lease_outcome outcome, bool is_timeout,

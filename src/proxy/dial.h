@@ -3,9 +3,9 @@
 #pragma once
 
 #include "io/timer.h"
-#include "pool/claim.h"
 #include "proxy/session.h"
 #include "proxy/terminus.h"
+#include "upstream/pool/claim.h"
 
 enum dial_step {
     DIAL_UNUSED,

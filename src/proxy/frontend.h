@@ -8,7 +8,7 @@
 #include "base/sample/selection.h"
 #include "cache/cache.h"
 #include "links/table.h"
-#include "pool/pool.h"
+#include "upstream/pool/pool.h"
 
 struct split {
     const struct pool *pools[MOST_SPLIT_POOLS];

@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-#include "pool/health.h"
-#include "pool/share.h"
+#include "upstream/pool/health.h"
+#include "upstream/pool/share.h"
 
 static void report_listeners(const struct runtime *runtime, struct snapshot *snapshot)
 {

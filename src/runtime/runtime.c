@@ -6,9 +6,9 @@
 
 #include "base/hash.h"
 #include "base/log.h"
-#include "pool/cookie.h"
 #include "runtime/frontends.h"
-#include "runtime/roster.h"
+#include "upstream/discovery/roster.h"
+#include "upstream/pool/cookie.h"
 
 static void finish_generation(struct record *record)
 {

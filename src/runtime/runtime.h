@@ -2,9 +2,9 @@
  * control thread. */
 #pragma once
 
-#include "dns/discovery.h"
 #include "proxy/proxy.h"
-#include "runtime/overrides.h"
+#include "upstream/discovery/discovery.h"
+#include "upstream/discovery/overrides.h"
 
 /* One configuration, joined to the state that it has adopted. Immutable once built. */
 struct generation {

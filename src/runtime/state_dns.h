@@ -1,7 +1,7 @@
 /* The lines of the state that say what is known of a name besides its records. */
 #pragma once
 
-#include "dns/discovery.h"
+#include "upstream/discovery/discovery.h"
 
 /* Both come after the records. */
 void state_write_name(const struct dns_name *name, struct text *out);

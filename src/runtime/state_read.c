@@ -4,9 +4,9 @@
 #include <stdlib.h>
 
 #include "base/hash.h"
-#include "pool/health.h"
 #include "runtime/state.h"
 #include "runtime/state_dns.h"
+#include "upstream/pool/health.h"
 
 #define SEAL_LENGTH (sizeof "end \n" - 1 + 16)
 

@@ -1,6 +1,6 @@
 /* The pickers as the pool code drives them. */
-#include "pool/load.h"
 #include "pools.h"
+#include "upstream/pool/load.h"
 
 #define NOW HOUR
 

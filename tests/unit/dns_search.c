@@ -1,5 +1,5 @@
-#include "dns/search.h"
 #include "unit.h"
+#include "upstream/discovery/search.h"
 
 static const struct {
     const char *about;

@@ -1,7 +1,7 @@
 #include <math.h>
 
 #include "messages.h"
-#include "probe/check.h"
+#include "upstream/health/check.h"
 
 /* Frames on stream 1, with fields as HPACK's literals. */
 #define SETTINGS "\0\0\0\4\0\0\0\0\0"

@@ -6,8 +6,8 @@
 #include "base/hash.h"
 #include "limit/accounts.h"
 #include "limit/limiter.h"
-#include "limit/retry_budget.h"
 #include "unit.h"
+#include "upstream/pool/retry_budget.h"
 
 static struct limiter *limiter_with(struct limiter_terms terms)
 {

@@ -1,7 +1,7 @@
-#include "pool/load.h"
-#include "pick/cost.h"
-#include "pool/outlier.h"
+#include "upstream/pool/load.h"
 #include "pools.h"
+#include "upstream/pick/cost.h"
+#include "upstream/pool/outlier.h"
 
 #define NOW HOUR
 #define MS MILLISECOND

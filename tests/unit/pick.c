@@ -2,9 +2,9 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "pick/jump.h"
-#include "pick/picker.h"
 #include "unit.h"
+#include "upstream/pick/jump.h"
+#include "upstream/pick/picker.h"
 
 #define MOST_CANDIDATES 100
 

@@ -2,8 +2,8 @@
 #include <stdio.h>
 
 #include "messages.h"
-#include "pool/load_report.h"
-#include "probe/check.h"
+#include "upstream/health/check.h"
+#include "upstream/pool/load_report.h"
 
 #define ORCA "endpoint-load-metrics"
 

@@ -5,7 +5,7 @@
 
 #include "config/values/values.h"
 #include "http/syntax.h"
-#include "pick/range.h"
+#include "upstream/pick/range.h"
 
 static void read_factor(struct reader *reader, const struct setting *setting,
                         const struct node *node, void *value)

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fuzz.h"
-#include "probe/check.h"
+#include "upstream/health/check.h"
 
 /* Judges the answer at once and as it trickles in. Both must reach one verdict and one load. */
 struct finding judge_however_split(const struct check_kind *kind,

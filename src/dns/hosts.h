@@ -1,8 +1,0 @@
-/* The hosts file, as the system's resolver reads it. c-ares cannot be used for this: 1.18 stops at
- * a name's first line, and later versions add the addresses of other names on its lines. */
-#pragma once
-
-#include "dns/records.h"
-
-/* Adds the address of every line that lists `name`. False without memory. */
-bool hosts_find(struct slice hosts, struct slice name, record_list *found);

@@ -1,0 +1,242 @@
+#include "upstream/discovery/discovery.h"
+
+#include "upstream/discovery/lookup.h"
+
+#include <ares.h>
+#include <poll.h>
+#include <stdlib.h>
+
+#define MOST_LOOKUPS_AT_ONCE 32
+#define MILLISECONDS_FOR_A_TRY 700
+#define TRIES 2
+#define LONGEST_SETTLING (3 * SECOND)
+#define TIME_BETWEEN_LOOKS (5 * MILLISECOND) /* while an answer is awaited, which is seldom */
+
+#define NAME_AT(node) CONTAINER_OF(node, struct dns_name, link)
+
+const struct dns_name *discovery_find(const struct discovery *discovery, const char *text)
+{
+    return table_get(&discovery->by_text, slice_of(text));
+}
+
+const char *discovery_error(const struct dns_name *name)
+{
+    return name && name->error[0] ? name->error : "no answer yet";
+}
+
+struct dns_name *discovery_want(struct discovery *discovery, const char *text)
+{
+    struct dns_name *name = table_get(&discovery->by_text, slice_of(text));
+    if (!name) {
+        name = calloc(1, sizeof *name + strlen(text) + 1);
+        if (!name || !table_put(&discovery->by_text,
+                                slice_of(memcpy(name->text, text, strlen(text) + 1)), name)) {
+            free(name);
+            return NULL;
+        }
+        name->discovery = discovery;
+        name->missing_since = FOREVER;
+        name->is_service = slice_starts_with(slice_of(text), SERVICE_PREFIX);
+        list_append(&discovery->names, &name->link);
+    }
+    name->is_wanted = true;
+    return name;
+}
+
+static bool set_servers(ares_channel channel, const struct dns_config *config)
+{
+    struct text list = {0};
+    ARRAY_EACH (server, config->servers)
+        text_printf(&list, "%s%s", list.length > 0 ? "," : "",
+                    address_format(&server->address).string);
+    bool ok = !list.failed &&
+              (list.length == 0 || ares_set_servers_ports_csv(channel, list.data) == ARES_SUCCESS);
+    text_free(&list);
+    return ok;
+}
+
+static void close_channel(struct discovery *discovery)
+{
+    if (!discovery->channel)
+        return;
+    ares_destroy(discovery->channel);
+    search_list_free(&discovery->search_list);
+}
+
+/* A new channel, which reads resolv.conf again. Lookups in progress on the old one start over. */
+static bool open_channel(struct discovery *discovery, const struct dns_config *config)
+{
+    struct ares_options options = {.timeout = MILLISECONDS_FOR_A_TRY, .tries = TRIES};
+    int mask = ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES;
+#ifdef ARES_OPT_QUERY_CACHE
+    mask |= ARES_OPT_QUERY_CACHE; /* a TTL of 0 turns off the cache, which would defeat max_ttl */
+#endif
+    ares_channel channel;
+    if (ares_init_options(&channel, &options, mask) != ARES_SUCCESS)
+        return false;
+    struct search_list search_list = {0};
+    if (!set_servers(channel, config) || !search_list_load(&search_list)) {
+        search_list_free(&search_list);
+        ares_destroy(channel);
+        return false;
+    }
+    close_channel(discovery);
+    discovery->channel = channel;
+    discovery->search_list = search_list;
+    return true;
+}
+
+bool discovery_want_names(struct discovery *discovery, const struct config *config)
+{
+    LIST_EACH (node, &discovery->names)
+        NAME_AT(node)->is_wanted = NAME_AT(node)->must_be_single = false;
+    bool ok = true;
+    ARRAY_EACH (pool, config->pools) {
+        ARRAY_EACH (backend, pool->backends) {
+            struct dns_name *name =
+                backend->address.host ? discovery_want(discovery, backend->address.host) : NULL;
+            ok &= name || !backend->address.host;
+            if (name)
+                name->must_be_single |= pool_needs_one_address(pool);
+            for (size_t i = 0; name && name->is_service && i < name->records.count; i++)
+                ok &= discovery_want(discovery, name->records.items[i].target) != NULL;
+        }
+    }
+    if (config->redis.address.host && config_uses_redis(config))
+        ok &= discovery_want(discovery, config->redis.address.host) != NULL;
+    return ok;
+}
+
+void discovery_init(struct discovery *discovery)
+{
+    *discovery = (struct discovery){0};
+    list_init(&discovery->names);
+}
+
+bool discovery_configure(struct discovery *discovery, const struct config *config)
+{
+    discovery->min_ttl = config->dns.min_ttl;
+    discovery->max_ttl = MAX(config->dns.min_ttl, config->dns.max_ttl);
+    discovery->hold = config->dns.hold;
+    LIST_EACH (node, &discovery->names)
+        NAME_AT(node)->due_at = 0;
+    return discovery_want_names(discovery, config) &&
+           (list_is_empty(&discovery->names) || open_channel(discovery, &config->dns));
+}
+
+void discovery_tidy(struct discovery *discovery)
+{
+    LIST_EACH (node, &discovery->names) {
+        struct dns_name *name = NAME_AT(node);
+        if (name->is_wanted || name->lookup.queries > 0)
+            continue;
+        table_remove(&discovery->by_text, slice_of(name->text));
+        list_remove(&name->link);
+        records_free(&name->records);
+        free(name);
+    }
+}
+
+void discovery_finish(struct discovery *discovery)
+{
+    close_channel(discovery);
+    discovery_want_names(discovery, &(struct config){0});
+    discovery_tidy(discovery);
+    table_free(&discovery->by_text);
+}
+
+static void hear_servers(struct discovery *discovery, int milliseconds)
+{
+    ares_socket_t sockets[ARES_GETSOCK_MAXNUM];
+    struct pollfd polls[ARES_GETSOCK_MAXNUM];
+    unsigned wants = ares_getsock(discovery->channel, sockets, ARES_GETSOCK_MAXNUM);
+    size_t count = 0;
+    for (unsigned i = 0; i < ARES_GETSOCK_MAXNUM; i++) {
+        short events =
+            (wants >> i & 1 ? POLLIN : 0) | (wants >> (i + ARES_GETSOCK_MAXNUM) & 1 ? POLLOUT : 0);
+        if (events != 0)
+            polls[count++] = (struct pollfd){sockets[i], events, 0};
+    }
+    if (poll(polls, count, milliseconds) < 0)
+        count = 0;
+    for (const struct pollfd *each = polls; each < polls + count; each++)
+        ares_process_fd(discovery->channel, each->revents & ~POLLOUT ? each->fd : ARES_SOCKET_BAD,
+                        each->revents & POLLOUT ? each->fd : ARES_SOCKET_BAD);
+    ares_process_fd(discovery->channel, ARES_SOCKET_BAD, ARES_SOCKET_BAD); /* for its timeouts */
+}
+
+/* Those that have no answer yet go first. Returns when the next is due. */
+static nanos begin_lookups(struct discovery *discovery)
+{
+    nanos now = clock_now();
+    nanos next = FOREVER;
+    for (int is_settled = 0; is_settled < 2; is_settled++) {
+        for (struct list *node = discovery->names.next; node != &discovery->names;
+             node = node->next) {
+            struct dns_name *name = NAME_AT(node);
+            if (!name->is_wanted || name->is_settled != is_settled)
+                continue;
+            if (name->lookup.queries == 0 && name->due_at <= now &&
+                discovery->lookups < MOST_LOOKUPS_AT_ONCE)
+                lookup_begin(name);
+            next = MIN(next, name->due_at);
+        }
+    }
+    return next;
+}
+
+nanos discovery_advance(struct discovery *discovery)
+{
+    if (!discovery->channel)
+        return FOREVER;
+    hear_servers(discovery, 0);
+    nanos next = begin_lookups(discovery);
+    return discovery->lookups > 0 ? TIME_BETWEEN_LOOKS
+           : next == FOREVER      ? FOREVER
+                                  : next - clock_now();
+}
+
+bool discovery_is_settled(const struct discovery *discovery)
+{
+    LIST_EACH (node, &discovery->names) {
+        if (NAME_AT(node)->is_wanted && !NAME_AT(node)->is_settled)
+            return false;
+    }
+    return true;
+}
+
+void discovery_settle(struct discovery *discovery)
+{
+    nanos deadline = clock_now() + LONGEST_SETTLING;
+    while (discovery->channel && !discovery_is_settled(discovery) && clock_now() < deadline) {
+        begin_lookups(discovery);
+        if (discovery->lookups > 0)
+            hear_servers(discovery, 20);
+    }
+}
+
+void discovery_recall(struct discovery *discovery, const char *text, struct dns_record record)
+{
+    struct dns_name *name = discovery_want(discovery, text);
+    if (name && name->is_service == (record.target != NULL))
+        name->is_settled = records_add(&name->records, record);
+}
+
+bool discovery_suits_pickers(const struct discovery *discovery, const struct config *config,
+                             struct text *errors)
+{
+    size_t said_before = errors->length;
+    ARRAY_EACH (pool, config->pools) {
+        ARRAY_EACH (backend, pool->backends) {
+            const char *host = pool_needs_one_address(pool) ? backend->address.host : NULL;
+            const struct dns_name *name = host ? discovery_find(discovery, host) : NULL;
+            if (name && (name->records.count > 0 ? !records_are_one_machine(&name->records)
+                                                 : name->is_ambiguous))
+                text_printf(errors,
+                            "pool '%s': %s has several addresses in no fixed order, and %s needs "
+                            "one; list them, or use ketama or rendezvous\n",
+                            pool->origin.name, host, pool->balance->name);
+        }
+    }
+    return errors->length == said_before;
+}

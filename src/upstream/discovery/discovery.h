@@ -1,0 +1,91 @@
+/* What host names and SRV names resolve to, kept fresh as their TTLs end. A lookup that fails
+ * changes nothing, and a name that no longer exists loses its records after dns.hold. It belongs to
+ * one thread, and blocks only in discovery_settle. */
+#pragma once
+
+#include "base/list.h"
+#include "base/table.h"
+#include "config/config.h"
+#include "upstream/discovery/records.h"
+#include "upstream/discovery/search.h"
+
+/* A lookup in progress. The statuses are those of c-ares. */
+struct lookup {
+    unsigned queries; /* that await a reply; 0 between lookups */
+    struct search search;
+    int status; /* of the A or SRV query for the current full name */
+    int ipv6_status;
+    int failure;         /* the first in the search, or 0 */
+    bool has_no_data;    /* some full name exists, without such records */
+    bool source_is_gone; /* the full name that gave the last answer has no records now */
+    bool skips_domains;
+    record_list found;
+    int ttl;
+};
+
+struct dns_name {
+    struct list link;
+    struct discovery *discovery;
+    bool is_service;
+    bool is_wanted;
+    bool must_be_single;         /* some pool depends on the order of its list */
+    bool is_settled;             /* it has an answer, or has failed to get one */
+    record_list records;         /* the last good answer, in order */
+    char source[FULL_NAME_SIZE]; /* the full name that DNS gave it for; empty if not known */
+    struct ip lone_address;      /* what it had when it last had just one; zeros if it never did */
+    nanos missing_since;         /* when DNS first said that the records are gone, or FOREVER */
+    nanos missing_since_wall;    /* the same moment, for the state file */
+    char error[96];              /* of the last lookup; empty if that worked */
+    bool is_ambiguous;           /* that was for having several addresses */
+    nanos due_at;
+    unsigned failures;
+    struct lookup lookup;
+    char text[];
+};
+
+struct discovery {
+    struct ares_channeldata *channel;
+    struct search_list search_list;
+    struct list names;
+    struct table by_text;
+    nanos min_ttl;
+    nanos max_ttl;
+    nanos hold;
+    unsigned lookups;
+    bool has_news; /* some answer has changed; the owner clears it */
+};
+
+void discovery_init(struct discovery *discovery);
+void discovery_finish(struct discovery *discovery);
+
+/* Wants the names of the file's backends and of its Redis, and no others. */
+bool discovery_want_names(struct discovery *discovery, const struct config *config);
+
+/* The same for a new file: it also takes the settings, and has every name looked up again. */
+bool discovery_configure(struct discovery *discovery, const struct config *config);
+
+/* Wants one more. NULL without memory. */
+struct dns_name *discovery_want(struct discovery *discovery, const char *text);
+
+/* Frees the names that are not wanted. */
+void discovery_tidy(struct discovery *discovery);
+
+/* Does what is due, and returns how soon to call again. */
+nanos discovery_advance(struct discovery *discovery);
+
+/* Waits a few seconds at most for every name that has never been looked up. */
+void discovery_settle(struct discovery *discovery);
+bool discovery_is_settled(const struct discovery *discovery);
+
+/* NULL if it is not known. An SRV name is given with "srv:" before it. */
+const struct dns_name *discovery_find(const struct discovery *discovery, const char *text);
+
+/* Why a name has no records. Accepts NULL. */
+const char *discovery_error(const struct dns_name *name);
+
+/* False, with `errors`, if a name has several addresses in a pool that needs it to have one. */
+bool discovery_suits_pickers(const struct discovery *discovery, const struct config *config,
+                             struct text *errors);
+
+/* Adds to the answer that a name has until it is looked up. */
+void discovery_recall(struct discovery *discovery, const char *text, struct dns_record record);

@@ -1,0 +1,7 @@
+/* One lookup of one name, by c-ares. For discovery.c. */
+#pragma once
+
+#include "upstream/discovery/discovery.h"
+
+/* The outcome is left in `name`, now or when the servers answer. */
+void lookup_begin(struct dns_name *name);

@@ -1,0 +1,72 @@
+#include "upstream/discovery/overrides.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#define LONGEST_KEY 2048
+
+void overrides_init(struct overrides *overrides)
+{
+    *overrides = (struct overrides){0};
+    list_init(&overrides->all);
+}
+
+void overrides_free(struct overrides *overrides)
+{
+    LIST_EACH (node, &overrides->all)
+        free(CONTAINER_OF(node, struct override, link));
+    table_free(&overrides->by_key);
+}
+
+static struct slice key_for(const char *pool, const char *backend, char room[LONGEST_KEY])
+{
+    int length = snprintf(room, LONGEST_KEY, "%.1000s%c%.1000s", pool, '\0', backend);
+    return (struct slice){room, length + 1};
+}
+
+const struct override *overrides_find(const struct overrides *overrides, const char *pool,
+                                      const char *backend)
+{
+    static const struct override none = {.duty = DUTY_ON, .weight = WEIGHT_AS_IN_FILE};
+    char room[LONGEST_KEY];
+    const struct override *found = overrides->by_key.count > 0
+                                       ? table_get(&overrides->by_key, key_for(pool, backend, room))
+                                       : NULL;
+    return found ? found : &none;
+}
+
+static struct override *add(struct overrides *overrides, struct slice key)
+{
+    struct override *override = malloc(sizeof *override + key.length);
+    if (!override ||
+        !table_put(&overrides->by_key,
+                   (struct slice){memcpy(override->pool, key.data, key.length), key.length},
+                   override)) {
+        free(override);
+        return NULL;
+    }
+    override->backend = override->pool + strlen(override->pool) + 1;
+    list_append(&overrides->all, &override->link);
+    return override;
+}
+
+bool overrides_set(struct overrides *overrides, const char *pool, const char *backend,
+                   enum duty duty, int weight)
+{
+    char room[LONGEST_KEY];
+    struct slice key = key_for(pool, backend, room);
+    struct override *override = table_get(&overrides->by_key, key);
+    if (duty == DUTY_ON && weight == WEIGHT_AS_IN_FILE) {
+        if (override) {
+            table_remove(&overrides->by_key, key);
+            list_remove(&override->link);
+        }
+        free(override);
+        return true;
+    }
+    if (!override && !(override = add(overrides, key)))
+        return false;
+    override->duty = duty;
+    override->weight = weight;
+    return true;
+}

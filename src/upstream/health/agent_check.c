@@ -1,0 +1,69 @@
+/* One line of words, as HAProxy's agent checks have it. Whatever it leaves unsaid stays as
+ * it was. */
+#include "upstream/health/check.h"
+
+#define LONGEST_LINE 1024
+
+static void write_request(const struct health_config *health,
+                          const struct backend_config *backend UNUSED, struct text *out)
+{
+    ARRAY_EACH (step, health->steps)
+        text_add(out, step->send);
+}
+
+static bool read_word(struct slice word, struct agent_report *report)
+{
+    static const struct {
+        const char *word;
+        enum verdict verdict;
+        enum duty duty;
+    } words[] = {
+        {"up", VERDICT_UP, DUTY_UNSAID},
+        {"down", VERDICT_DOWN, DUTY_UNSAID},
+        {"fail", VERDICT_DOWN, DUTY_UNSAID},
+        {"failed", VERDICT_DOWN, DUTY_UNSAID},
+        {"stopped", VERDICT_DOWN, DUTY_UNSAID},
+        {"ready", VERDICT_CHECKING, DUTY_ON},
+        {"drain", VERDICT_CHECKING, DUTY_DRAINING},
+        {"maint", VERDICT_CHECKING, DUTY_DISABLED},
+    };
+    uint64_t percent;
+    if (word.data[word.length - 1] == '%' &&
+        slice_to_number((struct slice){word.data, word.length - 1}, &percent)) {
+        report->has_percent = true;
+        report->percent = MIN(percent, 100);
+        return true;
+    }
+    for (size_t i = 0; i < LENGTH_OF(words); i++) {
+        if (!slice_is_any_case(word, words[i].word))
+            continue;
+        if (words[i].duty == DUTY_UNSAID)
+            report->verdict = words[i].verdict;
+        else
+            report->duty = words[i].duty;
+        return true;
+    }
+    return slice_starts_with(word, "maxconn:");
+}
+
+static bool judge(const struct health_config *health UNUSED, struct slice answer, bool is_all,
+                  struct finding *finding)
+{
+    struct slice line = {answer.data, MIN(slice_length_before(answer, "\r\n"), LONGEST_LINE)};
+    if (line.length == answer.length && !is_all)
+        return false;
+    bool is_understood = false;
+    finding->agent = (struct agent_report){.is_present = true, .duty = DUTY_UNSAID};
+    for (struct slice rest = {line.data, slice_length_before(line, "#")}; rest.length > 0;) {
+        struct slice word = {rest.data, slice_length_before(rest, " \t,")};
+        is_understood |= word.length > 0 && read_word(word, &finding->agent);
+        rest = slice_from(rest, MIN(word.length + 1, rest.length));
+    }
+    finding->agent.is_present = is_understood;
+    return conclude(finding, is_understood,
+                    is_understood ? "the agent says '%.*s'"
+                                  : "the agent's '%.*s' has no known word",
+                    (int)MIN(line.length, 60), line.data);
+}
+
+const struct check_kind agent_check = {.write_request = write_request, .judge = judge};

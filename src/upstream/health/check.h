@@ -1,0 +1,48 @@
+/* One kind of health check: what to send once connected, and what to make of the answer. It sees
+ * only bytes. */
+#pragma once
+
+#include "upstream/pool/health.h"
+
+/* How far a check of several steps has come. */
+struct dialogue {
+    size_t step;
+    size_t heard;
+    struct text to_send;
+};
+
+struct finding {
+    struct dialogue *dialogue;
+    struct agent_report agent;
+    bool passed;
+    double load; /* NAN when unknown */
+    char reason[140];
+};
+
+struct check_kind {
+    void (*write_request)(const struct health_config *health, const struct backend_config *backend,
+                          struct text *out);
+
+    /* Given all that has arrived so far. Returns false to wait for more, but never once `is_all`.
+     */
+    bool (*judge)(const struct health_config *health, struct slice answer, bool is_all,
+                  struct finding *finding);
+    bool speaks_http2;
+};
+
+#define DECLARE_CHECK(identifier, name) extern const struct check_kind name##_check;
+HEALTH_TYPES(DECLARE_CHECK)
+
+/* An HTTP check too, chosen by its `protocol`. */
+extern const struct check_kind http2_check;
+
+#define NO_HTTP2_ANSWER "it gave no whole answer in HTTP/2; check the pool's protocol and tls"
+
+/* The rest of an HTTP/1 head, after its first line. */
+void check_write_fields(const struct health_config *health, const struct backend_config *backend,
+                        struct text *out);
+
+const struct check_kind *check_kind_of(const struct health_config *health);
+
+/* Returns true, for a judge to return. */
+PRINTF_LIKE(3) bool conclude(struct finding *finding, bool passed, const char *format, ...);

@@ -1,0 +1,48 @@
+/* The repeated checking of one server. It runs on the prober's loop, and carries on undisturbed
+ * through any reload that leaves its server and check alone. */
+#pragma once
+
+#include "io/stream.h"
+#include "io/timer.h"
+#include "upstream/health/check.h"
+
+enum probe_step {
+    PROBE_RESTING,
+    PROBE_CONNECTING,
+    PROBE_SHAKING_HANDS,
+    PROBE_READING,
+};
+
+struct probe {
+    struct record record;
+    struct prober *prober;
+    struct server *server; /* NULL unless running */
+    const struct health_config *health;
+    const struct backend_config *backend;
+    enum proxy_version proxy_version;
+    struct record *declaration; /* what keeps those alive */
+    uint64_t check_id;
+    uint64_t listed_in;
+    bool has_result;
+    bool is_leaving; /* it has left the file, but a client may be waiting for its first result */
+
+    enum probe_step step;
+    nanos due_at; /* of the next check; it keeps its place within the interval */
+    struct timer timer;
+    struct stream stream;
+    struct tls_memory tls_memory;
+    struct text answer;
+    struct dialogue dialogue;
+};
+
+struct probe_task {
+    struct probe *probe;
+    const struct member *member;
+    const struct pool_config *pool;
+    struct record *declaration;
+    double phase; /* its place within the interval: over 0, and at most 1 */
+};
+
+/* Starts the probe after `delay`, or gives a running one its new settings. */
+void probe_assign(const struct probe_task *task, struct prober *prober, nanos delay);
+void probe_stop(struct probe *probe);

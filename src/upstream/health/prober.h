@@ -1,0 +1,33 @@
+/* The thread that runs all health checks, so that neither traffic nor a long reload delays one.
+ * These functions are for the control thread. */
+#pragma once
+
+#include "io/bell.h"
+#include "upstream/health/probe.h"
+
+struct prober {
+    struct loop loop;
+    struct streams streams;
+    struct registry probes;
+    uint64_t plan_number;
+    atomic_size_t undecided; /* probes that have no result yet */
+    struct bell *on_all_decided;
+    const struct peal *on_revoke;
+};
+
+typedef ARRAY_OF(struct probe_task) probe_plan;
+
+/* `prober` is zeroed. Even if this fails, stop it. */
+bool prober_start(struct prober *prober, struct bell *on_all_decided, const struct peal *on_revoke);
+void prober_stop(struct prober *prober);
+
+/* Allocates all that checking these pools will need, and changes nothing. Probes hold
+ * `declaration` for as long as they read the pools. */
+bool prober_plan(struct prober *prober, const struct pool *pools, size_t count,
+                 struct record *declaration, probe_plan *plan);
+
+/* Once this returns, the prober checks these pools, and only finishes first checks of others. */
+void prober_follow(struct prober *prober, const probe_plan *plan);
+
+/* Needed whether or not the plan was followed. */
+void prober_drop_plan(struct prober *prober, probe_plan *plan);

@@ -1,0 +1,121 @@
+/* Turns by weight, interleaved in nginx's order: at each turn every score grows by its weight, and
+ * the highest wins and loses the total.
+ *
+ * Candidates of equal weight always win in listed order, so only the next of each such group has to
+ * be compared. That builds the order in turns x groups steps, not turns x candidates. */
+#include <stdlib.h>
+
+#include "upstream/pick/rotation.h"
+
+#define MOST_TURNS 250000
+
+struct entrant {
+    int index;
+    unsigned weight;
+};
+
+struct group {
+    const struct entrant *first;
+    const struct entrant *next;
+    const struct entrant *end;
+    int64_t score; /* of `next` */
+};
+
+static unsigned common_divisor(unsigned a, unsigned b)
+{
+    while (b != 0) {
+        unsigned remainder = a % b;
+        a = b;
+        b = remainder;
+    }
+    return a;
+}
+
+/* Lists those with weight, in lowest terms, scaled down if need be to about MOST_TURNS in all. */
+static size_t list_entrants(struct candidates all, struct entrant *entrants)
+{
+    unsigned divisor = 0;
+    uint64_t total = 0;
+    ARRAY_EACH (candidate, all) {
+        divisor = common_divisor(candidate->weight, divisor);
+        total += candidate->weight;
+    }
+    if (divisor == 0)
+        return 0;
+    double scale = MAX((double)divisor, (double)total / MOST_TURNS);
+    size_t count = 0;
+    for (size_t i = 0; i < all.count; i++) {
+        unsigned weight = all.items[i].weight;
+        if (weight > 0)
+            entrants[count++] = (struct entrant){(int)i, MAX(1, (unsigned)(weight / scale + 0.5))};
+    }
+    return count;
+}
+
+static int by_weight_then_place(const void *left, const void *right)
+{
+    const struct entrant *a = left;
+    const struct entrant *b = right;
+    return a->weight != b->weight ? (int)a->weight - (int)b->weight : a->index - b->index;
+}
+
+static size_t form_groups(struct entrant *entrants, size_t count, struct group *groups)
+{
+    qsort(entrants, count, sizeof *entrants, by_weight_then_place);
+    size_t group_count = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (i == 0 || entrants[i].weight != entrants[i - 1].weight)
+            groups[group_count++] = (struct group){.first = &entrants[i], .next = &entrants[i]};
+        groups[group_count - 1].end = &entrants[i + 1];
+    }
+    return group_count;
+}
+
+static int play_turn(struct group *groups, size_t group_count, size_t total)
+{
+    struct group *best = groups;
+    for (struct group *group = groups; group < groups + group_count; group++) {
+        group->score += group->next->weight;
+        if (group->score > best->score ||
+            (group->score == best->score && group->next->index < best->next->index))
+            best = group;
+    }
+    int winner = best->next->index;
+    if (++best->next == best->end) {
+        best->next = best->first;
+        best->score -= (int64_t)total;
+    }
+    return winner;
+}
+
+static struct picker *schedule(struct candidates all, struct entrant *entrants,
+                               struct group *groups)
+{
+    size_t count = list_entrants(all, entrants);
+    size_t total = 0;
+    for (size_t i = 0; i < count; i++)
+        total += entrants[i].weight;
+    struct rotation *rotation = rotation_create(all, total);
+    if (!rotation)
+        return NULL;
+    size_t group_count = form_groups(entrants, count, groups);
+    while (rotation->length < total)
+        rotation->turns[rotation->length++] = play_turn(groups, group_count, total);
+    return &rotation->picker;
+}
+
+static struct picker *build(struct candidates all)
+{
+    struct entrant *entrants = calloc(all.count + 1, sizeof *entrants);
+    struct group *groups = calloc(all.count + 1, sizeof *groups);
+    struct picker *picker = entrants && groups ? schedule(all, entrants, groups) : NULL;
+    free(entrants);
+    free(groups);
+    return picker;
+}
+
+const struct picker_kind smooth_wrr_picker = {
+    .name = "smooth_wrr",
+    .build = build,
+    .pick = rotation_pick,
+};

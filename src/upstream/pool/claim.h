@@ -1,0 +1,81 @@
+/* One client's search for a backend, over all of its tries. It belongs to one loop; while it waits
+ * in a queue, other threads pick on its behalf and the owner must leave it alone. */
+#pragma once
+
+#include "io/loop.h"
+#include "upstream/pool/lease.h"
+#include "upstream/pool/pool.h"
+
+enum claim_result {
+    CLAIM_GRANTED,
+    CLAIM_WAITS_FOR_ROOM,
+    CLAIM_WAITS_FOR_CHECK,
+    CLAIM_NO_BACKEND,
+    CLAIM_QUEUE_FULL,
+    CLAIM_OUT_OF_RANGE,
+};
+
+/* Each is tried on a pool and all of its fallbacks before the next. */
+enum standard {
+    STANDARD_HEALTHY,
+    STANDARD_EJECTED_TOO, /* so that real traffic alone never empties a pool */
+    STANDARD_DOWN_TOO,    /* all_down: try_all */
+    STANDARD_COUNT,
+};
+
+struct claim {
+    struct request *request; /* gives each pool its key and its cookie */
+    struct slice key;        /* without a request, the owner sets it; empty if there is none */
+    struct slice cookie;
+    const struct server *pinned; /* that the client's connection has signed in to; only compared */
+    const void *peers; /* for work_of: the state of the first pool, of the split if there is one */
+    struct server *compared; /* the first choice, if the request goes to a peer to compare them */
+    bool tests_outage;       /* that peer is outside the first choice's tier */
+    int first_tier;          /* past the main tier only while that peer is chosen */
+    struct random random;
+    struct loop *loop;
+    struct mail wake; /* ends a wait: with a lease, or without one to say "submit again" */
+
+    struct lease lease;
+    nanos connect_timeout;            /* of the pool that granted the lease */
+    enum proxy_version proxy_version; /* likewise */
+    char token[STICKY_TOKEN_LENGTH];  /* of the backend granted */
+    bool is_impatient; /* it has waited for a first check in vain, and will not again */
+    const struct server *passed_over; /* the first choice, if it is there but did not serve this */
+    unsigned tries;
+    unsigned tried_ids[MOST_RETRIES + 1];
+    const struct pool_state *tried_pools[MOST_RETRIES + 1];
+
+    /* While it waits. */
+    _Atomic enum claim_result waits_for;
+    _Atomic nanos deadline;
+    struct list queue_link;
+    struct pool_state *queued_in;
+    enum standard standard;
+    const struct member *wanted; /* the key's backend, when that is full */
+};
+
+static inline bool claim_must_wait(enum claim_result result)
+{
+    return result == CLAIM_WAITS_FOR_ROOM || result == CLAIM_WAITS_FOR_CHECK;
+}
+
+void claim_init(struct claim *claim, struct loop *loop, void (*wake)(struct mail *), uint64_t seed);
+
+/* Grants a backend not tried before. The caller keeps `first`'s generation alive while it waits. */
+enum claim_result claim_submit(struct claim *claim, const struct pool *first, nanos now);
+
+/* Grants this member, past any cap, and leaves no retries. */
+void claim_pin(struct claim *claim, const struct pool *pool, const struct member *member);
+
+/* Moves a lease, and the memory of what was tried. */
+void claim_take_over(struct claim *claim, struct claim *other);
+
+/* For a waiting claim to call now and then, since no event marks the end of a back-off. */
+void claim_remind(struct claim *claim, nanos now);
+
+/* Leaves the queue. False if that is too late, and `wake` is on its way. */
+bool claim_withdraw(struct claim *claim);
+
+/* Ends a wait whatever its state, and gives back a lease that came too late. */
+void claim_abandon(struct claim *claim, nanos now);

@@ -1,0 +1,49 @@
+/* The names and values of sticky cookies, and finding a pool's cookie in a request. The control
+ * thread makes them with the pool; any thread may read them. */
+#pragma once
+
+#include "upstream/pool/pool.h"
+
+/* The names under which a pool finds a cookie, from the least trusted to the most. All but the bare
+ * name are `sticky.cookie`, a dash and a suffix. */
+enum cookie_name {
+    COOKIE_NONE,
+    COOKIE_OF_OTHER_POOL, /* which may list the same backend */
+    COOKIE_BARE,          /* which an earlier pool of the file sets */
+    COOKIE_FORMER,        /* this pool's, from when it had to share the bare name */
+    COOKIE_FOR_HTTP,      /* a browser lets no plain HTTP response replace a Secure cookie */
+    COOKIE_OWN,
+};
+
+struct sticky_cookie {
+    enum cookie_name kind;
+    struct slice name;
+    struct slice token;
+    const struct member *member; /* NULL if the pool is not sticky */
+    unsigned position;           /* among the request's cookies; browsers send the oldest first */
+};
+
+/* Gives the pool its suffixes and, if it is sticky, each backend its token. */
+bool cookies_init(struct pool *pool);
+
+/* Of a generation's pools with one sticky.cookie, lets only the first set that name. */
+bool cookies_assign_names(struct pool *pools, size_t count);
+
+/* The pool's best valid cookie under a name of at least that kind. A pool of a split that is not
+ * sticky is given the `sticky` of one that is; its cookie names the pool and no backend. */
+struct sticky_cookie cookie_find(const struct pool *pool, const struct sticky_config *sticky,
+                                 const struct http_head *request, enum cookie_name least);
+
+/* What follows `sticky.cookie` in the name that the pool sets: COOKIE_OWN or COOKIE_FOR_HTTP. */
+struct slice cookie_suffix(const struct pool *pool, enum cookie_name kind);
+
+/* The value of the cookie of a pool that is not sticky. */
+#define POOL_ONLY_TOKEN "1"
+
+/* Whether the backend should keep the users whose cookie names it. */
+static inline bool member_keeps_users(const struct member *member)
+{
+    const struct server *server = member->server;
+    return !member->config->backup && server->verdict != VERDICT_DOWN &&
+           server->ejected_until == 0 && server->duty != DUTY_DISABLED && !server->is_failing;
+}

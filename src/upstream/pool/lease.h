@@ -1,0 +1,45 @@
+/* A pick is a loan. It is answered at most once, when it is known whether the backend served, and
+ * released exactly once, at the end. A lease outlives any reload. Any one thread may use it. */
+#pragma once
+
+#include "upstream/pool/state.h"
+#include "upstream/pool/work.h"
+
+struct lease {
+    struct server *server; /* NULL when there is none */
+    unsigned cuts;
+    bool is_trial;           /* of a backend that real traffic had taken out */
+    bool tests_outage;       /* the request has gone outside the tier of `compared` */
+    struct server *compared; /* which keeps failing this request, and is judged by the answer */
+};
+
+enum lease_outcome {
+    OUTCOME_SERVED,
+    OUTCOME_ERRED,  /* the backend is there, but its application failed */
+    OUTCOME_FAILED, /* `words` say how */
+};
+
+/* `work` is NULL if the request has no bearing on the outcome, as for a connect. */
+void lease_answer_work(const struct lease *lease, const struct work *work,
+                       enum lease_outcome outcome, nanos latency, const char *words, nanos now);
+
+static inline void lease_answer(const struct lease *lease, enum lease_outcome outcome,
+                                nanos latency, const char *words, nanos now)
+{
+    lease_answer_work(lease, NULL, outcome, latency, words, now);
+}
+
+/* Accepts an empty lease, and leaves one. */
+void lease_release(struct lease *lease, nanos now);
+
+/* Whether close_sessions wants the work on this lease cut. */
+static inline bool lease_is_revoked(const struct lease *lease)
+{
+    return lease->server && lease->cuts != lease->server->cuts;
+}
+
+static inline void lease_count(const struct lease *lease, unsigned worker,
+                               enum backend_counter counter, uint64_t amount)
+{
+    counters_add(&lease->server->backend->counters, worker, counter, amount);
+}

@@ -1,0 +1,207 @@
+#include "upstream/pool/pool.h"
+
+#include <stdlib.h>
+
+#include "io/tls/client_hello.h"
+#include "upstream/pool/cookie.h"
+#include "upstream/pool/health.h"
+#include "upstream/pool/queue.h"
+#include "upstream/pool/share.h"
+
+#define GROWTH_OF_SUBSET_PICKERS 4
+
+static bool build_pickers(struct pool *pool, struct tier *tier, const struct candidate *candidates,
+                          size_t size)
+{
+    for (size_t i = 0; i < MOST_TIER_PICKERS; i++, size *= GROWTH_OF_SUBSET_PICKERS) {
+        size = i + 1 == MOST_TIER_PICKERS ? tier->count : MIN(size, tier->count);
+        tier->pickers[i] = shared_picker_hold(&pool->state->pickers, pool->config->balance,
+                                              (struct candidates){candidates, size});
+        if (!tier->pickers[i])
+            return false;
+        if (size == tier->count)
+            break;
+    }
+    return true;
+}
+
+const struct picker *tier_picker(const struct tier *tier, size_t reach)
+{
+    struct shared_picker *const *shared = tier->pickers;
+    while ((*shared)->size < MIN(reach, tier->count))
+        shared++;
+    return (*shared)->picker;
+}
+
+static bool build_tier(struct pool *pool, struct tier *tier, bool of_backups, uint64_t subset_seed)
+{
+    tier->items = calloc(MAX(1, pool->members.count), sizeof *tier->items);
+    struct candidate *candidates = calloc(MAX(1, pool->members.count), sizeof *candidates);
+    bool ok = tier->items && candidates;
+    ARRAY_EACH (member, pool->members) {
+        const struct backend_config *config = member->config;
+        if (!ok || config->backup != of_backups)
+            continue;
+        candidates[tier->count] = (struct candidate){config->origin.name, config->weight,
+                                                     config->address.text, config->range};
+        tier->items[tier->count] = *member;
+        tier->items[tier->count++].rank = member - pool->members.items; /* until they are ranked */
+    }
+    unsigned subset = of_backups ? 0 : pool->config->subset;
+    bool has_subset = subset > 0 && subset < tier->count;
+    ok = ok &&
+         (!has_subset || share_rank(tier->items, candidates, tier->count, subset, subset_seed)) &&
+         build_pickers(pool, tier, candidates, has_subset ? subset : tier->count);
+    for (size_t rank = 0; ok && rank < tier->count; rank++) {
+        pool->members.items[tier->items[rank].rank].rank = rank;
+        tier->items[rank].rank = rank;
+    }
+    free(candidates);
+    return ok;
+}
+
+bool pool_init(struct pool *pool, const struct pool_config *config, struct registry *states,
+               unsigned workers, uint64_t subset_seed)
+{
+    pool->config = config;
+    pool->state = pool_state_hold(states, config->origin.name, workers);
+    pool->members.count = 0;
+    pool->members.items = calloc(config->backends.count, sizeof(struct member));
+    if (!pool->state || !pool->members.items)
+        return false;
+    ARRAY_EACH (backend, config->backends) {
+        struct server *server =
+            server_hold(pool->state, backend->origin.name, &backend->address.address, workers);
+        if (!server)
+            return false;
+        pool->members.items[pool->members.count++] =
+            (struct member){.config = backend, .server = server};
+    }
+    return cookies_init(pool) && build_tier(pool, &pool->tiers[TIER_MAIN], false, subset_seed) &&
+           build_tier(pool, &pool->tiers[TIER_BACKUP], true, subset_seed);
+}
+
+static bool follows(uint64_t listed_in, uint64_t generation)
+{
+    return listed_in != 0 && listed_in == generation - 1;
+}
+
+void pool_activate(struct pool *pool, uint64_t generation, nanos now)
+{
+    struct pool_state *state = pool->state;
+    bool keeps_any = false;
+    ARRAY_EACH (member, pool->members)
+        keeps_any |= follows(member->server->backend->listed_in, generation);
+
+    pthread_mutex_lock(&state->lock);
+    state->current = pool;
+    state->listed_in = generation;
+    ARRAY_EACH (member, pool->members) {
+        struct server *server = member->server;
+        bool was_listed = follows(server->listed_in, generation);
+        if (!was_listed || server->verdict != VERDICT_CHECKING)
+            server->is_newcomer = keeps_any && !follows(server->backend->listed_in, generation);
+        server->is_cold |= !was_listed && keeps_any;
+        health_adopt(member, pool->config, was_listed, now);
+        server->listed_in = generation;
+        server->backend->listed_in = generation;
+        server->backend->removed_at = 0;
+        server->backend->last_address = server->address;
+    }
+    state->size =
+        pool->config->subset ? MIN(pool->config->subset, pool->members.count) : pool->members.count;
+    share_recount(state);
+    queue_reconsider(state, now);
+    pthread_mutex_unlock(&state->lock);
+}
+
+/* Whoever still waits holds an older declaration, and goes back to that. */
+void pool_retire(struct pool *pool)
+{
+    if (!pool->state)
+        return;
+    pthread_mutex_lock(&pool->state->lock);
+    if (pool->state->current == pool) {
+        pool->state->current = NULL;
+        queue_disband(pool->state);
+    }
+    pthread_mutex_unlock(&pool->state->lock);
+}
+
+void pool_finish(struct pool *pool)
+{
+    if (pool->state)
+        record_release(&pool->state->record);
+    for (struct tier *tier = pool->tiers; tier < pool->tiers + TIER_COUNT; tier++) {
+        for (size_t i = 0; i < MOST_TIER_PICKERS && tier->pickers[i]; i++)
+            record_release(&tier->pickers[i]->record);
+        free(tier->items);
+    }
+    ARRAY_EACH (member, pool->members)
+        record_release(&member->server->record);
+    free(pool->members.items);
+    table_free(&pool->by_token);
+    free(pool->alias_tokens);
+}
+
+static bool has_sound_member(const struct pool *pool, bool forgives_traffic)
+{
+    for (; pool; pool = pool->fallback) {
+        bool heeds_traffic = !forgives_traffic && pool->config->passive_health.fall != 0;
+        ARRAY_EACH (member, pool->members) {
+            const struct server *server = member->server;
+            if (member->config->weight > 0 && server->verdict != VERDICT_DOWN &&
+                server->duty == DUTY_ON && !(heeds_traffic && server->is_failing))
+                return true;
+        }
+    }
+    return false;
+}
+
+bool pool_can_serve(const struct pool *pool, nanos now)
+{
+    return has_sound_member(pool, now >= pool->state->next_trial_at);
+}
+
+void pool_note_try(const struct pool *pool, nanos now)
+{
+    const struct pool_config *config = pool->config;
+    if (!has_sound_member(pool, false))
+        pool->state->next_trial_at =
+            now + config->passive_health.backoff +
+            MIN(config->timeouts.connect, config->passive_health.max_backoff);
+}
+
+const struct pool *pool_holding(const struct pool *first, const struct server *server)
+{
+    while (first->state != server->backend->pool && first->fallback)
+        first = first->fallback;
+    return first;
+}
+
+struct tls *backend_tls_connect(const struct backend_config *backend, const struct server *server,
+                                struct tls_target target)
+{
+    const char *host = backend && backend->address.host ? backend->address.host : "";
+    struct server_name name = server_name_of(slice_of(host));
+    struct ip ip = ip_of(&server->address);
+    struct ip_text literal = ip_format(&ip);
+    target.name = target.client->server_name          ? target.client->server_name
+                  : name.string[0] != '\0'            ? name.string
+                  : address_is_unix(&server->address) ? "localhost"
+                                                      : literal.string;
+    return tls_connect(&target);
+}
+
+bool pool_allows_retry(const struct pool *pool, nanos now)
+{
+    const struct budget_config *config = &pool->config->retry_budget;
+    struct pool_state *state = pool->state;
+    uint64_t requests;
+    pthread_mutex_lock(&state->lock);
+    counters_read(&state->requests, 1, &requests);
+    bool is_allowed =
+        retry_budget_spend(&state->retry_budget, config->share, config->floor, requests, now);
+    pthread_mutex_unlock(&state->lock);
+    return is_allowed;
+}

@@ -1,0 +1,17 @@
+/* The clients that wait on a pool, first in and first out, for room or for a first health check.
+ * Whichever thread changes something picks for them, and mails each its lease. */
+#pragma once
+
+#include "upstream/pool/claim.h"
+
+/* Serves those ahead, then this claim, which stays in the queue if it has to wait. */
+enum claim_result queue_join(struct claim *claim, const struct pool *pool, nanos now);
+bool queue_leave(struct claim *claim);
+
+/* After a release, and after a change of health or of the file. The caller holds the
+ * pool's lock. */
+void queue_offer_room(struct pool_state *state, nanos now);
+void queue_reconsider(struct pool_state *state, nanos now);
+
+/* Tells every claim to submit again. The caller holds the pool's lock. */
+void queue_disband(struct pool_state *state);

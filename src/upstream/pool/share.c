@@ -1,0 +1,121 @@
+#include "upstream/pool/share.h"
+
+#include <math.h>
+#include <stdlib.h>
+
+#include "base/hash.h"
+#include "base/sample/top.h"
+
+#define LEAST_WARMTH 0.02
+#define HEAVIEST 1000
+
+double share_strength(const struct pool *pool, const struct server *server, nanos now)
+{
+    nanos ramp = pool->config->slow_start;
+    nanos since = ramp != FOREVER ? server->warming_since : 0;
+    double strength = MIN(server->percent, 100) / 100.0;
+    if (since != 0 && now - since < ramp)
+        strength *= fmax(LEAST_WARMTH, (double)(now - since) / (double)ramp);
+    return strength;
+}
+
+static unsigned weight_of(const struct pool *pool, const struct member *member)
+{
+    unsigned weight = member->config->weight;
+    return picker_weight(pool->config->balance, weight);
+}
+
+unsigned share_bound(const struct pool *pool, int tier, const struct member *member)
+{
+    const struct pool_state *state = pool->state;
+    uint64_t picks = state->picks; /* first, so that a race can only lower the bound */
+    double in_flight = fmax(0, (double)(int64_t)(picks - state->releases)) + 1;
+    double share = (double)weight_of(pool, member) / MAX(1, state->serving_weights[tier]);
+    return (unsigned)fmin(ceil(pool->config->bounded_load * in_flight * share - 1e-9), 1e9);
+}
+
+static double chance_of_inclusion(double rate, unsigned weight)
+{
+    return -expm1(-rate * weight);
+}
+
+/* The rate at which those chances add up to the size of the subset. */
+static double inclusion_rate(const struct candidate *candidates, size_t count, unsigned subset)
+{
+    double low = 0;
+    double high = 64;
+    for (int step = 0; step < 48; step++) {
+        double middle = (low + high) / 2;
+        double expected = 0;
+        for (size_t i = 0; i < count; i++)
+            expected += chance_of_inclusion(middle, candidates[i].weight);
+        *(expected < subset ? &low : &high) = middle;
+    }
+    return high;
+}
+
+/* Otherwise a weight would count twice: in being chosen, and again in every pick. */
+static void even_out(struct candidate *candidates, size_t count, unsigned subset)
+{
+    double rate = inclusion_rate(candidates, count, subset);
+    unsigned heaviest = 1;
+    for (size_t i = 0; i < count; i++)
+        heaviest = MAX(heaviest, candidates[i].weight);
+    double scale = MIN(HEAVIEST, 20 * heaviest) * chance_of_inclusion(rate, heaviest) / heaviest;
+    for (struct candidate *each = candidates; each < candidates + count; each++) {
+        if (each->weight > 0)
+            each->weight =
+                MAX(1, lround(scale * each->weight / chance_of_inclusion(rate, each->weight)));
+    }
+}
+
+bool share_rank(struct member *members, struct candidate *candidates, size_t count, unsigned subset,
+                uint64_t seed)
+{
+    struct top top = {calloc(count + 1, sizeof *top.items), .capacity = count};
+    struct {
+        struct member member;
+        struct candidate candidate;
+    } *listed = calloc(count + 1, sizeof *listed);
+    bool has_memory = top.items && listed;
+    for (size_t i = 0; has_memory && i < count; i++) {
+        double u = fraction_of(hash_seeded(slice_of(candidates[i].name), seed));
+        size_t slot = top_offer(&top, weighted_score(u, candidates[i].weight));
+        listed[slot].member = members[i];
+        listed[slot].candidate = candidates[i];
+    }
+    if (has_memory) {
+        top_sort(&top);
+        for (size_t rank = 0; rank < count; rank++) {
+            members[rank] = listed[top.items[rank].slot].member;
+            candidates[rank] = listed[top.items[rank].slot].candidate;
+        }
+        even_out(candidates, count, subset);
+    }
+    free(top.items);
+    free(listed);
+    return has_memory;
+}
+
+/* One that awaits its first check holds its place, so that start-up does not spray the pool. */
+static size_t reach_of(const struct tier *tier, unsigned subset)
+{
+    size_t reach = 0;
+    for (unsigned found = 0; found < subset && reach < tier->count; reach++)
+        found += member_is_serving(&tier->items[reach]) ||
+                 tier->items[reach].server->verdict == VERDICT_CHECKING;
+    return reach;
+}
+
+void share_recount(struct pool_state *state)
+{
+    const struct pool *pool = state->current;
+    if (pool && pool->config->subset > 0)
+        state->subset_reach = reach_of(&pool->tiers[TIER_MAIN], pool->config->subset);
+    for (int tier = 0; pool && pool->config->bounded_load > 0 && tier < TIER_COUNT; tier++) {
+        unsigned total = 0;
+        ARRAY_EACH (member, pool->tiers[tier])
+            total += member_is_serving(member) ? weight_of(pool, member) : 0;
+        state->serving_weights[tier] = total;
+    }
+}

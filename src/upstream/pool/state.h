@@ -1,0 +1,183 @@
+/* What the daemon has learned about a pool. It lives beside the configuration, keyed by name, so
+ * that a reload loses none of it. The control thread creates and frees all of this. */
+#pragma once
+
+#include <pthread.h>
+#include <stdalign.h>
+
+#include "base/address.h"
+#include "base/clock.h"
+#include "base/registry.h"
+#include "base/text.h"
+#include "config/config.h"
+#include "io/tls/tls.h"
+#include "stats/snapshot.h"
+#include "upstream/pool/retry_budget.h"
+
+enum {
+    TIER_MAIN,
+    TIER_BACKUP,
+    TIER_COUNT
+};
+
+/* Failures since some pick. */
+struct tally {
+    uint64_t first_pick;
+    unsigned failures;
+};
+
+struct pool_state {
+    struct record record;
+    _Atomic uint64_t tickets[TIER_COUNT];
+    _Atomic uint64_t picks;
+    _Atomic uint64_t releases;
+    _Atomic size_t size;
+    _Atomic size_t subset_reach; /* how far down its ranking the subset goes */
+    atomic_uint serving_weights[TIER_COUNT];
+    _Atomic nanos next_trial_at; /* for a split, while every backend is failing */
+    _Atomic nanos averaged_at;
+    _Atomic double average_load;  /* of the backends that report one */
+    _Atomic nanos compares_until; /* a backend awaits a peer's answer to a request that it fails */
+    _Atomic nanos next_outage_test_at;
+    atomic_bool may_have_outage; /* some backend's streak has been excused */
+    atomic_uint waiting;
+    atomic_bool sets_secure_cookies;
+    struct counters requests; /* one counter, which feeds the retry budget */
+
+    /* Taken to queue, to retry and to change a verdict; never for an ordinary pick. */
+    pthread_mutex_t lock;
+    const struct pool *current; /* the newest declaration */
+    struct list queue;
+    unsigned waiting_for_room;
+    uint64_t queue_pass;
+    size_t loads_since_average;
+    struct retry_budget retry_budget;
+    nanos window_ends_at;
+
+    /* The control thread's. */
+    struct registry backends;
+    struct registry servers;
+    struct registry pickers;
+    uint64_t listed_in; /* the last generation that had this pool */
+    unsigned last_backend_id;
+};
+
+/* What belongs to a backend's name, and so survives a change of address. */
+struct backend {
+    struct record record;
+    struct pool_state *pool;
+    unsigned id;
+    struct counters counters;
+    struct counters latency;
+
+    /* The control thread's. */
+    unsigned active; /* on all of its servers, as of the last tally */
+    uint64_t listed_in;
+    nanos removed_at;
+    struct address last_address;
+};
+
+enum verdict {
+    VERDICT_CHECKING,
+    VERDICT_UP,
+    VERDICT_DOWN
+};
+
+/* One worker's connections to one server that can take a request. */
+struct shelf {
+    alignas(CACHE_LINE) struct list links; /* oldest first */
+    struct list trunks;
+    unsigned count : 31;   /* of links */
+    bool carries_grpc : 1; /* a trunk to the server has carried a gRPC call */
+    unsigned most_lanes;   /* that the server last allowed a trunk */
+    nanos patience;        /* how long the server is thought to leave a link open */
+    struct tls_memory tls_memory;
+};
+
+static inline void shelf_init(struct shelf *shelf)
+{
+    *shelf = (struct shelf){.patience = FOREVER};
+    list_init(&shelf->links);
+    list_init(&shelf->trunks);
+}
+
+/* What is known about a backend at one address. */
+struct server {
+    struct record record;
+    struct backend *backend;
+    struct address address;
+    struct shelf *shelves; /* by worker */
+    atomic_uint active;
+    atomic_bool is_newcomer; /* it joined backends that were serving, and awaits its first check */
+    _Atomic enum verdict verdict; /* of the health checks */
+    _Atomic nanos ejected_until;  /* by real traffic; 0 when it is not */
+    atomic_uint failure_streak;
+    atomic_bool is_failing; /* it is to blame for passive_health.fall tries of that streak */
+    atomic_uint cuts;       /* rises to revoke every lease */
+    _Atomic enum duty duty;
+    atomic_uint percent;         /* of its share, as its agent says */
+    _Atomic nanos warming_since; /* 0 if it has never had to */
+
+    _Atomic uint64_t picks;
+    _Atomic nanos latency;
+    _Atomic nanos answered_at;
+    atomic_bool has_timed_out; /* its latest failed request did */
+    _Atomic double load;
+    _Atomic nanos load_expires;
+    atomic_bool load_came_aside; /* on a response, and not from a check */
+    _Atomic uint64_t picks_at_report;
+    _Atomic uint64_t pool_picks_at_report;
+    _Atomic double share_at_report;          /* 1 is the average */
+    struct failed_urls *_Atomic failed_urls; /* comparison.c's; NULL until a request fails */
+
+    /* Under the pool's lock. */
+    uint64_t check_id; /* which check the verdict came from */
+    uint64_t load_id;
+    uint64_t full_in_pass;
+    unsigned contrary_checks; /* results in a row that went against the verdict */
+    enum duty ordered_duty;   /* by the operator */
+    enum duty agent_duty;
+    bool agent_says_down;
+    bool is_cold; /* it starts slowly when it next comes up */
+    struct tally tally;
+    nanos time_aside; /* as an outlier */
+    nanos aside_until;
+    nanos backoff;
+    nanos changed_at;
+    nanos failed_at;
+    nanos streak_began_at;
+    nanos next_warning_at; /* that it is failing and still tried */
+    bool is_in_outage; /* a backend outside its tier did better, so none of its streak is excused */
+    bool repeats_trial; /* its last one did not count */
+    bool has_warned;    /* of this streak */
+    struct text reason;
+    struct text last_failure; /* of real traffic */
+
+    _Atomic uint64_t listed_in; /* written by the control thread */
+};
+
+void pool_states_init(struct registry *pools);
+
+/* Frees the servers, backends and pools that nothing holds any more. */
+void pool_states_sweep(struct registry *pools);
+
+/* Brings every backend's `active` up to date. */
+void pool_state_sum_active(const struct pool_state *pool);
+
+/* These return NULL when memory runs out. */
+struct pool_state *pool_state_hold(struct registry *pools, const char *name, unsigned workers);
+struct server *server_hold(struct pool_state *pool, const char *name, const struct address *address,
+                           unsigned workers);
+
+enum backend_state server_state(const struct server *server);
+
+/* By its address as text. NULL if there is none. */
+struct server *server_find(const struct backend *backend, const char *address);
+
+/* NAN when unknown or stale. */
+double server_load(const struct server *server, nanos now);
+
+static inline bool server_is_up(const struct server *server)
+{
+    return server->verdict == VERDICT_UP && server->ejected_until == 0;
+}
