@@ -7,7 +7,7 @@
 #include <stdlib.h>
 
 #include "config/values/values.h"
-#include "limit/meter.h"
+#include "limit/meter/meter.h"
 #include "upstream/pick/picker.h"
 
 #define DECIMAL "[0-9]+(\\.[0-9]+)?"

@@ -3,7 +3,7 @@
 
 #include "base/networks.h"
 #include "config/common.h"
-#include "limit/meter.h"
+#include "limit/meter/meter.h"
 #include "route/request.h"
 
 enum on_excess {

@@ -2,7 +2,7 @@
 
 #include "daemon/commands.h"
 #include "daemon/supervisor.h"
-#include "links/edit.h"
+#include "shortlink/edit.h"
 
 static struct link_table *find_table(const struct daemon *daemon, const char *name,
                                      struct text *out)

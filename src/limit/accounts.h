@@ -2,7 +2,7 @@
  * caller pays for all. One thread at a time. */
 #pragma once
 
-#include "limit/meter.h"
+#include "limit/meter/meter.h"
 
 struct account {
     struct account *next;

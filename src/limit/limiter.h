@@ -6,7 +6,7 @@
 #pragma once
 
 #include "base/list.h"
-#include "limit/meter.h"
+#include "limit/meter/meter.h"
 #include "limit/offenders.h"
 
 #define LIMITER_SHARDS 32

@@ -2,12 +2,12 @@
  * Immutable once built. */
 #pragma once
 
-#include "admit/application.h"
-#include "admit/listener.h"
 #include "base/hold.h"
 #include "base/sample/selection.h"
 #include "cache/cache.h"
-#include "links/table.h"
+#include "limit/application.h"
+#include "proxy/listener.h"
+#include "shortlink/table.h"
 #include "upstream/pool/pool.h"
 
 struct split {

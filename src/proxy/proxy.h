@@ -3,10 +3,10 @@
 
 #include "accesslog/access_log.h"
 #include "accesslog/recent.h"
-#include "admit/admission.h"
 #include "http/h1/http1.h"
 #include "http/h2/http2.h"
 #include "io/socket.h"
+#include "limit/admission.h"
 #include "proxy/frontend.h"
 
 struct log_allowance {

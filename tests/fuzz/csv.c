@@ -1,5 +1,5 @@
 /* Rows of CSV. What is written of a row reads back as that row. */
-#include "links/csv.h"
+#include "shortlink/csv.h"
 
 #include "support/fuzz.h"
 

@@ -2,9 +2,9 @@
 #include <pthread.h>
 #include <stdatomic.h>
 
-#include "admit/limit.h"
 #include "base/hash.h"
 #include "limit/accounts.h"
+#include "limit/limit.h"
 #include "limit/limiter.h"
 #include "unit.h"
 #include "upstream/pool/retry_budget.h"

@@ -1,7 +1,7 @@
 #include <stdio.h>
 
-#include "links/code.h"
-#include "links/sheet.h"
+#include "shortlink/code.h"
+#include "shortlink/sheet.h"
 #include "unit.h"
 
 #define URL "https://example.com/a"

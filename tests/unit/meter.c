@@ -1,8 +1,8 @@
 #include <stdlib.h>
 
-#include "admit/ledger.h"
 #include "base/random.h"
-#include "limit/meter.h"
+#include "limit/meter/meter.h"
+#include "limit/redis/ledger.h"
 #include "unit.h"
 
 #define START (20000 * DAY)

@@ -1,0 +1,43 @@
+/* Callers that are known by an API key, and their counters, which outlive reloads. */
+#pragma once
+
+#include "limit/limit.h"
+
+struct application_state {
+    struct record record;
+    struct counters counters;
+};
+
+/* An application as one generation declares it. */
+struct application {
+    const struct application_config *config;
+    struct application_state *state;
+    limit_list limits;
+};
+
+struct applications {
+    struct application *items;
+    size_t count;
+    struct table by_digest;
+};
+
+/* For the control thread. `applications` is zeroed; even on failure, finish it. */
+void application_states_init(struct registry *states);
+bool applications_build(struct applications *applications, const struct config *config,
+                        struct arena *arena, const limit_list *limits, struct registry *states,
+                        unsigned workers);
+void applications_finish(struct applications *applications);
+
+/* Whose key the request carries, or NULL. `header` is then set to the name of the one it
+ * came in. */
+const struct application *applications_identify(const struct applications *applications,
+                                                const struct http_head *head, const char **header);
+
+bool application_may_call(const struct application *application, struct request *request,
+                          bool ignores_case);
+
+static inline void application_count(const struct application *application, unsigned worker,
+                                     enum application_counter counter)
+{
+    counters_add(&application->state->counters, worker, counter, 1);
+}

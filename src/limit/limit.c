@@ -1,0 +1,116 @@
+#include "limit/limit.h"
+
+#include <pthread.h>
+
+#include "base/hash.h"
+#include "base/random.h"
+#include "http/mask.h"
+
+#define IPV6_NETWORK_BYTES 8
+
+static nanos lead_over_monotonic;
+
+static void set_clock(void)
+{
+    lead_over_monotonic = clock_wall() - clock_now();
+}
+
+nanos limit_time(nanos monotonic)
+{
+    return monotonic + lead_over_monotonic;
+}
+
+static bool start(struct record *record, void *workers)
+{
+    struct limit_state *state = (struct limit_state *)record;
+    state->secret = random_seed();
+    state->limiter = limiter_create();
+    return state->limiter &&
+           counters_init(&state->counters, LIMIT_COUNTER_COUNT, *(unsigned *)workers);
+}
+
+static void finish(struct record *record)
+{
+    struct limit_state *state = (struct limit_state *)record;
+    limiter_free(state->limiter);
+    counters_free(&state->counters);
+}
+
+void limit_states_init(struct registry *states)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    pthread_once(&once, set_clock);
+    registry_init(states, sizeof(struct limit_state), finish);
+}
+
+bool limit_init(struct limit *limit, const struct limit_config *config, struct registry *states,
+                unsigned workers)
+{
+    *limit = (struct limit){config, registry_hold(states, config->origin.name, start, &workers)};
+    return limit->state != NULL;
+}
+
+void limit_activate(const struct limit *limit, nanos now)
+{
+    const struct limit_config *config = limit->config;
+    struct limiter_terms terms = {
+        .kind = config->rate.period > 0 ? config->algorithm : NULL,
+        .allowance = {config->rate, config->burst, config->cells},
+        .most_keys = config->max_keys,
+        .most_in_flight = config->max_in_flight,
+        .most_waiting = config->max_queue,
+    };
+    limit->state->era += limiter_tune(limit->state->limiter, &terms, limit_time(now));
+}
+
+/* One IPv6 client usually has a whole /64 to choose its address from. */
+struct slice limit_key_for_address(const struct ip *ip, struct address_key *room)
+{
+    memset(room, 0, sizeof *room);
+    memcpy(&room->ip, ip, ip_is_v4(ip) ? sizeof room->ip : IPV6_NETWORK_BYTES);
+    return (struct slice){&room->nul, sizeof *room};
+}
+
+struct slice limit_key_of(const struct limit *limit, struct request *request,
+                          struct address_key *room)
+{
+    const struct key_source *source = &limit->config->key;
+    struct slice key = source->kind == KEY_CLIENT_IP ? slice_of("") : request_key(request, source);
+    if (source->kind == KEY_PATH && key.length > 0)
+        key = slice_split(&key, ';'); /* or each parameter would bring a new allowance */
+    return key.length > 0 ? key : limit_key_for_address(&request->client, room);
+}
+
+uint64_t limit_fingerprint(const struct limit *limit, struct slice key)
+{
+    return hash_seeded(key, limit->state->secret);
+}
+
+static bool may_be_credential(const struct key_source *source)
+{
+    static const char *const hints[] = {"auth", "key", "token", "secret", "session", "cookie"};
+    for (size_t i = 0; source->name && i < LENGTH_OF(hints); i++) {
+        if (strcasestr(source->name, hints[i]))
+            return true;
+    }
+    if (source->name && (name_suggests_credential(slice_of(source->name)) ||
+                         strcasecmp(source->name, "Referer") == 0))
+        return true;
+    return source->kind == KEY_COOKIE || source->kind == KEY_URI;
+}
+
+void limit_show_key(const struct limit *limit, struct slice key, uint64_t fingerprint, bool is_cut,
+                    struct text *out)
+{
+    struct address_key address;
+    if (key.length == sizeof address && key.data[0] == '\0') {
+        memcpy(&address, key.data, sizeof address);
+        text_printf(out, "%s%s", ip_is_known(&address.ip) ? ip_format(&address.ip).string : "::",
+                    ip_is_v4(&address.ip) ? "" : "/64");
+    } else if (is_cut || limit->config->is_key_hidden || may_be_credential(&limit->config->key)) {
+        text_add_string(out, "#");
+        text_add_number(out, fingerprint, 16, 16);
+    } else {
+        text_add_printable(out, key);
+    }
+}

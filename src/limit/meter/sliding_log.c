@@ -1,0 +1,122 @@
+/* Never more than COUNT in any span of one period, from a ring of times that grows as it must. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "limit/meter/meter.h"
+
+#define FIRST_CAPACITY 2
+
+struct log {
+    uint32_t capacity;
+    uint32_t first;
+    uint32_t count;
+    nanos times[];
+};
+
+static nanos *time_at(struct log *log, size_t index)
+{
+    return &log->times[(log->first + index) % log->capacity];
+}
+
+static void drop_oldest(struct log *log, size_t count)
+{
+    log->first = (log->first + count) % log->capacity;
+    log->count -= count;
+}
+
+static size_t count_until(struct log *log, nanos time)
+{
+    size_t low = 0;
+    for (size_t high = log->count > 0 && *time_at(log, 0) <= time ? log->count : 0; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (*time_at(log, middle) <= time)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+/* The meter's time is the latest seen, which tells a refund whether its use has been dropped. */
+static double used(struct meter *meter, const struct allowance *allowance, nanos now)
+{
+    struct log *log = meter->heap;
+    meter->time = MAX(meter->time, now);
+    if (!log)
+        return 0;
+    drop_oldest(log, count_until(log, now - allowance->rate.period));
+    return log->count;
+}
+
+static nanos wait(struct meter *meter, const struct allowance *allowance, uint64_t ahead, nanos now)
+{
+    uint64_t count = allowance->rate.count;
+    uint64_t before = (uint64_t)used(meter, allowance, now) + ahead % count;
+    nanos rest =
+        before < count ? 0 : *time_at(meter->heap, before - count) + allowance->rate.period - now;
+    return meter_wait_after(allowance, ahead / count, rest);
+}
+
+static bool make_room(struct meter *meter, uint64_t most)
+{
+    struct log *old = meter->heap;
+    if (old && old->count >= most)
+        drop_oldest(old, 1);
+    if (old && old->count < old->capacity)
+        return true;
+    uint32_t capacity = MIN(most, old ? 2 * old->capacity : FIRST_CAPACITY);
+    struct log *log = malloc(sizeof *log + capacity * sizeof(nanos));
+    if (!log)
+        return false;
+    *log = (struct log){.capacity = capacity, .count = old ? old->count : 0};
+    for (size_t i = 0; i < log->count; i++)
+        log->times[i] = *time_at(old, i);
+    free(old);
+    meter->heap = log;
+    return true;
+}
+
+static bool charge(struct meter *meter, const struct allowance *allowance, double amount,
+                   nanos lateness UNUSED, nanos now)
+{
+    used(meter, allowance, now);
+    for (uint64_t left = MIN((uint64_t)round(amount), allowance->rate.count); left > 0; left--) {
+        if (!make_room(meter, allowance->rate.count))
+            return false;
+        struct log *log = meter->heap;
+        *time_at(log, log->count++) = meter->time;
+    }
+    return true;
+}
+
+/* It was logged at that time, or at a later one that another thread had just seen. */
+static void refund(struct meter *meter, const struct allowance *allowance, nanos charged_at)
+{
+    struct log *log = meter->heap;
+    if (!log || meter->time - charged_at >= allowance->rate.period)
+        return;
+    size_t at = MAX(count_until(log, charged_at - 1) + 1, count_until(log, charged_at)) - 1;
+    if (at >= log->count)
+        return;
+    for (log->count--; at < log->count; at++)
+        *time_at(log, at) = *time_at(log, at + 1);
+}
+
+static void each_use(struct meter *meter, const struct allowance *allowance, nanos now,
+                     use_visitor *visit, void *context)
+{
+    size_t count = (size_t)used(meter, allowance, now);
+    for (size_t i = 0; i < count; i++)
+        visit(*time_at(meter->heap, i), 1, context);
+}
+
+const struct meter_kind sliding_log_meter = {
+    .name = "sliding_log",
+    .has_heap = true,
+    .most_count = 10000000,
+    .wait = wait,
+    .charge = charge,
+    .refund = refund,
+    .used = used,
+    .each_use = each_use,
+};

@@ -1,0 +1,42 @@
+#include "proxy/listener.h"
+
+struct needs {
+    unsigned workers;
+    const struct peal *on_room;
+};
+
+bool listener_start(struct listener *listener, unsigned workers)
+{
+    return counters_init(&listener->counters, LISTENER_COUNTER_COUNT, workers) &&
+           histogram_init(&listener->latency, workers);
+}
+
+void listener_finish(struct listener *listener)
+{
+    counters_free(&listener->counters);
+    counters_free(&listener->latency);
+}
+
+static bool start(struct record *record, void *context)
+{
+    struct listener *listener = (struct listener *)record;
+    const struct needs *needs = context;
+    listener->gate.on_room = needs->on_room;
+    return listener_start(listener, needs->workers);
+}
+
+static void finish(struct record *record)
+{
+    listener_finish((struct listener *)record);
+}
+
+void listeners_init(struct registry *listeners)
+{
+    registry_init(listeners, sizeof(struct listener), finish);
+}
+
+struct listener *listener_hold(struct registry *listeners, const char *name, unsigned workers,
+                               const struct peal *on_room)
+{
+    return registry_hold(listeners, name, start, &(struct needs){workers, on_room});
+}

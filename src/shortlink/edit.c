@@ -1,0 +1,130 @@
+#include "shortlink/edit.h"
+
+#include <semaphore.h>
+
+#include "shortlink/code.h"
+#include "shortlink/sheet.h"
+
+#define TIME_BETWEEN_SIGNS_OF_LIFE (100 * MILLISECOND)
+
+static bool has_file(const struct link_table *table, struct text *out)
+{
+    if (!table->store.database)
+        text_add_string(out, "this process has let go of the file; try again, or reload\n");
+    return table->store.database != NULL;
+}
+
+/* Traffic sees a link only once the disk has it. */
+static bool commit(struct link_table *table, struct link_batch *batch, struct text *out)
+{
+    if (!link_index_make_room(&table->index, &batch->staged)) {
+        text_add_string(out, "out of memory\n");
+        return false;
+    }
+    if (!has_file(table, out) || !link_store_put(&table->store, &batch->staged, out))
+        return false;
+    link_index_absorb(&table->index, &batch->staged);
+    return true;
+}
+
+bool links_add(const struct link_order *order, struct text *out)
+{
+    struct link_batch batch;
+    link_batch_init(&batch, &order->table->index, order->may_replace);
+    const struct short_link *link = link_batch_add(&batch, order->code, order->text, 0, out);
+    bool is_done = link && commit(order->table, &batch, out);
+    if (is_done) {
+        code_write(short_link_code(link), out);
+        text_add_string(out, "\n");
+    }
+    link_batch_free(&batch);
+    return is_done;
+}
+
+bool links_import(const struct link_order *order, struct text *out)
+{
+    struct link_batch batch;
+    struct text errors = {0};
+    link_batch_init(&batch, &order->table->index, order->may_replace);
+    bool is_read = sheet_read(order->text, &batch, &errors);
+    size_t added = batch.staged.count - batch.replaced;
+    bool is_done = is_read && commit(order->table, &batch, &errors);
+    if (is_done)
+        text_printf(out, "imported: %zu added, %zu replaced, %zu unchanged\n", added,
+                    batch.replaced, batch.unchanged);
+    else
+        text_printf(out, "nothing was imported:\n%s", text_string(&errors));
+    text_free(&errors);
+    link_batch_free(&batch);
+    return is_done;
+}
+
+bool links_remove(const struct link_order *order, struct text *out)
+{
+    struct link_table *table = order->table;
+    struct arena arena = {0};
+    struct slice code = order->code;
+    const char *fault = code_normalise(&code, &arena);
+    struct short_link *link = fault ? NULL : link_index_find(&table->index, code);
+    arena_free(&arena);
+    if (!link) {
+        link_complain("code", order->code,
+                      fault ? fault : "is not in the table; 'link list' shows those that are", out);
+        return false;
+    }
+    if (!has_file(table, out) || !link_store_remove(&table->store, link, out))
+        return false;
+    text_printf(out, "removed the link to %.*s\n", SLICE_ARGS(short_link_url(link)));
+    link_index_remove(&table->index, link);
+    return true;
+}
+
+bool links_list(const struct link_order *order, struct text *out)
+{
+    sheet_list(&order->table->index, out);
+    return true;
+}
+
+bool links_export(const struct link_order *order, struct text *out)
+{
+    sheet_write(&order->table->index, out);
+    return true;
+}
+
+struct job {
+    struct mail mail;
+    link_action *action;
+    const struct link_order *order;
+    struct text *out;
+    bool is_done;
+    sem_t ended;
+};
+
+static void run_job(struct mail *mail)
+{
+    struct job *job = CONTAINER_OF(mail, struct job, mail);
+    job->is_done = job->action(job->order, job->out);
+    sem_post(&job->ended);
+}
+
+static bool ends_soon(struct job *job)
+{
+    nanos deadline = clock_wall() + TIME_BETWEEN_SIGNS_OF_LIFE;
+    return sem_timedwait(&job->ended, &(struct timespec){deadline / SECOND, deadline % SECOND}) ==
+           0;
+}
+
+bool links_carry_out(link_action *action, const struct link_order *order, void (*meanwhile)(void),
+                     struct text *out)
+{
+    struct job job = {{.deliver = run_job}, action, order, .out = out};
+    if (sem_init(&job.ended, 0, 0) != 0) {
+        text_add_string(out, "out of resources\n");
+        return false;
+    }
+    loop_post(&order->table->keeper, &job.mail);
+    while (!ends_soon(&job))
+        meanwhile();
+    sem_destroy(&job.ended);
+    return job.is_done;
+}

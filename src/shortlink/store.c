@@ -1,0 +1,280 @@
+#include "shortlink/store.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sqlite3.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "config/links_file.h"
+#include "shortlink/code.h"
+
+#define MILLISECONDS_FOR_A_LOCK 3000
+
+static const char *advice_for(int error)
+{
+    if (error == SQLITE_READONLY_DBMOVED)
+        return "it has been moved or replaced, so restart or upgrade the daemon";
+    switch (error & 0xff) {
+    case SQLITE_BUSY:
+        return "close the program that has it open, and try again";
+    case SQLITE_FULL:
+    case SQLITE_IOERR:
+        return "check that its disk works and has room";
+    case SQLITE_READONLY:
+    case SQLITE_CANTOPEN:
+        return "let the daemon's user write to it and to its folder";
+    case SQLITE_NOMEM:
+        return "free some memory";
+    default:
+        return "restore it from a backup, or name a new file";
+    }
+}
+
+static bool explain(const struct link_store *store, struct text *errors)
+{
+    text_printf(errors, "cannot use the links in %s: %s; %s\n", store->path,
+                sqlite3_errmsg(store->database),
+                advice_for(sqlite3_extended_errcode(store->database)));
+    return false;
+}
+
+static bool run(const struct link_store *store, const char *sql, struct text *errors)
+{
+    return sqlite3_exec(store->database, sql, NULL, NULL, NULL) == SQLITE_OK ||
+           explain(store, errors);
+}
+
+static sqlite3_stmt *prepare(const struct link_store *store, const char *sql, struct text *errors)
+{
+    sqlite3_stmt *statement = NULL;
+    if (sqlite3_prepare_v2(store->database, sql, -1, &statement, NULL) != SQLITE_OK)
+        explain(store, errors);
+    return statement;
+}
+
+static bool end_transaction(const struct link_store *store, bool ok, struct text *errors)
+{
+    ok = ok && run(store, "COMMIT", errors);
+    if (!sqlite3_get_autocommit(store->database))
+        run(store, "ROLLBACK", errors);
+    return ok;
+}
+
+/* The file was judged with the configuration, but may have changed since. */
+static bool identify(const struct link_store *store, bool *is_new, struct text *errors)
+{
+    sqlite3_stmt *query = prepare(store,
+                                  "SELECT page_count, application_id, user_version FROM "
+                                  "pragma_page_count, pragma_application_id, pragma_user_version",
+                                  errors);
+    bool ok = query && (sqlite3_step(query) == SQLITE_ROW || explain(store, errors));
+    *is_new = ok && sqlite3_column_int64(query, 0) == 0;
+    if (ok && !*is_new &&
+        (sqlite3_column_int(query, 1) != LINKS_APPLICATION_ID ||
+         sqlite3_column_int(query, 2) != LINKS_FORMAT_VERSION)) {
+        text_printf(errors, "%s is not links in a format that this evenkeel knows; name another\n",
+                    store->path);
+        ok = false;
+    }
+    sqlite3_finalize(query);
+    return ok;
+}
+
+static bool may_use_journal(const struct link_store *store, struct text *errors)
+{
+    struct text fault = {0};
+    bool is_free = links_journal_is_free(store->path, &fault);
+    if (!is_free)
+        text_printf(errors, "%s %s\n", store->path, text_string(&fault));
+    text_free(&fault);
+    return is_free;
+}
+
+/* The journal is emptied and never deleted, so the folder need not be writable; exclusive mode
+ * makes that so for the rollback after a crash too. Writing the version proves that writes work. */
+static bool set_up(const struct link_store *store, struct text *errors)
+{
+    char marks[96];
+    snprintf(marks, sizeof marks, "PRAGMA application_id = %d; PRAGMA user_version = %d",
+             LINKS_APPLICATION_ID, LINKS_FORMAT_VERSION);
+    bool is_new;
+    sqlite3_busy_timeout(store->database, MILLISECONDS_FOR_A_LOCK);
+    if (!run(store, "PRAGMA locking_mode = EXCLUSIVE", errors) ||
+        !identify(store, &is_new, errors) ||
+        !run(store,
+             "PRAGMA journal_mode = TRUNCATE; PRAGMA locking_mode = NORMAL;"
+             "PRAGMA synchronous = FULL; PRAGMA cache_size = -65536; BEGIN IMMEDIATE",
+             errors))
+        return false;
+    bool ok = !is_new || run(store,
+                             "CREATE TABLE links (code TEXT PRIMARY KEY, url TEXT NOT NULL, "
+                             "hits INTEGER NOT NULL DEFAULT 0) WITHOUT ROWID",
+                             errors);
+    return end_transaction(store, ok && run(store, marks, errors), errors);
+}
+
+/* SQLite's own locks are on other bytes. */
+static int claim(const char *path, struct text *errors)
+{
+    struct flock first_byte = {.l_type = F_WRLCK, .l_len = 1};
+    int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0640);
+    if (fd >= 0 && fcntl(fd, F_OFD_SETLK, &first_byte) == 0)
+        return fd;
+    if (fd >= 0 && errno == EAGAIN)
+        text_printf(errors, "another daemon has the links in %s; give each its own file\n", path);
+    else
+        text_printf(errors, "cannot open the links in %s: %s; %s\n", path, strerror(errno),
+                    advice_for(SQLITE_CANTOPEN));
+    if (fd >= 0)
+        close(fd);
+    return -1;
+}
+
+bool link_store_open(struct link_store *store, const char *path, struct text *errors)
+{
+    store->path = path;
+    store->claim_fd = may_use_journal(store, errors) ? claim(path, errors) : -1;
+    if (store->claim_fd < 0)
+        return false;
+    if ((sqlite3_open_v2(path, &store->database, SQLITE_OPEN_READWRITE, NULL) == SQLITE_OK ||
+         explain(store, errors)) &&
+        set_up(store, errors))
+        return true;
+    sqlite3_close(store->database);
+    store->database = NULL;
+    close(store->claim_fd);
+    return false;
+}
+
+void link_store_close(struct link_store *store)
+{
+    if (!store->database)
+        return;
+    sqlite3_close(store->database);
+    store->database = NULL;
+    close(store->claim_fd);
+}
+
+static struct slice column(sqlite3_stmt *query, int index)
+{
+    const char *text = (const char *)sqlite3_column_text(query, index);
+    return text ? (struct slice){text, sqlite3_column_bytes(query, index)} : slice_of("");
+}
+
+/* Another program may have written the row, and its URL goes into a header. */
+static bool load_row(sqlite3_stmt *query, struct link_index *index, size_t *skipped)
+{
+    struct slice code = column(query, 0);
+    struct slice url = column(query, 1);
+    int64_t hits = sqlite3_column_int64(query, 2);
+    if (code.length > 0 && code.length <= LONGEST_CODE && !target_fault(url) &&
+        !link_index_find(index, code))
+        return link_index_add(index, short_link_create(code, url, MAX(hits, 0)));
+    ++*skipped;
+    return true;
+}
+
+bool link_store_load(struct link_store *store, struct link_index *index, struct text *errors)
+{
+    sqlite3_stmt *query = prepare(store, "SELECT code, url, hits FROM links", errors);
+    if (!query)
+        return false;
+    size_t skipped = 0;
+    int result;
+    while ((result = sqlite3_step(query)) == SQLITE_ROW && load_row(query, index, &skipped))
+        continue;
+    if (result == SQLITE_ROW)
+        text_printf(errors, "the links in %s do not fit in memory\n", store->path);
+    else if (result != SQLITE_DONE)
+        explain(store, errors);
+    sqlite3_finalize(query);
+    sqlite3_db_release_memory(store->database);
+    if (skipped > 0)
+        log_warning("%s: rows that are not valid links are not served: %zu", store->path, skipped);
+    return result == SQLITE_DONE;
+}
+
+static bool bind_text(sqlite3_stmt *statement, int index, struct slice text)
+{
+    return sqlite3_bind_text(statement, index, text.data, (int)text.length, SQLITE_STATIC) ==
+           SQLITE_OK;
+}
+
+static bool write_row(const struct link_store *store, sqlite3_stmt *statement,
+                      struct short_link *link, struct text *errors)
+{
+    link->saved_hits = link->hits;
+    return (bind_text(statement, 1, short_link_code(link)) &&
+            bind_text(statement, 2, short_link_url(link)) &&
+            sqlite3_bind_int64(statement, 3, (int64_t)MIN(link->saved_hits, INT64_MAX)) ==
+                SQLITE_OK &&
+            sqlite3_step(statement) == SQLITE_DONE && sqlite3_reset(statement) == SQLITE_OK) ||
+           explain(store, errors);
+}
+
+/* Another file may have been copied over ours since the last change. */
+static sqlite3_stmt *begin_change(const struct link_store *store, const char *sql,
+                                  struct text *errors)
+{
+    bool is_new;
+    if (!may_use_journal(store, errors) || !run(store, "BEGIN IMMEDIATE", errors) ||
+        !identify(store, &is_new, errors))
+        return NULL;
+    return prepare(store, sql, errors);
+}
+
+static sqlite3_stmt *begin_rows(const struct link_store *store, struct text *errors)
+{
+    return begin_change(store, "REPLACE INTO links (code, url, hits) VALUES (?, ?, ?)", errors);
+}
+
+static bool end_rows(const struct link_store *store, sqlite3_stmt *statement, bool ok,
+                     struct text *errors)
+{
+    sqlite3_finalize(statement);
+    ok = end_transaction(store, ok, errors);
+    sqlite3_db_release_memory(store->database);
+    return ok;
+}
+
+/* In the file's own order, each page is written once. */
+bool link_store_put(struct link_store *store, const struct link_index *links, struct text *errors)
+{
+    struct link_list sorted = link_index_sort(links);
+    if (!sorted.items) {
+        text_add_string(errors, "out of memory\n");
+        return false;
+    }
+    sqlite3_stmt *statement = begin_rows(store, errors);
+    bool ok = statement != NULL;
+    ARRAY_EACH (link, sorted)
+        ok = ok && write_row(store, statement, *link, errors);
+    free(sorted.items);
+    return end_rows(store, statement, ok, errors);
+}
+
+bool link_store_save_hits(struct link_store *store, const struct link_index *index,
+                          struct text *errors)
+{
+    sqlite3_stmt *statement = begin_rows(store, errors);
+    bool ok = statement != NULL;
+    struct link_cursor cursor = {0};
+    for (struct short_link *link; ok && (link = link_index_next(index, &cursor));) {
+        if (link->hits != link->saved_hits || (store->has_failed_save && link->hits > 0))
+            ok = write_row(store, statement, link, errors);
+    }
+    store->has_failed_save = !end_rows(store, statement, ok, errors);
+    return !store->has_failed_save;
+}
+
+bool link_store_remove(struct link_store *store, const struct short_link *link, struct text *errors)
+{
+    sqlite3_stmt *statement = begin_change(store, "DELETE FROM links WHERE code = ?", errors);
+    bool ok = statement && ((bind_text(statement, 1, short_link_code(link)) &&
+                             sqlite3_step(statement) == SQLITE_DONE) ||
+                            explain(store, errors));
+    return end_rows(store, statement, ok, errors);
+}

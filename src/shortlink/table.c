@@ -1,0 +1,122 @@
+#include "shortlink/table.h"
+
+#include <errno.h>
+
+#include "base/log.h"
+
+#define TIME_BETWEEN_SAVES (5 * SECOND)
+
+static uint64_t hits_so_far(const struct link_table *table)
+{
+    uint64_t counts[LINKS_COUNTER_COUNT];
+    counters_read(&table->counters, LINKS_COUNTER_COUNT, counts);
+    return counts[LINKS_HITS];
+}
+
+static void save_hits(struct link_table *table)
+{
+    uint64_t hits = hits_so_far(table);
+    if (!table->store.database || hits == table->hits_at_last_save)
+        return;
+    struct text errors = {0};
+    bool was_failing = table->store.has_failed_save;
+    if (link_store_save_hits(&table->store, &table->index, &errors))
+        table->hits_at_last_save = hits;
+    else
+        counters_add(&table->counters, table->counters.workers - 1, LINKS_SAVE_FAILURES, 1);
+    if (!was_failing && errors.length > 0)
+        log_warning("hits are not being saved: %.*s", SLICE_ARGS(slice_trim(text_slice(&errors))));
+    text_free(&errors);
+}
+
+static void on_time_to_save(struct timer *timer)
+{
+    save_hits(CONTAINER_OF(timer, struct link_table, save_timer));
+    loop_refresh_time(timer->loop);
+    timer_start(timer, TIME_BETWEEN_SAVES);
+}
+
+static void let_go(void *argument)
+{
+    struct link_table *table = argument;
+    timer_stop(&table->save_timer);
+    save_hits(table);
+    link_store_close(&table->store);
+}
+
+void link_table_let_go(struct link_table *table)
+{
+    if (table->keeper.has_thread)
+        loop_call(&table->keeper, let_go, table);
+}
+
+struct opening {
+    struct link_table *table;
+    bool loads;
+    struct text *errors;
+};
+
+static void open_store(void *argument)
+{
+    const struct opening *opening = argument;
+    struct link_table *table = opening->table;
+    if (!link_store_open(&table->store, table->record.name, opening->errors))
+        return;
+    if (opening->loads && !link_store_load(&table->store, &table->index, opening->errors))
+        link_store_close(&table->store);
+    else
+        timer_start(&table->save_timer, TIME_BETWEEN_SAVES);
+}
+
+/* One that fails to load is swept away with the generation that wanted it. */
+bool link_table_open(struct link_table *table, struct text *errors)
+{
+    if (table->store.database)
+        return true;
+    struct opening opening = {table, !table->keeper.has_thread, errors};
+    if (opening.loads &&
+        !(loop_init(&table->keeper) && loop_start_thread(&table->keeper, "links"))) {
+        text_printf(errors, "cannot start a thread for links: %s; raise the limits\n",
+                    strerror(errno));
+        return false;
+    }
+    loop_call(&table->keeper, open_store, &opening);
+    return table->store.database != NULL;
+}
+
+static bool set_up(struct record *record, void *workers)
+{
+    struct link_table *table = (struct link_table *)record;
+    link_index_init(&table->index);
+    timer_init(&table->save_timer, &table->keeper, on_time_to_save);
+    return counters_init(&table->counters, LINKS_COUNTER_COUNT, *(unsigned *)workers + 1);
+}
+
+static void finish(struct record *record)
+{
+    struct link_table *table = (struct link_table *)record;
+    link_table_let_go(table);
+    loop_stop_thread(&table->keeper);
+    loop_finish(&table->keeper);
+    link_index_clear(&table->index);
+    counters_free(&table->counters);
+}
+
+void link_tables_init(struct registry *tables)
+{
+    registry_init(tables, sizeof(struct link_table), finish);
+}
+
+struct link_table *link_table_hold(struct registry *tables, const char *file, unsigned workers)
+{
+    return registry_hold(tables, file, set_up, &workers);
+}
+
+struct slice link_table_follow(struct link_table *table, struct slice path, unsigned worker,
+                               struct arena *arena)
+{
+    struct slice code = slice_from(path, MIN(path.length, 1));
+    struct slice url = link_index_visit(&table->index, code, arena);
+    counters_add(&table->counters, worker, url.length > 0 ? LINKS_HITS : LINKS_MISSES, 1);
+    return url;
+}
