@@ -6,7 +6,7 @@
 #include "cache/bloom.h"
 #include "cache/folder.h"
 #include "cache/index.h"
-#include "stats/counters.h"
+#include "observe/counters.h"
 
 #define CACHE_SHARDS 16
 #define PASSES_PER_SHARD 128

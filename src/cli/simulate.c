@@ -3,7 +3,7 @@
 
 #include "base/json.h"
 #include "cli/scenario.h"
-#include "stats/grid.h"
+#include "observe/grid.h"
 
 #define MOST_PICKERS 32
 #define LONGEST_BAR 30

@@ -4,8 +4,8 @@
 #include "base/log.h"
 #include "daemon/commands.h"
 #include "io/socket.h"
+#include "observe/grid.h"
 #include "proxy/session.h"
-#include "stats/grid.h"
 
 #define MOST_LISTED_BY_A_WORKER 10000
 #define STAMPS 1000

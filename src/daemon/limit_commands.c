@@ -3,7 +3,7 @@
 
 #include "base/log.h"
 #include "daemon/commands.h"
-#include "stats/grid.h"
+#include "observe/grid.h"
 
 #define MOST_SHOWN 20
 

@@ -4,7 +4,7 @@
 #include "base/registry.h"
 #include "config/config.h"
 #include "limit/limiter.h"
-#include "stats/counters.h"
+#include "observe/counters.h"
 
 struct limit_state {
     struct record record;

@@ -5,7 +5,7 @@
 #include <stdio.h>
 
 #include "base/hash.h"
-#include "stats/grid.h"
+#include "observe/grid.h"
 
 #define MOST_MADE_UP_KEYS 200000
 #define MOST_RENDEZVOUS_SCORES 200000000

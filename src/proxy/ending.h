@@ -2,7 +2,7 @@
  * brought each about, and what an HTTP client is told if it has been told nothing yet. */
 #pragma once
 
-#include "stats/counters.h"
+#include "observe/counters.h"
 
 /* In place of a cause, for what has none yet to end for. */
 #define NO_ENDING LISTENER_ACCEPTED

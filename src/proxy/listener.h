@@ -3,7 +3,7 @@
 
 #include "base/registry.h"
 #include "limit/gate.h"
-#include "stats/histogram.h"
+#include "observe/histogram.h"
 
 struct listener {
     struct record record;

@@ -1,12 +1,12 @@
 /* What all the connections of one worker share. Only that worker's thread may call these. */
 #pragma once
 
-#include "accesslog/access_log.h"
-#include "accesslog/recent.h"
 #include "http/h1/http1.h"
 #include "http/h2/http2.h"
 #include "io/socket.h"
 #include "limit/admission.h"
+#include "observe/access_log.h"
+#include "observe/recent.h"
 #include "proxy/frontend.h"
 
 struct log_allowance {

@@ -4,8 +4,8 @@
 
 #include "base/registry.h"
 #include "io/timer.h"
+#include "observe/counters.h"
 #include "shortlink/store.h"
-#include "stats/counters.h"
 
 struct link_table {
     struct record record; /* named by its file, so that renaming a table changes nothing */

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "stats/histogram.h"
+#include "observe/histogram.h"
 
 static struct watch_entry entry_at(json_t *object, void *place)
 {

@@ -5,7 +5,7 @@
 
 #include "base/log.h"
 #include "base/units.h"
-#include "stats/grid.h"
+#include "observe/grid.h"
 #include "watch/rates.h"
 
 #define MOST_EVENTS 5

@@ -38,7 +38,7 @@ def test_an_example_loads_without_a_warning(folder, certificate, example):
 
 def test_the_manual_names_every_counter_and_cause():
     rows = re.findall(r'ROW\(\w+, "(\w+)", (?:"(\w+)"|NULL)',
-                      (ROOT / "src/stats/counters.h").read_text())
+                      (ROOT / "src/observe/counters.h").read_text())
     names = {word for row in rows for word in row if word and not word.startswith("checks_")}
     assert {"rejected", "ambiguous_path"} <= names
     assert names - set(re.findall(r"\w+", (ROOT / "man/evenkeel.8").read_text())) == set()

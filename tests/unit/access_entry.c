@@ -1,7 +1,7 @@
 #include <jansson.h>
 
-#include "accesslog/entry.h"
 #include "base/random.h"
+#include "observe/entry.h"
 #include "unit.h"
 
 static struct text line_for(enum log_format format, const struct entry *entry)

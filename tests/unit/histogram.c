@@ -1,7 +1,7 @@
 #include <math.h>
 #include <stdlib.h>
 
-#include "stats/histogram.h"
+#include "observe/histogram.h"
 #include "unit.h"
 
 static struct histogram histogram_of(const nanos *latencies, size_t count)

@@ -1,9 +1,9 @@
 #include <math.h>
 
-#include "accesslog/recent.h"
 #include "base/sample/roulette.h"
 #include "base/sample/selection.h"
 #include "base/sample/shuffle.h"
+#include "observe/recent.h"
 #include "unit.h"
 
 #define ROUNDS 60000

@@ -11,7 +11,7 @@
 #include "base/text.h"
 #include "config/config.h"
 #include "io/tls/tls.h"
-#include "stats/snapshot.h"
+#include "observe/snapshot.h"
 #include "upstream/pool/retry_budget.h"
 
 enum {

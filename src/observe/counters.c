@@ -1,4 +1,4 @@
-#include "stats/counters.h"
+#include "observe/counters.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "stats/grid.h"
+#include "observe/grid.h"
 
 #include <assert.h>
 

@@ -1,4 +1,4 @@
-#include "accesslog/entry.h"
+#include "observe/entry.h"
 
 #include "base/json.h"
 

@@ -3,7 +3,7 @@
  * are dropped and counted: traffic never waits for a disk. */
 #pragma once
 
-#include "accesslog/entry.h"
+#include "observe/entry.h"
 
 struct access_log;
 

@@ -1,11 +1,11 @@
-#include "accesslog/recent.h"
+#include "observe/recent.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 #include <stdlib.h>
 
 #include "base/json.h"
-#include "stats/grid.h"
+#include "observe/grid.h"
 
 /* The sample covers the window in progress and the one before. */
 #define WINDOW (30 * SECOND)

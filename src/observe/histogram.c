@@ -1,4 +1,4 @@
-#include "stats/histogram.h"
+#include "observe/histogram.h"
 
 #include <math.h>
 

@@ -2,8 +2,8 @@
  * They hold no headers and no query, and so no credentials. */
 #pragma once
 
-#include "accesslog/entry.h"
 #include "base/sample/top.h"
+#include "observe/entry.h"
 
 #define RECENT_SIZE 40
 

@@ -1,4 +1,4 @@
-#include "accesslog/access_log.h"
+#include "observe/access_log.h"
 
 #include <errno.h>
 #include <fcntl.h>

@@ -3,8 +3,8 @@
 #include <math.h>
 
 #include "base/units.h"
-#include "stats/grid.h"
-#include "stats/snapshot.h"
+#include "observe/grid.h"
+#include "observe/snapshot.h"
 
 static struct duration_text rounded(nanos span)
 {

@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "base/json.h"
-#include "stats/snapshot.h"
+#include "observe/snapshot.h"
 
 static void put_counters(struct json_writer *json, struct counter_kinds kinds,
                          const uint64_t *counts)

@@ -1,4 +1,4 @@
-#include "stats/snapshot.h"
+#include "observe/snapshot.h"
 
 const char *const backend_state_names[] = {
     [STATE_CHECKING] = "checking", [STATE_UP] = "up",

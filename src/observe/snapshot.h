@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/text.h"
-#include "stats/histogram.h"
+#include "observe/histogram.h"
 
 enum backend_state {
     STATE_CHECKING,

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/clock.h"
-#include "stats/counters.h"
+#include "observe/counters.h"
 
 #define HISTOGRAM_BUCKETS 17
 

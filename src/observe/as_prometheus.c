@@ -3,7 +3,7 @@
 #include <math.h>
 #include <stdio.h>
 
-#include "stats/snapshot.h"
+#include "observe/snapshot.h"
 
 /* One listener, pool, backend or limit: what a sample is about. */
 struct subject {
