@@ -4,8 +4,8 @@
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "daemon/welcome.h"
 #include "io/socket.h"
+#include "proxy/handshake/welcome.h"
 
 #define ACCEPTS_PER_TURN 64
 #define ACCEPTS_WHEN_CLOSING 65536

@@ -1,7 +1,7 @@
 #include "runtime/cache_migration.h"
 
 #include "base/hash.h"
-#include "exchange/cache_key.h"
+#include "proxy/http/cache_key.h"
 
 /* The first release's numbers for two kinds of field, which it hashed into a source. */
 #define FIRST_KIND_OF_PROTO 12

@@ -1,0 +1,261 @@
+#include "proxy/handshake/welcome.h"
+
+#include <ctype.h>
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "io/timer.h"
+#include "io/tls/client_hello.h"
+#include "proxy/ending.h"
+#include "proxy/http/http1_client.h"
+#include "proxy/http/http2_client.h"
+#include "proxy/tcp/relay.h"
+
+#define TIME_TO_READ_A_REFUSAL (2 * SECOND)
+#define TIME_BETWEEN_WARNINGS (10 * SECOND)
+
+static const char plain_http_refusal[] =
+    "HTTP/1.1 400 Bad Request\r\nContent-Type: text/plain\r\nContent-Length: 81\r\n"
+    "Connection: close\r\n\r\n"
+    "400 Bad Request\nThis port speaks HTTPS, and the request was plain. Use https://.\n";
+
+/* A connection that cannot be served yet. Each step is the stream's `on_ready` in turn. */
+struct newcomer {
+    struct session session;
+    struct arrival arrival;
+    struct stream stream;
+    struct timer timer;
+    enum listener_counter if_late;
+    struct text header;
+    struct server_name name;
+};
+
+static struct newcomer *newcomer_of(const struct stream *stream)
+{
+    return CONTAINER_OF(stream, struct newcomer, stream);
+}
+
+static const struct listener_config *config_of(const struct newcomer *newcomer)
+{
+    return newcomer->arrival.door->frontend->config;
+}
+
+static void serve(struct proxy *proxy, const struct arrival *arrival)
+{
+    if (arrival->door->frontend->config->mode == MODE_TCP)
+        relay_start(proxy, arrival);
+    else if (arrival->tls && slice_is(tls_protocol(arrival->tls), "h2"))
+        http2_client_start(proxy, arrival, slice_of(""));
+    else
+        http1_client_start(proxy, arrival);
+}
+
+/* With NO_ENDING it goes on to be served. */
+static void let_go(struct newcomer *newcomer, enum listener_counter why)
+{
+    struct proxy *proxy = newcomer->session.proxy;
+    timer_stop(&newcomer->timer);
+    newcomer->arrival.server_name = newcomer->name.string;
+    newcomer->arrival.tls = tls_detach(&newcomer->stream);
+    newcomer->arrival.fd = stream_release(&newcomer->stream);
+    session_dissolve(&newcomer->session);
+    if (why == NO_ENDING)
+        serve(proxy, &newcomer->arrival);
+    else
+        proxy_turn_away(proxy, &newcomer->arrival, why);
+    hold_drop(&newcomer->arrival.view->hold);
+    text_free(&newcomer->header);
+    free(newcomer);
+}
+
+static void let_in(struct newcomer *newcomer)
+{
+    let_go(newcomer, NO_ENDING);
+}
+
+static void take_step(struct newcomer *newcomer, void (*step)(struct stream *), nanos timeout,
+                      enum listener_counter if_late)
+{
+    newcomer->stream.on_ready = step;
+    newcomer->if_late = if_late;
+    timer_start(&newcomer->timer, timeout);
+    if (newcomer->stream.readable)
+        stream_yield(&newcomer->stream);
+}
+
+/* A reset could destroy the alert, or the page, that says what was wrong. */
+static void await_close(struct stream *stream)
+{
+    ssize_t length = stream_discard(stream);
+    if (length == STREAM_ENDED || length == STREAM_BROKEN)
+        let_go(newcomer_of(stream), REJECTED_HANDSHAKE);
+}
+
+static void refuse_handshake(struct newcomer *newcomer)
+{
+    struct stream *stream = &newcomer->stream;
+    int first_byte = tls_first_byte(stream->tls);
+    if (first_byte < 0) { /* such as another balancer's check */
+        let_go(newcomer, CLOSED_FINISHED);
+        return;
+    }
+    log_line(LOG_DEBUG, "listener %s: the handshake with %s failed: %s",
+             newcomer->session.listener->record.name,
+             ip_format(&newcomer->arrival.peers.client).string, tls_failure(stream->tls));
+    tls_free(tls_detach(stream));
+    bool is_plain_http = config_of(newcomer)->mode == MODE_HTTP && isupper(first_byte);
+    stream_write_last(stream, slice_of(is_plain_http ? plain_http_refusal : ""));
+    take_step(newcomer, await_close, TIME_TO_READ_A_REFUSAL, REJECTED_HANDSHAKE);
+}
+
+static void shake_hands(struct stream *stream)
+{
+    struct newcomer *newcomer = newcomer_of(stream);
+    enum tls_progress progress = tls_handshake(stream);
+    if (progress == TLS_FAILED) {
+        refuse_handshake(newcomer);
+    } else if (progress == TLS_DONE && !stream_is_congested(stream)) {
+        session_count(&newcomer->session,
+                      tls_is_resumed(stream->tls) ? HANDSHAKES_RESUMED : HANDSHAKES_FULL, 1);
+        newcomer->name = server_name_of(tls_server_name(stream->tls));
+        let_in(newcomer);
+    }
+}
+
+/* The hello stays in the socket, for the backend. What is not TLS is served without a name. */
+static void read_hello(struct stream *stream)
+{
+    struct newcomer *newcomer = newcomer_of(stream);
+    char *scratch = stream->home->scratch;
+    ssize_t length = stream_peek(stream, scratch, HELLO_LONGEST);
+    if (length == STREAM_ENDED || length == STREAM_BROKEN)
+        let_go(newcomer, length == STREAM_ENDED ? CLOSED_FINISHED : CLOSED_CLIENT_RESET);
+    else if (length > 0 && (client_hello_parse((struct slice){scratch, length}, &newcomer->name) !=
+                                HELLO_INCOMPLETE ||
+                            stream->peer_ended || stream->broken))
+        let_in(newcomer);
+}
+
+static void greet(struct newcomer *newcomer)
+{
+    const struct listener_config *config = config_of(newcomer);
+    struct stream *stream = &newcomer->stream;
+    if (config->tls.server)
+        tls_attach(stream, tls_accept(config->tls.server));
+    if (config->mode == MODE_TCP &&
+        !access_allows(&config->access, &newcomer->arrival.peers.client))
+        let_go(newcomer, REJECTED_DENIED);
+    else if (config->tls.server && !stream->tls)
+        let_go(newcomer, REJECTED_RESOURCES);
+    else if (stream->tls || config->reads_server_name)
+        take_step(newcomer, stream->tls ? shake_hands : read_hello, config->timeouts.handshake,
+                  REJECTED_HANDSHAKE_TIMEOUT);
+    else
+        let_in(newcomer);
+}
+
+/* It peeks and then takes only the header, so that what follows stays in the socket. */
+static enum proxy_parse_status take_header(struct newcomer *newcomer)
+{
+    struct stream *stream = &newcomer->stream;
+    char *scratch = stream->home->scratch;
+    ssize_t length = stream_peek(stream, scratch, PROXY_LONGEST_HEADER);
+    if (length <= 0)
+        return length == STREAM_BLOCKED ? PROXY_INCOMPLETE : PROXY_MALFORMED;
+    text_add(&newcomer->header, (struct slice){scratch, length});
+    if (newcomer->header.failed)
+        return PROXY_MALFORMED;
+    struct slice rest = text_slice(&newcomer->header);
+    enum proxy_parse_status status = proxy_header_parse(&rest, &newcomer->arrival.peers);
+    length -= status == PROXY_COMPLETE ? (ssize_t)rest.length : 0;
+    return stream_read(stream, scratch, length) == length ? status : PROXY_MALFORMED;
+}
+
+static void read_header(struct stream *stream)
+{
+    struct newcomer *newcomer = newcomer_of(stream);
+    enum proxy_parse_status status = take_header(newcomer);
+    if (status == PROXY_COMPLETE)
+        greet(newcomer);
+    else if (status == PROXY_MALFORMED)
+        let_go(newcomer, REJECTED_PROXY_HEADER);
+    else if (stream->readable)
+        stream_yield(stream);
+}
+
+static void on_timeout(struct timer *timer)
+{
+    struct newcomer *newcomer = CONTAINER_OF(timer, struct newcomer, timer);
+    let_go(newcomer, newcomer->if_late);
+}
+
+static void review(struct session *session UNUSED)
+{
+}
+
+static void cut(struct session *session)
+{
+    let_go((struct newcomer *)session, CLOSED_SHUTDOWN);
+}
+
+static struct session_facts facts(const struct session *session)
+{
+    return (struct session_facts){.stream = &((const struct newcomer *)session)->stream};
+}
+
+static const struct session_kind newcomer_kind = {review, cut, facts};
+
+static void receive(struct proxy *proxy, const struct arrival *arrival)
+{
+    struct newcomer *newcomer = calloc(1, sizeof *newcomer);
+    if (!newcomer) {
+        proxy_turn_away(proxy, arrival, REJECTED_RESOURCES);
+        return;
+    }
+    session_begin(&newcomer->session, &newcomer_kind, proxy, arrival);
+    newcomer->arrival = *arrival;
+    hold_take(&arrival->view->hold);
+    timer_init(&newcomer->timer, proxy_loop(proxy), on_timeout);
+    const struct listener_config *config = config_of(newcomer);
+    if (!stream_open(&newcomer->stream, &proxy->streams, arrival->fd, read_header))
+        let_go(newcomer, REJECTED_RESOURCES);
+    else if (config->accept_proxy_protocol)
+        take_step(newcomer, read_header, config->timeouts.request_head, REJECTED_PROXY_HEADER);
+    else
+        greet(newcomer);
+}
+
+/* A Unix socket is guarded by its file's mode. */
+static bool may_send_header(const struct listener_config *config, const struct ip *peer)
+{
+    const network_set *senders = &config->proxy_senders.networks;
+    return senders->count == 0 || !ip_is_known(peer) || networks_contain(senders, peer);
+}
+
+static void refuse_sender(struct proxy *proxy, const struct arrival *arrival)
+{
+    const struct frontend *frontend = arrival->door->frontend;
+    nanos now = proxy_now(proxy);
+    nanos quiet_until = frontend->listener->quiet_until;
+    if (now >= quiet_until &&
+        atomic_compare_exchange_strong(&frontend->listener->quiet_until, &quiet_until,
+                                       now + TIME_BETWEEN_WARNINGS))
+        log_warning("listener %s: refused %s, which may not send a PROXY header since it is not in "
+                    "%s; the stats count the rest",
+                    frontend->config->origin.name, ip_format(&arrival->peers.client).string,
+                    frontend->config->proxy_senders.are_trusted_proxies ? "trusted_proxies"
+                                                                        : "accept_proxy_protocol");
+    proxy_turn_away(proxy, arrival, REJECTED_PROXY_HEADER);
+}
+
+void welcome(struct proxy *proxy, const struct arrival *arrival)
+{
+    const struct listener_config *config = arrival->door->frontend->config;
+    atomic_fetch_add_explicit(&proxy->served, 1, memory_order_relaxed);
+    if (config->accept_proxy_protocol && !may_send_header(config, &arrival->peers.client))
+        refuse_sender(proxy, arrival);
+    else if (config->accept_proxy_protocol || config->tls.server || config->reads_server_name)
+        receive(proxy, arrival);
+    else
+        serve(proxy, arrival);
+}

@@ -1,0 +1,14 @@
+/* A backend may read a path otherwise than the router did. This keeps such a reading from getting
+ * round a guard or a limit. */
+#pragma once
+
+#include "proxy/http/steps.h"
+
+/* For a request that its own route allows. Ends the exchange, and returns why, if another reading
+ * would be refused. Otherwise the limits of every reading have joined the admission, and if one
+ * needed an API key, `exchange->application` is set. */
+enum listener_counter ambiguity_check(struct exchange *exchange);
+
+/* guard.c: why the route's networks or its need of a key refuse the request, or NO_ENDING. */
+enum listener_counter guard_verdict(struct exchange *exchange, const struct plan *plan,
+                                    struct request *request, bool ignores_case);

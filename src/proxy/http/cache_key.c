@@ -1,0 +1,65 @@
+#include "proxy/http/cache_key.h"
+
+#include <endian.h>
+
+#include "base/digest.h"
+#include "cache/fill.h"
+#include "cache/forwarded.h"
+#include "cache/key.h"
+#include "proxy/http/split.h"
+#include "proxy/http/steps.h"
+
+/* A proxy in front may have been asked over plain HTTP, and yet reach us over TLS. */
+static struct slice clients_scheme(const struct exchange *exchange)
+{
+    const struct http_field *said =
+        http_head_find_kind(exchange->request.head, FIELD_FORWARDED_PROTO);
+    return said && slice_is_any_case(said->value, "http") ? slice_of("http") : exchange->scheme;
+}
+
+bool cache_key_has_destination(const struct plan *plan)
+{
+    if (!plan->split)
+        return plan->pool->config->send_proxy_protocol != PROXY_OFF;
+    for (size_t i = 0; i < plan->route->split.count; i++) {
+        if (plan->split->pools[i]->config->send_proxy_protocol != PROXY_OFF)
+            return true;
+    }
+    return false;
+}
+
+/* A client writes part of the text, and could make a faster hash collide with another's source. */
+static uint64_t source_of(struct exchange *exchange, struct slice scheme, struct slice host)
+{
+    const struct plan *plan = exchange->plan;
+    const struct pool *chosen = plan->split ? split_chosen_by_request(exchange) : NULL;
+    struct text *text = &exchange_proxy(exchange)->scratch;
+    text_clear(text);
+    if (forwarded_says_more(&exchange->head, exchange->request.head, scheme, host)) {
+        text_add_string(text, "fields\n");
+        forwarded_describe(&exchange->head, text);
+    }
+    if (cache_key_has_destination(plan)) {
+        const struct peers *peers = session_peers(exchange_session(exchange));
+        text_printf(text, "to %s %u\n", ip_format(&peers->server).string, peers->server_port);
+    }
+    if (chosen)
+        text_printf(text, "pool %s\n", chosen->config->origin.name);
+    if (text->length == 0 && !text->failed)
+        return plan->cache_source;
+    text_add_number(text, plan->cache_source, 16, 16);
+    exchange->arena.failed |= text->failed;
+    uint64_t source;
+    memcpy(&source, digest_of(text_slice(text)).bytes, sizeof source);
+    return le64toh(source);
+}
+
+void cache_key_request(struct exchange *exchange, struct query *query)
+{
+    const struct http_field *named = http_head_find_kind(exchange->request.head, FIELD_HOST);
+    struct slice host = named ? named->value : slice_of("");
+    struct slice scheme = clients_scheme(exchange);
+    query->key = cache_key(scheme, host, exchange->request.target, &exchange->arena);
+    query->hash = cache_hash(exchange->plan->cache, query->key);
+    query->source = source_of(exchange, scheme, host);
+}

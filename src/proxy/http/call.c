@@ -1,0 +1,141 @@
+/* What sets a gRPC call apart: its deadline, and a status that comes last. */
+#include <stdio.h>
+
+#include "proxy/http/steps.h"
+
+void call_recognise(struct exchange *exchange)
+{
+    exchange->is_call =
+        slice_is(exchange->head.method, "POST") && grpc_is_spoken_in(&exchange->head);
+    if (exchange->is_call)
+        exchange->call.deadline =
+            deadline_after(exchange->started_at,
+                           grpc_timeout_parse(http_head_value(&exchange->head, "grpc-timeout")));
+}
+
+void call_pass_deadline(struct exchange *exchange)
+{
+    struct grpc_timeout left =
+        grpc_timeout_format(exchange->call.deadline - proxy_now(exchange_proxy(exchange)));
+    struct slice kept = ARENA_JOIN(&exchange->arena, slice_of(left.string));
+    ARRAY_EACH (field, exchange->head.fields) {
+        if (kept.length > 0 && slice_is_any_case(field->name, "grpc-timeout"))
+            field->value = kept;
+    }
+}
+
+static void count_status(struct exchange *exchange, enum grpc_status status)
+{
+    exchange->call.status = status;
+    session_count(exchange_session(exchange), CALLS_OK + status, 1);
+}
+
+/* Only a status that no caller can bring about speaks against the backend. */
+static enum lease_outcome outcome_of(enum grpc_status status)
+{
+    if (status == GRPC_UNAVAILABLE)
+        return OUTCOME_FAILED;
+    return status == GRPC_UNKNOWN || status == GRPC_INTERNAL || status == GRPC_DATA_LOSS
+               ? OUTCOME_ERRED
+               : OUTCOME_SERVED;
+}
+
+static void answer_lease(struct exchange *exchange, enum lease_outcome outcome, const char *words)
+{
+    if (exchange->attempt.owes_answer)
+        dial_note_outcome(&exchange->dial, outcome, exchange->attempt.latency, words);
+    exchange->attempt.owes_answer = false;
+}
+
+/* A backend on trial cannot wait for the end of a stream to be let back. */
+bool call_defers_answer(struct exchange *exchange, const struct http_head *response)
+{
+    struct dial *dial = &exchange->dial;
+    exchange->attempt.latency = proxy_now(exchange_proxy(exchange)) - dial->granted_at;
+    exchange->attempt.owes_answer =
+        response->status == 200 &&
+        (!dial->claim.lease.is_trial || grpc_status_in(response) != GRPC_NO_STATUS);
+    return exchange->attempt.owes_answer;
+}
+
+void call_note_piece(struct exchange *exchange, const struct piece *piece)
+{
+    if (piece->trailers)
+        response_judge_trailers(exchange, piece->trailers);
+    enum grpc_status status = grpc_status_in(piece->trailers);
+    if (status == GRPC_NO_STATUS)
+        status = grpc_status_in(piece->head);
+    if (status == GRPC_NO_STATUS || exchange->call.status != GRPC_NO_STATUS)
+        return;
+    enum lease_outcome outcome = outcome_of(status);
+    count_status(exchange, status);
+    lease_count(&exchange->dial.claim.lease, exchange_proxy(exchange)->index,
+                status == GRPC_OK           ? BACKEND_CALLS_OK
+                : outcome == OUTCOME_SERVED ? BACKEND_CALLS_DECLINED
+                                            : BACKEND_CALLS_FAILED,
+                1);
+    answer_lease(exchange, outcome, "grpc-status 14 (unavailable)");
+}
+
+static enum grpc_status status_for(enum listener_counter why)
+{
+    switch (why == REJECTED_CONNECT_TIMEOUT ? 503 : endings[why].status) {
+    case 400:
+        return GRPC_INTERNAL;
+    case 401:
+        return GRPC_UNAUTHENTICATED;
+    case 403:
+        return GRPC_PERMISSION_DENIED;
+    case 404:
+    case 501:
+        return GRPC_UNIMPLEMENTED;
+    case 408:
+    case 504:
+        return GRPC_DEADLINE_EXCEEDED;
+    case 413:
+    case 414:
+    case 429:
+    case 431:
+        return GRPC_RESOURCE_EXHAUSTED;
+    default:
+        return GRPC_UNAVAILABLE;
+    }
+}
+
+/* Trailers alone, or the trailers of a response that has begun. */
+static void send_status(struct exchange *exchange)
+{
+    enum grpc_status status = status_for(exchange->ending);
+    char number[12];
+    snprintf(number, sizeof number, "%d", status);
+    struct http_field fields[] = {
+        {SLICE("grpc-status"), slice_of(number), .kind = FIELD_OTHER},
+        {SLICE("grpc-message"), slice_of(endings[exchange->ending].explanation),
+         .kind = FIELD_OTHER},
+        {SLICE("content-type"), SLICE("application/grpc"), .kind = FIELD_OTHER},
+        {SLICE("x-request-id"), exchange->request_id, .kind = FIELD_OTHER},
+    };
+    struct http_head head = {.fields = {fields, 2}};
+    struct piece piece = {.data = SLICE(""), .trailers = &head, .is_last = true};
+    if (exchange->status == 0) {
+        head = (struct http_head){.status = 200,
+                                  .reason = SLICE("OK"),
+                                  .framing = BODY_SIZED,
+                                  .fields = {fields, LENGTH_OF(fields)}};
+        edit_response(exchange, &head);
+        piece = (struct piece){&head, SLICE(""), .is_last = true};
+    }
+    count_status(exchange, status);
+    transfer_to_client(exchange, &piece);
+}
+
+void call_finish(struct exchange *exchange)
+{
+    enum listener_counter why = exchange->ending;
+    answer_lease(exchange, why == ABORTED_BACKEND_RESET ? OUTCOME_ERRED : OUTCOME_SERVED, NULL);
+    bool can_tell = exchange->status == 0 ||
+                    (exchange->has_open_ended_response && !exchange->response_is_written &&
+                     exchange->call.status == GRPC_NO_STATUS);
+    if (can_tell && exchange_owes_word(exchange))
+        send_status(exchange);
+}

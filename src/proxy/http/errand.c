@@ -1,0 +1,150 @@
+#include "proxy/http/errand.h"
+
+#include "proxy/http/steps.h"
+
+static struct errand *errand_of(const struct channel *channel)
+{
+    return CONTAINER_OF(channel, struct errand, channel);
+}
+
+static enum channel_status read_nothing(struct channel *channel UNUSED, struct piece *piece UNUSED)
+{
+    return CHANNEL_BLOCKED;
+}
+
+static size_t take(struct channel *channel, const struct piece *piece)
+{
+    struct errand *errand = errand_of(channel);
+    if (errand->kind->take)
+        errand->kind->take(errand, piece);
+    return piece->data.length;
+}
+
+static size_t splice_nothing(struct channel *from UNUSED, struct channel *to UNUSED,
+                             bool leaves_last UNUSED)
+{
+    return 0;
+}
+
+static struct channel_state state_of(const struct channel *channel)
+{
+    return (struct channel_state){.is_congested = errand_of(channel)->is_congested};
+}
+
+/* Those whom it waits for have timeouts of their own. */
+static nanos never_stalled(const struct channel *channel UNUSED)
+{
+    return 0;
+}
+
+static void yield(struct channel *channel)
+{
+    timer_start(&errand_of(channel)->timer, 0);
+}
+
+static const struct channel_kind errand_channel = {
+    read_nothing, take, splice_nothing, state_of, never_stalled, yield,
+};
+
+static void on_timer(struct timer *timer)
+{
+    struct errand *errand = CONTAINER_OF(timer, struct errand, timer);
+    struct exchange *exchange = errand->exchange;
+    nanos left = errand->deadline - loop_now(timer->loop);
+    if (left <= 0) {
+        exchange_abort(exchange, ABORTED_BACKEND_TIMEOUT);
+        return;
+    }
+    timer_start(timer, errand->deadline == FOREVER ? FOREVER : left);
+    if (exchange->dial.step == DIAL_UNUSED && exchange_goes_on(exchange))
+        forward_dial(exchange);
+    exchange_advance(exchange);
+}
+
+static void on_exchange_end(void *owner, enum listener_counter why)
+{
+    struct errand *errand = owner;
+    timer_stop(&errand->timer);
+    visitor_dissolve(&errand->visitor);
+    errand->kind->on_end(errand, why);
+}
+
+static void review(struct session *session)
+{
+    exchange_review(((struct errand *)session)->exchange);
+}
+
+static void cut(struct session *session)
+{
+    exchange_abort(((struct errand *)session)->exchange, ABORTED_SHUTDOWN);
+}
+
+static struct session_facts facts(const struct session *session UNUSED)
+{
+    return (struct session_facts){0};
+}
+
+static const struct session_kind errand_session = {review, cut, facts};
+
+/* Keys come from what the client sent, before any edit. */
+static void copy_keys(struct exchange *copy, const struct exchange *model)
+{
+    struct arena *arena = &copy->arena;
+    const struct request *original = &model->request;
+    const struct http_head *as_sent =
+        original->head == &model->head ? &copy->head : http_head_copy(original->head, arena);
+    if (!as_sent)
+        return;
+    request_read_head(&copy->request, as_sent, arena);
+    copy->request.target = ARENA_JOIN(arena, original->target);
+    copy->request.path = ARENA_JOIN(arena, original->path);
+    copy->request.application = ARENA_JOIN(arena, original->application);
+}
+
+static void copy_request(struct exchange *copy, const struct exchange *model)
+{
+    struct arena *arena = &copy->arena;
+    copy->is_errand = true;
+    copy->is_signed_in = model->is_signed_in;
+    copy->head = model->head;
+    copy->head.upgrade.length = 0;
+    copy->scheme = model->scheme;
+    copy->request_id = ARENA_JOIN(arena, model->request_id);
+    copy->request.client = model->request.client;
+    copy->request.server_name = ARENA_JOIN(arena, model->request.server_name);
+    copy->request_is_read = true;
+    text_add(&copy->held.data, text_slice(&model->held.data));
+    if (model->held.trailers)
+        copy->held.trailers = http_head_copy(model->held.trailers, arena);
+    if (http_head_keep(&copy->head, 0, arena)) {
+        http_head_remove_kinds(&copy->head, KIND(FIELD_EXPECT));
+        copy_keys(copy, model);
+    }
+    if (arena->failed || copy->held.data.failed)
+        exchange_end(copy, REJECTED_RESOURCES);
+}
+
+bool errand_start(struct errand *errand, const struct errand_kind *kind, struct exchange *model,
+                  const struct plan *plan, nanos timeout)
+{
+    struct proxy *proxy = exchange_proxy(model);
+    struct arrival arrival = {.fd = -1,
+                              .peers = *session_peers(exchange_session(model)),
+                              .door = model->frontend->doors,
+                              .view = model->view};
+    *errand = (struct errand){.channel.kind = &errand_channel,
+                              .kind = kind,
+                              .deadline = deadline_after(proxy_now(proxy), timeout)};
+    visitor_begin(&errand->visitor, &errand_session, proxy, &arrival);
+    session_go_backstage(&errand->visitor.session);
+    errand->exchange = exchange_create(&errand->visitor, &errand->channel, on_exchange_end, errand);
+    if (!errand->exchange) {
+        visitor_dissolve(&errand->visitor);
+        return false;
+    }
+    errand->exchange->plan = plan;
+    copy_request(errand->exchange, model);
+    timer_init(&errand->timer, proxy_loop(proxy), on_timer);
+    timer_start(&errand->timer, 0);
+    return true;
+}

@@ -1,0 +1,26 @@
+/* An exchange that the proxy makes for itself, as a copy of a client's. It has no socket, outlives
+ * that client, and shows in no listener's counters. */
+#pragma once
+
+#include "io/timer.h"
+#include "proxy/http/exchange.h"
+
+struct errand {
+    struct visitor visitor;
+    struct channel channel;
+    const struct errand_kind *kind;
+    struct exchange *exchange;
+    struct timer timer;
+    nanos deadline;
+    bool is_congested; /* the owner sets it, and advances the exchange once it has cleared it */
+};
+
+struct errand_kind {
+    void (*take)(struct errand *errand, const struct piece *piece);   /* of the response; or NULL */
+    void (*on_end)(struct errand *errand, enum listener_counter why); /* frees it */
+};
+
+/* Copies the request of `model`, which is whole and ready to be sent, and begins on the next turn.
+ * If that fails it returns false, and `on_end` is not called. */
+bool errand_start(struct errand *errand, const struct errand_kind *kind, struct exchange *model,
+                  const struct plan *plan, nanos timeout);

@@ -1,0 +1,251 @@
+#include <stdlib.h>
+
+#include "proxy/fault.h"
+#include "proxy/http/steps.h"
+
+/* Enough for the head that a browser sends, so that most exchanges are one allocation. */
+#define FIRST_ARENA_SIZE 2560
+
+struct exchange_block {
+    struct exchange exchange;
+    alignas(max_align_t) char first_arena[FIRST_ARENA_SIZE];
+};
+
+enum listener_counter exchange_fault_for(enum channel_status status)
+{
+    static const enum listener_counter faults[] = {
+        [CHANNEL_PIECE] = NO_ENDING,
+        [CHANNEL_BLOCKED] = NO_ENDING,
+        [CHANNEL_CLOSED] = ABORTED_CLIENT_LEFT,
+        [CHANNEL_CUT] = ABORTED_CLIENT_LEFT,
+        [CHANNEL_REFUSED] = ABORTED_CLIENT_LEFT,
+        [CHANNEL_MALFORMED] = REJECTED_BAD_REQUEST,
+        [CHANNEL_TARGET_TOO_LONG] = REJECTED_TARGET_TOO_LONG,
+        [CHANNEL_HEAD_TOO_LARGE] = REJECTED_HEAD_TOO_LARGE,
+    };
+    return faults[status];
+}
+
+void exchange_refuse(struct exchange *exchange, enum listener_counter why, struct http_fault fault)
+{
+    if (exchange_goes_on(exchange) && fault.rule) {
+        exchange->detail =
+            ARENA_JOIN(&exchange->arena, slice_of(http_fault_describe(fault).string));
+        fault_log(exchange_session(exchange), fault);
+    }
+    exchange_end(exchange, why);
+}
+
+static void let_go_of_generation(struct exchange *exchange)
+{
+    if (exchange->view)
+        hold_drop(&exchange->view->hold);
+    exchange->view = NULL;
+    exchange->frontend = NULL;
+    exchange->plan = NULL;
+    exchange->application = exchange->key.owner = NULL;
+}
+
+static void finish(struct exchange *exchange)
+{
+    admission_cancel(&exchange->admission);
+    pass_release(&exchange->admission.pass);
+    if (exchange->caching)
+        caching_finish(exchange);
+    if (exchange->is_call)
+        call_finish(exchange);
+    else if (exchange->status == 0 && exchange_owes_word(exchange))
+        answer_for_ending(exchange);
+    timer_stop(&exchange->timer);
+    mirror_advance(exchange);
+    if (!exchange->is_errand)
+        report_exchange(exchange);
+    compress_finish(exchange);
+    attempt_finish(exchange, exchange->ending == COMPLETED_PROXIED);
+    dial_finish(&exchange->dial);
+    let_go_of_generation(exchange);
+    exchange->on_end(exchange->owner, exchange->ending);
+    text_free(&exchange->held.data);
+    arena_free(&exchange->arena);
+    free(exchange);
+}
+
+static void settle(struct exchange *exchange)
+{
+    if (channel_state(exchange->client).is_broken)
+        exchange_end(exchange, ABORTED_CLIENT_LEFT);
+    if (!exchange_goes_on(exchange)) {
+        finish(exchange);
+        return;
+    }
+    if (exchange->status != 0 && exchange->view) {
+        exchange->route_name = ARENA_JOIN(&exchange->arena, exchange->route_name);
+        exchange->request.application = ARENA_JOIN(&exchange->arena, exchange->request.application);
+        let_go_of_generation(exchange);
+    }
+    wait_update(exchange);
+}
+
+void exchange_advance(void *argument)
+{
+    struct exchange *exchange = argument;
+    if (exchange->caching)
+        caching_follow(exchange);
+    forward_advance(exchange);
+    if (exchange->caching) {
+        caching_rescue(exchange);
+        replay_advance(exchange);
+    }
+    settle(exchange);
+}
+
+static void act(struct exchange *exchange)
+{
+    const struct plan *plan = exchange->plan;
+    if (exchange->admission.step == ADMISSION_REFUSED) {
+        exchange_end(exchange, REJECTED_LIMIT);
+        if (exchange->application)
+            application_count(exchange->application, exchange_proxy(exchange)->index,
+                              APPLICATION_LIMITED);
+    } else if (plan->links && answer_for_short_link(exchange)) {
+        return;
+    } else if (plan->route->redirect.pool.name) {
+        forward_dial(exchange);
+    } else if (plan_answers_itself(plan)) {
+        answer_for_route(exchange);
+    } else if (plan->pool || plan->split) {
+        forward_begin(exchange);
+    } else {
+        exchange_end(exchange, REJECTED_NO_ROUTE);
+    }
+}
+
+static void on_admission_change(struct admission *admission)
+{
+    struct exchange *exchange = CONTAINER_OF(admission, struct exchange, admission);
+    if (exchange_goes_on(exchange) && !admission_is_waiting(admission))
+        act(exchange);
+    exchange_advance(exchange);
+}
+
+static void on_dial_change(struct dial *dial)
+{
+    exchange_advance(CONTAINER_OF(dial, struct exchange, dial));
+}
+
+static void on_timer(struct timer *timer)
+{
+    struct exchange *exchange = CONTAINER_OF(timer, struct exchange, timer);
+    wait_expire(exchange);
+    exchange_advance(exchange);
+}
+
+struct exchange *exchange_create(struct visitor *visitor, struct channel *client,
+                                 void (*on_end)(void *owner, enum listener_counter why),
+                                 void *owner)
+{
+    struct exchange_block *block = malloc(sizeof *block);
+    if (!block)
+        return NULL;
+    struct exchange *exchange = &block->exchange;
+    memset(exchange, 0, offsetof(struct exchange, arena));
+    exchange->visitor = visitor;
+    exchange->client = client;
+    exchange->on_end = on_end;
+    exchange->owner = owner;
+    exchange->view = visitor->view;
+    exchange->frontend = visitor->door->frontend;
+    exchange->plan = &exchange->frontend->plan;
+    exchange->request.client = visitor->session.peers.client;
+    exchange->route_name = slice_of("");
+    exchange->call.status = GRPC_NO_STATUS;
+    exchange->call.deadline = FOREVER;
+    exchange->started_at = proxy_now(visitor->session.proxy);
+    exchange->until_connected = exchange->until_response = NOT_REACHED;
+    exchange->arena = arena_over(block->first_arena, sizeof block->first_arena);
+    hold_take(&exchange->view->hold);
+    timer_init(&exchange->timer, proxy_loop(visitor->session.proxy), on_timer);
+    dial_init(&exchange->dial, &visitor->session, &exchange->request, on_dial_change);
+    admission_init(&exchange->admission, &visitor->session.proxy->admitter, &exchange->request,
+                   on_admission_change);
+    channel_attach(client, exchange_advance, exchange);
+    return exchange;
+}
+
+static void keep_head(struct exchange *exchange, const struct http_head *head)
+{
+    exchange->head = *head;
+    if (!http_head_keep(&exchange->head, IDENTITY_FIELDS, &exchange->arena)) {
+        exchange_end(exchange, REJECTED_RESOURCES);
+        return;
+    }
+    request_read_head(&exchange->request, &exchange->head, &exchange->arena);
+    call_recognise(exchange);
+}
+
+static void route(struct exchange *exchange)
+{
+    const struct plan *plan = frontend_route(exchange->frontend, &exchange->request);
+    if (plan && plan->route->origin.name) {
+        exchange->plan = plan;
+        exchange->route_name = slice_of(plan->route->origin.name);
+    }
+    if (exchange->arena.failed)
+        exchange_end(exchange, REJECTED_RESOURCES);
+    else if (!plan)
+        exchange_refuse(
+            exchange, REJECTED_BAD_REQUEST,
+            (struct http_fault){.rule = "a path_regex took too many steps on this path"});
+    else if (slice_is(exchange->head.method, "CONNECT"))
+        exchange_end(exchange, REJECTED_METHOD);
+    else
+        refuse_if_misdirected(exchange);
+}
+
+static void admit(struct exchange *exchange)
+{
+    admission_add(&exchange->admission, &exchange->plan->limits);
+    if (exchange->application)
+        admission_add(&exchange->admission, &exchange->application->limits);
+    admission_begin(&exchange->admission);
+}
+
+void exchange_start(struct exchange *exchange, const struct piece *first,
+                    enum listener_counter fault)
+{
+    if (fault != NO_ENDING)
+        exchange_refuse(exchange, fault, first->fault);
+    session_count(exchange_session(exchange), LISTENER_REQUESTS, 1);
+    if (first->head)
+        keep_head(exchange, first->head);
+    identify_client(exchange);
+    if (exchange_goes_on(exchange))
+        route(exchange);
+    if (exchange_goes_on(exchange))
+        guard_request(exchange);
+    exchange->terms.max_body = exchange->plan->max_body;
+    if (exchange->head.framing == BODY_SIZED &&
+        exchange->head.content_length > exchange->terms.max_body)
+        exchange_end(exchange, REJECTED_BODY_TOO_LARGE);
+    transfer_take_from_client(exchange, first);
+    if (exchange_goes_on(exchange))
+        admit(exchange);
+    on_admission_change(&exchange->admission);
+}
+
+void exchange_abort(struct exchange *exchange, enum listener_counter why)
+{
+    exchange_end(exchange, why);
+    finish(exchange);
+}
+
+void exchange_review(struct exchange *exchange)
+{
+    if (exchange->attempt.is_sent && lease_is_revoked(&exchange->dial.claim.lease))
+        exchange_abort(exchange, ABORTED_BACKEND_DOWN);
+}
+
+const struct server *exchange_server(const struct exchange *exchange)
+{
+    return exchange->attempt.channel ? exchange->dial.claim.lease.server : NULL;
+}

@@ -1,0 +1,26 @@
+/* One HTTP request and its response, between two channels of any version. It is identified, routed
+ * and admitted; then answered here or forwarded; and it ends once, for one cause. */
+#pragma once
+
+#include "proxy/ending.h"
+#include "proxy/http/visitor.h"
+
+struct exchange;
+
+/* Takes over the channel's `on_ready`. After `on_end` the exchange is gone, and the channel is the
+ * owner's again. NULL without memory. */
+struct exchange *exchange_create(struct visitor *visitor, struct channel *client,
+                                 void (*on_end)(void *owner, enum listener_counter why),
+                                 void *owner);
+
+/* Any of these three may end it. With a `fault`, `first` need not have a head. */
+void exchange_start(struct exchange *exchange, const struct piece *first,
+                    enum listener_counter fault);
+void exchange_review(struct exchange *exchange);
+void exchange_abort(struct exchange *exchange, enum listener_counter why);
+
+/* What a read from a client says against its request, or NO_ENDING. */
+enum listener_counter exchange_fault_for(enum channel_status status);
+
+/* The one that has the request, or NULL. */
+const struct server *exchange_server(const struct exchange *exchange);

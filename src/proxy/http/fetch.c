@@ -1,0 +1,101 @@
+/* An errand that feeds a fill. */
+#include <stdlib.h>
+
+#include "proxy/http/caching.h"
+#include "proxy/http/errand.h"
+
+struct fetch {
+    struct errand errand;
+    struct bell bell;
+};
+
+static void heed_needs(struct fetch *fetch)
+{
+    struct exchange *exchange = fetch->errand.exchange;
+    struct caching *caching = exchange->caching;
+    if (!caching || !caching->fill || caching->step != CACHING_FEEDS)
+        return;
+    struct fill_needs needs = fill_needs(caching->fill);
+    fetch->errand.is_congested = needs.is_congested;
+    if (!needs.is_wanted)
+        exchange_end(exchange, ABORTED_CLIENT_LEFT);
+}
+
+static void take(struct errand *errand, const struct piece *piece)
+{
+    struct caching *caching = errand->exchange->caching;
+    if (!caching || !caching->fill || caching->step != CACHING_FEEDS)
+        return;
+    fill_feed(caching->fill, piece->data, piece->is_last);
+    if (piece->is_last) {
+        caching->fill = NULL;
+        errand->is_congested = false;
+    }
+    heed_needs((struct fetch *)errand);
+}
+
+static void on_ring(struct bell *bell)
+{
+    struct fetch *fetch = CONTAINER_OF(bell, struct fetch, bell);
+    heed_needs(fetch);
+    exchange_advance(fetch->errand.exchange);
+}
+
+static void on_end(struct errand *errand, enum listener_counter why UNUSED)
+{
+    struct fetch *fetch = (struct fetch *)errand;
+    bell_silence(&fetch->bell);
+    free(fetch);
+}
+
+static const struct errand_kind fetch_kind = {take, on_end};
+
+static struct caching *copy_caching(struct exchange *fetcher, const struct caching *model)
+{
+    struct caching *caching = arena_take(&fetcher->arena, sizeof *caching);
+    struct http_head asked = model->asked;
+    struct slice key = ARENA_JOIN(&fetcher->arena, model->query.key);
+    if (!caching || !http_head_keep(&asked, 0, &fetcher->arena) || fetcher->arena.failed ||
+        !exchange_goes_on(fetcher))
+        return NULL;
+    *caching = (struct caching){
+        .exchange = fetcher,
+        .cache = model->cache,
+        .asked = asked,
+        .query = {key, model->query.hash, model->query.source, .request = &caching->asked},
+        .asking = model->asking,
+        .stale = object_hold(model->stale),
+        .fill = model->fill,
+        .is_validating = model->is_validating,
+        .asks_for_all = model->asks_for_all};
+    record_hold(&caching->cache->record);
+    return caching;
+}
+
+struct exchange *fetch_start(struct exchange *exchange)
+{
+    struct fetch *fetch = malloc(sizeof *fetch);
+    if (!fetch || !errand_start(&fetch->errand, &fetch_kind, exchange, exchange->plan, FOREVER)) {
+        free(fetch);
+        return NULL;
+    }
+    struct exchange *fetcher = fetch->errand.exchange;
+    bell_init(&fetch->bell, proxy_loop(exchange_proxy(exchange)), on_ring);
+    fetcher->caching = copy_caching(fetcher, exchange->caching);
+    if (!fetcher->caching) {
+        exchange_end(fetcher, REJECTED_RESOURCES);
+        return NULL;
+    }
+    exchange->caching->fill = NULL;
+    fill_set_bell(fetcher->caching->fill, &fetch->bell);
+    return fetcher;
+}
+
+void fetch_take_attempt(struct exchange *fetcher, struct exchange *exchange)
+{
+    fetcher->terms = exchange->terms;
+    fetcher->attempt = exchange->attempt;
+    exchange->attempt = (struct attempt){0};
+    channel_attach(fetcher->attempt.channel, exchange_advance, fetcher);
+    dial_take_over(&fetcher->dial, &exchange->dial);
+}

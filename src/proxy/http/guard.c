@@ -1,0 +1,45 @@
+/* Who may call what: networks, API keys and their paths. */
+#include "proxy/http/ambiguity.h"
+
+static void identify_application(struct exchange *exchange)
+{
+    if (exchange->key.was_sought)
+        return;
+    exchange->key.was_sought = true;
+    exchange->key.owner = applications_identify(exchange->frontend->applications, &exchange->head,
+                                                &exchange->key.header);
+}
+
+enum listener_counter guard_verdict(struct exchange *exchange, const struct plan *plan,
+                                    struct request *request, bool ignores_case)
+{
+    if (!access_allows(&plan->route->access, &request->client))
+        return REJECTED_DENIED;
+    if (!plan->needs_key)
+        return NO_ENDING;
+    identify_application(exchange);
+    exchange->application = exchange->key.owner;
+    if (!exchange->application)
+        return REJECTED_NO_KEY;
+    return application_may_call(exchange->application, request, ignores_case) ? NO_ENDING
+                                                                              : REJECTED_FORBIDDEN;
+}
+
+void guard_request(struct exchange *exchange)
+{
+    struct request *request = &exchange->request;
+    enum listener_counter verdict =
+        access_allows(&exchange->frontend->config->access, &request->client)
+            ? guard_verdict(exchange, exchange->plan, request, false)
+            : REJECTED_DENIED;
+    if (verdict == NO_ENDING)
+        verdict = ambiguity_check(exchange);
+    exchange_end(exchange, verdict);
+    if (!exchange->application)
+        return;
+    unsigned worker = exchange_proxy(exchange)->index;
+    request->application = slice_of(exchange->application->config->origin.name);
+    application_count(exchange->application, worker, APPLICATION_REQUESTS);
+    if (verdict != NO_ENDING)
+        application_count(exchange->application, worker, APPLICATION_FORBIDDEN);
+}

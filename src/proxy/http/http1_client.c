@@ -1,0 +1,281 @@
+#include "proxy/http/http1_client.h"
+
+#include <stdlib.h>
+
+#include "io/timer.h"
+#include "proxy/http/exchange.h"
+#include "proxy/http/http2_client.h"
+
+/* Closing on unread bytes sends a reset, which could destroy the answer before it is read. */
+#define LONGEST_LINGER (30 * SECOND)
+
+/* In a drain, for a client that is yet to send its first request or to close. */
+#define LAST_CHANCE SECOND
+
+enum client_step {
+    CLIENT_NEW,
+    CLIENT_IDLE,
+    CLIENT_IN_HEAD,
+    CLIENT_SERVED,
+    CLIENT_FLUSHING, /* the response is whole, but the kernel has not taken all of it */
+    CLIENT_LINGERING,
+};
+
+struct client {
+    struct visitor visitor;
+    struct http1 http1;
+    struct timer timer;
+    enum client_step step;
+    bool is_closing;
+    bool has_asked;
+};
+
+static struct stream *stream_of(struct client *client)
+{
+    return &client->http1.stream;
+}
+
+static struct exchange *exchange_of(const struct client *client)
+{
+    return client->step == CLIENT_SERVED ? client->http1.channel.owner : NULL;
+}
+
+static bool is_terminating(const struct client *client)
+{
+    return client->visitor.session.proxy->is_terminating;
+}
+
+static void finish(struct client *client, enum listener_counter why)
+{
+    timer_stop(&client->timer);
+    visitor_end(&client->visitor, why);
+    http1_close(&client->http1, why != CLOSED_FINISHED && why != CLOSED_IDLE);
+    free(client);
+}
+
+static void enter(struct client *client, enum client_step step, nanos timeout)
+{
+    client->step = step;
+    timer_start(&client->timer, timeout);
+}
+
+static void discard_input(struct client *client)
+{
+    ssize_t length = stream_discard(stream_of(client));
+    if (length == STREAM_BROKEN || (length == STREAM_ENDED && client->step == CLIENT_LINGERING))
+        finish(client, CLOSED_FINISHED);
+}
+
+static void close_gently(struct client *client)
+{
+    const struct http1 *http1 = &client->http1;
+    bool has_said_all = http1->reading == HTTP1_DONE && http1->asked_to_close &&
+                        http1->intake.length == 0 && !http1->stream.readable;
+    if (has_said_all) {
+        finish(client, CLOSED_FINISHED);
+        return;
+    }
+    stream_end(stream_of(client));
+    enter(client, CLIENT_LINGERING, is_terminating(client) ? LAST_CHANCE : LONGEST_LINGER);
+    discard_input(client);
+}
+
+/* The next request waits for a turn of its own, so that pipelining starves nobody. */
+static void await_next(struct client *client)
+{
+    enter(client, CLIENT_IDLE,
+          is_terminating(client) ? 0 : visitor_timeouts(&client->visitor)->idle);
+    if (client->http1.intake.length > 0 || stream_of(client)->readable)
+        stream_yield(stream_of(client));
+}
+
+static void flush(struct client *client)
+{
+    struct stream *stream = stream_of(client);
+    if (stream->is_deaf)
+        finish(client, CLOSED_CLIENT_RESET);
+    else if (!stream_is_congested(stream))
+        (client->is_closing ? close_gently : await_next)(client);
+    else if (client->is_closing)
+        discard_input(client); /* it may not read until it has sent all */
+}
+
+static void on_ready(void *owner);
+
+static void on_exchange_end(void *owner, enum listener_counter why)
+{
+    struct client *client = owner;
+    struct http1 *http1 = &client->http1;
+    channel_attach(&http1->channel, on_ready, client);
+    if (why == ABORTED_SHUTDOWN) {
+        finish(client, CLOSED_SHUTDOWN);
+    } else if (why == ABORTED_CLIENT_LEFT || http1_needs_reset(http1) ||
+               (why == ABORTED_CLIENT_TIMEOUT && http1->writing != HTTP1_DONE)) {
+        finish(client, why == ABORTED_CLIENT_LEFT ? CLOSED_CLIENT_RESET : CLOSED_ABORTED);
+    } else {
+        client->is_closing = !http1_start_over(http1);
+        if (stream_is_congested(&http1->stream))
+            enter(client, CLIENT_FLUSHING, visitor_timeouts(&client->visitor)->body);
+        flush(client);
+    }
+}
+
+static void serve(struct client *client, const struct piece *first, enum listener_counter fault)
+{
+    if (!visitor_follow(&client->visitor))
+        client->http1.keeps_alive = false;
+    struct exchange *exchange =
+        exchange_create(&client->visitor, &client->http1.channel, on_exchange_end, client);
+    if (!exchange) {
+        finish(client, REJECTED_RESOURCES);
+        return;
+    }
+    client->step = CLIENT_SERVED;
+    client->has_asked = true;
+    exchange_start(exchange, first, fault);
+}
+
+/* Over TLS only ALPN chooses the version. */
+static bool has_prior_knowledge(struct client *client)
+{
+    return !client->has_asked && !stream_of(client)->tls &&
+           slice_starts_with(intake_bytes(&client->http1.intake), HTTP2_PREFACE_START);
+}
+
+static void switch_to_http2(struct client *client)
+{
+    struct visitor *visitor = &client->visitor;
+    struct arrival arrival = {.fd = stream_release(stream_of(client)),
+                              .peers = visitor->session.peers,
+                              .door = visitor->door,
+                              .view = visitor->view};
+    timer_stop(&client->timer);
+    http2_client_start(visitor->session.proxy, &arrival, intake_bytes(&client->http1.intake));
+    visitor_dissolve(visitor);
+    http1_close(&client->http1, false);
+    free(client);
+}
+
+static void read_request(struct client *client)
+{
+    struct piece piece;
+    enum channel_status status = http1_read(&client->http1.channel, &piece);
+    if (status == CHANNEL_CLOSED)
+        finish(client, stream_of(client)->broken ? CLOSED_CLIENT_RESET : CLOSED_FINISHED);
+    else if (status == CHANNEL_MALFORMED && has_prior_knowledge(client))
+        switch_to_http2(client);
+    else if (status != CHANNEL_BLOCKED)
+        serve(client, &piece, exchange_fault_for(status));
+    else if (client->step != CLIENT_IN_HEAD && http1_has_begun(&client->http1))
+        enter(client, CLIENT_IN_HEAD, visitor_timeouts(&client->visitor)->request_head);
+}
+
+static void on_ready(void *owner)
+{
+    struct client *client = owner;
+    if (client->step == CLIENT_LINGERING)
+        discard_input(client);
+    else if (client->step == CLIENT_FLUSHING)
+        flush(client);
+    else
+        read_request(client);
+}
+
+static void on_flush_timeout(struct client *client)
+{
+    nanos allowed = visitor_timeouts(&client->visitor)->body;
+    nanos stalled = stream_time_stalled(stream_of(client));
+    if (stalled < allowed)
+        timer_start(&client->timer, allowed - stalled);
+    else
+        finish(client, CLOSED_ABORTED);
+}
+
+/* A request that has reached the socket is served rather than reset. */
+static void on_idle_timeout(struct client *client)
+{
+    struct stream *stream = stream_of(client);
+    char byte;
+    stream->readable = true;
+    if (!http1_has_begun(&client->http1) && stream_peek(stream, &byte, 1) <= 0) {
+        finish(client, CLOSED_IDLE);
+        return;
+    }
+    enter(client, CLIENT_IN_HEAD, visitor_timeouts(&client->visitor)->request_head);
+    read_request(client);
+}
+
+/* The timer is left running during an exchange, since putting it off again costs less. */
+static void on_timer(struct timer *timer)
+{
+    struct client *client = CONTAINER_OF(timer, struct client, timer);
+    switch (client->step) {
+    case CLIENT_NEW:
+    case CLIENT_IDLE:
+        on_idle_timeout(client);
+        break;
+    case CLIENT_IN_HEAD:
+        serve(client, &(struct piece){.data = SLICE("")}, REJECTED_HEAD_TIMEOUT);
+        break;
+    case CLIENT_SERVED:
+        break;
+    case CLIENT_FLUSHING:
+        on_flush_timeout(client);
+        break;
+    case CLIENT_LINGERING:
+        finish(client, CLOSED_FINISHED);
+        break;
+    }
+}
+
+static void review(struct session *session)
+{
+    struct client *client = (struct client *)session;
+    bool may_go_on = visitor_follow(&client->visitor);
+    if (exchange_of(client)) {
+        /* Once a head has promised to keep it open, the client may already be asking again. */
+        client->http1.keeps_alive &= may_go_on || client->http1.writing != HTTP1_HEAD;
+        exchange_review(exchange_of(client));
+    } else if (is_terminating(client) && client->step != CLIENT_IN_HEAD &&
+               client->step != CLIENT_FLUSHING) {
+        timer_start(&client->timer, client->step == CLIENT_IDLE ? 0 : LAST_CHANCE);
+    }
+}
+
+static void cut(struct session *session)
+{
+    struct client *client = (struct client *)session;
+    if (exchange_of(client))
+        exchange_abort(exchange_of(client), ABORTED_SHUTDOWN);
+    else
+        finish(client, CLOSED_SHUTDOWN);
+}
+
+static struct session_facts facts(const struct session *session)
+{
+    const struct client *client = (const struct client *)session;
+    return (struct session_facts){
+        &client->http1.stream,
+        .server = exchange_of(client) ? exchange_server(exchange_of(client)) : NULL};
+}
+
+static const struct session_kind client_kind = {review, cut, facts};
+
+void http1_client_start(struct proxy *proxy, const struct arrival *arrival)
+{
+    struct client *client = malloc(sizeof *client);
+    if (!client) {
+        proxy_turn_away(proxy, arrival, REJECTED_RESOURCES);
+        return;
+    }
+    client->is_closing = false;
+    client->has_asked = false;
+    visitor_begin(&client->visitor, &client_kind, proxy, arrival);
+    http1_init(&client->http1, &proxy->http1_room, true);
+    channel_attach(&client->http1.channel, on_ready, client);
+    timer_init(&client->timer, proxy_loop(proxy), on_timer);
+    enter(client, CLIENT_NEW,
+          is_terminating(client) ? LAST_CHANCE : visitor_timeouts(&client->visitor)->request_head);
+    if (!arrival_open(arrival, proxy, stream_of(client), http1_on_ready))
+        finish(client, REJECTED_RESOURCES);
+}

@@ -1,0 +1,69 @@
+/* Copies of requests, sent to another pool once they are whole. Their answers are thrown away, and
+ * when too many are waiting, so are they: the real request never notices. */
+#include <stdlib.h>
+
+#include "proxy/http/errand.h"
+#include "proxy/http/steps.h"
+
+#define MOST_MIRRORS 256
+#define MOST_MIRRORED_BYTES (16 << 20)
+#define LONGEST_MIRROR MINUTE
+
+struct mirror {
+    struct errand errand;
+    struct listener *listener;
+    size_t size;
+};
+
+static void on_end(struct errand *errand, enum listener_counter why)
+{
+    struct mirror *mirror = (struct mirror *)errand;
+    struct proxy *proxy = errand->visitor.session.proxy;
+    counters_add(&mirror->listener->counters, proxy->index,
+                 why == COMPLETED_PROXIED ? MIRRORED_ANSWERED : MIRRORED_FAILED, 1);
+    proxy->mirrors--;
+    proxy->mirrored_bytes -= mirror->size;
+    record_release(&mirror->listener->record);
+    free(mirror);
+}
+
+static const struct errand_kind mirror_kind = {.on_end = on_end};
+
+void mirror_consider(struct exchange *exchange)
+{
+    struct plan *plan = exchange->plan->mirror;
+    exchange->awaits_mirror = plan && exchange->head.upgrade.length == 0 &&
+                              selection_takes(&plan->selection, plan->route->mirror.sample,
+                                              &exchange_proxy(exchange)->random);
+    mirror_advance(exchange);
+}
+
+static bool launch(struct exchange *exchange)
+{
+    struct proxy *proxy = exchange_proxy(exchange);
+    size_t size = exchange->held.data.length;
+    if (proxy->mirrors == MOST_MIRRORS || proxy->mirrored_bytes + size > MOST_MIRRORED_BYTES)
+        return false;
+    struct mirror *mirror = malloc(sizeof *mirror);
+    if (!mirror || !errand_start(&mirror->errand, &mirror_kind, exchange, exchange->plan->mirror,
+                                 LONGEST_MIRROR)) {
+        free(mirror);
+        return false;
+    }
+    mirror->listener = exchange_session(exchange)->listener;
+    mirror->size = size;
+    record_hold(&mirror->listener->record);
+    proxy->mirrors++;
+    proxy->mirrored_bytes += size;
+    return true;
+}
+
+void mirror_advance(struct exchange *exchange)
+{
+    bool is_hopeless = exchange->held.is_dropped || !exchange_goes_on(exchange);
+    if (!exchange->awaits_mirror || (!exchange->request_is_read && !is_hopeless))
+        return;
+    exchange->awaits_mirror = false;
+    if (is_hopeless || !launch(exchange))
+        session_count(exchange_session(exchange), MIRRORED_DROPPED, 1);
+}

@@ -1,0 +1,65 @@
+/* What is left of an exchange once it has ended. */
+#include "proxy/http/steps.h"
+
+static void describe_request(const struct exchange *exchange, struct entry *entry)
+{
+    const struct http_head *head = exchange->request.head;
+    entry->method = head->method;
+    struct slice host = exchange->request.host;
+    entry->host = memchr(host.data, '@', host.length) ? slice_of("") : host; /* user:password@ */
+    entry->target = exchange->request.target;
+    entry->protocol = slice_of(head->is_http2            ? "HTTP/2.0"
+                               : head->minor_version > 0 ? "HTTP/1.1"
+                                                         : "HTTP/1.0");
+    entry->referer = http_head_value(head, "Referer");
+    entry->user_agent = http_head_value(head, "User-Agent");
+}
+
+static struct entry entry_for(struct exchange *exchange)
+{
+    struct entry entry =
+        session_entry(exchange_session(exchange), exchange->started_at, exchange->ending);
+    struct entry_numbers *numbers = &entry.numbers;
+    if (memcmp(&numbers->client, &exchange->request.client, sizeof numbers->client) != 0)
+        numbers->client_port = 0; /* it is a proxy's */
+    numbers->client = exchange->request.client;
+    numbers->status = exchange->status;
+    numbers->until_connected = exchange->until_connected;
+    numbers->until_response = exchange->until_response;
+    numbers->bytes_in = exchange->bytes_in;
+    numbers->bytes_out = exchange->bytes_out;
+    numbers->body_bytes_out = exchange->body_bytes_out;
+    entry.application = exchange->request.application;
+    entry.route = exchange->route_name;
+    if (exchange->call.status != GRPC_NO_STATUS)
+        entry.grpc_status =
+            slice_of(listener_counters.items[CALLS_OK + exchange->call.status].cause);
+    if (exchange->cache_result)
+        entry.cache = slice_of(exchange->cache_result);
+    entry.detail = exchange->detail;
+    entry.request_id = exchange->request_id;
+    if (exchange->request.head)
+        describe_request(exchange, &entry);
+    dial_stop_and_describe(&exchange->dial, &entry);
+    return entry;
+}
+
+void report_exchange(struct exchange *exchange)
+{
+    struct proxy *proxy = exchange_proxy(exchange);
+    session_count(exchange_session(exchange), exchange->ending, 1);
+    /* A tunnel that has lasted for hours was not slow. */
+    nanos duration =
+        exchange_is_tunnel(exchange) ? exchange->until_response : exchange_age(exchange);
+    struct recent_slots slots =
+        recent_offer(&proxy->recent, duration, proxy_now(proxy), &proxy->random);
+    bool is_logged = proxy_logs_next(proxy);
+    if (!is_logged && !slots.any && !slots.slow)
+        return;
+    struct entry entry = entry_for(exchange);
+    if (is_logged)
+        access_log_write(proxy->access_log, proxy->index, &entry);
+    entry.numbers.until_end = duration;
+    if (slots.any || slots.slow)
+        recent_fill(slots, &entry);
+}

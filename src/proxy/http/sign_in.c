@@ -1,0 +1,134 @@
+#include "proxy/http/sign_in.h"
+
+#include <stdlib.h>
+
+#include "http/list.h"
+#include "http/syntax.h"
+#include "proxy/http/steps.h"
+#include "proxy/trunk.h"
+
+struct sign_ins {
+    struct shelf shelf;
+    size_t count;
+    struct server *items[MOST_OWN_LINKS]; /* held; one for each pool, oldest first */
+};
+
+/* WinRM calls the same exchange Kerberos or CredSSP, and IIS has Nego2 as well. */
+static bool signs_in_connection(struct slice challenge_or_credential)
+{
+    static const char *const schemes[] = {"NTLM", "Negotiate", "Nego2", "Kerberos", "CredSSP"};
+    struct slice scheme = {challenge_or_credential.data,
+                           http_token_length(challenge_or_credential)};
+    for (size_t i = 0; i < LENGTH_OF(schemes); i++) {
+        if (slice_is_any_case(scheme, schemes[i]))
+            return true;
+    }
+    return false;
+}
+
+static bool has_such_scheme(const struct http_head *head, enum http_field_kind kind)
+{
+    if (!(head->kinds & KIND(kind)))
+        return false;
+    ARRAY_EACH (field, head->fields) {
+        struct http_list list = {.rest = field->kind == kind ? field->value : slice_of("")};
+        for (struct slice item; http_list_next(&list, &item);) {
+            if (signs_in_connection(item))
+                return true;
+        }
+    }
+    return false;
+}
+
+static const struct sign_ins *sign_ins_of(const struct visitor *visitor)
+{
+    return visitor->own_links ? visitor->own_links->sign_ins : NULL;
+}
+
+const struct server *sign_in_server(const struct visitor *visitor, const struct pool *pool)
+{
+    const struct sign_ins *sign_ins = sign_ins_of(visitor);
+    for (; pool && sign_ins; pool = pool->fallback) {
+        ARRAY_EACH (server, *sign_ins) {
+            if ((*server)->backend->pool == pool->state)
+                return *server;
+        }
+    }
+    return NULL;
+}
+
+int sign_in_pool_of_split(const struct exchange *exchange)
+{
+    const struct plan *plan = exchange->plan;
+    for (size_t i = 0; plan->split && i < plan->route->split.count; i++) {
+        if (plan->route->split.items[i].weight > 0 &&
+            sign_in_server(exchange->visitor, plan->split->pools[i]))
+            return (int)i;
+    }
+    return PICK_NONE;
+}
+
+void sign_in_note_request(struct exchange *exchange)
+{
+    exchange->is_signed_in =
+        has_such_scheme(&exchange->head, FIELD_AUTHORIZATION) ||
+        (sign_ins_of(exchange->visitor) &&
+         (exchange->plan->split ? sign_in_pool_of_split(exchange) != PICK_NONE
+                                : sign_in_server(exchange->visitor, exchange->plan->pool) != NULL));
+}
+
+void sign_in_note_response(struct exchange *exchange, const struct http_head *response)
+{
+    if (!has_such_scheme(response, FIELD_WWW_AUTHENTICATE))
+        return;
+    exchange->is_signed_in = true;
+    /* Now, since an HTTP/2 client may answer the challenge before this exchange is over. */
+    sign_in_pin(exchange->visitor, exchange->dial.claim.lease.server);
+    /* The client answers on this connection, so an unfinished upload must not close it. A client
+     * that is waiting for 100 Continue may or may not send its body, so its connection closes. */
+    const struct link *link = exchange->attempt.link;
+    exchange->attempt.needs_whole_request =
+        link && link->http1.keeps_alive && !exchange->head.is_http2 && !exchange->awaits_continue;
+}
+
+static void forget(struct sign_ins *sign_ins, size_t index)
+{
+    record_release(&sign_ins->items[index]->record);
+    for (sign_ins->count--; index < sign_ins->count; index++)
+        sign_ins->items[index] = sign_ins->items[index + 1];
+}
+
+struct shelf *sign_in_pin(struct visitor *visitor, struct server *server)
+{
+    struct own_links *own = visitor_own_links(visitor);
+    if (!own)
+        return NULL;
+    struct sign_ins *sign_ins = own->sign_ins;
+    if (!sign_ins) {
+        sign_ins = own->sign_ins = aligned_alloc(CACHE_LINE, sizeof *sign_ins);
+        if (!sign_ins)
+            return NULL;
+        shelf_init(&sign_ins->shelf);
+        sign_ins->count = 0;
+    }
+    record_hold(&server->record);
+    for (size_t i = 0; i < sign_ins->count; i++) {
+        if (sign_ins->items[i]->backend->pool == server->backend->pool)
+            forget(sign_ins, i);
+    }
+    if (sign_ins->count == LENGTH_OF(sign_ins->items))
+        forget(sign_ins, 0);
+    sign_ins->items[sign_ins->count++] = server;
+    return &sign_ins->shelf;
+}
+
+void sign_ins_free(struct sign_ins *sign_ins)
+{
+    if (!sign_ins)
+        return;
+    shelf_close_links(&sign_ins->shelf);
+    shelf_dismiss_trunks(&sign_ins->shelf);
+    ARRAY_EACH (server, *sign_ins)
+        record_release(&(*server)->record);
+    free(sign_ins);
+}

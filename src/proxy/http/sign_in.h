@@ -1,0 +1,26 @@
+/* NTLM and Negotiate sign in a connection, not a request (RFC 4559). So a backend connection that
+ * has carried such a challenge or credential belongs to one client connection, whose later requests
+ * to that pool go to the same backend. Only the client's worker may call these. */
+#pragma once
+
+#include "proxy/http/exchange.h"
+
+/* Sets `is_signed_in` if the request has such a credential, or its connection has signed in to one
+ * of the route's pools. */
+void sign_in_note_request(struct exchange *exchange);
+
+/* Sets it, and the attempt's `needs_whole_request`, if the response has such a challenge. */
+void sign_in_note_response(struct exchange *exchange, const struct http_head *response);
+
+/* The server of this pool, or of a fallback, that the client has signed in to. NULL if none. */
+const struct server *sign_in_server(const struct visitor *visitor, const struct pool *pool);
+
+/* The place in the route's split of a pool that has such a server and a share, or PICK_NONE. */
+int sign_in_pool_of_split(const struct exchange *exchange);
+
+/* Remembers the server, and returns where the client's connections to it are kept. NULL without
+ * memory. */
+struct shelf *sign_in_pin(struct visitor *visitor, struct server *server);
+
+/* Closes those connections. Accepts NULL. */
+void sign_ins_free(struct sign_ins *sign_ins);

@@ -1,0 +1,80 @@
+#include "proxy/http/visitor.h"
+
+#include <stdlib.h>
+
+#include "proxy/http/sign_in.h"
+#include "proxy/link.h"
+#include "proxy/trunk.h"
+
+void visitor_begin(struct visitor *visitor, const struct session_kind *kind, struct proxy *proxy,
+                   const struct arrival *arrival)
+{
+    *visitor = (struct visitor){.view = arrival->view, .door = arrival->door};
+    hold_take(&visitor->view->hold);
+    session_begin(&visitor->session, kind, proxy, arrival);
+}
+
+static void let_go(struct visitor *visitor)
+{
+    struct own_links *own = visitor->own_links;
+    if (own) {
+        shelf_close_links(&own->shelf);
+        shelf_dismiss_trunks(&own->shelf);
+        sign_ins_free(own->sign_ins);
+        free(own);
+    }
+    hold_drop(&visitor->view->hold);
+}
+
+void visitor_end(struct visitor *visitor, enum listener_counter why)
+{
+    let_go(visitor);
+    session_end(&visitor->session, why);
+}
+
+void visitor_dissolve(struct visitor *visitor)
+{
+    let_go(visitor);
+    session_dissolve(&visitor->session);
+}
+
+static const struct door *successor_of(const struct door *door, const struct doors *doors)
+{
+    const struct door *next = table_get(&doors->by_address, slice_of(door->address));
+    if (!next)
+        next = table_get(&doors->by_listener, slice_of(door->frontend->config->origin.name));
+    const struct listener_config *config = next ? next->frontend->config : NULL;
+    return config && config->mode == MODE_HTTP &&
+                   config->tls.policy == door->frontend->config->tls.policy
+               ? next
+               : NULL;
+}
+
+bool visitor_follow(struct visitor *visitor)
+{
+    struct view *newest = visitor->session.proxy->view;
+    if (!newest)
+        return false;
+    /* A worker that has already reloaded may have handed the visitor to one that has not. */
+    if (newest == visitor->view || newest->generation < visitor->view->generation)
+        return true;
+    const struct door *door = successor_of(visitor->door, newest->doors);
+    if (!door)
+        return false;
+    session_move(&visitor->session, door->frontend->listener);
+    hold_take(&newest->hold);
+    hold_drop(&visitor->view->hold);
+    visitor->view = newest;
+    visitor->door = door;
+    return true;
+}
+
+struct own_links *visitor_own_links(struct visitor *visitor)
+{
+    if (!visitor->own_links &&
+        (visitor->own_links = aligned_alloc(CACHE_LINE, sizeof *visitor->own_links))) {
+        shelf_init(&visitor->own_links->shelf);
+        visitor->own_links->sign_ins = NULL;
+    }
+    return visitor->own_links;
+}

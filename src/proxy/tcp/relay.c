@@ -1,0 +1,360 @@
+#include "proxy/tcp/relay.h"
+
+#include <stdlib.h>
+
+#include "io/pump.h"
+#include "io/socket.h"
+#include "io/tls/client_hello.h"
+#include "proxy/dial.h"
+#include "proxy/ending.h"
+
+/* How long a peer may go on writing in vain without reading what is left for it. */
+#define LONGEST_FAREWELL (30 * SECOND)
+#define TIME_BETWEEN_LOOKS_AT_A_FAREWELL (20 * MILLISECOND)
+#define TIME_UNTIL_KEEPALIVE SECOND
+
+/* What a relay needs only until its backend is connected. */
+struct opening {
+    struct dial dial;
+    struct request request;
+    struct server_name server_name;
+    struct view *view;
+    const struct pool *pool;
+    struct admission admission;
+};
+
+/* It keeps a lease and a timeout, but no generation: a connection may last for weeks. */
+struct relay {
+    struct session session;
+    struct stream client;
+    struct stream backend;
+    struct pump upstream;
+    struct pump downstream;
+    enum party first_to_end : 8; /* BY_PROXY while neither has */
+    uint8_t tries;
+    struct opening *opening;
+    struct lease lease;
+    struct pass *pass;
+    char *route_name; /* only for the access log; NULL if there is none */
+    nanos idle_timeout;
+    nanos started_at;
+    nanos until_connected;
+    nanos parted_at; /* 0 until a farewell begins */
+    uint64_t bytes_in;
+    uint64_t bytes_out;
+    struct timer timer;
+};
+
+static void log_relay(struct relay *relay, enum listener_counter why)
+{
+    struct proxy *proxy = relay->session.proxy;
+    struct entry entry = session_entry(&relay->session, relay->started_at, why);
+    if (relay->route_name)
+        entry.route = slice_of(relay->route_name);
+    entry.numbers.tries = relay->tries;
+    entry.numbers.until_connected = relay->until_connected;
+    entry.numbers.bytes_in = relay->bytes_in;
+    entry.numbers.bytes_out = entry.numbers.body_bytes_out = relay->bytes_out;
+    if (why == CLOSED_FINISHED)
+        entry.ended_by = slice_of(party_names[relay->first_to_end]);
+    if (relay->opening) {
+        dial_stop_and_describe(&relay->opening->dial, &entry);
+    } else if (relay->lease.server) {
+        entry.pool = slice_of(relay->lease.server->backend->pool->record.name);
+        entry.backend = slice_of(relay->lease.server->backend->record.name);
+    }
+    access_log_write(proxy->access_log, proxy->index, &entry);
+}
+
+static void close_opening(struct relay *relay)
+{
+    admission_cancel(&relay->opening->admission);
+    relay->pass = relay->opening->admission.pass;
+    dial_finish(&relay->opening->dial);
+    hold_drop(&relay->opening->view->hold);
+    free(relay->opening);
+    relay->opening = NULL;
+}
+
+/* Anything but an orderly end resets both sides, so that a cut transfer never looks complete. */
+static void finish(struct relay *relay, enum listener_counter why)
+{
+    struct proxy *proxy = relay->session.proxy;
+    void (*close_stream)(struct stream *) = why == CLOSED_FINISHED ? stream_close : stream_reset;
+    timer_stop(&relay->timer);
+    if (relay->lease.server && tls_failure(relay->backend.tls))
+        blame_tls_failure(&relay->lease, proxy->index, tls_failure(relay->backend.tls));
+    close_stream(&relay->backend);
+    if (proxy_logs_next(proxy))
+        log_relay(relay, why);
+    if (relay->opening)
+        close_opening(relay);
+    lease_release(&relay->lease, proxy_now(proxy));
+    pass_release(&relay->pass);
+    session_end(&relay->session, why);
+    close_stream(&relay->client);
+    free(relay->route_name);
+    free(relay);
+}
+
+static void count_bytes(struct relay *relay, size_t sent, size_t received)
+{
+    unsigned worker = relay->session.proxy->index;
+    relay->bytes_in += sent;
+    relay->bytes_out += received;
+    session_count(&relay->session, LISTENER_BYTES_IN, sent);
+    session_count(&relay->session, LISTENER_BYTES_OUT, received);
+    lease_count(&relay->lease, worker, BACKEND_BYTES_OUT, sent);
+    lease_count(&relay->lease, worker, BACKEND_BYTES_IN, received);
+}
+
+static bool has_left_badly(const struct stream *stream)
+{
+    return stream->has_lost_bytes || stream->is_truncated;
+}
+
+/* Returns whether anything went to the backend. */
+static bool move_bytes(struct relay *relay)
+{
+    struct stream *client = &relay->client;
+    struct stream *backend = &relay->backend;
+    size_t sent = pump_run(&relay->upstream, client, backend,
+                           pump_is_done(&relay->downstream, client) && !has_left_badly(client));
+    size_t received = pump_run(&relay->downstream, backend, client,
+                               pump_is_done(&relay->upstream, backend) && !has_left_badly(backend));
+    /* A write may have just found the client gone; its last words still belong to the backend. */
+    if (client->is_deaf)
+        sent += pump_run(&relay->upstream, client, backend, false);
+    count_bytes(relay, sent, received);
+    if (relay->first_to_end == BY_PROXY)
+        relay->first_to_end = relay->upstream.source_ended     ? BY_CLIENT
+                              : relay->downstream.source_ended ? BY_BACKEND
+                                                               : BY_PROXY;
+    return sent > 0;
+}
+
+/* One peer ended in order, but was gone before it had read all or without the alert that ends TLS.
+ * The other must learn of that by a reset, but not before it has everything that was sent to it. */
+static void look_at_farewell(struct timer *timer)
+{
+    struct relay *relay = CONTAINER_OF(timer, struct relay, timer);
+    bool is_client_gone = has_left_badly(&relay->client);
+    struct stream *survivor = is_client_gone ? &relay->backend : &relay->client;
+    struct pump *pump = is_client_gone ? &relay->upstream : &relay->downstream;
+    bool is_overdue = proxy_now(relay->session.proxy) - relay->parted_at > LONGEST_FAREWELL &&
+                      stream_time_stalled(survivor) > LONGEST_FAREWELL;
+    if (survivor->is_deaf || is_overdue || (pump->source_ended && stream_is_delivered(survivor)))
+        finish(relay, is_client_gone ? CLOSED_CLIENT_RESET : CLOSED_BACKEND_RESET);
+    else
+        timer_start(timer, TIME_BETWEEN_LOOKS_AT_A_FAREWELL);
+}
+
+static bool is_over(const struct pump *pump, const struct stream *to)
+{
+    return pump_is_done(pump, to) || to->is_deaf;
+}
+
+static void finish_if_over(struct relay *relay)
+{
+    if (relay->client.broken) {
+        finish(relay, CLOSED_CLIENT_RESET);
+    } else if (relay->backend.broken) {
+        finish(relay, CLOSED_BACKEND_RESET);
+    } else if (relay->parted_at != 0) {
+        return;
+    } else if (has_left_badly(&relay->client) || has_left_badly(&relay->backend)) {
+        relay->parted_at = proxy_now(relay->session.proxy);
+        relay->timer.on_expiry = look_at_farewell;
+        look_at_farewell(&relay->timer);
+    } else if (is_over(&relay->upstream, &relay->backend) &&
+               is_over(&relay->downstream, &relay->client)) {
+        finish(relay, CLOSED_FINISHED);
+    } else if (relay->idle_timeout != FOREVER) {
+        timer_start(&relay->timer, relay->idle_timeout);
+    }
+}
+
+/* Many connections end before this, and save 3% of their cost. A Unix socket refuses it. */
+static void start_keepalive(struct timer *timer)
+{
+    (void)socket_keep_alive(CONTAINER_OF(timer, struct relay, timer)->backend.fd);
+}
+
+static void begin_relaying(struct relay *relay)
+{
+    struct dial *dial = &relay->opening->dial;
+    dial_note_answer(dial, OUTCOME_SERVED);
+    relay->until_connected = proxy_now(relay->session.proxy) - relay->started_at;
+    session_note_latency(&relay->session, relay->until_connected);
+    relay->tries = dial->tries;
+    relay->lease = dial_take_lease(dial);
+    if (dial->defers_keepalive) {
+        relay->timer.on_expiry = start_keepalive;
+        timer_start(&relay->timer, TIME_UNTIL_KEEPALIVE);
+    }
+    close_opening(relay);
+    if (lease_is_revoked(&relay->lease)) {
+        finish(relay, CLOSED_BACKEND_DOWN);
+        return;
+    }
+    if (!move_bytes(relay))
+        socket_release_ack(relay->backend.fd);
+    finish_if_over(relay);
+}
+
+static void on_backend_ready(struct stream *stream);
+
+static void follow_dial(struct dial *dial)
+{
+    struct relay *relay = (struct relay *)dial->session;
+    dial_advance(dial);
+    while (dial->step == DIAL_GRANTED)
+        dial_connect(dial, &relay->backend, on_backend_ready);
+    if (dial->step == DIAL_CONNECTED)
+        begin_relaying(relay);
+    else if (dial->step == DIAL_FAILED)
+        finish(relay, dial->failure);
+    else if (relay->client.broken)
+        finish(relay, CLOSED_CLIENT_RESET);
+}
+
+/* One that has closed without a word while it waits for its turn has left. */
+static bool has_left_the_queue(struct relay *relay)
+{
+    char byte;
+    return relay->client.broken ||
+           (relay->opening->admission.step == ADMISSION_QUEUED && relay->client.peer_ended &&
+            stream_peek(&relay->client, &byte, 1) == STREAM_ENDED);
+}
+
+static void follow_admission(struct admission *admission)
+{
+    struct opening *opening = CONTAINER_OF(admission, struct opening, admission);
+    struct relay *relay = (struct relay *)opening->dial.session;
+    if (admission->step == ADMISSION_REFUSED) {
+        finish(relay, REJECTED_LIMIT);
+    } else if (admission->step == ADMISSION_PASSED) {
+        dial_find(&opening->dial, opening->pool);
+        follow_dial(&opening->dial);
+    } else if (has_left_the_queue(relay)) {
+        finish(relay, CLOSED_CLIENT_RESET);
+    }
+}
+
+static void advance(struct relay *relay)
+{
+    if (relay->opening && relay->opening->dial.step == DIAL_UNUSED) {
+        follow_admission(&relay->opening->admission);
+        return;
+    }
+    if (relay->opening) {
+        follow_dial(&relay->opening->dial);
+        return;
+    }
+    move_bytes(relay);
+    finish_if_over(relay);
+}
+
+static void on_client_ready(struct stream *stream)
+{
+    advance(CONTAINER_OF(stream, struct relay, client));
+}
+
+static void on_backend_ready(struct stream *stream)
+{
+    advance(CONTAINER_OF(stream, struct relay, backend));
+}
+
+/* A slow reader raises no event for a long time, yet is not silent. */
+static void on_idle(struct timer *timer)
+{
+    struct relay *relay = CONTAINER_OF(timer, struct relay, timer);
+    nanos silence = MIN(stream_time_stalled(&relay->client), stream_time_stalled(&relay->backend));
+    if (silence < relay->idle_timeout)
+        timer_start(timer, relay->idle_timeout - silence);
+    else
+        finish(relay, CLOSED_IDLE);
+}
+
+static void review(struct session *session)
+{
+    struct relay *relay = (struct relay *)session;
+    if (lease_is_revoked(&relay->lease))
+        finish(relay, CLOSED_BACKEND_DOWN);
+}
+
+static void cut(struct session *session)
+{
+    finish((struct relay *)session, CLOSED_SHUTDOWN);
+}
+
+static struct session_facts facts(const struct session *session)
+{
+    const struct relay *relay = (const struct relay *)session;
+    return (struct session_facts){
+        &relay->client, relay->lease.server, {relay->bytes_in, relay->bytes_out}};
+}
+
+static const struct session_kind relay_kind = {review, cut, facts};
+
+static struct request request_for(const struct arrival *arrival, const char *server_name)
+{
+    struct slice name = slice_of(server_name ? server_name : "");
+    return (struct request){
+        .client = arrival->peers.client, .server_name = name, .host = name, .path = SLICE("")};
+}
+
+static void begin_opening(struct relay *relay, const struct arrival *arrival,
+                          const struct plan *plan)
+{
+    struct opening *opening = relay->opening;
+    char *name = opening->server_name.string;
+    memccpy(name, arrival->server_name ? arrival->server_name : "", '\0',
+            sizeof opening->server_name);
+    opening->request = request_for(arrival, name);
+    opening->pool = plan->pool;
+    opening->view = arrival->view;
+    hold_take(&opening->view->hold);
+    dial_init(&opening->dial, &relay->session, &opening->request, follow_dial);
+    opening->dial.defers_keepalive = relay->idle_timeout == FOREVER; /* so the timer is free */
+    admission_init(&opening->admission, &relay->session.proxy->admitter, &opening->request,
+                   follow_admission);
+    admission_add(&opening->admission, &plan->limits);
+    admission_begin(&opening->admission);
+}
+
+void relay_start(struct proxy *proxy, const struct arrival *arrival)
+{
+    const struct listener_config *config = arrival->door->frontend->config;
+    struct request request = request_for(arrival, arrival->server_name);
+    const struct plan *plan = frontend_route(arrival->door->frontend, &request);
+    bool is_allowed = access_allows(&config->access, &request.client) &&
+                      access_allows(&plan->route->access, &request.client);
+    if (!is_allowed || !plan->pool) {
+        proxy_turn_away(proxy, arrival, is_allowed ? REJECTED_NO_ROUTE : REJECTED_DENIED);
+        return;
+    }
+    struct relay *relay = calloc(1, sizeof *relay);
+    if (!relay || !(relay->opening = malloc(sizeof *relay->opening))) {
+        free(relay);
+        proxy_turn_away(proxy, arrival, REJECTED_RESOURCES);
+        return;
+    }
+    session_begin(&relay->session, &relay_kind, proxy, arrival);
+    if (proxy->access_log && plan->route->origin.name)
+        relay->route_name = strdup(plan->route->origin.name);
+    relay->idle_timeout = config->timeouts.idle;
+    relay->started_at = proxy_now(proxy);
+    relay->until_connected = NOT_REACHED;
+    timer_init(&relay->timer, proxy_loop(proxy), on_idle);
+    begin_opening(relay, arrival, plan);
+    if (relay->opening->admission.step == ADMISSION_REFUSED) {
+        finish(relay, REJECTED_LIMIT);
+        tls_free(arrival->tls);
+        socket_reset(arrival->fd);
+    } else if (arrival_open(arrival, proxy, &relay->client, on_client_ready)) {
+        follow_admission(&relay->opening->admission);
+    } else {
+        finish(relay, REJECTED_RESOURCES);
+    }
+}
