@@ -1,10 +1,10 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "admin/answer.h"
 #include "base/file.h"
 #include "base/text_file.h"
 #include "base/utf8.h"
+#include "daemon/admin/answer.h"
 #include "terminal/remote.h"
 
 static const struct verb {

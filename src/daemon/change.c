@@ -5,9 +5,9 @@
 
 #include "base/log.h"
 #include "daemon/machine.h"
-#include "runtime/caches.h"
-#include "runtime/links.h"
-#include "runtime/state.h"
+#include "daemon/runtime/caches.h"
+#include "daemon/runtime/links.h"
+#include "daemon/runtime/state.h"
 
 #define TIME_BETWEEN_SWEEPS SECOND
 #define DESCRIPTORS_PER_WORKER (DESCRIPTORS_PER_LOOP + 1 + 2 * PIPES_PER_THREAD) /* 1 for Redis */

@@ -8,17 +8,17 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "daemon/admin/stats_socket.h"
 #include "daemon/change.h"
 #include "daemon/drain.h"
 #include "daemon/machine.h"
 #include "daemon/privileges.h"
 #include "daemon/reload.h"
-#include "daemon/stats_socket.h"
+#include "daemon/runtime/caches.h"
+#include "daemon/runtime/links.h"
+#include "daemon/runtime/state.h"
 #include "daemon/supervisor.h"
 #include "daemon/upgrade.h"
-#include "runtime/caches.h"
-#include "runtime/links.h"
-#include "runtime/state.h"
 
 #define MOST_LINES_LOGGED 60
 

@@ -4,7 +4,7 @@
 
 #include <limits.h>
 
-#include "admin/server.h"
+#include "daemon/admin/server.h"
 #include "daemon/fixed_settings.h"
 #include "daemon/older_processes.h"
 #include "daemon/state_file.h"

@@ -5,7 +5,7 @@
 
 #include "base/file.h"
 #include "daemon/inheritance.h"
-#include "runtime/state.h"
+#include "daemon/runtime/state.h"
 
 static struct binding **binding_for(struct inheritance *inheritance, const struct address *address)
 {

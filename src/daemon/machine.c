@@ -12,8 +12,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "admin/default_path.h"
 #include "base/hash.h"
+#include "daemon/admin/default_path.h"
 
 #define MOST_RESERVED 65536 /* half a MiB of the kernel's */
 

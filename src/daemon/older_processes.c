@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "runtime/state.h"
+#include "daemon/runtime/state.h"
 
 #define LONGEST_COMMAND_LINE 65536
 

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "daemon/inheritance.h"
-#include "runtime/runtime.h"
+#include "daemon/runtime/runtime.h"
 
 struct port {
     struct record record;

@@ -5,8 +5,8 @@
 
 #include "base/log.h"
 #include "config/diff.h"
+#include "daemon/admin/stats_socket.h"
 #include "daemon/change.h"
-#include "daemon/stats_socket.h"
 #include "daemon/supervisor.h"
 
 #define MOST_LINES_LOGGED 60

@@ -4,7 +4,7 @@
 
 #include "base/hash.h"
 #include "base/log.h"
-#include "runtime/state.h"
+#include "daemon/runtime/state.h"
 
 #define TIME_BETWEEN_SAVES (10 * SECOND)
 #define SECONDS_FOR_THE_DISK 2

@@ -1,9 +1,9 @@
 /* Keeping the state file up to date, on a thread of its own so that a slow disk delays nothing. */
 #pragma once
 
+#include "daemon/runtime/runtime.h"
 #include "daemon/state_file_io.h"
 #include "io/timer.h"
-#include "runtime/runtime.h"
 
 struct state_file {
     const struct runtime *runtime;

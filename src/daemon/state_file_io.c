@@ -7,7 +7,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
-#include "runtime/state.h"
+#include "daemon/runtime/state.h"
 
 #define LARGEST_STATE ((size_t)4 << 30)
 #define MOST_SET_ASIDE 100

@@ -13,12 +13,12 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "daemon/admin/stats_socket.h"
 #include "daemon/drain.h"
-#include "daemon/stats_socket.h"
+#include "daemon/runtime/caches.h"
+#include "daemon/runtime/links.h"
+#include "daemon/runtime/state.h"
 #include "daemon/supervisor.h"
-#include "runtime/caches.h"
-#include "runtime/links.h"
-#include "runtime/state.h"
 
 #define TIME_TO_BECOME_READY (20 * SECOND)
 #define LONGEST_REPORT 65536

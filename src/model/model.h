@@ -1,7 +1,7 @@
 /* The daemon's own pools, with no traffic and no clock, for commands that answer beforehand. */
 #pragma once
 
-#include "runtime/runtime.h"
+#include "daemon/runtime/runtime.h"
 #include "upstream/pool/claim.h"
 
 struct model {

@@ -5,8 +5,8 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-#include "admin/answer.h"
-#include "admin/default_path.h"
+#include "daemon/admin/answer.h"
+#include "daemon/admin/default_path.h"
 #include "io/socket.h"
 
 #define PATIENCE_SECONDS 60

@@ -1,5 +1,5 @@
 /* What is sent to the stats socket. The commands here only repeat their arguments. */
-#include "admin/answer.h"
+#include "daemon/admin/answer.h"
 #include "support/fuzz.h"
 
 static bool repeat(void *context UNUSED, const struct words *arguments, struct text *reply)

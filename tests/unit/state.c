@@ -1,4 +1,4 @@
-#include "runtime/state.h"
+#include "daemon/runtime/state.h"
 
 #include "base/random.h"
 #include "pools.h"

@@ -1,0 +1,187 @@
+/* Overrides. Each makes a new generation from the same file. */
+#include "base/log.h"
+#include "daemon/admin/commands.h"
+#include "daemon/reload.h"
+#include "upstream/discovery/roster.h"
+
+static const struct pool *find_pool(const struct daemon *daemon, const char *name, struct text *out)
+{
+    struct suggestion suggestion = {.typed = name};
+    ARRAY_EACH (pool, daemon->runtime.current->pools) {
+        if (strcmp(pool->config->origin.name, name) == 0)
+            return pool;
+        suggestion_offer(&suggestion, pool->config->origin.name);
+    }
+    admin_say_unknown("pool", &suggestion, out);
+    return NULL;
+}
+
+static const struct override *override_for(const struct daemon *daemon, const struct words *words)
+{
+    return overrides_find(&daemon->runtime.overrides, words->items[0], words->items[1]);
+}
+
+static bool is_called(const struct server *server, const char *name)
+{
+    return roster_is_called(name, server->backend->record.name, &server->address);
+}
+
+/* The name of an SRV entry, whose backends are called after its targets. */
+static bool stands_for(const struct backend_config *backend, const char *name)
+{
+    return strcmp(backend->declared_name, name) == 0 &&
+           !roster_is_called(name, backend->origin.name, &backend->address.address);
+}
+
+/* Work on what DNS has dropped counts too. Nothing says which SRV name a dropped target came from,
+ * so each counts them all. False if the name means nothing here. */
+static bool tally(const struct pool *pool, const char *name, unsigned *active)
+{
+    bool is_service = false;
+    bool is_found = false;
+    *active = 0;
+    pool_state_sum_active(pool->state);
+    ARRAY_EACH (member, pool->members) {
+        if (stands_for(member->config, name)) {
+            is_service = true;
+            *active += member->server->backend->active;
+        }
+    }
+    LIST_EACH (node, &pool->state->servers.records) {
+        const struct server *server = RECORD_AT(node, struct server);
+        bool is_dropped = server->backend->listed_in != pool->state->listed_in;
+        if (is_called(server, name) || (is_service && is_dropped)) {
+            is_found = true;
+            *active += server->active;
+        }
+    }
+    return is_found || is_service;
+}
+
+static bool count_in_flight(const struct daemon *daemon, const struct words *words,
+                            unsigned *active, struct text *out)
+{
+    const struct pool *pool = find_pool(daemon, words->items[0], out);
+    if (!pool)
+        return false;
+    if (tally(pool, words->items[1], active) || override_for(daemon, words)->backend)
+        return true;
+    struct suggestion suggestion = {.typed = words->items[1]};
+    ARRAY_EACH (member, pool->members)
+        suggestion_offer(&suggestion, member->config->origin.name);
+    admin_say_unknown("backend", &suggestion, out);
+    return false;
+}
+
+/* One that keeps some backend of that name further out of service than `duty`, or NULL. */
+static const struct override *stricter_override(const struct daemon *daemon,
+                                                const struct pool *pool, const char *name,
+                                                enum duty duty)
+{
+    ARRAY_EACH (member, pool->members) {
+        if (!is_called(member->server, name) && !stands_for(member->config, name))
+            continue;
+        const struct override *found[ROSTER_OVERRIDES];
+        roster_overrides(&daemon->runtime.overrides, pool->config->origin.name, member->config,
+                         found);
+        for (size_t i = 0; i < ROSTER_OVERRIDES; i++) {
+            if (found[i]->duty > duty)
+                return found[i];
+        }
+    }
+    return NULL;
+}
+
+static void add_caveats(const struct daemon *daemon, const struct words *words, enum duty duty,
+                        struct text *out)
+{
+    const struct pool *pool = find_pool(daemon, words->items[0], out);
+    const struct override *other =
+        pool ? stricter_override(daemon, pool, words->items[1], duty) : NULL;
+    if (other)
+        text_printf(out, "the override of %s still holds; enable that too\n", other->backend);
+    if (daemon->runtime.current->config->state_file && daemon->state_file.is_failing)
+        text_add_string(out,
+                        "this is not saved, since the state file cannot be written; see the log\n");
+}
+
+/* While an older process runs, the reply starts with no number, so that no script reads it as 0. */
+static void add_in_flight(struct daemon *daemon, unsigned active, const char *unit,
+                          struct text *out)
+{
+    size_t older = older_processes_count(&daemon->older);
+    if (older == 0) {
+        text_printf(out, "%u%s\n", active, unit);
+        return;
+    }
+    text_printf(out, "unknown%s: %u here, and the older process%s", unit, active,
+                older == 1 ? "" : "es");
+    ARRAY_EACH (process, daemon->older)
+        text_printf(out, "%s %d", process > daemon->older.items ? "," : "", process->pid);
+    text_add_string(out, " may have more\n");
+}
+
+bool show_in_flight(void *daemon, const struct words *words, struct text *out)
+{
+    unsigned active;
+    if (!count_in_flight(daemon, words, &active, out))
+        return false;
+    add_in_flight(daemon, active, "", out);
+    return true;
+}
+
+static bool impose(struct daemon *daemon, const struct words *words, enum duty duty, int weight,
+                   struct text *out)
+{
+    const char *pool = words->items[0];
+    const char *name = words->items[1];
+    struct overrides *overrides = &daemon->runtime.overrides;
+    struct override old = *overrides_find(overrides, pool, name);
+    unsigned active;
+    if (!count_in_flight(daemon, words, &active, out))
+        return false;
+    if (!overrides_set(overrides, pool, name, duty, weight) || !daemon_rebuild(daemon, out)) {
+        overrides_set(overrides, pool, name, old.duty, old.weight);
+        return false;
+    }
+    state_file_save(&daemon->state_file, true);
+    text_printf(out, "backend %s/%s is set to %s, with ", pool, name,
+                duty == DUTY_ON         ? "serve"
+                : duty == DUTY_DRAINING ? "drain"
+                                        : "be disabled");
+    if (weight == WEIGHT_AS_IN_FILE)
+        text_add_string(out, "the file's weight");
+    else
+        text_printf(out, "weight %d", weight);
+    text_add_string(out, "; ");
+    add_in_flight(daemon, active, " in flight", out);
+    add_caveats(daemon, words, duty, out);
+    log_report(LOG_INFO, out);
+    return true;
+}
+
+bool drain_backend(void *daemon, const struct words *words, struct text *out)
+{
+    return impose(daemon, words, DUTY_DRAINING, override_for(daemon, words)->weight, out);
+}
+
+bool disable_backend(void *daemon, const struct words *words, struct text *out)
+{
+    return impose(daemon, words, DUTY_DISABLED, override_for(daemon, words)->weight, out);
+}
+
+bool enable_backend(void *daemon, const struct words *words, struct text *out)
+{
+    return impose(daemon, words, DUTY_ON, override_for(daemon, words)->weight, out);
+}
+
+bool weigh_backend(void *daemon, const struct words *words, struct text *out)
+{
+    uint64_t weight = 0;
+    bool is_reset = strcmp(words->items[2], "reset") == 0;
+    if (is_reset || (slice_to_number(slice_of(words->items[2]), &weight) && weight <= MOST_WEIGHT))
+        return impose(daemon, words, override_for(daemon, words)->duty,
+                      is_reset ? WEIGHT_AS_IN_FILE : (int)weight, out);
+    text_printf(out, "a weight is a number from 0 to %d, or 'reset' for the file's\n", MOST_WEIGHT);
+    return false;
+}

@@ -1,0 +1,100 @@
+#include "base/log.h"
+#include "cache/key.h"
+#include "cache/purge.h"
+#include "daemon/admin/commands.h"
+
+static struct cache *find_cache(const struct daemon *daemon, const char *name, struct text *out)
+{
+    struct suggestion suggestion = {.typed = name};
+    ARRAY_EACH (cache, daemon->runtime.current->caches) {
+        if (strcmp((*cache)->record.name, name) == 0)
+            return *cache;
+        suggestion_offer(&suggestion, (*cache)->record.name);
+    }
+    admin_say_unknown("cache", &suggestion, out);
+    return NULL;
+}
+
+/* The words are the cache's name and then either nothing, for all, or a kind and its text. */
+static bool read_selector(const struct words *words, struct arena *arena, struct selector *selector,
+                          struct text *out)
+{
+    *selector = (struct selector){SELECT_PREFIX, SLICE("")};
+    if (words->count == 1)
+        return true;
+    struct slice kind = slice_of(words->items[1]);
+    struct slice text = slice_of(words->items[2]);
+    if (slice_is(kind, "tag")) {
+        *selector = (struct selector){SELECT_TAG, text};
+    } else if (slice_is(kind, "url") || slice_is(kind, "prefix")) {
+        selector->kind = slice_is(kind, "url") ? SELECT_URL : SELECT_PREFIX;
+        selector->text = cache_key_of_url(text, arena);
+    } else {
+        text_add_string(out, "select by url, prefix or tag, or say all\n");
+        return false;
+    }
+    if (selector->text.length == 0)
+        text_add_string(
+            out, selector->kind == SELECT_TAG
+                     ? "the tag is empty; name one\n"
+                     : "give the whole URL as clients ask for it, such as https://example.com/a\n");
+    return selector->text.length > 0;
+}
+
+static bool sweep(struct daemon *daemon, const struct words *words, bool only_marks,
+                  struct text *out)
+{
+    struct arena arena = {0};
+    struct selector selector;
+    struct purge purge = {
+        find_cache(daemon, words->items[0], out), {&selector, 1}, .only_marks = only_marks};
+    bool is_done = purge.cache && read_selector(words, &arena, &selector, out);
+    if (is_done) {
+        loop_call(&purge.cache->keeper, purge_run, &purge);
+        is_done = purge_report(&purge, out);
+        log_info("cache %s: %.*s", purge.cache->record.name,
+                 SLICE_ARGS(slice_trim(text_slice(out))));
+    }
+    arena_free(&arena);
+    return is_done;
+}
+
+bool purge_cache(void *daemon, const struct words *words, struct text *out)
+{
+    return sweep(daemon, words, false, out);
+}
+
+bool refresh_cache(void *daemon, const struct words *words, struct text *out)
+{
+    return sweep(daemon, words, true, out);
+}
+
+static bool uses_cache(const struct frontend *frontend, const struct cache *cache)
+{
+    for (size_t i = 0; i < frontend->config->routes.count; i++) {
+        if (frontend->routes[i].cache == cache)
+            return true;
+    }
+    return false;
+}
+
+bool show_cache_listeners(void *context, const struct words *words, struct text *out)
+{
+    struct daemon *daemon = context;
+    const struct cache *cache = find_cache(daemon, words->items[0], out);
+    size_t shown = 0;
+    ARRAY_EACH (frontend, daemon->runtime.current->frontends) {
+        const struct listener_config *config = frontend->config;
+        for (size_t i = 0; cache && i < config->bind.count && uses_cache(frontend, cache);
+             i++, shown++) {
+            text_printf(out, "%s %s", config->tls.server ? "https" : "http",
+                        config->accept_proxy_protocol ? "proxy" : "plain");
+            words_add(out, config->origin.name);
+            words_add(out, frontend->doors[i].address);
+            text_add_string(out, "\n");
+        }
+    }
+    if (cache && shown == 0)
+        text_printf(out, "no route uses this cache; add 'cache: %s' to one\n", cache->record.name);
+    return shown > 0;
+}

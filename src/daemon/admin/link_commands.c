@@ -1,0 +1,91 @@
+#include <malloc.h>
+
+#include "daemon/admin/commands.h"
+#include "daemon/supervisor.h"
+#include "shortlink/edit.h"
+
+static struct link_table *find_table(const struct daemon *daemon, const char *name,
+                                     struct text *out)
+{
+    const struct generation *generation = daemon->runtime.current;
+    struct suggestion suggestion = {.typed = name};
+    for (size_t i = 0; i < generation->links.count; i++) {
+        const char *declared = generation->config->links.items[i].origin.name;
+        if (strcmp(declared, name) == 0)
+            return generation->links.items[i];
+        suggestion_offer(&suggestion, declared);
+    }
+    admin_say_unknown("link table", &suggestion, out);
+    return NULL;
+}
+
+/* A large import on a slow disk can outlast the watchdog. */
+static void show_life(void)
+{
+    if (supervisor_watchdog_interval() != FOREVER)
+        supervisor_tell("WATCHDOG=1");
+}
+
+static bool ask(const struct daemon *daemon, const char *name, link_action *action,
+                struct link_order order, struct text *out)
+{
+    order.table = find_table(daemon, name, out);
+    return order.table && links_carry_out(action, &order, show_life, out);
+}
+
+/* Were the upgrade to fail, the old process would go on without knowing of the change. */
+static bool may_change(const struct daemon *daemon, struct text *out)
+{
+    if (daemon->inheritance.is_taking_over)
+        text_add_string(out, "an upgrade is under way; try again in a moment\n");
+    return !daemon->inheritance.is_taking_over;
+}
+
+/* The words are the table's name, a URL or CSV, and perhaps a code. */
+static bool put(const struct daemon *daemon, const struct words *words, link_action *action,
+                bool may_replace, struct text *out)
+{
+    struct link_order order = {.code = slice_of(words->count > 2 ? words->items[2] : ""),
+                               .text = slice_of(words->items[1]),
+                               .may_replace = may_replace};
+    bool is_done = may_change(daemon, out) && ask(daemon, words->items[0], action, order, out);
+    if (action == links_import)
+        malloc_trim(0);
+    return is_done;
+}
+
+bool add_link(void *daemon, const struct words *words, struct text *out)
+{
+    return put(daemon, words, links_add, false, out);
+}
+
+bool replace_link(void *daemon, const struct words *words, struct text *out)
+{
+    return put(daemon, words, links_add, true, out);
+}
+
+bool import_links(void *daemon, const struct words *words, struct text *out)
+{
+    return put(daemon, words, links_import, false, out);
+}
+
+bool import_over_links(void *daemon, const struct words *words, struct text *out)
+{
+    return put(daemon, words, links_import, true, out);
+}
+
+bool remove_link(void *daemon, const struct words *words, struct text *out)
+{
+    struct link_order order = {.code = slice_of(words->items[1])};
+    return may_change(daemon, out) && ask(daemon, words->items[0], links_remove, order, out);
+}
+
+bool list_links(void *daemon, const struct words *words, struct text *out)
+{
+    return ask(daemon, words->items[0], links_list, (struct link_order){0}, out);
+}
+
+bool export_links(void *daemon, const struct words *words, struct text *out)
+{
+    return ask(daemon, words->items[0], links_export, (struct link_order){0}, out);
+}

@@ -1,0 +1,157 @@
+#include "daemon/admin/server.h"
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "io/socket.h"
+
+#define TIME_FOR_A_CLIENT (10 * SECOND)
+#define PAUSE_WHEN_SHORT (100 * MILLISECOND)
+
+struct client {
+    struct list link;
+    struct admin_server *server;
+    struct stream stream;
+    struct timer timer;
+    struct text request;
+    bool is_answered;
+};
+
+static void dismiss(struct client *client)
+{
+    list_remove(&client->link);
+    client->server->client_count--;
+    timer_stop(&client->timer);
+    stream_close(&client->stream);
+    text_free(&client->request);
+    free(client);
+}
+
+static void answer_if_whole(struct client *client, bool is_all)
+{
+    struct text reply = {0};
+    client->is_answered =
+        admin_answer(&client->server->menu, text_slice(&client->request), is_all, &reply);
+    if (client->is_answered) {
+        stream_write(&client->stream,
+                     reply.failed ? slice_of(ADMIN_ERROR "out of memory\n") : text_slice(&reply));
+        loop_refresh_time(client->stream.home->loop);
+        timer_start(&client->timer, TIME_FOR_A_CLIENT);
+    }
+    text_free(&reply);
+}
+
+static void on_client_ready(struct stream *stream)
+{
+    struct client *client = CONTAINER_OF(stream, struct client, stream);
+    char *buffer = stream->home->scratch;
+    while (!client->is_answered && !client->request.failed) {
+        ssize_t length = stream_read(stream, buffer, STREAM_SCRATCH_SIZE);
+        if (length < 0)
+            break;
+        text_add(&client->request, (struct slice){buffer, length});
+        answer_if_whole(client, length == STREAM_ENDED);
+    }
+    if (stream->broken || client->request.failed ||
+        (client->is_answered && !stream_is_congested(stream)))
+        dismiss(client);
+}
+
+static void on_client_timeout(struct timer *timer)
+{
+    dismiss(CONTAINER_OF(timer, struct client, timer));
+}
+
+/* The oldest makes room, so that stalled clients can never lock the operator out. */
+static void welcome(struct admin_server *server, int fd)
+{
+    if (server->client_count == ADMIN_MOST_CLIENTS)
+        dismiss(CONTAINER_OF(server->clients.next, struct client, link));
+    struct client *client = calloc(1, sizeof *client);
+    if (!client) {
+        close(fd);
+        return;
+    }
+    client->server = server;
+    server->client_count++;
+    list_append(&server->clients, &client->link);
+    timer_init(&client->timer, server->streams->loop, on_client_timeout);
+    timer_start(&client->timer, TIME_FOR_A_CLIENT);
+    if (!stream_open(&client->stream, server->streams, fd, on_client_ready))
+        dismiss(client);
+}
+
+static void on_readable(evutil_socket_t listening, short what UNUSED, void *argument)
+{
+    struct admin_server *server = argument;
+    int fd = accept4(listening, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd >= 0) {
+        welcome(server, fd);
+    } else if (is_local_shortage(errno)) {
+        event_del(&server->readable);
+        timer_start(&server->pause, PAUSE_WHEN_SHORT);
+    }
+}
+
+static void resume(struct timer *timer)
+{
+    struct admin_server *server = CONTAINER_OF(timer, struct admin_server, pause);
+    if (event_add(&server->readable, NULL) != 0)
+        timer_start(timer, PAUSE_WHEN_SHORT);
+}
+
+static void start_accepting(struct admin_server *server, struct binding *binding)
+{
+    server->binding = binding;
+    struct loop *loop = server->streams->loop;
+    timer_init(&server->pause, loop, resume);
+    event_assign(&server->readable, loop->base, server->binding->fds[0], EV_READ | EV_PERSIST,
+                 on_readable, server);
+    resume(&server->pause);
+}
+
+void admin_server_adopt(struct admin_server *server, struct binding *binding)
+{
+    list_init(&server->clients);
+    start_accepting(server, binding);
+}
+
+bool admin_server_rebind(struct admin_server *server, mode_t mode)
+{
+    struct binding *binding =
+        binding_open(&server->binding->address, (struct listen_options){.shares = 1, .mode = mode});
+    if (!binding)
+        return false;
+    admin_server_stop_accepting(server);
+    start_accepting(server, binding);
+    return true;
+}
+
+bool admin_server_open(struct admin_server *server, const struct address *address, mode_t mode)
+{
+    struct binding *binding =
+        binding_open(address, (struct listen_options){.shares = 1, .mode = mode});
+    if (binding)
+        admin_server_adopt(server, binding);
+    return binding != NULL;
+}
+
+void admin_server_stop_accepting(struct admin_server *server)
+{
+    if (!server->binding)
+        return;
+    timer_stop(&server->pause);
+    event_del(&server->readable);
+    binding_close(server->binding);
+    server->binding = NULL;
+}
+
+void admin_server_close(struct admin_server *server)
+{
+    if (server->client_count > 0) { /* the list of one that never opened is not set up */
+        LIST_EACH (node, &server->clients)
+            dismiss(CONTAINER_OF(node, struct client, link));
+    }
+    admin_server_stop_accepting(server);
+}

@@ -1,0 +1,31 @@
+/* One socket that serves a menu: a request, a reply, and a close. It never waits for a client, so a
+ * stalled one delays nobody. For the control thread. */
+#pragma once
+
+#include "daemon/admin/answer.h"
+#include "io/listen.h"
+#include "io/stream.h"
+#include "io/timer.h"
+
+#define ADMIN_MOST_CLIENTS 64
+
+struct admin_server {
+    struct admin_menu menu;
+    struct streams *streams;
+    struct binding *binding; /* NULL while closed */
+    struct event readable;
+    struct timer pause;
+    struct list clients; /* oldest first */
+    unsigned client_count;
+};
+
+/* `server` is zeroed, but for `menu` and `streams`. False leaves errno for binding_explain. */
+bool admin_server_open(struct admin_server *server, const struct address *address, mode_t mode);
+void admin_server_adopt(struct admin_server *server, struct binding *binding);
+
+/* Listens on a new socket at the same address, and keeps its clients. False leaves errno. */
+bool admin_server_rebind(struct admin_server *server, mode_t mode);
+
+/* Those that it has are still answered. */
+void admin_server_stop_accepting(struct admin_server *server);
+void admin_server_close(struct admin_server *server);

@@ -1,0 +1,109 @@
+/* The commands and pages that only look. */
+#include <stdlib.h>
+#include <unistd.h>
+
+#include "base/log.h"
+#include "daemon/admin/commands.h"
+#include "daemon/admin/status_page.h"
+#include "daemon/runtime/report.h"
+
+static const char *unless_empty(const struct text *text)
+{
+    return text->length > 0 || text->failed ? text_string(text) : NULL;
+}
+
+static void render(const struct daemon *daemon, void (*as)(const struct snapshot *, struct text *),
+                   struct text *out)
+{
+    nanos now = clock_now();
+    struct snapshot snapshot = {
+        .pid = getpid(),
+        .ready = daemon->phase == PHASE_READY,
+        .uptime = now - daemon->started_at,
+        .dropped_log_lines = log_dropped_lines(),
+        .dropped_access_records = access_log_dropped(daemon->crew.access_log),
+        .redis = {config_uses_redis(daemon->runtime.current->config),
+                  daemon->crew.redis.workers_without == 0, daemon->crew.redis.outages},
+        .reload = {unless_empty(&daemon->reload_error), unless_empty(&daemon->needs_restart),
+                   daemon->reload_failures},
+    };
+    runtime_report(&daemon->runtime, &snapshot, now);
+    snapshot.workers.items =
+        arena_allocate(&snapshot.arena, daemon->crew.count, sizeof *snapshot.workers.items);
+    ARENA_ARRAY(&snapshot.arena, snapshot.events, LOG_EVENTS);
+    if (!snapshot.arena.failed) {
+        snapshot.events.count = log_recent_events(snapshot.events.items);
+        ARRAY_EACH (worker, daemon->crew)
+            snapshot.workers.items[snapshot.workers.count++] =
+                (struct worker_snapshot){worker->proxy.active, worker->proxy.served};
+        as(&snapshot, out);
+    }
+    out->failed |= snapshot.arena.failed;
+    arena_free(&snapshot.arena);
+}
+
+bool show_table(void *daemon, const struct words *words UNUSED, struct text *out)
+{
+    render(daemon, snapshot_as_table, out);
+    return true;
+}
+
+bool show_json(void *daemon, const struct words *words UNUSED, struct text *out)
+{
+    render(daemon, snapshot_as_json, out);
+    return true;
+}
+
+bool show_metrics(void *daemon, const struct words *words UNUSED, struct text *out)
+{
+    render(daemon, snapshot_as_prometheus, out);
+    return true;
+}
+
+bool show_readiness(void *context, const struct words *words UNUSED, struct text *out)
+{
+    const struct daemon *daemon = context;
+    text_add_string(out, daemon->phase == PHASE_READY      ? "ready\n"
+                         : daemon->phase == PHASE_STARTING ? "starting\n"
+                                                           : "draining\n");
+    return daemon->phase == PHASE_READY;
+}
+
+static bool show_sample(struct daemon *daemon, bool by_duration,
+                        void (*as)(const struct glimpses *, nanos, struct text *), struct text *out)
+{
+    struct recent *copies = crew_copy_recent(&daemon->crew);
+    struct glimpses glimpses;
+    if (copies && recent_merge(copies, daemon->crew.count, by_duration, clock_now(), &glimpses))
+        as(&glimpses, clock_now(), out);
+    else
+        out->failed = true;
+    free(copies);
+    return true;
+}
+
+bool show_requests(void *daemon, const struct words *words UNUSED, struct text *out)
+{
+    return show_sample(daemon, false, glimpses_as_table, out);
+}
+
+bool show_requests_as_json(void *daemon, const struct words *words UNUSED, struct text *out)
+{
+    return show_sample(daemon, false, glimpses_as_json, out);
+}
+
+bool show_slow(void *daemon, const struct words *words UNUSED, struct text *out)
+{
+    return show_sample(daemon, true, glimpses_as_table, out);
+}
+
+bool show_slow_as_json(void *daemon, const struct words *words UNUSED, struct text *out)
+{
+    return show_sample(daemon, true, glimpses_as_json, out);
+}
+
+bool show_page(void *daemon UNUSED, const struct words *words UNUSED, struct text *out)
+{
+    text_add_string(out, status_page);
+    return true;
+}

@@ -1,0 +1,204 @@
+#include "daemon/admin/stats_socket.h"
+
+#include <errno.h>
+
+#include "base/log.h"
+#include "daemon/admin/commands.h"
+#include "daemon/admin/default_path.h"
+#include "daemon/drain.h"
+#include "daemon/reload.h"
+#include "daemon/upgrade.h"
+
+static bool reload(void *daemon, const struct words *words UNUSED, struct text *out)
+{
+    return daemon_reload(daemon, out);
+}
+
+static bool upgrade(void *daemon, const struct words *words UNUSED, struct text *out)
+{
+    return daemon_upgrade(daemon, out);
+}
+
+static const struct admin_command commands[] = {
+    {"stats", "The state of listeners, pools and limits, as a table", show_table},
+    {"stats json", "The same and more, as JSON", show_json},
+    {"metrics", "The same, in Prometheus's text format", show_metrics},
+    {"requests", "A uniform sample of recent requests", show_requests},
+    {"requests json", "The same, as JSON", show_requests_as_json},
+    {"requests slow", "A sample weighted by duration", show_slow},
+    {"requests slow json", "The same, as JSON", show_slow_as_json},
+    {"backend POOL NAME drain", "Send a backend no new clients", drain_backend},
+    {"backend POOL NAME disable", "Nor those with its sticky cookie", disable_backend},
+    {"backend POOL NAME enable", "Undo either", enable_backend},
+    {"backend POOL NAME weight N", "Override its weight; 'reset' undoes that", weigh_backend},
+    {"backend POOL NAME active", "How much is in flight on it", show_in_flight},
+    {"cache purge NAME KIND TEXT", "Remove objects, by url, prefix or tag", purge_cache},
+    {"cache purge NAME all", "Or all of them", purge_cache},
+    {"cache refresh NAME KIND TEXT", "Mark objects stale", refresh_cache},
+    {"cache refresh NAME all", "Or all of them", refresh_cache},
+    {"cache listeners NAME", "The addresses that lead to a cache", show_cache_listeners},
+    {"link add NAME URL", "Add a short link, and say its code", add_link},
+    {"link add NAME URL CODE", "With a chosen code", add_link},
+    {"link add NAME URL CODE replace", "Even one that is in use", replace_link},
+    {"link remove NAME CODE", "Remove one", remove_link},
+    {"link list NAME", "A table's links and their hits", list_links},
+    {"link export NAME", "The same, as CSV", export_links},
+    {"link import NAME BYTES", "Add the CSV that follows this line, all or none", import_links},
+    {"link import NAME replace BYTES", "Even over codes that are in use", import_over_links},
+    {"connections", "The open connections", show_connections},
+    {"connections close ID", "Reset one", close_connection},
+    {"upgrade", "Hand over to the program now on disk", upgrade},
+    {"limit NAME top", "The keys that a limit refuses most", show_offenders},
+    {"limit NAME reset KEY", "Forget what one key has used", reset_key},
+    {"reload", "Apply the configuration file, and say what changed", reload},
+};
+
+static const struct admin_page pages[] = {
+    {"/", "text/html; charset=utf-8", show_page, false},
+    {"/metrics", "text/plain; version=0.0.4; charset=utf-8", show_metrics, false},
+    {"/stats", "application/json", show_json, false},
+    {"/ready", "text/plain; charset=utf-8", show_readiness, true},
+};
+
+static bool name_matches(struct slice pattern, struct slice name)
+{
+    if (!slice_starts_with(pattern, "*"))
+        return slice_equal_any_case(name, pattern);
+    struct slice suffix = slice_from(pattern, 1);
+    return name.length > suffix.length &&
+           slice_equal_any_case(slice_from(name, name.length - suffix.length), suffix);
+}
+
+/* Off loopback the names that lead to this machine are not known, unless the file lists them. */
+static bool serves_name(void *context, struct slice name)
+{
+    const struct daemon *daemon = context;
+    const slice_list *hosts = &daemon->runtime.current->config->admin.hosts;
+    ARRAY_EACH (pattern, *hosts) {
+        if (name_matches(*pattern, name))
+            return true;
+    }
+    return hosts->count == 0 && !daemon->is_http_on_loopback;
+}
+
+static bool open_server(struct daemon *daemon, struct admin_server *server,
+                        const struct address *address, mode_t mode)
+{
+    struct binding *inherited = inheritance_take(&daemon->inheritance, address);
+    if (inherited)
+        admin_server_adopt(server, inherited);
+    return inherited || admin_server_open(server, address, mode);
+}
+
+static bool explain(const char *setting, const struct address *address, struct text *errors)
+{
+    int error = errno;
+    text_printf(errors, "%s ", setting);
+    binding_explain(address, error, errors);
+    text_add_string(errors, "\n");
+    return false;
+}
+
+static bool open_at_default(struct daemon *daemon, mode_t mode, struct text *errors)
+{
+    struct default_paths paths =
+        default_paths_find(daemon->config_path, !daemon->inheritance.is_taking_over);
+    /* After a change of user, the first choice is no longer where they are. */
+    size_t chosen = 0;
+    for (size_t i = 0; i < paths.count; i++)
+        chosen = inheritance_overlaps(&daemon->inheritance, &paths.items[i].own) ? i : chosen;
+    if (paths.count == 0) {
+        text_add_string(errors, "no default folder for the stats socket is writable and private; "
+                                "set admin.socket to a path\n");
+        return false;
+    }
+    const struct address *shared = &paths.items[chosen].shared;
+    const struct address *own = &paths.items[chosen].own;
+    if (!open_server(daemon, &daemon->socket, own, mode))
+        return explain("admin.socket", own, errors);
+    if (open_server(daemon, &daemon->shared_socket, shared, mode))
+        return true;
+    if (errno != EADDRINUSE)
+        return explain("admin.socket", shared, errors);
+    log_warning("another daemon has %s; to reach this one, give commands its file with -c",
+                shared->local.sun_path);
+    return true;
+}
+
+static bool open_socket(struct daemon *daemon, const struct admin_config *config,
+                        struct text *errors)
+{
+    if (!config->socket)
+        return open_at_default(daemon, config->mode, errors);
+    struct address address;
+    address_from_path(&address, config->socket); /* its length was checked with the file */
+    return open_server(daemon, &daemon->socket, &address, config->mode) ||
+           explain("admin.socket", &address, errors);
+}
+
+bool stats_socket_open(struct daemon *daemon, const struct admin_config *config,
+                       struct text *errors)
+{
+    struct admin_menu menu = {.pages = {pages, LENGTH_OF(pages)}, .context = daemon};
+    daemon->http = (struct admin_server){.menu = menu, .streams = &daemon->streams};
+    daemon->socket = daemon->http;
+    daemon->socket.menu.commands.items = commands;
+    daemon->socket.menu.commands.count = LENGTH_OF(commands);
+    daemon->shared_socket = daemon->socket;
+    daemon->http.menu.serves_name = serves_name;
+    daemon->is_http_on_loopback = address_is_loopback(&config->http.address);
+    daemon->has_default_socket = !config->socket;
+    daemon->admin_mode = config->mode;
+
+    if (config->http.text &&
+        !open_server(daemon, &daemon->http, &config->http.address, config->mode))
+        return explain("admin.http", &config->http.address, errors);
+    if (!open_socket(daemon, config, errors))
+        return false;
+    const struct binding *shared = daemon->shared_socket.binding;
+    log_info("stats socket: %s",
+             (shared ? shared : daemon->socket.binding)->address.local.sun_path);
+    return true;
+}
+
+/* A default folder that was deleted is made again, unless someone else has made it meanwhile. */
+static bool restore_default_folder(const struct daemon *daemon, const struct address *address)
+{
+    struct default_paths paths = default_paths_find(daemon->config_path, true);
+    ARRAY_EACH (each, paths) {
+        if (address_equal(address, &each->own) || address_equal(address, &each->shared))
+            return true;
+    }
+    errno = EACCES;
+    return false;
+}
+
+static void restore(struct daemon *daemon, struct admin_server *server, struct text *warnings)
+{
+    if (!server->binding)
+        return;
+    struct address address = server->binding->address;
+    bool is_http = server == &daemon->http;
+    bool is_at_default = daemon->has_default_socket && !is_http;
+    if (!binding_is_unreachable(server->binding))
+        binding_set_mode(server->binding, daemon->admin_mode, warnings);
+    else if ((is_at_default && !restore_default_folder(daemon, &address)) ||
+             !admin_server_rebind(server, daemon->admin_mode))
+        explain(is_http ? "admin.http" : "admin.socket", &address, warnings);
+}
+
+void stats_socket_restore(struct daemon *daemon, struct text *warnings)
+{
+    size_t said_before = warnings->length;
+    restore(daemon, &daemon->socket, warnings);
+    restore(daemon, &daemon->shared_socket, warnings);
+    restore(daemon, &daemon->http, warnings);
+    variables_redact(&daemon->runtime.current->config->variables, warnings, said_before);
+}
+
+void stats_socket_close(struct daemon *daemon)
+{
+    admin_server_close(&daemon->socket);
+    admin_server_close(&daemon->shared_socket);
+    admin_server_close(&daemon->http);
+}

@@ -1,0 +1,94 @@
+#include "daemon/runtime/cache_migration.h"
+
+#include "base/hash.h"
+#include "proxy/http/cache_key.h"
+
+/* The first release's numbers for two kinds of field, which it hashed into a source. */
+#define FIRST_KIND_OF_PROTO 12
+#define FIRST_KIND_OF_HOST 13
+
+static uint64_t hash_edits(const struct header_edits *edits, uint64_t id)
+{
+    ARRAY_EACH (field, edits->set)
+        id = hash_seeded(field->value, hash_seeded(field->name, id));
+    ARRAY_EACH (field, edits->add)
+        id = hash_seeded(field->value, hash_seeded(field->name, id));
+    return id;
+}
+
+/* Folders hold this number, so it must stay as it is. */
+static uint64_t first_source_of(const struct listener_config *listener, const struct plan *plan)
+{
+    const struct route_config *route = plan->route;
+    uint64_t id = hash_bytes(slice_of(plan->split ? "" : plan->pool->config->origin.name));
+    ARRAY_EACH (share, route->split)
+        id ^= hash_bytes(slice_of(share->pool.name));
+    id = hash_seeded(route->replace_prefix.to, hash_seeded(route->replace_prefix.from, id));
+    return hash_edits(&route->treatment.request_headers,
+                      hash_edits(&listener->treatment.request_headers, id));
+}
+
+/* The first release also hashed each X-Forwarded-Proto and X-Forwarded-Host that differed from the
+ * URL, including those that edits add. `source` is the result of first_source_of. */
+static uint64_t with_forwarded_edits(uint64_t source, const struct listener_config *listener,
+                                     const struct plan *plan, const char *scheme, bool host_differs)
+{
+    const struct header_edits *first = &listener->treatment.request_headers;
+    const struct header_edits *second = &plan->route->treatment.request_headers;
+    const header_list *lists[] = {&first->set, &first->add, &second->set, &second->add};
+    for (size_t i = 0; i < LENGTH_OF(lists); i++) {
+        ARRAY_EACH (field, *lists[i]) {
+            if (field->kind == FIELD_FORWARDED_PROTO && !slice_is_any_case(field->value, scheme))
+                source = hash_seeded(field->value, source + FIRST_KIND_OF_PROTO);
+            else if (field->kind == FIELD_FORWARDED_HOST && host_differs)
+                source = hash_seeded(field->value, source + FIRST_KIND_OF_HOST);
+        }
+    }
+    return source;
+}
+
+/* An object does not record which pool made it, and a pool with no share now may have had one. */
+static bool may_mix_pools(const struct plan *plan)
+{
+    ARRAY_EACH (share, plan->route->split) {
+        if (share->weight == 0 || plan->route->split_key.kind != KEY_NONE)
+            return plan->route->split.count > 1;
+    }
+    return false;
+}
+
+static bool may_depend_on_request(const struct listener_config *listener, const struct plan *plan)
+{
+    return listener->trusted_proxies.count > 0 || listener->tls.client_ca.path || plan->needs_key ||
+           may_mix_pools(plan) || cache_key_has_destination(plan);
+}
+
+/* Adds a migration for each source under which the route could have stored an object. */
+static void add_route(const struct listener_config *listener, const struct plan *plan,
+                      struct text *out)
+{
+    uint64_t plain = first_source_of(listener, plan);
+    uint64_t sources[] = {plain, with_forwarded_edits(plain, listener, plan, "http", false),
+                          with_forwarded_edits(plain, listener, plan, "http", true),
+                          with_forwarded_edits(plain, listener, plan, "https", false),
+                          with_forwarded_edits(plain, listener, plan, "https", true)};
+    bool is_safe = !may_depend_on_request(listener, plan);
+    for (size_t i = 0; i < LENGTH_OF(sources); i++) {
+        struct source_migration migration = {sources[i], plan->cache_source, is_safe};
+        if (i == 0 || sources[i] != plain)
+            text_add(out, (struct slice){(const char *)&migration, sizeof migration});
+    }
+}
+
+void cache_plan_migration(const struct generation *generation, const struct cache *cache,
+                          struct text *out)
+{
+    ARRAY_EACH (frontend, generation->frontends) {
+        const struct listener_config *listener = frontend->config;
+        for (size_t i = 0; i < listener->routes.count; i++) {
+            const struct plan *plan = &frontend->routes[i];
+            if (plan->cache == cache && (plan->pool || plan->split))
+                add_route(listener, plan, out);
+        }
+    }
+}

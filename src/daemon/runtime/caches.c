@@ -1,0 +1,78 @@
+#include "daemon/runtime/caches.h"
+
+#include "daemon/runtime/cache_migration.h"
+
+/* A larger folder goes on loading while traffic is served. */
+#define LONGEST_WAIT_FOR_FOLDERS (3 * SECOND)
+
+bool caches_start(const struct generation *generation, struct text *errors)
+{
+    ARRAY_EACH (cache, generation->caches) {
+        if (cache_start(*cache))
+            continue;
+        text_printf(errors,
+                    "cannot start a thread for cache '%s'; check the limits on memory, "
+                    "descriptors and threads\n",
+                    (*cache)->record.name);
+        return false;
+    }
+    return true;
+}
+
+static const struct cache_config *declaration_of(const struct generation *generation,
+                                                 const struct cache *cache)
+{
+    ARRAY_EACH (each, generation->caches) {
+        if (*each == cache)
+            return &generation->config->caches.items[each - generation->caches.items];
+    }
+    return NULL;
+}
+
+/* Part of a list of migrations could hide that two routes disagree, so it is all or none. */
+static void configure(struct cache *cache, const struct generation *generation,
+                      const struct cache_config *config)
+{
+    const char *dir = config ? config->dir : NULL;
+    struct text migrations = {0};
+    cache_configure(cache, config);
+    if (dir)
+        cache_plan_migration(generation, cache, &migrations);
+    if (cache->keeper.has_thread)
+        folder_choose(&cache->folder, dir,
+                      migrations.failed ? slice_of("") : text_slice(&migrations));
+    text_free(&migrations);
+}
+
+/* Those that leave go first, since another may be taking their folder. */
+void caches_follow(struct runtime *runtime)
+{
+    nanos deadline = clock_now() + LONGEST_WAIT_FOR_FOLDERS;
+    for (int are_listed = false; are_listed <= true; are_listed++) {
+        LIST_EACH (node, &runtime->caches.records) {
+            struct cache *cache = RECORD_AT(node, struct cache);
+            const struct cache_config *config = declaration_of(runtime->current, cache);
+            if ((config != NULL) == are_listed)
+                configure(cache, runtime->current, config);
+            folder_await_load(&cache->folder, deadline);
+        }
+    }
+}
+
+void caches_lend_folders(struct runtime *runtime)
+{
+    ARRAY_EACH (cache, runtime->current->caches)
+        folder_let_go(&(*cache)->folder);
+}
+
+void caches_take_back_folders(struct runtime *runtime)
+{
+    ARRAY_EACH (cache, runtime->current->caches)
+        folder_take_back(&(*cache)->folder);
+}
+
+void caches_stop(struct runtime *runtime)
+{
+    LIST_EACH (node, &runtime->caches.records)
+        cache_stop(RECORD_AT(node, struct cache));
+}

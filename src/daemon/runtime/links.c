@@ -1,0 +1,25 @@
+#include "daemon/runtime/links.h"
+
+#include "base/log.h"
+
+bool links_open(const struct generation *generation, struct text *errors)
+{
+    bool ok = true;
+    ARRAY_EACH (table, generation->links)
+        ok &= link_table_open(*table, errors);
+    return ok;
+}
+
+void links_lend_files(struct runtime *runtime)
+{
+    LIST_EACH (node, &runtime->links.records)
+        link_table_let_go(RECORD_AT(node, struct link_table));
+}
+
+void links_take_back_files(struct runtime *runtime)
+{
+    struct text errors = {0};
+    if (!links_open(runtime->current, &errors))
+        log_lines(LOG_ERROR, text_slice(&errors), SIZE_MAX);
+    text_free(&errors);
+}

@@ -1,0 +1,12 @@
+/* The link tables of a generation, for a daemon; a model never opens them. For the control
+ * thread. */
+#pragma once
+
+#include "daemon/runtime/runtime.h"
+
+/* Changes nothing that traffic can see. */
+bool links_open(const struct generation *generation, struct text *errors);
+
+/* Around an upgrade, in which the new process takes their files. */
+void links_lend_files(struct runtime *runtime);
+void links_take_back_files(struct runtime *runtime);

@@ -1,0 +1,233 @@
+#include "daemon/runtime/report.h"
+
+#include <math.h>
+
+#include "upstream/pool/health.h"
+#include "upstream/pool/share.h"
+
+static void report_listeners(const struct runtime *runtime, struct snapshot *snapshot)
+{
+    if (!ARENA_ARRAY(&snapshot->arena, snapshot->listeners, runtime->listeners.by_name.count))
+        return;
+    LIST_EACH (node, &runtime->listeners.records) {
+        const struct listener *listener = RECORD_AT(node, struct listener);
+        unsigned active = listener->gate.inside;
+        if (listener->listed_in != runtime->current->number && active == 0)
+            continue;
+        struct listener_snapshot *out = &snapshot->listeners.items[snapshot->listeners.count++];
+        *out = (struct listener_snapshot){.name = listener->record.name, .active = active};
+        counters_read(&listener->counters, LISTENER_COUNTER_COUNT, out->counts);
+        histogram_read(&listener->latency, &out->latency);
+    }
+}
+
+static void report_limits(const struct runtime *runtime, struct snapshot *snapshot)
+{
+    if (!ARENA_ARRAY(&snapshot->arena, snapshot->limits, runtime->current->limits.count))
+        return;
+    ARRAY_EACH (limit, runtime->current->limits) {
+        struct limit_snapshot *out = &snapshot->limits.items[snapshot->limits.count++];
+        out->name = limit->config->origin.name;
+        out->keys = limiter_key_count(limit->state->limiter);
+        out->waiting = limiter_waiting(limit->state->limiter);
+        counters_read(&limit->state->counters, LIMIT_COUNTER_COUNT, out->counts);
+    }
+}
+
+static void report_applications(const struct runtime *runtime, struct snapshot *snapshot)
+{
+    if (!ARENA_ARRAY(&snapshot->arena, snapshot->applications,
+                     runtime->current->applications.count))
+        return;
+    ARRAY_EACH (application, runtime->current->applications) {
+        struct application_snapshot *out =
+            &snapshot->applications.items[snapshot->applications.count++];
+        out->name = application->config->origin.name;
+        counters_read(&application->state->counters, APPLICATION_COUNTER_COUNT, out->counts);
+    }
+}
+
+static struct backend_snapshot *add_backend(struct pool_snapshot *pool,
+                                            const struct backend *backend, struct arena *arena)
+{
+    struct backend_snapshot *out = &pool->backends.items[pool->backends.count++];
+    out->name = backend->record.name;
+    out->address = arena_copy(arena, slice_of(address_format(&backend->last_address).string));
+    out->active = backend->active;
+    counters_read(&backend->counters, BACKEND_COUNTER_COUNT, out->counts);
+    histogram_read(&backend->latency, &out->latency);
+    return out;
+}
+
+static void report_member(struct pool_snapshot *pool, const struct pool *declared,
+                          const struct member *member, struct arena *arena, nanos now)
+{
+    const struct server *server = member->server;
+    struct backend_snapshot *out = add_backend(pool, server->backend, arena);
+    out->weight = member->config->weight;
+    out->backup = member->config->backup;
+    out->override = member->config->duty != DUTY_ON       ? duty_names[member->config->duty]
+                    : member->config->has_weight_override ? "weight"
+                                                          : NULL;
+    if (member->config->unresolved)
+        out->address = member->config->address.text;
+    out->load = server_load(server, now);
+    out->strength = share_strength(declared, server, now);
+    out->in_subset = declared->config->subset == 0 || member->rank < declared->state->subset_reach;
+
+    struct text reason = {0};
+    pthread_mutex_lock(&server->backend->pool->lock);
+    out->state = server_state(server);
+    health_describe(server, &reason);
+    out->failure_streak = server->failure_streak;
+    out->time_since_failure = MAX(0, now - server->failed_at);
+    if (server->last_failure.length > 0)
+        out->last_failure = arena_copy(arena, text_slice(&server->last_failure));
+    out->time_in_state = MAX(0, now - server->changed_at);
+    pthread_mutex_unlock(&server->backend->pool->lock);
+    out->reason = arena_copy(arena, slice_of(text_string(&reason)));
+    text_free(&reason);
+}
+
+static double pull_of(const struct backend_snapshot *backend, const struct picker_kind *balance)
+{
+    if (backend->state != STATE_UP || !(backend->in_subset || backend->backup))
+        return 0;
+    unsigned weight = picker_weight(balance, backend->weight);
+    return weight * backend->strength;
+}
+
+static void report_shares(struct pool_snapshot *pool, const struct picker_kind *balance)
+{
+    double main_pull = 0;
+    double backup_pull = 0;
+    ARRAY_EACH (backend, pool->backends)
+        *(backend->backup ? &backup_pull : &main_pull) += pull_of(backend, balance);
+    bool uses_backups = main_pull == 0;
+    double total = uses_backups ? backup_pull : main_pull;
+    ARRAY_EACH (backend, pool->backends) {
+        if (balance->has_no_shares)
+            backend->intended_share = NAN;
+        else if (total > 0 && backend->backup == uses_backups)
+            backend->intended_share = pull_of(backend, balance) / total;
+    }
+}
+
+static void report_draining(struct pool_snapshot *pool, const struct pool_state *state,
+                            uint64_t generation, struct arena *arena, nanos now)
+{
+    LIST_EACH (node, &state->backends.records) {
+        const struct backend *backend = RECORD_AT(node, struct backend);
+        if (backend->listed_in == generation || backend->active == 0)
+            continue;
+        struct backend_snapshot *out = add_backend(pool, backend, arena);
+        out->state = STATE_DRAINING;
+        out->reason = "gone from the file or DNS";
+        out->time_in_state = now - backend->removed_at;
+        out->load = NAN;
+    }
+}
+
+static void report_pools(const struct runtime *runtime, struct snapshot *snapshot, nanos now)
+{
+    uint64_t generation = runtime->current->number;
+    if (!ARENA_ARRAY(&snapshot->arena, snapshot->pools, runtime->pools.by_name.count))
+        return;
+    LIST_EACH (node, &runtime->pools.records) {
+        const struct pool_state *state = RECORD_AT(node, struct pool_state);
+        struct pool_snapshot *out = &snapshot->pools.items[snapshot->pools.count];
+        *out = (struct pool_snapshot){.name = state->record.name, .queued = state->waiting};
+        if (!ARENA_ARRAY(&snapshot->arena, out->backends, state->backends.by_name.count))
+            return;
+        pool_state_sum_active(state);
+        if (state->listed_in == generation) {
+            out->balance = state->current->config->balance->name;
+            ARRAY_EACH (member, state->current->members)
+                report_member(out, state->current, member, &snapshot->arena, now);
+            report_shares(out, state->current->config->balance);
+        }
+        report_draining(out, state, generation, &snapshot->arena, now);
+        snapshot->pools.count += out->backends.count > 0;
+    }
+}
+
+static void report_names(const struct discovery *discovery, struct snapshot *snapshot)
+{
+    if (!ARENA_ARRAY(&snapshot->arena, snapshot->names, discovery->by_text.count))
+        return;
+    LIST_EACH (node, &discovery->names) {
+        const struct dns_name *name = CONTAINER_OF(node, struct dns_name, link);
+        snapshot->names.items[snapshot->names.count++] = (struct name_snapshot){
+            name->text, name->records.count, name->error[0] ? name->error : NULL};
+    }
+}
+
+static void report_caches(const struct generation *generation, struct snapshot *snapshot)
+{
+    if (!ARENA_ARRAY(&snapshot->arena, snapshot->caches, generation->caches.count))
+        return;
+    ARRAY_EACH (each, generation->caches) {
+        struct cache *cache = *each;
+        struct cache_snapshot *out = &snapshot->caches.items[snapshot->caches.count++];
+        *out = (struct cache_snapshot){cache->record.name, cache_object_count(cache),
+                                       cache->budget.spent, .size = cache->size};
+        counters_read(&cache->counters, CACHE_COUNTER_COUNT, out->counts);
+    }
+}
+
+static void report_links(const struct generation *generation, struct snapshot *snapshot)
+{
+    if (!ARENA_ARRAY(&snapshot->arena, snapshot->links, generation->links.count))
+        return;
+    for (size_t i = 0; i < generation->links.count; i++) {
+        const struct link_table *table = generation->links.items[i];
+        struct links_snapshot *out = &snapshot->links.items[snapshot->links.count++];
+        out->name = generation->config->links.items[i].origin.name;
+        out->links = table->index.count;
+        counters_read(&table->counters, LINKS_COUNTER_COUNT, out->counts);
+    }
+}
+
+static void report_certificate(const struct certificate_config *certificate, struct table *seen,
+                               struct snapshot *snapshot)
+{
+    const char *file = certificate->cert.path;
+    if (!file || certificate->expires_at == 0 || table_get(seen, slice_of(file)))
+        return;
+    snapshot->arena.failed |= !table_put(seen, slice_of(file), snapshot);
+    snapshot->certificates.items[snapshot->certificates.count++] = (struct certificate_snapshot){
+        file, difftime(certificate->expires_at, time(NULL)) / to_seconds(DAY)};
+}
+
+static void report_certificates(const struct config *config, struct snapshot *snapshot)
+{
+    size_t most = 2 * config->pools.count;
+    ARRAY_EACH (listener, config->listeners)
+        most += listener->tls.certificates.count;
+    if (!ARENA_ARRAY(&snapshot->arena, snapshot->certificates, most))
+        return;
+    struct table seen = {0};
+    ARRAY_EACH (listener, config->listeners) {
+        ARRAY_EACH (certificate, listener->tls.certificates)
+            report_certificate(certificate, &seen, snapshot);
+    }
+    ARRAY_EACH (pool, config->pools) {
+        report_certificate(&pool->tls.own, &seen, snapshot);
+        report_certificate(&pool->health.tls.own, &seen, snapshot);
+    }
+    table_free(&seen);
+}
+
+void runtime_report(const struct runtime *runtime, struct snapshot *snapshot, nanos now)
+{
+    snapshot->generation = runtime->files_applied;
+    snapshot->generations_alive = runtime->generations.by_name.count;
+    report_listeners(runtime, snapshot);
+    report_pools(runtime, snapshot, now);
+    report_names(&runtime->discovery, snapshot);
+    report_certificates(runtime->current->config, snapshot);
+    report_caches(runtime->current, snapshot);
+    report_links(runtime->current, snapshot);
+    report_limits(runtime, snapshot);
+    report_applications(runtime, snapshot);
+}

@@ -1,0 +1,8 @@
+/* Copies the runtime's state into a snapshot. For the control thread. */
+#pragma once
+
+#include "daemon/runtime/runtime.h"
+#include "observe/snapshot.h"
+
+/* If memory runs out, the snapshot's arena says so. Names are borrowed until the next sweep. */
+void runtime_report(const struct runtime *runtime, struct snapshot *snapshot, nanos now);

@@ -1,0 +1,262 @@
+#include "daemon/runtime/runtime.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/hash.h"
+#include "base/log.h"
+#include "daemon/runtime/frontends.h"
+#include "upstream/discovery/roster.h"
+#include "upstream/pool/cookie.h"
+
+static void finish_generation(struct record *record)
+{
+    struct generation *generation = (struct generation *)record;
+    frontends_finish(generation);
+    applications_finish(&generation->applications);
+    ARRAY_EACH (pool, generation->pools)
+        pool_retire(pool);
+    ARRAY_EACH (pool, generation->pools)
+        pool_finish(pool);
+    ARRAY_EACH (limit, generation->limits) {
+        if (limit->state)
+            record_release(&limit->state->record);
+    }
+    ARRAY_EACH (cache, generation->caches) {
+        if (*cache)
+            record_release(&(*cache)->record);
+    }
+    ARRAY_EACH (table, generation->links)
+        record_release(&(*table)->record);
+    arena_free(&generation->arena);
+    config_release(generation->config);
+}
+
+void runtime_init(struct runtime *runtime, unsigned workers, const struct peal *on_room)
+{
+    *runtime = (struct runtime){.workers = workers, .on_room = on_room};
+    registry_init(&runtime->generations, sizeof(struct generation), finish_generation);
+    discovery_init(&runtime->discovery);
+    overrides_init(&runtime->overrides);
+    listeners_init(&runtime->listeners);
+    pool_states_init(&runtime->pools);
+    limit_states_init(&runtime->limits);
+    application_states_init(&runtime->applications);
+    caches_init(&runtime->caches);
+    link_tables_init(&runtime->links);
+}
+
+void runtime_finish(struct runtime *runtime)
+{
+    if (runtime->current)
+        record_release(&runtime->current->record);
+    registry_free(&runtime->generations);
+    pool_states_sweep(&runtime->pools);
+    registry_free(&runtime->pools);
+    discovery_finish(&runtime->discovery);
+    overrides_free(&runtime->overrides);
+    registry_free(&runtime->listeners);
+    registry_free(&runtime->limits);
+    registry_free(&runtime->applications);
+    registry_free(&runtime->caches);
+    registry_free(&runtime->links);
+}
+
+#define ALLOCATE_LIKE(array, model, generation)                                                  \
+    ((array).items = arena_allocate(&(generation)->arena, (model).count, sizeof *(array).items), \
+     (array).count = (array).items ? (model).count : 0, (array).items != NULL)
+
+static bool build_limits(struct runtime *runtime, struct generation *generation)
+{
+    struct config *config = generation->config;
+    bool ok = ALLOCATE_LIKE(generation->limits, config->limits, generation);
+    for (size_t i = 0; ok && i < config->limits.count; i++)
+        ok = limit_init(&generation->limits.items[i], &config->limits.items[i], &runtime->limits,
+                        runtime->workers);
+    return ok;
+}
+
+/* Of several addresses the lowest is taken, so that every daemon counts in the same Redis. */
+static bool locate_redis(const struct runtime *runtime, struct generation *generation)
+{
+    const struct config *config = generation->config;
+    if (!config_uses_redis(config))
+        return true;
+    struct redis_config *redis = generation->redis = arena_take(&generation->arena, sizeof *redis);
+    if (!redis)
+        return false;
+    *redis = config->redis;
+    ARRAY_EACH (limit, config->limits) {
+        if (limit->shared)
+            redis->limits_id += hash_seeded(slice_of(limit->origin.name),
+                                            hash_bytes(slice_of(limit->algorithm->name)));
+    }
+    if (!redis->address.host)
+        return true;
+    const struct dns_name *name = discovery_find(&runtime->discovery, redis->address.host);
+    if (name && name->records.count > 0)
+        redis->address.address = address_of(&name->records.items[0].ip, redis->address.port);
+    else
+        redis->unresolved = ARENA_JOIN(&generation->arena, SLICE("cannot resolve its name: "),
+                                       slice_of(discovery_error(name)))
+                                .data;
+    return !generation->arena.failed;
+}
+
+static bool hold_caches(struct runtime *runtime, struct generation *generation)
+{
+    const struct config *config = generation->config;
+    generation->caches.items =
+        arena_allocate(&generation->arena, config->caches.count, sizeof(struct cache *));
+    bool ok = generation->caches.items != NULL;
+    for (size_t i = 0; ok && i < config->caches.count; i++) {
+        struct cache *cache =
+            cache_hold(&runtime->caches, config->caches.items[i].origin.name, runtime->workers);
+        generation->caches.items[generation->caches.count++] = cache;
+        ok = cache != NULL;
+    }
+    return ok;
+}
+
+static bool hold_links(struct runtime *runtime, struct generation *generation)
+{
+    const struct config *config = generation->config;
+    generation->links.items =
+        arena_allocate(&generation->arena, config->links.count, sizeof(struct link_table *));
+    if (!generation->links.items)
+        return false;
+    ARRAY_EACH (links, config->links) {
+        struct link_table *table = link_table_hold(&runtime->links, links->file, runtime->workers);
+        if (!table)
+            return false;
+        generation->links.items[generation->links.count++] = table;
+    }
+    return true;
+}
+
+static bool build_pools(struct runtime *runtime, struct generation *generation)
+{
+    struct config *config = generation->config;
+    bool ok = ALLOCATE_LIKE(generation->pools, config->pools, generation);
+    for (size_t i = 0; ok && i < config->pools.count; i++) {
+        struct pool *pool = &generation->pools.items[i];
+        const struct pool_config *declared =
+            roster_of(&config->pools.items[i], &runtime->discovery, runtime->assumes_names_resolve,
+                      &runtime->overrides, &generation->arena);
+        ok = declared &&
+             pool_init(pool, declared, &runtime->pools, runtime->workers, runtime->subset_seed);
+        if (ok && declared->fallback_pool.name)
+            pool->fallback = &generation->pools.items[declared->fallback_pool.index];
+    }
+    return ok && cookies_assign_names(generation->pools.items, generation->pools.count);
+}
+
+struct generation *runtime_build(struct runtime *runtime, struct config *config)
+{
+    uint64_t number = runtime->current ? runtime->current->number + 1 : 1;
+    char name[24];
+    snprintf(name, sizeof name, "%" PRIu64, number);
+    struct generation *generation = registry_hold(&runtime->generations, name, NULL, NULL);
+    if (!generation)
+        return NULL;
+    config->users++;
+    generation->number = number;
+    generation->config = config;
+    if (build_limits(runtime, generation) && build_pools(runtime, generation) &&
+        locate_redis(runtime, generation) && hold_caches(runtime, generation) &&
+        hold_links(runtime, generation) &&
+        applications_build(&generation->applications, config, &generation->arena,
+                           &generation->limits, &runtime->applications, runtime->workers) &&
+        frontends_build(runtime, generation))
+        return generation;
+    record_release(&generation->record);
+    registry_sweep(&runtime->generations);
+    return NULL;
+}
+
+static bool may_still_apply(const struct config *config, const struct override *override)
+{
+    ARRAY_EACH (pool, config->pools) {
+        if (strcmp(pool->origin.name, override->pool) != 0)
+            continue;
+        ARRAY_EACH (entry, pool->backends) {
+            if (roster_may_call(entry, override->backend))
+                return true;
+        }
+    }
+    return false;
+}
+
+static void forget_overrides_of_the_removed(struct runtime *runtime,
+                                            const struct generation *generation)
+{
+    LIST_EACH (node, &runtime->overrides.all) {
+        const struct override *override = CONTAINER_OF(node, struct override, link);
+        if (!may_still_apply(generation->config, override))
+            overrides_set(&runtime->overrides, override->pool, override->backend, DUTY_ON,
+                          WEIGHT_AS_IN_FILE);
+    }
+}
+
+void runtime_activate(struct runtime *runtime, struct generation *generation, nanos now)
+{
+    ARRAY_EACH (limit, generation->limits)
+        limit_activate(limit, now);
+    ARRAY_EACH (pool, generation->pools)
+        pool_activate(pool, generation->number, now);
+    ARRAY_EACH (frontend, generation->frontends) {
+        frontend->listener->gate.most = frontend->config->max_connections;
+        frontend->listener->listed_in = generation->number;
+    }
+    if (!runtime->current || runtime->current->config != generation->config) {
+        runtime->files_applied++;
+        forget_overrides_of_the_removed(runtime, generation);
+    }
+    if (runtime->current)
+        record_release(&runtime->current->record);
+    runtime->current = generation;
+}
+
+/* Returns whether the pool has any backend that is no longer listed. */
+static bool note_removed_backends(const struct pool_state *pool, uint64_t generation, nanos now)
+{
+    bool has_any = false;
+    pool_state_sum_active(pool);
+    LIST_EACH (node, &pool->backends.records) {
+        struct backend *backend = RECORD_AT(node, struct backend);
+        if (backend->listed_in == generation)
+            continue;
+        unsigned active = backend->active;
+        if (backend->removed_at == 0 && active > 0)
+            log_event(LOG_INFO,
+                      "backend %s/%s is draining: gone from the file or DNS, with %u in flight",
+                      pool->record.name, backend->record.name, active);
+        if (backend->removed_at == 0)
+            backend->removed_at = now;
+        has_any = true;
+    }
+    return has_any;
+}
+
+bool runtime_sweep(struct runtime *runtime, nanos now)
+{
+    registry_sweep(&runtime->generations);
+    registry_sweep(&runtime->listeners);
+    registry_sweep(&runtime->limits);
+    registry_sweep(&runtime->applications);
+    registry_sweep(&runtime->caches);
+    registry_sweep(&runtime->links);
+    pool_states_sweep(&runtime->pools);
+
+    const struct generation *current = runtime->current;
+    if (!current)
+        return false;
+    bool has_leftovers = runtime->generations.by_name.count > 1 ||
+                         runtime->caches.by_name.count > current->caches.count ||
+                         runtime->listeners.by_name.count > current->frontends.count;
+    LIST_EACH (node, &runtime->pools.records)
+        has_leftovers |=
+            note_removed_backends(RECORD_AT(node, struct pool_state), current->number, now);
+    return has_leftovers;
+}

@@ -1,0 +1,271 @@
+/* A line that is not understood, or that names something which is gone, is passed over. */
+#include <inttypes.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/hash.h"
+#include "daemon/runtime/state.h"
+#include "daemon/runtime/state_dns.h"
+#include "upstream/pool/health.h"
+
+#define SEAL_LENGTH (sizeof "end \n" - 1 + 16)
+
+const char *state_fault(struct slice state)
+{
+    enum file_kind kind = state_kind_of(state);
+    if (kind != FILE_OURS)
+        return kind == FILE_NEWER ? "it is from a newer version of evenkeel"
+                                  : "it is not a state file";
+    struct slice rest = state;
+    slice_split(&rest, '\n');
+    if (rest.length < SEAL_LENGTH)
+        return state.length == 0 ? "it is empty" : "it is cut short";
+    char seal[SEAL_LENGTH + 1];
+    size_t length = state.length - SEAL_LENGTH;
+    snprintf(seal, sizeof seal, "end %016" PRIx64 "\n",
+             hash_bytes((struct slice){state.data, length}));
+    return slice_is(slice_from(state, length), seal) ? NULL : "its checksum is wrong";
+}
+
+struct line_kind {
+    const char *pattern;
+    void (*take)(const struct words *, void *);
+};
+
+static void read_lines(struct slice state, const struct line_kind *kinds, size_t count,
+                       void *context)
+{
+    while (state.length > 0) {
+        struct slice line = slice_split(&state, '\n');
+        for (const struct line_kind *kind = kinds; kind < kinds + count; kind++) {
+            size_t length = strcspn(kind->pattern, " ") + 1;
+            if (line.length < length || memcmp(line.data, kind->pattern, length) != 0)
+                continue;
+            alignas(max_align_t) char room[512];
+            struct arena arena = arena_over(room, sizeof room);
+            struct words words;
+            struct words arguments;
+            if (words_split(line, &arena, &words) && words_match(&words, kind->pattern, &arguments))
+                kind->take(&arguments, context);
+            arena_free(&arena);
+        }
+    }
+}
+
+void state_each(struct slice state, const char *pattern, void (*take)(const struct words *, void *),
+                void *context)
+{
+    read_lines(state, &(struct line_kind){pattern, take}, 1, context);
+}
+
+static int64_t number_at(const struct words *words, size_t index, int64_t least, int64_t most)
+{
+    int64_t number = strtoll(words->items[index], NULL, 10);
+    return MAX(least, MIN(number, most));
+}
+
+static uint64_t hex_at(const struct words *words, size_t index)
+{
+    return strtoull(words->items[index], NULL, 16);
+}
+
+static enum duty duty_at(const struct words *words, size_t index)
+{
+    enum duty duty = DUTY_DISABLED;
+    while (duty > DUTY_ON && strcmp(words->items[index], duty_names[duty]) != 0)
+        duty--;
+    return duty;
+}
+
+static void take_override(const struct words *words, void *runtime)
+{
+    overrides_set(&((struct runtime *)runtime)->overrides, words->items[0], words->items[1],
+                  duty_at(words, 2), (int)number_at(words, 3, WEIGHT_AS_IN_FILE, MOST_WEIGHT));
+}
+
+static void take_address(const struct words *words, void *runtime)
+{
+    struct dns_record record = {0};
+    if (ip_parse(slice_of(words->items[1]), &record.ip))
+        discovery_recall(&((struct runtime *)runtime)->discovery, words->items[0], record);
+}
+
+static void take_service(const struct words *words, void *runtime)
+{
+    struct dns_record record = {.target = (char *)words->items[1],
+                                .port = number_at(words, 2, 1, UINT16_MAX),
+                                .priority = number_at(words, 3, 0, UINT16_MAX),
+                                .weight = number_at(words, 4, 0, UINT16_MAX)};
+    if (record.target[0] != '\0')
+        discovery_recall(&((struct runtime *)runtime)->discovery, words->items[0], record);
+}
+
+void state_restore_inputs(struct runtime *runtime, struct slice state)
+{
+    static const struct line_kind kinds[] = {
+        {"override POOL BACKEND DUTY WEIGHT", take_override},
+        {"address NAME ADDRESS", take_address},
+        {"service NAME TARGET PORT PRIORITY WEIGHT", take_service},
+    };
+    read_lines(state, kinds, LENGTH_OF(kinds), runtime);
+    state_restore_names(&runtime->discovery, state);
+}
+
+/* Some lines name a subject, which the lines after them are about. */
+struct restorer {
+    struct runtime *runtime;
+    nanos now;
+    struct pool_state *pool;
+    struct subject {
+        struct counter_kinds kinds;
+        struct counters *counters;
+        struct counters *latency;
+        struct limiter *limiter;
+        struct backend *backend;
+    } subject;
+};
+
+static void *find(const struct registry *registry, const char *name)
+{
+    return table_get(&registry->by_name, slice_of(name));
+}
+
+static void take_generation(const struct words *words, void *restorer)
+{
+    ((struct restorer *)restorer)->runtime->files_applied = number_at(words, 0, 1, INT64_MAX - 1);
+}
+
+static void take_listener(const struct words *words, void *context)
+{
+    struct restorer *restorer = context;
+    struct listener *found = find(&restorer->runtime->listeners, words->items[0]);
+    restorer->subject =
+        found ? (struct subject){listener_counters, &found->counters, .latency = &found->latency}
+              : (struct subject){0};
+}
+
+static void take_limit(const struct words *words, void *context)
+{
+    struct restorer *restorer = context;
+    struct limit_state *found = find(&restorer->runtime->limits, words->items[0]);
+    restorer->subject =
+        found ? (struct subject){limit_counters, &found->counters, .limiter = found->limiter}
+              : (struct subject){0};
+    if (found)
+        found->secret = hex_at(words, 1);
+}
+
+static void take_application(const struct words *words, void *context)
+{
+    struct restorer *restorer = context;
+    struct application_state *found = find(&restorer->runtime->applications, words->items[0]);
+    restorer->subject = found ? (struct subject){application_counters, .counters = &found->counters}
+                              : (struct subject){0};
+}
+
+static void take_cache(const struct words *words, void *context)
+{
+    struct restorer *restorer = context;
+    struct cache *found = find(&restorer->runtime->caches, words->items[0]);
+    restorer->subject = found ? (struct subject){cache_counters, .counters = &found->counters}
+                              : (struct subject){0};
+}
+
+static void take_links(const struct words *words, void *context)
+{
+    struct restorer *restorer = context;
+    struct link_table *found = find(&restorer->runtime->links, words->items[0]);
+    restorer->subject = found ? (struct subject){links_counters, .counters = &found->counters}
+                              : (struct subject){0};
+}
+
+static void take_pool(const struct words *words, void *context)
+{
+    struct restorer *restorer = context;
+    restorer->subject = (struct subject){0};
+    restorer->pool = find(&restorer->runtime->pools, words->items[0]);
+    if (restorer->pool)
+        restorer->pool->tickets[TIER_MAIN] = number_at(words, 1, 0, INT64_MAX);
+}
+
+static void take_backend(const struct words *words, void *context)
+{
+    struct restorer *restorer = context;
+    struct backend *found =
+        restorer->pool ? find(&restorer->pool->backends, words->items[0]) : NULL;
+    restorer->subject = found ? (struct subject){backend_counters, &found->counters,
+                                                 &found->latency, .backend = found}
+                              : (struct subject){0};
+}
+
+static void take_use(const struct words *words, void *context)
+{
+    const struct restorer *restorer = context;
+    if (restorer->subject.limiter)
+        limiter_charge(restorer->subject.limiter, hex_at(words, 0),
+                       (double)MIN(hex_at(words, 1), 1ULL << 52) / 1e6,
+                       (nanos)MIN(hex_at(words, 2), (uint64_t)limit_time(restorer->now)));
+}
+
+static void take_count(const struct words *words, void *context)
+{
+    const struct subject *subject = &((struct restorer *)context)->subject;
+    ARRAY_EACH (kind, subject->kinds) {
+        if (strcmp(kind->name, words->items[0]) == 0 &&
+            strcmp(kind->cause ? kind->cause : "-", words->items[1]) == 0)
+            counters_add(subject->counters, 0, kind - subject->kinds.items,
+                         number_at(words, 2, 0, INT64_MAX));
+    }
+}
+
+static void take_latency(const struct words *words, void *context)
+{
+    const struct subject *subject = &((struct restorer *)context)->subject;
+    for (unsigned i = 0; subject->latency && i <= HISTOGRAM_BUCKETS; i++) {
+        if (strcmp(i < HISTOGRAM_BUCKETS ? histogram_bounds[i].seconds : "sum", words->items[0]) ==
+            0)
+            counters_add(subject->latency, 0, i, number_at(words, 1, 0, INT64_MAX));
+    }
+}
+
+static void take_health(const struct words *words, void *context)
+{
+    const struct restorer *restorer = context;
+    const struct backend *backend = restorer->subject.backend;
+    struct server *server = backend ? server_find(backend, words->items[0]) : NULL;
+    nanos latest = restorer->now + 366 * DAY;
+    if (server)
+        health_inherit(server,
+                       &(struct inherited_health){
+                           .check_id = hex_at(words, 1),
+                           .is_up = strcmp(words->items[2], "up") == 0,
+                           .changed_at = number_at(words, 3, 0, restorer->now),
+                           .ejected_until = number_at(words, 4, 0, latest),
+                           .backoff = number_at(words, 5, 0, 366 * DAY),
+                           .warming_since = number_at(words, 6, 0, restorer->now),
+                           .agent = {true, number_at(words, 9, 0, 1) ? VERDICT_DOWN : VERDICT_UP,
+                                     duty_at(words, 7), true, number_at(words, 8, 0, 100)},
+                           .reason = words->items[10],
+                       });
+}
+
+void state_restore_observations(struct runtime *runtime, struct slice state, nanos now)
+{
+    static const struct line_kind kinds[] = {
+        {"use FINGERPRINT MILLIONTHS TIME", take_use},
+        {"generation NUMBER", take_generation},
+        {"listener NAME", take_listener},
+        {"limit NAME SECRET", take_limit},
+        {"application NAME", take_application},
+        {"cache NAME", take_cache},
+        {"links FILE", take_links},
+        {"pool NAME TICKET", take_pool},
+        {"backend NAME", take_backend},
+        {"count NAME CAUSE VALUE", take_count},
+        {"latency BOUND VALUE", take_latency},
+        {"health ADDRESS CHECK VERDICT SINCE OUT_UNTIL BACKOFF WARMING DUTY PERCENT SAYS_DOWN "
+         "REASON",
+         take_health},
+    };
+    read_lines(state, kinds, LENGTH_OF(kinds), &(struct restorer){runtime, .now = now});
+}

@@ -1,0 +1,165 @@
+#include <inttypes.h>
+
+#include "base/hash.h"
+#include "daemon/runtime/state.h"
+#include "daemon/runtime/state_dns.h"
+
+#define SHORTEST_KEPT_PERIOD MINUTE
+
+static void begin_line(struct text *out, const char *kind, const char *name, const char *other_name)
+{
+    text_add_string(out, kind);
+    words_add(out, name);
+    if (other_name)
+        words_add(out, other_name);
+}
+
+static void write_inputs(const struct runtime *runtime, struct text *out)
+{
+    LIST_EACH (node, &runtime->overrides.all) {
+        const struct override *override = CONTAINER_OF(node, struct override, link);
+        begin_line(out, "override", override->pool, override->backend);
+        text_printf(out, " %s %d\n", duty_names[override->duty], override->weight);
+    }
+    LIST_EACH (node, &runtime->discovery.names) {
+        const struct dns_name *name = CONTAINER_OF(node, struct dns_name, link);
+        ARRAY_EACH (record, name->records) {
+            begin_line(out, record->target ? "service" : "address", name->text,
+                       record->target ? record->target : ip_format(&record->ip).string);
+            if (record->target)
+                text_printf(out, " %u %u %u", record->port, record->priority, record->weight);
+            text_add_string(out, "\n");
+        }
+        state_write_name(name, out);
+    }
+}
+
+/* There may be millions, and a lock is held, so this avoids printf. */
+static void write_use(uint64_t fingerprint, double amount, nanos at, void *out)
+{
+    text_add_string(out, "use ");
+    text_add_number(out, fingerprint, 16, 0);
+    text_add_string(out, " ");
+    text_add_number(out, (uint64_t)(amount * 1e6 + 0.5), 16, 0);
+    text_add_string(out, " ");
+    text_add_number(out, at, 16, 0);
+    text_add_string(out, "\n");
+}
+
+static void write_limits(const struct runtime *runtime, enum state_scope scope, nanos now,
+                         struct text *out)
+{
+    ARRAY_EACH (limit, runtime->current->limits) {
+        const struct limit_config *config = limit->config;
+        if (scope == STATE_FOR_RESTART && config->rate.period < SHORTEST_KEPT_PERIOD)
+            continue;
+        begin_line(out, "limit", config->origin.name, NULL);
+        text_printf(out, " %" PRIx64 "\n", limit->state->secret);
+        limiter_each_use(limit->state->limiter, limit_time(now), write_use, out);
+    }
+}
+
+_Static_assert((int)BACKEND_COUNTER_COUNT <= LISTENER_COUNTER_COUNT &&
+                   (int)LIMIT_COUNTER_COUNT <= LISTENER_COUNTER_COUNT &&
+                   (int)CACHE_COUNTER_COUNT <= LISTENER_COUNTER_COUNT &&
+                   (int)LINKS_COUNTER_COUNT <= LISTENER_COUNTER_COUNT &&
+                   (int)APPLICATION_COUNTER_COUNT <= LISTENER_COUNTER_COUNT,
+               "write_counters has room for a listener's");
+
+/* By name and not by place, since the next version may have others. */
+static void write_counters(struct counter_kinds kinds, const struct counters *counters,
+                           struct text *out)
+{
+    uint64_t counts[LISTENER_COUNTER_COUNT];
+    counters_read(counters, kinds.count, counts);
+    for (size_t i = 0; i < kinds.count; i++) {
+        if (counts[i] > 0)
+            text_printf(out, "count %s %s %" PRIu64 "\n", kinds.items[i].name,
+                        kinds.items[i].cause ? kinds.items[i].cause : "-", counts[i]);
+    }
+}
+
+static void write_latency(const struct counters *cells, struct text *out)
+{
+    struct histogram histogram;
+    histogram_read(cells, &histogram);
+    for (size_t i = 0; i <= HISTOGRAM_BUCKETS; i++) {
+        if (histogram.cells[i] > 0)
+            text_printf(out, "latency %s %" PRIu64 "\n",
+                        i < HISTOGRAM_BUCKETS ? histogram_bounds[i].seconds : "sum",
+                        histogram.cells[i]);
+    }
+}
+
+static void write_backend(const struct server *server, struct text *out)
+{
+    begin_line(out, "backend", server->backend->record.name, NULL);
+    text_add_string(out, "\n");
+    write_counters(backend_counters, &server->backend->counters, out);
+    write_latency(&server->backend->latency, out);
+
+    pthread_mutex_lock(&server->backend->pool->lock);
+    if (server->verdict != VERDICT_CHECKING) {
+        begin_line(out, "health", address_format(&server->address).string, NULL);
+        text_printf(out, " %" PRIx64 " %s %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64 " %s %u %d",
+                    server->check_id, server->verdict == VERDICT_UP ? "up" : "down",
+                    server->changed_at, server->ejected_until, server->backoff,
+                    server->warming_since, duty_names[server->agent_duty], server->percent,
+                    server->agent_says_down);
+        words_add(out, text_string(&server->reason));
+        text_add_string(out, "\n");
+    }
+    pthread_mutex_unlock(&server->backend->pool->lock);
+}
+
+static void write_observations(const struct runtime *runtime, struct text *out)
+{
+    const struct generation *generation = runtime->current;
+    text_printf(out, "generation %" PRIu64 "\n", runtime->files_applied);
+    ARRAY_EACH (frontend, generation->frontends) {
+        begin_line(out, "listener", frontend->config->origin.name, NULL);
+        text_add_string(out, "\n");
+        write_counters(listener_counters, &frontend->listener->counters, out);
+        write_latency(&frontend->listener->latency, out);
+    }
+    ARRAY_EACH (pool, generation->pools) {
+        begin_line(out, "pool", pool->config->origin.name, NULL);
+        text_printf(out, " %" PRIu64 "\n", pool->state->tickets[TIER_MAIN]);
+        ARRAY_EACH (member, pool->members)
+            write_backend(member->server, out);
+    }
+    ARRAY_EACH (limit, generation->limits) {
+        begin_line(out, "limit", limit->config->origin.name, NULL);
+        text_printf(out, " %" PRIx64 "\n", limit->state->secret);
+        write_counters(limit_counters, &limit->state->counters, out);
+    }
+    ARRAY_EACH (application, generation->applications) {
+        begin_line(out, "application", application->config->origin.name, NULL);
+        text_add_string(out, "\n");
+        write_counters(application_counters, &application->state->counters, out);
+    }
+    ARRAY_EACH (cache, generation->caches) {
+        begin_line(out, "cache", (*cache)->record.name, NULL);
+        text_add_string(out, "\n");
+        write_counters(cache_counters, &(*cache)->counters, out);
+    }
+    ARRAY_EACH (table, generation->links) {
+        begin_line(out, "links", (*table)->record.name, NULL);
+        text_add_string(out, "\n");
+        write_counters(links_counters, &(*table)->counters, out);
+    }
+}
+
+void state_write(const struct runtime *runtime, enum state_scope scope, nanos now, struct text *out)
+{
+    text_printf(out, STATE_HEADING " %d\n", STATE_VERSION);
+    write_inputs(runtime, out);
+    write_limits(runtime, scope, now, out);
+    if (scope == STATE_FOR_UPGRADE)
+        write_observations(runtime, out);
+}
+
+void state_seal(struct text *state)
+{
+    text_printf(state, "end %016" PRIx64 "\n", hash_bytes(text_slice(state)));
+}

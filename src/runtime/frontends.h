@@ -1,8 +1,0 @@
-/* Builds a generation's frontends, once its pools and limits are there. */
-#pragma once
-
-#include "runtime/runtime.h"
-
-/* False when memory runs out. Even then, finish them. */
-bool frontends_build(struct runtime *runtime, struct generation *generation);
-void frontends_finish(struct generation *generation);
