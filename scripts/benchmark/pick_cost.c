@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "model/model.h"
+#include "cli/model/model.h"
 
 #define KEYS 65536
 #define BATCH 64

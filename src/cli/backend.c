@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "base/words.h"
-#include "terminal/remote.h"
+#include "cli/remote.h"
 
 #define MILLISECONDS_BETWEEN_LOOKS 50
 

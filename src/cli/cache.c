@@ -1,9 +1,9 @@
 #include <stdio.h>
 
 #include "base/words.h"
+#include "cli/remote.h"
+#include "cli/warm/warm.h"
 #include "http/url.h"
-#include "terminal/remote.h"
-#include "warm/warm.h"
 
 static bool is_named(const struct given_flag *given, const char *name)
 {

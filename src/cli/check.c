@@ -1,6 +1,6 @@
 #include <stdio.h>
 
-#include "terminal/command.h"
+#include "cli/command.h"
 #include "upstream/discovery/discovery.h"
 
 static const char *plural(size_t count)

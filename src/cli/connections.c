@@ -1,4 +1,4 @@
-#include "terminal/remote.h"
+#include "cli/remote.h"
 
 static enum exit_status connections(const struct invocation *invocation)
 {

@@ -6,7 +6,7 @@
 
 #include "base/digest.h"
 #include "base/json.h"
-#include "terminal/command.h"
+#include "cli/command.h"
 
 #define RANDOM_BYTES 24
 

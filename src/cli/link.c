@@ -4,8 +4,8 @@
 #include "base/file.h"
 #include "base/text_file.h"
 #include "base/utf8.h"
+#include "cli/remote.h"
 #include "daemon/admin/answer.h"
-#include "terminal/remote.h"
 
 static const struct verb {
     const char *name;

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "base/suggest.h"
-#include "terminal/command.h"
+#include "cli/command.h"
 
 /* Each is defined, as NAME_command, in a file of its name. */
 /* clang-format off */

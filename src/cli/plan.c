@@ -2,9 +2,9 @@
 #include <stdlib.h>
 
 #include "base/file.h"
+#include "cli/command.h"
+#include "cli/model/movement.h"
 #include "config/diff.h"
-#include "model/movement.h"
-#include "terminal/command.h"
 
 struct key_file {
     struct arena arena;

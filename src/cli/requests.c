@@ -1,6 +1,6 @@
 #include <stdio.h>
 
-#include "terminal/remote.h"
+#include "cli/remote.h"
 
 static enum exit_status requests(const struct invocation *invocation)
 {

@@ -1,5 +1,5 @@
+#include "cli/command.h"
 #include "daemon/daemon.h"
-#include "terminal/command.h"
 
 static enum exit_status run(const struct invocation *invocation)
 {

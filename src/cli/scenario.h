@@ -1,8 +1,8 @@
 /* The flags of simulate, as values. */
 #pragma once
 
-#include "model/simulation.h"
-#include "terminal/command.h"
+#include "cli/command.h"
+#include "cli/model/simulation.h"
 
 struct study {
     struct scenario scenario;

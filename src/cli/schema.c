@@ -1,5 +1,5 @@
+#include "cli/command.h"
 #include "config/json_schema.h"
-#include "terminal/command.h"
 
 static enum exit_status schema(const struct invocation *invocation UNUSED)
 {

@@ -1,6 +1,6 @@
 #include "base/units.h"
-#include "terminal/remote.h"
-#include "watch/watch.h"
+#include "cli/remote.h"
+#include "cli/watch/watch.h"
 
 static enum exit_status start_watching(const struct invocation *invocation, const char *raw_line)
 {

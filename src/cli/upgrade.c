@@ -1,4 +1,4 @@
-#include "terminal/remote.h"
+#include "cli/remote.h"
 
 const struct command upgrade_command = {
     .name = "upgrade",

@@ -1,6 +1,6 @@
 #include "base/file.h"
-#include "model/model.h"
-#include "terminal/command.h"
+#include "cli/command.h"
+#include "cli/model/model.h"
 
 #define MOST_EXPLAINED 16
 

@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "crawl/scan.h"
+#include "cli/warm/scan.h"
 
 #define LETTERS_AND_DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 

@@ -1,5 +1,5 @@
 /* The links of a page. */
-#include "crawl/html.h"
+#include "cli/warm/html.h"
 
 #include "support/urls.h"
 

@@ -1,9 +1,9 @@
 /* Sitemaps of each form. Gzipped, one must say the same. */
-#include "crawl/sitemap.h"
+#include "cli/warm/sitemap.h"
 
 #include <zlib.h>
 
-#include "crawl/gunzip.h"
+#include "cli/warm/gunzip.h"
 #include "support/fuzz.h"
 
 #define GZIP_WITH_SMALL_WINDOW (16 + 9)

@@ -1,6 +1,6 @@
 /* The lines of a state file or of an upgrade, which are given a heading and a sound checksum. */
+#include "cli/model/model.h"
 #include "daemon/runtime/state.h"
-#include "model/model.h"
 #include "support/configs.h"
 #include "support/fuzz.h"
 

@@ -2,12 +2,12 @@
 #include <zlib.h>
 
 #include "base/random.h"
-#include "crawl/entities.h"
-#include "crawl/frontier.h"
-#include "crawl/gunzip.h"
-#include "crawl/html.h"
-#include "crawl/sitemap.h"
-#include "crawl/verdict.h"
+#include "cli/warm/entities.h"
+#include "cli/warm/frontier.h"
+#include "cli/warm/gunzip.h"
+#include "cli/warm/html.h"
+#include "cli/warm/sitemap.h"
+#include "cli/warm/verdict.h"
 #include "http/h1/parse.h"
 #include "http/url.h"
 #include "unit.h"

@@ -5,7 +5,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "model/model.h"
+#include "cli/model/model.h"
 #include "unit.h"
 
 #define KEYS_PER_WEIGHT 4000

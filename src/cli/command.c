@@ -1,0 +1,192 @@
+#include "cli/command.h"
+
+#include <getopt.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/suggest.h"
+
+#define MOST_FLAGS 32
+#define FIRST_LONG_CODE 256
+
+static void print_complaint(const char *format, va_list arguments)
+{
+    struct text message = {0};
+    struct text printable = {0};
+    text_vprintf(&message, format, arguments);
+    text_add_printable(&printable, text_slice(&message));
+    fprintf(stderr, "evenkeel: %s\n", text_string(&printable));
+    text_free(&message);
+    text_free(&printable);
+}
+
+bool complain(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_complaint(format, arguments);
+    va_end(arguments);
+    return false;
+}
+
+enum exit_status fail(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_complaint(format, arguments);
+    va_end(arguments);
+    return EXIT_FAILED;
+}
+
+enum exit_status misuse(const struct command *command, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    print_complaint(format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "usage: evenkeel %s %s\n", command->name, command->synopsis);
+    return EXIT_USAGE;
+}
+
+struct config *load_and_report(const char *path, enum config_purpose purpose)
+{
+    struct text messages = {0};
+    struct config *config = config_load(path, purpose, &messages);
+    fputs(text_string(&messages), stderr);
+    text_free(&messages);
+    return config;
+}
+
+enum exit_status fail_for_unknown(const char *what, const struct suggestion *suggestion)
+{
+    return suggestion->best
+               ? fail("unknown %s '%s'; did you mean '%s'?", what, suggestion->typed,
+                      suggestion->best)
+               : fail("unknown %s '%s'; use its name from the file", what, suggestion->typed);
+}
+
+struct pool_config *find_pool_or_report(const struct config *config, const char *name)
+{
+    struct suggestion suggestion = {.typed = name};
+    ARRAY_EACH (pool, config->pools) {
+        if (strcmp(pool->origin.name, name) == 0)
+            return pool;
+        suggestion_offer(&suggestion, pool->origin.name);
+    }
+    fail_for_unknown("pool", &suggestion);
+    return NULL;
+}
+
+enum exit_status print_result(struct text *result)
+{
+    enum exit_status status = result->failed ? fail("out of memory") : EXIT_DONE;
+    if (!result->failed)
+        fputs(text_string(result), stdout);
+    text_free(result);
+    return status;
+}
+
+const char *flag_value(const struct invocation *invocation, const char *name)
+{
+    const char *value = NULL;
+    ARRAY_EACH (given, invocation->flags) {
+        if (strcmp(given->flag->name, name) == 0)
+            value = given->value;
+    }
+    return value;
+}
+
+static void print_flag(const struct flag *flag)
+{
+    char letter[] = {'-', flag->letter, ',', '\0'};
+    char spelling[64];
+    snprintf(spelling, sizeof spelling, "--%s %s", flag->name,
+             flag->value_name ? flag->value_name : "");
+    printf("  %3s %-22s %s\n", flag->letter ? letter : "", spelling, flag->help);
+}
+
+static enum exit_status print_help(const struct command *command)
+{
+    printf("usage: evenkeel %s %s\n\n%s.\n\n", command->name, command->synopsis, command->summary);
+    for (const struct flag *flag = command->flags; flag->name; flag++)
+        print_flag(flag);
+    print_flag(&(struct flag){"help", 'h', NULL, "Show this text"});
+    return EXIT_DONE;
+}
+
+struct grammar {
+    struct option options[MOST_FLAGS + 2];
+    char letters[2 * MOST_FLAGS + 3];
+};
+
+static int code_of(const struct command *command, const struct flag *flag)
+{
+    return flag->letter ? flag->letter : FIRST_LONG_CODE + (int)(flag - command->flags);
+}
+
+static struct grammar grammar_of(const struct command *command)
+{
+    struct grammar grammar = {.options = {{"help", no_argument, NULL, 'h'}}, .letters = ":h"};
+    struct option *option = &grammar.options[1];
+    char *letter = grammar.letters + strlen(grammar.letters);
+    for (const struct flag *flag = command->flags; flag->name; flag++) {
+        *option++ = (struct option){flag->name, flag->value_name ? required_argument : no_argument,
+                                    NULL, code_of(command, flag)};
+        if (flag->letter)
+            *letter++ = flag->letter;
+        if (flag->letter && flag->value_name)
+            *letter++ = ':';
+    }
+    return grammar;
+}
+
+static enum exit_status reject_flag(const struct command *command, const char *word)
+{
+    if (optopt > 0 && optopt < FIRST_LONG_CODE && strncmp(word, "--", 2) != 0)
+        return misuse(command, "unknown option '-%c'", optopt);
+    struct suggestion suggestion = {.typed = word + strspn(word, "-")};
+    for (const struct flag *flag = command->flags; flag->name; flag++)
+        suggestion_offer(&suggestion, flag->name);
+    return suggestion.best
+               ? misuse(command, "unknown option '%s'; did you mean '--%s'?", word, suggestion.best)
+               : misuse(command, "unknown option '%s'", word);
+}
+
+static enum exit_status parse_and_run(struct invocation *invocation, int count, char **arguments)
+{
+    const struct command *command = invocation->command;
+    struct grammar grammar = grammar_of(command);
+    for (int code;
+         (code = getopt_long(count, arguments, grammar.letters, grammar.options, NULL)) != -1;) {
+        if (code == 'h')
+            return print_help(command);
+        if (code == ':')
+            return misuse(command, "%s needs a value", arguments[optind - 1]);
+        const struct flag *flag = command->flags;
+        while (flag->name && code_of(command, flag) != code)
+            flag++;
+        if (!flag->name)
+            return reject_flag(command, arguments[optind - 1]);
+        invocation->flags.items[invocation->flags.count++] =
+            (struct given_flag){flag, optarg ? optarg : ""};
+    }
+    invocation->operands.items = arguments + optind;
+    invocation->operands.count = count - optind;
+    if (command->needs_config && !flag_value(invocation, "config"))
+        return misuse(command, "name the configuration file with -c FILE");
+    if (!command->takes_operands && optind < count)
+        return misuse(command, "unexpected argument '%s'", arguments[optind]);
+    return command->run(invocation);
+}
+
+enum exit_status command_run(const struct command *command, int count, char **arguments)
+{
+    /* Every flag that has a letter takes a value, so each uses up an argument. */
+    struct invocation invocation = {command,
+                                    .flags.items = calloc(count, sizeof(struct given_flag))};
+    if (!invocation.flags.items)
+        return fail("out of memory");
+    enum exit_status status = parse_and_run(&invocation, count, arguments);
+    free(invocation.flags.items);
+    return status;
+}

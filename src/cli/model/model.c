@@ -1,0 +1,52 @@
+#include "cli/model/model.h"
+
+#include "upstream/pool/share.h"
+
+bool model_start(struct model *model, struct config *config, uint64_t subset_seed)
+{
+    ARRAY_EACH (pool, config->pools)
+        pool->health.origin.is_present = false;
+    runtime_init(&model->runtime, 1, NULL);
+    model->runtime.subset_seed = subset_seed;
+    model->runtime.assumes_names_resolve = true;
+    if (discovery_configure(&model->runtime.discovery, config))
+        discovery_settle(&model->runtime.discovery);
+    struct generation *generation = runtime_build(&model->runtime, config);
+    config_release(config);
+    if (generation)
+        runtime_activate(&model->runtime, generation, 0);
+    return generation != NULL;
+}
+
+void model_finish(struct model *model)
+{
+    runtime_finish(&model->runtime);
+}
+
+const struct pool *model_pool(const struct model *model, const char *name)
+{
+    ARRAY_EACH (pool, model->runtime.current->pools) {
+        if (strcmp(pool->config->origin.name, name) == 0)
+            return pool;
+    }
+    return NULL;
+}
+
+void model_set_verdict(struct server *server, enum verdict verdict)
+{
+    server->verdict = verdict;
+    share_recount(server->backend->pool);
+}
+
+struct server *model_place(const struct pool *pool, struct slice key)
+{
+    struct claim claim;
+    claim_init(&claim, NULL, NULL, 0);
+    struct arena arena = {0};
+    claim.key = key_normalise(pool->config->hash_key.kind, key, &arena);
+    claim_submit(&claim, pool, 0);
+    struct server *server = claim.lease.server;
+    lease_release(&claim.lease, 0);
+    arena_free(&arena);
+    return server;
+}

@@ -1,0 +1,232 @@
+#include "cli/model/movement.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "base/hash.h"
+#include "observe/grid.h"
+
+#define MOST_MADE_UP_KEYS 200000
+#define MOST_RENDEZVOUS_SCORES 200000000
+
+/* One backend on both sides of the change. A new name at the same address is the same one. */
+struct row {
+    const struct member *members[2];
+    uint64_t keys[2];
+};
+
+struct movement {
+    const struct pool *pools[2];
+    ARRAY_OF(struct row) rows;
+    struct table rows_by_name[2];
+    uint64_t keys;
+    uint64_t moved;
+    uint64_t refused[2];
+    bool has_renames;
+    struct arena arena;
+};
+
+static struct slice name_of(const struct member *member)
+{
+    return slice_of(member->config->origin.name);
+}
+
+static void file_row(struct movement *movement, struct row *row, int side,
+                     const struct member *member)
+{
+    row = row ? row : &movement->rows.items[movement->rows.count++];
+    row->members[side] = member;
+    movement->arena.failed |= !table_put(&movement->rows_by_name[side], name_of(member), row);
+}
+
+static void pair_up(struct movement *movement)
+{
+    struct table by_address = {0};
+    ARRAY_EACH (member, movement->pools[0]->members) {
+        file_row(movement, NULL, 0, member);
+        movement->arena.failed |= !table_put(&by_address, slice_of(member->config->address.text),
+                                             &movement->rows.items[movement->rows.count - 1]);
+    }
+    ARRAY_EACH (member, movement->pools[1]->members) {
+        struct row *row = table_get(&movement->rows_by_name[0], name_of(member));
+        if (row)
+            file_row(movement, row, 1, member);
+    }
+    ARRAY_EACH (member, movement->pools[1]->members) {
+        struct row *row = table_get(&by_address, slice_of(member->config->address.text));
+        if (table_get(&movement->rows_by_name[1], name_of(member)))
+            continue;
+        movement->has_renames |= row && !row->members[1];
+        file_row(movement, row && !row->members[1] ? row : NULL, 1, member);
+    }
+    table_free(&by_address);
+}
+
+static bool changes_key(const struct movement *movement)
+{
+    const struct key_source *a = &movement->pools[0]->config->hash_key;
+    const struct key_source *b = &movement->pools[1]->config->hash_key;
+    return a->kind != b->kind ||
+           (a->name && b->name &&
+            (a->kind == KEY_HEADER ? strcasecmp : strcmp)(a->name, b->name) != 0);
+}
+
+static struct row *place(struct movement *movement, int side, struct slice key)
+{
+    const struct pool *pool = movement->pools[side];
+    const struct server *server = model_place(pool, key);
+    struct row *row =
+        server && server->backend->pool == pool->state
+            ? table_get(&movement->rows_by_name[side], slice_of(server->backend->record.name))
+            : NULL;
+    ++*(row ? &row->keys[side] : &movement->refused[side]);
+    return row;
+}
+
+static void try_key(struct movement *movement, struct slice before, struct slice after)
+{
+    movement->keys++;
+    movement->moved += place(movement, 0, before) != place(movement, 1, after);
+}
+
+/* For ranges: all that either side covers, where an open end counts for as much as the rest. */
+static struct key_range span_of(const struct movement *movement)
+{
+    struct key_range span = {INT64_MAX, 0};
+    bool is_open = false;
+    for (int side = 0; side < 2; side++) {
+        if (movement->pools[side]->config->balance != &range_picker)
+            continue;
+        ARRAY_EACH (backend, movement->pools[side]->config->backends) {
+            is_open |= backend->range.last == INT64_MAX;
+            span.first = MIN(span.first, backend->range.first);
+            span.last = MAX(span.last, backend->range.last == INT64_MAX ? backend->range.first
+                                                                        : backend->range.last);
+        }
+    }
+    if (span.first > span.last)
+        return (struct key_range){0, INT64_MAX};
+    if (is_open)
+        span.last = MIN(INT64_MAX, span.last + (span.last - span.first) / movement->rows.count + 1);
+    return span;
+}
+
+static void try_made_up_keys(struct movement *movement)
+{
+    struct key_range span = span_of(movement);
+    uint64_t count = MIN(MOST_MADE_UP_KEYS, span.last - span.first + 1);
+    if (movement->pools[0]->config->balance == &rendezvous_picker ||
+        movement->pools[1]->config->balance == &rendezvous_picker)
+        count = MIN(count, MOST_RENDEZVOUS_SCORES / movement->rows.count);
+    uint64_t salt = changes_key(movement);
+    for (uint64_t i = 0; i < count; i++) {
+        uint64_t number =
+            span.first + (uint64_t)((__uint128_t)(span.last - span.first + 1) * i / count);
+        char keys[2][24];
+        snprintf(keys[0], sizeof keys[0], "%" PRIu64, number);
+        snprintf(keys[1], sizeof keys[1], "%" PRIu64,
+                 salt ? span.first + hash_pair(number, salt) % (span.last - span.first + 1)
+                      : number);
+        try_key(movement, slice_of(keys[0]), slice_of(keys[1]));
+    }
+}
+
+static double share_of(const struct movement *movement, uint64_t keys)
+{
+    return (double)keys / (double)MAX(1, movement->keys);
+}
+
+static double due_of(const struct movement *movement, const struct row *row, int side)
+{
+    const struct picker_kind *kind = movement->pools[side]->config->balance;
+    const struct backend_config *backend = row->members[side] ? row->members[side]->config : NULL;
+    if (kind->has_no_shares)
+        return (double)row->keys[side];
+    if (!backend || backend->backup)
+        return 0;
+    return picker_weight(kind, backend->weight);
+}
+
+/* What backends must gain to reach the shares that their weights give them. */
+static double least_possible(const struct movement *movement)
+{
+    double totals[2] = {0};
+    ARRAY_EACH (row, movement->rows) {
+        totals[0] += due_of(movement, row, 0);
+        totals[1] += due_of(movement, row, 1);
+    }
+    double gains = 0;
+    ARRAY_EACH (row, movement->rows)
+        gains += fmax(0, due_of(movement, row, 1) / fmax(1, totals[1]) -
+                             due_of(movement, row, 0) / fmax(1, totals[0]));
+    return gains;
+}
+
+static const char *advice_for(const struct movement *movement)
+{
+    const struct picker_kind *kind = movement->pools[1]->config->balance;
+    if (changes_key(movement))
+        return "a new hash_key places every key anew; move over gradually, by a split of two pools";
+    if (kind != movement->pools[0]->config->balance)
+        return "another picker or ring places every key anew; move over gradually, by a split of "
+               "two pools";
+    if (kind->why_keys_move)
+        return kind->why_keys_move;
+    if (movement->has_renames)
+        return "keys follow a backend's name; keep the old one with 'name:'";
+    return "this ring is laid out afresh for each change; the default ring and rendezvous are not";
+}
+
+static void write_shares(const struct movement *movement, struct text *out)
+{
+    struct grid grid = {.alignment = "lrr"};
+    grid_add(&grid, "BACKEND\tBEFORE\tAFTER");
+    ARRAY_EACH (row, movement->rows) {
+        grid_add_text(&grid, row->members[row->members[1] != NULL]->config->origin.name);
+        for (int side = 0; side < 2; side++) {
+            if (row->members[side])
+                grid_add(&grid, "%.1f%%", 100 * share_of(movement, row->keys[side]));
+            else
+                grid_add(&grid, "-");
+        }
+    }
+    if (movement->refused[0] + movement->refused[1] > 0)
+        grid_add(&grid, "(none)\t%.1f%%\t%.1f%%", 100 * share_of(movement, movement->refused[0]),
+                 100 * share_of(movement, movement->refused[1]));
+    grid_finish(&grid, out);
+}
+
+static void write_report(const struct movement *movement, struct text *out)
+{
+    const char *name = movement->pools[1]->config->origin.name;
+    double moved = share_of(movement, movement->moved);
+    double least = least_possible(movement);
+    double noise = 0.02 + 2 / sqrt((double)MAX(1, movement->keys));
+    text_printf(out,
+                "pool %s: %.1f%% of keys move (%" PRIu64 " of %" PRIu64
+                "); the least for an exact spread is %.1f%%\n",
+                name, 100 * moved, movement->moved, movement->keys, 100 * least);
+    write_shares(movement, out);
+    if (moved > 1.5 * least + noise)
+        text_printf(out, "warning: pool %s moves far more keys than it needs to: %s\n", name,
+                    advice_for(movement));
+}
+
+void movement_report(const struct pool *before, const struct pool *after, const slice_list *keys,
+                     struct text *out)
+{
+    struct movement movement = {.pools = {before, after}};
+    if (ARENA_ARRAY(&movement.arena, movement.rows, before->members.count + after->members.count)) {
+        pair_up(&movement);
+        ARRAY_EACH (key, *keys)
+            try_key(&movement, *key, *key);
+        if (keys->count == 0)
+            try_made_up_keys(&movement);
+        write_report(&movement, out);
+    }
+    out->failed |= movement.arena.failed;
+    table_free(&movement.rows_by_name[0]);
+    table_free(&movement.rows_by_name[1]);
+    arena_free(&movement.arena);
+}

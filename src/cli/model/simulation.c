@@ -1,0 +1,288 @@
+#include "cli/model/simulation.h"
+
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "base/hash.h"
+#include "base/sample/roulette.h"
+#include "io/timer.h"
+#include "upstream/pool/load.h"
+
+#define KEYS 100000
+#define TIME_TO_FAIL (100 * MICROSECOND)
+
+struct station {
+    nanos *free_at; /* of each slot */
+    double mean_time;
+    unsigned in_system;
+    uint64_t picks;
+};
+
+/* The events are timers on a loop that never runs, and whose time is ours to set. */
+struct simulation {
+    const struct scenario *scenario;
+    const struct pool *const *balancers;
+    size_t balancer_count;
+    struct loop clock;
+    struct random random;
+    struct station *stations;
+    uint64_t *key_edges;
+    double arrivals_per_nanosecond;
+    struct timer arrival;
+    struct timer report;
+    struct job *jobs;
+    size_t arrived;
+    struct list waiting;
+    ARRAY_OF(double) latencies;
+    size_t errors;
+    struct arena arena;
+};
+
+struct job {
+    struct timer timer;
+    struct list link;
+    const struct pool *balancer;
+    uint64_t key;
+    nanos arrived_at;
+    nanos sent_at;
+    struct lease lease;
+    struct station *station;
+    bool fails;
+};
+
+static struct simulation *simulation_of(const struct timer *timer)
+{
+    return CONTAINER_OF(timer->loop, struct simulation, clock);
+}
+
+static double draw_fraction(struct simulation *simulation)
+{
+    return fraction_of(random_next(&simulation->random));
+}
+
+/* With a mean of 1. */
+static double draw_work(struct simulation *simulation)
+{
+    double sigma = simulation->scenario->spread;
+    double exponential = -log(draw_fraction(simulation));
+    if (sigma < 0)
+        return exponential;
+    double normal = sqrt(2 * exponential) * cos(2 * M_PI * draw_fraction(simulation));
+    return exp(sigma * normal - sigma * sigma / 2);
+}
+
+/* The first fifth only warms things up. */
+static bool is_measured(const struct simulation *simulation, const struct job *job)
+{
+    return (size_t)(job - simulation->jobs) >= simulation->scenario->requests / 5;
+}
+
+static void serve(struct simulation *simulation, struct job *job, size_t index)
+{
+    nanos now = loop_now(&simulation->clock);
+    struct station *station = job->station = &simulation->stations[index];
+    station->in_system++;
+    station->picks += is_measured(simulation, job);
+    job->sent_at = now;
+    job->fails = draw_fraction(simulation) < simulation->scenario->backends[index].failure_rate;
+    nanos *soonest = station->free_at;
+    for (unsigned slot = 1; slot < simulation->scenario->slots; slot++)
+        soonest = station->free_at[slot] < *soonest ? &station->free_at[slot] : soonest;
+    if (!job->fails)
+        *soonest = MAX(*soonest, now) + (nanos)(draw_work(simulation) * station->mean_time);
+    timer_start(&job->timer, job->fails ? TIME_TO_FAIL : *soonest - now);
+}
+
+/* False if it has to wait for room. */
+static bool dispatch(struct simulation *simulation, struct job *job)
+{
+    if (loop_now(&simulation->clock) - job->arrived_at > job->balancer->config->timeouts.queue) {
+        simulation->errors += is_measured(simulation, job);
+        return true;
+    }
+    char key[24];
+    struct claim claim;
+    claim_init(&claim, NULL, NULL, random_next(&simulation->random));
+    claim.key = (struct slice){key, snprintf(key, sizeof key, "%" PRIu64, job->key)};
+    enum claim_result result = claim_submit(&claim, job->balancer, loop_now(&simulation->clock));
+    if (claim_must_wait(result)) {
+        claim_withdraw(&claim);
+        return false;
+    }
+    job->lease = claim.lease;
+    if (result == CLAIM_GRANTED)
+        serve(simulation, job, claim.lease.server->backend->id - 1);
+    else
+        simulation->errors += is_measured(simulation, job);
+    return true;
+}
+
+static void on_answer(struct timer *timer)
+{
+    struct simulation *simulation = simulation_of(timer);
+    struct job *job = CONTAINER_OF(timer, struct job, timer);
+    nanos now = loop_now(timer->loop);
+    job->station->in_system--;
+    lease_answer(&job->lease, job->fails ? OUTCOME_FAILED : OUTCOME_SERVED, now - job->sent_at,
+                 "status 503", now);
+    lease_release(&job->lease, now);
+    if (is_measured(simulation, job) && job->fails)
+        simulation->errors++;
+    else if (is_measured(simulation, job))
+        simulation->latencies.items[simulation->latencies.count++] =
+            to_seconds(now - job->arrived_at);
+    LIST_EACH (node, &simulation->waiting) {
+        if (!dispatch(simulation, CONTAINER_OF(node, struct job, link)))
+            break;
+        list_remove(node);
+    }
+}
+
+static uint64_t draw_key(struct simulation *simulation, const struct pool *pool)
+{
+    uint64_t rank = roulette_spin(simulation->key_edges, KEYS, &simulation->random);
+    uint64_t key = hash_pair(rank, simulation->scenario->seed) >> 1;
+    const struct key_range *range = &pool->members.items[rank % pool->members.count].config->range;
+    return range->last == 0 ? key : range->first + key % (range->last - range->first + 1);
+}
+
+static void on_arrival(struct timer *timer)
+{
+    struct simulation *simulation = simulation_of(timer);
+    struct job *job = &simulation->jobs[simulation->arrived++];
+    job->balancer =
+        simulation->balancers[random_below(&simulation->random, simulation->balancer_count)];
+    job->key = draw_key(simulation, job->balancer);
+    job->arrived_at = loop_now(timer->loop);
+    timer_init(&job->timer, timer->loop, on_answer);
+    if (!dispatch(simulation, job))
+        list_append(&simulation->waiting, &job->link);
+    if (simulation->arrived < simulation->scenario->requests)
+        timer_start(timer,
+                    (nanos)(-log(draw_fraction(simulation)) / simulation->arrivals_per_nanosecond));
+    else
+        timer_stop(&simulation->report);
+}
+
+/* Every balancer hears the same, and nothing newer until the next time. */
+static void on_report(struct timer *timer)
+{
+    struct simulation *simulation = simulation_of(timer);
+    struct health_config health = {.interval = simulation->scenario->report_delay};
+    for (size_t b = 0; b < simulation->balancer_count; b++) {
+        const struct pool *pool = simulation->balancers[b];
+        for (size_t i = 0; i < pool->members.count; i++) {
+            load_note_report(pool->members.items[i].server, &health,
+                             simulation->stations[i].in_system, loop_now(timer->loop));
+            load_average(pool->state, loop_now(timer->loop));
+        }
+    }
+    timer_start(timer, health.interval);
+}
+
+static unsigned weight_at(const struct pool *pool, size_t index)
+{
+    const struct backend_config *backend = pool->members.items[index].config;
+    return backend->backup ? 0 : backend->weight;
+}
+
+static double total_weight(const struct pool *pool)
+{
+    double total = 0;
+    for (size_t i = 0; i < pool->members.count; i++)
+        total += weight_at(pool, i);
+    return total;
+}
+
+/* A backend is as quick as its weight says. */
+static void build_stations(struct simulation *simulation)
+{
+    const struct scenario *scenario = simulation->scenario;
+    const struct pool *pool = simulation->balancers[0];
+    double weighted = 0;
+    for (size_t i = 0; i < pool->members.count; i++)
+        weighted += weight_at(pool, i) > 0;
+    double average = fmax(1, total_weight(pool)) / fmax(1, weighted);
+    double capacity = 0;
+    for (size_t i = 0; i < pool->members.count; i++) {
+        struct station *station = &simulation->stations[i];
+        station->free_at = arena_allocate(&simulation->arena, scenario->slots, sizeof(nanos));
+        station->mean_time = (double)scenario->service_time * scenario->backends[i].slowness *
+                             average / MAX(1, pool->members.items[i].config->weight);
+        if (weight_at(pool, i) > 0 && scenario->backends[i].failure_rate < 1)
+            capacity += scenario->slots / station->mean_time;
+    }
+    simulation->arrivals_per_nanosecond =
+        scenario->utilisation * (capacity > 0 ? capacity : 1 / (double)scenario->service_time);
+}
+
+static bool set_up(struct simulation *simulation)
+{
+    const struct scenario *scenario = simulation->scenario;
+    struct arena *arena = &simulation->arena;
+    simulation->stations =
+        arena_allocate(arena, simulation->balancers[0]->members.count, sizeof(struct station));
+    simulation->jobs = arena_allocate(arena, scenario->requests, sizeof(struct job));
+    simulation->key_edges = arena_allocate(arena, KEYS, sizeof(uint64_t));
+    if (!ARENA_ARRAY(arena, simulation->latencies, scenario->requests) || arena->failed)
+        return false;
+    uint64_t total = 0;
+    for (size_t rank = 0; rank < KEYS; rank++)
+        simulation->key_edges[rank] = total +=
+            (uint64_t)(1e13 / pow((double)rank + 1, scenario->skew));
+    build_stations(simulation);
+    list_init(&simulation->waiting);
+    timer_init(&simulation->arrival, &simulation->clock, on_arrival);
+    timer_init(&simulation->report, &simulation->clock, on_report);
+    timer_start(&simulation->arrival, 0);
+    timer_start(&simulation->report, scenario->report_delay);
+    return !arena->failed;
+}
+
+static int ascending(const void *left, const void *right)
+{
+    return (*(const double *)left > *(const double *)right) -
+           (*(const double *)left < *(const double *)right);
+}
+
+static struct outcome sum_up(struct simulation *simulation)
+{
+    const struct pool *pool = simulation->balancers[0];
+    double *latencies = simulation->latencies.items;
+    size_t served = simulation->latencies.count;
+    double measured = (double)MAX(1, served + simulation->errors);
+    struct outcome outcome = {NAN, NAN, NAN, .error_rate = (double)simulation->errors / measured};
+    double total = total_weight(pool);
+    for (size_t i = 0; i < pool->members.count; i++) {
+        if (weight_at(pool, i) > 0)
+            outcome.imbalance = fmax(outcome.imbalance, (double)simulation->stations[i].picks /
+                                                            measured * total / weight_at(pool, i));
+    }
+    if (served == 0)
+        return outcome;
+    qsort(latencies, served, sizeof *latencies, ascending);
+    outcome.mean = 0;
+    for (size_t i = 0; i < served; i++)
+        outcome.mean += latencies[i] / (double)served;
+    outcome.p50 = latencies[served / 2];
+    outcome.p99 = latencies[served * 99 / 100];
+    return outcome;
+}
+
+bool simulation_run(const struct scenario *scenario, const struct pool *const *balancers,
+                    size_t count, struct outcome *outcome)
+{
+    struct simulation simulation = {scenario, balancers, count, .clock.turn_time = HOUR,
+                                    .random.state = scenario->seed};
+    bool is_ready = set_up(&simulation);
+    while (is_ready && timers_next(&simulation.clock) != FOREVER) {
+        simulation.clock.turn_time = timers_next(&simulation.clock);
+        timers_run(&simulation.clock);
+    }
+    if (is_ready)
+        *outcome = sum_up(&simulation);
+    arena_free(&simulation.arena);
+    return is_ready;
+}

@@ -1,0 +1,43 @@
+/* The state of one crawl, and its steps. */
+#pragma once
+
+#include "cli/warm/fetch.h"
+#include "cli/warm/frontier.h"
+#include "cli/warm/progress.h"
+
+#define MOST_REDIRECTS 10
+#define MOST_ENCODINGS 8
+
+struct crawl {
+    unsigned depth;
+    struct {
+        const char *items[MOST_ENCODINGS];
+        size_t count;
+    } encodings;
+    struct fetcher fetcher;
+    struct frontier frontier;
+    struct progress progress;
+    bool is_abandoned;
+};
+
+/* options.c. A mistake goes to stderr. */
+bool crawl_read_options(struct crawl *crawl, const struct invocation *invocation);
+
+/* seeds.c: fills the frontier from --url, --sitemap or stdin. */
+void crawl_seed(struct crawl *crawl, const struct invocation *invocation);
+
+/* visit.c: gets the page into the cache, and its links into the frontier. */
+void crawl_visit(struct crawl *crawl, const struct page *page);
+
+/* Says why, and counts it. `found_on` may be empty. */
+void crawl_fail(struct crawl *crawl, struct slice what, struct slice found_on, const char *why);
+
+static inline bool crawl_has_stopped(const struct crawl *crawl)
+{
+    return crawl->is_abandoned || crawl->frontier.arena.failed || wire_is_interrupted();
+}
+
+static inline bool crawl_reads_stdin(const struct invocation *invocation)
+{
+    return !flag_value(invocation, "url") && !flag_value(invocation, "sitemap");
+}

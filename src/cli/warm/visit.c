@@ -1,0 +1,133 @@
+#include "cli/warm/crawl.h"
+#include "cli/warm/html.h"
+
+#define MOST_HTML ((size_t)16 << 20)
+
+struct visit {
+    struct crawl *crawl;
+    const struct page *page;
+};
+
+void crawl_fail(struct crawl *crawl, struct slice what, struct slice found_on, const char *why)
+{
+    if (wire_is_interrupted())
+        return;
+    progress_erase(&crawl->progress);
+    crawl->progress.counts[WARM_FAILED]++;
+    if (found_on.length > 0)
+        complain("%.*s (from %.*s): %s", SLICE_ARGS(what), SLICE_ARGS(found_on), why);
+    else
+        complain("%.*s: %s", SLICE_ARGS(what), why);
+}
+
+static void fail_page(const struct visit *visit, const char *why)
+{
+    const struct page *found_on = visit->page->found_on;
+    crawl_fail(visit->crawl, visit->page->url, found_on ? found_on->url : slice_of(""), why);
+}
+
+static struct fetched ask(const struct visit *visit, struct order order)
+{
+    order.url = visit->page->url;
+    struct fetched got = fetch(&visit->crawl->fetcher, &order);
+    if (has_failed(&got))
+        fail_page(visit, text_string(&got.problem));
+    visit->crawl->is_abandoned |= got.is_unreachable;
+    return got;
+}
+
+/* All but the texts. */
+static struct fetched ask_for_verdict(const struct visit *visit, const char *encoding, bool *failed)
+{
+    struct fetched got = ask(visit, (struct order){.encoding = encoding});
+    *failed = has_failed(&got);
+    fetched_free(&got);
+    return got;
+}
+
+/* A full cache stores an object only when it is asked for again. And a body with no length is said
+ * to be stored before it is known to fit. */
+static enum warmth settle(const struct visit *visit, const char *encoding, struct fetched got)
+{
+    if (got.verdict == VERDICT_HIT)
+        return WARM_ALREADY;
+    bool failed = false;
+    if (got.verdict == VERDICT_MISSED)
+        got = ask_for_verdict(visit, encoding, &failed);
+    if (!failed && got.verdict == VERDICT_STORED) {
+        if (got.has_length)
+            return WARM_STORED;
+        got = ask_for_verdict(visit, encoding, &failed);
+    }
+    if (failed)
+        return WARM_FAILED;
+    return got.verdict == VERDICT_HIT || got.verdict == VERDICT_RENEWED ? WARM_STORED
+                                                                        : WARM_UNCACHEABLE;
+}
+
+static enum warmth settle_variants(const struct visit *visit, const struct fetched *first)
+{
+    enum warmth worst = settle(visit, NULL, *first);
+    if (!first->varies_by_encoding)
+        return worst;
+    ARRAY_EACH (encoding, visit->crawl->encodings) {
+        if (worst >= WARM_UNCACHEABLE)
+            break;
+        bool failed;
+        struct fetched got = ask_for_verdict(visit, *encoding, &failed);
+        enum warmth warmth = failed ? WARM_FAILED : settle(visit, *encoding, got);
+        worst = MAX(worst, warmth);
+    }
+    return worst;
+}
+
+static void take_link(struct slice link, void *context)
+{
+    const struct visit *visit = context;
+    if (entrances_share_site(&visit->crawl->fetcher.entrances, visit->page->url, link))
+        frontier_add(&visit->crawl->frontier, link, visit->page);
+}
+
+static const struct page *follow(const struct visit *visit, struct slice location)
+{
+    struct crawl *crawl = visit->crawl;
+    if (entrances_share_site(&crawl->fetcher.entrances, visit->page->url, location))
+        return frontier_redirect(&crawl->frontier, location, visit->page);
+    if (visit->page->depth == 0) {
+        progress_erase(&crawl->progress);
+        complain("%.*s redirects off the site, to %.*s; to warm that, give it with --url",
+                 SLICE_ARGS(visit->page->url), SLICE_ARGS(location));
+    }
+    return NULL;
+}
+
+/* Returns where it redirects to, if that is still to be visited. */
+static const struct page *visit_one(struct visit *visit, bool may_redirect)
+{
+    struct crawl *crawl = visit->crawl;
+    bool wants_links = visit->page->depth < crawl->depth;
+    struct fetched got = ask(
+        visit, (struct order){.keep = wants_links ? KEEP_HTML : KEEP_NOTHING, .most = MOST_HTML});
+    const struct page *next = NULL;
+    if (!has_failed(&got) && got.location.length > 0 && !may_redirect) {
+        fail_page(visit, "it ends a chain of over 10 redirects; shorten that at the origin");
+    } else if (!has_failed(&got)) {
+        enum warmth warmth = settle_variants(visit, &got);
+        crawl->progress.counts[warmth] += warmth != WARM_FAILED; /* counted as it was reported */
+        if (got.location.length > 0)
+            next = follow(visit, text_slice(&got.location));
+        else if (!html_links(text_slice(&got.body), visit->page->url, take_link, visit))
+            crawl->frontier.arena.failed = true;
+    }
+    fetched_free(&got);
+    return next;
+}
+
+void crawl_visit(struct crawl *crawl, const struct page *page)
+{
+    for (int hops = 0; page && !crawl_has_stopped(crawl); hops++) {
+        progress_draw(&crawl->progress, crawl->frontier.taken - 1,
+                      frontier_total(&crawl->frontier));
+        page = visit_one(&(struct visit){crawl, page}, hops < MOST_REDIRECTS);
+    }
+}

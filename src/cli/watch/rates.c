@@ -1,0 +1,131 @@
+#include "cli/watch/rates.h"
+
+#include <math.h>
+
+#include "observe/histogram.h"
+
+static struct watch_entry entry_at(json_t *object, void *place)
+{
+    return (struct watch_entry){json_object_iter_key(place), json_object_iter_value(place), object,
+                                place};
+}
+
+struct watch_entry first_entry(json_t *object)
+{
+    return entry_at(object, json_object_iter(object));
+}
+
+void next_entry(struct watch_entry *entry)
+{
+    *entry = entry_at(entry->object, json_object_iter_next(entry->object, entry->place));
+}
+
+double number_at(const json_t *object, const char *key)
+{
+    const json_t *value = json_object_get(object, key);
+    return json_is_number(value) ? json_number_value(value) : NAN;
+}
+
+double rate_of(const json_t *subject, const char *counter)
+{
+    return number_at(json_object_get(subject, "rates"), counter);
+}
+
+double trend_total(const json_t *subject)
+{
+    const json_t *trend = json_object_get(subject, "trend");
+    double total = 0;
+    for (size_t i = 0; i < json_array_size(trend); i++)
+        total += json_number_value(json_array_get(trend, i));
+    return total;
+}
+
+/* A counter falls when its owner was removed and added again. */
+static double growth(const json_t *now, const json_t *before, const char *key)
+{
+    double difference = number_at(now, key) - number_at(before, key);
+    return difference >= 0 ? difference : NAN;
+}
+
+static void put_number(json_t *object, const char *key, double number)
+{
+    if (isfinite(number))
+        json_object_set_new(object, key, json_real(number));
+}
+
+static void put_rates(json_t *rates, json_t *now, const json_t *before, double seconds)
+{
+    for (struct watch_entry it = first_entry(now); it.value; next_entry(&it)) {
+        if (json_is_number(it.value))
+            put_number(rates, it.name, growth(now, before, it.name) / seconds);
+    }
+}
+
+static const json_t *buckets_of(const json_t *subject)
+{
+    return json_object_get(json_object_get(subject, "latency_seconds"), "buckets");
+}
+
+static double recent_p99(const json_t *now, const json_t *before)
+{
+    struct histogram recent = {0};
+    double below = 0;
+    for (size_t i = 0; i < HISTOGRAM_BUCKETS; i++) {
+        double count = growth(buckets_of(now), buckets_of(before), histogram_bounds[i].seconds);
+        if (isnan(count) || count < below)
+            return NAN;
+        recent.cells[i] = (uint64_t)(count - below);
+        below = count;
+    }
+    return histogram_quantile(&recent, 0.99);
+}
+
+/* Picks for a backend, arrivals for a limit, and for a listener, requests or else connections. */
+static double traffic_of(const json_t *subject)
+{
+    if (json_object_get(subject, "picks"))
+        return rate_of(subject, "picks");
+    if (json_object_get(subject, "admitted"))
+        return rate_of(subject, "admitted") + rate_of(subject, "rejected");
+    return rate_of(subject, number_at(subject, "requests") > 0 ? "requests" : "accepted");
+}
+
+static void extend_trend(json_t *now, const json_t *before)
+{
+    json_t *trend = json_array();
+    json_array_extend(trend, json_object_get(before, "trend"));
+    json_array_append_new(trend, json_real(traffic_of(now)));
+    if (json_array_size(trend) > TREND_LENGTH)
+        json_array_remove(trend, 0);
+    json_object_set_new(now, "trend", trend);
+}
+
+static void derive_each(json_t *subjects, const json_t *earlier, double seconds)
+{
+    for (struct watch_entry it = first_entry(subjects); it.value; next_entry(&it)) {
+        const json_t *before = json_object_get(earlier, it.name);
+        json_t *rates = json_object();
+        put_rates(rates, it.value, before, seconds);
+        put_rates(rates, json_object_get(it.value, "responses_by_class"),
+                  json_object_get(before, "responses_by_class"), seconds);
+        json_object_set_new(it.value, "rates", rates);
+        put_number(it.value, "p99", recent_p99(it.value, before));
+        extend_trend(it.value, before);
+    }
+}
+
+void rates_derive(json_t *stats, const json_t *before)
+{
+    /* Two processes have two clocks, and the later one may have started its counts afresh. */
+    double seconds = growth(stats, before, "uptime_seconds");
+    if (!(seconds > 0) || number_at(stats, "pid") != number_at(before, "pid"))
+        return;
+    derive_each(json_object_get(stats, "listeners"), json_object_get(before, "listeners"), seconds);
+    derive_each(json_object_get(stats, "limits"), json_object_get(before, "limits"), seconds);
+    for (struct watch_entry it = first_entry(json_object_get(stats, "pools")); it.value;
+         next_entry(&it)) {
+        const json_t *earlier = json_object_get(json_object_get(before, "pools"), it.name);
+        derive_each(json_object_get(it.value, "backends"), json_object_get(earlier, "backends"),
+                    seconds);
+    }
+}
