@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "cli/warm/scan.h"
+#include "base/scan.h"
 
 #define LETTERS_AND_DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 

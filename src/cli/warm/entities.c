@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "cli/warm/scan.h"
+#include "base/scan.h"
 
 #define FIRST_LATIN 0xa0
 #define LAST_CHARACTER 0x10ffff

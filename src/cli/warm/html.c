@@ -1,7 +1,7 @@
 #include "cli/warm/html.h"
 
+#include "base/scan.h"
 #include "cli/warm/entities.h"
-#include "cli/warm/scan.h"
 #include "cli/warm/tags.h"
 #include "http/url.h"
 

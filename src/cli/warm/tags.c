@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "cli/warm/scan.h"
+#include "base/scan.h"
 
 static struct slice take_value(struct slice *rest)
 {
