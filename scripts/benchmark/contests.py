@@ -7,7 +7,7 @@ from .h2load import PACE, PACED_CLIENTS, at_fixed_rate, describe_paced
 from .load import Contestant, Effort, Load, Requests, Result, Results, Wrk, bytes_per_idle_client
 from .origin import Origin
 from .servers import NGINXES, Job, Starter, evenkeel, haproxy
-from .stage import Stage, pin_to_cores
+from .stage import Stage, pin_beside_proxy, pin_to_cores
 from .tls import level_the_field
 
 CONTROL = "control"
@@ -17,20 +17,25 @@ PEERS: tuple[Starter, ...] = (haproxy, *NGINXES)
 Player = TypeVar("Player")
 
 
-def enter(stage: Stage, job: Job, start: Starter, without_root: bool = False) -> Contestant:
+def enter(stage: Stage, effort: Effort, job: Job, start: Starter,
+          without_root: bool = False) -> Contestant:
     if job.is_tls:
         level_the_field(stage)
     stage.without_root = False
+    pin_beside_proxy(job.workers, effort.is_core_shared)
     origin = Origin(stage, job.is_crowded)
     stage.without_root = without_root
-    return Contestant(stage, job, start(stage, job, origin), origin)
+    pin_to_cores(job.workers)
+    proxy = start(stage, job, origin)
+    pin_beside_proxy(job.workers, effort.is_core_shared)
+    return Contestant(stage, job, proxy, origin)
 
 
-def line_up(stage: Stage, job: Job, work: Requests, peers: tuple[Starter, ...],
+def line_up(stage: Stage, effort: Effort, job: Job, work: Requests, peers: tuple[Starter, ...],
             without_root: bool = False) -> list[Contestant]:
     """Evenkeel, the peers, and the first peer again as the control."""
-    pin_to_cores(job.workers)
-    contestants = [enter(stage, job, start, without_root) for start in (evenkeel, *peers, peers[0])]
+    contestants = [enter(stage, effort, job, start, without_root)
+                   for start in (evenkeel, *peers, peers[0])]
     contestants[-1].proxy.name = CONTROL
     for contestant in contestants:
         contestant.verify(work)
@@ -61,10 +66,10 @@ class CpuRow:
         return "CPU s/GB" if self.work.per_gigabyte else "CPU µs/request"
 
     def run(self, stage: Stage, effort: Effort) -> Results:
-        contestants = line_up(stage, self.job, self.work, self.peers, self.without_root)
+        contestants = line_up(stage, effort, self.job, self.work, self.peers, self.without_root)
         rounds, seconds = effort.rounds, turn_length(effort, contestants)
         if self.job.is_crowded:
-            rounds, seconds = max(1, rounds // (2 * CROWD_TURN)), seconds * CROWD_TURN
+            rounds, seconds = max(1, rounds // CROWD_TURN), seconds * CROWD_TURN
         notes = [self.warm_up(contestant, effort) for contestant in contestants]
         loads = [self.start_load(contestant, effort) for contestant in contestants]
         for load in turns(loads, rounds + 1):
@@ -98,7 +103,7 @@ class LatencyRow:
     unit: str = f"p99 ms at {PACED_CLIENTS * PACE:,} requests/s"
 
     def run(self, stage: Stage, effort: Effort) -> Results:
-        contestants = line_up(stage, self.job, self.work, self.peers)
+        contestants = line_up(stage, effort, self.job, self.work, self.peers)
         runs: dict[str, list[list[tuple[int, int]]]] = {each.proxy.name: [] for each in contestants}
         seconds = turn_length(effort, contestants) * LATENCY_TURN
         for contestant in turns(contestants, max(1, effort.rounds // 4)):
@@ -113,10 +118,9 @@ class MemoryRow:
     unit: str = "bytes/idle client"
 
     def run(self, stage: Stage, effort: Effort) -> Results:
-        pin_to_cores(1)
         results: Results = {}
         for start in (evenkeel, *PEERS):
-            contestant = enter(stage, self.job, start)
+            contestant = enter(stage, effort, self.job, start)
             results[contestant.proxy.name] = bytes_per_idle_client(contestant, effort.idle_clients)
             contestant.proxy.stop()
         return results

@@ -46,6 +46,7 @@ class Effort:
     backends: int
     crowd: int  # connections, in the rows that have the most
     cache_share: float  # of the cache rows' full sizes
+    is_core_shared: bool = False
 
 
 def fetch(connection: http.client.HTTPConnection, path: str, headers: tuple[str, ...] = ()) -> None:

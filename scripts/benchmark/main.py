@@ -5,6 +5,7 @@ import resource
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 from statistics import median
 
 from .contests import CONTROL
@@ -46,6 +47,9 @@ def parse_options() -> argparse.Namespace:
                         help=f"names or patterns among: {', '.join(ROWS)}")
     parser.add_argument("--rounds", type=int, default=100, help="turns for each contestant")
     parser.add_argument("--seconds", type=float, default=0.08, help="the length of a turn")
+    parser.add_argument("--shared-core", action="store_true",
+                        help="run the load generator and the origin on the proxy's core, which is "
+                             "steadier for comparing two builds")
     parser.add_argument("--quick", action="store_true", help="only see that every row runs")
     options = parser.parse_args()
     for pattern in options.rows:
@@ -61,6 +65,7 @@ def main() -> int:
               if options.quick else
               Effort(options.rounds, options.seconds, warm_up=1, idle_clients=4000, arrivals=30000,
                      backends=5000, crowd=5000, cache_share=1))
+    effort = replace(effort, is_core_shared=options.shared_core)
     subprocess.run([ROOT / "scripts/setup", "build", "bench"], check=True)
     subprocess.run(["make", "-s", "-j2", "-C", ROOT], check=True)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the servers are stopped

@@ -36,6 +36,13 @@ def pin_to_cores(count: int) -> None:
     os.sched_setaffinity(0, ALL_CORES[-count:])
 
 
+def pin_beside_proxy(proxy_cores: int, is_shared: bool) -> None:
+    """Processes started from now on get a core that the proxy does not use, unless they are to
+    share the proxy's or the machine has no other."""
+    spare = [] if is_shared else ALL_CORES[:-proxy_cores]
+    os.sched_setaffinity(0, spare[-1:] or ALL_CORES[-proxy_cores:])
+
+
 def is_listening(port: int) -> bool:
     with socket.socket() as probe:
         return probe.connect_ex((HOST, port)) == 0
