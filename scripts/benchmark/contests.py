@@ -6,21 +6,21 @@ from typing import Callable, Iterator, TypeVar
 from .h2load import PACE, PACED_CLIENTS, at_fixed_rate, describe_paced
 from .load import Contestant, Effort, Load, Requests, Result, Results, Wrk, bytes_per_idle_client
 from .origin import Origin
-from .servers import NGINXES, Job, Starter, evenkeel, haproxy
+from .servers import NGINXES, Job, Starter, evenkeel, h2o, haproxy
 from .stage import Stage, pin_beside_proxy, pin_to_cores
-from .tls import level_the_field
 
 CONTROL = "control"
 CROWD_TURN = 4  # times the usual length, so that every connection is served in each
 LATENCY_TURN = 5  # likewise, so that there are requests enough for a p99
-PEERS: tuple[Starter, ...] = (haproxy, *NGINXES)
 Player = TypeVar("Player")
+
+
+def usual_peers(job: Job) -> tuple[Starter, ...]:
+    return (haproxy, *NGINXES, h2o) if job.is_http else (haproxy, *NGINXES)
 
 
 def enter(stage: Stage, effort: Effort, job: Job, start: Starter,
           without_root: bool = False) -> Contestant:
-    if job.is_tls:
-        level_the_field(stage)
     stage.without_root = False
     pin_beside_proxy(job.workers, effort.is_core_shared)
     origin = Origin(stage, job.is_crowded)
@@ -34,6 +34,7 @@ def enter(stage: Stage, effort: Effort, job: Job, start: Starter,
 def line_up(stage: Stage, effort: Effort, job: Job, work: Requests, peers: tuple[Starter, ...],
             without_root: bool = False) -> list[Contestant]:
     """Evenkeel, the peers, and the first peer again as the control."""
+    peers = peers or usual_peers(job)
     contestants = [enter(stage, effort, job, start, without_root)
                    for start in (evenkeel, *peers, peers[0])]
     contestants[-1].proxy.name = CONTROL
@@ -58,7 +59,7 @@ class CpuRow:
     work: Requests
     job: Job = Job()
     without_root: bool = False
-    peers: tuple[Starter, ...] = PEERS
+    peers: tuple[Starter, ...] = ()  # The default is the usual peers for the job.
     load: Callable[[Contestant, Requests], Load] = Wrk
 
     @property
@@ -119,7 +120,7 @@ class MemoryRow:
 
     def run(self, stage: Stage, effort: Effort) -> Results:
         results: Results = {}
-        for start in (evenkeel, *PEERS):
+        for start in (evenkeel, *usual_peers(self.job)):
             contestant = enter(stage, effort, self.job, start)
             results[contestant.proxy.name] = bytes_per_idle_client(contestant, effort.idle_clients)
             contestant.proxy.stop()

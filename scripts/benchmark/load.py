@@ -134,8 +134,7 @@ class Generator(Load):
 
     def __init__(self, contestant: Contestant, work: Requests, command: list[str]) -> None:
         super().__init__(contestant, work)
-        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True,
-                                        env=contestant.stage.environment)
+        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
         contestant.stage.stack.callback(self.process.wait)
         contestant.stage.stack.callback(self.process.kill)
 

@@ -170,6 +170,32 @@ def newer_nginx(stage: Stage, job: Job, origin: Origin) -> Server:
     return nginx_proxy(stage, job, origin, "nginx " + ".".join(map(str, build.version)), build)
 
 
+def h2o(stage: Stage, job: Job, origin: Origin) -> Server:
+    port = stage.free_port()
+    listen: dict[str, Any] = {"host": HOST, "port": port}
+    if job.is_tls:
+        # OCSP stapling is off because it would send requests to other hosts. The key stays in the
+        # process, as the other proxies' keys do.
+        pem = tls.certificate(stage)
+        listen["ssl"] = {"certificate-file": pem, "key-file": pem, "ocsp-update-interval": 0,
+                         "neverbleed": "OFF"}
+    paths = {path: {"proxy.reverse.url": f"http://{HOST}:{origin.port}{path}"}
+             for path in ["/", *(f"/area-{n}/" for n in range(job.routes))]}
+    config: dict[str, Any] = {
+        "listen": listen, "hosts": {"default": {"paths": paths}},
+        "num-threads": job.workers, "max-connections": MOST_CONNECTIONS,
+        "handshake-timeout": 600, "http1-request-timeout": 600, "http2-idle-timeout": 600,
+        "proxy.timeout.io": 600_000, "proxy.timeout.keepalive": 600_000,
+        "proxy.emit-x-forwarded-headers": "OFF", "proxy.emit-via-header": "OFF",
+    }
+    if os.geteuid() == 0:
+        config["user"] = "nobody"
+    if job.is_logged:
+        config["access-log"] = f"{stage.folder}/{port}.access"
+    path = stage.write(f"{port}.conf", json.dumps(config, indent=1))
+    return stage.start("h2o", port, [program("h2o"), "-c", path])
+
+
 def varnish(stage: Stage, job: Job, origin: Origin) -> Server:
     """An idle thread ends after five minutes and takes its CPU time along, so rows end sooner."""
     port = stage.free_port()

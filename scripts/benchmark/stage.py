@@ -55,9 +55,12 @@ class Server:
     process: "subprocess.Popen[bytes]"
 
     def processes(self) -> list[pathlib.Path]:
-        pid = self.process.pid
-        children = pathlib.Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-        return [pathlib.Path(f"/proc/{each}") for each in [pid, *children]]
+        """The list has the server and all its descendants, whichever thread started them."""
+        found = [pathlib.Path(f"/proc/{self.process.pid}")]
+        for process in found:
+            for children in process.glob("task/*/children"):
+                found += [pathlib.Path(f"/proc/{pid}") for pid in children.read_text().split()]
+        return found
 
     def cpu_seconds(self) -> float:
         return sum(int(stat.read_text().split()[0]) for process in self.processes()
@@ -86,7 +89,6 @@ class Stage:
         self.folder = folder
         self.stack = stack
         self.without_root = False
-        self.environment = dict(os.environ)
         self._last_port = 20000
 
     def free_port(self) -> int:
@@ -105,7 +107,7 @@ class Stage:
         user = NOBODY if self.without_root and os.geteuid() == 0 else None
         with open(log, "w") as output:
             process = subprocess.Popen(command, stdout=output, stderr=output, user=user,
-                                       group=user, env=self.environment, start_new_session=True)
+                                       group=user, start_new_session=True)
         server = Server(name, port, process)
         self.stack.callback(server.stop)
         deadline = time.monotonic() + PATIENCE

@@ -8,22 +8,6 @@ from .stage import HOST, PATIENCE, Server, Stage, VoidRun, program
 VERSION = "TLSv1.3"
 CIPHER = "TLS_AES_128_GCM_SHA256"
 GROUP = "prime256v1"
-# In place of the system's settings, which may prefer a group that costs several times as much.
-# One session ticket for each handshake is what evenkeel sends.
-OPENSSL_SETTINGS = f"""openssl_conf = start
-[start]
-ssl_conf = ssl
-[ssl]
-system_default = defaults
-[defaults]
-Groups = {GROUP}
-NumTickets = 1
-"""
-
-
-def level_the_field(stage: Stage) -> None:
-    """Holds for every server and load generator started from now on."""
-    stage.environment["OPENSSL_CONF"] = stage.write("openssl.cnf", OPENSSL_SETTINGS)
 
 
 def certificate(stage: Stage) -> str:
@@ -38,7 +22,6 @@ def certificate(stage: Stage) -> str:
 
 
 def client_context(stage: Stage) -> ssl.SSLContext:
-    """It offers every cipher, so that a server which would take another is found out."""
     context = ssl.create_default_context(cafile=certificate(stage))
     context.set_alpn_protocols(["http/1.1"])
     context.set_ecdh_curve(GROUP)
