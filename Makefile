@@ -52,6 +52,9 @@ $(BUILD)/evenkeel-faulty: $(objects) $(BUILD)/tests/faults/faults.o
 $(BUILD)/pick-cost: $(BUILD)/scripts/benchmark/pick_cost.o $(library_objects)
 	$(link) -o $@ $^ $(libraries) $(LDLIBS)
 
+$(BUILD)/bare-relay: $(BUILD)/scripts/benchmark/relay.o
+	$(link) -o $@ $^ $(LDLIBS)
+
 $(BUILD)/%.o: %.c Makefile
 	@mkdir -p $(@D)
 	$(CC) $(project_flags) $(hardening) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<

@@ -6,7 +6,7 @@ from typing import Callable, Iterator, TypeVar
 from .h2load import PACE, PACED_CLIENTS, at_fixed_rate, describe_paced
 from .load import Contestant, Effort, Load, Requests, Result, Results, Wrk, bytes_per_idle_client
 from .origin import Origin
-from .servers import NGINXES, Job, Starter, evenkeel, h2o, haproxy
+from .servers import NGINXES, Job, Starter, bare_relay, evenkeel, h2o, haproxy
 from .stage import Stage, pin_beside_proxy, pin_to_cores
 
 CONTROL = "control"
@@ -17,6 +17,14 @@ Player = TypeVar("Player")
 
 def usual_peers(job: Job) -> tuple[Starter, ...]:
     return (haproxy, *NGINXES, h2o) if job.is_http else (haproxy, *NGINXES)
+
+
+def has_floor(job: Job, work: Requests) -> bool:
+    """The bare relay has one thread and only forwards. It opens a connection to the origin for each
+    client, so it is no floor for an HTTP proxy that reuses those for short-lived clients."""
+    does_more = job.is_tls or job.is_logged or job.cache_mib or job.rate or job.applications
+    reuses = job.is_http and "Connection: close" in work.headers
+    return job.workers == 1 and not does_more and not reuses
 
 
 def enter(stage: Stage, effort: Effort, job: Job, start: Starter,
@@ -35,8 +43,9 @@ def line_up(stage: Stage, effort: Effort, job: Job, work: Requests, peers: tuple
             without_root: bool = False) -> list[Contestant]:
     """Evenkeel, the peers, and the first peer again as the control."""
     peers = peers or usual_peers(job)
+    floor = [bare_relay] if has_floor(job, work) else []
     contestants = [enter(stage, effort, job, start, without_root)
-                   for start in (evenkeel, *peers, peers[0])]
+                   for start in (evenkeel, *peers, *floor, peers[0])]
     contestants[-1].proxy.name = CONTROL
     for contestant in contestants:
         contestant.verify(work)

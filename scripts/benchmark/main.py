@@ -11,6 +11,7 @@ from statistics import median
 from .contests import CONTROL
 from .load import Effort, Result, Results
 from .rows import ROWS
+from .servers import FLOOR
 from .stage import ROOT, VoidRun, new_stage
 
 
@@ -31,11 +32,13 @@ def print_row(name: str, unit: str, results: Results) -> str:
         notes = "".join(f"  {value:9.5g} {note}" for note, value in result.notes.items())
         print(f"  {contestant:26}{median(result.costs):10.5g}{notes}", flush=True)
     ours = next(iter(results.values()))
-    peers = [contestant for contestant in results if not contestant.startswith("evenkeel")]
+    peers = [contestant for contestant in results
+             if not contestant.startswith(("evenkeel", FLOOR))]
     if not peers:
         return f"{name:26}see above"
     best = min(peers, key=lambda peer: median(results[peer].costs))
     return (f"{name:26}{ratio(ours, results[best]):22}{best:20}"
+            f"{ratio(ours, results[FLOOR]) if FLOOR in results else '-':22}"
             f"{ratio(control, results[peers[0]]) if control else '-'}")
 
 
@@ -67,12 +70,12 @@ def main() -> int:
                      backends=5000, crowd=5000, cache_share=1))
     effort = replace(effort, is_core_shared=options.shared_core)
     subprocess.run([ROOT / "scripts/setup", "build", "bench"], check=True)
-    subprocess.run(["make", "-s", "-j2", "-C", ROOT], check=True)
+    subprocess.run(["make", "-s", "-j2", "-C", ROOT, "all", "build/bare-relay"], check=True)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the servers are stopped
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 
-    summary = [f"\n{'row':26}{'evenkeel / peer':22}{'peer':20}control"]
+    summary = [f"\n{'row':26}{'evenkeel / peer':22}{'peer':20}{'evenkeel / floor':22}control"]
     is_void = False
     for name, row in ROWS.items():
         if not any(fnmatch.fnmatch(name, pattern) for pattern in options.rows):

@@ -12,6 +12,7 @@ from .origin import Origin
 from .stage import HOST, MOST_CONNECTIONS, ROOT, Server, Stage, program
 
 CACHE = "edge"
+FLOOR = "bare relay"
 MIB = 1 << 20
 # Varnish's log cannot be turned off, but the records of a hit can be left out.
 VARNISH_RECORDS = """Begin End Link Timestamp Hit Filters ReqStart ReqMethod ReqURL ReqProtocol
@@ -207,6 +208,13 @@ def varnish(stage: Stage, job: Job, origin: Origin) -> Server:
         program("varnishd"), "-F", "-j", "none", "-T", "none", "-n", f"{stage.folder}/{port}.work",
         "-a", f"{HOST}:{port}", "-b", f"{HOST}:{origin.port}", "-s", f"malloc,{job.cache_mib}m",
         *(f"-p{name}={value}" for name, value in parameters.items())])
+
+
+def bare_relay(stage: Stage, job: Job, origin: Origin) -> Server:
+    port = stage.free_port()
+    binary = shutil.copy(ROOT / "build/bare-relay", stage.folder)
+    return stage.start(FLOOR, port, [str(binary), str(port), str(origin.port),
+                                     "splice" if job.is_bulk else "copy"])
 
 
 Starter = Callable[[Stage, Job, Origin], Server]
