@@ -4,10 +4,11 @@ import subprocess
 import time
 from dataclasses import dataclass
 
+from .builds import THIS, make
 from .load import Effort, Result, Results
 from .nginx import nginx_http, start_nginx
 from .servers import start_evenkeel
-from .stage import ALL_CORES, HOST, ROOT, Server, Stage, is_listening, pin_to_cores, program
+from .stage import ALL_CORES, HOST, Server, Stage, is_listening, pin_to_cores, program
 from .uneven import BACKENDS, Workload, measure, start_backends
 
 CONTESTANTS = ["evenkeel p2c", "evenkeel least_load", "HAProxy roundrobin", "HAProxy leastconn",
@@ -59,7 +60,8 @@ class BalancingRow:
 
     def run(self, stage: Stage, effort: Effort) -> Results:
         pin_to_cores(len(ALL_CORES))
-        ports = {contestant: self.prepare(stage, contestant) for contestant in CONTESTANTS}
+        ports = {contestant: self.prepare(stage, contestant) for contestant in CONTESTANTS
+                 if effort.has_peers or contestant.startswith(THIS)}
         with concurrent.futures.ProcessPoolExecutor(self.at_once) as clients:
             runs = {contestant: clients.submit(measure, port, self.workload, effort.arrivals)
                     for contestant, port in ports.items()}
@@ -69,13 +71,16 @@ class BalancingRow:
 
 
 class PickCostRow:
-    """Only evenkeel, and no sockets."""
+    """This row uses no sockets. It needs a build's source, for that build's own pick_cost.c."""
     unit = "ns/pick with 1,000 backends"
 
     def run(self, stage: Stage, effort: Effort) -> Results:
+        source = stage.build.source
+        if not source:
+            return {}
+        make(source, "build/pick-cost")
         pin_to_cores(1)
-        subprocess.run(["make", "-s", "-C", ROOT, "build/pick-cost"], check=True)
-        report = subprocess.run([ROOT / "build/pick-cost", stage.folder / "pool.yaml",
+        report = subprocess.run([source / "build/pick-cost", stage.folder / "pool.yaml",
                                  str(effort.seconds * 3)], check=True, capture_output=True,
                                 text=True)
         return {f"evenkeel {name}": Result([float(middle)], {"with 10": float(few),

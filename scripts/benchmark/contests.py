@@ -3,13 +3,13 @@ import random
 from dataclasses import dataclass, replace
 from typing import Callable, Iterator, TypeVar
 
+from .builds import CONTROL, THIS_BUILD, EvenkeelBuild
 from .h2load import PACE, PACED_CLIENTS, at_fixed_rate, describe_paced
 from .load import Contestant, Effort, Load, Requests, Result, Results, Wrk, bytes_per_idle_client
 from .origin import Origin
 from .servers import NGINXES, Job, Starter, bare_relay, evenkeel, h2o, haproxy
-from .stage import Stage, pin_beside_proxy, pin_to_cores
+from .stage import Server, Stage, pin_beside_proxy, pin_to_cores
 
-CONTROL = "control"
 CROWD_TURN = 4  # times the usual length, so that every connection is served in each
 LATENCY_TURN = 5  # likewise, so that there are requests enough for a p99
 Player = TypeVar("Player")
@@ -27,6 +27,20 @@ def has_floor(job: Job, work: Requests) -> bool:
     return job.workers == 1 and not does_more and not reuses
 
 
+def evenkeel_from(build: EvenkeelBuild) -> Starter:
+    def start(stage: Stage, job: Job, origin: Origin) -> Server:
+        stage.build = build
+        server = evenkeel(stage, job, origin)
+        stage.build = THIS_BUILD
+        return server
+    return start
+
+
+def other_builds(effort: Effort) -> list[EvenkeelBuild]:
+    """The other build, if there is one, runs a second time as the control."""
+    return [effort.other, replace(effort.other, name=CONTROL)] if effort.other else []
+
+
 def enter(stage: Stage, effort: Effort, job: Job, start: Starter,
           without_root: bool = False) -> Contestant:
     stage.without_root = False
@@ -41,11 +55,13 @@ def enter(stage: Stage, effort: Effort, job: Job, start: Starter,
 
 def line_up(stage: Stage, effort: Effort, job: Job, work: Requests, peers: tuple[Starter, ...],
             without_root: bool = False) -> list[Contestant]:
-    """Evenkeel, the peers, and the first peer again as the control."""
+    """The control comes last. It repeats the other build, or else the first peer."""
     peers = peers or usual_peers(job)
-    floor = [bare_relay] if has_floor(job, work) else []
+    rivals = [*peers, bare_relay] if has_floor(job, work) else [*peers]
+    if effort.other:
+        rivals = [evenkeel_from(effort.other), *(rivals if effort.has_peers else [])]
     contestants = [enter(stage, effort, job, start, without_root)
-                   for start in (evenkeel, *peers, *floor, peers[0])]
+                   for start in (evenkeel, *rivals, rivals[0])]
     contestants[-1].proxy.name = CONTROL
     for contestant in contestants:
         contestant.verify(work)
@@ -129,7 +145,8 @@ class MemoryRow:
 
     def run(self, stage: Stage, effort: Effort) -> Results:
         results: Results = {}
-        for start in (evenkeel, *usual_peers(self.job)):
+        peers = usual_peers(self.job) if effort.has_peers else ()
+        for start in (evenkeel, *map(evenkeel_from, other_builds(effort)), *peers):
             contestant = enter(stage, effort, self.job, start)
             results[contestant.proxy.name] = bytes_per_idle_client(contestant, effort.idle_clients)
             contestant.proxy.stop()

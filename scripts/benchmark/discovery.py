@@ -6,11 +6,12 @@ import sys
 import time
 from typing import Any
 
+from .builds import ROOT
 from .load import Effort, Result, Results
 from .nginx import nginx_http, start_nginx
 from .scale import wait_until_ready
 from .servers import start_evenkeel
-from .stage import HOST, PATIENCE, ROOT, Stage, VoidRun, pin_to_cores
+from .stage import HOST, PATIENCE, Stage, VoidRun, pin_to_cores
 
 NAME = "app.test"
 HOSTS = ["127.0.0.11", "127.0.0.12"]

@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from typing import Callable
 
 from . import tls
+from .builds import EvenkeelBuild
 from .origin import BODIES, Origin
 from .servers import Job
 from .stage import HOST, PATIENCE, Server, Stage, VoidRun, program
@@ -47,6 +48,8 @@ class Effort:
     crowd: int  # connections, in the rows that have the most
     cache_share: float  # of the cache rows' full sizes
     is_core_shared: bool = False
+    other: EvenkeelBuild | None = None
+    has_peers: bool = True
 
 
 def fetch(connection: http.client.HTTPConnection, path: str, headers: tuple[str, ...] = ()) -> None:

@@ -1,55 +1,32 @@
-"""Options, and the table."""
+"""The command's options, and its loop over the rows."""
 import argparse
 import fnmatch
+import http.client
 import resource
 import signal
 import subprocess
 import sys
+import time
 from dataclasses import replace
-from statistics import median
 
-from .contests import CONTROL
-from .load import Effort, Result, Results
+from .builds import ROOT, make, other_build
+from .load import Effort
+from .report import Report, print_summary
 from .rows import ROWS
-from .servers import FLOOR
-from .stage import ROOT, VoidRun, new_stage
-
-
-def ratio(ours: Result, theirs: Result) -> str:
-    """The median of the rounds' ratios, and the range that holds the true one 19 times in 20."""
-    ratios = sorted(mine / other for mine, other in zip(ours.costs, theirs.costs) if other > 0)
-    if len(ratios) < 10:
-        return f"{median(ratios):.2f}" if ratios else "-"
-    margin = int(len(ratios) / 2 - 0.98 * len(ratios) ** 0.5)
-    return f"{median(ratios):.2f} ({ratios[margin]:.2f} to {ratios[-1 - margin]:.2f})"
-
-
-def print_row(name: str, unit: str, results: Results) -> str:
-    """Returns the row's line of the summary."""
-    control = results.pop(CONTROL, None)
-    print(f"\n{name}, {unit}")
-    for contestant, result in results.items():
-        notes = "".join(f"  {value:9.5g} {note}" for note, value in result.notes.items())
-        print(f"  {contestant:26}{median(result.costs):10.5g}{notes}", flush=True)
-    ours = next(iter(results.values()))
-    peers = [contestant for contestant in results
-             if not contestant.startswith(("evenkeel", FLOOR))]
-    if not peers:
-        return f"{name:26}see above"
-    best = min(peers, key=lambda peer: median(results[peer].costs))
-    return (f"{name:26}{ratio(ours, results[best]):22}{best:20}"
-            f"{ratio(ours, results[FLOOR]) if FLOOR in results else '-':22}"
-            f"{ratio(control, results[peers[0]]) if control else '-'}")
+from .stage import VoidRun, new_stage
 
 
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
-        description="Measure evenkeel beside its peers.",
+        description="Measure evenkeel beside its peers, or against another build.",
         epilog="If BENCH_NGINX names another build of nginx, that is a further peer.")
     parser.add_argument("rows", nargs="*", default=["*"], metavar="ROW",
                         help=f"names or patterns among: {', '.join(ROWS)}")
     parser.add_argument("--rounds", type=int, default=100, help="turns for each contestant")
     parser.add_argument("--seconds", type=float, default=0.08, help="the length of a turn")
+    parser.add_argument("--against", metavar="PATH_OR_REVISION",
+                        help="compare with another build: a binary, a checkout or a git revision")
+    parser.add_argument("--peers", action="store_true", help="with --against, run the peers too")
     parser.add_argument("--shared-core", action="store_true",
                         help="run the load generator and the origin on the proxy's core, which is "
                              "steadier for comparing two builds")
@@ -68,24 +45,28 @@ def main() -> int:
               if options.quick else
               Effort(options.rounds, options.seconds, warm_up=1, idle_clients=4000, arrivals=30000,
                      backends=5000, crowd=5000, cache_share=1))
-    effort = replace(effort, is_core_shared=options.shared_core)
     subprocess.run([ROOT / "scripts/setup", "build", "bench"], check=True)
-    subprocess.run(["make", "-s", "-j2", "-C", ROOT, "all", "build/bare-relay"], check=True)
+    make(ROOT, "all", "build/bare-relay")
+    effort = replace(effort, is_core_shared=options.shared_core,
+                     other=other_build(options.against) if options.against else None,
+                     has_peers=options.peers or not options.against)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the servers are stopped
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 
-    summary = [f"\n{'row':26}{'evenkeel / peer':22}{'peer':20}{'evenkeel / floor':22}control"]
-    is_void = False
+    reports, failed = [], []
     for name, row in ROWS.items():
         if not any(fnmatch.fnmatch(name, pattern) for pattern in options.rows):
             continue
+        began = time.monotonic()
         try:
             with new_stage() as stage:
-                summary.append(print_row(name, row.unit, row.run(stage, effort)))
-        except VoidRun as reason:
-            print(f"{name} is void: {reason}", file=sys.stderr)
-            summary.append(f"{name:26}void")
-            is_void = True
-    print("\n".join(summary))
-    return 1 if is_void else 0
+                reports.append(Report(name, row.unit, row.run(stage, effort)))
+            reports[-1].print_figures(time.monotonic() - began)
+        except (VoidRun, OSError, http.client.HTTPException) as reason:
+            print(f"\n{name} is invalid: {reason}", file=sys.stderr)
+            failed.append(name)
+    print_summary(reports)
+    if failed:
+        print(f"\nThese rows had errors, and have no figures: {', '.join(failed)}")
+    return 1 if failed else 0

@@ -1,18 +1,19 @@
 """The rows of the table: each is one kind of work, done by every contestant."""
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Protocol
 
 from .accuracy import AccuracyRow
 from .balancing import BalancingRow, PickCostRow
+from .builds import THIS, THIS_BUILD
 from .caching import CacheMemoryRow, HitRatioRow, PurgeRow
-from .contests import CpuRow, LatencyRow, MemoryRow
+from .contests import CpuRow, LatencyRow, MemoryRow, other_builds, turns
 from .discovery import DnsRow
 from .h2load import H2load
-from .load import Effort, Handshakes, Requests, Results
+from .load import Effort, Handshakes, Requests, Result, Results
 from .origin import Origin, object_path
 from .scale import ScaleRow
 from .servers import NGINXES, Job, evenkeel, haproxy, varnish
-from .stage import Server, Stage
+from .stage import Server, Stage, new_stage
 from .uneven import Workload
 
 
@@ -21,6 +22,36 @@ class Row(Protocol):
     def unit(self) -> str: ...
 
     def run(self, stage: Stage, effort: Effort) -> Results: ...
+
+
+@dataclass(frozen=True)
+class EachBuild:
+    """This wraps a row that measures one build at a time. To compare builds, it divides the rounds
+    among up to `runs` runs of each build, and interleaves those."""
+    row: Row
+    runs: int = 1
+
+    @property
+    def unit(self) -> str:
+        return self.row.unit
+
+    def run(self, stage: Stage, effort: Effort) -> Results:
+        if not effort.other:
+            return self.row.run(stage, effort)
+        runs = min(self.runs, effort.rounds)
+        share = replace(effort, rounds=effort.rounds // runs, seconds=effort.seconds / runs)
+        builds = [THIS_BUILD, *other_builds(effort)]
+        results: dict[str, Results] = {build.name: {} for build in builds}
+        for build in turns(builds, runs):
+            is_this = build is THIS_BUILD
+            with new_stage(build) as own:
+                found = self.row.run(own, replace(share, has_peers=effort.has_peers and is_this))
+            for name, result in found.items():
+                if is_this or name.startswith(THIS):
+                    merged = results[build.name].setdefault(name.replace(THIS, build.name),
+                                                            Result([], result.notes))
+                    merged.costs += result.costs
+        return {name: result for each in results.values() for name, result in each.items()}
 
 
 def unguarded(stage: Stage, job: Job, origin: Origin) -> Server:
@@ -90,20 +121,20 @@ ROWS: dict[str, Row] = {
     "limit-refusal": CpuRow(Requests(are_refused=True), replace(HTTP, rate=1), peers=NGINXES),
     "limit-applications": CpuRow(Requests("/area-999/small", headers=("X-API-Key: key-500",)),
                                  replace(HTTP, applications=1000), peers=(unguarded,)),
-    "limit-accuracy": AccuracyRow(),
-    "limit-accuracy-shared": AccuracyRow(is_shared=True),
-    "balance-one-slow": BalancingRow(Workload(has_slow=True)),
-    "balance-exponential": BalancingRow(Workload(has_slow=True, is_exponential=True)),
-    "balance-one-slot": BalancingRow(Workload(has_slow=True, slots=1), at_once=4),
-    "balance-one-failing": BalancingRow(Workload(has_failing=True), "% failed"),
-    "balance-equal": BalancingRow(Workload()),
-    "pick-cost": PickCostRow(),
-    "many-backends": ScaleRow(),
-    "dns-change": DnsRow(),
+    "limit-accuracy": EachBuild(AccuracyRow()),
+    "limit-accuracy-shared": EachBuild(AccuracyRow(is_shared=True)),
+    "balance-one-slow": EachBuild(BalancingRow(Workload(has_slow=True))),
+    "balance-exponential": EachBuild(BalancingRow(Workload(has_slow=True, is_exponential=True))),
+    "balance-one-slot": EachBuild(BalancingRow(Workload(has_slow=True, slots=1), at_once=4)),
+    "balance-one-failing": EachBuild(BalancingRow(Workload(has_failing=True), "% failed")),
+    "balance-equal": EachBuild(BalancingRow(Workload())),
+    "pick-cost": EachBuild(PickCostRow(), runs=10),
+    "many-backends": EachBuild(ScaleRow(), runs=10),
+    "dns-change": EachBuild(DnsRow()),
     **kept_alive("cache-hit-1kb", CpuRow(Requests(object_path(1024)), CACHING, peers=CACHES)),
     "cache-hit-100kb": CpuRow(Requests(object_path(102400)), replace(CACHING, is_bulk=True),
                               peers=CACHES),
-    "cache-hit-ratio": HitRatioRow(),
-    "cache-purge": PurgeRow(),
-    "cache-memory": CacheMemoryRow(),
+    "cache-hit-ratio": EachBuild(HitRatioRow()),
+    "cache-purge": EachBuild(PurgeRow()),
+    "cache-memory": EachBuild(CacheMemoryRow(), runs=10),
 }

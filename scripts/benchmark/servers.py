@@ -7,9 +7,10 @@ from dataclasses import dataclass
 from typing import Any, Callable
 
 from . import tls
+from .builds import ROOT
 from .nginx import NEWER_NGINX, Build, find_build, nginx_http, start_nginx
 from .origin import Origin
-from .stage import HOST, MOST_CONNECTIONS, ROOT, Server, Stage, program
+from .stage import HOST, MOST_CONNECTIONS, Server, Stage, program
 
 CACHE = "edge"
 FLOOR = "bare relay"
@@ -38,10 +39,9 @@ class Job:
 
 def start_evenkeel(stage: Stage, port: int, config: dict[str, Any]) -> Server:
     # A copy, which another user can run wherever the checkout is.
-    binary = shutil.copy(os.environ.get("EVENKEEL", ROOT / "build/evenkeel"),
-                         stage.folder / f"evenkeel-{port}")
+    binary = shutil.copy(stage.build.binary, stage.folder / f"evenkeel-{port}")
     path = stage.write(f"{port}.yaml", json.dumps({**config, "admin": {"socket": f"{port}.sock"}}))
-    return stage.start("evenkeel", port, [str(binary), "run", "-c", path])
+    return stage.start(stage.build.name, port, [str(binary), "run", "-c", path])
 
 
 def evenkeel(stage: Stage, job: Job, origin: Origin) -> Server:

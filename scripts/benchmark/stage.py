@@ -12,7 +12,8 @@ import time
 from dataclasses import dataclass
 from typing import Iterator
 
-ROOT = pathlib.Path(__file__).resolve().parents[2]
+from .builds import THIS_BUILD, EvenkeelBuild
+
 HOST = "127.0.0.1"
 NOBODY = 65534
 PATIENCE = 30
@@ -85,9 +86,11 @@ class Server:
 class Stage:
     """A scratch folder and the servers that run in it, for the length of one row."""
 
-    def __init__(self, folder: pathlib.Path, stack: contextlib.ExitStack) -> None:
+    def __init__(self, folder: pathlib.Path, stack: contextlib.ExitStack,
+                 build: EvenkeelBuild) -> None:
         self.folder = folder
         self.stack = stack
+        self.build = build
         self.without_root = False
         self._last_port = 20000
 
@@ -119,8 +122,8 @@ class Stage:
 
 
 @contextlib.contextmanager
-def new_stage() -> Iterator[Stage]:
+def new_stage(build: EvenkeelBuild = THIS_BUILD) -> Iterator[Stage]:
     with tempfile.TemporaryDirectory(prefix="bench") as path, contextlib.ExitStack() as stack:
         if os.geteuid() == 0:
             os.chown(path, NOBODY, NOBODY)
-        yield Stage(pathlib.Path(path), stack)
+        yield Stage(pathlib.Path(path), stack, build)
