@@ -28,6 +28,10 @@ def command(contestant: Contestant, work: Requests, *options: str) -> list[str]:
             *options, contestant.url(work.path)]
 
 
+def all_succeeded(report: str, count: int, body_size: int) -> bool:
+    return f" {count} succeeded, 0 failed" in report and f"({count * body_size}) data" in report
+
+
 def read_log(contestant: Contestant) -> list[tuple[int, int]]:
     """When each request began and how long it took, in microseconds."""
     requests = []
@@ -81,8 +85,7 @@ def at_fixed_rate(contestant: Contestant, work: Requests, seconds: float) -> lis
                 f"-m{work.streams}", f"-r{PACED_CLIENTS // GROUPS}",
                 f"--rate-period={GROUPS + 1}ms", f"-N{PATIENCE}"),
         capture_output=True, text=True).stdout
-    if (f" {count} succeeded, 0 failed" not in report or
-            f"({count * BODIES[work.path]}) data" not in report):
+    if not all_succeeded(report, count, BODIES[work.path]):
         raise VoidRun(f"{contestant.proxy.name} had errors:\n{report}")
     requests = read_log(contestant)
     settled = min(requests)[0] + SETTLING * 1e6

@@ -10,10 +10,19 @@ import time
 from dataclasses import replace
 
 from .builds import ROOT, make, other_build
+from .contests import CpuRow
+from .counting import CountRow, can_count
 from .load import Effort
 from .report import Report, print_summary
-from .rows import ROWS
+from .rows import ROWS, Row
 from .stage import VoidRun, new_stage
+
+
+def rows_for(options: argparse.Namespace) -> dict[str, Row]:
+    if not options.count:
+        return ROWS
+    return {name: CountRow(row) for name, row in ROWS.items()
+            if isinstance(row, CpuRow) and can_count(row)}
 
 
 def parse_options() -> argparse.Namespace:
@@ -27,14 +36,17 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--against", metavar="PATH_OR_REVISION",
                         help="compare with another build: a binary, a checkout or a git revision")
     parser.add_argument("--peers", action="store_true", help="with --against, run the peers too")
+    parser.add_argument("--count", action="store_true",
+                        help="count evenkeel's instructions and system calls for each request in "
+                             "the CPU rows, in place of timing; the machine may be busy")
     parser.add_argument("--shared-core", action="store_true",
                         help="run the load generator and the origin on the proxy's core, which is "
                              "steadier for comparing two builds")
     parser.add_argument("--quick", action="store_true", help="only see that every row runs")
     options = parser.parse_args()
     for pattern in options.rows:
-        if not fnmatch.filter(ROWS, pattern):
-            parser.error(f"no row matches '{pattern}'")
+        if not fnmatch.filter(rows_for(options), pattern):
+            parser.error(f"no row {'that can be counted ' * options.count}matches '{pattern}'")
     return options
 
 
@@ -55,7 +67,7 @@ def main() -> int:
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
 
     reports, failed = [], []
-    for name, row in ROWS.items():
+    for name, row in rows_for(options).items():
         if not any(fnmatch.fnmatch(name, pattern) for pattern in options.rows):
             continue
         began = time.monotonic()

@@ -41,7 +41,7 @@ def start_evenkeel(stage: Stage, port: int, config: dict[str, Any]) -> Server:
     # A copy, which another user can run wherever the checkout is.
     binary = shutil.copy(stage.build.binary, stage.folder / f"evenkeel-{port}")
     path = stage.write(f"{port}.yaml", json.dumps({**config, "admin": {"socket": f"{port}.sock"}}))
-    return stage.start(stage.build.name, port, [str(binary), "run", "-c", path])
+    return stage.start(stage.build.name, port, [*stage.tool, str(binary), "run", "-c", path])
 
 
 def evenkeel(stage: Stage, job: Job, origin: Origin) -> Server:

@@ -91,8 +91,9 @@ class Stage:
         self.folder = folder
         self.stack = stack
         self.build = build
+        self.tool: list[str] = []  # Evenkeel runs under this command, such as strace.
         self.without_root = False
-        self._last_port = 20000
+        self._last_port = 20000 + os.getpid() % 100 * 100  # Two runs at once seldom share ports.
 
     def free_port(self) -> int:
         while True:

@@ -1,0 +1,106 @@
+"""Instructions and system calls for each request, which other work on the machine hardly affects.
+
+Each count is the difference between a long batch of requests and a short one, so that starting the
+daemon and opening the connections cancel out."""
+import os
+import re
+import signal
+import subprocess
+from dataclasses import dataclass
+
+from . import h2load
+from .builds import THIS_BUILD, EvenkeelBuild
+from .contests import CpuRow
+from .load import Contestant, Effort, Handshakes, Result, Results
+from .origin import BODIES, Origin
+from .scale import wait_until_ready
+from .servers import evenkeel
+from .stage import PATIENCE, Stage, VoidRun, program
+
+CONNECTIONS = 16
+SHORT_BATCH = 400
+SHORT_BATCH_OF_HANDSHAKES = 32
+LONG_BATCH = 6  # The long batch has this many times the requests of the short one.
+
+
+def can_count(row: CpuRow) -> bool:
+    return not row.work.per_gigabyte and not row.job.is_crowded
+
+
+def total_in(report: str, pattern: str) -> int:
+    found = re.search(pattern, report, re.MULTILINE)
+    if not found:
+        raise VoidRun(f"there is no total in:\n{report[:1000]}")
+    return int(found[1])
+
+
+@dataclass(frozen=True)
+class CountRow:
+    row: CpuRow
+    unit: str = "for each request"
+
+    def start(self, stage: Stage, tool: list[str]) -> Contestant:
+        origin = Origin(stage)
+        stage.tool = tool
+        contestant = Contestant(stage, self.row.job, evenkeel(stage, self.row.job, origin), origin)
+        wait_until_ready(stage, contestant.proxy)
+        contestant.verify(self.row.work)
+        return contestant
+
+    def send(self, contestant: Contestant, count: int) -> None:
+        work = self.row.work
+        report = subprocess.run(
+            h2load.command(contestant, work, f"-c{CONNECTIONS}", f"-m{work.streams}", f"-n{count}",
+                           f"-N{PATIENCE}"), capture_output=True, text=True).stdout
+        if work.are_refused:
+            statuses = re.search(r"(\d+) 2xx, 0 3xx, (\d+) 4xx", report)
+            admitted, refused = map(int, statuses.groups()) if statuses else (0, 0)
+            is_right = admitted + refused == count and refused >= 0.95 * count
+        else:
+            is_right = h2load.all_succeeded(report, count, BODIES[work.path])
+        if not is_right:
+            raise VoidRun(f"{contestant.proxy.name} had errors:\n{report}")
+        contestant.verify_hits()
+
+    def instructions(self, stage: Stage, short: int, long: int) -> int:
+        output = stage.folder / f"{stage.build.name}.callgrind"
+        contestant = self.start(stage, [program("valgrind"), "--tool=callgrind", "--quiet",
+                                        "--instr-atstart=no", f"--callgrind-out-file={output}",
+                                        f"--vgdb-prefix={stage.folder}/vgdb"])
+
+        def tell_callgrind(*words: str) -> None:
+            subprocess.run([program("vgdb"), f"--vgdb-prefix={stage.folder}/vgdb",
+                            f"--pid={contestant.proxy.process.pid}", *words],
+                           check=True, capture_output=True, timeout=PATIENCE)
+
+        tell_callgrind("instrumentation", "on")
+        for count in (short, short, long):  # The first batch fills the pools, and is not used.
+            self.send(contestant, count)
+            tell_callgrind("dump")
+        contestant.proxy.stop()
+        fewer, more = (total_in(output.with_name(f"{output.name}.{dump}").read_text(),
+                                r"^totals: (\d+)") for dump in (2, 3))
+        return more - fewer
+
+    def system_calls(self, stage: Stage, count: int) -> int:
+        output = stage.folder / "strace"
+        contestant = self.start(stage, [program("strace"), "-f", "-c", "-U", "calls,name",
+                                        "-o", str(output)])
+        self.send(contestant, count)
+        _, daemon, *_ = contestant.proxy.processes()
+        os.kill(int(daemon.name), signal.SIGKILL)
+        contestant.proxy.process.wait(PATIENCE)
+        return total_in(output.read_text(), r"^ *(\d+) total")
+
+    def count(self, stage: Stage, build: EvenkeelBuild) -> Results:
+        stage.build = build
+        short = SHORT_BATCH_OF_HANDSHAKES if self.row.load is Handshakes else SHORT_BATCH
+        long = LONG_BATCH * short
+        totals = {"instructions": self.instructions(stage, short, long),
+                  "system calls": self.system_calls(stage, long) - self.system_calls(stage, short)}
+        return {f"{build.name} {name}": Result([total / (long - short)])
+                for name, total in totals.items()}
+
+    def run(self, stage: Stage, effort: Effort) -> Results:
+        return self.count(stage, THIS_BUILD) | (
+            self.count(stage, effort.other) if effort.other else {})
