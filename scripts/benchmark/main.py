@@ -13,7 +13,7 @@ from .builds import ROOT, make, other_build
 from .contests import CpuRow
 from .counting import CountRow, can_count
 from .load import Effort
-from .report import Report, print_summary
+from .report import Report, print_markdown, print_summary
 from .rows import ROWS, Row
 from .stage import VoidRun, new_stage
 
@@ -42,6 +42,8 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument("--shared-core", action="store_true",
                         help="run the load generator and the origin on the proxy's core, which is "
                              "steadier for comparing two builds")
+    parser.add_argument("--markdown", action="store_true",
+                        help="also print the figures as tables for docs/performance.md")
     parser.add_argument("--quick", action="store_true", help="only see that every row runs")
     options = parser.parse_args()
     for pattern in options.rows:
@@ -79,6 +81,8 @@ def main() -> int:
             print(f"\n{name} is invalid: {reason}", file=sys.stderr)
             failed.append(name)
     print_summary(reports)
+    if options.markdown:
+        print_markdown(reports)
     if failed:
         print(f"\nThese rows had errors, and have no figures: {', '.join(failed)}")
     return 1 if failed else 0

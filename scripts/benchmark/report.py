@@ -4,7 +4,7 @@ from statistics import median
 
 from .builds import CONTROL, OTHER, THIS
 from .load import Result, Results
-from .servers import FLOOR
+from .servers import FLOOR, VARIANTS
 
 Line = dict[str, str]  # A line of a table maps each column's heading to its cell.
 
@@ -75,3 +75,35 @@ def print_table(lines: list[Line]) -> None:
 def print_summary(reports: list[Report]) -> None:
     print_table([{"row": each.row, **line} for each in reports if (line := each.against_peers())])
     print_table([line for each in reports for line in each.against_other()])
+
+
+def rounded(value: float) -> str:
+    return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}"
+
+
+def print_markdown(reports: list[Report]) -> None:
+    """Rows that have one figure for each proxy share a table with the others of their unit."""
+    tables: dict[str, list[Line]] = {}
+    for each in reports:
+        figures = {name: rounded(median(result.costs)) for name, result in each.results.items()}
+        ratios = each.against_peers()
+        if THIS in figures and ratios:
+            figures.pop(CONTROL, None)
+            peer = ratios.pop("best peer")
+            if peer in VARIANTS:
+                tables.setdefault("evenkeel against itself", []).append(
+                    {"row": f"`{each.row}`", "against": peer,
+                     "ratio": ratios["evenkeel / best peer"], CONTROL: ratios.get(CONTROL, "")})
+            else:
+                tables.setdefault(each.unit, []).append({"row": f"`{each.row}`"} | figures | ratios)
+        else:
+            tables[each.row] = [
+                {"contestant": name, each.unit: figures[name],
+                 **{note: rounded(value) for note, value in result.notes.items()}}
+                for name, result in each.results.items()]
+    for title, lines in tables.items():
+        keys = sorted(headings(lines), key=lambda key: " / " in key or key == CONTROL)
+        print(f"\n{title}:\n")
+        for cells in [keys, ["---"] * len(keys), *([line.get(key, "") for key in keys]
+                                                   for line in lines)]:
+            print(f"| {' | '.join(cells)} |".replace("  ", " "))

@@ -12,7 +12,7 @@ from .h2load import H2load
 from .load import Effort, Handshakes, Requests, Result, Results
 from .origin import Origin, object_path
 from .scale import ScaleRow
-from .servers import NGINXES, Job, evenkeel, haproxy, varnish
+from .servers import NGINXES, ONE_WORKER, WITHOUT_FEATURE, Job, evenkeel, haproxy, varnish
 from .stage import Server, Stage, new_stage
 from .uneven import Workload
 
@@ -56,13 +56,13 @@ class EachBuild:
 
 def unguarded(stage: Stage, job: Job, origin: Origin) -> Server:
     server = evenkeel(stage, replace(job, rate=0, applications=0), origin)
-    server.name = "without it"
+    server.name = WITHOUT_FEATURE
     return server
 
 
 def one_worker(stage: Stage, job: Job, origin: Origin) -> Server:
     server = evenkeel(stage, replace(job, workers=1), origin)
-    server.name = "one worker"
+    server.name = ONE_WORKER
     return server
 
 

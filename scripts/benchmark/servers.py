@@ -14,6 +14,8 @@ from .stage import HOST, MOST_CONNECTIONS, Server, Stage, program
 
 CACHE = "edge"
 FLOOR = "bare relay"
+# These contestants are evenkeel itself, set up differently.
+VARIANTS = WITHOUT_FEATURE, ONE_WORKER = "without the feature", "one worker"
 MIB = 1 << 20
 # Varnish's log cannot be turned off, but the records of a hit can be left out.
 VARNISH_RECORDS = """Begin End Link Timestamp Hit Filters ReqStart ReqMethod ReqURL ReqProtocol
