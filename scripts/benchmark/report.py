@@ -28,8 +28,8 @@ class Report:
     def print_figures(self, seconds: float) -> None:
         print(f"\n{self.row}, {self.unit} (took {seconds:.0f} s)")
         for name, result in self.results.items():
-            notes = "".join(f"  {value:9.5g} {note}" for note, value in result.notes.items())
-            print(f"  {name:26}{median(result.costs):10.6g}{notes}", flush=True)
+            notes = "".join(f"  {value:9.6g} {note}" for note, value in result.notes.items())
+            print(f"  {name:26}{median(result.costs):10.7g}{notes}", flush=True)
 
     def against_peers(self) -> Line:
         results = self.results
