@@ -6,26 +6,27 @@ import time
 from dataclasses import dataclass
 from typing import Any
 
-from .load import Effort, Result, Results
+from .load import Params, Result, Results
 from .servers import start_evenkeel
-from .stage import ALL_CORES, HOST, Server, Stage, pin_to_cores, program
+from .testbed import ALL_CORES, HOST, Server, Testbed, pin_to_cores, program
 
 RATE = 1000
 ALGORITHMS = ["token_bucket", "leaky_bucket", "fixed_window", "sliding_window", "sliding_log"]
 
 
-def start_limited(stage: Stage, limit: dict[str, Any], extra: dict[str, Any]) -> Server:
-    port = stage.free_port()
-    return start_evenkeel(stage, port, {
+def start_limited(testbed: Testbed, limit: dict[str, Any], extra: dict[str, Any]) -> Server:
+    port = testbed.free_port()
+    return start_evenkeel(testbed, port, {
         "listeners": {"web": {"bind": f"{HOST}:{port}", "mode": "http", "limits": "all",
                               "routes": [{"respond": {}}]}},
         "limits": {"all": {"rate": f"{RATE}/s", "key": "global", **limit}}, **extra})
 
 
-def count(stage: Stage, daemon: Server) -> tuple[int, float]:
+def count(testbed: Testbed, daemon: Server) -> tuple[int, float]:
     """What was admitted, and when."""
-    report = subprocess.run([stage.folder / f"evenkeel-{daemon.port}", "stats", "--json", "-s",
-                             stage.folder / f"{daemon.port}.sock"], check=True, capture_output=True)
+    report = subprocess.run([testbed.folder / f"evenkeel-{daemon.port}", "stats", "--json", "-s",
+                             testbed.folder / f"{daemon.port}.sock"],
+                            check=True, capture_output=True)
     return json.loads(report.stdout)["limits"]["all"]["admitted"], time.time()
 
 
@@ -38,9 +39,9 @@ class AccuracyRow:
     is_shared: bool = False
     unit: str = "% of the rate, after the first burst"
 
-    def measure(self, stage: Stage, algorithm: str, settings: dict[str, Any],
+    def measure(self, testbed: Testbed, algorithm: str, settings: dict[str, Any],
                 seconds: int) -> Result:
-        daemons = [start_limited(stage, {"algorithm": algorithm, "shared": self.is_shared},
+        daemons = [start_limited(testbed, {"algorithm": algorithm, "shared": self.is_shared},
                                  settings)
                    for _ in range(1 + self.is_shared)]
         # Windows open early in each second, so the readings are taken late in it.
@@ -50,12 +51,12 @@ class AccuracyRow:
                                    f"http://{HOST}:{each.port}/"], stdout=subprocess.DEVNULL)
                  for each in daemons]
         sleep_until(began + 0.8)
-        first = [count(stage, each) for each in daemons]
+        first = [count(testbed, each) for each in daemons]
         for second in range(1, seconds + 1):
             for daemon in daemons:
                 daemon.process.send_signal(signal.SIGHUP)
             sleep_until(began + 0.8 + second)
-        last = [count(stage, each) for each in daemons]
+        last = [count(testbed, each) for each in daemons]
         for load, daemon in zip(loads, daemons):
             load.kill()
             load.wait()
@@ -63,14 +64,14 @@ class AccuracyRow:
         return Result([100 / RATE * sum((after[0] - before[0]) / (after[1] - before[1])
                                         for before, after in zip(first, last))])
 
-    def run(self, stage: Stage, effort: Effort) -> Results:
+    def run(self, testbed: Testbed, params: Params) -> Results:
         pin_to_cores(len(ALL_CORES))
         settings: dict[str, Any] = {"workers": 4}
         if self.is_shared:
-            port = stage.free_port()
-            stage.start("Redis", port, [program("redis-server"), "--bind", HOST, "--save", "",
-                                        "--port", str(port), "--dir", str(stage.folder)])
+            port = testbed.free_port()
+            testbed.start("Redis", port, [program("redis-server"), "--bind", HOST, "--save", "",
+                                          "--port", str(port), "--dir", str(testbed.folder)])
             settings = {"workers": 1, "redis": {"address": f"{HOST}:{port}", "timeout": "1s"}}
         return {f"evenkeel {algorithm}":
-                self.measure(stage, algorithm, settings, max(1, effort.rounds // 10))
-                for algorithm in (ALGORITHMS if effort.rounds > 1 else ALGORITHMS[:1])}
+                self.measure(testbed, algorithm, settings, max(1, params.rounds // 10))
+                for algorithm in (ALGORITHMS if params.rounds > 1 else ALGORITHMS[:1])}

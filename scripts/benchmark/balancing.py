@@ -5,40 +5,40 @@ import time
 from dataclasses import dataclass
 
 from .builds import THIS, make
-from .load import Effort, Result, Results
+from .load import Params, Result, Results
 from .nginx import nginx_http, start_nginx
 from .servers import start_evenkeel
-from .stage import ALL_CORES, HOST, Server, Stage, is_listening, pin_to_cores, program
+from .testbed import ALL_CORES, HOST, Server, Testbed, is_listening, pin_to_cores, program
 from .uneven import BACKENDS, Workload, measure, start_backends
 
 CONTESTANTS = ["evenkeel p2c", "evenkeel least_load", "HAProxy roundrobin", "HAProxy leastconn",
                "HAProxy random(2)", "nginx least_conn", "nginx random two"]
 
 
-def start_proxy(stage: Stage, contestant: str, ports: list[int]) -> Server:
+def start_proxy(testbed: Testbed, contestant: str, ports: list[int]) -> Server:
     name, picker = contestant.split(" ", 1)
-    port = stage.free_port()
+    port = testbed.free_port()
     addresses = [f"{HOST}:{each}" for each in ports]
     if name == "evenkeel":
-        return start_evenkeel(stage, port, {
+        return start_evenkeel(testbed, port, {
             "workers": 1,
             "listeners": {"web": {"bind": f"{HOST}:{port}", "mode": "http", "pool": "app"}},
             "pools": {"app": {"balance": picker, "backends": addresses,
                               "health": {"type": "http", "path": "/health"}}}})
     if name == "nginx":
         servers = "".join(f"server {address};" for address in addresses)
-        return start_nginx(stage, name, port, nginx_http(stage, f"""
+        return start_nginx(testbed, name, port, nginx_http(testbed, f"""
             upstream app {{ {picker}; {servers} keepalive 256; keepalive_requests 1000000; }}
             server {{
                 listen {HOST}:{port}; proxy_http_version 1.1; proxy_set_header Connection "";
                 location / {{ proxy_pass http://app; }}
             }}"""))
-    path = stage.write(f"{port}.cfg", "\n".join([
+    path = testbed.write(f"{port}.cfg", "\n".join([
         "global", "nbthread 1", "maxconn 2000", "listen web", f"bind {HOST}:{port}", "mode http",
         "timeout connect 5s", "timeout client 600s", "timeout server 600s", "http-reuse always",
         f"balance {picker}", "option httpchk GET /health",
         *(f"server s{n} {address} check" for n, address in enumerate(addresses)), ""]))
-    return stage.start(name, port, [program("haproxy"), "-db", "-f", path])
+    return testbed.start(name, port, [program("haproxy"), "-db", "-f", path])
 
 
 @dataclass(frozen=True)
@@ -51,19 +51,19 @@ class BalancingRow:
     def unit(self) -> str:
         return self.figure
 
-    def prepare(self, stage: Stage, contestant: str) -> int:
-        ports = [stage.free_port() for _ in range(BACKENDS)]
-        stage.stack.callback(start_backends(ports, self.workload).kill)
+    def prepare(self, testbed: Testbed, contestant: str) -> int:
+        ports = [testbed.free_port() for _ in range(BACKENDS)]
+        testbed.stack.callback(start_backends(ports, self.workload).kill)
         while not is_listening(ports[-1]):
             time.sleep(0.01)
-        return start_proxy(stage, contestant, ports).port
+        return start_proxy(testbed, contestant, ports).port
 
-    def run(self, stage: Stage, effort: Effort) -> Results:
+    def run(self, testbed: Testbed, params: Params) -> Results:
         pin_to_cores(len(ALL_CORES))
-        ports = {contestant: self.prepare(stage, contestant) for contestant in CONTESTANTS
-                 if effort.has_peers or contestant.startswith(THIS)}
+        ports = {contestant: self.prepare(testbed, contestant) for contestant in CONTESTANTS
+                 if params.has_peers or contestant.startswith(THIS)}
         with concurrent.futures.ProcessPoolExecutor(self.at_once) as clients:
-            runs = {contestant: clients.submit(measure, port, self.workload, effort.arrivals)
+            runs = {contestant: clients.submit(measure, port, self.workload, params.arrivals)
                     for contestant, port in ports.items()}
         notes = {contestant: run.result() for contestant, run in runs.items()}
         return {contestant: Result([each.pop(self.figure)], each) for contestant,
@@ -74,14 +74,14 @@ class PickCostRow:
     """This row uses no sockets. It needs a build's source, for that build's own pick_cost.c."""
     unit = "ns/pick with 1,000 backends"
 
-    def run(self, stage: Stage, effort: Effort) -> Results:
-        source = stage.build.source
+    def run(self, testbed: Testbed, params: Params) -> Results:
+        source = testbed.build.source
         if not source:
             return {}
         make(source, "build/pick-cost")
         pin_to_cores(1)
-        report = subprocess.run([source / "build/pick-cost", stage.folder / "pool.yaml",
-                                 str(effort.seconds * 3)], check=True, capture_output=True,
+        report = subprocess.run([source / "build/pick-cost", testbed.folder / "pool.yaml",
+                                 str(params.seconds * 3)], check=True, capture_output=True,
                                 text=True)
         return {f"evenkeel {name}": Result([float(middle)], {"with 10": float(few),
                                                              "with 10,000": float(many)})

@@ -11,11 +11,11 @@ import socket
 import time
 from typing import Iterable, Iterator
 
-from .load import Effort, Result, Results
+from .load import Params, Result, Results
 from .origin import OBJECT_SIZES, Origin, object_path
 from .scale import ask, wait_until_ready
 from .servers import CACHE, MIB, Job, evenkeel
-from .stage import ALL_CORES, HOST, PATIENCE, Stage, VoidRun, pin_to_cores
+from .testbed import ALL_CORES, HOST, TIMEOUT, Testbed, InvalidRun, pin_to_cores
 
 PIPELINE = 32  # requests sent at once on a connection
 HIT = re.compile(rb"\ncache-status:[^\r]*; *hit\b")
@@ -30,23 +30,24 @@ def read_object(answers: io.BufferedReader, path: str) -> bool:
     head, size = b"".join(lines).lower(), int(path.split("/")[2])
     if not (head.startswith(b"http/1.1 200") and f"\nx-object: {path}\r".encode() in head and
             b"\ncontent-length: %d\r" % size in head and answers.read(size) == BODY[size]):
-        raise VoidRun(f"{path} got a wrong answer, with the head {head!r}")
+        raise InvalidRun(f"{path} got a wrong answer, with the head {head!r}")
     return HIT.search(head) is not None
 
 
 class Cache:
     """A daemon with an empty cache, and its origin."""
 
-    def __init__(self, stage: Stage, mib: int, workers: int) -> None:
+    def __init__(self, testbed: Testbed, mib: int, workers: int) -> None:
         pin_to_cores(len(ALL_CORES))
-        self.stage = stage
-        self.origin = Origin(stage)
-        self.daemon = evenkeel(stage, Job(is_http=True, cache_mib=mib, workers=workers),
+        self.testbed = testbed
+        self.origin = Origin(testbed)
+        self.daemon = evenkeel(testbed, Job(is_http=True, cache_mib=mib, workers=workers),
                                self.origin)
-        wait_until_ready(stage, self.daemon)
+        wait_until_ready(testbed, self.daemon)
 
     def held(self, figure: str) -> int:
-        return int(json.loads(ask(self.stage, self.daemon, "stats json"))["caches"][CACHE][figure])
+        stats = json.loads(ask(self.testbed, self.daemon, "stats json"))
+        return int(stats["caches"][CACHE][figure])
 
     def resident(self, figure: str = "VmRSS") -> int:
         words = pathlib.Path(f"/proc/{self.daemon.process.pid}/status").read_text().split()
@@ -57,7 +58,7 @@ class Cache:
         remaining, misses, before = iter(paths), 0, self.origin.requests()
         with contextlib.ExitStack() as stack:
             clients = [stack.enter_context(socket.create_connection((HOST, self.daemon.port),
-                                                                    PATIENCE))
+                                                                    TIMEOUT))
                        for _ in range(connections)]
             answers = [stack.enter_context(client.makefile("rb")) for client in clients]
             while any(batches := [list(itertools.islice(remaining, PIPELINE)) for _ in clients]):
@@ -67,7 +68,7 @@ class Cache:
                 for each, batch in zip(answers, batches):
                     misses += sum(not read_object(each, path) for path in batch)
         if (asked := self.origin.requests() - before) != misses:
-            raise VoidRun(f"Cache-Status told of {misses} misses, but the origin had {asked}")
+            raise InvalidRun(f"Cache-Status told of {misses} misses, but the origin had {asked}")
         return misses
 
 
@@ -97,9 +98,9 @@ class HitRatioRow:
         scan = [f"scan-{number}-{n}" for n in range(self.SCAN)]
         return [object_path(self.OBJECT_SIZE, name) for name in [*popular, *scan]]
 
-    def run(self, stage: Stage, effort: Effort) -> Results:
-        cache = Cache(stage, self.SIZE_MIB, workers=1)
-        periods = [self.period(number) for number in range(1 + max(1, effort.rounds // 10))]
+    def run(self, testbed: Testbed, params: Params) -> Results:
+        cache = Cache(testbed, self.SIZE_MIB, workers=1)
+        periods = [self.period(number) for number in range(1 + max(1, params.rounds // 10))]
         misses, capacity = [], 0
         for period in periods:
             misses.append(0)
@@ -119,36 +120,36 @@ class PurgeRow:
     unit = "ms to purge a tag of 100 objects"
     OBJECTS, TAGGED = 1_000_000, 100
 
-    def run(self, stage: Stage, effort: Effort) -> Results:
-        tags = round(self.OBJECTS * effort.cache_share) // self.TAGGED
+    def run(self, testbed: Testbed, params: Params) -> Results:
+        tags = round(self.OBJECTS * params.cache_share) // self.TAGGED
         count = tags * self.TAGGED
 
         def paths(numbers: Iterable[int]) -> Iterator[str]:
             return (object_path(128, number, f"tag-{number % tags}") for number in numbers)
 
-        cache = Cache(stage, 2048, workers=2)
+        cache = Cache(testbed, 2048, workers=2)
         cache.fetch(paths(range(count)), connections=32)
         if (held := cache.held("objects")) != count:
-            raise VoidRun(f"the cache holds {held} of {count} objects")
-        spared, *purged = random.Random(0).sample(range(tags), min(tags, 1 + effort.rounds))
+            raise InvalidRun(f"the cache holds {held} of {count} objects")
+        spared, *purged = random.Random(0).sample(range(tags), min(tags, 1 + params.rounds))
         times = []
         for tag in purged:
             began = time.monotonic()
-            reply = ask(stage, cache.daemon, f"cache purge {CACHE} tag tag-{tag}")
+            reply = ask(testbed, cache.daemon, f"cache purge {CACHE} tag tag-{tag}")
             times.append((time.monotonic() - began) * 1e3)
             if reply.strip() != b"purged %d objects" % self.TAGGED:
-                raise VoidRun(f"a purge got {reply!r}")
+                raise InvalidRun(f"a purge got {reply!r}")
             if cache.fetch(paths(range(tag, count, tags))) != self.TAGGED:
-                raise VoidRun("a purged object was served")
+                raise InvalidRun("a purged object was served")
         if cache.fetch(paths(range(spared, count, tags))):
-            raise VoidRun("a purge took objects of another tag")
+            raise InvalidRun("a purge took objects of another tag")
         return {"evenkeel": Result(times, {"at worst": max(times), "objects": count})}
 
 
 class CacheMemoryRow:
     """The sizes shift from phase to phase, which is what fragments a heap."""
     unit = "resident growth / size"
-    SIZE_MIB, LEAST_MIB, WORKERS = 256, 16, 4
+    SIZE_MIB, MIN_MIB, WORKERS = 256, 16, 4
     PHASES = [OBJECT_SIZES[:5], OBJECT_SIZES[5:], OBJECT_SIZES[2:6], OBJECT_SIZES]
 
     def overfill(self, phase: int, size: int) -> Iterator[str]:
@@ -159,15 +160,15 @@ class CacheMemoryRow:
             yield from [object_path(length, f"{phase}-{total}")] * 2
             total += length
 
-    def run(self, stage: Stage, effort: Effort) -> Results:
-        mib = max(self.LEAST_MIB, round(self.SIZE_MIB * effort.cache_share))
-        cache, size = Cache(stage, mib, self.WORKERS), mib * MIB
+    def run(self, testbed: Testbed, params: Params) -> Results:
+        mib = max(self.MIN_MIB, round(self.SIZE_MIB * params.cache_share))
+        cache, size = Cache(testbed, mib, self.WORKERS), mib * MIB
         empty, growths = cache.resident(), []
         for phase in range(len(self.PHASES)):
             cache.fetch(self.overfill(phase, size), connections=4 * self.WORKERS)
             growths.append((cache.resident() - empty) / size)
             if not size / 2 <= (held := cache.held("bytes")) <= size:
-                raise VoidRun(f"an overfilled cache of {size} bytes says that it holds {held}")
+                raise InvalidRun(f"an overfilled cache of {size} bytes says that it holds {held}")
         return {"evenkeel": Result([max(growths)], {
             "at the peak": (cache.resident("VmHWM") - empty) / size,
             "by its own count": cache.held("bytes") / size, "MiB when empty": empty / MIB})}

@@ -10,12 +10,12 @@ from dataclasses import dataclass
 
 from . import h2load
 from .builds import THIS_BUILD, EvenkeelBuild
-from .contests import CpuRow
-from .load import Contestant, Effort, Handshakes, Result, Results
+from .comparisons import CpuRow
+from .load import Contestant, Params, Handshakes, Result, Results
 from .origin import BODIES, Origin
 from .scale import wait_until_ready
 from .servers import evenkeel
-from .stage import PATIENCE, Stage, VoidRun, program
+from .testbed import TIMEOUT, Testbed, InvalidRun, program
 
 CONNECTIONS = 16
 SHORT_BATCH = 400
@@ -24,13 +24,13 @@ LONG_BATCH = 6  # The long batch has this many times the requests of the short o
 
 
 def can_count(row: CpuRow) -> bool:
-    return not row.work.per_gigabyte and not row.job.is_crowded
+    return not row.work.per_gigabyte and not row.job.many_clients
 
 
 def total_in(report: str, pattern: str) -> int:
     found = re.search(pattern, report, re.MULTILINE)
     if not found:
-        raise VoidRun(f"there is no total in:\n{report[:1000]}")
+        raise InvalidRun(f"there is no total in:\n{report[:1000]}")
     return int(found[1])
 
 
@@ -39,11 +39,12 @@ class CountRow:
     row: CpuRow
     unit: str = "for each request"
 
-    def start(self, stage: Stage, tool: list[str]) -> Contestant:
-        origin = Origin(stage)
-        stage.tool = tool
-        contestant = Contestant(stage, self.row.job, evenkeel(stage, self.row.job, origin), origin)
-        wait_until_ready(stage, contestant.proxy)
+    def start(self, testbed: Testbed, tool: list[str]) -> Contestant:
+        origin = Origin(testbed)
+        testbed.tool = tool
+        contestant = Contestant(testbed, self.row.job, evenkeel(testbed, self.row.job, origin),
+                                origin)
+        wait_until_ready(testbed, contestant.proxy)
         contestant.verify(self.row.work)
         return contestant
 
@@ -51,7 +52,7 @@ class CountRow:
         work = self.row.work
         report = subprocess.run(
             h2load.command(contestant, work, f"-c{CONNECTIONS}", f"-m{work.streams}", f"-n{count}",
-                           f"-N{PATIENCE}"), capture_output=True, text=True).stdout
+                           f"-N{TIMEOUT}"), capture_output=True, text=True).stdout
         if work.are_refused:
             statuses = re.search(r"(\d+) 2xx, 0 3xx, (\d+) 4xx", report)
             admitted, refused = map(int, statuses.groups()) if statuses else (0, 0)
@@ -59,19 +60,19 @@ class CountRow:
         else:
             is_right = h2load.all_succeeded(report, count, BODIES[work.path])
         if not is_right:
-            raise VoidRun(f"{contestant.proxy.name} had errors:\n{report}")
+            raise InvalidRun(f"{contestant.proxy.name} had errors:\n{report}")
         contestant.verify_hits()
 
-    def instructions(self, stage: Stage, short: int, long: int) -> int:
-        output = stage.folder / f"{stage.build.name}.callgrind"
-        contestant = self.start(stage, [program("valgrind"), "--tool=callgrind", "--quiet",
-                                        "--instr-atstart=no", f"--callgrind-out-file={output}",
-                                        f"--vgdb-prefix={stage.folder}/vgdb"])
+    def instructions(self, testbed: Testbed, short: int, long: int) -> int:
+        output = testbed.folder / f"{testbed.build.name}.callgrind"
+        contestant = self.start(testbed, [program("valgrind"), "--tool=callgrind", "--quiet",
+                                          "--instr-atstart=no", f"--callgrind-out-file={output}",
+                                          f"--vgdb-prefix={testbed.folder}/vgdb"])
 
         def tell_callgrind(*words: str) -> None:
-            subprocess.run([program("vgdb"), f"--vgdb-prefix={stage.folder}/vgdb",
+            subprocess.run([program("vgdb"), f"--vgdb-prefix={testbed.folder}/vgdb",
                             f"--pid={contestant.proxy.process.pid}", *words],
-                           check=True, capture_output=True, timeout=PATIENCE)
+                           check=True, capture_output=True, timeout=TIMEOUT)
 
         tell_callgrind("instrumentation", "on")
         for count in (short, short, long):  # The first batch fills the pools, and is not used.
@@ -82,25 +83,26 @@ class CountRow:
                                 r"^totals: (\d+)") for dump in (2, 3))
         return more - fewer
 
-    def system_calls(self, stage: Stage, count: int) -> int:
-        output = stage.folder / "strace"
-        contestant = self.start(stage, [program("strace"), "-f", "-c", "-U", "calls,name",
-                                        "-o", str(output)])
+    def system_calls(self, testbed: Testbed, count: int) -> int:
+        output = testbed.folder / "strace"
+        contestant = self.start(testbed, [program("strace"), "-f", "-c", "-U", "calls,name",
+                                          "-o", str(output)])
         self.send(contestant, count)
         _, daemon, *_ = contestant.proxy.processes()
         os.kill(int(daemon.name), signal.SIGKILL)
-        contestant.proxy.process.wait(PATIENCE)
+        contestant.proxy.process.wait(TIMEOUT)
         return total_in(output.read_text(), r"^ *(\d+) total")
 
-    def count(self, stage: Stage, build: EvenkeelBuild) -> Results:
-        stage.build = build
+    def count(self, testbed: Testbed, build: EvenkeelBuild) -> Results:
+        testbed.build = build
         short = SHORT_BATCH_OF_HANDSHAKES if self.row.load is Handshakes else SHORT_BATCH
         long = LONG_BATCH * short
-        totals = {"instructions": self.instructions(stage, short, long),
-                  "system calls": self.system_calls(stage, long) - self.system_calls(stage, short)}
+        totals = {"instructions": self.instructions(testbed, short, long),
+                  "system calls": (self.system_calls(testbed, long) -
+                                   self.system_calls(testbed, short))}
         return {f"{build.name} {name}": Result([total / (long - short)])
                 for name, total in totals.items()}
 
-    def run(self, stage: Stage, effort: Effort) -> Results:
-        return self.count(stage, THIS_BUILD) | (
-            self.count(stage, effort.other) if effort.other else {})
+    def run(self, testbed: Testbed, params: Params) -> Results:
+        return self.count(testbed, THIS_BUILD) | (
+            self.count(testbed, params.other) if params.other else {})

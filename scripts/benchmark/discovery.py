@@ -7,23 +7,23 @@ import time
 from typing import Any
 
 from .builds import ROOT
-from .load import Effort, Result, Results
+from .load import Params, Result, Results
 from .nginx import nginx_http, start_nginx
 from .scale import wait_until_ready
 from .servers import start_evenkeel
-from .stage import HOST, PATIENCE, Stage, VoidRun, pin_to_cores
+from .testbed import HOST, TIMEOUT, Testbed, InvalidRun, pin_to_cores
 
 NAME = "app.test"
 HOSTS = ["127.0.0.11", "127.0.0.12"]
 PAUSE = 0.002
 
 
-def start_dns(stage: Stage, ttl: int) -> Any:
+def start_dns(testbed: Testbed, ttl: int) -> Any:
     """The system tests' own server, which has no type hints and so is imported by name."""
     if str(ROOT / "tests") not in sys.path:
         sys.path.append(str(ROOT / "tests"))
     dns = importlib.import_module("harness.dns").Dns({NAME: [HOSTS[0]]})
-    stage.stack.callback(dns.stop)
+    testbed.stack.callback(dns.stop)
     dns.ttl = ttl
     return dns
 
@@ -33,7 +33,7 @@ def host_reached(client: http.client.HTTPConnection) -> str:
     client.request("GET", "/")
     response = client.getresponse()
     if response.status != 200:
-        raise VoidRun(f"a request got status {response.status}")
+        raise InvalidRun(f"a request got status {response.status}")
     return response.read().decode()
 
 
@@ -42,8 +42,8 @@ def seconds_to_move(dns: Any, client: http.client.HTTPConnection) -> float:
     dns.zone[NAME] = [target]
     began = time.monotonic()
     while host_reached(client) != target:
-        if time.monotonic() > began + dns.ttl + PATIENCE:
-            raise VoidRun("traffic did not follow the change")
+        if time.monotonic() > began + dns.ttl + TIMEOUT:
+            raise InvalidRun("traffic did not follow the change")
     return time.monotonic() - began
 
 
@@ -59,26 +59,26 @@ class DnsRow:
     """Each change comes just after a lookup, which is the worst moment for it."""
     unit = "s until traffic has moved"
 
-    def measure(self, stage: Stage, origin_port: int, ttl: int, effort: Effort) -> Result:
-        dns = start_dns(stage, ttl)
-        port = stage.free_port()
-        daemon = start_evenkeel(stage, port, {
+    def measure(self, testbed: Testbed, origin_port: int, ttl: int, params: Params) -> Result:
+        dns = start_dns(testbed, ttl)
+        port = testbed.free_port()
+        daemon = start_evenkeel(testbed, port, {
             "dns": {"servers": dns.address},
             "listeners": {"web": {"bind": f"{HOST}:{port}", "mode": "http", "pool": "app"}},
             "pools": {"app": {"backends": f"{NAME}:{origin_port}", "health": {"type": "http"}}}})
-        wait_until_ready(stage, daemon)
-        with contextlib.closing(http.client.HTTPConnection(HOST, port, PATIENCE)) as client:
-            times = [seconds_to_move(dns, client) for _ in range(max(1, effort.rounds // 20))]
-            moved = moved_in_outage(dns, client, ttl + effort.rounds / 10)
+        wait_until_ready(testbed, daemon)
+        with contextlib.closing(http.client.HTTPConnection(HOST, port, TIMEOUT)) as client:
+            times = [seconds_to_move(dns, client) for _ in range(max(1, params.rounds // 20))]
+            moved = moved_in_outage(dns, client, ttl + params.rounds / 10)
         daemon.stop()
         return Result(times, {"s past the TTL at worst": max(times) - ttl,
                               "requests moved by an outage": moved})
 
-    def run(self, stage: Stage, effort: Effort) -> Results:
+    def run(self, testbed: Testbed, params: Params) -> Results:
         pin_to_cores(2)
-        port = stage.free_port()
+        port = testbed.free_port()
         listens = "".join(f"listen {host}:{port};" for host in [*HOSTS, HOST])
-        start_nginx(stage, "origin", port,
-                    nginx_http(stage, f"server {{ {listens} return 200 $server_addr; }}"))
-        return {f"evenkeel, TTL {ttl} s": self.measure(stage, port, ttl, effort)
-                for ttl in ([1, 5] if effort.rounds > 1 else [1])}
+        start_nginx(testbed, "origin", port,
+                    nginx_http(testbed, f"server {{ {listens} return 200 $server_addr; }}"))
+        return {f"evenkeel, TTL {ttl} s": self.measure(testbed, port, ttl, params)
+                for ttl in ([1, 5] if params.rounds > 1 else [1])}

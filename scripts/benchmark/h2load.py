@@ -7,17 +7,17 @@ from statistics import quantiles
 from . import tls
 from .load import Contestant, Generator, Requests, Result
 from .origin import BODIES
-from .stage import PATIENCE, VoidRun, program
+from .testbed import TIMEOUT, InvalidRun, program
 
 PACED_CLIENTS = 40
 PACE = 100  # requests a second from each, which is the finest that h2load's timer goes
 GROUPS = 1000 // PACE  # one for each millisecond between a client's requests
-LEAST_PACE_KEPT = 0.9
+MIN_PACE_KEPT = 0.9
 SETTLING = 0.2  # seconds left out at the start, while connections are made
 
 
 def log_of(contestant: Contestant) -> pathlib.Path:
-    return contestant.stage.folder / f"{contestant.proxy.port}.requests"
+    return contestant.testbed.folder / f"{contestant.proxy.port}.requests"
 
 
 def command(contestant: Contestant, work: Requests, *options: str) -> list[str]:
@@ -38,10 +38,10 @@ def read_log(contestant: Contestant) -> list[tuple[int, int]]:
     for line in log_of(contestant).read_text().split("\n")[:-1]:  # the last may be cut
         began, status, micros = line.split()[:3]
         if status != "200":
-            raise VoidRun(f"a request to {contestant.proxy.name} got status {status}")
+            raise InvalidRun(f"a request to {contestant.proxy.name} got status {status}")
         requests.append((int(began), int(micros)))
     if len(requests) < 2:
-        raise VoidRun(f"{contestant.proxy.name} answered next to nothing")
+        raise InvalidRun(f"{contestant.proxy.name} answered next to nothing")
     return requests
 
 
@@ -62,17 +62,17 @@ class H2load(Generator):
         self.first_count = self.units_done()
 
     def finish(self) -> dict[str, float]:
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         while log_of(self.contestant).stat().st_size == 0 and time.monotonic() < deadline:
             self.run_for(0.05)
         if self.process.poll() is not None or self.proxy.clients() < self.work.connections:
-            raise VoidRun(f"{self.proxy.name} lost connections")
+            raise InvalidRun(f"{self.proxy.name} lost connections")
         self.process.kill()
         self.process.wait()
         requests = read_log(self.contestant)
         lost = self.units_done() - self.first_count - len(requests)
         if lost > self.work.connections * self.work.streams + self.LOG_BUFFER:
-            raise VoidRun(f"{self.proxy.name} left {lost} requests unanswered")
+            raise InvalidRun(f"{self.proxy.name} left {lost} requests unanswered")
         return describe(requests)
 
 
@@ -83,10 +83,10 @@ def at_fixed_rate(contestant: Contestant, work: Requests, seconds: float) -> lis
     report = subprocess.run(
         command(contestant, work, f"-c{PACED_CLIENTS}", f"-n{count}", f"--rps={PACE}",
                 f"-m{work.streams}", f"-r{PACED_CLIENTS // GROUPS}",
-                f"--rate-period={GROUPS + 1}ms", f"-N{PATIENCE}"),
+                f"--rate-period={GROUPS + 1}ms", f"-N{TIMEOUT}"),
         capture_output=True, text=True).stdout
     if not all_succeeded(report, count, BODIES[work.path]):
-        raise VoidRun(f"{contestant.proxy.name} had errors:\n{report}")
+        raise InvalidRun(f"{contestant.proxy.name} had errors:\n{report}")
     requests = read_log(contestant)
     settled = min(requests)[0] + SETTLING * 1e6
     return [each for each in requests if settled <= each[0] < settled + seconds * 1e6]
@@ -96,7 +96,7 @@ def describe_paced(name: str, runs: list[list[tuple[int, int]]], seconds: float)
     """The median of the runs hides a stall that few of them have, so they are also pooled."""
     pooled = describe([request for run in runs for request in run])
     rate = sum(map(len, runs)) / len(runs) / seconds
-    if rate < LEAST_PACE_KEPT * PACED_CLIENTS * PACE:
-        raise VoidRun(f"{name} served only {rate:.0f} requests a second")
+    if rate < MIN_PACE_KEPT * PACED_CLIENTS * PACE:
+        raise InvalidRun(f"{name} served only {rate:.0f} requests a second")
     return Result([describe(run)["p99 ms"] for run in runs],
                   {"requests/s": rate, "p50 ms": pooled["p50 ms"], "pooled p99": pooled["p99 ms"]})

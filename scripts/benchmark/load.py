@@ -16,7 +16,7 @@ from . import tls
 from .builds import EvenkeelBuild
 from .origin import BODIES, Origin
 from .servers import Job
-from .stage import HOST, PATIENCE, Server, Stage, VoidRun, program
+from .testbed import HOST, TIMEOUT, Server, Testbed, InvalidRun, program
 
 WRK_REPORT = """
 done = function(summary, latency)
@@ -38,14 +38,14 @@ Results = dict[str, Result]
 
 
 @dataclass(frozen=True)
-class Effort:
+class Params:
     rounds: int
     seconds: float
     warm_up: float
     idle_clients: int
     arrivals: int
     backends: int
-    crowd: int  # connections, in the rows that have the most
+    max_clients: int  # connections, in the rows that have the most
     cache_share: float  # of the cache rows' full sizes
     is_core_shared: bool = False
     other: EvenkeelBuild | None = None
@@ -56,7 +56,7 @@ def fetch(connection: http.client.HTTPConnection, path: str, headers: tuple[str,
     connection.request("GET", path, headers=dict(header.split(": ", 1) for header in headers))
     response = connection.getresponse()
     if response.status != 200 or response.read() != b"x" * BODIES[path]:
-        raise VoidRun(f"port {connection.port} gave a wrong answer for {path}")
+        raise InvalidRun(f"port {connection.port} gave a wrong answer for {path}")
 
 
 @dataclass(frozen=True)
@@ -73,7 +73,7 @@ class Requests:
 @dataclass(frozen=True)
 class Contestant:
     """A proxy at its job. It has an origin to itself, whose count is therefore its own."""
-    stage: Stage
+    testbed: Testbed
     job: Job
     proxy: Server
     origin: Origin
@@ -82,7 +82,7 @@ class Contestant:
         return f"{'https' if self.job.is_tls else 'http'}://{HOST}:{self.proxy.port}{path}"
 
     def tls_context(self) -> ssl.SSLContext | None:
-        return tls.client_context(self.stage) if self.job.is_tls else None
+        return tls.client_context(self.testbed) if self.job.is_tls else None
 
     def verify(self, work: Requests) -> None:
         """This also fills a cache."""
@@ -90,13 +90,13 @@ class Contestant:
             fetch(client, work.path, work.headers)
         if self.job.is_http2:
             answer = subprocess.run([program("nghttp"), self.url(work.path)], capture_output=True,
-                                    timeout=PATIENCE)
+                                    timeout=TIMEOUT)
             if answer.stdout != b"x" * BODIES[work.path]:
-                raise VoidRun(f"{self.proxy.name} gave a wrong answer in HTTP/2: {answer}")
+                raise InvalidRun(f"{self.proxy.name} gave a wrong answer in HTTP/2: {answer}")
 
     def verify_hits(self) -> None:
         if self.job.cache_mib and (count := self.origin.requests()) != 1:
-            raise VoidRun(f"{self.proxy.name} asked the origin {count} times for one object")
+            raise InvalidRun(f"{self.proxy.name} asked the origin {count} times for one object")
 
 
 class Load(abc.ABC):
@@ -115,7 +115,7 @@ class Load(abc.ABC):
     def finish(self) -> dict[str, float]:
         """Voids the run if anything went wrong. Returns notes, which hold if it never paused."""
 
-    def get_going(self, seconds: float) -> None:
+    def ramp_up(self, seconds: float) -> None:
         """Runs for at least that long, until the work is typical."""
         self.run_for(seconds)
 
@@ -123,7 +123,7 @@ class Load(abc.ABC):
         """The origin counts requests, whatever encryption and compression did to their bytes."""
         return self.contestant.origin.requests()
 
-    def read_meters(self) -> None:
+    def take_reading(self) -> None:
         self.readings.append((self.proxy.cpu_seconds(), self.units_done()))
 
     def costs(self) -> list[float]:
@@ -138,30 +138,30 @@ class Generator(Load):
     def __init__(self, contestant: Contestant, work: Requests, command: list[str]) -> None:
         super().__init__(contestant, work)
         self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
-        contestant.stage.stack.callback(self.process.wait)
-        contestant.stage.stack.callback(self.process.kill)
+        contestant.testbed.stack.callback(self.process.wait)
+        contestant.testbed.stack.callback(self.process.kill)
 
     def run_for(self, seconds: float) -> None:
         self.process.send_signal(signal.SIGCONT)
         time.sleep(seconds)
         self.process.send_signal(signal.SIGSTOP)
 
-    def get_going(self, seconds: float) -> None:
+    def ramp_up(self, seconds: float) -> None:
         """Crowds take time to be accepted, and handshakes to be over."""
-        deadline = time.monotonic() + 2 * PATIENCE
+        deadline = time.monotonic() + 2 * TIMEOUT
         job, connections = self.contestant.job, self.work.connections
 
         def run_until(is_done: Callable[[], bool]) -> None:
             while not is_done():
                 if time.monotonic() > deadline:
-                    raise VoidRun(f"{self.proxy.name} did not serve {connections} clients")
+                    raise InvalidRun(f"{self.proxy.name} did not serve {connections} clients")
                 self.run_for(min(seconds, 0.3))
 
-        if job.is_crowded:
+        if job.many_clients:
             run_until(lambda: self.proxy.clients() >= connections)
         enough = self.units_done() + 2 * connections
         self.run_for(seconds)
-        if job.is_crowded or job.is_tls:
+        if job.many_clients or job.is_tls:
             run_until(lambda: self.units_done() >= enough)
 
 
@@ -169,7 +169,7 @@ class Wrk(Generator):
     def __init__(self, contestant: Contestant, work: Requests) -> None:
         super().__init__(contestant, work, [
             program("wrk"), "-t1", f"-c{work.connections}", "-d1h", "--timeout", "120s",
-            "-s", contestant.stage.write(f"{contestant.proxy.port}.lua", WRK_REPORT),
+            "-s", contestant.testbed.write(f"{contestant.proxy.port}.lua", WRK_REPORT),
             *(f"-H{header}" for header in work.headers), contestant.url(work.path)])
 
     def units_done(self) -> int:
@@ -187,11 +187,11 @@ class Wrk(Generator):
             time.sleep(0.02)
         report = self.process.communicate()[0]
         if self.process.returncode != 0:
-            raise VoidRun(f"wrk failed on {self.proxy.name}:\n{report}")
+            raise InvalidRun(f"wrk failed on {self.proxy.name}:\n{report}")
         requests, size, micros, errors, p50, p99 = json.loads(report.splitlines()[-1])
         if size == 0 or (errors < 0.99 * requests if self.work.are_refused else
                          errors or size < requests * BODIES[self.work.path]):
-            raise VoidRun(f"{self.proxy.name} had errors:\n{report}")
+            raise InvalidRun(f"{self.proxy.name} had errors:\n{report}")
         if self.work.per_gigabyte:
             return {"MB/s": size / micros}
         return {"requests/s": requests / micros * 1e6, "p50 ms": p50 / 1e3, "p99 ms": p99 / 1e3}
@@ -233,5 +233,5 @@ def bytes_per_idle_client(contestant: Contestant, count: int) -> Result:
             join()
         growth = proxy.resident_bytes() - before
         if proxy.clients() < count + count // 10:
-            raise VoidRun(f"{proxy.name} did not keep its idle clients")
+            raise InvalidRun(f"{proxy.name} did not keep its idle clients")
     return Result([growth / count])

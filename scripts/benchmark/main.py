@@ -10,12 +10,12 @@ import time
 from dataclasses import replace
 
 from .builds import ROOT, make, other_build
-from .contests import CpuRow
+from .comparisons import CpuRow
 from .counting import CountRow, can_count
-from .load import Effort
+from .load import Params
 from .report import Report, print_markdown, print_summary
 from .rows import ROWS, Row
-from .stage import VoidRun, new_stage
+from .testbed import InvalidRun, new_testbed
 
 
 def rows_for(options: argparse.Namespace) -> dict[str, Row]:
@@ -54,19 +54,19 @@ def parse_options() -> argparse.Namespace:
 
 def main() -> int:
     options = parse_options()
-    effort = (Effort(rounds=1, seconds=0.03, warm_up=0.2, idle_clients=200, arrivals=100,
-                     backends=200, crowd=100, cache_share=0.02)
+    params = (Params(rounds=1, seconds=0.03, warm_up=0.2, idle_clients=200, arrivals=100,
+                     backends=200, max_clients=100, cache_share=0.02)
               if options.quick else
-              Effort(options.rounds, options.seconds, warm_up=1, idle_clients=4000, arrivals=30000,
-                     backends=5000, crowd=5000, cache_share=1))
+              Params(options.rounds, options.seconds, warm_up=1, idle_clients=4000, arrivals=30000,
+                     backends=5000, max_clients=5000, cache_share=1))
     subprocess.run([ROOT / "scripts/setup", "build", "bench"], check=True)
     make(ROOT, "all", "build/bare-relay")
-    effort = replace(effort, is_core_shared=options.shared_core,
+    params = replace(params, is_core_shared=options.shared_core,
                      other=other_build(options.against) if options.against else None,
                      has_peers=options.peers or not options.against)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the servers are stopped
-    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    max_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (max_files, max_files))
 
     reports, failed = [], []
     for name, row in rows_for(options).items():
@@ -74,10 +74,10 @@ def main() -> int:
             continue
         began = time.monotonic()
         try:
-            with new_stage() as stage:
-                reports.append(Report(name, row.unit, row.run(stage, effort)))
+            with new_testbed() as testbed:
+                reports.append(Report(name, row.unit, row.run(testbed, params)))
             reports[-1].print_figures(time.monotonic() - began)
-        except (VoidRun, OSError, http.client.HTTPException) as reason:
+        except (InvalidRun, OSError, http.client.HTTPException) as reason:
             print(f"\n{name} is invalid: {reason}", file=sys.stderr)
             failed.append(name)
     print_summary(reports)

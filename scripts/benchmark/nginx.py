@@ -5,7 +5,7 @@ import re
 import subprocess
 from dataclasses import dataclass
 
-from .stage import MOST_CONNECTIONS, Server, Stage, VoidRun, program
+from .testbed import MAX_CONNECTIONS, Server, Testbed, InvalidRun, program
 
 NEWER_NGINX = os.environ.get("BENCH_NGINX")
 
@@ -23,7 +23,7 @@ def find_build(name: str) -> Build:
     report = subprocess.run([path, "-V"], capture_output=True, text=True).stderr
     version = re.search(r"nginx/([\d.]+)", report)
     if not version:
-        raise VoidRun(f"{path} is not nginx")
+        raise InvalidRun(f"{path} is not nginx")
     options = dict(re.findall(r"--([\w-]+)=(\S+)", report))
     module = os.path.join(options.get("prefix", "/usr/local/nginx"),
                           options.get("modules-path", "modules"), "ngx_stream_module.so")
@@ -31,23 +31,24 @@ def find_build(name: str) -> Build:
                  module if options.get("with-stream") == "dynamic" else None)
 
 
-def start_nginx(stage: Stage, name: str, port: int, body: str, workers: int = 1,
-                is_crowded: bool = False, build: Build | None = None) -> Server:
+def start_nginx(testbed: Testbed, name: str, port: int, body: str, workers: int = 1,
+                many_clients: bool = False, build: Build | None = None) -> Server:
     build = build or find_build("nginx")
-    path = stage.write(f"{port}.conf", f"""
+    path = testbed.write(f"{port}.conf", f"""
         {f"load_module {build.stream_module};" if build.stream_module else ""}
-        daemon off; pid {stage.folder}/{port}.pid; error_log stderr;
+        daemon off; pid {testbed.folder}/{port}.pid; error_log stderr;
         {"user nobody nogroup;" if os.geteuid() == 0 else ""}
-        worker_processes {workers}; worker_rlimit_nofile {3 * MOST_CONNECTIONS};
+        worker_processes {workers}; worker_rlimit_nofile {3 * MAX_CONNECTIONS};
         events {{
-            worker_connections {2 * MOST_CONNECTIONS}; multi_accept {"on" if is_crowded else "off"};
+            worker_connections {2 * MAX_CONNECTIONS};
+            multi_accept {"on" if many_clients else "off"};
         }}
         {body}""")
-    return stage.start(name, port, [build.program, "-e", "stderr", "-c", path])
+    return testbed.start(name, port, [build.program, "-e", "stderr", "-c", path])
 
 
-def nginx_http(stage: Stage, body: str) -> str:
-    folders = " ".join(f"{kind}_temp_path {stage.folder}/temp;"
+def nginx_http(testbed: Testbed, body: str) -> str:
+    folders = " ".join(f"{kind}_temp_path {testbed.folder}/temp;"
                        for kind in ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"])
     return f"""http {{
         access_log off; keepalive_requests 1000000000; keepalive_timeout 600s; {folders}

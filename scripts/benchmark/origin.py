@@ -3,7 +3,7 @@ import contextlib
 import http.client
 
 from .nginx import nginx_http, start_nginx
-from .stage import HOST, PATIENCE, Stage
+from .testbed import HOST, TIMEOUT, Testbed
 
 OBJECT_SIZES = [128, 400, 1024, 3000, 10240, 30000, 102400, 300000, 1000000]
 
@@ -18,17 +18,17 @@ BODIES = FILES | {object_path(size): size for size in OBJECT_SIZES}
 
 
 class Origin:
-    def __init__(self, stage: Stage, is_crowded: bool = False) -> None:
-        self.port = stage.free_port()
+    def __init__(self, testbed: Testbed, many_clients: bool = False) -> None:
+        self.port = testbed.free_port()
         self._questions = 0
         for path, size in BODIES.items():
-            file = stage.folder / path[1:]
+            file = testbed.folder / path[1:]
             if not file.exists():
                 file.parent.mkdir(parents=True, exist_ok=True)
                 file.write_bytes(b"x" * size)
-        start_nginx(stage, "origin", self.port, nginx_http(stage, f"""
+        start_nginx(testbed, "origin", self.port, nginx_http(testbed, f"""
             server {{
-                listen {HOST}:{self.port} backlog=4096; root {stage.folder}; sendfile on;
+                listen {HOST}:{self.port} backlog=4096; root {testbed.folder}; sendfile on;
                 location ~ /small$ {{ return 200 {"x" * BODIES["/small"]}; }}
                 location ~ ^/object/(?<size>[0-9]+)/(?<tag>[^/]+)/ {{
                     open_file_cache max=100; tcp_nopush on;
@@ -38,11 +38,11 @@ class Origin:
                     try_files /object/$size/all/0 =404;
                 }}
                 location = /status {{ stub_status; }}
-            }}"""), is_crowded=is_crowded)
+            }}"""), many_clients=many_clients)
 
     def requests(self) -> int:
         """How many it has had, not counting these questions."""
         self._questions += 1
-        with contextlib.closing(http.client.HTTPConnection(HOST, self.port, PATIENCE)) as client:
+        with contextlib.closing(http.client.HTTPConnection(HOST, self.port, TIMEOUT)) as client:
             client.request("GET", "/status")
             return int(client.getresponse().read().splitlines()[2].split()[2]) - self._questions

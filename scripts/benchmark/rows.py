@@ -6,14 +6,14 @@ from .accuracy import AccuracyRow
 from .balancing import BalancingRow, PickCostRow
 from .builds import THIS, THIS_BUILD
 from .caching import CacheMemoryRow, HitRatioRow, PurgeRow
-from .contests import CpuRow, LatencyRow, MemoryRow, other_builds, turns
+from .comparisons import CpuRow, LatencyRow, MemoryRow, other_builds, turns
 from .discovery import DnsRow
 from .h2load import H2load
-from .load import Effort, Handshakes, Requests, Result, Results
+from .load import Params, Handshakes, Requests, Result, Results
 from .origin import Origin, object_path
 from .scale import ScaleRow
 from .servers import NGINXES, ONE_WORKER, WITHOUT_FEATURE, Job, evenkeel, haproxy, varnish
-from .stage import Server, Stage, new_stage
+from .testbed import Server, Testbed, new_testbed
 from .uneven import Workload
 
 
@@ -21,7 +21,7 @@ class Row(Protocol):
     @property
     def unit(self) -> str: ...
 
-    def run(self, stage: Stage, effort: Effort) -> Results: ...
+    def run(self, testbed: Testbed, params: Params) -> Results: ...
 
 
 @dataclass(frozen=True)
@@ -35,17 +35,17 @@ class EachBuild:
     def unit(self) -> str:
         return self.row.unit
 
-    def run(self, stage: Stage, effort: Effort) -> Results:
-        if not effort.other:
-            return self.row.run(stage, effort)
-        runs = min(self.runs, effort.rounds)
-        share = replace(effort, rounds=effort.rounds // runs, seconds=effort.seconds / runs)
-        builds = [THIS_BUILD, *other_builds(effort)]
+    def run(self, testbed: Testbed, params: Params) -> Results:
+        if not params.other:
+            return self.row.run(testbed, params)
+        runs = min(self.runs, params.rounds)
+        share = replace(params, rounds=params.rounds // runs, seconds=params.seconds / runs)
+        builds = [THIS_BUILD, *other_builds(params)]
         results: dict[str, Results] = {build.name: {} for build in builds}
         for build in turns(builds, runs):
             is_this = build is THIS_BUILD
-            with new_stage(build) as own:
-                found = self.row.run(own, replace(share, has_peers=effort.has_peers and is_this))
+            with new_testbed(build) as own:
+                found = self.row.run(own, replace(share, has_peers=params.has_peers and is_this))
             for name, result in found.items():
                 if is_this or name.startswith(THIS):
                     merged = results[build.name].setdefault(name.replace(THIS, build.name),
@@ -54,14 +54,14 @@ class EachBuild:
         return {name: result for each in results.values() for name, result in each.items()}
 
 
-def unguarded(stage: Stage, job: Job, origin: Origin) -> Server:
-    server = evenkeel(stage, replace(job, rate=0, applications=0), origin)
+def without_feature(testbed: Testbed, job: Job, origin: Origin) -> Server:
+    server = evenkeel(testbed, replace(job, rate=0, applications=0), origin)
     server.name = WITHOUT_FEATURE
     return server
 
 
-def one_worker(stage: Stage, job: Job, origin: Origin) -> Server:
-    server = evenkeel(stage, replace(job, workers=1), origin)
+def one_worker(testbed: Testbed, job: Job, origin: Origin) -> Server:
+    server = evenkeel(testbed, replace(job, workers=1), origin)
     server.name = ONE_WORKER
     return server
 
@@ -69,7 +69,7 @@ def one_worker(stage: Stage, job: Job, origin: Origin) -> Server:
 def kept_alive(name: str, row: CpuRow) -> dict[str, Row]:
     """The row, the same with a crowd of clients, and its latency at a fixed rate."""
     return {name: row,
-            f"{name}-5000": replace(row, job=replace(row.job, is_crowded=True)),
+            f"{name}-5000": replace(row, job=replace(row.job, many_clients=True)),
             f"{name}-latency": LatencyRow(row.work, row.job, row.peers)}
 
 
@@ -117,10 +117,10 @@ ROWS: dict[str, Row] = {
     "https-idle": MemoryRow(HTTPS),
     **kept_alive("http2", CpuRow(Requests(connections=16, streams=8),
                                  replace(HTTPS, is_http2=True), load=H2load)),
-    "limit-per-client": CpuRow(Requests(), replace(HTTP, rate=10 ** 9), peers=(unguarded,)),
+    "limit-per-client": CpuRow(Requests(), replace(HTTP, rate=10 ** 9), peers=(without_feature,)),
     "limit-refusal": CpuRow(Requests(are_refused=True), replace(HTTP, rate=1), peers=NGINXES),
     "limit-applications": CpuRow(Requests("/area-999/small", headers=("X-API-Key: key-500",)),
-                                 replace(HTTP, applications=1000), peers=(unguarded,)),
+                                 replace(HTTP, applications=1000), peers=(without_feature,)),
     "limit-accuracy": EachBuild(AccuracyRow()),
     "limit-accuracy-shared": EachBuild(AccuracyRow(is_shared=True)),
     "balance-one-slow": EachBuild(BalancingRow(Workload(has_slow=True))),

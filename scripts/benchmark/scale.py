@@ -10,14 +10,14 @@ from dataclasses import dataclass
 from statistics import median
 from typing import Any
 
-from .load import Effort, Result, Results
+from .load import Params, Result, Results
 from .nginx import nginx_http, start_nginx
 from .servers import start_evenkeel
-from .stage import HOST, PATIENCE, Server, Stage, VoidRun, pin_to_cores
+from .testbed import HOST, TIMEOUT, Server, Testbed, InvalidRun, pin_to_cores
 
 CLIENTS = 8  # enough that each worker is all but sure to have one
-PAUSE = 0.001  # between volleys, so a stall can be read as this much shorter than it is
-AFTERMATH = 0.05  # workers take up a new generation after the command has returned
+PAUSE = 0.001  # between bursts, so a stall can be read as this much shorter than it is
+SETTLING = 0.05  # workers take up a new generation after the command has returned
 ORIGINS = 2  # one nginx cannot hold a listener and each worker's idle connection for them all
 COMMANDS = {"reload": ("reload", b"reloaded"), "scrape": ("metrics", b"# "),
             "stats as JSON": ("stats json", b"{")}  # the line, and how a good reply starts
@@ -25,32 +25,32 @@ COMMANDS = {"reload": ("reload", b"reloaded"), "scrape": ("metrics", b"# "),
 Span = tuple[float, float]  # by the monotonic clock, which processes share
 
 
-def start_backends(stage: Stage, count: int) -> list[str]:
+def start_backends(testbed: Testbed, count: int) -> list[str]:
     """Each has a loopback address of its own."""
     addresses: list[str] = []
     for origin in range(ORIGINS):
-        port = stage.free_port()
+        port = testbed.free_port()
         own = [f"127.1.{n // 250}.{1 + n % 250}:{port}" for n in range(origin, count, ORIGINS)]
         listens = "\n".join(f"listen {address};" for address in [*own, f"{HOST}:{port}"])
-        start_nginx(stage, "origin", port,
-                    nginx_http(stage, f"server {{ {listens} return 200 ok; }}"))
+        start_nginx(testbed, "origin", port,
+                    nginx_http(testbed, f"server {{ {listens} return 200 ok; }}"))
         addresses += own
     return addresses
 
 
-def ask(stage: Stage, daemon: Server, line: str) -> bytes:
+def ask(testbed: Testbed, daemon: Server, line: str) -> bytes:
     with socket.socket(socket.AF_UNIX) as admin:
-        admin.settimeout(PATIENCE)
-        admin.connect(str(stage.folder / f"{daemon.port}.sock"))
+        admin.settimeout(TIMEOUT)
+        admin.connect(str(testbed.folder / f"{daemon.port}.sock"))
         admin.sendall(f"{line}\n".encode())
         return b"".join(iter(lambda: admin.recv(1 << 20), b""))
 
 
-def wait_until_ready(stage: Stage, daemon: Server) -> None:
-    deadline = time.monotonic() + PATIENCE
-    while " ready" not in (log := (stage.folder / f"{daemon.port}.log").read_text()):
+def wait_until_ready(testbed: Testbed, daemon: Server) -> None:
+    deadline = time.monotonic() + TIMEOUT
+    while " ready" not in (log := (testbed.folder / f"{daemon.port}.log").read_text()):
         if time.monotonic() > deadline:
-            raise VoidRun(f"evenkeel did not become ready:\n{log}")
+            raise InvalidRun(f"evenkeel did not become ready:\n{log}")
         time.sleep(0.01)
 
 
@@ -60,14 +60,14 @@ def read_answer(client: socket.socket) -> None:
         piece = client.recv(4096)
         answer += piece
         if not piece or not b"HTTP/1.1 200".startswith(answer[:12]):
-            raise VoidRun(f"a request got {answer!r}")
+            raise InvalidRun(f"a request got {answer!r}")
 
 
-def send_volleys(port: int, stop: pathlib.Path) -> list[Span]:
+def send_bursts(port: int, stop: pathlib.Path) -> list[Span]:
     """A request on every connection at once, timed to the last answer, until `stop` exists."""
-    volleys = []
+    bursts = []
     with contextlib.ExitStack() as stack:
-        clients = [stack.enter_context(socket.create_connection((HOST, port), PATIENCE))
+        clients = [stack.enter_context(socket.create_connection((HOST, port), TIMEOUT))
                    for _ in range(CLIENTS)]
         while not stop.exists():
             began = time.monotonic()
@@ -75,9 +75,9 @@ def send_volleys(port: int, stop: pathlib.Path) -> list[Span]:
                 client.sendall(b"GET / HTTP/1.1\r\nHost: bench\r\n\r\n")
             for client in clients:
                 read_answer(client)
-            volleys.append((began, time.monotonic()))
+            bursts.append((began, time.monotonic()))
             time.sleep(PAUSE)
-    return volleys
+    return bursts
 
 
 @dataclass(frozen=True)
@@ -88,28 +88,28 @@ class Turn:
     quiet: Span
 
 
-def take_turn(stage: Stage, daemon: Server, line: str, reply_start: bytes) -> Turn:
+def take_turn(testbed: Testbed, daemon: Server, line: str, reply_start: bytes) -> Turn:
     began = time.monotonic()
-    reply = ask(stage, daemon, line)
+    reply = ask(testbed, daemon, line)
     seconds = time.monotonic() - began
     if not reply.startswith(reply_start):
-        raise VoidRun(f"'{line}' got {reply[:500]!r}")
-    time.sleep(AFTERMATH)
+        raise InvalidRun(f"'{line}' got {reply[:500]!r}")
+    time.sleep(SETTLING)
     middle = time.monotonic()
     time.sleep(middle - began)
     return Turn(seconds, (began, middle), (middle, time.monotonic()))
 
 
-def summarise(turns: list[Turn], volleys: list[Span]) -> Result:
-    """What is added is the slowest volley that overlaps a span, less the run's median one."""
-    usual = median(ended - began for began, ended in volleys)
+def summarise(turns: list[Turn], bursts: list[Span]) -> Result:
+    """What is added is the slowest burst that overlaps a span, less the run's median one."""
+    usual = median(ended - began for began, ended in bursts)
 
     def added_ms(span: Span) -> float:
-        first = bisect.bisect(volleys, span[0], key=lambda volley: volley[1])
-        last = bisect.bisect(volleys, span[1], key=lambda volley: volley[0])
+        first = bisect.bisect(bursts, span[0], key=lambda burst: burst[1])
+        last = bisect.bisect(bursts, span[1], key=lambda burst: burst[0])
         if first == last:
-            raise VoidRun("the client sent nothing for a whole turn")
-        return (max(ended - began for began, ended in volleys[first:last]) - usual) * 1e3
+            raise InvalidRun("the client sent nothing for a whole turn")
+        return (max(ended - began for began, ended in bursts[first:last]) - usual) * 1e3
 
     busy, quiet = [added_ms(turn.busy) for turn in turns], [added_ms(turn.quiet) for turn in turns]
     times = [turn.seconds * 1e3 for turn in turns]
@@ -122,39 +122,39 @@ class ScaleRow:
     """Only evenkeel, with its default workers and interval, and requests through the same pool."""
     unit = "ms for each command"
 
-    def run(self, stage: Stage, effort: Effort) -> Results:
+    def run(self, testbed: Testbed, params: Params) -> Results:
         pin_to_cores(2)
         backends: list[dict[str, Any]] = [{"address": address}
-                                          for address in start_backends(stage, effort.backends)]
-        port = stage.free_port()
-        daemon = start_evenkeel(stage, port, {
+                                          for address in start_backends(testbed, params.backends)]
+        port = testbed.free_port()
+        daemon = start_evenkeel(testbed, port, {
             "listeners": {"web": {"bind": f"{HOST}:{port}", "mode": "http", "pool": "app"}},
             "pools": {"app": {"backends": backends, "health": {"type": "http"}}}})
-        wait_until_ready(stage, daemon)
+        wait_until_ready(testbed, daemon)
 
-        stop = stage.folder / "stop"
+        stop = testbed.folder / "stop"
         with concurrent.futures.ProcessPoolExecutor(1) as client:
-            volleys = client.submit(send_volleys, port, stop)
+            bursts = client.submit(send_bursts, port, stop)
             try:
-                time.sleep(effort.warm_up * 2)
-                turns = self.take_turns(stage, daemon, max(1, effort.rounds // 5))
+                time.sleep(params.warm_up * 2)
+                turns = self.take_turns(testbed, daemon, max(1, params.rounds // 5))
             finally:
                 stop.touch()
-        found = json.loads(ask(stage, daemon, "stats json"))["pools"]["app"]["backends"].values()
+        found = json.loads(ask(testbed, daemon, "stats json"))["pools"]["app"]["backends"].values()
         healthy = sum(each["checks_passed"] > 0 and not each["checks_failed"] for each in found)
-        if healthy != effort.backends:
-            raise VoidRun(f"only {healthy} of {effort.backends} backends passed every check")
-        return {f"evenkeel {name}": summarise(each, volleys.result())
+        if healthy != params.backends:
+            raise InvalidRun(f"only {healthy} of {params.backends} backends passed every check")
+        return {f"evenkeel {name}": summarise(each, bursts.result())
                 for name, each in turns.items()}
 
-    def take_turns(self, stage: Stage, daemon: Server, rounds: int) -> dict[str, list[Turn]]:
+    def take_turns(self, testbed: Testbed, daemon: Server, rounds: int) -> dict[str, list[Turn]]:
         """Each reload has a weight to change."""
-        path = stage.folder / f"{daemon.port}.yaml"
+        path = testbed.folder / f"{daemon.port}.yaml"
         config = json.loads(path.read_text())
         turns: dict[str, list[Turn]] = {name: [] for name in COMMANDS}
         for number in range(rounds):
             config["pools"]["app"]["backends"][0]["weight"] = 2 + number % 2
             path.write_text(json.dumps(config))
             for name, (line, reply_start) in COMMANDS.items():
-                turns[name].append(take_turn(stage, daemon, line, reply_start))
+                turns[name].append(take_turn(testbed, daemon, line, reply_start))
         return turns

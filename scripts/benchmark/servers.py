@@ -10,7 +10,7 @@ from . import tls
 from .builds import ROOT
 from .nginx import NEWER_NGINX, Build, find_build, nginx_http, start_nginx
 from .origin import Origin
-from .stage import HOST, MOST_CONNECTIONS, Server, Stage, program
+from .testbed import HOST, MAX_CONNECTIONS, Server, Testbed, program
 
 CACHE = "edge"
 FLOOR = "bare relay"
@@ -31,7 +31,7 @@ class Job:
     is_logged: bool = False
     is_tls: bool = False
     is_http2: bool = False
-    is_crowded: bool = False  # thousands of clients come at once
+    many_clients: bool = False  # thousands of clients come at once
     cache_mib: int = 0
     routes: int = 0
     rate: int = 0  # for each client, a second
@@ -39,15 +39,16 @@ class Job:
     workers: int = 1
 
 
-def start_evenkeel(stage: Stage, port: int, config: dict[str, Any]) -> Server:
+def start_evenkeel(testbed: Testbed, port: int, config: dict[str, Any]) -> Server:
     # A copy, which another user can run wherever the checkout is.
-    binary = shutil.copy(stage.build.binary, stage.folder / f"evenkeel-{port}")
-    path = stage.write(f"{port}.yaml", json.dumps({**config, "admin": {"socket": f"{port}.sock"}}))
-    return stage.start(stage.build.name, port, [*stage.tool, str(binary), "run", "-c", path])
+    binary = shutil.copy(testbed.build.binary, testbed.folder / f"evenkeel-{port}")
+    path = testbed.write(f"{port}.yaml",
+                         json.dumps({**config, "admin": {"socket": f"{port}.sock"}}))
+    return testbed.start(testbed.build.name, port, [*testbed.tool, str(binary), "run", "-c", path])
 
 
-def evenkeel(stage: Stage, job: Job, origin: Origin) -> Server:
-    port = stage.free_port()
+def evenkeel(testbed: Testbed, job: Job, origin: Origin) -> Server:
+    port = testbed.free_port()
     listener: dict[str, Any] = {"bind": f"{HOST}:{port}", "pool": "app"}
     if job.is_http:
         listener.update(mode="http", routes=[{"match": {"path": f"/area-{n}/**"}, "pool": "app"}
@@ -57,11 +58,11 @@ def evenkeel(stage: Stage, job: Job, origin: Origin) -> Server:
         "listeners": {"web": listener},
         "pools": {"app": {"backends": [f"{HOST}:{origin.port}"]}},
     }
-    if job.is_crowded:  # as the peers': its clients are paused, some mid-way, while theirs come
+    if job.many_clients:  # as the peers': its clients are paused, some mid-way, while theirs come
         waits = ["idle", *["request_head"] * job.is_http, *["handshake"] * job.is_tls]
         listener["timeouts"] = dict.fromkeys(waits, "600s")
     if job.is_tls:
-        listener["tls"] = {"certificates": [{"cert": tls.certificate(stage)}],
+        listener["tls"] = {"certificates": [{"cert": tls.certificate(testbed)}],
                            "min_version": "1.3", "ciphers": tls.CIPHER}
     if job.cache_mib:
         listener["routes"] = [{"pool": "app", "cache": CACHE}]
@@ -77,21 +78,21 @@ def evenkeel(stage: Stage, job: Job, origin: Origin) -> Server:
         } for n in range(job.applications)}
     if job.is_logged:
         config["access_log"] = {"path": f"{port}.access", "format": "combined"}
-    return start_evenkeel(stage, port, config)
+    return start_evenkeel(testbed, port, config)
 
 
-def haproxy(stage: Stage, job: Job, origin: Origin) -> Server:
-    port = stage.free_port()
-    tuning = [f"nbthread {job.workers}", f"maxconn {MOST_CONNECTIONS}", "tune.pipesize 1048576"]
+def haproxy(testbed: Testbed, job: Job, origin: Origin) -> Server:
+    port = testbed.free_port()
+    tuning = [f"nbthread {job.workers}", f"maxconn {MAX_CONNECTIONS}", "tune.pipesize 1048576"]
     options = ["mode http", "http-reuse always"] if job.is_http else ["option tcp-smart-connect"]
     bind, backend = f"bind {HOST}:{port}", [f"server origin {HOST}:{origin.port}"]
     if job.is_logged:
         options += ["log stdout format raw local0", "option httplog"]
-    if job.is_crowded:
+    if job.many_clients:
         tuning += ["tune.maxaccept -1", "tune.pool-low-fd-ratio 90", "tune.pool-high-fd-ratio 95"]
         options += ["default-server pool-purge-delay 600s"]
     if job.is_tls:
-        bind += (f" ssl crt {tls.certificate(stage)} ssl-min-ver {tls.VERSION}"
+        bind += (f" ssl crt {tls.certificate(testbed)} ssl-min-ver {tls.VERSION}"
                  f" ciphersuites {tls.CIPHER} alpn h2,http/1.1")
     if job.cache_mib:
         backend += [f"http-request cache-use {CACHE}", f"http-response cache-store {CACHE}",
@@ -101,30 +102,30 @@ def haproxy(stage: Stage, job: Job, origin: Origin) -> Server:
         tuning += ["tune.bufsize 131072"]
     elif job.is_bulk:
         options += ["option splice-request", "option splice-response"]
-    areas = stage.write(f"{port}.map", "".join(f"/area-{n}/ app\n" for n in range(job.routes)))
+    areas = testbed.write(f"{port}.map", "".join(f"/area-{n}/ app\n" for n in range(job.routes)))
     routing = f"use_backend %[path,map_beg({areas})]" if job.routes else ""
-    path = stage.write(f"{port}.cfg", "\n".join([
+    path = testbed.write(f"{port}.cfg", "\n".join([
         "global", *tuning,
         "defaults", "timeout connect 5s", "timeout client 600s", "timeout server 600s", *options,
         "frontend web", bind, routing, "default_backend app",
         "backend app", *backend, ""]))
-    return stage.start("HAProxy", port, [program("haproxy"), "-db", "-f", path])
+    return testbed.start("HAProxy", port, [program("haproxy"), "-db", "-f", path])
 
 
-def nginx_features(stage: Stage, job: Job, port: int) -> str:
+def nginx_features(testbed: Testbed, job: Job, port: int) -> str:
     """Directives for the http block."""
     lines = []
     if job.is_logged:
-        lines.append(f"access_log {stage.folder}/{port}.access combined buffer=64k;")
+        lines.append(f"access_log {testbed.folder}/{port}.access combined buffer=64k;")
     if job.rate:
         lines.append(f"""limit_req_zone $binary_remote_addr zone=each:1m rate={job.rate}r/s;
             limit_req zone=each; limit_req_status 429; limit_req_log_level info;""")
     if job.is_tls:
-        pem = tls.certificate(stage)
+        pem = tls.certificate(testbed)
         lines.append(f"""ssl_certificate {pem}; ssl_certificate_key {pem};
             ssl_protocols {tls.VERSION}; ssl_conf_command Ciphersuites {tls.CIPHER};""")
     if job.cache_mib:
-        lines.append(f"""proxy_cache_path {stage.folder}/{port}.cache keys_zone={CACHE}:10m
+        lines.append(f"""proxy_cache_path {testbed.folder}/{port}.cache keys_zone={CACHE}:10m
                 max_size={job.cache_mib}m use_temp_path=off;
             proxy_cache {CACHE}; open_file_cache max=1000;""")
     if job.is_bulk:
@@ -133,7 +134,7 @@ def nginx_features(stage: Stage, job: Job, port: int) -> str:
     return "\n".join(lines)
 
 
-def nginx_body(stage: Stage, job: Job, origin: Origin, port: int, build: Build) -> str:
+def nginx_body(testbed: Testbed, job: Job, origin: Origin, port: int, build: Build) -> str:
     listen = f"listen {HOST}:{port} backlog=4096 reuseport"
     if not job.is_http:
         return f"""stream {{ server {{ {listen}; proxy_pass {HOST}:{origin.port};
@@ -144,12 +145,12 @@ def nginx_body(stage: Stage, job: Job, origin: Origin, port: int, build: Build) 
         listen += "; http2 on" if build.version >= (1, 25, 1) else " http2"
     locations = "\n".join(f"location {path} {{ proxy_pass http://app; }}"
                           for path in ["/", *(f"/area-{n}/" for n in range(job.routes))])
-    return nginx_http(stage, f"""
+    return nginx_http(testbed, f"""
         upstream app {{
             server {HOST}:{origin.port}; keepalive_requests 1000000000; keepalive_timeout 600s;
-            keepalive {MOST_CONNECTIONS if job.is_crowded else 1024};
+            keepalive {MAX_CONNECTIONS if job.many_clients else 1024};
         }}
-        {nginx_features(stage, job, port)}
+        {nginx_features(testbed, job, port)}
         server {{
             {listen};
             proxy_http_version 1.1; proxy_set_header Connection "";
@@ -157,36 +158,36 @@ def nginx_body(stage: Stage, job: Job, origin: Origin, port: int, build: Build) 
         }}""")
 
 
-def nginx_proxy(stage: Stage, job: Job, origin: Origin, name: str, build: Build) -> Server:
-    port = stage.free_port()
-    return start_nginx(stage, name, port, nginx_body(stage, job, origin, port, build),
-                       job.workers, job.is_crowded, build)
+def nginx_proxy(testbed: Testbed, job: Job, origin: Origin, name: str, build: Build) -> Server:
+    port = testbed.free_port()
+    return start_nginx(testbed, name, port, nginx_body(testbed, job, origin, port, build),
+                       job.workers, job.many_clients, build)
 
 
-def nginx(stage: Stage, job: Job, origin: Origin) -> Server:
-    return nginx_proxy(stage, job, origin, "nginx", find_build("nginx"))
+def nginx(testbed: Testbed, job: Job, origin: Origin) -> Server:
+    return nginx_proxy(testbed, job, origin, "nginx", find_build("nginx"))
 
 
-def newer_nginx(stage: Stage, job: Job, origin: Origin) -> Server:
+def newer_nginx(testbed: Testbed, job: Job, origin: Origin) -> Server:
     assert NEWER_NGINX
     build = find_build(NEWER_NGINX)
-    return nginx_proxy(stage, job, origin, "nginx " + ".".join(map(str, build.version)), build)
+    return nginx_proxy(testbed, job, origin, "nginx " + ".".join(map(str, build.version)), build)
 
 
-def h2o(stage: Stage, job: Job, origin: Origin) -> Server:
-    port = stage.free_port()
+def h2o(testbed: Testbed, job: Job, origin: Origin) -> Server:
+    port = testbed.free_port()
     listen: dict[str, Any] = {"host": HOST, "port": port}
     if job.is_tls:
         # OCSP stapling is off because it would send requests to other hosts. The key stays in the
         # process, as the other proxies' keys do.
-        pem = tls.certificate(stage)
+        pem = tls.certificate(testbed)
         listen["ssl"] = {"certificate-file": pem, "key-file": pem, "ocsp-update-interval": 0,
                          "neverbleed": "OFF"}
     paths = {path: {"proxy.reverse.url": f"http://{HOST}:{origin.port}{path}"}
              for path in ["/", *(f"/area-{n}/" for n in range(job.routes))]}
     config: dict[str, Any] = {
         "listen": listen, "hosts": {"default": {"paths": paths}},
-        "num-threads": job.workers, "max-connections": MOST_CONNECTIONS,
+        "num-threads": job.workers, "max-connections": MAX_CONNECTIONS,
         "handshake-timeout": 600, "http1-request-timeout": 600, "http2-idle-timeout": 600,
         "proxy.timeout.io": 600_000, "proxy.timeout.keepalive": 600_000,
         "proxy.emit-x-forwarded-headers": "OFF", "proxy.emit-via-header": "OFF",
@@ -194,30 +195,31 @@ def h2o(stage: Stage, job: Job, origin: Origin) -> Server:
     if os.geteuid() == 0:
         config["user"] = "nobody"
     if job.is_logged:
-        config["access-log"] = f"{stage.folder}/{port}.access"
-    path = stage.write(f"{port}.conf", json.dumps(config, indent=1))
-    return stage.start("h2o", port, [program("h2o"), "-c", path])
+        config["access-log"] = f"{testbed.folder}/{port}.access"
+    path = testbed.write(f"{port}.conf", json.dumps(config, indent=1))
+    return testbed.start("h2o", port, [program("h2o"), "-c", path])
 
 
-def varnish(stage: Stage, job: Job, origin: Origin) -> Server:
+def varnish(testbed: Testbed, job: Job, origin: Origin) -> Server:
     """An idle thread ends after five minutes and takes its CPU time along, so rows end sooner."""
-    port = stage.free_port()
+    port = testbed.free_port()
     parameters = {"thread_pools": job.workers, "thread_pool_min": 200,
-                  "thread_pool_max": MOST_CONNECTIONS,
-                  "thread_queue_limit": MOST_CONNECTIONS, "listen_depth": 4096, "timeout_idle": 600,
+                  "thread_pool_max": MAX_CONNECTIONS,
+                  "thread_queue_limit": MAX_CONNECTIONS, "listen_depth": 4096, "timeout_idle": 600,
                   "vsl_mask": ",".join(f"-{record}" for record in VARNISH_RECORDS)}
-    return stage.start("Varnish", port, [
-        program("varnishd"), "-F", "-j", "none", "-T", "none", "-n", f"{stage.folder}/{port}.work",
+    return testbed.start("Varnish", port, [
+        program("varnishd"), "-F", "-j", "none", "-T", "none",
+        "-n", f"{testbed.folder}/{port}.work",
         "-a", f"{HOST}:{port}", "-b", f"{HOST}:{origin.port}", "-s", f"malloc,{job.cache_mib}m",
         *(f"-p{name}={value}" for name, value in parameters.items())])
 
 
-def bare_relay(stage: Stage, job: Job, origin: Origin) -> Server:
-    port = stage.free_port()
-    binary = shutil.copy(ROOT / "build/bare-relay", stage.folder)
-    return stage.start(FLOOR, port, [str(binary), str(port), str(origin.port),
-                                     "splice" if job.is_bulk else "copy"])
+def bare_relay(testbed: Testbed, job: Job, origin: Origin) -> Server:
+    port = testbed.free_port()
+    binary = shutil.copy(ROOT / "build/bare-relay", testbed.folder)
+    return testbed.start(FLOOR, port, [str(binary), str(port), str(origin.port),
+                                       "splice" if job.is_bulk else "copy"])
 
 
-Starter = Callable[[Stage, Job, Origin], Server]
+Starter = Callable[[Testbed, Job, Origin], Server]
 NGINXES: tuple[Starter, ...] = (nginx, newer_nginx) if NEWER_NGINX else (nginx,)

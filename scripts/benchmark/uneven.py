@@ -9,12 +9,12 @@ import selectors
 from dataclasses import dataclass
 from typing import Callable, Optional, cast
 
-from .stage import HOST
+from .testbed import HOST
 
 BACKENDS = 10
 MEAN_SECONDS = 0.010
 SLOWDOWN = 10
-MOST_CONNECTIONS = 900  # select() stops at 1024
+MAX_CONNECTIONS = 900  # select() stops at 1024
 
 
 @dataclass(frozen=True)
@@ -156,7 +156,7 @@ class Client:
         self.backlog.append((number, due))
         if self.idle:
             self.offer(self.idle.pop())
-        elif self.connections < MOST_CONNECTIONS:
+        elif self.connections < MAX_CONNECTIONS:
             self.connections += 1
             opening = self.loop.create_connection(lambda: Caller(self), HOST, self.port)
             self.loop.create_task(opening)

@@ -16,19 +16,19 @@ from .builds import THIS_BUILD, EvenkeelBuild
 
 HOST = "127.0.0.1"
 NOBODY = 65534
-PATIENCE = 30
-MOST_CONNECTIONS = 6000
+TIMEOUT = 30
+MAX_CONNECTIONS = 6000
 ALL_CORES = sorted(os.sched_getaffinity(0))
 
 
-class VoidRun(Exception):
+class InvalidRun(Exception):
     """Something went wrong, so no figure from this run counts."""
 
 
 def program(name: str) -> str:
     path = shutil.which(name) or shutil.which(name, path="/usr/sbin")
     if not path:
-        raise VoidRun(f"{name} is not installed; 'scripts/setup bench' installs it")
+        raise InvalidRun(f"{name} is not installed; 'scripts/setup bench' installs it")
     return path
 
 
@@ -83,7 +83,7 @@ class Server:
         self.process.wait()
 
 
-class Stage:
+class Testbed:
     """A scratch folder and the servers that run in it, for the length of one row."""
 
     def __init__(self, folder: pathlib.Path, stack: contextlib.ExitStack,
@@ -114,17 +114,17 @@ class Stage:
                                        group=user, start_new_session=True)
         server = Server(name, port, process)
         self.stack.callback(server.stop)
-        deadline = time.monotonic() + PATIENCE
+        deadline = time.monotonic() + TIMEOUT
         while not is_listening(port):
             if process.poll() is not None or time.monotonic() > deadline:
-                raise VoidRun(f"{name} did not start:\n{log.read_text()}")
+                raise InvalidRun(f"{name} did not start:\n{log.read_text()}")
             time.sleep(0.01)
         return server
 
 
 @contextlib.contextmanager
-def new_stage(build: EvenkeelBuild = THIS_BUILD) -> Iterator[Stage]:
+def new_testbed(build: EvenkeelBuild = THIS_BUILD) -> Iterator[Testbed]:
     with tempfile.TemporaryDirectory(prefix="bench") as path, contextlib.ExitStack() as stack:
         if os.geteuid() == 0:
             os.chown(path, NOBODY, NOBODY)
-        yield Stage(pathlib.Path(path), stack, build)
+        yield Testbed(pathlib.Path(path), stack, build)

@@ -5,14 +5,14 @@ from typing import Callable, Iterator, TypeVar
 
 from .builds import CONTROL, THIS_BUILD, EvenkeelBuild
 from .h2load import PACE, PACED_CLIENTS, at_fixed_rate, describe_paced
-from .load import Contestant, Effort, Load, Requests, Result, Results, Wrk, bytes_per_idle_client
+from .load import Contestant, Params, Load, Requests, Result, Results, Wrk, bytes_per_idle_client
 from .origin import Origin
 from .servers import NGINXES, Job, Starter, bare_relay, evenkeel, h2o, haproxy
-from .stage import Server, Stage, pin_beside_proxy, pin_to_cores
+from .testbed import Server, Testbed, pin_beside_proxy, pin_to_cores
 
-CROWD_TURN = 4  # times the usual length, so that every connection is served in each
+MANY_CLIENTS_TURN = 4  # times the usual length, so that every connection is served in each
 LATENCY_TURN = 5  # likewise, so that there are requests enough for a p99
-Player = TypeVar("Player")
+Item = TypeVar("Item")
 
 
 def usual_peers(job: Job) -> tuple[Starter, ...]:
@@ -28,39 +28,39 @@ def has_floor(job: Job, work: Requests) -> bool:
 
 
 def evenkeel_from(build: EvenkeelBuild) -> Starter:
-    def start(stage: Stage, job: Job, origin: Origin) -> Server:
-        stage.build = build
-        server = evenkeel(stage, job, origin)
-        stage.build = THIS_BUILD
+    def start(testbed: Testbed, job: Job, origin: Origin) -> Server:
+        testbed.build = build
+        server = evenkeel(testbed, job, origin)
+        testbed.build = THIS_BUILD
         return server
     return start
 
 
-def other_builds(effort: Effort) -> list[EvenkeelBuild]:
+def other_builds(params: Params) -> list[EvenkeelBuild]:
     """The other build, if there is one, runs a second time as the control."""
-    return [effort.other, replace(effort.other, name=CONTROL)] if effort.other else []
+    return [params.other, replace(params.other, name=CONTROL)] if params.other else []
 
 
-def enter(stage: Stage, effort: Effort, job: Job, start: Starter,
-          without_root: bool = False) -> Contestant:
-    stage.without_root = False
-    pin_beside_proxy(job.workers, effort.is_core_shared)
-    origin = Origin(stage, job.is_crowded)
-    stage.without_root = without_root
+def start_one(testbed: Testbed, params: Params, job: Job, start: Starter,
+              without_root: bool = False) -> Contestant:
+    testbed.without_root = False
+    pin_beside_proxy(job.workers, params.is_core_shared)
+    origin = Origin(testbed, job.many_clients)
+    testbed.without_root = without_root
     pin_to_cores(job.workers)
-    proxy = start(stage, job, origin)
-    pin_beside_proxy(job.workers, effort.is_core_shared)
-    return Contestant(stage, job, proxy, origin)
+    proxy = start(testbed, job, origin)
+    pin_beside_proxy(job.workers, params.is_core_shared)
+    return Contestant(testbed, job, proxy, origin)
 
 
-def line_up(stage: Stage, effort: Effort, job: Job, work: Requests, peers: tuple[Starter, ...],
-            without_root: bool = False) -> list[Contestant]:
+def start_all(testbed: Testbed, params: Params, job: Job, work: Requests,
+              peers: tuple[Starter, ...], without_root: bool = False) -> list[Contestant]:
     """The control comes last. It repeats the other build, or else the first peer."""
     peers = peers or usual_peers(job)
     rivals = [*peers, bare_relay] if has_floor(job, work) else [*peers]
-    if effort.other:
-        rivals = [evenkeel_from(effort.other), *(rivals if effort.has_peers else [])]
-    contestants = [enter(stage, effort, job, start, without_root)
+    if params.other:
+        rivals = [evenkeel_from(params.other), *(rivals if params.has_peers else [])]
+    contestants = [start_one(testbed, params, job, start, without_root)
                    for start in (evenkeel, *rivals, rivals[0])]
     contestants[-1].proxy.name = CONTROL
     for contestant in contestants:
@@ -68,15 +68,15 @@ def line_up(stage: Stage, effort: Effort, job: Job, work: Requests, peers: tuple
     return contestants
 
 
-def turn_length(effort: Effort, contestants: list[Contestant]) -> float:
+def turn_length(params: Params, contestants: list[Contestant]) -> float:
     """A field of more than four shares the time that four would take."""
-    return effort.seconds * min(1, 4 / len(contestants))
+    return params.seconds * min(1, 4 / len(contestants))
 
 
-def turns(players: list[Player], rounds: int) -> Iterator[Player]:
+def turns(items: list[Item], rounds: int) -> Iterator[Item]:
     order = random.Random(0)
     for _ in range(rounds):
-        yield from order.sample(players, len(players))
+        yield from order.sample(items, len(items))
 
 
 @dataclass(frozen=True)
@@ -91,33 +91,33 @@ class CpuRow:
     def unit(self) -> str:
         return "CPU s/GB" if self.work.per_gigabyte else "CPU µs/request"
 
-    def run(self, stage: Stage, effort: Effort) -> Results:
-        contestants = line_up(stage, effort, self.job, self.work, self.peers, self.without_root)
-        rounds, seconds = effort.rounds, turn_length(effort, contestants)
-        if self.job.is_crowded:
-            rounds, seconds = max(1, rounds // CROWD_TURN), seconds * CROWD_TURN
-        notes = [self.warm_up(contestant, effort) for contestant in contestants]
-        loads = [self.start_load(contestant, effort) for contestant in contestants]
+    def run(self, testbed: Testbed, params: Params) -> Results:
+        contestants = start_all(testbed, params, self.job, self.work, self.peers, self.without_root)
+        rounds, seconds = params.rounds, turn_length(params, contestants)
+        if self.job.many_clients:
+            rounds, seconds = max(1, rounds // MANY_CLIENTS_TURN), seconds * MANY_CLIENTS_TURN
+        notes = [self.warm_up(contestant, params) for contestant in contestants]
+        loads = [self.start_load(contestant, params) for contestant in contestants]
         for load in turns(loads, rounds + 1):
-            load.read_meters()
+            load.take_reading()
             load.run_for(seconds)
         for load in loads:
             load.finish()
             load.contestant.verify_hits()
         return {load.proxy.name: Result(load.costs(), each) for load, each in zip(loads, notes)}
 
-    def warm_up(self, contestant: Contestant, effort: Effort) -> dict[str, float]:
+    def warm_up(self, contestant: Contestant, params: Params) -> dict[str, float]:
         """Rates and latencies come from here, since pausing between turns would spoil them."""
-        if self.job.is_crowded:
+        if self.job.many_clients:
             return {}  # it takes too long to gather a crowd twice
         load = self.load(contestant, self.work)
-        load.get_going(effort.warm_up)
+        load.ramp_up(params.warm_up)
         return load.finish()
 
-    def start_load(self, contestant: Contestant, effort: Effort) -> Load:
-        crowded = replace(self.work, connections=effort.crowd, streams=1)
-        load = self.load(contestant, crowded if self.job.is_crowded else self.work)
-        load.get_going(effort.warm_up / 2)
+    def start_load(self, contestant: Contestant, params: Params) -> Load:
+        larger = replace(self.work, connections=params.max_clients, streams=1)
+        load = self.load(contestant, larger if self.job.many_clients else self.work)
+        load.ramp_up(params.warm_up / 2)
         return load
 
 
@@ -128,11 +128,11 @@ class LatencyRow:
     peers: tuple[Starter, ...]
     unit: str = f"p99 ms at {PACED_CLIENTS * PACE:,} requests/s"
 
-    def run(self, stage: Stage, effort: Effort) -> Results:
-        contestants = line_up(stage, effort, self.job, self.work, self.peers)
+    def run(self, testbed: Testbed, params: Params) -> Results:
+        contestants = start_all(testbed, params, self.job, self.work, self.peers)
         runs: dict[str, list[list[tuple[int, int]]]] = {each.proxy.name: [] for each in contestants}
-        seconds = turn_length(effort, contestants) * LATENCY_TURN
-        for contestant in turns(contestants, max(1, effort.rounds // 4)):
+        seconds = turn_length(params, contestants) * LATENCY_TURN
+        for contestant in turns(contestants, max(1, params.rounds // 4)):
             runs[contestant.proxy.name].append(at_fixed_rate(contestant, self.work, seconds))
             contestant.verify_hits()
         return {name: describe_paced(name, each, seconds) for name, each in runs.items()}
@@ -143,11 +143,11 @@ class MemoryRow:
     job: Job = Job()
     unit: str = "bytes/idle client"
 
-    def run(self, stage: Stage, effort: Effort) -> Results:
+    def run(self, testbed: Testbed, params: Params) -> Results:
         results: Results = {}
-        peers = usual_peers(self.job) if effort.has_peers else ()
-        for start in (evenkeel, *map(evenkeel_from, other_builds(effort)), *peers):
-            contestant = enter(stage, effort, self.job, start)
-            results[contestant.proxy.name] = bytes_per_idle_client(contestant, effort.idle_clients)
+        peers = usual_peers(self.job) if params.has_peers else ()
+        for start in (evenkeel, *map(evenkeel_from, other_builds(params)), *peers):
+            contestant = start_one(testbed, params, self.job, start)
+            results[contestant.proxy.name] = bytes_per_idle_client(contestant, params.idle_clients)
             contestant.proxy.stop()
         return results
