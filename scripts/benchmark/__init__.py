@@ -1,1 +1,1 @@
-"""The parts of scripts/bench."""
+"""This package holds the parts of scripts/bench."""

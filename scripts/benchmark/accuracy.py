@@ -1,4 +1,4 @@
-"""How near limits come to what they promise, under a flood and a reload every second."""
+"""These rows measure how near limits come to their rate, under a flood and frequent reloads."""
 import json
 import signal
 import subprocess
@@ -23,7 +23,7 @@ def start_limited(testbed: Testbed, limit: dict[str, Any], extra: dict[str, Any]
 
 
 def count(testbed: Testbed, daemon: Server) -> tuple[int, float]:
-    """What was admitted, and when."""
+    """The result is the number of requests admitted, and the time of the reading."""
     report = subprocess.run([testbed.folder / f"evenkeel-{daemon.port}", "stats", "--json", "-s",
                              testbed.folder / f"{daemon.port}.sock"],
                             check=True, capture_output=True)

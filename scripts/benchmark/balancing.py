@@ -1,4 +1,4 @@
-"""Rows that compare where requests are sent, and not what sending them costs."""
+"""These rows compare where requests are sent, and what choosing a backend costs."""
 import concurrent.futures
 import subprocess
 import time
@@ -45,7 +45,7 @@ def start_proxy(testbed: Testbed, contestant: str, ports: list[int]) -> Server:
 class BalancingRow:
     workload: Workload
     figure: str = "p99 ms"
-    at_once: int = 1  # contestants, each with backends of its own, where the rate is low
+    at_once: int = 1  # This many contestants run together, each with its own backends.
 
     @property
     def unit(self) -> str:

@@ -1,4 +1,4 @@
-"""The builds of evenkeel that are measured: this checkout's, and another to compare it with."""
+"""This module finds and makes the builds of evenkeel that are measured."""
 import os
 import pathlib
 import subprocess

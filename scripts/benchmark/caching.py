@@ -1,4 +1,4 @@
-"""What evenkeel's cache keeps, how fast it forgets, and how much memory it really takes."""
+"""These rows measure the cache's hit ratio, the time of a purge, and its resident memory."""
 import collections
 import contextlib
 import io
@@ -17,13 +17,13 @@ from .scale import ask, wait_until_ready
 from .servers import CACHE, MIB, Job, evenkeel
 from .testbed import ALL_CORES, HOST, TIMEOUT, Testbed, InvalidRun, pin_to_cores
 
-PIPELINE = 32  # requests sent at once on a connection
+PIPELINE = 32  # A connection sends this many requests at once.
 HIT = re.compile(rb"\ncache-status:[^\r]*; *hit\b")
 BODY = {size: b"x" * size for size in OBJECT_SIZES}
 
 
 def read_object(answers: io.BufferedReader, path: str) -> bool:
-    """Checks that the next answer is that object, whole. Returns whether it was a hit."""
+    """The next answer must be that object, whole. The result is whether it was a hit."""
     lines = []
     while (line := answers.readline()).strip():
         lines.append(line)
@@ -35,7 +35,7 @@ def read_object(answers: io.BufferedReader, path: str) -> bool:
 
 
 class Cache:
-    """A daemon with an empty cache, and its origin."""
+    """This class starts a daemon with an empty cache, and its origin."""
 
     def __init__(self, testbed: Testbed, mib: int, workers: int) -> None:
         pin_to_cores(len(ALL_CORES))
@@ -54,7 +54,7 @@ class Cache:
         return int(words[words.index(f"{figure}:") + 1]) * 1024
 
     def fetch(self, paths: Iterable[str], connections: int = 1) -> int:
-        """Returns the misses, on which Cache-Status and the origin must agree."""
+        """The result is the number of misses, on which Cache-Status and the origin must agree."""
         remaining, misses, before = iter(paths), 0, self.origin.requests()
         with contextlib.ExitStack() as stack:
             clients = [stack.enter_context(socket.create_connection((HOST, self.daemon.port),
@@ -90,7 +90,8 @@ class HitRatioRow:
     """The model holds the most objects that the daemon was seen to. The first period warms both."""
     unit = "% missed"
     SIZE_MIB, OBJECT_SIZE, CATALOGUE, EXPONENT = 32, 10240, 50000, 0.9
-    POPULAR, SCAN = 16000, 4000  # requests in each period; a scan is more than the cache holds
+    # A period has this many popular requests, and then a scan of more than the cache holds.
+    POPULAR, SCAN = 16000, 4000
 
     def period(self, number: int) -> list[str]:
         weights = [rank ** -self.EXPONENT for rank in range(1, self.CATALOGUE + 1)]
@@ -153,7 +154,8 @@ class CacheMemoryRow:
     PHASES = [OBJECT_SIZES[:5], OBJECT_SIZES[5:], OBJECT_SIZES[2:6], OBJECT_SIZES]
 
     def overfill(self, phase: int, size: int) -> Iterator[str]:
-        """Each is asked for twice, since a full cache may turn away what it has seen once."""
+        """Each object is asked for twice, since a full cache may turn away what it has seen
+        once."""
         choice, total = random.Random(phase).choice, 0
         while total < 1.5 * size:
             length = choice(self.PHASES[phase])

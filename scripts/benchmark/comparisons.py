@@ -1,4 +1,4 @@
-"""Rows in which evenkeel and its peers take turns at the same work."""
+"""In these rows evenkeel and its peers take turns at the same work."""
 import random
 from dataclasses import dataclass, replace
 from typing import Callable, Iterator, TypeVar
@@ -10,8 +10,8 @@ from .origin import Origin
 from .servers import NGINXES, Job, Starter, bare_relay, evenkeel, h2o, haproxy
 from .testbed import Server, Testbed, pin_beside_proxy, pin_to_cores
 
-MANY_CLIENTS_TURN = 4  # times the usual length, so that every connection is served in each
-LATENCY_TURN = 5  # likewise, so that there are requests enough for a p99
+MANY_CLIENTS_TURN = 4  # A turn with many clients is this much longer, so that it serves them all.
+LATENCY_TURN = 5  # A latency turn is this much longer, so that it has enough requests for a p99.
 Item = TypeVar("Item")
 
 
@@ -69,7 +69,7 @@ def start_all(testbed: Testbed, params: Params, job: Job, work: Requests,
 
 
 def turn_length(params: Params, contestants: list[Contestant]) -> float:
-    """A field of more than four shares the time that four would take."""
+    """More than four contestants share the time that four would take."""
     return params.seconds * min(1, 4 / len(contestants))
 
 
@@ -107,9 +107,10 @@ class CpuRow:
         return {load.proxy.name: Result(load.costs(), each) for load, each in zip(loads, notes)}
 
     def warm_up(self, contestant: Contestant, params: Params) -> dict[str, float]:
-        """Rates and latencies come from here, since pausing between turns would spoil them."""
+        """The warm-up gives the rates and latencies, since pauses between turns would spoil
+        them."""
         if self.job.many_clients:
-            return {}  # it takes too long to gather a crowd twice
+            return {}  # Connecting thousands of clients twice takes too long.
         load = self.load(contestant, self.work)
         load.ramp_up(params.warm_up)
         return load.finish()

@@ -1,4 +1,4 @@
-"""Instructions and system calls for each request, which other work on the machine hardly affects.
+"""These rows count instructions and system calls, which other work hardly affects.
 
 Each count is the difference between a long batch of requests and a short one, so that starting the
 daemon and opening the connections cancel out."""

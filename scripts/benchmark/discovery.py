@@ -1,4 +1,4 @@
-"""How soon traffic follows a change in DNS, and whether it stays put through an outage."""
+"""This row measures how soon traffic follows DNS, and whether it stays put through an outage."""
 import contextlib
 import http.client
 import importlib
@@ -19,7 +19,7 @@ PAUSE = 0.002
 
 
 def start_dns(testbed: Testbed, ttl: int) -> Any:
-    """The system tests' own server, which has no type hints and so is imported by name."""
+    """The server is the system tests' own. It has no type hints, so it is imported by name."""
     if str(ROOT / "tests") not in sys.path:
         sys.path.append(str(ROOT / "tests"))
     dns = importlib.import_module("harness.dns").Dns({NAME: [HOSTS[0]]})

@@ -1,4 +1,4 @@
-"""Work from h2load: HTTP/2 as fast as it goes, and either version at a fixed rate."""
+"""This module runs h2load: HTTP/2 as fast as it goes, and either version at a fixed rate."""
 import pathlib
 import subprocess
 import time
@@ -10,10 +10,10 @@ from .origin import BODIES
 from .testbed import TIMEOUT, InvalidRun, program
 
 PACED_CLIENTS = 40
-PACE = 100  # requests a second from each, which is the finest that h2load's timer goes
-GROUPS = 1000 // PACE  # one for each millisecond between a client's requests
+PACE = 100  # Each client sends this many requests a second, the most that h2load's timer allows.
+GROUPS = 1000 // PACE  # There is a group for each millisecond between a client's requests.
 MIN_PACE_KEPT = 0.9
-SETTLING = 0.2  # seconds left out at the start, while connections are made
+SETTLING = 0.2  # The first seconds are left out, because connections are being made.
 
 
 def log_of(contestant: Contestant) -> pathlib.Path:
@@ -33,9 +33,9 @@ def all_succeeded(report: str, count: int, body_size: int) -> bool:
 
 
 def read_log(contestant: Contestant) -> list[tuple[int, int]]:
-    """When each request began and how long it took, in microseconds."""
+    """The result has each request's start and duration, in microseconds."""
     requests = []
-    for line in log_of(contestant).read_text().split("\n")[:-1]:  # the last may be cut
+    for line in log_of(contestant).read_text().split("\n")[:-1]:  # The last line may be cut.
         began, status, micros = line.split()[:3]
         if status != "200":
             raise InvalidRun(f"a request to {contestant.proxy.name} got status {status}")
@@ -53,8 +53,8 @@ def describe(requests: list[tuple[int, int]]) -> dict[str, float]:
 
 
 class H2load(Generator):
-    """It gives no report when it is stopped, so its log is what is checked."""
-    LOG_BUFFER = 400  # about as many lines as it holds back
+    """h2load gives no report when it is stopped, so its log is checked instead."""
+    LOG_BUFFER = 400  # h2load holds back about this many lines.
 
     def __init__(self, contestant: Contestant, work: Requests) -> None:
         super().__init__(contestant, work, command(

@@ -1,4 +1,4 @@
-"""Putting one proxy to work for turns."""
+"""This module puts load on one proxy, in turns."""
 import abc
 import contextlib
 import http.client
@@ -45,8 +45,8 @@ class Params:
     idle_clients: int
     arrivals: int
     backends: int
-    max_clients: int  # connections, in the rows that have the most
-    cache_share: float  # of the cache rows' full sizes
+    max_clients: int  # The rows with many clients open this many connections.
+    cache_share: float  # The cache rows run at this share of their full sizes.
     is_core_shared: bool = False
     other: EvenkeelBuild | None = None
     has_peers: bool = True
@@ -61,18 +61,18 @@ def fetch(connection: http.client.HTTPConnection, path: str, headers: tuple[str,
 
 @dataclass(frozen=True)
 class Requests:
-    """Microseconds of CPU for each request, or with `per_gigabyte`, seconds for each GB."""
+    """The cost of this work is in µs for each request, or with `per_gigabyte` in s for each GB."""
     path: str = "/small"
     connections: int = 128
     headers: tuple[str, ...] = ()
     per_gigabyte: bool = False
     are_refused: bool = False
-    streams: int = 1  # on each connection of HTTP/2
+    streams: int = 1  # Each HTTP/2 connection has this many streams.
 
 
 @dataclass(frozen=True)
 class Contestant:
-    """A proxy at its job. It has an origin to itself, whose count is therefore its own."""
+    """A contestant is a proxy with an origin to itself, so the origin's count is that proxy's."""
     testbed: Testbed
     job: Job
     proxy: Server
@@ -85,7 +85,7 @@ class Contestant:
         return tls.client_context(self.testbed) if self.job.is_tls else None
 
     def verify(self, work: Requests) -> None:
-        """This also fills a cache."""
+        """The request that checks the answer also fills a cache."""
         with contextlib.closing(tls.connect(self.proxy, self.tls_context())) as client:
             fetch(client, work.path, work.headers)
         if self.job.is_http2:
@@ -100,7 +100,7 @@ class Contestant:
 
 
 class Load(abc.ABC):
-    """Work for one contestant, given in turns."""
+    """A load is the work for one contestant, given in turns."""
 
     def __init__(self, contestant: Contestant, work: Requests) -> None:
         self.contestant = contestant
@@ -113,10 +113,10 @@ class Load(abc.ABC):
 
     @abc.abstractmethod
     def finish(self) -> dict[str, float]:
-        """Voids the run if anything went wrong. Returns notes, which hold if it never paused."""
+        """Any error makes the run invalid. The notes returned hold if the load never paused."""
 
     def ramp_up(self, seconds: float) -> None:
-        """Runs for at least that long, until the work is typical."""
+        """The load runs for at least that long, until the work is typical."""
         self.run_for(seconds)
 
     def units_done(self) -> int:
@@ -133,7 +133,7 @@ class Load(abc.ABC):
 
 
 class Generator(Load):
-    """A program that keeps its connections between turns, so that a short turn is still typical."""
+    """A generator keeps its connections between turns, so that a short turn is still typical."""
 
     def __init__(self, contestant: Contestant, work: Requests, command: list[str]) -> None:
         super().__init__(contestant, work)
@@ -147,7 +147,7 @@ class Generator(Load):
         self.process.send_signal(signal.SIGSTOP)
 
     def ramp_up(self, seconds: float) -> None:
-        """Crowds take time to be accepted, and handshakes to be over."""
+        """Thousands of clients take time to be accepted, and handshakes to be over."""
         deadline = time.monotonic() + 2 * TIMEOUT
         job, connections = self.contestant.job, self.work.connections
 
@@ -198,7 +198,7 @@ class Wrk(Generator):
 
 
 class Handshakes(Load):
-    """One request for each connection. wrk would resume sessions, so this is its own client."""
+    """This client makes one request on each connection. wrk is no use, as it resumes sessions."""
 
     def __init__(self, contestant: Contestant, work: Requests) -> None:
         super().__init__(contestant, work)

@@ -1,4 +1,4 @@
-"""The command's options, and its loop over the rows."""
+"""This module reads the options and runs the rows."""
 import argparse
 import fnmatch
 import http.client
@@ -64,7 +64,8 @@ def main() -> int:
     params = replace(params, is_core_shared=options.shared_core,
                      other=other_build(options.against) if options.against else None,
                      has_peers=options.peers or not options.against)
-    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # so that the servers are stopped
+    # An orderly exit on SIGTERM stops the servers.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     max_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (max_files, max_files))
 

@@ -1,4 +1,4 @@
-"""Starting nginx, as an origin or as a peer, whichever build it is."""
+"""This module starts any build of nginx, as an origin or as a peer."""
 import functools
 import os
 import re
@@ -14,7 +14,7 @@ NEWER_NGINX = os.environ.get("BENCH_NGINX")
 class Build:
     program: str
     version: tuple[int, ...]
-    stream_module: str | None  # None if it is not a file of its own
+    stream_module: str | None  # The path is None if the module is not a file of its own.
 
 
 @functools.cache

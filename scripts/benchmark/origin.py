@@ -1,4 +1,4 @@
-"""The server behind the proxies, which also counts the requests that reach it."""
+"""The origin is the server behind the proxies. It also counts the requests that reach it."""
 import contextlib
 import http.client
 
@@ -41,7 +41,7 @@ class Origin:
             }}"""), many_clients=many_clients)
 
     def requests(self) -> int:
-        """How many it has had, not counting these questions."""
+        """The count leaves out the requests that ask for it."""
         self._questions += 1
         with contextlib.closing(http.client.HTTPConnection(HOST, self.port, TIMEOUT)) as client:
             client.request("GET", "/status")

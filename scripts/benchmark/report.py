@@ -1,4 +1,4 @@
-"""Printing each row's figures, and the summary of ratios."""
+"""This module prints each row's figures, and the summary of ratios."""
 from dataclasses import dataclass
 from statistics import median
 

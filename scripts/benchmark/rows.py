@@ -1,4 +1,4 @@
-"""The rows of the table: each is one kind of work, done by every contestant."""
+"""This module lists the rows. Each row is one kind of work, done by every contestant."""
 from dataclasses import dataclass, replace
 from typing import Protocol
 
@@ -67,7 +67,7 @@ def one_worker(testbed: Testbed, job: Job, origin: Origin) -> Server:
 
 
 def kept_alive(name: str, row: CpuRow) -> dict[str, Row]:
-    """The row, the same with a crowd of clients, and its latency at a fixed rate."""
+    """The result has the row, the same with 5,000 clients, and its latency at a fixed rate."""
     return {name: row,
             f"{name}-5000": replace(row, job=replace(row.job, many_clients=True)),
             f"{name}-latency": LatencyRow(row.work, row.job, row.peers)}

@@ -1,4 +1,4 @@
-"""What a reload and a scrape cost with thousands of checked backends, and what requests feel."""
+"""This row times reloads and scrapes with thousands of backends, and the delay to requests."""
 import bisect
 import concurrent.futures
 import contextlib
@@ -15,18 +15,19 @@ from .nginx import nginx_http, start_nginx
 from .servers import start_evenkeel
 from .testbed import HOST, TIMEOUT, Server, Testbed, InvalidRun, pin_to_cores
 
-CLIENTS = 8  # enough that each worker is all but sure to have one
-PAUSE = 0.001  # between bursts, so a stall can be read as this much shorter than it is
-SETTLING = 0.05  # workers take up a new generation after the command has returned
-ORIGINS = 2  # one nginx cannot hold a listener and each worker's idle connection for them all
+CLIENTS = 8  # With this many clients, each worker is all but sure to have one.
+PAUSE = 0.001  # Bursts are this far apart, so a stall can read this much shorter than it is.
+SETTLING = 0.05  # Workers take up a new generation after the command has returned.
+ORIGINS = 2  # One nginx cannot hold a listener and each worker's idle connection for every backend.
+# Each command has its line, and the start of a good reply.
 COMMANDS = {"reload": ("reload", b"reloaded"), "scrape": ("metrics", b"# "),
-            "stats as JSON": ("stats json", b"{")}  # the line, and how a good reply starts
+            "stats as JSON": ("stats json", b"{")}
 
-Span = tuple[float, float]  # by the monotonic clock, which processes share
+Span = tuple[float, float]  # A span is on the monotonic clock, which processes share.
 
 
 def start_backends(testbed: Testbed, count: int) -> list[str]:
-    """Each has a loopback address of its own."""
+    """Each backend has a loopback address of its own."""
     addresses: list[str] = []
     for origin in range(ORIGINS):
         port = testbed.free_port()
@@ -64,7 +65,8 @@ def read_answer(client: socket.socket) -> None:
 
 
 def send_bursts(port: int, stop: pathlib.Path) -> list[Span]:
-    """A request on every connection at once, timed to the last answer, until `stop` exists."""
+    """A burst is a request on every connection, timed to the last answer. Bursts go on until `stop`
+    exists."""
     bursts = []
     with contextlib.ExitStack() as stack:
         clients = [stack.enter_context(socket.create_connection((HOST, port), TIMEOUT))
@@ -82,7 +84,7 @@ def send_bursts(port: int, stop: pathlib.Path) -> list[Span]:
 
 @dataclass(frozen=True)
 class Turn:
-    """One command, and as long a time without any, which shows the machine's own noise."""
+    """A turn is one command, and as long a time without any, which shows the machine's noise."""
     seconds: float
     busy: Span
     quiet: Span
@@ -119,7 +121,7 @@ def summarise(turns: list[Turn], bursts: list[Span]) -> Result:
 
 
 class ScaleRow:
-    """Only evenkeel, with its default workers and interval, and requests through the same pool."""
+    """Evenkeel runs its default workers and interval, and requests go through the same pool."""
     unit = "ms for each command"
 
     def run(self, testbed: Testbed, params: Params) -> Results:

@@ -1,4 +1,4 @@
-"""Each proxy, set up as its own manual advises."""
+"""This module sets up each proxy as its own manual advises."""
 import hashlib
 import json
 import os
@@ -25,22 +25,22 @@ VARNISH_RECORDS = """Begin End Link Timestamp Hit Filters ReqStart ReqMethod Req
 
 @dataclass(frozen=True)
 class Job:
-    """What the proxies are asked to do."""
+    """A job is what the proxies are asked to do."""
     is_http: bool = False
     is_bulk: bool = False
     is_logged: bool = False
     is_tls: bool = False
     is_http2: bool = False
-    many_clients: bool = False  # thousands of clients come at once
+    many_clients: bool = False  # Thousands of clients come at once.
     cache_mib: int = 0
     routes: int = 0
-    rate: int = 0  # for each client, a second
+    rate: int = 0  # Each client may make this many requests a second.
     applications: int = 0
     workers: int = 1
 
 
 def start_evenkeel(testbed: Testbed, port: int, config: dict[str, Any]) -> Server:
-    # A copy, which another user can run wherever the checkout is.
+    # The binary is copied so that another user can run it, wherever the checkout is.
     binary = shutil.copy(testbed.build.binary, testbed.folder / f"evenkeel-{port}")
     path = testbed.write(f"{port}.yaml",
                          json.dumps({**config, "admin": {"socket": f"{port}.sock"}}))
@@ -58,7 +58,8 @@ def evenkeel(testbed: Testbed, job: Job, origin: Origin) -> Server:
         "listeners": {"web": listener},
         "pools": {"app": {"backends": [f"{HOST}:{origin.port}"]}},
     }
-    if job.many_clients:  # as the peers': its clients are paused, some mid-way, while theirs come
+    # The timeouts are as long as the peers', because clients are paused during others' turns.
+    if job.many_clients:
         waits = ["idle", *["request_head"] * job.is_http, *["handshake"] * job.is_tls]
         listener["timeouts"] = dict.fromkeys(waits, "600s")
     if job.is_tls:
@@ -113,7 +114,7 @@ def haproxy(testbed: Testbed, job: Job, origin: Origin) -> Server:
 
 
 def nginx_features(testbed: Testbed, job: Job, port: int) -> str:
-    """Directives for the http block."""
+    """The directives belong in the http block."""
     lines = []
     if job.is_logged:
         lines.append(f"access_log {testbed.folder}/{port}.access combined buffer=64k;")

@@ -1,4 +1,4 @@
-"""Starting processes on loopback, and reading what they cost."""
+"""This module starts processes on loopback, and reads what they cost."""
 import contextlib
 import os
 import pathlib
@@ -33,7 +33,7 @@ def program(name: str) -> str:
 
 
 def pin_to_cores(count: int) -> None:
-    """Everything started from now on inherits this."""
+    """Every process started from now on inherits these cores."""
     os.sched_setaffinity(0, ALL_CORES[-count:])
 
 
@@ -72,7 +72,7 @@ class Server:
             r"^Anonymous:\s+(\d+)", (process / "smaps_rollup").read_text(), re.MULTILINE))
 
     def clients(self) -> int:
-        """The connections that it has accepted, and that are open."""
+        """The count is of the open connections that the server has accepted."""
         found = re.findall(rf"^ *\d+: \w+:{self.port:04X} \S+ 01(?: +\S+){{5}} +[1-9]",
                            pathlib.Path("/proc/net/tcp").read_text(), re.MULTILINE)
         return len(found)
@@ -84,7 +84,7 @@ class Server:
 
 
 class Testbed:
-    """A scratch folder and the servers that run in it, for the length of one row."""
+    """A testbed is a scratch folder and the servers that run in it, for the length of one row."""
 
     def __init__(self, folder: pathlib.Path, stack: contextlib.ExitStack,
                  build: EvenkeelBuild) -> None:

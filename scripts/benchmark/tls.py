@@ -1,4 +1,4 @@
-"""The key, version, cipher and group that all contestants get, and a client that checks them."""
+"""All contestants get one key, version, cipher and group, and the client here checks them."""
 import http.client
 import ssl
 import subprocess
@@ -11,7 +11,7 @@ GROUP = "prime256v1"
 
 
 def certificate(testbed: Testbed) -> str:
-    """The path of a PEM file that holds the testbed's ECDSA key as well."""
+    """The result is the path of a PEM file that holds the testbed's ECDSA key as well."""
     path = testbed.folder / "site.pem"
     if not path.exists():
         path.write_bytes(subprocess.run(

@@ -1,4 +1,5 @@
-"""Backends with a few slots and a queue, and an open-loop client, on timers finer than epoll's."""
+"""This module has backends with a few slots and a queue, and an open-loop client. Their timers are
+finer than epoll's."""
 import asyncio
 import collections
 import functools
@@ -14,7 +15,7 @@ from .testbed import HOST
 BACKENDS = 10
 MEAN_SECONDS = 0.010
 SLOWDOWN = 10
-MAX_CONNECTIONS = 900  # select() stops at 1024
+MAX_CONNECTIONS = 900  # select() stops at 1024 descriptors.
 
 
 @dataclass(frozen=True)
@@ -91,7 +92,7 @@ def start_backends(ports: list[int], workload: Workload) -> multiprocessing.Proc
 class Answer:
     number: int
     seconds: float
-    backend: Optional[int]  # None for a failure
+    backend: Optional[int]  # The backend is None for a failure.
 
 
 class Caller(asyncio.Protocol):
