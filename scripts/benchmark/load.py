@@ -145,6 +145,12 @@ class Generator(Load):
         self.process.send_signal(signal.SIGCONT)
         time.sleep(seconds)
         self.process.send_signal(signal.SIGSTOP)
+        self.check_running()
+
+    def check_running(self) -> None:
+        if (status := self.process.poll()) is not None:
+            raise InvalidRun(f"the load generator for {self.proxy.name} ended early, with status "
+                             f"{status}:\n{self.process.communicate()[0]}")
 
     def ramp_up(self, seconds: float) -> None:
         """Thousands of clients take time to be accepted, and handshakes to be over."""
