@@ -62,7 +62,8 @@ class BalancingRow:
         pin_to_cores(len(ALL_CORES))
         ports = {contestant: self.prepare(testbed, contestant) for contestant in CONTESTANTS
                  if params.has_peers or contestant.startswith(THIS)}
-        with concurrent.futures.ProcessPoolExecutor(self.at_once) as clients:
+        at_once = len(ports) if params.is_quick else self.at_once
+        with concurrent.futures.ProcessPoolExecutor(at_once) as clients:
             runs = {contestant: clients.submit(measure, port, self.workload, params.arrivals)
                     for contestant, port in ports.items()}
         notes = {contestant: run.result() for contestant, run in runs.items()}

@@ -109,8 +109,8 @@ class CpuRow:
     def warm_up(self, contestant: Contestant, params: Params) -> dict[str, float]:
         """The warm-up gives the rates and latencies, since pauses between turns would spoil
         them."""
-        if self.job.many_clients:
-            return {}  # Connecting thousands of clients twice takes too long.
+        if self.job.many_clients or params.is_quick:
+            return {}  # Connecting the clients twice takes too long.
         load = self.load(contestant, self.work)
         load.ramp_up(params.warm_up)
         return load.finish()

@@ -47,6 +47,7 @@ class Params:
     backends: int
     max_clients: int  # The rows with many clients open this many connections.
     cache_share: float  # The cache rows run at this share of their full sizes.
+    is_quick: bool = False
     is_core_shared: bool = False
     other: EvenkeelBuild | None = None
     has_peers: bool = True

@@ -55,7 +55,7 @@ def parse_options() -> argparse.Namespace:
 def main() -> int:
     options = parse_options()
     params = (Params(rounds=1, seconds=0.03, warm_up=0.2, idle_clients=200, arrivals=100,
-                     backends=200, max_clients=100, cache_share=0.02)
+                     backends=200, max_clients=100, cache_share=0.02, is_quick=True)
               if options.quick else
               Params(options.rounds, options.seconds, warm_up=1, idle_clients=4000, arrivals=30000,
                      backends=5000, max_clients=5000, cache_share=1))
