@@ -1,7 +1,8 @@
 """These rows count instructions and system calls, which other work hardly affects.
 
 Each count is the difference between a long batch of requests and a short one, so that starting the
-daemon and opening the connections cancel out."""
+daemon and opening the connection cancel out. Requests go one at a time, because the number that
+share a turn of the event loop would otherwise depend on timing."""
 import os
 import re
 import signal
@@ -17,7 +18,6 @@ from .scale import wait_until_ready
 from .servers import evenkeel
 from .testbed import TIMEOUT, Testbed, InvalidRun, program
 
-CONNECTIONS = 16
 SHORT_BATCH = 400
 SHORT_BATCH_OF_HANDSHAKES = 32
 LONG_BATCH = 6  # The long batch has this many times the requests of the short one.
@@ -51,8 +51,8 @@ class CountRow:
     def send(self, contestant: Contestant, count: int) -> None:
         work = self.row.work
         report = subprocess.run(
-            h2load.command(contestant, work, f"-c{CONNECTIONS}", f"-m{work.streams}", f"-n{count}",
-                           f"-N{TIMEOUT}"), capture_output=True, text=True).stdout
+            h2load.command(contestant, work, "-c1", "-m1", f"-n{count}", f"-N{TIMEOUT}"),
+            capture_output=True, text=True).stdout
         if work.are_refused:
             statuses = re.search(r"(\d+) 2xx, 0 3xx, (\d+) 4xx", report)
             admitted, refused = map(int, statuses.groups()) if statuses else (0, 0)
