@@ -127,7 +127,7 @@ static bool start_threads(struct daemon *daemon, unsigned workers, int signal_fd
 {
     if (!loop_init(&daemon->loop))
         return false;
-    streams_init(&daemon->streams, &daemon->loop);
+    conn_context_init(&daemon->conns, &daemon->loop);
     bell_init(&daemon->on_all_decided, &daemon->loop, announce_if_ready);
     timer_init(&daemon->watchdog_timer, &daemon->loop, feed_watchdog);
     state_file_init(&daemon->state_file, &daemon->runtime, &daemon->loop);

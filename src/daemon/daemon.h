@@ -22,7 +22,7 @@ struct daemon {
     char program_path[PATH_MAX];
     const char *config_path;
     struct loop loop;
-    struct streams streams;
+    struct conn_context conns;
     struct crew crew;
     struct prober prober;
     struct runtime runtime;

@@ -5,25 +5,25 @@
 #include "io/socket.h"
 #include "io/tls/tls.h"
 
-static int finish_connecting(struct stream *stream, enum proxy_version version,
+static int finish_connecting(struct conn *conn, enum proxy_version version,
                              const struct peers *peers)
 {
-    if (!stream->writable)
+    if (!conn->writable)
         return EINPROGRESS;
     /* A failure always makes the socket readable too, so a quiet one needs no asking. */
-    int error = stream->readable ? socket_error(stream->fd) : 0;
+    int error = conn->readable ? socket_error(conn->fd) : 0;
     if (error == 0 && version != PROXY_OFF) {
         struct proxy_header header = proxy_header_format(version, peers);
-        stream_write_bare(stream, (struct slice){header.bytes, header.length});
+        stream_write_bare(conn, (struct slice){header.bytes, header.length});
     }
     return error;
 }
 
-int approach_advance(struct stream *stream, enum proxy_version version, const struct peers *peers)
+int approach_advance(struct conn *conn, enum proxy_version version, const struct peers *peers)
 {
     static const int errors[] = {
         [TLS_DONE] = 0, [TLS_PENDING] = EINPROGRESS, [TLS_FAILED] = EPROTO};
-    bool is_connected = stream->tls && tls_has_begun(stream->tls);
-    int error = is_connected ? 0 : finish_connecting(stream, version, peers);
-    return error != 0 || !stream->tls ? error : errors[tls_handshake(stream)];
+    bool is_connected = conn->tls && tls_has_begun(conn->tls);
+    int error = is_connected ? 0 : finish_connecting(conn, version, peers);
+    return error != 0 || !conn->tls ? error : errors[tls_handshake(conn)];
 }

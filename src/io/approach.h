@@ -2,9 +2,9 @@
  * the PROXY header, then the handshake if the stream has TLS. */
 #pragma once
 
+#include "io/conn.h"
 #include "io/proxy_header.h"
-#include "io/stream.h"
 
 /* For whenever the stream is ready. Returns 0 once it is done, EINPROGRESS until then, and
  * otherwise the error, which is EPROTO when tls_failure has the reason. */
-int approach_advance(struct stream *stream, enum proxy_version version, const struct peers *peers);
+int approach_advance(struct conn *conn, enum proxy_version version, const struct peers *peers);

@@ -1,39 +1,39 @@
 #include "io/pump.h"
 
-static size_t copy_once(struct pump *pump, struct stream *from, struct stream *to, bool is_last)
+static size_t copy_once(struct pump *pump, struct conn *from, struct conn *to, bool is_last)
 {
     char *buffer = from->home->scratch;
-    ssize_t length = stream_read(from, buffer, STREAM_SCRATCH_SIZE);
+    ssize_t length = conn_read(from, buffer, CONN_SCRATCH_SIZE);
     struct slice bytes = {buffer, length > 0 ? length : 0};
 
     /* When the end is known to be near, look for it first, to send it with the last bytes. */
     if (length > 0 && length < STREAM_BULK && from->readable) {
-        length = stream_read(from, buffer + bytes.length, STREAM_SCRATCH_SIZE - bytes.length);
+        length = conn_read(from, buffer + bytes.length, CONN_SCRATCH_SIZE - bytes.length);
         bytes.length += length > 0 ? length : 0;
     }
     pump->source_ended = length == STREAM_ENDED;
     if (pump->source_ended && !is_last && !from->is_truncated)
-        stream_write_last(to, bytes);
+        conn_write_last(to, bytes);
     else if (bytes.length > 0)
-        stream_write(to, bytes);
+        conn_write(to, bytes);
     return bytes.length;
 }
 
-static bool can_move(const struct pump *pump, const struct stream *from, const struct stream *to)
+static bool can_move(const struct pump *pump, const struct conn *from, const struct conn *to)
 {
-    return from->readable && !pump->source_ended && !stream_is_congested(to) && !to->broken;
+    return from->readable && !pump->source_ended && !conn_is_congested(to) && !to->broken;
 }
 
-size_t pump_run(struct pump *pump, struct stream *from, struct stream *to, bool is_last)
+size_t pump_run(struct pump *pump, struct conn *from, struct conn *to, bool is_last)
 {
     size_t moved = 0;
     while (can_move(pump, from, to)) {
         /* A broken stream gets no further turn, and has only what is in its buffer left to give. */
-        if (moved >= STREAM_BYTES_PER_TURN && !from->broken) {
-            stream_yield(from);
+        if (moved >= CONN_BYTES_PER_TURN && !from->broken) {
+            conn_yield(from);
             break;
         }
-        size_t length = pump->is_bulk ? stream_splice(from, to, UINT64_MAX) : 0;
+        size_t length = pump->is_bulk ? conn_splice(from, to, UINT64_MAX) : 0;
         if (length == 0)
             length = copy_once(pump, from, to, is_last);
         if (length == 0)

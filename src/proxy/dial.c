@@ -162,8 +162,8 @@ bool dial_switch(struct dial *dial)
 
 static void fail_to_connect(struct dial *dial, int error)
 {
-    const char *failure = tls_failure(dial->stream->tls);
-    stream_close(dial->stream);
+    const char *failure = tls_failure(dial->conn->tls);
+    conn_close(dial->conn);
     dial_fail(dial, error, failure);
 }
 
@@ -175,7 +175,7 @@ struct terminus dial_terminus(const struct dial *dial)
                              claim->lease.cuts};
 }
 
-static bool add_tls(const struct dial *dial, struct stream *stream, bool wants_http2)
+static bool add_tls(const struct dial *dial, struct conn *conn, bool wants_http2)
 {
     const struct pool *pool = dial_pool(dial);
     struct server *server = dial->claim.lease.server;
@@ -187,11 +187,11 @@ static bool add_tls(const struct dial *dial, struct stream *stream, bool wants_h
     const struct backend_config *backend = NULL;
     for (size_t i = 0; i < pool->members.count && !backend && !target.client->server_name; i++)
         backend = pool->members.items[i].server == server ? pool->members.items[i].config : NULL;
-    tls_attach(stream, backend_tls_connect(backend, server, target));
-    return stream->tls != NULL;
+    tls_attach(conn, backend_tls_connect(backend, server, target));
+    return conn->tls != NULL;
 }
 
-int dial_open(struct dial *dial, struct stream *stream, void (*on_ready)(struct stream *),
+int dial_open(struct dial *dial, struct conn *conn, void (*on_ready)(struct conn *),
               bool wants_http2)
 {
     struct proxy *proxy = dial->session->proxy;
@@ -204,15 +204,15 @@ int dial_open(struct dial *dial, struct stream *stream, void (*on_ready)(struct 
         fd = socket_connect(address, options);
     }
     proxy_note_descriptor(proxy, fd);
-    if (fd < 0 || !stream_open(stream, &proxy->streams, fd, on_ready))
+    if (fd < 0 || !conn_open(conn, &proxy->conns, fd, on_ready))
         return errno;
-    return add_tls(dial, stream, wants_http2) ? 0 : ENOMEM;
+    return add_tls(dial, conn, wants_http2) ? 0 : ENOMEM;
 }
 
-void dial_connect(struct dial *dial, struct stream *stream, void (*on_ready)(struct stream *))
+void dial_connect(struct dial *dial, struct conn *conn, void (*on_ready)(struct conn *))
 {
-    dial->stream = stream;
-    int error = dial_open(dial, stream, on_ready, false);
+    dial->conn = conn;
+    int error = dial_open(dial, conn, on_ready, false);
     if (error != 0) {
         fail_to_connect(dial, error);
         return;
@@ -226,7 +226,7 @@ void dial_advance(struct dial *dial)
     if (dial->step != DIAL_CONNECTING)
         return;
     enum proxy_version version = dial->claim.proxy_version;
-    int error = approach_advance(dial->stream, version,
+    int error = approach_advance(dial->conn, version,
                                  version == PROXY_OFF ? NULL : session_peers(dial->session));
     if (error == 0) {
         timer_stop(&dial->timer);

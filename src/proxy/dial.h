@@ -36,7 +36,7 @@ struct dial {
     struct session *session;
     void (*on_change)(struct dial *dial); /* a timer or a grant has moved it */
     const struct pool *pool;              /* the owner keeps its generation alive */
-    struct stream *stream;
+    struct conn *conn;
     struct server *last_server;
     struct timer timer; /* what is above starts as zero; from here on dial_init must set it */
     struct claim claim;
@@ -71,11 +71,11 @@ void dial_pin(struct dial *dial, const struct pool *pool, const struct member *m
 
 /* Opens `stream`. The server does not see the connection until the owner writes to it or calls
  * socket_release_ack. */
-void dial_connect(struct dial *dial, struct stream *stream, void (*on_ready)(struct stream *));
+void dial_connect(struct dial *dial, struct conn *conn, void (*on_ready)(struct conn *));
 
 /* The parts of that, for an owner that follows the connection itself. The first returns an error
  * number or 0; the second blames the backend if it is to blame, and looks for another. */
-int dial_open(struct dial *dial, struct stream *stream, void (*on_ready)(struct stream *),
+int dial_open(struct dial *dial, struct conn *conn, void (*on_ready)(struct conn *),
               bool wants_http2);
 void dial_fail(struct dial *dial, int error, const char *tls_failure);
 

@@ -28,7 +28,7 @@ void link_close(struct link *link)
     if (link->shelf)
         unshelve(link);
     timer_stop(&link->timer);
-    http1_close(&link->http1, http1_needs_reset(&link->http1));
+    h1_close(&link->h1, h1_needs_reset(&link->h1));
     record_release(&link->terminus.server->record);
     free(link);
 }
@@ -42,7 +42,7 @@ void link_note_hang_up(const struct link *link)
 static bool close_if_spoilt(struct link *link)
 {
     char byte;
-    if (stream_read(&link->http1.stream, &byte, 1) == STREAM_BLOCKED)
+    if (conn_read(&link->h1.conn, &byte, 1) == CONN_BLOCKED)
         return false;
     link_note_hang_up(link);
     link_close(link);
@@ -72,7 +72,7 @@ struct link *link_create(struct proxy *proxy, const struct terminus *terminus)
         return NULL;
     *link = (struct link){.proxy = proxy, .terminus = *terminus};
     record_hold(&link->terminus.server->record);
-    http1_init(&link->http1, &proxy->http1_room, false);
+    h1_init(&link->h1, &proxy->h1, false);
     timer_init(&link->timer, proxy_loop(proxy), on_timer);
     return link;
 }
@@ -92,7 +92,7 @@ struct link *link_take(struct shelf *shelf, const struct terminus *terminus, boo
         older = node->previous;
         if (!terminus_equal(&link->terminus, terminus))
             continue;
-        link->http1.stream.readable |= is_cautious; /* the loop may not have heard yet */
+        link->h1.conn.readable |= is_cautious; /* the loop may not have heard yet */
         if (close_if_spoilt(link))
             continue;
         if (is_cautious && age_of(link) > server_shelf(link)->patience / 2) {
@@ -107,9 +107,9 @@ struct link *link_take(struct shelf *shelf, const struct terminus *terminus, boo
 
 void link_rest(struct link *link, struct shelf *shelf, unsigned most_idle, nanos timeout)
 {
-    struct http1 *http1 = &link->http1;
-    if (most_idle == 0 || !http1_start_over(http1) || http1->intake.length > 0 ||
-        stream_is_congested(&http1->stream) || http1->stream.peer_ended ||
+    struct h1_conn *h1 = &link->h1;
+    if (most_idle == 0 || !http1_start_over(h1) || h1->intake.length > 0 ||
+        conn_is_congested(&h1->conn) || h1->conn.peer_ended ||
         !terminus_is_wanted(&link->terminus, link->proxy)) {
         link_close(link);
         return;
@@ -119,15 +119,14 @@ void link_rest(struct link *link, struct shelf *shelf, unsigned most_idle, nanos
             break;
         link_close(CONTAINER_OF(node, struct link, shelf_link));
     }
-    if (http1->idle_seconds > 0)
-        server_shelf(link)->patience =
-            MIN(server_shelf(link)->patience, http1->idle_seconds * SECOND);
+    if (h1->idle_seconds > 0)
+        server_shelf(link)->patience = MIN(server_shelf(link)->patience, h1->idle_seconds * SECOND);
     link->shelf = shelf;
     link->idle_since = proxy_now(link->proxy);
     shelf->count++;
     list_append(&shelf->links, &link->shelf_link);
     list_append(&link->proxy->idle_links, &link->idle_link);
-    channel_attach(&http1->channel, on_news_while_idle, link);
+    channel_attach(&h1->channel, on_news_while_idle, link);
     timer_start(&link->timer, timeout);
     close_if_spoilt(link);
 }

@@ -5,7 +5,7 @@
 #include "proxy/dial.h"
 
 struct link {
-    struct http1 http1;
+    struct h1_conn h1;
     struct proxy *proxy;
     struct terminus terminus;
     struct shelf *shelf; /* NULL while in use */

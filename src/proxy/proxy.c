@@ -13,18 +13,18 @@ bool proxy_init(struct proxy *proxy, struct loop *loop, unsigned index)
     list_init(&proxy->sessions);
     list_init(&proxy->idle_links);
     list_init(&proxy->trunks);
-    streams_init(&proxy->streams, loop);
-    return http2_room_init(&proxy->http2_room, &proxy->streams) &&
+    conn_context_init(&proxy->conns, loop);
+    return h2_context_init(&proxy->h2, &proxy->conns) &&
            listener_start(&proxy->backstage, index + 1);
 }
 
 void proxy_finish(struct proxy *proxy)
 {
-    streams_finish(&proxy->streams);
+    conn_context_finish(&proxy->conns);
     listener_finish(&proxy->backstage);
     text_free(&proxy->scratch);
-    http1_room_free(&proxy->http1_room);
-    http2_room_finish(&proxy->http2_room);
+    h1_context_free(&proxy->h1);
+    h2_context_finish(&proxy->h2);
 }
 
 void proxy_review(struct proxy *proxy)

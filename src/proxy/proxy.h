@@ -1,8 +1,8 @@
 /* What all the connections of one worker share. Only that worker's thread may call these. */
 #pragma once
 
-#include "http/h1/http1.h"
-#include "http/h2/http2.h"
+#include "http/h1/conn.h"
+#include "http/h2/conn.h"
 #include "io/socket.h"
 #include "limit/admission.h"
 #include "observe/access_log.h"
@@ -40,9 +40,9 @@ struct proxy {
     struct listener backstage; /* takes the counts of the proxy's own requests */
     struct recent recent;
     struct text scratch; /* anyone's, until they call another step */
-    struct streams streams;
-    struct http1_room http1_room;
-    struct http2_room http2_room;
+    struct conn_context conns;
+    struct h1_context h1;
+    struct h2_context h2;
 };
 
 /* `proxy` is zeroed, but for what is the whole daemon's. Even if this fails, finish it. */
@@ -71,7 +71,7 @@ static inline bool proxy_logs_next(struct proxy *proxy)
 
 static inline struct loop *proxy_loop(const struct proxy *proxy)
 {
-    return proxy->streams.loop;
+    return proxy->conns.loop;
 }
 
 static inline nanos proxy_now(const struct proxy *proxy)

@@ -33,14 +33,14 @@ void proxy_turn_away(struct proxy *proxy, const struct arrival *arrival, enum li
         socket_reset(arrival->fd);
 }
 
-bool arrival_open(const struct arrival *arrival, struct proxy *proxy, struct stream *stream,
-                  void (*on_ready)(struct stream *stream))
+bool arrival_open(const struct arrival *arrival, struct proxy *proxy, struct conn *conn,
+                  void (*on_ready)(struct conn *conn))
 {
-    if (!stream_open(stream, &proxy->streams, arrival->fd, on_ready)) {
+    if (!conn_open(conn, &proxy->conns, arrival->fd, on_ready)) {
         tls_free(arrival->tls);
         return false;
     }
-    tls_attach(stream, arrival->tls);
+    tls_attach(conn, arrival->tls);
     return true;
 }
 
@@ -88,9 +88,9 @@ const struct peers *session_peers(struct session *session)
 {
     struct address own = {0};
     socklen_t length = sizeof own.local;
-    const struct stream *stream = session->kind->facts(session).stream;
-    if (session->peers.server_port == 0 && !ip_is_known(&session->peers.server) && stream &&
-        getsockname(stream->fd, &own.any, &length) == 0) {
+    const struct conn *conn = session->kind->facts(session).conn;
+    if (session->peers.server_port == 0 && !ip_is_known(&session->peers.server) && conn &&
+        getsockname(conn->fd, &own.any, &length) == 0) {
         session->peers.server = ip_of(&own);
         session->peers.server_port = address_port(&own);
     }

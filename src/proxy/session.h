@@ -25,7 +25,7 @@ struct session {
 };
 
 struct session_facts {
-    const struct stream *stream; /* NULL if it has no client */
+    const struct conn *conn;     /* NULL if it has no client */
     const struct server *server; /* that it is using now */
     struct traffic traffic;      /* if it counts that itself */
 };
@@ -41,8 +41,8 @@ struct session_kind {
 void proxy_turn_away(struct proxy *proxy, const struct arrival *arrival, enum listener_counter why);
 
 /* Takes over the arrival's socket and TLS, and closes them on failure. */
-bool arrival_open(const struct arrival *arrival, struct proxy *proxy, struct stream *stream,
-                  void (*on_ready)(struct stream *stream));
+bool arrival_open(const struct arrival *arrival, struct proxy *proxy, struct conn *conn,
+                  void (*on_ready)(struct conn *conn));
 
 void session_begin(struct session *session, const struct session_kind *kind, struct proxy *proxy,
                    const struct arrival *arrival);

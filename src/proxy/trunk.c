@@ -6,10 +6,10 @@
 #include "io/approach.h"
 
 /* The least that RFC 9113 advises a server to allow. */
-#define LANES_PRESUMED 100
+#define ASSUMED_MAX_STREAMS 100
 
 struct trunk {
-    struct http2 http2;
+    struct h2_conn h2;
     struct proxy *proxy;
     struct terminus terminus;
     struct peers peers;
@@ -23,9 +23,9 @@ struct trunk {
     bool is_idle;
 };
 
-static struct trunk *trunk_of(const struct lane *lane)
+static struct trunk *trunk_of(const struct h2_stream *stream)
 {
-    return (struct trunk *)lane->http2;
+    return (struct trunk *)stream->h2;
 }
 
 /* Where this worker keeps what it has learned of the server. */
@@ -45,7 +45,7 @@ static void close_trunk(struct trunk *trunk)
     retire(trunk);
     list_remove(&trunk->proxy_link);
     timer_stop(&trunk->timer);
-    http2_close(&trunk->http2, false);
+    h2_close(&trunk->h2, false);
     record_release(&trunk->terminus.server->record);
     free(trunk);
 }
@@ -54,7 +54,7 @@ static void close_trunk(struct trunk *trunk)
 static void dismiss(struct trunk *trunk)
 {
     retire(trunk);
-    if (trunk->http2.held_lanes == 0)
+    if (trunk->h2.held_streams == 0)
         close_trunk(trunk);
 }
 
@@ -65,44 +65,44 @@ static void conclude(struct trunk *trunk, int outcome)
     trunk->outcome = outcome;
     timer_stop(&trunk->timer);
     if (outcome == 0) {
-        server_shelf(trunk)->most_lanes = http2_most_lanes(&trunk->http2);
+        server_shelf(trunk)->max_streams = h2_max_streams(&trunk->h2);
         counters_add(&server->backend->counters, worker, BACKEND_CONNECTIONS, 1);
     } else {
         retire(trunk);
-        http2_abandon(&trunk->http2);
+        http2_abandon(&trunk->h2);
     }
-    LIST_EACH (node, &trunk->http2.lanes)
-        lane_wake(CONTAINER_OF(node, struct lane, link));
+    LIST_EACH (node, &trunk->h2.streams)
+        h2_stream_wake(CONTAINER_OF(node, struct h2_stream, link));
 }
 
 static void note_tls_failure(struct trunk *trunk)
 {
-    if (stream_is_open(&trunk->http2.stream))
-        trunk->tls_failure = tls_failure(trunk->http2.stream.tls);
+    if (conn_is_open(&trunk->h2.conn))
+        trunk->tls_failure = tls_failure(trunk->h2.conn.tls);
 }
 
 /* It counts as connected once the backend has sent its settings, and so shown what it speaks. */
 static void await_settings(struct trunk *trunk)
 {
-    const struct http2 *http2 = &trunk->http2;
-    if (http2->has_settings)
-        conclude(trunk, http2_most_lanes(http2) > 0 ? 0 : ECONNRESET);
-    else if (http2_is_over(http2))
-        conclude(trunk, trunk->tls_failure ? EPROTO : http2->heard_at ? EBADMSG : ECONNRESET);
+    const struct h2_conn *h2 = &trunk->h2;
+    if (h2->has_settings)
+        conclude(trunk, h2_max_streams(h2) > 0 ? 0 : ECONNRESET);
+    else if (http2_is_over(h2))
+        conclude(trunk, trunk->tls_failure ? EPROTO : h2->heard_at ? EBADMSG : ECONNRESET);
 }
 
-static void on_change(struct http2 *http2)
+static void on_change(struct h2_conn *h2)
 {
-    struct trunk *trunk = (struct trunk *)http2;
+    struct trunk *trunk = (struct trunk *)h2;
     if (trunk->outcome == EINPROGRESS)
         await_settings(trunk);
     if (trunk->outcome == EINPROGRESS)
         return;
-    if (http2_most_lanes(http2) == 0)
+    if (h2_max_streams(h2) == 0)
         retire(trunk);
-    if (http2->held_lanes > 0)
+    if (h2->held_streams > 0)
         return;
-    if (!trunk->shelf && http2->open_lanes == 0) {
+    if (!trunk->shelf && h2->open_streams == 0) {
         close_trunk(trunk);
     } else if (!trunk->is_idle) {
         trunk->is_idle = true;
@@ -110,17 +110,17 @@ static void on_change(struct http2 *http2)
     }
 }
 
-static void on_ready(struct stream *stream)
+static void on_ready(struct conn *conn)
 {
-    struct trunk *trunk = CONTAINER_OF(stream, struct trunk, http2.stream);
-    if (http2_is_over(&trunk->http2))
+    struct trunk *trunk = CONTAINER_OF(conn, struct trunk, h2.conn);
+    if (http2_is_over(&trunk->h2))
         return;
-    int error = trunk->http2.is_held_back
-                    ? approach_advance(stream, trunk->terminus.proxy_version, &trunk->peers)
+    int error = trunk->h2.is_held_back
+                    ? approach_advance(conn, trunk->terminus.proxy_version, &trunk->peers)
                     : 0;
-    trunk->http2.is_held_back = error != 0;
+    trunk->h2.is_held_back = error != 0;
     if (error == 0)
-        http2_on_ready(stream);
+        h2_on_ready(conn);
     else if (error != EINPROGRESS)
         conclude(trunk, error);
     note_tls_failure(trunk);
@@ -154,10 +154,10 @@ static struct trunk *open_trunk(struct shelf *shelf, struct dial *dial)
     list_append(&proxy->trunks, &trunk->proxy_link);
     timer_init(&trunk->timer, proxy_loop(proxy), on_timer);
     timer_start(&trunk->timer, dial->claim.connect_timeout);
-    int error = http2_init(&trunk->http2, &proxy->http2_room, on_change, NULL, 0)
-                    ? dial_open(dial, &trunk->http2.stream, on_ready, true)
+    int error = h2_init(&trunk->h2, &proxy->h2, on_change, NULL, 0)
+                    ? dial_open(dial, &trunk->h2.conn, on_ready, true)
                     : ENOMEM;
-    trunk->http2.is_held_back = true;
+    trunk->h2.is_held_back = true;
     if (error == 0)
         return trunk;
     close_trunk(trunk);
@@ -167,12 +167,12 @@ static struct trunk *open_trunk(struct shelf *shelf, struct dial *dial)
 
 static bool has_room(const struct trunk *trunk)
 {
-    const struct http2 *http2 = &trunk->http2;
-    unsigned learned = server_shelf(trunk)->most_lanes;
-    unsigned most = trunk->outcome != EINPROGRESS ? http2_most_lanes(http2)
+    const struct h2_conn *h2 = &trunk->h2;
+    unsigned learned = server_shelf(trunk)->max_streams;
+    unsigned most = trunk->outcome != EINPROGRESS ? h2_max_streams(h2)
                     : learned > 0                 ? learned
-                                                  : LANES_PRESUMED;
-    return MAX(http2->held_lanes, http2->open_lanes) < most;
+                                                  : ASSUMED_MAX_STREAMS;
+    return MAX(h2->held_streams, h2->open_streams) < most;
 }
 
 static struct trunk *find_trunk(struct shelf *shelf, struct terminus wanted)
@@ -195,57 +195,57 @@ static void repay(struct dial *dial)
 
 /* A trunk in use cannot be shed, so its first lane borrows a descriptor and its last repays it. One
  * with a PROXY header is a client's own, and each of its lanes has been covered already. */
-struct lane *trunk_join(struct shelf *shelf, struct dial *dial)
+struct h2_stream *trunk_join(struct shelf *shelf, struct dial *dial)
 {
     struct trunk *trunk = find_trunk(shelf, dial_terminus(dial));
     bool borrows =
-        dial->claim.proxy_version == PROXY_OFF && (!trunk || trunk->http2.held_lanes == 0);
+        dial->claim.proxy_version == PROXY_OFF && (!trunk || trunk->h2.held_streams == 0);
     if (borrows && !dial_borrow_for_trunk(dial, trunk != NULL)) {
         errno = EDQUOT;
         return NULL;
     }
     if (!trunk)
         trunk = open_trunk(shelf, dial);
-    struct lane *lane = trunk ? lane_open(&trunk->http2) : NULL;
-    if (lane) {
+    struct h2_stream *stream = trunk ? h2_stream_open(&trunk->h2) : NULL;
+    if (stream) {
         trunk->is_idle = false;
-        trunk->http2.carries_grpc |= server_shelf(trunk)->carries_grpc;
+        trunk->h2.carries_grpc |= server_shelf(trunk)->carries_grpc;
     } else if (borrows) {
         repay(dial);
     }
-    return lane;
+    return stream;
 }
 
-void trunk_leave(struct lane *lane, struct dial *dial)
+void trunk_leave(struct h2_stream *stream, struct dial *dial)
 {
-    const struct trunk *trunk = trunk_of(lane);
-    server_shelf(trunk)->carries_grpc |= trunk->http2.carries_grpc;
-    if (trunk->http2.held_lanes == 1 && trunk->terminus.proxy_version == PROXY_OFF)
+    const struct trunk *trunk = trunk_of(stream);
+    server_shelf(trunk)->carries_grpc |= trunk->h2.carries_grpc;
+    if (trunk->h2.held_streams == 1 && trunk->terminus.proxy_version == PROXY_OFF)
         repay(dial);
     else
         dial_settle_pledge(dial, false);
-    lane_release(lane);
+    h2_stream_release(stream);
 }
 
-int trunk_outcome(const struct lane *lane)
+int trunk_outcome(const struct h2_stream *stream)
 {
-    return trunk_of(lane)->outcome;
+    return trunk_of(stream)->outcome;
 }
 
-const char *trunk_tls_failure(const struct lane *lane)
+const char *trunk_tls_failure(const struct h2_stream *stream)
 {
-    return trunk_of(lane)->tls_failure;
+    return trunk_of(stream)->tls_failure;
 }
 
-bool trunk_has_room(const struct lane *lane)
+bool trunk_has_room(const struct h2_stream *stream)
 {
-    return lane->http2->open_lanes < http2_most_lanes(lane->http2);
+    return stream->h2->open_streams < h2_max_streams(stream->h2);
 }
 
-void trunk_doubt(const struct lane *lane, nanos when)
+void trunk_doubt(const struct h2_stream *stream, nanos when)
 {
-    if (lane->http2->heard_at <= when)
-        retire(trunk_of(lane));
+    if (stream->h2->heard_at <= when)
+        retire(trunk_of(stream));
 }
 
 void shelf_dismiss_trunks(struct shelf *shelf)
@@ -261,7 +261,7 @@ void trunks_review(struct proxy *proxy)
         if (terminus_is_wanted(&trunk->terminus, proxy))
             continue;
         retire(trunk);
-        http2_wake(&trunk->http2);
+        h2_wake(&trunk->h2);
     }
 }
 
@@ -269,7 +269,7 @@ void trunks_shed(struct proxy *proxy)
 {
     LIST_EACH (node, &proxy->trunks) {
         struct trunk *trunk = CONTAINER_OF(node, struct trunk, proxy_link);
-        if (trunk->http2.held_lanes == 0)
+        if (trunk->h2.held_streams == 0)
             close_trunk(trunk);
     }
 }

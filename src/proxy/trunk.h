@@ -7,20 +7,20 @@
 
 /* A lane on a trunk to the server that was granted, perhaps one that is still connecting. NULL
  * leaves errno, which is EDQUOT if no descriptor could be borrowed. */
-struct lane *trunk_join(struct shelf *shelf, struct dial *dial);
-void trunk_leave(struct lane *lane, struct dial *dial);
+struct h2_stream *trunk_join(struct shelf *shelf, struct dial *dial);
+void trunk_leave(struct h2_stream *stream, struct dial *dial);
 
 /* 0 once the lane's trunk is connected, EINPROGRESS until then, and otherwise the error. */
-int trunk_outcome(const struct lane *lane);
+int trunk_outcome(const struct h2_stream *stream);
 
 /* What went wrong with TLS, or NULL. */
-const char *trunk_tls_failure(const struct lane *lane);
+const char *trunk_tls_failure(const struct h2_stream *stream);
 
 /* A lane that waited for the connection may find it full. */
-bool trunk_has_room(const struct lane *lane);
+bool trunk_has_room(const struct h2_stream *stream);
 
 /* If the backend has said nothing at all since `when`, no more requests are sent its way. */
-void trunk_doubt(const struct lane *lane, nanos when);
+void trunk_doubt(const struct h2_stream *stream, nanos when);
 
 /* Those in use close once their last stream has ended. */
 void shelf_dismiss_trunks(struct shelf *shelf);

@@ -1,7 +1,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "http/h1/http1.h"
+#include "http/h1/conn.h"
 #include "messages.h"
 
 #define GET "GET / HTTP/1.1\r\nHost: a\r\n"
@@ -9,11 +9,11 @@
 #define OK "HTTP/1.1 200 OK\r\n"
 
 static struct loop loop;
-static struct streams streams;
-static struct http1_room room;
+static struct conn_context streams;
+static struct h1_context room;
 
 struct reader {
-    struct http1 http1;
+    struct h1_conn h1;
     int peer;
     enum channel_status verdict;
     struct text seen;
@@ -31,8 +31,8 @@ static void note_piece(struct reader *reader, const struct piece *piece)
         describe_fields(piece->trailers, &reader->seen);
     if (piece->is_last) {
         reader->whole_length = reader->seen.length;
-        reader->http1.writing = HTTP1_DONE; /* as if the other message had been sent */
-        http1_start_over(&reader->http1);
+        reader->h1.writing = H1_DONE; /* as if the other message had been sent */
+        http1_start_over(&reader->h1);
     }
 }
 
@@ -41,7 +41,7 @@ static void read_all(void *owner)
     struct reader *reader = owner;
     struct piece piece;
     while (reader->verdict == CHANNEL_BLOCKED) {
-        enum channel_status status = channel_read(&reader->http1.channel, &piece);
+        enum channel_status status = channel_read(&reader->h1.channel, &piece);
         if (status != CHANNEL_PIECE) {
             reader->verdict = status;
             return;
@@ -55,9 +55,9 @@ static void open_reader(struct reader *reader, bool faces_client)
     int ends[2];
     HOLDS(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
     *reader = (struct reader){.peer = ends[1], .verdict = CHANNEL_BLOCKED};
-    http1_init(&reader->http1, &room, faces_client);
-    channel_attach(&reader->http1.channel, read_all, reader);
-    HOLDS(stream_open(&reader->http1.stream, &streams, ends[0], http1_on_ready));
+    h1_init(&reader->h1, &room, faces_client);
+    channel_attach(&reader->h1.channel, read_all, reader);
+    HOLDS(conn_open(&reader->h1.conn, &streams, ends[0], h1_on_ready));
 }
 
 static void turn(void)
@@ -87,7 +87,7 @@ static void read_in_parts(struct slice bytes, struct random *random, uint32_t la
         if (reader->verdict != verdict || !slice_is(text_slice(&reader->seen), messages))
             ck_abort_msg("in parts of up to %u: '%.200s', then %d", largest,
                          text_string(&reader->seen), reader->verdict);
-        http1_close(&reader->http1, false);
+        h1_close(&reader->h1, false);
         text_free(&reader->seen);
     }
 }
@@ -136,7 +136,7 @@ static struct text padded(const char *pattern, size_t padding)
 TEST_EACH(a_stream_gives_the_same_messages_and_verdict_however_it_is_split, pipelines)
 {
     ck_assert(loop_init(&loop));
-    streams_init(&streams, &loop);
+    conn_context_init(&streams, &loop);
     struct text bytes = padded(pipelines[_i].bytes, pipelines[_i].padding);
     struct text messages = padded(pipelines[_i].messages, pipelines[_i].padding);
     struct random random = {1};
@@ -145,7 +145,7 @@ TEST_EACH(a_stream_gives_the_same_messages_and_verdict_however_it_is_split, pipe
                       pipelines[_i].verdict);
     text_free(&bytes);
     text_free(&messages);
-    http1_room_free(&room);
-    streams_finish(&streams);
+    h1_context_free(&room);
+    conn_context_finish(&streams);
     loop_finish(&loop);
 }

@@ -28,9 +28,9 @@ struct census {
 };
 
 /* The time tells it from a later connection that has the same descriptor. */
-static uint64_t id_of(const struct session *session, const struct stream *stream)
+static uint64_t id_of(const struct session *session, const struct conn *conn)
 {
-    return (uint64_t)stream->fd * STAMPS + session->opened_at % STAMPS;
+    return (uint64_t)conn->fd * STAMPS + session->opened_at % STAMPS;
 }
 
 static void count_sessions(void *argument)
@@ -40,15 +40,15 @@ static void count_sessions(void *argument)
     LIST_EACH (node, &census->proxy->sessions) {
         struct session *session = CONTAINER_OF(node, struct session, link);
         struct session_facts facts = session->kind->facts(session);
-        if (!facts.stream || listed++ >= MOST_LISTED_BY_A_WORKER) {
-            census->left_out += facts.stream != NULL;
+        if (!facts.conn || listed++ >= MOST_LISTED_BY_A_WORKER) {
+            census->left_out += facts.conn != NULL;
             continue;
         }
         struct row row = {
-            id_of(session, facts.stream),   session->peers,
+            id_of(session, facts.conn),     session->peers,
             session_age(session),           facts.traffic,
             session->listener->record.name, facts.server ? facts.server->backend : NULL};
-        socket_traffic(facts.stream->fd, &row.traffic);
+        socket_traffic(facts.conn->fd, &row.traffic);
         text_add(&census->rows, (struct slice){(const char *)&row, sizeof row});
     }
 }
@@ -93,8 +93,8 @@ static void close_session(void *argument)
     struct census *census = argument;
     LIST_EACH (node, &census->proxy->sessions) {
         struct session *session = CONTAINER_OF(node, struct session, link);
-        const struct stream *stream = session->kind->facts(session).stream;
-        if (stream && id_of(session, stream) == census->id_to_close) {
+        const struct conn *conn = session->kind->facts(session).conn;
+        if (conn && id_of(session, conn) == census->id_to_close) {
             session->kind->cut(session);
             census->has_closed = true;
             return;

@@ -12,7 +12,7 @@
 struct client {
     struct list link;
     struct admin_server *server;
-    struct stream stream;
+    struct conn conn;
     struct timer timer;
     struct text request;
     bool is_answered;
@@ -23,7 +23,7 @@ static void dismiss(struct client *client)
     list_remove(&client->link);
     client->server->client_count--;
     timer_stop(&client->timer);
-    stream_close(&client->stream);
+    conn_close(&client->conn);
     text_free(&client->request);
     free(client);
 }
@@ -34,27 +34,26 @@ static void answer_if_whole(struct client *client, bool is_all)
     client->is_answered =
         admin_answer(&client->server->menu, text_slice(&client->request), is_all, &reply);
     if (client->is_answered) {
-        stream_write(&client->stream,
-                     reply.failed ? slice_of(ADMIN_ERROR "out of memory\n") : text_slice(&reply));
-        loop_refresh_time(client->stream.home->loop);
+        conn_write(&client->conn,
+                   reply.failed ? slice_of(ADMIN_ERROR "out of memory\n") : text_slice(&reply));
+        loop_refresh_time(client->conn.home->loop);
         timer_start(&client->timer, TIME_FOR_A_CLIENT);
     }
     text_free(&reply);
 }
 
-static void on_client_ready(struct stream *stream)
+static void on_client_ready(struct conn *conn)
 {
-    struct client *client = CONTAINER_OF(stream, struct client, stream);
-    char *buffer = stream->home->scratch;
+    struct client *client = CONTAINER_OF(conn, struct client, conn);
+    char *buffer = conn->home->scratch;
     while (!client->is_answered && !client->request.failed) {
-        ssize_t length = stream_read(stream, buffer, STREAM_SCRATCH_SIZE);
+        ssize_t length = conn_read(conn, buffer, CONN_SCRATCH_SIZE);
         if (length < 0)
             break;
         text_add(&client->request, (struct slice){buffer, length});
         answer_if_whole(client, length == STREAM_ENDED);
     }
-    if (stream->broken || client->request.failed ||
-        (client->is_answered && !stream_is_congested(stream)))
+    if (conn->broken || client->request.failed || (client->is_answered && !conn_is_congested(conn)))
         dismiss(client);
 }
 
@@ -76,9 +75,9 @@ static void welcome(struct admin_server *server, int fd)
     client->server = server;
     server->client_count++;
     list_append(&server->clients, &client->link);
-    timer_init(&client->timer, server->streams->loop, on_client_timeout);
+    timer_init(&client->timer, server->conns->loop, on_client_timeout);
     timer_start(&client->timer, TIME_FOR_A_CLIENT);
-    if (!stream_open(&client->stream, server->streams, fd, on_client_ready))
+    if (!conn_open(&client->conn, server->conns, fd, on_client_ready))
         dismiss(client);
 }
 
@@ -104,7 +103,7 @@ static void resume(struct timer *timer)
 static void start_accepting(struct admin_server *server, struct binding *binding)
 {
     server->binding = binding;
-    struct loop *loop = server->streams->loop;
+    struct loop *loop = server->conns->loop;
     timer_init(&server->pause, loop, resume);
     event_assign(&server->readable, loop->base, server->binding->fds[0], EV_READ | EV_PERSIST,
                  on_readable, server);

@@ -3,15 +3,15 @@
 #pragma once
 
 #include "daemon/admin/answer.h"
+#include "io/conn.h"
 #include "io/listen.h"
-#include "io/stream.h"
 #include "io/timer.h"
 
 #define ADMIN_MOST_CLIENTS 64
 
 struct admin_server {
     struct admin_menu menu;
-    struct streams *streams;
+    struct conn_context *conns;
     struct binding *binding; /* NULL while closed */
     struct event readable;
     struct timer pause;

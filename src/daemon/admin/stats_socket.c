@@ -140,7 +140,7 @@ bool stats_socket_open(struct daemon *daemon, const struct admin_config *config,
                        struct text *errors)
 {
     struct admin_menu menu = {.pages = {pages, LENGTH_OF(pages)}, .context = daemon};
-    daemon->http = (struct admin_server){.menu = menu, .streams = &daemon->streams};
+    daemon->http = (struct admin_server){.menu = menu, .conns = &daemon->conns};
     daemon->socket = daemon->http;
     daemon->socket.menu.commands.items = commands;
     daemon->socket.menu.commands.count = LENGTH_OF(commands);

@@ -28,16 +28,16 @@ void intake_load(struct intake *intake, struct intake_buffer *buffer)
     intake->data = buffer->bytes;
 }
 
-ssize_t intake_fill(struct intake *intake, struct intake_buffer *buffer, struct stream *stream,
+ssize_t intake_fill(struct intake *intake, struct intake_buffer *buffer, struct conn *conn,
                     size_t most)
 {
     if (intake->is_lost)
-        return STREAM_BROKEN;
-    if (!stream->readable)
-        return STREAM_BLOCKED;
+        return CONN_BROKEN;
+    if (!conn->readable)
+        return CONN_BLOCKED;
     intake->data = memmove(buffer->bytes, intake->data, intake->length);
     ssize_t length =
-        stream_read(stream, intake->data + intake->length, MIN(most, INTAKE_SIZE - intake->length));
+        conn_read(conn, intake->data + intake->length, MIN(most, INTAKE_SIZE - intake->length));
     if (length > 0) {
         intake->length += length;
         buffer->tenant = intake;

@@ -3,7 +3,7 @@
  * connection between messages holds no memory. A zeroed intake is empty. */
 #pragma once
 
-#include "io/stream.h"
+#include "io/conn.h"
 
 #define INTAKE_SIZE (128 << 10)
 
@@ -22,7 +22,7 @@ struct intake_buffer {
 void intake_load(struct intake *intake, struct intake_buffer *buffer);
 
 /* Reads up to `most` bytes more, and returns what stream_read does. */
-ssize_t intake_fill(struct intake *intake, struct intake_buffer *buffer, struct stream *stream,
+ssize_t intake_fill(struct intake *intake, struct intake_buffer *buffer, struct conn *conn,
                     size_t most);
 
 /* Drops all that comes before `rest`. */

@@ -13,7 +13,7 @@
 
 struct tls {
     SSL *ssl;
-    struct stream *stream;
+    struct conn *conn;
     const char *failure;
     char *subject;
     struct tls_memory *memory;
@@ -30,12 +30,12 @@ struct tls {
 static int read_from_socket(BIO *bio, char *buffer, int size)
 {
     struct tls *tls = BIO_get_data(bio);
-    ssize_t length = STREAM_BLOCKED;
+    ssize_t length = CONN_BLOCKED;
     if (tls->reads_left == 0) {
-        stream_yield(tls->stream);
+        conn_yield(tls->conn);
     } else {
         tls->reads_left--;
-        length = stream_read_bare(tls->stream, buffer, size);
+        length = stream_read_bare(tls->conn, buffer, size);
     }
     if (length <= 0) {
         tls->socket_status = (signed char)length;
@@ -50,7 +50,7 @@ static int read_from_socket(BIO *bio, char *buffer, int size)
 static int gather_sealed(BIO *bio, const char *bytes, int size)
 {
     const struct tls *tls = BIO_get_data(bio);
-    text_add(&tls->stream->home->sealed, (struct slice){bytes, size});
+    text_add(&tls->conn->home->sealed, (struct slice){bytes, size});
     return size;
 }
 
@@ -59,25 +59,25 @@ static long control(BIO *bio UNUSED, int command, long number UNUSED, void *poin
     return command == BIO_CTRL_FLUSH;
 }
 
-static BIO_METHOD *over_stream;
+static BIO_METHOD *over_conn;
 
-static void define_over_stream(void)
+static void define_over_conn(void)
 {
-    over_stream = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "stream");
-    if (!over_stream)
+    over_conn = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "stream");
+    if (!over_conn)
         return;
-    BIO_meth_set_read(over_stream, read_from_socket);
-    BIO_meth_set_write(over_stream, gather_sealed);
-    BIO_meth_set_ctrl(over_stream, control);
+    BIO_meth_set_read(over_conn, read_from_socket);
+    BIO_meth_set_write(over_conn, gather_sealed);
+    BIO_meth_set_ctrl(over_conn, control);
 }
 
 static struct tls *create(SSL_CTX *context)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, define_over_stream);
+    pthread_once(&once, define_over_conn);
     struct tls *tls = malloc(sizeof *tls);
     SSL *ssl = SSL_new(context);
-    BIO *bio = over_stream ? BIO_new(over_stream) : NULL;
+    BIO *bio = over_conn ? BIO_new(over_conn) : NULL;
     if (!tls || !ssl || !bio) {
         free(tls);
         SSL_free(ssl);
@@ -157,29 +157,29 @@ void tls_free(struct tls *tls)
     free(tls);
 }
 
-void tls_attach(struct stream *stream, struct tls *tls)
+void tls_attach(struct conn *conn, struct tls *tls)
 {
-    stream->tls = tls;
+    conn->tls = tls;
     if (!tls)
         return;
-    tls->stream = stream;
-    stream->readable |= SSL_has_pending(tls->ssl);
+    tls->conn = conn;
+    conn->readable |= SSL_has_pending(tls->ssl);
 }
 
-struct tls *tls_detach(struct stream *stream)
+struct tls *tls_detach(struct conn *conn)
 {
-    struct tls *tls = stream->tls;
-    stream->tls = NULL;
+    struct tls *tls = conn->tls;
+    conn->tls = NULL;
     return tls;
 }
 
-static void send_sealed(struct stream *stream)
+static void send_sealed(struct conn *conn)
 {
-    struct text *sealed = &stream->home->sealed;
+    struct text *sealed = &conn->home->sealed;
     if (sealed->failed)
-        stream_break(stream);
+        stream_break(conn);
     else if (sealed->length > 0)
-        stream_write_bare(stream, text_slice(sealed));
+        stream_write_bare(conn, text_slice(sealed));
     text_clear(sealed);
 }
 
@@ -212,9 +212,9 @@ static bool note_subject(struct tls *tls)
     return tls->subject != NULL;
 }
 
-enum tls_progress tls_handshake(struct stream *stream)
+enum tls_progress tls_handshake(struct conn *conn)
 {
-    struct tls *tls = stream->tls;
+    struct tls *tls = conn->tls;
     if (tls->is_established || tls->failure)
         return tls->failure ? TLS_FAILED : TLS_DONE;
     tls->has_begun = true;
@@ -225,59 +225,59 @@ enum tls_progress tls_handshake(struct stream *stream)
         tls->is_established = true;
     else if (result == 1 || SSL_get_error(tls->ssl, result) != SSL_ERROR_WANT_READ)
         note_failure(tls);
-    else if (tls->socket_status != STREAM_BLOCKED)
+    else if (tls->socket_status != CONN_BLOCKED)
         tls->failure = "the peer closed during the handshake";
     if (tls->first_byte > SSL3_RT_APPLICATION_DATA) { /* it would make nothing of an alert */
-        text_clear(&stream->home->sealed);
+        text_clear(&conn->home->sealed);
         tls->failure = "the peer does not speak TLS";
     }
     ERR_clear_error(); /* or another stream's read would take it for its own */
-    send_sealed(stream);
-    stream->readable |= tls->is_established && SSL_has_pending(tls->ssl);
+    send_sealed(conn);
+    conn->readable |= tls->is_established && SSL_has_pending(tls->ssl);
     return tls->failure ? TLS_FAILED : tls->is_established ? TLS_DONE : TLS_PENDING;
 }
 
 /* Clients often answer our closing alert with a bare close. */
 static ssize_t why_nothing(struct tls *tls)
 {
-    struct stream *stream = tls->stream;
+    struct conn *conn = tls->conn;
     int error = tls->failure ? SSL_ERROR_SSL : SSL_get_error(tls->ssl, 0);
     if (error == SSL_ERROR_ZERO_RETURN) {
-        stream->peer_ended = stream->readable = true;
+        conn->peer_ended = conn->readable = true;
         return STREAM_ENDED;
     }
     if (error == SSL_ERROR_WANT_READ) {
-        stream->is_truncated =
-            tls->socket_status == STREAM_ENDED && !(stream->ending && SSL_is_server(tls->ssl));
+        conn->is_truncated =
+            tls->socket_status == STREAM_ENDED && !(conn->ending && SSL_is_server(tls->ssl));
         return tls->socket_status;
     }
     if (!tls->failure)
         note_failure(tls);
-    send_sealed(stream);
-    stream_break(stream);
-    return STREAM_BROKEN;
+    send_sealed(conn);
+    stream_break(conn);
+    return CONN_BROKEN;
 }
 
 static void send_answers(struct tls *tls)
 {
-    if (tls->stream->home->sealed.length == 0)
+    if (tls->conn->home->sealed.length == 0)
         return;
-    tls->unread_answers = stream_is_congested(tls->stream) ? tls->unread_answers + 1 : 0;
-    send_sealed(tls->stream);
+    tls->unread_answers = conn_is_congested(tls->conn) ? tls->unread_answers + 1 : 0;
+    send_sealed(tls->conn);
     if (tls->unread_answers < MOST_UNREAD_ANSWERS)
         return;
     tls->failure = "the peer asks for answers that it does not read";
-    stream_break(tls->stream);
+    stream_break(tls->conn);
 }
 
 /* OpenSSL gives a record at a time, and may hold more that have already left the socket. */
-ssize_t tls_read(struct stream *stream, char *buffer, size_t size, bool is_peek)
+ssize_t tls_read(struct conn *conn, char *buffer, size_t size, bool is_peek)
 {
-    struct tls *tls = stream->tls;
+    struct tls *tls = conn->tls;
     tls->reads_left = READS_PER_CALL;
     size_t total = 0;
-    ssize_t status = STREAM_BLOCKED;
-    for (bool has_more = stream->readable; has_more;) {
+    ssize_t status = CONN_BLOCKED;
+    for (bool has_more = conn->readable; has_more;) {
         int length = tls->failure ? 0
                                   : (is_peek ? SSL_peek : SSL_read)(tls->ssl, buffer + total,
                                                                     (int)(size - total));
@@ -286,9 +286,9 @@ ssize_t tls_read(struct stream *stream, char *buffer, size_t size, bool is_peek)
             break;
         }
         total += length;
-        has_more = is_peek || stream->readable || SSL_has_pending(tls->ssl);
+        has_more = is_peek || conn->readable || SSL_has_pending(tls->ssl);
         if (total == size || is_peek) {
-            stream->readable = has_more;
+            conn->readable = has_more;
             break;
         }
     }
@@ -296,18 +296,18 @@ ssize_t tls_read(struct stream *stream, char *buffer, size_t size, bool is_peek)
     return total > 0 ? (ssize_t)total : status;
 }
 
-void tls_write(struct stream *stream, const struct slice *parts, size_t count, bool is_last)
+void tls_write(struct conn *conn, const struct slice *parts, size_t count, bool is_last)
 {
-    struct tls *tls = stream->tls;
+    struct tls *tls = conn->tls;
     bool ok = tls->is_established && !tls->failure;
     for (size_t i = 0; ok && i < count; i++)
         ok = parts[i].length == 0 || SSL_write(tls->ssl, parts[i].data, (int)parts[i].length) > 0;
     if (ok && is_last)
         ok = SSL_shutdown(tls->ssl) >= 0;
-    send_sealed(stream);
+    send_sealed(conn);
     if (!ok) {
         ERR_clear_error();
-        stream_break(stream);
+        stream_break(conn);
     }
 }
 

@@ -3,7 +3,7 @@
  * writes is taken whole, so no write is ever partial or retried. */
 #pragma once
 
-#include "io/stream.h"
+#include "io/conn.h"
 
 struct tls_server;
 struct tls_client;
@@ -38,10 +38,10 @@ void tls_free(struct tls *tls);
 void tls_memory_free(struct tls_memory *memory);
 
 /* The stream frees it from then on, unless it is taken off again. Both accept no TLS. */
-void tls_attach(struct stream *stream, struct tls *tls);
-struct tls *tls_detach(struct stream *stream);
+void tls_attach(struct conn *conn, struct tls *tls);
+struct tls *tls_detach(struct conn *conn);
 
-enum tls_progress tls_handshake(struct stream *stream);
+enum tls_progress tls_handshake(struct conn *conn);
 bool tls_has_begun(const struct tls *tls);
 
 /* Why it failed, in constant text; NULL if it has not, or if there is no TLS. */
@@ -58,8 +58,8 @@ struct slice tls_server_name(const struct tls *tls);
 struct slice tls_client_subject(const struct tls *tls); /* verified, in ASCII, as RFC 2253 has it */
 
 /* For stream.c. */
-ssize_t tls_read(struct stream *stream, char *buffer, size_t size, bool is_peek);
-void tls_write(struct stream *stream, const struct slice *parts, size_t count, bool is_last);
+ssize_t tls_read(struct conn *conn, char *buffer, size_t size, bool is_peek);
+void tls_write(struct conn *conn, const struct slice *parts, size_t count, bool is_last);
 
 /* For tls_context.c. */
 int tls_keep_session(struct ssl_st *ssl, struct ssl_session_st *session);

@@ -23,16 +23,16 @@ static const char plain_http_refusal[] =
 struct newcomer {
     struct session session;
     struct arrival arrival;
-    struct stream stream;
+    struct conn conn;
     struct timer timer;
     enum listener_counter if_late;
     struct text header;
     struct server_name name;
 };
 
-static struct newcomer *newcomer_of(const struct stream *stream)
+static struct newcomer *newcomer_of(const struct conn *conn)
 {
-    return CONTAINER_OF(stream, struct newcomer, stream);
+    return CONTAINER_OF(conn, struct newcomer, conn);
 }
 
 static const struct listener_config *config_of(const struct newcomer *newcomer)
@@ -56,8 +56,8 @@ static void let_go(struct newcomer *newcomer, enum listener_counter why)
     struct proxy *proxy = newcomer->session.proxy;
     timer_stop(&newcomer->timer);
     newcomer->arrival.server_name = newcomer->name.string;
-    newcomer->arrival.tls = tls_detach(&newcomer->stream);
-    newcomer->arrival.fd = stream_release(&newcomer->stream);
+    newcomer->arrival.tls = tls_detach(&newcomer->conn);
+    newcomer->arrival.fd = conn_release(&newcomer->conn);
     session_dissolve(&newcomer->session);
     if (why == NO_ENDING)
         serve(proxy, &newcomer->arrival);
@@ -73,82 +73,82 @@ static void let_in(struct newcomer *newcomer)
     let_go(newcomer, NO_ENDING);
 }
 
-static void take_step(struct newcomer *newcomer, void (*step)(struct stream *), nanos timeout,
+static void take_step(struct newcomer *newcomer, void (*step)(struct conn *), nanos timeout,
                       enum listener_counter if_late)
 {
-    newcomer->stream.on_ready = step;
+    newcomer->conn.on_ready = step;
     newcomer->if_late = if_late;
     timer_start(&newcomer->timer, timeout);
-    if (newcomer->stream.readable)
-        stream_yield(&newcomer->stream);
+    if (newcomer->conn.readable)
+        conn_yield(&newcomer->conn);
 }
 
 /* A reset could destroy the alert, or the page, that says what was wrong. */
-static void await_close(struct stream *stream)
+static void await_close(struct conn *conn)
 {
-    ssize_t length = stream_discard(stream);
-    if (length == STREAM_ENDED || length == STREAM_BROKEN)
-        let_go(newcomer_of(stream), REJECTED_HANDSHAKE);
+    ssize_t length = conn_discard(conn);
+    if (length == STREAM_ENDED || length == CONN_BROKEN)
+        let_go(newcomer_of(conn), REJECTED_HANDSHAKE);
 }
 
 static void refuse_handshake(struct newcomer *newcomer)
 {
-    struct stream *stream = &newcomer->stream;
-    int first_byte = tls_first_byte(stream->tls);
+    struct conn *conn = &newcomer->conn;
+    int first_byte = tls_first_byte(conn->tls);
     if (first_byte < 0) { /* such as another balancer's check */
         let_go(newcomer, CLOSED_FINISHED);
         return;
     }
     log_line(LOG_DEBUG, "listener %s: the handshake with %s failed: %s",
              newcomer->session.listener->record.name,
-             ip_format(&newcomer->arrival.peers.client).string, tls_failure(stream->tls));
-    tls_free(tls_detach(stream));
+             ip_format(&newcomer->arrival.peers.client).string, tls_failure(conn->tls));
+    tls_free(tls_detach(conn));
     bool is_plain_http = config_of(newcomer)->mode == MODE_HTTP && isupper(first_byte);
-    stream_write_last(stream, slice_of(is_plain_http ? plain_http_refusal : ""));
+    conn_write_last(conn, slice_of(is_plain_http ? plain_http_refusal : ""));
     take_step(newcomer, await_close, TIME_TO_READ_A_REFUSAL, REJECTED_HANDSHAKE);
 }
 
-static void shake_hands(struct stream *stream)
+static void shake_hands(struct conn *conn)
 {
-    struct newcomer *newcomer = newcomer_of(stream);
-    enum tls_progress progress = tls_handshake(stream);
+    struct newcomer *newcomer = newcomer_of(conn);
+    enum tls_progress progress = tls_handshake(conn);
     if (progress == TLS_FAILED) {
         refuse_handshake(newcomer);
-    } else if (progress == TLS_DONE && !stream_is_congested(stream)) {
+    } else if (progress == TLS_DONE && !conn_is_congested(conn)) {
         session_count(&newcomer->session,
-                      tls_is_resumed(stream->tls) ? HANDSHAKES_RESUMED : HANDSHAKES_FULL, 1);
-        newcomer->name = server_name_of(tls_server_name(stream->tls));
+                      tls_is_resumed(conn->tls) ? HANDSHAKES_RESUMED : HANDSHAKES_FULL, 1);
+        newcomer->name = server_name_of(tls_server_name(conn->tls));
         let_in(newcomer);
     }
 }
 
 /* The hello stays in the socket, for the backend. What is not TLS is served without a name. */
-static void read_hello(struct stream *stream)
+static void read_hello(struct conn *conn)
 {
-    struct newcomer *newcomer = newcomer_of(stream);
-    char *scratch = stream->home->scratch;
-    ssize_t length = stream_peek(stream, scratch, HELLO_LONGEST);
-    if (length == STREAM_ENDED || length == STREAM_BROKEN)
+    struct newcomer *newcomer = newcomer_of(conn);
+    char *scratch = conn->home->scratch;
+    ssize_t length = conn_peek(conn, scratch, HELLO_LONGEST);
+    if (length == STREAM_ENDED || length == CONN_BROKEN)
         let_go(newcomer, length == STREAM_ENDED ? CLOSED_FINISHED : CLOSED_CLIENT_RESET);
     else if (length > 0 && (client_hello_parse((struct slice){scratch, length}, &newcomer->name) !=
                                 HELLO_INCOMPLETE ||
-                            stream->peer_ended || stream->broken))
+                            conn->peer_ended || conn->broken))
         let_in(newcomer);
 }
 
 static void greet(struct newcomer *newcomer)
 {
     const struct listener_config *config = config_of(newcomer);
-    struct stream *stream = &newcomer->stream;
+    struct conn *conn = &newcomer->conn;
     if (config->tls.server)
-        tls_attach(stream, tls_accept(config->tls.server));
+        tls_attach(conn, tls_accept(config->tls.server));
     if (config->mode == MODE_TCP &&
         !access_allows(&config->access, &newcomer->arrival.peers.client))
         let_go(newcomer, REJECTED_DENIED);
-    else if (config->tls.server && !stream->tls)
+    else if (config->tls.server && !conn->tls)
         let_go(newcomer, REJECTED_RESOURCES);
-    else if (stream->tls || config->reads_server_name)
-        take_step(newcomer, stream->tls ? shake_hands : read_hello, config->timeouts.handshake,
+    else if (conn->tls || config->reads_server_name)
+        take_step(newcomer, conn->tls ? shake_hands : read_hello, config->timeouts.handshake,
                   REJECTED_HANDSHAKE_TIMEOUT);
     else
         let_in(newcomer);
@@ -157,30 +157,30 @@ static void greet(struct newcomer *newcomer)
 /* It peeks and then takes only the header, so that what follows stays in the socket. */
 static enum proxy_parse_status take_header(struct newcomer *newcomer)
 {
-    struct stream *stream = &newcomer->stream;
-    char *scratch = stream->home->scratch;
-    ssize_t length = stream_peek(stream, scratch, PROXY_LONGEST_HEADER);
+    struct conn *conn = &newcomer->conn;
+    char *scratch = conn->home->scratch;
+    ssize_t length = conn_peek(conn, scratch, PROXY_LONGEST_HEADER);
     if (length <= 0)
-        return length == STREAM_BLOCKED ? PROXY_INCOMPLETE : PROXY_MALFORMED;
+        return length == CONN_BLOCKED ? PROXY_INCOMPLETE : PROXY_MALFORMED;
     text_add(&newcomer->header, (struct slice){scratch, length});
     if (newcomer->header.failed)
         return PROXY_MALFORMED;
     struct slice rest = text_slice(&newcomer->header);
     enum proxy_parse_status status = proxy_header_parse(&rest, &newcomer->arrival.peers);
     length -= status == PROXY_COMPLETE ? (ssize_t)rest.length : 0;
-    return stream_read(stream, scratch, length) == length ? status : PROXY_MALFORMED;
+    return conn_read(conn, scratch, length) == length ? status : PROXY_MALFORMED;
 }
 
-static void read_header(struct stream *stream)
+static void read_header(struct conn *conn)
 {
-    struct newcomer *newcomer = newcomer_of(stream);
+    struct newcomer *newcomer = newcomer_of(conn);
     enum proxy_parse_status status = take_header(newcomer);
     if (status == PROXY_COMPLETE)
         greet(newcomer);
     else if (status == PROXY_MALFORMED)
         let_go(newcomer, REJECTED_PROXY_HEADER);
-    else if (stream->readable)
-        stream_yield(stream);
+    else if (conn->readable)
+        conn_yield(conn);
 }
 
 static void on_timeout(struct timer *timer)
@@ -200,7 +200,7 @@ static void cut(struct session *session)
 
 static struct session_facts facts(const struct session *session)
 {
-    return (struct session_facts){.stream = &((const struct newcomer *)session)->stream};
+    return (struct session_facts){.conn = &((const struct newcomer *)session)->conn};
 }
 
 static const struct session_kind newcomer_kind = {review, cut, facts};
@@ -217,7 +217,7 @@ static void receive(struct proxy *proxy, const struct arrival *arrival)
     hold_take(&arrival->view->hold);
     timer_init(&newcomer->timer, proxy_loop(proxy), on_timeout);
     const struct listener_config *config = config_of(newcomer);
-    if (!stream_open(&newcomer->stream, &proxy->streams, arrival->fd, read_header))
+    if (!conn_open(&newcomer->conn, &proxy->conns, arrival->fd, read_header))
         let_go(newcomer, REJECTED_RESOURCES);
     else if (config->accept_proxy_protocol)
         take_step(newcomer, read_header, config->timeouts.request_head, REJECTED_PROXY_HEADER);

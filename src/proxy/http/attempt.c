@@ -28,8 +28,8 @@ static struct shelf *shelf_for(const struct exchange *exchange, struct server *s
 void attempt_drop(struct exchange *exchange)
 {
     link_close(exchange->attempt.link);
-    if (exchange->attempt.lane)
-        trunk_leave(exchange->attempt.lane, &exchange->dial);
+    if (exchange->attempt.stream)
+        trunk_leave(exchange->attempt.stream, &exchange->dial);
     exchange->attempt = (struct attempt){0};
     exchange->wait = WAIT_NONE;
     exchange->has_progressed = true;
@@ -50,18 +50,18 @@ static void get_link(struct exchange *exchange, struct shelf *shelf, bool is_cau
         return;
     }
     exchange->attempt.link = link;
-    exchange->attempt.channel = &link->http1.channel;
-    channel_attach(&link->http1.channel, exchange_advance, exchange);
+    exchange->attempt.channel = &link->h1.channel;
+    channel_attach(&link->h1.channel, exchange_advance, exchange);
     if (idle)
         dial_note_connected(dial);
     else
-        dial_connect(dial, &link->http1.stream, http1_on_ready);
+        dial_connect(dial, &link->h1.conn, h1_on_ready);
 }
 
-static void get_lane(struct exchange *exchange, struct shelf *shelf)
+static void get_h2_stream(struct exchange *exchange, struct shelf *shelf)
 {
-    struct lane *lane = shelf ? trunk_join(shelf, &exchange->dial) : NULL;
-    if (!lane) {
+    struct h2_stream *stream = shelf ? trunk_join(shelf, &exchange->dial) : NULL;
+    if (!stream) {
         int error = shelf ? errno : ENOMEM;
         if (error == EDQUOT)
             dial_retry(&exchange->dial, REJECTED_RESOURCES);
@@ -69,10 +69,10 @@ static void get_lane(struct exchange *exchange, struct shelf *shelf)
             dial_fail(&exchange->dial, error, NULL);
         return;
     }
-    exchange->attempt.lane = lane;
-    exchange->attempt.channel = &lane->channel;
+    exchange->attempt.stream = stream;
+    exchange->attempt.channel = &stream->channel;
     dial_note_joining(&exchange->dial);
-    channel_attach(&lane->channel, exchange_advance, exchange);
+    channel_attach(&stream->channel, exchange_advance, exchange);
 }
 
 /* Only HTTP/1 can switch protocols. */
@@ -86,19 +86,19 @@ void attempt_begin(struct exchange *exchange, bool is_cautious)
     bool speaks_http2 = exchange_pool(exchange)->protocol == PROTOCOL_HTTP2;
     exchange->dial.is_long_shot = speaks_http2 && exchange->head.upgrade.length > 0;
     if (speaks_http2 && !exchange->dial.is_long_shot)
-        get_lane(exchange, shelf);
+        get_h2_stream(exchange, shelf);
     else
         get_link(exchange, shelf, is_cautious);
 }
 
 bool attempt_follow_trunk(struct exchange *exchange)
 {
-    const struct lane *lane = exchange->attempt.lane;
-    const char *tls_failure = trunk_tls_failure(lane);
-    int error = trunk_outcome(lane);
+    const struct h2_stream *stream = exchange->attempt.stream;
+    const char *tls_failure = trunk_tls_failure(stream);
+    int error = trunk_outcome(stream);
     if (error == EINPROGRESS)
         return false;
-    if (error == 0 && trunk_has_room(lane)) {
+    if (error == 0 && trunk_has_room(stream)) {
         dial_note_connected(&exchange->dial);
         return true;
     }
@@ -119,17 +119,17 @@ bool attempt_is_just_reused(const struct exchange *exchange)
 
 const char *attempt_tls_failure(const struct attempt *attempt)
 {
-    return attempt->lane ? trunk_tls_failure(attempt->lane)
-                         : tls_failure(attempt->link->http1.stream.tls);
+    return attempt->stream ? trunk_tls_failure(attempt->stream)
+                           : tls_failure(attempt->link->h1.conn.tls);
 }
 
 /* Clients that give up before our own timeout would otherwise keep a dead trunk in use. */
 static void doubt_if_silent(const struct exchange *exchange)
 {
     const struct attempt *attempt = &exchange->attempt;
-    if (attempt->lane && attempt->is_sent && !attempt->has_heard &&
+    if (attempt->stream && attempt->is_sent && !attempt->has_heard &&
         proxy_now(exchange_proxy(exchange)) - attempt->sent_at >= SUSPICIOUS_SILENCE)
-        trunk_doubt(attempt->lane, attempt->sent_at);
+        trunk_doubt(attempt->stream, attempt->sent_at);
 }
 
 void attempt_finish(struct exchange *exchange, bool is_whole)

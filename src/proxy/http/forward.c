@@ -180,14 +180,14 @@ static struct malformed_text describe_malformed(const struct exchange *exchange)
 static void blame_backend(struct exchange *exchange, enum listener_counter why)
 {
     const struct attempt *attempt = &exchange->attempt;
-    if (attempt->lane && why == ABORTED_BACKEND_TIMEOUT)
-        trunk_doubt(attempt->lane, attempt->sent_at);
+    if (attempt->stream && why == ABORTED_BACKEND_TIMEOUT)
+        trunk_doubt(attempt->stream, attempt->sent_at);
     if (attempt_tls_failure(
             attempt)) { /* TLS 1.3 refuses our certificate only after the handshake */
         dial_note_tls_failure(&exchange->dial, attempt_tls_failure(attempt));
         return;
     }
-    if (attempt->lane && lane_excuses_backend(attempt->lane)) {
+    if (attempt->stream && lane_excuses_backend(attempt->stream)) {
         dial_note_answer(&exchange->dial, OUTCOME_ERRED);
         return;
     }

@@ -23,21 +23,21 @@ enum client_step {
 
 struct client {
     struct visitor visitor;
-    struct http1 http1;
+    struct h1_conn h1;
     struct timer timer;
     enum client_step step;
     bool is_closing;
     bool has_asked;
 };
 
-static struct stream *stream_of(struct client *client)
+static struct conn *conn_of(struct client *client)
 {
-    return &client->http1.stream;
+    return &client->h1.conn;
 }
 
 static struct exchange *exchange_of(const struct client *client)
 {
-    return client->step == CLIENT_SERVED ? client->http1.channel.owner : NULL;
+    return client->step == CLIENT_SERVED ? client->h1.channel.owner : NULL;
 }
 
 static bool is_terminating(const struct client *client)
@@ -49,7 +49,7 @@ static void finish(struct client *client, enum listener_counter why)
 {
     timer_stop(&client->timer);
     visitor_end(&client->visitor, why);
-    http1_close(&client->http1, why != CLOSED_FINISHED && why != CLOSED_IDLE);
+    h1_close(&client->h1, why != CLOSED_FINISHED && why != CLOSED_IDLE);
     free(client);
 }
 
@@ -61,21 +61,21 @@ static void enter(struct client *client, enum client_step step, nanos timeout)
 
 static void discard_input(struct client *client)
 {
-    ssize_t length = stream_discard(stream_of(client));
-    if (length == STREAM_BROKEN || (length == STREAM_ENDED && client->step == CLIENT_LINGERING))
+    ssize_t length = conn_discard(conn_of(client));
+    if (length == CONN_BROKEN || (length == STREAM_ENDED && client->step == CLIENT_LINGERING))
         finish(client, CLOSED_FINISHED);
 }
 
 static void close_gently(struct client *client)
 {
-    const struct http1 *http1 = &client->http1;
-    bool has_said_all = http1->reading == HTTP1_DONE && http1->asked_to_close &&
-                        http1->intake.length == 0 && !http1->stream.readable;
+    const struct h1_conn *h1 = &client->h1;
+    bool has_said_all = h1->reading == H1_DONE && h1->asked_to_close && h1->intake.length == 0 &&
+                        !h1->conn.readable;
     if (has_said_all) {
         finish(client, CLOSED_FINISHED);
         return;
     }
-    stream_end(stream_of(client));
+    stream_end(conn_of(client));
     enter(client, CLIENT_LINGERING, is_terminating(client) ? LAST_CHANCE : LONGEST_LINGER);
     discard_input(client);
 }
@@ -85,16 +85,16 @@ static void await_next(struct client *client)
 {
     enter(client, CLIENT_IDLE,
           is_terminating(client) ? 0 : visitor_timeouts(&client->visitor)->idle);
-    if (client->http1.intake.length > 0 || stream_of(client)->readable)
-        stream_yield(stream_of(client));
+    if (client->h1.intake.length > 0 || conn_of(client)->readable)
+        conn_yield(conn_of(client));
 }
 
 static void flush(struct client *client)
 {
-    struct stream *stream = stream_of(client);
-    if (stream->is_deaf)
+    struct conn *conn = conn_of(client);
+    if (conn->is_deaf)
         finish(client, CLOSED_CLIENT_RESET);
-    else if (!stream_is_congested(stream))
+    else if (!conn_is_congested(conn))
         (client->is_closing ? close_gently : await_next)(client);
     else if (client->is_closing)
         discard_input(client); /* it may not read until it has sent all */
@@ -105,16 +105,16 @@ static void on_ready(void *owner);
 static void on_exchange_end(void *owner, enum listener_counter why)
 {
     struct client *client = owner;
-    struct http1 *http1 = &client->http1;
-    channel_attach(&http1->channel, on_ready, client);
+    struct h1_conn *h1 = &client->h1;
+    channel_attach(&h1->channel, on_ready, client);
     if (why == ABORTED_SHUTDOWN) {
         finish(client, CLOSED_SHUTDOWN);
-    } else if (why == ABORTED_CLIENT_LEFT || http1_needs_reset(http1) ||
-               (why == ABORTED_CLIENT_TIMEOUT && http1->writing != HTTP1_DONE)) {
+    } else if (why == ABORTED_CLIENT_LEFT || h1_needs_reset(h1) ||
+               (why == ABORTED_CLIENT_TIMEOUT && h1->writing != H1_DONE)) {
         finish(client, why == ABORTED_CLIENT_LEFT ? CLOSED_CLIENT_RESET : CLOSED_ABORTED);
     } else {
-        client->is_closing = !http1_start_over(http1);
-        if (stream_is_congested(&http1->stream))
+        client->is_closing = !http1_start_over(h1);
+        if (conn_is_congested(&h1->conn))
             enter(client, CLIENT_FLUSHING, visitor_timeouts(&client->visitor)->body);
         flush(client);
     }
@@ -123,9 +123,9 @@ static void on_exchange_end(void *owner, enum listener_counter why)
 static void serve(struct client *client, const struct piece *first, enum listener_counter fault)
 {
     if (!visitor_follow(&client->visitor))
-        client->http1.keeps_alive = false;
+        client->h1.keeps_alive = false;
     struct exchange *exchange =
-        exchange_create(&client->visitor, &client->http1.channel, on_exchange_end, client);
+        exchange_create(&client->visitor, &client->h1.channel, on_exchange_end, client);
     if (!exchange) {
         finish(client, REJECTED_RESOURCES);
         return;
@@ -138,35 +138,35 @@ static void serve(struct client *client, const struct piece *first, enum listene
 /* Over TLS only ALPN chooses the version. */
 static bool has_prior_knowledge(struct client *client)
 {
-    return !client->has_asked && !stream_of(client)->tls &&
-           slice_starts_with(intake_bytes(&client->http1.intake), HTTP2_PREFACE_START);
+    return !client->has_asked && !conn_of(client)->tls &&
+           slice_starts_with(intake_bytes(&client->h1.intake), HTTP2_PREFACE_START);
 }
 
 static void switch_to_http2(struct client *client)
 {
     struct visitor *visitor = &client->visitor;
-    struct arrival arrival = {.fd = stream_release(stream_of(client)),
+    struct arrival arrival = {.fd = conn_release(conn_of(client)),
                               .peers = visitor->session.peers,
                               .door = visitor->door,
                               .view = visitor->view};
     timer_stop(&client->timer);
-    http2_client_start(visitor->session.proxy, &arrival, intake_bytes(&client->http1.intake));
+    http2_client_start(visitor->session.proxy, &arrival, intake_bytes(&client->h1.intake));
     visitor_dissolve(visitor);
-    http1_close(&client->http1, false);
+    h1_close(&client->h1, false);
     free(client);
 }
 
 static void read_request(struct client *client)
 {
     struct piece piece;
-    enum channel_status status = http1_read(&client->http1.channel, &piece);
+    enum channel_status status = h1_read(&client->h1.channel, &piece);
     if (status == CHANNEL_CLOSED)
-        finish(client, stream_of(client)->broken ? CLOSED_CLIENT_RESET : CLOSED_FINISHED);
+        finish(client, conn_of(client)->broken ? CLOSED_CLIENT_RESET : CLOSED_FINISHED);
     else if (status == CHANNEL_MALFORMED && has_prior_knowledge(client))
         switch_to_http2(client);
     else if (status != CHANNEL_BLOCKED)
         serve(client, &piece, exchange_fault_for(status));
-    else if (client->step != CLIENT_IN_HEAD && http1_has_begun(&client->http1))
+    else if (client->step != CLIENT_IN_HEAD && http1_has_begun(&client->h1))
         enter(client, CLIENT_IN_HEAD, visitor_timeouts(&client->visitor)->request_head);
 }
 
@@ -184,7 +184,7 @@ static void on_ready(void *owner)
 static void on_flush_timeout(struct client *client)
 {
     nanos allowed = visitor_timeouts(&client->visitor)->body;
-    nanos stalled = stream_time_stalled(stream_of(client));
+    nanos stalled = conn_time_stalled(conn_of(client));
     if (stalled < allowed)
         timer_start(&client->timer, allowed - stalled);
     else
@@ -194,10 +194,10 @@ static void on_flush_timeout(struct client *client)
 /* A request that has reached the socket is served rather than reset. */
 static void on_idle_timeout(struct client *client)
 {
-    struct stream *stream = stream_of(client);
+    struct conn *conn = conn_of(client);
     char byte;
-    stream->readable = true;
-    if (!http1_has_begun(&client->http1) && stream_peek(stream, &byte, 1) <= 0) {
+    conn->readable = true;
+    if (!http1_has_begun(&client->h1) && conn_peek(conn, &byte, 1) <= 0) {
         finish(client, CLOSED_IDLE);
         return;
     }
@@ -234,7 +234,7 @@ static void review(struct session *session)
     bool may_go_on = visitor_follow(&client->visitor);
     if (exchange_of(client)) {
         /* Once a head has promised to keep it open, the client may already be asking again. */
-        client->http1.keeps_alive &= may_go_on || client->http1.writing != HTTP1_HEAD;
+        client->h1.keeps_alive &= may_go_on || client->h1.writing != H1_HEAD;
         exchange_review(exchange_of(client));
     } else if (is_terminating(client) && client->step != CLIENT_IN_HEAD &&
                client->step != CLIENT_FLUSHING) {
@@ -255,7 +255,7 @@ static struct session_facts facts(const struct session *session)
 {
     const struct client *client = (const struct client *)session;
     return (struct session_facts){
-        &client->http1.stream,
+        &client->h1.conn,
         .server = exchange_of(client) ? exchange_server(exchange_of(client)) : NULL};
 }
 
@@ -271,11 +271,11 @@ void http1_client_start(struct proxy *proxy, const struct arrival *arrival)
     client->is_closing = false;
     client->has_asked = false;
     visitor_begin(&client->visitor, &client_kind, proxy, arrival);
-    http1_init(&client->http1, &proxy->http1_room, true);
-    channel_attach(&client->http1.channel, on_ready, client);
+    h1_init(&client->h1, &proxy->h1, true);
+    channel_attach(&client->h1.channel, on_ready, client);
     timer_init(&client->timer, proxy_loop(proxy), on_timer);
     enter(client, CLIENT_NEW,
           is_terminating(client) ? LAST_CHANCE : visitor_timeouts(&client->visitor)->request_head);
-    if (!arrival_open(arrival, proxy, stream_of(client), http1_on_ready))
+    if (!arrival_open(arrival, proxy, conn_of(client), h1_on_ready))
         finish(client, REJECTED_RESOURCES);
 }

@@ -23,7 +23,7 @@ enum client_wait {
 
 struct client {
     struct visitor visitor;
-    struct http2 http2;
+    struct h2_conn h2;
     struct timer timer;
     unsigned exchanges;
     enum client_wait wait;
@@ -31,25 +31,25 @@ struct client {
     bool is_leaving;
 };
 
-static struct client *client_of(const struct http2 *http2)
+static struct client *client_of(const struct h2_conn *h2)
 {
-    return CONTAINER_OF(http2, struct client, http2);
+    return CONTAINER_OF(h2, struct client, h2);
 }
 
 static void finish(struct client *client, enum listener_counter why)
 {
-    LIST_EACH (node, &client->http2.lanes) {
-        struct lane *lane = CONTAINER_OF(node, struct lane, link);
-        if (lane->is_in_use)
-            exchange_abort(lane->channel.owner,
+    LIST_EACH (node, &client->h2.streams) {
+        struct h2_stream *stream = CONTAINER_OF(node, struct h2_stream, link);
+        if (stream->is_in_use)
+            exchange_abort(stream->channel.owner,
                            why == CLOSED_SHUTDOWN ? ABORTED_SHUTDOWN : ABORTED_CLIENT_LEFT);
-        else if (!lane->is_released)
-            lane_release(lane);
+        else if (!stream->is_released)
+            h2_stream_release(stream);
     }
     timer_stop(&client->timer);
     visitor_end(&client->visitor, why);
-    http2_close(&client->http2,
-                why != CLOSED_FINISHED && why != CLOSED_IDLE && why != CLOSED_PROTOCOL_ERROR);
+    h2_close(&client->h2,
+             why != CLOSED_FINISHED && why != CLOSED_IDLE && why != CLOSED_PROTOCOL_ERROR);
     free(client);
 }
 
@@ -60,25 +60,25 @@ static void wait_for(struct client *client, enum client_wait wait, nanos timeout
     client->wait = wait;
 }
 
-static void discard_input(struct stream *stream)
+static void discard_input(struct conn *conn)
 {
-    struct client *client = CONTAINER_OF(stream, struct client, http2.stream);
-    ssize_t length = stream_discard(stream);
-    if (length == STREAM_BROKEN || (length == STREAM_ENDED && !stream_is_congested(stream)))
+    struct client *client = CONTAINER_OF(conn, struct client, h2.conn);
+    ssize_t length = conn_discard(conn);
+    if (length == CONN_BROKEN || (length == STREAM_ENDED && !conn_is_congested(conn)))
         finish(client, client->ending);
 }
 
 static void linger(struct client *client)
 {
-    struct stream *stream = &client->http2.stream;
-    if (client->http2.has_failed)
+    struct conn *conn = &client->h2.conn;
+    if (client->h2.has_failed)
         client->ending = CLOSED_PROTOCOL_ERROR;
-    else if (stream->broken)
+    else if (conn->broken)
         client->ending = CLOSED_CLIENT_RESET;
     wait_for(client, WAIT_CLOSE, LAST_CHANCE);
-    stream->on_ready = discard_input;
-    stream_end(stream);
-    discard_input(stream);
+    conn->on_ready = discard_input;
+    stream_end(conn);
+    discard_input(conn);
 }
 
 static void warn_of_end(struct client *client)
@@ -86,32 +86,32 @@ static void warn_of_end(struct client *client)
     if (client->is_leaving || client->wait == WAIT_CLOSE)
         return;
     client->is_leaving = true;
-    client->http2.has_pong = false;
-    http2_warn_of_end(&client->http2);
+    client->h2.has_pong = false;
+    http2_warn_of_end(&client->h2);
     wait_for(client, WAIT_PONG, LAST_CHANCE);
 }
 
 static void go_away(struct client *client)
 {
     client->wait = WAIT_EXCHANGES;
-    http2_go_away(&client->http2);
+    http2_go_away(&client->h2);
 }
 
-static void on_change(struct http2 *http2)
+static void on_change(struct h2_conn *h2)
 {
-    struct client *client = client_of(http2);
+    struct client *client = client_of(h2);
     const struct listener_timeouts *timeouts = visitor_timeouts(&client->visitor);
-    if (http2_is_over(http2)) {
-        if (http2->held_lanes == 0 && client->wait != WAIT_CLOSE)
+    if (http2_is_over(h2)) {
+        if (h2->held_streams == 0 && client->wait != WAIT_CLOSE)
             linger(client);
     } else if (client->wait == WAIT_PONG) {
-        if (http2->has_pong)
+        if (h2->has_pong)
             go_away(client);
     } else if (client->exchanges > 0) {
         client->wait = WAIT_EXCHANGES;
-    } else if (http2->held_lanes > 0 || !http2->has_settings) {
+    } else if (h2->held_streams > 0 || !h2->has_settings) {
         wait_for(client, WAIT_HEAD, timeouts->request_head);
-    } else if (http2->open_lanes > http2->draining_lanes || stream_is_congested(&http2->stream) ||
+    } else if (h2->open_streams > h2->draining_streams || conn_is_congested(&h2->conn) ||
                client->is_leaving) {
         wait_for(client, WAIT_READER, timeouts->body);
     } else {
@@ -121,11 +121,11 @@ static void on_change(struct http2 *http2)
 
 static void on_slow_reader(struct client *client)
 {
-    const struct stream *stream = &client->http2.stream;
+    const struct conn *conn = &client->h2.conn;
     nanos allowed = visitor_timeouts(&client->visitor)->body;
-    nanos stalled = stream_is_congested(stream)
-                        ? stream_time_stalled(stream)
-                        : proxy_now(client->visitor.session.proxy) - client->http2.moved_at;
+    nanos stalled = conn_is_congested(conn)
+                        ? conn_time_stalled(conn)
+                        : proxy_now(client->visitor.session.proxy) - client->h2.moved_at;
     if (stalled < allowed)
         timer_start(&client->timer, allowed - stalled);
     else
@@ -134,9 +134,9 @@ static void on_slow_reader(struct client *client)
 
 static void on_slow_close(struct client *client)
 {
-    const struct stream *stream = &client->http2.stream;
-    if (client->http2.has_failed || stream_is_delivered(stream) ||
-        stream_time_stalled(stream) > LONGEST_STALL_WHILE_CLOSING)
+    const struct conn *conn = &client->h2.conn;
+    if (client->h2.has_failed || conn_is_delivered(conn) ||
+        conn_time_stalled(conn) > LONGEST_STALL_WHILE_CLOSING)
         finish(client, client->ending);
     else
         timer_start(&client->timer, LAST_CHANCE);
@@ -170,31 +170,31 @@ static void on_timer(struct timer *timer)
 
 static void on_exchange_end(void *owner, enum listener_counter why UNUSED)
 {
-    struct lane *lane = owner;
-    client_of(lane->http2)->exchanges--;
-    lane_release(lane);
+    struct h2_stream *stream = owner;
+    client_of(stream->h2)->exchanges--;
+    h2_stream_release(stream);
 }
 
 /* One that the client has reset by now is dropped unseen. */
 static void on_request(void *owner)
 {
-    struct lane *lane = owner;
-    struct client *client = client_of(lane->http2);
+    struct h2_stream *stream = owner;
+    struct client *client = client_of(stream->h2);
     struct piece first;
-    enum channel_status status = channel_read(&lane->channel, &first);
+    enum channel_status status = channel_read(&stream->channel, &first);
     if (status == CHANNEL_BLOCKED)
         return;
     if (!visitor_follow(&client->visitor))
         warn_of_end(client);
     struct exchange *exchange =
-        lane->is_closed && status != CHANNEL_MALFORMED
+        stream->is_closed && status != CHANNEL_MALFORMED
             ? NULL
-            : exchange_create(&client->visitor, &lane->channel, on_exchange_end, lane);
+            : exchange_create(&client->visitor, &stream->channel, on_exchange_end, stream);
     if (!exchange) {
-        lane_release(lane);
+        h2_stream_release(stream);
         return;
     }
-    lane->is_in_use = true;
+    stream->is_in_use = true;
     client->exchanges++;
     if (client->wait != WAIT_PONG)
         client->wait = WAIT_EXCHANGES;
@@ -206,10 +206,10 @@ static void review(struct session *session)
     struct client *client = (struct client *)session;
     if (!visitor_follow(&client->visitor))
         warn_of_end(client);
-    LIST_EACH (node, &client->http2.lanes) {
-        struct lane *lane = CONTAINER_OF(node, struct lane, link);
-        if (lane->is_in_use)
-            exchange_review(lane->channel.owner);
+    LIST_EACH (node, &client->h2.streams) {
+        struct h2_stream *stream = CONTAINER_OF(node, struct h2_stream, link);
+        if (stream->is_in_use)
+            exchange_review(stream->channel.owner);
     }
 }
 
@@ -220,7 +220,7 @@ static void cut(struct session *session)
 
 static struct session_facts facts(const struct session *session)
 {
-    return (struct session_facts){.stream = &((const struct client *)session)->http2.stream};
+    return (struct session_facts){.conn = &((const struct client *)session)->h2.conn};
 }
 
 static const struct session_kind client_kind = {review, cut, facts};
@@ -235,13 +235,13 @@ void http2_client_start(struct proxy *proxy, const struct arrival *arrival, stru
     *client = (struct client){.ending = CLOSED_FINISHED};
     visitor_begin(&client->visitor, &client_kind, proxy, arrival);
     timer_init(&client->timer, proxy_loop(proxy), on_timer);
-    bool is_ready = http2_init(&client->http2, &proxy->http2_room, on_change, on_request,
-                               arrival->door->frontend->config->max_streams);
-    if (!arrival_open(arrival, proxy, &client->http2.stream, http2_on_ready) || !is_ready) {
+    bool is_ready = h2_init(&client->h2, &proxy->h2, on_change, on_request,
+                            arrival->door->frontend->config->max_streams);
+    if (!arrival_open(arrival, proxy, &client->h2.conn, h2_on_ready) || !is_ready) {
         finish(client, REJECTED_RESOURCES);
         return;
     }
     if (early.length > 0)
-        http2_take(&client->http2, early);
+        http2_take(&client->h2, early);
     review(&client->visitor.session);
 }

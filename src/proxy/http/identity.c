@@ -87,7 +87,7 @@ static struct slice make_request_id(struct exchange *exchange)
 static void note_tls(struct exchange *exchange)
 {
     struct session *session = exchange_session(exchange);
-    const struct tls *tls = session->kind->facts(session).stream->tls;
+    const struct tls *tls = session->kind->facts(session).conn->tls;
     struct server_name name = server_name_of(tls_server_name(tls));
     exchange->scheme = slice_of("https");
     exchange->request.server_name = ARENA_JOIN(&exchange->arena, slice_of(name.string));

@@ -191,7 +191,7 @@ void replay_advance(struct exchange *exchange)
 {
     const struct caching *caching = exchange->caching;
     uint64_t allowed = caching->reader.position +
-                       (exchange->compressor ? COMPRESSED_PER_TURN : STREAM_BYTES_PER_TURN);
+                       (exchange->compressor ? COMPRESSED_PER_TURN : CONN_BYTES_PER_TURN);
     while (caching->step == CACHING_REPLAYS && exchange_goes_on(exchange) &&
            channel_has_room(exchange->client) && send_piece(exchange, NULL)) {
         if (caching->reader.position >= allowed && exchange_goes_on(exchange)) {

@@ -88,7 +88,7 @@ void sign_in_note_response(struct exchange *exchange, const struct http_head *re
      * that is waiting for 100 Continue may or may not send its body, so its connection closes. */
     const struct link *link = exchange->attempt.link;
     exchange->attempt.needs_whole_request =
-        link && link->http1.keeps_alive && !exchange->head.is_http2 && !exchange->awaits_continue;
+        link && link->h1.keeps_alive && !exchange->head.is_http2 && !exchange->awaits_continue;
 }
 
 static void forget(struct sign_ins *sign_ins, size_t index)

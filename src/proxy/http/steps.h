@@ -37,7 +37,7 @@ struct held_body {
 struct attempt {
     struct channel *channel; /* of one of the next two */
     struct link *link;
-    struct lane *lane;
+    struct h2_stream *stream;
     nanos sent_at;
     nanos latency;
     bool is_sent;

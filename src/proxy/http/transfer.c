@@ -38,7 +38,8 @@ static void drop_held(struct held_body *held)
 static void hold(struct exchange *exchange, const struct piece *piece)
 {
     struct held_body *held = &exchange->held;
-    bool may_go_again = exchange->attempt.lane || http_method_is_idempotent(exchange->head.method);
+    bool may_go_again =
+        exchange->attempt.stream || http_method_is_idempotent(exchange->head.method);
     size_t most = exchange->awaits_mirror ? MOST_MIRRORED : may_go_again ? MOST_HELD : 0;
     if (exchange->attempt.is_sent && (most == 0 || held->data.length + piece->data.length > most)) {
         drop_held(held);
@@ -250,7 +251,7 @@ static void pump(struct exchange *exchange, size_t (*move_once)(struct exchange 
     for (size_t moved = 0, size = 1; size > 0; moved += size) {
         if (!exchange_goes_on(exchange) || !exchange->attempt.is_sent)
             return;
-        if (moved >= (exchange->compressor ? COMPRESSED_PER_TURN : STREAM_BYTES_PER_TURN)) {
+        if (moved >= (exchange->compressor ? COMPRESSED_PER_TURN : CONN_BYTES_PER_TURN)) {
             channel_yield(exchange->client);
             return;
         }

@@ -26,8 +26,8 @@ struct opening {
 /* It keeps a lease and a timeout, but no generation: a connection may last for weeks. */
 struct relay {
     struct session session;
-    struct stream client;
-    struct stream backend;
+    struct conn client;
+    struct conn backend;
     struct pump upstream;
     struct pump downstream;
     enum party first_to_end : 8; /* BY_PROXY while neither has */
@@ -80,7 +80,7 @@ static void close_opening(struct relay *relay)
 static void finish(struct relay *relay, enum listener_counter why)
 {
     struct proxy *proxy = relay->session.proxy;
-    void (*close_stream)(struct stream *) = why == CLOSED_FINISHED ? stream_close : stream_reset;
+    void (*close_stream)(struct conn *) = why == CLOSED_FINISHED ? conn_close : conn_reset;
     timer_stop(&relay->timer);
     if (relay->lease.server && tls_failure(relay->backend.tls))
         blame_tls_failure(&relay->lease, proxy->index, tls_failure(relay->backend.tls));
@@ -108,16 +108,16 @@ static void count_bytes(struct relay *relay, size_t sent, size_t received)
     lease_count(&relay->lease, worker, BACKEND_BYTES_IN, received);
 }
 
-static bool has_left_badly(const struct stream *stream)
+static bool has_left_badly(const struct conn *conn)
 {
-    return stream->has_lost_bytes || stream->is_truncated;
+    return conn->has_lost_bytes || conn->is_truncated;
 }
 
 /* Returns whether anything went to the backend. */
 static bool move_bytes(struct relay *relay)
 {
-    struct stream *client = &relay->client;
-    struct stream *backend = &relay->backend;
+    struct conn *client = &relay->client;
+    struct conn *backend = &relay->backend;
     size_t sent = pump_run(&relay->upstream, client, backend,
                            pump_is_done(&relay->downstream, client) && !has_left_badly(client));
     size_t received = pump_run(&relay->downstream, backend, client,
@@ -139,17 +139,17 @@ static void look_at_farewell(struct timer *timer)
 {
     struct relay *relay = CONTAINER_OF(timer, struct relay, timer);
     bool is_client_gone = has_left_badly(&relay->client);
-    struct stream *survivor = is_client_gone ? &relay->backend : &relay->client;
+    struct conn *survivor = is_client_gone ? &relay->backend : &relay->client;
     struct pump *pump = is_client_gone ? &relay->upstream : &relay->downstream;
     bool is_overdue = proxy_now(relay->session.proxy) - relay->parted_at > LONGEST_FAREWELL &&
-                      stream_time_stalled(survivor) > LONGEST_FAREWELL;
-    if (survivor->is_deaf || is_overdue || (pump->source_ended && stream_is_delivered(survivor)))
+                      conn_time_stalled(survivor) > LONGEST_FAREWELL;
+    if (survivor->is_deaf || is_overdue || (pump->source_ended && conn_is_delivered(survivor)))
         finish(relay, is_client_gone ? CLOSED_CLIENT_RESET : CLOSED_BACKEND_RESET);
     else
         timer_start(timer, TIME_BETWEEN_LOOKS_AT_A_FAREWELL);
 }
 
-static bool is_over(const struct pump *pump, const struct stream *to)
+static bool is_over(const struct pump *pump, const struct conn *to)
 {
     return pump_is_done(pump, to) || to->is_deaf;
 }
@@ -202,7 +202,7 @@ static void begin_relaying(struct relay *relay)
     finish_if_over(relay);
 }
 
-static void on_backend_ready(struct stream *stream);
+static void on_backend_ready(struct conn *conn);
 
 static void follow_dial(struct dial *dial)
 {
@@ -224,7 +224,7 @@ static bool has_left_the_queue(struct relay *relay)
     char byte;
     return relay->client.broken ||
            (relay->opening->admission.step == ADMISSION_QUEUED && relay->client.peer_ended &&
-            stream_peek(&relay->client, &byte, 1) == STREAM_ENDED);
+            conn_peek(&relay->client, &byte, 1) == STREAM_ENDED);
 }
 
 static void follow_admission(struct admission *admission)
@@ -255,21 +255,21 @@ static void advance(struct relay *relay)
     finish_if_over(relay);
 }
 
-static void on_client_ready(struct stream *stream)
+static void on_client_ready(struct conn *conn)
 {
-    advance(CONTAINER_OF(stream, struct relay, client));
+    advance(CONTAINER_OF(conn, struct relay, client));
 }
 
-static void on_backend_ready(struct stream *stream)
+static void on_backend_ready(struct conn *conn)
 {
-    advance(CONTAINER_OF(stream, struct relay, backend));
+    advance(CONTAINER_OF(conn, struct relay, backend));
 }
 
 /* A slow reader raises no event for a long time, yet is not silent. */
 static void on_idle(struct timer *timer)
 {
     struct relay *relay = CONTAINER_OF(timer, struct relay, timer);
-    nanos silence = MIN(stream_time_stalled(&relay->client), stream_time_stalled(&relay->backend));
+    nanos silence = MIN(conn_time_stalled(&relay->client), conn_time_stalled(&relay->backend));
     if (silence < relay->idle_timeout)
         timer_start(timer, relay->idle_timeout - silence);
     else

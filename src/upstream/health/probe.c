@@ -50,15 +50,15 @@ static void fail(struct probe *probe, const char *reason)
 {
     struct finding finding = {.load = NAN};
     conclude(&finding, false, "%s", reason);
-    stream_close(&probe->stream);
+    conn_close(&probe->conn);
     report(probe, &finding);
 }
 
 static void fail_for_tls(struct probe *probe)
 {
     struct finding finding = {.load = NAN};
-    conclude(&finding, false, "TLS: %s", tls_failure(probe->stream.tls));
-    stream_close(&probe->stream);
+    conclude(&finding, false, "TLS: %s", tls_failure(probe->conn.tls));
+    conn_close(&probe->conn);
     report(probe, &finding);
 }
 
@@ -70,7 +70,7 @@ static void fail_with(struct probe *probe, int error)
         fail(probe, socket_error_text(error));
         return;
     }
-    stream_close(&probe->stream);
+    conn_close(&probe->conn);
     text_free(&probe->answer);
     probe->step = PROBE_RESTING;
     timer_start(&probe->timer, PAUSE_WHEN_SHORT);
@@ -79,12 +79,12 @@ static void fail_with(struct probe *probe, int error)
 /* After the verdict, hear the server out: closing on unread bytes would reset it. */
 static void discard_rest(struct probe *probe)
 {
-    struct stream *stream = &probe->stream;
-    ssize_t length = stream_read(stream, stream->home->scratch, STREAM_SCRATCH_SIZE);
-    if (length == STREAM_ENDED || length == STREAM_BROKEN || length == STREAM_SCRATCH_SIZE)
-        stream_close(stream);
-    else if (stream->readable)
-        stream_yield(stream);
+    struct conn *conn = &probe->conn;
+    ssize_t length = conn_read(conn, conn->home->scratch, CONN_SCRATCH_SIZE);
+    if (length == STREAM_ENDED || length == CONN_BROKEN || length == CONN_SCRATCH_SIZE)
+        conn_close(conn);
+    else if (conn->readable)
+        conn_yield(conn);
 }
 
 static bool judge(struct probe *probe, bool is_all)
@@ -92,30 +92,30 @@ static bool judge(struct probe *probe, bool is_all)
     struct finding finding = {&probe->dialogue, .load = NAN};
     bool is_decided = check_kind_of(probe->health)
                           ->judge(probe->health, text_slice(&probe->answer), is_all, &finding);
-    stream_write(&probe->stream, text_slice(&probe->dialogue.to_send));
+    conn_write(&probe->conn, text_slice(&probe->dialogue.to_send));
     text_free(&probe->dialogue.to_send);
     if (!is_decided)
         return false;
     if (is_all || probe->answer.length == 0 || check_kind_of(probe->health)->speaks_http2)
-        stream_close(&probe->stream);
+        conn_close(&probe->conn);
     else
-        stream_yield(&probe->stream);
+        conn_yield(&probe->conn);
     report(probe, &finding);
     return true;
 }
 
 static void read_answer(struct probe *probe)
 {
-    struct stream *stream = &probe->stream;
-    ssize_t length = STREAM_BLOCKED;
+    struct conn *conn = &probe->conn;
+    ssize_t length = CONN_BLOCKED;
     while (probe->answer.length < LONGEST_ANSWER && !probe->answer.failed &&
-           (length = stream_read(stream, stream->home->scratch, STREAM_SCRATCH_SIZE)) > 0)
-        text_add(&probe->answer, (struct slice){stream->home->scratch, length});
+           (length = conn_read(conn, conn->home->scratch, CONN_SCRATCH_SIZE)) > 0)
+        text_add(&probe->answer, (struct slice){conn->home->scratch, length});
     if (probe->answer.failed)
         fail_with(probe, ENOMEM);
-    else if (probe->answer.length == 0 && tls_failure(stream->tls))
+    else if (probe->answer.length == 0 && tls_failure(conn->tls))
         fail_for_tls(probe);
-    else if (!judge(probe, length == STREAM_ENDED || length > 0) && length == STREAM_BROKEN)
+    else if (!judge(probe, length == STREAM_ENDED || length > 0) && length == CONN_BROKEN)
         fail_with(probe, ECONNRESET);
 }
 
@@ -128,7 +128,7 @@ static void send_request(struct probe *probe)
     } else {
         probe->step = PROBE_READING;
         probe->dialogue = (struct dialogue){0};
-        stream_write(&probe->stream, text_slice(&request));
+        conn_write(&probe->conn, text_slice(&request));
         read_answer(probe);
     }
     text_free(&request);
@@ -136,7 +136,7 @@ static void send_request(struct probe *probe)
 
 static void shake_hands(struct probe *probe)
 {
-    enum tls_progress progress = probe->stream.tls ? tls_handshake(&probe->stream) : TLS_DONE;
+    enum tls_progress progress = probe->conn.tls ? tls_handshake(&probe->conn) : TLS_DONE;
     if (progress == TLS_DONE)
         send_request(probe);
     else if (progress == TLS_FAILED)
@@ -146,29 +146,29 @@ static void shake_hands(struct probe *probe)
 static void note_connected(struct probe *probe)
 {
     /* A server may accept and reset at once; it is for the check to say whether that will do. */
-    int error = socket_error(probe->stream.fd);
+    int error = socket_error(probe->conn.fd);
     if (error == ECONNRESET || error == EPIPE) {
-        stream_break(&probe->stream);
+        stream_break(&probe->conn);
     } else if (error != 0) {
         fail_with(probe, error);
         return;
     }
     struct proxy_header header = proxy_header_format(probe->proxy_version, &(struct peers){0});
-    stream_write_bare(&probe->stream, (struct slice){header.bytes, header.length});
+    stream_write_bare(&probe->conn, (struct slice){header.bytes, header.length});
     probe->step = PROBE_SHAKING_HANDS;
     shake_hands(probe);
 }
 
-static void on_ready(struct stream *stream)
+static void on_ready(struct conn *conn)
 {
-    struct probe *probe = CONTAINER_OF(stream, struct probe, stream);
+    struct probe *probe = CONTAINER_OF(conn, struct probe, conn);
     if (probe->step == PROBE_RESTING)
         discard_rest(probe);
     else if (probe->step == PROBE_READING)
         read_answer(probe);
     else if (probe->step == PROBE_SHAKING_HANDS)
         shake_hands(probe);
-    else if (stream->writable)
+    else if (conn->writable)
         note_connected(probe);
 }
 
@@ -178,9 +178,9 @@ static bool add_tls(struct probe *probe)
                                 .wants_http2 = check_kind_of(probe->health)->speaks_http2,
                                 .memory = &probe->tls_memory};
     if (target.client)
-        tls_attach(&probe->stream, backend_tls_connect(probe->backend, probe->server, target));
+        tls_attach(&probe->conn, backend_tls_connect(probe->backend, probe->server, target));
     errno = ENOMEM;
-    return !target.client || probe->stream.tls;
+    return !target.client || probe->conn.tls;
 }
 
 static void begin_check(struct probe *probe)
@@ -193,9 +193,9 @@ static void begin_check(struct probe *probe)
     if (probe->has_result && probe->due_at < now_for(probe) + probe->health->interval / 2)
         probe->due_at += probe->health->interval;
 
-    stream_close(&probe->stream);
+    conn_close(&probe->conn);
     int fd = socket_connect(&address, CONNECT_PLAINLY);
-    if (fd < 0 || !stream_open(&probe->stream, &probe->prober->streams, fd, on_ready) ||
+    if (fd < 0 || !conn_open(&probe->conn, &probe->prober->conns, fd, on_ready) ||
         !add_tls(probe)) {
         fail_with(probe, errno);
         return;
@@ -261,7 +261,7 @@ void probe_stop(struct probe *probe)
     if (!probe->server)
         return;
     timer_stop(&probe->timer);
-    stream_close(&probe->stream);
+    conn_close(&probe->conn);
     text_free(&probe->answer);
     tls_memory_free(&probe->tls_memory);
     note_first_result(probe);

@@ -2,7 +2,7 @@
  * through any reload that leaves its server and check alone. */
 #pragma once
 
-#include "io/stream.h"
+#include "io/conn.h"
 #include "io/timer.h"
 #include "upstream/health/check.h"
 
@@ -29,7 +29,7 @@ struct probe {
     enum probe_step step;
     nanos due_at; /* of the next check; it keeps its place within the interval */
     struct timer timer;
-    struct stream stream;
+    struct conn conn;
     struct tls_memory tls_memory;
     struct text answer;
     struct dialogue dialogue;

@@ -17,7 +17,7 @@ bool prober_start(struct prober *prober, struct bell *on_all_decided, const stru
     registry_init(&prober->probes, sizeof(struct probe), NULL);
     if (!loop_init(&prober->loop))
         return false;
-    streams_init(&prober->streams, &prober->loop);
+    conn_context_init(&prober->conns, &prober->loop);
     return loop_start_thread(&prober->loop, "prober");
 }
 
@@ -32,7 +32,7 @@ void prober_stop(struct prober *prober)
     if (prober->loop.has_thread)
         loop_call(&prober->loop, stop_all, prober);
     loop_stop_thread(&prober->loop);
-    streams_finish(&prober->streams);
+    conn_context_finish(&prober->conns);
     loop_finish(&prober->loop);
     registry_free(&prober->probes);
 }

@@ -7,7 +7,7 @@
 
 struct prober {
     struct loop loop;
-    struct streams streams;
+    struct conn_context conns;
     struct registry probes;
     uint64_t plan_number;
     atomic_size_t undecided; /* probes that have no result yet */

@@ -89,7 +89,7 @@ struct shelf {
     struct list trunks;
     unsigned count : 31;   /* of links */
     bool carries_grpc : 1; /* a trunk to the server has carried a gRPC call */
-    unsigned most_lanes;   /* that the server last allowed a trunk */
+    unsigned max_streams;  /* that the server last allowed a trunk */
     nanos patience;        /* how long the server is thought to leave a link open */
     struct tls_memory tls_memory;
 };

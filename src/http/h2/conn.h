@@ -11,14 +11,14 @@
 #include "http/h1/parse.h"
 #include "http/h2/frame_meter.h"
 #include "http/h2/stream_ids.h"
-#include "io/stream.h"
+#include "io/conn.h"
 #include "io/timer.h"
 
 /* What all the HTTP/2 connections of one loop share. */
-struct http2_room {
+struct h2_context {
     struct chore chore;
-    struct streams *streams;
-    struct list due_lanes;
+    struct conn_context *conns;
+    struct list due_streams;
     struct list due_connections;
     nghttp2_session_callbacks *callbacks;
     nghttp2_option *options;
@@ -31,23 +31,24 @@ struct http2_room {
         needs_round_robin; /* nghttp2 would send all of an older stream before any of a newer one */
 };
 
-struct http2 {
-    struct stream stream; /* the owner opens it, and has http2_on_ready called */
-    struct http2_room *room;
+struct h2_conn {
+    struct conn conn; /* the owner opens it, and has http2_on_ready called */
+    struct h2_context *context;
     nghttp2_session *session; /* NULL once the connection is over */
 
     /* Called at the end of a turn in which anything happened. It may close the connection. */
-    void (*on_change)(struct http2 *http2);
-    void (*on_request)(void *lane); /* the first `on_ready` of a client's lane; NULL to a backend */
+    void (*on_change)(struct h2_conn *h2);
+    void (*on_request)(
+        void *stream); /* the first `on_ready` of a client's lane; NULL to a backend */
 
     struct list due_link;
-    struct list lanes;
-    unsigned held_lanes; /* that are not yet released */
-    unsigned open_lanes; /* that the peer knows of, or is about to */
-    unsigned draining_lanes;
+    struct list streams;
+    unsigned held_streams; /* that are not yet released */
+    unsigned open_streams; /* that the peer knows of, or is about to */
+    unsigned draining_streams;
     struct timer drain_timer;
-    unsigned round;       /* of the round robin */
-    struct lane *filling; /* with the header block that is arriving */
+    unsigned round;            /* of the round robin */
+    struct h2_stream *filling; /* with the header block that is arriving */
     struct frame_meter meter;
     struct stream_ids ids; /* of a client */
     size_t extra_window;   /* the sum over its lanes */
@@ -61,19 +62,19 @@ struct http2 {
     bool carries_grpc : 1;      /* to a backend that has been sent a call */
     bool is_reading_fields : 1; /* the last frame to begin was of a header block */
     bool failed_on_fields : 1;
-    bool has_yielded_lanes : 1;
+    bool has_yielded_streams : 1;
     bool has_failed : 1; /* one side found fault with the other */
 };
 
-struct lane_window {
+struct h2_window {
     size_t extra;   /* bytes beyond the initial window */
     size_t counted; /* bytes passed on since `counted_since` */
     nanos counted_since;
 };
 
-struct lane {
+struct h2_stream {
     struct channel channel;
-    struct http2 *http2;
+    struct h2_conn *h2;
     struct list link;
     struct list due_link;
     int32_t id; /* 0 until a request is written */
@@ -85,7 +86,7 @@ struct lane {
     struct text received;
     size_t received_taken;
     struct evbuffer *backlog; /* what follows `received` in a widened window, or NULL */
-    struct lane_window window;
+    struct h2_window window;
     uint64_t body_left;            /* UINT64_MAX unless its length is known */
     enum channel_status fault;     /* CHANNEL_PIECE while there is none */
     struct http_fault broken_rule; /* if the fault is in what the peer sent */
@@ -119,111 +120,111 @@ struct lane {
 };
 
 /* `room` is zeroed. Even if this fails, finish it. */
-bool http2_room_init(struct http2_room *room, struct streams *streams);
-void http2_room_finish(struct http2_room *room);
+bool h2_context_init(struct h2_context *context, struct conn_context *conns);
+void h2_context_finish(struct h2_context *context);
 
-/* With `on_request` it faces a client, who may open `most_lanes`. Even if this fails, close it. */
-bool http2_init(struct http2 *http2, struct http2_room *room, void (*on_change)(struct http2 *),
-                void (*on_request)(void *lane), unsigned most_lanes);
-void http2_on_ready(struct stream *stream);
+/* With `on_request` it faces a client, who may open `max_streams`. Even if this fails, close it. */
+bool h2_init(struct h2_conn *h2, struct h2_context *context, void (*on_change)(struct h2_conn *),
+             void (*on_request)(void *stream), unsigned max_streams);
+void h2_on_ready(struct conn *conn);
 
 /* For bytes that were read before the connection was known to be HTTP/2. */
-void http2_take(struct http2 *http2, struct slice bytes);
+void http2_take(struct h2_conn *h2, struct slice bytes);
 
 /* Warns a client to open no more lanes, and pings it. Once it has answered, none is on its way. */
-void http2_warn_of_end(struct http2 *http2);
+void http2_warn_of_end(struct h2_conn *h2);
 
 /* Takes no new lanes, and is over when the others are. */
-void http2_go_away(struct http2 *http2);
+void http2_go_away(struct h2_conn *h2);
 
 /* Ends every lane as cut, and leaves the stream to the owner. */
-void http2_abandon(struct http2 *http2);
+void http2_abandon(struct h2_conn *h2);
 
 /* Every lane must have been released. */
-void http2_close(struct http2 *http2, bool with_reset);
+void h2_close(struct h2_conn *h2, bool with_reset);
 
-static inline bool http2_is_over(const struct http2 *http2)
+static inline bool http2_is_over(const struct h2_conn *h2)
 {
-    return !http2->session;
+    return !h2->session;
 }
 
 /* How many lanes a backend takes at once; 0 if it takes no more. */
-unsigned http2_most_lanes(const struct http2 *http2);
+unsigned h2_max_streams(const struct h2_conn *h2);
 
 /* For a request to a backend. NULL without memory. */
-struct lane *lane_open(struct http2 *http2);
+struct h2_stream *h2_stream_open(struct h2_conn *h2);
 
 /* A whole response is still sent, and the rest of its request is drained. Anything else that is
  * unfinished is reset. */
-void lane_release(struct lane *lane);
+void h2_stream_release(struct h2_stream *stream);
 
 /* Whether a lane to a backend failed in a way that a caller can bring about. A gRPC server may
  * quote a request at any length in its status, and fields too large to read end the whole
  * connection. */
-static inline bool lane_excuses_backend(const struct lane *lane)
+static inline bool lane_excuses_backend(const struct h2_stream *stream)
 {
-    return lane->was_found_malformed ||
-           (lane->http2->carries_grpc &&
-            (lane->fault == CHANNEL_HEAD_TOO_LARGE || lane->http2->failed_on_fields));
+    return stream->was_found_malformed ||
+           (stream->h2->carries_grpc &&
+            (stream->fault == CHANNEL_HEAD_TOO_LARGE || stream->h2->failed_on_fields));
 }
 
 /* Their owners are called at the end of the turn. */
-void lane_wake(struct lane *lane);
-void http2_wake(struct http2 *http2);
+void h2_stream_wake(struct h2_stream *stream);
+void h2_wake(struct h2_conn *h2);
 
 /* The rest is for the files of this codec. */
 
-static inline bool lane_has_fault(const struct lane *lane)
+static inline bool h2_stream_has_fault(const struct h2_stream *stream)
 {
-    return lane->fault != CHANNEL_PIECE;
+    return stream->fault != CHANNEL_PIECE;
 }
 
-static inline bool http2_faces_client(const struct http2 *http2)
+static inline bool h2_faces_client(const struct h2_conn *h2)
 {
-    return http2->on_request != NULL;
+    return h2->on_request != NULL;
 }
 
-static inline nanos http2_now(const struct http2 *http2)
+static inline nanos h2_now(const struct h2_conn *h2)
 {
-    return loop_now(http2->room->streams->loop);
+    return loop_now(h2->context->conns->loop);
 }
 
 /* What a peer may send on a new lane before any is read. */
-static inline uint32_t http2_initial_window(const struct http2 *http2)
+static inline uint32_t h2_initial_window(const struct h2_conn *h2)
 {
-    return http2_faces_client(http2) ? 128 << 10 : 256 << 10;
+    return h2_faces_client(h2) ? 128 << 10 : 256 << 10;
 }
 
 /* http2_frames.c */
-void http2_set_callbacks(nghttp2_session_callbacks *callbacks);
+void h2_set_callbacks(nghttp2_session_callbacks *callbacks);
 
 /* lane.c */
 /* Notes the first fault in what the peer sent, and returns the lane's fault. */
-enum channel_status lane_refuse(struct lane *lane, enum channel_status fault,
+enum channel_status lane_refuse(struct h2_stream *stream, enum channel_status fault,
                                 struct http_fault broken_rule);
-void lane_reset(struct lane *lane, uint32_t error);
-void lane_drain(struct lane *lane);
-void lanes_end_draining(struct timer *drain_timer);
-void lane_note_closed(struct lane *lane, bool was_unprocessed);
+void h2_stream_reset(struct h2_stream *stream, uint32_t error);
+void h2_stream_drain(struct h2_stream *stream);
+void h2_streams_end_draining(struct timer *drain_timer);
+void lane_note_closed(struct h2_stream *stream, bool was_unprocessed);
 
 /* lane_read.c */
-enum channel_status lane_read(struct channel *channel, struct piece *piece);
+enum channel_status h2_stream_read(struct channel *channel, struct piece *piece);
 
 /* lane_window.c */
-void lane_receive(struct lane *lane, struct slice data);
-size_t lane_unread(const struct lane *lane);
-void lane_drop_taken(struct lane *lane);
-void lane_drop_received(struct lane *lane);
+void h2_stream_receive(struct h2_stream *stream, struct slice data);
+size_t h2_stream_unread(const struct h2_stream *stream);
+void lane_drop_taken(struct h2_stream *stream);
+void h2_stream_drop_received(struct h2_stream *stream);
 
 /* Call it after a read. False without memory. */
-bool lane_reopen_window(struct lane *lane);
+bool h2_stream_reopen_window(struct h2_stream *stream);
 
 /* For the rest of a request that has been answered, which is dropped. False without memory. */
-bool lane_open_window_to_drain(struct lane *lane);
+bool h2_stream_open_window_to_drain(struct h2_stream *stream);
 
 /* lane_write.c */
-size_t lane_write(struct channel *channel, const struct piece *piece);
+size_t h2_stream_write(struct channel *channel, const struct piece *piece);
 /* Call it when nghttp2 has no more to send. False without memory. */
-bool lanes_begin_round(struct http2 *http2);
-int lane_send_data(nghttp2_session *session, nghttp2_frame *frame, const uint8_t *frame_head,
-                   size_t length, nghttp2_data_source *source, void *http2);
+bool h2_streams_begin_round(struct h2_conn *h2);
+int h2_stream_send_data(nghttp2_session *session, nghttp2_frame *frame, const uint8_t *frame_head,
+                        size_t length, nghttp2_data_source *source, void *http2);

@@ -4,7 +4,7 @@
 
 #include "http/grpc.h"
 #include "http/h2/block.h"
-#include "http/h2/http2.h"
+#include "http/h2/conn.h"
 
 #define FIELDS_ON_THE_STACK 80
 #define FIELDS_OF_OUR_OWN 6
@@ -54,13 +54,13 @@ static struct slice in_digits(uint64_t number, char room[20])
     return slice_between(start, room + 20);
 }
 
-static void add_request_line(struct fields *fields, const struct lane *lane,
+static void add_request_line(struct fields *fields, const struct h2_stream *stream,
                              const struct http_head *head)
 {
     const struct http_field *host = http_head_find_kind(head, FIELD_HOST);
     add(fields, slice_of(":method"), head->method,
         http_pseudo_is_never_indexed(head, PSEUDO_METHOD));
-    add(fields, slice_of(":scheme"), slice_of(lane->http2->stream.tls ? "https" : "http"),
+    add(fields, slice_of(":scheme"), slice_of(stream->h2->conn.tls ? "https" : "http"),
         http_pseudo_is_never_indexed(head, PSEUDO_SCHEME));
     add(fields, slice_of(":authority"),
         host && host->value.length > 0 ? host->value : slice_of("localhost"),
@@ -92,49 +92,49 @@ static bool says_length(const struct http_head *head)
     return was_said && head->framing == BODY_NONE && head->status >= 200 && head->status != 204;
 }
 
-static int submit_trailers(struct lane *lane)
+static int submit_trailers(struct h2_stream *stream)
 {
-    struct slice rest = text_slice(&lane->unsent_trailers);
+    struct slice rest = text_slice(&stream->unsent_trailers);
     struct fields fields;
     if (!make_room(&fields, HTTP_MOST_FIELDS))
         return NGHTTP2_ERR_NOMEM;
     for (struct http_field field;
          fields.count < HTTP_MOST_FIELDS && http_block_next(&rest, &field);)
         add(&fields, field.name, field.value, field.is_never_indexed);
-    int error = nghttp2_submit_trailer(lane->http2->session, lane->id, fields.items, fields.count);
+    int error = nghttp2_submit_trailer(stream->h2->session, stream->id, fields.items, fields.count);
     free_room(&fields);
     return error;
 }
 
 /* Counts `length` against the lane's share of this round, unless that is used up. */
-static bool takes_turn(struct lane *lane, size_t length)
+static bool takes_turn(struct h2_stream *stream, size_t length)
 {
-    if (lane->round != lane->http2->round) {
-        lane->round = lane->http2->round;
-        lane->sent_in_round = 0;
+    if (stream->round != stream->h2->round) {
+        stream->round = stream->h2->round;
+        stream->sent_in_round = 0;
     }
-    if (lane->sent_in_round >= BYTES_PER_ROUND) {
-        lane->has_yielded = lane->http2->has_yielded_lanes = true;
+    if (stream->sent_in_round >= BYTES_PER_ROUND) {
+        stream->has_yielded = stream->h2->has_yielded_streams = true;
         return false;
     }
-    lane->sent_in_round += length;
+    stream->sent_in_round += length;
     return true;
 }
 
 /* While the connection's window is shut, lanes may still be waiting for their turn. */
-bool lanes_begin_round(struct http2 *http2)
+bool h2_streams_begin_round(struct h2_conn *h2)
 {
-    if (nghttp2_session_get_remote_window_size(http2->session) <= 0)
+    if (nghttp2_session_get_remote_window_size(h2->session) <= 0)
         return true;
-    http2->round++;
-    http2->has_yielded_lanes = false;
-    http2_wake(http2);
-    LIST_EACH (node, &http2->lanes) {
-        struct lane *lane = CONTAINER_OF(node, struct lane, link);
-        if (lane->has_yielded &&
-            nghttp2_is_fatal(nghttp2_session_resume_data(http2->session, lane->id)))
+    h2->round++;
+    h2->has_yielded_streams = false;
+    h2_wake(h2);
+    LIST_EACH (node, &h2->streams) {
+        struct h2_stream *stream = CONTAINER_OF(node, struct h2_stream, link);
+        if (stream->has_yielded &&
+            nghttp2_is_fatal(nghttp2_session_resume_data(h2->session, stream->id)))
             return false;
-        lane->has_yielded = false;
+        stream->has_yielded = false;
     }
     return true;
 }
@@ -143,65 +143,67 @@ static ssize_t offer_data(nghttp2_session *session UNUSED, int32_t id UNUSED, ui
                           size_t most, uint32_t *flags, nghttp2_data_source *source,
                           void *context UNUSED)
 {
-    struct lane *lane = source->ptr;
-    size_t waiting = lane->unsent.length - lane->unsent_taken;
-    if (waiting == 0 && !lane->has_written_all)
+    struct h2_stream *stream = source->ptr;
+    size_t waiting = stream->unsent.length - stream->unsent_taken;
+    if (waiting == 0 && !stream->has_written_all)
         return NGHTTP2_ERR_DEFERRED;
-    if (lane->http2->room->needs_round_robin && !takes_turn(lane, MIN(waiting, most)))
+    if (stream->h2->context->needs_round_robin && !takes_turn(stream, MIN(waiting, most)))
         return NGHTTP2_ERR_DEFERRED;
     *flags |= NGHTTP2_DATA_FLAG_NO_COPY;
-    if (waiting > most || !lane->has_written_all)
+    if (waiting > most || !stream->has_written_all)
         return (ssize_t)MIN(waiting, most);
     *flags |= NGHTTP2_DATA_FLAG_EOF;
-    if (lane->unsent_trailers.length == 0)
+    if (stream->unsent_trailers.length == 0)
         return (ssize_t)waiting;
     *flags |= NGHTTP2_DATA_FLAG_NO_END_STREAM;
-    return submit_trailers(lane) == 0 ? (ssize_t)waiting : NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
+    return submit_trailers(stream) == 0 ? (ssize_t)waiting : NGHTTP2_ERR_TEMPORAL_CALLBACK_FAILURE;
 }
 
-int lane_send_data(nghttp2_session *session UNUSED, nghttp2_frame *frame UNUSED,
-                   const uint8_t *frame_head, size_t length, nghttp2_data_source *source,
-                   void *http2)
+int h2_stream_send_data(nghttp2_session *session UNUSED, nghttp2_frame *frame UNUSED,
+                        const uint8_t *frame_head, size_t length, nghttp2_data_source *source,
+                        void *http2)
 {
-    struct lane *lane = source->ptr;
-    struct text *out = &((struct http2 *)http2)->room->output;
+    struct h2_stream *stream = source->ptr;
+    struct text *out = &((struct h2_conn *)http2)->context->output;
     text_add(out, (struct slice){(const char *)frame_head, FRAME_HEAD_SIZE});
-    text_add(out, (struct slice){text_string(&lane->unsent) + lane->unsent_taken, length});
-    bool was_congested = channel_state(&lane->channel).is_congested;
-    lane->unsent_taken += length;
-    if (lane->unsent_taken == lane->unsent.length) {
-        text_free(&lane->unsent);
-        lane->unsent_taken = 0;
+    text_add(out, (struct slice){text_string(&stream->unsent) + stream->unsent_taken, length});
+    bool was_congested = channel_state(&stream->channel).is_congested;
+    stream->unsent_taken += length;
+    if (stream->unsent_taken == stream->unsent.length) {
+        text_free(&stream->unsent);
+        stream->unsent_taken = 0;
     }
-    if (was_congested && !channel_state(&lane->channel).is_congested)
-        lane_wake(lane);
+    if (was_congested && !channel_state(&stream->channel).is_congested)
+        h2_stream_wake(stream);
     return out->length >= MOST_GATHERED ? NGHTTP2_ERR_PAUSE : 0;
 }
 
-static int submit(struct lane *lane, const struct http_head *head, const struct fields *fields)
+static int submit(struct h2_stream *stream, const struct http_head *head,
+                  const struct fields *fields)
 {
-    nghttp2_session *session = lane->http2->session;
-    nghttp2_data_provider provider = {{.ptr = lane}, offer_data};
-    bool is_all = lane->has_written_all && lane->unsent.length + lane->unsent_trailers.length == 0;
+    nghttp2_session *session = stream->h2->session;
+    nghttp2_data_provider provider = {{.ptr = stream}, offer_data};
+    bool is_all =
+        stream->has_written_all && stream->unsent.length + stream->unsent_trailers.length == 0;
     const nghttp2_data_provider *body = is_all ? NULL : &provider;
-    lane->has_written_success = head->status / 100 == 2;
+    stream->has_written_success = head->status / 100 == 2;
     if (head->status >= 200)
-        return nghttp2_submit_response(session, lane->id, fields->items, fields->count, body);
+        return nghttp2_submit_response(session, stream->id, fields->items, fields->count, body);
     if (head->status > 0) {
-        lane->unsent_interims++;
-        return nghttp2_submit_headers(session, 0, lane->id, NULL, fields->items, fields->count,
+        stream->unsent_interims++;
+        return nghttp2_submit_headers(session, 0, stream->id, NULL, fields->items, fields->count,
                                       NULL);
     }
-    int32_t id = nghttp2_submit_request(session, NULL, fields->items, fields->count, body, lane);
+    int32_t id = nghttp2_submit_request(session, NULL, fields->items, fields->count, body, stream);
     if (id < 0)
         return id;
-    lane->id = id;
-    lane->http2->open_lanes++;
-    lane->is_head_request = slice_is(head->method, "HEAD");
+    stream->id = id;
+    stream->h2->open_streams++;
+    stream->is_head_request = slice_is(head->method, "HEAD");
     return 0;
 }
 
-static bool write_head(struct lane *lane, const struct http_head *head, size_t *size)
+static bool write_head(struct h2_stream *stream, const struct http_head *head, size_t *size)
 {
     struct fields fields;
     char status[20];
@@ -209,18 +211,18 @@ static bool write_head(struct lane *lane, const struct http_head *head, size_t *
     if (!make_room(&fields, head->fields.count + FIELDS_OF_OUR_OWN + MOST_SPLIT_VALUES))
         return false;
     if (head->status == 0)
-        add_request_line(&fields, lane, head);
+        add_request_line(&fields, stream, head);
     else
         add(&fields, slice_of(":status"), in_digits(head->status, status),
             http_pseudo_is_never_indexed(head, PSEUDO_STATUS));
-    if (head->status == 0 && !lane->http2->carries_grpc)
-        lane->http2->carries_grpc = grpc_is_spoken_in(head);
+    if (head->status == 0 && !stream->h2->carries_grpc)
+        stream->h2->carries_grpc = grpc_is_spoken_in(head);
     unsigned splits = 0;
     bool is_length_never_indexed = false;
     ARRAY_EACH (field, head->fields) {
         if (field->kind == FIELD_CONTENT_LENGTH)
             is_length_never_indexed = field->is_never_indexed;
-        else if (lane->http2->carries_grpc && grpc_names_binary(field->name))
+        else if (stream->h2->carries_grpc && grpc_names_binary(field->name))
             add_binary_metadata(&fields, field, &splits);
         else if (field->kind != FIELD_HOST || head->status != 0)
             add(&fields, field->name, field->value, field->is_never_indexed);
@@ -228,52 +230,52 @@ static bool write_head(struct lane *lane, const struct http_head *head, size_t *
     if (says_length(head))
         add(&fields, slice_of("content-length"), in_digits(head->content_length, length),
             is_length_never_indexed);
-    int error = submit(lane, head, &fields);
+    int error = submit(stream, head, &fields);
     *size += fields.size;
     free_room(&fields);
     return error == 0;
 }
 
-static bool keep_body(struct lane *lane, struct slice data, const struct http_head *trailers)
+static bool keep_body(struct h2_stream *stream, struct slice data, const struct http_head *trailers)
 {
-    struct text *unsent = &lane->unsent;
-    if (lane->unsent_taken > 0) {
-        memmove(unsent->data, unsent->data + lane->unsent_taken,
-                unsent->length - lane->unsent_taken);
-        text_truncate(unsent, unsent->length - lane->unsent_taken);
-        lane->unsent_taken = 0;
+    struct text *unsent = &stream->unsent;
+    if (stream->unsent_taken > 0) {
+        memmove(unsent->data, unsent->data + stream->unsent_taken,
+                unsent->length - stream->unsent_taken);
+        text_truncate(unsent, unsent->length - stream->unsent_taken);
+        stream->unsent_taken = 0;
     }
     text_add(unsent, data);
     for (size_t i = 0; trailers && i < trailers->fields.count; i++) {
         const struct http_field *field = &trailers->fields.items[i];
-        if (!lane->http2->carries_grpc || !grpc_names_binary(field->name) ||
+        if (!stream->h2->carries_grpc || !grpc_names_binary(field->name) ||
             grpc_is_base64(field->value))
-            http_block_add_field(&lane->unsent_trailers, field);
+            http_block_add_field(&stream->unsent_trailers, field);
     }
-    return !unsent->failed && !lane->unsent_trailers.failed;
+    return !unsent->failed && !stream->unsent_trailers.failed;
 }
 
 /* A malformed request is reset, not answered (RFC 9113, 8.1.1). */
-size_t lane_write(struct channel *channel, const struct piece *piece)
+size_t h2_stream_write(struct channel *channel, const struct piece *piece)
 {
-    struct lane *lane = (struct lane *)channel;
-    if (lane->is_closed || lane->has_written_all || lane->fault == CHANNEL_MALFORMED)
+    struct h2_stream *stream = (struct h2_stream *)channel;
+    if (stream->is_closed || stream->has_written_all || stream->fault == CHANNEL_MALFORMED)
         return 0;
-    bool is_bodiless = lane->is_head_request && http2_faces_client(lane->http2);
+    bool is_bodiless = stream->is_head_request && h2_faces_client(stream->h2);
     struct slice data = is_bodiless ? slice_of("") : piece->data;
     size_t size = data.length;
-    if (lane->unsent.length == 0)
-        lane->moved_at = http2_now(lane->http2);
-    bool ok = keep_body(lane, data, piece->trailers);
-    lane->has_written_all = ok && piece->is_last;
+    if (stream->unsent.length == 0)
+        stream->moved_at = h2_now(stream->h2);
+    bool ok = keep_body(stream, data, piece->trailers);
+    stream->has_written_all = ok && piece->is_last;
     if (ok && piece->head)
-        ok = write_head(lane, piece->head, &size);
+        ok = write_head(stream, piece->head, &size);
     else if (ok)
-        ok = !nghttp2_is_fatal(nghttp2_session_resume_data(lane->http2->session, lane->id));
-    if (!ok && lane->id == 0)
-        lane_note_closed(lane, true);
+        ok = !nghttp2_is_fatal(nghttp2_session_resume_data(stream->h2->session, stream->id));
+    if (!ok && stream->id == 0)
+        lane_note_closed(stream, true);
     else if (!ok)
-        lane_reset(lane, NGHTTP2_INTERNAL_ERROR);
-    http2_wake(lane->http2);
+        h2_stream_reset(stream, NGHTTP2_INTERNAL_ERROR);
+    h2_wake(stream->h2);
     return size;
 }

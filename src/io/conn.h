@@ -11,37 +11,37 @@
 #include "io/loop.h"
 #include "io/pipes.h"
 
-#define STREAM_SCRATCH_SIZE 65536
-#define STREAM_PARTS 3
+#define CONN_SCRATCH_SIZE 65536
+#define CONN_PARTS 3
 
 /* Reads of this size make splicing worth its extra call. */
 #define STREAM_BULK 16384
 
 /* After moving this much, yield. */
-#define STREAM_BYTES_PER_TURN (1 << 20)
+#define CONN_BYTES_PER_TURN (1 << 20)
 
 /* What a read returns when it has no bytes. */
 enum {
     STREAM_ENDED = 0,
-    STREAM_BLOCKED = -1,
-    STREAM_BROKEN = -2,
+    CONN_BLOCKED = -1,
+    CONN_BROKEN = -2,
 };
 
 /* What all the streams of one loop share. */
-struct streams {
+struct conn_context {
     struct loop *loop;
     struct chore chore;
     struct list to_revisit;
     struct pipes pipes;
-    struct text sealed;                /* by TLS, on its way to one send */
-    char scratch[STREAM_SCRATCH_SIZE]; /* anyone's, until they return to the loop */
+    struct text sealed;              /* by TLS, on its way to one send */
+    char scratch[CONN_SCRATCH_SIZE]; /* anyone's, until they return to the loop */
 };
 
-struct stream {
+struct conn {
     struct event event;
     struct list revisit_link;
-    struct streams *home; /* NULL while closed */
-    void (*on_ready)(struct stream *stream);
+    struct conn_context *home; /* NULL while closed */
+    void (*on_ready)(struct conn *conn);
     struct unsent *unsent;
     struct tls *tls; /* NULL for a plain stream */
     int fd;
@@ -60,71 +60,71 @@ struct stream {
     unsigned char unheeded; /* events for arrivals since the last read */
 };
 
-void streams_init(struct streams *streams, struct loop *loop);
-void streams_finish(struct streams *streams);
+void conn_context_init(struct conn_context *conns, struct loop *loop);
+void conn_context_finish(struct conn_context *conns);
 
 /* Takes over `fd`, and closes it on failure. */
-bool stream_open(struct stream *stream, struct streams *home, int fd,
-                 void (*on_ready)(struct stream *stream));
+bool conn_open(struct conn *conn, struct conn_context *home, int fd,
+               void (*on_ready)(struct conn *conn));
 
 /* These accept a stream that is closed or zeroed, and drop whatever is unsent. */
-void stream_close(struct stream *stream);
-void stream_reset(struct stream *stream);
+void conn_close(struct conn *conn);
+void conn_reset(struct conn *conn);
 
 /* Closes the stream but not its socket, which becomes the caller's; -1 if it was not open. */
-int stream_release(struct stream *stream);
+int conn_release(struct conn *conn);
 
-ssize_t stream_read(struct stream *stream, char *buffer, size_t size);
+ssize_t conn_read(struct conn *conn, char *buffer, size_t size);
 
 /* The same, but the bytes stay in the socket. */
-ssize_t stream_peek(struct stream *stream, char *buffer, size_t size);
+ssize_t conn_peek(struct conn *conn, char *buffer, size_t size);
 
 /* Reads once and drops the bytes. If there are more, `on_ready` is called again. */
-ssize_t stream_discard(struct stream *stream);
+ssize_t conn_discard(struct conn *conn);
 
 /* Takes all the bytes, and keeps what the socket will not take yet. A failure sets `is_deaf`. To
  * keep memory flat, write no more while the stream is congested. */
-void stream_write(struct stream *stream, struct slice bytes);
-void stream_write_parts(struct stream *stream, const struct slice parts[STREAM_PARTS]);
+void conn_write(struct conn *conn, struct slice bytes);
+void conn_write_parts(struct conn *conn, const struct slice parts[CONN_PARTS]);
 
 /* Writes `head` and then `body`, which the kernel may send from where it lies, at any time later.
  * So the pages of `body` must never be written again. */
-void stream_lend(struct stream *stream, struct slice head, struct slice body);
+void stream_lend(struct conn *conn, struct slice head, struct slice body);
 
 /* Writes, and then tells the peer that no more will come, in one packet where the bytes fit. */
-void stream_write_last(struct stream *stream, struct slice bytes);
-void stream_end(struct stream *stream);
+void conn_write_last(struct conn *conn, struct slice bytes);
+void stream_end(struct conn *conn);
 
 /* Beneath TLS, if there is any. */
-ssize_t stream_read_bare(struct stream *stream, char *buffer, size_t size);
-void stream_write_bare(struct stream *stream, struct slice bytes);
+ssize_t stream_read_bare(struct conn *conn, char *buffer, size_t size);
+void stream_write_bare(struct conn *conn, struct slice bytes);
 
 /* Moves up to `most` bytes through a pipe, to a stream that is not congested. It returns 0 for
  * anything but bytes, the lack of a pipe included, and leaves it to stream_read to find out why. */
-size_t stream_splice(struct stream *from, struct stream *to, uint64_t most);
+size_t conn_splice(struct conn *from, struct conn *to, uint64_t most);
 
 /* How long the kernel has been unable to send anything, or FOREVER if it cannot say. A slow reader
  * can take minutes to free enough of a large buffer to raise an event. */
-nanos stream_time_stalled(const struct stream *stream);
+nanos conn_time_stalled(const struct conn *conn);
 
 /* Whether the peer's kernel has all that was written. */
-bool stream_is_delivered(const struct stream *stream);
+bool conn_is_delivered(const struct conn *conn);
 
 /* Says that what was just read is a whole message, which spares the look for a hidden reset. */
-void stream_settle(struct stream *stream);
+void stream_settle(struct conn *conn);
 
 /* Gives the stream up as failed. */
-void stream_break(struct stream *stream);
+void stream_break(struct conn *conn);
 
 /* Asks for `on_ready` to be called again once other streams have had their turn. */
-void stream_yield(struct stream *stream);
+void conn_yield(struct conn *conn);
 
-static inline bool stream_is_open(const struct stream *stream)
+static inline bool conn_is_open(const struct conn *conn)
 {
-    return stream->home != NULL;
+    return conn->home != NULL;
 }
 
-static inline bool stream_is_congested(const struct stream *stream)
+static inline bool conn_is_congested(const struct conn *conn)
 {
-    return stream->unsent && !stream->is_deaf;
+    return conn->unsent && !conn->is_deaf;
 }

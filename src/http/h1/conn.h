@@ -9,7 +9,7 @@
 #include "http/h1/parse.h"
 
 /* What all the HTTP/1 connections of one loop share. Zeroed, it is ready. */
-struct http1_room {
+struct h1_context {
     struct text output;
     struct text target;
     struct http_parsed head;
@@ -17,20 +17,20 @@ struct http1_room {
     struct intake_buffer input;
 };
 
-enum http1_step {
-    HTTP1_HEAD,
-    HTTP1_BODY,
-    HTTP1_DONE,
+enum h1_state {
+    H1_HEAD,
+    H1_BODY,
+    H1_DONE,
 };
 
-struct http1 {
+struct h1_conn {
     struct channel channel;
-    struct stream stream; /* the owner opens it, with http1_on_ready */
-    struct http1_room *room;
+    struct conn conn; /* the owner opens it, with http1_on_ready */
+    struct h1_context *context;
     struct intake intake;
     struct http_body body;
-    enum http1_step reading : 2;
-    enum http1_step writing : 2;
+    enum h1_state reading : 2;
+    enum h1_state writing : 2;
     enum http_framing written_framing : 2;
     bool faces_client : 1;
     bool keeps_alive : 1;    /* the owner may clear it until the head is written */
@@ -42,29 +42,29 @@ struct http1 {
     uint16_t idle_seconds; /* what a backend last said of how long it waits; 0 if nothing */
 };
 
-void http1_init(struct http1 *http1, struct http1_room *room, bool faces_client);
-void http1_on_ready(struct stream *stream);
+void h1_init(struct h1_conn *h1, struct h1_context *context, bool faces_client);
+void h1_on_ready(struct conn *conn);
 
 /* Accepts one that is not open. */
-void http1_close(struct http1 *http1, bool with_reset);
+void h1_close(struct h1_conn *h1, bool with_reset);
 
 /* If both messages are whole and the connection may go on, readies it for the next two. */
-bool http1_start_over(struct http1 *http1);
+bool http1_start_over(struct h1_conn *h1);
 
 /* Whether bytes of a head have come. */
-bool http1_has_begun(const struct http1 *http1);
+bool http1_has_begun(const struct h1_conn *h1);
 
 /* Whether a response is unfinished that a close would make look whole. */
-static inline bool http1_needs_reset(const struct http1 *http1)
+static inline bool h1_needs_reset(const struct h1_conn *h1)
 {
-    return http1->writing == HTTP1_BODY && http1->written_framing == BODY_UNTIL_CLOSE;
+    return h1->writing == H1_BODY && h1->written_framing == BODY_UNTIL_CLOSE;
 }
 
-void http1_room_free(struct http1_room *room);
+void h1_context_free(struct h1_context *context);
 
 /* http1_read.c and http1_write.c, for the channel's table. */
-enum channel_status http1_read(struct channel *channel, struct piece *piece);
-size_t http1_write(struct channel *channel, const struct piece *piece);
+enum channel_status h1_read(struct channel *channel, struct piece *piece);
+size_t h1_write(struct channel *channel, const struct piece *piece);
 
 /* After a 101, both directions are bare bytes until a close. */
-void http1_become_tunnel(struct http1 *http1);
+void h1_become_tunnel(struct h1_conn *h1);

@@ -1,0 +1,93 @@
+#include "http/h1/conn.h"
+
+static const struct channel_kind h1_kind;
+
+static size_t splice_body(struct channel *from, struct channel *to, bool leaves_last)
+{
+    struct h1_conn *source = (struct h1_conn *)from;
+    struct h1_conn *sink = (struct h1_conn *)to;
+    if (!source->is_bulk || to->kind != &h1_kind || source->reading != H1_BODY ||
+        source->intake.length > 0 || source->body.framing == BODY_CHUNKED ||
+        sink->writing != H1_BODY || sink->written_framing != source->body.framing)
+        return 0;
+    bool is_sized = source->body.framing == BODY_SIZED;
+    uint64_t most = is_sized ? source->body.remaining : UINT64_MAX;
+    if (leaves_last && most > 0)
+        most--;
+    size_t moved = most >= STREAM_BULK ? conn_splice(&source->conn, &sink->conn, most) : 0;
+    source->body.remaining -= is_sized ? moved : 0;
+    source->is_bulk = is_sized || moved == 0 || moved >= STREAM_BULK;
+    return moved;
+}
+
+static struct channel_state state_of(const struct channel *channel)
+{
+    const struct conn *conn = &((const struct h1_conn *)channel)->conn;
+    return (struct channel_state){conn_is_congested(conn), conn->is_deaf, conn->peer_ended};
+}
+
+static nanos time_stalled(const struct channel *channel)
+{
+    return conn_time_stalled(&((const struct h1_conn *)channel)->conn);
+}
+
+static void yield(struct channel *channel)
+{
+    conn_yield(&((struct h1_conn *)channel)->conn);
+}
+
+static const struct channel_kind h1_kind = {
+    h1_read, h1_write, splice_body, state_of, time_stalled, yield,
+};
+
+void h1_init(struct h1_conn *h1, struct h1_context *context, bool faces_client)
+{
+    *h1 = (struct h1_conn){.channel.kind = &h1_kind,
+                           .context = context,
+                           .faces_client = faces_client,
+                           .keeps_alive = true};
+}
+
+void h1_on_ready(struct conn *conn)
+{
+    struct channel *channel = &CONTAINER_OF(conn, struct h1_conn, conn)->channel;
+    channel->on_ready(channel->owner);
+}
+
+void h1_close(struct h1_conn *h1, bool with_reset)
+{
+    intake_free(&h1->intake, &h1->context->input);
+    if (with_reset)
+        conn_reset(&h1->conn);
+    else
+        conn_close(&h1->conn);
+}
+
+bool http1_start_over(struct h1_conn *h1)
+{
+    if (h1->reading != H1_DONE || h1->writing != H1_DONE || !h1->keeps_alive || h1->conn.is_deaf)
+        return false;
+    h1->reading = h1->writing = H1_HEAD;
+    h1->is_head_request = false;
+    return true;
+}
+
+/* Some clients send a line end after a body. */
+bool http1_has_begun(const struct h1_conn *h1)
+{
+    return slice_trim(intake_bytes(&h1->intake)).length > 0;
+}
+
+void h1_become_tunnel(struct h1_conn *h1)
+{
+    h1->reading = h1->writing = H1_BODY;
+    h1->written_framing = BODY_UNTIL_CLOSE;
+    h1->body = (struct http_body){.framing = BODY_UNTIL_CLOSE};
+    h1->keeps_alive = false;
+}
+
+void h1_context_free(struct h1_context *context)
+{
+    text_free(&context->output);
+    text_free(&context->target);
+}

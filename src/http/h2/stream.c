@@ -1,0 +1,171 @@
+/* The life of a lane. It is freed once it is both closed, by HTTP/2, and released, by its owner. */
+#include <stdlib.h>
+
+#include "http/h2/conn.h"
+
+/* A lane is congested while this much waits for the peer's window or the socket. */
+#define MOST_UNSENT 32768
+#define MOST_UNSENT_INTERIMS 2
+
+/* How long a client may go on sending a request after its whole response has left. */
+#define DRAIN_TIME SECOND
+
+static size_t splice_nothing(struct channel *from UNUSED, struct channel *to UNUSED,
+                             bool leaves_last UNUSED)
+{
+    return 0;
+}
+
+/* The end of a request is no sign that the client has left, so `peer_ended` is never set. */
+static struct channel_state state_of(const struct channel *channel)
+{
+    const struct h2_stream *stream = (const struct h2_stream *)channel;
+    bool is_full = stream->unsent.length - stream->unsent_taken >= MOST_UNSENT ||
+                   stream->unsent_interims >= MOST_UNSENT_INTERIMS;
+    return (struct channel_state){
+        .is_congested = is_full && !stream->is_closed,
+        .is_broken = stream->is_closed && !(stream->has_sent_all && stream->has_received_all),
+    };
+}
+
+static nanos time_stalled(const struct channel *channel)
+{
+    const struct h2_stream *stream = (const struct h2_stream *)channel;
+    const struct conn *conn = &stream->h2->conn;
+    nanos stalled = h2_now(stream->h2) - stream->moved_at;
+    return conn_is_congested(conn) && stream->unsent.length > 0
+               ? MIN(stalled, conn_time_stalled(conn))
+               : stalled;
+}
+
+void h2_stream_wake(struct h2_stream *stream)
+{
+    if (!stream->is_released && !list_is_linked(&stream->due_link))
+        list_append(&stream->h2->context->due_streams, &stream->due_link);
+}
+
+static void yield(struct channel *channel)
+{
+    h2_stream_wake((struct h2_stream *)channel);
+}
+
+static const struct channel_kind h2_stream_kind = {
+    h2_stream_read, h2_stream_write, splice_nothing, state_of, time_stalled, yield,
+};
+
+struct h2_stream *h2_stream_open(struct h2_conn *h2)
+{
+    struct h2_stream *stream = malloc(sizeof *stream);
+    if (!stream)
+        return NULL;
+    *stream = (struct h2_stream){.channel.kind = &h2_stream_kind, .h2 = h2, .moved_at = h2_now(h2)};
+    list_init(&stream->due_link);
+    list_append(&h2->streams, &stream->link);
+    h2->held_streams++;
+    return stream;
+}
+
+static void free_if_done(struct h2_stream *stream)
+{
+    if (!stream->is_released || (!stream->is_closed && stream->id != 0))
+        return;
+    if (stream->h2->filling == stream)
+        stream->h2->filling = NULL;
+    list_remove(&stream->link);
+    text_free(&stream->blocks);
+    text_free(&stream->unsent);
+    text_free(&stream->unsent_trailers);
+    free(stream);
+}
+
+void lane_note_closed(struct h2_stream *stream, bool was_unprocessed)
+{
+    if (stream->is_closed)
+        return;
+    stream->is_closed = true;
+    stream->h2->open_streams -= stream->id != 0;
+    stream->h2->draining_streams -= stream->is_draining;
+    stream->is_draining = false;
+    bool has_heard = stream->has_read_head || stream->blocks.length > 0;
+    if (was_unprocessed && !has_heard && !h2_faces_client(stream->h2))
+        stream->fault = CHANNEL_REFUSED;
+    h2_stream_wake(stream);
+    free_if_done(stream);
+}
+
+enum channel_status lane_refuse(struct h2_stream *stream, enum channel_status fault,
+                                struct http_fault broken_rule)
+{
+    if (!h2_stream_has_fault(stream)) {
+        stream->fault = fault;
+        stream->broken_rule = broken_rule;
+        h2_stream_wake(stream);
+    }
+    return stream->fault;
+}
+
+/* Without memory for the frame, the peer can be told only by the end of the connection. */
+void h2_stream_reset(struct h2_stream *stream, uint32_t error)
+{
+    struct h2_conn *h2 = stream->h2;
+    if (stream->is_closed || stream->id == 0)
+        return;
+    if (nghttp2_submit_rst_stream(h2->session, 0, stream->id, error) != 0)
+        stream_break(&h2->conn);
+    h2_wake(h2);
+}
+
+/* RFC 9113, 8.1 lets a server reset the stream at once, but some clients, such as curl 7.88, then
+ * lose the response. */
+void h2_stream_drain(struct h2_stream *stream)
+{
+    struct h2_conn *h2 = stream->h2;
+    if (stream->is_closed)
+        return;
+    stream->is_draining = true;
+    stream->moved_at = h2_now(h2);
+    if (h2->draining_streams++ == 0)
+        timer_start(&h2->drain_timer, DRAIN_TIME);
+}
+
+void h2_streams_end_draining(struct timer *drain_timer)
+{
+    struct h2_conn *h2 = CONTAINER_OF(drain_timer, struct h2_conn, drain_timer);
+    nanos next = FOREVER;
+    LIST_EACH (node, &h2->streams) {
+        struct h2_stream *stream = CONTAINER_OF(node, struct h2_stream, link);
+        if (!stream->is_draining)
+            continue;
+        nanos left = stream->moved_at + DRAIN_TIME - h2_now(h2);
+        if (left > 0) {
+            next = MIN(next, left);
+            continue;
+        }
+        stream->is_draining = false;
+        h2->draining_streams--;
+        h2_stream_reset(stream, NGHTTP2_NO_ERROR);
+    }
+    timer_start(drain_timer, next);
+}
+
+void h2_stream_release(struct h2_stream *stream)
+{
+    struct h2_conn *h2 = stream->h2;
+    bool faces_client = h2_faces_client(h2);
+    h2_stream_drop_received(stream);
+    if (stream->fault == CHANNEL_MALFORMED)
+        h2_stream_reset(stream, NGHTTP2_PROTOCOL_ERROR);
+    else if (!stream->has_written_all || (!faces_client && !stream->has_received_all))
+        h2_stream_reset(stream, faces_client ? NGHTTP2_INTERNAL_ERROR : NGHTTP2_CANCEL);
+    else if (!stream->has_received_all && !stream->is_closed &&
+             !h2_stream_open_window_to_drain(stream))
+        h2_stream_reset(stream, NGHTTP2_INTERNAL_ERROR);
+    else if (stream->has_sent_all && !stream->has_received_all)
+        h2_stream_drain(stream);
+    stream->is_released = true;
+    stream->is_in_use = false;
+    list_remove(&stream->due_link);
+    h2->held_streams--;
+    h2_wake(h2);
+    free_if_done(stream);
+}

@@ -1,0 +1,246 @@
+/* Writing to a stream, and keeping what its socket will not take yet. */
+#include <errno.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <netinet/tcp.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+
+#include "base/macros.h"
+#include "io/conn_internal.h"
+#include "io/direct.h"
+#include "io/socket.h"
+#include "io/tls/tls.h"
+
+/* Below this, a copy costs less than the two further calls. */
+#define SMALLEST_LOAN (48 << 10)
+
+struct unsent {
+    struct pipe *pipe; /* goes first */
+    size_t start;
+    size_t end;
+    char bytes[];
+};
+
+static void note_write_error(struct conn *conn)
+{
+    conn->writable = false;
+    if (errno == EAGAIN)
+        return;
+    stream_note_error(conn, errno);
+    conn->has_lost_bytes = true;
+}
+
+/* MSG_MORE holds the last bytes back for the FIN that follows at once. */
+static int flags_for(const struct conn *conn)
+{
+    return MSG_NOSIGNAL | (conn->ending || conn->is_corked ? MSG_MORE : 0);
+}
+
+static size_t note_sent(struct conn *conn, ssize_t sent, size_t wanted)
+{
+    if (sent < 0) {
+        note_write_error(conn);
+        return 0;
+    }
+    conn->writable = (size_t)sent == wanted;
+    return sent;
+}
+
+static size_t send_some(struct conn *conn, struct slice bytes)
+{
+    if (!conn->writable || bytes.length == 0)
+        return 0;
+    return note_sent(conn, direct_send(conn->fd, bytes.data, bytes.length, flags_for(conn)),
+                     bytes.length);
+}
+
+/* Gives the pipe back once it is empty, and returns it otherwise. */
+static struct pipe *send_from_pipe(struct conn *conn, struct pipe *pipe)
+{
+    while (pipe->held > 0 && conn->writable) {
+        ssize_t sent = splice(pipe->read_fd, NULL, conn->fd, NULL, pipe->held, SPLICE_F_NONBLOCK);
+        if (sent > 0)
+            pipe->held -= sent;
+        else
+            note_write_error(conn);
+    }
+    if (pipe->held > 0)
+        return pipe;
+    pipes_return(&conn->home->pipes, pipe);
+    return NULL;
+}
+
+static void end_if_all_sent(struct conn *conn)
+{
+    if (conn->ending && !conn->unsent && !conn->is_deaf && shutdown(conn->fd, SHUT_WR) != 0)
+        stream_note_error(conn, socket_error(conn->fd));
+}
+
+void conn_flush(struct conn *conn)
+{
+    struct unsent *unsent = conn->unsent;
+    if (unsent->pipe)
+        unsent->pipe = send_from_pipe(conn, unsent->pipe);
+    if (unsent->pipe)
+        return;
+    unsent->start +=
+        send_some(conn, slice_between(unsent->bytes + unsent->start, unsent->bytes + unsent->end));
+    if (unsent->start < unsent->end)
+        return;
+    free(unsent);
+    conn->unsent = NULL;
+    end_if_all_sent(conn);
+}
+
+void conn_drop_unsent(struct conn *conn)
+{
+    if (conn->unsent && conn->unsent->pipe)
+        pipes_return(&conn->home->pipes, conn->unsent->pipe);
+    free(conn->unsent);
+    conn->unsent = NULL;
+}
+
+static void keep_unsent(struct conn *conn, struct slice bytes)
+{
+    if (conn->is_deaf) {
+        conn->has_lost_bytes = true;
+        return;
+    }
+    struct unsent *old = conn->unsent;
+    size_t kept = old ? old->end - old->start : 0;
+    struct unsent *unsent = malloc(sizeof *unsent + kept + bytes.length);
+    if (!unsent) {
+        stream_break(conn);
+        return;
+    }
+    *unsent = (struct unsent){.pipe = old ? old->pipe : NULL, .end = kept + bytes.length};
+    if (old)
+        memcpy(unsent->bytes, old->bytes + old->start, kept);
+    memcpy(unsent->bytes + kept, bytes.data, bytes.length);
+    free(old);
+    conn->unsent = unsent;
+}
+
+void stream_write_bare(struct conn *conn, struct slice bytes)
+{
+    if (!conn->unsent && !conn->is_deaf)
+        bytes = slice_from(bytes, send_some(conn, bytes));
+    if (bytes.length > 0)
+        keep_unsent(conn, bytes);
+}
+
+void conn_write(struct conn *conn, struct slice bytes)
+{
+    if (conn->tls)
+        tls_write(conn, &bytes, 1, false);
+    else
+        stream_write_bare(conn, bytes);
+}
+
+void conn_write_parts(struct conn *conn, const struct slice parts[CONN_PARTS])
+{
+    if (conn->tls) {
+        tls_write(conn, parts, CONN_PARTS, false);
+        return;
+    }
+    struct iovec vectors[CONN_PARTS];
+    size_t total = 0;
+    for (size_t i = 0; i < CONN_PARTS; i++) {
+        vectors[i] = (struct iovec){(void *)parts[i].data, parts[i].length};
+        total += parts[i].length;
+    }
+    struct msghdr message = {.msg_iov = vectors, .msg_iovlen = CONN_PARTS};
+    size_t sent = 0;
+    if (conn->writable && !conn->unsent && !conn->is_deaf)
+        sent = note_sent(conn, sendmsg(conn->fd, &message, flags_for(conn)), total);
+    for (size_t i = 0; i < CONN_PARTS; i++) {
+        size_t gone = MIN(sent, parts[i].length);
+        sent -= gone;
+        if (gone < parts[i].length)
+            keep_unsent(conn, slice_from(parts[i], gone));
+    }
+}
+
+void conn_write_last(struct conn *conn, struct slice bytes)
+{
+    if (conn->ending)
+        return;
+    conn->ending = true;
+    if (conn->tls)
+        tls_write(conn, &bytes, 1, true);
+    else
+        stream_write_bare(conn, bytes);
+    end_if_all_sent(conn);
+}
+
+void stream_end(struct conn *conn)
+{
+    conn_write_last(conn, slice_of(""));
+}
+
+static void write_pipe(struct conn *conn, struct pipe *pipe)
+{
+    if (!send_from_pipe(conn, pipe))
+        return;
+    keep_unsent(conn, slice_of(""));
+    if (conn->unsent)
+        conn->unsent->pipe = pipe;
+    else
+        pipes_return(&conn->home->pipes, pipe);
+}
+
+void stream_lend(struct conn *conn, struct slice head, struct slice body)
+{
+    struct pipes *pipes = &conn->home->pipes;
+    bool can_lend = body.length >= SMALLEST_LOAN && conn->writable && !conn->unsent &&
+                    !conn->is_deaf && !conn->tls;
+    struct pipe *pipe = can_lend ? pipes_borrow(pipes, loop_now(conn->home->loop)) : NULL;
+    if (!pipe) {
+        conn_write_parts(conn, (struct slice[CONN_PARTS]){head, body, slice_of("")});
+        return;
+    }
+    if (head.length > 0) {
+        ssize_t sent = direct_send(conn->fd, head.data, head.length, MSG_NOSIGNAL | MSG_MORE);
+        head = slice_from(head, note_sent(conn, sent, head.length));
+    }
+    struct iovec pages = {(void *)body.data, body.length};
+    ssize_t lent = head.length == 0 ? vmsplice(pipe->write_fd, &pages, 1, SPLICE_F_NONBLOCK) : 0;
+    pipe->held = MAX(lent, 0);
+    body = slice_from(body, pipe->held);
+    write_pipe(conn, pipe);
+    stream_write_bare(conn, head);
+    stream_write_bare(conn, body);
+}
+
+size_t conn_splice(struct conn *from, struct conn *to, uint64_t most)
+{
+    struct pipes *pipes = &from->home->pipes;
+    bool can_splice = from->readable && !to->is_deaf && !from->tls && !to->tls;
+    struct pipe *pipe = can_splice ? pipes_borrow(pipes, loop_now(from->home->loop)) : NULL;
+    if (!pipe)
+        return 0;
+    ssize_t length =
+        splice(from->fd, NULL, pipe->write_fd, NULL, MIN(most, INT_MAX), SPLICE_F_NONBLOCK);
+    if (length < 0 && errno != EAGAIN && errno != EINVAL && errno != ENOSYS && errno != EPERM)
+        stream_note_error(from, errno);
+    size_t moved = pipe->held = MAX(length, 0);
+    stream_note_read(from, true);
+    write_pipe(to, pipe);
+    return moved;
+}
+
+nanos conn_time_stalled(const struct conn *conn)
+{
+    struct tcp_info info;
+    socklen_t length = sizeof info;
+    if (getsockopt(conn->fd, IPPROTO_TCP, TCP_INFO, &info, &length) != 0)
+        return FOREVER;
+    return info.tcpi_last_data_sent * MILLISECOND;
+}
+
+bool conn_is_delivered(const struct conn *conn)
+{
+    int queued = 0;
+    return !conn->unsent && (ioctl(conn->fd, TIOCOUTQ, &queued) != 0 || queued == 0);
+}
