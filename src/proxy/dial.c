@@ -4,7 +4,7 @@
 
 #include "io/approach.h"
 #include "io/socket.h"
-#include "proxy/link.h"
+#include "proxy/h1_upstream.h"
 
 static void give_up(struct dial *dial, enum listener_counter why)
 {
@@ -30,7 +30,7 @@ static bool find_cover(struct dial *dial)
     return dial->cover != COVER_NONE;
 }
 
-bool dial_borrow_for_trunk(struct dial *dial, bool is_open)
+bool dial_reserve_for_h2(struct dial *dial, bool is_open)
 {
     struct session *session = dial->session;
     struct gate *gate = session->proxy->descriptors;
@@ -167,12 +167,12 @@ static void fail_to_connect(struct dial *dial, int error)
     dial_fail(dial, error, failure);
 }
 
-struct terminus dial_terminus(const struct dial *dial)
+struct reuse_key dial_reuse_key(const struct dial *dial)
 {
     const struct tls_client *tls = dial_pool(dial)->config->tls.client;
     const struct claim *claim = &dial->claim;
-    return (struct terminus){claim->lease.server, tls ? tls->id : 0, claim->proxy_version,
-                             claim->lease.cuts};
+    return (struct reuse_key){claim->lease.server, tls ? tls->id : 0, claim->proxy_version,
+                              claim->lease.cuts};
 }
 
 static bool add_tls(const struct dial *dial, struct conn *conn, bool wants_http2)
@@ -181,7 +181,8 @@ static bool add_tls(const struct dial *dial, struct conn *conn, bool wants_http2
     struct server *server = dial->claim.lease.server;
     struct tls_target target = {.client = pool->config->tls.client,
                                 .wants_http2 = wants_http2,
-                                .memory = &server->shelves[dial->session->proxy->index].tls_memory};
+                                .memory =
+                                    &server->idle_pools[dial->session->proxy->index].tls_memory};
     if (!target.client)
         return true;
     const struct backend_config *backend = NULL;
@@ -200,7 +201,7 @@ int dial_open(struct dial *dial, struct conn *conn, void (*on_ready)(struct conn
         CONNECT_HOLD_ACK | (dial->defers_keepalive ? 0 : CONNECT_KEEP_ALIVE);
     int fd = socket_connect(address, options);
     if (fd < 0 && is_eased_by_closing(errno)) {
-        idle_links_shed(proxy);
+        h1_upstreams_close_idle(proxy);
         fd = socket_connect(address, options);
     }
     proxy_note_descriptor(proxy, fd);

@@ -3,8 +3,8 @@
 #pragma once
 
 #include "io/timer.h"
+#include "proxy/reuse_key.h"
 #include "proxy/session.h"
-#include "proxy/terminus.h"
 #include "upstream/pool/claim.h"
 
 enum dial_step {
@@ -58,7 +58,7 @@ static inline const struct pool *dial_pool(const struct dial *dial)
     return pool_holding(dial->pool, dial->claim.lease.server);
 }
 
-struct terminus dial_terminus(const struct dial *dial);
+struct reuse_key dial_reuse_key(const struct dial *dial);
 
 void dial_init(struct dial *dial, struct session *session, struct request *request,
                void (*on_change)(struct dial *dial));
@@ -81,7 +81,7 @@ void dial_fail(struct dial *dial, int error, const char *tls_failure);
 
 /* A loan that the trunk repays. If the gate has none to give, the client's spare is pledged. It is
  * lost if the loan outlasts the request, or one client could pledge it over and over. */
-bool dial_borrow_for_trunk(struct dial *dial, bool is_open);
+bool dial_reserve_for_h2(struct dial *dial, bool is_open);
 void dial_settle_pledge(struct dial *dial, bool is_loan_over);
 
 /* For an owner that reuses or shares connections: it waits for one, has one, or has lost one and

@@ -1,8 +1,8 @@
 #include "proxy/proxy.h"
 
-#include "proxy/link.h"
+#include "proxy/h1_upstream.h"
+#include "proxy/h2_upstream.h"
 #include "proxy/session.h"
-#include "proxy/trunk.h"
 
 bool proxy_init(struct proxy *proxy, struct loop *loop, unsigned index)
 {
@@ -11,8 +11,8 @@ bool proxy_init(struct proxy *proxy, struct loop *loop, unsigned index)
     proxy->admitter.loop = loop;
     proxy->admitter.worker = index;
     list_init(&proxy->sessions);
-    list_init(&proxy->idle_links);
-    list_init(&proxy->trunks);
+    list_init(&proxy->idle_h1_upstreams);
+    list_init(&proxy->h2_upstreams);
     conn_context_init(&proxy->conns, loop);
     return h2_context_init(&proxy->h2, &proxy->conns) &&
            listener_start(&proxy->backstage, index + 1);
@@ -33,14 +33,14 @@ void proxy_review(struct proxy *proxy)
         struct session *session = CONTAINER_OF(node, struct session, link);
         session->kind->review(session);
     }
-    idle_links_review(proxy);
-    trunks_review(proxy);
+    h1_upstreams_review(proxy);
+    h2_upstreams_review(proxy);
 }
 
 void proxy_shed(struct proxy *proxy)
 {
-    idle_links_shed(proxy);
-    trunks_shed(proxy);
+    h1_upstreams_close_idle(proxy);
+    h2_upstreams_close_idle(proxy);
 }
 
 void proxy_cut_all(struct proxy *proxy)

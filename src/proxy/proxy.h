@@ -18,8 +18,8 @@ struct proxy {
     unsigned index; /* of the worker, and so of its row of counters */
     struct random random;
     struct list sessions;
-    struct list idle_links;
-    struct list trunks;
+    struct list idle_h1_upstreams;
+    struct list h2_upstreams;
     struct view *view;             /* of the newest generation; NULL after TERM or an upgrade */
     bool is_terminating;           /* after TERM, when idle clients are closed */
     struct access_log *access_log; /* NULL while there is none */

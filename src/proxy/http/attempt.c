@@ -1,9 +1,9 @@
 /* The way to one backend: a link of the request's own, or a lane on a trunk that it shares. */
 #include <errno.h>
 
+#include "proxy/h2_upstream.h"
 #include "proxy/http/sign_in.h"
 #include "proxy/http/steps.h"
-#include "proxy/trunk.h"
 
 /* A close that comes later than this did not cross the request on the way, but answers it. */
 #define LONGEST_RACE (500 * MILLISECOND)
@@ -14,22 +14,22 @@
 /* A request that is given up sooner than this says nothing about its trunk. */
 #define SUSPICIOUS_SILENCE (500 * MILLISECOND)
 
-static struct shelf *shelf_for(const struct exchange *exchange, struct server *server,
-                               enum proxy_version version)
+static struct idle_pool *idle_pool_for(const struct exchange *exchange, struct server *server,
+                                       enum proxy_version version)
 {
     if (exchange->is_signed_in)
         return sign_in_pin(exchange->visitor, server);
     if (version == PROXY_OFF)
-        return &server->shelves[exchange_proxy(exchange)->index];
-    struct own_links *own = visitor_own_links(exchange->visitor);
-    return own ? &own->shelf : NULL;
+        return &server->idle_pools[exchange_proxy(exchange)->index];
+    struct private_conns *own = http_session_private_conns(exchange->visitor);
+    return own ? &own->idle_pool : NULL;
 }
 
 void attempt_drop(struct exchange *exchange)
 {
-    link_close(exchange->attempt.link);
+    h1_upstream_close(exchange->attempt.h1);
     if (exchange->attempt.stream)
-        trunk_leave(exchange->attempt.stream, &exchange->dial);
+        h2_upstream_close_stream(exchange->attempt.stream, &exchange->dial);
     exchange->attempt = (struct attempt){0};
     exchange->wait = WAIT_NONE;
     exchange->has_progressed = true;
@@ -37,32 +37,35 @@ void attempt_drop(struct exchange *exchange)
 }
 
 /* A link that has signed in is taken even if it seems old, since no other will do. */
-static void get_link(struct exchange *exchange, struct shelf *shelf, bool is_cautious)
+static void get_h1_upstream(struct exchange *exchange, struct idle_pool *idle_pool,
+                            bool cannot_resend)
 {
     struct dial *dial = &exchange->dial;
-    struct terminus terminus = dial_terminus(dial);
-    struct link *idle = shelf && !exchange->retrying.needs_fresh_link
-                            ? link_take(shelf, &terminus, is_cautious && !exchange->is_signed_in)
-                            : NULL;
-    struct link *link = idle ? idle : link_create(exchange_proxy(exchange), &terminus);
-    if (!link) {
+    struct reuse_key key = dial_reuse_key(dial);
+    struct h1_upstream *idle =
+        idle_pool && !exchange->retrying.needs_fresh_link
+            ? h1_upstream_take(idle_pool, &key, cannot_resend && !exchange->is_signed_in)
+            : NULL;
+    struct h1_upstream *upstream = idle ? idle : h1_upstream_create(exchange_proxy(exchange), &key);
+    if (!upstream) {
         exchange_end(exchange, REJECTED_RESOURCES);
         return;
     }
-    exchange->attempt.link = link;
-    exchange->attempt.channel = &link->h1.channel;
-    channel_attach(&link->h1.channel, exchange_advance, exchange);
+    exchange->attempt.h1 = upstream;
+    exchange->attempt.channel = &upstream->h1.channel;
+    channel_attach(&upstream->h1.channel, exchange_advance, exchange);
     if (idle)
         dial_note_connected(dial);
     else
-        dial_connect(dial, &link->h1.conn, h1_on_ready);
+        dial_connect(dial, &upstream->h1.conn, h1_on_ready);
 }
 
-static void get_h2_stream(struct exchange *exchange, struct shelf *shelf)
+static void get_h2_stream(struct exchange *exchange, struct idle_pool *idle_pool)
 {
-    struct h2_stream *stream = shelf ? trunk_join(shelf, &exchange->dial) : NULL;
+    struct h2_stream *stream =
+        idle_pool ? h2_upstream_open_stream(idle_pool, &exchange->dial) : NULL;
     if (!stream) {
-        int error = shelf ? errno : ENOMEM;
+        int error = idle_pool ? errno : ENOMEM;
         if (error == EDQUOT)
             dial_retry(&exchange->dial, REJECTED_RESOURCES);
         else
@@ -76,29 +79,30 @@ static void get_h2_stream(struct exchange *exchange, struct shelf *shelf)
 }
 
 /* Only HTTP/1 can switch protocols. */
-void attempt_begin(struct exchange *exchange, bool is_cautious)
+void attempt_begin(struct exchange *exchange, bool cannot_resend)
 {
     const struct claim *claim = &exchange->dial.claim;
-    struct shelf *shelf = shelf_for(exchange, claim->lease.server, claim->proxy_version);
+    struct idle_pool *idle_pool =
+        idle_pool_for(exchange, claim->lease.server, claim->proxy_version);
     if (exchange->attempt.channel)
         attempt_drop(exchange);
     exchange->detail.length = 0;
     bool speaks_http2 = exchange_pool(exchange)->protocol == PROTOCOL_HTTP2;
     exchange->dial.is_long_shot = speaks_http2 && exchange->head.upgrade.length > 0;
     if (speaks_http2 && !exchange->dial.is_long_shot)
-        get_h2_stream(exchange, shelf);
+        get_h2_stream(exchange, idle_pool);
     else
-        get_link(exchange, shelf, is_cautious);
+        get_h1_upstream(exchange, idle_pool, cannot_resend);
 }
 
-bool attempt_follow_trunk(struct exchange *exchange)
+bool attempt_follow_h2(struct exchange *exchange)
 {
     const struct h2_stream *stream = exchange->attempt.stream;
-    const char *tls_failure = trunk_tls_failure(stream);
-    int error = trunk_outcome(stream);
+    const char *tls_failure = h2_upstream_tls_failure(stream);
+    int error = h2_upstream_connect_result(stream);
     if (error == EINPROGRESS)
         return false;
-    if (error == 0 && trunk_has_room(stream)) {
+    if (error == 0 && h2_upstream_has_capacity(stream)) {
         dial_note_connected(&exchange->dial);
         return true;
     }
@@ -113,14 +117,14 @@ bool attempt_follow_trunk(struct exchange *exchange)
 bool attempt_is_just_reused(const struct exchange *exchange)
 {
     const struct attempt *attempt = &exchange->attempt;
-    return attempt->link && attempt->link->idle_since != 0 &&
+    return attempt->h1 && attempt->h1->idle_since != 0 &&
            proxy_now(exchange_proxy(exchange)) - attempt->sent_at < LONGEST_RACE;
 }
 
 const char *attempt_tls_failure(const struct attempt *attempt)
 {
-    return attempt->stream ? trunk_tls_failure(attempt->stream)
-                           : tls_failure(attempt->link->h1.conn.tls);
+    return attempt->stream ? h2_upstream_tls_failure(attempt->stream)
+                           : tls_failure(attempt->h1->h1.conn.tls);
 }
 
 /* Clients that give up before our own timeout would otherwise keep a dead trunk in use. */
@@ -129,23 +133,25 @@ static void doubt_if_silent(const struct exchange *exchange)
     const struct attempt *attempt = &exchange->attempt;
     if (attempt->stream && attempt->is_sent && !attempt->has_heard &&
         proxy_now(exchange_proxy(exchange)) - attempt->sent_at >= SUSPICIOUS_SILENCE)
-        trunk_doubt(attempt->stream, attempt->sent_at);
+        h2_upstream_retire_if_silent(attempt->stream, attempt->sent_at);
 }
 
 void attempt_finish(struct exchange *exchange, bool is_whole)
 {
     doubt_if_silent(exchange);
-    struct link *link = exchange->attempt.link;
-    struct shelf *shelf =
-        link && is_whole ? shelf_for(exchange, link->terminus.server, link->terminus.proxy_version)
-                         : NULL;
-    if (shelf) {
+    struct h1_upstream *upstream = exchange->attempt.h1;
+    struct idle_pool *idle_pool =
+        upstream && is_whole
+            ? idle_pool_for(exchange, upstream->key.server, upstream->key.proxy_version)
+            : NULL;
+    if (idle_pool) {
         /* One that has signed in lasts as long as its client's connection. */
         if (exchange->is_signed_in)
-            link_rest(link, shelf, MOST_OWN_LINKS, FOREVER);
+            h1_upstream_keep_idle(upstream, idle_pool, MAX_PRIVATE_CONNS, FOREVER);
         else
-            link_rest(link, shelf, exchange->terms.most_idle_links, exchange->terms.link_timeout);
-        exchange->attempt.link = NULL;
+            h1_upstream_keep_idle(upstream, idle_pool, exchange->terms.most_idle_links,
+                                  exchange->terms.link_timeout);
+        exchange->attempt.h1 = NULL;
     }
     attempt_drop(exchange);
 }

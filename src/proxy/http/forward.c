@@ -1,10 +1,10 @@
 /* Getting the request to a backend, and to another when that is safe. */
 #include <stdio.h>
 
+#include "proxy/h2_upstream.h"
 #include "proxy/http/preconditions.h"
 #include "proxy/http/sign_in.h"
 #include "proxy/http/steps.h"
-#include "proxy/trunk.h"
 #include "upstream/pool/passive.h"
 
 static void begin_in_pool(struct exchange *exchange, const struct pool *pool)
@@ -64,7 +64,7 @@ static void set_terms(struct exchange *exchange)
     terms->link_timeout = pool->timeouts.idle;
     terms->most_idle_links = exchange->dial.claim.proxy_version == PROXY_OFF
                                  ? pool->max_idle
-                                 : MIN(pool->max_idle, MOST_OWN_LINKS);
+                                 : MIN(pool->max_idle, MAX_PRIVATE_CONNS);
 }
 
 static bool can_send_again(const struct exchange *exchange)
@@ -75,7 +75,7 @@ static bool can_send_again(const struct exchange *exchange)
 /* The backend closed an idle link as we took it. That is nobody's fault, and costs no retry. */
 static void start_afresh(struct exchange *exchange)
 {
-    link_note_hang_up(exchange->attempt.link);
+    h1_upstream_note_idle_close(exchange->attempt.h1);
     attempt_drop(exchange);
     exchange->retrying.needs_fresh_link = true;
     dial_reconnect(&exchange->dial);
@@ -128,7 +128,7 @@ void forward_advance(struct exchange *exchange)
         } else if (dial->step == DIAL_GRANTED) {
             attempt_begin(exchange, !exchange->request_is_read || !can_send_again(exchange));
         } else if (dial->step == DIAL_JOINING) {
-            if (!attempt_follow_trunk(exchange))
+            if (!attempt_follow_h2(exchange))
                 return;
         } else if (dial->step == DIAL_CONNECTED) {
             send_request(exchange);
@@ -181,7 +181,7 @@ static void blame_backend(struct exchange *exchange, enum listener_counter why)
 {
     const struct attempt *attempt = &exchange->attempt;
     if (attempt->stream && why == ABORTED_BACKEND_TIMEOUT)
-        trunk_doubt(attempt->stream, attempt->sent_at);
+        h2_upstream_retire_if_silent(attempt->stream, attempt->sent_at);
     if (attempt_tls_failure(
             attempt)) { /* TLS 1.3 refuses our certificate only after the handshake */
         dial_note_tls_failure(&exchange->dial, attempt_tls_failure(attempt));
@@ -221,7 +221,7 @@ void forward_fail(struct exchange *exchange, enum listener_counter why)
         return;
     }
     if (is_stale)
-        link_note_hang_up(exchange->attempt.link);
+        h1_upstream_note_idle_close(exchange->attempt.h1);
     else
         blame_backend(exchange, why);
 

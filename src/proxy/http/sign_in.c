@@ -4,13 +4,13 @@
 
 #include "http/list.h"
 #include "http/syntax.h"
+#include "proxy/h2_upstream.h"
 #include "proxy/http/steps.h"
-#include "proxy/trunk.h"
 
 struct sign_ins {
-    struct shelf shelf;
+    struct idle_pool idle_pool;
     size_t count;
-    struct server *items[MOST_OWN_LINKS]; /* held; one for each pool, oldest first */
+    struct server *items[MAX_PRIVATE_CONNS]; /* held; one for each pool, oldest first */
 };
 
 /* WinRM calls the same exchange Kerberos or CredSSP, and IIS has Nego2 as well. */
@@ -42,7 +42,7 @@ static bool has_such_scheme(const struct http_head *head, enum http_field_kind k
 
 static const struct sign_ins *sign_ins_of(const struct visitor *visitor)
 {
-    return visitor->own_links ? visitor->own_links->sign_ins : NULL;
+    return visitor->private_conns ? visitor->private_conns->sign_ins : NULL;
 }
 
 const struct server *sign_in_server(const struct visitor *visitor, const struct pool *pool)
@@ -86,9 +86,9 @@ void sign_in_note_response(struct exchange *exchange, const struct http_head *re
     sign_in_pin(exchange->visitor, exchange->dial.claim.lease.server);
     /* The client answers on this connection, so an unfinished upload must not close it. A client
      * that is waiting for 100 Continue may or may not send its body, so its connection closes. */
-    const struct link *link = exchange->attempt.link;
-    exchange->attempt.needs_whole_request =
-        link && link->h1.keeps_alive && !exchange->head.is_http2 && !exchange->awaits_continue;
+    const struct h1_upstream *upstream = exchange->attempt.h1;
+    exchange->attempt.needs_whole_request = upstream && upstream->h1.keeps_alive &&
+                                            !exchange->head.is_http2 && !exchange->awaits_continue;
 }
 
 static void forget(struct sign_ins *sign_ins, size_t index)
@@ -98,9 +98,9 @@ static void forget(struct sign_ins *sign_ins, size_t index)
         sign_ins->items[index] = sign_ins->items[index + 1];
 }
 
-struct shelf *sign_in_pin(struct visitor *visitor, struct server *server)
+struct idle_pool *sign_in_pin(struct visitor *visitor, struct server *server)
 {
-    struct own_links *own = visitor_own_links(visitor);
+    struct private_conns *own = http_session_private_conns(visitor);
     if (!own)
         return NULL;
     struct sign_ins *sign_ins = own->sign_ins;
@@ -108,7 +108,7 @@ struct shelf *sign_in_pin(struct visitor *visitor, struct server *server)
         sign_ins = own->sign_ins = aligned_alloc(CACHE_LINE, sizeof *sign_ins);
         if (!sign_ins)
             return NULL;
-        shelf_init(&sign_ins->shelf);
+        idle_pool_init(&sign_ins->idle_pool);
         sign_ins->count = 0;
     }
     record_hold(&server->record);
@@ -119,15 +119,15 @@ struct shelf *sign_in_pin(struct visitor *visitor, struct server *server)
     if (sign_ins->count == LENGTH_OF(sign_ins->items))
         forget(sign_ins, 0);
     sign_ins->items[sign_ins->count++] = server;
-    return &sign_ins->shelf;
+    return &sign_ins->idle_pool;
 }
 
 void sign_ins_free(struct sign_ins *sign_ins)
 {
     if (!sign_ins)
         return;
-    shelf_close_links(&sign_ins->shelf);
-    shelf_dismiss_trunks(&sign_ins->shelf);
+    idle_pool_close_h1(&sign_ins->idle_pool);
+    idle_pool_retire_h2(&sign_ins->idle_pool);
     ARRAY_EACH (server, *sign_ins)
         record_release(&(*server)->record);
     free(sign_ins);

@@ -20,7 +20,7 @@ int sign_in_pool_of_split(const struct exchange *exchange);
 
 /* Remembers the server, and returns where the client's connections to it are kept. NULL without
  * memory. */
-struct shelf *sign_in_pin(struct visitor *visitor, struct server *server);
+struct idle_pool *sign_in_pin(struct visitor *visitor, struct server *server);
 
 /* Closes those connections. Accepts NULL. */
 void sign_ins_free(struct sign_ins *sign_ins);

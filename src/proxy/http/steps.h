@@ -5,8 +5,8 @@
 #include "http/grpc.h"
 #include "proxy/dial.h"
 #include "proxy/ending.h"
+#include "proxy/h1_upstream.h"
 #include "proxy/http/exchange.h"
-#include "proxy/link.h"
 
 /* The most fields that identity.c adds to a request. */
 #define IDENTITY_FIELDS 7
@@ -36,7 +36,7 @@ struct held_body {
 /* The request on its way to one backend. */
 struct attempt {
     struct channel *channel; /* of one of the next two */
-    struct link *link;
+    struct h1_upstream *h1;
     struct h2_stream *stream;
     nanos sent_at;
     nanos latency;
@@ -236,8 +236,8 @@ const struct pool *split_next(struct exchange *exchange);
 
 /* attempt.c: a connection to the backend that was granted. A cautious request cannot be sent again,
  * and following a trunk returns false while there is no news of it. */
-void attempt_begin(struct exchange *exchange, bool is_cautious);
-bool attempt_follow_trunk(struct exchange *exchange);
+void attempt_begin(struct exchange *exchange, bool cannot_resend);
+bool attempt_follow_h2(struct exchange *exchange);
 bool attempt_is_just_reused(const struct exchange *exchange);
 const char *attempt_tls_failure(const struct attempt *attempt);
 void attempt_drop(struct exchange *exchange);

@@ -2,9 +2,9 @@
 
 #include <stdlib.h>
 
+#include "proxy/h1_upstream.h"
+#include "proxy/h2_upstream.h"
 #include "proxy/http/sign_in.h"
-#include "proxy/link.h"
-#include "proxy/trunk.h"
 
 void visitor_begin(struct visitor *visitor, const struct session_kind *kind, struct proxy *proxy,
                    const struct arrival *arrival)
@@ -16,10 +16,10 @@ void visitor_begin(struct visitor *visitor, const struct session_kind *kind, str
 
 static void let_go(struct visitor *visitor)
 {
-    struct own_links *own = visitor->own_links;
+    struct private_conns *own = visitor->private_conns;
     if (own) {
-        shelf_close_links(&own->shelf);
-        shelf_dismiss_trunks(&own->shelf);
+        idle_pool_close_h1(&own->idle_pool);
+        idle_pool_retire_h2(&own->idle_pool);
         sign_ins_free(own->sign_ins);
         free(own);
     }
@@ -69,12 +69,12 @@ bool visitor_follow(struct visitor *visitor)
     return true;
 }
 
-struct own_links *visitor_own_links(struct visitor *visitor)
+struct private_conns *http_session_private_conns(struct visitor *visitor)
 {
-    if (!visitor->own_links &&
-        (visitor->own_links = aligned_alloc(CACHE_LINE, sizeof *visitor->own_links))) {
-        shelf_init(&visitor->own_links->shelf);
-        visitor->own_links->sign_ins = NULL;
+    if (!visitor->private_conns &&
+        (visitor->private_conns = aligned_alloc(CACHE_LINE, sizeof *visitor->private_conns))) {
+        idle_pool_init(&visitor->private_conns->idle_pool);
+        visitor->private_conns->sign_ins = NULL;
     }
-    return visitor->own_links;
+    return visitor->private_conns;
 }

@@ -5,19 +5,19 @@
 #include "proxy/session.h"
 
 /* Idle backend connections that one client may keep for itself, for each of the two reasons. */
-#define MOST_OWN_LINKS 8
+#define MAX_PRIVATE_CONNS 8
 
 /* Few clients have any, so an idle one pays only for a pointer. */
-struct own_links {
-    struct shelf shelf;        /* for those that carried its PROXY header */
-    struct sign_ins *sign_ins; /* by NTLM or Negotiate, or NULL */
+struct private_conns {
+    struct idle_pool idle_pool; /* for those that carried its PROXY header */
+    struct sign_ins *sign_ins;  /* by NTLM or Negotiate, or NULL */
 };
 
 struct visitor {
     struct session session;
     struct view *view;
     const struct door *door;
-    struct own_links *own_links; /* or NULL */
+    struct private_conns *private_conns; /* or NULL */
 };
 
 void visitor_begin(struct visitor *visitor, const struct session_kind *kind, struct proxy *proxy,
@@ -33,7 +33,7 @@ void visitor_dissolve(struct visitor *visitor);
 bool visitor_follow(struct visitor *visitor);
 
 /* Makes them if need be. NULL without memory. */
-struct own_links *visitor_own_links(struct visitor *visitor);
+struct private_conns *http_session_private_conns(struct visitor *visitor);
 
 static inline const struct listener_timeouts *visitor_timeouts(const struct visitor *visitor)
 {

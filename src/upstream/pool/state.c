@@ -11,8 +11,8 @@ static void finish_server(struct record *record)
     struct server *server = (struct server *)record;
     for (unsigned worker = 0; server->backend && worker < server->backend->counters.workers;
          worker++)
-        tls_memory_free(&server->shelves[worker].tls_memory);
-    free(server->shelves);
+        tls_memory_free(&server->idle_pools[worker].tls_memory);
+    free(server->idle_pools);
     free(server->failed_urls);
     text_free(&server->reason);
     text_free(&server->last_failure);
@@ -106,11 +106,11 @@ static bool start_server(struct record *record, void *context)
     server->address = *newcomer->address;
     server->percent = 100;
     server->share_at_report = 1;
-    server->shelves = aligned_alloc(CACHE_LINE, newcomer->workers * sizeof(struct shelf));
-    if (!server->shelves)
+    server->idle_pools = aligned_alloc(CACHE_LINE, newcomer->workers * sizeof(struct idle_pool));
+    if (!server->idle_pools)
         return false;
     for (unsigned worker = 0; worker < newcomer->workers; worker++)
-        shelf_init(&server->shelves[worker]);
+        idle_pool_init(&server->idle_pools[worker]);
     server->backend =
         registry_hold(&newcomer->pool->backends, newcomer->name, start_backend, newcomer);
     return server->backend != NULL;

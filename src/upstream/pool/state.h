@@ -84,21 +84,21 @@ enum verdict {
 };
 
 /* One worker's connections to one server that can take a request. */
-struct shelf {
-    alignas(CACHE_LINE) struct list links; /* oldest first */
-    struct list trunks;
-    unsigned count : 31;   /* of links */
-    bool carries_grpc : 1; /* a trunk to the server has carried a gRPC call */
-    unsigned max_streams;  /* that the server last allowed a trunk */
-    nanos patience;        /* how long the server is thought to leave a link open */
+struct idle_pool {
+    alignas(CACHE_LINE) struct list h1; /* oldest first */
+    struct list h2;
+    unsigned h1_count : 31; /* of links */
+    bool carries_grpc : 1;  /* a trunk to the server has carried a gRPC call */
+    unsigned max_streams;   /* that the server last allowed a trunk */
+    nanos idle_timeout;     /* how long the server is thought to leave a link open */
     struct tls_memory tls_memory;
 };
 
-static inline void shelf_init(struct shelf *shelf)
+static inline void idle_pool_init(struct idle_pool *idle_pool)
 {
-    *shelf = (struct shelf){.patience = FOREVER};
-    list_init(&shelf->links);
-    list_init(&shelf->trunks);
+    *idle_pool = (struct idle_pool){.idle_timeout = FOREVER};
+    list_init(&idle_pool->h1);
+    list_init(&idle_pool->h2);
 }
 
 /* What is known about a backend at one address. */
@@ -106,7 +106,7 @@ struct server {
     struct record record;
     struct backend *backend;
     struct address address;
-    struct shelf *shelves; /* by worker */
+    struct idle_pool *idle_pools; /* by worker */
     atomic_uint active;
     atomic_bool is_newcomer; /* it joined backends that were serving, and awaits its first check */
     _Atomic enum verdict verdict; /* of the health checks */

@@ -3,23 +3,23 @@
 
 #include "proxy/proxy.h"
 
-struct terminus {
+struct reuse_key {
     struct server *server;
     uint64_t tls_id;
     enum proxy_version proxy_version;
     unsigned cuts; /* of the server, when it was made */
 };
 
-static inline bool terminus_equal(const struct terminus *a, const struct terminus *b)
+static inline bool reuse_key_equal(const struct reuse_key *a, const struct reuse_key *b)
 {
     return a->server == b->server && a->tls_id == b->tls_id &&
            a->proxy_version == b->proxy_version && a->cuts == b->cuts;
 }
 
 /* Whether requests will go on coming for it. */
-static inline bool terminus_is_wanted(const struct terminus *terminus, const struct proxy *proxy)
+static inline bool reuse_key_is_current(const struct reuse_key *key, const struct proxy *proxy)
 {
-    const struct server *server = terminus->server;
+    const struct server *server = key->server;
     return proxy->view && server->listed_in >= proxy->view->generation &&
-           terminus->cuts == server->cuts && server->duty == DUTY_ON;
+           key->cuts == server->cuts && server->duty == DUTY_ON;
 }

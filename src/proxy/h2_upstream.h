@@ -7,24 +7,24 @@
 
 /* A lane on a trunk to the server that was granted, perhaps one that is still connecting. NULL
  * leaves errno, which is EDQUOT if no descriptor could be borrowed. */
-struct h2_stream *trunk_join(struct shelf *shelf, struct dial *dial);
-void trunk_leave(struct h2_stream *stream, struct dial *dial);
+struct h2_stream *h2_upstream_open_stream(struct idle_pool *idle_pool, struct dial *dial);
+void h2_upstream_close_stream(struct h2_stream *stream, struct dial *dial);
 
 /* 0 once the lane's trunk is connected, EINPROGRESS until then, and otherwise the error. */
-int trunk_outcome(const struct h2_stream *stream);
+int h2_upstream_connect_result(const struct h2_stream *stream);
 
 /* What went wrong with TLS, or NULL. */
-const char *trunk_tls_failure(const struct h2_stream *stream);
+const char *h2_upstream_tls_failure(const struct h2_stream *stream);
 
 /* A lane that waited for the connection may find it full. */
-bool trunk_has_room(const struct h2_stream *stream);
+bool h2_upstream_has_capacity(const struct h2_stream *stream);
 
 /* If the backend has said nothing at all since `when`, no more requests are sent its way. */
-void trunk_doubt(const struct h2_stream *stream, nanos when);
+void h2_upstream_retire_if_silent(const struct h2_stream *stream, nanos when);
 
 /* Those in use close once their last stream has ended. */
-void shelf_dismiss_trunks(struct shelf *shelf);
+void idle_pool_retire_h2(struct idle_pool *idle_pool);
 
 /* Retires the trunks of servers that are gone or revoked; and closes all that are idle. */
-void trunks_review(struct proxy *proxy);
-void trunks_shed(struct proxy *proxy);
+void h2_upstreams_review(struct proxy *proxy);
+void h2_upstreams_close_idle(struct proxy *proxy);
