@@ -14,11 +14,11 @@ static bool mark_down(const struct pool *first, const char *name)
     struct suggestion suggestion = {.typed = name};
     bool is_found = false;
     for (const struct pool *pool = first; pool; pool = pool->fallback) {
-        ARRAY_EACH (member, pool->members) {
-            suggestion_offer(&suggestion, member->config->origin.name);
-            if (strcmp(member->config->origin.name, name) != 0)
+        ARRAY_EACH (backend, pool->backends) {
+            suggestion_offer(&suggestion, backend->config->origin.name);
+            if (strcmp(backend->config->origin.name, name) != 0)
                 continue;
-            model_set_verdict(member->server, VERDICT_DOWN);
+            model_set_verdict(backend->endpoint, VERDICT_DOWN);
             is_found = true;
         }
     }
@@ -28,17 +28,17 @@ static bool mark_down(const struct pool *first, const char *name)
 }
 
 /* Each is where the key goes once all those before it are down. */
-static void print_order(const struct pool *pool, struct slice key, struct server *server)
+static void print_order(const struct pool *pool, struct slice key, struct endpoint *endpoint)
 {
-    struct server *downed[MOST_EXPLAINED];
+    struct endpoint *downed[MOST_EXPLAINED];
     size_t count = 0;
-    while (server && server->verdict == VERDICT_UP && count < MOST_EXPLAINED) {
+    while (endpoint && endpoint->verdict == VERDICT_UP && count < MOST_EXPLAINED) {
         if (count > 0)
-            printf("%s%s", count == 1 ? "\tthen " : ", ", server->backend->record.name);
-        model_set_verdict(downed[count++] = server, VERDICT_DOWN);
-        server = model_place(pool, key);
+            printf("%s%s", count == 1 ? "\tthen " : ", ", endpoint->backend->record.name);
+        model_set_verdict(downed[count++] = endpoint, VERDICT_DOWN);
+        endpoint = model_place(pool, key);
     }
-    if (count == MOST_EXPLAINED && server && server->verdict == VERDICT_UP)
+    if (count == MOST_EXPLAINED && endpoint && endpoint->verdict == VERDICT_UP)
         fputs(", ...", stdout);
     if (count == 1)
         fputs("\tthen nowhere", stdout);
@@ -49,11 +49,11 @@ static void print_order(const struct pool *pool, struct slice key, struct server
 static void place(struct slice key, void *context)
 {
     const struct question *question = context;
-    struct server *server = model_place(question->pool, key);
+    struct endpoint *endpoint = model_place(question->pool, key);
     fwrite(key.data, 1, key.length, stdout);
-    printf("\t%s", server ? server->backend->record.name : "-");
+    printf("\t%s", endpoint ? endpoint->backend->record.name : "-");
     if (question->wants_order)
-        print_order(question->pool, key, server);
+        print_order(question->pool, key, endpoint);
     putchar('\n');
 }
 

@@ -20,7 +20,7 @@ struct reference {
     size_t index;
 };
 
-struct endpoint {
+struct address_config {
     const char *text; /* as written; NULL when not set */
     const char *host; /* a name that had to be looked up; NULL for a literal address */
     unsigned port;    /* with a name */
@@ -30,9 +30,9 @@ struct endpoint {
 
 #define SERVICE_PREFIX "srv:"
 
-static inline bool endpoint_is_service(const struct endpoint *endpoint)
+static inline bool address_config_is_service(const struct address_config *address)
 {
-    return endpoint->host && slice_starts_with(slice_of(endpoint->host), SERVICE_PREFIX);
+    return address->host && slice_starts_with(slice_of(address->host), SERVICE_PREFIX);
 }
 
 struct status_range {

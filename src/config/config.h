@@ -28,13 +28,13 @@ struct admin_config {
     struct origin origin;
     const char *socket; /* NULL: the default path */
     unsigned mode;
-    struct endpoint http;
+    struct address_config http;
     slice_list hosts;
 };
 
 struct dns_config {
     struct origin origin;
-    ARRAY_OF(struct endpoint) servers;
+    ARRAY_OF(struct address_config) servers;
     nanos min_ttl;
     nanos max_ttl;
     nanos hold;

@@ -42,7 +42,7 @@ struct limit_config {
 
 struct redis_config {
     struct origin origin;
-    struct endpoint address;
+    struct address_config address;
     nanos timeout;
     const char *user;
     const char *password;

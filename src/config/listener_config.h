@@ -130,7 +130,7 @@ enum listener_mode {
 
 struct listener_config {
     struct origin origin;
-    ARRAY_OF(struct endpoint) bind;
+    ARRAY_OF(struct address_config) bind;
     unsigned socket_mode;
     enum listener_mode mode;
     struct reference pool;

@@ -90,7 +90,7 @@ extern const char *const duty_names[];
 
 struct backend_config {
     struct origin origin;
-    struct endpoint address;
+    struct address_config address;
     unsigned weight;
     unsigned max_connections; /* 0: no limit */
     bool backup;

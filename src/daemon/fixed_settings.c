@@ -25,7 +25,7 @@ static void write_mode(const struct config *config, struct text *out)
 
 static void write_http(const struct config *config, struct text *out)
 {
-    const struct endpoint *http = &config->admin.http;
+    const struct address_config *http = &config->admin.http;
     text_add_string(out, http->text ? address_format(&http->address).string : "unset");
 }
 

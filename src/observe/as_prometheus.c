@@ -186,7 +186,7 @@ static void put_states(struct page *page)
                  "1 for the state that the backend is in, 0 for the others");
     ARRAY_EACH (subject, page->subjects) {
         const struct backend_snapshot *backend = subject->snapshot;
-        for (enum backend_state state = 0; state < BACKEND_STATE_COUNT; state++)
+        for (enum backend_status state = 0; state < BACKEND_STATE_COUNT; state++)
             put_count(page, subject, "state", backend_state_names[state], backend->state == state);
     }
 }

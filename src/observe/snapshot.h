@@ -7,7 +7,7 @@
 #include "base/text.h"
 #include "observe/histogram.h"
 
-enum backend_state {
+enum backend_status {
     STATE_CHECKING,
     STATE_UP,
     STATE_DOWN,
@@ -21,7 +21,7 @@ extern const char *const backend_state_names[BACKEND_STATE_COUNT];
 struct backend_snapshot {
     const char *name;
     const char *address;
-    enum backend_state state;
+    enum backend_status state;
     const char *reason;
     const char *last_failure; /* NULL if there has been none */
     nanos time_since_failure;

@@ -17,8 +17,8 @@ static void answer_for_request(struct dial *dial, enum lease_outcome outcome, bo
         claim->request && claim->request->head;
     struct work work = is_compared ? work_of(claim->request, claim->peers) : (struct work){0};
     if (outcome != OUTCOME_SERVED) {
-        claim->lease.server->has_timed_out = is_timeout;
-        claim->passed_over = claim->passed_over ? claim->passed_over : claim->lease.server;
+        claim->lease.endpoint->has_timed_out = is_timeout;
+        claim->passed_over = claim->passed_over ? claim->passed_over : claim->lease.endpoint;
     }
     lease_answer_work(&claim->lease, is_compared ? &work : NULL, outcome, latency, words, now);
 }
@@ -27,7 +27,7 @@ void dial_note_outcome(struct dial *dial, enum lease_outcome outcome, nanos late
                        const char *words)
 {
     const struct lease *lease = &dial->claim.lease;
-    histogram_add(&lease->server->backend->latency, dial->session->proxy->index, latency);
+    histogram_add(&lease->endpoint->backend->latency, dial->session->proxy->index, latency);
     answer_for_request(dial, outcome, false, latency, words);
 }
 
@@ -81,7 +81,7 @@ static enum backend_counter cause_of(int error)
 
 void blame_tls_failure(const struct lease *lease, unsigned worker, const char *reason)
 {
-    const struct backend *backend = lease->server->backend;
+    const struct backend_state *backend = lease->endpoint->backend;
     lease_count(lease, worker, FAILED_TLS, 1);
     log_error("backend %s/%s: TLS: %s", backend->pool->record.name, backend->record.name, reason);
 }
@@ -96,7 +96,7 @@ void dial_note_tls_failure(struct dial *dial, const char *reason)
 
 static void note_shortage(const struct dial *dial, int error)
 {
-    const struct backend *backend = dial->claim.lease.server->backend;
+    const struct backend_state *backend = dial->claim.lease.endpoint->backend;
     if (is_eased_by_closing(error))
         peal_ring(dial->session->proxy->on_shortage);
     else

@@ -112,31 +112,31 @@ void dial_find(struct dial *dial, const struct pool *pool)
 
 static void forget_last(struct dial *dial)
 {
-    if (dial->last_server)
-        record_release(&dial->last_server->record);
-    dial->last_server = NULL;
+    if (dial->last_endpoint)
+        record_release(&dial->last_endpoint->record);
+    dial->last_endpoint = NULL;
 }
 
 /* For the access log. */
-static void remember_server(struct dial *dial)
+static void remember_endpoint(struct dial *dial)
 {
-    if (!dial->claim.lease.server)
+    if (!dial->claim.lease.endpoint)
         return;
     forget_last(dial);
-    dial->last_server = dial->claim.lease.server;
-    record_hold(&dial->last_server->record);
+    dial->last_endpoint = dial->claim.lease.endpoint;
+    record_hold(&dial->last_endpoint->record);
 }
 
-void dial_pin(struct dial *dial, const struct pool *pool, const struct member *member)
+void dial_pin(struct dial *dial, const struct pool *pool, const struct backend *backend)
 {
     dial->pool = pool;
-    claim_pin(&dial->claim, pool, member);
+    claim_pin(&dial->claim, pool, backend);
     accept_grant(dial);
 }
 
 void dial_retry(struct dial *dial, enum listener_counter why)
 {
-    remember_server(dial);
+    remember_endpoint(dial);
     lease_release(&dial->claim.lease, dial_now(dial));
     give_up(dial, why);
     if (dial->claim.tries <= dial->pool->config->retries)
@@ -171,24 +171,25 @@ struct reuse_key dial_reuse_key(const struct dial *dial)
 {
     const struct tls_client *tls = dial_pool(dial)->config->tls.client;
     const struct claim *claim = &dial->claim;
-    return (struct reuse_key){claim->lease.server, tls ? tls->id : 0, claim->proxy_version,
+    return (struct reuse_key){claim->lease.endpoint, tls ? tls->id : 0, claim->proxy_version,
                               claim->lease.cuts};
 }
 
 static bool add_tls(const struct dial *dial, struct conn *conn, bool wants_http2)
 {
     const struct pool *pool = dial_pool(dial);
-    struct server *server = dial->claim.lease.server;
+    struct endpoint *endpoint = dial->claim.lease.endpoint;
     struct tls_target target = {.client = pool->config->tls.client,
                                 .wants_http2 = wants_http2,
                                 .memory =
-                                    &server->idle_pools[dial->session->proxy->index].tls_memory};
+                                    &endpoint->idle_pools[dial->session->proxy->index].tls_memory};
     if (!target.client)
         return true;
     const struct backend_config *backend = NULL;
-    for (size_t i = 0; i < pool->members.count && !backend && !target.client->server_name; i++)
-        backend = pool->members.items[i].server == server ? pool->members.items[i].config : NULL;
-    tls_attach(conn, backend_tls_connect(backend, server, target));
+    for (size_t i = 0; i < pool->backends.count && !backend && !target.client->server_name; i++)
+        backend =
+            pool->backends.items[i].endpoint == endpoint ? pool->backends.items[i].config : NULL;
+    tls_attach(conn, backend_tls_connect(backend, endpoint, target));
     return conn->tls != NULL;
 }
 
@@ -196,7 +197,7 @@ int dial_open(struct dial *dial, struct conn *conn, void (*on_ready)(struct conn
               bool wants_http2)
 {
     struct proxy *proxy = dial->session->proxy;
-    const struct address *address = &dial->claim.lease.server->address;
+    const struct address *address = &dial->claim.lease.endpoint->address;
     enum connect_options options =
         CONNECT_HOLD_ACK | (dial->defers_keepalive ? 0 : CONNECT_KEEP_ALIVE);
     int fd = socket_connect(address, options);
@@ -241,7 +242,7 @@ void dial_advance(struct dial *dial)
 static void on_wake(struct mail *mail)
 {
     struct dial *dial = CONTAINER_OF(mail, struct dial, claim.wake);
-    if (dial->claim.lease.server)
+    if (dial->claim.lease.endpoint)
         accept_grant(dial);
     else
         find_backend(dial);
@@ -297,12 +298,12 @@ void dial_stop_and_describe(struct dial *dial, struct entry *entry)
 {
     bool was_unused = dial->step == DIAL_UNUSED; /* its pool may then be gone */
     stop(dial);
-    const struct server *server =
-        dial->claim.lease.server ? dial->claim.lease.server : dial->last_server;
+    const struct endpoint *endpoint =
+        dial->claim.lease.endpoint ? dial->claim.lease.endpoint : dial->last_endpoint;
     entry->numbers.tries = dial->tries;
-    if (server) {
-        entry->pool = slice_of(server->backend->pool->record.name);
-        entry->backend = slice_of(server->backend->record.name);
+    if (endpoint) {
+        entry->pool = slice_of(endpoint->backend->pool->record.name);
+        entry->backend = slice_of(endpoint->backend->record.name);
     } else if (dial->pool && !was_unused) {
         entry->pool = slice_of(dial->pool->config->origin.name);
     }
@@ -311,7 +312,7 @@ void dial_stop_and_describe(struct dial *dial, struct entry *entry)
 void dial_let_go(struct dial *dial)
 {
     stop(dial);
-    remember_server(dial);
+    remember_endpoint(dial);
     lease_release(&dial->claim.lease, dial_now(dial));
     return_cover(dial);
     dial->step = DIAL_UNUSED;
@@ -319,7 +320,7 @@ void dial_let_go(struct dial *dial)
 
 void dial_take_over(struct dial *dial, struct dial *other)
 {
-    remember_server(other);
+    remember_endpoint(other);
     claim_take_over(&dial->claim, &other->claim);
     if (other->cover != COVER_NONE) {
         gate_borrow_anyway(dial->session->proxy->descriptors);

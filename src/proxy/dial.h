@@ -37,7 +37,7 @@ struct dial {
     void (*on_change)(struct dial *dial); /* a timer or a grant has moved it */
     const struct pool *pool;              /* the owner keeps its generation alive */
     struct conn *conn;
-    struct server *last_server;
+    struct endpoint *last_endpoint;
     struct timer timer; /* what is above starts as zero; from here on dial_init must set it */
     struct claim claim;
 };
@@ -55,7 +55,7 @@ static inline void dial_count(const struct dial *dial, enum backend_counter coun
 /* The one that granted the lease, which may be a fallback. */
 static inline const struct pool *dial_pool(const struct dial *dial)
 {
-    return pool_holding(dial->pool, dial->claim.lease.server);
+    return pool_holding(dial->pool, dial->claim.lease.endpoint);
 }
 
 struct reuse_key dial_reuse_key(const struct dial *dial);
@@ -67,7 +67,7 @@ void dial_init(struct dial *dial, struct session *session, struct request *reque
 void dial_find(struct dial *dial, const struct pool *pool);
 
 /* Takes this backend, whatever its state, and will try no other. */
-void dial_pin(struct dial *dial, const struct pool *pool, const struct member *member);
+void dial_pin(struct dial *dial, const struct pool *pool, const struct backend *backend);
 
 /* Opens `stream`. The server does not see the connection until the owner writes to it or calls
  * socket_release_ack. */
@@ -127,7 +127,7 @@ static inline bool dial_has_retries(const struct dial *dial)
 {
     const struct pool *pool = dial->pool;
     return dial->claim.tries <= pool->config->retries &&
-           (dial->claim.tries < pool->members.count || pool->fallback);
+           (dial->claim.tries < pool->backends.count || pool->fallback);
 }
 
 /* Gives the lease back and looks for another. If there is none, the dial fails for `why`. */

@@ -22,7 +22,8 @@ void fault_log(struct session *session, struct http_fault fault)
                  http_fault_describe(fault).string);
 }
 
-void fault_log_response(struct proxy *proxy, const struct backend *backend, struct http_fault fault)
+void fault_log_response(struct proxy *proxy, const struct backend_state *backend,
+                        struct http_fault fault)
 {
     if (may_log(&proxy->response_faults, proxy_now(proxy), "responses"))
         log_error("backend %s/%s: the response was malformed: %s", backend->pool->record.name,

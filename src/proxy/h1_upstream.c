@@ -5,7 +5,7 @@
 /* Where what is learned about the server is kept, wherever the link itself rests. */
 static struct idle_pool *endpoint_idle_pool(const struct h1_upstream *upstream)
 {
-    return &upstream->key.server->idle_pools[upstream->proxy->index];
+    return &upstream->key.endpoint->idle_pools[upstream->proxy->index];
 }
 
 static nanos age_of(const struct h1_upstream *upstream)
@@ -29,7 +29,7 @@ void h1_upstream_close(struct h1_upstream *upstream)
         leave_idle_pool(upstream);
     timer_stop(&upstream->timer);
     h1_close(&upstream->h1, h1_needs_reset(&upstream->h1));
-    record_release(&upstream->key.server->record);
+    record_release(&upstream->key.endpoint->record);
     free(upstream);
 }
 
@@ -71,7 +71,7 @@ struct h1_upstream *h1_upstream_create(struct proxy *proxy, const struct reuse_k
     if (!upstream)
         return NULL;
     *upstream = (struct h1_upstream){.proxy = proxy, .key = *key};
-    record_hold(&upstream->key.server->record);
+    record_hold(&upstream->key.endpoint->record);
     h1_init(&upstream->h1, &proxy->h1, false);
     timer_init(&upstream->timer, proxy_loop(proxy), on_timer);
     return upstream;

@@ -31,7 +31,7 @@ static struct h2_upstream *upstream_of(const struct h2_stream *stream)
 /* Where this worker keeps what it has learned of the server. */
 static struct idle_pool *endpoint_idle_pool(const struct h2_upstream *upstream)
 {
-    return &upstream->key.server->idle_pools[upstream->proxy->index];
+    return &upstream->key.endpoint->idle_pools[upstream->proxy->index];
 }
 
 static void retire(struct h2_upstream *upstream)
@@ -46,7 +46,7 @@ static void close_upstream(struct h2_upstream *upstream)
     list_remove(&upstream->worker_link);
     timer_stop(&upstream->timer);
     h2_close(&upstream->h2, false);
-    record_release(&upstream->key.server->record);
+    record_release(&upstream->key.endpoint->record);
     free(upstream);
 }
 
@@ -60,13 +60,13 @@ static void retire_and_close(struct h2_upstream *upstream)
 
 static void finish_connecting(struct h2_upstream *upstream, int outcome)
 {
-    struct server *server = upstream->key.server;
+    struct endpoint *endpoint = upstream->key.endpoint;
     unsigned worker = upstream->proxy->index;
     upstream->connect_result = outcome;
     timer_stop(&upstream->timer);
     if (outcome == 0) {
         endpoint_idle_pool(upstream)->max_streams = h2_max_streams(&upstream->h2);
-        counters_add(&server->backend->counters, worker, BACKEND_CONNECTIONS, 1);
+        counters_add(&endpoint->backend->counters, worker, BACKEND_CONNECTIONS, 1);
     } else {
         retire(upstream);
         http2_abandon(&upstream->h2);
@@ -151,7 +151,7 @@ static struct h2_upstream *open_upstream(struct idle_pool *idle_pool, struct dia
                                      .connect_result = EINPROGRESS};
     if (dial->claim.proxy_version != PROXY_OFF)
         upstream->peers = *session_peers(dial->session);
-    record_hold(&upstream->key.server->record);
+    record_hold(&upstream->key.endpoint->record);
     list_append(&idle_pool->h2, &upstream->pool_link);
     list_append(&proxy->h2_upstreams, &upstream->worker_link);
     timer_init(&upstream->timer, proxy_loop(proxy), on_timer);

@@ -4,7 +4,7 @@
 #include "proxy/proxy.h"
 
 struct reuse_key {
-    struct server *server;
+    struct endpoint *endpoint;
     uint64_t tls_id;
     enum proxy_version proxy_version;
     unsigned cuts; /* of the server, when it was made */
@@ -12,14 +12,14 @@ struct reuse_key {
 
 static inline bool reuse_key_equal(const struct reuse_key *a, const struct reuse_key *b)
 {
-    return a->server == b->server && a->tls_id == b->tls_id &&
+    return a->endpoint == b->endpoint && a->tls_id == b->tls_id &&
            a->proxy_version == b->proxy_version && a->cuts == b->cuts;
 }
 
 /* Whether requests will go on coming for it. */
 static inline bool reuse_key_is_current(const struct reuse_key *key, const struct proxy *proxy)
 {
-    const struct server *server = key->server;
-    return proxy->view && server->listed_in >= proxy->view->generation &&
-           key->cuts == server->cuts && server->duty == DUTY_ON;
+    const struct endpoint *endpoint = key->endpoint;
+    return proxy->view && endpoint->listed_in >= proxy->view->generation &&
+           key->cuts == endpoint->cuts && endpoint->duty == DUTY_ON;
 }

@@ -25,9 +25,9 @@ struct session {
 };
 
 struct session_facts {
-    const struct conn *conn;     /* NULL if it has no client */
-    const struct server *server; /* that it is using now */
-    struct traffic traffic;      /* if it counts that itself */
+    const struct conn *conn;         /* NULL if it has no client */
+    const struct endpoint *endpoint; /* that it is using now */
+    struct traffic traffic;          /* if it counts that itself */
 };
 
 /* `review` and `cut` may end the session, but no other. */

@@ -43,11 +43,11 @@ TEST(every_picker_is_held_to_the_contract)
 static unsigned set_states(const struct pool *pool, struct random *random)
 {
     unsigned usable = 0;
-    for (size_t i = 0; i < pool->members.count; i++) {
+    for (size_t i = 0; i < pool->backends.count; i++) {
         unsigned lot = random_below(random, 6);
-        server_at(pool, i)->duty = lot == 0 ? DUTY_DRAINING : lot == 1 ? DUTY_DISABLED : DUTY_ON;
-        model_set_verdict(server_at(pool, i), lot == 2 ? VERDICT_DOWN : VERDICT_UP);
-        usable |= (lot > 2 && pool->members.items[i].config->weight > 0) << i;
+        endpoint_at(pool, i)->duty = lot == 0 ? DUTY_DRAINING : lot == 1 ? DUTY_DISABLED : DUTY_ON;
+        model_set_verdict(endpoint_at(pool, i), lot == 2 ? VERDICT_DOWN : VERDICT_UP);
+        usable |= (lot > 2 && pool->backends.items[i].config->weight > 0) << i;
     }
     return usable;
 }
@@ -63,7 +63,7 @@ TEST_EACH(tries_reach_each_usable_backend_once_and_no_other, pickers)
         unsigned left = set_states(pool, &random) & (is_range ? 1U << key / KEYS_PER_WEIGHT : ~0U);
         struct claim claim;
         claim_init(&claim, NULL, NULL, key);
-        for (struct lease lease; (lease = try_claim(&claim, pool, key, NOW)).server;) {
+        for (struct lease lease; (lease = try_claim(&claim, pool, key, NOW)).endpoint;) {
             unsigned bit = 1U << index_of(&lease);
             HOLDS(left & bit);
             left &= ~bit;
@@ -86,7 +86,7 @@ TEST_EACH(shares_follow_weights, pickers)
         leases[key] = lease_for(pool, key, NOW);
     for (size_t i = 0; i < 4; i++) {
         double expected = count * (shares[i] - '0') / total;
-        ck_assert_double_eq_tol(server_at(pool, i)->active, expected,
+        ck_assert_double_eq_tol(endpoint_at(pool, i)->active, expected,
                                 expected * pickers[_i].tolerance + 0.5);
     }
     release_all(leases, count);
@@ -100,7 +100,7 @@ TEST_EACH(reloads_change_no_pick, pickers)
     const struct pool *pools[2];
     for (int i = 0; i < 2; i++) {
         pools[i] = start_pool(&models[i], pickers[_i].settings, pickers[_i].weights);
-        model_set_verdict(server_at(pools[i], 0), VERDICT_DOWN);
+        model_set_verdict(endpoint_at(pools[i], 0), VERDICT_DOWN);
     }
     for (unsigned turn = 0; turn < LENGTH_OF(leases[0]); turn++) {
         pools[1] = reload_pool(&models[1], pickers[_i].settings, pickers[_i].weights, NOW);
@@ -135,7 +135,7 @@ TEST(least_load_passes_over_a_slow_backend_until_it_is_forgotten)
     struct model model;
     const struct pool *pool = start_pool(&model, "balance: least_load", "111");
     for (int i = 0; i < 3; i++)
-        load_note_latency(server_at(pool, i), (i == 0 ? 100 : 10) * MILLISECOND, false, NOW);
+        load_note_latency(endpoint_at(pool, i), (i == 0 ? 100 : 10) * MILLISECOND, false, NOW);
     for (int turn = 0; turn < 6; turn++)
         ck_assert_int_eq(place(pool, 0, NOW), 1 + turn % 2);
     ck_assert_int_eq(place(pool, 0, NOW + MINUTE), 0);
@@ -158,8 +158,8 @@ TEST(double_modulo_spreads_the_keys_of_each_down_backend_by_a_second_hash)
     struct model models[2];
     const struct pool *whole = start_pool(&models[0], "balance: double_modulo", "111111");
     const struct pool *damaged = start_pool(&models[1], "balance: double_modulo", "111111");
-    model_set_verdict(server_at(damaged, 4), VERDICT_DOWN);
-    model_set_verdict(server_at(damaged, 5), VERDICT_DOWN);
+    model_set_verdict(endpoint_at(damaged, 4), VERDICT_DOWN);
+    model_set_verdict(endpoint_at(damaged, 5), VERDICT_DOWN);
     unsigned gained[6] = {0};
     for (unsigned key = 0; key < 48000; key++) {
         int home = place(whole, key, NOW);
@@ -185,14 +185,14 @@ TEST_EACH(no_pick_takes_a_backend_past_its_bound, hashes)
     unsigned at_bound = 0;
     for (int turn = 0; turn < 5000; turn++) {
         struct lease *lease = &leases[random_below(&random, LENGTH_OF(leases))];
-        in_flight += !lease->server;
+        in_flight += !lease->endpoint;
         lease_release(lease, NOW);
         *lease = lease_for(pool, turn % 2 ? turn : 7, NOW);
         int index = index_of(lease);
         HOLDS(index != PICK_NONE);
         unsigned bound = (5 * in_flight * (weights[index] - '0') + 59) / (4 * 15);
-        HOLDS(lease->server->active <= bound);
-        at_bound += lease->server->active == bound;
+        HOLDS(lease->endpoint->active <= bound);
+        at_bound += lease->endpoint->active == bound;
     }
     ck_assert_uint_gt(at_bound, 500);
     release_all(leases, LENGTH_OF(leases));
@@ -230,7 +230,7 @@ TEST_EACH(a_million_keys_are_within_two_percent_of_even, even_hashes)
     for (unsigned key = 0; key < MILLION; key++)
         place(pool, key, NOW);
     for (size_t i = 0; i < 10; i++)
-        ck_assert_double_eq_tol(server_at(pool, i)->picks / (MILLION / 10.0), 1, 0.02);
+        ck_assert_double_eq_tol(endpoint_at(pool, i)->picks / (MILLION / 10.0), 1, 0.02);
     model_finish(&model);
 }
 
@@ -245,7 +245,7 @@ TEST_EACH(removing_a_backend_moves_no_other_backends_key, stable_hashes)
         int home = place(before, key, NOW);
         HOLDS((place(after, key, NOW) != home) == (home == 4));
     }
-    ck_assert_double_eq_tol(server_at(before, 4)->picks, MILLION / 10.0, MILLION / 50.0);
+    ck_assert_double_eq_tol(endpoint_at(before, 4)->picks, MILLION / 10.0, MILLION / 50.0);
     model_finish(&models[0]);
     model_finish(&models[1]);
 }
@@ -292,7 +292,7 @@ TEST(a_subset_is_refilled_by_one_while_a_member_is_down)
     const struct pool *pool = start_pool(&model, "subset: 3", "111111111111");
     unsigned before = backends_in_use(pool);
     ck_assert_int_eq(__builtin_popcount(before), 3);
-    struct server *lost = server_at(pool, __builtin_ctz(before));
+    struct endpoint *lost = endpoint_at(pool, __builtin_ctz(before));
     model_set_verdict(lost, VERDICT_DOWN);
     unsigned during = backends_in_use(pool);
     ck_assert_int_eq(__builtin_popcount(during), 3);

@@ -24,7 +24,7 @@ TEST(a_release_hands_its_place_to_the_first_in_the_queue)
         ck_assert_int_eq(claim_submit(&waiting[i], pool, 0), CLAIM_WAITS_FOR_ROOM);
     }
     lease_release(&held, 0);
-    HOLDS(waiting[0].lease.server && !waiting[1].lease.server);
+    HOLDS(waiting[0].lease.endpoint && !waiting[1].lease.endpoint);
     claim_abandon(&waiting[1], 0);
     claim_abandon(&waiting[0], 0);
     loop_finish(&loop);
@@ -42,9 +42,9 @@ static void *race_for_the_place(void *argument)
     struct race *race = argument;
     for (unsigned turn = 0; turn < TRIES_EACH; turn++) {
         struct lease lease = lease_for(race->pool, turn, 0);
-        if (!lease.server)
+        if (!lease.endpoint)
             continue;
-        race->overlaps += race->inside++ > 0 || lease.server->active > 1;
+        race->overlaps += race->inside++ > 0 || lease.endpoint->active > 1;
         race->inside--;
         lease_release(&lease, 0);
     }

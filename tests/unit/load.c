@@ -51,22 +51,22 @@ static const struct {
 
 TEST_EACH(latency_rises_faster_than_it_falls_and_a_failure_is_never_quick, answers)
 {
-    struct server server = {.latency = answers[_i].before, .answered_at = NOW};
-    load_note_latency(&server, answers[_i].latency, answers[_i].has_failed,
+    struct endpoint endpoint = {.latency = answers[_i].before, .answered_at = NOW};
+    load_note_latency(&endpoint, answers[_i].latency, answers[_i].has_failed,
                       NOW + answers[_i].pause);
-    ck_assert_int_eq(server.latency, answers[_i].after);
+    ck_assert_int_eq(endpoint.latency, answers[_i].after);
 }
 
 TEST(a_slow_backend_is_forgotten_only_while_it_is_idle)
 {
     struct model model;
     const struct pool *pool = start_pool(&model, "balance: p2c", "1");
-    struct server *server = server_at(pool, 0);
-    load_note_latency(server, 100 * MS, false, NOW);
-    ck_assert_int_eq(load_standing(pool, server, NOW + SECOND).latency, 100 * MS);
-    ck_assert_int_eq(load_standing(pool, server, NOW + MINUTE).latency, 0);
+    struct endpoint *endpoint = endpoint_at(pool, 0);
+    load_note_latency(endpoint, 100 * MS, false, NOW);
+    ck_assert_int_eq(load_standing(pool, endpoint, NOW + SECOND).latency, 100 * MS);
+    ck_assert_int_eq(load_standing(pool, endpoint, NOW + MINUTE).latency, 0);
     struct lease lease = lease_for(pool, 0, NOW);
-    ck_assert_int_eq(load_standing(pool, server, NOW + MINUTE).latency, 100 * MS);
+    ck_assert_int_eq(load_standing(pool, endpoint, NOW + MINUTE).latency, 100 * MS);
     lease_release(&lease, NOW);
     model_finish(&model);
 }
@@ -76,8 +76,8 @@ static const struct pool *start_reporting(struct model *model)
 {
     static const struct health_config health = {.interval = 2 * SECOND, .timeout = SECOND};
     const struct pool *pool = start_pool(model, "balance: least_load", "111");
-    load_note_aside(server_at(pool, 0), &health, 1, NOW);
-    load_note_aside(server_at(pool, 1), &health, 3, NOW);
+    load_note_aside(endpoint_at(pool, 0), &health, 1, NOW);
+    load_note_aside(endpoint_at(pool, 1), &health, 3, NOW);
     return pool;
 }
 
@@ -91,7 +91,7 @@ TEST_EACH(a_report_counts_against_the_average_until_it_is_stale, reports)
     struct model model;
     const struct pool *pool = start_reporting(&model);
     for (int i = 0; i < 3; i++)
-        ck_assert_double_eq(load_standing(pool, server_at(pool, i), NOW + reports[_i].age).load,
+        ck_assert_double_eq(load_standing(pool, endpoint_at(pool, i), NOW + reports[_i].age).load,
                             reports[_i].loads[i]);
     model_finish(&model);
 }
@@ -102,9 +102,9 @@ TEST(the_lowest_report_gets_the_most_work_but_no_stampede)
     const struct pool *pool = start_reporting(&model);
     for (unsigned turn = 0; turn < 900; turn++)
         place(pool, turn, NOW);
-    ck_assert_uint_gt(server_at(pool, 0)->picks, 450);
-    ck_assert_uint_lt(server_at(pool, 0)->picks, 650);
-    ck_assert_uint_gt(server_at(pool, 1)->picks, 150);
+    ck_assert_uint_gt(endpoint_at(pool, 0)->picks, 450);
+    ck_assert_uint_lt(endpoint_at(pool, 0)->picks, 650);
+    ck_assert_uint_gt(endpoint_at(pool, 1)->picks, 150);
     model_finish(&model);
 }
 
@@ -115,13 +115,13 @@ static nanos run_traffic(const struct pool *pool, const char *tenths, unsigned r
     for (unsigned turn = 0; turn < requests; turn++) {
         int index = place(pool, turn, now);
         HOLDS(index != PICK_NONE);
-        struct server *server = server_at(pool, index);
-        if ((int)(server->picks * 3 % 10) >= tenths[index] - '0')
+        struct endpoint *endpoint = endpoint_at(pool, index);
+        if ((int)(endpoint->picks * 3 % 10) >= tenths[index] - '0')
             continue;
-        outlier_count(pool, server, now);
-        struct outlier outlier = outlier_judge(pool, server, false, now);
+        outlier_count(pool, endpoint, now);
+        struct outlier outlier = outlier_judge(pool, endpoint, false, now);
         if (outlier.time_aside > 0)
-            server->ejected_until = now + outlier.time_aside;
+            endpoint->ejected_until = now + outlier.time_aside;
         time_aside = time_aside == 0 && index == 0 ? outlier.time_aside : time_aside;
     }
     return time_aside;
@@ -151,9 +151,9 @@ TEST_EACH(only_backends_far_worse_than_their_peers_are_set_aside_and_at_most_hal
     const struct pool *pool = start_pool(&model, outliers[_i].settings, outliers[_i].weights);
     run_traffic(pool, outliers[_i].tenths, outliers[_i].requests, NOW);
     int aside = 0;
-    for (size_t i = 0; i < pool->members.count; i++) {
-        HOLDS(server_is_up(server_at(pool, i)) || outliers[_i].tenths[i] > '1');
-        aside += !server_is_up(server_at(pool, i));
+    for (size_t i = 0; i < pool->backends.count; i++) {
+        HOLDS(endpoint_is_up(endpoint_at(pool, i)) || outliers[_i].tenths[i] > '1');
+        aside += !endpoint_is_up(endpoint_at(pool, i));
     }
     ck_assert_int_eq(aside, outliers[_i].aside);
     model_finish(&model);
@@ -168,7 +168,7 @@ TEST(the_time_aside_doubles_up_to_a_limit_until_the_backend_behaves)
     for (size_t i = 0; i < LENGTH_OF(seconds); i++) {
         ck_assert_int_eq(run_traffic(pool, "9000", 400, now), seconds[i] * SECOND);
         now += seconds[i] * SECOND + MINUTE;
-        server_at(pool, 0)->ejected_until = 0;
+        endpoint_at(pool, 0)->ejected_until = 0;
     }
     ck_assert_int_eq(run_traffic(pool, "9000", 400, now + HOUR), 10 * SECOND);
     model_finish(&model);

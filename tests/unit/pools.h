@@ -59,15 +59,15 @@ static inline const struct pool *reload_pool(struct model *model, const char *se
     return model_pool(model, "only");
 }
 
-static inline struct server *server_at(const struct pool *pool, size_t index)
+static inline struct endpoint *endpoint_at(const struct pool *pool, size_t index)
 {
-    return pool->members.items[index].server;
+    return pool->backends.items[index].endpoint;
 }
 
 /* 0 for a, 1 for b and so on, or PICK_NONE. */
 static inline int index_of(const struct lease *lease)
 {
-    return lease->server ? lease->server->backend->record.name[0] - 'a' : PICK_NONE;
+    return lease->endpoint ? lease->endpoint->backend->record.name[0] - 'a' : PICK_NONE;
 }
 
 /* The next try of a claim, which does not wait. */

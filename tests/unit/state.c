@@ -48,7 +48,7 @@ static void make_up_state(uint64_t seed, enum state_scope scope, struct text *ou
         learn_something(&model.runtime, &random);
         place(pool, left, 0);
     }
-    model_set_verdict(server_at(pool, random_below(&random, 3)), VERDICT_DOWN);
+    model_set_verdict(endpoint_at(pool, random_below(&random, 3)), VERDICT_DOWN);
     write_sealed(&model, scope, out);
     model_finish(&model);
 }

@@ -32,21 +32,21 @@ const struct pool *model_pool(const struct model *model, const char *name)
     return NULL;
 }
 
-void model_set_verdict(struct server *server, enum verdict verdict)
+void model_set_verdict(struct endpoint *endpoint, enum verdict verdict)
 {
-    server->verdict = verdict;
-    share_recount(server->backend->pool);
+    endpoint->verdict = verdict;
+    share_recount(endpoint->backend->pool);
 }
 
-struct server *model_place(const struct pool *pool, struct slice key)
+struct endpoint *model_place(const struct pool *pool, struct slice key)
 {
     struct claim claim;
     claim_init(&claim, NULL, NULL, 0);
     struct arena arena = {0};
     claim.key = key_normalise(pool->config->hash_key.kind, key, &arena);
     claim_submit(&claim, pool, 0);
-    struct server *server = claim.lease.server;
+    struct endpoint *endpoint = claim.lease.endpoint;
     lease_release(&claim.lease, 0);
     arena_free(&arena);
-    return server;
+    return endpoint;
 }

@@ -15,7 +15,7 @@ void model_finish(struct model *model);
 /* NULL if there is none. */
 const struct pool *model_pool(const struct model *model, const char *name);
 
-void model_set_verdict(struct server *server, enum verdict verdict);
+void model_set_verdict(struct endpoint *endpoint, enum verdict verdict);
 
 /* Where the key goes on an idle pool, or NULL if it is refused. */
-struct server *model_place(const struct pool *pool, struct slice key);
+struct endpoint *model_place(const struct pool *pool, struct slice key);

@@ -12,7 +12,7 @@
 
 /* One backend on both sides of the change. A new name at the same address is the same one. */
 struct row {
-    const struct member *members[2];
+    const struct backend *members[2];
     uint64_t keys[2];
 };
 
@@ -27,38 +27,38 @@ struct movement {
     struct arena arena;
 };
 
-static struct slice name_of(const struct member *member)
+static struct slice name_of(const struct backend *backend)
 {
-    return slice_of(member->config->origin.name);
+    return slice_of(backend->config->origin.name);
 }
 
 static void file_row(struct movement *movement, struct row *row, int side,
-                     const struct member *member)
+                     const struct backend *backend)
 {
     row = row ? row : &movement->rows.items[movement->rows.count++];
-    row->members[side] = member;
-    movement->arena.failed |= !table_put(&movement->rows_by_name[side], name_of(member), row);
+    row->members[side] = backend;
+    movement->arena.failed |= !table_put(&movement->rows_by_name[side], name_of(backend), row);
 }
 
 static void pair_up(struct movement *movement)
 {
     struct table by_address = {0};
-    ARRAY_EACH (member, movement->pools[0]->members) {
-        file_row(movement, NULL, 0, member);
-        movement->arena.failed |= !table_put(&by_address, slice_of(member->config->address.text),
+    ARRAY_EACH (backend, movement->pools[0]->backends) {
+        file_row(movement, NULL, 0, backend);
+        movement->arena.failed |= !table_put(&by_address, slice_of(backend->config->address.text),
                                              &movement->rows.items[movement->rows.count - 1]);
     }
-    ARRAY_EACH (member, movement->pools[1]->members) {
-        struct row *row = table_get(&movement->rows_by_name[0], name_of(member));
+    ARRAY_EACH (backend, movement->pools[1]->backends) {
+        struct row *row = table_get(&movement->rows_by_name[0], name_of(backend));
         if (row)
-            file_row(movement, row, 1, member);
+            file_row(movement, row, 1, backend);
     }
-    ARRAY_EACH (member, movement->pools[1]->members) {
-        struct row *row = table_get(&by_address, slice_of(member->config->address.text));
-        if (table_get(&movement->rows_by_name[1], name_of(member)))
+    ARRAY_EACH (backend, movement->pools[1]->backends) {
+        struct row *row = table_get(&by_address, slice_of(backend->config->address.text));
+        if (table_get(&movement->rows_by_name[1], name_of(backend)))
             continue;
         movement->has_renames |= row && !row->members[1];
-        file_row(movement, row && !row->members[1] ? row : NULL, 1, member);
+        file_row(movement, row && !row->members[1] ? row : NULL, 1, backend);
     }
     table_free(&by_address);
 }
@@ -75,10 +75,10 @@ static bool changes_key(const struct movement *movement)
 static struct row *place(struct movement *movement, int side, struct slice key)
 {
     const struct pool *pool = movement->pools[side];
-    const struct server *server = model_place(pool, key);
+    const struct endpoint *endpoint = model_place(pool, key);
     struct row *row =
-        server && server->backend->pool == pool->state
-            ? table_get(&movement->rows_by_name[side], slice_of(server->backend->record.name))
+        endpoint && endpoint->backend->pool == pool->state
+            ? table_get(&movement->rows_by_name[side], slice_of(endpoint->backend->record.name))
             : NULL;
     ++*(row ? &row->keys[side] : &movement->refused[side]);
     return row;
@@ -217,7 +217,8 @@ void movement_report(const struct pool *before, const struct pool *after, const 
                      struct text *out)
 {
     struct movement movement = {.pools = {before, after}};
-    if (ARENA_ARRAY(&movement.arena, movement.rows, before->members.count + after->members.count)) {
+    if (ARENA_ARRAY(&movement.arena, movement.rows,
+                    before->backends.count + after->backends.count)) {
         pair_up(&movement);
         ARRAY_EACH (key, *keys)
             try_key(&movement, *key, *key);

@@ -113,7 +113,7 @@ static bool dispatch(struct simulation *simulation, struct job *job)
     }
     job->lease = claim.lease;
     if (result == CLAIM_GRANTED)
-        serve(simulation, job, claim.lease.server->backend->id - 1);
+        serve(simulation, job, claim.lease.endpoint->backend->id - 1);
     else
         simulation->errors += is_measured(simulation, job);
     return true;
@@ -144,7 +144,8 @@ static uint64_t draw_key(struct simulation *simulation, const struct pool *pool)
 {
     uint64_t rank = roulette_spin(simulation->key_edges, KEYS, &simulation->random);
     uint64_t key = hash_pair(rank, simulation->scenario->seed) >> 1;
-    const struct key_range *range = &pool->members.items[rank % pool->members.count].config->range;
+    const struct key_range *range =
+        &pool->backends.items[rank % pool->backends.count].config->range;
     return range->last == 0 ? key : range->first + key % (range->last - range->first + 1);
 }
 
@@ -173,8 +174,8 @@ static void on_report(struct timer *timer)
     struct health_config health = {.interval = simulation->scenario->report_delay};
     for (size_t b = 0; b < simulation->balancer_count; b++) {
         const struct pool *pool = simulation->balancers[b];
-        for (size_t i = 0; i < pool->members.count; i++) {
-            load_note_report(pool->members.items[i].server, &health,
+        for (size_t i = 0; i < pool->backends.count; i++) {
+            load_note_report(pool->backends.items[i].endpoint, &health,
                              simulation->stations[i].in_system, loop_now(timer->loop));
             load_average(pool->state, loop_now(timer->loop));
         }
@@ -184,14 +185,14 @@ static void on_report(struct timer *timer)
 
 static unsigned weight_at(const struct pool *pool, size_t index)
 {
-    const struct backend_config *backend = pool->members.items[index].config;
+    const struct backend_config *backend = pool->backends.items[index].config;
     return backend->backup ? 0 : backend->weight;
 }
 
 static double total_weight(const struct pool *pool)
 {
     double total = 0;
-    for (size_t i = 0; i < pool->members.count; i++)
+    for (size_t i = 0; i < pool->backends.count; i++)
         total += weight_at(pool, i);
     return total;
 }
@@ -202,15 +203,15 @@ static void build_stations(struct simulation *simulation)
     const struct scenario *scenario = simulation->scenario;
     const struct pool *pool = simulation->balancers[0];
     double weighted = 0;
-    for (size_t i = 0; i < pool->members.count; i++)
+    for (size_t i = 0; i < pool->backends.count; i++)
         weighted += weight_at(pool, i) > 0;
     double average = fmax(1, total_weight(pool)) / fmax(1, weighted);
     double capacity = 0;
-    for (size_t i = 0; i < pool->members.count; i++) {
+    for (size_t i = 0; i < pool->backends.count; i++) {
         struct station *station = &simulation->stations[i];
         station->free_at = arena_allocate(&simulation->arena, scenario->slots, sizeof(nanos));
         station->mean_time = (double)scenario->service_time * scenario->backends[i].slowness *
-                             average / MAX(1, pool->members.items[i].config->weight);
+                             average / MAX(1, pool->backends.items[i].config->weight);
         if (weight_at(pool, i) > 0 && scenario->backends[i].failure_rate < 1)
             capacity += scenario->slots / station->mean_time;
     }
@@ -223,7 +224,7 @@ static bool set_up(struct simulation *simulation)
     const struct scenario *scenario = simulation->scenario;
     struct arena *arena = &simulation->arena;
     simulation->stations =
-        arena_allocate(arena, simulation->balancers[0]->members.count, sizeof(struct station));
+        arena_allocate(arena, simulation->balancers[0]->backends.count, sizeof(struct station));
     simulation->jobs = arena_allocate(arena, scenario->requests, sizeof(struct job));
     simulation->key_edges = arena_allocate(arena, KEYS, sizeof(uint64_t));
     if (!ARENA_ARRAY(arena, simulation->latencies, scenario->requests) || arena->failed)
@@ -255,7 +256,7 @@ static struct outcome sum_up(struct simulation *simulation)
     double measured = (double)MAX(1, served + simulation->errors);
     struct outcome outcome = {NAN, NAN, NAN, .error_rate = (double)simulation->errors / measured};
     double total = total_weight(pool);
-    for (size_t i = 0; i < pool->members.count; i++) {
+    for (size_t i = 0; i < pool->backends.count; i++) {
         if (weight_at(pool, i) > 0)
             outcome.imbalance = fmax(outcome.imbalance, (double)simulation->stations[i].picks /
                                                             measured * total / weight_at(pool, i));

@@ -18,7 +18,7 @@ struct reading {
     struct reader *reader;
     const struct setting *setting;
     const struct node *node;
-    struct endpoint endpoint;
+    struct address_config address;
 };
 
 #define REJECT(reading, ...) \
@@ -38,7 +38,7 @@ static bool read_unix(struct reading *reading, const char *path)
     struct text whole = {0};
     add_path_from(&whole, reading->node, path);
     reading->reader->arena->failed |= whole.failed;
-    struct address *address = &reading->endpoint.address;
+    struct address *address = &reading->address.address;
     bool fits = address_from_path(address, text_string(&whole)) ||
                 REJECT(reading,
                        "comes to a path of %zu bytes, and a socket's can have %zu; choose "
@@ -54,13 +54,13 @@ static bool read_host_name(struct reading *reading, const char *host, unsigned p
         return REJECT(reading, "is not an IPv4 address; write four numbers from 0 to 255");
     if (host[strspn(host, HOST_CHARACTERS)] != '\0' || strlen(host) > LONGEST_HOST)
         return REJECT(reading, "does not start with a host name or an address; write host:port");
-    reading->endpoint.host = host;
-    reading->endpoint.port = port;
+    reading->address.host = host;
+    reading->address.port = port;
     if (reading->setting->type == &dns_server_type)
         return REJECT(reading, "is a name, which would itself need DNS; write an address");
     if (reading->reader->purpose == CONFIG_TO_INSPECT || reading->setting->type == &address_type)
         return true;
-    const char *error = resolve_name(host, port, &reading->endpoint.address);
+    const char *error = resolve_name(host, port, &reading->address.address);
     return !error ||
            REJECT(reading, "cannot be resolved (%s); check the name, or use an address", error);
 }
@@ -75,7 +75,7 @@ static bool read_host(struct reading *reading, struct slice written, unsigned po
         return false;
     if (!in_brackets && strchr(host, ':'))
         return REJECT(reading, "looks like IPv6 without brackets; write \"[ADDRESS]:PORT\"");
-    if (resolve_literal(host, port, &reading->endpoint.address))
+    if (resolve_literal(host, port, &reading->address.address))
         return true;
     return in_brackets ? REJECT(reading, "is not an IPv6 address; write one such as \"[::1]:80\"")
                        : read_host_name(reading, host, port);
@@ -102,7 +102,7 @@ static bool read_host_and_port(struct reading *reading, const char *text, bool i
     if (!is_bind)
         return REJECT(reading, "has no host; write one, such as 127.0.0.1:%s",
                       shown_text(reading->reader->problems, slice_of(colon + 1)).data);
-    reading->endpoint.address = (struct address){
+    reading->address.address = (struct address){
         .v6 = {.sin6_family = AF_INET6, .sin6_port = htons(port)},
         .both_families = true,
     };
@@ -116,7 +116,7 @@ static bool read_service(struct reading *reading, const char *text)
         return REJECT(
             reading,
             "is not an SRV name; write one such as srv:_http._tcp.example.com, with no port");
-    reading->endpoint.host = arena_copy(reading->reader->arena, slice_of(text));
+    reading->address.host = arena_copy(reading->reader->arena, slice_of(text));
     return true;
 }
 
@@ -126,7 +126,7 @@ static bool read_any_form(struct reading *reading, const char *text)
     struct ip ip;
     uint64_t port;
     if (type == &dns_server_type && ip_parse(slice_of(text), &ip))
-        return resolve_literal(text, DNS_PORT, &reading->endpoint.address);
+        return resolve_literal(text, DNS_PORT, &reading->address.address);
     if (type != &dns_server_type && slice_starts_with(slice_of(text), UNIX_PREFIX))
         return read_unix(reading, text + strlen(UNIX_PREFIX));
     if (type == &address_type && slice_starts_with(slice_of(text), SERVICE_PREFIX) &&
@@ -142,26 +142,26 @@ static bool read_any_form(struct reading *reading, const char *text)
 static void read_endpoint(struct reader *reader, const struct setting *setting,
                           const struct node *node, void *value)
 {
-    struct reading reading = {reader, setting, node, .endpoint.node = node};
+    struct reading reading = {reader, setting, node, .address.node = node};
     bool ok = read_any_form(&reading, node->text);
-    reading.endpoint.text = arena_copy(reader->arena, slice_of(node->text));
+    reading.address.text = arena_copy(reader->arena, slice_of(node->text));
     if (ok)
-        *(struct endpoint *)value = reading.endpoint;
+        *(struct address_config *)value = reading.address;
 }
 
 static void write_endpoint(const struct setting *setting, const void *value, struct text *out)
 {
-    const struct endpoint *endpoint = value;
-    write_string(setting, &endpoint->text, out);
-    if (endpoint->host && endpoint->address.any.sa_family != AF_UNSPEC)
-        text_printf(out, " (%s)", address_format(&endpoint->address).string);
+    const struct address_config *address = value;
+    write_string(setting, &address->text, out);
+    if (address->host && address->address.any.sa_family != AF_UNSPEC)
+        text_printf(out, " (%s)", address_format(&address->address).string);
 }
 
-const struct value_type address_type = {sizeof(struct endpoint), "127.0.0.1:9001", false,
+const struct value_type address_type = {sizeof(struct address_config), "127.0.0.1:9001", false,
                                         read_endpoint, write_endpoint};
-const struct value_type dns_server_type = {sizeof(struct endpoint), "127.0.0.1:53", false,
+const struct value_type dns_server_type = {sizeof(struct address_config), "127.0.0.1:53", false,
                                            read_endpoint, write_endpoint};
-const struct value_type bind_type = {sizeof(struct endpoint), "127.0.0.1:8080", false,
+const struct value_type bind_type = {sizeof(struct address_config), "127.0.0.1:8080", false,
                                      read_endpoint, write_endpoint};
 
 static bool is_in_a_folder(const char *path)
@@ -175,7 +175,7 @@ static void read_socket_path(struct reader *reader, const struct setting *settin
                              const struct node *node, void *value)
 {
     struct reading reading = {.reader = reader, .setting = setting, .node = node};
-    const char *path = reading.endpoint.address.local.sun_path;
+    const char *path = reading.address.address.local.sun_path;
     if (slice_starts_with(slice_of(node->text), "unix:"))
         reject_value(reader, setting, node, "is a plain path here; remove 'unix:'");
     else if (read_unix(&reading, node->text))

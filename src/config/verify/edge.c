@@ -46,7 +46,7 @@ static void verify_redirect_pool(struct reader *reader, const struct config *con
     ARRAY_EACH (backend, pool->backends) {
         struct slice host = http_host_name(slice_of(backend->origin.name));
         if (server_name_of(host).string[0] == '\0' && !slice_starts_with(host, "[") &&
-            !endpoint_is_service(&backend->address))
+            !address_config_is_service(&backend->address))
             report_error(reader->problems, position_of(&backend->origin, "name"),
                          "clients are redirected to this backend's name, and '%s' is not a host; "
                          "name it as they reach it, such as eu.example.com",

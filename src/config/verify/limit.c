@@ -76,7 +76,7 @@ void verify_limit(struct reader *reader, const struct config *config, struct lim
 
 void verify_redis(struct reader *reader, const struct redis_config *redis)
 {
-    if (endpoint_is_service(&redis->address))
+    if (address_config_is_service(&redis->address))
         report_error(reader->problems, position_of(&redis->origin, "address"),
                      "Redis cannot be found by an SRV name; write host:port");
     if (redis->user && !redis->password)

@@ -62,7 +62,7 @@ static void note_socket(struct paths *paths, const char *path, const char *setti
         note_written(paths, path, setting, position);
 }
 
-static void note_bind(struct paths *paths, const struct endpoint *bind, const char *setting)
+static void note_bind(struct paths *paths, const struct address_config *bind, const char *setting)
 {
     if (bind->text && address_is_unix(&bind->address))
         note_socket(paths, bind->address.local.sun_path, setting, bind->node->position);

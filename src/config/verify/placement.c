@@ -89,7 +89,7 @@ void verify_placement(struct reader *reader, struct pool_config *pool)
             reader->problems, position_of(&pool->origin, "slow_start"),
             "slow_start has no effect, since this pool has no shares to ramp; remove it");
     ARRAY_EACH (backend, pool->backends) {
-        if (endpoint_is_service(&backend->address) && pool_needs_one_address(pool))
+        if (address_config_is_service(&backend->address) && pool_needs_one_address(pool))
             report_error(reader->problems, backend->address.node->position,
                          "an SRV name stands for several backends in no fixed order, and %s needs "
                          "one; list them, or use ketama or rendezvous",

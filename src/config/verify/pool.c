@@ -3,11 +3,11 @@
 
 /* Two spellings of one literal address are the same; names are compared as written, so that what
  * DNS answers today cannot make a file invalid. */
-static const char *identity_of(struct arena *scratch, const struct endpoint *endpoint)
+static const char *identity_of(struct arena *scratch, const struct address_config *address)
 {
-    if (endpoint->host)
-        return endpoint->text;
-    return arena_copy(scratch, slice_of(address_format(&endpoint->address).string));
+    if (address->host)
+        return address->text;
+    return arena_copy(scratch, slice_of(address_format(&address->address).string));
 }
 
 static void verify_distinct(struct reader *reader, struct pool_config *pool)

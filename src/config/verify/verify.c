@@ -34,22 +34,23 @@ static void verify_fallback(struct reader *reader, const struct config *config,
     }
 }
 
-static bool has_address(const struct endpoint *endpoint)
+static bool has_address(const struct address_config *address)
 {
-    return endpoint->text && endpoint->address.any.sa_family != AF_UNSPEC;
+    return address->text && address->address.any.sa_family != AF_UNSPEC;
 }
 
 struct bound {
-    const struct endpoint *items[MOST_BIND_ADDRESSES];
+    const struct address_config *items[MOST_BIND_ADDRESSES];
     size_t count;
 };
 
-static void verify_bind(struct reader *reader, struct bound *bound, const struct endpoint *bind)
+static void verify_bind(struct reader *reader, struct bound *bound,
+                        const struct address_config *bind)
 {
     if (!has_address(bind))
         return;
     for (size_t i = 0; i < bound->count; i++) {
-        const struct endpoint *earlier = bound->items[i];
+        const struct address_config *earlier = bound->items[i];
         if (!address_overlaps(&bind->address, &earlier->address))
             continue;
         report_error(reader->problems, bind->node->position,
@@ -63,8 +64,8 @@ static void verify_bind(struct reader *reader, struct bound *bound, const struct
 static void verify_binds(struct reader *reader, const struct config *config)
 {
     struct bound bound = {.count = 0};
-    struct endpoint socket = {config->admin.socket,
-                              .node = node_get(config->admin.origin.node, "socket")};
+    struct address_config socket = {config->admin.socket,
+                                    .node = node_get(config->admin.origin.node, "socket")};
     if (socket.text && address_from_path(&socket.address, socket.text))
         verify_bind(reader, &bound, &socket);
     verify_bind(reader, &bound, &config->admin.http);

@@ -21,9 +21,9 @@ static const struct override *override_for(const struct daemon *daemon, const st
     return overrides_find(&daemon->runtime.overrides, words->items[0], words->items[1]);
 }
 
-static bool is_called(const struct server *server, const char *name)
+static bool is_called(const struct endpoint *endpoint, const char *name)
 {
-    return roster_is_called(name, server->backend->record.name, &server->address);
+    return roster_is_called(name, endpoint->backend->record.name, &endpoint->address);
 }
 
 /* The name of an SRV entry, whose backends are called after its targets. */
@@ -41,18 +41,18 @@ static bool tally(const struct pool *pool, const char *name, unsigned *active)
     bool is_found = false;
     *active = 0;
     pool_state_sum_active(pool->state);
-    ARRAY_EACH (member, pool->members) {
-        if (stands_for(member->config, name)) {
+    ARRAY_EACH (backend, pool->backends) {
+        if (stands_for(backend->config, name)) {
             is_service = true;
-            *active += member->server->backend->active;
+            *active += backend->endpoint->backend->active;
         }
     }
-    LIST_EACH (node, &pool->state->servers.records) {
-        const struct server *server = RECORD_AT(node, struct server);
-        bool is_dropped = server->backend->listed_in != pool->state->listed_in;
-        if (is_called(server, name) || (is_service && is_dropped)) {
+    LIST_EACH (node, &pool->state->endpoints.records) {
+        const struct endpoint *endpoint = RECORD_AT(node, struct endpoint);
+        bool is_dropped = endpoint->backend->listed_in != pool->state->listed_in;
+        if (is_called(endpoint, name) || (is_service && is_dropped)) {
             is_found = true;
-            *active += server->active;
+            *active += endpoint->active;
         }
     }
     return is_found || is_service;
@@ -67,8 +67,8 @@ static bool count_in_flight(const struct daemon *daemon, const struct words *wor
     if (tally(pool, words->items[1], active) || override_for(daemon, words)->backend)
         return true;
     struct suggestion suggestion = {.typed = words->items[1]};
-    ARRAY_EACH (member, pool->members)
-        suggestion_offer(&suggestion, member->config->origin.name);
+    ARRAY_EACH (backend, pool->backends)
+        suggestion_offer(&suggestion, backend->config->origin.name);
     admin_say_unknown("backend", &suggestion, out);
     return false;
 }
@@ -78,11 +78,11 @@ static const struct override *stricter_override(const struct daemon *daemon,
                                                 const struct pool *pool, const char *name,
                                                 enum duty duty)
 {
-    ARRAY_EACH (member, pool->members) {
-        if (!is_called(member->server, name) && !stands_for(member->config, name))
+    ARRAY_EACH (backend, pool->backends) {
+        if (!is_called(backend->endpoint, name) && !stands_for(backend->config, name))
             continue;
         const struct override *found[ROSTER_OVERRIDES];
-        roster_overrides(&daemon->runtime.overrides, pool->config->origin.name, member->config,
+        roster_overrides(&daemon->runtime.overrides, pool->config->origin.name, backend->config,
                          found);
         for (size_t i = 0; i < ROSTER_OVERRIDES; i++) {
             if (found[i]->duty > duty)

@@ -16,7 +16,7 @@ struct row {
     nanos age;
     struct traffic traffic;
     const char *listener; /* these last until this thread's next sweep */
-    const struct backend *backend;
+    const struct backend_state *backend;
 };
 
 struct census {
@@ -47,7 +47,7 @@ static void count_sessions(void *argument)
         struct row row = {
             id_of(session, facts.conn),     session->peers,
             session_age(session),           facts.traffic,
-            session->listener->record.name, facts.server ? facts.server->backend : NULL};
+            session->listener->record.name, facts.endpoint ? facts.endpoint->backend : NULL};
         socket_traffic(facts.conn->fd, &row.traffic);
         text_add(&census->rows, (struct slice){(const char *)&row, sizeof row});
     }

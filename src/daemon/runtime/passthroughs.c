@@ -3,9 +3,9 @@
 static bool pool_leads_to(const struct pool *pool, const struct listener_config *listener)
 {
     for (; pool; pool = pool->fallback) {
-        ARRAY_EACH (member, pool->members) {
+        ARRAY_EACH (backend, pool->backends) {
             ARRAY_EACH (bind, listener->bind) {
-                if (address_overlaps(&member->server->address, &bind->address))
+                if (address_overlaps(&backend->endpoint->address, &bind->address))
                     return true;
             }
         }

@@ -47,8 +47,8 @@ static void report_applications(const struct runtime *runtime, struct snapshot *
     }
 }
 
-static struct backend_snapshot *add_backend(struct pool_snapshot *pool,
-                                            const struct backend *backend, struct arena *arena)
+static struct backend_snapshot *
+add_backend(struct pool_snapshot *pool, const struct backend_state *backend, struct arena *arena)
 {
     struct backend_snapshot *out = &pool->backends.items[pool->backends.count++];
     out->name = backend->record.name;
@@ -60,31 +60,31 @@ static struct backend_snapshot *add_backend(struct pool_snapshot *pool,
 }
 
 static void report_member(struct pool_snapshot *pool, const struct pool *declared,
-                          const struct member *member, struct arena *arena, nanos now)
+                          const struct backend *backend, struct arena *arena, nanos now)
 {
-    const struct server *server = member->server;
-    struct backend_snapshot *out = add_backend(pool, server->backend, arena);
-    out->weight = member->config->weight;
-    out->backup = member->config->backup;
-    out->override = member->config->duty != DUTY_ON       ? duty_names[member->config->duty]
-                    : member->config->has_weight_override ? "weight"
-                                                          : NULL;
-    if (member->config->unresolved)
-        out->address = member->config->address.text;
-    out->load = server_load(server, now);
-    out->strength = share_strength(declared, server, now);
-    out->in_subset = declared->config->subset == 0 || member->rank < declared->state->subset_reach;
+    const struct endpoint *endpoint = backend->endpoint;
+    struct backend_snapshot *out = add_backend(pool, endpoint->backend, arena);
+    out->weight = backend->config->weight;
+    out->backup = backend->config->backup;
+    out->override = backend->config->duty != DUTY_ON       ? duty_names[backend->config->duty]
+                    : backend->config->has_weight_override ? "weight"
+                                                           : NULL;
+    if (backend->config->unresolved)
+        out->address = backend->config->address.text;
+    out->load = endpoint_load(endpoint, now);
+    out->strength = share_strength(declared, endpoint, now);
+    out->in_subset = declared->config->subset == 0 || backend->rank < declared->state->subset_reach;
 
     struct text reason = {0};
-    pthread_mutex_lock(&server->backend->pool->lock);
-    out->state = server_state(server);
-    health_describe(server, &reason);
-    out->failure_streak = server->failure_streak;
-    out->time_since_failure = MAX(0, now - server->failed_at);
-    if (server->last_failure.length > 0)
-        out->last_failure = arena_copy(arena, text_slice(&server->last_failure));
-    out->time_in_state = MAX(0, now - server->changed_at);
-    pthread_mutex_unlock(&server->backend->pool->lock);
+    pthread_mutex_lock(&endpoint->backend->pool->lock);
+    out->state = endpoint_status(endpoint);
+    health_describe(endpoint, &reason);
+    out->failure_streak = endpoint->failure_streak;
+    out->time_since_failure = MAX(0, now - endpoint->failed_at);
+    if (endpoint->last_failure.length > 0)
+        out->last_failure = arena_copy(arena, text_slice(&endpoint->last_failure));
+    out->time_in_state = MAX(0, now - endpoint->changed_at);
+    pthread_mutex_unlock(&endpoint->backend->pool->lock);
     out->reason = arena_copy(arena, slice_of(text_string(&reason)));
     text_free(&reason);
 }
@@ -117,7 +117,7 @@ static void report_draining(struct pool_snapshot *pool, const struct pool_state 
                             uint64_t generation, struct arena *arena, nanos now)
 {
     LIST_EACH (node, &state->backends.records) {
-        const struct backend *backend = RECORD_AT(node, struct backend);
+        const struct backend_state *backend = RECORD_AT(node, struct backend_state);
         if (backend->listed_in == generation || backend->active == 0)
             continue;
         struct backend_snapshot *out = add_backend(pool, backend, arena);
@@ -142,8 +142,8 @@ static void report_pools(const struct runtime *runtime, struct snapshot *snapsho
         pool_state_sum_active(state);
         if (state->listed_in == generation) {
             out->balance = state->current->config->balance->name;
-            ARRAY_EACH (member, state->current->members)
-                report_member(out, state->current, member, &snapshot->arena, now);
+            ARRAY_EACH (backend, state->current->backends)
+                report_member(out, state->current, backend, &snapshot->arena, now);
             report_shares(out, state->current->config->balance);
         }
         report_draining(out, state, generation, &snapshot->arena, now);

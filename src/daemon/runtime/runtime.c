@@ -224,7 +224,7 @@ static bool note_removed_backends(const struct pool_state *pool, uint64_t genera
     bool has_any = false;
     pool_state_sum_active(pool);
     LIST_EACH (node, &pool->backends.records) {
-        struct backend *backend = RECORD_AT(node, struct backend);
+        struct backend_state *backend = RECORD_AT(node, struct backend_state);
         if (backend->listed_in == generation)
             continue;
         unsigned active = backend->active;

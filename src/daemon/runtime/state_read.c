@@ -121,7 +121,7 @@ struct restorer {
         struct counters *counters;
         struct counters *latency;
         struct limiter *limiter;
-        struct backend *backend;
+        struct backend_state *backend;
     } subject;
 };
 
@@ -191,7 +191,7 @@ static void take_pool(const struct words *words, void *context)
 static void take_backend(const struct words *words, void *context)
 {
     struct restorer *restorer = context;
-    struct backend *found =
+    struct backend_state *found =
         restorer->pool ? find(&restorer->pool->backends, words->items[0]) : NULL;
     restorer->subject = found ? (struct subject){backend_counters, &found->counters,
                                                  &found->latency, .backend = found}
@@ -231,11 +231,11 @@ static void take_latency(const struct words *words, void *context)
 static void take_health(const struct words *words, void *context)
 {
     const struct restorer *restorer = context;
-    const struct backend *backend = restorer->subject.backend;
-    struct server *server = backend ? server_find(backend, words->items[0]) : NULL;
+    const struct backend_state *backend = restorer->subject.backend;
+    struct endpoint *endpoint = backend ? endpoint_find(backend, words->items[0]) : NULL;
     nanos latest = restorer->now + 366 * DAY;
-    if (server)
-        health_inherit(server,
+    if (endpoint)
+        health_inherit(endpoint,
                        &(struct inherited_health){
                            .check_id = hex_at(words, 1),
                            .is_up = strcmp(words->items[2], "up") == 0,

@@ -91,25 +91,25 @@ static void write_latency(const struct counters *cells, struct text *out)
     }
 }
 
-static void write_backend(const struct server *server, struct text *out)
+static void write_backend(const struct endpoint *endpoint, struct text *out)
 {
-    begin_line(out, "backend", server->backend->record.name, NULL);
+    begin_line(out, "backend", endpoint->backend->record.name, NULL);
     text_add_string(out, "\n");
-    write_counters(backend_counters, &server->backend->counters, out);
-    write_latency(&server->backend->latency, out);
+    write_counters(backend_counters, &endpoint->backend->counters, out);
+    write_latency(&endpoint->backend->latency, out);
 
-    pthread_mutex_lock(&server->backend->pool->lock);
-    if (server->verdict != VERDICT_CHECKING) {
-        begin_line(out, "health", address_format(&server->address).string, NULL);
+    pthread_mutex_lock(&endpoint->backend->pool->lock);
+    if (endpoint->verdict != VERDICT_CHECKING) {
+        begin_line(out, "health", address_format(&endpoint->address).string, NULL);
         text_printf(out, " %" PRIx64 " %s %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64 " %s %u %d",
-                    server->check_id, server->verdict == VERDICT_UP ? "up" : "down",
-                    server->changed_at, server->ejected_until, server->backoff,
-                    server->warming_since, duty_names[server->agent_duty], server->percent,
-                    server->agent_says_down);
-        words_add(out, text_string(&server->reason));
+                    endpoint->check_id, endpoint->verdict == VERDICT_UP ? "up" : "down",
+                    endpoint->changed_at, endpoint->ejected_until, endpoint->backoff,
+                    endpoint->warming_since, duty_names[endpoint->agent_duty], endpoint->percent,
+                    endpoint->agent_says_down);
+        words_add(out, text_string(&endpoint->reason));
         text_add_string(out, "\n");
     }
-    pthread_mutex_unlock(&server->backend->pool->lock);
+    pthread_mutex_unlock(&endpoint->backend->pool->lock);
 }
 
 static void write_observations(const struct runtime *runtime, struct text *out)
@@ -125,8 +125,8 @@ static void write_observations(const struct runtime *runtime, struct text *out)
     ARRAY_EACH (pool, generation->pools) {
         begin_line(out, "pool", pool->config->origin.name, NULL);
         text_printf(out, " %" PRIu64 "\n", pool->state->tickets[TIER_MAIN]);
-        ARRAY_EACH (member, pool->members)
-            write_backend(member->server, out);
+        ARRAY_EACH (backend, pool->backends)
+            write_backend(backend->endpoint, out);
     }
     ARRAY_EACH (limit, generation->limits) {
         begin_line(out, "limit", limit->config->origin.name, NULL);

@@ -14,13 +14,13 @@
 /* A request that is given up sooner than this says nothing about its trunk. */
 #define SUSPICIOUS_SILENCE (500 * MILLISECOND)
 
-static struct idle_pool *idle_pool_for(const struct exchange *exchange, struct server *server,
+static struct idle_pool *idle_pool_for(const struct exchange *exchange, struct endpoint *endpoint,
                                        enum proxy_version version)
 {
     if (exchange->is_signed_in)
-        return sign_in_pin(exchange->visitor, server);
+        return sign_in_pin(exchange->visitor, endpoint);
     if (version == PROXY_OFF)
-        return &server->idle_pools[exchange_proxy(exchange)->index];
+        return &endpoint->idle_pools[exchange_proxy(exchange)->index];
     struct private_conns *own = http_session_private_conns(exchange->visitor);
     return own ? &own->idle_pool : NULL;
 }
@@ -83,7 +83,7 @@ void attempt_begin(struct exchange *exchange, bool cannot_resend)
 {
     const struct claim *claim = &exchange->dial.claim;
     struct idle_pool *idle_pool =
-        idle_pool_for(exchange, claim->lease.server, claim->proxy_version);
+        idle_pool_for(exchange, claim->lease.endpoint, claim->proxy_version);
     if (exchange->attempt.channel)
         attempt_drop(exchange);
     exchange->detail.length = 0;
@@ -142,7 +142,7 @@ void attempt_finish(struct exchange *exchange, bool is_whole)
     struct h1_upstream *upstream = exchange->attempt.h1;
     struct idle_pool *idle_pool =
         upstream && is_whole
-            ? idle_pool_for(exchange, upstream->key.server, upstream->key.proxy_version)
+            ? idle_pool_for(exchange, upstream->key.endpoint, upstream->key.proxy_version)
             : NULL;
     if (idle_pool) {
         /* One that has signed in lasts as long as its client's connection. */

@@ -245,7 +245,7 @@ void exchange_review(struct exchange *exchange)
         exchange_abort(exchange, ABORTED_BACKEND_DOWN);
 }
 
-const struct server *exchange_server(const struct exchange *exchange)
+const struct endpoint *exchange_endpoint(const struct exchange *exchange)
 {
-    return exchange->attempt.channel ? exchange->dial.claim.lease.server : NULL;
+    return exchange->attempt.channel ? exchange->dial.claim.lease.endpoint : NULL;
 }

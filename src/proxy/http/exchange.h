@@ -23,4 +23,4 @@ void exchange_abort(struct exchange *exchange, enum listener_counter why);
 enum listener_counter exchange_fault_for(enum channel_status status);
 
 /* The one that has the request, or NULL. */
-const struct server *exchange_server(const struct exchange *exchange);
+const struct endpoint *exchange_endpoint(const struct exchange *exchange);

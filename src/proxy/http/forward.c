@@ -11,7 +11,7 @@ static void begin_in_pool(struct exchange *exchange, const struct pool *pool)
 {
     counters_add(&pool->state->requests, exchange_proxy(exchange)->index, 0, 1);
     exchange->dial.claim.pinned =
-        exchange->is_signed_in ? sign_in_server(exchange->visitor, pool) : NULL;
+        exchange->is_signed_in ? sign_in_endpoint(exchange->visitor, pool) : NULL;
     dial_find(&exchange->dial, pool);
 }
 
@@ -206,7 +206,7 @@ void forward_cut(struct exchange *exchange, enum listener_counter why)
         lease_count(&exchange->dial.claim.lease, exchange_proxy(exchange)->index, cause_for(why),
                     1);
     if (why == ABORTED_BAD_RESPONSE)
-        passive_note_late_failure(exchange->dial.claim.lease.server,
+        passive_note_late_failure(exchange->dial.claim.lease.endpoint,
                                   describe_malformed(exchange).string,
                                   proxy_now(exchange_proxy(exchange)));
     exchange_end(exchange, why);

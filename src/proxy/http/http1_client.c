@@ -256,7 +256,7 @@ static struct session_facts facts(const struct session *session)
     const struct client *client = (const struct client *)session;
     return (struct session_facts){
         &client->h1.conn,
-        .server = exchange_of(client) ? exchange_server(exchange_of(client)) : NULL};
+        .endpoint = exchange_of(client) ? exchange_endpoint(exchange_of(client)) : NULL};
 }
 
 static const struct session_kind client_kind = {review, cut, facts};

@@ -95,7 +95,7 @@ static void tell_next_tier(struct purge_job *job)
     struct exchange *exchange = job->exchange;
     const struct pool *pool = exchange->plan->pool;
     caching_add_loop_guard(exchange);
-    ARRAY_EACH (member, pool->members) {
+    ARRAY_EACH (backend, pool->backends) {
         struct notice *notice =
             job->unanswered <= MOST_NODES_TOLD ? calloc(1, sizeof *notice) : NULL;
         if (!notice || !errand_start(&notice->errand, &notice_kind, exchange, exchange->plan,
@@ -106,7 +106,7 @@ static void tell_next_tier(struct purge_job *job)
         }
         notice->job = job;
         job->unanswered++;
-        dial_pin(&notice->errand.exchange->dial, pool, member);
+        dial_pin(&notice->errand.exchange->dial, pool, backend);
     }
 }
 

@@ -26,7 +26,7 @@ static void take_load(struct exchange *exchange, const struct health_config *hea
 {
     double load = load_take_from_head(&health->load, fields);
     if (!isnan(load))
-        load_note_aside(exchange->dial.claim.lease.server, health, load,
+        load_note_aside(exchange->dial.claim.lease.endpoint, health, load,
                         proxy_now(exchange_proxy(exchange)));
 }
 

@@ -10,7 +10,7 @@
 struct sign_ins {
     struct idle_pool idle_pool;
     size_t count;
-    struct server *items[MAX_PRIVATE_CONNS]; /* held; one for each pool, oldest first */
+    struct endpoint *items[MAX_PRIVATE_CONNS]; /* held; one for each pool, oldest first */
 };
 
 /* WinRM calls the same exchange Kerberos or CredSSP, and IIS has Nego2 as well. */
@@ -45,13 +45,13 @@ static const struct sign_ins *sign_ins_of(const struct visitor *visitor)
     return visitor->private_conns ? visitor->private_conns->sign_ins : NULL;
 }
 
-const struct server *sign_in_server(const struct visitor *visitor, const struct pool *pool)
+const struct endpoint *sign_in_endpoint(const struct visitor *visitor, const struct pool *pool)
 {
     const struct sign_ins *sign_ins = sign_ins_of(visitor);
     for (; pool && sign_ins; pool = pool->fallback) {
-        ARRAY_EACH (server, *sign_ins) {
-            if ((*server)->backend->pool == pool->state)
-                return *server;
+        ARRAY_EACH (endpoint, *sign_ins) {
+            if ((*endpoint)->backend->pool == pool->state)
+                return *endpoint;
         }
     }
     return NULL;
@@ -62,7 +62,7 @@ int sign_in_pool_of_split(const struct exchange *exchange)
     const struct plan *plan = exchange->plan;
     for (size_t i = 0; plan->split && i < plan->route->split.count; i++) {
         if (plan->route->split.items[i].weight > 0 &&
-            sign_in_server(exchange->visitor, plan->split->pools[i]))
+            sign_in_endpoint(exchange->visitor, plan->split->pools[i]))
             return (int)i;
     }
     return PICK_NONE;
@@ -73,8 +73,9 @@ void sign_in_note_request(struct exchange *exchange)
     exchange->is_signed_in =
         has_such_scheme(&exchange->head, FIELD_AUTHORIZATION) ||
         (sign_ins_of(exchange->visitor) &&
-         (exchange->plan->split ? sign_in_pool_of_split(exchange) != PICK_NONE
-                                : sign_in_server(exchange->visitor, exchange->plan->pool) != NULL));
+         (exchange->plan->split
+              ? sign_in_pool_of_split(exchange) != PICK_NONE
+              : sign_in_endpoint(exchange->visitor, exchange->plan->pool) != NULL));
 }
 
 void sign_in_note_response(struct exchange *exchange, const struct http_head *response)
@@ -83,7 +84,7 @@ void sign_in_note_response(struct exchange *exchange, const struct http_head *re
         return;
     exchange->is_signed_in = true;
     /* Now, since an HTTP/2 client may answer the challenge before this exchange is over. */
-    sign_in_pin(exchange->visitor, exchange->dial.claim.lease.server);
+    sign_in_pin(exchange->visitor, exchange->dial.claim.lease.endpoint);
     /* The client answers on this connection, so an unfinished upload must not close it. A client
      * that is waiting for 100 Continue may or may not send its body, so its connection closes. */
     const struct h1_upstream *upstream = exchange->attempt.h1;
@@ -98,7 +99,7 @@ static void forget(struct sign_ins *sign_ins, size_t index)
         sign_ins->items[index] = sign_ins->items[index + 1];
 }
 
-struct idle_pool *sign_in_pin(struct visitor *visitor, struct server *server)
+struct idle_pool *sign_in_pin(struct visitor *visitor, struct endpoint *endpoint)
 {
     struct private_conns *own = http_session_private_conns(visitor);
     if (!own)
@@ -111,14 +112,14 @@ struct idle_pool *sign_in_pin(struct visitor *visitor, struct server *server)
         idle_pool_init(&sign_ins->idle_pool);
         sign_ins->count = 0;
     }
-    record_hold(&server->record);
+    record_hold(&endpoint->record);
     for (size_t i = 0; i < sign_ins->count; i++) {
-        if (sign_ins->items[i]->backend->pool == server->backend->pool)
+        if (sign_ins->items[i]->backend->pool == endpoint->backend->pool)
             forget(sign_ins, i);
     }
     if (sign_ins->count == LENGTH_OF(sign_ins->items))
         forget(sign_ins, 0);
-    sign_ins->items[sign_ins->count++] = server;
+    sign_ins->items[sign_ins->count++] = endpoint;
     return &sign_ins->idle_pool;
 }
 
@@ -128,7 +129,7 @@ void sign_ins_free(struct sign_ins *sign_ins)
         return;
     idle_pool_close_h1(&sign_ins->idle_pool);
     idle_pool_retire_h2(&sign_ins->idle_pool);
-    ARRAY_EACH (server, *sign_ins)
-        record_release(&(*server)->record);
+    ARRAY_EACH (endpoint, *sign_ins)
+        record_release(&(*endpoint)->record);
     free(sign_ins);
 }

@@ -50,31 +50,32 @@ const struct pool *split_chosen_by_request(struct exchange *exchange)
 
 /* The backend of this pool that keeps failing the request, if only another pool can show whether
  * that is its fault: every backend of its own is failing too. Otherwise NULL. */
-static struct server *server_to_compare(const struct exchange *exchange, const struct pool *pool)
+static struct endpoint *endpoint_to_compare(const struct exchange *exchange,
+                                            const struct pool *pool)
 {
     if (!pool_awaits_comparison(pool, proxy_now(exchange_proxy(exchange))))
         return NULL;
-    ARRAY_EACH (member, pool->members) {
-        if (member_is_serving(member) && member->server->failure_streak == 0)
+    ARRAY_EACH (backend, pool->backends) {
+        if (backend_is_serving(backend) && backend->endpoint->failure_streak == 0)
             return NULL;
     }
     struct work work = work_of(&exchange->request, exchange->dial.claim.peers);
-    ARRAY_EACH (member, pool->members) {
-        if (comparison_takes(member->server, work))
-            return member->server;
+    ARRAY_EACH (backend, pool->backends) {
+        if (comparison_takes(backend->endpoint, work))
+            return backend->endpoint;
     }
     return NULL;
 }
 
 /* The backend that this request judges if it is to test the pool for an outage. Otherwise NULL. */
-static struct server *suspect_of_outage(const struct exchange *exchange, const struct pool *pool)
+static struct endpoint *suspect_of_outage(const struct exchange *exchange, const struct pool *pool)
 {
     nanos now = proxy_now(exchange_proxy(exchange));
     if (!outage_test_is_due(pool, now))
         return NULL;
-    const struct member *suspect =
+    const struct backend *suspect =
         outage_begin_test(pool, work_of(&exchange->request, exchange->dial.claim.peers), now);
-    return suspect ? suspect->server : NULL;
+    return suspect ? suspect->endpoint : NULL;
 }
 
 /* Passing over a pool uses up nobody's turn. */
@@ -95,9 +96,9 @@ static int compare_across(struct exchange *exchange, int index)
     const struct pool *pool = split->pools[index];
     if (pool_has_standby(pool))
         return index;
-    struct server *suspect = suspect_of_outage(exchange, pool);
-    struct server *server = suspect ? suspect : server_to_compare(exchange, pool);
-    if (!server)
+    struct endpoint *suspect = suspect_of_outage(exchange, pool);
+    struct endpoint *endpoint = suspect ? suspect : endpoint_to_compare(exchange, pool);
+    if (!endpoint)
         return index;
     exchange->tried_pools = 1ULL << index;
     int other = pick_next(exchange);
@@ -105,7 +106,7 @@ static int compare_across(struct exchange *exchange, int index)
     if (other == PICK_NONE ||
         !pool_can_serve(split->pools[other], proxy_now(exchange_proxy(exchange))))
         return index;
-    exchange->dial.claim.passed_over = exchange->dial.claim.compared = server;
+    exchange->dial.claim.passed_over = exchange->dial.claim.compared = endpoint;
     exchange->dial.claim.tests_outage = suspect != NULL;
     return other;
 }

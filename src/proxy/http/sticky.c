@@ -40,7 +40,7 @@ static unsigned hold_of(const struct exchange *exchange, const struct pool *firs
     for (const struct pool *pool = first; pool; pool = pool->fallback) {
         struct sticky_cookie cookie = find_issued(exchange, pool);
         if (cookie.kind != COOKIE_NONE &&
-            ((cookie.member && member_keeps_users(cookie.member)) || pool_can_serve(pool, now)))
+            ((cookie.backend && backend_keeps_users(cookie.backend)) || pool_can_serve(pool, now)))
             return cookie.position + (pool == first ? 0 : UINT_MAX / 2);
         if (pool->fallback && (tier_is_serving(&pool->tiers[TIER_MAIN]) ||
                                tier_is_serving(&pool->tiers[TIER_BACKUP])))
@@ -118,20 +118,21 @@ static bool is_cross_site_post(const struct request *request)
 /* A user whose backend is still up does not move because one request went to another. */
 static bool is_detour(const struct exchange *exchange)
 {
-    const struct server *passed_over = exchange->dial.claim.passed_over;
-    const struct server *compared = exchange->dial.claim.compared;
+    const struct endpoint *passed_over = exchange->dial.claim.passed_over;
+    const struct endpoint *compared = exchange->dial.claim.compared;
     const struct plan *plan = exchange->plan;
-    if (compared && !compared->is_failing && server_is_up(compared))
+    if (compared && !compared->is_failing && endpoint_is_up(compared))
         return true;
     for (size_t i = 0; passed_over && i < MAX(1, plan->route->split.count); i++) {
         const struct pool *pool = plan->split ? plan->split->pools[i] : exchange->dial.pool;
         for (; pool; pool = pool->fallback) {
             const struct sticky_config *sticky = &pool->config->sticky;
-            const struct member *home =
+            const struct backend *home =
                 sticky->cookie
-                    ? cookie_find(pool, sticky, exchange->request.head, COOKIE_OF_OTHER_POOL).member
+                    ? cookie_find(pool, sticky, exchange->request.head, COOKIE_OF_OTHER_POOL)
+                          .backend
                     : NULL;
-            if (home && home->server == passed_over && member_keeps_users(home))
+            if (home && home->endpoint == passed_over && backend_keeps_users(home))
                 return true;
         }
     }
@@ -143,8 +144,8 @@ static bool is_detour(const struct exchange *exchange)
 static bool needs_renewal(const struct exchange *exchange, const struct sticky_config *sticky,
                           const struct http_head *response)
 {
-    const struct server *server = exchange->dial.claim.lease.server;
-    if (sticky->max_age == FOREVER || server_state(server) != STATE_UP)
+    const struct endpoint *endpoint = exchange->dial.claim.lease.endpoint;
+    if (sticky->max_age == FOREVER || endpoint_status(endpoint) != STATE_UP)
         return false;
     struct directives said = directives_in(response, "Cache-Control");
     if (said.is_private || said.no_store)

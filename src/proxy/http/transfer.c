@@ -173,7 +173,7 @@ static void fail_response(struct exchange *exchange, enum channel_status status,
     if (why == ABORTED_BAD_RESPONSE) {
         exchange->detail =
             ARENA_JOIN(&exchange->arena, slice_of(http_fault_describe(fault).string));
-        fault_log_response(exchange_proxy(exchange), exchange_server(exchange)->backend, fault);
+        fault_log_response(exchange_proxy(exchange), exchange_endpoint(exchange)->backend, fault);
     }
     exchange->attempt.has_heard |= status != CHANNEL_CLOSED;
     if (exchange->status == 0)

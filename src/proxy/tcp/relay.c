@@ -59,9 +59,9 @@ static void log_relay(struct relay *relay, enum listener_counter why)
         entry.ended_by = slice_of(party_names[relay->first_to_end]);
     if (relay->opening) {
         dial_stop_and_describe(&relay->opening->dial, &entry);
-    } else if (relay->lease.server) {
-        entry.pool = slice_of(relay->lease.server->backend->pool->record.name);
-        entry.backend = slice_of(relay->lease.server->backend->record.name);
+    } else if (relay->lease.endpoint) {
+        entry.pool = slice_of(relay->lease.endpoint->backend->pool->record.name);
+        entry.backend = slice_of(relay->lease.endpoint->backend->record.name);
     }
     access_log_write(proxy->access_log, proxy->index, &entry);
 }
@@ -82,7 +82,7 @@ static void finish(struct relay *relay, enum listener_counter why)
     struct proxy *proxy = relay->session.proxy;
     void (*close_stream)(struct conn *) = why == CLOSED_FINISHED ? conn_close : conn_reset;
     timer_stop(&relay->timer);
-    if (relay->lease.server && tls_failure(relay->backend.tls))
+    if (relay->lease.endpoint && tls_failure(relay->backend.tls))
         blame_tls_failure(&relay->lease, proxy->index, tls_failure(relay->backend.tls));
     close_stream(&relay->backend);
     if (proxy_logs_next(proxy))
@@ -292,7 +292,7 @@ static struct session_facts facts(const struct session *session)
 {
     const struct relay *relay = (const struct relay *)session;
     return (struct session_facts){
-        &relay->client, relay->lease.server, {relay->bytes_in, relay->bytes_out}};
+        &relay->client, relay->lease.endpoint, {relay->bytes_in, relay->bytes_out}};
 }
 
 static const struct session_kind relay_kind = {review, cut, facts};

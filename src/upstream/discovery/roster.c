@@ -30,7 +30,7 @@ bool roster_is_called(const char *name, const char *current, const struct addres
 bool roster_may_call(const struct backend_config *entry, const char *name)
 {
     struct slice stem = slice_of(entry->origin.name);
-    return endpoint_is_service(&entry->address) || slice_is(stem, name) ||
+    return address_config_is_service(&entry->address) || slice_is(stem, name) ||
            (entry->address.host && strncmp(name, stem.data, stem.length) == 0 &&
             name[stem.length] == '@');
 }
@@ -153,7 +153,7 @@ const struct pool_config *roster_of(const struct pool_config *declared,
             backend.address.host ? discovery_find(discovery, backend.address.host) : NULL;
         if (!backend.address.host || (assumes_names_resolve && (!name || name->records.count == 0)))
             enlist(&muster, backend);
-        else if (endpoint_is_service(&backend.address))
+        else if (address_config_is_service(&backend.address))
             enlist_services(&muster, &backend);
         else
             enlist_addresses(&muster, backend);

@@ -38,7 +38,7 @@ static void report(struct probe *probe, const struct finding *finding)
 {
     struct check_result result = {probe->check_id, finding->passed, finding->reason, finding->load,
                                   finding->agent};
-    if (health_note_check(probe->server, probe->health, &result, now_for(probe)))
+    if (health_note_check(probe->endpoint, probe->health, &result, now_for(probe)))
         peal_ring(probe->prober->on_revoke);
     note_first_result(probe);
     rest(probe);
@@ -178,14 +178,14 @@ static bool add_tls(struct probe *probe)
                                 .wants_http2 = check_kind_of(probe->health)->speaks_http2,
                                 .memory = &probe->tls_memory};
     if (target.client)
-        tls_attach(&probe->conn, backend_tls_connect(probe->backend, probe->server, target));
+        tls_attach(&probe->conn, backend_tls_connect(probe->backend, probe->endpoint, target));
     errno = ENOMEM;
     return !target.client || probe->conn.tls;
 }
 
 static void begin_check(struct probe *probe)
 {
-    struct address address = probe->server->address;
+    struct address address = probe->endpoint->address;
     unsigned port = probe->backend->health_port ? probe->backend->health_port : probe->health->port;
     if (port != 0)
         address_set_port(&address, port);
@@ -222,23 +222,23 @@ static void on_timer(struct timer *timer)
 void probe_assign(const struct probe_task *task, struct prober *prober, nanos delay)
 {
     struct probe *probe = task->probe;
-    bool is_new = probe->server == NULL;
+    bool is_new = probe->endpoint == NULL;
     bool is_rescheduled = is_new || probe->health->interval != task->pool->health.interval;
     probe->health = &task->pool->health;
     probe->proxy_version = health_proxy_version(task->pool);
-    probe->backend = task->member->config;
+    probe->backend = task->backend->config;
     probe->is_leaving = false;
     record_hold(task->declaration);
     if (!is_new)
         record_release(probe->declaration);
     probe->declaration = task->declaration;
     if (is_new) {
-        probe->has_result = task->member->server->verdict != VERDICT_CHECKING; /* inherited */
+        probe->has_result = task->backend->endpoint->verdict != VERDICT_CHECKING; /* inherited */
         probe->step = PROBE_RESTING;
         probe->prober = prober;
-        probe->server = task->member->server;
+        probe->endpoint = task->backend->endpoint;
         probe->check_id = health_check_id(task->pool, probe->backend);
-        record_hold(&probe->server->record);
+        record_hold(&probe->endpoint->record);
         record_hold(&probe->record);
         prober->undecided += !probe->has_result;
         timer_init(&probe->timer, &prober->loop, on_timer);
@@ -258,15 +258,15 @@ void probe_assign(const struct probe_task *task, struct prober *prober, nanos de
 
 void probe_stop(struct probe *probe)
 {
-    if (!probe->server)
+    if (!probe->endpoint)
         return;
     timer_stop(&probe->timer);
     conn_close(&probe->conn);
     text_free(&probe->answer);
     tls_memory_free(&probe->tls_memory);
     note_first_result(probe);
-    record_release(&probe->server->record);
+    record_release(&probe->endpoint->record);
     record_release(probe->declaration);
-    probe->server = NULL;
+    probe->endpoint = NULL;
     record_release(&probe->record);
 }

@@ -16,7 +16,7 @@ enum probe_step {
 struct probe {
     struct record record;
     struct prober *prober;
-    struct server *server; /* NULL unless running */
+    struct endpoint *endpoint; /* NULL unless running */
     const struct health_config *health;
     const struct backend_config *backend;
     enum proxy_version proxy_version;
@@ -37,7 +37,7 @@ struct probe {
 
 struct probe_task {
     struct probe *probe;
-    const struct member *member;
+    const struct backend *backend;
     const struct pool_config *pool;
     struct record *declaration;
     double phase; /* its place within the interval: over 0, and at most 1 */

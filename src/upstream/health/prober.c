@@ -39,16 +39,16 @@ void prober_stop(struct prober *prober)
 
 static bool plan_pool(struct prober *prober, const struct pool *pool, probe_plan *plan)
 {
-    ARRAY_EACH (member, pool->members) {
-        if (member->config->unresolved)
+    ARRAY_EACH (backend, pool->backends) {
+        if (backend->config->unresolved)
             continue;
         char name[64];
-        snprintf(name, sizeof name, "%p %" PRIx64, (void *)member->server,
-                 health_check_id(pool->config, member->config));
+        snprintf(name, sizeof name, "%p %" PRIx64, (void *)backend->endpoint,
+                 health_check_id(pool->config, backend->config));
         struct probe *probe = registry_hold(&prober->probes, name, NULL, NULL);
         if (!probe)
             return false;
-        plan->items[plan->count++] = (struct probe_task){probe, member, .pool = pool->config};
+        plan->items[plan->count++] = (struct probe_task){probe, backend, .pool = pool->config};
     }
     return true;
 }
@@ -58,7 +58,7 @@ bool prober_plan(struct prober *prober, const struct pool *pools, size_t count,
 {
     size_t most = 1;
     for (size_t i = 0; i < count; i++)
-        most += pools[i].members.count;
+        most += pools[i].backends.count;
     *plan = (probe_plan){.items = calloc(most, sizeof *plan->items)};
     for (size_t i = 0; i < count; i++) {
         if (!plan->items ||
@@ -87,7 +87,7 @@ static void follow(void *argument)
     nanos delay = 0;
     prober->plan_number++;
     ARRAY_EACH (task, *handover->plan) {
-        delay += task->probe->server ? 0 : GAP_BETWEEN_FIRST_CHECKS;
+        delay += task->probe->endpoint ? 0 : GAP_BETWEEN_FIRST_CHECKS;
         probe_assign(task, prober, delay);
         task->probe->listed_in = prober->plan_number;
     }

@@ -21,15 +21,15 @@ static struct search *search_of(const struct pick_request *request)
     return CONTAINER_OF(request, struct search, request);
 }
 
-bool member_has_room(const struct member *member)
+bool member_has_room(const struct backend *backend)
 {
-    unsigned most = member->config->max_connections;
-    return most == 0 || member->server->active < most;
+    unsigned most = backend->config->max_connections;
+    return most == 0 || backend->endpoint->active < most;
 }
 
-static bool is_untried(const struct claim *claim, const struct member *member)
+static bool is_untried(const struct claim *claim, const struct backend *backend)
 {
-    const struct backend *backend = member->server->backend;
+    const struct backend_state *backend = backend->endpoint->backend;
     for (unsigned i = 0; i < claim->tries; i++) {
         if (claim->tried_ids[i] == backend->id && claim->tried_pools[i] == backend->pool)
             return false;
@@ -37,14 +37,14 @@ static bool is_untried(const struct claim *claim, const struct member *member)
     return true;
 }
 
-static bool meets_standard(const struct search *search, const struct server *server)
+static bool meets_standard(const struct search *search, const struct endpoint *endpoint)
 {
-    enum verdict verdict = server->verdict;
+    enum verdict verdict = endpoint->verdict;
     switch (search->claim->standard) {
     case STANDARD_HEALTHY:
         /* Only a first try may be a trial, or trials could use up a client's retries. */
         return verdict == VERDICT_UP &&
-               server->ejected_until <= (search->claim->tries == 0 ? search->now : 0);
+               endpoint->ejected_until <= (search->claim->tries == 0 ? search->now : 0);
     case STANDARD_EJECTED_TOO:
         return verdict == VERDICT_UP;
     default:
@@ -52,54 +52,54 @@ static bool meets_standard(const struct search *search, const struct server *ser
     }
 }
 
-static inline bool member_qualifies(const struct search *search, const struct member *member)
+static inline bool backend_qualifies(const struct search *search, const struct backend *backend)
 {
-    return meets_standard(search, member->server) && member->server->duty != DUTY_DISABLED &&
-           !member->config->unresolved && is_untried(search->claim, member);
+    return meets_standard(search, backend->endpoint) && backend->endpoint->duty != DUTY_DISABLED &&
+           !backend->config->unresolved && is_untried(search->claim, backend);
 }
 
 static bool is_offered(const struct search *search, int index)
 {
-    return (size_t)index < search->reach && search->tier->items[index].server->duty == DUTY_ON;
+    return (size_t)index < search->reach && search->tier->items[index].endpoint->duty == DUTY_ON;
 }
 
 static inline bool qualifies(const struct pick_request *request, int index)
 {
     const struct search *search = search_of(request);
-    return is_offered(search, index) && member_qualifies(search, &search->tier->items[index]);
+    return is_offered(search, index) && backend_qualifies(search, &search->tier->items[index]);
 }
 
 /* The most that it may have in flight, or 0. */
-static inline unsigned cap_of(const struct search *search, const struct member *member)
+static inline unsigned cap_of(const struct search *search, const struct backend *backend)
 {
-    unsigned most = member->config->max_connections;
+    unsigned most = backend->config->max_connections;
     if (!search->holds_back || search->pool->config->bounded_load == 0)
         return most;
     unsigned bound =
-        MAX(1, share_bound(search->pool, (int)(search->tier - search->pool->tiers), member));
+        MAX(1, share_bound(search->pool, (int)(search->tier - search->pool->tiers), backend));
     return most == 0 ? bound : MIN(most, bound);
 }
 
 /* A key's luck is its own, so that a ramp only ever brings keys home. */
-static bool is_lucky(const struct search *search, const struct member *member, double strength)
+static bool is_lucky(const struct search *search, const struct backend *backend, double strength)
 {
     const struct pick_request *request = &search->request;
     uint64_t bits =
         search->pool->config->balance->uses_key
-            ? hash_seeded(slice_of(member->config->origin.name), ~hash_bytes(request->key))
+            ? hash_seeded(slice_of(backend->config->origin.name), ~hash_bytes(request->key))
             : random_next(request->random);
     return fraction_of(bits) < strength;
 }
 
-static inline bool is_held_back(struct search *search, const struct member *member)
+static inline bool is_held_back(struct search *search, const struct backend *backend)
 {
     if (!search->holds_back)
         return false;
-    double strength = share_strength(search->pool, member->server, search->now);
+    double strength = share_strength(search->pool, backend->endpoint, search->now);
     bool is_held =
-        (strength < 1 && !search->ignores_strength && !is_lucky(search, member, strength)) ||
+        (strength < 1 && !search->ignores_strength && !is_lucky(search, backend, strength)) ||
         (search->pool->config->bounded_load > 0 &&
-         member->server->active >= cap_of(search, member));
+         backend->endpoint->active >= cap_of(search, backend));
     search->has_held_back |= is_held;
     return is_held;
 }
@@ -107,14 +107,14 @@ static inline bool is_held_back(struct search *search, const struct member *memb
 static bool qualifies_with_room(const struct pick_request *request, int index)
 {
     struct search *search = search_of(request);
-    const struct member *member = &search->tier->items[index];
-    return qualifies(request, index) && member_has_room(member) && !is_held_back(search, member);
+    const struct backend *backend = &search->tier->items[index];
+    return qualifies(request, index) && member_has_room(backend) && !is_held_back(search, backend);
 }
 
-static bool is_worth_awaiting(const struct search *search, const struct member *member)
+static bool is_worth_awaiting(const struct search *search, const struct backend *backend)
 {
-    return member->server->verdict == VERDICT_CHECKING && !search->claim->is_impatient &&
-           is_untried(search->claim, member);
+    return backend->endpoint->verdict == VERDICT_CHECKING && !search->claim->is_impatient &&
+           is_untried(search->claim, backend);
 }
 
 /* A key does not leave its backend for a check, nor move to a newcomer until that has
@@ -122,10 +122,10 @@ static bool is_worth_awaiting(const struct search *search, const struct member *
 static bool could_own_key(const struct pick_request *request, int index)
 {
     struct search *search = search_of(request);
-    const struct member *member = &search->tier->items[index];
-    if (is_worth_awaiting(search, member) && !member->server->is_newcomer)
+    const struct backend *backend = &search->tier->items[index];
+    if (is_worth_awaiting(search, backend) && !backend->endpoint->is_newcomer)
         return is_offered(search, index);
-    return qualifies(request, index) && !is_held_back(search, member);
+    return qualifies(request, index) && !is_held_back(search, backend);
 }
 
 static bool anyone(const struct pick_request *request UNUSED, int index UNUSED)
@@ -136,17 +136,17 @@ static bool anyone(const struct pick_request *request UNUSED, int index UNUSED)
 static struct standing standing_of(const struct pick_request *request, int index)
 {
     const struct search *search = search_of(request);
-    const struct server *server = search->tier->items[index].server;
-    struct standing standing = load_standing(search->pool, server, search->now);
+    const struct endpoint *endpoint = search->tier->items[index].endpoint;
+    struct standing standing = load_standing(search->pool, endpoint, search->now);
     if (standing.in_flight > 0)
-        standing.in_flight /= MAX(0.01, share_strength(search->pool, server, search->now));
+        standing.in_flight /= MAX(0.01, share_strength(search->pool, endpoint, search->now));
     return standing;
 }
 
-static bool reserve_room(const struct search *search, const struct member *member)
+static bool reserve_room(const struct search *search, const struct backend *backend)
 {
-    unsigned most = cap_of(search, member);
-    atomic_uint *active = &member->server->active;
+    unsigned most = cap_of(search, backend);
+    atomic_uint *active = &backend->endpoint->active;
     unsigned seen = *active;
     do {
         if (most != 0 && seen >= most)
@@ -156,37 +156,38 @@ static bool reserve_room(const struct search *search, const struct member *membe
 }
 
 /* A backend whose back-off has run out gets one client, not a crowd. */
-static bool reserve_trial(const struct search *search, struct server *server, nanos ejected_until)
+static bool reserve_trial(const struct search *search, struct endpoint *endpoint,
+                          nanos ejected_until)
 {
     const struct pool_config *config = search->pool->config;
     nanos retry_at =
         search->now + MIN(config->timeouts.connect, config->passive_health.max_backoff);
     return ejected_until <= search->now &&
-           atomic_compare_exchange_strong(&server->ejected_until, &ejected_until, retry_at);
+           atomic_compare_exchange_strong(&endpoint->ejected_until, &ejected_until, retry_at);
 }
 
 /* False if another thread was quicker. */
-static bool take(const struct search *search, const struct member *member)
+static bool take(const struct search *search, const struct backend *backend)
 {
     struct claim *claim = search->claim;
-    struct server *server = member->server;
-    unsigned cuts = server->cuts;
-    nanos ejected_until = server->ejected_until;
+    struct endpoint *endpoint = backend->endpoint;
+    unsigned cuts = endpoint->cuts;
+    nanos ejected_until = endpoint->ejected_until;
     bool is_trial = ejected_until != 0 && claim->standard == STANDARD_HEALTHY;
-    if ((is_trial && !reserve_trial(search, server, ejected_until)) ||
-        !reserve_room(search, member))
+    if ((is_trial && !reserve_trial(search, endpoint, ejected_until)) ||
+        !reserve_room(search, backend))
         return false;
-    record_hold(&server->record);
-    atomic_fetch_add_explicit(&server->picks, 1, memory_order_relaxed);
+    record_hold(&endpoint->record);
+    atomic_fetch_add_explicit(&endpoint->picks, 1, memory_order_relaxed);
     search->pool->state->picks++;
-    claim->lease = (struct lease){server, cuts, is_trial, claim->tests_outage, claim->compared};
+    claim->lease = (struct lease){endpoint, cuts, is_trial, claim->tests_outage, claim->compared};
     if (claim->compared)
         record_hold(&claim->compared->record);
-    memcpy(claim->token, member->token, sizeof claim->token);
+    memcpy(claim->token, backend->token, sizeof claim->token);
     claim->connect_timeout = search->pool->config->timeouts.connect;
     claim->proxy_version = search->pool->config->send_proxy_protocol;
-    claim->tried_ids[claim->tries] = server->backend->id;
-    claim->tried_pools[claim->tries++] = server->backend->pool;
+    claim->tried_ids[claim->tries] = endpoint->backend->id;
+    claim->tried_pools[claim->tries++] = endpoint->backend->pool;
     return true;
 }
 
@@ -195,11 +196,11 @@ static enum claim_result why_none(const struct search *search)
 {
     enum claim_result result = CLAIM_NO_BACKEND;
     for (size_t i = 0; i < search->tier->count; i++) {
-        const struct member *member = &search->tier->items[i];
-        if (member->config->weight == 0 || !is_offered(search, (int)i))
+        const struct backend *backend = &search->tier->items[i];
+        if (backend->config->weight == 0 || !is_offered(search, (int)i))
             continue;
         /* In this order, a verdict that arrives between the two reads is still seen. */
-        if (is_worth_awaiting(search, member))
+        if (is_worth_awaiting(search, backend))
             result = CLAIM_WAITS_FOR_CHECK;
         else if (qualifies(&search->request, (int)i))
             return CLAIM_WAITS_FOR_ROOM;
@@ -208,27 +209,27 @@ static enum claim_result why_none(const struct search *search)
 }
 
 /* Asked of a key's or a cookie's own backend, which it waits for rather than move. */
-static bool must_wait_for(const struct search *search, const struct member *member)
+static bool must_wait_for(const struct search *search, const struct backend *backend)
 {
     bool is_owed_to_earlier = list_is_linked(&search->claim->queue_link) &&
-                              member->server->full_in_pass == search->pool->state->queue_pass;
-    if (member_has_room(member) && !is_owed_to_earlier)
+                              backend->endpoint->full_in_pass == search->pool->state->queue_pass;
+    if (member_has_room(backend) && !is_owed_to_earlier)
         return false;
     if (search->pool->config->bounded_load > 0)
         return true; /* but it will take any other that has room first */
-    search->claim->wanted = member;
+    search->claim->wanted = backend;
     return true;
 }
 
-static enum claim_result insist_on(const struct search *search, const struct member *member)
+static enum claim_result insist_on(const struct search *search, const struct backend *backend)
 {
     /* In this order, a verdict that arrives between the two reads is still seen. */
-    if (is_worth_awaiting(search, member))
+    if (is_worth_awaiting(search, backend))
         return CLAIM_WAITS_FOR_CHECK;
-    while (member_qualifies(search, member)) {
-        if (must_wait_for(search, member))
+    while (backend_qualifies(search, backend)) {
+        if (must_wait_for(search, backend))
             return CLAIM_WAITS_FOR_ROOM;
-        if (take(search, member))
+        if (take(search, backend))
             return CLAIM_GRANTED;
         if (search->holds_back)
             break; /* another thread has just brought it to its bound */
@@ -242,10 +243,10 @@ static enum claim_result ask_picker(struct search *search)
     bool uses_key = is_placed_by_key(search->claim, search->pool);
     search->request.is_usable = uses_key ? could_own_key : qualifies_with_room;
     for (int index; (index = picker_pick(picker, &search->request)) != PICK_NONE;) {
-        const struct member *member = &search->tier->items[index];
-        enum claim_result result = uses_key               ? insist_on(search, member)
-                                   : take(search, member) ? CLAIM_GRANTED
-                                                          : CLAIM_NO_BACKEND;
+        const struct backend *backend = &search->tier->items[index];
+        enum claim_result result = uses_key                ? insist_on(search, backend)
+                                   : take(search, backend) ? CLAIM_GRANTED
+                                                           : CLAIM_NO_BACKEND;
         if (result != CLAIM_NO_BACKEND)
             return result;
     }
@@ -288,9 +289,9 @@ static enum claim_result choose_owner(struct search *search)
 
 static enum claim_result choose_pinned(const struct search *search)
 {
-    ARRAY_EACH (member, search->pool->members) {
-        if (member->server == search->claim->pinned && member->server->duty == DUTY_ON)
-            return insist_on(search, member);
+    ARRAY_EACH (backend, search->pool->backends) {
+        if (backend->endpoint == search->claim->pinned && backend->endpoint->duty == DUTY_ON)
+            return insist_on(search, backend);
     }
     return CLAIM_NO_BACKEND;
 }
@@ -313,7 +314,7 @@ enum claim_result choose_backend(struct claim *claim, const struct pool *pool, n
         search.request.key = (struct slice){(const char *)&random_key, sizeof random_key};
     }
 
-    const struct member *favourite = table_get(&pool->by_token, claim->cookie);
+    const struct backend *favourite = table_get(&pool->by_token, claim->cookie);
     enum claim_result result = claim->pinned ? choose_pinned(&search) : CLAIM_NO_BACKEND;
     /* A backup must lose its clients when the others return. */
     if (result == CLAIM_NO_BACKEND && favourite && !favourite->config->backup &&

@@ -6,7 +6,7 @@
 /* Never CLAIM_QUEUE_FULL. It only reports that a wait is needed; queueing is the caller's. */
 enum claim_result choose_backend(struct claim *claim, const struct pool *pool, nanos now);
 
-bool member_has_room(const struct member *member);
+bool member_has_room(const struct backend *backend);
 
 static inline bool is_placed_by_key(const struct claim *claim, const struct pool *pool)
 {

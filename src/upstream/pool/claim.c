@@ -39,7 +39,7 @@ static bool may_be_compared(const struct claim *claim, const struct pool *pool)
 /* Takes a lease that can be had at once, from that tier of the pool on or else from its fallback
  * pools. The answer will judge `compared`. */
 static bool claim_peer(struct claim *claim, const struct pool *pool, int first_tier,
-                       struct server *compared, nanos now)
+                       struct endpoint *compared, nanos now)
 {
     claim->compared = compared;
     claim->first_tier = first_tier;
@@ -63,8 +63,8 @@ static void compare_with_peer(struct claim *claim, const struct pool *pool, nano
 {
     struct lease first = claim->lease;
     if (may_be_compared(claim, pool) && !first.is_trial &&
-        comparison_takes(first.server, work_of(claim->request, claim->peers)) &&
-        claim_peer(claim, pool, TIER_MAIN, first.server, now))
+        comparison_takes(first.endpoint, work_of(claim->request, claim->peers)) &&
+        claim_peer(claim, pool, TIER_MAIN, first.endpoint, now))
         lease_release(&first, now);
 }
 
@@ -73,13 +73,13 @@ static bool test_for_outage(struct claim *claim, const struct pool *pool, nanos 
 {
     if (!may_be_compared(claim, pool) || !pool_has_standby(pool))
         return false;
-    const struct member *suspect =
+    const struct backend *suspect =
         outage_begin_test(pool, work_of(claim->request, claim->peers), now);
     if (!suspect)
         return false;
     claim->tests_outage = true;
-    if (claim_peer(claim, pool, suspect->config->backup ? TIER_COUNT : TIER_BACKUP, suspect->server,
-                   now))
+    if (claim_peer(claim, pool, suspect->config->backup ? TIER_COUNT : TIER_BACKUP,
+                   suspect->endpoint, now))
         return true;
     claim->tests_outage = false;
     read_request(claim, pool);
@@ -144,13 +144,13 @@ void claim_abandon(struct claim *claim, nanos now)
     lease_release(&claim->lease, now);
 }
 
-void claim_pin(struct claim *claim, const struct pool *pool, const struct member *member)
+void claim_pin(struct claim *claim, const struct pool *pool, const struct backend *backend)
 {
-    struct server *server = member->server;
-    record_hold(&server->record);
-    server->active++;
+    struct endpoint *endpoint = backend->endpoint;
+    record_hold(&endpoint->record);
+    endpoint->active++;
     pool->state->picks++;
-    claim->lease = (struct lease){.server = server, .cuts = server->cuts};
+    claim->lease = (struct lease){.endpoint = endpoint, .cuts = endpoint->cuts};
     claim->connect_timeout = pool->config->timeouts.connect;
     claim->proxy_version = pool->config->send_proxy_protocol;
     claim->tries = MOST_RETRIES + 1;

@@ -27,11 +27,12 @@ struct claim {
     struct request *request; /* gives each pool its key and its cookie */
     struct slice key;        /* without a request, the owner sets it; empty if there is none */
     struct slice cookie;
-    const struct server *pinned; /* that the client's connection has signed in to; only compared */
+    const struct endpoint
+        *pinned;       /* that the client's connection has signed in to; only compared */
     const void *peers; /* for work_of: the state of the first pool, of the split if there is one */
-    struct server *compared; /* the first choice, if the request goes to a peer to compare them */
-    bool tests_outage;       /* that peer is outside the first choice's tier */
-    int first_tier;          /* past the main tier only while that peer is chosen */
+    struct endpoint *compared; /* the first choice, if the request goes to a peer to compare them */
+    bool tests_outage;         /* that peer is outside the first choice's tier */
+    int first_tier;            /* past the main tier only while that peer is chosen */
     struct random random;
     struct loop *loop;
     struct mail wake; /* ends a wait: with a lease, or without one to say "submit again" */
@@ -41,7 +42,8 @@ struct claim {
     enum proxy_version proxy_version; /* likewise */
     char token[STICKY_TOKEN_LENGTH];  /* of the backend granted */
     bool is_impatient; /* it has waited for a first check in vain, and will not again */
-    const struct server *passed_over; /* the first choice, if it is there but did not serve this */
+    const struct endpoint
+        *passed_over; /* the first choice, if it is there but did not serve this */
     unsigned tries;
     unsigned tried_ids[MOST_RETRIES + 1];
     const struct pool_state *tried_pools[MOST_RETRIES + 1];
@@ -52,7 +54,7 @@ struct claim {
     struct list queue_link;
     struct pool_state *queued_in;
     enum standard standard;
-    const struct member *wanted; /* the key's backend, when that is full */
+    const struct backend *wanted; /* the key's backend, when that is full */
 };
 
 static inline bool claim_must_wait(enum claim_result result)
@@ -66,7 +68,7 @@ void claim_init(struct claim *claim, struct loop *loop, void (*wake)(struct mail
 enum claim_result claim_submit(struct claim *claim, const struct pool *first, nanos now);
 
 /* Grants this member, past any cap, and leaves no retries. */
-void claim_pin(struct claim *claim, const struct pool *pool, const struct member *member);
+void claim_pin(struct claim *claim, const struct pool *pool, const struct backend *backend);
 
 /* Moves a lease, and the memory of what was tried. */
 void claim_take_over(struct claim *claim, struct claim *other);

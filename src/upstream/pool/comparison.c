@@ -39,7 +39,7 @@ struct evidence {
 
 struct inquiry {
     const struct pool *pool;
-    const struct server *server;
+    const struct endpoint *endpoint;
     enum failure_span span;
     nanos now;
 };
@@ -54,7 +54,7 @@ static enum peer_record weigh_streak(const struct inquiry *inquiry, const struct
     double served = 0;
     double relapses = -1; /* a single one is an outage, and no habit */
     for (const struct outcomes *peer = all; peer < all + count; peer++) {
-        if (peer->server == inquiry->server)
+        if (peer->server == inquiry->endpoint)
             continue;
         one_serves |= !peer->latest_failed && peer->latest_at >= since;
         one_fails |= peer->latest_failed;
@@ -64,7 +64,7 @@ static enum peer_record weigh_streak(const struct inquiry *inquiry, const struct
     if (!one_serves)
         return one_fails ? PEERS_FAIL_TOO : PEERS_UNKNOWN;
     double rate = relapses / served;
-    return rate < RARE_RELAPSES || pow(rate, inquiry->server->failure_streak) < UNLIKELY_STREAK
+    return rate < RARE_RELAPSES || pow(rate, inquiry->endpoint->failure_streak) < UNLIKELY_STREAK
                ? PEERS_DO_BETTER
                : PEERS_FAIL_TOO;
 }
@@ -80,12 +80,12 @@ static enum peer_record weigh_window(const struct inquiry *inquiry, const struct
 {
     double own_rate = 1;
     for (const struct outcomes *own = all; own < all + count; own++)
-        own_rate = own->server == inquiry->server ? failure_rate(own) : own_rate;
+        own_rate = own->server == inquiry->endpoint ? failure_rate(own) : own_rate;
     unsigned better = 0;
     unsigned no_better = 0;
     unsigned samples = 0;
     for (const struct outcomes *peer = all; peer < all + count; peer++) {
-        if (peer->server == inquiry->server)
+        if (peer->server == inquiry->endpoint)
             continue;
         if (peer->failed > 0 &&
             failure_rate(peer) * inquiry->pool->config->passive_health.outlier_ratio >= own_rate) {
@@ -109,7 +109,7 @@ static struct evidence evidence_for(const struct inquiry *inquiry, uint64_t key,
                                              : weigh_window(inquiry, all, count)};
     for (size_t i = 0; i < count && evidence.peers != PEERS_UNKNOWN; i++)
         evidence.is_fresh |=
-            all[i].server != inquiry->server && inquiry->now - all[i].latest_at <= TIME_FRESH;
+            all[i].server != inquiry->endpoint && inquiry->now - all[i].latest_at <= TIME_FRESH;
     return evidence;
 }
 
@@ -119,7 +119,7 @@ static struct evidence evidence_for(const struct inquiry *inquiry, uint64_t key,
 static uint64_t compare_url(const struct inquiry *inquiry, const struct failed_url *url,
                             bool is_leaving, struct comparison *sum)
 {
-    const struct failed_urls *urls = inquiry->server->failed_urls;
+    const struct failed_urls *urls = inquiry->endpoint->failed_urls;
     unsigned failures = url->failures[inquiry->span];
     if (failures == 0)
         return 0;
@@ -151,15 +151,16 @@ static uint64_t compare_url(const struct inquiry *inquiry, const struct failed_u
     return similar.is_fresh ? 0 : url->work.pattern;
 }
 
-struct comparison comparison_make(const struct pool *pool, struct server *server,
+struct comparison comparison_make(const struct pool *pool, struct endpoint *endpoint,
                                   enum failure_span span, nanos now)
 {
-    struct failed_urls *urls = server->failed_urls;
+    struct failed_urls *urls = endpoint->failed_urls;
     if (!urls)
         return (struct comparison){0};
     struct comparison sum = urls->settled[span];
     for (struct failed_url *url = urls->items; url < urls->items + MOST_FAILED_URLS; url++) {
-        uint64_t sought = compare_url(&(struct inquiry){pool, server, span, now}, url, false, &sum);
+        uint64_t sought =
+            compare_url(&(struct inquiry){pool, endpoint, span, now}, url, false, &sum);
         url->sought[span] = sought;
         if (sought != 0)
             pool->state->compares_until = now + TIME_AWAITED;
@@ -168,10 +169,10 @@ struct comparison comparison_make(const struct pool *pool, struct server *server
 }
 
 /* The entry of this URL. If it has none, the one that failed longest ago is settled and reused. */
-static struct failed_url *entry_for(const struct pool *pool, struct server *server,
+static struct failed_url *entry_for(const struct pool *pool, struct endpoint *endpoint,
                                     struct work work, nanos now)
 {
-    struct failed_urls *urls = server->failed_urls;
+    struct failed_urls *urls = endpoint->failed_urls;
     struct failed_url *oldest = urls->items;
     for (struct failed_url *url = urls->items; url < urls->items + MOST_FAILED_URLS; url++) {
         if (url->work.url == work.url)
@@ -179,7 +180,8 @@ static struct failed_url *entry_for(const struct pool *pool, struct server *serv
         oldest = url->failed_at < oldest->failed_at ? url : oldest;
     }
     for (enum failure_span span = 0; span < SPAN_COUNT; span++) {
-        compare_url(&(struct inquiry){pool, server, span, now}, oldest, true, &urls->settled[span]);
+        compare_url(&(struct inquiry){pool, endpoint, span, now}, oldest, true,
+                    &urls->settled[span]);
         oldest->failures[span] = 0;
         oldest->sought[span] = 0;
     }
@@ -187,23 +189,23 @@ static struct failed_url *entry_for(const struct pool *pool, struct server *serv
     return oldest;
 }
 
-void comparison_note_failure(const struct pool *pool, struct server *server, struct work work,
+void comparison_note_failure(const struct pool *pool, struct endpoint *endpoint, struct work work,
                              bool is_in_streak, nanos now)
 {
-    if (server->failed_urls == NULL)
-        server->failed_urls = calloc(1, sizeof(struct failed_urls));
-    if (server->failed_urls == NULL)
+    if (endpoint->failed_urls == NULL)
+        endpoint->failed_urls = calloc(1, sizeof(struct failed_urls));
+    if (endpoint->failed_urls == NULL)
         return;
-    struct failed_url *url = entry_for(pool, server, work, now);
+    struct failed_url *url = entry_for(pool, endpoint, work, now);
     url->failed_at = now;
     url->failures[SPAN_WINDOW]++;
     if (is_in_streak && url->failures[SPAN_STREAK]++ == 0)
         url->streak_began_at = now;
 }
 
-void comparison_restart(struct server *server, enum failure_span span)
+void comparison_restart(struct endpoint *endpoint, enum failure_span span)
 {
-    struct failed_urls *urls = server->failed_urls;
+    struct failed_urls *urls = endpoint->failed_urls;
     if (!urls)
         return;
     urls->settled[span] = (struct comparison){0};
@@ -214,16 +216,16 @@ void comparison_restart(struct server *server, enum failure_span span)
 }
 
 /* Whether some peer's latest try at this URL or pattern failed, and none has served it `since`. */
-static bool peers_fail(const struct server *server, uint64_t key, nanos since, nanos now)
+static bool peers_fail(const struct endpoint *endpoint, uint64_t key, nanos since, nanos now)
 {
-    struct inquiry inquiry = {.server = server, .span = SPAN_STREAK, .now = now};
+    struct inquiry inquiry = {.endpoint = endpoint, .span = SPAN_STREAK, .now = now};
     return evidence_for(&inquiry, key, since).peers == PEERS_FAIL_TOO;
 }
 
-bool comparison_expects_failure(const struct server *server, struct work work, bool is_alone,
+bool comparison_expects_failure(const struct endpoint *endpoint, struct work work, bool is_alone,
                                 nanos now)
 {
-    const struct failed_urls *urls = server->failed_urls;
+    const struct failed_urls *urls = endpoint->failed_urls;
     bool has_failed_it = false;
     unsigned alike = 0;
     for (size_t i = 0; urls && i < MOST_FAILED_URLS; i++) {
@@ -233,18 +235,18 @@ bool comparison_expects_failure(const struct server *server, struct work work, b
     }
     if (is_alone)
         return has_failed_it || alike >= LEAST_URLS_TO_WIDEN;
-    return peers_fail(server, work.url, FOREVER, now) ||
-           (alike >= LEAST_URLS_TO_WIDEN && peers_fail(server, work.pattern, FOREVER, now));
+    return peers_fail(endpoint, work.url, FOREVER, now) ||
+           (alike >= LEAST_URLS_TO_WIDEN && peers_fail(endpoint, work.pattern, FOREVER, now));
 }
 
-bool comparison_fails_everywhere(const struct server *server, struct work work, nanos now)
+bool comparison_fails_everywhere(const struct endpoint *endpoint, struct work work, nanos now)
 {
-    return peers_fail(server, work.url, now - TIME_FRESH, now);
+    return peers_fail(endpoint, work.url, now - TIME_FRESH, now);
 }
 
-bool comparison_takes(struct server *server, struct work work)
+bool comparison_takes(struct endpoint *endpoint, struct work work)
 {
-    struct failed_urls *urls = server->failed_urls;
+    struct failed_urls *urls = endpoint->failed_urls;
     bool is_taken = false;
     for (size_t i = 0; urls && i < MOST_FAILED_URLS; i++) {
         for (enum failure_span span = 0; span < SPAN_COUNT; span++) {

@@ -23,24 +23,24 @@ struct comparison {
 
 /* The caller of the first four holds the pool's lock. A failure that is not noted is not excused.
  */
-void comparison_note_failure(const struct pool *pool, struct server *server, struct work work,
+void comparison_note_failure(const struct pool *pool, struct endpoint *endpoint, struct work work,
                              bool is_in_streak, nanos now);
-void comparison_restart(struct server *server, enum failure_span span);
+void comparison_restart(struct endpoint *endpoint, enum failure_span span);
 
 /* For when the failures would take the server out if none were excused. It also asks for the
  * requests that would settle what is in doubt. */
-struct comparison comparison_make(const struct pool *pool, struct server *server,
+struct comparison comparison_make(const struct pool *pool, struct endpoint *endpoint,
                                   enum failure_span span, nanos now);
 
 /* Whether a peer fails this URL, or its pattern if the server has failed several of those. If the
  * server `is_alone` in its tier, its own failures are enough. */
-bool comparison_expects_failure(const struct server *server, struct work work, bool is_alone,
+bool comparison_expects_failure(const struct endpoint *endpoint, struct work work, bool is_alone,
                                 nanos now);
 
 /* Any thread may call the rest. */
 
 /* Whether the peers that were lately given this URL failed it, and none has served it since. */
-bool comparison_fails_everywhere(const struct server *server, struct work work, nanos now);
+bool comparison_fails_everywhere(const struct endpoint *endpoint, struct work work, nanos now);
 
 static inline bool pool_awaits_comparison(const struct pool *pool, nanos now)
 {
@@ -48,4 +48,4 @@ static inline bool pool_awaits_comparison(const struct pool *pool, nanos now)
 }
 
 /* True, once, if this request should go to a peer of the server instead. */
-bool comparison_takes(struct server *server, struct work work);
+bool comparison_takes(struct endpoint *endpoint, struct work work);

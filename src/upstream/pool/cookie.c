@@ -7,7 +7,7 @@
 #include "base/hash.h"
 
 /* From names alone, so that every daemon with this file gives and takes the same cookies. */
-static bool issue_token(struct pool *pool, struct member *member, const char *name, char *token)
+static bool issue_token(struct pool *pool, struct backend *backend, const char *name, char *token)
 {
     const char *secret = pool->config->sticky.secret ? pool->config->sticky.secret : "";
     unsigned char digest[EVP_MAX_MD_SIZE];
@@ -17,24 +17,24 @@ static bool issue_token(struct pool *pool, struct member *member, const char *na
     uint64_t bits;
     memcpy(&bits, digest, sizeof bits);
     write_hex(be64toh(bits), token);
-    return table_put(&pool->by_token, (struct slice){token, STICKY_TOKEN_LENGTH}, member);
+    return table_put(&pool->by_token, (struct slice){token, STICKY_TOKEN_LENGTH}, backend);
 }
 
 /* A backend that DNS has renamed also takes the cookie of its former name. Those go in first, so
  * that a backend which has that name now wins. */
 static bool issue_tokens(struct pool *pool)
 {
-    pool->alias_tokens = calloc(pool->members.count, STICKY_TOKEN_LENGTH);
+    pool->alias_tokens = calloc(pool->backends.count, STICKY_TOKEN_LENGTH);
     if (!pool->alias_tokens)
         return false;
-    ARRAY_EACH (member, pool->members) {
-        const char *alias = member->config->alias;
-        char *token = pool->alias_tokens[member - pool->members.items];
-        if (alias && !issue_token(pool, member, alias, token))
+    ARRAY_EACH (backend, pool->backends) {
+        const char *alias = backend->config->alias;
+        char *token = pool->alias_tokens[backend - pool->backends.items];
+        if (alias && !issue_token(pool, backend, alias, token))
             return false;
     }
-    ARRAY_EACH (member, pool->members) {
-        if (!issue_token(pool, member, member->config->origin.name, member->token))
+    ARRAY_EACH (backend, pool->backends) {
+        if (!issue_token(pool, backend, backend->config->origin.name, backend->token))
             return false;
     }
     return true;
@@ -101,14 +101,15 @@ static bool read_value(const struct pool *pool, struct slice value, struct stick
     cookie->token = is_quoted ? (struct slice){value.data + 1, value.length - 2} : value;
     if (!pool->config->sticky.cookie)
         return cookie->kind >= COOKIE_FOR_HTTP && slice_is(cookie->token, POOL_ONLY_TOKEN);
-    cookie->member = table_get(&pool->by_token, cookie->token);
-    return cookie->member != NULL;
+    cookie->backend = table_get(&pool->by_token, cookie->token);
+    return cookie->backend != NULL;
 }
 
 /* A cookie whose backend can serve beats any whose backend cannot. */
 static unsigned rank_of(const struct sticky_cookie *cookie)
 {
-    return cookie->kind + (cookie->member && member_keeps_users(cookie->member) ? COOKIE_OWN : 0);
+    return cookie->kind +
+           (cookie->backend && backend_keeps_users(cookie->backend) ? COOKIE_OWN : 0);
 }
 
 /* Of two with one name the last wins, since a browser sends one that was set for a longer path, or

@@ -19,8 +19,8 @@ struct sticky_cookie {
     enum cookie_name kind;
     struct slice name;
     struct slice token;
-    const struct member *member; /* NULL if the pool is not sticky */
-    unsigned position;           /* among the request's cookies; browsers send the oldest first */
+    const struct backend *backend; /* NULL if the pool is not sticky */
+    unsigned position;             /* among the request's cookies; browsers send the oldest first */
 };
 
 /* Gives the pool its suffixes and, if it is sticky, each backend its token. */
@@ -41,9 +41,9 @@ struct slice cookie_suffix(const struct pool *pool, enum cookie_name kind);
 #define POOL_ONLY_TOKEN "1"
 
 /* Whether the backend should keep the users whose cookie names it. */
-static inline bool member_keeps_users(const struct member *member)
+static inline bool backend_keeps_users(const struct backend *backend)
 {
-    const struct server *server = member->server;
-    return !member->config->backup && server->verdict != VERDICT_DOWN &&
-           server->ejected_until == 0 && server->duty != DUTY_DISABLED && !server->is_failing;
+    const struct endpoint *endpoint = backend->endpoint;
+    return !backend->config->backup && endpoint->verdict != VERDICT_DOWN &&
+           endpoint->ejected_until == 0 && endpoint->duty != DUTY_DISABLED && !endpoint->is_failing;
 }

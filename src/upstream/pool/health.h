@@ -30,19 +30,20 @@ static inline enum proxy_version health_proxy_version(const struct pool_config *
 }
 
 /* Returns true if it revoked the server's leases; the workers must then be told to look. */
-bool health_note_check(struct server *server, const struct health_config *health,
+bool health_note_check(struct endpoint *endpoint, const struct health_config *health,
                        struct check_result *result, nanos now);
 
 /* Why it is in its state, or how it is failing although it is up, and any order that it is under.
  * The caller holds the pool's lock, and `out` is empty. */
-void health_describe(const struct server *server, struct text *out);
+void health_describe(const struct endpoint *endpoint, struct text *out);
 
 /* For passive.c, which holds the pool's lock: why the state has changed, and making that known. */
-PRINTF_LIKE(3) void health_set_reason(struct server *server, nanos now, const char *format, ...);
-void health_announce(struct server *server, nanos now);
+PRINTF_LIKE(3)
+void health_set_reason(struct endpoint *endpoint, nanos now, const char *format, ...);
+void health_announce(struct endpoint *endpoint, nanos now);
 
 /* Keeps only what is still true under a new declaration. The caller holds the pool's lock. */
-void health_adopt(const struct member *member, const struct pool_config *pool, bool was_listed,
+void health_adopt(const struct backend *backend, const struct pool_config *pool, bool was_listed,
                   nanos now);
 
 /* What the process before this one knew of a server. */
@@ -58,4 +59,4 @@ struct inherited_health {
 };
 
 /* It is ignored unless the check is the same. */
-void health_inherit(struct server *server, const struct inherited_health *health);
+void health_inherit(struct endpoint *endpoint, const struct inherited_health *health);

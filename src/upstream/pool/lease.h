@@ -6,11 +6,11 @@
 #include "upstream/pool/work.h"
 
 struct lease {
-    struct server *server; /* NULL when there is none */
+    struct endpoint *endpoint; /* NULL when there is none */
     unsigned cuts;
-    bool is_trial;           /* of a backend that real traffic had taken out */
-    bool tests_outage;       /* the request has gone outside the tier of `compared` */
-    struct server *compared; /* which keeps failing this request, and is judged by the answer */
+    bool is_trial;             /* of a backend that real traffic had taken out */
+    bool tests_outage;         /* the request has gone outside the tier of `compared` */
+    struct endpoint *compared; /* which keeps failing this request, and is judged by the answer */
 };
 
 enum lease_outcome {
@@ -35,11 +35,11 @@ void lease_release(struct lease *lease, nanos now);
 /* Whether close_sessions wants the work on this lease cut. */
 static inline bool lease_is_revoked(const struct lease *lease)
 {
-    return lease->server && lease->cuts != lease->server->cuts;
+    return lease->endpoint && lease->cuts != lease->endpoint->cuts;
 }
 
 static inline void lease_count(const struct lease *lease, unsigned worker,
                                enum backend_counter counter, uint64_t amount)
 {
-    counters_add(&lease->server->backend->counters, worker, counter, amount);
+    counters_add(&lease->endpoint->backend->counters, worker, counter, amount);
 }

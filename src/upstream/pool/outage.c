@@ -7,39 +7,39 @@
 
 /* The backend whose excused streak has the latest failure, in the tier that gets the traffic. NULL
  * if another of that tier has served a request since that streak began. */
-static const struct member *find_suspect(const struct pool *pool, bool *is_alone, nanos now)
+static const struct backend *find_suspect(const struct pool *pool, bool *is_alone, nanos now)
 {
     unsigned fall = pool->config->passive_health.fall;
     int tier = tier_is_serving(&pool->tiers[TIER_MAIN]) ? TIER_MAIN : TIER_BACKUP;
-    const struct member *suspect = NULL;
+    const struct backend *suspect = NULL;
     nanos served_at = 0;
     size_t serving = 0;
-    ARRAY_EACH (member, pool->tiers[tier]) {
-        const struct server *server = member->server;
-        if (!member_is_serving(member))
+    ARRAY_EACH (backend, pool->tiers[tier]) {
+        const struct endpoint *endpoint = backend->endpoint;
+        if (!backend_is_serving(backend))
             continue;
         serving++;
-        if (server->failure_streak == 0)
-            served_at = MAX(served_at, server->answered_at);
-        else if (fall != 0 && server->failure_streak >= fall && !server->is_failing &&
-                 (!suspect || server->failed_at > suspect->server->failed_at))
-            suspect = member;
+        if (endpoint->failure_streak == 0)
+            served_at = MAX(served_at, endpoint->answered_at);
+        else if (fall != 0 && endpoint->failure_streak >= fall && !endpoint->is_failing &&
+                 (!suspect || endpoint->failed_at > suspect->endpoint->failed_at))
+            suspect = backend;
     }
     *is_alone = serving == 1;
-    return suspect && served_at < MAX(suspect->server->streak_began_at, now - TIME_BETWEEN_TESTS)
+    return suspect && served_at < MAX(suspect->endpoint->streak_began_at, now - TIME_BETWEEN_TESTS)
                ? suspect
                : NULL;
 }
 
-const struct member *outage_begin_test(const struct pool *pool, struct work work, nanos now)
+const struct backend *outage_begin_test(const struct pool *pool, struct work work, nanos now)
 {
     struct pool_state *state = pool->state;
     bool is_alone;
     pthread_mutex_lock(&state->lock);
-    const struct member *suspect = find_suspect(pool, &is_alone, now);
+    const struct backend *suspect = find_suspect(pool, &is_alone, now);
     state->may_have_outage = suspect != NULL;
     bool begins = suspect && outage_test_is_due(pool, now) &&
-                  comparison_expects_failure(suspect->server, work, is_alone, now);
+                  comparison_expects_failure(suspect->endpoint, work, is_alone, now);
     if (begins)
         state->next_outage_test_at = now + TIME_BETWEEN_TESTS;
     pthread_mutex_unlock(&state->lock);
@@ -47,12 +47,12 @@ const struct member *outage_begin_test(const struct pool *pool, struct work work
 }
 
 /* The others of its tier need not wait for their own tests. */
-void outage_confirm(struct server *server, nanos now)
+void outage_confirm(struct endpoint *endpoint, nanos now)
 {
-    struct pool_state *state = server->backend->pool;
+    struct pool_state *state = endpoint->backend->pool;
     pthread_mutex_lock(&state->lock);
-    server->is_in_outage = server->failure_streak > 0;
+    endpoint->is_in_outage = endpoint->failure_streak > 0;
     state->next_outage_test_at = 0;
     pthread_mutex_unlock(&state->lock);
-    passive_review(server, now);
+    passive_review(endpoint, now);
 }

@@ -13,7 +13,7 @@ static inline bool outage_test_is_due(const struct pool *pool, nanos now)
 }
 
 /* If this request is to go outside, the failing backend that its answer will judge. Else NULL. */
-const struct member *outage_begin_test(const struct pool *pool, struct work work, nanos now);
+const struct backend *outage_begin_test(const struct pool *pool, struct work work, nanos now);
 
 /* That request fared better outside, so the server is to blame for its whole streak. */
-void outage_confirm(struct server *server, nanos now);
+void outage_confirm(struct endpoint *endpoint, nanos now);

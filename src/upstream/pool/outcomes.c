@@ -50,7 +50,8 @@ static size_t find_or_replace_way(struct set *set, uint64_t key)
     return oldest;
 }
 
-static struct outcomes *find_or_replace_server(struct outcomes *all, const void *server, nanos now)
+static struct outcomes *find_or_replace_endpoint(struct outcomes *all, const void *server,
+                                                 nanos now)
 {
     struct outcomes *found = all;
     for (struct outcomes *each = all; each < all + MOST_OUTCOMES && found->server != server; each++)
@@ -71,7 +72,7 @@ static void note(uint64_t key, const void *server, bool has_failed, nanos now)
     else if (set->successes_wanted[way] > 0)
         set->successes_wanted[way]--;
 
-    struct outcomes *own = find_or_replace_server(set->outcomes[way], server, now);
+    struct outcomes *own = find_or_replace_endpoint(set->outcomes[way], server, now);
     if (own->served + own->failed >= MOST_SAMPLES) {
         own->served /= 2;
         own->failed /= 2;

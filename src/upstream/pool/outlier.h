@@ -10,8 +10,8 @@ struct outlier {
 };
 
 /* Counts one failure. */
-void outlier_count(const struct pool *pool, struct server *server, nanos now);
+void outlier_count(const struct pool *pool, struct endpoint *endpoint, nanos now);
 
 /* In a large pool it looks only after every few failures, unless it `is_due`. */
-struct outlier outlier_judge(const struct pool *pool, struct server *server, bool is_due,
+struct outlier outlier_judge(const struct pool *pool, struct endpoint *endpoint, bool is_due,
                              nanos now);

@@ -12,125 +12,126 @@
 #define STREAK_TO_WARN_OF 3          /* when passive_health.fall is off */
 #define EXCUSED_STREAK_TO_WARN_OF 50 /* too long to be one bad URL among good ones */
 
-void passive_describe_streak(const struct server *server, struct text *out)
+void passive_describe_streak(const struct endpoint *endpoint, struct text *out)
 {
-    unsigned streak = server->failure_streak;
+    unsigned streak = endpoint->failure_streak;
     text_printf(out, "%u tr%s in a row failed: %s", streak, streak == 1 ? "y" : "ies",
-                text_string(&server->last_failure));
+                text_string(&endpoint->last_failure));
 }
 
-static void end_streak(struct server *server)
+static void end_streak(struct endpoint *endpoint)
 {
-    server->failure_streak = 0;
-    server->is_failing = false;
-    server->is_in_outage = false;
-    server->has_warned = false;
-    comparison_restart(server, SPAN_STREAK);
+    endpoint->failure_streak = 0;
+    endpoint->is_failing = false;
+    endpoint->is_in_outage = false;
+    endpoint->has_warned = false;
+    comparison_restart(endpoint, SPAN_STREAK);
 }
 
-void passive_forgive(struct server *server)
+void passive_forgive(struct endpoint *endpoint)
 {
-    end_streak(server);
-    server->ejected_until = 0;
-    server->backoff = 0;
-    server->repeats_trial = false;
+    end_streak(endpoint);
+    endpoint->ejected_until = 0;
+    endpoint->backoff = 0;
+    endpoint->repeats_trial = false;
 }
 
 /* Whether another backend is serving, with a streak of at most that many failures. */
-static bool another_is_up(const struct pool *pool, const struct server *server, unsigned failures)
+static bool another_is_up(const struct pool *pool, const struct endpoint *endpoint,
+                          unsigned failures)
 {
     for (; pool; pool = pool->fallback) {
-        ARRAY_EACH (member, pool->members) {
-            if (member->server != server && member_is_serving(member) &&
-                member->server->failure_streak <= failures)
+        ARRAY_EACH (backend, pool->backends) {
+            if (backend->endpoint != endpoint && backend_is_serving(backend) &&
+                backend->endpoint->failure_streak <= failures)
                 return true;
         }
     }
     return false;
 }
 
-static void back_off(struct server *server, const struct passive_config *passive, nanos now)
+static void back_off(struct endpoint *endpoint, const struct passive_config *passive, nanos now)
 {
-    server->backoff = MIN(MAX(passive->backoff, server->backoff * 2), passive->max_backoff);
-    server->ejected_until = now + server->backoff;
+    endpoint->backoff = MIN(MAX(passive->backoff, endpoint->backoff * 2), passive->max_backoff);
+    endpoint->ejected_until = now + endpoint->backoff;
 }
 
-static void judge_streak(struct server *server, const struct pool *pool, nanos now)
+static void judge_streak(struct endpoint *endpoint, const struct pool *pool, nanos now)
 {
     const struct passive_config *passive = &pool->config->passive_health;
-    unsigned streak = server->failure_streak;
+    unsigned streak = endpoint->failure_streak;
     if (passive->fall == 0 || streak < passive->fall)
         return;
-    struct comparison comparison = server->is_in_outage
+    struct comparison comparison = endpoint->is_in_outage
                                        ? (struct comparison){0}
-                                       : comparison_make(pool, server, SPAN_STREAK, now);
+                                       : comparison_make(pool, endpoint, SPAN_STREAK, now);
     unsigned blamed = streak - comparison.excused;
-    server->is_failing = blamed >= passive->fall;
-    if (!server->is_failing)
+    endpoint->is_failing = blamed >= passive->fall;
+    if (!endpoint->is_failing)
         pool->state->may_have_outage = true;
-    if (!server->is_failing || !server_is_up(server))
+    if (!endpoint->is_failing || !endpoint_is_up(endpoint))
         return;
     /* Nothing is presumed while every peer is failing too, at whatever work. */
     bool is_proven = blamed - comparison.presumed >= passive->fall;
-    if (!another_is_up(pool, server, is_proven ? UINT_MAX : 0))
+    if (!another_is_up(pool, endpoint, is_proven ? UINT_MAX : 0))
         return;
-    back_off(server, passive, now);
+    back_off(endpoint, passive, now);
     struct text reason = {0};
-    passive_describe_streak(server, &reason);
-    health_set_reason(server, now, "%s", text_string(&reason));
+    passive_describe_streak(endpoint, &reason);
+    health_set_reason(endpoint, now, "%s", text_string(&reason));
     text_free(&reason);
-    health_announce(server, now);
+    health_announce(endpoint, now);
 }
 
-static void judge_record(struct server *server, const struct pool *pool, bool is_due, nanos now)
+static void judge_record(struct endpoint *endpoint, const struct pool *pool, bool is_due, nanos now)
 {
     if (pool->config->passive_health.fall == 0)
         return;
-    struct outlier outlier = outlier_judge(pool, server, is_due, now);
+    struct outlier outlier = outlier_judge(pool, endpoint, is_due, now);
     if (outlier.time_aside == 0)
         return;
-    server->ejected_until = now + outlier.time_aside;
-    health_set_reason(server, now,
+    endpoint->ejected_until = now + outlier.time_aside;
+    health_set_reason(endpoint, now,
                       "set aside for %s: %.0f%% of its requests failed, and %.0f%% of its peers'",
                       duration_format(outlier.time_aside).string, 100 * outlier.own_rate,
                       100 * outlier.peers_rate);
-    health_announce(server, now);
+    health_announce(endpoint, now);
 }
 
 /* A request that fails everywhere is no trial, so the next client makes one. Two in a row do count,
  * or clients who all ask for such a URL would all be sent here. */
-static void judge_trial(struct server *server, const struct pool *pool, const struct work *work,
+static void judge_trial(struct endpoint *endpoint, const struct pool *pool, const struct work *work,
                         nanos now)
 {
-    server->repeats_trial =
-        !server->repeats_trial && work && comparison_fails_everywhere(server, *work, now);
-    if (server->repeats_trial)
-        server->ejected_until = now;
+    endpoint->repeats_trial =
+        !endpoint->repeats_trial && work && comparison_fails_everywhere(endpoint, *work, now);
+    if (endpoint->repeats_trial)
+        endpoint->ejected_until = now;
     else
-        back_off(server, &pool->config->passive_health, now);
+        back_off(endpoint, &pool->config->passive_health, now);
 }
 
 /* Once for a streak, and not often for a backend that keeps starting new ones. A lone backend that
  * cannot be connected to is worth a warning at once. */
-static void warn_if_still_tried(struct server *server, const struct pool *pool, bool is_of_request,
-                                nanos now)
+static void warn_if_still_tried(struct endpoint *endpoint, const struct pool *pool,
+                                bool is_of_request, nanos now)
 {
-    if (server->has_warned || now < server->next_warning_at || !server_is_up(server))
+    if (endpoint->has_warned || now < endpoint->next_warning_at || !endpoint_is_up(endpoint))
         return;
     unsigned fall = pool->config->passive_health.fall;
-    bool is_alone = !another_is_up(pool, server, UINT_MAX);
-    unsigned least = is_alone && !is_of_request       ? 1
-                     : fall == 0                      ? STREAK_TO_WARN_OF
-                     : is_alone || server->is_failing ? fall
-                                                      : EXCUSED_STREAK_TO_WARN_OF;
-    if (server->failure_streak < least)
+    bool is_alone = !another_is_up(pool, endpoint, UINT_MAX);
+    unsigned least = is_alone && !is_of_request         ? 1
+                     : fall == 0                        ? STREAK_TO_WARN_OF
+                     : is_alone || endpoint->is_failing ? fall
+                                                        : EXCUSED_STREAK_TO_WARN_OF;
+    if (endpoint->failure_streak < least)
         return;
-    server->has_warned = true;
-    server->next_warning_at = now + TIME_BETWEEN_WARNINGS;
+    endpoint->has_warned = true;
+    endpoint->next_warning_at = now + TIME_BETWEEN_WARNINGS;
     struct text streak = {0};
-    passive_describe_streak(server, &streak);
+    passive_describe_streak(endpoint, &streak);
     log_event(LOG_WARNING, "backend %s/%s is failing but still tried, since %s: %s",
-              pool->state->record.name, server->backend->record.name,
+              pool->state->record.name, endpoint->backend->record.name,
               is_alone    ? "no other is up"
               : fall == 0 ? "passive_health.fall is off"
                           : "no peer is known to do better",
@@ -138,72 +139,72 @@ static void warn_if_still_tried(struct server *server, const struct pool *pool, 
     text_free(&streak);
 }
 
-static void set_last_failure(struct server *server, const char *failure, nanos now)
+static void set_last_failure(struct endpoint *endpoint, const char *failure, nanos now)
 {
-    text_clear(&server->last_failure);
-    text_add_string(&server->last_failure, failure);
-    text_truncate(&server->last_failure, LONGEST_FAILURE);
-    server->failed_at = now;
+    text_clear(&endpoint->last_failure);
+    text_add_string(&endpoint->last_failure, failure);
+    text_truncate(&endpoint->last_failure, LONGEST_FAILURE);
+    endpoint->failed_at = now;
 }
 
-void passive_note_failure(struct server *server, const struct work *work, const char *failure,
+void passive_note_failure(struct endpoint *endpoint, const struct work *work, const char *failure,
                           bool was_trial, nanos now)
 {
-    struct pool_state *state = server->backend->pool;
+    struct pool_state *state = endpoint->backend->pool;
     pthread_mutex_lock(&state->lock);
     const struct pool *pool = state->current;
     if (failure)
-        set_last_failure(server, failure, now);
+        set_last_failure(endpoint, failure, now);
     if (pool) {
-        if (failure && server->failure_streak++ == 0)
-            server->streak_began_at = now;
-        outlier_count(pool, server, now);
+        if (failure && endpoint->failure_streak++ == 0)
+            endpoint->streak_began_at = now;
+        outlier_count(pool, endpoint, now);
         if (work)
-            comparison_note_failure(pool, server, *work, failure != NULL, now);
-        if (failure && was_trial && server->ejected_until != 0)
-            judge_trial(server, pool, work, now);
+            comparison_note_failure(pool, endpoint, *work, failure != NULL, now);
+        if (failure && was_trial && endpoint->ejected_until != 0)
+            judge_trial(endpoint, pool, work, now);
         if (failure)
-            judge_streak(server, pool, now);
-        judge_record(server, pool, false, now);
+            judge_streak(endpoint, pool, now);
+        judge_record(endpoint, pool, false, now);
         if (failure)
-            warn_if_still_tried(server, pool, work != NULL, now);
+            warn_if_still_tried(endpoint, pool, work != NULL, now);
     }
     pthread_mutex_unlock(&state->lock);
 }
 
-void passive_note_late_failure(struct server *server, const char *failure, nanos now)
+void passive_note_late_failure(struct endpoint *endpoint, const char *failure, nanos now)
 {
-    struct pool_state *state = server->backend->pool;
+    struct pool_state *state = endpoint->backend->pool;
     pthread_mutex_lock(&state->lock);
-    set_last_failure(server, failure, now);
+    set_last_failure(endpoint, failure, now);
     pthread_mutex_unlock(&state->lock);
 }
 
-void passive_review(struct server *server, nanos now)
+void passive_review(struct endpoint *endpoint, nanos now)
 {
-    struct pool_state *state = server->backend->pool;
+    struct pool_state *state = endpoint->backend->pool;
     pthread_mutex_lock(&state->lock);
     if (state->current) {
-        judge_streak(server, state->current, now);
-        judge_record(server, state->current, true, now);
+        judge_streak(endpoint, state->current, now);
+        judge_record(endpoint, state->current, true, now);
     }
     pthread_mutex_unlock(&state->lock);
 }
 
-void passive_note_success(struct server *server, nanos now)
+void passive_note_success(struct endpoint *endpoint, nanos now)
 {
-    struct pool_state *pool = server->backend->pool;
+    struct pool_state *pool = endpoint->backend->pool;
     pthread_mutex_lock(&pool->lock);
-    bool was_ejected = server->ejected_until != 0;
-    if (server->has_warned && !was_ejected)
+    bool was_ejected = endpoint->ejected_until != 0;
+    if (endpoint->has_warned && !was_ejected)
         log_event(LOG_INFO, "backend %s/%s is no longer failing: it served a client again",
-                  pool->record.name, server->backend->record.name);
-    end_streak(server);
-    if (now >= server->aside_until)
-        passive_forgive(server);
-    if (was_ejected && server_is_up(server)) {
-        health_set_reason(server, now, "it served a client again");
-        health_announce(server, now);
+                  pool->record.name, endpoint->backend->record.name);
+    end_streak(endpoint);
+    if (now >= endpoint->aside_until)
+        passive_forgive(endpoint);
+    if (was_ejected && endpoint_is_up(endpoint)) {
+        health_set_reason(endpoint, now, "it served a client again");
+        health_announce(endpoint, now);
     }
     pthread_mutex_unlock(&pool->lock);
 }

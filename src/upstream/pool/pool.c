@@ -35,17 +35,18 @@ const struct picker *tier_picker(const struct tier *tier, size_t reach)
 
 static bool build_tier(struct pool *pool, struct tier *tier, bool of_backups, uint64_t subset_seed)
 {
-    tier->items = calloc(MAX(1, pool->members.count), sizeof *tier->items);
-    struct candidate *candidates = calloc(MAX(1, pool->members.count), sizeof *candidates);
+    tier->items = calloc(MAX(1, pool->backends.count), sizeof *tier->items);
+    struct candidate *candidates = calloc(MAX(1, pool->backends.count), sizeof *candidates);
     bool ok = tier->items && candidates;
-    ARRAY_EACH (member, pool->members) {
-        const struct backend_config *config = member->config;
+    ARRAY_EACH (backend, pool->backends) {
+        const struct backend_config *config = backend->config;
         if (!ok || config->backup != of_backups)
             continue;
         candidates[tier->count] = (struct candidate){config->origin.name, config->weight,
                                                      config->address.text, config->range};
-        tier->items[tier->count] = *member;
-        tier->items[tier->count++].rank = member - pool->members.items; /* until they are ranked */
+        tier->items[tier->count] = *backend;
+        tier->items[tier->count++].rank =
+            backend - pool->backends.items; /* until they are ranked */
     }
     unsigned subset = of_backups ? 0 : pool->config->subset;
     bool has_subset = subset > 0 && subset < tier->count;
@@ -53,7 +54,7 @@ static bool build_tier(struct pool *pool, struct tier *tier, bool of_backups, ui
          (!has_subset || share_rank(tier->items, candidates, tier->count, subset, subset_seed)) &&
          build_pickers(pool, tier, candidates, has_subset ? subset : tier->count);
     for (size_t rank = 0; ok && rank < tier->count; rank++) {
-        pool->members.items[tier->items[rank].rank].rank = rank;
+        pool->backends.items[tier->items[rank].rank].rank = rank;
         tier->items[rank].rank = rank;
     }
     free(candidates);
@@ -65,17 +66,17 @@ bool pool_init(struct pool *pool, const struct pool_config *config, struct regis
 {
     pool->config = config;
     pool->state = pool_state_hold(states, config->origin.name, workers);
-    pool->members.count = 0;
-    pool->members.items = calloc(config->backends.count, sizeof(struct member));
-    if (!pool->state || !pool->members.items)
+    pool->backends.count = 0;
+    pool->backends.items = calloc(config->backends.count, sizeof(struct backend));
+    if (!pool->state || !pool->backends.items)
         return false;
     ARRAY_EACH (backend, config->backends) {
-        struct server *server =
-            server_hold(pool->state, backend->origin.name, &backend->address.address, workers);
-        if (!server)
+        struct endpoint *endpoint =
+            endpoint_hold(pool->state, backend->origin.name, &backend->address.address, workers);
+        if (!endpoint)
             return false;
-        pool->members.items[pool->members.count++] =
-            (struct member){.config = backend, .server = server};
+        pool->backends.items[pool->backends.count++] =
+            (struct backend){.config = backend, .endpoint = endpoint};
     }
     return cookies_init(pool) && build_tier(pool, &pool->tiers[TIER_MAIN], false, subset_seed) &&
            build_tier(pool, &pool->tiers[TIER_BACKUP], true, subset_seed);
@@ -90,26 +91,26 @@ void pool_activate(struct pool *pool, uint64_t generation, nanos now)
 {
     struct pool_state *state = pool->state;
     bool keeps_any = false;
-    ARRAY_EACH (member, pool->members)
-        keeps_any |= follows(member->server->backend->listed_in, generation);
+    ARRAY_EACH (backend, pool->backends)
+        keeps_any |= follows(backend->endpoint->backend->listed_in, generation);
 
     pthread_mutex_lock(&state->lock);
     state->current = pool;
     state->listed_in = generation;
-    ARRAY_EACH (member, pool->members) {
-        struct server *server = member->server;
-        bool was_listed = follows(server->listed_in, generation);
-        if (!was_listed || server->verdict != VERDICT_CHECKING)
-            server->is_newcomer = keeps_any && !follows(server->backend->listed_in, generation);
-        server->is_cold |= !was_listed && keeps_any;
-        health_adopt(member, pool->config, was_listed, now);
-        server->listed_in = generation;
-        server->backend->listed_in = generation;
-        server->backend->removed_at = 0;
-        server->backend->last_address = server->address;
+    ARRAY_EACH (backend, pool->backends) {
+        struct endpoint *endpoint = backend->endpoint;
+        bool was_listed = follows(endpoint->listed_in, generation);
+        if (!was_listed || endpoint->verdict != VERDICT_CHECKING)
+            endpoint->is_newcomer = keeps_any && !follows(endpoint->backend->listed_in, generation);
+        endpoint->is_cold |= !was_listed && keeps_any;
+        health_adopt(backend, pool->config, was_listed, now);
+        endpoint->listed_in = generation;
+        endpoint->backend->listed_in = generation;
+        endpoint->backend->removed_at = 0;
+        endpoint->backend->last_address = endpoint->address;
     }
-    state->size =
-        pool->config->subset ? MIN(pool->config->subset, pool->members.count) : pool->members.count;
+    state->size = pool->config->subset ? MIN(pool->config->subset, pool->backends.count)
+                                       : pool->backends.count;
     share_recount(state);
     queue_reconsider(state, now);
     pthread_mutex_unlock(&state->lock);
@@ -137,9 +138,9 @@ void pool_finish(struct pool *pool)
             record_release(&tier->pickers[i]->record);
         free(tier->items);
     }
-    ARRAY_EACH (member, pool->members)
-        record_release(&member->server->record);
-    free(pool->members.items);
+    ARRAY_EACH (backend, pool->backends)
+        record_release(&backend->endpoint->record);
+    free(pool->backends.items);
     table_free(&pool->by_token);
     free(pool->alias_tokens);
 }
@@ -148,10 +149,10 @@ static bool has_sound_member(const struct pool *pool, bool forgives_traffic)
 {
     for (; pool; pool = pool->fallback) {
         bool heeds_traffic = !forgives_traffic && pool->config->passive_health.fall != 0;
-        ARRAY_EACH (member, pool->members) {
-            const struct server *server = member->server;
-            if (member->config->weight > 0 && server->verdict != VERDICT_DOWN &&
-                server->duty == DUTY_ON && !(heeds_traffic && server->is_failing))
+        ARRAY_EACH (backend, pool->backends) {
+            const struct endpoint *endpoint = backend->endpoint;
+            if (backend->config->weight > 0 && endpoint->verdict != VERDICT_DOWN &&
+                endpoint->duty == DUTY_ON && !(heeds_traffic && endpoint->is_failing))
                 return true;
         }
     }
@@ -172,24 +173,24 @@ void pool_note_try(const struct pool *pool, nanos now)
             MIN(config->timeouts.connect, config->passive_health.max_backoff);
 }
 
-const struct pool *pool_holding(const struct pool *first, const struct server *server)
+const struct pool *pool_holding(const struct pool *first, const struct endpoint *endpoint)
 {
-    while (first->state != server->backend->pool && first->fallback)
+    while (first->state != endpoint->backend->pool && first->fallback)
         first = first->fallback;
     return first;
 }
 
-struct tls *backend_tls_connect(const struct backend_config *backend, const struct server *server,
-                                struct tls_target target)
+struct tls *backend_tls_connect(const struct backend_config *backend,
+                                const struct endpoint *endpoint, struct tls_target target)
 {
     const char *host = backend && backend->address.host ? backend->address.host : "";
     struct server_name name = server_name_of(slice_of(host));
-    struct ip ip = ip_of(&server->address);
+    struct ip ip = ip_of(&endpoint->address);
     struct ip_text literal = ip_format(&ip);
-    target.name = target.client->server_name          ? target.client->server_name
-                  : name.string[0] != '\0'            ? name.string
-                  : address_is_unix(&server->address) ? "localhost"
-                                                      : literal.string;
+    target.name = target.client->server_name            ? target.client->server_name
+                  : name.string[0] != '\0'              ? name.string
+                  : address_is_unix(&endpoint->address) ? "localhost"
+                                                        : literal.string;
     return tls_connect(&target);
 }
 

@@ -9,9 +9,9 @@
 #define STICKY_TOKEN_LENGTH 16
 #define COOKIE_SUFFIX_LENGTH 9
 
-struct member {
+struct backend {
     const struct backend_config *config;
-    struct server *server;
+    struct endpoint *endpoint;
     size_t rank;                     /* in this daemon's order of preference, with a subset */
     char token[STICKY_TOKEN_LENGTH]; /* the value of its cookie, in a sticky pool */
 };
@@ -22,7 +22,7 @@ struct member {
  * this daemon's order of preference, and there are pickers over ever longer runs from the start, so
  * that a pick costs what it would in a pool of that size. Otherwise there is one. */
 struct tier {
-    struct member *items;
+    struct backend *items;
     size_t count;
     struct shared_picker *pickers[MOST_TIER_PICKERS];
 };
@@ -31,7 +31,7 @@ struct pool {
     const struct pool_config *config;
     struct pool_state *state;
     const struct pool *fallback;
-    ARRAY_OF(struct member) members; /* in listed order */
+    ARRAY_OF(struct backend) backends; /* in listed order */
     struct tier tiers[TIER_COUNT];
     struct table by_token;
     char (*alias_tokens)[STICKY_TOKEN_LENGTH]; /* by member, for its former name; if sticky */
@@ -53,16 +53,16 @@ void pool_finish(struct pool *pool);
 
 /* Any thread may call these. */
 
-static inline bool member_is_serving(const struct member *member)
+static inline bool backend_is_serving(const struct backend *backend)
 {
-    return member->config->weight > 0 && server_is_up(member->server) &&
-           member->server->duty == DUTY_ON;
+    return backend->config->weight > 0 && endpoint_is_up(backend->endpoint) &&
+           backend->endpoint->duty == DUTY_ON;
 }
 
 static inline bool tier_is_serving(const struct tier *tier)
 {
-    ARRAY_EACH (member, *tier) {
-        if (member_is_serving(member))
+    ARRAY_EACH (backend, *tier) {
+        if (backend_is_serving(backend))
             return true;
     }
     return false;
@@ -83,12 +83,12 @@ bool pool_can_serve(const struct pool *pool, nanos now);
 void pool_note_try(const struct pool *pool, nanos now);
 
 /* The one of the pool and its fallbacks that the server is in. */
-const struct pool *pool_holding(const struct pool *first, const struct server *server);
+const struct pool *pool_holding(const struct pool *first, const struct endpoint *endpoint);
 
 /* TLS that expects the backend's name: the one that is set, or else the host of its address.
  * `backend` may be NULL. */
-struct tls *backend_tls_connect(const struct backend_config *backend, const struct server *server,
-                                struct tls_target target);
+struct tls *backend_tls_connect(const struct backend_config *backend,
+                                const struct endpoint *endpoint, struct tls_target target);
 
 /* Spends one retry of the budget, if there is one. */
 bool pool_allows_retry(const struct pool *pool, nanos now);

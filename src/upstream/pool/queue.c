@@ -13,7 +13,7 @@ static void note_wait(struct pool_state *state, struct claim *claim, enum claim_
                       nanos now)
 {
     if (claim->wanted)
-        claim->wanted->server->full_in_pass = state->queue_pass;
+        claim->wanted->endpoint->full_in_pass = state->queue_pass;
     if (claim->waits_for == reason)
         return;
     const struct pool_timeouts *timeouts = &state->current->config->timeouts;
@@ -36,7 +36,7 @@ static enum claim_result try_claim(struct pool_state *state, struct claim *claim
 /* Spares a long queue one hash each, every time some other backend finishes. */
 static bool is_still_blocked(struct pool_state *state, const struct claim *claim)
 {
-    struct server *wanted = claim->wanted ? claim->wanted->server : NULL;
+    struct endpoint *wanted = claim->wanted ? claim->wanted->endpoint : NULL;
     if (wanted && !member_has_room(claim->wanted))
         wanted->full_in_pass = state->queue_pass;
     return wanted && wanted->full_in_pass == state->queue_pass;

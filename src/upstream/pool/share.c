@@ -9,28 +9,28 @@
 #define LEAST_WARMTH 0.02
 #define HEAVIEST 1000
 
-double share_strength(const struct pool *pool, const struct server *server, nanos now)
+double share_strength(const struct pool *pool, const struct endpoint *endpoint, nanos now)
 {
     nanos ramp = pool->config->slow_start;
-    nanos since = ramp != FOREVER ? server->warming_since : 0;
-    double strength = MIN(server->percent, 100) / 100.0;
+    nanos since = ramp != FOREVER ? endpoint->warming_since : 0;
+    double strength = MIN(endpoint->percent, 100) / 100.0;
     if (since != 0 && now - since < ramp)
         strength *= fmax(LEAST_WARMTH, (double)(now - since) / (double)ramp);
     return strength;
 }
 
-static unsigned weight_of(const struct pool *pool, const struct member *member)
+static unsigned weight_of(const struct pool *pool, const struct backend *backend)
 {
-    unsigned weight = member->config->weight;
+    unsigned weight = backend->config->weight;
     return picker_weight(pool->config->balance, weight);
 }
 
-unsigned share_bound(const struct pool *pool, int tier, const struct member *member)
+unsigned share_bound(const struct pool *pool, int tier, const struct backend *backend)
 {
     const struct pool_state *state = pool->state;
     uint64_t picks = state->picks; /* first, so that a race can only lower the bound */
     double in_flight = fmax(0, (double)(int64_t)(picks - state->releases)) + 1;
-    double share = (double)weight_of(pool, member) / MAX(1, state->serving_weights[tier]);
+    double share = (double)weight_of(pool, backend) / MAX(1, state->serving_weights[tier]);
     return (unsigned)fmin(ceil(pool->config->bounded_load * in_flight * share - 1e-9), 1e9);
 }
 
@@ -69,25 +69,25 @@ static void even_out(struct candidate *candidates, size_t count, unsigned subset
     }
 }
 
-bool share_rank(struct member *members, struct candidate *candidates, size_t count, unsigned subset,
-                uint64_t seed)
+bool share_rank(struct backend *members, struct candidate *candidates, size_t count,
+                unsigned subset, uint64_t seed)
 {
     struct top top = {calloc(count + 1, sizeof *top.items), .capacity = count};
     struct {
-        struct member member;
+        struct backend backend;
         struct candidate candidate;
     } *listed = calloc(count + 1, sizeof *listed);
     bool has_memory = top.items && listed;
     for (size_t i = 0; has_memory && i < count; i++) {
         double u = fraction_of(hash_seeded(slice_of(candidates[i].name), seed));
         size_t slot = top_offer(&top, weighted_score(u, candidates[i].weight));
-        listed[slot].member = members[i];
+        listed[slot].backend = members[i];
         listed[slot].candidate = candidates[i];
     }
     if (has_memory) {
         top_sort(&top);
         for (size_t rank = 0; rank < count; rank++) {
-            members[rank] = listed[top.items[rank].slot].member;
+            members[rank] = listed[top.items[rank].slot].backend;
             candidates[rank] = listed[top.items[rank].slot].candidate;
         }
         even_out(candidates, count, subset);
@@ -102,8 +102,8 @@ static size_t reach_of(const struct tier *tier, unsigned subset)
 {
     size_t reach = 0;
     for (unsigned found = 0; found < subset && reach < tier->count; reach++)
-        found += member_is_serving(&tier->items[reach]) ||
-                 tier->items[reach].server->verdict == VERDICT_CHECKING;
+        found += backend_is_serving(&tier->items[reach]) ||
+                 tier->items[reach].endpoint->verdict == VERDICT_CHECKING;
     return reach;
 }
 
@@ -114,8 +114,8 @@ void share_recount(struct pool_state *state)
         state->subset_reach = reach_of(&pool->tiers[TIER_MAIN], pool->config->subset);
     for (int tier = 0; pool && pool->config->bounded_load > 0 && tier < TIER_COUNT; tier++) {
         unsigned total = 0;
-        ARRAY_EACH (member, pool->tiers[tier])
-            total += member_is_serving(member) ? weight_of(pool, member) : 0;
+        ARRAY_EACH (backend, pool->tiers[tier])
+            total += backend_is_serving(backend) ? weight_of(pool, backend) : 0;
         state->serving_weights[tier] = total;
     }
 }

@@ -6,23 +6,23 @@
 #include "base/text.h"
 #include "upstream/pool/shared_picker.h"
 
-static void finish_server(struct record *record)
+static void finish_endpoint(struct record *record)
 {
-    struct server *server = (struct server *)record;
-    for (unsigned worker = 0; server->backend && worker < server->backend->counters.workers;
+    struct endpoint *endpoint = (struct endpoint *)record;
+    for (unsigned worker = 0; endpoint->backend && worker < endpoint->backend->counters.workers;
          worker++)
-        tls_memory_free(&server->idle_pools[worker].tls_memory);
-    free(server->idle_pools);
-    free(server->failed_urls);
-    text_free(&server->reason);
-    text_free(&server->last_failure);
-    if (server->backend)
-        record_release(&server->backend->record);
+        tls_memory_free(&endpoint->idle_pools[worker].tls_memory);
+    free(endpoint->idle_pools);
+    free(endpoint->failed_urls);
+    text_free(&endpoint->reason);
+    text_free(&endpoint->last_failure);
+    if (endpoint->backend)
+        record_release(&endpoint->backend->record);
 }
 
 static void finish_backend(struct record *record)
 {
-    struct backend *backend = (struct backend *)record;
+    struct backend_state *backend = (struct backend_state *)record;
     counters_free(&backend->counters);
     counters_free(&backend->latency);
     if (backend->pool)
@@ -33,7 +33,7 @@ static void finish_pool(struct record *record)
 {
     struct pool_state *pool = (struct pool_state *)record;
     counters_free(&pool->requests);
-    registry_free(&pool->servers);
+    registry_free(&pool->endpoints);
     registry_free(&pool->backends);
     registry_free(&pool->pickers);
 }
@@ -47,7 +47,7 @@ void pool_states_sweep(struct registry *pools)
 {
     LIST_EACH (node, &pools->records) {
         struct pool_state *pool = RECORD_AT(node, struct pool_state);
-        registry_sweep(&pool->servers);
+        registry_sweep(&pool->endpoints);
         registry_sweep(&pool->backends);
         registry_sweep(&pool->pickers);
     }
@@ -57,10 +57,10 @@ void pool_states_sweep(struct registry *pools)
 void pool_state_sum_active(const struct pool_state *pool)
 {
     LIST_EACH (node, &pool->backends.records)
-        RECORD_AT(node, struct backend)->active = 0;
-    LIST_EACH (node, &pool->servers.records) {
-        const struct server *server = RECORD_AT(node, struct server);
-        server->backend->active += server->active;
+        RECORD_AT(node, struct backend_state)->active = 0;
+    LIST_EACH (node, &pool->endpoints.records) {
+        const struct endpoint *endpoint = RECORD_AT(node, struct endpoint);
+        endpoint->backend->active += endpoint->active;
     }
 }
 
@@ -70,8 +70,8 @@ static bool start_pool(struct record *record, void *workers)
     pool->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     pool->retry_budget.settled_at = clock_now() - 10 * SECOND; /* with its floor in hand */
     list_init(&pool->queue);
-    registry_init(&pool->backends, sizeof(struct backend), finish_backend);
-    registry_init(&pool->servers, sizeof(struct server), finish_server);
+    registry_init(&pool->backends, sizeof(struct backend_state), finish_backend);
+    registry_init(&pool->endpoints, sizeof(struct endpoint), finish_endpoint);
     shared_pickers_init(&pool->pickers);
     return counters_init(&pool->requests, 1, *(unsigned *)workers);
 }
@@ -90,7 +90,7 @@ struct newcomer {
 
 static bool start_backend(struct record *record, void *context)
 {
-    struct backend *backend = (struct backend *)record;
+    struct backend_state *backend = (struct backend_state *)record;
     const struct newcomer *newcomer = context;
     record_hold(&newcomer->pool->record);
     backend->pool = newcomer->pool;
@@ -99,57 +99,57 @@ static bool start_backend(struct record *record, void *context)
            histogram_init(&backend->latency, newcomer->workers);
 }
 
-static bool start_server(struct record *record, void *context)
+static bool start_endpoint(struct record *record, void *context)
 {
-    struct server *server = (struct server *)record;
+    struct endpoint *endpoint = (struct endpoint *)record;
     struct newcomer *newcomer = context;
-    server->address = *newcomer->address;
-    server->percent = 100;
-    server->share_at_report = 1;
-    server->idle_pools = aligned_alloc(CACHE_LINE, newcomer->workers * sizeof(struct idle_pool));
-    if (!server->idle_pools)
+    endpoint->address = *newcomer->address;
+    endpoint->percent = 100;
+    endpoint->share_at_report = 1;
+    endpoint->idle_pools = aligned_alloc(CACHE_LINE, newcomer->workers * sizeof(struct idle_pool));
+    if (!endpoint->idle_pools)
         return false;
     for (unsigned worker = 0; worker < newcomer->workers; worker++)
-        idle_pool_init(&server->idle_pools[worker]);
-    server->backend =
+        idle_pool_init(&endpoint->idle_pools[worker]);
+    endpoint->backend =
         registry_hold(&newcomer->pool->backends, newcomer->name, start_backend, newcomer);
-    return server->backend != NULL;
+    return endpoint->backend != NULL;
 }
 
-struct server *server_hold(struct pool_state *pool, const char *name, const struct address *address,
-                           unsigned workers)
+struct endpoint *endpoint_hold(struct pool_state *pool, const char *name,
+                               const struct address *address, unsigned workers)
 {
     struct text key = {0};
     text_printf(&key, "%s\n%s", name, address_format(address).string);
     struct newcomer newcomer = {pool, name, address, workers};
-    struct server *server =
-        key.failed ? NULL : registry_hold(&pool->servers, key.data, start_server, &newcomer);
+    struct endpoint *endpoint =
+        key.failed ? NULL : registry_hold(&pool->endpoints, key.data, start_endpoint, &newcomer);
     text_free(&key);
-    return server;
+    return endpoint;
 }
 
-struct server *server_find(const struct backend *backend, const char *address)
+struct endpoint *endpoint_find(const struct backend_state *backend, const char *address)
 {
     struct text key = {0};
     text_printf(&key, "%s\n%s", backend->record.name, address);
-    struct server *server = table_get(&backend->pool->servers.by_name, text_slice(&key));
+    struct endpoint *endpoint = table_get(&backend->pool->endpoints.by_name, text_slice(&key));
     text_free(&key);
-    return server;
+    return endpoint;
 }
 
-double server_load(const struct server *server, nanos now)
+double endpoint_load(const struct endpoint *endpoint, nanos now)
 {
-    return now < server->load_expires ? server->load : NAN;
+    return now < endpoint->load_expires ? endpoint->load : NAN;
 }
 
-enum backend_state server_state(const struct server *server)
+enum backend_status endpoint_status(const struct endpoint *endpoint)
 {
-    enum duty duty = server->duty;
+    enum duty duty = endpoint->duty;
     if (duty == DUTY_DISABLED)
         return STATE_DISABLED;
-    if (server->verdict == VERDICT_CHECKING)
+    if (endpoint->verdict == VERDICT_CHECKING)
         return STATE_CHECKING;
-    if (!server_is_up(server))
+    if (!endpoint_is_up(endpoint))
         return STATE_DOWN;
     return duty == DUTY_DRAINING ? STATE_DRAINING : STATE_UP;
 }

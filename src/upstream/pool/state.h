@@ -56,14 +56,14 @@ struct pool_state {
 
     /* The control thread's. */
     struct registry backends;
-    struct registry servers;
+    struct registry endpoints;
     struct registry pickers;
     uint64_t listed_in; /* the last generation that had this pool */
     unsigned last_backend_id;
 };
 
 /* What belongs to a backend's name, and so survives a change of address. */
-struct backend {
+struct backend_state {
     struct record record;
     struct pool_state *pool;
     unsigned id;
@@ -102,9 +102,9 @@ static inline void idle_pool_init(struct idle_pool *idle_pool)
 }
 
 /* What is known about a backend at one address. */
-struct server {
+struct endpoint {
     struct record record;
-    struct backend *backend;
+    struct backend_state *backend;
     struct address address;
     struct idle_pool *idle_pools; /* by worker */
     atomic_uint active;
@@ -166,18 +166,18 @@ void pool_state_sum_active(const struct pool_state *pool);
 
 /* These return NULL when memory runs out. */
 struct pool_state *pool_state_hold(struct registry *pools, const char *name, unsigned workers);
-struct server *server_hold(struct pool_state *pool, const char *name, const struct address *address,
-                           unsigned workers);
+struct endpoint *endpoint_hold(struct pool_state *pool, const char *name,
+                               const struct address *address, unsigned workers);
 
-enum backend_state server_state(const struct server *server);
+enum backend_status endpoint_status(const struct endpoint *endpoint);
 
 /* By its address as text. NULL if there is none. */
-struct server *server_find(const struct backend *backend, const char *address);
+struct endpoint *endpoint_find(const struct backend_state *backend, const char *address);
 
 /* NAN when unknown or stale. */
-double server_load(const struct server *server, nanos now);
+double endpoint_load(const struct endpoint *endpoint, nanos now);
 
-static inline bool server_is_up(const struct server *server)
+static inline bool endpoint_is_up(const struct endpoint *endpoint)
 {
-    return server->verdict == VERDICT_UP && server->ejected_until == 0;
+    return endpoint->verdict == VERDICT_UP && endpoint->ejected_until == 0;
 }
