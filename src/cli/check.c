@@ -16,7 +16,7 @@ static void warn_of_unresolved(const struct pool_config *pool, const struct disc
         if (name && name->records.count == 0 && !name->is_ambiguous)
             complain("warning: pool '%s': cannot resolve %s now (%s); it gets no traffic until it "
                      "does",
-                     pool->origin.name, name->text, name->error[0] ? name->error : "no answer");
+                     pool->section.name, name->text, name->error[0] ? name->error : "no answer");
     }
 }
 

@@ -69,9 +69,9 @@ struct pool_config *find_pool_or_report(const struct config *config, const char 
 {
     struct suggestion suggestion = {.typed = name};
     ARRAY_EACH (pool, config->pools) {
-        if (strcmp(pool->origin.name, name) == 0)
+        if (strcmp(pool->section.name, name) == 0)
             return pool;
-        suggestion_offer(&suggestion, pool->origin.name);
+        suggestion_offer(&suggestion, pool->section.name);
     }
     fail_for_unknown("pool", &suggestion);
     return NULL;

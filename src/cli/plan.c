@@ -38,7 +38,7 @@ static void report_pools(const struct model *old, const struct model *new, const
                          struct text *out)
 {
     ARRAY_EACH (after, new->runtime.current->pools) {
-        const char *name = after->config->origin.name;
+        const char *name = after->config->section.name;
         const struct pool *before = model_pool(old, name);
         if (!before || !before->config->balance->uses_key)
             continue;

@@ -49,12 +49,12 @@ static nanos duration_of(struct reading *reading, const char *flag, nanos fallba
 static bool is_meant(struct slice who, const struct pool_config *pool, size_t index)
 {
     uint64_t count;
-    if (slice_is(who, pool->backends.items[index].origin.name))
+    if (slice_is(who, pool->backends.items[index].section.name))
         return true;
     if (!slice_to_number(who, &count) || index >= count)
         return false;
     ARRAY_EACH (backend, pool->backends) {
-        if (slice_is(who, backend->origin.name))
+        if (slice_is(who, backend->section.name))
             return false;
     }
     return true;

@@ -27,7 +27,7 @@ static struct config *config_for(const struct contest *contest, const struct pic
         config_load(flag_value(contest->invocation, "config"), CONFIG_TO_INSPECT, &messages);
     text_free(&messages);
     struct pool_config *pool =
-        config ? find_pool_or_report(config, contest->pool->origin.name) : NULL;
+        config ? find_pool_or_report(config, contest->pool->section.name) : NULL;
     if (!pool || pool->backends.count != contest->pool->backends.count) {
         config_release(config);
         return NULL;
@@ -118,7 +118,7 @@ static void write_json(const struct contest *contest, struct text *out)
 {
     struct json_writer json = {.out = out};
     json_open(&json, NULL, '{');
-    json_put_string(&json, "pool", contest->pool->origin.name);
+    json_put_string(&json, "pool", contest->pool->section.name);
     json_open(&json, "pickers", '{');
     ARRAY_EACH (entrant, *contest) {
         json_open(&json, entrant->kind->name, '{');

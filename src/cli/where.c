@@ -15,8 +15,8 @@ static bool mark_down(const struct pool *first, const char *name)
     bool is_found = false;
     for (const struct pool *pool = first; pool; pool = pool->fallback) {
         ARRAY_EACH (backend, pool->backends) {
-            suggestion_offer(&suggestion, backend->config->origin.name);
-            if (strcmp(backend->config->origin.name, name) != 0)
+            suggestion_offer(&suggestion, backend->config->section.name);
+            if (strcmp(backend->config->section.name, name) != 0)
                 continue;
             model_set_verdict(backend->endpoint, VERDICT_DOWN);
             is_found = true;
@@ -66,7 +66,7 @@ static enum exit_status answer(const struct pool *pool, const struct invocation 
     if (!pool->config->balance->uses_key)
         return fail("pool '%s' uses %s, which does not place by key; 'balance: ketama', jump and "
                     "rendezvous do",
-                    pool->config->origin.name, pool->config->balance->name);
+                    pool->config->section.name, pool->config->balance->name);
     struct question question = {pool, flag_value(invocation, "explain") != NULL};
     const char *fault =
         invocation->operands.count == 1 ? file_read_lines(stdin, place, &question) : NULL;

@@ -36,7 +36,7 @@ struct permit {
 };
 
 struct application_config {
-    struct origin origin;
+    struct section section;
     ARRAY_OF(struct digest) key_sha256;
     ARRAY_OF(struct permit) paths;
     const struct router *router; /* NULL when it may call anything */

@@ -7,7 +7,7 @@
 #include "http/head.h"
 
 /* The first member of every section. */
-struct origin {
+struct section {
     const char *name;        /* of a listener, pool, backend or limit */
     const struct node *node; /* valid only while the file is being loaded */
     bool is_present;

@@ -17,7 +17,7 @@ enum log_format {
 };
 
 struct access_log_config {
-    struct origin origin;
+    struct section section;
     const char *path; /* NULL for no log, and "-" for stdout */
     enum log_format format;
     struct share sample;
@@ -25,7 +25,7 @@ struct access_log_config {
 };
 
 struct admin_config {
-    struct origin origin;
+    struct section section;
     const char *socket; /* NULL: the default path */
     unsigned mode;
     struct address_config http;
@@ -33,7 +33,7 @@ struct admin_config {
 };
 
 struct dns_config {
-    struct origin origin;
+    struct section section;
     ARRAY_OF(struct address_config) servers;
     nanos min_ttl;
     nanos max_ttl;
@@ -41,7 +41,7 @@ struct dns_config {
 };
 
 struct log_config {
-    struct origin origin;
+    struct section section;
     enum log_level level;
     enum {
         LOG_AS_TEXT,
@@ -52,7 +52,7 @@ struct log_config {
 #define MOST_WORKERS 256
 
 struct config {
-    struct origin origin;
+    struct section section;
     unsigned workers; /* 0: auto */
     nanos drain_delay;
     nanos drain_timeout;

@@ -12,8 +12,8 @@ struct differ {
     struct text new_value;
 };
 
-static void diff_section(struct differ *differ, const struct section *section, const char *old,
-                         const char *new);
+static void diff_section(struct differ *differ, const struct section_schema *schema,
+                         const char *old, const char *new);
 
 /* Returns the length to truncate the path to, on leaving. */
 static size_t enter(struct differ *differ, const char *name)
@@ -67,7 +67,7 @@ static void diff_value(struct differ *differ, const struct setting *setting, con
 
 static const char *name_of(const char *section)
 {
-    return ((const struct origin *)section)->name;
+    return ((const struct section *)section)->name;
 }
 
 static void say_of(struct differ *differ, const char *section, const char *what)
@@ -119,8 +119,8 @@ static void diff_setting(struct differ *differ, const struct setting *setting, c
     } else if (setting->shape != SHAPE_ONE) {
         diff_by_name(differ, setting, old, new);
     } else {
-        bool was_present = ((const struct origin *)old)->is_present;
-        bool is_present = ((const struct origin *)new)->is_present;
+        bool was_present = ((const struct section *)old)->is_present;
+        bool is_present = ((const struct section *)new)->is_present;
         if (setting->section->is_switch && was_present != is_present)
             say(differ, is_present ? "added" : "removed");
         else
@@ -128,10 +128,10 @@ static void diff_setting(struct differ *differ, const struct setting *setting, c
     }
 }
 
-static void diff_section(struct differ *differ, const struct section *section, const char *old,
-                         const char *new)
+static void diff_section(struct differ *differ, const struct section_schema *schema,
+                         const char *old, const char *new)
 {
-    ARRAY_EACH (setting, *section) {
+    ARRAY_EACH (setting, *schema) {
         size_t length = enter(differ, setting->name);
         diff_setting(differ, setting, old + setting->offset, new + setting->offset);
         text_truncate(&differ->path, length);

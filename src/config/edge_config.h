@@ -6,20 +6,20 @@
 #include "config/common.h"
 
 struct cache_config {
-    struct origin origin;
+    struct section section;
     uint64_t size;
     uint64_t max_object;
     const char *dir; /* NULL for memory alone */
 };
 
 struct links_config {
-    struct origin origin;
+    struct section section;
     const char *file; /* absolute, with one spelling for one file */
     unsigned status;
 };
 
 struct route_cache {
-    struct origin origin;
+    struct section section;
     struct reference name;
     nanos ttl;
     nanos stale_if_error;

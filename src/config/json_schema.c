@@ -210,7 +210,7 @@ static json_t *describe_value(const struct setting *setting)
     return setting->type->reads_any_node ? json_object() : any_scalar();
 }
 
-static json_t *describe_section(const struct section *section);
+static json_t *describe_section(const struct section_schema *schema);
 
 static json_t *describe_item(const struct setting *setting)
 {
@@ -257,11 +257,11 @@ static json_t *describe_setting(const struct setting *setting)
     return setting->fallback ? with_key(schema, "default", default_of(setting)) : schema;
 }
 
-static json_t *describe_section(const struct section *section)
+static json_t *describe_section(const struct section_schema *schema)
 {
     json_t *properties = json_object();
     json_t *required = json_array();
-    ARRAY_EACH (setting, *section) {
+    ARRAY_EACH (setting, *schema) {
         properties = with_key(properties, setting->name, describe_setting(setting));
         if (setting->required)
             required = with_item(required, json_string(setting->name));

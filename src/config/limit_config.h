@@ -21,7 +21,7 @@ enum on_redis_failure {
 #define MOST_LIMITS_ON_A_REQUEST (3 * MOST_LIMITS_LISTED)
 
 struct limit_config {
-    struct origin origin;
+    struct section section;
     const struct meter_kind *algorithm;
     struct rate rate; /* with no period when there is none */
     unsigned burst;
@@ -41,7 +41,7 @@ struct limit_config {
 };
 
 struct redis_config {
-    struct origin origin;
+    struct section section;
     struct address_config address;
     nanos timeout;
     const char *user;

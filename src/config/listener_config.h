@@ -12,7 +12,7 @@ enum auth {
 };
 
 struct header_edits {
-    struct origin origin;
+    struct section section;
     header_list set;
     header_list add;
     slice_list remove;
@@ -28,7 +28,7 @@ struct error_page {
 typedef ARRAY_OF(struct error_page) error_page_list;
 
 /* What both a listener and a route can set. */
-struct treatment {
+struct http_options {
     enum auth auth;
     enum {
         COMPRESS_OFF,
@@ -42,7 +42,7 @@ struct treatment {
 };
 
 struct match_config {
-    struct origin origin;
+    struct section section;
     struct rule rule;
 };
 
@@ -55,7 +55,7 @@ typedef ARRAY_OF(struct split_share) split_list;
 #define MOST_SPLIT_POOLS 64
 
 struct redirect_config {
-    struct origin origin;
+    struct section section;
     const char *url;
     const char *scheme;
     const char *host;
@@ -64,26 +64,26 @@ struct redirect_config {
 };
 
 struct respond_config {
-    struct origin origin;
+    struct section section;
     unsigned status;
     const char *body;
 };
 
 struct mirror_config {
-    struct origin origin;
+    struct section section;
     struct reference pool;
     struct share sample;
 };
 
 struct prefix_config {
-    struct origin origin;
+    struct section section;
     struct slice from;
     struct slice to;
 };
 
 /* Each is 0 when not set. */
 struct route_timeouts {
-    struct origin origin;
+    struct section section;
     nanos response;
     nanos stream;
     nanos body;
@@ -91,7 +91,7 @@ struct route_timeouts {
 };
 
 struct route_config {
-    struct origin origin;
+    struct section section;
     struct match_config match;
     struct reference pool;
     split_list split;
@@ -105,11 +105,11 @@ struct route_config {
     reference_list limits;
     struct route_timeouts timeouts;
     struct access access;
-    struct treatment treatment;
+    struct http_options http;
 };
 
 struct listener_timeouts {
-    struct origin origin;
+    struct section section;
     nanos idle;
     nanos handshake;
     nanos request_head;
@@ -129,7 +129,7 @@ enum listener_mode {
 };
 
 struct listener_config {
-    struct origin origin;
+    struct section section;
     ARRAY_OF(struct address_config) bind;
     unsigned socket_mode;
     enum listener_mode mode;
@@ -146,7 +146,7 @@ struct listener_config {
     bool accept_proxy_protocol; /* follows from those */
     network_set trusted_proxies;
     struct access access;
-    struct treatment treatment;
+    struct http_options http;
 };
 
 static inline bool route_asks_for_path(const struct route_config *route)
@@ -157,6 +157,6 @@ static inline bool route_asks_for_path(const struct route_config *route)
 static inline bool route_needs_key(const struct listener_config *listener,
                                    const struct route_config *route)
 {
-    bool has_own = route->origin.is_present && route->treatment.auth != AUTH_INHERIT;
-    return (has_own ? route->treatment.auth : listener->treatment.auth) == AUTH_API_KEY;
+    bool has_own = route->section.is_present && route->http.auth != AUTH_INHERIT;
+    return (has_own ? route->http.auth : listener->http.auth) == AUTH_API_KEY;
 }

@@ -41,13 +41,13 @@ enum health_type {
 };
 
 struct check_step {
-    struct origin origin;
+    struct section section;
     struct slice send;
     struct slice expect;
 };
 
 struct health_config {
-    struct origin origin;
+    struct section section;
     enum health_type type;
     unsigned port; /* 0: the backend's */
     const char *path;
@@ -68,7 +68,7 @@ struct health_config {
 };
 
 struct passive_config {
-    struct origin origin;
+    struct section section;
     unsigned fall; /* 0: never */
     nanos backoff;
     nanos max_backoff;
@@ -89,7 +89,7 @@ extern const char *const duty_names[];
 #define MOST_WEIGHT 1000
 
 struct backend_config {
-    struct origin origin;
+    struct section section;
     struct address_config address;
     unsigned weight;
     unsigned max_connections; /* 0: no limit */
@@ -106,7 +106,7 @@ struct backend_config {
 };
 
 struct pool_timeouts {
-    struct origin origin;
+    struct section section;
     nanos connect;
     nanos queue;
     nanos response;
@@ -115,14 +115,14 @@ struct pool_timeouts {
 };
 
 struct sticky_config {
-    struct origin origin;
+    struct section section;
     const char *cookie; /* NULL when the pool is not sticky */
     const char *secret;
     nanos max_age;
 };
 
 struct budget_config {
-    struct origin origin;
+    struct section section;
     struct share share;
     struct rate floor;
 };
@@ -145,7 +145,7 @@ enum ring_style {
 #define MOST_RETRIES 10
 
 struct pool_config {
-    struct origin origin;
+    struct section section;
     const struct picker_kind *balance;
     struct key_source hash_key;
     enum ring_style ring;

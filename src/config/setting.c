@@ -54,9 +54,9 @@ const char *read_name(struct reader *reader, const struct node *node)
     return arena_copy(reader->arena, name);
 }
 
-static const struct setting *find_setting(const struct section *section, struct slice name)
+static const struct setting *find_setting(const struct section_schema *schema, struct slice name)
 {
-    ARRAY_EACH (setting, *section) {
+    ARRAY_EACH (setting, *schema) {
         if (slice_is(name, setting->name))
             return setting;
     }
@@ -65,11 +65,11 @@ static const struct setting *find_setting(const struct section *section, struct 
 
 static const char *setting_name_at(const void *names, size_t index)
 {
-    const struct section *section = names;
-    return index < section->count ? section->items[index].name : NULL;
+    const struct section_schema *schema = names;
+    return index < schema->count ? schema->items[index].name : NULL;
 }
 
-static void report_unknown_key(struct reader *reader, const struct section *section,
+static void report_unknown_key(struct reader *reader, const struct section_schema *schema,
                                const struct node_child *pair)
 {
     /* A key with no value may be the end of a password that YAML cut at a comma. */
@@ -79,8 +79,8 @@ static void report_unknown_key(struct reader *reader, const struct section *sect
     struct slice value = slice_of(key->text);
     struct slice name = slice_split(&value, ':');
     struct slice inner = slice_of(key->text);
-    const struct setting *outer = find_setting(section, slice_split(&inner, '.'));
-    if (value.length > 0 && find_setting(section, name))
+    const struct setting *outer = find_setting(schema, slice_split(&inner, '.'));
+    if (value.length > 0 && find_setting(schema, name))
         report_error(reader->problems, key->position,
                      "YAML reads '%s' as one word; put a space after the colon: '%.*s: %.*s'",
                      shown, SLICE_ARGS(name), SLICE_ARGS(shown_text(reader->problems, value)));
@@ -88,13 +88,13 @@ static void report_unknown_key(struct reader *reader, const struct section *sect
         report_error(reader->problems, key->position,
                      "a dot in the manual means nesting; write '%s: {%.*s: ...}'", outer->name,
                      SLICE_ARGS(shown_text(reader->problems, inner)));
-    else if (find_setting(section, slice_of("weight")) && strpbrk(key->text, ".:"))
+    else if (find_setting(schema, slice_of("weight")) && strpbrk(key->text, ".:"))
         report_error(reader->problems, key->position,
                      "YAML reads '%s' as a key; remove the space after the colon, or to add "
                      "settings write {%s: ..., weight: ...}",
-                     shown, section->shorthand);
+                     shown, schema->shorthand);
     else
-        report_unknown(reader->problems, key->position, "key", shown, setting_name_at, section);
+        report_unknown(reader->problems, key->position, "key", shown, setting_name_at, schema);
 }
 
 static const char *example_of(const struct setting *setting)
@@ -161,9 +161,9 @@ static void read_named(struct reader *reader, const struct setting *setting,
     list->items = arena_allocate(reader->arena, node->children.count, setting->section->size);
     list->count = list->items ? node->children.count : 0;
     for (size_t i = 0; i < list->count; i++) {
-        struct origin *origin = (struct origin *)(list->items + i * setting->section->size);
-        read_section(reader, setting->section, node->children.items[i].value, origin);
-        origin->name = read_name(reader, node->children.items[i].key);
+        struct section *section = (struct section *)(list->items + i * setting->section->size);
+        read_section(reader, setting->section, node->children.items[i].value, section);
+        section->name = read_name(reader, node->children.items[i].key);
     }
 }
 
@@ -230,9 +230,9 @@ static void read_setting(struct reader *reader, const struct setting *setting,
         read_value(reader, setting, node, field);
 }
 
-static void read_defaults(struct reader *reader, const struct section *section, void *target)
+static void read_defaults(struct reader *reader, const struct section_schema *schema, void *target)
 {
-    ARRAY_EACH (setting, *section) {
+    ARRAY_EACH (setting, *schema) {
         struct node written = {.kind = NODE_TEXT, .text = setting->fallback};
         if (setting->fallback)
             read_setting(reader, setting, &written, target);
@@ -241,52 +241,52 @@ static void read_defaults(struct reader *reader, const struct section *section, 
     }
 }
 
-bool is_misspelt_in(const struct section *section, const struct node *map, const char *name)
+bool is_misspelt_in(const struct section_schema *schema, const struct node *map, const char *name)
 {
     ARRAY_EACH (pair, map->children) {
         struct suggestion suggestion = {.typed = pair->key->text};
         suggestion_offer(&suggestion, name);
-        if (suggestion.best && !find_setting(section, slice_of(pair->key->text)))
+        if (suggestion.best && !find_setting(schema, slice_of(pair->key->text)))
             return true;
     }
     return false;
 }
 
-static void read_keys(struct reader *reader, const struct section *section, const struct node *map,
-                      void *target)
+static void read_keys(struct reader *reader, const struct section_schema *schema,
+                      const struct node *map, void *target)
 {
     ARRAY_EACH (pair, map->children) {
         struct slice key = slice_of(pair->key->text);
-        const struct setting *setting = find_setting(section, key);
+        const struct setting *setting = find_setting(schema, key);
         if (setting)
             read_setting(reader, setting, pair->value, target);
-        else if (section != &config_section || !slice_starts_with(key, "x-"))
-            report_unknown_key(reader, section, pair);
+        else if (schema != &config_section || !slice_starts_with(key, "x-"))
+            report_unknown_key(reader, schema, pair);
     }
-    ARRAY_EACH (setting, *section) {
+    ARRAY_EACH (setting, *schema) {
         if (setting->required && !node_get(map, setting->name) &&
-            !is_misspelt_in(section, map, setting->name))
+            !is_misspelt_in(schema, map, setting->name))
             report_error(reader->problems, map->position, "this %s has no '%s'; add it. %s",
-                         section->noun, setting->name, setting->help);
+                         schema->noun, setting->name, setting->help);
     }
 }
 
-void read_section(struct reader *reader, const struct section *section, const struct node *node,
-                  void *target)
+void read_section(struct reader *reader, const struct section_schema *schema,
+                  const struct node *node, void *target)
 {
-    read_defaults(reader, section, target);
-    *(struct origin *)target = (struct origin){.node = node, .is_present = node != NULL};
+    read_defaults(reader, schema, target);
+    *(struct section *)target = (struct section){.node = node, .is_present = node != NULL};
     if (!node || node->kind == NODE_FAULTY)
         return;
     if (node->kind == NODE_MAP || node->kind == NODE_EMPTY)
-        read_keys(reader, section, node, target);
-    else if (node->kind == NODE_TEXT && section->how_to_disable && means_no(node->text))
-        report_error(reader->problems, node->position, "to do without the %s, %s", section->noun,
-                     section->how_to_disable);
-    else if (node->kind == NODE_TEXT && section->shorthand)
-        read_setting(reader, find_setting(section, slice_of(section->shorthand)), node, target);
+        read_keys(reader, schema, node, target);
+    else if (node->kind == NODE_TEXT && schema->how_to_disable && means_no(node->text))
+        report_error(reader->problems, node->position, "to do without the %s, %s", schema->noun,
+                     schema->how_to_disable);
+    else if (node->kind == NODE_TEXT && schema->shorthand)
+        read_setting(reader, find_setting(schema, slice_of(schema->shorthand)), node, target);
     else
         report_error(reader->problems, node->position,
                      "expected the %s's settings here, as 'key: value' pairs such as '%s: ...'",
-                     section->noun, section->items[0].name);
+                     schema->noun, schema->items[0].name);
 }

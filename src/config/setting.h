@@ -35,7 +35,7 @@ struct setting {
     size_t offset;
     enum setting_shape shape;
     const struct value_type *type; /* or else */
-    const struct section *section;
+    const struct section_schema *section;
     const char *fallback; /* the default, as it would be written */
     bool required;
     bool secret;     /* never shown */
@@ -48,7 +48,7 @@ struct setting {
     const char *help;
 };
 
-struct section {
+struct section_schema {
     const char *noun;
     size_t size;
     const char *shorthand;      /* the key that plain text in place of the map stands for */
@@ -64,7 +64,7 @@ struct any_array {
     size_t count;
 };
 
-extern const struct section config_section;
+extern const struct section_schema config_section;
 
 static inline size_t setting_item_size(const struct setting *setting)
 {
@@ -72,8 +72,8 @@ static inline size_t setting_item_size(const struct setting *setting)
 }
 
 /* Fills the zeroed struct at `target` from `node`; with NULL, from the defaults alone. */
-void read_section(struct reader *reader, const struct section *section, const struct node *node,
-                  void *target);
+void read_section(struct reader *reader, const struct section_schema *schema,
+                  const struct node *node, void *target);
 
 /* Fills an ARRAY_OF from a list of the setting's type, or from one item alone. */
 void read_list(struct reader *reader, const struct setting *setting, const struct node *node,
@@ -88,7 +88,7 @@ void read_map(struct reader *reader, const struct setting *setting, const struct
 bool is_text_under(struct reader *reader, const struct node_child *pair);
 
 /* A key that is only misspelt has been reported as unknown, and is not missing as well. */
-bool is_misspelt_in(const struct section *section, const struct node *map, const char *name);
+bool is_misspelt_in(const struct section_schema *schema, const struct node *map, const char *name);
 
 /* Reports "KEY: 'TEXT' ...", where the format gives the rest. */
 PRINTF_LIKE(4)

@@ -11,14 +11,14 @@ struct pem_file {
 };
 
 struct certificate_config {
-    struct origin origin;
+    struct section section;
     struct pem_file cert;
     struct pem_file key;
     time_t expires_at;
 };
 
 struct listener_tls {
-    struct origin origin;
+    struct section section;
     ARRAY_OF(struct certificate_config) certificates;
     enum {
         TLS_1_2,
@@ -36,7 +36,7 @@ struct listener_tls {
 };
 
 struct backend_tls {
-    struct origin origin;
+    struct section section;
     bool enabled;
     bool verify;
     struct pem_file ca;

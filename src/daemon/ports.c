@@ -84,7 +84,7 @@ static void hold_for(struct ports *ports, const struct frontend *frontend, unsig
             entrances->items[entrances->count++] = (struct entrance){port, door};
             continue;
         }
-        text_printf(errors, "listener '%s' ", frontend->config->origin.name);
+        text_printf(errors, "listener '%s' ", frontend->config->section.name);
         binding_explain(&bind->address, opening.error, errors);
         text_add_string(errors, "\n");
     }

@@ -155,7 +155,7 @@ static void note_dry_run(struct admission *admission, const struct limit *limit)
     struct text key = {0};
     limit_show_key(limit, admission->petition.key, admission->petition.fingerprint, false, &key);
     log_info("limit %s would have refused %.80s, but this is a dry run; the stats count the rest",
-             limit->config->origin.name, text_string(&key));
+             limit->config->section.name, text_string(&key));
     text_free(&key);
 }
 

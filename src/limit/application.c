@@ -25,7 +25,7 @@ bool applications_build(struct applications *applications, const struct config *
     ARRAY_EACH (declared, config->applications) {
         struct application *application = &applications->items[applications->count++];
         application->config = declared;
-        application->state = registry_hold(states, declared->origin.name, start, &workers);
+        application->state = registry_hold(states, declared->section.name, start, &workers);
         if (!application->state || !ARENA_ARRAY(arena, application->limits, declared->limits.count))
             return false;
         ARRAY_EACH (reference, declared->limits)

@@ -46,7 +46,7 @@ void limit_states_init(struct registry *states)
 bool limit_init(struct limit *limit, const struct limit_config *config, struct registry *states,
                 unsigned workers)
 {
-    *limit = (struct limit){config, registry_hold(states, config->origin.name, start, &workers)};
+    *limit = (struct limit){config, registry_hold(states, config->section.name, start, &workers)};
     return limit->state != NULL;
 }
 

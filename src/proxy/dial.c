@@ -305,7 +305,7 @@ void dial_stop_and_describe(struct dial *dial, struct entry *entry)
         entry->pool = slice_of(endpoint->backend->pool->record.name);
         entry->backend = slice_of(endpoint->backend->record.name);
     } else if (dial->pool && !was_unused) {
-        entry->pool = slice_of(dial->pool->config->origin.name);
+        entry->pool = slice_of(dial->pool->config->section.name);
     }
 }
 

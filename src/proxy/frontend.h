@@ -46,7 +46,7 @@ struct frontend {
 
 static inline bool plan_answers_itself(const struct plan *plan)
 {
-    return plan->route->redirect.origin.is_present || plan->route->respond.origin.is_present;
+    return plan->route->redirect.section.is_present || plan->route->respond.section.is_present;
 }
 
 /* NULL if the work of routing ran out, so that no route may serve. */

@@ -5,7 +5,7 @@
 bool model_start(struct model *model, struct config *config, uint64_t subset_seed)
 {
     ARRAY_EACH (pool, config->pools)
-        pool->health.origin.is_present = false;
+        pool->health.section.is_present = false;
     runtime_init(&model->runtime, 1, NULL);
     model->runtime.subset_seed = subset_seed;
     model->runtime.assumes_names_resolve = true;
@@ -26,7 +26,7 @@ void model_finish(struct model *model)
 const struct pool *model_pool(const struct model *model, const char *name)
 {
     ARRAY_EACH (pool, model->runtime.current->pools) {
-        if (strcmp(pool->config->origin.name, name) == 0)
+        if (strcmp(pool->config->section.name, name) == 0)
             return pool;
     }
     return NULL;

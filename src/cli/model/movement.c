@@ -29,7 +29,7 @@ struct movement {
 
 static struct slice name_of(const struct backend *backend)
 {
-    return slice_of(backend->config->origin.name);
+    return slice_of(backend->config->section.name);
 }
 
 static void file_row(struct movement *movement, struct row *row, int side,
@@ -183,7 +183,7 @@ static void write_shares(const struct movement *movement, struct text *out)
     struct grid grid = {.alignment = "lrr"};
     grid_add(&grid, "BACKEND\tBEFORE\tAFTER");
     ARRAY_EACH (row, movement->rows) {
-        grid_add_text(&grid, row->members[row->members[1] != NULL]->config->origin.name);
+        grid_add_text(&grid, row->members[row->members[1] != NULL]->config->section.name);
         for (int side = 0; side < 2; side++) {
             if (row->members[side])
                 grid_add(&grid, "%.1f%%", 100 * share_of(movement, row->keys[side]));
@@ -199,7 +199,7 @@ static void write_shares(const struct movement *movement, struct text *out)
 
 static void write_report(const struct movement *movement, struct text *out)
 {
-    const char *name = movement->pools[1]->config->origin.name;
+    const char *name = movement->pools[1]->config->section.name;
     double moved = share_of(movement, movement->moved);
     double least = least_possible(movement);
     double noise = 0.02 + 2 / sqrt((double)MAX(1, movement->keys));

@@ -95,15 +95,15 @@ static SECTION(edits, .noun = "header edit");
             .help = "Networks that may not come, even if they are allowed"), \
     SETTING_AT(deny_file, access.deny.files, LIST_OF(network_file_type), \
             .help = "Files with more of those, a line each"), \
-    SETTING_AT(max_body, treatment.max_body, .type = &size_type, .least = 1, .most = 1LL << 50, \
+    SETTING_AT(max_body, http.max_body, .type = &size_type, .least = 1, .most = 1LL << 50, \
             OR_OFF, .needs_http = true, \
             .help = "The largest body that a request may have"), \
-    SETTING_AT(error_pages, treatment.error_pages, .type = &error_pages_type, .needs_http = true, \
+    SETTING_AT(error_pages, http.error_pages, .type = &error_pages_type, .needs_http = true, \
             .help = "Files to show for the errors that evenkeel answers itself"), \
-    SETTING_AT(request_headers, treatment.request_headers, .section = &edits_section, \
+    SETTING_AT(request_headers, http.request_headers, .section = &edits_section, \
             .needs_http = true, \
             .help = "Changes to the headers of requests"), \
-    SETTING_AT(response_headers, treatment.response_headers, .section = &edits_section, \
+    SETTING_AT(response_headers, http.response_headers, .section = &edits_section, \
             .needs_http = true, \
             .help = "Changes to the headers of responses")
 
@@ -121,7 +121,7 @@ static SECTION(route_timeouts, .noun = "route timeout");
 static const struct setting route_settings[] = {
     SETTING(match, .section = &match_section, NOT_EMPTY,
             .help = "The requests that the route takes; without it, all"),
-    SETTING_AT(name, origin.name, .type = &name_type,
+    SETTING_AT(name, section.name, .type = &name_type,
             .help = "What the access log and reloads call the route; by default, its number"),
     SETTING(pool, .type = &reference_type,
             .help = "The pool that serves them"),
@@ -141,14 +141,14 @@ static const struct setting route_settings[] = {
             .help = "Redirects the codes of this table; the rest go to the route's pool, or get 404"),
     SETTING(cache, .section = &route_cache_section, .needs_http = true,
             .help = "Answers from a cache where it can"),
-    SETTING_AT(compress, treatment.compress, CHOICE("off", "gzip", "inherit"),
+    SETTING_AT(compress, http.compress, CHOICE("off", "gzip", "inherit"),
             .fallback = "inherit", .needs_http = true,
             .help = "Whether text is compressed; by default, as on the listener"),
     SETTING(limits, LIST_OF(reference_type),
             .help = "Limits that apply beside the listener's"),
     SETTING(timeouts, .section = &route_timeouts_section, .needs_http = true,
             .help = "The route's own time limits"),
-    SETTING_AT(auth, treatment.auth, CHOICE("none", "api_key", "inherit"), .fallback = "inherit",
+    SETTING_AT(auth, http.auth, CHOICE("none", "api_key", "inherit"), .fallback = "inherit",
             .needs_http = true,
             .help = "Whether a request needs an API key; by default, as on the listener"),
     TREATMENT_SETTINGS,
@@ -200,10 +200,10 @@ static const struct setting listener_settings[] = {
                     "trusted_proxies"),
     SETTING(trusted_proxies, LIST_OF(network_type),
             .help = "The networks whose word on who the client is will be taken"),
-    SETTING_AT(auth, treatment.auth, CHOICE("none", "api_key"), .fallback = "none",
+    SETTING_AT(auth, http.auth, CHOICE("none", "api_key"), .fallback = "none",
             .needs_http = true,
             .help = "Whether a request needs an API key"),
-    SETTING_AT(compress, treatment.compress, CHOICE("off", "gzip"), .fallback = "off",
+    SETTING_AT(compress, http.compress, CHOICE("off", "gzip"), .fallback = "off",
             .needs_http = true,
             .help = "Whether text is compressed for clients that accept it"),
     TREATMENT_SETTINGS,

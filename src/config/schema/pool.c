@@ -81,7 +81,7 @@ static SECTION(passive, .noun = "passive health check", .how_to_disable = "write
 static const struct setting backend_settings[] = {
     SETTING(address, .type = &address_type, .required = true,
             .help = "Where the backend listens, as host:port, unix:PATH or srv:NAME"),
-    SETTING_AT(name, origin.name, .type = &name_type,
+    SETTING_AT(name, section.name, .type = &name_type,
             .help = "What stats, hashing and reloads know the backend by"),
     SETTING(weight, COUNT(0, MOST_WEIGHT), .fallback = "1",
             .help = "The backend's share of new traffic"),

@@ -24,11 +24,11 @@
 #define TIMEOUT DURATION(MILLISECOND), OR_OFF
 
 #define SECTION(name, ...)                                        \
-    const struct section name##_section = {                       \
+    const struct section_schema name##_section = {                       \
         .size = sizeof(OWNER), .items = name##_settings,          \
         .count = LENGTH_OF(name##_settings), __VA_ARGS__}
 /* clang-format on */
 
-extern const struct section listener_section, route_section, pool_section, limit_section,
+extern const struct section_schema listener_section, route_section, pool_section, limit_section,
     redis_section, application_section, listener_tls_section, backend_tls_section, cache_section,
     route_cache_section, links_section;

@@ -17,15 +17,15 @@ static void gather(struct reader *reader, struct network_list *list)
     networks_tidy(&list->all);
 }
 
-void verify_access(struct reader *reader, const struct origin *origin, struct access *access)
+void verify_access(struct reader *reader, const struct section *section, struct access *access)
 {
     gather(reader, &access->allow);
     gather(reader, &access->deny);
-    access->is_exclusive = is_written(origin, "allow") || is_written(origin, "allow_file");
+    access->is_exclusive = is_written(section, "allow") || is_written(section, "allow_file");
     if (access->is_exclusive && access->allow.all.count == 0 &&
         reader->purpose == CONFIG_TO_SERVE && !reader->problems->has_error)
         report_warning(reader->problems,
-                       position_of(origin, is_written(origin, "allow") ? "allow" : "allow_file"),
+                       position_of(section, is_written(section, "allow") ? "allow" : "allow_file"),
                        "no network is allowed, so every client is refused; list one");
 }
 
@@ -51,12 +51,12 @@ void verify_applications(struct reader *reader, struct config *config)
             const struct application_config *owner = table_get(&owners, digest_slice(digest));
             if (owner && is_sound)
                 report_error(
-                    reader->problems, position_of(&application->origin, "key_sha256"),
+                    reader->problems, position_of(&application->section, "key_sha256"),
                     "duplicate key, which '%s' has too; make a new one with 'evenkeel key NAME'",
-                    owner->origin.name);
+                    owner->section.name);
             reader->arena->failed |= !table_put(&owners, digest_slice(digest), application);
         }
-        if (is_written(&application->origin, "paths") && is_sound)
+        if (is_written(&application->section, "paths") && is_sound)
             build_router(reader, application);
     }
     table_free(&owners);
@@ -84,12 +84,12 @@ static void note_ways_in(const struct config *config, const struct listener_conf
         bool needs_key = route_needs_key(listener, route);
         ARRAY_EACH (share, route->split)
             note_way_in(config, ways, &share->pool, needs_key);
-        if (route->split.count == 0 && !route->redirect.origin.is_present &&
-            !route->respond.origin.is_present && (route->pool.name || !route->links.name))
+        if (route->split.count == 0 && !route->redirect.section.is_present &&
+            !route->respond.section.is_present && (route->pool.name || !route->links.name))
             note_way_in(config, ways, route->pool.name ? &route->pool : &listener->pool, needs_key);
     }
     if (!listener->router || router_find_shadow(listener->router, &(struct rule){0}) == ROUTE_NONE)
-        note_way_in(config, ways, &listener->pool, listener->treatment.auth == AUTH_API_KEY);
+        note_way_in(config, ways, &listener->pool, listener->http.auth == AUTH_API_KEY);
 }
 
 void warn_of_open_pools(struct reader *reader, const struct config *config)
@@ -106,7 +106,7 @@ void warn_of_open_pools(struct reader *reader, const struct config *config)
             report_warning(reader->problems, open->node->position,
                            "pool '%s' is guarded by 'auth: api_key', but can be reached here "
                            "without a key; if that is not meant, guard this way in too",
-                           config->pools.items[i].origin.name);
+                           config->pools.items[i].section.name);
         else if (guarded && config->applications.count == 0)
             report_warning(reader->problems, guarded->node->position,
                            "this needs an API key, and the file has no applications; 'evenkeel key "

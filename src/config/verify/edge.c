@@ -9,33 +9,33 @@
 
 static void verify_cache(struct reader *reader, struct cache_config *cache, struct table *folders)
 {
-    struct slice name = slice_of(cache->origin.name);
+    struct slice name = slice_of(cache->section.name);
     if (!http_is_token(name) || (name.data[0] | 0x20) < 'a' || (name.data[0] | 0x20) > 'z')
         report_error(
-            reader->problems, cache->origin.node->position,
+            reader->problems, cache->section.node->position,
             "the name '%s' goes into Cache-Status; start it with a letter, and use letters, "
             "digits, - and _",
             name.data);
     if (cache->max_object == 0)
         cache->max_object = MIN(USUAL_MAX_OBJECT, cache->size / 8);
     else if (cache->max_object > cache->size / 2)
-        report_error(reader->problems, position_of(&cache->origin, "max_object"),
+        report_error(reader->problems, position_of(&cache->section, "max_object"),
                      "max_object is over half of size; lower it, or raise size");
     const struct cache_config *other =
         cache->dir ? remember(reader, folders, folder_identity(reader, cache->dir), cache) : NULL;
     if (other)
-        report_error(reader->problems, position_of(&cache->origin, "dir"),
-                     "cache '%s' has this folder too; give each its own", other->origin.name);
+        report_error(reader->problems, position_of(&cache->section, "dir"),
+                     "cache '%s' has this folder too; give each its own", other->section.name);
 }
 
 static void verify_cached_route(struct reader *reader, struct route_config *route)
 {
     networks_tidy(&route->cache.purge_from);
-    if (route->redirect.origin.is_present || route->respond.origin.is_present)
-        report_error(reader->problems, position_of(&route->origin, "cache"),
+    if (route->redirect.section.is_present || route->respond.section.is_present)
+        report_error(reader->problems, position_of(&route->section, "cache"),
                      "only what a pool answers is cached; remove cache");
     if (route->cache.pass_purges_on && route->split.count > 0)
-        report_error(reader->problems, position_of(&route->cache.origin, "pass_purges_on"),
+        report_error(reader->problems, position_of(&route->cache.section, "pass_purges_on"),
                      "purges go to one pool, and this route has a split; give it a pool");
 }
 
@@ -44,13 +44,13 @@ static void verify_redirect_pool(struct reader *reader, const struct config *con
 {
     const struct pool_config *pool = &config->pools.items[reference->index];
     ARRAY_EACH (backend, pool->backends) {
-        struct slice host = http_host_name(slice_of(backend->origin.name));
+        struct slice host = http_host_name(slice_of(backend->section.name));
         if (server_name_of(host).string[0] == '\0' && !slice_starts_with(host, "[") &&
             !address_config_is_service(&backend->address))
-            report_error(reader->problems, position_of(&backend->origin, "name"),
+            report_error(reader->problems, position_of(&backend->section, "name"),
                          "clients are redirected to this backend's name, and '%s' is not a host; "
                          "name it as they reach it, such as eu.example.com",
-                         backend->origin.name);
+                         backend->section.name);
     }
     if (pool->fallback_pool.name)
         verify_redirect_pool(reader, config, &pool->fallback_pool);
@@ -63,11 +63,11 @@ static void verify_link_tables(struct reader *reader, struct config *config)
         const struct links_config *other =
             links->file ? remember(reader, &files, links->file, links) : NULL;
         if (other)
-            report_error(reader->problems, position_of(&links->origin, "file"),
+            report_error(reader->problems, position_of(&links->section, "file"),
                          "link table '%s' has this file too; give each its own",
-                         other->origin.name);
+                         other->section.name);
         if (links->status > 303 && links->status < 307)
-            report_error(reader->problems, position_of(&links->origin, "status"),
+            report_error(reader->problems, position_of(&links->section, "status"),
                          "%u is not a redirect; use 301, 302, 303, 307 or 308", links->status);
     }
     table_free(&files);
@@ -75,13 +75,13 @@ static void verify_link_tables(struct reader *reader, struct config *config)
 
 static void verify_links_route(struct reader *reader, const struct route_config *route)
 {
-    const struct origin *origin = &route->origin;
-    if (route->redirect.origin.is_present || route->respond.origin.is_present)
-        report_error(reader->problems, position_of(origin, "links"),
+    const struct section *section = &route->section;
+    if (route->redirect.section.is_present || route->respond.section.is_present)
+        report_error(reader->problems, position_of(section, "links"),
                      "unknown codes go to a pool or get 404; remove redirect or respond");
-    else if (!is_written(origin, "pool") && !is_written(origin, "split") &&
-             (route->cache.origin.is_present || route->mirror.origin.is_present))
-        report_error(reader->problems, position_of(origin, "links"),
+    else if (!is_written(section, "pool") && !is_written(section, "split") &&
+             (route->cache.section.is_present || route->mirror.section.is_present))
+        report_error(reader->problems, position_of(section, "links"),
                      "cache and mirror are for what goes to a pool; name one for unknown codes");
 }
 
@@ -94,7 +94,7 @@ void verify_edge(struct reader *reader, struct config *config)
     verify_link_tables(reader, config);
     ARRAY_EACH (listener, config->listeners) {
         ARRAY_EACH (route, listener->routes) {
-            if (route->cache.origin.is_present)
+            if (route->cache.section.is_present)
                 verify_cached_route(reader, route);
             if (route->links.name)
                 verify_links_route(reader, route);

@@ -4,26 +4,26 @@
 
 #define DEFAULT_MAX_WAIT (5 * SECOND)
 
-static void refuse(struct reader *reader, const struct origin *origin, const char *key,
+static void refuse(struct reader *reader, const struct section *section, const char *key,
                    const char *why)
 {
-    if (is_written(origin, key))
-        report_error(reader->problems, position_of(origin, key), "%s %s", key, why);
+    if (is_written(section, key))
+        report_error(reader->problems, position_of(section, key), "%s %s", key, why);
 }
 
 static void verify_rate(struct reader *reader, struct limit_config *limit)
 {
     static const char *const for_rates[] = {"algorithm", "burst", "shared", "headers"};
-    const struct origin *origin = &limit->origin;
-    if (is_written(origin, "rate") || is_misspelt_in(&limit_section, origin->node, "rate"))
+    const struct section *section = &limit->section;
+    if (is_written(section, "rate") || is_misspelt_in(&limit_section, section->node, "rate"))
         return;
-    if (!is_written(origin, "max_in_flight")) {
-        report_error(reader->problems, origin->node->position,
+    if (!is_written(section, "max_in_flight")) {
+        report_error(reader->problems, section->node->position,
                      "this limit has no 'rate'; add one, such as 100/s, or add max_in_flight");
         return;
     }
     for (size_t i = 0; i < LENGTH_OF(for_rates); i++)
-        refuse(reader, origin, for_rates[i],
+        refuse(reader, section, for_rates[i],
                "is about a rate, and this limit has none; add 'rate'");
 }
 
@@ -38,34 +38,35 @@ static bool is_hidden_parameter(const struct config *config, const struct key_so
 
 void verify_limit(struct reader *reader, const struct config *config, struct limit_config *limit)
 {
-    const struct origin *origin = &limit->origin;
-    const struct node *algorithm = node_get(origin->node, "algorithm");
-    if (origin->node->kind != NODE_MAP ||
+    const struct section *section = &limit->section;
+    const struct node *algorithm = node_get(section->node, "algorithm");
+    if (section->node->kind != NODE_MAP ||
         (algorithm && strcmp(algorithm->text, limit->algorithm->name) != 0))
         return; /* it could not be read */
     bool is_leaky = limit->algorithm->spaces_evenly;
     verify_rate(reader, limit);
     if (!limit->algorithm->has_burst)
-        refuse(reader, origin, "burst",
+        refuse(reader, section, "burst",
                "belongs to the buckets; remove it, and set the count in 'rate'");
     if (!limit->algorithm->has_cells)
-        refuse(reader, origin, "cells",
+        refuse(reader, section, "cells",
                "belongs to sliding_window; add 'algorithm: sliding_window'");
     if (limit->algorithm->most_count > 0 && limit->rate.count > limit->algorithm->most_count)
-        refuse(reader, origin, "rate",
+        refuse(reader, section, "rate",
                "is too many times to keep for each key; use sliding_window");
     if (is_leaky && limit->on_excess == ON_EXCESS_REJECT)
-        refuse(reader, origin, "on_excess",
+        refuse(reader, section, "on_excess",
                "cannot be reject, since a leaky bucket always queues; use token_bucket with "
                "'burst: 1'");
     if (!is_leaky && limit->on_excess == ON_EXCESS_REJECT) {
-        refuse(reader, origin, "max_wait", "needs a queue; add 'on_excess: queue'");
-        refuse(reader, origin, "max_queue", "needs a queue; add 'on_excess: queue'");
+        refuse(reader, section, "max_wait", "needs a queue; add 'on_excess: queue'");
+        refuse(reader, section, "max_queue", "needs a queue; add 'on_excess: queue'");
     }
     if (!limit->shared)
-        refuse(reader, origin, "on_redis_failure", "is for a shared limit; add 'shared: true'");
-    else if (!config->redis.origin.is_present)
-        refuse(reader, origin, "shared", "counts in Redis; add 'redis: {address: 127.0.0.1:6379}'");
+        refuse(reader, section, "on_redis_failure", "is for a shared limit; add 'shared: true'");
+    else if (!config->redis.section.is_present)
+        refuse(reader, section, "shared",
+               "counts in Redis; add 'redis: {address: 127.0.0.1:6379}'");
 
     limit->on_excess = is_leaky ? ON_EXCESS_QUEUE : limit->on_excess;
     limit->burst = limit->burst ? limit->burst : limit->rate.count;
@@ -77,9 +78,9 @@ void verify_limit(struct reader *reader, const struct config *config, struct lim
 void verify_redis(struct reader *reader, const struct redis_config *redis)
 {
     if (address_config_is_service(&redis->address))
-        report_error(reader->problems, position_of(&redis->origin, "address"),
+        report_error(reader->problems, position_of(&redis->section, "address"),
                      "Redis cannot be found by an SRV name; write host:port");
     if (redis->user && !redis->password)
-        report_error(reader->problems, position_of(&redis->origin, "user"),
+        report_error(reader->problems, position_of(&redis->section, "user"),
                      "a Redis user signs in with a password; add one");
 }

@@ -8,19 +8,19 @@
 #define HTTP_IDLE_TIMEOUT (60 * SECOND)
 #define MOST_HOSTS_TIMES_PATHS 10000
 
-static void refuse_http_settings(struct reader *reader, const struct section *section,
-                                 const struct origin *origin)
+static void refuse_http_settings(struct reader *reader, const struct section_schema *schema,
+                                 const struct section *section)
 {
-    ARRAY_EACH (setting, *section) {
-        if (!is_written(origin, setting->name))
+    ARRAY_EACH (setting, *schema) {
+        if (!is_written(section, setting->name))
             continue;
         if (setting->needs_http)
-            report_error(reader->problems, position_of(origin, setting->name),
+            report_error(reader->problems, position_of(section, setting->name),
                          "%s is for HTTP, and this listener relays TCP; add 'mode: http'",
                          setting->name);
         else if (setting->section && setting->shape == SHAPE_ONE)
             refuse_http_settings(reader, setting->section,
-                                 (const struct origin *)((const char *)origin + setting->offset));
+                                 (const struct section *)((const char *)section + setting->offset));
     }
 }
 
@@ -30,17 +30,17 @@ static void verify_action(struct reader *reader, const struct listener_config *l
     static const char *const actions[] = {"pool", "split", "redirect", "respond"};
     const char *first = NULL;
     for (size_t i = 0; i < LENGTH_OF(actions); i++) {
-        if (!is_written(&route->origin, actions[i]))
+        if (!is_written(&route->section, actions[i]))
             continue;
         if (first)
-            report_error(reader->problems, position_of(&route->origin, actions[i]),
+            report_error(reader->problems, position_of(&route->section, actions[i]),
                          "a route does one thing, and this has both %s and %s; remove one", first,
                          actions[i]);
         first = actions[i];
     }
-    if (!first && !is_written(&route->origin, "links") && !is_written(&listener->origin, "pool") &&
-        !reader->problems->has_error)
-        report_error(reader->problems, route->origin.node->position,
+    if (!first && !is_written(&route->section, "links") &&
+        !is_written(&listener->section, "pool") && !reader->problems->has_error)
+        report_error(reader->problems, route->section.node->position,
                      "this route does nothing; add pool, split, redirect or respond, or links");
 }
 
@@ -50,46 +50,47 @@ static void verify_split(struct reader *reader, const struct route_config *route
     ARRAY_EACH (share, route->split)
         total += share->weight;
     if (route->split.count > MOST_SPLIT_POOLS)
-        report_error(reader->problems, position_of(&route->origin, "split"),
+        report_error(reader->problems, position_of(&route->section, "split"),
                      "a split has at most %d pools; use fewer", MOST_SPLIT_POOLS);
-    else if (is_written(&route->origin, "split") && total == 0 && !reader->problems->has_error)
-        report_error(reader->problems, position_of(&route->origin, "split"),
+    else if (is_written(&route->section, "split") && total == 0 && !reader->problems->has_error)
+        report_error(reader->problems, position_of(&route->section, "split"),
                      "no pool of this split has any weight; give one a weight of 1 or more");
-    else if (is_written(&route->origin, "split_key") && !is_written(&route->origin, "split"))
-        report_error(reader->problems, position_of(&route->origin, "split_key"),
+    else if (is_written(&route->section, "split_key") && !is_written(&route->section, "split"))
+        report_error(reader->problems, position_of(&route->section, "split_key"),
                      "split_key needs a split; add one, or use the pool's hash_key");
 }
 
 static void verify_redirect(struct reader *reader, const struct route_config *route)
 {
     const struct redirect_config *redirect = &route->redirect;
-    bool has_url = is_written(&redirect->origin, "url") || redirect->origin.node->kind == NODE_TEXT;
+    bool has_url =
+        is_written(&redirect->section, "url") || redirect->section.node->kind == NODE_TEXT;
     bool has_parts =
-        is_written(&redirect->origin, "scheme") || is_written(&redirect->origin, "host") ||
-        is_written(&redirect->origin, "pool") || route->replace_prefix.origin.is_present;
+        is_written(&redirect->section, "scheme") || is_written(&redirect->section, "host") ||
+        is_written(&redirect->section, "pool") || route->replace_prefix.section.is_present;
     if (has_url == has_parts)
         report_error(
-            reader->problems, redirect->origin.node->position,
+            reader->problems, redirect->section.node->position,
             "a redirect has either a url, or the parts that change (scheme, host, pool or the "
             "route's replace_prefix); give one or the other");
-    if (is_written(&redirect->origin, "host") && is_written(&redirect->origin, "pool"))
-        report_error(reader->problems, position_of(&redirect->origin, "host"),
+    if (is_written(&redirect->section, "host") && is_written(&redirect->section, "pool"))
+        report_error(reader->problems, position_of(&redirect->section, "host"),
                      "the pool gives the host; remove one of them");
     if (redirect->status > 303 && redirect->status < 307)
-        report_error(reader->problems, position_of(&redirect->origin, "status"),
+        report_error(reader->problems, position_of(&redirect->section, "status"),
                      "%u is not a redirect; use 301, 302, 303, 307 or 308", redirect->status);
 }
 
-static void verify_treatment(struct reader *reader, const struct treatment *treatment)
+static void verify_treatment(struct reader *reader, const struct http_options *http)
 {
-    const struct header_edits *edits = &treatment->request_headers;
+    const struct header_edits *edits = &http->request_headers;
     bool spoils_host = false;
     ARRAY_EACH (name, edits->remove)
         spoils_host |= slice_is_any_case(*name, "host");
     ARRAY_EACH (field, edits->add)
         spoils_host |= field->kind == FIELD_HOST;
     if (spoils_host)
-        report_error(reader->problems, edits->origin.node->position,
+        report_error(reader->problems, edits->section.node->position,
                      "a request has exactly one Host; to change it, use 'set'");
 }
 
@@ -100,25 +101,25 @@ static void verify_route(struct reader *reader, const struct listener_config *li
     struct prefix_config *prefix = &route->replace_prefix;
     networks_tidy(&rule->clients);
     prefix->from = path_normalise(prefix->from, reader->arena);
-    verify_access(reader, &route->origin, &route->access);
+    verify_access(reader, &route->section, &route->access);
     verify_action(reader, listener, route);
     verify_split(reader, route);
-    verify_treatment(reader, &route->treatment);
-    if (route->redirect.origin.is_present)
+    verify_treatment(reader, &route->http);
+    if (route->redirect.section.is_present)
         verify_redirect(reader, route);
-    if (route->mirror.origin.is_present &&
-        (route->redirect.origin.is_present || route->respond.origin.is_present))
-        report_error(reader->problems, position_of(&route->origin, "mirror"),
+    if (route->mirror.section.is_present &&
+        (route->redirect.section.is_present || route->respond.section.is_present))
+        report_error(reader->problems, position_of(&route->section, "mirror"),
                      "only requests that go to a pool are mirrored; remove mirror");
     if (route->respond.body && !http_status_has_body(route->respond.status))
-        report_error(reader->problems, position_of(&route->respond.origin, "body"),
+        report_error(reader->problems, position_of(&route->respond.section, "body"),
                      "a %u has no body; remove it", route->respond.status);
     if (rule->server_names.count > 0 && listener->mode == MODE_HTTP &&
-        !listener->tls.origin.is_present)
-        report_error(reader->problems, position_of(&route->match.origin, "sni"),
+        !listener->tls.section.is_present)
+        report_error(reader->problems, position_of(&route->match.section, "sni"),
                      "plain HTTP has no sni; match on host, or add tls to the listener");
     if (rule->hosts.count * rule->paths.count > MOST_HOSTS_TIMES_PATHS)
-        report_error(reader->problems, position_of(&route->origin, "match"),
+        report_error(reader->problems, position_of(&route->section, "match"),
                      "its hosts times its paths come to over %d; divide the route",
                      MOST_HOSTS_TIMES_PATHS);
 }
@@ -129,11 +130,11 @@ static void name_routes(struct reader *reader, struct listener_config *listener)
     ARRAY_EACH (route, listener->routes) {
         char number[24];
         snprintf(number, sizeof number, "%zu", (size_t)(route - listener->routes.items) + 1);
-        if (!route->origin.name)
-            route->origin.name = ARENA_JOIN(reader->arena, slice_of(number)).data;
-        if (remember(reader, &names, route->origin.name, route))
-            report_error(reader->problems, position_of(&route->origin, "name"),
-                         "duplicate name '%s'; give each route its own", route->origin.name);
+        if (!route->section.name)
+            route->section.name = ARENA_JOIN(reader->arena, slice_of(number)).data;
+        if (remember(reader, &names, route->section.name, route))
+            report_error(reader->problems, position_of(&route->section, "name"),
+                         "duplicate name '%s'; give each route its own", route->section.name);
     }
     table_free(&names);
 }
@@ -159,10 +160,10 @@ static void build_router(struct reader *reader, struct listener_config *listener
         const struct rule *rule = rule_to_file(reader, listener, route);
         size_t shadow = router_find_shadow(router, rule);
         if (shadow != ROUTE_NONE)
-            report_warning(reader->problems, route->origin.node->position,
+            report_warning(reader->problems, route->section.node->position,
                            "this route can never match, since the one on line %u comes first and "
                            "takes its requests; move it above that one",
-                           listener->routes.items[shadow].origin.node->position.line);
+                           listener->routes.items[shadow].section.node->position.line);
         router_add(router, rule);
     }
     listener->router = router;
@@ -170,11 +171,11 @@ static void build_router(struct reader *reader, struct listener_config *listener
 
 static void verify_destination(struct reader *reader, const struct listener_config *listener)
 {
-    const struct origin *origin = &listener->origin;
-    if (origin->node->kind == NODE_MAP && !is_written(origin, "pool") &&
-        listener->routes.count == 0 && !is_misspelt_in(&listener_section, origin->node, "pool") &&
-        !is_misspelt_in(&listener_section, origin->node, "routes"))
-        report_error(reader->problems, origin->node->position,
+    const struct section *section = &listener->section;
+    if (section->node->kind == NODE_MAP && !is_written(section, "pool") &&
+        listener->routes.count == 0 && !is_misspelt_in(&listener_section, section->node, "pool") &&
+        !is_misspelt_in(&listener_section, section->node, "routes"))
+        report_error(reader->problems, section->node->position,
                      "this listener has no 'pool'; add the name of the pool that serves it%s",
                      listener->mode == MODE_HTTP ? ", or add routes" : "");
 }
@@ -193,7 +194,7 @@ static void verify_proxy_senders(struct reader *reader, struct listener_config *
         is_local &= bind->address.any.sa_family == AF_UNSPEC || /* it is not resolved */
                     address_is_unix(&bind->address) || address_is_loopback(&bind->address);
     if (senders->networks.count == 0 && !is_local)
-        report_error(reader->problems, position_of(&listener->origin, "accept_proxy_protocol"),
+        report_error(reader->problems, position_of(&listener->section, "accept_proxy_protocol"),
                      "accept_proxy_protocol would let anyone claim any address; list the networks "
                      "of your proxies here, such as [10.0.0.0/8], or in trusted_proxies");
 }
@@ -203,9 +204,9 @@ static void verify_socket_mode(struct reader *reader, const struct listener_conf
     bool has_unix_socket = false;
     ARRAY_EACH (bind, listener->bind)
         has_unix_socket |= address_is_unix(&bind->address);
-    if (is_written(&listener->origin, "socket_mode") && !has_unix_socket &&
+    if (is_written(&listener->section, "socket_mode") && !has_unix_socket &&
         !reader->problems->has_error)
-        report_warning(reader->problems, position_of(&listener->origin, "socket_mode"),
+        report_warning(reader->problems, position_of(&listener->section, "socket_mode"),
                        "socket_mode has no effect, since this listener has no Unix socket; remove "
                        "it");
 }
@@ -214,19 +215,19 @@ void verify_listener(struct reader *reader, struct listener_config *listener)
 {
     if (listener->timeouts.idle == 0)
         listener->timeouts.idle = listener->mode == MODE_HTTP ? HTTP_IDLE_TIMEOUT : FOREVER;
-    const struct node *mode = node_get(listener->origin.node, "mode");
+    const struct node *mode = node_get(listener->section.node, "mode");
     if (!mode || strcmp(mode->text, "tcp") == 0) {
-        refuse_http_settings(reader, &listener_section, &listener->origin);
+        refuse_http_settings(reader, &listener_section, &listener->section);
         ARRAY_EACH (route, listener->routes)
-            refuse_http_settings(reader, &route_section, &route->origin);
+            refuse_http_settings(reader, &route_section, &route->section);
     }
     verify_listener_tls(reader, listener);
     networks_tidy(&listener->trusted_proxies);
     verify_proxy_senders(reader, listener);
     verify_socket_mode(reader, listener);
-    verify_access(reader, &listener->origin, &listener->access);
+    verify_access(reader, &listener->section, &listener->access);
     verify_destination(reader, listener);
-    verify_treatment(reader, &listener->treatment);
+    verify_treatment(reader, &listener->http);
     name_routes(reader, listener);
     ARRAY_EACH (route, listener->routes)
         verify_route(reader, listener, route);

@@ -71,25 +71,25 @@ static void note_bind(struct paths *paths, const struct address_config *bind, co
 static void note_all_written(struct paths *paths, const struct config *config)
 {
     if (config->state_file) {
-        struct position position = position_of(&config->origin, "state_file");
+        struct position position = position_of(&config->section, "state_file");
         note_written(paths, config->state_file, "state_file", position);
         note_companion(paths, config->state_file, ".new", "state_file", position);
     }
     ARRAY_EACH (links, config->links) {
-        struct position position = position_of(&links->origin, "file");
+        struct position position = position_of(&links->section, "file");
         note_written(paths, links->file, "a link table", position);
         note_companion(paths, links->file, LINKS_JOURNAL_SUFFIX, "a link table", position);
     }
     ARRAY_EACH (cache, config->caches) {
         if (cache->dir)
-            note_written(paths, cache->dir, "a cache", position_of(&cache->origin, "dir"));
+            note_written(paths, cache->dir, "a cache", position_of(&cache->section, "dir"));
     }
     if (config->access_log.path && strcmp(config->access_log.path, "-") != 0)
         note_written(paths, config->access_log.path, "access_log",
-                     position_of(&config->origin, "access_log"));
+                     position_of(&config->section, "access_log"));
     if (config->admin.socket)
         note_socket(paths, config->admin.socket, "admin.socket",
-                    position_of(&config->admin.origin, "socket"));
+                    position_of(&config->admin.section, "socket"));
     note_bind(paths, &config->admin.http, "admin.http");
     ARRAY_EACH (listener, config->listeners) {
         ARRAY_EACH (bind, listener->bind)
@@ -124,13 +124,13 @@ static void compare_sources(struct paths *paths, const struct node *node)
 }
 
 static void compare_lists_and_pages(struct paths *paths, const struct access *access,
-                                    const struct treatment *treatment)
+                                    const struct http_options *http)
 {
     ARRAY_EACH (file, access->allow.files)
         compare_input(paths, file->path);
     ARRAY_EACH (file, access->deny.files)
         compare_input(paths, file->path);
-    ARRAY_EACH (page, treatment->error_pages)
+    ARRAY_EACH (page, http->error_pages)
         compare_input(paths, page->path);
 }
 
@@ -140,11 +140,11 @@ void verify_paths(struct reader *reader, const struct config *config)
         return;
     struct paths paths = {.reader = reader};
     note_all_written(&paths, config);
-    compare_sources(&paths, config->origin.node);
+    compare_sources(&paths, config->section.node);
     ARRAY_EACH (listener, config->listeners) {
-        compare_lists_and_pages(&paths, &listener->access, &listener->treatment);
+        compare_lists_and_pages(&paths, &listener->access, &listener->http);
         ARRAY_EACH (route, listener->routes)
-            compare_lists_and_pages(&paths, &route->access, &route->treatment);
+            compare_lists_and_pages(&paths, &route->access, &route->http);
     }
     table_free(&paths.written);
 }

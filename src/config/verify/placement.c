@@ -7,7 +7,7 @@
 static void refuse(struct reader *reader, const struct pool_config *pool, const char *key,
                    const char *why)
 {
-    report_error(reader->problems, position_of(&pool->origin, key), "%s %s", key, why);
+    report_error(reader->problems, position_of(&pool->section, key), "%s %s", key, why);
 }
 
 static int by_tier_then_range(const void *left, const void *right)
@@ -22,12 +22,12 @@ static int by_tier_then_range(const void *left, const void *right)
 static void verify_neighbours(struct reader *reader, const struct backend_config *lower,
                               const struct backend_config *upper)
 {
-    struct position position = position_of(&upper->origin, "range");
+    struct position position = position_of(&upper->section, "range");
     if (upper->range.first <= lower->range.last)
         report_error(reader->problems, position,
                      "this range overlaps the one on line %u; give each key to one backend, and "
                      "mark a stand-in 'backup: true'",
-                     position_of(&lower->origin, "range").line);
+                     position_of(&lower->section, "range").line);
     else if (upper->range.first > lower->range.last + 1 && !upper->backup)
         report_warning(reader->problems, position,
                        "there is a gap: no backend has the keys %" PRIu64 "-%" PRIu64
@@ -39,8 +39,8 @@ static void verify_ranges(struct reader *reader, const struct pool_config *pool)
 {
     bool needs_ranges = pool->balance == &range_picker;
     ARRAY_EACH (backend, pool->backends) {
-        if (is_written(&backend->origin, "range") != needs_ranges)
-            report_error(reader->problems, position_of(&backend->origin, "range"),
+        if (is_written(&backend->section, "range") != needs_ranges)
+            report_error(reader->problems, position_of(&backend->section, "range"),
                          needs_ranges
                              ? "this backend has no range; add one, such as 'range: 1-10000'"
                              : "range has no use under this picker; add 'balance: range'");
@@ -66,12 +66,12 @@ void verify_placement(struct reader *reader, struct pool_config *pool)
     static const struct picker_kind *const rings[] = {&ketama_picker, &libmemcached_ring_picker,
                                                       &nginx_ring_picker};
     const struct picker_kind *kind = pool->balance;
-    const struct node *written = node_get(pool->origin.node, "balance");
+    const struct node *written = node_get(pool->section.node, "balance");
     if (written && strcmp(written->text, kind->name) != 0)
         return; /* the picker could not be read */
     if (kind == &ketama_picker)
         pool->balance = rings[pool->ring];
-    else if (is_written(&pool->origin, "ring"))
+    else if (is_written(&pool->section, "ring"))
         refuse(reader, pool, "ring", "belongs to ketama; add 'balance: ketama'");
     if (pool->bounded_load > 0 && (!kind->uses_key || kind->has_no_shares))
         refuse(reader, pool, "bounded_load",
@@ -86,7 +86,7 @@ void verify_placement(struct reader *reader, struct pool_config *pool)
     if (pool->slow_start != FOREVER &&
         (kind->has_no_shares || (kind->uses_key && pool->on_down == ON_DOWN_FAIL)))
         report_warning(
-            reader->problems, position_of(&pool->origin, "slow_start"),
+            reader->problems, position_of(&pool->section, "slow_start"),
             "slow_start has no effect, since this pool has no shares to ramp; remove it");
     ARRAY_EACH (backend, pool->backends) {
         if (address_config_is_service(&backend->address) && pool_needs_one_address(pool))

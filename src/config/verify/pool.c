@@ -20,20 +20,20 @@ static void verify_distinct(struct reader *reader, struct pool_config *pool)
             backend->address.text ? identity_of(&scratch, &backend->address) : NULL;
         if (!identity)
             continue;
-        if (!backend->origin.name)
-            backend->origin.name = backend->address.text;
+        if (!backend->section.name)
+            backend->section.name = backend->address.text;
         const struct backend_config *same_address = remember(reader, &addresses, identity, backend);
         const struct backend_config *same_name =
-            remember(reader, &names, backend->origin.name, backend);
+            remember(reader, &names, backend->section.name, backend);
         if (same_address)
             report_error(reader->problems, backend->address.node->position,
                          "duplicate address %s, also on line %u; list it once, and raise its "
                          "weight to send it more",
                          backend->address.text, same_address->address.node->position.line);
         else if (same_name)
-            report_error(reader->problems, position_of(&backend->origin, "name"),
+            report_error(reader->problems, position_of(&backend->section, "name"),
                          "duplicate name '%s', also on line %u; give each backend its own",
-                         backend->origin.name, position_of(&same_name->origin, "name").line);
+                         backend->section.name, position_of(&same_name->section, "name").line);
     }
     reader->arena->failed |= scratch.failed;
     table_free(&names);
@@ -61,7 +61,7 @@ static void verify_weights(struct reader *reader, const struct pool_config *pool
     const struct picker_kind *kind = pool->balance;
     const struct backend_config *uneven = first_uneven_weight(pool);
     if (uneven && kind->weighted_alternative)
-        report_warning(reader->problems, position_of(&uneven->origin, "weight"),
+        report_warning(reader->problems, position_of(&uneven->section, "weight"),
                        "%s cannot honour weights, and treats all backends alike; use "
                        "'balance: %s', which can",
                        kind->name, kind->weighted_alternative);
@@ -70,10 +70,10 @@ static void verify_weights(struct reader *reader, const struct pool_config *pool
     ARRAY_EACH (backend, pool->backends)
         total += backend->weight;
     if (total == 0 && pool->backends.count > 0 && !reader->problems->has_error)
-        report_warning(reader->problems, position_of(&pool->origin, "backends"),
+        report_warning(reader->problems, position_of(&pool->section, "backends"),
                        "every weight is 0, so this pool takes no traffic; raise one");
     if (kind->most_total_weight > 0 && total > kind->most_total_weight)
-        report_error(reader->problems, position_of(&pool->origin, "balance"),
+        report_error(reader->problems, position_of(&pool->section, "balance"),
                      "the weights add up to %zu, and a %s %s holds at most %u; lower them, or use "
                      "'balance: %s'",
                      total, kind->name, kind->uses_key ? "ring" : "rotation",
@@ -84,8 +84,8 @@ static void verify_hashing(struct reader *reader, struct pool_config *pool)
 {
     static const char *const for_hashing[] = {"hash_key", "on_down"};
     for (size_t i = 0; i < LENGTH_OF(for_hashing) && !pool->balance->uses_key; i++) {
-        if (is_written(&pool->origin, for_hashing[i]) && !reader->problems->has_error)
-            report_warning(reader->problems, position_of(&pool->origin, for_hashing[i]),
+        if (is_written(&pool->section, for_hashing[i]) && !reader->problems->has_error)
+            report_warning(reader->problems, position_of(&pool->section, for_hashing[i]),
                            "%s has no effect, since %s does not hash; remove it, or use ketama, "
                            "jump or rendezvous",
                            for_hashing[i], pool->balance->name);
@@ -96,7 +96,7 @@ static void verify_hashing(struct reader *reader, struct pool_config *pool)
     ARRAY_EACH (backend, pool->backends)
         has_stand_in |= backend->backup;
     if (has_stand_in)
-        report_warning(reader->problems, position_of(&pool->origin, "on_down"),
+        report_warning(reader->problems, position_of(&pool->section, "on_down"),
                        "with 'on_down: fail' a key goes only to its owner, never to a backup or "
                        "fallback_pool; remove those, or use 'on_down: next'");
 }

@@ -22,7 +22,7 @@ static const char *name_at(const void *names, size_t index)
     const struct directory *directory = names;
     if (index >= directory->sections.count)
         return NULL;
-    return ((struct origin *)(directory->sections.items + index * directory->section_size))->name;
+    return ((struct section *)(directory->sections.items + index * directory->section_size))->name;
 }
 
 static void index_names(struct reader *reader, struct directory *directory)

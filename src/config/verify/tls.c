@@ -76,13 +76,13 @@ static void report_if_unusable(struct reader *reader, const struct pem_file *fil
 static struct slice list_protocols(struct reader *reader, const struct listener_config *listener)
 {
     const struct listener_tls *tls = &listener->tls;
-    if (!is_written(&tls->origin, "alpn"))
+    if (!is_written(&tls->section, "alpn"))
         return slice_of(listener->mode == MODE_HTTP ? "\2h2\10http/1.1" : "");
     struct slice list = slice_of("");
     ARRAY_EACH (each, tls->alpn) {
         struct slice name = slice_of(*each ? *each : "");
         if (listener->mode == MODE_HTTP && !slice_is(name, "h2") && !slice_is(name, "http/1.1"))
-            report_error(reader->problems, position_of(&tls->origin, "alpn"),
+            report_error(reader->problems, position_of(&tls->section, "alpn"),
                          "an HTTP listener cannot speak '%s'; list h2, http/1.1 or both",
                          name.data);
         list = ARENA_JOIN(reader->arena, list, {&(char){(char)name.length}, 1}, name);
@@ -92,14 +92,14 @@ static struct slice list_protocols(struct reader *reader, const struct listener_
 
 static void set_ciphers(struct reader *reader, const struct listener_tls *tls, SSL_CTX *context)
 {
-    struct position position = position_of(&tls->origin, "ciphers");
+    struct position position = position_of(&tls->section, "ciphers");
     const char *objection = tls_context_set_ciphers(context, tls->ciphers);
     if (objection) {
         report_error(reader->problems, position, "ciphers: %s; 'openssl ciphers' lists their names",
                      objection);
         return;
     }
-    bool has_variable = node_get(tls->origin.node, "ciphers")->variable != NULL;
+    bool has_variable = node_get(tls->section.node, "ciphers")->variable != NULL;
     for (struct slice rest = slice_of(tls->ciphers); rest.length > 0;) {
         struct slice name = slice_trim(slice_split(&rest, ':'));
         if (!tls_cipher_has_effect(name))
@@ -134,15 +134,15 @@ static void set_up_server(struct reader *reader, const struct listener_config *l
 void verify_listener_tls(struct reader *reader, struct listener_config *listener)
 {
     struct listener_tls *tls = &listener->tls;
-    if (!tls->origin.is_present)
+    if (!tls->section.is_present)
         return;
     ARRAY_EACH (certificate, tls->certificates)
-        certificate->origin.name =
+        certificate->section.name =
             certificate->cert.node
                 ? arena_copy(reader->arena, slice_of(certificate->cert.node->text))
                 : "";
-    if (is_written(&tls->origin, "client_auth") && !is_written(&tls->origin, "client_ca"))
-        report_error(reader->problems, position_of(&tls->origin, "client_auth"),
+    if (is_written(&tls->section, "client_auth") && !is_written(&tls->section, "client_ca"))
+        report_error(reader->problems, position_of(&tls->section, "client_auth"),
                      "client_auth needs authorities to verify against; add client_ca");
     tls->policy = hash_seeded(tls->client_ca.content, tls->client_auth) | 1;
     struct tls_server *server =
@@ -165,18 +165,18 @@ static void choose_whom_to_trust(struct reader *reader, const struct backend_tls
         reader->arena->failed |= !tls_context_trust(client->context, authorities);
     else if (tls->verify && !tls->ca.path &&
              !tls_client_trust_system(client, &reader->system_authorities))
-        report_error(reader->problems, tls->origin.node->position,
+        report_error(reader->problems, tls->section.node->position,
                      "this machine has no bundle of trusted authorities; install ca-certificates, "
                      "or name a file with 'ca'");
 }
 
 static const struct tls_client *build_client(struct reader *reader, struct backend_tls *tls)
 {
-    if (is_written(&tls->origin, "key") && !is_written(&tls->origin, "cert"))
-        report_error(reader->problems, position_of(&tls->origin, "key"),
+    if (is_written(&tls->section, "key") && !is_written(&tls->section, "cert"))
+        report_error(reader->problems, position_of(&tls->section, "key"),
                      "a key needs its certificate; add cert");
-    if (!tls->verify && is_written(&tls->origin, "ca"))
-        report_warning(reader->problems, position_of(&tls->origin, "ca"),
+    if (!tls->verify && is_written(&tls->section, "ca"))
+        report_warning(reader->problems, position_of(&tls->section, "ca"),
                        "ca has no effect, since verify is false; remove one of them");
     struct tls_client *client =
         tls->enabled && is_loading(reader) ? tls_client_create(reader->arena) : NULL;
@@ -197,11 +197,11 @@ static const struct tls_client *build_client(struct reader *reader, struct backe
 void verify_pool_tls(struct reader *reader, struct pool_config *pool)
 {
     struct backend_tls *for_checks = &pool->health.tls;
-    if (pool->tls.origin.is_present)
+    if (pool->tls.section.is_present)
         pool->tls.client = build_client(reader, &pool->tls);
-    bool is_plain_yes = for_checks->origin.is_present && for_checks->enabled &&
-                        for_checks->origin.node->kind == NODE_TEXT;
-    if (!for_checks->origin.is_present || (is_plain_yes && pool->tls.client))
+    bool is_plain_yes = for_checks->section.is_present && for_checks->enabled &&
+                        for_checks->section.node->kind == NODE_TEXT;
+    if (!for_checks->section.is_present || (is_plain_yes && pool->tls.client))
         for_checks->client =
             pool->health.type == HEALTH_AGENT && !is_plain_yes ? NULL : pool->tls.client;
     else

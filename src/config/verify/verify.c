@@ -4,10 +4,10 @@
 
 #define MOST_BIND_ADDRESSES 4096
 
-struct position position_of(const struct origin *origin, const char *key)
+struct position position_of(const struct section *section, const char *key)
 {
-    const struct node *value = node_get(origin->node, key);
-    return (value ? value : origin->node)->position;
+    const struct node *value = node_get(section->node, key);
+    return (value ? value : section->node)->position;
 }
 
 void *remember(struct reader *reader, struct table *seen, const char *key, void *value)
@@ -29,7 +29,7 @@ static void verify_fallback(struct reader *reader, const struct config *config,
         report_error(reader->problems, pool->fallback_pool.node->position,
                      "fallback_pool leads in a circle back to '%s'; end the chain at a pool that "
                      "has none",
-                     pool->origin.name);
+                     pool->section.name);
         pool->fallback_pool.name = NULL;
     }
 }
@@ -65,14 +65,14 @@ static void verify_binds(struct reader *reader, const struct config *config)
 {
     struct bound bound = {.count = 0};
     struct address_config socket = {config->admin.socket,
-                                    .node = node_get(config->admin.origin.node, "socket")};
+                                    .node = node_get(config->admin.section.node, "socket")};
     if (socket.text && address_from_path(&socket.address, socket.text))
         verify_bind(reader, &bound, &socket);
     verify_bind(reader, &bound, &config->admin.http);
     ARRAY_EACH (listener, config->listeners) {
         ARRAY_EACH (bind, listener->bind) {
             if (bound.count == MOST_BIND_ADDRESSES) {
-                report_error(reader->problems, position_of(&listener->origin, "bind"),
+                report_error(reader->problems, position_of(&listener->section, "bind"),
                              "the file listens on more than %d addresses; use fewer",
                              MOST_BIND_ADDRESSES);
                 return;
@@ -99,7 +99,7 @@ static void warn_of_loop(struct reader *reader, const struct listener_config *li
                 report_warning(reader->problems, backend->address.node->position,
                                "listener '%s' would connect to itself here; give the backend's "
                                "own address",
-                               listener->origin.name);
+                               listener->section.name);
         }
     }
 }
@@ -112,7 +112,7 @@ static void warn_of_http_keys(struct reader *reader, const struct config *config
         report_warning(reader->problems, listener->pool.node->position,
                        "pool '%s' places by part of an HTTP request, which this TCP listener "
                        "cannot see; add 'mode: http'",
-                       pool->origin.name);
+                       pool->section.name);
     ARRAY_EACH (limit, listener->limits) {
         if (limit->name && key_needs_http(&config->limits.items[limit->index].key))
             report_warning(reader->problems, limit->node->position,
@@ -146,7 +146,7 @@ static bool needs_server_name(const struct config *config, const struct listener
 static void verify_dns(struct reader *reader, const struct dns_config *dns)
 {
     if (dns->min_ttl > dns->max_ttl)
-        report_warning(reader->problems, position_of(&dns->origin, "min_ttl"),
+        report_warning(reader->problems, position_of(&dns->section, "min_ttl"),
                        "min_ttl is over max_ttl, so every answer is kept for %s; raise max_ttl",
                        duration_format(dns->min_ttl).string);
 }
@@ -178,7 +178,7 @@ void verify_config(struct reader *reader, struct config *config)
     warn_of_open_pools(reader, config);
     if (config->listeners.count == 0 && reader->purpose == CONFIG_TO_SERVE &&
         !reader->problems->has_error)
-        report_error(reader->problems, position_of(&config->origin, "listeners"),
+        report_error(reader->problems, position_of(&config->section, "listeners"),
                      "the file has no listeners; add one, such as 'listeners: {web: {bind: "
                      "127.0.0.1:8080, pool: app}}'");
 }

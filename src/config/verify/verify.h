@@ -10,11 +10,11 @@ void verify_listener(struct reader *reader, struct listener_config *listener);
 void verify_pool(struct reader *reader, struct pool_config *pool);
 
 /* Where `key` is set in a section, or else where the section starts. */
-struct position position_of(const struct origin *origin, const char *key);
+struct position position_of(const struct section *section, const char *key);
 
-static inline bool is_written(const struct origin *origin, const char *key)
+static inline bool is_written(const struct section *section, const char *key)
 {
-    return node_get(origin->node, key) != NULL;
+    return node_get(section->node, key) != NULL;
 }
 
 /* Returns what `key` stood for before, or else notes that it stands for `value`. */
@@ -39,6 +39,6 @@ void verify_limit(struct reader *reader, const struct config *config, struct lim
 void verify_redis(struct reader *reader, const struct redis_config *redis);
 
 /* verify_access.c */
-void verify_access(struct reader *reader, const struct origin *origin, struct access *access);
+void verify_access(struct reader *reader, const struct section *section, struct access *access);
 void verify_applications(struct reader *reader, struct config *config);
 void warn_of_open_pools(struct reader *reader, const struct config *config);

@@ -8,9 +8,9 @@ static const struct pool *find_pool(const struct daemon *daemon, const char *nam
 {
     struct suggestion suggestion = {.typed = name};
     ARRAY_EACH (pool, daemon->runtime.current->pools) {
-        if (strcmp(pool->config->origin.name, name) == 0)
+        if (strcmp(pool->config->section.name, name) == 0)
             return pool;
-        suggestion_offer(&suggestion, pool->config->origin.name);
+        suggestion_offer(&suggestion, pool->config->section.name);
     }
     admin_say_unknown("pool", &suggestion, out);
     return NULL;
@@ -30,7 +30,7 @@ static bool is_called(const struct endpoint *endpoint, const char *name)
 static bool stands_for(const struct backend_config *backend, const char *name)
 {
     return strcmp(backend->declared_name, name) == 0 &&
-           !roster_is_called(name, backend->origin.name, &backend->address.address);
+           !roster_is_called(name, backend->section.name, &backend->address.address);
 }
 
 /* Work on what DNS has dropped counts too. Nothing says which SRV name a dropped target came from,
@@ -68,7 +68,7 @@ static bool count_in_flight(const struct daemon *daemon, const struct words *wor
         return true;
     struct suggestion suggestion = {.typed = words->items[1]};
     ARRAY_EACH (backend, pool->backends)
-        suggestion_offer(&suggestion, backend->config->origin.name);
+        suggestion_offer(&suggestion, backend->config->section.name);
     admin_say_unknown("backend", &suggestion, out);
     return false;
 }
@@ -82,7 +82,7 @@ static const struct override *stricter_override(const struct daemon *daemon,
         if (!is_called(backend->endpoint, name) && !stands_for(backend->config, name))
             continue;
         const struct override *found[ROSTER_OVERRIDES];
-        roster_overrides(&daemon->runtime.overrides, pool->config->origin.name, backend->config,
+        roster_overrides(&daemon->runtime.overrides, pool->config->section.name, backend->config,
                          found);
         for (size_t i = 0; i < ROSTER_OVERRIDES; i++) {
             if (found[i]->duty > duty)

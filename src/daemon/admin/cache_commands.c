@@ -89,7 +89,7 @@ bool show_cache_listeners(void *context, const struct words *words, struct text 
              i++, shown++) {
             text_printf(out, "%s %s", config->tls.server ? "https" : "http",
                         config->accept_proxy_protocol ? "proxy" : "plain");
-            words_add(out, config->origin.name);
+            words_add(out, config->section.name);
             words_add(out, frontend->doors[i].address);
             text_add_string(out, "\n");
         }

@@ -12,9 +12,9 @@ static const struct limit *find_limit(const struct daemon *daemon, const char *n
 {
     struct suggestion suggestion = {.typed = name};
     ARRAY_EACH (limit, daemon->runtime.current->limits) {
-        if (strcmp(limit->config->origin.name, name) == 0)
+        if (strcmp(limit->config->section.name, name) == 0)
             return limit;
-        suggestion_offer(&suggestion, limit->config->origin.name);
+        suggestion_offer(&suggestion, limit->config->section.name);
     }
     admin_say_unknown("limit", &suggestion, out);
     return NULL;
@@ -104,7 +104,7 @@ bool reset_key(void *context, const struct words *words, struct text *out)
         reset_by_fingerprint(&reset, strtoull(key + 1, NULL, 16));
     else
         reset_by_text(&reset, slice_of(key));
-    log_info("limit %s: a key was reset", reset.limit->config->origin.name);
+    log_info("limit %s: a key was reset", reset.limit->config->section.name);
     if (reset.limit->config->shared && !reset.has_reached_redis) {
         text_add_string(
             out, "reset here, but not in Redis; give the whole key, and check that Redis is up\n");

@@ -10,7 +10,7 @@ static struct link_table *find_table(const struct daemon *daemon, const char *na
     const struct generation *generation = daemon->runtime.current;
     struct suggestion suggestion = {.typed = name};
     for (size_t i = 0; i < generation->links.count; i++) {
-        const char *declared = generation->config->links.items[i].origin.name;
+        const char *declared = generation->config->links.items[i].section.name;
         if (strcmp(declared, name) == 0)
             return generation->links.items[i];
         suggestion_offer(&suggestion, declared);

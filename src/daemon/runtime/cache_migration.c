@@ -20,12 +20,12 @@ static uint64_t hash_edits(const struct header_edits *edits, uint64_t id)
 static uint64_t first_source_of(const struct listener_config *listener, const struct plan *plan)
 {
     const struct route_config *route = plan->route;
-    uint64_t id = hash_bytes(slice_of(plan->split ? "" : plan->pool->config->origin.name));
+    uint64_t id = hash_bytes(slice_of(plan->split ? "" : plan->pool->config->section.name));
     ARRAY_EACH (share, route->split)
         id ^= hash_bytes(slice_of(share->pool.name));
     id = hash_seeded(route->replace_prefix.to, hash_seeded(route->replace_prefix.from, id));
-    return hash_edits(&route->treatment.request_headers,
-                      hash_edits(&listener->treatment.request_headers, id));
+    return hash_edits(&route->http.request_headers,
+                      hash_edits(&listener->http.request_headers, id));
 }
 
 /* The first release also hashed each X-Forwarded-Proto and X-Forwarded-Host that differed from the
@@ -33,8 +33,8 @@ static uint64_t first_source_of(const struct listener_config *listener, const st
 static uint64_t with_forwarded_edits(uint64_t source, const struct listener_config *listener,
                                      const struct plan *plan, const char *scheme, bool host_differs)
 {
-    const struct header_edits *first = &listener->treatment.request_headers;
-    const struct header_edits *second = &plan->route->treatment.request_headers;
+    const struct header_edits *first = &listener->http.request_headers;
+    const struct header_edits *second = &plan->route->http.request_headers;
     const header_list *lists[] = {&first->set, &first->add, &second->set, &second->add};
     for (size_t i = 0; i < LENGTH_OF(lists); i++) {
         ARRAY_EACH (field, *lists[i]) {

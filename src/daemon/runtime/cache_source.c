@@ -44,6 +44,6 @@ uint64_t cache_source_of(const struct listener_config *listener, const struct ro
         id = hash_seeded(slice_of("auth"), id);
     if (route->cache.set_cookie) /* other routes must not hand out the cookies that it stores */
         id = hash_seeded(slice_of("set_cookie"), id);
-    return hash_edits(&route->treatment.request_headers,
-                      hash_edits(&listener->treatment.request_headers, id));
+    return hash_edits(&route->http.request_headers,
+                      hash_edits(&listener->http.request_headers, id));
 }

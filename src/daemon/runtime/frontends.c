@@ -45,17 +45,16 @@ static struct plan build_plan(struct generation *generation, const struct listen
     const struct reference *pool = route->redirect.pool.name               ? &route->redirect.pool
                                    : route->pool.name || route->links.name ? &route->pool
                                                                            : &listener->pool;
-    bool has_own_coding = route->origin.is_present && route->treatment.compress != COMPRESS_INHERIT;
-    uint64_t max_body =
-        route->treatment.max_body ? route->treatment.max_body : listener->treatment.max_body;
+    bool has_own_coding = route->section.is_present && route->http.compress != COMPRESS_INHERIT;
+    uint64_t max_body = route->http.max_body ? route->http.max_body : listener->http.max_body;
     struct plan plan = {
         .route = route,
         .pool = pool->name ? &generation->pools.items[pool->index] : NULL,
         .split = route->split.count > 0 ? build_split(generation, route) : NULL,
         .needs_key = route_needs_key(listener, route),
         .max_body = max_body ? max_body : UINT64_MAX,
-        .compresses = (has_own_coding ? route->treatment.compress : listener->treatment.compress) ==
-                      COMPRESS_GZIP,
+        .compresses =
+            (has_own_coding ? route->http.compress : listener->http.compress) == COMPRESS_GZIP,
         .cache = route->cache.name.name ? generation->caches.items[route->cache.name.index] : NULL,
         .cache_source = cache_source_of(listener, route, pool->name),
     };
@@ -90,7 +89,7 @@ static bool build_doors(struct generation *generation, struct frontend *frontend
             !table_put(&generation->doors.by_address, slice_of(door->address), door))
             return false;
     }
-    return table_put(&generation->doors.by_listener, slice_of(config->origin.name),
+    return table_put(&generation->doors.by_listener, slice_of(config->section.name),
                      frontend->doors);
 }
 
@@ -106,8 +105,8 @@ static bool build_frontend(struct runtime *runtime, struct generation *generatio
 {
     static const struct route_config no_route;
     const struct listener_config *config = frontend->config;
-    frontend->listener =
-        listener_hold(&runtime->listeners, config->origin.name, runtime->workers, runtime->on_room);
+    frontend->listener = listener_hold(&runtime->listeners, config->section.name, runtime->workers,
+                                       runtime->on_room);
     frontend->plan = build_plan(generation, config, &no_route);
     frontend->routes =
         arena_allocate(&generation->arena, config->routes.count, sizeof(struct plan));

@@ -27,7 +27,7 @@ static void report_limits(const struct runtime *runtime, struct snapshot *snapsh
         return;
     ARRAY_EACH (limit, runtime->current->limits) {
         struct limit_snapshot *out = &snapshot->limits.items[snapshot->limits.count++];
-        out->name = limit->config->origin.name;
+        out->name = limit->config->section.name;
         out->keys = limiter_key_count(limit->state->limiter);
         out->waiting = limiter_waiting(limit->state->limiter);
         counters_read(&limit->state->counters, LIMIT_COUNTER_COUNT, out->counts);
@@ -42,7 +42,7 @@ static void report_applications(const struct runtime *runtime, struct snapshot *
     ARRAY_EACH (application, runtime->current->applications) {
         struct application_snapshot *out =
             &snapshot->applications.items[snapshot->applications.count++];
-        out->name = application->config->origin.name;
+        out->name = application->config->section.name;
         counters_read(&application->state->counters, APPLICATION_COUNTER_COUNT, out->counts);
     }
 }
@@ -182,7 +182,7 @@ static void report_links(const struct generation *generation, struct snapshot *s
     for (size_t i = 0; i < generation->links.count; i++) {
         const struct link_table *table = generation->links.items[i];
         struct links_snapshot *out = &snapshot->links.items[snapshot->links.count++];
-        out->name = generation->config->links.items[i].origin.name;
+        out->name = generation->config->links.items[i].section.name;
         out->links = table->index.count;
         counters_read(&table->counters, LINKS_COUNTER_COUNT, out->counts);
     }

@@ -89,7 +89,7 @@ static bool locate_redis(const struct runtime *runtime, struct generation *gener
     *redis = config->redis;
     ARRAY_EACH (limit, config->limits) {
         if (limit->shared)
-            redis->limits_id += hash_seeded(slice_of(limit->origin.name),
+            redis->limits_id += hash_seeded(slice_of(limit->section.name),
                                             hash_bytes(slice_of(limit->algorithm->name)));
     }
     if (!redis->address.host)
@@ -112,7 +112,7 @@ static bool hold_caches(struct runtime *runtime, struct generation *generation)
     bool ok = generation->caches.items != NULL;
     for (size_t i = 0; ok && i < config->caches.count; i++) {
         struct cache *cache =
-            cache_hold(&runtime->caches, config->caches.items[i].origin.name, runtime->workers);
+            cache_hold(&runtime->caches, config->caches.items[i].section.name, runtime->workers);
         generation->caches.items[generation->caches.count++] = cache;
         ok = cache != NULL;
     }
@@ -178,7 +178,7 @@ struct generation *runtime_build(struct runtime *runtime, struct config *config)
 static bool may_still_apply(const struct config *config, const struct override *override)
 {
     ARRAY_EACH (pool, config->pools) {
-        if (strcmp(pool->origin.name, override->pool) != 0)
+        if (strcmp(pool->section.name, override->pool) != 0)
             continue;
         ARRAY_EACH (entry, pool->backends) {
             if (roster_may_call(entry, override->backend))

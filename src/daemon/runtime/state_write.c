@@ -53,7 +53,7 @@ static void write_limits(const struct runtime *runtime, enum state_scope scope, 
         const struct limit_config *config = limit->config;
         if (scope == STATE_FOR_RESTART && config->rate.period < SHORTEST_KEPT_PERIOD)
             continue;
-        begin_line(out, "limit", config->origin.name, NULL);
+        begin_line(out, "limit", config->section.name, NULL);
         text_printf(out, " %" PRIx64 "\n", limit->state->secret);
         limiter_each_use(limit->state->limiter, limit_time(now), write_use, out);
     }
@@ -117,24 +117,24 @@ static void write_observations(const struct runtime *runtime, struct text *out)
     const struct generation *generation = runtime->current;
     text_printf(out, "generation %" PRIu64 "\n", runtime->files_applied);
     ARRAY_EACH (frontend, generation->frontends) {
-        begin_line(out, "listener", frontend->config->origin.name, NULL);
+        begin_line(out, "listener", frontend->config->section.name, NULL);
         text_add_string(out, "\n");
         write_counters(listener_counters, &frontend->listener->counters, out);
         write_latency(&frontend->listener->latency, out);
     }
     ARRAY_EACH (pool, generation->pools) {
-        begin_line(out, "pool", pool->config->origin.name, NULL);
+        begin_line(out, "pool", pool->config->section.name, NULL);
         text_printf(out, " %" PRIu64 "\n", pool->state->tickets[TIER_MAIN]);
         ARRAY_EACH (backend, pool->backends)
             write_backend(backend->endpoint, out);
     }
     ARRAY_EACH (limit, generation->limits) {
-        begin_line(out, "limit", limit->config->origin.name, NULL);
+        begin_line(out, "limit", limit->config->section.name, NULL);
         text_printf(out, " %" PRIx64 "\n", limit->state->secret);
         write_counters(limit_counters, &limit->state->counters, out);
     }
     ARRAY_EACH (application, generation->applications) {
-        begin_line(out, "application", application->config->origin.name, NULL);
+        begin_line(out, "application", application->config->section.name, NULL);
         text_add_string(out, "\n");
         write_counters(application_counters, &application->state->counters, out);
     }

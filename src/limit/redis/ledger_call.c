@@ -159,7 +159,7 @@ static bool send_call(struct ledger_call *call)
 static void add_key(const struct ledger *ledger, const struct limit *limit, struct slice key,
                     struct text *out)
 {
-    text_printf(out, "%s1:%s:%s:", ledger->config.prefix, limit->config->origin.name,
+    text_printf(out, "%s1:%s:%s:", ledger->config.prefix, limit->config->section.name,
                 limit->config->algorithm->name);
     struct digest digest = digest_of(key);
     for (size_t i = 0; i < KEY_DIGITS / 2; i++)

@@ -242,7 +242,7 @@ static void refuse_sender(struct proxy *proxy, const struct arrival *arrival)
                                        now + TIME_BETWEEN_WARNINGS))
         log_warning("listener %s: refused %s, which may not send a PROXY header since it is not in "
                     "%s; the stats count the rest",
-                    frontend->config->origin.name, ip_format(&arrival->peers.client).string,
+                    frontend->config->section.name, ip_format(&arrival->peers.client).string,
                     frontend->config->proxy_senders.are_trusted_proxies ? "trusted_proxies"
                                                                         : "accept_proxy_protocol");
     proxy_turn_away(proxy, arrival, REJECTED_PROXY_HEADER);

@@ -55,8 +55,8 @@ static bool forwards_alike(const struct plan *own, const struct plan *other)
     const struct route_config *theirs = other->route;
     return own == other ||
            (own->pool == other->pool && !own->split && !other->split &&
-            !plan_answers_itself(other) && !ours->treatment.request_headers.origin.is_present &&
-            !theirs->treatment.request_headers.origin.is_present &&
+            !plan_answers_itself(other) && !ours->http.request_headers.section.is_present &&
+            !theirs->http.request_headers.section.is_present &&
             slice_equal(ours->replace_prefix.from, theirs->replace_prefix.from) &&
             slice_equal(ours->replace_prefix.to, theirs->replace_prefix.to));
 }
@@ -125,7 +125,7 @@ static bool charge(struct check *check, const limit_list *limits, struct slice p
     *as_read = exchange->request;
     as_read->path = ARENA_JOIN(&exchange->arena, path);
     if (exchange->application)
-        as_read->application = slice_of(exchange->application->config->origin.name);
+        as_read->application = slice_of(exchange->application->config->section.name);
     return admission_add_for(&exchange->admission, limits, as_read);
 }
 
@@ -200,7 +200,7 @@ static enum outcome try_readings(struct check *check, struct slice sent)
     struct arena *arena = check->request.arena;
     struct slice rest;
     bool is_moved =
-        prefix->origin.is_present && path_after_prefix(sent, prefix->from, &rest, arena);
+        prefix->section.is_present && path_after_prefix(sent, prefix->from, &rest, arena);
     if (is_moved && rest.length == 0)
         return try_reading(check, check->request.path);
     struct readings readings;
@@ -257,7 +257,7 @@ static enum outcome judge_path(struct exchange *exchange, struct arena *scratch)
     struct slice normal = exchange->request.path;
     struct check check = {exchange, exchange->plan, .request = exchange->request};
     check.request.arena = scratch;
-    check.may_climb = (route_asks_for_path(route) || route->replace_prefix.origin.is_present) &&
+    check.may_climb = (route_asks_for_path(route) || route->replace_prefix.section.is_present) &&
                       (path_hides_dot_segment(normal, scratch) ||
                        (!slice_equal(sent, normal) && path_removes_ambiguous_segment(sent)));
     if (!check.may_climb && !exchange->frontend->guards_by_path &&

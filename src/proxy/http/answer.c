@@ -69,7 +69,7 @@ void answer_for_route(struct exchange *exchange)
     const struct route_config *route = exchange->plan->route;
     struct answer answer = {route->respond.status, PLAIN_TEXT,
                             slice_of(route->respond.body ? route->respond.body : ""), .count = 0};
-    if (route->redirect.origin.is_present) {
+    if (route->redirect.section.is_present) {
         answer.status = route->redirect.status;
         add(&answer, "Location", location_for(exchange, &route->redirect));
     }
@@ -84,7 +84,7 @@ bool answer_for_short_link(struct exchange *exchange)
     const struct prefix_config *prefix = &plan->route->replace_prefix;
     struct arena *arena = &exchange->arena;
     struct slice path = exchange->request.path;
-    if (prefix->origin.is_present && path.length > 0)
+    if (prefix->section.is_present && path.length > 0)
         path = path_normalise(path_replace_prefix(path, prefix->from, prefix->to, arena), arena);
     struct slice url = link_table_follow(plan->links, path, exchange_proxy(exchange)->index, arena);
     if (arena->failed) {
@@ -104,9 +104,9 @@ void answer_with_text(struct exchange *exchange, unsigned status, struct slice t
     send_answer(exchange, &(struct answer){status, PLAIN_TEXT, text, .count = 0});
 }
 
-static bool use_page(struct answer *answer, const struct treatment *treatment)
+static bool use_page(struct answer *answer, const struct http_options *http)
 {
-    ARRAY_EACH (page, treatment->error_pages) {
+    ARRAY_EACH (page, http->error_pages) {
         if (page->status == answer->status) {
             answer->content_type = page->content_type;
             answer->body = page->body;
@@ -121,8 +121,8 @@ void answer_for_ending(struct exchange *exchange)
     const struct ending *ending = &endings[exchange->ending];
     struct answer answer = {ending->status, PLAIN_TEXT, .count = 0};
     char text[160];
-    if (!use_page(&answer, &exchange->plan->route->treatment) &&
-        !use_page(&answer, &exchange->frontend->config->treatment)) {
+    if (!use_page(&answer, &exchange->plan->route->http) &&
+        !use_page(&answer, &exchange->frontend->config->http)) {
         snprintf(text, sizeof text, "%u %s\n%s\n", ending->status,
                  http_status_reason(ending->status), ending->explanation);
         answer.body = slice_of(text);

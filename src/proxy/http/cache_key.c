@@ -44,7 +44,7 @@ static uint64_t source_of(struct exchange *exchange, struct slice scheme, struct
         text_printf(text, "to %s %u\n", ip_format(&peers->server).string, peers->server_port);
     }
     if (chosen)
-        text_printf(text, "pool %s\n", chosen->config->origin.name);
+        text_printf(text, "pool %s\n", chosen->config->section.name);
     if (text->length == 0 && !text->failed)
         return plan->cache_source;
     text_add_number(text, plan->cache_source, 16, 16);

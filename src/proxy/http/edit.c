@@ -14,7 +14,7 @@ static void remove_edited(const struct header_edits *edits, struct http_head *he
 
 static void apply(const struct header_edits *edits, struct http_head *head, struct arena *arena)
 {
-    if (!edits->origin.is_present ||
+    if (!edits->section.is_present ||
         !http_head_make_room(head, edits->set.count + edits->add.count, arena))
         return;
     remove_edited(edits, head);
@@ -29,8 +29,8 @@ void edit_trailers(const struct exchange *exchange, struct http_head *trailers)
 {
     http_head_remove_kinds(trailers, KIND(FIELD_CGI_VARIABLE));
     if (exchange->plan) {
-        remove_edited(&exchange->frontend->config->treatment.request_headers, trailers);
-        remove_edited(&exchange->plan->route->treatment.request_headers, trailers);
+        remove_edited(&exchange->frontend->config->http.request_headers, trailers);
+        remove_edited(&exchange->plan->route->http.request_headers, trailers);
     } else if (exchange->has_header_edits) {
         trailers->fields.count = 0;
     }
@@ -50,11 +50,11 @@ static void replace_prefix(struct exchange *exchange, const struct prefix_config
 void edit_request(struct exchange *exchange)
 {
     const struct route_config *route = exchange->plan->route;
-    const struct header_edits *first = &exchange->frontend->config->treatment.request_headers;
-    const struct header_edits *second = &route->treatment.request_headers;
-    if (route->replace_prefix.origin.is_present && exchange->request.path.length > 0)
+    const struct header_edits *first = &exchange->frontend->config->http.request_headers;
+    const struct header_edits *second = &route->http.request_headers;
+    if (route->replace_prefix.section.is_present && exchange->request.path.length > 0)
         replace_prefix(exchange, &route->replace_prefix);
-    exchange->has_header_edits = first->origin.is_present || second->origin.is_present;
+    exchange->has_header_edits = first->section.is_present || second->section.is_present;
     if (!exchange->has_header_edits && !exchange->application)
         return;
     struct http_head *as_sent = arena_take(&exchange->arena, sizeof *as_sent);
@@ -88,7 +88,7 @@ static void add_quota(struct exchange *exchange, struct http_head *head)
     struct quota quota = exchange->admission.quota;
     struct rate rate = in_whole_seconds(limit->rate);
     struct text name = {0};
-    for (const char *c = limit->origin.name; *c; c++)
+    for (const char *c = limit->section.name; *c; c++)
         text_add(&name,
                  (struct slice){*c >= ' ' && *c != '"' && *c != '\\' && !(*c & 0x80) ? c : "_", 1});
     struct text lines = {0};
@@ -113,6 +113,6 @@ void edit_response(struct exchange *exchange, struct http_head *head)
 {
     if (exchange->admission.quoted)
         add_quota(exchange, head);
-    apply(&exchange->frontend->config->treatment.response_headers, head, &exchange->arena);
-    apply(&exchange->plan->route->treatment.response_headers, head, &exchange->arena);
+    apply(&exchange->frontend->config->http.response_headers, head, &exchange->arena);
+    apply(&exchange->plan->route->http.response_headers, head, &exchange->arena);
 }

@@ -186,9 +186,9 @@ static void keep_head(struct exchange *exchange, const struct http_head *head)
 static void route(struct exchange *exchange)
 {
     const struct plan *plan = frontend_route(exchange->frontend, &exchange->request);
-    if (plan && plan->route->origin.name) {
+    if (plan && plan->route->section.name) {
         exchange->plan = plan;
-        exchange->route_name = slice_of(plan->route->origin.name);
+        exchange->route_name = slice_of(plan->route->section.name);
     }
     if (exchange->arena.failed)
         exchange_end(exchange, REJECTED_RESOURCES);

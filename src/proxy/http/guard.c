@@ -38,7 +38,7 @@ void guard_request(struct exchange *exchange)
     if (!exchange->application)
         return;
     unsigned worker = exchange_proxy(exchange)->index;
-    request->application = slice_of(exchange->application->config->origin.name);
+    request->application = slice_of(exchange->application->config->section.name);
     application_count(exchange->application, worker, APPLICATION_REQUESTS);
     if (verdict != NO_ENDING)
         application_count(exchange->application, worker, APPLICATION_FORBIDDEN);

@@ -42,7 +42,7 @@ static const struct door *successor_of(const struct door *door, const struct doo
 {
     const struct door *next = table_get(&doors->by_address, slice_of(door->address));
     if (!next)
-        next = table_get(&doors->by_listener, slice_of(door->frontend->config->origin.name));
+        next = table_get(&doors->by_listener, slice_of(door->frontend->config->section.name));
     const struct listener_config *config = next ? next->frontend->config : NULL;
     return config && config->mode == MODE_HTTP &&
                    config->tls.policy == door->frontend->config->tls.policy

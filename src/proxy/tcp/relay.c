@@ -341,8 +341,8 @@ void relay_start(struct proxy *proxy, const struct arrival *arrival)
         return;
     }
     session_begin(&relay->session, &relay_kind, proxy, arrival);
-    if (proxy->access_log && plan->route->origin.name)
-        relay->route_name = strdup(plan->route->origin.name);
+    if (proxy->access_log && plan->route->section.name)
+        relay->route_name = strdup(plan->route->section.name);
     relay->idle_timeout = config->timeouts.idle;
     relay->started_at = proxy_now(proxy);
     relay->until_connected = NOT_REACHED;

@@ -235,7 +235,7 @@ bool discovery_suits_pickers(const struct discovery *discovery, const struct con
                 text_printf(errors,
                             "pool '%s': %s has several addresses in no fixed order, and %s needs "
                             "one; list them, or use ketama or rendezvous\n",
-                            pool->origin.name, host, pool->balance->name);
+                            pool->section.name, host, pool->balance->name);
         }
     }
     return errors->length == said_before;

@@ -29,7 +29,7 @@ bool roster_is_called(const char *name, const char *current, const struct addres
 
 bool roster_may_call(const struct backend_config *entry, const char *name)
 {
-    struct slice stem = slice_of(entry->origin.name);
+    struct slice stem = slice_of(entry->section.name);
     return address_config_is_service(&entry->address) || slice_is(stem, name) ||
            (entry->address.host && strncmp(name, stem.data, stem.length) == 0 &&
             name[stem.length] == '@');
@@ -43,7 +43,7 @@ void roster_overrides(const struct overrides *overrides, const char *pool,
     if (!backend->address.host || list_is_empty(&overrides->all))
         return;
     char name[LONGEST_NAME];
-    struct slice stem = stem_of(backend->origin.name, &backend->address.address);
+    struct slice stem = stem_of(backend->section.name, &backend->address.address);
     struct ip ip = ip_of(&backend->address.address);
     snprintf(name, sizeof name, "%.*s", SLICE_ARGS(stem));
     found[1] = overrides_find(overrides, pool, name);
@@ -54,7 +54,7 @@ void roster_overrides(const struct overrides *overrides, const char *pool,
 static void enlist(struct muster *muster, struct backend_config backend)
 {
     const struct override *found[ROSTER_OVERRIDES];
-    roster_overrides(muster->overrides, muster->declared->origin.name, &backend, found);
+    roster_overrides(muster->overrides, muster->declared->section.name, &backend, found);
     for (size_t i = 0; i < ROSTER_OVERRIDES; i++) {
         const struct override *override = found[i];
         backend.duty = MAX(backend.duty, override->duty);
@@ -62,9 +62,9 @@ static void enlist(struct muster *muster, struct backend_config backend)
         backend.weight =
             override->weight != WEIGHT_AS_IN_FILE ? (unsigned) override->weight : backend.weight;
     }
-    if (table_get(&muster->names, slice_of(backend.origin.name)))
+    if (table_get(&muster->names, slice_of(backend.section.name)))
         return;
-    muster->arena->failed |= !table_put(&muster->names, slice_of(backend.origin.name), muster);
+    muster->arena->failed |= !table_put(&muster->names, slice_of(backend.section.name), muster);
     text_add(&muster->backends, (struct slice){(const char *)&backend, sizeof backend});
 }
 
@@ -88,7 +88,7 @@ static void enlist_addresses(struct muster *muster, struct backend_config backen
         enlist_unresolved(muster, backend, name);
         return;
     }
-    struct slice stem = slice_of(backend.origin.name);
+    struct slice stem = slice_of(backend.section.name);
     size_t count = pool_needs_one_address(muster->declared) ? 1 : name->records.count;
     for (const struct dns_record *record = name->records.items;
          record < name->records.items + count; record++) {
@@ -97,7 +97,7 @@ static void enlist_addresses(struct muster *muster, struct backend_config backen
             ARENA_JOIN(muster->arena, stem, SLICE("@"), slice_of(ip_format(&record->ip).string))
                 .data;
         bool was_alone = memcmp(&record->ip, &name->lone_address, sizeof record->ip) == 0;
-        backend.origin.name = count > 1 ? with_address : stem.data;
+        backend.section.name = count > 1 ? with_address : stem.data;
         backend.alias = count == 1 ? with_address : was_alone ? stem.data : NULL;
         enlist(muster, backend);
     }
@@ -119,7 +119,8 @@ static void enlist_services(struct muster *muster, const struct backend_config *
         snprintf(text, sizeof text, "%.*s:%u", (int)strlen(record->target) - 1, record->target,
                  record->port);
         struct backend_config backend = *declared;
-        backend.origin.name = backend.address.text = ARENA_JOIN(muster->arena, slice_of(text)).data;
+        backend.section.name = backend.address.text =
+            ARENA_JOIN(muster->arena, slice_of(text)).data;
         backend.address.host = ARENA_JOIN(muster->arena, slice_of(record->target)).data;
         backend.address.port = record->port;
         backend.weight = declared->weight > 0 ? MAX(1, record->weight * MOST_WEIGHT / heaviest) : 0;
@@ -148,7 +149,7 @@ const struct pool_config *roster_of(const struct pool_config *declared,
     struct muster muster = {declared, discovery, overrides, .arena = arena};
     ARRAY_EACH (each, declared->backends) {
         struct backend_config backend = *each;
-        backend.declared_name = backend.origin.name;
+        backend.declared_name = backend.section.name;
         const struct dns_name *name =
             backend.address.host ? discovery_find(discovery, backend.address.host) : NULL;
         if (!backend.address.host || (assumes_names_resolve && (!name || name->records.count == 0)))

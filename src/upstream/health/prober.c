@@ -62,7 +62,7 @@ bool prober_plan(struct prober *prober, const struct pool *pools, size_t count,
     *plan = (probe_plan){.items = calloc(most, sizeof *plan->items)};
     for (size_t i = 0; i < count; i++) {
         if (!plan->items ||
-            (pools[i].config->health.origin.is_present && !plan_pool(prober, &pools[i], plan)))
+            (pools[i].config->health.section.is_present && !plan_pool(prober, &pools[i], plan)))
             return false;
     }
     /* Or all the daemons of a fleet, started together, would check each backend at one moment. */

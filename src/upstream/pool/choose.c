@@ -86,7 +86,7 @@ static bool is_lucky(const struct search *search, const struct backend *backend,
     const struct pick_request *request = &search->request;
     uint64_t bits =
         search->pool->config->balance->uses_key
-            ? hash_seeded(slice_of(backend->config->origin.name), ~hash_bytes(request->key))
+            ? hash_seeded(slice_of(backend->config->section.name), ~hash_bytes(request->key))
             : random_next(request->random);
     return fraction_of(bits) < strength;
 }

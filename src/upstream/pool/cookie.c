@@ -34,7 +34,7 @@ static bool issue_tokens(struct pool *pool)
             return false;
     }
     ARRAY_EACH (backend, pool->backends) {
-        if (!issue_token(pool, backend, backend->config->origin.name, backend->token))
+        if (!issue_token(pool, backend, backend->config->section.name, backend->token))
             return false;
     }
     return true;
@@ -43,7 +43,7 @@ static bool issue_tokens(struct pool *pool)
 static void write_suffix(const struct pool *pool, uint64_t seed, char suffix[COOKIE_SUFFIX_LENGTH])
 {
     char digits[16];
-    write_hex(hash_seeded(slice_of(pool->config->origin.name), seed), digits);
+    write_hex(hash_seeded(slice_of(pool->config->section.name), seed), digits);
     suffix[0] = '-';
     memcpy(suffix + 1, digits, COOKIE_SUFFIX_LENGTH - 1);
 }

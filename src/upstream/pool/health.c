@@ -21,7 +21,7 @@ static uint64_t hash_string(uint64_t seed, const char *string)
 uint64_t health_check_id(const struct pool_config *pool, const struct backend_config *backend)
 {
     const struct health_config *health = &pool->health;
-    if (!health->origin.is_present || backend->unresolved)
+    if (!health->section.is_present || backend->unresolved)
         return 0;
     uint64_t id =
         hash_pair(health->type, backend->health_port ? backend->health_port : health->port);

@@ -42,7 +42,7 @@ static bool build_tier(struct pool *pool, struct tier *tier, bool of_backups, ui
         const struct backend_config *config = backend->config;
         if (!ok || config->backup != of_backups)
             continue;
-        candidates[tier->count] = (struct candidate){config->origin.name, config->weight,
+        candidates[tier->count] = (struct candidate){config->section.name, config->weight,
                                                      config->address.text, config->range};
         tier->items[tier->count] = *backend;
         tier->items[tier->count++].rank =
@@ -65,14 +65,14 @@ bool pool_init(struct pool *pool, const struct pool_config *config, struct regis
                unsigned workers, uint64_t subset_seed)
 {
     pool->config = config;
-    pool->state = pool_state_hold(states, config->origin.name, workers);
+    pool->state = pool_state_hold(states, config->section.name, workers);
     pool->backends.count = 0;
     pool->backends.items = calloc(config->backends.count, sizeof(struct backend));
     if (!pool->state || !pool->backends.items)
         return false;
     ARRAY_EACH (backend, config->backends) {
         struct endpoint *endpoint =
-            endpoint_hold(pool->state, backend->origin.name, &backend->address.address, workers);
+            endpoint_hold(pool->state, backend->section.name, &backend->address.address, workers);
         if (!endpoint)
             return false;
         pool->backends.items[pool->backends.count++] =
