@@ -16,15 +16,15 @@
 /* A client on its way to another worker, which may be on another generation. */
 struct handoff {
     struct mail mail;
-    struct view view;
+    struct generation_ref ref;
     struct generation *generation;
-    struct proxy *to;
-    struct arrival arrival;
+    struct worker_context *to;
+    struct accepted_conn accepted;
 };
 
 static void free_handoff(struct hold *hold)
 {
-    struct handoff *handoff = CONTAINER_OF(hold, struct handoff, view.hold);
+    struct handoff *handoff = CONTAINER_OF(hold, struct handoff, ref.hold);
     record_release(&handoff->generation->record);
     free(handoff);
 }
@@ -32,24 +32,24 @@ static void free_handoff(struct hold *hold)
 static void receive_handoff(struct mail *mail)
 {
     struct handoff *handoff = CONTAINER_OF(mail, struct handoff, mail);
-    welcome(handoff->to, &handoff->arrival);
-    hold_drop(&handoff->view.hold);
+    welcome(handoff->to, &handoff->accepted);
+    hold_drop(&handoff->ref.hold);
 }
 
 static bool hand_off(struct worker *to, struct generation *generation,
-                     const struct arrival *arrival)
+                     const struct accepted_conn *accepted)
 {
     struct handoff *handoff = malloc(sizeof *handoff);
     if (!handoff)
         return false;
     record_hold(&generation->record);
     *handoff = (struct handoff){{.deliver = receive_handoff},
-                                view_of(generation, free_handoff),
+                                generation_ref_of(generation, free_handoff),
                                 generation,
-                                &to->proxy,
-                                *arrival};
-    handoff->arrival.view = &handoff->view;
-    to->proxy.active++;
+                                &to->context,
+                                *accepted};
+    handoff->accepted.generation = &handoff->ref;
+    to->context.active++;
     loop_post(&to->loop, &handoff->mail);
     return true;
 }
@@ -59,10 +59,10 @@ static bool hand_off(struct worker *to, struct generation *generation,
 static struct worker *less_busy_peer(struct worker *worker, bool is_sole_acceptor)
 {
     struct crew *crew = worker->crew;
-    unsigned own = worker->proxy.active;
+    unsigned own = worker->context.active;
     for (size_t i = 0; i < MIN(PEERS_CONSIDERED, crew->count); i++) {
         struct worker *peer = &crew->items[worker->next_peer++ % crew->count];
-        unsigned other = peer->proxy.active;
+        unsigned other = peer->context.active;
         if (is_sole_acceptor ? own >= other : own > other + other / 4)
             return peer;
     }
@@ -73,19 +73,19 @@ static void take_in(struct acceptor *acceptor, int fd, const struct address *cli
 {
     struct assignment *assignment = acceptor->assignment;
     struct worker *worker = assignment->worker;
-    struct arrival arrival = {
+    struct accepted_conn accepted = {
         .fd = fd,
         .peers = {.client = ip_of(client), .client_port = address_port(client)},
-        .door = acceptor->entrance.door,
-        .view = &assignment->view};
-    counters_add(&arrival.door->frontend->listener->counters, worker->proxy.index,
+        .bind = acceptor->entrance.bind,
+        .generation = &assignment->ref};
+    counters_add(&accepted.bind->frontend->listener->counters, worker->context.index,
                  LISTENER_ACCEPTED, 1);
 
     struct worker *peer = less_busy_peer(worker, acceptor->entrance.port->binding->count == 1);
-    if (peer != worker && hand_off(peer, assignment->generation, &arrival))
+    if (peer != worker && hand_off(peer, assignment->generation, &accepted))
         return;
-    worker->proxy.active++;
-    welcome(&worker->proxy, &arrival);
+    worker->context.active++;
+    welcome(&worker->context, &accepted);
 }
 
 static void pause_accepting(struct acceptor *acceptor)
@@ -120,7 +120,7 @@ static int socket_of(const struct acceptor *acceptor)
 static bool accept_one(struct acceptor *acceptor)
 {
     struct gate *descriptors = &acceptor->assignment->worker->crew->descriptors;
-    struct gate *listener = &acceptor->entrance.door->frontend->listener->gate;
+    struct gate *listener = &acceptor->entrance.bind->frontend->listener->gate;
     if (!gate_enter(listener)) {
         pause_accepting(acceptor);
         return false;
@@ -131,7 +131,7 @@ static bool accept_one(struct acceptor *acceptor)
         socklen_t length = sizeof client.local;
         int fd = accept4(socket_of(acceptor), &client.any, &length, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (fd >= 0) {
-            proxy_note_descriptor(&acceptor->assignment->worker->proxy, fd);
+            worker_note_descriptor(&acceptor->assignment->worker->context, fd);
             take_in(acceptor, fd, &client);
             return true;
         }

@@ -78,10 +78,10 @@ static void hold_for(struct ports *ports, const struct frontend *frontend, unsig
     ARRAY_EACH (bind, frontend->config->bind) {
         struct opening opening = {ports, &bind->address, workers, frontend->config->socket_mode,
                                   ENOMEM};
-        const struct door *door = &frontend->doors[bind - frontend->config->bind.items];
-        struct port *port = hold_port(ports, door->address, replaces_unreachable, &opening);
+        const struct bind *bind = &frontend->binds[bind - frontend->config->bind.items];
+        struct port *port = hold_port(ports, bind->address, replaces_unreachable, &opening);
         if (port) {
-            entrances->items[entrances->count++] = (struct entrance){port, door};
+            entrances->items[entrances->count++] = (struct entrance){port, bind};
             continue;
         }
         text_printf(errors, "listener '%s' ", frontend->config->section.name);
@@ -109,7 +109,7 @@ bool ports_hold(struct ports *ports, const struct generation *generation, unsign
 void ports_set_modes(const entrance_list *entrances, struct text *warnings)
 {
     ARRAY_EACH (entrance, *entrances)
-        binding_set_mode(entrance->port->binding, entrance->door->frontend->config->socket_mode,
+        binding_set_mode(entrance->port->binding, entrance->bind->frontend->config->socket_mode,
                          warnings);
 }
 

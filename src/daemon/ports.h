@@ -13,7 +13,7 @@ struct port {
 /* One address of one listener. */
 struct entrance {
     struct port *port;
-    const struct door *door;
+    const struct bind *bind;
 };
 
 typedef ARRAY_OF(struct entrance) entrance_list;

@@ -16,12 +16,12 @@ static void on_pause_over(struct timer *timer)
 
 static void on_revoke(struct bell *bell)
 {
-    proxy_review(&CONTAINER_OF(bell, struct worker, on_revoke)->proxy);
+    worker_review_connections(&CONTAINER_OF(bell, struct worker, on_revoke)->context);
 }
 
 static void on_shortage(struct bell *bell)
 {
-    proxy_shed(&CONTAINER_OF(bell, struct worker, on_shortage)->proxy);
+    worker_close_idle_upstreams(&CONTAINER_OF(bell, struct worker, on_shortage)->context);
 }
 
 static bool prepare_worker(struct crew *crew, unsigned index)
@@ -30,13 +30,13 @@ static bool prepare_worker(struct crew *crew, unsigned index)
     worker->crew = crew;
     if (!loop_init(&worker->loop))
         return false;
-    worker->proxy.descriptors = &crew->descriptors;
-    worker->proxy.on_shortage = &crew->on_shortage;
-    worker->proxy.scarce_from = &crew->scarce_from;
-    worker->proxy.log_selection = &crew->log_selection;
-    if (!proxy_init(&worker->proxy, &worker->loop, index))
+    worker->context.descriptors = &crew->descriptors;
+    worker->context.on_shortage = &crew->on_shortage;
+    worker->context.scarce_from = &crew->scarce_from;
+    worker->context.log_selection = &crew->log_selection;
+    if (!worker_context_init(&worker->context, &worker->loop, index))
         return false;
-    ledger_init(&worker->proxy.admitter.ledger, &worker->loop, &crew->redis);
+    ledger_init(&worker->context.admitter.ledger, &worker->loop, &crew->redis);
     timer_init(&worker->pause, &worker->loop, on_pause_over);
     bell_init(&worker->on_room, &worker->loop, on_room);
     bell_init(&worker->on_revoke, &worker->loop, on_revoke);
@@ -65,7 +65,7 @@ static void wind_up(void *argument)
 {
     struct worker *worker = argument;
     timer_stop(&worker->pause);
-    proxy_cut_all(&worker->proxy);
+    worker_abort_sessions(&worker->context);
 }
 
 /* In rounds, since a worker that is winding up may still post to one that has done so. */
@@ -78,7 +78,7 @@ void crew_stop(struct crew *crew)
     ARRAY_EACH (worker, *crew)
         loop_stop_thread(&worker->loop);
     ARRAY_EACH (worker, *crew) {
-        proxy_finish(&worker->proxy);
+        worker_context_finish(&worker->context);
         loop_finish(&worker->loop);
     }
     free(crew->items);
@@ -87,7 +87,7 @@ void crew_stop(struct crew *crew)
 
 static void free_assignment(struct hold *hold)
 {
-    struct assignment *assignment = CONTAINER_OF(hold, struct assignment, view.hold);
+    struct assignment *assignment = CONTAINER_OF(hold, struct assignment, ref.hold);
     record_release(&assignment->generation->record);
     free(assignment);
 }
@@ -103,10 +103,11 @@ static struct assignment *assign(struct worker *worker, struct generation *gener
     if (!assignment)
         return NULL;
     record_hold(&generation->record);
-    *assignment = (struct assignment){view_of(generation, free_assignment), worker, generation, 0};
+    *assignment =
+        (struct assignment){generation_ref_of(generation, free_assignment), worker, generation, 0};
     /* An upgrade to fewer workers keeps every socket, since closing one would reset its queue. */
     ARRAY_EACH (entrance, *entrances) {
-        for (size_t share = worker->proxy.index; share < entrance->port->binding->count;
+        for (size_t share = worker->context.index; share < entrance->port->binding->count;
              share += workers)
             assignment->items[assignment->count++] =
                 (struct acceptor){.assignment = assignment, .entrance = *entrance, .share = share};
@@ -128,7 +129,7 @@ void crew_withdraw(struct crew *crew)
 {
     ARRAY_EACH (worker, *crew) {
         if (worker->offered)
-            hold_drop(&worker->offered->view.hold);
+            hold_drop(&worker->offered->ref.hold);
         worker->offered = NULL;
     }
 }
@@ -142,19 +143,19 @@ static void adopt(void *argument)
         acceptors_stop(old);
     worker->assignment = new;
     worker->offered = NULL;
-    worker->proxy.is_terminating = worker->crew->is_terminating;
-    worker->proxy.view = new ? &new->view : NULL;
+    worker->context.is_terminating = worker->crew->is_terminating;
+    worker->context.generation = new ? &new->ref : NULL;
     if (new) {
         const struct config *config = new->generation->config;
         const struct access_log_config *log = &config->access_log;
-        ledger_configure(&worker->proxy.admitter.ledger, new->generation->redis);
-        worker->proxy.access_log = log->path ? worker->crew->access_log : NULL;
-        worker->proxy.log_sample = log->sample;
+        ledger_configure(&worker->context.admitter.ledger, new->generation->redis);
+        worker->context.access_log = log->path ? worker->crew->access_log : NULL;
+        worker->context.log_sample = log->sample;
         acceptors_start(new);
     }
-    proxy_review(&worker->proxy);
+    worker_review_connections(&worker->context);
     if (old)
-        hold_drop(&old->view.hold);
+        hold_drop(&old->ref.hold);
 }
 
 void crew_adopt(struct crew *crew)
@@ -186,6 +187,6 @@ struct recent *crew_copy_recent(struct crew *crew)
     struct recent *copies = calloc(crew->count, sizeof *copies);
     for (size_t i = 0; copies && i < crew->count; i++)
         loop_call(&crew->items[i].loop, copy_recent,
-                  (struct recent *[]){&copies[i], &crew->items[i].proxy.recent});
+                  (struct recent *[]){&copies[i], &crew->items[i].context.recent});
     return copies;
 }

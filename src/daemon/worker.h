@@ -15,7 +15,7 @@ struct acceptor {
 
 /* One worker's part in one generation. The worker counts its users here, without atomics. */
 struct assignment {
-    struct view view;
+    struct generation_ref ref;
     struct worker *worker;
     struct generation *generation;
     size_t count;
@@ -32,7 +32,7 @@ struct worker {
     struct bell on_shortage;
     struct timer pause;
     unsigned next_peer;
-    struct proxy proxy;
+    struct worker_context context;
 };
 
 struct crew {

@@ -27,7 +27,7 @@ void dial_note_outcome(struct dial *dial, enum lease_outcome outcome, nanos late
                        const char *words)
 {
     const struct lease *lease = &dial->claim.lease;
-    histogram_add(&lease->endpoint->backend->latency, dial->session->proxy->index, latency);
+    histogram_add(&lease->endpoint->backend->latency, dial->session->worker->index, latency);
     answer_for_request(dial, outcome, false, latency, words);
 }
 
@@ -90,7 +90,7 @@ void dial_note_tls_failure(struct dial *dial, const char *reason)
 {
     char words[128];
     snprintf(words, sizeof words, "TLS: %s", reason);
-    blame_tls_failure(&dial->claim.lease, dial->session->proxy->index, reason);
+    blame_tls_failure(&dial->claim.lease, dial->session->worker->index, reason);
     blame_connection(dial, FAILED_TLS, words);
 }
 
@@ -98,7 +98,7 @@ static void note_shortage(const struct dial *dial, int error)
 {
     const struct backend_state *backend = dial->claim.lease.endpoint->backend;
     if (is_eased_by_closing(error))
-        peal_ring(dial->session->proxy->on_shortage);
+        peal_ring(dial->session->worker->on_shortage);
     else
         log_error("backend %s/%s: no local port is free; widen net.ipv4.ip_local_port_range, or "
                   "give the backend more addresses",

@@ -21,10 +21,10 @@ static bool find_cover(struct dial *dial)
     if (dial->cover != COVER_NONE || (dial_pool(dial)->config->protocol == PROTOCOL_HTTP2 &&
                                       dial->claim.proxy_version == PROXY_OFF))
         return true;
-    if (session->has_spare) {
-        session->has_spare = false;
+    if (session->has_spare_descriptor) {
+        session->has_spare_descriptor = false;
         dial->cover = COVER_SPARE;
-    } else if (gate_borrow(session->proxy->descriptors)) {
+    } else if (gate_borrow(session->worker->descriptors)) {
         dial->cover = COVER_LOAN;
     }
     return dial->cover != COVER_NONE;
@@ -33,12 +33,12 @@ static bool find_cover(struct dial *dial)
 bool dial_reserve_for_h2(struct dial *dial, bool is_open)
 {
     struct session *session = dial->session;
-    struct gate *gate = session->proxy->descriptors;
+    struct gate *gate = session->worker->descriptors;
     if (is_open ? gate_borrow_even_if_full(gate) : gate_borrow(gate))
         return true;
-    if (!session->has_spare)
+    if (!session->has_spare_descriptor)
         return false;
-    session->has_spare = false;
+    session->has_spare_descriptor = false;
     dial->has_pledged = true;
     gate_borrow_anyway(gate);
     return true;
@@ -46,16 +46,16 @@ bool dial_reserve_for_h2(struct dial *dial, bool is_open)
 
 void dial_settle_pledge(struct dial *dial, bool is_loan_over)
 {
-    dial->session->has_spare |= dial->has_pledged && is_loan_over;
+    dial->session->has_spare_descriptor |= dial->has_pledged && is_loan_over;
     dial->has_pledged = false;
 }
 
 static void return_cover(struct dial *dial)
 {
     if (dial->cover == COVER_SPARE)
-        dial->session->has_spare = true;
+        dial->session->has_spare_descriptor = true;
     else if (dial->cover == COVER_LOAN)
-        gate_repay(dial->session->proxy->descriptors);
+        gate_repay(dial->session->worker->descriptors);
     dial->cover = COVER_NONE;
 }
 
@@ -182,7 +182,7 @@ static bool add_tls(const struct dial *dial, struct conn *conn, bool wants_http2
     struct tls_target target = {.client = pool->config->tls.client,
                                 .wants_http2 = wants_http2,
                                 .memory =
-                                    &endpoint->idle_pools[dial->session->proxy->index].tls_memory};
+                                    &endpoint->idle_pools[dial->session->worker->index].tls_memory};
     if (!target.client)
         return true;
     const struct backend_config *backend = NULL;
@@ -196,17 +196,17 @@ static bool add_tls(const struct dial *dial, struct conn *conn, bool wants_http2
 int dial_open(struct dial *dial, struct conn *conn, void (*on_ready)(struct conn *),
               bool wants_http2)
 {
-    struct proxy *proxy = dial->session->proxy;
+    struct worker_context *worker = dial->session->worker;
     const struct address *address = &dial->claim.lease.endpoint->address;
     enum connect_options options =
         CONNECT_HOLD_ACK | (dial->defers_keepalive ? 0 : CONNECT_KEEP_ALIVE);
     int fd = socket_connect(address, options);
     if (fd < 0 && is_eased_by_closing(errno)) {
-        h1_upstreams_close_idle(proxy);
+        h1_upstreams_close_idle(worker);
         fd = socket_connect(address, options);
     }
-    proxy_note_descriptor(proxy, fd);
-    if (fd < 0 || !conn_open(conn, &proxy->conns, fd, on_ready))
+    worker_note_descriptor(worker, fd);
+    if (fd < 0 || !conn_open(conn, &worker->conns, fd, on_ready))
         return errno;
     return add_tls(dial, conn, wants_http2) ? 0 : ENOMEM;
 }
@@ -277,13 +277,13 @@ static void on_timer(struct timer *timer)
 void dial_init(struct dial *dial, struct session *session, struct request *request,
                void (*on_change)(struct dial *dial))
 {
-    struct proxy *proxy = session->proxy;
+    struct worker_context *worker = session->worker;
     memset(dial, 0, offsetof(struct dial, timer));
     dial->failure = REJECTED_NO_BACKEND;
     dial->session = session;
     dial->on_change = on_change;
-    timer_init(&dial->timer, proxy_loop(proxy), on_timer);
-    claim_init(&dial->claim, proxy_loop(proxy), on_wake, random_next(&proxy->random));
+    timer_init(&dial->timer, worker_loop(worker), on_timer);
+    claim_init(&dial->claim, worker_loop(worker), on_wake, random_next(&worker->random));
     dial->claim.request = request;
 }
 
@@ -323,7 +323,7 @@ void dial_take_over(struct dial *dial, struct dial *other)
     remember_endpoint(other);
     claim_take_over(&dial->claim, &other->claim);
     if (other->cover != COVER_NONE) {
-        gate_borrow_anyway(dial->session->proxy->descriptors);
+        gate_borrow_anyway(dial->session->worker->descriptors);
         dial->cover = COVER_LOAN;
     }
     if (other->cover == COVER_LOAN) /* a spare stays taken, or one client could repeat this */

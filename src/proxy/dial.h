@@ -49,7 +49,7 @@ static inline nanos dial_now(const struct dial *dial)
 
 static inline void dial_count(const struct dial *dial, enum backend_counter counter)
 {
-    lease_count(&dial->claim.lease, dial->session->proxy->index, counter, 1);
+    lease_count(&dial->claim.lease, dial->session->worker->index, counter, 1);
 }
 
 /* The one that granted the lease, which may be a fallback. */

@@ -17,9 +17,9 @@ struct split {
 };
 
 /* What becomes of the clients of one route. */
-struct plan {
-    const struct route_config *route; /* an empty one for the listener's own plan */
-    const struct pool *pool;          /* NULL if none serves them */
+struct route {
+    const struct route_config *config; /* an empty one for the listener's own plan */
+    const struct pool *pool;           /* NULL if none serves them */
     struct split *split;
     limit_list limits;
     bool needs_key;
@@ -29,56 +29,57 @@ struct plan {
     uint64_t cache_source;
     struct link_table *links;
     unsigned links_status;
-    struct plan *mirror;        /* for the copies, if any */
+    struct route *mirror;       /* for the copies, if any */
     struct selection selection; /* of a mirror's plan */
 };
 
 struct frontend {
     const struct listener_config *config;
     struct listener *listener;
-    struct plan plan;    /* for TCP, and for requests that no route takes */
-    struct plan *routes; /* in the order of the file */
-    struct door *doors;  /* in the order of `bind` */
-    bool guards_by_path; /* the path may decide whether a request is refused or limited */
+    struct route default_route; /* for TCP, and for requests that no route takes */
+    struct route *routes;       /* in the order of the file */
+    struct bind *binds;         /* in the order of `bind` */
+    bool guards_by_path;        /* the path may decide whether a request is refused or limited */
     const struct applications *applications;
     ARRAY_OF(const struct frontend *) passthroughs; /* TCP listeners that route TLS here by name */
 };
 
-static inline bool plan_answers_itself(const struct plan *plan)
+static inline bool route_answers_itself(const struct route *route)
 {
-    return plan->route->redirect.section.is_present || plan->route->respond.section.is_present;
+    return route->config->redirect.section.is_present || route->config->respond.section.is_present;
 }
 
 /* NULL if the work of routing ran out, so that no route may serve. */
-static inline const struct plan *frontend_plan_of(const struct frontend *frontend,
-                                                  struct route_match match)
+static inline const struct route *frontend_route_of(const struct frontend *frontend,
+                                                    struct route_match match)
 {
     if (match.index == ROUTE_NONE)
-        return &frontend->plan;
+        return &frontend->default_route;
     return match.is_undecided ? NULL : &frontend->routes[match.index];
 }
 
-static inline const struct plan *frontend_route(const struct frontend *frontend,
-                                                struct request *request)
+static inline const struct route *frontend_route(const struct frontend *frontend,
+                                                 struct request *request)
 {
     const struct router *router = frontend->config->router;
-    return router ? frontend_plan_of(frontend, router_match(router, request)) : &frontend->plan;
+    return router ? frontend_route_of(frontend, router_match(router, request))
+                  : &frontend->default_route;
 }
 
 /* One address of a listener. */
-struct door {
+struct bind {
     const char *address;
     const struct frontend *frontend;
 };
 
-struct doors {
+struct bind_index {
     struct table by_address;
     struct table by_listener; /* the first of each */
 };
 
 /* One worker's hold on a generation. */
-struct view {
+struct generation_ref {
     struct hold hold;
-    uint64_t generation;
-    const struct doors *doors;
+    uint64_t number;
+    const struct bind_index *binds;
 };

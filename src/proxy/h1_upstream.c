@@ -5,12 +5,12 @@
 /* Where what is learned about the server is kept, wherever the link itself rests. */
 static struct idle_pool *endpoint_idle_pool(const struct h1_upstream *upstream)
 {
-    return &upstream->key.endpoint->idle_pools[upstream->proxy->index];
+    return &upstream->key.endpoint->idle_pools[upstream->worker->index];
 }
 
 static nanos age_of(const struct h1_upstream *upstream)
 {
-    return proxy_now(upstream->proxy) - upstream->idle_since;
+    return worker_now(upstream->worker) - upstream->idle_since;
 }
 
 static void leave_idle_pool(struct h1_upstream *upstream)
@@ -65,15 +65,15 @@ static void on_timer(struct timer *timer)
     h1_upstream_close(upstream);
 }
 
-struct h1_upstream *h1_upstream_create(struct proxy *proxy, const struct reuse_key *key)
+struct h1_upstream *h1_upstream_create(struct worker_context *worker, const struct reuse_key *key)
 {
     struct h1_upstream *upstream = malloc(sizeof *upstream);
     if (!upstream)
         return NULL;
-    *upstream = (struct h1_upstream){.proxy = proxy, .key = *key};
+    *upstream = (struct h1_upstream){.worker = worker, .key = *key};
     record_hold(&upstream->key.endpoint->record);
-    h1_init(&upstream->h1, &proxy->h1, false);
-    timer_init(&upstream->timer, proxy_loop(proxy), on_timer);
+    h1_init(&upstream->h1, &worker->h1, false);
+    timer_init(&upstream->timer, worker_loop(worker), on_timer);
     return upstream;
 }
 
@@ -112,7 +112,7 @@ void h1_upstream_keep_idle(struct h1_upstream *upstream, struct idle_pool *idle_
     struct h1_conn *h1 = &upstream->h1;
     if (most_idle == 0 || !http1_start_over(h1) || h1->intake.length > 0 ||
         conn_is_congested(&h1->conn) || h1->conn.peer_ended ||
-        !reuse_key_is_current(&upstream->key, upstream->proxy)) {
+        !reuse_key_is_current(&upstream->key, upstream->worker)) {
         h1_upstream_close(upstream);
         return;
     }
@@ -125,10 +125,10 @@ void h1_upstream_keep_idle(struct h1_upstream *upstream, struct idle_pool *idle_
         endpoint_idle_pool(upstream)->idle_timeout =
             MIN(endpoint_idle_pool(upstream)->idle_timeout, h1->idle_seconds * SECOND);
     upstream->idle_pool = idle_pool;
-    upstream->idle_since = proxy_now(upstream->proxy);
+    upstream->idle_since = worker_now(upstream->worker);
     idle_pool->h1_count++;
     list_append(&idle_pool->h1, &upstream->pool_link);
-    list_append(&upstream->proxy->idle_h1_upstreams, &upstream->worker_link);
+    list_append(&upstream->worker->idle_h1_upstreams, &upstream->worker_link);
     channel_attach(&h1->channel, on_ready_while_idle, upstream);
     timer_start(&upstream->timer, timeout);
     close_if_unusable(upstream);
@@ -140,17 +140,17 @@ void idle_pool_close_h1(struct idle_pool *idle_pool)
         h1_upstream_close(CONTAINER_OF(node, struct h1_upstream, pool_link));
 }
 
-void h1_upstreams_review(struct proxy *proxy)
+void h1_upstreams_review(struct worker_context *worker)
 {
-    LIST_EACH (node, &proxy->idle_h1_upstreams) {
+    LIST_EACH (node, &worker->idle_h1_upstreams) {
         struct h1_upstream *upstream = CONTAINER_OF(node, struct h1_upstream, worker_link);
-        if (!reuse_key_is_current(&upstream->key, upstream->proxy))
+        if (!reuse_key_is_current(&upstream->key, upstream->worker))
             h1_upstream_close(upstream);
     }
 }
 
-void h1_upstreams_close_idle(struct proxy *proxy)
+void h1_upstreams_close_idle(struct worker_context *worker)
 {
-    LIST_EACH (node, &proxy->idle_h1_upstreams)
+    LIST_EACH (node, &worker->idle_h1_upstreams)
         h1_upstream_close(CONTAINER_OF(node, struct h1_upstream, worker_link));
 }

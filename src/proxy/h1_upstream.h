@@ -6,7 +6,7 @@
 
 struct h1_upstream {
     struct h1_conn h1;
-    struct proxy *proxy;
+    struct worker_context *worker;
     struct reuse_key key;
     struct idle_pool *idle_pool; /* NULL while in use */
     struct list pool_link;
@@ -16,7 +16,7 @@ struct h1_upstream {
 };
 
 /* The caller connects it. NULL without memory. */
-struct h1_upstream *h1_upstream_create(struct proxy *proxy, const struct reuse_key *key);
+struct h1_upstream *h1_upstream_create(struct worker_context *worker, const struct reuse_key *key);
 
 /* An idle link, or NULL. For a request that cannot be sent again,
  * it passes over any link that the server may be about to close. */
@@ -36,5 +36,5 @@ void h1_upstream_note_idle_close(const struct h1_upstream *upstream);
 void idle_pool_close_h1(struct idle_pool *idle_pool);
 
 /* Closes the idle links of servers that are gone or revoked; and all idle links. */
-void h1_upstreams_review(struct proxy *proxy);
-void h1_upstreams_close_idle(struct proxy *proxy);
+void h1_upstreams_review(struct worker_context *worker);
+void h1_upstreams_close_idle(struct worker_context *worker);

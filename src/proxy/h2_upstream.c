@@ -10,7 +10,7 @@
 
 struct h2_upstream {
     struct h2_conn h2;
-    struct proxy *proxy;
+    struct worker_context *worker;
     struct reuse_key key;
     struct peers peers;
     struct idle_pool *idle_pool; /* NULL once it is retired */
@@ -31,7 +31,7 @@ static struct h2_upstream *upstream_of(const struct h2_stream *stream)
 /* Where this worker keeps what it has learned of the server. */
 static struct idle_pool *endpoint_idle_pool(const struct h2_upstream *upstream)
 {
-    return &upstream->key.endpoint->idle_pools[upstream->proxy->index];
+    return &upstream->key.endpoint->idle_pools[upstream->worker->index];
 }
 
 static void retire(struct h2_upstream *upstream)
@@ -61,7 +61,7 @@ static void retire_and_close(struct h2_upstream *upstream)
 static void finish_connecting(struct h2_upstream *upstream, int outcome)
 {
     struct endpoint *endpoint = upstream->key.endpoint;
-    unsigned worker = upstream->proxy->index;
+    unsigned worker = upstream->worker->index;
     upstream->connect_result = outcome;
     timer_stop(&upstream->timer);
     if (outcome == 0) {
@@ -139,12 +139,12 @@ static void on_timer(struct timer *timer)
 
 static struct h2_upstream *open_upstream(struct idle_pool *idle_pool, struct dial *dial)
 {
-    struct proxy *proxy = dial->session->proxy;
+    struct worker_context *worker = dial->session->worker;
     const struct pool_config *pool = dial_pool(dial)->config;
     struct h2_upstream *upstream = malloc(sizeof *upstream);
     if (!upstream)
         return NULL;
-    *upstream = (struct h2_upstream){.proxy = proxy,
+    *upstream = (struct h2_upstream){.worker = worker,
                                      .key = dial_reuse_key(dial),
                                      .idle_pool = idle_pool,
                                      .idle_timeout = pool->max_idle > 0 ? pool->timeouts.idle : 0,
@@ -153,10 +153,10 @@ static struct h2_upstream *open_upstream(struct idle_pool *idle_pool, struct dia
         upstream->peers = *session_peers(dial->session);
     record_hold(&upstream->key.endpoint->record);
     list_append(&idle_pool->h2, &upstream->pool_link);
-    list_append(&proxy->h2_upstreams, &upstream->worker_link);
-    timer_init(&upstream->timer, proxy_loop(proxy), on_timer);
+    list_append(&worker->h2_upstreams, &upstream->worker_link);
+    timer_init(&upstream->timer, worker_loop(worker), on_timer);
     timer_start(&upstream->timer, dial->claim.connect_timeout);
-    int error = h2_init(&upstream->h2, &proxy->h2, on_change, NULL, 0)
+    int error = h2_init(&upstream->h2, &worker->h2, on_change, NULL, 0)
                     ? dial_open(dial, &upstream->h2.conn, on_ready, true)
                     : ENOMEM;
     upstream->h2.is_held_back = true;
@@ -190,7 +190,7 @@ static struct h2_upstream *find_upstream(struct idle_pool *idle_pool, struct reu
 static void return_descriptor(struct dial *dial)
 {
     int error = errno;
-    gate_repay(dial->session->proxy->descriptors);
+    gate_repay(dial->session->worker->descriptors);
     dial_settle_pledge(dial, true);
     errno = error;
 }
@@ -256,20 +256,20 @@ void idle_pool_retire_h2(struct idle_pool *idle_pool)
         retire_and_close(CONTAINER_OF(node, struct h2_upstream, pool_link));
 }
 
-void h2_upstreams_review(struct proxy *proxy)
+void h2_upstreams_review(struct worker_context *worker)
 {
-    LIST_EACH (node, &proxy->h2_upstreams) {
+    LIST_EACH (node, &worker->h2_upstreams) {
         struct h2_upstream *upstream = CONTAINER_OF(node, struct h2_upstream, worker_link);
-        if (reuse_key_is_current(&upstream->key, proxy))
+        if (reuse_key_is_current(&upstream->key, worker))
             continue;
         retire(upstream);
         h2_wake(&upstream->h2);
     }
 }
 
-void h2_upstreams_close_idle(struct proxy *proxy)
+void h2_upstreams_close_idle(struct worker_context *worker)
 {
-    LIST_EACH (node, &proxy->h2_upstreams) {
+    LIST_EACH (node, &worker->h2_upstreams) {
         struct h2_upstream *upstream = CONTAINER_OF(node, struct h2_upstream, worker_link);
         if (upstream->h2.held_streams == 0)
             close_upstream(upstream);

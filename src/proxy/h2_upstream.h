@@ -26,5 +26,5 @@ void h2_upstream_retire_if_silent(const struct h2_stream *stream, nanos when);
 void idle_pool_retire_h2(struct idle_pool *idle_pool);
 
 /* Retires the trunks of servers that are gone or revoked; and closes all that are idle. */
-void h2_upstreams_review(struct proxy *proxy);
-void h2_upstreams_close_idle(struct proxy *proxy);
+void h2_upstreams_review(struct worker_context *worker);
+void h2_upstreams_close_idle(struct worker_context *worker);

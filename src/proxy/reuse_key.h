@@ -1,7 +1,7 @@
 /* Where a connection to a backend leads, and how: all that must agree for it to be used again. */
 #pragma once
 
-#include "proxy/proxy.h"
+#include "proxy/worker_context.h"
 
 struct reuse_key {
     struct endpoint *endpoint;
@@ -17,9 +17,10 @@ static inline bool reuse_key_equal(const struct reuse_key *a, const struct reuse
 }
 
 /* Whether requests will go on coming for it. */
-static inline bool reuse_key_is_current(const struct reuse_key *key, const struct proxy *proxy)
+static inline bool reuse_key_is_current(const struct reuse_key *key,
+                                        const struct worker_context *worker)
 {
     const struct endpoint *endpoint = key->endpoint;
-    return proxy->view && endpoint->listed_in >= proxy->view->generation &&
+    return worker->generation && endpoint->listed_in >= worker->generation->number &&
            key->cuts == endpoint->cuts && endpoint->duty == DUTY_ON;
 }

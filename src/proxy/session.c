@@ -6,54 +6,56 @@
 static void count_out(const struct session *session, enum listener_counter why)
 {
     session_count(session, why, 1);
-    atomic_fetch_sub_explicit(&session->proxy->active, 1, memory_order_relaxed);
+    atomic_fetch_sub_explicit(&session->worker->active, 1, memory_order_relaxed);
     gate_leave(&session->listener->gate);
-    gate_leave(session->proxy->descriptors);
+    gate_leave(session->worker->descriptors);
 }
 
-static struct session session_for(struct proxy *proxy, const struct arrival *arrival)
+static struct session session_for(struct worker_context *worker,
+                                  const struct accepted_conn *accepted)
 {
-    return (struct session){.proxy = proxy,
-                            .listener = arrival->door->frontend->listener,
-                            .peers = arrival->peers,
-                            .opened_at = proxy_now(proxy) / SECOND,
-                            .has_spare = true};
+    return (struct session){.worker = worker,
+                            .listener = accepted->bind->frontend->listener,
+                            .peers = accepted->peers,
+                            .opened_at = worker_now(worker) / SECOND,
+                            .has_spare_descriptor = true};
 }
 
-void proxy_turn_away(struct proxy *proxy, const struct arrival *arrival, enum listener_counter why)
+void accepted_conn_refuse(struct worker_context *worker, const struct accepted_conn *accepted,
+                          enum listener_counter why)
 {
-    struct session session = session_for(proxy, arrival);
-    if (proxy_logs_next(proxy)) {
-        struct entry entry = session_entry(&session, proxy_now(proxy), why);
-        access_log_write(proxy->access_log, proxy->index, &entry);
+    struct session session = session_for(worker, accepted);
+    if (worker_logs_next(worker)) {
+        struct entry entry = session_entry(&session, worker_now(worker), why);
+        access_log_write(worker->access_log, worker->index, &entry);
     }
     count_out(&session, why);
-    tls_free(arrival->tls);
-    if (arrival->fd >= 0)
-        socket_reset(arrival->fd);
+    tls_free(accepted->tls);
+    if (accepted->fd >= 0)
+        socket_reset(accepted->fd);
 }
 
-bool arrival_open(const struct arrival *arrival, struct proxy *proxy, struct conn *conn,
-                  void (*on_ready)(struct conn *conn))
+bool accepted_conn_open(const struct accepted_conn *accepted, struct worker_context *worker,
+                        struct conn *conn, void (*on_ready)(struct conn *conn))
 {
-    if (!conn_open(conn, &proxy->conns, arrival->fd, on_ready)) {
-        tls_free(arrival->tls);
+    if (!conn_open(conn, &worker->conns, accepted->fd, on_ready)) {
+        tls_free(accepted->tls);
         return false;
     }
-    tls_attach(conn, arrival->tls);
+    tls_attach(conn, accepted->tls);
     return true;
 }
 
-void session_begin(struct session *session, const struct session_kind *kind, struct proxy *proxy,
-                   const struct arrival *arrival)
+void session_begin(struct session *session, const struct session_kind *kind,
+                   struct worker_context *worker, const struct accepted_conn *accepted)
 {
-    *session = session_for(proxy, arrival);
+    *session = session_for(worker, accepted);
     session->kind = kind;
     record_hold(&session->listener->record);
-    list_append(&proxy->sessions, &session->link);
+    list_append(&worker->sessions, &session->link);
 }
 
-void session_dissolve(struct session *session)
+void session_detach(struct session *session)
 {
     list_remove(&session->link);
     record_release(&session->listener->record);
@@ -62,7 +64,7 @@ void session_dissolve(struct session *session)
 void session_end(struct session *session, enum listener_counter why)
 {
     count_out(session, why);
-    session_dissolve(session);
+    session_detach(session);
 }
 
 void session_move(struct session *session, struct listener *listener)
@@ -79,8 +81,8 @@ void session_move(struct session *session, struct listener *listener)
 void session_go_backstage(struct session *session)
 {
     record_release(&session->listener->record);
-    session->listener = &session->proxy->backstage;
-    session->has_spare = false;
+    session->listener = &session->worker->backstage;
+    session->has_spare_descriptor = false;
     record_hold(&session->listener->record);
 }
 
@@ -88,7 +90,7 @@ const struct peers *session_peers(struct session *session)
 {
     struct address own = {0};
     socklen_t length = sizeof own.local;
-    const struct conn *conn = session->kind->facts(session).conn;
+    const struct conn *conn = session->kind->info(session).conn;
     if (session->peers.server_port == 0 && !ip_is_known(&session->peers.server) && conn &&
         getsockname(conn->fd, &own.any, &length) == 0) {
         session->peers.server = ip_of(&own);
@@ -106,7 +108,7 @@ struct entry session_entry(const struct session *session, nanos started_at,
                     .started_at = started_at,
                     .until_connected = NOT_REACHED,
                     .until_response = NOT_REACHED,
-                    .until_end = proxy_now(session->proxy) - started_at},
+                    .until_end = worker_now(session->worker) - started_at},
         .listener = slice_of(session->listener->record.name),
         .ended_by = slice_of(party_names[endings[why].by]),
         .reason = slice_of(listener_counters.items[why].cause),

@@ -1,30 +1,31 @@
 /* How a client's connection joins and leaves a worker. Only that worker's thread may call these. */
 #pragma once
 
-#include "proxy/proxy.h"
+#include "proxy/worker_context.h"
 
 /* An accepted connection, which has been counted in by both gates and by `active`. */
-struct arrival {
+struct accepted_conn {
     int fd;
     struct peers peers;
-    const struct door *door;
-    struct view *view;       /* take its hold to keep `door` beyond the call */
-    struct tls *tls;         /* with its handshake done; it goes with `fd` */
-    const char *server_name; /* NULL unless TLS was looked at */
+    const struct bind *bind;
+    struct generation_ref *generation; /* take its hold to keep `door` beyond the call */
+    struct tls *tls;                   /* with its handshake done; it goes with `fd` */
+    const char *server_name;           /* NULL unless TLS was looked at */
 };
 
 /* The first member of every kind of client connection. */
 struct session {
     const struct session_kind *kind;
     struct list link;
-    struct proxy *proxy;
+    struct worker_context *worker;
     struct listener *listener;
     struct peers peers;
-    uint32_t opened_at : 31; /* in whole seconds */
-    bool has_spare : 1;      /* the descriptor for a backend that came with its place is unused */
+    uint32_t opened_at : 31;       /* in whole seconds */
+    bool has_spare_descriptor : 1; /* the descriptor for a backend that came with its place is
+                                      unused */
 };
 
-struct session_facts {
+struct session_info {
     const struct conn *conn;         /* NULL if it has no client */
     const struct endpoint *endpoint; /* that it is using now */
     struct traffic traffic;          /* if it counts that itself */
@@ -33,23 +34,24 @@ struct session_facts {
 /* `review` and `cut` may end the session, but no other. */
 struct session_kind {
     void (*review)(struct session *session); /* after a reload, a drain or a revoked lease */
-    void (*cut)(struct session *session);    /* the daemon is exiting, or the operator said so */
-    struct session_facts (*facts)(const struct session *session);
+    void (*abort)(struct session *session);  /* the daemon is exiting, or the operator said so */
+    struct session_info (*info)(const struct session *session);
 };
 
 /* Resets a connection that will not be served. */
-void proxy_turn_away(struct proxy *proxy, const struct arrival *arrival, enum listener_counter why);
+void accepted_conn_refuse(struct worker_context *worker, const struct accepted_conn *accepted,
+                          enum listener_counter why);
 
 /* Takes over the arrival's socket and TLS, and closes them on failure. */
-bool arrival_open(const struct arrival *arrival, struct proxy *proxy, struct conn *conn,
-                  void (*on_ready)(struct conn *conn));
+bool accepted_conn_open(const struct accepted_conn *accepted, struct worker_context *worker,
+                        struct conn *conn, void (*on_ready)(struct conn *conn));
 
-void session_begin(struct session *session, const struct session_kind *kind, struct proxy *proxy,
-                   const struct arrival *arrival);
+void session_begin(struct session *session, const struct session_kind *kind,
+                   struct worker_context *worker, const struct accepted_conn *accepted);
 void session_end(struct session *session, enum listener_counter why);
 
 /* Leaves the connection counted in, to begin again as another kind. */
-void session_dissolve(struct session *session);
+void session_detach(struct session *session);
 
 /* For when a reload has given the connection's address to another listener. */
 void session_move(struct session *session, struct listener *listener);
@@ -66,16 +68,16 @@ struct entry session_entry(const struct session *session, nanos started_at,
 
 static inline nanos session_age(const struct session *session)
 {
-    return (proxy_now(session->proxy) / SECOND - session->opened_at) * SECOND;
+    return (worker_now(session->worker) / SECOND - session->opened_at) * SECOND;
 }
 
 static inline void session_count(const struct session *session, enum listener_counter counter,
                                  uint64_t amount)
 {
-    counters_add(&session->listener->counters, session->proxy->index, counter, amount);
+    counters_add(&session->listener->counters, session->worker->index, counter, amount);
 }
 
 static inline void session_note_latency(const struct session *session, nanos latency)
 {
-    histogram_add(&session->listener->latency, session->proxy->index, latency);
+    histogram_add(&session->listener->latency, session->worker->index, latency);
 }

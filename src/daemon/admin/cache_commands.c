@@ -90,7 +90,7 @@ bool show_cache_listeners(void *context, const struct words *words, struct text 
             text_printf(out, "%s %s", config->tls.server ? "https" : "http",
                         config->accept_proxy_protocol ? "proxy" : "plain");
             words_add(out, config->section.name);
-            words_add(out, frontend->doors[i].address);
+            words_add(out, frontend->binds[i].address);
             text_add_string(out, "\n");
         }
     }

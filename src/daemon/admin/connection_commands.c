@@ -20,7 +20,7 @@ struct row {
 };
 
 struct census {
-    struct proxy *proxy;
+    struct worker_context *worker;
     struct text rows;
     size_t left_out;
     uint64_t id_to_close;
@@ -37,9 +37,9 @@ static void count_sessions(void *argument)
 {
     struct census *census = argument;
     size_t listed = 0;
-    LIST_EACH (node, &census->proxy->sessions) {
+    LIST_EACH (node, &census->worker->sessions) {
         struct session *session = CONTAINER_OF(node, struct session, link);
-        struct session_facts facts = session->kind->facts(session);
+        struct session_info facts = session->kind->info(session);
         if (!facts.conn || listed++ >= MOST_LISTED_BY_A_WORKER) {
             census->left_out += facts.conn != NULL;
             continue;
@@ -73,7 +73,7 @@ bool show_connections(void *context, const struct words *words UNUSED, struct te
     struct daemon *daemon = context;
     struct census census = {0};
     ARRAY_EACH (worker, daemon->crew) {
-        census.proxy = &worker->proxy;
+        census.worker = &worker->context;
         loop_call(&worker->loop, count_sessions, &census);
     }
     struct grid grid = {.alignment = "rlllrrr"};
@@ -91,11 +91,11 @@ bool show_connections(void *context, const struct words *words UNUSED, struct te
 static void close_session(void *argument)
 {
     struct census *census = argument;
-    LIST_EACH (node, &census->proxy->sessions) {
+    LIST_EACH (node, &census->worker->sessions) {
         struct session *session = CONTAINER_OF(node, struct session, link);
-        const struct conn *conn = session->kind->facts(session).conn;
+        const struct conn *conn = session->kind->info(session).conn;
         if (conn && id_of(session, conn) == census->id_to_close) {
-            session->kind->cut(session);
+            session->kind->abort(session);
             census->has_closed = true;
             return;
         }
@@ -108,7 +108,7 @@ bool close_connection(void *context, const struct words *words, struct text *out
     struct census census = {0};
     bool is_number = slice_to_number(slice_of(words->items[0]), &census.id_to_close);
     ARRAY_EACH (worker, daemon->crew) {
-        census.proxy = &worker->proxy;
+        census.worker = &worker->context;
         if (is_number && !census.has_closed)
             loop_call(&worker->loop, close_session, &census);
     }

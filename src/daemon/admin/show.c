@@ -35,7 +35,7 @@ static void render(const struct daemon *daemon, void (*as)(const struct snapshot
         snapshot.events.count = log_recent_events(snapshot.events.items);
         ARRAY_EACH (worker, daemon->crew)
             snapshot.workers.items[snapshot.workers.count++] =
-                (struct worker_snapshot){worker->proxy.active, worker->proxy.served};
+                (struct worker_snapshot){worker->context.active, worker->context.served};
         as(&snapshot, out);
     }
     out->failed |= snapshot.arena.failed;

@@ -17,10 +17,10 @@ static uint64_t hash_edits(const struct header_edits *edits, uint64_t id)
 }
 
 /* Folders hold this number, so it must stay as it is. */
-static uint64_t first_source_of(const struct listener_config *listener, const struct plan *plan)
+static uint64_t first_source_of(const struct listener_config *listener, const struct route *route)
 {
-    const struct route_config *route = plan->route;
-    uint64_t id = hash_bytes(slice_of(plan->split ? "" : plan->pool->config->section.name));
+    const struct route_config *route = route->config;
+    uint64_t id = hash_bytes(slice_of(route->split ? "" : route->pool->config->section.name));
     ARRAY_EACH (share, route->split)
         id ^= hash_bytes(slice_of(share->pool.name));
     id = hash_seeded(route->replace_prefix.to, hash_seeded(route->replace_prefix.from, id));
@@ -31,10 +31,11 @@ static uint64_t first_source_of(const struct listener_config *listener, const st
 /* The first release also hashed each X-Forwarded-Proto and X-Forwarded-Host that differed from the
  * URL, including those that edits add. `source` is the result of first_source_of. */
 static uint64_t with_forwarded_edits(uint64_t source, const struct listener_config *listener,
-                                     const struct plan *plan, const char *scheme, bool host_differs)
+                                     const struct route *route, const char *scheme,
+                                     bool host_differs)
 {
     const struct header_edits *first = &listener->http.request_headers;
-    const struct header_edits *second = &plan->route->http.request_headers;
+    const struct header_edits *second = &route->config->http.request_headers;
     const header_list *lists[] = {&first->set, &first->add, &second->set, &second->add};
     for (size_t i = 0; i < LENGTH_OF(lists); i++) {
         ARRAY_EACH (field, *lists[i]) {
@@ -48,33 +49,33 @@ static uint64_t with_forwarded_edits(uint64_t source, const struct listener_conf
 }
 
 /* An object does not record which pool made it, and a pool with no share now may have had one. */
-static bool may_mix_pools(const struct plan *plan)
+static bool may_mix_pools(const struct route *route)
 {
-    ARRAY_EACH (share, plan->route->split) {
-        if (share->weight == 0 || plan->route->split_key.kind != KEY_NONE)
-            return plan->route->split.count > 1;
+    ARRAY_EACH (share, route->config->split) {
+        if (share->weight == 0 || route->config->split_key.kind != KEY_NONE)
+            return route->config->split.count > 1;
     }
     return false;
 }
 
-static bool may_depend_on_request(const struct listener_config *listener, const struct plan *plan)
+static bool may_depend_on_request(const struct listener_config *listener, const struct route *route)
 {
-    return listener->trusted_proxies.count > 0 || listener->tls.client_ca.path || plan->needs_key ||
-           may_mix_pools(plan) || cache_key_has_destination(plan);
+    return listener->trusted_proxies.count > 0 || listener->tls.client_ca.path ||
+           route->needs_key || may_mix_pools(route) || cache_key_has_destination(route);
 }
 
 /* Adds a migration for each source under which the route could have stored an object. */
-static void add_route(const struct listener_config *listener, const struct plan *plan,
+static void add_route(const struct listener_config *listener, const struct route *route,
                       struct text *out)
 {
-    uint64_t plain = first_source_of(listener, plan);
-    uint64_t sources[] = {plain, with_forwarded_edits(plain, listener, plan, "http", false),
-                          with_forwarded_edits(plain, listener, plan, "http", true),
-                          with_forwarded_edits(plain, listener, plan, "https", false),
-                          with_forwarded_edits(plain, listener, plan, "https", true)};
-    bool is_safe = !may_depend_on_request(listener, plan);
+    uint64_t plain = first_source_of(listener, route);
+    uint64_t sources[] = {plain, with_forwarded_edits(plain, listener, route, "http", false),
+                          with_forwarded_edits(plain, listener, route, "http", true),
+                          with_forwarded_edits(plain, listener, route, "https", false),
+                          with_forwarded_edits(plain, listener, route, "https", true)};
+    bool is_safe = !may_depend_on_request(listener, route);
     for (size_t i = 0; i < LENGTH_OF(sources); i++) {
-        struct source_migration migration = {sources[i], plan->cache_source, is_safe};
+        struct source_migration migration = {sources[i], route->cache_source, is_safe};
         if (i == 0 || sources[i] != plain)
             text_add(out, (struct slice){(const char *)&migration, sizeof migration});
     }
@@ -86,9 +87,9 @@ void cache_plan_migration(const struct generation *generation, const struct cach
     ARRAY_EACH (frontend, generation->frontends) {
         const struct listener_config *listener = frontend->config;
         for (size_t i = 0; i < listener->routes.count; i++) {
-            const struct plan *plan = &frontend->routes[i];
-            if (plan->cache == cache && (plan->pool || plan->split))
-                add_route(listener, plan, out);
+            const struct route *route = &frontend->routes[i];
+            if (route->cache == cache && (route->pool || route->split))
+                add_route(listener, route, out);
         }
     }
 }

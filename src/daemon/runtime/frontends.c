@@ -39,16 +39,17 @@ static struct split *build_split(struct generation *generation, const struct rou
     return split;
 }
 
-static struct plan build_plan(struct generation *generation, const struct listener_config *listener,
-                              const struct route_config *route)
+static struct route build_route(struct generation *generation,
+                                const struct listener_config *listener,
+                                const struct route_config *route)
 {
     const struct reference *pool = route->redirect.pool.name               ? &route->redirect.pool
                                    : route->pool.name || route->links.name ? &route->pool
                                                                            : &listener->pool;
     bool has_own_coding = route->section.is_present && route->http.compress != COMPRESS_INHERIT;
     uint64_t max_body = route->http.max_body ? route->http.max_body : listener->http.max_body;
-    struct plan plan = {
-        .route = route,
+    struct route route = {
+        .config = route,
         .pool = pool->name ? &generation->pools.items[pool->index] : NULL,
         .split = route->split.count > 0 ? build_split(generation, route) : NULL,
         .needs_key = route_needs_key(listener, route),
@@ -58,45 +59,45 @@ static struct plan build_plan(struct generation *generation, const struct listen
         .cache = route->cache.name.name ? generation->caches.items[route->cache.name.index] : NULL,
         .cache_source = cache_source_of(listener, route, pool->name),
     };
-    if (ARENA_ARRAY(&generation->arena, plan.limits,
+    if (ARENA_ARRAY(&generation->arena, route.limits,
                     listener->limits.count + route->limits.count)) {
-        add_limits(generation, &listener->limits, &plan.limits);
-        add_limits(generation, &route->limits, &plan.limits);
+        add_limits(generation, &listener->limits, &route.limits);
+        add_limits(generation, &route->limits, &route.limits);
     }
     if (route->links.name) {
-        plan.links = generation->links.items[route->links.index];
-        plan.links_status = generation->config->links.items[route->links.index].status;
+        route.links = generation->links.items[route->links.index];
+        route.links_status = generation->config->links.items[route->links.index].status;
     }
     if (route->mirror.pool.name &&
-        (plan.mirror = arena_allocate(&generation->arena, 1, sizeof plan)))
-        *plan.mirror = (struct plan){route, &generation->pools.items[route->mirror.pool.index],
-                                     .max_body = UINT64_MAX};
-    return plan;
+        (route.mirror = arena_allocate(&generation->arena, 1, sizeof route)))
+        *route.mirror = (struct route){route, &generation->pools.items[route->mirror.pool.index],
+                                       .max_body = UINT64_MAX};
+    return route;
 }
 
-static bool build_doors(struct generation *generation, struct frontend *frontend)
+static bool build_binds(struct generation *generation, struct frontend *frontend)
 {
     const struct listener_config *config = frontend->config;
     struct arena *arena = &generation->arena;
-    frontend->doors = arena_allocate(arena, config->bind.count, sizeof *frontend->doors);
-    if (!frontend->doors)
+    frontend->binds = arena_allocate(arena, config->bind.count, sizeof *frontend->binds);
+    if (!frontend->binds)
         return false;
     for (size_t i = 0; i < config->bind.count; i++) {
-        struct door *door = &frontend->doors[i];
+        struct bind *bind = &frontend->binds[i];
         struct address_text address = address_format(&config->bind.items[i].address);
-        *door = (struct door){arena_copy(arena, slice_of(address.string)), frontend};
-        if (!door->address ||
-            !table_put(&generation->doors.by_address, slice_of(door->address), door))
+        *bind = (struct bind){arena_copy(arena, slice_of(address.string)), frontend};
+        if (!bind->address ||
+            !table_put(&generation->binds.by_address, slice_of(bind->address), bind))
             return false;
     }
-    return table_put(&generation->doors.by_listener, slice_of(config->section.name),
-                     frontend->doors);
+    return table_put(&generation->binds.by_listener, slice_of(config->section.name),
+                     frontend->binds);
 }
 
-static bool has_guard(const struct plan *plan)
+static bool has_guard(const struct route *route)
 {
-    const struct route_config *route = plan->route;
-    return plan->needs_key || route->access.is_exclusive || route->access.deny.all.count > 0 ||
+    const struct route_config *route = route->config;
+    return route->needs_key || route->access.is_exclusive || route->access.deny.all.count > 0 ||
            route->respond.status >= 400 || route->limits.count > 0;
 }
 
@@ -107,22 +108,22 @@ static bool build_frontend(struct runtime *runtime, struct generation *generatio
     const struct listener_config *config = frontend->config;
     frontend->listener = listener_hold(&runtime->listeners, config->section.name, runtime->workers,
                                        runtime->on_room);
-    frontend->plan = build_plan(generation, config, &no_route);
+    frontend->default_route = build_route(generation, config, &no_route);
     frontend->routes =
-        arena_allocate(&generation->arena, config->routes.count, sizeof(struct plan));
+        arena_allocate(&generation->arena, config->routes.count, sizeof(struct route));
     if (!frontend->listener || !frontend->routes)
         return false;
     bool routes_by_path = false;
-    bool has_guards = has_guard(&frontend->plan);
+    bool has_guards = has_guard(&frontend->default_route);
     for (size_t i = 0; i < config->routes.count; i++) {
         const struct route_config *route = &config->routes.items[i];
-        frontend->routes[i] = build_plan(generation, config, route);
+        frontend->routes[i] = build_route(generation, config, route);
         routes_by_path |= route_asks_for_path(route);
         has_guards |= has_guard(&frontend->routes[i]);
     }
     frontend->guards_by_path = routes_by_path && has_guards;
     frontend->applications = &generation->applications;
-    return build_doors(generation, frontend);
+    return build_binds(generation, frontend);
 }
 
 bool frontends_build(struct runtime *runtime, struct generation *generation)
@@ -145,6 +146,6 @@ void frontends_finish(struct generation *generation)
         if (frontend->listener)
             record_release(&frontend->listener->record);
     }
-    table_free(&generation->doors.by_address);
-    table_free(&generation->doors.by_listener);
+    table_free(&generation->binds.by_address);
+    table_free(&generation->binds.by_listener);
 }

@@ -18,7 +18,7 @@ static bool passes_tls_to(const struct frontend *front, const struct listener_co
     const struct listener_config *config = front->config;
     if (config->mode != MODE_TCP || config->tls.server || config->routes.count == 0)
         return false;
-    bool leads_there = pool_leads_to(front->plan.pool, listener);
+    bool leads_there = pool_leads_to(front->default_route.pool, listener);
     for (size_t i = 0; i < config->routes.count && !leads_there; i++)
         leads_there = pool_leads_to(front->routes[i].pool, listener);
     return leads_there;

@@ -2,7 +2,7 @@
  * control thread. */
 #pragma once
 
-#include "proxy/proxy.h"
+#include "proxy/worker_context.h"
 #include "upstream/discovery/discovery.h"
 #include "upstream/discovery/overrides.h"
 
@@ -19,7 +19,7 @@ struct generation {
     struct applications applications;
     ARRAY_OF(struct cache *) caches;
     ARRAY_OF(struct link_table *) links;
-    struct doors doors;
+    struct bind_index binds;
 };
 
 struct runtime {
@@ -41,10 +41,10 @@ struct runtime {
 };
 
 /* With one user. The caller holds the generation's record until `on_unused`. */
-static inline struct view view_of(const struct generation *generation,
-                                  void (*on_unused)(struct hold *))
+static inline struct generation_ref generation_ref_of(const struct generation *generation,
+                                                      void (*on_unused)(struct hold *))
 {
-    return (struct view){{1, on_unused}, generation->number, &generation->doors};
+    return (struct generation_ref){{1, on_unused}, generation->number, &generation->binds};
 }
 
 void runtime_init(struct runtime *runtime, unsigned workers, const struct peal *on_room);

@@ -7,8 +7,8 @@
 #include "io/timer.h"
 #include "io/tls/client_hello.h"
 #include "proxy/ending.h"
-#include "proxy/http/http1_client.h"
-#include "proxy/http/http2_client.h"
+#include "proxy/http/h1_session.h"
+#include "proxy/http/h2_session.h"
 #include "proxy/tcp/relay.h"
 
 #define TIME_TO_READ_A_REFUSAL (2 * SECOND)
@@ -22,7 +22,7 @@ static const char plain_http_refusal[] =
 /* A connection that cannot be served yet. Each step is the stream's `on_ready` in turn. */
 struct newcomer {
     struct session session;
-    struct arrival arrival;
+    struct accepted_conn accepted;
     struct conn conn;
     struct timer timer;
     enum listener_counter if_late;
@@ -37,33 +37,33 @@ static struct newcomer *newcomer_of(const struct conn *conn)
 
 static const struct listener_config *config_of(const struct newcomer *newcomer)
 {
-    return newcomer->arrival.door->frontend->config;
+    return newcomer->accepted.bind->frontend->config;
 }
 
-static void serve(struct proxy *proxy, const struct arrival *arrival)
+static void serve(struct worker_context *worker, const struct accepted_conn *accepted)
 {
-    if (arrival->door->frontend->config->mode == MODE_TCP)
-        relay_start(proxy, arrival);
-    else if (arrival->tls && slice_is(tls_protocol(arrival->tls), "h2"))
-        http2_client_start(proxy, arrival, slice_of(""));
+    if (accepted->bind->frontend->config->mode == MODE_TCP)
+        relay_start(worker, accepted);
+    else if (accepted->tls && slice_is(tls_protocol(accepted->tls), "h2"))
+        h2_session_start(worker, accepted, slice_of(""));
     else
-        http1_client_start(proxy, arrival);
+        h1_session_start(worker, accepted);
 }
 
 /* With NO_ENDING it goes on to be served. */
 static void let_go(struct newcomer *newcomer, enum listener_counter why)
 {
-    struct proxy *proxy = newcomer->session.proxy;
+    struct worker_context *worker = newcomer->session.worker;
     timer_stop(&newcomer->timer);
-    newcomer->arrival.server_name = newcomer->name.string;
-    newcomer->arrival.tls = tls_detach(&newcomer->conn);
-    newcomer->arrival.fd = conn_release(&newcomer->conn);
-    session_dissolve(&newcomer->session);
+    newcomer->accepted.server_name = newcomer->name.string;
+    newcomer->accepted.tls = tls_detach(&newcomer->conn);
+    newcomer->accepted.fd = conn_release(&newcomer->conn);
+    session_detach(&newcomer->session);
     if (why == NO_ENDING)
-        serve(proxy, &newcomer->arrival);
+        serve(worker, &newcomer->accepted);
     else
-        proxy_turn_away(proxy, &newcomer->arrival, why);
-    hold_drop(&newcomer->arrival.view->hold);
+        accepted_conn_refuse(worker, &newcomer->accepted, why);
+    hold_drop(&newcomer->accepted.generation->hold);
     text_free(&newcomer->header);
     free(newcomer);
 }
@@ -101,7 +101,7 @@ static void refuse_handshake(struct newcomer *newcomer)
     }
     log_line(LOG_DEBUG, "listener %s: the handshake with %s failed: %s",
              newcomer->session.listener->record.name,
-             ip_format(&newcomer->arrival.peers.client).string, tls_failure(conn->tls));
+             ip_format(&newcomer->accepted.peers.client).string, tls_failure(conn->tls));
     tls_free(tls_detach(conn));
     bool is_plain_http = config_of(newcomer)->mode == MODE_HTTP && isupper(first_byte);
     conn_write_last(conn, slice_of(is_plain_http ? plain_http_refusal : ""));
@@ -143,7 +143,7 @@ static void greet(struct newcomer *newcomer)
     if (config->tls.server)
         tls_attach(conn, tls_accept(config->tls.server));
     if (config->mode == MODE_TCP &&
-        !access_allows(&config->access, &newcomer->arrival.peers.client))
+        !access_allows(&config->access, &newcomer->accepted.peers.client))
         let_go(newcomer, REJECTED_DENIED);
     else if (config->tls.server && !conn->tls)
         let_go(newcomer, REJECTED_RESOURCES);
@@ -166,7 +166,7 @@ static enum proxy_parse_status take_header(struct newcomer *newcomer)
     if (newcomer->header.failed)
         return PROXY_MALFORMED;
     struct slice rest = text_slice(&newcomer->header);
-    enum proxy_parse_status status = proxy_header_parse(&rest, &newcomer->arrival.peers);
+    enum proxy_parse_status status = proxy_header_parse(&rest, &newcomer->accepted.peers);
     length -= status == PROXY_COMPLETE ? (ssize_t)rest.length : 0;
     return conn_read(conn, scratch, length) == length ? status : PROXY_MALFORMED;
 }
@@ -193,31 +193,31 @@ static void review(struct session *session UNUSED)
 {
 }
 
-static void cut(struct session *session)
+static void abort_session(struct session *session)
 {
     let_go((struct newcomer *)session, CLOSED_SHUTDOWN);
 }
 
-static struct session_facts facts(const struct session *session)
+static struct session_info get_info(const struct session *session)
 {
-    return (struct session_facts){.conn = &((const struct newcomer *)session)->conn};
+    return (struct session_info){.conn = &((const struct newcomer *)session)->conn};
 }
 
-static const struct session_kind newcomer_kind = {review, cut, facts};
+static const struct session_kind newcomer_kind = {review, abort_session, get_info};
 
-static void receive(struct proxy *proxy, const struct arrival *arrival)
+static void receive(struct worker_context *worker, const struct accepted_conn *accepted)
 {
     struct newcomer *newcomer = calloc(1, sizeof *newcomer);
     if (!newcomer) {
-        proxy_turn_away(proxy, arrival, REJECTED_RESOURCES);
+        accepted_conn_refuse(worker, accepted, REJECTED_RESOURCES);
         return;
     }
-    session_begin(&newcomer->session, &newcomer_kind, proxy, arrival);
-    newcomer->arrival = *arrival;
-    hold_take(&arrival->view->hold);
-    timer_init(&newcomer->timer, proxy_loop(proxy), on_timeout);
+    session_begin(&newcomer->session, &newcomer_kind, worker, accepted);
+    newcomer->accepted = *accepted;
+    hold_take(&accepted->generation->hold);
+    timer_init(&newcomer->timer, worker_loop(worker), on_timeout);
     const struct listener_config *config = config_of(newcomer);
-    if (!conn_open(&newcomer->conn, &proxy->conns, arrival->fd, read_header))
+    if (!conn_open(&newcomer->conn, &worker->conns, accepted->fd, read_header))
         let_go(newcomer, REJECTED_RESOURCES);
     else if (config->accept_proxy_protocol)
         take_step(newcomer, read_header, config->timeouts.request_head, REJECTED_PROXY_HEADER);
@@ -232,30 +232,30 @@ static bool may_send_header(const struct listener_config *config, const struct i
     return senders->count == 0 || !ip_is_known(peer) || networks_contain(senders, peer);
 }
 
-static void refuse_sender(struct proxy *proxy, const struct arrival *arrival)
+static void refuse_sender(struct worker_context *worker, const struct accepted_conn *accepted)
 {
-    const struct frontend *frontend = arrival->door->frontend;
-    nanos now = proxy_now(proxy);
+    const struct frontend *frontend = accepted->bind->frontend;
+    nanos now = worker_now(worker);
     nanos quiet_until = frontend->listener->quiet_until;
     if (now >= quiet_until &&
         atomic_compare_exchange_strong(&frontend->listener->quiet_until, &quiet_until,
                                        now + TIME_BETWEEN_WARNINGS))
         log_warning("listener %s: refused %s, which may not send a PROXY header since it is not in "
                     "%s; the stats count the rest",
-                    frontend->config->section.name, ip_format(&arrival->peers.client).string,
+                    frontend->config->section.name, ip_format(&accepted->peers.client).string,
                     frontend->config->proxy_senders.are_trusted_proxies ? "trusted_proxies"
                                                                         : "accept_proxy_protocol");
-    proxy_turn_away(proxy, arrival, REJECTED_PROXY_HEADER);
+    accepted_conn_refuse(worker, accepted, REJECTED_PROXY_HEADER);
 }
 
-void welcome(struct proxy *proxy, const struct arrival *arrival)
+void welcome(struct worker_context *worker, const struct accepted_conn *accepted)
 {
-    const struct listener_config *config = arrival->door->frontend->config;
-    atomic_fetch_add_explicit(&proxy->served, 1, memory_order_relaxed);
-    if (config->accept_proxy_protocol && !may_send_header(config, &arrival->peers.client))
-        refuse_sender(proxy, arrival);
+    const struct listener_config *config = accepted->bind->frontend->config;
+    atomic_fetch_add_explicit(&worker->served, 1, memory_order_relaxed);
+    if (config->accept_proxy_protocol && !may_send_header(config, &accepted->peers.client))
+        refuse_sender(worker, accepted);
     else if (config->accept_proxy_protocol || config->tls.server || config->reads_server_name)
-        receive(proxy, arrival);
+        receive(worker, accepted);
     else
-        serve(proxy, arrival);
+        serve(worker, accepted);
 }

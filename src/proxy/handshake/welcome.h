@@ -5,4 +5,4 @@
 
 #include "proxy/session.h"
 
-void welcome(struct proxy *proxy, const struct arrival *arrival);
+void welcome(struct worker_context *worker, const struct accepted_conn *accepted);

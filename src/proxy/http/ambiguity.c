@@ -16,7 +16,7 @@ enum outcome {
 
 struct check {
     struct exchange *exchange;
-    const struct plan *own;
+    const struct route *own;
     bool may_climb; /* a hidden dot segment could lead out of the request's own route */
     struct shortlist *shortlist; /* of the guards, if there are many readings */
 
@@ -28,34 +28,34 @@ struct check {
     bool is_forbidden; /* to the application, if that is known yet */
 };
 
-static bool refuses_client(const struct plan *plan, const struct request *request)
+static bool refuses_client(const struct route *route, const struct request *request)
 {
-    return plan->route->respond.status >= 400 ||
-           !access_allows(&plan->route->access, &request->client);
+    return route->config->respond.status >= 400 ||
+           !access_allows(&route->config->access, &request->client);
 }
 
 /* Whether a reading that reached this route could be refused, or be charged something more. */
-static bool is_guarded(const struct check *check, const struct plan *plan)
+static bool is_guarded(const struct check *check, const struct route *route)
 {
     const struct exchange *exchange = check->exchange;
-    const struct route_config *route = plan->route;
+    const struct route_config *config = route->config;
 
     /* A route for /docs/ followed by one that refuses all else is not a guard on /docs. */
-    if (check->has_lost_slash && (plan == check->own || !route_asks_for_path(route)))
+    if (check->has_lost_slash && (route == check->own || !route_asks_for_path(config)))
         return false;
-    return refuses_client(plan, &check->request) ||
-           (plan->needs_key && (!exchange->application || check->is_forbidden)) ||
-           (route->limits.count > 0 && admission_lacks(&exchange->admission, &plan->limits));
+    return refuses_client(route, &check->request) ||
+           (route->needs_key && (!exchange->application || check->is_forbidden)) ||
+           (config->limits.count > 0 && admission_lacks(&exchange->admission, &route->limits));
 }
 
 /* Whether the client could have sent the same request to the same backends by the other route. */
-static bool forwards_alike(const struct plan *own, const struct plan *other)
+static bool forwards_alike(const struct route *own, const struct route *other)
 {
-    const struct route_config *ours = own->route;
-    const struct route_config *theirs = other->route;
+    const struct route_config *ours = own->config;
+    const struct route_config *theirs = other->config;
     return own == other ||
            (own->pool == other->pool && !own->split && !other->split &&
-            !plan_answers_itself(other) && !ours->http.request_headers.section.is_present &&
+            !route_answers_itself(other) && !ours->http.request_headers.section.is_present &&
             !theirs->http.request_headers.section.is_present &&
             slice_equal(ours->replace_prefix.from, theirs->replace_prefix.from) &&
             slice_equal(ours->replace_prefix.to, theirs->replace_prefix.to));
@@ -65,47 +65,47 @@ static bool forwards_alike(const struct plan *own, const struct plan *other)
 static bool belongs_on_shortlist(size_t index, void *context)
 {
     const struct check *check = context;
-    const struct plan *plan = &check->exchange->frontend->routes[index];
-    return plan == check->own || plan->needs_key || plan->route->limits.count > 0 ||
-           refuses_client(plan, &check->request);
+    const struct route *route = &check->exchange->frontend->routes[index];
+    return route == check->own || route->needs_key || route->config->limits.count > 0 ||
+           refuses_client(route, &check->request);
 }
 
 static bool is_guarded_or_own(size_t index, void *context)
 {
     const struct check *check = context;
-    const struct plan *plan = &check->exchange->frontend->routes[index];
-    return plan == check->own || is_guarded(check, plan);
+    const struct route *route = &check->exchange->frontend->routes[index];
+    return route == check->own || is_guarded(check, route);
 }
 
 static bool is_guarded_or_alike(size_t index, void *context)
 {
     const struct check *check = context;
-    const struct plan *plan = &check->exchange->frontend->routes[index];
-    return forwards_alike(check->own, plan) || is_guarded(check, plan);
+    const struct route *route = &check->exchange->frontend->routes[index];
+    return forwards_alike(check->own, route) || is_guarded(check, route);
 }
 
 /* NULL if the work ran out. */
-static const struct plan *route_among(struct check *check, bool ignores_case,
-                                      bool (*takes)(size_t index, void *context))
+static const struct route *route_among(struct check *check, bool ignores_case,
+                                       bool (*takes)(size_t index, void *context))
 {
     const struct frontend *frontend = check->exchange->frontend;
     struct route_filter filter = {ignores_case, takes, check,
                                   takes == is_guarded_or_own ? check->shortlist : NULL};
     if (!frontend->config->router)
-        return &frontend->plan;
-    return frontend_plan_of(
+        return &frontend->default_route;
+    return frontend_route_of(
         frontend, router_match_reading(frontend->config->router, &check->request, &filter));
 }
 
 /* An open route to other backends, such as one for /Admin, does not make /ADMIN safe to send to
  * these. So it comes before a guard only for a reading that it matches as written. */
-static const struct plan *route_ignoring_case(struct check *check)
+static const struct route *route_ignoring_case(struct check *check)
 {
-    const struct plan *unrouted = &check->exchange->frontend->plan;
-    const struct plan *other = route_among(check, true, is_guarded_or_alike);
+    const struct route *unrouted = &check->exchange->frontend->default_route;
+    const struct route *other = route_among(check, true, is_guarded_or_alike);
     if (!other || !is_guarded(check, other))
         return other;
-    const struct plan *exact = route_among(check, false, NULL);
+    const struct route *exact = route_among(check, false, NULL);
     if (!exact)
         return NULL;
     bool comes_first = exact != unrouted && (other == unrouted || exact < other);
@@ -132,19 +132,19 @@ static bool charge(struct check *check, const limit_list *limits, struct slice p
 static bool add_own_limits(struct exchange *exchange)
 {
     struct admission *admission = &exchange->admission;
-    return admission_add_for(admission, &exchange->plan->limits, &exchange->request) &&
+    return admission_add_for(admission, &exchange->route->limits, &exchange->request) &&
            (!exchange->application ||
             admission_add_for(admission, &exchange->application->limits, &exchange->request));
 }
 
-static enum outcome apply_guard(struct check *check, const struct plan *plan)
+static enum outcome apply_guard(struct check *check, const struct route *route)
 {
     struct request *request = &check->request;
     bool passes =
-        plan->route->respond.status < 400 &&
-        guard_verdict(check->exchange, plan, request, check->ignores_case) == NO_ENDING &&
+        route->config->respond.status < 400 &&
+        guard_verdict(check->exchange, route, request, check->ignores_case) == NO_ENDING &&
         add_own_limits(check->exchange) &&
-        charge(check, &plan->limits,
+        charge(check, &route->limits,
                check->ignores_case ? case_fold(request->path, request->arena) : request->path);
     return passes ? PASSES : IS_REFUSED;
 }
@@ -156,7 +156,7 @@ static enum outcome try_routing(struct check *check, bool ignores_case)
     check->is_forbidden =
         application && !application_may_call(application, &check->request, ignores_case);
     bool climbs = check->may_climb && !ignores_case && !check->has_lost_slash;
-    const struct plan *other = route_among(check, ignores_case, is_guarded_or_own);
+    const struct route *other = route_among(check, ignores_case, is_guarded_or_own);
     if (other && !is_guarded(check, other) && (!climbs || other == check->own))
         return PASSES;
     if (other)
@@ -196,7 +196,7 @@ static enum outcome try_reading(struct check *check, struct slice path)
 /* Where a prefix is replaced, the backend reads only what follows it. */
 static enum outcome try_readings(struct check *check, struct slice sent)
 {
-    const struct prefix_config *prefix = &check->own->route->replace_prefix;
+    const struct prefix_config *prefix = &check->own->config->replace_prefix;
     struct arena *arena = check->request.arena;
     struct slice rest;
     bool is_moved =
@@ -237,13 +237,13 @@ static bool passes_every_route(struct check *check)
     struct exchange *exchange = check->exchange;
     const struct frontend *frontend = exchange->frontend;
     if (check->may_climb || is_confined_to_paths(exchange->application) ||
-        (frontend->plan.needs_key && !exchange->application))
+        (frontend->default_route.needs_key && !exchange->application))
         return false;
     for (size_t i = 0; i < frontend->config->routes.count; i++) {
-        const struct plan *plan = &frontend->routes[i];
-        if (refuses_client(plan, &exchange->request) ||
-            (plan->needs_key && !exchange->application) ||
-            !charge(check, &plan->limits, slice_of("")))
+        const struct route *route = &frontend->routes[i];
+        if (refuses_client(route, &exchange->request) ||
+            (route->needs_key && !exchange->application) ||
+            !charge(check, &route->limits, slice_of("")))
             return false;
     }
     return true;
@@ -251,13 +251,13 @@ static bool passes_every_route(struct check *check)
 
 static enum outcome judge_path(struct exchange *exchange, struct arena *scratch)
 {
-    const struct route_config *route = exchange->plan->route;
+    const struct route_config *config = exchange->route->config;
     struct slice target = exchange->request.target;
     struct slice sent = slice_split(&target, '?');
     struct slice normal = exchange->request.path;
-    struct check check = {exchange, exchange->plan, .request = exchange->request};
+    struct check check = {exchange, exchange->route, .request = exchange->request};
     check.request.arena = scratch;
-    check.may_climb = (route_asks_for_path(route) || route->replace_prefix.section.is_present) &&
+    check.may_climb = (route_asks_for_path(config) || config->replace_prefix.section.is_present) &&
                       (path_hides_dot_segment(normal, scratch) ||
                        (!slice_equal(sent, normal) && path_removes_ambiguous_segment(sent)));
     if (!check.may_climb && !exchange->frontend->guards_by_path &&
@@ -276,8 +276,8 @@ enum listener_counter ambiguity_check(struct exchange *exchange)
         [CLIMBS_OUT] = "a hidden dot segment leads out of the route",
         [IS_UNDECIDED] = "the path has too many readings to try",
     };
-    const struct plan *plan = exchange->plan;
-    bool is_forwarded = !plan_answers_itself(plan) && (plan->pool || plan->split);
+    const struct route *route = exchange->route;
+    bool is_forwarded = !route_answers_itself(route) && (route->pool || route->split);
     if (!is_forwarded || exchange->request.path.length == 0 ||
         (!exchange->frontend->config->router && !exchange->application))
         return NO_ENDING;

@@ -10,5 +10,5 @@
 enum listener_counter ambiguity_check(struct exchange *exchange);
 
 /* guard.c: why the route's networks or its need of a key refuse the request, or NO_ENDING. */
-enum listener_counter guard_verdict(struct exchange *exchange, const struct plan *plan,
+enum listener_counter guard_verdict(struct exchange *exchange, const struct route *route,
                                     struct request *request, bool ignores_case);

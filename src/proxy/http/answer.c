@@ -66,7 +66,7 @@ static struct slice location_for(struct exchange *exchange, const struct redirec
 
 void answer_for_route(struct exchange *exchange)
 {
-    const struct route_config *route = exchange->plan->route;
+    const struct route_config *route = exchange->route->config;
     struct answer answer = {route->respond.status, PLAIN_TEXT,
                             slice_of(route->respond.body ? route->respond.body : ""), .count = 0};
     if (route->redirect.section.is_present) {
@@ -80,17 +80,18 @@ void answer_for_route(struct exchange *exchange)
 
 bool answer_for_short_link(struct exchange *exchange)
 {
-    const struct plan *plan = exchange->plan;
-    const struct prefix_config *prefix = &plan->route->replace_prefix;
+    const struct route *route = exchange->route;
+    const struct prefix_config *prefix = &route->config->replace_prefix;
     struct arena *arena = &exchange->arena;
     struct slice path = exchange->request.path;
     if (prefix->section.is_present && path.length > 0)
         path = path_normalise(path_replace_prefix(path, prefix->from, prefix->to, arena), arena);
-    struct slice url = link_table_follow(plan->links, path, exchange_proxy(exchange)->index, arena);
+    struct slice url =
+        link_table_follow(route->links, path, exchange_worker(exchange)->index, arena);
     if (arena->failed) {
         exchange_end(exchange, REJECTED_RESOURCES);
     } else if (url.length > 0) {
-        struct answer answer = {plan->links_status, PLAIN_TEXT, slice_of(""), .count = 0};
+        struct answer answer = {route->links_status, PLAIN_TEXT, slice_of(""), .count = 0};
         add(&answer, "Location", url);
         exchange_end(exchange, COMPLETED_LOCALLY);
         send_answer(exchange, &answer);
@@ -121,7 +122,7 @@ void answer_for_ending(struct exchange *exchange)
     const struct ending *ending = &endings[exchange->ending];
     struct answer answer = {ending->status, PLAIN_TEXT, .count = 0};
     char text[160];
-    if (!use_page(&answer, &exchange->plan->route->http) &&
+    if (!use_page(&answer, &exchange->route->config->http) &&
         !use_page(&answer, &exchange->frontend->config->http)) {
         snprintf(text, sizeof text, "%u %s\n%s\n", ending->status,
                  http_status_reason(ending->status), ending->explanation);

@@ -18,10 +18,10 @@ static struct idle_pool *idle_pool_for(const struct exchange *exchange, struct e
                                        enum proxy_version version)
 {
     if (exchange->is_signed_in)
-        return sign_in_pin(exchange->visitor, endpoint);
+        return sign_in_pin(exchange->session, endpoint);
     if (version == PROXY_OFF)
-        return &endpoint->idle_pools[exchange_proxy(exchange)->index];
-    struct private_conns *own = http_session_private_conns(exchange->visitor);
+        return &endpoint->idle_pools[exchange_worker(exchange)->index];
+    struct private_conns *own = http_session_private_conns(exchange->session);
     return own ? &own->idle_pool : NULL;
 }
 
@@ -46,7 +46,8 @@ static void get_h1_upstream(struct exchange *exchange, struct idle_pool *idle_po
         idle_pool && !exchange->retrying.needs_fresh_link
             ? h1_upstream_take(idle_pool, &key, cannot_resend && !exchange->is_signed_in)
             : NULL;
-    struct h1_upstream *upstream = idle ? idle : h1_upstream_create(exchange_proxy(exchange), &key);
+    struct h1_upstream *upstream =
+        idle ? idle : h1_upstream_create(exchange_worker(exchange), &key);
     if (!upstream) {
         exchange_end(exchange, REJECTED_RESOURCES);
         return;
@@ -118,7 +119,7 @@ bool attempt_is_just_reused(const struct exchange *exchange)
 {
     const struct attempt *attempt = &exchange->attempt;
     return attempt->h1 && attempt->h1->idle_since != 0 &&
-           proxy_now(exchange_proxy(exchange)) - attempt->sent_at < LONGEST_RACE;
+           worker_now(exchange_worker(exchange)) - attempt->sent_at < LONGEST_RACE;
 }
 
 const char *attempt_tls_failure(const struct attempt *attempt)
@@ -132,7 +133,7 @@ static void doubt_if_silent(const struct exchange *exchange)
 {
     const struct attempt *attempt = &exchange->attempt;
     if (attempt->stream && attempt->is_sent && !attempt->has_heard &&
-        proxy_now(exchange_proxy(exchange)) - attempt->sent_at >= SUSPICIOUS_SILENCE)
+        worker_now(exchange_worker(exchange)) - attempt->sent_at >= SUSPICIOUS_SILENCE)
         h2_upstream_retire_if_silent(attempt->stream, attempt->sent_at);
 }
 

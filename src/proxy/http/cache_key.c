@@ -17,12 +17,12 @@ static struct slice clients_scheme(const struct exchange *exchange)
     return said && slice_is_any_case(said->value, "http") ? slice_of("http") : exchange->scheme;
 }
 
-bool cache_key_has_destination(const struct plan *plan)
+bool cache_key_has_destination(const struct route *route)
 {
-    if (!plan->split)
-        return plan->pool->config->send_proxy_protocol != PROXY_OFF;
-    for (size_t i = 0; i < plan->route->split.count; i++) {
-        if (plan->split->pools[i]->config->send_proxy_protocol != PROXY_OFF)
+    if (!route->split)
+        return route->pool->config->send_proxy_protocol != PROXY_OFF;
+    for (size_t i = 0; i < route->config->split.count; i++) {
+        if (route->split->pools[i]->config->send_proxy_protocol != PROXY_OFF)
             return true;
     }
     return false;
@@ -31,23 +31,23 @@ bool cache_key_has_destination(const struct plan *plan)
 /* A client writes part of the text, and could make a faster hash collide with another's source. */
 static uint64_t source_of(struct exchange *exchange, struct slice scheme, struct slice host)
 {
-    const struct plan *plan = exchange->plan;
-    const struct pool *chosen = plan->split ? split_chosen_by_request(exchange) : NULL;
-    struct text *text = &exchange_proxy(exchange)->scratch;
+    const struct route *route = exchange->route;
+    const struct pool *chosen = route->split ? split_chosen_by_request(exchange) : NULL;
+    struct text *text = &exchange_worker(exchange)->scratch;
     text_clear(text);
     if (forwarded_says_more(&exchange->head, exchange->request.head, scheme, host)) {
         text_add_string(text, "fields\n");
         forwarded_describe(&exchange->head, text);
     }
-    if (cache_key_has_destination(plan)) {
+    if (cache_key_has_destination(route)) {
         const struct peers *peers = session_peers(exchange_session(exchange));
         text_printf(text, "to %s %u\n", ip_format(&peers->server).string, peers->server_port);
     }
     if (chosen)
         text_printf(text, "pool %s\n", chosen->config->section.name);
     if (text->length == 0 && !text->failed)
-        return plan->cache_source;
-    text_add_number(text, plan->cache_source, 16, 16);
+        return route->cache_source;
+    text_add_number(text, route->cache_source, 16, 16);
     exchange->arena.failed |= text->failed;
     uint64_t source;
     memcpy(&source, digest_of(text_slice(text)).bytes, sizeof source);
@@ -60,6 +60,6 @@ void cache_key_request(struct exchange *exchange, struct query *query)
     struct slice host = named ? named->value : slice_of("");
     struct slice scheme = clients_scheme(exchange);
     query->key = cache_key(scheme, host, exchange->request.target, &exchange->arena);
-    query->hash = cache_hash(exchange->plan->cache, query->key);
+    query->hash = cache_hash(exchange->route->cache, query->key);
     query->source = source_of(exchange, scheme, host);
 }

@@ -11,4 +11,4 @@ void cache_key_request(struct exchange *exchange, struct query *query);
 
 /* Whether the address and port that a client connected to count, as they do where a PROXY header
  * tells the origin of them. For any thread. */
-bool cache_key_has_destination(const struct plan *plan);
+bool cache_key_has_destination(const struct route *route);

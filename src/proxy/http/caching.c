@@ -19,7 +19,7 @@ static void add_parameter(struct text *status, const char *name, int64_t number)
 void caching_add_status(struct exchange *exchange, struct http_head *head, int64_t ttl)
 {
     const struct caching *caching = exchange->caching;
-    struct text *status = &exchange_proxy(exchange)->scratch;
+    struct text *status = &exchange_worker(exchange)->scratch;
     text_clear(status);
     text_add_string(status, caching->cache->record.name);
     text_add_string(status, caching->why_forwarded ? "; fwd=" : "; hit");
@@ -147,7 +147,7 @@ static bool must_bypass(const struct exchange *exchange)
     return exchange->is_signed_in || !exchange->request_is_read || exchange->body_bytes_in > 0 ||
            head->upgrade.length > 0 || http_head_find(head, slice_of("If-Match")) ||
            http_head_find(head, slice_of("If-Unmodified-Since")) ||
-           proxy_is_superseded(exchange_proxy(exchange));
+           worker_is_superseded(exchange_worker(exchange));
 }
 
 static void on_news(struct bell *bell)
@@ -157,7 +157,7 @@ static void on_news(struct bell *bell)
 
 static struct caching *create(struct exchange *exchange)
 {
-    const struct plan *plan = exchange->plan;
+    const struct route *route = exchange->route;
     struct caching *caching = arena_take(&exchange->arena, sizeof *caching);
     struct query query = {.directives = directives_in(&exchange->head, "Cache-Control")};
     cache_key_request(exchange, &query);
@@ -165,15 +165,15 @@ static struct caching *create(struct exchange *exchange)
         return NULL;
     *caching = (struct caching){
         .exchange = exchange,
-        .cache = plan->cache,
+        .cache = route->cache,
         .result = CACHE_PASSED,
         .asked = exchange->head,
         .query = query,
-        .asking = {&plan->route->cache, .has_credentials = has_credentials(exchange),
+        .asking = {&route->config->cache, .has_credentials = has_credentials(exchange),
                    .has_cookie = exchange->head.kinds & KIND(FIELD_COOKIE)}};
     caching->query.request = &caching->asked;
-    record_hold(&plan->cache->record);
-    bell_init(&caching->reader.bell, proxy_loop(exchange_proxy(exchange)), on_news);
+    record_hold(&route->cache->record);
+    bell_init(&caching->reader.bell, worker_loop(exchange_worker(exchange)), on_news);
     return caching;
 }
 
@@ -312,7 +312,7 @@ void caching_finish(struct exchange *exchange)
     object_release(caching->stale);
     exchange->cache_result = cache_counters.items[caching->result].cause;
     if (!exchange->is_errand)
-        counters_add(&caching->cache->counters, exchange_proxy(exchange)->index, caching->result,
+        counters_add(&caching->cache->counters, exchange_worker(exchange)->index, caching->result,
                      1);
     record_release(&caching->cache->record);
 }

@@ -16,7 +16,7 @@ void call_recognise(struct exchange *exchange)
 void call_pass_deadline(struct exchange *exchange)
 {
     struct grpc_timeout left =
-        grpc_timeout_format(exchange->call.deadline - proxy_now(exchange_proxy(exchange)));
+        grpc_timeout_format(exchange->call.deadline - worker_now(exchange_worker(exchange)));
     struct slice kept = ARENA_JOIN(&exchange->arena, slice_of(left.string));
     ARRAY_EACH (field, exchange->head.fields) {
         if (kept.length > 0 && slice_is_any_case(field->name, "grpc-timeout"))
@@ -51,7 +51,7 @@ static void answer_lease(struct exchange *exchange, enum lease_outcome outcome, 
 bool call_defers_answer(struct exchange *exchange, const struct http_head *response)
 {
     struct dial *dial = &exchange->dial;
-    exchange->attempt.latency = proxy_now(exchange_proxy(exchange)) - dial->granted_at;
+    exchange->attempt.latency = worker_now(exchange_worker(exchange)) - dial->granted_at;
     exchange->attempt.owes_answer =
         response->status == 200 &&
         (!dial->claim.lease.is_trial || grpc_status_in(response) != GRPC_NO_STATUS);
@@ -69,7 +69,7 @@ void call_note_piece(struct exchange *exchange, const struct piece *piece)
         return;
     enum lease_outcome outcome = outcome_of(status);
     count_status(exchange, status);
-    lease_count(&exchange->dial.claim.lease, exchange_proxy(exchange)->index,
+    lease_count(&exchange->dial.claim.lease, exchange_worker(exchange)->index,
                 status == GRPC_OK           ? BACKEND_CALLS_OK
                 : outcome == OUTCOME_SERVED ? BACKEND_CALLS_DECLINED
                                             : BACKEND_CALLS_FAILED,

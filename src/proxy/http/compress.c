@@ -39,7 +39,7 @@ static void weaken_tag(struct exchange *exchange, struct http_head *head)
 
 bool compress_is_wanted(struct exchange *exchange, struct http_head *head)
 {
-    if (!exchange->plan->compresses || !http_is_worth_compressing(head))
+    if (!exchange->route->compresses || !http_is_worth_compressing(head))
         return false;
     note_variation(exchange, head);
     return head->status != 206 && http_accepts_gzip(exchange->request.head);
@@ -58,17 +58,17 @@ void compress_label(struct exchange *exchange, struct http_head *head)
 
 bool compress_begin(struct exchange *exchange, struct http_head *head)
 {
-    struct proxy *proxy = exchange_proxy(exchange);
+    struct worker_context *worker = exchange_worker(exchange);
     if (!slice_is(exchange->head.method, "HEAD")) {
         struct compressor *compressor =
-            proxy->compressors < MOST_COMPRESSORS ? calloc(1, sizeof *compressor) : NULL;
+            worker->compressors < MOST_COMPRESSORS ? calloc(1, sizeof *compressor) : NULL;
         if (!compressor || deflateInit2(&compressor->stream, LEVEL, Z_DEFLATED, GZIP_WINDOW_BITS,
                                         MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK) {
             free(compressor);
             return false;
         }
         exchange->compressor = compressor;
-        proxy->compressors++;
+        worker->compressors++;
     }
     head->framing = BODY_CHUNKED;
     compress_label(exchange, head);
@@ -78,7 +78,7 @@ bool compress_begin(struct exchange *exchange, struct http_head *head)
 /* A 304 does not say what it stands for, but the client's tag does. */
 void compress_consider(struct exchange *exchange, struct http_head *head)
 {
-    if (!exchange->plan->compresses || exchange->is_errand)
+    if (!exchange->route->compresses || exchange->is_errand)
         return;
     if (head->status != 304) {
         if (compress_is_wanted(exchange, head))
@@ -91,31 +91,32 @@ void compress_consider(struct exchange *exchange, struct http_head *head)
         note_variation(exchange, head);
 }
 
-static void drop_copy(struct proxy *proxy, struct compressor *compressor)
+static void drop_copy(struct worker_context *worker, struct compressor *compressor)
 {
-    proxy->copied_bytes -= compressor->copy.length;
+    worker->copied_bytes -= compressor->copy.length;
     text_free(&compressor->copy);
     compressor->copy.failed = true;
 }
 
 /* No cache counts a copy until it is whole, so a worker's copies share the room of one. */
-static void add_to_copy(struct proxy *proxy, struct compressor *compressor, struct slice data)
+static void add_to_copy(struct worker_context *worker, struct compressor *compressor,
+                        struct slice data)
 {
     struct text *copy = &compressor->copy;
-    if (copy->failed || proxy->copied_bytes + data.length > compressor->longest_copy) {
-        drop_copy(proxy, compressor);
+    if (copy->failed || worker->copied_bytes + data.length > compressor->longest_copy) {
+        drop_copy(worker, compressor);
         return;
     }
     size_t before = copy->length;
     text_add(copy, data);
-    proxy->copied_bytes += copy->length - before;
+    worker->copied_bytes += copy->length - before;
 }
 
 bool compress_piece(struct exchange *exchange, struct piece *piece)
 {
     struct compressor *compressor = exchange->compressor;
     z_stream *stream = &compressor->stream;
-    struct text *out = &exchange_proxy(exchange)->scratch;
+    struct text *out = &exchange_worker(exchange)->scratch;
     text_clear(out);
     if (piece->data.length == 0 && !piece->is_last)
         return true;
@@ -132,7 +133,7 @@ bool compress_piece(struct exchange *exchange, struct piece *piece)
     } while (stream->avail_out == 0);
     piece->data = text_slice(out);
     piece->is_lendable = false;
-    add_to_copy(exchange_proxy(exchange), compressor, piece->data);
+    add_to_copy(exchange_worker(exchange), compressor, piece->data);
     /* Before the client has the end, since its next request may go to another worker. */
     if (piece->is_last && compressor->longest_copy > 0 && !compressor->copy.failed)
         replay_leave_compressed(exchange, text_slice(&compressor->copy));
@@ -154,7 +155,7 @@ void compress_finish(struct exchange *exchange)
         compressor->claimed->is_being_compressed = false;
     body_release(compressor->claimed);
     deflateEnd(&compressor->stream);
-    drop_copy(exchange_proxy(exchange), compressor);
+    drop_copy(exchange_worker(exchange), compressor);
     free(compressor);
-    exchange_proxy(exchange)->compressors--;
+    exchange_worker(exchange)->compressors--;
 }

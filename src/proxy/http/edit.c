@@ -28,9 +28,9 @@ static void apply(const struct header_edits *edits, struct http_head *head, stru
 void edit_trailers(const struct exchange *exchange, struct http_head *trailers)
 {
     http_head_remove_kinds(trailers, KIND(FIELD_CGI_VARIABLE));
-    if (exchange->plan) {
+    if (exchange->route) {
         remove_edited(&exchange->frontend->config->http.request_headers, trailers);
-        remove_edited(&exchange->plan->route->http.request_headers, trailers);
+        remove_edited(&exchange->route->config->http.request_headers, trailers);
     } else if (exchange->has_header_edits) {
         trailers->fields.count = 0;
     }
@@ -49,7 +49,7 @@ static void replace_prefix(struct exchange *exchange, const struct prefix_config
 /* The edits go on a copy of the list of fields, so keys still come from what the client sent. */
 void edit_request(struct exchange *exchange)
 {
-    const struct route_config *route = exchange->plan->route;
+    const struct route_config *route = exchange->route->config;
     const struct header_edits *first = &exchange->frontend->config->http.request_headers;
     const struct header_edits *second = &route->http.request_headers;
     if (route->replace_prefix.section.is_present && exchange->request.path.length > 0)
@@ -114,5 +114,5 @@ void edit_response(struct exchange *exchange, struct http_head *head)
     if (exchange->admission.quoted)
         add_quota(exchange, head);
     apply(&exchange->frontend->config->http.response_headers, head, &exchange->arena);
-    apply(&exchange->plan->route->http.response_headers, head, &exchange->arena);
+    apply(&exchange->route->config->http.response_headers, head, &exchange->arena);
 }

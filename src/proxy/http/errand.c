@@ -65,7 +65,7 @@ static void on_exchange_end(void *owner, enum listener_counter why)
 {
     struct errand *errand = owner;
     timer_stop(&errand->timer);
-    visitor_dissolve(&errand->visitor);
+    http_session_detach(&errand->session);
     errand->kind->on_end(errand, why);
 }
 
@@ -74,17 +74,17 @@ static void review(struct session *session)
     exchange_review(((struct errand *)session)->exchange);
 }
 
-static void cut(struct session *session)
+static void abort_session(struct session *session)
 {
     exchange_abort(((struct errand *)session)->exchange, ABORTED_SHUTDOWN);
 }
 
-static struct session_facts facts(const struct session *session UNUSED)
+static struct session_info get_info(const struct session *session UNUSED)
 {
-    return (struct session_facts){0};
+    return (struct session_info){0};
 }
 
-static const struct session_kind errand_session = {review, cut, facts};
+static const struct session_kind errand_session = {review, abort_session, get_info};
 
 /* Keys come from what the client sent, before any edit. */
 static void copy_keys(struct exchange *copy, const struct exchange *model)
@@ -125,26 +125,26 @@ static void copy_request(struct exchange *copy, const struct exchange *model)
 }
 
 bool errand_start(struct errand *errand, const struct errand_kind *kind, struct exchange *model,
-                  const struct plan *plan, nanos timeout)
+                  const struct route *route, nanos timeout)
 {
-    struct proxy *proxy = exchange_proxy(model);
-    struct arrival arrival = {.fd = -1,
-                              .peers = *session_peers(exchange_session(model)),
-                              .door = model->frontend->doors,
-                              .view = model->view};
+    struct worker_context *worker = exchange_worker(model);
+    struct accepted_conn accepted = {.fd = -1,
+                                     .peers = *session_peers(exchange_session(model)),
+                                     .bind = model->frontend->binds,
+                                     .generation = model->generation};
     *errand = (struct errand){.channel.kind = &errand_channel,
                               .kind = kind,
-                              .deadline = deadline_after(proxy_now(proxy), timeout)};
-    visitor_begin(&errand->visitor, &errand_session, proxy, &arrival);
-    session_go_backstage(&errand->visitor.session);
-    errand->exchange = exchange_create(&errand->visitor, &errand->channel, on_exchange_end, errand);
+                              .deadline = deadline_after(worker_now(worker), timeout)};
+    http_session_begin(&errand->session, &errand_session, worker, &accepted);
+    session_go_backstage(&errand->session.base);
+    errand->exchange = exchange_create(&errand->session, &errand->channel, on_exchange_end, errand);
     if (!errand->exchange) {
-        visitor_dissolve(&errand->visitor);
+        http_session_detach(&errand->session);
         return false;
     }
-    errand->exchange->plan = plan;
+    errand->exchange->route = route;
     copy_request(errand->exchange, model);
-    timer_init(&errand->timer, proxy_loop(proxy), on_timer);
+    timer_init(&errand->timer, worker_loop(worker), on_timer);
     timer_start(&errand->timer, 0);
     return true;
 }

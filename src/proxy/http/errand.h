@@ -6,7 +6,7 @@
 #include "proxy/http/exchange.h"
 
 struct errand {
-    struct visitor visitor;
+    struct http_session session;
     struct channel channel;
     const struct errand_kind *kind;
     struct exchange *exchange;
@@ -23,4 +23,4 @@ struct errand_kind {
 /* Copies the request of `model`, which is whole and ready to be sent, and begins on the next turn.
  * If that fails it returns false, and `on_end` is not called. */
 bool errand_start(struct errand *errand, const struct errand_kind *kind, struct exchange *model,
-                  const struct plan *plan, nanos timeout);
+                  const struct route *route, nanos timeout);

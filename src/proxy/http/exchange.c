@@ -38,11 +38,11 @@ void exchange_refuse(struct exchange *exchange, enum listener_counter why, struc
 
 static void let_go_of_generation(struct exchange *exchange)
 {
-    if (exchange->view)
-        hold_drop(&exchange->view->hold);
-    exchange->view = NULL;
+    if (exchange->generation)
+        hold_drop(&exchange->generation->hold);
+    exchange->generation = NULL;
     exchange->frontend = NULL;
-    exchange->plan = NULL;
+    exchange->route = NULL;
     exchange->application = exchange->key.owner = NULL;
 }
 
@@ -78,7 +78,7 @@ static void settle(struct exchange *exchange)
         finish(exchange);
         return;
     }
-    if (exchange->status != 0 && exchange->view) {
+    if (exchange->status != 0 && exchange->generation) {
         exchange->route_name = ARENA_JOIN(&exchange->arena, exchange->route_name);
         exchange->request.application = ARENA_JOIN(&exchange->arena, exchange->request.application);
         let_go_of_generation(exchange);
@@ -101,19 +101,19 @@ void exchange_advance(void *argument)
 
 static void act(struct exchange *exchange)
 {
-    const struct plan *plan = exchange->plan;
+    const struct route *route = exchange->route;
     if (exchange->admission.step == ADMISSION_REFUSED) {
         exchange_end(exchange, REJECTED_LIMIT);
         if (exchange->application)
-            application_count(exchange->application, exchange_proxy(exchange)->index,
+            application_count(exchange->application, exchange_worker(exchange)->index,
                               APPLICATION_LIMITED);
-    } else if (plan->links && answer_for_short_link(exchange)) {
+    } else if (route->links && answer_for_short_link(exchange)) {
         return;
-    } else if (plan->route->redirect.pool.name) {
+    } else if (route->config->redirect.pool.name) {
         forward_dial(exchange);
-    } else if (plan_answers_itself(plan)) {
+    } else if (route_answers_itself(route)) {
         answer_for_route(exchange);
-    } else if (plan->pool || plan->split) {
+    } else if (route->pool || route->split) {
         forward_begin(exchange);
     } else {
         exchange_end(exchange, REJECTED_NO_ROUTE);
@@ -140,7 +140,7 @@ static void on_timer(struct timer *timer)
     exchange_advance(exchange);
 }
 
-struct exchange *exchange_create(struct visitor *visitor, struct channel *client,
+struct exchange *exchange_create(struct http_session *session, struct channel *client,
                                  void (*on_end)(void *owner, enum listener_counter why),
                                  void *owner)
 {
@@ -149,24 +149,24 @@ struct exchange *exchange_create(struct visitor *visitor, struct channel *client
         return NULL;
     struct exchange *exchange = &block->exchange;
     memset(exchange, 0, offsetof(struct exchange, arena));
-    exchange->visitor = visitor;
+    exchange->session = session;
     exchange->client = client;
     exchange->on_end = on_end;
     exchange->owner = owner;
-    exchange->view = visitor->view;
-    exchange->frontend = visitor->door->frontend;
-    exchange->plan = &exchange->frontend->plan;
-    exchange->request.client = visitor->session.peers.client;
+    exchange->generation = session->generation;
+    exchange->frontend = session->bind->frontend;
+    exchange->route = &exchange->frontend->default_route;
+    exchange->request.client = session->base.peers.client;
     exchange->route_name = slice_of("");
     exchange->call.status = GRPC_NO_STATUS;
     exchange->call.deadline = FOREVER;
-    exchange->started_at = proxy_now(visitor->session.proxy);
+    exchange->started_at = worker_now(session->base.worker);
     exchange->until_connected = exchange->until_response = NOT_REACHED;
     exchange->arena = arena_over(block->first_arena, sizeof block->first_arena);
-    hold_take(&exchange->view->hold);
-    timer_init(&exchange->timer, proxy_loop(visitor->session.proxy), on_timer);
-    dial_init(&exchange->dial, &visitor->session, &exchange->request, on_dial_change);
-    admission_init(&exchange->admission, &visitor->session.proxy->admitter, &exchange->request,
+    hold_take(&exchange->generation->hold);
+    timer_init(&exchange->timer, worker_loop(session->base.worker), on_timer);
+    dial_init(&exchange->dial, &session->base, &exchange->request, on_dial_change);
+    admission_init(&exchange->admission, &session->base.worker->admitter, &exchange->request,
                    on_admission_change);
     channel_attach(client, exchange_advance, exchange);
     return exchange;
@@ -185,14 +185,14 @@ static void keep_head(struct exchange *exchange, const struct http_head *head)
 
 static void route(struct exchange *exchange)
 {
-    const struct plan *plan = frontend_route(exchange->frontend, &exchange->request);
-    if (plan && plan->route->section.name) {
-        exchange->plan = plan;
-        exchange->route_name = slice_of(plan->route->section.name);
+    const struct route *route = frontend_route(exchange->frontend, &exchange->request);
+    if (route && route->config->section.name) {
+        exchange->route = route;
+        exchange->route_name = slice_of(route->config->section.name);
     }
     if (exchange->arena.failed)
         exchange_end(exchange, REJECTED_RESOURCES);
-    else if (!plan)
+    else if (!route)
         exchange_refuse(
             exchange, REJECTED_BAD_REQUEST,
             (struct http_fault){.rule = "a path_regex took too many steps on this path"});
@@ -204,7 +204,7 @@ static void route(struct exchange *exchange)
 
 static void admit(struct exchange *exchange)
 {
-    admission_add(&exchange->admission, &exchange->plan->limits);
+    admission_add(&exchange->admission, &exchange->route->limits);
     if (exchange->application)
         admission_add(&exchange->admission, &exchange->application->limits);
     admission_begin(&exchange->admission);
@@ -223,7 +223,7 @@ void exchange_start(struct exchange *exchange, const struct piece *first,
         route(exchange);
     if (exchange_goes_on(exchange))
         guard_request(exchange);
-    exchange->terms.max_body = exchange->plan->max_body;
+    exchange->terms.max_body = exchange->route->max_body;
     if (exchange->head.framing == BODY_SIZED &&
         exchange->head.content_length > exchange->terms.max_body)
         exchange_end(exchange, REJECTED_BODY_TOO_LARGE);

@@ -3,13 +3,13 @@
 #pragma once
 
 #include "proxy/ending.h"
-#include "proxy/http/visitor.h"
+#include "proxy/http/session.h"
 
 struct exchange;
 
 /* Takes over the channel's `on_ready`. After `on_end` the exchange is gone, and the channel is the
  * owner's again. NULL without memory. */
-struct exchange *exchange_create(struct visitor *visitor, struct channel *client,
+struct exchange *exchange_create(struct http_session *session, struct channel *client,
                                  void (*on_end)(void *owner, enum listener_counter why),
                                  void *owner);
 

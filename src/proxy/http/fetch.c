@@ -75,12 +75,12 @@ static struct caching *copy_caching(struct exchange *fetcher, const struct cachi
 struct exchange *fetch_start(struct exchange *exchange)
 {
     struct fetch *fetch = malloc(sizeof *fetch);
-    if (!fetch || !errand_start(&fetch->errand, &fetch_kind, exchange, exchange->plan, FOREVER)) {
+    if (!fetch || !errand_start(&fetch->errand, &fetch_kind, exchange, exchange->route, FOREVER)) {
         free(fetch);
         return NULL;
     }
     struct exchange *fetcher = fetch->errand.exchange;
-    bell_init(&fetch->bell, proxy_loop(exchange_proxy(exchange)), on_ring);
+    bell_init(&fetch->bell, worker_loop(exchange_worker(exchange)), on_ring);
     fetcher->caching = copy_caching(fetcher, exchange->caching);
     if (!fetcher->caching) {
         exchange_end(fetcher, REJECTED_RESOURCES);

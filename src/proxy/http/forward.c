@@ -9,22 +9,22 @@
 
 static void begin_in_pool(struct exchange *exchange, const struct pool *pool)
 {
-    counters_add(&pool->state->requests, exchange_proxy(exchange)->index, 0, 1);
+    counters_add(&pool->state->requests, exchange_worker(exchange)->index, 0, 1);
     exchange->dial.claim.pinned =
-        exchange->is_signed_in ? sign_in_endpoint(exchange->visitor, pool) : NULL;
+        exchange->is_signed_in ? sign_in_endpoint(exchange->session, pool) : NULL;
     dial_find(&exchange->dial, pool);
 }
 
 static const struct pool *first_pool(struct exchange *exchange)
 {
-    const struct plan *plan = exchange->plan;
-    if (!plan->split)
-        return plan->pool;
+    const struct route *route = exchange->route;
+    if (!route->split)
+        return route->pool;
     int index = exchange->is_signed_in ? sign_in_pool_of_split(exchange) : PICK_NONE;
     if (index == PICK_NONE)
         return split_next(exchange);
     exchange->tried_pools |= 1ULL << index;
-    return plan->split->pools[index];
+    return route->split->pools[index];
 }
 
 void forward_dial(struct exchange *exchange)
@@ -45,7 +45,7 @@ void forward_begin(struct exchange *exchange)
     exchange->awaits_continue =
         (exchange->head.kinds & KIND(FIELD_EXPECT)) && exchange->body_bytes_in == 0;
     mirror_consider(exchange);
-    if (exchange->plan->cache)
+    if (exchange->route->cache)
         caching_begin(exchange);
     else
         forward_dial(exchange);
@@ -53,7 +53,7 @@ void forward_begin(struct exchange *exchange)
 
 static void set_terms(struct exchange *exchange)
 {
-    const struct route_timeouts *own = &exchange->plan->route->timeouts;
+    const struct route_timeouts *own = &exchange->route->config->timeouts;
     const struct listener_timeouts *listener = &exchange->frontend->config->timeouts;
     const struct pool_config *pool = exchange_pool(exchange);
     struct terms *terms = &exchange->terms;
@@ -93,7 +93,7 @@ static void send_request(struct exchange *exchange)
         call_pass_deadline(exchange);
     exchange->until_connected = exchange_age(exchange);
     exchange->attempt.is_sent = true;
-    exchange->attempt.sent_at = proxy_now(exchange_proxy(exchange));
+    exchange->attempt.sent_at = worker_now(exchange_worker(exchange));
     transfer_to_backend(exchange, &(struct piece){&exchange->head, text_slice(&exchange->held.data),
                                                   exchange->held.trailers,
                                                   .is_last = exchange->request_is_read});
@@ -107,7 +107,7 @@ static void pass_over_pool(struct exchange *exchange)
     enum listener_counter why = exchange->dial.failure;
     bool is_down = why == REJECTED_NO_BACKEND || why == REJECTED_CONNECT_FAILED ||
                    why == REJECTED_CONNECT_TIMEOUT;
-    const struct pool *next = is_down && exchange->plan->split ? split_next(exchange) : NULL;
+    const struct pool *next = is_down && exchange->route->split ? split_next(exchange) : NULL;
     if (next)
         begin_in_pool(exchange, next);
     else
@@ -123,7 +123,7 @@ void forward_advance(struct exchange *exchange)
             transfer_advance(exchange);
             if (exchange->attempt.is_sent)
                 return;
-        } else if (dial->step == DIAL_GRANTED && plan_answers_itself(exchange->plan)) {
+        } else if (dial->step == DIAL_GRANTED && route_answers_itself(exchange->route)) {
             answer_for_route(exchange);
         } else if (dial->step == DIAL_GRANTED) {
             attempt_begin(exchange, !exchange->request_is_read || !can_send_again(exchange));
@@ -143,12 +143,12 @@ void forward_advance(struct exchange *exchange)
 static bool may_retry(struct exchange *exchange)
 {
     struct dial *dial = &exchange->dial;
-    struct proxy *proxy = exchange_proxy(exchange);
+    struct worker_context *worker = exchange_worker(exchange);
     if (!can_send_again(exchange) || !dial_has_retries(dial))
         return false;
-    if (pool_allows_retry(dial->pool, proxy_now(proxy)))
+    if (pool_allows_retry(dial->pool, worker_now(worker)))
         return true;
-    lease_count(&dial->claim.lease, proxy->index, BACKEND_RETRIES_DENIED, 1);
+    lease_count(&dial->claim.lease, worker->index, BACKEND_RETRIES_DENIED, 1);
     return false;
 }
 
@@ -203,12 +203,12 @@ static void blame_backend(struct exchange *exchange, enum listener_counter why)
 void forward_cut(struct exchange *exchange, enum listener_counter why)
 {
     if (!exchange_is_tunnel(exchange))
-        lease_count(&exchange->dial.claim.lease, exchange_proxy(exchange)->index, cause_for(why),
+        lease_count(&exchange->dial.claim.lease, exchange_worker(exchange)->index, cause_for(why),
                     1);
     if (why == ABORTED_BAD_RESPONSE)
         passive_note_late_failure(exchange->dial.claim.lease.endpoint,
                                   describe_malformed(exchange).string,
-                                  proxy_now(exchange_proxy(exchange)));
+                                  worker_now(exchange_worker(exchange)));
     exchange_end(exchange, why);
 }
 

@@ -10,12 +10,12 @@ static void identify_application(struct exchange *exchange)
                                                 &exchange->key.header);
 }
 
-enum listener_counter guard_verdict(struct exchange *exchange, const struct plan *plan,
+enum listener_counter guard_verdict(struct exchange *exchange, const struct route *route,
                                     struct request *request, bool ignores_case)
 {
-    if (!access_allows(&plan->route->access, &request->client))
+    if (!access_allows(&route->config->access, &request->client))
         return REJECTED_DENIED;
-    if (!plan->needs_key)
+    if (!route->needs_key)
         return NO_ENDING;
     identify_application(exchange);
     exchange->application = exchange->key.owner;
@@ -30,14 +30,14 @@ void guard_request(struct exchange *exchange)
     struct request *request = &exchange->request;
     enum listener_counter verdict =
         access_allows(&exchange->frontend->config->access, &request->client)
-            ? guard_verdict(exchange, exchange->plan, request, false)
+            ? guard_verdict(exchange, exchange->route, request, false)
             : REJECTED_DENIED;
     if (verdict == NO_ENDING)
         verdict = ambiguity_check(exchange);
     exchange_end(exchange, verdict);
     if (!exchange->application)
         return;
-    unsigned worker = exchange_proxy(exchange)->index;
+    unsigned worker = exchange_worker(exchange)->index;
     request->application = slice_of(exchange->application->config->section.name);
     application_count(exchange->application, worker, APPLICATION_REQUESTS);
     if (verdict != NO_ENDING)

@@ -78,7 +78,7 @@ static struct slice make_request_id(struct exchange *exchange)
     char *id = arena_take(&exchange->arena, REQUEST_ID_LENGTH);
     if (!id)
         return slice_of("");
-    struct random *random = &exchange_proxy(exchange)->random;
+    struct random *random = &exchange_worker(exchange)->random;
     write_hex(random_next(random), id);
     write_hex(random_next(random), id + REQUEST_ID_LENGTH / 2);
     return (struct slice){id, REQUEST_ID_LENGTH};
@@ -87,7 +87,7 @@ static struct slice make_request_id(struct exchange *exchange)
 static void note_tls(struct exchange *exchange)
 {
     struct session *session = exchange_session(exchange);
-    const struct tls *tls = session->kind->facts(session).conn->tls;
+    const struct tls *tls = session->kind->info(session).conn->tls;
     struct server_name name = server_name_of(tls_server_name(tls));
     exchange->scheme = slice_of("https");
     exchange->request.server_name = ARENA_JOIN(&exchange->arena, slice_of(name.string));

@@ -18,11 +18,11 @@ struct mirror {
 static void on_end(struct errand *errand, enum listener_counter why)
 {
     struct mirror *mirror = (struct mirror *)errand;
-    struct proxy *proxy = errand->visitor.session.proxy;
-    counters_add(&mirror->listener->counters, proxy->index,
+    struct worker_context *worker = errand->session.base.worker;
+    counters_add(&mirror->listener->counters, worker->index,
                  why == COMPLETED_PROXIED ? MIRRORED_ANSWERED : MIRRORED_FAILED, 1);
-    proxy->mirrors--;
-    proxy->mirrored_bytes -= mirror->size;
+    worker->mirrors--;
+    worker->mirrored_bytes -= mirror->size;
     record_release(&mirror->listener->record);
     free(mirror);
 }
@@ -31,21 +31,21 @@ static const struct errand_kind mirror_kind = {.on_end = on_end};
 
 void mirror_consider(struct exchange *exchange)
 {
-    struct plan *plan = exchange->plan->mirror;
-    exchange->awaits_mirror = plan && exchange->head.upgrade.length == 0 &&
-                              selection_takes(&plan->selection, plan->route->mirror.sample,
-                                              &exchange_proxy(exchange)->random);
+    struct route *route = exchange->route->mirror;
+    exchange->awaits_mirror = route && exchange->head.upgrade.length == 0 &&
+                              selection_takes(&route->selection, route->config->mirror.sample,
+                                              &exchange_worker(exchange)->random);
     mirror_advance(exchange);
 }
 
 static bool launch(struct exchange *exchange)
 {
-    struct proxy *proxy = exchange_proxy(exchange);
+    struct worker_context *worker = exchange_worker(exchange);
     size_t size = exchange->held.data.length;
-    if (proxy->mirrors == MOST_MIRRORS || proxy->mirrored_bytes + size > MOST_MIRRORED_BYTES)
+    if (worker->mirrors == MOST_MIRRORS || worker->mirrored_bytes + size > MOST_MIRRORED_BYTES)
         return false;
     struct mirror *mirror = malloc(sizeof *mirror);
-    if (!mirror || !errand_start(&mirror->errand, &mirror_kind, exchange, exchange->plan->mirror,
+    if (!mirror || !errand_start(&mirror->errand, &mirror_kind, exchange, exchange->route->mirror,
                                  LONGEST_MIRROR)) {
         free(mirror);
         return false;
@@ -53,8 +53,8 @@ static bool launch(struct exchange *exchange)
     mirror->listener = exchange_session(exchange)->listener;
     mirror->size = size;
     record_hold(&mirror->listener->record);
-    proxy->mirrors++;
-    proxy->mirrored_bytes += size;
+    worker->mirrors++;
+    worker->mirrored_bytes += size;
     return true;
 }
 

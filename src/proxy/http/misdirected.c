@@ -3,9 +3,9 @@
  * which the browser opens a connection for that host. */
 #include "proxy/http/steps.h"
 
-static bool names_host(const struct plan *plan, struct slice host)
+static bool names_host(const struct route *route, struct slice host)
 {
-    ARRAY_EACH (name, plan->route->match.rule.hosts) {
+    ARRAY_EACH (name, route->config->match.rule.hosts) {
         if (slice_equal(*name, host))
             return true;
     }
@@ -14,15 +14,15 @@ static bool names_host(const struct plan *plan, struct slice host)
 
 /* A proxy in front may send one server name with every host. That is no fault as long as the host
  * has neither a certificate nor a route by server name here. */
-static bool leads_elsewhere(const struct plan *by_name, const struct plan *by_host,
+static bool leads_elsewhere(const struct route *by_name, const struct route *by_host,
                             bool has_certificate)
 {
     return by_host != by_name &&
-           (has_certificate || !by_host || by_host->route->match.rule.server_names.count > 0);
+           (has_certificate || !by_host || by_host->config->match.rule.server_names.count > 0);
 }
 
-static const struct plan *route_connection(const struct frontend *passthrough,
-                                           const struct exchange *exchange, struct slice name)
+static const struct route *route_connection(const struct frontend *passthrough,
+                                            const struct exchange *exchange, struct slice name)
 {
     struct request request = {.client = exchange_session(exchange)->peers.client,
                               .server_name = name,
@@ -42,25 +42,26 @@ struct rerouting {
 static bool may_take_host(size_t index, void *context)
 {
     const struct rerouting *rerouting = context;
-    const struct rule *rule = &rerouting->frontend->routes[index].route->match.rule;
+    const struct rule *rule = &rerouting->frontend->routes[index].config->match.rule;
     return index < rerouting->own ? !rule_takes_server_name(rule, rerouting->server_name)
                                   : !rerouting->keeps_own;
 }
 
 /* The route of the same request on a connection made for its host, or NULL if the work ran out.
  * No regex is run twice, so both routings fit in the request's one budget of work. */
-static const struct plan *route_by_host(struct exchange *exchange)
+static const struct route *route_by_host(struct exchange *exchange)
 {
     struct request *request = &exchange->request;
     const struct frontend *frontend = exchange->frontend;
-    const struct plan *own = exchange->plan;
+    const struct route *own = exchange->route;
     if (!frontend->config->router)
         return own;
     struct rerouting rerouting = {
         frontend,
         request->server_name,
-        own == &frontend->plan ? frontend->config->routes.count : (size_t)(own - frontend->routes),
-        rule_takes_server_name(&own->route->match.rule, request->host),
+        own == &frontend->default_route ? frontend->config->routes.count
+                                        : (size_t)(own - frontend->routes),
+        rule_takes_server_name(&own->config->match.rule, request->host),
     };
     request->server_name = request->host;
     struct route_match match =
@@ -68,7 +69,7 @@ static const struct plan *route_by_host(struct exchange *exchange)
                              &(struct route_filter){.takes = may_take_host, .context = &rerouting});
     request->server_name = rerouting.server_name;
     return match.index == ROUTE_NONE && rerouting.keeps_own ? own
-                                                            : frontend_plan_of(frontend, match);
+                                                            : frontend_route_of(frontend, match);
 }
 
 void refuse_if_misdirected(struct exchange *exchange)
@@ -86,9 +87,9 @@ void refuse_if_misdirected(struct exchange *exchange)
             route_connection(*passthrough, exchange, request->host), has_certificate);
     }
     /* A route that names both the server name and this very host is meant for the pair. */
-    const struct plan *plan = exchange->plan;
-    if (plan->route->match.rule.server_names.count == 0 || !names_host(plan, request->host)) {
-        is_misdirected |= leads_elsewhere(plan, route_by_host(exchange), has_certificate);
+    const struct route *route = exchange->route;
+    if (route->config->match.rule.server_names.count == 0 || !names_host(route, request->host)) {
+        is_misdirected |= leads_elsewhere(route, route_by_host(exchange), has_certificate);
         if (has_certificate && !is_misdirected)
             request->server_name = request->host; /* for keys, which would be another site's */
     }

@@ -13,6 +13,6 @@ void preconditions_name_held_tag(const struct exchange *exchange, struct http_he
  * route that does not compress is passed over. Call it after the request's edits. */
 static inline void preconditions_prepare(struct exchange *exchange)
 {
-    if (exchange->plan->compresses || !slice_is(exchange->head.method, "GET"))
+    if (exchange->route->compresses || !slice_is(exchange->head.method, "GET"))
         preconditions_restore_tags(exchange);
 }

@@ -93,12 +93,12 @@ static const struct errand_kind notice_kind = {hear_node, on_notice_end};
 static void tell_next_tier(struct purge_job *job)
 {
     struct exchange *exchange = job->exchange;
-    const struct pool *pool = exchange->plan->pool;
+    const struct pool *pool = exchange->route->pool;
     caching_add_loop_guard(exchange);
     ARRAY_EACH (backend, pool->backends) {
         struct notice *notice =
             job->unanswered <= MOST_NODES_TOLD ? calloc(1, sizeof *notice) : NULL;
-        if (!notice || !errand_start(&notice->errand, &notice_kind, exchange, exchange->plan,
+        if (!notice || !errand_start(&notice->errand, &notice_kind, exchange, exchange->route,
                                      TIME_FOR_A_NODE)) {
             free(notice);
             job->failed_nodes++;
@@ -157,7 +157,7 @@ void purging_begin(struct exchange *exchange)
                               .exchange = exchange,
                               .unanswered = 1};
     record_hold(&caching->cache->record);
-    timer_init(&job->timer, proxy_loop(exchange_proxy(exchange)), look_in);
+    timer_init(&job->timer, worker_loop(exchange_worker(exchange)), look_in);
     bool makes_sense =
         read_order(job, caching) && exchange->request_is_read && exchange->body_bytes_in == 0;
     if (job->arena.failed) {

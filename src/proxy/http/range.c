@@ -45,7 +45,7 @@ bool range_begin_wait(struct exchange *exchange, const struct http_head *respons
         .is_offered = slice_is_any_case(http_head_value(response, "Accept-Ranges"), "bytes")};
     caching->range_wait = wait;
     caching->step = CACHING_MEASURES;
-    timer_init(&wait->timer, proxy_loop(exchange_proxy(exchange)), on_timer);
+    timer_init(&wait->timer, worker_loop(exchange_worker(exchange)), on_timer);
     timer_start(&wait->timer, LONGEST_WAIT_FOR_LENGTH);
     bell_ring(&caching->reader.bell); /* the fill may have news already */
     return true;

@@ -10,8 +10,8 @@
 
 static struct text *fresh_scratch(const struct exchange *exchange)
 {
-    text_clear(&exchange_proxy(exchange)->scratch);
-    return &exchange_proxy(exchange)->scratch;
+    text_clear(&exchange_worker(exchange)->scratch);
+    return &exchange_worker(exchange)->scratch;
 }
 
 static void add_age(struct exchange *exchange, struct http_head *head, int64_t age)

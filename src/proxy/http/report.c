@@ -46,19 +46,19 @@ static struct entry entry_for(struct exchange *exchange)
 
 void report_exchange(struct exchange *exchange)
 {
-    struct proxy *proxy = exchange_proxy(exchange);
+    struct worker_context *worker = exchange_worker(exchange);
     session_count(exchange_session(exchange), exchange->ending, 1);
     /* A tunnel that has lasted for hours was not slow. */
     nanos duration =
         exchange_is_tunnel(exchange) ? exchange->until_response : exchange_age(exchange);
     struct recent_slots slots =
-        recent_offer(&proxy->recent, duration, proxy_now(proxy), &proxy->random);
-    bool is_logged = proxy_logs_next(proxy);
+        recent_offer(&worker->recent, duration, worker_now(worker), &worker->random);
+    bool is_logged = worker_logs_next(worker);
     if (!is_logged && !slots.any && !slots.slow)
         return;
     struct entry entry = entry_for(exchange);
     if (is_logged)
-        access_log_write(proxy->access_log, proxy->index, &entry);
+        access_log_write(worker->access_log, worker->index, &entry);
     entry.numbers.until_end = duration;
     if (slots.any || slots.slow)
         recent_fill(slots, &entry);

@@ -11,7 +11,7 @@ static void judge_status(struct exchange *exchange, const struct http_head *resp
     static const char *const gateway_errors[] = {"status 502", "status 503", "status 504"};
     struct dial *dial = &exchange->dial;
     unsigned status = response->status;
-    unsigned worker = exchange_proxy(exchange)->index;
+    unsigned worker = exchange_worker(exchange)->index;
     lease_count(&dial->claim.lease, worker, status_class_counter(BACKEND_1XX, status), 1);
     if (exchange->is_call && call_defers_answer(exchange, response))
         return;
@@ -27,7 +27,7 @@ static void take_load(struct exchange *exchange, const struct health_config *hea
     double load = load_take_from_head(&health->load, fields);
     if (!isnan(load))
         load_note_aside(exchange->dial.claim.lease.endpoint, health, load,
-                        proxy_now(exchange_proxy(exchange)));
+                        worker_now(exchange_worker(exchange)));
 }
 
 /* The exchange has let go of the configuration by the time that trailers come. */

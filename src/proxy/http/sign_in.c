@@ -40,14 +40,14 @@ static bool has_such_scheme(const struct http_head *head, enum http_field_kind k
     return false;
 }
 
-static const struct sign_ins *sign_ins_of(const struct visitor *visitor)
+static const struct sign_ins *sign_ins_of(const struct http_session *session)
 {
-    return visitor->private_conns ? visitor->private_conns->sign_ins : NULL;
+    return session->private_conns ? session->private_conns->sign_ins : NULL;
 }
 
-const struct endpoint *sign_in_endpoint(const struct visitor *visitor, const struct pool *pool)
+const struct endpoint *sign_in_endpoint(const struct http_session *session, const struct pool *pool)
 {
-    const struct sign_ins *sign_ins = sign_ins_of(visitor);
+    const struct sign_ins *sign_ins = sign_ins_of(session);
     for (; pool && sign_ins; pool = pool->fallback) {
         ARRAY_EACH (endpoint, *sign_ins) {
             if ((*endpoint)->backend->pool == pool->state)
@@ -59,10 +59,10 @@ const struct endpoint *sign_in_endpoint(const struct visitor *visitor, const str
 
 int sign_in_pool_of_split(const struct exchange *exchange)
 {
-    const struct plan *plan = exchange->plan;
-    for (size_t i = 0; plan->split && i < plan->route->split.count; i++) {
-        if (plan->route->split.items[i].weight > 0 &&
-            sign_in_endpoint(exchange->visitor, plan->split->pools[i]))
+    const struct route *route = exchange->route;
+    for (size_t i = 0; route->split && i < route->config->split.count; i++) {
+        if (route->config->split.items[i].weight > 0 &&
+            sign_in_endpoint(exchange->session, route->split->pools[i]))
             return (int)i;
     }
     return PICK_NONE;
@@ -72,10 +72,10 @@ void sign_in_note_request(struct exchange *exchange)
 {
     exchange->is_signed_in =
         has_such_scheme(&exchange->head, FIELD_AUTHORIZATION) ||
-        (sign_ins_of(exchange->visitor) &&
-         (exchange->plan->split
+        (sign_ins_of(exchange->session) &&
+         (exchange->route->split
               ? sign_in_pool_of_split(exchange) != PICK_NONE
-              : sign_in_endpoint(exchange->visitor, exchange->plan->pool) != NULL));
+              : sign_in_endpoint(exchange->session, exchange->route->pool) != NULL));
 }
 
 void sign_in_note_response(struct exchange *exchange, const struct http_head *response)
@@ -84,7 +84,7 @@ void sign_in_note_response(struct exchange *exchange, const struct http_head *re
         return;
     exchange->is_signed_in = true;
     /* Now, since an HTTP/2 client may answer the challenge before this exchange is over. */
-    sign_in_pin(exchange->visitor, exchange->dial.claim.lease.endpoint);
+    sign_in_pin(exchange->session, exchange->dial.claim.lease.endpoint);
     /* The client answers on this connection, so an unfinished upload must not close it. A client
      * that is waiting for 100 Continue may or may not send its body, so its connection closes. */
     const struct h1_upstream *upstream = exchange->attempt.h1;
@@ -99,9 +99,9 @@ static void forget(struct sign_ins *sign_ins, size_t index)
         sign_ins->items[index] = sign_ins->items[index + 1];
 }
 
-struct idle_pool *sign_in_pin(struct visitor *visitor, struct endpoint *endpoint)
+struct idle_pool *sign_in_pin(struct http_session *session, struct endpoint *endpoint)
 {
-    struct private_conns *own = http_session_private_conns(visitor);
+    struct private_conns *own = http_session_private_conns(session);
     if (!own)
         return NULL;
     struct sign_ins *sign_ins = own->sign_ins;

@@ -13,14 +13,15 @@ void sign_in_note_request(struct exchange *exchange);
 void sign_in_note_response(struct exchange *exchange, const struct http_head *response);
 
 /* The server of this pool, or of a fallback, that the client has signed in to. NULL if none. */
-const struct endpoint *sign_in_endpoint(const struct visitor *visitor, const struct pool *pool);
+const struct endpoint *sign_in_endpoint(const struct http_session *session,
+                                        const struct pool *pool);
 
 /* The place in the route's split of a pool that has such a server and a share, or PICK_NONE. */
 int sign_in_pool_of_split(const struct exchange *exchange);
 
 /* Remembers the server, and returns where the client's connections to it are kept. NULL without
  * memory. */
-struct idle_pool *sign_in_pin(struct visitor *visitor, struct endpoint *endpoint);
+struct idle_pool *sign_in_pin(struct http_session *session, struct endpoint *endpoint);
 
 /* Closes those connections. Accepts NULL. */
 void sign_ins_free(struct sign_ins *sign_ins);

@@ -18,14 +18,14 @@ static bool is_untried(const struct pick_request *request, int index)
 static bool can_serve(const struct pick_request *request, int index)
 {
     const struct exchange *exchange = ((const struct split_search *)request)->exchange;
-    return is_untried(request, index) &&
-           pool_can_serve(exchange->plan->split->pools[index], proxy_now(exchange_proxy(exchange)));
+    return is_untried(request, index) && pool_can_serve(exchange->route->split->pools[index],
+                                                        worker_now(exchange_worker(exchange)));
 }
 
 /* When every pool is down, one is still asked, since its all_down decides. */
 static int pick(const struct exchange *exchange, struct slice key, _Atomic uint64_t *ticket)
 {
-    const struct picker *picker = exchange->plan->split->picker;
+    const struct picker *picker = exchange->route->split->picker;
     struct split_search search = {{key, ticket, .is_usable = can_serve}, exchange};
     int index = picker_pick(picker, &search.request);
     search.request.is_usable = is_untried;
@@ -38,14 +38,14 @@ static int pick_by_request(struct exchange *exchange)
     int index = sticky_pool_of_split(exchange);
     if (index != PICK_NONE)
         return index;
-    struct slice key = request_key(&exchange->request, &exchange->plan->route->split_key);
+    struct slice key = request_key(&exchange->request, &exchange->route->config->split_key);
     return key.length > 0 ? pick(exchange, key, NULL) : PICK_NONE;
 }
 
 const struct pool *split_chosen_by_request(struct exchange *exchange)
 {
     int index = pick_by_request(exchange);
-    return index == PICK_NONE ? NULL : exchange->plan->split->pools[index];
+    return index == PICK_NONE ? NULL : exchange->route->split->pools[index];
 }
 
 /* The backend of this pool that keeps failing the request, if only another pool can show whether
@@ -53,7 +53,7 @@ const struct pool *split_chosen_by_request(struct exchange *exchange)
 static struct endpoint *endpoint_to_compare(const struct exchange *exchange,
                                             const struct pool *pool)
 {
-    if (!pool_awaits_comparison(pool, proxy_now(exchange_proxy(exchange))))
+    if (!pool_awaits_comparison(pool, worker_now(exchange_worker(exchange))))
         return NULL;
     ARRAY_EACH (backend, pool->backends) {
         if (backend_is_serving(backend) && backend->endpoint->failure_streak == 0)
@@ -70,7 +70,7 @@ static struct endpoint *endpoint_to_compare(const struct exchange *exchange,
 /* The backend that this request judges if it is to test the pool for an outage. Otherwise NULL. */
 static struct endpoint *suspect_of_outage(const struct exchange *exchange, const struct pool *pool)
 {
-    nanos now = proxy_now(exchange_proxy(exchange));
+    nanos now = worker_now(exchange_worker(exchange));
     if (!outage_test_is_due(pool, now))
         return NULL;
     const struct backend *suspect =
@@ -81,7 +81,7 @@ static struct endpoint *suspect_of_outage(const struct exchange *exchange, const
 /* Passing over a pool uses up nobody's turn. */
 static int pick_next(struct exchange *exchange)
 {
-    struct split *split = exchange->plan->split;
+    struct split *split = exchange->route->split;
     _Atomic uint64_t spare_ticket = split->ticket;
     int index = pick_by_request(exchange);
     return index != PICK_NONE ? index
@@ -92,7 +92,7 @@ static int pick_next(struct exchange *exchange)
 /* Returns `index`, or the pool that gets this one request in its place, to compare the two. */
 static int compare_across(struct exchange *exchange, int index)
 {
-    const struct split *split = exchange->plan->split;
+    const struct split *split = exchange->route->split;
     const struct pool *pool = split->pools[index];
     if (pool_has_standby(pool))
         return index;
@@ -104,7 +104,7 @@ static int compare_across(struct exchange *exchange, int index)
     int other = pick_next(exchange);
     exchange->tried_pools = 0;
     if (other == PICK_NONE ||
-        !pool_can_serve(split->pools[other], proxy_now(exchange_proxy(exchange))))
+        !pool_can_serve(split->pools[other], worker_now(exchange_worker(exchange))))
         return index;
     exchange->dial.claim.passed_over = exchange->dial.claim.compared = endpoint;
     exchange->dial.claim.tests_outage = suspect != NULL;
@@ -113,7 +113,7 @@ static int compare_across(struct exchange *exchange, int index)
 
 const struct pool *split_next(struct exchange *exchange)
 {
-    const struct split *split = exchange->plan->split;
+    const struct split *split = exchange->route->split;
     exchange->dial.claim.peers = split->pools[0]->state;
     int index = pick_next(exchange);
     if (index == PICK_NONE)
@@ -121,6 +121,6 @@ const struct pool *split_next(struct exchange *exchange)
     if (exchange->tried_pools == 0 && !exchange->caching)
         index = compare_across(exchange, index);
     exchange->tried_pools |= 1ULL << index;
-    pool_note_try(split->pools[index], proxy_now(exchange_proxy(exchange)));
+    pool_note_try(split->pools[index], worker_now(exchange_worker(exchange)));
     return split->pools[index];
 }

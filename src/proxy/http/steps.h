@@ -75,15 +75,15 @@ struct terms {
 };
 
 struct exchange {
-    struct visitor *visitor;
+    struct http_session *session;
     struct channel *client;
     void (*on_end)(void *owner, enum listener_counter why);
     void *owner;
     enum listener_counter ending;
 
-    struct view *view; /* these three are NULL once the response has begun */
+    struct generation_ref *generation; /* these three are NULL once the response has begun */
     const struct frontend *frontend;
-    const struct plan *plan;
+    const struct route *route;
     struct terms terms;
 
     struct http_head head;
@@ -134,17 +134,17 @@ struct exchange {
 
 static inline struct session *exchange_session(const struct exchange *exchange)
 {
-    return &exchange->visitor->session;
+    return &exchange->session->base;
 }
 
-static inline struct proxy *exchange_proxy(const struct exchange *exchange)
+static inline struct worker_context *exchange_worker(const struct exchange *exchange)
 {
-    return exchange->visitor->session.proxy;
+    return exchange->session->base.worker;
 }
 
 static inline nanos exchange_age(const struct exchange *exchange)
 {
-    return proxy_now(exchange_proxy(exchange)) - exchange->started_at;
+    return worker_now(exchange_worker(exchange)) - exchange->started_at;
 }
 
 static inline bool exchange_goes_on(const struct exchange *exchange)
@@ -200,7 +200,7 @@ static inline const struct pool_config *exchange_pool(const struct exchange *exc
 
 static inline nanos exchange_body_timeout(const struct exchange *exchange)
 {
-    nanos own = exchange->plan->route->timeouts.body;
+    nanos own = exchange->route->config->timeouts.body;
     return own ? own : exchange->frontend->config->timeouts.body;
 }
 

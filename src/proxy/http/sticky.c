@@ -9,10 +9,10 @@
 
 /* The settings of the pool's cookie, or NULL if it has none. A pool of a split that is not sticky
  * borrows them from one that is, or that one would collect all of the users in the end. */
-static const struct sticky_config *settings_for(const struct plan *plan, const struct pool *pool)
+static const struct sticky_config *settings_for(const struct route *route, const struct pool *pool)
 {
-    for (size_t i = 0; !pool->config->sticky.cookie && i < plan->route->split.count; i++)
-        pool = plan->split->pools[i];
+    for (size_t i = 0; !pool->config->sticky.cookie && i < route->config->split.count; i++)
+        pool = route->split->pools[i];
     return pool->config->sticky.cookie ? &pool->config->sticky : NULL;
 }
 
@@ -20,7 +20,7 @@ static const struct sticky_config *settings_for(const struct plan *plan, const s
  * the same name. */
 static struct sticky_cookie find_issued(const struct exchange *exchange, const struct pool *pool)
 {
-    const struct sticky_config *sticky = settings_for(exchange->plan, pool);
+    const struct sticky_config *sticky = settings_for(exchange->route, pool);
     const struct http_head *request = exchange->request.head;
     if (!sticky)
         return (struct sticky_cookie){0};
@@ -36,7 +36,7 @@ static struct sticky_cookie find_issued(const struct exchange *exchange, const s
  * not at all. The oldest cookie counts most, and that of a fallback pool least. */
 static unsigned hold_of(const struct exchange *exchange, const struct pool *first)
 {
-    nanos now = proxy_now(exchange_proxy(exchange));
+    nanos now = worker_now(exchange_worker(exchange));
     for (const struct pool *pool = first; pool; pool = pool->fallback) {
         struct sticky_cookie cookie = find_issued(exchange, pool);
         if (cookie.kind != COOKIE_NONE &&
@@ -51,16 +51,16 @@ static unsigned hold_of(const struct exchange *exchange, const struct pool *firs
 
 int sticky_pool_of_split(const struct exchange *exchange)
 {
-    const struct plan *plan = exchange->plan;
+    const struct route *route = exchange->route;
     if (!(exchange->request.head->kinds & KIND(FIELD_COOKIE)) ||
-        !settings_for(plan, plan->split->pools[0]))
+        !settings_for(route, route->split->pools[0]))
         return PICK_NONE;
     int kept = PICK_NONE;
     unsigned strongest = UINT_MAX;
-    for (size_t i = 0; i < plan->route->split.count; i++) {
-        if (plan->route->split.items[i].weight == 0 || (exchange->tried_pools & 1ULL << i))
+    for (size_t i = 0; i < route->config->split.count; i++) {
+        if (route->config->split.items[i].weight == 0 || (exchange->tried_pools & 1ULL << i))
             continue;
-        unsigned hold = hold_of(exchange, plan->split->pools[i]);
+        unsigned hold = hold_of(exchange, route->split->pools[i]);
         if (hold < strongest) {
             strongest = hold;
             kept = (int)i;
@@ -120,11 +120,11 @@ static bool is_detour(const struct exchange *exchange)
 {
     const struct endpoint *passed_over = exchange->dial.claim.passed_over;
     const struct endpoint *compared = exchange->dial.claim.compared;
-    const struct plan *plan = exchange->plan;
+    const struct route *route = exchange->route;
     if (compared && !compared->is_failing && endpoint_is_up(compared))
         return true;
-    for (size_t i = 0; passed_over && i < MAX(1, plan->route->split.count); i++) {
-        const struct pool *pool = plan->split ? plan->split->pools[i] : exchange->dial.pool;
+    for (size_t i = 0; passed_over && i < MAX(1, route->config->split.count); i++) {
+        const struct pool *pool = route->split ? route->split->pools[i] : exchange->dial.pool;
         for (; pool; pool = pool->fallback) {
             const struct sticky_config *sticky = &pool->config->sticky;
             const struct backend *home =
@@ -161,9 +161,9 @@ static bool needs_renewal(const struct exchange *exchange, const struct sticky_c
 static void expire_other_pools(struct exchange *exchange, struct http_head *response,
                                struct slice name_set)
 {
-    const struct plan *plan = exchange->plan;
-    for (size_t i = 0; i < plan->route->split.count; i++) {
-        const struct pool *other = plan->split->pools[i];
+    const struct route *route = exchange->route;
+    for (size_t i = 0; i < route->config->split.count; i++) {
+        const struct pool *other = route->split->pools[i];
         struct sticky_cookie cookie = find_issued(exchange, other);
         if (other != exchange->dial.pool && cookie.kind != COOKIE_NONE &&
             !slice_equal(cookie.name, name_set))
@@ -173,18 +173,18 @@ static void expire_other_pools(struct exchange *exchange, struct http_head *resp
 
 void sticky_set_cookie(struct exchange *exchange, struct http_head *response)
 {
-    const struct plan *plan = exchange->plan;
+    const struct route *route = exchange->route;
     const struct claim *claim = &exchange->dial.claim;
     const struct pool *pool = dial_pool(&exchange->dial);
     struct slice token = {claim->token, sizeof claim->token};
     if (!pool->config->sticky.cookie) {
         pool = exchange->dial.pool;
         token = slice_of(POOL_ONLY_TOKEN);
-        if (!plan->split || pool->config->sticky.cookie ||
-            request_key(&exchange->request, &plan->route->split_key).length > 0)
+        if (!route->split || pool->config->sticky.cookie ||
+            request_key(&exchange->request, &route->config->split_key).length > 0)
             return;
     }
-    const struct sticky_config *sticky = exchange->is_errand ? NULL : settings_for(plan, pool);
+    const struct sticky_config *sticky = exchange->is_errand ? NULL : settings_for(route, pool);
     if (!sticky || token.data[0] == '\0')
         return;
 
@@ -205,6 +205,6 @@ void sticky_set_cookie(struct exchange *exchange, struct http_head *response)
     struct slice name =
         ARENA_JOIN(&exchange->arena, slice_of(sticky->cookie), cookie_suffix(pool, kind));
     add_cookie(exchange, response, name, token, sticky->max_age);
-    if (plan->split && sent.kind == COOKIE_NONE)
+    if (route->split && sent.kind == COOKIE_NONE)
         expire_other_pools(exchange, response, name);
 }

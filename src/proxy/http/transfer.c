@@ -9,7 +9,7 @@
 static void count_backend(const struct exchange *exchange, enum backend_counter counter,
                           size_t bytes)
 {
-    lease_count(&exchange->dial.claim.lease, exchange_proxy(exchange)->index, counter, bytes);
+    lease_count(&exchange->dial.claim.lease, exchange_worker(exchange)->index, counter, bytes);
 }
 
 static void count_from_client(struct exchange *exchange, size_t wire_size, size_t body_size)
@@ -79,7 +79,7 @@ static void begin_response(struct exchange *exchange, const struct http_head *he
     exchange->until_response = exchange_age(exchange);
     session_count(session, status_class_counter(LISTENER_1XX, status), 1);
     if (exchange->application)
-        application_count(exchange->application, session->proxy->index,
+        application_count(exchange->application, session->worker->index,
                           status_class_counter(APPLICATION_1XX, status));
     session_note_latency(session, exchange->until_response);
     drop_held(&exchange->held);
@@ -173,7 +173,7 @@ static void fail_response(struct exchange *exchange, enum channel_status status,
     if (why == ABORTED_BAD_RESPONSE) {
         exchange->detail =
             ARENA_JOIN(&exchange->arena, slice_of(http_fault_describe(fault).string));
-        fault_log_response(exchange_proxy(exchange), exchange_endpoint(exchange)->backend, fault);
+        fault_log_response(exchange_worker(exchange), exchange_endpoint(exchange)->backend, fault);
     }
     exchange->attempt.has_heard |= status != CHANNEL_CLOSED;
     if (exchange->status == 0)

@@ -48,7 +48,7 @@ static nanos allowance(const struct exchange *exchange)
 static void set_timer(struct exchange *exchange, nanos delay)
 {
     if (exchange->call.deadline != FOREVER)
-        delay = MIN(delay, MAX(0, exchange->call.deadline - proxy_now(exchange_proxy(exchange))));
+        delay = MIN(delay, MAX(0, exchange->call.deadline - worker_now(exchange_worker(exchange))));
     timer_start(&exchange->timer, delay);
 }
 
@@ -82,7 +82,7 @@ static nanos time_since_anything_left(const struct exchange *exchange)
 void wait_expire(struct exchange *exchange)
 {
     nanos stalled = time_since_anything_left(exchange);
-    if (proxy_now(exchange_proxy(exchange)) >= exchange->call.deadline)
+    if (worker_now(exchange_worker(exchange)) >= exchange->call.deadline)
         exchange_end(exchange, ABORTED_DEADLINE);
     else if (stalled < allowance(exchange))
         set_timer(exchange, allowance(exchange) - stalled);

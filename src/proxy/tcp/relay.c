@@ -18,7 +18,7 @@ struct opening {
     struct dial dial;
     struct request request;
     struct server_name server_name;
-    struct view *view;
+    struct generation_ref *generation;
     const struct pool *pool;
     struct admission admission;
 };
@@ -47,7 +47,7 @@ struct relay {
 
 static void log_relay(struct relay *relay, enum listener_counter why)
 {
-    struct proxy *proxy = relay->session.proxy;
+    struct worker_context *worker = relay->session.worker;
     struct entry entry = session_entry(&relay->session, relay->started_at, why);
     if (relay->route_name)
         entry.route = slice_of(relay->route_name);
@@ -63,7 +63,7 @@ static void log_relay(struct relay *relay, enum listener_counter why)
         entry.pool = slice_of(relay->lease.endpoint->backend->pool->record.name);
         entry.backend = slice_of(relay->lease.endpoint->backend->record.name);
     }
-    access_log_write(proxy->access_log, proxy->index, &entry);
+    access_log_write(worker->access_log, worker->index, &entry);
 }
 
 static void close_opening(struct relay *relay)
@@ -71,7 +71,7 @@ static void close_opening(struct relay *relay)
     admission_cancel(&relay->opening->admission);
     relay->pass = relay->opening->admission.pass;
     dial_finish(&relay->opening->dial);
-    hold_drop(&relay->opening->view->hold);
+    hold_drop(&relay->opening->generation->hold);
     free(relay->opening);
     relay->opening = NULL;
 }
@@ -79,17 +79,17 @@ static void close_opening(struct relay *relay)
 /* Anything but an orderly end resets both sides, so that a cut transfer never looks complete. */
 static void finish(struct relay *relay, enum listener_counter why)
 {
-    struct proxy *proxy = relay->session.proxy;
+    struct worker_context *worker = relay->session.worker;
     void (*close_stream)(struct conn *) = why == CLOSED_FINISHED ? conn_close : conn_reset;
     timer_stop(&relay->timer);
     if (relay->lease.endpoint && tls_failure(relay->backend.tls))
-        blame_tls_failure(&relay->lease, proxy->index, tls_failure(relay->backend.tls));
+        blame_tls_failure(&relay->lease, worker->index, tls_failure(relay->backend.tls));
     close_stream(&relay->backend);
-    if (proxy_logs_next(proxy))
+    if (worker_logs_next(worker))
         log_relay(relay, why);
     if (relay->opening)
         close_opening(relay);
-    lease_release(&relay->lease, proxy_now(proxy));
+    lease_release(&relay->lease, worker_now(worker));
     pass_release(&relay->pass);
     session_end(&relay->session, why);
     close_stream(&relay->client);
@@ -99,7 +99,7 @@ static void finish(struct relay *relay, enum listener_counter why)
 
 static void count_bytes(struct relay *relay, size_t sent, size_t received)
 {
-    unsigned worker = relay->session.proxy->index;
+    unsigned worker = relay->session.worker->index;
     relay->bytes_in += sent;
     relay->bytes_out += received;
     session_count(&relay->session, LISTENER_BYTES_IN, sent);
@@ -141,7 +141,7 @@ static void look_at_farewell(struct timer *timer)
     bool is_client_gone = has_left_badly(&relay->client);
     struct conn *survivor = is_client_gone ? &relay->backend : &relay->client;
     struct pump *pump = is_client_gone ? &relay->upstream : &relay->downstream;
-    bool is_overdue = proxy_now(relay->session.proxy) - relay->parted_at > LONGEST_FAREWELL &&
+    bool is_overdue = worker_now(relay->session.worker) - relay->parted_at > LONGEST_FAREWELL &&
                       conn_time_stalled(survivor) > LONGEST_FAREWELL;
     if (survivor->is_deaf || is_overdue || (pump->source_ended && conn_is_delivered(survivor)))
         finish(relay, is_client_gone ? CLOSED_CLIENT_RESET : CLOSED_BACKEND_RESET);
@@ -163,7 +163,7 @@ static void finish_if_over(struct relay *relay)
     } else if (relay->parted_at != 0) {
         return;
     } else if (has_left_badly(&relay->client) || has_left_badly(&relay->backend)) {
-        relay->parted_at = proxy_now(relay->session.proxy);
+        relay->parted_at = worker_now(relay->session.worker);
         relay->timer.on_expiry = look_at_farewell;
         look_at_farewell(&relay->timer);
     } else if (is_over(&relay->upstream, &relay->backend) &&
@@ -184,7 +184,7 @@ static void begin_relaying(struct relay *relay)
 {
     struct dial *dial = &relay->opening->dial;
     dial_note_answer(dial, OUTCOME_SERVED);
-    relay->until_connected = proxy_now(relay->session.proxy) - relay->started_at;
+    relay->until_connected = worker_now(relay->session.worker) - relay->started_at;
     session_note_latency(&relay->session, relay->until_connected);
     relay->tries = dial->tries;
     relay->lease = dial_take_lease(dial);
@@ -283,76 +283,76 @@ static void review(struct session *session)
         finish(relay, CLOSED_BACKEND_DOWN);
 }
 
-static void cut(struct session *session)
+static void abort_session(struct session *session)
 {
     finish((struct relay *)session, CLOSED_SHUTDOWN);
 }
 
-static struct session_facts facts(const struct session *session)
+static struct session_info get_info(const struct session *session)
 {
     const struct relay *relay = (const struct relay *)session;
-    return (struct session_facts){
+    return (struct session_info){
         &relay->client, relay->lease.endpoint, {relay->bytes_in, relay->bytes_out}};
 }
 
-static const struct session_kind relay_kind = {review, cut, facts};
+static const struct session_kind relay_kind = {review, abort_session, get_info};
 
-static struct request request_for(const struct arrival *arrival, const char *server_name)
+static struct request request_for(const struct accepted_conn *accepted, const char *server_name)
 {
     struct slice name = slice_of(server_name ? server_name : "");
     return (struct request){
-        .client = arrival->peers.client, .server_name = name, .host = name, .path = SLICE("")};
+        .client = accepted->peers.client, .server_name = name, .host = name, .path = SLICE("")};
 }
 
-static void begin_opening(struct relay *relay, const struct arrival *arrival,
-                          const struct plan *plan)
+static void begin_opening(struct relay *relay, const struct accepted_conn *accepted,
+                          const struct route *route)
 {
     struct opening *opening = relay->opening;
     char *name = opening->server_name.string;
-    memccpy(name, arrival->server_name ? arrival->server_name : "", '\0',
+    memccpy(name, accepted->server_name ? accepted->server_name : "", '\0',
             sizeof opening->server_name);
-    opening->request = request_for(arrival, name);
-    opening->pool = plan->pool;
-    opening->view = arrival->view;
-    hold_take(&opening->view->hold);
+    opening->request = request_for(accepted, name);
+    opening->pool = route->pool;
+    opening->generation = accepted->generation;
+    hold_take(&opening->generation->hold);
     dial_init(&opening->dial, &relay->session, &opening->request, follow_dial);
     opening->dial.defers_keepalive = relay->idle_timeout == FOREVER; /* so the timer is free */
-    admission_init(&opening->admission, &relay->session.proxy->admitter, &opening->request,
+    admission_init(&opening->admission, &relay->session.worker->admitter, &opening->request,
                    follow_admission);
-    admission_add(&opening->admission, &plan->limits);
+    admission_add(&opening->admission, &route->limits);
     admission_begin(&opening->admission);
 }
 
-void relay_start(struct proxy *proxy, const struct arrival *arrival)
+void relay_start(struct worker_context *worker, const struct accepted_conn *accepted)
 {
-    const struct listener_config *config = arrival->door->frontend->config;
-    struct request request = request_for(arrival, arrival->server_name);
-    const struct plan *plan = frontend_route(arrival->door->frontend, &request);
+    const struct listener_config *config = accepted->bind->frontend->config;
+    struct request request = request_for(accepted, accepted->server_name);
+    const struct route *route = frontend_route(accepted->bind->frontend, &request);
     bool is_allowed = access_allows(&config->access, &request.client) &&
-                      access_allows(&plan->route->access, &request.client);
-    if (!is_allowed || !plan->pool) {
-        proxy_turn_away(proxy, arrival, is_allowed ? REJECTED_NO_ROUTE : REJECTED_DENIED);
+                      access_allows(&route->config->access, &request.client);
+    if (!is_allowed || !route->pool) {
+        accepted_conn_refuse(worker, accepted, is_allowed ? REJECTED_NO_ROUTE : REJECTED_DENIED);
         return;
     }
     struct relay *relay = calloc(1, sizeof *relay);
     if (!relay || !(relay->opening = malloc(sizeof *relay->opening))) {
         free(relay);
-        proxy_turn_away(proxy, arrival, REJECTED_RESOURCES);
+        accepted_conn_refuse(worker, accepted, REJECTED_RESOURCES);
         return;
     }
-    session_begin(&relay->session, &relay_kind, proxy, arrival);
-    if (proxy->access_log && plan->route->section.name)
-        relay->route_name = strdup(plan->route->section.name);
+    session_begin(&relay->session, &relay_kind, worker, accepted);
+    if (worker->access_log && route->config->section.name)
+        relay->route_name = strdup(route->config->section.name);
     relay->idle_timeout = config->timeouts.idle;
-    relay->started_at = proxy_now(proxy);
+    relay->started_at = worker_now(worker);
     relay->until_connected = NOT_REACHED;
-    timer_init(&relay->timer, proxy_loop(proxy), on_idle);
-    begin_opening(relay, arrival, plan);
+    timer_init(&relay->timer, worker_loop(worker), on_idle);
+    begin_opening(relay, accepted, route);
     if (relay->opening->admission.step == ADMISSION_REFUSED) {
         finish(relay, REJECTED_LIMIT);
-        tls_free(arrival->tls);
-        socket_reset(arrival->fd);
-    } else if (arrival_open(arrival, proxy, &relay->client, on_client_ready)) {
+        tls_free(accepted->tls);
+        socket_reset(accepted->fd);
+    } else if (accepted_conn_open(accepted, worker, &relay->client, on_client_ready)) {
         follow_admission(&relay->opening->admission);
     } else {
         finish(relay, REJECTED_RESOURCES);

@@ -3,4 +3,4 @@
 
 #include "proxy/session.h"
 
-void relay_start(struct proxy *proxy, const struct arrival *arrival);
+void relay_start(struct worker_context *worker, const struct accepted_conn *accepted);

@@ -9,20 +9,20 @@
 #include "observe/recent.h"
 #include "proxy/frontend.h"
 
-struct log_allowance {
+struct log_rate_limit {
     nanos renewed_at;
     uint64_t used;
 };
 
-struct proxy {
+struct worker_context {
     unsigned index; /* of the worker, and so of its row of counters */
     struct random random;
     struct list sessions;
     struct list idle_h1_upstreams;
     struct list h2_upstreams;
-    struct view *view;             /* of the newest generation; NULL after TERM or an upgrade */
-    bool is_terminating;           /* after TERM, when idle clients are closed */
-    struct access_log *access_log; /* NULL while there is none */
+    struct generation_ref *generation; /* of the newest generation; NULL after TERM or an upgrade */
+    bool is_terminating;               /* after TERM, when idle clients are closed */
+    struct access_log *access_log;     /* NULL while there is none */
     struct share log_sample;
     struct selection *log_selection; /* the whole daemon's */
     struct gate *descriptors;        /* the whole daemon's */
@@ -35,8 +35,8 @@ struct proxy {
     size_t copied_bytes; /* by compressors, for caches */
     unsigned mirrors;
     size_t mirrored_bytes;
-    struct log_allowance request_faults;
-    struct log_allowance response_faults;
+    struct log_rate_limit request_faults;
+    struct log_rate_limit response_faults;
     struct listener backstage; /* takes the counts of the proxy's own requests */
     struct recent recent;
     struct text scratch; /* anyone's, until they call another step */
@@ -46,41 +46,41 @@ struct proxy {
 };
 
 /* `proxy` is zeroed, but for what is the whole daemon's. Even if this fails, finish it. */
-bool proxy_init(struct proxy *proxy, struct loop *loop, unsigned index);
-void proxy_finish(struct proxy *proxy);
+bool worker_context_init(struct worker_context *worker, struct loop *loop, unsigned index);
+void worker_context_finish(struct worker_context *worker);
 
-void proxy_review(struct proxy *proxy);
-void proxy_cut_all(struct proxy *proxy);
+void worker_review_connections(struct worker_context *worker);
+void worker_abort_sessions(struct worker_context *worker);
 
 /* Closes every connection to a backend that is not in use. */
-void proxy_shed(struct proxy *proxy);
+void worker_close_idle_upstreams(struct worker_context *worker);
 
 /* The kernel gives the lowest free descriptor, so a new one tells how many are taken. */
-static inline void proxy_note_descriptor(const struct proxy *proxy, int fd)
+static inline void worker_note_descriptor(const struct worker_context *worker, int fd)
 {
-    if (fd >= atomic_load_explicit(proxy->scarce_from, memory_order_relaxed))
-        peal_ring(proxy->on_shortage);
+    if (fd >= atomic_load_explicit(worker->scarce_from, memory_order_relaxed))
+        peal_ring(worker->on_shortage);
 }
 
 /* Whether to write the next line of the access log. */
-static inline bool proxy_logs_next(struct proxy *proxy)
+static inline bool worker_logs_next(struct worker_context *worker)
 {
-    return proxy->access_log &&
-           selection_takes(proxy->log_selection, proxy->log_sample, &proxy->random);
+    return worker->access_log &&
+           selection_takes(worker->log_selection, worker->log_sample, &worker->random);
 }
 
-static inline struct loop *proxy_loop(const struct proxy *proxy)
+static inline struct loop *worker_loop(const struct worker_context *worker)
 {
-    return proxy->conns.loop;
+    return worker->conns.loop;
 }
 
-static inline nanos proxy_now(const struct proxy *proxy)
+static inline nanos worker_now(const struct worker_context *worker)
 {
-    return loop_now(proxy_loop(proxy));
+    return loop_now(worker_loop(worker));
 }
 
 /* A newer process has taken over. */
-static inline bool proxy_is_superseded(const struct proxy *proxy)
+static inline bool worker_is_superseded(const struct worker_context *worker)
 {
-    return !proxy->view && !proxy->is_terminating;
+    return !worker->generation && !worker->is_terminating;
 }

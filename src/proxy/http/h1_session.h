@@ -3,4 +3,4 @@
 
 #include "proxy/session.h"
 
-void http1_client_start(struct proxy *proxy, const struct arrival *arrival);
+void h1_session_start(struct worker_context *worker, const struct accepted_conn *accepted);

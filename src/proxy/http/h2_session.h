@@ -6,4 +6,5 @@
 #define HTTP2_PREFACE_START "PRI * HTTP/2"
 
 /* `early` is what has already been read from the connection. */
-void http2_client_start(struct proxy *proxy, const struct arrival *arrival, struct slice early);
+void h2_session_start(struct worker_context *worker, const struct accepted_conn *accepted,
+                      struct slice early);

@@ -1,4 +1,4 @@
-#include "proxy/http/http2_client.h"
+#include "proxy/http/h2_session.h"
 
 #include <stdlib.h>
 
@@ -22,7 +22,7 @@ enum client_wait {
 };
 
 struct client {
-    struct visitor visitor;
+    struct http_session session;
     struct h2_conn h2;
     struct timer timer;
     unsigned exchanges;
@@ -47,7 +47,7 @@ static void finish(struct client *client, enum listener_counter why)
             h2_stream_release(stream);
     }
     timer_stop(&client->timer);
-    visitor_end(&client->visitor, why);
+    http_session_end(&client->session, why);
     h2_close(&client->h2,
              why != CLOSED_FINISHED && why != CLOSED_IDLE && why != CLOSED_PROTOCOL_ERROR);
     free(client);
@@ -100,7 +100,7 @@ static void go_away(struct client *client)
 static void on_change(struct h2_conn *h2)
 {
     struct client *client = client_of(h2);
-    const struct listener_timeouts *timeouts = visitor_timeouts(&client->visitor);
+    const struct listener_timeouts *timeouts = http_session_timeouts(&client->session);
     if (http2_is_over(h2)) {
         if (h2->held_streams == 0 && client->wait != WAIT_CLOSE)
             linger(client);
@@ -122,10 +122,10 @@ static void on_change(struct h2_conn *h2)
 static void on_slow_reader(struct client *client)
 {
     const struct conn *conn = &client->h2.conn;
-    nanos allowed = visitor_timeouts(&client->visitor)->body;
+    nanos allowed = http_session_timeouts(&client->session)->body;
     nanos stalled = conn_is_congested(conn)
                         ? conn_time_stalled(conn)
-                        : proxy_now(client->visitor.session.proxy) - client->h2.moved_at;
+                        : worker_now(client->session.base.worker) - client->h2.moved_at;
     if (stalled < allowed)
         timer_start(&client->timer, allowed - stalled);
     else
@@ -184,12 +184,12 @@ static void on_request(void *owner)
     enum channel_status status = channel_read(&stream->channel, &first);
     if (status == CHANNEL_BLOCKED)
         return;
-    if (!visitor_follow(&client->visitor))
+    if (!http_session_follow_reload(&client->session))
         warn_of_end(client);
     struct exchange *exchange =
         stream->is_closed && status != CHANNEL_MALFORMED
             ? NULL
-            : exchange_create(&client->visitor, &stream->channel, on_exchange_end, stream);
+            : exchange_create(&client->session, &stream->channel, on_exchange_end, stream);
     if (!exchange) {
         h2_stream_release(stream);
         return;
@@ -204,7 +204,7 @@ static void on_request(void *owner)
 static void review(struct session *session)
 {
     struct client *client = (struct client *)session;
-    if (!visitor_follow(&client->visitor))
+    if (!http_session_follow_reload(&client->session))
         warn_of_end(client);
     LIST_EACH (node, &client->h2.streams) {
         struct h2_stream *stream = CONTAINER_OF(node, struct h2_stream, link);
@@ -213,35 +213,36 @@ static void review(struct session *session)
     }
 }
 
-static void cut(struct session *session)
+static void abort_session(struct session *session)
 {
     finish((struct client *)session, CLOSED_SHUTDOWN);
 }
 
-static struct session_facts facts(const struct session *session)
+static struct session_info get_info(const struct session *session)
 {
-    return (struct session_facts){.conn = &((const struct client *)session)->h2.conn};
+    return (struct session_info){.conn = &((const struct client *)session)->h2.conn};
 }
 
-static const struct session_kind client_kind = {review, cut, facts};
+static const struct session_kind client_kind = {review, abort_session, get_info};
 
-void http2_client_start(struct proxy *proxy, const struct arrival *arrival, struct slice early)
+void h2_session_start(struct worker_context *worker, const struct accepted_conn *accepted,
+                      struct slice early)
 {
     struct client *client = malloc(sizeof *client);
     if (!client) {
-        proxy_turn_away(proxy, arrival, REJECTED_RESOURCES);
+        accepted_conn_refuse(worker, accepted, REJECTED_RESOURCES);
         return;
     }
     *client = (struct client){.ending = CLOSED_FINISHED};
-    visitor_begin(&client->visitor, &client_kind, proxy, arrival);
-    timer_init(&client->timer, proxy_loop(proxy), on_timer);
-    bool is_ready = h2_init(&client->h2, &proxy->h2, on_change, on_request,
-                            arrival->door->frontend->config->max_streams);
-    if (!arrival_open(arrival, proxy, &client->h2.conn, h2_on_ready) || !is_ready) {
+    http_session_begin(&client->session, &client_kind, worker, accepted);
+    timer_init(&client->timer, worker_loop(worker), on_timer);
+    bool is_ready = h2_init(&client->h2, &worker->h2, on_change, on_request,
+                            accepted->bind->frontend->config->max_streams);
+    if (!accepted_conn_open(accepted, worker, &client->h2.conn, h2_on_ready) || !is_ready) {
         finish(client, REJECTED_RESOURCES);
         return;
     }
     if (early.length > 0)
         http2_take(&client->h2, early);
-    review(&client->visitor.session);
+    review(&client->session.base);
 }

@@ -13,29 +13,30 @@ struct private_conns {
     struct sign_ins *sign_ins;  /* by NTLM or Negotiate, or NULL */
 };
 
-struct visitor {
-    struct session session;
-    struct view *view;
-    const struct door *door;
+struct http_session {
+    struct session base;
+    struct generation_ref *generation;
+    const struct bind *bind;
     struct private_conns *private_conns; /* or NULL */
 };
 
-void visitor_begin(struct visitor *visitor, const struct session_kind *kind, struct proxy *proxy,
-                   const struct arrival *arrival);
-void visitor_end(struct visitor *visitor, enum listener_counter why);
+void http_session_begin(struct http_session *session, const struct session_kind *kind,
+                        struct worker_context *worker, const struct accepted_conn *accepted);
+void http_session_end(struct http_session *session, enum listener_counter why);
 
 /* Leaves the gates alone: for an errand, or a connection that begins again as another kind. */
-void visitor_dissolve(struct visitor *visitor);
+void http_session_detach(struct http_session *session);
 
 /* Moves to the worker's newest generation. False if the daemon is draining or the listener is gone
  * or now asks something else of TLS: the visitor then stays where it is, and should take no more
  * requests than it must. */
-bool visitor_follow(struct visitor *visitor);
+bool http_session_follow_reload(struct http_session *session);
 
 /* Makes them if need be. NULL without memory. */
-struct private_conns *http_session_private_conns(struct visitor *visitor);
+struct private_conns *http_session_private_conns(struct http_session *session);
 
-static inline const struct listener_timeouts *visitor_timeouts(const struct visitor *visitor)
+static inline const struct listener_timeouts *
+http_session_timeouts(const struct http_session *session)
 {
-    return &visitor->door->frontend->config->timeouts;
+    return &session->bind->frontend->config->timeouts;
 }

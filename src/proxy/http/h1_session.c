@@ -1,10 +1,10 @@
-#include "proxy/http/http1_client.h"
+#include "proxy/http/h1_session.h"
 
 #include <stdlib.h>
 
 #include "io/timer.h"
 #include "proxy/http/exchange.h"
-#include "proxy/http/http2_client.h"
+#include "proxy/http/h2_session.h"
 
 /* Closing on unread bytes sends a reset, which could destroy the answer before it is read. */
 #define LONGEST_LINGER (30 * SECOND)
@@ -22,7 +22,7 @@ enum client_step {
 };
 
 struct client {
-    struct visitor visitor;
+    struct http_session session;
     struct h1_conn h1;
     struct timer timer;
     enum client_step step;
@@ -42,13 +42,13 @@ static struct exchange *exchange_of(const struct client *client)
 
 static bool is_terminating(const struct client *client)
 {
-    return client->visitor.session.proxy->is_terminating;
+    return client->session.base.worker->is_terminating;
 }
 
 static void finish(struct client *client, enum listener_counter why)
 {
     timer_stop(&client->timer);
-    visitor_end(&client->visitor, why);
+    http_session_end(&client->session, why);
     h1_close(&client->h1, why != CLOSED_FINISHED && why != CLOSED_IDLE);
     free(client);
 }
@@ -84,7 +84,7 @@ static void close_gently(struct client *client)
 static void await_next(struct client *client)
 {
     enter(client, CLIENT_IDLE,
-          is_terminating(client) ? 0 : visitor_timeouts(&client->visitor)->idle);
+          is_terminating(client) ? 0 : http_session_timeouts(&client->session)->idle);
     if (client->h1.intake.length > 0 || conn_of(client)->readable)
         conn_yield(conn_of(client));
 }
@@ -115,17 +115,17 @@ static void on_exchange_end(void *owner, enum listener_counter why)
     } else {
         client->is_closing = !http1_start_over(h1);
         if (conn_is_congested(&h1->conn))
-            enter(client, CLIENT_FLUSHING, visitor_timeouts(&client->visitor)->body);
+            enter(client, CLIENT_FLUSHING, http_session_timeouts(&client->session)->body);
         flush(client);
     }
 }
 
 static void serve(struct client *client, const struct piece *first, enum listener_counter fault)
 {
-    if (!visitor_follow(&client->visitor))
+    if (!http_session_follow_reload(&client->session))
         client->h1.keeps_alive = false;
     struct exchange *exchange =
-        exchange_create(&client->visitor, &client->h1.channel, on_exchange_end, client);
+        exchange_create(&client->session, &client->h1.channel, on_exchange_end, client);
     if (!exchange) {
         finish(client, REJECTED_RESOURCES);
         return;
@@ -144,14 +144,14 @@ static bool has_prior_knowledge(struct client *client)
 
 static void switch_to_http2(struct client *client)
 {
-    struct visitor *visitor = &client->visitor;
-    struct arrival arrival = {.fd = conn_release(conn_of(client)),
-                              .peers = visitor->session.peers,
-                              .door = visitor->door,
-                              .view = visitor->view};
+    struct http_session *session = &client->session;
+    struct accepted_conn accepted = {.fd = conn_release(conn_of(client)),
+                                     .peers = session->base.peers,
+                                     .bind = session->bind,
+                                     .generation = session->generation};
     timer_stop(&client->timer);
-    http2_client_start(visitor->session.proxy, &arrival, intake_bytes(&client->h1.intake));
-    visitor_dissolve(visitor);
+    h2_session_start(session->base.worker, &accepted, intake_bytes(&client->h1.intake));
+    http_session_detach(session);
     h1_close(&client->h1, false);
     free(client);
 }
@@ -167,7 +167,7 @@ static void read_request(struct client *client)
     else if (status != CHANNEL_BLOCKED)
         serve(client, &piece, exchange_fault_for(status));
     else if (client->step != CLIENT_IN_HEAD && http1_has_begun(&client->h1))
-        enter(client, CLIENT_IN_HEAD, visitor_timeouts(&client->visitor)->request_head);
+        enter(client, CLIENT_IN_HEAD, http_session_timeouts(&client->session)->request_head);
 }
 
 static void on_ready(void *owner)
@@ -183,7 +183,7 @@ static void on_ready(void *owner)
 
 static void on_flush_timeout(struct client *client)
 {
-    nanos allowed = visitor_timeouts(&client->visitor)->body;
+    nanos allowed = http_session_timeouts(&client->session)->body;
     nanos stalled = conn_time_stalled(conn_of(client));
     if (stalled < allowed)
         timer_start(&client->timer, allowed - stalled);
@@ -201,7 +201,7 @@ static void on_idle_timeout(struct client *client)
         finish(client, CLOSED_IDLE);
         return;
     }
-    enter(client, CLIENT_IN_HEAD, visitor_timeouts(&client->visitor)->request_head);
+    enter(client, CLIENT_IN_HEAD, http_session_timeouts(&client->session)->request_head);
     read_request(client);
 }
 
@@ -231,7 +231,7 @@ static void on_timer(struct timer *timer)
 static void review(struct session *session)
 {
     struct client *client = (struct client *)session;
-    bool may_go_on = visitor_follow(&client->visitor);
+    bool may_go_on = http_session_follow_reload(&client->session);
     if (exchange_of(client)) {
         /* Once a head has promised to keep it open, the client may already be asking again. */
         client->h1.keeps_alive &= may_go_on || client->h1.writing != H1_HEAD;
@@ -242,7 +242,7 @@ static void review(struct session *session)
     }
 }
 
-static void cut(struct session *session)
+static void abort_session(struct session *session)
 {
     struct client *client = (struct client *)session;
     if (exchange_of(client))
@@ -251,31 +251,32 @@ static void cut(struct session *session)
         finish(client, CLOSED_SHUTDOWN);
 }
 
-static struct session_facts facts(const struct session *session)
+static struct session_info get_info(const struct session *session)
 {
     const struct client *client = (const struct client *)session;
-    return (struct session_facts){
+    return (struct session_info){
         &client->h1.conn,
         .endpoint = exchange_of(client) ? exchange_endpoint(exchange_of(client)) : NULL};
 }
 
-static const struct session_kind client_kind = {review, cut, facts};
+static const struct session_kind client_kind = {review, abort_session, get_info};
 
-void http1_client_start(struct proxy *proxy, const struct arrival *arrival)
+void h1_session_start(struct worker_context *worker, const struct accepted_conn *accepted)
 {
     struct client *client = malloc(sizeof *client);
     if (!client) {
-        proxy_turn_away(proxy, arrival, REJECTED_RESOURCES);
+        accepted_conn_refuse(worker, accepted, REJECTED_RESOURCES);
         return;
     }
     client->is_closing = false;
     client->has_asked = false;
-    visitor_begin(&client->visitor, &client_kind, proxy, arrival);
-    h1_init(&client->h1, &proxy->h1, true);
+    http_session_begin(&client->session, &client_kind, worker, accepted);
+    h1_init(&client->h1, &worker->h1, true);
     channel_attach(&client->h1.channel, on_ready, client);
-    timer_init(&client->timer, proxy_loop(proxy), on_timer);
+    timer_init(&client->timer, worker_loop(worker), on_timer);
     enter(client, CLIENT_NEW,
-          is_terminating(client) ? LAST_CHANCE : visitor_timeouts(&client->visitor)->request_head);
-    if (!arrival_open(arrival, proxy, conn_of(client), h1_on_ready))
+          is_terminating(client) ? LAST_CHANCE
+                                 : http_session_timeouts(&client->session)->request_head);
+    if (!accepted_conn_open(accepted, worker, conn_of(client), h1_on_ready))
         finish(client, REJECTED_RESOURCES);
 }
