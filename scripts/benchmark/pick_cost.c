@@ -43,13 +43,13 @@ static double cost_in(const struct pool *pool, double seconds)
     size_t picks = 0;
     while (cpu_seconds() - start < seconds) {
         for (size_t end = picks + MAX(BATCH, picks / 8); picks < end; picks++) {
-            struct claim claim;
-            claim_init(&claim, NULL, NULL, random_next(&random));
-            claim.key = slice_of(keys[picks * 40503 % KEYS]);
-            if (claim_submit(&claim, pool, SECOND) != CLAIM_GRANTED)
+            struct selection selection;
+            selection_init(&selection, NULL, NULL, random_next(&random));
+            selection.key = slice_of(keys[picks * 40503 % KEYS]);
+            if (selection_submit(&selection, pool, SECOND) != SELECTION_GRANTED)
                 exit(EXIT_FAILURE);
-            lease_answer(&claim.lease, OUTCOME_SERVED, MILLISECOND, NULL, SECOND);
-            lease_release(&claim.lease, SECOND);
+            lease_answer(&selection.lease, OUTCOME_SERVED, MILLISECOND, NULL, SECOND);
+            lease_release(&selection.lease, SECOND);
         }
     }
     return (cpu_seconds() - start) * 1e9 / (double)picks;

@@ -25,9 +25,9 @@ void cache_count(struct cache *cache, enum cache_counter counter, uint64_t amoun
 }
 
 /* Holes left by small objects are of no use to large ones, and would stay resident beside them. */
-static void trim_heap(struct bell *bell)
+static void trim_heap(struct wakeup *wakeup)
 {
-    CONTAINER_OF(bell, struct cache, trim_bell)->vacated = 0;
+    CONTAINER_OF(wakeup, struct cache, trim_wakeup)->vacated = 0;
     malloc_trim(0);
 }
 
@@ -38,7 +38,7 @@ static bool set_up(struct record *record, void *workers)
     cache->secret = random_seed();
     snprintf(cache->loop_id, sizeof cache->loop_id, "evenkeel-%016" PRIx64, random_seed());
     folder_init(&cache->folder);
-    bell_init(&cache->trim_bell, &cache->keeper, trim_heap);
+    wakeup_init(&cache->trim_wakeup, &cache->keeper, trim_heap);
     bool ok = counters_init(&cache->counters, CACHE_COUNTER_COUNT, *(unsigned *)workers + 1);
     for (struct cache_shard *shard = cache->shards; shard < cache->shards + CACHE_SHARDS; shard++) {
         shard->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;

@@ -36,7 +36,7 @@ struct cache {
     _Atomic size_t max_object;
     _Atomic size_t on_probation; /* in bytes */
     _Atomic size_t vacated;      /* bytes of the heap, since it was last trimmed */
-    struct bell trim_bell;
+    struct wakeup trim_wakeup;
     atomic_uint next_victim;
     uint64_t secret;          /* keys the hashes, so that no client can crowd one bucket */
     char loop_id[32];         /* for CDN-Loop */

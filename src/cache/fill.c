@@ -43,7 +43,7 @@ void fill_unlock(struct fill *fill)
 static void wake_readers(struct fill *fill)
 {
     LIST_EACH (node, &fill->readers)
-        bell_ring(&CONTAINER_OF(node, struct cache_reader, link)->bell);
+        wakeup_send(&CONTAINER_OF(node, struct cache_reader, link)->wakeup);
 }
 
 static void stop_keeping(struct fill *fill)
@@ -147,10 +147,10 @@ void fill_pass(struct fill *fill)
     pthread_mutex_unlock(&fill->shard->lock);
 }
 
-void fill_set_bell(struct fill *fill, struct bell *bell)
+void fill_set_wakeup(struct fill *fill, struct wakeup *wakeup)
 {
     pthread_mutex_lock(&fill->shard->lock);
-    fill->feeder = bell;
+    fill->feeder = wakeup;
     pthread_mutex_unlock(&fill->shard->lock);
 }
 

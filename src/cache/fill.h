@@ -25,7 +25,7 @@ struct cache_reader {
     uint64_t body_start; /* where `body` lies in the whole */
     uint64_t position;
     struct list link;
-    struct bell bell; /* the owner sets it up; it rings whenever its fill has news */
+    struct wakeup wakeup; /* the owner sets it up; it rings whenever its fill has news */
 };
 
 struct query {
@@ -61,7 +61,7 @@ bool fill_begin(struct fill *fill, struct object *object, uint64_t length,
                 struct cache_reader *own);
 /* What has begun is too large to store, and only goes to the readers that it has. */
 void fill_pass(struct fill *fill);
-void fill_set_bell(struct fill *fill, struct bell *bell);
+void fill_set_wakeup(struct fill *fill, struct wakeup *wakeup);
 void fill_feed(struct fill *fill, struct slice data, bool is_last);
 void fill_give_up(struct fill *fill, enum fill_state why);
 

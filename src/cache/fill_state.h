@@ -13,7 +13,7 @@ struct fill {
     bool is_fed;
     bool is_joinable;
     bool replaces; /* a stored object, and so need not prove itself */
-    struct bell *feeder;
+    struct wakeup *feeder;
     struct list readers;
 
     struct object *object;

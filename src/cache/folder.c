@@ -21,7 +21,7 @@ void folder_note(struct folder *folder, struct object *object)
     pthread_mutex_lock(&folder->lock);
     if (folder->is_wanted && object->file_number == 0 && !list_is_linked(&object->unwritten_link)) {
         list_append(&folder->unwritten, &object->unwritten_link);
-        bell_ring(&folder->bell);
+        wakeup_send(&folder->wakeup);
     }
     pthread_mutex_unlock(&folder->lock);
 }
@@ -33,7 +33,7 @@ void folder_forget(struct folder *folder, struct object *object)
     if (folder->is_wanted && object->file_number != 0) {
         text_add(&folder->doomed,
                  (struct slice){(const char *)&object->file_number, sizeof object->file_number});
-        bell_ring(&folder->bell);
+        wakeup_send(&folder->wakeup);
     }
     object->file_number = 0;
     pthread_mutex_unlock(&folder->lock);
@@ -102,14 +102,14 @@ static bool write_one(struct folder *folder)
     return object != NULL;
 }
 
-static void on_ring(struct bell *bell)
+static void on_wakeup(struct wakeup *wakeup)
 {
-    struct folder *folder = CONTAINER_OF(bell, struct folder, bell);
+    struct folder *folder = CONTAINER_OF(wakeup, struct folder, wakeup);
     for (int i = 0; i < WRITES_PER_TURN; i++) {
         if (folder->fd < 0 || !write_one(folder))
             return;
     }
-    bell_ring(bell);
+    wakeup_send(wakeup);
 }
 
 /* Every object that is in memory then has no file, and is to get one if `is_wanted`. */
@@ -305,7 +305,7 @@ void folder_init(struct folder *folder)
     folder->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     folder->fd = -1;
     list_init(&folder->unwritten);
-    bell_init(&folder->bell, &cache_of(folder)->keeper, on_ring);
+    wakeup_init(&folder->wakeup, &cache_of(folder)->keeper, on_wakeup);
 }
 
 void folder_finish(struct folder *folder)

@@ -5,7 +5,7 @@
 
 #include "cache/folder_clock.h"
 #include "cache/object.h"
-#include "io/bell.h"
+#include "io/wakeup.h"
 
 #define DISTRUSTED_BITS 4096
 
@@ -23,7 +23,7 @@ struct folder {
     struct list unwritten;
     struct text doomed;                        /* the numbers of files to remove */
     uint64_t distrusted[DISTRUSTED_BITS / 64]; /* keys that were invalidated during the load */
-    struct bell bell;
+    struct wakeup wakeup;
 
     /* The keeper's. */
     char *path;

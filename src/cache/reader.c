@@ -48,7 +48,7 @@ static struct slice take(struct cache_reader *reader, uint64_t most)
 static void wake_feeder(const struct fill *fill)
 {
     if (fill->feeder && !list_is_linked(&fill->link))
-        bell_ring(fill->feeder);
+        wakeup_send(fill->feeder);
 }
 
 /* The state is FILL_WHOLE or FILL_CUT only once all that came has been taken. */
@@ -76,7 +76,7 @@ void reader_leave(struct cache_reader *reader)
         list_remove(&reader->link);
         wake_feeder(reader->fill);
         fill_unlock(reader->fill);
-        bell_silence(&reader->bell);
+        wakeup_cancel(&reader->wakeup);
     }
     body_release(reader->body);
     reader->fill = NULL;

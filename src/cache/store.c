@@ -22,7 +22,7 @@ static void note_vacancy(struct cache *cache, const struct object *object)
     cache->vacated +=
         weight_of(object) - (body_is_lendable(object->body) ? object->body->length : 0);
     if (cache->vacated >= MAX(LEAST_TRIMMED, cache->size / TRIM_SHARE) && cache->keeper.has_thread)
-        bell_ring(&cache->trim_bell);
+        wakeup_send(&cache->trim_wakeup);
 }
 
 void shard_drop(struct cache *cache, struct object *object)

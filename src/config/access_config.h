@@ -30,7 +30,7 @@ static inline bool access_allows(const struct access *access, const struct ip *c
            (!access->is_exclusive || networks_contain(&access->allow.all, client));
 }
 
-struct permit {
+struct allowed_path {
     struct slice method; /* empty for any */
     struct slice pattern;
 };
@@ -38,7 +38,7 @@ struct permit {
 struct application_config {
     struct section section;
     ARRAY_OF(struct digest) key_sha256;
-    ARRAY_OF(struct permit) paths;
+    ARRAY_OF(struct allowed_path) paths;
     const struct router *router; /* NULL when it may call anything */
     reference_list limits;
 };

@@ -20,7 +20,7 @@ struct access_log_config {
     struct section section;
     const char *path; /* NULL for no log, and "-" for stdout */
     enum log_format format;
-    struct share sample;
+    struct fraction sample;
     ARRAY_OF(const char *) hide;
 };
 

@@ -72,7 +72,7 @@ struct respond_config {
 struct mirror_config {
     struct section section;
     struct reference pool;
-    struct share sample;
+    struct fraction sample;
 };
 
 struct prefix_config {

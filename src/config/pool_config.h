@@ -123,7 +123,7 @@ struct sticky_config {
 
 struct budget_config {
     struct section section;
-    struct share share;
+    struct fraction share;
     struct rate floor;
 };
 

@@ -22,9 +22,9 @@ struct handoff {
     struct accepted_conn accepted;
 };
 
-static void free_handoff(struct hold *hold)
+static void free_handoff(struct refcount *refs)
 {
-    struct handoff *handoff = CONTAINER_OF(hold, struct handoff, ref.hold);
+    struct handoff *handoff = CONTAINER_OF(refs, struct handoff, ref.refs);
     record_release(&handoff->generation->record);
     free(handoff);
 }
@@ -33,7 +33,7 @@ static void receive_handoff(struct mail *mail)
 {
     struct handoff *handoff = CONTAINER_OF(mail, struct handoff, mail);
     welcome(handoff->to, &handoff->accepted);
-    hold_drop(&handoff->ref.hold);
+    refcount_release(&handoff->ref.refs);
 }
 
 static bool hand_off(struct worker *to, struct generation *generation,
@@ -137,7 +137,7 @@ static bool accept_one(struct acceptor *acceptor)
         }
         error = errno;
         if (is_local_shortage(error))
-            peal_ring(&acceptor->assignment->worker->crew->on_shortage);
+            wakeup_group_send(&acceptor->assignment->worker->crew->on_shortage);
         gate_leave(descriptors);
     }
     gate_leave(listener);

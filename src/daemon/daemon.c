@@ -67,9 +67,9 @@ static void set_socket_modes(struct daemon *daemon)
     text_free(&warnings);
 }
 
-static void announce_if_ready(struct bell *bell)
+static void announce_if_ready(struct wakeup *wakeup)
 {
-    struct daemon *daemon = CONTAINER_OF(bell, struct daemon, on_all_decided);
+    struct daemon *daemon = CONTAINER_OF(wakeup, struct daemon, on_all_decided);
     if (daemon->phase != PHASE_STARTING || daemon->prober.undecided > 0)
         return;
     daemon->phase = PHASE_READY;
@@ -128,7 +128,7 @@ static bool start_threads(struct daemon *daemon, unsigned workers, int signal_fd
     if (!loop_init(&daemon->loop))
         return false;
     conn_context_init(&daemon->conns, &daemon->loop);
-    bell_init(&daemon->on_all_decided, &daemon->loop, announce_if_ready);
+    wakeup_init(&daemon->on_all_decided, &daemon->loop, announce_if_ready);
     timer_init(&daemon->watchdog_timer, &daemon->loop, feed_watchdog);
     state_file_init(&daemon->state_file, &daemon->runtime, &daemon->loop);
     daemon->state_file.is_anothers = daemon->inheritance.is_taking_over;

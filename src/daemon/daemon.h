@@ -45,7 +45,7 @@ struct daemon {
     struct event signals;
 
     nanos started_at;
-    struct bell on_all_decided;
+    struct wakeup on_all_decided;
     enum phase phase;
     nanos drain_deadline;
     struct timer drain_timer;

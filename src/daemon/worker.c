@@ -4,9 +4,9 @@
 
 #include "daemon/accept.h"
 
-static void on_room(struct bell *bell)
+static void on_room(struct wakeup *wakeup)
 {
-    acceptors_resume(CONTAINER_OF(bell, struct worker, on_room));
+    acceptors_resume(CONTAINER_OF(wakeup, struct worker, on_room));
 }
 
 static void on_pause_over(struct timer *timer)
@@ -14,14 +14,14 @@ static void on_pause_over(struct timer *timer)
     acceptors_resume(CONTAINER_OF(timer, struct worker, pause));
 }
 
-static void on_revoke(struct bell *bell)
+static void on_revoke(struct wakeup *wakeup)
 {
-    worker_review_connections(&CONTAINER_OF(bell, struct worker, on_revoke)->context);
+    worker_review_connections(&CONTAINER_OF(wakeup, struct worker, on_revoke)->context);
 }
 
-static void on_shortage(struct bell *bell)
+static void on_shortage(struct wakeup *wakeup)
 {
-    worker_close_idle_upstreams(&CONTAINER_OF(bell, struct worker, on_shortage)->context);
+    worker_close_idle_upstreams(&CONTAINER_OF(wakeup, struct worker, on_shortage)->context);
 }
 
 static bool prepare_worker(struct crew *crew, unsigned index)
@@ -33,17 +33,17 @@ static bool prepare_worker(struct crew *crew, unsigned index)
     worker->context.descriptors = &crew->descriptors;
     worker->context.on_shortage = &crew->on_shortage;
     worker->context.scarce_from = &crew->scarce_from;
-    worker->context.log_selection = &crew->log_selection;
+    worker->context.log_sampler = &crew->log_sampler;
     if (!worker_context_init(&worker->context, &worker->loop, index))
         return false;
     ledger_init(&worker->context.admitter.ledger, &worker->loop, &crew->redis);
     timer_init(&worker->pause, &worker->loop, on_pause_over);
-    bell_init(&worker->on_room, &worker->loop, on_room);
-    bell_init(&worker->on_revoke, &worker->loop, on_revoke);
-    bell_init(&worker->on_shortage, &worker->loop, on_shortage);
-    peal_add(&crew->on_shortage, &worker->on_shortage);
-    peal_add(&crew->on_room, &worker->on_room);
-    peal_add(&crew->on_revoke, &worker->on_revoke);
+    wakeup_init(&worker->on_room, &worker->loop, on_room);
+    wakeup_init(&worker->on_revoke, &worker->loop, on_revoke);
+    wakeup_init(&worker->on_shortage, &worker->loop, on_shortage);
+    wakeup_group_add(&crew->on_shortage, &worker->on_shortage);
+    wakeup_group_add(&crew->on_room, &worker->on_room);
+    wakeup_group_add(&crew->on_revoke, &worker->on_revoke);
     return true;
 }
 
@@ -85,9 +85,9 @@ void crew_stop(struct crew *crew)
     access_log_stop(crew->access_log);
 }
 
-static void free_assignment(struct hold *hold)
+static void free_assignment(struct refcount *refs)
 {
-    struct assignment *assignment = CONTAINER_OF(hold, struct assignment, ref.hold);
+    struct assignment *assignment = CONTAINER_OF(refs, struct assignment, ref.refs);
     record_release(&assignment->generation->record);
     free(assignment);
 }
@@ -129,7 +129,7 @@ void crew_withdraw(struct crew *crew)
 {
     ARRAY_EACH (worker, *crew) {
         if (worker->offered)
-            hold_drop(&worker->offered->ref.hold);
+            refcount_release(&worker->offered->ref.refs);
         worker->offered = NULL;
     }
 }
@@ -155,7 +155,7 @@ static void adopt(void *argument)
     }
     worker_review_connections(&worker->context);
     if (old)
-        hold_drop(&old->ref.hold);
+        refcount_release(&old->ref.refs);
 }
 
 void crew_adopt(struct crew *crew)

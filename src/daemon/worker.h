@@ -27,9 +27,9 @@ struct worker {
     struct crew *crew;
     struct assignment *assignment; /* NULL while it accepts nothing */
     struct assignment *offered;    /* the control thread's, during a reload */
-    struct bell on_room;
-    struct bell on_revoke;
-    struct bell on_shortage;
+    struct wakeup on_room;
+    struct wakeup on_revoke;
+    struct wakeup on_shortage;
     struct timer pause;
     unsigned next_peer;
     struct worker_context context;
@@ -38,11 +38,11 @@ struct worker {
 struct crew {
     struct worker *items;
     size_t count;
-    struct peal on_room;
-    struct peal on_revoke;
-    struct peal on_shortage;
+    struct wakeup_group on_room;
+    struct wakeup_group on_revoke;
+    struct wakeup_group on_shortage;
     struct access_log *access_log; /* NULL until a file first asks for one */
-    struct selection log_selection;
+    struct sampler log_sampler;
     struct ledger_health redis;
     bool is_terminating;     /* as of the next crew_adopt */
     struct gate descriptors; /* clients, so that each can be sure of a socket to its backend */

@@ -7,7 +7,7 @@
 #define TIME_BETWEEN_DRY_RUN_LINES (10 * SECOND)
 #define WAIT_WHEN_REDIS_IS_DOWN SECOND
 
-struct pass {
+struct permit {
     size_t count;
     struct {
         struct limit_state *state;
@@ -122,7 +122,7 @@ static void stop_waiting(struct admission *admission)
         return;
     limiter_leave(current(admission)->limit->state->limiter, &admission->petition);
     timer_stop(&admission->timer);
-    bell_silence(&admission->bell);
+    wakeup_cancel(&admission->wakeup);
 }
 
 void admission_cancel(struct admission *admission)
@@ -354,9 +354,9 @@ static void on_timer(struct timer *timer)
     resume(admission);
 }
 
-static void on_bell(struct bell *bell)
+static void on_wakeup(struct wakeup *wakeup)
 {
-    struct admission *admission = CONTAINER_OF(bell, struct admission, bell);
+    struct admission *admission = CONTAINER_OF(wakeup, struct admission, wakeup);
     if (admission->step != ADMISSION_QUEUED)
         return;
     admission->step = ADMISSION_PASSED;
@@ -365,7 +365,7 @@ static void on_bell(struct bell *bell)
 
 static void wake(struct petition *petition)
 {
-    bell_ring(&CONTAINER_OF(petition, struct admission, petition)->bell);
+    wakeup_send(&CONTAINER_OF(petition, struct admission, petition)->wakeup);
 }
 
 static void open_petition(struct admission *admission)
@@ -385,26 +385,27 @@ static void open_petition(struct admission *admission)
     if (!admission->has_waited && (config->shared || queues(config))) {
         admission->has_waited = true;
         timer_init(&admission->timer, admission->admitter->loop, on_timer);
-        bell_init(&admission->bell, admission->admitter->loop, on_bell);
+        wakeup_init(&admission->wakeup, admission->admitter->loop, on_wakeup);
     }
 }
 
-static bool issue_pass(struct admission *admission)
+static bool issue_permit(struct admission *admission)
 {
     size_t count = 0;
     for (size_t i = 0; i < admission->count; i++)
         count += admission->tolls[i].is_in_flight;
     if (count == 0)
         return true;
-    struct pass *pass = admission->pass = calloc(1, sizeof *pass + count * sizeof pass->items[0]);
-    for (struct toll *toll = admission->tolls; pass && pass->count < count; toll++) {
+    struct permit *permit = admission->permit =
+        calloc(1, sizeof *permit + count * sizeof permit->items[0]);
+    for (struct toll *toll = admission->tolls; permit && permit->count < count; toll++) {
         if (!toll->is_in_flight)
             continue;
         record_hold(&toll->limit->state->record);
-        pass->items[pass->count].state = toll->limit->state;
-        pass->items[pass->count++].fingerprint = toll->fingerprint;
+        permit->items[permit->count].state = toll->limit->state;
+        permit->items[permit->count++].fingerprint = toll->fingerprint;
     }
-    return pass != NULL;
+    return permit != NULL;
 }
 
 static void proceed(struct admission *admission)
@@ -415,7 +416,7 @@ static void proceed(struct admission *admission)
     }
     if (admission->step != ADMISSION_PASSED)
         return;
-    if (!issue_pass(admission)) {
+    if (!issue_permit(admission)) {
         refund_all(admission);
         admission->step = ADMISSION_REFUSED;
         return;
@@ -446,13 +447,13 @@ void admission_begin(struct admission *admission)
     proceed(admission);
 }
 
-void pass_release(struct pass **held)
+void permit_release(struct permit **held)
 {
-    struct pass *pass = *held;
+    struct permit *permit = *held;
     *held = NULL;
-    for (size_t i = 0; pass && i < pass->count; i++) {
-        limiter_release(pass->items[i].state->limiter, pass->items[i].fingerprint, NULL);
-        record_release(&pass->items[i].state->record);
+    for (size_t i = 0; permit && i < permit->count; i++) {
+        limiter_release(permit->items[i].state->limiter, permit->items[i].fingerprint, NULL);
+        record_release(&permit->items[i].state->record);
     }
-    free(pass);
+    free(permit);
 }

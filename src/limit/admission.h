@@ -2,7 +2,7 @@
  * belongs to one loop, and the owner keeps the limits' generation alive until it is settled. */
 #pragma once
 
-#include "io/bell.h"
+#include "io/wakeup.h"
 #include "limit/redis/ledger.h"
 
 enum admission_step {
@@ -20,7 +20,7 @@ struct admitter {
 };
 
 /* The work in flight that a client is counted for. It outlives any reload. */
-struct pass;
+struct permit;
 
 /* What one limit has been charged. */
 struct toll {
@@ -37,7 +37,7 @@ struct admission {
     nanos retry_after;
     const struct limit *quoted; /* of those that ask for headers, the one with the least left */
     struct quota quota;
-    struct pass *pass; /* once passed; NULL if no limit counts work in flight */
+    struct permit *permit; /* once passed; NULL if no limit counts work in flight */
 
     struct admitter *admitter;
     struct request *request;
@@ -52,7 +52,7 @@ struct admission {
     struct petition petition;
     struct address_key address;
     struct timer timer;
-    struct bell bell;
+    struct wakeup wakeup;
     struct toll tolls[MOST_LIMITS_ON_A_REQUEST];
 };
 
@@ -81,4 +81,4 @@ static inline bool admission_is_waiting(const struct admission *admission)
 }
 
 /* Leaves NULL in its place, and does nothing if that is there already. */
-void pass_release(struct pass **held);
+void permit_release(struct permit **held);

@@ -23,7 +23,7 @@ bool gate_enter(struct gate *gate)
 static void announce_room(struct gate *gate)
 {
     if (gate->has_turned_away && atomic_exchange(&gate->has_turned_away, false))
-        peal_ring(gate->on_room);
+        wakeup_group_send(gate->on_room);
 }
 
 void gate_leave(struct gate *gate)

@@ -2,14 +2,14 @@
  * next one to leave rings `on_room`. */
 #pragma once
 
-#include "io/bell.h"
+#include "io/wakeup.h"
 
 struct gate {
     atomic_uint inside;
     atomic_uint most; /* 0: no cap */
     atomic_uint lent; /* halves of a place */
     atomic_bool has_turned_away;
-    const struct peal *on_room;
+    const struct wakeup_group *on_room;
 };
 
 bool gate_enter(struct gate *gate);

@@ -10,23 +10,25 @@
 static void answer_for_request(struct dial *dial, enum lease_outcome outcome, bool is_timeout,
                                nanos latency, const char *words)
 {
-    struct claim *claim = &dial->claim;
+    struct selection *selection = &dial->selection;
     nanos now = dial_now(dial);
     bool is_compared =
-        (outcome != OUTCOME_SERVED || claim->lease.compared || outcomes_are_wanted(now)) &&
-        claim->request && claim->request->head;
-    struct work work = is_compared ? work_of(claim->request, claim->peers) : (struct work){0};
+        (outcome != OUTCOME_SERVED || selection->lease.compared || outcomes_are_wanted(now)) &&
+        selection->request && selection->request->head;
+    struct work work =
+        is_compared ? work_of(selection->request, selection->peers) : (struct work){0};
     if (outcome != OUTCOME_SERVED) {
-        claim->lease.endpoint->has_timed_out = is_timeout;
-        claim->passed_over = claim->passed_over ? claim->passed_over : claim->lease.endpoint;
+        selection->lease.endpoint->has_timed_out = is_timeout;
+        selection->passed_over =
+            selection->passed_over ? selection->passed_over : selection->lease.endpoint;
     }
-    lease_answer_work(&claim->lease, is_compared ? &work : NULL, outcome, latency, words, now);
+    lease_answer_work(&selection->lease, is_compared ? &work : NULL, outcome, latency, words, now);
 }
 
 void dial_note_outcome(struct dial *dial, enum lease_outcome outcome, nanos latency,
                        const char *words)
 {
-    const struct lease *lease = &dial->claim.lease;
+    const struct lease *lease = &dial->selection.lease;
     histogram_add(&lease->endpoint->backend->latency, dial->session->worker->index, latency);
     answer_for_request(dial, outcome, false, latency, words);
 }
@@ -48,8 +50,8 @@ static bool is_excused(const struct dial *dial, enum backend_counter cause)
 static void blame_connection(struct dial *dial, enum backend_counter cause, const char *words)
 {
     if (!is_excused(dial, cause))
-        lease_answer(&dial->claim.lease, OUTCOME_FAILED, dial_now(dial) - dial->granted_at, words,
-                     dial_now(dial));
+        lease_answer(&dial->selection.lease, OUTCOME_FAILED, dial_now(dial) - dial->granted_at,
+                     words, dial_now(dial));
 }
 
 void dial_note_failure(struct dial *dial, enum backend_counter cause, const char *words)
@@ -90,15 +92,15 @@ void dial_note_tls_failure(struct dial *dial, const char *reason)
 {
     char words[128];
     snprintf(words, sizeof words, "TLS: %s", reason);
-    blame_tls_failure(&dial->claim.lease, dial->session->worker->index, reason);
+    blame_tls_failure(&dial->selection.lease, dial->session->worker->index, reason);
     blame_connection(dial, FAILED_TLS, words);
 }
 
 static void note_shortage(const struct dial *dial, int error)
 {
-    const struct backend_state *backend = dial->claim.lease.endpoint->backend;
+    const struct backend_state *backend = dial->selection.lease.endpoint->backend;
     if (is_eased_by_closing(error))
-        peal_ring(dial->session->worker->on_shortage);
+        wakeup_group_send(dial->session->worker->on_shortage);
     else
         log_error("backend %s/%s: no local port is free; widen net.ipv4.ip_local_port_range, or "
                   "give the backend more addresses",

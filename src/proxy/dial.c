@@ -19,7 +19,7 @@ static bool find_cover(struct dial *dial)
 {
     struct session *session = dial->session;
     if (dial->cover != COVER_NONE || (dial_pool(dial)->config->protocol == PROTOCOL_HTTP2 &&
-                                      dial->claim.proxy_version == PROXY_OFF))
+                                      dial->selection.proxy_version == PROXY_OFF))
         return true;
     if (session->has_spare_descriptor) {
         session->has_spare_descriptor = false;
@@ -62,7 +62,7 @@ static void return_cover(struct dial *dial)
 static void accept_grant(struct dial *dial)
 {
     if (!find_cover(dial)) {
-        lease_release(&dial->claim.lease, dial_now(dial));
+        lease_release(&dial->selection.lease, dial_now(dial));
         give_up(dial, REJECTED_RESOURCES);
         return;
     }
@@ -78,26 +78,26 @@ static void accept_grant(struct dial *dial)
 static void keep_waiting(struct dial *dial)
 {
     dial->step = DIAL_WAITING;
-    timer_start(&dial->timer, MIN(dial->claim.deadline - dial_now(dial), SECOND));
+    timer_start(&dial->timer, MIN(dial->selection.deadline - dial_now(dial), SECOND));
 }
 
 static void find_backend(struct dial *dial)
 {
-    switch (claim_submit(&dial->claim, dial->pool, dial_now(dial))) {
-    case CLAIM_GRANTED:
+    switch (selection_submit(&dial->selection, dial->pool, dial_now(dial))) {
+    case SELECTION_GRANTED:
         accept_grant(dial);
         break;
     case CLAIM_WAITS_FOR_ROOM:
-    case CLAIM_WAITS_FOR_CHECK:
+    case SELECTION_WAITS_FOR_CHECK:
         keep_waiting(dial);
         break;
-    case CLAIM_NO_BACKEND:
+    case SELECTION_NO_BACKEND:
         give_up(dial, dial->failure);
         break;
-    case CLAIM_QUEUE_FULL:
+    case SELECTION_QUEUE_FULL:
         give_up(dial, REJECTED_QUEUE_FULL);
         break;
-    case CLAIM_OUT_OF_RANGE:
+    case SELECTION_OUT_OF_RANGE:
         give_up(dial, REJECTED_OUT_OF_RANGE);
         break;
     }
@@ -106,7 +106,7 @@ static void find_backend(struct dial *dial)
 void dial_find(struct dial *dial, const struct pool *pool)
 {
     dial->pool = pool;
-    dial->claim.tries = 0;
+    dial->selection.tries = 0;
     find_backend(dial);
 }
 
@@ -120,43 +120,43 @@ static void forget_last(struct dial *dial)
 /* For the access log. */
 static void remember_endpoint(struct dial *dial)
 {
-    if (!dial->claim.lease.endpoint)
+    if (!dial->selection.lease.endpoint)
         return;
     forget_last(dial);
-    dial->last_endpoint = dial->claim.lease.endpoint;
+    dial->last_endpoint = dial->selection.lease.endpoint;
     record_hold(&dial->last_endpoint->record);
 }
 
 void dial_pin(struct dial *dial, const struct pool *pool, const struct backend *backend)
 {
     dial->pool = pool;
-    claim_pin(&dial->claim, pool, backend);
+    selection_pin(&dial->selection, pool, backend);
     accept_grant(dial);
 }
 
 void dial_retry(struct dial *dial, enum listener_counter why)
 {
     remember_endpoint(dial);
-    lease_release(&dial->claim.lease, dial_now(dial));
+    lease_release(&dial->selection.lease, dial_now(dial));
     give_up(dial, why);
-    if (dial->claim.tries <= dial->pool->config->retries)
+    if (dial->selection.tries <= dial->pool->config->retries)
         find_backend(dial);
 }
 
 bool dial_switch(struct dial *dial)
 {
-    struct claim *claim = &dial->claim;
-    struct lease old = claim->lease;
-    claim->lease = (struct lease){0};
-    enum claim_result result = claim_submit(claim, dial->pool, dial_now(dial));
-    if (result == CLAIM_GRANTED) {
+    struct selection *selection = &dial->selection;
+    struct lease old = selection->lease;
+    selection->lease = (struct lease){0};
+    enum selection_result result = selection_submit(selection, dial->pool, dial_now(dial));
+    if (result == SELECTION_GRANTED) {
         lease_release(&old, dial_now(dial));
         accept_grant(dial);
         return true;
     }
-    if (claim_must_wait(result))
-        claim_abandon(claim, dial_now(dial));
-    claim->lease = old;
+    if (selection_must_wait(result))
+        claim_abandon(selection, dial_now(dial));
+    selection->lease = old;
     return false;
 }
 
@@ -170,15 +170,15 @@ static void fail_to_connect(struct dial *dial, int error)
 struct reuse_key dial_reuse_key(const struct dial *dial)
 {
     const struct tls_client *tls = dial_pool(dial)->config->tls.client;
-    const struct claim *claim = &dial->claim;
-    return (struct reuse_key){claim->lease.endpoint, tls ? tls->id : 0, claim->proxy_version,
-                              claim->lease.cuts};
+    const struct selection *selection = &dial->selection;
+    return (struct reuse_key){selection->lease.endpoint, tls ? tls->id : 0,
+                              selection->proxy_version, selection->lease.cuts};
 }
 
 static bool add_tls(const struct dial *dial, struct conn *conn, bool wants_http2)
 {
     const struct pool *pool = dial_pool(dial);
-    struct endpoint *endpoint = dial->claim.lease.endpoint;
+    struct endpoint *endpoint = dial->selection.lease.endpoint;
     struct tls_target target = {.client = pool->config->tls.client,
                                 .wants_http2 = wants_http2,
                                 .memory =
@@ -197,7 +197,7 @@ int dial_open(struct dial *dial, struct conn *conn, void (*on_ready)(struct conn
               bool wants_http2)
 {
     struct worker_context *worker = dial->session->worker;
-    const struct address *address = &dial->claim.lease.endpoint->address;
+    const struct address *address = &dial->selection.lease.endpoint->address;
     enum connect_options options =
         CONNECT_HOLD_ACK | (dial->defers_keepalive ? 0 : CONNECT_KEEP_ALIVE);
     int fd = socket_connect(address, options);
@@ -220,14 +220,14 @@ void dial_connect(struct dial *dial, struct conn *conn, void (*on_ready)(struct 
         return;
     }
     dial->step = DIAL_CONNECTING;
-    timer_start(&dial->timer, dial->claim.connect_timeout);
+    timer_start(&dial->timer, dial->selection.connect_timeout);
 }
 
 void dial_advance(struct dial *dial)
 {
     if (dial->step != DIAL_CONNECTING)
         return;
-    enum proxy_version version = dial->claim.proxy_version;
+    enum proxy_version version = dial->selection.proxy_version;
     int error = approach_advance(dial->conn, version,
                                  version == PROXY_OFF ? NULL : session_peers(dial->session));
     if (error == 0) {
@@ -241,8 +241,8 @@ void dial_advance(struct dial *dial)
 
 static void on_wake(struct mail *mail)
 {
-    struct dial *dial = CONTAINER_OF(mail, struct dial, claim.wake);
-    if (dial->claim.lease.endpoint)
+    struct dial *dial = CONTAINER_OF(mail, struct dial, selection.wake);
+    if (dial->selection.lease.endpoint)
         accept_grant(dial);
     else
         find_backend(dial);
@@ -252,10 +252,10 @@ static void on_wake(struct mail *mail)
 /* A backend whose first check hangs must not keep clients from those that stand in for it. */
 static void end_wait(struct dial *dial)
 {
-    if (dial->claim.waits_for == CLAIM_WAITS_FOR_ROOM) {
+    if (dial->selection.waits_for == CLAIM_WAITS_FOR_ROOM) {
         give_up(dial, REJECTED_QUEUE_TIMEOUT);
     } else {
-        dial->claim.is_impatient = true;
+        dial->selection.is_impatient = true;
         find_backend(dial);
     }
 }
@@ -265,10 +265,10 @@ static void on_timer(struct timer *timer)
     struct dial *dial = CONTAINER_OF(timer, struct dial, timer);
     if (dial->step == DIAL_CONNECTING) {
         fail_to_connect(dial, ETIMEDOUT);
-    } else if (dial_now(dial) < dial->claim.deadline) {
-        claim_remind(&dial->claim, dial_now(dial));
+    } else if (dial_now(dial) < dial->selection.deadline) {
+        claim_remind(&dial->selection, dial_now(dial));
         keep_waiting(dial);
-    } else if (claim_withdraw(&dial->claim)) {
+    } else if (claim_withdraw(&dial->selection)) {
         end_wait(dial);
     }
     dial->on_change(dial);
@@ -283,14 +283,14 @@ void dial_init(struct dial *dial, struct session *session, struct request *reque
     dial->session = session;
     dial->on_change = on_change;
     timer_init(&dial->timer, worker_loop(worker), on_timer);
-    claim_init(&dial->claim, worker_loop(worker), on_wake, random_next(&worker->random));
-    dial->claim.request = request;
+    selection_init(&dial->selection, worker_loop(worker), on_wake, random_next(&worker->random));
+    dial->selection.request = request;
 }
 
 static void stop(struct dial *dial)
 {
     if (dial->step == DIAL_WAITING)
-        claim_abandon(&dial->claim, dial_now(dial));
+        claim_abandon(&dial->selection, dial_now(dial));
     give_up(dial, dial->failure);
 }
 
@@ -299,7 +299,7 @@ void dial_stop_and_describe(struct dial *dial, struct entry *entry)
     bool was_unused = dial->step == DIAL_UNUSED; /* its pool may then be gone */
     stop(dial);
     const struct endpoint *endpoint =
-        dial->claim.lease.endpoint ? dial->claim.lease.endpoint : dial->last_endpoint;
+        dial->selection.lease.endpoint ? dial->selection.lease.endpoint : dial->last_endpoint;
     entry->numbers.tries = dial->tries;
     if (endpoint) {
         entry->pool = slice_of(endpoint->backend->pool->record.name);
@@ -313,7 +313,7 @@ void dial_let_go(struct dial *dial)
 {
     stop(dial);
     remember_endpoint(dial);
-    lease_release(&dial->claim.lease, dial_now(dial));
+    lease_release(&dial->selection.lease, dial_now(dial));
     return_cover(dial);
     dial->step = DIAL_UNUSED;
 }
@@ -321,7 +321,7 @@ void dial_let_go(struct dial *dial)
 void dial_take_over(struct dial *dial, struct dial *other)
 {
     remember_endpoint(other);
-    claim_take_over(&dial->claim, &other->claim);
+    selection_take_over(&dial->selection, &other->selection);
     if (other->cover != COVER_NONE) {
         gate_borrow_anyway(dial->session->worker->descriptors);
         dial->cover = COVER_LOAN;
@@ -339,6 +339,6 @@ void dial_finish(struct dial *dial)
 {
     stop(dial);
     forget_last(dial);
-    lease_release(&dial->claim.lease, dial_now(dial));
+    lease_release(&dial->selection.lease, dial_now(dial));
     return_cover(dial);
 }

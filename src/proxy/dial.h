@@ -5,7 +5,7 @@
 #include "io/timer.h"
 #include "proxy/reuse_key.h"
 #include "proxy/session.h"
-#include "upstream/pool/claim.h"
+#include "upstream/pool/selection.h"
 
 enum dial_step {
     DIAL_UNUSED,
@@ -39,23 +39,23 @@ struct dial {
     struct conn *conn;
     struct endpoint *last_endpoint;
     struct timer timer; /* what is above starts as zero; from here on dial_init must set it */
-    struct claim claim;
+    struct selection selection;
 };
 
 static inline nanos dial_now(const struct dial *dial)
 {
-    return loop_now(dial->claim.loop);
+    return loop_now(dial->selection.loop);
 }
 
 static inline void dial_count(const struct dial *dial, enum backend_counter counter)
 {
-    lease_count(&dial->claim.lease, dial->session->worker->index, counter, 1);
+    lease_count(&dial->selection.lease, dial->session->worker->index, counter, 1);
 }
 
 /* The one that granted the lease, which may be a fallback. */
 static inline const struct pool *dial_pool(const struct dial *dial)
 {
-    return pool_holding(dial->pool, dial->claim.lease.endpoint);
+    return pool_holding(dial->pool, dial->selection.lease.endpoint);
 }
 
 struct reuse_key dial_reuse_key(const struct dial *dial);
@@ -104,8 +104,8 @@ static inline void dial_reconnect(struct dial *dial)
 /* For an owner that outlives the dial, and must then release it. */
 static inline struct lease dial_take_lease(struct dial *dial)
 {
-    struct lease lease = dial->claim.lease;
-    dial->claim.lease = (struct lease){0};
+    struct lease lease = dial->selection.lease;
+    dial->selection.lease = (struct lease){0};
     return lease;
 }
 
@@ -126,8 +126,8 @@ void blame_tls_failure(const struct lease *lease, unsigned worker, const char *r
 static inline bool dial_has_retries(const struct dial *dial)
 {
     const struct pool *pool = dial->pool;
-    return dial->claim.tries <= pool->config->retries &&
-           (dial->claim.tries < pool->backends.count || pool->fallback);
+    return dial->selection.tries <= pool->config->retries &&
+           (dial->selection.tries < pool->backends.count || pool->fallback);
 }
 
 /* Gives the lease back and looks for another. If there is none, the dial fails for `why`. */

@@ -2,8 +2,8 @@
  * Immutable once built. */
 #pragma once
 
-#include "base/hold.h"
-#include "base/sample/selection.h"
+#include "base/refcount.h"
+#include "base/sample/sampler.h"
 #include "cache/cache.h"
 #include "limit/application.h"
 #include "proxy/listener.h"
@@ -29,8 +29,8 @@ struct route {
     uint64_t cache_source;
     struct link_table *links;
     unsigned links_status;
-    struct route *mirror;       /* for the copies, if any */
-    struct selection selection; /* of a mirror's plan */
+    struct route *mirror;   /* for the copies, if any */
+    struct sampler sampler; /* of a mirror's plan */
 };
 
 struct frontend {
@@ -79,7 +79,7 @@ struct bind_index {
 
 /* One worker's hold on a generation. */
 struct generation_ref {
-    struct hold hold;
+    struct refcount refs;
     uint64_t number;
     const struct bind_index *binds;
 };

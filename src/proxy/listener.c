@@ -2,7 +2,7 @@
 
 struct needs {
     unsigned workers;
-    const struct peal *on_room;
+    const struct wakeup_group *on_room;
 };
 
 bool listener_start(struct listener *listener, unsigned workers)
@@ -36,7 +36,7 @@ void listeners_init(struct registry *listeners)
 }
 
 struct listener *listener_hold(struct registry *listeners, const char *name, unsigned workers,
-                               const struct peal *on_room)
+                               const struct wakeup_group *on_room)
 {
     return registry_hold(listeners, name, start, &(struct needs){workers, on_room});
 }

@@ -17,7 +17,7 @@ struct listener {
 /* For the control thread. */
 void listeners_init(struct registry *listeners);
 struct listener *listener_hold(struct registry *listeners, const char *name, unsigned workers,
-                               const struct peal *on_room);
+                               const struct wakeup_group *on_room);
 
 /* For a zeroed one that is in no registry. */
 bool listener_start(struct listener *listener, unsigned workers);

@@ -23,12 +23,13 @@ struct worker_context {
     struct generation_ref *generation; /* of the newest generation; NULL after TERM or an upgrade */
     bool is_terminating;               /* after TERM, when idle clients are closed */
     struct access_log *access_log;     /* NULL while there is none */
-    struct share log_sample;
-    struct selection *log_selection; /* the whole daemon's */
-    struct gate *descriptors;        /* the whole daemon's */
-    const struct peal *on_shortage;  /* of descriptors, which any worker's idle links may cause */
-    const atomic_int *scarce_from;   /* the first descriptor that idle links must leave to others */
-    atomic_uint active;              /* raised by whichever worker accepted the connection */
+    struct fraction log_sample;
+    struct sampler *log_sampler; /* the whole daemon's */
+    struct gate *descriptors;    /* the whole daemon's */
+    const struct wakeup_group
+        *on_shortage;              /* of descriptors, which any worker's idle links may cause */
+    const atomic_int *scarce_from; /* the first descriptor that idle links must leave to others */
+    atomic_uint active;            /* raised by whichever worker accepted the connection */
     _Atomic uint64_t served;
     struct admitter admitter;
     unsigned compressors;
@@ -59,14 +60,14 @@ void worker_close_idle_upstreams(struct worker_context *worker);
 static inline void worker_note_descriptor(const struct worker_context *worker, int fd)
 {
     if (fd >= atomic_load_explicit(worker->scarce_from, memory_order_relaxed))
-        peal_ring(worker->on_shortage);
+        wakeup_group_send(worker->on_shortage);
 }
 
 /* Whether to write the next line of the access log. */
 static inline bool worker_logs_next(struct worker_context *worker)
 {
     return worker->access_log &&
-           selection_takes(worker->log_selection, worker->log_sample, &worker->random);
+           selection_takes(worker->log_sampler, worker->log_sample, &worker->random);
 }
 
 static inline struct loop *worker_loop(const struct worker_context *worker)

@@ -29,7 +29,7 @@ void fuzz(struct slice input, struct arena *arena)
 {
     check_times(input);
     struct rate rate;
-    struct share share;
+    struct fraction share;
     uint64_t size;
     HOLDS(!rate_parse(input, &rate) || rate.period >= 0);
     HOLDS(!share_parse(input, &share) || (share.whole > 0 && share.part <= share.whole));

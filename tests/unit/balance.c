@@ -61,9 +61,9 @@ TEST_EACH(tries_reach_each_usable_backend_once_and_no_other, pickers)
     struct random random = {1};
     for (unsigned key = 0; key < 8 * KEYS_PER_WEIGHT; key += 16) {
         unsigned left = set_states(pool, &random) & (is_range ? 1U << key / KEYS_PER_WEIGHT : ~0U);
-        struct claim claim;
-        claim_init(&claim, NULL, NULL, key);
-        for (struct lease lease; (lease = try_claim(&claim, pool, key, NOW)).endpoint;) {
+        struct selection selection;
+        selection_init(&selection, NULL, NULL, key);
+        for (struct lease lease; (lease = try_claim(&selection, pool, key, NOW)).endpoint;) {
             unsigned bit = 1U << index_of(&lease);
             HOLDS(left & bit);
             left &= ~bit;
@@ -204,11 +204,11 @@ TEST_EACH(overflow_follows_the_keys_own_order_of_fallback, hashes)
     struct model model;
     const struct pool *pool = start_hashed(&model, hashes[_i], ", bounded_load: 1.25", "11111111");
     for (unsigned key = 0; key < 200; key++) {
-        struct claim claim;
+        struct selection selection;
         struct lease leases[5];
-        claim_init(&claim, NULL, NULL, 0);
+        selection_init(&selection, NULL, NULL, 0);
         for (size_t i = 0; i < LENGTH_OF(leases); i++) {
-            struct lease retry = try_claim(&claim, pool, key, NOW);
+            struct lease retry = try_claim(&selection, pool, key, NOW);
             int expected = index_of(&retry);
             lease_release(&retry, NOW);
             leases[i] = lease_for(pool, key, NOW);

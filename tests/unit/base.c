@@ -156,7 +156,7 @@ TEST_EACH(sizes_are_read, sizes)
 
 static const struct {
     const char *text;
-    struct share share; /* zeros for one that is refused */
+    struct fraction share; /* zeros for one that is refused */
 } shares[] = {
     {"1/3", {1, 3}},      {"1 / 3", {1, 3}},    {"0%", {0, 100}},
     {"100%", {100, 100}}, {"2.5%", {25, 1000}}, {"0.0001%", {1, 1000000}},
@@ -167,7 +167,7 @@ static const struct {
 
 TEST_EACH(shares_are_read, shares)
 {
-    struct share share = {0};
+    struct fraction share = {0};
     ck_assert(share_parse(slice_of(shares[_i].text), &share) == (shares[_i].share.whole > 0));
     ck_assert(share.part == shares[_i].share.part && share.whole == shares[_i].share.whole);
 }

@@ -15,13 +15,13 @@ TEST(a_release_hands_its_place_to_the_first_in_the_queue)
 {
     struct model model;
     struct loop loop = {0};
-    struct claim waiting[2];
+    struct selection waiting[2];
     const struct pool *pool = start_with_one_place(&model, "max_queue: 2");
     HOLDS(loop_init(&loop));
     struct lease held = lease_for(pool, 0, 0);
     for (size_t i = 0; i < LENGTH_OF(waiting); i++) {
-        claim_init(&waiting[i], &loop, NULL, i);
-        ck_assert_int_eq(claim_submit(&waiting[i], pool, 0), CLAIM_WAITS_FOR_ROOM);
+        selection_init(&waiting[i], &loop, NULL, i);
+        ck_assert_int_eq(selection_submit(&waiting[i], pool, 0), CLAIM_WAITS_FOR_ROOM);
     }
     lease_release(&held, 0);
     HOLDS(waiting[0].lease.endpoint && !waiting[1].lease.endpoint);

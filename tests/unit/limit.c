@@ -321,7 +321,7 @@ TEST_EACH(retries_are_held_to_a_share_of_requests_plus_the_floor, outages)
     struct retry_budget budget = {0};
     unsigned retries = 0;
     for (uint64_t tick = 0; tick < 100000; tick++)
-        retries += retry_budget_spend(&budget, (struct share){1, 5}, outages[_i].floor,
+        retries += retry_budget_spend(&budget, (struct fraction){1, 5}, outages[_i].floor,
                                       tick * outages[_i].requests_per_second / 100,
                                       DAY + (nanos)tick * 10 * MILLISECOND);
     ck_assert_double_eq_tol(retries, outages[_i].retries, 1 + outages[_i].retries * 0.1);
@@ -331,7 +331,7 @@ TEST(a_calm_day_saves_up_only_ten_seconds_of_retries)
 {
     struct retry_budget budget = {0};
     unsigned retries = 0;
-    while (retries < 1000 && retry_budget_spend(&budget, (struct share){1, 5},
+    while (retries < 1000 && retry_budget_spend(&budget, (struct fraction){1, 5},
                                                 (struct rate){0, SECOND}, 100 * 86400, DAY))
         retries++;
     ck_assert_double_eq_tol(retries, 200, 2);

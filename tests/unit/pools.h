@@ -71,24 +71,24 @@ static inline int index_of(const struct lease *lease)
 }
 
 /* The next try of a claim, which does not wait. */
-static inline struct lease try_claim(struct claim *claim, const struct pool *pool, unsigned key,
-                                     nanos now)
+static inline struct lease try_claim(struct selection *selection, const struct pool *pool,
+                                     unsigned key, nanos now)
 {
     char text[16];
-    claim->key = (struct slice){text, snprintf(text, sizeof text, "%u", key)};
-    claim->lease = (struct lease){0};
-    if (claim_must_wait(claim_submit(claim, pool, now)))
-        claim_withdraw(claim);
-    claim->key = slice_of("");
-    return claim->lease;
+    selection->key = (struct slice){text, snprintf(text, sizeof text, "%u", key)};
+    selection->lease = (struct lease){0};
+    if (selection_must_wait(selection_submit(selection, pool, now)))
+        claim_withdraw(selection);
+    selection->key = slice_of("");
+    return selection->lease;
 }
 
 /* The key is also the seed. */
 static inline struct lease lease_for(const struct pool *pool, unsigned key, nanos now)
 {
-    struct claim claim;
-    claim_init(&claim, NULL, NULL, key);
-    return try_claim(&claim, pool, key, now);
+    struct selection selection;
+    selection_init(&selection, NULL, NULL, key);
+    return try_claim(&selection, pool, key, now);
 }
 
 static inline int place(const struct pool *pool, unsigned key, nanos now)

@@ -1,7 +1,7 @@
 #include <math.h>
 
 #include "base/sample/roulette.h"
-#include "base/sample/selection.h"
+#include "base/sample/sampler.h"
 #include "base/sample/shuffle.h"
 #include "observe/recent.h"
 #include "unit.h"
@@ -75,12 +75,12 @@ static void assert_pairs_are_even(const unsigned counts[32])
 TEST(selection_takes_exactly_its_share_and_any_set_equally_often)
 {
     struct random random = {1};
-    struct selection selection = {0};
+    struct sampler sampler = {0};
     unsigned counts[32] = {0};
     for (int round = 0; round < ROUNDS; round++) {
         unsigned set = 0;
         for (int i = 0; i < 5; i++)
-            set |= selection_takes(&selection, (struct share){2, 5}, &random) << i;
+            set |= selection_takes(&sampler, (struct fraction){2, 5}, &random) << i;
         counts[set]++;
     }
     assert_pairs_are_even(counts);

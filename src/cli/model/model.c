@@ -40,13 +40,13 @@ void model_set_verdict(struct endpoint *endpoint, enum verdict verdict)
 
 struct endpoint *model_place(const struct pool *pool, struct slice key)
 {
-    struct claim claim;
-    claim_init(&claim, NULL, NULL, 0);
+    struct selection selection;
+    selection_init(&selection, NULL, NULL, 0);
     struct arena arena = {0};
-    claim.key = key_normalise(pool->config->hash_key.kind, key, &arena);
-    claim_submit(&claim, pool, 0);
-    struct endpoint *endpoint = claim.lease.endpoint;
-    lease_release(&claim.lease, 0);
+    selection.key = key_normalise(pool->config->hash_key.kind, key, &arena);
+    selection_submit(&selection, pool, 0);
+    struct endpoint *endpoint = selection.lease.endpoint;
+    lease_release(&selection.lease, 0);
     arena_free(&arena);
     return endpoint;
 }

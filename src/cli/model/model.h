@@ -2,7 +2,7 @@
 #pragma once
 
 #include "daemon/runtime/runtime.h"
-#include "upstream/pool/claim.h"
+#include "upstream/pool/selection.h"
 
 struct model {
     struct runtime runtime;

@@ -103,17 +103,18 @@ static bool dispatch(struct simulation *simulation, struct job *job)
         return true;
     }
     char key[24];
-    struct claim claim;
-    claim_init(&claim, NULL, NULL, random_next(&simulation->random));
-    claim.key = (struct slice){key, snprintf(key, sizeof key, "%" PRIu64, job->key)};
-    enum claim_result result = claim_submit(&claim, job->balancer, loop_now(&simulation->clock));
-    if (claim_must_wait(result)) {
-        claim_withdraw(&claim);
+    struct selection selection;
+    selection_init(&selection, NULL, NULL, random_next(&simulation->random));
+    selection.key = (struct slice){key, snprintf(key, sizeof key, "%" PRIu64, job->key)};
+    enum selection_result result =
+        selection_submit(&selection, job->balancer, loop_now(&simulation->clock));
+    if (selection_must_wait(result)) {
+        claim_withdraw(&selection);
         return false;
     }
-    job->lease = claim.lease;
-    if (result == CLAIM_GRANTED)
-        serve(simulation, job, claim.lease.endpoint->backend->id - 1);
+    job->lease = selection.lease;
+    if (result == SELECTION_GRANTED)
+        serve(simulation, job, selection.lease.endpoint->backend->id - 1);
     else
         simulation->errors += is_measured(simulation, job);
     return true;

@@ -112,7 +112,7 @@ const struct value_type digest_type = {sizeof(struct digest), "9f86d081...", fal
 static void read_permit(struct reader *reader, const struct setting *setting,
                         const struct node *node, void *value)
 {
-    struct permit *permit = value;
+    struct allowed_path *permit = value;
     struct node part = *node;
     const char *space = node->text[0] == '/' ? NULL : strchr(node->text, ' ');
     if (space) {
@@ -125,13 +125,13 @@ static void read_permit(struct reader *reader, const struct setting *setting,
 
 static void write_permit(const struct setting *setting UNUSED, const void *value, struct text *out)
 {
-    const struct permit *permit = value;
+    const struct allowed_path *permit = value;
     text_add(out, permit->method);
     text_add_string(out, permit->method.length > 0 ? " " : "");
     text_add(out, permit->pattern);
 }
 
-const struct value_type permit_type = {sizeof(struct permit), "/v1/**", false, read_permit,
+const struct value_type permit_type = {sizeof(struct allowed_path), "/v1/**", false, read_permit,
                                        write_permit};
 
 static const char *meter_name_at(const void *names UNUSED, size_t index)

@@ -219,12 +219,13 @@ static void read_share(struct reader *reader, const struct setting *setting,
 
 static void write_share(const struct setting *setting UNUSED, const void *value, struct text *out)
 {
-    const struct share *share = value;
+    const struct fraction *share = value;
     if (share->whole > 0)
         text_printf(out, "%u/%u", share->part, share->whole);
 }
 
-const struct value_type share_type = {sizeof(struct share), "1/10", false, read_share, write_share};
+const struct value_type share_type = {sizeof(struct fraction), "1/10", false, read_share,
+                                      write_share};
 
 void write_slice(const struct setting *setting UNUSED, const void *value, struct text *out)
 {

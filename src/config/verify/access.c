@@ -34,7 +34,7 @@ static void build_router(struct reader *reader, struct application_config *appli
     struct router *router = router_create(reader->arena);
     struct rule *rules = arena_allocate(reader->arena, application->paths.count, sizeof *rules);
     for (size_t i = 0; router && rules && i < application->paths.count; i++) {
-        struct permit *permit = &application->paths.items[i];
+        struct allowed_path *permit = &application->paths.items[i];
         rules[i].paths = (slice_list){&permit->pattern, 1};
         rules[i].methods = (slice_list){&permit->method, permit->method.length > 0};
         router_add(router, &rules[i]);

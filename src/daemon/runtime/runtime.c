@@ -33,7 +33,7 @@ static void finish_generation(struct record *record)
     config_release(generation->config);
 }
 
-void runtime_init(struct runtime *runtime, unsigned workers, const struct peal *on_room)
+void runtime_init(struct runtime *runtime, unsigned workers, const struct wakeup_group *on_room)
 {
     *runtime = (struct runtime){.workers = workers, .on_room = on_room};
     registry_init(&runtime->generations, sizeof(struct generation), finish_generation);

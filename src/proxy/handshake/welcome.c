@@ -63,7 +63,7 @@ static void let_go(struct newcomer *newcomer, enum listener_counter why)
         serve(worker, &newcomer->accepted);
     else
         accepted_conn_refuse(worker, &newcomer->accepted, why);
-    hold_drop(&newcomer->accepted.generation->hold);
+    refcount_release(&newcomer->accepted.generation->refs);
     text_free(&newcomer->header);
     free(newcomer);
 }
@@ -214,7 +214,7 @@ static void receive(struct worker_context *worker, const struct accepted_conn *a
     }
     session_begin(&newcomer->session, &newcomer_kind, worker, accepted);
     newcomer->accepted = *accepted;
-    hold_take(&accepted->generation->hold);
+    refcount_retain(&accepted->generation->refs);
     timer_init(&newcomer->timer, worker_loop(worker), on_timeout);
     const struct listener_config *config = config_of(newcomer);
     if (!conn_open(&newcomer->conn, &worker->conns, accepted->fd, read_header))

@@ -48,7 +48,7 @@ static struct slice location_for(struct exchange *exchange, const struct redirec
     struct slice scheme = redirect->scheme ? slice_of(redirect->scheme) : exchange->scheme;
     struct slice host = http_head_value(&exchange->head, "Host");
     if (redirect->pool.name) {
-        struct slice name = slice_of(exchange->dial.claim.lease.endpoint->backend->record.name);
+        struct slice name = slice_of(exchange->dial.selection.lease.endpoint->backend->record.name);
         host = slice_split(&name, '@'); /* DNS adds the address to the name */
     } else if (redirect->host) {
         host = slice_of(redirect->host);

@@ -82,9 +82,9 @@ static void get_h2_stream(struct exchange *exchange, struct idle_pool *idle_pool
 /* Only HTTP/1 can switch protocols. */
 void attempt_begin(struct exchange *exchange, bool cannot_resend)
 {
-    const struct claim *claim = &exchange->dial.claim;
+    const struct selection *selection = &exchange->dial.selection;
     struct idle_pool *idle_pool =
-        idle_pool_for(exchange, claim->lease.endpoint, claim->proxy_version);
+        idle_pool_for(exchange, selection->lease.endpoint, selection->proxy_version);
     if (exchange->attempt.channel)
         attempt_drop(exchange);
     exchange->detail.length = 0;

@@ -150,9 +150,9 @@ static bool must_bypass(const struct exchange *exchange)
            worker_is_superseded(exchange_worker(exchange));
 }
 
-static void on_news(struct bell *bell)
+static void on_news(struct wakeup *wakeup)
 {
-    exchange_advance(CONTAINER_OF(bell, struct caching, reader.bell)->exchange);
+    exchange_advance(CONTAINER_OF(wakeup, struct caching, reader.wakeup)->exchange);
 }
 
 static struct caching *create(struct exchange *exchange)
@@ -173,7 +173,7 @@ static struct caching *create(struct exchange *exchange)
                    .has_cookie = exchange->head.kinds & KIND(FIELD_COOKIE)}};
     caching->query.request = &caching->asked;
     record_hold(&route->cache->record);
-    bell_init(&caching->reader.bell, worker_loop(exchange_worker(exchange)), on_news);
+    wakeup_init(&caching->reader.wakeup, worker_loop(exchange_worker(exchange)), on_news);
     return caching;
 }
 

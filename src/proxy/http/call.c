@@ -54,7 +54,7 @@ bool call_defers_answer(struct exchange *exchange, const struct http_head *respo
     exchange->attempt.latency = worker_now(exchange_worker(exchange)) - dial->granted_at;
     exchange->attempt.owes_answer =
         response->status == 200 &&
-        (!dial->claim.lease.is_trial || grpc_status_in(response) != GRPC_NO_STATUS);
+        (!dial->selection.lease.is_trial || grpc_status_in(response) != GRPC_NO_STATUS);
     return exchange->attempt.owes_answer;
 }
 
@@ -69,7 +69,7 @@ void call_note_piece(struct exchange *exchange, const struct piece *piece)
         return;
     enum lease_outcome outcome = outcome_of(status);
     count_status(exchange, status);
-    lease_count(&exchange->dial.claim.lease, exchange_worker(exchange)->index,
+    lease_count(&exchange->dial.selection.lease, exchange_worker(exchange)->index,
                 status == GRPC_OK           ? BACKEND_CALLS_OK
                 : outcome == OUTCOME_SERVED ? BACKEND_CALLS_DECLINED
                                             : BACKEND_CALLS_FAILED,

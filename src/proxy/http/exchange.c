@@ -39,7 +39,7 @@ void exchange_refuse(struct exchange *exchange, enum listener_counter why, struc
 static void let_go_of_generation(struct exchange *exchange)
 {
     if (exchange->generation)
-        hold_drop(&exchange->generation->hold);
+        refcount_release(&exchange->generation->refs);
     exchange->generation = NULL;
     exchange->frontend = NULL;
     exchange->route = NULL;
@@ -49,7 +49,7 @@ static void let_go_of_generation(struct exchange *exchange)
 static void finish(struct exchange *exchange)
 {
     admission_cancel(&exchange->admission);
-    pass_release(&exchange->admission.pass);
+    permit_release(&exchange->admission.permit);
     if (exchange->caching)
         caching_finish(exchange);
     if (exchange->is_call)
@@ -163,7 +163,7 @@ struct exchange *exchange_create(struct http_session *session, struct channel *c
     exchange->started_at = worker_now(session->base.worker);
     exchange->until_connected = exchange->until_response = NOT_REACHED;
     exchange->arena = arena_over(block->first_arena, sizeof block->first_arena);
-    hold_take(&exchange->generation->hold);
+    refcount_retain(&exchange->generation->refs);
     timer_init(&exchange->timer, worker_loop(session->base.worker), on_timer);
     dial_init(&exchange->dial, &session->base, &exchange->request, on_dial_change);
     admission_init(&exchange->admission, &session->base.worker->admitter, &exchange->request,
@@ -241,11 +241,11 @@ void exchange_abort(struct exchange *exchange, enum listener_counter why)
 
 void exchange_review(struct exchange *exchange)
 {
-    if (exchange->attempt.is_sent && lease_is_revoked(&exchange->dial.claim.lease))
+    if (exchange->attempt.is_sent && lease_is_revoked(&exchange->dial.selection.lease))
         exchange_abort(exchange, ABORTED_BACKEND_DOWN);
 }
 
 const struct endpoint *exchange_endpoint(const struct exchange *exchange)
 {
-    return exchange->attempt.channel ? exchange->dial.claim.lease.endpoint : NULL;
+    return exchange->attempt.channel ? exchange->dial.selection.lease.endpoint : NULL;
 }

@@ -6,7 +6,7 @@
 
 struct fetch {
     struct errand errand;
-    struct bell bell;
+    struct wakeup wakeup;
 };
 
 static void heed_needs(struct fetch *fetch)
@@ -34,9 +34,9 @@ static void take(struct errand *errand, const struct piece *piece)
     heed_needs((struct fetch *)errand);
 }
 
-static void on_ring(struct bell *bell)
+static void on_wakeup(struct wakeup *wakeup)
 {
-    struct fetch *fetch = CONTAINER_OF(bell, struct fetch, bell);
+    struct fetch *fetch = CONTAINER_OF(wakeup, struct fetch, wakeup);
     heed_needs(fetch);
     exchange_advance(fetch->errand.exchange);
 }
@@ -44,7 +44,7 @@ static void on_ring(struct bell *bell)
 static void on_end(struct errand *errand, enum listener_counter why UNUSED)
 {
     struct fetch *fetch = (struct fetch *)errand;
-    bell_silence(&fetch->bell);
+    wakeup_cancel(&fetch->wakeup);
     free(fetch);
 }
 
@@ -80,14 +80,14 @@ struct exchange *fetch_start(struct exchange *exchange)
         return NULL;
     }
     struct exchange *fetcher = fetch->errand.exchange;
-    bell_init(&fetch->bell, worker_loop(exchange_worker(exchange)), on_ring);
+    wakeup_init(&fetch->wakeup, worker_loop(exchange_worker(exchange)), on_wakeup);
     fetcher->caching = copy_caching(fetcher, exchange->caching);
     if (!fetcher->caching) {
         exchange_end(fetcher, REJECTED_RESOURCES);
         return NULL;
     }
     exchange->caching->fill = NULL;
-    fill_set_bell(fetcher->caching->fill, &fetch->bell);
+    fill_set_wakeup(fetcher->caching->fill, &fetch->wakeup);
     return fetcher;
 }
 

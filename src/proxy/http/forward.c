@@ -10,7 +10,7 @@
 static void begin_in_pool(struct exchange *exchange, const struct pool *pool)
 {
     counters_add(&pool->state->requests, exchange_worker(exchange)->index, 0, 1);
-    exchange->dial.claim.pinned =
+    exchange->dial.selection.pinned =
         exchange->is_signed_in ? sign_in_endpoint(exchange->session, pool) : NULL;
     dial_find(&exchange->dial, pool);
 }
@@ -62,7 +62,7 @@ static void set_terms(struct exchange *exchange)
     terms->timeouts.body = exchange_body_timeout(exchange);
     terms->timeouts.tunnel = own->tunnel ? own->tunnel : listener->tunnel;
     terms->link_timeout = pool->timeouts.idle;
-    terms->most_idle_links = exchange->dial.claim.proxy_version == PROXY_OFF
+    terms->most_idle_links = exchange->dial.selection.proxy_version == PROXY_OFF
                                  ? pool->max_idle
                                  : MIN(pool->max_idle, MAX_PRIVATE_CONNS);
 }
@@ -83,7 +83,7 @@ static void start_afresh(struct exchange *exchange)
 
 static void send_request(struct exchange *exchange)
 {
-    if (lease_is_revoked(&exchange->dial.claim.lease)) {
+    if (lease_is_revoked(&exchange->dial.selection.lease)) {
         attempt_drop(exchange);
         dial_retry(&exchange->dial, ABORTED_BACKEND_DOWN);
         return;
@@ -148,7 +148,7 @@ static bool may_retry(struct exchange *exchange)
         return false;
     if (pool_allows_retry(dial->pool, worker_now(worker)))
         return true;
-    lease_count(&dial->claim.lease, worker->index, BACKEND_RETRIES_DENIED, 1);
+    lease_count(&dial->selection.lease, worker->index, BACKEND_RETRIES_DENIED, 1);
     return false;
 }
 
@@ -203,10 +203,10 @@ static void blame_backend(struct exchange *exchange, enum listener_counter why)
 void forward_cut(struct exchange *exchange, enum listener_counter why)
 {
     if (!exchange_is_tunnel(exchange))
-        lease_count(&exchange->dial.claim.lease, exchange_worker(exchange)->index, cause_for(why),
-                    1);
+        lease_count(&exchange->dial.selection.lease, exchange_worker(exchange)->index,
+                    cause_for(why), 1);
     if (why == ABORTED_BAD_RESPONSE)
-        passive_note_late_failure(exchange->dial.claim.lease.endpoint,
+        passive_note_late_failure(exchange->dial.selection.lease.endpoint,
                                   describe_malformed(exchange).string,
                                   worker_now(exchange_worker(exchange)));
     exchange_end(exchange, why);

@@ -47,7 +47,7 @@ bool range_begin_wait(struct exchange *exchange, const struct http_head *respons
     caching->step = CACHING_MEASURES;
     timer_init(&wait->timer, worker_loop(exchange_worker(exchange)), on_timer);
     timer_start(&wait->timer, LONGEST_WAIT_FOR_LENGTH);
-    bell_ring(&caching->reader.bell); /* the fill may have news already */
+    wakeup_send(&caching->reader.wakeup); /* the fill may have news already */
     return true;
 }
 

@@ -12,7 +12,7 @@ static void judge_status(struct exchange *exchange, const struct http_head *resp
     struct dial *dial = &exchange->dial;
     unsigned status = response->status;
     unsigned worker = exchange_worker(exchange)->index;
-    lease_count(&dial->claim.lease, worker, status_class_counter(BACKEND_1XX, status), 1);
+    lease_count(&dial->selection.lease, worker, status_class_counter(BACKEND_1XX, status), 1);
     if (exchange->is_call && call_defers_answer(exchange, response))
         return;
     if (status < 502 || status > 504)
@@ -26,7 +26,7 @@ static void take_load(struct exchange *exchange, const struct health_config *hea
 {
     double load = load_take_from_head(&health->load, fields);
     if (!isnan(load))
-        load_note_aside(exchange->dial.claim.lease.endpoint, health, load,
+        load_note_aside(exchange->dial.selection.lease.endpoint, health, load,
                         worker_now(exchange_worker(exchange)));
 }
 

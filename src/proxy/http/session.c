@@ -10,7 +10,7 @@ void http_session_begin(struct http_session *session, const struct session_kind 
                         struct worker_context *worker, const struct accepted_conn *accepted)
 {
     *session = (struct http_session){.generation = accepted->generation, .bind = accepted->bind};
-    hold_take(&session->generation->hold);
+    refcount_retain(&session->generation->refs);
     session_begin(&session->base, kind, worker, accepted);
 }
 
@@ -23,7 +23,7 @@ static void let_go(struct http_session *session)
         sign_ins_free(own->sign_ins);
         free(own);
     }
-    hold_drop(&session->generation->hold);
+    refcount_release(&session->generation->refs);
 }
 
 void http_session_end(struct http_session *session, enum listener_counter why)
@@ -62,8 +62,8 @@ bool http_session_follow_reload(struct http_session *session)
     if (!bind)
         return false;
     session_move(&session->base, bind->frontend->listener);
-    hold_take(&newest->hold);
-    hold_drop(&session->generation->hold);
+    refcount_retain(&newest->refs);
+    refcount_release(&session->generation->refs);
     session->generation = newest;
     session->bind = bind;
     return true;

@@ -84,7 +84,7 @@ void sign_in_note_response(struct exchange *exchange, const struct http_head *re
         return;
     exchange->is_signed_in = true;
     /* Now, since an HTTP/2 client may answer the challenge before this exchange is over. */
-    sign_in_pin(exchange->session, exchange->dial.claim.lease.endpoint);
+    sign_in_pin(exchange->session, exchange->dial.selection.lease.endpoint);
     /* The client answers on this connection, so an unfinished upload must not close it. A client
      * that is waiting for 100 Continue may or may not send its body, so its connection closes. */
     const struct h1_upstream *upstream = exchange->attempt.h1;

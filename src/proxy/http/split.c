@@ -59,7 +59,7 @@ static struct endpoint *endpoint_to_compare(const struct exchange *exchange,
         if (backend_is_serving(backend) && backend->endpoint->failure_streak == 0)
             return NULL;
     }
-    struct work work = work_of(&exchange->request, exchange->dial.claim.peers);
+    struct work work = work_of(&exchange->request, exchange->dial.selection.peers);
     ARRAY_EACH (backend, pool->backends) {
         if (comparison_takes(backend->endpoint, work))
             return backend->endpoint;
@@ -74,7 +74,7 @@ static struct endpoint *suspect_of_outage(const struct exchange *exchange, const
     if (!outage_test_is_due(pool, now))
         return NULL;
     const struct backend *suspect =
-        outage_begin_test(pool, work_of(&exchange->request, exchange->dial.claim.peers), now);
+        outage_begin_test(pool, work_of(&exchange->request, exchange->dial.selection.peers), now);
     return suspect ? suspect->endpoint : NULL;
 }
 
@@ -106,15 +106,15 @@ static int compare_across(struct exchange *exchange, int index)
     if (other == PICK_NONE ||
         !pool_can_serve(split->pools[other], worker_now(exchange_worker(exchange))))
         return index;
-    exchange->dial.claim.passed_over = exchange->dial.claim.compared = endpoint;
-    exchange->dial.claim.tests_outage = suspect != NULL;
+    exchange->dial.selection.passed_over = exchange->dial.selection.compared = endpoint;
+    exchange->dial.selection.tests_outage = suspect != NULL;
     return other;
 }
 
 const struct pool *split_next(struct exchange *exchange)
 {
     const struct split *split = exchange->route->split;
-    exchange->dial.claim.peers = split->pools[0]->state;
+    exchange->dial.selection.peers = split->pools[0]->state;
     int index = pick_next(exchange);
     if (index == PICK_NONE)
         return NULL;

@@ -118,8 +118,8 @@ static bool is_cross_site_post(const struct request *request)
 /* A user whose backend is still up does not move because one request went to another. */
 static bool is_detour(const struct exchange *exchange)
 {
-    const struct endpoint *passed_over = exchange->dial.claim.passed_over;
-    const struct endpoint *compared = exchange->dial.claim.compared;
+    const struct endpoint *passed_over = exchange->dial.selection.passed_over;
+    const struct endpoint *compared = exchange->dial.selection.compared;
     const struct route *route = exchange->route;
     if (compared && !compared->is_failing && endpoint_is_up(compared))
         return true;
@@ -144,7 +144,7 @@ static bool is_detour(const struct exchange *exchange)
 static bool needs_renewal(const struct exchange *exchange, const struct sticky_config *sticky,
                           const struct http_head *response)
 {
-    const struct endpoint *endpoint = exchange->dial.claim.lease.endpoint;
+    const struct endpoint *endpoint = exchange->dial.selection.lease.endpoint;
     if (sticky->max_age == FOREVER || endpoint_status(endpoint) != STATE_UP)
         return false;
     struct directives said = directives_in(response, "Cache-Control");
@@ -174,9 +174,9 @@ static void expire_other_pools(struct exchange *exchange, struct http_head *resp
 void sticky_set_cookie(struct exchange *exchange, struct http_head *response)
 {
     const struct route *route = exchange->route;
-    const struct claim *claim = &exchange->dial.claim;
+    const struct selection *selection = &exchange->dial.selection;
     const struct pool *pool = dial_pool(&exchange->dial);
-    struct slice token = {claim->token, sizeof claim->token};
+    struct slice token = {selection->token, sizeof selection->token};
     if (!pool->config->sticky.cookie) {
         pool = exchange->dial.pool;
         token = slice_of(POOL_ONLY_TOKEN);

@@ -9,7 +9,7 @@
 static void count_backend(const struct exchange *exchange, enum backend_counter counter,
                           size_t bytes)
 {
-    lease_count(&exchange->dial.claim.lease, exchange_worker(exchange)->index, counter, bytes);
+    lease_count(&exchange->dial.selection.lease, exchange_worker(exchange)->index, counter, bytes);
 }
 
 static void count_from_client(struct exchange *exchange, size_t wire_size, size_t body_size)
@@ -109,7 +109,7 @@ static bool is_upload_over(const struct exchange *exchange)
 static void stop_counting_in_flight(struct exchange *exchange)
 {
     if (!exchange_is_tunnel(exchange) && (!exchange->attempt.is_sent || is_upload_over(exchange)))
-        pass_release(&exchange->admission.pass);
+        permit_release(&exchange->admission.permit);
 }
 
 void transfer_to_client(struct exchange *exchange, const struct piece *piece)
@@ -128,7 +128,7 @@ void transfer_to_client(struct exchange *exchange, const struct piece *piece)
     if (piece->head && (piece->head->status == 100 || is_final(piece->head)))
         exchange->awaits_continue = false;
     exchange->response_is_written = piece->is_last;
-    if (piece->is_last && exchange->admission.pass)
+    if (piece->is_last && exchange->admission.permit)
         stop_counting_in_flight(exchange);
     count_to_client(exchange, channel_write(exchange->client, piece), piece->data.length);
 }
@@ -208,7 +208,7 @@ static size_t download_once(struct exchange *exchange)
     struct channel *backend = exchange_backend(exchange);
     if (exchange->response_is_written || !channel_has_room(exchange->client))
         return 0;
-    bool must_see_end = exchange->admission.pass != NULL;
+    bool must_see_end = exchange->admission.permit != NULL;
     size_t spliced = exchange->status != 0 && !exchange->compressor
                          ? channel_splice(backend, exchange->client, must_see_end)
                          : 0;

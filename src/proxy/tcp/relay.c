@@ -34,7 +34,7 @@ struct relay {
     uint8_t tries;
     struct opening *opening;
     struct lease lease;
-    struct pass *pass;
+    struct permit *permit;
     char *route_name; /* only for the access log; NULL if there is none */
     nanos idle_timeout;
     nanos started_at;
@@ -69,9 +69,9 @@ static void log_relay(struct relay *relay, enum listener_counter why)
 static void close_opening(struct relay *relay)
 {
     admission_cancel(&relay->opening->admission);
-    relay->pass = relay->opening->admission.pass;
+    relay->permit = relay->opening->admission.permit;
     dial_finish(&relay->opening->dial);
-    hold_drop(&relay->opening->generation->hold);
+    refcount_release(&relay->opening->generation->refs);
     free(relay->opening);
     relay->opening = NULL;
 }
@@ -90,7 +90,7 @@ static void finish(struct relay *relay, enum listener_counter why)
     if (relay->opening)
         close_opening(relay);
     lease_release(&relay->lease, worker_now(worker));
-    pass_release(&relay->pass);
+    permit_release(&relay->permit);
     session_end(&relay->session, why);
     close_stream(&relay->client);
     free(relay->route_name);
@@ -314,7 +314,7 @@ static void begin_opening(struct relay *relay, const struct accepted_conn *accep
     opening->request = request_for(accepted, name);
     opening->pool = route->pool;
     opening->generation = accepted->generation;
-    hold_take(&opening->generation->hold);
+    refcount_retain(&opening->generation->refs);
     dial_init(&opening->dial, &relay->session, &opening->request, follow_dial);
     opening->dial.defers_keepalive = relay->idle_timeout == FOREVER; /* so the timer is free */
     admission_init(&opening->admission, &relay->session.worker->admitter, &opening->request,

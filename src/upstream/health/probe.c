@@ -30,7 +30,7 @@ static void rest(struct probe *probe)
 static void note_first_result(struct probe *probe)
 {
     if (!probe->has_result && --probe->prober->undecided == 0)
-        bell_ring(probe->prober->on_all_decided);
+        wakeup_send(probe->prober->on_all_decided);
     probe->has_result = true;
 }
 
@@ -39,7 +39,7 @@ static void report(struct probe *probe, const struct finding *finding)
     struct check_result result = {probe->check_id, finding->passed, finding->reason, finding->load,
                                   finding->agent};
     if (health_note_check(probe->endpoint, probe->health, &result, now_for(probe)))
-        peal_ring(probe->prober->on_revoke);
+        wakeup_group_send(probe->prober->on_revoke);
     note_first_result(probe);
     rest(probe);
     if (probe->is_leaving)

@@ -10,7 +10,8 @@
 /* Thousands of first checks begun in one turn would use up their own timeout. */
 #define GAP_BETWEEN_FIRST_CHECKS (40 * MICROSECOND)
 
-bool prober_start(struct prober *prober, struct bell *on_all_decided, const struct peal *on_revoke)
+bool prober_start(struct prober *prober, struct wakeup *on_all_decided,
+                  const struct wakeup_group *on_revoke)
 {
     prober->on_all_decided = on_all_decided;
     prober->on_revoke = on_revoke;

@@ -2,7 +2,7 @@
  * These functions are for the control thread. */
 #pragma once
 
-#include "io/bell.h"
+#include "io/wakeup.h"
 #include "upstream/health/probe.h"
 
 struct prober {
@@ -11,14 +11,15 @@ struct prober {
     struct registry probes;
     uint64_t plan_number;
     atomic_size_t undecided; /* probes that have no result yet */
-    struct bell *on_all_decided;
-    const struct peal *on_revoke;
+    struct wakeup *on_all_decided;
+    const struct wakeup_group *on_revoke;
 };
 
 typedef ARRAY_OF(struct probe_task) probe_plan;
 
 /* `prober` is zeroed. Even if this fails, stop it. */
-bool prober_start(struct prober *prober, struct bell *on_all_decided, const struct peal *on_revoke);
+bool prober_start(struct prober *prober, struct wakeup *on_all_decided,
+                  const struct wakeup_group *on_revoke);
 void prober_stop(struct prober *prober);
 
 /* Allocates all that checking these pools will need, and changes nothing. Probes hold

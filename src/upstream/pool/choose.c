@@ -6,7 +6,7 @@
 
 struct search {
     struct pick_request request;
-    struct claim *claim;
+    struct selection *selection;
     const struct pool *pool;
     const struct tier *tier;
     nanos now;
@@ -27,11 +27,11 @@ bool member_has_room(const struct backend *backend)
     return most == 0 || backend->endpoint->active < most;
 }
 
-static bool is_untried(const struct claim *claim, const struct backend *backend)
+static bool is_untried(const struct selection *selection, const struct backend *backend)
 {
     const struct backend_state *backend = backend->endpoint->backend;
-    for (unsigned i = 0; i < claim->tries; i++) {
-        if (claim->tried_ids[i] == backend->id && claim->tried_pools[i] == backend->pool)
+    for (unsigned i = 0; i < selection->tries; i++) {
+        if (selection->tried_ids[i] == backend->id && selection->tried_pools[i] == backend->pool)
             return false;
     }
     return true;
@@ -40,11 +40,11 @@ static bool is_untried(const struct claim *claim, const struct backend *backend)
 static bool meets_standard(const struct search *search, const struct endpoint *endpoint)
 {
     enum verdict verdict = endpoint->verdict;
-    switch (search->claim->standard) {
+    switch (search->selection->standard) {
     case STANDARD_HEALTHY:
         /* Only a first try may be a trial, or trials could use up a client's retries. */
         return verdict == VERDICT_UP &&
-               endpoint->ejected_until <= (search->claim->tries == 0 ? search->now : 0);
+               endpoint->ejected_until <= (search->selection->tries == 0 ? search->now : 0);
     case STANDARD_EJECTED_TOO:
         return verdict == VERDICT_UP;
     default:
@@ -55,7 +55,7 @@ static bool meets_standard(const struct search *search, const struct endpoint *e
 static inline bool backend_qualifies(const struct search *search, const struct backend *backend)
 {
     return meets_standard(search, backend->endpoint) && backend->endpoint->duty != DUTY_DISABLED &&
-           !backend->config->unresolved && is_untried(search->claim, backend);
+           !backend->config->unresolved && is_untried(search->selection, backend);
 }
 
 static bool is_offered(const struct search *search, int index)
@@ -113,8 +113,8 @@ static bool qualifies_with_room(const struct pick_request *request, int index)
 
 static bool is_worth_awaiting(const struct search *search, const struct backend *backend)
 {
-    return backend->endpoint->verdict == VERDICT_CHECKING && !search->claim->is_impatient &&
-           is_untried(search->claim, backend);
+    return backend->endpoint->verdict == VERDICT_CHECKING && !search->selection->is_impatient &&
+           is_untried(search->selection, backend);
 }
 
 /* A key does not leave its backend for a check, nor move to a newcomer until that has
@@ -169,39 +169,40 @@ static bool reserve_trial(const struct search *search, struct endpoint *endpoint
 /* False if another thread was quicker. */
 static bool take(const struct search *search, const struct backend *backend)
 {
-    struct claim *claim = search->claim;
+    struct selection *selection = search->selection;
     struct endpoint *endpoint = backend->endpoint;
     unsigned cuts = endpoint->cuts;
     nanos ejected_until = endpoint->ejected_until;
-    bool is_trial = ejected_until != 0 && claim->standard == STANDARD_HEALTHY;
+    bool is_trial = ejected_until != 0 && selection->standard == STANDARD_HEALTHY;
     if ((is_trial && !reserve_trial(search, endpoint, ejected_until)) ||
         !reserve_room(search, backend))
         return false;
     record_hold(&endpoint->record);
     atomic_fetch_add_explicit(&endpoint->picks, 1, memory_order_relaxed);
     search->pool->state->picks++;
-    claim->lease = (struct lease){endpoint, cuts, is_trial, claim->tests_outage, claim->compared};
-    if (claim->compared)
-        record_hold(&claim->compared->record);
-    memcpy(claim->token, backend->token, sizeof claim->token);
-    claim->connect_timeout = search->pool->config->timeouts.connect;
-    claim->proxy_version = search->pool->config->send_proxy_protocol;
-    claim->tried_ids[claim->tries] = endpoint->backend->id;
-    claim->tried_pools[claim->tries++] = endpoint->backend->pool;
+    selection->lease =
+        (struct lease){endpoint, cuts, is_trial, selection->tests_outage, selection->compared};
+    if (selection->compared)
+        record_hold(&selection->compared->record);
+    memcpy(selection->token, backend->token, sizeof selection->token);
+    selection->connect_timeout = search->pool->config->timeouts.connect;
+    selection->proxy_version = search->pool->config->send_proxy_protocol;
+    selection->tried_ids[selection->tries] = endpoint->backend->id;
+    selection->tried_pools[selection->tries++] = endpoint->backend->pool;
     return true;
 }
 
 /* A backend that is only full, or not yet checked, is not down: it is worth waiting for. */
-static enum claim_result why_none(const struct search *search)
+static enum selection_result why_none(const struct search *search)
 {
-    enum claim_result result = CLAIM_NO_BACKEND;
+    enum selection_result result = SELECTION_NO_BACKEND;
     for (size_t i = 0; i < search->tier->count; i++) {
         const struct backend *backend = &search->tier->items[i];
         if (backend->config->weight == 0 || !is_offered(search, (int)i))
             continue;
         /* In this order, a verdict that arrives between the two reads is still seen. */
         if (is_worth_awaiting(search, backend))
-            result = CLAIM_WAITS_FOR_CHECK;
+            result = SELECTION_WAITS_FOR_CHECK;
         else if (qualifies(&search->request, (int)i))
             return CLAIM_WAITS_FOR_ROOM;
     }
@@ -211,119 +212,123 @@ static enum claim_result why_none(const struct search *search)
 /* Asked of a key's or a cookie's own backend, which it waits for rather than move. */
 static bool must_wait_for(const struct search *search, const struct backend *backend)
 {
-    bool is_owed_to_earlier = list_is_linked(&search->claim->queue_link) &&
+    bool is_owed_to_earlier = list_is_linked(&search->selection->queue_link) &&
                               backend->endpoint->full_in_pass == search->pool->state->queue_pass;
     if (member_has_room(backend) && !is_owed_to_earlier)
         return false;
     if (search->pool->config->bounded_load > 0)
         return true; /* but it will take any other that has room first */
-    search->claim->wanted = backend;
+    search->selection->wanted = backend;
     return true;
 }
 
-static enum claim_result insist_on(const struct search *search, const struct backend *backend)
+static enum selection_result insist_on(const struct search *search, const struct backend *backend)
 {
     /* In this order, a verdict that arrives between the two reads is still seen. */
     if (is_worth_awaiting(search, backend))
-        return CLAIM_WAITS_FOR_CHECK;
+        return SELECTION_WAITS_FOR_CHECK;
     while (backend_qualifies(search, backend)) {
         if (must_wait_for(search, backend))
             return CLAIM_WAITS_FOR_ROOM;
         if (take(search, backend))
-            return CLAIM_GRANTED;
+            return SELECTION_GRANTED;
         if (search->holds_back)
             break; /* another thread has just brought it to its bound */
     }
-    return CLAIM_NO_BACKEND;
+    return SELECTION_NO_BACKEND;
 }
 
-static enum claim_result ask_picker(struct search *search)
+static enum selection_result ask_picker(struct search *search)
 {
     const struct picker *picker = tier_picker(search->tier, search->reach);
-    bool uses_key = is_placed_by_key(search->claim, search->pool);
+    bool uses_key = is_placed_by_key(search->selection, search->pool);
     search->request.is_usable = uses_key ? could_own_key : qualifies_with_room;
     for (int index; (index = picker_pick(picker, &search->request)) != PICK_NONE;) {
         const struct backend *backend = &search->tier->items[index];
-        enum claim_result result = uses_key                ? insist_on(search, backend)
-                                   : take(search, backend) ? CLAIM_GRANTED
-                                                           : CLAIM_NO_BACKEND;
-        if (result != CLAIM_NO_BACKEND)
+        enum selection_result result = uses_key                ? insist_on(search, backend)
+                                       : take(search, backend) ? SELECTION_GRANTED
+                                                               : SELECTION_NO_BACKEND;
+        if (result != SELECTION_NO_BACKEND)
             return result;
     }
-    return CLAIM_NO_BACKEND;
+    return SELECTION_NO_BACKEND;
 }
 
 /* Holding back never leaves a client unserved. Each retry reaches one further past the subset. */
-static enum claim_result choose_in_tier(struct search *search)
+static enum selection_result choose_in_tier(struct search *search)
 {
     const struct pool *pool = search->pool;
-    const struct claim *claim = search->claim;
+    const struct selection *selection = search->selection;
     bool has_subset = pool->config->subset > 0 && search->tier == &pool->tiers[TIER_MAIN];
-    search->reach = has_subset ? pool->state->subset_reach + claim->tries : SIZE_MAX;
+    search->reach = has_subset ? pool->state->subset_reach + selection->tries : SIZE_MAX;
     search->holds_back = !pool->config->balance->has_no_shares;
     search->ignores_strength = false;
-    enum claim_result result = ask_picker(search);
+    enum selection_result result = ask_picker(search);
     search->ignores_strength = true;
-    if (result == CLAIM_NO_BACKEND && search->has_held_back && pool->config->bounded_load > 0)
+    if (result == SELECTION_NO_BACKEND && search->has_held_back && pool->config->bounded_load > 0)
         result = ask_picker(search);
     search->holds_back = false;
-    if (result == CLAIM_NO_BACKEND && search->has_held_back)
+    if (result == SELECTION_NO_BACKEND && search->has_held_back)
         result = ask_picker(search);
-    if (result == CLAIM_NO_BACKEND && has_subset && claim->is_impatient) {
+    if (result == SELECTION_NO_BACKEND && has_subset && selection->is_impatient) {
         search->reach = SIZE_MAX;
         result = ask_picker(search);
     }
     /* Under range, other backends are no use however well they are. */
-    return result != CLAIM_NO_BACKEND || pool->config->balance->has_place_for ? result
-                                                                              : why_none(search);
+    return result != SELECTION_NO_BACKEND || pool->config->balance->has_place_for
+               ? result
+               : why_none(search);
 }
 
-static enum claim_result choose_owner(struct search *search)
+static enum selection_result choose_owner(struct search *search)
 {
     search->request.is_usable = anyone;
     int owner = picker_pick(tier_picker(search->tier, SIZE_MAX), &search->request);
     return owner == PICK_NONE || !is_offered(search, owner)
-               ? CLAIM_NO_BACKEND
+               ? SELECTION_NO_BACKEND
                : insist_on(search, &search->tier->items[owner]);
 }
 
-static enum claim_result choose_pinned(const struct search *search)
+static enum selection_result choose_pinned(const struct search *search)
 {
     ARRAY_EACH (backend, search->pool->backends) {
-        if (backend->endpoint == search->claim->pinned && backend->endpoint->duty == DUTY_ON)
+        if (backend->endpoint == search->selection->pinned && backend->endpoint->duty == DUTY_ON)
             return insist_on(search, backend);
     }
-    return CLAIM_NO_BACKEND;
+    return SELECTION_NO_BACKEND;
 }
 
-enum claim_result choose_backend(struct claim *claim, const struct pool *pool, nanos now)
+enum selection_result choose_backend(struct selection *selection, const struct pool *pool,
+                                     nanos now)
 {
-    claim->wanted = NULL;
-    if (claim->standard == STANDARD_DOWN_TOO && pool->config->all_down != ALL_DOWN_TRY_ALL)
-        return CLAIM_NO_BACKEND;
+    selection->wanted = NULL;
+    if (selection->standard == STANDARD_DOWN_TOO && pool->config->all_down != ALL_DOWN_TRY_ALL)
+        return SELECTION_NO_BACKEND;
     struct search search = {
-        .request = {.key = claim->key, .random = &claim->random, .standing = standing_of},
-        .claim = claim,
+        .request = {.key = selection->key, .random = &selection->random, .standing = standing_of},
+        .selection = selection,
         .pool = pool,
         .now = now,
         .reach = SIZE_MAX,
     };
     uint64_t random_key;
-    if (pool->config->balance->uses_key && claim->key.length == 0) {
-        random_key = random_next(&claim->random);
+    if (pool->config->balance->uses_key && selection->key.length == 0) {
+        random_key = random_next(&selection->random);
         search.request.key = (struct slice){(const char *)&random_key, sizeof random_key};
     }
 
-    const struct backend *favourite = table_get(&pool->by_token, claim->cookie);
-    enum claim_result result = claim->pinned ? choose_pinned(&search) : CLAIM_NO_BACKEND;
+    const struct backend *favourite = table_get(&pool->by_token, selection->cookie);
+    enum selection_result result =
+        selection->pinned ? choose_pinned(&search) : SELECTION_NO_BACKEND;
     /* A backup must lose its clients when the others return. */
-    if (result == CLAIM_NO_BACKEND && favourite && !favourite->config->backup &&
-        claim->first_tier == TIER_MAIN)
+    if (result == SELECTION_NO_BACKEND && favourite && !favourite->config->backup &&
+        selection->first_tier == TIER_MAIN)
         result = insist_on(&search, favourite);
-    for (int tier = claim->first_tier; tier < TIER_COUNT && result == CLAIM_NO_BACKEND; tier++) {
+    for (int tier = selection->first_tier; tier < TIER_COUNT && result == SELECTION_NO_BACKEND;
+         tier++) {
         search.tier = &pool->tiers[tier];
         search.request.ticket = &pool->state->tickets[tier];
-        if (key_never_moves(claim, pool))
+        if (key_never_moves(selection, pool))
             return choose_owner(&search);
         result = choose_in_tier(&search);
     }

@@ -2,11 +2,11 @@
  * Whichever thread changes something picks for them, and mails each its lease. */
 #pragma once
 
-#include "upstream/pool/claim.h"
+#include "upstream/pool/selection.h"
 
 /* Serves those ahead, then this claim, which stays in the queue if it has to wait. */
-enum claim_result queue_join(struct claim *claim, const struct pool *pool, nanos now);
-bool queue_leave(struct claim *claim);
+enum selection_result queue_join(struct selection *selection, const struct pool *pool, nanos now);
+bool queue_leave(struct selection *selection);
 
 /* After a release, and after a change of health or of the file. The caller holds the
  * pool's lock. */

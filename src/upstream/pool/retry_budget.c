@@ -5,7 +5,7 @@
 /* Unspent credit fades over about this long, so that a calm day does not pay for a storm. */
 #define MEMORY (10 * SECOND)
 
-bool retry_budget_spend(struct retry_budget *budget, struct share share, struct rate floor,
+bool retry_budget_spend(struct retry_budget *budget, struct fraction share, struct rate floor,
                         uint64_t requests, nanos now)
 {
     double elapsed = fmax(1, (double)(now - budget->settled_at));

@@ -11,5 +11,5 @@ struct retry_budget {
 };
 
 /* `requests` is the running total. Returns whether a retry may be made. */
-bool retry_budget_spend(struct retry_budget *budget, struct share share, struct rate floor,
+bool retry_budget_spend(struct retry_budget *budget, struct fraction share, struct rate floor,
                         uint64_t requests, nanos now);

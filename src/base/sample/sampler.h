@@ -7,8 +7,8 @@
 #include "base/random.h"
 #include "base/units.h"
 
-struct selection {
+struct sampler {
     _Atomic uint64_t progress; /* seen and taken in this round */
 };
 
-bool selection_takes(struct selection *selection, struct share share, struct random *random);
+bool selection_takes(struct sampler *sampler, struct fraction share, struct random *random);

@@ -1,10 +1,10 @@
-#include "base/sample/selection.h"
+#include "base/sample/sampler.h"
 
-bool selection_takes(struct selection *selection, struct share share, struct random *random)
+bool selection_takes(struct sampler *sampler, struct fraction share, struct random *random)
 {
     if (share.part == share.whole)
         return true;
-    uint64_t before = selection->progress;
+    uint64_t before = sampler->progress;
     uint64_t after;
     bool is_taken;
     do {
@@ -14,6 +14,6 @@ bool selection_takes(struct selection *selection, struct share share, struct ran
         uint32_t taken = is_new_round ? 0 : (uint32_t)before;
         is_taken = taken + random_below(random, share.whole - seen) < share.part;
         after = (uint64_t)(seen + 1) << 32 | (taken + is_taken);
-    } while (!atomic_compare_exchange_weak(&selection->progress, &before, after));
+    } while (!atomic_compare_exchange_weak(&sampler->progress, &before, after));
     return is_taken;
 }

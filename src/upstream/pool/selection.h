@@ -6,13 +6,13 @@
 #include "upstream/pool/lease.h"
 #include "upstream/pool/pool.h"
 
-enum claim_result {
-    CLAIM_GRANTED,
+enum selection_result {
+    SELECTION_GRANTED,
     CLAIM_WAITS_FOR_ROOM,
-    CLAIM_WAITS_FOR_CHECK,
-    CLAIM_NO_BACKEND,
-    CLAIM_QUEUE_FULL,
-    CLAIM_OUT_OF_RANGE,
+    SELECTION_WAITS_FOR_CHECK,
+    SELECTION_NO_BACKEND,
+    SELECTION_QUEUE_FULL,
+    SELECTION_OUT_OF_RANGE,
 };
 
 /* Each is tried on a pool and all of its fallbacks before the next. */
@@ -23,7 +23,7 @@ enum standard {
     STANDARD_COUNT,
 };
 
-struct claim {
+struct selection {
     struct request *request; /* gives each pool its key and its cookie */
     struct slice key;        /* without a request, the owner sets it; empty if there is none */
     struct slice cookie;
@@ -49,7 +49,7 @@ struct claim {
     const struct pool_state *tried_pools[MOST_RETRIES + 1];
 
     /* While it waits. */
-    _Atomic enum claim_result waits_for;
+    _Atomic enum selection_result waits_for;
     _Atomic nanos deadline;
     struct list queue_link;
     struct pool_state *queued_in;
@@ -57,27 +57,30 @@ struct claim {
     const struct backend *wanted; /* the key's backend, when that is full */
 };
 
-static inline bool claim_must_wait(enum claim_result result)
+static inline bool selection_must_wait(enum selection_result result)
 {
-    return result == CLAIM_WAITS_FOR_ROOM || result == CLAIM_WAITS_FOR_CHECK;
+    return result == CLAIM_WAITS_FOR_ROOM || result == SELECTION_WAITS_FOR_CHECK;
 }
 
-void claim_init(struct claim *claim, struct loop *loop, void (*wake)(struct mail *), uint64_t seed);
+void selection_init(struct selection *selection, struct loop *loop, void (*wake)(struct mail *),
+                    uint64_t seed);
 
 /* Grants a backend not tried before. The caller keeps `first`'s generation alive while it waits. */
-enum claim_result claim_submit(struct claim *claim, const struct pool *first, nanos now);
+enum selection_result selection_submit(struct selection *selection, const struct pool *first,
+                                       nanos now);
 
 /* Grants this member, past any cap, and leaves no retries. */
-void claim_pin(struct claim *claim, const struct pool *pool, const struct backend *backend);
+void selection_pin(struct selection *selection, const struct pool *pool,
+                   const struct backend *backend);
 
 /* Moves a lease, and the memory of what was tried. */
-void claim_take_over(struct claim *claim, struct claim *other);
+void selection_take_over(struct selection *selection, struct selection *other);
 
 /* For a waiting claim to call now and then, since no event marks the end of a back-off. */
-void claim_remind(struct claim *claim, nanos now);
+void claim_remind(struct selection *selection, nanos now);
 
 /* Leaves the queue. False if that is too late, and `wake` is on its way. */
-bool claim_withdraw(struct claim *claim);
+bool claim_withdraw(struct selection *selection);
 
 /* Ends a wait whatever its state, and gives back a lease that came too late. */
-void claim_abandon(struct claim *claim, nanos now);
+void claim_abandon(struct selection *selection, nanos now);

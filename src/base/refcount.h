@@ -1,0 +1,19 @@
+/* A count of users within one thread, for things too busy to count with atomics. */
+#pragma once
+
+struct refcount {
+    unsigned count;
+    void (*on_unused)(struct refcount *refs);
+};
+
+static inline struct refcount *refcount_retain(struct refcount *refs)
+{
+    refs->count++;
+    return refs;
+}
+
+static inline void refcount_release(struct refcount *refs)
+{
+    if (--refs->count == 0)
+        refs->on_unused(refs);
+}

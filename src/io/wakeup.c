@@ -1,0 +1,37 @@
+#include "io/wakeup.h"
+
+static void hear(struct mail *mail)
+{
+    struct wakeup *wakeup = CONTAINER_OF(mail, struct wakeup, mail);
+    atomic_exchange(&wakeup->is_pending, false); /* acquires what silenced ringers wrote */
+    wakeup->on_wakeup(wakeup);
+}
+
+void wakeup_init(struct wakeup *wakeup, struct loop *loop, void (*on_wakeup)(struct wakeup *wakeup))
+{
+    *wakeup = (struct wakeup){.mail.deliver = hear, .loop = loop, .on_wakeup = on_wakeup};
+}
+
+void wakeup_send(struct wakeup *wakeup)
+{
+    if (!atomic_exchange(&wakeup->is_pending, true))
+        loop_post(wakeup->loop, &wakeup->mail);
+}
+
+void wakeup_cancel(struct wakeup *wakeup)
+{
+    if (atomic_exchange(&wakeup->is_pending, false))
+        loop_recall(wakeup->loop, &wakeup->mail);
+}
+
+void wakeup_group_add(struct wakeup_group *group, struct wakeup *wakeup)
+{
+    wakeup->next_in_group = group->first;
+    group->first = wakeup;
+}
+
+void wakeup_group_send(const struct wakeup_group *group)
+{
+    for (struct wakeup *wakeup = group->first; wakeup; wakeup = wakeup->next_in_group)
+        wakeup_send(wakeup);
+}

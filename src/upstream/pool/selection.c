@@ -1,0 +1,177 @@
+#include "upstream/pool/selection.h"
+
+#include "upstream/pool/choose.h"
+#include "upstream/pool/comparison.h"
+#include "upstream/pool/cookie.h"
+#include "upstream/pool/outage.h"
+#include "upstream/pool/queue.h"
+
+void selection_init(struct selection *selection, struct loop *loop, void (*wake)(struct mail *),
+                    uint64_t seed)
+{
+    *selection = (struct selection){.loop = loop, .wake.deliver = wake, .random.state = seed};
+    list_init(&selection->queue_link);
+}
+
+static bool has_place_for(const struct selection *selection, const struct pool *pool)
+{
+    const struct picker_kind *kind = pool->config->balance;
+    return !kind->has_place_for ||
+           kind->has_place_for(tier_picker(&pool->tiers[TIER_MAIN], SIZE_MAX), selection->key);
+}
+
+static void read_request(struct selection *selection, const struct pool *pool)
+{
+    const struct pool_config *config = pool->config;
+    const struct http_head *head = selection->request->head;
+    selection->key =
+        request_key(selection->request,
+                    config->balance->uses_key ? &config->hash_key : &(struct key_source){0});
+    selection->cookie = config->sticky.cookie && head
+                            ? cookie_find(pool, &config->sticky, head, COOKIE_OF_OTHER_POOL).token
+                            : slice_of("");
+}
+
+static bool may_be_compared(const struct selection *selection, const struct pool *pool)
+{
+    return selection->request && selection->request->head && !selection->pinned &&
+           !selection->compared && selection->standard == STANDARD_HEALTHY &&
+           !key_never_moves(selection, pool);
+}
+
+/* Takes a lease that can be had at once, from that tier of the pool on or else from its fallback
+ * pools. The answer will judge `compared`. */
+static bool claim_peer(struct selection *selection, const struct pool *pool, int first_tier,
+                       struct endpoint *compared, nanos now)
+{
+    selection->compared = compared;
+    selection->first_tier = first_tier;
+    bool is_granted = false;
+    for (; pool && !is_granted; pool = pool->fallback) {
+        read_request(selection, pool);
+        is_granted = has_place_for(selection, pool) &&
+                     choose_backend(selection, pool, now) == SELECTION_GRANTED;
+        selection->first_tier = TIER_MAIN;
+    }
+    if (is_granted)
+        selection->passed_over = compared;
+    else
+        selection->compared = NULL;
+    return is_granted;
+}
+
+/* If the backend just granted keeps failing this request and no peer has been given it, trades the
+ * lease for a peer's. */
+static void compare_with_peer(struct selection *selection, const struct pool *pool, nanos now)
+{
+    struct lease first = selection->lease;
+    if (may_be_compared(selection, pool) && !first.is_trial &&
+        comparison_takes(first.endpoint, work_of(selection->request, selection->peers)) &&
+        claim_peer(selection, pool, TIER_MAIN, first.endpoint, now))
+        lease_release(&first, now);
+}
+
+/* This goes ahead of the queue, which backends that hang would keep from ever emptying. */
+static bool test_for_outage(struct selection *selection, const struct pool *pool, nanos now)
+{
+    if (!may_be_compared(selection, pool) || !pool_has_standby(pool))
+        return false;
+    const struct backend *suspect =
+        outage_begin_test(pool, work_of(selection->request, selection->peers), now);
+    if (!suspect)
+        return false;
+    selection->tests_outage = true;
+    if (claim_peer(selection, pool, suspect->config->backup ? TIER_COUNT : TIER_BACKUP,
+                   suspect->endpoint, now))
+        return true;
+    selection->tests_outage = false;
+    read_request(selection, pool);
+    return false;
+}
+
+static enum selection_result claim_in(struct selection *selection, const struct pool *pool,
+                                      nanos now)
+{
+    if (selection->request)
+        read_request(selection, pool);
+    if (!has_place_for(selection, pool))
+        return SELECTION_OUT_OF_RANGE;
+    if (selection->tries == 0 && outage_test_is_due(pool, now) &&
+        test_for_outage(selection, pool, now))
+        return SELECTION_GRANTED;
+
+    /* A first try needs no lock, unless it would overtake someone. A retry goes by way of the queue
+     * too, since that uses the newest declaration, and a reload may have come in between. */
+    if (selection->tries == 0 && pool->state->waiting == 0) {
+        enum selection_result result = choose_backend(selection, pool, now);
+        if (result == SELECTION_GRANTED && pool_awaits_comparison(pool, now))
+            compare_with_peer(selection, pool, now);
+        if (result == SELECTION_GRANTED || result == SELECTION_NO_BACKEND)
+            return result;
+    }
+    return queue_join(selection, pool, now);
+}
+
+enum selection_result selection_submit(struct selection *selection, const struct pool *first,
+                                       nanos now)
+{
+    if (!selection->peers)
+        selection->peers = first->state;
+    for (selection->standard = 0; selection->standard < STANDARD_COUNT; selection->standard++) {
+        for (const struct pool *pool = first; pool; pool = pool->fallback) {
+            enum selection_result result = claim_in(selection, pool, now);
+            if (result != SELECTION_NO_BACKEND)
+                return result;
+            if (key_never_moves(selection, pool))
+                break;
+        }
+    }
+    return SELECTION_NO_BACKEND;
+}
+
+void claim_remind(struct selection *selection, nanos now)
+{
+    struct pool_state *state = selection->queued_in;
+    pthread_mutex_lock(&state->lock);
+    if (state->queue.next == &selection->queue_link)
+        queue_reconsider(state, now);
+    pthread_mutex_unlock(&state->lock);
+}
+
+bool claim_withdraw(struct selection *selection)
+{
+    return queue_leave(selection);
+}
+
+void claim_abandon(struct selection *selection, nanos now)
+{
+    if (!queue_leave(selection))
+        loop_recall(selection->loop, &selection->wake);
+    lease_release(&selection->lease, now);
+}
+
+void selection_pin(struct selection *selection, const struct pool *pool,
+                   const struct backend *backend)
+{
+    struct endpoint *endpoint = backend->endpoint;
+    record_hold(&endpoint->record);
+    endpoint->active++;
+    pool->state->picks++;
+    selection->lease = (struct lease){.endpoint = endpoint, .cuts = endpoint->cuts};
+    selection->connect_timeout = pool->config->timeouts.connect;
+    selection->proxy_version = pool->config->send_proxy_protocol;
+    selection->tries = MOST_RETRIES + 1;
+}
+
+void selection_take_over(struct selection *selection, struct selection *other)
+{
+    selection->lease = other->lease;
+    selection->connect_timeout = other->connect_timeout;
+    selection->proxy_version = other->proxy_version;
+    selection->tries = other->tries;
+    selection->peers = other->peers;
+    memcpy(selection->token, other->token, sizeof selection->token);
+    memcpy(selection->tried_ids, other->tried_ids, sizeof selection->tried_ids);
+    memcpy(selection->tried_pools, other->tried_pools, sizeof selection->tried_pools);
+    other->lease = (struct lease){0};
+}
