@@ -24,9 +24,9 @@ struct ip {
 /* Who connected to what, as the kernel or a PROXY header says. */
 struct peers {
     struct ip client;
-    struct ip server;
+    struct ip local;
     uint16_t client_port;
-    uint16_t server_port; /* 0 while the server's end has not been looked up */
+    uint16_t local_port; /* 0 while the server's end has not been looked up */
 };
 
 struct address_text {

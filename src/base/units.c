@@ -118,7 +118,7 @@ bool size_parse(struct slice text, uint64_t *size)
     return unit > 1 || (unit == 1 && number == floor(number));
 }
 
-bool share_parse(struct slice text, struct fraction *share)
+bool fraction_parse(struct slice text, struct fraction *fraction)
 {
     double part;
     if (!take_decimal(&text, &part))
@@ -135,6 +135,6 @@ bool share_parse(struct slice text, struct fraction *share)
     if (fabs(part - round(part)) > 1e-6 || whole < 1 || whole > LARGEST_WHOLE ||
         part > (double)whole)
         return false;
-    *share = (struct fraction){lround(part), whole};
+    *fraction = (struct fraction){lround(part), whole};
     return true;
 }

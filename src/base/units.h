@@ -32,4 +32,4 @@ bool rate_parse(struct slice text, struct rate *rate);
 bool size_parse(struct slice text, uint64_t *size);
 
 /* "1/100", "2.5%". No more than the whole, which is at most a million. */
-bool share_parse(struct slice text, struct fraction *share);
+bool fraction_parse(struct slice text, struct fraction *fraction);

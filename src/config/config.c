@@ -12,7 +12,7 @@ static struct config *read_config(struct document *document, enum config_purpose
 {
     struct config *config = calloc(1, sizeof *config);
     if (config) {
-        config->users = 1;
+        config->refs = 1;
         struct reader reader = {&config->arena, &document->problems, purpose, NULL,
                                 &config->expanded};
         read_section(&reader, &config_section, document->tree.root, config);
@@ -73,7 +73,7 @@ bool status_is_listed(const status_list *list, unsigned status)
 
 void config_release(struct config *config)
 {
-    if (!config || --config->users > 0)
+    if (!config || --config->refs > 0)
         return;
     variables_free(&config->variables);
     table_free(&config->expanded);

@@ -74,7 +74,7 @@ struct config {
     struct variables variables; /* these two are empty unless it was loaded redacted */
     struct table expanded;      /* the addresses of the settings that a variable went into */
     struct arena arena;
-    unsigned users; /* counted on one thread */
+    unsigned refs; /* counted on one thread */
 };
 
 enum config_purpose {

@@ -102,7 +102,7 @@ static json_t *rate_forms(const struct setting *setting UNUSED)
     return json_pack("[o]", text_like("^\\s*[0-9]+\\s*/\\s*(" TIME_UNIT "\\s*|" TIME_SPAN ")$"));
 }
 
-static json_t *share_forms(const struct setting *setting UNUSED)
+static json_t *fraction_forms(const struct setting *setting UNUSED)
 {
     return json_pack("[o]", text_like("^" DECIMAL "\\s*(%|/\\s*[0-9]+)\\s*$"));
 }
@@ -171,7 +171,7 @@ static const struct {
 } scalar_types[] = {
     {&count_type, count_forms}, {&factor_type, factor_forms},
     {&size_type, size_forms},   {&duration_type, duration_forms},
-    {&rate_type, rate_forms},   {&share_type, share_forms},
+    {&rate_type, rate_forms},   {&fraction_type, fraction_forms},
     {&flag_type, flag_forms},   {&choice_type, choice_forms},
     {&key_type, choice_forms},  {&picker_type, picker_forms},
     {&meter_type, meter_forms}, {&proxy_senders_type, proxy_senders_forms},

@@ -46,12 +46,12 @@ struct match_config {
     struct rule rule;
 };
 
-struct split_share {
+struct split_entry {
     struct reference pool;
     unsigned weight;
 };
 
-typedef ARRAY_OF(struct split_share) split_list;
+typedef ARRAY_OF(struct split_entry) split_list;
 #define MOST_SPLIT_POOLS 64
 
 struct redirect_config {

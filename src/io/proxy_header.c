@@ -51,9 +51,9 @@ static bool parse_v1_words(struct slice line, struct peers *peers)
     if (!is_v6 && !slice_is(family, "TCP4"))
         return slice_is(family, "UNKNOWN");
     return parse_ip(slice_split(&line, ' '), is_v6, &peers->client) &&
-           parse_ip(slice_split(&line, ' '), is_v6, &peers->server) &&
+           parse_ip(slice_split(&line, ' '), is_v6, &peers->local) &&
            parse_port(slice_split(&line, ' '), &peers->client_port) &&
-           parse_port(line, &peers->server_port);
+           parse_port(line, &peers->local_port);
 }
 
 static enum proxy_parse_status parse_v1(struct slice *input, struct peers *peers)
@@ -139,12 +139,12 @@ static void format_v1(struct proxy_header *header, const struct peers *peers, si
     size_t skipped = sizeof(struct ip) - size;
     if (size == 0 ||
         !inet_ntop(family, peers->client.bits.s6_addr + skipped, client, sizeof client) ||
-        !inet_ntop(family, peers->server.bits.s6_addr + skipped, server, sizeof server))
+        !inet_ntop(family, peers->local.bits.s6_addr + skipped, server, sizeof server))
         add(header, "PROXY UNKNOWN\r\n", strlen("PROXY UNKNOWN\r\n"));
     else
         header->length = snprintf(
             header->bytes, sizeof header->bytes, "PROXY TCP%c %.39s %.39s %hu %hu\r\n",
-            family == AF_INET ? '4' : '6', client, server, peers->client_port, peers->server_port);
+            family == AF_INET ? '4' : '6', client, server, peers->client_port, peers->local_port);
 }
 
 static void format_v2(struct proxy_header *header, const struct peers *peers, size_t size)
@@ -157,16 +157,16 @@ static void format_v2(struct proxy_header *header, const struct peers *peers, si
     unsigned family = size == sizeof(struct in_addr) ? V2_INET : V2_INET6;
     add(header, (unsigned char[]){V2_PROXY, family << 4 | V2_STREAM, 0, 2 * size + 4}, 4);
     add(header, peers->client.bits.s6_addr + sizeof(struct ip) - size, size);
-    add(header, peers->server.bits.s6_addr + sizeof(struct ip) - size, size);
-    add(header, (uint16_t[]){htons(peers->client_port), htons(peers->server_port)}, 4);
+    add(header, peers->local.bits.s6_addr + sizeof(struct ip) - size, size);
+    add(header, (uint16_t[]){htons(peers->client_port), htons(peers->local_port)}, 4);
 }
 
 struct proxy_header proxy_header_format(enum proxy_version version, const struct peers *peers)
 {
     struct proxy_header header = {.length = 0};
-    size_t size = !ip_is_known(&peers->client)                           ? 0
-                  : ip_is_v4(&peers->client) && ip_is_v4(&peers->server) ? sizeof(struct in_addr)
-                                                                         : sizeof(struct in6_addr);
+    size_t size = !ip_is_known(&peers->client)                          ? 0
+                  : ip_is_v4(&peers->client) && ip_is_v4(&peers->local) ? sizeof(struct in_addr)
+                                                                        : sizeof(struct in6_addr);
     if (version == PROXY_V1)
         format_v1(&header, peers, size);
     else if (version == PROXY_V2)

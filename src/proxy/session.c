@@ -91,10 +91,10 @@ const struct peers *session_peers(struct session *session)
     struct address own = {0};
     socklen_t length = sizeof own.local;
     const struct conn *conn = session->kind->info(session).conn;
-    if (session->peers.server_port == 0 && !ip_is_known(&session->peers.server) && conn &&
+    if (session->peers.local_port == 0 && !ip_is_known(&session->peers.local) && conn &&
         getsockname(conn->fd, &own.any, &length) == 0) {
-        session->peers.server = ip_of(&own);
-        session->peers.server_port = address_port(&own);
+        session->peers.local = ip_of(&own);
+        session->peers.local_port = address_port(&own);
     }
     return &session->peers;
 }

@@ -67,7 +67,7 @@ static inline void worker_note_descriptor(const struct worker_context *worker, i
 static inline bool worker_logs_next(struct worker_context *worker)
 {
     return worker->access_log &&
-           selection_takes(worker->log_sampler, worker->log_sample, &worker->random);
+           sampler_accepts(worker->log_sampler, worker->log_sample, &worker->random);
 }
 
 static inline struct loop *worker_loop(const struct worker_context *worker)

@@ -6,8 +6,8 @@
 static bool are_same(const struct peers *a, const struct peers *b)
 {
     return IN6_ARE_ADDR_EQUAL(&a->client.bits, &b->client.bits) &&
-           IN6_ARE_ADDR_EQUAL(&a->server.bits, &b->server.bits) &&
-           a->client_port == b->client_port && a->server_port == b->server_port;
+           IN6_ARE_ADDR_EQUAL(&a->local.bits, &b->local.bits) && a->client_port == b->client_port &&
+           a->local_port == b->local_port;
 }
 
 static void check_round_trip(enum proxy_version version, const struct peers *peers)

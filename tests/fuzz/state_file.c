@@ -19,7 +19,7 @@ static struct slice restore_and_write(struct slice state, struct arena *arena)
     if (!config)
         config = config_from(slice_of(yaml), new_text(arena));
     HOLDS(config);
-    config->users++;
+    config->refs++;
     struct model model;
     struct text *written = new_text(arena);
     HOLDS(!state_fault(state) && model_start(&model, config, 0));

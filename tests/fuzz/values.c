@@ -32,7 +32,7 @@ void fuzz(struct slice input, struct arena *arena)
     struct fraction share;
     uint64_t size;
     HOLDS(!rate_parse(input, &rate) || rate.period >= 0);
-    HOLDS(!share_parse(input, &share) || (share.whole > 0 && share.part <= share.whole));
+    HOLDS(!fraction_parse(input, &share) || (share.whole > 0 && share.part <= share.whole));
     HOLDS(!size_parse(input, &size) || size <= INT64_MAX);
 
     struct ip ip;

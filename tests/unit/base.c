@@ -168,6 +168,6 @@ static const struct {
 TEST_EACH(shares_are_read, shares)
 {
     struct fraction share = {0};
-    ck_assert(share_parse(slice_of(shares[_i].text), &share) == (shares[_i].share.whole > 0));
+    ck_assert(fraction_parse(slice_of(shares[_i].text), &share) == (shares[_i].share.whole > 0));
     ck_assert(share.part == shares[_i].share.part && share.whole == shares[_i].share.whole);
 }

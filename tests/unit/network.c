@@ -127,9 +127,9 @@ TEST_EACH(a_proxy_header_reads_the_same_wherever_it_is_split, headers)
     char bytes[200];
     memcpy(mempcpy(bytes, header.data, header.length), "data", sizeof "data");
     for (size_t length = 0; length <= header.length + 4; length++) {
-        struct peers peers = {.client_port = 9, .server_port = 9};
+        struct peers peers = {.client_port = 9, .local_port = 9};
         HOLDS(ip_parse(slice_of("9.9.9.9"), &peers.client));
-        peers.server = peers.client;
+        peers.local = peers.client;
         struct slice input = {bytes, length};
         enum proxy_parse_status status = proxy_header_parse(&input, &peers);
         bool is_whole = headers[_i].peers && length >= header.length;
@@ -141,7 +141,7 @@ TEST_EACH(a_proxy_header_reads_the_same_wherever_it_is_split, headers)
         HOLDS(input.length == length - (is_whole ? header.length : 0));
         char text[120];
         snprintf(text, sizeof text, "%s %u %s %u", ip_format(&peers.client).string,
-                 peers.client_port, ip_format(&peers.server).string, peers.server_port);
+                 peers.client_port, ip_format(&peers.local).string, peers.local_port);
         ck_assert_str_eq(text, is_whole ? headers[_i].peers : UNCHANGED);
     }
 }
@@ -159,15 +159,15 @@ TEST_TIMES(a_written_proxy_header_reads_back_the_same, 2)
     struct random random = {1};
     for (int i = 0; i < 2000; i++) {
         struct peers sent = {.client = random_ip(&random), .client_port = i * 33};
-        sent.server = random_ip(&random);
-        sent.server_port = random_next(&random);
+        sent.local = random_ip(&random);
+        sent.local_port = random_next(&random);
         struct proxy_header header = proxy_header_format(PROXY_V1 + _i, &sent);
         struct slice input = {header.bytes, header.length};
         struct peers read = {0};
         HOLDS(proxy_header_parse(&input, &read) == PROXY_COMPLETE && input.length == 0);
         HOLDS(IN6_ARE_ADDR_EQUAL(&read.client.bits, &sent.client.bits));
-        HOLDS(IN6_ARE_ADDR_EQUAL(&read.server.bits, &sent.server.bits));
-        HOLDS(read.client_port == sent.client_port && read.server_port == sent.server_port);
+        HOLDS(IN6_ARE_ADDR_EQUAL(&read.local.bits, &sent.local.bits));
+        HOLDS(read.client_port == sent.client_port && read.local_port == sent.local_port);
     }
 }
 

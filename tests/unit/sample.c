@@ -80,7 +80,7 @@ TEST(selection_takes_exactly_its_share_and_any_set_equally_often)
     for (int round = 0; round < ROUNDS; round++) {
         unsigned set = 0;
         for (int i = 0; i < 5; i++)
-            set |= selection_takes(&sampler, (struct fraction){2, 5}, &random) << i;
+            set |= sampler_accepts(&sampler, (struct fraction){2, 5}, &random) << i;
         counts[set]++;
     }
     assert_pairs_are_even(counts);

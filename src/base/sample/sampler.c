@@ -1,18 +1,18 @@
 #include "base/sample/sampler.h"
 
-bool selection_takes(struct sampler *sampler, struct fraction share, struct random *random)
+bool sampler_accepts(struct sampler *sampler, struct fraction fraction, struct random *random)
 {
-    if (share.part == share.whole)
+    if (fraction.part == fraction.whole)
         return true;
     uint64_t before = sampler->progress;
     uint64_t after;
     bool is_taken;
     do {
         /* A share that has just changed may have ended the round early. */
-        bool is_new_round = before >> 32 >= share.whole;
+        bool is_new_round = before >> 32 >= fraction.whole;
         uint32_t seen = is_new_round ? 0 : before >> 32;
         uint32_t taken = is_new_round ? 0 : (uint32_t)before;
-        is_taken = taken + random_below(random, share.whole - seen) < share.part;
+        is_taken = taken + random_below(random, fraction.whole - seen) < fraction.part;
         after = (uint64_t)(seen + 1) << 32 | (taken + is_taken);
     } while (!atomic_compare_exchange_weak(&sampler->progress, &before, after));
     return is_taken;

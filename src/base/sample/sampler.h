@@ -11,4 +11,4 @@ struct sampler {
     _Atomic uint64_t progress; /* seen and taken in this round */
 };
 
-bool selection_takes(struct sampler *sampler, struct fraction share, struct random *random);
+bool sampler_accepts(struct sampler *sampler, struct fraction fraction, struct random *random);

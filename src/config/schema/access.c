@@ -7,7 +7,7 @@
 static const struct setting application_settings[] = {
     SETTING(key_sha256, LIST_OF(digest_type), .required = true, .secret = true,
             .help = "The SHA-256 of its key, or of two during a rotation"),
-    SETTING(paths, LIST_OF(permit_type),
+    SETTING(paths, LIST_OF(allowed_path_type),
             .help = "What it may call, each with a method or without; by default, anything"),
     SETTING(limits, LIST_OF(reference_type),
             .help = "Limits that apply beside the listener's and the route's"),

@@ -68,7 +68,7 @@ static SECTION(prefix, .noun = "replace_prefix", .is_switch = true);
 static const struct setting mirror_settings[] = {
     SETTING(pool, .type = &reference_type, .required = true,
             .help = "The pool that gets the copies"),
-    SETTING(sample, .type = &share_type, .fallback = "1/1",
+    SETTING(sample, .type = &fraction_type, .fallback = "1/1",
             .help = "How many of the requests are copied, such as 1/10"),
 };
 static SECTION(mirror, .noun = "mirror", .shorthand = "pool", .is_switch = true);
@@ -86,7 +86,7 @@ static const struct setting edits_settings[] = {
 static SECTION(edits, .noun = "header edit");
 #undef OWNER
 
-#define TREATMENT_SETTINGS \
+#define LISTENER_AND_ROUTE_SETTINGS \
     SETTING_AT(allow, access.allow.written, LIST_OF(network_type), \
             .help = "The only networks that may come"), \
     SETTING_AT(allow_file, access.allow.files, LIST_OF(network_file_type), \
@@ -151,7 +151,7 @@ static const struct setting route_settings[] = {
     SETTING_AT(auth, http.auth, CHOICE("none", "api_key", "inherit"), .fallback = "inherit",
             .needs_http = true,
             .help = "Whether a request needs an API key; by default, as on the listener"),
-    TREATMENT_SETTINGS,
+    LISTENER_AND_ROUTE_SETTINGS,
 };
 SECTION(route, .noun = "route");
 #undef OWNER
@@ -206,7 +206,7 @@ static const struct setting listener_settings[] = {
     SETTING_AT(compress, http.compress, CHOICE("off", "gzip"), .fallback = "off",
             .needs_http = true,
             .help = "Whether text is compressed for clients that accept it"),
-    TREATMENT_SETTINGS,
+    LISTENER_AND_ROUTE_SETTINGS,
 };
 SECTION(listener, .noun = "listener");
 #undef OWNER

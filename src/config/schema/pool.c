@@ -128,7 +128,7 @@ static SECTION(sticky, .noun = "sticky section", .is_switch = true,
 
 #define OWNER struct budget_config
 static const struct setting budget_settings[] = {
-    SETTING(share, .type = &share_type, .fallback = "20%",
+    SETTING(share, .type = &fraction_type, .fallback = "20%",
             .help = "Retries allowed, as a share of requests"),
     SETTING(floor, .type = &rate_type, .most = MOST_TOKENS, .fallback = "10/s",
             .help = "Retries allowed on top of that, for a quiet pool"),

@@ -23,7 +23,7 @@ static const struct setting access_log_settings[] = {
             .help = "The file to append to, or \"-\" for stdout"),
     SETTING(format, CHOICE("json", "combined"), .fallback = "json",
             .help = "The form of each line"),
-    SETTING(sample, .type = &share_type, .fallback = "1/1",
+    SETTING(sample, .type = &fraction_type, .fallback = "1/1",
             .help = "How many of the lines are written, such as 1/100"),
     SETTING(hide, LIST_OF(name_type),
             .help = "Parameters to mask, besides those that look like credentials"),

@@ -109,30 +109,31 @@ static void write_digest(const struct setting *setting UNUSED, const void *value
 const struct value_type digest_type = {sizeof(struct digest), "9f86d081...", false, read_digest,
                                        write_digest};
 
-static void read_permit(struct reader *reader, const struct setting *setting,
-                        const struct node *node, void *value)
+static void read_allowed_path(struct reader *reader, const struct setting *setting,
+                              const struct node *node, void *value)
 {
-    struct allowed_path *permit = value;
+    struct allowed_path *allowed = value;
     struct node part = *node;
     const char *space = node->text[0] == '/' ? NULL : strchr(node->text, ' ');
     if (space) {
         part.text = ARENA_JOIN(reader->arena, slice_between(node->text, space)).data;
-        method_type.read(reader, setting, &part, &permit->method);
+        method_type.read(reader, setting, &part, &allowed->method);
         part.text = space + strspn(space, " ");
     }
-    path_pattern_type.read(reader, setting, &part, &permit->pattern);
+    path_pattern_type.read(reader, setting, &part, &allowed->pattern);
 }
 
-static void write_permit(const struct setting *setting UNUSED, const void *value, struct text *out)
+static void write_allowed_path(const struct setting *setting UNUSED, const void *value,
+                               struct text *out)
 {
-    const struct allowed_path *permit = value;
-    text_add(out, permit->method);
-    text_add_string(out, permit->method.length > 0 ? " " : "");
-    text_add(out, permit->pattern);
+    const struct allowed_path *allowed = value;
+    text_add(out, allowed->method);
+    text_add_string(out, allowed->method.length > 0 ? " " : "");
+    text_add(out, allowed->pattern);
 }
 
-const struct value_type permit_type = {sizeof(struct allowed_path), "/v1/**", false, read_permit,
-                                       write_permit};
+const struct value_type allowed_path_type = {sizeof(struct allowed_path), "/v1/**", false,
+                                             read_allowed_path, write_allowed_path};
 
 static const char *meter_name_at(const void *names UNUSED, size_t index)
 {

@@ -139,8 +139,8 @@ static bool read_any_form(struct reading *reading, const char *text)
     return read_host_and_port(reading, text, type == &bind_type);
 }
 
-static void read_endpoint(struct reader *reader, const struct setting *setting,
-                          const struct node *node, void *value)
+static void read_address(struct reader *reader, const struct setting *setting,
+                         const struct node *node, void *value)
 {
     struct reading reading = {reader, setting, node, .address.node = node};
     bool ok = read_any_form(&reading, node->text);
@@ -149,7 +149,7 @@ static void read_endpoint(struct reader *reader, const struct setting *setting,
         *(struct address_config *)value = reading.address;
 }
 
-static void write_endpoint(const struct setting *setting, const void *value, struct text *out)
+static void write_address(const struct setting *setting, const void *value, struct text *out)
 {
     const struct address_config *address = value;
     write_string(setting, &address->text, out);
@@ -158,11 +158,11 @@ static void write_endpoint(const struct setting *setting, const void *value, str
 }
 
 const struct value_type address_type = {sizeof(struct address_config), "127.0.0.1:9001", false,
-                                        read_endpoint, write_endpoint};
+                                        read_address, write_address};
 const struct value_type dns_server_type = {sizeof(struct address_config), "127.0.0.1:53", false,
-                                           read_endpoint, write_endpoint};
+                                           read_address, write_address};
 const struct value_type bind_type = {sizeof(struct address_config), "127.0.0.1:8080", false,
-                                     read_endpoint, write_endpoint};
+                                     read_address, write_address};
 
 static bool is_in_a_folder(const char *path)
 {

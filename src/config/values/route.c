@@ -168,27 +168,27 @@ const struct value_type wanted_headers_type = {sizeof(parameter_list), "{X-Beta:
 const struct value_type wanted_query_type = {sizeof(parameter_list), "{v: \"2\"}", true,
                                              read_wanted_query, write_parameters};
 
-static void read_share(struct reader *reader, const struct node_child *pair, void *item)
+static void read_split_entry(struct reader *reader, const struct node_child *pair, void *item)
 {
     static const struct setting weight = {.name = "split", .type = &count_type, .most = 1000};
-    struct split_share *share = item;
-    reference_type.read(reader, &weight, pair->key, &share->pool);
+    struct split_entry *entry = item;
+    reference_type.read(reader, &weight, pair->key, &entry->pool);
     if (pair->value->kind != NODE_FAULTY)
-        count_type.read(reader, &weight, pair->value, &share->weight);
+        count_type.read(reader, &weight, pair->value, &entry->weight);
 }
 
 static void read_split(struct reader *reader, const struct setting *setting,
                        const struct node *node, void *value)
 {
-    read_map(reader, setting, node, value, sizeof(struct split_share), read_share);
+    read_map(reader, setting, node, value, sizeof(struct split_entry), read_split_entry);
 }
 
 static void write_split(const struct setting *setting UNUSED, const void *value, struct text *out)
 {
     const split_list *split = value;
-    ARRAY_EACH (share, *split)
-        text_printf(out, "%s%s %u", share > split->items ? ", " : "", share->pool.name,
-                    share->weight);
+    ARRAY_EACH (entry, *split)
+        text_printf(out, "%s%s %u", entry > split->items ? ", " : "", entry->pool.name,
+                    entry->weight);
 }
 
 const struct value_type split_type = {sizeof(split_list), "{app: 9, canary: 1}", true, read_split,

@@ -209,23 +209,24 @@ static void write_size(const struct setting *setting, const void *value, struct 
 
 const struct value_type size_type = {sizeof(uint64_t), "10MiB", false, read_size, write_size};
 
-static void read_share(struct reader *reader, const struct setting *setting,
-                       const struct node *node, void *value)
+static void read_fraction(struct reader *reader, const struct setting *setting,
+                          const struct node *node, void *value)
 {
-    if (!share_parse(slice_of(node->text), value))
+    if (!fraction_parse(slice_of(node->text), value))
         reject_value(reader, setting, node,
                      "is not a share; write one such as 20%% or 1/100, up to the whole");
 }
 
-static void write_share(const struct setting *setting UNUSED, const void *value, struct text *out)
+static void write_fraction(const struct setting *setting UNUSED, const void *value,
+                           struct text *out)
 {
-    const struct fraction *share = value;
-    if (share->whole > 0)
-        text_printf(out, "%u/%u", share->part, share->whole);
+    const struct fraction *fraction = value;
+    if (fraction->whole > 0)
+        text_printf(out, "%u/%u", fraction->part, fraction->whole);
 }
 
-const struct value_type share_type = {sizeof(struct fraction), "1/10", false, read_share,
-                                      write_share};
+const struct value_type fraction_type = {sizeof(struct fraction), "1/10", false, read_fraction,
+                                         write_fraction};
 
 void write_slice(const struct setting *setting UNUSED, const void *value, struct text *out)
 {

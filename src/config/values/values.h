@@ -9,7 +9,7 @@ extern const struct value_type flag_type;      /* bool */
 extern const struct value_type choice_type;    /* an enum, in the order of `choices` */
 extern const struct value_type rate_type;      /* struct rate */
 extern const struct value_type size_type;      /* uint64_t; off is UINT64_MAX */
-extern const struct value_type share_type;     /* struct share */
+extern const struct value_type fraction_type;  /* struct share */
 extern const struct value_type text_type;      /* const char * */
 extern const struct value_type name_type;      /* const char * */
 extern const struct value_type reference_type; /* struct reference */
@@ -27,7 +27,7 @@ extern const struct value_type proxy_senders_type; /* struct proxy_senders */
 /* access_values.c */
 extern const struct value_type network_file_type; /* struct network_file */
 extern const struct value_type digest_type;       /* struct digest */
-extern const struct value_type permit_type;       /* struct permit */
+extern const struct value_type allowed_path_type; /* struct permit */
 extern const struct value_type meter_type;        /* const struct meter_kind * */
 
 /* file_values.c */

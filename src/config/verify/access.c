@@ -34,9 +34,9 @@ static void build_router(struct reader *reader, struct application_config *appli
     struct router *router = router_create(reader->arena);
     struct rule *rules = arena_allocate(reader->arena, application->paths.count, sizeof *rules);
     for (size_t i = 0; router && rules && i < application->paths.count; i++) {
-        struct allowed_path *permit = &application->paths.items[i];
-        rules[i].paths = (slice_list){&permit->pattern, 1};
-        rules[i].methods = (slice_list){&permit->method, permit->method.length > 0};
+        struct allowed_path *allowed = &application->paths.items[i];
+        rules[i].paths = (slice_list){&allowed->pattern, 1};
+        rules[i].methods = (slice_list){&allowed->method, allowed->method.length > 0};
         router_add(router, &rules[i]);
     }
     application->router = router;
@@ -82,8 +82,8 @@ static void note_ways_in(const struct config *config, const struct listener_conf
 {
     ARRAY_EACH (route, listener->routes) {
         bool needs_key = route_needs_key(listener, route);
-        ARRAY_EACH (share, route->split)
-            note_way_in(config, ways, &share->pool, needs_key);
+        ARRAY_EACH (entry, route->split)
+            note_way_in(config, ways, &entry->pool, needs_key);
         if (route->split.count == 0 && !route->redirect.section.is_present &&
             !route->respond.section.is_present && (route->pool.name || !route->links.name))
             note_way_in(config, ways, route->pool.name ? &route->pool : &listener->pool, needs_key);

@@ -47,8 +47,8 @@ static void verify_action(struct reader *reader, const struct listener_config *l
 static void verify_split(struct reader *reader, const struct route_config *route)
 {
     unsigned total = 0;
-    ARRAY_EACH (share, route->split)
-        total += share->weight;
+    ARRAY_EACH (entry, route->split)
+        total += entry->weight;
     if (route->split.count > MOST_SPLIT_POOLS)
         report_error(reader->problems, position_of(&route->section, "split"),
                      "a split has at most %d pools; use fewer", MOST_SPLIT_POOLS);
@@ -81,7 +81,7 @@ static void verify_redirect(struct reader *reader, const struct route_config *ro
                      "%u is not a redirect; use 301, 302, 303, 307 or 308", redirect->status);
 }
 
-static void verify_treatment(struct reader *reader, const struct http_options *http)
+static void verify_http_options(struct reader *reader, const struct http_options *http)
 {
     const struct header_edits *edits = &http->request_headers;
     bool spoils_host = false;
@@ -104,7 +104,7 @@ static void verify_route(struct reader *reader, const struct listener_config *li
     verify_access(reader, &route->section, &route->access);
     verify_action(reader, listener, route);
     verify_split(reader, route);
-    verify_treatment(reader, &route->http);
+    verify_http_options(reader, &route->http);
     if (route->redirect.section.is_present)
         verify_redirect(reader, route);
     if (route->mirror.section.is_present &&
@@ -227,7 +227,7 @@ void verify_listener(struct reader *reader, struct listener_config *listener)
     verify_socket_mode(reader, listener);
     verify_access(reader, &listener->section, &listener->access);
     verify_destination(reader, listener);
-    verify_treatment(reader, &listener->http);
+    verify_http_options(reader, &listener->http);
     name_routes(reader, listener);
     ARRAY_EACH (route, listener->routes)
         verify_route(reader, listener, route);

@@ -89,8 +89,8 @@ void resolve_references(struct reader *reader, struct config *config)
             resolve(reader, &caches, &route->cache.name);
             resolve(reader, &links, &route->links);
             resolve_limits(reader, &limits, &route->limits);
-            ARRAY_EACH (share, route->split)
-                resolve(reader, &pools, &share->pool);
+            ARRAY_EACH (entry, route->split)
+                resolve(reader, &pools, &entry->pool);
         }
     }
     ARRAY_EACH (pool, config->pools)

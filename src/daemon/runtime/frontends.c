@@ -27,7 +27,7 @@ static struct split *build_split(struct generation *generation, const struct rou
         return NULL;
     struct candidate candidates[MOST_SPLIT_POOLS];
     for (size_t i = 0; i < route->split.count; i++) {
-        const struct split_share *share = &route->split.items[i];
+        const struct split_entry *share = &route->split.items[i];
         split->pools[i] = &generation->pools.items[share->pool.index];
         candidates[i] = (struct candidate){.name = share->pool.name, .weight = share->weight};
     }

@@ -160,7 +160,7 @@ struct generation *runtime_build(struct runtime *runtime, struct config *config)
     struct generation *generation = registry_hold(&runtime->generations, name, NULL, NULL);
     if (!generation)
         return NULL;
-    config->users++;
+    config->refs++;
     generation->number = number;
     generation->config = config;
     if (build_limits(runtime, generation) && build_pools(runtime, generation) &&

@@ -41,7 +41,7 @@ static uint64_t source_of(struct exchange *exchange, struct slice scheme, struct
     }
     if (cache_key_has_destination(route)) {
         const struct peers *peers = session_peers(exchange_session(exchange));
-        text_printf(text, "to %s %u\n", ip_format(&peers->server).string, peers->server_port);
+        text_printf(text, "to %s %u\n", ip_format(&peers->local).string, peers->local_port);
     }
     if (chosen)
         text_printf(text, "pool %s\n", chosen->config->section.name);

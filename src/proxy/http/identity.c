@@ -122,11 +122,11 @@ static void add_if_missing(struct http_head *head, struct http_field field)
 static struct slice own_address(struct exchange *exchange)
 {
     const struct peers *peers = session_peers(exchange_session(exchange));
-    if (!ip_is_known(&peers->server))
+    if (!ip_is_known(&peers->local))
         return slice_of("localhost");
     struct text host = {0};
-    text_printf(&host, ip_is_v4(&peers->server) ? "%s:%u" : "[%s]:%u",
-                ip_format(&peers->server).string, peers->server_port);
+    text_printf(&host, ip_is_v4(&peers->local) ? "%s:%u" : "[%s]:%u",
+                ip_format(&peers->local).string, peers->local_port);
     struct slice kept = ARENA_JOIN(&exchange->arena, text_slice(&host));
     text_free(&host);
     return kept;

@@ -33,7 +33,7 @@ void mirror_consider(struct exchange *exchange)
 {
     struct route *route = exchange->route->mirror;
     exchange->awaits_mirror = route && exchange->head.upgrade.length == 0 &&
-                              selection_takes(&route->sampler, route->config->mirror.sample,
+                              sampler_accepts(&route->sampler, route->config->mirror.sample,
                                               &exchange_worker(exchange)->random);
     mirror_advance(exchange);
 }
