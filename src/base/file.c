@@ -10,16 +10,16 @@
 #include "base/file_kind.h"
 #include "base/text_file.h"
 
-#define LONGEST_TEMPORARY_NAME (PATH_MAX + sizeof ".new.XXXXXX")
-#define MOST_LINKS_FOLLOWED 40 /* as in Linux */
+#define TEMP_NAME_SIZE (PATH_MAX + sizeof ".new.XXXXXX")
+#define MAX_SYMLINK_DEPTH 40 /* as in Linux */
 
-bool file_read_from(int fd, size_t most, struct text *out)
+bool file_read_from(int fd, size_t max, struct text *out)
 {
     char buffer[16384];
     ssize_t length;
     while ((length = read(fd, buffer, sizeof buffer)) > 0) {
         text_add(out, (struct slice){buffer, length});
-        if (out->failed || out->length > most) {
+        if (out->failed || out->length > max) {
             errno = out->failed ? ENOMEM : EFBIG;
             return false;
         }
@@ -27,13 +27,13 @@ bool file_read_from(int fd, size_t most, struct text *out)
     return length == 0;
 }
 
-bool file_read(const char *path, size_t most, struct text *out)
+bool file_read(const char *path, size_t max, struct text *out)
 {
     /* Opening a FIFO that has no writer must not hang a reload; reading one that has may wait. */
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0)
         return false;
-    bool ok = fcntl(fd, F_SETFL, 0) == 0 && file_read_from(fd, most, out);
+    bool ok = fcntl(fd, F_SETFL, 0) == 0 && file_read_from(fd, max, out);
     int error = errno;
     close(fd);
     errno = error;
@@ -108,13 +108,12 @@ static void sync_folder_of(const char *path)
 
 /* The temporary file is PATH.new, so that one left by a crash is cleared away by the next write. If
  * a file that is not ours has that name, it gets a random one. */
-static int create_temporary(const char *path, struct slice heading,
-                            char name[LONGEST_TEMPORARY_NAME])
+static int create_temporary(const char *path, struct slice heading, char name[TEMP_NAME_SIZE])
 {
-    snprintf(name, LONGEST_TEMPORARY_NAME, "%s.new", path);
+    snprintf(name, TEMP_NAME_SIZE, "%s.new", path);
     enum file_kind kind = file_is_symbolic_link(name) ? FILE_FOREIGN : file_kind_at(name, heading);
     if (kind == FILE_FOREIGN || kind == FILE_NEWER || kind == FILE_UNREADABLE) {
-        snprintf(name, LONGEST_TEMPORARY_NAME, "%s.new.XXXXXX", path);
+        snprintf(name, TEMP_NAME_SIZE, "%s.new.XXXXXX", path);
         return mkostemp(name, O_CLOEXEC);
     }
     if (kind == FILE_OURS)
@@ -133,7 +132,7 @@ bool file_replace(const char *path, struct slice bytes)
 {
     struct slice heading = {bytes.data, slice_length_before(bytes, "\n")};
     char target[PATH_MAX];
-    char temporary[LONGEST_TEMPORARY_NAME];
+    char temporary[TEMP_NAME_SIZE];
     int fd = file_follow_links(path, target) ? create_temporary(target, heading, temporary) : -1;
     if (fd < 0)
         return false;
@@ -161,7 +160,7 @@ bool file_follow_links(const char *path, char target[PATH_MAX])
     char next[PATH_MAX];
     size_t folder_length = 0;
     struct slice name = slice_of(path);
-    for (int links = 0; links <= MOST_LINKS_FOLLOWED; links++) {
+    for (int links = 0; links <= MAX_SYMLINK_DEPTH; links++) {
         if (folder_length + name.length >= PATH_MAX) {
             errno = ENAMETOOLONG;
             return false;

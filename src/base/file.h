@@ -8,8 +8,8 @@
 #include "base/text.h"
 
 /* Adds the file to `out`. False leaves errno, which is EFBIG past `most` bytes. */
-bool file_read(const char *path, size_t most, struct text *out);
-bool file_read_from(int fd, size_t most, struct text *out);
+bool file_read(const char *path, size_t max, struct text *out);
+bool file_read_from(int fd, size_t max, struct text *out);
 
 /* Calls `take` with each line of a list that someone wrote, trimmed, unless it is blank. Lines in
  * UTF-8 are taken as they arrive. Returns NULL, or why the list was not read to its end. */

@@ -8,7 +8,7 @@
 #include "base/file.h"
 #include "base/utf8.h"
 
-#define ROOM_FOR_A_HEADING 64
+#define HEADING_BUFFER_SIZE 64
 
 enum file_kind file_kind_of(struct slice content, struct slice heading)
 {
@@ -42,14 +42,14 @@ enum file_kind file_kind_at(const char *path, struct slice heading)
         return errno == ENOENT ? FILE_MISSING : FILE_UNREADABLE;
     if (!S_ISREG(file.st_mode))
         return FILE_NOT_REGULAR;
-    char start[ROOM_FOR_A_HEADING];
+    char start[HEADING_BUFFER_SIZE];
     ssize_t length = file.st_size > 0 ? file_read_start(path, start, sizeof start) : 0;
     return length < 0 ? FILE_UNREADABLE : file_kind_of((struct slice){start, length}, heading);
 }
 
 enum file_kind file_kind_of_open(int fd, struct slice heading)
 {
-    char start[ROOM_FOR_A_HEADING];
+    char start[HEADING_BUFFER_SIZE];
     ssize_t length = pread(fd, start, sizeof start, 0);
     return length < 0 ? FILE_UNREADABLE : file_kind_of((struct slice){start, length}, heading);
 }

@@ -10,8 +10,8 @@
 #include "base/hash.h"
 #include "base/json.h"
 
-#define MOST_WAITING_BYTES ((size_t)4 << 20)
-#define REPEATS_WATCHED 32
+#define MAX_PENDING_BYTES ((size_t)4 << 20)
+#define MAX_TRACKED_REPEATS 32
 #define REPEATS_SHOWN 2
 #define REPEAT_WINDOW (10 * SECOND)
 
@@ -30,14 +30,14 @@ static struct {
     pthread_t writer;
     struct text waiting;
     bool running;
-    _Atomic enum log_level least;
+    _Atomic enum log_level min_level;
     atomic_bool as_json;
     _Atomic uint64_t dropped;
-    struct repeat repeats[REPEATS_WATCHED];
+    struct repeat repeats[MAX_TRACKED_REPEATS];
     struct log_event events[LOG_EVENTS];
     size_t event_count;
 } log_state = {
-    .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER, .least = LOG_INFO};
+    .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER, .min_level = LOG_INFO};
 
 struct timestamp timestamp_of(nanos wall_time)
 {
@@ -57,14 +57,14 @@ static void add_line(enum log_level level, struct slice message)
 {
     struct text *out = &log_state.waiting;
     size_t before = out->length;
-    if (log_state.running && before < MOST_WAITING_BYTES && log_state.as_json) {
+    if (log_state.running && before < MAX_PENDING_BYTES && log_state.as_json) {
         struct json_writer json = {.out = out};
         json_open(&json, NULL, '{');
         json_put_string(&json, "time", timestamp_of(clock_wall()).string);
         json_put_string(&json, "level", log_level_names[level]);
         json_put_slice(&json, "message", message);
         text_add_string(out, "}\n");
-    } else if (log_state.running && before < MOST_WAITING_BYTES) {
+    } else if (log_state.running && before < MAX_PENDING_BYTES) {
         text_printf(out, "%s %s ", timestamp_of(clock_wall()).string, log_level_names[level]);
         text_add_printable(out, message);
         text_add_string(out, "\n");
@@ -75,18 +75,18 @@ static void add_line(enum log_level level, struct slice message)
     log_state.dropped += out->length == before;
 }
 
-static void add_lines(enum log_level level, struct slice lines, size_t most)
+static void add_lines(enum log_level level, struct slice lines, size_t max)
 {
     size_t count = 0;
     while (lines.length > 0) {
         struct slice line = slice_split(&lines, '\n');
-        if (++count <= most)
+        if (++count <= max)
             add_line(level, line);
     }
-    if (count <= most)
+    if (count <= max)
         return;
     char rest[48];
-    snprintf(rest, sizeof rest, "and %zu more lines", count - most);
+    snprintf(rest, sizeof rest, "and %zu more lines", count - max);
     add_line(level, slice_of(rest));
 }
 
@@ -94,7 +94,7 @@ static void add_lines(enum log_level level, struct slice lines, size_t most)
 static nanos sum_up_repeats(nanos now)
 {
     nanos next = FOREVER;
-    for (struct repeat *each = log_state.repeats; each < log_state.repeats + REPEATS_WATCHED;
+    for (struct repeat *each = log_state.repeats; each < log_state.repeats + MAX_TRACKED_REPEATS;
          each++) {
         if (each->ends_at > now) {
             next = MIN(next, each->ends_at);
@@ -117,7 +117,7 @@ static bool is_repeat(enum log_level level, struct slice message)
         return false;
     uint64_t hash = hash_bytes(message);
     struct repeat *unused = NULL;
-    for (struct repeat *each = log_state.repeats; each < log_state.repeats + REPEATS_WATCHED;
+    for (struct repeat *each = log_state.repeats; each < log_state.repeats + MAX_TRACKED_REPEATS;
          each++) {
         if (each->ends_at != 0 && each->hash == hash)
             return ++each->count > REPEATS_SHOWN;
@@ -180,9 +180,9 @@ bool log_start(void)
     return errno == 0;
 }
 
-void log_configure(enum log_level least, bool as_json)
+void log_configure(enum log_level min_level, bool as_json)
 {
-    log_state.least = least;
+    log_state.min_level = min_level;
     log_state.as_json = as_json;
 }
 
@@ -211,7 +211,7 @@ static void say(enum log_level level, bool is_event, const char *format, va_list
         *event = (struct log_event){clock_wall(), level, ""};
         snprintf(event->message, sizeof event->message, "%s", text_string(&message));
     }
-    if (level >= log_state.least && !is_repeat(level, text_slice(&message)))
+    if (level >= log_state.min_level && !is_repeat(level, text_slice(&message)))
         add_line(level, text_slice(&message));
     pthread_cond_signal(&log_state.changed);
     pthread_mutex_unlock(&log_state.lock);
@@ -220,7 +220,7 @@ static void say(enum log_level level, bool is_event, const char *format, va_list
 
 void log_line(enum log_level level, const char *format, ...)
 {
-    if (level < log_state.least)
+    if (level < log_state.min_level)
         return;
     va_list arguments;
     va_start(arguments, format);
@@ -236,13 +236,13 @@ void log_event(enum log_level level, const char *format, ...)
     va_end(arguments);
 }
 
-void log_lines(enum log_level level, struct slice lines, size_t most)
+void log_lines(enum log_level level, struct slice lines, size_t max)
 {
-    if (level < log_state.least || lines.length == 0)
+    if (level < log_state.min_level || lines.length == 0)
         return;
     pthread_mutex_lock(&log_state.lock);
     if (!is_repeat(level, lines))
-        add_lines(level, lines, most);
+        add_lines(level, lines, max);
     pthread_cond_signal(&log_state.changed);
     pthread_mutex_unlock(&log_state.lock);
 }

@@ -18,7 +18,7 @@ enum log_level {
 extern const char *const log_level_names[];
 
 bool log_start(void);
-void log_configure(enum log_level least, bool as_json);
+void log_configure(enum log_level min_level, bool as_json);
 
 /* Writes what is left, but gives up on a stuck stderr after a second. */
 void log_stop(void);
@@ -27,7 +27,7 @@ void log_stop(void);
 PRINTF_LIKE(2) void log_line(enum log_level level, const char *format, ...);
 
 /* One line of the log for each line of `lines`, up to `most`. They repeat only as a whole. */
-void log_lines(enum log_level level, struct slice lines, size_t most);
+void log_lines(enum log_level level, struct slice lines, size_t max);
 
 #define LOG_EVENTS 100
 

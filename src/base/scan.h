@@ -7,9 +7,9 @@
 #define BLANKS " \t\r\n\f"
 
 /* No more than there is. */
-static inline struct slice scan_take(struct slice *rest, size_t most)
+static inline struct slice scan_take(struct slice *rest, size_t max)
 {
-    struct slice taken = {rest->data, MIN(most, rest->length)};
+    struct slice taken = {rest->data, MIN(max, rest->length)};
     *rest = slice_from(*rest, taken.length);
     return taken;
 }

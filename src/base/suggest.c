@@ -5,7 +5,7 @@
 
 #include "base/macros.h"
 
-#define LONGEST_WORD 64
+#define MAX_WORD_LENGTH 64
 
 static bool same_letter(char a, char b)
 {
@@ -15,7 +15,7 @@ static bool same_letter(char a, char b)
 /* Insertions, deletions, replacements and swaps of neighbours, ignoring case. */
 static size_t edit_distance(const char *a, size_t a_length, const char *b, size_t b_length)
 {
-    unsigned char cost[LONGEST_WORD + 1][LONGEST_WORD + 1];
+    unsigned char cost[MAX_WORD_LENGTH + 1][MAX_WORD_LENGTH + 1];
     for (size_t i = 0; i <= a_length; i++) {
         for (size_t j = 0; j <= b_length; j++) {
             if (i == 0 || j == 0) {
@@ -37,7 +37,7 @@ void suggestion_offer(struct suggestion *suggestion, const char *word)
 {
     size_t typed_length = strlen(suggestion->typed);
     size_t word_length = strlen(word);
-    if (typed_length > LONGEST_WORD || word_length > LONGEST_WORD)
+    if (typed_length > MAX_WORD_LENGTH || word_length > MAX_WORD_LENGTH)
         return;
     size_t distance = edit_distance(suggestion->typed, typed_length, word, word_length);
     size_t shorter = MIN(typed_length, word_length);

@@ -7,8 +7,8 @@
 
 #include "base/macros.h"
 
-#define LONGEST_DURATION (3650 * DAY)
-#define LARGEST_WHOLE 1000000
+#define MAX_PARSED_DURATION (3650 * DAY)
+#define MAX_DENOMINATOR 1000000
 
 static const struct {
     const char *name;
@@ -65,8 +65,8 @@ bool duration_parse(struct slice text, nanos *duration)
         if (unit == 0)
             return false;
         take_while(&text, isblank);
-        total += llround(fmin(number * (double)unit, LONGEST_DURATION));
-        total = MIN(total, LONGEST_DURATION);
+        total += llround(fmin(number * (double)unit, MAX_PARSED_DURATION));
+        total = MIN(total, MAX_PARSED_DURATION);
     } while (text.length > 0);
     *duration = total;
     return true;
@@ -126,13 +126,13 @@ bool fraction_parse(struct slice text, struct fraction *fraction)
     text = slice_trim(text);
     uint64_t whole = 100;
     if (slice_is(text, "%")) {
-        for (; fabs(part - round(part)) > 1e-6 && whole < LARGEST_WHOLE; whole *= 10)
+        for (; fabs(part - round(part)) > 1e-6 && whole < MAX_DENOMINATOR; whole *= 10)
             part *= 10;
     } else if (!slice_starts_with(text, "/") ||
                !slice_to_number(slice_trim(slice_from(text, 1)), &whole)) {
         return false;
     }
-    if (fabs(part - round(part)) > 1e-6 || whole < 1 || whole > LARGEST_WHOLE ||
+    if (fabs(part - round(part)) > 1e-6 || whole < 1 || whole > MAX_DENOMINATOR ||
         part > (double)whole)
         return false;
     *fraction = (struct fraction){lround(part), whole};

@@ -13,7 +13,7 @@ bool words_split(struct slice line, struct arena *arena, struct words *words)
     bool is_quoted = false;
     words->count = 0;
     while (out && (line = slice_trim(line)).length > 0) {
-        if (words->count == MOST_WORDS)
+        if (words->count == MAX_WORDS)
             return false;
         words->items[words->count++] = out;
         for (; line.length > 0 && (is_quoted || !is_blank(line.data[0]));

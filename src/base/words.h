@@ -6,10 +6,10 @@
 #include "base/arena.h"
 #include "base/text.h"
 
-#define MOST_WORDS 16
+#define MAX_WORDS 16
 
 struct words {
-    const char *items[MOST_WORDS];
+    const char *items[MAX_WORDS];
     size_t count;
 };
 

@@ -49,7 +49,7 @@ struct log_config {
     } format;
 };
 
-#define MOST_WORKERS 256
+#define MAX_WORKERS 256
 
 struct config {
     struct section section;

@@ -71,8 +71,8 @@ static json_t *any_scalar(void)
 
 static json_t *number_in_range(const char *type, const struct setting *setting)
 {
-    return json_pack("{ss sI sI}", "type", type, "minimum", (json_int_t)setting->least, "maximum",
-                     (json_int_t)setting->most);
+    return json_pack("{ss sI sI}", "type", type, "minimum", (json_int_t)setting->min, "maximum",
+                     (json_int_t)setting->max);
 }
 
 static json_t *count_forms(const struct setting *setting)

@@ -17,8 +17,8 @@ enum on_redis_failure {
 };
 
 /* A listener, a route and an application may each name so many. */
-#define MOST_LIMITS_LISTED 8
-#define MOST_LIMITS_ON_A_REQUEST (3 * MOST_LIMITS_LISTED)
+#define MAX_LIMITS_PER_LIST 8
+#define MAX_LIMITS_PER_REQUEST (3 * MAX_LIMITS_PER_LIST)
 
 struct limit_config {
     struct section section;

@@ -8,7 +8,7 @@
 
 #include "base/file.h"
 
-#define MILLISECONDS_FOR_A_LOCK 1000
+#define BUSY_TIMEOUT_MS 1000
 #define WRITTEN_WITH_A_JOURNAL 1
 
 /* The start of every SQLite file. */
@@ -46,7 +46,7 @@ static bool read_header(sqlite3 *database, struct header *header)
 static bool is_damaged(sqlite3 *database)
 {
     sqlite3_stmt *query = NULL;
-    sqlite3_busy_timeout(database, MILLISECONDS_FOR_A_LOCK);
+    sqlite3_busy_timeout(database, BUSY_TIMEOUT_MS);
     int result = sqlite3_prepare_v2(database,
                                     "SELECT quick_check = 'ok', (SELECT code || url || hits FROM "
                                     "links) FROM pragma_quick_check(1)",

@@ -52,7 +52,7 @@ struct split_entry {
 };
 
 typedef ARRAY_OF(struct split_entry) split_list;
-#define MOST_SPLIT_POOLS 64
+#define MAX_SPLIT_POOLS 64
 
 struct redirect_config {
     struct section section;

@@ -86,7 +86,7 @@ enum duty {
 
 extern const char *const duty_names[];
 
-#define MOST_WEIGHT 1000
+#define MAX_WEIGHT 1000
 
 struct backend_config {
     struct section section;
@@ -142,7 +142,7 @@ enum ring_style {
     RING_NGINX
 };
 
-#define MOST_RETRIES 10
+#define MAX_RETRIES 10
 
 struct pool_config {
     struct section section;

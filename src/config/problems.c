@@ -6,7 +6,7 @@
 #include "base/utf8.h"
 
 #define EXCERPT_WIDTH 110
-#define LONGEST_MESSAGE 700
+#define MAX_MESSAGE_LENGTH 700
 #define NO_BREAK_SPACE "\xc2\xa0"
 
 static int in_file_order(const void *left, const void *right)
@@ -36,7 +36,7 @@ static void add(struct problems *problems, struct problem problem, const char *f
                 va_list arguments)
 {
     /* Warnings get half the room, so that they never crowd out the errors. */
-    if (problems->count >= (problem.is_warning ? MOST_PROBLEMS / 2 : MOST_PROBLEMS)) {
+    if (problems->count >= (problem.is_warning ? MAX_PROBLEMS / 2 : MAX_PROBLEMS)) {
         problems->left_out++;
         return;
     }
@@ -44,7 +44,7 @@ static void add(struct problems *problems, struct problem problem, const char *f
         problem.position.source = problems->source;
     text_vprintf(&problem.message, format, arguments);
     variables_redact(&problems->variables, &problem.message, 0);
-    text_truncate(&problem.message, LONGEST_MESSAGE);
+    text_truncate(&problem.message, MAX_MESSAGE_LENGTH);
     if (is_repeat(problems, &problem))
         text_free(&problem.message);
     else

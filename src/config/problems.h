@@ -5,7 +5,7 @@
 #include "config/yaml/source.h"
 #include "config/yaml/variables.h"
 
-#define MOST_PROBLEMS 200
+#define MAX_PROBLEMS 200
 
 struct problem {
     struct position position;
@@ -15,7 +15,7 @@ struct problem {
 
 /* A zeroed list is empty. */
 struct problems {
-    struct problem items[MOST_PROBLEMS];
+    struct problem items[MAX_PROBLEMS];
     size_t count;
     size_t left_out;
     bool has_error;

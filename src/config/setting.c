@@ -6,8 +6,8 @@
 #include "base/utf8.h"
 #include "config/values/values.h"
 
-#define LONGEST_NAME 255
-#define MOST_NAMES_LISTED 20
+#define MAX_NAME_LENGTH 255
+#define MAX_NAMES_LISTED 20
 
 void reject_value(struct reader *reader, const struct setting *setting, const struct node *node,
                   const char *format, ...)
@@ -28,12 +28,12 @@ void report_unknown(struct problems *problems, struct position position, const c
 {
     struct suggestion suggestion = {.typed = name};
     struct text list = {0};
-    bool will_be_shown = problems->count < MOST_PROBLEMS;
+    bool will_be_shown = problems->count < MAX_PROBLEMS;
     for (size_t i = 0; will_be_shown && name_at(names, i); i++) {
         suggestion_offer(&suggestion, name_at(names, i));
-        if (i <= MOST_NAMES_LISTED)
+        if (i <= MAX_NAMES_LISTED)
             text_printf(&list, "%s%s", i > 0 ? ", " : "",
-                        i < MOST_NAMES_LISTED ? name_at(names, i) : "...");
+                        i < MAX_NAMES_LISTED ? name_at(names, i) : "...");
     }
     if (suggestion.best)
         report_error(problems, position, "unknown %s '%.120s'; did you mean '%s'?", what, name,
@@ -47,10 +47,10 @@ void report_unknown(struct problems *problems, struct position position, const c
 const char *read_name(struct reader *reader, const struct node *node)
 {
     struct slice name = slice_of(node->text);
-    if (name.length == 0 || name.length > LONGEST_NAME || !utf8_is_printable(name))
+    if (name.length == 0 || name.length > MAX_NAME_LENGTH || !utf8_is_printable(name))
         report_error(reader->problems, node->position,
                      "a name has 1 to %d bytes and no control characters; choose another",
-                     LONGEST_NAME);
+                     MAX_NAME_LENGTH);
     return arena_copy(reader->arena, name);
 }
 

@@ -40,8 +40,8 @@ struct setting {
     bool required;
     bool secret;     /* never shown */
     bool needs_http; /* of a listener */
-    int64_t least;
-    int64_t most;
+    int64_t min;
+    int64_t max;
     const char *if_empty;       /* why it may not be written with nothing in it */
     const char *zero_word;      /* a word that stands for "no number", such as off or auto */
     const char *const *choices; /* ends with NULL */

@@ -143,7 +143,7 @@ static bool start_threads(struct daemon *daemon, unsigned workers, int signal_fd
 
 static bool start(struct daemon *daemon, struct config *config, int signal_fd, struct text *errors)
 {
-    unsigned workers = config->workers ? config->workers : MIN(machine_cpus(), MOST_WORKERS);
+    unsigned workers = config->workers ? config->workers : MIN(machine_cpus(), MAX_WORKERS);
     runtime_init(&daemon->runtime, workers, &daemon->crew.on_room);
     daemon->runtime.subset_seed = machine_identity(daemon->config_path);
     ports_init(&daemon->ports, &daemon->inheritance);

@@ -53,7 +53,7 @@ struct admission {
     struct address_key address;
     struct timer timer;
     struct wakeup wakeup;
-    struct toll tolls[MOST_LIMITS_ON_A_REQUEST];
+    struct toll tolls[MAX_LIMITS_PER_REQUEST];
 };
 
 /* With no limits, it has passed. */

@@ -11,7 +11,7 @@
 #include "upstream/pool/pool.h"
 
 struct split {
-    const struct pool *pools[MOST_SPLIT_POOLS];
+    const struct pool *pools[MAX_SPLIT_POOLS];
     const struct picker *picker;
     _Atomic uint64_t ticket;
 };

@@ -6,9 +6,9 @@
 #include "base/table.h"
 #include "route/path.h"
 
-#define MOST_PATHS 512
+#define MAX_READINGS 512
 #define WORK_OF_AN_ATTEMPT (4 * WORK_OF_A_STEP) /* beside that of the draft */
-#define MOST_EXTRA_DECODINGS 3
+#define MAX_EXTRA_DECODINGS 3
 
 /* Each of these rewrites writes no more than it reads, and returns the end. */
 
@@ -200,7 +200,7 @@ bool path_hides_dot_segment(struct slice normal, struct arena *arena)
     if (!room)
         return true;
     struct slice path = normal;
-    for (int i = 0; i < MOST_EXTRA_DECODINGS; i++)
+    for (int i = 0; i < MAX_EXTRA_DECODINGS; i++)
         path = slice_between(room, decode_again(path, room));
     path = slice_between(room, decode_slashes(path, room));
     path = slice_between(room, turn_backslashes(path, room));
@@ -245,7 +245,7 @@ static bool keep_if_new(struct search *search, struct table *known, struct slice
         return false;
     *path = ARENA_JOIN(search->arena, *path);
     search->has_failed |=
-        search->arena->failed || known->count == MOST_PATHS || !table_put(known, *path, search);
+        search->arena->failed || known->count == MAX_READINGS || !table_put(known, *path, search);
     return !search->has_failed;
 }
 
@@ -318,11 +318,12 @@ static void resolve_each_way(struct search *search, const struct draft *draft)
 bool path_readings(struct slice path, bool is_whole, struct readings *readings,
                    struct routing_work *work, struct arena *arena)
 {
-    *readings = (struct readings){{arena_take(arena, MOST_PATHS * sizeof(struct slice)), 0}, false};
+    *readings =
+        (struct readings){{arena_take(arena, MAX_READINGS * sizeof(struct slice)), 0}, false};
     struct search search = {
         .arena = arena,
         .readings = readings,
-        .drafts = {arena_take(arena, MOST_PATHS * sizeof(struct draft)), 0},
+        .drafts = {arena_take(arena, MAX_READINGS * sizeof(struct draft)), 0},
         .room = arena_take(arena, 3 * path.length + 1), /* a stray % grows to %25 */
         .work = work,
     };

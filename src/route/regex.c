@@ -11,7 +11,7 @@
 #include "base/utf8.h"
 #include "route/case.h"
 
-#define MOST_HEAP_KIB 8192
+#define MAX_HEAP_KIB 8192
 #define WORK_OF_STARTING (24 * WORK_OF_A_STEP)
 #define STARTS_WITH_A_BYTE 1 /* PCRE2 has no names for these */
 #define STARTS_A_LINE 2
@@ -188,7 +188,7 @@ static int run(const struct regex *regex, struct slice subject, struct routing_w
     size_t steps = routing_work_left(work) / WORK_OF_A_STEP;
     if (!regex->has_callouts) {
         steps /= searched + 1;
-        work->spent += MOST_WORK / 64; /* a guess, since its steps cannot be counted */
+        work->spent += MAX_ROUTING_WORK / 64; /* a guess, since its steps cannot be counted */
     }
     struct progress progress = {.work = work};
     pcre2_match_context *limits = pcre2_match_context_create(NULL);
@@ -197,7 +197,7 @@ static int run(const struct regex *regex, struct slice subject, struct routing_w
     if (limits && scratch) {
         pcre2_set_callout(limits, count_step, &progress);
         pcre2_set_match_limit(limits, steps);
-        pcre2_set_heap_limit(limits, MOST_HEAP_KIB);
+        pcre2_set_heap_limit(limits, MAX_HEAP_KIB);
         outcome = pcre2_match(regex->code, (PCRE2_SPTR)subject.data, subject.length, 0, 0, scratch,
                               limits);
     }

@@ -40,10 +40,10 @@ static void read_query(struct request *request)
 {
     struct slice query = request->target;
     slice_split(&query, '?');
-    size_t most = 1;
+    size_t max = 1;
     for (size_t i = 0; i < query.length; i++)
-        most += query.data[i] == '&';
-    if (!ARENA_ARRAY(request->arena, request->query, most))
+        max += query.data[i] == '&';
+    if (!ARENA_ARRAY(request->arena, request->query, max))
         return;
     while (query.length > 0) {
         struct slice value = slice_split(&query, '&');

@@ -11,7 +11,7 @@
 #define WORK_ALLOWED_FOR_READINGS (300 * WORK_OF_A_STEP)
 
 /* A request that has taken this much work, or that is routed again, is worth a set of trigrams. */
-#define WORK_BEFORE_TRIGRAMS (MOST_WORK / 2)
+#define WORK_BEFORE_TRIGRAMS (MAX_ROUTING_WORK / 2)
 
 #define LONG_LIST 8
 

@@ -27,6 +27,6 @@ void trigrams_require(struct required_trigrams *required, struct slice literal)
         memmove(required->hashes + 1, required->hashes,
                 sizeof required->hashes - sizeof required->hashes[0]);
         required->hashes[0] = hash_of(window);
-        required->count += required->count < MOST_REQUIRED_TRIGRAMS;
+        required->count += required->count < MAX_REQUIRED_TRIGRAMS;
     }
 }

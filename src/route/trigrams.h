@@ -5,7 +5,7 @@
 #include "base/slice.h"
 
 #define TRIGRAM_HASH_BITS 14
-#define MOST_REQUIRED_TRIGRAMS 15
+#define MAX_REQUIRED_TRIGRAMS 15
 
 /* Those of one or more paths. A zeroed set is empty. */
 struct trigram_set {
@@ -15,7 +15,7 @@ struct trigram_set {
 /* Some that every match of a pattern has, the last in the pattern first. */
 struct required_trigrams {
     uint16_t count;
-    uint16_t hashes[MOST_REQUIRED_TRIGRAMS];
+    uint16_t hashes[MAX_REQUIRED_TRIGRAMS];
 };
 
 void trigram_set_add(struct trigram_set *set, struct slice path);

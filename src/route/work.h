@@ -7,7 +7,7 @@
 
 /* The unit is about what it takes to look at one byte of a path, or to pass over one route. */
 #define WORK_OF_A_STEP 4L /* one item of a regex */
-#define MOST_WORK (100000 * WORK_OF_A_STEP)
+#define MAX_ROUTING_WORK (100000 * WORK_OF_A_STEP)
 
 struct routing_work {
     size_t spent;
@@ -16,7 +16,7 @@ struct routing_work {
 
 static inline size_t routing_work_left(const struct routing_work *work)
 {
-    size_t allowed = MOST_WORK + work->extra;
+    size_t allowed = MAX_ROUTING_WORK + work->extra;
     return work->spent < allowed ? allowed - work->spent : 0;
 }
 

@@ -2,7 +2,7 @@
 
 #include "shortlink/code.h"
 
-#define LONGEST_SHOWN 100
+#define MAX_SHOWN_LENGTH 100
 
 void link_batch_init(struct link_batch *batch, const struct link_index *table, bool may_replace)
 {
@@ -18,8 +18,8 @@ void link_batch_free(struct link_batch *batch)
 void link_complain(const char *noun, struct slice value, const char *fault, struct text *errors)
 {
     text_printf(errors, "the %s '", noun);
-    text_add_printable(errors, (struct slice){value.data, MIN(value.length, LONGEST_SHOWN)});
-    text_printf(errors, "%s' %s\n", value.length > LONGEST_SHOWN ? "..." : "", fault);
+    text_add_printable(errors, (struct slice){value.data, MIN(value.length, MAX_SHOWN_LENGTH)});
+    text_printf(errors, "%s' %s\n", value.length > MAX_SHOWN_LENGTH ? "..." : "", fault);
 }
 
 static struct slice target_of(void *context, struct slice code)

@@ -80,7 +80,7 @@ const char *code_normalise(struct slice *code, struct arena *arena)
         return NO_MEMORY;
     if (path.length <= 1)
         return "is empty; give / a route of its own, with a redirect";
-    if (path.length - 1 > LONGEST_CODE)
+    if (path.length - 1 > MAX_CODE_LENGTH)
         return "is over 1024 bytes long; shorten it";
     *code = slice_from(path, 1);
     return NULL;
@@ -98,7 +98,7 @@ const char *target_fault(struct slice url)
     if (!is_ascii(url) || has_any(url, " \"<>\\"))
         return "has a space, a control character, one of \"<>\\ or bytes that are not UTF-8; "
                "write it as an escape, such as %20";
-    return url.length > LONGEST_TARGET ? "is over 2048 bytes long; shorten it" : NULL;
+    return url.length > MAX_TARGET_URL_LENGTH ? "is over 2048 bytes long; shorten it" : NULL;
 }
 
 static void add_escape(struct text *out, char byte)

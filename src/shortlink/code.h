@@ -4,8 +4,8 @@
 #include "base/arena.h"
 #include "base/text.h"
 
-#define LONGEST_CODE 1024
-#define LONGEST_TARGET 2048
+#define MAX_CODE_LENGTH 1024
+#define MAX_TARGET_URL_LENGTH 2048
 #define MADE_CODE_LENGTH 7
 #define CODE_ATTEMPTS 16
 

@@ -70,7 +70,7 @@ static void read_fields(struct csv *csv, struct arena *arena, struct csv_row *ro
             continue;
         struct slice field =
             take(csv, '"') ? take_quoted(csv, arena, &row->fault) : take_plain(csv);
-        if (field.length > 0 && column >= CSV_MOST_FIELDS) {
+        if (field.length > 0 && column >= CSV_MAX_FIELDS) {
             row->fault = "there are over 64 columns; keep only code and url";
         } else if (field.length > 0) {
             row->fields[column] = field;

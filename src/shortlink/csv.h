@@ -4,7 +4,7 @@
 #include "base/arena.h"
 #include "base/text.h"
 
-#define CSV_MOST_FIELDS 64
+#define CSV_MAX_FIELDS 64
 
 struct csv {
     struct slice rest;
@@ -13,11 +13,11 @@ struct csv {
 };
 
 struct csv_row {
-    struct slice fields[CSV_MOST_FIELDS]; /* trimmed, and empty from `count` on */
-    size_t count;                         /* up to the last that is not empty */
-    size_t cells;                         /* with the empty ones at its end */
-    struct slice text;                    /* as it is written, trimmed */
-    size_t line;                          /* on which it starts */
+    struct slice fields[CSV_MAX_FIELDS]; /* trimmed, and empty from `count` on */
+    size_t count;                        /* up to the last that is not empty */
+    size_t cells;                        /* with the empty ones at its end */
+    struct slice text;                   /* as it is written, trimmed */
+    size_t line;                         /* on which it starts */
     const char *fault;
 };
 

@@ -5,7 +5,7 @@
 #include "shortlink/code.h"
 #include "shortlink/sheet.h"
 
-#define TIME_BETWEEN_SIGNS_OF_LIFE (100 * MILLISECOND)
+#define HEARTBEAT_INTERVAL (100 * MILLISECOND)
 
 static bool has_file(const struct link_table *table, struct text *out)
 {
@@ -109,7 +109,7 @@ static void run_job(struct mail *mail)
 
 static bool ends_soon(struct job *job)
 {
-    nanos deadline = clock_wall() + TIME_BETWEEN_SIGNS_OF_LIFE;
+    nanos deadline = clock_wall() + HEARTBEAT_INTERVAL;
     return sem_timedwait(&job->ended, &(struct timespec){deadline / SECOND, deadline % SECOND}) ==
            0;
 }

@@ -5,7 +5,7 @@
 #include "shortlink/code.h"
 
 #define SEPARATORS ",;\t|"
-#define MOST_TITLE_ROWS 100
+#define MAX_TITLE_ROWS 100
 
 /* What the start of the file gives when it is read with one separator. */
 struct trial {
@@ -112,7 +112,7 @@ static struct trial try_separator(struct csv csv, struct arena *arena)
     struct csv_row row;
     size_t titles = 0;
     for (struct csv before = csv;
-         titles < MOST_TITLE_ROWS && csv_read(&csv, arena, &row) && !row.fault; before = csv) {
+         titles < MAX_TITLE_ROWS && csv_read(&csv, arena, &row) && !row.fault; before = csv) {
         if (is_comment(&row) || is_excel_hint(&row))
             continue;
         if (memmem(row.text.data, row.text.length, "://", 3)) {

@@ -7,7 +7,7 @@
 #include "shortlink/code.h"
 #include "shortlink/layout.h"
 
-#define MOST_ERRORS_SHOWN 20
+#define MAX_ERRORS_SHOWN 20
 
 static struct slice cell(const struct csv_row *row, size_t column)
 {
@@ -53,11 +53,11 @@ bool sheet_read(struct slice text, struct link_batch *batch, struct text *errors
         if (layout_skips(&layout, &row))
             continue;
         text_clear(&complaint);
-        if (!read_row(&row, &layout, batch, &complaint) && ++wrong <= MOST_ERRORS_SHOWN)
+        if (!read_row(&row, &layout, batch, &complaint) && ++wrong <= MAX_ERRORS_SHOWN)
             text_printf(errors, "line %zu: %s", row.line, text_string(&complaint));
     }
-    if (wrong > MOST_ERRORS_SHOWN)
-        text_printf(errors, "and %zu more\n", wrong - MOST_ERRORS_SHOWN);
+    if (wrong > MAX_ERRORS_SHOWN)
+        text_printf(errors, "and %zu more\n", wrong - MAX_ERRORS_SHOWN);
     text_free(&complaint);
     arena_free(&arena);
     return wrong == 0;

@@ -11,7 +11,7 @@
 #include "config/links_file.h"
 #include "shortlink/code.h"
 
-#define MILLISECONDS_FOR_A_LOCK 3000
+#define BUSY_TIMEOUT_MS 3000
 
 static const char *advice_for(int error)
 {
@@ -101,7 +101,7 @@ static bool set_up(const struct link_store *store, struct text *errors)
     snprintf(marks, sizeof marks, "PRAGMA application_id = %d; PRAGMA user_version = %d",
              LINKS_APPLICATION_ID, LINKS_FORMAT_VERSION);
     bool is_new;
-    sqlite3_busy_timeout(store->database, MILLISECONDS_FOR_A_LOCK);
+    sqlite3_busy_timeout(store->database, BUSY_TIMEOUT_MS);
     if (!run(store, "PRAGMA locking_mode = EXCLUSIVE", errors) ||
         !identify(store, &is_new, errors) ||
         !run(store,
@@ -170,7 +170,7 @@ static bool load_row(sqlite3_stmt *query, struct link_index *index, size_t *skip
     struct slice code = column(query, 0);
     struct slice url = column(query, 1);
     int64_t hits = sqlite3_column_int64(query, 2);
-    if (code.length > 0 && code.length <= LONGEST_CODE && !target_fault(url) &&
+    if (code.length > 0 && code.length <= MAX_CODE_LENGTH && !target_fault(url) &&
         !link_index_find(index, code))
         return link_index_add(index, short_link_create(code, url, MAX(hits, 0)));
     ++*skipped;

@@ -4,7 +4,7 @@
 
 #include "base/log.h"
 
-#define TIME_BETWEEN_SAVES (5 * SECOND)
+#define SAVE_INTERVAL (5 * SECOND)
 
 static uint64_t hits_so_far(const struct link_table *table)
 {
@@ -33,7 +33,7 @@ static void on_time_to_save(struct timer *timer)
 {
     save_hits(CONTAINER_OF(timer, struct link_table, save_timer));
     loop_refresh_time(timer->loop);
-    timer_start(timer, TIME_BETWEEN_SAVES);
+    timer_start(timer, SAVE_INTERVAL);
 }
 
 static void let_go(void *argument)
@@ -65,7 +65,7 @@ static void open_store(void *argument)
     if (opening->loads && !link_store_load(&table->store, &table->index, opening->errors))
         link_store_close(&table->store);
     else
-        timer_start(&table->save_timer, TIME_BETWEEN_SAVES);
+        timer_start(&table->save_timer, SAVE_INTERVAL);
 }
 
 /* One that fails to load is swept away with the generation that wanted it. */

@@ -23,7 +23,7 @@ void fuzz(struct slice input, struct arena *arena)
         struct csv csv = {input, .delimiter = *delimiter};
         size_t last_line = 0;
         for (struct csv_row row; csv_read(&csv, arena, &row) && !row.fault; last_line = row.line) {
-            HOLDS(row.count > 0 && row.count <= CSV_MOST_FIELDS && row.line > last_line);
+            HOLDS(row.count > 0 && row.count <= CSV_MAX_FIELDS && row.line > last_line);
             check_round_trip(&row, arena);
         }
     }

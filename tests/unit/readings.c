@@ -73,7 +73,7 @@ TEST(a_long_path_with_many_quirks_runs_out_of_work)
     ck_assert(path_readings(text_slice(&path), true, &found, &work, &arena));
     text_add_repeated(&path, 'a', 16000);
     ck_assert(!path_readings(text_slice(&path), true, &found, &work, &arena));
-    ck_assert_uint_lt(work.spent, 2 * MOST_WORK);
+    ck_assert_uint_lt(work.spent, 2 * MAX_ROUTING_WORK);
     text_free(&path);
 }
 

@@ -5,9 +5,9 @@
 
 #define OWNER struct cache_config
 static const struct setting cache_settings[] = {
-    SETTING(size, .type = &size_type, .least = 256 << 10, .most = 1LL << 42, .fallback = "256MiB",
+    SETTING(size, .type = &size_type, .min = 256 << 10, .max = 1LL << 42, .fallback = "256MiB",
             .help = "The most memory that it takes, overhead included"),
-    SETTING(max_object, .type = &size_type, .least = 1, .most = 1 << 30,
+    SETTING(max_object, .type = &size_type, .min = 1, .max = 1 << 30,
             .help = "The largest body to store; by default 8MiB, or an eighth of a smaller size"),
     SETTING(dir, .type = &folder_type,
             .help = "A folder for a copy that survives restarts and upgrades"),

@@ -5,17 +5,17 @@
 
 #define OWNER struct limit_config
 static const struct setting limit_settings[] = {
-    SETTING(rate, .type = &rate_type, .most = MOST_TOKENS,
+    SETTING(rate, .type = &rate_type, .max = MAX_TOKENS,
             .help = "How fast arrivals are let in, such as 100/s"),
     SETTING(key, KEY("client_ip", "global", "application"), .required = true,
             .help = "What is counted: client_ip for each client apart, or global for all together"),
     SETTING(algorithm, .type = &meter_type, .fallback = "token_bucket",
             .help = "How arrivals are counted"),
-    SETTING(burst, COUNT(1, MOST_TOKENS),
+    SETTING(burst, COUNT(1, MAX_TOKENS),
             .help = "How many may arrive at once, or wait; by default, the rate's count"),
     SETTING(cells, COUNT(1, 1000), .fallback = "10",
             .help = "The parts that a sliding window is cut into"),
-    SETTING(max_in_flight, COUNT(1, MOST_CONNECTIONS), OR_OFF, .fallback = "off",
+    SETTING(max_in_flight, COUNT(1, MAX_CONNECTIONS), OR_OFF, .fallback = "off",
             .help = "The most connections or requests that one key may have open"),
     SETTING(on_excess, CHOICE("reject", "queue"), .fallback = "reject",
             .help = "What happens to an arrival over the limit"),

@@ -95,7 +95,7 @@ static SECTION(edits, .noun = "header edit");
             .help = "Networks that may not come, even if they are allowed"), \
     SETTING_AT(deny_file, access.deny.files, LIST_OF(network_file_type), \
             .help = "Files with more of those, a line each"), \
-    SETTING_AT(max_body, http.max_body, .type = &size_type, .least = 1, .most = 1LL << 50, \
+    SETTING_AT(max_body, http.max_body, .type = &size_type, .min = 1, .max = 1LL << 50, \
             OR_OFF, .needs_http = true, \
             .help = "The largest body that a request may have"), \
     SETTING_AT(error_pages, http.error_pages, .type = &error_pages_type, .needs_http = true, \
@@ -186,7 +186,7 @@ static const struct setting listener_settings[] = {
             .help = "What to do with which requests or connections; the first match wins"),
     SETTING(limits, LIST_OF(reference_type),
             .help = "The names of the limits that clients must pass"),
-    SETTING(max_connections, COUNT(1, MOST_CONNECTIONS), OR_OFF, .fallback = "off",
+    SETTING(max_connections, COUNT(1, MAX_CONNECTIONS), OR_OFF, .fallback = "off",
             .help = "Open connections at which accepting pauses"),
     SETTING(timeouts, .section = &listener_timeouts_section,
             .help = "Time limits on the client side"),

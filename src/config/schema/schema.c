@@ -71,7 +71,7 @@ static const struct setting config_settings[] = {
             .help = "Tables of short links, for routes to name"),
     SETTING(redis, .section = &redis_section,
             .help = "Where shared limits are counted"),
-    SETTING(workers, COUNT(1, MOST_WORKERS), .zero_word = "auto", .fallback = "auto",
+    SETTING(workers, COUNT(1, MAX_WORKERS), .zero_word = "auto", .fallback = "auto",
             .help = "Threads that carry traffic"),
     SETTING(drain_timeout, DURATION(0), OR_OFF, .fallback = "30s",
             .help = "Time that open connections get to finish after TERM"),

@@ -4,17 +4,17 @@
 
 #include "config/values/values.h"
 
-#define LONGEST_TIME (366 * DAY)
-#define MOST_CONNECTIONS 100000000
-#define MOST_TOKENS 1000000000
+#define MAX_DURATION (366 * DAY)
+#define MAX_CONNECTIONS 100000000
+#define MAX_TOKENS 1000000000
 
 /* clang-format off */
 #define SETTING_AT(key, field, ...) {.name = #key, .offset = offsetof(OWNER, field), __VA_ARGS__}
 #define SETTING(field, ...) SETTING_AT(field, field, __VA_ARGS__)
 
-#define COUNT(from, to) .type = &count_type, .least = (from), .most = (to)
-#define DURATION(from) .type = &duration_type, .least = (from), .most = LONGEST_TIME
-#define FACTOR(from, to) .type = &factor_type, .least = (from), .most = (to)
+#define COUNT(from, to) .type = &count_type, .min = (from), .max = (to)
+#define DURATION(from) .type = &duration_type, .min = (from), .max = MAX_DURATION
+#define FACTOR(from, to) .type = &factor_type, .min = (from), .max = (to)
 #define WORDS(...) .choices = ((const char *const[]){__VA_ARGS__, NULL})
 #define CHOICE(...) .type = &choice_type, WORDS(__VA_ARGS__)
 #define KEY(...) .type = &key_type, WORDS(__VA_ARGS__, "host", "path", "uri", "sni", \

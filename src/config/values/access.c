@@ -5,7 +5,7 @@
 #include "base/text_file.h"
 #include "config/values/values.h"
 
-#define LARGEST_LIST_MIB 64
+#define MAX_NETWORK_FILE_MIB 64
 
 /* Drops the quotes and the empty cells that a spreadsheet puts around a value. */
 static struct slice bare_cell(struct slice text)
@@ -62,7 +62,7 @@ static void read_network_file(struct reader *reader, const struct setting *setti
     struct network_file *file = value;
     struct text content = {0};
     file->path = whole_path(reader, node);
-    bool is_read = read_named_file(reader, node, file->path, LARGEST_LIST_MIB, &content);
+    bool is_read = read_named_file(reader, node, file->path, MAX_NETWORK_FILE_MIB, &content);
     const char *fault = is_read ? text_file_decode(&content) : NULL;
     if (fault)
         report_error(reader->problems, node->position, "cannot read %s: %s", file->path, fault);

@@ -10,7 +10,7 @@
 
 #define UNIX_PREFIX "unix:"
 #define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_"
-#define LONGEST_HOST 253
+#define MAX_HOST_LENGTH 253
 #define DNS_PORT 53
 
 /* One address being read. */
@@ -52,7 +52,7 @@ static bool read_host_name(struct reading *reading, const char *host, unsigned p
 {
     if (host[strspn(host, "0123456789.")] == '\0')
         return REJECT(reading, "is not an IPv4 address; write four numbers from 0 to 255");
-    if (host[strspn(host, HOST_CHARACTERS)] != '\0' || strlen(host) > LONGEST_HOST)
+    if (host[strspn(host, HOST_CHARACTERS)] != '\0' || strlen(host) > MAX_HOST_LENGTH)
         return REJECT(reading, "does not start with a host name or an address; write host:port");
     reading->address.host = host;
     reading->address.port = port;
@@ -112,7 +112,7 @@ static bool read_host_and_port(struct reading *reading, const char *text, bool i
 static bool read_service(struct reading *reading, const char *text)
 {
     const char *name = text + strlen(SERVICE_PREFIX);
-    if (name[strspn(name, HOST_CHARACTERS)] != '\0' || strlen(name) > LONGEST_HOST)
+    if (name[strspn(name, HOST_CHARACTERS)] != '\0' || strlen(name) > MAX_HOST_LENGTH)
         return REJECT(
             reading,
             "is not an SRV name; write one such as srv:_http._tcp.example.com, with no port");

@@ -17,8 +17,8 @@
 #include "config/state_format.h"
 #include "config/values/values.h"
 
-#define LARGEST_PAGE_MIB 1
-#define LARGEST_PEM_MIB 4
+#define MAX_ERROR_PAGE_MIB 1
+#define MAX_PEM_MIB 4
 #define PEM_BEGIN "-----BEGIN "
 
 const char *whole_path(struct reader *reader, const struct node *node)
@@ -44,15 +44,15 @@ static const char *content_type_for(const char *path)
 }
 
 bool read_named_file(struct reader *reader, const struct node *node, const char *path,
-                     unsigned most_mib, struct text *content)
+                     unsigned max_mib, struct text *content)
 {
     if (reader->purpose != CONFIG_TO_SERVE)
         return false;
-    if (file_read(path, (size_t)most_mib << 20, content))
+    if (file_read(path, (size_t)max_mib << 20, content))
         return true;
     if (errno == EFBIG)
         report_error(reader->problems, node->position, "%s is over %u MiB; use a smaller file",
-                     path, most_mib);
+                     path, max_mib);
     else
         report_error(reader->problems, node->position, "cannot read %s: %s; %s", path,
                      strerror(errno),
@@ -79,7 +79,7 @@ static void decode_page(struct reader *reader, const struct node *node,
 
 static void read_error_page(struct reader *reader, const struct node_child *pair, void *item)
 {
-    static const struct setting status = {.name = "error_pages", .least = 400, .most = 599};
+    static const struct setting status = {.name = "error_pages", .min = 400, .max = 599};
     struct error_page *page = item;
     count_type.read(reader, &status, pair->key, &page->status);
     if (!is_text_under(reader, pair))
@@ -87,7 +87,7 @@ static void read_error_page(struct reader *reader, const struct node_child *pair
     page->path = whole_path(reader, pair->value);
     page->content_type = content_type_for(page->path);
     struct text content = {0};
-    if (read_named_file(reader, pair->value, page->path, LARGEST_PAGE_MIB, &content)) {
+    if (read_named_file(reader, pair->value, page->path, MAX_ERROR_PAGE_MIB, &content)) {
         decode_page(reader, pair->value, page, &content);
         page->body = ARENA_JOIN(reader->arena, text_slice(&content));
     }
@@ -138,7 +138,7 @@ static void read_pem_file(struct reader *reader, const struct setting *setting U
     struct pem_file *file = value;
     struct text content = {0};
     *file = (struct pem_file){whole_path(reader, node), .node = node};
-    if (read_named_file(reader, node, file->path, LARGEST_PEM_MIB, &content)) {
+    if (read_named_file(reader, node, file->path, MAX_PEM_MIB, &content)) {
         struct text tidied = {0};
         if (text_file_convert(&content)) /* otherwise it is reported as holding no PEM */
             tidy_pem(text_slice(&content), &tidied);

@@ -14,13 +14,13 @@ static void read_factor(struct reader *reader, const struct setting *setting,
     double factor = strtod(node->text, &end);
     if (means_no(node->text))
         *(double *)value = 0;
-    else if (*end == '\0' && factor >= (double)setting->least && factor <= (double)setting->most)
+    else if (*end == '\0' && factor >= (double)setting->min && factor <= (double)setting->max)
         *(double *)value = factor;
     else
         reject_value(reader, setting, node,
                      "is not a factor from %" PRId64 " to %" PRId64
                      "; write one such as 1.25, or off",
-                     setting->least, setting->most);
+                     setting->min, setting->max);
 }
 
 static void write_factor(const struct setting *setting UNUSED, const void *value, struct text *out)

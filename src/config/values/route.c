@@ -8,7 +8,7 @@
 #include "route/path.h"
 
 #define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_[]:"
-#define LONGEST_PATTERN 1024
+#define MAX_PATTERN_LENGTH 1024
 
 static struct slice keep_text(struct reader *reader, const struct node *node)
 {
@@ -51,9 +51,9 @@ static bool is_path(struct reader *reader, const struct setting *setting, const 
                      setting->type->example);
     else if (strpbrk(node->text, "?#"))
         reject_value(reader, setting, node, "is more than a path; leave out the '?' or '#' part");
-    else if (strlen(node->text) > LONGEST_PATTERN || !utf8_is_printable(slice_of(node->text)))
+    else if (strlen(node->text) > MAX_PATTERN_LENGTH || !utf8_is_printable(slice_of(node->text)))
         reject_value(reader, setting, node, "must have at most %d bytes, and no control characters",
-                     LONGEST_PATTERN);
+                     MAX_PATTERN_LENGTH);
     else
         return true;
     return false;
@@ -170,7 +170,7 @@ const struct value_type wanted_query_type = {sizeof(parameter_list), "{v: \"2\"}
 
 static void read_split_entry(struct reader *reader, const struct node_child *pair, void *item)
 {
-    static const struct setting weight = {.name = "split", .type = &count_type, .most = 1000};
+    static const struct setting weight = {.name = "split", .type = &count_type, .max = 1000};
     struct split_entry *entry = item;
     reference_type.read(reader, &weight, pair->key, &entry->pool);
     if (pair->value->kind != NODE_FAULTY)

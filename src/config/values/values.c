@@ -35,14 +35,14 @@ static void read_count(struct reader *reader, const struct setting *setting,
     uint64_t number;
     if (is_zero_word(setting, node->text))
         *(unsigned *)value = 0;
-    else if (slice_to_number(slice_of(node->text), &number) && (int64_t)number >= setting->least &&
-             (int64_t)number <= setting->most)
+    else if (slice_to_number(slice_of(node->text), &number) && (int64_t)number >= setting->min &&
+             (int64_t)number <= setting->max)
         *(unsigned *)value = number;
     else
         reject_value(reader, setting, node,
                      "is %s; use a number from %" PRId64 " to %" PRId64 "%s%s",
                      is_number(node->text, "0123456789") ? "out of range" : "not a whole number",
-                     setting->least, setting->most, setting->zero_word ? ", or " : "",
+                     setting->min, setting->max, setting->zero_word ? ", or " : "",
                      setting->zero_word ? setting->zero_word : "");
 }
 
@@ -51,7 +51,7 @@ static void write_count(const struct setting *setting, const void *value, struct
     unsigned number = *(const unsigned *)value;
     if (number == 0 && setting->zero_word)
         text_add_string(out, setting->zero_word);
-    else if (number >= setting->least)
+    else if (number >= setting->min)
         text_printf(out, "%u", number);
 }
 
@@ -73,9 +73,9 @@ static void read_duration(struct reader *reader, const struct setting *setting,
                      "is not a duration; write a number and a unit (ms, s, m, h or d), such as "
                      "250ms, 1.5s or 1m30s%s",
                      or_off);
-    else if (duration < setting->least || duration > setting->most)
+    else if (duration < setting->min || duration > setting->max)
         reject_value(reader, setting, node, "is out of range; use %s to %s%s",
-                     duration_format(setting->least).string, duration_format(setting->most).string,
+                     duration_format(setting->min).string, duration_format(setting->max).string,
                      or_off);
     else
         *(nanos *)value = duration;
@@ -83,7 +83,7 @@ static void read_duration(struct reader *reader, const struct setting *setting,
 
 static void write_duration(const struct setting *setting, const void *value, struct text *out)
 {
-    if (*(const nanos *)value >= setting->least)
+    if (*(const nanos *)value >= setting->min)
         text_add_string(out, duration_format(*(const nanos *)value).string);
 }
 
@@ -160,12 +160,12 @@ static void read_rate(struct reader *reader, const struct setting *setting, cons
     else if (!rate_parse(slice_of(node->text), &rate))
         reject_value(reader, setting, node,
                      "is not a rate; write a whole count and a period, such as 100/s or 5/10s");
-    else if (rate.count < 1 || rate.count > (uint64_t)setting->most || rate.period < MILLISECOND ||
+    else if (rate.count < 1 || rate.count > (uint64_t)setting->max || rate.period < MILLISECOND ||
              rate.period > 366 * DAY)
         reject_value(reader, setting, node,
                      "is out of range; use a count from 1 to %" PRId64
                      " and a period from 1ms to 366d",
-                     setting->most);
+                     setting->max);
     else
         *(struct rate *)value = rate;
 }
@@ -190,10 +190,10 @@ static void read_size(struct reader *reader, const struct setting *setting, cons
                      "is not a size; write bytes, or a number and a unit, such as 64KiB, 10MB or "
                      "1GiB%s",
                      or_off);
-    else if ((int64_t)size < setting->least || (int64_t)size > setting->most)
+    else if ((int64_t)size < setting->min || (int64_t)size > setting->max)
         reject_value(reader, setting, node,
-                     "is out of range; use %" PRId64 " to %" PRId64 " bytes%s", setting->least,
-                     setting->most, or_off);
+                     "is out of range; use %" PRId64 " to %" PRId64 " bytes%s", setting->min,
+                     setting->max, or_off);
     else
         *(uint64_t *)value = size;
 }
@@ -203,7 +203,7 @@ static void write_size(const struct setting *setting, const void *value, struct 
     uint64_t size = *(const uint64_t *)value;
     if (size == UINT64_MAX)
         text_add_string(out, "off");
-    else if ((int64_t)size >= setting->least)
+    else if ((int64_t)size >= setting->min)
         text_printf(out, "%" PRIu64, size);
 }
 

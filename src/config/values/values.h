@@ -89,7 +89,7 @@ const char *whole_path(struct reader *reader, const struct node *node);
 
 /* False, after reporting it, if the file cannot be read; and always when only inspecting. */
 bool read_named_file(struct reader *reader, const struct node *node, const char *path,
-                     unsigned most_mib, struct text *content);
+                     unsigned max_mib, struct text *content);
 
 /* Adds `path` to `out`, starting at the folder of the node's file if it is relative. */
 void add_path_from(struct text *out, const struct node *node, const char *path);

@@ -5,7 +5,7 @@
 #include "http/syntax.h"
 #include "io/tls/client_hello.h"
 
-#define USUAL_MAX_OBJECT (8 << 20)
+#define DEFAULT_MAX_OBJECT (8 << 20)
 
 static void verify_cache(struct reader *reader, struct cache_config *cache, struct table *folders)
 {
@@ -17,7 +17,7 @@ static void verify_cache(struct reader *reader, struct cache_config *cache, stru
             "digits, - and _",
             name.data);
     if (cache->max_object == 0)
-        cache->max_object = MIN(USUAL_MAX_OBJECT, cache->size / 8);
+        cache->max_object = MIN(DEFAULT_MAX_OBJECT, cache->size / 8);
     else if (cache->max_object > cache->size / 2)
         report_error(reader->problems, position_of(&cache->section, "max_object"),
                      "max_object is over half of size; lower it, or raise size");

@@ -6,7 +6,7 @@
 #include "route/path.h"
 
 #define HTTP_IDLE_TIMEOUT (60 * SECOND)
-#define MOST_HOSTS_TIMES_PATHS 10000
+#define MAX_HOST_PATH_PAIRS 10000
 
 static void refuse_http_settings(struct reader *reader, const struct section_schema *schema,
                                  const struct section *section)
@@ -49,9 +49,9 @@ static void verify_split(struct reader *reader, const struct route_config *route
     unsigned total = 0;
     ARRAY_EACH (entry, route->split)
         total += entry->weight;
-    if (route->split.count > MOST_SPLIT_POOLS)
+    if (route->split.count > MAX_SPLIT_POOLS)
         report_error(reader->problems, position_of(&route->section, "split"),
-                     "a split has at most %d pools; use fewer", MOST_SPLIT_POOLS);
+                     "a split has at most %d pools; use fewer", MAX_SPLIT_POOLS);
     else if (is_written(&route->section, "split") && total == 0 && !reader->problems->has_error)
         report_error(reader->problems, position_of(&route->section, "split"),
                      "no pool of this split has any weight; give one a weight of 1 or more");
@@ -118,10 +118,10 @@ static void verify_route(struct reader *reader, const struct listener_config *li
         !listener->tls.section.is_present)
         report_error(reader->problems, position_of(&route->match.section, "sni"),
                      "plain HTTP has no sni; match on host, or add tls to the listener");
-    if (rule->hosts.count * rule->paths.count > MOST_HOSTS_TIMES_PATHS)
+    if (rule->hosts.count * rule->paths.count > MAX_HOST_PATH_PAIRS)
         report_error(reader->problems, position_of(&route->section, "match"),
                      "its hosts times its paths come to over %d; divide the route",
-                     MOST_HOSTS_TIMES_PATHS);
+                     MAX_HOST_PATH_PAIRS);
 }
 
 static void name_routes(struct reader *reader, struct listener_config *listener)

@@ -57,9 +57,10 @@ static void resolve_limits(struct reader *reader, const struct directory *limits
                            reference_list *references)
 {
     struct table seen = {0};
-    if (references->count > MOST_LIMITS_LISTED && references->items[MOST_LIMITS_LISTED].node)
-        report_error(reader->problems, references->items[MOST_LIMITS_LISTED].node->position,
-                     "at most %d limits can be listed in one place; use fewer", MOST_LIMITS_LISTED);
+    if (references->count > MAX_LIMITS_PER_LIST && references->items[MAX_LIMITS_PER_LIST].node)
+        report_error(reader->problems, references->items[MAX_LIMITS_PER_LIST].node->position,
+                     "at most %d limits can be listed in one place; use fewer",
+                     MAX_LIMITS_PER_LIST);
     ARRAY_EACH (limit, *references) {
         resolve(reader, limits, limit);
         if (limit->name && remember(reader, &seen, limit->name, limit))

@@ -2,7 +2,7 @@
 
 #include "config/verify/paths.h"
 
-#define MOST_BIND_ADDRESSES 4096
+#define MAX_BIND_ADDRESSES 4096
 
 struct position position_of(const struct section *section, const char *key)
 {
@@ -40,7 +40,7 @@ static bool has_address(const struct address_config *address)
 }
 
 struct bound {
-    const struct address_config *items[MOST_BIND_ADDRESSES];
+    const struct address_config *items[MAX_BIND_ADDRESSES];
     size_t count;
 };
 
@@ -71,10 +71,10 @@ static void verify_binds(struct reader *reader, const struct config *config)
     verify_bind(reader, &bound, &config->admin.http);
     ARRAY_EACH (listener, config->listeners) {
         ARRAY_EACH (bind, listener->bind) {
-            if (bound.count == MOST_BIND_ADDRESSES) {
+            if (bound.count == MAX_BIND_ADDRESSES) {
                 report_error(reader->problems, position_of(&listener->section, "bind"),
                              "the file listens on more than %d addresses; use fewer",
-                             MOST_BIND_ADDRESSES);
+                             MAX_BIND_ADDRESSES);
                 return;
             }
             verify_bind(reader, &bound, bind);

@@ -7,7 +7,7 @@
 #include "base/table.h"
 #include "config/values/values.h"
 
-#define MOST_INCLUDED_FILES 10000
+#define MAX_INCLUDED_FILES 10000
 
 struct merger {
     struct document *document;
@@ -102,9 +102,9 @@ static void include_pattern(struct merger *merger, const struct node *node)
         report_error(&merger->document->problems, node->position,
                      "cannot list the files of '%s'; let the daemon's user read their folder",
                      node->text);
-    else if (status == 0 && merger->seen_files.count + found.gl_pathc > MOST_INCLUDED_FILES)
+    else if (status == 0 && merger->seen_files.count + found.gl_pathc > MAX_INCLUDED_FILES)
         report_error(&merger->document->problems, node->position,
-                     "at most %d files can be included; join some", MOST_INCLUDED_FILES);
+                     "at most %d files can be included; join some", MAX_INCLUDED_FILES);
     else
         for (size_t i = 0; status == 0 && i < found.gl_pathc; i++)
             include_file(merger, node, found.gl_pathv[i]);
@@ -142,11 +142,11 @@ static const struct node *merge_under(struct merger *merger, const struct node *
 static const struct node *merge(struct merger *merger, const struct node *const *maps, size_t count,
                                 bool is_top)
 {
-    size_t most = 0;
+    size_t max = 0;
     for (size_t i = 0; i < count; i++)
-        most += maps[i]->children.count;
+        max += maps[i]->children.count;
     struct node *merged = arena_allocate(merger->arena, 1, sizeof *merged);
-    if (!merged || !ARENA_ARRAY(merger->arena, merged->children, most))
+    if (!merged || !ARENA_ARRAY(merger->arena, merged->children, max))
         return maps[0];
     *merged = (struct node){NODE_MAP, maps[0]->position, .text = "", .children = merged->children};
     struct table keys = {0};

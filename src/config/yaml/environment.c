@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
-#define LONGEST_VALUE (1 << 20)
+#define MAX_VALUE_LENGTH (1 << 20)
 
 /* `rest` follows the "${". Returns what follows the "}", or NULL after reporting. */
 static const char *add_variable(const char *rest, struct node *node, struct text *out,
@@ -48,16 +48,17 @@ void environment_expand(struct node *node, struct arena *arena, struct problems 
         return;
     struct text out = {0};
     const char *rest = node->text;
-    for (const char *start; rest && out.length <= LONGEST_VALUE && (start = strstr(rest, "${"));) {
+    for (const char *start;
+         rest && out.length <= MAX_VALUE_LENGTH && (start = strstr(rest, "${"));) {
         bool is_escaped = start > rest && start[-1] == '$';
         text_add(&out, slice_between(rest, start));
         text_add_string(&out, is_escaped ? "{" : "");
         rest = is_escaped ? start + 2 : add_variable(start + 2, node, &out, arena, problems);
     }
-    if (out.length > LONGEST_VALUE)
+    if (out.length > MAX_VALUE_LENGTH)
         report_error(problems, node->position,
                      "its variables make this value over 1 MiB; use less");
-    if (!rest || out.length > LONGEST_VALUE)
+    if (!rest || out.length > MAX_VALUE_LENGTH)
         node->kind = NODE_FAULTY;
     else
         node->text = ARENA_JOIN(arena, text_slice(&out), slice_of(rest)).data;

@@ -6,15 +6,15 @@
 #include "base/text_file.h"
 #include "base/utf8.h"
 
-#define MOST_BYTES ((size_t)SOURCE_MOST_MIB << 20)
+#define MAX_SOURCE_BYTES ((size_t)SOURCE_MAX_MIB << 20)
 
 bool source_read(struct source *source, const char *path, struct text *error)
 {
     *source = (struct source){.path = path};
-    if (!file_read(path, MOST_BYTES, &source->text)) {
+    if (!file_read(path, MAX_SOURCE_BYTES, &source->text)) {
         if (errno == EFBIG)
             text_printf(error, "the file is larger than %d MiB, the most that is read",
-                        SOURCE_MOST_MIB);
+                        SOURCE_MAX_MIB);
         else
             text_printf(error, "cannot read the file: %s", strerror(errno));
         return false;

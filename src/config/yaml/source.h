@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 
-#define SOURCE_MOST_MIB 16
+#define SOURCE_MAX_MIB 16
 
 /* Both count from 1; a column counts characters. */
 struct position {

@@ -59,12 +59,12 @@ static bool advance(struct builder *builder)
 static void count_nodes(struct builder *builder, size_t count)
 {
     builder->unfolded += count;
-    if (builder->unfolded <= TREE_MOST_NODES)
+    if (builder->unfolded <= TREE_MAX_NODES)
         return;
     report_error(builder->problems, here(builder),
                  "the file holds more than %d values once its aliases are expanded; use fewer "
                  "aliases within aliases",
-                 TREE_MOST_NODES);
+                 TREE_MAX_NODES);
     builder->stopped = true;
 }
 
@@ -236,10 +236,10 @@ static const struct node *read_collection(struct builder *builder, enum node_kin
                                           const char *anchor, unsigned depth)
 {
     struct node node = {.kind = kind, .position = here(builder), .text = ""};
-    if (depth == TREE_MOST_DEPTH) {
+    if (depth == TREE_MAX_DEPTH) {
         report_error(builder->problems, node.position,
                      "lists and maps are nested more than %d deep; no setting needs that",
-                     TREE_MOST_DEPTH);
+                     TREE_MAX_DEPTH);
         builder->stopped = true;
         return &faulty;
     }

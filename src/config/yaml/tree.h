@@ -5,8 +5,8 @@
 #include "base/arena.h"
 #include "config/problems.h"
 
-#define TREE_MOST_DEPTH 64
-#define TREE_MOST_NODES 1000000
+#define TREE_MAX_DEPTH 64
+#define TREE_MAX_NODES 1000000
 
 enum node_kind {
     NODE_EMPTY, /* nothing, ~ or null */

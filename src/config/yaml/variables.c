@@ -2,12 +2,12 @@
 
 #include <stdlib.h>
 
-#define SHORTEST_REDACTED 4
+#define MIN_REDACTED_LENGTH 4
 
 bool variables_add(struct variables *variables, const char *name, struct slice value)
 {
     struct slice trimmed = slice_trim(value);
-    if (trimmed.length < SHORTEST_REDACTED)
+    if (trimmed.length < MIN_REDACTED_LENGTH)
         return true;
     ARRAY_EACH (variable, *variables) {
         if (strcmp(variable->name, name) == 0)

@@ -179,9 +179,9 @@ bool weigh_backend(void *daemon, const struct words *words, struct text *out)
 {
     uint64_t weight = 0;
     bool is_reset = strcmp(words->items[2], "reset") == 0;
-    if (is_reset || (slice_to_number(slice_of(words->items[2]), &weight) && weight <= MOST_WEIGHT))
+    if (is_reset || (slice_to_number(slice_of(words->items[2]), &weight) && weight <= MAX_WEIGHT))
         return impose(daemon, words, override_for(daemon, words)->duty,
                       is_reset ? WEIGHT_AS_IN_FILE : (int)weight, out);
-    text_printf(out, "a weight is a number from 0 to %d, or 'reset' for the file's\n", MOST_WEIGHT);
+    text_printf(out, "a weight is a number from 0 to %d, or 'reset' for the file's\n", MAX_WEIGHT);
     return false;
 }

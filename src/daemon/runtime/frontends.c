@@ -25,7 +25,7 @@ static struct split *build_split(struct generation *generation, const struct rou
     struct split *split = arena_allocate(arena, 1, sizeof *split);
     if (!split)
         return NULL;
-    struct candidate candidates[MOST_SPLIT_POOLS];
+    struct candidate candidates[MAX_SPLIT_POOLS];
     for (size_t i = 0; i < route->split.count; i++) {
         const struct split_entry *share = &route->split.items[i];
         split->pools[i] = &generation->pools.items[share->pool.index];

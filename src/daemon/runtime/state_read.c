@@ -80,7 +80,7 @@ static enum duty duty_at(const struct words *words, size_t index)
 static void take_override(const struct words *words, void *runtime)
 {
     overrides_set(&((struct runtime *)runtime)->overrides, words->items[0], words->items[1],
-                  duty_at(words, 2), (int)number_at(words, 3, WEIGHT_AS_IN_FILE, MOST_WEIGHT));
+                  duty_at(words, 2), (int)number_at(words, 3, WEIGHT_AS_IN_FILE, MAX_WEIGHT));
 }
 
 static void take_address(const struct words *words, void *runtime)

@@ -111,7 +111,7 @@ static void enlist_services(struct muster *muster, const struct backend_config *
         enlist_unresolved(muster, *declared, name);
         return;
     }
-    unsigned heaviest = MOST_WEIGHT;
+    unsigned heaviest = MAX_WEIGHT;
     ARRAY_EACH (record, name->records)
         heaviest = MAX(heaviest, record->weight);
     ARRAY_EACH (record, name->records) {
@@ -123,7 +123,7 @@ static void enlist_services(struct muster *muster, const struct backend_config *
             ARENA_JOIN(muster->arena, slice_of(text)).data;
         backend.address.host = ARENA_JOIN(muster->arena, slice_of(record->target)).data;
         backend.address.port = record->port;
-        backend.weight = declared->weight > 0 ? MAX(1, record->weight * MOST_WEIGHT / heaviest) : 0;
+        backend.weight = declared->weight > 0 ? MAX(1, record->weight * MAX_WEIGHT / heaviest) : 0;
         backend.backup |= record->priority > name->records.items[0].priority;
         enlist_addresses(muster, backend);
     }

@@ -160,7 +160,7 @@ void selection_pin(struct selection *selection, const struct pool *pool,
     selection->lease = (struct lease){.endpoint = endpoint, .cuts = endpoint->cuts};
     selection->connect_timeout = pool->config->timeouts.connect;
     selection->proxy_version = pool->config->send_proxy_protocol;
-    selection->tries = MOST_RETRIES + 1;
+    selection->tries = MAX_RETRIES + 1;
 }
 
 void selection_take_over(struct selection *selection, struct selection *other)

@@ -45,8 +45,8 @@ struct selection {
     const struct endpoint
         *passed_over; /* the first choice, if it is there but did not serve this */
     unsigned tries;
-    unsigned tried_ids[MOST_RETRIES + 1];
-    const struct pool_state *tried_pools[MOST_RETRIES + 1];
+    unsigned tried_ids[MAX_RETRIES + 1];
+    const struct pool_state *tried_pools[MAX_RETRIES + 1];
 
     /* While it waits. */
     _Atomic enum selection_result waits_for;
