@@ -9,24 +9,24 @@
 
 struct arena_cleanup {
     alignas(max_align_t) struct arena_cleanup *older;
-    void (*release)(void *thing);
-    void *thing;
+    void (*release)(void *object);
+    void *object;
 };
 
 /* A block starts with the cleanup that frees it. A large request gets one to itself. */
 static void *take_from_new_block(struct arena *arena, size_t size)
 {
-    size_t room = size > BLOCK_SIZE / 2 ? size : BLOCK_SIZE;
-    struct arena_cleanup *block = malloc(sizeof *block + room);
+    size_t space = size > BLOCK_SIZE / 2 ? size : BLOCK_SIZE;
+    struct arena_cleanup *block = malloc(sizeof *block + space);
     if (!block) {
         arena->failed = true;
         return NULL;
     }
     *block = (struct arena_cleanup){arena->cleanups, free, block};
     arena->cleanups = block;
-    if (room > size) {
+    if (space > size) {
         arena->next = (char *)(block + 1) + size;
-        arena->room = room - size;
+        arena->available = space - size;
     }
     return block + 1;
 }
@@ -34,10 +34,10 @@ static void *take_from_new_block(struct arena *arena, size_t size)
 void *arena_take(struct arena *arena, size_t size)
 {
     size = roundup(MIN(size, SIZE_MAX / 4), alignof(max_align_t));
-    if (size > arena->room || !arena->next)
+    if (size > arena->available || !arena->next)
         return take_from_new_block(arena, size);
     arena->next += size;
-    arena->room -= size;
+    arena->available -= size;
     return arena->next - size;
 }
 
@@ -46,8 +46,8 @@ void *arena_allocate(struct arena *arena, size_t count, size_t size)
     size_t bytes;
     if (__builtin_mul_overflow(count, size, &bytes))
         bytes = SIZE_MAX;
-    void *room = arena_take(arena, bytes);
-    return room ? memset(room, 0, bytes) : NULL;
+    void *space = arena_take(arena, bytes);
+    return space ? memset(space, 0, bytes) : NULL;
 }
 
 struct slice arena_join(struct arena *arena, const struct slice *parts, size_t count)
@@ -71,18 +71,18 @@ char *arena_copy(struct arena *arena, struct slice bytes)
     return arena->failed ? NULL : (char *)copy.data;
 }
 
-void *arena_adopt(struct arena *arena, void *thing, void (*release)(void *thing))
+void *arena_adopt(struct arena *arena, void *object, void (*release)(void *object))
 {
-    struct arena_cleanup *cleanup = thing ? arena_take(arena, sizeof *cleanup) : NULL;
+    struct arena_cleanup *cleanup = object ? arena_take(arena, sizeof *cleanup) : NULL;
     if (!cleanup) {
-        if (thing)
-            release(thing);
+        if (object)
+            release(object);
         arena->failed = true;
         return NULL;
     }
-    *cleanup = (struct arena_cleanup){arena->cleanups, release, thing};
+    *cleanup = (struct arena_cleanup){arena->cleanups, release, object};
     arena->cleanups = cleanup;
-    return thing;
+    return object;
 }
 
 void arena_free(struct arena *arena)
@@ -90,7 +90,7 @@ void arena_free(struct arena *arena)
     while (arena->cleanups) {
         struct arena_cleanup *cleanup = arena->cleanups;
         arena->cleanups = cleanup->older;
-        cleanup->release(cleanup->thing);
+        cleanup->release(cleanup->object);
     }
     *arena = (struct arena){0};
 }

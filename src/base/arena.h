@@ -5,7 +5,7 @@
 
 struct arena {
     char *next;
-    size_t room;
+    size_t available;
     struct arena_cleanup *cleanups; /* newest first */
     bool failed;                    /* some allocation returned NULL */
 };
@@ -13,7 +13,7 @@ struct arena {
 /* An arena that starts in the caller's own storage, which is aligned for anything. */
 static inline struct arena arena_over(void *storage, size_t size)
 {
-    return (struct arena){.next = storage, .room = size};
+    return (struct arena){.next = storage, .available = size};
 }
 
 /* Room that is not zeroed, or NULL. */
@@ -33,7 +33,7 @@ struct slice arena_join(struct arena *arena, const struct slice *parts, size_t c
 
 /* Makes arena_free release `thing`, and returns it. On failure, or if it is NULL, the arena has
  * failed and the thing is gone. */
-void *arena_adopt(struct arena *arena, void *thing, void (*release)(void *thing));
+void *arena_adopt(struct arena *arena, void *object, void (*release)(void *object));
 
 void arena_free(struct arena *arena);
 

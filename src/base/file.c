@@ -40,20 +40,20 @@ bool file_read(const char *path, size_t max, struct text *out)
     return ok;
 }
 
-static const char *take_lines(struct text *text, void (*take)(struct slice line, void *context),
+static const char *emit_lines(struct text *text, void (*on_line)(struct slice line, void *context),
                               void *context)
 {
     const char *fault = text_file_decode(text);
     for (struct slice rest = text_slice(text); !fault && rest.length > 0;) {
         struct slice line = text_file_trim(text_file_take_line(&rest));
         if (line.length > 0)
-            take(line, context);
+            on_line(line, context);
     }
     text_clear(text);
     return fault;
 }
 
-const char *file_read_lines(FILE *file, void (*take)(struct slice line, void *context),
+const char *file_read_lines(FILE *file, void (*on_line)(struct slice line, void *context),
                             void *context)
 {
     char *buffer = NULL;
@@ -64,10 +64,10 @@ const char *file_read_lines(FILE *file, void (*take)(struct slice line, void *co
         text_add(&pending, (struct slice){buffer, length});
         /* In UTF-16 a byte of 10 need not end a line, so all that follows is decoded at once. */
         if (!text_file_wide_encoding(text_slice(&pending)))
-            fault = take_lines(&pending, take, context);
+            fault = emit_lines(&pending, on_line, context);
     }
     if (!fault)
-        fault = feof(file) ? take_lines(&pending, take, context) : strerror(errno);
+        fault = feof(file) ? emit_lines(&pending, on_line, context) : strerror(errno);
     text_free(&pending);
     free(buffer);
     return fault;
@@ -111,7 +111,7 @@ static void sync_folder_of(const char *path)
 static int create_temporary(const char *path, struct slice heading, char name[TEMP_NAME_SIZE])
 {
     snprintf(name, TEMP_NAME_SIZE, "%s.new", path);
-    enum file_kind kind = file_is_symbolic_link(name) ? FILE_FOREIGN : file_kind_at(name, heading);
+    enum file_kind kind = file_is_symlink(name) ? FILE_FOREIGN : file_kind_at(name, heading);
     if (kind == FILE_FOREIGN || kind == FILE_NEWER || kind == FILE_UNREADABLE) {
         snprintf(name, TEMP_NAME_SIZE, "%s.new.XXXXXX", path);
         return mkostemp(name, O_CLOEXEC);
@@ -133,7 +133,7 @@ bool file_replace(const char *path, struct slice bytes)
     struct slice heading = {bytes.data, slice_length_before(bytes, "\n")};
     char target[PATH_MAX];
     char temporary[TEMP_NAME_SIZE];
-    int fd = file_follow_links(path, target) ? create_temporary(target, heading, temporary) : -1;
+    int fd = file_follow_symlinks(path, target) ? create_temporary(target, heading, temporary) : -1;
     if (fd < 0)
         return false;
     /* The old file is examined last, since writing can take long. */
@@ -149,18 +149,18 @@ bool file_replace(const char *path, struct slice bytes)
     return ok;
 }
 
-bool file_is_symbolic_link(const char *path)
+bool file_is_symlink(const char *path)
 {
     struct stat file;
     return lstat(path, &file) == 0 && S_ISLNK(file.st_mode);
 }
 
-bool file_follow_links(const char *path, char target[PATH_MAX])
+bool file_follow_symlinks(const char *path, char target[PATH_MAX])
 {
     char next[PATH_MAX];
     size_t folder_length = 0;
     struct slice name = slice_of(path);
-    for (int links = 0; links <= MAX_SYMLINK_DEPTH; links++) {
+    for (int depth = 0; depth <= MAX_SYMLINK_DEPTH; depth++) {
         if (folder_length + name.length >= PATH_MAX) {
             errno = ENAMETOOLONG;
             return false;

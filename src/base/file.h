@@ -13,7 +13,7 @@ bool file_read_from(int fd, size_t max, struct text *out);
 
 /* Calls `take` with each line of a list that someone wrote, trimmed, unless it is blank. Lines in
  * UTF-8 are taken as they arrive. Returns NULL, or why the list was not read to its end. */
-const char *file_read_lines(FILE *file, void (*take)(struct slice line, void *context),
+const char *file_read_lines(FILE *file, void (*on_line)(struct slice line, void *context),
                             void *context);
 
 /* Reads up to `size` bytes of a regular file. Returns how many, or -1 with errno. */
@@ -26,8 +26,8 @@ bool file_write_to(int fd, struct slice bytes);
  * leaves errno, which is EEXIST if what is there is not of that kind or is newer. */
 bool file_replace(const char *path, struct slice bytes);
 
-bool file_is_symbolic_link(const char *path);
+bool file_is_symlink(const char *path);
 
 /* Where writing to `path` would lead, through symbolic links and whether or not a file is there
  * yet. False leaves errno. */
-bool file_follow_links(const char *path, char target[PATH_MAX]);
+bool file_follow_symlinks(const char *path, char target[PATH_MAX]);

@@ -15,7 +15,7 @@ enum file_kind file_kind_of(struct slice content, struct slice heading)
     struct slice own_digits = heading;
     slice_split(&own_digits, ' ');
     size_t name_length = heading.length - own_digits.length;
-    content = utf8_skip_mark(content);
+    content = utf8_skip_bom(content);
     size_t compared = MIN(content.length, name_length);
     if (!slice_equal((struct slice){content.data, compared},
                      (struct slice){heading.data, compared}))

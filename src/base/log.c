@@ -28,7 +28,7 @@ static struct {
     pthread_mutex_t lock;
     pthread_cond_t changed;
     pthread_t writer;
-    struct text waiting;
+    struct text pending;
     bool running;
     _Atomic enum log_level min_level;
     atomic_bool as_json;
@@ -55,7 +55,7 @@ struct timestamp timestamp_of(nanos wall_time)
 /* The caller holds the lock, here and in the next four. */
 static void add_line(enum log_level level, struct slice message)
 {
-    struct text *out = &log_state.waiting;
+    struct text *out = &log_state.pending;
     size_t before = out->length;
     if (log_state.running && before < MAX_PENDING_BYTES && log_state.as_json) {
         struct json_writer json = {.out = out};
@@ -91,7 +91,7 @@ static void add_lines(enum log_level level, struct slice lines, size_t max)
 }
 
 /* Returns when the next window ends. */
-static nanos sum_up_repeats(nanos now)
+static nanos summarise_repeats(nanos now)
 {
     nanos next = FOREVER;
     for (struct repeat *each = log_state.repeats; each < log_state.repeats + MAX_TRACKED_REPEATS;
@@ -134,8 +134,8 @@ static bool is_repeat(enum log_level level, struct slice message)
 static void wait_for_lines(void)
 {
     for (;;) {
-        nanos next = sum_up_repeats(log_state.running ? clock_now() : FOREVER);
-        if (!log_state.running || log_state.waiting.length > 0)
+        nanos next = summarise_repeats(log_state.running ? clock_now() : FOREVER);
+        if (!log_state.running || log_state.pending.length > 0)
             return;
         next = MIN(next, clock_now() + HOUR);
         pthread_cond_clockwait(&log_state.changed, &log_state.lock, CLOCK_MONOTONIC,
@@ -147,10 +147,10 @@ static void write_to_stderr(struct slice bytes)
 {
     while (bytes.length > 0) {
         ssize_t written = write(STDERR_FILENO, bytes.data, bytes.length);
-        struct pollfd room = {.fd = STDERR_FILENO, .events = POLLOUT};
+        struct pollfd writable = {.fd = STDERR_FILENO, .events = POLLOUT};
         if (written >= 0)
             bytes = slice_from(bytes, written);
-        else if (errno != EINTR && (errno != EAGAIN || poll(&room, 1, -1) < 0))
+        else if (errno != EINTR && (errno != EAGAIN || poll(&writable, 1, -1) < 0))
             return; /* there is nowhere left to report it */
     }
 }
@@ -160,8 +160,8 @@ static void *run_writer(void *unused)
     for (bool running = true; running;) {
         pthread_mutex_lock(&log_state.lock);
         wait_for_lines();
-        struct text batch = log_state.waiting;
-        log_state.waiting = (struct text){0};
+        struct text batch = log_state.pending;
+        log_state.pending = (struct text){0};
         running = log_state.running;
         pthread_mutex_unlock(&log_state.lock);
 
@@ -189,7 +189,7 @@ void log_configure(enum log_level min_level, bool as_json)
 void log_stop(void)
 {
     pthread_mutex_lock(&log_state.lock);
-    sum_up_repeats(FOREVER);
+    summarise_repeats(FOREVER);
     log_state.running = false;
     pthread_cond_signal(&log_state.changed);
     pthread_mutex_unlock(&log_state.lock);
@@ -201,7 +201,7 @@ void log_stop(void)
         pthread_detach(log_state.writer);
 }
 
-static void say(enum log_level level, bool is_event, const char *format, va_list arguments)
+static void log_vprintf(enum log_level level, bool is_event, const char *format, va_list arguments)
 {
     struct text message = {0};
     text_vprintf(&message, format, arguments);
@@ -224,7 +224,7 @@ void log_line(enum log_level level, const char *format, ...)
         return;
     va_list arguments;
     va_start(arguments, format);
-    say(level, false, format, arguments);
+    log_vprintf(level, false, format, arguments);
     va_end(arguments);
 }
 
@@ -232,7 +232,7 @@ void log_event(enum log_level level, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    say(level, true, format, arguments);
+    log_vprintf(level, true, format, arguments);
     va_end(arguments);
 }
 

@@ -58,7 +58,7 @@ static int by_start_then_size(const void *left, const void *right)
 }
 
 /* Two networks either nest or do not touch, so there is never an overlap to join. */
-void networks_tidy(network_set *set)
+void networks_normalise(network_set *set)
 {
     if (set->count == 0)
         return;

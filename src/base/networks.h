@@ -20,7 +20,7 @@ bool network_parse(struct slice text, struct network *network);
 struct network_text network_format(const struct network *network);
 
 /* Sorts the set and drops networks that lie within others. The questions below need this. */
-void networks_tidy(network_set *set);
+void networks_normalise(network_set *set);
 
 bool networks_cover(const network_set *set, const struct network *network);
 

@@ -10,7 +10,7 @@ static stride *stride_at(const struct ring *ring, size_t position)
     return (stride *)(ring->bytes + (position & (ring->size - 1)));
 }
 
-static size_t room_before_wrap(const struct ring *ring, size_t position)
+static size_t space_before_wrap(const struct ring *ring, size_t position)
 {
     return ring->size - (position & (ring->size - 1));
 }
@@ -31,11 +31,11 @@ void *ring_reserve(struct ring *ring, size_t length)
 {
     size_t start = atomic_load_explicit(&ring->written, memory_order_relaxed);
     size_t needed = sizeof(stride) + roundup(length, sizeof(stride));
-    size_t skipped = needed > room_before_wrap(ring, start) ? room_before_wrap(ring, start) : 0;
+    size_t skipped = needed > space_before_wrap(ring, start) ? space_before_wrap(ring, start) : 0;
     size_t end = start + skipped + needed;
-    if (end - ring->known_read > ring->size)
-        ring->known_read = atomic_load_explicit(&ring->read, memory_order_acquire);
-    if (end - ring->known_read > ring->size)
+    if (end - ring->cached_read > ring->size)
+        ring->cached_read = atomic_load_explicit(&ring->read, memory_order_acquire);
+    if (end - ring->cached_read > ring->size)
         return NULL;
     *stride_at(ring, start) = 0;
     *stride_at(ring, start + skipped) = needed;
@@ -52,14 +52,14 @@ const void *ring_next(struct ring *ring)
 {
     if (ring_is_empty(ring))
         return NULL;
-    if (*stride_at(ring, ring->reading) == 0)
-        ring->reading += room_before_wrap(ring, ring->reading);
-    const stride *record = stride_at(ring, ring->reading);
-    ring->reading += *record;
+    if (*stride_at(ring, ring->read_cursor) == 0)
+        ring->read_cursor += space_before_wrap(ring, ring->read_cursor);
+    const stride *record = stride_at(ring, ring->read_cursor);
+    ring->read_cursor += *record;
     return record + 1;
 }
 
 void ring_release(struct ring *ring)
 {
-    atomic_store_explicit(&ring->read, ring->reading, memory_order_release);
+    atomic_store_explicit(&ring->read, ring->read_cursor, memory_order_release);
 }

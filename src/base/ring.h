@@ -14,10 +14,10 @@ struct ring {
 
     alignas(CACHE_LINE) atomic_size_t written; /* positions only ever grow */
     size_t reserved;
-    size_t known_read; /* the writer's last look at `read` */
+    size_t cached_read; /* the writer's last look at `read` */
 
     alignas(CACHE_LINE) atomic_size_t read;
-    size_t reading;
+    size_t read_cursor;
 };
 
 /* `size` is a power of two. */
@@ -34,5 +34,5 @@ void ring_release(struct ring *ring);
 
 static inline bool ring_is_empty(const struct ring *ring)
 {
-    return ring->written == ring->reading;
+    return ring->written == ring->read_cursor;
 }

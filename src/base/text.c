@@ -52,12 +52,12 @@ void text_vprintf(struct text *text, const char *format, va_list arguments)
 {
     size_t guess = 0;
     while (text_reserve(text, guess)) {
-        size_t room = text->capacity - text->length;
+        size_t capacity = text->capacity - text->length;
         va_list copy;
         va_copy(copy, arguments);
-        int length = vsnprintf(text->data + text->length, room, format, copy);
+        int length = vsnprintf(text->data + text->length, capacity, format, copy);
         va_end(copy);
-        bool fitted = length >= 0 && (size_t)length < room;
+        bool fitted = length >= 0 && (size_t)length < capacity;
         extend(text, fitted ? (size_t)length : 0);
         if (fitted)
             return;

@@ -48,7 +48,7 @@ bool text_file_convert(struct text *text)
     const char *encoding = text_file_wide_encoding(text_slice(text));
     if (text->failed || (encoding && !convert_from(encoding, text)))
         return false;
-    struct slice rest = utf8_skip_mark(text_slice(text));
+    struct slice rest = utf8_skip_bom(text_slice(text));
     if (text->data && rest.length < text->length) {
         memmove(text->data, rest.data, rest.length);
         text_truncate(text, rest.length);

@@ -36,7 +36,7 @@ static nanos unit_named(struct slice name)
     return 0;
 }
 
-static bool take_decimal(struct slice *rest, double *number)
+static bool parse_decimal(struct slice *rest, double *number)
 {
     uint64_t whole = 0;
     uint64_t fraction = 0;
@@ -58,7 +58,7 @@ bool duration_parse(struct slice text, nanos *duration)
     nanos total = 0;
     do {
         double number;
-        if (!take_decimal(&text, &number))
+        if (!parse_decimal(&text, &number))
             return false;
         take_while(&text, isblank);
         nanos unit = unit_named(take_while(&text, isalpha));
@@ -111,7 +111,7 @@ static double size_unit_named(struct slice name)
 bool size_parse(struct slice text, uint64_t *size)
 {
     double number;
-    if (!take_decimal(&text, &number))
+    if (!parse_decimal(&text, &number))
         return false;
     double unit = size_unit_named(slice_trim(text));
     *size = llround(fmin(number * unit, 1e18));
@@ -121,7 +121,7 @@ bool size_parse(struct slice text, uint64_t *size)
 bool fraction_parse(struct slice text, struct fraction *fraction)
 {
     double part;
-    if (!take_decimal(&text, &part))
+    if (!parse_decimal(&text, &part))
         return false;
     text = slice_trim(text);
     uint64_t whole = 100;

@@ -72,8 +72,8 @@ struct slice utf8_skip(struct slice bytes, size_t count)
     return bytes;
 }
 
-struct slice utf8_skip_mark(struct slice bytes)
+struct slice utf8_skip_bom(struct slice bytes)
 {
-    static const char mark[] = "\xef\xbb\xbf";
-    return slice_from(bytes, slice_starts_with(bytes, mark) ? strlen(mark) : 0);
+    static const char bom[] = "\xef\xbb\xbf";
+    return slice_from(bytes, slice_starts_with(bytes, bom) ? strlen(bom) : 0);
 }

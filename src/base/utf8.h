@@ -17,4 +17,4 @@ size_t utf8_count(struct slice bytes);
 struct slice utf8_skip(struct slice bytes, size_t count);
 
 /* Drops the byte order mark with which some editors begin a file. */
-struct slice utf8_skip_mark(struct slice bytes);
+struct slice utf8_skip_bom(struct slice bytes);

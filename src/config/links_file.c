@@ -121,7 +121,7 @@ bool links_journal_is_free(const char *path, struct text *fault)
 {
     static const char *const suffixes[] = {LINKS_JOURNAL_SUFFIX, "-wal"};
     char target[PATH_MAX];
-    if (!file_follow_links(path, target))
+    if (!file_follow_symlinks(path, target))
         return true; /* opening the file reports it */
     for (size_t i = 0; i < LENGTH_OF(suffixes); i++) {
         char journal[PATH_MAX + sizeof LINKS_JOURNAL_SUFFIX];

@@ -17,7 +17,7 @@
 static bool set_aside(const char *path, char aside[LONGEST_NAME])
 {
     char target[PATH_MAX];
-    if (!file_follow_links(path, target))
+    if (!file_follow_symlinks(path, target))
         return false;
     snprintf(aside, LONGEST_NAME, "%s.damaged", target);
     struct stat file;
@@ -37,7 +37,7 @@ void state_file_load(const char *path, struct text *state)
     if (!fault)
         return;
     /* This may run as root, who must not rename some empty file because a link leads to it. */
-    bool may_move = state->length > 0 || !file_is_symbolic_link(path);
+    bool may_move = state->length > 0 || !file_is_symlink(path);
     text_free(state);
     enum file_kind kind = state_kind_at(path);
     char aside[LONGEST_NAME];

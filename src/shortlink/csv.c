@@ -65,7 +65,7 @@ static void read_fields(struct csv *csv, struct arena *arena, struct csv_row *ro
     const char *start = csv->rest.data;
     size_t column = 0;
     do {
-        csv->rest = utf8_skip_mark(csv->rest); /* where two files were joined */
+        csv->rest = utf8_skip_bom(csv->rest); /* where two files were joined */
         while (take(csv, ' '))
             continue;
         struct slice field =

@@ -50,7 +50,7 @@ TEST(a_tidied_set_holds_just_the_addresses_of_its_networks)
             items[i] = network_at(host, bits);
             memset(is_held + (host >> bits << bits), true, 1U << bits);
         }
-        networks_tidy(&set);
+        networks_normalise(&set);
         for (unsigned host = 0; host < 256; host++) {
             struct network single = network_at(host, 0);
             HOLDS(networks_contain(&set, &single.first) == is_held[host]);
@@ -86,7 +86,7 @@ TEST_EACH(a_network_holds_only_clients_of_its_own_family, memberships)
     network_set set = {items, 0};
     for (struct slice rest = slice_of(memberships[_i].networks); rest.length > 0;)
         ck_assert(network_parse(slice_split(&rest, ' '), &items[set.count++]));
-    networks_tidy(&set);
+    networks_normalise(&set);
     struct network client;
     ck_assert(network_parse(slice_of(memberships[_i].client), &client));
     ck_assert(networks_contain(&set, &client.first) == memberships[_i].is_held);

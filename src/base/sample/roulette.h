@@ -6,4 +6,4 @@
 #include "base/random.h"
 
 /* `edges` are the running totals of the weights, and the last is over 0. */
-size_t roulette_spin(const uint64_t *edges, size_t count, struct random *random);
+size_t roulette_spin(const uint64_t *totals, size_t count, struct random *random);

@@ -8,7 +8,7 @@ double weighted_score(double u, double weight)
     return weight > 0 ? log(u) / weight : -INFINITY;
 }
 
-static void rise(struct top *top, struct scored item)
+static void sift_up(struct top *top, struct scored item)
 {
     size_t at = top->count++;
     for (; at > 0 && top->items[(at - 1) / 2].score > item.score; at = (at - 1) / 2)
@@ -16,7 +16,7 @@ static void rise(struct top *top, struct scored item)
     top->items[at] = item;
 }
 
-static void sink(struct top *top, struct scored item)
+static void sift_down(struct top *top, struct scored item)
 {
     size_t at = 0;
     for (size_t child; (child = 2 * at + 1) < top->count; at = child) {
@@ -31,13 +31,13 @@ static void sink(struct top *top, struct scored item)
 size_t top_offer(struct top *top, double score)
 {
     if (top->count < top->capacity) {
-        rise(top, (struct scored){score, top->count});
+        sift_up(top, (struct scored){score, top->count});
         return top->count - 1;
     }
     if (top->count == 0 || score <= top->items[0].score)
         return NO_SLOT;
     size_t slot = top->items[0].slot;
-    sink(top, (struct scored){score, slot});
+    sift_down(top, (struct scored){score, slot});
     return slot;
 }
 

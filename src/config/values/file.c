@@ -232,7 +232,7 @@ static void read_state_path(struct reader *reader, const struct setting *setting
     bool is_to_serve = reader->purpose == CONFIG_TO_SERVE;
     char target[PATH_MAX];
     if (is_to_serve && kind != FILE_NOT_REGULAR &&
-        (!file_follow_links(path, target) || access(dirname(target), W_OK | X_OK) != 0) &&
+        (!file_follow_symlinks(path, target) || access(dirname(target), W_OK | X_OK) != 0) &&
         errno != ENOENT) {
         report_warning(reader->problems, node->position,
                        "the folder of %s cannot be written (%s); let the daemon's user write to it",

@@ -14,7 +14,7 @@ static void gather(struct reader *reader, struct network_list *list)
         ARRAY_EACH (network, file->networks)
             list->all.items[list->all.count++] = *network;
     }
-    networks_tidy(&list->all);
+    networks_normalise(&list->all);
 }
 
 void verify_access(struct reader *reader, const struct section *section, struct access *access)

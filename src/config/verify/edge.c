@@ -30,7 +30,7 @@ static void verify_cache(struct reader *reader, struct cache_config *cache, stru
 
 static void verify_cached_route(struct reader *reader, struct route_config *route)
 {
-    networks_tidy(&route->cache.purge_from);
+    networks_normalise(&route->cache.purge_from);
     if (route->redirect.section.is_present || route->respond.section.is_present)
         report_error(reader->problems, position_of(&route->section, "cache"),
                      "only what a pool answers is cached; remove cache");

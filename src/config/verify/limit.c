@@ -72,7 +72,7 @@ void verify_limit(struct reader *reader, const struct config *config, struct lim
     limit->burst = limit->burst ? limit->burst : limit->rate.count;
     limit->max_wait = limit->max_wait ? limit->max_wait : is_leaky ? FOREVER : DEFAULT_MAX_WAIT;
     limit->is_key_hidden = is_hidden_parameter(config, &limit->key);
-    networks_tidy(&limit->exempt);
+    networks_normalise(&limit->exempt);
 }
 
 void verify_redis(struct reader *reader, const struct redis_config *redis)

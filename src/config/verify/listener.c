@@ -99,7 +99,7 @@ static void verify_route(struct reader *reader, const struct listener_config *li
 {
     struct rule *rule = &route->match.rule;
     struct prefix_config *prefix = &route->replace_prefix;
-    networks_tidy(&rule->clients);
+    networks_normalise(&rule->clients);
     prefix->from = path_normalise(prefix->from, reader->arena);
     verify_access(reader, &route->section, &route->access);
     verify_action(reader, listener, route);
@@ -185,7 +185,7 @@ static void verify_proxy_senders(struct reader *reader, struct listener_config *
 {
     struct proxy_senders *senders = &listener->proxy_senders;
     listener->accept_proxy_protocol = senders->are_trusted_proxies || senders->networks.count > 0;
-    networks_tidy(&senders->networks);
+    networks_normalise(&senders->networks);
     if (!senders->are_trusted_proxies)
         return;
     senders->networks = listener->trusted_proxies;
@@ -222,7 +222,7 @@ void verify_listener(struct reader *reader, struct listener_config *listener)
             refuse_http_settings(reader, &route_section, &route->section);
     }
     verify_listener_tls(reader, listener);
-    networks_tidy(&listener->trusted_proxies);
+    networks_normalise(&listener->trusted_proxies);
     verify_proxy_senders(reader, listener);
     verify_socket_mode(reader, listener);
     verify_access(reader, &listener->section, &listener->access);

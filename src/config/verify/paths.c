@@ -23,7 +23,7 @@ struct paths {
 static const char *identity_of(struct reader *reader, const char *path)
 {
     char target[PATH_MAX];
-    return folder_identity(reader, file_follow_links(path, target) ? target : path);
+    return folder_identity(reader, file_follow_symlinks(path, target) ? target : path);
 }
 
 static void note_written(struct paths *paths, const char *path, const char *setting,
