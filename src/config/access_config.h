@@ -13,7 +13,7 @@ struct network_file {
 };
 
 struct network_list {
-    network_set written;
+    network_set listed;
     ARRAY_OF(struct network_file) files;
     network_set all;
 };

@@ -20,7 +20,7 @@ static struct config *read_config(struct document *document, enum config_purpose
             verify_config(&reader, config);
     }
     if (!config || config->arena.failed)
-        report_plainly(messages, document->source.path, "out of memory");
+        report_file_error(messages, document->source.path, "out of memory");
     else if (!document->problems.has_error)
         return config;
     config_release(config);
@@ -88,9 +88,9 @@ bool config_find_admin_socket(const char *path, struct text *socket, struct text
     bool is_whole = document_open(&document, path, messages);
     const struct node *written = node_get(node_get(document.tree.root, "admin"), "socket");
     bool is_set = written && written->kind == NODE_TEXT;
-    bool is_faulty = written && written->kind == NODE_FAULTY;
+    bool is_invalid = written && written->kind == NODE_INVALID;
     if (is_set)
         add_path_from(socket, written, written->text);
     document_close(&document, messages);
-    return is_set || (is_whole && !is_faulty);
+    return is_set || (is_whole && !is_invalid);
 }

@@ -23,7 +23,7 @@ static size_t enter(struct differ *differ, const char *name)
     return length;
 }
 
-static void say(struct differ *differ, const char *what)
+static void add_change(struct differ *differ, const char *what)
 {
     text_printf(differ->out, "%s: %s\n", text_string(&differ->path), what);
 }
@@ -55,7 +55,7 @@ static void diff_value(struct differ *differ, const struct setting *setting, con
     if (slice_equal(text_slice(&differ->old_value), text_slice(&differ->new_value)))
         return;
     if (setting->secret || is_expanded(differ->old, old) || is_expanded(differ->new, new)) {
-        say(differ, "changed");
+        add_change(differ, "changed");
         return;
     }
     text_printf(differ->out, "%s: ", text_string(&differ->path));
@@ -70,10 +70,10 @@ static const char *name_of(const char *section)
     return ((const struct section *)section)->name;
 }
 
-static void say_of(struct differ *differ, const char *section, const char *what)
+static void add_section_change(struct differ *differ, const char *section, const char *what)
 {
     size_t length = enter(differ, name_of(section));
-    say(differ, what);
+    add_change(differ, what);
     text_truncate(&differ->path, length);
 }
 
@@ -92,7 +92,7 @@ static void diff_by_name(struct differ *differ, const struct setting *setting,
         const char *item = new->items + i *size;
         const char *match = table_get(&unmatched, slice_of(name_of(item)));
         if (!match) {
-            say_of(differ, item, "added");
+            add_section_change(differ, item, "added");
             continue;
         }
         is_reordered |= last_match && match < last_match;
@@ -104,10 +104,10 @@ static void diff_by_name(struct differ *differ, const struct setting *setting,
     }
     for (size_t i = 0; i < old->count; i++) {
         if (table_get(&unmatched, slice_of(name_of(old->items + i * size))))
-            say_of(differ, old->items + i * size, "removed");
+            add_section_change(differ, old->items + i * size, "removed");
     }
     if (is_reordered && setting->shape == SHAPE_LIST)
-        say(differ, "reordered");
+        add_change(differ, "reordered");
     table_free(&unmatched);
 }
 
@@ -122,7 +122,7 @@ static void diff_setting(struct differ *differ, const struct setting *setting, c
         bool was_present = ((const struct section *)old)->is_present;
         bool is_present = ((const struct section *)new)->is_present;
         if (setting->section->is_switch && was_present != is_present)
-            say(differ, is_present ? "added" : "removed");
+            add_change(differ, is_present ? "added" : "removed");
         else
             diff_section(differ, setting->section, old, new);
     }

@@ -178,12 +178,12 @@ static const struct {
 };
 
 static const struct value_type *const map_types[] = {
-    &headers_type, &wanted_headers_type, &wanted_query_type, &split_type, &error_pages_type,
+    &headers_type, &match_headers_type, &match_query_type, &split_type, &error_pages_type,
 };
 
-static json_t *with_stand_ins(json_t *forms, const struct setting *setting)
+static json_t *with_keyword_and_variable(json_t *forms, const struct setting *setting)
 {
-    const char *word = setting->zero_word;
+    const char *word = setting->zero_keyword;
     if (word && strcmp(word, "off") == 0)
         forms = with_item(forms, defined_as("off"));
     else if (word)
@@ -201,7 +201,7 @@ static json_t *describe_value(const struct setting *setting)
 {
     for (size_t i = 0; i < LENGTH_OF(scalar_types); i++) {
         if (setting->type == scalar_types[i].type)
-            return any_of(with_stand_ins(scalar_types[i].forms(setting), setting));
+            return any_of(with_keyword_and_variable(scalar_types[i].forms(setting), setting));
     }
     for (size_t i = 0; i < LENGTH_OF(map_types); i++) {
         if (setting->type == map_types[i])
@@ -239,8 +239,8 @@ static json_t *default_of(const struct setting *setting)
 {
     bool is_typed = setting->type == &count_type || setting->type == &factor_type ||
                     setting->type == &flag_type || setting->type == &proxy_senders_type;
-    json_t *parsed = is_typed ? parsed_word(setting->fallback) : NULL;
-    return parsed ? parsed : json_string(setting->fallback);
+    json_t *parsed = is_typed ? parsed_word(setting->default_text) : NULL;
+    return parsed ? parsed : json_string(setting->default_text);
 }
 
 static json_t *describe_setting(const struct setting *setting)
@@ -254,7 +254,7 @@ static json_t *describe_setting(const struct setting *setting)
                                            : json_pack("{s[n[]{}s]}", "enum", ""));
     if (setting->help)
         schema = with_key(schema, "description", json_string(setting->help));
-    return setting->fallback ? with_key(schema, "default", default_of(setting)) : schema;
+    return setting->default_text ? with_key(schema, "default", default_of(setting)) : schema;
 }
 
 static json_t *describe_section(const struct section_schema *schema)

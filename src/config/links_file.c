@@ -9,7 +9,7 @@
 #include "base/file.h"
 
 #define BUSY_TIMEOUT_MS 1000
-#define WRITTEN_WITH_A_JOURNAL 1
+#define WRITE_VERSION_ROLLBACK 1
 
 /* The start of every SQLite file. */
 struct header {
@@ -21,16 +21,16 @@ struct header {
     uint32_t application_id;
 };
 
-static bool is_marked(const struct header *header)
+static bool has_signature(const struct header *header)
 {
     return memcmp(header->magic, SQLITE_FILE_MAGIC, sizeof SQLITE_FILE_MAGIC) == 0 &&
            be32toh(header->application_id) == LINKS_APPLICATION_ID;
 }
 
-bool links_file_is_marked(int fd)
+bool links_file_has_signature(int fd)
 {
     struct header header;
-    return pread(fd, &header, sizeof header, 0) == sizeof header && is_marked(&header);
+    return pread(fd, &header, sizeof header, 0) == sizeof header && has_signature(&header);
 }
 
 /* A query would make files beside a stranger's database that is in WAL mode, and closing a
@@ -60,10 +60,10 @@ static bool is_damaged(sqlite3 *database)
     return is_bad;
 }
 
-static bool judge(sqlite3 *database, struct text *fault)
+static bool check_database(sqlite3 *database, struct text *fault)
 {
     struct header header;
-    if (!read_header(database, &header) || !is_marked(&header))
+    if (!read_header(database, &header) || !has_signature(&header))
         text_add_string(fault, "is not a file of evenkeel's links; name a new file, and bring "
                                "links in with 'evenkeel link import'");
     else if (be32toh(header.user_version) > LINKS_FORMAT_VERSION)
@@ -72,7 +72,7 @@ static bool judge(sqlite3 *database, struct text *fault)
                     "export the links with it and import them into a new file",
                     be32toh(header.user_version), LINKS_FORMAT_VERSION);
     else if (header.user_version == 0 ||
-             (header.write_version == WRITTEN_WITH_A_JOURNAL && is_damaged(database)))
+             (header.write_version == WRITE_VERSION_ROLLBACK && is_damaged(database)))
         text_add_string(fault, "is damaged; restore it from a backup, or name a new file");
     else
         return true;
@@ -86,7 +86,7 @@ bool links_file_is_usable(const char *path, struct text *fault)
     if (!is_open)
         text_printf(fault, "cannot be read (%s); let the daemon's user read and write it",
                     sqlite3_errmsg(database));
-    bool is_usable = is_open && judge(database, fault);
+    bool is_usable = is_open && check_database(database, fault);
     sqlite3_close(database);
     return is_usable;
 }
@@ -95,11 +95,11 @@ bool links_file_is_usable(const char *path, struct text *fault)
  * logs. */
 static bool is_journal(struct slice start)
 {
-    static const struct slice marks[] = {SLICE("\xd9\xd5\x05\xf9\x20\xa1\x63\xd7"),
-                                         SLICE("\0\0\0\0\0\0\0\0"), SLICE("\x37\x7f\x06\x82"),
-                                         SLICE("\x37\x7f\x06\x83")};
-    for (size_t i = 0; i < LENGTH_OF(marks); i++) {
-        if (memcmp(start.data, marks[i].data, MIN(start.length, marks[i].length)) == 0)
+    static const struct slice signatures[] = {SLICE("\xd9\xd5\x05\xf9\x20\xa1\x63\xd7"),
+                                              SLICE("\0\0\0\0\0\0\0\0"), SLICE("\x37\x7f\x06\x82"),
+                                              SLICE("\x37\x7f\x06\x83")};
+    for (size_t i = 0; i < LENGTH_OF(signatures); i++) {
+        if (memcmp(start.data, signatures[i].data, MIN(start.length, signatures[i].length)) == 0)
             return true;
     }
     return false;

@@ -9,7 +9,7 @@
 #define LINKS_JOURNAL_SUFFIX "-journal"
 
 /* Whether the open file is marked as one. Closing `fd` drops the process's SQLite locks. */
-bool links_file_is_marked(int fd);
+bool links_file_has_signature(int fd);
 
 /* For a file that exists. If not, `fault` gets the rest of a sentence about it. */
 bool links_file_is_usable(const char *path, struct text *fault);

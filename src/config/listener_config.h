@@ -2,7 +2,7 @@
 #pragma once
 
 #include "config/access_config.h"
-#include "config/edge_config.h"
+#include "config/cache_links_config.h"
 #include "config/tls_config.h"
 
 enum auth {
@@ -149,7 +149,7 @@ struct listener_config {
     struct http_options http;
 };
 
-static inline bool route_asks_for_path(const struct route_config *route)
+static inline bool route_has_path_match(const struct route_config *route)
 {
     return route->match.rule.paths.count > 0 || route->match.rule.path_regex.text;
 }

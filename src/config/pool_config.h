@@ -81,7 +81,7 @@ enum duty {
     DUTY_ON,
     DUTY_DRAINING, /* only clients with its sticky cookie */
     DUTY_DISABLED,
-    DUTY_UNSAID,
+    DUTY_UNSET,
 };
 
 extern const char *const duty_names[];

@@ -37,7 +37,7 @@ static void add(struct problems *problems, struct problem problem, const char *f
 {
     /* Warnings get half the room, so that they never crowd out the errors. */
     if (problems->count >= (problem.is_warning ? MAX_PROBLEMS / 2 : MAX_PROBLEMS)) {
-        problems->left_out++;
+        problems->omitted++;
         return;
     }
     if (!problem.position.source)
@@ -128,8 +128,8 @@ void problems_flush(struct problems *problems, struct text *out)
             add_line_and_caret(out, line, problems->items[i].position.column);
         text_free(&problems->items[i].message);
     }
-    if (problems->left_out > 0)
-        text_printf(out, "and %zu more, not shown\n", problems->left_out);
+    if (problems->omitted > 0)
+        text_printf(out, "and %zu more, not shown\n", problems->omitted);
     problems->count = 0;
-    problems->left_out = 0;
+    problems->omitted = 0;
 }

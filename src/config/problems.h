@@ -17,7 +17,7 @@ struct problem {
 struct problems {
     struct problem items[MAX_PROBLEMS];
     size_t count;
-    size_t left_out;
+    size_t omitted;
     bool has_error;
     const struct source *source; /* being parsed */
     /* For the log and the stats, which must show no line of the file and no variable's value. */

@@ -101,15 +101,15 @@ static const char *example_of(const struct setting *setting)
 {
     if (setting->section)
         return NULL;
-    return setting->fallback  ? setting->fallback
-           : setting->choices ? setting->choices[0]
-                              : setting->type->example;
+    return setting->default_text ? setting->default_text
+           : setting->choices    ? setting->choices[0]
+                                 : setting->type->example;
 }
 
 static void read_value(struct reader *reader, const struct setting *setting,
                        const struct node *node, void *value)
 {
-    if (node->kind == NODE_FAULTY)
+    if (node->kind == NODE_INVALID)
         return;
     if (setting->section)
         read_section(reader, setting->section, node, value);
@@ -183,9 +183,9 @@ void read_map(struct reader *reader, const struct setting *setting, const struct
         read_pair(reader, &node->children.items[i], list->items + i * item_size);
 }
 
-bool is_text_under(struct reader *reader, const struct node_child *pair)
+bool check_text_value(struct reader *reader, const struct node_child *pair)
 {
-    if (pair->value->kind != NODE_TEXT && pair->value->kind != NODE_FAULTY)
+    if (pair->value->kind != NODE_TEXT && pair->value->kind != NODE_INVALID)
         report_error(reader->problems, pair->value->position,
                      "YAML does not read the value of %s as text; put it in quotes, after a colon "
                      "and a space",
@@ -193,7 +193,7 @@ bool is_text_under(struct reader *reader, const struct node_child *pair)
     return pair->value->kind == NODE_TEXT;
 }
 
-static void note_expanded(struct reader *reader, void *field)
+static void record_expanded(struct reader *reader, void *field)
 {
     struct slice key = ARENA_JOIN(reader->arena, (struct slice){(char *)&field, sizeof field});
     reader->arena->failed |= !table_put(reader->expanded, key, field);
@@ -209,7 +209,7 @@ static bool is_empty(const struct setting *setting, const struct node *node)
 {
     if (node->kind == NODE_EMPTY)
         return true;
-    return !setting->section && node->kind != NODE_FAULTY && node->children.count == 0 &&
+    return !setting->section && node->kind != NODE_INVALID && node->children.count == 0 &&
            node->text[0] == '\0';
 }
 
@@ -218,7 +218,7 @@ static void read_setting(struct reader *reader, const struct setting *setting,
 {
     void *field = (char *)section + setting->offset;
     if (node->variable && reader->problems->is_redacted)
-        note_expanded(reader, field);
+        record_expanded(reader, field);
     if (setting->if_empty && is_empty(setting, node))
         report_error(reader->problems, node->position, "%s is empty; %s", setting->name,
                      setting->if_empty);
@@ -233,8 +233,8 @@ static void read_setting(struct reader *reader, const struct setting *setting,
 static void read_defaults(struct reader *reader, const struct section_schema *schema, void *target)
 {
     ARRAY_EACH (setting, *schema) {
-        struct node written = {.kind = NODE_TEXT, .text = setting->fallback};
-        if (setting->fallback)
+        struct node written = {.kind = NODE_TEXT, .text = setting->default_text};
+        if (setting->default_text)
             read_setting(reader, setting, &written, target);
         else if (setting->section && setting->shape == SHAPE_ONE)
             read_section(reader, setting->section, NULL, (char *)target + setting->offset);
@@ -276,7 +276,7 @@ void read_section(struct reader *reader, const struct section_schema *schema,
 {
     read_defaults(reader, schema, target);
     *(struct section *)target = (struct section){.node = node, .is_present = node != NULL};
-    if (!node || node->kind == NODE_FAULTY)
+    if (!node || node->kind == NODE_INVALID)
         return;
     if (node->kind == NODE_MAP || node->kind == NODE_EMPTY)
         read_keys(reader, schema, node, target);

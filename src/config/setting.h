@@ -9,8 +9,8 @@ struct reader {
     struct arena *arena; /* the configuration's */
     struct problems *problems;
     enum config_purpose purpose;
-    X509_STORE *system_authorities; /* once a pool has needed them */
-    struct table *expanded;         /* the configuration's */
+    X509_STORE *system_cas; /* once a pool has needed them */
+    struct table *expanded; /* the configuration's */
 };
 
 struct setting;
@@ -36,14 +36,14 @@ struct setting {
     enum setting_shape shape;
     const struct value_type *type; /* or else */
     const struct section_schema *section;
-    const char *fallback; /* the default, as it would be written */
+    const char *default_text; /* the default, as it would be written */
     bool required;
     bool secret;     /* never shown */
     bool needs_http; /* of a listener */
     int64_t min;
     int64_t max;
     const char *if_empty;       /* why it may not be written with nothing in it */
-    const char *zero_word;      /* a word that stands for "no number", such as off or auto */
+    const char *zero_keyword;   /* a word that stands for "no number", such as off or auto */
     const char *const *choices; /* ends with NULL */
     const char *help;
 };
@@ -85,7 +85,7 @@ void read_map(struct reader *reader, const struct setting *setting, const struct
               void (*read_pair)(struct reader *, const struct node_child *pair, void *item));
 
 /* Reports it if the pair's value is not text. */
-bool is_text_under(struct reader *reader, const struct node_child *pair);
+bool check_text_value(struct reader *reader, const struct node_child *pair);
 
 /* A key that is only misspelt has been reported as unknown, and is not missing as well. */
 bool is_misspelt_in(const struct section_schema *schema, const struct node *map, const char *name);

@@ -15,12 +15,12 @@ enum file_kind state_kind_at(const char *path)
     return file_kind_at(path, heading);
 }
 
-bool state_file_is_marked(int fd)
+bool state_file_has_signature(int fd)
 {
     return file_kind_of_open(fd, heading) == FILE_OURS;
 }
 
-const char *state_kind_objection(enum file_kind kind)
+const char *state_kind_error(enum file_kind kind)
 {
     switch (kind) {
     case FILE_NEWER:

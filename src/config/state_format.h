@@ -8,7 +8,7 @@
 
 enum file_kind state_kind_of(struct slice content);
 enum file_kind state_kind_at(const char *path);
-bool state_file_is_marked(int fd);
+bool state_file_has_signature(int fd);
 
 /* The rest of a sentence that says why the file must be left alone, or NULL if it need not be. */
-const char *state_kind_objection(enum file_kind kind);
+const char *state_kind_error(enum file_kind kind);

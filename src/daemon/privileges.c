@@ -80,7 +80,7 @@ static void give_links(const struct config *config, const struct passwd *user)
     ARRAY_EACH (links, config->links) {
         char journal[PATH_MAX];
         int length = snprintf(journal, sizeof journal, "%s" LINKS_JOURNAL_SUFFIX, links->file);
-        if (length < PATH_MAX && give_file(links->file, links_file_is_marked, user))
+        if (length < PATH_MAX && give_file(links->file, links_file_has_signature, user))
             give_file(journal, NULL, user);
     }
 }
@@ -89,7 +89,7 @@ static void give_links(const struct config *config, const struct passwd *user)
 static void give_state_file(const char *path, const struct passwd *user)
 {
     if (path && access(path, F_OK) == 0)
-        give_file(path, state_file_is_marked, user);
+        give_file(path, state_file_has_signature, user);
 }
 
 bool privileges_drop(struct daemon *daemon, const struct change *change, struct text *errors)

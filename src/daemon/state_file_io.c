@@ -61,7 +61,7 @@ bool state_file_write(const char *path, struct slice state, struct text *reason)
     if (file_replace(path, state))
         return true;
     int error = errno;
-    const char *objection = error == EEXIST ? state_kind_objection(state_kind_at(path)) : NULL;
+    const char *objection = error == EEXIST ? state_kind_error(state_kind_at(path)) : NULL;
     if (objection)
         text_printf(reason, "it %s", objection);
     else if (error == EEXIST)

@@ -50,17 +50,17 @@ static bool is_normal(struct slice path)
     return true;
 }
 
-static size_t room_for(struct slice path)
+static size_t max_normalised_length(struct slice path)
 {
-    size_t room = path.length;
+    size_t size = path.length;
     for (size_t i = 0; i < path.length; i++)
-        room += path.data[i] == '%' && escaped_byte(slice_from(path, i)) < 0 ? 2 : 0;
-    return room;
+        size += path.data[i] == '%' && escaped_byte(slice_from(path, i)) < 0 ? 2 : 0;
+    return size;
 }
 
 struct slice path_normalise(struct slice path, struct arena *arena)
 {
-    char *start = is_normal(path) ? NULL : arena_take(arena, room_for(path));
+    char *start = is_normal(path) ? NULL : arena_take(arena, max_normalised_length(path));
     if (!start)
         return path;
     char *end = start;
@@ -82,7 +82,7 @@ struct slice path_normalise(struct slice path, struct arena *arena)
  * empty, so the backend gets the path that was routed. */
 static struct slice remove_dot_segments(struct slice path, struct arena *arena)
 {
-    char *start = is_normal(path) ? NULL : arena_take(arena, room_for(path));
+    char *start = is_normal(path) ? NULL : arena_take(arena, max_normalised_length(path));
     if (!start)
         return path;
     char *end = start;

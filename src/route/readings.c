@@ -7,7 +7,7 @@
 #include "route/path.h"
 
 #define MAX_READINGS 512
-#define WORK_OF_AN_ATTEMPT (4 * WORK_OF_A_STEP) /* beside that of the draft */
+#define WORK_PER_ATTEMPT (4 * WORK_PER_STEP) /* beside that of the draft */
 #define MAX_EXTRA_DECODINGS 3
 
 /* Each of these rewrites writes no more than it reads, and returns the end. */
@@ -59,7 +59,7 @@ static char *stop_at_nul(struct slice path, char *out)
     return out;
 }
 
-static char *take_for_slash(struct slice path, char separator, char *out)
+static char *replace_with_slash(struct slice path, char separator, char *out)
 {
     for (size_t i = 0; i < path.length; i++) {
         bool is_escape = escape_at(path, i) == separator;
@@ -71,12 +71,12 @@ static char *take_for_slash(struct slice path, char separator, char *out)
 
 static char *decode_slashes(struct slice path, char *out)
 {
-    return take_for_slash(path, '/', out);
+    return replace_with_slash(path, '/', out);
 }
 
-static char *turn_backslashes(struct slice path, char *out)
+static char *convert_backslashes(struct slice path, char *out)
 {
-    return take_for_slash(path, '\\', out);
+    return replace_with_slash(path, '\\', out);
 }
 
 /* Takes //host/path for a URL. */
@@ -115,7 +115,7 @@ static const struct rewrite {
     {HAS_LEFTOVER_PERCENT, decode_again},
     {HAS_NUL, stop_at_nul},
     {HAS_ESCAPED_SLASH, decode_slashes},
-    {HAS_BACKSLASH, turn_backslashes},
+    {HAS_BACKSLASH, convert_backslashes},
     {HAS_SEMICOLON | HAS_ESCAPED_SEMICOLON, drop_decoded_parameters},
 };
 
@@ -196,14 +196,14 @@ bool path_hides_dot_segment(struct slice normal, struct arena *arena)
 {
     if (!memmem(normal.data, normal.length, "..", 2) && !memchr(normal.data, '%', normal.length))
         return false;
-    char *room = arena_take(arena, 3 * normal.length);
-    if (!room)
+    char *buffer = arena_take(arena, 3 * normal.length);
+    if (!buffer)
         return true;
     struct slice path = normal;
     for (int i = 0; i < MAX_EXTRA_DECODINGS; i++)
-        path = slice_between(room, decode_again(path, room));
-    path = slice_between(room, decode_slashes(path, room));
-    path = slice_between(room, turn_backslashes(path, room));
+        path = slice_between(buffer, decode_again(path, buffer));
+    path = slice_between(buffer, decode_slashes(path, buffer));
+    path = slice_between(buffer, convert_backslashes(path, buffer));
     while (path.length > 0) {
         struct slice segment = path_take_segment(&path);
         size_t dots = take_dots(&segment);
@@ -226,7 +226,7 @@ struct search {
     ARRAY_OF(struct draft) drafts;
     struct table known_drafts;
     struct table known_readings;
-    char *room; /* for one attempt */
+    char *buffer; /* for one attempt */
     struct routing_work *work;
     bool has_failed;
 };
@@ -234,7 +234,7 @@ struct search {
 static bool may_attempt(struct search *search, const struct draft *draft)
 {
     search->has_failed =
-        search->has_failed || !routing_work_spend(search->work, WORK_OF_AN_ATTEMPT + draft->work);
+        search->has_failed || !routing_work_spend(search->work, WORK_PER_ATTEMPT + draft->work);
     return !search->has_failed;
 }
 
@@ -255,7 +255,7 @@ static void add_draft(struct search *search, struct slice path)
         return;
     size_t work = path.length;
     for (size_t i = 0; i < path.length; i++)
-        work += path.data[i] == '/' || path.data[i] == '%' ? WORK_OF_A_STEP : 0;
+        work += path.data[i] == '/' || path.data[i] == '%' ? WORK_PER_STEP : 0;
     search->drafts.items[search->drafts.count++] = (struct draft){path, features_of(path), work};
     search->work->spent += work;
 }
@@ -266,7 +266,7 @@ static void try_rewrite(struct search *search, const struct rewrite *rewrite)
         struct draft draft = search->drafts.items[i];
         if ((draft.features & rewrite->changes) && may_attempt(search, &draft))
             add_draft(search,
-                      slice_between(search->room, rewrite->apply(draft.path, search->room)));
+                      slice_between(search->buffer, rewrite->apply(draft.path, search->buffer)));
     }
 }
 
@@ -282,14 +282,14 @@ static void resolve(struct search *search, const struct draft *draft, enum dots 
     if (!may_attempt(search, draft))
         return;
     struct slice path = draft->path;
-    char *start = search->room;
+    char *start = search->buffer;
     char *end = start;
     while (path.length > 0) {
         struct slice raw = path_take_segment(&path);
         struct slice decoded = slice_between(end + 1, path_decode_segment(raw, end + 1));
-        struct slice judged = dots == KEEPS_ESCAPED_DOTS ? raw : decoded;
-        bool goes_up = dots != KEEPS_ALL_DOTS && slice_is(judged, "..");
-        bool stays = dots != KEEPS_ALL_DOTS && slice_is(judged, ".");
+        struct slice compared = dots == KEEPS_ESCAPED_DOTS ? raw : decoded;
+        bool goes_up = dots != KEEPS_ALL_DOTS && slice_is(compared, "..");
+        bool stays = dots != KEEPS_ALL_DOTS && slice_is(compared, ".");
         bool is_name = !goes_up && !stays && (raw.length > 0 || keeps_empty);
         search->readings->climbs_above_root |= goes_up && end == start;
         if (goes_up && end > start)
@@ -324,7 +324,7 @@ bool path_readings(struct slice path, bool is_whole, struct readings *readings,
         .arena = arena,
         .readings = readings,
         .drafts = {arena_take(arena, MAX_READINGS * sizeof(struct draft)), 0},
-        .room = arena_take(arena, 3 * path.length + 1), /* a stray % grows to %25 */
+        .buffer = arena_take(arena, 3 * path.length + 1), /* a stray % grows to %25 */
         .work = work,
     };
     if (arena->failed)

@@ -12,7 +12,7 @@
 #include "route/case.h"
 
 #define MAX_HEAP_KIB 8192
-#define WORK_OF_STARTING (24 * WORK_OF_A_STEP)
+#define WORK_PER_MATCH (24 * WORK_PER_STEP)
 #define STARTS_WITH_A_BYTE 1 /* PCRE2 has no names for these */
 #define STARTS_A_LINE 2
 
@@ -97,7 +97,7 @@ static char literal_of(struct slice item, bool is_utf)
 }
 
 /* Returns 1, which ends the listing, at anything that could let a match do without the literals. */
-static int note_item(pcre2_callout_enumerate_block *block, void *context)
+static int collect_literal(pcre2_callout_enumerate_block *block, void *context)
 {
     struct literals *literals = context;
     struct slice item = {literals->pattern + block->pattern_position, block->next_item_length};
@@ -124,7 +124,7 @@ static struct required_trigrams find_trigrams(const struct regex *regex, const c
 {
     struct literals literals = {.pattern = pattern, .is_utf = regex->is_utf};
     bool is_sure = !strstr(pattern, "\\Q") && !strstr(pattern, "(?(") && !strstr(pattern, "(?C") &&
-                   pcre2_callout_enumerate(regex->code, note_item, &literals) == 0 &&
+                   pcre2_callout_enumerate(regex->code, collect_literal, &literals) == 0 &&
                    literals.depth == 0 && !literals.run.failed;
     text_free(&literals.run);
     return is_sure ? literals.trigrams : (struct required_trigrams){0};
@@ -167,13 +167,13 @@ struct progress {
 static int count_step(pcre2_callout_block *block, void *context)
 {
     struct progress *progress = context;
-    size_t work = WORK_OF_A_STEP;
+    size_t work = WORK_PER_STEP;
     if (block->start_match != progress->start)
-        work += 2 * WORK_OF_A_STEP;
+        work += 2 * WORK_PER_STEP;
     else if (block->current_position > progress->position)
         work += (block->current_position - progress->position) / 2;
     else if (block->callout_flags & PCRE2_CALLOUT_BACKTRACK)
-        work += WORK_OF_A_STEP;
+        work += WORK_PER_STEP;
     progress->position = block->current_position;
     progress->start = block->start_match;
     return routing_work_spend(progress->work, work) ? 0 : PCRE2_ERROR_CALLOUT;
@@ -183,9 +183,9 @@ static int run(const struct regex *regex, struct slice subject, struct routing_w
 {
     size_t searched = regex->is_tried_once ? 0 : subject.length;
     size_t checked = regex->is_utf ? subject.length : 0;
-    if (!routing_work_spend(work, WORK_OF_STARTING + searched / regex->search_speed + checked))
+    if (!routing_work_spend(work, WORK_PER_MATCH + searched / regex->search_speed + checked))
         return PCRE2_ERROR_MATCHLIMIT;
-    size_t steps = routing_work_left(work) / WORK_OF_A_STEP;
+    size_t steps = routing_work_left(work) / WORK_PER_STEP;
     if (!regex->has_callouts) {
         steps /= searched + 1;
         work->spent += MAX_ROUTING_WORK / 64; /* a guess, since its steps cannot be counted */
@@ -210,7 +210,7 @@ static int run(const struct regex *regex, struct slice subject, struct routing_w
 static int run_repaired(const struct regex *regex, struct slice subject, struct routing_work *work)
 {
     struct text repaired = {0};
-    work->spent += subject.length * WORK_OF_A_STEP;
+    work->spent += subject.length * WORK_PER_STEP;
     while (subject.length > 0) {
         size_t length = utf8_character_length(subject);
         text_add(&repaired, length > 0 ? (struct slice){subject.data, length} : slice_of("\ufffd"));
@@ -228,6 +228,6 @@ enum regex_result regex_match(const struct regex *regex, struct slice subject,
     if (outcome <= PCRE2_ERROR_UTF8_ERR1 && outcome >= PCRE2_ERROR_UTF8_ERR21)
         outcome = run_repaired(regex, subject, work);
     if (outcome >= 0)
-        return REGEX_MATCHES;
-    return outcome == PCRE2_ERROR_NOMATCH ? REGEX_MISSES : REGEX_GAVE_UP;
+        return REGEX_MATCH;
+    return outcome == PCRE2_ERROR_NOMATCH ? REGEX_NO_MATCH : REGEX_LIMIT_EXCEEDED;
 }

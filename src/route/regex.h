@@ -7,9 +7,9 @@
 #include "route/work.h"
 
 enum regex_result {
-    REGEX_MISSES,
-    REGEX_MATCHES,
-    REGEX_GAVE_UP,
+    REGEX_NO_MATCH,
+    REGEX_MATCH,
+    REGEX_LIMIT_EXCEEDED,
 };
 
 /* NULL on failure, with `error` saying why. It is freed with the arena. */

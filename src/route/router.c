@@ -3,17 +3,17 @@
 #include "route/case.h"
 #include "route/path.h"
 
-#define WORK_ALLOWED_PER_REGEX (40 * WORK_OF_A_STEP)
-#define WORK_OF_A_RULE (2 * WORK_OF_A_STEP) /* its conditions, or a filter */
+#define WORK_ALLOWED_PER_REGEX (40 * WORK_PER_STEP)
+#define WORK_PER_RULE (2 * WORK_PER_STEP) /* its conditions, or a filter */
 
 /* A shortlisted regex with no trigrams is run for every reading, and twice even for a plain path.
  */
-#define WORK_ALLOWED_FOR_READINGS (300 * WORK_OF_A_STEP)
+#define WORK_ALLOWED_FOR_READINGS (300 * WORK_PER_STEP)
 
 /* A request that has taken this much work, or that is routed again, is worth a set of trigrams. */
 #define WORK_BEFORE_TRIGRAMS (MAX_ROUTING_WORK / 2)
 
-#define LONG_LIST 8
+#define MIN_ENTRIES_TO_SHORTLIST 8
 
 static const struct slice any_host = SLICE("");
 static const struct slice any_path = SLICE("/**");
@@ -39,9 +39,9 @@ struct entries {
     size_t count;
 };
 
-struct branch {
+struct trie_node {
     struct table by_segment;
-    struct branch *any_segment;
+    struct trie_node *any_segment;
     struct entries ending;     /* patterns that end here */
     struct entries continuing; /* and those with a tail */
 };
@@ -49,7 +49,7 @@ struct branch {
 struct router {
     struct arena *arena;
     size_t count;
-    struct branch *for_any_host;
+    struct trie_node *for_any_host;
     struct table by_host; /* a wildcard is filed under its suffix, from the dot on */
     bool has_wildcards;
     bool has_capitals;
@@ -61,21 +61,22 @@ static void free_table(void *table)
     table_free(table);
 }
 
-static struct branch *new_branch(struct router *router)
+static struct trie_node *new_node(struct router *router)
 {
-    return arena_allocate(router->arena, 1, sizeof(struct branch));
+    return arena_allocate(router->arena, 1, sizeof(struct trie_node));
 }
 
-static struct branch *branch_under(struct router *router, struct table *table, struct slice key)
+static struct trie_node *find_or_add_node(struct router *router, struct table *table,
+                                          struct slice key)
 {
-    struct branch *branch = table_get(table, key);
-    if (branch)
-        return branch;
+    struct trie_node *node = table_get(table, key);
+    if (node)
+        return node;
     if (table->capacity == 0 && !arena_adopt(router->arena, table, free_table))
         return NULL;
-    branch = new_branch(router);
-    router->arena->failed |= branch && !table_put(table, key, branch);
-    return router->arena->failed ? NULL : branch;
+    node = new_node(router);
+    router->arena->failed |= node && !table_put(table, key, node);
+    return router->arena->failed ? NULL : node;
 }
 
 struct router *router_create(struct arena *arena)
@@ -84,7 +85,7 @@ struct router *router_create(struct arena *arena)
     if (!router)
         return NULL;
     router->arena = arena;
-    router->for_any_host = new_branch(router);
+    router->for_any_host = new_node(router);
     return router->for_any_host ? router : NULL;
 }
 
@@ -100,17 +101,17 @@ static void append(struct entries *entries, const struct entry *entry, struct ar
     entries->count++;
 }
 
-static void add_pattern(struct router *router, struct branch *branch, struct entry entry)
+static void add_pattern(struct router *router, struct trie_node *node, struct entry entry)
 {
-    while (branch && entry.tail.length > 0) {
+    while (node && entry.tail.length > 0) {
         struct slice rest = entry.tail;
         struct slice segment = path_take_segment(&rest);
         if (slice_is(segment, "**"))
             break;
-        if (slice_is(segment, "*") && !branch->any_segment)
-            branch->any_segment = new_branch(router);
-        branch = slice_is(segment, "*") ? branch->any_segment
-                                        : branch_under(router, &branch->by_segment, segment);
+        if (slice_is(segment, "*") && !node->any_segment)
+            node->any_segment = new_node(router);
+        node = slice_is(segment, "*") ? node->any_segment
+                                      : find_or_add_node(router, &node->by_segment, segment);
         entry.tail = rest;
     }
     for (struct slice rest = entry.tail; rest.length > 0;) {
@@ -118,12 +119,11 @@ static void add_pattern(struct router *router, struct branch *branch, struct ent
         literal.length -= literal.length > 0 && rest.length > 0; /* a ** may match no slash */
         trigrams_require(&entry.trigrams, literal);
     }
-    if (branch)
-        append(entry.tail.length > 0 ? &branch->continuing : &branch->ending, &entry,
-               router->arena);
+    if (node)
+        append(entry.tail.length > 0 ? &node->continuing : &node->ending, &entry, router->arena);
 }
 
-static void add_spellings(struct router *router, struct branch *root, const struct rule *rule,
+static void add_spellings(struct router *router, struct trie_node *root, const struct rule *rule,
                           struct slice pattern)
 {
     struct entry entry = {NULL, router->count, AS_WRITTEN | FOLDED, .rule = rule, .tail = pattern};
@@ -152,9 +152,10 @@ void router_add(struct router *router, const struct rule *rule)
     ARRAY_EACH (host, hosts) {
         bool is_wildcard = slice_starts_with(*host, "*");
         router->has_wildcards |= is_wildcard;
-        struct branch *root = host->length == 0 ? router->for_any_host
-                                                : branch_under(router, &router->by_host,
-                                                               slice_from(*host, is_wildcard));
+        struct trie_node *root =
+            host->length == 0
+                ? router->for_any_host
+                : find_or_add_node(router, &router->by_host, slice_from(*host, is_wildcard));
         ARRAY_EACH (path, paths)
             add_spellings(router, root, rule, *path);
     }
@@ -193,25 +194,26 @@ static bool is_ruled_out(struct search *search, const struct entry *entry)
     return !trigram_set_has_all(request->trigrams, &entry->trigrams);
 }
 
-static enum regex_result judge(struct search *search, const struct entry *entry, struct slice rest)
+static enum regex_result match_entry(struct search *search, const struct entry *entry,
+                                     struct slice rest)
 {
     if (!(entry->spellings & search->spelling))
-        return REGEX_MISSES;
+        return REGEX_NO_MATCH;
     if (search->other)
         return pattern_covers(entry->tail, rest) && rule_covers(entry->rule, search->other);
     const struct route_filter *filter = search->filter;
     struct routing_work *work = &search->request->work;
     work->spent += filter != NULL;
     if (is_ruled_out(search, entry))
-        return REGEX_MISSES;
-    work->spent += filter ? WORK_OF_A_RULE : 0;
-    if (filter && filter->takes && !filter->takes(entry->index, filter->context))
-        return REGEX_MISSES;
+        return REGEX_NO_MATCH;
+    work->spent += filter ? WORK_PER_RULE : 0;
+    if (filter && filter->accepts && !filter->accepts(entry->index, filter->context))
+        return REGEX_NO_MATCH;
     if (entry->tail.length > any_path.length) { /* any shorter one matches whatever is left */
         if (!routing_work_spend(work, 2 * rest.length))
-            return REGEX_GAVE_UP;
+            return REGEX_LIMIT_EXCEEDED;
         if (!pattern_matches(entry->tail, rest))
-            return REGEX_MISSES;
+            return REGEX_NO_MATCH;
     }
     return rule_allows(entry->rule, search->request, search->spelling == FOLDED);
 }
@@ -219,7 +221,7 @@ static enum regex_result judge(struct search *search, const struct entry *entry,
 static struct slice fold_unicode(struct slice path, struct request *request)
 {
     struct slice folded = case_fold_unicode(path, request->arena);
-    request->work.spent += (folded.data == path.data ? 1 : 3 * WORK_OF_A_STEP) * path.length;
+    request->work.spent += (folded.data == path.data ? 1 : 3 * WORK_PER_STEP) * path.length;
     return folded;
 }
 
@@ -256,35 +258,35 @@ static const struct entries *shortlisted(struct search *search, const struct ent
         if (entry->rule->path_regex.compiled && entry->trigrams.count == 0)
             search->request->work.extra += WORK_ALLOWED_FOR_READINGS;
     }
-    search->request->work.spent += entries->count * WORK_OF_A_RULE;
+    search->request->work.spent += entries->count * WORK_PER_RULE;
     return kept;
 }
 
 static void try_entries(struct search *search, const struct entries *entries, struct slice rest)
 {
-    if (entries->count >= LONG_LIST && search->filter && search->filter->shortlist)
+    if (entries->count >= MIN_ENTRIES_TO_SHORTLIST && search->filter && search->filter->shortlist)
         entries = shortlisted(search, entries);
     for (const struct entry *entry = entries->first; entry && entry->index < search->best.index;
          entry = entry->next) {
-        enum regex_result result = judge(search, entry, rest);
-        if (result != REGEX_MISSES)
-            search->best = (struct route_match){entry->index, result == REGEX_GAVE_UP};
+        enum regex_result result = match_entry(search, entry, rest);
+        if (result != REGEX_NO_MATCH)
+            search->best = (struct route_match){entry->index, result == REGEX_LIMIT_EXCEEDED};
     }
 }
 
 /* A branch has one depth, so it is visited once at most. */
-static void descend(struct search *search, const struct branch *branch, struct slice rest)
+static void descend(struct search *search, const struct trie_node *node, struct slice rest)
 {
-    while (branch) {
-        try_entries(search, &branch->continuing, rest);
+    while (node) {
+        try_entries(search, &node->continuing, rest);
         if (rest.length == 0) {
-            try_entries(search, &branch->ending, rest);
+            try_entries(search, &node->ending, rest);
             return;
         }
         struct slice segment = path_take_segment(&rest);
         if (segment.length > 0 && !(search->other && slice_is(segment, "**")))
-            descend(search, branch->any_segment, rest);
-        branch = table_get(&branch->by_segment, segment);
+            descend(search, node->any_segment, rest);
+        node = table_get(&node->by_segment, segment);
     }
 }
 
@@ -320,13 +322,13 @@ struct route_match router_match_reading(const struct router *router, struct requ
         request->path = fold_unicode(reading, request);
         path = case_fold_ascii(request->path, request->arena);
     }
-    request->work.spent += 8 * WORK_OF_A_STEP + path.length / 2;
+    request->work.spent += 8 * WORK_PER_STEP + path.length / 2;
     struct route_match match = find(router, search, request->host, path);
     request->path = reading;
     return match;
 }
 
-bool router_minds_case(const struct router *router, struct slice path, struct arena *arena)
+bool router_is_case_sensitive(const struct router *router, struct slice path, struct arena *arena)
 {
     return router->has_capitals || router->regex_count > 0 ||
            !slice_equal(case_fold(path, arena), path);

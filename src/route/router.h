@@ -33,7 +33,7 @@ void shortlist_free(struct shortlist *shortlist);
 /* How to route another reading of a request's path. */
 struct route_filter {
     bool ignores_case;
-    bool (*takes)(size_t index, void *context); /* which rules to try; NULL for all */
+    bool (*accepts)(size_t index, void *context); /* which rules to try; NULL for all */
     void *context;
     struct shortlist *shortlist; /* or NULL */
 };
@@ -42,7 +42,7 @@ struct route_match router_match_reading(const struct router *router, struct requ
                                         const struct route_filter *filter);
 
 /* Whether ignoring case could change which rule takes this path. */
-bool router_minds_case(const struct router *router, struct slice path, struct arena *arena);
+bool router_is_case_sensitive(const struct router *router, struct slice path, struct arena *arena);
 
 /* If the rules so far leave no request for `rule`: the index of one of them. Else ROUTE_NONE. */
 size_t router_find_shadow(const struct router *router, const struct rule *rule);

@@ -25,7 +25,7 @@ static bool has_header(const struct http_head *head, const struct parameter *wan
     return false;
 }
 
-static bool takes_name(const slice_list *patterns, struct slice name)
+static bool matches_name(const slice_list *patterns, struct slice name)
 {
     ARRAY_EACH (pattern, *patterns) {
         bool is_wildcard = slice_starts_with(*pattern, "*");
@@ -38,15 +38,15 @@ static bool takes_name(const slice_list *patterns, struct slice name)
     return patterns->count == 0;
 }
 
-bool rule_takes_server_name(const struct rule *rule, struct slice name)
+bool rule_matches_server_name(const struct rule *rule, struct slice name)
 {
-    return takes_name(&rule->server_names, name);
+    return matches_name(&rule->server_names, name);
 }
 
 static bool meets_conditions(const struct rule *rule, struct request *request)
 {
     if ((rule->methods.count > 0 && !is_listed(&rule->methods, request->head->method)) ||
-        !rule_takes_server_name(rule, request->server_name) ||
+        !rule_matches_server_name(rule, request->server_name) ||
         (rule->clients.count > 0 && !networks_contain(&rule->clients, &request->client)))
         return false;
     ARRAY_EACH (wanted, rule->headers) {
@@ -65,17 +65,17 @@ enum regex_result rule_allows(const struct rule *rule, struct request *request, 
 {
     const struct regex *regex = rule->path_regex.compiled;
     if (!meets_conditions(rule, request))
-        return REGEX_MISSES;
+        return REGEX_NO_MATCH;
     if (!regex)
-        return REGEX_MATCHES;
+        return REGEX_MATCH;
     return regex_match(ignores_case ? regex_ignoring_case(regex) : regex, request->path,
                        &request->work);
 }
 
-static bool are_implied(const parameter_list *demands, const parameter_list *given,
+static bool are_implied(const parameter_list *required, const parameter_list *given,
                         bool (*is_same_name)(struct slice, struct slice))
 {
-    ARRAY_EACH (wanted, *demands) {
+    ARRAY_EACH (wanted, *required) {
         bool is_implied = false;
         ARRAY_EACH (other, *given)
             is_implied |=
@@ -97,7 +97,7 @@ bool rule_covers(const struct rule *rule, const struct rule *other)
     ARRAY_EACH (method, other->methods)
         covers = covers && is_listed(&rule->methods, *method);
     ARRAY_EACH (name, other->server_names)
-        covers = covers && rule_takes_server_name(rule, *name);
+        covers = covers && rule_matches_server_name(rule, *name);
     ARRAY_EACH (network, other->clients)
         covers = covers && (rule->clients.count == 0 || networks_cover(&rule->clients, network));
     return covers && are_implied(&rule->headers, &other->headers, slice_equal_any_case) &&

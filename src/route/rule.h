@@ -17,13 +17,13 @@ struct rule {
     parameter_list headers; /* the value "*" is any */
     parameter_list query;
     network_set clients;
-    struct written_regex {
+    struct regex_pattern {
         const char *text;
         const struct regex *compiled;
     } path_regex;
 };
 
-bool rule_takes_server_name(const struct rule *rule, struct slice name);
+bool rule_matches_server_name(const struct rule *rule, struct slice name);
 
 /* All but `hosts` and `paths`, which a router has already looked up. `ignores_case` is about the
  * path, which must then come from case_fold_unicode. */

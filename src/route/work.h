@@ -6,8 +6,8 @@
 #include <stddef.h>
 
 /* The unit is about what it takes to look at one byte of a path, or to pass over one route. */
-#define WORK_OF_A_STEP 4L /* one item of a regex */
-#define MAX_ROUTING_WORK (100000 * WORK_OF_A_STEP)
+#define WORK_PER_STEP 4L /* one item of a regex */
+#define MAX_ROUTING_WORK (100000 * WORK_PER_STEP)
 
 struct routing_work {
     size_t spent;

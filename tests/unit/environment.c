@@ -11,7 +11,7 @@ static void expand(const char *text, struct text *out)
     struct arena arena = {0};
     struct node node = {.kind = NODE_TEXT, .text = text};
     environment_expand(&node, &arena, &problems);
-    HOLDS(problems.count == (node.kind == NODE_FAULTY));
+    HOLDS(problems.count == (node.kind == NODE_INVALID));
     if (problems.count > 0)
         text_printf(out, "error: %s", text_string(&problems.items[0].message));
     else

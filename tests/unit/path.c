@@ -114,29 +114,29 @@ static const struct {
     const char *ending;
     enum regex_result result;
 } regexes[] = {
-    {"^/a+/\\d+$", 3, "/12", REGEX_MATCHES},
-    {"^a", 3, "", REGEX_MISSES},
-    {"^x|\\.png$", 3, ".png", REGEX_MATCHES},
-    {"\\Q.png", 3, ".png", REGEX_MATCHES},
-    {"(?x) \\.png # pictures", 3, ".png", REGEX_MATCHES},
-    {"\\.png$", 16000, ".png", REGEX_MATCHES},
-    {"\\.png$", 16000, ".gif", REGEX_MISSES},
-    {".*\\.png$", 16000, ".png", REGEX_MATCHES},
-    {".*\\.png$", 16000, ".png.gif", REGEX_MISSES},
-    {"(*UTF)a", 3, "", REGEX_MATCHES},
-    {"(*UTF)(*UCP)a\\w$", 3, "é", REGEX_MATCHES},
-    {"(*UTF)^/a+.$", 3, "\xff", REGEX_MATCHES},
-    {"(*UTF)b", 3, "\xff", REGEX_MISSES},
-    {"(*NO_START_OPT)(*LIMIT_MATCH=1000)b", 3, "b", REGEX_MATCHES},
-    {"(*CRLF)(?x) b # a comment", 3, "b", REGEX_MATCHES},
-    {"a(*SKIP)x|b", 3, "b", REGEX_MATCHES},
-    {"<(?:b|(?R))>c", 3, "<x<b>c>c", REGEX_MATCHES},
-    {"<(?:b|(?R))>c$", 3, "<x<b>c>c", REGEX_MISSES},
-    {"(*LIMIT_MATCH=99999999)(a|aa)+$", 60, "!", REGEX_GAVE_UP},
-    {"^/(a+)+$", 60, "!", REGEX_GAVE_UP},
-    {"(a|aa)+$", 60, "!", REGEX_GAVE_UP},
-    {"a{1,100}a{1,100}$", 16000, "!", REGEX_GAVE_UP},
-    {"[a-z]+\\.png", 16000, "!.png", REGEX_GAVE_UP},
+    {"^/a+/\\d+$", 3, "/12", REGEX_MATCH},
+    {"^a", 3, "", REGEX_NO_MATCH},
+    {"^x|\\.png$", 3, ".png", REGEX_MATCH},
+    {"\\Q.png", 3, ".png", REGEX_MATCH},
+    {"(?x) \\.png # pictures", 3, ".png", REGEX_MATCH},
+    {"\\.png$", 16000, ".png", REGEX_MATCH},
+    {"\\.png$", 16000, ".gif", REGEX_NO_MATCH},
+    {".*\\.png$", 16000, ".png", REGEX_MATCH},
+    {".*\\.png$", 16000, ".png.gif", REGEX_NO_MATCH},
+    {"(*UTF)a", 3, "", REGEX_MATCH},
+    {"(*UTF)(*UCP)a\\w$", 3, "é", REGEX_MATCH},
+    {"(*UTF)^/a+.$", 3, "\xff", REGEX_MATCH},
+    {"(*UTF)b", 3, "\xff", REGEX_NO_MATCH},
+    {"(*NO_START_OPT)(*LIMIT_MATCH=1000)b", 3, "b", REGEX_MATCH},
+    {"(*CRLF)(?x) b # a comment", 3, "b", REGEX_MATCH},
+    {"a(*SKIP)x|b", 3, "b", REGEX_MATCH},
+    {"<(?:b|(?R))>c", 3, "<x<b>c>c", REGEX_MATCH},
+    {"<(?:b|(?R))>c$", 3, "<x<b>c>c", REGEX_NO_MATCH},
+    {"(*LIMIT_MATCH=99999999)(a|aa)+$", 60, "!", REGEX_LIMIT_EXCEEDED},
+    {"^/(a+)+$", 60, "!", REGEX_LIMIT_EXCEEDED},
+    {"(a|aa)+$", 60, "!", REGEX_LIMIT_EXCEEDED},
+    {"a{1,100}a{1,100}$", 16000, "!", REGEX_LIMIT_EXCEEDED},
+    {"[a-z]+\\.png", 16000, "!.png", REGEX_LIMIT_EXCEEDED},
 };
 
 TEST_EACH(a_regex_searches_the_path_with_bounded_work, regexes)
@@ -179,8 +179,8 @@ TEST(a_regex_too_large_for_callouts_still_matches)
     const struct regex *regex = regex_compile(text_string(&pattern), &arena, NULL);
     ck_assert_ptr_nonnull(regex);
     struct routing_work work = {0};
-    ck_assert_int_eq(regex_match(regex, slice_of("/a/blocked-999"), &work), REGEX_MATCHES);
-    ck_assert_int_eq(regex_match(regex, slice_of("/a/blocked-1000"), &work), REGEX_MISSES);
+    ck_assert_int_eq(regex_match(regex, slice_of("/a/blocked-999"), &work), REGEX_MATCH);
+    ck_assert_int_eq(regex_match(regex, slice_of("/a/blocked-1000"), &work), REGEX_NO_MATCH);
     text_free(&pattern);
     arena_free(&arena);
 }
@@ -216,7 +216,7 @@ TEST(trigrams_never_rule_out_a_path_that_the_regex_matches)
             struct slice path = random_text(&random, parts, LENGTH_OF(parts), &arena);
             path = i % 2 ? case_fold_unicode(path, &arena) : path;
             if (regex_match(i % 2 ? regex_ignoring_case(regex) : regex, path,
-                            &(struct routing_work){0}) != REGEX_MATCHES)
+                            &(struct routing_work){0}) != REGEX_MATCH)
                 continue;
             struct trigram_set set = {0};
             trigram_set_add(&set, path);

@@ -61,17 +61,17 @@ static const struct {
     enum duty duty;
     int percent;
 } replies[] = {
-    {"75%\n", true, VERDICT_CHECKING, DUTY_UNSAID, 75},
-    {"0%\r\n", true, VERDICT_CHECKING, DUTY_UNSAID, 0},
-    {"250%\n", true, VERDICT_CHECKING, DUTY_UNSAID, 100},
+    {"75%\n", true, VERDICT_CHECKING, DUTY_UNSET, 75},
+    {"0%\r\n", true, VERDICT_CHECKING, DUTY_UNSET, 0},
+    {"250%\n", true, VERDICT_CHECKING, DUTY_UNSET, 100},
     {"drain\n", true, VERDICT_CHECKING, DUTY_DRAINING, UNSAID},
     {"MAINT\n", true, VERDICT_CHECKING, DUTY_DISABLED, UNSAID},
     {"up, ready\t50%\n", true, VERDICT_UP, DUTY_ON, 50},
-    {"down#up soon\n", true, VERDICT_DOWN, DUTY_UNSAID, UNSAID},
-    {"stopped for now\nup\n", true, VERDICT_DOWN, DUTY_UNSAID, UNSAID},
-    {"maxconn:30\n", true, VERDICT_CHECKING, DUTY_UNSAID, UNSAID},
-    {"% -5% 75 upper\n", false, VERDICT_CHECKING, DUTY_UNSAID, UNSAID},
-    {"\n", false, VERDICT_CHECKING, DUTY_UNSAID, UNSAID},
+    {"down#up soon\n", true, VERDICT_DOWN, DUTY_UNSET, UNSAID},
+    {"stopped for now\nup\n", true, VERDICT_DOWN, DUTY_UNSET, UNSAID},
+    {"maxconn:30\n", true, VERDICT_CHECKING, DUTY_UNSET, UNSAID},
+    {"% -5% 75 upper\n", false, VERDICT_CHECKING, DUTY_UNSET, UNSAID},
+    {"\n", false, VERDICT_CHECKING, DUTY_UNSET, UNSAID},
 };
 
 TEST_EACH(an_agents_line_sets_only_what_it_says, replies)

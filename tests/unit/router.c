@@ -109,7 +109,7 @@ static const struct rule *rule_from(struct written_rule written)
     if (written.client)
         HOLDS(network_parse(slice_of(written.client), &rule->clients.items[rule->clients.count++]));
     if (written.regex)
-        rule->path_regex = (struct written_regex){
+        rule->path_regex = (struct regex_pattern){
             written.regex, regex_compile(written.regex, &arena, &(struct text){0})};
     return rule;
 }
@@ -138,7 +138,7 @@ TEST_EACH(a_rule_allows_a_request_that_meets_every_condition, conditions)
     struct request request = request_for("GET /%61?q=1&q=2&bare HTTP/1.1\nX-A: 1\nX-A: 2\n"
                                          "Connection: upgrade\nUpgrade: WebSocket\n\n");
     ck_assert_int_eq(rule_allows(rule_from(conditions[_i].rule), &request, false),
-                     conditions[_i].allows ? REGEX_MATCHES : REGEX_MISSES);
+                     conditions[_i].allows ? REGEX_MATCH : REGEX_NO_MATCH);
 }
 
 TEST(a_regex_that_gives_up_does_not_let_a_later_route_serve)
@@ -255,7 +255,7 @@ static bool plainly_matches(const struct rule *rule, struct request *request)
         has_host |= plainly_matches_host(*host, request->host);
     ARRAY_EACH (path, rule->paths)
         has_path |= plainly_matches_path(*path, request->path);
-    return has_host && has_path && rule_allows(rule, request, false) == REGEX_MATCHES;
+    return has_host && has_path && rule_allows(rule, request, false) == REGEX_MATCH;
 }
 
 TEST(the_router_agrees_with_trying_each_rule_in_turn)
@@ -290,7 +290,7 @@ static bool plainly_matches_reading(const struct rule *rule, struct request requ
     bool has_path = ignores_case ? plainly_matches_path(case_fold(pattern, &arena),
                                                         case_fold(request.path, &arena))
                                  : plainly_matches_path(pattern, request.path);
-    return has_path && rule_allows(rule, &request, ignores_case) == REGEX_MATCHES;
+    return has_path && rule_allows(rule, &request, ignores_case) == REGEX_MATCH;
 }
 
 TEST(a_reading_is_routed_as_by_trying_each_rule_in_turn)

@@ -199,7 +199,7 @@ TEST_EACH(a_rule_takes_a_server_name_and_covers_the_rule_for_it, names)
     struct request request = {.server_name = slice_of(names[_i].name)};
     struct rule rule = {.server_names = {&pattern, 1}};
     struct rule other = {.server_names = {&request.server_name, 1}};
-    ck_assert_int_eq(rule_allows(&rule, &request, false) != REGEX_MISSES, names[_i].is_taken);
+    ck_assert_int_eq(rule_allows(&rule, &request, false) != REGEX_NO_MATCH, names[_i].is_taken);
     ck_assert_int_eq(rule_covers(&rule, &other), names[_i].is_taken);
     ck_assert(rule_covers(&(struct rule){0}, &rule) && !rule_covers(&rule, &(struct rule){0}));
 }

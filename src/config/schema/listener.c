@@ -15,10 +15,10 @@ static const struct setting match_settings[] = {
             NOT_EMPTY, .help = "A regular expression to find in the path"),
     SETTING_AT(method, rule.methods, LIST_OF(method_type), .needs_http = true,
             NOT_EMPTY, .help = "Methods"),
-    SETTING_AT(header, rule.headers, .type = &wanted_headers_type, .secret = true,
+    SETTING_AT(header, rule.headers, .type = &match_headers_type, .secret = true,
             .needs_http = true,
             NOT_EMPTY, .help = "Headers that must be there, with these values"),
-    SETTING_AT(query, rule.query, .type = &wanted_query_type, .secret = true, .needs_http = true,
+    SETTING_AT(query, rule.query, .type = &match_query_type, .secret = true, .needs_http = true,
             NOT_EMPTY, .help = "Query parameters that must be there, with these values"),
     SETTING_AT(sni, rule.server_names, LIST_OF(host_pattern_type),
             NOT_EMPTY, .help = "Server names of TLS, written like hosts"),
@@ -38,7 +38,7 @@ static const struct setting redirect_settings[] = {
             .help = "The host to go to, with its port if it needs one"),
     SETTING(pool, .type = &reference_type,
             .help = "A pool to pick from; the name of the backend picked is the host to go to"),
-    SETTING(status, COUNT(301, 308), .fallback = "302",
+    SETTING(status, COUNT(301, 308), .default_text = "302",
             .help = "The kind of redirect"),
 };
 static SECTION(redirect, .noun = "redirect", .shorthand = "url", .is_switch = true);
@@ -46,7 +46,7 @@ static SECTION(redirect, .noun = "redirect", .shorthand = "url", .is_switch = tr
 
 #define OWNER struct respond_config
 static const struct setting respond_settings[] = {
-    SETTING(status, COUNT(200, 599), .fallback = "200",
+    SETTING(status, COUNT(200, 599), .default_text = "200",
             .help = "The status of the answer"),
     SETTING(body, .type = &text_type,
             .help = "Its text"),
@@ -68,7 +68,7 @@ static SECTION(prefix, .noun = "replace_prefix", .is_switch = true);
 static const struct setting mirror_settings[] = {
     SETTING(pool, .type = &reference_type, .required = true,
             .help = "The pool that gets the copies"),
-    SETTING(sample, .type = &fraction_type, .fallback = "1/1",
+    SETTING(sample, .type = &fraction_type, .default_text = "1/1",
             .help = "How many of the requests are copied, such as 1/10"),
 };
 static SECTION(mirror, .noun = "mirror", .shorthand = "pool", .is_switch = true);
@@ -87,11 +87,11 @@ static SECTION(edits, .noun = "header edit");
 #undef OWNER
 
 #define LISTENER_AND_ROUTE_SETTINGS \
-    SETTING_AT(allow, access.allow.written, LIST_OF(network_type), \
+    SETTING_AT(allow, access.allow.listed, LIST_OF(network_type), \
             .help = "The only networks that may come"), \
     SETTING_AT(allow_file, access.allow.files, LIST_OF(network_file_type), \
             .help = "Files with more of those, a line each"), \
-    SETTING_AT(deny, access.deny.written, LIST_OF(network_type), \
+    SETTING_AT(deny, access.deny.listed, LIST_OF(network_type), \
             .help = "Networks that may not come, even if they are allowed"), \
     SETTING_AT(deny_file, access.deny.files, LIST_OF(network_file_type), \
             .help = "Files with more of those, a line each"), \
@@ -142,13 +142,13 @@ static const struct setting route_settings[] = {
     SETTING(cache, .section = &route_cache_section, .needs_http = true,
             .help = "Answers from a cache where it can"),
     SETTING_AT(compress, http.compress, CHOICE("off", "gzip", "inherit"),
-            .fallback = "inherit", .needs_http = true,
+            .default_text = "inherit", .needs_http = true,
             .help = "Whether text is compressed; by default, as on the listener"),
     SETTING(limits, LIST_OF(reference_type),
             .help = "Limits that apply beside the listener's"),
     SETTING(timeouts, .section = &route_timeouts_section, .needs_http = true,
             .help = "The route's own time limits"),
-    SETTING_AT(auth, http.auth, CHOICE("none", "api_key", "inherit"), .fallback = "inherit",
+    SETTING_AT(auth, http.auth, CHOICE("none", "api_key", "inherit"), .default_text = "inherit",
             .needs_http = true,
             .help = "Whether a request needs an API key; by default, as on the listener"),
     LISTENER_AND_ROUTE_SETTINGS,
@@ -160,13 +160,13 @@ SECTION(route, .noun = "route");
 static const struct setting listener_timeouts_settings[] = {
     SETTING(idle, TIMEOUT,
             .help = "Time between requests, by default 60s; for TCP, silence, by default off"),
-    SETTING(handshake, TIMEOUT, .fallback = "10s",
+    SETTING(handshake, TIMEOUT, .default_text = "10s",
             .help = "Time for the TLS handshake, or for the hello of one that is passed through"),
-    SETTING(request_head, TIMEOUT, .fallback = "10s",
+    SETTING(request_head, TIMEOUT, .default_text = "10s",
             .help = "Time for the whole head of a request, or for a PROXY header"),
-    SETTING(body, TIMEOUT, .fallback = "60s", .needs_http = true,
+    SETTING(body, TIMEOUT, .default_text = "60s", .needs_http = true,
             .help = "Time that a client may stall while it sends or reads a body"),
-    SETTING(tunnel, TIMEOUT, .fallback = "1h", .needs_http = true,
+    SETTING(tunnel, TIMEOUT, .default_text = "1h", .needs_http = true,
             .help = "Silence after which a WebSocket is closed"),
 };
 static SECTION(listener_timeouts, .noun = "listener timeout");
@@ -176,9 +176,9 @@ static SECTION(listener_timeouts, .noun = "listener timeout");
 static const struct setting listener_settings[] = {
     SETTING(bind, LIST_OF(bind_type), .required = true,
             .help = "The address to listen on, such as 127.0.0.1:8080"),
-    SETTING(socket_mode, .type = &file_mode_type, .fallback = "0600",
+    SETTING(socket_mode, .type = &file_mode_type, .default_text = "0600",
             .help = "The file mode of its Unix sockets"),
-    SETTING(mode, CHOICE("tcp", "http"), .fallback = "tcp",
+    SETTING(mode, CHOICE("tcp", "http"), .default_text = "tcp",
             .help = "Whether connections or requests are balanced"),
     SETTING(pool, .type = &reference_type,
             .help = "The pool that serves whatever no route takes"),
@@ -186,24 +186,24 @@ static const struct setting listener_settings[] = {
             .help = "What to do with which requests or connections; the first match wins"),
     SETTING(limits, LIST_OF(reference_type),
             .help = "The names of the limits that clients must pass"),
-    SETTING(max_connections, COUNT(1, MAX_CONNECTIONS), OR_OFF, .fallback = "off",
+    SETTING(max_connections, COUNT(1, MAX_CONNECTIONS), OR_OFF, .default_text = "off",
             .help = "Open connections at which accepting pauses"),
     SETTING(timeouts, .section = &listener_timeouts_section,
             .help = "Time limits on the client side"),
     SETTING(tls, .section = &listener_tls_section,
             .help = "Ends the clients' TLS here"),
-    SETTING(max_streams, COUNT(1, 10000), .fallback = "128", .needs_http = true,
+    SETTING(max_streams, COUNT(1, 10000), .default_text = "128", .needs_http = true,
             .help = "Requests that one HTTP/2 connection may have open"),
     SETTING_AT(accept_proxy_protocol, proxy_senders, .type = &proxy_senders_type,
-            .fallback = "false",
+            .default_text = "false",
             .help = "The networks that may connect, each with a PROXY header; true means "
                     "trusted_proxies"),
     SETTING(trusted_proxies, LIST_OF(network_type),
             .help = "The networks whose word on who the client is will be taken"),
-    SETTING_AT(auth, http.auth, CHOICE("none", "api_key"), .fallback = "none",
+    SETTING_AT(auth, http.auth, CHOICE("none", "api_key"), .default_text = "none",
             .needs_http = true,
             .help = "Whether a request needs an API key"),
-    SETTING_AT(compress, http.compress, CHOICE("off", "gzip"), .fallback = "off",
+    SETTING_AT(compress, http.compress, CHOICE("off", "gzip"), .default_text = "off",
             .needs_http = true,
             .help = "Whether text is compressed for clients that accept it"),
     LISTENER_AND_ROUTE_SETTINGS,

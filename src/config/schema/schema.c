@@ -7,7 +7,7 @@
 static const struct setting admin_settings[] = {
     SETTING(socket, .type = &socket_path_type,
             .help = "The path of the stats socket"),
-    SETTING(mode, .type = &file_mode_type, .fallback = "0600",
+    SETTING(mode, .type = &file_mode_type, .default_text = "0600",
             .help = "The file mode of the stats socket"),
     SETTING(http, .type = &bind_type,
             .help = "An address that serves the stats over HTTP, read-only"),
@@ -21,9 +21,9 @@ static SECTION(admin, .noun = "admin section");
 static const struct setting access_log_settings[] = {
     SETTING(path, .type = &log_path_type, .required = true,
             .help = "The file to append to, or \"-\" for stdout"),
-    SETTING(format, CHOICE("json", "combined"), .fallback = "json",
+    SETTING(format, CHOICE("json", "combined"), .default_text = "json",
             .help = "The form of each line"),
-    SETTING(sample, .type = &fraction_type, .fallback = "1/1",
+    SETTING(sample, .type = &fraction_type, .default_text = "1/1",
             .help = "How many of the lines are written, such as 1/100"),
     SETTING(hide, LIST_OF(name_type),
             .help = "Parameters to mask, besides those that look like credentials"),
@@ -35,11 +35,11 @@ static SECTION(access_log, .noun = "access log", .shorthand = "path", .is_switch
 static const struct setting dns_settings[] = {
     SETTING(servers, LIST_OF(dns_server_type),
             .help = "The DNS servers to ask; by default, the system's"),
-    SETTING(min_ttl, DURATION(10 * MILLISECOND), .fallback = "1s",
+    SETTING(min_ttl, DURATION(10 * MILLISECOND), .default_text = "1s",
             .help = "The least time between two lookups of a name"),
-    SETTING(max_ttl, DURATION(10 * MILLISECOND), .fallback = "1h",
+    SETTING(max_ttl, DURATION(10 * MILLISECOND), .default_text = "1h",
             .help = "The most time between two lookups of a name"),
-    SETTING(hold, DURATION(0), .fallback = "30s",
+    SETTING(hold, DURATION(0), .default_text = "30s",
             .help = "How long a name that no longer exists keeps its addresses"),
 };
 static SECTION(dns, .noun = "dns section");
@@ -47,9 +47,9 @@ static SECTION(dns, .noun = "dns section");
 
 #define OWNER struct log_config
 static const struct setting log_settings[] = {
-    SETTING(level, CHOICE("debug", "info", "warning", "error"), .fallback = "info",
+    SETTING(level, CHOICE("debug", "info", "warning", "error"), .default_text = "info",
             .help = "The least that is worth a line"),
-    SETTING(format, CHOICE("text", "json"), .fallback = "text",
+    SETTING(format, CHOICE("text", "json"), .default_text = "text",
             .help = "The form of each line"),
 };
 static SECTION(log, .noun = "log section");
@@ -71,13 +71,13 @@ static const struct setting config_settings[] = {
             .help = "Tables of short links, for routes to name"),
     SETTING(redis, .section = &redis_section,
             .help = "Where shared limits are counted"),
-    SETTING(workers, COUNT(1, MAX_WORKERS), .zero_word = "auto", .fallback = "auto",
+    SETTING(workers, COUNT(1, MAX_WORKERS), .zero_keyword = "auto", .default_text = "auto",
             .help = "Threads that carry traffic"),
-    SETTING(drain_timeout, DURATION(0), OR_OFF, .fallback = "30s",
+    SETTING(drain_timeout, DURATION(0), OR_OFF, .default_text = "30s",
             .help = "Time that open connections get to finish after TERM"),
-    SETTING(drain_delay, DURATION(0), .fallback = "0s",
+    SETTING(drain_delay, DURATION(0), .default_text = "0s",
             .help = "Time after TERM for which /ready fails while clients are still accepted"),
-    SETTING(upgrade_timeout, DURATION(0), OR_OFF, .fallback = "off",
+    SETTING(upgrade_timeout, DURATION(0), OR_OFF, .default_text = "off",
             .help = "Time that the old process may serve its open connections after an upgrade"),
     SETTING(user, .type = &user_type,
             .help = "Who to become once the ports are bound"),

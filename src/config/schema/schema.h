@@ -20,7 +20,7 @@
 #define KEY(...) .type = &key_type, WORDS(__VA_ARGS__, "host", "path", "uri", "sni", \
                                           "header:NAME", "cookie:NAME", "query:NAME")
 #define LIST_OF(item_type) .shape = SHAPE_LIST, .type = &(item_type)
-#define OR_OFF .zero_word = "off"
+#define OR_OFF .zero_keyword = "off"
 #define TIMEOUT DURATION(MILLISECOND), OR_OFF
 
 #define SECTION(name, ...)                                        \

@@ -17,7 +17,7 @@ static SECTION(certificate, .noun = "certificate", .shorthand = "cert");
 static const struct setting listener_tls_settings[] = {
     SETTING(certificates, .shape = SHAPE_LIST, .section = &certificate_section, .required = true,
             .help = "What to present, such as [{cert: site.pem, key: site.key}]"),
-    SETTING(min_version, CHOICE("1.2", "1.3"), .fallback = "1.2",
+    SETTING(min_version, CHOICE("1.2", "1.3"), .default_text = "1.2",
             .help = "The oldest version of TLS that a client may use"),
     SETTING(ciphers, .type = &text_type,
             .help = "OpenSSL's names for the ciphers to allow, between colons"),
@@ -25,7 +25,7 @@ static const struct setting listener_tls_settings[] = {
             .help = "The protocols to offer, best first; for HTTP, by default h2 and http/1.1"),
     SETTING(client_ca, .type = &pem_file_type,
             .help = "A PEM file with the authorities that vouch for clients' certificates"),
-    SETTING(client_auth, CHOICE("required", "optional"), .fallback = "required",
+    SETTING(client_auth, CHOICE("required", "optional"), .default_text = "required",
             .help = "Whether a client may come without a certificate"),
 };
 SECTION(listener_tls, .noun = "tls section", .is_switch = true, .how_to_disable = "remove it");
@@ -33,13 +33,13 @@ SECTION(listener_tls, .noun = "tls section", .is_switch = true, .how_to_disable 
 
 #define OWNER struct backend_tls
 static const struct setting backend_tls_settings[] = {
-    SETTING(enabled, .type = &flag_type, .fallback = "true",
+    SETTING(enabled, .type = &flag_type, .default_text = "true",
             .help = "Whether to speak TLS; 'tls: true' and 'tls: false' are short for it"),
     SETTING(ca, .type = &pem_file_type,
             .help = "A PEM file with the authorities to trust; by default, the system's"),
     SETTING(server_name, .type = &name_type,
             .help = "The name to ask for and to verify; by default, the backend's host"),
-    SETTING(verify, .type = &flag_type, .fallback = "true",
+    SETTING(verify, .type = &flag_type, .default_text = "true",
             .help = "Whether the backend's certificate is verified"),
     SETTING_AT(cert, own.cert, .type = &pem_file_type,
             .help = "A PEM file with a certificate to present, and its chain"),

@@ -61,7 +61,7 @@ static void read_network_file(struct reader *reader, const struct setting *setti
 {
     struct network_file *file = value;
     struct text content = {0};
-    file->path = whole_path(reader, node);
+    file->path = resolve_path(reader, node);
     bool is_read = read_named_file(reader, node, file->path, MAX_NETWORK_FILE_MIB, &content);
     const char *fault = is_read ? text_file_decode(&content) : NULL;
     if (fault)

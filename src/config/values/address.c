@@ -14,7 +14,7 @@
 #define DNS_PORT 53
 
 /* One address being read. */
-struct reading {
+struct address_parser {
     struct reader *reader;
     const struct setting *setting;
     const struct node *node;
@@ -31,7 +31,7 @@ void add_path_from(struct text *out, const struct node *node, const char *path)
     text_add_string(out, path);
 }
 
-static bool read_unix(struct reading *reading, const char *path)
+static bool read_unix(struct address_parser *reading, const char *path)
 {
     if (*path == '\0')
         return REJECT(reading, "has no path; write one, such as unix:/run/app.sock");
@@ -48,7 +48,7 @@ static bool read_unix(struct reading *reading, const char *path)
     return fits;
 }
 
-static bool read_host_name(struct reading *reading, const char *host, unsigned port)
+static bool read_host_name(struct address_parser *reading, const char *host, unsigned port)
 {
     if (host[strspn(host, "0123456789.")] == '\0')
         return REJECT(reading, "is not an IPv4 address; write four numbers from 0 to 255");
@@ -65,7 +65,7 @@ static bool read_host_name(struct reading *reading, const char *host, unsigned p
            REJECT(reading, "cannot be resolved (%s); check the name, or use an address", error);
 }
 
-static bool read_host(struct reading *reading, struct slice written, unsigned port)
+static bool read_host(struct address_parser *reading, struct slice written, unsigned port)
 {
     bool in_brackets = written.data[0] == '[' && written.data[written.length - 1] == ']';
     const char *host =
@@ -81,7 +81,7 @@ static bool read_host(struct reading *reading, struct slice written, unsigned po
                        : read_host_name(reading, host, port);
 }
 
-static bool read_host_and_port(struct reading *reading, const char *text, bool is_bind)
+static bool read_host_and_port(struct address_parser *reading, const char *text, bool is_bind)
 {
     const char *shown = shown_value(reading->reader->problems, reading->node);
     const char *colon = strrchr(text, ':');
@@ -109,7 +109,7 @@ static bool read_host_and_port(struct reading *reading, const char *text, bool i
     return true;
 }
 
-static bool read_service(struct reading *reading, const char *text)
+static bool read_service(struct address_parser *reading, const char *text)
 {
     const char *name = text + strlen(SERVICE_PREFIX);
     if (name[strspn(name, HOST_CHARACTERS)] != '\0' || strlen(name) > MAX_HOST_LENGTH)
@@ -120,7 +120,7 @@ static bool read_service(struct reading *reading, const char *text)
     return true;
 }
 
-static bool read_any_form(struct reading *reading, const char *text)
+static bool read_any_form(struct address_parser *reading, const char *text)
 {
     const struct value_type *type = reading->setting->type;
     struct ip ip;
@@ -142,7 +142,7 @@ static bool read_any_form(struct reading *reading, const char *text)
 static void read_address(struct reader *reader, const struct setting *setting,
                          const struct node *node, void *value)
 {
-    struct reading reading = {reader, setting, node, .address.node = node};
+    struct address_parser reading = {reader, setting, node, .address.node = node};
     bool ok = read_any_form(&reading, node->text);
     reading.address.text = arena_copy(reader->arena, slice_of(node->text));
     if (ok)
@@ -174,7 +174,7 @@ static bool is_in_a_folder(const char *path)
 static void read_socket_path(struct reader *reader, const struct setting *setting,
                              const struct node *node, void *value)
 {
-    struct reading reading = {.reader = reader, .setting = setting, .node = node};
+    struct address_parser reading = {.reader = reader, .setting = setting, .node = node};
     const char *path = reading.address.address.local.sun_path;
     if (slice_starts_with(slice_of(node->text), "unix:"))
         reject_value(reader, setting, node, "is a plain path here; remove 'unix:'");

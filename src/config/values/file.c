@@ -21,7 +21,7 @@
 #define MAX_PEM_MIB 4
 #define PEM_BEGIN "-----BEGIN "
 
-const char *whole_path(struct reader *reader, const struct node *node)
+const char *resolve_path(struct reader *reader, const struct node *node)
 {
     struct slice folder =
         node->text[0] == '/' ? slice_of("") : source_folder(node->position.source);
@@ -82,9 +82,9 @@ static void read_error_page(struct reader *reader, const struct node_child *pair
     static const struct setting status = {.name = "error_pages", .min = 400, .max = 599};
     struct error_page *page = item;
     count_type.read(reader, &status, pair->key, &page->status);
-    if (!is_text_under(reader, pair))
+    if (!check_text_value(reader, pair))
         return;
-    page->path = whole_path(reader, pair->value);
+    page->path = resolve_path(reader, pair->value);
     page->content_type = content_type_for(page->path);
     struct text content = {0};
     if (read_named_file(reader, pair->value, page->path, MAX_ERROR_PAGE_MIB, &content)) {
@@ -116,7 +116,7 @@ const struct value_type error_pages_type = {sizeof(error_page_list), "{503: main
 /* OpenSSL passes over a block whose first line is indented, ends in a lone CR or is joined to the
  * block before it, and so could lose part of a chain. It takes an empty line as the end of a
  * block's headers, so only one that follows a header is kept. */
-static void tidy_pem(struct slice rest, struct text *out)
+static void normalise_pem(struct slice rest, struct text *out)
 {
     for (bool follows_header = false; rest.length > 0;) {
         struct slice line = text_file_trim(text_file_take_line(&rest));
@@ -137,14 +137,14 @@ static void read_pem_file(struct reader *reader, const struct setting *setting U
 {
     struct pem_file *file = value;
     struct text content = {0};
-    *file = (struct pem_file){whole_path(reader, node), .node = node};
+    *file = (struct pem_file){resolve_path(reader, node), .node = node};
     if (read_named_file(reader, node, file->path, MAX_PEM_MIB, &content)) {
-        struct text tidied = {0};
+        struct text normalised = {0};
         if (text_file_convert(&content)) /* otherwise it is reported as holding no PEM */
-            tidy_pem(text_slice(&content), &tidied);
-        file->content = ARENA_JOIN(reader->arena, text_slice(&tidied));
-        reader->arena->failed |= content.failed || tidied.failed;
-        text_free(&tidied);
+            normalise_pem(text_slice(&content), &normalised);
+        file->content = ARENA_JOIN(reader->arena, text_slice(&normalised));
+        reader->arena->failed |= content.failed || normalised.failed;
+        text_free(&normalised);
     }
     text_free(&content);
 }
@@ -175,7 +175,7 @@ static bool looks_writable(const char *path)
 }
 
 /* Returns what the file is, if lines appended to it would spoil it. Any other file may be a log. */
-static const char *unfit_for_a_log(const char *path)
+static const char *non_log_file_kind(const char *path)
 {
     static const char *const kinds[][2] = {
         {SQLITE_FILE_MAGIC, "a database"},
@@ -202,9 +202,9 @@ static void read_log_path(struct reader *reader, const struct setting *setting,
                           const struct node *node, void *value)
 {
     bool is_stdout = strcmp(node->text, "-") == 0;
-    const char *path = is_stdout ? "-" : whole_path(reader, node);
+    const char *path = is_stdout ? "-" : resolve_path(reader, node);
     bool is_opened = !is_stdout && reader->purpose == CONFIG_TO_SERVE;
-    const char *kind = is_opened ? unfit_for_a_log(path) : NULL;
+    const char *kind = is_opened ? non_log_file_kind(path) : NULL;
     if (node->text[0] == '\0' || strcmp(node->text, "off") == 0)
         reject_value(reader, setting, node, "is not a file; for no log, remove access_log");
     else if (kind)
@@ -226,7 +226,7 @@ const struct value_type log_path_type = {sizeof(char *), "access.log", false, re
 static void read_state_path(struct reader *reader, const struct setting *setting,
                             const struct node *node, void *value)
 {
-    const char *path = whole_path(reader, node);
+    const char *path = resolve_path(reader, node);
     enum file_kind kind =
         node->text[0] == '\0' || means_no(node->text) ? FILE_NOT_REGULAR : state_kind_at(path);
     bool is_to_serve = reader->purpose == CONFIG_TO_SERVE;
@@ -239,9 +239,9 @@ static void read_state_path(struct reader *reader, const struct setting *setting
                        path, strerror(errno));
         kind = kind == FILE_UNREADABLE ? FILE_MISSING : kind;
     }
-    const char *objection = state_kind_objection(kind);
-    if (objection && (is_to_serve || kind == FILE_NOT_REGULAR))
-        reject_value(reader, setting, node, "%s", objection);
+    const char *reason = state_kind_error(kind);
+    if (reason && (is_to_serve || kind == FILE_NOT_REGULAR))
+        reject_value(reader, setting, node, "%s", reason);
     else
         *(const char **)value = path;
 }
@@ -253,7 +253,7 @@ const struct value_type state_path_type = {sizeof(char *), "evenkeel.state", fal
 static void read_folder(struct reader *reader, const struct setting *setting,
                         const struct node *node, void *value)
 {
-    const char *path = whole_path(reader, node);
+    const char *path = resolve_path(reader, node);
     char parent[PATH_MAX];
     snprintf(parent, sizeof parent, "%s", path);
     struct stat found;
@@ -300,7 +300,7 @@ const char *folder_identity(struct reader *reader, const char *path)
 static void read_links_file(struct reader *reader, const struct setting *setting,
                             const struct node *node, void *value)
 {
-    const char *path = whole_path(reader, node);
+    const char *path = resolve_path(reader, node);
     bool is_to_serve = reader->purpose == CONFIG_TO_SERVE;
     struct text fault = {0};
     struct stat found;

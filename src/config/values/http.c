@@ -74,7 +74,7 @@ static void read_cookie_name(struct reader *reader, const struct setting *settin
 const struct value_type cookie_name_type = {sizeof(char *), "route", false, read_cookie_name,
                                             write_string};
 
-bool is_header_name(struct reader *reader, const struct node *node)
+bool check_header_name(struct reader *reader, const struct node *node)
 {
     bool is_token = http_is_token(slice_of(node->text));
     if (!is_token)
@@ -87,7 +87,7 @@ bool is_header_name(struct reader *reader, const struct node *node)
 static void read_header_name(struct reader *reader, const struct setting *setting UNUSED,
                              const struct node *node, void *value)
 {
-    if (!is_header_name(reader, node))
+    if (!check_header_name(reader, node))
         return;
     if (KIND(http_field_kind_of(slice_of(node->text))) &
         (HOP_BY_HOP_KINDS | KIND(FIELD_CONTENT_LENGTH)) & ~KIND(FIELD_FOR_A_PROXY))
@@ -108,7 +108,7 @@ static void read_header(struct reader *reader, const struct node_child *pair, vo
     read_header_name(reader, NULL, pair->key, &field->name);
     field->kind = http_field_kind_of(field->name);
     field->value = ARENA_JOIN(reader->arena, value);
-    if (is_text_under(reader, pair) && http_value_length(value) < value.length)
+    if (check_text_value(reader, pair) && http_value_length(value) < value.length)
         report_error(reader->problems, pair->value->position,
                      "the value of %s holds a line break or a control character; remove it",
                      shown_name(reader->problems, pair->key));

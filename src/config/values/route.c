@@ -10,7 +10,7 @@
 #define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_[]:"
 #define MAX_PATTERN_LENGTH 1024
 
-static struct slice keep_text(struct reader *reader, const struct node *node)
+static struct slice copy_text(struct reader *reader, const struct node *node)
 {
     return ARENA_JOIN(reader->arena, slice_of(node->text));
 }
@@ -18,7 +18,7 @@ static struct slice keep_text(struct reader *reader, const struct node *node)
 static void read_host_pattern(struct reader *reader, const struct setting *setting,
                               const struct node *node, void *value)
 {
-    struct slice host = keep_text(reader, node);
+    struct slice host = copy_text(reader, node);
     const char *name = host.data + (slice_starts_with(host, "*.") ? 2 : 0);
     if (http_host_name(host).length < host.length)
         reject_value(reader, setting, node, "has a port, which matching ignores; remove it");
@@ -44,7 +44,8 @@ static bool has_partial_wildcard(struct slice pattern)
     return false;
 }
 
-static bool is_path(struct reader *reader, const struct setting *setting, const struct node *node)
+static bool check_path(struct reader *reader, const struct setting *setting,
+                       const struct node *node)
 {
     if (node->text[0] != '/')
         reject_value(reader, setting, node, "does not start with '/'; write one such as %s",
@@ -62,7 +63,7 @@ static bool is_path(struct reader *reader, const struct setting *setting, const 
 static void read_path_pattern(struct reader *reader, const struct setting *setting,
                               const struct node *node, void *value)
 {
-    if (!is_path(reader, setting, node))
+    if (!check_path(reader, setting, node))
         return;
     if (has_partial_wildcard(slice_of(node->text)))
         reject_value(reader, setting, node,
@@ -72,7 +73,7 @@ static void read_path_pattern(struct reader *reader, const struct setting *setti
         reject_value(reader, setting, node,
                      "has a {placeholder}; write * for any one segment, or %%7B for the brace");
     else
-        *(struct slice *)value = path_normalise(keep_text(reader, node), reader->arena);
+        *(struct slice *)value = path_normalise(copy_text(reader, node), reader->arena);
 }
 
 const struct value_type path_pattern_type = {sizeof(struct slice), "/v1/**", false,
@@ -81,13 +82,13 @@ const struct value_type path_pattern_type = {sizeof(struct slice), "/v1/**", fal
 static void read_prefix(struct reader *reader, const struct setting *setting,
                         const struct node *node, void *value)
 {
-    if (!is_path(reader, setting, node))
+    if (!check_path(reader, setting, node))
         return;
     if (strpbrk(node->text, "* "))
         reject_value(reader, setting, node,
                      "is a plain path; drop any *, and write a space as %%20");
     else
-        *(struct slice *)value = keep_text(reader, node);
+        *(struct slice *)value = copy_text(reader, node);
 }
 
 const struct value_type prefix_type = {sizeof(struct slice), "/v1", false, read_prefix,
@@ -97,8 +98,8 @@ static void read_regex(struct reader *reader, const struct setting *setting,
                        const struct node *node, void *value)
 {
     struct text error = {0};
-    *(struct written_regex *)value = (struct written_regex){
-        keep_text(reader, node).data, regex_compile(node->text, reader->arena, &error)};
+    *(struct regex_pattern *)value = (struct regex_pattern){
+        copy_text(reader, node).data, regex_compile(node->text, reader->arena, &error)};
     if (error.length > 0)
         reject_value(reader, setting, node, "is not a regular expression: %s; see pcre2pattern(3)",
                      error.data);
@@ -106,7 +107,7 @@ static void read_regex(struct reader *reader, const struct setting *setting,
     text_free(&error);
 }
 
-const struct value_type regex_type = {sizeof(struct written_regex), "'^/v[0-9]+/'", false,
+const struct value_type regex_type = {sizeof(struct regex_pattern), "'^/v[0-9]+/'", false,
                                       read_regex, write_string};
 
 static void read_method(struct reader *reader, const struct setting *setting,
@@ -127,14 +128,14 @@ const struct value_type method_type = {sizeof(struct slice), "GET", false, read_
 
 static void read_parameter(struct reader *reader, const struct node_child *pair, void *item)
 {
-    if (is_text_under(reader, pair))
+    if (check_text_value(reader, pair))
         *(struct parameter *)item =
-            (struct parameter){keep_text(reader, pair->key), keep_text(reader, pair->value)};
+            (struct parameter){copy_text(reader, pair->key), copy_text(reader, pair->value)};
 }
 
-static void read_wanted_header(struct reader *reader, const struct node_child *pair, void *item)
+static void read_match_header(struct reader *reader, const struct node_child *pair, void *item)
 {
-    if (!is_header_name(reader, pair->key))
+    if (!check_header_name(reader, pair->key))
         return;
     if (KIND(http_field_kind_of(slice_of(pair->key->text))) & HOP_BY_HOP_KINDS &
         ~KIND(FIELD_UPGRADE))
@@ -144,14 +145,14 @@ static void read_wanted_header(struct reader *reader, const struct node_child *p
     read_parameter(reader, pair, item);
 }
 
-static void read_wanted_headers(struct reader *reader, const struct setting *setting,
-                                const struct node *node, void *value)
+static void read_match_headers(struct reader *reader, const struct setting *setting,
+                               const struct node *node, void *value)
 {
-    read_map(reader, setting, node, value, sizeof(struct parameter), read_wanted_header);
+    read_map(reader, setting, node, value, sizeof(struct parameter), read_match_header);
 }
 
-static void read_wanted_query(struct reader *reader, const struct setting *setting,
-                              const struct node *node, void *value)
+static void read_match_query(struct reader *reader, const struct setting *setting,
+                             const struct node *node, void *value)
 {
     read_map(reader, setting, node, value, sizeof(struct parameter), read_parameter);
 }
@@ -163,17 +164,17 @@ static void write_parameters(const struct setting *setting UNUSED, const void *v
         text_printf(out, "%.*s=%.*s\n", SLICE_ARGS(parameter->name), SLICE_ARGS(parameter->value));
 }
 
-const struct value_type wanted_headers_type = {sizeof(parameter_list), "{X-Beta: \"1\"}", true,
-                                               read_wanted_headers, write_parameters};
-const struct value_type wanted_query_type = {sizeof(parameter_list), "{v: \"2\"}", true,
-                                             read_wanted_query, write_parameters};
+const struct value_type match_headers_type = {sizeof(parameter_list), "{X-Beta: \"1\"}", true,
+                                              read_match_headers, write_parameters};
+const struct value_type match_query_type = {sizeof(parameter_list), "{v: \"2\"}", true,
+                                            read_match_query, write_parameters};
 
 static void read_split_entry(struct reader *reader, const struct node_child *pair, void *item)
 {
     static const struct setting weight = {.name = "split", .type = &count_type, .max = 1000};
     struct split_entry *entry = item;
     reference_type.read(reader, &weight, pair->key, &entry->pool);
-    if (pair->value->kind != NODE_FAULTY)
+    if (pair->value->kind != NODE_INVALID)
         count_type.read(reader, &weight, pair->value, &entry->weight);
 }
 

@@ -17,10 +17,10 @@ static const char *const no_words[] = {"false", "no", "off", NULL};
 /* Tools that rewrite YAML turn a bare "off" into "false", so all of its spellings count. */
 static bool is_zero_word(const struct setting *setting, const char *text)
 {
-    if (!setting->zero_word)
+    if (!setting->zero_keyword)
         return false;
-    return strcmp(setting->zero_word, "off") == 0 ? is_any_of(text, no_words)
-                                                  : strcasecmp(text, setting->zero_word) == 0;
+    return strcmp(setting->zero_keyword, "off") == 0 ? is_any_of(text, no_words)
+                                                     : strcasecmp(text, setting->zero_keyword) == 0;
 }
 
 static bool is_number(const char *text, const char *also_allowed)
@@ -42,15 +42,15 @@ static void read_count(struct reader *reader, const struct setting *setting,
         reject_value(reader, setting, node,
                      "is %s; use a number from %" PRId64 " to %" PRId64 "%s%s",
                      is_number(node->text, "0123456789") ? "out of range" : "not a whole number",
-                     setting->min, setting->max, setting->zero_word ? ", or " : "",
-                     setting->zero_word ? setting->zero_word : "");
+                     setting->min, setting->max, setting->zero_keyword ? ", or " : "",
+                     setting->zero_keyword ? setting->zero_keyword : "");
 }
 
 static void write_count(const struct setting *setting, const void *value, struct text *out)
 {
     unsigned number = *(const unsigned *)value;
-    if (number == 0 && setting->zero_word)
-        text_add_string(out, setting->zero_word);
+    if (number == 0 && setting->zero_keyword)
+        text_add_string(out, setting->zero_keyword);
     else if (number >= setting->min)
         text_printf(out, "%u", number);
 }
@@ -60,7 +60,7 @@ const struct value_type count_type = {sizeof(unsigned), "100", false, read_count
 static void read_duration(struct reader *reader, const struct setting *setting,
                           const struct node *node, void *value)
 {
-    const char *or_off = setting->zero_word ? ", or off" : "";
+    const char *or_off = setting->zero_keyword ? ", or off" : "";
     const char *shown = shown_value(reader->problems, node);
     nanos duration;
     if (is_zero_word(setting, node->text))
@@ -181,7 +181,7 @@ const struct value_type rate_type = {sizeof(struct rate), "100/s", false, read_r
 static void read_size(struct reader *reader, const struct setting *setting, const struct node *node,
                       void *value)
 {
-    const char *or_off = setting->zero_word ? ", or off" : "";
+    const char *or_off = setting->zero_keyword ? ", or off" : "";
     uint64_t size;
     if (is_zero_word(setting, node->text))
         *(uint64_t *)value = UINT64_MAX;

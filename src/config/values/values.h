@@ -60,15 +60,15 @@ extern const struct value_type hex_type;    /* struct slice */
 extern const struct value_type load_type;   /* struct load_source */
 
 /* route_values.c */
-extern const struct value_type host_pattern_type;   /* struct slice */
-extern const struct value_type path_pattern_type;   /* struct slice */
-extern const struct value_type prefix_type;         /* struct slice */
-extern const struct value_type method_type;         /* struct slice */
-extern const struct value_type regex_type;          /* struct written_regex */
-extern const struct value_type wanted_headers_type; /* parameter_list */
-extern const struct value_type wanted_query_type;   /* parameter_list */
-extern const struct value_type split_type;          /* split_list */
-extern const struct value_type key_type;            /* struct key_source, among `choices` */
+extern const struct value_type host_pattern_type;  /* struct slice */
+extern const struct value_type path_pattern_type;  /* struct slice */
+extern const struct value_type prefix_type;        /* struct slice */
+extern const struct value_type method_type;        /* struct slice */
+extern const struct value_type regex_type;         /* struct written_regex */
+extern const struct value_type match_headers_type; /* parameter_list */
+extern const struct value_type match_query_type;   /* parameter_list */
+extern const struct value_type split_type;         /* split_list */
+extern const struct value_type key_type;           /* struct key_source, among `choices` */
 
 /* The `write` of every type that is a string, or a slice. */
 void write_string(const struct setting *setting, const void *value, struct text *out);
@@ -82,10 +82,10 @@ bool means_yes(const char *text);
 bool means_no(const char *text);
 
 /* Reports it if not. */
-bool is_header_name(struct reader *reader, const struct node *node);
+bool check_header_name(struct reader *reader, const struct node *node);
 
 /* In the arena, and starting at the file's folder if it is relative. */
-const char *whole_path(struct reader *reader, const struct node *node);
+const char *resolve_path(struct reader *reader, const struct node *node);
 
 /* False, after reporting it, if the file cannot be read; and always when only inspecting. */
 bool read_named_file(struct reader *reader, const struct node *node, const char *path,

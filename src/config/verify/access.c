@@ -1,14 +1,14 @@
 /* The rules for lists of networks and for applications. */
 #include "config/verify/verify.h"
 
-static void gather(struct reader *reader, struct network_list *list)
+static void merge_networks(struct reader *reader, struct network_list *list)
 {
-    size_t count = list->written.count;
+    size_t count = list->listed.count;
     ARRAY_EACH (file, list->files)
         count += file->networks.count;
     if (count == 0 || !ARENA_ARRAY(reader->arena, list->all, count))
         return;
-    ARRAY_EACH (network, list->written)
+    ARRAY_EACH (network, list->listed)
         list->all.items[list->all.count++] = *network;
     ARRAY_EACH (file, list->files) {
         ARRAY_EACH (network, file->networks)
@@ -19,13 +19,13 @@ static void gather(struct reader *reader, struct network_list *list)
 
 void verify_access(struct reader *reader, const struct section *section, struct access *access)
 {
-    gather(reader, &access->allow);
-    gather(reader, &access->deny);
-    access->is_exclusive = is_written(section, "allow") || is_written(section, "allow_file");
+    merge_networks(reader, &access->allow);
+    merge_networks(reader, &access->deny);
+    access->is_exclusive = is_key_set(section, "allow") || is_key_set(section, "allow_file");
     if (access->is_exclusive && access->allow.all.count == 0 &&
         reader->purpose == CONFIG_TO_SERVE && !reader->problems->has_error)
         report_warning(reader->problems,
-                       position_of(section, is_written(section, "allow") ? "allow" : "allow_file"),
+                       position_of(section, is_key_set(section, "allow") ? "allow" : "allow_file"),
                        "no network is allowed, so every client is refused; list one");
 }
 
@@ -45,63 +45,64 @@ static void build_router(struct reader *reader, struct application_config *appli
 void verify_applications(struct reader *reader, struct config *config)
 {
     struct table owners = {0};
-    bool is_sound = !reader->problems->has_error;
+    bool is_valid = !reader->problems->has_error;
     ARRAY_EACH (application, config->applications) {
         ARRAY_EACH (digest, application->key_sha256) {
             const struct application_config *owner = table_get(&owners, digest_slice(digest));
-            if (owner && is_sound)
+            if (owner && is_valid)
                 report_error(
                     reader->problems, position_of(&application->section, "key_sha256"),
                     "duplicate key, which '%s' has too; make a new one with 'evenkeel key NAME'",
                     owner->section.name);
             reader->arena->failed |= !table_put(&owners, digest_slice(digest), application);
         }
-        if (is_written(&application->section, "paths") && is_sound)
+        if (is_key_set(&application->section, "paths") && is_valid)
             build_router(reader, application);
     }
     table_free(&owners);
 }
 
 /* For each pool, somewhere that it is reached from without a key, and somewhere with one. */
-struct ways_in {
-    const struct reference *by_need_of_key[2];
+struct pool_uses {
+    const struct reference *by_needs_key[2];
 };
 
-static void note_way_in(const struct config *config, struct ways_in *ways,
-                        const struct reference *way, bool needs_key)
+static void record_pool_use(const struct config *config, struct pool_uses *uses,
+                            const struct reference *use, bool needs_key)
 {
-    for (const struct reference *pool = way; pool->name;
+    for (const struct reference *pool = use; pool->name;
          pool = &config->pools.items[pool->index].fallback_pool) {
-        if (!ways[pool->index].by_need_of_key[needs_key])
-            ways[pool->index].by_need_of_key[needs_key] = way;
+        if (!uses[pool->index].by_needs_key[needs_key])
+            uses[pool->index].by_needs_key[needs_key] = use;
     }
 }
 
-static void note_ways_in(const struct config *config, const struct listener_config *listener,
-                         struct ways_in *ways)
+static void record_pool_uses(const struct config *config, const struct listener_config *listener,
+                             struct pool_uses *uses)
 {
     ARRAY_EACH (route, listener->routes) {
         bool needs_key = route_needs_key(listener, route);
         ARRAY_EACH (entry, route->split)
-            note_way_in(config, ways, &entry->pool, needs_key);
+            record_pool_use(config, uses, &entry->pool, needs_key);
         if (route->split.count == 0 && !route->redirect.section.is_present &&
             !route->respond.section.is_present && (route->pool.name || !route->links.name))
-            note_way_in(config, ways, route->pool.name ? &route->pool : &listener->pool, needs_key);
+            record_pool_use(config, uses, route->pool.name ? &route->pool : &listener->pool,
+                            needs_key);
     }
     if (!listener->router || router_find_shadow(listener->router, &(struct rule){0}) == ROUTE_NONE)
-        note_way_in(config, ways, &listener->pool, listener->http.auth == AUTH_API_KEY);
+        record_pool_use(config, uses, &listener->pool, listener->http.auth == AUTH_API_KEY);
 }
 
 void warn_of_open_pools(struct reader *reader, const struct config *config)
 {
-    struct ways_in *ways = arena_allocate(reader->arena, config->pools.count, sizeof *ways);
-    if (!ways || reader->problems->has_error)
+    struct pool_uses *uses = arena_allocate(reader->arena, config->pools.count, sizeof *uses);
+    if (!uses || reader->problems->has_error)
         return;
     ARRAY_EACH (listener, config->listeners)
-        note_ways_in(config, listener, ways);
+        record_pool_uses(config, listener, uses);
     for (size_t i = 0; i < config->pools.count; i++) {
-        const struct reference *open = ways[i].by_need_of_key[false];
-        const struct reference *guarded = ways[i].by_need_of_key[true];
+        const struct reference *open = uses[i].by_needs_key[false];
+        const struct reference *guarded = uses[i].by_needs_key[true];
         if (guarded && open)
             report_warning(reader->problems, open->node->position,
                            "pool '%s' is guarded by 'auth: api_key', but can be reached here "

@@ -10,7 +10,7 @@ static void verify_http_keys(struct reader *reader, const struct health_config *
     bool is_load_in_body = health->load.kind == LOAD_BODY || health->load.kind == LOAD_JSON;
     for (size_t i = shared_with_grpc;
          i < LENGTH_OF(for_http) - !is_load_in_body && health->type != HEALTH_HTTP; i++) {
-        if (is_written(&health->section, for_http[i]))
+        if (is_key_set(&health->section, for_http[i]))
             report_error(reader->problems, position_of(&health->section, for_http[i]),
                          "%s belongs to HTTP checks, and this is not one; add 'type: http'",
                          for_http[i]);
@@ -27,8 +27,8 @@ static void verify_step(struct reader *reader, const struct health_config *healt
                         const struct check_step *step)
 {
     const struct section *section = &step->section;
-    if ((is_written(section, "send") && is_written(section, "send_hex")) ||
-        (is_written(section, "expect") && is_written(section, "expect_hex")))
+    if ((is_key_set(section, "send") && is_key_set(section, "send_hex")) ||
+        (is_key_set(section, "expect") && is_key_set(section, "expect_hex")))
         report_error(reader->problems, section->node->position,
                      "a step has the same thing as text and in hexadecimal; keep one");
     else if (health->type == HEALTH_AGENT && step->expect.length > 0)
@@ -86,7 +86,7 @@ void verify_health(struct reader *reader, struct pool_config *pool)
         verify_http_keys(reader, &pool->health);
         verify_steps(reader, &pool->health);
     }
-    if (pool->health.type == HEALTH_HTTP && !is_written(&pool->health.section, "protocol"))
+    if (pool->health.type == HEALTH_HTTP && !is_key_set(&pool->health.section, "protocol"))
         pool->health.protocol = pool->protocol;
     verify_backoff(reader, &pool->passive_health);
     ARRAY_EACH (backend, pool->backends)

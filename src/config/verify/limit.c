@@ -7,7 +7,7 @@
 static void refuse(struct reader *reader, const struct section *section, const char *key,
                    const char *why)
 {
-    if (is_written(section, key))
+    if (is_key_set(section, key))
         report_error(reader->problems, position_of(section, key), "%s %s", key, why);
 }
 
@@ -15,9 +15,9 @@ static void verify_rate(struct reader *reader, struct limit_config *limit)
 {
     static const char *const for_rates[] = {"algorithm", "burst", "shared", "headers"};
     const struct section *section = &limit->section;
-    if (is_written(section, "rate") || is_misspelt_in(&limit_section, section->node, "rate"))
+    if (is_key_set(section, "rate") || is_misspelt_in(&limit_section, section->node, "rate"))
         return;
-    if (!is_written(section, "max_in_flight")) {
+    if (!is_key_set(section, "max_in_flight")) {
         report_error(reader->problems, section->node->position,
                      "this limit has no 'rate'; add one, such as 100/s, or add max_in_flight");
         return;

@@ -12,7 +12,7 @@ static void refuse_http_settings(struct reader *reader, const struct section_sch
                                  const struct section *section)
 {
     ARRAY_EACH (setting, *schema) {
-        if (!is_written(section, setting->name))
+        if (!is_key_set(section, setting->name))
             continue;
         if (setting->needs_http)
             report_error(reader->problems, position_of(section, setting->name),
@@ -30,7 +30,7 @@ static void verify_action(struct reader *reader, const struct listener_config *l
     static const char *const actions[] = {"pool", "split", "redirect", "respond"};
     const char *first = NULL;
     for (size_t i = 0; i < LENGTH_OF(actions); i++) {
-        if (!is_written(&route->section, actions[i]))
+        if (!is_key_set(&route->section, actions[i]))
             continue;
         if (first)
             report_error(reader->problems, position_of(&route->section, actions[i]),
@@ -38,8 +38,8 @@ static void verify_action(struct reader *reader, const struct listener_config *l
                          actions[i]);
         first = actions[i];
     }
-    if (!first && !is_written(&route->section, "links") &&
-        !is_written(&listener->section, "pool") && !reader->problems->has_error)
+    if (!first && !is_key_set(&route->section, "links") &&
+        !is_key_set(&listener->section, "pool") && !reader->problems->has_error)
         report_error(reader->problems, route->section.node->position,
                      "this route does nothing; add pool, split, redirect or respond, or links");
 }
@@ -52,10 +52,10 @@ static void verify_split(struct reader *reader, const struct route_config *route
     if (route->split.count > MAX_SPLIT_POOLS)
         report_error(reader->problems, position_of(&route->section, "split"),
                      "a split has at most %d pools; use fewer", MAX_SPLIT_POOLS);
-    else if (is_written(&route->section, "split") && total == 0 && !reader->problems->has_error)
+    else if (is_key_set(&route->section, "split") && total == 0 && !reader->problems->has_error)
         report_error(reader->problems, position_of(&route->section, "split"),
                      "no pool of this split has any weight; give one a weight of 1 or more");
-    else if (is_written(&route->section, "split_key") && !is_written(&route->section, "split"))
+    else if (is_key_set(&route->section, "split_key") && !is_key_set(&route->section, "split"))
         report_error(reader->problems, position_of(&route->section, "split_key"),
                      "split_key needs a split; add one, or use the pool's hash_key");
 }
@@ -64,16 +64,16 @@ static void verify_redirect(struct reader *reader, const struct route_config *ro
 {
     const struct redirect_config *redirect = &route->redirect;
     bool has_url =
-        is_written(&redirect->section, "url") || redirect->section.node->kind == NODE_TEXT;
+        is_key_set(&redirect->section, "url") || redirect->section.node->kind == NODE_TEXT;
     bool has_parts =
-        is_written(&redirect->section, "scheme") || is_written(&redirect->section, "host") ||
-        is_written(&redirect->section, "pool") || route->replace_prefix.section.is_present;
+        is_key_set(&redirect->section, "scheme") || is_key_set(&redirect->section, "host") ||
+        is_key_set(&redirect->section, "pool") || route->replace_prefix.section.is_present;
     if (has_url == has_parts)
         report_error(
             reader->problems, redirect->section.node->position,
             "a redirect has either a url, or the parts that change (scheme, host, pool or the "
             "route's replace_prefix); give one or the other");
-    if (is_written(&redirect->section, "host") && is_written(&redirect->section, "pool"))
+    if (is_key_set(&redirect->section, "host") && is_key_set(&redirect->section, "pool"))
         report_error(reader->problems, position_of(&redirect->section, "host"),
                      "the pool gives the host; remove one of them");
     if (redirect->status > 303 && redirect->status < 307)
@@ -84,12 +84,12 @@ static void verify_redirect(struct reader *reader, const struct route_config *ro
 static void verify_http_options(struct reader *reader, const struct http_options *http)
 {
     const struct header_edits *edits = &http->request_headers;
-    bool spoils_host = false;
+    bool breaks_host = false;
     ARRAY_EACH (name, edits->remove)
-        spoils_host |= slice_is_any_case(*name, "host");
+        breaks_host |= slice_is_any_case(*name, "host");
     ARRAY_EACH (field, edits->add)
-        spoils_host |= field->kind == FIELD_HOST;
-    if (spoils_host)
+        breaks_host |= field->kind == FIELD_HOST;
+    if (breaks_host)
         report_error(reader->problems, edits->section.node->position,
                      "a request has exactly one Host; to change it, use 'set'");
 }
@@ -132,7 +132,7 @@ static void name_routes(struct reader *reader, struct listener_config *listener)
         snprintf(number, sizeof number, "%zu", (size_t)(route - listener->routes.items) + 1);
         if (!route->section.name)
             route->section.name = ARENA_JOIN(reader->arena, slice_of(number)).data;
-        if (remember(reader, &names, route->section.name, route))
+        if (find_or_insert(reader, &names, route->section.name, route))
             report_error(reader->problems, position_of(&route->section, "name"),
                          "duplicate name '%s'; give each route its own", route->section.name);
     }
@@ -140,9 +140,9 @@ static void name_routes(struct reader *reader, struct listener_config *listener)
 }
 
 /* A connection has no host, so its server name is looked up in that place. */
-static const struct rule *rule_to_file(struct reader *reader,
-                                       const struct listener_config *listener,
-                                       const struct route_config *route)
+static const struct rule *rule_for_router(struct reader *reader,
+                                          const struct listener_config *listener,
+                                          const struct route_config *route)
 {
     struct rule *copy = listener->mode == MODE_TCP ? arena_take(reader->arena, sizeof *copy) : NULL;
     if (!copy)
@@ -157,7 +157,7 @@ static void build_router(struct reader *reader, struct listener_config *listener
     struct router *router = router_create(reader->arena);
     for (size_t i = 0; router && i < listener->routes.count; i++) {
         const struct route_config *route = &listener->routes.items[i];
-        const struct rule *rule = rule_to_file(reader, listener, route);
+        const struct rule *rule = rule_for_router(reader, listener, route);
         size_t shadow = router_find_shadow(router, rule);
         if (shadow != ROUTE_NONE)
             report_warning(reader->problems, route->section.node->position,
@@ -172,7 +172,7 @@ static void build_router(struct reader *reader, struct listener_config *listener
 static void verify_destination(struct reader *reader, const struct listener_config *listener)
 {
     const struct section *section = &listener->section;
-    if (section->node->kind == NODE_MAP && !is_written(section, "pool") &&
+    if (section->node->kind == NODE_MAP && !is_key_set(section, "pool") &&
         listener->routes.count == 0 && !is_misspelt_in(&listener_section, section->node, "pool") &&
         !is_misspelt_in(&listener_section, section->node, "routes"))
         report_error(reader->problems, section->node->position,
@@ -204,7 +204,7 @@ static void verify_socket_mode(struct reader *reader, const struct listener_conf
     bool has_unix_socket = false;
     ARRAY_EACH (bind, listener->bind)
         has_unix_socket |= address_is_unix(&bind->address);
-    if (is_written(&listener->section, "socket_mode") && !has_unix_socket &&
+    if (is_key_set(&listener->section, "socket_mode") && !has_unix_socket &&
         !reader->problems->has_error)
         report_warning(reader->problems, position_of(&listener->section, "socket_mode"),
                        "socket_mode has no effect, since this listener has no Unix socket; remove "

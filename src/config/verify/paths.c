@@ -7,7 +7,7 @@
 #include "config/values/values.h"
 #include "config/verify/verify.h"
 
-struct written_path {
+struct output_path {
     const char *setting;
     struct position position;
     bool is_reported;
@@ -15,8 +15,8 @@ struct written_path {
 
 struct paths {
     struct reader *reader;
-    struct table written;       /* from a file's identity to its written_path */
-    const struct source *noted; /* the configuration file that was last compared */
+    struct table outputs;             /* from a file's identity to its written_path */
+    const struct source *last_source; /* the configuration file that was last compared */
 };
 
 /* The same for every way of naming one file, whether or not it exists yet. */
@@ -26,31 +26,31 @@ static const char *identity_of(struct reader *reader, const char *path)
     return folder_identity(reader, file_follow_symlinks(path, target) ? target : path);
 }
 
-static void note_written(struct paths *paths, const char *path, const char *setting,
-                         struct position position)
+static void add_output(struct paths *paths, const char *path, const char *setting,
+                       struct position position)
 {
     struct reader *reader = paths->reader;
-    struct written_path *written = arena_take(reader->arena, sizeof *written);
-    if (!written)
+    struct output_path *output = arena_take(reader->arena, sizeof *output);
+    if (!output)
         return;
-    *written = (struct written_path){setting, position, false};
-    const struct written_path *other =
-        remember(reader, &paths->written, identity_of(reader, path), written);
+    *output = (struct output_path){setting, position, false};
+    const struct output_path *other =
+        find_or_insert(reader, &paths->outputs, identity_of(reader, path), output);
     if (other)
         report_error(reader->problems, position, "%s is also written by %s; give %s its own path",
                      path, other->setting, setting);
 }
 
-static void note_companion(struct paths *paths, const char *path, const char *suffix,
-                           const char *setting, struct position position)
+static void add_suffixed_output(struct paths *paths, const char *path, const char *suffix,
+                                const char *setting, struct position position)
 {
     struct slice file = slice_of(identity_of(paths->reader, path));
-    note_written(paths, ARENA_JOIN(paths->reader->arena, file, slice_of(suffix)).data, setting,
-                 position);
+    add_output(paths, ARENA_JOIN(paths->reader->arena, file, slice_of(suffix)).data, setting,
+               position);
 }
 
-static void note_socket(struct paths *paths, const char *path, const char *setting,
-                        struct position position)
+static void add_socket(struct paths *paths, const char *path, const char *setting,
+                       struct position position)
 {
     struct stat file;
     if (lstat(path, &file) == 0 && !S_ISSOCK(file.st_mode))
@@ -59,79 +59,79 @@ static void note_socket(struct paths *paths, const char *path, const char *setti
                      "choose another path",
                      path);
     else
-        note_written(paths, path, setting, position);
+        add_output(paths, path, setting, position);
 }
 
-static void note_bind(struct paths *paths, const struct address_config *bind, const char *setting)
+static void add_bind(struct paths *paths, const struct address_config *bind, const char *setting)
 {
     if (bind->text && address_is_unix(&bind->address))
-        note_socket(paths, bind->address.local.sun_path, setting, bind->node->position);
+        add_socket(paths, bind->address.local.sun_path, setting, bind->node->position);
 }
 
-static void note_all_written(struct paths *paths, const struct config *config)
+static void add_all_outputs(struct paths *paths, const struct config *config)
 {
     if (config->state_file) {
         struct position position = position_of(&config->section, "state_file");
-        note_written(paths, config->state_file, "state_file", position);
-        note_companion(paths, config->state_file, ".new", "state_file", position);
+        add_output(paths, config->state_file, "state_file", position);
+        add_suffixed_output(paths, config->state_file, ".new", "state_file", position);
     }
     ARRAY_EACH (links, config->links) {
         struct position position = position_of(&links->section, "file");
-        note_written(paths, links->file, "a link table", position);
-        note_companion(paths, links->file, LINKS_JOURNAL_SUFFIX, "a link table", position);
+        add_output(paths, links->file, "a link table", position);
+        add_suffixed_output(paths, links->file, LINKS_JOURNAL_SUFFIX, "a link table", position);
     }
     ARRAY_EACH (cache, config->caches) {
         if (cache->dir)
-            note_written(paths, cache->dir, "a cache", position_of(&cache->section, "dir"));
+            add_output(paths, cache->dir, "a cache", position_of(&cache->section, "dir"));
     }
     if (config->access_log.path && strcmp(config->access_log.path, "-") != 0)
-        note_written(paths, config->access_log.path, "access_log",
-                     position_of(&config->section, "access_log"));
+        add_output(paths, config->access_log.path, "access_log",
+                   position_of(&config->section, "access_log"));
     if (config->admin.socket)
-        note_socket(paths, config->admin.socket, "admin.socket",
-                    position_of(&config->admin.section, "socket"));
-    note_bind(paths, &config->admin.http, "admin.http");
+        add_socket(paths, config->admin.socket, "admin.socket",
+                   position_of(&config->admin.section, "socket"));
+    add_bind(paths, &config->admin.http, "admin.http");
     ARRAY_EACH (listener, config->listeners) {
         ARRAY_EACH (bind, listener->bind)
-            note_bind(paths, bind, "a listener");
+            add_bind(paths, bind, "a listener");
     }
 }
 
 /* Only a regular file can be spoilt: /dev/null may be both a log and a list. */
-static void compare_input(struct paths *paths, const char *path)
+static void check_input(struct paths *paths, const char *path)
 {
     struct stat file;
     if (!path || stat(path, &file) != 0 || !S_ISREG(file.st_mode))
         return;
-    struct written_path *written =
-        table_get(&paths->written, slice_of(identity_of(paths->reader, path)));
-    if (!written || written->is_reported)
+    struct output_path *output =
+        table_get(&paths->outputs, slice_of(identity_of(paths->reader, path)));
+    if (!output || output->is_reported)
         return;
-    written->is_reported = true;
-    report_error(paths->reader->problems, written->position,
+    output->is_reported = true;
+    report_error(paths->reader->problems, output->position,
                  "%s would write to %s, which is part of the configuration; name another path",
-                 written->setting, path);
+                 output->setting, path);
 }
 
-static void compare_sources(struct paths *paths, const struct node *node)
+static void check_sources(struct paths *paths, const struct node *node)
 {
-    if (node->position.source && node->position.source != paths->noted) {
-        paths->noted = node->position.source;
-        compare_input(paths, paths->noted->path);
+    if (node->position.source && node->position.source != paths->last_source) {
+        paths->last_source = node->position.source;
+        check_input(paths, paths->last_source->path);
     }
     ARRAY_EACH (child, node->children)
-        compare_sources(paths, child->value);
+        check_sources(paths, child->value);
 }
 
-static void compare_lists_and_pages(struct paths *paths, const struct access *access,
-                                    const struct http_options *http)
+static void check_lists_and_pages(struct paths *paths, const struct access *access,
+                                  const struct http_options *http)
 {
     ARRAY_EACH (file, access->allow.files)
-        compare_input(paths, file->path);
+        check_input(paths, file->path);
     ARRAY_EACH (file, access->deny.files)
-        compare_input(paths, file->path);
+        check_input(paths, file->path);
     ARRAY_EACH (page, http->error_pages)
-        compare_input(paths, page->path);
+        check_input(paths, page->path);
 }
 
 void verify_paths(struct reader *reader, const struct config *config)
@@ -139,12 +139,12 @@ void verify_paths(struct reader *reader, const struct config *config)
     if (reader->purpose != CONFIG_TO_SERVE || reader->problems->has_error)
         return;
     struct paths paths = {.reader = reader};
-    note_all_written(&paths, config);
-    compare_sources(&paths, config->section.node);
+    add_all_outputs(&paths, config);
+    check_sources(&paths, config->section.node);
     ARRAY_EACH (listener, config->listeners) {
-        compare_lists_and_pages(&paths, &listener->access, &listener->http);
+        check_lists_and_pages(&paths, &listener->access, &listener->http);
         ARRAY_EACH (route, listener->routes)
-            compare_lists_and_pages(&paths, &route->access, &route->http);
+            check_lists_and_pages(&paths, &route->access, &route->http);
     }
-    table_free(&paths.written);
+    table_free(&paths.outputs);
 }

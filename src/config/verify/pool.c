@@ -22,9 +22,10 @@ static void verify_distinct(struct reader *reader, struct pool_config *pool)
             continue;
         if (!backend->section.name)
             backend->section.name = backend->address.text;
-        const struct backend_config *same_address = remember(reader, &addresses, identity, backend);
+        const struct backend_config *same_address =
+            find_or_insert(reader, &addresses, identity, backend);
         const struct backend_config *same_name =
-            remember(reader, &names, backend->section.name, backend);
+            find_or_insert(reader, &names, backend->section.name, backend);
         if (same_address)
             report_error(reader->problems, backend->address.node->position,
                          "duplicate address %s, also on line %u; list it once, and raise its "
@@ -84,7 +85,7 @@ static void verify_hashing(struct reader *reader, struct pool_config *pool)
 {
     static const char *const for_hashing[] = {"hash_key", "on_down"};
     for (size_t i = 0; i < LENGTH_OF(for_hashing) && !pool->balance->uses_key; i++) {
-        if (is_written(&pool->section, for_hashing[i]) && !reader->problems->has_error)
+        if (is_key_set(&pool->section, for_hashing[i]) && !reader->problems->has_error)
             report_warning(reader->problems, position_of(&pool->section, for_hashing[i]),
                            "%s has no effect, since %s does not hash; remove it, or use ketama, "
                            "jump or rendezvous",
@@ -92,10 +93,10 @@ static void verify_hashing(struct reader *reader, struct pool_config *pool)
     }
     if (!pool->balance->uses_key || pool->on_down != ON_DOWN_FAIL)
         return;
-    bool has_stand_in = pool->fallback_pool.name != NULL;
+    bool has_fallback = pool->fallback_pool.name != NULL;
     ARRAY_EACH (backend, pool->backends)
-        has_stand_in |= backend->backup;
-    if (has_stand_in)
+        has_fallback |= backend->backup;
+    if (has_fallback)
         report_warning(reader->problems, position_of(&pool->section, "on_down"),
                        "with 'on_down: fail' a key goes only to its owner, never to a backup or "
                        "fallback_pool; remove those, or use 'on_down: next'");
@@ -106,7 +107,7 @@ void verify_pool(struct reader *reader, struct pool_config *pool)
     verify_distinct(reader, pool);
     if (!pool->balance)
         return; /* the pool itself could not be read */
-    verify_placement(reader, pool);
+    verify_balance(reader, pool);
     verify_weights(reader, pool);
     verify_hashing(reader, pool);
     verify_health(reader, pool);

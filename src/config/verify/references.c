@@ -1,7 +1,7 @@
 /* Finding the pool, limit, cache or link table that each name in the file stands for. */
 #include "config/verify/verify.h"
 
-struct directory {
+struct name_index {
     const char *noun;
     const char *key;
     struct any_array sections;
@@ -9,7 +9,7 @@ struct directory {
     struct table by_name;
 };
 
-#define DIRECTORY(noun, key)                                                                   \
+#define NAME_INDEX(noun, key)                                                                  \
     {                                                                                          \
         noun, #key, {(char *)config->key.items, config->key.count}, sizeof *config->key.items, \
         {                                                                                      \
@@ -19,41 +19,40 @@ struct directory {
 
 static const char *name_at(const void *names, size_t index)
 {
-    const struct directory *directory = names;
-    if (index >= directory->sections.count)
+    const struct name_index *lookup = names;
+    if (index >= lookup->sections.count)
         return NULL;
-    return ((struct section *)(directory->sections.items + index * directory->section_size))->name;
+    return ((struct section *)(lookup->sections.items + index * lookup->section_size))->name;
 }
 
-static void index_names(struct reader *reader, struct directory *directory)
+static void index_names(struct reader *reader, struct name_index *lookup)
 {
-    for (size_t i = 0; i < directory->sections.count; i++)
-        remember(reader, &directory->by_name, name_at(directory, i),
-                 directory->sections.items + i * directory->section_size);
+    for (size_t i = 0; i < lookup->sections.count; i++)
+        find_or_insert(reader, &lookup->by_name, name_at(lookup, i),
+                       lookup->sections.items + i * lookup->section_size);
 }
 
-static void resolve(struct reader *reader, const struct directory *directory,
+static void resolve(struct reader *reader, const struct name_index *lookup,
                     struct reference *reference)
 {
     if (!reference->name)
         return;
-    const char *section = table_get(&directory->by_name, slice_of(reference->name));
+    const char *section = table_get(&lookup->by_name, slice_of(reference->name));
     if (section) {
-        reference->index = (section - directory->sections.items) / directory->section_size;
+        reference->index = (section - lookup->sections.items) / lookup->section_size;
         return;
     }
     const char *shown = shown_name(reader->problems, reference->node);
-    if (directory->sections.count == 0)
+    if (lookup->sections.count == 0)
         report_error(reader->problems, reference->node->position,
-                     "unknown %s '%.120s'; define it under '%s'", directory->noun, shown,
-                     directory->key);
+                     "unknown %s '%.120s'; define it under '%s'", lookup->noun, shown, lookup->key);
     else
-        report_unknown(reader->problems, reference->node->position, directory->noun, shown, name_at,
-                       directory);
+        report_unknown(reader->problems, reference->node->position, lookup->noun, shown, name_at,
+                       lookup);
     reference->name = NULL;
 }
 
-static void resolve_limits(struct reader *reader, const struct directory *limits,
+static void resolve_limits(struct reader *reader, const struct name_index *limits,
                            reference_list *references)
 {
     struct table seen = {0};
@@ -63,7 +62,7 @@ static void resolve_limits(struct reader *reader, const struct directory *limits
                      MAX_LIMITS_PER_LIST);
     ARRAY_EACH (limit, *references) {
         resolve(reader, limits, limit);
-        if (limit->name && remember(reader, &seen, limit->name, limit))
+        if (limit->name && find_or_insert(reader, &seen, limit->name, limit))
             report_error(reader->problems, limit->node->position,
                          "duplicate limit '%s', which would count twice; list it once",
                          limit->name);
@@ -73,11 +72,11 @@ static void resolve_limits(struct reader *reader, const struct directory *limits
 
 void resolve_references(struct reader *reader, struct config *config)
 {
-    struct directory pools = DIRECTORY("pool", pools);
-    struct directory limits = DIRECTORY("limit", limits);
-    struct directory caches = DIRECTORY("cache", caches);
-    struct directory links = DIRECTORY("link table", links);
-    struct directory *all[] = {&pools, &limits, &caches, &links};
+    struct name_index pools = NAME_INDEX("pool", pools);
+    struct name_index limits = NAME_INDEX("limit", limits);
+    struct name_index caches = NAME_INDEX("cache", caches);
+    struct name_index links = NAME_INDEX("link table", links);
+    struct name_index *all[] = {&pools, &limits, &caches, &links};
     for (size_t i = 0; i < LENGTH_OF(all); i++)
         index_names(reader, all[i]);
     ARRAY_EACH (listener, config->listeners) {

@@ -64,19 +64,19 @@ static const struct credential *load_certificate(struct reader *reader,
 }
 
 static void report_if_unusable(struct reader *reader, const struct pem_file *file,
-                               const char *objection)
+                               const char *reason)
 {
-    if (objection)
+    if (reason)
         report_error(reader->problems, file->node->position,
                      "%s cannot be used (%s); use RSA of 2048 bits or more, or ECDSA, signed with "
                      "SHA-256 or better",
-                     file->path, objection);
+                     file->path, reason);
 }
 
 static struct slice list_protocols(struct reader *reader, const struct listener_config *listener)
 {
     const struct listener_tls *tls = &listener->tls;
-    if (!is_written(&tls->section, "alpn"))
+    if (!is_key_set(&tls->section, "alpn"))
         return slice_of(listener->mode == MODE_HTTP ? "\2h2\10http/1.1" : "");
     struct slice list = slice_of("");
     ARRAY_EACH (each, tls->alpn) {
@@ -93,10 +93,10 @@ static struct slice list_protocols(struct reader *reader, const struct listener_
 static void set_ciphers(struct reader *reader, const struct listener_tls *tls, SSL_CTX *context)
 {
     struct position position = position_of(&tls->section, "ciphers");
-    const char *objection = tls_context_set_ciphers(context, tls->ciphers);
-    if (objection) {
+    const char *reason = tls_context_set_ciphers(context, tls->ciphers);
+    if (reason) {
         report_error(reader->problems, position, "ciphers: %s; 'openssl ciphers' lists their names",
-                     objection);
+                     reason);
         return;
     }
     bool has_variable = node_get(tls->section.node, "ciphers")->variable != NULL;
@@ -120,10 +120,10 @@ static void set_up_server(struct reader *reader, const struct listener_config *l
         SSL_CTX_set_min_proto_version(server->context, TLS1_3_VERSION);
     if (tls->ciphers)
         set_ciphers(reader, tls, server->context);
-    const struct credential *authorities = load_chain(reader, &tls->client_ca);
-    if (authorities)
-        reader->arena->failed |= !tls_server_ask_for_certificates(
-            server, authorities, tls->client_auth == CLIENT_AUTH_REQUIRED);
+    const struct credential *cas = load_chain(reader, &tls->client_ca);
+    if (cas)
+        reader->arena->failed |=
+            !tls_server_ask_for_certificates(server, cas, tls->client_auth == CLIENT_AUTH_REQUIRED);
     ARRAY_EACH (certificate, tls->certificates) {
         const struct credential *credential = load_certificate(reader, certificate);
         if (credential)
@@ -141,7 +141,7 @@ void verify_listener_tls(struct reader *reader, struct listener_config *listener
             certificate->cert.node
                 ? arena_copy(reader->arena, slice_of(certificate->cert.node->text))
                 : "";
-    if (is_written(&tls->section, "client_auth") && !is_written(&tls->section, "client_ca"))
+    if (is_key_set(&tls->section, "client_auth") && !is_key_set(&tls->section, "client_ca"))
         report_error(reader->problems, position_of(&tls->section, "client_auth"),
                      "client_auth needs authorities to verify against; add client_ca");
     tls->policy = hash_seeded(tls->client_ca.content, tls->client_auth) | 1;
@@ -157,14 +157,13 @@ static uint64_t add_to_id(uint64_t id, const char *text)
     return hash_seeded(slice_of(text ? text : ""), id);
 }
 
-static void choose_whom_to_trust(struct reader *reader, const struct backend_tls *tls,
-                                 struct tls_client *client)
+static void set_trusted_cas(struct reader *reader, const struct backend_tls *tls,
+                            struct tls_client *client)
 {
-    const struct credential *authorities = load_chain(reader, &tls->ca);
-    if (authorities && tls->verify)
-        reader->arena->failed |= !tls_context_trust(client->context, authorities);
-    else if (tls->verify && !tls->ca.path &&
-             !tls_client_trust_system(client, &reader->system_authorities))
+    const struct credential *cas = load_chain(reader, &tls->ca);
+    if (cas && tls->verify)
+        reader->arena->failed |= !tls_context_trust(client->context, cas);
+    else if (tls->verify && !tls->ca.path && !tls_client_trust_system(client, &reader->system_cas))
         report_error(reader->problems, tls->section.node->position,
                      "this machine has no bundle of trusted authorities; install ca-certificates, "
                      "or name a file with 'ca'");
@@ -172,10 +171,10 @@ static void choose_whom_to_trust(struct reader *reader, const struct backend_tls
 
 static const struct tls_client *build_client(struct reader *reader, struct backend_tls *tls)
 {
-    if (is_written(&tls->section, "key") && !is_written(&tls->section, "cert"))
+    if (is_key_set(&tls->section, "key") && !is_key_set(&tls->section, "cert"))
         report_error(reader->problems, position_of(&tls->section, "key"),
                      "a key needs its certificate; add cert");
-    if (!tls->verify && is_written(&tls->section, "ca"))
+    if (!tls->verify && is_key_set(&tls->section, "ca"))
         report_warning(reader->problems, position_of(&tls->section, "ca"),
                        "ca has no effect, since verify is false; remove one of them");
     struct tls_client *client =
@@ -186,7 +185,7 @@ static const struct tls_client *build_client(struct reader *reader, struct backe
     client->settings_id = add_to_id(add_to_id(tls->verify, tls->server_name), tls->ca.path);
     client->id =
         hash_seeded(tls->own.cert.content, hash_seeded(tls->ca.content, client->settings_id)) | 1;
-    choose_whom_to_trust(reader, tls, client);
+    set_trusted_cas(reader, tls, client);
     const struct credential *own = load_certificate(reader, &tls->own);
     if (own)
         report_if_unusable(reader, &tls->own.cert, tls_client_present(client, own));

@@ -10,7 +10,7 @@ struct position position_of(const struct section *section, const char *key)
     return (value ? value : section->node)->position;
 }
 
-void *remember(struct reader *reader, struct table *seen, const char *key, void *value)
+void *find_or_insert(struct reader *reader, struct table *seen, const char *key, void *value)
 {
     void *earlier = table_get(seen, slice_of(key));
     if (!earlier && !table_put(seen, slice_of(key), value))
@@ -173,7 +173,7 @@ void verify_config(struct reader *reader, struct config *config)
         if (listener->pool.name && listener->mode == MODE_TCP && !reader->problems->has_error)
             warn_of_http_keys(reader, config, listener);
     }
-    verify_edge(reader, config);
+    verify_caches_and_links(reader, config);
     verify_paths(reader, config);
     warn_of_open_pools(reader, config);
     if (config->listeners.count == 0 && reader->purpose == CONFIG_TO_SERVE &&

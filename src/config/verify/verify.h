@@ -12,16 +12,16 @@ void verify_pool(struct reader *reader, struct pool_config *pool);
 /* Where `key` is set in a section, or else where the section starts. */
 struct position position_of(const struct section *section, const char *key);
 
-static inline bool is_written(const struct section *section, const char *key)
+static inline bool is_key_set(const struct section *section, const char *key)
 {
     return node_get(section->node, key) != NULL;
 }
 
 /* Returns what `key` stood for before, or else notes that it stands for `value`. */
-void *remember(struct reader *reader, struct table *seen, const char *key, void *value);
+void *find_or_insert(struct reader *reader, struct table *seen, const char *key, void *value);
 
 /* Parts of verify_pool. */
-void verify_placement(struct reader *reader, struct pool_config *pool);
+void verify_balance(struct reader *reader, struct pool_config *pool);
 void verify_health(struct reader *reader, struct pool_config *pool);
 
 /* verify_tls.c */
@@ -29,7 +29,7 @@ void verify_listener_tls(struct reader *reader, struct listener_config *listener
 void verify_pool_tls(struct reader *reader, struct pool_config *pool);
 
 /* verify_edge.c */
-void verify_edge(struct reader *reader, struct config *config);
+void verify_caches_and_links(struct reader *reader, struct config *config);
 
 /* references.c */
 void resolve_references(struct reader *reader, struct config *config);

@@ -16,13 +16,13 @@ struct merger {
     struct table seen_files;
 };
 
-void report_plainly(struct text *messages, const char *path, const char *message)
+void report_file_error(struct text *messages, const char *path, const char *message)
 {
     text_add_printable(messages, slice_of(path));
     text_printf(messages, ": %s\n", message);
 }
 
-static bool is_first_sight(struct merger *merger, const char *path)
+static bool mark_file_seen(struct merger *merger, const char *path)
 {
     struct stat found;
     if (stat(path, &found) != 0)
@@ -49,7 +49,7 @@ static void include_file(struct merger *merger, const struct node *pattern, cons
     struct document *document = merger->document;
     struct source *source =
         arena_adopt(merger->arena, arena_allocate(merger->arena, 1, sizeof *source), free_source);
-    if (!source || !is_first_sight(merger, path))
+    if (!source || !mark_file_seen(merger, path))
         return;
     struct text error = {0};
     const struct node *root = NULL;
@@ -61,7 +61,7 @@ static void include_file(struct merger *merger, const struct node *pattern, cons
     if (node_get(root, "include"))
         report_error(&document->problems, node_get(root, "include")->position,
                      "an included file cannot include others; list them in the main file");
-    else if (root && root->kind != NODE_MAP && root->kind != NODE_FAULTY)
+    else if (root && root->kind != NODE_MAP && root->kind != NODE_INVALID)
         report_error(
             &document->problems, root->position,
             "an included file has the keys of the main one, such as 'pools:'; start with one");
@@ -69,7 +69,7 @@ static void include_file(struct merger *merger, const struct node *pattern, cons
         add_root(merger, root);
 }
 
-static void add_literally(struct text *pattern, struct slice folder)
+static void add_glob_escaped(struct text *pattern, struct slice folder)
 {
     for (size_t i = 0; i < folder.length; i++) {
         text_add_string(pattern, strchr("*?[\\", folder.data[i]) ? "\\" : "");
@@ -94,7 +94,7 @@ static void include_pattern(struct merger *merger, const struct node *node)
         return;
     }
     struct text pattern = {0};
-    add_literally(&pattern, folder);
+    add_glob_escaped(&pattern, folder);
     text_add_string(&pattern, node->text);
     glob_t found;
     int status = glob(text_string(&pattern), 0, is_fatal, &found);
@@ -173,7 +173,7 @@ static const struct node *merge(struct merger *merger, const struct node *const 
 static void include_all(struct document *document, const struct node *patterns)
 {
     struct merger merger = {document, .arena = &document->tree.arena};
-    is_first_sight(&merger, document->source.path);
+    mark_file_seen(&merger, document->source.path);
     add_root(&merger, document->tree.root);
     include_pattern(&merger, patterns);
     ARRAY_EACH (item, patterns->children)
@@ -194,17 +194,17 @@ bool document_open(struct document *document, const char *path, struct text *mes
     if (is_read)
         tree->root = tree_parse(tree, &document->source, &document->problems);
     else
-        report_plainly(messages, path, text_string(&error));
+        report_file_error(messages, path, text_string(&error));
     text_free(&error);
-    if (node_get(tree->root, "include") && !tree->is_cut_short)
+    if (node_get(tree->root, "include") && !tree->is_truncated)
         include_all(document, node_get(tree->root, "include"));
 
     if (tree->arena.failed)
-        report_plainly(messages, path, "out of memory");
-    else if (is_read && !tree->is_cut_short && !tree->root)
+        report_file_error(messages, path, "out of memory");
+    else if (is_read && !tree->is_truncated && !tree->root)
         report_error(&document->problems, (struct position){1, 1, &document->source},
                      "the file is empty; it needs at least 'listeners' and 'pools'");
-    return !tree->is_cut_short && tree->root && !tree->arena.failed;
+    return !tree->is_truncated && tree->root && !tree->arena.failed;
 }
 
 void document_close(struct document *document, struct text *messages)

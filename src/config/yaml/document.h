@@ -16,4 +16,4 @@ bool document_open(struct document *document, const char *path, struct text *mes
 /* Adds the errors and warnings to `messages`. */
 void document_close(struct document *document, struct text *messages);
 
-void report_plainly(struct text *messages, const char *path, const char *message);
+void report_file_error(struct text *messages, const char *path, const char *message);

@@ -59,7 +59,7 @@ void environment_expand(struct node *node, struct arena *arena, struct problems 
         report_error(problems, node->position,
                      "its variables make this value over 1 MiB; use less");
     if (!rest || out.length > MAX_VALUE_LENGTH)
-        node->kind = NODE_FAULTY;
+        node->kind = NODE_INVALID;
     else
         node->text = ARENA_JOIN(arena, text_slice(&out), slice_of(rest)).data;
     arena->failed |= out.failed;

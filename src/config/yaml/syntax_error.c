@@ -107,9 +107,9 @@ static bool report_no_break_space(struct problems *problems, const struct source
     return true;
 }
 
-static const char *cure_for(const char *problem)
+static const char *hint_for(const char *problem)
 {
-    static const char *const cures[][2] = {
+    static const char *const hints[][2] = {
         {"mapping values", "line this key up with its neighbours, end the line above with ':', or "
                            "put a value that holds ': ' in quotes"},
         {"expected ':'", "write 'key: value', with a colon and a space"},
@@ -122,14 +122,14 @@ static const char *cure_for(const char *problem)
         {"cannot start any token", "put the value in quotes, and use spaces rather than tabs"},
         {"document start", "indent every top-level key alike"},
     };
-    for (size_t i = 0; i < LENGTH_OF(cures); i++) {
-        if (strstr(problem, cures[i][0]))
-            return cures[i][1];
+    for (size_t i = 0; i < LENGTH_OF(hints); i++) {
+        if (strstr(problem, hints[i][0]))
+            return hints[i][1];
     }
     return "check the indentation, brackets and quotes here";
 }
 
-static void report_as_libyaml_does(struct problems *problems, const yaml_parser_t *parser)
+static void report_libyaml_error(struct problems *problems, const yaml_parser_t *parser)
 {
     /* For what was never closed, the place where it opened is the useful one. */
     bool blames_start =
@@ -139,10 +139,10 @@ static void report_as_libyaml_does(struct problems *problems, const yaml_parser_
     if (parser->context && parser->context_mark.line + 1 != at.line)
         report_error(problems, at, "invalid YAML: %s %s that starts on line %zu; %s",
                      parser->problem, parser->context, parser->context_mark.line + 1,
-                     cure_for(parser->problem));
+                     hint_for(parser->problem));
     else
         report_error(problems, at, "invalid YAML: %s; %s", parser->problem,
-                     cure_for(parser->problem));
+                     hint_for(parser->problem));
 }
 
 /* libyaml points at the byte where it noticed, which may be past the start of the character. */
@@ -169,5 +169,5 @@ void report_syntax_error(struct problems *problems, const struct source *source,
         report_tabs(problems, source, at.line);
     else if (!report_no_break_space(problems, source, at.line) &&
              !report_missing_quotes(problems, line, at))
-        report_as_libyaml_does(problems, parser);
+        report_libyaml_error(problems, parser);
 }

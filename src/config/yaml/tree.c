@@ -18,7 +18,7 @@ struct builder {
     struct problems *problems;
     struct arena *arena;
     struct table anchors;
-    size_t unfolded;
+    size_t expanded_nodes;
     bool is_at_key;
     bool stopped;
 };
@@ -31,9 +31,10 @@ struct siblings {
     struct table keys;
 };
 
-static const struct node faulty = {.kind = NODE_FAULTY, .position = {1, 1, NULL}, .text = ""};
+static const struct node invalid_node = {
+    .kind = NODE_INVALID, .position = {1, 1, NULL}, .text = ""};
 
-static struct position here(const struct builder *builder)
+static struct position current_position(const struct builder *builder)
 {
     return (struct position){builder->event.start_mark.line + 1,
                              builder->event.start_mark.column + 1, builder->source};
@@ -43,7 +44,7 @@ static const struct node *out_of_memory(struct builder *builder)
 {
     builder->arena->failed = true;
     builder->stopped = true;
-    return &faulty;
+    return &invalid_node;
 }
 
 static bool advance(struct builder *builder)
@@ -58,10 +59,10 @@ static bool advance(struct builder *builder)
 
 static void count_nodes(struct builder *builder, size_t count)
 {
-    builder->unfolded += count;
-    if (builder->unfolded <= TREE_MAX_NODES)
+    builder->expanded_nodes += count;
+    if (builder->expanded_nodes <= TREE_MAX_NODES)
         return;
-    report_error(builder->problems, here(builder),
+    report_error(builder->problems, current_position(builder),
                  "the file holds more than %d values once its aliases are expanded; use fewer "
                  "aliases within aliases",
                  TREE_MAX_NODES);
@@ -79,7 +80,7 @@ static bool check_tag(struct builder *builder, const yaml_char_t *yaml_tag)
         if (strcmp(tag + strlen(STANDARD_TAGS), harmless[i]) == 0)
             return true;
     }
-    report_error(builder->problems, here(builder),
+    report_error(builder->problems, current_position(builder),
                  "YAML reads '%s' as a tag, and tags are not supported; put the value in quotes",
                  shown_text(builder->problems, slice_of(tag)).data);
     return false;
@@ -91,7 +92,7 @@ static const char *copy_anchor(struct builder *builder, const yaml_char_t *ancho
 }
 
 /* An anchor is known only once its node is complete, so no alias can make a cycle. */
-static const struct node *keep(struct builder *builder, struct node value, const char *anchor)
+static const struct node *store_node(struct builder *builder, struct node value, const char *anchor)
 {
     struct node *node = arena_allocate(builder->arena, 1, sizeof *node);
     if (builder->arena->failed || (anchor && !table_put(&builder->anchors, slice_of(anchor), node)))
@@ -106,17 +107,17 @@ static const struct node *read_alias(struct builder *builder)
     const struct node *node = table_get(&builder->anchors, slice_of(name));
     if (!node) {
         name = shown_text(builder->problems, slice_of(name)).data;
-        report_error(builder->problems, here(builder),
+        report_error(builder->problems, current_position(builder),
                      "YAML reads '*%s' as an alias, but no anchor &%s is complete above it; define "
                      "one, or put the value in quotes",
                      name, name);
-        return &faulty;
+        return &invalid_node;
     }
-    count_nodes(builder, node->unfolded);
+    count_nodes(builder, node->expanded_nodes);
     return node;
 }
 
-static bool means_nothing(struct slice text)
+static bool is_null_scalar(struct slice text)
 {
     return text.length == 0 || slice_is(text, "~") || slice_is_any_case(text, "null");
 }
@@ -127,23 +128,23 @@ static const struct node *read_scalar(struct builder *builder)
     struct slice text = {(const char *)scalar->value, scalar->length};
     struct node node = {
         .kind = NODE_TEXT,
-        .position = here(builder),
+        .position = current_position(builder),
         .is_plain = scalar->style == YAML_PLAIN_SCALAR_STYLE,
-        .unfolded = 1 + text.length / TEXT_BYTES_PER_NODE,
+        .expanded_nodes = 1 + text.length / TEXT_BYTES_PER_NODE,
         .text = arena_copy(builder->arena, text),
     };
-    if (node.is_plain && means_nothing(text))
+    if (node.is_plain && is_null_scalar(text))
         node.kind = NODE_EMPTY;
     if (!check_tag(builder, scalar->tag))
-        node.kind = NODE_FAULTY;
+        node.kind = NODE_INVALID;
     if (memchr(text.data, '\0', text.length)) {
         report_error(builder->problems, node.position, "this text holds a NUL; remove it");
-        node.kind = NODE_FAULTY;
+        node.kind = NODE_INVALID;
     }
     if (!builder->is_at_key)
         environment_expand(&node, builder->arena, builder->problems);
-    count_nodes(builder, node.unfolded);
-    return keep(builder, node, copy_anchor(builder, scalar->anchor));
+    count_nodes(builder, node.expanded_nodes);
+    return store_node(builder, node, copy_anchor(builder, scalar->anchor));
 }
 
 static void append(struct builder *builder, struct siblings *siblings, struct node_child child)
@@ -166,7 +167,7 @@ static void append(struct builder *builder, struct siblings *siblings, struct no
 static void add_pair(struct builder *builder, struct siblings *siblings, struct node_child pair)
 {
     const struct node *earlier = table_get(&siblings->keys, slice_of(pair.key->text));
-    if (pair.key->kind == NODE_FAULTY)
+    if (pair.key->kind == NODE_INVALID)
         return;
     if (pair.key->kind == NODE_LIST || pair.key->kind == NODE_MAP)
         report_error(builder->problems, pair.key->position,
@@ -182,7 +183,7 @@ static void add_pair(struct builder *builder, struct siblings *siblings, struct 
 static void merge_map(struct builder *builder, struct siblings *siblings, const struct node *map)
 {
     if (map->kind != NODE_MAP) {
-        if (map->kind != NODE_FAULTY)
+        if (map->kind != NODE_INVALID)
             report_error(builder->problems, map->position,
                          "'<<' merges maps; give it an alias of one, or a list of such aliases");
         return;
@@ -235,19 +236,19 @@ static void read_pairs(struct builder *builder, struct siblings *siblings, unsig
 static const struct node *read_collection(struct builder *builder, enum node_kind kind,
                                           const char *anchor, unsigned depth)
 {
-    struct node node = {.kind = kind, .position = here(builder), .text = ""};
+    struct node node = {.kind = kind, .position = current_position(builder), .text = ""};
     if (depth == TREE_MAX_DEPTH) {
         report_error(builder->problems, node.position,
                      "lists and maps are nested more than %d deep; no setting needs that",
                      TREE_MAX_DEPTH);
         builder->stopped = true;
-        return &faulty;
+        return &invalid_node;
     }
-    size_t unfolded_before = builder->unfolded++;
+    size_t nodes_before = builder->expanded_nodes++;
     struct siblings siblings = {0};
     (kind == NODE_LIST ? read_items : read_pairs)(builder, &siblings, depth + 1);
 
-    node.unfolded = builder->unfolded - unfolded_before;
+    node.expanded_nodes = builder->expanded_nodes - nodes_before;
     ARRAY_EACH (child, siblings)
         node.variable = child->value->variable ? child->value->variable : node.variable;
     node.children.count = siblings.count;
@@ -256,7 +257,7 @@ static const struct node *read_collection(struct builder *builder, enum node_kin
         memcpy(node.children.items, siblings.items, siblings.count * sizeof *siblings.items);
     free(siblings.items);
     table_free(&siblings.keys);
-    return keep(builder, node, anchor);
+    return store_node(builder, node, anchor);
 }
 
 static const struct node *read_node(struct builder *builder, unsigned depth)
@@ -283,7 +284,7 @@ static const struct node *read_only_document(struct builder *builder)
 {
     const struct node *root = NULL;
     while (advance(builder) && builder->event.type != YAML_STREAM_END_EVENT) {
-        struct position start = here(builder);
+        struct position start = current_position(builder);
         if (builder->event.type != YAML_DOCUMENT_START_EVENT || !advance(builder))
             continue;
         const struct node *node = read_node(builder, 0);
@@ -302,8 +303,10 @@ const struct node *tree_parse(struct tree *tree, const struct source *source,
                               struct problems *problems)
 {
     problems->source = source;
-    struct builder builder = {
-        .source = source, .problems = problems, .arena = &tree->arena, .unfolded = tree->unfolded};
+    struct builder builder = {.source = source,
+                              .problems = problems,
+                              .arena = &tree->arena,
+                              .expanded_nodes = tree->expanded_nodes};
     if (!yaml_parser_initialize(&builder.parser)) {
         tree->arena.failed = true;
         return NULL;
@@ -311,8 +314,8 @@ const struct node *tree_parse(struct tree *tree, const struct source *source,
     yaml_parser_set_input_string(&builder.parser, (const unsigned char *)text_string(&source->text),
                                  source->text.length);
     const struct node *root = read_only_document(&builder);
-    tree->is_cut_short |= builder.stopped;
-    tree->unfolded = builder.unfolded;
+    tree->is_truncated |= builder.stopped;
+    tree->expanded_nodes = builder.expanded_nodes;
     yaml_event_delete(&builder.event);
     yaml_parser_delete(&builder.parser);
     table_free(&builder.anchors);

@@ -13,7 +13,7 @@ enum node_kind {
     NODE_TEXT,
     NODE_LIST,
     NODE_MAP,
-    NODE_FAULTY, /* already reported; readers skip it in silence */
+    NODE_INVALID, /* already reported; readers skip it in silence */
 };
 
 struct node_child {
@@ -24,18 +24,18 @@ struct node_child {
 struct node {
     enum node_kind kind;
     struct position position;
-    bool is_plain;        /* text without quotes */
-    size_t unfolded;      /* how many nodes this stands for, once aliases are followed */
-    const char *text;     /* never NULL */
-    const char *variable; /* "${NAME}" of the last variable expanded in it or below it, or NULL */
+    bool is_plain;         /* text without quotes */
+    size_t expanded_nodes; /* how many nodes this stands for, once aliases are followed */
+    const char *text;      /* never NULL */
+    const char *variable;  /* "${NAME}" of the last variable expanded in it or below it, or NULL */
     ARRAY_OF(struct node_child) children;
 };
 
 struct tree {
     struct arena arena;
     const struct node *root; /* NULL if there is no document */
-    bool is_cut_short;       /* by a syntax error: `root` has what came before it */
-    size_t unfolded;
+    bool is_truncated;       /* by a syntax error: `root` has what came before it */
+    size_t expanded_nodes;
 };
 
 /* Adds a file's nodes to the tree, which starts zeroed, and returns their root or NULL. */

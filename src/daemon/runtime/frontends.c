@@ -118,7 +118,7 @@ static bool build_frontend(struct runtime *runtime, struct generation *generatio
     for (size_t i = 0; i < config->routes.count; i++) {
         const struct route_config *route = &config->routes.items[i];
         frontend->routes[i] = build_route(generation, config, route);
-        routes_by_path |= route_asks_for_path(route);
+        routes_by_path |= route_has_path_match(route);
         has_guards |= has_guard(&frontend->routes[i]);
     }
     frontend->guards_by_path = routes_by_path && has_guards;

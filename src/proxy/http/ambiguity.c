@@ -41,7 +41,7 @@ static bool is_guarded(const struct check *check, const struct route *route)
     const struct route_config *config = route->config;
 
     /* A route for /docs/ followed by one that refuses all else is not a guard on /docs. */
-    if (check->has_lost_slash && (route == check->own || !route_asks_for_path(config)))
+    if (check->has_lost_slash && (route == check->own || !route_has_path_match(config)))
         return false;
     return refuses_client(route, &check->request) ||
            (route->needs_key && (!exchange->application || check->is_forbidden)) ||
@@ -182,8 +182,9 @@ static enum outcome try_reading(struct check *check, struct slice path)
         return IS_UNDECIDED;
     check->request.path = path;
     check->has_lost_slash = false;
-    check->minds_case = frontend->guards_by_path &&
-                        router_minds_case(frontend->config->router, path, check->request.arena);
+    check->minds_case =
+        frontend->guards_by_path &&
+        router_is_case_sensitive(frontend->config->router, path, check->request.arena);
     enum outcome outcome = try_each_case(check);
     if (outcome != PASSES || !frontend->guards_by_path || path.length < 2 ||
         path.data[path.length - 1] != '/')
@@ -257,7 +258,7 @@ static enum outcome judge_path(struct exchange *exchange, struct arena *scratch)
     struct slice normal = exchange->request.path;
     struct check check = {exchange, exchange->route, .request = exchange->request};
     check.request.arena = scratch;
-    check.may_climb = (route_asks_for_path(config) || config->replace_prefix.section.is_present) &&
+    check.may_climb = (route_has_path_match(config) || config->replace_prefix.section.is_present) &&
                       (path_hides_dot_segment(normal, scratch) ||
                        (!slice_equal(sent, normal) && path_removes_ambiguous_segment(sent)));
     if (!check.may_climb && !exchange->frontend->guards_by_path &&

@@ -43,7 +43,7 @@ static bool may_take_host(size_t index, void *context)
 {
     const struct rerouting *rerouting = context;
     const struct rule *rule = &rerouting->frontend->routes[index].config->match.rule;
-    return index < rerouting->own ? !rule_takes_server_name(rule, rerouting->server_name)
+    return index < rerouting->own ? !rule_matches_server_name(rule, rerouting->server_name)
                                   : !rerouting->keeps_own;
 }
 
@@ -61,12 +61,12 @@ static const struct route *route_by_host(struct exchange *exchange)
         request->server_name,
         own == &frontend->default_route ? frontend->config->routes.count
                                         : (size_t)(own - frontend->routes),
-        rule_takes_server_name(&own->config->match.rule, request->host),
+        rule_matches_server_name(&own->config->match.rule, request->host),
     };
     request->server_name = request->host;
-    struct route_match match =
-        router_match_reading(frontend->config->router, request,
-                             &(struct route_filter){.takes = may_take_host, .context = &rerouting});
+    struct route_match match = router_match_reading(
+        frontend->config->router, request,
+        &(struct route_filter){.accepts = may_take_host, .context = &rerouting});
     request->server_name = rerouting.server_name;
     return match.index == ROUTE_NONE && rerouting.keeps_own ? own
                                                             : frontend_route_of(frontend, match);

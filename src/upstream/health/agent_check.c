@@ -18,11 +18,11 @@ static bool read_word(struct slice word, struct agent_report *report)
         enum verdict verdict;
         enum duty duty;
     } words[] = {
-        {"up", VERDICT_UP, DUTY_UNSAID},
-        {"down", VERDICT_DOWN, DUTY_UNSAID},
-        {"fail", VERDICT_DOWN, DUTY_UNSAID},
-        {"failed", VERDICT_DOWN, DUTY_UNSAID},
-        {"stopped", VERDICT_DOWN, DUTY_UNSAID},
+        {"up", VERDICT_UP, DUTY_UNSET},
+        {"down", VERDICT_DOWN, DUTY_UNSET},
+        {"fail", VERDICT_DOWN, DUTY_UNSET},
+        {"failed", VERDICT_DOWN, DUTY_UNSET},
+        {"stopped", VERDICT_DOWN, DUTY_UNSET},
         {"ready", VERDICT_CHECKING, DUTY_ON},
         {"drain", VERDICT_CHECKING, DUTY_DRAINING},
         {"maint", VERDICT_CHECKING, DUTY_DISABLED},
@@ -37,7 +37,7 @@ static bool read_word(struct slice word, struct agent_report *report)
     for (size_t i = 0; i < LENGTH_OF(words); i++) {
         if (!slice_is_any_case(word, words[i].word))
             continue;
-        if (words[i].duty == DUTY_UNSAID)
+        if (words[i].duty == DUTY_UNSET)
             report->verdict = words[i].verdict;
         else
             report->duty = words[i].duty;
@@ -53,7 +53,7 @@ static bool judge(const struct health_config *health UNUSED, struct slice answer
     if (line.length == answer.length && !is_all)
         return false;
     bool is_understood = false;
-    finding->agent = (struct agent_report){.is_present = true, .duty = DUTY_UNSAID};
+    finding->agent = (struct agent_report){.is_present = true, .duty = DUTY_UNSET};
     for (struct slice rest = {line.data, slice_length_before(line, "#")}; rest.length > 0;) {
         struct slice word = {rest.data, slice_length_before(rest, " \t,")};
         is_understood |= word.length > 0 && read_word(word, &finding->agent);

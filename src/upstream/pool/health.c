@@ -241,7 +241,7 @@ static void heed_agent(struct endpoint *endpoint, struct check_result *result, n
     enum backend_status state = endpoint_status(endpoint);
     if (agent->has_percent)
         endpoint->percent = agent->percent;
-    if (agent->duty != DUTY_UNSAID)
+    if (agent->duty != DUTY_UNSET)
         endpoint->agent_duty = agent->duty;
     if (agent->verdict != VERDICT_CHECKING)
         endpoint->agent_says_down = agent->verdict == VERDICT_DOWN;

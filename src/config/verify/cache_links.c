@@ -22,7 +22,8 @@ static void verify_cache(struct reader *reader, struct cache_config *cache, stru
         report_error(reader->problems, position_of(&cache->section, "max_object"),
                      "max_object is over half of size; lower it, or raise size");
     const struct cache_config *other =
-        cache->dir ? remember(reader, folders, folder_identity(reader, cache->dir), cache) : NULL;
+        cache->dir ? find_or_insert(reader, folders, folder_identity(reader, cache->dir), cache)
+                   : NULL;
     if (other)
         report_error(reader->problems, position_of(&cache->section, "dir"),
                      "cache '%s' has this folder too; give each its own", other->section.name);
@@ -61,7 +62,7 @@ static void verify_link_tables(struct reader *reader, struct config *config)
     struct table files = {0};
     ARRAY_EACH (links, config->links) {
         const struct links_config *other =
-            links->file ? remember(reader, &files, links->file, links) : NULL;
+            links->file ? find_or_insert(reader, &files, links->file, links) : NULL;
         if (other)
             report_error(reader->problems, position_of(&links->section, "file"),
                          "link table '%s' has this file too; give each its own",
@@ -79,13 +80,13 @@ static void verify_links_route(struct reader *reader, const struct route_config 
     if (route->redirect.section.is_present || route->respond.section.is_present)
         report_error(reader->problems, position_of(section, "links"),
                      "unknown codes go to a pool or get 404; remove redirect or respond");
-    else if (!is_written(section, "pool") && !is_written(section, "split") &&
+    else if (!is_key_set(section, "pool") && !is_key_set(section, "split") &&
              (route->cache.section.is_present || route->mirror.section.is_present))
         report_error(reader->problems, position_of(section, "links"),
                      "cache and mirror are for what goes to a pool; name one for unknown codes");
 }
 
-void verify_edge(struct reader *reader, struct config *config)
+void verify_caches_and_links(struct reader *reader, struct config *config)
 {
     struct table folders = {0};
     ARRAY_EACH (cache, config->caches)

@@ -39,7 +39,7 @@ static void verify_ranges(struct reader *reader, const struct pool_config *pool)
 {
     bool needs_ranges = pool->balance == &range_picker;
     ARRAY_EACH (backend, pool->backends) {
-        if (is_written(&backend->section, "range") != needs_ranges)
+        if (is_key_set(&backend->section, "range") != needs_ranges)
             report_error(reader->problems, position_of(&backend->section, "range"),
                          needs_ranges
                              ? "this backend has no range; add one, such as 'range: 1-10000'"
@@ -61,7 +61,7 @@ static void verify_ranges(struct reader *reader, const struct pool_config *pool)
     }
 }
 
-void verify_placement(struct reader *reader, struct pool_config *pool)
+void verify_balance(struct reader *reader, struct pool_config *pool)
 {
     static const struct picker_kind *const rings[] = {&ketama_picker, &libmemcached_ring_picker,
                                                       &nginx_ring_picker};
@@ -71,7 +71,7 @@ void verify_placement(struct reader *reader, struct pool_config *pool)
         return; /* the picker could not be read */
     if (kind == &ketama_picker)
         pool->balance = rings[pool->ring];
-    else if (is_written(&pool->section, "ring"))
+    else if (is_key_set(&pool->section, "ring"))
         refuse(reader, pool, "ring", "belongs to ketama; add 'balance: ketama'");
     if (pool->bounded_load > 0 && (!kind->uses_key || kind->has_no_shares))
         refuse(reader, pool, "bounded_load",

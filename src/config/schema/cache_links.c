@@ -5,7 +5,7 @@
 
 #define OWNER struct cache_config
 static const struct setting cache_settings[] = {
-    SETTING(size, .type = &size_type, .min = 256 << 10, .max = 1LL << 42, .fallback = "256MiB",
+    SETTING(size, .type = &size_type, .min = 256 << 10, .max = 1LL << 42, .default_text = "256MiB",
             .help = "The most memory that it takes, overhead included"),
     SETTING(max_object, .type = &size_type, .min = 1, .max = 1 << 30,
             .help = "The largest body to store; by default 8MiB, or an eighth of a smaller size"),
@@ -19,17 +19,17 @@ SECTION(cache, .noun = "cache");
 static const struct setting route_cache_settings[] = {
     SETTING(name, .type = &reference_type, .required = true,
             .help = "Which of the file's caches to use"),
-    SETTING(ttl, DURATION(SECOND), OR_OFF, .fallback = "off",
+    SETTING(ttl, DURATION(SECOND), OR_OFF, .default_text = "off",
             .help = "How long to keep an answer that does not say"),
-    SETTING(heuristic, .type = &flag_type, .fallback = "false",
+    SETTING(heuristic, .type = &flag_type, .default_text = "false",
             .help = "Without a ttl, whether to keep such an answer for a tenth of its age"),
-    SETTING(stale_if_error, DURATION(SECOND), OR_OFF, .fallback = "off",
+    SETTING(stale_if_error, DURATION(SECOND), OR_OFF, .default_text = "off",
             .help = "How long a stale answer that does not say may stand in for an error"),
-    SETTING(set_cookie, .type = &flag_type, .fallback = "false",
+    SETTING(set_cookie, .type = &flag_type, .default_text = "false",
             .help = "Whether to store an answer with Set-Cookie, and give everyone that cookie"),
     SETTING(purge_from, LIST_OF(network_type),
             .help = "The networks that may send PURGE"),
-    SETTING(pass_purges_on, .type = &flag_type, .fallback = "false",
+    SETTING(pass_purges_on, .type = &flag_type, .default_text = "false",
             .help = "Whether a PURGE also goes to every backend of the pool"),
 };
 SECTION(route_cache, .noun = "route's cache", .shorthand = "name", .is_switch = true,
@@ -40,7 +40,7 @@ SECTION(route_cache, .noun = "route's cache", .shorthand = "name", .is_switch = 
 static const struct setting links_settings[] = {
     SETTING(file, .type = &links_file_type, .required = true,
             .help = "The SQLite file that holds the links; it is made if it is missing"),
-    SETTING(status, COUNT(301, 308), .fallback = "302",
+    SETTING(status, COUNT(301, 308), .default_text = "302",
             .help = "The kind of redirect"),
 };
 SECTION(links, .noun = "link table");
