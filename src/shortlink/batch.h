@@ -20,4 +20,5 @@ const struct short_link *link_batch_add(struct link_batch *batch, struct slice c
                                         struct slice url, uint64_t hits, struct text *errors);
 
 /* Writes a line about a value, of which it shows only the start. */
-void link_complain(const char *noun, struct slice value, const char *fault, struct text *errors);
+void link_report_error(const char *noun, struct slice value, const char *fault,
+                       struct text *errors);

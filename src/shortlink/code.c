@@ -9,28 +9,29 @@
 
 #define NO_MEMORY "does not fit in memory"
 
-struct made_code code_for_attempt(struct slice url, unsigned attempt)
+struct generated_code code_for_attempt(struct slice url, unsigned attempt)
 {
     static const char digits[] = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
-    struct made_code code = {0};
+    struct generated_code code = {0};
     uint64_t hash = hash_seeded(url, attempt);
-    for (size_t i = 0; i < MADE_CODE_LENGTH; i++, hash /= 62)
+    for (size_t i = 0; i < GENERATED_CODE_LENGTH; i++, hash /= 62)
         code.string[i] = digits[hash % 62];
     return code;
 }
 
 /* A free code does not end the search, since the link that once collided may have been removed. */
-bool code_make(struct slice url, code_lookup *lookup, void *context, struct made_code *code)
+bool code_generate(struct slice url, code_lookup *lookup, void *context,
+                   struct generated_code *code)
 {
     bool has_free = false;
     for (unsigned attempt = 0; attempt < CODE_ATTEMPTS; attempt++) {
-        struct made_code candidate = code_for_attempt(url, attempt);
-        struct slice holder = lookup(context, slice_of(candidate.string));
-        if (slice_equal(holder, url)) {
+        struct generated_code candidate = code_for_attempt(url, attempt);
+        struct slice existing = lookup(context, slice_of(candidate.string));
+        if (slice_equal(existing, url)) {
             *code = candidate;
             return true;
         }
-        if (holder.length == 0 && !has_free) {
+        if (existing.length == 0 && !has_free) {
             *code = candidate;
             has_free = true;
         }

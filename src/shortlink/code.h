@@ -6,21 +6,22 @@
 
 #define MAX_CODE_LENGTH 1024
 #define MAX_TARGET_URL_LENGTH 2048
-#define MADE_CODE_LENGTH 7
+#define GENERATED_CODE_LENGTH 7
 #define CODE_ATTEMPTS 16
 
-struct made_code {
-    char string[MADE_CODE_LENGTH + 1];
+struct generated_code {
+    char string[GENERATED_CODE_LENGTH + 1];
 };
 
 /* The same on every machine, for ever. */
-struct made_code code_for_attempt(struct slice url, unsigned attempt);
+struct generated_code code_for_attempt(struct slice url, unsigned attempt);
 
 /* The target that a code has now, or an empty slice. */
 typedef struct slice code_lookup(void *context, struct slice code);
 
 /* The made code that the URL has, else its first free one. False if others have them all. */
-bool code_make(struct slice url, code_lookup *lookup, void *context, struct made_code *code);
+bool code_generate(struct slice url, code_lookup *lookup, void *context,
+                   struct generated_code *code);
 
 /* These three return NULL, or the rest of a sentence that says what is wrong. A code is kept as a
  * normal path without its first slash, and may be given as the whole of an old URL. */

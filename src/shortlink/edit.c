@@ -3,7 +3,7 @@
 #include <semaphore.h>
 
 #include "shortlink/code.h"
-#include "shortlink/sheet.h"
+#include "shortlink/import_export.h"
 
 #define HEARTBEAT_INTERVAL (100 * MILLISECOND)
 
@@ -17,22 +17,22 @@ static bool has_file(const struct link_table *table, struct text *out)
 /* Traffic sees a link only once the disk has it. */
 static bool commit(struct link_table *table, struct link_batch *batch, struct text *out)
 {
-    if (!link_index_make_room(&table->index, &batch->staged)) {
+    if (!link_index_reserve(&table->index, &batch->staged)) {
         text_add_string(out, "out of memory\n");
         return false;
     }
     if (!has_file(table, out) || !link_store_put(&table->store, &batch->staged, out))
         return false;
-    link_index_absorb(&table->index, &batch->staged);
+    link_index_merge(&table->index, &batch->staged);
     return true;
 }
 
-bool links_add(const struct link_order *order, struct text *out)
+bool links_add(const struct link_params *params, struct text *out)
 {
     struct link_batch batch;
-    link_batch_init(&batch, &order->table->index, order->may_replace);
-    const struct short_link *link = link_batch_add(&batch, order->code, order->text, 0, out);
-    bool is_done = link && commit(order->table, &batch, out);
+    link_batch_init(&batch, &params->table->index, params->may_replace);
+    const struct short_link *link = link_batch_add(&batch, params->code, params->text, 0, out);
+    bool is_done = link && commit(params->table, &batch, out);
     if (is_done) {
         code_write(short_link_code(link), out);
         text_add_string(out, "\n");
@@ -41,14 +41,14 @@ bool links_add(const struct link_order *order, struct text *out)
     return is_done;
 }
 
-bool links_import(const struct link_order *order, struct text *out)
+bool links_import(const struct link_params *params, struct text *out)
 {
     struct link_batch batch;
     struct text errors = {0};
-    link_batch_init(&batch, &order->table->index, order->may_replace);
-    bool is_read = sheet_read(order->text, &batch, &errors);
+    link_batch_init(&batch, &params->table->index, params->may_replace);
+    bool is_read = links_read_csv(params->text, &batch, &errors);
     size_t added = batch.staged.count - batch.replaced;
-    bool is_done = is_read && commit(order->table, &batch, &errors);
+    bool is_done = is_read && commit(params->table, &batch, &errors);
     if (is_done)
         text_printf(out, "imported: %zu added, %zu replaced, %zu unchanged\n", added,
                     batch.replaced, batch.unchanged);
@@ -59,17 +59,18 @@ bool links_import(const struct link_order *order, struct text *out)
     return is_done;
 }
 
-bool links_remove(const struct link_order *order, struct text *out)
+bool links_remove(const struct link_params *params, struct text *out)
 {
-    struct link_table *table = order->table;
+    struct link_table *table = params->table;
     struct arena arena = {0};
-    struct slice code = order->code;
+    struct slice code = params->code;
     const char *fault = code_normalise(&code, &arena);
     struct short_link *link = fault ? NULL : link_index_find(&table->index, code);
     arena_free(&arena);
     if (!link) {
-        link_complain("code", order->code,
-                      fault ? fault : "is not in the table; 'link list' shows those that are", out);
+        link_report_error("code", params->code,
+                          fault ? fault : "is not in the table; 'link list' shows those that are",
+                          out);
         return false;
     }
     if (!has_file(table, out) || !link_store_remove(&table->store, link, out))
@@ -79,22 +80,22 @@ bool links_remove(const struct link_order *order, struct text *out)
     return true;
 }
 
-bool links_list(const struct link_order *order, struct text *out)
+bool links_list(const struct link_params *params, struct text *out)
 {
-    sheet_list(&order->table->index, out);
+    links_write_list(&params->table->index, out);
     return true;
 }
 
-bool links_export(const struct link_order *order, struct text *out)
+bool links_export(const struct link_params *params, struct text *out)
 {
-    sheet_write(&order->table->index, out);
+    links_write_csv(&params->table->index, out);
     return true;
 }
 
 struct job {
-    struct mail mail;
+    struct mail message;
     link_action *action;
-    const struct link_order *order;
+    const struct link_params *params;
     struct text *out;
     bool is_done;
     sem_t ended;
@@ -102,29 +103,29 @@ struct job {
 
 static void run_job(struct mail *mail)
 {
-    struct job *job = CONTAINER_OF(mail, struct job, mail);
-    job->is_done = job->action(job->order, job->out);
+    struct job *job = CONTAINER_OF(mail, struct job, message);
+    job->is_done = job->action(job->params, job->out);
     sem_post(&job->ended);
 }
 
-static bool ends_soon(struct job *job)
+static bool wait_for_job(struct job *job)
 {
     nanos deadline = clock_wall() + HEARTBEAT_INTERVAL;
     return sem_timedwait(&job->ended, &(struct timespec){deadline / SECOND, deadline % SECOND}) ==
            0;
 }
 
-bool links_carry_out(link_action *action, const struct link_order *order, void (*meanwhile)(void),
-                     struct text *out)
+bool links_execute(link_action *action, const struct link_params *params, void (*on_wait)(void),
+                   struct text *out)
 {
-    struct job job = {{.deliver = run_job}, action, order, .out = out};
+    struct job job = {{.deliver = run_job}, action, params, .out = out};
     if (sem_init(&job.ended, 0, 0) != 0) {
         text_add_string(out, "out of resources\n");
         return false;
     }
-    loop_post(&order->table->keeper, &job.mail);
-    while (!ends_soon(&job))
-        meanwhile();
+    loop_post(&params->table->disk_loop, &job.message);
+    while (!wait_for_job(&job))
+        on_wait();
     sem_destroy(&job.ended);
     return job.is_done;
 }

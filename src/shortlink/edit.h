@@ -3,7 +3,7 @@
 
 #include "shortlink/table.h"
 
-struct link_order {
+struct link_params {
     struct link_table *table;
     struct slice code;
     struct slice text; /* a URL, or CSV */
@@ -11,10 +11,10 @@ struct link_order {
 };
 
 /* False if nothing has changed, and `out` says why. */
-typedef bool link_action(const struct link_order *order, struct text *out);
+typedef bool link_action(const struct link_params *params, struct text *out);
 
 link_action links_add, links_import, links_remove, links_list, links_export;
 
 /* Calls `meanwhile` several times a second while it waits. */
-bool links_carry_out(link_action *action, const struct link_order *order, void (*meanwhile)(void),
-                     struct text *out);
+bool links_execute(link_action *action, const struct link_params *params, void (*on_wait)(void),
+                   struct text *out);

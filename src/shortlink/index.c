@@ -62,7 +62,7 @@ struct short_link *link_index_find(const struct link_index *index, struct slice 
     return find(&index->shards[shard_of(hash)], hash, code);
 }
 
-struct slice link_index_visit(struct link_index *index, struct slice code, struct arena *arena)
+struct slice link_index_hit(struct link_index *index, struct slice code, struct arena *arena)
 {
     uint64_t hash = hash_bytes(code);
     struct link_shard *shard = &index->shards[shard_of(hash)];
@@ -110,7 +110,7 @@ struct link_list link_index_sort(const struct link_index *index)
     return links;
 }
 
-static bool make_room(struct link_shard *shard, size_t extra)
+static bool reserve_slots(struct link_shard *shard, size_t extra)
 {
     struct link_slots old = shard->slots;
     struct link_slots larger = {.count = old.count};
@@ -149,7 +149,7 @@ static void put(struct link_index *index, struct short_link *link)
 
 bool link_index_add(struct link_index *index, struct short_link *link)
 {
-    if (!link || !make_room(&index->shards[shard_of(link->hash)], 1)) {
+    if (!link || !reserve_slots(&index->shards[shard_of(link->hash)], 1)) {
         free(link);
         return false;
     }
@@ -177,16 +177,16 @@ void link_index_remove(struct link_index *index, struct short_link *link)
     free(link);
 }
 
-bool link_index_make_room(struct link_index *index, const struct link_index *others)
+bool link_index_reserve(struct link_index *index, const struct link_index *others)
 {
     for (size_t i = 0; i < LINK_SHARDS; i++) {
-        if (!make_room(&index->shards[i], others->shards[i].used))
+        if (!reserve_slots(&index->shards[i], others->shards[i].used))
             return false;
     }
     return true;
 }
 
-void link_index_absorb(struct link_index *index, struct link_index *others)
+void link_index_merge(struct link_index *index, struct link_index *others)
 {
     for (size_t i = 0; i < LINK_SHARDS; i++) {
         ARRAY_EACH (slot, others->shards[i].slots) {

@@ -63,7 +63,7 @@ void link_index_init(struct link_index *index);
 void link_index_clear(struct link_index *index);
 
 /* Counts a hit and returns a copy of the target; empty if there is none, or the arena failed. */
-struct slice link_index_visit(struct link_index *index, struct slice code, struct arena *arena);
+struct slice link_index_hit(struct link_index *index, struct slice code, struct arena *arena);
 
 struct short_link *link_index_find(const struct link_index *index, struct slice code);
 struct short_link *link_index_next(const struct link_index *index, struct link_cursor *cursor);
@@ -77,5 +77,5 @@ void link_index_remove(struct link_index *index, struct short_link *link);
 
 /* Once there is room for the others, moving them in cannot fail. One that replaces a link takes
  * over its hits. */
-bool link_index_make_room(struct link_index *index, const struct link_index *others);
-void link_index_absorb(struct link_index *index, struct link_index *others);
+bool link_index_reserve(struct link_index *index, const struct link_index *others);
+void link_index_merge(struct link_index *index, struct link_index *others);

@@ -8,7 +8,7 @@
 #define MAX_TITLE_ROWS 100
 
 /* What the start of the file gives when it is read with one separator. */
-struct trial {
+struct layout_guess {
     struct layout layout;
     struct csv links; /* at the first row of links */
     size_t cells;     /* in the row that gave the layout; 0 if none did */
@@ -46,7 +46,8 @@ static size_t column_named(const struct csv_row *row, const char *names, bool *i
 }
 
 /* A header that leaves the codes unnamed is refused, or they would be dropped for made ones. */
-static void try_as_header(const struct csv_row *row, const struct csv *after, struct trial *trial)
+static void try_as_header(const struct csv_row *row, const struct csv *after,
+                          struct layout_guess *guess)
 {
     bool is_repeated = false;
     struct layout layout = {
@@ -63,10 +64,10 @@ static void try_as_header(const struct csv_row *row, const struct csv *after, st
     else if (is_repeated)
         fault = "the header has the same name for two columns; rename the one to be ignored";
     if (fault) {
-        trial->header_fault = fault;
-        trial->header_fault_line = row->line;
-    } else if (trial->cells == 0 || layout.width > trial->layout.width) {
-        *trial = (struct trial){layout, *after, .cells = row->cells};
+        guess->header_fault = fault;
+        guess->header_fault_line = row->line;
+    } else if (guess->cells == 0 || layout.width > guess->layout.width) {
+        *guess = (struct layout_guess){layout, *after, .cells = row->cells};
     }
 }
 
@@ -76,7 +77,8 @@ static bool could_be_one_url(const struct csv_row *row)
 }
 
 /* A third column is not given a meaning: it is as likely a status as a count of hits. */
-static void try_as_link(const struct csv_row *row, const struct csv *before, struct trial *trial)
+static void try_as_link(const struct csv_row *row, const struct csv *before,
+                        struct layout_guess *guess)
 {
     struct layout layout = {.hits = NO_COLUMN, .width = MIN(row->count, 2)};
     if (row->count >= 2 && is_web_url(row->fields[1]))
@@ -85,7 +87,7 @@ static void try_as_link(const struct csv_row *row, const struct csv *before, str
         layout.code = row->count == 1 ? NO_COLUMN : 1;
     else
         return;
-    *trial = (struct trial){layout, *before, .cells = row->cells};
+    *guess = (struct layout_guess){layout, *before, .cells = row->cells};
 }
 
 /* A row with a URL in a cell of its own is never a comment, so that no link is dropped. */
@@ -106,9 +108,9 @@ static bool is_excel_hint(const struct csv_row *row)
 }
 
 /* Only a header shows that the rows above it are a title, and not links with a mistake. */
-static struct trial try_separator(struct csv csv, struct arena *arena)
+static struct layout_guess try_separator(struct csv csv, struct arena *arena)
 {
-    struct trial trial = {0};
+    struct layout_guess guess = {0};
     struct csv_row row;
     size_t titles = 0;
     for (struct csv before = csv;
@@ -117,13 +119,13 @@ static struct trial try_separator(struct csv csv, struct arena *arena)
             continue;
         if (memmem(row.text.data, row.text.length, "://", 3)) {
             if (titles == 0)
-                try_as_link(&row, &before, &trial);
+                try_as_link(&row, &before, &guess);
             break;
         }
-        try_as_header(&row, &csv, &trial);
+        try_as_header(&row, &csv, &guess);
         titles++;
     }
-    return trial;
+    return guess;
 }
 
 static void explain_first_row(struct csv csv, struct arena *arena, struct text *errors)
@@ -146,11 +148,11 @@ static void explain_first_row(struct csv csv, struct arena *arena, struct text *
 bool layout_find(struct slice text, struct layout *layout, struct csv *csv, struct text *errors)
 {
     struct arena arena = {0};
-    struct trial best = {0};
+    struct layout_guess best = {0};
     for (const char *separator = SEPARATORS; *separator; separator++) {
-        struct trial trial = try_separator((struct csv){text, *separator, 0}, &arena);
-        if (trial.cells > best.cells || (best.cells == 0 && !best.header_fault))
-            best = trial;
+        struct layout_guess guess = try_separator((struct csv){text, *separator, 0}, &arena);
+        if (guess.cells > best.cells || (best.cells == 0 && !best.header_fault))
+            best = guess;
     }
     if (best.cells == 0 && best.header_fault)
         text_printf(errors, "line %zu: %s\n", best.header_fault_line, best.header_fault);
@@ -172,7 +174,7 @@ bool layout_skips(const struct layout *layout, const struct csv_row *row)
 }
 
 /* What holds one of =&?# is taken for a part of the URL, as in /a;jsessionid=1. */
-char layout_doubtful_separator(const struct layout *layout, const struct csv_row *row)
+char layout_ambiguous_separator(const struct layout *layout, const struct csv_row *row)
 {
     if (layout->width > 1 || layout->header.length > 0 || slice_starts_with(row->text, "\""))
         return '\0';

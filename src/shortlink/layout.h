@@ -21,4 +21,4 @@ bool layout_skips(const struct layout *layout, const struct csv_row *row);
 
 /* In a list of URLs with no header, the separator by which the row could also be a URL and then a
  * code. Otherwise NUL. */
-char layout_doubtful_separator(const struct layout *layout, const struct csv_row *row);
+char layout_ambiguous_separator(const struct layout *layout, const struct csv_row *row);

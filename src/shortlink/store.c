@@ -33,7 +33,7 @@ static const char *advice_for(int error)
     }
 }
 
-static bool explain(const struct link_store *store, struct text *errors)
+static bool report_sqlite_error(const struct link_store *store, struct text *errors)
 {
     text_printf(errors, "cannot use the links in %s: %s; %s\n", store->path,
                 sqlite3_errmsg(store->database),
@@ -44,14 +44,14 @@ static bool explain(const struct link_store *store, struct text *errors)
 static bool run(const struct link_store *store, const char *sql, struct text *errors)
 {
     return sqlite3_exec(store->database, sql, NULL, NULL, NULL) == SQLITE_OK ||
-           explain(store, errors);
+           report_sqlite_error(store, errors);
 }
 
 static sqlite3_stmt *prepare(const struct link_store *store, const char *sql, struct text *errors)
 {
     sqlite3_stmt *statement = NULL;
     if (sqlite3_prepare_v2(store->database, sql, -1, &statement, NULL) != SQLITE_OK)
-        explain(store, errors);
+        report_sqlite_error(store, errors);
     return statement;
 }
 
@@ -64,13 +64,13 @@ static bool end_transaction(const struct link_store *store, bool ok, struct text
 }
 
 /* The file was judged with the configuration, but may have changed since. */
-static bool identify(const struct link_store *store, bool *is_new, struct text *errors)
+static bool check_format(const struct link_store *store, bool *is_new, struct text *errors)
 {
     sqlite3_stmt *query = prepare(store,
                                   "SELECT page_count, application_id, user_version FROM "
                                   "pragma_page_count, pragma_application_id, pragma_user_version",
                                   errors);
-    bool ok = query && (sqlite3_step(query) == SQLITE_ROW || explain(store, errors));
+    bool ok = query && (sqlite3_step(query) == SQLITE_ROW || report_sqlite_error(store, errors));
     *is_new = ok && sqlite3_column_int64(query, 0) == 0;
     if (ok && !*is_new &&
         (sqlite3_column_int(query, 1) != LINKS_APPLICATION_ID ||
@@ -97,13 +97,13 @@ static bool may_use_journal(const struct link_store *store, struct text *errors)
  * makes that so for the rollback after a crash too. Writing the version proves that writes work. */
 static bool set_up(const struct link_store *store, struct text *errors)
 {
-    char marks[96];
-    snprintf(marks, sizeof marks, "PRAGMA application_id = %d; PRAGMA user_version = %d",
+    char pragmas[96];
+    snprintf(pragmas, sizeof pragmas, "PRAGMA application_id = %d; PRAGMA user_version = %d",
              LINKS_APPLICATION_ID, LINKS_FORMAT_VERSION);
     bool is_new;
     sqlite3_busy_timeout(store->database, BUSY_TIMEOUT_MS);
     if (!run(store, "PRAGMA locking_mode = EXCLUSIVE", errors) ||
-        !identify(store, &is_new, errors) ||
+        !check_format(store, &is_new, errors) ||
         !run(store,
              "PRAGMA journal_mode = TRUNCATE; PRAGMA locking_mode = NORMAL;"
              "PRAGMA synchronous = FULL; PRAGMA cache_size = -65536; BEGIN IMMEDIATE",
@@ -113,11 +113,11 @@ static bool set_up(const struct link_store *store, struct text *errors)
                              "CREATE TABLE links (code TEXT PRIMARY KEY, url TEXT NOT NULL, "
                              "hits INTEGER NOT NULL DEFAULT 0) WITHOUT ROWID",
                              errors);
-    return end_transaction(store, ok && run(store, marks, errors), errors);
+    return end_transaction(store, ok && run(store, pragmas, errors), errors);
 }
 
 /* SQLite's own locks are on other bytes. */
-static int claim(const char *path, struct text *errors)
+static int lock_file(const char *path, struct text *errors)
 {
     struct flock first_byte = {.l_type = F_WRLCK, .l_len = 1};
     int fd = open(path, O_RDWR | O_CREAT | O_CLOEXEC, 0640);
@@ -136,16 +136,16 @@ static int claim(const char *path, struct text *errors)
 bool link_store_open(struct link_store *store, const char *path, struct text *errors)
 {
     store->path = path;
-    store->claim_fd = may_use_journal(store, errors) ? claim(path, errors) : -1;
-    if (store->claim_fd < 0)
+    store->lock_fd = may_use_journal(store, errors) ? lock_file(path, errors) : -1;
+    if (store->lock_fd < 0)
         return false;
     if ((sqlite3_open_v2(path, &store->database, SQLITE_OPEN_READWRITE, NULL) == SQLITE_OK ||
-         explain(store, errors)) &&
+         report_sqlite_error(store, errors)) &&
         set_up(store, errors))
         return true;
     sqlite3_close(store->database);
     store->database = NULL;
-    close(store->claim_fd);
+    close(store->lock_fd);
     return false;
 }
 
@@ -155,7 +155,7 @@ void link_store_close(struct link_store *store)
         return;
     sqlite3_close(store->database);
     store->database = NULL;
-    close(store->claim_fd);
+    close(store->lock_fd);
 }
 
 static struct slice column(sqlite3_stmt *query, int index)
@@ -189,7 +189,7 @@ bool link_store_load(struct link_store *store, struct link_index *index, struct 
     if (result == SQLITE_ROW)
         text_printf(errors, "the links in %s do not fit in memory\n", store->path);
     else if (result != SQLITE_DONE)
-        explain(store, errors);
+        report_sqlite_error(store, errors);
     sqlite3_finalize(query);
     sqlite3_db_release_memory(store->database);
     if (skipped > 0)
@@ -212,7 +212,7 @@ static bool write_row(const struct link_store *store, sqlite3_stmt *statement,
             sqlite3_bind_int64(statement, 3, (int64_t)MIN(link->saved_hits, INT64_MAX)) ==
                 SQLITE_OK &&
             sqlite3_step(statement) == SQLITE_DONE && sqlite3_reset(statement) == SQLITE_OK) ||
-           explain(store, errors);
+           report_sqlite_error(store, errors);
 }
 
 /* Another file may have been copied over ours since the last change. */
@@ -221,7 +221,7 @@ static sqlite3_stmt *begin_change(const struct link_store *store, const char *sq
 {
     bool is_new;
     if (!may_use_journal(store, errors) || !run(store, "BEGIN IMMEDIATE", errors) ||
-        !identify(store, &is_new, errors))
+        !check_format(store, &is_new, errors))
         return NULL;
     return prepare(store, sql, errors);
 }
@@ -275,6 +275,6 @@ bool link_store_remove(struct link_store *store, const struct short_link *link, 
     sqlite3_stmt *statement = begin_change(store, "DELETE FROM links WHERE code = ?", errors);
     bool ok = statement && ((bind_text(statement, 1, short_link_code(link)) &&
                              sqlite3_step(statement) == SQLITE_DONE) ||
-                            explain(store, errors));
+                            report_sqlite_error(store, errors));
     return end_rows(store, statement, ok, errors);
 }

@@ -9,7 +9,7 @@
 struct link_store {
     const char *path;
     struct sqlite3 *database;
-    int claim_fd; /* its lock keeps other daemons out */
+    int lock_fd; /* its lock keeps other daemons out */
     bool has_failed_save;
 };
 

@@ -6,7 +6,7 @@
 
 #define SAVE_INTERVAL (5 * SECOND)
 
-static uint64_t hits_so_far(const struct link_table *table)
+static uint64_t total_hits(const struct link_table *table)
 {
     uint64_t counts[LINKS_COUNTER_COUNT];
     counters_read(&table->counters, LINKS_COUNTER_COUNT, counts);
@@ -15,7 +15,7 @@ static uint64_t hits_so_far(const struct link_table *table)
 
 static void save_hits(struct link_table *table)
 {
-    uint64_t hits = hits_so_far(table);
+    uint64_t hits = total_hits(table);
     if (!table->store.database || hits == table->hits_at_last_save)
         return;
     struct text errors = {0};
@@ -29,14 +29,14 @@ static void save_hits(struct link_table *table)
     text_free(&errors);
 }
 
-static void on_time_to_save(struct timer *timer)
+static void on_save_timer(struct timer *timer)
 {
     save_hits(CONTAINER_OF(timer, struct link_table, save_timer));
     loop_refresh_time(timer->loop);
     timer_start(timer, SAVE_INTERVAL);
 }
 
-static void let_go(void *argument)
+static void close_store(void *argument)
 {
     struct link_table *table = argument;
     timer_stop(&table->save_timer);
@@ -44,25 +44,25 @@ static void let_go(void *argument)
     link_store_close(&table->store);
 }
 
-void link_table_let_go(struct link_table *table)
+void link_table_close(struct link_table *table)
 {
-    if (table->keeper.has_thread)
-        loop_call(&table->keeper, let_go, table);
+    if (table->disk_loop.has_thread)
+        loop_call(&table->disk_loop, close_store, table);
 }
 
-struct opening {
+struct open_args {
     struct link_table *table;
-    bool loads;
+    bool should_load;
     struct text *errors;
 };
 
 static void open_store(void *argument)
 {
-    const struct opening *opening = argument;
-    struct link_table *table = opening->table;
-    if (!link_store_open(&table->store, table->record.name, opening->errors))
+    const struct open_args *args = argument;
+    struct link_table *table = args->table;
+    if (!link_store_open(&table->store, table->record.name, args->errors))
         return;
-    if (opening->loads && !link_store_load(&table->store, &table->index, opening->errors))
+    if (args->should_load && !link_store_load(&table->store, &table->index, args->errors))
         link_store_close(&table->store);
     else
         timer_start(&table->save_timer, SAVE_INTERVAL);
@@ -73,14 +73,14 @@ bool link_table_open(struct link_table *table, struct text *errors)
 {
     if (table->store.database)
         return true;
-    struct opening opening = {table, !table->keeper.has_thread, errors};
-    if (opening.loads &&
-        !(loop_init(&table->keeper) && loop_start_thread(&table->keeper, "links"))) {
+    struct open_args args = {table, !table->disk_loop.has_thread, errors};
+    if (args.should_load &&
+        !(loop_init(&table->disk_loop) && loop_start_thread(&table->disk_loop, "links"))) {
         text_printf(errors, "cannot start a thread for links: %s; raise the limits\n",
                     strerror(errno));
         return false;
     }
-    loop_call(&table->keeper, open_store, &opening);
+    loop_call(&table->disk_loop, open_store, &args);
     return table->store.database != NULL;
 }
 
@@ -88,16 +88,16 @@ static bool set_up(struct record *record, void *workers)
 {
     struct link_table *table = (struct link_table *)record;
     link_index_init(&table->index);
-    timer_init(&table->save_timer, &table->keeper, on_time_to_save);
+    timer_init(&table->save_timer, &table->disk_loop, on_save_timer);
     return counters_init(&table->counters, LINKS_COUNTER_COUNT, *(unsigned *)workers + 1);
 }
 
 static void finish(struct record *record)
 {
     struct link_table *table = (struct link_table *)record;
-    link_table_let_go(table);
-    loop_stop_thread(&table->keeper);
-    loop_finish(&table->keeper);
+    link_table_close(table);
+    loop_stop_thread(&table->disk_loop);
+    loop_finish(&table->disk_loop);
     link_index_clear(&table->index);
     counters_free(&table->counters);
 }
@@ -112,11 +112,11 @@ struct link_table *link_table_hold(struct registry *tables, const char *file, un
     return registry_hold(tables, file, set_up, &workers);
 }
 
-struct slice link_table_follow(struct link_table *table, struct slice path, unsigned worker,
+struct slice link_table_lookup(struct link_table *table, struct slice path, unsigned worker,
                                struct arena *arena)
 {
     struct slice code = slice_from(path, MIN(path.length, 1));
-    struct slice url = link_index_visit(&table->index, code, arena);
+    struct slice url = link_index_hit(&table->index, code, arena);
     counters_add(&table->counters, worker, url.length > 0 ? LINKS_HITS : LINKS_MISSES, 1);
     return url;
 }

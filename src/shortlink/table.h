@@ -12,7 +12,7 @@ struct link_table {
     struct link_index index;
     struct counters counters; /* the last row is the keeper's */
     struct link_store store;
-    struct loop keeper;
+    struct loop disk_loop;
     struct timer save_timer;
     uint64_t hits_at_last_save;
 };
@@ -26,8 +26,8 @@ struct link_table *link_table_hold(struct registry *tables, const char *file, un
 bool link_table_open(struct link_table *table, struct text *errors);
 
 /* Saves the hits and closes the file. Links are still followed, but cannot be changed. */
-void link_table_let_go(struct link_table *table);
+void link_table_close(struct link_table *table);
 
 /* Where a normal path leads, or an empty slice. */
-struct slice link_table_follow(struct link_table *table, struct slice path, unsigned worker,
+struct slice link_table_lookup(struct link_table *table, struct slice path, unsigned worker,
                                struct arena *arena);

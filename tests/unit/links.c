@@ -1,7 +1,7 @@
 #include <stdio.h>
 
 #include "shortlink/code.h"
-#include "shortlink/sheet.h"
+#include "shortlink/import_export.h"
 #include "unit.h"
 
 #define URL "https://example.com/a"
@@ -13,9 +13,9 @@ static bool import(const char *csv, struct text *errors)
     struct link_batch batch;
     link_batch_init(&batch, &table, false);
     bool ok =
-        sheet_read(slice_of(csv), &batch, errors) && link_index_make_room(&table, &batch.staged);
+        links_read_csv(slice_of(csv), &batch, errors) && link_index_reserve(&table, &batch.staged);
     if (ok)
-        link_index_absorb(&table, &batch.staged);
+        link_index_merge(&table, &batch.staged);
     link_batch_free(&batch);
     return ok;
 }
@@ -24,14 +24,14 @@ static void assert_code_of_url(unsigned attempt)
 {
     struct text errors = {0};
     ck_assert(import(URL, &errors));
-    struct made_code code = code_for_attempt(slice_of(URL), attempt);
+    struct generated_code code = code_for_attempt(slice_of(URL), attempt);
     const struct short_link *link = link_index_find(&table, slice_of(code.string));
     ck_assert(link && slice_is(short_link_url(link), URL));
 }
 
 static struct short_link *occupy(unsigned attempt)
 {
-    struct made_code code = code_for_attempt(slice_of(URL), attempt);
+    struct generated_code code = code_for_attempt(slice_of(URL), attempt);
     ck_assert(
         link_index_add(&table, short_link_create(slice_of(code.string), slice_of("http://b"), 0)));
     return link_index_find(&table, slice_of(code.string));
@@ -117,7 +117,7 @@ TEST_EACH(a_sheet_is_read_and_its_export_reads_back_the_same, sheets)
     ck_assert_msg(import(sheets[_i][0], &out), "%s", text_string(&out));
     for (int round = 0; round < 2; round++) {
         text_clear(&out);
-        sheet_write(&table, &out);
+        links_write_csv(&table, &out);
         ck_assert_str_eq(text_string(&out) + strlen("code,url,hits\n"), sheets[_i][1]);
         link_index_clear(&table);
         struct text errors = {0};

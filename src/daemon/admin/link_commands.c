@@ -27,10 +27,10 @@ static void show_life(void)
 }
 
 static bool ask(const struct daemon *daemon, const char *name, link_action *action,
-                struct link_order order, struct text *out)
+                struct link_params params, struct text *out)
 {
-    order.table = find_table(daemon, name, out);
-    return order.table && links_carry_out(action, &order, show_life, out);
+    params.table = find_table(daemon, name, out);
+    return params.table && links_execute(action, &params, show_life, out);
 }
 
 /* Were the upgrade to fail, the old process would go on without knowing of the change. */
@@ -45,10 +45,10 @@ static bool may_change(const struct daemon *daemon, struct text *out)
 static bool put(const struct daemon *daemon, const struct words *words, link_action *action,
                 bool may_replace, struct text *out)
 {
-    struct link_order order = {.code = slice_of(words->count > 2 ? words->items[2] : ""),
-                               .text = slice_of(words->items[1]),
-                               .may_replace = may_replace};
-    bool is_done = may_change(daemon, out) && ask(daemon, words->items[0], action, order, out);
+    struct link_params params = {.code = slice_of(words->count > 2 ? words->items[2] : ""),
+                                 .text = slice_of(words->items[1]),
+                                 .may_replace = may_replace};
+    bool is_done = may_change(daemon, out) && ask(daemon, words->items[0], action, params, out);
     if (action == links_import)
         malloc_trim(0);
     return is_done;
@@ -76,16 +76,16 @@ bool import_over_links(void *daemon, const struct words *words, struct text *out
 
 bool remove_link(void *daemon, const struct words *words, struct text *out)
 {
-    struct link_order order = {.code = slice_of(words->items[1])};
-    return may_change(daemon, out) && ask(daemon, words->items[0], links_remove, order, out);
+    struct link_params params = {.code = slice_of(words->items[1])};
+    return may_change(daemon, out) && ask(daemon, words->items[0], links_remove, params, out);
 }
 
 bool list_links(void *daemon, const struct words *words, struct text *out)
 {
-    return ask(daemon, words->items[0], links_list, (struct link_order){0}, out);
+    return ask(daemon, words->items[0], links_list, (struct link_params){0}, out);
 }
 
 bool export_links(void *daemon, const struct words *words, struct text *out)
 {
-    return ask(daemon, words->items[0], links_export, (struct link_order){0}, out);
+    return ask(daemon, words->items[0], links_export, (struct link_params){0}, out);
 }

@@ -13,7 +13,7 @@ bool links_open(const struct generation *generation, struct text *errors)
 void links_lend_files(struct runtime *runtime)
 {
     LIST_EACH (node, &runtime->links.records)
-        link_table_let_go(RECORD_AT(node, struct link_table));
+        link_table_close(RECORD_AT(node, struct link_table));
 }
 
 void links_take_back_files(struct runtime *runtime)

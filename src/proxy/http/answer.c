@@ -87,7 +87,7 @@ bool answer_for_short_link(struct exchange *exchange)
     if (prefix->section.is_present && path.length > 0)
         path = path_normalise(path_replace_prefix(path, prefix->from, prefix->to, arena), arena);
     struct slice url =
-        link_table_follow(route->links, path, exchange_worker(exchange)->index, arena);
+        link_table_lookup(route->links, path, exchange_worker(exchange)->index, arena);
     if (arena->failed) {
         exchange_end(exchange, REJECTED_RESOURCES);
     } else if (url.length > 0) {

@@ -1,4 +1,4 @@
-#include "shortlink/sheet.h"
+#include "shortlink/import_export.h"
 
 #include <ctype.h>
 #include <inttypes.h>
@@ -20,7 +20,7 @@ static bool read_row(const struct csv_row *row, const struct layout *layout,
 {
     uint64_t hits = 0;
     struct slice digits = cell(row, layout->hits);
-    char separator = layout_doubtful_separator(layout, row);
+    char separator = layout_ambiguous_separator(layout, row);
     if (row->fault)
         text_printf(errors, "%s\n", row->fault);
     else if (separator)
@@ -34,31 +34,32 @@ static bool read_row(const struct csv_row *row, const struct layout *layout,
                     "every column in a header such as code,url,hits\n",
                     row->count, layout->width);
     else if (digits.length > 0 && !slice_to_number(digits, &hits))
-        link_complain("count of hits", digits, "is not a whole number; use only digits", errors);
+        link_report_error("count of hits", digits, "is not a whole number; use only digits",
+                          errors);
     else
         return link_batch_add(batch, cell(row, layout->code), cell(row, layout->url), hits, errors);
     return false;
 }
 
-bool sheet_read(struct slice text, struct link_batch *batch, struct text *errors)
+bool links_read_csv(struct slice text, struct link_batch *batch, struct text *errors)
 {
     struct csv csv;
     struct layout layout;
     if (!layout_find(text, &layout, &csv, errors))
         return false;
     struct arena arena = {0};
-    struct text complaint = {0};
+    struct text row_error = {0};
     size_t wrong = 0;
     for (struct csv_row row; !arena.failed && csv_read(&csv, &arena, &row);) {
         if (layout_skips(&layout, &row))
             continue;
-        text_clear(&complaint);
-        if (!read_row(&row, &layout, batch, &complaint) && ++wrong <= MAX_ERRORS_SHOWN)
-            text_printf(errors, "line %zu: %s", row.line, text_string(&complaint));
+        text_clear(&row_error);
+        if (!read_row(&row, &layout, batch, &row_error) && ++wrong <= MAX_ERRORS_SHOWN)
+            text_printf(errors, "line %zu: %s", row.line, text_string(&row_error));
     }
     if (wrong > MAX_ERRORS_SHOWN)
         text_printf(errors, "and %zu more\n", wrong - MAX_ERRORS_SHOWN);
-    text_free(&complaint);
+    text_free(&row_error);
     arena_free(&arena);
     return wrong == 0;
 }
@@ -92,7 +93,7 @@ static void write_csv_row(const struct short_link *link, struct text *code, stru
     text_printf(out, ",%" PRIu64 "\n", link->hits);
 }
 
-void sheet_write(const struct link_index *index, struct text *out)
+void links_write_csv(const struct link_index *index, struct text *out)
 {
     text_add_string(out, "code,url,hits\n");
     write_in_order(index, write_csv_row, out);
@@ -106,7 +107,7 @@ static void write_list_row(const struct short_link *link, struct text *code, str
                 SLICE_ARGS(short_link_url(link)));
 }
 
-void sheet_list(const struct link_index *index, struct text *out)
+void links_write_list(const struct link_index *index, struct text *out)
 {
     text_printf(out, "%-24s %10s  %s\n", "CODE", "HITS", "URL");
     write_in_order(index, write_list_row, out);
