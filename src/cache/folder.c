@@ -197,16 +197,16 @@ int folder_settle(struct folder *folder)
 }
 
 struct choice {
-    struct mail mail;
+    struct loop_message message;
     struct folder *folder;
     char *path;
     size_t migration_count;
     struct source_migration migrations[];
 };
 
-static void change_folder(struct mail *mail)
+static void change_folder(struct loop_message *message)
 {
-    struct choice *choice = (struct choice *)mail;
+    struct choice *choice = (struct choice *)message;
     struct folder *folder = choice->folder;
     if (folder->fd >= 0) {
         start_over(folder, false);
@@ -252,7 +252,7 @@ void folder_choose(struct folder *folder, const char *path, struct slice migrati
     if (migrations.length > 0)
         memcpy(choice->migrations, migrations.data, migrations.length);
     folder->choices_pending++;
-    loop_post(&cache_of(folder)->keeper, &choice->mail);
+    loop_post(&cache_of(folder)->keeper, &choice->message);
 }
 
 void folder_await_load(struct folder *folder, nanos deadline)

@@ -21,7 +21,7 @@ static int connect_to(const struct address *address, int seconds)
     if (setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) != 0 ||
         setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) != 0 ||
         connect(fd, &address->any, address_length(address)) != 0)
-        return socket_abandon(fd);
+        return socket_close_on_error(fd);
     return fd;
 }
 

@@ -15,7 +15,7 @@
 
 /* A client on its way to another worker, which may be on another generation. */
 struct handoff {
-    struct mail mail;
+    struct loop_message mail;
     struct generation_ref ref;
     struct generation *generation;
     struct worker_context *to;
@@ -29,9 +29,9 @@ static void free_handoff(struct refcount *refs)
     free(handoff);
 }
 
-static void receive_handoff(struct mail *mail)
+static void receive_handoff(struct loop_message *message)
 {
-    struct handoff *handoff = CONTAINER_OF(mail, struct handoff, mail);
+    struct handoff *handoff = CONTAINER_OF(message, struct handoff, mail);
     welcome(handoff->to, &handoff->accepted);
     refcount_release(&handoff->ref.refs);
 }
@@ -180,7 +180,7 @@ void acceptors_stop(struct assignment *assignment)
         if (!port_is_closing(acceptor->entrance.port))
             continue;
         accept_up_to(acceptor, ACCEPTS_WHEN_CLOSING);
-        binding_close_share(acceptor->entrance.port->binding, acceptor->share);
+        binding_close_socket(acceptor->entrance.port->binding, acceptor->share);
     }
 }
 

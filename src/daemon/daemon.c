@@ -53,7 +53,7 @@ static void feed_watchdog(struct timer *timer)
 
 static void own(struct binding *binding, void *unused UNUSED)
 {
-    binding->is_shared = false;
+    binding->is_handed_over = false;
 }
 
 /* Inherited sockets get their modes last, so that an upgrade which fails has changed nothing. */

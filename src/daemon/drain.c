@@ -64,7 +64,7 @@ void daemon_terminate(struct daemon *daemon)
 
 static void lend(struct binding *binding, void *unused UNUSED)
 {
-    binding->is_shared = true;
+    binding->is_handed_over = true;
 }
 
 void daemon_retire(struct daemon *daemon)

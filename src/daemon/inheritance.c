@@ -38,7 +38,7 @@ static void take_socket(const struct words *words, void *context)
     struct binding **binding = binding_for(inheritance, &address);
     if (!binding)
         binding = &inheritance->bindings.items[inheritance->bindings.count++];
-    if (!binding_borrow(binding, &address, fd))
+    if (!binding_add_socket(binding, &address, fd))
         inheritance->socket_error = ENOMEM;
 }
 
@@ -94,7 +94,7 @@ void inheritance_settle(struct inheritance *inheritance, const struct text *erro
 {
     ARRAY_EACH (binding, inheritance->bindings) {
         if (*binding && !errors)
-            (*binding)->is_shared = false; /* the old process will not remove its file */
+            (*binding)->is_handed_over = false; /* the old process will not remove its file */
         binding_close(*binding);
     }
     if (inheritance->is_taking_over) {

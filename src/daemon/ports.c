@@ -26,12 +26,12 @@ static bool start(struct record *record, void *context)
     struct port *port = (struct port *)record;
     struct opening *opening = context;
     struct listen_options options = {
-        .shares = opening->workers,
+        .socket_count = opening->workers,
         .overlaps_own = overlaps_any(opening->ports, opening->address),
         .mode = opening->mode,
     };
     struct binding *inherited = inheritance_take(opening->ports->inheritance, opening->address);
-    port->binding = inherited ? binding_widen(inherited, opening->workers)
+    port->binding = inherited ? binding_grow(inherited, opening->workers)
                               : binding_open(opening->address, options);
     if (!port->binding)
         opening->error = errno;

@@ -13,15 +13,15 @@
 #include "io/tls/tls.h"
 
 #define POLL_BATCH 128
-#define MOST_UNHEEDED 2
+#define MAX_UNREAD_EVENTS 2
 
 static void revisit(struct conn *conn)
 {
     if (!list_is_linked(&conn->revisit_link))
-        list_append(&conn->home->to_revisit, &conn->revisit_link);
+        list_append(&conn->context->to_revisit, &conn->revisit_link);
 }
 
-void stream_settle(struct conn *conn)
+void conn_skip_reset_check(struct conn *conn)
 {
     if (!conn->wants_turn)
         list_remove(&conn->revisit_link);
@@ -33,44 +33,44 @@ void conn_yield(struct conn *conn)
     revisit(conn);
 }
 
-static void deafen(struct conn *conn)
+static void fail_writes(struct conn *conn)
 {
-    conn->is_deaf = true;
+    conn->write_failed = true;
     conn->has_lost_bytes |= conn->unsent != NULL;
     conn->readable = true;
-    conn->read_to_the_end = true;
+    conn->read_until_eagain = true;
 }
 
-void stream_break(struct conn *conn)
+void conn_fail(struct conn *conn)
 {
     conn->broken = true;
-    deafen(conn);
+    fail_writes(conn);
 }
 
 /* An error after the peer's FIN, which is what EPIPE means, takes nothing from what it sent. */
-void stream_note_error(struct conn *conn, int error)
+void conn_set_error(struct conn *conn, int error)
 {
     conn->broken |=
-        is_local_shortage(error) || (!conn->is_deaf && !conn->peer_ended && error != EPIPE);
-    deafen(conn);
+        is_local_shortage(error) || (!conn->write_failed && !conn->peer_ended && error != EPIPE);
+    fail_writes(conn);
 }
 
 static void on_event(evutil_socket_t fd, short what, void *argument);
 
 static bool watch(struct conn *conn, struct loop *loop)
 {
-    short what = (conn->is_muted ? 0 : EV_READ) | EV_WRITE | EV_CLOSED | EV_ET | EV_PERSIST;
+    short what = (conn->is_read_paused ? 0 : EV_READ) | EV_WRITE | EV_CLOSED | EV_ET | EV_PERSIST;
     return event_assign(&conn->event, loop->base, conn->fd, what, on_event, conn) == 0 &&
            event_add(&conn->event, NULL) == 0;
 }
 
 /* While the owner has nowhere to put bytes, each packet would wake the loop for nothing. */
-static void set_muted(struct conn *conn, bool is_muted)
+static void set_read_paused(struct conn *conn, bool is_paused)
 {
-    conn->is_muted = is_muted;
+    conn->is_read_paused = is_paused;
     event_del(&conn->event);
-    if (!watch(conn, conn->home->loop)) {
-        stream_break(conn);
+    if (!watch(conn, conn->context->loop)) {
+        conn_fail(conn);
         conn_yield(conn);
     }
 }
@@ -78,13 +78,13 @@ static void set_muted(struct conn *conn, bool is_muted)
 static void on_event(evutil_socket_t fd UNUSED, short what, void *argument)
 {
     struct conn *conn = argument;
-    if ((what & EV_READ) && conn->readable && ++conn->unheeded == MOST_UNHEEDED)
-        set_muted(conn, true);
+    if ((what & EV_READ) && conn->readable && ++conn->unread_events == MAX_UNREAD_EVENTS)
+        set_read_paused(conn, true);
     conn->readable |= (what & (EV_READ | EV_CLOSED)) != 0;
     conn->writable |= (what & EV_WRITE) != 0;
     conn->peer_ended |= (what & EV_CLOSED) && !conn->broken;
-    conn->read_to_the_end |= conn->peer_ended;
-    if (conn->is_muted || (what & (EV_READ | EV_CLOSED)) == EV_READ)
+    conn->read_until_eagain |= conn->peer_ended;
+    if (conn->is_read_paused || (what & (EV_READ | EV_CLOSED)) == EV_READ)
         revisit(conn);
     if (conn_is_congested(conn))
         conn_flush(conn);
@@ -94,7 +94,7 @@ static void on_event(evutil_socket_t fd UNUSED, short what, void *argument)
 /* libevent reports a reset as plain readiness, so one that arrives together with data would hide
  * behind a short read, as would the bytes after urgent data. Reading every socket a second time
  * would find them; one poll() over all the sockets of a turn does so for a fraction of the cost. */
-static void examine_batch(struct conn_context *conns, struct list *due)
+static void poll_batch(struct conn_context *conns, struct list *due)
 {
     struct conn *batch[POLL_BATCH];
     struct pollfd polls[POLL_BATCH];
@@ -107,23 +107,23 @@ static void examine_batch(struct conn_context *conns, struct list *due)
     bool failed = poll(polls, count, 0) < 0;
     for (size_t i = 0; i < count; i++) {
         struct conn *conn = batch[i];
-        bool has_news = failed || polls[i].revents != 0;
-        conn->readable |= has_news;
-        conn->read_to_the_end |= has_news;
+        bool has_events = failed || polls[i].revents != 0;
+        conn->readable |= has_events;
+        conn->read_until_eagain |= has_events;
         if (polls[i].revents & POLLERR)
-            stream_note_error(conn, socket_error(conn->fd));
-        if (has_news || conn->wants_turn)
+            conn_set_error(conn, socket_error(conn->fd));
+        if (has_events || conn->wants_turn)
             list_append(due, &conn->revisit_link);
     }
 }
 
-static bool revisit_conns(struct chore *chore)
+static bool revisit_conns(struct loop_hook *hook)
 {
-    struct conn_context *conns = CONTAINER_OF(chore, struct conn_context, chore);
+    struct conn_context *conns = CONTAINER_OF(hook, struct conn_context, hook);
     struct list due;
     list_init(&due);
     while (!list_is_empty(&conns->to_revisit))
-        examine_batch(conns, &due);
+        poll_batch(conns, &due);
     while (!list_is_empty(&due)) {
         struct conn *conn = CONTAINER_OF(due.next, struct conn, revisit_link);
         list_remove(&conn->revisit_link);
@@ -136,30 +136,30 @@ static bool revisit_conns(struct chore *chore)
 void conn_context_init(struct conn_context *conns, struct loop *loop)
 {
     conns->loop = loop;
-    conns->pipes = (struct pipes){0};
-    conns->sealed = (struct text){0};
-    conns->chore.run = revisit_conns;
+    conns->pipes = (struct pipe_pool){0};
+    conns->tls_output = (struct text){0};
+    conns->hook.run = revisit_conns;
     list_init(&conns->to_revisit);
-    list_append(&loop->chores, &conns->chore.link);
+    list_append(&loop->hooks, &conns->hook.link);
 }
 
 void conn_context_finish(struct conn_context *conns)
 {
-    pipes_free(&conns->pipes);
-    text_free(&conns->sealed);
+    pipe_pool_free(&conns->pipes);
+    text_free(&conns->tls_output);
 }
 
-bool conn_open(struct conn *conn, struct conn_context *home, int fd,
+bool conn_open(struct conn *conn, struct conn_context *context, int fd,
                void (*on_ready)(struct conn *conn))
 {
     *conn = (struct conn){.on_ready = on_ready, .fd = fd};
     list_init(&conn->revisit_link);
-    if (!watch(conn, home->loop)) {
+    if (!watch(conn, context->loop)) {
         socket_reset(fd);
         errno = ENOMEM;
         return false;
     }
-    conn->home = home;
+    conn->context = context;
     return true;
 }
 
@@ -170,14 +170,14 @@ static bool detach(struct conn *conn)
     event_del(&conn->event);
     list_remove(&conn->revisit_link);
     conn_drop_unsent(conn);
-    conn->home = NULL;
+    conn->context = NULL;
     tls_free(tls_detach(conn));
     return true;
 }
 
 void conn_close(struct conn *conn)
 {
-    if (conn->tls && !conn->ending && !conn->unsent && !conn->is_deaf) {
+    if (conn->tls && !conn->is_shutting_down && !conn->unsent && !conn->write_failed) {
         conn->is_corked = true;
         tls_write(conn, NULL, 0, true);
     }
@@ -196,12 +196,12 @@ int conn_release(struct conn *conn)
     return detach(conn) ? conn->fd : -1;
 }
 
-void stream_note_read(struct conn *conn, bool has_more)
+void conn_after_read(struct conn *conn, bool has_more)
 {
     conn->readable = has_more;
-    conn->unheeded = 0;
-    if (!has_more && conn->is_muted)
-        set_muted(conn, false);
+    conn->unread_events = 0;
+    if (!has_more && conn->is_read_paused)
+        set_read_paused(conn, false);
 }
 
 static ssize_t receive(struct conn *conn, char *buffer, size_t size, int flags)
@@ -210,23 +210,23 @@ static ssize_t receive(struct conn *conn, char *buffer, size_t size, int flags)
         return CONN_BLOCKED;
     ssize_t length = direct_recv(conn->fd, buffer, size, flags);
     if (length > 0) {
-        stream_note_read(conn, (size_t)length == size || conn->read_to_the_end || flags != 0);
+        conn_after_read(conn, (size_t)length == size || conn->read_until_eagain || flags != 0);
         return length;
     }
     if (length < 0 && errno != EAGAIN) {
         conn->broken |= is_local_shortage(errno) || (!conn->peer_ended && errno != EPIPE);
-        deafen(conn);
+        fail_writes(conn);
     }
     /* Once a write has taken the socket's error, a read sees what looks like an orderly end. */
     if (conn->broken)
         return CONN_BROKEN;
     bool has_ended = length == 0 || errno != EAGAIN;
     conn->peer_ended |= has_ended;
-    stream_note_read(conn, has_ended);
-    return has_ended ? STREAM_ENDED : CONN_BLOCKED;
+    conn_after_read(conn, has_ended);
+    return has_ended ? CONN_EOF : CONN_BLOCKED;
 }
 
-ssize_t stream_read_bare(struct conn *conn, char *buffer, size_t size)
+ssize_t conn_read_raw(struct conn *conn, char *buffer, size_t size)
 {
     return receive(conn, buffer, size, 0);
 }
@@ -243,7 +243,7 @@ ssize_t conn_peek(struct conn *conn, char *buffer, size_t size)
 
 ssize_t conn_discard(struct conn *conn)
 {
-    ssize_t length = conn_read(conn, conn->home->scratch, CONN_SCRATCH_SIZE);
+    ssize_t length = conn_read(conn, conn->context->scratch, CONN_SCRATCH_SIZE);
     if (length > 0 && conn->readable)
         conn_yield(conn);
     return length;

@@ -3,8 +3,8 @@
 
 #include "io/conn.h"
 
-void stream_note_error(struct conn *conn, int error);
-void stream_note_read(struct conn *conn, bool has_more);
+void conn_set_error(struct conn *conn, int error);
+void conn_after_read(struct conn *conn, bool has_more);
 
 /* Sends what the socket will now take of the bytes that wait. There must be some. */
 void conn_flush(struct conn *conn);

@@ -13,34 +13,34 @@
 #include "io/tls/tls.h"
 
 /* Below this, a copy costs less than the two further calls. */
-#define SMALLEST_LOAN (48 << 10)
+#define MIN_ZERO_COPY_SIZE (48 << 10)
 
-struct unsent {
+struct send_buffer {
     struct pipe *pipe; /* goes first */
     size_t start;
     size_t end;
     char bytes[];
 };
 
-static void note_write_error(struct conn *conn)
+static void handle_write_error(struct conn *conn)
 {
     conn->writable = false;
     if (errno == EAGAIN)
         return;
-    stream_note_error(conn, errno);
+    conn_set_error(conn, errno);
     conn->has_lost_bytes = true;
 }
 
 /* MSG_MORE holds the last bytes back for the FIN that follows at once. */
 static int flags_for(const struct conn *conn)
 {
-    return MSG_NOSIGNAL | (conn->ending || conn->is_corked ? MSG_MORE : 0);
+    return MSG_NOSIGNAL | (conn->is_shutting_down || conn->is_corked ? MSG_MORE : 0);
 }
 
-static size_t note_sent(struct conn *conn, ssize_t sent, size_t wanted)
+static size_t handle_send_result(struct conn *conn, ssize_t sent, size_t wanted)
 {
     if (sent < 0) {
-        note_write_error(conn);
+        handle_write_error(conn);
         return 0;
     }
     conn->writable = (size_t)sent == wanted;
@@ -51,35 +51,36 @@ static size_t send_some(struct conn *conn, struct slice bytes)
 {
     if (!conn->writable || bytes.length == 0)
         return 0;
-    return note_sent(conn, direct_send(conn->fd, bytes.data, bytes.length, flags_for(conn)),
-                     bytes.length);
+    return handle_send_result(
+        conn, direct_send(conn->fd, bytes.data, bytes.length, flags_for(conn)), bytes.length);
 }
 
 /* Gives the pipe back once it is empty, and returns it otherwise. */
 static struct pipe *send_from_pipe(struct conn *conn, struct pipe *pipe)
 {
-    while (pipe->held > 0 && conn->writable) {
-        ssize_t sent = splice(pipe->read_fd, NULL, conn->fd, NULL, pipe->held, SPLICE_F_NONBLOCK);
+    while (pipe->length > 0 && conn->writable) {
+        ssize_t sent = splice(pipe->read_fd, NULL, conn->fd, NULL, pipe->length, SPLICE_F_NONBLOCK);
         if (sent > 0)
-            pipe->held -= sent;
+            pipe->length -= sent;
         else
-            note_write_error(conn);
+            handle_write_error(conn);
     }
-    if (pipe->held > 0)
+    if (pipe->length > 0)
         return pipe;
-    pipes_return(&conn->home->pipes, pipe);
+    pipe_pool_put(&conn->context->pipes, pipe);
     return NULL;
 }
 
-static void end_if_all_sent(struct conn *conn)
+static void shutdown_if_all_sent(struct conn *conn)
 {
-    if (conn->ending && !conn->unsent && !conn->is_deaf && shutdown(conn->fd, SHUT_WR) != 0)
-        stream_note_error(conn, socket_error(conn->fd));
+    if (conn->is_shutting_down && !conn->unsent && !conn->write_failed &&
+        shutdown(conn->fd, SHUT_WR) != 0)
+        conn_set_error(conn, socket_error(conn->fd));
 }
 
 void conn_flush(struct conn *conn)
 {
-    struct unsent *unsent = conn->unsent;
+    struct send_buffer *unsent = conn->unsent;
     if (unsent->pipe)
         unsent->pipe = send_from_pipe(conn, unsent->pipe);
     if (unsent->pipe)
@@ -90,31 +91,31 @@ void conn_flush(struct conn *conn)
         return;
     free(unsent);
     conn->unsent = NULL;
-    end_if_all_sent(conn);
+    shutdown_if_all_sent(conn);
 }
 
 void conn_drop_unsent(struct conn *conn)
 {
     if (conn->unsent && conn->unsent->pipe)
-        pipes_return(&conn->home->pipes, conn->unsent->pipe);
+        pipe_pool_put(&conn->context->pipes, conn->unsent->pipe);
     free(conn->unsent);
     conn->unsent = NULL;
 }
 
-static void keep_unsent(struct conn *conn, struct slice bytes)
+static void buffer_unsent(struct conn *conn, struct slice bytes)
 {
-    if (conn->is_deaf) {
+    if (conn->write_failed) {
         conn->has_lost_bytes = true;
         return;
     }
-    struct unsent *old = conn->unsent;
+    struct send_buffer *old = conn->unsent;
     size_t kept = old ? old->end - old->start : 0;
-    struct unsent *unsent = malloc(sizeof *unsent + kept + bytes.length);
+    struct send_buffer *unsent = malloc(sizeof *unsent + kept + bytes.length);
     if (!unsent) {
-        stream_break(conn);
+        conn_fail(conn);
         return;
     }
-    *unsent = (struct unsent){.pipe = old ? old->pipe : NULL, .end = kept + bytes.length};
+    *unsent = (struct send_buffer){.pipe = old ? old->pipe : NULL, .end = kept + bytes.length};
     if (old)
         memcpy(unsent->bytes, old->bytes + old->start, kept);
     memcpy(unsent->bytes + kept, bytes.data, bytes.length);
@@ -122,12 +123,12 @@ static void keep_unsent(struct conn *conn, struct slice bytes)
     conn->unsent = unsent;
 }
 
-void stream_write_bare(struct conn *conn, struct slice bytes)
+void conn_write_raw(struct conn *conn, struct slice bytes)
 {
-    if (!conn->unsent && !conn->is_deaf)
+    if (!conn->unsent && !conn->write_failed)
         bytes = slice_from(bytes, send_some(conn, bytes));
     if (bytes.length > 0)
-        keep_unsent(conn, bytes);
+        buffer_unsent(conn, bytes);
 }
 
 void conn_write(struct conn *conn, struct slice bytes)
@@ -135,7 +136,7 @@ void conn_write(struct conn *conn, struct slice bytes)
     if (conn->tls)
         tls_write(conn, &bytes, 1, false);
     else
-        stream_write_bare(conn, bytes);
+        conn_write_raw(conn, bytes);
 }
 
 void conn_write_parts(struct conn *conn, const struct slice parts[CONN_PARTS])
@@ -152,29 +153,29 @@ void conn_write_parts(struct conn *conn, const struct slice parts[CONN_PARTS])
     }
     struct msghdr message = {.msg_iov = vectors, .msg_iovlen = CONN_PARTS};
     size_t sent = 0;
-    if (conn->writable && !conn->unsent && !conn->is_deaf)
-        sent = note_sent(conn, sendmsg(conn->fd, &message, flags_for(conn)), total);
+    if (conn->writable && !conn->unsent && !conn->write_failed)
+        sent = handle_send_result(conn, sendmsg(conn->fd, &message, flags_for(conn)), total);
     for (size_t i = 0; i < CONN_PARTS; i++) {
-        size_t gone = MIN(sent, parts[i].length);
-        sent -= gone;
-        if (gone < parts[i].length)
-            keep_unsent(conn, slice_from(parts[i], gone));
+        size_t part_sent = MIN(sent, parts[i].length);
+        sent -= part_sent;
+        if (part_sent < parts[i].length)
+            buffer_unsent(conn, slice_from(parts[i], part_sent));
     }
 }
 
 void conn_write_last(struct conn *conn, struct slice bytes)
 {
-    if (conn->ending)
+    if (conn->is_shutting_down)
         return;
-    conn->ending = true;
+    conn->is_shutting_down = true;
     if (conn->tls)
         tls_write(conn, &bytes, 1, true);
     else
-        stream_write_bare(conn, bytes);
-    end_if_all_sent(conn);
+        conn_write_raw(conn, bytes);
+    shutdown_if_all_sent(conn);
 }
 
-void stream_end(struct conn *conn)
+void conn_shutdown(struct conn *conn)
 {
     conn_write_last(conn, slice_of(""));
 }
@@ -183,49 +184,49 @@ static void write_pipe(struct conn *conn, struct pipe *pipe)
 {
     if (!send_from_pipe(conn, pipe))
         return;
-    keep_unsent(conn, slice_of(""));
+    buffer_unsent(conn, slice_of(""));
     if (conn->unsent)
         conn->unsent->pipe = pipe;
     else
-        pipes_return(&conn->home->pipes, pipe);
+        pipe_pool_put(&conn->context->pipes, pipe);
 }
 
-void stream_lend(struct conn *conn, struct slice head, struct slice body)
+void conn_write_zero_copy(struct conn *conn, struct slice head, struct slice body)
 {
-    struct pipes *pipes = &conn->home->pipes;
-    bool can_lend = body.length >= SMALLEST_LOAN && conn->writable && !conn->unsent &&
-                    !conn->is_deaf && !conn->tls;
-    struct pipe *pipe = can_lend ? pipes_borrow(pipes, loop_now(conn->home->loop)) : NULL;
+    struct pipe_pool *pipes = &conn->context->pipes;
+    bool can_vmsplice = body.length >= MIN_ZERO_COPY_SIZE && conn->writable && !conn->unsent &&
+                        !conn->write_failed && !conn->tls;
+    struct pipe *pipe = can_vmsplice ? pipe_pool_get(pipes, loop_now(conn->context->loop)) : NULL;
     if (!pipe) {
         conn_write_parts(conn, (struct slice[CONN_PARTS]){head, body, slice_of("")});
         return;
     }
     if (head.length > 0) {
         ssize_t sent = direct_send(conn->fd, head.data, head.length, MSG_NOSIGNAL | MSG_MORE);
-        head = slice_from(head, note_sent(conn, sent, head.length));
+        head = slice_from(head, handle_send_result(conn, sent, head.length));
     }
     struct iovec pages = {(void *)body.data, body.length};
-    ssize_t lent = head.length == 0 ? vmsplice(pipe->write_fd, &pages, 1, SPLICE_F_NONBLOCK) : 0;
-    pipe->held = MAX(lent, 0);
-    body = slice_from(body, pipe->held);
+    ssize_t spliced = head.length == 0 ? vmsplice(pipe->write_fd, &pages, 1, SPLICE_F_NONBLOCK) : 0;
+    pipe->length = MAX(spliced, 0);
+    body = slice_from(body, pipe->length);
     write_pipe(conn, pipe);
-    stream_write_bare(conn, head);
-    stream_write_bare(conn, body);
+    conn_write_raw(conn, head);
+    conn_write_raw(conn, body);
 }
 
-size_t conn_splice(struct conn *from, struct conn *to, uint64_t most)
+size_t conn_splice(struct conn *from, struct conn *to, uint64_t max)
 {
-    struct pipes *pipes = &from->home->pipes;
-    bool can_splice = from->readable && !to->is_deaf && !from->tls && !to->tls;
-    struct pipe *pipe = can_splice ? pipes_borrow(pipes, loop_now(from->home->loop)) : NULL;
+    struct pipe_pool *pipes = &from->context->pipes;
+    bool can_splice = from->readable && !to->write_failed && !from->tls && !to->tls;
+    struct pipe *pipe = can_splice ? pipe_pool_get(pipes, loop_now(from->context->loop)) : NULL;
     if (!pipe)
         return 0;
     ssize_t length =
-        splice(from->fd, NULL, pipe->write_fd, NULL, MIN(most, INT_MAX), SPLICE_F_NONBLOCK);
+        splice(from->fd, NULL, pipe->write_fd, NULL, MIN(max, INT_MAX), SPLICE_F_NONBLOCK);
     if (length < 0 && errno != EAGAIN && errno != EINVAL && errno != ENOSYS && errno != EPERM)
-        stream_note_error(from, errno);
-    size_t moved = pipe->held = MAX(length, 0);
-    stream_note_read(from, true);
+        conn_set_error(from, errno);
+    size_t moved = pipe->length = MAX(length, 0);
+    conn_after_read(from, true);
     write_pipe(to, pipe);
     return moved;
 }

@@ -23,7 +23,7 @@ static bool set_tcp_options(int fd, const struct address *address)
 
 /* The first socket binds alone, and offers to share the port only once it is listening. So a
  * second daemon fails to bind, where with SO_REUSEPORT from the start it would take half. */
-static int listen_tcp(const struct address *address, bool joins_others)
+static int listen_tcp(const struct address *address, bool reuse_port)
 {
     struct address ipv4_only = {.v4 = {.sin_family = AF_INET, .sin_port = address->v6.sin6_port}};
     int fd = socket_open(address);
@@ -33,10 +33,10 @@ static int listen_tcp(const struct address *address, bool joins_others)
     }
     if (fd < 0)
         return -1;
-    if (!set_tcp_options(fd, address) || !socket_set(fd, SOL_SOCKET, SO_REUSEPORT, joins_others) ||
+    if (!set_tcp_options(fd, address) || !socket_set(fd, SOL_SOCKET, SO_REUSEPORT, reuse_port) ||
         bind(fd, &address->any, address_length(address)) != 0 || listen(fd, BACKLOG) != 0 ||
         !socket_set(fd, SOL_SOCKET, SO_REUSEPORT, true))
-        return socket_abandon(fd);
+        return socket_close_on_error(fd);
     return fd;
 }
 
@@ -49,7 +49,7 @@ static bool remove_if_stale(const struct address *address)
         errno = ENOTSOCK;
         return false;
     }
-    int fd = socket_connect(address, CONNECT_PLAINLY);
+    int fd = socket_connect(address, CONNECT_DEFAULT);
     if (fd < 0 && errno == ECONNREFUSED)
         return unlink(address->local.sun_path) == 0;
     if (fd >= 0)
@@ -76,22 +76,22 @@ static int listen_unix(struct binding *binding, mode_t mode)
     struct stat file;
     if (fchmod(fd, mode) != 0 || bind(fd, &address->any, address_length(address)) != 0 ||
         lstat(address->local.sun_path, &file) != 0)
-        return socket_abandon(fd);
+        return socket_close_on_error(fd);
     binding->inode = file.st_ino;
     binding->mode = mode;
     if (!change_mode(address->local.sun_path, &file, mode) || listen(fd, BACKLOG) != 0)
-        return socket_abandon(fd);
+        return socket_close_on_error(fd);
     return fd;
 }
 
 struct binding *binding_open(const struct address *address, struct listen_options options)
 {
-    unsigned shares = address_is_unix(address) ? 1 : options.shares;
-    struct binding *binding = calloc(1, sizeof *binding + shares * sizeof(int));
+    unsigned socket_count = address_is_unix(address) ? 1 : options.socket_count;
+    struct binding *binding = calloc(1, sizeof *binding + socket_count * sizeof(int));
     if (!binding)
         return NULL;
     binding->address = *address;
-    while (binding->count < shares) {
+    while (binding->count < socket_count) {
         int fd = address_is_unix(address)
                      ? listen_unix(binding, options.mode)
                      : listen_tcp(address, binding->count > 0 || options.overlaps_own);
@@ -118,31 +118,31 @@ static bool has_no_listener(const struct address *address)
     return is_refused;
 }
 
-bool binding_borrow(struct binding **binding, const struct address *address, int fd)
+bool binding_add_socket(struct binding **binding, const struct address *address, int fd)
 {
     unsigned count = *binding ? (*binding)->count : 0;
-    struct binding *wider = realloc(*binding, sizeof *wider + (count + 1) * sizeof(int));
-    if (!wider)
+    struct binding *grown = realloc(*binding, sizeof *grown + (count + 1) * sizeof(int));
+    if (!grown)
         return false;
     struct stat file;
     bool has_file = address_is_unix(address) && lstat(address->local.sun_path, &file) == 0 &&
                     S_ISSOCK(file.st_mode) && !has_no_listener(address);
-    wider->address = *address;
-    wider->inode = has_file ? file.st_ino : 0;
-    wider->mode = 0;
-    wider->is_shared = true;
-    wider->count = count + 1;
-    wider->fds[count] = fd;
-    *binding = wider;
+    grown->address = *address;
+    grown->inode = has_file ? file.st_ino : 0;
+    grown->mode = 0;
+    grown->is_handed_over = true;
+    grown->count = count + 1;
+    grown->fds[count] = fd;
+    *binding = grown;
     return true;
 }
 
-struct binding *binding_widen(struct binding *binding, unsigned shares)
+struct binding *binding_grow(struct binding *binding, unsigned socket_count)
 {
     struct address address = binding->address;
-    while (!address_is_unix(&address) && binding->count < shares) {
+    while (!address_is_unix(&address) && binding->count < socket_count) {
         int fd = listen_tcp(&address, true);
-        if (fd < 0 || (!binding_borrow(&binding, &address, fd) && socket_abandon(fd)))
+        if (fd < 0 || (!binding_add_socket(&binding, &address, fd) && socket_close_on_error(fd)))
             break;
     }
     return binding;
@@ -199,11 +199,11 @@ void binding_explain(const struct address *address, int error, struct text *out)
                 advice_for(address, error));
 }
 
-void binding_close_share(struct binding *binding, unsigned share)
+void binding_close_socket(struct binding *binding, unsigned socket_index)
 {
-    if (binding->fds[share] >= 0)
-        close(binding->fds[share]);
-    binding->fds[share] = -1;
+    if (binding->fds[socket_index] >= 0)
+        close(binding->fds[socket_index]);
+    binding->fds[socket_index] = -1;
 }
 
 void binding_close(struct binding *binding)
@@ -212,10 +212,10 @@ void binding_close(struct binding *binding)
         return;
     struct stat file;
     const char *path = binding->address.local.sun_path;
-    if (binding->inode != 0 && !binding->is_shared && lstat(path, &file) == 0 &&
+    if (binding->inode != 0 && !binding->is_handed_over && lstat(path, &file) == 0 &&
         file.st_ino == binding->inode)
         (void)unlink(path); /* if it stays, the next start replaces it */
-    for (unsigned share = 0; share < binding->count; share++)
-        binding_close_share(binding, share);
+    for (unsigned socket_index = 0; socket_index < binding->count; socket_index++)
+        binding_close_socket(binding, socket_index);
     free(binding);
 }

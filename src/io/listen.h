@@ -7,16 +7,17 @@
 #include "base/text.h"
 
 struct listen_options {
-    unsigned shares; /* TCP sockets to open on the address; the kernel spreads clients over them */
+    unsigned
+        socket_count; /* TCP sockets to open on the address; the kernel spreads clients over them */
     bool overlaps_own; /* this process listens on an overlapping address, about to be given up */
     mode_t mode;       /* of a Unix socket's file */
 };
 
 struct binding {
     struct address address;
-    ino_t inode;    /* of a Unix socket's file, so that a successor's is never removed */
-    mode_t mode;    /* that this process last gave that file */
-    bool is_shared; /* with the process before or after this one, so its file stays */
+    ino_t inode;         /* of a Unix socket's file, so that a successor's is never removed */
+    mode_t mode;         /* that this process last gave that file */
+    bool is_handed_over; /* with the process before or after this one, so its file stays */
     unsigned count;
     int fds[]; /* -1 once closed */
 };
@@ -25,11 +26,11 @@ struct binding {
 struct binding *binding_open(const struct address *address, struct listen_options options);
 
 /* Adds an inherited socket to `*binding`, which may be NULL. False without memory. */
-bool binding_borrow(struct binding **binding, const struct address *address, int fd);
+bool binding_add_socket(struct binding **binding, const struct address *address, int fd);
 
 /* Adds TCP sockets up to `shares`, as far as it is allowed to. Returns the binding, which
  * may move. */
-struct binding *binding_widen(struct binding *binding, unsigned shares);
+struct binding *binding_grow(struct binding *binding, unsigned socket_count);
 
 /* Whether a Unix socket's file was deleted or replaced, so that no client can reach it. */
 bool binding_is_unreachable(const struct binding *binding);
@@ -43,5 +44,5 @@ void binding_explain(const struct address *address, int error, struct text *out)
 
 /* Resets the clients still queued on that socket. Each share may be closed by a
  * different thread. */
-void binding_close_share(struct binding *binding, unsigned share);
+void binding_close_socket(struct binding *binding, unsigned socket_index);
 void binding_close(struct binding *binding);

@@ -38,38 +38,39 @@ static struct event_base *create_base(void)
     return base;
 }
 
-static void sort_inbox(struct loop *loop)
+static void drain_inbox(struct loop *loop)
 {
-    struct mail **end = &loop->sorted;
+    struct loop_message **end = &loop->pending;
     while (*end)
         end = &(*end)->next;
-    for (struct mail *mail = atomic_exchange(&loop->inbox, NULL), *older; mail; mail = older) {
-        older = mail->next;
-        mail->next = *end;
-        *end = mail;
+    for (struct loop_message *message = atomic_exchange(&loop->inbox, NULL), *older; message;
+         message = older) {
+        older = message->next;
+        message->next = *end;
+        *end = message;
     }
 }
 
 /* The descriptor is edge-triggered, so every write wakes the loop and it never has to be read. */
-static void deliver_mail(evutil_socket_t fd UNUSED, short what UNUSED, void *argument)
+static void deliver_messages(evutil_socket_t fd UNUSED, short what UNUSED, void *argument)
 {
     struct loop *loop = argument;
-    sort_inbox(loop);
-    while (loop->sorted) {
-        struct mail *mail = loop->sorted;
-        loop->sorted = mail->next;
-        mail->deliver(mail);
+    drain_inbox(loop);
+    while (loop->pending) {
+        struct loop_message *message = loop->pending;
+        loop->pending = message->next;
+        message->deliver(message);
     }
 }
 
-void loop_recall(struct loop *loop, const struct mail *mail)
+void loop_cancel(struct loop *loop, const struct loop_message *message)
 {
-    sort_inbox(loop);
-    struct mail **link = &loop->sorted;
-    while (*link && *link != mail)
+    drain_inbox(loop);
+    struct loop_message **link = &loop->pending;
+    while (*link && *link != message)
         link = &(*link)->next;
     if (*link)
-        *link = mail->next;
+        *link = message->next;
 }
 
 /* It only has to end the wait: timers are run after every turn. */
@@ -91,12 +92,13 @@ static int watch(struct loop *loop, struct event *event, int fd, event_callback_
 
 bool loop_init(struct loop *loop)
 {
-    list_init(&loop->chores);
+    list_init(&loop->hooks);
     loop->base = create_base();
     if (!loop->base)
         return false;
     loop->alarm_at = FOREVER;
-    loop->wake_fd = watch(loop, &loop->wake, eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), deliver_mail);
+    loop->wake_fd =
+        watch(loop, &loop->wake, eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), deliver_messages);
     loop->alarm_fd = watch(loop, &loop->alarm,
                            timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC), on_alarm);
     return loop->wake_fd >= 0 && loop->alarm_fd >= 0;
@@ -121,7 +123,7 @@ void loop_finish(struct loop *loop)
 }
 
 /* A loop that can neither wait nor be woken would hang its connections without a word. */
-static _Noreturn void give_up(const char *what)
+static _Noreturn void die(const char *what)
 {
     log_error("cannot %s an event loop: %s", what, strerror(errno));
     log_stop();
@@ -135,7 +137,7 @@ static void set_alarm(struct loop *loop)
         return;
     struct itimerspec when = {.it_value = {due_at / SECOND, due_at % SECOND}};
     if (timerfd_settime(loop->alarm_fd, TFD_TIMER_ABSTIME, &when, NULL) != 0)
-        give_up("time");
+        die("time");
     loop->alarm_at = due_at;
 }
 
@@ -146,12 +148,12 @@ void loop_run(struct loop *loop)
         set_alarm(loop);
         loop->turn_time = 0;
         if (event_base_loop(loop->base, EVLOOP_ONCE | (has_more ? EVLOOP_NONBLOCK : 0)) < 0)
-            give_up("run");
+            die("run");
         timers_run(loop);
         has_more = false;
-        LIST_EACH (node, &loop->chores) {
-            struct chore *chore = CONTAINER_OF(node, struct chore, link);
-            has_more |= chore->run(chore);
+        LIST_EACH (node, &loop->hooks) {
+            struct loop_hook *hook = CONTAINER_OF(node, struct loop_hook, link);
+            has_more |= hook->run(hook);
         }
     }
 }
@@ -190,35 +192,36 @@ void loop_stop_thread(struct loop *loop)
     loop->has_thread = false;
 }
 
-void loop_post(struct loop *loop, struct mail *mail)
+void loop_post(struct loop *loop, struct loop_message *message)
 {
-    struct mail *newest = atomic_load_explicit(&loop->inbox, memory_order_relaxed);
+    struct loop_message *newest = atomic_load_explicit(&loop->inbox, memory_order_relaxed);
     do
-        mail->next = newest;
-    while (!atomic_compare_exchange_weak(&loop->inbox, &newest, mail));
+        message->next = newest;
+    while (!atomic_compare_exchange_weak(&loop->inbox, &newest, message));
     if (!newest && eventfd_write(loop->wake_fd, 1) != 0)
-        give_up("wake");
+        die("wake");
 }
 
-struct call {
-    struct mail mail;
+struct sync_call {
+    struct loop_message message;
     void (*function)(void *);
     void *argument;
     sem_t done;
 };
 
-static void answer_call(struct mail *mail)
+static void run_sync_call(struct loop_message *message)
 {
-    struct call *call = CONTAINER_OF(mail, struct call, mail);
+    struct sync_call *call = CONTAINER_OF(message, struct sync_call, message);
     call->function(call->argument);
     sem_post(&call->done);
 }
 
 void loop_call(struct loop *loop, void (*function)(void *), void *argument)
 {
-    struct call call = {.mail.deliver = answer_call, .function = function, .argument = argument};
+    struct sync_call call = {
+        .message.deliver = run_sync_call, .function = function, .argument = argument};
     sem_init(&call.done, 0, 0);
-    loop_post(loop, &call.mail);
+    loop_post(loop, &call.message);
     while (sem_wait(&call.done) != 0)
         continue; /* a signal interrupted the wait */
     sem_destroy(&call.done);

@@ -11,28 +11,28 @@
 
 #define DESCRIPTORS_PER_LOOP 5
 
-struct mail {
-    struct mail *next;
-    void (*deliver)(struct mail *mail);
+struct loop_message {
+    struct loop_message *next;
+    void (*deliver)(struct loop_message *message);
 };
 
 /* Work that runs after each round of events. It returns true if it has more to do at once. */
-struct chore {
+struct loop_hook {
     struct list link;
-    bool (*run)(struct chore *chore);
+    bool (*run)(struct loop_hook *hook);
 };
 
 struct loop {
     struct event_base *base;
-    _Atomic(struct mail *) inbox; /* newest first */
-    struct mail *sorted;          /* taken from the inbox, oldest first */
+    _Atomic(struct loop_message *) inbox; /* newest first */
+    struct loop_message *pending;         /* taken from the inbox, oldest first */
     int wake_fd;
     struct event wake;
     struct timer *timers; /* a heap, soonest at the top */
     int alarm_fd;         /* libevent's own clock is coarse, or else costs a system call a turn */
     struct event alarm;
     nanos alarm_at;
-    struct list chores;
+    struct list hooks;
     nanos turn_time; /* 0 until someone asks during a turn */
     bool stopping;
     bool has_thread;
@@ -50,10 +50,10 @@ bool loop_start_thread(struct loop *loop, const char *name);
 void loop_stop_thread(struct loop *loop);
 
 /* Mail is delivered on the loop's thread, in the order it was posted. Posting cannot fail. */
-void loop_post(struct loop *loop, struct mail *mail);
+void loop_post(struct loop *loop, struct loop_message *message);
 
 /* Takes back mail that was posted to the calling thread's own loop and is not yet delivered. */
-void loop_recall(struct loop *loop, const struct mail *mail);
+void loop_cancel(struct loop *loop, const struct loop_message *message);
 
 /* Runs `function` on the loop's thread and waits for it. Only the control thread may wait so. */
 void loop_call(struct loop *loop, void (*function)(void *), void *argument);

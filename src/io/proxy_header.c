@@ -5,8 +5,8 @@
 
 #include "base/macros.h"
 
-#define V1_LONGEST 107
-#define V2_FIXED 16
+#define V1_MAX_LENGTH 107
+#define V2_FIXED_LENGTH 16
 
 enum {
     V2_LOCAL = 0x20,
@@ -58,9 +58,9 @@ static bool parse_v1_words(struct slice line, struct peers *peers)
 
 static enum proxy_parse_status parse_v1(struct slice *input, struct peers *peers)
 {
-    const char *end = memchr(input->data, '\n', MIN(input->length, V1_LONGEST));
+    const char *end = memchr(input->data, '\n', MIN(input->length, V1_MAX_LENGTH));
     if (!end)
-        return input->length < V1_LONGEST ? PROXY_INCOMPLETE : PROXY_MALFORMED;
+        return input->length < V1_MAX_LENGTH ? PROXY_INCOMPLETE : PROXY_MALFORMED;
     if (end[-1] != '\r' ||
         !parse_v1_words(slice_between(input->data + v1_signature.length, end - 1), peers))
         return PROXY_MALFORMED;
@@ -98,18 +98,18 @@ static bool parse_v2_addresses(unsigned char kind, struct slice block, struct pe
 
 static enum proxy_parse_status parse_v2(struct slice *input, struct peers *peers)
 {
-    if (input->length < V2_FIXED)
+    if (input->length < V2_FIXED_LENGTH)
         return PROXY_INCOMPLETE;
     char command = input->data[12];
-    struct slice block = {input->data + V2_FIXED, number_at(input->data + 14)};
+    struct slice block = {input->data + V2_FIXED_LENGTH, number_at(input->data + 14)};
     if ((command != V2_LOCAL && command != V2_PROXY) ||
-        V2_FIXED + block.length > PROXY_LONGEST_HEADER)
+        V2_FIXED_LENGTH + block.length > PROXY_MAX_HEADER)
         return PROXY_MALFORMED;
-    if (input->length < V2_FIXED + block.length)
+    if (input->length < V2_FIXED_LENGTH + block.length)
         return PROXY_INCOMPLETE;
     if (command == V2_PROXY && !parse_v2_addresses(input->data[13], block, peers))
         return PROXY_MALFORMED;
-    *input = slice_from(*input, V2_FIXED + block.length);
+    *input = slice_from(*input, V2_FIXED_LENGTH + block.length);
     return PROXY_COMPLETE;
 }
 
@@ -133,18 +133,19 @@ static void add(struct proxy_header *header, const void *bytes, size_t length)
 
 static void format_v1(struct proxy_header *header, const struct peers *peers, size_t size)
 {
-    char client[INET6_ADDRSTRLEN];
-    char server[INET6_ADDRSTRLEN];
+    char source[INET6_ADDRSTRLEN];
+    char destination[INET6_ADDRSTRLEN];
     int family = size == sizeof(struct in_addr) ? AF_INET : AF_INET6;
     size_t skipped = sizeof(struct ip) - size;
     if (size == 0 ||
-        !inet_ntop(family, peers->client.bits.s6_addr + skipped, client, sizeof client) ||
-        !inet_ntop(family, peers->local.bits.s6_addr + skipped, server, sizeof server))
+        !inet_ntop(family, peers->client.bits.s6_addr + skipped, source, sizeof source) ||
+        !inet_ntop(family, peers->local.bits.s6_addr + skipped, destination, sizeof destination))
         add(header, "PROXY UNKNOWN\r\n", strlen("PROXY UNKNOWN\r\n"));
     else
-        header->length = snprintf(
-            header->bytes, sizeof header->bytes, "PROXY TCP%c %.39s %.39s %hu %hu\r\n",
-            family == AF_INET ? '4' : '6', client, server, peers->client_port, peers->local_port);
+        header->length =
+            snprintf(header->bytes, sizeof header->bytes, "PROXY TCP%c %.39s %.39s %hu %hu\r\n",
+                     family == AF_INET ? '4' : '6', source, destination, peers->client_port,
+                     peers->local_port);
 }
 
 static void format_v2(struct proxy_header *header, const struct peers *peers, size_t size)

@@ -4,7 +4,7 @@
 
 #include "base/address.h"
 
-#define PROXY_LONGEST_HEADER 16384
+#define PROXY_MAX_HEADER 16384
 
 enum proxy_version {
     PROXY_OFF,

@@ -2,16 +2,16 @@
 
 static size_t copy_once(struct pump *pump, struct conn *from, struct conn *to, bool is_last)
 {
-    char *buffer = from->home->scratch;
+    char *buffer = from->context->scratch;
     ssize_t length = conn_read(from, buffer, CONN_SCRATCH_SIZE);
     struct slice bytes = {buffer, length > 0 ? length : 0};
 
     /* When the end is known to be near, look for it first, to send it with the last bytes. */
-    if (length > 0 && length < STREAM_BULK && from->readable) {
+    if (length > 0 && length < CONN_SPLICE_THRESHOLD && from->readable) {
         length = conn_read(from, buffer + bytes.length, CONN_SCRATCH_SIZE - bytes.length);
         bytes.length += length > 0 ? length : 0;
     }
-    pump->source_ended = length == STREAM_ENDED;
+    pump->source_ended = length == CONN_EOF;
     if (pump->source_ended && !is_last && !from->is_truncated)
         conn_write_last(to, bytes);
     else if (bytes.length > 0)
@@ -39,7 +39,7 @@ size_t pump_run(struct pump *pump, struct conn *from, struct conn *to, bool is_l
         if (length == 0)
             break;
         moved += length;
-        pump->is_bulk = moved >= STREAM_BULK;
+        pump->is_bulk = moved >= CONN_SPLICE_THRESHOLD;
     }
     return moved;
 }

@@ -18,7 +18,7 @@ bool socket_set(int fd, int level, int option, int value)
     return setsockopt(fd, level, option, &value, sizeof value) == 0;
 }
 
-int socket_abandon(int fd)
+int socket_close_on_error(int fd)
 {
     int error = errno;
     close(fd);
@@ -45,11 +45,11 @@ static bool prepare_tcp(int fd, enum connect_options options)
 {
     return socket_set(fd, IPPROTO_TCP, TCP_NODELAY, true) &&
            (!(options & CONNECT_KEEP_ALIVE) || socket_keep_alive(fd)) &&
-           (!(options & CONNECT_HOLD_ACK) || socket_set(fd, IPPROTO_TCP, TCP_QUICKACK, false));
+           (!(options & CONNECT_DELAY_ACK) || socket_set(fd, IPPROTO_TCP, TCP_QUICKACK, false));
 }
 
 /* A datagram socket finds its source the same way, but needs no TCP port and sends nothing. */
-static bool lacks_source_for(const struct address *address)
+static bool has_no_source_address(const struct address *address)
 {
     int fd = socket(address->any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     if (fd < 0)
@@ -65,16 +65,16 @@ int socket_connect(const struct address *address, enum connect_options options)
     if (fd < 0)
         return -1;
     if (!address_is_unix(address) && !prepare_tcp(fd, options))
-        return socket_abandon(fd);
+        return socket_close_on_error(fd);
     if (connect(fd, &address->any, address_length(address)) == 0 || errno == EINPROGRESS)
         return fd;
     /* The kernel has one error for a lack of ports, which passes, and for a host without IPv6. */
     if (errno == EADDRNOTAVAIL)
-        errno = lacks_source_for(address) ? ENETUNREACH : EADDRNOTAVAIL;
-    return socket_abandon(fd);
+        errno = has_no_source_address(address) ? ENETUNREACH : EADDRNOTAVAIL;
+    return socket_close_on_error(fd);
 }
 
-void socket_release_ack(int fd)
+void socket_send_ack(int fd)
 {
     /* A Unix socket refuses this, and a TCP socket that did would send the ACK a little later. */
     (void)socket_set(fd, IPPROTO_TCP, TCP_QUICKACK, true);
@@ -117,7 +117,7 @@ const char *socket_error_text(int error)
     }
 }
 
-bool is_eased_by_closing(int error)
+bool is_descriptor_or_memory_shortage(int error)
 {
     return error == EMFILE || error == ENFILE || error == ENOMEM || error == ENOBUFS ||
            error == ENOSPC;
@@ -125,5 +125,5 @@ bool is_eased_by_closing(int error)
 
 bool is_local_shortage(int error)
 {
-    return is_eased_by_closing(error) || error == EADDRNOTAVAIL;
+    return is_descriptor_or_memory_shortage(error) || error == EADDRNOTAVAIL;
 }

@@ -7,7 +7,7 @@ int socket_open(const struct address *address);
 bool socket_set(int fd, int level, int option, int value);
 
 /* Closes `fd` without disturbing errno, and returns -1. */
-int socket_abandon(int fd);
+int socket_close_on_error(int fd);
 
 /* Closes with a reset, so that the peer cannot take it for an orderly end. */
 void socket_reset(int fd);
@@ -16,17 +16,17 @@ void socket_reset(int fd);
 bool socket_keep_alive(int fd);
 
 enum connect_options {
-    CONNECT_PLAINLY = 0,
+    CONNECT_DEFAULT = 0,
     CONNECT_KEEP_ALIVE = 1,
 
     /* The handshake's last packet waits to travel with the first bytes. The caller must then write
      * or call socket_release_ack, since the server has not yet seen the connection. */
-    CONNECT_HOLD_ACK = 2,
+    CONNECT_DELAY_ACK = 2,
 };
 
 /* Starts to connect. The socket turns writable when socket_error has the outcome. */
 int socket_connect(const struct address *address, enum connect_options options);
-void socket_release_ack(int fd);
+void socket_send_ack(int fd);
 int socket_error(int fd);
 
 struct traffic {
@@ -44,4 +44,4 @@ const char *socket_error_text(int error);
 bool is_local_shortage(int error);
 
 /* All of those but a lack of ports, since a port stays taken for a while after a close. */
-bool is_eased_by_closing(int error);
+bool is_descriptor_or_memory_shortage(int error);

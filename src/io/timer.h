@@ -10,7 +10,7 @@ struct timer {
     struct loop *loop;
     void (*on_expiry)(struct timer *timer);
     nanos due_at;   /* FOREVER while stopped */
-    nanos filed_at; /* its key in the heap; never after `due_at` */
+    nanos heap_key; /* its key in the heap; never after `due_at` */
     struct timer *child;
     struct timer *sibling;
     struct timer **link; /* what points at it; NULL while it is not in the heap */

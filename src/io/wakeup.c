@@ -1,27 +1,28 @@
 #include "io/wakeup.h"
 
-static void hear(struct mail *mail)
+static void deliver_wakeup(struct loop_message *message)
 {
-    struct wakeup *wakeup = CONTAINER_OF(mail, struct wakeup, mail);
+    struct wakeup *wakeup = CONTAINER_OF(message, struct wakeup, message);
     atomic_exchange(&wakeup->is_pending, false); /* acquires what silenced ringers wrote */
     wakeup->on_wakeup(wakeup);
 }
 
 void wakeup_init(struct wakeup *wakeup, struct loop *loop, void (*on_wakeup)(struct wakeup *wakeup))
 {
-    *wakeup = (struct wakeup){.mail.deliver = hear, .loop = loop, .on_wakeup = on_wakeup};
+    *wakeup =
+        (struct wakeup){.message.deliver = deliver_wakeup, .loop = loop, .on_wakeup = on_wakeup};
 }
 
 void wakeup_send(struct wakeup *wakeup)
 {
     if (!atomic_exchange(&wakeup->is_pending, true))
-        loop_post(wakeup->loop, &wakeup->mail);
+        loop_post(wakeup->loop, &wakeup->message);
 }
 
 void wakeup_cancel(struct wakeup *wakeup)
 {
     if (atomic_exchange(&wakeup->is_pending, false))
-        loop_recall(wakeup->loop, &wakeup->mail);
+        loop_cancel(wakeup->loop, &wakeup->message);
 }
 
 void wakeup_group_add(struct wakeup_group *group, struct wakeup *wakeup)

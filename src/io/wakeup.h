@@ -5,7 +5,7 @@
 #include "io/loop.h"
 
 struct wakeup {
-    struct mail mail;
+    struct loop_message message;
     struct loop *loop;
     void (*on_wakeup)(struct wakeup *wakeup);
     atomic_bool is_pending;

@@ -99,7 +99,7 @@ void dial_note_tls_failure(struct dial *dial, const char *reason)
 static void note_shortage(const struct dial *dial, int error)
 {
     const struct backend_state *backend = dial->selection.lease.endpoint->backend;
-    if (is_eased_by_closing(error))
+    if (is_descriptor_or_memory_shortage(error))
         wakeup_group_send(dial->session->worker->on_shortage);
     else
         log_error("backend %s/%s: no local port is free; widen net.ipv4.ip_local_port_range, or "

@@ -2,7 +2,7 @@
 
 #include <errno.h>
 
-#include "io/approach.h"
+#include "io/connect.h"
 #include "io/socket.h"
 #include "proxy/h1_upstream.h"
 
@@ -199,9 +199,9 @@ int dial_open(struct dial *dial, struct conn *conn, void (*on_ready)(struct conn
     struct worker_context *worker = dial->session->worker;
     const struct address *address = &dial->selection.lease.endpoint->address;
     enum connect_options options =
-        CONNECT_HOLD_ACK | (dial->defers_keepalive ? 0 : CONNECT_KEEP_ALIVE);
+        CONNECT_DELAY_ACK | (dial->defers_keepalive ? 0 : CONNECT_KEEP_ALIVE);
     int fd = socket_connect(address, options);
-    if (fd < 0 && is_eased_by_closing(errno)) {
+    if (fd < 0 && is_descriptor_or_memory_shortage(errno)) {
         h1_upstreams_close_idle(worker);
         fd = socket_connect(address, options);
     }
@@ -228,8 +228,8 @@ void dial_advance(struct dial *dial)
     if (dial->step != DIAL_CONNECTING)
         return;
     enum proxy_version version = dial->selection.proxy_version;
-    int error = approach_advance(dial->conn, version,
-                                 version == PROXY_OFF ? NULL : session_peers(dial->session));
+    int error = connect_advance(dial->conn, version,
+                                version == PROXY_OFF ? NULL : session_peers(dial->session));
     if (error == 0) {
         timer_stop(&dial->timer);
         dial->step = DIAL_CONNECTED;
@@ -239,9 +239,9 @@ void dial_advance(struct dial *dial)
     }
 }
 
-static void on_wake(struct mail *mail)
+static void on_wake(struct loop_message *message)
 {
-    struct dial *dial = CONTAINER_OF(mail, struct dial, selection.wake);
+    struct dial *dial = CONTAINER_OF(message, struct dial, selection.wake);
     if (dial->selection.lease.endpoint)
         accept_grant(dial);
     else

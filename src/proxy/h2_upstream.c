@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <stdlib.h>
 
-#include "io/approach.h"
+#include "io/connect.h"
 
 /* The least that RFC 9113 advises a server to allow. */
 #define ASSUMED_MAX_STREAMS 100
@@ -118,7 +118,7 @@ static void on_ready(struct conn *conn)
     if (http2_is_over(&upstream->h2))
         return;
     int error = upstream->h2.is_held_back
-                    ? approach_advance(conn, upstream->key.proxy_version, &upstream->peers)
+                    ? connect_advance(conn, upstream->key.proxy_version, &upstream->peers)
                     : 0;
     upstream->h2.is_held_back = error != 0;
     if (error == 0)

@@ -93,7 +93,7 @@ bool links_export(const struct link_params *params, struct text *out)
 }
 
 struct job {
-    struct mail message;
+    struct loop_message message;
     link_action *action;
     const struct link_params *params;
     struct text *out;
@@ -101,9 +101,9 @@ struct job {
     sem_t ended;
 };
 
-static void run_job(struct mail *mail)
+static void run_job(struct loop_message *message)
 {
-    struct job *job = CONTAINER_OF(mail, struct job, message);
+    struct job *job = CONTAINER_OF(message, struct job, message);
     job->is_done = job->action(job->params, job->out);
     sem_post(&job->ended);
 }

@@ -26,7 +26,7 @@ void fuzz(struct slice input, struct arena *arena)
     struct peers peers = {0};
     enum proxy_parse_status status = proxy_header_parse(&rest, &peers);
     size_t used = input.length - rest.length;
-    HOLDS(status != PROXY_INCOMPLETE || input.length < PROXY_LONGEST_HEADER);
+    HOLDS(status != PROXY_INCOMPLETE || input.length < PROXY_MAX_HEADER);
     HOLDS(status == PROXY_COMPLETE || (used == 0 && are_same(&peers, &(struct peers){0})));
 
     struct cutter cutter = cutter_of(input, arena);

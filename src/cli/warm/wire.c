@@ -140,7 +140,7 @@ bool wire_leads_to(const struct wire *wire, const struct warm_entrance *entrance
 const char *wire_open(struct wire *wire, const struct warm_entrance *entrance, struct slice host)
 {
     wire_close(wire);
-    wire->fd = socket_connect(&entrance->address, CONNECT_PLAINLY);
+    wire->fd = socket_connect(&entrance->address, CONNECT_DEFAULT);
     if (wire->fd < 0)
         return socket_error_text(errno);
     wire->entrance = entrance;

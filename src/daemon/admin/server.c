@@ -36,7 +36,7 @@ static void answer_if_whole(struct client *client, bool is_all)
     if (client->is_answered) {
         conn_write(&client->conn,
                    reply.failed ? slice_of(ADMIN_ERROR "out of memory\n") : text_slice(&reply));
-        loop_refresh_time(client->conn.home->loop);
+        loop_refresh_time(client->conn.context->loop);
         timer_start(&client->timer, TIME_FOR_A_CLIENT);
     }
     text_free(&reply);
@@ -45,13 +45,13 @@ static void answer_if_whole(struct client *client, bool is_all)
 static void on_client_ready(struct conn *conn)
 {
     struct client *client = CONTAINER_OF(conn, struct client, conn);
-    char *buffer = conn->home->scratch;
+    char *buffer = conn->context->scratch;
     while (!client->is_answered && !client->request.failed) {
         ssize_t length = conn_read(conn, buffer, CONN_SCRATCH_SIZE);
         if (length < 0)
             break;
         text_add(&client->request, (struct slice){buffer, length});
-        answer_if_whole(client, length == STREAM_ENDED);
+        answer_if_whole(client, length == CONN_EOF);
     }
     if (conn->broken || client->request.failed || (client->is_answered && !conn_is_congested(conn)))
         dismiss(client);
@@ -118,8 +118,8 @@ void admin_server_adopt(struct admin_server *server, struct binding *binding)
 
 bool admin_server_rebind(struct admin_server *server, mode_t mode)
 {
-    struct binding *binding =
-        binding_open(&server->binding->address, (struct listen_options){.shares = 1, .mode = mode});
+    struct binding *binding = binding_open(
+        &server->binding->address, (struct listen_options){.socket_count = 1, .mode = mode});
     if (!binding)
         return false;
     admin_server_stop_accepting(server);
@@ -130,7 +130,7 @@ bool admin_server_rebind(struct admin_server *server, mode_t mode)
 bool admin_server_open(struct admin_server *server, const struct address *address, mode_t mode)
 {
     struct binding *binding =
-        binding_open(address, (struct listen_options){.shares = 1, .mode = mode});
+        binding_open(address, (struct listen_options){.socket_count = 1, .mode = mode});
     if (binding)
         admin_server_adopt(server, binding);
     return binding != NULL;

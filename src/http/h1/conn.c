@@ -14,16 +14,17 @@ static size_t splice_body(struct channel *from, struct channel *to, bool leaves_
     uint64_t most = is_sized ? source->body.remaining : UINT64_MAX;
     if (leaves_last && most > 0)
         most--;
-    size_t moved = most >= STREAM_BULK ? conn_splice(&source->conn, &sink->conn, most) : 0;
+    size_t moved =
+        most >= CONN_SPLICE_THRESHOLD ? conn_splice(&source->conn, &sink->conn, most) : 0;
     source->body.remaining -= is_sized ? moved : 0;
-    source->is_bulk = is_sized || moved == 0 || moved >= STREAM_BULK;
+    source->is_bulk = is_sized || moved == 0 || moved >= CONN_SPLICE_THRESHOLD;
     return moved;
 }
 
 static struct channel_state state_of(const struct channel *channel)
 {
     const struct conn *conn = &((const struct h1_conn *)channel)->conn;
-    return (struct channel_state){conn_is_congested(conn), conn->is_deaf, conn->peer_ended};
+    return (struct channel_state){conn_is_congested(conn), conn->write_failed, conn->peer_ended};
 }
 
 static nanos time_stalled(const struct channel *channel)
@@ -65,7 +66,8 @@ void h1_close(struct h1_conn *h1, bool with_reset)
 
 bool http1_start_over(struct h1_conn *h1)
 {
-    if (h1->reading != H1_DONE || h1->writing != H1_DONE || !h1->keeps_alive || h1->conn.is_deaf)
+    if (h1->reading != H1_DONE || h1->writing != H1_DONE || !h1->keeps_alive ||
+        h1->conn.write_failed)
         return false;
     h1->reading = h1->writing = H1_HEAD;
     h1->is_head_request = false;

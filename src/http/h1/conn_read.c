@@ -104,7 +104,7 @@ static enum channel_status read_body(struct h1_conn *h1, struct slice *input, st
             memmove((char *)piece->data.data + piece->data.length, data.data, data.length);
         piece->data.length += data.length;
     }
-    h1->is_bulk |= piece->data.length >= STREAM_BULK;
+    h1->is_bulk |= piece->data.length >= CONN_SPLICE_THRESHOLD;
     h1->keeps_alive &= !h1->body.is_in_doubt;
     piece->is_last = event == BODY_END;
     if (event == BODY_MALFORMED)
@@ -148,7 +148,7 @@ static enum channel_status read_piece(struct h1_conn *h1, struct piece *piece)
         if (length == CONN_BLOCKED)
             break;
         if (length <= 0)
-            return judge_end(h1, length == STREAM_ENDED && !h1->conn.is_truncated, piece);
+            return judge_end(h1, length == CONN_EOF && !h1->conn.is_truncated, piece);
         if (h1->awaits_line_end && memchr(intake->data + intake->length - length, '\n', length))
             h1->awaits_line_end = false;
     }
@@ -168,7 +168,7 @@ enum channel_status h1_read(struct channel *channel, struct piece *piece)
     if (status == CHANNEL_PIECE && piece->is_last) {
         h1->reading = H1_DONE;
         if (!h1->faces_client) /* a client's reset still matters: it frees the backend */
-            stream_settle(&h1->conn);
+            conn_skip_reset_check(&h1->conn);
     }
     return status;
 }

@@ -44,9 +44,9 @@ static void transmit(struct conn *conn, const struct text *out, size_t before, s
 {
     struct slice framing = text_slice(out);
     if (out->failed) {
-        stream_break(conn);
+        conn_fail(conn);
     } else if (is_lendable && before == framing.length) {
-        stream_lend(conn, framing, data);
+        conn_write_zero_copy(conn, framing, data);
     } else if (data.length == 0 || framing.length == 0) {
         conn_write(conn, data.length == 0 ? framing : data);
     } else {
@@ -88,6 +88,6 @@ size_t h1_write(struct channel *channel, const struct piece *piece)
     }
     transmit(&h1->conn, out, before, data, piece->is_lendable);
     if (ends_stream)
-        stream_end(&h1->conn);
+        conn_shutdown(&h1->conn);
     return out->length + data.length;
 }

@@ -69,7 +69,7 @@ static bool write_frames(struct h2_conn *h2)
     bool ends_round =
         h2->has_yielded_streams && length == 0 && !nghttp2_session_want_write(h2->session);
     if (length < 0 || out->failed || (ends_round && !h2_streams_begin_round(h2))) {
-        stream_break(&h2->conn);
+        conn_fail(&h2->conn);
         fail(h2);
         return false;
     }
@@ -83,7 +83,7 @@ static void flush(struct h2_conn *h2)
     struct conn *conn = &h2->conn;
     if (http2_is_over(h2))
         return;
-    if (!conn_is_congested(conn) && !conn->is_deaf && write_frames(h2) &&
+    if (!conn_is_congested(conn) && !conn->write_failed && write_frames(h2) &&
         h2->context->output.length > 0)
         h2_wake(h2);
     if (http2_is_over(h2))
@@ -93,7 +93,7 @@ static void flush(struct h2_conn *h2)
         fail(h2);
     else if (!nghttp2_session_want_read(h2->session) && !nghttp2_session_want_write(h2->session))
         http2_abandon(h2);
-    else if (conn->is_deaf)
+    else if (conn->write_failed)
         conn_yield(conn); /* to read what is left, and the end */
 }
 
@@ -128,9 +128,9 @@ void h2_on_ready(struct conn *conn)
             conn_yield(conn);
             return;
         }
-        ssize_t length = conn_read(conn, conn->home->scratch, CONN_SCRATCH_SIZE);
+        ssize_t length = conn_read(conn, conn->context->scratch, CONN_SCRATCH_SIZE);
         if (length > 0)
-            http2_take(h2, (struct slice){conn->home->scratch, length});
+            http2_take(h2, (struct slice){conn->context->scratch, length});
         else if (length != CONN_BLOCKED)
             http2_abandon(h2);
     }
@@ -142,9 +142,9 @@ static void take_all(struct list *from, struct list *to)
     list_remove(from);
 }
 
-static bool do_what_is_due(struct chore *chore)
+static bool do_what_is_due(struct loop_hook *hook)
 {
-    struct h2_context *context = CONTAINER_OF(chore, struct h2_context, chore);
+    struct h2_context *context = CONTAINER_OF(hook, struct h2_context, hook);
     struct list due;
     for (take_all(&context->due_streams, &due); !list_is_empty(&due);) {
         struct h2_stream *stream = CONTAINER_OF(due.next, struct h2_stream, due_link);
@@ -166,10 +166,10 @@ bool h2_context_init(struct h2_context *context, struct conn_context *conns)
 {
     context->conns = conns;
     context->needs_round_robin = nghttp2_version(FIRST_VERSION_WITHOUT_WEIGHTS) != NULL;
-    context->chore.run = do_what_is_due;
+    context->hook.run = do_what_is_due;
     list_init(&context->due_streams);
     list_init(&context->due_connections);
-    list_append(&conns->loop->chores, &context->chore.link);
+    list_append(&conns->loop->hooks, &context->hook.link);
     if (nghttp2_session_callbacks_new(&context->callbacks) != 0 ||
         nghttp2_option_new(&context->options) != 0)
         return false;

@@ -16,7 +16,7 @@
 
 /* What all the HTTP/2 connections of one loop share. */
 struct h2_context {
-    struct chore chore;
+    struct loop_hook hook;
     struct conn_context *conns;
     struct list due_streams;
     struct list due_connections;

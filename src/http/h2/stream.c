@@ -111,7 +111,7 @@ void h2_stream_reset(struct h2_stream *stream, uint32_t error)
     if (stream->is_closed || stream->id == 0)
         return;
     if (nghttp2_submit_rst_stream(h2->session, 0, stream->id, error) != 0)
-        stream_break(&h2->conn);
+        conn_fail(&h2->conn);
     h2_wake(h2);
 }
 

@@ -35,7 +35,7 @@ static int read_from_socket(BIO *bio, char *buffer, int size)
         conn_yield(tls->conn);
     } else {
         tls->reads_left--;
-        length = stream_read_bare(tls->conn, buffer, size);
+        length = conn_read_raw(tls->conn, buffer, size);
     }
     if (length <= 0) {
         tls->socket_status = (signed char)length;
@@ -50,7 +50,7 @@ static int read_from_socket(BIO *bio, char *buffer, int size)
 static int gather_sealed(BIO *bio, const char *bytes, int size)
 {
     const struct tls *tls = BIO_get_data(bio);
-    text_add(&tls->conn->home->sealed, (struct slice){bytes, size});
+    text_add(&tls->conn->context->tls_output, (struct slice){bytes, size});
     return size;
 }
 
@@ -175,11 +175,11 @@ struct tls *tls_detach(struct conn *conn)
 
 static void send_sealed(struct conn *conn)
 {
-    struct text *sealed = &conn->home->sealed;
+    struct text *sealed = &conn->context->tls_output;
     if (sealed->failed)
-        stream_break(conn);
+        conn_fail(conn);
     else if (sealed->length > 0)
-        stream_write_bare(conn, text_slice(sealed));
+        conn_write_raw(conn, text_slice(sealed));
     text_clear(sealed);
 }
 
@@ -228,7 +228,7 @@ enum tls_progress tls_handshake(struct conn *conn)
     else if (tls->socket_status != CONN_BLOCKED)
         tls->failure = "the peer closed during the handshake";
     if (tls->first_byte > SSL3_RT_APPLICATION_DATA) { /* it would make nothing of an alert */
-        text_clear(&conn->home->sealed);
+        text_clear(&conn->context->tls_output);
         tls->failure = "the peer does not speak TLS";
     }
     ERR_clear_error(); /* or another stream's read would take it for its own */
@@ -244,30 +244,30 @@ static ssize_t why_nothing(struct tls *tls)
     int error = tls->failure ? SSL_ERROR_SSL : SSL_get_error(tls->ssl, 0);
     if (error == SSL_ERROR_ZERO_RETURN) {
         conn->peer_ended = conn->readable = true;
-        return STREAM_ENDED;
+        return CONN_EOF;
     }
     if (error == SSL_ERROR_WANT_READ) {
         conn->is_truncated =
-            tls->socket_status == STREAM_ENDED && !(conn->ending && SSL_is_server(tls->ssl));
+            tls->socket_status == CONN_EOF && !(conn->is_shutting_down && SSL_is_server(tls->ssl));
         return tls->socket_status;
     }
     if (!tls->failure)
         note_failure(tls);
     send_sealed(conn);
-    stream_break(conn);
+    conn_fail(conn);
     return CONN_BROKEN;
 }
 
 static void send_answers(struct tls *tls)
 {
-    if (tls->conn->home->sealed.length == 0)
+    if (tls->conn->context->tls_output.length == 0)
         return;
     tls->unread_answers = conn_is_congested(tls->conn) ? tls->unread_answers + 1 : 0;
     send_sealed(tls->conn);
     if (tls->unread_answers < MOST_UNREAD_ANSWERS)
         return;
     tls->failure = "the peer asks for answers that it does not read";
-    stream_break(tls->conn);
+    conn_fail(tls->conn);
 }
 
 /* OpenSSL gives a record at a time, and may hold more that have already left the socket. */
@@ -307,7 +307,7 @@ void tls_write(struct conn *conn, const struct slice *parts, size_t count, bool 
     send_sealed(conn);
     if (!ok) {
         ERR_clear_error();
-        stream_break(conn);
+        conn_fail(conn);
     }
 }
 

@@ -87,7 +87,7 @@ static void take_step(struct newcomer *newcomer, void (*step)(struct conn *), na
 static void await_close(struct conn *conn)
 {
     ssize_t length = conn_discard(conn);
-    if (length == STREAM_ENDED || length == CONN_BROKEN)
+    if (length == CONN_EOF || length == CONN_BROKEN)
         let_go(newcomer_of(conn), REJECTED_HANDSHAKE);
 }
 
@@ -126,10 +126,10 @@ static void shake_hands(struct conn *conn)
 static void read_hello(struct conn *conn)
 {
     struct newcomer *newcomer = newcomer_of(conn);
-    char *scratch = conn->home->scratch;
+    char *scratch = conn->context->scratch;
     ssize_t length = conn_peek(conn, scratch, HELLO_LONGEST);
-    if (length == STREAM_ENDED || length == CONN_BROKEN)
-        let_go(newcomer, length == STREAM_ENDED ? CLOSED_FINISHED : CLOSED_CLIENT_RESET);
+    if (length == CONN_EOF || length == CONN_BROKEN)
+        let_go(newcomer, length == CONN_EOF ? CLOSED_FINISHED : CLOSED_CLIENT_RESET);
     else if (length > 0 && (client_hello_parse((struct slice){scratch, length}, &newcomer->name) !=
                                 HELLO_INCOMPLETE ||
                             conn->peer_ended || conn->broken))
@@ -158,8 +158,8 @@ static void greet(struct newcomer *newcomer)
 static enum proxy_parse_status take_header(struct newcomer *newcomer)
 {
     struct conn *conn = &newcomer->conn;
-    char *scratch = conn->home->scratch;
-    ssize_t length = conn_peek(conn, scratch, PROXY_LONGEST_HEADER);
+    char *scratch = conn->context->scratch;
+    ssize_t length = conn_peek(conn, scratch, PROXY_MAX_HEADER);
     if (length <= 0)
         return length == CONN_BLOCKED ? PROXY_INCOMPLETE : PROXY_MALFORMED;
     text_add(&newcomer->header, (struct slice){scratch, length});

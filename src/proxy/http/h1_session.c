@@ -62,7 +62,7 @@ static void enter(struct client *client, enum client_step step, nanos timeout)
 static void discard_input(struct client *client)
 {
     ssize_t length = conn_discard(conn_of(client));
-    if (length == CONN_BROKEN || (length == STREAM_ENDED && client->step == CLIENT_LINGERING))
+    if (length == CONN_BROKEN || (length == CONN_EOF && client->step == CLIENT_LINGERING))
         finish(client, CLOSED_FINISHED);
 }
 
@@ -75,7 +75,7 @@ static void close_gently(struct client *client)
         finish(client, CLOSED_FINISHED);
         return;
     }
-    stream_end(conn_of(client));
+    conn_shutdown(conn_of(client));
     enter(client, CLIENT_LINGERING, is_terminating(client) ? LAST_CHANCE : LONGEST_LINGER);
     discard_input(client);
 }
@@ -92,7 +92,7 @@ static void await_next(struct client *client)
 static void flush(struct client *client)
 {
     struct conn *conn = conn_of(client);
-    if (conn->is_deaf)
+    if (conn->write_failed)
         finish(client, CLOSED_CLIENT_RESET);
     else if (!conn_is_congested(conn))
         (client->is_closing ? close_gently : await_next)(client);

@@ -64,7 +64,7 @@ static void discard_input(struct conn *conn)
 {
     struct client *client = CONTAINER_OF(conn, struct client, h2.conn);
     ssize_t length = conn_discard(conn);
-    if (length == CONN_BROKEN || (length == STREAM_ENDED && !conn_is_congested(conn)))
+    if (length == CONN_BROKEN || (length == CONN_EOF && !conn_is_congested(conn)))
         finish(client, client->ending);
 }
 
@@ -77,7 +77,7 @@ static void linger(struct client *client)
         client->ending = CLOSED_CLIENT_RESET;
     wait_for(client, WAIT_CLOSE, LAST_CHANCE);
     conn->on_ready = discard_input;
-    stream_end(conn);
+    conn_shutdown(conn);
     discard_input(conn);
 }
 

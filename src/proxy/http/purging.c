@@ -12,7 +12,7 @@
 /* It goes on without its client. The client looks in on it, so that the keeper need not post to a
  * worker that may have stopped. */
 struct purge_job {
-    struct mail mail;
+    struct loop_message message;
     struct purge purge;
     struct arena arena;
     atomic_uint holders; /* the client, and the work */
@@ -38,9 +38,9 @@ static void release(struct purge_job *job)
     free(job);
 }
 
-static void run(struct mail *mail)
+static void run(struct loop_message *message)
 {
-    struct purge_job *job = (struct purge_job *)mail;
+    struct purge_job *job = (struct purge_job *)message;
     purge_run(&job->purge);
     job->is_done = true;
     release(job);
@@ -49,7 +49,7 @@ static void run(struct mail *mail)
 static void note_answer(struct purge_job *job)
 {
     if (--job->unanswered == 0)
-        loop_post(&job->purge.cache->keeper, &job->mail);
+        loop_post(&job->purge.cache->keeper, &job->message);
 }
 
 static void look_in(struct timer *timer)
@@ -151,7 +151,7 @@ void purging_begin(struct exchange *exchange)
         exchange_end(exchange, REJECTED_RESOURCES);
         return;
     }
-    *job = (struct purge_job){.mail.deliver = run,
+    *job = (struct purge_job){.message.deliver = run,
                               .purge.cache = caching->cache,
                               .holders = 1,
                               .exchange = exchange,

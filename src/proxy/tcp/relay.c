@@ -123,7 +123,7 @@ static bool move_bytes(struct relay *relay)
     size_t received = pump_run(&relay->downstream, backend, client,
                                pump_is_done(&relay->upstream, backend) && !has_left_badly(backend));
     /* A write may have just found the client gone; its last words still belong to the backend. */
-    if (client->is_deaf)
+    if (client->write_failed)
         sent += pump_run(&relay->upstream, client, backend, false);
     count_bytes(relay, sent, received);
     if (relay->first_to_end == BY_PROXY)
@@ -143,7 +143,7 @@ static void look_at_farewell(struct timer *timer)
     struct pump *pump = is_client_gone ? &relay->upstream : &relay->downstream;
     bool is_overdue = worker_now(relay->session.worker) - relay->parted_at > LONGEST_FAREWELL &&
                       conn_time_stalled(survivor) > LONGEST_FAREWELL;
-    if (survivor->is_deaf || is_overdue || (pump->source_ended && conn_is_delivered(survivor)))
+    if (survivor->write_failed || is_overdue || (pump->source_ended && conn_is_delivered(survivor)))
         finish(relay, is_client_gone ? CLOSED_CLIENT_RESET : CLOSED_BACKEND_RESET);
     else
         timer_start(timer, TIME_BETWEEN_LOOKS_AT_A_FAREWELL);
@@ -151,7 +151,7 @@ static void look_at_farewell(struct timer *timer)
 
 static bool is_over(const struct pump *pump, const struct conn *to)
 {
-    return pump_is_done(pump, to) || to->is_deaf;
+    return pump_is_done(pump, to) || to->write_failed;
 }
 
 static void finish_if_over(struct relay *relay)
@@ -198,7 +198,7 @@ static void begin_relaying(struct relay *relay)
         return;
     }
     if (!move_bytes(relay))
-        socket_release_ack(relay->backend.fd);
+        socket_send_ack(relay->backend.fd);
     finish_if_over(relay);
 }
 
@@ -224,7 +224,7 @@ static bool has_left_the_queue(struct relay *relay)
     char byte;
     return relay->client.broken ||
            (relay->opening->admission.step == ADMISSION_QUEUED && relay->client.peer_ended &&
-            conn_peek(&relay->client, &byte, 1) == STREAM_ENDED);
+            conn_peek(&relay->client, &byte, 1) == CONN_EOF);
 }
 
 static void follow_admission(struct admission *admission)

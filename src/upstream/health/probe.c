@@ -80,8 +80,8 @@ static void fail_with(struct probe *probe, int error)
 static void discard_rest(struct probe *probe)
 {
     struct conn *conn = &probe->conn;
-    ssize_t length = conn_read(conn, conn->home->scratch, CONN_SCRATCH_SIZE);
-    if (length == STREAM_ENDED || length == CONN_BROKEN || length == CONN_SCRATCH_SIZE)
+    ssize_t length = conn_read(conn, conn->context->scratch, CONN_SCRATCH_SIZE);
+    if (length == CONN_EOF || length == CONN_BROKEN || length == CONN_SCRATCH_SIZE)
         conn_close(conn);
     else if (conn->readable)
         conn_yield(conn);
@@ -109,13 +109,13 @@ static void read_answer(struct probe *probe)
     struct conn *conn = &probe->conn;
     ssize_t length = CONN_BLOCKED;
     while (probe->answer.length < LONGEST_ANSWER && !probe->answer.failed &&
-           (length = conn_read(conn, conn->home->scratch, CONN_SCRATCH_SIZE)) > 0)
-        text_add(&probe->answer, (struct slice){conn->home->scratch, length});
+           (length = conn_read(conn, conn->context->scratch, CONN_SCRATCH_SIZE)) > 0)
+        text_add(&probe->answer, (struct slice){conn->context->scratch, length});
     if (probe->answer.failed)
         fail_with(probe, ENOMEM);
     else if (probe->answer.length == 0 && tls_failure(conn->tls))
         fail_for_tls(probe);
-    else if (!judge(probe, length == STREAM_ENDED || length > 0) && length == CONN_BROKEN)
+    else if (!judge(probe, length == CONN_EOF || length > 0) && length == CONN_BROKEN)
         fail_with(probe, ECONNRESET);
 }
 
@@ -148,13 +148,13 @@ static void note_connected(struct probe *probe)
     /* A server may accept and reset at once; it is for the check to say whether that will do. */
     int error = socket_error(probe->conn.fd);
     if (error == ECONNRESET || error == EPIPE) {
-        stream_break(&probe->conn);
+        conn_fail(&probe->conn);
     } else if (error != 0) {
         fail_with(probe, error);
         return;
     }
     struct proxy_header header = proxy_header_format(probe->proxy_version, &(struct peers){0});
-    stream_write_bare(&probe->conn, (struct slice){header.bytes, header.length});
+    conn_write_raw(&probe->conn, (struct slice){header.bytes, header.length});
     probe->step = PROBE_SHAKING_HANDS;
     shake_hands(probe);
 }
@@ -194,7 +194,7 @@ static void begin_check(struct probe *probe)
         probe->due_at += probe->health->interval;
 
     conn_close(&probe->conn);
-    int fd = socket_connect(&address, CONNECT_PLAINLY);
+    int fd = socket_connect(&address, CONNECT_DEFAULT);
     if (fd < 0 || !conn_open(&probe->conn, &probe->prober->conns, fd, on_ready) ||
         !add_tls(probe)) {
         fail_with(probe, errno);

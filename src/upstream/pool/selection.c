@@ -6,8 +6,8 @@
 #include "upstream/pool/outage.h"
 #include "upstream/pool/queue.h"
 
-void selection_init(struct selection *selection, struct loop *loop, void (*wake)(struct mail *),
-                    uint64_t seed)
+void selection_init(struct selection *selection, struct loop *loop,
+                    void (*wake)(struct loop_message *), uint64_t seed)
 {
     *selection = (struct selection){.loop = loop, .wake.deliver = wake, .random.state = seed};
     list_init(&selection->queue_link);
@@ -146,7 +146,7 @@ bool claim_withdraw(struct selection *selection)
 void claim_abandon(struct selection *selection, nanos now)
 {
     if (!queue_leave(selection))
-        loop_recall(selection->loop, &selection->wake);
+        loop_cancel(selection->loop, &selection->wake);
     lease_release(&selection->lease, now);
 }
 

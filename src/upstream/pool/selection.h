@@ -35,7 +35,7 @@ struct selection {
     int first_tier;            /* past the main tier only while that peer is chosen */
     struct random random;
     struct loop *loop;
-    struct mail wake; /* ends a wait: with a lease, or without one to say "submit again" */
+    struct loop_message wake; /* ends a wait: with a lease, or without one to say "submit again" */
 
     struct lease lease;
     nanos connect_timeout;            /* of the pool that granted the lease */
@@ -62,8 +62,8 @@ static inline bool selection_must_wait(enum selection_result result)
     return result == CLAIM_WAITS_FOR_ROOM || result == SELECTION_WAITS_FOR_CHECK;
 }
 
-void selection_init(struct selection *selection, struct loop *loop, void (*wake)(struct mail *),
-                    uint64_t seed);
+void selection_init(struct selection *selection, struct loop *loop,
+                    void (*wake)(struct loop_message *), uint64_t seed);
 
 /* Grants a backend not tried before. The caller keeps `first`'s generation alive while it waits. */
 enum selection_result selection_submit(struct selection *selection, const struct pool *first,

@@ -7,4 +7,4 @@
 
 /* For whenever the stream is ready. Returns 0 once it is done, EINPROGRESS until then, and
  * otherwise the error, which is EPROTO when tls_failure has the reason. */
-int approach_advance(struct conn *conn, enum proxy_version version, const struct peers *peers);
+int connect_advance(struct conn *conn, enum proxy_version version, const struct peers *peers);

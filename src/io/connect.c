@@ -1,4 +1,4 @@
-#include "io/approach.h"
+#include "io/connect.h"
 
 #include <errno.h>
 
@@ -14,12 +14,12 @@ static int finish_connecting(struct conn *conn, enum proxy_version version,
     int error = conn->readable ? socket_error(conn->fd) : 0;
     if (error == 0 && version != PROXY_OFF) {
         struct proxy_header header = proxy_header_format(version, peers);
-        stream_write_bare(conn, (struct slice){header.bytes, header.length});
+        conn_write_raw(conn, (struct slice){header.bytes, header.length});
     }
     return error;
 }
 
-int approach_advance(struct conn *conn, enum proxy_version version, const struct peers *peers)
+int connect_advance(struct conn *conn, enum proxy_version version, const struct peers *peers)
 {
     static const int errors[] = {
         [TLS_DONE] = 0, [TLS_PENDING] = EINPROGRESS, [TLS_FAILED] = EPROTO};

@@ -10,11 +10,11 @@ struct pipe {
     struct pipe *next;
     int read_fd;
     int write_fd;
-    size_t held;
+    size_t length;
 };
 
 /* A zeroed stock is empty. */
-struct pipes {
+struct pipe_pool {
     struct pipe *spare;
     unsigned count;
     nanos retry_at;
@@ -23,6 +23,6 @@ struct pipes {
 #define PIPES_PER_THREAD 8
 
 /* NULL when none can be had; the caller then copies. */
-struct pipe *pipes_borrow(struct pipes *pipes, nanos now);
-void pipes_return(struct pipes *pipes, struct pipe *pipe);
-void pipes_free(struct pipes *pipes);
+struct pipe *pipe_pool_get(struct pipe_pool *pipes, nanos now);
+void pipe_pool_put(struct pipe_pool *pipes, struct pipe *pipe);
+void pipe_pool_free(struct pipe_pool *pipes);

@@ -1,12 +1,12 @@
-#include "io/pipes.h"
+#include "io/pipe_pool.h"
 
 #include <fcntl.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <unistd.h>
 
-#define WANTED_SIZE (1 << 20)
-#define SMALLEST_USEFUL_SIZE (64 << 10)
+#define PIPE_SIZE (1 << 20)
+#define MIN_PIPE_SIZE (64 << 10)
 #define PAUSE_AFTER_FAILURE SECOND
 
 static void destroy(struct pipe *pipe)
@@ -19,8 +19,7 @@ static void destroy(struct pipe *pipe)
 /* Past the user's quota the kernel silently gives tiny pipes, which are slower than copying. */
 static bool make_large(int fd)
 {
-    return fcntl(fd, F_SETPIPE_SZ, WANTED_SIZE) >= 0 ||
-           fcntl(fd, F_GETPIPE_SZ) >= SMALLEST_USEFUL_SIZE;
+    return fcntl(fd, F_SETPIPE_SZ, PIPE_SIZE) >= 0 || fcntl(fd, F_GETPIPE_SZ) >= MIN_PIPE_SIZE;
 }
 
 static struct pipe *create(void)
@@ -38,7 +37,7 @@ static struct pipe *create(void)
     return NULL;
 }
 
-struct pipe *pipes_borrow(struct pipes *pipes, nanos now)
+struct pipe *pipe_pool_get(struct pipe_pool *pipes, nanos now)
 {
     struct pipe *pipe = pipes->spare;
     if (pipe) {
@@ -55,9 +54,9 @@ struct pipe *pipes_borrow(struct pipes *pipes, nanos now)
     return pipe;
 }
 
-void pipes_return(struct pipes *pipes, struct pipe *pipe)
+void pipe_pool_put(struct pipe_pool *pipes, struct pipe *pipe)
 {
-    if (pipe->held > 0) {
+    if (pipe->length > 0) {
         /* One connection's bytes must never reach another. */
         destroy(pipe);
         pipes->count--;
@@ -67,11 +66,11 @@ void pipes_return(struct pipes *pipes, struct pipe *pipe)
     pipes->spare = pipe;
 }
 
-void pipes_free(struct pipes *pipes)
+void pipe_pool_free(struct pipe_pool *pipes)
 {
     for (struct pipe *pipe = pipes->spare, *next; pipe; pipe = next) {
         next = pipe->next;
         destroy(pipe);
     }
-    *pipes = (struct pipes){0};
+    *pipes = (struct pipe_pool){0};
 }
