@@ -181,7 +181,7 @@ static bool add_tls(const struct dial *dial, struct conn *conn, bool wants_http2
     struct endpoint *endpoint = dial->selection.lease.endpoint;
     struct tls_target target = {.client = pool->config->tls.client,
                                 .wants_http2 = wants_http2,
-                                .memory =
+                                .session_cache =
                                     &endpoint->idle_pools[dial->session->worker->index].tls_memory};
     if (!target.client)
         return true;

@@ -19,7 +19,7 @@ static void check_any_records(struct slice input, const char *name, struct arena
         text_add(records, piece);
     }
     struct server_name again;
-    if (records->length < HELLO_LONGEST)
+    if (records->length < HELLO_MAX_LENGTH)
         HOLDS(client_hello_parse(text_slice(records), &again) == HELLO_COMPLETE &&
               strcmp(again.string, name) == 0);
 }
@@ -28,7 +28,7 @@ void fuzz(struct slice input, struct arena *arena)
 {
     struct server_name name;
     enum hello_status status = client_hello_parse(input, &name);
-    HOLDS(status != HELLO_INCOMPLETE || input.length < HELLO_LONGEST);
+    HOLDS(status != HELLO_INCOMPLETE || input.length < HELLO_MAX_LENGTH);
     HOLDS(name.string[strspn(name.string, "abcdefghijklmnopqrstuvwxyz0123456789.-_")] == '\0');
     HOLDS(status == HELLO_COMPLETE || name.string[0] == '\0');
 

@@ -122,9 +122,9 @@ TEST(what_is_not_a_hello_or_is_too_long_is_not_waited_for)
     struct server_name name;
     ck_assert_int_eq(client_hello_parse(slice_of("G"), &name), HELLO_NOT_TLS);
     ck_assert_int_eq(client_hello_parse((struct slice)BYTES("\26\3\1\0\0"), &name), HELLO_NOT_TLS);
-    struct text wire = hello_for("late.example", HELLO_LONGEST, &(struct random){1}, 16384);
-    ck_assert_int_eq(parse_prefix(&wire, HELLO_LONGEST - 1, &name), HELLO_INCOMPLETE);
-    ck_assert_int_eq(parse_prefix(&wire, HELLO_LONGEST, &name), HELLO_NOT_TLS);
+    struct text wire = hello_for("late.example", HELLO_MAX_LENGTH, &(struct random){1}, 16384);
+    ck_assert_int_eq(parse_prefix(&wire, HELLO_MAX_LENGTH - 1, &name), HELLO_INCOMPLETE);
+    ck_assert_int_eq(parse_prefix(&wire, HELLO_MAX_LENGTH, &name), HELLO_NOT_TLS);
     text_free(&wire);
 }
 
@@ -143,13 +143,13 @@ TEST(a_ticket_key_seals_for_its_turn_and_is_then_replaced)
     struct ticket_keys ring = {.lock = PTHREAD_MUTEX_INITIALIZER};
     struct ticket_key first;
     struct ticket_key key;
-    HOLDS(ticket_key_for_sealing(&ring, 1, &first));
-    HOLDS(ticket_key_for_sealing(&ring, TICKET_KEY_ROTATION, &key));
+    HOLDS(ticket_key_current(&ring, 1, &first));
+    HOLDS(ticket_key_current(&ring, TICKET_KEY_ROTATION, &key));
     ck_assert_mem_eq(&key, &first, sizeof key);
-    HOLDS(ticket_key_for_sealing(&ring, TICKET_KEY_ROTATION + 1, &key));
+    HOLDS(ticket_key_current(&ring, TICKET_KEY_ROTATION + 1, &key));
     ck_assert_mem_ne(key.name, first.name, sizeof key.name);
     ck_assert_mem_ne(key.cipher_key, first.cipher_key, sizeof key.cipher_key);
-    HOLDS(!ticket_key_named(&ring, (unsigned char[16]){0}, TICKET_KEY_ROTATION + 1, &key));
+    HOLDS(!ticket_key_find(&ring, (unsigned char[16]){0}, TICKET_KEY_ROTATION + 1, &key));
 }
 
 TEST_TIMES(a_ticket_opens_for_its_lifetime_and_its_key_is_then_forgotten, SEEDS)
@@ -161,11 +161,11 @@ TEST_TIMES(a_ticket_opens_for_its_lifetime_and_its_key_is_then_forgotten, SEEDS)
     nanos now = 1;
     for (size_t count = 0; count < LENGTH_OF(keys); count++) {
         sealed_at[count] = now += random_below(&random, 2 + 4 * _i) * 5 * MINUTE;
-        HOLDS(ticket_key_for_sealing(&ring, now, &keys[count]));
+        HOLDS(ticket_key_current(&ring, now, &keys[count]));
         for (size_t i = 0; i <= count; i++) {
             struct ticket_key key;
             nanos age = now - sealed_at[i];
-            if (ticket_key_named(&ring, keys[i].name, now, &key))
+            if (ticket_key_find(&ring, keys[i].name, now, &key))
                 HOLDS(age < TICKET_LIFETIME + TICKET_KEY_ROTATION &&
                       memcmp(key.mac_key, keys[i].mac_key, sizeof key.mac_key) == 0);
             else

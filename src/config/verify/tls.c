@@ -123,7 +123,7 @@ static void set_up_server(struct reader *reader, const struct listener_config *l
     const struct credential *cas = load_chain(reader, &tls->client_ca);
     if (cas)
         reader->arena->failed |=
-            !tls_server_ask_for_certificates(server, cas, tls->client_auth == CLIENT_AUTH_REQUIRED);
+            !tls_server_verify_clients(server, cas, tls->client_auth == CLIENT_AUTH_REQUIRED);
     ARRAY_EACH (certificate, tls->certificates) {
         const struct credential *credential = load_certificate(reader, certificate);
         if (credential)
@@ -188,7 +188,7 @@ static const struct tls_client *build_client(struct reader *reader, struct backe
     set_trusted_cas(reader, tls, client);
     const struct credential *own = load_certificate(reader, &tls->own);
     if (own)
-        report_if_unusable(reader, &tls->own.cert, tls_client_present(client, own));
+        report_if_unusable(reader, &tls->own.cert, tls_client_set_certificate(client, own));
     return client;
 }
 

@@ -26,7 +26,7 @@ static void require(struct cursor *at, bool condition)
         at->status = HELLO_NOT_TLS;
 }
 
-static unsigned take_from_wire(struct cursor *at)
+static unsigned read_byte(struct cursor *at)
 {
     if (at->status == HELLO_COMPLETE && at->rest.length == 0)
         at->status = HELLO_INCOMPLETE;
@@ -38,21 +38,21 @@ static unsigned take_from_wire(struct cursor *at)
 
 static void enter_record(struct cursor *at)
 {
-    require(at, take_from_wire(at) == HANDSHAKE_RECORD);
-    require(at, take_from_wire(at) == MAJOR_VERSION);
-    take_from_wire(at);
-    at->left_in_record = take_from_wire(at) << 8;
-    at->left_in_record |= take_from_wire(at);
+    require(at, read_byte(at) == HANDSHAKE_RECORD);
+    require(at, read_byte(at) == MAJOR_VERSION);
+    read_byte(at);
+    at->left_in_record = read_byte(at) << 8;
+    at->left_in_record |= read_byte(at);
     require(at, at->left_in_record > 0);
 }
 
-static size_t take_number(struct cursor *at, size_t bytes)
+static size_t read_number(struct cursor *at, size_t bytes)
 {
     size_t number = 0;
     for (; bytes > 0; bytes--, at->left_in_record--, at->position++) {
         if (at->left_in_record == 0)
             enter_record(at);
-        number = number << 8 | take_from_wire(at);
+        number = number << 8 | read_byte(at);
     }
     return number;
 }
@@ -66,7 +66,7 @@ static void skip(struct cursor *at, size_t bytes)
         at->position += run;
         bytes -= run;
         if (bytes > 0) { /* which enters the next record */
-            take_number(at, 1);
+            read_number(at, 1);
             bytes--;
         }
     }
@@ -86,42 +86,42 @@ struct server_name server_name_of(struct slice written)
     return name;
 }
 
-static struct server_name take_name(struct cursor *at, size_t extension_length)
+static struct server_name read_server_name(struct cursor *at, size_t extension_length)
 {
     char written[sizeof(struct server_name)];
-    take_number(at, 2);
-    require(at, take_number(at, 1) == HOST_NAME);
-    size_t length = take_number(at, 2);
+    read_number(at, 2);
+    require(at, read_number(at, 1) == HOST_NAME);
+    size_t length = read_number(at, 2);
     require(at, length < extension_length && length <= sizeof written);
     size_t taken = 0;
     for (; taken < length && at->status == HELLO_COMPLETE; taken++)
-        written[taken] = (char)take_number(at, 1);
+        written[taken] = (char)read_number(at, 1);
     return server_name_of((struct slice){written, at->status == HELLO_COMPLETE ? taken : 0});
 }
 
 enum hello_status client_hello_parse(struct slice input, struct server_name *name)
 {
-    struct cursor at = {.rest = {input.data, MIN(input.length, HELLO_LONGEST)}};
+    struct cursor at = {.rest = {input.data, MIN(input.length, HELLO_MAX_LENGTH)}};
     *name = (struct server_name){""};
-    require(&at, take_number(&at, 1) == CLIENT_HELLO);
-    size_t end = take_number(&at, 3);
+    require(&at, read_number(&at, 1) == CLIENT_HELLO);
+    size_t end = read_number(&at, 3);
     end += at.position;
     skip(&at, VERSION_AND_RANDOM);
-    skip(&at, take_number(&at, 1)); /* the session's id */
-    skip(&at, take_number(&at, 2)); /* ciphers */
-    skip(&at, take_number(&at, 1)); /* compression */
+    skip(&at, read_number(&at, 1)); /* the session's id */
+    skip(&at, read_number(&at, 2)); /* ciphers */
+    skip(&at, read_number(&at, 1)); /* compression */
     if (at.position < end)
-        take_number(&at, 2);
+        read_number(&at, 2);
     while (at.position < end && at.status == HELLO_COMPLETE) {
-        size_t type = take_number(&at, 2);
-        size_t length = take_number(&at, 2);
+        size_t type = read_number(&at, 2);
+        size_t length = read_number(&at, 2);
         require(&at, at.position + length <= end);
         if (type == SERVER_NAME_EXTENSION) {
-            *name = take_name(&at, length);
+            *name = read_server_name(&at, length);
             break;
         }
         skip(&at, length);
     }
-    return at.status == HELLO_INCOMPLETE && input.length >= HELLO_LONGEST ? HELLO_NOT_TLS
-                                                                          : at.status;
+    return at.status == HELLO_INCOMPLETE && input.length >= HELLO_MAX_LENGTH ? HELLO_NOT_TLS
+                                                                             : at.status;
 }

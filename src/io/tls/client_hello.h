@@ -4,7 +4,7 @@
 
 #include "base/slice.h"
 
-#define HELLO_LONGEST 32768
+#define HELLO_MAX_LENGTH 32768
 
 enum hello_status {
     HELLO_COMPLETE, /* the name is known, or known to be missing */

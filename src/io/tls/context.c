@@ -74,7 +74,7 @@ bool tls_context_trust(SSL_CTX *context, const struct credential *authorities)
     return ok;
 }
 
-bool tls_session_has_lapsed(SSL_SESSION *session)
+bool tls_session_cert_expired(SSL_SESSION *session)
 {
     const X509 *peer = SSL_SESSION_get0_peer(session);
     return peer && X509_cmp_current_time(X509_get0_notAfter(peer)) <= 0;
@@ -88,12 +88,13 @@ struct tls_client *tls_client_create(struct arena *arena)
         return NULL;
     SSL_CTX_set_session_cache_mode(context,
                                    SSL_SESS_CACHE_CLIENT | SSL_SESS_CACHE_NO_INTERNAL_STORE);
-    SSL_CTX_sess_set_new_cb(context, tls_keep_session);
+    SSL_CTX_sess_set_new_cb(context, tls_save_session);
     *client = (struct tls_client){.context = context};
     return client;
 }
 
-const char *tls_client_present(struct tls_client *client, const struct credential *credential)
+const char *tls_client_set_certificate(struct tls_client *client,
+                                       const struct credential *credential)
 {
     return SSL_CTX_use_cert_and_key(client->context, credential->leaf, credential->key,
                                     credential->chain, 1)

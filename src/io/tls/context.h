@@ -13,9 +13,9 @@
 struct tls_server {
     SSL_CTX *context;
     struct arena *arena;
-    struct slice protocols; /* for ALPN: each after a byte with its length */
-    struct table by_name;   /* a wildcard is filed under its suffix, from the dot on */
-    struct site *first;     /* for a client that asks for no name that we have */
+    struct slice protocols;         /* for ALPN: each after a byte with its length */
+    struct table by_name;           /* a wildcard is filed under its suffix, from the dot on */
+    struct cert_set *default_certs; /* for a client that asks for no name that we have */
 };
 
 struct tls_client {
@@ -38,7 +38,7 @@ bool tls_cipher_has_effect(struct slice name);
 bool tls_context_trust(SSL_CTX *context, const struct credential *authorities);
 
 /* Resuming verifies nothing and earns a new ticket, so it must stop with the peer's certificate. */
-bool tls_session_has_lapsed(SSL_SESSION *session);
+bool tls_session_cert_expired(SSL_SESSION *session);
 
 /* A ticket is good on any server with the same `policy`. NULL without memory. */
 struct tls_server *tls_server_create(struct arena *arena, uint64_t policy);
@@ -49,12 +49,13 @@ const char *tls_server_add(struct tls_server *server, const struct credential *c
 /* Whether one of its certificates is for this name, which is in lower case. */
 bool tls_server_has_certificate(const struct tls_server *server, struct slice name);
 
-bool tls_server_ask_for_certificates(struct tls_server *server,
-                                     const struct credential *authorities, bool is_required);
+bool tls_server_verify_clients(struct tls_server *server, const struct credential *authorities,
+                               bool is_required);
 
 /* It verifies nothing until it is told whom to trust. NULL without memory. */
 struct tls_client *tls_client_create(struct arena *arena);
-const char *tls_client_present(struct tls_client *client, const struct credential *credential);
+const char *tls_client_set_certificate(struct tls_client *client,
+                                       const struct credential *credential);
 
 /* The system's authorities, which are slow to load: `store` keeps them for the next call. */
 bool tls_client_trust_system(struct tls_client *client, X509_STORE **store);

@@ -14,8 +14,8 @@ const char *openssl_reason(void)
 }
 
 /* In place of the prompt that OpenSSL would put on the terminal. */
-static int give_no_password(char *buffer UNUSED, int size UNUSED, int is_writing UNUSED,
-                            void *was_asked)
+static int refuse_password(char *buffer UNUSED, int size UNUSED, int is_writing UNUSED,
+                           void *was_asked)
 {
     *(bool *)was_asked = true;
     return -1;
@@ -30,19 +30,18 @@ const char *credential_read_chain(struct credential *credential, struct slice pe
 {
     BIO *source = source_of(pem);
     credential->chain = sk_X509_new_null();
-    bool has_room = source && credential->chain;
+    bool ok = source && credential->chain;
     bool is_encrypted = false;
     X509 *next;
-    while (has_room &&
-           (next = PEM_read_bio_X509_AUX(source, NULL, give_no_password, &is_encrypted))) {
-        has_room = sk_X509_push(credential->chain, next) > 0;
-        if (!has_room)
+    while (ok && (next = PEM_read_bio_X509_AUX(source, NULL, refuse_password, &is_encrypted))) {
+        ok = sk_X509_push(credential->chain, next) > 0;
+        if (!ok)
             X509_free(next);
     }
     bool is_at_end = ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE;
     ERR_clear_error();
     BIO_free(source);
-    if (!has_room)
+    if (!ok)
         return "does not fit in memory";
     if (!is_at_end)
         return "has a certificate that is damaged or cut short; copy the file again";
@@ -56,7 +55,7 @@ const char *credential_read_key(struct credential *credential, struct slice pem)
     BIO *source = source_of(pem);
     bool is_encrypted = false;
     if (source)
-        credential->key = PEM_read_bio_PrivateKey(source, NULL, give_no_password, &is_encrypted);
+        credential->key = PEM_read_bio_PrivateKey(source, NULL, refuse_password, &is_encrypted);
     ERR_clear_error();
     BIO_free(source);
     if (credential->key)

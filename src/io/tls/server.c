@@ -8,20 +8,20 @@
 #include "io/tls/context.h"
 #include "io/tls/tickets.h"
 
-#define MOST_KEY_TYPES 4
-#define LONGEST_NAME 255
+#define MAX_KEY_TYPES 4
+#define MAX_NAME_LENGTH 255
 
 /* The certificates for one name, one of each type of key. */
-struct site {
+struct cert_set {
     size_t count;
-    const struct credential *items[MOST_KEY_TYPES];
+    const struct credential *items[MAX_KEY_TYPES];
 };
 
 /* The process's, so that a ticket is good on every worker and after every reload. */
 static struct ticket_keys ticket_keys = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static int use_ticket_key(SSL *ssl UNUSED, unsigned char *name, unsigned char *iv,
-                          EVP_CIPHER_CTX *cipher, EVP_MAC_CTX *mac, int is_sealing)
+                          EVP_CIPHER_CTX *cipher, EVP_MAC_CTX *mac, int is_encrypting)
 {
     enum {
         FAILED = -1,
@@ -30,10 +30,10 @@ static int use_ticket_key(SSL *ssl UNUSED, unsigned char *name, unsigned char *i
         READY_TO_RENEW
     };
     struct ticket_key key;
-    if (is_sealing ? !ticket_key_for_sealing(&ticket_keys, clock_now(), &key)
-                   : !ticket_key_named(&ticket_keys, name, clock_now(), &key))
+    if (is_encrypting ? !ticket_key_current(&ticket_keys, clock_now(), &key)
+                      : !ticket_key_find(&ticket_keys, name, clock_now(), &key))
         return NO_KEY;
-    if (is_sealing)
+    if (is_encrypting)
         memcpy(name, key.name, sizeof key.name);
     OSSL_PARAM parameters[] = {
         OSSL_PARAM_construct_octet_string(OSSL_MAC_PARAM_KEY, key.mac_key, sizeof key.mac_key),
@@ -41,52 +41,52 @@ static int use_ticket_key(SSL *ssl UNUSED, unsigned char *name, unsigned char *i
         OSSL_PARAM_construct_end(),
     };
     bool is_ready =
-        (!is_sealing || RAND_bytes(iv, EVP_MAX_IV_LENGTH) == 1) &&
-        EVP_CipherInit_ex(cipher, EVP_aes_256_cbc(), NULL, key.cipher_key, iv, is_sealing) &&
+        (!is_encrypting || RAND_bytes(iv, EVP_MAX_IV_LENGTH) == 1) &&
+        EVP_CipherInit_ex(cipher, EVP_aes_256_cbc(), NULL, key.cipher_key, iv, is_encrypting) &&
         EVP_MAC_CTX_set_params(mac, parameters);
     OPENSSL_cleanse(&key, sizeof key);
-    return !is_ready ? FAILED : is_sealing ? READY : READY_TO_RENEW;
+    return !is_ready ? FAILED : is_encrypting ? READY : READY_TO_RENEW;
 }
 
-static SSL_TICKET_RETURN judge_ticket(SSL *ssl UNUSED, SSL_SESSION *session,
+static SSL_TICKET_RETURN check_ticket(SSL *ssl UNUSED, SSL_SESSION *session,
                                       const unsigned char *name UNUSED, size_t name_length UNUSED,
                                       SSL_TICKET_STATUS status, void *argument UNUSED)
 {
-    bool is_opened = status == SSL_TICKET_SUCCESS || status == SSL_TICKET_SUCCESS_RENEW;
-    return is_opened && !tls_session_has_lapsed(session) ? SSL_TICKET_RETURN_USE_RENEW
-                                                         : SSL_TICKET_RETURN_IGNORE_RENEW;
+    bool is_decrypted = status == SSL_TICKET_SUCCESS || status == SSL_TICKET_SUCCESS_RENEW;
+    return is_decrypted && !tls_session_cert_expired(session) ? SSL_TICKET_RETURN_USE_RENEW
+                                                              : SSL_TICKET_RETURN_IGNORE_RENEW;
 }
 
-static struct slice in_lower_case(struct slice name, char *room)
+static struct slice to_lower_case(struct slice name, char *buffer)
 {
     name.length -= name.length > 0 && name.data[name.length - 1] == '.';
     for (size_t i = 0; i < name.length; i++)
-        room[i] = (char)tolower((unsigned char)name.data[i]);
-    return (struct slice){room, name.length};
+        buffer[i] = (char)tolower((unsigned char)name.data[i]);
+    return (struct slice){buffer, name.length};
 }
 
 /* For a name in lower case. A wildcard stands for exactly one label. */
-static const struct site *find_site(const struct tls_server *server, struct slice name)
+static const struct cert_set *find_certs(const struct tls_server *server, struct slice name)
 {
     if (name.length == 0 || name.data[0] == '.')
         return NULL;
-    const struct site *site = table_get(&server->by_name, name);
-    const char *dot = site ? NULL : memchr(name.data, '.', name.length);
-    return dot ? table_get(&server->by_name, slice_from(name, dot - name.data)) : site;
+    const struct cert_set *certs = table_get(&server->by_name, name);
+    const char *dot = certs ? NULL : memchr(name.data, '.', name.length);
+    return dot ? table_get(&server->by_name, slice_from(name, dot - name.data)) : certs;
 }
 
 bool tls_server_has_certificate(const struct tls_server *server, struct slice name)
 {
-    return find_site(server, name) != NULL;
+    return find_certs(server, name) != NULL;
 }
 
-static const struct site *site_for(const struct tls_server *server, const char *asked)
+static const struct cert_set *certs_for(const struct tls_server *server, const char *name)
 {
-    char room[LONGEST_NAME];
-    const struct site *site = asked && strlen(asked) <= sizeof room
-                                  ? find_site(server, in_lower_case(slice_of(asked), room))
-                                  : NULL;
-    return site ? site : server->first;
+    char buffer[MAX_NAME_LENGTH];
+    const struct cert_set *certs = name && strlen(name) <= sizeof buffer
+                                       ? find_certs(server, to_lower_case(slice_of(name), buffer))
+                                       : NULL;
+    return certs ? certs : server->default_certs;
 }
 
 /* The context stays the same, and with it the demand for a client's certificate. It has the first
@@ -94,11 +94,12 @@ static const struct site *site_for(const struct tls_server *server, const char *
 static int choose_certificates(SSL *ssl, void *argument)
 {
     const struct tls_server *server = argument;
-    const struct site *site = site_for(server, SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name));
-    if (site == server->first)
+    const struct cert_set *certs =
+        certs_for(server, SSL_get_servername(ssl, TLSEXT_NAMETYPE_host_name));
+    if (certs == server->default_certs)
         return 1;
     SSL_certs_clear(ssl);
-    ARRAY_EACH (each, *site) {
+    ARRAY_EACH (each, *certs) {
         if (!SSL_use_cert_and_key(ssl, (*each)->leaf, (*each)->key, (*each)->chain, 1))
             return 0;
     }
@@ -140,40 +141,40 @@ struct tls_server *tls_server_create(struct arena *arena, uint64_t policy)
     SSL_CTX_set_timeout(context, TICKET_LIFETIME / SECOND);
     SSL_CTX_set_num_tickets(context, 1);
     SSL_CTX_set_tlsext_ticket_key_evp_cb(context, use_ticket_key);
-    SSL_CTX_set_session_ticket_cb(context, NULL, judge_ticket, NULL);
+    SSL_CTX_set_session_ticket_cb(context, NULL, check_ticket, NULL);
     SSL_CTX_set_tlsext_servername_callback(context, accept_name);
     SSL_CTX_set_cert_cb(context, choose_certificates, server);
     SSL_CTX_set_alpn_select_cb(context, choose_protocol, server);
     return server;
 }
 
-struct filing {
+struct name_visitor {
     struct tls_server *server;
     const struct credential *credential;
 };
 
-static void file_under(struct slice written, void *context)
+static void add_name(struct slice written, void *context)
 {
-    const struct filing *filing = context;
-    struct tls_server *server = filing->server;
+    const struct name_visitor *visitor = context;
+    struct tls_server *server = visitor->server;
     written = slice_from(written, slice_starts_with(written, "*."));
-    char *room = arena_take(server->arena, written.length);
-    if (!room)
+    char *buffer = arena_take(server->arena, written.length);
+    if (!buffer)
         return;
-    struct slice name = in_lower_case(written, room);
-    struct site *site = table_get(&server->by_name, name);
-    if (!site && (site = arena_allocate(server->arena, 1, sizeof *site)))
-        server->arena->failed |= !table_put(&server->by_name, name, site);
-    if (!site || site->count == MOST_KEY_TYPES)
+    struct slice name = to_lower_case(written, buffer);
+    struct cert_set *certs = table_get(&server->by_name, name);
+    if (!certs && (certs = arena_allocate(server->arena, 1, sizeof *certs)))
+        server->arena->failed |= !table_put(&server->by_name, name, certs);
+    if (!certs || certs->count == MAX_KEY_TYPES)
         return;
-    ARRAY_EACH (each, *site) {
-        if (EVP_PKEY_get_base_id((*each)->key) == EVP_PKEY_get_base_id(filing->credential->key))
+    ARRAY_EACH (each, *certs) {
+        if (EVP_PKEY_get_base_id((*each)->key) == EVP_PKEY_get_base_id(visitor->credential->key))
             return;
     }
-    const struct credential *credential = site->items[site->count++] = filing->credential;
-    if (!server->first)
-        server->first = site;
-    if (site == server->first)
+    const struct credential *credential = certs->items[certs->count++] = visitor->credential;
+    if (!server->default_certs)
+        server->default_certs = certs;
+    if (certs == server->default_certs)
         server->arena->failed |= !SSL_CTX_use_cert_and_key(server->context, credential->leaf,
                                                            credential->key, credential->chain, 1);
 }
@@ -186,15 +187,15 @@ const char *tls_server_add(struct tls_server *server, const struct credential *c
     SSL_free(trial);
     if (!is_usable)
         return openssl_reason();
-    struct filing filing = {server, credential};
-    credential_each_name(credential, file_under, &filing);
-    if (!server->first)
-        file_under(slice_of(""), &filing);
+    struct name_visitor visitor = {server, credential};
+    credential_each_name(credential, add_name, &visitor);
+    if (!server->default_certs)
+        add_name(slice_of(""), &visitor);
     return NULL;
 }
 
-bool tls_server_ask_for_certificates(struct tls_server *server,
-                                     const struct credential *authorities, bool is_required)
+bool tls_server_verify_clients(struct tls_server *server, const struct credential *authorities,
+                               bool is_required)
 {
     bool ok = tls_context_trust(server->context, authorities);
     for (int i = 0; ok && i < sk_X509_num(authorities->chain); i++)

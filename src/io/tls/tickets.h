@@ -14,7 +14,7 @@ struct ticket_key {
     unsigned char name[16];
     unsigned char cipher_key[32];
     unsigned char mac_key[32];
-    nanos seals_until; /* 0 for no key */
+    nanos encrypts_until; /* 0 for no key */
 };
 
 struct ticket_keys {
@@ -23,6 +23,6 @@ struct ticket_keys {
 };
 
 /* Each copies a key, or returns false. */
-bool ticket_key_for_sealing(struct ticket_keys *ring, nanos now, struct ticket_key *key);
-bool ticket_key_named(struct ticket_keys *ring, const unsigned char name[16], nanos now,
-                      struct ticket_key *key);
+bool ticket_key_current(struct ticket_keys *ring, nanos now, struct ticket_key *key);
+bool ticket_key_find(struct ticket_keys *ring, const unsigned char name[16], nanos now,
+                     struct ticket_key *key);

@@ -9,19 +9,19 @@
 
 /* A peer can send records without end that hold no data, or that each call for an answer. */
 #define READS_PER_CALL 16
-#define MOST_UNREAD_ANSWERS 16
+#define MAX_UNREAD_REPLIES 16
 
 struct tls {
     SSL *ssl;
     struct conn *conn;
     const char *failure;
     char *subject;
-    struct tls_memory *memory;
-    uint64_t memory_id;
+    struct tls_session_cache *session_cache;
+    uint64_t session_cache_id;
     int first_byte;
     signed char socket_status; /* of the latest read from it */
     unsigned char reads_left;
-    unsigned char unread_answers;
+    unsigned char unread_replies;
     bool has_begun;
     bool is_established;
 };
@@ -47,7 +47,7 @@ static int read_from_socket(BIO *bio, char *buffer, int size)
     return (int)length;
 }
 
-static int gather_sealed(BIO *bio, const char *bytes, int size)
+static int buffer_output(BIO *bio, const char *bytes, int size)
 {
     const struct tls *tls = BIO_get_data(bio);
     text_add(&tls->conn->context->tls_output, (struct slice){bytes, size});
@@ -67,7 +67,7 @@ static void define_over_conn(void)
     if (!over_conn)
         return;
     BIO_meth_set_read(over_conn, read_from_socket);
-    BIO_meth_set_write(over_conn, gather_sealed);
+    BIO_meth_set_write(over_conn, buffer_output);
     BIO_meth_set_ctrl(over_conn, control);
 }
 
@@ -111,9 +111,9 @@ static bool expect_name(SSL *ssl, const char *name)
 
 static bool can_resume(const struct tls *tls)
 {
-    return tls->memory->session && tls->memory->id == tls->memory_id &&
+    return tls->session_cache->session && tls->session_cache->id == tls->session_cache_id &&
            (SSL_get_verify_mode(tls->ssl) == SSL_VERIFY_NONE ||
-            !tls_session_has_lapsed(tls->memory->session));
+            !tls_session_cert_expired(tls->session_cache->session));
 }
 
 struct tls *tls_connect(const struct tls_target *target)
@@ -121,30 +121,30 @@ struct tls *tls_connect(const struct tls_target *target)
     struct tls *tls = create(target->client->context);
     if (!tls)
         return NULL;
-    tls->memory = target->memory;
-    tls->memory_id = hash_seeded(slice_of(target->name), target->client->id);
+    tls->session_cache = target->session_cache;
+    tls->session_cache_id = hash_seeded(slice_of(target->name), target->client->id);
     SSL_set_connect_state(tls->ssl);
     if (expect_name(tls->ssl, target->name) &&
         (!target->wants_http2 || SSL_set_alpn_protos(tls->ssl, (const void *)"\2h2", 3) == 0) &&
-        (!can_resume(tls) || SSL_set_session(tls->ssl, tls->memory->session)))
+        (!can_resume(tls) || SSL_set_session(tls->ssl, tls->session_cache->session)))
         return tls;
     ERR_clear_error();
     tls_free(tls);
     return NULL;
 }
 
-int tls_keep_session(SSL *ssl, SSL_SESSION *session)
+int tls_save_session(SSL *ssl, SSL_SESSION *session)
 {
     struct tls *tls = BIO_get_data(SSL_get_rbio(ssl));
-    tls_memory_free(tls->memory);
-    *tls->memory = (struct tls_memory){session, tls->memory_id};
+    tls_session_cache_free(tls->session_cache);
+    *tls->session_cache = (struct tls_session_cache){session, tls->session_cache_id};
     return 1;
 }
 
-void tls_memory_free(struct tls_memory *memory)
+void tls_session_cache_free(struct tls_session_cache *session_cache)
 {
-    SSL_SESSION_free(memory->session);
-    *memory = (struct tls_memory){0};
+    SSL_SESSION_free(session_cache->session);
+    *session_cache = (struct tls_session_cache){0};
 }
 
 void tls_free(struct tls *tls)
@@ -173,31 +173,32 @@ struct tls *tls_detach(struct conn *conn)
     return tls;
 }
 
-static void send_sealed(struct conn *conn)
+static void flush_output(struct conn *conn)
 {
-    struct text *sealed = &conn->context->tls_output;
-    if (sealed->failed)
+    struct text *output = &conn->context->tls_output;
+    if (output->failed)
         conn_fail(conn);
-    else if (sealed->length > 0)
-        conn_write_raw(conn, text_slice(sealed));
-    text_clear(sealed);
+    else if (output->length > 0)
+        conn_write_raw(conn, text_slice(output));
+    text_clear(output);
 }
 
-static void note_failure(struct tls *tls)
+static void set_failure(struct tls *tls)
 {
-    long verdict = SSL_get_verify_result(tls->ssl);
+    long verify_result = SSL_get_verify_result(tls->ssl);
     bool is_unverified = ERR_GET_REASON(ERR_peek_last_error()) == SSL_R_CERTIFICATE_VERIFY_FAILED;
     tls->failure = openssl_reason();
     if (!is_unverified)
         return;
-    if (verdict == X509_V_ERR_HOSTNAME_MISMATCH || verdict == X509_V_ERR_IP_ADDRESS_MISMATCH)
+    if (verify_result == X509_V_ERR_HOSTNAME_MISMATCH ||
+        verify_result == X509_V_ERR_IP_ADDRESS_MISMATCH)
         tls->failure =
             "the certificate is for another name; set tls.server_name to one that it has";
     else
-        tls->failure = X509_verify_cert_error_string(verdict);
+        tls->failure = X509_verify_cert_error_string(verify_result);
 }
 
-static bool note_subject(struct tls *tls)
+static bool save_subject(struct tls *tls)
 {
     const X509 *peer = SSL_is_server(tls->ssl) ? SSL_get0_peer_certificate(tls->ssl) : NULL;
     if (!peer)
@@ -221,10 +222,10 @@ enum tls_progress tls_handshake(struct conn *conn)
     tls->reads_left = READS_PER_CALL;
     ERR_clear_error();
     int result = SSL_do_handshake(tls->ssl);
-    if (result == 1 && note_subject(tls))
+    if (result == 1 && save_subject(tls))
         tls->is_established = true;
     else if (result == 1 || SSL_get_error(tls->ssl, result) != SSL_ERROR_WANT_READ)
-        note_failure(tls);
+        set_failure(tls);
     else if (tls->socket_status != CONN_BLOCKED)
         tls->failure = "the peer closed during the handshake";
     if (tls->first_byte > SSL3_RT_APPLICATION_DATA) { /* it would make nothing of an alert */
@@ -232,13 +233,13 @@ enum tls_progress tls_handshake(struct conn *conn)
         tls->failure = "the peer does not speak TLS";
     }
     ERR_clear_error(); /* or another stream's read would take it for its own */
-    send_sealed(conn);
+    flush_output(conn);
     conn->readable |= tls->is_established && SSL_has_pending(tls->ssl);
     return tls->failure ? TLS_FAILED : tls->is_established ? TLS_DONE : TLS_PENDING;
 }
 
 /* Clients often answer our closing alert with a bare close. */
-static ssize_t why_nothing(struct tls *tls)
+static ssize_t handle_read_error(struct tls *tls)
 {
     struct conn *conn = tls->conn;
     int error = tls->failure ? SSL_ERROR_SSL : SSL_get_error(tls->ssl, 0);
@@ -252,19 +253,19 @@ static ssize_t why_nothing(struct tls *tls)
         return tls->socket_status;
     }
     if (!tls->failure)
-        note_failure(tls);
-    send_sealed(conn);
+        set_failure(tls);
+    flush_output(conn);
     conn_fail(conn);
     return CONN_BROKEN;
 }
 
-static void send_answers(struct tls *tls)
+static void flush_replies(struct tls *tls)
 {
     if (tls->conn->context->tls_output.length == 0)
         return;
-    tls->unread_answers = conn_is_congested(tls->conn) ? tls->unread_answers + 1 : 0;
-    send_sealed(tls->conn);
-    if (tls->unread_answers < MOST_UNREAD_ANSWERS)
+    tls->unread_replies = conn_is_congested(tls->conn) ? tls->unread_replies + 1 : 0;
+    flush_output(tls->conn);
+    if (tls->unread_replies < MAX_UNREAD_REPLIES)
         return;
     tls->failure = "the peer asks for answers that it does not read";
     conn_fail(tls->conn);
@@ -282,7 +283,7 @@ ssize_t tls_read(struct conn *conn, char *buffer, size_t size, bool is_peek)
                                   : (is_peek ? SSL_peek : SSL_read)(tls->ssl, buffer + total,
                                                                     (int)(size - total));
         if (length <= 0) {
-            status = why_nothing(tls);
+            status = handle_read_error(tls);
             break;
         }
         total += length;
@@ -292,7 +293,7 @@ ssize_t tls_read(struct conn *conn, char *buffer, size_t size, bool is_peek)
             break;
         }
     }
-    send_answers(tls);
+    flush_replies(tls);
     return total > 0 ? (ssize_t)total : status;
 }
 
@@ -304,7 +305,7 @@ void tls_write(struct conn *conn, const struct slice *parts, size_t count, bool 
         ok = parts[i].length == 0 || SSL_write(tls->ssl, parts[i].data, (int)parts[i].length) > 0;
     if (ok && is_last)
         ok = SSL_shutdown(tls->ssl) >= 0;
-    send_sealed(conn);
+    flush_output(conn);
     if (!ok) {
         ERR_clear_error();
         conn_fail(conn);

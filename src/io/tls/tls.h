@@ -11,7 +11,7 @@ struct ssl_st;
 struct ssl_session_st;
 
 /* What lets the next connection to the same server skip the full handshake. Zeroed, it is empty. */
-struct tls_memory {
+struct tls_session_cache {
     struct ssl_session_st *session;
     uint64_t id;
 };
@@ -20,7 +20,7 @@ struct tls_target {
     const struct tls_client *client;
     const char *name; /* a host name or an IP address */
     bool wants_http2;
-    struct tls_memory *memory; /* outlasts the stream */
+    struct tls_session_cache *session_cache; /* outlasts the stream */
 };
 
 enum tls_progress {
@@ -35,7 +35,7 @@ struct tls *tls_connect(const struct tls_target *target);
 
 /* These two accept nothing to free. */
 void tls_free(struct tls *tls);
-void tls_memory_free(struct tls_memory *memory);
+void tls_session_cache_free(struct tls_session_cache *session_cache);
 
 /* The stream frees it from then on, unless it is taken off again. Both accept no TLS. */
 void tls_attach(struct conn *conn, struct tls *tls);
@@ -62,4 +62,4 @@ ssize_t tls_read(struct conn *conn, char *buffer, size_t size, bool is_peek);
 void tls_write(struct conn *conn, const struct slice *parts, size_t count, bool is_last);
 
 /* For tls_context.c. */
-int tls_keep_session(struct ssl_st *ssl, struct ssl_session_st *session);
+int tls_save_session(struct ssl_st *ssl, struct ssl_session_st *session);

@@ -127,7 +127,7 @@ static void read_hello(struct conn *conn)
 {
     struct newcomer *newcomer = newcomer_of(conn);
     char *scratch = conn->context->scratch;
-    ssize_t length = conn_peek(conn, scratch, HELLO_LONGEST);
+    ssize_t length = conn_peek(conn, scratch, HELLO_MAX_LENGTH);
     if (length == CONN_EOF || length == CONN_BROKEN)
         let_go(newcomer, length == CONN_EOF ? CLOSED_FINISHED : CLOSED_CLIENT_RESET);
     else if (length > 0 && (client_hello_parse((struct slice){scratch, length}, &newcomer->name) !=

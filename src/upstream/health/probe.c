@@ -176,7 +176,7 @@ static bool add_tls(struct probe *probe)
 {
     struct tls_target target = {.client = probe->health->tls.client,
                                 .wants_http2 = check_kind_of(probe->health)->speaks_http2,
-                                .memory = &probe->tls_memory};
+                                .session_cache = &probe->tls_memory};
     if (target.client)
         tls_attach(&probe->conn, backend_tls_connect(probe->backend, probe->endpoint, target));
     errno = ENOMEM;
@@ -263,7 +263,7 @@ void probe_stop(struct probe *probe)
     timer_stop(&probe->timer);
     conn_close(&probe->conn);
     text_free(&probe->answer);
-    tls_memory_free(&probe->tls_memory);
+    tls_session_cache_free(&probe->tls_memory);
     note_first_result(probe);
     record_release(&probe->endpoint->record);
     record_release(probe->declaration);

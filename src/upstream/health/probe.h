@@ -30,7 +30,7 @@ struct probe {
     nanos due_at; /* of the next check; it keeps its place within the interval */
     struct timer timer;
     struct conn conn;
-    struct tls_memory tls_memory;
+    struct tls_session_cache tls_memory;
     struct text answer;
     struct dialogue dialogue;
 };

@@ -11,7 +11,7 @@ static void finish_endpoint(struct record *record)
     struct endpoint *endpoint = (struct endpoint *)record;
     for (unsigned worker = 0; endpoint->backend && worker < endpoint->backend->counters.workers;
          worker++)
-        tls_memory_free(&endpoint->idle_pools[worker].tls_memory);
+        tls_session_cache_free(&endpoint->idle_pools[worker].tls_memory);
     free(endpoint->idle_pools);
     free(endpoint->failed_urls);
     text_free(&endpoint->reason);

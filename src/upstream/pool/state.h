@@ -91,7 +91,7 @@ struct idle_pool {
     bool carries_grpc : 1;  /* a trunk to the server has carried a gRPC call */
     unsigned max_streams;   /* that the server last allowed a trunk */
     nanos idle_timeout;     /* how long the server is thought to leave a link open */
-    struct tls_memory tls_memory;
+    struct tls_session_cache tls_memory;
 };
 
 static inline void idle_pool_init(struct idle_pool *idle_pool)
