@@ -67,7 +67,7 @@ void folder_clock_describe(const struct folder_clock *clock, struct clock_readin
 bool folder_clock_to_boot(const struct folder_clock *clock, nanos now, nanos *born_at)
 {
     nanos own_now = now + clock->lead;
-    nanos oldest = own_now - MOST_SECONDS * SECOND;
+    nanos oldest = own_now - MAX_DELTA_SECONDS * SECOND;
     bool is_known = !clock->has_lost_time && *born_at <= own_now;
     *born_at = (is_known ? MAX(*born_at, oldest) : oldest) - clock->lead;
     return is_known;

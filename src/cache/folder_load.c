@@ -13,7 +13,7 @@
 #include "cache/image.h"
 
 #define SUFFIX ".object"
-#define ROOM_FOR_A_HEAD (16 * HTTP_LONGEST_HEAD)
+#define ROOM_FOR_A_HEAD (16 * HTTP_MAX_HEAD)
 
 struct file_name folder_file_name(uint64_t number)
 {

@@ -6,7 +6,7 @@
 
 #define COUNTED_KINDS                                                                         \
     (KIND(FIELD_FORWARDED_PROTO) | KIND(FIELD_FORWARDED_HOST) | KIND(FIELD_FORWARDED_OTHER) | \
-     KIND(FIELD_VOUCHED))
+     KIND(FIELD_EVENKEEL))
 
 static bool counts(const struct http_field *field)
 {

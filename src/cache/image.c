@@ -74,12 +74,12 @@ unsigned image_read(struct slice file, struct object_draft *draft, struct slice 
     *draft = (struct object_draft){
         .source = numbers[SOURCE],
         .status = numbers[STATUS],
-        .freshness = {MAX(-MOST_SECONDS * SECOND, (nanos)numbers[BORN_AT]), numbers[LIFETIME],
+        .freshness = {MAX(-MAX_DELTA_SECONDS * SECOND, (nanos)numbers[BORN_AT]), numbers[LIFETIME],
                       numbers[WHILE_REVALIDATING], numbers[IF_ERROR], numbers[MAY_BE_STALE]}};
     *body = slice_from(file, strlen(HEADING) + sizeof numbers);
     body->length -= IMAGE_CHECKSUM_SIZE;
     for (size_t i = 0; i < OBJECT_TEXT_COUNT; i++) {
-        if (numbers[TEXT_LENGTHS + i] > MIN(body->length, 4 * HTTP_LONGEST_HEAD))
+        if (numbers[TEXT_LENGTHS + i] > MIN(body->length, 4 * HTTP_MAX_HEAD))
             return 0;
         draft->texts[i] = (struct slice){body->data, numbers[TEXT_LENGTHS + i]};
         *body = slice_from(*body, draft->texts[i].length);

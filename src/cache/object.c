@@ -147,7 +147,7 @@ bool object_merge_head(const struct object *object, const struct http_head *upda
         if (!is_kept_as_stored(field))
             http_head_remove(head, field->name);
     }
-    if (head->fields.count + update->fields.count > HTTP_MOST_FIELDS)
+    if (head->fields.count + update->fields.count > HTTP_MAX_FIELDS)
         return false;
     ARRAY_EACH (field, update->fields) {
         if (!is_kept_as_stored(field))

@@ -10,7 +10,7 @@
 #define MOST_LEVELS 12
 
 /* The most fields that an object has, which leaves room for those of a hit. */
-#define MOST_STORED_FIELDS (HTTP_MOST_FIELDS - 8)
+#define MOST_STORED_FIELDS (HTTP_MAX_FIELDS - 8)
 
 /* The object's place among those with one tag. */
 struct posting {

@@ -50,10 +50,10 @@ static bool has_storable_form(const struct http_head *response)
 static struct directives directives_for_us(const struct http_head *response, bool *is_targeted)
 {
     static const char *const targeted[] = {"CDN-Cache-Control", "Surrogate-Control"};
-    struct directives general = directives_in(response, "Cache-Control");
+    struct directives general = directives_parse(response, "Cache-Control");
     *is_targeted = false;
     for (size_t i = 0; i < LENGTH_OF(targeted); i++) {
-        struct directives ours = directives_in(response, targeted[i]);
+        struct directives ours = directives_parse(response, targeted[i]);
         if (!ours.has_any)
             continue;
         ours.is_private |= general.is_private;
@@ -85,7 +85,8 @@ static int64_t stated_lifetime(const struct http_head *response, const struct di
         return said->s_maxage != NOT_GIVEN ? said->s_maxage : said->max_age;
     if (is_targeted || count_fields(response, "Expires") == 0)
         return NOT_GIVEN;
-    return date_in(response, "Expires", &expires) ? MAX(0, MIN(expires - date, MOST_SECONDS)) : 0;
+    return date_in(response, "Expires", &expires) ? MAX(0, MIN(expires - date, MAX_DELTA_SECONDS))
+                                                  : 0;
 }
 
 /* An origin that says nothing may have looked at a cookie. */
@@ -117,7 +118,7 @@ static nanos age_on_arrival(const struct asking *asking, const struct http_head 
                             time_t date, nanos now, time_t wall)
 {
     int64_t stated = stated_age(response);
-    nanos apparent = MAX(0, MIN(wall - date - 1, MOST_SECONDS)) * SECOND;
+    nanos apparent = MAX(0, MIN(wall - date - 1, MAX_DELTA_SECONDS)) * SECOND;
     return MAX(apparent, stated * SECOND + MAX(0, now - asking->sent_at));
 }
 

@@ -8,7 +8,7 @@ struct reading {
     bool is_sound;
 };
 
-static double number_in(struct reading *reading, const char *flag, const char *text, double least,
+static double number_in(struct reading *parser, const char *flag, const char *text, double least,
                         double most)
 {
     char *end;
@@ -19,28 +19,28 @@ static double number_in(struct reading *reading, const char *flag, const char *t
         number = NAN;
     if (number >= least && number <= most)
         return number;
-    misuse(reading->invocation->command, "--%s takes a number from %g to %g, not '%s'", flag, least,
+    misuse(parser->invocation->command, "--%s takes a number from %g to %g, not '%s'", flag, least,
            most, text);
-    reading->is_sound = false;
+    parser->is_sound = false;
     return least;
 }
 
-static double number_of(struct reading *reading, const char *flag, double fallback, double least,
+static double number_of(struct reading *parser, const char *flag, double fallback, double least,
                         double most)
 {
-    const char *text = flag_value(reading->invocation, flag);
-    return text ? number_in(reading, flag, text, least, most) : fallback;
+    const char *text = flag_value(parser->invocation, flag);
+    return text ? number_in(parser, flag, text, least, most) : fallback;
 }
 
-static nanos duration_of(struct reading *reading, const char *flag, nanos fallback, nanos least)
+static nanos duration_of(struct reading *parser, const char *flag, nanos fallback, nanos least)
 {
-    const char *text = flag_value(reading->invocation, flag);
+    const char *text = flag_value(parser->invocation, flag);
     nanos duration = fallback;
     if (text &&
         (!duration_parse(slice_of(text), &duration) || duration < least || duration > MINUTE)) {
-        misuse(reading->invocation->command, "--%s takes a time from %s to 1m, not '%s'", flag,
+        misuse(parser->invocation->command, "--%s takes a time from %s to 1m, not '%s'", flag,
                duration_format(least).string, text);
-        reading->is_sound = false;
+        parser->is_sound = false;
     }
     return duration;
 }
@@ -60,15 +60,15 @@ static bool is_meant(struct slice who, const struct pool_config *pool, size_t in
     return true;
 }
 
-static void read_trouble(struct reading *reading, const struct given_flag *given,
+static void read_trouble(struct reading *parser, const struct given_flag *given,
                          const struct pool_config *pool, struct modelled_backend *backends)
 {
     const char *flag = given->flag->name;
     const char *equals = strrchr(given->value, '=');
     struct slice who = equals ? slice_between(given->value, equals) : slice_of(given->value);
     bool is_slow = strcmp(flag, "slow") == 0;
-    double amount = is_slow ? number_in(reading, flag, equals ? equals + 1 : "10", 0.01, 1000)
-                            : number_in(reading, flag, equals ? equals + 1 : "1", 0, 1);
+    double amount = is_slow ? number_in(parser, flag, equals ? equals + 1 : "10", 0.01, 1000)
+                            : number_in(parser, flag, equals ? equals + 1 : "1", 0, 1);
     bool is_found = slice_is(who, "0");
     for (size_t i = 0; i < pool->backends.count; i++) {
         if (!is_meant(who, pool, i))
@@ -77,34 +77,34 @@ static void read_trouble(struct reading *reading, const struct given_flag *given
         is_found = true;
     }
     if (!is_found)
-        misuse(reading->invocation->command, "--%s takes a backend's name or a count, not '%.*s'",
+        misuse(parser->invocation->command, "--%s takes a backend's name or a count, not '%.*s'",
                flag, SLICE_ARGS(who));
-    reading->is_sound &= is_found;
+    parser->is_sound &= is_found;
 }
 
 bool study_read(const struct invocation *invocation, const struct pool_config *pool,
                 struct modelled_backend *backends, struct study *study)
 {
-    struct reading reading = {invocation, true};
+    struct reading parser = {invocation, true};
     const char *spread = flag_value(invocation, "spread");
     bool is_exponential = spread && strcmp(spread, "exponential") == 0;
-    study->balancers = (size_t)number_of(&reading, "balancers", 1, 1, 1000);
+    study->balancers = (size_t)number_of(&parser, "balancers", 1, 1, 1000);
     study->scenario = (struct scenario){
-        .requests = (size_t)number_of(&reading, "requests", 100000, 100, 5000000),
-        .utilisation = number_of(&reading, "utilisation", 0.7, 0.01, 2),
-        .slots = (unsigned)number_of(&reading, "slots", 4, 1, 1000),
-        .service_time = duration_of(&reading, "service-time", 10 * MILLISECOND, MILLISECOND),
-        .spread = is_exponential ? -1 : number_of(&reading, "spread", 0.5, 0, 3),
-        .report_delay = duration_of(&reading, "report-delay", FOREVER, MILLISECOND),
-        .skew = number_of(&reading, "skew", 0, 0, 3),
-        .seed = (uint64_t)number_of(&reading, "seed", 1, 0, 1e15),
+        .requests = (size_t)number_of(&parser, "requests", 100000, 100, 5000000),
+        .utilisation = number_of(&parser, "utilisation", 0.7, 0.01, 2),
+        .slots = (unsigned)number_of(&parser, "slots", 4, 1, 1000),
+        .service_time = duration_of(&parser, "service-time", 10 * MILLISECOND, MILLISECOND),
+        .spread = is_exponential ? -1 : number_of(&parser, "spread", 0.5, 0, 3),
+        .report_delay = duration_of(&parser, "report-delay", FOREVER, MILLISECOND),
+        .skew = number_of(&parser, "skew", 0, 0, 3),
+        .seed = (uint64_t)number_of(&parser, "seed", 1, 0, 1e15),
         .backends = backends,
     };
     for (size_t i = 0; i < pool->backends.count; i++)
         backends[i] = (struct modelled_backend){.slowness = 1};
     ARRAY_EACH (given, invocation->flags) {
         if (strcmp(given->flag->name, "slow") == 0 || strcmp(given->flag->name, "failing") == 0)
-            read_trouble(&reading, given, pool, backends);
+            read_trouble(&parser, given, pool, backends);
     }
-    return reading.is_sound;
+    return parser.is_sound;
 }

@@ -14,7 +14,7 @@ struct piece {
     struct slice data;
     struct http_head *trailers;
     bool is_last;
-    bool is_lendable;        /* the data may go to stream_lend */
+    bool is_zero_copy;       /* the data may go to stream_lend */
     bool awaits_request;     /* with an early response: the rest of the request will be read */
     size_t wire_size;        /* of what a read used up, even if that made no piece */
     struct http_fault fault; /* when a read fails on what the peer sent */
@@ -23,9 +23,9 @@ struct piece {
 enum channel_status {
     CHANNEL_PIECE,
     CHANNEL_BLOCKED,
-    CHANNEL_CLOSED,  /* before any byte of a message */
-    CHANNEL_CUT,     /* within one */
-    CHANNEL_REFUSED, /* the backend has not acted on the request, and will not */
+    CHANNEL_CLOSED,    /* before any byte of a message */
+    CHANNEL_TRUNCATED, /* within one */
+    CHANNEL_REFUSED,   /* the backend has not acted on the request, and will not */
     CHANNEL_MALFORMED,
     CHANNEL_TARGET_TOO_LONG,
     CHANNEL_HEAD_TOO_LARGE,

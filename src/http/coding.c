@@ -3,10 +3,10 @@
 #include "http/directives.h"
 #include "http/list.h"
 
-#define SMALLEST_WORTH_IT 256
+#define MIN_COMPRESS_LENGTH 256
 
 /* "q=0", with any zeros after the point. */
-static bool is_refusal(struct slice parameters)
+static bool has_zero_weight(struct slice parameters)
 {
     struct slice weight = slice_trim(parameters);
     if (!slice_is_any_case(slice_trim(slice_split(&weight, '=')), "q"))
@@ -20,15 +20,15 @@ static bool is_refusal(struct slice parameters)
 
 bool http_accepts_gzip(const struct http_head *request)
 {
-    if (directives_in(request, "Cache-Control").no_transform)
+    if (directives_parse(request, "Cache-Control").no_transform)
         return false;
     struct http_list list = http_list_named(request, "Accept-Encoding");
     bool accepts_any = false;
     for (struct slice item; http_list_next(&list, &item);) {
         struct slice coding = slice_trim(slice_split(&item, ';'));
         if (slice_is_any_case(coding, "gzip"))
-            return !is_refusal(item);
-        accepts_any |= slice_is(coding, "*") && !is_refusal(item);
+            return !has_zero_weight(item);
+        accepts_any |= slice_is(coding, "*") && !has_zero_weight(item);
     }
     return accepts_any;
 }
@@ -55,10 +55,10 @@ bool http_is_worth_compressing(const struct http_head *response)
         response->framing == BODY_SIZED || (response->kinds & KIND(FIELD_CONTENT_LENGTH));
     struct slice type = http_head_value(response, "Content-Type");
     return http_status_has_body(response->status) &&
-           (!says_length || response->content_length >= SMALLEST_WORTH_IT) && is_text(type) &&
+           (!says_length || response->content_length >= MIN_COMPRESS_LENGTH) && is_text(type) &&
            !slice_starts_with(type, "application/grpc") &&
            !http_head_find(response, slice_of("Content-Encoding")) &&
-           !directives_in(response, "Cache-Control").no_transform;
+           !directives_parse(response, "Cache-Control").no_transform;
 }
 
 bool http_varies_by_coding(const struct http_head *response)

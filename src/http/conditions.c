@@ -40,8 +40,8 @@ static bool is_same_version(const struct http_head *request, const struct http_h
            http_date_parse(http_head_value(response, "Date"), &sent) && modified < sent;
 }
 
-enum range_verdict http_range_of(const struct http_head *request, const struct http_head *response,
-                                 uint64_t length, struct byte_range *range)
+enum range_result http_range_of(const struct http_head *request, const struct http_head *response,
+                                uint64_t length, struct byte_range *range)
 {
     struct slice rest = http_head_value(request, "Range");
     if (rest.length == 0 || response->status != 200 || length == 0 ||

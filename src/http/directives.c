@@ -32,12 +32,12 @@ int64_t delta_seconds(struct slice text)
     for (size_t i = 0; i < text.length; i++) {
         if (text.data[i] < '0' || text.data[i] > '9')
             return NOT_GIVEN;
-        seconds = MIN(MOST_SECONDS, seconds * 10 + (text.data[i] - '0'));
+        seconds = MIN(MAX_DELTA_SECONDS, seconds * 10 + (text.data[i] - '0'));
     }
     return seconds;
 }
 
-static void note_seconds(int64_t *seconds, struct slice value)
+static void parse_seconds(int64_t *seconds, struct slice value)
 {
     if (value.length >= 2 && value.data[0] == '"' && value.data[value.length - 1] == '"')
         value = (struct slice){value.data + 1, value.length - 2};
@@ -45,12 +45,12 @@ static void note_seconds(int64_t *seconds, struct slice value)
     *seconds = given == NOT_GIVEN ? 0 : *seconds == NOT_GIVEN ? given : MIN(given, *seconds);
 }
 
-static void note(struct directives *directives, struct slice item)
+static void parse_directive(struct directives *directives, struct slice item)
 {
     struct slice value = item;
     struct slice name = slice_split(&value, '=');
     if (slice_is_any_case(item, "max-stale")) {
-        directives->max_stale = MOST_SECONDS;
+        directives->max_stale = MAX_DELTA_SECONDS;
         return;
     }
     for (size_t i = 0; i < LENGTH_OF(known); i++) {
@@ -59,25 +59,25 @@ static void note(struct directives *directives, struct slice item)
         void *member = (char *)directives + known[i].offset;
         directives->has_any = true;
         if (known[i].has_seconds)
-            note_seconds(member, value);
+            parse_seconds(member, value);
         else
             *(bool *)member = true;
     }
 }
 
 /* Some servers part directives with semicolons, and a ban must hold even so. */
-static void note_hidden_bans(struct directives *directives, struct slice item)
+static void parse_semicolon_directives(struct directives *directives, struct slice item)
 {
     if (!memchr(item.data, ';', item.length) || memchr(item.data, '"', item.length))
         return;
     while (item.length > 0) {
         struct slice part = slice_trim(slice_split(&item, ';'));
         if (slice_is_any_case(part, "private") || slice_is_any_case(part, "no-store"))
-            note(directives, part);
+            parse_directive(directives, part);
     }
 }
 
-struct directives directives_in(const struct http_head *head, const char *field_name)
+struct directives directives_parse(const struct http_head *head, const char *field_name)
 {
     struct directives directives = {.max_age = NOT_GIVEN,
                                     .s_maxage = NOT_GIVEN,
@@ -87,8 +87,8 @@ struct directives directives_in(const struct http_head *head, const char *field_
                                     .min_fresh = NOT_GIVEN};
     struct http_list list = http_list_named(head, field_name);
     for (struct slice item; http_list_next(&list, &item);) {
-        note(&directives, item);
-        note_hidden_bans(&directives, item);
+        parse_directive(&directives, item);
+        parse_semicolon_directives(&directives, item);
     }
     return directives;
 }

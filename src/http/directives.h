@@ -7,7 +7,7 @@
 #define NOT_GIVEN (-1)
 
 /* RFC 9111, 1.2.2. */
-#define MOST_SECONDS 2147483648
+#define MAX_DELTA_SECONDS 2147483648
 
 struct directives {
     bool has_any;
@@ -30,7 +30,7 @@ struct directives {
     int64_t min_fresh;
 };
 
-struct directives directives_in(const struct http_head *head, const char *field_name);
+struct directives directives_parse(const struct http_head *head, const char *field_name);
 
 /* Digits alone, capped at MOST_SECONDS; or NOT_GIVEN. */
 int64_t delta_seconds(struct slice text);

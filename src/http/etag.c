@@ -5,7 +5,7 @@
 #define WEAK "W/"
 #define SUFFIX "-ek-gzip"
 
-static bool drop_end(struct slice *text, const char *end)
+static bool strip_suffix(struct slice *text, const char *end)
 {
     size_t length = strlen(end);
     if (text->length < length || !slice_is(slice_from(*text, text->length - length), end))
@@ -19,7 +19,7 @@ struct slice etag_for_gzip(struct slice tag, struct arena *arena)
 {
     if (tag.length == 0 || slice_starts_with(tag, WEAK))
         return tag;
-    bool is_quoted = drop_end(&tag, "\"");
+    bool is_quoted = strip_suffix(&tag, "\"");
     return ARENA_JOIN(arena, SLICE(WEAK), tag, slice_of(is_quoted ? SUFFIX "\"" : SUFFIX));
 }
 
@@ -58,27 +58,27 @@ struct slice etag_restore_all(struct slice value, struct arena *arena)
         }
         struct slice tag = slice_from(before, start_of_last_tag(before, is_quoted));
         before.length -= tag.length;
-        drop_end(&before, WEAK);
+        strip_suffix(&before, WEAK);
         end = mempcpy(mempcpy(end, before.data, before.length), tag.data, tag.length);
     }
     return slice_between(restored, mempcpy(end, rest.data, rest.length));
 }
 
-static struct slice stem_of(struct slice tag)
+static struct slice base_tag(struct slice tag)
 {
     if (slice_starts_with(tag, WEAK))
         tag = slice_from(tag, strlen(WEAK));
-    drop_end(&tag, "\"");
-    drop_end(&tag, SUFFIX);
+    strip_suffix(&tag, "\"");
+    strip_suffix(&tag, SUFFIX);
     return tag;
 }
 
 bool etag_matches_weakly(struct slice a, struct slice b)
 {
-    return a.length > 0 && b.length > 0 && slice_equal(stem_of(a), stem_of(b));
+    return a.length > 0 && b.length > 0 && slice_equal(base_tag(a), base_tag(b));
 }
 
-struct slice etag_as_held(const struct http_head *request, struct slice tag)
+struct slice etag_for_304(const struct http_head *request, struct slice tag)
 {
     struct http_list tags = http_list_named(request, "If-None-Match");
     for (struct slice held; !slice_starts_with(tag, WEAK) && http_list_next(&tags, &held);) {

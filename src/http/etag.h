@@ -18,4 +18,4 @@ bool etag_matches_weakly(struct slice a, struct slice b);
 
 /* The tag for a 304 that stands for `tag`: a weak form of it in the request's If-None-Match, since
  * the client then holds compressed bytes, or else `tag` itself. */
-struct slice etag_as_held(const struct http_head *request, struct slice tag);
+struct slice etag_for_304(const struct http_head *request, struct slice tag);

@@ -4,11 +4,11 @@
 
 #include "base/macros.h"
 
-#define LONGEST_FIELD_SHOWN 48
+#define MAX_FIELD_SHOWN 48
 
 struct http_fault_text http_fault_describe(struct http_fault fault)
 {
-    char name[LONGEST_FIELD_SHOWN];
+    char name[MAX_FIELD_SHOWN];
     size_t length = MIN(fault.field.length, sizeof name);
     for (size_t i = 0; i < length; i++)
         name[i] =

@@ -27,7 +27,7 @@ static bool folded_starts_with(struct slice name, const char *prefix)
 }
 
 /* Whether it has a separator other than `-`. */
-static bool is_oddly_spelt(struct slice name)
+static bool has_odd_separator(struct slice name)
 {
     for (size_t i = 0; i < name.length; i++) {
         if (name.data[i] != '-' && fold(name.data[i]) == '-')
@@ -36,8 +36,8 @@ static bool is_oddly_spelt(struct slice name)
     return false;
 }
 
-#define LONGEST_KNOWN_NAME 19
-#define MOST_OF_ONE_LENGTH 8
+#define MAX_KNOWN_NAME 19
+#define MAX_NAMES_PER_LENGTH 8
 
 /* By length. Those of FIELD_OTHER are variables of CGI (RFC 3875, 4.1) and its heirs, and matter
  * only when they are oddly spelt: gunicorn, for one, takes Script_Name for SCRIPT_NAME itself. */
@@ -45,7 +45,7 @@ static bool is_oddly_spelt(struct slice name)
 static const struct known_name {
     const char *name;
     enum http_field_kind kind;
-} known_names[LONGEST_KNOWN_NAME + 1][MOST_OF_ONE_LENGTH + 1] = {
+} known_names[MAX_KNOWN_NAME + 1][MAX_NAMES_PER_LENGTH + 1] = {
     [2] = {{"te", FIELD_TE}},
     [4] = {{"host", FIELD_HOST}, {"date", FIELD_DATE}},
     [5] = {{"proxy", FIELD_CGI_VARIABLE}}, /* HTTP_PROXY, to the backend's own HTTP client */
@@ -64,17 +64,17 @@ static const struct known_name {
     [14] = {{"content-length", FIELD_CONTENT_LENGTH}, {"request-method", FIELD_OTHER}},
     [15] = {{"path-translated", FIELD_OTHER}, {"script-filename", FIELD_OTHER},
             {"server-protocol", FIELD_OTHER}},
-    [16] = {{"proxy-connection", FIELD_FOR_A_PROXY}, {"www-authenticate", FIELD_WWW_AUTHENTICATE}},
+    [16] = {{"proxy-connection", FIELD_PROXY_HOP}, {"www-authenticate", FIELD_WWW_AUTHENTICATE}},
     [17] = {{"transfer-encoding", FIELD_TRANSFER_ENCODING}},
-    [18] = {{"proxy-authenticate", FIELD_FOR_A_PROXY}},
-    [19] = {{"proxy-authorization", FIELD_FOR_A_PROXY}},
+    [18] = {{"proxy-authenticate", FIELD_PROXY_HOP}},
+    [19] = {{"proxy-authorization", FIELD_PROXY_HOP}},
 };
 /* clang-format on */
 
 static enum http_field_kind kind_of_extension(struct slice name)
 {
     if (folded_starts_with(name, "x-evenkeel-"))
-        return FIELD_VOUCHED;
+        return FIELD_EVENKEEL;
     enum http_field_kind kind = FIELD_OTHER;
     if (http_names_are_alike(name, slice_of("x-forwarded-for")))
         kind = FIELD_FORWARDED_FOR;
@@ -87,7 +87,7 @@ static enum http_field_kind kind_of_extension(struct slice name)
     else if (folded_starts_with(name, "x-forwarded-") ||
              http_names_are_alike(name, slice_of("x-real-ip")))
         kind = FIELD_FORWARDED_OTHER;
-    return kind != FIELD_OTHER && is_oddly_spelt(name) ? FIELD_FORWARDED_LOOKALIKE : kind;
+    return kind != FIELD_OTHER && has_odd_separator(name) ? FIELD_FORWARDED_LOOKALIKE : kind;
 }
 
 enum http_field_kind http_field_kind_of(struct slice name)
@@ -97,7 +97,7 @@ enum http_field_kind http_field_kind_of(struct slice name)
     char initial = (char)(name.data[0] | 0x20);
     if (initial == 'x')
         return kind_of_extension(name);
-    if (name.length > LONGEST_KNOWN_NAME)
+    if (name.length > MAX_KNOWN_NAME)
         return FIELD_OTHER;
     for (const struct known_name *known = known_names[name.length]; known->name; known++) {
         if (known->name[0] != initial)

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#define LARGEST_TIMEOUT_NUMBER 99999999
+#define MAX_TIMEOUT_VALUE 99999999
 
 static const struct {
     char letter;
@@ -11,7 +11,7 @@ static const struct {
 } units[] = {{'n', 1},      {'u', MICROSECOND}, {'m', MILLISECOND},
              {'S', SECOND}, {'M', MINUTE},      {'H', HOUR}};
 
-bool grpc_is_spoken_in(const struct http_head *head)
+bool grpc_has_content_type(const struct http_head *head)
 {
     struct slice prefix = SLICE("application/grpc");
     struct slice type = http_head_value(head, "content-type");
@@ -31,7 +31,7 @@ enum grpc_status grpc_status_in(const struct http_head *head)
                : GRPC_UNKNOWN;
 }
 
-void grpc_protect_message(struct slice message, struct text *out)
+void grpc_escape_message(struct slice message, struct text *out)
 {
     for (size_t i = 0; i < message.length; i++) {
         char c = message.data[i];
@@ -42,7 +42,7 @@ void grpc_protect_message(struct slice message, struct text *out)
     }
 }
 
-bool grpc_names_binary(struct slice name)
+bool grpc_is_binary_field(struct slice name)
 {
     return name.length >= 4 && slice_is_any_case(slice_from(name, name.length - 4), "-bin");
 }
@@ -76,7 +76,7 @@ nanos grpc_timeout_parse(struct slice value)
 struct grpc_timeout grpc_timeout_format(nanos timeout)
 {
     size_t unit = 0;
-    while (unit + 1 < LENGTH_OF(units) && timeout / units[unit].length >= LARGEST_TIMEOUT_NUMBER)
+    while (unit + 1 < LENGTH_OF(units) && timeout / units[unit].length >= MAX_TIMEOUT_VALUE)
         unit++;
     struct grpc_timeout text;
     snprintf(text.string, sizeof text.string, "%" PRId64 "%c",

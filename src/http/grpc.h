@@ -21,17 +21,17 @@ enum grpc_status {
 };
 
 /* By its Content-Type, for a request or a response. gRPC-Web is not. */
-bool grpc_is_spoken_in(const struct http_head *head);
+bool grpc_has_content_type(const struct http_head *head);
 
 /* Of a head or of trailers, which may be NULL. One that is not defined counts as unknown. */
 enum grpc_status grpc_status_in(const struct http_head *head);
 
 /* Adds a grpc-message with a space or tab at either end percent-encoded. HTTP/2 allows none
  * there, and this way the client still gets the whole message. */
-void grpc_protect_message(struct slice message, struct text *out);
+void grpc_escape_message(struct slice message, struct text *out);
 
 /* Whether a field's name marks it as binary metadata, and whether a value is one in base64. */
-bool grpc_names_binary(struct slice name);
+bool grpc_is_binary_field(struct slice name);
 bool grpc_is_base64(struct slice value);
 
 /* The value of grpc-timeout; FOREVER if it is malformed or longer than a year. */

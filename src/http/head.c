@@ -64,7 +64,7 @@ void http_head_remove_kinds(struct http_head *head, unsigned kinds)
     head->kinds &= ~kinds;
 }
 
-bool http_head_make_room(struct http_head *head, size_t extra, struct arena *arena)
+bool http_head_reserve(struct http_head *head, size_t extra, struct arena *arena)
 {
     struct http_field *fields = arena_take(arena, (head->fields.count + extra) * sizeof *fields);
     if (!fields)
@@ -78,31 +78,31 @@ bool http_head_make_room(struct http_head *head, size_t extra, struct arena *are
 void http_head_append(struct http_head *head, const char *name, struct slice value,
                       struct arena *arena)
 {
-    if (http_head_make_room(head, 1, arena))
+    if (http_head_reserve(head, 1, arena))
         http_head_add(head, (struct http_field){slice_of(name), value, .kind = FIELD_OTHER});
 }
 
-static char *move_to(char *room, struct slice *bytes)
+static char *move_to(char *storage, struct slice *bytes)
 {
     if (bytes->length > 0)
-        memcpy(room, bytes->data, bytes->length);
-    bytes->data = room;
-    return room + bytes->length;
+        memcpy(storage, bytes->data, bytes->length);
+    bytes->data = storage;
+    return storage + bytes->length;
 }
 
-bool http_head_keep(struct http_head *head, size_t extra, struct arena *arena)
+bool http_head_move_to_arena(struct http_head *head, size_t extra, struct arena *arena)
 {
     size_t size =
         head->method.length + head->target.length + head->reason.length + head->upgrade.length;
     ARRAY_EACH (field, head->fields)
         size += field->name.length + field->value.length;
-    char *room = arena_take(arena, size);
-    if (!room || !http_head_make_room(head, extra, arena))
+    char *storage = arena_take(arena, size);
+    if (!storage || !http_head_reserve(head, extra, arena))
         return false;
-    room = move_to(move_to(room, &head->method), &head->target);
-    room = move_to(move_to(room, &head->reason), &head->upgrade);
+    storage = move_to(move_to(storage, &head->method), &head->target);
+    storage = move_to(move_to(storage, &head->reason), &head->upgrade);
     ARRAY_EACH (field, head->fields)
-        room = move_to(move_to(room, &field->name), &field->value);
+        storage = move_to(move_to(storage, &field->name), &field->value);
     return true;
 }
 
@@ -112,7 +112,7 @@ struct http_head *http_head_copy(const struct http_head *head, struct arena *are
     if (!copy)
         return NULL;
     *copy = *head;
-    return http_head_keep(copy, 0, arena) ? copy : NULL;
+    return http_head_move_to_arena(copy, 0, arena) ? copy : NULL;
 }
 
 bool http_method_is_idempotent(struct slice method)

@@ -22,7 +22,7 @@ enum http_field_kind {
     FIELD_UPGRADE,
     FIELD_TE,
     FIELD_KEEP_ALIVE,
-    FIELD_FOR_A_PROXY,
+    FIELD_PROXY_HOP,
 
     FIELD_FORWARDED_FOR,
     FIELD_FORWARDED_PROTO,
@@ -30,13 +30,13 @@ enum http_field_kind {
     FIELD_REQUEST_ID,
     FIELD_FORWARDED_OTHER,
     FIELD_FORWARDED_LOOKALIKE, /* such as X_Real.IP, which CGI cannot tell from the real one */
-    FIELD_VOUCHED,             /* X-Evenkeel-*, which only we may say */
+    FIELD_EVENKEEL,            /* X-Evenkeel-*, which only we may say */
 };
 
 /* Sets of kinds. */
 #define KIND(kind) (1U << (kind))
 #define KINDS_BETWEEN(first, last) (KIND((last) + 1) - KIND(first))
-#define HOP_BY_HOP_KINDS KINDS_BETWEEN(FIELD_CONNECTION, FIELD_FOR_A_PROXY)
+#define HOP_BY_HOP_KINDS KINDS_BETWEEN(FIELD_CONNECTION, FIELD_PROXY_HOP)
 #define FORWARDING_KINDS KINDS_BETWEEN(FIELD_FORWARDED_FOR, FIELD_FORWARDED_LOOKALIKE)
 
 struct http_field {
@@ -63,7 +63,7 @@ struct http_head {
     bool accepts_trailers;
     bool is_http2;                       /* it came that way */
     uint8_t never_indexed_pseudo_fields; /* a set of enum http_pseudo_field, in http/block.h */
-    bool is_framing_in_doubt;            /* its connection must not be used again */
+    bool is_framing_ambiguous;           /* its connection must not be used again */
     enum http_framing framing;
     uint64_t content_length;
     unsigned kinds; /* includes the kind of every field, to spare most searches */
@@ -78,7 +78,7 @@ enum http_field_kind http_field_kind_of(struct slice name);
 bool http_names_are_alike(struct slice a, struct slice b);
 
 /* Notes why the head is malformed, and returns false. */
-static inline bool http_head_refuse(struct http_head *head, const char *rule, struct slice field)
+static inline bool http_head_reject(struct http_head *head, const char *rule, struct slice field)
 {
     head->fault = (struct http_fault){rule, field};
     return false;
@@ -105,14 +105,14 @@ static inline void http_head_add(struct http_head *head, struct http_field field
 }
 
 /* Moves the list of fields into the arena, with room for `extra` more. */
-bool http_head_make_room(struct http_head *head, size_t extra, struct arena *arena);
+bool http_head_reserve(struct http_head *head, size_t extra, struct arena *arena);
 
 /* Both of those, for a field of no special kind. If that fails, so has the arena. */
 void http_head_append(struct http_head *head, const char *name, struct slice value,
                       struct arena *arena);
 
 /* Moves the list and all the bytes too. */
-bool http_head_keep(struct http_head *head, size_t extra, struct arena *arena);
+bool http_head_move_to_arena(struct http_head *head, size_t extra, struct arena *arena);
 
 /* A copy of all of it in the arena, or NULL. */
 struct http_head *http_head_copy(const struct http_head *head, struct arena *arena);

@@ -1,6 +1,6 @@
 #include "http/mask.h"
 
-#define LONGEST_NAME 256
+#define MAX_NAME_LENGTH 256
 
 /* Names are compared in lower case, by their letters alone. */
 static const struct slice credential_endings[] = {
@@ -50,11 +50,11 @@ static size_t ending_length(struct slice name, const struct slice *endings, size
 
 bool name_suggests_credential(struct slice name)
 {
-    char letters[LONGEST_NAME];
-    bool starts_word[LONGEST_NAME];
+    char letters[MAX_NAME_LENGTH];
+    bool starts_word[MAX_NAME_LENGTH];
     struct slice plain = {letters, 0};
     char previous = '\0';
-    for (size_t i = name.length - MIN(name.length, LONGEST_NAME); i < name.length; i++) {
+    for (size_t i = name.length - MIN(name.length, MAX_NAME_LENGTH); i < name.length; i++) {
         char c = name.data[i];
         if (is_lower(c) || is_upper(c)) {
             starts_word[plain.length] = is_lower(previous) ? is_upper(c) : !is_upper(previous);
@@ -80,7 +80,7 @@ static bool is_hidden(struct slice name, struct slice hidden_names)
 }
 
 /* Takes one character from `rest`, which is not empty, and decodes it if it is an escape. */
-static char take_decoded(struct slice *rest)
+static char read_decoded(struct slice *rest)
 {
     const char *at = rest->data;
     bool is_escape = at[0] == '%' && rest->length >= 3 && hex_digit_value(at[1]) >= 0 &&
@@ -133,13 +133,13 @@ static void mask(struct slice secret, const char **copied_to, struct text *out)
 static void mask_parameters(struct slice rest, struct slice hidden_names, const char **copied_to,
                             struct text *out)
 {
-    char name[LONGEST_NAME];
+    char name[MAX_NAME_LENGTH];
     size_t length = 0;
     bool is_in_name = false;
     bool is_in_path = true;
     while (rest.length > 0) {
         bool is_escaped = rest.data[0] == '%';
-        char c = take_decoded(&rest);
+        char c = read_decoded(&rest);
         if (starts_parameter(c)) {
             is_in_path &= is_escaped || c == ';' || c == '&';
             is_in_name = true;
@@ -160,19 +160,19 @@ static void mask_parameters(struct slice rest, struct slice hidden_names, const 
     }
 }
 
-struct slice url_mask(struct slice url, struct slice hidden_names, struct text *room)
+struct slice url_mask(struct slice url, struct slice hidden_names, struct text *buffer)
 {
     if (url.length == 0)
         return url;
     const char *copied_to = url.data;
     const char *end = url.data + url.length;
-    text_clear(room);
+    text_clear(buffer);
     if (url.data[0] != '/')
-        mask(userinfo_of(url), &copied_to, room);
+        mask(userinfo_of(url), &copied_to, buffer);
     if (memchr(url.data, '=', url.length) || memchr(url.data, '%', url.length))
-        mask_parameters(slice_between(copied_to, end), hidden_names, &copied_to, room);
+        mask_parameters(slice_between(copied_to, end), hidden_names, &copied_to, buffer);
     if (copied_to == url.data)
         return url;
-    text_add(room, slice_between(copied_to, end));
-    return room->failed ? slice_of(MASK) : text_slice(room);
+    text_add(buffer, slice_between(copied_to, end));
+    return buffer->failed ? slice_of(MASK) : text_slice(buffer);
 }

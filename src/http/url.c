@@ -19,7 +19,7 @@ struct reference {
     struct slice query; /* with its question mark, since an empty one is not an absent one */
 };
 
-static struct slice take_scheme(struct slice *rest)
+static struct slice read_scheme(struct slice *rest)
 {
     struct slice after = *rest;
     struct slice scheme = scan_while(&after, LETTERS_AND_DIGITS "+-.");
@@ -31,7 +31,7 @@ static struct slice take_scheme(struct slice *rest)
 
 static struct reference split(struct slice rest)
 {
-    struct reference parts = {.scheme = take_scheme(&rest)};
+    struct reference parts = {.scheme = read_scheme(&rest)};
     parts.has_authority = scan_skip(&rest, "//");
     parts.authority = parts.has_authority ? scan_until(&rest, "/?") : slice_of("");
     parts.path = scan_until(&rest, "?");
@@ -72,7 +72,7 @@ static bool read_authority(struct slice rest, struct url *url)
     return port > 0 && port <= UINT16_MAX;
 }
 
-static bool add_origin(const struct reference *parts, struct text *out)
+static bool add_scheme_and_host(const struct reference *parts, struct text *out)
 {
     struct url url = {.is_secure = slice_is_any_case(parts->scheme, "https")};
     if ((!url.is_secure && !slice_is_any_case(parts->scheme, "http")) ||
@@ -87,8 +87,8 @@ static bool add_origin(const struct reference *parts, struct text *out)
 }
 
 /* Escapes that are there already stay as they are, since the cache's key tells them apart. */
-static void add_spelt(struct slice bytes, const char *unsafe, enum spelling spelling,
-                      struct text *out)
+static void add_encoded(struct slice bytes, const char *unsafe, enum spelling spelling,
+                        struct text *out)
 {
     if (spelling == AS_WRITTEN) {
         text_add(out, bytes);
@@ -113,7 +113,7 @@ static size_t count_dots(struct slice segment, enum spelling spelling)
 }
 
 /* `out` ends in a slash, and the path's first is at `root`. */
-static void go_up(struct text *out, size_t root)
+static void remove_last_segment(struct text *out, size_t root)
 {
     if (out->failed || out->length <= root + 1)
         return;
@@ -128,9 +128,9 @@ static void add_segments(struct slice rest, size_t root, enum spelling spelling,
         struct slice slash = scan_take(&rest, 1);
         size_t dots = count_dots(segment, spelling);
         if (dots == 2) {
-            go_up(out, root);
+            remove_last_segment(out, root);
         } else if (dots != 1) {
-            add_spelt(segment, "\"<>`{}", spelling, out);
+            add_encoded(segment, "\"<>`{}", spelling, out);
             text_add(out, slash);
         }
     }
@@ -160,7 +160,7 @@ static bool combine(const struct reference *base, struct reference parts, enum s
             folder = folder_of(base->path);
         }
     }
-    if (!add_origin(&parts, out))
+    if (!add_scheme_and_host(&parts, out))
         return false;
     size_t root = out->length;
     text_add_string(out, "/");
@@ -168,21 +168,21 @@ static bool combine(const struct reference *base, struct reference parts, enum s
     add_segments(folder, root, spelling, out);
     scan_skip(&parts.path, "/");
     add_segments(parts.path, root, spelling, out);
-    add_spelt(parts.query, "\"<>'", spelling, out);
+    add_encoded(parts.query, "\"<>'", spelling, out);
     return true;
 }
 
 bool url_resolve(struct slice base, struct slice reference, struct text *out)
 {
     text_clear(out);
-    if (reference.length > LONGEST_URL)
+    if (reference.length > MAX_URL_LENGTH)
         return false;
     struct text tidied = {0};
     tidy(reference, &tidied);
     struct reference base_parts = split(base);
     bool ok = !tidied.failed && combine(&base_parts, split(text_slice(&tidied)), AS_A_BROWSER, out);
     text_free(&tidied);
-    return ok && !out->failed && out->length <= LONGEST_URL;
+    return ok && !out->failed && out->length <= MAX_URL_LENGTH;
 }
 
 bool url_resolve_as_written(struct slice base, struct slice reference, struct text *out)

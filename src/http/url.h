@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 
-#define LONGEST_URL 8192
+#define MAX_URL_LENGTH 8192
 
 struct url {
     bool is_secure;

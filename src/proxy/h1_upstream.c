@@ -110,7 +110,7 @@ void h1_upstream_keep_idle(struct h1_upstream *upstream, struct idle_pool *idle_
                            unsigned most_idle, nanos timeout)
 {
     struct h1_conn *h1 = &upstream->h1;
-    if (most_idle == 0 || !http1_start_over(h1) || h1->intake.length > 0 ||
+    if (most_idle == 0 || !h1_next_exchange(h1) || h1->input.length > 0 ||
         conn_is_congested(&h1->conn) || h1->conn.peer_ended ||
         !reuse_key_is_current(&upstream->key, upstream->worker)) {
         h1_upstream_close(upstream);

@@ -69,7 +69,7 @@ static void finish_connecting(struct h2_upstream *upstream, int outcome)
         counters_add(&endpoint->backend->counters, worker, BACKEND_CONNECTIONS, 1);
     } else {
         retire(upstream);
-        http2_abandon(&upstream->h2);
+        h2_abort(&upstream->h2);
     }
     LIST_EACH (node, &upstream->h2.streams)
         h2_stream_wake(CONTAINER_OF(node, struct h2_stream, link));
@@ -87,9 +87,9 @@ static void await_settings(struct h2_upstream *upstream)
     const struct h2_conn *h2 = &upstream->h2;
     if (h2->has_settings)
         finish_connecting(upstream, h2_max_streams(h2) > 0 ? 0 : ECONNRESET);
-    else if (http2_is_over(h2))
+    else if (h2_is_finished(h2))
         finish_connecting(upstream, upstream->tls_failure ? EPROTO
-                                    : h2->heard_at        ? EBADMSG
+                                    : h2->received_at     ? EBADMSG
                                                           : ECONNRESET);
 }
 
@@ -115,12 +115,12 @@ static void on_change(struct h2_conn *h2)
 static void on_ready(struct conn *conn)
 {
     struct h2_upstream *upstream = CONTAINER_OF(conn, struct h2_upstream, h2.conn);
-    if (http2_is_over(&upstream->h2))
+    if (h2_is_finished(&upstream->h2))
         return;
-    int error = upstream->h2.is_held_back
+    int error = upstream->h2.is_output_paused
                     ? connect_advance(conn, upstream->key.proxy_version, &upstream->peers)
                     : 0;
-    upstream->h2.is_held_back = error != 0;
+    upstream->h2.is_output_paused = error != 0;
     if (error == 0)
         h2_on_ready(conn);
     else if (error != EINPROGRESS)
@@ -159,7 +159,7 @@ static struct h2_upstream *open_upstream(struct idle_pool *idle_pool, struct dia
     int error = h2_init(&upstream->h2, &worker->h2, on_change, NULL, 0)
                     ? dial_open(dial, &upstream->h2.conn, on_ready, true)
                     : ENOMEM;
-    upstream->h2.is_held_back = true;
+    upstream->h2.is_output_paused = true;
     if (error == 0)
         return upstream;
     close_upstream(upstream);
@@ -246,7 +246,7 @@ bool h2_upstream_has_capacity(const struct h2_stream *stream)
 
 void h2_upstream_retire_if_silent(const struct h2_stream *stream, nanos when)
 {
-    if (stream->h2->heard_at <= when)
+    if (stream->h2->received_at <= when)
         retire(upstream_of(stream));
 }
 

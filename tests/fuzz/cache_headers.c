@@ -28,7 +28,7 @@ static void check_policy(const struct http_head *request, const struct http_head
     struct asking asking = {&rules, NOW - SECOND,
                             http_head_find(request, slice_of("Authorization")),
                             http_head_find_kind(request, FIELD_COOKIE)};
-    struct directives wishes = directives_in(request, "Cache-Control");
+    struct directives wishes = directives_parse(request, "Cache-Control");
     struct freshness freshness;
     if (!policy_may_store(&asking, response, NOW, NOW / SECOND, &freshness))
         return;

@@ -45,7 +45,7 @@ static void use(const struct object *object, struct arena *arena)
     object_read_head(object, &parsed);
     check_head_round_trip(&parsed.head,
                           http_status_has_body(object->status) ? BODY_CHUNKED : BODY_NONE, arena);
-    struct directives wishes = directives_in(&(struct http_head){0}, "Cache-Control");
+    struct directives wishes = directives_parse(&(struct http_head){0}, "Cache-Control");
     policy_usability(&object->freshness, &wishes, NOW);
     policy_covers_error(&object->freshness, NOW);
 }

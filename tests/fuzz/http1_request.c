@@ -17,7 +17,7 @@ void fuzz(struct slice input, struct arena *arena)
     struct http_head *head = &parsed.head;
     struct http_hop hop;
     if (!parse_however_split(http_parse_request, &input, &parsed, arena) ||
-        !http_strip_hop(head, &hop) || !http_settle_target(head, new_text(arena)))
+        !http_strip_hop(head, &hop) || !http_normalize_target(head, new_text(arena)))
         return;
     HOLDS(head->framing != BODY_UNTIL_CLOSE);
     HOLDS(head->minor_version == 0 || http_head_find_kind(head, FIELD_HOST));

@@ -16,7 +16,7 @@ void fuzz(struct slice input, struct arena *arena)
     check_head_round_trip(head, head->framing, arena);
     if (head->framing != BODY_NONE)
         check_head_round_trip(head, BODY_CHUNKED, arena);
-    if (grpc_is_spoken_in(head))
+    if (grpc_has_content_type(head))
         HOLDS(grpc_status_in(head) >= GRPC_NO_STATUS &&
               grpc_status_in(head) <= GRPC_UNAUTHENTICATED);
 }

@@ -4,7 +4,7 @@
 #include "unit.h"
 
 #define WALL (1800000000 * SECOND)
-#define UNKNOWN (MOST_SECONDS * SECOND)
+#define UNKNOWN (MAX_DELTA_SECONDS * SECOND)
 
 /* The folder was opened an hour after the boot, and the wall clock was then set back by a day. A
  * minute after the opening the daemon stopped, with an object that was a minute old. */

@@ -80,7 +80,7 @@ static const struct {
     {"C: max-age=9\r\nC: max-age=5, max-age=7", 5, false},
     {"C: max-age=-1, max-age=5", 0, false},
     {"C: max-age", 0, false},
-    {"C: max-age=99999999999999999999999", MOST_SECONDS, false},
+    {"C: max-age=99999999999999999999999", MAX_DELTA_SECONDS, false},
     {"C: x=\"max-age=5, private\"", NOT_GIVEN, false},
     {"C: private=\"a, b\", max-age=5", 5, true},
     {"C: max-age=5; Private", 0, true},
@@ -89,7 +89,8 @@ static const struct {
 TEST_EACH(directives_are_read_the_way_that_caches_least, controls)
 {
     struct message message;
-    struct directives said = directives_in(response_with(&message, 200, controls[_i].fields), "C");
+    struct directives said =
+        directives_parse(response_with(&message, 200, controls[_i].fields), "C");
     ck_assert_int_eq(said.max_age, controls[_i].max_age);
     ck_assert_int_eq(said.is_private, controls[_i].is_private);
 }
@@ -122,7 +123,7 @@ TEST_EACH(tags_come_before_dates, conditions)
 
 static const struct {
     const char *asked;
-    enum range_verdict verdict;
+    enum range_result verdict;
     struct byte_range range;
 } ranges[] = {
     {"Range: bytes=2-4", RANGE_PART, {2, 5}},

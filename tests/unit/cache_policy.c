@@ -84,7 +84,7 @@ TEST_EACH(stale_is_used_only_with_leave, uses)
                                response_with(&message, 200, uses[_i].response), NOW, WALL,
                                &freshness));
     struct directives asked =
-        directives_in(request_with(&message, uses[_i].request), "Cache-Control");
+        directives_parse(request_with(&message, uses[_i].request), "Cache-Control");
     nanos then = NOW + uses[_i].age * SECOND;
     ck_assert_int_eq(policy_usability(&freshness, &asked, then), uses[_i].usability);
     ck_assert_int_eq(policy_covers_error(&freshness, then), uses[_i].covers_error);

@@ -71,7 +71,7 @@ static struct lookup look_up(const char *key, bool may_fetch)
 {
     static const struct http_head request;
     struct query query = {slice_of(key), cache_hash(cache, slice_of(key)), .request = &request,
-                          .directives = directives_in(&request, "none"), .may_fetch = may_fetch};
+                          .directives = directives_parse(&request, "none"), .may_fetch = may_fetch};
     return cache_look_up(cache, &query, NULL);
 }
 

@@ -31,8 +31,8 @@ static void note_piece(struct reader *reader, const struct piece *piece)
         describe_fields(piece->trailers, &reader->seen);
     if (piece->is_last) {
         reader->whole_length = reader->seen.length;
-        reader->h1.writing = H1_DONE; /* as if the other message had been sent */
-        http1_start_over(&reader->h1);
+        reader->h1.write_state = H1_DONE; /* as if the other message had been sent */
+        h1_next_exchange(&reader->h1);
     }
 }
 
@@ -106,22 +106,22 @@ static const struct {
      CHANNEL_CLOSED},
     {CHUNKED "11170\r\n~\r\n11170\r\n~\r\n0\r\n\r\n" GET "\r\n", 70000, "</>~~</>", CHANNEL_CLOSED},
     {GET "Connection: close\r\n\r\n" GET "\r\n", 0, "</>", CHANNEL_BLOCKED},
-    {GET "\r\n" GET, 0, "</>", CHANNEL_CUT},
-    {GET "Content-Length: 4\r\n\r\nabc", 0, "", CHANNEL_CUT},
-    {CHUNKED "1\r\na\r\n0\r\n", 0, "", CHANNEL_CUT},
+    {GET "\r\n" GET, 0, "</>", CHANNEL_TRUNCATED},
+    {GET "Content-Length: 4\r\n\r\nabc", 0, "", CHANNEL_TRUNCATED},
+    {CHUNKED "1\r\na\r\n0\r\n", 0, "", CHANNEL_TRUNCATED},
     {GET "\r\n" GET "Host: b\r\n\r\n" GET "\r\n", 0, "</>", CHANNEL_MALFORMED},
     {GET "A: ~\rb\r\n\r\n", 2000, "", CHANNEL_MALFORMED},
     {CHUNKED "1\r\nab\r\n0\r\n\r\n" GET "\r\n", 0, "", CHANNEL_MALFORMED},
     {CHUNKED "1;~\r\na\r\n0\r\n\r\n", 5000, "", CHANNEL_MALFORMED},
     {CHUNKED "0\r\n" GET "\r\n", 0, "", CHANNEL_MALFORMED},
-    {GET "\r\nGET /~ HTTP/1.1\r\n", HTTP_LONGEST_TARGET, "</>", CHANNEL_TARGET_TOO_LONG},
-    {GET "\r\n" GET "A: ~", HTTP_LONGEST_HEAD, "</>", CHANNEL_HEAD_TOO_LARGE},
-    {CHUNKED "0\r\nA: ~\r\n\r\n", HTTP_LONGEST_HEAD, "", CHANNEL_HEAD_TOO_LARGE},
+    {GET "\r\nGET /~ HTTP/1.1\r\n", HTTP_MAX_TARGET, "</>", CHANNEL_TARGET_TOO_LONG},
+    {GET "\r\n" GET "A: ~", HTTP_MAX_HEAD, "</>", CHANNEL_HEAD_TOO_LARGE},
+    {CHUNKED "0\r\nA: ~\r\n\r\n", HTTP_MAX_HEAD, "", CHANNEL_HEAD_TOO_LARGE},
     {"HTTP/1.1 100 Continue\r\n\r\n" OK "Content-Length: 1\r\n\r\na"
      "HTTP/1.1 304\r\nContent-Length: 9\r\n\r\n" OK "\r\nto the end",
      0, "<100><200>a<304><200>to the end", CHANNEL_BLOCKED},
     {"HTTP/1.1 101\r\nUpgrade: u\r\n\r\n" OK, 0, "<101>" OK, CHANNEL_BLOCKED},
-    {OK "Transfer-Encoding: chunked\r\n\r\n1\r\na\r\n", 0, "", CHANNEL_CUT},
+    {OK "Transfer-Encoding: chunked\r\n\r\n1\r\na\r\n", 0, "", CHANNEL_TRUNCATED},
     {OK "Content-Length: 1\r\n\r\nab", 0, "<200>a", CHANNEL_MALFORMED},
 };
 

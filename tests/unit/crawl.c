@@ -92,7 +92,7 @@ TEST(a_url_must_be_whole_without_a_base_and_not_too_long)
     struct text huge = {0};
     ck_assert(!url_resolve(slice_of(""), slice_of("/a"), &url));
     ck_assert(!url_resolve(slice_of(""), slice_of("//a/"), &url));
-    text_add_repeated(&huge, '"', LONGEST_URL / 2);
+    text_add_repeated(&huge, '"', MAX_URL_LENGTH / 2);
     ck_assert(!url_resolve(slice_of(BASE), text_slice(&huge), &url));
     text_free(&url);
     text_free(&huge);

@@ -92,7 +92,7 @@ TEST_EACH(a_block_is_read_into_the_shared_form, blocks)
 TEST_TIMES(a_block_holds_only_so_many_fields, 2)
 {
     fill_block(GET);
-    for (int i = 0; i < HTTP_MOST_FIELDS + _i; i++)
+    for (int i = 0; i < HTTP_MAX_FIELDS + _i; i++)
         http_block_add(&block, slice_of("x"), slice_of("y"));
     ck_assert_int_eq(parse_block(BLOCK_OF_REQUEST), _i ? HTTP_HEAD_TOO_LARGE : HTTP_COMPLETE);
 }
@@ -144,7 +144,7 @@ static unsigned count_passing(struct frame_meter *meter, char type, size_t lengt
     struct text frame = {0};
     add_frame(&frame, type, length);
     unsigned count = 0;
-    while (count < 2 * FRAME_ALLOWANCE && frame_meter_passes(meter, text_slice(&frame), now))
+    while (count < 2 * MAX_FRAME_CREDIT && frame_meter_check(meter, text_slice(&frame), now))
         count++;
     text_free(&frame);
     return count;
@@ -153,10 +153,10 @@ static unsigned count_passing(struct frame_meter *meter, char type, size_t lengt
 TEST(frames_without_a_message_are_earned_by_time_and_never_saved_up)
 {
     struct frame_meter meter = frame_meter_start(false, 0);
-    ck_assert_uint_eq(count_passing(&meter, DATA, 1, 0), 2L * FRAME_ALLOWANCE);
-    ck_assert_uint_eq(count_passing(&meter, HEADERS, 0, HOUR), FRAME_ALLOWANCE);
+    ck_assert_uint_eq(count_passing(&meter, DATA, 1, 0), 2L * MAX_FRAME_CREDIT);
+    ck_assert_uint_eq(count_passing(&meter, HEADERS, 0, HOUR), MAX_FRAME_CREDIT);
     ck_assert_uint_eq(count_passing(&meter, DATA, 0, HOUR + SECOND), 200 - 1);
-    frame_meter_earn(&meter, 1 + 3);
+    frame_meter_credit(&meter, 1 + 3);
     ck_assert_uint_eq(count_passing(&meter, HEADERS, 0, HOUR + SECOND), 3);
     ck_assert_uint_eq(count_passing(&meter, CONTINUATION, 1, DAY), 8);
 }
@@ -164,11 +164,11 @@ TEST(frames_without_a_message_are_earned_by_time_and_never_saved_up)
 TEST(data_earns_pings_and_nothing_else)
 {
     struct frame_meter meter = frame_meter_start(false, 0);
-    meter.allowance = 10;
-    ck_assert_uint_eq(count_passing(&meter, DATA, 1, 0), 2L * FRAME_ALLOWANCE);
+    meter.credit = 10;
+    ck_assert_uint_eq(count_passing(&meter, DATA, 1, 0), 2L * MAX_FRAME_CREDIT);
     struct frame_meter same = meter;
     ck_assert_uint_eq(count_passing(&meter, HEADERS, 0, 0), 10);
-    ck_assert_uint_eq(count_passing(&same, PING, 8, 0), FRAME_ALLOWANCE + 10);
+    ck_assert_uint_eq(count_passing(&same, PING, 8, 0), MAX_FRAME_CREDIT + 10);
 }
 
 TEST_TIMES(the_meter_counts_the_same_however_bytes_arrive, SEEDS)
@@ -182,10 +182,10 @@ TEST_TIMES(the_meter_counts_the_same_however_bytes_arrive, SEEDS)
     for (struct slice rest = text_slice(&wire); rest.length > 0;) {
         size_t length = random_below(&random, 40);
         length = MIN(length, rest.length);
-        HOLDS(frame_meter_passes(&meter, (struct slice){rest.data, length}, 0));
+        HOLDS(frame_meter_check(&meter, (struct slice){rest.data, length}, 0));
         rest = slice_from(rest, length);
     }
-    ck_assert_uint_eq(count_passing(&meter, PING, 8, 0), FRAME_ALLOWANCE - 250);
+    ck_assert_uint_eq(count_passing(&meter, PING, 8, 0), MAX_FRAME_CREDIT - 250);
     text_free(&wire);
 }
 
@@ -206,7 +206,7 @@ TEST_EACH(grpc_is_known_by_its_type_and_its_status, calls)
 {
     fill_block(calls[_i].fields);
     ck_assert_int_eq(parse_block(BLOCK_OF_RESPONSE_TRAILERS), HTTP_COMPLETE);
-    ck_assert_int_eq(grpc_is_spoken_in(&parsed.head), calls[_i].is_grpc);
+    ck_assert_int_eq(grpc_has_content_type(&parsed.head), calls[_i].is_grpc);
     ck_assert_int_eq(grpc_status_in(&parsed.head), calls[_i].status);
 }
 
@@ -252,7 +252,7 @@ TEST_EACH(binary_metadata_is_canonical_base64, binary_values)
 
 static void accept_stream(struct stream_ids *ids, int32_t id)
 {
-    stream_ids_note_new(ids, id);
+    stream_ids_add(ids, id);
     ids->accepted = id;
 }
 
@@ -263,7 +263,7 @@ TEST(only_the_trailers_of_a_stream_that_was_cut_may_come_late)
     accept_stream(&ids, 5);
     accept_stream(&ids, 7);
     HOLDS(!stream_ids_allow_late(&ids, 5, true));
-    stream_ids_note_cut(&ids, 5);
+    stream_ids_set_aborted(&ids, 5);
     HOLDS(stream_ids_allow_late(&ids, 5, true) && !stream_ids_allow_late(&ids, 5, false));
     HOLDS(!stream_ids_allow_late(&ids, 3, true) && !stream_ids_allow_late(&ids, 7, true));
 }
@@ -271,7 +271,7 @@ TEST(only_the_trailers_of_a_stream_that_was_cut_may_come_late)
 TEST(the_trailers_of_a_stream_that_was_refused_may_come_late)
 {
     struct stream_ids ids = {0};
-    stream_ids_note_new(&ids, 1);
+    stream_ids_add(&ids, 1);
     HOLDS(stream_ids_allow_late(&ids, 1, true));
     accept_stream(&ids, 3);
     HOLDS(stream_ids_allow_late(&ids, 1, true));

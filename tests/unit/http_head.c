@@ -25,8 +25,8 @@ static const struct {
     {"Hosts", FIELD_OTHER},
     {"Content_Length", FIELD_CGI_VARIABLE},
     {"Script-Name", FIELD_OTHER},
-    {"X.Evenkeel.Application", FIELD_VOUCHED},
-    {"Proxy-Authorization", FIELD_FOR_A_PROXY},
+    {"X.Evenkeel.Application", FIELD_EVENKEEL},
+    {"Proxy-Authorization", FIELD_PROXY_HOP},
     {"X-Forwarded-Proto", FIELD_FORWARDED_PROTO},
     {"X-Forwarded-Protocol", FIELD_FORWARDED_OTHER},
     {"X-Real-IP", FIELD_FORWARDED_OTHER},
@@ -51,7 +51,8 @@ TEST(a_kept_head_outlives_the_bytes_that_it_came_from)
     char bytes[] = "PUT /x HTTP/1.1\nA: 1\nConnection: upgrade\nUpgrade: u\n\n";
     struct arena arena = {0};
     struct http_head head = *parse_head(bytes, &parsed);
-    ck_assert(http_strip_hop(&head, &(struct http_hop){0}) && http_head_keep(&head, 1, &arena));
+    ck_assert(http_strip_hop(&head, &(struct http_hop){0}) &&
+              http_head_move_to_arena(&head, 1, &arena));
     memset(bytes, 0, sizeof bytes);
     memset(&parsed, 0, sizeof parsed);
     http_head_add(&head, (struct http_field){SLICE("B"), SLICE("2"), .kind = FIELD_OTHER});
@@ -152,7 +153,7 @@ TEST_EACH(a_request_is_settled_to_one_host_and_a_path, targets)
 {
     struct text spare = {0};
     struct http_head *head = parse_head(targets[_i].head, &parsed);
-    ck_assert(http_settle_target(head, &spare) == (targets[_i].target != NULL));
+    ck_assert(http_normalize_target(head, &spare) == (targets[_i].target != NULL));
     if (targets[_i].target) {
         ASSERT_SLICE(head->target, targets[_i].target);
         ASSERT_SLICE(http_head_value(head, "host"), targets[_i].host);

@@ -117,10 +117,10 @@ static const struct {
     size_t most;
     enum http_parse_status beyond;
 } limits[] = {
-    {"GET ", "/", " HTTP/1.1\r\n\r\n", HTTP_LONGEST_TARGET, HTTP_TARGET_TOO_LONG},
-    {GET "A: ", "a", "\r\n\r\n", HTTP_LONGEST_HEAD - (sizeof GET "A: \r\n\r\n" - 1),
+    {"GET ", "/", " HTTP/1.1\r\n\r\n", HTTP_MAX_TARGET, HTTP_TARGET_TOO_LONG},
+    {GET "A: ", "a", "\r\n\r\n", HTTP_MAX_HEAD - (sizeof GET "A: \r\n\r\n" - 1),
      HTTP_HEAD_TOO_LARGE},
-    {GET, "A: a\r\n", "\r\n", HTTP_MOST_FIELDS - 1, HTTP_HEAD_TOO_LARGE},
+    {GET, "A: a\r\n", "\r\n", HTTP_MAX_FIELDS - 1, HTTP_HEAD_TOO_LARGE},
     {"", "\r\n", GET "\r\n", 8, HTTP_MALFORMED},
 };
 

@@ -27,37 +27,37 @@ struct reading {
     void *context;
 };
 
-static bool read_value(struct reading *reading, const struct tag *tag, const char *attribute)
+static bool read_value(struct reading *parser, const struct tag *tag, const char *attribute)
 {
     struct slice raw;
     if (!tag_attribute(tag, attribute, &raw))
         return false;
-    text_clear(&reading->value);
-    entities_decode(raw, &reading->value);
-    reading->failed |= reading->value.failed;
-    return !reading->value.failed;
+    text_clear(&parser->value);
+    entities_decode(raw, &parser->value);
+    parser->failed |= parser->value.failed;
+    return !parser->value.failed;
 }
 
 /* The first one holds for the whole page, even for the links before it. */
-static void find_base(struct reading *reading, struct slice html, struct slice url)
+static void find_base(struct reading *parser, struct slice html, struct slice url)
 {
     struct tags tags = {.rest = html};
     for (struct tag tag; tags_next(&tags, &tag);) {
-        if (!slice_is_any_case(tag.name, "base") || !read_value(reading, &tag, "href"))
+        if (!slice_is_any_case(tag.name, "base") || !read_value(parser, &tag, "href"))
             continue;
-        if (!url_resolve(url, text_slice(&reading->value), &reading->base))
-            text_truncate(&reading->base, 0);
+        if (!url_resolve(url, text_slice(&parser->value), &parser->base))
+            text_truncate(&parser->base, 0);
         return;
     }
-    text_add(&reading->base, url);
+    text_add(&parser->base, url);
 }
 
-static void offer(struct reading *reading, struct slice reference)
+static void offer(struct reading *parser, struct slice reference)
 {
     if (slice_trim(reference).length > 0 &&
-        url_resolve(text_slice(&reading->base), reference, &reading->link))
-        reading->take(text_slice(&reading->link), reading->context);
-    reading->failed |= reading->link.failed;
+        url_resolve(text_slice(&parser->base), reference, &parser->link))
+        parser->take(text_slice(&parser->link), parser->context);
+    parser->failed |= parser->link.failed;
 }
 
 static void skip_descriptors(struct slice *rest)
@@ -67,7 +67,7 @@ static void skip_descriptors(struct slice *rest)
 }
 
 /* A comma within a URL parts nothing; one at its end does. */
-static void offer_set(struct reading *reading, struct slice rest)
+static void offer_set(struct reading *parser, struct slice rest)
 {
     while (scan_while(&rest, BLANKS ","), rest.length > 0) {
         struct slice reference = scan_until(&rest, BLANKS);
@@ -75,7 +75,7 @@ static void offer_set(struct reading *reading, struct slice rest)
             skip_descriptors(&rest);
         while (reference.data[reference.length - 1] == ',')
             reference.length--;
-        offer(reading, reference);
+        offer(parser, reference);
     }
 }
 
@@ -95,30 +95,30 @@ static bool is_not_for_fetching(const struct tag *tag)
     return false;
 }
 
-static void read_tag(struct reading *reading, const struct tag *tag)
+static void read_tag(struct reading *parser, const struct tag *tag)
 {
     for (const struct place *place = places; place < places + LENGTH_OF(places); place++) {
         if (!slice_is_any_case(tag->name, place->tag) || is_not_for_fetching(tag) ||
-            !read_value(reading, tag, place->attribute))
+            !read_value(parser, tag, place->attribute))
             continue;
         if (place->is_set)
-            offer_set(reading, text_slice(&reading->value));
+            offer_set(parser, text_slice(&parser->value));
         else
-            offer(reading, text_slice(&reading->value));
+            offer(parser, text_slice(&parser->value));
     }
 }
 
 bool html_links(struct slice html, struct slice url, void (*take)(struct slice link, void *context),
                 void *context)
 {
-    struct reading reading = {.take = take, .context = context};
-    find_base(&reading, html, url);
+    struct reading parser = {.take = take, .context = context};
+    find_base(&parser, html, url);
     struct tags tags = {.rest = html};
     for (struct tag tag; tags_next(&tags, &tag);)
-        read_tag(&reading, &tag);
-    bool ok = !reading.failed && !reading.base.failed;
-    text_free(&reading.base);
-    text_free(&reading.value);
-    text_free(&reading.link);
+        read_tag(&parser, &tag);
+    bool ok = !parser.failed && !parser.base.failed;
+    text_free(&parser.base);
+    text_free(&parser.value);
+    text_free(&parser.link);
     return ok;
 }

@@ -40,68 +40,68 @@ static bool skip_attributes(struct slice *rest)
     return false;
 }
 
-static bool open_element(struct reading *reading)
+static bool open_element(struct reading *parser)
 {
-    struct slice name = take_local_name(&reading->rest);
-    if (reading->depth == 0) {
-        reading->kind = slice_is(name, "sitemapindex") ? SITEMAP_NESTED : SITEMAP_PAGE;
-        reading->has_root = reading->kind == SITEMAP_NESTED || slice_is(name, "urlset");
+    struct slice name = take_local_name(&parser->rest);
+    if (parser->depth == 0) {
+        parser->kind = slice_is(name, "sitemapindex") ? SITEMAP_NESTED : SITEMAP_PAGE;
+        parser->has_root = parser->kind == SITEMAP_NESTED || slice_is(name, "urlset");
     }
-    if (!skip_attributes(&reading->rest) && ++reading->depth == DEPTH_OF_LOCATION) {
-        reading->is_in_location = slice_is(name, "loc");
-        text_truncate(&reading->location, 0);
+    if (!skip_attributes(&parser->rest) && ++parser->depth == DEPTH_OF_LOCATION) {
+        parser->is_in_location = slice_is(name, "loc");
+        text_truncate(&parser->location, 0);
     }
-    return reading->has_root;
+    return parser->has_root;
 }
 
-static void close_element(struct reading *reading)
+static void close_element(struct reading *parser)
 {
-    scan_past(&reading->rest, ">");
-    if (reading->depth == DEPTH_OF_LOCATION && reading->is_in_location) {
-        struct slice location = text_file_trim(text_slice(&reading->location));
-        if (location.length > 0 && !reading->location.failed)
-            reading->take(reading->kind, location, reading->context);
-        reading->is_in_location = false;
+    scan_past(&parser->rest, ">");
+    if (parser->depth == DEPTH_OF_LOCATION && parser->is_in_location) {
+        struct slice location = text_file_trim(text_slice(&parser->location));
+        if (location.length > 0 && !parser->location.failed)
+            parser->take(parser->kind, location, parser->context);
+        parser->is_in_location = false;
     }
-    reading->depth -= reading->depth > 0;
+    parser->depth -= parser->depth > 0;
 }
 
 /* False at a root that is no sitemap's. */
-static bool read_piece(struct reading *reading)
+static bool read_piece(struct reading *parser)
 {
-    struct slice *rest = &reading->rest;
+    struct slice *rest = &parser->rest;
     if (scan_skip(rest, "<!--")) {
         scan_past(rest, "-->");
     } else if (scan_skip(rest, "<![CDATA[")) {
         struct slice literal = scan_past(rest, "]]>");
-        if (reading->is_in_location)
-            text_add(&reading->location, literal);
+        if (parser->is_in_location)
+            text_add(&parser->location, literal);
     } else if (scan_skip(rest, "<?")) {
         scan_past(rest, "?>");
     } else if (scan_skip(rest, "<!")) {
         scan_past(rest, ">");
     } else if (scan_skip(rest, "</")) {
-        close_element(reading);
+        close_element(parser);
     } else if (scan_skip(rest, "<")) {
-        return open_element(reading);
+        return open_element(parser);
     } else {
         struct slice characters = scan_until(rest, "<");
-        if (reading->is_in_location)
-            entities_decode(characters, &reading->location);
+        if (parser->is_in_location)
+            entities_decode(characters, &parser->location);
     }
     return true;
 }
 
 static const char *read_xml(struct slice xml, sitemap_taker *take, void *context)
 {
-    struct reading reading = {.rest = xml, .take = take, .context = context};
-    while (reading.rest.length > 0 && read_piece(&reading))
+    struct reading parser = {.rest = xml, .take = take, .context = context};
+    while (parser.rest.length > 0 && read_piece(&parser))
         continue;
-    const char *problem = reading.location.failed ? "out of memory"
-                          : !reading.has_root     ? NOT_A_SITEMAP
-                          : reading.depth > 0     ? "it is cut short; generate it again"
-                                                  : NULL;
-    text_free(&reading.location);
+    const char *problem = parser.location.failed ? "out of memory"
+                          : !parser.has_root     ? NOT_A_SITEMAP
+                          : parser.depth > 0     ? "it is cut short; generate it again"
+                                                 : NULL;
+    text_free(&parser.location);
     return problem;
 }
 

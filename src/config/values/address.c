@@ -31,16 +31,16 @@ void add_path_from(struct text *out, const struct node *node, const char *path)
     text_add_string(out, path);
 }
 
-static bool read_unix(struct address_parser *reading, const char *path)
+static bool read_unix(struct address_parser *parser, const char *path)
 {
     if (*path == '\0')
-        return REJECT(reading, "has no path; write one, such as unix:/run/app.sock");
+        return REJECT(parser, "has no path; write one, such as unix:/run/app.sock");
     struct text whole = {0};
-    add_path_from(&whole, reading->node, path);
-    reading->reader->arena->failed |= whole.failed;
-    struct address *address = &reading->address.address;
+    add_path_from(&whole, parser->node, path);
+    parser->reader->arena->failed |= whole.failed;
+    struct address *address = &parser->address.address;
     bool fits = address_from_path(address, text_string(&whole)) ||
-                REJECT(reading,
+                REJECT(parser,
                        "comes to a path of %zu bytes, and a socket's can have %zu; choose "
                        "a shorter one",
                        whole.length, sizeof address->local.sun_path - 1);
@@ -48,105 +48,104 @@ static bool read_unix(struct address_parser *reading, const char *path)
     return fits;
 }
 
-static bool read_host_name(struct address_parser *reading, const char *host, unsigned port)
+static bool read_host_name(struct address_parser *parser, const char *host, unsigned port)
 {
     if (host[strspn(host, "0123456789.")] == '\0')
-        return REJECT(reading, "is not an IPv4 address; write four numbers from 0 to 255");
+        return REJECT(parser, "is not an IPv4 address; write four numbers from 0 to 255");
     if (host[strspn(host, HOST_CHARACTERS)] != '\0' || strlen(host) > MAX_HOST_LENGTH)
-        return REJECT(reading, "does not start with a host name or an address; write host:port");
-    reading->address.host = host;
-    reading->address.port = port;
-    if (reading->setting->type == &dns_server_type)
-        return REJECT(reading, "is a name, which would itself need DNS; write an address");
-    if (reading->reader->purpose == CONFIG_TO_INSPECT || reading->setting->type == &address_type)
+        return REJECT(parser, "does not start with a host name or an address; write host:port");
+    parser->address.host = host;
+    parser->address.port = port;
+    if (parser->setting->type == &dns_server_type)
+        return REJECT(parser, "is a name, which would itself need DNS; write an address");
+    if (parser->reader->purpose == CONFIG_TO_INSPECT || parser->setting->type == &address_type)
         return true;
-    const char *error = resolve_name(host, port, &reading->address.address);
+    const char *error = resolve_name(host, port, &parser->address.address);
     return !error ||
-           REJECT(reading, "cannot be resolved (%s); check the name, or use an address", error);
+           REJECT(parser, "cannot be resolved (%s); check the name, or use an address", error);
 }
 
-static bool read_host(struct address_parser *reading, struct slice written, unsigned port)
+static bool read_host(struct address_parser *parser, struct slice written, unsigned port)
 {
     bool in_brackets = written.data[0] == '[' && written.data[written.length - 1] == ']';
     const char *host =
-        arena_copy(reading->reader->arena,
+        arena_copy(parser->reader->arena,
                    in_brackets ? (struct slice){written.data + 1, written.length - 2} : written);
     if (!host)
         return false;
     if (!in_brackets && strchr(host, ':'))
-        return REJECT(reading, "looks like IPv6 without brackets; write \"[ADDRESS]:PORT\"");
-    if (resolve_literal(host, port, &reading->address.address))
+        return REJECT(parser, "looks like IPv6 without brackets; write \"[ADDRESS]:PORT\"");
+    if (resolve_literal(host, port, &parser->address.address))
         return true;
-    return in_brackets ? REJECT(reading, "is not an IPv6 address; write one such as \"[::1]:80\"")
-                       : read_host_name(reading, host, port);
+    return in_brackets ? REJECT(parser, "is not an IPv6 address; write one such as \"[::1]:80\"")
+                       : read_host_name(parser, host, port);
 }
 
-static bool read_host_and_port(struct address_parser *reading, const char *text, bool is_bind)
+static bool read_host_and_port(struct address_parser *parser, const char *text, bool is_bind)
 {
-    const char *shown = shown_value(reading->reader->problems, reading->node);
+    const char *shown = shown_value(parser->reader->problems, parser->node);
     const char *colon = strrchr(text, ':');
     uint64_t port;
     if (strstr(text, "://"))
-        return REJECT(reading, "is a URL; write only host:port");
+        return REJECT(parser, "is a URL; write only host:port");
     if (text[0] == '/')
-        return REJECT(reading, "is a path; for a Unix socket write unix:%s", shown);
+        return REJECT(parser, "is a path; for a Unix socket write unix:%s", shown);
     if (slice_to_number(slice_of(text), &port))
-        return REJECT(reading, "has no host; write 127.0.0.1:%s%s", shown,
+        return REJECT(parser, "has no host; write 127.0.0.1:%s%s", shown,
                       is_bind ? ", or \":PORT\" for every address" : "");
     if (!colon || strchr(colon, ']'))
-        return REJECT(reading, "has no port; write host:port");
+        return REJECT(parser, "has no port; write host:port");
     if (!slice_to_number(slice_of(colon + 1), &port) || port < 1 || port > UINT16_MAX)
-        return REJECT(reading, "has a port out of range; use a number from 1 to 65535");
+        return REJECT(parser, "has a port out of range; use a number from 1 to 65535");
     if (colon > text && !slice_is(slice_between(text, colon), "*"))
-        return read_host(reading, slice_between(text, colon), port);
+        return read_host(parser, slice_between(text, colon), port);
     if (!is_bind)
-        return REJECT(reading, "has no host; write one, such as 127.0.0.1:%s",
-                      shown_text(reading->reader->problems, slice_of(colon + 1)).data);
-    reading->address.address = (struct address){
+        return REJECT(parser, "has no host; write one, such as 127.0.0.1:%s",
+                      shown_text(parser->reader->problems, slice_of(colon + 1)).data);
+    parser->address.address = (struct address){
         .v6 = {.sin6_family = AF_INET6, .sin6_port = htons(port)},
         .both_families = true,
     };
     return true;
 }
 
-static bool read_service(struct address_parser *reading, const char *text)
+static bool read_service(struct address_parser *parser, const char *text)
 {
     const char *name = text + strlen(SERVICE_PREFIX);
     if (name[strspn(name, HOST_CHARACTERS)] != '\0' || strlen(name) > MAX_HOST_LENGTH)
         return REJECT(
-            reading,
+            parser,
             "is not an SRV name; write one such as srv:_http._tcp.example.com, with no port");
-    reading->address.host = arena_copy(reading->reader->arena, slice_of(text));
+    parser->address.host = arena_copy(parser->reader->arena, slice_of(text));
     return true;
 }
 
-static bool read_any_form(struct address_parser *reading, const char *text)
+static bool read_any_form(struct address_parser *parser, const char *text)
 {
-    const struct value_type *type = reading->setting->type;
+    const struct value_type *type = parser->setting->type;
     struct ip ip;
     uint64_t port;
     if (type == &dns_server_type && ip_parse(slice_of(text), &ip))
-        return resolve_literal(text, DNS_PORT, &reading->address.address);
+        return resolve_literal(text, DNS_PORT, &parser->address.address);
     if (type != &dns_server_type && slice_starts_with(slice_of(text), UNIX_PREFIX))
-        return read_unix(reading, text + strlen(UNIX_PREFIX));
+        return read_unix(parser, text + strlen(UNIX_PREFIX));
     if (type == &address_type && slice_starts_with(slice_of(text), SERVICE_PREFIX) &&
         !slice_to_number(slice_of(text + strlen(SERVICE_PREFIX)), &port))
-        return read_service(reading, text);
+        return read_service(parser, text);
     if (type == &address_type && text[0] == '_' && !strchr(text, ':'))
         return read_service(
-            reading,
-            ARENA_JOIN(reading->reader->arena, SLICE(SERVICE_PREFIX), slice_of(text)).data);
-    return read_host_and_port(reading, text, type == &bind_type);
+            parser, ARENA_JOIN(parser->reader->arena, SLICE(SERVICE_PREFIX), slice_of(text)).data);
+    return read_host_and_port(parser, text, type == &bind_type);
 }
 
 static void read_address(struct reader *reader, const struct setting *setting,
                          const struct node *node, void *value)
 {
-    struct address_parser reading = {reader, setting, node, .address.node = node};
-    bool ok = read_any_form(&reading, node->text);
-    reading.address.text = arena_copy(reader->arena, slice_of(node->text));
+    struct address_parser parser = {reader, setting, node, .address.node = node};
+    bool ok = read_any_form(&parser, node->text);
+    parser.address.text = arena_copy(reader->arena, slice_of(node->text));
     if (ok)
-        *(struct address_config *)value = reading.address;
+        *(struct address_config *)value = parser.address;
 }
 
 static void write_address(const struct setting *setting, const void *value, struct text *out)
@@ -174,11 +173,11 @@ static bool is_in_a_folder(const char *path)
 static void read_socket_path(struct reader *reader, const struct setting *setting,
                              const struct node *node, void *value)
 {
-    struct address_parser reading = {.reader = reader, .setting = setting, .node = node};
-    const char *path = reading.address.address.local.sun_path;
+    struct address_parser parser = {.reader = reader, .setting = setting, .node = node};
+    const char *path = parser.address.address.local.sun_path;
     if (slice_starts_with(slice_of(node->text), "unix:"))
         reject_value(reader, setting, node, "is a plain path here; remove 'unix:'");
-    else if (read_unix(&reading, node->text))
+    else if (read_unix(&parser, node->text))
         *(const char **)value = arena_copy(reader->arena, slice_of(path));
     if (*(const char **)value && reader->purpose == CONFIG_TO_SERVE && !is_in_a_folder(path))
         report_warning(reader->problems, node->position,

@@ -90,7 +90,7 @@ static void read_header_name(struct reader *reader, const struct setting *settin
     if (!check_header_name(reader, node))
         return;
     if (KIND(http_field_kind_of(slice_of(node->text))) &
-        (HOP_BY_HOP_KINDS | KIND(FIELD_CONTENT_LENGTH)) & ~KIND(FIELD_FOR_A_PROXY))
+        (HOP_BY_HOP_KINDS | KIND(FIELD_CONTENT_LENGTH)) & ~KIND(FIELD_PROXY_HOP))
         report_error(reader->problems, node->position,
                      "%s frames the message or its connection, so evenkeel sets it itself; remove "
                      "it",

@@ -5,9 +5,9 @@
 
 struct http_body {
     enum http_framing framing : 8;
-    uint8_t chunk_step;
+    uint8_t chunk_state;
     bool is_response;
-    bool is_in_doubt; /* a line ended in a bare LF, so the connection must not be used again */
+    bool is_ambiguous; /* a line ended in a bare LF, so the connection must not be used again */
     unsigned line_length;
     uint64_t remaining; /* of the body, or of the current chunk */
 };

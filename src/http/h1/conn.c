@@ -6,16 +6,15 @@ static size_t splice_body(struct channel *from, struct channel *to, bool leaves_
 {
     struct h1_conn *source = (struct h1_conn *)from;
     struct h1_conn *sink = (struct h1_conn *)to;
-    if (!source->is_bulk || to->kind != &h1_kind || source->reading != H1_BODY ||
-        source->intake.length > 0 || source->body.framing == BODY_CHUNKED ||
-        sink->writing != H1_BODY || sink->written_framing != source->body.framing)
+    if (!source->is_bulk || to->kind != &h1_kind || source->read_state != H1_BODY ||
+        source->input.length > 0 || source->body.framing == BODY_CHUNKED ||
+        sink->write_state != H1_BODY || sink->written_framing != source->body.framing)
         return 0;
     bool is_sized = source->body.framing == BODY_SIZED;
-    uint64_t most = is_sized ? source->body.remaining : UINT64_MAX;
-    if (leaves_last && most > 0)
-        most--;
-    size_t moved =
-        most >= CONN_SPLICE_THRESHOLD ? conn_splice(&source->conn, &sink->conn, most) : 0;
+    uint64_t max = is_sized ? source->body.remaining : UINT64_MAX;
+    if (leaves_last && max > 0)
+        max--;
+    size_t moved = max >= CONN_SPLICE_THRESHOLD ? conn_splice(&source->conn, &sink->conn, max) : 0;
     source->body.remaining -= is_sized ? moved : 0;
     source->is_bulk = is_sized || moved == 0 || moved >= CONN_SPLICE_THRESHOLD;
     return moved;
@@ -57,32 +56,32 @@ void h1_on_ready(struct conn *conn)
 
 void h1_close(struct h1_conn *h1, bool with_reset)
 {
-    intake_free(&h1->intake, &h1->context->input);
+    read_buffer_free(&h1->input, &h1->context->shared_input);
     if (with_reset)
         conn_reset(&h1->conn);
     else
         conn_close(&h1->conn);
 }
 
-bool http1_start_over(struct h1_conn *h1)
+bool h1_next_exchange(struct h1_conn *h1)
 {
-    if (h1->reading != H1_DONE || h1->writing != H1_DONE || !h1->keeps_alive ||
+    if (h1->read_state != H1_DONE || h1->write_state != H1_DONE || !h1->keeps_alive ||
         h1->conn.write_failed)
         return false;
-    h1->reading = h1->writing = H1_HEAD;
+    h1->read_state = h1->write_state = H1_HEAD;
     h1->is_head_request = false;
     return true;
 }
 
 /* Some clients send a line end after a body. */
-bool http1_has_begun(const struct h1_conn *h1)
+bool h1_has_partial_head(const struct h1_conn *h1)
 {
-    return slice_trim(intake_bytes(&h1->intake)).length > 0;
+    return slice_trim(read_buffer_bytes(&h1->input)).length > 0;
 }
 
 void h1_become_tunnel(struct h1_conn *h1)
 {
-    h1->reading = h1->writing = H1_BODY;
+    h1->read_state = h1->write_state = H1_BODY;
     h1->written_framing = BODY_UNTIL_CLOSE;
     h1->body = (struct http_body){.framing = BODY_UNTIL_CLOSE};
     h1->keeps_alive = false;

@@ -5,8 +5,8 @@
 #include "base/text.h"
 #include "http/channel.h"
 #include "http/h1/body.h"
-#include "http/h1/intake.h"
 #include "http/h1/parse.h"
+#include "http/h1/read_buffer.h"
 
 /* What all the HTTP/1 connections of one loop share. Zeroed, it is ready. */
 struct h1_context {
@@ -14,7 +14,7 @@ struct h1_context {
     struct text target;
     struct http_parsed head;
     struct http_parsed trailers;
-    struct intake_buffer input;
+    struct shared_read_buffer shared_input;
 };
 
 enum h1_state {
@@ -27,15 +27,15 @@ struct h1_conn {
     struct channel channel;
     struct conn conn; /* the owner opens it, with http1_on_ready */
     struct h1_context *context;
-    struct intake intake;
+    struct read_buffer input;
     struct http_body body;
-    enum h1_state reading : 2;
-    enum h1_state writing : 2;
+    enum h1_state read_state : 2;
+    enum h1_state write_state : 2;
     enum http_framing written_framing : 2;
     bool faces_client : 1;
     bool keeps_alive : 1;    /* the owner may clear it until the head is written */
     bool asked_to_close : 1; /* the peer did */
-    bool is_old_version : 1;
+    bool is_http10 : 1;
     bool is_head_request : 1;
     bool is_bulk : 1;
     bool awaits_line_end : 1;
@@ -49,15 +49,15 @@ void h1_on_ready(struct conn *conn);
 void h1_close(struct h1_conn *h1, bool with_reset);
 
 /* If both messages are whole and the connection may go on, readies it for the next two. */
-bool http1_start_over(struct h1_conn *h1);
+bool h1_next_exchange(struct h1_conn *h1);
 
 /* Whether bytes of a head have come. */
-bool http1_has_begun(const struct h1_conn *h1);
+bool h1_has_partial_head(const struct h1_conn *h1);
 
 /* Whether a response is unfinished that a close would make look whole. */
 static inline bool h1_needs_reset(const struct h1_conn *h1)
 {
-    return h1->writing == H1_BODY && h1->written_framing == BODY_UNTIL_CLOSE;
+    return h1->write_state == H1_BODY && h1->written_framing == BODY_UNTIL_CLOSE;
 }
 
 void h1_context_free(struct h1_context *context);

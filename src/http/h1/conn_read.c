@@ -3,11 +3,11 @@
 #include "http/h1/hop.h"
 
 /* Small for a head, so that little of a large body is copied before it can be spliced. */
-#define READ_FOR_HEAD 16384
-#define READ_FOR_BODY 65536
+#define HEAD_READ_SIZE 16384
+#define BODY_READ_SIZE 65536
 
 /* A longer head is parsed again only when it has a new line, or a trickle would cost its square. */
-#define ALWAYS_PARSED 1024
+#define MAX_EAGER_PARSE 1024
 
 static enum channel_status status_for(enum http_parse_status parsed)
 {
@@ -25,22 +25,22 @@ static enum channel_status
 parse(struct h1_conn *h1, struct slice *input, struct http_parsed *parsed,
       enum http_parse_status (*parser)(struct slice *, struct http_parsed *), struct piece *piece)
 {
-    if (input->length == 0 || (h1->awaits_line_end && input->length < HTTP_LONGEST_HEAD))
+    if (input->length == 0 || (h1->awaits_line_end && input->length < HTTP_MAX_HEAD))
         return CHANNEL_BLOCKED;
     enum http_parse_status status = parser(input, parsed);
-    h1->awaits_line_end = status == HTTP_INCOMPLETE && input->length > ALWAYS_PARSED;
+    h1->awaits_line_end = status == HTTP_INCOMPLETE && input->length > MAX_EAGER_PARSE;
     if (status > HTTP_INCOMPLETE)
         piece->fault = parsed->head.fault;
     return status_for(status);
 }
 
-static bool note_request(struct h1_conn *h1, struct http_head *head)
+static bool check_request(struct h1_conn *h1, struct http_head *head)
 {
-    h1->is_old_version = head->minor_version == 0;
+    h1->is_http10 = head->minor_version == 0;
     h1->is_head_request = slice_is(head->method, "HEAD");
-    if (h1->is_old_version)
+    if (h1->is_http10)
         http_head_remove_kinds(head, KIND(FIELD_EXPECT));
-    return http_settle_target(head, &h1->context->target);
+    return http_normalize_target(head, &h1->context->target);
 }
 
 static enum channel_status read_head(struct h1_conn *h1, struct slice *input, struct piece *piece)
@@ -53,11 +53,11 @@ static enum channel_status read_head(struct h1_conn *h1, struct slice *input, st
         return status;
     struct http_hop hop;
     piece->head = head;
-    if (!http_strip_hop(head, &hop) || (h1->faces_client && !note_request(h1, head))) {
+    if (!http_strip_hop(head, &hop) || (h1->faces_client && !check_request(h1, head))) {
         piece->fault = head->fault;
         return CHANNEL_MALFORMED;
     }
-    h1->keeps_alive &= !head->is_framing_in_doubt;
+    h1->keeps_alive &= !head->is_framing_ambiguous;
     if (!h1->faces_client && head->status != 101 && head->status != 426)
         head->upgrade.length = 0;
     if (!h1->faces_client && head->status < 200) {
@@ -73,7 +73,7 @@ static enum channel_status read_head(struct h1_conn *h1, struct slice *input, st
     h1->idle_seconds = hop.idle_seconds;
     h1->body = http_body_start(head);
     h1->is_bulk = head->framing == BODY_SIZED;
-    h1->reading = H1_BODY;
+    h1->read_state = H1_BODY;
     return CHANNEL_PIECE;
 }
 
@@ -84,7 +84,7 @@ static enum channel_status read_trailers(struct h1_conn *h1, struct slice *input
         parse(h1, input, &h1->context->trailers,
               h1->faces_client ? http_parse_trailers : http_parse_response_trailers, piece);
     if (status == CHANNEL_PIECE) {
-        h1->keeps_alive &= !h1->context->trailers.head.is_framing_in_doubt;
+        h1->keeps_alive &= !h1->context->trailers.head.is_framing_ambiguous;
         http_strip_trailers(&h1->context->trailers.head);
         piece->trailers = &h1->context->trailers.head;
         piece->is_last = true;
@@ -105,51 +105,53 @@ static enum channel_status read_body(struct h1_conn *h1, struct slice *input, st
         piece->data.length += data.length;
     }
     h1->is_bulk |= piece->data.length >= CONN_SPLICE_THRESHOLD;
-    h1->keeps_alive &= !h1->body.is_in_doubt;
+    h1->keeps_alive &= !h1->body.is_ambiguous;
     piece->is_last = event == BODY_END;
     if (event == BODY_MALFORMED)
         piece->fault = http_body_fault(&h1->body);
     enum channel_status status = event == BODY_MALFORMED  ? CHANNEL_MALFORMED
                                  : event == BODY_TRAILERS ? read_trailers(h1, input, piece)
                                                           : CHANNEL_BLOCKED;
-    bool has_news = piece->head || piece->data.length > 0 || piece->is_last;
-    return status == CHANNEL_BLOCKED && has_news ? CHANNEL_PIECE : status;
+    bool has_piece = piece->head || piece->data.length > 0 || piece->is_last;
+    return status == CHANNEL_BLOCKED && has_piece ? CHANNEL_PIECE : status;
 }
 
-static enum channel_status read_intake(struct h1_conn *h1, struct piece *piece)
+static enum channel_status parse_buffered(struct h1_conn *h1, struct piece *piece)
 {
-    struct slice input = intake_bytes(&h1->intake);
+    struct slice input = read_buffer_bytes(&h1->input);
     enum channel_status status = CHANNEL_PIECE;
-    if (h1->reading == H1_HEAD)
+    if (h1->read_state == H1_HEAD)
         status = read_head(h1, &input, piece);
-    if (status == CHANNEL_PIECE && h1->reading == H1_BODY)
+    if (status == CHANNEL_PIECE && h1->read_state == H1_BODY)
         status = read_body(h1, &input, piece);
-    piece->wire_size += h1->intake.length - input.length;
-    intake_keep(&h1->intake, &h1->context->input, input);
+    piece->wire_size += h1->input.length - input.length;
+    read_buffer_consume(&h1->input, &h1->context->shared_input, input);
     return status;
 }
 
-static enum channel_status judge_end(const struct h1_conn *h1, bool is_orderly, struct piece *piece)
+static enum channel_status handle_eof(const struct h1_conn *h1, bool is_orderly,
+                                      struct piece *piece)
 {
-    if (h1->reading == H1_HEAD)
-        return http1_has_begun(h1) ? CHANNEL_CUT : CHANNEL_CLOSED;
+    if (h1->read_state == H1_HEAD)
+        return h1_has_partial_head(h1) ? CHANNEL_TRUNCATED : CHANNEL_CLOSED;
     piece->is_last = is_orderly && h1->body.framing == BODY_UNTIL_CLOSE;
-    return piece->is_last ? CHANNEL_PIECE : CHANNEL_CUT;
+    return piece->is_last ? CHANNEL_PIECE : CHANNEL_TRUNCATED;
 }
 
 static enum channel_status read_piece(struct h1_conn *h1, struct piece *piece)
 {
-    struct intake *intake = &h1->intake;
-    intake_load(intake, &h1->context->input);
+    struct read_buffer *buffer = &h1->input;
+    read_buffer_acquire(buffer, &h1->context->shared_input);
     enum channel_status status;
-    while ((status = read_intake(h1, piece)) == CHANNEL_BLOCKED) {
-        ssize_t length = intake_fill(intake, &h1->context->input, &h1->conn,
-                                     h1->reading == H1_HEAD ? READ_FOR_HEAD : READ_FOR_BODY);
+    while ((status = parse_buffered(h1, piece)) == CHANNEL_BLOCKED) {
+        ssize_t length =
+            read_buffer_fill(buffer, &h1->context->shared_input, &h1->conn,
+                             h1->read_state == H1_HEAD ? HEAD_READ_SIZE : BODY_READ_SIZE);
         if (length == CONN_BLOCKED)
             break;
         if (length <= 0)
-            return judge_end(h1, length == CONN_EOF && !h1->conn.is_truncated, piece);
-        if (h1->awaits_line_end && memchr(intake->data + intake->length - length, '\n', length))
+            return handle_eof(h1, length == CONN_EOF && !h1->conn.is_truncated, piece);
+        if (h1->awaits_line_end && memchr(buffer->data + buffer->length - length, '\n', length))
             h1->awaits_line_end = false;
     }
     return status;
@@ -159,14 +161,14 @@ enum channel_status h1_read(struct channel *channel, struct piece *piece)
 {
     struct h1_conn *h1 = (struct h1_conn *)channel;
     *piece = (struct piece){.data = SLICE("")};
-    bool is_dry = h1->reading == H1_HEAD && h1->intake.length == 0 && !h1->conn.readable &&
-                  !h1->intake.is_lost;
-    if (is_dry || h1->reading == H1_DONE)
+    bool is_empty = h1->read_state == H1_HEAD && h1->input.length == 0 && !h1->conn.readable &&
+                    !h1->input.is_lost;
+    if (is_empty || h1->read_state == H1_DONE)
         return CHANNEL_BLOCKED;
 
     enum channel_status status = read_piece(h1, piece);
     if (status == CHANNEL_PIECE && piece->is_last) {
-        h1->reading = H1_DONE;
+        h1->read_state = H1_DONE;
         if (!h1->faces_client) /* a client's reset still matters: it frees the backend */
             conn_skip_reset_check(&h1->conn);
     }

@@ -3,7 +3,7 @@
 #include "http/h1/write.h"
 
 /* Below this, a copy costs less than a vectored send. */
-#define LARGEST_COPIED 4096
+#define MAX_COPY_SIZE 4096
 
 static enum http_framing framing_for(const struct h1_conn *h1, const struct http_head *head)
 {
@@ -11,12 +11,12 @@ static enum http_framing framing_for(const struct h1_conn *h1, const struct http
         return BODY_NONE;
     if (head->framing == BODY_NONE || head->framing == BODY_SIZED)
         return head->framing;
-    return h1->is_old_version ? BODY_UNTIL_CLOSE : BODY_CHUNKED;
+    return h1->is_http10 ? BODY_UNTIL_CLOSE : BODY_CHUNKED;
 }
 
 static void write_interim(struct h1_conn *h1, const struct http_head *head, struct text *out)
 {
-    if (!h1->is_old_version)
+    if (!h1->is_http10)
         http_write_head(head, BODY_NONE, NULL, out);
     if (head->status == 101)
         h1_become_tunnel(h1);
@@ -28,24 +28,24 @@ static void write_head(struct h1_conn *h1, const struct piece *piece, struct tex
     enum http_framing framing = framing_for(h1, head);
     if (!h1->faces_client)
         h1->is_head_request = slice_is(head->method, "HEAD");
-    else if (framing == BODY_UNTIL_CLOSE || (h1->reading != H1_DONE && !piece->awaits_request))
+    else if (framing == BODY_UNTIL_CLOSE || (h1->read_state != H1_DONE && !piece->awaits_request))
         h1->keeps_alive = false; /* the rest of the request may never be read, or sent */
     h1->written_framing = framing;
-    h1->writing = H1_BODY;
+    h1->write_state = H1_BODY;
 
-    const char *connection = h1->is_old_version ? "keep-alive" : NULL;
+    const char *connection = h1->is_http10 ? "keep-alive" : NULL;
     bool says_close = !h1->keeps_alive && (h1->faces_client || head->upgrade.length == 0);
     http_write_head(head, framing, says_close ? "close" : connection, out);
 }
 
 /* `data` goes between the first `before` bytes of `out` and the rest. */
 static void transmit(struct conn *conn, const struct text *out, size_t before, struct slice data,
-                     bool is_lendable)
+                     bool is_zero_copy)
 {
     struct slice framing = text_slice(out);
     if (out->failed) {
         conn_fail(conn);
-    } else if (is_lendable && before == framing.length) {
+    } else if (is_zero_copy && before == framing.length) {
         conn_write_zero_copy(conn, framing, data);
     } else if (data.length == 0 || framing.length == 0) {
         conn_write(conn, data.length == 0 ? framing : data);
@@ -71,7 +71,7 @@ size_t h1_write(struct channel *channel, const struct piece *piece)
         text_add_number(out, data.length, 16, 0);
         text_add_string(out, "\r\n");
     }
-    if (data.length <= LARGEST_COPIED) {
+    if (data.length <= MAX_COPY_SIZE) {
         text_add(out, data);
         data.length = 0;
     }
@@ -83,10 +83,10 @@ size_t h1_write(struct channel *channel, const struct piece *piece)
 
     bool ends_stream = piece->is_last && h1->written_framing == BODY_UNTIL_CLOSE;
     if (piece->is_last) {
-        h1->writing = H1_DONE;
-        h1->conn.is_corked = h1->faces_client && !h1->keeps_alive && h1->reading == H1_DONE;
+        h1->write_state = H1_DONE;
+        h1->conn.is_corked = h1->faces_client && !h1->keeps_alive && h1->read_state == H1_DONE;
     }
-    transmit(&h1->conn, out, before, data, piece->is_lendable);
+    transmit(&h1->conn, out, before, data, piece->is_zero_copy);
     if (ends_stream)
         conn_shutdown(&h1->conn);
     return out->length + data.length;

@@ -2,24 +2,24 @@
 
 #include "http/list.h"
 
-static bool note_length(struct http_head *head, struct slice name, struct slice value)
+static bool parse_length(struct http_head *head, struct slice name, struct slice value)
 {
     uint64_t length;
     if (!slice_to_number(value, &length))
-        return http_head_refuse(head, "the value is not a number of bytes", name);
+        return http_head_reject(head, "the value is not a number of bytes", name);
     if (head->framing == BODY_SIZED && head->content_length != length)
-        return http_head_refuse(head, "it is given twice, with different values", name);
+        return http_head_reject(head, "it is given twice, with different values", name);
     head->framing = BODY_SIZED;
     head->content_length = length;
     return true;
 }
 
-static bool note_coding(struct http_head *head, struct slice name, struct slice coding)
+static bool parse_coding(struct http_head *head, struct slice name, struct slice coding)
 {
     if (!slice_is_any_case(coding, "chunked"))
-        return http_head_refuse(head, "only the coding chunked is supported", name);
+        return http_head_reject(head, "only the coding chunked is supported", name);
     if (head->framing == BODY_CHUNKED)
-        return http_head_refuse(head, "chunked is given twice", name);
+        return http_head_reject(head, "chunked is given twice", name);
     head->framing = BODY_CHUNKED;
     return true;
 }
@@ -29,16 +29,17 @@ bool http_read_request_framing(struct http_head *request)
     if (!(request->kinds & FRAMING_KINDS))
         return true;
     if ((request->kinds & FRAMING_KINDS) == FRAMING_KINDS)
-        return http_head_refuse(request, "it is given beside Transfer-Encoding",
+        return http_head_reject(request, "it is given beside Transfer-Encoding",
                                 slice_of("Content-Length"));
     ARRAY_EACH (field, request->fields) {
-        if (field->kind == FIELD_CONTENT_LENGTH && !note_length(request, field->name, field->value))
+        if (field->kind == FIELD_CONTENT_LENGTH &&
+            !parse_length(request, field->name, field->value))
             return false;
         if (field->kind != FIELD_TRANSFER_ENCODING)
             continue;
         if (request->minor_version == 0)
-            return http_head_refuse(request, "it is not allowed in HTTP/1.0", field->name);
-        if (!note_coding(request, field->name, field->value))
+            return http_head_reject(request, "it is not allowed in HTTP/1.0", field->name);
+        if (!parse_coding(request, field->name, field->value))
             return false;
     }
     return true;
@@ -50,8 +51,8 @@ static bool read_codings(struct http_head *response)
     struct http_list codings = http_list_named(response, "Transfer-Encoding");
     for (struct slice coding; http_list_next(&codings, &coding);) {
         if (slice_is_any_case(coding, "identity"))
-            response->is_framing_in_doubt = true;
-        else if (!note_coding(response, codings.name, coding))
+            response->is_framing_ambiguous = true;
+        else if (!parse_coding(response, codings.name, coding))
             return false;
     }
     return true;
@@ -65,7 +66,7 @@ static bool read_lengths(struct http_head *response)
             continue;
         struct slice rest = field->value;
         do {
-            if (!note_length(response, field->name, slice_trim(slice_split(&rest, ','))))
+            if (!parse_length(response, field->name, slice_trim(slice_split(&rest, ','))))
                 return false;
         } while (rest.length > 0);
     }
@@ -79,11 +80,11 @@ static void read_framing_without_body(struct http_head *response)
     if (!read_lengths(response)) {
         http_head_remove_kinds(response, KIND(FIELD_CONTENT_LENGTH));
         response->fault = (struct http_fault){0};
-        response->is_framing_in_doubt = true;
+        response->is_framing_ambiguous = true;
     }
     bool announces_body =
         (response->kinds & KIND(FIELD_TRANSFER_ENCODING)) || response->content_length > 0;
-    response->is_framing_in_doubt |= announces_body && response->status != 304;
+    response->is_framing_ambiguous |= announces_body && response->status != 304;
     response->framing = BODY_NONE;
 }
 
@@ -96,9 +97,9 @@ bool http_read_response_framing(struct http_head *response)
     if (response->kinds & KIND(FIELD_TRANSFER_ENCODING)) {
         if (!read_codings(response))
             return false;
-        response->is_framing_in_doubt |= response->framing != BODY_CHUNKED ||
-                                         response->minor_version == 0 ||
-                                         (response->kinds & KIND(FIELD_CONTENT_LENGTH));
+        response->is_framing_ambiguous |= response->framing != BODY_CHUNKED ||
+                                          response->minor_version == 0 ||
+                                          (response->kinds & KIND(FIELD_CONTENT_LENGTH));
     }
     if (response->framing == BODY_CHUNKED) {
         /* Chunking overrides a length, which a proxy must then remove (RFC 9112, 6.3). */

@@ -2,19 +2,19 @@
 
 #include <ctype.h>
 
-#define MOST_OPTIONS 32
-#define LONGEST_HOST 300
+#define MAX_OPTIONS 32
+#define MAX_HOST_LENGTH 300
 
 /* Otherwise a client could have us strip what the backend relies on. */
 #define PROTECTED_KINDS \
-    (KIND(FIELD_HOST) | KIND(FIELD_CONTENT_LENGTH) | FORWARDING_KINDS | KIND(FIELD_VOUCHED))
+    (KIND(FIELD_HOST) | KIND(FIELD_CONTENT_LENGTH) | FORWARDING_KINDS | KIND(FIELD_EVENKEEL))
 
 struct options {
     bool close;
     bool keep_alive;
     bool upgrade;
     size_t count;
-    struct slice items[MOST_OPTIONS];
+    struct slice items[MAX_OPTIONS];
 };
 
 static bool read_options(struct slice list, struct options *options)
@@ -27,7 +27,7 @@ static bool read_options(struct slice list, struct options *options)
             options->close = true;
         else if (slice_is_any_case(option, "upgrade"))
             options->upgrade = true;
-        else if (options->count == MOST_OPTIONS)
+        else if (options->count == MAX_OPTIONS)
             return false;
         else if (!(KIND(http_field_kind_of(option)) & PROTECTED_KINDS))
             options->items[options->count++] = option;
@@ -35,7 +35,7 @@ static bool read_options(struct slice list, struct options *options)
     return true;
 }
 
-static bool lists(struct slice list, const char *word)
+static bool list_contains(struct slice list, const char *word)
 {
     while (list.length > 0) {
         if (slice_is_any_case(slice_trim(slice_split(&list, ',')), word))
@@ -46,7 +46,7 @@ static bool lists(struct slice list, const char *word)
 
 /* HTTP/2 and TLS (RFC 2817) are offered by clients that do as well without. A tunnel for either
  * would carry any number of requests past the routes and limits. */
-static bool offers_more_http(struct slice protocols)
+static bool upgrades_to_http(struct slice protocols)
 {
     while (protocols.length > 0) {
         struct slice protocol = slice_split(&protocols, ',');
@@ -72,7 +72,7 @@ static unsigned idle_seconds_in(struct slice list)
 
 bool http_strip_hop(struct http_head *head, struct http_hop *hop)
 {
-    *hop = (struct http_hop){.keeps_alive = head->minor_version > 0 && !head->is_framing_in_doubt};
+    *hop = (struct http_hop){.keeps_alive = head->minor_version > 0 && !head->is_framing_ambiguous};
     if (!(head->kinds & HOP_BY_HOP_KINDS))
         return true;
 
@@ -80,18 +80,18 @@ bool http_strip_hop(struct http_head *head, struct http_hop *hop)
     memset(&options, 0, offsetof(struct options, items));
     ARRAY_EACH (field, head->fields) {
         if (field->kind == FIELD_CONNECTION && !read_options(field->value, &options))
-            return http_head_refuse(head, "it lists more than 32 names", field->name);
+            return http_head_reject(head, "it lists more than 32 names", field->name);
         if (field->kind == FIELD_TE)
-            head->accepts_trailers |= lists(field->value, "trailers");
+            head->accepts_trailers |= list_contains(field->value, "trailers");
         if (field->kind == FIELD_KEEP_ALIVE)
             hop->idle_seconds = idle_seconds_in(field->value);
     }
     hop->keeps_alive =
-        !options.close && !head->is_framing_in_doubt && (hop->keeps_alive || options.keep_alive);
+        !options.close && !head->is_framing_ambiguous && (hop->keeps_alive || options.keep_alive);
 
     const struct http_field *upgrade = http_head_find_kind(head, FIELD_UPGRADE);
     if (upgrade && (options.upgrade || head->status != 0) && head->minor_version > 0 &&
-        !offers_more_http(upgrade->value))
+        !upgrades_to_http(upgrade->value))
         head->upgrade = upgrade->value;
 
     http_head_remove_kinds(head, HOP_BY_HOP_KINDS);
@@ -124,7 +124,7 @@ static bool is_valid_host(struct slice host)
             !(is_v6 && (c == ':' || c == '%')))
             return false;
     }
-    return host.length <= LONGEST_HOST;
+    return host.length <= MAX_HOST_LENGTH;
 }
 
 static bool skip_scheme(struct slice *target)
@@ -137,7 +137,7 @@ static bool skip_scheme(struct slice *target)
 }
 
 /* The target's own host wins over the field (RFC 9112, 3.2.2). */
-static bool split_absolute(struct http_head *request, struct http_field *host, struct text *spare)
+static bool split_absolute(struct http_head *request, struct http_field *host, struct text *storage)
 {
     struct slice rest = request->target;
     if (!skip_scheme(&rest))
@@ -152,34 +152,34 @@ static bool split_absolute(struct http_head *request, struct http_field *host, s
 
     rest = slice_from(rest, authority.length);
     bool is_for_server = rest.length == 0 && slice_is(request->method, "OPTIONS");
-    text_clear(spare);
-    text_add_string(spare, is_for_server ? "*" : slice_starts_with(rest, "/") ? "" : "/");
-    text_add(spare, rest);
-    request->target = text_slice(spare);
-    return !spare->failed && http_host_name(authority).length > 0 && is_valid_host(authority);
+    text_clear(storage);
+    text_add_string(storage, is_for_server ? "*" : slice_starts_with(rest, "/") ? "" : "/");
+    text_add(storage, rest);
+    request->target = text_slice(storage);
+    return !storage->failed && http_host_name(authority).length > 0 && is_valid_host(authority);
 }
 
-bool http_settle_target(struct http_head *request, struct text *spare)
+bool http_normalize_target(struct http_head *request, struct text *storage)
 {
     struct http_field *host = NULL;
     ARRAY_EACH (field, request->fields) {
         if (field->kind != FIELD_HOST)
             continue;
         if (host)
-            return http_head_refuse(request, "it is given twice", field->name);
+            return http_head_reject(request, "it is given twice", field->name);
         if (!is_valid_host(field->value))
-            return http_head_refuse(request, "the value is not a host and a port", field->name);
+            return http_head_reject(request, "the value is not a host and a port", field->name);
         host = field;
     }
     struct slice target = request->target;
     if (!host && request->minor_version > 0)
-        return http_head_refuse(request, "it is missing", slice_of("Host"));
+        return http_head_reject(request, "it is missing", slice_of("Host"));
     if (memchr(target.data, '#', target.length))
-        return http_head_refuse(request, "the target holds a fragment", slice_of(""));
+        return http_head_reject(request, "the target holds a fragment", slice_of(""));
     if (slice_is(target, "*"))
         return slice_is(request->method, "OPTIONS") ||
-               http_head_refuse(request, "the target * is only for OPTIONS", slice_of(""));
+               http_head_reject(request, "the target * is only for OPTIONS", slice_of(""));
     return target.data[0] == '/' || slice_is(request->method, "CONNECT") ||
-           split_absolute(request, host, spare) ||
-           http_head_refuse(request, "the target is neither a path nor an HTTP URL", slice_of(""));
+           split_absolute(request, host, storage) ||
+           http_head_reject(request, "the target is neither a path nor an HTTP URL", slice_of(""));
 }

@@ -19,7 +19,7 @@ void http_strip_trailers(struct http_head *trailers);
 
 /* Checks Host and the target, and turns an absolute target into a Host and a path, which may then
  * point into `spare`. There must be room for one more field. False sets the head's fault. */
-bool http_settle_target(struct http_head *request, struct text *spare);
+bool http_normalize_target(struct http_head *request, struct text *storage);
 
 /* A valid Host without its port. */
 struct slice http_host_name(struct slice host);

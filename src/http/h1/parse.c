@@ -3,7 +3,7 @@
 #include "http/h1/framing.h"
 #include "http/syntax.h"
 
-#define MOST_BLANK_LINES 8
+#define MAX_BLANK_LINES 8
 
 /* Once `status` is no longer HTTP_COMPLETE, every step below does nothing. */
 struct cursor {
@@ -11,7 +11,7 @@ struct cursor {
     struct http_head *head;
     enum http_parse_status status;
     bool is_response;  /* so that whatever has one reading is accepted */
-    bool needs_return; /* a bare line feed ends no line */
+    bool needs_cr;     /* a bare line feed ends no line */
     bool needs_repair; /* some value is folded, or holds a control character */
 };
 
@@ -36,7 +36,7 @@ static void stop_unexpected(struct cursor *at, const char *rule)
     stop_in_field(at, rule, slice_of(""));
 }
 
-static struct slice take(struct cursor *at, size_t length)
+static struct slice consume(struct cursor *at, size_t length)
 {
     struct slice taken = {at->rest.data, length};
     at->rest = slice_from(at->rest, length);
@@ -55,7 +55,7 @@ static bool next_is_digit(const struct cursor *at)
 
 static bool skip(struct cursor *at, char c)
 {
-    return take(at, next_is(at, c)).length > 0;
+    return consume(at, next_is(at, c)).length > 0;
 }
 
 static bool skip_blanks(struct cursor *at)
@@ -66,10 +66,10 @@ static bool skip_blanks(struct cursor *at)
     return at->rest.length < before;
 }
 
-static unsigned take_digit(struct cursor *at, const char *rule)
+static unsigned read_digit(struct cursor *at, const char *rule)
 {
     if (next_is_digit(at))
-        return take(at, 1).data[0] - '0';
+        return consume(at, 1).data[0] - '0';
     stop_unexpected(at, rule);
     return 0;
 }
@@ -82,16 +82,16 @@ static bool at_line_end(const struct cursor *at)
 /* `rule` is the one that is broken if the line goes on. */
 static void expect_line_end(struct cursor *at, const char *rule, struct slice field)
 {
-    bool has_return = skip(at, '\r');
-    if (!has_return && at->needs_return && next_is(at, '\n'))
+    bool has_cr = skip(at, '\r');
+    if (!has_cr && at->needs_cr && next_is(at, '\n'))
         stop_in_field(at, "a line of the trailers ends in LF without CR", field);
     else if (!skip(at, '\n'))
-        stop_in_field(at, has_return ? "a CR is not followed by LF" : rule, field);
+        stop_in_field(at, has_cr ? "a CR is not followed by LF" : rule, field);
 }
 
 static void skip_blank_lines(struct cursor *at)
 {
-    for (int blank = 0; blank < MOST_BLANK_LINES && at_line_end(at); blank++)
+    for (int blank = 0; blank < MAX_BLANK_LINES && at_line_end(at); blank++)
         expect_line_end(at, NULL, slice_of(""));
 }
 
@@ -100,11 +100,11 @@ static void read_request_line(struct cursor *at)
     static const char bad_version[] = "the request line does not end with HTTP/1.0 or HTTP/1.1";
     struct http_head *head = at->head;
     skip_blank_lines(at);
-    head->method = take(at, http_token_length(at->rest));
+    head->method = consume(at, http_token_length(at->rest));
     if (head->method.length == 0 || !skip(at, ' '))
         stop_unexpected(at, "the request line does not start with a method and a space");
-    head->target = take(at, http_target_length(at->rest));
-    if (head->target.length > HTTP_LONGEST_TARGET)
+    head->target = consume(at, http_target_length(at->rest));
+    if (head->target.length > HTTP_MAX_TARGET)
         stop(at, HTTP_TARGET_TOO_LONG, "the target is longer than 16 KiB", slice_of(""));
     if (head->target.length == 0 || !skip(at, ' '))
         stop_unexpected(at, at_line_end(at) ? bad_version
@@ -113,7 +113,7 @@ static void read_request_line(struct cursor *at)
         if (!skip(at, *c))
             stop_unexpected(at, bad_version);
     }
-    head->minor_version = take_digit(at, bad_version) > 0;
+    head->minor_version = read_digit(at, bad_version) > 0;
     expect_line_end(at, bad_version, slice_of(""));
 }
 
@@ -126,15 +126,15 @@ static bool at_replaceable_control(const struct cursor *at)
 }
 
 /* A field's value or a reason phrase, with the spaces around it. */
-static struct slice take_rest_of_line(struct cursor *at)
+static struct slice read_rest_of_line(struct cursor *at)
 {
     const char *start = at->rest.data;
-    take(at, http_value_length(at->rest));
+    consume(at, http_value_length(at->rest));
     while (at_replaceable_control(at)) {
         at->needs_repair = true;
-        at->head->is_framing_in_doubt |= next_is(at, '\r'); /* it may be meant as a line end */
-        take(at, 1);
-        take(at, http_value_length(at->rest));
+        at->head->is_framing_ambiguous |= next_is(at, '\r'); /* it may be meant as a line end */
+        consume(at, 1);
+        consume(at, http_value_length(at->rest));
     }
     return slice_between(start, at->rest.data);
 }
@@ -144,7 +144,7 @@ static void read_response_version(struct cursor *at)
 {
     static const char rule[] = "the status line does not start with a version of HTTP";
     if (slice_starts_with(at->rest, "HTTP/1.1 ")) {
-        take(at, strlen("HTTP/1.1"));
+        consume(at, strlen("HTTP/1.1"));
         at->head->minor_version = 1;
         skip_blanks(at);
         return;
@@ -153,8 +153,8 @@ static void read_response_version(struct cursor *at)
         if (!skip(at, *c) && !skip(at, (char)(*c | 0x20)))
             stop_unexpected(at, rule);
     }
-    unsigned major = take_digit(at, rule);
-    unsigned minor = skip(at, '.') ? take_digit(at, rule) : 0;
+    unsigned major = read_digit(at, rule);
+    unsigned minor = skip(at, '.') ? read_digit(at, rule) : 0;
     at->head->minor_version = major == 1 && minor > 0;
     if (!skip_blanks(at))
         stop_unexpected(at, rule);
@@ -167,12 +167,12 @@ static void read_status_line(struct cursor *at)
     skip_blank_lines(at);
     read_response_version(at);
     for (int i = 0; i < 3; i++)
-        head->status = head->status * 10 + take_digit(at, rule);
+        head->status = head->status * 10 + read_digit(at, rule);
     if (head->status < 100 || next_is_digit(at))
         stop(at, HTTP_MALFORMED, rule, slice_of(""));
     if (next_is(at, '.')) /* a substatus of IIS, as in 401.2 */
-        take(at, http_target_length(at->rest));
-    head->reason = slice_trim(take_rest_of_line(at));
+        consume(at, http_target_length(at->rest));
+    head->reason = slice_trim(read_rest_of_line(at));
     expect_line_end(at, "the reason phrase holds a NUL", slice_of(""));
 }
 
@@ -181,10 +181,10 @@ static struct slice read_value(struct cursor *at, struct slice name)
     /* Nearly every value is clean, and ends in CR LF. */
     struct slice value = {at->rest.data, http_value_length(at->rest)};
     if (slice_starts_with(slice_from(at->rest, value.length), "\r\n")) {
-        take(at, value.length + strlen("\r\n"));
+        consume(at, value.length + strlen("\r\n"));
         return value;
     }
-    value = take_rest_of_line(at);
+    value = read_rest_of_line(at);
     expect_line_end(
         at, next_is(at, '\0') ? "the value holds a NUL" : "the value holds a control character",
         name);
@@ -206,7 +206,7 @@ static void read_folded_line(struct cursor *at, struct http_field *field)
     struct slice more = read_value(at, name);
     if (field)
         field->value = slice_between(field->value.data, more.data + more.length);
-    at->head->is_framing_in_doubt |= !field;
+    at->head->is_framing_ambiguous |= !field;
     at->needs_repair = true;
 }
 
@@ -217,7 +217,7 @@ static bool read_odd_name(struct cursor *at, struct slice token, const struct ht
 {
     struct slice line = {token.data, token.length + at->rest.length};
     struct slice name = {line.data, slice_length_before(line, ":\r\n")};
-    take(at, name.length - token.length);
+    consume(at, name.length - token.length);
     if (!next_is(at, ':')) {
         /* The line itself is not shown, since it may be the tail of a secret. */
         stop_in_field(at, previous ? "the line after it has no colon" : "a line has no colon",
@@ -235,7 +235,7 @@ static bool read_odd_name(struct cursor *at, struct slice token, const struct ht
         return false;
     }
     skip(at, ':');
-    at->head->is_framing_in_doubt |= (KIND(http_field_kind_of(token)) & FRAMING_KINDS) != 0;
+    at->head->is_framing_ambiguous |= (KIND(http_field_kind_of(token)) & FRAMING_KINDS) != 0;
     if (!is_token_and_spaces)
         read_value(at, name);
     return is_token_and_spaces;
@@ -246,12 +246,12 @@ static void read_fields(struct cursor *at)
     struct http_head *head = at->head;
     struct http_field *field = NULL; /* of the line before */
     while (at->rest.length > 0 && !at_line_end(at)) {
-        struct slice name = take(at, http_token_length(at->rest));
+        struct slice name = consume(at, http_token_length(at->rest));
         if (name.length == 0 && (next_is(at, ' ') || next_is(at, '\t'))) {
             read_folded_line(at, field);
         } else if ((name.length == 0 || !skip(at, ':')) && !read_odd_name(at, name, field)) {
             field = NULL;
-        } else if (head->fields.count == HTTP_MOST_FIELDS) {
+        } else if (head->fields.count == HTTP_MAX_FIELDS) {
             stop(at, HTTP_HEAD_TOO_LARGE, "there are more than 256 fields", slice_of(""));
         } else {
             skip(at, ' ');
@@ -288,7 +288,7 @@ static void repair_values(struct http_head *head)
     ARRAY_EACH (field, head->fields) {
         if (http_value_length(field->value) == field->value.length)
             continue;
-        head->is_framing_in_doubt |= (KIND(field->kind) & FRAMING_KINDS) != 0;
+        head->is_framing_ambiguous |= (KIND(field->kind) & FRAMING_KINDS) != 0;
         field->value = repair(field->value);
     }
 }
@@ -298,7 +298,7 @@ struct grammar {
     void (*read_first_line)(struct cursor *at);
     bool (*read_framing)(struct http_head *head);
     bool is_response;
-    bool needs_return;
+    bool needs_cr;
 };
 
 static enum http_parse_status parse(struct slice *input, struct http_parsed *parsed,
@@ -306,15 +306,15 @@ static enum http_parse_status parse(struct slice *input, struct http_parsed *par
 {
     struct http_head *head = &parsed->head;
     *head = (struct http_head){.fields.items = parsed->fields};
-    struct cursor at = {.rest = {input->data, MIN(input->length, HTTP_LONGEST_HEAD)},
+    struct cursor at = {.rest = {input->data, MIN(input->length, HTTP_MAX_HEAD)},
                         .head = head,
                         .is_response = grammar.is_response,
-                        .needs_return = grammar.needs_return};
+                        .needs_cr = grammar.needs_cr};
     if (grammar.read_first_line)
         grammar.read_first_line(&at);
     read_fields(&at);
-    if (at.status == HTTP_INCOMPLETE && input->length >= HTTP_LONGEST_HEAD) {
-        http_head_refuse(head, "the fields take more than 64 KiB", slice_of(""));
+    if (at.status == HTTP_INCOMPLETE && input->length >= HTTP_MAX_HEAD) {
+        http_head_reject(head, "the fields take more than 64 KiB", slice_of(""));
         return HTTP_HEAD_TOO_LARGE;
     }
     if (at.status != HTTP_COMPLETE)
@@ -344,7 +344,7 @@ enum http_parse_status http_parse_response(struct slice *input, struct http_pars
 /* Trailers decide where a request ends, so their line ends are strict. */
 enum http_parse_status http_parse_trailers(struct slice *input, struct http_parsed *parsed)
 {
-    return parse(input, parsed, (struct grammar){.needs_return = true});
+    return parse(input, parsed, (struct grammar){.needs_cr = true});
 }
 
 enum http_parse_status http_parse_response_trailers(struct slice *input, struct http_parsed *parsed)

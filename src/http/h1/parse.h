@@ -5,8 +5,8 @@
 
 #include "http/head.h"
 
-#define HTTP_LONGEST_HEAD 65536
-#define HTTP_LONGEST_TARGET 16384
+#define HTTP_MAX_HEAD 65536
+#define HTTP_MAX_TARGET 16384
 
 enum http_parse_status {
     HTTP_COMPLETE,
@@ -16,12 +16,12 @@ enum http_parse_status {
     HTTP_HEAD_TOO_LARGE,
 };
 
-#define HTTP_MOST_FIELDS 256
+#define HTTP_MAX_FIELDS 256
 
 /* Where a head is parsed to. It has room for one field more. */
 struct http_parsed {
     struct http_head head;
-    struct http_field fields[HTTP_MOST_FIELDS + 1];
+    struct http_field fields[HTTP_MAX_FIELDS + 1];
 };
 
 /* On HTTP_COMPLETE, `input` has moved past the head. On a refusal, the head's `fault` says why. */

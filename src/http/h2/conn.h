@@ -47,18 +47,18 @@ struct h2_conn {
     unsigned open_streams; /* that the peer knows of, or is about to */
     unsigned draining_streams;
     struct timer drain_timer;
-    unsigned round;            /* of the round robin */
-    struct h2_stream *filling; /* with the header block that is arriving */
+    unsigned round;                  /* of the round robin */
+    struct h2_stream *header_stream; /* with the header block that is arriving */
     struct frame_meter meter;
     struct stream_ids ids; /* of a client */
     size_t extra_window;   /* the sum over its lanes */
     nanos settings_sent_at;
     nanos round_trip; /* how long our settings took to be acknowledged; 0 until they are */
-    nanos heard_at;
-    nanos moved_at;        /* when a lane's bytes last left */
-    bool is_held_back : 1; /* the owner sets it while the stream is not ready for frames */
+    nanos received_at;
+    nanos progress_at;         /* when a lane's bytes last left */
+    bool is_output_paused : 1; /* the owner sets it while the stream is not ready for frames */
     bool has_settings : 1;
-    bool has_pong : 1;
+    bool has_ping_ack : 1;
     bool carries_grpc : 1;      /* to a backend that has been sent a call */
     bool is_reading_fields : 1; /* the last frame to begin was of a header block */
     bool failed_on_fields : 1;
@@ -81,10 +81,10 @@ struct h2_stream {
 
     struct text blocks; /* of fields: interim heads, the head and the trailers */
     size_t block_start; /* of the one that is arriving */
-    size_t blocks_taken;
-    unsigned blocks_whole;
+    size_t blocks_consumed;
+    unsigned complete_blocks;
     struct text received;
-    size_t received_taken;
+    size_t received_consumed;
     struct evbuffer *backlog; /* what follows `received` in a widened window, or NULL */
     struct h2_window window;
     uint64_t body_left;            /* UINT64_MAX unless its length is known */
@@ -92,12 +92,12 @@ struct h2_stream {
     struct http_fault broken_rule; /* if the fault is in what the peer sent */
 
     struct text unsent;
-    size_t unsent_taken;
+    size_t unsent_offset;
     struct text unsent_trailers;
     unsigned unsent_interims;
     unsigned round;
     unsigned sent_in_round; /* bytes */
-    nanos moved_at;
+    nanos progress_at;
 
     bool is_interim_arriving : 1;
     bool has_received_head : 1; /* the final one */
@@ -129,21 +129,21 @@ bool h2_init(struct h2_conn *h2, struct h2_context *context, void (*on_change)(s
 void h2_on_ready(struct conn *conn);
 
 /* For bytes that were read before the connection was known to be HTTP/2. */
-void http2_take(struct h2_conn *h2, struct slice bytes);
+void h2_receive(struct h2_conn *h2, struct slice bytes);
 
 /* Warns a client to open no more lanes, and pings it. Once it has answered, none is on its way. */
-void http2_warn_of_end(struct h2_conn *h2);
+void h2_send_shutdown_notice(struct h2_conn *h2);
 
 /* Takes no new lanes, and is over when the others are. */
-void http2_go_away(struct h2_conn *h2);
+void h2_send_goaway(struct h2_conn *h2);
 
 /* Ends every lane as cut, and leaves the stream to the owner. */
-void http2_abandon(struct h2_conn *h2);
+void h2_abort(struct h2_conn *h2);
 
 /* Every lane must have been released. */
 void h2_close(struct h2_conn *h2, bool with_reset);
 
-static inline bool http2_is_over(const struct h2_conn *h2)
+static inline bool h2_is_finished(const struct h2_conn *h2)
 {
     return !h2->session;
 }
@@ -161,7 +161,7 @@ void h2_stream_release(struct h2_stream *stream);
 /* Whether a lane to a backend failed in a way that a caller can bring about. A gRPC server may
  * quote a request at any length in its status, and fields too large to read end the whole
  * connection. */
-static inline bool lane_excuses_backend(const struct h2_stream *stream)
+static inline bool h2_stream_failure_is_callers(const struct h2_stream *stream)
 {
     return stream->was_found_malformed ||
            (stream->h2->carries_grpc &&
@@ -200,12 +200,12 @@ void h2_set_callbacks(nghttp2_session_callbacks *callbacks);
 
 /* lane.c */
 /* Notes the first fault in what the peer sent, and returns the lane's fault. */
-enum channel_status lane_refuse(struct h2_stream *stream, enum channel_status fault,
-                                struct http_fault broken_rule);
+enum channel_status h2_stream_reject(struct h2_stream *stream, enum channel_status fault,
+                                     struct http_fault broken_rule);
 void h2_stream_reset(struct h2_stream *stream, uint32_t error);
 void h2_stream_drain(struct h2_stream *stream);
 void h2_streams_end_draining(struct timer *drain_timer);
-void lane_note_closed(struct h2_stream *stream, bool was_unprocessed);
+void h2_stream_set_closed(struct h2_stream *stream, bool was_unprocessed);
 
 /* lane_read.c */
 enum channel_status h2_stream_read(struct channel *channel, struct piece *piece);
@@ -213,7 +213,7 @@ enum channel_status h2_stream_read(struct channel *channel, struct piece *piece)
 /* lane_window.c */
 void h2_stream_receive(struct h2_stream *stream, struct slice data);
 size_t h2_stream_unread(const struct h2_stream *stream);
-void lane_drop_taken(struct h2_stream *stream);
+void h2_stream_drop_consumed(struct h2_stream *stream);
 void h2_stream_drop_received(struct h2_stream *stream);
 
 /* Call it after a read. False without memory. */
@@ -227,4 +227,4 @@ size_t h2_stream_write(struct channel *channel, const struct piece *piece);
 /* Call it when nghttp2 has no more to send. False without memory. */
 bool h2_streams_begin_round(struct h2_conn *h2);
 int h2_stream_send_data(nghttp2_session *session, nghttp2_frame *frame, const uint8_t *frame_head,
-                        size_t length, nghttp2_data_source *source, void *http2);
+                        size_t length, nghttp2_data_source *source, void *h2);

@@ -7,18 +7,18 @@
 #define PING_FRAME 6
 #define CONTINUATION_FRAME 9
 
-#define MOST_CONTINUATIONS 8
+#define MAX_CONTINUATIONS 8
 #define TIME_PER_FRAME (5 * MILLISECOND)
 
 struct frame_meter frame_meter_start(bool has_preface, nanos now)
 {
     return (struct frame_meter){
-        .to_skip = has_preface ? PREFACE_SIZE : 0, .allowance = FRAME_ALLOWANCE, .allowed_at = now};
+        .to_skip = has_preface ? PREFACE_SIZE : 0, .credit = MAX_FRAME_CREDIT, .credited_at = now};
 }
 
-void frame_meter_earn(struct frame_meter *meter, int64_t frames)
+void frame_meter_credit(struct frame_meter *meter, int64_t frames)
 {
-    meter->allowance = (int)MIN(FRAME_ALLOWANCE, meter->allowance + frames);
+    meter->credit = (int)MIN(MAX_FRAME_CREDIT, meter->credit + frames);
 }
 
 /* Data earns a ping, since gRPC follows a message with one. If it earned any frame, a byte would
@@ -26,11 +26,11 @@ void frame_meter_earn(struct frame_meter *meter, int64_t frames)
 static void charge(struct frame_meter *meter, uint8_t type, uint32_t length)
 {
     if (type == DATA_FRAME && length > 0)
-        meter->free_pings = MIN(FRAME_ALLOWANCE, meter->free_pings + 1);
+        meter->free_pings = MIN(MAX_FRAME_CREDIT, meter->free_pings + 1);
     else if (type == PING_FRAME && meter->free_pings > 0)
         meter->free_pings--;
     else if (type != CONTINUATION_FRAME)
-        frame_meter_earn(meter, -1);
+        frame_meter_credit(meter, -1);
 }
 
 static bool count_frame(struct frame_meter *meter)
@@ -40,14 +40,14 @@ static bool count_frame(struct frame_meter *meter)
     meter->to_skip = head[0] << 16 | head[1] << 8 | head[2];
     meter->continuations = head[3] == CONTINUATION_FRAME ? meter->continuations + 1 : 0;
     charge(meter, head[3], meter->to_skip);
-    return meter->allowance >= 0 && meter->continuations <= MOST_CONTINUATIONS;
+    return meter->credit >= 0 && meter->continuations <= MAX_CONTINUATIONS;
 }
 
-bool frame_meter_passes(struct frame_meter *meter, struct slice bytes, nanos now)
+bool frame_meter_check(struct frame_meter *meter, struct slice bytes, nanos now)
 {
-    int64_t earned = (now - meter->allowed_at) / TIME_PER_FRAME;
-    meter->allowed_at += earned * TIME_PER_FRAME;
-    frame_meter_earn(meter, earned);
+    int64_t earned = (now - meter->credited_at) / TIME_PER_FRAME;
+    meter->credited_at += earned * TIME_PER_FRAME;
+    frame_meter_credit(meter, earned);
     while (bytes.length > meter->to_skip) {
         bytes = slice_from(bytes, meter->to_skip);
         meter->to_skip = 0;

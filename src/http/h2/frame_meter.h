@@ -7,7 +7,7 @@
 #include "base/slice.h"
 
 #define FRAME_HEAD_SIZE 9
-#define FRAME_ALLOWANCE 2000
+#define MAX_FRAME_CREDIT 2000
 
 struct frame_meter {
     uint32_t to_skip;
@@ -15,13 +15,13 @@ struct frame_meter {
     uint8_t head_length;
     uint8_t continuations;
     int free_pings;
-    int allowance;
-    nanos allowed_at;
+    int credit;
+    nanos credited_at;
 };
 
 struct frame_meter frame_meter_start(bool has_preface, nanos now);
 
 /* False once the peer has gone too far. */
-bool frame_meter_passes(struct frame_meter *meter, struct slice bytes, nanos now);
+bool frame_meter_check(struct frame_meter *meter, struct slice bytes, nanos now);
 
-void frame_meter_earn(struct frame_meter *meter, int64_t frames);
+void frame_meter_credit(struct frame_meter *meter, int64_t frames);

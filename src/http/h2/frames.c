@@ -4,24 +4,24 @@
 #include "http/h2/conn.h"
 
 /* A frame of a message draws a window update or two, and from gRPC a ping. */
-#define EARNED_BY_A_FRAME 3
+#define CREDIT_PER_FRAME_SENT 3
 
 /* A client that waits this long for us before it resets has run out of patience, and is no flood:
  * `max_streams` bounds how often it can. */
-#define HONEST_WAIT (50 * MILLISECOND)
+#define MIN_TIME_BEFORE_RESET (50 * MILLISECOND)
 
 /* Interim heads that nobody reads add up. */
-#define MOST_BLOCK_BYTES (3 * HTTP_LONGEST_HEAD)
-#define FIRST_BLOCK_ROOM 500
+#define MAX_BLOCK_BYTES (3 * HTTP_MAX_HEAD)
+#define INITIAL_BLOCK_CAPACITY 500
 
 static struct h2_stream *stream_of(nghttp2_session *session, int32_t id)
 {
     return nghttp2_session_get_stream_user_data(session, id);
 }
 
-static void refuse(struct h2_stream *stream, enum channel_status fault, const char *rule)
+static void reject(struct h2_stream *stream, enum channel_status fault, const char *rule)
 {
-    lane_refuse(stream, fault, (struct http_fault){rule, SLICE("")});
+    h2_stream_reject(stream, fault, (struct http_fault){rule, SLICE("")});
 }
 
 static int on_frame_begin(nghttp2_session *session, const nghttp2_frame_hd *frame, void *context)
@@ -32,7 +32,7 @@ static int on_frame_begin(nghttp2_session *session, const nghttp2_frame_hd *fram
     if (frame->type != NGHTTP2_HEADERS || !h2_faces_client(h2))
         return 0;
     if (id > h2->ids.last) {
-        stream_ids_note_new(&h2->ids, id);
+        stream_ids_add(&h2->ids, id);
         return 0;
     }
     if (stream_of(session, id) ||
@@ -54,26 +54,26 @@ static int on_block_begin(nghttp2_session *session, const nghttp2_frame *frame, 
         h2->open_streams++;
         channel_attach(&stream->channel, h2->on_request, stream);
         nghttp2_session_set_stream_user_data(session, stream->id, stream);
-        frame_meter_earn(&h2->meter, 1); /* it is paid for if it ends in a reset */
+        frame_meter_credit(&h2->meter, 1); /* it is paid for if it ends in a reset */
     }
-    h2->filling = stream;
+    h2->header_stream = stream;
     if (!stream || h2_stream_has_fault(stream)) /* whose field points into the blocks */
         return 0;
     if (!stream->blocks.data && !h2_faces_client(h2))
-        frame_meter_earn(&h2->meter, 1); /* we asked for it */
-    if (stream->blocks_whole == 0) {
+        frame_meter_credit(&h2->meter, 1); /* we asked for it */
+    if (stream->complete_blocks == 0) {
         text_clear(&stream->blocks);
-        stream->blocks_taken = 0;
+        stream->blocks_consumed = 0;
     }
     stream->block_start = stream->blocks.length;
-    text_reserve(&stream->blocks, FIRST_BLOCK_ROOM);
+    text_reserve(&stream->blocks, INITIAL_BLOCK_CAPACITY);
     return 0;
 }
 
 static void add_padded_message(struct h2_stream *stream, struct http_field field)
 {
     struct text message = {0};
-    grpc_protect_message(field.value, &message);
+    grpc_escape_message(field.value, &message);
     field.value = text_slice(&message);
     http_block_add_field(&stream->blocks, &field);
     stream->blocks.failed |= message.failed;
@@ -84,7 +84,7 @@ static int on_field(nghttp2_session *session UNUSED, const nghttp2_frame *frame 
                     const uint8_t *name, size_t name_length, const uint8_t *value,
                     size_t value_length, uint8_t flags, void *context)
 {
-    struct h2_stream *stream = ((struct h2_conn *)context)->filling;
+    struct h2_stream *stream = ((struct h2_conn *)context)->header_stream;
     if (!stream || h2_stream_has_fault(stream))
         return 0;
     struct http_field field = {{(const char *)name, name_length},
@@ -93,10 +93,10 @@ static int on_field(nghttp2_session *session UNUSED, const nghttp2_frame *frame 
     size_t length = stream->blocks.length + name_length + value_length;
     if (slice_is(field.name, ":status"))
         stream->is_interim_arriving = slice_starts_with(field.value, "1");
-    if (length - stream->block_start > HTTP_LONGEST_HEAD || length > MOST_BLOCK_BYTES)
-        refuse(stream, CHANNEL_HEAD_TOO_LARGE, "the fields take more than 64 KiB");
+    if (length - stream->block_start > HTTP_MAX_HEAD || length > MAX_BLOCK_BYTES)
+        reject(stream, CHANNEL_HEAD_TOO_LARGE, "the fields take more than 64 KiB");
     else if (name_length == 0)
-        refuse(stream, CHANNEL_MALFORMED, "a field has no name");
+        reject(stream, CHANNEL_MALFORMED, "a field has no name");
     else if (slice_is(field.name, "grpc-message") && http_is_padded(field.value) &&
              !h2_faces_client(stream->h2))
         add_padded_message(stream, field);
@@ -118,30 +118,30 @@ static int on_data(nghttp2_session *session, uint8_t flags UNUSED, int32_t id, c
 }
 
 /* A message is any interim heads, a head, any data, and perhaps trailers (RFC 9113, 8.1). */
-static void note_message_frame(struct h2_stream *stream, const nghttp2_frame *frame)
+static void handle_message_frame(struct h2_stream *stream, const nghttp2_frame *frame)
 {
     stream->has_received_all = frame->hd.flags & NGHTTP2_FLAG_END_STREAM;
     if (frame->hd.type == NGHTTP2_DATA) {
         if (!stream->has_received_head)
-            refuse(stream, CHANNEL_MALFORMED, "data comes before the head");
+            reject(stream, CHANNEL_MALFORMED, "data comes before the head");
     } else if (stream->has_received_head) {
         if (!stream->has_received_all)
-            refuse(stream, CHANNEL_MALFORMED, "the trailers do not end the stream");
+            reject(stream, CHANNEL_MALFORMED, "the trailers do not end the stream");
     } else if (!stream->is_interim_arriving || h2_faces_client(stream->h2)) {
         stream->has_received_head = true;
     } else if (stream->has_received_all) {
-        refuse(stream, CHANNEL_MALFORMED, "an interim response ends the stream");
+        reject(stream, CHANNEL_MALFORMED, "an interim response ends the stream");
     }
     if (frame->hd.type == NGHTTP2_HEADERS && !h2_stream_has_fault(stream)) {
         http_block_end(&stream->blocks);
-        stream->blocks_whole++;
+        stream->complete_blocks++;
     }
     h2_stream_wake(stream);
 }
 
 /* When a request ends after its response, curl 7.88 notices only once another frame arrives. This
  * one changes nothing and needs no answer. */
-static bool nudge(nghttp2_session *session)
+static bool send_window_update(nghttp2_session *session)
 {
     return !nghttp2_is_fatal(nghttp2_submit_window_update(session, 0, 0, 1));
 }
@@ -154,9 +154,9 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
                                    ? stream_of(session, frame->hd.stream_id)
                                    : NULL;
     if (stream)
-        note_message_frame(stream, frame);
+        handle_message_frame(stream, frame);
     if (stream && stream->has_sent_all && stream->has_received_all && h2_faces_client(h2) &&
-        !nudge(session))
+        !send_window_update(session))
         return NGHTTP2_ERR_CALLBACK_FAILURE;
     if (type == NGHTTP2_RST_STREAM && (stream = stream_of(session, frame->hd.stream_id)))
         stream->was_found_malformed = frame->rst_stream.error_code == NGHTTP2_PROTOCOL_ERROR;
@@ -164,19 +164,19 @@ static int on_frame(nghttp2_session *session, const nghttp2_frame *frame, void *
         LIST_EACH (node, &h2->streams)
             CONTAINER_OF(node, struct h2_stream, link)->was_found_malformed = true;
     }
-    h2->filling = NULL;
+    h2->header_stream = NULL;
     h2->has_settings |= type == NGHTTP2_SETTINGS;
     if (type == NGHTTP2_SETTINGS && (frame->hd.flags & NGHTTP2_FLAG_ACK) &&
         h2->settings_sent_at != 0)
         h2->round_trip = h2_now(h2) - h2->settings_sent_at;
-    h2->has_pong |= type == NGHTTP2_PING && (frame->hd.flags & NGHTTP2_FLAG_ACK);
+    h2->has_ping_ack |= type == NGHTTP2_PING && (frame->hd.flags & NGHTTP2_FLAG_ACK);
     return 0;
 }
 
-static void note_sent(struct h2_stream *stream, const nghttp2_frame *frame)
+static void handle_sent_frame(struct h2_stream *stream, const nghttp2_frame *frame)
 {
-    frame_meter_earn(&stream->h2->meter, EARNED_BY_A_FRAME);
-    stream->moved_at = stream->h2->moved_at = h2_now(stream->h2);
+    frame_meter_credit(&stream->h2->meter, CREDIT_PER_FRAME_SENT);
+    stream->progress_at = stream->h2->progress_at = h2_now(stream->h2);
     if (stream->unsent_interims > 0) { /* which leave before any other frame of the lane */
         stream->unsent_interims--;
         h2_stream_wake(stream);
@@ -208,13 +208,13 @@ static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, v
     uint8_t type = frame->hd.type;
     struct h2_stream *stream = stream_of(session, frame->hd.stream_id);
     if (stream && (type == NGHTTP2_HEADERS || type == NGHTTP2_DATA))
-        note_sent(stream, frame);
+        handle_sent_frame(stream, frame);
     if (stream && type == NGHTTP2_RST_STREAM) {
         stream->has_sent_reset = true;
-        refuse(stream, CHANNEL_MALFORMED, rule_for_reset(frame->rst_stream.error_code));
+        reject(stream, CHANNEL_MALFORMED, rule_for_reset(frame->rst_stream.error_code));
     }
     if (type == NGHTTP2_RST_STREAM && frame->rst_stream.error_code == NGHTTP2_PROTOCOL_ERROR)
-        frame_meter_earn(&h2->meter, -1);
+        frame_meter_credit(&h2->meter, -1);
     if (type == NGHTTP2_SETTINGS && !(frame->hd.flags & NGHTTP2_FLAG_ACK))
         h2->settings_sent_at = h2_now(h2);
     if (type != NGHTTP2_GOAWAY)
@@ -238,7 +238,7 @@ static int on_frame_not_sent(nghttp2_session *session, const nghttp2_frame *fram
 
 /* A request that is reset before its owner has seen it no longer counts as a stream, so one read
  * could leave thousands of heads in memory until the end of the turn. */
-static bool was_withdrawn(const struct h2_stream *stream)
+static bool was_cancelled_unseen(const struct h2_stream *stream)
 {
     return h2_faces_client(stream->h2) && !stream->is_in_use && !stream->is_released &&
            !stream->has_sent_reset;
@@ -249,16 +249,16 @@ static int on_close(nghttp2_session *session, int32_t id, uint32_t error, void *
     struct h2_conn *h2 = context;
     struct h2_stream *stream = stream_of(session, id);
     if (!h2_faces_client(h2))
-        frame_meter_earn(&h2->meter, 1); /* for its trailers or its reset */
+        frame_meter_credit(&h2->meter, 1); /* for its trailers or its reset */
     if (!stream)
         return 0;
     if (!stream->has_received_all)
-        stream_ids_note_cut(&h2->ids, id);
-    if (stream->is_in_use && h2_now(h2) - stream->moved_at >= HONEST_WAIT)
-        frame_meter_earn(&h2->meter, 1);
-    bool is_unwanted = was_withdrawn(stream);
-    lane_note_closed(stream, error == NGHTTP2_REFUSED_STREAM);
-    if (is_unwanted)
+        stream_ids_set_aborted(&h2->ids, id);
+    if (stream->is_in_use && h2_now(h2) - stream->progress_at >= MIN_TIME_BEFORE_RESET)
+        frame_meter_credit(&h2->meter, 1);
+    bool is_cancelled = was_cancelled_unseen(stream);
+    h2_stream_set_closed(stream, error == NGHTTP2_REFUSED_STREAM);
+    if (is_cancelled)
         h2_stream_release(stream);
     return 0;
 }

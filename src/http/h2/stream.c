@@ -4,11 +4,11 @@
 #include "http/h2/conn.h"
 
 /* A lane is congested while this much waits for the peer's window or the socket. */
-#define MOST_UNSENT 32768
-#define MOST_UNSENT_INTERIMS 2
+#define MAX_UNSENT 32768
+#define MAX_UNSENT_INTERIMS 2
 
 /* How long a client may go on sending a request after its whole response has left. */
-#define DRAIN_TIME SECOND
+#define DRAIN_TIMEOUT SECOND
 
 static size_t splice_nothing(struct channel *from UNUSED, struct channel *to UNUSED,
                              bool leaves_last UNUSED)
@@ -20,8 +20,8 @@ static size_t splice_nothing(struct channel *from UNUSED, struct channel *to UNU
 static struct channel_state state_of(const struct channel *channel)
 {
     const struct h2_stream *stream = (const struct h2_stream *)channel;
-    bool is_full = stream->unsent.length - stream->unsent_taken >= MOST_UNSENT ||
-                   stream->unsent_interims >= MOST_UNSENT_INTERIMS;
+    bool is_full = stream->unsent.length - stream->unsent_offset >= MAX_UNSENT ||
+                   stream->unsent_interims >= MAX_UNSENT_INTERIMS;
     return (struct channel_state){
         .is_congested = is_full && !stream->is_closed,
         .is_broken = stream->is_closed && !(stream->has_sent_all && stream->has_received_all),
@@ -32,7 +32,7 @@ static nanos time_stalled(const struct channel *channel)
 {
     const struct h2_stream *stream = (const struct h2_stream *)channel;
     const struct conn *conn = &stream->h2->conn;
-    nanos stalled = h2_now(stream->h2) - stream->moved_at;
+    nanos stalled = h2_now(stream->h2) - stream->progress_at;
     return conn_is_congested(conn) && stream->unsent.length > 0
                ? MIN(stalled, conn_time_stalled(conn))
                : stalled;
@@ -58,7 +58,8 @@ struct h2_stream *h2_stream_open(struct h2_conn *h2)
     struct h2_stream *stream = malloc(sizeof *stream);
     if (!stream)
         return NULL;
-    *stream = (struct h2_stream){.channel.kind = &h2_stream_kind, .h2 = h2, .moved_at = h2_now(h2)};
+    *stream =
+        (struct h2_stream){.channel.kind = &h2_stream_kind, .h2 = h2, .progress_at = h2_now(h2)};
     list_init(&stream->due_link);
     list_append(&h2->streams, &stream->link);
     h2->held_streams++;
@@ -69,8 +70,8 @@ static void free_if_done(struct h2_stream *stream)
 {
     if (!stream->is_released || (!stream->is_closed && stream->id != 0))
         return;
-    if (stream->h2->filling == stream)
-        stream->h2->filling = NULL;
+    if (stream->h2->header_stream == stream)
+        stream->h2->header_stream = NULL;
     list_remove(&stream->link);
     text_free(&stream->blocks);
     text_free(&stream->unsent);
@@ -78,7 +79,7 @@ static void free_if_done(struct h2_stream *stream)
     free(stream);
 }
 
-void lane_note_closed(struct h2_stream *stream, bool was_unprocessed)
+void h2_stream_set_closed(struct h2_stream *stream, bool was_unprocessed)
 {
     if (stream->is_closed)
         return;
@@ -86,15 +87,15 @@ void lane_note_closed(struct h2_stream *stream, bool was_unprocessed)
     stream->h2->open_streams -= stream->id != 0;
     stream->h2->draining_streams -= stream->is_draining;
     stream->is_draining = false;
-    bool has_heard = stream->has_read_head || stream->blocks.length > 0;
-    if (was_unprocessed && !has_heard && !h2_faces_client(stream->h2))
+    bool has_response = stream->has_read_head || stream->blocks.length > 0;
+    if (was_unprocessed && !has_response && !h2_faces_client(stream->h2))
         stream->fault = CHANNEL_REFUSED;
     h2_stream_wake(stream);
     free_if_done(stream);
 }
 
-enum channel_status lane_refuse(struct h2_stream *stream, enum channel_status fault,
-                                struct http_fault broken_rule)
+enum channel_status h2_stream_reject(struct h2_stream *stream, enum channel_status fault,
+                                     struct http_fault broken_rule)
 {
     if (!h2_stream_has_fault(stream)) {
         stream->fault = fault;
@@ -123,9 +124,9 @@ void h2_stream_drain(struct h2_stream *stream)
     if (stream->is_closed)
         return;
     stream->is_draining = true;
-    stream->moved_at = h2_now(h2);
+    stream->progress_at = h2_now(h2);
     if (h2->draining_streams++ == 0)
-        timer_start(&h2->drain_timer, DRAIN_TIME);
+        timer_start(&h2->drain_timer, DRAIN_TIMEOUT);
 }
 
 void h2_streams_end_draining(struct timer *drain_timer)
@@ -136,7 +137,7 @@ void h2_streams_end_draining(struct timer *drain_timer)
         struct h2_stream *stream = CONTAINER_OF(node, struct h2_stream, link);
         if (!stream->is_draining)
             continue;
-        nanos left = stream->moved_at + DRAIN_TIME - h2_now(h2);
+        nanos left = stream->progress_at + DRAIN_TIMEOUT - h2_now(h2);
         if (left > 0) {
             next = MIN(next, left);
             continue;

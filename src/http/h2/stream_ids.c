@@ -2,10 +2,10 @@
 
 #include "base/macros.h"
 
-void stream_ids_note_new(struct stream_ids *ids, int32_t id)
+void stream_ids_add(struct stream_ids *ids, int32_t id)
 {
     if (ids->accepted != ids->last)
-        stream_ids_note_cut(ids, ids->last);
+        stream_ids_set_aborted(ids, ids->last);
     if (id - ids->last > 2) {
         unsigned slot = ids->gap_count++ % STREAM_ID_GAPS;
         ids->gaps[slot].after = ids->last;
@@ -14,9 +14,9 @@ void stream_ids_note_new(struct stream_ids *ids, int32_t id)
     ids->last = id;
 }
 
-void stream_ids_note_cut(struct stream_ids *ids, int32_t id)
+void stream_ids_set_aborted(struct stream_ids *ids, int32_t id)
 {
-    ids->last_cut = MAX(ids->last_cut, id);
+    ids->last_aborted = MAX(ids->last_aborted, id);
 }
 
 bool stream_ids_allow_late(const struct stream_ids *ids, int32_t id, bool ends_stream)
@@ -25,5 +25,5 @@ bool stream_ids_allow_late(const struct stream_ids *ids, int32_t id, bool ends_s
         if (id > ids->gaps[i].after && id < ids->gaps[i].before)
             return false;
     }
-    return ends_stream && (id <= ids->last_cut || id > ids->accepted);
+    return ends_stream && (id <= ids->last_aborted || id > ids->accepted);
 }

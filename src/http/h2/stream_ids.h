@@ -10,9 +10,9 @@
 
 /* Starts zeroed. */
 struct stream_ids {
-    int32_t last;     /* the highest that the client has used */
-    int32_t accepted; /* the highest that became a stream; the caller sets it */
-    int32_t last_cut; /* the highest that was dropped before the client had ended it */
+    int32_t last;         /* the highest that the client has used */
+    int32_t accepted;     /* the highest that became a stream; the caller sets it */
+    int32_t last_aborted; /* the highest that was dropped before the client had ended it */
     unsigned gap_count;
     struct {
         int32_t after, before;
@@ -20,10 +20,10 @@ struct stream_ids {
 };
 
 /* For a HEADERS frame with an id above `last`. */
-void stream_ids_note_new(struct stream_ids *ids, int32_t id);
+void stream_ids_add(struct stream_ids *ids, int32_t id);
 
 /* For a stream that closes while the client may still send on it. */
-void stream_ids_note_cut(struct stream_ids *ids, int32_t id);
+void stream_ids_set_aborted(struct stream_ids *ids, int32_t id);
 
 /* Whether an honest client may have sent a HEADERS frame on this id, which is not above `last` and
  * is no open stream's. */

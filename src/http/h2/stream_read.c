@@ -9,17 +9,18 @@ static enum channel_status status_for(enum http_parse_status parsed)
                                            : CHANNEL_MALFORMED;
 }
 
-static enum channel_status take_block(struct h2_stream *stream, enum http_block_role role,
-                                      struct http_parsed *parsed, struct piece *piece)
+static enum channel_status parse_block(struct h2_stream *stream, enum http_block_role role,
+                                       struct http_parsed *parsed, struct piece *piece)
 {
-    struct slice rest = slice_from(text_slice(&stream->blocks), stream->blocks_taken);
+    struct slice rest = slice_from(text_slice(&stream->blocks), stream->blocks_consumed);
     enum http_parse_status status =
         http_block_parse(&rest, role, parsed, &stream->h2->context->cookies);
-    piece->wire_size += stream->blocks.length - rest.length - stream->blocks_taken;
-    stream->blocks_taken = stream->blocks.length - rest.length;
-    stream->blocks_whole--;
-    return status == HTTP_COMPLETE ? CHANNEL_PIECE
-                                   : lane_refuse(stream, status_for(status), parsed->head.fault);
+    piece->wire_size += stream->blocks.length - rest.length - stream->blocks_consumed;
+    stream->blocks_consumed = stream->blocks.length - rest.length;
+    stream->complete_blocks--;
+    return status == HTTP_COMPLETE
+               ? CHANNEL_PIECE
+               : h2_stream_reject(stream, status_for(status), parsed->head.fault);
 }
 
 static bool expects_a_length(struct slice method)
@@ -33,9 +34,9 @@ static bool is_bodiless(const struct h2_stream *stream, const struct http_head *
 }
 
 /* HTTP/1 can carry trailers only after a body that has no stated length. */
-static void settle_framing(const struct h2_stream *stream, struct http_head *head)
+static void choose_framing(const struct h2_stream *stream, struct http_head *head)
 {
-    bool has_trailers = stream->blocks_whole > 0;
+    bool has_trailers = stream->complete_blocks > 0;
     bool is_empty = stream->has_received_all && stream->received.length == 0 && !has_trailers;
     if (is_bodiless(stream, head))
         head->framing = BODY_NONE;
@@ -55,7 +56,7 @@ static enum channel_status read_head(struct h2_stream *stream, struct piece *pie
     struct http_parsed *parsed = &stream->h2->context->head;
     struct http_head *head = &parsed->head;
     enum channel_status status =
-        take_block(stream, is_request ? BLOCK_OF_REQUEST : BLOCK_OF_RESPONSE, parsed, piece);
+        parse_block(stream, is_request ? BLOCK_OF_REQUEST : BLOCK_OF_RESPONSE, parsed, piece);
     if (status != CHANNEL_PIECE)
         return status;
     piece->head = head;
@@ -68,7 +69,7 @@ static enum channel_status read_head(struct h2_stream *stream, struct piece *pie
     stream->body_left = is_bodiless(stream, head)     ? 0
                         : head->framing == BODY_SIZED ? head->content_length
                                                       : UINT64_MAX;
-    settle_framing(stream, head);
+    choose_framing(stream, head);
     stream->is_sized = head->framing == BODY_SIZED;
     stream->has_read_head = true;
     return CHANNEL_PIECE;
@@ -93,38 +94,38 @@ static enum channel_status read_body(struct h2_stream *stream, struct piece *pie
 {
     const char *rule = length_rule_broken(stream);
     if (rule)
-        return lane_refuse(stream, CHANNEL_MALFORMED,
-                           (struct http_fault){rule, SLICE("content-length")});
+        return h2_stream_reject(stream, CHANNEL_MALFORMED,
+                                (struct http_fault){rule, SLICE("content-length")});
     size_t length = stream->received.length;
     length -=
         stream->is_sized && length > 0 && length == stream->body_left && !stream->has_received_all;
     piece->data = (struct slice){text_string(&stream->received), length};
     piece->wire_size += length;
-    stream->received_taken = length;
+    stream->received_consumed = length;
     if (stream->body_left != UINT64_MAX)
         stream->body_left -= length;
     if ((length > 0 || stream->window.extra > 0) && !h2_stream_reopen_window(stream))
-        return CHANNEL_CUT;
+        return CHANNEL_TRUNCATED;
     piece->is_last = stream->has_read_all =
         stream->has_received_all && h2_stream_unread(stream) == 0;
-    if (!piece->is_last || stream->blocks_whole == 0)
+    if (!piece->is_last || stream->complete_blocks == 0)
         return piece->head || length > 0 || piece->is_last ? CHANNEL_PIECE : CHANNEL_BLOCKED;
     piece->trailers = &stream->h2->context->trailers.head;
     enum http_block_role role =
         h2_faces_client(stream->h2) ? BLOCK_OF_REQUEST_TRAILERS : BLOCK_OF_RESPONSE_TRAILERS;
-    return take_block(stream, role, &stream->h2->context->trailers, piece);
+    return parse_block(stream, role, &stream->h2->context->trailers, piece);
 }
 
 static enum channel_status read_piece(struct h2_stream *stream, struct piece *piece)
 {
     enum channel_status status = CHANNEL_BLOCKED;
-    if (!stream->has_read_head && stream->blocks_whole > 0)
+    if (!stream->has_read_head && stream->complete_blocks > 0)
         status = read_head(stream, piece);
     if (stream->has_read_head)
         status = read_body(stream, piece);
     if (status != CHANNEL_BLOCKED || !stream->is_closed)
         return status;
-    return stream->has_read_head || stream->blocks.length > 0 ? CHANNEL_CUT : CHANNEL_CLOSED;
+    return stream->has_read_head || stream->blocks.length > 0 ? CHANNEL_TRUNCATED : CHANNEL_CLOSED;
 }
 
 enum channel_status h2_stream_read(struct channel *channel, struct piece *piece)
@@ -138,9 +139,9 @@ enum channel_status h2_stream_read(struct channel *channel, struct piece *piece)
         return stream->fault;
     }
     if (!stream->received.failed)
-        lane_drop_taken(stream);
+        h2_stream_drop_consumed(stream);
     if (stream->blocks.failed || stream->received.failed)
-        return stream->fault = CHANNEL_CUT;
+        return stream->fault = CHANNEL_TRUNCATED;
     enum channel_status status = read_piece(stream, piece);
     if (status != CHANNEL_BLOCKED)
         stream->fault = status;

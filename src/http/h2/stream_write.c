@@ -6,12 +6,12 @@
 #include "http/h2/block.h"
 #include "http/h2/conn.h"
 
-#define FIELDS_ON_THE_STACK 80
-#define FIELDS_OF_OUR_OWN 6
-#define MOST_SPLIT_VALUES 16
+#define INLINE_FIELDS 80
+#define MAX_ADDED_FIELDS 6
+#define MAX_SPLIT_VALUES 16
 
 /* So that a write is never much more than http2.c means it to be. */
-#define MOST_GATHERED 65536
+#define MAX_OUTPUT_BATCH 65536
 
 /* What a lane may send before the others have had their turn. */
 #define BYTES_PER_ROUND 65536
@@ -20,19 +20,19 @@ struct fields {
     nghttp2_nv *items;
     size_t count;
     size_t size;
-    nghttp2_nv room[FIELDS_ON_THE_STACK];
+    nghttp2_nv storage[INLINE_FIELDS];
 };
 
-static bool make_room(struct fields *fields, size_t most)
+static bool fields_init(struct fields *fields, size_t max)
 {
     fields->count = fields->size = 0;
-    fields->items = most <= FIELDS_ON_THE_STACK ? fields->room : malloc(most * sizeof(nghttp2_nv));
+    fields->items = max <= INLINE_FIELDS ? fields->storage : malloc(max * sizeof(nghttp2_nv));
     return fields->items != NULL;
 }
 
-static void free_room(struct fields *fields)
+static void fields_free(struct fields *fields)
 {
-    if (fields->items != fields->room)
+    if (fields->items != fields->storage)
         free(fields->items);
 }
 
@@ -45,13 +45,13 @@ static void add(struct fields *fields, struct slice name, struct slice value, bo
     fields->size += name.length + value.length;
 }
 
-static struct slice in_digits(uint64_t number, char room[20])
+static struct slice format_decimal(uint64_t number, char buffer[20])
 {
-    char *start = room + 20;
+    char *start = buffer + 20;
     do
         *--start = (char)('0' + number % 10);
     while ((number /= 10) > 0);
-    return slice_between(start, room + 20);
+    return slice_between(start, buffer + 20);
 }
 
 static void add_request_line(struct fields *fields, const struct h2_stream *stream,
@@ -80,11 +80,11 @@ static void add_binary_metadata(struct fields *fields, const struct http_field *
         struct slice value = slice_trim(slice_split(&rest, ','));
         if (grpc_is_base64(value))
             add(fields, field->name, value, field->is_never_indexed);
-    } while (rest.length > 0 && (*splits)++ < MOST_SPLIT_VALUES);
+    } while (rest.length > 0 && (*splits)++ < MAX_SPLIT_VALUES);
 }
 
 /* The answer to HEAD, and a 304, may give the length of a body that they do not have. */
-static bool says_length(const struct http_head *head)
+static bool sends_length(const struct http_head *head)
 {
     bool was_said = head->kinds & KIND(FIELD_CONTENT_LENGTH);
     if (head->framing == BODY_SIZED)
@@ -96,13 +96,12 @@ static int submit_trailers(struct h2_stream *stream)
 {
     struct slice rest = text_slice(&stream->unsent_trailers);
     struct fields fields;
-    if (!make_room(&fields, HTTP_MOST_FIELDS))
+    if (!fields_init(&fields, HTTP_MAX_FIELDS))
         return NGHTTP2_ERR_NOMEM;
-    for (struct http_field field;
-         fields.count < HTTP_MOST_FIELDS && http_block_next(&rest, &field);)
+    for (struct http_field field; fields.count < HTTP_MAX_FIELDS && http_block_next(&rest, &field);)
         add(&fields, field.name, field.value, field.is_never_indexed);
     int error = nghttp2_submit_trailer(stream->h2->session, stream->id, fields.items, fields.count);
-    free_room(&fields);
+    fields_free(&fields);
     return error;
 }
 
@@ -139,19 +138,19 @@ bool h2_streams_begin_round(struct h2_conn *h2)
     return true;
 }
 
-static ssize_t offer_data(nghttp2_session *session UNUSED, int32_t id UNUSED, uint8_t *room UNUSED,
-                          size_t most, uint32_t *flags, nghttp2_data_source *source,
-                          void *context UNUSED)
+static ssize_t provide_data(nghttp2_session *session UNUSED, int32_t id UNUSED,
+                            uint8_t *buffer UNUSED, size_t max, uint32_t *flags,
+                            nghttp2_data_source *source, void *context UNUSED)
 {
     struct h2_stream *stream = source->ptr;
-    size_t waiting = stream->unsent.length - stream->unsent_taken;
+    size_t waiting = stream->unsent.length - stream->unsent_offset;
     if (waiting == 0 && !stream->has_written_all)
         return NGHTTP2_ERR_DEFERRED;
-    if (stream->h2->context->needs_round_robin && !takes_turn(stream, MIN(waiting, most)))
+    if (stream->h2->context->needs_round_robin && !takes_turn(stream, MIN(waiting, max)))
         return NGHTTP2_ERR_DEFERRED;
     *flags |= NGHTTP2_DATA_FLAG_NO_COPY;
-    if (waiting > most || !stream->has_written_all)
-        return (ssize_t)MIN(waiting, most);
+    if (waiting > max || !stream->has_written_all)
+        return (ssize_t)MIN(waiting, max);
     *flags |= NGHTTP2_DATA_FLAG_EOF;
     if (stream->unsent_trailers.length == 0)
         return (ssize_t)waiting;
@@ -161,28 +160,28 @@ static ssize_t offer_data(nghttp2_session *session UNUSED, int32_t id UNUSED, ui
 
 int h2_stream_send_data(nghttp2_session *session UNUSED, nghttp2_frame *frame UNUSED,
                         const uint8_t *frame_head, size_t length, nghttp2_data_source *source,
-                        void *http2)
+                        void *h2)
 {
     struct h2_stream *stream = source->ptr;
-    struct text *out = &((struct h2_conn *)http2)->context->output;
+    struct text *out = &((struct h2_conn *)h2)->context->output;
     text_add(out, (struct slice){(const char *)frame_head, FRAME_HEAD_SIZE});
-    text_add(out, (struct slice){text_string(&stream->unsent) + stream->unsent_taken, length});
+    text_add(out, (struct slice){text_string(&stream->unsent) + stream->unsent_offset, length});
     bool was_congested = channel_state(&stream->channel).is_congested;
-    stream->unsent_taken += length;
-    if (stream->unsent_taken == stream->unsent.length) {
+    stream->unsent_offset += length;
+    if (stream->unsent_offset == stream->unsent.length) {
         text_free(&stream->unsent);
-        stream->unsent_taken = 0;
+        stream->unsent_offset = 0;
     }
     if (was_congested && !channel_state(&stream->channel).is_congested)
         h2_stream_wake(stream);
-    return out->length >= MOST_GATHERED ? NGHTTP2_ERR_PAUSE : 0;
+    return out->length >= MAX_OUTPUT_BATCH ? NGHTTP2_ERR_PAUSE : 0;
 }
 
 static int submit(struct h2_stream *stream, const struct http_head *head,
                   const struct fields *fields)
 {
     nghttp2_session *session = stream->h2->session;
-    nghttp2_data_provider provider = {{.ptr = stream}, offer_data};
+    nghttp2_data_provider provider = {{.ptr = stream}, provide_data};
     bool is_all =
         stream->has_written_all && stream->unsent.length + stream->unsent_trailers.length == 0;
     const nghttp2_data_provider *body = is_all ? NULL : &provider;
@@ -208,47 +207,48 @@ static bool write_head(struct h2_stream *stream, const struct http_head *head, s
     struct fields fields;
     char status[20];
     char length[20];
-    if (!make_room(&fields, head->fields.count + FIELDS_OF_OUR_OWN + MOST_SPLIT_VALUES))
+    if (!fields_init(&fields, head->fields.count + MAX_ADDED_FIELDS + MAX_SPLIT_VALUES))
         return false;
     if (head->status == 0)
         add_request_line(&fields, stream, head);
     else
-        add(&fields, slice_of(":status"), in_digits(head->status, status),
+        add(&fields, slice_of(":status"), format_decimal(head->status, status),
             http_pseudo_is_never_indexed(head, PSEUDO_STATUS));
     if (head->status == 0 && !stream->h2->carries_grpc)
-        stream->h2->carries_grpc = grpc_is_spoken_in(head);
+        stream->h2->carries_grpc = grpc_has_content_type(head);
     unsigned splits = 0;
     bool is_length_never_indexed = false;
     ARRAY_EACH (field, head->fields) {
         if (field->kind == FIELD_CONTENT_LENGTH)
             is_length_never_indexed = field->is_never_indexed;
-        else if (stream->h2->carries_grpc && grpc_names_binary(field->name))
+        else if (stream->h2->carries_grpc && grpc_is_binary_field(field->name))
             add_binary_metadata(&fields, field, &splits);
         else if (field->kind != FIELD_HOST || head->status != 0)
             add(&fields, field->name, field->value, field->is_never_indexed);
     }
-    if (says_length(head))
-        add(&fields, slice_of("content-length"), in_digits(head->content_length, length),
+    if (sends_length(head))
+        add(&fields, slice_of("content-length"), format_decimal(head->content_length, length),
             is_length_never_indexed);
     int error = submit(stream, head, &fields);
     *size += fields.size;
-    free_room(&fields);
+    fields_free(&fields);
     return error == 0;
 }
 
-static bool keep_body(struct h2_stream *stream, struct slice data, const struct http_head *trailers)
+static bool buffer_body(struct h2_stream *stream, struct slice data,
+                        const struct http_head *trailers)
 {
     struct text *unsent = &stream->unsent;
-    if (stream->unsent_taken > 0) {
-        memmove(unsent->data, unsent->data + stream->unsent_taken,
-                unsent->length - stream->unsent_taken);
-        text_truncate(unsent, unsent->length - stream->unsent_taken);
-        stream->unsent_taken = 0;
+    if (stream->unsent_offset > 0) {
+        memmove(unsent->data, unsent->data + stream->unsent_offset,
+                unsent->length - stream->unsent_offset);
+        text_truncate(unsent, unsent->length - stream->unsent_offset);
+        stream->unsent_offset = 0;
     }
     text_add(unsent, data);
     for (size_t i = 0; trailers && i < trailers->fields.count; i++) {
         const struct http_field *field = &trailers->fields.items[i];
-        if (!stream->h2->carries_grpc || !grpc_names_binary(field->name) ||
+        if (!stream->h2->carries_grpc || !grpc_is_binary_field(field->name) ||
             grpc_is_base64(field->value))
             http_block_add_field(&stream->unsent_trailers, field);
     }
@@ -265,15 +265,15 @@ size_t h2_stream_write(struct channel *channel, const struct piece *piece)
     struct slice data = is_bodiless ? slice_of("") : piece->data;
     size_t size = data.length;
     if (stream->unsent.length == 0)
-        stream->moved_at = h2_now(stream->h2);
-    bool ok = keep_body(stream, data, piece->trailers);
+        stream->progress_at = h2_now(stream->h2);
+    bool ok = buffer_body(stream, data, piece->trailers);
     stream->has_written_all = ok && piece->is_last;
     if (ok && piece->head)
         ok = write_head(stream, piece->head, &size);
     else if (ok)
         ok = !nghttp2_is_fatal(nghttp2_session_resume_data(stream->h2->session, stream->id));
     if (!ok && stream->id == 0)
-        lane_note_closed(stream, true);
+        h2_stream_set_closed(stream, true);
     else if (!ok)
         h2_stream_reset(stream, NGHTTP2_INTERNAL_ERROR);
     h2_wake(stream->h2);

@@ -8,19 +8,19 @@
 
 /* What may be added to the initial windows, in bytes. */
 #define MAX_EXTRA_PER_STREAM (4 << 20)
-#define MOST_EXTRA_FOR_A_CONNECTION (8 << 20)
-#define MOST_EXTRA_FOR_A_LOOP (32 << 20)
+#define MAX_EXTRA_PER_CONNECTION (8 << 20)
+#define MAX_EXTRA_PER_LOOP (32 << 20)
 
 /* A window holds what is read in this many round trips. */
-#define ROUND_TRIPS_IN_A_WINDOW 4
+#define ROUND_TRIPS_PER_WINDOW 4
 
 /* Nearer than this, the initial window already carries over 60 MB a second. */
-#define SHORTEST_ROUND_TRIP (2 * MILLISECOND)
+#define MIN_ROUND_TRIP (2 * MILLISECOND)
 
 #define BYTES_PER_REFILL 65536
 
 /* Lets a client finish a small upload, if it looks for the response only then. */
-#define WINDOW_AFTER_AN_ERROR (1 << 20)
+#define ERROR_DRAIN_WINDOW (1 << 20)
 
 static size_t backlog_length(const struct h2_stream *stream)
 {
@@ -29,7 +29,7 @@ static size_t backlog_length(const struct h2_stream *stream)
 
 size_t h2_stream_unread(const struct h2_stream *stream)
 {
-    return stream->received.length - stream->received_taken + backlog_length(stream);
+    return stream->received.length - stream->received_consumed + backlog_length(stream);
 }
 
 /* What passes the initial window waits in a chain of buffers, which is freed as it is read. */
@@ -56,7 +56,7 @@ static void set_extra(struct h2_stream *stream, size_t extra)
 void h2_stream_drop_received(struct h2_stream *stream)
 {
     text_free(&stream->received);
-    stream->received_taken = 0;
+    stream->received_consumed = 0;
     if (stream->backlog)
         evbuffer_free(stream->backlog);
     stream->backlog = NULL;
@@ -64,18 +64,18 @@ void h2_stream_drop_received(struct h2_stream *stream)
 }
 
 /* The rate is measured over two round trips or more. Within one such period it can only rise. */
-static size_t window_for_rate(struct h2_stream *stream, size_t passed, size_t window)
+static size_t window_for_rate(struct h2_stream *stream, size_t consumed, size_t window)
 {
     struct h2_window *state = &stream->window;
     nanos round_trip = stream->h2->round_trip;
     nanos now = h2_now(stream->h2);
     nanos elapsed = MAX(now - state->counted_since, round_trip);
-    state->counted += passed;
-    size_t wanted = (size_t)((double)state->counted * ROUND_TRIPS_IN_A_WINDOW * (double)round_trip /
+    state->counted += consumed;
+    size_t wanted = (size_t)((double)state->counted * ROUND_TRIPS_PER_WINDOW * (double)round_trip /
                              (double)elapsed);
     if (elapsed < 2 * round_trip)
         return MAX(wanted, window);
-    state->counted = passed;
+    state->counted = consumed;
     state->counted_since = now;
     return wanted;
 }
@@ -87,38 +87,38 @@ static size_t committed(const struct h2_stream *stream)
     return MAX(credit, 0) + h2_stream_unread(stream);
 }
 
-static size_t most_extra(const struct h2_stream *stream)
+static size_t max_extra(const struct h2_stream *stream)
 {
     const struct h2_conn *h2 = stream->h2;
-    size_t spare = MIN(MOST_EXTRA_FOR_A_CONNECTION - h2->extra_window,
-                       MOST_EXTRA_FOR_A_LOOP - h2->context->extra_window);
+    size_t spare = MIN(MAX_EXTRA_PER_CONNECTION - h2->extra_window,
+                       MAX_EXTRA_PER_LOOP - h2->context->extra_window);
     return MIN(MAX_EXTRA_PER_STREAM, stream->window.extra + spare);
 }
 
 /* Credit cannot be taken back, so a window narrows only as the peer uses it. */
-static void adapt_window(struct h2_stream *stream, size_t passed)
+static void adapt_window(struct h2_stream *stream, size_t consumed)
 {
     size_t initial = h2_initial_window(stream->h2);
-    size_t wanted = window_for_rate(stream, passed, initial + stream->window.extra);
-    size_t least = MAX(initial, committed(stream));
-    set_extra(stream, MIN(MAX(wanted, least) - initial, most_extra(stream)));
+    size_t wanted = window_for_rate(stream, consumed, initial + stream->window.extra);
+    size_t min = MAX(initial, committed(stream));
+    set_extra(stream, MIN(MAX(wanted, min) - initial, max_extra(stream)));
 }
 
 /* An owner reads again only once it has passed on the last piece, so that piece counts now. */
-void lane_drop_taken(struct h2_stream *stream)
+void h2_stream_drop_consumed(struct h2_stream *stream)
 {
     struct text *received = &stream->received;
-    size_t left = received->length - stream->received_taken;
+    size_t left = received->length - stream->received_consumed;
     if (left == 0) {
         text_free(received);
-    } else if (stream->received_taken > 0) {
-        memmove(received->data, received->data + stream->received_taken, left);
+    } else if (stream->received_consumed > 0) {
+        memmove(received->data, received->data + stream->received_consumed, left);
         text_truncate(received, left);
     }
-    size_t passed = stream->received_taken;
-    stream->received_taken = 0;
-    if (passed > 0 && stream->h2->round_trip >= SHORTEST_ROUND_TRIP && !stream->is_closed)
-        adapt_window(stream, passed);
+    size_t consumed = stream->received_consumed;
+    stream->received_consumed = 0;
+    if (consumed > 0 && stream->h2->round_trip >= MIN_ROUND_TRIP && !stream->is_closed)
+        adapt_window(stream, consumed);
     struct evbuffer_iovec next;
     while (received->length < BYTES_PER_REFILL && !received->failed && backlog_length(stream) > 0 &&
            evbuffer_peek(stream->backlog, -1, NULL, &next, 1) > 0) {
@@ -150,8 +150,7 @@ bool h2_stream_reopen_window(struct h2_stream *stream)
 bool h2_stream_open_window_to_drain(struct h2_stream *stream)
 {
     nghttp2_session *session = stream->h2->session;
-    int32_t window =
-        stream->has_written_success ? NGHTTP2_MAX_WINDOW_SIZE / 2 : WINDOW_AFTER_AN_ERROR;
+    int32_t window = stream->has_written_success ? NGHTTP2_MAX_WINDOW_SIZE / 2 : ERROR_DRAIN_WINDOW;
     int32_t credit = MAX(0, nghttp2_session_get_stream_local_window_size(session, stream->id));
     if (credit < window &&
         nghttp2_submit_window_update(session, 0, stream->id, window - credit) != 0)

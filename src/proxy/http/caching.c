@@ -159,7 +159,7 @@ static struct caching *create(struct exchange *exchange)
 {
     const struct route *route = exchange->route;
     struct caching *caching = arena_take(&exchange->arena, sizeof *caching);
-    struct query query = {.directives = directives_in(&exchange->head, "Cache-Control")};
+    struct query query = {.directives = directives_parse(&exchange->head, "Cache-Control")};
     cache_key_request(exchange, &query);
     if (exchange->arena.failed)
         return NULL;

@@ -6,7 +6,7 @@
 void call_recognise(struct exchange *exchange)
 {
     exchange->is_call =
-        slice_is(exchange->head.method, "POST") && grpc_is_spoken_in(&exchange->head);
+        slice_is(exchange->head.method, "POST") && grpc_has_content_type(&exchange->head);
     if (exchange->is_call)
         exchange->call.deadline =
             deadline_after(exchange->started_at,

@@ -132,7 +132,7 @@ bool compress_piece(struct exchange *exchange, struct piece *piece)
         out->length = (char *)stream->next_out - out->data;
     } while (stream->avail_out == 0);
     piece->data = text_slice(out);
-    piece->is_lendable = false;
+    piece->is_zero_copy = false;
     add_to_copy(exchange_worker(exchange), compressor, piece->data);
     /* Before the client has the end, since its next request may go to another worker. */
     if (piece->is_last && compressor->longest_copy > 0 && !compressor->copy.failed)

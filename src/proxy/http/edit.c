@@ -15,7 +15,7 @@ static void remove_edited(const struct header_edits *edits, struct http_head *he
 static void apply(const struct header_edits *edits, struct http_head *head, struct arena *arena)
 {
     if (!edits->section.is_present ||
-        !http_head_make_room(head, edits->set.count + edits->add.count, arena))
+        !http_head_reserve(head, edits->set.count + edits->add.count, arena))
         return;
     remove_edited(edits, head);
     ARRAY_EACH (field, edits->set)
@@ -62,7 +62,7 @@ void edit_request(struct exchange *exchange)
         return;
     *as_sent = exchange->head;
     exchange->request.head = as_sent;
-    if (exchange->application && http_head_make_room(&exchange->head, 0, &exchange->arena))
+    if (exchange->application && http_head_reserve(&exchange->head, 0, &exchange->arena))
         http_head_remove(&exchange->head, slice_of(exchange->key.header));
     apply(first, &exchange->head, &exchange->arena);
     apply(second, &exchange->head, &exchange->arena);
@@ -99,7 +99,7 @@ static void add_quota(struct exchange *exchange, struct http_head *head)
     text_printf(&lines, "\"%s\";r=%" PRIu64 ";t=%" PRId64, text_string(&name), quota.remaining,
                 whole_seconds(quota.reset));
     struct slice values = ARENA_JOIN(&exchange->arena, text_slice(&lines));
-    bool has_room = !lines.failed && http_head_make_room(head, LENGTH_OF(names), &exchange->arena);
+    bool has_room = !lines.failed && http_head_reserve(head, LENGTH_OF(names), &exchange->arena);
     for (size_t i = 0; has_room && i < LENGTH_OF(names); i++) {
         http_head_remove(head, slice_of(names[i]));
         http_head_add(head, (struct http_field){slice_of(names[i]), slice_split(&values, '\n'),

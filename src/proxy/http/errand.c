@@ -116,7 +116,7 @@ static void copy_request(struct exchange *copy, const struct exchange *model)
     text_add(&copy->held.data, text_slice(&model->held.data));
     if (model->held.trailers)
         copy->held.trailers = http_head_copy(model->held.trailers, arena);
-    if (http_head_keep(&copy->head, 0, arena)) {
+    if (http_head_move_to_arena(&copy->head, 0, arena)) {
         http_head_remove_kinds(&copy->head, KIND(FIELD_EXPECT));
         copy_keys(copy, model);
     }

@@ -17,7 +17,7 @@ enum listener_counter exchange_fault_for(enum channel_status status)
         [CHANNEL_PIECE] = NO_ENDING,
         [CHANNEL_BLOCKED] = NO_ENDING,
         [CHANNEL_CLOSED] = ABORTED_CLIENT_LEFT,
-        [CHANNEL_CUT] = ABORTED_CLIENT_LEFT,
+        [CHANNEL_TRUNCATED] = ABORTED_CLIENT_LEFT,
         [CHANNEL_REFUSED] = ABORTED_CLIENT_LEFT,
         [CHANNEL_MALFORMED] = REJECTED_BAD_REQUEST,
         [CHANNEL_TARGET_TOO_LONG] = REJECTED_TARGET_TOO_LONG,
@@ -175,7 +175,7 @@ struct exchange *exchange_create(struct http_session *session, struct channel *c
 static void keep_head(struct exchange *exchange, const struct http_head *head)
 {
     exchange->head = *head;
-    if (!http_head_keep(&exchange->head, IDENTITY_FIELDS, &exchange->arena)) {
+    if (!http_head_move_to_arena(&exchange->head, IDENTITY_FIELDS, &exchange->arena)) {
         exchange_end(exchange, REJECTED_RESOURCES);
         return;
     }

@@ -55,7 +55,7 @@ static struct caching *copy_caching(struct exchange *fetcher, const struct cachi
     struct caching *caching = arena_take(&fetcher->arena, sizeof *caching);
     struct http_head asked = model->asked;
     struct slice key = ARENA_JOIN(&fetcher->arena, model->query.key);
-    if (!caching || !http_head_keep(&asked, 0, &fetcher->arena) || fetcher->arena.failed ||
+    if (!caching || !http_head_move_to_arena(&asked, 0, &fetcher->arena) || fetcher->arena.failed ||
         !exchange_goes_on(fetcher))
         return NULL;
     *caching = (struct caching){

@@ -187,7 +187,7 @@ static void blame_backend(struct exchange *exchange, enum listener_counter why)
         dial_note_tls_failure(&exchange->dial, attempt_tls_failure(attempt));
         return;
     }
-    if (attempt->stream && lane_excuses_backend(attempt->stream)) {
+    if (attempt->stream && h2_stream_failure_is_callers(attempt->stream)) {
         dial_note_answer(&exchange->dial, OUTCOME_ERRED);
         return;
     }

@@ -69,7 +69,7 @@ static void discard_input(struct client *client)
 static void close_gently(struct client *client)
 {
     const struct h1_conn *h1 = &client->h1;
-    bool has_said_all = h1->reading == H1_DONE && h1->asked_to_close && h1->intake.length == 0 &&
+    bool has_said_all = h1->read_state == H1_DONE && h1->asked_to_close && h1->input.length == 0 &&
                         !h1->conn.readable;
     if (has_said_all) {
         finish(client, CLOSED_FINISHED);
@@ -85,7 +85,7 @@ static void await_next(struct client *client)
 {
     enter(client, CLIENT_IDLE,
           is_terminating(client) ? 0 : http_session_timeouts(&client->session)->idle);
-    if (client->h1.intake.length > 0 || conn_of(client)->readable)
+    if (client->h1.input.length > 0 || conn_of(client)->readable)
         conn_yield(conn_of(client));
 }
 
@@ -110,10 +110,10 @@ static void on_exchange_end(void *owner, enum listener_counter why)
     if (why == ABORTED_SHUTDOWN) {
         finish(client, CLOSED_SHUTDOWN);
     } else if (why == ABORTED_CLIENT_LEFT || h1_needs_reset(h1) ||
-               (why == ABORTED_CLIENT_TIMEOUT && h1->writing != H1_DONE)) {
+               (why == ABORTED_CLIENT_TIMEOUT && h1->write_state != H1_DONE)) {
         finish(client, why == ABORTED_CLIENT_LEFT ? CLOSED_CLIENT_RESET : CLOSED_ABORTED);
     } else {
-        client->is_closing = !http1_start_over(h1);
+        client->is_closing = !h1_next_exchange(h1);
         if (conn_is_congested(&h1->conn))
             enter(client, CLIENT_FLUSHING, http_session_timeouts(&client->session)->body);
         flush(client);
@@ -139,7 +139,7 @@ static void serve(struct client *client, const struct piece *first, enum listene
 static bool has_prior_knowledge(struct client *client)
 {
     return !client->has_asked && !conn_of(client)->tls &&
-           slice_starts_with(intake_bytes(&client->h1.intake), HTTP2_PREFACE_START);
+           slice_starts_with(read_buffer_bytes(&client->h1.input), HTTP2_PREFACE_START);
 }
 
 static void switch_to_http2(struct client *client)
@@ -150,7 +150,7 @@ static void switch_to_http2(struct client *client)
                                      .bind = session->bind,
                                      .generation = session->generation};
     timer_stop(&client->timer);
-    h2_session_start(session->base.worker, &accepted, intake_bytes(&client->h1.intake));
+    h2_session_start(session->base.worker, &accepted, read_buffer_bytes(&client->h1.input));
     http_session_detach(session);
     h1_close(&client->h1, false);
     free(client);
@@ -166,7 +166,7 @@ static void read_request(struct client *client)
         switch_to_http2(client);
     else if (status != CHANNEL_BLOCKED)
         serve(client, &piece, exchange_fault_for(status));
-    else if (client->step != CLIENT_IN_HEAD && http1_has_begun(&client->h1))
+    else if (client->step != CLIENT_IN_HEAD && h1_has_partial_head(&client->h1))
         enter(client, CLIENT_IN_HEAD, http_session_timeouts(&client->session)->request_head);
 }
 
@@ -197,7 +197,7 @@ static void on_idle_timeout(struct client *client)
     struct conn *conn = conn_of(client);
     char byte;
     conn->readable = true;
-    if (!http1_has_begun(&client->h1) && conn_peek(conn, &byte, 1) <= 0) {
+    if (!h1_has_partial_head(&client->h1) && conn_peek(conn, &byte, 1) <= 0) {
         finish(client, CLOSED_IDLE);
         return;
     }
@@ -234,7 +234,7 @@ static void review(struct session *session)
     bool may_go_on = http_session_follow_reload(&client->session);
     if (exchange_of(client)) {
         /* Once a head has promised to keep it open, the client may already be asking again. */
-        client->h1.keeps_alive &= may_go_on || client->h1.writing != H1_HEAD;
+        client->h1.keeps_alive &= may_go_on || client->h1.write_state != H1_HEAD;
         exchange_review(exchange_of(client));
     } else if (is_terminating(client) && client->step != CLIENT_IN_HEAD &&
                client->step != CLIENT_FLUSHING) {

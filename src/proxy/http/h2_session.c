@@ -86,26 +86,26 @@ static void warn_of_end(struct client *client)
     if (client->is_leaving || client->wait == WAIT_CLOSE)
         return;
     client->is_leaving = true;
-    client->h2.has_pong = false;
-    http2_warn_of_end(&client->h2);
+    client->h2.has_ping_ack = false;
+    h2_send_shutdown_notice(&client->h2);
     wait_for(client, WAIT_PONG, LAST_CHANCE);
 }
 
 static void go_away(struct client *client)
 {
     client->wait = WAIT_EXCHANGES;
-    http2_go_away(&client->h2);
+    h2_send_goaway(&client->h2);
 }
 
 static void on_change(struct h2_conn *h2)
 {
     struct client *client = client_of(h2);
     const struct listener_timeouts *timeouts = http_session_timeouts(&client->session);
-    if (http2_is_over(h2)) {
+    if (h2_is_finished(h2)) {
         if (h2->held_streams == 0 && client->wait != WAIT_CLOSE)
             linger(client);
     } else if (client->wait == WAIT_PONG) {
-        if (h2->has_pong)
+        if (h2->has_ping_ack)
             go_away(client);
     } else if (client->exchanges > 0) {
         client->wait = WAIT_EXCHANGES;
@@ -125,7 +125,7 @@ static void on_slow_reader(struct client *client)
     nanos allowed = http_session_timeouts(&client->session)->body;
     nanos stalled = conn_is_congested(conn)
                         ? conn_time_stalled(conn)
-                        : worker_now(client->session.base.worker) - client->h2.moved_at;
+                        : worker_now(client->session.base.worker) - client->h2.progress_at;
     if (stalled < allowed)
         timer_start(&client->timer, allowed - stalled);
     else
@@ -243,6 +243,6 @@ void h2_session_start(struct worker_context *worker, const struct accepted_conn 
         return;
     }
     if (early.length > 0)
-        http2_take(&client->h2, early);
+        h2_receive(&client->h2, early);
     review(&client->session.base);
 }

@@ -103,7 +103,7 @@ void identify_client(struct exchange *exchange)
     if (exchange->request.head) {
         bool is_trusted = networks_contain(trusted, &exchange->request.client);
         http_head_remove_kinds(
-            &exchange->head, KIND(FIELD_VOUCHED) | KIND(FIELD_CGI_VARIABLE) |
+            &exchange->head, KIND(FIELD_EVENKEEL) | KIND(FIELD_CGI_VARIABLE) |
                                  (is_trusted ? KIND(FIELD_FORWARDED_LOOKALIKE) : FORWARDING_KINDS));
         if (is_trusted)
             believe_proxy(exchange, trusted);
@@ -149,9 +149,9 @@ void add_forwarding_fields(struct exchange *exchange)
                                              .kind = FIELD_REQUEST_ID});
     if (exchange->client_subject.length > 0)
         http_head_add(head, (struct http_field){SLICE("X-Evenkeel-Client-Subject"),
-                                                exchange->client_subject, .kind = FIELD_VOUCHED});
+                                                exchange->client_subject, .kind = FIELD_EVENKEEL});
     if (exchange->application)
         http_head_add(head,
                       (struct http_field){SLICE("X-Evenkeel-Application"),
-                                          exchange->request.application, .kind = FIELD_VOUCHED});
+                                          exchange->request.application, .kind = FIELD_EVENKEEL});
 }

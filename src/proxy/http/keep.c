@@ -16,7 +16,7 @@ void keep_prepare_request(struct exchange *exchange)
     static const char *const narrowing[] = {"If-None-Match", "If-Modified-Since", "Range",
                                             "If-Range"};
     struct caching *caching = exchange->caching;
-    if (!http_head_make_room(&exchange->head, 2, &exchange->arena))
+    if (!http_head_reserve(&exchange->head, 2, &exchange->arena))
         return;
     caching->asks_for_all = true;
     for (size_t i = 0; i < LENGTH_OF(narrowing); i++)
@@ -110,7 +110,7 @@ static struct object *object_for(struct exchange *exchange, const struct http_he
     struct text fields = {0};
     vary_describe(names, &caching->asked, &variant);
     bool is_whole = object_pack_fields(response, &fields) && !variant.failed &&
-                    variant.length <= HTTP_LONGEST_HEAD && !exchange->arena.failed;
+                    variant.length <= HTTP_MAX_HEAD && !exchange->arena.failed;
     struct object_draft draft = {
         caching->query.hash,
         caching->query.source,

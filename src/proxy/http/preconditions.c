@@ -20,7 +20,7 @@ static bool copy_fields(struct exchange *exchange)
         *as_sent = exchange->head;
         exchange->request.head = as_sent;
     }
-    return http_head_make_room(&exchange->head, 0, &exchange->arena);
+    return http_head_reserve(&exchange->head, 0, &exchange->arena);
 }
 
 void preconditions_restore_tags(struct exchange *exchange)
@@ -45,6 +45,6 @@ void preconditions_name_held_tag(const struct exchange *exchange, struct http_he
 {
     ARRAY_EACH (field, response->fields) {
         if (slice_is_any_case(field->name, "ETag"))
-            field->value = etag_as_held(exchange->request.head, field->value);
+            field->value = etag_for_304(exchange->request.head, field->value);
     }
 }

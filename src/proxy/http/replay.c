@@ -17,7 +17,7 @@ static struct text *fresh_scratch(const struct exchange *exchange)
 static void add_age(struct exchange *exchange, struct http_head *head, int64_t age)
 {
     struct text *number = fresh_scratch(exchange);
-    text_add_number(number, MIN(age, MOST_SECONDS), 10, 0);
+    text_add_number(number, MIN(age, MAX_DELTA_SECONDS), 10, 0);
     exchange->arena.failed |= number->failed;
     http_head_add(head, (struct http_field){SLICE("Age"),
                                             ARENA_JOIN(&exchange->arena, text_slice(number)),
@@ -48,7 +48,7 @@ static bool narrow_to_range(struct exchange *exchange, struct http_head *head)
     if ((length == UINT64_MAX && !caching->has_only_range) ||
         !slice_is(caching->asked.method, "GET"))
         return false;
-    enum range_verdict verdict =
+    enum range_result verdict =
         http_range_of(&caching->asked, head, MIN(length, INT64_MAX), &range);
     if (verdict == RANGE_WHOLE)
         return false;
@@ -115,7 +115,7 @@ static bool send_piece(struct exchange *exchange, struct http_head *head)
     struct piece piece = {
         head, .data = reader_take(reader, MIN(most, caching->end - reader->position), &state)};
     piece.is_last = state == FILL_WHOLE || reader->position == caching->end;
-    piece.is_lendable = piece.data.length > 0 && body_is_lendable(reader->body);
+    piece.is_zero_copy = piece.data.length > 0 && body_is_lendable(reader->body);
     if (head || piece.data.length > 0 || piece.is_last)
         transfer_to_client(exchange, &piece);
     if (piece.is_last) {

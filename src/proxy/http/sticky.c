@@ -147,7 +147,7 @@ static bool needs_renewal(const struct exchange *exchange, const struct sticky_c
     const struct endpoint *endpoint = exchange->dial.selection.lease.endpoint;
     if (sticky->max_age == FOREVER || endpoint_status(endpoint) != STATE_UP)
         return false;
-    struct directives said = directives_in(response, "Cache-Control");
+    struct directives said = directives_parse(response, "Cache-Control");
     if (said.is_private || said.no_store)
         return true;
     if (said.max_age != NOT_GIVEN || said.s_maxage != NOT_GIVEN)

@@ -167,7 +167,7 @@ static void fail_response(struct exchange *exchange, enum channel_status status,
         forward_refused(exchange);
         return;
     }
-    enum listener_counter why = status == CHANNEL_CLOSED || status == CHANNEL_CUT
+    enum listener_counter why = status == CHANNEL_CLOSED || status == CHANNEL_TRUNCATED
                                     ? ABORTED_BACKEND_RESET
                                     : ABORTED_BAD_RESPONSE;
     if (why == ABORTED_BAD_RESPONSE) {
@@ -197,7 +197,7 @@ static const char *objection_to_switch(const struct exchange *exchange,
 static void add_missing_date(struct exchange *exchange, struct http_head *response)
 {
     if (response->status < 200 || (response->kinds & KIND(FIELD_DATE)) ||
-        !http_head_make_room(response, 1, &exchange->arena))
+        !http_head_reserve(response, 1, &exchange->arena))
         return;
     struct slice date = ARENA_JOIN(&exchange->arena, slice_of(http_date_format(time(NULL)).string));
     http_head_add(response, (struct http_field){SLICE("Date"), date, .kind = FIELD_DATE});

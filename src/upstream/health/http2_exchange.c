@@ -120,7 +120,7 @@ static void drain(nghttp2_session *session, struct text *out)
 static void send_request(nghttp2_session *session, const struct http_head *head, bool has_tls,
                          struct slice body, struct text *out)
 {
-    nghttp2_nv pairs[PSEUDO_FIELDS + HTTP_MOST_FIELDS + 1] = {
+    nghttp2_nv pairs[PSEUDO_FIELDS + HTTP_MAX_FIELDS + 1] = {
         pair_of(slice_of(":method"), head->method),
         pair_of(slice_of(":scheme"), slice_of(has_tls ? "https" : "http")),
         pair_of(slice_of(":authority"), http_head_value(head, "Host")),

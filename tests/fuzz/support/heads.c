@@ -9,7 +9,7 @@ bool parse_however_split(head_parser *parse, struct slice *input, struct http_pa
     struct cutter cutter = cutter_of(exact_copy(*input, arena), arena);
     enum http_parse_status status = parse(input, parsed);
     size_t used = cutter.input.length - input->length;
-    HOLDS((status == HTTP_COMPLETE) == (used > 0) && used <= HTTP_LONGEST_HEAD);
+    HOLDS((status == HTTP_COMPLETE) == (used > 0) && used <= HTTP_MAX_HEAD);
     HOLDS(status <= HTTP_INCOMPLETE || parsed->head.fault.rule);
     bool was_decided = false;
     for (struct slice prefix; next_prefix(&cutter, &prefix);) {
@@ -50,7 +50,7 @@ static bool parse_back(head_parser *parse, struct slice written, size_t fields,
 {
     enum http_parse_status status = parse(&written, parsed);
     if (status == HTTP_HEAD_TOO_LARGE) {
-        HOLDS(written.length > HTTP_LONGEST_HEAD || fields + 3 > HTTP_MOST_FIELDS);
+        HOLDS(written.length > HTTP_MAX_HEAD || fields + 3 > HTTP_MAX_FIELDS);
         return false;
     }
     HOLDS(status == HTTP_COMPLETE && written.length == 0);

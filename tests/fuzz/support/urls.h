@@ -9,7 +9,7 @@
 static inline void check_is_resolved(struct slice url, void *arena)
 {
     struct text *again = new_text(arena);
-    HOLDS(url.length <= LONGEST_URL && http_target_length(url) == url.length);
+    HOLDS(url.length <= MAX_URL_LENGTH && http_target_length(url) == url.length);
     HOLDS(url_resolve(slice_of(""), url, again) && slice_equal(text_slice(again), url));
     struct url parts = url_parts(url);
     HOLDS(parts.host.length > 0 && lies_within(parts.host, parts.authority));
