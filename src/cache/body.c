@@ -9,25 +9,25 @@
 
 /* From this size a block has its pages to itself. They come from the allocator, since a mapping for
  * each would run into the kernel's limit on mappings. */
-#define SMALLEST_PAGED (64 << 10)
+#define MIN_PAGED_SIZE (64 << 10)
 
-static size_t in_whole_pages(size_t size)
+static size_t round_to_pages(size_t size)
 {
     return roundup(size, (size_t)getpagesize());
 }
 
 size_t budget_cost(size_t size)
 {
-    return size < SMALLEST_PAGED ? roundup(size + 8, 16) : in_whole_pages(size) + getpagesize();
+    return size < MIN_PAGED_SIZE ? roundup(size + 8, 16) : round_to_pages(size) + getpagesize();
 }
 
 void *budget_allocate(struct budget *budget, size_t size)
 {
     void *block =
-        size < SMALLEST_PAGED ? malloc(size) : aligned_alloc(getpagesize(), in_whole_pages(size));
+        size < MIN_PAGED_SIZE ? malloc(size) : aligned_alloc(getpagesize(), round_to_pages(size));
     if (block) {
         record_hold(budget->owner);
-        budget->spent += budget_cost(size);
+        budget->used += budget_cost(size);
     }
     return block;
 }
@@ -35,9 +35,9 @@ void *budget_allocate(struct budget *budget, size_t size)
 void budget_free(struct budget *budget, void *block, size_t size)
 {
     /* A socket may still be sending from the pages, so the heap gets new ones, or nothing back. */
-    if (size < SMALLEST_PAGED || madvise(block, in_whole_pages(size), MADV_DONTNEED) == 0) {
+    if (size < MIN_PAGED_SIZE || madvise(block, round_to_pages(size), MADV_DONTNEED) == 0) {
         free(block);
-        budget->spent -= budget_cost(size);
+        budget->used -= budget_cost(size);
     } else {
         log_error("cache %s shrinks until a restart, since memory cannot be given back: %s; allow "
                   "madvise, and do not lock the daemon's memory",
@@ -50,25 +50,25 @@ struct body *body_create(struct budget *budget, size_t capacity)
 {
     struct body *body = budget_allocate(budget, sizeof *body + capacity);
     if (body)
-        *body = (struct body){.holders = 1, .budget = budget, .capacity = capacity};
+        *body = (struct body){.refs = 1, .budget = budget, .capacity = capacity};
     return body;
 }
 
-bool body_is_lendable(const struct body *body)
+bool body_allows_zero_copy(const struct body *body)
 {
-    return sizeof *body + body->capacity >= SMALLEST_PAGED;
+    return sizeof *body + body->capacity >= MIN_PAGED_SIZE;
 }
 
-struct body *body_hold(struct body *body)
+struct body *body_retain(struct body *body)
 {
     if (body)
-        atomic_fetch_add_explicit(&body->holders, 1, memory_order_relaxed);
+        atomic_fetch_add_explicit(&body->refs, 1, memory_order_relaxed);
     return body;
 }
 
 void body_release(struct body *body)
 {
-    while (body && atomic_fetch_sub_explicit(&body->holders, 1, memory_order_acq_rel) == 1) {
+    while (body && atomic_fetch_sub_explicit(&body->refs, 1, memory_order_acq_rel) == 1) {
         struct body *next = body->next;
         body_release(body->compressed);
         budget_free(body->budget, body, sizeof *body + body->capacity);

@@ -7,11 +7,11 @@
 /* The memory of one cache. The cache is not freed while a block of it is held. */
 struct budget {
     struct record *owner;
-    _Atomic size_t spent;
+    _Atomic size_t used;
 };
 
 struct body {
-    atomic_uint holders;
+    atomic_uint refs;
     atomic_bool is_being_compressed;
     struct budget *budget;
     _Atomic(struct body *) compressed;
@@ -32,12 +32,12 @@ void budget_free(struct budget *budget, void *block, size_t size);
 struct body *body_create(struct budget *budget, size_t capacity);
 
 /* Both accept NULL. */
-struct body *body_hold(struct body *body);
+struct body *body_retain(struct body *body);
 void body_release(struct body *body);
 
 /* Whether its bytes may be lent to the kernel: their pages are never written again, even after the
  * body is freed. */
-bool body_is_lendable(const struct body *body);
+bool body_allows_zero_copy(const struct body *body);
 
 static inline struct slice body_slice(const struct body *body)
 {

@@ -27,7 +27,7 @@ void cache_count(struct cache *cache, enum cache_counter counter, uint64_t amoun
 /* Holes left by small objects are of no use to large ones, and would stay resident beside them. */
 static void trim_heap(struct wakeup *wakeup)
 {
-    CONTAINER_OF(wakeup, struct cache, trim_wakeup)->vacated = 0;
+    CONTAINER_OF(wakeup, struct cache, trim_wakeup)->freed_bytes = 0;
     malloc_trim(0);
 }
 
@@ -37,13 +37,13 @@ static bool set_up(struct record *record, void *workers)
     cache->budget.owner = record;
     cache->secret = random_seed();
     snprintf(cache->loop_id, sizeof cache->loop_id, "evenkeel-%016" PRIx64, random_seed());
-    folder_init(&cache->folder);
-    wakeup_init(&cache->trim_wakeup, &cache->keeper, trim_heap);
+    disk_init(&cache->disk);
+    wakeup_init(&cache->trim_wakeup, &cache->maintenance, trim_heap);
     bool ok = counters_init(&cache->counters, CACHE_COUNTER_COUNT, *(unsigned *)workers + 1);
     for (struct cache_shard *shard = cache->shards; shard < cache->shards + CACHE_SHARDS; shard++) {
         shard->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-        list_init(&shard->probation);
-        list_init(&shard->proven);
+        list_init(&shard->small_queue);
+        list_init(&shard->main_queue);
         list_init(&shard->fills);
         ok = ok && index_resize(&shard->index, 1) && bloom_resize(&shard->seen, 1);
     }
@@ -53,9 +53,9 @@ static bool set_up(struct record *record, void *workers)
 static void finish(struct record *record)
 {
     struct cache *cache = (struct cache *)record;
-    loop_stop_thread(&cache->keeper);
-    loop_finish(&cache->keeper);
-    folder_finish(&cache->folder);
+    loop_stop_thread(&cache->maintenance);
+    loop_finish(&cache->maintenance);
+    disk_finish(&cache->disk);
     counters_free(&cache->counters);
     for (struct cache_shard *shard = cache->shards; shard < cache->shards + CACHE_SHARDS; shard++) {
         index_free(&shard->index);
@@ -75,12 +75,12 @@ struct cache *cache_hold(struct registry *caches, const char *name, unsigned wor
 
 bool cache_start(struct cache *cache)
 {
-    return cache->keeper.has_thread ||
-           (loop_init(&cache->keeper) && loop_start_thread(&cache->keeper, "cache"));
+    return cache->maintenance.has_thread ||
+           (loop_init(&cache->maintenance) && loop_start_thread(&cache->maintenance, "cache"));
 }
 
 /* Tables that cannot be had at the new size go on at the old one, only slower. */
-static void fit_tables(struct cache *cache, size_t size)
+static void resize_tables(struct cache *cache, size_t size)
 {
     size_t width = 1;
     while (width * 2 <= size / CACHE_SHARDS / SIZE_PER_BUCKET)
@@ -96,7 +96,7 @@ static void fit_tables(struct cache *cache, size_t size)
         overhead += index_size(shard->index.width) + shard->seen.word_count * sizeof(uint64_t);
         pthread_mutex_unlock(&shard->lock);
     }
-    cache->budget.spent += overhead - cache->overhead;
+    cache->budget.used += overhead - cache->overhead;
     cache->overhead = overhead;
 }
 
@@ -106,16 +106,16 @@ void cache_configure(struct cache *cache, const struct cache_config *config)
     cache->max_object = config ? config->max_object : 0;
     if (size != cache->size) {
         cache->size = size;
-        fit_tables(cache, size);
-        cache_make_room(cache, 0);
+        resize_tables(cache, size);
+        cache_make_space(cache, 0);
     }
 }
 
 void cache_stop(struct cache *cache)
 {
-    if (cache->keeper.has_thread)
-        folder_let_go(&cache->folder);
-    loop_stop_thread(&cache->keeper);
+    if (cache->maintenance.has_thread)
+        disk_release(&cache->disk);
+    loop_stop_thread(&cache->maintenance);
     cache_configure(cache, NULL);
 }
 

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "cache/bloom.h"
-#include "cache/folder.h"
+#include "cache/disk.h"
 #include "cache/index.h"
 #include "observe/counters.h"
 
@@ -13,7 +13,7 @@
 
 /* A key whose last answer could not be shared, so that its requests need not wait for
  * each other. */
-struct pass_note {
+struct hit_for_pass {
     uint32_t hash;
     uint32_t until;
 };
@@ -21,12 +21,12 @@ struct pass_note {
 struct cache_shard {
     pthread_mutex_t lock;
     struct index index;
-    struct list probation; /* each oldest first */
-    struct list proven;
+    struct list small_queue; /* each oldest first */
+    struct list main_queue;
     size_t count;
     struct bloom seen; /* keys that were turned away while the cache was full */
     struct list fills;
-    struct pass_note passes[PASSES_PER_SHARD];
+    struct hit_for_pass passes[PASSES_PER_SHARD];
 };
 
 struct cache {
@@ -34,16 +34,16 @@ struct cache {
     struct budget budget;
     _Atomic size_t size; /* 0 once it has left the file */
     _Atomic size_t max_object;
-    _Atomic size_t on_probation; /* in bytes */
-    _Atomic size_t vacated;      /* bytes of the heap, since it was last trimmed */
+    _Atomic size_t small_queue_bytes; /* in bytes */
+    _Atomic size_t freed_bytes;       /* bytes of the heap, since it was last trimmed */
     struct wakeup trim_wakeup;
-    atomic_uint next_victim;
+    atomic_uint next_eviction_shard;
     uint64_t secret;          /* keys the hashes, so that no client can crowd one bucket */
     char loop_id[32];         /* for CDN-Loop */
     size_t overhead;          /* the control thread's */
     struct counters counters; /* with one row more, which all threads share */
-    struct loop keeper;
-    struct folder folder;
+    struct loop maintenance;
+    struct disk_cache disk;
     struct cache_shard shards[CACHE_SHARDS];
 };
 
@@ -70,27 +70,27 @@ static inline struct cache_shard *cache_shard(struct cache *cache, uint64_t hash
     return &cache->shards[hash >> 60];
 }
 
-static inline struct cache *cache_of(struct folder *folder)
+static inline struct cache *cache_of(struct disk_cache *disk)
 {
-    return CONTAINER_OF(folder, struct cache, folder);
+    return CONTAINER_OF(disk, struct cache, disk);
 }
 
-static inline bool cache_has_room(const struct cache *cache, size_t size)
+static inline bool cache_has_space(const struct cache *cache, size_t size)
 {
-    return cache->budget.spent + size <= cache->size;
+    return cache->budget.used + size <= cache->size;
 }
 
 /* store.c. Evicts until there is room, and is called without a lock. */
-bool cache_make_room(struct cache *cache, size_t size);
+bool cache_make_space(struct cache *cache, size_t size);
 
 /* The same, and takes that room. NULL if there is none. */
 struct body *cache_create_body(struct cache *cache, size_t capacity);
 
 /* Keeps a body's gzip form beside it, if there is room. */
-void cache_keep_compressed(struct cache *cache, struct body *body, struct slice compressed);
+void cache_store_compressed(struct cache *cache, struct body *body, struct slice compressed);
 
 /* Whether it has been neither evicted nor purged; and removing it if so. */
-bool cache_lists(struct cache *cache, const struct object *object);
+bool cache_contains(struct cache *cache, const struct object *object);
 void cache_drop(struct cache *cache, struct object *object);
 
 /* Removes every variant of a key at once, and voids its fetches. */
@@ -99,18 +99,18 @@ void cache_invalidate(struct cache *cache, struct slice key);
 /* These need the lock of the object's shard. The first replaces the same variant. */
 void shard_store(struct cache *cache, struct object *object);
 void shard_drop(struct cache *cache, struct object *object);
-struct object *shard_find_twin(struct cache *cache, const struct object *object);
+struct object *shard_find_variant(struct cache *cache, const struct object *object);
 
 /* Notes the key, and says whether it had been noted before. */
 bool shard_has_seen(struct cache_shard *shard, uint64_t hash);
 
-static inline bool object_is_under(const struct object *object, uint64_t hash, struct slice key)
+static inline bool object_has_key(const struct object *object, uint64_t hash, struct slice key)
 {
     return object->hash == hash && slice_equal(object_text(object, TEXT_KEY), key);
 }
 
-static inline bool objects_are_twins(const struct object *a, const struct object *b)
+static inline bool objects_are_same_variant(const struct object *a, const struct object *b)
 {
-    return object_is_under(a, b->hash, object_text(b, TEXT_KEY)) && a->source == b->source &&
+    return object_has_key(a, b->hash, object_text(b, TEXT_KEY)) && a->source == b->source &&
            slice_equal(object_text(a, TEXT_VARIANT), object_text(b, TEXT_VARIANT));
 }

@@ -1,13 +1,13 @@
 /* Feeding a fill. */
 #include <stdlib.h>
 
-#include "cache/fill_state.h"
+#include "cache/fill_internal.h"
 
-#define SMALLEST_CHUNK 4096
-#define LARGEST_CHUNK (60 << 10) /* too small for pages of its own */
+#define MIN_CHUNK_SIZE 4096
+#define MAX_CHUNK_SIZE (60 << 10) /* too small for pages of its own */
 
 /* How far a fill that will not be stored may run ahead of its slowest reader. */
-#define LONGEST_LEAD (256 << 10)
+#define MAX_READER_LAG (256 << 10)
 
 struct fill *fill_create(struct cache *cache, const struct query *query)
 {
@@ -16,7 +16,7 @@ struct fill *fill_create(struct cache *cache, const struct query *query)
         return NULL;
     *fill = (struct fill){.cache = cache,
                           .shard = cache_shard(cache, query->hash),
-                          .is_fed = true,
+                          .has_writer = true,
                           .hash = query->hash,
                           .source = query->source,
                           .key_length = query->key.length};
@@ -29,7 +29,7 @@ struct fill *fill_create(struct cache *cache, const struct query *query)
 
 void fill_unlock(struct fill *fill)
 {
-    bool is_over = !fill->is_fed && list_is_empty(&fill->readers);
+    bool is_over = !fill->has_writer && list_is_empty(&fill->readers);
     pthread_mutex_unlock(&fill->shard->lock);
     if (!is_over)
         return;
@@ -46,7 +46,7 @@ static void wake_readers(struct fill *fill)
         wakeup_send(&CONTAINER_OF(node, struct cache_reader, link)->wakeup);
 }
 
-static void stop_keeping(struct fill *fill)
+static void cancel_store(struct fill *fill)
 {
     list_remove(&fill->link);
     body_release(fill->first);
@@ -55,26 +55,26 @@ static void stop_keeping(struct fill *fill)
 
 static void end_and_unlock(struct fill *fill, enum fill_state state)
 {
-    stop_keeping(fill);
+    cancel_store(fill);
     fill->state = state;
-    fill->is_fed = false;
-    fill->feeder = NULL;
+    fill->has_writer = false;
+    fill->writer = NULL;
     wake_readers(fill);
     fill_unlock(fill);
 }
 
-void fill_give_up(struct fill *fill, enum fill_state why)
+void fill_abort(struct fill *fill, enum fill_state why)
 {
     pthread_mutex_lock(&fill->shard->lock);
-    if (why == FILL_UNSHARED)
-        shard_note_pass(fill->shard, fill->hash, true);
-    end_and_unlock(fill, fill->state == FILL_WAITING ? why : FILL_CUT);
+    if (why == FILL_UNCACHEABLE)
+        shard_set_pass(fill->shard, fill->hash, true);
+    end_and_unlock(fill, fill->state == FILL_WAITING ? why : FILL_TRUNCATED);
 }
 
-static bool is_voided(const struct fill *fill, const struct object *object)
+static bool is_invalidated(const struct fill *fill, const struct object *object)
 {
-    for (size_t i = 0; i < fill->voided_count; i++) {
-        if (object_has_tag(object, fill->voided[i]))
+    for (size_t i = 0; i < fill->purged_tag_count; i++) {
+        if (object_has_tag(object, fill->purged_tags[i]))
             return true;
     }
     return !list_is_linked(&fill->link);
@@ -84,48 +84,48 @@ static bool is_voided(const struct fill *fill, const struct object *object)
 static bool is_admitted(struct fill *fill, size_t size)
 {
     pthread_mutex_lock(&fill->shard->lock);
-    shard_note_pass(fill->shard, fill->hash, false);
-    bool is_in = fill->replaces || !list_is_empty(&fill->readers) ||
-                 cache_has_room(fill->cache, size) || shard_has_seen(fill->shard, fill->hash);
+    shard_set_pass(fill->shard, fill->hash, false);
+    bool admitted = fill->replaces || !list_is_empty(&fill->readers) ||
+                    cache_has_space(fill->cache, size) || shard_has_seen(fill->shard, fill->hash);
     pthread_mutex_unlock(&fill->shard->lock);
-    if (!is_in)
+    if (!admitted)
         cache_count(fill->cache, CACHE_NOT_ADMITTED, 1);
-    return is_in;
+    return admitted;
 }
 
 /* What has no lifetime must be validated for each client, so nobody need wait for it. */
 static void publish(struct fill *fill, struct object *object, struct body *body)
 {
-    fill->state = FILL_FLOWING;
-    fill->object = object_hold(object);
+    fill->state = FILL_STREAMING;
+    fill->object = object_retain(object);
     fill->origin_status = object->body ? 304 : object->status;
     fill->first = body;
-    fill->last = body_hold(body);
+    fill->last = body_retain(body);
     fill->received = body->length;
     if (object->freshness.lifetime == 0) {
         fill->is_joinable = false;
-        shard_note_pass(fill->shard, fill->hash, true);
+        shard_set_pass(fill->shard, fill->hash, true);
     }
     LIST_EACH (node, &fill->readers)
-        CONTAINER_OF(node, struct cache_reader, link)->body = body_hold(body);
+        CONTAINER_OF(node, struct cache_reader, link)->body = body_retain(body);
     wake_readers(fill);
 }
 
 bool fill_begin(struct fill *fill, struct object *object, uint64_t length, struct cache_reader *own)
 {
     struct cache *cache = fill->cache;
-    size_t capacity = object->body ? 0 : length == UINT64_MAX ? SMALLEST_CHUNK : length;
+    size_t capacity = object->body ? 0 : length == UINT64_MAX ? MIN_CHUNK_SIZE : length;
     size_t cost = budget_cost(sizeof(struct body) + capacity);
     bool is_wanted = is_admitted(fill, cost);
     struct body *body = NULL;
     if (is_wanted && !object->body)
         body = cache_create_body(cache, capacity);
-    else if (is_wanted && cache_make_room(cache, 0))
-        body = body_hold(object->body);
+    else if (is_wanted && cache_make_space(cache, 0))
+        body = body_retain(object->body);
 
     pthread_mutex_lock(&fill->shard->lock);
-    if (!body || is_voided(fill, object)) {
-        end_and_unlock(fill, body || !is_wanted ? FILL_DESERTED : FILL_UNSHARED);
+    if (!body || is_invalidated(fill, object)) {
+        end_and_unlock(fill, body || !is_wanted ? FILL_ABANDONED : FILL_UNCACHEABLE);
         body_release(body);
         return false;
     }
@@ -135,39 +135,39 @@ bool fill_begin(struct fill *fill, struct object *object, uint64_t length, struc
         fill_join(fill, own);
     pthread_mutex_unlock(&fill->shard->lock);
     if (object->body)
-        fill_feed(fill, slice_of(""), true);
+        fill_write(fill, slice_of(""), true);
     return true;
 }
 
 void fill_pass(struct fill *fill)
 {
     pthread_mutex_lock(&fill->shard->lock);
-    shard_note_pass(fill->shard, fill->hash, true);
-    stop_keeping(fill);
+    shard_set_pass(fill->shard, fill->hash, true);
+    cancel_store(fill);
     pthread_mutex_unlock(&fill->shard->lock);
 }
 
 void fill_set_wakeup(struct fill *fill, struct wakeup *wakeup)
 {
     pthread_mutex_lock(&fill->shard->lock);
-    fill->feeder = wakeup;
+    fill->writer = wakeup;
     pthread_mutex_unlock(&fill->shard->lock);
 }
 
 static bool add_chunk(struct fill *fill, size_t waiting)
 {
-    size_t capacity = MIN(LARGEST_CHUNK, MAX(waiting, MAX(SMALLEST_CHUNK, fill->received / 2)));
+    size_t capacity = MIN(MAX_CHUNK_SIZE, MAX(waiting, MAX(MIN_CHUNK_SIZE, fill->received / 2)));
     bool is_too_large = fill->received + waiting > fill->cache->max_object;
-    bool has_room = cache_make_room(fill->cache, budget_cost(sizeof(struct body) + capacity));
+    bool has_space = cache_make_space(fill->cache, budget_cost(sizeof(struct body) + capacity));
     struct body *chunk = body_create(&fill->cache->budget, capacity);
     if (!chunk)
         return false;
     pthread_mutex_lock(&fill->shard->lock);
     if (is_too_large)
-        shard_note_pass(fill->shard, fill->hash, true);
-    if (is_too_large || !has_room)
-        stop_keeping(fill);
-    fill->last->next = body_hold(chunk);
+        shard_set_pass(fill->shard, fill->hash, true);
+    if (is_too_large || !has_space)
+        cancel_store(fill);
+    fill->last->next = body_retain(chunk);
     body_release(fill->last);
     fill->last = chunk;
     pthread_mutex_unlock(&fill->shard->lock);
@@ -198,7 +198,7 @@ static bool append(struct fill *fill, struct slice data)
 static struct body *whole_body(struct fill *fill)
 {
     pthread_mutex_lock(&fill->shard->lock);
-    struct body *first = body_hold(fill->first);
+    struct body *first = body_retain(fill->first);
     pthread_mutex_unlock(&fill->shard->lock);
     if (!first || fill->length == fill->received)
         return first;
@@ -219,32 +219,32 @@ static void store(struct fill *fill)
         struct fill *earlier = CONTAINER_OF(node, struct fill, link);
         if (earlier == fill)
             break;
-        if (earlier->object && objects_are_twins(earlier->object, fill->object))
-            stop_keeping(earlier);
+        if (earlier->object && objects_are_same_variant(earlier->object, fill->object))
+            cancel_store(earlier);
     }
     shard_store(fill->cache, fill->object);
     cache_count(fill->cache, CACHE_STORED, 1);
 }
 
-void fill_feed(struct fill *fill, struct slice data, bool is_last)
+void fill_write(struct fill *fill, struct slice data, bool is_last)
 {
-    bool is_kept = fill->state == FILL_FLOWING && append(fill, data);
+    bool is_kept = fill->state == FILL_STREAMING && append(fill, data);
     if (is_kept && !is_last)
         return;
     struct body *whole = is_kept ? whole_body(fill) : NULL;
     pthread_mutex_lock(&fill->shard->lock);
     if (!is_kept) {
-        stop_keeping(fill);
-        fill->state = FILL_CUT;
+        cancel_store(fill);
+        fill->state = FILL_TRUNCATED;
         wake_readers(fill);
     }
     if (whole && !fill->object->body)
-        fill->object->body = body_hold(whole);
+        fill->object->body = body_retain(whole);
     if (whole && fill->first)
         store(fill);
     body_release(whole);
     if (is_last)
-        end_and_unlock(fill, is_kept ? FILL_WHOLE : FILL_CUT);
+        end_and_unlock(fill, is_kept ? FILL_COMPLETE : FILL_TRUNCATED);
     else
         pthread_mutex_unlock(&fill->shard->lock);
 }
@@ -254,11 +254,11 @@ struct fill_needs fill_needs(struct fill *fill)
     pthread_mutex_lock(&fill->shard->lock);
     bool is_kept = list_is_linked(&fill->link);
     struct fill_needs needs = {.has_readers = !list_is_empty(&fill->readers)};
-    needs.is_wanted = fill->state != FILL_CUT && (is_kept || needs.has_readers);
+    needs.is_wanted = fill->state != FILL_TRUNCATED && (is_kept || needs.has_readers);
     if (!is_kept && fill->length == UINT64_MAX) {
         LIST_EACH (node, &fill->readers)
             needs.is_congested |=
-                CONTAINER_OF(node, struct cache_reader, link)->position + LONGEST_LEAD <
+                CONTAINER_OF(node, struct cache_reader, link)->position + MAX_READER_LAG <
                 fill->received;
     }
     pthread_mutex_unlock(&fill->shard->lock);
@@ -268,20 +268,20 @@ struct fill_needs fill_needs(struct fill *fill)
 static bool is_selected(struct fill *fill, const struct selector *selector)
 {
     if (selector->kind != SELECT_TAG)
-        return selector_takes_key(selector, fill_key(fill));
+        return selector_matches_key(selector, fill_key(fill));
     if (fill->object)
         return object_has_tag(fill->object, tag_id(selector->text));
-    if (fill->voided_count == MOST_VOIDED_TAGS)
+    if (fill->purged_tag_count == MAX_PURGED_TAGS)
         return true;
-    fill->voided[fill->voided_count++] = tag_id(selector->text);
+    fill->purged_tags[fill->purged_tag_count++] = tag_id(selector->text);
     return false;
 }
 
-void fills_void(struct cache_shard *shard, const struct selector *selector)
+void fills_invalidate(struct cache_shard *shard, const struct selector *selector)
 {
     LIST_EACH (node, &shard->fills) {
         struct fill *fill = CONTAINER_OF(node, struct fill, link);
         if (is_selected(fill, selector))
-            stop_keeping(fill);
+            cancel_store(fill);
     }
 }

@@ -8,14 +8,14 @@
 
 enum fill_state {
     FILL_WAITING, /* for a head */
-    FILL_FLOWING,
-    FILL_WHOLE,
-    FILL_CUT,
+    FILL_STREAMING,
+    FILL_COMPLETE,
+    FILL_TRUNCATED,
 
     /* It ended before a head. Its readers: */
-    FILL_UNSHARED, /* each ask the origin themselves */
-    FILL_FAILED,   /* the same, unless they have a stale object that covers an error */
-    FILL_DESERTED, /* look again */
+    FILL_UNCACHEABLE, /* each ask the origin themselves */
+    FILL_FAILED,      /* the same, unless they have a stale object that covers an error */
+    FILL_ABANDONED,   /* look again */
 };
 
 /* One client's place in a body, whether that is stored or still arriving. Zeroed, it has none. */
@@ -44,8 +44,8 @@ struct lookup {
     struct object *object; /* held; the request's variant, whether it is usable or not */
     enum usability usability;
     bool has_other_variants;
-    bool was_unshared; /* the last answer for this key */
-    struct fill *fill; /* for the caller to feed */
+    bool was_uncacheable; /* the last answer for this key */
+    struct fill *fill;    /* for the caller to feed */
 };
 
 /* If another's fetch will serve, `reader` joins its fill. */
@@ -62,8 +62,8 @@ bool fill_begin(struct fill *fill, struct object *object, uint64_t length,
 /* What has begun is too large to store, and only goes to the readers that it has. */
 void fill_pass(struct fill *fill);
 void fill_set_wakeup(struct fill *fill, struct wakeup *wakeup);
-void fill_feed(struct fill *fill, struct slice data, bool is_last);
-void fill_give_up(struct fill *fill, enum fill_state why);
+void fill_write(struct fill *fill, struct slice data, bool is_last);
+void fill_abort(struct fill *fill, enum fill_state why);
 
 struct fill_needs {
     bool has_readers;
@@ -75,21 +75,21 @@ struct fill_needs fill_needs(struct fill *fill);
 
 /* For readers. */
 
-struct fill_news {
+struct fill_status {
     enum fill_state state;
     struct object *object; /* once it has a head; it lasts until the reader leaves */
     uint64_t length;       /* UINT64_MAX if that is not known yet */
     struct body *whole;    /* the body that is stored or about to be, once it has all come */
     unsigned origin_status;
-    bool is_kept; /* it is still arriving, and will be stored */
+    bool will_be_stored; /* it is still arriving, and will be stored */
 };
 
-struct fill_news reader_news(struct cache_reader *reader);
+struct fill_status reader_status(struct cache_reader *reader);
 
 /* The bytes at its position that have arrived, which last until the next call. */
-struct slice reader_take(struct cache_reader *reader, uint64_t most, enum fill_state *state);
+struct slice reader_read(struct cache_reader *reader, uint64_t max, enum fill_state *state);
 
-void reader_leave(struct cache_reader *reader);
+void reader_close(struct cache_reader *reader);
 
 /* For purges, which hold the shard's lock: no fetch that has begun may store what is selected. */
-void fills_void(struct cache_shard *shard, const struct selector *selector);
+void fills_invalidate(struct cache_shard *shard, const struct selector *selector);

@@ -4,13 +4,13 @@
 
 #include "http/h1/hop.h"
 
-#define COUNTED_KINDS                                                                         \
+#define KEYED_KINDS                                                                           \
     (KIND(FIELD_FORWARDED_PROTO) | KIND(FIELD_FORWARDED_HOST) | KIND(FIELD_FORWARDED_OTHER) | \
      KIND(FIELD_EVENKEEL))
 
-static bool counts(const struct http_field *field)
+static bool is_keyed(const struct http_field *field)
 {
-    return (KIND(field->kind) & COUNTED_KINDS) && !slice_is_any_case(field->name, "X-Real-IP");
+    return (KIND(field->kind) & KEYED_KINDS) && !slice_is_any_case(field->name, "X-Real-IP");
 }
 
 struct parameter {
@@ -84,8 +84,8 @@ static bool is_from_an_edit(const struct http_field *field, const struct http_he
 }
 
 /* A second field of one name says more even with the same value, since origins join the two. */
-bool forwarded_says_more(const struct http_head *request, const struct http_head *unedited,
-                         struct slice scheme, struct slice host)
+bool forwarded_affects_key(const struct http_head *request, const struct http_head *unedited,
+                           struct slice scheme, struct slice host)
 {
     unsigned protos = 0;
     unsigned hosts = 0;
@@ -93,7 +93,7 @@ bool forwarded_says_more(const struct http_head *request, const struct http_head
     bool has_forwarded = false;
     bool is_url_edited = false;
     ARRAY_EACH (field, request->fields) {
-        if (!(KIND(field->kind) & (COUNTED_KINDS | KIND(FIELD_HOST))))
+        if (!(KIND(field->kind) & (KEYED_KINDS | KIND(FIELD_HOST))))
             continue;
         bool is_harmless = true;
         if (request != unedited && is_from_an_edit(field, unedited)) {
@@ -108,7 +108,7 @@ bool forwarded_says_more(const struct http_head *request, const struct http_head
             has_forwarded = true;
             is_harmless = forwarded_repeats_url(field->value, scheme, host);
         } else {
-            is_harmless = field->kind == FIELD_HOST || !counts(field);
+            is_harmless = field->kind == FIELD_HOST || !is_keyed(field);
         }
         if (!is_harmless)
             return true;
@@ -134,7 +134,7 @@ static void describe_without_clients(struct slice value, struct text *out)
 void forwarded_describe(const struct http_head *request, struct text *out)
 {
     ARRAY_EACH (field, request->fields) {
-        if (!counts(field))
+        if (!is_keyed(field))
             continue;
         size_t start = out->length;
         text_add(out, field->name);

@@ -8,8 +8,8 @@
 
 /* Whether the fields of `request`, which goes to the origin, say more than its URL does. `unedited`
  * is the same request before the route's edits, whose own values are in the key already. */
-bool forwarded_says_more(const struct http_head *request, const struct http_head *unedited,
-                         struct slice scheme, struct slice host);
+bool forwarded_affects_key(const struct http_head *request, const struct http_head *unedited,
+                           struct slice scheme, struct slice host);
 
 /* Writes the fields in a form that requests share if they differ only in what never counts. */
 void forwarded_describe(const struct http_head *request, struct text *out);

@@ -2,25 +2,25 @@
 
 #include <stdlib.h>
 
-static void file_by_hash(struct index *index, struct object *object)
+static void add_to_buckets(struct index *index, struct object *object)
 {
     struct object **bucket = &index->buckets[object->hash & (index->width - 1)];
     object->next_in_bucket = *bucket;
     *bucket = object;
     for (size_t i = 0; i < object->tag_count; i++) {
-        struct posting *posting = &object_postings(object)[i];
-        posting->link = &index->tags[posting->tag & (index->width - 1)];
-        posting->next = *posting->link;
-        if (posting->next)
-            posting->next->link = &posting->next;
-        *posting->link = posting;
+        struct tag_entry *entry = &object_tag_entries(object)[i];
+        entry->link = &index->tags[entry->tag & (index->width - 1)];
+        entry->next = *entry->link;
+        if (entry->next)
+            entry->next->link = &entry->next;
+        *entry->link = entry;
     }
 }
 
 bool index_resize(struct index *index, size_t width)
 {
     struct object **buckets = calloc(width, sizeof(struct object *));
-    struct posting **tags = calloc(width, sizeof(struct posting *));
+    struct tag_entry **tags = calloc(width, sizeof(struct tag_entry *));
     if (!buckets || !tags) {
         free(buckets);
         free(tags);
@@ -31,8 +31,8 @@ bool index_resize(struct index *index, size_t width)
     index->resizes++;
     index->buckets = buckets;
     index->tags = tags;
-    for (struct object *object = index->first[0]; object; object = object->later[0])
-        file_by_hash(index, object);
+    for (struct object *object = index->first[0]; object; object = object->next[0])
+        add_to_buckets(index, object);
     return true;
 }
 
@@ -54,33 +54,33 @@ static bool comes_before(const struct object *object, struct slice key, const st
 
 /* On each level, the link that leads to the first object that does not come before. */
 static void find_links(struct index *index, struct slice key, const struct object *object,
-                       struct object **links[MOST_LEVELS])
+                       struct object **links[MAX_LEVELS])
 {
     struct object **row = index->first;
-    for (size_t level = MOST_LEVELS; level-- > 0;) {
+    for (size_t level = MAX_LEVELS; level-- > 0;) {
         while (row[level] && comes_before(row[level], key, object))
-            row = row[level]->later;
+            row = row[level]->next;
         links[level] = &row[level];
     }
 }
 
 void index_add(struct index *index, struct object *object)
 {
-    struct object **links[MOST_LEVELS];
+    struct object **links[MAX_LEVELS];
     find_links(index, object_text(object, TEXT_KEY), object, links);
-    for (size_t level = 0; level < MIN(object->levels, MOST_LEVELS); level++) {
-        object->later[level] = *links[level];
+    for (size_t level = 0; level < MIN(object->levels, MAX_LEVELS); level++) {
+        object->next[level] = *links[level];
         *links[level] = object;
     }
-    file_by_hash(index, object);
+    add_to_buckets(index, object);
 }
 
 void index_remove(struct index *index, struct object *object)
 {
-    struct object **links[MOST_LEVELS];
+    struct object **links[MAX_LEVELS];
     find_links(index, object_text(object, TEXT_KEY), object, links);
-    for (size_t level = 0; level < MIN(object->levels, MOST_LEVELS); level++)
-        *links[level] = object->later[level];
+    for (size_t level = 0; level < MIN(object->levels, MAX_LEVELS); level++)
+        *links[level] = object->next[level];
 
     struct object **link = &index->buckets[object->hash & (index->width - 1)];
     while (*link != object)
@@ -88,16 +88,16 @@ void index_remove(struct index *index, struct object *object)
     *link = object->next_in_bucket;
 
     for (size_t i = 0; i < object->tag_count; i++) {
-        struct posting *posting = &object_postings(object)[i];
-        *posting->link = posting->next;
-        if (posting->next)
-            posting->next->link = posting->link;
+        struct tag_entry *entry = &object_tag_entries(object)[i];
+        *entry->link = entry->next;
+        if (entry->next)
+            entry->next->link = entry->link;
     }
 }
 
 struct object *index_seek(struct index *index, struct slice key)
 {
-    struct object **links[MOST_LEVELS];
+    struct object **links[MAX_LEVELS];
     find_links(index, key, NULL, links);
     return *links[0];
 }

@@ -9,13 +9,13 @@ struct index {
     size_t width;     /* of both tables: a power of two */
     unsigned resizes; /* each puts the chains in another order */
     struct object **buckets;
-    struct posting **tags;
-    struct object *first[MOST_LEVELS];
+    struct tag_entry **tags;
+    struct object *first[MAX_LEVELS];
 };
 
 static inline size_t index_size(size_t width)
 {
-    return width * (sizeof(struct object *) + sizeof(struct posting *));
+    return width * (sizeof(struct object *) + sizeof(struct tag_entry *));
 }
 
 /* `index` may be zeroed. If this fails, it stays as it was. */
@@ -31,7 +31,7 @@ static inline struct object *index_bucket(const struct index *index, uint64_t ha
     return index->buckets[hash & (index->width - 1)];
 }
 
-static inline struct posting *index_postings(const struct index *index, uint64_t tag)
+static inline struct tag_entry *index_tag_bucket(const struct index *index, uint64_t tag)
 {
     return index->tags[tag & (index->width - 1)];
 }

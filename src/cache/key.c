@@ -6,7 +6,7 @@
 #include "http/h1/hop.h"
 #include "http/list.h"
 
-#define MOST_SORTED 16
+#define MAX_SORTED 16
 
 static void lower(char *bytes, size_t length)
 {
@@ -70,9 +70,9 @@ static void describe_list(struct http_list list, struct text *out)
 {
     bool is_of_codings = slice_is(list.name, "accept-encoding");
     size_t start = out->length;
-    for (size_t count = MOST_SORTED; count == MOST_SORTED;) {
-        struct slice items[MOST_SORTED];
-        for (count = 0; count < MOST_SORTED && http_list_next(&list, &items[count]);)
+    for (size_t count = MAX_SORTED; count == MAX_SORTED;) {
+        struct slice items[MAX_SORTED];
+        for (count = 0; count < MAX_SORTED && http_list_next(&list, &items[count]);)
             count++;
         if (is_of_codings)
             qsort(items, count, sizeof *items, compare_any_case);

@@ -1,22 +1,22 @@
 #include "base/hash.h"
-#include "cache/fill_state.h"
+#include "cache/fill_internal.h"
 #include "cache/key.h"
 
-#define MOST_USES 3
-#define SECONDS_OF_A_PASS 60
+#define MAX_USES 3
+#define HIT_FOR_PASS_SECONDS 60
 
-static struct pass_note *pass_note_for(struct cache_shard *shard, uint64_t hash)
+static struct hit_for_pass *hit_for_pass_slot(struct cache_shard *shard, uint64_t hash)
 {
     return &shard->passes[(hash >> 32) % PASSES_PER_SHARD];
 }
 
-void shard_note_pass(struct cache_shard *shard, uint64_t hash, bool is_unshared)
+void shard_set_pass(struct cache_shard *shard, uint64_t hash, bool is_uncacheable)
 {
-    struct pass_note *note = pass_note_for(shard, hash);
-    if (is_unshared)
-        *note = (struct pass_note){(uint32_t)hash, clock_boot() / SECOND + SECONDS_OF_A_PASS};
-    else if (note->hash == (uint32_t)hash)
-        note->until = 0;
+    struct hit_for_pass *pass = hit_for_pass_slot(shard, hash);
+    if (is_uncacheable)
+        *pass = (struct hit_for_pass){(uint32_t)hash, clock_boot() / SECOND + HIT_FOR_PASS_SECONDS};
+    else if (pass->hash == (uint32_t)hash)
+        pass->until = 0;
 }
 
 /* The request's variant under one list of names, worked out once. */
@@ -26,7 +26,7 @@ struct variant {
     struct text text;
 };
 
-static struct slice variant_under(struct variant *variant, struct slice names)
+static struct slice variant_for(struct variant *variant, struct slice names)
 {
     if (!slice_equal(variant->names, names)) {
         variant->names = names;
@@ -36,11 +36,11 @@ static struct slice variant_under(struct variant *variant, struct slice names)
     return text_slice(&variant->text);
 }
 
-static bool suits(struct variant *variant, const struct object *object)
+static bool variant_matches(struct variant *variant, const struct object *object)
 {
     struct slice names = object_text(object, TEXT_VARY);
     return names.length == 0 ||
-           (slice_equal(variant_under(variant, names), object_text(object, TEXT_VARIANT)) &&
+           (slice_equal(variant_for(variant, names), object_text(object, TEXT_VARIANT)) &&
             !variant->text.failed);
 }
 
@@ -49,17 +49,17 @@ static void find_object(struct cache_shard *shard, const struct query *query,
 {
     struct object *object = index_bucket(&shard->index, query->hash);
     for (; object; object = object->next_in_bucket) {
-        if (!object_is_under(object, query->hash, query->key) || object->source != query->source)
+        if (!object_has_key(object, query->hash, query->key) || object->source != query->source)
             continue;
-        if (suits(variant, object))
+        if (variant_matches(variant, object))
             break;
         found->has_other_variants = true;
     }
     if (!object)
         return;
     struct freshness freshness = object_freshness(object, query->now);
-    object->uses = MIN(object->uses + 1, MOST_USES);
-    found->object = object_hold(object);
+    object->uses = MIN(object->uses + 1, MAX_USES);
+    found->object = object_retain(object);
     found->usability = policy_usability(&freshness, &query->directives, query->now);
 }
 
@@ -77,24 +77,26 @@ static struct fill *find_fill(struct cache_shard *shard, const struct query *que
         struct fill *fill = CONTAINER_OF(node, struct fill, link);
         if (fill->hash == query->hash && fill->is_joinable && fill->source == query->source &&
             slice_equal(fill_key(fill), query->key) && will_serve(fill, query) &&
-            (fill->object ? suits(variant, fill->object) : fill->variant == expected))
+            (fill->object ? variant_matches(variant, fill->object) : fill->variant == expected))
             return fill;
     }
     return NULL;
 }
 
-static void join_or_lead(struct cache *cache, const struct query *query, struct variant *variant,
-                         struct cache_reader *reader, struct lookup *found)
+static void join_or_create_fill(struct cache *cache, const struct query *query,
+                                struct variant *variant, struct cache_reader *reader,
+                                struct lookup *found)
 {
     struct cache_shard *shard = cache_shard(cache, query->hash);
-    const struct pass_note *note = pass_note_for(shard, query->hash);
-    found->was_unshared = note->hash == (uint32_t)query->hash && note->until > query->now / SECOND;
-    uint64_t expected = hash_bytes(
-        variant_under(variant, variant->names.length > 0 ? variant->names : query->vary));
-    bool is_in_a_hurry = found->usability == USE_AND_REVALIDATE;
-    bool collapses = is_in_a_hurry || (query->may_wait && !found->was_unshared);
+    const struct hit_for_pass *pass = hit_for_pass_slot(shard, query->hash);
+    found->was_uncacheable =
+        pass->hash == (uint32_t)query->hash && pass->until > query->now / SECOND;
+    uint64_t expected =
+        hash_bytes(variant_for(variant, variant->names.length > 0 ? variant->names : query->vary));
+    bool serves_stale = found->usability == USE_AND_REVALIDATE;
+    bool collapses = serves_stale || (query->may_wait && !found->was_uncacheable);
     struct fill *fill = collapses ? find_fill(shard, query, variant, expected) : NULL;
-    if (fill && !is_in_a_hurry)
+    if (fill && !serves_stale)
         fill_join(fill, reader);
     if (fill || !query->may_fetch || !(found->fill = fill_create(cache, query)))
         return;
@@ -112,7 +114,7 @@ struct lookup cache_look_up(struct cache *cache, const struct query *query,
     pthread_mutex_lock(&shard->lock);
     find_object(shard, query, &variant, &found);
     if (found.usability != USE_AS_IS)
-        join_or_lead(cache, query, &variant, reader, &found);
+        join_or_create_fill(cache, query, &variant, reader, &found);
     pthread_mutex_unlock(&shard->lock);
     text_free(&variant.text);
     return found;

@@ -26,7 +26,7 @@ void field_each_tag(const struct http_field *field, void (*visit)(struct slice t
 
 struct tags {
     size_t count;
-    uint64_t items[MOST_TAGS];
+    uint64_t items[MAX_TAGS];
     bool are_too_many;
 };
 
@@ -38,7 +38,7 @@ static void collect_tag(struct slice tag, void *context)
         if (*known == id)
             return;
     }
-    tags->are_too_many |= tags->count == MOST_TAGS;
+    tags->are_too_many |= tags->count == MAX_TAGS;
     if (!tags->are_too_many)
         tags->items[tags->count++] = id;
 }
@@ -49,19 +49,19 @@ bool object_pack_fields(const struct http_head *response, struct text *out)
         if (field->kind != FIELD_CONTENT_LENGTH && !slice_is_any_case(field->name, "Age"))
             http_block_add_field(out, field);
     }
-    return !out->failed && response->fields.count < MOST_STORED_FIELDS;
+    return !out->failed && response->fields.count < MAX_STORED_FIELDS;
 }
 
 static size_t size_of(size_t levels, size_t tag_count, size_t text_length)
 {
     return sizeof(struct object) + levels * sizeof(struct object *) +
-           tag_count * sizeof(struct posting) + text_length;
+           tag_count * sizeof(struct tag_entry) + text_length;
 }
 
 /* Each level of the skip list holds a quarter of the one below. The hash is keyed. */
 static uint8_t levels_for(uint64_t hash)
 {
-    return 1 + __builtin_ctzll(hash >> 36 | 1ULL << 2 * (MOST_LEVELS - 1)) / 2;
+    return 1 + __builtin_ctzll(hash >> 36 | 1ULL << 2 * (MAX_LEVELS - 1)) / 2;
 }
 
 struct object *object_create(struct budget *budget, const struct object_draft *draft)
@@ -78,7 +78,7 @@ struct object *object_create(struct budget *budget, const struct object_draft *d
         tags.are_too_many ? NULL : budget_allocate(budget, size_of(levels, tags.count, length));
     if (!object)
         return NULL;
-    *object = (struct object){.holders = 1,
+    *object = (struct object){.refs = 1,
                               .levels = levels,
                               .status = draft->status,
                               .tag_count = tags.count,
@@ -88,7 +88,7 @@ struct object *object_create(struct budget *budget, const struct object_draft *d
                               .freshness = draft->freshness};
     list_init(&object->unwritten_link);
     for (size_t i = 0; i < tags.count; i++)
-        object_postings(object)[i] = (struct posting){.tag = tags.items[i], .object = object};
+        object_tag_entries(object)[i] = (struct tag_entry){.tag = tags.items[i], .object = object};
     for (size_t i = 0, end = 0; i < OBJECT_TEXT_COUNT; i++) {
         object->text_ends[i] = end += draft->texts[i].length;
         if (draft->texts[i].length > 0)
@@ -98,16 +98,16 @@ struct object *object_create(struct budget *budget, const struct object_draft *d
     return object;
 }
 
-struct object *object_hold(struct object *object)
+struct object *object_retain(struct object *object)
 {
     if (object)
-        atomic_fetch_add_explicit(&object->holders, 1, memory_order_relaxed);
+        atomic_fetch_add_explicit(&object->refs, 1, memory_order_relaxed);
     return object;
 }
 
 void object_release(struct object *object)
 {
-    if (!object || atomic_fetch_sub_explicit(&object->holders, 1, memory_order_acq_rel) > 1)
+    if (!object || atomic_fetch_sub_explicit(&object->refs, 1, memory_order_acq_rel) > 1)
         return;
     body_release(object->body);
     budget_free(object->budget, object,
@@ -122,7 +122,7 @@ void object_read_head(const struct object *object, struct http_parsed *parsed)
                                .fields.items = parsed->fields};
     struct slice rest = object_text(object, TEXT_FIELDS);
     for (struct http_field field;
-         head->fields.count < MOST_STORED_FIELDS && http_block_next(&rest, &field);)
+         head->fields.count < MAX_STORED_FIELDS && http_block_next(&rest, &field);)
         http_head_add(head, field);
 }
 
@@ -167,7 +167,7 @@ struct freshness object_freshness(const struct object *object, nanos now)
 bool object_has_tag(const struct object *object, uint64_t tag)
 {
     for (size_t i = 0; i < object->tag_count; i++) {
-        if (object_postings(object)[i].tag == tag)
+        if (object_tag_entries(object)[i].tag == tag)
             return true;
     }
     return false;

@@ -6,17 +6,17 @@
 #include "cache/policy.h"
 #include "http/h1/parse.h"
 
-#define MOST_TAGS 256
-#define MOST_LEVELS 12
+#define MAX_TAGS 256
+#define MAX_LEVELS 12
 
 /* The most fields that an object has, which leaves room for those of a hit. */
-#define MOST_STORED_FIELDS (HTTP_MAX_FIELDS - 8)
+#define MAX_STORED_FIELDS (HTTP_MAX_FIELDS - 8)
 
 /* The object's place among those with one tag. */
-struct posting {
+struct tag_entry {
     uint64_t tag;
-    struct posting *next;
-    struct posting **link;
+    struct tag_entry *next;
+    struct tag_entry **link;
     struct object *object;
 };
 
@@ -29,7 +29,7 @@ enum object_text {
 };
 
 struct object {
-    atomic_uint holders;
+    atomic_uint refs;
     atomic_bool is_marked_stale;
     uint8_t levels;
     uint16_t status;
@@ -37,8 +37,8 @@ struct object {
 
     /* Under the shard's lock. */
     uint8_t uses;
-    bool is_listed : 1;
-    bool is_proven : 1; /* it was asked for again while on probation */
+    bool is_stored : 1;
+    bool is_in_main_queue : 1; /* it was asked for again while on probation */
     struct object *next_in_bucket;
     struct list queue_link;
 
@@ -52,7 +52,7 @@ struct object {
     struct body *body; /* NULL while it is on its way */
     struct freshness freshness;
     uint32_t text_ends[OBJECT_TEXT_COUNT];
-    struct object *later[]; /* in the order of keys; then come the postings, and the texts */
+    struct object *next[]; /* in the order of keys; then come the postings, and the texts */
 };
 
 struct object_draft {
@@ -70,17 +70,17 @@ bool object_pack_fields(const struct http_head *response, struct text *out);
 struct object *object_create(struct budget *budget, const struct object_draft *draft);
 
 /* Both accept NULL. */
-struct object *object_hold(struct object *object);
+struct object *object_retain(struct object *object);
 void object_release(struct object *object);
 
-static inline struct posting *object_postings(const struct object *object)
+static inline struct tag_entry *object_tag_entries(const struct object *object)
 {
-    return (struct posting *)(object->later + object->levels);
+    return (struct tag_entry *)(object->next + object->levels);
 }
 
 static inline struct slice object_text(const struct object *object, enum object_text which)
 {
-    const char *texts = (const char *)(object_postings(object) + object->tag_count);
+    const char *texts = (const char *)(object_tag_entries(object) + object->tag_count);
     return slice_between(texts + (which > 0 ? object->text_ends[which - 1] : 0),
                          texts + object->text_ends[which]);
 }

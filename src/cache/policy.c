@@ -3,7 +3,7 @@
 #include "http/date.h"
 #include "http/list.h"
 
-#define LONGEST_GUESS (24 * 3600)
+#define MAX_HEURISTIC_LIFETIME (24 * 3600)
 
 static bool is_cacheable_by_default(unsigned status)
 {
@@ -47,7 +47,7 @@ static bool has_storable_form(const struct http_head *response)
 }
 
 /* A field for CDNs takes the place of Cache-Control and Expires (RFC 9213), but lifts no ban. */
-static struct directives directives_for_us(const struct http_head *response, bool *is_targeted)
+static struct directives effective_directives(const struct http_head *response, bool *is_targeted)
 {
     static const char *const targeted[] = {"CDN-Cache-Control", "Surrogate-Control"};
     struct directives general = directives_parse(response, "Cache-Control");
@@ -64,25 +64,26 @@ static struct directives directives_for_us(const struct http_head *response, boo
     return general;
 }
 
-static bool may_be_shared(const struct asking *asking, const struct http_head *response,
-                          const struct directives *said)
+static bool may_be_shared(const struct cache_request *cache_request,
+                          const struct http_head *response, const struct directives *directives)
 {
     bool is_understood = http_status_reason(response->status)[0] != '\0' ||
                          is_cacheable_by_default(response->status);
-    return !said->no_store && !said->is_private && (is_understood || !said->must_understand) &&
-           (!asking->has_credentials || said->is_public || said->must_revalidate ||
-            said->s_maxage != NOT_GIVEN) &&
-           (asking->rules->set_cookie || count_fields(response, "Set-Cookie") == 0);
+    return !directives->no_store && !directives->is_private &&
+           (is_understood || !directives->must_understand) &&
+           (!cache_request->has_credentials || directives->is_public ||
+            directives->must_revalidate || directives->s_maxage != NOT_GIVEN) &&
+           (cache_request->rules->set_cookie || count_fields(response, "Set-Cookie") == 0);
 }
 
-static int64_t stated_lifetime(const struct http_head *response, const struct directives *said,
-                               bool is_targeted, time_t date)
+static int64_t explicit_lifetime(const struct http_head *response,
+                                 const struct directives *directives, bool is_targeted, time_t date)
 {
     time_t expires;
-    if (said->no_cache)
+    if (directives->no_cache)
         return 0;
-    if (said->s_maxage != NOT_GIVEN || said->max_age != NOT_GIVEN)
-        return said->s_maxage != NOT_GIVEN ? said->s_maxage : said->max_age;
+    if (directives->s_maxage != NOT_GIVEN || directives->max_age != NOT_GIVEN)
+        return directives->s_maxage != NOT_GIVEN ? directives->s_maxage : directives->max_age;
     if (is_targeted || count_fields(response, "Expires") == 0)
         return NOT_GIVEN;
     return date_in(response, "Expires", &expires) ? MAX(0, MIN(expires - date, MAX_DELTA_SECONDS))
@@ -90,18 +91,20 @@ static int64_t stated_lifetime(const struct http_head *response, const struct di
 }
 
 /* An origin that says nothing may have looked at a cookie. */
-static int64_t guessed_lifetime(const struct asking *asking, const struct http_head *response,
-                                const struct directives *said, time_t date)
+static int64_t heuristic_lifetime(const struct cache_request *cache_request,
+                                  const struct http_head *response,
+                                  const struct directives *directives, time_t date)
 {
-    const struct route_cache *rules = asking->rules;
+    const struct route_cache *rules = cache_request->rules;
     time_t modified;
-    if (!said->is_public && (asking->has_cookie || !is_cacheable_by_default(response->status)))
+    if (!directives->is_public &&
+        (cache_request->has_cookie || !is_cacheable_by_default(response->status)))
         return NOT_GIVEN;
     if (rules->ttl != FOREVER)
         return rules->ttl / SECOND;
     if (!rules->heuristic || !date_in(response, "Last-Modified", &modified))
         return NOT_GIVEN;
-    return MAX(0, MIN((date - modified) / 10, LONGEST_GUESS));
+    return MAX(0, MIN((date - modified) / 10, MAX_HEURISTIC_LIFETIME));
 }
 
 /* RFC 9111, 5.1: the first member counts, and the field is ignored if that is not a number. */
@@ -114,45 +117,47 @@ static int64_t stated_age(const struct http_head *response)
 }
 
 /* RFC 9111, 4.2.3. A Date has whole seconds, so it may stand for any moment of one. */
-static nanos age_on_arrival(const struct asking *asking, const struct http_head *response,
-                            time_t date, nanos now, time_t wall)
+static nanos age_on_arrival(const struct cache_request *cache_request,
+                            const struct http_head *response, time_t date, nanos now, time_t wall)
 {
     int64_t stated = stated_age(response);
     nanos apparent = MAX(0, MIN(wall - date - 1, MAX_DELTA_SECONDS)) * SECOND;
-    return MAX(apparent, stated * SECOND + MAX(0, now - asking->sent_at));
+    return MAX(apparent, stated * SECOND + MAX(0, now - cache_request->sent_at));
 }
 
-bool policy_may_store(const struct asking *asking, const struct http_head *response, nanos now,
-                      time_t wall, struct freshness *freshness)
+bool policy_may_store(const struct cache_request *cache_request, const struct http_head *response,
+                      nanos now, time_t wall, struct freshness *freshness)
 {
     bool is_targeted;
-    struct directives said = directives_for_us(response, &is_targeted);
+    struct directives directives = effective_directives(response, &is_targeted);
     time_t date;
     if (!date_in(response, "Date", &date))
         date = wall;
-    int64_t lifetime = stated_lifetime(response, &said, is_targeted, date);
+    int64_t lifetime = explicit_lifetime(response, &directives, is_targeted, date);
     if (lifetime == NOT_GIVEN)
-        lifetime = guessed_lifetime(asking, response, &said, date);
+        lifetime = heuristic_lifetime(cache_request, response, &directives, date);
     *freshness = (struct freshness){
-        .born_at = now - age_on_arrival(asking, response, date, now, wall),
+        .born_at = now - age_on_arrival(cache_request, response, date, now, wall),
         .lifetime = MAX(0, lifetime),
-        .may_be_stale = !said.no_cache && !said.must_revalidate && !said.proxy_revalidate};
+        .may_be_stale =
+            !directives.no_cache && !directives.must_revalidate && !directives.proxy_revalidate};
     /* s-maxage forbids stale use too, but beside an explicit allowance it is not meant to. */
-    bool takes_routes_grace =
-        said.s_maxage == NOT_GIVEN && asking->rules->stale_if_error != FOREVER;
+    bool uses_route_stale_if_error =
+        directives.s_maxage == NOT_GIVEN && cache_request->rules->stale_if_error != FOREVER;
     if (freshness->may_be_stale) {
-        freshness->while_revalidating = MAX(0, said.stale_while_revalidate);
-        freshness->if_error = said.stale_if_error != NOT_GIVEN ? said.stale_if_error
-                              : takes_routes_grace ? asking->rules->stale_if_error / SECOND
-                                                   : 0;
+        freshness->while_revalidating = MAX(0, directives.stale_while_revalidate);
+        freshness->if_error = directives.stale_if_error != NOT_GIVEN ? directives.stale_if_error
+                              : uses_route_stale_if_error
+                                  ? cache_request->rules->stale_if_error / SECOND
+                                  : 0;
     }
-    freshness->may_be_stale &= said.s_maxage == NOT_GIVEN;
-    bool is_of_use =
+    freshness->may_be_stale &= directives.s_maxage == NOT_GIVEN;
+    bool is_useful =
         freshness_left(freshness, now) + MAX(freshness->while_revalidating, freshness->if_error) >
             0 ||
         count_fields(response, "ETag") + count_fields(response, "Last-Modified") > 0;
-    return lifetime != NOT_GIVEN && is_of_use && has_storable_form(response) &&
-           may_be_shared(asking, response, &said);
+    return lifetime != NOT_GIVEN && is_useful && has_storable_form(response) &&
+           may_be_shared(cache_request, response, &directives);
 }
 
 enum usability policy_usability(const struct freshness *freshness, const struct directives *request,

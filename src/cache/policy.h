@@ -15,7 +15,7 @@ struct freshness {
 };
 
 /* A request, as far as the storing of its answer goes. */
-struct asking {
+struct cache_request {
     const struct route_cache *rules;
     nanos sent_at;
     bool has_credentials;
@@ -24,8 +24,8 @@ struct asking {
 
 /* False if the response may not be stored, or could never be used. `wall` is the time since 1970,
  * for comparing with the response's dates. */
-bool policy_may_store(const struct asking *asking, const struct http_head *response, nanos now,
-                      time_t wall, struct freshness *freshness);
+bool policy_may_store(const struct cache_request *cache_request, const struct http_head *response,
+                      nanos now, time_t wall, struct freshness *freshness);
 
 static inline int64_t freshness_age(const struct freshness *freshness, nanos now)
 {

@@ -18,29 +18,29 @@ struct sweep {
     unsigned resizes;
 };
 
-static void strike(struct purge *purge, struct object *object)
+static void purge_object(struct purge *purge, struct object *object)
 {
-    if (!purge->only_marks) {
+    if (!purge->is_soft) {
         shard_drop(purge->cache, object);
         purge->count++;
     } else if (!object->is_marked_stale) {
         object->is_marked_stale = true;
-        folder_forget(&purge->cache->folder, object);
-        folder_note(&purge->cache->folder, object);
+        disk_queue_removal(&purge->cache->disk, object);
+        disk_queue_write(&purge->cache->disk, object);
         purge->count++;
     }
 }
 
-static struct object *tagged_from(struct posting *posting, uint64_t tag)
+static struct object *tagged_from(struct tag_entry *entry, uint64_t tag)
 {
-    while (posting && posting->tag != tag)
-        posting = posting->next;
-    return posting ? posting->object : NULL;
+    while (entry && entry->tag != tag)
+        entry = entry->next;
+    return entry ? entry->object : NULL;
 }
 
-static struct object *unless_past(struct object *object, const struct selector *selector)
+static struct object *if_key_matches(struct object *object, const struct selector *selector)
 {
-    return object && selector_takes_key(selector, object_text(object, TEXT_KEY)) ? object : NULL;
+    return object && selector_matches_key(selector, object_text(object, TEXT_KEY)) ? object : NULL;
 }
 
 static struct object *first_match(const struct sweep *sweep)
@@ -48,16 +48,16 @@ static struct object *first_match(const struct sweep *sweep)
     struct index *index = &sweep->shard->index;
     struct slice text = sweep->selector->text;
     return sweep->selector->kind == SELECT_TAG
-               ? tagged_from(index_postings(index, tag_id(text)), tag_id(text))
-               : unless_past(index_seek(index, text), sweep->selector);
+               ? tagged_from(index_tag_bucket(index, tag_id(text)), tag_id(text))
+               : if_key_matches(index_seek(index, text), sweep->selector);
 }
 
 static struct object *match_after(const struct sweep *sweep, const struct object *object)
 {
     if (sweep->selector->kind != SELECT_TAG)
-        return unless_past(object->later[0], sweep->selector);
+        return if_key_matches(object->next[0], sweep->selector);
     uint64_t tag = tag_id(sweep->selector->text);
-    const struct posting *own = object_postings(object);
+    const struct tag_entry *own = object_tag_entries(object);
     while (own->tag != tag)
         own++;
     return tagged_from(own->next, tag);
@@ -66,15 +66,15 @@ static struct object *match_after(const struct sweep *sweep, const struct object
 static bool sweep_some(struct sweep *sweep)
 {
     bool has_place =
-        sweep->next && sweep->next->is_listed && sweep->resizes == sweep->shard->index.resizes;
+        sweep->next && sweep->next->is_stored && sweep->resizes == sweep->shard->index.resizes;
     struct object *object = has_place ? sweep->next : first_match(sweep);
     sweep->resizes = sweep->shard->index.resizes;
     for (size_t done = 0; object && done < OBJECTS_PER_TURN; done++) {
         struct object *after = match_after(sweep, object);
-        strike(sweep->purge, object);
+        purge_object(sweep->purge, object);
         object = after;
     }
-    object_hold(object);
+    object_retain(object);
     object_release(sweep->next);
     sweep->next = object;
     return object != NULL;
@@ -83,7 +83,7 @@ static bool sweep_some(struct sweep *sweep)
 static void sweep_shard(struct sweep sweep)
 {
     pthread_mutex_lock(&sweep.shard->lock);
-    fills_void(sweep.shard, sweep.selector);
+    fills_invalidate(sweep.shard, sweep.selector);
     while (sweep_some(&sweep)) {
         pthread_mutex_unlock(&sweep.shard->lock);
         sched_yield();
@@ -100,13 +100,13 @@ void purge_run(void *argument)
         for (size_t i = 0; i < CACHE_SHARDS; i++)
             sweep_shard((struct sweep){purge, &cache->shards[i], selector, .next = NULL});
     }
-    cache_count(cache, purge->only_marks ? CACHE_REFRESHED : CACHE_PURGED, purge->count);
-    purge->disk_error = folder_settle(&cache->folder);
+    cache_count(cache, purge->is_soft ? CACHE_REFRESHED : CACHE_PURGED, purge->count);
+    purge->disk_error = disk_sync(&cache->disk);
 }
 
 bool purge_report(const struct purge *purge, struct text *out)
 {
-    text_printf(out, purge->only_marks ? "marked %zu object%s stale" : "purged %zu object%s",
+    text_printf(out, purge->is_soft ? "marked %zu object%s stale" : "purged %zu object%s",
                 purge->count, purge->count == 1 ? "" : "s");
     if (purge->disk_error == EBUSY)
         text_add_string(out, ", but a new process has taken over; ask again");

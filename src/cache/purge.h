@@ -19,7 +19,7 @@ struct selector {
 struct purge {
     struct cache *cache;
     ARRAY_OF(struct selector) selectors;
-    bool only_marks;
+    bool is_soft;
 
     size_t count;
     int disk_error; /* EBUSY if the folder has gone to another process */
@@ -31,7 +31,7 @@ void purge_run(void *argument);
 /* Returns whether it was done in full. */
 bool purge_report(const struct purge *purge, struct text *out);
 
-static inline bool selector_takes_key(const struct selector *selector, struct slice key)
+static inline bool selector_matches_key(const struct selector *selector, struct slice key)
 {
     if (selector->kind == SELECT_PREFIX)
         key.length = MIN(key.length, selector->text.length);

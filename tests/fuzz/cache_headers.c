@@ -25,12 +25,12 @@ static bool forbids_storing(const struct http_head *response)
 static void check_policy(const struct http_head *request, const struct http_head *response)
 {
     struct route_cache rules = {.ttl = FOREVER, .stale_if_error = MINUTE, .heuristic = true};
-    struct asking asking = {&rules, NOW - SECOND,
-                            http_head_find(request, slice_of("Authorization")),
-                            http_head_find_kind(request, FIELD_COOKIE)};
+    struct cache_request cache_request = {&rules, NOW - SECOND,
+                                          http_head_find(request, slice_of("Authorization")),
+                                          http_head_find_kind(request, FIELD_COOKIE)};
     struct directives wishes = directives_parse(request, "Cache-Control");
     struct freshness freshness;
-    if (!policy_may_store(&asking, response, NOW, NOW / SECOND, &freshness))
+    if (!policy_may_store(&cache_request, response, NOW, NOW / SECOND, &freshness))
         return;
     HOLDS(!forbids_storing(response) && freshness.born_at <= NOW);
     enum usability usability = USE_AS_IS;

@@ -2,7 +2,7 @@
 #include <endian.h>
 
 #include "base/hash.h"
-#include "cache/image.h"
+#include "cache/object_file.h"
 #include "support/heads.h"
 
 #define NOW (1800000000 * SECOND)
@@ -15,7 +15,7 @@ static struct slice seal(struct slice input, struct arena *arena)
         exact_copy(ARENA_JOIN(arena, input, {(char *)&checksum, sizeof checksum}), arena);
     struct object_draft draft;
     struct slice body = {file.data, 0};
-    image_read(file, &draft, &body);
+    object_file_read(file, &draft, &body);
     checksum = htole64(hash_seeded(body, hash_bytes(slice_between(file.data, body.data))));
     memcpy((char *)file.data + input.length, &checksum, sizeof checksum);
     return file;
@@ -25,13 +25,13 @@ static void check_is_written_the_same(const struct object *object, const struct 
                                       struct arena *arena)
 {
     struct text *file = new_text(arena);
-    char back[IMAGE_CHECKSUM_SIZE];
-    image_write(object, NOW, 0, file, back);
+    char back[OBJECT_FILE_CHECKSUM_SIZE];
+    object_file_write(object, NOW, 0, file, back);
     text_add(file, body_slice(object->body));
     text_add(file, (struct slice){back, sizeof back});
     struct object_draft again;
     struct slice body;
-    HOLDS(image_read(text_slice(file), &again, &body));
+    HOLDS(object_file_read(text_slice(file), &again, &body));
     HOLDS(slice_equal(body, body_slice(object->body)) && again.status == draft->status);
     HOLDS(again.source == draft->source && again.freshness.born_at == draft->freshness.born_at &&
           again.freshness.lifetime == draft->freshness.lifetime);
@@ -54,8 +54,8 @@ void fuzz(struct slice input, struct arena *arena)
 {
     struct object_draft draft;
     struct slice body;
-    image_read(input, &draft, &body);
-    if (!image_read(seal(input, arena), &draft, &body))
+    object_file_read(input, &draft, &body);
+    if (!object_file_read(seal(input, arena), &draft, &body))
         return;
     struct record owner = {0};
     struct budget budget = {.owner = &owner};
@@ -68,5 +68,5 @@ void fuzz(struct slice input, struct arena *arena)
     use(object, arena);
     check_is_written_the_same(object, &draft, arena);
     object_release(object);
-    HOLDS(budget.spent == 0);
+    HOLDS(budget.used == 0);
 }

@@ -1,5 +1,5 @@
 /* The age of a folder's files, after a restart or a reboot and whatever the wall clock did. */
-#include "cache/folder_clock.h"
+#include "cache/disk_clock.h"
 #include "http/directives.h"
 #include "unit.h"
 
@@ -28,13 +28,13 @@ static const struct {
 
 TEST_EACH(a_file_is_as_old_as_the_time_that_has_passed, starts)
 {
-    struct folder_clock clock = folder_clock_resume(slice_of(""), opening);
-    nanos born_at = opening.boot + clock.lead;
+    struct disk_clock clock = disk_clock_resume(slice_of(""), opening);
+    nanos born_at = opening.boot + clock.offset;
     struct text saved = {0};
-    folder_clock_describe(&clock, stop, &saved);
+    disk_clock_describe(&clock, stop, &saved);
     struct clock_reading start = starts[_i].start;
-    clock = folder_clock_resume(text_slice(&saved), start);
-    bool is_known = folder_clock_to_boot(&clock, start.boot, &born_at);
+    clock = disk_clock_resume(text_slice(&saved), start);
+    bool is_known = disk_clock_to_boot(&clock, start.boot, &born_at);
     ck_assert_msg(start.boot - born_at == starts[_i].age && is_known == (starts[_i].age != UNKNOWN),
                   "%s", starts[_i].name);
     text_free(&saved);
@@ -46,9 +46,9 @@ static const char *const unusable[] = {"", "evenkeel-clock 1\n1\n2\n",
 
 TEST_EACH(without_a_saved_reading_the_wall_clock_counts, unusable)
 {
-    struct folder_clock clock = folder_clock_resume(slice_of(unusable[_i]), stop);
+    struct disk_clock clock = disk_clock_resume(slice_of(unusable[_i]), stop);
     nanos past = stop.wall - MINUTE;
     nanos future = stop.wall + MINUTE;
-    ck_assert(folder_clock_to_boot(&clock, stop.boot, &past) && stop.boot - past == MINUTE);
-    ck_assert(!folder_clock_to_boot(&clock, stop.boot, &future) && stop.boot - future == UNKNOWN);
+    ck_assert(disk_clock_to_boot(&clock, stop.boot, &past) && stop.boot - past == MINUTE);
+    ck_assert(!disk_clock_to_boot(&clock, stop.boot, &future) && stop.boot - future == UNKNOWN);
 }

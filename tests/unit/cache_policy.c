@@ -17,7 +17,7 @@ static const struct {
     unsigned status;
     const char *fields;
     int64_t left;
-    struct asking asking;
+    struct cache_request cache_request;
 } answers[] = {
     {200, CONTROL "max-age=60, s-maxage=9", 9, {.rules = &strict}},
     {200, CONTROL "max-age=60\r\nAge: 15", 45, {.rules = &strict}},
@@ -47,11 +47,11 @@ TEST_EACH(an_answer_is_stored_for_as_long_as_it_may_be, answers)
 {
     struct message message;
     struct freshness freshness;
-    struct asking asking = answers[_i].asking;
-    asking.sent_at += NOW;
-    bool is_stored =
-        policy_may_store(&asking, response_with(&message, answers[_i].status, answers[_i].fields),
-                         NOW, WALL, &freshness);
+    struct cache_request cache_request = answers[_i].cache_request;
+    cache_request.sent_at += NOW;
+    bool is_stored = policy_may_store(
+        &cache_request, response_with(&message, answers[_i].status, answers[_i].fields), NOW, WALL,
+        &freshness);
     ck_assert_int_eq(is_stored ? freshness_left(&freshness, NOW) : NOT_STORED, answers[_i].left);
 }
 
@@ -80,7 +80,7 @@ TEST_EACH(stale_is_used_only_with_leave, uses)
 {
     struct message message;
     struct freshness freshness;
-    ck_assert(policy_may_store(&(struct asking){&with_ttl, .sent_at = NOW},
+    ck_assert(policy_may_store(&(struct cache_request){&with_ttl, .sent_at = NOW},
                                response_with(&message, 200, uses[_i].response), NOW, WALL,
                                &freshness));
     struct directives asked =

@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "cache/fill.h"
-#include "cache/image.h"
+#include "cache/object_file.h"
 #include "http/h2/block.h"
 #include "messages.h"
 
@@ -25,8 +25,8 @@ static void open_cache(size_t size)
 static void close_cache(void)
 {
     cache_stop(cache);
-    ck_assert_uint_eq(cache->budget.spent, cache->overhead);
-    ck_assert_uint_eq(cache->on_probation, 0);
+    ck_assert_uint_eq(cache->budget.used, cache->overhead);
+    ck_assert_uint_eq(cache->small_queue_bytes, 0);
     record_release(&cache->record);
     registry_free(&caches);
 }
@@ -85,7 +85,7 @@ static bool is_hit(const char *key)
 
 static size_t run_purge(struct selector selector, bool only_marks)
 {
-    struct purge purge = {cache, {&selector, 1}, .only_marks = only_marks};
+    struct purge purge = {cache, {&selector, 1}, .is_soft = only_marks};
     purge_run(&purge);
     return purge.count;
 }
@@ -147,7 +147,7 @@ static void purge_both(struct selector selector, bool only_marks)
             entry->is_marked |= only_marks;
             count--;
         }
-        HOLDS(entry->object->is_listed == entry->is_listed);
+        HOLDS(entry->object->is_stored == entry->is_listed);
         HOLDS(entry->object->is_marked_stale == entry->is_marked);
     }
     HOLDS(count == 0);
@@ -158,11 +158,11 @@ static void check_index(struct cache_shard *shard)
 {
     size_t count = 0;
     struct name last = {""};
-    for (struct object *object = shard->index.first[0]; object; object = object->later[0]) {
+    for (struct object *object = shard->index.first[0]; object; object = object->next[0]) {
         struct name key;
         snprintf(key.string, sizeof key.string, "%.*s", SLICE_ARGS(object_text(object, TEXT_KEY)));
         int order = strcmp(last.string, key.string);
-        HOLDS(order <= 0 && object->is_listed && shard_find_twin(cache, object) == object);
+        HOLDS(order <= 0 && object->is_stored && shard_find_variant(cache, object) == object);
         HOLDS(order == 0 || index_seek(&shard->index, slice_of(key.string)) == object);
         last = key;
         count++;
@@ -239,7 +239,7 @@ TEST(size_is_a_bound_and_a_scan_spares_what_was_used)
     }
     for (unsigned i = 0; i < 5000; i++) {
         object_release(put(name_of("/scan/", i).string, 0, "", random_below(&random, 8000)));
-        HOLDS(cache->budget.spent <= cache->size);
+        HOLDS(cache->budget.used <= cache->size);
     }
     for (unsigned i = 0; i < 100; i++)
         HOLDS(is_hit(name_of("/used/", i).string));
@@ -252,7 +252,7 @@ TEST(a_body_that_is_still_being_sent_keeps_its_room)
     struct object *object = put("/", 0, "", 600000);
     ck_assert_ptr_null(cache_create_body(cache, 600000));
     object_release(object);
-    ck_assert(cache_make_room(cache, 600000));
+    ck_assert(cache_make_space(cache, 600000));
     close_cache();
 }
 
@@ -277,8 +277,8 @@ TEST(an_earlier_answer_that_ends_later_does_not_replace_a_newer_one)
         ck_assert(fill_begin(fills[i], object, 3, NULL));
         object_release(object);
     }
-    fill_feed(fills[1], slice_of("new"), true);
-    fill_feed(fills[0], slice_of("old"), true);
+    fill_write(fills[1], slice_of("new"), true);
+    fill_write(fills[0], slice_of("old"), true);
     struct object *stored = look_up("/", false).object;
     ASSERT_SLICE(body_slice(stored->body), "new");
     object_release(stored);
@@ -293,11 +293,11 @@ TEST(a_reader_that_has_every_byte_knows_the_body_that_will_be_stored)
     struct fill *fill = look_up("/", true).fill;
     ck_assert(fill_begin(fill, object, 3, NULL));
     struct cache_reader reader = {.fill = fill}; /* it only looks, and so needs no bell */
-    fill_feed(fill, slice_of("al"), false);
-    ck_assert_ptr_null(reader_news(&reader).whole);
-    fill_feed(fill, slice_of("l"), false);
-    struct body *whole = reader_news(&reader).whole;
-    fill_feed(fill, slice_of(""), true);
+    fill_write(fill, slice_of("al"), false);
+    ck_assert_ptr_null(reader_status(&reader).whole);
+    fill_write(fill, slice_of("l"), false);
+    struct body *whole = reader_status(&reader).whole;
+    fill_write(fill, slice_of(""), true);
     ck_assert_ptr_eq(whole, object->body);
     object_release(object);
     close_cache();
@@ -329,7 +329,7 @@ TEST(a_file_of_version_1_is_read_and_written_back_as_version_2)
     struct slice file = BYTES(version_1);
     struct object_draft draft;
     struct slice body;
-    ck_assert_uint_eq(image_read(file, &draft, &body), 1);
+    ck_assert_uint_eq(object_file_read(file, &draft, &body), 1);
     ck_assert(draft.source == 0x0102030405060708 && draft.status == 404);
     struct freshness said = draft.freshness;
     ck_assert(said.born_at == 784111777 * SECOND && said.lifetime == 60 &&
@@ -345,11 +345,11 @@ TEST(a_file_of_version_1_is_read_and_written_back_as_version_2)
     object->body = cache_create_body(cache, body.length);
     memcpy(object->body->bytes, body.data, object->body->length = body.length);
     struct text again = {0};
-    char back[IMAGE_CHECKSUM_SIZE];
-    image_write(object, 0, 0, &again, back);
+    char back[OBJECT_FILE_CHECKSUM_SIZE];
+    object_file_write(object, 0, 0, &again, back);
     text_add(&again, body);
     text_add(&again, (struct slice){back, sizeof back});
-    ck_assert_uint_eq(image_read(text_slice(&again), &draft, &body), 2);
+    ck_assert_uint_eq(object_file_read(text_slice(&again), &draft, &body), 2);
     size_t heading = strlen("evenkeel-cache 1\n");
     ck_assert_uint_eq(again.length, file.length);
     ck_assert_mem_eq(again.data + heading, file.data + heading,
@@ -366,8 +366,8 @@ TEST(no_file_that_is_cut_or_has_a_bit_flipped_is_read)
     struct slice body;
     for (size_t bit = 0; bit < 8 * sizeof copy; bit++) {
         memcpy(copy, version_1, sizeof copy);
-        HOLDS(!image_read((struct slice){copy, bit / 8}, &draft, &body));
+        HOLDS(!object_file_read((struct slice){copy, bit / 8}, &draft, &body));
         copy[bit / 8] = (char)(copy[bit / 8] ^ 1 << bit % 8);
-        HOLDS(!image_read((struct slice){copy, sizeof copy}, &draft, &body));
+        HOLDS(!object_file_read((struct slice){copy, sizeof copy}, &draft, &body));
     }
 }

@@ -47,10 +47,10 @@ static bool sweep(struct daemon *daemon, const struct words *words, bool only_ma
     struct arena arena = {0};
     struct selector selector;
     struct purge purge = {
-        find_cache(daemon, words->items[0], out), {&selector, 1}, .only_marks = only_marks};
+        find_cache(daemon, words->items[0], out), {&selector, 1}, .is_soft = only_marks};
     bool is_done = purge.cache && read_selector(words, &arena, &selector, out);
     if (is_done) {
-        loop_call(&purge.cache->keeper, purge_run, &purge);
+        loop_call(&purge.cache->maintenance, purge_run, &purge);
         is_done = purge_report(&purge, out);
         log_info("cache %s: %.*s", purge.cache->record.name,
                  SLICE_ARGS(slice_trim(text_slice(out))));

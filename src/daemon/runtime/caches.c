@@ -38,8 +38,8 @@ static void configure(struct cache *cache, const struct generation *generation,
     cache_configure(cache, config);
     if (dir)
         cache_plan_migration(generation, cache, &migrations);
-    if (cache->keeper.has_thread)
-        folder_choose(&cache->folder, dir,
+    if (cache->maintenance.has_thread)
+        disk_set_path(&cache->disk, dir,
                       migrations.failed ? slice_of("") : text_slice(&migrations));
     text_free(&migrations);
 }
@@ -54,7 +54,7 @@ void caches_follow(struct runtime *runtime)
             const struct cache_config *config = declaration_of(runtime->current, cache);
             if ((config != NULL) == are_listed)
                 configure(cache, runtime->current, config);
-            folder_await_load(&cache->folder, deadline);
+            disk_await_load(&cache->disk, deadline);
         }
     }
 }
@@ -62,13 +62,13 @@ void caches_follow(struct runtime *runtime)
 void caches_lend_folders(struct runtime *runtime)
 {
     ARRAY_EACH (cache, runtime->current->caches)
-        folder_let_go(&(*cache)->folder);
+        disk_release(&(*cache)->disk);
 }
 
 void caches_take_back_folders(struct runtime *runtime)
 {
     ARRAY_EACH (cache, runtime->current->caches)
-        folder_take_back(&(*cache)->folder);
+        disk_reacquire(&(*cache)->disk);
 }
 
 void caches_stop(struct runtime *runtime)

@@ -170,7 +170,7 @@ static void report_caches(const struct generation *generation, struct snapshot *
         struct cache *cache = *each;
         struct cache_snapshot *out = &snapshot->caches.items[snapshot->caches.count++];
         *out = (struct cache_snapshot){cache->record.name, cache_object_count(cache),
-                                       cache->budget.spent, .size = cache->size};
+                                       cache->budget.used, .size = cache->size};
         counters_read(&cache->counters, CACHE_COUNTER_COUNT, out->counts);
     }
 }

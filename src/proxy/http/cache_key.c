@@ -35,7 +35,7 @@ static uint64_t source_of(struct exchange *exchange, struct slice scheme, struct
     const struct pool *chosen = route->split ? split_chosen_by_request(exchange) : NULL;
     struct text *text = &exchange_worker(exchange)->scratch;
     text_clear(text);
-    if (forwarded_says_more(&exchange->head, exchange->request.head, scheme, host)) {
+    if (forwarded_affects_key(&exchange->head, exchange->request.head, scheme, host)) {
         text_add_string(text, "fields\n");
         forwarded_describe(&exchange->head, text);
     }

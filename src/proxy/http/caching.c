@@ -55,7 +55,7 @@ static bool has_been_here(const struct exchange *exchange)
 void caching_give_up(struct caching *caching, enum fill_state why)
 {
     if (caching->fill)
-        fill_give_up(caching->fill, why);
+        fill_abort(caching->fill, why);
     caching->fill = NULL;
 }
 
@@ -64,7 +64,7 @@ static void go_to_origin(struct exchange *exchange, const char *why)
     struct caching *caching = exchange->caching;
     caching->step = CACHING_FORWARDS;
     caching->why_forwarded = why;
-    caching->asking.sent_at = clock_boot();
+    caching->cache_request.sent_at = clock_boot();
     caching_add_loop_guard(exchange);
     forward_dial(exchange);
 }
@@ -73,11 +73,11 @@ static void revalidate_behind(struct exchange *exchange)
 {
     struct exchange *fetcher = fetch_start(exchange);
     if (fetcher) {
-        fetcher->caching->asking.sent_at = clock_boot();
+        fetcher->caching->cache_request.sent_at = clock_boot();
         keep_prepare_request(fetcher);
         caching_add_loop_guard(fetcher);
     }
-    caching_give_up(exchange->caching, FILL_DESERTED);
+    caching_give_up(exchange->caching, FILL_ABANDONED);
 }
 
 static const char *why_forwarded(const struct lookup *found, nanos now)
@@ -109,7 +109,7 @@ static void look_up(struct exchange *exchange)
     } else if (caching->query.directives.only_if_cached) {
         exchange_end(exchange, REJECTED_NOT_CACHED);
     } else {
-        if (found.fill && !caching->has_sent_range && (found.object || !found.was_unshared))
+        if (found.fill && !caching->has_sent_range && (found.object || !found.was_uncacheable))
             keep_prepare_request(exchange);
         else
             caching->has_sent_range = true;
@@ -120,7 +120,7 @@ static void look_up(struct exchange *exchange)
 void caching_ask_for_range(struct exchange *exchange)
 {
     struct caching *caching = exchange->caching;
-    reader_leave(&caching->reader);
+    reader_close(&caching->reader);
     exchange->head = caching->asked;
     exchange->tried_pools = 0;
     caching->result = CACHE_PASSED;
@@ -169,8 +169,8 @@ static struct caching *create(struct exchange *exchange)
         .result = CACHE_PASSED,
         .asked = exchange->head,
         .query = query,
-        .asking = {&route->config->cache, .has_credentials = has_credentials(exchange),
-                   .has_cookie = exchange->head.kinds & KIND(FIELD_COOKIE)}};
+        .cache_request = {&route->config->cache, .has_credentials = has_credentials(exchange),
+                          .has_cookie = exchange->head.kinds & KIND(FIELD_COOKIE)}};
     caching->query.request = &caching->asked;
     record_hold(&route->cache->record);
     wakeup_init(&caching->reader.wakeup, worker_loop(exchange_worker(exchange)), on_news);
@@ -208,7 +208,7 @@ bool caching_fall_back(struct exchange *exchange)
         return false;
     struct freshness freshness = object_freshness(caching->stale, clock_boot());
     if (!policy_covers_error(&freshness, clock_boot()) ||
-        !cache_lists(caching->cache, caching->stale))
+        !cache_contains(caching->cache, caching->stale))
         return false;
     caching_give_up(caching, FILL_FAILED);
     attempt_drop(exchange);
@@ -244,31 +244,32 @@ static bool is_our_variant(struct exchange *exchange, const struct object *objec
 }
 
 /* The object is held, since a reader that turns to the compressed copy leaves its fill. */
-static void replay_fill(struct exchange *exchange, const struct fill_news *news)
+static void replay_fill(struct exchange *exchange, const struct fill_status *progress)
 {
-    struct object *object = object_hold(news->object);
+    struct object *object = object_retain(progress->object);
     struct http_parsed stored;
     object_read_head(object, &stored);
     exchange->caching->result = CACHE_COLLAPSED;
-    exchange->caching->origin_status = news->origin_status;
-    if (news->length != UINT64_MAX || !range_begin_wait(exchange, &stored.head))
-        replay_begin(exchange, &stored, &object->freshness, news->length);
+    exchange->caching->origin_status = progress->origin_status;
+    if (progress->length != UINT64_MAX || !range_begin_wait(exchange, &stored.head))
+        replay_begin(exchange, &stored, &object->freshness, progress->length);
     object_release(object);
 }
 
 /* What has no lifetime must be validated for each client. */
-static void heed_news(struct exchange *exchange, const struct fill_news *news)
+static void heed_news(struct exchange *exchange, const struct fill_status *progress)
 {
     struct caching *caching = exchange->caching;
-    bool is_shared = news->object && news->object->freshness.lifetime > 0;
-    if (is_shared && news->state != FILL_CUT && is_our_variant(exchange, news->object)) {
-        replay_fill(exchange, news);
+    bool is_shared = progress->object && progress->object->freshness.lifetime > 0;
+    if (is_shared && progress->state != FILL_TRUNCATED &&
+        is_our_variant(exchange, progress->object)) {
+        replay_fill(exchange, progress);
         return;
     }
-    reader_leave(&caching->reader);
+    reader_close(&caching->reader);
     caching->step = CACHING_FORWARDS;
-    caching->query.may_wait = is_shared || news->state == FILL_DESERTED;
-    if (news->state != FILL_FAILED || !caching_fall_back(exchange))
+    caching->query.may_wait = is_shared || progress->state == FILL_ABANDONED;
+    if (progress->state != FILL_FAILED || !caching_fall_back(exchange))
         look_up(exchange);
 }
 
@@ -276,10 +277,10 @@ static void heed_news(struct exchange *exchange, const struct fill_news *news)
 void caching_follow(struct exchange *exchange)
 {
     while (exchange->caching->step == CACHING_WAITS && exchange_goes_on(exchange)) {
-        struct fill_news news = reader_news(&exchange->caching->reader);
-        if (news.state == FILL_WAITING)
+        struct fill_status progress = reader_status(&exchange->caching->reader);
+        if (progress.state == FILL_WAITING)
             return;
-        heed_news(exchange, &news);
+        heed_news(exchange, &progress);
     }
     if (exchange->caching->step == CACHING_MEASURES && exchange_goes_on(exchange))
         range_follow(exchange);
@@ -296,7 +297,7 @@ static void pass_the_fetch_on(struct exchange *exchange)
             : NULL;
     if (fetcher)
         fetch_take_attempt(fetcher, exchange);
-    caching_give_up(caching, is_origins_fault(exchange->ending) ? FILL_FAILED : FILL_DESERTED);
+    caching_give_up(caching, is_origins_fault(exchange->ending) ? FILL_FAILED : FILL_ABANDONED);
 }
 
 void caching_finish(struct exchange *exchange)
@@ -308,7 +309,7 @@ void caching_finish(struct exchange *exchange)
         keep_invalidate(exchange, NULL);
     purging_leave(caching);
     range_end_wait(caching);
-    reader_leave(&caching->reader);
+    reader_close(&caching->reader);
     object_release(caching->stale);
     exchange->cache_result = cache_counters.items[caching->result].cause;
     if (!exchange->is_errand)

@@ -34,7 +34,7 @@ struct caching {
 
     struct http_head asked; /* before any change to its conditions */
     struct query query;
-    struct asking asking;
+    struct cache_request cache_request;
     struct object *stale;
     struct fill *fill; /* that it is to feed */
     bool is_validating;

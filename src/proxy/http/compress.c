@@ -142,7 +142,7 @@ bool compress_piece(struct exchange *exchange, struct piece *piece)
 
 void compress_keep_copy(struct exchange *exchange, struct body *claimed, size_t longest)
 {
-    exchange->compressor->claimed = body_hold(claimed);
+    exchange->compressor->claimed = body_retain(claimed);
     exchange->compressor->longest_copy = longest;
 }
 

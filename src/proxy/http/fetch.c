@@ -26,7 +26,7 @@ static void take(struct errand *errand, const struct piece *piece)
     struct caching *caching = errand->exchange->caching;
     if (!caching || !caching->fill || caching->step != CACHING_FEEDS)
         return;
-    fill_feed(caching->fill, piece->data, piece->is_last);
+    fill_write(caching->fill, piece->data, piece->is_last);
     if (piece->is_last) {
         caching->fill = NULL;
         errand->is_congested = false;
@@ -63,8 +63,8 @@ static struct caching *copy_caching(struct exchange *fetcher, const struct cachi
         .cache = model->cache,
         .asked = asked,
         .query = {key, model->query.hash, model->query.source, .request = &caching->asked},
-        .asking = model->asking,
-        .stale = object_hold(model->stale),
+        .cache_request = model->cache_request,
+        .stale = object_retain(model->stale),
         .fill = model->fill,
         .is_validating = model->is_validating,
         .asks_for_all = model->asks_for_all};

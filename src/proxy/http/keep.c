@@ -69,16 +69,16 @@ void keep_invalidate(struct exchange *exchange, const struct http_head *response
     invalidate_named(exchange, http_head_value(response, "Content-Location"));
 }
 
-static bool is_personal(const struct asking *asking)
+static bool is_personal(const struct cache_request *cache_request)
 {
-    return asking->has_credentials || asking->has_cookie;
+    return cache_request->has_credentials || cache_request->has_cookie;
 }
 
 /* Whether a request with credentials or a cookie has passed over an object that is still fresh. Its
  * answer may be for that user alone, so it says nothing of what others are given. */
 static bool protects_fresh_object(const struct caching *caching)
 {
-    if (!caching->stale || !is_personal(&caching->asking))
+    if (!caching->stale || !is_personal(&caching->cache_request))
         return false;
     nanos now = clock_boot();
     struct freshness freshness = object_freshness(caching->stale, now);
@@ -100,7 +100,7 @@ static struct object *object_for(struct exchange *exchange, const struct http_he
                                  struct freshness *freshness)
 {
     struct caching *caching = exchange->caching;
-    if (!policy_may_store(&caching->asking, response, clock_boot(), time(NULL), freshness) ||
+    if (!policy_may_store(&caching->cache_request, response, clock_boot(), time(NULL), freshness) ||
         exchange->is_signed_in)
         return NULL;
     struct slice names = vary_names(response, &exchange->arena);
@@ -140,19 +140,21 @@ static bool is_passing_trouble(unsigned status)
 /* Whether the user's credentials or cookie are all that keeps the response out of the cache. */
 static bool is_about_the_user(const struct caching *caching, const struct http_head *response)
 {
-    struct asking anonymous = {caching->asking.rules, .sent_at = caching->asking.sent_at};
+    struct cache_request anonymous = {caching->cache_request.rules,
+                                      .sent_at = caching->cache_request.sent_at};
     struct freshness freshness;
-    return is_personal(&caching->asking) &&
+    return is_personal(&caching->cache_request) &&
            (response->status == 401 || response->status == 403 ||
             (policy_may_store(&anonymous, response, clock_boot(), time(NULL), &freshness) &&
-             !policy_may_store(&caching->asking, response, clock_boot(), time(NULL), &freshness)));
+             !policy_may_store(&caching->cache_request, response, clock_boot(), time(NULL),
+                               &freshness)));
 }
 
 /* The response is not stored. The stored object goes, unless the response says nothing of it. */
 static void keep_nothing(struct caching *caching, const struct http_head *response)
 {
     bool is_protected = protects_fresh_object(caching);
-    caching_give_up(caching, is_protected ? FILL_DESERTED : FILL_UNSHARED);
+    caching_give_up(caching, is_protected ? FILL_ABANDONED : FILL_UNCACHEABLE);
     if (caching->stale && !is_protected && !is_passing_trouble(caching->origin_status) &&
         !is_about_the_user(caching, response))
         cache_drop(caching->cache, caching->stale);
@@ -168,7 +170,7 @@ static void take_confirmation(struct exchange *exchange, const struct piece *pie
                                  ? object_for(exchange, &merged.head, &freshness)
                                  : NULL;
     if (renewed) {
-        renewed->body = body_hold(body);
+        renewed->body = body_retain(body);
         fill_begin(caching->fill, renewed, body->length, NULL);
         caching->fill = NULL;
         object_release(renewed);
@@ -177,7 +179,7 @@ static void take_confirmation(struct exchange *exchange, const struct piece *pie
     }
     caching->result = CACHE_REVALIDATED;
     if (!exchange->is_errand) {
-        caching->reader.body = body_hold(body);
+        caching->reader.body = body_retain(body);
         http_head_remove(&merged.head, slice_of("Age"));
         replay_begin(exchange, &merged, &freshness, body->length);
     }
@@ -191,14 +193,14 @@ static void read_own_fill(struct exchange *exchange, const struct object *object
     struct caching *caching = exchange->caching;
     struct fill *fill = caching->fill;
     struct exchange *fetcher = piece->is_last ? NULL : fetch_start(exchange);
-    fill_feed(fill, piece->data, piece->is_last);
+    fill_write(fill, piece->data, piece->is_last);
     if (fetcher) {
         fetch_take_attempt(fetcher, exchange);
         fetcher->status = piece->head->status;
         fetcher->caching->step = CACHING_FEEDS;
     } else {
         caching->fill = piece->is_last ? NULL : fill;
-        caching_give_up(caching, FILL_CUT);
+        caching_give_up(caching, FILL_TRUNCATED);
         let_backend_go(exchange, piece->is_last);
     }
     struct http_parsed stored;
@@ -267,7 +269,7 @@ bool keep_take_response(struct exchange *exchange, const struct piece *piece)
     if (is_error && caching_fall_back(exchange))
         return false;
     if (!caching->asks_for_all && (status == 206 || status == 304))
-        caching_give_up(caching, FILL_DESERTED);
+        caching_give_up(caching, FILL_ABANDONED);
     if (is_error && caching->stale)
         caching_give_up(caching, FILL_FAILED);
     if (caching->fill && caching->is_validating && status == 304) {

@@ -49,7 +49,7 @@ static void run(struct loop_message *message)
 static void note_answer(struct purge_job *job)
 {
     if (--job->unanswered == 0)
-        loop_post(&job->purge.cache->keeper, &job->message);
+        loop_post(&job->purge.cache->maintenance, &job->message);
 }
 
 static void look_in(struct timer *timer)
@@ -113,7 +113,7 @@ static void tell_next_tier(struct purge_job *job)
 static void select_tag(struct slice tag, void *context)
 {
     struct purge_job *job = context;
-    if (job->purge.selectors.count < MOST_TAGS + 1)
+    if (job->purge.selectors.count < MAX_TAGS + 1)
         job->purge.selectors.items[job->purge.selectors.count++] =
             (struct selector){SELECT_TAG, ARENA_JOIN(&job->arena, tag)};
 }
@@ -124,14 +124,14 @@ static bool read_order(struct purge_job *job, const struct caching *caching)
     const struct http_head *head = &caching->asked;
     struct slice scope = http_head_value(head, "Purge-Scope");
     struct slice mode = http_head_value(head, "Purge-Mode");
-    job->purge.only_marks = slice_is(mode, "refresh");
-    if (!ARENA_ARRAY(&job->arena, job->purge.selectors, MOST_TAGS + 1) ||
-        (mode.length > 0 && !job->purge.only_marks))
+    job->purge.is_soft = slice_is(mode, "refresh");
+    if (!ARENA_ARRAY(&job->arena, job->purge.selectors, MAX_TAGS + 1) ||
+        (mode.length > 0 && !job->purge.is_soft))
         return false;
     ARRAY_EACH (field, head->fields)
         field_each_tag(field, select_tag, job);
     if (job->purge.selectors.count > 0)
-        return scope.length == 0 && job->purge.selectors.count <= MOST_TAGS;
+        return scope.length == 0 && job->purge.selectors.count <= MAX_TAGS;
     job->purge.selectors.items[job->purge.selectors.count++] = (struct selector){
         scope.length == 0 ? SELECT_URL : SELECT_PREFIX,
         slice_is(scope, "all") ? slice_of("") : ARENA_JOIN(&job->arena, caching->query.key)};
@@ -141,7 +141,7 @@ static bool read_order(struct purge_job *job, const struct caching *caching)
 void purging_begin(struct exchange *exchange)
 {
     struct caching *caching = exchange->caching;
-    const struct route_cache *rules = caching->asking.rules;
+    const struct route_cache *rules = caching->cache_request.rules;
     if (!networks_contain(&rules->purge_from, &exchange->request.client)) {
         exchange_end(exchange, REJECTED_DENIED);
         return;

@@ -61,21 +61,21 @@ void range_end_wait(struct caching *caching)
 }
 
 /* The object is held, since the reader may leave its fill. */
-static void answer(struct exchange *exchange, const struct fill_news *news)
+static void answer(struct exchange *exchange, const struct fill_status *progress)
 {
     struct caching *caching = exchange->caching;
-    struct object *object = object_hold(news->object);
-    struct body *copy = body_hold(caching->range_wait->copy);
+    struct object *object = object_retain(progress->object);
+    struct body *copy = body_retain(caching->range_wait->copy);
     struct http_parsed stored;
     object_read_head(object, &stored);
     range_end_wait(caching);
-    caching->is_stored &= news->is_kept || news->whole;
+    caching->is_stored &= progress->will_be_stored || progress->whole;
     if (copy) {
-        reader_leave(&caching->reader);
+        reader_close(&caching->reader);
         caching->reader.body = copy;
         caching->has_only_range = true;
     }
-    replay_begin(exchange, &stored, &object->freshness, news->length);
+    replay_begin(exchange, &stored, &object->freshness, progress->length);
     object_release(object);
 }
 
@@ -91,7 +91,7 @@ static void copy_what_has_come(struct caching *caching)
         uint64_t next_edge = at < range.start ? range.start
                              : at < range.end ? range.end
                                               : UINT64_MAX;
-        struct slice bytes = reader_take(reader, next_edge - at, &state);
+        struct slice bytes = reader_read(reader, next_edge - at, &state);
         if (bytes.length == 0)
             return;
         if (next_edge == range.end) {
@@ -102,13 +102,13 @@ static void copy_what_has_come(struct caching *caching)
 }
 
 /* Returns whether the range is now being copied; if not, the wait is over. */
-static bool stop_waiting_for_whole(struct exchange *exchange, const struct fill_news *news)
+static bool stop_waiting_for_whole(struct exchange *exchange, const struct fill_status *progress)
 {
     struct caching *caching = exchange->caching;
     struct range_wait *wait = caching->range_wait;
     uint64_t size = wait->range.end - wait->range.start;
     bool can_copy = wait->range.end < INT64_MAX && size <= caching->cache->max_object;
-    if (!caching->has_sent_range && (!news->is_kept || wait->is_offered || !can_copy)) {
+    if (!caching->has_sent_range && (!progress->will_be_stored || wait->is_offered || !can_copy)) {
         range_end_wait(caching);
         caching_ask_for_range(exchange);
         return false;
@@ -116,7 +116,7 @@ static bool stop_waiting_for_whole(struct exchange *exchange, const struct fill_
     wait->copy = can_copy ? cache_create_body(caching->cache, size) : NULL;
     if (wait->copy)
         return true;
-    answer(exchange, news);
+    answer(exchange, progress);
     return false;
 }
 
@@ -124,22 +124,22 @@ void range_follow(struct exchange *exchange)
 {
     struct caching *caching = exchange->caching;
     struct range_wait *wait = caching->range_wait;
-    struct fill_news news = reader_news(&caching->reader);
-    if (news.state == FILL_CUT) {
+    struct fill_status progress = reader_status(&caching->reader);
+    if (progress.state == FILL_TRUNCATED) {
         range_end_wait(caching);
-        reader_leave(&caching->reader);
+        reader_close(&caching->reader);
         caching->step = CACHING_FORWARDS;
         caching->is_stored = false;
         exchange_end(exchange, ABORTED_BACKEND_RESET);
         return;
     }
-    bool is_whole = news.state == FILL_WHOLE;
-    bool waits_no_more = !is_whole && (!news.is_kept || caching->is_length_overdue);
-    if (!wait->copy && waits_no_more && !stop_waiting_for_whole(exchange, &news))
+    bool is_whole = progress.state == FILL_COMPLETE;
+    bool waits_no_more = !is_whole && (!progress.will_be_stored || caching->is_length_overdue);
+    if (!wait->copy && waits_no_more && !stop_waiting_for_whole(exchange, &progress))
         return;
     if (wait->copy)
         copy_what_has_come(caching);
     bool has_range = wait->copy && wait->copy->length == wait->copy->capacity;
     if (is_whole || (has_range && caching->is_length_overdue))
-        answer(exchange, &news);
+        answer(exchange, &progress);
 }

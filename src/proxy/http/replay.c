@@ -82,9 +82,9 @@ static void replay_compressed(struct exchange *exchange, struct http_head *head)
     struct caching *caching = exchange->caching;
     struct body *body = caching->reader.body;
     bool is_whole = caching->end != UINT64_MAX; /* holding the start of a chain would keep it all */
-    struct body *compressed = body_hold(body->compressed);
+    struct body *compressed = body_retain(body->compressed);
     if (compressed) {
-        reader_leave(&caching->reader);
+        reader_close(&caching->reader);
         caching->reader.body = compressed;
         caching->end = head->content_length = compressed->length;
         head->framing = BODY_SIZED;
@@ -100,9 +100,9 @@ void replay_leave_compressed(struct exchange *exchange, struct slice copy)
 {
     struct caching *caching = exchange->caching;
     struct cache_reader *reader = &caching->reader;
-    struct body *whole = reader->fill ? reader_news(reader).whole : reader->body;
+    struct body *whole = reader->fill ? reader_status(reader).whole : reader->body;
     if (whole)
-        cache_keep_compressed(caching->cache, whole, copy);
+        cache_store_compressed(caching->cache, whole, copy);
 }
 
 /* Returns whether there may be more to send at once. */
@@ -113,15 +113,15 @@ static bool send_piece(struct exchange *exchange, struct http_head *head)
     enum fill_state state;
     uint64_t most = exchange->compressor ? COMPRESSED_PER_TURN : LARGEST_PIECE;
     struct piece piece = {
-        head, .data = reader_take(reader, MIN(most, caching->end - reader->position), &state)};
-    piece.is_last = state == FILL_WHOLE || reader->position == caching->end;
-    piece.is_zero_copy = piece.data.length > 0 && body_is_lendable(reader->body);
+        head, .data = reader_read(reader, MIN(most, caching->end - reader->position), &state)};
+    piece.is_last = state == FILL_COMPLETE || reader->position == caching->end;
+    piece.is_zero_copy = piece.data.length > 0 && body_allows_zero_copy(reader->body);
     if (head || piece.data.length > 0 || piece.is_last)
         transfer_to_client(exchange, &piece);
     if (piece.is_last) {
         bool is_from_origin = caching->result == CACHE_MISSED;
         exchange_end(exchange, is_from_origin ? COMPLETED_PROXIED : COMPLETED_CACHED);
-    } else if (state == FILL_CUT) {
+    } else if (state == FILL_TRUNCATED) {
         exchange_end(exchange, ABORTED_BACKEND_RESET);
     }
     return piece.data.length > 0;
@@ -183,7 +183,7 @@ void replay_object(struct exchange *exchange, const struct object *object)
     struct http_parsed stored;
     struct freshness freshness = object_freshness(object, exchange->caching->query.now);
     object_read_head(object, &stored);
-    exchange->caching->reader.body = body_hold(object->body);
+    exchange->caching->reader.body = body_retain(object->body);
     replay_begin(exchange, &stored, &freshness, object->body->length);
 }
 

@@ -8,13 +8,13 @@
 
 #include "cache/object.h"
 
-#define IMAGE_NAME "evenkeel-cache "
-#define IMAGE_CHECKSUM_SIZE 8
+#define OBJECT_FILE_MAGIC "evenkeel-cache "
+#define OBJECT_FILE_CHECKSUM_SIZE 8
 
 /* All that comes before the body, and what comes after it. `lead` is that of the folder's clock. */
-void image_write(const struct object *object, nanos now, nanos lead, struct text *front,
-                 char back[IMAGE_CHECKSUM_SIZE]);
+void object_file_write(const struct object *object, nanos now, nanos clock_offset,
+                       struct text *header, char trailer[OBJECT_FILE_CHECKSUM_SIZE]);
 
 /* Fills all of the draft but its hash; it points into `file`, and is dated by the folder's clock.
  * Returns the file's version, or 0 if it is damaged or newer. */
-unsigned image_read(struct slice file, struct object_draft *draft, struct slice *body);
+unsigned object_file_read(struct slice file, struct object_draft *draft, struct slice *body);

@@ -3,17 +3,17 @@
 
 #include "cache/fill.h"
 
-#define MOST_VOIDED_TAGS 8
+#define MAX_PURGED_TAGS 8
 
 struct fill {
     struct list link; /* in its shard, for as long as it may be stored */
     struct cache *cache;
     struct cache_shard *shard;
     enum fill_state state;
-    bool is_fed;
+    bool has_writer;
     bool is_joinable;
     bool replaces; /* a stored object, and so need not prove itself */
-    struct wakeup *feeder;
+    struct wakeup *writer;
     struct list readers;
 
     struct object *object;
@@ -23,8 +23,8 @@ struct fill {
     uint64_t length;
     uint64_t received;
 
-    size_t voided_count; /* tags that were purged before its own were known */
-    uint64_t voided[MOST_VOIDED_TAGS];
+    size_t purged_tag_count; /* tags that were purged before its own were known */
+    uint64_t purged_tags[MAX_PURGED_TAGS];
 
     uint64_t hash;
     uint64_t source;
@@ -36,7 +36,7 @@ struct fill {
 /* These need the shard's lock. */
 struct fill *fill_create(struct cache *cache, const struct query *query);
 void fill_join(struct fill *fill, struct cache_reader *reader);
-void shard_note_pass(struct cache_shard *shard, uint64_t hash, bool is_unshared);
+void shard_set_pass(struct cache_shard *shard, uint64_t hash, bool is_uncacheable);
 
 /* Gives that lock up, and frees the fill if nobody is left. */
 void fill_unlock(struct fill *fill);

@@ -15,21 +15,21 @@ struct clock_reading {
 
 struct clock_reading clock_reading_now(void);
 
-struct folder_clock {
-    nanos lead;         /* over clock_boot */
+struct disk_clock {
+    nanos offset;       /* over clock_boot */
     bool has_lost_time; /* it cannot tell how long the folder lay unused, nor so any file's age */
 };
 
 /* Goes on from what folder_clock_describe wrote; from anything else it starts as the wall clock. */
-struct folder_clock folder_clock_resume(struct slice saved, struct clock_reading now);
-void folder_clock_describe(const struct folder_clock *clock, struct clock_reading now,
-                           struct text *out);
+struct disk_clock disk_clock_resume(struct slice saved, struct clock_reading now);
+void disk_clock_describe(const struct disk_clock *clock, struct clock_reading now,
+                         struct text *out);
 
 /* Turns the moment at which a file's age was 0 into one on clock_boot, whose time is `now`. If its
  * age cannot be known, the file is taken to be as old as any can be, and this returns false. */
-bool folder_clock_to_boot(const struct folder_clock *clock, nanos now, nanos *born_at);
+bool disk_clock_to_boot(const struct disk_clock *clock, nanos now, nanos *born_at);
 
 /* Resuming and describing, with the folder's file. Saving returns an error number, or 0. */
-struct folder_clock folder_clock_load(int folder_fd);
-int folder_clock_save(const struct folder_clock *clock, int folder_fd);
-void folder_clock_remove(int folder_fd);
+struct disk_clock disk_clock_load(int dir_fd);
+int disk_clock_save(const struct disk_clock *clock, int dir_fd);
+void disk_clock_remove(int dir_fd);
