@@ -14,13 +14,13 @@
 
 #define RING_SIZE (2 << 20)
 #define BATCH_SIZE (64 << 10)
-#define LONGEST_TEXT 4096
-#define NAP_MICROSECONDS 20000
-#define SECONDS_UNTIL_STUCK 2
+#define MAX_TEXT_LENGTH 4096
+#define BATCH_DELAY_MICROSECONDS 20000
+#define STOP_TIMEOUT_SECONDS 2
 
 /* An entry in a ring. Its texts follow, end to end. */
 struct packed {
-    struct entry_numbers numbers;
+    struct log_entry_numbers numbers;
     uint16_t lengths[ENTRY_TEXT_COUNT];
     char bytes[];
 };
@@ -36,7 +36,7 @@ struct access_log {
 
     /* The writing thread's. */
     struct log_target *target;
-    struct entry_formatter formatter;
+    struct log_formatter formatter;
     struct text batch;
     struct text masked_target;
     struct text masked_referer;
@@ -85,11 +85,11 @@ static void wake_writer(struct access_log *log)
         sem_post(&log->wake);
 }
 
-void access_log_write(struct access_log *log, unsigned worker, const struct entry *entry)
+void access_log_write(struct access_log *log, unsigned worker, const struct log_entry *entry)
 {
     size_t size = sizeof(struct packed);
     for (size_t i = 0; i < ENTRY_TEXT_COUNT; i++)
-        size += MIN(entry->texts[i].length, LONGEST_TEXT);
+        size += MIN(entry->texts[i].length, MAX_TEXT_LENGTH);
     struct packed *packed = ring_reserve(&log->items[worker], size);
     if (!packed) {
         log->dropped++;
@@ -98,7 +98,7 @@ void access_log_write(struct access_log *log, unsigned worker, const struct entr
     packed->numbers = entry->numbers;
     char *end = packed->bytes;
     for (size_t i = 0; i < ENTRY_TEXT_COUNT; i++) {
-        packed->lengths[i] = MIN(entry->texts[i].length, LONGEST_TEXT);
+        packed->lengths[i] = MIN(entry->texts[i].length, MAX_TEXT_LENGTH);
         if (packed->lengths[i] > 0)
             end = mempcpy(end, entry->texts[i].data, packed->lengths[i]);
     }
@@ -106,9 +106,9 @@ void access_log_write(struct access_log *log, unsigned worker, const struct entr
     wake_writer(log);
 }
 
-static struct entry unpack(const struct packed *packed)
+static struct log_entry unpack(const struct packed *packed)
 {
-    struct entry entry = {.numbers = packed->numbers};
+    struct log_entry entry = {.numbers = packed->numbers};
     const char *next = packed->bytes;
     for (size_t i = 0; i < ENTRY_TEXT_COUNT; next += packed->lengths[i++])
         entry.texts[i] = (struct slice){next, packed->lengths[i]};
@@ -118,14 +118,14 @@ static struct entry unpack(const struct packed *packed)
 /* Returns what could not be written, and then leaves errno. */
 static struct slice write_out(struct access_log *log, struct slice bytes)
 {
-    struct pollfd room = {.fd = log->target->fd, .events = POLLOUT};
+    struct pollfd writable = {.fd = log->target->fd, .events = POLLOUT};
     while (bytes.length > 0) {
-        ssize_t written = write(room.fd, bytes.data, bytes.length);
+        ssize_t written = write(writable.fd, bytes.data, bytes.length);
         if (written > 0) {
             log->is_within_line = bytes.data[written - 1] != '\n';
             log->bytes_written += written;
             bytes = slice_from(bytes, written);
-        } else if (errno != EAGAIN || log->next_target || poll(&room, 1, 100) < 0) {
+        } else if (errno != EAGAIN || log->next_target || poll(&writable, 1, 100) < 0) {
             break;
         }
     }
@@ -152,32 +152,32 @@ static void write_batch(struct access_log *log, size_t lines)
     text_clear(&log->batch);
 }
 
-static void take_next_target(struct access_log *log)
+static void switch_target(struct access_log *log)
 {
     struct log_target *next = atomic_exchange(&log->next_target, NULL);
     if (!next)
         return;
     log_target_close(log->target);
     log->target = next;
-    log->formatter = (struct entry_formatter){.format = next->format};
+    log->formatter = (struct log_formatter){.format = next->format};
     log->is_within_line = false;
 }
 
 /* Returns whether the ring filled a whole batch, and so may have more. */
-static bool empty_ring(struct access_log *log, struct ring *ring)
+static bool drain_ring(struct access_log *log, struct ring *ring)
 {
     if (log->next_target != &no_target)
-        take_next_target(log);
-    log->formatter.wall_clock_lead = clock_wall() - clock_now();
+        switch_target(log);
+    log->formatter.wall_clock_offset = clock_wall() - clock_now();
 
     struct slice hidden_names = text_slice(&log->target->hidden_names);
     size_t lines = 0;
     for (const struct packed *packed; log->batch.length < BATCH_SIZE && (packed = ring_next(ring));
          lines++) {
-        struct entry entry = unpack(packed);
+        struct log_entry entry = unpack(packed);
         entry.target = url_mask(entry.target, hidden_names, &log->masked_target);
         entry.referer = url_mask(entry.referer, hidden_names, &log->masked_referer);
-        entry_format(&log->formatter, &entry, &log->batch);
+        log_entry_format(&log->formatter, &entry, &log->batch);
     }
     ring_release(ring);
     bool is_full = log->batch.length >= BATCH_SIZE;
@@ -197,7 +197,7 @@ static bool has_work(const struct access_log *log)
 /* The nap lets a batch gather. Only after an idle one must a worker make a call to wake us. */
 static void wait_for_work(struct access_log *log)
 {
-    usleep(NAP_MICROSECONDS);
+    usleep(BATCH_DELAY_MICROSECONDS);
     log->is_asleep = true;
     if (!has_work(log) || !atomic_exchange(&log->is_asleep, false))
         sem_wait(&log->wake);
@@ -212,12 +212,12 @@ static void *run_writer(void *argument)
         for (bool has_more = true; has_more;) {
             has_more = false;
             ARRAY_EACH (ring, *log)
-                has_more |= empty_ring(log, ring);
+                has_more |= drain_ring(log, ring);
         }
         if (is_last_round)
             return NULL;
         if (is_closing)
-            take_next_target(log);
+            switch_target(log);
         wait_for_work(log);
     }
 }
@@ -270,7 +270,7 @@ void access_log_stop(struct access_log *log)
         before = log->bytes_written;
         struct timespec deadline;
         clock_gettime(CLOCK_REALTIME, &deadline);
-        deadline.tv_sec += SECONDS_UNTIL_STUCK;
+        deadline.tv_sec += STOP_TIMEOUT_SECONDS;
         if (pthread_timedjoin_np(log->thread, NULL, &deadline) == 0) {
             destroy(log);
             return;

@@ -3,7 +3,7 @@
  * are dropped and counted: traffic never waits for a disk. */
 #pragma once
 
-#include "observe/entry.h"
+#include "observe/log_entry.h"
 
 struct access_log;
 
@@ -28,4 +28,4 @@ void access_log_stop(struct access_log *log);
 uint64_t access_log_dropped(const struct access_log *log);
 
 /* For a worker. */
-void access_log_write(struct access_log *log, unsigned worker, const struct entry *entry);
+void access_log_write(struct access_log *log, unsigned worker, const struct log_entry *entry);

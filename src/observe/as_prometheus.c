@@ -31,10 +31,10 @@ static void add_label(struct text *labels, const char *name, const char *value)
     text_add_string(labels, "\"");
 }
 
-static void begin_scope(struct page *page, const char *scope, size_t most_subjects)
+static void begin_scope(struct page *page, const char *scope, size_t max_subjects)
 {
     page->scope = scope;
-    page->subjects.items = arena_allocate(&page->arena, most_subjects, sizeof(struct subject));
+    page->subjects.items = arena_allocate(&page->arena, max_subjects, sizeof(struct subject));
     page->subjects.count = 0;
 }
 

@@ -21,7 +21,7 @@ bool histogram_init(struct counters *cells, unsigned workers)
 void histogram_add(struct counters *cells, unsigned worker, nanos latency)
 {
     unsigned bucket = 0;
-    while (latency > histogram_bounds[bucket].most)
+    while (latency > histogram_bounds[bucket].max)
         bucket++;
     counters_add(cells, worker, bucket, 1);
     counters_add(cells, worker, SUM, latency / MICROSECOND);
@@ -50,7 +50,7 @@ double histogram_quantile(const struct histogram *histogram, double quantile)
     double rank = quantile * (double)histogram_count(histogram, HISTOGRAM_BUCKETS - 1);
     double lower = 0;
     for (size_t i = 0; rank > 0 && i < HISTOGRAM_BUCKETS - 1; i++) {
-        double upper = to_seconds(histogram_bounds[i].most);
+        double upper = to_seconds(histogram_bounds[i].max);
         double count = (double)histogram->cells[i];
         if (rank <= count)
             return round((lower + (upper - lower) * rank / count) * 1e6) / 1e6;

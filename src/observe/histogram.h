@@ -7,7 +7,7 @@
 #define HISTOGRAM_BUCKETS 17
 
 extern const struct histogram_bound {
-    nanos most;
+    nanos max;
     const char *seconds;
 } histogram_bounds[HISTOGRAM_BUCKETS];
 

@@ -27,11 +27,11 @@ struct recent_slots recent_offer(struct recent *recent, nanos duration, nanos no
     struct recent_window *window = window_at(recent, now);
     double u = fraction_of(random_next(random));
     double weight = (double)MAX(duration, MICROSECOND);
-    size_t any = reservoir_offer(&window->reservoir, random);
+    size_t uniform = reservoir_offer(&window->reservoir, random);
     size_t slow = top_might_take(&window->top, u, weight)
                       ? top_offer(&window->top, weighted_score(u, weight))
                       : NO_SLOT;
-    return (struct recent_slots){any == NO_SLOT ? NULL : &window->any[any],
+    return (struct recent_slots){uniform == NO_SLOT ? NULL : &window->uniform[uniform],
                                  slow == NO_SLOT ? NULL : &window->slow[slow]};
 }
 
@@ -42,20 +42,20 @@ static void copy_text(char *to, size_t size, struct slice text)
 
 #define COPY_TEXT(array, text) copy_text(array, sizeof(array), text)
 
-void recent_fill(struct recent_slots slots, const struct entry *entry)
+void recent_fill(struct recent_slots slots, const struct log_entry *entry)
 {
-    struct glimpse *glimpse = slots.any ? slots.any : slots.slow;
+    struct request_sample *sample = slots.uniform ? slots.uniform : slots.slow;
     struct slice target = entry->target.length > 0 ? entry->target : slice_of("");
     struct slice path = slice_split(&target, '?');
-    glimpse->numbers = entry->numbers;
-    COPY_TEXT(glimpse->listener, entry->listener);
-    COPY_TEXT(glimpse->method, entry->method);
-    COPY_TEXT(glimpse->host, entry->host);
-    COPY_TEXT(glimpse->path, slice_split(&path, ';')); /* ;jsessionid= is a credential */
-    COPY_TEXT(glimpse->backend, entry->backend);
-    COPY_TEXT(glimpse->reason, entry->reason);
-    if (slots.any && slots.slow)
-        *slots.slow = *glimpse;
+    sample->numbers = entry->numbers;
+    COPY_TEXT(sample->listener, entry->listener);
+    COPY_TEXT(sample->method, entry->method);
+    COPY_TEXT(sample->host, entry->host);
+    COPY_TEXT(sample->path, slice_split(&path, ';')); /* ;jsessionid= is a credential */
+    COPY_TEXT(sample->backend, entry->backend);
+    COPY_TEXT(sample->reason, entry->reason);
+    if (slots.uniform && slots.slow)
+        *slots.slow = *sample;
 }
 
 static struct recent_window *window_in(struct recent *copies, size_t index)
@@ -63,20 +63,20 @@ static struct recent_window *window_in(struct recent *copies, size_t index)
     return &copies[index / 2].windows[index % 2];
 }
 
-static void merge_any(struct recent *copies, struct reservoir *sources, size_t count,
-                      struct glimpses *out)
+static void merge_uniform(struct recent *copies, struct reservoir *sources, size_t count,
+                          struct request_samples *out)
 {
     struct random random = {random_seed()};
     struct reservoir_draw draw;
     while (out->count < RECENT_SIZE && reservoirs_draw(sources, count, &random, &draw)) {
-        struct glimpse *items = window_in(copies, draw.source)->any;
+        struct request_sample *items = window_in(copies, draw.source)->uniform;
         out->items[out->count++] = items[draw.slot];
         items[draw.slot] = items[sources[draw.source].held];
     }
 }
 
 static void merge_slow(struct recent *copies, const struct reservoir *sources, size_t count,
-                       struct glimpses *out)
+                       struct request_samples *out)
 {
     struct scored scores[RECENT_SIZE];
     struct top top = {scores, .capacity = RECENT_SIZE};
@@ -91,16 +91,17 @@ static void merge_slow(struct recent *copies, const struct reservoir *sources, s
     out->count = top.count;
 }
 
-static int in_order(const void *left, const void *right, void *by_duration)
+static int compare_samples(const void *left, const void *right, void *by_duration)
 {
-    const struct entry_numbers *a = &((const struct glimpse *)left)->numbers;
-    const struct entry_numbers *b = &((const struct glimpse *)right)->numbers;
-    nanos lead = *(bool *)by_duration ? a->until_end - b->until_end : a->started_at - b->started_at;
-    return (lead < 0) - (lead > 0);
+    const struct log_entry_numbers *a = &((const struct request_sample *)left)->numbers;
+    const struct log_entry_numbers *b = &((const struct request_sample *)right)->numbers;
+    nanos difference =
+        *(bool *)by_duration ? a->until_end - b->until_end : a->started_at - b->started_at;
+    return (difference < 0) - (difference > 0);
 }
 
 bool recent_merge(struct recent *copies, size_t count, bool by_duration, nanos now,
-                  struct glimpses *out)
+                  struct request_samples *out)
 {
     struct reservoir *sources = calloc(2 * count, sizeof *sources);
     if (!sources)
@@ -114,8 +115,8 @@ bool recent_merge(struct recent *copies, size_t count, bool by_duration, nanos n
     if (by_duration)
         merge_slow(copies, sources, 2 * count, out);
     else
-        merge_any(copies, sources, 2 * count, out);
-    qsort_r(out->items, out->count, sizeof out->items[0], in_order, &by_duration);
+        merge_uniform(copies, sources, 2 * count, out);
+    qsort_r(out->items, out->count, sizeof out->items[0], compare_samples, &by_duration);
     free(sources);
     return true;
 }
@@ -125,15 +126,15 @@ static const char *or_dash(const char *text)
     return text[0] ? text : "-";
 }
 
-void glimpses_as_table(const struct glimpses *glimpses, nanos now, struct text *out)
+void request_samples_as_table(const struct request_samples *samples, nanos now, struct text *out)
 {
-    text_printf(out, "%zu of %" PRIu64 " recent requests\n", glimpses->count, glimpses->out_of);
-    if (glimpses->count == 0)
+    text_printf(out, "%zu of %" PRIu64 " recent requests\n", samples->count, samples->out_of);
+    if (samples->count == 0)
         return;
     struct grid grid = {.alignment = "rrrlllllll"};
     grid_add(&grid, "AGO\tMS\tSTATUS\tENDING\tCLIENT\tLISTENER\tBACKEND\tMETHOD\tHOST\tPATH");
-    ARRAY_EACH (each, *glimpses) {
-        const struct entry_numbers *numbers = &each->numbers;
+    ARRAY_EACH (each, *samples) {
+        const struct log_entry_numbers *numbers = &each->numbers;
         grid_add(&grid, "%.0fs\t%.1f\t%u\t%s\t%s", to_seconds(now - numbers->started_at),
                  to_seconds(numbers->until_end) * 1e3, numbers->status, each->reason,
                  ip_is_known(&numbers->client) ? ip_format(&numbers->client).string : "-");
@@ -144,14 +145,14 @@ void glimpses_as_table(const struct glimpses *glimpses, nanos now, struct text *
     grid_finish(&grid, out);
 }
 
-void glimpses_as_json(const struct glimpses *glimpses, nanos now, struct text *out)
+void request_samples_as_json(const struct request_samples *samples, nanos now, struct text *out)
 {
     struct json_writer json = {.out = out};
     json_open(&json, NULL, '{');
-    json_put_count(&json, "out_of", glimpses->out_of);
+    json_put_count(&json, "out_of", samples->out_of);
     json_open(&json, "requests", '[');
-    ARRAY_EACH (each, *glimpses) {
-        const struct entry_numbers *numbers = &each->numbers;
+    ARRAY_EACH (each, *samples) {
+        const struct log_entry_numbers *numbers = &each->numbers;
         json_open(&json, NULL, '{');
         json_put_thousandths(&json, "age_seconds", MAX(0, now - numbers->started_at) / MILLISECOND);
         json_put_string(&json, "client",

@@ -3,12 +3,12 @@
 #pragma once
 
 #include "base/sample/top.h"
-#include "observe/entry.h"
+#include "observe/log_entry.h"
 
 #define RECENT_SIZE 40
 
-struct glimpse {
-    struct entry_numbers numbers;
+struct request_sample {
+    struct log_entry_numbers numbers;
     char listener[48];
     char method[12];
     char host[64];
@@ -22,8 +22,8 @@ struct recent_window {
     struct reservoir reservoir;
     struct top top;
     struct scored scores[RECENT_SIZE];
-    struct glimpse any[RECENT_SIZE];
-    struct glimpse slow[RECENT_SIZE];
+    struct request_sample uniform[RECENT_SIZE];
+    struct request_sample slow[RECENT_SIZE];
 };
 
 /* Zeroed, it is empty. It may be copied to another thread. */
@@ -32,24 +32,24 @@ struct recent {
 };
 
 struct recent_slots {
-    struct glimpse *any; /* NULL if the request is not in that sample */
-    struct glimpse *slow;
+    struct request_sample *uniform; /* NULL if the request is not in that sample */
+    struct request_sample *slow;
 };
 
 /* Draws for one request. Most get no slot, and then need not be described at all. */
 struct recent_slots recent_offer(struct recent *recent, nanos duration, nanos now,
                                  struct random *random);
-void recent_fill(struct recent_slots slots, const struct entry *entry);
+void recent_fill(struct recent_slots slots, const struct log_entry *entry);
 
-struct glimpses {
-    struct glimpse items[RECENT_SIZE];
+struct request_samples {
+    struct request_sample items[RECENT_SIZE];
     size_t count;
     uint64_t out_of;
 };
 
 /* Uses up the copies. Uniform ones come newest first, and slow ones slowest first. */
 bool recent_merge(struct recent *copies, size_t count, bool by_duration, nanos now,
-                  struct glimpses *out);
+                  struct request_samples *out);
 
-void glimpses_as_table(const struct glimpses *glimpses, nanos now, struct text *out);
-void glimpses_as_json(const struct glimpses *glimpses, nanos now, struct text *out);
+void request_samples_as_table(const struct request_samples *samples, nanos now, struct text *out);
+void request_samples_as_json(const struct request_samples *samples, nanos now, struct text *out);

@@ -294,7 +294,7 @@ static void stop(struct dial *dial)
     give_up(dial, dial->failure);
 }
 
-void dial_stop_and_describe(struct dial *dial, struct entry *entry)
+void dial_stop_and_describe(struct dial *dial, struct log_entry *entry)
 {
     bool was_unused = dial->step == DIAL_UNUSED; /* its pool may then be gone */
     stop(dial);

@@ -137,7 +137,7 @@ void dial_retry(struct dial *dial, enum listener_counter why);
 bool dial_switch(struct dial *dial);
 
 /* Ends any wait, and adds the backend and the tries to the entry. */
-void dial_stop_and_describe(struct dial *dial, struct entry *entry);
+void dial_stop_and_describe(struct dial *dial, struct log_entry *entry);
 
 /* At any step. Gives back the lease, and can be used again. */
 void dial_let_go(struct dial *dial);

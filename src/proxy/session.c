@@ -26,7 +26,7 @@ void accepted_conn_refuse(struct worker_context *worker, const struct accepted_c
 {
     struct session session = session_for(worker, accepted);
     if (worker_logs_next(worker)) {
-        struct entry entry = session_entry(&session, worker_now(worker), why);
+        struct log_entry entry = session_entry(&session, worker_now(worker), why);
         access_log_write(worker->access_log, worker->index, &entry);
     }
     count_out(&session, why);
@@ -99,10 +99,10 @@ const struct peers *session_peers(struct session *session)
     return &session->peers;
 }
 
-struct entry session_entry(const struct session *session, nanos started_at,
-                           enum listener_counter why)
+struct log_entry session_entry(const struct session *session, nanos started_at,
+                               enum listener_counter why)
 {
-    return (struct entry){
+    return (struct log_entry){
         .numbers = {.client = session->peers.client,
                     .client_port = session->peers.client_port,
                     .started_at = started_at,

@@ -63,8 +63,8 @@ void session_go_backstage(struct session *session);
 const struct peers *session_peers(struct session *session);
 
 /* An entry that says all that the session knows. The caller adds the rest. */
-struct entry session_entry(const struct session *session, nanos started_at,
-                           enum listener_counter why);
+struct log_entry session_entry(const struct session *session, nanos started_at,
+                               enum listener_counter why);
 
 static inline nanos session_age(const struct session *session)
 {

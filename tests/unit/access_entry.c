@@ -1,13 +1,14 @@
 #include <jansson.h>
 
 #include "base/random.h"
-#include "observe/entry.h"
+#include "observe/log_entry.h"
 #include "unit.h"
 
-static struct text line_for(enum log_format format, const struct entry *entry)
+static struct text line_for(enum log_format format, const struct log_entry *entry)
 {
     struct text line = {0};
-    entry_format(&(struct entry_formatter){.format = format, .wall_clock_lead = DAY}, entry, &line);
+    log_entry_format(&(struct log_formatter){.format = format, .wall_clock_offset = DAY}, entry,
+                     &line);
     return line;
 }
 
@@ -29,7 +30,7 @@ static const struct {
 
 TEST_EACH(an_entry_is_written_with_its_texts_escaped, lines)
 {
-    struct entry entry = {
+    struct log_entry entry = {
         .numbers = {.client.bits = IN6ADDR_LOOPBACK_INIT,
                     .status = 502,
                     .tries = 2,
@@ -62,7 +63,7 @@ TEST_EACH(no_bytes_in_an_entry_can_forge_a_line_or_a_field, lines)
     struct random random = {1};
     for (int round = 0; round < 1000; round++) {
         char bytes[ENTRY_TEXT_COUNT][8];
-        struct entry entry = {0};
+        struct log_entry entry = {0};
         for (size_t i = 0; i < ENTRY_TEXT_COUNT; i++) {
             memcpy(bytes[i], &(uint64_t){random_next(&random)}, sizeof bytes[i]);
             entry.texts[i] = (struct slice){bytes[i], sizeof bytes[i]};

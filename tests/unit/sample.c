@@ -190,12 +190,12 @@ TEST(the_quick_test_turns_away_most_items_and_none_that_would_be_kept)
 static void serve(struct recent *recent, uint16_t status, unsigned count, nanos duration, nanos now,
                   struct random *random)
 {
-    struct entry entry = {.numbers = {.status = status, .until_end = duration},
-                          .target = SLICE("/a;session=secret?key=secret")};
+    struct log_entry entry = {.numbers = {.status = status, .until_end = duration},
+                              .target = SLICE("/a;session=secret?key=secret")};
     for (unsigned i = 0; i < count; i++) {
         struct recent_slots slots = recent_offer(recent, duration, now, random);
         entry.numbers.bytes_in = i;
-        if (slots.any || slots.slow)
+        if (slots.uniform || slots.slow)
             recent_fill(slots, &entry);
     }
 }
@@ -217,7 +217,7 @@ static const struct {
 TEST_TIMES(a_merge_weighs_each_worker_and_window_by_its_recent_traffic, 2)
 {
     static struct recent workers[3];
-    static struct glimpses merged;
+    static struct request_samples merged;
     struct random random = {1};
     double shares[LENGTH_OF(streams)] = {0};
     const int rounds = 250;
@@ -238,7 +238,7 @@ TEST_TIMES(a_merge_weighs_each_worker_and_window_by_its_recent_traffic, 2)
 TEST_TIMES(a_merge_of_few_requests_has_each_once, 2)
 {
     static struct recent workers[2];
-    static struct glimpses merged;
+    static struct request_samples merged;
     struct random random = {1};
     memset(workers, 0, sizeof workers);
     for (int i = 0; i < 2; i++)
@@ -253,7 +253,7 @@ TEST_TIMES(a_merge_of_few_requests_has_each_once, 2)
 TEST(a_sample_keeps_neither_query_nor_parameters)
 {
     static struct recent recent;
-    static struct glimpses merged;
+    static struct request_samples merged;
     serve(&recent, 0, 1, SECOND, HOUR, &(struct random){1});
     ck_assert(recent_merge(&recent, 1, false, HOUR, &merged));
     ck_assert_str_eq(merged.items[0].path, "/a");

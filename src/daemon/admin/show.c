@@ -70,12 +70,13 @@ bool show_readiness(void *context, const struct words *words UNUSED, struct text
 }
 
 static bool show_sample(struct daemon *daemon, bool by_duration,
-                        void (*as)(const struct glimpses *, nanos, struct text *), struct text *out)
+                        void (*as)(const struct request_samples *, nanos, struct text *),
+                        struct text *out)
 {
     struct recent *copies = crew_copy_recent(&daemon->crew);
-    struct glimpses glimpses;
-    if (copies && recent_merge(copies, daemon->crew.count, by_duration, clock_now(), &glimpses))
-        as(&glimpses, clock_now(), out);
+    struct request_samples samples;
+    if (copies && recent_merge(copies, daemon->crew.count, by_duration, clock_now(), &samples))
+        as(&samples, clock_now(), out);
     else
         out->failed = true;
     free(copies);
@@ -84,22 +85,22 @@ static bool show_sample(struct daemon *daemon, bool by_duration,
 
 bool show_requests(void *daemon, const struct words *words UNUSED, struct text *out)
 {
-    return show_sample(daemon, false, glimpses_as_table, out);
+    return show_sample(daemon, false, request_samples_as_table, out);
 }
 
 bool show_requests_as_json(void *daemon, const struct words *words UNUSED, struct text *out)
 {
-    return show_sample(daemon, false, glimpses_as_json, out);
+    return show_sample(daemon, false, request_samples_as_json, out);
 }
 
 bool show_slow(void *daemon, const struct words *words UNUSED, struct text *out)
 {
-    return show_sample(daemon, true, glimpses_as_table, out);
+    return show_sample(daemon, true, request_samples_as_table, out);
 }
 
 bool show_slow_as_json(void *daemon, const struct words *words UNUSED, struct text *out)
 {
-    return show_sample(daemon, true, glimpses_as_json, out);
+    return show_sample(daemon, true, request_samples_as_json, out);
 }
 
 bool show_page(void *daemon UNUSED, const struct words *words UNUSED, struct text *out)

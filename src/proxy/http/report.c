@@ -1,7 +1,7 @@
 /* What is left of an exchange once it has ended. */
 #include "proxy/http/steps.h"
 
-static void describe_request(const struct exchange *exchange, struct entry *entry)
+static void describe_request(const struct exchange *exchange, struct log_entry *entry)
 {
     const struct http_head *head = exchange->request.head;
     entry->method = head->method;
@@ -15,11 +15,11 @@ static void describe_request(const struct exchange *exchange, struct entry *entr
     entry->user_agent = http_head_value(head, "User-Agent");
 }
 
-static struct entry entry_for(struct exchange *exchange)
+static struct log_entry entry_for(struct exchange *exchange)
 {
-    struct entry entry =
+    struct log_entry entry =
         session_entry(exchange_session(exchange), exchange->started_at, exchange->ending);
-    struct entry_numbers *numbers = &entry.numbers;
+    struct log_entry_numbers *numbers = &entry.numbers;
     if (memcmp(&numbers->client, &exchange->request.client, sizeof numbers->client) != 0)
         numbers->client_port = 0; /* it is a proxy's */
     numbers->client = exchange->request.client;
@@ -54,12 +54,12 @@ void report_exchange(struct exchange *exchange)
     struct recent_slots slots =
         recent_offer(&worker->recent, duration, worker_now(worker), &worker->random);
     bool is_logged = worker_logs_next(worker);
-    if (!is_logged && !slots.any && !slots.slow)
+    if (!is_logged && !slots.uniform && !slots.slow)
         return;
-    struct entry entry = entry_for(exchange);
+    struct log_entry entry = entry_for(exchange);
     if (is_logged)
         access_log_write(worker->access_log, worker->index, &entry);
     entry.numbers.until_end = duration;
-    if (slots.any || slots.slow)
+    if (slots.uniform || slots.slow)
         recent_fill(slots, &entry);
 }

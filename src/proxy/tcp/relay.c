@@ -48,7 +48,7 @@ struct relay {
 static void log_relay(struct relay *relay, enum listener_counter why)
 {
     struct worker_context *worker = relay->session.worker;
-    struct entry entry = session_entry(&relay->session, relay->started_at, why);
+    struct log_entry entry = session_entry(&relay->session, relay->started_at, why);
     if (relay->route_name)
         entry.route = slice_of(relay->route_name);
     entry.numbers.tries = relay->tries;

@@ -1,11 +1,11 @@
-#include "observe/entry.h"
+#include "observe/log_entry.h"
 
 #include "base/json.h"
 
 #define AS_NAME(name) #name,
 
 /* Entries come in runs within one second, so the calendar is seldom asked. */
-static const char *stamp_for(struct entry_formatter *formatter, nanos wall_time, const char *form)
+static const char *stamp_for(struct log_formatter *formatter, nanos wall_time, const char *form)
 {
     time_t second = wall_time / SECOND;
     struct tm utc;
@@ -21,11 +21,12 @@ static void put_milliseconds(struct json_writer *json, const char *key, nanos sp
         json_put_thousandths(json, key, span / MICROSECOND);
 }
 
-static void as_json(struct entry_formatter *formatter, const struct entry *entry, struct text *out)
+static void as_json(struct log_formatter *formatter, const struct log_entry *entry,
+                    struct text *out)
 {
     static const char *const names[] = {ENTRY_TEXTS(AS_NAME)};
-    const struct entry_numbers *numbers = &entry->numbers;
-    nanos wall_time = numbers->started_at + formatter->wall_clock_lead;
+    const struct log_entry_numbers *numbers = &entry->numbers;
+    nanos wall_time = numbers->started_at + formatter->wall_clock_offset;
     text_add_string(out, "{\"time\":\"");
     text_add_string(out, stamp_for(formatter, wall_time, "%Y-%m-%dT%H:%M:%S."));
     text_add_number(out, wall_time % SECOND / MILLISECOND, 10, 3);
@@ -93,13 +94,13 @@ static void add_milliseconds(struct text *out, const char *before, nanos span)
         text_add_number(out, span / MILLISECOND, 10, 0);
 }
 
-static void as_combined(struct entry_formatter *formatter, const struct entry *entry,
+static void as_combined(struct log_formatter *formatter, const struct log_entry *entry,
                         struct text *out)
 {
-    const struct entry_numbers *numbers = &entry->numbers;
+    const struct log_entry_numbers *numbers = &entry->numbers;
     text_add_string(out, ip_is_known(&numbers->client) ? ip_format(&numbers->client).string : "-");
     add_word(out, " - ", entry->application);
-    text_add_string(out, stamp_for(formatter, numbers->started_at + formatter->wall_clock_lead,
+    text_add_string(out, stamp_for(formatter, numbers->started_at + formatter->wall_clock_offset,
                                    " [%d/%b/%Y:%T +0000"));
     add_word(out, "] \"", entry->method);
     if (entry->method.length > 0) {
@@ -133,7 +134,8 @@ static void as_combined(struct entry_formatter *formatter, const struct entry *e
     text_add_string(out, "\n");
 }
 
-void entry_format(struct entry_formatter *formatter, const struct entry *entry, struct text *out)
+void log_entry_format(struct log_formatter *formatter, const struct log_entry *entry,
+                      struct text *out)
 {
     if (formatter->format == FORMAT_JSON)
         as_json(formatter, entry, out);

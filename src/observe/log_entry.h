@@ -14,7 +14,7 @@
 
 #define NOT_REACHED (-1)
 
-struct entry_numbers {
+struct log_entry_numbers {
     struct ip client;
     uint16_t client_port;
     uint16_t status; /* 0 if none was sent */
@@ -35,8 +35,8 @@ enum {
     ENTRY_TEXT_COUNT = ENTRY_TEXTS(AS_ONE)
 };
 
-struct entry {
-    struct entry_numbers numbers;
+struct log_entry {
+    struct log_entry_numbers numbers;
     union {
         struct {
             ENTRY_TEXTS(AS_SLICE)
@@ -46,11 +46,12 @@ struct entry {
 };
 
 /* Zeroed, but for `format`, and kept between entries. */
-struct entry_formatter {
+struct log_formatter {
     enum log_format format;
-    nanos wall_clock_lead; /* over the monotonic clock */
+    nanos wall_clock_offset; /* over the monotonic clock */
     time_t stamped_second;
     char stamp[48];
 };
 
-void entry_format(struct entry_formatter *formatter, const struct entry *entry, struct text *out);
+void log_entry_format(struct log_formatter *formatter, const struct log_entry *entry,
+                      struct text *out);
