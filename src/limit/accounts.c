@@ -2,12 +2,12 @@
 
 #include <stdlib.h>
 
-#define FIRST_CHAINS 4
+#define INITIAL_CHAINS 4
 
 bool accounts_init(struct accounts *accounts)
 {
-    *accounts = (struct accounts){.chains = calloc(FIRST_CHAINS, sizeof(struct account *))};
-    accounts->round = accounts->chains ? FIRST_CHAINS : 0;
+    *accounts = (struct accounts){.chains = calloc(INITIAL_CHAINS, sizeof(struct account *))};
+    accounts->base_size = accounts->chains ? INITIAL_CHAINS : 0;
     return accounts->chains != NULL;
 }
 
@@ -18,13 +18,14 @@ void accounts_free(struct accounts *accounts)
 
 static size_t chain_count(const struct accounts *accounts)
 {
-    return accounts->round + accounts->split;
+    return accounts->base_size + accounts->split;
 }
 
 static struct account **chain_of(const struct accounts *accounts, uint64_t fingerprint)
 {
-    size_t at = fingerprint & (accounts->round - 1);
-    return &accounts->chains[at < accounts->split ? fingerprint & (accounts->round * 2 - 1) : at];
+    size_t at = fingerprint & (accounts->base_size - 1);
+    return &accounts
+                ->chains[at < accounts->split ? fingerprint & (accounts->base_size * 2 - 1) : at];
 }
 
 static void link_account(struct accounts *accounts, struct account *account)
@@ -38,7 +39,7 @@ static void split_one_chain(struct accounts *accounts)
 {
     if (accounts->split == 0) {
         struct account **doubled =
-            reallocarray(accounts->chains, accounts->round * 2, sizeof(struct account *));
+            reallocarray(accounts->chains, accounts->base_size * 2, sizeof(struct account *));
         if (!doubled)
             return; /* longer chains are only slower */
         accounts->chains = doubled;
@@ -46,8 +47,8 @@ static void split_one_chain(struct accounts *accounts)
     struct account *account = accounts->chains[accounts->split];
     accounts->chains[accounts->split] = NULL;
     accounts->chains[chain_count(accounts)] = NULL;
-    if (++accounts->split == accounts->round) {
-        accounts->round *= 2;
+    if (++accounts->split == accounts->base_size) {
+        accounts->base_size *= 2;
         accounts->split = 0;
     }
     for (struct account *next; account; account = next) {
@@ -77,14 +78,14 @@ struct account *accounts_add(struct accounts *accounts, uint64_t fingerprint)
 }
 
 size_t accounts_sweep(struct accounts *accounts, size_t chains,
-                      bool (*keeps)(struct account *, void *), void *context)
+                      bool (*should_keep)(struct account *, void *), void *context)
 {
     size_t before = accounts->count;
     for (chains = MIN(chains, chain_count(accounts)); chains > 0; chains--) {
         accounts->sweep_at = (accounts->sweep_at + 1) % chain_count(accounts);
         for (struct account **link = &accounts->chains[accounts->sweep_at]; *link;) {
             struct account *account = *link;
-            if (keeps(account, context)) {
+            if (should_keep(account, context)) {
                 link = &account->next;
                 continue;
             }

@@ -14,7 +14,7 @@ struct account {
 
 struct accounts {
     struct account **chains;
-    size_t round; /* a power of two; the chains below `split` have been divided in two */
+    size_t base_size; /* a power of two; the chains below `split` have been divided in two */
     size_t split;
     size_t count;
     size_t sweep_at;
@@ -33,4 +33,4 @@ struct account *accounts_add(struct accounts *accounts, uint64_t fingerprint);
 /* Goes on through up to `chains` more, and frees the accounts that are not kept. Returns
  * how many. */
 size_t accounts_sweep(struct accounts *accounts, size_t chains,
-                      bool (*keeps)(struct account *, void *), void *context);
+                      bool (*should_keep)(struct account *, void *), void *context);

@@ -6,14 +6,14 @@
 #include "limit/redis/ledger.h"
 
 enum admission_step {
-    ADMISSION_PASSED,
+    ADMISSION_ALLOWED,
     ADMISSION_QUEUED,
-    ADMISSION_ASKING, /* Redis */
+    ADMISSION_AWAITING_REDIS, /* Redis */
     ADMISSION_REFUSED,
 };
 
 /* What a worker's admissions share. */
-struct admitter {
+struct admission_context {
     struct loop *loop;
     unsigned worker;
     struct ledger ledger;
@@ -23,7 +23,7 @@ struct admitter {
 struct permit;
 
 /* What one limit has been charged. */
-struct toll {
+struct limit_charge {
     const struct limit *limit;
     struct request *request; /* that its key comes from */
     uint64_t fingerprint;
@@ -35,30 +35,31 @@ struct toll {
 struct admission {
     enum admission_step step;
     nanos retry_after;
-    const struct limit *quoted; /* of those that ask for headers, the one with the least left */
+    const struct limit
+        *quota_limit; /* of those that ask for headers, the one with the least left */
     struct quota quota;
     struct permit *permit; /* once passed; NULL if no limit counts work in flight */
 
-    struct admitter *admitter;
+    struct admission_context *context;
     struct request *request;
     void (*on_change)(struct admission *admission);
     size_t count;
-    size_t passed;
+    size_t position;
     bool has_waited; /* so the timer and the bell are in use */
     nanos redis_deadline;
-    struct ledger_call *call;
+    struct ledger_call *redis_call;
 
     /* What is above starts as zero. What is below is set up only when it is needed. */
-    struct petition petition;
+    struct limit_request limit_request;
     struct address_key address;
     struct timer timer;
     struct wakeup wakeup;
-    struct toll tolls[MAX_LIMITS_PER_REQUEST];
+    struct limit_charge charges[MAX_LIMITS_PER_REQUEST];
 };
 
 /* With no limits, it has passed. */
-void admission_init(struct admission *admission, struct admitter *admitter, struct request *request,
-                    void (*on_change)(struct admission *admission));
+void admission_init(struct admission *admission, struct admission_context *context,
+                    struct request *request, void (*on_change)(struct admission *admission));
 void admission_add(struct admission *admission, const limit_list *limits);
 
 /* Adds limits whose keys come from `request`, which must outlast the admission. False if there is
@@ -67,7 +68,7 @@ bool admission_add_for(struct admission *admission, const limit_list *limits,
                        struct request *request);
 
 /* Whether adding these would change anything. */
-bool admission_lacks(const struct admission *admission, const limit_list *limits);
+bool admission_has_new_limits(const struct admission *admission, const limit_list *limits);
 
 /* `on_change` is called only if this leaves it waiting. */
 void admission_begin(struct admission *admission);
@@ -77,7 +78,7 @@ void admission_cancel(struct admission *admission);
 
 static inline bool admission_is_waiting(const struct admission *admission)
 {
-    return admission->step == ADMISSION_QUEUED || admission->step == ADMISSION_ASKING;
+    return admission->step == ADMISSION_QUEUED || admission->step == ADMISSION_AWAITING_REDIS;
 }
 
 /* Leaves NULL in its place, and does nothing if that is there already. */

@@ -68,8 +68,8 @@ const struct application *applications_identify(const struct applications *appli
                : NULL;
 }
 
-bool application_may_call(const struct application *application, struct request *request,
-                          bool ignores_case)
+bool application_is_allowed(const struct application *application, struct request *request,
+                            bool ignores_case)
 {
     const struct router *router = application->config->router;
     if (!router)

@@ -33,8 +33,8 @@ void applications_finish(struct applications *applications);
 const struct application *applications_identify(const struct applications *applications,
                                                 const struct http_head *head, const char **header);
 
-bool application_may_call(const struct application *application, struct request *request,
-                          bool ignores_case);
+bool application_is_allowed(const struct application *application, struct request *request,
+                            bool ignores_case);
 
 static inline void application_count(const struct application *application, unsigned worker,
                                      enum application_counter counter)

@@ -2,10 +2,10 @@
 
 static bool try_to_enter(struct gate *gate)
 {
-    unsigned most = gate->most;
+    unsigned max = gate->most;
     unsigned seen = gate->inside;
     do {
-        if (most != 0 && seen + gate->lent / 2 >= most)
+        if (max != 0 && seen + gate->lent / 2 >= max)
             return false;
     } while (!atomic_compare_exchange_weak(&gate->inside, &seen, seen + 1));
     return true;
@@ -34,10 +34,10 @@ void gate_leave(struct gate *gate)
 
 static bool lend(struct gate *gate, unsigned places_taken)
 {
-    unsigned most = gate->most;
+    unsigned max = gate->most;
     unsigned seen = gate->lent;
     do {
-        if (most != 0 && seen + places_taken >= most)
+        if (max != 0 && seen + places_taken >= max)
             return false;
     } while (!atomic_compare_exchange_weak(&gate->lent, &seen, seen + 1));
     return true;

@@ -8,16 +8,16 @@
 
 #define IPV6_NETWORK_BYTES 8
 
-static nanos lead_over_monotonic;
+static nanos wall_clock_offset;
 
 static void set_clock(void)
 {
-    lead_over_monotonic = clock_wall() - clock_now();
+    wall_clock_offset = clock_wall() - clock_now();
 }
 
 nanos limit_time(nanos monotonic)
 {
-    return monotonic + lead_over_monotonic;
+    return monotonic + wall_clock_offset;
 }
 
 static bool start(struct record *record, void *workers)
@@ -53,32 +53,32 @@ bool limit_init(struct limit *limit, const struct limit_config *config, struct r
 void limit_activate(const struct limit *limit, nanos now)
 {
     const struct limit_config *config = limit->config;
-    struct limiter_terms terms = {
+    struct limiter_settings settings = {
         .kind = config->rate.period > 0 ? config->algorithm : NULL,
-        .allowance = {config->rate, config->burst, config->cells},
-        .most_keys = config->max_keys,
-        .most_in_flight = config->max_in_flight,
-        .most_waiting = config->max_queue,
+        .params = {config->rate, config->burst, config->cells},
+        .max_keys = config->max_keys,
+        .max_in_flight = config->max_in_flight,
+        .max_waiting = config->max_queue,
     };
-    limit->state->era += limiter_tune(limit->state->limiter, &terms, limit_time(now));
+    limit->state->epoch += limiter_configure(limit->state->limiter, &settings, limit_time(now));
 }
 
 /* One IPv6 client usually has a whole /64 to choose its address from. */
-struct slice limit_key_for_address(const struct ip *ip, struct address_key *room)
+struct slice limit_key_for_address(const struct ip *ip, struct address_key *buffer)
 {
-    memset(room, 0, sizeof *room);
-    memcpy(&room->ip, ip, ip_is_v4(ip) ? sizeof room->ip : IPV6_NETWORK_BYTES);
-    return (struct slice){&room->nul, sizeof *room};
+    memset(buffer, 0, sizeof *buffer);
+    memcpy(&buffer->ip, ip, ip_is_v4(ip) ? sizeof buffer->ip : IPV6_NETWORK_BYTES);
+    return (struct slice){&buffer->nul, sizeof *buffer};
 }
 
 struct slice limit_key_of(const struct limit *limit, struct request *request,
-                          struct address_key *room)
+                          struct address_key *buffer)
 {
     const struct key_source *source = &limit->config->key;
     struct slice key = source->kind == KEY_CLIENT_IP ? slice_of("") : request_key(request, source);
     if (source->kind == KEY_PATH && key.length > 0)
         key = slice_split(&key, ';'); /* or each parameter would bring a new allowance */
-    return key.length > 0 ? key : limit_key_for_address(&request->client, room);
+    return key.length > 0 ? key : limit_key_for_address(&request->client, buffer);
 }
 
 uint64_t limit_fingerprint(const struct limit *limit, struct slice key)
@@ -99,15 +99,16 @@ static bool may_be_credential(const struct key_source *source)
     return source->kind == KEY_COOKIE || source->kind == KEY_URI;
 }
 
-void limit_show_key(const struct limit *limit, struct slice key, uint64_t fingerprint, bool is_cut,
-                    struct text *out)
+void limit_format_key(const struct limit *limit, struct slice key, uint64_t fingerprint,
+                      bool is_truncated, struct text *out)
 {
     struct address_key address;
     if (key.length == sizeof address && key.data[0] == '\0') {
         memcpy(&address, key.data, sizeof address);
         text_printf(out, "%s%s", ip_is_known(&address.ip) ? ip_format(&address.ip).string : "::",
                     ip_is_v4(&address.ip) ? "" : "/64");
-    } else if (is_cut || limit->config->is_key_hidden || may_be_credential(&limit->config->key)) {
+    } else if (is_truncated || limit->config->is_key_hidden ||
+               may_be_credential(&limit->config->key)) {
         text_add_string(out, "#");
         text_add_number(out, fingerprint, 16, 16);
     } else {

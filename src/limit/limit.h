@@ -10,8 +10,8 @@ struct limit_state {
     struct record record;
     struct limiter *limiter;
     uint64_t secret; /* keys the fingerprints, so that no client can aim at another's account */
-    _Atomic uint64_t era;      /* rises when what Redis last said may no longer hold */
-    _Atomic nanos quiet_until; /* about a dry run */
+    _Atomic uint64_t epoch;    /* rises when what Redis last said may no longer hold */
+    _Atomic nanos next_log_at; /* about a dry run */
     struct counters counters;
 };
 
@@ -41,10 +41,10 @@ struct address_key {
 
 /* The request's key, or failing that its client's address, which is put in `room`. */
 struct slice limit_key_of(const struct limit *limit, struct request *request,
-                          struct address_key *room);
-struct slice limit_key_for_address(const struct ip *ip, struct address_key *room);
+                          struct address_key *buffer);
+struct slice limit_key_for_address(const struct ip *ip, struct address_key *buffer);
 uint64_t limit_fingerprint(const struct limit *limit, struct slice key);
 
 /* A key that may be a credential, or that is not whole, is shown as # and its fingerprint. */
-void limit_show_key(const struct limit *limit, struct slice key, uint64_t fingerprint, bool is_cut,
-                    struct text *out);
+void limit_format_key(const struct limit *limit, struct slice key, uint64_t fingerprint,
+                      bool is_truncated, struct text *out);

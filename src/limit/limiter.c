@@ -3,137 +3,144 @@
 #include "limit/shard.h"
 
 /* Nothing says when work in flight will end, so this is what a client is told. */
-#define GUESSED_WAIT SECOND
+#define DEFAULT_RETRY_AFTER SECOND
 
-static struct petition *front_of(struct shard *shard, uint64_t fingerprint)
+static struct limit_request *queue_head_of(struct shard *shard, uint64_t fingerprint)
 {
-    LIST_EACH (node, &shard->fronts) {
-        struct petition *front = CONTAINER_OF(node, struct petition, front);
-        if (front->fingerprint == fingerprint)
-            return front;
+    LIST_EACH (node, &shard->queue_heads) {
+        struct limit_request *head = CONTAINER_OF(node, struct limit_request, head_link);
+        if (head->fingerprint == fingerprint)
+            return head;
     }
     return NULL;
 }
 
-static void wake_front(struct shard *shard, const struct account *account)
+static void wake_queue_head(struct shard *shard, const struct account *account)
 {
-    struct petition *front = account->waiting > 0 ? front_of(shard, account->fingerprint) : NULL;
-    if (front)
-        front->wake(front);
+    struct limit_request *head =
+        account->waiting > 0 ? queue_head_of(shard, account->fingerprint) : NULL;
+    if (head)
+        head->wake(head);
 }
 
-static bool is_first(const struct account *account, const struct petition *petition)
+static bool is_first(const struct account *account, const struct limit_request *request)
 {
-    return petition->is_in_line ? list_is_linked(&petition->front) : account->waiting == 0;
+    return request->is_queued ? list_is_linked(&request->head_link) : account->waiting == 0;
 }
 
-static bool join_line(struct limiter *limiter, struct shard *shard, struct account *account,
-                      struct petition *petition)
+static bool join_queue(struct limiter *limiter, struct shard *shard, struct account *account,
+                       struct limit_request *request)
 {
-    const struct limiter_terms *terms = &shard->terms;
-    if (terms->kind && terms->kind->spaces_evenly && account->waiting >= terms->allowance.burst)
+    const struct limiter_settings *settings = &shard->settings;
+    if (settings->kind && settings->kind->spaces_evenly &&
+        account->waiting >= settings->params.burst)
         return false;
-    if (limiter->waiting++ >= terms->most_waiting) {
+    if (limiter->waiting++ >= settings->max_waiting) {
         limiter->waiting--;
         return false;
     }
-    list_init(&petition->line);
-    list_init(&petition->front);
+    list_init(&request->queue_link);
+    list_init(&request->head_link);
     if (account->waiting++ > 0)
-        list_append(&front_of(shard, account->fingerprint)->line, &petition->line);
+        list_append(&queue_head_of(shard, account->fingerprint)->queue_link, &request->queue_link);
     else
-        list_append(&shard->fronts, &petition->front);
-    petition->is_in_line = true;
+        list_append(&shard->queue_heads, &request->head_link);
+    request->is_queued = true;
     return true;
 }
 
 /* `wait` is what the meter asks for, and 0 if it is something else that is in the way. */
-static struct limiter_verdict hold_up(struct limiter *limiter, struct shard *shard,
-                                      struct account *account, struct petition *petition,
-                                      nanos wait, nanos now)
+static struct limiter_verdict queue_or_refuse(struct limiter *limiter, struct shard *shard,
+                                              struct account *account,
+                                              struct limit_request *request, nanos wait, nanos now)
 {
-    bool is_in_time = petition->wake && MAX(wait, 1) <= petition->deadline - now;
-    if (is_in_time && (petition->is_in_line || join_line(limiter, shard, account, petition))) {
-        bool is_timed = wait > 0 && is_first(account, petition);
-        return (struct limiter_verdict){LIMITER_WAITS, .wait = is_timed ? wait : FOREVER};
+    bool is_in_time = request->wake && MAX(wait, 1) <= request->deadline - now;
+    if (is_in_time && (request->is_queued || join_queue(limiter, shard, account, request))) {
+        bool is_timed = wait > 0 && is_first(account, request);
+        return (struct limiter_verdict){LIMITER_QUEUED, .wait = is_timed ? wait : FOREVER};
     }
-    offenders_note(&shard->offenders, petition->fingerprint, petition->key);
-    wait = wait > 0 ? wait : GUESSED_WAIT;
+    offenders_record(&shard->offenders, request->fingerprint, request->key);
+    wait = wait > 0 ? wait : DEFAULT_RETRY_AFTER;
     return (struct limiter_verdict){LIMITER_REFUSED, wait, .quota = {0, wait}};
 }
 
-static struct quota quota_of(const struct limiter_terms *terms, struct meter *meter, nanos now)
+static struct quota quota_of(const struct limiter_settings *settings, struct meter *meter,
+                             nanos now)
 {
-    const struct allowance *allowance = &terms->allowance;
-    uint64_t most = terms->kind->spaces_evenly ? 1 : allowance->burst;
+    const struct meter_params *params = &settings->params;
+    uint64_t max = settings->kind->spaces_evenly ? 1 : params->burst;
     uint64_t remaining =
-        (uint64_t)fmax(0, (double)most - terms->kind->used(meter, allowance, now) + 1e-9);
-    return (struct quota){remaining, terms->kind->wait(meter, allowance, remaining, now)};
+        (uint64_t)fmax(0, (double)max - settings->kind->used(meter, params, now) + 1e-9);
+    return (struct quota){remaining, settings->kind->wait(meter, params, remaining, now)};
 }
 
-static struct limiter_verdict judge(struct limiter *limiter, struct shard *shard,
-                                    struct account *account, struct petition *petition, nanos now)
+static struct limiter_verdict check_account(struct limiter *limiter, struct shard *shard,
+                                            struct account *account, struct limit_request *request,
+                                            nanos now)
 {
-    const struct limiter_terms *terms = &shard->terms;
-    bool is_its_turn = is_first(account, petition);
-    bool is_metered = terms->kind && !(petition->is_metered_elsewhere && is_its_turn);
-    uint64_t ahead = petition->is_in_line ? 0 : account->waiting;
-    nanos wait = is_metered ? terms->kind->wait(&account->meter, &terms->allowance, ahead, now) : 0;
-    bool is_capped = terms->most_in_flight > 0;
-    if (wait > 0 || !is_its_turn || (is_capped && account->in_flight >= terms->most_in_flight))
-        return hold_up(limiter, shard, account, petition, wait, now);
+    const struct limiter_settings *settings = &shard->settings;
+    bool is_its_turn = is_first(account, request);
+    bool is_metered = settings->kind && !(request->is_metered_in_redis && is_its_turn);
+    uint64_t ahead = request->is_queued ? 0 : account->waiting;
+    nanos wait =
+        is_metered ? settings->kind->wait(&account->meter, &settings->params, ahead, now) : 0;
+    bool is_capped = settings->max_in_flight > 0;
+    if (wait > 0 || !is_its_turn || (is_capped && account->in_flight >= settings->max_in_flight))
+        return queue_or_refuse(limiter, shard, account, request, wait, now);
 
-    nanos lateness = petition->is_in_line ? MIN(now - petition->since, MOST_LATENESS) : 0;
-    if (is_metered && !terms->kind->charge(&account->meter, &terms->allowance, 1, lateness, now))
-        return (struct limiter_verdict){LIMITER_REFUSED, .wait = GUESSED_WAIT};
+    nanos lateness = request->is_queued ? MIN(now - request->since, MAX_LATENESS) : 0;
+    if (is_metered && !settings->kind->charge(&account->meter, &settings->params, 1, lateness, now))
+        return (struct limiter_verdict){LIMITER_REFUSED, .wait = DEFAULT_RETRY_AFTER};
     account->in_flight += is_capped;
-    struct limiter_verdict verdict = {LIMITER_PASSED, .is_in_flight = is_capped};
-    if (is_metered && petition->wants_quota)
-        verdict.quota = quota_of(terms, &account->meter, now);
+    struct limiter_verdict verdict = {LIMITER_ALLOWED, .is_in_flight = is_capped};
+    if (is_metered && request->wants_quota)
+        verdict.quota = quota_of(settings, &account->meter, now);
     return verdict;
 }
 
 /* With a `known_wait`, the meter elsewhere has already judged. */
-static struct limiter_verdict hear(struct limiter *limiter, struct petition *petition,
-                                   nanos known_wait, nanos now)
+static struct limiter_verdict check_request(struct limiter *limiter, struct limit_request *request,
+                                            nanos known_wait, nanos now)
 {
     struct shard *shard;
-    struct account *account = shard_open_account(limiter, &petition->fingerprint, now, &shard);
-    struct limiter_verdict verdict = {LIMITER_REFUSED, .wait = GUESSED_WAIT};
+    struct account *account = shard_lock_account(limiter, &request->fingerprint, now, &shard);
+    struct limiter_verdict verdict = {LIMITER_REFUSED, .wait = DEFAULT_RETRY_AFTER};
     if (account && known_wait > 0)
-        verdict = hold_up(limiter, shard, account, petition, known_wait, now);
+        verdict = queue_or_refuse(limiter, shard, account, request, known_wait, now);
     else if (account)
-        verdict = judge(limiter, shard, account, petition, now);
+        verdict = check_account(limiter, shard, account, request, now);
     pthread_mutex_unlock(&shard->lock);
-    verdict.overflowed = petition->fingerprint == OVERFLOW_FINGERPRINT;
+    verdict.overflowed = request->fingerprint == OVERFLOW_FINGERPRINT;
     return verdict;
 }
 
-struct limiter_verdict limiter_try(struct limiter *limiter, struct petition *petition, nanos now)
+struct limiter_verdict limiter_try(struct limiter *limiter, struct limit_request *request,
+                                   nanos now)
 {
-    return hear(limiter, petition, 0, now);
+    return check_request(limiter, request, 0, now);
 }
 
-struct limiter_verdict limiter_defer(struct limiter *limiter, struct petition *petition, nanos wait,
-                                     nanos now)
+struct limiter_verdict limiter_defer(struct limiter *limiter, struct limit_request *request,
+                                     nanos wait, nanos now)
 {
-    return hear(limiter, petition, wait, now);
+    return check_request(limiter, request, wait, now);
 }
 
-void limiter_leave(struct limiter *limiter, struct petition *petition)
+void limiter_leave(struct limiter *limiter, struct limit_request *request)
 {
-    if (!petition->is_in_line)
+    if (!request->is_queued)
         return;
-    struct shard *shard = shard_lock(limiter, petition->fingerprint);
-    struct petition *next = CONTAINER_OF(petition->line.next, struct petition, line);
-    bool hands_over = list_is_linked(&petition->front) && next != petition;
-    list_remove(&petition->line);
-    list_remove(&petition->front);
-    petition->is_in_line = false;
-    accounts_find(&shard->accounts, petition->fingerprint)->waiting--;
+    struct shard *shard = shard_lock(limiter, request->fingerprint);
+    struct limit_request *next =
+        CONTAINER_OF(request->queue_link.next, struct limit_request, queue_link);
+    bool hands_over = list_is_linked(&request->head_link) && next != request;
+    list_remove(&request->queue_link);
+    list_remove(&request->head_link);
+    request->is_queued = false;
+    accounts_find(&shard->accounts, request->fingerprint)->waiting--;
     limiter->waiting--;
     if (hands_over) {
-        list_append(&shard->fronts, &next->front);
+        list_append(&shard->queue_heads, &next->head_link);
         next->wake(next);
     }
     pthread_mutex_unlock(&shard->lock);
@@ -142,10 +149,11 @@ void limiter_leave(struct limiter *limiter, struct petition *petition)
 nanos limiter_wait(struct limiter *limiter, uint64_t fingerprint, nanos now)
 {
     struct shard *shard = shard_lock(limiter, fingerprint);
-    const struct limiter_terms *terms = &shard->terms;
+    const struct limiter_settings *settings = &shard->settings;
     struct account *account = accounts_find(&shard->accounts, fingerprint);
-    nanos wait =
-        account && terms->kind ? terms->kind->wait(&account->meter, &terms->allowance, 0, now) : 0;
+    nanos wait = account && settings->kind
+                     ? settings->kind->wait(&account->meter, &settings->params, 0, now)
+                     : 0;
     pthread_mutex_unlock(&shard->lock);
     return wait;
 }
@@ -153,9 +161,9 @@ nanos limiter_wait(struct limiter *limiter, uint64_t fingerprint, nanos now)
 void limiter_charge(struct limiter *limiter, uint64_t fingerprint, double amount, nanos at)
 {
     struct shard *shard;
-    struct account *account = shard_open_account(limiter, &fingerprint, at, &shard);
-    if (account && shard->terms.kind)
-        shard->terms.kind->charge(&account->meter, &shard->terms.allowance, amount, 0, at);
+    struct account *account = shard_lock_account(limiter, &fingerprint, at, &shard);
+    if (account && shard->settings.kind)
+        shard->settings.kind->charge(&account->meter, &shard->settings.params, amount, 0, at);
     pthread_mutex_unlock(&shard->lock);
 }
 
@@ -163,34 +171,35 @@ void limiter_refund(struct limiter *limiter, uint64_t fingerprint, nanos charged
 {
     struct shard *shard = shard_lock(limiter, fingerprint);
     struct account *account = accounts_find(&shard->accounts, fingerprint);
-    if (account && shard->terms.kind) {
-        shard->terms.kind->refund(&account->meter, &shard->terms.allowance, charged_at);
-        wake_front(shard, account);
+    if (account && shard->settings.kind) {
+        shard->settings.kind->refund(&account->meter, &shard->settings.params, charged_at);
+        wake_queue_head(shard, account);
     }
     pthread_mutex_unlock(&shard->lock);
 }
 
-void limiter_release(struct limiter *limiter, uint64_t fingerprint, const struct petition *except)
+void limiter_release(struct limiter *limiter, uint64_t fingerprint,
+                     const struct limit_request *except)
 {
     struct shard *shard = shard_lock(limiter, fingerprint);
     struct account *account = accounts_find(&shard->accounts, fingerprint);
     account->in_flight--;
-    if (!except || !except->is_in_line || except->fingerprint != fingerprint)
-        wake_front(shard, account);
+    if (!except || !except->is_queued || except->fingerprint != fingerprint)
+        wake_queue_head(shard, account);
     pthread_mutex_unlock(&shard->lock);
 }
 
 bool limiter_reset(struct limiter *limiter, uint64_t fingerprint, nanos now)
 {
     struct shard *shard = shard_lock(limiter, fingerprint);
-    const struct limiter_terms *terms = &shard->terms;
+    const struct limiter_settings *settings = &shard->settings;
     struct account *account = accounts_find(&shard->accounts, fingerprint);
-    bool had_used =
-        account && terms->kind && terms->kind->used(&account->meter, &terms->allowance, now) > 0;
-    offenders_pardon(&shard->offenders, fingerprint);
+    bool had_used = account && settings->kind &&
+                    settings->kind->used(&account->meter, &settings->params, now) > 0;
+    offenders_remove(&shard->offenders, fingerprint);
     if (account) {
         shard_clear_meter(shard, &account->meter);
-        wake_front(shard, account);
+        wake_queue_head(shard, account);
     }
     pthread_mutex_unlock(&shard->lock);
     return had_used;

@@ -12,37 +12,37 @@
 #define LIMITER_SHARDS 32
 
 /* The most of a late wake-up that is made good to those behind. */
-#define MOST_LATENESS (20 * MILLISECOND)
+#define MAX_LATENESS (20 * MILLISECOND)
 
 struct limiter;
 
-struct limiter_terms {
+struct limiter_settings {
     const struct meter_kind *kind; /* NULL if only work in flight is limited */
-    struct allowance allowance;
-    size_t most_keys;
-    unsigned most_in_flight; /* for one key; 0 for any number */
-    unsigned most_waiting;   /* in all lines together */
+    struct meter_params params;
+    size_t max_keys;
+    unsigned max_in_flight; /* for one key; 0 for any number */
+    unsigned max_waiting;   /* in all lines together */
 };
 
 /* One arrival, from its first try until it is settled. Set `fingerprint`, `key`, `since` and
  * `deadline`, and for one that may wait, `wake`; zero the rest. */
-struct petition {
+struct limit_request {
     uint64_t fingerprint;
     struct slice key;
     nanos since;
     nanos deadline;
-    bool is_metered_elsewhere;
+    bool is_metered_in_redis;
     bool wants_quota;
-    void (*wake)(struct petition *petition); /* try again; called on any thread, under a lock */
+    void (*wake)(struct limit_request *request); /* try again; called on any thread, under a lock */
 
-    bool is_in_line;   /* only the owner's calls change this */
-    struct list line;  /* with the others of its key */
-    struct list front; /* with the first of every other key, while it is first itself */
+    bool is_queued;         /* only the owner's calls change this */
+    struct list queue_link; /* with the others of its key */
+    struct list head_link;  /* with the first of every other key, while it is first itself */
 };
 
 enum limiter_outcome {
-    LIMITER_PASSED,
-    LIMITER_WAITS, /* try again after `wait`, or when woken */
+    LIMITER_ALLOWED,
+    LIMITER_QUEUED, /* try again after `wait`, or when woken */
     LIMITER_REFUSED,
 };
 
@@ -64,15 +64,16 @@ struct limiter *limiter_create(void);
 void limiter_free(struct limiter *limiter);
 
 /* Every key keeps what it has used. Returns whether the meters had to change. */
-bool limiter_tune(struct limiter *limiter, const struct limiter_terms *terms, nanos now);
+bool limiter_configure(struct limiter *limiter, const struct limiter_settings *settings, nanos now);
 
 /* Whatever the verdict, a petition that is in line stays there until it leaves. */
-struct limiter_verdict limiter_try(struct limiter *limiter, struct petition *petition, nanos now);
+struct limiter_verdict limiter_try(struct limiter *limiter, struct limit_request *request,
+                                   nanos now);
 
 /* For one that passed here, and that the meter elsewhere then told to wait. */
-struct limiter_verdict limiter_defer(struct limiter *limiter, struct petition *petition, nanos wait,
-                                     nanos now);
-void limiter_leave(struct limiter *limiter, struct petition *petition);
+struct limiter_verdict limiter_defer(struct limiter *limiter, struct limit_request *request,
+                                     nanos wait, nanos now);
+void limiter_leave(struct limiter *limiter, struct limit_request *request);
 
 /* What the key's meter would ask for now. */
 nanos limiter_wait(struct limiter *limiter, uint64_t fingerprint, nanos now);
@@ -81,7 +82,8 @@ void limiter_charge(struct limiter *limiter, uint64_t fingerprint, double amount
 void limiter_refund(struct limiter *limiter, uint64_t fingerprint, nanos charged_at);
 
 /* Wakes the first in line, unless that is `except`. */
-void limiter_release(struct limiter *limiter, uint64_t fingerprint, const struct petition *except);
+void limiter_release(struct limiter *limiter, uint64_t fingerprint,
+                     const struct limit_request *except);
 
 /* False if the key had used nothing. */
 bool limiter_reset(struct limiter *limiter, uint64_t fingerprint, nanos now);

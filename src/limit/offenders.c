@@ -2,7 +2,7 @@
 
 #include "base/macros.h"
 
-void offenders_note(struct offenders *offenders, uint64_t fingerprint, struct slice key)
+void offenders_record(struct offenders *offenders, uint64_t fingerprint, struct slice key)
 {
     struct offender *lowest = offenders->items;
     for (struct offender *each = offenders->items; each < offenders->items + OFFENDERS; each++) {
@@ -18,7 +18,7 @@ void offenders_note(struct offenders *offenders, uint64_t fingerprint, struct sl
     memcpy(lowest->key, key.data, length);
 }
 
-void offenders_pardon(struct offenders *offenders, uint64_t fingerprint)
+void offenders_remove(struct offenders *offenders, uint64_t fingerprint)
 {
     for (struct offender *each = offenders->items; each < offenders->items + OFFENDERS; each++) {
         if (each->fingerprint == fingerprint)

@@ -10,7 +10,7 @@ struct offender {
     uint64_t score;    /* what it inherited with its place, and then its refusals */
     uint64_t refusals; /* at least so many */
     uint8_t length;
-    bool is_cut;
+    bool is_truncated;
     char key[70];
 };
 
@@ -18,5 +18,5 @@ struct offenders {
     struct offender items[OFFENDERS];
 };
 
-void offenders_note(struct offenders *offenders, uint64_t fingerprint, struct slice key);
-void offenders_pardon(struct offenders *offenders, uint64_t fingerprint);
+void offenders_record(struct offenders *offenders, uint64_t fingerprint, struct slice key);
+void offenders_remove(struct offenders *offenders, uint64_t fingerprint);

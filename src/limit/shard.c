@@ -12,7 +12,7 @@
 struct sweep {
     struct shard *shard;
     nanos now;
-    const struct limiter_terms *new_terms;
+    const struct limiter_settings *new_settings;
     struct account *account;
     struct meter new_meter;
     void (*visit)(uint64_t fingerprint, double amount, nanos at, void *context);
@@ -28,7 +28,7 @@ struct shard *shard_lock(struct limiter *limiter, uint64_t fingerprint)
 
 void shard_clear_meter(const struct shard *shard, struct meter *meter)
 {
-    if (shard->terms.kind && shard->terms.kind->has_heap)
+    if (shard->settings.kind && shard->settings.kind->has_heap)
         free(meter->heap);
     *meter = (struct meter){0};
 }
@@ -36,16 +36,17 @@ void shard_clear_meter(const struct shard *shard, struct meter *meter)
 static bool is_in_use(struct account *account, void *context)
 {
     const struct sweep *sweep = context;
-    const struct limiter_terms *terms = &sweep->shard->terms;
+    const struct limiter_settings *settings = &sweep->shard->settings;
     if (account->in_flight > 0 || account->waiting > 0 ||
         account->fingerprint == OVERFLOW_FINGERPRINT ||
-        (terms->kind && terms->kind->used(&account->meter, &terms->allowance, sweep->now) > 0))
+        (settings->kind &&
+         settings->kind->used(&account->meter, &settings->params, sweep->now) > 0))
         return true;
     shard_clear_meter(sweep->shard, &account->meter);
     return false;
 }
 
-static void forget_unused(struct limiter *limiter, struct shard *shard, size_t chains, nanos now)
+static void sweep_unused(struct limiter *limiter, struct shard *shard, size_t chains, nanos now)
 {
     size_t freed =
         accounts_sweep(&shard->accounts, chains, is_in_use, &(struct sweep){shard, .now = now});
@@ -59,25 +60,26 @@ static struct account *find_or_add(struct limiter *limiter, struct shard *shard,
     struct account *account = accounts_find(&shard->accounts, fingerprint);
     if (account)
         return account;
-    forget_unused(limiter, shard, SWEEP_PER_INSERT, now);
+    sweep_unused(limiter, shard, SWEEP_PER_INSERT, now);
     if (fingerprint == OVERFLOW_FINGERPRINT)
         return accounts_add(&shard->accounts, fingerprint); /* for good, and beside the count */
-    bool has_room = limiter->key_count++ < shard->terms.most_keys;
-    account = has_room ? accounts_add(&shard->accounts, fingerprint) : NULL;
+    bool has_capacity = limiter->key_count++ < shard->settings.max_keys;
+    account = has_capacity ? accounts_add(&shard->accounts, fingerprint) : NULL;
     limiter->key_count -= !account;
     return account;
 }
 
-static void make_room(struct limiter *limiter, uint64_t first_shard, size_t most_keys, nanos now)
+static void sweep_for_space(struct limiter *limiter, uint64_t first_shard, size_t max_keys,
+                            nanos now)
 {
-    for (size_t i = 0; i < LIMITER_SHARDS && limiter->key_count >= most_keys; i++) {
+    for (size_t i = 0; i < LIMITER_SHARDS && limiter->key_count >= max_keys; i++) {
         struct shard *shard = shard_lock(limiter, (first_shard + i) << 56);
-        forget_unused(limiter, shard, SWEEP_WHEN_FULL, now);
+        sweep_unused(limiter, shard, SWEEP_WHEN_FULL, now);
         pthread_mutex_unlock(&shard->lock);
     }
 }
 
-struct account *shard_open_account(struct limiter *limiter, uint64_t *fingerprint, nanos now,
+struct account *shard_lock_account(struct limiter *limiter, uint64_t *fingerprint, nanos now,
                                    struct shard **locked)
 {
     for (int try = 0;; try++) {
@@ -85,10 +87,10 @@ struct account *shard_open_account(struct limiter *limiter, uint64_t *fingerprin
         struct account *account = find_or_add(limiter, *locked, *fingerprint, now);
         if (account || *fingerprint == OVERFLOW_FINGERPRINT)
             return account;
-        size_t most_keys = (*locked)->terms.most_keys;
+        size_t max_keys = (*locked)->settings.max_keys;
         pthread_mutex_unlock(&(*locked)->lock);
         if (try == 0)
-            make_room(limiter, *fingerprint, most_keys, now);
+            sweep_for_space(limiter, *fingerprint, max_keys, now);
         else
             *fingerprint = OVERFLOW_FINGERPRINT;
     }
@@ -101,7 +103,7 @@ struct limiter *limiter_create(void)
         return NULL;
     EACH_SHARD (shard, limiter) {
         shard->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-        list_init(&shard->fronts);
+        list_init(&shard->queue_heads);
         if (!accounts_init(&shard->accounts)) {
             limiter_free(limiter);
             return NULL;
@@ -127,56 +129,55 @@ void limiter_free(struct limiter *limiter)
     free(limiter);
 }
 
-static void charge_anew(nanos at, double amount, void *context)
+static void charge_new_meter(nanos at, double amount, void *context)
 {
     struct sweep *sweep = context;
-    const struct limiter_terms *terms = sweep->new_terms;
+    const struct limiter_settings *settings = sweep->new_settings;
     /* A bucket can be empty, but a lower rate must not turn that into a long debt. */
-    if (terms->kind->has_burst)
-        amount = MIN(amount, (double)terms->allowance.burst -
-                                 terms->kind->used(&sweep->new_meter, &terms->allowance, at));
-    terms->kind->charge(&sweep->new_meter, &terms->allowance, amount, 0, at);
+    if (settings->kind->has_burst)
+        amount = MIN(amount, (double)settings->params.burst -
+                                 settings->kind->used(&sweep->new_meter, &settings->params, at));
+    settings->kind->charge(&sweep->new_meter, &settings->params, amount, 0, at);
 }
 
-static bool carry_over(struct account *account, void *context)
+static bool migrate_meter(struct account *account, void *context)
 {
     struct sweep *sweep = context;
-    const struct limiter_terms *old = &sweep->shard->terms;
+    const struct limiter_settings *old = &sweep->shard->settings;
     sweep->new_meter = (struct meter){0};
-    if (old->kind && sweep->new_terms->kind)
-        old->kind->each_use(&account->meter, &old->allowance, sweep->now, charge_anew, sweep);
+    if (old->kind && sweep->new_settings->kind)
+        old->kind->each_use(&account->meter, &old->params, sweep->now, charge_new_meter, sweep);
     shard_clear_meter(sweep->shard, &account->meter);
     account->meter = sweep->new_meter;
     return true;
 }
 
-static bool meter_alike(const struct limiter_terms *a, const struct limiter_terms *b)
+static bool has_same_meter(const struct limiter_settings *a, const struct limiter_settings *b)
 {
-    return a->kind == b->kind && a->allowance.rate.count == b->allowance.rate.count &&
-           a->allowance.rate.period == b->allowance.rate.period &&
-           a->allowance.cells == b->allowance.cells;
+    return a->kind == b->kind && a->params.rate.count == b->params.rate.count &&
+           a->params.rate.period == b->params.rate.period && a->params.cells == b->params.cells;
 }
 
-bool limiter_tune(struct limiter *limiter, const struct limiter_terms *terms, nanos now)
+bool limiter_configure(struct limiter *limiter, const struct limiter_settings *settings, nanos now)
 {
     bool has_changed = false;
     EACH_SHARD (shard, limiter) {
         pthread_mutex_lock(&shard->lock);
-        has_changed = !meter_alike(&shard->terms, terms) ||
-                      shard->terms.allowance.burst != terms->allowance.burst;
-        if (!meter_alike(&shard->terms, terms))
-            accounts_sweep(&shard->accounts, SIZE_MAX, carry_over,
-                           &(struct sweep){shard, now, .new_terms = terms});
-        shard->terms = *terms;
-        LIST_EACH (node, &shard->fronts)
-            CONTAINER_OF(node, struct petition, front)
-                ->wake(CONTAINER_OF(node, struct petition, front));
+        has_changed = !has_same_meter(&shard->settings, settings) ||
+                      shard->settings.params.burst != settings->params.burst;
+        if (!has_same_meter(&shard->settings, settings))
+            accounts_sweep(&shard->accounts, SIZE_MAX, migrate_meter,
+                           &(struct sweep){shard, now, .new_settings = settings});
+        shard->settings = *settings;
+        LIST_EACH (node, &shard->queue_heads)
+            CONTAINER_OF(node, struct limit_request, head_link)
+                ->wake(CONTAINER_OF(node, struct limit_request, head_link));
         pthread_mutex_unlock(&shard->lock);
     }
     return has_changed;
 }
 
-static void pass_on_use(nanos at, double amount, void *context)
+static void forward_use(nanos at, double amount, void *context)
 {
     const struct sweep *sweep = context;
     if (amount > 0)
@@ -186,10 +187,11 @@ static void pass_on_use(nanos at, double amount, void *context)
 static bool visit_uses(struct account *account, void *context)
 {
     struct sweep *sweep = context;
-    const struct limiter_terms *terms = &sweep->shard->terms;
+    const struct limiter_settings *settings = &sweep->shard->settings;
     sweep->account = account;
-    if (terms->kind)
-        terms->kind->each_use(&account->meter, &terms->allowance, sweep->now, pass_on_use, sweep);
+    if (settings->kind)
+        settings->kind->each_use(&account->meter, &settings->params, sweep->now, forward_use,
+                                 sweep);
     return true;
 }
 

@@ -12,9 +12,9 @@
 
 struct shard {
     pthread_mutex_t lock;
-    struct limiter_terms terms;
+    struct limiter_settings settings;
     struct accounts accounts;
-    struct list fronts; /* of the lines */
+    struct list queue_heads; /* of the lines */
     struct offenders offenders;
 };
 
@@ -29,7 +29,7 @@ struct shard *shard_lock(struct limiter *limiter, uint64_t fingerprint);
 
 /* Locks a shard and returns the key's account in it, made if need be. When the table is full that
  * is the shared one, and `fingerprint` is changed. NULL only without memory. */
-struct account *shard_open_account(struct limiter *limiter, uint64_t *fingerprint, nanos now,
+struct account *shard_lock_account(struct limiter *limiter, uint64_t *fingerprint, nanos now,
                                    struct shard **locked);
 
 void shard_clear_meter(const struct shard *shard, struct meter *meter);

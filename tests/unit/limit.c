@@ -9,17 +9,17 @@
 #include "unit.h"
 #include "upstream/pool/retry_budget.h"
 
-static struct limiter *limiter_with(struct limiter_terms terms)
+static struct limiter *limiter_with(struct limiter_settings settings)
 {
     struct limiter *limiter = limiter_create();
-    limiter_tune(limiter, &terms, 0);
+    limiter_configure(limiter, &settings, 0);
     return limiter;
 }
 
 static struct limiter *limiter_for(struct rate rate, uint64_t burst, size_t most_keys)
 {
-    return limiter_with((struct limiter_terms){
-        &token_bucket_meter, {rate, .burst = burst}, .most_keys = most_keys});
+    return limiter_with((struct limiter_settings){
+        &token_bucket_meter, {rate, .burst = burst}, .max_keys = most_keys});
 }
 
 static uint64_t fingerprint_of(unsigned key)
@@ -29,8 +29,8 @@ static uint64_t fingerprint_of(unsigned key)
 
 static struct limiter_verdict take(struct limiter *limiter, unsigned key, nanos now)
 {
-    return limiter_try(limiter, &(struct petition){fingerprint_of(key), SLICE("key"), .since = now},
-                       now);
+    return limiter_try(
+        limiter, &(struct limit_request){fingerprint_of(key), SLICE("key"), .since = now}, now);
 }
 
 TEST(a_full_table_forgets_only_refilled_buckets)
@@ -62,8 +62,9 @@ TEST(time_before_a_new_rate_is_credited_at_the_old_one)
 {
     struct limiter *limiter = limiter_for((struct rate){1, HOUR}, 1, 10);
     take(limiter, 1, 0);
-    struct limiter_terms terms = {&token_bucket_meter, {{1, SECOND}, .burst = 1}, .most_keys = 10};
-    limiter_tune(limiter, &terms, 30 * MINUTE);
+    struct limiter_settings settings = {
+        &token_bucket_meter, {{1, SECOND}, .burst = 1}, .max_keys = 10};
+    limiter_configure(limiter, &settings, 30 * MINUTE);
     ck_assert_int_eq(take(limiter, 1, 30 * MINUTE).wait, 500 * MILLISECOND);
     limiter_free(limiter);
 }
@@ -109,36 +110,36 @@ TEST(a_million_token_buckets_take_at_most_64_bytes_each)
 }
 
 struct waiter {
-    struct petition petition;
+    struct limit_request limit_request;
     unsigned wakes;
 };
 
-static void count_wake(struct petition *petition)
+static void count_wake(struct limit_request *limit_request)
 {
-    CONTAINER_OF(petition, struct waiter, petition)->wakes++;
+    CONTAINER_OF(limit_request, struct waiter, limit_request)->wakes++;
 }
 
 /* At time 0. */
 static struct limiter_verdict arrive(struct limiter *limiter, struct waiter *waiter, unsigned key,
                                      nanos deadline)
 {
-    *waiter = (struct waiter){
-        .petition = {fingerprint_of(key), SLICE("key"), .deadline = deadline, .wake = count_wake}};
-    return limiter_try(limiter, &waiter->petition, 0);
+    *waiter = (struct waiter){.limit_request = {fingerprint_of(key), SLICE("key"),
+                                                .deadline = deadline, .wake = count_wake}};
+    return limiter_try(limiter, &waiter->limit_request, 0);
 }
 
 static enum limiter_outcome retry(struct limiter *limiter, struct waiter *waiter, nanos now)
 {
-    return limiter_try(limiter, &waiter->petition, now).outcome;
+    return limiter_try(limiter, &waiter->limit_request, now).outcome;
 }
 
 /* One a second, and key 1 has just had its one. */
 static struct limiter *spent_limiter(const struct meter_kind *kind, uint64_t burst,
                                      unsigned most_waiting)
 {
-    struct limiter *limiter = limiter_with(
-        (struct limiter_terms){kind, {{1, SECOND}, burst, 10}, 100, .most_waiting = most_waiting});
-    ck_assert_int_eq(take(limiter, 1, 0).outcome, LIMITER_PASSED);
+    struct limiter *limiter = limiter_with((struct limiter_settings){
+        kind, {{1, SECOND}, burst, 10}, 100, .max_waiting = most_waiting});
+    ck_assert_int_eq(take(limiter, 1, 0).outcome, LIMITER_ALLOWED);
     return limiter;
 }
 
@@ -147,7 +148,7 @@ static struct limiter *line_of(struct waiter waiters[3])
 {
     struct limiter *limiter = spent_limiter(&token_bucket_meter, 1, 10);
     for (int i = 0; i < 3; i++)
-        ck_assert_int_eq(arrive(limiter, &waiters[i], 1, HOUR).outcome, LIMITER_WAITS);
+        ck_assert_int_eq(arrive(limiter, &waiters[i], 1, HOUR).outcome, LIMITER_QUEUED);
     return limiter;
 }
 
@@ -161,9 +162,9 @@ TEST(a_line_is_served_in_order_of_arrival)
         for (int i = 2; i >= turn; i--) {
             ck_assert_uint_eq(waiters[i].wakes, i == turn && turn > 0);
             ck_assert_int_eq(retry(limiter, &waiters[i], now),
-                             i == turn ? LIMITER_PASSED : LIMITER_WAITS);
+                             i == turn ? LIMITER_ALLOWED : LIMITER_QUEUED);
         }
-        limiter_leave(limiter, &waiters[turn].petition);
+        limiter_leave(limiter, &waiters[turn].limit_request);
     }
     ck_assert_uint_eq(limiter_waiting(limiter), 0);
     limiter_free(limiter);
@@ -173,12 +174,12 @@ TEST(one_that_leaves_a_line_gives_up_its_place)
 {
     struct waiter waiters[3];
     struct limiter *limiter = line_of(waiters);
-    limiter_leave(limiter, &waiters[1].petition);
+    limiter_leave(limiter, &waiters[1].limit_request);
     ck_assert_uint_eq(waiters[2].wakes, 0);
     ck_assert_int_eq(take(limiter, 1, 0).wait, 3 * SECOND);
-    limiter_leave(limiter, &waiters[0].petition);
+    limiter_leave(limiter, &waiters[0].limit_request);
     ck_assert_uint_eq(waiters[2].wakes, 1);
-    ck_assert_int_eq(retry(limiter, &waiters[2], SECOND), LIMITER_PASSED);
+    ck_assert_int_eq(retry(limiter, &waiters[2], SECOND), LIMITER_ALLOWED);
     limiter_free(limiter);
 }
 
@@ -187,7 +188,7 @@ TEST(a_line_holds_up_no_other_key)
     struct waiter waiters[3];
     struct limiter *limiter = line_of(waiters);
     for (unsigned key = 2; key < 100; key++)
-        HOLDS(take(limiter, key, 0).outcome == LIMITER_PASSED);
+        HOLDS(take(limiter, key, 0).outcome == LIMITER_ALLOWED);
     limiter_free(limiter);
 }
 
@@ -200,7 +201,7 @@ TEST_TIMES(a_refund_or_a_reset_lets_the_first_in_line_pass, 2)
     else
         ck_assert(limiter_reset(limiter, fingerprint_of(1), 0));
     ck_assert(waiters[0].wakes == 1 && waiters[1].wakes == 0);
-    ck_assert_int_eq(retry(limiter, &waiters[0], 0), LIMITER_PASSED);
+    ck_assert_int_eq(retry(limiter, &waiters[0], 0), LIMITER_ALLOWED);
     limiter_free(limiter);
 }
 
@@ -224,7 +225,7 @@ TEST_EACH(what_has_no_room_or_no_time_to_wait_is_refused_at_once, lines)
     struct waiter waiters[8];
     for (size_t i = 0; i < LENGTH_OF(waiters); i++)
         ck_assert_int_eq(arrive(limiter, &waiters[i], 1, lines[_i].deadline).outcome,
-                         i < lines[_i].waiting ? LIMITER_WAITS : LIMITER_REFUSED);
+                         i < lines[_i].waiting ? LIMITER_QUEUED : LIMITER_REFUSED);
     ck_assert_uint_eq(limiter_waiting(limiter), lines[_i].waiting);
     limiter_free(limiter);
 }
@@ -232,34 +233,34 @@ TEST_EACH(what_has_no_room_or_no_time_to_wait_is_refused_at_once, lines)
 TEST(a_release_hands_its_place_in_flight_to_the_first_in_line)
 {
     struct limiter *limiter = limiter_with(
-        (struct limiter_terms){.most_keys = 9, .most_in_flight = 2, .most_waiting = 9});
+        (struct limiter_settings){.max_keys = 9, .max_in_flight = 2, .max_waiting = 9});
     struct waiter waiter;
     ck_assert(take(limiter, 1, 0).is_in_flight && take(limiter, 1, 0).is_in_flight);
-    ck_assert_int_eq(arrive(limiter, &waiter, 1, HOUR).outcome, LIMITER_WAITS);
+    ck_assert_int_eq(arrive(limiter, &waiter, 1, HOUR).outcome, LIMITER_QUEUED);
     limiter_release(limiter, fingerprint_of(1), NULL);
     ck_assert_uint_eq(waiter.wakes, 1);
     ck_assert_int_eq(take(limiter, 1, 0).outcome, LIMITER_REFUSED);
-    ck_assert_int_eq(retry(limiter, &waiter, 0), LIMITER_PASSED);
-    limiter_leave(limiter, &waiter.petition);
+    ck_assert_int_eq(retry(limiter, &waiter, 0), LIMITER_ALLOWED);
+    limiter_leave(limiter, &waiter.limit_request);
     ck_assert_int_eq(take(limiter, 1, 0).outcome, LIMITER_REFUSED);
     limiter_free(limiter);
 }
 
 TEST(a_refusal_for_work_in_flight_uses_none_of_the_rate)
 {
-    struct limiter *limiter = limiter_with((struct limiter_terms){
-        &token_bucket_meter, {{1, HOUR}, .burst = 2}, 9, .most_in_flight = 1});
+    struct limiter *limiter = limiter_with((struct limiter_settings){
+        &token_bucket_meter, {{1, HOUR}, .burst = 2}, 9, .max_in_flight = 1});
     for (int i = 0; i < 5; i++)
-        ck_assert_int_eq(take(limiter, 1, 0).outcome, i == 0 ? LIMITER_PASSED : LIMITER_REFUSED);
+        ck_assert_int_eq(take(limiter, 1, 0).outcome, i == 0 ? LIMITER_ALLOWED : LIMITER_REFUSED);
     limiter_release(limiter, fingerprint_of(1), NULL);
-    ck_assert_int_eq(take(limiter, 1, 0).outcome, LIMITER_PASSED);
+    ck_assert_int_eq(take(limiter, 1, 0).outcome, LIMITER_ALLOWED);
     limiter_free(limiter);
 }
 
 TEST(a_flood_of_keys_does_not_make_the_table_forget_work_in_flight)
 {
     struct limiter *limiter =
-        limiter_with((struct limiter_terms){.most_keys = 9, .most_in_flight = 1});
+        limiter_with((struct limiter_settings){.max_keys = 9, .max_in_flight = 1});
     take(limiter, 1, 0);
     for (unsigned key = 2; key < 2000; key++) {
         HOLDS(!take(limiter, key, HOUR).overflowed);
@@ -271,17 +272,17 @@ TEST(a_flood_of_keys_does_not_make_the_table_forget_work_in_flight)
 
 TEST_TIMES(a_change_of_algorithm_keeps_what_a_key_has_used, METER_KIND_COUNT *METER_KIND_COUNT)
 {
-    struct limiter_terms terms = {
-        meter_kinds[_i / METER_KIND_COUNT], {{10, HOUR}, 10, 10}, .most_keys = 9};
-    struct limiter *limiter = limiter_with(terms);
+    struct limiter_settings settings = {
+        meter_kinds[_i / METER_KIND_COUNT], {{10, HOUR}, 10, 10}, .max_keys = 9};
+    struct limiter *limiter = limiter_with(settings);
     limiter_charge(limiter, fingerprint_of(1), 6, SECOND);
-    terms.kind = meter_kinds[_i % METER_KIND_COUNT];
-    terms.allowance = (struct allowance){{8, DAY}, 8, 4};
-    limiter_tune(limiter, &terms, SECOND);
+    settings.kind = meter_kinds[_i % METER_KIND_COUNT];
+    settings.params = (struct meter_params){{8, DAY}, 8, 4};
+    limiter_configure(limiter, &settings, SECOND);
     unsigned admitted = 0;
     for (int i = 0; i < 10; i++)
-        admitted += take(limiter, 1, SECOND).outcome == LIMITER_PASSED;
-    ck_assert_uint_eq(admitted, terms.kind == &leaky_bucket_meter ? 0 : 2);
+        admitted += take(limiter, 1, SECOND).outcome == LIMITER_ALLOWED;
+    ck_assert_uint_eq(admitted, settings.kind == &leaky_bucket_meter ? 0 : 2);
     limiter_free(limiter);
 }
 

@@ -9,19 +9,19 @@
 
 struct subject {
     const struct meter_kind *kind;
-    struct allowance allowance;
+    struct meter_params params;
     struct meter meter;
 };
 
 static nanos wait_of(struct subject *subject, uint64_t ahead, nanos now)
 {
-    return subject->kind->wait(&subject->meter, &subject->allowance, ahead, now);
+    return subject->kind->wait(&subject->meter, &subject->params, ahead, now);
 }
 
 static void charge(nanos at, double amount, void *context)
 {
     struct subject *subject = context;
-    HOLDS(subject->kind->charge(&subject->meter, &subject->allowance, amount, 0, at));
+    HOLDS(subject->kind->charge(&subject->meter, &subject->params, amount, 0, at));
 }
 
 static unsigned offer(struct subject *subject, unsigned count, nanos now)
@@ -46,7 +46,7 @@ static void finish(struct subject *subject)
 #define CELLS 4
 #define PERIOD 40 /* in ticks, like all of the model's times */
 
-static const struct allowance small = {{COUNT, PERIOD *TICK}, BURST, CELLS};
+static const struct meter_params small = {{COUNT, PERIOD *TICK}, BURST, CELLS};
 
 struct history {
     int uses[400];
@@ -88,14 +88,14 @@ static void refund_one(struct subject *subject, struct history *history, int rea
                        struct random *random)
 {
     int at = history->count - 1 - (int)random_below(random, MIN(reach + 1, history->count));
-    subject->kind->refund(&subject->meter, &subject->allowance, START + history->uses[at] * TICK);
+    subject->kind->refund(&subject->meter, &subject->params, START + history->uses[at] * TICK);
     memmove(&history->uses[at], &history->uses[at + 1], (--history->count - at) * sizeof(int));
 }
 
 static void carry_over(struct subject *subject, nanos now)
 {
-    struct subject heir = {subject->kind, .allowance = subject->allowance};
-    subject->kind->each_use(&subject->meter, &subject->allowance, now, charge, &heir);
+    struct subject heir = {subject->kind, .params = subject->params};
+    subject->kind->each_use(&subject->meter, &subject->params, now, charge, &heir);
     finish(subject);
     *subject = heir;
 }
@@ -110,7 +110,7 @@ static void compare_with_model(const struct meter_kind *kind, struct traffic tra
 {
     for (uint64_t seed = 0; seed < 20; seed++) {
         struct random random = {seed};
-        struct subject subject = {kind, .allowance = small};
+        struct subject subject = {kind, .params = small};
         struct history history = {0};
         for (int turn = 0, now = 0; turn < 300; turn++) {
             now += (int)random_below(&random, random_below(&random, 12) == 0 ? 2 * PERIOD : 6);
@@ -159,11 +159,11 @@ static const struct meter_kind *const sliders[] = {&sliding_window_meter, &slidi
 
 TEST_EACH(refunding_a_use_that_has_expired_frees_no_other, sliders)
 {
-    struct subject subject = {sliders[_i], .allowance = {{2, MINUTE}, 2, 10}};
+    struct subject subject = {sliders[_i], .params = {{2, MINUTE}, 2, 10}};
     offer(&subject, 1, START);
     offer(&subject, 1, START + 30 * SECOND);
     ck_assert_int_eq(wait_of(&subject, 0, START + MINUTE), 0);
-    subject.kind->refund(&subject.meter, &subject.allowance, START);
+    subject.kind->refund(&subject.meter, &subject.params, START);
     ck_assert_uint_eq(offer(&subject, 2, START + MINUTE), 1);
     finish(&subject);
 }
@@ -178,7 +178,7 @@ static const struct {
 
 TEST_EACH(only_a_fixed_window_admits_twice_its_count_across_an_edge, window_edges)
 {
-    struct subject subject = {window_edges[_i].kind, .allowance = {{100, MINUTE}, 100, 10}};
+    struct subject subject = {window_edges[_i].kind, .params = {{100, MINUTE}, 100, 10}};
     unsigned admitted = offer(&subject, 100, START + MINUTE - MILLISECOND);
     admitted += offer(&subject, 100, START + MINUTE + MILLISECOND);
     ck_assert_uint_eq(admitted, window_edges[_i].admitted);
@@ -201,7 +201,7 @@ TEST_TIMES(a_meter_does_not_drift, METER_KIND_COUNT *LENGTH_OF(long_runs))
 {
     struct rate rate = long_runs[_i / METER_KIND_COUNT].rate;
     unsigned periods = long_runs[_i / METER_KIND_COUNT].periods;
-    struct subject subject = {meter_kinds[_i % METER_KIND_COUNT], .allowance = {rate, 2, 10}};
+    struct subject subject = {meter_kinds[_i % METER_KIND_COUNT], .params = {rate, 2, 10}};
     uint64_t first = (subject.kind == &token_bucket_meter ? 2 : 1);
     nanos now = START;
     for (uint64_t left = first + rate.count * periods; left > 0; left--) {
@@ -217,7 +217,7 @@ TEST_TIMES(a_meter_does_not_drift, METER_KIND_COUNT *LENGTH_OF(long_runs))
 
 TEST_TIMES(a_clock_that_seems_to_step_back_gives_nothing_away, METER_KIND_COUNT)
 {
-    struct subject subject = {meter_kinds[_i], .allowance = {{10, SECOND}, 10, 10}};
+    struct subject subject = {meter_kinds[_i], .params = {{10, SECOND}, 10, 10}};
     charge(START, 9, &subject);
     charge(START - 500 * MILLISECOND, 1, &subject);
     ck_assert_uint_eq(offer(&subject, 1, START - SECOND) + offer(&subject, 1, START), 0);
@@ -226,17 +226,17 @@ TEST_TIMES(a_clock_that_seems_to_step_back_gives_nothing_away, METER_KIND_COUNT)
 
 TEST(a_late_wake_up_is_made_good_to_those_behind)
 {
-    struct subject subject = {&leaky_bucket_meter, .allowance = {{100, SECOND}, .burst = 5}};
+    struct subject subject = {&leaky_bucket_meter, .params = {{100, SECOND}, .burst = 5}};
     offer(&subject, 1, START);
     nanos now = START + 13 * MILLISECOND;
-    subject.kind->charge(&subject.meter, &subject.allowance, 1, 3 * MILLISECOND, now);
+    subject.kind->charge(&subject.meter, &subject.params, 1, 3 * MILLISECOND, now);
     ck_assert_double_eq_tol(wait_of(&subject, 0, now), 7 * MILLISECOND, 2);
 }
 
 TEST_TIMES(an_endless_line_does_not_overflow_the_wait, METER_KIND_COUNT)
 {
-    struct subject subject = {meter_kinds[_i], .allowance = {{1, 365 * DAY}, 1, 10}};
-    ck_assert_int_eq(wait_of(&subject, 1000000, START), LONGEST_WAIT);
+    struct subject subject = {meter_kinds[_i], .params = {{1, 365 * DAY}, 1, 10}};
+    ck_assert_int_eq(wait_of(&subject, 1000000, START), MAX_METER_WAIT);
     finish(&subject);
 }
 

@@ -51,7 +51,7 @@ void verify_limit(struct reader *reader, const struct config *config, struct lim
     if (!limit->algorithm->has_cells)
         refuse(reader, section, "cells",
                "belongs to sliding_window; add 'algorithm: sliding_window'");
-    if (limit->algorithm->most_count > 0 && limit->rate.count > limit->algorithm->most_count)
+    if (limit->algorithm->max_count > 0 && limit->rate.count > limit->algorithm->max_count)
         refuse(reader, section, "rate",
                "is too many times to keep for each key; use sliding_window");
     if (is_leaky && limit->on_excess == ON_EXCESS_REJECT)

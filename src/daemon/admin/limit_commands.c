@@ -32,8 +32,8 @@ bool show_offenders(void *daemon, const struct words *words, struct text *out)
     for (const struct offender *each = offenders; each < offenders + MIN(count, MOST_SHOWN);
          each++) {
         struct text key = {0};
-        limit_show_key(limit, (struct slice){each->key, each->length}, each->fingerprint,
-                       each->is_cut, &key);
+        limit_format_key(limit, (struct slice){each->key, each->length}, each->fingerprint,
+                         each->is_truncated, &key);
         grid_add(&grid, "%" PRIu64 "\t%s", each->refusals, text_string(&key));
         text_free(&key);
     }
@@ -64,7 +64,7 @@ static void reset_one(struct reset *reset, struct slice key, uint64_t fingerprin
     if (reset->limit->config->shared && key.length > 0)
         loop_call(&reset->worker->loop, reset_in_redis, reset);
     reset->key = slice_of("");
-    state->era++;
+    state->epoch++;
 }
 
 static void reset_by_fingerprint(struct reset *reset, uint64_t fingerprint)
@@ -72,7 +72,7 @@ static void reset_by_fingerprint(struct reset *reset, uint64_t fingerprint)
     struct offender offenders[LIMITER_SHARDS * OFFENDERS];
     struct slice key = slice_of("");
     for (size_t i = limiter_offenders(reset->limit->state->limiter, offenders); i-- > 0;) {
-        if (offenders[i].fingerprint == fingerprint && !offenders[i].is_cut)
+        if (offenders[i].fingerprint == fingerprint && !offenders[i].is_truncated)
             key = (struct slice){offenders[i].key, offenders[i].length};
     }
     reset_one(reset, key, fingerprint);

@@ -1,9 +1,9 @@
 /* Evenly spaced: a token bucket that holds one token. Its `burst` is how many may wait in line. */
 #include "limit/meter/token_bucket.h"
 
-static nanos wait(struct meter *meter, const struct allowance *allowance, uint64_t ahead, nanos now)
+static nanos wait(struct meter *meter, const struct meter_params *params, uint64_t ahead, nanos now)
 {
-    return bucket_wait(meter, &(struct allowance){allowance->rate, .burst = 1}, ahead, now);
+    return bucket_wait(meter, &(struct meter_params){params->rate, .burst = 1}, ahead, now);
 }
 
 const struct meter_kind leaky_bucket_meter = {

@@ -5,7 +5,7 @@
 #include "base/macros.h"
 #include "base/units.h"
 
-struct allowance {
+struct meter_params {
     struct rate rate;
     uint64_t burst;
     unsigned cells;
@@ -28,24 +28,24 @@ struct meter_kind {
     bool has_heap;
     bool has_burst;
     bool has_cells;
-    bool spaces_evenly;  /* one passes at a time, and `burst` is how many may wait */
-    uint64_t most_count; /* in a period, for a kind that keeps each use; 0 for no limit */
+    bool spaces_evenly; /* one passes at a time, and `burst` is how many may wait */
+    uint64_t max_count; /* in a period, for a kind that keeps each use; 0 for no limit */
 
     /* How long until one could pass that has `ahead` others before it; 0 for now. */
-    nanos (*wait)(struct meter *, const struct allowance *, uint64_t ahead, nanos now);
+    nanos (*wait)(struct meter *, const struct meter_params *, uint64_t ahead, nanos now);
 
     /* Whether or not it fits. `lateness` is how long the caller has been due already, which must
      * not be lost to those behind it. False without memory. */
-    bool (*charge)(struct meter *, const struct allowance *, double amount, nanos lateness,
+    bool (*charge)(struct meter *, const struct meter_params *, double amount, nanos lateness,
                    nanos now);
 
-    void (*refund)(struct meter *, const struct allowance *, nanos charged_at);
+    void (*refund)(struct meter *, const struct meter_params *, nanos charged_at);
 
     /* What still counts. At 0 the meter may be forgotten. */
-    double (*used)(struct meter *, const struct allowance *, nanos now);
+    double (*used)(struct meter *, const struct meter_params *, nanos now);
 
     /* All that still counts. Charging it to another meter carries it over, whatever the kind. */
-    void (*each_use)(struct meter *, const struct allowance *, nanos now, use_visitor *,
+    void (*each_use)(struct meter *, const struct meter_params *, nanos now, use_visitor *,
                      void *context);
 };
 
@@ -70,7 +70,7 @@ enum {
 /* Ends with NULL. */
 extern const struct meter_kind *const meter_kinds[];
 
-#define LONGEST_WAIT (3650 * DAY)
+#define MAX_METER_WAIT (3650 * DAY)
 
 /* So many whole periods, and then `rest`. */
-nanos meter_wait_after(const struct allowance *allowance, uint64_t periods, nanos rest);
+nanos meter_wait_after(const struct meter_params *params, uint64_t periods, nanos rest);

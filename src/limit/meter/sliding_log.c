@@ -4,7 +4,7 @@
 
 #include "limit/meter/meter.h"
 
-#define FIRST_CAPACITY 2
+#define INITIAL_CAPACITY 2
 
 struct log {
     uint32_t capacity;
@@ -38,33 +38,33 @@ static size_t count_until(struct log *log, nanos time)
 }
 
 /* The meter's time is the latest seen, which tells a refund whether its use has been dropped. */
-static double used(struct meter *meter, const struct allowance *allowance, nanos now)
+static double used(struct meter *meter, const struct meter_params *params, nanos now)
 {
     struct log *log = meter->heap;
     meter->time = MAX(meter->time, now);
     if (!log)
         return 0;
-    drop_oldest(log, count_until(log, now - allowance->rate.period));
+    drop_oldest(log, count_until(log, now - params->rate.period));
     return log->count;
 }
 
-static nanos wait(struct meter *meter, const struct allowance *allowance, uint64_t ahead, nanos now)
+static nanos wait(struct meter *meter, const struct meter_params *params, uint64_t ahead, nanos now)
 {
-    uint64_t count = allowance->rate.count;
-    uint64_t before = (uint64_t)used(meter, allowance, now) + ahead % count;
+    uint64_t count = params->rate.count;
+    uint64_t before = (uint64_t)used(meter, params, now) + ahead % count;
     nanos rest =
-        before < count ? 0 : *time_at(meter->heap, before - count) + allowance->rate.period - now;
-    return meter_wait_after(allowance, ahead / count, rest);
+        before < count ? 0 : *time_at(meter->heap, before - count) + params->rate.period - now;
+    return meter_wait_after(params, ahead / count, rest);
 }
 
-static bool make_room(struct meter *meter, uint64_t most)
+static bool reserve_slot(struct meter *meter, uint64_t max)
 {
     struct log *old = meter->heap;
-    if (old && old->count >= most)
+    if (old && old->count >= max)
         drop_oldest(old, 1);
     if (old && old->count < old->capacity)
         return true;
-    uint32_t capacity = MIN(most, old ? 2 * old->capacity : FIRST_CAPACITY);
+    uint32_t capacity = MIN(max, old ? 2 * old->capacity : INITIAL_CAPACITY);
     struct log *log = malloc(sizeof *log + capacity * sizeof(nanos));
     if (!log)
         return false;
@@ -76,12 +76,12 @@ static bool make_room(struct meter *meter, uint64_t most)
     return true;
 }
 
-static bool charge(struct meter *meter, const struct allowance *allowance, double amount,
+static bool charge(struct meter *meter, const struct meter_params *params, double amount,
                    nanos lateness UNUSED, nanos now)
 {
-    used(meter, allowance, now);
-    for (uint64_t left = MIN((uint64_t)round(amount), allowance->rate.count); left > 0; left--) {
-        if (!make_room(meter, allowance->rate.count))
+    used(meter, params, now);
+    for (uint64_t left = MIN((uint64_t)round(amount), params->rate.count); left > 0; left--) {
+        if (!reserve_slot(meter, params->rate.count))
             return false;
         struct log *log = meter->heap;
         *time_at(log, log->count++) = meter->time;
@@ -90,10 +90,10 @@ static bool charge(struct meter *meter, const struct allowance *allowance, doubl
 }
 
 /* It was logged at that time, or at a later one that another thread had just seen. */
-static void refund(struct meter *meter, const struct allowance *allowance, nanos charged_at)
+static void refund(struct meter *meter, const struct meter_params *params, nanos charged_at)
 {
     struct log *log = meter->heap;
-    if (!log || meter->time - charged_at >= allowance->rate.period)
+    if (!log || meter->time - charged_at >= params->rate.period)
         return;
     size_t at = MAX(count_until(log, charged_at - 1) + 1, count_until(log, charged_at)) - 1;
     if (at >= log->count)
@@ -102,10 +102,10 @@ static void refund(struct meter *meter, const struct allowance *allowance, nanos
         *time_at(log, at) = *time_at(log, at + 1);
 }
 
-static void each_use(struct meter *meter, const struct allowance *allowance, nanos now,
+static void each_use(struct meter *meter, const struct meter_params *params, nanos now,
                      use_visitor *visit, void *context)
 {
-    size_t count = (size_t)used(meter, allowance, now);
+    size_t count = (size_t)used(meter, params, now);
     for (size_t i = 0; i < count; i++)
         visit(*time_at(meter->heap, i), 1, context);
 }
@@ -113,7 +113,7 @@ static void each_use(struct meter *meter, const struct allowance *allowance, nan
 const struct meter_kind sliding_log_meter = {
     .name = "sliding_log",
     .has_heap = true,
-    .most_count = 10000000,
+    .max_count = 10000000,
     .wait = wait,
     .charge = charge,
     .refund = refund,

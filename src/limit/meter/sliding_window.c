@@ -10,81 +10,79 @@ struct window {
     uint32_t counts[];
 };
 
-static int64_t cell_at(const struct allowance *allowance, nanos time)
+static int64_t cell_at(const struct meter_params *params, nanos time)
 {
-    return (int64_t)((__int128)time * allowance->cells / allowance->rate.period);
+    return (int64_t)((__int128)time * params->cells / params->rate.period);
 }
 
-static nanos start_of(const struct allowance *allowance, int64_t cell)
+static nanos start_of(const struct meter_params *params, int64_t cell)
 {
-    return (nanos)(((__int128)cell * allowance->rate.period + allowance->cells - 1) /
-                   allowance->cells);
+    return (nanos)(((__int128)cell * params->rate.period + params->cells - 1) / params->cells);
 }
 
 /* Lets old cells fall out. */
-static double used(struct meter *meter, const struct allowance *allowance, nanos now)
+static double used(struct meter *meter, const struct meter_params *params, nanos now)
 {
     struct window *window = meter->heap;
-    int64_t newest = MAX(meter->time, cell_at(allowance, now));
+    int64_t newest = MAX(meter->time, cell_at(params, now));
     for (int64_t cell = meter->time + 1; window && window->total > 0 && cell <= newest; cell++) {
-        window->total -= window->counts[cell % allowance->cells];
-        window->counts[cell % allowance->cells] = 0;
+        window->total -= window->counts[cell % params->cells];
+        window->counts[cell % params->cells] = 0;
     }
     meter->time = newest;
     return window ? (double)window->total : 0;
 }
 
-static nanos wait(struct meter *meter, const struct allowance *allowance, uint64_t ahead, nanos now)
+static nanos wait(struct meter *meter, const struct meter_params *params, uint64_t ahead, nanos now)
 {
-    uint64_t count = allowance->rate.count;
-    uint64_t remaining = (uint64_t)used(meter, allowance, now);
+    uint64_t count = params->rate.count;
+    uint64_t remaining = (uint64_t)used(meter, params, now);
     const struct window *window = meter->heap;
     int64_t cell = meter->time;
     while (remaining + ahead % count >= count)
-        remaining -= window->counts[++cell % allowance->cells];
+        remaining -= window->counts[++cell % params->cells];
     if (cell == meter->time && ahead < count)
         return 0;
     /* Those that pass now fall out a period after their cell began, not a period from now. */
-    return meter_wait_after(allowance, ahead / count, start_of(allowance, cell) - now);
+    return meter_wait_after(params, ahead / count, start_of(params, cell) - now);
 }
 
-static bool charge(struct meter *meter, const struct allowance *allowance, double amount,
+static bool charge(struct meter *meter, const struct meter_params *params, double amount,
                    nanos lateness UNUSED, nanos now)
 {
-    used(meter, allowance, now);
+    used(meter, params, now);
     if (!meter->heap)
-        meter->heap = calloc(1, sizeof(struct window) + allowance->cells * sizeof(uint32_t));
+        meter->heap = calloc(1, sizeof(struct window) + params->cells * sizeof(uint32_t));
     struct window *window = meter->heap;
     if (!window)
         return false;
-    uint32_t *count = &window->counts[meter->time % allowance->cells];
+    uint32_t *count = &window->counts[meter->time % params->cells];
     uint32_t added = (uint32_t)fmin(round(amount), UINT32_MAX - *count);
     *count += added;
     window->total += added;
     return true;
 }
 
-static void refund(struct meter *meter, const struct allowance *allowance, nanos charged_at)
+static void refund(struct meter *meter, const struct meter_params *params, nanos charged_at)
 {
     struct window *window = meter->heap;
-    int64_t cell = cell_at(allowance, charged_at);
-    if (window && cell > meter->time - allowance->cells &&
-        window->counts[cell % allowance->cells] > 0) {
-        window->counts[cell % allowance->cells]--;
+    int64_t cell = cell_at(params, charged_at);
+    if (window && cell > meter->time - params->cells && window->counts[cell % params->cells] > 0) {
+        window->counts[cell % params->cells]--;
         window->total--;
     }
 }
 
-static void each_use(struct meter *meter, const struct allowance *allowance, nanos now,
+static void each_use(struct meter *meter, const struct meter_params *params, nanos now,
                      use_visitor *visit, void *context)
 {
-    if (used(meter, allowance, now) == 0)
+    if (used(meter, params, now) == 0)
         return;
     const struct window *window = meter->heap;
-    for (int64_t cell = MAX(0, meter->time - allowance->cells + 1); cell <= meter->time; cell++) {
-        if (window->counts[cell % allowance->cells] > 0)
-            visit(MIN(now, start_of(allowance, cell + 1) - 1),
-                  window->counts[cell % allowance->cells], context);
+    for (int64_t cell = MAX(0, meter->time - params->cells + 1); cell <= meter->time; cell++) {
+        if (window->counts[cell % params->cells] > 0)
+            visit(MIN(now, start_of(params, cell + 1) - 1), window->counts[cell % params->cells],
+                  context);
     }
 }
 

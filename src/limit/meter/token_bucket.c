@@ -7,45 +7,44 @@
 #define ROUNDING 1e-9
 
 /* Threads read the clock before they take their turn, so time can seem to step back. */
-static double earned_in(const struct allowance *allowance, nanos span)
+static double earned_in(const struct meter_params *params, nanos span)
 {
-    return (double)MAX(span, 0) * (double)allowance->rate.count / (double)allowance->rate.period;
+    return (double)MAX(span, 0) * (double)params->rate.count / (double)params->rate.period;
 }
 
-double bucket_used(struct meter *meter, const struct allowance *allowance, nanos now)
+double bucket_used(struct meter *meter, const struct meter_params *params, nanos now)
 {
-    return fmax(0, meter->spent - earned_in(allowance, now - meter->time));
+    return fmax(0, meter->spent - earned_in(params, now - meter->time));
 }
 
-nanos bucket_wait(struct meter *meter, const struct allowance *allowance, uint64_t ahead, nanos now)
+nanos bucket_wait(struct meter *meter, const struct meter_params *params, uint64_t ahead, nanos now)
 {
-    double missing =
-        bucket_used(meter, allowance, now) + (double)ahead + 1 - (double)allowance->burst;
+    double missing = bucket_used(meter, params, now) + (double)ahead + 1 - (double)params->burst;
     if (missing <= ROUNDING)
         return 0;
-    double wait = missing * (double)allowance->rate.period / (double)allowance->rate.count;
-    return (nanos)ceil(fmin(wait, (double)LONGEST_WAIT));
+    double wait = missing * (double)params->rate.period / (double)params->rate.count;
+    return (nanos)ceil(fmin(wait, (double)MAX_METER_WAIT));
 }
 
-bool bucket_charge(struct meter *meter, const struct allowance *allowance, double amount,
+bool bucket_charge(struct meter *meter, const struct meter_params *params, double amount,
                    nanos lateness, nanos now)
 {
-    meter->spent = amount + fmax(-earned_in(allowance, lateness),
-                                 meter->spent - earned_in(allowance, now - meter->time));
+    meter->spent = amount + fmax(-earned_in(params, lateness),
+                                 meter->spent - earned_in(params, now - meter->time));
     meter->time = MAX(meter->time, now);
     return true;
 }
 
-void bucket_refund(struct meter *meter, const struct allowance *allowance UNUSED,
+void bucket_refund(struct meter *meter, const struct meter_params *params UNUSED,
                    nanos charged_at UNUSED)
 {
     meter->spent = fmax(0, meter->spent - 1);
 }
 
-void bucket_each_use(struct meter *meter, const struct allowance *allowance, nanos now,
+void bucket_each_use(struct meter *meter, const struct meter_params *params, nanos now,
                      use_visitor *visit, void *context)
 {
-    visit(now, bucket_used(meter, allowance, now), context);
+    visit(now, bucket_used(meter, params, now), context);
 }
 
 const struct meter_kind token_bucket_meter = {

@@ -35,7 +35,7 @@ void ledger_watch_oldest_call(struct ledger *ledger)
 
 static uint64_t tag_of(const struct limit *limit, struct slice key)
 {
-    return hash_pair(limit_fingerprint(limit, key), limit->state->era);
+    return hash_pair(limit_fingerprint(limit, key), limit->state->epoch);
 }
 
 nanos ledger_known_wait(const struct ledger *ledger, const struct limit *limit, struct slice key)
@@ -60,7 +60,7 @@ static void remember_refusal(struct ledger *ledger, const struct ledger_call *ca
 
 static struct ledger_answer answer_of(const int64_t numbers[LEDGER_NUMBERS])
 {
-    return (struct ledger_answer){MIN(numbers[0] * MICROSECOND, LONGEST_WAIT),
+    return (struct ledger_answer){MIN(numbers[0] * MICROSECOND, MAX_METER_WAIT),
                                   {numbers[1], numbers[2] * MICROSECOND},
                                   numbers[3]};
 }
@@ -174,8 +174,8 @@ static struct ledger_call *call_script(struct ledger *ledger, const struct limit
     if (!call)
         return NULL;
     const uint64_t numbers[] = {
-        config->rate.count, MAX(1, config->rate.period / MICROSECOND),  config->burst,
-        config->cells,      MIN(lateness, MOST_LATENESS) / MICROSECOND, refund_time};
+        config->rate.count, MAX(1, config->rate.period / MICROSECOND), config->burst,
+        config->cells,      MIN(lateness, MAX_LATENESS) / MICROSECOND, refund_time};
     add_key(ledger, limit, key, &call->words);
     text_add(&call->words, (struct slice){"", 1});
     text_add_string(&call->words, config->algorithm->name);

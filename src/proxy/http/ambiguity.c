@@ -45,7 +45,8 @@ static bool is_guarded(const struct check *check, const struct route *route)
         return false;
     return refuses_client(route, &check->request) ||
            (route->needs_key && (!exchange->application || check->is_forbidden)) ||
-           (config->limits.count > 0 && admission_lacks(&exchange->admission, &route->limits));
+           (config->limits.count > 0 &&
+            admission_has_new_limits(&exchange->admission, &route->limits));
 }
 
 /* Whether the client could have sent the same request to the same backends by the other route. */
@@ -117,7 +118,7 @@ static const struct route *route_ignoring_case(struct check *check)
 static bool charge(struct check *check, const limit_list *limits, struct slice path)
 {
     struct exchange *exchange = check->exchange;
-    if (!admission_lacks(&exchange->admission, limits))
+    if (!admission_has_new_limits(&exchange->admission, limits))
         return true;
     struct request *as_read = arena_take(&exchange->arena, sizeof *as_read);
     if (!as_read)
@@ -154,7 +155,7 @@ static enum outcome try_routing(struct check *check, bool ignores_case)
     const struct application *application = check->exchange->application;
     check->ignores_case = ignores_case;
     check->is_forbidden =
-        application && !application_may_call(application, &check->request, ignores_case);
+        application && !application_is_allowed(application, &check->request, ignores_case);
     bool climbs = check->may_climb && !ignores_case && !check->has_lost_slash;
     const struct route *other = route_among(check, ignores_case, is_guarded_or_own);
     if (other && !is_guarded(check, other) && (!climbs || other == check->own))

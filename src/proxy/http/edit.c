@@ -84,7 +84,7 @@ static void add_quota(struct exchange *exchange, struct http_head *head)
 {
     static const char *const names[] = {"RateLimit-Limit", "RateLimit-Remaining", "RateLimit-Reset",
                                         "RateLimit-Policy", "RateLimit"};
-    const struct limit_config *limit = exchange->admission.quoted->config;
+    const struct limit_config *limit = exchange->admission.quota_limit->config;
     struct quota quota = exchange->admission.quota;
     struct rate rate = in_whole_seconds(limit->rate);
     struct text name = {0};
@@ -111,7 +111,7 @@ static void add_quota(struct exchange *exchange, struct http_head *head)
 
 void edit_response(struct exchange *exchange, struct http_head *head)
 {
-    if (exchange->admission.quoted)
+    if (exchange->admission.quota_limit)
         add_quota(exchange, head);
     apply(&exchange->frontend->config->http.response_headers, head, &exchange->arena);
     apply(&exchange->route->config->http.response_headers, head, &exchange->arena);

@@ -21,8 +21,9 @@ enum listener_counter guard_verdict(struct exchange *exchange, const struct rout
     exchange->application = exchange->key.owner;
     if (!exchange->application)
         return REJECTED_NO_KEY;
-    return application_may_call(exchange->application, request, ignores_case) ? NO_ENDING
-                                                                              : REJECTED_FORBIDDEN;
+    return application_is_allowed(exchange->application, request, ignores_case)
+               ? NO_ENDING
+               : REJECTED_FORBIDDEN;
 }
 
 void guard_request(struct exchange *exchange)

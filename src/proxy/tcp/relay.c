@@ -233,7 +233,7 @@ static void follow_admission(struct admission *admission)
     struct relay *relay = (struct relay *)opening->dial.session;
     if (admission->step == ADMISSION_REFUSED) {
         finish(relay, REJECTED_LIMIT);
-    } else if (admission->step == ADMISSION_PASSED) {
+    } else if (admission->step == ADMISSION_ALLOWED) {
         dial_find(&opening->dial, opening->pool);
         follow_dial(&opening->dial);
     } else if (has_left_the_queue(relay)) {
