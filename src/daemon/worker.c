@@ -36,7 +36,7 @@ static bool prepare_worker(struct crew *crew, unsigned index)
     worker->context.log_sampler = &crew->log_sampler;
     if (!worker_context_init(&worker->context, &worker->loop, index))
         return false;
-    ledger_init(&worker->context.admitter.ledger, &worker->loop, &crew->redis);
+    redis_client_init(&worker->context.admitter.redis, &worker->loop, &crew->redis);
     timer_init(&worker->pause, &worker->loop, on_pause_over);
     wakeup_init(&worker->on_room, &worker->loop, on_room);
     wakeup_init(&worker->on_revoke, &worker->loop, on_revoke);
@@ -148,7 +148,7 @@ static void adopt(void *argument)
     if (new) {
         const struct config *config = new->generation->config;
         const struct access_log_config *log = &config->access_log;
-        ledger_configure(&worker->context.admitter.ledger, new->generation->redis);
+        redis_client_configure(&worker->context.admitter.redis, new->generation->redis);
         worker->context.access_log = log->path ? worker->crew->access_log : NULL;
         worker->context.log_sample = log->sample;
         acceptors_start(new);

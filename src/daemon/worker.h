@@ -43,7 +43,7 @@ struct crew {
     struct wakeup_group on_shortage;
     struct access_log *access_log; /* NULL until a file first asks for one */
     struct sampler log_sampler;
-    struct ledger_health redis;
+    struct redis_health redis;
     bool is_terminating;     /* as of the next crew_adopt */
     struct gate descriptors; /* clients, so that each can be sure of a socket to its backend */
     atomic_int scarce_from;

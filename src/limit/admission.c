@@ -111,15 +111,14 @@ static void refund_all(struct admission *admission)
         if (charge->charged_at != 0)
             limiter_refund(charge->limit->state->limiter, charge->fingerprint, charge->charged_at);
         if (charge->redis_time != 0)
-            ledger_refund(&admission->context->ledger, charge->limit,
-                          limit_key_of(charge->limit, charge->request, &buffer),
-                          charge->redis_time);
+            redis_refund(&admission->context->redis, charge->limit,
+                         limit_key_of(charge->limit, charge->request, &buffer), charge->redis_time);
     }
 }
 
 static void stop_waiting(struct admission *admission)
 {
-    ledger_forget(admission->redis_call, true);
+    redis_call_cancel(admission->redis_call, true);
     admission->redis_call = NULL;
     if (!admission->has_waited)
         return;
@@ -187,7 +186,7 @@ static nanos known_wait_for(const struct admission *admission, const struct limi
     struct slice key = limit_key_of(limit, charge->request, &buffer);
     if (limit->config->dry_run || queues(limit->config))
         return 0;
-    return limit->config->shared ? ledger_known_wait(&admission->context->ledger, limit, key)
+    return limit->config->shared ? redis_cached_wait(&admission->context->redis, limit, key)
                                  : limiter_wait(limit->state->limiter,
                                                 limit_fingerprint(limit, key), now_for(admission));
 }
@@ -286,18 +285,18 @@ static void handle_redis_failure(struct admission *admission)
 }
 
 /* The local meter is charged too, so that it is ready to take over. */
-static void handle_redis_reply(struct admission *admission, const struct ledger_answer *answer)
+static void handle_redis_reply(struct admission *admission, const struct redis_result *result)
 {
     struct limit_charge *charge = current_charge(admission);
     struct limiter *limiter = charge->limit->state->limiter;
     bool was_queued = admission->limit_request.is_queued;
-    struct limiter_verdict verdict = {LIMITER_ALLOWED, .quota = answer->quota};
-    if (answer->wait > 0) {
+    struct limiter_verdict verdict = {LIMITER_ALLOWED, .quota = result->quota};
+    if (result->wait > 0) {
         release(admission, charge);
         verdict =
-            limiter_defer(limiter, &admission->limit_request, answer->wait, now_for(admission));
+            limiter_defer(limiter, &admission->limit_request, result->wait, now_for(admission));
     } else {
-        charge->redis_time = answer->time;
+        charge->redis_time = result->time;
         charge->charged_at = now_for(admission);
         limiter_charge(limiter, charge->fingerprint, 1, charge->charged_at);
     }
@@ -310,13 +309,13 @@ static void resume(struct admission *admission)
     admission->on_change(admission);
 }
 
-static void on_redis_reply(void *owner, const struct ledger_answer *answer)
+static void on_redis_reply(void *owner, const struct redis_result *result)
 {
     struct admission *admission = owner;
     admission->redis_call = NULL;
     admission->step = ADMISSION_ALLOWED;
-    if (answer)
-        handle_redis_reply(admission, answer);
+    if (result)
+        handle_redis_reply(admission, result);
     else
         handle_redis_failure(admission);
     resume(admission);
@@ -325,24 +324,24 @@ static void on_redis_reply(void *owner, const struct ledger_answer *answer)
 /* All the shared limits of one request together get redis.timeout. */
 static void query_redis(struct admission *admission)
 {
-    struct ledger *ledger = &admission->context->ledger;
+    struct redis_client *redis = &admission->context->redis;
     const struct limit *limit = current_charge(admission)->limit;
     const struct limit_request *request = &admission->limit_request;
     nanos now = now_for(admission);
-    nanos known_wait = ledger_known_wait(ledger, limit, request->key);
+    nanos known_wait = redis_cached_wait(redis, limit, request->key);
     if (known_wait > 0) {
-        handle_redis_reply(admission, &(struct ledger_answer){.wait = known_wait});
+        handle_redis_reply(admission, &(struct redis_result){.wait = known_wait});
         return;
     }
     admission->redis_call =
-        ledger_take(ledger, limit, request->key, request->is_queued ? now - request->since : 0,
-                    on_redis_reply, admission);
+        redis_charge(redis, limit, request->key, request->is_queued ? now - request->since : 0,
+                     on_redis_reply, admission);
     if (!admission->redis_call) {
         handle_redis_failure(admission);
         return;
     }
     if (admission->redis_deadline == 0)
-        admission->redis_deadline = now + ledger->config.timeout;
+        admission->redis_deadline = now + redis->config.timeout;
     admission->step = ADMISSION_AWAITING_REDIS;
     timer_start(&admission->timer, admission->redis_deadline - now);
 }
@@ -351,7 +350,7 @@ static void on_timer(struct timer *timer)
 {
     struct admission *admission = CONTAINER_OF(timer, struct admission, timer);
     if (admission->step == ADMISSION_AWAITING_REDIS) {
-        ledger_forget(admission->redis_call, false);
+        redis_call_cancel(admission->redis_call, false);
         on_redis_reply(admission, NULL);
         return;
     }

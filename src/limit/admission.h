@@ -3,7 +3,7 @@
 #pragma once
 
 #include "io/wakeup.h"
-#include "limit/redis/ledger.h"
+#include "limit/redis/redis_client.h"
 
 enum admission_step {
     ADMISSION_ALLOWED,
@@ -16,7 +16,7 @@ enum admission_step {
 struct admission_context {
     struct loop *loop;
     unsigned worker;
-    struct ledger ledger;
+    struct redis_client redis;
 };
 
 /* The work in flight that a client is counted for. It outlives any reload. */
@@ -47,7 +47,7 @@ struct admission {
     size_t position;
     bool has_waited; /* so the timer and the bell are in use */
     nanos redis_deadline;
-    struct ledger_call *redis_call;
+    struct redis_call *redis_call;
 
     /* What is above starts as zero. What is below is set up only when it is needed. */
     struct limit_request limit_request;

@@ -50,5 +50,5 @@ void worker_abort_sessions(struct worker_context *worker)
         session->kind->abort(session);
     }
     worker_close_idle_upstreams(worker);
-    ledger_configure(&worker->admitter.ledger, NULL);
+    redis_client_configure(&worker->admitter.redis, NULL);
 }

@@ -2,7 +2,7 @@
 
 #include "base/random.h"
 #include "limit/meter/meter.h"
-#include "limit/redis/ledger.h"
+#include "limit/redis/redis_client.h"
 #include "unit.h"
 
 #define START (20000 * DAY)
@@ -242,6 +242,6 @@ TEST_TIMES(an_endless_line_does_not_overflow_the_wait, METER_KIND_COUNT)
 
 TEST_TIMES(redis_has_its_own_form_of_each_meter, METER_KIND_COUNT)
 {
-    ck_assert_msg(strstr(ledger_script, meter_kinds[_i]->name),
+    ck_assert_msg(strstr(redis_script, meter_kinds[_i]->name),
                   "admit/ledger_script.c has no case for %s", meter_kinds[_i]->name);
 }

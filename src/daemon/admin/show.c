@@ -23,7 +23,7 @@ static void render(const struct daemon *daemon, void (*as)(const struct snapshot
         .dropped_log_lines = log_dropped_lines(),
         .dropped_access_records = access_log_dropped(daemon->crew.access_log),
         .redis = {config_uses_redis(daemon->runtime.current->config),
-                  daemon->crew.redis.workers_without == 0, daemon->crew.redis.outages},
+                  daemon->crew.redis.workers_down == 0, daemon->crew.redis.outages},
         .reload = {unless_empty(&daemon->reload_error), unless_empty(&daemon->needs_restart),
                    daemon->reload_failures},
     };

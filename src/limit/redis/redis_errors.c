@@ -2,7 +2,7 @@
 
 #include "base/macros.h"
 
-#define LONGEST_TEXT 110
+#define MAX_ERROR_LENGTH 110
 
 static const struct {
     const char *codes[4];
@@ -31,7 +31,7 @@ struct redis_error redis_error_of(const char *message)
     /* The error for an unknown command quotes the arguments, and those of AUTH are secret. */
     const char *arguments = strstr(message, ", with args");
     struct slice text = arguments ? slice_between(message, arguments) : slice_of(message);
-    text.length = MIN(text.length, LONGEST_TEXT);
+    text.length = MIN(text.length, MAX_ERROR_LENGTH);
     text.length -= text.length > 0 && text.data[text.length - 1] == '.';
     for (size_t i = 0; i < LENGTH_OF(kinds); i++) {
         for (size_t j = 0; j < LENGTH_OF(kinds[i].codes) && kinds[i].codes[j]; j++) {

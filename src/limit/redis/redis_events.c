@@ -8,7 +8,7 @@
 
 struct redis_events {
     struct redisAsyncContext *context;
-    void (*on_surplus)(struct redisAsyncContext *context);
+    void (*on_extra_reply)(struct redisAsyncContext *context);
     struct event readable;
     struct event writable;
 };
@@ -18,7 +18,7 @@ static bool awaits_reply(const struct redisAsyncContext *context)
     return context->replies.head != NULL;
 }
 
-bool redis_has_surplus(const struct redisAsyncContext *context)
+bool redis_has_extra_reply(const struct redisAsyncContext *context)
 {
     return !awaits_reply(context) && context->c.reader->pos < context->c.reader->len;
 }
@@ -29,7 +29,7 @@ static void on_readable(evutil_socket_t fd, short what UNUSED, void *argument)
     char byte;
     ssize_t unasked = awaits_reply(events->context) ? 0 : recv(fd, &byte, 1, MSG_PEEK);
     if (unasked > 0)
-        events->on_surplus(events->context);
+        events->on_extra_reply(events->context);
     else if (unasked == 0 || errno != EAGAIN)
         redisAsyncHandleRead(events->context);
 }
@@ -68,13 +68,13 @@ static void clean_up(void *events)
 }
 
 bool redis_attach(struct redisAsyncContext *context, struct loop *loop,
-                  void (*on_surplus)(struct redisAsyncContext *context))
+                  void (*on_extra_reply)(struct redisAsyncContext *context))
 {
     struct redis_events *events = malloc(sizeof *events);
     if (!events)
         return false;
     events->context = context;
-    events->on_surplus = on_surplus;
+    events->on_extra_reply = on_extra_reply;
     int fd = context->c.fd;
     event_assign(&events->readable, loop->base, fd, EV_READ | EV_PERSIST, on_readable, events);
     event_assign(&events->writable, loop->base, fd, EV_WRITE | EV_PERSIST, on_writable, events);

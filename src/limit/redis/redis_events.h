@@ -6,9 +6,9 @@
 
 #include "io/loop.h"
 
-/* `on_surplus` must free the context. False without memory. */
+/* `on_extra_reply` must free the context. False without memory. */
 bool redis_attach(struct redisAsyncContext *context, struct loop *loop,
-                  void (*on_surplus)(struct redisAsyncContext *context));
+                  void (*on_extra_reply)(struct redisAsyncContext *context));
 
 /* For every reply's callback to ask, since more may have come in the same read. */
-bool redis_has_surplus(const struct redisAsyncContext *context);
+bool redis_has_extra_reply(const struct redisAsyncContext *context);

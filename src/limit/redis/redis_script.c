@@ -1,9 +1,9 @@
 /* The five algorithms as Redis runs them: atomically, by its own clock, in microseconds. The layout
  * of the keys has the version that their names carry. */
-#include "limit/redis/ledger.h"
+#include "limit/redis/redis_client.h"
 
 /* clang-format off */
-const char ledger_script[] =
+const char redis_script[] =
     "if redis.replicate_commands then redis.replicate_commands() end\n"
     "local key, kind, refund = KEYS[1], ARGV[1], tonumber(ARGV[7])\n"
     "local count, period = tonumber(ARGV[2]), tonumber(ARGV[3])\n"

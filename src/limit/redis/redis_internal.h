@@ -1,0 +1,31 @@
+/* What ledger.c and ledger_call.c need of each other. */
+#pragma once
+
+#include "limit/redis/redis_client.h"
+#include "limit/redis/redis_events.h"
+
+/* Whether a call may be sent. It connects again if Redis had closed the connection. */
+bool redis_is_ready(struct redis_client *redis);
+
+/* Takes Redis for down, and ends the connection. */
+void redis_fail(struct redis_client *redis, const char *reason);
+
+/* Sends `failed_call` again, and refunds it if it is charged. False without memory. */
+bool redis_retry_failed_call(struct redis_client *redis,
+                             void (*on_result)(void *redis, const struct redis_result *));
+
+/* Whether the reply is from the connection in use, and no error. An error ends the connection. */
+bool redis_check_reply(struct redisAsyncContext *context, const struct redisReply *reply);
+
+#define SCRIPT_REPLY_LENGTH 4
+
+/* Likewise, for a reply of the script: anything but its numbers ends the connection. */
+bool redis_read_numbers(struct redisAsyncContext *context, const struct redisReply *reply,
+                        int64_t numbers[SCRIPT_REPLY_LENGTH]);
+
+/* These two need a connection. The first is for a Redis that has forgotten the script. */
+void redis_reload_script(struct redis_client *redis);
+bool redis_delete(struct redis_client *redis, const char *key);
+
+/* Sets the ledger's timer to the first deadline. */
+void redis_update_timer(struct redis_client *redis);
