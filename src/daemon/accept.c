@@ -106,7 +106,7 @@ static void pause_for_shortage(struct acceptor *acceptor, int error)
         atomic_compare_exchange_strong(&worker->crew->quiet_until, &quiet_until,
                                        now + TIME_BETWEEN_WARNINGS))
         log_warning("new clients must wait, with %u connections open: %s",
-                    worker->crew->descriptors.inside,
+                    worker->crew->descriptors.active,
                     error == EMFILE ? "out of file descriptors; raise the hard limit (ulimit -Hn)"
                                     : strerror(error));
 }
@@ -119,14 +119,14 @@ static int socket_of(const struct acceptor *acceptor)
 /* Room is taken before the client is, which is what makes the caps exact across workers. */
 static bool accept_one(struct acceptor *acceptor)
 {
-    struct gate *descriptors = &acceptor->assignment->worker->crew->descriptors;
-    struct gate *listener = &acceptor->entrance.bind->frontend->listener->gate;
-    if (!gate_enter(listener)) {
+    struct conn_cap *descriptors = &acceptor->assignment->worker->crew->descriptors;
+    struct conn_cap *listener = &acceptor->entrance.bind->frontend->listener->gate;
+    if (!conn_cap_acquire(listener)) {
         pause_accepting(acceptor);
         return false;
     }
     int error = EMFILE;
-    if (gate_enter(descriptors)) {
+    if (conn_cap_acquire(descriptors)) {
         struct address client = {0};
         socklen_t length = sizeof client.local;
         int fd = accept4(socket_of(acceptor), &client.any, &length, SOCK_NONBLOCK | SOCK_CLOEXEC);
@@ -138,9 +138,9 @@ static bool accept_one(struct acceptor *acceptor)
         error = errno;
         if (is_local_shortage(error))
             wakeup_group_send(&acceptor->assignment->worker->crew->on_shortage);
-        gate_leave(descriptors);
+        conn_cap_release(descriptors);
     }
-    gate_leave(listener);
+    conn_cap_release(listener);
     if (is_local_shortage(error))
         pause_for_shortage(acceptor, error);
     return error == ECONNABORTED;

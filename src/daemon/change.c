@@ -144,7 +144,7 @@ static void share_out_descriptors(struct daemon *daemon, const struct change *ch
     size_t kept_back = DESCRIPTORS_FOR_CONTROL + change->probes.count +
                        keepers * DESCRIPTORS_PER_KEEPER +
                        daemon->crew.count * (DESCRIPTORS_PER_WORKER + change->entrances.count);
-    daemon->crew.descriptors.most = MAX(1, (limit - MIN(kept_back, limit / 2)) / 2);
+    daemon->crew.descriptors.max = MAX(1, (limit - MIN(kept_back, limit / 2)) / 2);
     daemon->crew.scarce_from = MIN(INT_MAX, limit - MIN(DESCRIPTORS_ALWAYS_FREE, limit / 4));
 }
 

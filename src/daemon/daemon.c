@@ -207,7 +207,7 @@ static bool serve(struct daemon *daemon, struct config *config, int signal_fd,
     config_release(config);
     if (has_started) {
         loop_run(&daemon->loop);
-        log_info("exiting: %u connections cut", daemon->crew.descriptors.inside);
+        log_info("exiting: %u connections cut", daemon->crew.descriptors.active);
     }
     log_lines(LOG_ERROR, text_slice(messages), SIZE_MAX);
     stop(daemon);

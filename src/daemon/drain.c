@@ -14,7 +14,7 @@ void daemon_stop_accepting(struct daemon *daemon)
 static void look_at_drain(struct timer *timer)
 {
     struct daemon *daemon = CONTAINER_OF(timer, struct daemon, drain_timer);
-    if (daemon->crew.descriptors.inside == 0 || clock_now() >= daemon->drain_deadline)
+    if (daemon->crew.descriptors.active == 0 || clock_now() >= daemon->drain_deadline)
         daemon->loop.stopping = true;
     else
         timer_start(timer, TIME_BETWEEN_LOOKS_AT_A_DRAIN);
@@ -35,7 +35,7 @@ static void begin_drain(struct timer *timer)
     daemon->crew.is_terminating = true;
     drain(daemon, timeout);
     log_info("draining: %u open, drain_timeout %s; signal again to exit at once",
-             daemon->crew.descriptors.inside, duration_format(timeout).string);
+             daemon->crew.descriptors.active, duration_format(timeout).string);
 }
 
 void drain_init(struct daemon *daemon)

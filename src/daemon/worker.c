@@ -49,7 +49,7 @@ static bool prepare_worker(struct crew *crew, unsigned index)
 
 bool crew_start(struct crew *crew, unsigned count)
 {
-    crew->descriptors.on_room = &crew->on_room;
+    crew->descriptors.on_capacity = &crew->on_room;
     crew->items = calloc(count, sizeof *crew->items);
     if (!crew->items)
         return false;

@@ -44,8 +44,8 @@ struct crew {
     struct access_log *access_log; /* NULL until a file first asks for one */
     struct sampler log_sampler;
     struct redis_health redis;
-    bool is_terminating;     /* as of the next crew_adopt */
-    struct gate descriptors; /* clients, so that each can be sure of a socket to its backend */
+    bool is_terminating;         /* as of the next crew_adopt */
+    struct conn_cap descriptors; /* clients, so that each can be sure of a socket to its backend */
     atomic_int scarce_from;
     _Atomic nanos quiet_until; /* about shortages */
 };

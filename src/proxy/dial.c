@@ -6,64 +6,65 @@
 #include "io/socket.h"
 #include "proxy/h1_upstream.h"
 
-static void give_up(struct dial *dial, enum listener_counter why)
+static void set_failed(struct dial *dial, enum listener_counter reason)
 {
     timer_stop(&dial->timer);
     dial->step = DIAL_FAILED;
-    dial->failure = why;
+    dial->failure = reason;
 }
 
 /* A client is let in with one descriptor for a backend. Its further streams, and the proxy's own
  * requests, must borrow theirs, unless they will share a trunk with everyone. */
-static bool find_cover(struct dial *dial)
+static bool reserve_descriptor(struct dial *dial)
 {
     struct session *session = dial->session;
-    if (dial->cover != COVER_NONE || (dial_pool(dial)->config->protocol == PROTOCOL_HTTP2 &&
-                                      dial->selection.proxy_version == PROXY_OFF))
+    if (dial->reservation != RESERVATION_NONE ||
+        (dial_pool(dial)->config->protocol == PROTOCOL_HTTP2 &&
+         dial->selection.proxy_version == PROXY_OFF))
         return true;
     if (session->has_spare_descriptor) {
         session->has_spare_descriptor = false;
-        dial->cover = COVER_SPARE;
-    } else if (gate_borrow(session->worker->descriptors)) {
-        dial->cover = COVER_LOAN;
+        dial->reservation = RESERVATION_SESSION;
+    } else if (conn_cap_reserve_fd(session->worker->descriptors)) {
+        dial->reservation = RESERVATION_GLOBAL;
     }
-    return dial->cover != COVER_NONE;
+    return dial->reservation != RESERVATION_NONE;
 }
 
 bool dial_reserve_for_h2(struct dial *dial, bool is_open)
 {
     struct session *session = dial->session;
-    struct gate *gate = session->worker->descriptors;
-    if (is_open ? gate_borrow_even_if_full(gate) : gate_borrow(gate))
+    struct conn_cap *conn_cap = session->worker->descriptors;
+    if (is_open ? conn_cap_reserve_fd_even_if_full(conn_cap) : conn_cap_reserve_fd(conn_cap))
         return true;
     if (!session->has_spare_descriptor)
         return false;
     session->has_spare_descriptor = false;
-    dial->has_pledged = true;
-    gate_borrow_anyway(gate);
+    dial->h2_uses_spare_descriptor = true;
+    conn_cap_force_reserve_fd(conn_cap);
     return true;
 }
 
-void dial_settle_pledge(struct dial *dial, bool is_loan_over)
+void dial_end_h2_reservation(struct dial *dial, bool is_released)
 {
-    dial->session->has_spare_descriptor |= dial->has_pledged && is_loan_over;
-    dial->has_pledged = false;
+    dial->session->has_spare_descriptor |= dial->h2_uses_spare_descriptor && is_released;
+    dial->h2_uses_spare_descriptor = false;
 }
 
-static void return_cover(struct dial *dial)
+static void release_descriptor(struct dial *dial)
 {
-    if (dial->cover == COVER_SPARE)
+    if (dial->reservation == RESERVATION_SESSION)
         dial->session->has_spare_descriptor = true;
-    else if (dial->cover == COVER_LOAN)
-        gate_repay(dial->session->worker->descriptors);
-    dial->cover = COVER_NONE;
+    else if (dial->reservation == RESERVATION_GLOBAL)
+        conn_cap_release_fd(dial->session->worker->descriptors);
+    dial->reservation = RESERVATION_NONE;
 }
 
 static void accept_grant(struct dial *dial)
 {
-    if (!find_cover(dial)) {
+    if (!reserve_descriptor(dial)) {
         lease_release(&dial->selection.lease, dial_now(dial));
-        give_up(dial, REJECTED_RESOURCES);
+        set_failed(dial, REJECTED_RESOURCES);
         return;
     }
     timer_stop(&dial->timer);
@@ -92,13 +93,13 @@ static void find_backend(struct dial *dial)
         keep_waiting(dial);
         break;
     case SELECTION_NO_BACKEND:
-        give_up(dial, dial->failure);
+        set_failed(dial, dial->failure);
         break;
     case SELECTION_QUEUE_FULL:
-        give_up(dial, REJECTED_QUEUE_FULL);
+        set_failed(dial, REJECTED_QUEUE_FULL);
         break;
     case SELECTION_OUT_OF_RANGE:
-        give_up(dial, REJECTED_OUT_OF_RANGE);
+        set_failed(dial, REJECTED_OUT_OF_RANGE);
         break;
     }
 }
@@ -110,7 +111,7 @@ void dial_find(struct dial *dial, const struct pool *pool)
     find_backend(dial);
 }
 
-static void forget_last(struct dial *dial)
+static void release_last_endpoint(struct dial *dial)
 {
     if (dial->last_endpoint)
         record_release(&dial->last_endpoint->record);
@@ -122,7 +123,7 @@ static void remember_endpoint(struct dial *dial)
 {
     if (!dial->selection.lease.endpoint)
         return;
-    forget_last(dial);
+    release_last_endpoint(dial);
     dial->last_endpoint = dial->selection.lease.endpoint;
     record_hold(&dial->last_endpoint->record);
 }
@@ -134,11 +135,11 @@ void dial_pin(struct dial *dial, const struct pool *pool, const struct backend *
     accept_grant(dial);
 }
 
-void dial_retry(struct dial *dial, enum listener_counter why)
+void dial_retry(struct dial *dial, enum listener_counter reason)
 {
     remember_endpoint(dial);
     lease_release(&dial->selection.lease, dial_now(dial));
-    give_up(dial, why);
+    set_failed(dial, reason);
     if (dial->selection.tries <= dial->pool->config->retries)
         find_backend(dial);
 }
@@ -253,7 +254,7 @@ static void on_wake(struct loop_message *message)
 static void end_wait(struct dial *dial)
 {
     if (dial->selection.waits_for == CLAIM_WAITS_FOR_ROOM) {
-        give_up(dial, REJECTED_QUEUE_TIMEOUT);
+        set_failed(dial, REJECTED_QUEUE_TIMEOUT);
     } else {
         dial->selection.is_impatient = true;
         find_backend(dial);
@@ -291,7 +292,7 @@ static void stop(struct dial *dial)
 {
     if (dial->step == DIAL_WAITING)
         claim_abandon(&dial->selection, dial_now(dial));
-    give_up(dial, dial->failure);
+    set_failed(dial, dial->failure);
 }
 
 void dial_stop_and_describe(struct dial *dial, struct log_entry *entry)
@@ -309,12 +310,12 @@ void dial_stop_and_describe(struct dial *dial, struct log_entry *entry)
     }
 }
 
-void dial_let_go(struct dial *dial)
+void dial_release(struct dial *dial)
 {
     stop(dial);
     remember_endpoint(dial);
     lease_release(&dial->selection.lease, dial_now(dial));
-    return_cover(dial);
+    release_descriptor(dial);
     dial->step = DIAL_UNUSED;
 }
 
@@ -322,23 +323,24 @@ void dial_take_over(struct dial *dial, struct dial *other)
 {
     remember_endpoint(other);
     selection_take_over(&dial->selection, &other->selection);
-    if (other->cover != COVER_NONE) {
-        gate_borrow_anyway(dial->session->worker->descriptors);
-        dial->cover = COVER_LOAN;
+    if (other->reservation != RESERVATION_NONE) {
+        conn_cap_force_reserve_fd(dial->session->worker->descriptors);
+        dial->reservation = RESERVATION_GLOBAL;
     }
-    if (other->cover == COVER_LOAN) /* a spare stays taken, or one client could repeat this */
-        return_cover(other);
+    if (other->reservation ==
+        RESERVATION_GLOBAL) /* a spare stays taken, or one client could repeat this */
+        release_descriptor(other);
     dial->pool = other->pool;
     dial->granted_at = other->granted_at;
     dial->step = DIAL_CONNECTED;
     other->step = DIAL_UNUSED;
-    dial_settle_pledge(other, false);
+    dial_end_h2_reservation(other, false);
 }
 
 void dial_finish(struct dial *dial)
 {
     stop(dial);
-    forget_last(dial);
+    release_last_endpoint(dial);
     lease_release(&dial->selection.lease, dial_now(dial));
-    return_cover(dial);
+    release_descriptor(dial);
 }

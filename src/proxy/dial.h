@@ -12,27 +12,27 @@ enum dial_step {
     DIAL_WAITING,
     DIAL_GRANTED, /* the owner connects, unless it has a connection to the lease's server */
     DIAL_CONNECTING,
-    DIAL_JOINING,   /* the owner waits for a connection that others share */
-    DIAL_CONNECTED, /* the lease is the owner's to answer */
-    DIAL_FAILED,    /* `failure` says why */
+    DIAL_AWAITING_SHARED, /* the owner waits for a connection that others share */
+    DIAL_CONNECTED,       /* the lease is the owner's to answer */
+    DIAL_FAILED,          /* `failure` says why */
 };
 
 /* What pays for the descriptor of a connection to the backend. */
-enum dial_cover {
-    COVER_NONE,
-    COVER_SPARE, /* the session's */
-    COVER_LOAN,  /* from the daemon's gate */
+enum fd_reservation {
+    RESERVATION_NONE,
+    RESERVATION_SESSION, /* the session's */
+    RESERVATION_GLOBAL,  /* from the daemon's gate */
 };
 
 struct dial {
     enum dial_step step;
-    enum dial_cover cover;
+    enum fd_reservation reservation;
     enum listener_counter failure;
-    unsigned tries;        /* in all pools */
-    nanos granted_at;      /* of the latest try */
-    bool is_long_shot;     /* the client chose a protocol that the backend need not speak */
-    bool defers_keepalive; /* the owner will turn it on */
-    bool has_pledged;      /* the session's spare, for a trunk's loan */
+    unsigned tries;                /* in all pools */
+    nanos granted_at;              /* of the latest try */
+    bool may_mismatch_protocol;    /* the client chose a protocol that the backend need not speak */
+    bool defers_keepalive;         /* the owner will turn it on */
+    bool h2_uses_spare_descriptor; /* the session's spare, for a trunk's loan */
     struct session *session;
     void (*on_change)(struct dial *dial); /* a timer or a grant has moved it */
     const struct pool *pool;              /* the owner keeps its generation alive */
@@ -82,16 +82,16 @@ void dial_fail(struct dial *dial, int error, const char *tls_failure);
 /* A loan that the trunk repays. If the gate has none to give, the client's spare is pledged. It is
  * lost if the loan outlasts the request, or one client could pledge it over and over. */
 bool dial_reserve_for_h2(struct dial *dial, bool is_open);
-void dial_settle_pledge(struct dial *dial, bool is_loan_over);
+void dial_end_h2_reservation(struct dial *dial, bool is_released);
 
 /* For an owner that reuses or shares connections: it waits for one, has one, or has lost one and
  * will find another to the same backend. */
-static inline void dial_note_joining(struct dial *dial)
+static inline void dial_set_awaiting_shared(struct dial *dial)
 {
-    dial->step = DIAL_JOINING;
+    dial->step = DIAL_AWAITING_SHARED;
 }
 
-static inline void dial_note_connected(struct dial *dial)
+static inline void dial_set_connected(struct dial *dial)
 {
     dial->step = DIAL_CONNECTED;
 }
@@ -113,14 +113,14 @@ static inline struct lease dial_take_lease(struct dial *dial)
 void dial_advance(struct dial *dial);
 
 /* blame.c. Answers the lease: the backend answered, or it failed for this cause. */
-void dial_note_answer(struct dial *dial, enum lease_outcome outcome);
-void dial_note_failure(struct dial *dial, enum backend_counter cause, const char *words);
-void dial_note_tls_failure(struct dial *dial, const char *reason);
-void dial_note_outcome(struct dial *dial, enum lease_outcome outcome, nanos latency,
-                       const char *words);
+void dial_report_response(struct dial *dial, enum lease_outcome outcome);
+void dial_report_failure(struct dial *dial, enum backend_counter cause, const char *message);
+void dial_report_tls_failure(struct dial *dial, const char *reason);
+void dial_report_outcome(struct dial *dial, enum lease_outcome outcome, nanos latency,
+                         const char *message);
 
 /* Counts and logs it, for a lease that is already answered. */
-void blame_tls_failure(const struct lease *lease, unsigned worker, const char *reason);
+void log_backend_tls_failure(const struct lease *lease, unsigned worker, const char *reason);
 
 /* Whether a retry is allowed, and there may be a backend left for it. */
 static inline bool dial_has_retries(const struct dial *dial)
@@ -131,7 +131,7 @@ static inline bool dial_has_retries(const struct dial *dial)
 }
 
 /* Gives the lease back and looks for another. If there is none, the dial fails for `why`. */
-void dial_retry(struct dial *dial, enum listener_counter why);
+void dial_retry(struct dial *dial, enum listener_counter reason);
 
 /* Trades the lease for another only if one can be had at once. */
 bool dial_switch(struct dial *dial);
@@ -140,7 +140,7 @@ bool dial_switch(struct dial *dial);
 void dial_stop_and_describe(struct dial *dial, struct log_entry *entry);
 
 /* At any step. Gives back the lease, and can be used again. */
-void dial_let_go(struct dial *dial);
+void dial_release(struct dial *dial);
 
 /* An unused dial takes the place of one that is connected, which is then unused. */
 void dial_take_over(struct dial *dial, struct dial *other);

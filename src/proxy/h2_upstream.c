@@ -190,8 +190,8 @@ static struct h2_upstream *find_upstream(struct idle_pool *idle_pool, struct reu
 static void return_descriptor(struct dial *dial)
 {
     int error = errno;
-    gate_repay(dial->session->worker->descriptors);
-    dial_settle_pledge(dial, true);
+    conn_cap_release_fd(dial->session->worker->descriptors);
+    dial_end_h2_reservation(dial, true);
     errno = error;
 }
 
@@ -225,7 +225,7 @@ void h2_upstream_close_stream(struct h2_stream *stream, struct dial *dial)
     if (upstream->h2.held_streams == 1 && upstream->key.proxy_version == PROXY_OFF)
         return_descriptor(dial);
     else
-        dial_settle_pledge(dial, false);
+        dial_end_h2_reservation(dial, false);
     h2_stream_release(stream);
 }
 

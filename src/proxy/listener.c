@@ -21,7 +21,7 @@ static bool start(struct record *record, void *context)
 {
     struct listener *listener = (struct listener *)record;
     const struct needs *needs = context;
-    listener->gate.on_room = needs->on_room;
+    listener->gate.on_capacity = needs->on_room;
     return listener_start(listener, needs->workers);
 }
 

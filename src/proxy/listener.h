@@ -2,12 +2,12 @@
 #pragma once
 
 #include "base/registry.h"
-#include "limit/gate.h"
+#include "limit/conn_cap.h"
 #include "observe/histogram.h"
 
 struct listener {
     struct record record;
-    struct gate gate;
+    struct conn_cap gate;
     struct counters counters;
     struct counters latency;
     _Atomic nanos quiet_until; /* about peers that may not send a PROXY header */

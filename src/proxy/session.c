@@ -7,8 +7,8 @@ static void count_out(const struct session *session, enum listener_counter why)
 {
     session_count(session, why, 1);
     atomic_fetch_sub_explicit(&session->worker->active, 1, memory_order_relaxed);
-    gate_leave(&session->listener->gate);
-    gate_leave(session->worker->descriptors);
+    conn_cap_release(&session->listener->gate);
+    conn_cap_release(session->worker->descriptors);
 }
 
 static struct session session_for(struct worker_context *worker,
@@ -72,8 +72,8 @@ void session_move(struct session *session, struct listener *listener)
     if (listener == session->listener)
         return;
     record_hold(&listener->record);
-    listener->gate.inside++;
-    gate_leave(&session->listener->gate);
+    listener->gate.active++;
+    conn_cap_release(&session->listener->gate);
     record_release(&session->listener->record);
     session->listener = listener;
 }

@@ -24,8 +24,8 @@ struct worker_context {
     bool is_terminating;               /* after TERM, when idle clients are closed */
     struct access_log *access_log;     /* NULL while there is none */
     struct fraction log_sample;
-    struct sampler *log_sampler; /* the whole daemon's */
-    struct gate *descriptors;    /* the whole daemon's */
+    struct sampler *log_sampler;  /* the whole daemon's */
+    struct conn_cap *descriptors; /* the whole daemon's */
     const struct wakeup_group
         *on_shortage;              /* of descriptors, which any worker's idle links may cause */
     const atomic_int *scarce_from; /* the first descriptor that idle links must leave to others */

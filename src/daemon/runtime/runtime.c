@@ -206,7 +206,7 @@ void runtime_activate(struct runtime *runtime, struct generation *generation, na
     ARRAY_EACH (pool, generation->pools)
         pool_activate(pool, generation->number, now);
     ARRAY_EACH (frontend, generation->frontends) {
-        frontend->listener->gate.most = frontend->config->max_connections;
+        frontend->listener->gate.max = frontend->config->max_connections;
         frontend->listener->listed_in = generation->number;
     }
     if (!runtime->current || runtime->current->config != generation->config) {

@@ -56,7 +56,7 @@ static void get_h1_upstream(struct exchange *exchange, struct idle_pool *idle_po
     exchange->attempt.channel = &upstream->h1.channel;
     channel_attach(&upstream->h1.channel, exchange_advance, exchange);
     if (idle)
-        dial_note_connected(dial);
+        dial_set_connected(dial);
     else
         dial_connect(dial, &upstream->h1.conn, h1_on_ready);
 }
@@ -75,7 +75,7 @@ static void get_h2_stream(struct exchange *exchange, struct idle_pool *idle_pool
     }
     exchange->attempt.stream = stream;
     exchange->attempt.channel = &stream->channel;
-    dial_note_joining(&exchange->dial);
+    dial_set_awaiting_shared(&exchange->dial);
     channel_attach(&stream->channel, exchange_advance, exchange);
 }
 
@@ -89,8 +89,8 @@ void attempt_begin(struct exchange *exchange, bool cannot_resend)
         attempt_drop(exchange);
     exchange->detail.length = 0;
     bool speaks_http2 = exchange_pool(exchange)->protocol == PROTOCOL_HTTP2;
-    exchange->dial.is_long_shot = speaks_http2 && exchange->head.upgrade.length > 0;
-    if (speaks_http2 && !exchange->dial.is_long_shot)
+    exchange->dial.may_mismatch_protocol = speaks_http2 && exchange->head.upgrade.length > 0;
+    if (speaks_http2 && !exchange->dial.may_mismatch_protocol)
         get_h2_stream(exchange, idle_pool);
     else
         get_h1_upstream(exchange, idle_pool, cannot_resend);
@@ -104,7 +104,7 @@ bool attempt_follow_h2(struct exchange *exchange)
     if (error == EINPROGRESS)
         return false;
     if (error == 0 && h2_upstream_has_capacity(stream)) {
-        dial_note_connected(&exchange->dial);
+        dial_set_connected(&exchange->dial);
         return true;
     }
     attempt_drop(exchange);

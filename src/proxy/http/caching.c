@@ -212,7 +212,7 @@ bool caching_fall_back(struct exchange *exchange)
         return false;
     caching_give_up(caching, FILL_FAILED);
     attempt_drop(exchange);
-    dial_let_go(&exchange->dial);
+    dial_release(&exchange->dial);
     exchange_resume(exchange);
     caching->result = CACHE_STALE;
     replay_object(exchange, caching->stale);

@@ -43,7 +43,7 @@ static enum lease_outcome outcome_of(enum grpc_status status)
 static void answer_lease(struct exchange *exchange, enum lease_outcome outcome, const char *words)
 {
     if (exchange->attempt.owes_answer)
-        dial_note_outcome(&exchange->dial, outcome, exchange->attempt.latency, words);
+        dial_report_outcome(&exchange->dial, outcome, exchange->attempt.latency, words);
     exchange->attempt.owes_answer = false;
 }
 

@@ -127,7 +127,7 @@ void forward_advance(struct exchange *exchange)
             answer_for_route(exchange);
         } else if (dial->step == DIAL_GRANTED) {
             attempt_begin(exchange, !exchange->request_is_read || !can_send_again(exchange));
-        } else if (dial->step == DIAL_JOINING) {
+        } else if (dial->step == DIAL_AWAITING_SHARED) {
             if (!attempt_follow_h2(exchange))
                 return;
         } else if (dial->step == DIAL_CONNECTED) {
@@ -184,20 +184,20 @@ static void blame_backend(struct exchange *exchange, enum listener_counter why)
         h2_upstream_retire_if_silent(attempt->stream, attempt->sent_at);
     if (attempt_tls_failure(
             attempt)) { /* TLS 1.3 refuses our certificate only after the handshake */
-        dial_note_tls_failure(&exchange->dial, attempt_tls_failure(attempt));
+        dial_report_tls_failure(&exchange->dial, attempt_tls_failure(attempt));
         return;
     }
     if (attempt->stream && h2_stream_failure_is_callers(attempt->stream)) {
-        dial_note_answer(&exchange->dial, OUTCOME_ERRED);
+        dial_report_response(&exchange->dial, OUTCOME_ERRED);
         return;
     }
     if (!exchange->request_is_read && exchange->wait != WAIT_BACKEND_READS &&
         why != ABORTED_BAD_RESPONSE)
         return;
-    dial_note_failure(&exchange->dial, cause_for(why),
-                      why == ABORTED_BACKEND_TIMEOUT ? "timed out waiting for the response"
-                      : why == ABORTED_BAD_RESPONSE  ? describe_malformed(exchange).string
-                                                     : "closed without a response");
+    dial_report_failure(&exchange->dial, cause_for(why),
+                        why == ABORTED_BACKEND_TIMEOUT ? "timed out waiting for the response"
+                        : why == ABORTED_BAD_RESPONSE  ? describe_malformed(exchange).string
+                                                       : "closed without a response");
 }
 
 void forward_cut(struct exchange *exchange, enum listener_counter why)
@@ -246,7 +246,7 @@ void forward_refused(struct exchange *exchange)
     attempt_drop(exchange);
     /* Every second refusal blames the backend and moves on. */
     if (exchange->retrying.was_refused) {
-        dial_note_failure(&exchange->dial, FAILED_REFUSED, "it refused the stream");
+        dial_report_failure(&exchange->dial, FAILED_REFUSED, "it refused the stream");
         dial_retry(&exchange->dial, ABORTED_BACKEND_RESET);
     } else {
         dial_reconnect(&exchange->dial);

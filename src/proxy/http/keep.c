@@ -126,7 +126,7 @@ static struct object *object_for(struct exchange *exchange, const struct http_he
 static void let_backend_go(struct exchange *exchange, bool is_whole)
 {
     attempt_finish(exchange, is_whole);
-    dial_let_go(&exchange->dial);
+    dial_release(&exchange->dial);
     if (exchange->is_errand)
         exchange_end(exchange, COMPLETED_PROXIED);
 }

@@ -83,7 +83,7 @@ static void finish(struct relay *relay, enum listener_counter why)
     void (*close_stream)(struct conn *) = why == CLOSED_FINISHED ? conn_close : conn_reset;
     timer_stop(&relay->timer);
     if (relay->lease.endpoint && tls_failure(relay->backend.tls))
-        blame_tls_failure(&relay->lease, worker->index, tls_failure(relay->backend.tls));
+        log_backend_tls_failure(&relay->lease, worker->index, tls_failure(relay->backend.tls));
     close_stream(&relay->backend);
     if (worker_logs_next(worker))
         log_relay(relay, why);
@@ -183,7 +183,7 @@ static void start_keepalive(struct timer *timer)
 static void begin_relaying(struct relay *relay)
 {
     struct dial *dial = &relay->opening->dial;
-    dial_note_answer(dial, OUTCOME_SERVED);
+    dial_report_response(dial, OUTCOME_SERVED);
     relay->until_connected = worker_now(relay->session.worker) - relay->started_at;
     session_note_latency(&relay->session, relay->until_connected);
     relay->tries = dial->tries;

@@ -7,8 +7,8 @@
 #include "upstream/pool/outcomes.h"
 
 /* For an outcome that the request itself may have brought about. */
-static void answer_for_request(struct dial *dial, enum lease_outcome outcome, bool is_timeout,
-                               nanos latency, const char *words)
+static void report_request_outcome(struct dial *dial, enum lease_outcome outcome, bool is_timeout,
+                                   nanos latency, const char *message)
 {
     struct selection *selection = &dial->selection;
     nanos now = dial_now(dial);
@@ -22,46 +22,48 @@ static void answer_for_request(struct dial *dial, enum lease_outcome outcome, bo
         selection->passed_over =
             selection->passed_over ? selection->passed_over : selection->lease.endpoint;
     }
-    lease_answer_work(&selection->lease, is_compared ? &work : NULL, outcome, latency, words, now);
+    lease_answer_work(&selection->lease, is_compared ? &work : NULL, outcome, latency, message,
+                      now);
 }
 
-void dial_note_outcome(struct dial *dial, enum lease_outcome outcome, nanos latency,
-                       const char *words)
+void dial_report_outcome(struct dial *dial, enum lease_outcome outcome, nanos latency,
+                         const char *message)
 {
     const struct lease *lease = &dial->selection.lease;
     histogram_add(&lease->endpoint->backend->latency, dial->session->worker->index, latency);
-    answer_for_request(dial, outcome, false, latency, words);
+    report_request_outcome(dial, outcome, false, latency, message);
 }
 
-void dial_note_answer(struct dial *dial, enum lease_outcome outcome)
+void dial_report_response(struct dial *dial, enum lease_outcome outcome)
 {
-    dial_note_outcome(dial, outcome, dial_now(dial) - dial->granted_at, NULL);
+    dial_report_outcome(dial, outcome, dial_now(dial) - dial->granted_at, NULL);
 }
 
 /* An upgrade that is sent as HTTP/1 to an HTTP/2 pool may fail through no fault of the backend.
  * Blaming it would let any client take the pool out. */
-static bool is_excused(const struct dial *dial, enum backend_counter cause)
+static bool is_protocol_mismatch(const struct dial *dial, enum backend_counter cause)
 {
-    return dial->is_long_shot &&
+    return dial->may_mismatch_protocol &&
            (cause == FAILED_BAD_RESPONSE || cause == FAILED_RESET || cause == FAILED_TLS);
 }
 
 /* For a failure that comes before the backend has seen the request. */
-static void blame_connection(struct dial *dial, enum backend_counter cause, const char *words)
+static void report_connect_failure(struct dial *dial, enum backend_counter cause,
+                                   const char *message)
 {
-    if (!is_excused(dial, cause))
+    if (!is_protocol_mismatch(dial, cause))
         lease_answer(&dial->selection.lease, OUTCOME_FAILED, dial_now(dial) - dial->granted_at,
-                     words, dial_now(dial));
+                     message, dial_now(dial));
 }
 
-void dial_note_failure(struct dial *dial, enum backend_counter cause, const char *words)
+void dial_report_failure(struct dial *dial, enum backend_counter cause, const char *message)
 {
     dial_count(dial, cause);
     if (cause == FAILED_REFUSED)
-        blame_connection(dial, cause, words);
-    else if (!is_excused(dial, cause))
-        answer_for_request(dial, OUTCOME_FAILED, cause == FAILED_TIMEOUT,
-                           dial_now(dial) - dial->granted_at, words);
+        report_connect_failure(dial, cause, message);
+    else if (!is_protocol_mismatch(dial, cause))
+        report_request_outcome(dial, OUTCOME_FAILED, cause == FAILED_TIMEOUT,
+                               dial_now(dial) - dial->granted_at, message);
 }
 
 static enum backend_counter cause_of(int error)
@@ -81,22 +83,22 @@ static enum backend_counter cause_of(int error)
     }
 }
 
-void blame_tls_failure(const struct lease *lease, unsigned worker, const char *reason)
+void log_backend_tls_failure(const struct lease *lease, unsigned worker, const char *reason)
 {
     const struct backend_state *backend = lease->endpoint->backend;
     lease_count(lease, worker, FAILED_TLS, 1);
     log_error("backend %s/%s: TLS: %s", backend->pool->record.name, backend->record.name, reason);
 }
 
-void dial_note_tls_failure(struct dial *dial, const char *reason)
+void dial_report_tls_failure(struct dial *dial, const char *reason)
 {
-    char words[128];
-    snprintf(words, sizeof words, "TLS: %s", reason);
-    blame_tls_failure(&dial->selection.lease, dial->session->worker->index, reason);
-    blame_connection(dial, FAILED_TLS, words);
+    char message[128];
+    snprintf(message, sizeof message, "TLS: %s", reason);
+    log_backend_tls_failure(&dial->selection.lease, dial->session->worker->index, reason);
+    report_connect_failure(dial, FAILED_TLS, message);
 }
 
-static void note_shortage(const struct dial *dial, int error)
+static void handle_shortage(const struct dial *dial, int error)
 {
     const struct backend_state *backend = dial->selection.lease.endpoint->backend;
     if (is_descriptor_or_memory_shortage(error))
@@ -110,17 +112,17 @@ static void note_shortage(const struct dial *dial, int error)
 void dial_fail(struct dial *dial, int error, const char *tls_failure)
 {
     if (is_local_shortage(error)) {
-        note_shortage(dial, error);
+        handle_shortage(dial, error);
         dial_retry(dial, REJECTED_RESOURCES);
         return;
     }
     if (tls_failure) {
-        dial_note_tls_failure(dial, tls_failure);
+        dial_report_tls_failure(dial, tls_failure);
     } else {
         enum backend_counter cause = error == EBADMSG ? FAILED_BAD_RESPONSE : cause_of(error);
         dial_count(dial, cause);
-        blame_connection(dial, cause,
-                         error == EBADMSG ? "it does not speak HTTP/2" : socket_error_text(error));
+        report_connect_failure(
+            dial, cause, error == EBADMSG ? "it does not speak HTTP/2" : socket_error_text(error));
     }
     dial_retry(dial, error == ETIMEDOUT ? REJECTED_CONNECT_TIMEOUT : REJECTED_CONNECT_FAILED);
 }

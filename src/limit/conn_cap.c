@@ -1,0 +1,65 @@
+#include "limit/conn_cap.h"
+
+static bool try_acquire(struct conn_cap *conn_cap)
+{
+    unsigned max = conn_cap->max;
+    unsigned seen = conn_cap->active;
+    do {
+        if (max != 0 && seen + conn_cap->reserved_fds / 2 >= max)
+            return false;
+    } while (!atomic_compare_exchange_weak(&conn_cap->active, &seen, seen + 1));
+    return true;
+}
+
+bool conn_cap_acquire(struct conn_cap *conn_cap)
+{
+    if (try_acquire(conn_cap))
+        return true;
+    /* Someone may have left before the flag was up, and so without ringing: look once more. */
+    conn_cap->has_refused = true;
+    return try_acquire(conn_cap);
+}
+
+static void notify_capacity(struct conn_cap *conn_cap)
+{
+    if (conn_cap->has_refused && atomic_exchange(&conn_cap->has_refused, false))
+        wakeup_group_send(conn_cap->on_capacity);
+}
+
+void conn_cap_release(struct conn_cap *conn_cap)
+{
+    conn_cap->active--;
+    notify_capacity(conn_cap);
+}
+
+static bool try_reserve_fd(struct conn_cap *conn_cap, unsigned active)
+{
+    unsigned max = conn_cap->max;
+    unsigned seen = conn_cap->reserved_fds;
+    do {
+        if (max != 0 && seen + active >= max)
+            return false;
+    } while (!atomic_compare_exchange_weak(&conn_cap->reserved_fds, &seen, seen + 1));
+    return true;
+}
+
+bool conn_cap_reserve_fd(struct conn_cap *conn_cap)
+{
+    return try_reserve_fd(conn_cap, conn_cap->active);
+}
+
+bool conn_cap_reserve_fd_even_if_full(struct conn_cap *conn_cap)
+{
+    return try_reserve_fd(conn_cap, 0);
+}
+
+void conn_cap_force_reserve_fd(struct conn_cap *conn_cap)
+{
+    conn_cap->reserved_fds++;
+}
+
+void conn_cap_release_fd(struct conn_cap *conn_cap)
+{
+    conn_cap->reserved_fds--;
+    notify_capacity(conn_cap);
+}
