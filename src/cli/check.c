@@ -27,7 +27,7 @@ static bool check_names(const struct config *config)
     discovery_init(&discovery);
     bool ok = discovery_configure(&discovery, config) || complain("cannot set up the resolver");
     discovery_settle(&discovery);
-    ok &= discovery_suits_pickers(&discovery, config, &errors);
+    ok &= discovery_check_pickers(&discovery, config, &errors);
     for (struct slice rest = text_slice(&errors); rest.length > 0;) {
         struct slice line = slice_split(&rest, '\n');
         complain("%.*s", SLICE_ARGS(line));

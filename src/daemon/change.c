@@ -90,7 +90,7 @@ static bool resolve_names(struct discovery *discovery, const struct config *conf
         return false;
     }
     discovery_settle(discovery);
-    return occasion == AT_START || discovery_suits_pickers(discovery, config, errors);
+    return occasion == AT_START || discovery_check_pickers(discovery, config, errors);
 }
 
 /* At a start, link tables are opened later, as the user who must go on writing them. */
@@ -156,8 +156,8 @@ void change_commit(struct daemon *daemon, struct change *change)
     log_configure(config->log.level, config->log.format == LOG_AS_JSON);
     runtime_activate(&daemon->runtime, change->generation, clock_now());
     state_restore_observations(&daemon->runtime, change->state, clock_now());
-    daemon->runtime.discovery.has_news = false;
-    discovery_tidy(&daemon->runtime.discovery);
+    daemon->runtime.discovery.has_changes = false;
+    discovery_sweep(&daemon->runtime.discovery);
     loop_refresh_time(&daemon->loop);
     timer_start(&daemon->dns_timer, 0);
     prober_follow(&daemon->prober, &change->probes);

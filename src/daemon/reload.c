@@ -18,7 +18,7 @@ static void follow_dns(struct timer *timer)
     struct daemon *daemon = CONTAINER_OF(timer, struct daemon, dns_timer);
     struct discovery *discovery = &daemon->runtime.discovery;
     nanos delay = discovery_advance(discovery);
-    if (!discovery->has_news || daemon->phase > PHASE_READY) {
+    if (!discovery->has_changes || daemon->phase > PHASE_READY) {
         daemon->dns_news_at = clock_now();
     } else if (discovery_is_settled(discovery) ||
                clock_now() - daemon->dns_news_at > LONGEST_WAIT_FOR_TARGETS) {

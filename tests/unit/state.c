@@ -31,12 +31,12 @@ static void learn_something(struct runtime *runtime, struct random *random)
                         (int)random_below(random, 1002) - 1));
     struct dns_record record = {0};
     HOLDS(ip_parse(slice_of(random_below(random, 2) ? "127.0.0.9" : "::1"), &record.ip));
-    discovery_recall(&runtime->discovery, name, record);
-    discovery_recall(&runtime->discovery, "srv:_a._tcp.test",
-                     (struct dns_record){.target = name,
-                                         .port = 1 + random_below(random, UINT16_MAX),
-                                         .priority = random_below(random, UINT16_MAX + 1),
-                                         .weight = random_below(random, UINT16_MAX + 1)});
+    discovery_restore_record(&runtime->discovery, name, record);
+    discovery_restore_record(&runtime->discovery, "srv:_a._tcp.test",
+                             (struct dns_record){.target = name,
+                                                 .port = 1 + random_below(random, UINT16_MAX),
+                                                 .priority = random_below(random, UINT16_MAX + 1),
+                                                 .weight = random_below(random, UINT16_MAX + 1)});
 }
 
 static void make_up_state(uint64_t seed, enum state_scope scope, struct text *out)

@@ -2,7 +2,7 @@
 #include "base/log.h"
 #include "daemon/admin/commands.h"
 #include "daemon/reload.h"
-#include "upstream/discovery/roster.h"
+#include "upstream/discovery/backend_list.h"
 
 static const struct pool *find_pool(const struct daemon *daemon, const char *name, struct text *out)
 {
@@ -23,14 +23,14 @@ static const struct override *override_for(const struct daemon *daemon, const st
 
 static bool is_called(const struct endpoint *endpoint, const char *name)
 {
-    return roster_is_called(name, endpoint->backend->record.name, &endpoint->address);
+    return backend_name_matches(name, endpoint->backend->record.name, &endpoint->address);
 }
 
 /* The name of an SRV entry, whose backends are called after its targets. */
 static bool stands_for(const struct backend_config *backend, const char *name)
 {
     return strcmp(backend->declared_name, name) == 0 &&
-           !roster_is_called(name, backend->section.name, &backend->address.address);
+           !backend_name_matches(name, backend->section.name, &backend->address.address);
 }
 
 /* Work on what DNS has dropped counts too. Nothing says which SRV name a dropped target came from,
@@ -81,10 +81,10 @@ static const struct override *stricter_override(const struct daemon *daemon,
     ARRAY_EACH (backend, pool->backends) {
         if (!is_called(backend->endpoint, name) && !stands_for(backend->config, name))
             continue;
-        const struct override *found[ROSTER_OVERRIDES];
-        roster_overrides(&daemon->runtime.overrides, pool->config->section.name, backend->config,
-                         found);
-        for (size_t i = 0; i < ROSTER_OVERRIDES; i++) {
+        const struct override *found[OVERRIDES_PER_BACKEND];
+        backend_find_overrides(&daemon->runtime.overrides, pool->config->section.name,
+                               backend->config, found);
+        for (size_t i = 0; i < OVERRIDES_PER_BACKEND; i++) {
             if (found[i]->duty > duty)
                 return found[i];
         }

@@ -7,7 +7,7 @@
 #include "base/hash.h"
 #include "base/log.h"
 #include "daemon/runtime/frontends.h"
-#include "upstream/discovery/roster.h"
+#include "upstream/discovery/backend_list.h"
 #include "upstream/pool/cookie.h"
 
 static void finish_generation(struct record *record)
@@ -141,9 +141,9 @@ static bool build_pools(struct runtime *runtime, struct generation *generation)
     bool ok = ALLOCATE_LIKE(generation->pools, config->pools, generation);
     for (size_t i = 0; ok && i < config->pools.count; i++) {
         struct pool *pool = &generation->pools.items[i];
-        const struct pool_config *declared =
-            roster_of(&config->pools.items[i], &runtime->discovery, runtime->assumes_names_resolve,
-                      &runtime->overrides, &generation->arena);
+        const struct pool_config *declared = backend_list_build(
+            &config->pools.items[i], &runtime->discovery, runtime->assumes_names_resolve,
+            &runtime->overrides, &generation->arena);
         ok = declared &&
              pool_init(pool, declared, &runtime->pools, runtime->workers, runtime->subset_seed);
         if (ok && declared->fallback_pool.name)
@@ -181,7 +181,7 @@ static bool may_still_apply(const struct config *config, const struct override *
         if (strcmp(pool->section.name, override->pool) != 0)
             continue;
         ARRAY_EACH (entry, pool->backends) {
-            if (roster_may_call(entry, override->backend))
+            if (backend_name_is_possible(entry, override->backend))
                 return true;
         }
     }

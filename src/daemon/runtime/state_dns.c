@@ -18,8 +18,8 @@ void state_write_name(const struct dns_name *name, struct text *out)
 {
     if (name->records.count > 0 && name->source[0] != '\0')
         write_line(out, "source", name, name->source);
-    if (name->records.count != 1 && ip_is_known(&name->lone_address))
-        write_line(out, "lone", name, ip_format(&name->lone_address).string);
+    if (name->records.count != 1 && ip_is_known(&name->last_single_address))
+        write_line(out, "lone", name, ip_format(&name->last_single_address).string);
     if (name->missing_since != FOREVER) {
         char time[24];
         snprintf(time, sizeof time, "%" PRId64, name->missing_since_wall);
@@ -39,7 +39,7 @@ static void take_lone_address(const struct words *words, void *discovery)
     struct dns_name *name = discovery_want(discovery, words->items[0]);
     struct ip ip;
     if (name && ip_parse(slice_of(words->items[1]), &ip))
-        name->lone_address = ip;
+        name->last_single_address = ip;
 }
 
 /* The hold goes on where it was. It may be over, so the start waits for the name's lookup. */

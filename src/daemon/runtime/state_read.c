@@ -87,7 +87,7 @@ static void take_address(const struct words *words, void *runtime)
 {
     struct dns_record record = {0};
     if (ip_parse(slice_of(words->items[1]), &record.ip))
-        discovery_recall(&((struct runtime *)runtime)->discovery, words->items[0], record);
+        discovery_restore_record(&((struct runtime *)runtime)->discovery, words->items[0], record);
 }
 
 static void take_service(const struct words *words, void *runtime)
@@ -97,7 +97,7 @@ static void take_service(const struct words *words, void *runtime)
                                 .priority = number_at(words, 3, 0, UINT16_MAX),
                                 .weight = number_at(words, 4, 0, UINT16_MAX)};
     if (record.target[0] != '\0')
-        discovery_recall(&((struct runtime *)runtime)->discovery, words->items[0], record);
+        discovery_restore_record(&((struct runtime *)runtime)->discovery, words->items[0], record);
 }
 
 void state_restore_inputs(struct runtime *runtime, struct slice state)

@@ -6,11 +6,11 @@
 #include <poll.h>
 #include <stdlib.h>
 
-#define MOST_LOOKUPS_AT_ONCE 32
-#define MILLISECONDS_FOR_A_TRY 700
+#define MAX_CONCURRENT_LOOKUPS 32
+#define QUERY_TIMEOUT_MS 700
 #define TRIES 2
-#define LONGEST_SETTLING (3 * SECOND)
-#define TIME_BETWEEN_LOOKS (5 * MILLISECOND) /* while an answer is awaited, which is seldom */
+#define SETTLE_TIMEOUT (3 * SECOND)
+#define POLL_INTERVAL (5 * MILLISECOND) /* while an answer is awaited, which is seldom */
 
 #define NAME_AT(node) CONTAINER_OF(node, struct dns_name, link)
 
@@ -66,7 +66,7 @@ static void close_channel(struct discovery *discovery)
 /* A new channel, which reads resolv.conf again. Lookups in progress on the old one start over. */
 static bool open_channel(struct discovery *discovery, const struct dns_config *config)
 {
-    struct ares_options options = {.timeout = MILLISECONDS_FOR_A_TRY, .tries = TRIES};
+    struct ares_options options = {.timeout = QUERY_TIMEOUT_MS, .tries = TRIES};
     int mask = ARES_OPT_TIMEOUTMS | ARES_OPT_TRIES;
 #ifdef ARES_OPT_QUERY_CACHE
     mask |= ARES_OPT_QUERY_CACHE; /* a TTL of 0 turns off the cache, which would defeat max_ttl */
@@ -124,7 +124,7 @@ bool discovery_configure(struct discovery *discovery, const struct config *confi
            (list_is_empty(&discovery->names) || open_channel(discovery, &config->dns));
 }
 
-void discovery_tidy(struct discovery *discovery)
+void discovery_sweep(struct discovery *discovery)
 {
     LIST_EACH (node, &discovery->names) {
         struct dns_name *name = NAME_AT(node);
@@ -141,11 +141,11 @@ void discovery_finish(struct discovery *discovery)
 {
     close_channel(discovery);
     discovery_want_names(discovery, &(struct config){0});
-    discovery_tidy(discovery);
+    discovery_sweep(discovery);
     table_free(&discovery->by_text);
 }
 
-static void hear_servers(struct discovery *discovery, int milliseconds)
+static void poll_servers(struct discovery *discovery, int milliseconds)
 {
     ares_socket_t sockets[ARES_GETSOCK_MAXNUM];
     struct pollfd polls[ARES_GETSOCK_MAXNUM];
@@ -177,7 +177,7 @@ static nanos begin_lookups(struct discovery *discovery)
             if (!name->is_wanted || name->is_settled != is_settled)
                 continue;
             if (name->lookup.queries == 0 && name->due_at <= now &&
-                discovery->lookups < MOST_LOOKUPS_AT_ONCE)
+                discovery->lookups < MAX_CONCURRENT_LOOKUPS)
                 lookup_begin(name);
             next = MIN(next, name->due_at);
         }
@@ -189,11 +189,9 @@ nanos discovery_advance(struct discovery *discovery)
 {
     if (!discovery->channel)
         return FOREVER;
-    hear_servers(discovery, 0);
+    poll_servers(discovery, 0);
     nanos next = begin_lookups(discovery);
-    return discovery->lookups > 0 ? TIME_BETWEEN_LOOKS
-           : next == FOREVER      ? FOREVER
-                                  : next - clock_now();
+    return discovery->lookups > 0 ? POLL_INTERVAL : next == FOREVER ? FOREVER : next - clock_now();
 }
 
 bool discovery_is_settled(const struct discovery *discovery)
@@ -207,25 +205,26 @@ bool discovery_is_settled(const struct discovery *discovery)
 
 void discovery_settle(struct discovery *discovery)
 {
-    nanos deadline = clock_now() + LONGEST_SETTLING;
+    nanos deadline = clock_now() + SETTLE_TIMEOUT;
     while (discovery->channel && !discovery_is_settled(discovery) && clock_now() < deadline) {
         begin_lookups(discovery);
         if (discovery->lookups > 0)
-            hear_servers(discovery, 20);
+            poll_servers(discovery, 20);
     }
 }
 
-void discovery_recall(struct discovery *discovery, const char *text, struct dns_record record)
+void discovery_restore_record(struct discovery *discovery, const char *text,
+                              struct dns_record record)
 {
     struct dns_name *name = discovery_want(discovery, text);
     if (name && name->is_service == (record.target != NULL))
         name->is_settled = records_add(&name->records, record);
 }
 
-bool discovery_suits_pickers(const struct discovery *discovery, const struct config *config,
+bool discovery_check_pickers(const struct discovery *discovery, const struct config *config,
                              struct text *errors)
 {
-    size_t said_before = errors->length;
+    size_t length_before = errors->length;
     ARRAY_EACH (pool, config->pools) {
         ARRAY_EACH (backend, pool->backends) {
             const char *host = pool_needs_one_address(pool) ? backend->address.host : NULL;
@@ -238,5 +237,5 @@ bool discovery_suits_pickers(const struct discovery *discovery, const struct con
                             pool->section.name, host, pool->balance->name);
         }
     }
-    return errors->length == said_before;
+    return errors->length == length_before;
 }

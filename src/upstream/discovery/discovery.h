@@ -32,11 +32,12 @@ struct dns_name {
     bool is_settled;             /* it has an answer, or has failed to get one */
     record_list records;         /* the last good answer, in order */
     char source[FULL_NAME_SIZE]; /* the full name that DNS gave it for; empty if not known */
-    struct ip lone_address;      /* what it had when it last had just one; zeros if it never did */
-    nanos missing_since;         /* when DNS first said that the records are gone, or FOREVER */
-    nanos missing_since_wall;    /* the same moment, for the state file */
-    char error[96];              /* of the last lookup; empty if that worked */
-    bool is_ambiguous;           /* that was for having several addresses */
+    struct ip
+        last_single_address;  /* what it had when it last had just one; zeros if it never did */
+    nanos missing_since;      /* when DNS first said that the records are gone, or FOREVER */
+    nanos missing_since_wall; /* the same moment, for the state file */
+    char error[96];           /* of the last lookup; empty if that worked */
+    bool is_ambiguous;        /* that was for having several addresses */
     nanos due_at;
     unsigned failures;
     struct lookup lookup;
@@ -52,7 +53,7 @@ struct discovery {
     nanos max_ttl;
     nanos hold;
     unsigned lookups;
-    bool has_news; /* some answer has changed; the owner clears it */
+    bool has_changes; /* some answer has changed; the owner clears it */
 };
 
 void discovery_init(struct discovery *discovery);
@@ -68,7 +69,7 @@ bool discovery_configure(struct discovery *discovery, const struct config *confi
 struct dns_name *discovery_want(struct discovery *discovery, const char *text);
 
 /* Frees the names that are not wanted. */
-void discovery_tidy(struct discovery *discovery);
+void discovery_sweep(struct discovery *discovery);
 
 /* Does what is due, and returns how soon to call again. */
 nanos discovery_advance(struct discovery *discovery);
@@ -84,8 +85,9 @@ const struct dns_name *discovery_find(const struct discovery *discovery, const c
 const char *discovery_error(const struct dns_name *name);
 
 /* False, with `errors`, if a name has several addresses in a pool that needs it to have one. */
-bool discovery_suits_pickers(const struct discovery *discovery, const struct config *config,
+bool discovery_check_pickers(const struct discovery *discovery, const struct config *config,
                              struct text *errors);
 
 /* Adds to the answer that a name has until it is looked up. */
-void discovery_recall(struct discovery *discovery, const char *text, struct dns_record record);
+void discovery_restore_record(struct discovery *discovery, const char *text,
+                              struct dns_record record);

@@ -2,9 +2,9 @@
 
 #include "upstream/discovery/system_file.h"
 
-static bool lists(struct slice names, struct slice name)
+static bool contains_name(struct slice names, struct slice name)
 {
-    for (struct slice word; (word = take_word(&names)).length > 0;) {
+    for (struct slice word; (word = next_word(&names)).length > 0;) {
         if (slice_equal_any_case(word, name))
             return true;
     }
@@ -16,9 +16,10 @@ bool hosts_find(struct slice hosts, struct slice name, record_list *found)
     while (hosts.length > 0) {
         struct slice line = slice_split(&hosts, '\n');
         line = slice_split(&line, '#');
-        struct slice address = take_word(&line);
+        struct slice address = next_word(&line);
         struct dns_record record = {0};
-        if (lists(line, name) && ip_parse(address, &record.ip) && !records_add(found, record))
+        if (contains_name(line, name) && ip_parse(address, &record.ip) &&
+            !records_add(found, record))
             return false;
     }
     return true;

@@ -9,13 +9,13 @@
 #include <limits.h>
 
 #include "upstream/discovery/hosts.h"
-#include "upstream/discovery/outcome.h"
+#include "upstream/discovery/name_update.h"
 #include "upstream/discovery/reply.h"
 #include "upstream/discovery/system_file.h"
 
 #define HOSTS_FILE_TTL 5
 
-static void ask_next(struct dns_name *name);
+static void query_next(struct dns_name *name);
 
 static bool is_failure(int status)
 {
@@ -47,26 +47,27 @@ static void end_lookup(struct dns_name *name)
     name->discovery->lookups--;
 }
 
-static void conclude(struct dns_name *name, const char *source)
+static void finish_lookup(struct dns_name *name, const char *source)
 {
     const struct lookup *lookup = &name->lookup;
     name->is_ambiguous = false;
     if (lookup->found.count > 0)
-        outcome_answer(name, source, failure_of_queries(name) != 0);
+        dns_name_set_answer(name, source, failure_of_queries(name) != 0);
     else if (lookup->failure != 0 && !lookup->source_is_gone)
-        outcome_failure(name, ares_strerror(lookup->failure));
+        dns_name_set_failure(name, ares_strerror(lookup->failure));
     else
-        outcome_missing(name, ares_strerror(lookup->has_no_data ? ARES_ENODATA : ARES_ENOTFOUND));
+        dns_name_set_missing(name,
+                             ares_strerror(lookup->has_no_data ? ARES_ENODATA : ARES_ENOTFOUND));
     name->is_settled = true;
     end_lookup(name);
 }
 
-static void give_up(struct dns_name *name, int status)
+static void fail_lookup(struct dns_name *name, int status)
 {
     records_free(&name->lookup.found);
     name->lookup.failure = status;
     name->lookup.source_is_gone = false;
-    conclude(name, "");
+    finish_lookup(name, "");
 }
 
 /* One family's failure keeps that family's addresses. False without memory. */
@@ -85,7 +86,7 @@ static bool keep_failed_family(struct dns_name *name)
 }
 
 /* Every query for the current full name has ended. */
-static void judge_full_name(struct dns_name *name)
+static void handle_replies(struct dns_name *name)
 {
     struct lookup *lookup = &name->lookup;
     int failure = failure_of_queries(name);
@@ -93,19 +94,19 @@ static void judge_full_name(struct dns_name *name)
         end_lookup(name);
     } else if (lookup->status == ARES_ENOMEM || lookup->ipv6_status == ARES_ENOMEM ||
                (lookup->found.count > 0 && !keep_failed_family(name))) {
-        give_up(name, ARES_ENOMEM);
+        fail_lookup(name, ARES_ENOMEM);
     } else if (lookup->found.count > 0) {
-        conclude(name, lookup->search.full_name);
+        finish_lookup(name, lookup->search.full_name);
     } else if (failure == 0) {
         lookup->source_is_gone |= is_at_source(name);
         lookup->has_no_data |= lookup->status == ARES_ENODATA;
-        ask_next(name);
+        query_next(name);
     } else if (is_at_source(name)) {
-        give_up(name, failure);
+        fail_lookup(name, failure);
     } else {
         lookup->failure = lookup->failure != 0 ? lookup->failure : failure;
         lookup->skips_domains |= failure == ARES_ETIMEOUT && lookup->search.has_domain;
-        ask_next(name);
+        query_next(name);
     }
 }
 
@@ -115,7 +116,7 @@ static void on_reply(struct dns_name *name, const struct dns_reply *reply)
     int status = reply_read(reply, &lookup->found, &lookup->ttl);
     *(reply->type == ns_t_aaaa ? &lookup->ipv6_status : &lookup->status) = status;
     if (--lookup->queries == 0)
-        judge_full_name(name);
+        handle_replies(name);
 }
 
 static void on_a(void *name, int status, int timeouts UNUSED, unsigned char *message, int length)
@@ -147,12 +148,12 @@ static bool find_next_full_name(struct dns_name *name)
     return false;
 }
 
-static void ask_next(struct dns_name *name)
+static void query_next(struct dns_name *name)
 {
     struct lookup *lookup = &name->lookup;
     ares_channel channel = name->discovery->channel;
     if (!find_next_full_name(name)) {
-        conclude(name, "");
+        finish_lookup(name, "");
         return;
     }
     struct search search = lookup->search; /* a query that ends at once moves the original on */
@@ -166,7 +167,7 @@ static void ask_next(struct dns_name *name)
 }
 
 /* localhost is one machine, and far more servers listen on its IPv4 address. */
-static bool look_locally(struct dns_name *name)
+static bool find_in_hosts_file(struct dns_name *name)
 {
     struct slice text = slice_of(name->text);
     text.length -= text.length > 0 && text.data[text.length - 1] == '.';
@@ -183,12 +184,12 @@ void lookup_begin(struct dns_name *name)
 {
     name->discovery->lookups++;
     name->lookup = (struct lookup){.ttl = INT_MAX};
-    if (!name->is_service && !look_locally(name)) {
-        give_up(name, ARES_EFILE);
+    if (!name->is_service && !find_in_hosts_file(name)) {
+        fail_lookup(name, ARES_EFILE);
     } else if (name->lookup.found.count > 0) {
         name->lookup.ttl = HOSTS_FILE_TTL;
-        conclude(name, "");
+        finish_lookup(name, "");
     } else {
-        ask_next(name);
+        query_next(name);
     }
 }

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#define LONGEST_KEY 2048
+#define MAX_KEY_LENGTH 2048
 
 void overrides_init(struct overrides *overrides)
 {
@@ -18,20 +18,20 @@ void overrides_free(struct overrides *overrides)
     table_free(&overrides->by_key);
 }
 
-static struct slice key_for(const char *pool, const char *backend, char room[LONGEST_KEY])
+static struct slice key_for(const char *pool, const char *backend, char buffer[MAX_KEY_LENGTH])
 {
-    int length = snprintf(room, LONGEST_KEY, "%.1000s%c%.1000s", pool, '\0', backend);
-    return (struct slice){room, length + 1};
+    int length = snprintf(buffer, MAX_KEY_LENGTH, "%.1000s%c%.1000s", pool, '\0', backend);
+    return (struct slice){buffer, length + 1};
 }
 
 const struct override *overrides_find(const struct overrides *overrides, const char *pool,
                                       const char *backend)
 {
     static const struct override none = {.duty = DUTY_ON, .weight = WEIGHT_AS_IN_FILE};
-    char room[LONGEST_KEY];
-    const struct override *found = overrides->by_key.count > 0
-                                       ? table_get(&overrides->by_key, key_for(pool, backend, room))
-                                       : NULL;
+    char buffer[MAX_KEY_LENGTH];
+    const struct override *found =
+        overrides->by_key.count > 0 ? table_get(&overrides->by_key, key_for(pool, backend, buffer))
+                                    : NULL;
     return found ? found : &none;
 }
 
@@ -53,8 +53,8 @@ static struct override *add(struct overrides *overrides, struct slice key)
 bool overrides_set(struct overrides *overrides, const char *pool, const char *backend,
                    enum duty duty, int weight)
 {
-    char room[LONGEST_KEY];
-    struct slice key = key_for(pool, backend, room);
+    char buffer[MAX_KEY_LENGTH];
+    struct slice key = key_for(pool, backend, buffer);
     struct override *override = table_get(&overrides->by_key, key);
     if (duty == DUTY_ON && weight == WEIGHT_AS_IN_FILE) {
         if (override) {

@@ -5,7 +5,7 @@
 
 bool records_add(record_list *records, struct dns_record record)
 {
-    if (records->count == MOST_RECORDS)
+    if (records->count == MAX_DNS_RECORDS)
         return true;
     struct dns_record *items = reallocarray(records->items, records->count + 1, sizeof *items);
     if (!items)

@@ -4,7 +4,7 @@
 #include "base/address.h"
 #include "base/macros.h"
 
-#define MOST_RECORDS 4096
+#define MAX_DNS_RECORDS 4096
 
 struct dns_record {
     struct ip ip; /* of a host name */

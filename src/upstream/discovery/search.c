@@ -7,13 +7,13 @@
 
 #include "upstream/discovery/system_file.h"
 
-#define MOST_NDOTS 15
+#define MAX_NDOTS 15
 
-static void set_domains(struct search_list *list, struct slice words, size_t most)
+static void set_domains(struct search_list *list, struct slice words, size_t max)
 {
     text_truncate(&list->domains, 0);
     list->count = 0;
-    for (struct slice word; list->count < most && (word = take_word(&words)).length > 0;) {
+    for (struct slice word; list->count < max && (word = next_word(&words)).length > 0;) {
         text_add(&list->domains, slice_from(word, word.data[0] == '.'));
         text_add(&list->domains, (struct slice){"", 1});
         list->count++;
@@ -22,11 +22,11 @@ static void set_domains(struct search_list *list, struct slice words, size_t mos
 
 static void set_options(struct search_list *list, struct slice words)
 {
-    for (struct slice word; (word = take_word(&words)).length > 0;) {
+    for (struct slice word; (word = next_word(&words)).length > 0;) {
         struct slice option = slice_split(&word, ':');
         uint64_t number;
         if (slice_is(option, "ndots") && slice_to_number(word, &number))
-            list->ndots = MIN(number, MOST_NDOTS);
+            list->ndots = MIN(number, MAX_NDOTS);
         list->no_tld_query |= slice_is(option, "no-tld-query");
     }
 }
@@ -37,7 +37,7 @@ bool search_list_parse(struct search_list *list, const struct search_inputs *inp
     for (struct slice rest = inputs->resolv_conf; rest.length > 0;) {
         struct slice line = slice_split(&rest, '\n');
         line.length = slice_length_before(line, "#;");
-        struct slice keyword = take_word(&line);
+        struct slice keyword = next_word(&line);
         if (slice_trim(line).length == 0)
             continue;
         if (slice_is(keyword, "search"))

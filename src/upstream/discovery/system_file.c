@@ -4,15 +4,15 @@
 
 #include "base/file.h"
 
-#define LARGEST_FILE (64 << 20)
+#define MAX_FILE_SIZE (64 << 20)
 
 bool system_file_read(const char *path, struct text *out)
 {
-    return file_read(path, LARGEST_FILE, out) || errno == ENOENT || errno == EACCES ||
+    return file_read(path, MAX_FILE_SIZE, out) || errno == ENOENT || errno == EACCES ||
            errno == EPERM || errno == EISDIR;
 }
 
-struct slice take_word(struct slice *line)
+struct slice next_word(struct slice *line)
 {
     *line = slice_trim(*line);
     struct slice word = {line->data, slice_length_before(*line, " \t")};

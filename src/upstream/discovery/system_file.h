@@ -8,4 +8,4 @@
 bool system_file_read(const char *path, struct text *out);
 
 /* Returns the next word of a line, or nothing at its end. */
-struct slice take_word(struct slice *line);
+struct slice next_word(struct slice *line);

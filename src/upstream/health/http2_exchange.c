@@ -96,13 +96,13 @@ static nghttp2_session *open_session(struct http2_answer *answer)
     return NULL;
 }
 
-static ssize_t give_body(nghttp2_session *session UNUSED, int32_t id UNUSED, uint8_t *room,
-                         size_t most, uint32_t *flags, nghttp2_data_source *source,
+static ssize_t give_body(nghttp2_session *session UNUSED, int32_t id UNUSED, uint8_t *buffer,
+                         size_t max, uint32_t *flags, nghttp2_data_source *source,
                          void *context UNUSED)
 {
     struct slice *rest = source->ptr;
-    size_t length = MIN(most, rest->length);
-    memcpy(room, rest->data, length);
+    size_t length = MIN(max, rest->length);
+    memcpy(buffer, rest->data, length);
     *rest = slice_from(*rest, length);
     *flags |= rest->length == 0 ? NGHTTP2_DATA_FLAG_EOF : 0;
     return (ssize_t)length;

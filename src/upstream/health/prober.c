@@ -57,10 +57,10 @@ static bool plan_pool(struct prober *prober, const struct pool *pool, probe_plan
 bool prober_plan(struct prober *prober, const struct pool *pools, size_t count,
                  struct record *declaration, probe_plan *plan)
 {
-    size_t most = 1;
+    size_t max = 1;
     for (size_t i = 0; i < count; i++)
-        most += pools[i].backends.count;
-    *plan = (probe_plan){.items = calloc(most, sizeof *plan->items)};
+        max += pools[i].backends.count;
+    *plan = (probe_plan){.items = calloc(max, sizeof *plan->items)};
     for (size_t i = 0; i < count; i++) {
         if (!plan->items ||
             (pools[i].config->health.section.is_present && !plan_pool(prober, &pools[i], plan)))

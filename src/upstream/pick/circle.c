@@ -2,13 +2,13 @@
 
 #include <stdlib.h>
 
-struct circle *circle_create(struct candidates all, size_t most)
+struct circle *circle_create(struct candidates all, size_t max)
 {
     struct circle *circle =
-        calloc(1, sizeof *circle + most * sizeof(struct point) + all.count * sizeof(int));
+        calloc(1, sizeof *circle + max * sizeof(struct point) + all.count * sizeof(int));
     if (!circle)
         return NULL;
-    circle->owners = (int *)(circle->points + most);
+    circle->owners = (int *)(circle->points + max);
     for (size_t i = 0; i < all.count; i++) {
         if (all.items[i].weight > 0)
             circle->owners[circle->owner_count++] = (int)i;

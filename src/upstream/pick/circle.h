@@ -21,7 +21,7 @@ struct circle {
 };
 
 /* With room for `most` points, for the caller to add. NULL without memory. */
-struct circle *circle_create(struct candidates all, size_t most);
+struct circle *circle_create(struct candidates all, size_t max);
 
 static inline void circle_add(struct circle *circle, uint32_t position, int owner)
 {

@@ -23,8 +23,8 @@ static struct search *search_of(const struct pick_request *request)
 
 bool member_has_room(const struct backend *backend)
 {
-    unsigned most = backend->config->max_connections;
-    return most == 0 || backend->endpoint->active < most;
+    unsigned max = backend->config->max_connections;
+    return max == 0 || backend->endpoint->active < max;
 }
 
 static bool is_untried(const struct selection *selection, const struct backend *backend)
@@ -72,12 +72,12 @@ static inline bool qualifies(const struct pick_request *request, int index)
 /* The most that it may have in flight, or 0. */
 static inline unsigned cap_of(const struct search *search, const struct backend *backend)
 {
-    unsigned most = backend->config->max_connections;
+    unsigned max = backend->config->max_connections;
     if (!search->holds_back || search->pool->config->bounded_load == 0)
-        return most;
+        return max;
     unsigned bound =
         MAX(1, share_bound(search->pool, (int)(search->tier - search->pool->tiers), backend));
-    return most == 0 ? bound : MIN(most, bound);
+    return max == 0 ? bound : MIN(max, bound);
 }
 
 /* A key's luck is its own, so that a ramp only ever brings keys home. */
@@ -145,11 +145,11 @@ static struct standing standing_of(const struct pick_request *request, int index
 
 static bool reserve_room(const struct search *search, const struct backend *backend)
 {
-    unsigned most = cap_of(search, backend);
+    unsigned max = cap_of(search, backend);
     atomic_uint *active = &backend->endpoint->active;
     unsigned seen = *active;
     do {
-        if (most != 0 && seen >= most)
+        if (max != 0 && seen >= max)
             return false;
     } while (!atomic_compare_exchange_weak(active, &seen, seen + 1));
     return true;

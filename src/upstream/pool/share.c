@@ -58,10 +58,11 @@ static double inclusion_rate(const struct candidate *candidates, size_t count, u
 static void even_out(struct candidate *candidates, size_t count, unsigned subset)
 {
     double rate = inclusion_rate(candidates, count, subset);
-    unsigned heaviest = 1;
+    unsigned max_weight = 1;
     for (size_t i = 0; i < count; i++)
-        heaviest = MAX(heaviest, candidates[i].weight);
-    double scale = MIN(HEAVIEST, 20 * heaviest) * chance_of_inclusion(rate, heaviest) / heaviest;
+        max_weight = MAX(max_weight, candidates[i].weight);
+    double scale =
+        MIN(HEAVIEST, 20 * max_weight) * chance_of_inclusion(rate, max_weight) / max_weight;
     for (struct candidate *each = candidates; each < candidates + count; each++) {
         if (each->weight > 0)
             each->weight =

@@ -1,23 +1,23 @@
-#include "upstream/discovery/outcome.h"
+#include "upstream/discovery/name_update.h"
 
 #include <stdio.h>
 
 #include "base/log.h"
 #include "base/units.h"
 
-#define LONGEST_PAUSE_AFTER_FAILURE (4 * SECOND)
+#define MAX_RETRY_DELAY (4 * SECOND)
 
-static nanos pause_after_failure(struct dns_name *name)
+static nanos retry_delay(struct dns_name *name)
 {
     name->failures++;
-    return MIN(name->failures * SECOND / 2, LONGEST_PAUSE_AFTER_FAILURE);
+    return MIN(name->failures * SECOND / 2, MAX_RETRY_DELAY);
 }
 
-static nanos pause_after_answer(struct dns_name *name, bool is_incomplete)
+static nanos refresh_delay(struct dns_name *name, bool is_incomplete)
 {
     nanos pause = name->lookup.ttl * SECOND;
     if (is_incomplete) {
-        nanos sooner = pause_after_failure(name);
+        nanos sooner = retry_delay(name);
         pause = MIN(pause, sooner);
     } else {
         name->failures = 0;
@@ -28,33 +28,33 @@ static nanos pause_after_answer(struct dns_name *name, bool is_incomplete)
 static void replace_records(struct dns_name *name, record_list records)
 {
     if (name->records.count == 1)
-        name->lone_address = name->records.items[0].ip;
-    name->discovery->has_news |= !records_equal(&name->records, &records);
+        name->last_single_address = name->records.items[0].ip;
+    name->discovery->has_changes |= !records_equal(&name->records, &records);
     records_free(&name->records);
     name->records = records;
     name->missing_since = FOREVER;
 }
 
-static void note_error(struct dns_name *name, const char *error)
+static void record_error(struct dns_name *name, const char *error)
 {
-    name->discovery->has_news |= name->error[0] == '\0' && name->records.count == 0;
+    name->discovery->has_changes |= name->error[0] == '\0' && name->records.count == 0;
     snprintf(name->error, sizeof name->error, "%s", error);
-    name->due_at = clock_now() + pause_after_failure(name);
+    name->due_at = clock_now() + retry_delay(name);
 }
 
-void outcome_failure(struct dns_name *name, const char *error)
+void dns_name_set_failure(struct dns_name *name, const char *error)
 {
     if (name->error[0] == '\0')
         log_event(LOG_WARNING, "cannot resolve %s: %s; %s", name->text, error,
                   name->records.count > 0 ? "keeping the last good answer"
                                           : "it gets no traffic until it does");
-    note_error(name, error);
+    record_error(name, error);
 }
 
-void outcome_missing(struct dns_name *name, const char *error)
+void dns_name_set_missing(struct dns_name *name, const char *error)
 {
     if (name->records.count == 0) {
-        outcome_failure(name, error);
+        dns_name_set_failure(name, error);
         return;
     }
     nanos now = clock_now();
@@ -66,7 +66,7 @@ void outcome_missing(struct dns_name *name, const char *error)
             log_event(LOG_WARNING, "cannot resolve %s: %s; keeping the last good answer for %s",
                       name->text, error, duration_format(hold).string);
     }
-    note_error(name, error);
+    record_error(name, error);
     nanos held_until = deadline_after(name->missing_since, hold);
     if (now < held_until) {
         name->due_at = MIN(name->due_at, held_until);
@@ -95,13 +95,13 @@ static void refuse_ambiguous(struct dns_name *name)
     name->is_ambiguous = true;
     if (have_one_in_common(&name->records, &name->lookup.found)) {
         name->missing_since = FOREVER;
-        outcome_failure(name, error);
+        dns_name_set_failure(name, error);
     } else {
-        outcome_missing(name, error);
+        dns_name_set_missing(name, error);
     }
 }
 
-void outcome_answer(struct dns_name *name, const char *source, bool is_incomplete)
+void dns_name_set_answer(struct dns_name *name, const char *source, bool is_incomplete)
 {
     record_list *found = &name->lookup.found;
     records_sort(found);
@@ -119,7 +119,7 @@ void outcome_answer(struct dns_name *name, const char *source, bool is_incomplet
     *found = (record_list){0};
     snprintf(name->source, sizeof name->source, "%s", source);
     name->error[0] = '\0';
-    name->due_at = clock_now() + pause_after_answer(name, is_incomplete);
+    name->due_at = clock_now() + refresh_delay(name, is_incomplete);
     ARRAY_EACH (record, name->records) {
         if (record->target)
             discovery_want(name->discovery, record->target);

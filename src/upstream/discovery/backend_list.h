@@ -7,22 +7,24 @@
 
 /* A copy of the pool in the arena, or NULL. With `assumes_names_resolve`, a name that has no answer
  * is taken for one sound backend. */
-const struct pool_config *roster_of(const struct pool_config *declared,
-                                    const struct discovery *discovery, bool assumes_names_resolve,
-                                    const struct overrides *overrides, struct arena *arena);
+const struct pool_config *backend_list_build(const struct pool_config *declared,
+                                             const struct discovery *discovery,
+                                             bool assumes_names_resolve,
+                                             const struct overrides *overrides,
+                                             struct arena *arena);
 
 /* A backend is called STEM while its name has one address, and STEM@ADDRESS while it has several.
  * Whether `name` is either form for the one now called `current`. */
-bool roster_is_called(const char *name, const char *current, const struct address *address);
+bool backend_name_matches(const char *name, const char *current, const struct address *address);
 
 /* Whether DNS could ever give an entry of the file a backend of that name: any name for an SRV
  * entry, and either form for one with a host name. */
-bool roster_may_call(const struct backend_config *entry, const char *name);
+bool backend_name_is_possible(const struct backend_config *entry, const char *name);
 
-#define ROSTER_OVERRIDES 3
+#define OVERRIDES_PER_BACKEND 3
 
 /* Those that bear on a backend, the widest first: for its entry in the file, its stem, and its
  * address. None is NULL. */
-void roster_overrides(const struct overrides *overrides, const char *pool,
-                      const struct backend_config *backend,
-                      const struct override *found[ROSTER_OVERRIDES]);
+void backend_find_overrides(const struct overrides *overrides, const char *pool,
+                            const struct backend_config *backend,
+                            const struct override *found[OVERRIDES_PER_BACKEND]);

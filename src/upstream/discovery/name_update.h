@@ -6,10 +6,10 @@
 
 /* Takes the records that the lookup found. `source` is empty for the hosts file. With
  * `is_incomplete`, the query for one family failed, and is tried again soon. */
-void outcome_answer(struct dns_name *name, const char *source, bool is_incomplete);
+void dns_name_set_answer(struct dns_name *name, const char *source, bool is_incomplete);
 
 /* DNS says that the name has no records. They are dropped once it has said so for dns.hold. */
-void outcome_missing(struct dns_name *name, const char *error);
+void dns_name_set_missing(struct dns_name *name, const char *error);
 
 /* Nothing was learned, so the records stay. */
-void outcome_failure(struct dns_name *name, const char *error);
+void dns_name_set_failure(struct dns_name *name, const char *error);
