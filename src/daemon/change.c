@@ -67,7 +67,7 @@ void change_abandon(struct daemon *daemon, struct change *change)
 {
     log_target_close(change->log_target);
     crew_withdraw(&daemon->crew);
-    prober_drop_plan(&daemon->prober, &change->probes);
+    prober_free_tasks(&daemon->prober, &change->probes);
     ports_release(&daemon->ports, &change->entrances);
     if (daemon->runtime.current) /* if this fails, the names keep their answers */
         discovery_configure(&daemon->runtime.discovery, daemon->runtime.current->config);
@@ -109,8 +109,8 @@ static bool acquire(struct daemon *daemon, struct change *change, enum occasion 
     struct generation *next = change->generation;
     return ports_hold(&daemon->ports, next, daemon->crew.count, occasion != AT_REBUILD,
                       &change->entrances, errors) &&
-           prober_plan(&daemon->prober, next->pools.items, next->pools.count, &next->record,
-                       &change->probes) &&
+           prober_prepare_tasks(&daemon->prober, next->pools.items, next->pools.count,
+                                &next->record, &change->probes) &&
            open_files(daemon, change, occasion, errors) &&
            crew_offer(&daemon->crew, next, &change->entrances);
 }
@@ -160,8 +160,8 @@ void change_commit(struct daemon *daemon, struct change *change)
     discovery_sweep(&daemon->runtime.discovery);
     loop_refresh_time(&daemon->loop);
     timer_start(&daemon->dns_timer, 0);
-    prober_follow(&daemon->prober, &change->probes);
-    prober_drop_plan(&daemon->prober, &change->probes);
+    prober_apply_tasks(&daemon->prober, &change->probes);
+    prober_free_tasks(&daemon->prober, &change->probes);
     if (change->log_target)
         access_log_switch(daemon->crew.access_log, change->log_target);
     caches_follow(&daemon->runtime);

@@ -173,7 +173,7 @@ struct reuse_key dial_reuse_key(const struct dial *dial)
     const struct tls_client *tls = dial_pool(dial)->config->tls.client;
     const struct selection *selection = &dial->selection;
     return (struct reuse_key){selection->lease.endpoint, tls ? tls->id : 0,
-                              selection->proxy_version, selection->lease.cuts};
+                              selection->proxy_version, selection->lease.revocations};
 }
 
 static bool add_tls(const struct dial *dial, struct conn *conn, bool wants_http2)

@@ -22,5 +22,5 @@ static inline bool reuse_key_is_current(const struct reuse_key *key,
 {
     const struct endpoint *endpoint = key->endpoint;
     return worker->generation && endpoint->listed_in >= worker->generation->number &&
-           key->cuts == endpoint->cuts && endpoint->duty == DUTY_ON;
+           key->cuts == endpoint->revocations && endpoint->duty == DUTY_ON;
 }

@@ -10,6 +10,6 @@ void fuzz(struct slice input, struct arena *arena)
     };
     struct health_config health = {.steps = {steps, LENGTH_OF(steps)}};
     judge_however_split(&exchange_check, &health, input, arena);
-    struct finding finding = judge_however_split(&agent_check, &health, input, arena);
+    struct check_outcome finding = judge_however_split(&agent_check, &health, input, arena);
     HOLDS(finding.agent.percent <= 100 && finding.agent.is_present == finding.passed);
 }

@@ -31,27 +31,27 @@ static const struct {
      "grpc-status 5"},
     {&grpc_check, BYTES(SETTINGS LAST_HEAD("\20", "\x88" GRPC_STATUS("0"))), false, "no message"},
     {&grpc_check, BYTES(SETTINGS OK LAST_DATA("\7", "\0\0\0\0\2\10\1")), false, "not a gRPC"},
-    {&grpc_check, BYTES(SETTINGS OK RESET), false, NO_HTTP2_ANSWER},
+    {&grpc_check, BYTES(SETTINGS OK RESET), false, NO_HTTP2_RESPONSE},
     {&grpc_check, BYTES(SETTINGS HEAD("\24", "\10\003103" GRPC_STATUS("5")) REPLY("\1")), true,
      "SERVING"},
     {&http2_check, BYTES(SETTINGS OK DATA("\2", "0.") LAST_DATA("\1", "5")), true, "status 200"},
     {&http2_check, BYTES(SETTINGS LAST_HEAD("\1", "\x8e")), false, "status 500"},
-    {&http2_check, BYTES(SETTINGS OK DATA("\1", "0") RESET), false, NO_HTTP2_ANSWER},
-    {&http2_check, BYTES(SETTINGS GOAWAY), false, NO_HTTP2_ANSWER},
+    {&http2_check, BYTES(SETTINGS OK DATA("\1", "0") RESET), false, NO_HTTP2_RESPONSE},
+    {&http2_check, BYTES(SETTINGS GOAWAY), false, NO_HTTP2_RESPONSE},
 };
 
 TEST_EACH(an_http2_answer_is_judged_once_it_is_whole_and_fails_if_it_is_cut, answers)
 {
     const struct check_kind *kind = answers[_i].kind;
     struct slice bytes = answers[_i].bytes;
-    struct finding finding = {.load = NAN};
+    struct check_outcome finding = {.load = NAN};
     for (size_t length = 0; length < bytes.length; length++) {
         struct slice prefix = {bytes.data, length};
-        HOLDS(!kind->judge(&health, prefix, false, &finding));
-        HOLDS(kind->judge(&health, prefix, true, &finding));
+        HOLDS(!kind->evaluate(&health, prefix, false, &finding));
+        HOLDS(kind->evaluate(&health, prefix, true, &finding));
         HOLDS(!finding.passed && isnan(finding.load));
     }
-    ck_assert(kind->judge(&health, bytes, false, &finding));
+    ck_assert(kind->evaluate(&health, bytes, false, &finding));
     ck_assert_int_eq(finding.passed, answers[_i].passes);
     ck_assert_msg(strstr(finding.reason, answers[_i].reason), "%s", finding.reason);
     ck_assert(kind == &http2_check && finding.passed ? finding.load == 0.5 : isnan(finding.load));
@@ -60,13 +60,13 @@ TEST_EACH(an_http2_answer_is_judged_once_it_is_whole_and_fails_if_it_is_cut, ans
 TEST(a_body_too_long_for_a_load_passes_as_in_http1)
 {
     struct text bytes = {0};
-    struct finding finding = {.load = NAN};
+    struct check_outcome finding = {.load = NAN};
     text_add(&bytes, (struct slice)BYTES(SETTINGS OK));
     for (int i = 0; i < 5; i++) {
         text_add(&bytes, (struct slice)BYTES("\0\x40\0\0\0\0\0\0\1"));
         text_add_repeated(&bytes, 'x', 0x4000);
     }
-    ck_assert(http2_check.judge(&health, text_slice(&bytes), false, &finding));
+    ck_assert(http2_check.evaluate(&health, text_slice(&bytes), false, &finding));
     ck_assert(finding.passed && isnan(finding.load));
     text_free(&bytes);
 }

@@ -76,8 +76,8 @@ static const struct {
 
 TEST_EACH(an_agents_line_sets_only_what_it_says, replies)
 {
-    struct finding finding = {0};
-    ck_assert(agent_check.judge(NULL, slice_of(replies[_i].line), false, &finding));
+    struct check_outcome finding = {0};
+    ck_assert(agent_check.evaluate(NULL, slice_of(replies[_i].line), false, &finding));
     const struct agent_report *agent = &finding.agent;
     ck_assert(finding.passed == replies[_i].is_understood && agent->is_present == finding.passed);
     ck_assert_int_eq(agent->verdict, replies[_i].verdict);
@@ -87,9 +87,9 @@ TEST_EACH(an_agents_line_sets_only_what_it_says, replies)
 
 TEST(an_agents_unfinished_line_is_awaited_until_it_closes)
 {
-    struct finding finding = {0};
-    ck_assert(!agent_check.judge(NULL, slice_of("up"), false, &finding));
-    ck_assert(agent_check.judge(NULL, slice_of("up"), true, &finding) && finding.passed);
+    struct check_outcome finding = {0};
+    ck_assert(!agent_check.evaluate(NULL, slice_of("up"), false, &finding));
+    ck_assert(agent_check.evaluate(NULL, slice_of("up"), true, &finding) && finding.passed);
 }
 
 static const struct {
@@ -115,14 +115,15 @@ TEST_EACH(an_exchange_takes_its_steps_in_order_however_the_answer_is_split, dial
     struct health_config health = {.steps = {steps, LENGTH_OF(steps)}};
     struct slice answer = dialogues[_i].answer;
     for (size_t split = 0; split <= answer.length; split++) {
-        struct dialogue dialogue = {0};
-        struct finding finding = {.dialogue = &dialogue};
-        exchange_check.write_request(&health, NULL, &dialogue.to_send);
-        HOLDS(exchange_check.judge(&health, (struct slice){answer.data, split}, false, &finding) ||
-              exchange_check.judge(&health, answer, true, &finding));
+        struct check_progress progress = {0};
+        struct check_outcome finding = {.progress = &progress};
+        exchange_check.write_request(&health, NULL, &progress.to_send);
+        HOLDS(
+            exchange_check.evaluate(&health, (struct slice){answer.data, split}, false, &finding) ||
+            exchange_check.evaluate(&health, answer, true, &finding));
         HOLDS(finding.passed == (_i == 0));
         ck_assert_str_eq(finding.reason, dialogues[_i].reason);
-        ck_assert_str_eq(text_string(&dialogue.to_send), dialogues[_i].sent);
-        text_free(&dialogue.to_send);
+        ck_assert_str_eq(text_string(&progress.to_send), dialogues[_i].sent);
+        text_free(&progress.to_send);
     }
 }

@@ -242,7 +242,7 @@ static void take_health(const struct words *words, void *context)
                            .changed_at = number_at(words, 3, 0, restorer->now),
                            .ejected_until = number_at(words, 4, 0, latest),
                            .backoff = number_at(words, 5, 0, 366 * DAY),
-                           .warming_since = number_at(words, 6, 0, restorer->now),
+                           .slow_start_at = number_at(words, 6, 0, restorer->now),
                            .agent = {true, number_at(words, 9, 0, 1) ? VERDICT_DOWN : VERDICT_UP,
                                      duty_at(words, 7), true, number_at(words, 8, 0, 100)},
                            .reason = words->items[10],

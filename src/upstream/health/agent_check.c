@@ -2,7 +2,7 @@
  * it was. */
 #include "upstream/health/check.h"
 
-#define LONGEST_LINE 1024
+#define MAX_LINE_LENGTH 1024
 
 static void write_request(const struct health_config *health,
                           const struct backend_config *backend UNUSED, struct text *out)
@@ -46,24 +46,25 @@ static bool read_word(struct slice word, struct agent_report *report)
     return slice_starts_with(word, "maxconn:");
 }
 
-static bool judge(const struct health_config *health UNUSED, struct slice answer, bool is_all,
-                  struct finding *finding)
+static bool evaluate(const struct health_config *health UNUSED, struct slice response,
+                     bool is_final, struct check_outcome *outcome)
 {
-    struct slice line = {answer.data, MIN(slice_length_before(answer, "\r\n"), LONGEST_LINE)};
-    if (line.length == answer.length && !is_all)
+    struct slice line = {response.data,
+                         MIN(slice_length_before(response, "\r\n"), MAX_LINE_LENGTH)};
+    if (line.length == response.length && !is_final)
         return false;
     bool is_understood = false;
-    finding->agent = (struct agent_report){.is_present = true, .duty = DUTY_UNSET};
+    outcome->agent = (struct agent_report){.is_present = true, .duty = DUTY_UNSET};
     for (struct slice rest = {line.data, slice_length_before(line, "#")}; rest.length > 0;) {
         struct slice word = {rest.data, slice_length_before(rest, " \t,")};
-        is_understood |= word.length > 0 && read_word(word, &finding->agent);
+        is_understood |= word.length > 0 && read_word(word, &outcome->agent);
         rest = slice_from(rest, MIN(word.length + 1, rest.length));
     }
-    finding->agent.is_present = is_understood;
-    return conclude(finding, is_understood,
-                    is_understood ? "the agent says '%.*s'"
-                                  : "the agent's '%.*s' has no known word",
-                    (int)MIN(line.length, 60), line.data);
+    outcome->agent.is_present = is_understood;
+    return check_finish(outcome, is_understood,
+                        is_understood ? "the agent says '%.*s'"
+                                      : "the agent's '%.*s' has no known word",
+                        (int)MIN(line.length, 60), line.data);
 }
 
-const struct check_kind agent_check = {.write_request = write_request, .judge = judge};
+const struct check_kind agent_check = {.write_request = write_request, .evaluate = evaluate};

@@ -7,13 +7,13 @@ static void write_nothing(const struct health_config *health UNUSED,
 {
 }
 
-static bool pass_at_once(const struct health_config *health UNUSED, struct slice answer UNUSED,
-                         bool is_all UNUSED, struct finding *finding)
+static bool pass_at_once(const struct health_config *health UNUSED, struct slice response UNUSED,
+                         bool is_final UNUSED, struct check_outcome *outcome)
 {
-    return conclude(finding, true, "connected");
+    return check_finish(outcome, true, "connected");
 }
 
-const struct check_kind tcp_check = {.write_request = write_nothing, .judge = pass_at_once};
+const struct check_kind tcp_check = {.write_request = write_nothing, .evaluate = pass_at_once};
 
 #define POINT_TO_CHECK(identifier, name) [identifier] = &name##_check,
 
@@ -23,12 +23,12 @@ const struct check_kind *check_kind_of(const struct health_config *health)
     return health->protocol == PROTOCOL_HTTP2 ? &http2_check : kinds[health->type];
 }
 
-bool conclude(struct finding *finding, bool passed, const char *format, ...)
+bool check_finish(struct check_outcome *outcome, bool passed, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(finding->reason, sizeof finding->reason, format, arguments);
+    vsnprintf(outcome->reason, sizeof outcome->reason, format, arguments);
     va_end(arguments);
-    finding->passed = passed;
+    outcome->passed = passed;
     return true;
 }

@@ -5,14 +5,14 @@
 #include "upstream/pool/health.h"
 
 /* How far a check of several steps has come. */
-struct dialogue {
+struct check_progress {
     size_t step;
-    size_t heard;
+    size_t consumed;
     struct text to_send;
 };
 
-struct finding {
-    struct dialogue *dialogue;
+struct check_outcome {
+    struct check_progress *progress;
     struct agent_report agent;
     bool passed;
     double load; /* NAN when unknown */
@@ -25,8 +25,8 @@ struct check_kind {
 
     /* Given all that has arrived so far. Returns false to wait for more, but never once `is_all`.
      */
-    bool (*judge)(const struct health_config *health, struct slice answer, bool is_all,
-                  struct finding *finding);
+    bool (*evaluate)(const struct health_config *health, struct slice response, bool is_final,
+                     struct check_outcome *outcome);
     bool speaks_http2;
 };
 
@@ -36,7 +36,7 @@ HEALTH_TYPES(DECLARE_CHECK)
 /* An HTTP check too, chosen by its `protocol`. */
 extern const struct check_kind http2_check;
 
-#define NO_HTTP2_ANSWER "it gave no whole answer in HTTP/2; check the pool's protocol and tls"
+#define NO_HTTP2_RESPONSE "it gave no whole answer in HTTP/2; check the pool's protocol and tls"
 
 /* The rest of an HTTP/1 head, after its first line. */
 void check_write_fields(const struct health_config *health, const struct backend_config *backend,
@@ -45,4 +45,5 @@ void check_write_fields(const struct health_config *health, const struct backend
 const struct check_kind *check_kind_of(const struct health_config *health);
 
 /* Returns true, for a judge to return. */
-PRINTF_LIKE(3) bool conclude(struct finding *finding, bool passed, const char *format, ...);
+PRINTF_LIKE(3)
+bool check_finish(struct check_outcome *outcome, bool passed, const char *format, ...);

@@ -2,7 +2,7 @@
 #include "http/grpc.h"
 #include "http/h1/parse.h"
 #include "upstream/health/check.h"
-#include "upstream/health/http2_exchange.h"
+#include "upstream/health/http2_codec.h"
 #include "upstream/pool/load_report.h"
 
 #define MESSAGE_HEAD_SIZE 5
@@ -33,51 +33,52 @@ static void write_request(const struct health_config *health, const struct backe
     write_message(slice_of(health->service ? health->service : ""), &message);
     struct slice rest = text_slice(&plain);
     if (!message.failed && http_parse_request(&rest, &parsed) == HTTP_COMPLETE)
-        http2_write_request(&parsed.head, health->tls.client != NULL, text_slice(&message), out);
+        h2_check_write_request(&parsed.head, health->tls.client != NULL, text_slice(&message), out);
     else
         out->failed = true;
     text_free(&plain);
     text_free(&message);
 }
 
-static bool judge_message(struct slice body, struct finding *finding)
+static bool evaluate_message(struct slice body, struct check_outcome *outcome)
 {
     static const char *const states[] = {"UNKNOWN", "SERVING", "NOT_SERVING", "SERVICE_UNKNOWN"};
     if (body.length < MESSAGE_HEAD_SIZE || body.data[0] != 0)
-        return conclude(finding, false, "the answer has no message, or a compressed one");
+        return check_finish(outcome, false, "the answer has no message, or a compressed one");
     body = slice_from(body, MESSAGE_HEAD_SIZE);
     unsigned char state = body.length >= 2 && body.data[0] == STATUS_TAG ? body.data[1] : 0;
-    return conclude(finding, state == 1, "%s", states[state < LENGTH_OF(states) ? state : 0]);
+    return check_finish(outcome, state == 1, "%s", states[state < LENGTH_OF(states) ? state : 0]);
 }
 
-static bool judge_whole(const struct health_config *health, struct http2_answer *answer,
-                        struct finding *finding)
+static bool evaluate_complete(const struct health_config *health,
+                              struct h2_check_response *response, struct check_outcome *outcome)
 {
     struct http_parsed parsed;
-    text_add_string(&answer->fields, "\r\n");
-    struct slice fields = text_slice(&answer->fields);
+    text_add_string(&response->fields, "\r\n");
+    struct slice fields = text_slice(&response->fields);
     enum grpc_status status = http_parse_trailers(&fields, &parsed) == HTTP_COMPLETE
                                   ? grpc_status_in(&parsed.head)
                                   : GRPC_NO_STATUS;
-    if (answer->status != 200 || status == GRPC_NO_STATUS)
-        return conclude(finding, false, "status %u, which is not a gRPC answer", answer->status);
-    finding->load = load_take_from_head(&health->load, &parsed.head);
+    if (response->status != 200 || status == GRPC_NO_STATUS)
+        return check_finish(outcome, false, "status %u, which is not a gRPC answer",
+                            response->status);
+    outcome->load = load_take_from_head(&health->load, &parsed.head);
     if (status == GRPC_UNIMPLEMENTED)
-        return conclude(finding, false, "grpc-status 12: it lacks the standard health service");
+        return check_finish(outcome, false, "grpc-status 12: it lacks the standard health service");
     if (status != GRPC_OK)
-        return conclude(finding, false, "grpc-status %d", status);
-    return judge_message(text_slice(&answer->body), finding);
+        return check_finish(outcome, false, "grpc-status %d", status);
+    return evaluate_message(text_slice(&response->body), outcome);
 }
 
-static bool judge(const struct health_config *health, struct slice bytes, bool is_all,
-                  struct finding *finding)
+static bool evaluate(const struct health_config *health, struct slice bytes, bool is_final,
+                     struct check_outcome *outcome)
 {
-    struct http2_answer answer = http2_read_answer(bytes);
-    bool is_decided =
-        answer.is_whole ? judge_whole(health, &answer, finding)
-                        : (is_all || answer.is_broken) && conclude(finding, false, NO_HTTP2_ANSWER);
-    http2_answer_free(&answer);
+    struct h2_check_response response = h2_check_read_response(bytes);
+    bool is_decided = response.is_complete ? evaluate_complete(health, &response, outcome)
+                                           : (is_final || response.is_broken) &&
+                                                 check_finish(outcome, false, NO_HTTP2_RESPONSE);
+    h2_check_response_free(&response);
     return is_decided;
 }
 
-const struct check_kind grpc_check = {write_request, judge, .speaks_http2 = true};
+const struct check_kind grpc_check = {write_request, evaluate, .speaks_http2 = true};

@@ -4,7 +4,7 @@
 #include "upstream/health/check.h"
 #include "upstream/pool/load_report.h"
 
-#define LONGEST_BODY 65536
+#define MAX_BODY_SIZE 65536
 
 static bool sets_header(const struct health_config *health, const char *name)
 {
@@ -39,56 +39,57 @@ static void write_request(const struct health_config *health, const struct backe
 }
 
 static enum http_body_event gather_body(const struct http_head *head, struct slice rest,
-                                        bool is_all, struct text *body)
+                                        bool is_final, struct text *body)
 {
     struct http_body decoder = http_body_start(head);
     struct slice piece;
     enum http_body_event event;
     while ((event = http_body_next(&decoder, &rest, &piece)) == BODY_DATA)
         text_add(body, piece);
-    bool ends_here = event == BODY_TRAILERS || (is_all && head->framing == BODY_UNTIL_CLOSE);
+    bool ends_here = event == BODY_TRAILERS || (is_final && head->framing == BODY_UNTIL_CLOSE);
     return ends_here ? BODY_END : event;
 }
 
 /* The status has passed. A body too long to be a report leaves the load unknown. */
-static bool judge_body(const struct load_source *source, const struct http_head *head,
-                       struct slice rest, bool is_all, struct finding *finding)
+static bool evaluate_body(const struct load_source *source, const struct http_head *head,
+                          struct slice rest, bool is_final, struct check_outcome *outcome)
 {
-    if (rest.length > LONGEST_BODY)
+    if (rest.length > MAX_BODY_SIZE)
         return true;
     struct text body = {0};
-    enum http_body_event event = gather_body(head, rest, is_all, &body);
+    enum http_body_event event = gather_body(head, rest, is_final, &body);
     if (event == BODY_END && !body.failed)
-        finding->load = source->kind == LOAD_JSON ? load_from_json(text_slice(&body), source->name)
+        outcome->load = source->kind == LOAD_JSON ? load_from_json(text_slice(&body), source->name)
                                                   : load_from_text(text_slice(&body));
     text_free(&body);
-    if (event == BODY_MALFORMED || (event == BODY_NEEDS_MORE && is_all))
-        return conclude(finding, false, "the body was malformed or cut short");
+    if (event == BODY_MALFORMED || (event == BODY_NEEDS_MORE && is_final))
+        return check_finish(outcome, false, "the body was malformed or cut short");
     return event == BODY_END;
 }
 
-static bool judge(const struct health_config *health, struct slice answer, bool is_all,
-                  struct finding *finding)
+static bool evaluate(const struct health_config *health, struct slice response, bool is_final,
+                     struct check_outcome *outcome)
 {
     struct http_parsed parsed;
     const struct http_head *head = &parsed.head;
     enum http_parse_status status;
     do
-        status = http_parse_response(&answer, &parsed);
+        status = http_parse_response(&response, &parsed);
     while (status == HTTP_COMPLETE && head->status < 200);
     if (status == HTTP_INCOMPLETE)
-        return is_all && conclude(finding, false, "closed without a whole answer");
+        return is_final && check_finish(outcome, false, "closed without a whole answer");
     if (status != HTTP_COMPLETE)
-        return conclude(finding, false, "the answer is not valid HTTP: %s",
-                        http_fault_describe(head->fault).string);
+        return check_finish(outcome, false, "the answer is not valid HTTP: %s",
+                            http_fault_describe(head->fault).string);
 
-    conclude(finding, status_is_listed(&health->status, head->status), "status %u", head->status);
-    if (!finding->passed || health->load.kind == LOAD_NONE)
+    check_finish(outcome, status_is_listed(&health->status, head->status), "status %u",
+                 head->status);
+    if (!outcome->passed || health->load.kind == LOAD_NONE)
         return true;
     if (health->load.kind == LOAD_BODY || health->load.kind == LOAD_JSON)
-        return judge_body(&health->load, head, answer, is_all, finding);
-    finding->load = load_take_from_head(&health->load, &parsed.head);
+        return evaluate_body(&health->load, head, response, is_final, outcome);
+    outcome->load = load_take_from_head(&health->load, &parsed.head);
     return true;
 }
 
-const struct check_kind http_check = {.write_request = write_request, .judge = judge};
+const struct check_kind http_check = {.write_request = write_request, .evaluate = evaluate};

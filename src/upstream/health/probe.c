@@ -8,58 +8,58 @@
 #include "upstream/health/prober.h"
 #include "upstream/pool/health.h"
 
-#define LONGEST_ANSWER ((size_t)256 << 10)
-#define PAUSE_WHEN_SHORT (100 * MILLISECOND)
+#define MAX_RESPONSE_SIZE ((size_t)256 << 10)
+#define SHORTAGE_RETRY_DELAY (100 * MILLISECOND)
 
 static nanos now_for(const struct probe *probe)
 {
     return loop_now(&probe->prober->loop);
 }
 
-static void rest(struct probe *probe)
+static void schedule_next(struct probe *probe)
 {
     nanos now = now_for(probe);
     nanos interval = probe->health->interval;
     if (probe->due_at <= now)
         probe->due_at += ((now - probe->due_at) / interval + 1) * interval;
-    probe->step = PROBE_RESTING;
-    text_free(&probe->answer);
+    probe->step = PROBE_IDLE;
+    text_free(&probe->response);
     timer_start(&probe->timer, probe->due_at - now);
 }
 
-static void note_first_result(struct probe *probe)
+static void record_first_result(struct probe *probe)
 {
     if (!probe->has_result && --probe->prober->undecided == 0)
         wakeup_send(probe->prober->on_all_decided);
     probe->has_result = true;
 }
 
-static void report(struct probe *probe, const struct finding *finding)
+static void report(struct probe *probe, const struct check_outcome *outcome)
 {
-    struct check_result result = {probe->check_id, finding->passed, finding->reason, finding->load,
-                                  finding->agent};
-    if (health_note_check(probe->endpoint, probe->health, &result, now_for(probe)))
+    struct check_result result = {probe->check_id, outcome->passed, outcome->reason, outcome->load,
+                                  outcome->agent};
+    if (health_record_check(probe->endpoint, probe->health, &result, now_for(probe)))
         wakeup_group_send(probe->prober->on_revoke);
-    note_first_result(probe);
-    rest(probe);
-    if (probe->is_leaving)
+    record_first_result(probe);
+    schedule_next(probe);
+    if (probe->is_removed)
         timer_start(&probe->timer, 0);
 }
 
 static void fail(struct probe *probe, const char *reason)
 {
-    struct finding finding = {.load = NAN};
-    conclude(&finding, false, "%s", reason);
+    struct check_outcome outcome = {.load = NAN};
+    check_finish(&outcome, false, "%s", reason);
     conn_close(&probe->conn);
-    report(probe, &finding);
+    report(probe, &outcome);
 }
 
 static void fail_for_tls(struct probe *probe)
 {
-    struct finding finding = {.load = NAN};
-    conclude(&finding, false, "TLS: %s", tls_failure(probe->conn.tls));
+    struct check_outcome outcome = {.load = NAN};
+    check_finish(&outcome, false, "TLS: %s", tls_failure(probe->conn.tls));
     conn_close(&probe->conn);
-    report(probe, &finding);
+    report(probe, &outcome);
 }
 
 /* A shortage here says nothing about the server. But a lack of ports can last, and a server that
@@ -71,9 +71,9 @@ static void fail_with(struct probe *probe, int error)
         return;
     }
     conn_close(&probe->conn);
-    text_free(&probe->answer);
-    probe->step = PROBE_RESTING;
-    timer_start(&probe->timer, PAUSE_WHEN_SHORT);
+    text_free(&probe->response);
+    probe->step = PROBE_IDLE;
+    timer_start(&probe->timer, SHORTAGE_RETRY_DELAY);
 }
 
 /* After the verdict, hear the server out: closing on unread bytes would reset it. */
@@ -87,35 +87,36 @@ static void discard_rest(struct probe *probe)
         conn_yield(conn);
 }
 
-static bool judge(struct probe *probe, bool is_all)
+static bool evaluate(struct probe *probe, bool is_final)
 {
-    struct finding finding = {&probe->dialogue, .load = NAN};
-    bool is_decided = check_kind_of(probe->health)
-                          ->judge(probe->health, text_slice(&probe->answer), is_all, &finding);
-    conn_write(&probe->conn, text_slice(&probe->dialogue.to_send));
-    text_free(&probe->dialogue.to_send);
+    struct check_outcome outcome = {&probe->progress, .load = NAN};
+    bool is_decided =
+        check_kind_of(probe->health)
+            ->evaluate(probe->health, text_slice(&probe->response), is_final, &outcome);
+    conn_write(&probe->conn, text_slice(&probe->progress.to_send));
+    text_free(&probe->progress.to_send);
     if (!is_decided)
         return false;
-    if (is_all || probe->answer.length == 0 || check_kind_of(probe->health)->speaks_http2)
+    if (is_final || probe->response.length == 0 || check_kind_of(probe->health)->speaks_http2)
         conn_close(&probe->conn);
     else
         conn_yield(&probe->conn);
-    report(probe, &finding);
+    report(probe, &outcome);
     return true;
 }
 
-static void read_answer(struct probe *probe)
+static void read_response(struct probe *probe)
 {
     struct conn *conn = &probe->conn;
     ssize_t length = CONN_BLOCKED;
-    while (probe->answer.length < LONGEST_ANSWER && !probe->answer.failed &&
+    while (probe->response.length < MAX_RESPONSE_SIZE && !probe->response.failed &&
            (length = conn_read(conn, conn->context->scratch, CONN_SCRATCH_SIZE)) > 0)
-        text_add(&probe->answer, (struct slice){conn->context->scratch, length});
-    if (probe->answer.failed)
+        text_add(&probe->response, (struct slice){conn->context->scratch, length});
+    if (probe->response.failed)
         fail_with(probe, ENOMEM);
-    else if (probe->answer.length == 0 && tls_failure(conn->tls))
+    else if (probe->response.length == 0 && tls_failure(conn->tls))
         fail_for_tls(probe);
-    else if (!judge(probe, length == CONN_EOF || length > 0) && length == CONN_BROKEN)
+    else if (!evaluate(probe, length == CONN_EOF || length > 0) && length == CONN_BROKEN)
         fail_with(probe, ECONNRESET);
 }
 
@@ -127,14 +128,14 @@ static void send_request(struct probe *probe)
         fail_with(probe, ENOMEM);
     } else {
         probe->step = PROBE_READING;
-        probe->dialogue = (struct dialogue){0};
+        probe->progress = (struct check_progress){0};
         conn_write(&probe->conn, text_slice(&request));
-        read_answer(probe);
+        read_response(probe);
     }
     text_free(&request);
 }
 
-static void shake_hands(struct probe *probe)
+static void advance_handshake(struct probe *probe)
 {
     enum tls_progress progress = probe->conn.tls ? tls_handshake(&probe->conn) : TLS_DONE;
     if (progress == TLS_DONE)
@@ -143,7 +144,7 @@ static void shake_hands(struct probe *probe)
         fail_for_tls(probe);
 }
 
-static void note_connected(struct probe *probe)
+static void handle_connected(struct probe *probe)
 {
     /* A server may accept and reset at once; it is for the check to say whether that will do. */
     int error = socket_error(probe->conn.fd);
@@ -155,21 +156,21 @@ static void note_connected(struct probe *probe)
     }
     struct proxy_header header = proxy_header_format(probe->proxy_version, &(struct peers){0});
     conn_write_raw(&probe->conn, (struct slice){header.bytes, header.length});
-    probe->step = PROBE_SHAKING_HANDS;
-    shake_hands(probe);
+    probe->step = PROBE_HANDSHAKING;
+    advance_handshake(probe);
 }
 
 static void on_ready(struct conn *conn)
 {
     struct probe *probe = CONTAINER_OF(conn, struct probe, conn);
-    if (probe->step == PROBE_RESTING)
+    if (probe->step == PROBE_IDLE)
         discard_rest(probe);
     else if (probe->step == PROBE_READING)
-        read_answer(probe);
-    else if (probe->step == PROBE_SHAKING_HANDS)
-        shake_hands(probe);
+        read_response(probe);
+    else if (probe->step == PROBE_HANDSHAKING)
+        advance_handshake(probe);
     else if (conn->writable)
-        note_connected(probe);
+        handle_connected(probe);
 }
 
 static bool add_tls(struct probe *probe)
@@ -207,16 +208,16 @@ static void begin_check(struct probe *probe)
 static void on_timer(struct timer *timer)
 {
     struct probe *probe = CONTAINER_OF(timer, struct probe, timer);
-    if (probe->is_leaving && probe->has_result)
+    if (probe->is_removed && probe->has_result)
         probe_stop(probe);
-    else if (probe->step == PROBE_RESTING)
+    else if (probe->step == PROBE_IDLE)
         begin_check(probe);
-    else if (probe->health->type == HEALTH_EXCHANGE && probe->answer.length > 0)
-        judge(probe, true); /* which says what came instead */
+    else if (probe->health->type == HEALTH_EXCHANGE && probe->response.length > 0)
+        evaluate(probe, true); /* which says what came instead */
     else
-        fail(probe, probe->step == PROBE_CONNECTING      ? "timed out connecting"
-                    : probe->step == PROBE_SHAKING_HANDS ? "timed out in the TLS handshake"
-                                                         : "timed out waiting for the answer");
+        fail(probe, probe->step == PROBE_CONNECTING    ? "timed out connecting"
+                    : probe->step == PROBE_HANDSHAKING ? "timed out in the TLS handshake"
+                                                       : "timed out waiting for the answer");
 }
 
 void probe_assign(const struct probe_task *task, struct prober *prober, nanos delay)
@@ -227,14 +228,14 @@ void probe_assign(const struct probe_task *task, struct prober *prober, nanos de
     probe->health = &task->pool->health;
     probe->proxy_version = health_proxy_version(task->pool);
     probe->backend = task->backend->config;
-    probe->is_leaving = false;
-    record_hold(task->declaration);
+    probe->is_removed = false;
+    record_hold(task->config_owner);
     if (!is_new)
-        record_release(probe->declaration);
-    probe->declaration = task->declaration;
+        record_release(probe->config_owner);
+    probe->config_owner = task->config_owner;
     if (is_new) {
         probe->has_result = task->backend->endpoint->verdict != VERDICT_CHECKING; /* inherited */
-        probe->step = PROBE_RESTING;
+        probe->step = PROBE_IDLE;
         probe->prober = prober;
         probe->endpoint = task->backend->endpoint;
         probe->check_id = health_check_id(task->pool, probe->backend);
@@ -249,7 +250,7 @@ void probe_assign(const struct probe_task *task, struct prober *prober, nanos de
     nanos now = now_for(probe);
     nanos was_due_at = probe->due_at;
     probe->due_at = now + (nanos)(task->phase * (double)probe->health->interval);
-    if (probe->step == PROBE_RESTING)
+    if (probe->step == PROBE_IDLE)
         timer_start(&probe->timer,
                     !probe->has_result
                         ? delay
@@ -262,11 +263,11 @@ void probe_stop(struct probe *probe)
         return;
     timer_stop(&probe->timer);
     conn_close(&probe->conn);
-    text_free(&probe->answer);
+    text_free(&probe->response);
     tls_session_cache_free(&probe->tls_memory);
-    note_first_result(probe);
+    record_first_result(probe);
     record_release(&probe->endpoint->record);
-    record_release(probe->declaration);
+    record_release(probe->config_owner);
     probe->endpoint = NULL;
     record_release(&probe->record);
 }

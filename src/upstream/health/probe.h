@@ -7,9 +7,9 @@
 #include "upstream/health/check.h"
 
 enum probe_step {
-    PROBE_RESTING,
+    PROBE_IDLE,
     PROBE_CONNECTING,
-    PROBE_SHAKING_HANDS,
+    PROBE_HANDSHAKING,
     PROBE_READING,
 };
 
@@ -20,26 +20,26 @@ struct probe {
     const struct health_config *health;
     const struct backend_config *backend;
     enum proxy_version proxy_version;
-    struct record *declaration; /* what keeps those alive */
+    struct record *config_owner; /* what keeps those alive */
     uint64_t check_id;
     uint64_t listed_in;
     bool has_result;
-    bool is_leaving; /* it has left the file, but a client may be waiting for its first result */
+    bool is_removed; /* it has left the file, but a client may be waiting for its first result */
 
     enum probe_step step;
     nanos due_at; /* of the next check; it keeps its place within the interval */
     struct timer timer;
     struct conn conn;
     struct tls_session_cache tls_memory;
-    struct text answer;
-    struct dialogue dialogue;
+    struct text response;
+    struct check_progress progress;
 };
 
 struct probe_task {
     struct probe *probe;
     const struct backend *backend;
     const struct pool_config *pool;
-    struct record *declaration;
+    struct record *config_owner;
     double phase; /* its place within the interval: over 0, and at most 1 */
 };
 

@@ -8,7 +8,7 @@
 #include "upstream/pool/health.h"
 
 /* Thousands of first checks begun in one turn would use up their own timeout. */
-#define GAP_BETWEEN_FIRST_CHECKS (40 * MICROSECOND)
+#define FIRST_CHECK_STAGGER (40 * MICROSECOND)
 
 bool prober_start(struct prober *prober, struct wakeup *on_all_decided,
                   const struct wakeup_group *on_revoke)
@@ -38,7 +38,7 @@ void prober_stop(struct prober *prober)
     registry_free(&prober->probes);
 }
 
-static bool plan_pool(struct prober *prober, const struct pool *pool, probe_plan *plan)
+static bool add_pool_tasks(struct prober *prober, const struct pool *pool, probe_task_list *tasks)
 {
     ARRAY_EACH (backend, pool->backends) {
         if (backend->config->unresolved)
@@ -49,67 +49,67 @@ static bool plan_pool(struct prober *prober, const struct pool *pool, probe_plan
         struct probe *probe = registry_hold(&prober->probes, name, NULL, NULL);
         if (!probe)
             return false;
-        plan->items[plan->count++] = (struct probe_task){probe, backend, .pool = pool->config};
+        tasks->items[tasks->count++] = (struct probe_task){probe, backend, .pool = pool->config};
     }
     return true;
 }
 
-bool prober_plan(struct prober *prober, const struct pool *pools, size_t count,
-                 struct record *declaration, probe_plan *plan)
+bool prober_prepare_tasks(struct prober *prober, const struct pool *pools, size_t count,
+                          struct record *config_owner, probe_task_list *tasks)
 {
     size_t max = 1;
     for (size_t i = 0; i < count; i++)
         max += pools[i].backends.count;
-    *plan = (probe_plan){.items = calloc(max, sizeof *plan->items)};
+    *tasks = (probe_task_list){.items = calloc(max, sizeof *tasks->items)};
     for (size_t i = 0; i < count; i++) {
-        if (!plan->items ||
-            (pools[i].config->health.section.is_present && !plan_pool(prober, &pools[i], plan)))
+        if (!tasks->items || (pools[i].config->health.section.is_present &&
+                              !add_pool_tasks(prober, &pools[i], tasks)))
             return false;
     }
     /* Or all the daemons of a fleet, started together, would check each backend at one moment. */
-    shuffle(plan->items, plan->count, sizeof *plan->items, &(struct random){random_seed()});
-    for (size_t i = 0; i < plan->count; i++) {
-        plan->items[i].declaration = declaration;
-        plan->items[i].phase = (double)(i + 1) / (double)plan->count;
+    shuffle(tasks->items, tasks->count, sizeof *tasks->items, &(struct random){random_seed()});
+    for (size_t i = 0; i < tasks->count; i++) {
+        tasks->items[i].config_owner = config_owner;
+        tasks->items[i].phase = (double)(i + 1) / (double)tasks->count;
     }
     return true;
 }
 
-struct handover {
+struct task_update {
     struct prober *prober;
-    const probe_plan *plan;
+    const probe_task_list *tasks;
 };
 
 /* The control thread waits meanwhile, so its registry may be walked. */
-static void follow(void *argument)
+static void apply_tasks(void *argument)
 {
-    struct handover *handover = argument;
-    struct prober *prober = handover->prober;
+    struct task_update *update = argument;
+    struct prober *prober = update->prober;
     nanos delay = 0;
-    prober->plan_number++;
-    ARRAY_EACH (task, *handover->plan) {
-        delay += task->probe->endpoint ? 0 : GAP_BETWEEN_FIRST_CHECKS;
+    prober->update_number++;
+    ARRAY_EACH (task, *update->tasks) {
+        delay += task->probe->endpoint ? 0 : FIRST_CHECK_STAGGER;
         probe_assign(task, prober, delay);
-        task->probe->listed_in = prober->plan_number;
+        task->probe->listed_in = prober->update_number;
     }
     LIST_EACH (node, &prober->probes.records) {
         struct probe *probe = RECORD_AT(node, struct probe);
-        probe->is_leaving = probe->listed_in != prober->plan_number;
-        if (probe->is_leaving && probe->has_result)
+        probe->is_removed = probe->listed_in != prober->update_number;
+        if (probe->is_removed && probe->has_result)
             probe_stop(probe);
     }
 }
 
-void prober_follow(struct prober *prober, const probe_plan *plan)
+void prober_apply_tasks(struct prober *prober, const probe_task_list *tasks)
 {
-    loop_call(&prober->loop, follow, &(struct handover){prober, plan});
+    loop_call(&prober->loop, apply_tasks, &(struct task_update){prober, tasks});
 }
 
-void prober_drop_plan(struct prober *prober, probe_plan *plan)
+void prober_free_tasks(struct prober *prober, probe_task_list *tasks)
 {
-    ARRAY_EACH (task, *plan)
+    ARRAY_EACH (task, *tasks)
         record_release(&task->probe->record);
-    free(plan->items);
-    *plan = (probe_plan){0};
+    free(tasks->items);
+    *tasks = (probe_task_list){0};
     registry_sweep(&prober->probes);
 }

@@ -9,13 +9,13 @@ struct prober {
     struct loop loop;
     struct conn_context conns;
     struct registry probes;
-    uint64_t plan_number;
+    uint64_t update_number;
     atomic_size_t undecided; /* probes that have no result yet */
     struct wakeup *on_all_decided;
     const struct wakeup_group *on_revoke;
 };
 
-typedef ARRAY_OF(struct probe_task) probe_plan;
+typedef ARRAY_OF(struct probe_task) probe_task_list;
 
 /* `prober` is zeroed. Even if this fails, stop it. */
 bool prober_start(struct prober *prober, struct wakeup *on_all_decided,
@@ -24,11 +24,11 @@ void prober_stop(struct prober *prober);
 
 /* Allocates all that checking these pools will need, and changes nothing. Probes hold
  * `declaration` for as long as they read the pools. */
-bool prober_plan(struct prober *prober, const struct pool *pools, size_t count,
-                 struct record *declaration, probe_plan *plan);
+bool prober_prepare_tasks(struct prober *prober, const struct pool *pools, size_t count,
+                          struct record *config_owner, probe_task_list *tasks);
 
 /* Once this returns, the prober checks these pools, and only finishes first checks of others. */
-void prober_follow(struct prober *prober, const probe_plan *plan);
+void prober_apply_tasks(struct prober *prober, const probe_task_list *tasks);
 
 /* Needed whether or not the plan was followed. */
-void prober_drop_plan(struct prober *prober, probe_plan *plan);
+void prober_free_tasks(struct prober *prober, probe_task_list *tasks);

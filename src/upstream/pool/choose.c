@@ -123,7 +123,7 @@ static bool could_own_key(const struct pick_request *request, int index)
 {
     struct search *search = search_of(request);
     const struct backend *backend = &search->tier->items[index];
-    if (is_worth_awaiting(search, backend) && !backend->endpoint->is_newcomer)
+    if (is_worth_awaiting(search, backend) && !backend->endpoint->is_new)
         return is_offered(search, index);
     return qualifies(request, index) && !is_held_back(search, backend);
 }
@@ -171,7 +171,7 @@ static bool take(const struct search *search, const struct backend *backend)
 {
     struct selection *selection = search->selection;
     struct endpoint *endpoint = backend->endpoint;
-    unsigned cuts = endpoint->cuts;
+    unsigned revocations = endpoint->revocations;
     nanos ejected_until = endpoint->ejected_until;
     bool is_trial = ejected_until != 0 && selection->standard == STANDARD_HEALTHY;
     if ((is_trial && !reserve_trial(search, endpoint, ejected_until)) ||
@@ -180,8 +180,8 @@ static bool take(const struct search *search, const struct backend *backend)
     record_hold(&endpoint->record);
     atomic_fetch_add_explicit(&endpoint->picks, 1, memory_order_relaxed);
     search->pool->state->picks++;
-    selection->lease =
-        (struct lease){endpoint, cuts, is_trial, selection->tests_outage, selection->compared};
+    selection->lease = (struct lease){endpoint, revocations, is_trial, selection->tests_outage,
+                                      selection->compared};
     if (selection->compared)
         record_hold(&selection->compared->record);
     memcpy(selection->token, backend->token, sizeof selection->token);

@@ -10,7 +10,7 @@
 #include "upstream/pool/queue.h"
 #include "upstream/pool/share.h"
 
-#define LONGEST_REASON 255
+#define MAX_REASON_LENGTH 255
 #define OPERATOR_SAID "the operator said "
 
 static uint64_t hash_string(uint64_t seed, const char *string)
@@ -44,7 +44,7 @@ void health_set_reason(struct endpoint *endpoint, nanos now, const char *format,
     va_start(arguments, format);
     text_clear(&endpoint->reason);
     text_vprintf(&endpoint->reason, format, arguments);
-    text_truncate(&endpoint->reason, LONGEST_REASON);
+    text_truncate(&endpoint->reason, MAX_REASON_LENGTH);
     va_end(arguments);
     endpoint->changed_at = now;
 }
@@ -57,9 +57,9 @@ void health_describe(const struct endpoint *endpoint, struct text *out)
         passive_describe_streak(endpoint, out);
     else
         text_add(out, text_slice(&endpoint->reason));
-    if (endpoint->ordered_duty != DUTY_ON && !strstr(text_string(out), OPERATOR_SAID))
-        text_printf(out, "; " OPERATOR_SAID "%s", duty_names[endpoint->ordered_duty]);
-    else if (endpoint->ordered_duty < endpoint->duty && (!is_up || is_failing))
+    if (endpoint->admin_duty != DUTY_ON && !strstr(text_string(out), OPERATOR_SAID))
+        text_printf(out, "; " OPERATOR_SAID "%s", duty_names[endpoint->admin_duty]);
+    else if (endpoint->admin_duty < endpoint->duty && (!is_up || is_failing))
         text_printf(out, "; its agent said %s",
                     endpoint->duty == DUTY_DRAINING ? "drain" : "maint");
 }
@@ -76,8 +76,8 @@ static void log_state(const struct endpoint *endpoint)
 }
 
 /* An order does not replace the reason why a server is down, or still being checked. */
-static void note_new_duty(struct endpoint *endpoint, enum backend_status was, const char *reason,
-                          nanos now)
+static void record_duty_change(struct endpoint *endpoint, enum backend_status was,
+                               const char *reason, nanos now)
 {
     if (endpoint_is_up(endpoint))
         health_set_reason(endpoint, now, "%s", reason);
@@ -85,48 +85,48 @@ static void note_new_duty(struct endpoint *endpoint, enum backend_status was, co
         endpoint->changed_at = now;
 }
 
-static void note_warmth(struct endpoint *endpoint, nanos now)
+static void update_slow_start(struct endpoint *endpoint, nanos now)
 {
     enum backend_status state = endpoint_status(endpoint);
-    if (state == STATE_UP && endpoint->is_cold)
-        endpoint->warming_since = now;
+    if (state == STATE_UP && endpoint->needs_slow_start)
+        endpoint->slow_start_at = now;
     if (state != STATE_CHECKING)
-        endpoint->is_cold = state != STATE_UP;
+        endpoint->needs_slow_start = state != STATE_UP;
 }
 
-void health_announce(struct endpoint *endpoint, nanos now)
+void health_publish_change(struct endpoint *endpoint, nanos now)
 {
     log_state(endpoint);
-    note_warmth(endpoint, now);
+    update_slow_start(endpoint, now);
     share_recount(endpoint->backend->pool);
     queue_reconsider(endpoint->backend->pool, now);
 }
 
-static void work_out_duty(struct endpoint *endpoint)
+static void update_duty(struct endpoint *endpoint)
 {
     enum duty by_agent =
         MAX(endpoint->agent_duty, endpoint->percent == 0 ? DUTY_DRAINING : DUTY_ON);
-    endpoint->duty = MAX(endpoint->ordered_duty, by_agent);
+    endpoint->duty = MAX(endpoint->admin_duty, by_agent);
 }
 
-static void adopt_order(struct endpoint *endpoint, enum duty duty, bool was_listed, nanos now)
+static void apply_admin_duty(struct endpoint *endpoint, enum duty duty, bool was_listed, nanos now)
 {
-    if (endpoint->ordered_duty == duty)
+    if (endpoint->admin_duty == duty)
         return;
     enum backend_status was = endpoint_status(endpoint);
-    endpoint->ordered_duty = duty;
-    work_out_duty(endpoint);
-    note_warmth(endpoint, now);
+    endpoint->admin_duty = duty;
+    update_duty(endpoint);
+    update_slow_start(endpoint, now);
     char reason[32];
     snprintf(reason, sizeof reason, OPERATOR_SAID "%s",
              duty == DUTY_ON ? "enable" : duty_names[duty]);
-    note_new_duty(endpoint, was, reason, now);
+    record_duty_change(endpoint, was, reason, now);
     if (was_listed)
         log_state(endpoint);
 }
 
-static void adopt_check(const struct backend *backend, const struct pool_config *pool,
-                        bool was_listed, nanos now)
+static void apply_check_config(const struct backend *backend, const struct pool_config *pool,
+                               bool was_listed, nanos now)
 {
     struct endpoint *endpoint = backend->endpoint;
     uint64_t check_id = health_check_id(pool, backend->config);
@@ -136,26 +136,26 @@ static void adopt_check(const struct backend *backend, const struct pool_config 
         endpoint->load_expires = 0;
     endpoint->load_id = load_id;
 
-    bool is_void = !was_listed || check_id != endpoint->check_id;
-    bool is_pardoned = endpoint->ejected_until != 0 && pool->passive_health.fall == 0;
-    if (!is_void && !is_pardoned)
+    bool is_invalidated = !was_listed || check_id != endpoint->check_id;
+    bool ends_ejection = endpoint->ejected_until != 0 && pool->passive_health.fall == 0;
+    if (!is_invalidated && !ends_ejection)
         return;
     bool was_up = endpoint_is_up(endpoint);
     passive_forgive(endpoint);
-    if (is_void) {
+    if (is_invalidated) {
         endpoint->check_id = check_id;
         endpoint->contrary_checks = 0;
         endpoint->agent_says_down = false;
         endpoint->agent_duty = DUTY_ON;
         endpoint->percent = 100;
-        work_out_duty(endpoint);
+        update_duty(endpoint);
         endpoint->verdict = check_id != 0 ? VERDICT_CHECKING : VERDICT_UP;
     }
-    note_warmth(endpoint, now);
+    update_slow_start(endpoint, now);
     if (was_listed && was_up && endpoint_is_up(endpoint))
         return;
     health_set_reason(endpoint, now, "%s",
-                      !is_void        ? "passive_health was switched off"
+                      !is_invalidated ? "passive_health was switched off"
                       : check_id == 0 ? "no health check is set"
                       : was_listed    ? "its check has changed"
                                       : "waiting for the first check");
@@ -163,8 +163,8 @@ static void adopt_check(const struct backend *backend, const struct pool_config 
         log_state(endpoint);
 }
 
-void health_adopt(const struct backend *backend, const struct pool_config *pool, bool was_listed,
-                  nanos now)
+void health_apply_config(const struct backend *backend, const struct pool_config *pool,
+                         bool was_listed, nanos now)
 {
     struct endpoint *endpoint = backend->endpoint;
     if (backend->config->unresolved) {
@@ -172,9 +172,9 @@ void health_adopt(const struct backend *backend, const struct pool_config *pool,
         health_set_reason(endpoint, was_listed ? endpoint->changed_at : now, "%s",
                           backend->config->unresolved);
     } else {
-        adopt_check(backend, pool, was_listed, now);
+        apply_check_config(backend, pool, was_listed, now);
     }
-    adopt_order(endpoint, backend->config->duty, was_listed, now);
+    apply_admin_duty(endpoint, backend->config->duty, was_listed, now);
 }
 
 void health_inherit(struct endpoint *endpoint, const struct inherited_health *health)
@@ -185,12 +185,12 @@ void health_inherit(struct endpoint *endpoint, const struct inherited_health *he
         endpoint->verdict = health->is_up ? VERDICT_UP : VERDICT_DOWN;
         endpoint->ejected_until = health->ejected_until;
         endpoint->backoff = health->backoff;
-        endpoint->warming_since = health->warming_since;
-        endpoint->is_cold = !endpoint_is_up(endpoint);
+        endpoint->slow_start_at = health->slow_start_at;
+        endpoint->needs_slow_start = !endpoint_is_up(endpoint);
         endpoint->agent_duty = health->agent.duty;
         endpoint->agent_says_down = health->agent.verdict == VERDICT_DOWN;
         endpoint->percent = health->agent.percent;
-        work_out_duty(endpoint);
+        update_duty(endpoint);
         health_set_reason(endpoint, health->changed_at, "%s", health->reason);
         share_recount(pool);
     }
@@ -198,8 +198,8 @@ void health_inherit(struct endpoint *endpoint, const struct inherited_health *he
 }
 
 /* A check that gives no load does not undo what a response gave. */
-static void note_load(struct endpoint *endpoint, const struct health_config *health, double load,
-                      nanos now)
+static void record_load(struct endpoint *endpoint, const struct health_config *health, double load,
+                        nanos now)
 {
     if (health->load.kind == LOAD_NONE || (isnan(load) && endpoint->load_came_aside))
         return;
@@ -217,7 +217,7 @@ static void readmit_after_backoff(struct endpoint *endpoint, const char *reason,
         return;
     endpoint->ejected_until = 0;
     health_set_reason(endpoint, now, "check passed after the back-off: %s", reason);
-    health_announce(endpoint, now);
+    health_publish_change(endpoint, now);
 }
 
 static void change_verdict(struct endpoint *endpoint, const struct check_result *result, nanos now)
@@ -231,10 +231,10 @@ static void change_verdict(struct endpoint *endpoint, const struct check_result 
     health_set_reason(endpoint, changed_at, "%u check%s %s: %s", count, count == 1 ? "" : "s",
                       result->passed ? "passed" : "failed", result->reason);
     if (changed_at == now)
-        health_announce(endpoint, now);
+        health_publish_change(endpoint, now);
 }
 
-static void heed_agent(struct endpoint *endpoint, struct check_result *result, nanos now)
+static void apply_agent_report(struct endpoint *endpoint, struct check_result *result, nanos now)
 {
     const struct agent_report *agent = &result->agent;
     enum duty was = endpoint->duty;
@@ -246,16 +246,16 @@ static void heed_agent(struct endpoint *endpoint, struct check_result *result, n
     if (agent->verdict != VERDICT_CHECKING)
         endpoint->agent_says_down = agent->verdict == VERDICT_DOWN;
     result->passed = !endpoint->agent_says_down;
-    work_out_duty(endpoint);
+    update_duty(endpoint);
     if (endpoint->duty != was && endpoint->verdict != VERDICT_CHECKING) {
-        note_new_duty(endpoint, state, result->reason, now);
-        health_announce(endpoint, now);
+        record_duty_change(endpoint, state, result->reason, now);
+        health_publish_change(endpoint, now);
     }
 }
 
 /* True if the verdict changed. An agent's own word needs no repeating. */
-static bool weigh(struct endpoint *endpoint, const struct health_config *health,
-                  const struct check_result *result, nanos now)
+static bool update_verdict(struct endpoint *endpoint, const struct health_config *health,
+                           const struct check_result *result, nanos now)
 {
     if (endpoint->verdict == (result->passed ? VERDICT_UP : VERDICT_DOWN)) {
         endpoint->contrary_checks = 0;
@@ -270,21 +270,22 @@ static bool weigh(struct endpoint *endpoint, const struct health_config *health,
     return true;
 }
 
-bool health_note_check(struct endpoint *endpoint, const struct health_config *health,
-                       struct check_result *result, nanos now)
+bool health_record_check(struct endpoint *endpoint, const struct health_config *health,
+                         struct check_result *result, nanos now)
 {
     struct pool_state *pool = endpoint->backend->pool;
     bool revokes = false;
     pthread_mutex_lock(&pool->lock);
     if (result->check_id == endpoint->check_id) {
         if (result->agent.is_present)
-            heed_agent(endpoint, result, now);
+            apply_agent_report(endpoint, result, now);
         /* No worker writes these two, so the lock's holder may use the first worker's row. */
         counters_add(&endpoint->backend->counters, 0,
                      result->passed ? CHECKS_PASSED : CHECKS_FAILED, 1);
-        note_load(endpoint, health, result->load, now);
-        revokes = weigh(endpoint, health, result, now) && !result->passed && health->close_sessions;
-        endpoint->cuts += revokes;
+        record_load(endpoint, health, result->load, now);
+        revokes = update_verdict(endpoint, health, result, now) && !result->passed &&
+                  health->close_sessions;
+        endpoint->revocations += revokes;
     }
     pthread_mutex_unlock(&pool->lock);
     return revokes;

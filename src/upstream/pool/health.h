@@ -30,8 +30,8 @@ static inline enum proxy_version health_proxy_version(const struct pool_config *
 }
 
 /* Returns true if it revoked the server's leases; the workers must then be told to look. */
-bool health_note_check(struct endpoint *endpoint, const struct health_config *health,
-                       struct check_result *result, nanos now);
+bool health_record_check(struct endpoint *endpoint, const struct health_config *health,
+                         struct check_result *result, nanos now);
 
 /* Why it is in its state, or how it is failing although it is up, and any order that it is under.
  * The caller holds the pool's lock, and `out` is empty. */
@@ -40,11 +40,11 @@ void health_describe(const struct endpoint *endpoint, struct text *out);
 /* For passive.c, which holds the pool's lock: why the state has changed, and making that known. */
 PRINTF_LIKE(3)
 void health_set_reason(struct endpoint *endpoint, nanos now, const char *format, ...);
-void health_announce(struct endpoint *endpoint, nanos now);
+void health_publish_change(struct endpoint *endpoint, nanos now);
 
 /* Keeps only what is still true under a new declaration. The caller holds the pool's lock. */
-void health_adopt(const struct backend *backend, const struct pool_config *pool, bool was_listed,
-                  nanos now);
+void health_apply_config(const struct backend *backend, const struct pool_config *pool,
+                         bool was_listed, nanos now);
 
 /* What the process before this one knew of a server. */
 struct inherited_health {
@@ -53,7 +53,7 @@ struct inherited_health {
     nanos changed_at;
     nanos ejected_until;
     nanos backoff;
-    nanos warming_since;
+    nanos slow_start_at;
     struct agent_report agent;
     const char *reason;
 };

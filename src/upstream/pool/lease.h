@@ -7,7 +7,7 @@
 
 struct lease {
     struct endpoint *endpoint; /* NULL when there is none */
-    unsigned cuts;
+    unsigned revocations;
     bool is_trial;             /* of a backend that real traffic had taken out */
     bool tests_outage;         /* the request has gone outside the tier of `compared` */
     struct endpoint *compared; /* which keeps failing this request, and is judged by the answer */
@@ -35,7 +35,7 @@ void lease_release(struct lease *lease, nanos now);
 /* Whether close_sessions wants the work on this lease cut. */
 static inline bool lease_is_revoked(const struct lease *lease)
 {
-    return lease->endpoint && lease->cuts != lease->endpoint->cuts;
+    return lease->endpoint && lease->revocations != lease->endpoint->revocations;
 }
 
 static inline void lease_count(const struct lease *lease, unsigned worker,

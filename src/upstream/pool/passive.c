@@ -80,7 +80,7 @@ static void judge_streak(struct endpoint *endpoint, const struct pool *pool, nan
     passive_describe_streak(endpoint, &reason);
     health_set_reason(endpoint, now, "%s", text_string(&reason));
     text_free(&reason);
-    health_announce(endpoint, now);
+    health_publish_change(endpoint, now);
 }
 
 static void judge_record(struct endpoint *endpoint, const struct pool *pool, bool is_due, nanos now)
@@ -95,7 +95,7 @@ static void judge_record(struct endpoint *endpoint, const struct pool *pool, boo
                       "set aside for %s: %.0f%% of its requests failed, and %.0f%% of its peers'",
                       duration_format(outlier.time_aside).string, 100 * outlier.own_rate,
                       100 * outlier.peers_rate);
-    health_announce(endpoint, now);
+    health_publish_change(endpoint, now);
 }
 
 /* A request that fails everywhere is no trial, so the next client makes one. Two in a row do count,
@@ -204,7 +204,7 @@ void passive_note_success(struct endpoint *endpoint, nanos now)
         passive_forgive(endpoint);
     if (was_ejected && endpoint_is_up(endpoint)) {
         health_set_reason(endpoint, now, "it served a client again");
-        health_announce(endpoint, now);
+        health_publish_change(endpoint, now);
     }
     pthread_mutex_unlock(&pool->lock);
 }

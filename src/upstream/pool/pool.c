@@ -101,9 +101,9 @@ void pool_activate(struct pool *pool, uint64_t generation, nanos now)
         struct endpoint *endpoint = backend->endpoint;
         bool was_listed = follows(endpoint->listed_in, generation);
         if (!was_listed || endpoint->verdict != VERDICT_CHECKING)
-            endpoint->is_newcomer = keeps_any && !follows(endpoint->backend->listed_in, generation);
-        endpoint->is_cold |= !was_listed && keeps_any;
-        health_adopt(backend, pool->config, was_listed, now);
+            endpoint->is_new = keeps_any && !follows(endpoint->backend->listed_in, generation);
+        endpoint->needs_slow_start |= !was_listed && keeps_any;
+        health_apply_config(backend, pool->config, was_listed, now);
         endpoint->listed_in = generation;
         endpoint->backend->listed_in = generation;
         endpoint->backend->removed_at = 0;

@@ -157,7 +157,7 @@ void selection_pin(struct selection *selection, const struct pool *pool,
     record_hold(&endpoint->record);
     endpoint->active++;
     pool->state->picks++;
-    selection->lease = (struct lease){.endpoint = endpoint, .cuts = endpoint->cuts};
+    selection->lease = (struct lease){.endpoint = endpoint, .revocations = endpoint->revocations};
     selection->connect_timeout = pool->config->timeouts.connect;
     selection->proxy_version = pool->config->send_proxy_protocol;
     selection->tries = MAX_RETRIES + 1;

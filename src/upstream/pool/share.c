@@ -12,7 +12,7 @@
 double share_strength(const struct pool *pool, const struct endpoint *endpoint, nanos now)
 {
     nanos ramp = pool->config->slow_start;
-    nanos since = ramp != FOREVER ? endpoint->warming_since : 0;
+    nanos since = ramp != FOREVER ? endpoint->slow_start_at : 0;
     double strength = MIN(endpoint->percent, 100) / 100.0;
     if (since != 0 && now - since < ramp)
         strength *= fmax(LEAST_WARMTH, (double)(now - since) / (double)ramp);

@@ -108,15 +108,15 @@ struct endpoint {
     struct address address;
     struct idle_pool *idle_pools; /* by worker */
     atomic_uint active;
-    atomic_bool is_newcomer; /* it joined backends that were serving, and awaits its first check */
+    atomic_bool is_new; /* it joined backends that were serving, and awaits its first check */
     _Atomic enum verdict verdict; /* of the health checks */
     _Atomic nanos ejected_until;  /* by real traffic; 0 when it is not */
     atomic_uint failure_streak;
-    atomic_bool is_failing; /* it is to blame for passive_health.fall tries of that streak */
-    atomic_uint cuts;       /* rises to revoke every lease */
+    atomic_bool is_failing;  /* it is to blame for passive_health.fall tries of that streak */
+    atomic_uint revocations; /* rises to revoke every lease */
     _Atomic enum duty duty;
     atomic_uint percent;         /* of its share, as its agent says */
-    _Atomic nanos warming_since; /* 0 if it has never had to */
+    _Atomic nanos slow_start_at; /* 0 if it has never had to */
 
     _Atomic uint64_t picks;
     _Atomic nanos latency;
@@ -135,10 +135,10 @@ struct endpoint {
     uint64_t load_id;
     uint64_t full_in_pass;
     unsigned contrary_checks; /* results in a row that went against the verdict */
-    enum duty ordered_duty;   /* by the operator */
+    enum duty admin_duty;     /* by the operator */
     enum duty agent_duty;
     bool agent_says_down;
-    bool is_cold; /* it starts slowly when it next comes up */
+    bool needs_slow_start; /* it starts slowly when it next comes up */
     struct tally tally;
     nanos time_aside; /* as an outlier */
     nanos aside_until;

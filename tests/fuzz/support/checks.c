@@ -2,21 +2,21 @@
 
 #include <math.h>
 
-struct finding judge_however_split(const struct check_kind *kind,
-                                   const struct health_config *health, struct slice answer,
-                                   struct arena *arena)
+struct check_outcome judge_however_split(const struct check_kind *kind,
+                                         const struct health_config *health, struct slice answer,
+                                         struct arena *arena)
 {
-    struct dialogue dialogues[2] = {0};
-    struct finding whole = {.dialogue = &dialogues[0], .load = NAN};
-    struct finding split = {.dialogue = &dialogues[1], .load = NAN};
-    HOLDS(kind->judge(health, answer, true, &whole));
+    struct check_progress dialogues[2] = {0};
+    struct check_outcome whole = {.progress = &dialogues[0], .load = NAN};
+    struct check_outcome split = {.progress = &dialogues[1], .load = NAN};
+    HOLDS(kind->evaluate(health, answer, true, &whole));
     HOLDS(isnan(whole.load) || (isfinite(whole.load) && whole.load >= 0));
 
     struct cutter cutter = cutter_of(answer, arena);
     bool is_decided = false;
     for (struct slice prefix; !is_decided && next_prefix(&cutter, &prefix);)
-        is_decided = kind->judge(health, prefix, false, &split);
-    HOLDS(is_decided || kind->judge(health, answer, true, &split));
+        is_decided = kind->evaluate(health, prefix, false, &split);
+    HOLDS(is_decided || kind->evaluate(health, answer, true, &split));
     HOLDS(split.passed == whole.passed);
     HOLDS(split.load == whole.load || (isnan(split.load) && isnan(whole.load)));
     HOLDS(split.agent.verdict == whole.agent.verdict && split.agent.duty == whole.agent.duty &&
@@ -24,7 +24,7 @@ struct finding judge_however_split(const struct check_kind *kind,
     HOLDS(slice_equal(text_slice(&dialogues[0].to_send), text_slice(&dialogues[1].to_send)));
     text_free(&dialogues[0].to_send);
     text_free(&dialogues[1].to_send);
-    whole.dialogue = NULL;
+    whole.progress = NULL;
     return whole;
 }
 

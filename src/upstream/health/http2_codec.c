@@ -1,4 +1,4 @@
-#include "upstream/health/http2_exchange.h"
+#include "upstream/health/http2_codec.h"
 
 #include <nghttp2/nghttp2.h>
 
@@ -6,7 +6,7 @@
 #include "http/h2/frame_meter.h"
 
 #define PSEUDO_FIELDS 4
-#define LONGEST_FIELDS 65536
+#define MAX_FIELDS_SIZE 65536
 
 /* A check never reopens its windows, so they start wider than any answer that it reads. */
 #define WINDOW (1 << 20)
@@ -20,15 +20,15 @@ static int on_field(nghttp2_session *session UNUSED, const nghttp2_frame *frame 
                     const uint8_t *name, size_t name_length, const uint8_t *value,
                     size_t value_length, uint8_t flags UNUSED, void *context)
 {
-    struct http2_answer *answer = context;
+    struct h2_check_response *response = context;
     uint64_t status;
     if (name[0] == ':' &&
         slice_to_number((struct slice){(const char *)value, value_length}, &status))
-        answer->status = status >= 200 ? status : 0;
-    else if (answer->status != 0)
-        text_printf(&answer->fields, "%.*s: %.*s\r\n", (int)name_length, name, (int)value_length,
+        response->status = status >= 200 ? status : 0;
+    else if (response->status != 0)
+        text_printf(&response->fields, "%.*s: %.*s\r\n", (int)name_length, name, (int)value_length,
                     value);
-    return answer->fields.length > LONGEST_FIELDS ? NGHTTP2_ERR_CALLBACK_FAILURE : 0;
+    return response->fields.length > MAX_FIELDS_SIZE ? NGHTTP2_ERR_CALLBACK_FAILURE : 0;
 }
 
 /* Spaces around a value are dropped, as in a forwarded response. Without this callback, versions of
@@ -46,33 +46,35 @@ static int on_invalid_field(nghttp2_session *session, const nghttp2_frame *frame
 }
 
 static int on_data(nghttp2_session *session UNUSED, uint8_t flags UNUSED, int32_t id UNUSED,
-                   const uint8_t *bytes, size_t length, void *answer)
+                   const uint8_t *bytes, size_t length, void *response)
 {
-    text_add(&((struct http2_answer *)answer)->body, (struct slice){(const char *)bytes, length});
+    text_add(&((struct h2_check_response *)response)->body,
+             (struct slice){(const char *)bytes, length});
     return 0;
 }
 
 static int on_frame(nghttp2_session *session UNUSED, const nghttp2_frame *frame, void *context)
 {
-    struct http2_answer *answer = context;
-    if (frame->hd.type == NGHTTP2_HEADERS && answer->status != 0 && !answer->has_head) {
-        answer->has_head = true;
-        answer->head_length = answer->fields.length;
+    struct h2_check_response *response = context;
+    if (frame->hd.type == NGHTTP2_HEADERS && response->status != 0 && !response->has_head) {
+        response->has_head = true;
+        response->head_length = response->fields.length;
     }
-    answer->is_whole |= (frame->hd.type == NGHTTP2_HEADERS || frame->hd.type == NGHTTP2_DATA) &&
-                        (frame->hd.flags & NGHTTP2_FLAG_END_STREAM);
+    response->is_complete |=
+        (frame->hd.type == NGHTTP2_HEADERS || frame->hd.type == NGHTTP2_DATA) &&
+        (frame->hd.flags & NGHTTP2_FLAG_END_STREAM);
     return 0;
 }
 
 static int on_close(nghttp2_session *session UNUSED, int32_t id UNUSED, uint32_t error UNUSED,
                     void *context)
 {
-    struct http2_answer *answer = context;
-    answer->is_broken |= !answer->is_whole;
+    struct h2_check_response *response = context;
+    response->is_broken |= !response->is_complete;
     return 0;
 }
 
-static nghttp2_session *open_session(struct http2_answer *answer)
+static nghttp2_session *open_session(struct h2_check_response *response)
 {
     static const nghttp2_settings_entry settings[] = {
         {NGHTTP2_SETTINGS_ENABLE_PUSH, 0}, {NGHTTP2_SETTINGS_INITIAL_WINDOW_SIZE, WINDOW}};
@@ -85,7 +87,7 @@ static nghttp2_session *open_session(struct http2_answer *answer)
     nghttp2_session_callbacks_set_on_data_chunk_recv_callback(callbacks, on_data);
     nghttp2_session_callbacks_set_on_frame_recv_callback(callbacks, on_frame);
     nghttp2_session_callbacks_set_on_stream_close_callback(callbacks, on_close);
-    int error = nghttp2_session_client_new(&session, callbacks, answer);
+    int error = nghttp2_session_client_new(&session, callbacks, response);
     nghttp2_session_callbacks_del(callbacks);
     if (error != 0)
         return NULL;
@@ -96,9 +98,9 @@ static nghttp2_session *open_session(struct http2_answer *answer)
     return NULL;
 }
 
-static ssize_t give_body(nghttp2_session *session UNUSED, int32_t id UNUSED, uint8_t *buffer,
-                         size_t max, uint32_t *flags, nghttp2_data_source *source,
-                         void *context UNUSED)
+static ssize_t read_request_body(nghttp2_session *session UNUSED, int32_t id UNUSED,
+                                 uint8_t *buffer, size_t max, uint32_t *flags,
+                                 nghttp2_data_source *source, void *context UNUSED)
 {
     struct slice *rest = source->ptr;
     size_t length = MIN(max, rest->length);
@@ -131,17 +133,17 @@ static void send_request(nghttp2_session *session, const struct http_head *head,
         if (field->kind != FIELD_HOST && field->kind != FIELD_CONNECTION)
             pairs[count++] = pair_of(field->name, field->value);
     }
-    nghttp2_data_provider provider = {{.ptr = &body}, give_body};
+    nghttp2_data_provider provider = {{.ptr = &body}, read_request_body};
     out->failed |= !session || nghttp2_submit_request(session, NULL, pairs, count,
                                                       body.length > 0 ? &provider : NULL, NULL) < 0;
     if (!out->failed)
         drain(session, out);
 }
 
-void http2_write_request(const struct http_head *head, bool has_tls, struct slice body,
-                         struct text *out)
+void h2_check_write_request(const struct http_head *head, bool has_tls, struct slice body,
+                            struct text *out)
 {
-    nghttp2_session *session = open_session(&(struct http2_answer){0});
+    nghttp2_session *session = open_session(&(struct h2_check_response){0});
     send_request(session, head, has_tls, body, out);
     nghttp2_session_del(session);
 }
@@ -160,26 +162,27 @@ static struct slice without_partial_data(struct slice bytes)
 }
 
 /* A check keeps only bytes, so a new session is brought to where the first one stood. */
-struct http2_answer http2_read_answer(struct slice bytes)
+struct h2_check_response h2_check_read_response(struct slice bytes)
 {
-    static const struct http_head stand_in = {.method = SLICE("GET"), .target = SLICE("/")};
-    struct http2_answer answer = {0};
+    static const struct http_head placeholder = {.method = SLICE("GET"), .target = SLICE("/")};
+    struct h2_check_response response = {0};
     struct text unsent = {0};
-    nghttp2_session *session = open_session(&answer);
-    send_request(session, &stand_in, false, slice_of(""), &unsent);
+    nghttp2_session *session = open_session(&response);
+    send_request(session, &placeholder, false, slice_of(""), &unsent);
     bytes = without_partial_data(bytes);
     bool is_read = !unsent.failed && nghttp2_session_mem_recv(session, (const uint8_t *)bytes.data,
                                                               bytes.length) >= 0;
     if (is_read)
         drain(session, &unsent); /* which is when nghttp2 acts on a fault that it has found */
-    answer.is_broken |= !is_read || (!answer.is_whole && !nghttp2_session_want_read(session));
+    response.is_broken |=
+        !is_read || (!response.is_complete && !nghttp2_session_want_read(session));
     nghttp2_session_del(session);
     text_free(&unsent);
-    return answer;
+    return response;
 }
 
-void http2_answer_free(struct http2_answer *answer)
+void h2_check_response_free(struct h2_check_response *response)
 {
-    text_free(&answer->fields);
-    text_free(&answer->body);
+    text_free(&response->fields);
+    text_free(&response->body);
 }
