@@ -60,7 +60,7 @@ static bool run_entrant(const struct contest *contest, struct entrant *entrant)
         ok = model_start(&models[started], config, random_next(&random));
         pools[started] = ok ? models[started].runtime.current->pools.items : NULL;
         if (ok) /* real daemons are not in step */
-            pools[started]->state->tickets[TIER_MAIN] = (uint32_t)random_next(&random);
+            pools[started]->state->cursors[TIER_MAIN] = (uint32_t)random_next(&random);
     }
     ok = ok && simulation_run(&contest->study.scenario, pools, count, &entrant->outcome);
     while (started > 0)
@@ -85,7 +85,7 @@ static bool suits(const struct pool_config *pool, const struct picker_kind *kind
     size_t total = 0;
     ARRAY_EACH (backend, pool->backends)
         total += backend->weight;
-    if (kind->most_total_weight > 0 && total > kind->most_total_weight)
+    if (kind->max_total_weight > 0 && total > kind->max_total_weight)
         return false;
     return kind == pool->balance || !kind->has_no_shares ||
            (kind == &first_picker && pool->backends.items[0].max_connections > 0);

@@ -173,5 +173,5 @@ struct pool_config {
 /* Its picker goes by the order of the list, which the addresses of one name do not have. */
 static inline bool pool_needs_one_address(const struct pool_config *pool)
 {
-    return pool->balance->depends_on_order || pool->balance->has_place_for;
+    return pool->balance->depends_on_order || pool->balance->covers_key;
 }

@@ -88,7 +88,7 @@ static void find_backend(struct dial *dial)
     case SELECTION_GRANTED:
         accept_grant(dial);
         break;
-    case CLAIM_WAITS_FOR_ROOM:
+    case SELECTION_WAITS_FOR_CAPACITY:
     case SELECTION_WAITS_FOR_CHECK:
         keep_waiting(dial);
         break;
@@ -156,7 +156,7 @@ bool dial_switch(struct dial *dial)
         return true;
     }
     if (selection_must_wait(result))
-        claim_abandon(selection, dial_now(dial));
+        selection_cancel(selection, dial_now(dial));
     selection->lease = old;
     return false;
 }
@@ -253,10 +253,10 @@ static void on_wake(struct loop_message *message)
 /* A backend whose first check hangs must not keep clients from those that stand in for it. */
 static void end_wait(struct dial *dial)
 {
-    if (dial->selection.waits_for == CLAIM_WAITS_FOR_ROOM) {
+    if (dial->selection.waits_for == SELECTION_WAITS_FOR_CAPACITY) {
         set_failed(dial, REJECTED_QUEUE_TIMEOUT);
     } else {
-        dial->selection.is_impatient = true;
+        dial->selection.skips_check_wait = true;
         find_backend(dial);
     }
 }
@@ -267,9 +267,9 @@ static void on_timer(struct timer *timer)
     if (dial->step == DIAL_CONNECTING) {
         fail_to_connect(dial, ETIMEDOUT);
     } else if (dial_now(dial) < dial->selection.deadline) {
-        claim_remind(&dial->selection, dial_now(dial));
+        selection_recheck(&dial->selection, dial_now(dial));
         keep_waiting(dial);
-    } else if (claim_withdraw(&dial->selection)) {
+    } else if (selection_leave_queue(&dial->selection)) {
         end_wait(dial);
     }
     dial->on_change(dial);
@@ -291,7 +291,7 @@ void dial_init(struct dial *dial, struct session *session, struct request *reque
 static void stop(struct dial *dial)
 {
     if (dial->step == DIAL_WAITING)
-        claim_abandon(&dial->selection, dial_now(dial));
+        selection_cancel(&dial->selection, dial_now(dial));
     set_failed(dial, dial->failure);
 }
 

@@ -55,7 +55,7 @@ static inline void dial_count(const struct dial *dial, enum backend_counter coun
 /* The one that granted the lease, which may be a fallback. */
 static inline const struct pool *dial_pool(const struct dial *dial)
 {
-    return pool_holding(dial->pool, dial->selection.lease.endpoint);
+    return pool_containing(dial->pool, dial->selection.lease.endpoint);
 }
 
 struct reuse_key dial_reuse_key(const struct dial *dial);

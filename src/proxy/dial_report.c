@@ -16,11 +16,11 @@ static void report_request_outcome(struct dial *dial, enum lease_outcome outcome
         (outcome != OUTCOME_SERVED || selection->lease.compared || outcomes_are_wanted(now)) &&
         selection->request && selection->request->head;
     struct work work =
-        is_compared ? work_of(selection->request, selection->peers) : (struct work){0};
+        is_compared ? work_of(selection->request, selection->peer_group) : (struct work){0};
     if (outcome != OUTCOME_SERVED) {
         selection->lease.endpoint->has_timed_out = is_timeout;
-        selection->passed_over =
-            selection->passed_over ? selection->passed_over : selection->lease.endpoint;
+        selection->first_choice =
+            selection->first_choice ? selection->first_choice : selection->lease.endpoint;
     }
     lease_answer_work(&selection->lease, is_compared ? &work : NULL, outcome, latency, message,
                       now);
@@ -85,9 +85,9 @@ static enum backend_counter cause_of(int error)
 
 void log_backend_tls_failure(const struct lease *lease, unsigned worker, const char *reason)
 {
-    const struct backend_state *backend = lease->endpoint->backend;
+    const struct backend_state *state = lease->endpoint->backend;
     lease_count(lease, worker, FAILED_TLS, 1);
-    log_error("backend %s/%s: TLS: %s", backend->pool->record.name, backend->record.name, reason);
+    log_error("backend %s/%s: TLS: %s", state->pool->record.name, state->record.name, reason);
 }
 
 void dial_report_tls_failure(struct dial *dial, const char *reason)
@@ -100,13 +100,13 @@ void dial_report_tls_failure(struct dial *dial, const char *reason)
 
 static void handle_shortage(const struct dial *dial, int error)
 {
-    const struct backend_state *backend = dial->selection.lease.endpoint->backend;
+    const struct backend_state *state = dial->selection.lease.endpoint->backend;
     if (is_descriptor_or_memory_shortage(error))
         wakeup_group_send(dial->session->worker->on_shortage);
     else
         log_error("backend %s/%s: no local port is free; widen net.ipv4.ip_local_port_range, or "
                   "give the backend more addresses",
-                  backend->pool->record.name, backend->record.name);
+                  state->pool->record.name, state->record.name);
 }
 
 void dial_fail(struct dial *dial, int error, const char *tls_failure)

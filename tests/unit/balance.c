@@ -63,7 +63,7 @@ TEST_EACH(tries_reach_each_usable_backend_once_and_no_other, pickers)
         unsigned left = set_states(pool, &random) & (is_range ? 1U << key / KEYS_PER_WEIGHT : ~0U);
         struct selection selection;
         selection_init(&selection, NULL, NULL, key);
-        for (struct lease lease; (lease = try_claim(&selection, pool, key, NOW)).endpoint;) {
+        for (struct lease lease; (lease = try_selection(&selection, pool, key, NOW)).endpoint;) {
             unsigned bit = 1U << index_of(&lease);
             HOLDS(left & bit);
             left &= ~bit;
@@ -135,7 +135,7 @@ TEST(least_load_passes_over_a_slow_backend_until_it_is_forgotten)
     struct model model;
     const struct pool *pool = start_pool(&model, "balance: least_load", "111");
     for (int i = 0; i < 3; i++)
-        load_note_latency(endpoint_at(pool, i), (i == 0 ? 100 : 10) * MILLISECOND, false, NOW);
+        load_record_latency(endpoint_at(pool, i), (i == 0 ? 100 : 10) * MILLISECOND, false, NOW);
     for (int turn = 0; turn < 6; turn++)
         ck_assert_int_eq(place(pool, 0, NOW), 1 + turn % 2);
     ck_assert_int_eq(place(pool, 0, NOW + MINUTE), 0);
@@ -208,7 +208,7 @@ TEST_EACH(overflow_follows_the_keys_own_order_of_fallback, hashes)
         struct lease leases[5];
         selection_init(&selection, NULL, NULL, 0);
         for (size_t i = 0; i < LENGTH_OF(leases); i++) {
-            struct lease retry = try_claim(&selection, pool, key, NOW);
+            struct lease retry = try_selection(&selection, pool, key, NOW);
             int expected = index_of(&retry);
             lease_release(&retry, NOW);
             leases[i] = lease_for(pool, key, NOW);

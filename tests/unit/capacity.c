@@ -21,12 +21,12 @@ TEST(a_release_hands_its_place_to_the_first_in_the_queue)
     struct lease held = lease_for(pool, 0, 0);
     for (size_t i = 0; i < LENGTH_OF(waiting); i++) {
         selection_init(&waiting[i], &loop, NULL, i);
-        ck_assert_int_eq(selection_submit(&waiting[i], pool, 0), CLAIM_WAITS_FOR_ROOM);
+        ck_assert_int_eq(selection_submit(&waiting[i], pool, 0), SELECTION_WAITS_FOR_CAPACITY);
     }
     lease_release(&held, 0);
     HOLDS(waiting[0].lease.endpoint && !waiting[1].lease.endpoint);
-    claim_abandon(&waiting[1], 0);
-    claim_abandon(&waiting[0], 0);
+    selection_cancel(&waiting[1], 0);
+    selection_cancel(&waiting[0], 0);
     loop_finish(&loop);
     model_finish(&model);
 }

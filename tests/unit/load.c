@@ -7,7 +7,7 @@
 #define MS MILLISECOND
 
 static const struct {
-    struct standing standing;
+    struct load_estimate estimate;
     unsigned weight;
     nanos quickest;
     double ratio; /* to the cost of an idle backend of which nothing is known */
@@ -27,8 +27,8 @@ static const struct {
 
 TEST_EACH(cost_multiplies_work_slowness_load_and_surge_over_weight, costs)
 {
-    double idle = cost_of((struct standing){0, 0, 1, 1}, 1, FOREVER);
-    ck_assert_double_eq_tol(cost_of(costs[_i].standing, costs[_i].weight, costs[_i].quickest) /
+    double idle = cost_of((struct load_estimate){0, 0, 1, 1}, 1, FOREVER);
+    ck_assert_double_eq_tol(cost_of(costs[_i].estimate, costs[_i].weight, costs[_i].quickest) /
                                 idle,
                             costs[_i].ratio, 1e-9);
 }
@@ -52,8 +52,8 @@ static const struct {
 TEST_EACH(latency_rises_faster_than_it_falls_and_a_failure_is_never_quick, answers)
 {
     struct endpoint endpoint = {.latency = answers[_i].before, .answered_at = NOW};
-    load_note_latency(&endpoint, answers[_i].latency, answers[_i].has_failed,
-                      NOW + answers[_i].pause);
+    load_record_latency(&endpoint, answers[_i].latency, answers[_i].has_failed,
+                        NOW + answers[_i].pause);
     ck_assert_int_eq(endpoint.latency, answers[_i].after);
 }
 
@@ -62,11 +62,11 @@ TEST(a_slow_backend_is_forgotten_only_while_it_is_idle)
     struct model model;
     const struct pool *pool = start_pool(&model, "balance: p2c", "1");
     struct endpoint *endpoint = endpoint_at(pool, 0);
-    load_note_latency(endpoint, 100 * MS, false, NOW);
-    ck_assert_int_eq(load_standing(pool, endpoint, NOW + SECOND).latency, 100 * MS);
-    ck_assert_int_eq(load_standing(pool, endpoint, NOW + MINUTE).latency, 0);
+    load_record_latency(endpoint, 100 * MS, false, NOW);
+    ck_assert_int_eq(load_estimate_of(pool, endpoint, NOW + SECOND).latency, 100 * MS);
+    ck_assert_int_eq(load_estimate_of(pool, endpoint, NOW + MINUTE).latency, 0);
     struct lease lease = lease_for(pool, 0, NOW);
-    ck_assert_int_eq(load_standing(pool, endpoint, NOW + MINUTE).latency, 100 * MS);
+    ck_assert_int_eq(load_estimate_of(pool, endpoint, NOW + MINUTE).latency, 100 * MS);
     lease_release(&lease, NOW);
     model_finish(&model);
 }
@@ -76,8 +76,8 @@ static const struct pool *start_reporting(struct model *model)
 {
     static const struct health_config health = {.interval = 2 * SECOND, .timeout = SECOND};
     const struct pool *pool = start_pool(model, "balance: least_load", "111");
-    load_note_aside(endpoint_at(pool, 0), &health, 1, NOW);
-    load_note_aside(endpoint_at(pool, 1), &health, 3, NOW);
+    load_record_in_band(endpoint_at(pool, 0), &health, 1, NOW);
+    load_record_in_band(endpoint_at(pool, 1), &health, 3, NOW);
     return pool;
 }
 
@@ -91,8 +91,9 @@ TEST_EACH(a_report_counts_against_the_average_until_it_is_stale, reports)
     struct model model;
     const struct pool *pool = start_reporting(&model);
     for (int i = 0; i < 3; i++)
-        ck_assert_double_eq(load_standing(pool, endpoint_at(pool, i), NOW + reports[_i].age).load,
-                            reports[_i].loads[i]);
+        ck_assert_double_eq(
+            load_estimate_of(pool, endpoint_at(pool, i), NOW + reports[_i].age).load,
+            reports[_i].loads[i]);
     model_finish(&model);
 }
 

@@ -22,9 +22,9 @@ static bool is_usable(const struct pick_request *request, int index)
     return !((const struct bench *)request)->is_down[index];
 }
 
-static struct standing standing(const struct pick_request *request, int index)
+static struct load_estimate standing(const struct pick_request *request, int index)
 {
-    return (struct standing){((const struct bench *)request)->in_flight[index], 0, 1, 1};
+    return (struct load_estimate){((const struct bench *)request)->in_flight[index], 0, 1, 1};
 }
 
 static void set_up(struct bench *bench, const struct picker_kind *kind, const unsigned *weights,
@@ -37,10 +37,10 @@ static void set_up(struct bench *bench, const struct picker_kind *kind, const un
         items[i] = (struct candidate){.name = names[i], .weight = weights ? weights[i] : 1};
     }
     *bench = (struct bench){
-        .request = {.ticket = &bench->ticket,
+        .request = {.cursor = &bench->ticket,
                     .random = &bench->random,
                     .is_usable = is_usable,
-                    .standing = standing},
+                    .estimate_load = standing},
         .picker = picker_build(kind, (struct candidates){items, count}),
     };
 }
@@ -168,7 +168,7 @@ TEST(no_picker_takes_an_unusable_candidate_or_misses_a_usable_one)
 {
     struct random random = {3};
     for (const struct picker_kind *const *kind = picker_kinds; *kind; kind++) {
-        for (int round = 0; round < 100 && !(*kind)->has_place_for; round++) {
+        for (int round = 0; round < 100 && !(*kind)->covers_key; round++) {
             unsigned weights[40];
             size_t count = random_below(&random, LENGTH_OF(weights));
             for (size_t i = 0; i < count; i++)

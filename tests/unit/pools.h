@@ -71,14 +71,14 @@ static inline int index_of(const struct lease *lease)
 }
 
 /* The next try of a claim, which does not wait. */
-static inline struct lease try_claim(struct selection *selection, const struct pool *pool,
-                                     unsigned key, nanos now)
+static inline struct lease try_selection(struct selection *selection, const struct pool *pool,
+                                         unsigned key, nanos now)
 {
     char text[16];
     selection->key = (struct slice){text, snprintf(text, sizeof text, "%u", key)};
     selection->lease = (struct lease){0};
     if (selection_must_wait(selection_submit(selection, pool, now)))
-        claim_withdraw(selection);
+        selection_leave_queue(selection);
     selection->key = slice_of("");
     return selection->lease;
 }
@@ -88,7 +88,7 @@ static inline struct lease lease_for(const struct pool *pool, unsigned key, nano
 {
     struct selection selection;
     selection_init(&selection, NULL, NULL, key);
-    return try_claim(&selection, pool, key, now);
+    return try_selection(&selection, pool, key, now);
 }
 
 static inline int place(const struct pool *pool, unsigned key, nanos now)

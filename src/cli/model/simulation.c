@@ -109,7 +109,7 @@ static bool dispatch(struct simulation *simulation, struct job *job)
     enum selection_result result =
         selection_submit(&selection, job->balancer, loop_now(&simulation->clock));
     if (selection_must_wait(result)) {
-        claim_withdraw(&selection);
+        selection_leave_queue(&selection);
         return false;
     }
     job->lease = selection.lease;
@@ -176,9 +176,9 @@ static void on_report(struct timer *timer)
     for (size_t b = 0; b < simulation->balancer_count; b++) {
         const struct pool *pool = simulation->balancers[b];
         for (size_t i = 0; i < pool->backends.count; i++) {
-            load_note_report(pool->backends.items[i].endpoint, &health,
-                             simulation->stations[i].in_system, loop_now(timer->loop));
-            load_average(pool->state, loop_now(timer->loop));
+            load_record_report(pool->backends.items[i].endpoint, &health,
+                               simulation->stations[i].in_system, loop_now(timer->loop));
+            load_update_average(pool->state, loop_now(timer->loop));
         }
     }
     timer_start(timer, health.interval);

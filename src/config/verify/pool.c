@@ -73,12 +73,12 @@ static void verify_weights(struct reader *reader, const struct pool_config *pool
     if (total == 0 && pool->backends.count > 0 && !reader->problems->has_error)
         report_warning(reader->problems, position_of(&pool->section, "backends"),
                        "every weight is 0, so this pool takes no traffic; raise one");
-    if (kind->most_total_weight > 0 && total > kind->most_total_weight)
+    if (kind->max_total_weight > 0 && total > kind->max_total_weight)
         report_error(reader->problems, position_of(&pool->section, "balance"),
                      "the weights add up to %zu, and a %s %s holds at most %u; lower them, or use "
                      "'balance: %s'",
                      total, kind->name, kind->uses_key ? "ring" : "rotation",
-                     kind->most_total_weight, kind->uses_key ? "rendezvous" : "smooth_wrr");
+                     kind->max_total_weight, kind->uses_key ? "rendezvous" : "smooth_wrr");
 }
 
 static void verify_hashing(struct reader *reader, struct pool_config *pool)

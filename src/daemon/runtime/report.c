@@ -72,8 +72,8 @@ static void report_member(struct pool_snapshot *pool, const struct pool *declare
     if (backend->config->unresolved)
         out->address = backend->config->address.text;
     out->load = endpoint_load(endpoint, now);
-    out->strength = share_strength(declared, endpoint, now);
-    out->in_subset = declared->config->subset == 0 || backend->rank < declared->state->subset_reach;
+    out->strength = share_factor(declared, endpoint, now);
+    out->in_subset = declared->config->subset == 0 || backend->rank < declared->state->subset_end;
 
     struct text reason = {0};
     pthread_mutex_lock(&endpoint->backend->pool->lock);

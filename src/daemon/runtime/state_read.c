@@ -185,7 +185,7 @@ static void take_pool(const struct words *words, void *context)
     restorer->subject = (struct subject){0};
     restorer->pool = find(&restorer->runtime->pools, words->items[0]);
     if (restorer->pool)
-        restorer->pool->tickets[TIER_MAIN] = number_at(words, 1, 0, INT64_MAX);
+        restorer->pool->cursors[TIER_MAIN] = number_at(words, 1, 0, INT64_MAX);
 }
 
 static void take_backend(const struct words *words, void *context)

@@ -124,7 +124,7 @@ static void write_observations(const struct runtime *runtime, struct text *out)
     }
     ARRAY_EACH (pool, generation->pools) {
         begin_line(out, "pool", pool->config->section.name, NULL);
-        text_printf(out, " %" PRIu64 "\n", pool->state->tickets[TIER_MAIN]);
+        text_printf(out, " %" PRIu64 "\n", pool->state->cursors[TIER_MAIN]);
         ARRAY_EACH (backend, pool->backends)
             write_backend(backend->endpoint, out);
     }

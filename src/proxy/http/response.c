@@ -26,8 +26,8 @@ static void take_load(struct exchange *exchange, const struct health_config *hea
 {
     double load = load_take_from_head(&health->load, fields);
     if (!isnan(load))
-        load_note_aside(exchange->dial.selection.lease.endpoint, health, load,
-                        worker_now(exchange_worker(exchange)));
+        load_record_in_band(exchange->dial.selection.lease.endpoint, health, load,
+                            worker_now(exchange_worker(exchange)));
 }
 
 /* The exchange has let go of the configuration by the time that trailers come. */

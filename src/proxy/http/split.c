@@ -59,7 +59,7 @@ static struct endpoint *endpoint_to_compare(const struct exchange *exchange,
         if (backend_is_serving(backend) && backend->endpoint->failure_streak == 0)
             return NULL;
     }
-    struct work work = work_of(&exchange->request, exchange->dial.selection.peers);
+    struct work work = work_of(&exchange->request, exchange->dial.selection.peer_group);
     ARRAY_EACH (backend, pool->backends) {
         if (comparison_takes(backend->endpoint, work))
             return backend->endpoint;
@@ -73,8 +73,8 @@ static struct endpoint *suspect_of_outage(const struct exchange *exchange, const
     nanos now = worker_now(exchange_worker(exchange));
     if (!outage_test_is_due(pool, now))
         return NULL;
-    const struct backend *suspect =
-        outage_begin_test(pool, work_of(&exchange->request, exchange->dial.selection.peers), now);
+    const struct backend *suspect = outage_begin_test(
+        pool, work_of(&exchange->request, exchange->dial.selection.peer_group), now);
     return suspect ? suspect->endpoint : NULL;
 }
 
@@ -106,7 +106,7 @@ static int compare_across(struct exchange *exchange, int index)
     if (other == PICK_NONE ||
         !pool_can_serve(split->pools[other], worker_now(exchange_worker(exchange))))
         return index;
-    exchange->dial.selection.passed_over = exchange->dial.selection.compared = endpoint;
+    exchange->dial.selection.first_choice = exchange->dial.selection.compared = endpoint;
     exchange->dial.selection.tests_outage = suspect != NULL;
     return other;
 }
@@ -114,13 +114,13 @@ static int compare_across(struct exchange *exchange, int index)
 const struct pool *split_next(struct exchange *exchange)
 {
     const struct split *split = exchange->route->split;
-    exchange->dial.selection.peers = split->pools[0]->state;
+    exchange->dial.selection.peer_group = split->pools[0]->state;
     int index = pick_next(exchange);
     if (index == PICK_NONE)
         return NULL;
     if (exchange->tried_pools == 0 && !exchange->caching)
         index = compare_across(exchange, index);
     exchange->tried_pools |= 1ULL << index;
-    pool_note_try(split->pools[index], worker_now(exchange_worker(exchange)));
+    pool_record_try(split->pools[index], worker_now(exchange_worker(exchange)));
     return split->pools[index];
 }

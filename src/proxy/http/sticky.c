@@ -118,7 +118,7 @@ static bool is_cross_site_post(const struct request *request)
 /* A user whose backend is still up does not move because one request went to another. */
 static bool is_detour(const struct exchange *exchange)
 {
-    const struct endpoint *passed_over = exchange->dial.selection.passed_over;
+    const struct endpoint *passed_over = exchange->dial.selection.first_choice;
     const struct endpoint *compared = exchange->dial.selection.compared;
     const struct route *route = exchange->route;
     if (compared && !compared->is_failing && endpoint_is_up(compared))

@@ -133,7 +133,7 @@ static void add_services(struct list_builder *builder, const struct backend_conf
 /* The file was checked for this, but answers and overrides were not. */
 static void fit_weights(struct pool_config *pool)
 {
-    uint64_t max = pool->balance->most_total_weight;
+    uint64_t max = pool->balance->max_total_weight;
     uint64_t total = 0;
     ARRAY_EACH (backend, pool->backends)
         total += backend->weight;

@@ -21,7 +21,7 @@ static struct picker *build(struct candidates all)
 
 const struct picker_kind classic_wrr_picker = {
     .name = "classic_wrr",
-    .most_total_weight = 1000000,
+    .max_total_weight = 1000000,
     .build = build,
     .pick = rotation_pick,
 };

@@ -6,10 +6,10 @@
 /* Keeps a backend that reports no load at all from looking infinitely better than the others. */
 #define LOAD_FLOOR 0.1
 
-double cost_of(struct standing standing, unsigned weight, nanos quickest)
+double cost_of(struct load_estimate estimate, unsigned weight, nanos min_latency)
 {
-    double excess = (double)standing.latency - 2 * (double)quickest - LATENCY_SLACK;
-    double slowness = excess > 0 ? 1 + excess / (double)MAX(quickest, MILLISECOND) : 1;
-    return (standing.in_flight + 1) * slowness * (standing.load + LOAD_FLOOR) * standing.surge /
+    double excess = (double)estimate.latency - 2 * (double)min_latency - LATENCY_SLACK;
+    double slowness = excess > 0 ? 1 + excess / (double)MAX(min_latency, MILLISECOND) : 1;
+    return (estimate.in_flight + 1) * slowness * (estimate.load + LOAD_FLOOR) * estimate.surge /
            weight;
 }

@@ -4,9 +4,9 @@
 #include "upstream/pick/picker.h"
 
 /* `quickest` is the lowest known latency among those being compared, or FOREVER. */
-double cost_of(struct standing standing, unsigned weight, nanos quickest);
+double cost_of(struct load_estimate estimate, unsigned weight, nanos min_latency);
 
-static inline nanos quicker_of(nanos quickest, struct standing standing)
+static inline nanos min_latency_of(nanos min_latency, struct load_estimate estimate)
 {
-    return standing.latency > 0 ? MIN(quickest, standing.latency) : quickest;
+    return estimate.latency > 0 ? MIN(min_latency, estimate.latency) : min_latency;
 }

@@ -10,16 +10,16 @@ static int pick(const struct picker *self, const struct pick_request *request)
     if (slots->count == 0)
         return PICK_NONE;
     int home = (int)(hash_bytes(request->key) % slots->count);
-    if (slot_is_open(slots, request, home))
+    if (slot_is_usable(slots, request, home))
         return home;
 
     uint64_t open = 0;
     for (int slot = 0; slot < slots->count; slot++)
-        open += slot_is_open(slots, request, slot);
+        open += slot_is_usable(slots, request, slot);
     uint64_t wanted = open > 0 ? hash_seeded(request->key, SECOND_SEED) % open : 0;
     int found = PICK_NONE; /* the last open one will do, if another thread has just closed some */
     for (int slot = 0; slot < slots->count; slot++) {
-        if (!slot_is_open(slots, request, slot))
+        if (!slot_is_usable(slots, request, slot))
             continue;
         found = slot;
         if (wanted-- == 0)

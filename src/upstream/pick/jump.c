@@ -5,7 +5,7 @@
 #include "base/hash.h"
 #include "upstream/pick/slots.h"
 
-#define MOST_JUMPS 32
+#define MAX_JUMPS 32
 
 int32_t jump_hash(uint64_t key, int32_t buckets)
 {
@@ -19,14 +19,14 @@ int32_t jump_hash(uint64_t key, int32_t buckets)
 }
 
 /* For when nearly all slots are unusable: still even, and still a fixed order for each key. */
-static int highest_open_slot(const struct slots *slots, const struct pick_request *request,
-                             uint64_t key_hash)
+static int highest_usable_slot(const struct slots *slots, const struct pick_request *request,
+                               uint64_t key_hash)
 {
     int best = PICK_NONE;
     uint64_t best_score = 0;
     for (int slot = 0; slot < slots->count; slot++) {
-        uint64_t score = hash_pair(key_hash, MOST_JUMPS + slot);
-        if (score >= best_score && slot_is_open(slots, request, slot)) {
+        uint64_t score = hash_pair(key_hash, MAX_JUMPS + slot);
+        if (score >= best_score && slot_is_usable(slots, request, slot)) {
             best = slot;
             best_score = score;
         }
@@ -38,12 +38,12 @@ static int pick(const struct picker *self, const struct pick_request *request)
 {
     const struct slots *slots = (const struct slots *)self;
     uint64_t key_hash = hash_bytes(request->key);
-    for (int jump = 0; jump < MOST_JUMPS && slots->count > 0; jump++) {
+    for (int jump = 0; jump < MAX_JUMPS && slots->count > 0; jump++) {
         int slot = jump_hash(jump == 0 ? key_hash : hash_pair(key_hash, jump), slots->count);
-        if (slot_is_open(slots, request, slot))
+        if (slot_is_usable(slots, request, slot))
             return slot;
     }
-    return highest_open_slot(slots, request, key_hash);
+    return highest_usable_slot(slots, request, key_hash);
 }
 
 const struct picker_kind jump_picker = {

@@ -7,7 +7,7 @@
 #define OPENSSL_API_COMPAT 10101
 #include <openssl/md5.h>
 
-#include "upstream/pick/circle.h"
+#include "upstream/pick/hash_ring.h"
 
 #define POINTS_PER_DIGEST 4
 #define MEMCACHED_PORT "11211"
@@ -27,7 +27,7 @@ static struct md5 md5_of(struct slice head, struct slice tail)
     return digest;
 }
 
-static void add_points(struct circle *circle, int owner, struct slice label, struct slice port,
+static void add_points(struct hash_ring *ring, int owner, struct slice label, struct slice port,
                        unsigned digests)
 {
     for (unsigned i = 0; i < digests; i++) {
@@ -36,7 +36,7 @@ static void add_points(struct circle *circle, int owner, struct slice label, str
                  i);
         struct md5 digest = md5_of(label, slice_of(suffix));
         for (size_t j = 0; j < POINTS_PER_DIGEST; j++)
-            circle_add(circle, le32toh(digest.words[j]), owner);
+            hash_ring_add(ring, le32toh(digest.words[j]), owner);
     }
 }
 
@@ -48,17 +48,17 @@ static int by_name(const void *left, const void *right, void *candidates)
 
 static struct picker *build(struct candidates all)
 {
-    struct circle *circle = circle_create(all, total_weight_of(all) * POINTS_PER_WEIGHT);
-    if (!circle)
+    struct hash_ring *ring = hash_ring_create(all, total_weight_of(all) * POINTS_PER_WEIGHT);
+    if (!ring)
         return NULL;
     /* Equal points go to the first name, so that the order of the list never matters. */
-    qsort_r(circle->owners, circle->owner_count, sizeof(int), by_name, (void *)all.items);
-    for (size_t i = 0; i < circle->owner_count; i++) {
-        const struct candidate *candidate = &all.items[circle->owners[i]];
-        add_points(circle, circle->owners[i], slice_of(candidate->name), slice_of(""),
+    qsort_r(ring->owners, ring->owner_count, sizeof(int), by_name, (void *)all.items);
+    for (size_t i = 0; i < ring->owner_count; i++) {
+        const struct candidate *candidate = &all.items[ring->owners[i]];
+        add_points(ring, ring->owners[i], slice_of(candidate->name), slice_of(""),
                    candidate->weight * POINTS_PER_WEIGHT / POINTS_PER_DIGEST);
     }
-    return circle_close(circle);
+    return hash_ring_sort(ring);
 }
 
 /* Each step is rounded to a float, as in the library, which sometimes makes 40 into 39. */
@@ -73,29 +73,30 @@ static unsigned libmemcached_digests(unsigned weight, size_t total_weight, size_
 
 static struct picker *build_libmemcached(struct candidates all)
 {
-    struct circle *circle = circle_create(all, all.count * (POINTS_PER_WEIGHT + POINTS_PER_DIGEST));
-    if (!circle)
+    struct hash_ring *ring =
+        hash_ring_create(all, all.count * (POINTS_PER_WEIGHT + POINTS_PER_DIGEST));
+    if (!ring)
         return NULL;
     size_t total_weight = total_weight_of(all);
-    for (size_t i = 0; i < circle->owner_count; i++) {
-        const struct candidate *candidate = &all.items[circle->owners[i]];
+    for (size_t i = 0; i < ring->owner_count; i++) {
+        const struct candidate *candidate = &all.items[ring->owners[i]];
         struct host_and_port label = host_and_port_of(candidate);
-        add_points(circle, circle->owners[i], label.host,
+        add_points(ring, ring->owners[i], label.host,
                    slice_is(label.port, MEMCACHED_PORT) ? slice_of("") : label.port,
-                   libmemcached_digests(candidate->weight, total_weight, circle->owner_count));
+                   libmemcached_digests(candidate->weight, total_weight, ring->owner_count));
     }
-    return circle_close(circle);
+    return hash_ring_sort(ring);
 }
 
 static int pick(const struct picker *self, const struct pick_request *request)
 {
-    return circle_pick(self, request, le32toh(md5_of(request->key, slice_of("")).words[0]));
+    return hash_ring_pick(self, request, le32toh(md5_of(request->key, slice_of("")).words[0]));
 }
 
 const struct picker_kind ketama_picker = {
     .name = "ketama",
     .uses_key = true,
-    .most_total_weight = MOST_CIRCLE_WEIGHT,
+    .max_total_weight = MAX_RING_WEIGHT,
     .build = build,
     .pick = pick,
 };

@@ -1,47 +1,47 @@
 /* The lowest cost of all. The search starts after the last winner, so ties rotate. */
 #include "upstream/pick/cost.h"
-#include "upstream/pick/lineup.h"
+#include "upstream/pick/weighted_list.h"
 
-struct finding {
-    const struct lineup_entry *best;
-    struct standing standing;
+struct search_result {
+    const struct weighted_entry *best;
+    struct load_estimate estimate;
     double cost;
-    nanos quickest;
+    nanos min_latency;
 };
 
-static struct finding search(const struct lineup *lineup, const struct pick_request *request,
-                             nanos quickest)
+static struct search_result search(const struct weighted_list *list,
+                                   const struct pick_request *request, nanos min_latency)
 {
-    struct finding finding = {.quickest = FOREVER};
-    size_t at = atomic_load_explicit(request->ticket, memory_order_relaxed) % MAX(1, lineup->count);
-    for (size_t left = lineup->count; left > 0; left--, at = at + 1 < lineup->count ? at + 1 : 0) {
-        const struct lineup_entry *entry = &lineup->items[at];
+    struct search_result result = {.min_latency = FOREVER};
+    size_t at = atomic_load_explicit(request->cursor, memory_order_relaxed) % MAX(1, list->count);
+    for (size_t left = list->count; left > 0; left--, at = at + 1 < list->count ? at + 1 : 0) {
+        const struct weighted_entry *entry = &list->items[at];
         if (!request->is_usable(request, entry->index))
             continue;
-        struct standing standing = request->standing(request, entry->index);
-        double cost = cost_of(standing, entry->weight, quickest);
-        if (!finding.best || cost < finding.cost)
-            finding = (struct finding){entry, standing, cost, finding.quickest};
-        finding.quickest = quicker_of(finding.quickest, standing);
+        struct load_estimate estimate = request->estimate_load(request, entry->index);
+        double cost = cost_of(estimate, entry->weight, min_latency);
+        if (!result.best || cost < result.cost)
+            result = (struct search_result){entry, estimate, cost, result.min_latency};
+        result.min_latency = min_latency_of(result.min_latency, estimate);
     }
-    return finding;
+    return result;
 }
 
 /* Slowness only raises costs, so a winner without it that turns out not to be slow still wins. */
 static int pick(const struct picker *self, const struct pick_request *request)
 {
-    const struct lineup *lineup = (const struct lineup *)self;
-    struct finding found = search(lineup, request, FOREVER);
-    if (found.best && cost_of(found.standing, found.best->weight, found.quickest) > found.cost)
-        found = search(lineup, request, found.quickest);
+    const struct weighted_list *list = (const struct weighted_list *)self;
+    struct search_result found = search(list, request, FOREVER);
+    if (found.best && cost_of(found.estimate, found.best->weight, found.min_latency) > found.cost)
+        found = search(list, request, found.min_latency);
     if (!found.best)
         return PICK_NONE;
-    atomic_store_explicit(request->ticket, found.best - lineup->items + 1, memory_order_relaxed);
+    atomic_store_explicit(request->cursor, found.best - list->items + 1, memory_order_relaxed);
     return found.best->index;
 }
 
 const struct picker_kind least_load_picker = {
     .name = "least_load",
-    .build = lineup_build,
+    .build = weighted_list_build,
     .pick = pick,
 };

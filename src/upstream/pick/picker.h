@@ -24,7 +24,7 @@ struct candidate {
 };
 
 /* How busy a candidate is thought to be. */
-struct standing {
+struct load_estimate {
     double in_flight;
     nanos latency; /* 0 when unknown */
     double load;   /* as reported, over the pool's average; 1 when unknown */
@@ -39,10 +39,10 @@ struct candidates {
 /* What is known at the moment of one pick. Indexes are those of the candidates. */
 struct pick_request {
     struct slice key;
-    _Atomic uint64_t *ticket; /* the place in a rotation, which outlives the picker */
+    _Atomic uint64_t *cursor; /* the place in a rotation, which outlives the picker */
     struct random *random;
     bool (*is_usable)(const struct pick_request *request, int index);
-    struct standing (*standing)(const struct pick_request *request, int index);
+    struct load_estimate (*estimate_load)(const struct pick_request *request, int index);
 };
 
 /* The first member of every picker. A picker is one allocation, and keeps no name. */
@@ -56,11 +56,11 @@ struct picker_kind {
     bool depends_on_order;                          /* of the list, for where keys go */
     bool has_no_shares;                             /* so there are none to ramp or to bound */
     const char *weighted_alternative;               /* set when this kind cannot honour weights */
-    unsigned most_total_weight;                     /* 0 for no limit */
+    unsigned max_total_weight;                      /* 0 for no limit */
     const char *why_keys_move;                      /* needlessly, and what to do; for `plan` */
     struct picker *(*build)(struct candidates all); /* NULL without memory */
     int (*pick)(const struct picker *self, const struct pick_request *); /* index, or PICK_NONE */
-    bool (*has_place_for)(const struct picker *self, struct slice key);  /* NULL: for any key */
+    bool (*covers_key)(const struct picker *self, struct slice key);     /* NULL: for any key */
 };
 
 /* The values of `balance`. Each is defined, as NAME_picker, in a file of its name. */

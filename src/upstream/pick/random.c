@@ -1,18 +1,18 @@
 /* Any usable candidate, each as likely as another. */
-#include "upstream/pick/lineup.h"
+#include "upstream/pick/weighted_list.h"
 
 static int pick(const struct picker *self, const struct pick_request *request)
 {
-    const struct lineup *lineup = (const struct lineup *)self;
+    const struct weighted_list *list = (const struct weighted_list *)self;
     struct sparse_shuffle shuffle;
-    sparse_shuffle_start(&shuffle, lineup->count);
-    const struct lineup_entry *entry = lineup_draw(lineup, request, &shuffle, NULL);
+    sparse_shuffle_start(&shuffle, list->count);
+    const struct weighted_entry *entry = weighted_list_draw(list, request, &shuffle, NULL);
     return entry ? entry->index : PICK_NONE;
 }
 
 const struct picker_kind random_picker = {
     .name = "random",
     .weighted_alternative = "weighted_random",
-    .build = lineup_build,
+    .build = weighted_list_build,
     .pick = pick,
 };

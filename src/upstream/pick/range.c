@@ -65,7 +65,7 @@ static const struct shard *shard_for(const struct picker *self, struct slice key
     return bsearch(&number, shards->items, shards->count, sizeof shards->items[0], against_range);
 }
 
-static bool has_place_for(const struct picker *self, struct slice key)
+static bool covers_key(const struct picker *self, struct slice key)
 {
     return shard_for(self, key) != NULL;
 }
@@ -84,5 +84,5 @@ const struct picker_kind range_picker = {
     .why_keys_move = "ranges have changed hands; move only their edges",
     .build = build,
     .pick = pick,
-    .has_place_for = has_place_for,
+    .covers_key = covers_key,
 };

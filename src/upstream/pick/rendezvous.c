@@ -3,7 +3,7 @@
 #include <math.h>
 
 #include "base/hash.h"
-#include "upstream/pick/lineup.h"
+#include "upstream/pick/weighted_list.h"
 
 static double score_of(uint64_t hash, unsigned weight)
 {
@@ -12,12 +12,12 @@ static double score_of(uint64_t hash, unsigned weight)
 
 static int pick(const struct picker *self, const struct pick_request *request)
 {
-    const struct lineup *lineup = (const struct lineup *)self;
+    const struct weighted_list *list = (const struct weighted_list *)self;
     uint64_t key_hash = hash_bytes(request->key);
-    const struct lineup_entry *best = NULL;
+    const struct weighted_entry *best = NULL;
     uint64_t best_hash = 0;
     double best_score = 0;
-    ARRAY_EACH (entry, *lineup) {
+    ARRAY_EACH (entry, *list) {
         uint64_t hash = hash_pair(key_hash, entry->name_hash);
         if (best && hash < best_hash && entry->weight <= best->weight)
             continue; /* it cannot win, which spares nearly every logarithm */
@@ -35,6 +35,6 @@ static int pick(const struct picker *self, const struct pick_request *request)
 const struct picker_kind rendezvous_picker = {
     .name = "rendezvous",
     .uses_key = true,
-    .build = lineup_build,
+    .build = weighted_list_build,
     .pick = pick,
 };

@@ -5,8 +5,8 @@
 
 struct rotation {
     struct picker picker;
-    size_t member_count;
-    int *members; /* each candidate that has a turn, once */
+    size_t index_count;
+    int *indexes; /* each candidate that has a turn, once */
     size_t length;
     int turns[];
 };

@@ -6,8 +6,8 @@ static struct picker *build(struct candidates all)
     struct rotation *rotation = rotation_create(all, all.count);
     if (!rotation)
         return NULL;
-    for (size_t i = 0; i < rotation->member_count; i++)
-        rotation->turns[rotation->length++] = rotation->members[i];
+    for (size_t i = 0; i < rotation->index_count; i++)
+        rotation->turns[rotation->length++] = rotation->indexes[i];
     return &rotation->picker;
 }
 

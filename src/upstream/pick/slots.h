@@ -11,8 +11,8 @@ struct slots {
 
 struct picker *slots_build(struct candidates all);
 
-static inline bool slot_is_open(const struct slots *slots, const struct pick_request *request,
-                                int slot)
+static inline bool slot_is_usable(const struct slots *slots, const struct pick_request *request,
+                                  int slot)
 {
     return slots->has_weight[slot] && request->is_usable(request, slot);
 }

@@ -7,17 +7,17 @@
 
 #include "upstream/pick/rotation.h"
 
-#define MOST_TURNS 250000
+#define MAX_TURNS 250000
 
-struct entrant {
+struct wrr_entry {
     int index;
     unsigned weight;
 };
 
 struct group {
-    const struct entrant *first;
-    const struct entrant *next;
-    const struct entrant *end;
+    const struct wrr_entry *first;
+    const struct wrr_entry *next;
+    const struct wrr_entry *end;
     int64_t score; /* of `next` */
 };
 
@@ -32,7 +32,7 @@ static unsigned common_divisor(unsigned a, unsigned b)
 }
 
 /* Lists those with weight, in lowest terms, scaled down if need be to about MOST_TURNS in all. */
-static size_t list_entrants(struct candidates all, struct entrant *entrants)
+static size_t list_entries(struct candidates all, struct wrr_entry *entries)
 {
     unsigned divisor = 0;
     uint64_t total = 0;
@@ -42,36 +42,36 @@ static size_t list_entrants(struct candidates all, struct entrant *entrants)
     }
     if (divisor == 0)
         return 0;
-    double scale = MAX((double)divisor, (double)total / MOST_TURNS);
+    double scale = MAX((double)divisor, (double)total / MAX_TURNS);
     size_t count = 0;
     for (size_t i = 0; i < all.count; i++) {
         unsigned weight = all.items[i].weight;
         if (weight > 0)
-            entrants[count++] = (struct entrant){(int)i, MAX(1, (unsigned)(weight / scale + 0.5))};
+            entries[count++] = (struct wrr_entry){(int)i, MAX(1, (unsigned)(weight / scale + 0.5))};
     }
     return count;
 }
 
 static int by_weight_then_place(const void *left, const void *right)
 {
-    const struct entrant *a = left;
-    const struct entrant *b = right;
+    const struct wrr_entry *a = left;
+    const struct wrr_entry *b = right;
     return a->weight != b->weight ? (int)a->weight - (int)b->weight : a->index - b->index;
 }
 
-static size_t form_groups(struct entrant *entrants, size_t count, struct group *groups)
+static size_t form_groups(struct wrr_entry *entries, size_t count, struct group *groups)
 {
-    qsort(entrants, count, sizeof *entrants, by_weight_then_place);
+    qsort(entries, count, sizeof *entries, by_weight_then_place);
     size_t group_count = 0;
     for (size_t i = 0; i < count; i++) {
-        if (i == 0 || entrants[i].weight != entrants[i - 1].weight)
-            groups[group_count++] = (struct group){.first = &entrants[i], .next = &entrants[i]};
-        groups[group_count - 1].end = &entrants[i + 1];
+        if (i == 0 || entries[i].weight != entries[i - 1].weight)
+            groups[group_count++] = (struct group){.first = &entries[i], .next = &entries[i]};
+        groups[group_count - 1].end = &entries[i + 1];
     }
     return group_count;
 }
 
-static int play_turn(struct group *groups, size_t group_count, size_t total)
+static int next_turn(struct group *groups, size_t group_count, size_t total)
 {
     struct group *best = groups;
     for (struct group *group = groups; group < groups + group_count; group++) {
@@ -88,28 +88,28 @@ static int play_turn(struct group *groups, size_t group_count, size_t total)
     return winner;
 }
 
-static struct picker *schedule(struct candidates all, struct entrant *entrants,
+static struct picker *schedule(struct candidates all, struct wrr_entry *entries,
                                struct group *groups)
 {
-    size_t count = list_entrants(all, entrants);
+    size_t count = list_entries(all, entries);
     size_t total = 0;
     for (size_t i = 0; i < count; i++)
-        total += entrants[i].weight;
+        total += entries[i].weight;
     struct rotation *rotation = rotation_create(all, total);
     if (!rotation)
         return NULL;
-    size_t group_count = form_groups(entrants, count, groups);
+    size_t group_count = form_groups(entries, count, groups);
     while (rotation->length < total)
-        rotation->turns[rotation->length++] = play_turn(groups, group_count, total);
+        rotation->turns[rotation->length++] = next_turn(groups, group_count, total);
     return &rotation->picker;
 }
 
 static struct picker *build(struct candidates all)
 {
-    struct entrant *entrants = calloc(all.count + 1, sizeof *entrants);
+    struct wrr_entry *entries = calloc(all.count + 1, sizeof *entries);
     struct group *groups = calloc(all.count + 1, sizeof *groups);
-    struct picker *picker = entrants && groups ? schedule(all, entrants, groups) : NULL;
-    free(entrants);
+    struct picker *picker = entries && groups ? schedule(all, entries, groups) : NULL;
+    free(entries);
     free(groups);
     return picker;
 }

@@ -4,33 +4,33 @@
 #include "base/sample/roulette.h"
 #include "upstream/pick/picker.h"
 
-#define MOST_SPINS 16
+#define MAX_DRAWS 16
 
-struct wheel {
+struct weight_table {
     struct picker picker;
     size_t count;
-    uint64_t edges[];
+    uint64_t cumulative[];
 };
 
 static struct picker *build(struct candidates all)
 {
-    struct wheel *wheel = calloc(1, sizeof *wheel + all.count * sizeof wheel->edges[0]);
-    if (!wheel)
+    struct weight_table *table = calloc(1, sizeof *table + all.count * sizeof table->cumulative[0]);
+    if (!table)
         return NULL;
     uint64_t total = 0;
     ARRAY_EACH (candidate, all)
-        wheel->edges[wheel->count++] = total += candidate->weight;
-    wheel->count = total > 0 ? wheel->count : 0;
-    return &wheel->picker;
+        table->cumulative[table->count++] = total += candidate->weight;
+    table->count = total > 0 ? table->count : 0;
+    return &table->picker;
 }
 
 /* For when little of the wheel is usable: one pass, with the same chances. */
-static int walk(const struct wheel *wheel, const struct pick_request *request)
+static int walk(const struct weight_table *table, const struct pick_request *request)
 {
     int kept = PICK_NONE;
     uint64_t total = 0;
-    for (size_t i = 0; i < wheel->count; i++) {
-        uint64_t weight = wheel->edges[i] - (i > 0 ? wheel->edges[i - 1] : 0);
+    for (size_t i = 0; i < table->count; i++) {
+        uint64_t weight = table->cumulative[i] - (i > 0 ? table->cumulative[i - 1] : 0);
         if (weight > 0 && request->is_usable(request, (int)i) &&
             random_below_wide(request->random, total += weight) < weight)
             kept = (int)i;
@@ -40,13 +40,13 @@ static int walk(const struct wheel *wheel, const struct pick_request *request)
 
 static int pick(const struct picker *self, const struct pick_request *request)
 {
-    const struct wheel *wheel = (const struct wheel *)self;
-    for (int spin = 0; spin < MOST_SPINS && wheel->count > 0; spin++) {
-        int index = (int)roulette_spin(wheel->edges, wheel->count, request->random);
+    const struct weight_table *table = (const struct weight_table *)self;
+    for (int draw = 0; draw < MAX_DRAWS && table->count > 0; draw++) {
+        int index = (int)roulette_spin(table->cumulative, table->count, request->random);
         if (request->is_usable(request, index))
             return index;
     }
-    return walk(wheel, request);
+    return walk(table, request);
 }
 
 const struct picker_kind weighted_random_picker = {

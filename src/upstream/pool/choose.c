@@ -10,10 +10,10 @@ struct search {
     const struct pool *pool;
     const struct tier *tier;
     nanos now;
-    size_t reach;    /* members past it are outside the subset */
-    bool holds_back; /* slow starts, agents' percentages and bounded loads apply */
-    bool ignores_strength;
-    bool has_held_back;
+    size_t subset_end; /* members past it are outside the subset */
+    bool throttles;    /* slow starts, agents' percentages and bounded loads apply */
+    bool ignores_share_factor;
+    bool has_throttled;
 };
 
 static struct search *search_of(const struct pick_request *request)
@@ -21,7 +21,7 @@ static struct search *search_of(const struct pick_request *request)
     return CONTAINER_OF(request, struct search, request);
 }
 
-bool member_has_room(const struct backend *backend)
+bool backend_has_capacity(const struct backend *backend)
 {
     unsigned max = backend->config->max_connections;
     return max == 0 || backend->endpoint->active < max;
@@ -29,23 +29,23 @@ bool member_has_room(const struct backend *backend)
 
 static bool is_untried(const struct selection *selection, const struct backend *backend)
 {
-    const struct backend_state *backend = backend->endpoint->backend;
+    const struct backend_state *state = backend->endpoint->backend;
     for (unsigned i = 0; i < selection->tries; i++) {
-        if (selection->tried_ids[i] == backend->id && selection->tried_pools[i] == backend->pool)
+        if (selection->tried_ids[i] == state->id && selection->tried_pools[i] == state->pool)
             return false;
     }
     return true;
 }
 
-static bool meets_standard(const struct search *search, const struct endpoint *endpoint)
+static bool is_eligible(const struct search *search, const struct endpoint *endpoint)
 {
     enum verdict verdict = endpoint->verdict;
-    switch (search->selection->standard) {
-    case STANDARD_HEALTHY:
+    switch (search->selection->eligibility) {
+    case ELIGIBLE_HEALTHY:
         /* Only a first try may be a trial, or trials could use up a client's retries. */
         return verdict == VERDICT_UP &&
                endpoint->ejected_until <= (search->selection->tries == 0 ? search->now : 0);
-    case STANDARD_EJECTED_TOO:
+    case ELIGIBLE_EJECTED_TOO:
         return verdict == VERDICT_UP;
     default:
         return verdict != VERDICT_CHECKING;
@@ -54,26 +54,27 @@ static bool meets_standard(const struct search *search, const struct endpoint *e
 
 static inline bool backend_qualifies(const struct search *search, const struct backend *backend)
 {
-    return meets_standard(search, backend->endpoint) && backend->endpoint->duty != DUTY_DISABLED &&
+    return is_eligible(search, backend->endpoint) && backend->endpoint->duty != DUTY_DISABLED &&
            !backend->config->unresolved && is_untried(search->selection, backend);
 }
 
-static bool is_offered(const struct search *search, int index)
+static bool is_candidate(const struct search *search, int index)
 {
-    return (size_t)index < search->reach && search->tier->items[index].endpoint->duty == DUTY_ON;
+    return (size_t)index < search->subset_end &&
+           search->tier->items[index].endpoint->duty == DUTY_ON;
 }
 
 static inline bool qualifies(const struct pick_request *request, int index)
 {
     const struct search *search = search_of(request);
-    return is_offered(search, index) && backend_qualifies(search, &search->tier->items[index]);
+    return is_candidate(search, index) && backend_qualifies(search, &search->tier->items[index]);
 }
 
 /* The most that it may have in flight, or 0. */
 static inline unsigned cap_of(const struct search *search, const struct backend *backend)
 {
     unsigned max = backend->config->max_connections;
-    if (!search->holds_back || search->pool->config->bounded_load == 0)
+    if (!search->throttles || search->pool->config->bounded_load == 0)
         return max;
     unsigned bound =
         MAX(1, share_bound(search->pool, (int)(search->tier - search->pool->tiers), backend));
@@ -81,39 +82,41 @@ static inline unsigned cap_of(const struct search *search, const struct backend 
 }
 
 /* A key's luck is its own, so that a ramp only ever brings keys home. */
-static bool is_lucky(const struct search *search, const struct backend *backend, double strength)
+static bool is_within_share(const struct search *search, const struct backend *backend,
+                            double factor)
 {
     const struct pick_request *request = &search->request;
     uint64_t bits =
         search->pool->config->balance->uses_key
             ? hash_seeded(slice_of(backend->config->section.name), ~hash_bytes(request->key))
             : random_next(request->random);
-    return fraction_of(bits) < strength;
+    return fraction_of(bits) < factor;
 }
 
-static inline bool is_held_back(struct search *search, const struct backend *backend)
+static inline bool is_throttled(struct search *search, const struct backend *backend)
 {
-    if (!search->holds_back)
+    if (!search->throttles)
         return false;
-    double strength = share_strength(search->pool, backend->endpoint, search->now);
-    bool is_held =
-        (strength < 1 && !search->ignores_strength && !is_lucky(search, backend, strength)) ||
-        (search->pool->config->bounded_load > 0 &&
-         backend->endpoint->active >= cap_of(search, backend));
-    search->has_held_back |= is_held;
-    return is_held;
+    double factor = share_factor(search->pool, backend->endpoint, search->now);
+    bool is_skipped = (factor < 1 && !search->ignores_share_factor &&
+                       !is_within_share(search, backend, factor)) ||
+                      (search->pool->config->bounded_load > 0 &&
+                       backend->endpoint->active >= cap_of(search, backend));
+    search->has_throttled |= is_skipped;
+    return is_skipped;
 }
 
-static bool qualifies_with_room(const struct pick_request *request, int index)
+static bool qualifies_with_capacity(const struct pick_request *request, int index)
 {
     struct search *search = search_of(request);
     const struct backend *backend = &search->tier->items[index];
-    return qualifies(request, index) && member_has_room(backend) && !is_held_back(search, backend);
+    return qualifies(request, index) && backend_has_capacity(backend) &&
+           !is_throttled(search, backend);
 }
 
-static bool is_worth_awaiting(const struct search *search, const struct backend *backend)
+static bool should_await_check(const struct search *search, const struct backend *backend)
 {
-    return backend->endpoint->verdict == VERDICT_CHECKING && !search->selection->is_impatient &&
+    return backend->endpoint->verdict == VERDICT_CHECKING && !search->selection->skips_check_wait &&
            is_untried(search->selection, backend);
 }
 
@@ -123,27 +126,27 @@ static bool could_own_key(const struct pick_request *request, int index)
 {
     struct search *search = search_of(request);
     const struct backend *backend = &search->tier->items[index];
-    if (is_worth_awaiting(search, backend) && !backend->endpoint->is_new)
-        return is_offered(search, index);
-    return qualifies(request, index) && !is_held_back(search, backend);
+    if (should_await_check(search, backend) && !backend->endpoint->is_new)
+        return is_candidate(search, index);
+    return qualifies(request, index) && !is_throttled(search, backend);
 }
 
-static bool anyone(const struct pick_request *request UNUSED, int index UNUSED)
+static bool accept_any(const struct pick_request *request UNUSED, int index UNUSED)
 {
     return true;
 }
 
-static struct standing standing_of(const struct pick_request *request, int index)
+static struct load_estimate estimate_load(const struct pick_request *request, int index)
 {
     const struct search *search = search_of(request);
     const struct endpoint *endpoint = search->tier->items[index].endpoint;
-    struct standing standing = load_standing(search->pool, endpoint, search->now);
-    if (standing.in_flight > 0)
-        standing.in_flight /= MAX(0.01, share_strength(search->pool, endpoint, search->now));
-    return standing;
+    struct load_estimate estimate = load_estimate_of(search->pool, endpoint, search->now);
+    if (estimate.in_flight > 0)
+        estimate.in_flight /= MAX(0.01, share_factor(search->pool, endpoint, search->now));
+    return estimate;
 }
 
-static bool reserve_room(const struct search *search, const struct backend *backend)
+static bool reserve_capacity(const struct search *search, const struct backend *backend)
 {
     unsigned max = cap_of(search, backend);
     atomic_uint *active = &backend->endpoint->active;
@@ -167,15 +170,15 @@ static bool reserve_trial(const struct search *search, struct endpoint *endpoint
 }
 
 /* False if another thread was quicker. */
-static bool take(const struct search *search, const struct backend *backend)
+static bool take_lease(const struct search *search, const struct backend *backend)
 {
     struct selection *selection = search->selection;
     struct endpoint *endpoint = backend->endpoint;
     unsigned revocations = endpoint->revocations;
     nanos ejected_until = endpoint->ejected_until;
-    bool is_trial = ejected_until != 0 && selection->standard == STANDARD_HEALTHY;
+    bool is_trial = ejected_until != 0 && selection->eligibility == ELIGIBLE_HEALTHY;
     if ((is_trial && !reserve_trial(search, endpoint, ejected_until)) ||
-        !reserve_room(search, backend))
+        !reserve_capacity(search, backend))
         return false;
     record_hold(&endpoint->record);
     atomic_fetch_add_explicit(&endpoint->picks, 1, memory_order_relaxed);
@@ -193,18 +196,18 @@ static bool take(const struct search *search, const struct backend *backend)
 }
 
 /* A backend that is only full, or not yet checked, is not down: it is worth waiting for. */
-static enum selection_result why_none(const struct search *search)
+static enum selection_result reason_for_no_pick(const struct search *search)
 {
     enum selection_result result = SELECTION_NO_BACKEND;
     for (size_t i = 0; i < search->tier->count; i++) {
         const struct backend *backend = &search->tier->items[i];
-        if (backend->config->weight == 0 || !is_offered(search, (int)i))
+        if (backend->config->weight == 0 || !is_candidate(search, (int)i))
             continue;
         /* In this order, a verdict that arrives between the two reads is still seen. */
-        if (is_worth_awaiting(search, backend))
+        if (should_await_check(search, backend))
             result = SELECTION_WAITS_FOR_CHECK;
         else if (qualifies(&search->request, (int)i))
-            return CLAIM_WAITS_FOR_ROOM;
+            return SELECTION_WAITS_FOR_CAPACITY;
     }
     return result;
 }
@@ -213,8 +216,8 @@ static enum selection_result why_none(const struct search *search)
 static bool must_wait_for(const struct search *search, const struct backend *backend)
 {
     bool is_owed_to_earlier = list_is_linked(&search->selection->queue_link) &&
-                              backend->endpoint->full_in_pass == search->pool->state->queue_pass;
-    if (member_has_room(backend) && !is_owed_to_earlier)
+                              backend->endpoint->full_in_scan == search->pool->state->queue_scan;
+    if (backend_has_capacity(backend) && !is_owed_to_earlier)
         return false;
     if (search->pool->config->bounded_load > 0)
         return true; /* but it will take any other that has room first */
@@ -222,32 +225,33 @@ static bool must_wait_for(const struct search *search, const struct backend *bac
     return true;
 }
 
-static enum selection_result insist_on(const struct search *search, const struct backend *backend)
+static enum selection_result take_or_wait_for(const struct search *search,
+                                              const struct backend *backend)
 {
     /* In this order, a verdict that arrives between the two reads is still seen. */
-    if (is_worth_awaiting(search, backend))
+    if (should_await_check(search, backend))
         return SELECTION_WAITS_FOR_CHECK;
     while (backend_qualifies(search, backend)) {
         if (must_wait_for(search, backend))
-            return CLAIM_WAITS_FOR_ROOM;
-        if (take(search, backend))
+            return SELECTION_WAITS_FOR_CAPACITY;
+        if (take_lease(search, backend))
             return SELECTION_GRANTED;
-        if (search->holds_back)
+        if (search->throttles)
             break; /* another thread has just brought it to its bound */
     }
     return SELECTION_NO_BACKEND;
 }
 
-static enum selection_result ask_picker(struct search *search)
+static enum selection_result run_picker(struct search *search)
 {
-    const struct picker *picker = tier_picker(search->tier, search->reach);
+    const struct picker *picker = tier_picker(search->tier, search->subset_end);
     bool uses_key = is_placed_by_key(search->selection, search->pool);
-    search->request.is_usable = uses_key ? could_own_key : qualifies_with_room;
+    search->request.is_usable = uses_key ? could_own_key : qualifies_with_capacity;
     for (int index; (index = picker_pick(picker, &search->request)) != PICK_NONE;) {
         const struct backend *backend = &search->tier->items[index];
-        enum selection_result result = uses_key                ? insist_on(search, backend)
-                                       : take(search, backend) ? SELECTION_GRANTED
-                                                               : SELECTION_NO_BACKEND;
+        enum selection_result result = uses_key ? take_or_wait_for(search, backend)
+                                       : take_lease(search, backend) ? SELECTION_GRANTED
+                                                                     : SELECTION_NO_BACKEND;
         if (result != SELECTION_NO_BACKEND)
             return result;
     }
@@ -260,40 +264,40 @@ static enum selection_result choose_in_tier(struct search *search)
     const struct pool *pool = search->pool;
     const struct selection *selection = search->selection;
     bool has_subset = pool->config->subset > 0 && search->tier == &pool->tiers[TIER_MAIN];
-    search->reach = has_subset ? pool->state->subset_reach + selection->tries : SIZE_MAX;
-    search->holds_back = !pool->config->balance->has_no_shares;
-    search->ignores_strength = false;
-    enum selection_result result = ask_picker(search);
-    search->ignores_strength = true;
-    if (result == SELECTION_NO_BACKEND && search->has_held_back && pool->config->bounded_load > 0)
-        result = ask_picker(search);
-    search->holds_back = false;
-    if (result == SELECTION_NO_BACKEND && search->has_held_back)
-        result = ask_picker(search);
-    if (result == SELECTION_NO_BACKEND && has_subset && selection->is_impatient) {
-        search->reach = SIZE_MAX;
-        result = ask_picker(search);
+    search->subset_end = has_subset ? pool->state->subset_end + selection->tries : SIZE_MAX;
+    search->throttles = !pool->config->balance->has_no_shares;
+    search->ignores_share_factor = false;
+    enum selection_result result = run_picker(search);
+    search->ignores_share_factor = true;
+    if (result == SELECTION_NO_BACKEND && search->has_throttled && pool->config->bounded_load > 0)
+        result = run_picker(search);
+    search->throttles = false;
+    if (result == SELECTION_NO_BACKEND && search->has_throttled)
+        result = run_picker(search);
+    if (result == SELECTION_NO_BACKEND && has_subset && selection->skips_check_wait) {
+        search->subset_end = SIZE_MAX;
+        result = run_picker(search);
     }
     /* Under range, other backends are no use however well they are. */
-    return result != SELECTION_NO_BACKEND || pool->config->balance->has_place_for
+    return result != SELECTION_NO_BACKEND || pool->config->balance->covers_key
                ? result
-               : why_none(search);
+               : reason_for_no_pick(search);
 }
 
 static enum selection_result choose_owner(struct search *search)
 {
-    search->request.is_usable = anyone;
+    search->request.is_usable = accept_any;
     int owner = picker_pick(tier_picker(search->tier, SIZE_MAX), &search->request);
-    return owner == PICK_NONE || !is_offered(search, owner)
+    return owner == PICK_NONE || !is_candidate(search, owner)
                ? SELECTION_NO_BACKEND
-               : insist_on(search, &search->tier->items[owner]);
+               : take_or_wait_for(search, &search->tier->items[owner]);
 }
 
 static enum selection_result choose_pinned(const struct search *search)
 {
     ARRAY_EACH (backend, search->pool->backends) {
         if (backend->endpoint == search->selection->pinned && backend->endpoint->duty == DUTY_ON)
-            return insist_on(search, backend);
+            return take_or_wait_for(search, backend);
     }
     return SELECTION_NO_BACKEND;
 }
@@ -302,14 +306,16 @@ enum selection_result choose_backend(struct selection *selection, const struct p
                                      nanos now)
 {
     selection->wanted = NULL;
-    if (selection->standard == STANDARD_DOWN_TOO && pool->config->all_down != ALL_DOWN_TRY_ALL)
+    if (selection->eligibility == ELIGIBLE_DOWN_TOO && pool->config->all_down != ALL_DOWN_TRY_ALL)
         return SELECTION_NO_BACKEND;
     struct search search = {
-        .request = {.key = selection->key, .random = &selection->random, .standing = standing_of},
+        .request = {.key = selection->key,
+                    .random = &selection->random,
+                    .estimate_load = estimate_load},
         .selection = selection,
         .pool = pool,
         .now = now,
-        .reach = SIZE_MAX,
+        .subset_end = SIZE_MAX,
     };
     uint64_t random_key;
     if (pool->config->balance->uses_key && selection->key.length == 0) {
@@ -317,17 +323,17 @@ enum selection_result choose_backend(struct selection *selection, const struct p
         search.request.key = (struct slice){(const char *)&random_key, sizeof random_key};
     }
 
-    const struct backend *favourite = table_get(&pool->by_token, selection->cookie);
+    const struct backend *sticky = table_get(&pool->by_token, selection->cookie);
     enum selection_result result =
         selection->pinned ? choose_pinned(&search) : SELECTION_NO_BACKEND;
     /* A backup must lose its clients when the others return. */
-    if (result == SELECTION_NO_BACKEND && favourite && !favourite->config->backup &&
+    if (result == SELECTION_NO_BACKEND && sticky && !sticky->config->backup &&
         selection->first_tier == TIER_MAIN)
-        result = insist_on(&search, favourite);
+        result = take_or_wait_for(&search, sticky);
     for (int tier = selection->first_tier; tier < TIER_COUNT && result == SELECTION_NO_BACKEND;
          tier++) {
         search.tier = &pool->tiers[tier];
-        search.request.ticket = &pool->state->tickets[tier];
+        search.request.cursor = &pool->state->cursors[tier];
         if (key_never_moves(selection, pool))
             return choose_owner(&search);
         result = choose_in_tier(&search);

@@ -7,7 +7,7 @@
 enum selection_result choose_backend(struct selection *selection, const struct pool *pool,
                                      nanos now);
 
-bool member_has_room(const struct backend *backend);
+bool backend_has_capacity(const struct backend *backend);
 
 static inline bool is_placed_by_key(const struct selection *selection, const struct pool *pool)
 {

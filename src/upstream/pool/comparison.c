@@ -54,7 +54,7 @@ static enum peer_record weigh_streak(const struct inquiry *inquiry, const struct
     double served = 0;
     double relapses = -1; /* a single one is an outage, and no habit */
     for (const struct outcomes *peer = all; peer < all + count; peer++) {
-        if (peer->server == inquiry->endpoint)
+        if (peer->endpoint == inquiry->endpoint)
             continue;
         one_serves |= !peer->latest_failed && peer->latest_at >= since;
         one_fails |= peer->latest_failed;
@@ -80,12 +80,12 @@ static enum peer_record weigh_window(const struct inquiry *inquiry, const struct
 {
     double own_rate = 1;
     for (const struct outcomes *own = all; own < all + count; own++)
-        own_rate = own->server == inquiry->endpoint ? failure_rate(own) : own_rate;
+        own_rate = own->endpoint == inquiry->endpoint ? failure_rate(own) : own_rate;
     unsigned better = 0;
     unsigned no_better = 0;
     unsigned samples = 0;
     for (const struct outcomes *peer = all; peer < all + count; peer++) {
-        if (peer->server == inquiry->endpoint)
+        if (peer->endpoint == inquiry->endpoint)
             continue;
         if (peer->failed > 0 &&
             failure_rate(peer) * inquiry->pool->config->passive_health.outlier_ratio >= own_rate) {
@@ -109,7 +109,7 @@ static struct evidence evidence_for(const struct inquiry *inquiry, uint64_t key,
                                              : weigh_window(inquiry, all, count)};
     for (size_t i = 0; i < count && evidence.peers != PEERS_UNKNOWN; i++)
         evidence.is_fresh |=
-            all[i].server != inquiry->endpoint && inquiry->now - all[i].latest_at <= TIME_FRESH;
+            all[i].endpoint != inquiry->endpoint && inquiry->now - all[i].latest_at <= TIME_FRESH;
     return evidence;
 }
 

@@ -115,7 +115,7 @@ static unsigned rank_of(const struct sticky_cookie *cookie)
 /* Of two with one name the last wins, since a browser sends one that was set for a longer path, or
  * set earlier for the whole domain, before the one that evenkeel last set. */
 struct sticky_cookie cookie_find(const struct pool *pool, const struct sticky_config *sticky,
-                                 const struct http_head *request, enum cookie_name least)
+                                 const struct http_head *request, enum cookie_name min_kind)
 {
     struct sticky_cookie best = {.token = SLICE("")};
     unsigned position = 0;
@@ -125,7 +125,7 @@ struct sticky_cookie cookie_find(const struct pool *pool, const struct sticky_co
             struct slice name = slice_trim(slice_split(&value, '='));
             struct sticky_cookie cookie = {kind_of(pool, sticky->cookie, name), name,
                                            .position = position++};
-            if (cookie.kind >= least && read_value(pool, slice_trim(value), &cookie) &&
+            if (cookie.kind >= min_kind && read_value(pool, slice_trim(value), &cookie) &&
                 rank_of(&cookie) >= rank_of(&best))
                 best = cookie;
         }

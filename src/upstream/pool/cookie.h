@@ -32,7 +32,7 @@ bool cookies_assign_names(struct pool *pools, size_t count);
 /* The pool's best valid cookie under a name of at least that kind. A pool of a split that is not
  * sticky is given the `sticky` of one that is; its cookie names the pool and no backend. */
 struct sticky_cookie cookie_find(const struct pool *pool, const struct sticky_config *sticky,
-                                 const struct http_head *request, enum cookie_name least);
+                                 const struct http_head *request, enum cookie_name min_kind);
 
 /* What follows `sticky.cookie` in the name that the pool sets: COOKIE_OWN or COOKIE_FOR_HTTP. */
 struct slice cookie_suffix(const struct pool *pool, enum cookie_name kind);

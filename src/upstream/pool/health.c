@@ -99,7 +99,7 @@ void health_publish_change(struct endpoint *endpoint, nanos now)
     log_state(endpoint);
     update_slow_start(endpoint, now);
     share_recount(endpoint->backend->pool);
-    queue_reconsider(endpoint->backend->pool, now);
+    queue_rescan(endpoint->backend->pool, now);
 }
 
 static void update_duty(struct endpoint *endpoint)
@@ -201,11 +201,11 @@ void health_inherit(struct endpoint *endpoint, const struct inherited_health *he
 static void record_load(struct endpoint *endpoint, const struct health_config *health, double load,
                         nanos now)
 {
-    if (health->load.kind == LOAD_NONE || (isnan(load) && endpoint->load_came_aside))
+    if (health->load.kind == LOAD_NONE || (isnan(load) && endpoint->is_load_in_band))
         return;
-    endpoint->load_came_aside = false;
-    load_note_report(endpoint, health, load, now);
-    load_average(endpoint->backend->pool, now);
+    endpoint->is_load_in_band = false;
+    load_record_report(endpoint, health, load, now);
+    load_update_average(endpoint->backend->pool, now);
 }
 
 /* Without this, a backend that traffic took out would look down until more traffic came. The streak

@@ -21,7 +21,7 @@ void lease_answer_work(const struct lease *lease, const struct work *work,
                        enum lease_outcome outcome, nanos latency, const char *words, nanos now)
 {
     struct endpoint *endpoint = lease->endpoint;
-    load_note_latency(endpoint, latency, outcome != OUTCOME_SERVED, now);
+    load_record_latency(endpoint, latency, outcome != OUTCOME_SERVED, now);
     if (work && outcome == OUTCOME_SERVED)
         outcomes_note_success(*work, endpoint, lease->compared != NULL, now);
     else if (work)
@@ -52,7 +52,7 @@ void lease_release(struct lease *lease, nanos now)
     pool->releases++;
     if (pool->waiting > 0) {
         pthread_mutex_lock(&pool->lock);
-        queue_offer_room(pool, now);
+        queue_on_release(pool, now);
         pthread_mutex_unlock(&pool->lock);
     }
     record_release(&endpoint->record);

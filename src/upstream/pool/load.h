@@ -4,17 +4,18 @@
 
 #include "upstream/pool/pool.h"
 
-void load_note_latency(struct endpoint *endpoint, nanos latency, bool has_failed, nanos now);
+void load_record_latency(struct endpoint *endpoint, nanos latency, bool has_failed, nanos now);
 
 /* `load` may be NAN. It counts for a few check intervals. */
-void load_note_report(struct endpoint *endpoint, const struct health_config *health, double load,
-                      nanos now);
+void load_record_report(struct endpoint *endpoint, const struct health_config *health, double load,
+                        nanos now);
 
 /* Now and then, works out the average load. The caller holds the pool's lock. */
-void load_average(struct pool_state *state, nanos now);
+void load_update_average(struct pool_state *state, nanos now);
 
 /* Both of those, for a report that came on a response. */
-void load_note_aside(struct endpoint *endpoint, const struct health_config *health, double load,
-                     nanos now);
+void load_record_in_band(struct endpoint *endpoint, const struct health_config *health, double load,
+                         nanos now);
 
-struct standing load_standing(const struct pool *pool, const struct endpoint *endpoint, nanos now);
+struct load_estimate load_estimate_of(const struct pool *pool, const struct endpoint *endpoint,
+                                      nanos now);

@@ -101,7 +101,7 @@ static void read_orca_json(struct slice text, double values[UTILISATION_COUNT])
     json_decref(root);
 }
 
-static bool take_varint(struct slice *rest, uint64_t *number)
+static bool read_varint(struct slice *rest, uint64_t *number)
 {
     *number = 0;
     for (unsigned shift = 0; shift < 64 && rest->length > 0; shift += 7) {
@@ -115,16 +115,16 @@ static bool take_varint(struct slice *rest, uint64_t *number)
 }
 
 /* Takes one field of a protocol buffer. False if it is malformed. */
-static bool take_orca_field(struct slice *rest, double values[UTILISATION_COUNT])
+static bool read_orca_field(struct slice *rest, double values[UTILISATION_COUNT])
 {
     uint64_t tag;
-    if (!take_varint(rest, &tag))
+    if (!read_varint(rest, &tag))
         return false;
     unsigned type = tag & 7;
     uint64_t size = type == WIRE_64_BITS ? 8 : 4;
     if (type == WIRE_VARINT)
-        return take_varint(rest, &size);
-    bool has_size = type == WIRE_SIZED ? take_varint(rest, &size)
+        return read_varint(rest, &size);
+    bool has_size = type == WIRE_SIZED ? read_varint(rest, &size)
                                        : type == WIRE_64_BITS || type == WIRE_32_BITS;
     if (!has_size || size > rest->length)
         return false;
@@ -155,7 +155,7 @@ static void read_orca_binary(struct slice base64, double values[UTILISATION_COUN
     bool ok = bytes && EVP_DecodeBlock(bytes, (unsigned char *)padded.data, (int)padded.length) >=
                            (int)length;
     for (struct slice rest = {(const char *)bytes, length}; ok && rest.length > 0;)
-        ok = take_orca_field(&rest, values);
+        ok = read_orca_field(&rest, values);
     for (int i = 0; i < UTILISATION_COUNT && !ok; i++)
         values[i] = NAN;
     free(bytes);

@@ -50,18 +50,19 @@ static size_t find_or_replace_way(struct set *set, uint64_t key)
     return oldest;
 }
 
-static struct outcomes *find_or_replace_endpoint(struct outcomes *all, const void *server,
+static struct outcomes *find_or_replace_endpoint(struct outcomes *all, const void *endpoint,
                                                  nanos now)
 {
     struct outcomes *found = all;
-    for (struct outcomes *each = all; each < all + MOST_OUTCOMES && found->server != server; each++)
-        found = each->server == server || each->latest_at < found->latest_at ? each : found;
-    if (found->server != server || now - found->latest_at > TIME_KEPT)
-        *found = (struct outcomes){.server = server};
+    for (struct outcomes *each = all; each < all + MOST_OUTCOMES && found->endpoint != endpoint;
+         each++)
+        found = each->endpoint == endpoint || each->latest_at < found->latest_at ? each : found;
+    if (found->endpoint != endpoint || now - found->latest_at > TIME_KEPT)
+        *found = (struct outcomes){.endpoint = endpoint};
     return found;
 }
 
-static void note(uint64_t key, const void *server, bool has_failed, nanos now)
+static void note(uint64_t key, const void *endpoint, bool has_failed, nanos now)
 {
     struct set *set = set_of(key);
     pthread_mutex_lock(&set->lock);
@@ -72,7 +73,7 @@ static void note(uint64_t key, const void *server, bool has_failed, nanos now)
     else if (set->successes_wanted[way] > 0)
         set->successes_wanted[way]--;
 
-    struct outcomes *own = find_or_replace_endpoint(set->outcomes[way], server, now);
+    struct outcomes *own = find_or_replace_endpoint(set->outcomes[way], endpoint, now);
     if (own->served + own->failed >= MOST_SAMPLES) {
         own->served /= 2;
         own->failed /= 2;
@@ -91,11 +92,11 @@ bool outcomes_are_wanted(nanos now)
     return now < atomic_load_explicit(&wanted_until, memory_order_relaxed);
 }
 
-void outcomes_note_failure(struct work work, const void *server, nanos now)
+void outcomes_note_failure(struct work work, const void *endpoint, nanos now)
 {
     atomic_store_explicit(&wanted_until, now + TIME_WANTED, memory_order_relaxed);
-    note(work.url, server, true, now);
-    note(work.pattern, server, true, now);
+    note(work.url, endpoint, true, now);
+    note(work.pattern, endpoint, true, now);
 }
 
 static bool wants_success(uint64_t key)
@@ -105,12 +106,12 @@ static bool wants_success(uint64_t key)
     return way < WAYS && set->successes_wanted[way] > 0;
 }
 
-void outcomes_note_success(struct work work, const void *server, bool is_sought, nanos now)
+void outcomes_note_success(struct work work, const void *endpoint, bool is_sought, nanos now)
 {
     if (is_sought || wants_success(work.url))
-        note(work.url, server, false, now);
+        note(work.url, endpoint, false, now);
     if (is_sought || wants_success(work.pattern))
-        note(work.pattern, server, false, now);
+        note(work.pattern, endpoint, false, now);
 }
 
 size_t outcomes_read(uint64_t key, struct outcomes out[MOST_OUTCOMES], nanos now)
@@ -121,7 +122,7 @@ size_t outcomes_read(uint64_t key, struct outcomes out[MOST_OUTCOMES], nanos now
     size_t way = find_way(set, key);
     for (size_t i = 0; way < WAYS && i < MOST_OUTCOMES; i++) {
         const struct outcomes *each = &set->outcomes[way][i];
-        if (each->server && now - each->latest_at <= TIME_KEPT)
+        if (each->endpoint && now - each->latest_at <= TIME_KEPT)
             out[count++] = *each;
     }
     pthread_mutex_unlock(&set->lock);

@@ -10,7 +10,7 @@
 
 /* One backend's record at one URL or pattern. */
 struct outcomes {
-    const void *server; /* only compared; NULL in an unused entry */
+    const void *endpoint; /* only compared; NULL in an unused entry */
     nanos latest_at;
     uint8_t served;
     uint8_t failed;
@@ -21,10 +21,10 @@ struct outcomes {
 /* False while nothing has failed lately, and a success need not be noted. */
 bool outcomes_are_wanted(nanos now);
 
-void outcomes_note_failure(struct work work, const void *server, nanos now);
+void outcomes_note_failure(struct work work, const void *endpoint, nanos now);
 
 /* Only a few are kept after each failure, so that a busy URL takes no lock; but `is_sought` is. */
-void outcomes_note_success(struct work work, const void *server, bool is_sought, nanos now);
+void outcomes_note_success(struct work work, const void *endpoint, bool is_sought, nanos now);
 
 /* Copies the records of the last few minutes for a URL or pattern, and returns how many. */
 size_t outcomes_read(uint64_t key, struct outcomes out[MOST_OUTCOMES], nanos now);

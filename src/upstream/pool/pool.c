@@ -13,8 +13,8 @@
 static bool build_pickers(struct pool *pool, struct tier *tier, const struct candidate *candidates,
                           size_t size)
 {
-    for (size_t i = 0; i < MOST_TIER_PICKERS; i++, size *= GROWTH_OF_SUBSET_PICKERS) {
-        size = i + 1 == MOST_TIER_PICKERS ? tier->count : MIN(size, tier->count);
+    for (size_t i = 0; i < MAX_TIER_PICKERS; i++, size *= GROWTH_OF_SUBSET_PICKERS) {
+        size = i + 1 == MAX_TIER_PICKERS ? tier->count : MIN(size, tier->count);
         tier->pickers[i] = shared_picker_hold(&pool->state->pickers, pool->config->balance,
                                               (struct candidates){candidates, size});
         if (!tier->pickers[i])
@@ -25,10 +25,10 @@ static bool build_pickers(struct pool *pool, struct tier *tier, const struct can
     return true;
 }
 
-const struct picker *tier_picker(const struct tier *tier, size_t reach)
+const struct picker *tier_picker(const struct tier *tier, size_t subset_end)
 {
     struct shared_picker *const *shared = tier->pickers;
-    while ((*shared)->size < MIN(reach, tier->count))
+    while ((*shared)->size < MIN(subset_end, tier->count))
         shared++;
     return (*shared)->picker;
 }
@@ -112,7 +112,7 @@ void pool_activate(struct pool *pool, uint64_t generation, nanos now)
     state->size = pool->config->subset ? MIN(pool->config->subset, pool->backends.count)
                                        : pool->backends.count;
     share_recount(state);
-    queue_reconsider(state, now);
+    queue_rescan(state, now);
     pthread_mutex_unlock(&state->lock);
 }
 
@@ -124,7 +124,7 @@ void pool_retire(struct pool *pool)
     pthread_mutex_lock(&pool->state->lock);
     if (pool->state->current == pool) {
         pool->state->current = NULL;
-        queue_disband(pool->state);
+        queue_wake_all(pool->state);
     }
     pthread_mutex_unlock(&pool->state->lock);
 }
@@ -134,7 +134,7 @@ void pool_finish(struct pool *pool)
     if (pool->state)
         record_release(&pool->state->record);
     for (struct tier *tier = pool->tiers; tier < pool->tiers + TIER_COUNT; tier++) {
-        for (size_t i = 0; i < MOST_TIER_PICKERS && tier->pickers[i]; i++)
+        for (size_t i = 0; i < MAX_TIER_PICKERS && tier->pickers[i]; i++)
             record_release(&tier->pickers[i]->record);
         free(tier->items);
     }
@@ -145,14 +145,14 @@ void pool_finish(struct pool *pool)
     free(pool->alias_tokens);
 }
 
-static bool has_sound_member(const struct pool *pool, bool forgives_traffic)
+static bool has_healthy_backend(const struct pool *pool, bool ignores_passive)
 {
     for (; pool; pool = pool->fallback) {
-        bool heeds_traffic = !forgives_traffic && pool->config->passive_health.fall != 0;
+        bool uses_passive = !ignores_passive && pool->config->passive_health.fall != 0;
         ARRAY_EACH (backend, pool->backends) {
             const struct endpoint *endpoint = backend->endpoint;
             if (backend->config->weight > 0 && endpoint->verdict != VERDICT_DOWN &&
-                endpoint->duty == DUTY_ON && !(heeds_traffic && endpoint->is_failing))
+                endpoint->duty == DUTY_ON && !(uses_passive && endpoint->is_failing))
                 return true;
         }
     }
@@ -161,19 +161,19 @@ static bool has_sound_member(const struct pool *pool, bool forgives_traffic)
 
 bool pool_can_serve(const struct pool *pool, nanos now)
 {
-    return has_sound_member(pool, now >= pool->state->next_trial_at);
+    return has_healthy_backend(pool, now >= pool->state->next_trial_at);
 }
 
-void pool_note_try(const struct pool *pool, nanos now)
+void pool_record_try(const struct pool *pool, nanos now)
 {
     const struct pool_config *config = pool->config;
-    if (!has_sound_member(pool, false))
+    if (!has_healthy_backend(pool, false))
         pool->state->next_trial_at =
             now + config->passive_health.backoff +
             MIN(config->timeouts.connect, config->passive_health.max_backoff);
 }
 
-const struct pool *pool_holding(const struct pool *first, const struct endpoint *endpoint)
+const struct pool *pool_containing(const struct pool *first, const struct endpoint *endpoint)
 {
     while (first->state != endpoint->backend->pool && first->fallback)
         first = first->fallback;

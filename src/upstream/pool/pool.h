@@ -16,7 +16,7 @@ struct backend {
     char token[STICKY_TOKEN_LENGTH]; /* the value of its cookie, in a sticky pool */
 };
 
-#define MOST_TIER_PICKERS 8
+#define MAX_TIER_PICKERS 8
 
 /* The ordinary backends, or the backups. Indexes are those of the picker. With a subset they are in
  * this daemon's order of preference, and there are pickers over ever longer runs from the start, so
@@ -24,7 +24,7 @@ struct backend {
 struct tier {
     struct backend *items;
     size_t count;
-    struct shared_picker *pickers[MOST_TIER_PICKERS];
+    struct shared_picker *pickers[MAX_TIER_PICKERS];
 };
 
 struct pool {
@@ -75,15 +75,15 @@ static inline bool pool_has_standby(const struct pool *pool)
 }
 
 /* A picker over at least the first `reach` members. */
-const struct picker *tier_picker(const struct tier *tier, size_t reach);
+const struct picker *tier_picker(const struct tier *tier, size_t subset_end);
 
 /* Whether it, or a pool that it falls back on, has a backend worth trying. One that real traffic
  * finds failing is worth it only now and then, as counted by pool_note_try. */
 bool pool_can_serve(const struct pool *pool, nanos now);
-void pool_note_try(const struct pool *pool, nanos now);
+void pool_record_try(const struct pool *pool, nanos now);
 
 /* The one of the pool and its fallbacks that the server is in. */
-const struct pool *pool_holding(const struct pool *first, const struct endpoint *endpoint);
+const struct pool *pool_containing(const struct pool *first, const struct endpoint *endpoint);
 
 /* TLS that expects the backend's name: the one that is set, or else the host of its address.
  * `backend` may be NULL. */

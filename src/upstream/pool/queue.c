@@ -2,35 +2,37 @@
 
 #include "upstream/pool/choose.h"
 
-static void unlink_claim(struct pool_state *state, struct selection *selection)
+static void unlink_selection(struct pool_state *state, struct selection *selection)
 {
     list_remove(&selection->queue_link);
     state->waiting--;
-    state->waiting_for_room -= selection->waits_for == CLAIM_WAITS_FOR_ROOM;
+    state->waiting_for_capacity -= selection->waits_for == SELECTION_WAITS_FOR_CAPACITY;
 }
 
-static void note_wait(struct pool_state *state, struct selection *selection,
-                      enum selection_result reason, nanos now)
+static void set_wait_reason(struct pool_state *state, struct selection *selection,
+                            enum selection_result reason, nanos now)
 {
     if (selection->wanted)
-        selection->wanted->endpoint->full_in_pass = state->queue_pass;
+        selection->wanted->endpoint->full_in_scan = state->queue_scan;
     if (selection->waits_for == reason)
         return;
     const struct pool_timeouts *timeouts = &state->current->config->timeouts;
-    bool is_for_room = reason == CLAIM_WAITS_FOR_ROOM;
-    state->waiting_for_room += is_for_room - (selection->waits_for == CLAIM_WAITS_FOR_ROOM);
-    selection->deadline = deadline_after(now, is_for_room ? timeouts->queue : timeouts->connect);
+    bool is_for_capacity = reason == SELECTION_WAITS_FOR_CAPACITY;
+    state->waiting_for_capacity +=
+        is_for_capacity - (selection->waits_for == SELECTION_WAITS_FOR_CAPACITY);
+    selection->deadline =
+        deadline_after(now, is_for_capacity ? timeouts->queue : timeouts->connect);
     selection->waits_for = reason;
 }
 
-static enum selection_result try_claim(struct pool_state *state, struct selection *selection,
-                                       nanos now)
+static enum selection_result try_selection(struct pool_state *state, struct selection *selection,
+                                           nanos now)
 {
     enum selection_result result = choose_backend(selection, state->current, now);
     if (selection_must_wait(result))
-        note_wait(state, selection, result, now);
+        set_wait_reason(state, selection, result, now);
     else
-        unlink_claim(state, selection);
+        unlink_selection(state, selection);
     return result;
 }
 
@@ -38,59 +40,59 @@ static enum selection_result try_claim(struct pool_state *state, struct selectio
 static bool is_still_blocked(struct pool_state *state, const struct selection *selection)
 {
     struct endpoint *wanted = selection->wanted ? selection->wanted->endpoint : NULL;
-    if (wanted && !member_has_room(selection->wanted))
-        wanted->full_in_pass = state->queue_pass;
-    return wanted && wanted->full_in_pass == state->queue_pass;
+    if (wanted && !backend_has_capacity(selection->wanted))
+        wanted->full_in_scan = state->queue_scan;
+    return wanted && wanted->full_in_scan == state->queue_scan;
 }
 
 /* Whether whatever blocks this claim blocks every first try behind it too. */
-static bool speaks_for_all(const struct pool_state *state, const struct selection *selection)
+static bool blocks_rest_of_queue(const struct pool_state *state, const struct selection *selection)
 {
-    return selection->tries == 0 && !selection->is_impatient &&
-           selection->standard == STANDARD_HEALTHY && selection->cookie.length == 0 &&
+    return selection->tries == 0 && !selection->skips_check_wait &&
+           selection->eligibility == ELIGIBLE_HEALTHY && selection->cookie.length == 0 &&
            !selection->pinned && !is_placed_by_key(selection, state->current);
 }
 
-/* Unless `is_thorough`, only room may have changed. Returns what became of `newcomer`. */
-static enum selection_result serve(struct pool_state *state, struct selection *newcomer,
-                                   bool is_thorough, nanos now)
+/* Unless `is_full_scan`, only room may have changed. Returns what became of `newcomer`. */
+static enum selection_result serve(struct pool_state *state, struct selection *arriving,
+                                   bool is_full_scan, nanos now)
 {
-    state->queue_pass++;
+    state->queue_scan++;
     LIST_EACH (node, &state->queue) {
         struct selection *selection = CONTAINER_OF(node, struct selection, queue_link);
-        if (selection == newcomer)
-            return try_claim(state, selection, now);
-        if (!is_thorough && is_still_blocked(state, selection))
+        if (selection == arriving)
+            return try_selection(state, selection, now);
+        if (!is_full_scan && is_still_blocked(state, selection))
             continue;
-        enum selection_result result = try_claim(state, selection, now);
+        enum selection_result result = try_selection(state, selection, now);
         if (!selection_must_wait(result)) {
             loop_post(selection->loop, &selection->wake);
-        } else if (!is_thorough && speaks_for_all(state, selection)) {
-            if (newcomer && newcomer->is_impatient && result == SELECTION_WAITS_FOR_CHECK)
-                return try_claim(state, newcomer, now);
-            if (newcomer)
-                note_wait(state, newcomer, result, now);
+        } else if (!is_full_scan && blocks_rest_of_queue(state, selection)) {
+            if (arriving && arriving->skips_check_wait && result == SELECTION_WAITS_FOR_CHECK)
+                return try_selection(state, arriving, now);
+            if (arriving)
+                set_wait_reason(state, arriving, result, now);
             return result;
         }
     }
     return SELECTION_NO_BACKEND;
 }
 
-void queue_offer_room(struct pool_state *state, nanos now)
+void queue_on_release(struct pool_state *state, nanos now)
 {
     serve(state, NULL, false, now);
 }
 
-void queue_reconsider(struct pool_state *state, nanos now)
+void queue_rescan(struct pool_state *state, nanos now)
 {
     serve(state, NULL, true, now);
 }
 
-void queue_disband(struct pool_state *state)
+void queue_wake_all(struct pool_state *state)
 {
     LIST_EACH (node, &state->queue) {
         struct selection *selection = CONTAINER_OF(node, struct selection, queue_link);
-        unlink_claim(state, selection);
+        unlink_selection(state, selection);
         loop_post(selection->loop, &selection->wake);
     }
 }
@@ -109,9 +111,9 @@ enum selection_result queue_join(struct selection *selection, const struct pool 
     state->waiting++;
     enum selection_result result = serve(state, selection, false, now);
     /* A wait for a first check is short and is nobody's overload, so the bound spares it. */
-    if (result == CLAIM_WAITS_FOR_ROOM &&
-        state->waiting_for_room > state->current->config->max_queue) {
-        unlink_claim(state, selection);
+    if (result == SELECTION_WAITS_FOR_CAPACITY &&
+        state->waiting_for_capacity > state->current->config->max_queue) {
+        unlink_selection(state, selection);
         result = SELECTION_QUEUE_FULL;
     }
     pthread_mutex_unlock(&state->lock);
@@ -124,7 +126,7 @@ bool queue_leave(struct selection *selection)
     pthread_mutex_lock(&state->lock);
     bool was_waiting = list_is_linked(&selection->queue_link);
     if (was_waiting)
-        unlink_claim(state, selection);
+        unlink_selection(state, selection);
     pthread_mutex_unlock(&state->lock);
     return was_waiting;
 }

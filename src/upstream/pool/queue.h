@@ -10,8 +10,8 @@ bool queue_leave(struct selection *selection);
 
 /* After a release, and after a change of health or of the file. The caller holds the
  * pool's lock. */
-void queue_offer_room(struct pool_state *state, nanos now);
-void queue_reconsider(struct pool_state *state, nanos now);
+void queue_on_release(struct pool_state *state, nanos now);
+void queue_rescan(struct pool_state *state, nanos now);
 
 /* Tells every claim to submit again. The caller holds the pool's lock. */
-void queue_disband(struct pool_state *state);
+void queue_wake_all(struct pool_state *state);

@@ -7,9 +7,9 @@
 struct retry_budget {
     double balance;
     uint64_t requests_seen;
-    nanos settled_at;
+    nanos updated_at;
 };
 
 /* `requests` is the running total. Returns whether a retry may be made. */
-bool retry_budget_spend(struct retry_budget *budget, struct fraction share, struct rate floor,
+bool retry_budget_spend(struct retry_budget *budget, struct fraction fraction, struct rate floor,
                         uint64_t requests, nanos now);

@@ -13,11 +13,11 @@ void selection_init(struct selection *selection, struct loop *loop,
     list_init(&selection->queue_link);
 }
 
-static bool has_place_for(const struct selection *selection, const struct pool *pool)
+static bool covers_key(const struct selection *selection, const struct pool *pool)
 {
     const struct picker_kind *kind = pool->config->balance;
-    return !kind->has_place_for ||
-           kind->has_place_for(tier_picker(&pool->tiers[TIER_MAIN], SIZE_MAX), selection->key);
+    return !kind->covers_key ||
+           kind->covers_key(tier_picker(&pool->tiers[TIER_MAIN], SIZE_MAX), selection->key);
 }
 
 static void read_request(struct selection *selection, const struct pool *pool)
@@ -35,26 +35,26 @@ static void read_request(struct selection *selection, const struct pool *pool)
 static bool may_be_compared(const struct selection *selection, const struct pool *pool)
 {
     return selection->request && selection->request->head && !selection->pinned &&
-           !selection->compared && selection->standard == STANDARD_HEALTHY &&
+           !selection->compared && selection->eligibility == ELIGIBLE_HEALTHY &&
            !key_never_moves(selection, pool);
 }
 
 /* Takes a lease that can be had at once, from that tier of the pool on or else from its fallback
  * pools. The answer will judge `compared`. */
-static bool claim_peer(struct selection *selection, const struct pool *pool, int first_tier,
-                       struct endpoint *compared, nanos now)
+static bool select_peer(struct selection *selection, const struct pool *pool, int first_tier,
+                        struct endpoint *compared, nanos now)
 {
     selection->compared = compared;
     selection->first_tier = first_tier;
     bool is_granted = false;
     for (; pool && !is_granted; pool = pool->fallback) {
         read_request(selection, pool);
-        is_granted = has_place_for(selection, pool) &&
+        is_granted = covers_key(selection, pool) &&
                      choose_backend(selection, pool, now) == SELECTION_GRANTED;
         selection->first_tier = TIER_MAIN;
     }
     if (is_granted)
-        selection->passed_over = compared;
+        selection->first_choice = compared;
     else
         selection->compared = NULL;
     return is_granted;
@@ -66,8 +66,8 @@ static void compare_with_peer(struct selection *selection, const struct pool *po
 {
     struct lease first = selection->lease;
     if (may_be_compared(selection, pool) && !first.is_trial &&
-        comparison_takes(first.endpoint, work_of(selection->request, selection->peers)) &&
-        claim_peer(selection, pool, TIER_MAIN, first.endpoint, now))
+        comparison_takes(first.endpoint, work_of(selection->request, selection->peer_group)) &&
+        select_peer(selection, pool, TIER_MAIN, first.endpoint, now))
         lease_release(&first, now);
 }
 
@@ -77,24 +77,24 @@ static bool test_for_outage(struct selection *selection, const struct pool *pool
     if (!may_be_compared(selection, pool) || !pool_has_standby(pool))
         return false;
     const struct backend *suspect =
-        outage_begin_test(pool, work_of(selection->request, selection->peers), now);
+        outage_begin_test(pool, work_of(selection->request, selection->peer_group), now);
     if (!suspect)
         return false;
     selection->tests_outage = true;
-    if (claim_peer(selection, pool, suspect->config->backup ? TIER_COUNT : TIER_BACKUP,
-                   suspect->endpoint, now))
+    if (select_peer(selection, pool, suspect->config->backup ? TIER_COUNT : TIER_BACKUP,
+                    suspect->endpoint, now))
         return true;
     selection->tests_outage = false;
     read_request(selection, pool);
     return false;
 }
 
-static enum selection_result claim_in(struct selection *selection, const struct pool *pool,
-                                      nanos now)
+static enum selection_result select_in_pool(struct selection *selection, const struct pool *pool,
+                                            nanos now)
 {
     if (selection->request)
         read_request(selection, pool);
-    if (!has_place_for(selection, pool))
+    if (!covers_key(selection, pool))
         return SELECTION_OUT_OF_RANGE;
     if (selection->tries == 0 && outage_test_is_due(pool, now) &&
         test_for_outage(selection, pool, now))
@@ -115,11 +115,12 @@ static enum selection_result claim_in(struct selection *selection, const struct 
 enum selection_result selection_submit(struct selection *selection, const struct pool *first,
                                        nanos now)
 {
-    if (!selection->peers)
-        selection->peers = first->state;
-    for (selection->standard = 0; selection->standard < STANDARD_COUNT; selection->standard++) {
+    if (!selection->peer_group)
+        selection->peer_group = first->state;
+    for (selection->eligibility = 0; selection->eligibility < ELIGIBILITY_COUNT;
+         selection->eligibility++) {
         for (const struct pool *pool = first; pool; pool = pool->fallback) {
-            enum selection_result result = claim_in(selection, pool, now);
+            enum selection_result result = select_in_pool(selection, pool, now);
             if (result != SELECTION_NO_BACKEND)
                 return result;
             if (key_never_moves(selection, pool))
@@ -129,21 +130,21 @@ enum selection_result selection_submit(struct selection *selection, const struct
     return SELECTION_NO_BACKEND;
 }
 
-void claim_remind(struct selection *selection, nanos now)
+void selection_recheck(struct selection *selection, nanos now)
 {
     struct pool_state *state = selection->queued_in;
     pthread_mutex_lock(&state->lock);
     if (state->queue.next == &selection->queue_link)
-        queue_reconsider(state, now);
+        queue_rescan(state, now);
     pthread_mutex_unlock(&state->lock);
 }
 
-bool claim_withdraw(struct selection *selection)
+bool selection_leave_queue(struct selection *selection)
 {
     return queue_leave(selection);
 }
 
-void claim_abandon(struct selection *selection, nanos now)
+void selection_cancel(struct selection *selection, nanos now)
 {
     if (!queue_leave(selection))
         loop_cancel(selection->loop, &selection->wake);
@@ -169,7 +170,7 @@ void selection_take_over(struct selection *selection, struct selection *other)
     selection->connect_timeout = other->connect_timeout;
     selection->proxy_version = other->proxy_version;
     selection->tries = other->tries;
-    selection->peers = other->peers;
+    selection->peer_group = other->peer_group;
     memcpy(selection->token, other->token, sizeof selection->token);
     memcpy(selection->tried_ids, other->tried_ids, sizeof selection->tried_ids);
     memcpy(selection->tried_pools, other->tried_pools, sizeof selection->tried_pools);

@@ -8,7 +8,7 @@
 
 enum selection_result {
     SELECTION_GRANTED,
-    CLAIM_WAITS_FOR_ROOM,
+    SELECTION_WAITS_FOR_CAPACITY,
     SELECTION_WAITS_FOR_CHECK,
     SELECTION_NO_BACKEND,
     SELECTION_QUEUE_FULL,
@@ -16,11 +16,11 @@ enum selection_result {
 };
 
 /* Each is tried on a pool and all of its fallbacks before the next. */
-enum standard {
-    STANDARD_HEALTHY,
-    STANDARD_EJECTED_TOO, /* so that real traffic alone never empties a pool */
-    STANDARD_DOWN_TOO,    /* all_down: try_all */
-    STANDARD_COUNT,
+enum eligibility {
+    ELIGIBLE_HEALTHY,
+    ELIGIBLE_EJECTED_TOO, /* so that real traffic alone never empties a pool */
+    ELIGIBLE_DOWN_TOO,    /* all_down: try_all */
+    ELIGIBILITY_COUNT,
 };
 
 struct selection {
@@ -28,8 +28,9 @@ struct selection {
     struct slice key;        /* without a request, the owner sets it; empty if there is none */
     struct slice cookie;
     const struct endpoint
-        *pinned;       /* that the client's connection has signed in to; only compared */
-    const void *peers; /* for work_of: the state of the first pool, of the split if there is one */
+        *pinned; /* that the client's connection has signed in to; only compared */
+    const void
+        *peer_group; /* for work_of: the state of the first pool, of the split if there is one */
     struct endpoint *compared; /* the first choice, if the request goes to a peer to compare them */
     bool tests_outage;         /* that peer is outside the first choice's tier */
     int first_tier;            /* past the main tier only while that peer is chosen */
@@ -41,9 +42,9 @@ struct selection {
     nanos connect_timeout;            /* of the pool that granted the lease */
     enum proxy_version proxy_version; /* likewise */
     char token[STICKY_TOKEN_LENGTH];  /* of the backend granted */
-    bool is_impatient; /* it has waited for a first check in vain, and will not again */
+    bool skips_check_wait; /* it has waited for a first check in vain, and will not again */
     const struct endpoint
-        *passed_over; /* the first choice, if it is there but did not serve this */
+        *first_choice; /* the first choice, if it is there but did not serve this */
     unsigned tries;
     unsigned tried_ids[MAX_RETRIES + 1];
     const struct pool_state *tried_pools[MAX_RETRIES + 1];
@@ -53,13 +54,13 @@ struct selection {
     _Atomic nanos deadline;
     struct list queue_link;
     struct pool_state *queued_in;
-    enum standard standard;
+    enum eligibility eligibility;
     const struct backend *wanted; /* the key's backend, when that is full */
 };
 
 static inline bool selection_must_wait(enum selection_result result)
 {
-    return result == CLAIM_WAITS_FOR_ROOM || result == SELECTION_WAITS_FOR_CHECK;
+    return result == SELECTION_WAITS_FOR_CAPACITY || result == SELECTION_WAITS_FOR_CHECK;
 }
 
 void selection_init(struct selection *selection, struct loop *loop,
@@ -77,10 +78,10 @@ void selection_pin(struct selection *selection, const struct pool *pool,
 void selection_take_over(struct selection *selection, struct selection *other);
 
 /* For a waiting claim to call now and then, since no event marks the end of a back-off. */
-void claim_remind(struct selection *selection, nanos now);
+void selection_recheck(struct selection *selection, nanos now);
 
 /* Leaves the queue. False if that is too late, and `wake` is on its way. */
-bool claim_withdraw(struct selection *selection);
+bool selection_leave_queue(struct selection *selection);
 
 /* Ends a wait whatever its state, and gives back a lease that came too late. */
-void claim_abandon(struct selection *selection, nanos now);
+void selection_cancel(struct selection *selection, nanos now);

@@ -6,17 +6,17 @@
 #include "base/hash.h"
 #include "base/sample/top.h"
 
-#define LEAST_WARMTH 0.02
-#define HEAVIEST 1000
+#define MIN_SLOW_START_FACTOR 0.02
+#define MAX_SCALED_WEIGHT 1000
 
-double share_strength(const struct pool *pool, const struct endpoint *endpoint, nanos now)
+double share_factor(const struct pool *pool, const struct endpoint *endpoint, nanos now)
 {
     nanos ramp = pool->config->slow_start;
     nanos since = ramp != FOREVER ? endpoint->slow_start_at : 0;
-    double strength = MIN(endpoint->percent, 100) / 100.0;
+    double factor = MIN(endpoint->percent, 100) / 100.0;
     if (since != 0 && now - since < ramp)
-        strength *= fmax(LEAST_WARMTH, (double)(now - since) / (double)ramp);
-    return strength;
+        factor *= fmax(MIN_SLOW_START_FACTOR, (double)(now - since) / (double)ramp);
+    return factor;
 }
 
 static unsigned weight_of(const struct pool *pool, const struct backend *backend)
@@ -55,14 +55,14 @@ static double inclusion_rate(const struct candidate *candidates, size_t count, u
 }
 
 /* Otherwise a weight would count twice: in being chosen, and again in every pick. */
-static void even_out(struct candidate *candidates, size_t count, unsigned subset)
+static void compensate_weights(struct candidate *candidates, size_t count, unsigned subset)
 {
     double rate = inclusion_rate(candidates, count, subset);
     unsigned max_weight = 1;
     for (size_t i = 0; i < count; i++)
         max_weight = MAX(max_weight, candidates[i].weight);
-    double scale =
-        MIN(HEAVIEST, 20 * max_weight) * chance_of_inclusion(rate, max_weight) / max_weight;
+    double scale = MIN(MAX_SCALED_WEIGHT, 20 * max_weight) * chance_of_inclusion(rate, max_weight) /
+                   max_weight;
     for (struct candidate *each = candidates; each < candidates + count; each++) {
         if (each->weight > 0)
             each->weight =
@@ -70,7 +70,7 @@ static void even_out(struct candidate *candidates, size_t count, unsigned subset
     }
 }
 
-bool share_rank(struct backend *members, struct candidate *candidates, size_t count,
+bool share_rank(struct backend *backends, struct candidate *candidates, size_t count,
                 unsigned subset, uint64_t seed)
 {
     struct top top = {calloc(count + 1, sizeof *top.items), .capacity = count};
@@ -82,16 +82,16 @@ bool share_rank(struct backend *members, struct candidate *candidates, size_t co
     for (size_t i = 0; has_memory && i < count; i++) {
         double u = fraction_of(hash_seeded(slice_of(candidates[i].name), seed));
         size_t slot = top_offer(&top, weighted_score(u, candidates[i].weight));
-        listed[slot].backend = members[i];
+        listed[slot].backend = backends[i];
         listed[slot].candidate = candidates[i];
     }
     if (has_memory) {
         top_sort(&top);
         for (size_t rank = 0; rank < count; rank++) {
-            members[rank] = listed[top.items[rank].slot].backend;
+            backends[rank] = listed[top.items[rank].slot].backend;
             candidates[rank] = listed[top.items[rank].slot].candidate;
         }
-        even_out(candidates, count, subset);
+        compensate_weights(candidates, count, subset);
     }
     free(top.items);
     free(listed);
@@ -99,20 +99,20 @@ bool share_rank(struct backend *members, struct candidate *candidates, size_t co
 }
 
 /* One that awaits its first check holds its place, so that start-up does not spray the pool. */
-static size_t reach_of(const struct tier *tier, unsigned subset)
+static size_t subset_end_of(const struct tier *tier, unsigned subset)
 {
-    size_t reach = 0;
-    for (unsigned found = 0; found < subset && reach < tier->count; reach++)
-        found += backend_is_serving(&tier->items[reach]) ||
-                 tier->items[reach].endpoint->verdict == VERDICT_CHECKING;
-    return reach;
+    size_t subset_end = 0;
+    for (unsigned found = 0; found < subset && subset_end < tier->count; subset_end++)
+        found += backend_is_serving(&tier->items[subset_end]) ||
+                 tier->items[subset_end].endpoint->verdict == VERDICT_CHECKING;
+    return subset_end;
 }
 
 void share_recount(struct pool_state *state)
 {
     const struct pool *pool = state->current;
     if (pool && pool->config->subset > 0)
-        state->subset_reach = reach_of(&pool->tiers[TIER_MAIN], pool->config->subset);
+        state->subset_end = subset_end_of(&pool->tiers[TIER_MAIN], pool->config->subset);
     for (int tier = 0; pool && pool->config->bounded_load > 0 && tier < TIER_COUNT; tier++) {
         unsigned total = 0;
         ARRAY_EACH (backend, pool->tiers[tier])

@@ -6,17 +6,17 @@
 
 #include "base/hash.h"
 
-struct recipe {
+struct picker_params {
     const struct picker_kind *kind;
     struct candidates all;
 };
 
 static bool start(struct record *record, void *context)
 {
-    const struct recipe *recipe = context;
+    const struct picker_params *params = context;
     struct shared_picker *shared = (struct shared_picker *)record;
-    shared->picker = picker_build(recipe->kind, recipe->all);
-    shared->size = recipe->all.count;
+    shared->picker = picker_build(params->kind, params->all);
+    shared->size = params->all.count;
     return shared->picker != NULL;
 }
 
@@ -42,5 +42,5 @@ struct shared_picker *shared_picker_hold(struct registry *pickers, const struct 
     }
     char name[96];
     snprintf(name, sizeof name, "%p %zu %" PRIx64, (const void *)kind, all.count, digest);
-    return registry_hold(pickers, name, start, &(struct recipe){kind, all});
+    return registry_hold(pickers, name, start, &(struct picker_params){kind, all});
 }

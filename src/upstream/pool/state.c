@@ -68,7 +68,7 @@ static bool start_pool(struct record *record, void *workers)
 {
     struct pool_state *pool = (struct pool_state *)record;
     pool->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    pool->retry_budget.settled_at = clock_now() - 10 * SECOND; /* with its floor in hand */
+    pool->retry_budget.updated_at = clock_now() - 10 * SECOND; /* with its floor in hand */
     list_init(&pool->queue);
     registry_init(&pool->backends, sizeof(struct backend_state), finish_backend);
     registry_init(&pool->endpoints, sizeof(struct endpoint), finish_endpoint);
@@ -81,7 +81,7 @@ struct pool_state *pool_state_hold(struct registry *pools, const char *name, uns
     return registry_hold(pools, name, start_pool, &workers);
 }
 
-struct newcomer {
+struct endpoint_params {
     struct pool_state *pool;
     const char *name;
     const struct address *address;
@@ -91,7 +91,7 @@ struct newcomer {
 static bool start_backend(struct record *record, void *context)
 {
     struct backend_state *backend = (struct backend_state *)record;
-    const struct newcomer *newcomer = context;
+    const struct endpoint_params *newcomer = context;
     record_hold(&newcomer->pool->record);
     backend->pool = newcomer->pool;
     backend->id = ++newcomer->pool->last_backend_id;
@@ -102,7 +102,7 @@ static bool start_backend(struct record *record, void *context)
 static bool start_endpoint(struct record *record, void *context)
 {
     struct endpoint *endpoint = (struct endpoint *)record;
-    struct newcomer *newcomer = context;
+    struct endpoint_params *newcomer = context;
     endpoint->address = *newcomer->address;
     endpoint->percent = 100;
     endpoint->share_at_report = 1;
@@ -121,7 +121,7 @@ struct endpoint *endpoint_hold(struct pool_state *pool, const char *name,
 {
     struct text key = {0};
     text_printf(&key, "%s\n%s", name, address_format(address).string);
-    struct newcomer newcomer = {pool, name, address, workers};
+    struct endpoint_params newcomer = {pool, name, address, workers};
     struct endpoint *endpoint =
         key.failed ? NULL : registry_hold(&pool->endpoints, key.data, start_endpoint, &newcomer);
     text_free(&key);

@@ -28,11 +28,11 @@ struct tally {
 
 struct pool_state {
     struct record record;
-    _Atomic uint64_t tickets[TIER_COUNT];
+    _Atomic uint64_t cursors[TIER_COUNT];
     _Atomic uint64_t picks;
     _Atomic uint64_t releases;
     _Atomic size_t size;
-    _Atomic size_t subset_reach; /* how far down its ranking the subset goes */
+    _Atomic size_t subset_end; /* how far down its ranking the subset goes */
     atomic_uint serving_weights[TIER_COUNT];
     _Atomic nanos next_trial_at; /* for a split, while every backend is failing */
     _Atomic nanos averaged_at;
@@ -48,8 +48,8 @@ struct pool_state {
     pthread_mutex_t lock;
     const struct pool *current; /* the newest declaration */
     struct list queue;
-    unsigned waiting_for_room;
-    uint64_t queue_pass;
+    unsigned waiting_for_capacity;
+    uint64_t queue_scan;
     size_t loads_since_average;
     struct retry_budget retry_budget;
     nanos window_ends_at;
@@ -124,7 +124,7 @@ struct endpoint {
     atomic_bool has_timed_out; /* its latest failed request did */
     _Atomic double load;
     _Atomic nanos load_expires;
-    atomic_bool load_came_aside; /* on a response, and not from a check */
+    atomic_bool is_load_in_band; /* on a response, and not from a check */
     _Atomic uint64_t picks_at_report;
     _Atomic uint64_t pool_picks_at_report;
     _Atomic double share_at_report;          /* 1 is the average */
@@ -133,7 +133,7 @@ struct endpoint {
     /* Under the pool's lock. */
     uint64_t check_id; /* which check the verdict came from */
     uint64_t load_id;
-    uint64_t full_in_pass;
+    uint64_t full_in_scan;
     unsigned contrary_checks; /* results in a row that went against the verdict */
     enum duty admin_duty;     /* by the operator */
     enum duty agent_duty;

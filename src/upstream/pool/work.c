@@ -23,9 +23,9 @@ static uint64_t hash_segment(struct slice segment, uint64_t seed)
                         : hash_seeded((struct slice){rest, length}, ~seed);
 }
 
-struct work work_of(const struct request *request, const void *peers)
+struct work work_of(const struct request *request, const void *peer_group)
 {
-    uint64_t method = hash_seeded(request->head->method, (uintptr_t)peers);
+    uint64_t method = hash_seeded(request->head->method, (uintptr_t)peer_group);
     uint64_t pattern = method;
     for (struct slice rest = request->path; rest.length > 0;)
         pattern = hash_segment(slice_split(&rest, '/'), pattern);

@@ -11,4 +11,4 @@ struct work {
 
 /* `peers` stands for the backends that could be given the request, and keeps the work of unrelated
  * pools apart. The request has a head. */
-struct work work_of(const struct request *request, const void *peers);
+struct work work_of(const struct request *request, const void *peer_group);

@@ -5,14 +5,14 @@
 #include "upstream/pick/picker.h"
 
 #define POINTS_PER_WEIGHT 160
-#define MOST_CIRCLE_WEIGHT 25000
+#define MAX_RING_WEIGHT 25000
 
 struct point {
     uint32_t position;
     int owner;
 };
 
-struct circle {
+struct hash_ring {
     struct picker picker;
     size_t owner_count;
     int *owners; /* each candidate that has weight, once, in listed order */
@@ -21,17 +21,18 @@ struct circle {
 };
 
 /* With room for `most` points, for the caller to add. NULL without memory. */
-struct circle *circle_create(struct candidates all, size_t max);
+struct hash_ring *hash_ring_create(struct candidates all, size_t max);
 
-static inline void circle_add(struct circle *circle, uint32_t position, int owner)
+static inline void hash_ring_add(struct hash_ring *ring, uint32_t position, int owner)
 {
-    circle->points[circle->count++] = (struct point){position, owner};
+    ring->points[ring->count++] = (struct point){position, owner};
 }
 
 /* Sorts the points, and leaves equal ones in the order of adding. Frees the circle on failure. */
-struct picker *circle_close(struct circle *circle);
+struct picker *hash_ring_sort(struct hash_ring *ring);
 
-int circle_pick(const struct picker *self, const struct pick_request *request, uint32_t position);
+int hash_ring_pick(const struct picker *self, const struct pick_request *request,
+                   uint32_t position);
 
 /* As the other programs know a backend: its name if that is a host and port, or else
  * its address. */

@@ -1,19 +1,19 @@
-#include "upstream/pick/circle.h"
+#include "upstream/pick/hash_ring.h"
 
 #include <stdlib.h>
 
-struct circle *circle_create(struct candidates all, size_t max)
+struct hash_ring *hash_ring_create(struct candidates all, size_t max)
 {
-    struct circle *circle =
-        calloc(1, sizeof *circle + max * sizeof(struct point) + all.count * sizeof(int));
-    if (!circle)
+    struct hash_ring *ring =
+        calloc(1, sizeof *ring + max * sizeof(struct point) + all.count * sizeof(int));
+    if (!ring)
         return NULL;
-    circle->owners = (int *)(circle->points + max);
+    ring->owners = (int *)(ring->points + max);
     for (size_t i = 0; i < all.count; i++) {
         if (all.items[i].weight > 0)
-            circle->owners[circle->owner_count++] = (int)i;
+            ring->owners[ring->owner_count++] = (int)i;
     }
-    return circle;
+    return ring;
 }
 
 static void distribute(const struct point *from, struct point *to, size_t count, unsigned shift)
@@ -28,34 +28,33 @@ static void distribute(const struct point *from, struct point *to, size_t count,
 }
 
 /* A radix sort: it keeps equal points in order, and is far quicker than qsort on millions. */
-struct picker *circle_close(struct circle *circle)
+struct picker *hash_ring_sort(struct hash_ring *ring)
 {
-    struct point *spare = calloc(circle->count + 1, sizeof *spare);
+    struct point *spare = calloc(ring->count + 1, sizeof *spare);
     if (!spare) {
-        free(circle);
+        free(ring);
         return NULL;
     }
     for (unsigned shift = 0; shift < 32; shift += 16) {
-        distribute(circle->points, spare, circle->count, shift);
-        distribute(spare, circle->points, circle->count, shift + 8);
+        distribute(ring->points, spare, ring->count, shift);
+        distribute(spare, ring->points, ring->count, shift + 8);
     }
     free(spare);
-    return &circle->picker;
+    return &ring->picker;
 }
 
 /* Positions are even, so a guess and a few widening steps beat a search of the whole. */
-static size_t first_at_or_after(const struct circle *circle, uint32_t position)
+static size_t first_at_or_after(const struct hash_ring *ring, uint32_t position)
 {
-    size_t low = (uint64_t)position * circle->count >> 32;
+    size_t low = (uint64_t)position * ring->count >> 32;
     size_t high = low;
-    for (size_t step = 16; low > 0 && circle->points[low - 1].position >= position; step *= 4)
+    for (size_t step = 16; low > 0 && ring->points[low - 1].position >= position; step *= 4)
         low -= MIN(low, step);
-    for (size_t step = 16; high < circle->count && circle->points[high].position < position;
-         step *= 4)
-        high = MIN(circle->count, high + step);
+    for (size_t step = 16; high < ring->count && ring->points[high].position < position; step *= 4)
+        high = MIN(ring->count, high + step);
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        if (circle->points[middle].position < position)
+        if (ring->points[middle].position < position)
             low = middle + 1;
         else
             high = middle;
@@ -63,16 +62,15 @@ static size_t first_at_or_after(const struct circle *circle, uint32_t position)
     return low;
 }
 
-int circle_pick(const struct picker *self, const struct pick_request *request, uint32_t position)
+int hash_ring_pick(const struct picker *self, const struct pick_request *request, uint32_t position)
 {
-    const struct circle *circle = (const struct circle *)self;
-    size_t start = first_at_or_after(circle, position);
-    for (size_t step = 0; step < circle->count; step++) {
-        int owner = circle->points[(start + step) % circle->count].owner;
+    const struct hash_ring *ring = (const struct hash_ring *)self;
+    size_t start = first_at_or_after(ring, position);
+    for (size_t step = 0; step < ring->count; step++) {
+        int owner = ring->points[(start + step) % ring->count].owner;
         if (request->is_usable(request, owner))
             return owner;
-        if (step == circle->owner_count &&
-            !any_is_usable(request, circle->owners, circle->owner_count))
+        if (step == ring->owner_count && !any_is_usable(request, ring->owners, ring->owner_count))
             break;
     }
     return PICK_NONE;

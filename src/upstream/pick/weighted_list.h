@@ -1,0 +1,25 @@
+/* The candidates that have weight, in listed order: all the state that several pickers need. */
+#pragma once
+
+#include "base/sample/shuffle.h"
+#include "upstream/pick/picker.h"
+
+struct weighted_entry {
+    int index;
+    unsigned weight;
+    uint64_t name_hash;
+};
+
+struct weighted_list {
+    struct picker picker;
+    size_t count;
+    struct weighted_entry items[];
+};
+
+struct picker *weighted_list_build(struct candidates all);
+
+/* The next usable entry of a random order, which is never `except`; or NULL. */
+const struct weighted_entry *weighted_list_draw(const struct weighted_list *list,
+                                                const struct pick_request *request,
+                                                struct sparse_shuffle *shuffle,
+                                                const struct weighted_entry *except);
