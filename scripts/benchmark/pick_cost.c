@@ -48,7 +48,7 @@ static double cost_in(const struct pool *pool, double seconds)
             selection.key = slice_of(keys[picks * 40503 % KEYS]);
             if (selection_submit(&selection, pool, SECOND) != SELECTION_GRANTED)
                 exit(EXIT_FAILURE);
-            lease_answer(&selection.lease, OUTCOME_SERVED, MILLISECOND, NULL, SECOND);
+            lease_report(&selection.lease, OUTCOME_SERVED, MILLISECOND, NULL, SECOND);
             lease_release(&selection.lease, SECOND);
         }
     }

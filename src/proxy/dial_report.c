@@ -15,15 +15,16 @@ static void report_request_outcome(struct dial *dial, enum lease_outcome outcome
     bool is_compared =
         (outcome != OUTCOME_SERVED || selection->lease.compared || outcomes_are_wanted(now)) &&
         selection->request && selection->request->head;
-    struct work work =
-        is_compared ? work_of(selection->request, selection->peer_group) : (struct work){0};
+    struct request_signature signature =
+        is_compared ? request_signature_of(selection->request, selection->peer_group)
+                    : (struct request_signature){0};
     if (outcome != OUTCOME_SERVED) {
         selection->lease.endpoint->has_timed_out = is_timeout;
         selection->first_choice =
             selection->first_choice ? selection->first_choice : selection->lease.endpoint;
     }
-    lease_answer_work(&selection->lease, is_compared ? &work : NULL, outcome, latency, message,
-                      now);
+    lease_report_request(&selection->lease, is_compared ? &signature : NULL, outcome, latency,
+                         message, now);
 }
 
 void dial_report_outcome(struct dial *dial, enum lease_outcome outcome, nanos latency,
@@ -52,7 +53,7 @@ static void report_connect_failure(struct dial *dial, enum backend_counter cause
                                    const char *message)
 {
     if (!is_protocol_mismatch(dial, cause))
-        lease_answer(&dial->selection.lease, OUTCOME_FAILED, dial_now(dial) - dial->granted_at,
+        lease_report(&dial->selection.lease, OUTCOME_FAILED, dial_now(dial) - dial->granted_at,
                      message, dial_now(dial));
 }
 

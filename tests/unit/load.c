@@ -119,11 +119,11 @@ static nanos run_traffic(const struct pool *pool, const char *tenths, unsigned r
         struct endpoint *endpoint = endpoint_at(pool, index);
         if ((int)(endpoint->picks * 3 % 10) >= tenths[index] - '0')
             continue;
-        outlier_count(pool, endpoint, now);
-        struct outlier outlier = outlier_judge(pool, endpoint, false, now);
-        if (outlier.time_aside > 0)
-            endpoint->ejected_until = now + outlier.time_aside;
-        time_aside = time_aside == 0 && index == 0 ? outlier.time_aside : time_aside;
+        outlier_count_failure(pool, endpoint, now);
+        struct outlier outlier = outlier_detect(pool, endpoint, false, now);
+        if (outlier.ejection_time > 0)
+            endpoint->ejected_until = now + outlier.ejection_time;
+        time_aside = time_aside == 0 && index == 0 ? outlier.ejection_time : time_aside;
     }
     return time_aside;
 }

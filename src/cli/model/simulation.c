@@ -126,7 +126,7 @@ static void on_answer(struct timer *timer)
     struct job *job = CONTAINER_OF(timer, struct job, timer);
     nanos now = loop_now(timer->loop);
     job->station->in_system--;
-    lease_answer(&job->lease, job->fails ? OUTCOME_FAILED : OUTCOME_SERVED, now - job->sent_at,
+    lease_report(&job->lease, job->fails ? OUTCOME_FAILED : OUTCOME_SERVED, now - job->sent_at,
                  "status 503", now);
     lease_release(&job->lease, now);
     if (is_measured(simulation, job) && job->fails)

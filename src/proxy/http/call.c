@@ -36,7 +36,7 @@ static enum lease_outcome outcome_of(enum grpc_status status)
     if (status == GRPC_UNAVAILABLE)
         return OUTCOME_FAILED;
     return status == GRPC_UNKNOWN || status == GRPC_INTERNAL || status == GRPC_DATA_LOSS
-               ? OUTCOME_ERRED
+               ? OUTCOME_APP_ERROR
                : OUTCOME_SERVED;
 }
 
@@ -132,7 +132,7 @@ static void send_status(struct exchange *exchange)
 void call_finish(struct exchange *exchange)
 {
     enum listener_counter why = exchange->ending;
-    answer_lease(exchange, why == ABORTED_BACKEND_RESET ? OUTCOME_ERRED : OUTCOME_SERVED, NULL);
+    answer_lease(exchange, why == ABORTED_BACKEND_RESET ? OUTCOME_APP_ERROR : OUTCOME_SERVED, NULL);
     bool can_tell = exchange->status == 0 ||
                     (exchange->has_open_ended_response && !exchange->response_is_written &&
                      exchange->call.status == GRPC_NO_STATUS);

@@ -188,7 +188,7 @@ static void blame_backend(struct exchange *exchange, enum listener_counter why)
         return;
     }
     if (attempt->stream && h2_stream_failure_is_callers(attempt->stream)) {
-        dial_report_response(&exchange->dial, OUTCOME_ERRED);
+        dial_report_response(&exchange->dial, OUTCOME_APP_ERROR);
         return;
     }
     if (!exchange->request_is_read && exchange->wait != WAIT_BACKEND_READS &&
@@ -206,9 +206,9 @@ void forward_cut(struct exchange *exchange, enum listener_counter why)
         lease_count(&exchange->dial.selection.lease, exchange_worker(exchange)->index,
                     cause_for(why), 1);
     if (why == ABORTED_BAD_RESPONSE)
-        passive_note_late_failure(exchange->dial.selection.lease.endpoint,
-                                  describe_malformed(exchange).string,
-                                  worker_now(exchange_worker(exchange)));
+        passive_record_late_failure(exchange->dial.selection.lease.endpoint,
+                                    describe_malformed(exchange).string,
+                                    worker_now(exchange_worker(exchange)));
     exchange_end(exchange, why);
 }
 

@@ -16,7 +16,7 @@ static void judge_status(struct exchange *exchange, const struct http_head *resp
     if (exchange->is_call && call_defers_answer(exchange, response))
         return;
     if (status < 502 || status > 504)
-        dial_report_response(dial, status < 500 ? OUTCOME_SERVED : OUTCOME_ERRED);
+        dial_report_response(dial, status < 500 ? OUTCOME_SERVED : OUTCOME_APP_ERROR);
     else
         dial_report_failure(dial, FAILED_GATEWAY_ERROR, gateway_errors[status - 502]);
 }

@@ -59,9 +59,10 @@ static struct endpoint *endpoint_to_compare(const struct exchange *exchange,
         if (backend_is_serving(backend) && backend->endpoint->failure_streak == 0)
             return NULL;
     }
-    struct work work = work_of(&exchange->request, exchange->dial.selection.peer_group);
+    struct request_signature signature =
+        request_signature_of(&exchange->request, exchange->dial.selection.peer_group);
     ARRAY_EACH (backend, pool->backends) {
-        if (comparison_takes(backend->endpoint, work))
+        if (comparison_should_divert(backend->endpoint, signature))
             return backend->endpoint;
     }
     return NULL;
@@ -74,7 +75,7 @@ static struct endpoint *suspect_of_outage(const struct exchange *exchange, const
     if (!outage_test_is_due(pool, now))
         return NULL;
     const struct backend *suspect = outage_begin_test(
-        pool, work_of(&exchange->request, exchange->dial.selection.peer_group), now);
+        pool, request_signature_of(&exchange->request, exchange->dial.selection.peer_group), now);
     return suspect ? suspect->endpoint : NULL;
 }
 

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "upstream/pool/pool.h"
-#include "upstream/pool/work.h"
+#include "upstream/pool/signature.h"
 
 /* The two counts of failures that can take a server out. */
 enum failure_span {
@@ -23,9 +23,9 @@ struct comparison {
 
 /* The caller of the first four holds the pool's lock. A failure that is not noted is not excused.
  */
-void comparison_note_failure(const struct pool *pool, struct endpoint *endpoint, struct work work,
-                             bool is_in_streak, nanos now);
-void comparison_restart(struct endpoint *endpoint, enum failure_span span);
+void comparison_record_failure(const struct pool *pool, struct endpoint *endpoint,
+                               struct request_signature signature, bool is_in_streak, nanos now);
+void comparison_reset(struct endpoint *endpoint, enum failure_span span);
 
 /* For when the failures would take the server out if none were excused. It also asks for the
  * requests that would settle what is in doubt. */
@@ -34,13 +34,14 @@ struct comparison comparison_make(const struct pool *pool, struct endpoint *endp
 
 /* Whether a peer fails this URL, or its pattern if the server has failed several of those. If the
  * server `is_alone` in its tier, its own failures are enough. */
-bool comparison_expects_failure(const struct endpoint *endpoint, struct work work, bool is_alone,
-                                nanos now);
+bool comparison_expects_failure(const struct endpoint *endpoint, struct request_signature signature,
+                                bool is_alone, nanos now);
 
 /* Any thread may call the rest. */
 
 /* Whether the peers that were lately given this URL failed it, and none has served it since. */
-bool comparison_fails_everywhere(const struct endpoint *endpoint, struct work work, nanos now);
+bool comparison_fails_everywhere(const struct endpoint *endpoint,
+                                 struct request_signature signature, nanos now);
 
 static inline bool pool_awaits_comparison(const struct pool *pool, nanos now)
 {
@@ -48,4 +49,4 @@ static inline bool pool_awaits_comparison(const struct pool *pool, nanos now)
 }
 
 /* True, once, if this request should go to a peer of the server instead. */
-bool comparison_takes(struct endpoint *endpoint, struct work work);
+bool comparison_should_divert(struct endpoint *endpoint, struct request_signature signature);

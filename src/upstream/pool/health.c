@@ -141,7 +141,7 @@ static void apply_check_config(const struct backend *backend, const struct pool_
     if (!is_invalidated && !ends_ejection)
         return;
     bool was_up = endpoint_is_up(endpoint);
-    passive_forgive(endpoint);
+    passive_reset(endpoint);
     if (is_invalidated) {
         endpoint->check_id = check_id;
         endpoint->contrary_checks = 0;
@@ -227,7 +227,7 @@ static void change_verdict(struct endpoint *endpoint, const struct check_result 
     nanos changed_at = looked_down && !result->passed ? endpoint->changed_at : now;
     endpoint->contrary_checks = 0;
     endpoint->verdict = result->passed ? VERDICT_UP : VERDICT_DOWN;
-    passive_forgive(endpoint);
+    passive_reset(endpoint);
     health_set_reason(endpoint, changed_at, "%u check%s %s: %s", count, count == 1 ? "" : "s",
                       result->passed ? "passed" : "failed", result->reason);
     if (changed_at == now)

@@ -7,33 +7,33 @@
 #include "upstream/pool/queue.h"
 
 /* In an outage even a prompt error, such as a maintenance page, is better than a timeout. */
-static void judge_compared(const struct lease *lease, enum lease_outcome outcome, nanos now)
+static void handle_peer_outcome(const struct lease *lease, enum lease_outcome outcome, nanos now)
 {
     bool is_served = outcome == OUTCOME_SERVED;
     if (lease->tests_outage &&
         (is_served || (lease->compared->has_timed_out && !lease->endpoint->has_timed_out)))
         outage_confirm(lease->compared, now);
     else if (is_served)
-        passive_review(lease->compared, now);
+        passive_reevaluate(lease->compared, now);
 }
 
-void lease_answer_work(const struct lease *lease, const struct work *work,
-                       enum lease_outcome outcome, nanos latency, const char *words, nanos now)
+void lease_report_request(const struct lease *lease, const struct request_signature *signature,
+                          enum lease_outcome outcome, nanos latency, const char *reason, nanos now)
 {
     struct endpoint *endpoint = lease->endpoint;
     load_record_latency(endpoint, latency, outcome != OUTCOME_SERVED, now);
-    if (work && outcome == OUTCOME_SERVED)
-        outcomes_note_success(*work, endpoint, lease->compared != NULL, now);
-    else if (work)
-        outcomes_note_failure(*work, endpoint, now);
+    if (signature && outcome == OUTCOME_SERVED)
+        outcomes_record_success(*signature, endpoint, lease->compared != NULL, now);
+    else if (signature)
+        outcomes_record_failure(*signature, endpoint, now);
 
     if (outcome != OUTCOME_FAILED && (endpoint->failure_streak > 0 || endpoint->ejected_until != 0))
-        passive_note_success(endpoint, now);
+        passive_record_success(endpoint, now);
     if (outcome != OUTCOME_SERVED)
-        passive_note_failure(endpoint, work, outcome == OUTCOME_FAILED ? words : NULL,
-                             lease->is_trial, now);
-    if (lease->compared && work)
-        judge_compared(lease, outcome, now);
+        passive_record_failure(endpoint, signature, outcome == OUTCOME_FAILED ? reason : NULL,
+                               lease->is_trial, now);
+    if (lease->compared && signature)
+        handle_peer_outcome(lease, outcome, now);
 }
 
 void lease_release(struct lease *lease, nanos now)

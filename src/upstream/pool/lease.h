@@ -2,8 +2,8 @@
  * released exactly once, at the end. A lease outlives any reload. Any one thread may use it. */
 #pragma once
 
+#include "upstream/pool/signature.h"
 #include "upstream/pool/state.h"
-#include "upstream/pool/work.h"
 
 struct lease {
     struct endpoint *endpoint; /* NULL when there is none */
@@ -15,18 +15,18 @@ struct lease {
 
 enum lease_outcome {
     OUTCOME_SERVED,
-    OUTCOME_ERRED,  /* the backend is there, but its application failed */
-    OUTCOME_FAILED, /* `words` say how */
+    OUTCOME_APP_ERROR, /* the backend is there, but its application failed */
+    OUTCOME_FAILED,    /* `words` say how */
 };
 
 /* `work` is NULL if the request has no bearing on the outcome, as for a connect. */
-void lease_answer_work(const struct lease *lease, const struct work *work,
-                       enum lease_outcome outcome, nanos latency, const char *words, nanos now);
+void lease_report_request(const struct lease *lease, const struct request_signature *signature,
+                          enum lease_outcome outcome, nanos latency, const char *reason, nanos now);
 
-static inline void lease_answer(const struct lease *lease, enum lease_outcome outcome,
-                                nanos latency, const char *words, nanos now)
+static inline void lease_report(const struct lease *lease, enum lease_outcome outcome,
+                                nanos latency, const char *reason, nanos now)
 {
-    lease_answer_work(lease, NULL, outcome, latency, words, now);
+    lease_report_request(lease, NULL, outcome, latency, reason, now);
 }
 
 /* Accepts an empty lease, and leaves one. */

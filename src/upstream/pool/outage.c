@@ -3,7 +3,7 @@
 #include "upstream/pool/comparison.h"
 #include "upstream/pool/passive.h"
 
-#define TIME_BETWEEN_TESTS (10 * SECOND)
+#define OUTAGE_TEST_INTERVAL (10 * SECOND)
 
 /* The backend whose excused streak has the latest failure, in the tier that gets the traffic. NULL
  * if another of that tier has served a request since that streak began. */
@@ -26,12 +26,14 @@ static const struct backend *find_suspect(const struct pool *pool, bool *is_alon
             suspect = backend;
     }
     *is_alone = serving == 1;
-    return suspect && served_at < MAX(suspect->endpoint->streak_began_at, now - TIME_BETWEEN_TESTS)
+    return suspect &&
+                   served_at < MAX(suspect->endpoint->streak_began_at, now - OUTAGE_TEST_INTERVAL)
                ? suspect
                : NULL;
 }
 
-const struct backend *outage_begin_test(const struct pool *pool, struct work work, nanos now)
+const struct backend *outage_begin_test(const struct pool *pool, struct request_signature signature,
+                                        nanos now)
 {
     struct pool_state *state = pool->state;
     bool is_alone;
@@ -39,9 +41,9 @@ const struct backend *outage_begin_test(const struct pool *pool, struct work wor
     const struct backend *suspect = find_suspect(pool, &is_alone, now);
     state->may_have_outage = suspect != NULL;
     bool begins = suspect && outage_test_is_due(pool, now) &&
-                  comparison_expects_failure(suspect->endpoint, work, is_alone, now);
+                  comparison_expects_failure(suspect->endpoint, signature, is_alone, now);
     if (begins)
-        state->next_outage_test_at = now + TIME_BETWEEN_TESTS;
+        state->next_outage_test_at = now + OUTAGE_TEST_INTERVAL;
     pthread_mutex_unlock(&state->lock);
     return begins ? suspect : NULL;
 }
@@ -54,5 +56,5 @@ void outage_confirm(struct endpoint *endpoint, nanos now)
     endpoint->is_in_outage = endpoint->failure_streak > 0;
     state->next_outage_test_at = 0;
     pthread_mutex_unlock(&state->lock);
-    passive_review(endpoint, now);
+    passive_reevaluate(endpoint, now);
 }

@@ -4,7 +4,7 @@
 #pragma once
 
 #include "upstream/pool/pool.h"
-#include "upstream/pool/work.h"
+#include "upstream/pool/signature.h"
 
 static inline bool outage_test_is_due(const struct pool *pool, nanos now)
 {
@@ -13,7 +13,8 @@ static inline bool outage_test_is_due(const struct pool *pool, nanos now)
 }
 
 /* If this request is to go outside, the failing backend that its answer will judge. Else NULL. */
-const struct backend *outage_begin_test(const struct pool *pool, struct work work, nanos now);
+const struct backend *outage_begin_test(const struct pool *pool, struct request_signature signature,
+                                        nanos now);
 
 /* That request fared better outside, so the server is to blame for its whole streak. */
 void outage_confirm(struct endpoint *endpoint, nanos now);

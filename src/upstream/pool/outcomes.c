@@ -6,9 +6,9 @@
 #define SETS 128
 #define WAYS 4
 #define SUCCESSES_PER_FAILURE 32
-#define MOST_SAMPLES 64 /* at which a backend's counts are halved */
-#define TIME_WANTED (30 * SECOND)
-#define TIME_KEPT (5 * MINUTE)
+#define MAX_SAMPLES 64 /* at which a backend's counts are halved */
+#define RECORDING_PERIOD (30 * SECOND)
+#define OUTCOME_TTL (5 * MINUTE)
 
 /* The first two members are also read without the lock. */
 struct set {
@@ -16,7 +16,7 @@ struct set {
     atomic_uint successes_wanted[WAYS];
     pthread_mutex_t lock;
     nanos used_at[WAYS];
-    struct outcomes outcomes[WAYS][MOST_OUTCOMES];
+    struct outcomes outcomes[WAYS][MAX_OUTCOMES];
 };
 
 static struct set sets[SETS]; /* a zeroed mutex is a valid one on Linux */
@@ -54,15 +54,15 @@ static struct outcomes *find_or_replace_endpoint(struct outcomes *all, const voi
                                                  nanos now)
 {
     struct outcomes *found = all;
-    for (struct outcomes *each = all; each < all + MOST_OUTCOMES && found->endpoint != endpoint;
+    for (struct outcomes *each = all; each < all + MAX_OUTCOMES && found->endpoint != endpoint;
          each++)
         found = each->endpoint == endpoint || each->latest_at < found->latest_at ? each : found;
-    if (found->endpoint != endpoint || now - found->latest_at > TIME_KEPT)
+    if (found->endpoint != endpoint || now - found->latest_at > OUTCOME_TTL)
         *found = (struct outcomes){.endpoint = endpoint};
     return found;
 }
 
-static void note(uint64_t key, const void *endpoint, bool has_failed, nanos now)
+static void record_outcome(uint64_t key, const void *endpoint, bool has_failed, nanos now)
 {
     struct set *set = set_of(key);
     pthread_mutex_lock(&set->lock);
@@ -74,7 +74,7 @@ static void note(uint64_t key, const void *endpoint, bool has_failed, nanos now)
         set->successes_wanted[way]--;
 
     struct outcomes *own = find_or_replace_endpoint(set->outcomes[way], endpoint, now);
-    if (own->served + own->failed >= MOST_SAMPLES) {
+    if (own->served + own->failed >= MAX_SAMPLES) {
         own->served /= 2;
         own->failed /= 2;
         own->relapses /= 2;
@@ -92,11 +92,11 @@ bool outcomes_are_wanted(nanos now)
     return now < atomic_load_explicit(&wanted_until, memory_order_relaxed);
 }
 
-void outcomes_note_failure(struct work work, const void *endpoint, nanos now)
+void outcomes_record_failure(struct request_signature signature, const void *endpoint, nanos now)
 {
-    atomic_store_explicit(&wanted_until, now + TIME_WANTED, memory_order_relaxed);
-    note(work.url, endpoint, true, now);
-    note(work.pattern, endpoint, true, now);
+    atomic_store_explicit(&wanted_until, now + RECORDING_PERIOD, memory_order_relaxed);
+    record_outcome(signature.url, endpoint, true, now);
+    record_outcome(signature.pattern, endpoint, true, now);
 }
 
 static bool wants_success(uint64_t key)
@@ -106,23 +106,24 @@ static bool wants_success(uint64_t key)
     return way < WAYS && set->successes_wanted[way] > 0;
 }
 
-void outcomes_note_success(struct work work, const void *endpoint, bool is_sought, nanos now)
+void outcomes_record_success(struct request_signature signature, const void *endpoint,
+                             bool is_wanted, nanos now)
 {
-    if (is_sought || wants_success(work.url))
-        note(work.url, endpoint, false, now);
-    if (is_sought || wants_success(work.pattern))
-        note(work.pattern, endpoint, false, now);
+    if (is_wanted || wants_success(signature.url))
+        record_outcome(signature.url, endpoint, false, now);
+    if (is_wanted || wants_success(signature.pattern))
+        record_outcome(signature.pattern, endpoint, false, now);
 }
 
-size_t outcomes_read(uint64_t key, struct outcomes out[MOST_OUTCOMES], nanos now)
+size_t outcomes_read(uint64_t key, struct outcomes out[MAX_OUTCOMES], nanos now)
 {
     struct set *set = set_of(key);
     size_t count = 0;
     pthread_mutex_lock(&set->lock);
     size_t way = find_way(set, key);
-    for (size_t i = 0; way < WAYS && i < MOST_OUTCOMES; i++) {
+    for (size_t i = 0; way < WAYS && i < MAX_OUTCOMES; i++) {
         const struct outcomes *each = &set->outcomes[way][i];
-        if (each->endpoint && now - each->latest_at <= TIME_KEPT)
+        if (each->endpoint && now - each->latest_at <= OUTCOME_TTL)
             out[count++] = *each;
     }
     pthread_mutex_unlock(&set->lock);

@@ -4,9 +4,9 @@
 #pragma once
 
 #include "base/clock.h"
-#include "upstream/pool/work.h"
+#include "upstream/pool/signature.h"
 
-#define MOST_OUTCOMES 16 /* backends that are remembered for one URL or pattern */
+#define MAX_OUTCOMES 16 /* backends that are remembered for one URL or pattern */
 
 /* One backend's record at one URL or pattern. */
 struct outcomes {
@@ -21,10 +21,11 @@ struct outcomes {
 /* False while nothing has failed lately, and a success need not be noted. */
 bool outcomes_are_wanted(nanos now);
 
-void outcomes_note_failure(struct work work, const void *endpoint, nanos now);
+void outcomes_record_failure(struct request_signature signature, const void *endpoint, nanos now);
 
-/* Only a few are kept after each failure, so that a busy URL takes no lock; but `is_sought` is. */
-void outcomes_note_success(struct work work, const void *endpoint, bool is_sought, nanos now);
+/* Only a few are kept after each failure, so that a busy URL takes no lock; but `is_wanted` is. */
+void outcomes_record_success(struct request_signature signature, const void *endpoint,
+                             bool is_wanted, nanos now);
 
 /* Copies the records of the last few minutes for a URL or pattern, and returns how many. */
-size_t outcomes_read(uint64_t key, struct outcomes out[MOST_OUTCOMES], nanos now);
+size_t outcomes_read(uint64_t key, struct outcomes out[MAX_OUTCOMES], nanos now);

@@ -3,32 +3,32 @@
 #include "upstream/pool/comparison.h"
 
 #define WINDOW (30 * SECOND)
-#define LEAST_FAILURES 8
-#define LEAST_PEER_PICKS 10
-#define LEAST_EXPECTED_FAILURES 3
+#define MIN_FAILURES 8
+#define MIN_PEER_PICKS 10
+#define MIN_EXPECTED_FAILURES 3
 #define PEERS_PER_FAILURE 256 /* the work of comparing that each failure pays for */
 #define MARGIN 0.05
-#define LONGEST_TIME_ASIDE (5 * MINUTE)
+#define MAX_EJECTION_TIME (5 * MINUTE)
 
-static void restart_tally(struct endpoint *endpoint, uint64_t first_pick)
+static void reset_window(struct endpoint *endpoint, uint64_t first_pick)
 {
-    endpoint->tally = (struct tally){.first_pick = first_pick};
-    comparison_restart(endpoint, SPAN_WINDOW);
+    endpoint->window = (struct failure_window){.first_pick = first_pick};
+    comparison_reset(endpoint, SPAN_WINDOW);
 }
 
-void outlier_count(const struct pool *pool, struct endpoint *endpoint, nanos now)
+void outlier_count_failure(const struct pool *pool, struct endpoint *endpoint, nanos now)
 {
     if (now >= pool->state->window_ends_at) {
         pool->state->window_ends_at = now + WINDOW;
         ARRAY_EACH (backend, pool->backends) {
             uint64_t picks = backend->endpoint->picks;
-            restart_tally(backend->endpoint, picks - (picks > 0));
+            reset_window(backend->endpoint, picks - (picks > 0));
         }
     }
-    endpoint->tally.failures++;
+    endpoint->window.failures++;
 }
 
-static bool can_spare_one(const struct pool *pool)
+static bool can_eject_one(const struct pool *pool)
 {
     size_t out = 1;
     size_t all = 0;
@@ -40,18 +40,19 @@ static bool can_spare_one(const struct pool *pool)
 }
 
 /* It doubles, unless the server has behaved for as long as the longest time. */
-static nanos next_time_aside(struct endpoint *endpoint, nanos first, nanos now)
+static nanos next_ejection_time(struct endpoint *endpoint, nanos first, nanos now)
 {
-    if (now - endpoint->aside_until > LONGEST_TIME_ASIDE)
-        endpoint->time_aside = 0;
-    endpoint->time_aside = MAX(first, MIN(2 * endpoint->time_aside, LONGEST_TIME_ASIDE));
-    endpoint->aside_until = now + endpoint->time_aside;
-    return endpoint->time_aside;
+    if (now - endpoint->outlier_until > MAX_EJECTION_TIME)
+        endpoint->outlier_ejection_time = 0;
+    endpoint->outlier_ejection_time =
+        MAX(first, MIN(2 * endpoint->outlier_ejection_time, MAX_EJECTION_TIME));
+    endpoint->outlier_until = now + endpoint->outlier_ejection_time;
+    return endpoint->outlier_ejection_time;
 }
 
 static double picks_of(const struct endpoint *endpoint)
 {
-    return MAX(endpoint->tally.failures, (double)(endpoint->picks - endpoint->tally.first_pick));
+    return MAX(endpoint->window.failures, (double)(endpoint->picks - endpoint->window.first_pick));
 }
 
 /* Against half of its peers and not their mean, so that failing ones cannot hide each other. A peer
@@ -65,43 +66,43 @@ static bool is_worse_than_half(const struct pool *pool, const struct endpoint *e
     double picks = 0;
     ARRAY_EACH (backend, pool->backends) {
         const struct endpoint *peer = backend->endpoint;
-        if (peer == endpoint || picks_of(peer) * outlier->own_rate < LEAST_EXPECTED_FAILURES)
+        if (peer == endpoint || picks_of(peer) * outlier->own_rate < MIN_EXPECTED_FAILURES)
             continue;
         peers++;
-        if (pool->config->passive_health.outlier_ratio * peer->tally.failures / picks_of(peer) +
+        if (pool->config->passive_health.outlier_ratio * peer->window.failures / picks_of(peer) +
                 MARGIN >
             outlier->own_rate)
             continue;
         better++;
-        failures += peer->tally.failures;
+        failures += peer->window.failures;
         picks += picks_of(peer);
     }
     outlier->peers_rate = failures / MAX(1, picks);
-    return picks >= LEAST_PEER_PICKS && 2 * better >= peers;
+    return picks >= MIN_PEER_PICKS && 2 * better >= peers;
 }
 
-struct outlier outlier_judge(const struct pool *pool, struct endpoint *endpoint, bool is_due,
-                             nanos now)
+struct outlier outlier_detect(const struct pool *pool, struct endpoint *endpoint, bool is_due,
+                              nanos now)
 {
     const struct passive_config *passive = &pool->config->passive_health;
-    unsigned failures = endpoint->tally.failures;
+    unsigned failures = endpoint->window.failures;
     struct outlier outlier = {0};
     is_due |= failures % (1 + pool->backends.count / PEERS_PER_FAILURE) == 0;
-    if (passive->outlier_ratio == 0 || failures < LEAST_FAILURES || !is_due ||
+    if (passive->outlier_ratio == 0 || failures < MIN_FAILURES || !is_due ||
         !endpoint_is_up(endpoint))
         return outlier;
     outlier.own_rate = failures / picks_of(endpoint);
-    if (!is_worse_than_half(pool, endpoint, &outlier) || !can_spare_one(pool))
+    if (!is_worse_than_half(pool, endpoint, &outlier) || !can_eject_one(pool))
         return outlier;
 
     /* It fails more than its peers, but it may have been given other work. */
     unsigned excused = MIN(failures, comparison_make(pool, endpoint, SPAN_WINDOW, now).excused);
-    if (failures - excused < LEAST_FAILURES)
+    if (failures - excused < MIN_FAILURES)
         return outlier;
     outlier.own_rate = (failures - excused) / (picks_of(endpoint) - excused);
     if (excused > 0 && !is_worse_than_half(pool, endpoint, &outlier))
         return outlier;
-    outlier.time_aside = next_time_aside(endpoint, passive->outlier_time, now);
-    restart_tally(endpoint, endpoint->picks);
+    outlier.ejection_time = next_ejection_time(endpoint, passive->outlier_time, now);
+    reset_window(endpoint, endpoint->picks);
     return outlier;
 }

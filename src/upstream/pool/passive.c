@@ -7,8 +7,8 @@
 #include "upstream/pool/health.h"
 #include "upstream/pool/outlier.h"
 
-#define LONGEST_FAILURE 191
-#define TIME_BETWEEN_WARNINGS (30 * SECOND)
+#define MAX_FAILURE_LENGTH 191
+#define WARNING_INTERVAL (30 * SECOND)
 #define STREAK_TO_WARN_OF 3          /* when passive_health.fall is off */
 #define EXCUSED_STREAK_TO_WARN_OF 50 /* too long to be one bad URL among good ones */
 
@@ -25,10 +25,10 @@ static void end_streak(struct endpoint *endpoint)
     endpoint->is_failing = false;
     endpoint->is_in_outage = false;
     endpoint->has_warned = false;
-    comparison_restart(endpoint, SPAN_STREAK);
+    comparison_reset(endpoint, SPAN_STREAK);
 }
 
-void passive_forgive(struct endpoint *endpoint)
+void passive_reset(struct endpoint *endpoint)
 {
     end_streak(endpoint);
     endpoint->ejected_until = 0;
@@ -56,7 +56,7 @@ static void back_off(struct endpoint *endpoint, const struct passive_config *pas
     endpoint->ejected_until = now + endpoint->backoff;
 }
 
-static void judge_streak(struct endpoint *endpoint, const struct pool *pool, nanos now)
+static void check_streak(struct endpoint *endpoint, const struct pool *pool, nanos now)
 {
     const struct passive_config *passive = &pool->config->passive_health;
     unsigned streak = endpoint->failure_streak;
@@ -83,28 +83,29 @@ static void judge_streak(struct endpoint *endpoint, const struct pool *pool, nan
     health_publish_change(endpoint, now);
 }
 
-static void judge_record(struct endpoint *endpoint, const struct pool *pool, bool is_due, nanos now)
+static void check_outlier(struct endpoint *endpoint, const struct pool *pool, bool is_due,
+                          nanos now)
 {
     if (pool->config->passive_health.fall == 0)
         return;
-    struct outlier outlier = outlier_judge(pool, endpoint, is_due, now);
-    if (outlier.time_aside == 0)
+    struct outlier outlier = outlier_detect(pool, endpoint, is_due, now);
+    if (outlier.ejection_time == 0)
         return;
-    endpoint->ejected_until = now + outlier.time_aside;
+    endpoint->ejected_until = now + outlier.ejection_time;
     health_set_reason(endpoint, now,
                       "set aside for %s: %.0f%% of its requests failed, and %.0f%% of its peers'",
-                      duration_format(outlier.time_aside).string, 100 * outlier.own_rate,
+                      duration_format(outlier.ejection_time).string, 100 * outlier.own_rate,
                       100 * outlier.peers_rate);
     health_publish_change(endpoint, now);
 }
 
 /* A request that fails everywhere is no trial, so the next client makes one. Two in a row do count,
  * or clients who all ask for such a URL would all be sent here. */
-static void judge_trial(struct endpoint *endpoint, const struct pool *pool, const struct work *work,
-                        nanos now)
+static void handle_failed_trial(struct endpoint *endpoint, const struct pool *pool,
+                                const struct request_signature *signature, nanos now)
 {
-    endpoint->repeats_trial =
-        !endpoint->repeats_trial && work && comparison_fails_everywhere(endpoint, *work, now);
+    endpoint->repeats_trial = !endpoint->repeats_trial && signature &&
+                              comparison_fails_everywhere(endpoint, *signature, now);
     if (endpoint->repeats_trial)
         endpoint->ejected_until = now;
     else
@@ -120,14 +121,14 @@ static void warn_if_still_tried(struct endpoint *endpoint, const struct pool *po
         return;
     unsigned fall = pool->config->passive_health.fall;
     bool is_alone = !another_is_up(pool, endpoint, UINT_MAX);
-    unsigned least = is_alone && !is_of_request         ? 1
-                     : fall == 0                        ? STREAK_TO_WARN_OF
-                     : is_alone || endpoint->is_failing ? fall
-                                                        : EXCUSED_STREAK_TO_WARN_OF;
-    if (endpoint->failure_streak < least)
+    unsigned min_streak = is_alone && !is_of_request         ? 1
+                          : fall == 0                        ? STREAK_TO_WARN_OF
+                          : is_alone || endpoint->is_failing ? fall
+                                                             : EXCUSED_STREAK_TO_WARN_OF;
+    if (endpoint->failure_streak < min_streak)
         return;
     endpoint->has_warned = true;
-    endpoint->next_warning_at = now + TIME_BETWEEN_WARNINGS;
+    endpoint->next_warning_at = now + WARNING_INTERVAL;
     struct text streak = {0};
     passive_describe_streak(endpoint, &streak);
     log_event(LOG_WARNING, "backend %s/%s is failing but still tried, since %s: %s",
@@ -143,12 +144,12 @@ static void set_last_failure(struct endpoint *endpoint, const char *failure, nan
 {
     text_clear(&endpoint->last_failure);
     text_add_string(&endpoint->last_failure, failure);
-    text_truncate(&endpoint->last_failure, LONGEST_FAILURE);
+    text_truncate(&endpoint->last_failure, MAX_FAILURE_LENGTH);
     endpoint->failed_at = now;
 }
 
-void passive_note_failure(struct endpoint *endpoint, const struct work *work, const char *failure,
-                          bool was_trial, nanos now)
+void passive_record_failure(struct endpoint *endpoint, const struct request_signature *signature,
+                            const char *failure, bool was_trial, nanos now)
 {
     struct pool_state *state = endpoint->backend->pool;
     pthread_mutex_lock(&state->lock);
@@ -158,21 +159,21 @@ void passive_note_failure(struct endpoint *endpoint, const struct work *work, co
     if (pool) {
         if (failure && endpoint->failure_streak++ == 0)
             endpoint->streak_began_at = now;
-        outlier_count(pool, endpoint, now);
-        if (work)
-            comparison_note_failure(pool, endpoint, *work, failure != NULL, now);
+        outlier_count_failure(pool, endpoint, now);
+        if (signature)
+            comparison_record_failure(pool, endpoint, *signature, failure != NULL, now);
         if (failure && was_trial && endpoint->ejected_until != 0)
-            judge_trial(endpoint, pool, work, now);
+            handle_failed_trial(endpoint, pool, signature, now);
         if (failure)
-            judge_streak(endpoint, pool, now);
-        judge_record(endpoint, pool, false, now);
+            check_streak(endpoint, pool, now);
+        check_outlier(endpoint, pool, false, now);
         if (failure)
-            warn_if_still_tried(endpoint, pool, work != NULL, now);
+            warn_if_still_tried(endpoint, pool, signature != NULL, now);
     }
     pthread_mutex_unlock(&state->lock);
 }
 
-void passive_note_late_failure(struct endpoint *endpoint, const char *failure, nanos now)
+void passive_record_late_failure(struct endpoint *endpoint, const char *failure, nanos now)
 {
     struct pool_state *state = endpoint->backend->pool;
     pthread_mutex_lock(&state->lock);
@@ -180,18 +181,18 @@ void passive_note_late_failure(struct endpoint *endpoint, const char *failure, n
     pthread_mutex_unlock(&state->lock);
 }
 
-void passive_review(struct endpoint *endpoint, nanos now)
+void passive_reevaluate(struct endpoint *endpoint, nanos now)
 {
     struct pool_state *state = endpoint->backend->pool;
     pthread_mutex_lock(&state->lock);
     if (state->current) {
-        judge_streak(endpoint, state->current, now);
-        judge_record(endpoint, state->current, true, now);
+        check_streak(endpoint, state->current, now);
+        check_outlier(endpoint, state->current, true, now);
     }
     pthread_mutex_unlock(&state->lock);
 }
 
-void passive_note_success(struct endpoint *endpoint, nanos now)
+void passive_record_success(struct endpoint *endpoint, nanos now)
 {
     struct pool_state *pool = endpoint->backend->pool;
     pthread_mutex_lock(&pool->lock);
@@ -200,8 +201,8 @@ void passive_note_success(struct endpoint *endpoint, nanos now)
         log_event(LOG_INFO, "backend %s/%s is no longer failing: it served a client again",
                   pool->record.name, endpoint->backend->record.name);
     end_streak(endpoint);
-    if (now >= endpoint->aside_until)
-        passive_forgive(endpoint);
+    if (now >= endpoint->outlier_until)
+        passive_reset(endpoint);
     if (was_ejected && endpoint_is_up(endpoint)) {
         health_set_reason(endpoint, now, "it served a client again");
         health_publish_change(endpoint, now);

@@ -66,7 +66,8 @@ static void compare_with_peer(struct selection *selection, const struct pool *po
 {
     struct lease first = selection->lease;
     if (may_be_compared(selection, pool) && !first.is_trial &&
-        comparison_takes(first.endpoint, work_of(selection->request, selection->peer_group)) &&
+        comparison_should_divert(first.endpoint,
+                                 request_signature_of(selection->request, selection->peer_group)) &&
         select_peer(selection, pool, TIER_MAIN, first.endpoint, now))
         lease_release(&first, now);
 }
@@ -76,8 +77,8 @@ static bool test_for_outage(struct selection *selection, const struct pool *pool
 {
     if (!may_be_compared(selection, pool) || !pool_has_standby(pool))
         return false;
-    const struct backend *suspect =
-        outage_begin_test(pool, work_of(selection->request, selection->peer_group), now);
+    const struct backend *suspect = outage_begin_test(
+        pool, request_signature_of(selection->request, selection->peer_group), now);
     if (!suspect)
         return false;
     selection->tests_outage = true;

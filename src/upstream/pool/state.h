@@ -21,7 +21,7 @@ enum {
 };
 
 /* Failures since some pick. */
-struct tally {
+struct failure_window {
     uint64_t first_pick;
     unsigned failures;
 };
@@ -139,9 +139,9 @@ struct endpoint {
     enum duty agent_duty;
     bool agent_says_down;
     bool needs_slow_start; /* it starts slowly when it next comes up */
-    struct tally tally;
-    nanos time_aside; /* as an outlier */
-    nanos aside_until;
+    struct failure_window window;
+    nanos outlier_ejection_time; /* as an outlier */
+    nanos outlier_until;
     nanos backoff;
     nanos changed_at;
     nanos failed_at;
