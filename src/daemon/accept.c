@@ -10,12 +10,12 @@
 #define ACCEPTS_PER_TURN 64
 #define ACCEPTS_WHEN_CLOSING 65536
 #define PEERS_CONSIDERED 3
-#define PAUSE_WHEN_SHORT (100 * MILLISECOND)
-#define TIME_BETWEEN_WARNINGS (10 * SECOND)
+#define ACCEPT_RETRY_DELAY (100 * MILLISECOND)
+#define WARNING_INTERVAL (10 * SECOND)
 
 /* A client on its way to another worker, which may be on another generation. */
 struct handoff {
-    struct loop_message mail;
+    struct loop_message message;
     struct generation_ref ref;
     struct generation *generation;
     struct worker_context *to;
@@ -31,7 +31,7 @@ static void free_handoff(struct refcount *refs)
 
 static void receive_handoff(struct loop_message *message)
 {
-    struct handoff *handoff = CONTAINER_OF(message, struct handoff, mail);
+    struct handoff *handoff = CONTAINER_OF(message, struct handoff, message);
     welcome(handoff->to, &handoff->accepted);
     refcount_release(&handoff->ref.refs);
 }
@@ -50,7 +50,7 @@ static bool hand_off(struct worker *to, struct generation *generation,
                                 *accepted};
     handoff->accepted.generation = &handoff->ref;
     to->context.active++;
-    loop_post(&to->loop, &handoff->mail);
+    loop_post(&to->loop, &handoff->message);
     return true;
 }
 
@@ -58,10 +58,10 @@ static bool hand_off(struct worker *to, struct generation *generation,
  * so it takes a clear lead; a Unix socket has one acceptor, so there a tie is enough. */
 static struct worker *less_busy_peer(struct worker *worker, bool is_sole_acceptor)
 {
-    struct crew *crew = worker->crew;
+    struct worker_group *workers = worker->group;
     unsigned own = worker->context.active;
-    for (size_t i = 0; i < MIN(PEERS_CONSIDERED, crew->count); i++) {
-        struct worker *peer = &crew->items[worker->next_peer++ % crew->count];
+    for (size_t i = 0; i < MIN(PEERS_CONSIDERED, workers->count); i++) {
+        struct worker *peer = &workers->items[worker->next_peer++ % workers->count];
         unsigned other = peer->context.active;
         if (is_sole_acceptor ? own >= other : own > other + other / 4)
             return peer;
@@ -69,20 +69,20 @@ static struct worker *less_busy_peer(struct worker *worker, bool is_sole_accepto
     return worker;
 }
 
-static void take_in(struct acceptor *acceptor, int fd, const struct address *client)
+static void dispatch_client(struct acceptor *acceptor, int fd, const struct address *client)
 {
-    struct assignment *assignment = acceptor->assignment;
-    struct worker *worker = assignment->worker;
+    struct worker_generation *worker_generation = acceptor->owner;
+    struct worker *worker = worker_generation->worker;
     struct accepted_conn accepted = {
         .fd = fd,
         .peers = {.client = ip_of(client), .client_port = address_port(client)},
-        .bind = acceptor->entrance.bind,
-        .generation = &assignment->ref};
+        .bind = acceptor->bound.bind,
+        .generation = &worker_generation->ref};
     counters_add(&accepted.bind->frontend->listener->counters, worker->context.index,
                  LISTENER_ACCEPTED, 1);
 
-    struct worker *peer = less_busy_peer(worker, acceptor->entrance.port->binding->count == 1);
-    if (peer != worker && hand_off(peer, assignment->generation, &accepted))
+    struct worker *peer = less_busy_peer(worker, acceptor->bound.port->binding->count == 1);
+    if (peer != worker && hand_off(peer, worker_generation->generation, &accepted))
         return;
     worker->context.active++;
     welcome(&worker->context, &accepted);
@@ -96,31 +96,30 @@ static void pause_accepting(struct acceptor *acceptor)
 
 static void pause_for_shortage(struct acceptor *acceptor, int error)
 {
-    struct worker *worker = acceptor->assignment->worker;
+    struct worker *worker = acceptor->owner->worker;
     pause_accepting(acceptor);
-    timer_start(&worker->pause, PAUSE_WHEN_SHORT);
+    timer_start(&worker->pause, ACCEPT_RETRY_DELAY);
 
     nanos now = loop_now(&worker->loop);
-    nanos quiet_until = worker->crew->quiet_until;
-    if (now >= quiet_until &&
-        atomic_compare_exchange_strong(&worker->crew->quiet_until, &quiet_until,
-                                       now + TIME_BETWEEN_WARNINGS))
+    nanos quiet_until = worker->group->quiet_until;
+    if (now >= quiet_until && atomic_compare_exchange_strong(&worker->group->quiet_until,
+                                                             &quiet_until, now + WARNING_INTERVAL))
         log_warning("new clients must wait, with %u connections open: %s",
-                    worker->crew->descriptors.active,
+                    worker->group->descriptors.active,
                     error == EMFILE ? "out of file descriptors; raise the hard limit (ulimit -Hn)"
                                     : strerror(error));
 }
 
 static int socket_of(const struct acceptor *acceptor)
 {
-    return acceptor->entrance.port->binding->fds[acceptor->share];
+    return acceptor->bound.port->binding->fds[acceptor->socket_index];
 }
 
 /* Room is taken before the client is, which is what makes the caps exact across workers. */
 static bool accept_one(struct acceptor *acceptor)
 {
-    struct conn_cap *descriptors = &acceptor->assignment->worker->crew->descriptors;
-    struct conn_cap *listener = &acceptor->entrance.bind->frontend->listener->gate;
+    struct conn_cap *descriptors = &acceptor->owner->worker->group->descriptors;
+    struct conn_cap *listener = &acceptor->bound.bind->frontend->listener->gate;
     if (!conn_cap_acquire(listener)) {
         pause_accepting(acceptor);
         return false;
@@ -131,13 +130,13 @@ static bool accept_one(struct acceptor *acceptor)
         socklen_t length = sizeof client.local;
         int fd = accept4(socket_of(acceptor), &client.any, &length, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (fd >= 0) {
-            worker_note_descriptor(&acceptor->assignment->worker->context, fd);
-            take_in(acceptor, fd, &client);
+            worker_note_descriptor(&acceptor->owner->worker->context, fd);
+            dispatch_client(acceptor, fd, &client);
             return true;
         }
         error = errno;
         if (is_local_shortage(error))
-            wakeup_group_send(&acceptor->assignment->worker->crew->on_shortage);
+            wakeup_group_send(&acceptor->owner->worker->group->on_shortage);
         conn_cap_release(descriptors);
     }
     conn_cap_release(listener);
@@ -146,9 +145,9 @@ static bool accept_one(struct acceptor *acceptor)
     return error == ECONNABORTED;
 }
 
-static void accept_up_to(struct acceptor *acceptor, unsigned most)
+static void accept_up_to(struct acceptor *acceptor, unsigned max)
 {
-    while (most-- > 0 && accept_one(acceptor))
+    while (max-- > 0 && accept_one(acceptor))
         continue;
 }
 
@@ -164,31 +163,31 @@ static void resume(struct acceptor *acceptor)
         pause_for_shortage(acceptor, ENOMEM);
 }
 
-void acceptors_start(struct assignment *assignment)
+void acceptors_start(struct worker_generation *worker_generation)
 {
-    ARRAY_EACH (acceptor, *assignment) {
-        event_assign(&acceptor->readable, assignment->worker->loop.base, socket_of(acceptor),
+    ARRAY_EACH (acceptor, *worker_generation) {
+        event_assign(&acceptor->readable, worker_generation->worker->loop.base, socket_of(acceptor),
                      EV_READ | EV_PERSIST, on_readable, acceptor);
         resume(acceptor);
     }
 }
 
-void acceptors_stop(struct assignment *assignment)
+void acceptors_stop(struct worker_generation *worker_generation)
 {
-    ARRAY_EACH (acceptor, *assignment) {
+    ARRAY_EACH (acceptor, *worker_generation) {
         event_del(&acceptor->readable);
-        if (!port_is_closing(acceptor->entrance.port))
+        if (!port_is_closing(acceptor->bound.port))
             continue;
         accept_up_to(acceptor, ACCEPTS_WHEN_CLOSING);
-        binding_close_socket(acceptor->entrance.port->binding, acceptor->share);
+        binding_close_socket(acceptor->bound.port->binding, acceptor->socket_index);
     }
 }
 
 void acceptors_resume(struct worker *worker)
 {
-    if (!worker->assignment)
+    if (!worker->current)
         return;
-    ARRAY_EACH (acceptor, *worker->assignment) {
+    ARRAY_EACH (acceptor, *worker->current) {
         if (acceptor->is_paused)
             resume(acceptor);
     }

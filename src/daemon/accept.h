@@ -3,10 +3,10 @@
 
 #include "daemon/worker.h"
 
-void acceptors_start(struct assignment *assignment);
+void acceptors_start(struct worker_generation *worker_generation);
 
 /* A port that is closing first gives up the clients that have already reached it. */
-void acceptors_stop(struct assignment *assignment);
+void acceptors_stop(struct worker_generation *worker_generation);
 
 /* Tries again wherever accepting was paused. */
 void acceptors_resume(struct worker *worker);

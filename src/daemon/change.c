@@ -9,23 +9,23 @@
 #include "daemon/runtime/links.h"
 #include "daemon/runtime/state.h"
 
-#define TIME_BETWEEN_SWEEPS SECOND
+#define SWEEP_INTERVAL SECOND
 #define DESCRIPTORS_PER_WORKER (DESCRIPTORS_PER_LOOP + 1 + 2 * PIPES_PER_THREAD) /* 1 for Redis */
-#define DESCRIPTORS_PER_KEEPER (DESCRIPTORS_PER_LOOP + 3)
+#define DESCRIPTORS_PER_DISK_THREAD (DESCRIPTORS_PER_LOOP + 3)
 #define DESCRIPTORS_FOR_CONTROL (16 + 2 * ADMIN_MOST_CLIENTS)
 #define DESCRIPTORS_ALWAYS_FREE 64
 
-enum occasion {
-    AT_START,
-    AT_RELOAD,
-    AT_REBUILD, /* from the file that is in force */
+enum change_kind {
+    CHANGE_START,
+    CHANGE_RELOAD,
+    CHANGE_REBUILD, /* from the file that is in force */
 };
 
 static void sweep(struct timer *timer)
 {
     struct daemon *daemon = CONTAINER_OF(timer, struct daemon, sweep_timer);
     if (runtime_sweep(&daemon->runtime, clock_now()))
-        timer_start(timer, TIME_BETWEEN_SWEEPS);
+        timer_start(timer, SWEEP_INTERVAL);
 }
 
 void change_init(struct daemon *daemon)
@@ -36,12 +36,12 @@ void change_init(struct daemon *daemon)
 static bool open_log(struct daemon *daemon, const struct access_log_config *config,
                      struct log_target **target, struct text *errors)
 {
-    struct crew *crew = &daemon->crew;
+    struct worker_group *workers = &daemon->workers;
     if (!config->path)
         return true;
-    if (!crew->access_log)
-        crew->access_log = access_log_start(crew->count);
-    *target = crew->access_log ? log_target_open(config) : NULL;
+    if (!workers->access_log)
+        workers->access_log = access_log_start(workers->count);
+    *target = workers->access_log ? log_target_open(config) : NULL;
     if (!*target)
         text_printf(errors,
                     "cannot open the access log %s: %s; make it writable, or choose "
@@ -56,7 +56,7 @@ void daemon_reopen_log(struct daemon *daemon)
     struct text errors = {0};
     open_log(daemon, &daemon->runtime.current->config->access_log, &target, &errors);
     if (target) {
-        access_log_switch(daemon->crew.access_log, target);
+        access_log_switch(daemon->workers.access_log, target);
         log_info("reopened the access log");
     }
     log_lines(LOG_ERROR, text_slice(&errors), SIZE_MAX);
@@ -66,9 +66,9 @@ void daemon_reopen_log(struct daemon *daemon)
 void change_abandon(struct daemon *daemon, struct change *change)
 {
     log_target_close(change->log_target);
-    crew_withdraw(&daemon->crew);
+    workers_abandon(&daemon->workers);
     prober_free_tasks(&daemon->prober, &change->probes);
-    ports_release(&daemon->ports, &change->entrances);
+    ports_release(&daemon->ports, &change->sockets);
     if (daemon->runtime.current) /* if this fails, the names keep their answers */
         discovery_configure(&daemon->runtime.discovery, daemon->runtime.current->config);
     timer_start(&daemon->dns_timer, 0);
@@ -80,9 +80,9 @@ void change_abandon(struct daemon *daemon, struct change *change)
 /* At a start, a backend whose name does not suit its picker is only down; but a reload must not
  * take one down. */
 static bool resolve_names(struct discovery *discovery, const struct config *config,
-                          enum occasion occasion, struct text *errors)
+                          enum change_kind kind, struct text *errors)
 {
-    if (occasion == AT_REBUILD)
+    if (kind == CHANGE_REBUILD)
         return discovery_want_names(discovery, config);
     if (!discovery_configure(discovery, config)) {
         text_add_string(errors, "cannot set up the resolver; check the limits on memory and "
@@ -90,67 +90,68 @@ static bool resolve_names(struct discovery *discovery, const struct config *conf
         return false;
     }
     discovery_settle(discovery);
-    return occasion == AT_START || discovery_check_pickers(discovery, config, errors);
+    return kind == CHANGE_START || discovery_check_pickers(discovery, config, errors);
 }
 
 /* At a start, link tables are opened later, as the user who must go on writing them. */
-static bool open_files(struct daemon *daemon, struct change *change, enum occasion occasion,
+static bool open_files(struct daemon *daemon, struct change *change, enum change_kind kind,
                        struct text *errors)
 {
     const struct generation *next = change->generation;
-    return (occasion == AT_REBUILD ||
+    return (kind == CHANGE_REBUILD ||
             open_log(daemon, &next->config->access_log, &change->log_target, errors)) &&
-           (occasion != AT_RELOAD || links_open(next, errors)) && caches_start(next, errors);
+           (kind != CHANGE_RELOAD || links_open(next, errors)) && caches_start(next, errors);
 }
 
-static bool acquire(struct daemon *daemon, struct change *change, enum occasion occasion,
+static bool acquire(struct daemon *daemon, struct change *change, enum change_kind kind,
                     struct text *errors)
 {
     struct generation *next = change->generation;
-    return ports_hold(&daemon->ports, next, daemon->crew.count, occasion != AT_REBUILD,
-                      &change->entrances, errors) &&
+    return ports_hold(&daemon->ports, next, daemon->workers.count, kind != CHANGE_REBUILD,
+                      &change->sockets, errors) &&
            prober_prepare_tasks(&daemon->prober, next->pools.items, next->pools.count,
                                 &next->record, &change->probes) &&
-           open_files(daemon, change, occasion, errors) &&
-           crew_offer(&daemon->crew, next, &change->entrances);
+           open_files(daemon, change, kind, errors) &&
+           workers_prepare(&daemon->workers, next, &change->sockets);
 }
 
 bool change_prepare(struct daemon *daemon, struct config *config, struct change *change,
                     struct text *errors)
 {
     struct runtime *runtime = &daemon->runtime;
-    enum occasion occasion = !runtime->current                    ? AT_START
-                             : runtime->current->config != config ? AT_RELOAD
-                                                                  : AT_REBUILD;
-    size_t said_before = errors->length;
+    enum change_kind kind = !runtime->current                    ? CHANGE_START
+                            : runtime->current->config != config ? CHANGE_RELOAD
+                                                                 : CHANGE_REBUILD;
+    size_t old_length = errors->length;
     *change = (struct change){0};
-    if (resolve_names(&runtime->discovery, config, occasion, errors))
+    if (resolve_names(&runtime->discovery, config, kind, errors))
         change->generation = runtime_build(runtime, config);
-    if (change->generation && acquire(daemon, change, occasion, errors))
+    if (change->generation && acquire(daemon, change, kind, errors))
         return true;
-    if (errors->length == said_before)
+    if (errors->length == old_length)
         text_add_string(errors, "out of memory\n");
-    variables_redact(&config->variables, errors, said_before);
+    variables_redact(&config->variables, errors, old_length);
     change_abandon(daemon, change);
     return false;
 }
 
 /* A client needs two descriptors. Some are kept back, so that checks and the stats socket still
  * work when clients have taken all the rest. */
-static void share_out_descriptors(struct daemon *daemon, const struct change *change)
+static void budget_descriptors(struct daemon *daemon, const struct change *change)
 {
     size_t limit = machine_raise_descriptor_limit();
-    size_t keepers = change->generation->caches.count + change->generation->links.count;
-    size_t kept_back = DESCRIPTORS_FOR_CONTROL + change->probes.count +
-                       keepers * DESCRIPTORS_PER_KEEPER +
-                       daemon->crew.count * (DESCRIPTORS_PER_WORKER + change->entrances.count);
-    daemon->crew.descriptors.max = MAX(1, (limit - MIN(kept_back, limit / 2)) / 2);
-    daemon->crew.scarce_from = MIN(INT_MAX, limit - MIN(DESCRIPTORS_ALWAYS_FREE, limit / 4));
+    size_t disk_threads = change->generation->caches.count + change->generation->links.count;
+    size_t reserved = DESCRIPTORS_FOR_CONTROL + change->probes.count +
+                      disk_threads * DESCRIPTORS_PER_DISK_THREAD +
+                      daemon->workers.count * (DESCRIPTORS_PER_WORKER + change->sockets.count);
+    daemon->workers.descriptors.max = MAX(1, (limit - MIN(reserved, limit / 2)) / 2);
+    daemon->workers.scarce_fd_threshold =
+        MIN(INT_MAX, limit - MIN(DESCRIPTORS_ALWAYS_FREE, limit / 4));
 }
 
 void change_commit(struct daemon *daemon, struct change *change)
 {
-    share_out_descriptors(daemon, change);
+    budget_descriptors(daemon, change);
     const struct config *config = change->generation->config;
     fixed_settings_compare(&daemon->fixed_settings, config, &daemon->needs_restart);
     log_configure(config->log.level, config->log.format == LOG_AS_JSON);
@@ -163,12 +164,12 @@ void change_commit(struct daemon *daemon, struct change *change)
     prober_apply_tasks(&daemon->prober, &change->probes);
     prober_free_tasks(&daemon->prober, &change->probes);
     if (change->log_target)
-        access_log_switch(daemon->crew.access_log, change->log_target);
+        access_log_switch(daemon->workers.access_log, change->log_target);
     caches_follow(&daemon->runtime);
-    crew_adopt(&daemon->crew);
-    if (!config->access_log.path && daemon->crew.access_log)
-        access_log_switch(daemon->crew.access_log, NULL);
-    ports_release(&daemon->ports, &daemon->entrances);
-    daemon->entrances = change->entrances;
+    workers_commit(&daemon->workers);
+    if (!config->access_log.path && daemon->workers.access_log)
+        access_log_switch(daemon->workers.access_log, NULL);
+    ports_release(&daemon->ports, &daemon->sockets);
+    daemon->sockets = change->sockets;
     sweep(&daemon->sweep_timer);
 }

@@ -6,7 +6,7 @@
 
 struct change {
     struct generation *generation;
-    entrance_list entrances;
+    bound_socket_list sockets;
     probe_task_list probes;
     struct log_target *log_target; /* NULL without an access log, and in a rebuild */
     struct slice state;            /* from before the start */

@@ -20,7 +20,7 @@
 #include "daemon/supervisor.h"
 #include "daemon/upgrade.h"
 
-#define MOST_LINES_LOGGED 60
+#define MAX_LINES_LOGGED 60
 
 void log_report(enum log_level level, const struct text *report)
 {
@@ -28,7 +28,7 @@ void log_report(enum log_level level, const struct text *report)
     if (rest.length > 0)
         log_event(level, "%.*s", (int)strcspn(rest.data, "\n"), rest.data);
     slice_split(&rest, '\n');
-    log_lines(level, rest, MOST_LINES_LOGGED);
+    log_lines(level, rest, MAX_LINES_LOGGED);
 }
 
 void daemon_each_binding(struct daemon *daemon, void (*visit)(struct binding *, void *),
@@ -39,19 +39,19 @@ void daemon_each_binding(struct daemon *daemon, void (*visit)(struct binding *, 
         if (servers[i]->binding)
             visit(servers[i]->binding, context);
     }
-    ARRAY_EACH (entrance, daemon->entrances)
-        visit(entrance->port->binding, context);
+    ARRAY_EACH (bound, daemon->sockets)
+        visit(bound->port->binding, context);
 }
 
 /* A worker that hangs holds this up, which is the point. */
 static void feed_watchdog(struct timer *timer)
 {
-    crew_call_roll(&CONTAINER_OF(timer, struct daemon, watchdog_timer)->crew);
-    supervisor_tell("WATCHDOG=1");
+    workers_ping(&CONTAINER_OF(timer, struct daemon, watchdog_timer)->workers);
+    supervisor_notify("WATCHDOG=1");
     timer_start(timer, supervisor_watchdog_interval());
 }
 
-static void own(struct binding *binding, void *unused UNUSED)
+static void mark_owned(struct binding *binding, void *unused UNUSED)
 {
     binding->is_handed_over = false;
 }
@@ -60,33 +60,33 @@ static void own(struct binding *binding, void *unused UNUSED)
 static void set_socket_modes(struct daemon *daemon)
 {
     struct text warnings = {0};
-    ports_set_modes(&daemon->entrances, &warnings);
+    ports_set_modes(&daemon->sockets, &warnings);
     variables_redact(&daemon->runtime.current->config->variables, &warnings, 0);
     stats_socket_restore(daemon, &warnings);
-    log_lines(LOG_WARNING, text_slice(&warnings), MOST_LINES_LOGGED);
+    log_lines(LOG_WARNING, text_slice(&warnings), MAX_LINES_LOGGED);
     text_free(&warnings);
 }
 
 static void announce_if_ready(struct wakeup *wakeup)
 {
-    struct daemon *daemon = CONTAINER_OF(wakeup, struct daemon, on_all_decided);
+    struct daemon *daemon = CONTAINER_OF(wakeup, struct daemon, on_first_checks_done);
     if (daemon->phase != PHASE_STARTING || daemon->prober.undecided > 0)
         return;
     daemon->phase = PHASE_READY;
     set_socket_modes(daemon);
     log_event(LOG_ALWAYS, "ready: evenkeel %s, process %d, %zu worker%s", EVENKEEL_VERSION,
-              getpid(), daemon->crew.count, daemon->crew.count == 1 ? "" : "s");
+              getpid(), daemon->workers.count, daemon->workers.count == 1 ? "" : "s");
     /* After an upgrade it is the old process that tells the supervisor. */
     if (!daemon->inheritance.is_taking_over)
-        supervisor_tell("READY=1\nSTATUS=serving");
+        supervisor_notify("READY=1\nSTATUS=serving");
     inheritance_settle(&daemon->inheritance, NULL);
-    daemon_each_binding(daemon, own, NULL);
+    daemon_each_binding(daemon, mark_owned, NULL);
     daemon->state_file.is_anothers = false;
     state_file_save(&daemon->state_file, false);
     timer_start(&daemon->watchdog_timer, supervisor_watchdog_interval());
 }
 
-static void obey(struct daemon *daemon, unsigned signal)
+static void handle_signal(struct daemon *daemon, unsigned signal)
 {
     struct text report = {0};
     if (signal == SIGHUP)
@@ -106,7 +106,7 @@ static void on_signal(evutil_socket_t fd, short what UNUSED, void *daemon)
 {
     struct signalfd_siginfo received;
     if (read(fd, &received, sizeof received) == sizeof received)
-        obey(daemon, received.ssi_signo);
+        handle_signal(daemon, received.ssi_signo);
 }
 
 /* Before any thread starts, so that all inherit the mask. Returns a descriptor, or -1. */
@@ -128,7 +128,7 @@ static bool start_threads(struct daemon *daemon, unsigned workers, int signal_fd
     if (!loop_init(&daemon->loop))
         return false;
     conn_context_init(&daemon->conns, &daemon->loop);
-    wakeup_init(&daemon->on_all_decided, &daemon->loop, announce_if_ready);
+    wakeup_init(&daemon->on_first_checks_done, &daemon->loop, announce_if_ready);
     timer_init(&daemon->watchdog_timer, &daemon->loop, feed_watchdog);
     state_file_init(&daemon->state_file, &daemon->runtime, &daemon->loop);
     daemon->state_file.is_anothers = daemon->inheritance.is_taking_over;
@@ -137,14 +137,14 @@ static bool start_threads(struct daemon *daemon, unsigned workers, int signal_fd
     reload_init(daemon);
     event_assign(&daemon->signals, daemon->loop.base, signal_fd, EV_READ | EV_PERSIST, on_signal,
                  daemon);
-    return event_add(&daemon->signals, NULL) == 0 && crew_start(&daemon->crew, workers) &&
-           prober_start(&daemon->prober, &daemon->on_all_decided, &daemon->crew.on_revoke);
+    return event_add(&daemon->signals, NULL) == 0 && workers_start(&daemon->workers, workers) &&
+           prober_start(&daemon->prober, &daemon->on_first_checks_done, &daemon->workers.on_revoke);
 }
 
 static bool start(struct daemon *daemon, struct config *config, int signal_fd, struct text *errors)
 {
     unsigned workers = config->workers ? config->workers : MIN(machine_cpus(), MAX_WORKERS);
-    runtime_init(&daemon->runtime, workers, &daemon->crew.on_room);
+    runtime_init(&daemon->runtime, workers, &daemon->workers.on_capacity);
     daemon->runtime.subset_seed = machine_identity(daemon->config_path);
     ports_init(&daemon->ports, &daemon->inheritance);
     if (!start_threads(daemon, workers, signal_fd)) {
@@ -173,7 +173,7 @@ static bool start(struct daemon *daemon, struct config *config, int signal_fd, s
     }
     change.state = text_slice(state);
     change_commit(daemon, &change);
-    announce_if_ready(&daemon->on_all_decided);
+    announce_if_ready(&daemon->on_first_checks_done);
     return true;
 }
 
@@ -182,7 +182,7 @@ static void stop(struct daemon *daemon)
     stats_socket_close(daemon);
     daemon_stop_accepting(daemon);
     prober_stop(&daemon->prober);
-    crew_stop(&daemon->crew);
+    workers_stop(&daemon->workers);
     caches_stop(&daemon->runtime);
     state_file_finish(&daemon->state_file);
     registry_free(&daemon->ports.by_address);
@@ -207,7 +207,7 @@ static bool serve(struct daemon *daemon, struct config *config, int signal_fd,
     config_release(config);
     if (has_started) {
         loop_run(&daemon->loop);
-        log_info("exiting: %u connections cut", daemon->crew.descriptors.active);
+        log_info("exiting: %u connections cut", daemon->workers.descriptors.active);
     }
     log_lines(LOG_ERROR, text_slice(messages), SIZE_MAX);
     stop(daemon);

@@ -23,7 +23,7 @@ struct daemon {
     const char *config_path;
     struct loop loop;
     struct conn_context conns;
-    struct crew crew;
+    struct worker_group workers;
     struct prober prober;
     struct runtime runtime;
     struct ports ports;
@@ -31,9 +31,9 @@ struct daemon {
     struct older_processes older;
     struct state_file state_file;
     struct timer dns_timer;
-    nanos dns_news_at;
+    nanos dns_changed_at;
     struct timer watchdog_timer;
-    entrance_list entrances;
+    bound_socket_list sockets;
     struct timer sweep_timer;
 
     struct admin_server socket;
@@ -45,7 +45,7 @@ struct daemon {
     struct event signals;
 
     nanos started_at;
-    struct wakeup on_all_decided;
+    struct wakeup on_first_checks_done;
     enum phase phase;
     nanos drain_deadline;
     struct timer drain_timer;

@@ -39,23 +39,23 @@ static const struct {
     {"admin.http", write_http, true},
 };
 
-void fixed_settings_compare(struct fixed_settings *in_force, const struct config *config,
+void fixed_settings_compare(struct fixed_settings *current, const struct config *config,
                             struct text *differences)
 {
     text_free(differences);
     for (size_t i = 0; i < FIXED_SETTINGS; i++) {
-        struct text *old = &in_force->values[i];
+        struct text *old = &current->values[i];
         struct text wanted = {0};
         if (old->length == 0) {
             rows[i].write(config, old);
-            rows[i].write(config, &in_force->shown[i]);
-            variables_redact(&config->variables, &in_force->shown[i], 0);
+            rows[i].write(config, &current->shown[i]);
+            variables_redact(&config->variables, &current->shown[i], 0);
         }
         rows[i].write(config, &wanted);
         if (!old->failed && !wanted.failed && !slice_equal(text_slice(old), text_slice(&wanted)))
             text_printf(differences, "%s%s needs a restart; until then it stays %s%s",
                         differences->length > 0 ? "\n" : "", rows[i].name,
-                        text_string(&in_force->shown[i]),
+                        text_string(&current->shown[i]),
                         rows[i].is_for_upgrade ? " ('evenkeel upgrade' will do)" : "");
         text_free(&wanted);
     }

@@ -12,6 +12,6 @@ struct fixed_settings {
 };
 
 /* Replaces `differences` with a line for each that the file would have otherwise. */
-void fixed_settings_compare(struct fixed_settings *in_force, const struct config *config,
+void fixed_settings_compare(struct fixed_settings *current, const struct config *config,
                             struct text *differences);
 void fixed_settings_free(struct fixed_settings *settings);

@@ -15,7 +15,7 @@
 #include "base/hash.h"
 #include "daemon/admin/default_path.h"
 
-#define MOST_RESERVED 65536 /* half a MiB of the kernel's */
+#define MAX_RESERVED_DESCRIPTORS 65536 /* half a MiB of the kernel's */
 
 /* Returns NAN for "max", -1 and anything else that is no limit. */
 static double number_in(const char *folder, const char *name, unsigned position)
@@ -104,7 +104,8 @@ size_t machine_raise_descriptor_limit(void)
 
 void machine_reserve_descriptors(size_t limit)
 {
-    int highest = fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, (int)MIN(limit, MOST_RESERVED) - 1);
+    int highest =
+        fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, (int)MIN(limit, MAX_RESERVED_DESCRIPTORS) - 1);
     if (highest >= 0)
         close(highest);
 }

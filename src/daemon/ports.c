@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-struct opening {
+struct port_params {
     const struct ports *ports;
     const struct address *address;
     unsigned workers;
@@ -24,17 +24,17 @@ static bool overlaps_any(const struct ports *ports, const struct address *addres
 static bool start(struct record *record, void *context)
 {
     struct port *port = (struct port *)record;
-    struct opening *opening = context;
+    struct port_params *params = context;
     struct listen_options options = {
-        .socket_count = opening->workers,
-        .overlaps_own = overlaps_any(opening->ports, opening->address),
-        .mode = opening->mode,
+        .socket_count = params->workers,
+        .overlaps_own = overlaps_any(params->ports, params->address),
+        .mode = params->mode,
     };
-    struct binding *inherited = inheritance_take(opening->ports->inheritance, opening->address);
-    port->binding = inherited ? binding_grow(inherited, opening->workers)
-                              : binding_open(opening->address, options);
+    struct binding *inherited = inheritance_take(params->ports->inheritance, params->address);
+    port->binding = inherited ? binding_grow(inherited, params->workers)
+                              : binding_open(params->address, options);
     if (!port->binding)
-        opening->error = errno;
+        params->error = errno;
     return port->binding != NULL;
 }
 
@@ -52,72 +52,73 @@ void ports_init(struct ports *ports, struct inheritance *inheritance)
 /* A socket that replaces an unreachable one gets a name of its own in the registry. The two then
  * change places as they would if the listener had moved to another address. */
 static struct port *hold_port(struct ports *ports, const char *name, bool replaces_unreachable,
-                              struct opening *opening)
+                              struct port_params *params)
 {
     char new_name[sizeof(struct address_text) + 16];
-    if (!address_is_unix(opening->address))
-        return registry_hold(&ports->by_address, name, start, opening);
+    if (!address_is_unix(params->address))
+        return registry_hold(&ports->by_address, name, start, params);
     LIST_EACH (node, &ports->by_address.records) {
         struct port *port = RECORD_AT(node, struct port);
-        if (!address_equal(&port->binding->address, opening->address))
+        if (!address_equal(&port->binding->address, params->address))
             continue;
         if (!replaces_unreachable || !binding_is_unreachable(port->binding)) {
             record_hold(&port->record);
             return port;
         }
         snprintf(new_name, sizeof new_name, "%u %s", ++ports->rebound,
-                 address_format(opening->address).string);
+                 address_format(params->address).string);
         name = new_name;
     }
-    return registry_hold(&ports->by_address, name, start, opening);
+    return registry_hold(&ports->by_address, name, start, params);
 }
 
-static void hold_for(struct ports *ports, const struct frontend *frontend, unsigned workers,
-                     bool replaces_unreachable, entrance_list *entrances, struct text *errors)
+static void hold_frontend_ports(struct ports *ports, const struct frontend *frontend,
+                                unsigned workers, bool replaces_unreachable,
+                                bound_socket_list *sockets, struct text *errors)
 {
-    ARRAY_EACH (bind, frontend->config->bind) {
-        struct opening opening = {ports, &bind->address, workers, frontend->config->socket_mode,
-                                  ENOMEM};
-        const struct bind *bind = &frontend->binds[bind - frontend->config->bind.items];
-        struct port *port = hold_port(ports, bind->address, replaces_unreachable, &opening);
+    ARRAY_EACH (declared, frontend->config->bind) {
+        struct port_params params = {ports, &declared->address, workers,
+                                     frontend->config->socket_mode, ENOMEM};
+        const struct bind *bind = &frontend->binds[declared - frontend->config->bind.items];
+        struct port *port = hold_port(ports, bind->address, replaces_unreachable, &params);
         if (port) {
-            entrances->items[entrances->count++] = (struct entrance){port, bind};
+            sockets->items[sockets->count++] = (struct bound_socket){port, bind};
             continue;
         }
         text_printf(errors, "listener '%s' ", frontend->config->section.name);
-        binding_explain(&bind->address, opening.error, errors);
+        binding_explain(&declared->address, params.error, errors);
         text_add_string(errors, "\n");
     }
 }
 
 bool ports_hold(struct ports *ports, const struct generation *generation, unsigned workers,
-                bool replaces_unreachable, entrance_list *entrances, struct text *errors)
+                bool replaces_unreachable, bound_socket_list *sockets, struct text *errors)
 {
     size_t count = 0;
     ARRAY_EACH (frontend, generation->frontends)
         count += frontend->config->bind.count;
-    *entrances = (entrance_list){.items = calloc(count + 1, sizeof *entrances->items)};
-    if (!entrances->items) {
+    *sockets = (bound_socket_list){.items = calloc(count + 1, sizeof *sockets->items)};
+    if (!sockets->items) {
         text_add_string(errors, "out of memory\n");
         return false;
     }
     ARRAY_EACH (frontend, generation->frontends)
-        hold_for(ports, frontend, workers, replaces_unreachable, entrances, errors);
-    return entrances->count == count;
+        hold_frontend_ports(ports, frontend, workers, replaces_unreachable, sockets, errors);
+    return sockets->count == count;
 }
 
-void ports_set_modes(const entrance_list *entrances, struct text *warnings)
+void ports_set_modes(const bound_socket_list *sockets, struct text *warnings)
 {
-    ARRAY_EACH (entrance, *entrances)
-        binding_set_mode(entrance->port->binding, entrance->bind->frontend->config->socket_mode,
+    ARRAY_EACH (bound, *sockets)
+        binding_set_mode(bound->port->binding, bound->bind->frontend->config->socket_mode,
                          warnings);
 }
 
-void ports_release(struct ports *ports, entrance_list *entrances)
+void ports_release(struct ports *ports, bound_socket_list *sockets)
 {
-    ARRAY_EACH (entrance, *entrances)
-        record_release(&entrance->port->record);
-    free(entrances->items);
-    *entrances = (entrance_list){0};
+    ARRAY_EACH (bound, *sockets)
+        record_release(&bound->port->record);
+    free(sockets->items);
+    *sockets = (bound_socket_list){0};
     registry_sweep(&ports->by_address);
 }

@@ -11,12 +11,12 @@ struct port {
 };
 
 /* One address of one listener. */
-struct entrance {
+struct bound_socket {
     struct port *port;
     const struct bind *bind;
 };
 
-typedef ARRAY_OF(struct entrance) entrance_list;
+typedef ARRAY_OF(struct bound_socket) bound_socket_list;
 
 struct ports {
     struct registry by_address;
@@ -30,10 +30,10 @@ void ports_init(struct ports *ports, struct inheritance *inheritance);
  * `replaces_unreachable`, that includes a Unix socket whose file is gone. Release the list whatever
  * the outcome. */
 bool ports_hold(struct ports *ports, const struct generation *generation, unsigned workers,
-                bool replaces_unreachable, entrance_list *entrances, struct text *errors);
+                bool replaces_unreachable, bound_socket_list *sockets, struct text *errors);
 
 /* Gives each Unix socket its listener's socket_mode. */
-void ports_set_modes(const entrance_list *entrances, struct text *warnings);
+void ports_set_modes(const bound_socket_list *sockets, struct text *warnings);
 
 /* While one list gives way to the next: whether only the outgoing one holds the port. */
 static inline bool port_is_closing(const struct port *port)
@@ -42,4 +42,4 @@ static inline bool port_is_closing(const struct port *port)
 }
 
 /* Closes the ports that no other list holds. */
-void ports_release(struct ports *ports, entrance_list *entrances);
+void ports_release(struct ports *ports, bound_socket_list *sockets);

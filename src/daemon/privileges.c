@@ -13,18 +13,18 @@
 #include "config/state_format.h"
 
 /* The kernel lets only the owner of a port's sockets add more, as a reload or an upgrade may. */
-static bool give_socket(const struct binding *binding, const struct passwd *user)
+static bool chown_socket(const struct binding *binding, const struct passwd *user)
 {
     if (binding && address_is_unix(&binding->address))
         return lchown(binding->address.local.sun_path, user->pw_uid, user->pw_gid) == 0;
-    for (unsigned share = 0; binding && share < binding->count; share++) {
-        if (fchown(binding->fds[share], user->pw_uid, user->pw_gid) != 0)
+    for (unsigned socket_index = 0; binding && socket_index < binding->count; socket_index++) {
+        if (fchown(binding->fds[socket_index], user->pw_uid, user->pw_gid) != 0)
             return false;
     }
     return true;
 }
 
-static bool give_log(const struct change *change, const struct passwd *user)
+static bool chown_log(const struct change *change, const struct passwd *user)
 {
     struct stat file;
     const struct log_target *target = change->log_target;
@@ -37,59 +37,59 @@ static bool give_log(const struct change *change, const struct passwd *user)
 }
 
 /* Only a folder that is made here, which the user might not be allowed to make. */
-static bool give_folder(const char *folder, const struct passwd *user)
+static bool create_user_folder(const char *folder, const struct passwd *user)
 {
     if (!folder || mkdir(folder, 0700) != 0)
         return true;
     int fd = open(folder, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0)
         return false;
-    bool is_given = fchown(fd, user->pw_uid, user->pw_gid) == 0;
+    bool ok = fchown(fd, user->pw_uid, user->pw_gid) == 0;
     close(fd);
-    return is_given;
+    return ok;
 }
 
-static bool give_folders(const struct config *config, const struct passwd *user)
+static bool create_user_folders(const struct config *config, const struct passwd *user)
 {
     char path[PATH_MAX];
     snprintf(path, sizeof path, "%s", config->state_file ? config->state_file : "");
-    bool ok = !config->state_file || give_folder(dirname(path), user);
+    bool ok = !config->state_file || create_user_folder(dirname(path), user);
     ARRAY_EACH (cache, config->caches)
-        ok = ok && give_folder(cache->dir, user);
+        ok = ok && create_user_folder(cache->dir, user);
     return ok;
 }
 
 /* Only a file that is made here or passes the test, and never what a link leads to. */
-static bool give_file(const char *path, bool (*is_ours)(int fd), const struct passwd *user)
+static bool chown_file(const char *path, bool (*is_ours)(int fd), const struct passwd *user)
 {
     int made = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0640);
     int fd = made >= 0 ? made : open(path, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (fd < 0)
         return false;
     struct stat file;
-    bool is_given = fstat(fd, &file) == 0 && S_ISREG(file.st_mode) && file.st_nlink == 1 &&
-                    (file.st_size == 0 || !is_ours || is_ours(fd)) &&
-                    fchown(fd, user->pw_uid, user->pw_gid) == 0;
+    bool ok = fstat(fd, &file) == 0 && S_ISREG(file.st_mode) && file.st_nlink == 1 &&
+              (file.st_size == 0 || !is_ours || is_ours(fd)) &&
+              fchown(fd, user->pw_uid, user->pw_gid) == 0;
     close(fd);
-    return is_given;
+    return ok;
 }
 
 /* A failure shows when the user opens the table, with advice. */
-static void give_links(const struct config *config, const struct passwd *user)
+static void chown_link_files(const struct config *config, const struct passwd *user)
 {
     ARRAY_EACH (links, config->links) {
         char journal[PATH_MAX];
         int length = snprintf(journal, sizeof journal, "%s" LINKS_JOURNAL_SUFFIX, links->file);
-        if (length < PATH_MAX && give_file(links->file, links_file_has_signature, user))
-            give_file(journal, NULL, user);
+        if (length < PATH_MAX && chown_file(links->file, links_file_has_signature, user))
+            chown_file(journal, NULL, user);
     }
 }
 
 /* The user must read the state file before replacing it, and root may have written it. */
-static void give_state_file(const char *path, const struct passwd *user)
+static void chown_state_file(const char *path, const struct passwd *user)
 {
     if (path && access(path, F_OK) == 0)
-        give_file(path, state_file_has_signature, user);
+        chown_file(path, state_file_has_signature, user);
 }
 
 bool privileges_drop(struct daemon *daemon, const struct change *change, struct text *errors)
@@ -99,14 +99,14 @@ bool privileges_drop(struct daemon *daemon, const struct change *change, struct 
     if (!name || (user && user->pw_uid == geteuid()))
         return true;
     errno = user ? EPERM : ENOENT;
-    bool ok = user && geteuid() == 0 && give_socket(daemon->socket.binding, user) &&
-              give_socket(daemon->shared_socket.binding, user) && give_log(change, user) &&
-              give_folders(change->generation->config, user);
-    ARRAY_EACH (entrance, change->entrances)
-        ok = ok && give_socket(entrance->port->binding, user);
+    bool ok = user && geteuid() == 0 && chown_socket(daemon->socket.binding, user) &&
+              chown_socket(daemon->shared_socket.binding, user) && chown_log(change, user) &&
+              create_user_folders(change->generation->config, user);
+    ARRAY_EACH (bound, change->sockets)
+        ok = ok && chown_socket(bound->port->binding, user);
     if (ok) {
-        give_links(change->generation->config, user);
-        give_state_file(change->generation->config->state_file, user);
+        chown_link_files(change->generation->config, user);
+        chown_state_file(change->generation->config->state_file, user);
     }
     if (ok && initgroups(user->pw_name, user->pw_gid) == 0 && setgid(user->pw_gid) == 0 &&
         setuid(user->pw_uid) == 0)

@@ -9,22 +9,22 @@
 #include "daemon/change.h"
 #include "daemon/supervisor.h"
 
-#define MOST_LINES_LOGGED 60
-#define LONGEST_WAIT_FOR_TARGETS (SECOND / 2)
+#define MAX_LINES_LOGGED 60
+#define SRV_TARGETS_TIMEOUT (SECOND / 2)
 
 /* A new SRV answer waits a moment for the addresses of its targets. */
-static void follow_dns(struct timer *timer)
+static void poll_dns(struct timer *timer)
 {
     struct daemon *daemon = CONTAINER_OF(timer, struct daemon, dns_timer);
     struct discovery *discovery = &daemon->runtime.discovery;
     nanos delay = discovery_advance(discovery);
     if (!discovery->has_changes || daemon->phase > PHASE_READY) {
-        daemon->dns_news_at = clock_now();
+        daemon->dns_changed_at = clock_now();
     } else if (discovery_is_settled(discovery) ||
-               clock_now() - daemon->dns_news_at > LONGEST_WAIT_FOR_TARGETS) {
+               clock_now() - daemon->dns_changed_at > SRV_TARGETS_TIMEOUT) {
         struct text errors = {0};
         delay = daemon_rebuild(daemon, &errors) ? 0 : SECOND;
-        log_lines(LOG_ERROR, text_slice(&errors), MOST_LINES_LOGGED);
+        log_lines(LOG_ERROR, text_slice(&errors), MAX_LINES_LOGGED);
         text_free(&errors);
         state_file_save(&daemon->state_file, false);
     }
@@ -33,7 +33,7 @@ static void follow_dns(struct timer *timer)
 
 void reload_init(struct daemon *daemon)
 {
-    timer_init(&daemon->dns_timer, &daemon->loop, follow_dns);
+    timer_init(&daemon->dns_timer, &daemon->loop, poll_dns);
 }
 
 static bool can_change(const struct daemon *daemon, struct text *errors)
@@ -63,9 +63,9 @@ static bool apply_file(struct daemon *daemon, struct text *messages, struct text
     bool is_prepared = config && change_prepare(daemon, config, &change, messages);
     if (is_prepared) {
         config_diff(daemon->runtime.current->config, config, changes);
-        size_t said_before = messages->length;
-        ports_set_modes(&change.entrances, messages);
-        variables_redact(&config->variables, messages, said_before);
+        size_t old_length = messages->length;
+        ports_set_modes(&change.sockets, messages);
+        variables_redact(&config->variables, messages, old_length);
         change_commit(daemon, &change);
     }
     config_release(config);
@@ -80,7 +80,7 @@ static void report_success(struct daemon *daemon, struct text *warnings, const s
     log_report(LOG_INFO, report);
     if (daemon->needs_restart.length > 0)
         text_printf(warnings, "%s\n", text_string(&daemon->needs_restart));
-    log_lines(LOG_WARNING, text_slice(warnings), MOST_LINES_LOGGED);
+    log_lines(LOG_WARNING, text_slice(warnings), MAX_LINES_LOGGED);
     text_add(report, text_slice(warnings));
 }
 
@@ -101,15 +101,15 @@ bool daemon_reload(struct daemon *daemon, struct text *report)
     text_free(&daemon->reload_error);
     bool is_supervised = daemon->phase == PHASE_READY;
     if (is_supervised)
-        supervisor_tell("RELOADING=1\nMONOTONIC_USEC=%" PRId64, clock_now() / MICROSECOND);
+        supervisor_notify("RELOADING=1\nMONOTONIC_USEC=%" PRId64, clock_now() / MICROSECOND);
     bool is_applied = apply_file(daemon, &messages, &changes);
     if (is_applied)
         report_success(daemon, &messages, &changes, report);
     else
         report_failure(daemon, &messages, report);
     if (is_supervised)
-        supervisor_tell("READY=1\nSTATUS=%s",
-                        is_applied ? "serving" : "serving; the last reload was refused");
+        supervisor_notify("READY=1\nSTATUS=%s",
+                          is_applied ? "serving" : "serving; the last reload was refused");
     state_file_save(&daemon->state_file, false);
     text_free(&messages);
     text_free(&changes);

@@ -8,7 +8,7 @@
 #include "base/log.h"
 #include "base/text.h"
 
-void supervisor_tell(const char *format, ...)
+void supervisor_notify(const char *format, ...)
 {
     const char *path = getenv("NOTIFY_SOCKET");
     struct address address;

@@ -43,10 +43,10 @@ static void offer_binding(struct binding *binding, void *context)
     struct handover *handover = context;
     if (binding_is_unreachable(binding))
         return; /* the new process binds the address again, or says why it cannot */
-    for (unsigned share = 0; share < binding->count; share++) {
-        text_printf(&handover->state, "socket %d %s\n", binding->fds[share],
+    for (unsigned socket_index = 0; socket_index < binding->count; socket_index++) {
+        text_printf(&handover->state, "socket %d %s\n", binding->fds[socket_index],
                     binding->address.both_families ? "both" : "one");
-        pass_on(handover, binding->fds[share]);
+        pass_on(handover, binding->fds[socket_index]);
     }
 }
 
@@ -110,7 +110,7 @@ static bool hear_child(struct handover *handover, struct text *said)
     nanos deadline = clock_now() + TIME_TO_BECOME_READY;
     for (nanos fed_at = -DAY; clock_now() < deadline && !is_told_to_stop();) {
         if (clock_now() - fed_at >= supervisor_watchdog_interval()) {
-            supervisor_tell("WATCHDOG=1");
+            supervisor_notify("WATCHDOG=1");
             fed_at = clock_now();
         }
         if (poll(&report, 1, MILLISECONDS_BETWEEN_LOOKS) <= 0)
@@ -159,7 +159,7 @@ static bool await_child(struct handover *handover, struct text *report)
     bool is_called_off = is_told_to_stop() && kill(handover->child, SIGTERM) == 0;
     bool is_ready = !is_called_off && slice_is(text_slice(&said), UPGRADE_READY);
     if (is_ready) {
-        supervisor_tell("MAINPID=%d", handover->child);
+        supervisor_notify("MAINPID=%d", handover->child);
         text_printf(report, "upgraded: process %d has taken over from %d\n", handover->child,
                     getpid());
     } else {

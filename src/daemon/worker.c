@@ -4,9 +4,9 @@
 
 #include "daemon/accept.h"
 
-static void on_room(struct wakeup *wakeup)
+static void on_capacity(struct wakeup *wakeup)
 {
-    acceptors_resume(CONTAINER_OF(wakeup, struct worker, on_room));
+    acceptors_resume(CONTAINER_OF(wakeup, struct worker, on_capacity));
 }
 
 static void on_pause_over(struct timer *timer)
@@ -24,44 +24,45 @@ static void on_shortage(struct wakeup *wakeup)
     worker_close_idle_upstreams(&CONTAINER_OF(wakeup, struct worker, on_shortage)->context);
 }
 
-static bool prepare_worker(struct crew *crew, unsigned index)
+static bool init_worker(struct worker_group *workers, unsigned index)
 {
-    struct worker *worker = &crew->items[index];
-    worker->crew = crew;
+    struct worker *worker = &workers->items[index];
+    worker->group = workers;
     if (!loop_init(&worker->loop))
         return false;
-    worker->context.descriptors = &crew->descriptors;
-    worker->context.on_shortage = &crew->on_shortage;
-    worker->context.scarce_from = &crew->scarce_from;
-    worker->context.log_sampler = &crew->log_sampler;
+    worker->context.descriptors = &workers->descriptors;
+    worker->context.on_shortage = &workers->on_shortage;
+    worker->context.scarce_from = &workers->scarce_fd_threshold;
+    worker->context.log_sampler = &workers->log_sampler;
     if (!worker_context_init(&worker->context, &worker->loop, index))
         return false;
-    redis_client_init(&worker->context.admitter.redis, &worker->loop, &crew->redis);
+    redis_client_init(&worker->context.admitter.redis, &worker->loop, &workers->redis);
     timer_init(&worker->pause, &worker->loop, on_pause_over);
-    wakeup_init(&worker->on_room, &worker->loop, on_room);
+    wakeup_init(&worker->on_capacity, &worker->loop, on_capacity);
     wakeup_init(&worker->on_revoke, &worker->loop, on_revoke);
     wakeup_init(&worker->on_shortage, &worker->loop, on_shortage);
-    wakeup_group_add(&crew->on_shortage, &worker->on_shortage);
-    wakeup_group_add(&crew->on_room, &worker->on_room);
-    wakeup_group_add(&crew->on_revoke, &worker->on_revoke);
+    wakeup_group_add(&workers->on_shortage, &worker->on_shortage);
+    wakeup_group_add(&workers->on_capacity, &worker->on_capacity);
+    wakeup_group_add(&workers->on_revoke, &worker->on_revoke);
     return true;
 }
 
-bool crew_start(struct crew *crew, unsigned count)
+bool workers_start(struct worker_group *workers, unsigned count)
 {
-    crew->descriptors.on_capacity = &crew->on_room;
-    crew->items = calloc(count, sizeof *crew->items);
-    if (!crew->items)
+    workers->descriptors.on_capacity = &workers->on_capacity;
+    workers->items = calloc(count, sizeof *workers->items);
+    if (!workers->items)
         return false;
-    crew->count = count;
+    workers->count = count;
     for (unsigned index = 0; index < count; index++) {
-        if (!prepare_worker(crew, index) || !loop_start_thread(&crew->items[index].loop, "worker"))
+        if (!init_worker(workers, index) ||
+            !loop_start_thread(&workers->items[index].loop, "worker"))
             return false;
     }
     return true;
 }
 
-static void wind_up(void *argument)
+static void stop_worker(void *argument)
 {
     struct worker *worker = argument;
     timer_stop(&worker->pause);
@@ -69,87 +70,91 @@ static void wind_up(void *argument)
 }
 
 /* In rounds, since a worker that is winding up may still post to one that has done so. */
-void crew_stop(struct crew *crew)
+void workers_stop(struct worker_group *workers)
 {
-    ARRAY_EACH (worker, *crew) {
+    ARRAY_EACH (worker, *workers) {
         if (worker->loop.has_thread)
-            loop_call(&worker->loop, wind_up, worker);
+            loop_call(&worker->loop, stop_worker, worker);
     }
-    ARRAY_EACH (worker, *crew)
+    ARRAY_EACH (worker, *workers)
         loop_stop_thread(&worker->loop);
-    ARRAY_EACH (worker, *crew) {
+    ARRAY_EACH (worker, *workers) {
         worker_context_finish(&worker->context);
         loop_finish(&worker->loop);
     }
-    free(crew->items);
-    access_log_stop(crew->access_log);
+    free(workers->items);
+    access_log_stop(workers->access_log);
 }
 
-static void free_assignment(struct refcount *refs)
+static void free_worker_generation(struct refcount *refs)
 {
-    struct assignment *assignment = CONTAINER_OF(refs, struct assignment, ref.refs);
-    record_release(&assignment->generation->record);
-    free(assignment);
+    struct worker_generation *worker_generation =
+        CONTAINER_OF(refs, struct worker_generation, ref.refs);
+    record_release(&worker_generation->generation->record);
+    free(worker_generation);
 }
 
-static struct assignment *assign(struct worker *worker, struct generation *generation,
-                                 const entrance_list *entrances)
+static struct worker_generation *create_worker_generation(struct worker *worker,
+                                                          struct generation *generation,
+                                                          const bound_socket_list *sockets)
 {
-    size_t workers = worker->crew->count;
-    size_t most = 0;
-    ARRAY_EACH (entrance, *entrances)
-        most += howmany(entrance->port->binding->count, workers);
-    struct assignment *assignment = calloc(1, sizeof *assignment + most * sizeof(struct acceptor));
-    if (!assignment)
+    size_t worker_count = worker->group->count;
+    size_t max_acceptors = 0;
+    ARRAY_EACH (bound, *sockets)
+        max_acceptors += howmany(bound->port->binding->count, worker_count);
+    struct worker_generation *worker_generation =
+        calloc(1, sizeof *worker_generation + max_acceptors * sizeof(struct acceptor));
+    if (!worker_generation)
         return NULL;
     record_hold(&generation->record);
-    *assignment =
-        (struct assignment){generation_ref_of(generation, free_assignment), worker, generation, 0};
+    *worker_generation = (struct worker_generation){
+        generation_ref_of(generation, free_worker_generation), worker, generation, 0};
     /* An upgrade to fewer workers keeps every socket, since closing one would reset its queue. */
-    ARRAY_EACH (entrance, *entrances) {
-        for (size_t share = worker->context.index; share < entrance->port->binding->count;
-             share += workers)
-            assignment->items[assignment->count++] =
-                (struct acceptor){.assignment = assignment, .entrance = *entrance, .share = share};
+    ARRAY_EACH (bound, *sockets) {
+        for (size_t socket_index = worker->context.index;
+             socket_index < bound->port->binding->count; socket_index += worker_count)
+            worker_generation->items[worker_generation->count++] = (struct acceptor){
+                .owner = worker_generation, .bound = *bound, .socket_index = socket_index};
     }
-    return assignment;
+    return worker_generation;
 }
 
-bool crew_offer(struct crew *crew, struct generation *generation, const entrance_list *entrances)
+bool workers_prepare(struct worker_group *workers, struct generation *generation,
+                     const bound_socket_list *sockets)
 {
-    ARRAY_EACH (worker, *crew) {
-        worker->offered = assign(worker, generation, entrances);
-        if (!worker->offered)
+    ARRAY_EACH (worker, *workers) {
+        worker->pending = create_worker_generation(worker, generation, sockets);
+        if (!worker->pending)
             return false;
     }
     return true;
 }
 
-void crew_withdraw(struct crew *crew)
+void workers_abandon(struct worker_group *workers)
 {
-    ARRAY_EACH (worker, *crew) {
-        if (worker->offered)
-            refcount_release(&worker->offered->ref.refs);
-        worker->offered = NULL;
+    ARRAY_EACH (worker, *workers) {
+        if (worker->pending)
+            refcount_release(&worker->pending->ref.refs);
+        worker->pending = NULL;
     }
 }
 
-static void adopt(void *argument)
+static void switch_generation(void *argument)
 {
     struct worker *worker = argument;
-    struct assignment *old = worker->assignment;
-    struct assignment *new = worker->offered;
+    struct worker_generation *old = worker->current;
+    struct worker_generation *new = worker->pending;
     if (old)
         acceptors_stop(old);
-    worker->assignment = new;
-    worker->offered = NULL;
-    worker->context.is_terminating = worker->crew->is_terminating;
+    worker->current = new;
+    worker->pending = NULL;
+    worker->context.is_terminating = worker->group->is_terminating;
     worker->context.generation = new ? &new->ref : NULL;
     if (new) {
         const struct config *config = new->generation->config;
         const struct access_log_config *log = &config->access_log;
         redis_client_configure(&worker->context.admitter.redis, new->generation->redis);
-        worker->context.access_log = log->path ? worker->crew->access_log : NULL;
+        worker->context.access_log = log->path ? worker->group->access_log : NULL;
         worker->context.log_sample = log->sample;
         acceptors_start(new);
     }
@@ -158,22 +163,22 @@ static void adopt(void *argument)
         refcount_release(&old->ref.refs);
 }
 
-void crew_adopt(struct crew *crew)
+void workers_commit(struct worker_group *workers)
 {
-    ARRAY_EACH (worker, *crew) {
+    ARRAY_EACH (worker, *workers) {
         if (worker->loop.has_thread)
-            loop_call(&worker->loop, adopt, worker);
+            loop_call(&worker->loop, switch_generation, worker);
     }
 }
 
-static void answer_roll(void *unused UNUSED)
+static void answer_ping(void *unused UNUSED)
 {
 }
 
-void crew_call_roll(struct crew *crew)
+void workers_ping(struct worker_group *workers)
 {
-    ARRAY_EACH (worker, *crew)
-        loop_call(&worker->loop, answer_roll, NULL);
+    ARRAY_EACH (worker, *workers)
+        loop_call(&worker->loop, answer_ping, NULL);
 }
 
 static void copy_recent(void *argument)
@@ -182,11 +187,11 @@ static void copy_recent(void *argument)
     *to_and_from[0] = *to_and_from[1];
 }
 
-struct recent *crew_copy_recent(struct crew *crew)
+struct recent *workers_copy_recent(struct worker_group *workers)
 {
-    struct recent *copies = calloc(crew->count, sizeof *copies);
-    for (size_t i = 0; copies && i < crew->count; i++)
-        loop_call(&crew->items[i].loop, copy_recent,
-                  (struct recent *[]){&copies[i], &crew->items[i].context.recent});
+    struct recent *copies = calloc(workers->count, sizeof *copies);
+    for (size_t i = 0; copies && i < workers->count; i++)
+        loop_call(&workers->items[i].loop, copy_recent,
+                  (struct recent *[]){&copies[i], &workers->items[i].context.recent});
     return copies;
 }

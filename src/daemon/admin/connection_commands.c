@@ -72,7 +72,7 @@ bool show_connections(void *context, const struct words *words UNUSED, struct te
 {
     struct daemon *daemon = context;
     struct census census = {0};
-    ARRAY_EACH (worker, daemon->crew) {
+    ARRAY_EACH (worker, daemon->workers) {
         census.worker = &worker->context;
         loop_call(&worker->loop, count_sessions, &census);
     }
@@ -107,7 +107,7 @@ bool close_connection(void *context, const struct words *words, struct text *out
     struct daemon *daemon = context;
     struct census census = {0};
     bool is_number = slice_to_number(slice_of(words->items[0]), &census.id_to_close);
-    ARRAY_EACH (worker, daemon->crew) {
+    ARRAY_EACH (worker, daemon->workers) {
         census.worker = &worker->context;
         if (is_number && !census.has_closed)
             loop_call(&worker->loop, close_session, &census);

@@ -96,7 +96,7 @@ static void reset_by_text(struct reset *reset, struct slice text)
 bool reset_key(void *context, const struct words *words, struct text *out)
 {
     struct daemon *daemon = context;
-    struct reset reset = {daemon->crew.items, .limit = find_limit(daemon, words->items[0], out)};
+    struct reset reset = {daemon->workers.items, .limit = find_limit(daemon, words->items[0], out)};
     if (!reset.limit)
         return false;
     const char *key = words->items[1];

@@ -23,7 +23,7 @@ static struct link_table *find_table(const struct daemon *daemon, const char *na
 static void show_life(void)
 {
     if (supervisor_watchdog_interval() != FOREVER)
-        supervisor_tell("WATCHDOG=1");
+        supervisor_notify("WATCHDOG=1");
 }
 
 static bool ask(const struct daemon *daemon, const char *name, link_action *action,

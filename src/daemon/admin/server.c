@@ -7,7 +7,7 @@
 #include "io/socket.h"
 
 #define TIME_FOR_A_CLIENT (10 * SECOND)
-#define PAUSE_WHEN_SHORT (100 * MILLISECOND)
+#define ACCEPT_RETRY_DELAY (100 * MILLISECOND)
 
 struct client {
     struct list link;
@@ -89,7 +89,7 @@ static void on_readable(evutil_socket_t listening, short what UNUSED, void *argu
         welcome(server, fd);
     } else if (is_local_shortage(errno)) {
         event_del(&server->readable);
-        timer_start(&server->pause, PAUSE_WHEN_SHORT);
+        timer_start(&server->pause, ACCEPT_RETRY_DELAY);
     }
 }
 
@@ -97,7 +97,7 @@ static void resume(struct timer *timer)
 {
     struct admin_server *server = CONTAINER_OF(timer, struct admin_server, pause);
     if (event_add(&server->readable, NULL) != 0)
-        timer_start(timer, PAUSE_WHEN_SHORT);
+        timer_start(timer, ACCEPT_RETRY_DELAY);
 }
 
 static void start_accepting(struct admin_server *server, struct binding *binding)

@@ -21,19 +21,19 @@ static void render(const struct daemon *daemon, void (*as)(const struct snapshot
         .ready = daemon->phase == PHASE_READY,
         .uptime = now - daemon->started_at,
         .dropped_log_lines = log_dropped_lines(),
-        .dropped_access_records = access_log_dropped(daemon->crew.access_log),
+        .dropped_access_records = access_log_dropped(daemon->workers.access_log),
         .redis = {config_uses_redis(daemon->runtime.current->config),
-                  daemon->crew.redis.workers_down == 0, daemon->crew.redis.outages},
+                  daemon->workers.redis.workers_down == 0, daemon->workers.redis.outages},
         .reload = {unless_empty(&daemon->reload_error), unless_empty(&daemon->needs_restart),
                    daemon->reload_failures},
     };
     runtime_report(&daemon->runtime, &snapshot, now);
     snapshot.workers.items =
-        arena_allocate(&snapshot.arena, daemon->crew.count, sizeof *snapshot.workers.items);
+        arena_allocate(&snapshot.arena, daemon->workers.count, sizeof *snapshot.workers.items);
     ARENA_ARRAY(&snapshot.arena, snapshot.events, LOG_EVENTS);
     if (!snapshot.arena.failed) {
         snapshot.events.count = log_recent_events(snapshot.events.items);
-        ARRAY_EACH (worker, daemon->crew)
+        ARRAY_EACH (worker, daemon->workers)
             snapshot.workers.items[snapshot.workers.count++] =
                 (struct worker_snapshot){worker->context.active, worker->context.served};
         as(&snapshot, out);
@@ -73,9 +73,9 @@ static bool show_sample(struct daemon *daemon, bool by_duration,
                         void (*as)(const struct request_samples *, nanos, struct text *),
                         struct text *out)
 {
-    struct recent *copies = crew_copy_recent(&daemon->crew);
+    struct recent *copies = workers_copy_recent(&daemon->workers);
     struct request_samples samples;
-    if (copies && recent_merge(copies, daemon->crew.count, by_duration, clock_now(), &samples))
+    if (copies && recent_merge(copies, daemon->workers.count, by_duration, clock_now(), &samples))
         as(&samples, clock_now(), out);
     else
         out->failed = true;

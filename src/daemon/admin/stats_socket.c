@@ -189,11 +189,11 @@ static void restore(struct daemon *daemon, struct admin_server *server, struct t
 
 void stats_socket_restore(struct daemon *daemon, struct text *warnings)
 {
-    size_t said_before = warnings->length;
+    size_t old_length = warnings->length;
     restore(daemon, &daemon->socket, warnings);
     restore(daemon, &daemon->shared_socket, warnings);
     restore(daemon, &daemon->http, warnings);
-    variables_redact(&daemon->runtime.current->config->variables, warnings, said_before);
+    variables_redact(&daemon->runtime.current->config->variables, warnings, old_length);
 }
 
 void stats_socket_close(struct daemon *daemon)

@@ -107,7 +107,7 @@ static bool build_frontend(struct runtime *runtime, struct generation *generatio
     static const struct route_config no_route;
     const struct listener_config *config = frontend->config;
     frontend->listener = listener_hold(&runtime->listeners, config->section.name, runtime->workers,
-                                       runtime->on_room);
+                                       runtime->on_capacity);
     frontend->default_route = build_route(generation, config, &no_route);
     frontend->routes =
         arena_allocate(&generation->arena, config->routes.count, sizeof(struct route));

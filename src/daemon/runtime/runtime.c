@@ -33,9 +33,9 @@ static void finish_generation(struct record *record)
     config_release(generation->config);
 }
 
-void runtime_init(struct runtime *runtime, unsigned workers, const struct wakeup_group *on_room)
+void runtime_init(struct runtime *runtime, unsigned workers, const struct wakeup_group *on_capacity)
 {
-    *runtime = (struct runtime){.workers = workers, .on_room = on_room};
+    *runtime = (struct runtime){.workers = workers, .on_capacity = on_capacity};
     registry_init(&runtime->generations, sizeof(struct generation), finish_generation);
     discovery_init(&runtime->discovery);
     overrides_init(&runtime->overrides);

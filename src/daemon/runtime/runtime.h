@@ -24,8 +24,8 @@ struct generation {
 
 struct runtime {
     unsigned workers;
-    uint64_t subset_seed;               /* what makes this daemon's subsets its own */
-    const struct wakeup_group *on_room; /* rung when a listener that was full has room */
+    uint64_t subset_seed;                   /* what makes this daemon's subsets its own */
+    const struct wakeup_group *on_capacity; /* rung when a listener that was full has room */
     struct generation *current;
     uint64_t files_applied; /* what the stats call the generation */
     struct discovery discovery;
@@ -47,7 +47,8 @@ static inline struct generation_ref generation_ref_of(const struct generation *g
     return (struct generation_ref){{1, on_unused}, generation->number, &generation->binds};
 }
 
-void runtime_init(struct runtime *runtime, unsigned workers, const struct wakeup_group *on_room);
+void runtime_init(struct runtime *runtime, unsigned workers,
+                  const struct wakeup_group *on_capacity);
 
 /* No worker may be running. */
 void runtime_finish(struct runtime *runtime);
