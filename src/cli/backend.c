@@ -4,7 +4,7 @@
 #include "base/words.h"
 #include "cli/remote.h"
 
-#define MILLISECONDS_BETWEEN_LOOKS 50
+#define POLL_INTERVAL_MS 50
 
 static enum exit_status wait_until_idle(const struct invocation *invocation)
 {
@@ -19,7 +19,7 @@ static enum exit_status wait_until_idle(const struct invocation *invocation)
     while (status == EXIT_DONE &&
            (status = remote_fetch(invocation, line.data, &reply)) == EXIT_DONE &&
            !slice_is(text_slice(&reply), "0\n"))
-        poll(NULL, 0, MILLISECONDS_BETWEEN_LOOKS);
+        poll(NULL, 0, POLL_INTERVAL_MS);
     text_free(&line);
     text_free(&reply);
     return status;

@@ -165,7 +165,7 @@ void change_commit(struct daemon *daemon, struct change *change)
     prober_free_tasks(&daemon->prober, &change->probes);
     if (change->log_target)
         access_log_switch(daemon->workers.access_log, change->log_target);
-    caches_follow(&daemon->runtime);
+    caches_apply_config(&daemon->runtime);
     workers_commit(&daemon->workers);
     if (!config->access_log.path && daemon->workers.access_log)
         access_log_switch(daemon->workers.access_log, NULL);

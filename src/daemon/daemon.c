@@ -79,9 +79,9 @@ static void announce_if_ready(struct wakeup *wakeup)
     /* After an upgrade it is the old process that tells the supervisor. */
     if (!daemon->inheritance.is_taking_over)
         supervisor_notify("READY=1\nSTATUS=serving");
-    inheritance_settle(&daemon->inheritance, NULL);
+    inheritance_finish(&daemon->inheritance, NULL);
     daemon_each_binding(daemon, mark_owned, NULL);
-    daemon->state_file.is_anothers = false;
+    daemon->state_file.is_owned_elsewhere = false;
     state_file_save(&daemon->state_file, false);
     timer_start(&daemon->watchdog_timer, supervisor_watchdog_interval());
 }
@@ -131,7 +131,7 @@ static bool start_threads(struct daemon *daemon, unsigned workers, int signal_fd
     wakeup_init(&daemon->on_first_checks_done, &daemon->loop, announce_if_ready);
     timer_init(&daemon->watchdog_timer, &daemon->loop, feed_watchdog);
     state_file_init(&daemon->state_file, &daemon->runtime, &daemon->loop);
-    daemon->state_file.is_anothers = daemon->inheritance.is_taking_over;
+    daemon->state_file.is_owned_elsewhere = daemon->inheritance.is_taking_over;
     drain_init(daemon);
     change_init(daemon);
     reload_init(daemon);
@@ -231,7 +231,7 @@ bool daemon_run(const char *config_path)
     if (!config && !daemon.inheritance.is_taking_over)
         fputs(text_string(&messages), stderr);
     bool has_served = config && serve(&daemon, config, signal_fd, &messages);
-    inheritance_settle(&daemon.inheritance, &messages);
+    inheritance_finish(&daemon.inheritance, &messages);
     text_free(&messages);
     log_stop();
     close(signal_fd);

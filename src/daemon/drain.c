@@ -70,7 +70,7 @@ static void mark_shared(struct binding *binding, void *unused UNUSED)
 void daemon_retire(struct daemon *daemon)
 {
     daemon->phase = PHASE_RETIRED;
-    daemon->state_file.is_anothers = true;
+    daemon->state_file.is_owned_elsewhere = true;
     timer_stop(&daemon->watchdog_timer);
     timer_stop(&daemon->dns_timer);
     daemon_each_binding(daemon, mark_shared, NULL);

@@ -22,7 +22,7 @@ static void count_socket(const struct words *words UNUSED, void *count)
 }
 
 /* The kernel knows each one's address, but for the IPv4 that stands in for ":port". */
-static void take_socket(const struct words *words, void *context)
+static void inherit_socket(const struct words *words, void *context)
 {
     struct inheritance *inheritance = context;
     int fd = (int)strtol(words->items[0], NULL, 10);
@@ -51,24 +51,24 @@ bool inheritance_receive(struct inheritance *inheritance, struct text *errors)
     int state_fd = (int)strtol(descriptors, &comma, 10);
     inheritance->report_fd = *comma == ',' ? (int)strtol(comma + 1, NULL, 10) : -1;
     inheritance->is_taking_over = fcntl(inheritance->report_fd, F_SETFD, FD_CLOEXEC) == 0;
-    const char *fault =
+    const char *problem =
         inheritance->is_taking_over && file_read_from(state_fd, SIZE_MAX / 2, &inheritance->state)
-            ? state_fault(text_slice(&inheritance->state))
+            ? state_validate(text_slice(&inheritance->state))
             : strerror(errno);
     close(state_fd);
     size_t count = 0;
-    if (!fault) {
+    if (!problem) {
         state_each(text_slice(&inheritance->state), "socket FD FAMILIES", count_socket, &count);
         inheritance->bindings.items = calloc(count + 1, sizeof(struct binding *));
         if (inheritance->bindings.items)
-            state_each(text_slice(&inheritance->state), "socket FD FAMILIES", take_socket,
+            state_each(text_slice(&inheritance->state), "socket FD FAMILIES", inherit_socket,
                        inheritance);
         int error = inheritance->bindings.items ? inheritance->socket_error : ENOMEM;
-        fault = error != 0 ? strerror(error) : NULL;
+        problem = error != 0 ? strerror(error) : NULL;
     }
-    if (fault)
-        text_printf(errors, "cannot use the old process's state: %s; restart instead\n", fault);
-    return !fault;
+    if (problem)
+        text_printf(errors, "cannot use the old process's state: %s; restart instead\n", problem);
+    return !problem;
 }
 
 struct binding *inheritance_take(struct inheritance *inheritance, const struct address *address)
@@ -90,7 +90,7 @@ bool inheritance_overlaps(const struct inheritance *inheritance, const struct ad
     return false;
 }
 
-void inheritance_settle(struct inheritance *inheritance, const struct text *errors)
+void inheritance_finish(struct inheritance *inheritance, const struct text *errors)
 {
     ARRAY_EACH (binding, inheritance->bindings) {
         if (*binding && !errors)

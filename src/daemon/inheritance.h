@@ -26,4 +26,4 @@ struct binding *inheritance_take(struct inheritance *inheritance, const struct a
 bool inheritance_overlaps(const struct inheritance *inheritance, const struct address *address);
 
 /* Tells the old process: that all is ready, or with `errors`, why not. Frees the rest. */
-void inheritance_settle(struct inheritance *inheritance, const struct text *errors);
+void inheritance_finish(struct inheritance *inheritance, const struct text *errors);

@@ -13,7 +13,7 @@
 #include "base/file.h"
 #include "daemon/runtime/state.h"
 
-#define LONGEST_COMMAND_LINE 65536
+#define MAX_COMMAND_LINE 65536
 
 struct process_search {
     struct older_processes *older;
@@ -33,7 +33,7 @@ static void add(struct process_search *search, pid_t pid)
     items[older->count++] = (struct older_process){pid, (int)syscall(SYS_pidfd_open, pid, 0)};
 }
 
-static void take_listed(const struct words *words, void *context)
+static void read_process_line(const struct words *words, void *context)
 {
     struct process_search *search = context;
     pid_t pid = (pid_t)strtol(words->items[0], NULL, 10);
@@ -43,7 +43,7 @@ static void take_listed(const struct words *words, void *context)
 }
 
 /* A process whose folder cannot be seen may well be in this one. */
-static bool works_elsewhere(pid_t pid)
+static bool has_other_cwd(pid_t pid)
 {
     char path[32];
     snprintf(path, sizeof path, "/proc/%d/cwd", pid);
@@ -59,8 +59,7 @@ static bool runs_file(pid_t pid, const char *config_path)
     char path[32];
     snprintf(path, sizeof path, "/proc/%d/cmdline", pid);
     struct text line = {0};
-    struct slice rest =
-        file_read(path, LONGEST_COMMAND_LINE, &line) ? text_slice(&line) : slice_of("");
+    struct slice rest = file_read(path, MAX_COMMAND_LINE, &line) ? text_slice(&line) : slice_of("");
     slice_split(&rest, '\0');
     bool is_run = slice_is(slice_split(&rest, '\0'), "run");
     bool names_file = false;
@@ -73,7 +72,7 @@ static bool runs_file(pid_t pid, const char *config_path)
         names_file |= slice_is(word, config_path);
     }
     text_free(&line);
-    return names_file && (config_path[0] == '/' || !works_elsewhere(pid));
+    return names_file && (config_path[0] == '/' || !has_other_cwd(pid));
 }
 
 /* An upgrade keeps the process group and the path of the file, which is how they are known. */
@@ -98,7 +97,7 @@ bool older_processes_find(struct older_processes *older, struct slice state,
                           const char *config_path)
 {
     struct process_search search = {.older = older};
-    state_each(state, "process PID", take_listed, &search);
+    state_each(state, "process PID", read_process_line, &search);
     if (!search.has_list) /* an earlier version wrote the state */
         search_proc(&search, config_path);
     return !search.has_failed;

@@ -6,8 +6,8 @@
 #include "base/log.h"
 #include "daemon/runtime/state.h"
 
-#define TIME_BETWEEN_SAVES (10 * SECOND)
-#define SECONDS_FOR_THE_DISK 2
+#define SAVE_INTERVAL (10 * SECOND)
+#define WRITE_TIMEOUT_SECONDS 2
 
 struct job {
     struct text path;
@@ -33,9 +33,9 @@ static void *write_out(void *argument)
     return is_written ? &success : NULL;
 }
 
-static bool is_idle(struct state_file *file, time_t patience)
+static bool is_idle(struct state_file *file, time_t timeout_seconds)
 {
-    struct timespec deadline = {clock_wall() / SECOND + patience, clock_wall() % SECOND};
+    struct timespec deadline = {clock_wall() / SECOND + timeout_seconds, clock_wall() % SECOND};
     void *result;
     if (file->has_writer && pthread_timedjoin_np(file->writer, &result, &deadline) == 0) {
         file->has_writer = false;
@@ -53,7 +53,7 @@ static void begin_writing(struct state_file *file, const char *path)
     job->is_quiet = file->is_failing;
     text_add_string(&job->path, path);
     state_write(file->runtime, STATE_FOR_RESTART, clock_now(), &job->state);
-    state_seal(&job->state);
+    state_add_checksum(&job->state);
     uint64_t hash = hash_seeded(text_slice(&job->state), hash_bytes(slice_of(path)));
     file->has_writer = !job->path.failed && !job->state.failed && hash != file->saved_hash &&
                        pthread_create(&file->writer, NULL, write_out, job) == 0;
@@ -69,14 +69,14 @@ static void begin_writing(struct state_file *file, const char *path)
 void state_file_save(struct state_file *file, bool waits)
 {
     const char *path = file->runtime->current ? file->runtime->current->config->state_file : NULL;
-    time_t patience = waits ? SECONDS_FOR_THE_DISK : 0;
-    if (!path || file->is_anothers)
+    time_t timeout_seconds = waits ? WRITE_TIMEOUT_SECONDS : 0;
+    if (!path || file->is_owned_elsewhere)
         return;
-    bool can_begin = is_idle(file, patience);
+    bool can_begin = is_idle(file, timeout_seconds);
     if (can_begin)
         begin_writing(file, path);
-    is_idle(file, patience);
-    timer_start(&file->timer, can_begin ? TIME_BETWEEN_SAVES : SECOND);
+    is_idle(file, timeout_seconds);
+    timer_start(&file->timer, can_begin ? SAVE_INTERVAL : SECOND);
 }
 
 static void on_timer(struct timer *timer)
@@ -95,6 +95,6 @@ void state_file_finish(struct state_file *file)
     if (!file->runtime)
         return;
     state_file_save(file, true);
-    if (!is_idle(file, 5 * SECONDS_FOR_THE_DISK))
+    if (!is_idle(file, 5 * WRITE_TIMEOUT_SECONDS))
         pthread_detach(file->writer);
 }

@@ -8,8 +8,8 @@
 struct state_file {
     const struct runtime *runtime;
     struct timer timer;
-    bool is_anothers; /* the other process of an upgrade writes it */
-    bool is_failing;  /* the last write did */
+    bool is_owned_elsewhere; /* the other process of an upgrade writes it */
+    bool is_failing;         /* the last write did */
     bool has_writer;
     pthread_t writer;
     uint64_t saved_hash; /* of the path and what was last written there */

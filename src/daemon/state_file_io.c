@@ -9,22 +9,22 @@
 #include "base/log.h"
 #include "daemon/runtime/state.h"
 
-#define LARGEST_STATE ((size_t)4 << 30)
-#define MOST_SET_ASIDE 100
-#define LONGEST_NAME (PATH_MAX + 32) /* a path and a suffix */
+#define MAX_STATE_SIZE ((size_t)4 << 30)
+#define MAX_DAMAGED_FILES 100
+#define MAX_DAMAGED_PATH (PATH_MAX + 32) /* a path and a suffix */
 
 /* Takes the first of PATH.damaged, PATH.damaged.2 and so on that is free. */
-static bool set_aside(const char *path, char aside[LONGEST_NAME])
+static bool set_aside(const char *path, char aside[MAX_DAMAGED_PATH])
 {
     char target[PATH_MAX];
     if (!file_follow_symlinks(path, target))
         return false;
-    snprintf(aside, LONGEST_NAME, "%s.damaged", target);
+    snprintf(aside, MAX_DAMAGED_PATH, "%s.damaged", target);
     struct stat file;
     for (int number = 2; lstat(aside, &file) == 0; number++) {
-        if (number > MOST_SET_ASIDE)
+        if (number > MAX_DAMAGED_FILES)
             return false;
-        snprintf(aside, LONGEST_NAME, "%s.damaged.%d", target, number);
+        snprintf(aside, MAX_DAMAGED_PATH, "%s.damaged.%d", target, number);
     }
     return errno == ENOENT && rename(target, aside) == 0;
 }
@@ -32,20 +32,20 @@ static bool set_aside(const char *path, char aside[LONGEST_NAME])
 /* Loading the configuration has refused a file that is not ours, but it may have changed since. */
 void state_file_load(const char *path, struct text *state)
 {
-    bool is_read = file_read(path, LARGEST_STATE, state);
-    const char *fault = is_read ? state_fault(text_slice(state)) : strerror(errno);
-    if (!fault)
+    bool is_read = file_read(path, MAX_STATE_SIZE, state);
+    const char *error = is_read ? state_validate(text_slice(state)) : strerror(errno);
+    if (!error)
         return;
     /* This may run as root, who must not rename some empty file because a link leads to it. */
     bool may_move = state->length > 0 || !file_is_symlink(path);
     text_free(state);
     enum file_kind kind = state_kind_at(path);
-    char aside[LONGEST_NAME];
+    char aside[MAX_DAMAGED_PATH];
     if (kind == FILE_OURS && may_move && set_aside(path, aside))
         log_event(LOG_WARNING, "starting without the state in %s: %s; it is set aside as %s", path,
-                  fault, aside);
+                  error, aside);
     else if (kind != FILE_MISSING)
-        log_event(LOG_WARNING, "starting without the state in %s: %s", path, fault);
+        log_event(LOG_WARNING, "starting without the state in %s: %s", path, error);
 }
 
 static void make_folder_of(const char *path)

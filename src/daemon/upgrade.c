@@ -20,9 +20,9 @@
 #include "daemon/runtime/state.h"
 #include "daemon/supervisor.h"
 
-#define TIME_TO_BECOME_READY (20 * SECOND)
-#define LONGEST_REPORT 65536
-#define MILLISECONDS_BETWEEN_LOOKS 50
+#define READY_TIMEOUT (20 * SECOND)
+#define MAX_REPORT_SIZE 65536
+#define POLL_INTERVAL_MS 50
 
 struct handover {
     struct daemon *daemon;
@@ -33,12 +33,12 @@ struct handover {
     pid_t child;
 };
 
-static void pass_on(struct handover *handover, int fd)
+static void inherit_fd(struct handover *handover, int fd)
 {
     handover->state.failed |= posix_spawn_file_actions_adddup2(&handover->actions, fd, fd) != 0;
 }
 
-static void offer_binding(struct binding *binding, void *context)
+static void add_binding(struct binding *binding, void *context)
 {
     struct handover *handover = context;
     if (binding_is_unreachable(binding))
@@ -46,21 +46,21 @@ static void offer_binding(struct binding *binding, void *context)
     for (unsigned socket_index = 0; socket_index < binding->count; socket_index++) {
         text_printf(&handover->state, "socket %d %s\n", binding->fds[socket_index],
                     binding->address.both_families ? "both" : "one");
-        pass_on(handover, binding->fds[socket_index]);
+        inherit_fd(handover, binding->fds[socket_index]);
     }
 }
 
-static bool pack(struct handover *handover)
+static bool write_handover_state(struct handover *handover)
 {
     handover->state_fd = memfd_create("evenkeel-state", MFD_CLOEXEC);
     if (handover->state_fd < 0 || pipe2(handover->report_fds, O_CLOEXEC) != 0)
         return false;
     state_write(&handover->daemon->runtime, STATE_FOR_UPGRADE, clock_now(), &handover->state);
-    daemon_each_binding(handover->daemon, offer_binding, handover);
+    daemon_each_binding(handover->daemon, add_binding, handover);
     older_processes_write(&handover->daemon->older, &handover->state);
-    state_seal(&handover->state);
-    pass_on(handover, handover->state_fd);
-    pass_on(handover, handover->report_fds[1]);
+    state_add_checksum(&handover->state);
+    inherit_fd(handover, handover->state_fd);
+    inherit_fd(handover, handover->report_fds[1]);
     errno = ENOMEM;
     return !handover->state.failed &&
            file_write_to(handover->state_fd, text_slice(&handover->state)) &&
@@ -96,7 +96,7 @@ static bool spawn(struct handover *handover)
 }
 
 /* The signal stays pending, and is obeyed once the upgrade has ended. */
-static bool is_told_to_stop(void)
+static bool is_stop_pending(void)
 {
     sigset_t pending;
     return sigpending(&pending) == 0 &&
@@ -104,45 +104,45 @@ static bool is_told_to_stop(void)
 }
 
 /* False if it is still silent at the deadline, or when this process is told to stop. */
-static bool hear_child(struct handover *handover, struct text *said)
+static bool read_child_report(struct handover *handover, struct text *message)
 {
     struct pollfd report = {handover->report_fds[0], POLLIN, 0};
-    nanos deadline = clock_now() + TIME_TO_BECOME_READY;
-    for (nanos fed_at = -DAY; clock_now() < deadline && !is_told_to_stop();) {
+    nanos deadline = clock_now() + READY_TIMEOUT;
+    for (nanos fed_at = -DAY; clock_now() < deadline && !is_stop_pending();) {
         if (clock_now() - fed_at >= supervisor_watchdog_interval()) {
             supervisor_notify("WATCHDOG=1");
             fed_at = clock_now();
         }
-        if (poll(&report, 1, MILLISECONDS_BETWEEN_LOOKS) <= 0)
+        if (poll(&report, 1, POLL_INTERVAL_MS) <= 0)
             continue;
         char buffer[4096];
         ssize_t length = read(report.fd, buffer, sizeof buffer);
-        text_add(said, (struct slice){buffer, MAX(length, 0)});
-        if (length <= 0 || said->length > LONGEST_REPORT ||
-            slice_is(text_slice(said), UPGRADE_READY))
+        text_add(message, (struct slice){buffer, MAX(length, 0)});
+        if (length <= 0 || message->length > MAX_REPORT_SIZE ||
+            slice_is(text_slice(message), UPGRADE_READY))
             return true;
     }
     return false;
 }
 
 /* It has a moment to exit by itself, so that its own status is the one told. */
-static void explain_failure(pid_t child, bool has_ended, const struct text *said,
+static void explain_failure(pid_t child, bool has_ended, const struct text *message,
                             struct text *report)
 {
     int status = 0;
     pid_t ended = 0;
-    for (int look = 0; has_ended && look < 40 && (ended = waitpid(child, &status, WNOHANG)) == 0;
-         look++)
-        poll(NULL, 0, MILLISECONDS_BETWEEN_LOOKS);
+    for (int tries = 0; has_ended && tries < 40 && (ended = waitpid(child, &status, WNOHANG)) == 0;
+         tries++)
+        poll(NULL, 0, POLL_INTERVAL_MS);
     if (ended != child && kill(child, SIGKILL) == 0)
         waitpid(child, &status, 0);
-    if (is_told_to_stop())
+    if (is_stop_pending())
         text_add_string(report, "this process was told to stop, and has stopped the new one\n");
-    else if (said->length > 0)
-        text_printf(report, "the new program did not start:\n%s", text_string(said));
+    else if (message->length > 0)
+        text_printf(report, "the new program did not start:\n%s", text_string(message));
     else if (ended != child)
         text_printf(report, "the new program was not ready within %s, and was stopped\n",
-                    duration_format(TIME_TO_BECOME_READY).string);
+                    duration_format(READY_TIMEOUT).string);
     else if (WIFSIGNALED(status))
         text_printf(report, "the new program died of SIG%s\n", sigabbrev_np(WTERMSIG(status)));
     else
@@ -152,20 +152,20 @@ static void explain_failure(pid_t child, bool has_ended, const struct text *said
 
 static bool await_child(struct handover *handover, struct text *report)
 {
-    struct text said = {0};
+    struct text message = {0};
     close(handover->report_fds[1]);
     handover->report_fds[1] = -1;
-    bool has_spoken = hear_child(handover, &said);
-    bool is_called_off = is_told_to_stop() && kill(handover->child, SIGTERM) == 0;
-    bool is_ready = !is_called_off && slice_is(text_slice(&said), UPGRADE_READY);
+    bool has_reported = read_child_report(handover, &message);
+    bool is_cancelled = is_stop_pending() && kill(handover->child, SIGTERM) == 0;
+    bool is_ready = !is_cancelled && slice_is(text_slice(&message), UPGRADE_READY);
     if (is_ready) {
         supervisor_notify("MAINPID=%d", handover->child);
         text_printf(report, "upgraded: process %d has taken over from %d\n", handover->child,
                     getpid());
     } else {
-        explain_failure(handover->child, has_spoken || is_called_off, &said, report);
+        explain_failure(handover->child, has_reported || is_cancelled, &message, report);
     }
-    text_free(&said);
+    text_free(&message);
     return is_ready;
 }
 
@@ -178,7 +178,7 @@ static bool start_successor(struct daemon *daemon, struct text *report)
     }
     struct handover handover = {daemon, .state_fd = -1, .report_fds = {-1, -1}};
     posix_spawn_file_actions_init(&handover.actions);
-    bool has_started = pack(&handover) && spawn(&handover);
+    bool has_started = write_handover_state(&handover) && spawn(&handover);
     if (!has_started)
         text_printf(report, "cannot start %s: %s\n", daemon->program_path, strerror(errno));
     bool is_ready = has_started && await_child(&handover, report);
@@ -210,12 +210,12 @@ static bool hand_over(struct daemon *daemon, struct text *outcome)
     }
     restore_stats_sockets(daemon);
     state_file_save(&daemon->state_file, true);
-    caches_lend_folders(&daemon->runtime);
-    links_lend_files(&daemon->runtime);
+    caches_release_folders(&daemon->runtime);
+    links_release_files(&daemon->runtime);
     bool is_done = start_successor(daemon, outcome);
     if (!is_done) {
-        caches_take_back_folders(&daemon->runtime);
-        links_take_back_files(&daemon->runtime);
+        caches_reacquire_folders(&daemon->runtime);
+        links_reacquire_files(&daemon->runtime);
     }
     return is_done;
 }

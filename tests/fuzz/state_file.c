@@ -22,11 +22,11 @@ static struct slice restore_and_write(struct slice state, struct arena *arena)
     config->refs++;
     struct model model;
     struct text *written = new_text(arena);
-    HOLDS(!state_fault(state) && model_start(&model, config, 0));
+    HOLDS(!state_validate(state) && model_start(&model, config, 0));
     state_restore_inputs(&model.runtime, state);
     state_restore_observations(&model.runtime, state, HOUR);
     state_write(&model.runtime, STATE_FOR_UPGRADE, HOUR, written);
-    state_seal(written);
+    state_add_checksum(written);
     model_place(model_pool(&model, "app"), slice_of("key"));
     model_finish(&model);
     return text_slice(written);
@@ -46,11 +46,11 @@ static struct slice without_uses(struct slice state, struct arena *arena)
 
 void fuzz(struct slice input, struct arena *arena)
 {
-    state_fault(input);
+    state_validate(input);
     struct text *state = new_text(arena);
     text_printf(state, STATE_HEADING " %d\n", STATE_VERSION);
     text_add(state, input);
-    state_seal(state);
+    state_add_checksum(state);
     struct slice first = restore_and_write(exact_copy(text_slice(state), arena), arena);
     struct slice second = restore_and_write(first, arena);
     HOLDS(slice_equal(without_uses(first, arena), without_uses(second, arena)));

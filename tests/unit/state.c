@@ -8,7 +8,7 @@
 static void write_sealed(const struct model *model, enum state_scope scope, struct text *out)
 {
     state_write(&model->runtime, scope, HOUR, out);
-    state_seal(out);
+    state_add_checksum(out);
     HOLDS(!out->failed);
 }
 
@@ -69,7 +69,7 @@ TEST_TIMES(state_that_is_read_back_is_written_the_same, SEEDS)
     struct text first = {0};
     struct text second = {0};
     make_up_state(_i, scope, &first);
-    ck_assert_ptr_null(state_fault(text_slice(&first)));
+    ck_assert_ptr_null(state_validate(text_slice(&first)));
     ck_assert((strstr(text_string(&first), "\nhealth ") != NULL) == (scope == STATE_FOR_UPGRADE));
     restore_and_write(text_slice(&first), scope, &second);
     ck_assert_str_eq(text_string(&second), text_string(&first));
@@ -82,10 +82,10 @@ TEST(every_cut_and_every_flipped_bit_is_noticed)
     struct text state = {0};
     make_up_state(1, STATE_FOR_UPGRADE, &state);
     for (size_t i = 0; i < state.length; i++) {
-        HOLDS(state_fault((struct slice){state.data, i}));
+        HOLDS(state_validate((struct slice){state.data, i}));
         for (unsigned bit = 1; bit < 256; bit <<= 1) {
             state.data[i] ^= bit;
-            HOLDS(state_fault(text_slice(&state)));
+            HOLDS(state_validate(text_slice(&state)));
             state.data[i] ^= bit;
         }
     }
@@ -96,8 +96,8 @@ TEST(a_newer_version_is_told_from_damage)
 {
     struct text state = {0};
     text_printf(&state, STATE_HEADING " %d\n", STATE_VERSION + 1);
-    state_seal(&state);
-    ck_assert_pstr_eq(state_fault(text_slice(&state)), "it is from a newer version of evenkeel");
+    state_add_checksum(&state);
+    ck_assert_pstr_eq(state_validate(text_slice(&state)), "it is from a newer version of evenkeel");
     text_free(&state);
 }
 
@@ -112,7 +112,7 @@ TEST_TIMES(strange_lines_do_no_harm, SEEDS)
     for (size_t i = 0; i < state.length; i += 1 + random_below(&random, 60))
         state.data[i] = bytes[random_below(&random, sizeof bytes - 1)];
     restore_and_write(text_slice(&state), STATE_FOR_UPGRADE, &again);
-    ck_assert_ptr_null(state_fault(text_slice(&again)));
+    ck_assert_ptr_null(state_validate(text_slice(&again)));
     text_free(&state);
     text_free(&again);
 }

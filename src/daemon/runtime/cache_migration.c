@@ -19,12 +19,12 @@ static uint64_t hash_edits(const struct header_edits *edits, uint64_t id)
 /* Folders hold this number, so it must stay as it is. */
 static uint64_t first_source_of(const struct listener_config *listener, const struct route *route)
 {
-    const struct route_config *route = route->config;
+    const struct route_config *config = route->config;
     uint64_t id = hash_bytes(slice_of(route->split ? "" : route->pool->config->section.name));
-    ARRAY_EACH (share, route->split)
-        id ^= hash_bytes(slice_of(share->pool.name));
-    id = hash_seeded(route->replace_prefix.to, hash_seeded(route->replace_prefix.from, id));
-    return hash_edits(&route->http.request_headers,
+    ARRAY_EACH (target, config->split)
+        id ^= hash_bytes(slice_of(target->pool.name));
+    id = hash_seeded(config->replace_prefix.to, hash_seeded(config->replace_prefix.from, id));
+    return hash_edits(&config->http.request_headers,
                       hash_edits(&listener->http.request_headers, id));
 }
 
@@ -51,8 +51,8 @@ static uint64_t with_forwarded_edits(uint64_t source, const struct listener_conf
 /* An object does not record which pool made it, and a pool with no share now may have had one. */
 static bool may_mix_pools(const struct route *route)
 {
-    ARRAY_EACH (share, route->config->split) {
-        if (share->weight == 0 || route->config->split_key.kind != KEY_NONE)
+    ARRAY_EACH (target, route->config->split) {
+        if (target->weight == 0 || route->config->split_key.kind != KEY_NONE)
             return route->config->split.count > 1;
     }
     return false;
@@ -81,8 +81,8 @@ static void add_route(const struct listener_config *listener, const struct route
     }
 }
 
-void cache_plan_migration(const struct generation *generation, const struct cache *cache,
-                          struct text *out)
+void cache_list_migrations(const struct generation *generation, const struct cache *cache,
+                           struct text *out)
 {
     ARRAY_EACH (frontend, generation->frontends) {
         const struct listener_config *listener = frontend->config;

@@ -7,5 +7,5 @@
 #include "daemon/runtime/runtime.h"
 
 /* Adds one or more struct source_migration to `out` for each route that uses the cache. */
-void cache_plan_migration(const struct generation *generation, const struct cache *cache,
-                          struct text *out);
+void cache_list_migrations(const struct generation *generation, const struct cache *cache,
+                           struct text *out);

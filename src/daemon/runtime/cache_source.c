@@ -29,8 +29,8 @@ static uint64_t hash_pools(const struct route_config *route, const char *pool)
     if (route->split.count == 0)
         return hash_setting("pool", slice_of(pool ? pool : ""), 0);
     uint64_t id = 0;
-    ARRAY_EACH (share, route->split)
-        id += share->weight > 0 ? hash_setting("pool", slice_of(share->pool.name), 0) : 0;
+    ARRAY_EACH (target, route->split)
+        id += target->weight > 0 ? hash_setting("pool", slice_of(target->pool.name), 0) : 0;
     return id;
 }
 

@@ -3,7 +3,7 @@
 #include "daemon/runtime/cache_migration.h"
 
 /* A larger folder goes on loading while traffic is served. */
-#define LONGEST_WAIT_FOR_FOLDERS (3 * SECOND)
+#define FOLDER_LOAD_TIMEOUT (3 * SECOND)
 
 bool caches_start(const struct generation *generation, struct text *errors)
 {
@@ -19,8 +19,8 @@ bool caches_start(const struct generation *generation, struct text *errors)
     return true;
 }
 
-static const struct cache_config *declaration_of(const struct generation *generation,
-                                                 const struct cache *cache)
+static const struct cache_config *config_of(const struct generation *generation,
+                                            const struct cache *cache)
 {
     ARRAY_EACH (each, generation->caches) {
         if (*each == cache)
@@ -37,7 +37,7 @@ static void configure(struct cache *cache, const struct generation *generation,
     struct text migrations = {0};
     cache_configure(cache, config);
     if (dir)
-        cache_plan_migration(generation, cache, &migrations);
+        cache_list_migrations(generation, cache, &migrations);
     if (cache->maintenance.has_thread)
         disk_set_path(&cache->disk, dir,
                       migrations.failed ? slice_of("") : text_slice(&migrations));
@@ -45,13 +45,13 @@ static void configure(struct cache *cache, const struct generation *generation,
 }
 
 /* Those that leave go first, since another may be taking their folder. */
-void caches_follow(struct runtime *runtime)
+void caches_apply_config(struct runtime *runtime)
 {
-    nanos deadline = clock_now() + LONGEST_WAIT_FOR_FOLDERS;
+    nanos deadline = clock_now() + FOLDER_LOAD_TIMEOUT;
     for (int are_listed = false; are_listed <= true; are_listed++) {
         LIST_EACH (node, &runtime->caches.records) {
             struct cache *cache = RECORD_AT(node, struct cache);
-            const struct cache_config *config = declaration_of(runtime->current, cache);
+            const struct cache_config *config = config_of(runtime->current, cache);
             if ((config != NULL) == are_listed)
                 configure(cache, runtime->current, config);
             disk_await_load(&cache->disk, deadline);
@@ -59,13 +59,13 @@ void caches_follow(struct runtime *runtime)
     }
 }
 
-void caches_lend_folders(struct runtime *runtime)
+void caches_release_folders(struct runtime *runtime)
 {
     ARRAY_EACH (cache, runtime->current->caches)
         disk_release(&(*cache)->disk);
 }
 
-void caches_take_back_folders(struct runtime *runtime)
+void caches_reacquire_folders(struct runtime *runtime)
 {
     ARRAY_EACH (cache, runtime->current->caches)
         disk_reacquire(&(*cache)->disk);

@@ -19,59 +19,67 @@ static void add_limits(const struct generation *generation, const reference_list
 }
 
 /* The rotation starts anywhere, so that frequent reloads favour no pool. */
-static struct split *build_split(struct generation *generation, const struct route_config *route)
+static struct split *build_split(struct generation *generation,
+                                 const struct route_config *route_config)
 {
     struct arena *arena = &generation->arena;
     struct split *split = arena_allocate(arena, 1, sizeof *split);
     if (!split)
         return NULL;
     struct candidate candidates[MAX_SPLIT_POOLS];
-    for (size_t i = 0; i < route->split.count; i++) {
-        const struct split_entry *share = &route->split.items[i];
-        split->pools[i] = &generation->pools.items[share->pool.index];
-        candidates[i] = (struct candidate){.name = share->pool.name, .weight = share->weight};
+    for (size_t i = 0; i < route_config->split.count; i++) {
+        const struct split_entry *target = &route_config->split.items[i];
+        split->pools[i] = &generation->pools.items[target->pool.index];
+        candidates[i] = (struct candidate){.name = target->pool.name, .weight = target->weight};
     }
     const struct picker_kind *kind =
-        route->split_key.kind == KEY_NONE ? &smooth_wrr_picker : &rendezvous_picker;
+        route_config->split_key.kind == KEY_NONE ? &smooth_wrr_picker : &rendezvous_picker;
     split->picker = arena_adopt(
-        arena, picker_build(kind, (struct candidates){candidates, route->split.count}), free);
+        arena, picker_build(kind, (struct candidates){candidates, route_config->split.count}),
+        free);
     split->ticket = (uint32_t)random_seed();
     return split;
 }
 
 static struct route build_route(struct generation *generation,
                                 const struct listener_config *listener,
-                                const struct route_config *route)
+                                const struct route_config *route_config)
 {
-    const struct reference *pool = route->redirect.pool.name               ? &route->redirect.pool
-                                   : route->pool.name || route->links.name ? &route->pool
-                                                                           : &listener->pool;
-    bool has_own_coding = route->section.is_present && route->http.compress != COMPRESS_INHERIT;
-    uint64_t max_body = route->http.max_body ? route->http.max_body : listener->http.max_body;
+    const struct reference *pool = route_config->redirect.pool.name ? &route_config->redirect.pool
+                                   : route_config->pool.name || route_config->links.name
+                                       ? &route_config->pool
+                                       : &listener->pool;
+    bool has_own_coding =
+        route_config->section.is_present && route_config->http.compress != COMPRESS_INHERIT;
+    uint64_t max_body =
+        route_config->http.max_body ? route_config->http.max_body : listener->http.max_body;
     struct route route = {
-        .config = route,
+        .config = route_config,
         .pool = pool->name ? &generation->pools.items[pool->index] : NULL,
-        .split = route->split.count > 0 ? build_split(generation, route) : NULL,
-        .needs_key = route_needs_key(listener, route),
+        .split = route_config->split.count > 0 ? build_split(generation, route_config) : NULL,
+        .needs_key = route_needs_key(listener, route_config),
         .max_body = max_body ? max_body : UINT64_MAX,
-        .compresses =
-            (has_own_coding ? route->http.compress : listener->http.compress) == COMPRESS_GZIP,
-        .cache = route->cache.name.name ? generation->caches.items[route->cache.name.index] : NULL,
-        .cache_source = cache_source_of(listener, route, pool->name),
+        .compresses = (has_own_coding ? route_config->http.compress : listener->http.compress) ==
+                      COMPRESS_GZIP,
+        .cache = route_config->cache.name.name
+                     ? generation->caches.items[route_config->cache.name.index]
+                     : NULL,
+        .cache_source = cache_source_of(listener, route_config, pool->name),
     };
     if (ARENA_ARRAY(&generation->arena, route.limits,
-                    listener->limits.count + route->limits.count)) {
+                    listener->limits.count + route_config->limits.count)) {
         add_limits(generation, &listener->limits, &route.limits);
-        add_limits(generation, &route->limits, &route.limits);
+        add_limits(generation, &route_config->limits, &route.limits);
     }
-    if (route->links.name) {
-        route.links = generation->links.items[route->links.index];
-        route.links_status = generation->config->links.items[route->links.index].status;
+    if (route_config->links.name) {
+        route.links = generation->links.items[route_config->links.index];
+        route.links_status = generation->config->links.items[route_config->links.index].status;
     }
-    if (route->mirror.pool.name &&
+    if (route_config->mirror.pool.name &&
         (route.mirror = arena_allocate(&generation->arena, 1, sizeof route)))
-        *route.mirror = (struct route){route, &generation->pools.items[route->mirror.pool.index],
-                                       .max_body = UINT64_MAX};
+        *route.mirror =
+            (struct route){route_config, &generation->pools.items[route_config->mirror.pool.index],
+                           .max_body = UINT64_MAX};
     return route;
 }
 
@@ -96,9 +104,10 @@ static bool build_binds(struct generation *generation, struct frontend *frontend
 
 static bool has_guard(const struct route *route)
 {
-    const struct route_config *route = route->config;
-    return route->needs_key || route->access.is_exclusive || route->access.deny.all.count > 0 ||
-           route->respond.status >= 400 || route->limits.count > 0;
+    const struct route_config *route_config = route->config;
+    return route->needs_key || route_config->access.is_exclusive ||
+           route_config->access.deny.all.count > 0 || route_config->respond.status >= 400 ||
+           route_config->limits.count > 0;
 }
 
 static bool build_frontend(struct runtime *runtime, struct generation *generation,
@@ -116,9 +125,9 @@ static bool build_frontend(struct runtime *runtime, struct generation *generatio
     bool routes_by_path = false;
     bool has_guards = has_guard(&frontend->default_route);
     for (size_t i = 0; i < config->routes.count; i++) {
-        const struct route_config *route = &config->routes.items[i];
-        frontend->routes[i] = build_route(generation, config, route);
-        routes_by_path |= route_has_path_match(route);
+        const struct route_config *route_config = &config->routes.items[i];
+        frontend->routes[i] = build_route(generation, config, route_config);
+        routes_by_path |= route_has_path_match(route_config);
         has_guards |= has_guard(&frontend->routes[i]);
     }
     frontend->guards_by_path = routes_by_path && has_guards;

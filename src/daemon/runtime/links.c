@@ -10,13 +10,13 @@ bool links_open(const struct generation *generation, struct text *errors)
     return ok;
 }
 
-void links_lend_files(struct runtime *runtime)
+void links_release_files(struct runtime *runtime)
 {
     LIST_EACH (node, &runtime->links.records)
         link_table_close(RECORD_AT(node, struct link_table));
 }
 
-void links_take_back_files(struct runtime *runtime)
+void links_reacquire_files(struct runtime *runtime)
 {
     struct text errors = {0};
     if (!links_open(runtime->current, &errors))

@@ -8,5 +8,5 @@
 bool links_open(const struct generation *generation, struct text *errors);
 
 /* Around an upgrade, in which the new process takes their files. */
-void links_lend_files(struct runtime *runtime);
-void links_take_back_files(struct runtime *runtime);
+void links_release_files(struct runtime *runtime);
+void links_reacquire_files(struct runtime *runtime);

@@ -59,8 +59,8 @@ add_backend(struct pool_snapshot *pool, const struct backend_state *backend, str
     return out;
 }
 
-static void report_member(struct pool_snapshot *pool, const struct pool *declared,
-                          const struct backend *backend, struct arena *arena, nanos now)
+static void report_backend(struct pool_snapshot *pool, const struct pool *declared,
+                           const struct backend *backend, struct arena *arena, nanos now)
 {
     const struct endpoint *endpoint = backend->endpoint;
     struct backend_snapshot *out = add_backend(pool, endpoint->backend, arena);
@@ -89,7 +89,8 @@ static void report_member(struct pool_snapshot *pool, const struct pool *declare
     text_free(&reason);
 }
 
-static double pull_of(const struct backend_snapshot *backend, const struct picker_kind *balance)
+static double effective_weight(const struct backend_snapshot *backend,
+                               const struct picker_kind *balance)
 {
     if (backend->state != STATE_UP || !(backend->in_subset || backend->backup))
         return 0;
@@ -99,17 +100,17 @@ static double pull_of(const struct backend_snapshot *backend, const struct picke
 
 static void report_shares(struct pool_snapshot *pool, const struct picker_kind *balance)
 {
-    double main_pull = 0;
-    double backup_pull = 0;
+    double main_weight = 0;
+    double backup_weight = 0;
     ARRAY_EACH (backend, pool->backends)
-        *(backend->backup ? &backup_pull : &main_pull) += pull_of(backend, balance);
-    bool uses_backups = main_pull == 0;
-    double total = uses_backups ? backup_pull : main_pull;
+        *(backend->backup ? &backup_weight : &main_weight) += effective_weight(backend, balance);
+    bool uses_backups = main_weight == 0;
+    double total = uses_backups ? backup_weight : main_weight;
     ARRAY_EACH (backend, pool->backends) {
         if (balance->has_no_shares)
             backend->intended_share = NAN;
         else if (total > 0 && backend->backup == uses_backups)
-            backend->intended_share = pull_of(backend, balance) / total;
+            backend->intended_share = effective_weight(backend, balance) / total;
     }
 }
 
@@ -143,7 +144,7 @@ static void report_pools(const struct runtime *runtime, struct snapshot *snapsho
         if (state->listed_in == generation) {
             out->balance = state->current->config->balance->name;
             ARRAY_EACH (backend, state->current->backends)
-                report_member(out, state->current, backend, &snapshot->arena, now);
+                report_backend(out, state->current, backend, &snapshot->arena, now);
             report_shares(out, state->current->config->balance);
         }
         report_draining(out, state, generation, &snapshot->arena, now);
@@ -201,10 +202,10 @@ static void report_certificate(const struct certificate_config *certificate, str
 
 static void report_certificates(const struct config *config, struct snapshot *snapshot)
 {
-    size_t most = 2 * config->pools.count;
+    size_t capacity = 2 * config->pools.count;
     ARRAY_EACH (listener, config->listeners)
-        most += listener->tls.certificates.count;
-    if (!ARENA_ARRAY(&snapshot->arena, snapshot->certificates, most))
+        capacity += listener->tls.certificates.count;
+    if (!ARENA_ARRAY(&snapshot->arena, snapshot->certificates, capacity))
         return;
     struct table seen = {0};
     ARRAY_EACH (listener, config->listeners) {

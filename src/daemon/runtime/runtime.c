@@ -188,8 +188,7 @@ static bool may_still_apply(const struct config *config, const struct override *
     return false;
 }
 
-static void forget_overrides_of_the_removed(struct runtime *runtime,
-                                            const struct generation *generation)
+static void drop_stale_overrides(struct runtime *runtime, const struct generation *generation)
 {
     LIST_EACH (node, &runtime->overrides.all) {
         const struct override *override = CONTAINER_OF(node, struct override, link);
@@ -211,7 +210,7 @@ void runtime_activate(struct runtime *runtime, struct generation *generation, na
     }
     if (!runtime->current || runtime->current->config != generation->config) {
         runtime->files_applied++;
-        forget_overrides_of_the_removed(runtime, generation);
+        drop_stale_overrides(runtime, generation);
     }
     if (runtime->current)
         record_release(&runtime->current->record);
@@ -219,7 +218,7 @@ void runtime_activate(struct runtime *runtime, struct generation *generation, na
 }
 
 /* Returns whether the pool has any backend that is no longer listed. */
-static bool note_removed_backends(const struct pool_state *pool, uint64_t generation, nanos now)
+static bool mark_removed_backends(const struct pool_state *pool, uint64_t generation, nanos now)
 {
     bool has_any = false;
     pool_state_sum_active(pool);
@@ -257,6 +256,6 @@ bool runtime_sweep(struct runtime *runtime, nanos now)
                          runtime->listeners.by_name.count > current->frontends.count;
     LIST_EACH (node, &runtime->pools.records)
         has_leftovers |=
-            note_removed_backends(RECORD_AT(node, struct pool_state), current->number, now);
+            mark_removed_backends(RECORD_AT(node, struct pool_state), current->number, now);
     return has_leftovers;
 }

@@ -14,14 +14,14 @@ enum state_scope {
 /* The caller may add lines of its own, and then seals it. */
 void state_write(const struct runtime *runtime, enum state_scope scope, nanos now,
                  struct text *out);
-void state_seal(struct text *state);
+void state_add_checksum(struct text *state);
 
 /* NULL if it is whole and of a version that this program reads; otherwise what is wrong. */
-const char *state_fault(struct slice state);
+const char *state_validate(struct slice state);
 
 /* Calls `take` for each line that fits the pattern, as words_match has it. */
-void state_each(struct slice state, const char *pattern, void (*take)(const struct words *, void *),
-                void *context);
+void state_each(struct slice state, const char *pattern,
+                void (*handle)(const struct words *, void *), void *context);
 
 /* Before the first generation is built, and once it is active but has no traffic. */
 void state_restore_inputs(struct runtime *runtime, struct slice state);

@@ -27,14 +27,14 @@ void state_write_name(const struct dns_name *name, struct text *out)
     }
 }
 
-static void take_source(const struct words *words, void *discovery)
+static void restore_source(const struct words *words, void *discovery)
 {
     struct dns_name *name = discovery_want(discovery, words->items[0]);
     if (name)
         snprintf(name->source, sizeof name->source, "%s", words->items[1]);
 }
 
-static void take_lone_address(const struct words *words, void *discovery)
+static void restore_lone_address(const struct words *words, void *discovery)
 {
     struct dns_name *name = discovery_want(discovery, words->items[0]);
     struct ip ip;
@@ -43,7 +43,7 @@ static void take_lone_address(const struct words *words, void *discovery)
 }
 
 /* The hold goes on where it was. It may be over, so the start waits for the name's lookup. */
-static void take_missing(const struct words *words, void *discovery)
+static void restore_missing(const struct words *words, void *discovery)
 {
     struct dns_name *name = discovery_want(discovery, words->items[0]);
     uint64_t since;
@@ -57,7 +57,7 @@ static void take_missing(const struct words *words, void *discovery)
 
 void state_restore_names(struct discovery *discovery, struct slice state)
 {
-    state_each(state, "source NAME DOMAIN", take_source, discovery);
-    state_each(state, "lone NAME ADDRESS", take_lone_address, discovery);
-    state_each(state, "missing NAME TIME", take_missing, discovery);
+    state_each(state, "source NAME DOMAIN", restore_source, discovery);
+    state_each(state, "lone NAME ADDRESS", restore_lone_address, discovery);
+    state_each(state, "missing NAME TIME", restore_missing, discovery);
 }

@@ -8,9 +8,9 @@
 #include "daemon/runtime/state_dns.h"
 #include "upstream/pool/health.h"
 
-#define SEAL_LENGTH (sizeof "end \n" - 1 + 16)
+#define CHECKSUM_LINE_LENGTH (sizeof "end \n" - 1 + 16)
 
-const char *state_fault(struct slice state)
+const char *state_validate(struct slice state)
 {
     enum file_kind kind = state_kind_of(state);
     if (kind != FILE_OURS)
@@ -18,18 +18,18 @@ const char *state_fault(struct slice state)
                                   : "it is not a state file";
     struct slice rest = state;
     slice_split(&rest, '\n');
-    if (rest.length < SEAL_LENGTH)
+    if (rest.length < CHECKSUM_LINE_LENGTH)
         return state.length == 0 ? "it is empty" : "it is cut short";
-    char seal[SEAL_LENGTH + 1];
-    size_t length = state.length - SEAL_LENGTH;
-    snprintf(seal, sizeof seal, "end %016" PRIx64 "\n",
+    char checksum_line[CHECKSUM_LINE_LENGTH + 1];
+    size_t length = state.length - CHECKSUM_LINE_LENGTH;
+    snprintf(checksum_line, sizeof checksum_line, "end %016" PRIx64 "\n",
              hash_bytes((struct slice){state.data, length}));
-    return slice_is(slice_from(state, length), seal) ? NULL : "its checksum is wrong";
+    return slice_is(slice_from(state, length), checksum_line) ? NULL : "its checksum is wrong";
 }
 
 struct line_kind {
     const char *pattern;
-    void (*take)(const struct words *, void *);
+    void (*handle)(const struct words *, void *);
 };
 
 static void read_lines(struct slice state, const struct line_kind *kinds, size_t count,
@@ -41,27 +41,27 @@ static void read_lines(struct slice state, const struct line_kind *kinds, size_t
             size_t length = strcspn(kind->pattern, " ") + 1;
             if (line.length < length || memcmp(line.data, kind->pattern, length) != 0)
                 continue;
-            alignas(max_align_t) char room[512];
-            struct arena arena = arena_over(room, sizeof room);
+            alignas(max_align_t) char storage[512];
+            struct arena arena = arena_over(storage, sizeof storage);
             struct words words;
             struct words arguments;
             if (words_split(line, &arena, &words) && words_match(&words, kind->pattern, &arguments))
-                kind->take(&arguments, context);
+                kind->handle(&arguments, context);
             arena_free(&arena);
         }
     }
 }
 
-void state_each(struct slice state, const char *pattern, void (*take)(const struct words *, void *),
-                void *context)
+void state_each(struct slice state, const char *pattern,
+                void (*handle)(const struct words *, void *), void *context)
 {
-    read_lines(state, &(struct line_kind){pattern, take}, 1, context);
+    read_lines(state, &(struct line_kind){pattern, handle}, 1, context);
 }
 
-static int64_t number_at(const struct words *words, size_t index, int64_t least, int64_t most)
+static int64_t number_at(const struct words *words, size_t index, int64_t min, int64_t max)
 {
     int64_t number = strtoll(words->items[index], NULL, 10);
-    return MAX(least, MIN(number, most));
+    return MAX(min, MIN(number, max));
 }
 
 static uint64_t hex_at(const struct words *words, size_t index)
@@ -77,20 +77,20 @@ static enum duty duty_at(const struct words *words, size_t index)
     return duty;
 }
 
-static void take_override(const struct words *words, void *runtime)
+static void restore_override(const struct words *words, void *runtime)
 {
     overrides_set(&((struct runtime *)runtime)->overrides, words->items[0], words->items[1],
                   duty_at(words, 2), (int)number_at(words, 3, WEIGHT_AS_IN_FILE, MAX_WEIGHT));
 }
 
-static void take_address(const struct words *words, void *runtime)
+static void restore_address(const struct words *words, void *runtime)
 {
     struct dns_record record = {0};
     if (ip_parse(slice_of(words->items[1]), &record.ip))
         discovery_restore_record(&((struct runtime *)runtime)->discovery, words->items[0], record);
 }
 
-static void take_service(const struct words *words, void *runtime)
+static void restore_service(const struct words *words, void *runtime)
 {
     struct dns_record record = {.target = (char *)words->items[1],
                                 .port = number_at(words, 2, 1, UINT16_MAX),
@@ -103,9 +103,9 @@ static void take_service(const struct words *words, void *runtime)
 void state_restore_inputs(struct runtime *runtime, struct slice state)
 {
     static const struct line_kind kinds[] = {
-        {"override POOL BACKEND DUTY WEIGHT", take_override},
-        {"address NAME ADDRESS", take_address},
-        {"service NAME TARGET PORT PRIORITY WEIGHT", take_service},
+        {"override POOL BACKEND DUTY WEIGHT", restore_override},
+        {"address NAME ADDRESS", restore_address},
+        {"service NAME TARGET PORT PRIORITY WEIGHT", restore_service},
     };
     read_lines(state, kinds, LENGTH_OF(kinds), runtime);
     state_restore_names(&runtime->discovery, state);
@@ -130,12 +130,12 @@ static void *find(const struct registry *registry, const char *name)
     return table_get(&registry->by_name, slice_of(name));
 }
 
-static void take_generation(const struct words *words, void *restorer)
+static void restore_generation(const struct words *words, void *restorer)
 {
     ((struct restorer *)restorer)->runtime->files_applied = number_at(words, 0, 1, INT64_MAX - 1);
 }
 
-static void take_listener(const struct words *words, void *context)
+static void restore_listener(const struct words *words, void *context)
 {
     struct restorer *restorer = context;
     struct listener *found = find(&restorer->runtime->listeners, words->items[0]);
@@ -144,7 +144,7 @@ static void take_listener(const struct words *words, void *context)
               : (struct subject){0};
 }
 
-static void take_limit(const struct words *words, void *context)
+static void restore_limit(const struct words *words, void *context)
 {
     struct restorer *restorer = context;
     struct limit_state *found = find(&restorer->runtime->limits, words->items[0]);
@@ -155,7 +155,7 @@ static void take_limit(const struct words *words, void *context)
         found->secret = hex_at(words, 1);
 }
 
-static void take_application(const struct words *words, void *context)
+static void restore_application(const struct words *words, void *context)
 {
     struct restorer *restorer = context;
     struct application_state *found = find(&restorer->runtime->applications, words->items[0]);
@@ -163,7 +163,7 @@ static void take_application(const struct words *words, void *context)
                               : (struct subject){0};
 }
 
-static void take_cache(const struct words *words, void *context)
+static void restore_cache(const struct words *words, void *context)
 {
     struct restorer *restorer = context;
     struct cache *found = find(&restorer->runtime->caches, words->items[0]);
@@ -171,7 +171,7 @@ static void take_cache(const struct words *words, void *context)
                               : (struct subject){0};
 }
 
-static void take_links(const struct words *words, void *context)
+static void restore_links(const struct words *words, void *context)
 {
     struct restorer *restorer = context;
     struct link_table *found = find(&restorer->runtime->links, words->items[0]);
@@ -179,7 +179,7 @@ static void take_links(const struct words *words, void *context)
                               : (struct subject){0};
 }
 
-static void take_pool(const struct words *words, void *context)
+static void restore_pool(const struct words *words, void *context)
 {
     struct restorer *restorer = context;
     restorer->subject = (struct subject){0};
@@ -188,7 +188,7 @@ static void take_pool(const struct words *words, void *context)
         restorer->pool->cursors[TIER_MAIN] = number_at(words, 1, 0, INT64_MAX);
 }
 
-static void take_backend(const struct words *words, void *context)
+static void restore_backend(const struct words *words, void *context)
 {
     struct restorer *restorer = context;
     struct backend_state *found =
@@ -198,7 +198,7 @@ static void take_backend(const struct words *words, void *context)
                               : (struct subject){0};
 }
 
-static void take_use(const struct words *words, void *context)
+static void restore_use(const struct words *words, void *context)
 {
     const struct restorer *restorer = context;
     if (restorer->subject.limiter)
@@ -207,7 +207,7 @@ static void take_use(const struct words *words, void *context)
                        (nanos)MIN(hex_at(words, 2), (uint64_t)limit_time(restorer->now)));
 }
 
-static void take_count(const struct words *words, void *context)
+static void restore_count(const struct words *words, void *context)
 {
     const struct subject *subject = &((struct restorer *)context)->subject;
     ARRAY_EACH (kind, subject->kinds) {
@@ -218,7 +218,7 @@ static void take_count(const struct words *words, void *context)
     }
 }
 
-static void take_latency(const struct words *words, void *context)
+static void restore_latency(const struct words *words, void *context)
 {
     const struct subject *subject = &((struct restorer *)context)->subject;
     for (unsigned i = 0; subject->latency && i <= HISTOGRAM_BUCKETS; i++) {
@@ -228,7 +228,7 @@ static void take_latency(const struct words *words, void *context)
     }
 }
 
-static void take_health(const struct words *words, void *context)
+static void restore_health(const struct words *words, void *context)
 {
     const struct restorer *restorer = context;
     const struct backend_state *backend = restorer->subject.backend;
@@ -252,20 +252,20 @@ static void take_health(const struct words *words, void *context)
 void state_restore_observations(struct runtime *runtime, struct slice state, nanos now)
 {
     static const struct line_kind kinds[] = {
-        {"use FINGERPRINT MILLIONTHS TIME", take_use},
-        {"generation NUMBER", take_generation},
-        {"listener NAME", take_listener},
-        {"limit NAME SECRET", take_limit},
-        {"application NAME", take_application},
-        {"cache NAME", take_cache},
-        {"links FILE", take_links},
-        {"pool NAME TICKET", take_pool},
-        {"backend NAME", take_backend},
-        {"count NAME CAUSE VALUE", take_count},
-        {"latency BOUND VALUE", take_latency},
+        {"use FINGERPRINT MILLIONTHS TIME", restore_use},
+        {"generation NUMBER", restore_generation},
+        {"listener NAME", restore_listener},
+        {"limit NAME SECRET", restore_limit},
+        {"application NAME", restore_application},
+        {"cache NAME", restore_cache},
+        {"links FILE", restore_links},
+        {"pool NAME TICKET", restore_pool},
+        {"backend NAME", restore_backend},
+        {"count NAME CAUSE VALUE", restore_count},
+        {"latency BOUND VALUE", restore_latency},
         {"health ADDRESS CHECK VERDICT SINCE OUT_UNTIL BACKOFF WARMING DUTY PERCENT SAYS_DOWN "
          "REASON",
-         take_health},
+         restore_health},
     };
     read_lines(state, kinds, LENGTH_OF(kinds), &(struct restorer){runtime, .now = now});
 }

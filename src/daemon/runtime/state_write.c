@@ -4,7 +4,7 @@
 #include "daemon/runtime/state.h"
 #include "daemon/runtime/state_dns.h"
 
-#define SHORTEST_KEPT_PERIOD MINUTE
+#define MIN_SAVED_PERIOD MINUTE
 
 static void begin_line(struct text *out, const char *kind, const char *name, const char *other_name)
 {
@@ -51,7 +51,7 @@ static void write_limits(const struct runtime *runtime, enum state_scope scope, 
 {
     ARRAY_EACH (limit, runtime->current->limits) {
         const struct limit_config *config = limit->config;
-        if (scope == STATE_FOR_RESTART && config->rate.period < SHORTEST_KEPT_PERIOD)
+        if (scope == STATE_FOR_RESTART && config->rate.period < MIN_SAVED_PERIOD)
             continue;
         begin_line(out, "limit", config->section.name, NULL);
         text_printf(out, " %" PRIx64 "\n", limit->state->secret);
@@ -159,7 +159,7 @@ void state_write(const struct runtime *runtime, enum state_scope scope, nanos no
         write_observations(runtime, out);
 }
 
-void state_seal(struct text *state)
+void state_add_checksum(struct text *state)
 {
     text_printf(state, "end %016" PRIx64 "\n", hash_bytes(text_slice(state)));
 }
