@@ -41,10 +41,10 @@ static enum exit_status check_usage(const struct invocation *invocation)
 
 static enum exit_status read_sheet(const char *path, struct text *sheet)
 {
-    bool is_read = strcmp(path, "-") == 0 ? file_read_from(STDIN_FILENO, ADMIN_LONGEST_BODY, sheet)
-                                          : file_read(path, ADMIN_LONGEST_BODY, sheet);
+    bool is_read = strcmp(path, "-") == 0 ? file_read_from(STDIN_FILENO, ADMIN_MAX_BODY, sheet)
+                                          : file_read(path, ADMIN_MAX_BODY, sheet);
     if (!is_read && errno == EFBIG)
-        return fail("%s is over %d MiB; import it in parts", path, ADMIN_LONGEST_BODY >> 20);
+        return fail("%s is over %d MiB; import it in parts", path, ADMIN_MAX_BODY >> 20);
     if (!is_read)
         return fail("cannot read %s: %s", path, strerror(errno));
     const char *fault = text_file_decode(sheet);

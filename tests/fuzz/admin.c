@@ -36,18 +36,18 @@ static void check_words_round_trip(struct slice line, struct arena *arena)
         HOLDS(strcmp(words.items[i], again.items[i]) == 0);
 }
 
-static void check_any_split(const struct admin_menu *menu, struct slice input, struct arena *arena)
+static void check_any_split(const struct admin_api *api, struct slice input, struct arena *arena)
 {
     struct text *whole = new_text(arena);
     struct text *split = new_text(arena);
-    HOLDS(admin_answer(menu, input, true, whole));
+    HOLDS(admin_answer(api, input, true, whole));
     struct cutter cutter = cutter_of(input, arena);
     bool is_answered = false;
     for (struct slice prefix; !is_answered && next_prefix(&cutter, &prefix);) {
-        is_answered = admin_answer(menu, prefix, false, split);
+        is_answered = admin_answer(api, prefix, false, split);
         HOLDS(is_answered || (split->length == 0 && prefix.length <= 65536));
     }
-    HOLDS(is_answered || admin_answer(menu, input, true, split));
+    HOLDS(is_answered || admin_answer(api, input, true, split));
     /* A long line is refused as a command before its end can show it to be HTTP. */
     HOLDS(slice_equal(text_slice(whole), text_slice(split)) ||
           strstr(text_string(split), "a command is one line of at most"));
@@ -55,10 +55,10 @@ static void check_any_split(const struct admin_menu *menu, struct slice input, s
 
 void fuzz(struct slice input, struct arena *arena)
 {
-    struct admin_menu menu = {.pages = {pages, LENGTH_OF(pages)}, .serves_name = serves_name};
-    check_any_split(&menu, input, arena);
-    menu.commands.items = commands;
-    menu.commands.count = LENGTH_OF(commands);
-    check_any_split(&menu, input, arena);
+    struct admin_api api = {.pages = {pages, LENGTH_OF(pages)}, .serves_name = serves_name};
+    check_any_split(&api, input, arena);
+    api.commands.items = commands;
+    api.commands.count = LENGTH_OF(commands);
+    check_any_split(&api, input, arena);
     check_words_round_trip(slice_split(&input, '\n'), arena);
 }

@@ -4,28 +4,28 @@
 #include "http/h1/hop.h"
 #include "http/h1/parse.h"
 
-#define LONGEST_COMMAND 4096
+#define MAX_COMMAND_LENGTH 4096
 #define PLAIN_TEXT "text/plain; charset=utf-8"
 
-static void list_commands(const struct admin_menu *menu, struct text *reply)
+static void list_commands(const struct admin_api *api, struct text *reply)
 {
-    ARRAY_EACH (command, menu->commands)
+    ARRAY_EACH (command, api->commands)
         text_printf(reply, "%-32s %s\n", command->pattern, command->help);
     text_printf(reply, "%-32s %s\n", "help", "This list");
 }
 
-static void carry_out(const struct admin_command *command, void *context,
-                      const struct words *arguments, struct text *reply)
+static void execute(const struct admin_command *command, void *context,
+                    const struct words *arguments, struct text *reply)
 {
-    struct text said = {0};
-    if (!command->run(context, arguments, &said))
+    struct text output = {0};
+    if (!command->run(context, arguments, &output))
         text_add_string(reply, ADMIN_ERROR);
-    text_add(reply, text_slice(&said));
-    reply->failed |= said.failed;
-    text_free(&said);
+    text_add(reply, text_slice(&output));
+    reply->failed |= output.failed;
+    text_free(&output);
 }
 
-void admin_say_unknown(const char *what, const struct suggestion *suggestion, struct text *reply)
+void admin_report_unknown(const char *what, const struct suggestion *suggestion, struct text *reply)
 {
     text_printf(reply, "unknown %s '", what);
     text_add_printable(reply, (struct slice){suggestion->typed, strnlen(suggestion->typed, 80)});
@@ -35,10 +35,10 @@ void admin_say_unknown(const char *what, const struct suggestion *suggestion, st
         text_printf(reply, "'; '%s' lists them\n", strcmp(what, "command") == 0 ? "help" : "stats");
 }
 
-struct received {
+struct admin_request {
     struct slice line;
     struct slice rest;
-    bool is_all;
+    bool at_eof;
 };
 
 static bool takes_body(const struct admin_command *command)
@@ -48,30 +48,30 @@ static bool takes_body(const struct admin_command *command)
 }
 
 /* Returns false to wait for more of the body. */
-static bool carry_out_with_body(const struct admin_command *command, void *context,
-                                struct words *arguments, const struct received *request,
-                                struct arena *arena, struct text *reply)
+static bool execute_with_body(const struct admin_command *command, void *context,
+                              struct words *arguments, const struct admin_request *request,
+                              struct arena *arena, struct text *reply)
 {
     const char **last = &arguments->items[arguments->count - 1];
     uint64_t length;
-    if (!slice_to_number(slice_of(*last), &length) || length > ADMIN_LONGEST_BODY) {
+    if (!slice_to_number(slice_of(*last), &length) || length > ADMIN_MAX_BODY) {
         text_printf(reply,
                     ADMIN_ERROR "end the line with the number of bytes that follow, at most %d\n",
-                    ADMIN_LONGEST_BODY);
+                    ADMIN_MAX_BODY);
     } else if (request->rest.length < length) {
-        if (!request->is_all)
+        if (!request->at_eof)
             return false;
         text_add_string(reply,
                         ADMIN_ERROR "fewer bytes came than were announced; nothing was done\n");
     } else if (length > 0 && memchr(request->rest.data, '\0', length)) {
         text_add_string(reply, ADMIN_ERROR "the body holds a NUL; send text in UTF-8\n");
     } else if ((*last = arena_copy(arena, (struct slice){request->rest.data, length}))) {
-        carry_out(command, context, arguments, reply);
+        execute(command, context, arguments, reply);
     }
     return true;
 }
 
-static bool run_command(const struct admin_menu *menu, const struct received *request,
+static bool run_command(const struct admin_api *api, const struct admin_request *request,
                         struct arena *arena, struct text *reply)
 {
     struct slice line = request->line;
@@ -79,22 +79,21 @@ static bool run_command(const struct admin_menu *menu, const struct received *re
     struct words arguments;
     bool is_split = words_split(line, arena, &words);
     if (is_split && (words.count == 0 || words_match(&words, "help", &arguments))) {
-        list_commands(menu, reply);
+        list_commands(api, reply);
         return true;
     }
     struct suggestion suggestion = {.typed = ARENA_JOIN(arena, slice_trim(line)).data};
-    ARRAY_EACH (command, menu->commands) {
+    ARRAY_EACH (command, api->commands) {
         if (is_split && words_match(&words, command->pattern, &arguments)) {
             if (takes_body(command))
-                return carry_out_with_body(command, menu->context, &arguments, request, arena,
-                                           reply);
-            carry_out(command, menu->context, &arguments, reply);
+                return execute_with_body(command, api->context, &arguments, request, arena, reply);
+            execute(command, api->context, &arguments, reply);
             return true;
         }
         suggestion_offer(&suggestion, command->pattern);
     }
     text_add_string(reply, ADMIN_ERROR);
-    admin_say_unknown("command", &suggestion, reply);
+    admin_report_unknown("command", &suggestion, reply);
     return true;
 }
 
@@ -121,51 +120,51 @@ static bool is_address(struct slice host)
 
 /* A web page can point a name of its own at this address, and then read the answers (DNS
  * rebinding). It cannot do that with an address, with localhost, or without a Host. */
-static bool serves_host(const struct admin_menu *menu, const struct http_head *head)
+static bool serves_host(const struct admin_api *api, const struct http_head *head)
 {
     ARRAY_EACH (field, head->fields) {
-        if (field->kind != FIELD_HOST || !menu->serves_name)
+        if (field->kind != FIELD_HOST || !api->serves_name)
             continue;
         struct slice name = http_host_name(field->value);
         name.length -= name.length > 0 && name.data[name.length - 1] == '.';
         if (!is_address(name) && !slice_is_any_case(name, "localhost") &&
-            !menu->serves_name(menu->context, name))
+            !api->serves_name(api->context, name))
             return false;
     }
     return true;
 }
 
 /* Returns the status. */
-static const char *render_page(const struct admin_menu *menu, const struct http_head *head,
+static const char *render_page(const struct admin_api *api, const struct http_head *head,
                                const char **type, struct text *body)
 {
     struct slice target = head->target;
     struct slice path = slice_split(&target, '?');
-    ARRAY_EACH (page, menu->pages) {
+    ARRAY_EACH (page, api->pages) {
         if (!slice_is(path, page->path))
             continue;
-        if (!page->is_for_any_host && !serves_host(menu, head)) {
+        if (!page->is_for_any_host && !serves_host(api, head)) {
             text_add_string(body, "This host name is not served. Use the address or localhost, or "
                                   "list the name in admin.hosts.\n");
             return "421 Misdirected Request";
         }
         *type = page->content_type;
-        return page->render(menu->context, &(struct words){0}, body) ? "200 OK"
-                                                                     : "503 Service Unavailable";
+        return page->render(api->context, &(struct words){0}, body) ? "200 OK"
+                                                                    : "503 Service Unavailable";
     }
     text_add_string(body, "There is no such page. These exist:\n");
-    ARRAY_EACH (page, menu->pages)
+    ARRAY_EACH (page, api->pages)
         text_printf(body, "%s\n", page->path);
     return "404 Not Found";
 }
 
-static bool answer_http(const struct admin_menu *menu, struct slice request, bool is_all,
+static bool answer_http(const struct admin_api *api, struct slice request, bool at_eof,
                         struct text *reply)
 {
-    struct http_parsed room;
-    enum http_parse_status parsed = http_parse_request(&request, &room);
-    struct http_head head = room.head;
-    if (parsed == HTTP_INCOMPLETE && !is_all)
+    struct http_parsed storage;
+    enum http_parse_status parsed = http_parse_request(&request, &storage);
+    struct http_head head = storage.head;
+    if (parsed == HTTP_INCOMPLETE && !at_eof)
         return false;
 
     const char *status = parsed == HTTP_COMPLETE ? "405 Method Not Allowed" : "400 Bad Request";
@@ -173,7 +172,7 @@ static bool answer_http(const struct admin_menu *menu, struct slice request, boo
     struct text body = {0};
     bool wants_head_only = slice_is(head.method, "HEAD");
     if (parsed == HTTP_COMPLETE && (wants_head_only || slice_is(head.method, "GET")))
-        status = render_page(menu, &head, &type, &body);
+        status = render_page(api, &head, &type, &body);
     else
         text_add_string(&body, "This address is read-only, and answers HTTP GET and HEAD.\n");
 
@@ -185,23 +184,23 @@ static bool answer_http(const struct admin_menu *menu, struct slice request, boo
     return true;
 }
 
-bool admin_answer(const struct admin_menu *menu, struct slice request, bool is_all,
+bool admin_answer(const struct admin_api *api, struct slice request, bool at_eof,
                   struct text *reply)
 {
     struct slice rest = request;
     struct slice line = slice_split(&rest, '\n');
-    if (menu->commands.count == 0 || memmem(line.data, line.length, " HTTP/1.", 8))
-        return answer_http(menu, request, is_all, reply);
-    if (line.length > LONGEST_COMMAND) {
+    if (api->commands.count == 0 || memmem(line.data, line.length, " HTTP/1.", 8))
+        return answer_http(api, request, at_eof, reply);
+    if (line.length > MAX_COMMAND_LENGTH) {
         text_printf(reply, ADMIN_ERROR "a command is one line of at most %d bytes\n",
-                    LONGEST_COMMAND);
+                    MAX_COMMAND_LENGTH);
         return true;
     }
-    if (line.length == request.length && !is_all)
+    if (line.length == request.length && !at_eof)
         return false;
 
     struct arena arena = {0};
-    bool is_answered = run_command(menu, &(struct received){line, rest, is_all}, &arena, reply);
+    bool is_answered = run_command(api, &(struct admin_request){line, rest, at_eof}, &arena, reply);
     reply->failed |= arena.failed;
     arena_free(&arena);
     return is_answered;

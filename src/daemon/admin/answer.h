@@ -9,7 +9,7 @@
 
 /* A pattern that ends in BYTES has a body: that many bytes of text follow its line, and take the
  * place of the number among the arguments. */
-#define ADMIN_LONGEST_BODY (256 << 20)
+#define ADMIN_MAX_BODY (256 << 20)
 
 /* False if it failed, and `reply` says why; for a page, that makes a 503. */
 typedef bool admin_action(void *context, const struct words *arguments, struct text *reply);
@@ -28,7 +28,7 @@ struct admin_page {
     bool is_for_any_host;
 };
 
-struct admin_menu {
+struct admin_api {
     ARRAY_OF(const struct admin_command) commands;
     ARRAY_OF(const struct admin_page) pages;
     /* Whether pages are served under a host name other than localhost. NULL serves any. */
@@ -38,7 +38,8 @@ struct admin_menu {
 
 /* Returns false to wait for more of the request, but never once `is_all`, nor past 64 KiB unless a
  * body was announced. */
-bool admin_answer(const struct admin_menu *menu, struct slice request, bool is_all,
+bool admin_answer(const struct admin_api *api, struct slice request, bool at_eof,
                   struct text *reply);
 
-void admin_say_unknown(const char *what, const struct suggestion *suggestion, struct text *reply);
+void admin_report_unknown(const char *what, const struct suggestion *suggestion,
+                          struct text *reply);

@@ -12,7 +12,7 @@ static const struct pool *find_pool(const struct daemon *daemon, const char *nam
             return pool;
         suggestion_offer(&suggestion, pool->config->section.name);
     }
-    admin_say_unknown("pool", &suggestion, out);
+    admin_report_unknown("pool", &suggestion, out);
     return NULL;
 }
 
@@ -21,13 +21,13 @@ static const struct override *override_for(const struct daemon *daemon, const st
     return overrides_find(&daemon->runtime.overrides, words->items[0], words->items[1]);
 }
 
-static bool is_called(const struct endpoint *endpoint, const char *name)
+static bool has_name(const struct endpoint *endpoint, const char *name)
 {
     return backend_name_matches(name, endpoint->backend->record.name, &endpoint->address);
 }
 
 /* The name of an SRV entry, whose backends are called after its targets. */
-static bool stands_for(const struct backend_config *backend, const char *name)
+static bool is_from_srv_name(const struct backend_config *backend, const char *name)
 {
     return strcmp(backend->declared_name, name) == 0 &&
            !backend_name_matches(name, backend->section.name, &backend->address.address);
@@ -35,14 +35,14 @@ static bool stands_for(const struct backend_config *backend, const char *name)
 
 /* Work on what DNS has dropped counts too. Nothing says which SRV name a dropped target came from,
  * so each counts them all. False if the name means nothing here. */
-static bool tally(const struct pool *pool, const char *name, unsigned *active)
+static bool sum_active(const struct pool *pool, const char *name, unsigned *active)
 {
     bool is_service = false;
     bool is_found = false;
     *active = 0;
     pool_state_sum_active(pool->state);
     ARRAY_EACH (backend, pool->backends) {
-        if (stands_for(backend->config, name)) {
+        if (is_from_srv_name(backend->config, name)) {
             is_service = true;
             *active += backend->endpoint->backend->active;
         }
@@ -50,7 +50,7 @@ static bool tally(const struct pool *pool, const char *name, unsigned *active)
     LIST_EACH (node, &pool->state->endpoints.records) {
         const struct endpoint *endpoint = RECORD_AT(node, struct endpoint);
         bool is_dropped = endpoint->backend->listed_in != pool->state->listed_in;
-        if (is_called(endpoint, name) || (is_service && is_dropped)) {
+        if (has_name(endpoint, name) || (is_service && is_dropped)) {
             is_found = true;
             *active += endpoint->active;
         }
@@ -64,12 +64,12 @@ static bool count_in_flight(const struct daemon *daemon, const struct words *wor
     const struct pool *pool = find_pool(daemon, words->items[0], out);
     if (!pool)
         return false;
-    if (tally(pool, words->items[1], active) || override_for(daemon, words)->backend)
+    if (sum_active(pool, words->items[1], active) || override_for(daemon, words)->backend)
         return true;
     struct suggestion suggestion = {.typed = words->items[1]};
     ARRAY_EACH (backend, pool->backends)
         suggestion_offer(&suggestion, backend->config->section.name);
-    admin_say_unknown("backend", &suggestion, out);
+    admin_report_unknown("backend", &suggestion, out);
     return false;
 }
 
@@ -79,7 +79,7 @@ static const struct override *stricter_override(const struct daemon *daemon,
                                                 enum duty duty)
 {
     ARRAY_EACH (backend, pool->backends) {
-        if (!is_called(backend->endpoint, name) && !stands_for(backend->config, name))
+        if (!has_name(backend->endpoint, name) && !is_from_srv_name(backend->config, name))
             continue;
         const struct override *found[OVERRIDES_PER_BACKEND];
         backend_find_overrides(&daemon->runtime.overrides, pool->config->section.name,
@@ -130,8 +130,8 @@ bool show_in_flight(void *daemon, const struct words *words, struct text *out)
     return true;
 }
 
-static bool impose(struct daemon *daemon, const struct words *words, enum duty duty, int weight,
-                   struct text *out)
+static bool apply_override(struct daemon *daemon, const struct words *words, enum duty duty,
+                           int weight, struct text *out)
 {
     const char *pool = words->items[0];
     const char *name = words->items[1];
@@ -162,26 +162,26 @@ static bool impose(struct daemon *daemon, const struct words *words, enum duty d
 
 bool drain_backend(void *daemon, const struct words *words, struct text *out)
 {
-    return impose(daemon, words, DUTY_DRAINING, override_for(daemon, words)->weight, out);
+    return apply_override(daemon, words, DUTY_DRAINING, override_for(daemon, words)->weight, out);
 }
 
 bool disable_backend(void *daemon, const struct words *words, struct text *out)
 {
-    return impose(daemon, words, DUTY_DISABLED, override_for(daemon, words)->weight, out);
+    return apply_override(daemon, words, DUTY_DISABLED, override_for(daemon, words)->weight, out);
 }
 
 bool enable_backend(void *daemon, const struct words *words, struct text *out)
 {
-    return impose(daemon, words, DUTY_ON, override_for(daemon, words)->weight, out);
+    return apply_override(daemon, words, DUTY_ON, override_for(daemon, words)->weight, out);
 }
 
-bool weigh_backend(void *daemon, const struct words *words, struct text *out)
+bool set_backend_weight(void *daemon, const struct words *words, struct text *out)
 {
     uint64_t weight = 0;
     bool is_reset = strcmp(words->items[2], "reset") == 0;
     if (is_reset || (slice_to_number(slice_of(words->items[2]), &weight) && weight <= MAX_WEIGHT))
-        return impose(daemon, words, override_for(daemon, words)->duty,
-                      is_reset ? WEIGHT_AS_IN_FILE : (int)weight, out);
+        return apply_override(daemon, words, override_for(daemon, words)->duty,
+                              is_reset ? WEIGHT_AS_IN_FILE : (int)weight, out);
     text_printf(out, "a weight is a number from 0 to %d, or 'reset' for the file's\n", MAX_WEIGHT);
     return false;
 }

@@ -11,7 +11,7 @@ static struct cache *find_cache(const struct daemon *daemon, const char *name, s
             return *cache;
         suggestion_offer(&suggestion, (*cache)->record.name);
     }
-    admin_say_unknown("cache", &suggestion, out);
+    admin_report_unknown("cache", &suggestion, out);
     return NULL;
 }
 
@@ -41,8 +41,8 @@ static bool read_selector(const struct words *words, struct arena *arena, struct
     return selector->text.length > 0;
 }
 
-static bool sweep(struct daemon *daemon, const struct words *words, bool only_marks,
-                  struct text *out)
+static bool run_purge(struct daemon *daemon, const struct words *words, bool only_marks,
+                      struct text *out)
 {
     struct arena arena = {0};
     struct selector selector;
@@ -61,12 +61,12 @@ static bool sweep(struct daemon *daemon, const struct words *words, bool only_ma
 
 bool purge_cache(void *daemon, const struct words *words, struct text *out)
 {
-    return sweep(daemon, words, false, out);
+    return run_purge(daemon, words, false, out);
 }
 
 bool refresh_cache(void *daemon, const struct words *words, struct text *out)
 {
-    return sweep(daemon, words, true, out);
+    return run_purge(daemon, words, true, out);
 }
 
 static bool uses_cache(const struct frontend *frontend, const struct cache *cache)

@@ -9,7 +9,7 @@ admin_action show_table, show_json, show_metrics, show_readiness, show_page;
 admin_action show_requests, show_requests_as_json, show_slow, show_slow_as_json;
 
 /* backend_commands.c */
-admin_action drain_backend, disable_backend, enable_backend, weigh_backend, show_in_flight;
+admin_action drain_backend, disable_backend, enable_backend, set_backend_weight, show_in_flight;
 
 /* cache_commands.c */
 admin_action purge_cache, refresh_cache, show_cache_listeners;
@@ -19,7 +19,7 @@ admin_action show_connections, close_connection;
 
 /* link_commands.c */
 admin_action add_link, replace_link, remove_link, list_links;
-admin_action import_links, import_over_links, export_links;
+admin_action import_links, import_links_replacing, export_links;
 
 /* limit_commands.c */
 admin_action show_offenders, reset_key;

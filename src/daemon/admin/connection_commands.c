@@ -7,8 +7,8 @@
 #include "observe/grid.h"
 #include "proxy/session.h"
 
-#define MOST_LISTED_BY_A_WORKER 10000
-#define STAMPS 1000
+#define MAX_LISTED_PER_WORKER 10000
+#define IDS_PER_DESCRIPTOR 1000
 
 struct row {
     uint64_t id;
@@ -19,10 +19,10 @@ struct row {
     const struct backend_state *backend;
 };
 
-struct census {
+struct session_query {
     struct worker_context *worker;
     struct text rows;
-    size_t left_out;
+    size_t omitted;
     uint64_t id_to_close;
     bool has_closed;
 };
@@ -30,26 +30,26 @@ struct census {
 /* The time tells it from a later connection that has the same descriptor. */
 static uint64_t id_of(const struct session *session, const struct conn *conn)
 {
-    return (uint64_t)conn->fd * STAMPS + session->opened_at % STAMPS;
+    return (uint64_t)conn->fd * IDS_PER_DESCRIPTOR + session->opened_at % IDS_PER_DESCRIPTOR;
 }
 
-static void count_sessions(void *argument)
+static void list_sessions(void *argument)
 {
-    struct census *census = argument;
+    struct session_query *query = argument;
     size_t listed = 0;
-    LIST_EACH (node, &census->worker->sessions) {
+    LIST_EACH (node, &query->worker->sessions) {
         struct session *session = CONTAINER_OF(node, struct session, link);
-        struct session_info facts = session->kind->info(session);
-        if (!facts.conn || listed++ >= MOST_LISTED_BY_A_WORKER) {
-            census->left_out += facts.conn != NULL;
+        struct session_info info = session->kind->info(session);
+        if (!info.conn || listed++ >= MAX_LISTED_PER_WORKER) {
+            query->omitted += info.conn != NULL;
             continue;
         }
         struct row row = {
-            id_of(session, facts.conn),     session->peers,
-            session_age(session),           facts.traffic,
-            session->listener->record.name, facts.endpoint ? facts.endpoint->backend : NULL};
-        socket_traffic(facts.conn->fd, &row.traffic);
-        text_add(&census->rows, (struct slice){(const char *)&row, sizeof row});
+            id_of(session, info.conn),      session->peers,
+            session_age(session),           info.traffic,
+            session->listener->record.name, info.endpoint ? info.endpoint->backend : NULL};
+        socket_traffic(info.conn->fd, &row.traffic);
+        text_add(&query->rows, (struct slice){(const char *)&row, sizeof row});
     }
 }
 
@@ -71,32 +71,32 @@ static void add_row(struct grid *grid, const struct row *row)
 bool show_connections(void *context, const struct words *words UNUSED, struct text *out)
 {
     struct daemon *daemon = context;
-    struct census census = {0};
+    struct session_query query = {0};
     ARRAY_EACH (worker, daemon->workers) {
-        census.worker = &worker->context;
-        loop_call(&worker->loop, count_sessions, &census);
+        query.worker = &worker->context;
+        loop_call(&worker->loop, list_sessions, &query);
     }
     struct grid grid = {.alignment = "rlllrrr"};
     grid_add(&grid, "ID\tCLIENT\tLISTENER\tBACKEND\tAGE\tIN\tOUT");
-    for (size_t i = 0; i < census.rows.length / sizeof(struct row); i++)
-        add_row(&grid, (const struct row *)census.rows.data + i);
+    for (size_t i = 0; i < query.rows.length / sizeof(struct row); i++)
+        add_row(&grid, (const struct row *)query.rows.data + i);
     grid_finish(&grid, out);
-    if (census.left_out > 0)
-        text_printf(out, "and %zu more\n", census.left_out);
-    out->failed |= census.rows.failed;
-    text_free(&census.rows);
+    if (query.omitted > 0)
+        text_printf(out, "and %zu more\n", query.omitted);
+    out->failed |= query.rows.failed;
+    text_free(&query.rows);
     return true;
 }
 
 static void close_session(void *argument)
 {
-    struct census *census = argument;
-    LIST_EACH (node, &census->worker->sessions) {
+    struct session_query *query = argument;
+    LIST_EACH (node, &query->worker->sessions) {
         struct session *session = CONTAINER_OF(node, struct session, link);
         const struct conn *conn = session->kind->info(session).conn;
-        if (conn && id_of(session, conn) == census->id_to_close) {
+        if (conn && id_of(session, conn) == query->id_to_close) {
             session->kind->abort(session);
-            census->has_closed = true;
+            query->has_closed = true;
             return;
         }
     }
@@ -105,17 +105,17 @@ static void close_session(void *argument)
 bool close_connection(void *context, const struct words *words, struct text *out)
 {
     struct daemon *daemon = context;
-    struct census census = {0};
-    bool is_number = slice_to_number(slice_of(words->items[0]), &census.id_to_close);
+    struct session_query query = {0};
+    bool is_number = slice_to_number(slice_of(words->items[0]), &query.id_to_close);
     ARRAY_EACH (worker, daemon->workers) {
-        census.worker = &worker->context;
-        if (is_number && !census.has_closed)
-            loop_call(&worker->loop, close_session, &census);
+        query.worker = &worker->context;
+        if (is_number && !query.has_closed)
+            loop_call(&worker->loop, close_session, &query);
     }
-    text_add_string(out, census.has_closed
+    text_add_string(out, query.has_closed
                              ? "closed\n"
                              : "no open connection has that id; 'connections' lists them\n");
-    if (census.has_closed)
-        log_info("connection %" PRIu64 " was closed by command", census.id_to_close);
-    return census.has_closed;
+    if (query.has_closed)
+        log_info("connection %" PRIu64 " was closed by command", query.id_to_close);
+    return query.has_closed;
 }

@@ -32,8 +32,8 @@ static bool is_safe(const char *folder, bool to_serve)
     return found.st_uid == geteuid() || (!to_serve && strcmp(folder, SYSTEM_FOLDER) == 0);
 }
 
-static void consider(struct default_paths *paths, const char *folder, uint32_t fingerprint,
-                     bool to_serve)
+static void add_if_usable(struct default_paths *paths, const char *folder, uint32_t fingerprint,
+                          bool to_serve)
 {
     if (to_serve && paths->count == 0)
         (void)mkdir(folder, 0755); /* is_safe judges the outcome */
@@ -57,14 +57,14 @@ struct default_paths default_paths_find(const char *config_path, bool to_serve)
     char folder[PATH_MAX];
 
     if (geteuid() == 0)
-        consider(&paths, SYSTEM_FOLDER, fingerprint, to_serve);
+        add_if_usable(&paths, SYSTEM_FOLDER, fingerprint, to_serve);
     if (session_folder && session_folder[0] == '/') {
         snprintf(folder, sizeof folder, "%s/evenkeel", session_folder);
-        consider(&paths, folder, fingerprint, to_serve);
+        add_if_usable(&paths, folder, fingerprint, to_serve);
     }
     snprintf(folder, sizeof folder, "/tmp/evenkeel-%u", (unsigned)geteuid());
-    consider(&paths, folder, fingerprint, to_serve);
+    add_if_usable(&paths, folder, fingerprint, to_serve);
     if (geteuid() != 0)
-        consider(&paths, SYSTEM_FOLDER, fingerprint, to_serve);
+        add_if_usable(&paths, SYSTEM_FOLDER, fingerprint, to_serve);
     return paths;
 }

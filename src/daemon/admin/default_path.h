@@ -4,13 +4,13 @@
 
 #include "base/address.h"
 
-#define MOST_DEFAULT_FOLDERS 3
+#define MAX_DEFAULT_FOLDERS 3
 
 struct default_paths {
     struct {
         struct address shared;
         struct address own; /* named after one file, so that -c reaches no other file's daemon */
-    } items[MOST_DEFAULT_FOLDERS];
+    } items[MAX_DEFAULT_FOLDERS];
     size_t count;
 };
 

@@ -5,7 +5,7 @@
 #include "daemon/admin/commands.h"
 #include "observe/grid.h"
 
-#define MOST_SHOWN 20
+#define MAX_SHOWN 20
 
 static const struct limit *find_limit(const struct daemon *daemon, const char *name,
                                       struct text *out)
@@ -16,7 +16,7 @@ static const struct limit *find_limit(const struct daemon *daemon, const char *n
             return limit;
         suggestion_offer(&suggestion, limit->config->section.name);
     }
-    admin_say_unknown("limit", &suggestion, out);
+    admin_report_unknown("limit", &suggestion, out);
     return NULL;
 }
 
@@ -29,7 +29,7 @@ bool show_offenders(void *daemon, const struct words *words, struct text *out)
     size_t count = limiter_offenders(limit->state->limiter, offenders);
     struct grid grid = {.alignment = "rl"};
     grid_add(&grid, "REFUSED\tKEY");
-    for (const struct offender *each = offenders; each < offenders + MIN(count, MOST_SHOWN);
+    for (const struct offender *each = offenders; each < offenders + MIN(count, MAX_SHOWN);
          each++) {
         struct text key = {0};
         limit_format_key(limit, (struct slice){each->key, each->length}, each->fingerprint,
@@ -82,12 +82,12 @@ static void reset_by_fingerprint(struct reset *reset, uint64_t fingerprint)
 static void reset_by_text(struct reset *reset, struct slice text)
 {
     struct arena arena = {0};
-    struct address_key room;
+    struct address_key storage;
     struct network network;
     struct slice key = key_normalise(reset->limit->config->key.kind, text, &arena);
     reset_one(reset, key, limit_fingerprint(reset->limit, key));
     if (network_parse(text, &network)) {
-        key = limit_key_for_address(&network.first, &room);
+        key = limit_key_for_address(&network.first, &storage);
         reset_one(reset, key, limit_fingerprint(reset->limit, key));
     }
     arena_free(&arena);

@@ -15,22 +15,22 @@ static struct link_table *find_table(const struct daemon *daemon, const char *na
             return generation->links.items[i];
         suggestion_offer(&suggestion, declared);
     }
-    admin_say_unknown("link table", &suggestion, out);
+    admin_report_unknown("link table", &suggestion, out);
     return NULL;
 }
 
 /* A large import on a slow disk can outlast the watchdog. */
-static void show_life(void)
+static void feed_watchdog(void)
 {
     if (supervisor_watchdog_interval() != FOREVER)
         supervisor_notify("WATCHDOG=1");
 }
 
-static bool ask(const struct daemon *daemon, const char *name, link_action *action,
-                struct link_params params, struct text *out)
+static bool run_action(const struct daemon *daemon, const char *name, link_action *action,
+                       struct link_params params, struct text *out)
 {
     params.table = find_table(daemon, name, out);
-    return params.table && links_execute(action, &params, show_life, out);
+    return params.table && links_execute(action, &params, feed_watchdog, out);
 }
 
 /* Were the upgrade to fail, the old process would go on without knowing of the change. */
@@ -48,7 +48,8 @@ static bool put(const struct daemon *daemon, const struct words *words, link_act
     struct link_params params = {.code = slice_of(words->count > 2 ? words->items[2] : ""),
                                  .text = slice_of(words->items[1]),
                                  .may_replace = may_replace};
-    bool is_done = may_change(daemon, out) && ask(daemon, words->items[0], action, params, out);
+    bool is_done =
+        may_change(daemon, out) && run_action(daemon, words->items[0], action, params, out);
     if (action == links_import)
         malloc_trim(0);
     return is_done;
@@ -69,7 +70,7 @@ bool import_links(void *daemon, const struct words *words, struct text *out)
     return put(daemon, words, links_import, false, out);
 }
 
-bool import_over_links(void *daemon, const struct words *words, struct text *out)
+bool import_links_replacing(void *daemon, const struct words *words, struct text *out)
 {
     return put(daemon, words, links_import, true, out);
 }
@@ -77,15 +78,16 @@ bool import_over_links(void *daemon, const struct words *words, struct text *out
 bool remove_link(void *daemon, const struct words *words, struct text *out)
 {
     struct link_params params = {.code = slice_of(words->items[1])};
-    return may_change(daemon, out) && ask(daemon, words->items[0], links_remove, params, out);
+    return may_change(daemon, out) &&
+           run_action(daemon, words->items[0], links_remove, params, out);
 }
 
 bool list_links(void *daemon, const struct words *words, struct text *out)
 {
-    return ask(daemon, words->items[0], links_list, (struct link_params){0}, out);
+    return run_action(daemon, words->items[0], links_list, (struct link_params){0}, out);
 }
 
 bool export_links(void *daemon, const struct words *words, struct text *out)
 {
-    return ask(daemon, words->items[0], links_export, (struct link_params){0}, out);
+    return run_action(daemon, words->items[0], links_export, (struct link_params){0}, out);
 }

@@ -6,10 +6,10 @@
 
 #include "io/socket.h"
 
-#define TIME_FOR_A_CLIENT (10 * SECOND)
+#define CLIENT_TIMEOUT (10 * SECOND)
 #define ACCEPT_RETRY_DELAY (100 * MILLISECOND)
 
-struct client {
+struct admin_client {
     struct list link;
     struct admin_server *server;
     struct conn conn;
@@ -18,7 +18,7 @@ struct client {
     bool is_answered;
 };
 
-static void dismiss(struct client *client)
+static void close_client(struct admin_client *client)
 {
     list_remove(&client->link);
     client->server->client_count--;
@@ -28,46 +28,46 @@ static void dismiss(struct client *client)
     free(client);
 }
 
-static void answer_if_whole(struct client *client, bool is_all)
+static void answer_if_complete(struct admin_client *client, bool at_eof)
 {
     struct text reply = {0};
     client->is_answered =
-        admin_answer(&client->server->menu, text_slice(&client->request), is_all, &reply);
+        admin_answer(&client->server->api, text_slice(&client->request), at_eof, &reply);
     if (client->is_answered) {
         conn_write(&client->conn,
                    reply.failed ? slice_of(ADMIN_ERROR "out of memory\n") : text_slice(&reply));
         loop_refresh_time(client->conn.context->loop);
-        timer_start(&client->timer, TIME_FOR_A_CLIENT);
+        timer_start(&client->timer, CLIENT_TIMEOUT);
     }
     text_free(&reply);
 }
 
 static void on_client_ready(struct conn *conn)
 {
-    struct client *client = CONTAINER_OF(conn, struct client, conn);
+    struct admin_client *client = CONTAINER_OF(conn, struct admin_client, conn);
     char *buffer = conn->context->scratch;
     while (!client->is_answered && !client->request.failed) {
         ssize_t length = conn_read(conn, buffer, CONN_SCRATCH_SIZE);
         if (length < 0)
             break;
         text_add(&client->request, (struct slice){buffer, length});
-        answer_if_whole(client, length == CONN_EOF);
+        answer_if_complete(client, length == CONN_EOF);
     }
     if (conn->broken || client->request.failed || (client->is_answered && !conn_is_congested(conn)))
-        dismiss(client);
+        close_client(client);
 }
 
 static void on_client_timeout(struct timer *timer)
 {
-    dismiss(CONTAINER_OF(timer, struct client, timer));
+    close_client(CONTAINER_OF(timer, struct admin_client, timer));
 }
 
 /* The oldest makes room, so that stalled clients can never lock the operator out. */
-static void welcome(struct admin_server *server, int fd)
+static void add_client(struct admin_server *server, int fd)
 {
-    if (server->client_count == ADMIN_MOST_CLIENTS)
-        dismiss(CONTAINER_OF(server->clients.next, struct client, link));
-    struct client *client = calloc(1, sizeof *client);
+    if (server->client_count == ADMIN_MAX_CLIENTS)
+        close_client(CONTAINER_OF(server->clients.next, struct admin_client, link));
+    struct admin_client *client = calloc(1, sizeof *client);
     if (!client) {
         close(fd);
         return;
@@ -76,9 +76,9 @@ static void welcome(struct admin_server *server, int fd)
     server->client_count++;
     list_append(&server->clients, &client->link);
     timer_init(&client->timer, server->conns->loop, on_client_timeout);
-    timer_start(&client->timer, TIME_FOR_A_CLIENT);
+    timer_start(&client->timer, CLIENT_TIMEOUT);
     if (!conn_open(&client->conn, server->conns, fd, on_client_ready))
-        dismiss(client);
+        close_client(client);
 }
 
 static void on_readable(evutil_socket_t listening, short what UNUSED, void *argument)
@@ -86,7 +86,7 @@ static void on_readable(evutil_socket_t listening, short what UNUSED, void *argu
     struct admin_server *server = argument;
     int fd = accept4(listening, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd >= 0) {
-        welcome(server, fd);
+        add_client(server, fd);
     } else if (is_local_shortage(errno)) {
         event_del(&server->readable);
         timer_start(&server->pause, ACCEPT_RETRY_DELAY);
@@ -150,7 +150,7 @@ void admin_server_close(struct admin_server *server)
 {
     if (server->client_count > 0) { /* the list of one that never opened is not set up */
         LIST_EACH (node, &server->clients)
-            dismiss(CONTAINER_OF(node, struct client, link));
+            close_client(CONTAINER_OF(node, struct admin_client, link));
     }
     admin_server_stop_accepting(server);
 }

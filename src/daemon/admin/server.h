@@ -7,10 +7,10 @@
 #include "io/listen.h"
 #include "io/timer.h"
 
-#define ADMIN_MOST_CLIENTS 64
+#define ADMIN_MAX_CLIENTS 64
 
 struct admin_server {
-    struct admin_menu menu;
+    struct admin_api api;
     struct conn_context *conns;
     struct binding *binding; /* NULL while closed */
     struct event readable;

@@ -30,7 +30,7 @@ static const struct admin_command commands[] = {
     {"backend POOL NAME drain", "Send a backend no new clients", drain_backend},
     {"backend POOL NAME disable", "Nor those with its sticky cookie", disable_backend},
     {"backend POOL NAME enable", "Undo either", enable_backend},
-    {"backend POOL NAME weight N", "Override its weight; 'reset' undoes that", weigh_backend},
+    {"backend POOL NAME weight N", "Override its weight; 'reset' undoes that", set_backend_weight},
     {"backend POOL NAME active", "How much is in flight on it", show_in_flight},
     {"cache purge NAME KIND TEXT", "Remove objects, by url, prefix or tag", purge_cache},
     {"cache purge NAME all", "Or all of them", purge_cache},
@@ -44,7 +44,7 @@ static const struct admin_command commands[] = {
     {"link list NAME", "A table's links and their hits", list_links},
     {"link export NAME", "The same, as CSV", export_links},
     {"link import NAME BYTES", "Add the CSV that follows this line, all or none", import_links},
-    {"link import NAME replace BYTES", "Even over codes that are in use", import_over_links},
+    {"link import NAME replace BYTES", "Even over codes that are in use", import_links_replacing},
     {"connections", "The open connections", show_connections},
     {"connections close ID", "Reset one", close_connection},
     {"upgrade", "Hand over to the program now on disk", upgrade},
@@ -139,13 +139,13 @@ static bool open_socket(struct daemon *daemon, const struct admin_config *config
 bool stats_socket_open(struct daemon *daemon, const struct admin_config *config,
                        struct text *errors)
 {
-    struct admin_menu menu = {.pages = {pages, LENGTH_OF(pages)}, .context = daemon};
-    daemon->http = (struct admin_server){.menu = menu, .conns = &daemon->conns};
+    struct admin_api api = {.pages = {pages, LENGTH_OF(pages)}, .context = daemon};
+    daemon->http = (struct admin_server){.api = api, .conns = &daemon->conns};
     daemon->socket = daemon->http;
-    daemon->socket.menu.commands.items = commands;
-    daemon->socket.menu.commands.count = LENGTH_OF(commands);
+    daemon->socket.api.commands.items = commands;
+    daemon->socket.api.commands.count = LENGTH_OF(commands);
     daemon->shared_socket = daemon->socket;
-    daemon->http.menu.serves_name = serves_name;
+    daemon->http.api.serves_name = serves_name;
     daemon->is_http_on_loopback = address_is_loopback(&config->http.address);
     daemon->has_default_socket = !config->socket;
     daemon->admin_mode = config->mode;
