@@ -32,11 +32,12 @@ static enum exit_status backend(const struct invocation *invocation)
     bool stops_work = slice_is(action, "drain") || slice_is(action, "disable");
     if (count != (slice_is(action, "weight") ? 4 : 3) ||
         !(stops_work || slice_is(action, "enable") || slice_is(action, "weight")))
-        return misuse(invocation->command,
-                      "name the pool and the backend, and say drain, disable, enable or weight N");
+        return usage_error(
+            invocation->command,
+            "name the pool and the backend, and say drain, disable, enable or weight N");
     if (flag_value(invocation, "wait") && !stops_work)
-        return misuse(invocation->command, "--wait goes with drain or disable");
-    enum exit_status status = remote_pass_on(invocation);
+        return usage_error(invocation->command, "--wait goes with drain or disable");
+    enum exit_status status = remote_forward(invocation);
     return status == EXIT_DONE && flag_value(invocation, "wait") ? wait_until_idle(invocation)
                                                                  : status;
 }

@@ -20,14 +20,14 @@ static bool is_selector(const struct given_flag *given)
     return is_named(given, "url") || is_only_for_removal(given);
 }
 
-static bool suits(const struct given_flag *given, bool is_warming)
+static bool is_allowed(const struct given_flag *given, bool is_warming)
 {
     if (is_warming)
         return !is_only_for_removal(given);
     return is_selector(given) || is_named(given, "socket") || is_named(given, "config");
 }
 
-static bool is_whole_url(const char *typed)
+static bool is_absolute_url(const char *typed)
 {
     struct text url = {0};
     bool is_whole = url_resolve(slice_of(""), slice_of(typed), &url);
@@ -41,13 +41,14 @@ static enum exit_status check_flags(const struct invocation *invocation, const c
     const struct command *command = invocation->command;
     ARRAY_EACH (given, invocation->flags) {
         const char *name = given->flag->name;
-        if (!suits(given, strcmp(action, "warm") == 0))
-            return misuse(command, "--%s does not go with %s; leave it out", name, action);
+        if (!is_allowed(given, strcmp(action, "warm") == 0))
+            return usage_error(command, "--%s does not go with %s; leave it out", name, action);
         if (given->flag->value_name && given->value[0] == '\0')
-            return misuse(command, "--%s needs a value", name);
-        if ((is_named(given, "url") || is_named(given, "prefix")) && !is_whole_url(given->value))
-            return misuse(command, "--%s takes a whole URL, such as http://example.com/a, not '%s'",
-                          name, given->value);
+            return usage_error(command, "--%s needs a value", name);
+        if ((is_named(given, "url") || is_named(given, "prefix")) && !is_absolute_url(given->value))
+            return usage_error(command,
+                               "--%s takes a whole URL, such as http://example.com/a, not '%s'",
+                               name, given->value);
     }
     return EXIT_DONE;
 }
@@ -80,10 +81,11 @@ static enum exit_status purge_or_refresh(const struct invocation *invocation)
     ARRAY_EACH (given, invocation->flags)
         count += is_selector(given);
     if (count == 0)
-        return misuse(invocation->command, "say which objects: --url, --prefix, --tag or --all");
+        return usage_error(invocation->command,
+                           "say which objects: --url, --prefix, --tag or --all");
     if (count > 1 && flag_value(invocation, "all"))
-        return misuse(invocation->command,
-                      "--all takes every object; give it alone, or not at all");
+        return usage_error(invocation->command,
+                           "--all takes every object; give it alone, or not at all");
     ARRAY_EACH (given, invocation->flags) {
         if (is_selector(given) && remove_selected(invocation, given, count > 1) != EXIT_DONE)
             return EXIT_FAILED;
@@ -97,12 +99,12 @@ static enum exit_status cache(const struct invocation *invocation)
     const char *action = count > 0 ? invocation->operands.items[0] : "";
     bool is_warming = strcmp(action, "warm") == 0;
     if (!is_warming && strcmp(action, "purge") != 0 && strcmp(action, "refresh") != 0)
-        return misuse(invocation->command, "say what to do: purge, refresh or warm");
+        return usage_error(invocation->command, "say what to do: purge, refresh or warm");
     if (count == 1)
-        return misuse(invocation->command, "name the cache, as the file does under 'caches'");
+        return usage_error(invocation->command, "name the cache, as the file does under 'caches'");
     if (count > 2)
-        return misuse(invocation->command, "unexpected argument '%s'; a URL goes after --url",
-                      invocation->operands.items[2]);
+        return usage_error(invocation->command, "unexpected argument '%s'; a URL goes after --url",
+                           invocation->operands.items[2]);
     enum exit_status status = check_flags(invocation, action);
     if (status != EXIT_DONE)
         return status;

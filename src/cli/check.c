@@ -14,9 +14,10 @@ static void warn_of_unresolved(const struct pool_config *pool, const struct disc
         const struct dns_name *name =
             backend->address.host ? discovery_find(discovery, backend->address.host) : NULL;
         if (name && name->records.count == 0 && !name->is_ambiguous)
-            complain("warning: pool '%s': cannot resolve %s now (%s); it gets no traffic until it "
-                     "does",
-                     pool->section.name, name->text, name->error[0] ? name->error : "no answer");
+            print_error(
+                "warning: pool '%s': cannot resolve %s now (%s); it gets no traffic until it "
+                "does",
+                pool->section.name, name->text, name->error[0] ? name->error : "no answer");
     }
 }
 
@@ -25,20 +26,20 @@ static bool check_names(const struct config *config)
     struct discovery discovery;
     struct text errors = {0};
     discovery_init(&discovery);
-    bool ok = discovery_configure(&discovery, config) || complain("cannot set up the resolver");
+    bool ok = discovery_configure(&discovery, config) || print_error("cannot set up the resolver");
     discovery_settle(&discovery);
     ok &= discovery_check_pickers(&discovery, config, &errors);
     for (struct slice rest = text_slice(&errors); rest.length > 0;) {
         struct slice line = slice_split(&rest, '\n');
-        complain("%.*s", SLICE_ARGS(line));
+        print_error("%.*s", SLICE_ARGS(line));
     }
     ARRAY_EACH (pool, config->pools)
         warn_of_unresolved(pool, &discovery);
     const char *host = config->redis.address.host;
     const struct dns_name *redis = host ? discovery_find(&discovery, host) : NULL;
     if (redis && redis->records.count == 0)
-        complain("warning: redis: cannot resolve %s now (%s); it is down until it does", host,
-                 discovery_error(redis));
+        print_error("warning: redis: cannot resolve %s now (%s); it is down until it does", host,
+                    discovery_error(redis));
     text_free(&errors);
     discovery_finish(&discovery);
     return ok;

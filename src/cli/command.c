@@ -6,10 +6,10 @@
 
 #include "base/suggest.h"
 
-#define MOST_FLAGS 32
+#define MAX_FLAGS 32
 #define FIRST_LONG_CODE 256
 
-static void print_complaint(const char *format, va_list arguments)
+static void vprint_error(const char *format, va_list arguments)
 {
     struct text message = {0};
     struct text printable = {0};
@@ -20,11 +20,11 @@ static void print_complaint(const char *format, va_list arguments)
     text_free(&printable);
 }
 
-bool complain(const char *format, ...)
+bool print_error(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    print_complaint(format, arguments);
+    vprint_error(format, arguments);
     va_end(arguments);
     return false;
 }
@@ -33,16 +33,16 @@ enum exit_status fail(const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    print_complaint(format, arguments);
+    vprint_error(format, arguments);
     va_end(arguments);
     return EXIT_FAILED;
 }
 
-enum exit_status misuse(const struct command *command, const char *format, ...)
+enum exit_status usage_error(const struct command *command, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    print_complaint(format, arguments);
+    vprint_error(format, arguments);
     va_end(arguments);
     fprintf(stderr, "usage: evenkeel %s %s\n", command->name, command->synopsis);
     return EXIT_USAGE;
@@ -114,9 +114,9 @@ static enum exit_status print_help(const struct command *command)
     return EXIT_DONE;
 }
 
-struct grammar {
-    struct option options[MOST_FLAGS + 2];
-    char letters[2 * MOST_FLAGS + 3];
+struct getopt_spec {
+    struct option options[MAX_FLAGS + 2];
+    char letters[2 * MAX_FLAGS + 3];
 };
 
 static int code_of(const struct command *command, const struct flag *flag)
@@ -124,11 +124,11 @@ static int code_of(const struct command *command, const struct flag *flag)
     return flag->letter ? flag->letter : FIRST_LONG_CODE + (int)(flag - command->flags);
 }
 
-static struct grammar grammar_of(const struct command *command)
+static struct getopt_spec getopt_spec_of(const struct command *command)
 {
-    struct grammar grammar = {.options = {{"help", no_argument, NULL, 'h'}}, .letters = ":h"};
-    struct option *option = &grammar.options[1];
-    char *letter = grammar.letters + strlen(grammar.letters);
+    struct getopt_spec spec = {.options = {{"help", no_argument, NULL, 'h'}}, .letters = ":h"};
+    struct option *option = &spec.options[1];
+    char *letter = spec.letters + strlen(spec.letters);
     for (const struct flag *flag = command->flags; flag->name; flag++) {
         *option++ = (struct option){flag->name, flag->value_name ? required_argument : no_argument,
                                     NULL, code_of(command, flag)};
@@ -137,31 +137,31 @@ static struct grammar grammar_of(const struct command *command)
         if (flag->letter && flag->value_name)
             *letter++ = ':';
     }
-    return grammar;
+    return spec;
 }
 
 static enum exit_status reject_flag(const struct command *command, const char *word)
 {
     if (optopt > 0 && optopt < FIRST_LONG_CODE && strncmp(word, "--", 2) != 0)
-        return misuse(command, "unknown option '-%c'", optopt);
+        return usage_error(command, "unknown option '-%c'", optopt);
     struct suggestion suggestion = {.typed = word + strspn(word, "-")};
     for (const struct flag *flag = command->flags; flag->name; flag++)
         suggestion_offer(&suggestion, flag->name);
-    return suggestion.best
-               ? misuse(command, "unknown option '%s'; did you mean '--%s'?", word, suggestion.best)
-               : misuse(command, "unknown option '%s'", word);
+    return suggestion.best ? usage_error(command, "unknown option '%s'; did you mean '--%s'?", word,
+                                         suggestion.best)
+                           : usage_error(command, "unknown option '%s'", word);
 }
 
 static enum exit_status parse_and_run(struct invocation *invocation, int count, char **arguments)
 {
     const struct command *command = invocation->command;
-    struct grammar grammar = grammar_of(command);
+    struct getopt_spec spec = getopt_spec_of(command);
     for (int code;
-         (code = getopt_long(count, arguments, grammar.letters, grammar.options, NULL)) != -1;) {
+         (code = getopt_long(count, arguments, spec.letters, spec.options, NULL)) != -1;) {
         if (code == 'h')
             return print_help(command);
         if (code == ':')
-            return misuse(command, "%s needs a value", arguments[optind - 1]);
+            return usage_error(command, "%s needs a value", arguments[optind - 1]);
         const struct flag *flag = command->flags;
         while (flag->name && code_of(command, flag) != code)
             flag++;
@@ -173,9 +173,9 @@ static enum exit_status parse_and_run(struct invocation *invocation, int count, 
     invocation->operands.items = arguments + optind;
     invocation->operands.count = count - optind;
     if (command->needs_config && !flag_value(invocation, "config"))
-        return misuse(command, "name the configuration file with -c FILE");
+        return usage_error(command, "name the configuration file with -c FILE");
     if (!command->takes_operands && optind < count)
-        return misuse(command, "unexpected argument '%s'", arguments[optind]);
+        return usage_error(command, "unexpected argument '%s'", arguments[optind]);
     return command->run(invocation);
 }
 

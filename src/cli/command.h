@@ -52,9 +52,9 @@ enum exit_status command_run(const struct command *command, int count, char **ar
 const char *flag_value(const struct invocation *invocation, const char *name);
 
 /* These print one line to stderr, and return false or the status to exit with. */
-PRINTF_LIKE(1) bool complain(const char *format, ...);
+PRINTF_LIKE(1) bool print_error(const char *format, ...);
 PRINTF_LIKE(1) enum exit_status fail(const char *format, ...);
-PRINTF_LIKE(2) enum exit_status misuse(const struct command *command, const char *format, ...);
+PRINTF_LIKE(2) enum exit_status usage_error(const struct command *command, const char *format, ...);
 
 /* Prints the file's errors and warnings. */
 struct config *load_and_report(const char *path, enum config_purpose purpose);

@@ -4,8 +4,8 @@ static enum exit_status connections(const struct invocation *invocation)
 {
     size_t count = invocation->operands.count;
     if (count != 0 && (count != 2 || strcmp(invocation->operands.items[0], "close") != 0))
-        return misuse(invocation->command, "say nothing more for the list, or close ID");
-    return remote_pass_on(invocation);
+        return usage_error(invocation->command, "say nothing more for the list, or close ID");
+    return remote_forward(invocation);
 }
 
 const struct command connections_command = {

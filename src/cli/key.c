@@ -13,7 +13,7 @@
 static enum exit_status key(const struct invocation *invocation)
 {
     if (invocation->operands.count != 1)
-        return misuse(invocation->command, "name the application");
+        return usage_error(invocation->command, "name the application");
     unsigned char bytes[RANDOM_BYTES];
     if (getrandom(bytes, sizeof bytes, 0) != sizeof bytes)
         return fail("cannot get random bytes: %s", strerror(errno));

@@ -6,8 +6,8 @@ static enum exit_status limit(const struct invocation *invocation)
     size_t count = invocation->operands.count;
     if (!(count == 2 && strcmp(words[1], "top") == 0) &&
         !(count == 3 && strcmp(words[1], "reset") == 0))
-        return misuse(invocation->command, "name the limit, and then say top or reset KEY");
-    return remote_pass_on(invocation);
+        return usage_error(invocation->command, "name the limit, and then say top or reset KEY");
+    return remote_forward(invocation);
 }
 
 const struct command limit_command = {

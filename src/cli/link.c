@@ -26,39 +26,39 @@ static enum exit_status check_usage(const struct invocation *invocation)
     for (size_t i = 0; i < LENGTH_OF(verbs) && invocation->operands.count > 0; i++)
         verb = strcmp(invocation->operands.items[0], verbs[i].name) == 0 ? &verbs[i] : verb;
     if (!verb)
-        return misuse(command, "say add, list, remove, import or export");
+        return usage_error(command, "say add, list, remove, import or export");
     if (invocation->operands.count != verb->count + 1)
-        return misuse(command, "%s takes %s", verb->name, verb->operands);
+        return usage_error(command, "%s takes %s", verb->name, verb->operands);
     const char *code = flag_value(invocation, "code");
     if (code && (strcmp(verb->name, "add") != 0 || code[0] == '\0'))
-        return misuse(command, "--code goes with add, and is not empty");
+        return usage_error(command, "--code goes with add, and is not empty");
     if (code && !utf8_is_printable(slice_of(code)))
         return fail("the code '%s' has a control character or is not UTF-8; mend it", code);
     if (flag_value(invocation, "replace") && !code && strcmp(verb->name, "import") != 0)
-        return misuse(command, "--replace goes with add --code, or with import");
+        return usage_error(command, "--replace goes with add --code, or with import");
     return EXIT_DONE;
 }
 
-static enum exit_status read_sheet(const char *path, struct text *sheet)
+static enum exit_status read_csv(const char *path, struct text *csv)
 {
-    bool is_read = strcmp(path, "-") == 0 ? file_read_from(STDIN_FILENO, ADMIN_MAX_BODY, sheet)
-                                          : file_read(path, ADMIN_MAX_BODY, sheet);
+    bool is_read = strcmp(path, "-") == 0 ? file_read_from(STDIN_FILENO, ADMIN_MAX_BODY, csv)
+                                          : file_read(path, ADMIN_MAX_BODY, csv);
     if (!is_read && errno == EFBIG)
         return fail("%s is over %d MiB; import it in parts", path, ADMIN_MAX_BODY >> 20);
     if (!is_read)
         return fail("cannot read %s: %s", path, strerror(errno));
-    const char *fault = text_file_decode(sheet);
-    return fault ? fail("cannot read %s: %s", path, fault) : EXIT_DONE;
+    const char *problem = text_file_decode(csv);
+    return problem ? fail("cannot read %s: %s", path, problem) : EXIT_DONE;
 }
 
 /* The daemon gets the bytes and not the path, since its user may not be able to read the file. */
-static enum exit_status add_sheet(const char *path, struct text *request)
+static enum exit_status add_csv(const char *path, struct text *request)
 {
-    struct text sheet = {0};
-    enum exit_status status = read_sheet(path, &sheet);
-    text_printf(request, " %zu\n", sheet.length);
-    text_add(request, text_slice(&sheet));
-    text_free(&sheet);
+    struct text csv = {0};
+    enum exit_status status = read_csv(path, &csv);
+    text_printf(request, " %zu\n", csv.length);
+    text_add(request, text_slice(&csv));
+    text_free(&csv);
     return status;
 }
 
@@ -76,7 +76,7 @@ static enum exit_status compose(const struct invocation *invocation, struct text
     if (flag_value(invocation, "replace"))
         words_add(request, "replace");
     if (imports)
-        return add_sheet(words[2], request);
+        return add_csv(words[2], request);
     text_add_string(request, "\n");
     return EXIT_DONE;
 }
@@ -88,7 +88,7 @@ static enum exit_status edit_links(const struct invocation *invocation)
     if (status == EXIT_DONE)
         status = compose(invocation, &request);
     if (status == EXIT_DONE)
-        status = request.failed ? fail("out of memory") : remote_ask(invocation, request.data);
+        status = request.failed ? fail("out of memory") : remote_print(invocation, request.data);
     text_free(&request);
     return status;
 }

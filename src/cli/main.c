@@ -40,9 +40,9 @@ static enum exit_status run_named(int count, char **arguments)
         suggestion_offer(&suggestion, commands[i]->name);
     }
     if (suggestion.best)
-        complain("unknown command '%s'; did you mean '%s'?", arguments[0], suggestion.best);
+        print_error("unknown command '%s'; did you mean '%s'?", arguments[0], suggestion.best);
     else
-        complain("unknown command '%s'; 'evenkeel --help' lists them", arguments[0]);
+        print_error("unknown command '%s'; 'evenkeel --help' lists them", arguments[0]);
     return EXIT_USAGE;
 }
 

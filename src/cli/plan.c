@@ -21,14 +21,15 @@ static void keep_key(struct slice key, void *context)
 static bool read_key_file(const char *path, struct key_file *keys)
 {
     FILE *file = strcmp(path, "-") == 0 ? stdin : fopen(path, "re");
-    const char *fault = file ? file_read_lines(file, keep_key, keys) : strerror(errno);
-    bool is_read = !fault;
-    if (fault)
-        complain("cannot read the keys in %s: %s", path, fault);
+    const char *problem = file ? file_read_lines(file, keep_key, keys) : strerror(errno);
+    bool is_read = !problem;
+    if (problem)
+        print_error("cannot read the keys in %s: %s", path, problem);
     else if (keys->arena.failed || keys->slices.failed)
-        is_read = complain("out of memory");
+        is_read = print_error("out of memory");
     else if (keys->slices.length == 0)
-        is_read = complain("%s holds no keys; write one on each line, or leave out --keys", path);
+        is_read =
+            print_error("%s holds no keys; write one on each line, or leave out --keys", path);
     if (file && file != stdin)
         fclose(file);
     return is_read;
@@ -71,7 +72,8 @@ static enum exit_status compare(struct config *old, struct config *new, const sl
 static enum exit_status plan(const struct invocation *invocation)
 {
     if (invocation->operands.count != 2)
-        return misuse(invocation->command, "name two files: the one in force, and the new one");
+        return usage_error(invocation->command,
+                           "name two files: the one in force, and the new one");
     const char *key_path = flag_value(invocation, "keys");
     struct config *old = load_and_report(invocation->operands.items[0], CONFIG_TO_INSPECT);
     struct config *new = load_and_report(invocation->operands.items[1], CONFIG_TO_INSPECT);

@@ -2,7 +2,7 @@
 
 static enum exit_status reload(const struct invocation *invocation)
 {
-    return remote_ask(invocation, "reload\n");
+    return remote_print(invocation, "reload\n");
 }
 
 const struct command reload_command = {

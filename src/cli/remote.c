@@ -9,17 +9,17 @@
 #include "daemon/admin/default_path.h"
 #include "io/socket.h"
 
-#define PATIENCE_SECONDS 60
-#define POLL_PATIENCE_SECONDS 5
+#define REPLY_TIMEOUT_SECONDS 60
+#define POLL_TIMEOUT_SECONDS 5
 
 static int connect_to(const struct address *address, int seconds)
 {
-    struct timeval patience = {.tv_sec = seconds};
+    struct timeval timeout = {.tv_sec = seconds};
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0)
         return -1;
-    if (setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof patience) != 0 ||
-        setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof patience) != 0 ||
+    if (setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout) != 0 ||
+        setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) != 0 ||
         connect(fd, &address->any, address_length(address)) != 0)
         return socket_close_on_error(fd);
     return fd;
@@ -28,13 +28,13 @@ static int connect_to(const struct address *address, int seconds)
 static int connect_to_path(const char *path, struct address *found)
 {
     errno = ENAMETOOLONG;
-    int fd = address_from_path(found, path) ? connect_to(found, PATIENCE_SECONDS) : -1;
+    int fd = address_from_path(found, path) ? connect_to(found, REPLY_TIMEOUT_SECONDS) : -1;
     if (fd < 0)
-        complain("cannot reach a daemon at %s: %s; %s", path, socket_error_text(errno),
-                 errno == EACCES
-                     ? "run this as the daemon's user, or widen admin.mode"
-                     : "check that it is running, and if admin.socket has changed since it "
-                       "started, give the old path with -s");
+        print_error("cannot reach a daemon at %s: %s; %s", path, socket_error_text(errno),
+                    errno == EACCES
+                        ? "run this as the daemon's user, or widen admin.mode"
+                        : "check that it is running, and if admin.socket has changed since it "
+                          "started, give the old path with -s");
     return fd;
 }
 
@@ -45,27 +45,27 @@ static int connect_to_default(const char *config_path, struct address *found)
     for (size_t i = 0; i < paths.count && fd < 0; i++) {
         const struct address *address = config_path ? &paths.items[i].own : &paths.items[i].shared;
         *found = *address;
-        fd = connect_to(address, PATIENCE_SECONDS);
+        fd = connect_to(address, REPLY_TIMEOUT_SECONDS);
         if (fd < 0 && errno == EACCES)
             return connect_to_path(address->local.sun_path, found);
     }
     if (fd < 0 && config_path)
-        complain("no daemon is running %s; start one, or name a running one with -s SOCKET",
-                 config_path);
+        print_error("no daemon is running %s; start one, or name a running one with -s SOCKET",
+                    config_path);
     else if (fd < 0)
-        complain("no daemon answers at the default stats socket; start one, or name yours with "
-                 "-s SOCKET or -c FILE");
+        print_error("no daemon answers at the default stats socket; start one, or name yours with "
+                    "-s SOCKET or -c FILE");
     return fd;
 }
 
-static int connect_as_file_says(const char *config_path, struct address *found)
+static int connect_from_config(const char *config_path, struct address *found)
 {
     struct text path = {0};
     struct text messages = {0};
     int fd = -1;
     if (!config_find_admin_socket(config_path, &path, &messages)) {
         fputs(text_string(&messages), stderr);
-        complain("that file does not say where the daemon is; mend it, or use -s SOCKET");
+        print_error("that file does not say where the daemon is; mend it, or use -s SOCKET");
     } else {
         fd = path.length > 0 ? connect_to_path(path.data, found)
                              : connect_to_default(config_path, found);
@@ -75,7 +75,7 @@ static int connect_as_file_says(const char *config_path, struct address *found)
     return fd;
 }
 
-static bool converse(int fd, const char *line, struct text *reply)
+static bool send_and_receive(int fd, const char *line, struct text *reply)
 {
     size_t length = strlen(line);
     if (send(fd, line, length, MSG_NOSIGNAL) != (ssize_t)length || shutdown(fd, SHUT_WR) != 0)
@@ -90,7 +90,7 @@ static bool converse(int fd, const char *line, struct text *reply)
     return received == 0 && !reply->failed;
 }
 
-static enum exit_status judge_reply(struct slice reply)
+static enum exit_status check_reply(struct slice reply)
 {
     if (reply.length == 0)
         return fail("the daemon closed the connection without an answer; see its log");
@@ -100,18 +100,18 @@ static enum exit_status judge_reply(struct slice reply)
     return EXIT_FAILED;
 }
 
-static int connect_as_told(const struct invocation *invocation, struct address *found)
+static int connect_from_flags(const struct invocation *invocation, struct address *found)
 {
     const char *socket_path = flag_value(invocation, "socket");
     const char *config_path = flag_value(invocation, "config");
     return socket_path   ? connect_to_path(socket_path, found)
-           : config_path ? connect_as_file_says(config_path, found)
+           : config_path ? connect_from_config(config_path, found)
                          : connect_to_default(NULL, found);
 }
 
 bool remote_find(const struct invocation *invocation, struct address *found)
 {
-    int fd = connect_as_told(invocation, found);
+    int fd = connect_from_flags(invocation, found);
     if (fd >= 0)
         close(fd);
     return fd >= 0;
@@ -120,8 +120,8 @@ bool remote_find(const struct invocation *invocation, struct address *found)
 const char *remote_poll(const struct address *address, const char *line, struct text *reply)
 {
     text_clear(reply);
-    int fd = connect_to(address, POLL_PATIENCE_SECONDS);
-    bool is_whole = fd >= 0 && converse(fd, line, reply);
+    int fd = connect_to(address, POLL_TIMEOUT_SECONDS);
+    bool is_whole = fd >= 0 && send_and_receive(fd, line, reply);
     int error = errno;
     if (fd >= 0)
         close(fd);
@@ -136,20 +136,20 @@ enum exit_status remote_fetch(const struct invocation *invocation, const char *l
                               struct text *reply)
 {
     struct address address;
-    int fd = connect_as_told(invocation, &address);
+    int fd = connect_from_flags(invocation, &address);
     if (fd < 0)
         return EXIT_FAILED;
     text_clear(reply);
     enum exit_status status =
-        converse(fd, line, reply)
-            ? judge_reply(text_slice(reply))
+        send_and_receive(fd, line, reply)
+            ? check_reply(text_slice(reply))
             : fail("no whole answer came from the daemon: %s; see its log",
                    errno == EAGAIN ? "it was silent for a minute" : socket_error_text(errno));
     close(fd);
     return status;
 }
 
-enum exit_status remote_ask(const struct invocation *invocation, const char *line)
+enum exit_status remote_print(const struct invocation *invocation, const char *line)
 {
     struct text reply = {0};
     enum exit_status status = remote_fetch(invocation, line, &reply);
@@ -159,7 +159,7 @@ enum exit_status remote_ask(const struct invocation *invocation, const char *lin
     return status;
 }
 
-enum exit_status remote_pass_on(const struct invocation *invocation)
+enum exit_status remote_forward(const struct invocation *invocation)
 {
     struct text line = {0};
     text_add_string(&line, invocation->command->name);
@@ -167,7 +167,7 @@ enum exit_status remote_pass_on(const struct invocation *invocation)
         words_add(&line, *operand);
     text_add_string(&line, "\n");
     enum exit_status status =
-        line.failed ? fail("out of memory") : remote_ask(invocation, line.data);
+        line.failed ? fail("out of memory") : remote_print(invocation, line.data);
     text_free(&line);
     return status;
 }

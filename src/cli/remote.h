@@ -14,10 +14,10 @@ enum exit_status remote_fetch(const struct invocation *invocation, const char *l
                               struct text *reply);
 
 /* The same, but the result goes to stdout. */
-enum exit_status remote_ask(const struct invocation *invocation, const char *line);
+enum exit_status remote_print(const struct invocation *invocation, const char *line);
 
 /* The same, with the command's name and its operands for the line. */
-enum exit_status remote_pass_on(const struct invocation *invocation);
+enum exit_status remote_forward(const struct invocation *invocation);
 
 /* Where the daemon answers now. A failure goes to stderr. */
 bool remote_find(const struct invocation *invocation, struct address *found);

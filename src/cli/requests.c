@@ -7,7 +7,7 @@ static enum exit_status requests(const struct invocation *invocation)
     char line[32];
     snprintf(line, sizeof line, "requests%s%s\n", flag_value(invocation, "slow") ? " slow" : "",
              flag_value(invocation, "json") ? " json" : "");
-    return remote_ask(invocation, line);
+    return remote_print(invocation, line);
 }
 
 const struct command requests_command = {

@@ -3,13 +3,13 @@
 #include <math.h>
 #include <stdlib.h>
 
-struct reading {
+struct flag_parser {
     const struct invocation *invocation;
-    bool is_sound;
+    bool is_valid;
 };
 
-static double number_in(struct reading *parser, const char *flag, const char *text, double least,
-                        double most)
+static double number_in(struct flag_parser *parser, const char *flag, const char *text, double min,
+                        double max)
 {
     char *end;
     double number = strtod(text, &end);
@@ -17,79 +17,80 @@ static double number_in(struct reading *parser, const char *flag, const char *te
         number /= 100;
     else if (*end != '\0' || end == text)
         number = NAN;
-    if (number >= least && number <= most)
+    if (number >= min && number <= max)
         return number;
-    misuse(parser->invocation->command, "--%s takes a number from %g to %g, not '%s'", flag, least,
-           most, text);
-    parser->is_sound = false;
-    return least;
+    usage_error(parser->invocation->command, "--%s takes a number from %g to %g, not '%s'", flag,
+                min, max, text);
+    parser->is_valid = false;
+    return min;
 }
 
-static double number_of(struct reading *parser, const char *flag, double fallback, double least,
-                        double most)
+static double number_of(struct flag_parser *parser, const char *flag, double fallback, double min,
+                        double max)
 {
     const char *text = flag_value(parser->invocation, flag);
-    return text ? number_in(parser, flag, text, least, most) : fallback;
+    return text ? number_in(parser, flag, text, min, max) : fallback;
 }
 
-static nanos duration_of(struct reading *parser, const char *flag, nanos fallback, nanos least)
+static nanos duration_of(struct flag_parser *parser, const char *flag, nanos fallback, nanos min)
 {
     const char *text = flag_value(parser->invocation, flag);
     nanos duration = fallback;
     if (text &&
-        (!duration_parse(slice_of(text), &duration) || duration < least || duration > MINUTE)) {
-        misuse(parser->invocation->command, "--%s takes a time from %s to 1m, not '%s'", flag,
-               duration_format(least).string, text);
-        parser->is_sound = false;
+        (!duration_parse(slice_of(text), &duration) || duration < min || duration > MINUTE)) {
+        usage_error(parser->invocation->command, "--%s takes a time from %s to 1m, not '%s'", flag,
+                    duration_format(min).string, text);
+        parser->is_valid = false;
     }
     return duration;
 }
 
 /* WHO is a backend's name, or how many from the start of the list. */
-static bool is_meant(struct slice who, const struct pool_config *pool, size_t index)
+static bool selects_backend(struct slice selector, const struct pool_config *pool, size_t index)
 {
     uint64_t count;
-    if (slice_is(who, pool->backends.items[index].section.name))
+    if (slice_is(selector, pool->backends.items[index].section.name))
         return true;
-    if (!slice_to_number(who, &count) || index >= count)
+    if (!slice_to_number(selector, &count) || index >= count)
         return false;
     ARRAY_EACH (backend, pool->backends) {
-        if (slice_is(who, backend->section.name))
+        if (slice_is(selector, backend->section.name))
             return false;
     }
     return true;
 }
 
-static void read_trouble(struct reading *parser, const struct given_flag *given,
-                         const struct pool_config *pool, struct modelled_backend *backends)
+static void read_slow_or_failing(struct flag_parser *parser, const struct given_flag *given,
+                                 const struct pool_config *pool, struct modelled_backend *backends)
 {
     const char *flag = given->flag->name;
     const char *equals = strrchr(given->value, '=');
-    struct slice who = equals ? slice_between(given->value, equals) : slice_of(given->value);
+    struct slice selector = equals ? slice_between(given->value, equals) : slice_of(given->value);
     bool is_slow = strcmp(flag, "slow") == 0;
     double amount = is_slow ? number_in(parser, flag, equals ? equals + 1 : "10", 0.01, 1000)
                             : number_in(parser, flag, equals ? equals + 1 : "1", 0, 1);
-    bool is_found = slice_is(who, "0");
+    bool is_found = slice_is(selector, "0");
     for (size_t i = 0; i < pool->backends.count; i++) {
-        if (!is_meant(who, pool, i))
+        if (!selects_backend(selector, pool, i))
             continue;
         *(is_slow ? &backends[i].slowness : &backends[i].failure_rate) = amount;
         is_found = true;
     }
     if (!is_found)
-        misuse(parser->invocation->command, "--%s takes a backend's name or a count, not '%.*s'",
-               flag, SLICE_ARGS(who));
-    parser->is_sound &= is_found;
+        usage_error(parser->invocation->command,
+                    "--%s takes a backend's name or a count, not '%.*s'", flag,
+                    SLICE_ARGS(selector));
+    parser->is_valid &= is_found;
 }
 
-bool study_read(const struct invocation *invocation, const struct pool_config *pool,
-                struct modelled_backend *backends, struct study *study)
+bool simulate_options_read(const struct invocation *invocation, const struct pool_config *pool,
+                           struct modelled_backend *backends, struct simulate_options *options)
 {
-    struct reading parser = {invocation, true};
+    struct flag_parser parser = {invocation, true};
     const char *spread = flag_value(invocation, "spread");
     bool is_exponential = spread && strcmp(spread, "exponential") == 0;
-    study->balancers = (size_t)number_of(&parser, "balancers", 1, 1, 1000);
-    study->scenario = (struct scenario){
+    options->balancers = (size_t)number_of(&parser, "balancers", 1, 1, 1000);
+    options->scenario = (struct scenario){
         .requests = (size_t)number_of(&parser, "requests", 100000, 100, 5000000),
         .utilisation = number_of(&parser, "utilisation", 0.7, 0.01, 2),
         .slots = (unsigned)number_of(&parser, "slots", 4, 1, 1000),
@@ -104,7 +105,7 @@ bool study_read(const struct invocation *invocation, const struct pool_config *p
         backends[i] = (struct modelled_backend){.slowness = 1};
     ARRAY_EACH (given, invocation->flags) {
         if (strcmp(given->flag->name, "slow") == 0 || strcmp(given->flag->name, "failing") == 0)
-            read_trouble(&parser, given, pool, backends);
+            read_slow_or_failing(&parser, given, pool, backends);
     }
-    return parser.is_sound;
+    return parser.is_valid;
 }

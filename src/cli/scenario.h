@@ -4,11 +4,11 @@
 #include "cli/command.h"
 #include "cli/model/simulation.h"
 
-struct study {
+struct simulate_options {
     struct scenario scenario;
     size_t balancers;
 };
 
 /* False after saying which flag is wrong. `backends` has room for the pool's. */
-bool study_read(const struct invocation *invocation, const struct pool_config *pool,
-                struct modelled_backend *backends, struct study *study);
+bool simulate_options_read(const struct invocation *invocation, const struct pool_config *pool,
+                           struct modelled_backend *backends, struct simulate_options *options);

@@ -5,30 +5,31 @@
 #include "cli/scenario.h"
 #include "observe/grid.h"
 
-#define MOST_PICKERS 32
-#define LONGEST_BAR 30
+#define MAX_PICKERS 32
+#define MAX_BAR_WIDTH 30
 
-struct contest {
+struct picker_comparison {
     const struct invocation *invocation;
     const struct pool_config *pool;
-    struct study study;
+    struct simulate_options options;
     size_t count;
-    struct entrant {
+    struct picker_run {
         const struct picker_kind *kind;
-        struct outcome outcome;
-    } items[MOST_PICKERS];
+        struct simulation_result outcome;
+    } items[MAX_PICKERS];
 };
 
 /* A fresh copy of the file, with only this pool, under this picker. */
-static struct config *config_for(const struct contest *contest, const struct picker_kind *kind)
+static struct config *config_for(const struct picker_comparison *comparison,
+                                 const struct picker_kind *kind)
 {
     struct text messages = {0};
     struct config *config =
-        config_load(flag_value(contest->invocation, "config"), CONFIG_TO_INSPECT, &messages);
+        config_load(flag_value(comparison->invocation, "config"), CONFIG_TO_INSPECT, &messages);
     text_free(&messages);
     struct pool_config *pool =
-        config ? find_pool_or_report(config, contest->pool->section.name) : NULL;
-    if (!pool || pool->backends.count != contest->pool->backends.count) {
+        config ? find_pool_or_report(config, comparison->pool->section.name) : NULL;
+    if (!pool || pool->backends.count != comparison->pool->backends.count) {
         config_release(config);
         return NULL;
     }
@@ -45,16 +46,16 @@ static struct config *config_for(const struct contest *contest, const struct pic
     return config;
 }
 
-static bool run_entrant(const struct contest *contest, struct entrant *entrant)
+static bool simulate_picker(const struct picker_comparison *comparison, struct picker_run *run)
 {
-    size_t count = contest->study.balancers;
+    size_t count = comparison->options.balancers;
     struct model *models = calloc(count, sizeof *models);
     const struct pool **pools = calloc(count, sizeof(const struct pool *));
-    struct random random = {contest->study.scenario.seed};
+    struct random random = {comparison->options.scenario.seed};
     bool ok = models && pools;
     size_t started = 0;
     for (struct config *config; ok && started < count; started++) {
-        ok = (config = config_for(contest, entrant->kind)) != NULL;
+        ok = (config = config_for(comparison, run->kind)) != NULL;
         if (!ok)
             break;
         ok = model_start(&models[started], config, random_next(&random));
@@ -62,7 +63,7 @@ static bool run_entrant(const struct contest *contest, struct entrant *entrant)
         if (ok) /* real daemons are not in step */
             pools[started]->state->cursors[TIER_MAIN] = (uint32_t)random_next(&random);
     }
-    ok = ok && simulation_run(&contest->study.scenario, pools, count, &entrant->outcome);
+    ok = ok && simulation_run(&comparison->options.scenario, pools, count, &run->outcome);
     while (started > 0)
         model_finish(&models[--started]);
     free(models);
@@ -80,7 +81,7 @@ static bool is_named(const struct invocation *invocation, const char *name)
 }
 
 /* range needs ranges, and first is pointless without caps. */
-static bool suits(const struct pool_config *pool, const struct picker_kind *kind)
+static bool is_applicable(const struct pool_config *pool, const struct picker_kind *kind)
 {
     size_t total = 0;
     ARRAY_EACH (backend, pool->backends)
@@ -91,42 +92,43 @@ static bool suits(const struct pool_config *pool, const struct picker_kind *kind
            (kind == &first_picker && pool->backends.items[0].max_connections > 0);
 }
 
-static bool choose_entrants(struct contest *contest)
+static bool choose_pickers(struct picker_comparison *comparison)
 {
-    const struct invocation *invocation = contest->invocation;
+    const struct invocation *invocation = comparison->invocation;
     for (const struct picker_kind *const *each = picker_kinds; *each; each++) {
-        bool is_own = strcmp((*each)->name, contest->pool->balance->name) == 0;
-        const struct picker_kind *kind = is_own ? contest->pool->balance : *each;
-        if (suits(contest->pool, kind) &&
+        bool is_own = strcmp((*each)->name, comparison->pool->balance->name) == 0;
+        const struct picker_kind *kind = is_own ? comparison->pool->balance : *each;
+        if (is_applicable(comparison->pool, kind) &&
             (!flag_value(invocation, "picker") || is_named(invocation, kind->name)))
-            contest->items[contest->count++].kind = kind;
+            comparison->items[comparison->count++].kind = kind;
     }
     ARRAY_EACH (given, invocation->flags) {
-        bool is_entered = strcmp(given->flag->name, "picker") != 0;
-        ARRAY_EACH (entrant, *contest)
-            is_entered |= strcmp(entrant->kind->name, given->value) == 0;
-        if (is_entered)
+        bool is_chosen = strcmp(given->flag->name, "picker") != 0;
+        ARRAY_EACH (run, *comparison)
+            is_chosen |= strcmp(run->kind->name, given->value) == 0;
+        if (is_chosen)
             continue;
-        misuse(invocation->command,
-               "'%s' is no picker for this pool; leave out --picker to see them all", given->value);
+        usage_error(invocation->command,
+                    "'%s' is no picker for this pool; leave out --picker to see them all",
+                    given->value);
         return false;
     }
     return true;
 }
 
-static void write_json(const struct contest *contest, struct text *out)
+static void write_json(const struct picker_comparison *comparison, struct text *out)
 {
     struct json_writer json = {.out = out};
     json_open(&json, NULL, '{');
-    json_put_string(&json, "pool", contest->pool->section.name);
+    json_put_string(&json, "pool", comparison->pool->section.name);
     json_open(&json, "pickers", '{');
-    ARRAY_EACH (entrant, *contest) {
-        json_open(&json, entrant->kind->name, '{');
-        json_put_real(&json, "mean_ms", entrant->outcome.mean * 1e3);
-        json_put_real(&json, "p50_ms", entrant->outcome.p50 * 1e3);
-        json_put_real(&json, "p99_ms", entrant->outcome.p99 * 1e3);
-        json_put_real(&json, "imbalance", entrant->outcome.imbalance);
-        json_put_real(&json, "error_rate", entrant->outcome.error_rate);
+    ARRAY_EACH (run, *comparison) {
+        json_open(&json, run->kind->name, '{');
+        json_put_real(&json, "mean_ms", run->outcome.mean * 1e3);
+        json_put_real(&json, "p50_ms", run->outcome.p50 * 1e3);
+        json_put_real(&json, "p99_ms", run->outcome.p99 * 1e3);
+        json_put_real(&json, "imbalance", run->outcome.imbalance);
+        json_put_real(&json, "error_rate", run->outcome.error_rate);
         json_close(&json, '}');
     }
     json_close(&json, '}');
@@ -135,27 +137,27 @@ static void write_json(const struct contest *contest, struct text *out)
 }
 
 /* Bars stop at ten times the best, so that one overloaded backend does not flatten the rest. */
-static void write_table(const struct contest *contest, struct text *out)
+static void write_table(const struct picker_comparison *comparison, struct text *out)
 {
     double best = INFINITY;
     double worst = 0;
-    ARRAY_EACH (entrant, *contest) {
-        best = fmin(best, entrant->outcome.p99);
-        worst = fmax(worst, entrant->outcome.p99);
+    ARRAY_EACH (run, *comparison) {
+        best = fmin(best, run->outcome.p99);
+        worst = fmax(worst, run->outcome.p99);
     }
     double full = fmin(worst, 10 * best);
     struct grid grid = {.alignment = "lrrrrl"};
     grid_add(&grid, "PICKER\tP50 MS\tP99 MS\tIMBALANCE\tERRORS\tP99");
-    ARRAY_EACH (entrant, *contest) {
-        const struct outcome *outcome = &entrant->outcome;
-        char bar[LONGEST_BAR + 2] = "";
+    ARRAY_EACH (run, *comparison) {
+        const struct simulation_result *outcome = &run->outcome;
+        char bar[MAX_BAR_WIDTH + 2] = "";
         if (isnan(outcome->p99)) {
-            grid_add(&grid, "%s\t-\t-\t-\t100.00%%\t", entrant->kind->name);
+            grid_add(&grid, "%s\t-\t-\t-\t100.00%%\t", run->kind->name);
             continue;
         }
-        memset(bar, '#', (size_t)ceil(fmin(1, outcome->p99 / full) * LONGEST_BAR));
-        grid_add(&grid, "%s%s\t%.1f\t%.1f\t%.2f\t%.2f%%\t%s%s", entrant->kind->name,
-                 entrant->kind == contest->pool->balance ? " *" : "", outcome->p50 * 1e3,
+        memset(bar, '#', (size_t)ceil(fmin(1, outcome->p99 / full) * MAX_BAR_WIDTH));
+        grid_add(&grid, "%s%s\t%.1f\t%.1f\t%.2f\t%.2f%%\t%s%s", run->kind->name,
+                 run->kind == comparison->pool->balance ? " *" : "", outcome->p50 * 1e3,
                  outcome->p99 * 1e3, outcome->imbalance, outcome->error_rate * 100, bar,
                  outcome->p99 > full ? ">" : "");
     }
@@ -164,35 +166,35 @@ static void write_table(const struct contest *contest, struct text *out)
         out, "* is the pool's own. Imbalance is the most that a backend got, over its share.\n");
 }
 
-static enum exit_status hold_contest(const struct invocation *invocation, struct config *config)
+static enum exit_status compare_pickers(const struct invocation *invocation, struct config *config)
 {
-    struct contest contest = {
+    struct picker_comparison comparison = {
         invocation, find_pool_or_report(config, invocation->operands.items[0]), .count = 0};
-    if (!contest.pool)
+    if (!comparison.pool)
         return EXIT_FAILED;
     struct modelled_backend *backends =
-        arena_allocate(&config->arena, contest.pool->backends.count, sizeof *backends);
+        arena_allocate(&config->arena, comparison.pool->backends.count, sizeof *backends);
     if (!backends)
         return fail("out of memory");
-    if (!study_read(invocation, contest.pool, backends, &contest.study) ||
-        !choose_entrants(&contest))
+    if (!simulate_options_read(invocation, comparison.pool, backends, &comparison.options) ||
+        !choose_pickers(&comparison))
         return EXIT_USAGE;
-    ARRAY_EACH (entrant, contest) {
-        if (!run_entrant(&contest, entrant))
+    ARRAY_EACH (run, comparison) {
+        if (!simulate_picker(&comparison, run))
             return fail(
                 "memory ran out, or the file changed meanwhile; use fewer requests or balancers");
     }
     struct text out = {0};
-    (flag_value(invocation, "json") ? write_json : write_table)(&contest, &out);
+    (flag_value(invocation, "json") ? write_json : write_table)(&comparison, &out);
     return print_result(&out);
 }
 
 static enum exit_status simulate(const struct invocation *invocation)
 {
     if (invocation->operands.count != 1)
-        return misuse(invocation->command, "name one pool");
+        return usage_error(invocation->command, "name one pool");
     struct config *config = load_and_report(flag_value(invocation, "config"), CONFIG_TO_INSPECT);
-    enum exit_status status = config ? hold_contest(invocation, config) : EXIT_FAILED;
+    enum exit_status status = config ? compare_pickers(invocation, config) : EXIT_FAILED;
     config_release(config);
     return status;
 }

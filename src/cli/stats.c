@@ -8,7 +8,7 @@ static enum exit_status start_watching(const struct invocation *invocation, cons
     nanos interval = SECOND;
     if (given && (!duration_parse(slice_of(given), &interval) || interval < 50 * MILLISECOND ||
                   interval > HOUR))
-        return misuse(invocation->command, "--interval takes a duration from 50ms to 1h");
+        return usage_error(invocation->command, "--interval takes a duration from 50ms to 1h");
     struct address daemon;
     return remote_find(invocation, &daemon) ? watch_run(&daemon, raw_line, interval) : EXIT_FAILED;
 }
@@ -18,13 +18,13 @@ static enum exit_status stats(const struct invocation *invocation)
     bool as_json = flag_value(invocation, "json");
     bool as_prometheus = flag_value(invocation, "prometheus");
     if (as_json && as_prometheus)
-        return misuse(invocation->command, "choose one of --json and --prometheus");
+        return usage_error(invocation->command, "choose one of --json and --prometheus");
     const char *raw_line = as_json ? "stats json\n" : as_prometheus ? "metrics\n" : NULL;
     if (flag_value(invocation, "watch"))
         return start_watching(invocation, raw_line);
     if (flag_value(invocation, "interval"))
-        return misuse(invocation->command, "--interval needs --watch");
-    return remote_ask(invocation, raw_line ? raw_line : "stats\n");
+        return usage_error(invocation->command, "--interval needs --watch");
+    return remote_print(invocation, raw_line ? raw_line : "stats\n");
 }
 
 const struct command stats_command = {

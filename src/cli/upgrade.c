@@ -5,5 +5,5 @@ const struct command upgrade_command = {
     .synopsis = "[-s SOCKET | -c FILE]",
     .summary = "Make the running daemon hand over to the program now on disk",
     .flags = (const struct flag[]){REMOTE_FLAGS, {0}},
-    .run = remote_pass_on,
+    .run = remote_forward,
 };

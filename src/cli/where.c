@@ -2,9 +2,9 @@
 #include "cli/command.h"
 #include "cli/model/model.h"
 
-#define MOST_EXPLAINED 16
+#define MAX_EXPLAINED 16
 
-struct question {
+struct where_query {
     const struct pool *pool;
     bool wants_order;
 };
@@ -30,15 +30,15 @@ static bool mark_down(const struct pool *first, const char *name)
 /* Each is where the key goes once all those before it are down. */
 static void print_order(const struct pool *pool, struct slice key, struct endpoint *endpoint)
 {
-    struct endpoint *downed[MOST_EXPLAINED];
+    struct endpoint *downed[MAX_EXPLAINED];
     size_t count = 0;
-    while (endpoint && endpoint->verdict == VERDICT_UP && count < MOST_EXPLAINED) {
+    while (endpoint && endpoint->verdict == VERDICT_UP && count < MAX_EXPLAINED) {
         if (count > 0)
             printf("%s%s", count == 1 ? "\tthen " : ", ", endpoint->backend->record.name);
         model_set_verdict(downed[count++] = endpoint, VERDICT_DOWN);
         endpoint = model_place(pool, key);
     }
-    if (count == MOST_EXPLAINED && endpoint && endpoint->verdict == VERDICT_UP)
+    if (count == MAX_EXPLAINED && endpoint && endpoint->verdict == VERDICT_UP)
         fputs(", ...", stdout);
     if (count == 1)
         fputs("\tthen nowhere", stdout);
@@ -48,12 +48,12 @@ static void print_order(const struct pool *pool, struct slice key, struct endpoi
 
 static void place(struct slice key, void *context)
 {
-    const struct question *question = context;
-    struct endpoint *endpoint = model_place(question->pool, key);
+    const struct where_query *query = context;
+    struct endpoint *endpoint = model_place(query->pool, key);
     fwrite(key.data, 1, key.length, stdout);
     printf("\t%s", endpoint ? endpoint->backend->record.name : "-");
-    if (question->wants_order)
-        print_order(question->pool, key, endpoint);
+    if (query->wants_order)
+        print_order(query->pool, key, endpoint);
     putchar('\n');
 }
 
@@ -67,20 +67,20 @@ static enum exit_status answer(const struct pool *pool, const struct invocation 
         return fail("pool '%s' uses %s, which does not place by key; 'balance: ketama', jump and "
                     "rendezvous do",
                     pool->config->section.name, pool->config->balance->name);
-    struct question question = {pool, flag_value(invocation, "explain") != NULL};
-    const char *fault =
-        invocation->operands.count == 1 ? file_read_lines(stdin, place, &question) : NULL;
-    if (fault)
-        return fail("cannot read the keys: %s", fault);
+    struct where_query query = {pool, flag_value(invocation, "explain") != NULL};
+    const char *problem =
+        invocation->operands.count == 1 ? file_read_lines(stdin, place, &query) : NULL;
+    if (problem)
+        return fail("cannot read the keys: %s", problem);
     for (size_t i = 1; i < invocation->operands.count; i++)
-        place(slice_of(invocation->operands.items[i]), &question);
+        place(slice_of(invocation->operands.items[i]), &query);
     return EXIT_DONE;
 }
 
 static enum exit_status where(const struct invocation *invocation)
 {
     if (invocation->operands.count == 0)
-        return misuse(invocation->command, "name the pool");
+        return usage_error(invocation->command, "name the pool");
     const char *name = invocation->operands.items[0];
     struct config *config = load_and_report(flag_value(invocation, "config"), CONFIG_TO_INSPECT);
     if (!config || !find_pool_or_report(config, name)) {

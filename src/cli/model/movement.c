@@ -7,12 +7,12 @@
 #include "base/hash.h"
 #include "observe/grid.h"
 
-#define MOST_MADE_UP_KEYS 200000
-#define MOST_RENDEZVOUS_SCORES 200000000
+#define MAX_SYNTHETIC_KEYS 200000
+#define MAX_RENDEZVOUS_SCORES 200000000
 
 /* One backend on both sides of the change. A new name at the same address is the same one. */
 struct row {
-    const struct backend *members[2];
+    const struct backend *backends[2];
     uint64_t keys[2];
 };
 
@@ -32,11 +32,11 @@ static struct slice name_of(const struct backend *backend)
     return slice_of(backend->config->section.name);
 }
 
-static void file_row(struct movement *movement, struct row *row, int side,
-                     const struct backend *backend)
+static void add_to_row(struct movement *movement, struct row *row, int side,
+                       const struct backend *backend)
 {
     row = row ? row : &movement->rows.items[movement->rows.count++];
-    row->members[side] = backend;
+    row->backends[side] = backend;
     movement->arena.failed |= !table_put(&movement->rows_by_name[side], name_of(backend), row);
 }
 
@@ -44,21 +44,21 @@ static void pair_up(struct movement *movement)
 {
     struct table by_address = {0};
     ARRAY_EACH (backend, movement->pools[0]->backends) {
-        file_row(movement, NULL, 0, backend);
+        add_to_row(movement, NULL, 0, backend);
         movement->arena.failed |= !table_put(&by_address, slice_of(backend->config->address.text),
                                              &movement->rows.items[movement->rows.count - 1]);
     }
     ARRAY_EACH (backend, movement->pools[1]->backends) {
         struct row *row = table_get(&movement->rows_by_name[0], name_of(backend));
         if (row)
-            file_row(movement, row, 1, backend);
+            add_to_row(movement, row, 1, backend);
     }
     ARRAY_EACH (backend, movement->pools[1]->backends) {
         struct row *row = table_get(&by_address, slice_of(backend->config->address.text));
         if (table_get(&movement->rows_by_name[1], name_of(backend)))
             continue;
-        movement->has_renames |= row && !row->members[1];
-        file_row(movement, row && !row->members[1] ? row : NULL, 1, backend);
+        movement->has_renames |= row && !row->backends[1];
+        add_to_row(movement, row && !row->backends[1] ? row : NULL, 1, backend);
     }
     table_free(&by_address);
 }
@@ -112,13 +112,13 @@ static struct key_range span_of(const struct movement *movement)
     return span;
 }
 
-static void try_made_up_keys(struct movement *movement)
+static void try_synthetic_keys(struct movement *movement)
 {
     struct key_range span = span_of(movement);
-    uint64_t count = MIN(MOST_MADE_UP_KEYS, span.last - span.first + 1);
+    uint64_t count = MIN(MAX_SYNTHETIC_KEYS, span.last - span.first + 1);
     if (movement->pools[0]->config->balance == &rendezvous_picker ||
         movement->pools[1]->config->balance == &rendezvous_picker)
-        count = MIN(count, MOST_RENDEZVOUS_SCORES / movement->rows.count);
+        count = MIN(count, MAX_RENDEZVOUS_SCORES / movement->rows.count);
     uint64_t salt = changes_key(movement);
     for (uint64_t i = 0; i < count; i++) {
         uint64_t number =
@@ -137,10 +137,10 @@ static double share_of(const struct movement *movement, uint64_t keys)
     return (double)keys / (double)MAX(1, movement->keys);
 }
 
-static double due_of(const struct movement *movement, const struct row *row, int side)
+static double expected_weight(const struct movement *movement, const struct row *row, int side)
 {
     const struct picker_kind *kind = movement->pools[side]->config->balance;
-    const struct backend_config *backend = row->members[side] ? row->members[side]->config : NULL;
+    const struct backend_config *backend = row->backends[side] ? row->backends[side]->config : NULL;
     if (kind->has_no_shares)
         return (double)row->keys[side];
     if (!backend || backend->backup)
@@ -149,17 +149,17 @@ static double due_of(const struct movement *movement, const struct row *row, int
 }
 
 /* What backends must gain to reach the shares that their weights give them. */
-static double least_possible(const struct movement *movement)
+static double min_movement(const struct movement *movement)
 {
     double totals[2] = {0};
     ARRAY_EACH (row, movement->rows) {
-        totals[0] += due_of(movement, row, 0);
-        totals[1] += due_of(movement, row, 1);
+        totals[0] += expected_weight(movement, row, 0);
+        totals[1] += expected_weight(movement, row, 1);
     }
     double gains = 0;
     ARRAY_EACH (row, movement->rows)
-        gains += fmax(0, due_of(movement, row, 1) / fmax(1, totals[1]) -
-                             due_of(movement, row, 0) / fmax(1, totals[0]));
+        gains += fmax(0, expected_weight(movement, row, 1) / fmax(1, totals[1]) -
+                             expected_weight(movement, row, 0) / fmax(1, totals[0]));
     return gains;
 }
 
@@ -183,9 +183,9 @@ static void write_shares(const struct movement *movement, struct text *out)
     struct grid grid = {.alignment = "lrr"};
     grid_add(&grid, "BACKEND\tBEFORE\tAFTER");
     ARRAY_EACH (row, movement->rows) {
-        grid_add_text(&grid, row->members[row->members[1] != NULL]->config->section.name);
+        grid_add_text(&grid, row->backends[row->backends[1] != NULL]->config->section.name);
         for (int side = 0; side < 2; side++) {
-            if (row->members[side])
+            if (row->backends[side])
                 grid_add(&grid, "%.1f%%", 100 * share_of(movement, row->keys[side]));
             else
                 grid_add(&grid, "-");
@@ -201,14 +201,14 @@ static void write_report(const struct movement *movement, struct text *out)
 {
     const char *name = movement->pools[1]->config->section.name;
     double moved = share_of(movement, movement->moved);
-    double least = least_possible(movement);
+    double min = min_movement(movement);
     double noise = 0.02 + 2 / sqrt((double)MAX(1, movement->keys));
     text_printf(out,
                 "pool %s: %.1f%% of keys move (%" PRIu64 " of %" PRIu64
                 "); the least for an exact spread is %.1f%%\n",
-                name, 100 * moved, movement->moved, movement->keys, 100 * least);
+                name, 100 * moved, movement->moved, movement->keys, 100 * min);
     write_shares(movement, out);
-    if (moved > 1.5 * least + noise)
+    if (moved > 1.5 * min + noise)
         text_printf(out, "warning: pool %s moves far more keys than it needs to: %s\n", name,
                     advice_for(movement));
 }
@@ -223,7 +223,7 @@ void movement_report(const struct pool *before, const struct pool *after, const 
         ARRAY_EACH (key, *keys)
             try_key(&movement, *key, *key);
         if (keys->count == 0)
-            try_made_up_keys(&movement);
+            try_synthetic_keys(&movement);
         write_report(&movement, out);
     }
     out->failed |= movement.arena.failed;

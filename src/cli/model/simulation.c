@@ -13,7 +13,7 @@
 #define KEYS 100000
 #define TIME_TO_FAIL (100 * MICROSECOND)
 
-struct station {
+struct simulated_backend {
     nanos *free_at; /* of each slot */
     double mean_time;
     unsigned in_system;
@@ -27,7 +27,7 @@ struct simulation {
     size_t balancer_count;
     struct loop clock;
     struct random random;
-    struct station *stations;
+    struct simulated_backend *backends;
     uint64_t *key_edges;
     double arrivals_per_nanosecond;
     struct timer arrival;
@@ -48,7 +48,7 @@ struct job {
     nanos arrived_at;
     nanos sent_at;
     struct lease lease;
-    struct station *station;
+    struct simulated_backend *backend;
     bool fails;
 };
 
@@ -82,16 +82,16 @@ static bool is_measured(const struct simulation *simulation, const struct job *j
 static void serve(struct simulation *simulation, struct job *job, size_t index)
 {
     nanos now = loop_now(&simulation->clock);
-    struct station *station = job->station = &simulation->stations[index];
-    station->in_system++;
-    station->picks += is_measured(simulation, job);
+    struct simulated_backend *backend = job->backend = &simulation->backends[index];
+    backend->in_system++;
+    backend->picks += is_measured(simulation, job);
     job->sent_at = now;
     job->fails = draw_fraction(simulation) < simulation->scenario->backends[index].failure_rate;
-    nanos *soonest = station->free_at;
+    nanos *soonest = backend->free_at;
     for (unsigned slot = 1; slot < simulation->scenario->slots; slot++)
-        soonest = station->free_at[slot] < *soonest ? &station->free_at[slot] : soonest;
+        soonest = backend->free_at[slot] < *soonest ? &backend->free_at[slot] : soonest;
     if (!job->fails)
-        *soonest = MAX(*soonest, now) + (nanos)(draw_work(simulation) * station->mean_time);
+        *soonest = MAX(*soonest, now) + (nanos)(draw_work(simulation) * backend->mean_time);
     timer_start(&job->timer, job->fails ? TIME_TO_FAIL : *soonest - now);
 }
 
@@ -125,7 +125,7 @@ static void on_answer(struct timer *timer)
     struct simulation *simulation = simulation_of(timer);
     struct job *job = CONTAINER_OF(timer, struct job, timer);
     nanos now = loop_now(timer->loop);
-    job->station->in_system--;
+    job->backend->in_system--;
     lease_report(&job->lease, job->fails ? OUTCOME_FAILED : OUTCOME_SERVED, now - job->sent_at,
                  "status 503", now);
     lease_release(&job->lease, now);
@@ -177,7 +177,7 @@ static void on_report(struct timer *timer)
         const struct pool *pool = simulation->balancers[b];
         for (size_t i = 0; i < pool->backends.count; i++) {
             load_record_report(pool->backends.items[i].endpoint, &health,
-                               simulation->stations[i].in_system, loop_now(timer->loop));
+                               simulation->backends[i].in_system, loop_now(timer->loop));
             load_update_average(pool->state, loop_now(timer->loop));
         }
     }
@@ -199,7 +199,7 @@ static double total_weight(const struct pool *pool)
 }
 
 /* A backend is as quick as its weight says. */
-static void build_stations(struct simulation *simulation)
+static void build_backends(struct simulation *simulation)
 {
     const struct scenario *scenario = simulation->scenario;
     const struct pool *pool = simulation->balancers[0];
@@ -209,12 +209,12 @@ static void build_stations(struct simulation *simulation)
     double average = fmax(1, total_weight(pool)) / fmax(1, weighted);
     double capacity = 0;
     for (size_t i = 0; i < pool->backends.count; i++) {
-        struct station *station = &simulation->stations[i];
-        station->free_at = arena_allocate(&simulation->arena, scenario->slots, sizeof(nanos));
-        station->mean_time = (double)scenario->service_time * scenario->backends[i].slowness *
+        struct simulated_backend *backend = &simulation->backends[i];
+        backend->free_at = arena_allocate(&simulation->arena, scenario->slots, sizeof(nanos));
+        backend->mean_time = (double)scenario->service_time * scenario->backends[i].slowness *
                              average / MAX(1, pool->backends.items[i].config->weight);
         if (weight_at(pool, i) > 0 && scenario->backends[i].failure_rate < 1)
-            capacity += scenario->slots / station->mean_time;
+            capacity += scenario->slots / backend->mean_time;
     }
     simulation->arrivals_per_nanosecond =
         scenario->utilisation * (capacity > 0 ? capacity : 1 / (double)scenario->service_time);
@@ -224,8 +224,8 @@ static bool set_up(struct simulation *simulation)
 {
     const struct scenario *scenario = simulation->scenario;
     struct arena *arena = &simulation->arena;
-    simulation->stations =
-        arena_allocate(arena, simulation->balancers[0]->backends.count, sizeof(struct station));
+    simulation->backends = arena_allocate(arena, simulation->balancers[0]->backends.count,
+                                          sizeof(struct simulated_backend));
     simulation->jobs = arena_allocate(arena, scenario->requests, sizeof(struct job));
     simulation->key_edges = arena_allocate(arena, KEYS, sizeof(uint64_t));
     if (!ARENA_ARRAY(arena, simulation->latencies, scenario->requests) || arena->failed)
@@ -234,7 +234,7 @@ static bool set_up(struct simulation *simulation)
     for (size_t rank = 0; rank < KEYS; rank++)
         simulation->key_edges[rank] = total +=
             (uint64_t)(1e13 / pow((double)rank + 1, scenario->skew));
-    build_stations(simulation);
+    build_backends(simulation);
     list_init(&simulation->waiting);
     timer_init(&simulation->arrival, &simulation->clock, on_arrival);
     timer_init(&simulation->report, &simulation->clock, on_report);
@@ -249,17 +249,18 @@ static int ascending(const void *left, const void *right)
            (*(const double *)left < *(const double *)right);
 }
 
-static struct outcome sum_up(struct simulation *simulation)
+static struct simulation_result summarise(struct simulation *simulation)
 {
     const struct pool *pool = simulation->balancers[0];
     double *latencies = simulation->latencies.items;
     size_t served = simulation->latencies.count;
     double measured = (double)MAX(1, served + simulation->errors);
-    struct outcome outcome = {NAN, NAN, NAN, .error_rate = (double)simulation->errors / measured};
+    struct simulation_result outcome = {NAN, NAN, NAN,
+                                        .error_rate = (double)simulation->errors / measured};
     double total = total_weight(pool);
     for (size_t i = 0; i < pool->backends.count; i++) {
         if (weight_at(pool, i) > 0)
-            outcome.imbalance = fmax(outcome.imbalance, (double)simulation->stations[i].picks /
+            outcome.imbalance = fmax(outcome.imbalance, (double)simulation->backends[i].picks /
                                                             measured * total / weight_at(pool, i));
     }
     if (served == 0)
@@ -274,7 +275,7 @@ static struct outcome sum_up(struct simulation *simulation)
 }
 
 bool simulation_run(const struct scenario *scenario, const struct pool *const *balancers,
-                    size_t count, struct outcome *outcome)
+                    size_t count, struct simulation_result *outcome)
 {
     struct simulation simulation = {scenario, balancers, count, .clock.turn_time = HOUR,
                                     .random.state = scenario->seed};
@@ -284,7 +285,7 @@ bool simulation_run(const struct scenario *scenario, const struct pool *const *b
         timers_run(&simulation.clock);
     }
     if (is_ready)
-        *outcome = sum_up(&simulation);
+        *outcome = summarise(&simulation);
     arena_free(&simulation.arena);
     return is_ready;
 }

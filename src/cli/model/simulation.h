@@ -21,7 +21,7 @@ struct scenario {
     const struct modelled_backend *backends; /* in listed order */
 };
 
-struct outcome {
+struct simulation_result {
     double mean; /* seconds, like the next two, and NAN if nothing was served */
     double p50;
     double p99;
@@ -31,4 +31,4 @@ struct outcome {
 
 /* `balancers` are copies of one pool, each in a model of its own. False without memory. */
 bool simulation_run(const struct scenario *scenario, const struct pool *const *balancers,
-                    size_t count, struct outcome *outcome);
+                    size_t count, struct simulation_result *outcome);

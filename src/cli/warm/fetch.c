@@ -153,11 +153,11 @@ static const char *read_body(struct transfer *transfer, struct http_body body)
 }
 
 /* Some origins compress even when they are not asked to. */
-static const char *unpack(struct fetched *result, size_t most)
+static const char *unpack(struct fetched *result, size_t max)
 {
     struct text packed = result->body;
     result->body = (struct text){0};
-    enum gunzip_status status = gunzip(text_slice(&packed), most, &result->body);
+    enum gunzip_status status = gunzip(text_slice(&packed), max, &result->body);
     text_free(&packed);
     result->is_cut |= status == GUNZIP_TOO_LARGE;
     return status == GUNZIP_DONE || result->is_cut ? NULL : "its gzip is damaged; check the origin";
@@ -180,7 +180,7 @@ static const char *read_response(struct transfer *transfer)
     return transfer->result->body.failed ? "out of memory" : problem;
 }
 
-static const char *converse(struct transfer *transfer, const struct url *url)
+static const char *send_and_receive(struct transfer *transfer, const struct url *url)
 {
     struct fetcher *fetcher = transfer->fetcher;
     struct text request = {0};
@@ -218,7 +218,7 @@ static void send_through(struct transfer *transfer, const struct warm_entrance *
                     entrance->listener, address_format(&entrance->address).string, problem);
         return;
     }
-    problem = converse(transfer, url);
+    problem = send_and_receive(transfer, url);
     /* The daemon may have closed the connection while it was idle. */
     if (problem && is_reused && !transfer->has_begun && clock_now() < wire->deadline &&
         !wire_is_interrupted())

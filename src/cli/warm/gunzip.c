@@ -5,7 +5,7 @@
 
 #define WITH_GZIP_HEADER 16
 
-static enum gunzip_status unpack(z_stream *stream, size_t most, struct text *out)
+static enum gunzip_status unpack(z_stream *stream, size_t max, struct text *out)
 {
     for (;;) {
         char buffer[16384];
@@ -13,7 +13,7 @@ static enum gunzip_status unpack(z_stream *stream, size_t most, struct text *out
         stream->avail_out = sizeof buffer;
         int result = inflate(stream, Z_NO_FLUSH);
         text_add(out, (struct slice){buffer, sizeof buffer - stream->avail_out});
-        if (out->failed || out->length > most)
+        if (out->failed || out->length > max)
             return GUNZIP_TOO_LARGE;
         /* A file may be several members, end to end. */
         if (result == Z_STREAM_END) {
@@ -26,13 +26,13 @@ static enum gunzip_status unpack(z_stream *stream, size_t most, struct text *out
     }
 }
 
-enum gunzip_status gunzip(struct slice packed, size_t most, struct text *out)
+enum gunzip_status gunzip(struct slice packed, size_t max, struct text *out)
 {
     z_stream stream = {.next_in = (Bytef *)packed.data, .avail_in = packed.length};
     if (packed.length > UINT_MAX || inflateInit2(&stream, MAX_WBITS + WITH_GZIP_HEADER) != Z_OK)
         return GUNZIP_TOO_LARGE;
-    enum gunzip_status status = unpack(&stream, most, out);
+    enum gunzip_status status = unpack(&stream, max, out);
     inflateEnd(&stream);
-    text_truncate(out, most);
+    text_truncate(out, max);
     return status;
 }

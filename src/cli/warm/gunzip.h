@@ -15,4 +15,4 @@ static inline bool is_gzip(struct slice bytes)
 }
 
 /* Whatever the status, `out` has what could be unpacked, up to `most` bytes. */
-enum gunzip_status gunzip(struct slice packed, size_t most, struct text *out);
+enum gunzip_status gunzip(struct slice packed, size_t max, struct text *out);

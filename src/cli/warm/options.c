@@ -13,13 +13,13 @@ static const char *value_or(const struct invocation *invocation, const char *fla
 }
 
 static bool read_count(const struct invocation *invocation, const char *flag, unsigned least,
-                       unsigned most, uint64_t *count)
+                       unsigned max, uint64_t *count)
 {
     const char *text = flag_value(invocation, flag);
-    if (!text || (slice_to_number(slice_of(text), count) && *count >= least && *count <= most))
+    if (!text || (slice_to_number(slice_of(text), count) && *count >= least && *count <= max))
         return true;
-    misuse(invocation->command, "--%s takes a number from %u to %u, not '%s'", flag, least, most,
-           text);
+    usage_error(invocation->command, "--%s takes a number from %u to %u, not '%s'", flag, least,
+                max, text);
     return false;
 }
 
@@ -33,8 +33,8 @@ static bool read_rate(const struct invocation *invocation, nanos *interval)
         *interval = rate.period / (nanos)rate.count;
         return true;
     }
-    misuse(invocation->command, "--rate takes a rate such as 10/s or 600/m, or off, not '%s'",
-           text);
+    usage_error(invocation->command, "--rate takes a rate such as 10/s or 600/m, or off, not '%s'",
+                text);
     return false;
 }
 
@@ -44,7 +44,7 @@ static bool read_timeout(const struct invocation *invocation, nanos *timeout)
     *timeout = FOREVER;
     if (strcmp(text, "off") == 0 || (duration_parse(slice_of(text), timeout) && *timeout > 0))
         return true;
-    misuse(invocation->command, "--timeout takes a time such as 30s, or off, not '%s'", text);
+    usage_error(invocation->command, "--timeout takes a time such as 30s, or off, not '%s'", text);
     return false;
 }
 
@@ -55,8 +55,9 @@ static bool read_encodings(struct crawl *crawl, const struct invocation *invocat
             continue;
         if (crawl->encodings.count == MOST_ENCODINGS ||
             http_value_length(slice_of(given->value)) != strlen(given->value)) {
-            misuse(invocation->command,
-                   "--encoding takes a list such as 'gzip, br', up to %d times", MOST_ENCODINGS);
+            usage_error(invocation->command,
+                        "--encoding takes a list such as 'gzip, br', up to %d times",
+                        MOST_ENCODINGS);
             return false;
         }
         crawl->encodings.items[crawl->encodings.count++] = given->value;

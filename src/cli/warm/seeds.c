@@ -24,17 +24,17 @@ struct seeding {
 /* A URL with a tab, or in another encoding than UTF-8, would resolve to the wrong page. */
 static bool read_url(struct seeding *seeding, struct slice typed)
 {
-    const char *fault = NULL;
+    const char *problem = NULL;
     if (!utf8_is_valid(typed))
-        fault = "it is not UTF-8; save the file as UTF-8";
+        problem = "it is not UTF-8; save the file as UTF-8";
     else if (memchr(typed.data, '\t', typed.length))
-        fault = "it has a tab; keep only the column of URLs";
+        problem = "it has a tab; keep only the column of URLs";
     else if (!url_resolve(slice_of(""), typed, &seeding->url))
-        fault = "it is not a whole URL; write it as http://example.com/a";
+        problem = "it is not a whole URL; write it as http://example.com/a";
     typed.length = MIN(typed.length, 200);
-    if (fault)
-        crawl_fail(seeding->crawl, typed, seeding->source, fault);
-    return !fault;
+    if (problem)
+        crawl_fail(seeding->crawl, typed, seeding->source, problem);
+    return !problem;
 }
 
 static void take_entry(enum sitemap_entry kind, struct slice location, void *context)
@@ -136,10 +136,10 @@ static void read_flag(struct seeding *seeding, const struct given_flag *given)
 void crawl_seed(struct crawl *crawl, const struct invocation *invocation)
 {
     struct seeding seeding = {crawl, .sitemaps.most = MOST_SITEMAPS, .source = SLICE("stdin")};
-    const char *fault =
+    const char *problem =
         crawl_reads_stdin(invocation) ? file_read_lines(stdin, take_line, &seeding) : NULL;
-    if (fault)
-        crawl_fail(crawl, seeding.source, slice_of(""), fault);
+    if (problem)
+        crawl_fail(crawl, seeding.source, slice_of(""), problem);
     ARRAY_EACH (given, invocation->flags)
         read_flag(&seeding, given);
     /* Not sooner, or a signal could not end a wait for input. */

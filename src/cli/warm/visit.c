@@ -15,9 +15,9 @@ void crawl_fail(struct crawl *crawl, struct slice what, struct slice found_on, c
     progress_erase(&crawl->progress);
     crawl->progress.counts[WARM_FAILED]++;
     if (found_on.length > 0)
-        complain("%.*s (from %.*s): %s", SLICE_ARGS(what), SLICE_ARGS(found_on), why);
+        print_error("%.*s (from %.*s): %s", SLICE_ARGS(what), SLICE_ARGS(found_on), why);
     else
-        complain("%.*s: %s", SLICE_ARGS(what), why);
+        print_error("%.*s: %s", SLICE_ARGS(what), why);
 }
 
 static void fail_page(const struct visit *visit, const char *why)
@@ -95,8 +95,8 @@ static const struct page *follow(const struct visit *visit, struct slice locatio
         return frontier_redirect(&crawl->frontier, location, visit->page);
     if (visit->page->depth == 0) {
         progress_erase(&crawl->progress);
-        complain("%.*s redirects off the site, to %.*s; to warm that, give it with --url",
-                 SLICE_ARGS(visit->page->url), SLICE_ARGS(location));
+        print_error("%.*s redirects off the site, to %.*s; to warm that, give it with --url",
+                    SLICE_ARGS(visit->page->url), SLICE_ARGS(location));
     }
     return NULL;
 }

@@ -15,7 +15,7 @@ static enum exit_status conclude(struct crawl *crawl)
     if (crawl_has_stopped(crawl))
         return fail("stopped early; run it again to warm the rest");
     if (crawl->frontier.has_overflowed)
-        complain("stopped after %zu URLs; raise --max-pages for the rest", crawl->frontier.most);
+        print_error("stopped after %zu URLs; raise --max-pages for the rest", crawl->frontier.most);
     if (counts[WARM_FAILED] > 0)
         return EXIT_FAILED;
     if (crawl->frontier.taken == 0)
@@ -42,7 +42,8 @@ enum exit_status warm(const struct invocation *invocation)
     if (!crawl_read_options(&crawl, invocation))
         return EXIT_USAGE;
     if (crawl_reads_stdin(invocation) && isatty(STDIN_FILENO))
-        return misuse(invocation->command, "say where to start: --url, --sitemap or URLs on stdin");
+        return usage_error(invocation->command,
+                           "say where to start: --url, --sitemap or URLs on stdin");
     enum exit_status status =
         entrances_find(&crawl.fetcher.entrances, invocation, crawl.fetcher.cache);
     if (status == EXIT_DONE)

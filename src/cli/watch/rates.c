@@ -4,10 +4,10 @@
 
 #include "observe/histogram.h"
 
-static struct watch_entry entry_at(json_t *object, void *place)
+static struct watch_entry entry_at(json_t *object, void *iterator)
 {
-    return (struct watch_entry){json_object_iter_key(place), json_object_iter_value(place), object,
-                                place};
+    return (struct watch_entry){json_object_iter_key(iterator), json_object_iter_value(iterator),
+                                object, iterator};
 }
 
 struct watch_entry first_entry(json_t *object)
@@ -17,7 +17,7 @@ struct watch_entry first_entry(json_t *object)
 
 void next_entry(struct watch_entry *entry)
 {
-    *entry = entry_at(entry->object, json_object_iter_next(entry->object, entry->place));
+    *entry = entry_at(entry->object, json_object_iter_next(entry->object, entry->iterator));
 }
 
 double number_at(const json_t *object, const char *key)

@@ -17,7 +17,7 @@ struct watch_entry {
     const char *name;
     json_t *value;
     json_t *object;
-    void *place;
+    void *iterator;
 };
 
 struct watch_entry first_entry(json_t *object);

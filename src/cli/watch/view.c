@@ -8,7 +8,7 @@
 #include "cli/watch/rates.h"
 #include "observe/grid.h"
 
-#define MOST_EVENTS 5
+#define MAX_EVENTS 5
 
 /* A listener, backend or limit. */
 struct row {
@@ -17,13 +17,13 @@ struct row {
     const json_t *subject;
     double pool_traffic;
     int urgency; /* 0 when all is well */
-    size_t place;
+    size_t position;
 };
 
 struct column {
     const char *heading;
     char alignment;
-    size_t least_width; /* of a view that has room for it */
+    size_t min_width; /* of a view that has room for it */
     void (*add)(struct grid *grid, const struct row *row, const char *key);
     const char *key;
 };
@@ -188,12 +188,12 @@ static int urgency_of(const json_t *subject)
     return (*state && strcmp(state, "up") != 0) || *string_at(subject, "override");
 }
 
-static int trouble_first(const void *left, const void *right)
+static int by_urgency(const void *left, const void *right)
 {
     const struct row *a = left;
     const struct row *b = right;
     return a->urgency != b->urgency ? b->urgency - a->urgency
-                                    : (a->place > b->place) - (a->place < b->place);
+                                    : (a->position > b->position) - (a->position < b->position);
 }
 
 static void put_grid(const struct watch_view *view, const struct column *all,
@@ -204,7 +204,7 @@ static void put_grid(const struct watch_view *view, const struct column *all,
     struct grid grid = {.alignment = alignment};
     size_t width = 0;
     for (; all->heading; all++) {
-        if (all->least_width > view->columns)
+        if (all->min_width > view->columns)
             continue;
         alignment[width] = all->alignment;
         columns[width++] = all;
@@ -231,8 +231,8 @@ static void put_table(const struct watch_view *view, const struct column *column
     }
     for (size_t i = 0; i < count; i++)
         rows[i].pool_traffic = traffic;
-    qsort(rows, count, sizeof *rows, trouble_first);
-    size_t shown = count - 1 <= view->most_rows ? count : MIN(count, view->most_rows);
+    qsort(rows, count, sizeof *rows, by_urgency);
+    size_t shown = count - 1 <= view->max_rows ? count : MIN(count, view->max_rows);
     put_grid(view, columns, rows, shown, out);
     if (shown < count)
         text_printf(out, "  and %zu more\n", count - shown);
@@ -282,7 +282,7 @@ static void put_problems(const json_t *stats, struct text *out)
 static void put_events(const struct watch_view *view, struct text *out)
 {
     const json_t *events = json_object_get(view->stats, "events");
-    size_t count = MIN(json_array_size(events), MIN(view->most_rows, MOST_EVENTS));
+    size_t count = MIN(json_array_size(events), MIN(view->max_rows, MAX_EVENTS));
     for (size_t i = 0; i < count; i++) {
         const json_t *event = json_array_get(events, i);
         text_add_string(out, i == 0 ? "\nRecent changes\n  " : "  ");

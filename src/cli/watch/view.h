@@ -11,8 +11,8 @@ struct watch_view {
     nanos seen_at;    /* on the wall clock */
     const char *lost; /* why the daemon no longer answers, or NULL */
     bool has_unicode;
-    size_t columns;   /* a narrow view leaves out the lesser columns */
-    size_t most_rows; /* of each pool, and of the events */
+    size_t columns;  /* a narrow view leaves out the lesser columns */
+    size_t max_rows; /* of each pool, and of the events */
 };
 
 void view_render(const struct watch_view *view, struct text *out);

@@ -18,7 +18,7 @@ struct watch {
     struct watch_view view;
 };
 
-static const char *take_sample(struct watch *watch)
+static const char *parse_stats(struct watch *watch)
 {
     json_t *stats =
         json_loadb(watch->reply.data, watch->reply.length, JSON_DECODE_INT_AS_REAL, NULL);
@@ -32,22 +32,22 @@ static const char *take_sample(struct watch *watch)
     return NULL;
 }
 
-static void look(struct watch *watch)
+static void poll_daemon(struct watch *watch)
 {
     const char *line = watch->raw_line ? watch->raw_line : "stats json\n";
     const char *lost = remote_poll(watch->daemon, line, &watch->reply);
     if (!lost && !watch->raw_line)
-        lost = take_sample(watch);
+        lost = parse_stats(watch);
     if (lost && !watch->view.lost && !watch->has_screen)
-        complain("lost contact with the daemon: %s; still trying", lost);
+        print_error("lost contact with the daemon: %s; still trying", lost);
     watch->view.lost = lost;
     if (!lost)
         watch->view.seen_at = clock_wall();
 }
 
-static size_t render_with(struct watch_view *view, size_t most_rows, struct text *frame)
+static size_t render_with(struct watch_view *view, size_t max_rows, struct text *frame)
 {
-    view->most_rows = most_rows;
+    view->max_rows = max_rows;
     text_clear(frame);
     view_render(view, frame);
     return screen_count_lines(text_slice(frame));
@@ -98,12 +98,12 @@ enum exit_status watch_run(const struct address *daemon, const char *raw_line, n
 {
     struct watch watch = {.daemon = daemon,
                           .raw_line = raw_line,
-                          .view = {.columns = SIZE_MAX, .most_rows = SIZE_MAX}};
+                          .view = {.columns = SIZE_MAX, .max_rows = SIZE_MAX}};
     watch.view.has_unicode = setlocale(LC_CTYPE, "") && strcmp(nl_langinfo(CODESET), "UTF-8") == 0;
     watch.has_screen = !raw_line && screen_is_available();
     screen_begin(watch.has_screen);
     do
-        look(&watch);
+        poll_daemon(&watch);
     while (show_until(&watch, clock_now() + interval));
 
     int error = errno;
