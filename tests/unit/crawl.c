@@ -2,12 +2,12 @@
 #include <zlib.h>
 
 #include "base/random.h"
+#include "cli/warm/cache_result.h"
 #include "cli/warm/entities.h"
 #include "cli/warm/frontier.h"
 #include "cli/warm/gunzip.h"
 #include "cli/warm/html.h"
 #include "cli/warm/sitemap.h"
-#include "cli/warm/verdict.h"
 #include "http/h1/parse.h"
 #include "http/url.h"
 #include "unit.h"
@@ -262,7 +262,7 @@ TEST(damaged_documents_give_only_sound_links)
 
 TEST(the_frontier_gives_each_url_once_and_in_order)
 {
-    struct frontier frontier = {.most = 3};
+    struct frontier frontier = {.max_pages = 3};
     frontier_add(&frontier, slice_of("a"), NULL);
     const struct page *first = frontier_take(&frontier);
     for (const char *name = "bacb"; *name; name++)
@@ -279,16 +279,16 @@ TEST(the_frontier_gives_each_url_once_and_in_order)
 
 static const struct {
     const char *fields;
-    enum cache_verdict verdict;
+    enum cache_result verdict;
 } verdicts[] = {
-    {"Age: 1", VERDICT_NONE},
-    {"Cache-Status: other; hit", VERDICT_NONE},
-    {"Cache-Status: \"edge\";hit;ttl=3", VERDICT_HIT},
-    {"Cache-Status: edge; hit, edge; fwd=uri-miss; stored", VERDICT_STORED},
-    {"Cache-Status: edge; hit\r\nCache-Status: edge; fwd=uri-miss", VERDICT_MISSED},
-    {"Cache-Status: edge; fwd=stale; fwd-status=304; ttl=9", VERDICT_RENEWED},
-    {"Cache-Status: edge; fwd=stale; fwd-status=503; ttl=-9", VERDICT_RESCUED},
-    {"Cache-Status: edge; fwd=uri-miss\r\nCache-Control: private", VERDICT_FORBIDDEN},
+    {"Age: 1", RESULT_NONE},
+    {"Cache-Status: other; hit", RESULT_NONE},
+    {"Cache-Status: \"edge\";hit;ttl=3", RESULT_HIT},
+    {"Cache-Status: edge; hit, edge; fwd=uri-miss; stored", RESULT_STORED},
+    {"Cache-Status: edge; hit\r\nCache-Status: edge; fwd=uri-miss", RESULT_MISS},
+    {"Cache-Status: edge; fwd=stale; fwd-status=304; ttl=9", RESULT_REFRESHED},
+    {"Cache-Status: edge; fwd=stale; fwd-status=503; ttl=-9", RESULT_STALE_ON_ERROR},
+    {"Cache-Status: edge; fwd=uri-miss\r\nCache-Control: private", RESULT_UNCACHEABLE},
 };
 
 TEST_EACH(the_nearest_cache_gives_the_verdict, verdicts)
@@ -298,6 +298,6 @@ TEST_EACH(the_nearest_cache_gives_the_verdict, verdicts)
     text_printf(&head, "HTTP/1.1 200 OK\r\n%s\r\n\r\n", verdicts[_i].fields);
     struct slice input = text_slice(&head);
     ck_assert_int_eq(http_parse_response(&input, &parsed), HTTP_COMPLETE);
-    ck_assert_int_eq(verdict_of(&parsed.head, "edge"), verdicts[_i].verdict);
+    ck_assert_int_eq(cache_result_of(&parsed.head, "edge"), verdicts[_i].verdict);
     text_free(&head);
 }

@@ -5,13 +5,13 @@
 #include "cli/warm/frontier.h"
 #include "cli/warm/progress.h"
 
-#define MOST_REDIRECTS 10
-#define MOST_ENCODINGS 8
+#define MAX_REDIRECTS 10
+#define MAX_ENCODINGS 8
 
 struct crawl {
     unsigned depth;
     struct {
-        const char *items[MOST_ENCODINGS];
+        const char *items[MAX_ENCODINGS];
         size_t count;
     } encodings;
     struct fetcher fetcher;
@@ -34,7 +34,7 @@ void crawl_fail(struct crawl *crawl, struct slice what, struct slice found_on, c
 
 static inline bool crawl_has_stopped(const struct crawl *crawl)
 {
-    return crawl->is_abandoned || crawl->frontier.arena.failed || wire_is_interrupted();
+    return crawl->is_abandoned || crawl->frontier.arena.failed || warm_is_interrupted();
 }
 
 static inline bool crawl_reads_stdin(const struct invocation *invocation)

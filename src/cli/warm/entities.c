@@ -49,7 +49,7 @@ static uint32_t code_named(struct slice name, bool is_closed)
     return 0;
 }
 
-static uint32_t take_named(struct slice *rest)
+static uint32_t parse_named(struct slice *rest)
 {
     size_t length = 0;
     while (length < rest->length && isalnum((unsigned char)rest->data[length]))
@@ -61,7 +61,7 @@ static uint32_t take_named(struct slice *rest)
     return code_named(name, scan_skip(rest, ";"));
 }
 
-static uint32_t take_numbered(struct slice *rest)
+static uint32_t parse_numbered(struct slice *rest)
 {
     bool is_hex = scan_skip(rest, "x");
     struct slice digits = scan_while(rest, is_hex ? "0123456789abcdefABCDEF" : "0123456789");
@@ -89,7 +89,7 @@ void entities_decode(struct slice raw, struct text *out)
     text_add(out, scan_until(&raw, "&"));
     while (scan_skip(&raw, "&")) {
         struct slice after = raw;
-        uint32_t code = scan_skip(&after, "#") ? take_numbered(&after) : take_named(&after);
+        uint32_t code = scan_skip(&after, "#") ? parse_numbered(&after) : parse_named(&after);
         if (code != 0)
             raw = after;
         add_utf8(code != 0 ? code : '&', out);

@@ -15,15 +15,15 @@ static struct page *remember(struct frontier *frontier, struct slice url,
     return page;
 }
 
-static bool has_room(struct frontier *frontier, size_t count)
+static bool has_capacity(struct frontier *frontier, size_t count)
 {
-    frontier->has_overflowed |= count >= frontier->most;
-    return count < frontier->most;
+    frontier->has_overflowed |= count >= frontier->max_pages;
+    return count < frontier->max_pages;
 }
 
 void frontier_add(struct frontier *frontier, struct slice url, const struct page *found_on)
 {
-    if (table_get(&frontier->known, url) || !has_room(frontier, frontier->known.count))
+    if (table_get(&frontier->known, url) || !has_capacity(frontier, frontier->known.count))
         return;
     struct page *page = remember(frontier, url, found_on);
     if (!page)
@@ -32,9 +32,9 @@ void frontier_add(struct frontier *frontier, struct slice url, const struct page
     frontier->last = page;
 }
 
-static const struct page *give_out(struct frontier *frontier, struct page *page)
+static const struct page *mark_taken(struct frontier *frontier, struct page *page)
 {
-    if (!page || !has_room(frontier, frontier->taken))
+    if (!page || !has_capacity(frontier, frontier->taken))
         return NULL;
     page->is_taken = true;
     frontier->taken++;
@@ -45,7 +45,7 @@ const struct page *frontier_take(struct frontier *frontier)
 {
     while (frontier->first && frontier->first->is_taken)
         frontier->first = frontier->first->next;
-    return give_out(frontier, frontier->first);
+    return mark_taken(frontier, frontier->first);
 }
 
 const struct page *frontier_redirect(struct frontier *frontier, struct slice url,
@@ -57,12 +57,12 @@ const struct page *frontier_redirect(struct frontier *frontier, struct slice url
     if (!page || page->is_taken)
         return NULL;
     page->depth = MIN(page->depth, from->depth);
-    return give_out(frontier, page);
+    return mark_taken(frontier, page);
 }
 
 size_t frontier_total(const struct frontier *frontier)
 {
-    return MIN(frontier->known.count, frontier->most);
+    return MIN(frontier->known.count, frontier->max_pages);
 }
 
 void frontier_free(struct frontier *frontier)

@@ -14,7 +14,7 @@ struct page {
 
 /* Zeroed but for `most`, it is empty. */
 struct frontier {
-    size_t most;
+    size_t max_pages;
     size_t taken;
     bool has_overflowed; /* some URL was left out for `most` */
     struct arena arena;  /* has failed if memory ran out */

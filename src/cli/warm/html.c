@@ -5,11 +5,11 @@
 #include "cli/warm/tags.h"
 #include "http/url.h"
 
-static const struct place {
+static const struct url_attribute {
     const char *tag;
     const char *attribute;
-    bool is_set; /* of images, as in "a.png 1x, b.png 2x" */
-} places[] = {
+    bool is_srcset; /* of images, as in "a.png 1x, b.png 2x" */
+} url_attributes[] = {
     {"a", "href", false},          {"area", "href", false},  {"link", "href", false},
     {"link", "imagesrcset", true}, {"script", "src", false}, {"img", "src", false},
     {"img", "srcset", true},       {"source", "src", false}, {"source", "srcset", true},
@@ -18,16 +18,16 @@ static const struct place {
     {"track", "src", false},
 };
 
-struct reading {
+struct html_parser {
     struct text base;
     struct text value;
-    struct text link;
+    struct text url;
     bool failed;
-    void (*take)(struct slice link, void *context);
+    void (*on_link)(struct slice link, void *context);
     void *context;
 };
 
-static bool read_value(struct reading *parser, const struct tag *tag, const char *attribute)
+static bool read_value(struct html_parser *parser, const struct tag *tag, const char *attribute)
 {
     struct slice raw;
     if (!tag_attribute(tag, attribute, &raw))
@@ -39,7 +39,7 @@ static bool read_value(struct reading *parser, const struct tag *tag, const char
 }
 
 /* The first one holds for the whole page, even for the links before it. */
-static void find_base(struct reading *parser, struct slice html, struct slice url)
+static void find_base(struct html_parser *parser, struct slice html, struct slice url)
 {
     struct tags tags = {.rest = html};
     for (struct tag tag; tags_next(&tags, &tag);) {
@@ -52,12 +52,12 @@ static void find_base(struct reading *parser, struct slice html, struct slice ur
     text_add(&parser->base, url);
 }
 
-static void offer(struct reading *parser, struct slice reference)
+static void emit_url(struct html_parser *parser, struct slice reference)
 {
     if (slice_trim(reference).length > 0 &&
-        url_resolve(text_slice(&parser->base), reference, &parser->link))
-        parser->take(text_slice(&parser->link), parser->context);
-    parser->failed |= parser->link.failed;
+        url_resolve(text_slice(&parser->base), reference, &parser->url))
+        parser->on_link(text_slice(&parser->url), parser->context);
+    parser->failed |= parser->url.failed;
 }
 
 static void skip_descriptors(struct slice *rest)
@@ -67,7 +67,7 @@ static void skip_descriptors(struct slice *rest)
 }
 
 /* A comma within a URL parts nothing; one at its end does. */
-static void offer_set(struct reading *parser, struct slice rest)
+static void emit_srcset(struct html_parser *parser, struct slice rest)
 {
     while (scan_while(&rest, BLANKS ","), rest.length > 0) {
         struct slice reference = scan_until(&rest, BLANKS);
@@ -75,7 +75,7 @@ static void offer_set(struct reading *parser, struct slice rest)
             skip_descriptors(&rest);
         while (reference.data[reference.length - 1] == ',')
             reference.length--;
-        offer(parser, reference);
+        emit_url(parser, reference);
     }
 }
 
@@ -95,23 +95,24 @@ static bool is_not_for_fetching(const struct tag *tag)
     return false;
 }
 
-static void read_tag(struct reading *parser, const struct tag *tag)
+static void read_tag(struct html_parser *parser, const struct tag *tag)
 {
-    for (const struct place *place = places; place < places + LENGTH_OF(places); place++) {
-        if (!slice_is_any_case(tag->name, place->tag) || is_not_for_fetching(tag) ||
-            !read_value(parser, tag, place->attribute))
+    for (const struct url_attribute *each = url_attributes;
+         each < url_attributes + LENGTH_OF(url_attributes); each++) {
+        if (!slice_is_any_case(tag->name, each->tag) || is_not_for_fetching(tag) ||
+            !read_value(parser, tag, each->attribute))
             continue;
-        if (place->is_set)
-            offer_set(parser, text_slice(&parser->value));
+        if (each->is_srcset)
+            emit_srcset(parser, text_slice(&parser->value));
         else
-            offer(parser, text_slice(&parser->value));
+            emit_url(parser, text_slice(&parser->value));
     }
 }
 
-bool html_links(struct slice html, struct slice url, void (*take)(struct slice link, void *context),
-                void *context)
+bool html_links(struct slice html, struct slice url,
+                void (*on_link)(struct slice link, void *context), void *context)
 {
-    struct reading parser = {.take = take, .context = context};
+    struct html_parser parser = {.on_link = on_link, .context = context};
     find_base(&parser, html, url);
     struct tags tags = {.rest = html};
     for (struct tag tag; tags_next(&tags, &tag);)
@@ -119,6 +120,6 @@ bool html_links(struct slice html, struct slice url, void (*take)(struct slice l
     bool ok = !parser.failed && !parser.base.failed;
     text_free(&parser.base);
     text_free(&parser.value);
-    text_free(&parser.link);
+    text_free(&parser.url);
     return ok;
 }

@@ -5,5 +5,5 @@
 
 /* Gives each http or https link, in the page's order and as url_resolve spells it. `url` is the
  * page's own. False if memory ran out. */
-bool html_links(struct slice html, struct slice url, void (*take)(struct slice link, void *context),
-                void *context);
+bool html_links(struct slice html, struct slice url,
+                void (*on_link)(struct slice link, void *context), void *context);

@@ -2,8 +2,8 @@
 #include "cli/warm/crawl.h"
 #include "http/syntax.h"
 
-#define MOST_DEPTH 1000
-#define MOST_PAGES 10000000
+#define MAX_DEPTH 1000
+#define MAX_PAGES 10000000
 
 static const char *value_or(const struct invocation *invocation, const char *flag,
                             const char *fallback)
@@ -12,14 +12,14 @@ static const char *value_or(const struct invocation *invocation, const char *fla
     return value ? value : fallback;
 }
 
-static bool read_count(const struct invocation *invocation, const char *flag, unsigned least,
+static bool read_count(const struct invocation *invocation, const char *flag, unsigned min,
                        unsigned max, uint64_t *count)
 {
     const char *text = flag_value(invocation, flag);
-    if (!text || (slice_to_number(slice_of(text), count) && *count >= least && *count <= max))
+    if (!text || (slice_to_number(slice_of(text), count) && *count >= min && *count <= max))
         return true;
-    usage_error(invocation->command, "--%s takes a number from %u to %u, not '%s'", flag, least,
-                max, text);
+    usage_error(invocation->command, "--%s takes a number from %u to %u, not '%s'", flag, min, max,
+                text);
     return false;
 }
 
@@ -53,11 +53,11 @@ static bool read_encodings(struct crawl *crawl, const struct invocation *invocat
     ARRAY_EACH (given, invocation->flags) {
         if (strcmp(given->flag->name, "encoding") != 0)
             continue;
-        if (crawl->encodings.count == MOST_ENCODINGS ||
+        if (crawl->encodings.count == MAX_ENCODINGS ||
             http_value_length(slice_of(given->value)) != strlen(given->value)) {
             usage_error(invocation->command,
                         "--encoding takes a list such as 'gzip, br', up to %d times",
-                        MOST_ENCODINGS);
+                        MAX_ENCODINGS);
             return false;
         }
         crawl->encodings.items[crawl->encodings.count++] = given->value;
@@ -74,13 +74,13 @@ bool crawl_read_options(struct crawl *crawl, const struct invocation *invocation
 {
     uint64_t depth = 3;
     uint64_t pages = 100000;
-    bool ok = read_count(invocation, "depth", 0, MOST_DEPTH, &depth) &&
-              read_count(invocation, "max-pages", 1, MOST_PAGES, &pages) &&
+    bool ok = read_count(invocation, "depth", 0, MAX_DEPTH, &depth) &&
+              read_count(invocation, "max-pages", 1, MAX_PAGES, &pages) &&
               read_rate(invocation, &crawl->fetcher.interval) &&
               read_timeout(invocation, &crawl->fetcher.timeout) &&
               read_encodings(crawl, invocation);
     crawl->depth = depth;
-    crawl->frontier.most = pages;
+    crawl->frontier.max_pages = pages;
     crawl->fetcher.cache = invocation->operands.items[1];
     return ok;
 }

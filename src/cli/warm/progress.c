@@ -8,8 +8,8 @@
 #include "base/text.h"
 
 #define BAR_WIDTH 20
-#define USUAL_COLUMNS 80
-#define TIME_BETWEEN_DRAWINGS (100 * MILLISECOND)
+#define DEFAULT_COLUMNS 80
+#define REDRAW_INTERVAL (100 * MILLISECOND)
 #define ERASE_LINE "\r\033[K"
 
 /* 0 if there is no terminal to draw on. */
@@ -19,13 +19,13 @@ static size_t columns(void)
     struct winsize size;
     if ((kind && strcmp(kind, "dumb") == 0) || ioctl(STDERR_FILENO, TIOCGWINSZ, &size) != 0)
         return 0;
-    return size.ws_col > 0 ? size.ws_col : USUAL_COLUMNS;
+    return size.ws_col > 0 ? size.ws_col : DEFAULT_COLUMNS;
 }
 
 void progress_draw(struct progress *progress, size_t done, size_t total)
 {
     nanos now = clock_now();
-    bool is_due = !progress->is_drawn || now - progress->drawn_at >= TIME_BETWEEN_DRAWINGS;
+    bool is_due = !progress->is_drawn || now - progress->drawn_at >= REDRAW_INTERVAL;
     size_t width = is_due ? columns() : 0;
     if (width == 0)
         return;

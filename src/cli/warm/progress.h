@@ -5,16 +5,16 @@
 #include "base/macros.h"
 
 /* From best to worst. A URL counts as the worst of its variants. */
-enum warmth {
+enum warm_outcome {
     WARM_ALREADY,
     WARM_STORED,
     WARM_UNCACHEABLE,
     WARM_FAILED,
-    WARMTH_COUNT,
+    WARM_OUTCOME_COUNT,
 };
 
 struct progress {
-    size_t counts[WARMTH_COUNT];
+    size_t counts[WARM_OUTCOME_COUNT];
     bool is_drawn;
     nanos drawn_at;
 };

@@ -6,7 +6,7 @@
 #include "cli/warm/sitemap.h"
 
 /* What the protocol allows in one index. */
-#define MOST_SITEMAPS 50000
+#define MAX_SITEMAPS 50000
 
 #define TOO_LARGE "it is over 50 MiB; split it, under an index"
 
@@ -18,7 +18,7 @@ struct seeding {
     /* Of the source that is being read. */
     struct slice source;
     bool is_from_a_site;
-    size_t strangers;
+    size_t offsite_urls;
 };
 
 /* A URL with a tab, or in another encoding than UTF-8, would resolve to the wrong page. */
@@ -37,7 +37,7 @@ static bool read_url(struct seeding *seeding, struct slice typed)
     return !problem;
 }
 
-static void take_entry(enum sitemap_entry kind, struct slice location, void *context)
+static void add_entry(enum sitemap_entry kind, struct slice location, void *context)
 {
     struct seeding *seeding = context;
     struct crawl *crawl = seeding->crawl;
@@ -47,23 +47,23 @@ static void take_entry(enum sitemap_entry kind, struct slice location, void *con
     /* One site must not steer the crawl to the daemon's other hosts. */
     if (seeding->is_from_a_site &&
         !slice_equal(url_parts(url).host, url_parts(seeding->source).host))
-        seeding->strangers++;
+        seeding->offsite_urls++;
     else
         frontier_add(kind == SITEMAP_PAGE ? &crawl->frontier : &seeding->sitemaps, url, NULL);
 }
 
-static void take_line(struct slice line, void *context)
+static void add_line(struct slice line, void *context)
 {
     if (line.data[0] != '#')
-        take_entry(SITEMAP_PAGE, line, context);
+        add_entry(SITEMAP_PAGE, line, context);
 }
 
 static void read_sitemap(struct seeding *seeding, struct slice source, struct slice bytes)
 {
     seeding->source = source;
-    seeding->strangers = 0;
-    const char *problem = sitemap_read(bytes, take_entry, seeding);
-    if (!problem && seeding->strangers > 0)
+    seeding->offsite_urls = 0;
+    const char *problem = sitemap_read(bytes, add_entry, seeding);
+    if (!problem && seeding->offsite_urls > 0)
         problem = "its URLs on other hosts were left out; to warm them, give it as a file";
     if (problem)
         crawl_fail(seeding->crawl, source, slice_of(""), problem);
@@ -72,7 +72,7 @@ static void read_sitemap(struct seeding *seeding, struct slice source, struct sl
 static void read_sitemap_file(struct seeding *seeding, const char *path)
 {
     struct text bytes = {0};
-    if (file_read(path, LARGEST_SITEMAP, &bytes))
+    if (file_read(path, MAX_SITEMAP_SIZE, &bytes))
         read_sitemap(seeding, slice_of(path), text_slice(&bytes));
     else
         crawl_fail(seeding->crawl, slice_of(path), slice_of(""),
@@ -87,16 +87,17 @@ static const struct page *fetch_sitemap(struct seeding *seeding, const struct pa
                                         bool may_move)
 {
     struct crawl *crawl = seeding->crawl;
-    struct order order = {.url = sitemap->url, .keep = KEEP_ANYTHING, .most = LARGEST_SITEMAP};
-    struct fetched got = fetch(&crawl->fetcher, &order);
+    struct fetch_params params = {
+        .url = sitemap->url, .keep = KEEP_ANYTHING, .max_body = MAX_SITEMAP_SIZE};
+    struct fetched got = fetch(&crawl->fetcher, &params);
     struct slice location = text_slice(&got.location);
     const struct page *next = NULL;
     const char *problem = NULL;
-    if (has_failed(&got) || got.is_cut)
-        problem = got.is_cut ? TOO_LARGE : text_string(&got.problem);
+    if (has_failed(&got) || got.is_truncated)
+        problem = got.is_truncated ? TOO_LARGE : text_string(&got.problem);
     else if (location.length == 0)
         read_sitemap(seeding, sitemap->url, text_slice(&got.body));
-    else if (may_move && entrances_share_site(&crawl->fetcher.entrances, sitemap->url, location))
+    else if (may_move && is_same_site(&crawl->fetcher.listeners, sitemap->url, location))
         next = frontier_redirect(&seeding->sitemaps, location, sitemap);
     else
         problem = "it redirects off the site, or too often; give the URL where it ends up";
@@ -115,7 +116,7 @@ static void fetch_sitemaps(struct seeding *seeding)
                                      (sitemap = frontier_take(&seeding->sitemaps));) {
         progress_draw(&crawl->progress, 0, frontier_total(&crawl->frontier));
         for (int hops = 0; sitemap; hops++)
-            sitemap = fetch_sitemap(seeding, sitemap, hops < MOST_REDIRECTS);
+            sitemap = fetch_sitemap(seeding, sitemap, hops < MAX_REDIRECTS);
     }
     if (seeding->sitemaps.has_overflowed)
         crawl_fail(crawl, slice_of("sitemaps"), slice_of(""),
@@ -130,20 +131,20 @@ static void read_flag(struct seeding *seeding, const struct given_flag *given)
     if (is_sitemap && !strstr(given->value, "://"))
         read_sitemap_file(seeding, given->value);
     else if (is_sitemap || strcmp(given->flag->name, "url") == 0)
-        take_entry(is_sitemap ? SITEMAP_NESTED : SITEMAP_PAGE, slice_of(given->value), seeding);
+        add_entry(is_sitemap ? SITEMAP_NESTED : SITEMAP_PAGE, slice_of(given->value), seeding);
 }
 
 void crawl_seed(struct crawl *crawl, const struct invocation *invocation)
 {
-    struct seeding seeding = {crawl, .sitemaps.most = MOST_SITEMAPS, .source = SLICE("stdin")};
+    struct seeding seeding = {crawl, .sitemaps.max_pages = MAX_SITEMAPS, .source = SLICE("stdin")};
     const char *problem =
-        crawl_reads_stdin(invocation) ? file_read_lines(stdin, take_line, &seeding) : NULL;
+        crawl_reads_stdin(invocation) ? file_read_lines(stdin, add_line, &seeding) : NULL;
     if (problem)
         crawl_fail(crawl, seeding.source, slice_of(""), problem);
     ARRAY_EACH (given, invocation->flags)
         read_flag(&seeding, given);
     /* Not sooner, or a signal could not end a wait for input. */
-    wire_catch_signals();
+    warm_catch_signals();
     fetch_sitemaps(&seeding);
     frontier_free(&seeding.sitemaps);
     text_free(&seeding.url);

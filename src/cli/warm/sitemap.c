@@ -10,18 +10,18 @@
 /* As in urlset, url, loc. An image's loc lies deeper. */
 #define DEPTH_OF_LOCATION 3
 
-struct reading {
+struct sitemap_parser {
     struct slice rest;
     size_t depth;
     bool has_root;
     enum sitemap_entry kind;
     bool is_in_location;
     struct text location;
-    sitemap_taker *take;
+    sitemap_callback *on_entry;
     void *context;
 };
 
-static struct slice take_local_name(struct slice *rest)
+static struct slice parse_local_name(struct slice *rest)
 {
     struct slice name = scan_until(rest, BLANKS "/>:");
     return scan_skip(rest, ":") ? scan_until(rest, BLANKS "/>") : name;
@@ -40,9 +40,9 @@ static bool skip_attributes(struct slice *rest)
     return false;
 }
 
-static bool open_element(struct reading *parser)
+static bool open_element(struct sitemap_parser *parser)
 {
-    struct slice name = take_local_name(&parser->rest);
+    struct slice name = parse_local_name(&parser->rest);
     if (parser->depth == 0) {
         parser->kind = slice_is(name, "sitemapindex") ? SITEMAP_NESTED : SITEMAP_PAGE;
         parser->has_root = parser->kind == SITEMAP_NESTED || slice_is(name, "urlset");
@@ -54,20 +54,20 @@ static bool open_element(struct reading *parser)
     return parser->has_root;
 }
 
-static void close_element(struct reading *parser)
+static void close_element(struct sitemap_parser *parser)
 {
     scan_past(&parser->rest, ">");
     if (parser->depth == DEPTH_OF_LOCATION && parser->is_in_location) {
         struct slice location = text_file_trim(text_slice(&parser->location));
         if (location.length > 0 && !parser->location.failed)
-            parser->take(parser->kind, location, parser->context);
+            parser->on_entry(parser->kind, location, parser->context);
         parser->is_in_location = false;
     }
     parser->depth -= parser->depth > 0;
 }
 
 /* False at a root that is no sitemap's. */
-static bool read_piece(struct reading *parser)
+static bool read_token(struct sitemap_parser *parser)
 {
     struct slice *rest = &parser->rest;
     if (scan_skip(rest, "<!--")) {
@@ -92,10 +92,10 @@ static bool read_piece(struct reading *parser)
     return true;
 }
 
-static const char *read_xml(struct slice xml, sitemap_taker *take, void *context)
+static const char *read_xml(struct slice xml, sitemap_callback *on_entry, void *context)
 {
-    struct reading parser = {.rest = xml, .take = take, .context = context};
-    while (parser.rest.length > 0 && read_piece(&parser))
+    struct sitemap_parser parser = {.rest = xml, .on_entry = on_entry, .context = context};
+    while (parser.rest.length > 0 && read_token(&parser))
         continue;
     const char *problem = parser.location.failed ? "out of memory"
                           : !parser.has_root     ? NOT_A_SITEMAP
@@ -105,7 +105,7 @@ static const char *read_xml(struct slice xml, sitemap_taker *take, void *context
     return problem;
 }
 
-static const char *read_lines(struct slice rest, sitemap_taker *take, void *context)
+static const char *read_lines(struct slice rest, sitemap_callback *on_entry, void *context)
 {
     bool has_url = false;
     while (rest.length > 0) {
@@ -116,30 +116,30 @@ static const char *read_lines(struct slice rest, sitemap_taker *take, void *cont
         has_url = has_url || scan_skip(&start, "http://") || scan_skip(&start, "https://");
         if (!has_url)
             break;
-        take(SITEMAP_PAGE, line, context);
+        on_entry(SITEMAP_PAGE, line, context);
     }
     return has_url ? NULL : NOT_A_SITEMAP;
 }
 
-static const char *read_plain(struct text *plain, sitemap_taker *take, void *context)
+static const char *read_plain(struct text *plain, sitemap_callback *on_entry, void *context)
 {
     const char *problem = text_file_decode(plain);
     if (problem)
         return problem;
     struct slice text = text_file_trim(text_slice(plain));
-    return slice_starts_with(text, "<") ? read_xml(text, take, context)
-                                        : read_lines(text, take, context);
+    return slice_starts_with(text, "<") ? read_xml(text, on_entry, context)
+                                        : read_lines(text, on_entry, context);
 }
 
-const char *sitemap_read(struct slice bytes, sitemap_taker *take, void *context)
+const char *sitemap_read(struct slice bytes, sitemap_callback *on_entry, void *context)
 {
     struct text plain = {0};
     enum gunzip_status status = GUNZIP_DONE;
     if (is_gzip(bytes))
-        status = gunzip(bytes, LARGEST_SITEMAP, &plain);
+        status = gunzip(bytes, MAX_SITEMAP_SIZE, &plain);
     else
         text_add(&plain, bytes);
-    const char *problem = status == GUNZIP_DONE ? read_plain(&plain, take, context)
+    const char *problem = status == GUNZIP_DONE ? read_plain(&plain, on_entry, context)
                           : status == GUNZIP_TOO_LARGE
                               ? "it unpacks to over 50 MiB; split it, under an index"
                               : "its gzip is damaged; generate it again";

@@ -4,15 +4,15 @@
 
 #include "base/slice.h"
 
-#define LARGEST_SITEMAP ((size_t)50 << 20)
+#define MAX_SITEMAP_SIZE ((size_t)50 << 20)
 
 enum sitemap_entry {
     SITEMAP_PAGE,
     SITEMAP_NESTED,
 };
 
-typedef void sitemap_taker(enum sitemap_entry kind, struct slice location, void *context);
+typedef void sitemap_callback(enum sitemap_entry kind, struct slice location, void *context);
 
 /* Gives each entry, decoded but not checked. Returns NULL, or what is wrong with the sitemap; the
  * entries before that point have then been given. */
-const char *sitemap_read(struct slice bytes, sitemap_taker *take, void *context);
+const char *sitemap_read(struct slice bytes, sitemap_callback *on_entry, void *context);

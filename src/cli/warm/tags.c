@@ -4,7 +4,7 @@
 
 #include "base/scan.h"
 
-static struct slice take_value(struct slice *rest)
+static struct slice parse_value(struct slice *rest)
 {
     scan_while(rest, BLANKS);
     if (scan_skip(rest, "\""))
@@ -12,7 +12,7 @@ static struct slice take_value(struct slice *rest)
     return scan_skip(rest, "'") ? scan_past(rest, "'") : scan_until(rest, BLANKS ">");
 }
 
-static bool take_attribute(struct slice *rest, struct slice *name, struct slice *value)
+static bool parse_attribute(struct slice *rest, struct slice *name, struct slice *value)
 {
     scan_while(rest, BLANKS "/");
     if (rest->length == 0 || rest->data[0] == '>')
@@ -20,14 +20,14 @@ static bool take_attribute(struct slice *rest, struct slice *name, struct slice 
     *name = scan_take(rest, 1);
     name->length += scan_until(rest, BLANKS "/>=").length;
     scan_while(rest, BLANKS);
-    *value = scan_skip(rest, "=") ? take_value(rest) : slice_of("");
+    *value = scan_skip(rest, "=") ? parse_value(rest) : slice_of("");
     return true;
 }
 
 bool tag_attribute(const struct tag *tag, const char *name, struct slice *value)
 {
     struct slice rest = tag->attributes;
-    for (struct slice found; take_attribute(&rest, &found, value);) {
+    for (struct slice found; parse_attribute(&rest, &found, value);) {
         if (slice_is_any_case(found, name))
             return true;
     }
@@ -35,12 +35,12 @@ bool tag_attribute(const struct tag *tag, const char *name, struct slice *value)
 }
 
 /* False if the document ends within it. */
-static bool take_tag(struct slice *rest, struct tag *tag)
+static bool parse_tag(struct slice *rest, struct tag *tag)
 {
     tag->name = scan_until(rest, BLANKS "/>");
     const char *start = rest->data;
     struct slice name, value;
-    while (take_attribute(rest, &name, &value))
+    while (parse_attribute(rest, &name, &value))
         continue;
     tag->attributes = slice_between(start, rest->data);
     return scan_skip(rest, ">");
@@ -130,7 +130,7 @@ static void skip_other(struct tags *tags)
     } else if (scan_skip(rest, "/")) {
         if (!is_at_letter(*rest))
             scan_past(rest, ">");
-        else if (take_tag(rest, &tag) && is_foreign(&tag) && tags->foreign_depth > 0)
+        else if (parse_tag(rest, &tag) && is_foreign(&tag) && tags->foreign_depth > 0)
             tags->foreign_depth--;
     } else if (scan_skip(rest, "!") || scan_skip(rest, "?")) {
         scan_past(rest, ">");
@@ -142,7 +142,7 @@ bool tags_next(struct tags *tags, struct tag *tag)
     while (scan_past(&tags->rest, "<"), tags->rest.length > 0) {
         if (!is_at_letter(tags->rest)) {
             skip_other(tags);
-        } else if (take_tag(&tags->rest, tag)) {
+        } else if (parse_tag(&tags->rest, tag)) {
             enter(tags, tag);
             return true;
         }

@@ -1,7 +1,7 @@
 #include "cli/warm/crawl.h"
 #include "cli/warm/html.h"
 
-#define MOST_HTML ((size_t)16 << 20)
+#define MAX_HTML ((size_t)16 << 20)
 
 struct visit {
     struct crawl *crawl;
@@ -10,7 +10,7 @@ struct visit {
 
 void crawl_fail(struct crawl *crawl, struct slice what, struct slice found_on, const char *why)
 {
-    if (wire_is_interrupted())
+    if (warm_is_interrupted())
         return;
     progress_erase(&crawl->progress);
     crawl->progress.counts[WARM_FAILED]++;
@@ -26,10 +26,10 @@ static void fail_page(const struct visit *visit, const char *why)
     crawl_fail(visit->crawl, visit->page->url, found_on ? found_on->url : slice_of(""), why);
 }
 
-static struct fetched ask(const struct visit *visit, struct order order)
+static struct fetched fetch_page(const struct visit *visit, struct fetch_params params)
 {
-    order.url = visit->page->url;
-    struct fetched got = fetch(&visit->crawl->fetcher, &order);
+    params.url = visit->page->url;
+    struct fetched got = fetch(&visit->crawl->fetcher, &params);
     if (has_failed(&got))
         fail_page(visit, text_string(&got.problem));
     visit->crawl->is_abandoned |= got.is_unreachable;
@@ -37,9 +37,10 @@ static struct fetched ask(const struct visit *visit, struct order order)
 }
 
 /* All but the texts. */
-static struct fetched ask_for_verdict(const struct visit *visit, const char *encoding, bool *failed)
+static struct fetched fetch_result_only(const struct visit *visit, const char *encoding,
+                                        bool *failed)
 {
-    struct fetched got = ask(visit, (struct order){.encoding = encoding});
+    struct fetched got = fetch_page(visit, (struct fetch_params){.encoding = encoding});
     *failed = has_failed(&got);
     fetched_free(&got);
     return got;
@@ -47,51 +48,54 @@ static struct fetched ask_for_verdict(const struct visit *visit, const char *enc
 
 /* A full cache stores an object only when it is asked for again. And a body with no length is said
  * to be stored before it is known to fit. */
-static enum warmth settle(const struct visit *visit, const char *encoding, struct fetched got)
+static enum warm_outcome ensure_cached(const struct visit *visit, const char *encoding,
+                                       struct fetched got)
 {
-    if (got.verdict == VERDICT_HIT)
+    if (got.cache_result == RESULT_HIT)
         return WARM_ALREADY;
     bool failed = false;
-    if (got.verdict == VERDICT_MISSED)
-        got = ask_for_verdict(visit, encoding, &failed);
-    if (!failed && got.verdict == VERDICT_STORED) {
+    if (got.cache_result == RESULT_MISS)
+        got = fetch_result_only(visit, encoding, &failed);
+    if (!failed && got.cache_result == RESULT_STORED) {
         if (got.has_length)
             return WARM_STORED;
-        got = ask_for_verdict(visit, encoding, &failed);
+        got = fetch_result_only(visit, encoding, &failed);
     }
     if (failed)
         return WARM_FAILED;
-    return got.verdict == VERDICT_HIT || got.verdict == VERDICT_RENEWED ? WARM_STORED
-                                                                        : WARM_UNCACHEABLE;
+    return got.cache_result == RESULT_HIT || got.cache_result == RESULT_REFRESHED
+               ? WARM_STORED
+               : WARM_UNCACHEABLE;
 }
 
-static enum warmth settle_variants(const struct visit *visit, const struct fetched *first)
+static enum warm_outcome ensure_variants_cached(const struct visit *visit,
+                                                const struct fetched *first)
 {
-    enum warmth worst = settle(visit, NULL, *first);
+    enum warm_outcome worst = ensure_cached(visit, NULL, *first);
     if (!first->varies_by_encoding)
         return worst;
     ARRAY_EACH (encoding, visit->crawl->encodings) {
         if (worst >= WARM_UNCACHEABLE)
             break;
         bool failed;
-        struct fetched got = ask_for_verdict(visit, *encoding, &failed);
-        enum warmth warmth = failed ? WARM_FAILED : settle(visit, *encoding, got);
-        worst = MAX(worst, warmth);
+        struct fetched got = fetch_result_only(visit, *encoding, &failed);
+        enum warm_outcome outcome = failed ? WARM_FAILED : ensure_cached(visit, *encoding, got);
+        worst = MAX(worst, outcome);
     }
     return worst;
 }
 
-static void take_link(struct slice link, void *context)
+static void add_url(struct slice link, void *context)
 {
     const struct visit *visit = context;
-    if (entrances_share_site(&visit->crawl->fetcher.entrances, visit->page->url, link))
+    if (is_same_site(&visit->crawl->fetcher.listeners, visit->page->url, link))
         frontier_add(&visit->crawl->frontier, link, visit->page);
 }
 
 static const struct page *follow(const struct visit *visit, struct slice location)
 {
     struct crawl *crawl = visit->crawl;
-    if (entrances_share_site(&crawl->fetcher.entrances, visit->page->url, location))
+    if (is_same_site(&crawl->fetcher.listeners, visit->page->url, location))
         return frontier_redirect(&crawl->frontier, location, visit->page);
     if (visit->page->depth == 0) {
         progress_erase(&crawl->progress);
@@ -106,17 +110,18 @@ static const struct page *visit_one(struct visit *visit, bool may_redirect)
 {
     struct crawl *crawl = visit->crawl;
     bool wants_links = visit->page->depth < crawl->depth;
-    struct fetched got = ask(
-        visit, (struct order){.keep = wants_links ? KEEP_HTML : KEEP_NOTHING, .most = MOST_HTML});
+    struct fetched got =
+        fetch_page(visit, (struct fetch_params){.keep = wants_links ? KEEP_HTML : KEEP_NOTHING,
+                                                .max_body = MAX_HTML});
     const struct page *next = NULL;
     if (!has_failed(&got) && got.location.length > 0 && !may_redirect) {
         fail_page(visit, "it ends a chain of over 10 redirects; shorten that at the origin");
     } else if (!has_failed(&got)) {
-        enum warmth warmth = settle_variants(visit, &got);
-        crawl->progress.counts[warmth] += warmth != WARM_FAILED; /* counted as it was reported */
+        enum warm_outcome outcome = ensure_variants_cached(visit, &got);
+        crawl->progress.counts[outcome] += outcome != WARM_FAILED; /* counted as it was reported */
         if (got.location.length > 0)
             next = follow(visit, text_slice(&got.location));
-        else if (!html_links(text_slice(&got.body), visit->page->url, take_link, visit))
+        else if (!html_links(text_slice(&got.body), visit->page->url, add_url, visit))
             crawl->frontier.arena.failed = true;
     }
     fetched_free(&got);
@@ -128,6 +133,6 @@ void crawl_visit(struct crawl *crawl, const struct page *page)
     for (int hops = 0; page && !crawl_has_stopped(crawl); hops++) {
         progress_draw(&crawl->progress, crawl->frontier.taken - 1,
                       frontier_total(&crawl->frontier));
-        page = visit_one(&(struct visit){crawl, page}, hops < MOST_REDIRECTS);
+        page = visit_one(&(struct visit){crawl, page}, hops < MAX_REDIRECTS);
     }
 }

@@ -5,7 +5,7 @@
 
 #include "cli/warm/crawl.h"
 
-static enum exit_status conclude(struct crawl *crawl)
+static enum exit_status report_result(struct crawl *crawl)
 {
     const size_t *counts = crawl->progress.counts;
     progress_summarise(&crawl->progress);
@@ -15,7 +15,8 @@ static enum exit_status conclude(struct crawl *crawl)
     if (crawl_has_stopped(crawl))
         return fail("stopped early; run it again to warm the rest");
     if (crawl->frontier.has_overflowed)
-        print_error("stopped after %zu URLs; raise --max-pages for the rest", crawl->frontier.most);
+        print_error("stopped after %zu URLs; raise --max-pages for the rest",
+                    crawl->frontier.max_pages);
     if (counts[WARM_FAILED] > 0)
         return EXIT_FAILED;
     if (crawl->frontier.taken == 0)
@@ -33,7 +34,7 @@ static enum exit_status run_crawl(struct crawl *crawl, const struct invocation *
     for (const struct page *page;
          !crawl_has_stopped(crawl) && (page = frontier_take(&crawl->frontier));)
         crawl_visit(crawl, page);
-    return conclude(crawl);
+    return report_result(crawl);
 }
 
 enum exit_status warm(const struct invocation *invocation)
@@ -45,7 +46,7 @@ enum exit_status warm(const struct invocation *invocation)
         return usage_error(invocation->command,
                            "say where to start: --url, --sitemap or URLs on stdin");
     enum exit_status status =
-        entrances_find(&crawl.fetcher.entrances, invocation, crawl.fetcher.cache);
+        warm_listeners_find(&crawl.fetcher.listeners, invocation, crawl.fetcher.cache);
     if (status == EXIT_DONE)
         status = run_crawl(&crawl, invocation);
     fetcher_free(&crawl.fetcher);

@@ -1,4 +1,4 @@
-#include "cli/warm/verdict.h"
+#include "cli/warm/cache_result.h"
 
 #include "http/list.h"
 
@@ -29,24 +29,24 @@ static struct slice unquoted(struct slice name)
     return is_quoted ? (struct slice){name.data + 1, name.length - 2} : name;
 }
 
-enum cache_verdict verdict_of(const struct http_head *response, const char *cache)
+enum cache_result cache_result_of(const struct http_head *response, const char *cache)
 {
     /* The nearest cache comes last. Tiers behind it may have the same name. */
-    struct slice said = slice_of("");
+    struct slice entry = slice_of("");
     struct http_list list = http_list_named(response, "Cache-Status");
     for (struct slice item; http_list_next(&list, &item);)
-        said = item;
-    if (!slice_is(unquoted(slice_trim(slice_split(&said, ';'))), cache))
-        return VERDICT_NONE;
-    if (has_parameter(said, "hit"))
-        return VERDICT_HIT;
-    if (has_parameter(said, "stored"))
-        return has_parameter(said, "fwd=stale") ? VERDICT_RENEWED : VERDICT_STORED;
+        entry = item;
+    if (!slice_is(unquoted(slice_trim(slice_split(&entry, ';'))), cache))
+        return RESULT_NONE;
+    if (has_parameter(entry, "hit"))
+        return RESULT_HIT;
+    if (has_parameter(entry, "stored"))
+        return has_parameter(entry, "fwd=stale") ? RESULT_REFRESHED : RESULT_STORED;
     if (forbids_storing(response))
-        return VERDICT_FORBIDDEN;
-    if (has_parameter(said, "fwd-status=304"))
-        return VERDICT_RENEWED;
-    bool is_old_copy = has_parameter(said, "fwd=stale") && has_parameter(said, "ttl") &&
-                       !has_parameter(said, "collapsed");
-    return is_old_copy ? VERDICT_RESCUED : VERDICT_MISSED;
+        return RESULT_UNCACHEABLE;
+    if (has_parameter(entry, "fwd-status=304"))
+        return RESULT_REFRESHED;
+    bool is_old_copy = has_parameter(entry, "fwd=stale") && has_parameter(entry, "ttl") &&
+                       !has_parameter(entry, "collapsed");
+    return is_old_copy ? RESULT_STALE_ON_ERROR : RESULT_MISS;
 }

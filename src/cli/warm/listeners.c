@@ -1,4 +1,4 @@
-#include "cli/warm/entrances.h"
+#include "cli/warm/listeners.h"
 
 #include "base/words.h"
 #include "cli/remote.h"
@@ -35,73 +35,72 @@ static bool read_address(const char *text, struct address *address)
     return true;
 }
 
-static bool read_entrance(struct slice line, struct arena *arena, struct warm_entrance *entrance)
+static bool parse_listener(struct slice line, struct arena *arena, struct warm_listener *listener)
 {
     struct words words;
     if (!words_split(line, arena, &words) || words.count < 4)
         return false;
-    entrance->is_secure = strcmp(words.items[0], "https") == 0;
-    entrance->wants_proxy_header = strcmp(words.items[1], "proxy") == 0;
-    entrance->listener = words.items[2];
-    return read_address(words.items[3], &entrance->address);
+    listener->is_secure = strcmp(words.items[0], "https") == 0;
+    listener->wants_proxy_header = strcmp(words.items[1], "proxy") == 0;
+    listener->name = words.items[2];
+    return read_address(words.items[3], &listener->address);
 }
 
-static enum exit_status read_entrances(struct entrances *entrances, struct slice reply)
+static enum exit_status parse_listeners(struct warm_listeners *listeners, struct slice reply)
 {
     size_t lines = 1;
     for (size_t i = 0; i < reply.length; i++)
         lines += reply.data[i] == '\n';
-    if (!ARENA_ARRAY(&entrances->arena, *entrances, lines))
+    if (!ARENA_ARRAY(&listeners->arena, *listeners, lines))
         return fail("out of memory");
     for (reply = slice_trim(reply); reply.length > 0;) {
         struct slice line = slice_split(&reply, '\n');
-        if (!read_entrance(line, &entrances->arena, &entrances->items[entrances->count++]))
+        if (!parse_listener(line, &listeners->arena, &listeners->items[listeners->count++]))
             return fail("the daemon described a listener as '%.*s'; use the evenkeel that it runs",
                         SLICE_ARGS(line));
     }
     return EXIT_DONE;
 }
 
-static bool is_allowed(const struct invocation *invocation, const struct warm_entrance *entrance)
+static bool is_allowed(const struct invocation *invocation, const struct warm_listener *listener)
 {
     ARRAY_EACH (given, invocation->flags) {
-        if (strcmp(given->flag->name, "listener") == 0 &&
-            strcmp(given->value, entrance->listener) == 0)
+        if (strcmp(given->flag->name, "listener") == 0 && strcmp(given->value, listener->name) == 0)
             return true;
     }
     return !flag_value(invocation, "listener");
 }
 
-static bool has_listener(const struct entrances *entrances, const char *name)
+static bool has_listener(const struct warm_listeners *listeners, const char *name)
 {
-    ARRAY_EACH (entrance, *entrances) {
-        if (strcmp(entrance->listener, name) == 0)
+    ARRAY_EACH (listener, *listeners) {
+        if (strcmp(listener->name, name) == 0)
             return true;
     }
     return false;
 }
 
-static enum exit_status narrow(struct entrances *entrances, const struct invocation *invocation,
-                               const char *cache)
+static enum exit_status filter_listeners(struct warm_listeners *listeners,
+                                         const struct invocation *invocation, const char *cache)
 {
-    if (entrances->count == 0)
+    if (listeners->count == 0)
         return fail("no route uses the cache '%s'; give one 'cache: %s' and reload", cache, cache);
     ARRAY_EACH (given, invocation->flags) {
-        if (strcmp(given->flag->name, "listener") == 0 && !has_listener(entrances, given->value))
+        if (strcmp(given->flag->name, "listener") == 0 && !has_listener(listeners, given->value))
             return fail("no listener '%s' uses the cache '%s'; name one that does, such as '%s'",
-                        given->value, cache, entrances->items[0].listener);
+                        given->value, cache, listeners->items[0].name);
     }
     size_t kept = 0;
-    ARRAY_EACH (entrance, *entrances) {
-        if (is_allowed(invocation, entrance))
-            entrances->items[kept++] = *entrance;
+    ARRAY_EACH (listener, *listeners) {
+        if (is_allowed(invocation, listener))
+            listeners->items[kept++] = *listener;
     }
-    entrances->count = kept;
+    listeners->count = kept;
     return EXIT_DONE;
 }
 
-enum exit_status entrances_find(struct entrances *entrances, const struct invocation *invocation,
-                                const char *cache)
+enum exit_status warm_listeners_find(struct warm_listeners *listeners,
+                                     const struct invocation *invocation, const char *cache)
 {
     struct text line = {0};
     struct text reply = {0};
@@ -111,33 +110,33 @@ enum exit_status entrances_find(struct entrances *entrances, const struct invoca
     enum exit_status status =
         line.failed ? fail("out of memory") : remote_fetch(invocation, line.data, &reply);
     if (status == EXIT_DONE)
-        status = read_entrances(entrances, text_slice(&reply));
+        status = parse_listeners(listeners, text_slice(&reply));
     text_free(&line);
     text_free(&reply);
-    return status == EXIT_DONE ? narrow(entrances, invocation, cache) : status;
+    return status == EXIT_DONE ? filter_listeners(listeners, invocation, cache) : status;
 }
 
-static int likeness(const struct warm_entrance *entrance, const struct url *url)
+static int match_score(const struct warm_listener *listener, const struct url *url)
 {
-    struct ip own = ip_of(&entrance->address);
+    struct ip own = ip_of(&listener->address);
     struct ip named;
     bool has_ip = ip_parse(unbracketed(url->host), &named) && memcmp(&own, &named, sizeof own) == 0;
-    return 2 * (address_port(&entrance->address) == url->port) + has_ip;
+    return 2 * (address_port(&listener->address) == url->port) + has_ip;
 }
 
-const struct warm_entrance *entrances_choose(const struct entrances *entrances,
-                                             const struct url *url)
+const struct warm_listener *warm_listeners_choose(const struct warm_listeners *listeners,
+                                                  const struct url *url)
 {
-    const struct warm_entrance *best = NULL;
-    ARRAY_EACH (entrance, *entrances) {
-        if (entrance->is_secure == url->is_secure &&
-            (!best || likeness(entrance, url) > likeness(best, url)))
-            best = entrance;
+    const struct warm_listener *best = NULL;
+    ARRAY_EACH (listener, *listeners) {
+        if (listener->is_secure == url->is_secure &&
+            (!best || match_score(listener, url) > match_score(best, url)))
+            best = listener;
     }
     return best;
 }
 
-bool entrances_share_site(const struct entrances *entrances, struct slice page, struct slice link)
+bool is_same_site(const struct warm_listeners *listeners, struct slice page, struct slice link)
 {
     struct url from = url_parts(page);
     struct url to = url_parts(link);
@@ -145,7 +144,7 @@ bool entrances_share_site(const struct entrances *entrances, struct slice page, 
         return false;
     if (from.is_secure == to.is_secure)
         return from.port == to.port;
-    const struct warm_entrance *entrance = entrances_choose(entrances, &to);
-    return entrance && (to.port == url_default_port(to.is_secure) ||
-                        to.port == address_port(&entrance->address));
+    const struct warm_listener *listener = warm_listeners_choose(listeners, &to);
+    return listener && (to.port == url_default_port(to.is_secure) ||
+                        to.port == address_port(&listener->address));
 }
