@@ -5,7 +5,7 @@
 
 #include "base/log.h"
 #include "io/socket.h"
-#include "proxy/handshake/welcome.h"
+#include "proxy/handshake/handshake.h"
 
 #define ACCEPTS_PER_TURN 64
 #define ACCEPTS_WHEN_CLOSING 65536
@@ -32,7 +32,7 @@ static void free_handoff(struct refcount *refs)
 static void receive_handoff(struct loop_message *message)
 {
     struct handoff *handoff = CONTAINER_OF(message, struct handoff, message);
-    welcome(handoff->to, &handoff->accepted);
+    handshake_start(handoff->to, &handoff->accepted);
     refcount_release(&handoff->ref.refs);
 }
 
@@ -85,7 +85,7 @@ static void dispatch_client(struct acceptor *acceptor, int fd, const struct addr
     if (peer != worker && hand_off(peer, worker_generation->generation, &accepted))
         return;
     worker->context.active++;
-    welcome(&worker->context, &accepted);
+    handshake_start(&worker->context, &accepted);
 }
 
 static void pause_accepting(struct acceptor *acceptor)
@@ -119,7 +119,7 @@ static int socket_of(const struct acceptor *acceptor)
 static bool accept_one(struct acceptor *acceptor)
 {
     struct conn_cap *descriptors = &acceptor->owner->worker->group->descriptors;
-    struct conn_cap *listener = &acceptor->bound.bind->frontend->listener->gate;
+    struct conn_cap *listener = &acceptor->bound.bind->frontend->listener->conn_cap;
     if (!conn_cap_acquire(listener)) {
         pause_accepting(acceptor);
         return false;

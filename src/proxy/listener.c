@@ -1,8 +1,8 @@
 #include "proxy/listener.h"
 
-struct needs {
+struct listener_params {
     unsigned workers;
-    const struct wakeup_group *on_room;
+    const struct wakeup_group *on_capacity;
 };
 
 bool listener_start(struct listener *listener, unsigned workers)
@@ -20,9 +20,9 @@ void listener_finish(struct listener *listener)
 static bool start(struct record *record, void *context)
 {
     struct listener *listener = (struct listener *)record;
-    const struct needs *needs = context;
-    listener->gate.on_capacity = needs->on_room;
-    return listener_start(listener, needs->workers);
+    const struct listener_params *params = context;
+    listener->conn_cap.on_capacity = params->on_capacity;
+    return listener_start(listener, params->workers);
 }
 
 static void finish(struct record *record)
@@ -36,7 +36,7 @@ void listeners_init(struct registry *listeners)
 }
 
 struct listener *listener_hold(struct registry *listeners, const char *name, unsigned workers,
-                               const struct wakeup_group *on_room)
+                               const struct wakeup_group *on_capacity)
 {
-    return registry_hold(listeners, name, start, &(struct needs){workers, on_room});
+    return registry_hold(listeners, name, start, &(struct listener_params){workers, on_capacity});
 }

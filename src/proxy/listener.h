@@ -7,7 +7,7 @@
 
 struct listener {
     struct record record;
-    struct conn_cap gate;
+    struct conn_cap conn_cap;
     struct counters counters;
     struct counters latency;
     _Atomic nanos quiet_until; /* about peers that may not send a PROXY header */
@@ -17,7 +17,7 @@ struct listener {
 /* For the control thread. */
 void listeners_init(struct registry *listeners);
 struct listener *listener_hold(struct registry *listeners, const char *name, unsigned workers,
-                               const struct wakeup_group *on_room);
+                               const struct wakeup_group *on_capacity);
 
 /* For a zeroed one that is in no registry. */
 bool listener_start(struct listener *listener, unsigned workers);

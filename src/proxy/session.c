@@ -7,7 +7,7 @@ static void count_out(const struct session *session, enum listener_counter why)
 {
     session_count(session, why, 1);
     atomic_fetch_sub_explicit(&session->worker->active, 1, memory_order_relaxed);
-    conn_cap_release(&session->listener->gate);
+    conn_cap_release(&session->listener->conn_cap);
     conn_cap_release(session->worker->descriptors);
 }
 
@@ -72,8 +72,8 @@ void session_move(struct session *session, struct listener *listener)
     if (listener == session->listener)
         return;
     record_hold(&listener->record);
-    listener->gate.active++;
-    conn_cap_release(&session->listener->gate);
+    listener->conn_cap.active++;
+    conn_cap_release(&session->listener->conn_cap);
     record_release(&session->listener->record);
     session->listener = listener;
 }

@@ -11,7 +11,7 @@ static void report_listeners(const struct runtime *runtime, struct snapshot *sna
         return;
     LIST_EACH (node, &runtime->listeners.records) {
         const struct listener *listener = RECORD_AT(node, struct listener);
-        unsigned active = listener->gate.active;
+        unsigned active = listener->conn_cap.active;
         if (listener->listed_in != runtime->current->number && active == 0)
             continue;
         struct listener_snapshot *out = &snapshot->listeners.items[snapshot->listeners.count++];

@@ -205,7 +205,7 @@ void runtime_activate(struct runtime *runtime, struct generation *generation, na
     ARRAY_EACH (pool, generation->pools)
         pool_activate(pool, generation->number, now);
     ARRAY_EACH (frontend, generation->frontends) {
-        frontend->listener->gate.max = frontend->config->max_connections;
+        frontend->listener->conn_cap.max = frontend->config->max_connections;
         frontend->listener->listed_in = generation->number;
     }
     if (!runtime->current || runtime->current->config != generation->config) {

@@ -7,45 +7,45 @@
 #include "proxy/http/h2_session.h"
 
 /* Closing on unread bytes sends a reset, which could destroy the answer before it is read. */
-#define LONGEST_LINGER (30 * SECOND)
+#define LINGER_TIMEOUT (30 * SECOND)
 
 /* In a drain, for a client that is yet to send its first request or to close. */
-#define LAST_CHANCE SECOND
+#define GRACE_PERIOD SECOND
 
-enum client_step {
+enum h1_session_state {
     CLIENT_NEW,
     CLIENT_IDLE,
     CLIENT_IN_HEAD,
-    CLIENT_SERVED,
+    CLIENT_IN_EXCHANGE,
     CLIENT_FLUSHING, /* the response is whole, but the kernel has not taken all of it */
     CLIENT_LINGERING,
 };
 
-struct client {
+struct h1_session {
     struct http_session session;
     struct h1_conn h1;
     struct timer timer;
-    enum client_step step;
+    enum h1_session_state state;
     bool is_closing;
-    bool has_asked;
+    bool has_sent_request;
 };
 
-static struct conn *conn_of(struct client *client)
+static struct conn *conn_of(struct h1_session *client)
 {
     return &client->h1.conn;
 }
 
-static struct exchange *exchange_of(const struct client *client)
+static struct exchange *exchange_of(const struct h1_session *client)
 {
-    return client->step == CLIENT_SERVED ? client->h1.channel.owner : NULL;
+    return client->state == CLIENT_IN_EXCHANGE ? client->h1.channel.owner : NULL;
 }
 
-static bool is_terminating(const struct client *client)
+static bool is_terminating(const struct h1_session *client)
 {
     return client->session.base.worker->is_terminating;
 }
 
-static void finish(struct client *client, enum listener_counter why)
+static void finish(struct h1_session *client, enum listener_counter why)
 {
     timer_stop(&client->timer);
     http_session_end(&client->session, why);
@@ -53,35 +53,35 @@ static void finish(struct client *client, enum listener_counter why)
     free(client);
 }
 
-static void enter(struct client *client, enum client_step step, nanos timeout)
+static void enter(struct h1_session *client, enum h1_session_state state, nanos timeout)
 {
-    client->step = step;
+    client->state = state;
     timer_start(&client->timer, timeout);
 }
 
-static void discard_input(struct client *client)
+static void discard_input(struct h1_session *client)
 {
     ssize_t length = conn_discard(conn_of(client));
-    if (length == CONN_BROKEN || (length == CONN_EOF && client->step == CLIENT_LINGERING))
+    if (length == CONN_BROKEN || (length == CONN_EOF && client->state == CLIENT_LINGERING))
         finish(client, CLOSED_FINISHED);
 }
 
-static void close_gently(struct client *client)
+static void lingering_close(struct h1_session *client)
 {
     const struct h1_conn *h1 = &client->h1;
-    bool has_said_all = h1->read_state == H1_DONE && h1->asked_to_close && h1->input.length == 0 &&
+    bool has_sent_all = h1->read_state == H1_DONE && h1->asked_to_close && h1->input.length == 0 &&
                         !h1->conn.readable;
-    if (has_said_all) {
+    if (has_sent_all) {
         finish(client, CLOSED_FINISHED);
         return;
     }
     conn_shutdown(conn_of(client));
-    enter(client, CLIENT_LINGERING, is_terminating(client) ? LAST_CHANCE : LONGEST_LINGER);
+    enter(client, CLIENT_LINGERING, is_terminating(client) ? GRACE_PERIOD : LINGER_TIMEOUT);
     discard_input(client);
 }
 
 /* The next request waits for a turn of its own, so that pipelining starves nobody. */
-static void await_next(struct client *client)
+static void await_next(struct h1_session *client)
 {
     enter(client, CLIENT_IDLE,
           is_terminating(client) ? 0 : http_session_timeouts(&client->session)->idle);
@@ -89,13 +89,13 @@ static void await_next(struct client *client)
         conn_yield(conn_of(client));
 }
 
-static void flush(struct client *client)
+static void flush(struct h1_session *client)
 {
     struct conn *conn = conn_of(client);
     if (conn->write_failed)
         finish(client, CLOSED_CLIENT_RESET);
     else if (!conn_is_congested(conn))
-        (client->is_closing ? close_gently : await_next)(client);
+        (client->is_closing ? lingering_close : await_next)(client);
     else if (client->is_closing)
         discard_input(client); /* it may not read until it has sent all */
 }
@@ -104,7 +104,7 @@ static void on_ready(void *owner);
 
 static void on_exchange_end(void *owner, enum listener_counter why)
 {
-    struct client *client = owner;
+    struct h1_session *client = owner;
     struct h1_conn *h1 = &client->h1;
     channel_attach(&h1->channel, on_ready, client);
     if (why == ABORTED_SHUTDOWN) {
@@ -120,7 +120,7 @@ static void on_exchange_end(void *owner, enum listener_counter why)
     }
 }
 
-static void serve(struct client *client, const struct piece *first, enum listener_counter fault)
+static void serve(struct h1_session *client, const struct piece *first, enum listener_counter fault)
 {
     if (!http_session_follow_reload(&client->session))
         client->h1.keeps_alive = false;
@@ -130,19 +130,19 @@ static void serve(struct client *client, const struct piece *first, enum listene
         finish(client, REJECTED_RESOURCES);
         return;
     }
-    client->step = CLIENT_SERVED;
-    client->has_asked = true;
+    client->state = CLIENT_IN_EXCHANGE;
+    client->has_sent_request = true;
     exchange_start(exchange, first, fault);
 }
 
 /* Over TLS only ALPN chooses the version. */
-static bool has_prior_knowledge(struct client *client)
+static bool has_prior_knowledge(struct h1_session *client)
 {
-    return !client->has_asked && !conn_of(client)->tls &&
+    return !client->has_sent_request && !conn_of(client)->tls &&
            slice_starts_with(read_buffer_bytes(&client->h1.input), HTTP2_PREFACE_START);
 }
 
-static void switch_to_http2(struct client *client)
+static void switch_to_h2(struct h1_session *client)
 {
     struct http_session *session = &client->session;
     struct accepted_conn accepted = {.fd = conn_release(conn_of(client)),
@@ -156,32 +156,32 @@ static void switch_to_http2(struct client *client)
     free(client);
 }
 
-static void read_request(struct client *client)
+static void read_request(struct h1_session *client)
 {
     struct piece piece;
     enum channel_status status = h1_read(&client->h1.channel, &piece);
     if (status == CHANNEL_CLOSED)
         finish(client, conn_of(client)->broken ? CLOSED_CLIENT_RESET : CLOSED_FINISHED);
     else if (status == CHANNEL_MALFORMED && has_prior_knowledge(client))
-        switch_to_http2(client);
+        switch_to_h2(client);
     else if (status != CHANNEL_BLOCKED)
         serve(client, &piece, exchange_fault_for(status));
-    else if (client->step != CLIENT_IN_HEAD && h1_has_partial_head(&client->h1))
+    else if (client->state != CLIENT_IN_HEAD && h1_has_partial_head(&client->h1))
         enter(client, CLIENT_IN_HEAD, http_session_timeouts(&client->session)->request_head);
 }
 
 static void on_ready(void *owner)
 {
-    struct client *client = owner;
-    if (client->step == CLIENT_LINGERING)
+    struct h1_session *client = owner;
+    if (client->state == CLIENT_LINGERING)
         discard_input(client);
-    else if (client->step == CLIENT_FLUSHING)
+    else if (client->state == CLIENT_FLUSHING)
         flush(client);
     else
         read_request(client);
 }
 
-static void on_flush_timeout(struct client *client)
+static void on_flush_timeout(struct h1_session *client)
 {
     nanos allowed = http_session_timeouts(&client->session)->body;
     nanos stalled = conn_time_stalled(conn_of(client));
@@ -192,7 +192,7 @@ static void on_flush_timeout(struct client *client)
 }
 
 /* A request that has reached the socket is served rather than reset. */
-static void on_idle_timeout(struct client *client)
+static void on_idle_timeout(struct h1_session *client)
 {
     struct conn *conn = conn_of(client);
     char byte;
@@ -208,8 +208,8 @@ static void on_idle_timeout(struct client *client)
 /* The timer is left running during an exchange, since putting it off again costs less. */
 static void on_timer(struct timer *timer)
 {
-    struct client *client = CONTAINER_OF(timer, struct client, timer);
-    switch (client->step) {
+    struct h1_session *client = CONTAINER_OF(timer, struct h1_session, timer);
+    switch (client->state) {
     case CLIENT_NEW:
     case CLIENT_IDLE:
         on_idle_timeout(client);
@@ -217,7 +217,7 @@ static void on_timer(struct timer *timer)
     case CLIENT_IN_HEAD:
         serve(client, &(struct piece){.data = SLICE("")}, REJECTED_HEAD_TIMEOUT);
         break;
-    case CLIENT_SERVED:
+    case CLIENT_IN_EXCHANGE:
         break;
     case CLIENT_FLUSHING:
         on_flush_timeout(client);
@@ -230,21 +230,21 @@ static void on_timer(struct timer *timer)
 
 static void review(struct session *session)
 {
-    struct client *client = (struct client *)session;
+    struct h1_session *client = (struct h1_session *)session;
     bool may_go_on = http_session_follow_reload(&client->session);
     if (exchange_of(client)) {
         /* Once a head has promised to keep it open, the client may already be asking again. */
         client->h1.keeps_alive &= may_go_on || client->h1.write_state != H1_HEAD;
         exchange_review(exchange_of(client));
-    } else if (is_terminating(client) && client->step != CLIENT_IN_HEAD &&
-               client->step != CLIENT_FLUSHING) {
-        timer_start(&client->timer, client->step == CLIENT_IDLE ? 0 : LAST_CHANCE);
+    } else if (is_terminating(client) && client->state != CLIENT_IN_HEAD &&
+               client->state != CLIENT_FLUSHING) {
+        timer_start(&client->timer, client->state == CLIENT_IDLE ? 0 : GRACE_PERIOD);
     }
 }
 
 static void abort_session(struct session *session)
 {
-    struct client *client = (struct client *)session;
+    struct h1_session *client = (struct h1_session *)session;
     if (exchange_of(client))
         exchange_abort(exchange_of(client), ABORTED_SHUTDOWN);
     else
@@ -253,29 +253,29 @@ static void abort_session(struct session *session)
 
 static struct session_info get_info(const struct session *session)
 {
-    const struct client *client = (const struct client *)session;
+    const struct h1_session *client = (const struct h1_session *)session;
     return (struct session_info){
         &client->h1.conn,
         .endpoint = exchange_of(client) ? exchange_endpoint(exchange_of(client)) : NULL};
 }
 
-static const struct session_kind client_kind = {review, abort_session, get_info};
+static const struct session_kind h1_session_kind = {review, abort_session, get_info};
 
 void h1_session_start(struct worker_context *worker, const struct accepted_conn *accepted)
 {
-    struct client *client = malloc(sizeof *client);
+    struct h1_session *client = malloc(sizeof *client);
     if (!client) {
         accepted_conn_refuse(worker, accepted, REJECTED_RESOURCES);
         return;
     }
     client->is_closing = false;
-    client->has_asked = false;
-    http_session_begin(&client->session, &client_kind, worker, accepted);
+    client->has_sent_request = false;
+    http_session_begin(&client->session, &h1_session_kind, worker, accepted);
     h1_init(&client->h1, &worker->h1, true);
     channel_attach(&client->h1.channel, on_ready, client);
     timer_init(&client->timer, worker_loop(worker), on_timer);
     enter(client, CLIENT_NEW,
-          is_terminating(client) ? LAST_CHANCE
+          is_terminating(client) ? GRACE_PERIOD
                                  : http_session_timeouts(&client->session)->request_head);
     if (!accepted_conn_open(accepted, worker, conn_of(client), h1_on_ready))
         finish(client, REJECTED_RESOURCES);

@@ -6,37 +6,37 @@
 #include "proxy/http/exchange.h"
 
 /* For a client to answer the warning that the connection will end, or to close once it has. */
-#define LAST_CHANCE SECOND
+#define GRACE_PERIOD SECOND
 
 /* Closing on unread bytes sends a reset, which could destroy answers before they are read. */
-#define LONGEST_STALL_WHILE_CLOSING (30 * SECOND)
+#define LINGER_TIMEOUT (30 * SECOND)
 
 /* Whom the connection's timer is running for. */
-enum client_wait {
+enum h2_session_wait {
     WAIT_EXCHANGES, /* which have timers of their own */
     WAIT_HEAD,
     WAIT_READER,
     WAIT_REQUEST,
-    WAIT_PONG,
+    WAIT_PING_ACK,
     WAIT_CLOSE,
 };
 
-struct client {
+struct h2_session {
     struct http_session session;
     struct h2_conn h2;
     struct timer timer;
     unsigned exchanges;
-    enum client_wait wait;
-    enum listener_counter ending;
-    bool is_leaving;
+    enum h2_session_wait wait;
+    enum listener_counter end_reason;
+    bool is_shutting_down;
 };
 
-static struct client *client_of(const struct h2_conn *h2)
+static struct h2_session *client_of(const struct h2_conn *h2)
 {
-    return CONTAINER_OF(h2, struct client, h2);
+    return CONTAINER_OF(h2, struct h2_session, h2);
 }
 
-static void finish(struct client *client, enum listener_counter why)
+static void finish(struct h2_session *client, enum listener_counter why)
 {
     LIST_EACH (node, &client->h2.streams) {
         struct h2_stream *stream = CONTAINER_OF(node, struct h2_stream, link);
@@ -53,7 +53,7 @@ static void finish(struct client *client, enum listener_counter why)
     free(client);
 }
 
-static void wait_for(struct client *client, enum client_wait wait, nanos timeout)
+static void wait_for(struct h2_session *client, enum h2_session_wait wait, nanos timeout)
 {
     if (client->wait != wait)
         timer_start(&client->timer, timeout);
@@ -62,36 +62,36 @@ static void wait_for(struct client *client, enum client_wait wait, nanos timeout
 
 static void discard_input(struct conn *conn)
 {
-    struct client *client = CONTAINER_OF(conn, struct client, h2.conn);
+    struct h2_session *client = CONTAINER_OF(conn, struct h2_session, h2.conn);
     ssize_t length = conn_discard(conn);
     if (length == CONN_BROKEN || (length == CONN_EOF && !conn_is_congested(conn)))
-        finish(client, client->ending);
+        finish(client, client->end_reason);
 }
 
-static void linger(struct client *client)
+static void linger(struct h2_session *client)
 {
     struct conn *conn = &client->h2.conn;
     if (client->h2.has_failed)
-        client->ending = CLOSED_PROTOCOL_ERROR;
+        client->end_reason = CLOSED_PROTOCOL_ERROR;
     else if (conn->broken)
-        client->ending = CLOSED_CLIENT_RESET;
-    wait_for(client, WAIT_CLOSE, LAST_CHANCE);
+        client->end_reason = CLOSED_CLIENT_RESET;
+    wait_for(client, WAIT_CLOSE, GRACE_PERIOD);
     conn->on_ready = discard_input;
     conn_shutdown(conn);
     discard_input(conn);
 }
 
-static void warn_of_end(struct client *client)
+static void begin_shutdown(struct h2_session *client)
 {
-    if (client->is_leaving || client->wait == WAIT_CLOSE)
+    if (client->is_shutting_down || client->wait == WAIT_CLOSE)
         return;
-    client->is_leaving = true;
+    client->is_shutting_down = true;
     client->h2.has_ping_ack = false;
     h2_send_shutdown_notice(&client->h2);
-    wait_for(client, WAIT_PONG, LAST_CHANCE);
+    wait_for(client, WAIT_PING_ACK, GRACE_PERIOD);
 }
 
-static void go_away(struct client *client)
+static void send_final_goaway(struct h2_session *client)
 {
     client->wait = WAIT_EXCHANGES;
     h2_send_goaway(&client->h2);
@@ -99,27 +99,27 @@ static void go_away(struct client *client)
 
 static void on_change(struct h2_conn *h2)
 {
-    struct client *client = client_of(h2);
+    struct h2_session *client = client_of(h2);
     const struct listener_timeouts *timeouts = http_session_timeouts(&client->session);
     if (h2_is_finished(h2)) {
         if (h2->held_streams == 0 && client->wait != WAIT_CLOSE)
             linger(client);
-    } else if (client->wait == WAIT_PONG) {
+    } else if (client->wait == WAIT_PING_ACK) {
         if (h2->has_ping_ack)
-            go_away(client);
+            send_final_goaway(client);
     } else if (client->exchanges > 0) {
         client->wait = WAIT_EXCHANGES;
     } else if (h2->held_streams > 0 || !h2->has_settings) {
         wait_for(client, WAIT_HEAD, timeouts->request_head);
     } else if (h2->open_streams > h2->draining_streams || conn_is_congested(&h2->conn) ||
-               client->is_leaving) {
+               client->is_shutting_down) {
         wait_for(client, WAIT_READER, timeouts->body);
     } else {
         wait_for(client, WAIT_REQUEST, timeouts->idle);
     }
 }
 
-static void on_slow_reader(struct client *client)
+static void on_slow_reader(struct h2_session *client)
 {
     const struct conn *conn = &client->h2.conn;
     nanos allowed = http_session_timeouts(&client->session)->body;
@@ -132,20 +132,20 @@ static void on_slow_reader(struct client *client)
         finish(client, CLOSED_ABORTED);
 }
 
-static void on_slow_close(struct client *client)
+static void on_slow_close(struct h2_session *client)
 {
     const struct conn *conn = &client->h2.conn;
     if (client->h2.has_failed || conn_is_delivered(conn) ||
-        conn_time_stalled(conn) > LONGEST_STALL_WHILE_CLOSING)
-        finish(client, client->ending);
+        conn_time_stalled(conn) > LINGER_TIMEOUT)
+        finish(client, client->end_reason);
     else
-        timer_start(&client->timer, LAST_CHANCE);
+        timer_start(&client->timer, GRACE_PERIOD);
 }
 
 /* The timer is left running during exchanges, since putting it off again costs less. */
 static void on_timer(struct timer *timer)
 {
-    struct client *client = CONTAINER_OF(timer, struct client, timer);
+    struct h2_session *client = CONTAINER_OF(timer, struct h2_session, timer);
     switch (client->wait) {
     case WAIT_EXCHANGES:
         break;
@@ -156,11 +156,11 @@ static void on_timer(struct timer *timer)
         on_slow_reader(client);
         break;
     case WAIT_REQUEST:
-        client->ending = CLOSED_IDLE;
-        warn_of_end(client);
+        client->end_reason = CLOSED_IDLE;
+        begin_shutdown(client);
         break;
-    case WAIT_PONG:
-        go_away(client);
+    case WAIT_PING_ACK:
+        send_final_goaway(client);
         break;
     case WAIT_CLOSE:
         on_slow_close(client);
@@ -179,13 +179,13 @@ static void on_exchange_end(void *owner, enum listener_counter why UNUSED)
 static void on_request(void *owner)
 {
     struct h2_stream *stream = owner;
-    struct client *client = client_of(stream->h2);
+    struct h2_session *client = client_of(stream->h2);
     struct piece first;
     enum channel_status status = channel_read(&stream->channel, &first);
     if (status == CHANNEL_BLOCKED)
         return;
     if (!http_session_follow_reload(&client->session))
-        warn_of_end(client);
+        begin_shutdown(client);
     struct exchange *exchange =
         stream->is_closed && status != CHANNEL_MALFORMED
             ? NULL
@@ -196,16 +196,16 @@ static void on_request(void *owner)
     }
     stream->is_in_use = true;
     client->exchanges++;
-    if (client->wait != WAIT_PONG)
+    if (client->wait != WAIT_PING_ACK)
         client->wait = WAIT_EXCHANGES;
     exchange_start(exchange, &first, exchange_fault_for(status));
 }
 
 static void review(struct session *session)
 {
-    struct client *client = (struct client *)session;
+    struct h2_session *client = (struct h2_session *)session;
     if (!http_session_follow_reload(&client->session))
-        warn_of_end(client);
+        begin_shutdown(client);
     LIST_EACH (node, &client->h2.streams) {
         struct h2_stream *stream = CONTAINER_OF(node, struct h2_stream, link);
         if (stream->is_in_use)
@@ -215,26 +215,26 @@ static void review(struct session *session)
 
 static void abort_session(struct session *session)
 {
-    finish((struct client *)session, CLOSED_SHUTDOWN);
+    finish((struct h2_session *)session, CLOSED_SHUTDOWN);
 }
 
 static struct session_info get_info(const struct session *session)
 {
-    return (struct session_info){.conn = &((const struct client *)session)->h2.conn};
+    return (struct session_info){.conn = &((const struct h2_session *)session)->h2.conn};
 }
 
-static const struct session_kind client_kind = {review, abort_session, get_info};
+static const struct session_kind h2_session_kind = {review, abort_session, get_info};
 
 void h2_session_start(struct worker_context *worker, const struct accepted_conn *accepted,
                       struct slice early)
 {
-    struct client *client = malloc(sizeof *client);
+    struct h2_session *client = malloc(sizeof *client);
     if (!client) {
         accepted_conn_refuse(worker, accepted, REJECTED_RESOURCES);
         return;
     }
-    *client = (struct client){.ending = CLOSED_FINISHED};
-    http_session_begin(&client->session, &client_kind, worker, accepted);
+    *client = (struct h2_session){.end_reason = CLOSED_FINISHED};
+    http_session_begin(&client->session, &h2_session_kind, worker, accepted);
     timer_init(&client->timer, worker_loop(worker), on_timer);
     bool is_ready = h2_init(&client->h2, &worker->h2, on_change, on_request,
                             accepted->bind->frontend->config->max_streams);

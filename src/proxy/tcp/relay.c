@@ -9,12 +9,12 @@
 #include "proxy/ending.h"
 
 /* How long a peer may go on writing in vain without reading what is left for it. */
-#define LONGEST_FAREWELL (30 * SECOND)
-#define TIME_BETWEEN_LOOKS_AT_A_FAREWELL (20 * MILLISECOND)
-#define TIME_UNTIL_KEEPALIVE SECOND
+#define LINGER_TIMEOUT (30 * SECOND)
+#define LINGER_POLL_INTERVAL (20 * MILLISECOND)
+#define KEEPALIVE_DELAY SECOND
 
 /* What a relay needs only until its backend is connected. */
-struct opening {
+struct relay_setup {
     struct dial dial;
     struct request request;
     struct server_name server_name;
@@ -32,14 +32,14 @@ struct relay {
     struct pump downstream;
     enum party first_to_end : 8; /* BY_PROXY while neither has */
     uint8_t tries;
-    struct opening *opening;
+    struct relay_setup *setup;
     struct lease lease;
     struct permit *permit;
     char *route_name; /* only for the access log; NULL if there is none */
     nanos idle_timeout;
     nanos started_at;
-    nanos until_connected;
-    nanos parted_at; /* 0 until a farewell begins */
+    nanos connect_time;
+    nanos lingering_since; /* 0 until a farewell begins */
     uint64_t bytes_in;
     uint64_t bytes_out;
     struct timer timer;
@@ -52,13 +52,13 @@ static void log_relay(struct relay *relay, enum listener_counter why)
     if (relay->route_name)
         entry.route = slice_of(relay->route_name);
     entry.numbers.tries = relay->tries;
-    entry.numbers.until_connected = relay->until_connected;
+    entry.numbers.until_connected = relay->connect_time;
     entry.numbers.bytes_in = relay->bytes_in;
     entry.numbers.bytes_out = entry.numbers.body_bytes_out = relay->bytes_out;
     if (why == CLOSED_FINISHED)
         entry.ended_by = slice_of(party_names[relay->first_to_end]);
-    if (relay->opening) {
-        dial_stop_and_describe(&relay->opening->dial, &entry);
+    if (relay->setup) {
+        dial_stop_and_describe(&relay->setup->dial, &entry);
     } else if (relay->lease.endpoint) {
         entry.pool = slice_of(relay->lease.endpoint->backend->pool->record.name);
         entry.backend = slice_of(relay->lease.endpoint->backend->record.name);
@@ -66,33 +66,33 @@ static void log_relay(struct relay *relay, enum listener_counter why)
     access_log_write(worker->access_log, worker->index, &entry);
 }
 
-static void close_opening(struct relay *relay)
+static void free_setup(struct relay *relay)
 {
-    admission_cancel(&relay->opening->admission);
-    relay->permit = relay->opening->admission.permit;
-    dial_finish(&relay->opening->dial);
-    refcount_release(&relay->opening->generation->refs);
-    free(relay->opening);
-    relay->opening = NULL;
+    admission_cancel(&relay->setup->admission);
+    relay->permit = relay->setup->admission.permit;
+    dial_finish(&relay->setup->dial);
+    refcount_release(&relay->setup->generation->refs);
+    free(relay->setup);
+    relay->setup = NULL;
 }
 
 /* Anything but an orderly end resets both sides, so that a cut transfer never looks complete. */
 static void finish(struct relay *relay, enum listener_counter why)
 {
     struct worker_context *worker = relay->session.worker;
-    void (*close_stream)(struct conn *) = why == CLOSED_FINISHED ? conn_close : conn_reset;
+    void (*close_conn)(struct conn *) = why == CLOSED_FINISHED ? conn_close : conn_reset;
     timer_stop(&relay->timer);
     if (relay->lease.endpoint && tls_failure(relay->backend.tls))
         log_backend_tls_failure(&relay->lease, worker->index, tls_failure(relay->backend.tls));
-    close_stream(&relay->backend);
+    close_conn(&relay->backend);
     if (worker_logs_next(worker))
         log_relay(relay, why);
-    if (relay->opening)
-        close_opening(relay);
+    if (relay->setup)
+        free_setup(relay);
     lease_release(&relay->lease, worker_now(worker));
     permit_release(&relay->permit);
     session_end(&relay->session, why);
-    close_stream(&relay->client);
+    close_conn(&relay->client);
     free(relay->route_name);
     free(relay);
 }
@@ -108,7 +108,7 @@ static void count_bytes(struct relay *relay, size_t sent, size_t received)
     lease_count(&relay->lease, worker, BACKEND_BYTES_IN, received);
 }
 
-static bool has_left_badly(const struct conn *conn)
+static bool has_closed_uncleanly(const struct conn *conn)
 {
     return conn->has_lost_bytes || conn->is_truncated;
 }
@@ -118,10 +118,12 @@ static bool move_bytes(struct relay *relay)
 {
     struct conn *client = &relay->client;
     struct conn *backend = &relay->backend;
-    size_t sent = pump_run(&relay->upstream, client, backend,
-                           pump_is_done(&relay->downstream, client) && !has_left_badly(client));
-    size_t received = pump_run(&relay->downstream, backend, client,
-                               pump_is_done(&relay->upstream, backend) && !has_left_badly(backend));
+    size_t sent =
+        pump_run(&relay->upstream, client, backend,
+                 pump_is_done(&relay->downstream, client) && !has_closed_uncleanly(client));
+    size_t received =
+        pump_run(&relay->downstream, backend, client,
+                 pump_is_done(&relay->upstream, backend) && !has_closed_uncleanly(backend));
     /* A write may have just found the client gone; its last words still belong to the backend. */
     if (client->write_failed)
         sent += pump_run(&relay->upstream, client, backend, false);
@@ -135,18 +137,18 @@ static bool move_bytes(struct relay *relay)
 
 /* One peer ended in order, but was gone before it had read all or without the alert that ends TLS.
  * The other must learn of that by a reset, but not before it has everything that was sent to it. */
-static void look_at_farewell(struct timer *timer)
+static void check_linger(struct timer *timer)
 {
     struct relay *relay = CONTAINER_OF(timer, struct relay, timer);
-    bool is_client_gone = has_left_badly(&relay->client);
+    bool is_client_gone = has_closed_uncleanly(&relay->client);
     struct conn *survivor = is_client_gone ? &relay->backend : &relay->client;
     struct pump *pump = is_client_gone ? &relay->upstream : &relay->downstream;
-    bool is_overdue = worker_now(relay->session.worker) - relay->parted_at > LONGEST_FAREWELL &&
-                      conn_time_stalled(survivor) > LONGEST_FAREWELL;
+    bool is_overdue = worker_now(relay->session.worker) - relay->lingering_since > LINGER_TIMEOUT &&
+                      conn_time_stalled(survivor) > LINGER_TIMEOUT;
     if (survivor->write_failed || is_overdue || (pump->source_ended && conn_is_delivered(survivor)))
         finish(relay, is_client_gone ? CLOSED_CLIENT_RESET : CLOSED_BACKEND_RESET);
     else
-        timer_start(timer, TIME_BETWEEN_LOOKS_AT_A_FAREWELL);
+        timer_start(timer, LINGER_POLL_INTERVAL);
 }
 
 static bool is_over(const struct pump *pump, const struct conn *to)
@@ -160,12 +162,12 @@ static void finish_if_over(struct relay *relay)
         finish(relay, CLOSED_CLIENT_RESET);
     } else if (relay->backend.broken) {
         finish(relay, CLOSED_BACKEND_RESET);
-    } else if (relay->parted_at != 0) {
+    } else if (relay->lingering_since != 0) {
         return;
-    } else if (has_left_badly(&relay->client) || has_left_badly(&relay->backend)) {
-        relay->parted_at = worker_now(relay->session.worker);
-        relay->timer.on_expiry = look_at_farewell;
-        look_at_farewell(&relay->timer);
+    } else if (has_closed_uncleanly(&relay->client) || has_closed_uncleanly(&relay->backend)) {
+        relay->lingering_since = worker_now(relay->session.worker);
+        relay->timer.on_expiry = check_linger;
+        check_linger(&relay->timer);
     } else if (is_over(&relay->upstream, &relay->backend) &&
                is_over(&relay->downstream, &relay->client)) {
         finish(relay, CLOSED_FINISHED);
@@ -182,17 +184,17 @@ static void start_keepalive(struct timer *timer)
 
 static void begin_relaying(struct relay *relay)
 {
-    struct dial *dial = &relay->opening->dial;
+    struct dial *dial = &relay->setup->dial;
     dial_report_response(dial, OUTCOME_SERVED);
-    relay->until_connected = worker_now(relay->session.worker) - relay->started_at;
-    session_note_latency(&relay->session, relay->until_connected);
+    relay->connect_time = worker_now(relay->session.worker) - relay->started_at;
+    session_note_latency(&relay->session, relay->connect_time);
     relay->tries = dial->tries;
     relay->lease = dial_take_lease(dial);
     if (dial->defers_keepalive) {
         relay->timer.on_expiry = start_keepalive;
-        timer_start(&relay->timer, TIME_UNTIL_KEEPALIVE);
+        timer_start(&relay->timer, KEEPALIVE_DELAY);
     }
-    close_opening(relay);
+    free_setup(relay);
     if (lease_is_revoked(&relay->lease)) {
         finish(relay, CLOSED_BACKEND_DOWN);
         return;
@@ -223,19 +225,19 @@ static bool has_left_the_queue(struct relay *relay)
 {
     char byte;
     return relay->client.broken ||
-           (relay->opening->admission.step == ADMISSION_QUEUED && relay->client.peer_ended &&
+           (relay->setup->admission.step == ADMISSION_QUEUED && relay->client.peer_ended &&
             conn_peek(&relay->client, &byte, 1) == CONN_EOF);
 }
 
 static void follow_admission(struct admission *admission)
 {
-    struct opening *opening = CONTAINER_OF(admission, struct opening, admission);
-    struct relay *relay = (struct relay *)opening->dial.session;
+    struct relay_setup *setup = CONTAINER_OF(admission, struct relay_setup, admission);
+    struct relay *relay = (struct relay *)setup->dial.session;
     if (admission->step == ADMISSION_REFUSED) {
         finish(relay, REJECTED_LIMIT);
     } else if (admission->step == ADMISSION_ALLOWED) {
-        dial_find(&opening->dial, opening->pool);
-        follow_dial(&opening->dial);
+        dial_find(&setup->dial, setup->pool);
+        follow_dial(&setup->dial);
     } else if (has_left_the_queue(relay)) {
         finish(relay, CLOSED_CLIENT_RESET);
     }
@@ -243,12 +245,12 @@ static void follow_admission(struct admission *admission)
 
 static void advance(struct relay *relay)
 {
-    if (relay->opening && relay->opening->dial.step == DIAL_UNUSED) {
-        follow_admission(&relay->opening->admission);
+    if (relay->setup && relay->setup->dial.step == DIAL_UNUSED) {
+        follow_admission(&relay->setup->admission);
         return;
     }
-    if (relay->opening) {
-        follow_dial(&relay->opening->dial);
+    if (relay->setup) {
+        follow_dial(&relay->setup->dial);
         return;
     }
     move_bytes(relay);
@@ -304,23 +306,23 @@ static struct request request_for(const struct accepted_conn *accepted, const ch
         .client = accepted->peers.client, .server_name = name, .host = name, .path = SLICE("")};
 }
 
-static void begin_opening(struct relay *relay, const struct accepted_conn *accepted,
-                          const struct route *route)
+static void begin_setup(struct relay *relay, const struct accepted_conn *accepted,
+                        const struct route *route)
 {
-    struct opening *opening = relay->opening;
-    char *name = opening->server_name.string;
+    struct relay_setup *setup = relay->setup;
+    char *name = setup->server_name.string;
     memccpy(name, accepted->server_name ? accepted->server_name : "", '\0',
-            sizeof opening->server_name);
-    opening->request = request_for(accepted, name);
-    opening->pool = route->pool;
-    opening->generation = accepted->generation;
-    refcount_retain(&opening->generation->refs);
-    dial_init(&opening->dial, &relay->session, &opening->request, follow_dial);
-    opening->dial.defers_keepalive = relay->idle_timeout == FOREVER; /* so the timer is free */
-    admission_init(&opening->admission, &relay->session.worker->admitter, &opening->request,
+            sizeof setup->server_name);
+    setup->request = request_for(accepted, name);
+    setup->pool = route->pool;
+    setup->generation = accepted->generation;
+    refcount_retain(&setup->generation->refs);
+    dial_init(&setup->dial, &relay->session, &setup->request, follow_dial);
+    setup->dial.defers_keepalive = relay->idle_timeout == FOREVER; /* so the timer is free */
+    admission_init(&setup->admission, &relay->session.worker->admitter, &setup->request,
                    follow_admission);
-    admission_add(&opening->admission, &route->limits);
-    admission_begin(&opening->admission);
+    admission_add(&setup->admission, &route->limits);
+    admission_begin(&setup->admission);
 }
 
 void relay_start(struct worker_context *worker, const struct accepted_conn *accepted)
@@ -335,7 +337,7 @@ void relay_start(struct worker_context *worker, const struct accepted_conn *acce
         return;
     }
     struct relay *relay = calloc(1, sizeof *relay);
-    if (!relay || !(relay->opening = malloc(sizeof *relay->opening))) {
+    if (!relay || !(relay->setup = malloc(sizeof *relay->setup))) {
         free(relay);
         accepted_conn_refuse(worker, accepted, REJECTED_RESOURCES);
         return;
@@ -345,15 +347,15 @@ void relay_start(struct worker_context *worker, const struct accepted_conn *acce
         relay->route_name = strdup(route->config->section.name);
     relay->idle_timeout = config->timeouts.idle;
     relay->started_at = worker_now(worker);
-    relay->until_connected = NOT_REACHED;
+    relay->connect_time = NOT_REACHED;
     timer_init(&relay->timer, worker_loop(worker), on_idle);
-    begin_opening(relay, accepted, route);
-    if (relay->opening->admission.step == ADMISSION_REFUSED) {
+    begin_setup(relay, accepted, route);
+    if (relay->setup->admission.step == ADMISSION_REFUSED) {
         finish(relay, REJECTED_LIMIT);
         tls_free(accepted->tls);
         socket_reset(accepted->fd);
     } else if (accepted_conn_open(accepted, worker, &relay->client, on_client_ready)) {
-        follow_admission(&relay->opening->admission);
+        follow_admission(&relay->setup->admission);
     } else {
         finish(relay, REJECTED_RESOURCES);
     }

@@ -91,28 +91,28 @@ struct endpoint_params {
 static bool start_backend(struct record *record, void *context)
 {
     struct backend_state *backend = (struct backend_state *)record;
-    const struct endpoint_params *newcomer = context;
-    record_hold(&newcomer->pool->record);
-    backend->pool = newcomer->pool;
-    backend->id = ++newcomer->pool->last_backend_id;
-    return counters_init(&backend->counters, BACKEND_COUNTER_COUNT, newcomer->workers) &&
-           histogram_init(&backend->latency, newcomer->workers);
+    const struct endpoint_params *handshake = context;
+    record_hold(&handshake->pool->record);
+    backend->pool = handshake->pool;
+    backend->id = ++handshake->pool->last_backend_id;
+    return counters_init(&backend->counters, BACKEND_COUNTER_COUNT, handshake->workers) &&
+           histogram_init(&backend->latency, handshake->workers);
 }
 
 static bool start_endpoint(struct record *record, void *context)
 {
     struct endpoint *endpoint = (struct endpoint *)record;
-    struct endpoint_params *newcomer = context;
-    endpoint->address = *newcomer->address;
+    struct endpoint_params *handshake = context;
+    endpoint->address = *handshake->address;
     endpoint->percent = 100;
     endpoint->share_at_report = 1;
-    endpoint->idle_pools = aligned_alloc(CACHE_LINE, newcomer->workers * sizeof(struct idle_pool));
+    endpoint->idle_pools = aligned_alloc(CACHE_LINE, handshake->workers * sizeof(struct idle_pool));
     if (!endpoint->idle_pools)
         return false;
-    for (unsigned worker = 0; worker < newcomer->workers; worker++)
+    for (unsigned worker = 0; worker < handshake->workers; worker++)
         idle_pool_init(&endpoint->idle_pools[worker]);
     endpoint->backend =
-        registry_hold(&newcomer->pool->backends, newcomer->name, start_backend, newcomer);
+        registry_hold(&handshake->pool->backends, handshake->name, start_backend, handshake);
     return endpoint->backend != NULL;
 }
 
@@ -121,9 +121,9 @@ struct endpoint *endpoint_hold(struct pool_state *pool, const char *name,
 {
     struct text key = {0};
     text_printf(&key, "%s\n%s", name, address_format(address).string);
-    struct endpoint_params newcomer = {pool, name, address, workers};
+    struct endpoint_params handshake = {pool, name, address, workers};
     struct endpoint *endpoint =
-        key.failed ? NULL : registry_hold(&pool->endpoints, key.data, start_endpoint, &newcomer);
+        key.failed ? NULL : registry_hold(&pool->endpoints, key.data, start_endpoint, &handshake);
     text_free(&key);
     return endpoint;
 }

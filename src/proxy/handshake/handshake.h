@@ -5,4 +5,4 @@
 
 #include "proxy/session.h"
 
-void welcome(struct worker_context *worker, const struct accepted_conn *accepted);
+void handshake_start(struct worker_context *worker, const struct accepted_conn *accepted);
