@@ -36,7 +36,7 @@ static bool init_worker(struct worker_group *workers, unsigned index)
     worker->context.log_sampler = &workers->log_sampler;
     if (!worker_context_init(&worker->context, &worker->loop, index))
         return false;
-    redis_client_init(&worker->context.admitter.redis, &worker->loop, &workers->redis);
+    redis_client_init(&worker->context.admission.redis, &worker->loop, &workers->redis);
     timer_init(&worker->pause, &worker->loop, on_pause_over);
     wakeup_init(&worker->on_capacity, &worker->loop, on_capacity);
     wakeup_init(&worker->on_revoke, &worker->loop, on_revoke);
@@ -153,7 +153,7 @@ static void switch_generation(void *argument)
     if (new) {
         const struct config *config = new->generation->config;
         const struct access_log_config *log = &config->access_log;
-        redis_client_configure(&worker->context.admitter.redis, new->generation->redis);
+        redis_client_configure(&worker->context.admission.redis, new->generation->redis);
         worker->context.access_log = log->path ? worker->group->access_log : NULL;
         worker->context.log_sample = log->sample;
         acceptors_start(new);

@@ -41,8 +41,8 @@ static void add_row(const struct grid *grid, const size_t *widths, struct slice 
 void grid_finish(struct grid *grid, struct text *out)
 {
     size_t columns = strlen(grid->alignment);
-    assert(columns > 0 && columns <= GRID_MOST_COLUMNS);
-    size_t widths[GRID_MOST_COLUMNS] = {0};
+    assert(columns > 0 && columns <= GRID_MAX_COLUMNS);
+    size_t widths[GRID_MAX_COLUMNS] = {0};
     struct slice cells = text_slice(&grid->cells);
     for (size_t i = 0; cells.length > 0; i++) {
         size_t width = utf8_count(slice_split(&cells, '\t'));

@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 
-#define GRID_MOST_COLUMNS 16
+#define GRID_MAX_COLUMNS 16
 
 struct grid {
     const char *alignment; /* a letter for each column: l for left, r for right */

@@ -39,7 +39,7 @@ struct frontend {
     struct route default_route; /* for TCP, and for requests that no route takes */
     struct route *routes;       /* in the order of the file */
     struct bind *binds;         /* in the order of `bind` */
-    bool guards_by_path;        /* the path may decide whether a request is refused or limited */
+    bool protects_by_path;      /* the path may decide whether a request is refused or limited */
     const struct applications *applications;
     ARRAY_OF(const struct frontend *) passthroughs; /* TCP listeners that route TLS here by name */
 };

@@ -7,13 +7,13 @@ struct reuse_key {
     struct endpoint *endpoint;
     uint64_t tls_id;
     enum proxy_version proxy_version;
-    unsigned cuts; /* of the server, when it was made */
+    unsigned revocations; /* of the server, when it was made */
 };
 
 static inline bool reuse_key_equal(const struct reuse_key *a, const struct reuse_key *b)
 {
     return a->endpoint == b->endpoint && a->tls_id == b->tls_id &&
-           a->proxy_version == b->proxy_version && a->cuts == b->cuts;
+           a->proxy_version == b->proxy_version && a->revocations == b->revocations;
 }
 
 /* Whether requests will go on coming for it. */
@@ -22,5 +22,5 @@ static inline bool reuse_key_is_current(const struct reuse_key *key,
 {
     const struct endpoint *endpoint = key->endpoint;
     return worker->generation && endpoint->listed_in >= worker->generation->number &&
-           key->cuts == endpoint->revocations && endpoint->duty == DUTY_ON;
+           key->revocations == endpoint->revocations && endpoint->duty == DUTY_ON;
 }

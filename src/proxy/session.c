@@ -1,7 +1,7 @@
 #include "proxy/session.h"
 
 #include "io/socket.h"
-#include "proxy/ending.h"
+#include "proxy/end_reason.h"
 
 static void count_out(const struct session *session, enum listener_counter why)
 {
@@ -110,7 +110,7 @@ struct log_entry session_entry(const struct session *session, nanos started_at,
                     .until_response = NOT_REACHED,
                     .until_end = worker_now(session->worker) - started_at},
         .listener = slice_of(session->listener->record.name),
-        .ended_by = slice_of(party_names[endings[why].by]),
+        .ended_by = slice_of(party_names[end_reasons[why].by]),
         .reason = slice_of(listener_counters.items[why].cause),
     };
 }

@@ -8,8 +8,8 @@ bool worker_context_init(struct worker_context *worker, struct loop *loop, unsig
 {
     worker->index = index;
     worker->random.state = random_seed();
-    worker->admitter.loop = loop;
-    worker->admitter.worker = index;
+    worker->admission.loop = loop;
+    worker->admission.worker = index;
     list_init(&worker->sessions);
     list_init(&worker->idle_h1_upstreams);
     list_init(&worker->h2_upstreams);
@@ -50,5 +50,5 @@ void worker_abort_sessions(struct worker_context *worker)
         session->kind->abort(session);
     }
     worker_close_idle_upstreams(worker);
-    redis_client_configure(&worker->admitter.redis, NULL);
+    redis_client_configure(&worker->admission.redis, NULL);
 }

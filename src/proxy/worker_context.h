@@ -31,7 +31,7 @@ struct worker_context {
     const atomic_int *scarce_from; /* the first descriptor that idle links must leave to others */
     atomic_uint active;            /* raised by whichever worker accepted the connection */
     _Atomic uint64_t served;
-    struct admission_context admitter;
+    struct admission_context admission;
     unsigned compressors;
     size_t copied_bytes; /* by compressors, for caches */
     unsigned mirrors;

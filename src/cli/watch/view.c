@@ -199,8 +199,8 @@ static int by_urgency(const void *left, const void *right)
 static void put_grid(const struct watch_view *view, const struct column *all,
                      const struct row *rows, size_t count, struct text *out)
 {
-    const struct column *columns[GRID_MOST_COLUMNS];
-    char alignment[GRID_MOST_COLUMNS + 1] = "";
+    const struct column *columns[GRID_MAX_COLUMNS];
+    char alignment[GRID_MAX_COLUMNS + 1] = "";
     struct grid grid = {.alignment = alignment};
     size_t width = 0;
     for (; all->heading; all++) {

@@ -53,7 +53,7 @@ static void reset_in_redis(void *argument)
 {
     struct reset *reset = argument;
     reset->has_reached_redis =
-        redis_reset(&reset->worker->context.admitter.redis, reset->limit, reset->key);
+        redis_reset(&reset->worker->context.admission.redis, reset->limit, reset->key);
 }
 
 static void reset_one(struct reset *reset, struct slice key, uint64_t fingerprint)

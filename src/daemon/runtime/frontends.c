@@ -102,7 +102,7 @@ static bool build_binds(struct generation *generation, struct frontend *frontend
                      frontend->binds);
 }
 
-static bool has_guard(const struct route *route)
+static bool is_protected(const struct route *route)
 {
     const struct route_config *route_config = route->config;
     return route->needs_key || route_config->access.is_exclusive ||
@@ -123,14 +123,14 @@ static bool build_frontend(struct runtime *runtime, struct generation *generatio
     if (!frontend->listener || !frontend->routes)
         return false;
     bool routes_by_path = false;
-    bool has_guards = has_guard(&frontend->default_route);
+    bool has_protected = is_protected(&frontend->default_route);
     for (size_t i = 0; i < config->routes.count; i++) {
         const struct route_config *route_config = &config->routes.items[i];
         frontend->routes[i] = build_route(generation, config, route_config);
         routes_by_path |= route_has_path_match(route_config);
-        has_guards |= has_guard(&frontend->routes[i]);
+        has_protected |= is_protected(&frontend->routes[i]);
     }
-    frontend->guards_by_path = routes_by_path && has_guards;
+    frontend->protects_by_path = routes_by_path && has_protected;
     frontend->applications = &generation->applications;
     return build_binds(generation, frontend);
 }

@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "io/timer.h"
 #include "io/tls/client_hello.h"
-#include "proxy/ending.h"
+#include "proxy/end_reason.h"
 #include "proxy/http/h1_session.h"
 #include "proxy/http/h2_session.h"
 #include "proxy/tcp/relay.h"
@@ -59,7 +59,7 @@ static void finish(struct handshake *handshake, enum listener_counter why)
     handshake->accepted.tls = tls_detach(&handshake->conn);
     handshake->accepted.fd = conn_release(&handshake->conn);
     session_detach(&handshake->session);
-    if (why == NO_ENDING)
+    if (why == NOT_ENDED)
         serve(worker, &handshake->accepted);
     else
         accepted_conn_refuse(worker, &handshake->accepted, why);
@@ -70,7 +70,7 @@ static void finish(struct handshake *handshake, enum listener_counter why)
 
 static void succeed(struct handshake *handshake)
 {
-    finish(handshake, NO_ENDING);
+    finish(handshake, NOT_ENDED);
 }
 
 static void enter_step(struct handshake *handshake, void (*step)(struct conn *), nanos timeout,

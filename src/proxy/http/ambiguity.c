@@ -143,7 +143,7 @@ static enum outcome apply_guard(struct check *check, const struct route *route)
     struct request *request = &check->request;
     bool passes =
         route->config->respond.status < 400 &&
-        guard_verdict(check->exchange, route, request, check->ignores_case) == NO_ENDING &&
+        guard_verdict(check->exchange, route, request, check->ignores_case) == NOT_ENDED &&
         add_own_limits(check->exchange) &&
         charge(check, &route->limits,
                check->ignores_case ? case_fold(request->path, request->arena) : request->path);
@@ -184,10 +184,10 @@ static enum outcome try_reading(struct check *check, struct slice path)
     check->request.path = path;
     check->has_lost_slash = false;
     check->minds_case =
-        frontend->guards_by_path &&
+        frontend->protects_by_path &&
         router_is_case_sensitive(frontend->config->router, path, check->request.arena);
     enum outcome outcome = try_each_case(check);
-    if (outcome != PASSES || !frontend->guards_by_path || path.length < 2 ||
+    if (outcome != PASSES || !frontend->protects_by_path || path.length < 2 ||
         path.data[path.length - 1] != '/')
         return outcome;
     check->request.path.length--;
@@ -262,7 +262,7 @@ static enum outcome judge_path(struct exchange *exchange, struct arena *scratch)
     check.may_climb = (route_has_path_match(config) || config->replace_prefix.section.is_present) &&
                       (path_hides_dot_segment(normal, scratch) ||
                        (!slice_equal(sent, normal) && path_removes_ambiguous_segment(sent)));
-    if (!check.may_climb && !exchange->frontend->guards_by_path &&
+    if (!check.may_climb && !exchange->frontend->protects_by_path &&
         !is_confined_to_paths(exchange->application))
         return PASSES;
     add_own_limits(exchange); /* first, so that they keep their own keys and are sure of room */
@@ -282,7 +282,7 @@ enum listener_counter ambiguity_check(struct exchange *exchange)
     bool is_forwarded = !route_answers_itself(route) && (route->pool || route->split);
     if (!is_forwarded || exchange->request.path.length == 0 ||
         (!exchange->frontend->config->router && !exchange->application))
-        return NO_ENDING;
+        return NOT_ENDED;
     alignas(max_align_t) char room[4096];
     struct arena scratch = arena_over(room, sizeof room);
     enum outcome outcome = judge_path(exchange, &scratch);
@@ -292,5 +292,5 @@ enum listener_counter ambiguity_check(struct exchange *exchange)
         exchange_refuse(exchange, REJECTED_AMBIGUOUS_PATH,
                         (struct http_fault){.rule = rules[outcome]});
     arena_free(&scratch);
-    return exchange->ending;
+    return exchange->end_reason;
 }

@@ -74,7 +74,7 @@ void answer_for_route(struct exchange *exchange)
         add(&answer, "Location", location_for(exchange, &route->redirect));
     }
     exchange_end(exchange, exchange->arena.failed ? REJECTED_RESOURCES : COMPLETED_LOCALLY);
-    if (exchange->ending == COMPLETED_LOCALLY)
+    if (exchange->end_reason == COMPLETED_LOCALLY)
         send_answer(exchange, &answer);
 }
 
@@ -96,7 +96,7 @@ bool answer_for_short_link(struct exchange *exchange)
         exchange_end(exchange, COMPLETED_LOCALLY);
         send_answer(exchange, &answer);
     }
-    return !exchange_goes_on(exchange);
+    return !exchange_is_active(exchange);
 }
 
 void answer_with_text(struct exchange *exchange, unsigned status, struct slice text)
@@ -119,7 +119,7 @@ static bool use_page(struct answer *answer, const struct http_options *http)
 
 void answer_for_ending(struct exchange *exchange)
 {
-    const struct ending *ending = &endings[exchange->ending];
+    const struct end_reason_info *ending = &end_reasons[exchange->end_reason];
     struct answer answer = {ending->status, PLAIN_TEXT, .count = 0};
     char text[160];
     if (!use_page(&answer, &exchange->route->config->http) &&
@@ -133,7 +133,7 @@ void answer_for_ending(struct exchange *exchange)
     }
     char seconds[24];
     nanos retry_after = exchange->admission.retry_after;
-    if (exchange->ending == REJECTED_NO_KEY)
+    if (exchange->end_reason == REJECTED_NO_KEY)
         add(&answer, "WWW-Authenticate", slice_of("Bearer"));
     if (retry_after > 0) {
         snprintf(seconds, sizeof seconds, "%" PRId64, whole_seconds(retry_after));

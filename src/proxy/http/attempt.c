@@ -2,7 +2,7 @@
 #include <errno.h>
 
 #include "proxy/h2_upstream.h"
-#include "proxy/http/sign_in.h"
+#include "proxy/http/conn_auth.h"
 #include "proxy/http/steps.h"
 
 /* A close that comes later than this did not cross the request on the way, but answers it. */
@@ -17,8 +17,8 @@
 static struct idle_pool *idle_pool_for(const struct exchange *exchange, struct endpoint *endpoint,
                                        enum proxy_version version)
 {
-    if (exchange->is_signed_in)
-        return sign_in_pin(exchange->session, endpoint);
+    if (exchange->uses_conn_auth)
+        return conn_auth_pin(exchange->session, endpoint);
     if (version == PROXY_OFF)
         return &endpoint->idle_pools[exchange_worker(exchange)->index];
     struct private_conns *own = http_session_private_conns(exchange->session);
@@ -44,7 +44,7 @@ static void get_h1_upstream(struct exchange *exchange, struct idle_pool *idle_po
     struct reuse_key key = dial_reuse_key(dial);
     struct h1_upstream *idle =
         idle_pool && !exchange->retrying.needs_fresh_link
-            ? h1_upstream_take(idle_pool, &key, cannot_resend && !exchange->is_signed_in)
+            ? h1_upstream_take(idle_pool, &key, cannot_resend && !exchange->uses_conn_auth)
             : NULL;
     struct h1_upstream *upstream =
         idle ? idle : h1_upstream_create(exchange_worker(exchange), &key);
@@ -147,11 +147,11 @@ void attempt_finish(struct exchange *exchange, bool is_whole)
             : NULL;
     if (idle_pool) {
         /* One that has signed in lasts as long as its client's connection. */
-        if (exchange->is_signed_in)
+        if (exchange->uses_conn_auth)
             h1_upstream_keep_idle(upstream, idle_pool, MAX_PRIVATE_CONNS, FOREVER);
         else
-            h1_upstream_keep_idle(upstream, idle_pool, exchange->terms.most_idle_links,
-                                  exchange->terms.link_timeout);
+            h1_upstream_keep_idle(upstream, idle_pool, exchange->settings.most_idle_links,
+                                  exchange->settings.link_timeout);
         exchange->attempt.h1 = NULL;
     }
     attempt_drop(exchange);

@@ -74,7 +74,7 @@ static void revalidate_behind(struct exchange *exchange)
     struct exchange *fetcher = fetch_start(exchange);
     if (fetcher) {
         fetcher->caching->cache_request.sent_at = clock_boot();
-        keep_prepare_request(fetcher);
+        cache_store_prepare_request(fetcher);
         caching_add_loop_guard(fetcher);
     }
     caching_give_up(exchange->caching, FILL_ABANDONED);
@@ -102,7 +102,7 @@ static void look_up(struct exchange *exchange)
         caching->why_forwarded = NULL;
         if (found.fill)
             revalidate_behind(exchange);
-        replay_object(exchange, found.object);
+        cache_deliver_object(exchange, found.object);
     } else if (caching->reader.fill) {
         caching->step = CACHING_WAITS;
         caching->why_forwarded = why_forwarded(&found, caching->query.now);
@@ -110,7 +110,7 @@ static void look_up(struct exchange *exchange)
         exchange_end(exchange, REJECTED_NOT_CACHED);
     } else {
         if (found.fill && !caching->has_sent_range && (found.object || !found.was_uncacheable))
-            keep_prepare_request(exchange);
+            cache_store_prepare_request(exchange);
         else
             caching->has_sent_range = true;
         go_to_origin(exchange, why_forwarded(&found, caching->query.now));
@@ -144,7 +144,7 @@ static bool has_credentials(const struct exchange *exchange)
 static bool must_bypass(const struct exchange *exchange)
 {
     const struct http_head *head = &exchange->head;
-    return exchange->is_signed_in || !exchange->request_is_read || exchange->body_bytes_in > 0 ||
+    return exchange->uses_conn_auth || !exchange->request_is_read || exchange->body_bytes_in > 0 ||
            head->upgrade.length > 0 || http_head_find(head, slice_of("If-Match")) ||
            http_head_find(head, slice_of("If-Unmodified-Since")) ||
            worker_is_superseded(exchange_worker(exchange));
@@ -181,7 +181,7 @@ void caching_begin(struct exchange *exchange)
 {
     struct caching *caching = exchange->caching = create(exchange);
     struct slice method = exchange->head.method;
-    exchange->terms.timeouts.body = exchange_body_timeout(exchange);
+    exchange->settings.timeouts.body = exchange_body_timeout(exchange);
     if (!caching) {
         exchange_end(exchange, REJECTED_RESOURCES);
     } else if (has_been_here(exchange)) {
@@ -204,7 +204,7 @@ void caching_begin(struct exchange *exchange)
 bool caching_fall_back(struct exchange *exchange)
 {
     struct caching *caching = exchange->caching;
-    if (!caching->stale || exchange->is_errand)
+    if (!caching->stale || exchange->is_subrequest)
         return false;
     struct freshness freshness = object_freshness(caching->stale, clock_boot());
     if (!policy_covers_error(&freshness, clock_boot()) ||
@@ -215,19 +215,19 @@ bool caching_fall_back(struct exchange *exchange)
     dial_release(&exchange->dial);
     exchange_resume(exchange);
     caching->result = CACHE_STALE;
-    replay_object(exchange, caching->stale);
+    cache_deliver_object(exchange, caching->stale);
     return true;
 }
 
 static bool is_origins_fault(enum listener_counter why)
 {
-    return endings[why].status >= 502 && endings[why].status <= 504;
+    return end_reasons[why].status >= 502 && end_reasons[why].status <= 504;
 }
 
 void caching_rescue(struct exchange *exchange)
 {
     if (exchange->status == 0 && exchange->caching->step == CACHING_FORWARDS &&
-        is_origins_fault(exchange->ending) && exchange->ending != REJECTED_NOT_CACHED)
+        is_origins_fault(exchange->end_reason) && exchange->end_reason != REJECTED_NOT_CACHED)
         caching_fall_back(exchange);
 }
 
@@ -252,7 +252,7 @@ static void replay_fill(struct exchange *exchange, const struct fill_status *pro
     exchange->caching->result = CACHE_COLLAPSED;
     exchange->caching->origin_status = progress->origin_status;
     if (progress->length != UINT64_MAX || !range_begin_wait(exchange, &stored.head))
-        replay_begin(exchange, &stored, &object->freshness, progress->length);
+        cache_deliver_begin(exchange, &stored, &object->freshness, progress->length);
     object_release(object);
 }
 
@@ -276,13 +276,13 @@ static void heed_news(struct exchange *exchange, const struct fill_status *progr
 /* Looking again may join a fill that has its head already, and will not ring for that. */
 void caching_follow(struct exchange *exchange)
 {
-    while (exchange->caching->step == CACHING_WAITS && exchange_goes_on(exchange)) {
+    while (exchange->caching->step == CACHING_WAITS && exchange_is_active(exchange)) {
         struct fill_status progress = reader_status(&exchange->caching->reader);
         if (progress.state == FILL_WAITING)
             return;
         heed_news(exchange, &progress);
     }
-    if (exchange->caching->step == CACHING_MEASURES && exchange_goes_on(exchange))
+    if (exchange->caching->step == CACHING_MEASURES && exchange_is_active(exchange))
         range_follow(exchange);
 }
 
@@ -290,14 +290,14 @@ void caching_follow(struct exchange *exchange)
 static void pass_the_fetch_on(struct exchange *exchange)
 {
     struct caching *caching = exchange->caching;
-    bool has_client_left = exchange->ending == ABORTED_CLIENT_LEFT && !exchange->is_errand;
+    bool has_client_left = exchange->end_reason == ABORTED_CLIENT_LEFT && !exchange->is_subrequest;
     struct exchange *fetcher =
         has_client_left && exchange->attempt.is_sent && fill_needs(caching->fill).has_readers
             ? fetch_start(exchange)
             : NULL;
     if (fetcher)
         fetch_take_attempt(fetcher, exchange);
-    caching_give_up(caching, is_origins_fault(exchange->ending) ? FILL_FAILED : FILL_ABANDONED);
+    caching_give_up(caching, is_origins_fault(exchange->end_reason) ? FILL_FAILED : FILL_ABANDONED);
 }
 
 void caching_finish(struct exchange *exchange)
@@ -306,13 +306,13 @@ void caching_finish(struct exchange *exchange)
     if (caching->fill)
         pass_the_fetch_on(exchange);
     if (exchange->attempt.is_sent && exchange->status == 0)
-        keep_invalidate(exchange, NULL);
+        cache_store_invalidate(exchange, NULL);
     purging_leave(caching);
     range_end_wait(caching);
     reader_close(&caching->reader);
     object_release(caching->stale);
     exchange->cache_result = cache_counters.items[caching->result].cause;
-    if (!exchange->is_errand)
+    if (!exchange->is_subrequest)
         counters_add(&caching->cache->counters, exchange_worker(exchange)->index, caching->result,
                      1);
     record_release(&caching->cache->record);

@@ -62,8 +62,8 @@ void caching_ask_for_range(struct exchange *exchange);
 bool caching_fall_back(struct exchange *exchange);
 
 /* keep.c: makes the request one whose answer can be stored. */
-void keep_prepare_request(struct exchange *exchange);
-void keep_invalidate(struct exchange *exchange, const struct http_head *response);
+void cache_store_prepare_request(struct exchange *exchange);
+void cache_store_invalidate(struct exchange *exchange, const struct http_head *response);
 
 /* fetch.c: an errand takes over the fill, and the request if that is on its way. NULL if
  * none can. */
@@ -71,10 +71,10 @@ struct exchange *fetch_start(struct exchange *exchange);
 void fetch_take_attempt(struct exchange *fetcher, struct exchange *exchange);
 
 /* replay.c: begins a response from `reader`, whose whole length is `length` or UINT64_MAX. */
-void replay_begin(struct exchange *exchange, struct http_parsed *stored,
-                  const struct freshness *freshness, uint64_t length);
-void replay_object(struct exchange *exchange, const struct object *object);
-void replay_leave_compressed(struct exchange *exchange, struct slice copy);
+void cache_deliver_begin(struct exchange *exchange, struct http_parsed *stored,
+                         const struct freshness *freshness, uint64_t length);
+void cache_deliver_object(struct exchange *exchange, const struct object *object);
+void cache_deliver_leave_compressed(struct exchange *exchange, struct slice copy);
 
 /* range.c. Beginning to wait returns false unless the client wants a range of this response, whose
  * fill its reader has joined. */

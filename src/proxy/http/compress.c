@@ -78,7 +78,7 @@ bool compress_begin(struct exchange *exchange, struct http_head *head)
 /* A 304 does not say what it stands for, but the client's tag does. */
 void compress_consider(struct exchange *exchange, struct http_head *head)
 {
-    if (!exchange->route->compresses || exchange->is_errand)
+    if (!exchange->route->compresses || exchange->is_subrequest)
         return;
     if (head->status != 304) {
         if (compress_is_wanted(exchange, head))
@@ -136,7 +136,7 @@ bool compress_piece(struct exchange *exchange, struct piece *piece)
     add_to_copy(exchange_worker(exchange), compressor, piece->data);
     /* Before the client has the end, since its next request may go to another worker. */
     if (piece->is_last && compressor->longest_copy > 0 && !compressor->copy.failed)
-        replay_leave_compressed(exchange, text_slice(&compressor->copy));
+        cache_deliver_leave_compressed(exchange, text_slice(&compressor->copy));
     return true;
 }
 

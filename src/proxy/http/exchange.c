@@ -14,8 +14,8 @@ struct exchange_block {
 enum listener_counter exchange_fault_for(enum channel_status status)
 {
     static const enum listener_counter faults[] = {
-        [CHANNEL_PIECE] = NO_ENDING,
-        [CHANNEL_BLOCKED] = NO_ENDING,
+        [CHANNEL_PIECE] = NOT_ENDED,
+        [CHANNEL_BLOCKED] = NOT_ENDED,
         [CHANNEL_CLOSED] = ABORTED_CLIENT_LEFT,
         [CHANNEL_TRUNCATED] = ABORTED_CLIENT_LEFT,
         [CHANNEL_REFUSED] = ABORTED_CLIENT_LEFT,
@@ -28,7 +28,7 @@ enum listener_counter exchange_fault_for(enum channel_status status)
 
 void exchange_refuse(struct exchange *exchange, enum listener_counter why, struct http_fault fault)
 {
-    if (exchange_goes_on(exchange) && fault.rule) {
+    if (exchange_is_active(exchange) && fault.rule) {
         exchange->detail =
             ARENA_JOIN(&exchange->arena, slice_of(http_fault_describe(fault).string));
         fault_log(exchange_session(exchange), fault);
@@ -52,19 +52,19 @@ static void finish(struct exchange *exchange)
     permit_release(&exchange->admission.permit);
     if (exchange->caching)
         caching_finish(exchange);
-    if (exchange->is_call)
-        call_finish(exchange);
+    if (exchange->is_grpc)
+        grpc_call_finish(exchange);
     else if (exchange->status == 0 && exchange_owes_word(exchange))
         answer_for_ending(exchange);
     timer_stop(&exchange->timer);
     mirror_advance(exchange);
-    if (!exchange->is_errand)
+    if (!exchange->is_subrequest)
         report_exchange(exchange);
     compress_finish(exchange);
-    attempt_finish(exchange, exchange->ending == COMPLETED_PROXIED);
+    attempt_finish(exchange, exchange->end_reason == COMPLETED_PROXIED);
     dial_finish(&exchange->dial);
     let_go_of_generation(exchange);
-    exchange->on_end(exchange->owner, exchange->ending);
+    exchange->on_end(exchange->owner, exchange->end_reason);
     text_free(&exchange->held.data);
     arena_free(&exchange->arena);
     free(exchange);
@@ -74,7 +74,7 @@ static void settle(struct exchange *exchange)
 {
     if (channel_state(exchange->client).is_broken)
         exchange_end(exchange, ABORTED_CLIENT_LEFT);
-    if (!exchange_goes_on(exchange)) {
+    if (!exchange_is_active(exchange)) {
         finish(exchange);
         return;
     }
@@ -94,7 +94,7 @@ void exchange_advance(void *argument)
     forward_advance(exchange);
     if (exchange->caching) {
         caching_rescue(exchange);
-        replay_advance(exchange);
+        cache_deliver_advance(exchange);
     }
     settle(exchange);
 }
@@ -123,7 +123,7 @@ static void act(struct exchange *exchange)
 static void on_admission_change(struct admission *admission)
 {
     struct exchange *exchange = CONTAINER_OF(admission, struct exchange, admission);
-    if (exchange_goes_on(exchange) && !admission_is_waiting(admission))
+    if (exchange_is_active(exchange) && !admission_is_waiting(admission))
         act(exchange);
     exchange_advance(exchange);
 }
@@ -158,15 +158,15 @@ struct exchange *exchange_create(struct http_session *session, struct channel *c
     exchange->route = &exchange->frontend->default_route;
     exchange->request.client = session->base.peers.client;
     exchange->route_name = slice_of("");
-    exchange->call.status = GRPC_NO_STATUS;
-    exchange->call.deadline = FOREVER;
+    exchange->grpc.status = GRPC_NO_STATUS;
+    exchange->grpc.deadline = FOREVER;
     exchange->started_at = worker_now(session->base.worker);
     exchange->until_connected = exchange->until_response = NOT_REACHED;
     exchange->arena = arena_over(block->first_arena, sizeof block->first_arena);
     refcount_retain(&exchange->generation->refs);
     timer_init(&exchange->timer, worker_loop(session->base.worker), on_timer);
     dial_init(&exchange->dial, &session->base, &exchange->request, on_dial_change);
-    admission_init(&exchange->admission, &session->base.worker->admitter, &exchange->request,
+    admission_init(&exchange->admission, &session->base.worker->admission, &exchange->request,
                    on_admission_change);
     channel_attach(client, exchange_advance, exchange);
     return exchange;
@@ -180,7 +180,7 @@ static void keep_head(struct exchange *exchange, const struct http_head *head)
         return;
     }
     request_read_head(&exchange->request, &exchange->head, &exchange->arena);
-    call_recognise(exchange);
+    grpc_call_recognise(exchange);
 }
 
 static void route(struct exchange *exchange)
@@ -213,22 +213,22 @@ static void admit(struct exchange *exchange)
 void exchange_start(struct exchange *exchange, const struct piece *first,
                     enum listener_counter fault)
 {
-    if (fault != NO_ENDING)
+    if (fault != NOT_ENDED)
         exchange_refuse(exchange, fault, first->fault);
     session_count(exchange_session(exchange), LISTENER_REQUESTS, 1);
     if (first->head)
         keep_head(exchange, first->head);
     identify_client(exchange);
-    if (exchange_goes_on(exchange))
+    if (exchange_is_active(exchange))
         route(exchange);
-    if (exchange_goes_on(exchange))
+    if (exchange_is_active(exchange))
         guard_request(exchange);
-    exchange->terms.max_body = exchange->route->max_body;
+    exchange->settings.max_body = exchange->route->max_body;
     if (exchange->head.framing == BODY_SIZED &&
-        exchange->head.content_length > exchange->terms.max_body)
+        exchange->head.content_length > exchange->settings.max_body)
         exchange_end(exchange, REJECTED_BODY_TOO_LARGE);
     transfer_take_from_client(exchange, first);
-    if (exchange_goes_on(exchange))
+    if (exchange_is_active(exchange))
         admit(exchange);
     on_admission_change(&exchange->admission);
 }

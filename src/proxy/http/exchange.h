@@ -2,7 +2,7 @@
  * and admitted; then answered here or forwarded; and it ends once, for one cause. */
 #pragma once
 
-#include "proxy/ending.h"
+#include "proxy/end_reason.h"
 #include "proxy/http/session.h"
 
 struct exchange;

@@ -2,53 +2,53 @@
 #include <stdlib.h>
 
 #include "proxy/http/caching.h"
-#include "proxy/http/errand.h"
+#include "proxy/http/subrequest.h"
 
 struct fetch {
-    struct errand errand;
+    struct subrequest subrequest;
     struct wakeup wakeup;
 };
 
 static void heed_needs(struct fetch *fetch)
 {
-    struct exchange *exchange = fetch->errand.exchange;
+    struct exchange *exchange = fetch->subrequest.exchange;
     struct caching *caching = exchange->caching;
     if (!caching || !caching->fill || caching->step != CACHING_FEEDS)
         return;
     struct fill_needs needs = fill_needs(caching->fill);
-    fetch->errand.is_congested = needs.is_congested;
+    fetch->subrequest.is_congested = needs.is_congested;
     if (!needs.is_wanted)
         exchange_end(exchange, ABORTED_CLIENT_LEFT);
 }
 
-static void take(struct errand *errand, const struct piece *piece)
+static void take(struct subrequest *subrequest, const struct piece *piece)
 {
-    struct caching *caching = errand->exchange->caching;
+    struct caching *caching = subrequest->exchange->caching;
     if (!caching || !caching->fill || caching->step != CACHING_FEEDS)
         return;
     fill_write(caching->fill, piece->data, piece->is_last);
     if (piece->is_last) {
         caching->fill = NULL;
-        errand->is_congested = false;
+        subrequest->is_congested = false;
     }
-    heed_needs((struct fetch *)errand);
+    heed_needs((struct fetch *)subrequest);
 }
 
 static void on_wakeup(struct wakeup *wakeup)
 {
     struct fetch *fetch = CONTAINER_OF(wakeup, struct fetch, wakeup);
     heed_needs(fetch);
-    exchange_advance(fetch->errand.exchange);
+    exchange_advance(fetch->subrequest.exchange);
 }
 
-static void on_end(struct errand *errand, enum listener_counter why UNUSED)
+static void on_end(struct subrequest *subrequest, enum listener_counter why UNUSED)
 {
-    struct fetch *fetch = (struct fetch *)errand;
+    struct fetch *fetch = (struct fetch *)subrequest;
     wakeup_cancel(&fetch->wakeup);
     free(fetch);
 }
 
-static const struct errand_kind fetch_kind = {take, on_end};
+static const struct subrequest_kind fetch_kind = {take, on_end};
 
 static struct caching *copy_caching(struct exchange *fetcher, const struct caching *model)
 {
@@ -56,7 +56,7 @@ static struct caching *copy_caching(struct exchange *fetcher, const struct cachi
     struct http_head asked = model->asked;
     struct slice key = ARENA_JOIN(&fetcher->arena, model->query.key);
     if (!caching || !http_head_move_to_arena(&asked, 0, &fetcher->arena) || fetcher->arena.failed ||
-        !exchange_goes_on(fetcher))
+        !exchange_is_active(fetcher))
         return NULL;
     *caching = (struct caching){
         .exchange = fetcher,
@@ -75,11 +75,12 @@ static struct caching *copy_caching(struct exchange *fetcher, const struct cachi
 struct exchange *fetch_start(struct exchange *exchange)
 {
     struct fetch *fetch = malloc(sizeof *fetch);
-    if (!fetch || !errand_start(&fetch->errand, &fetch_kind, exchange, exchange->route, FOREVER)) {
+    if (!fetch ||
+        !subrequest_start(&fetch->subrequest, &fetch_kind, exchange, exchange->route, FOREVER)) {
         free(fetch);
         return NULL;
     }
-    struct exchange *fetcher = fetch->errand.exchange;
+    struct exchange *fetcher = fetch->subrequest.exchange;
     wakeup_init(&fetch->wakeup, worker_loop(exchange_worker(exchange)), on_wakeup);
     fetcher->caching = copy_caching(fetcher, exchange->caching);
     if (!fetcher->caching) {
@@ -93,7 +94,7 @@ struct exchange *fetch_start(struct exchange *exchange)
 
 void fetch_take_attempt(struct exchange *fetcher, struct exchange *exchange)
 {
-    fetcher->terms = exchange->terms;
+    fetcher->settings = exchange->settings;
     fetcher->attempt = exchange->attempt;
     exchange->attempt = (struct attempt){0};
     channel_attach(fetcher->attempt.channel, exchange_advance, fetcher);

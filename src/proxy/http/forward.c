@@ -2,8 +2,8 @@
 #include <stdio.h>
 
 #include "proxy/h2_upstream.h"
+#include "proxy/http/conn_auth.h"
 #include "proxy/http/preconditions.h"
-#include "proxy/http/sign_in.h"
 #include "proxy/http/steps.h"
 #include "upstream/pool/passive.h"
 
@@ -11,7 +11,7 @@ static void begin_in_pool(struct exchange *exchange, const struct pool *pool)
 {
     counters_add(&pool->state->requests, exchange_worker(exchange)->index, 0, 1);
     exchange->dial.selection.pinned =
-        exchange->is_signed_in ? sign_in_endpoint(exchange->session, pool) : NULL;
+        exchange->uses_conn_auth ? sign_in_endpoint(exchange->session, pool) : NULL;
     dial_find(&exchange->dial, pool);
 }
 
@@ -20,7 +20,7 @@ static const struct pool *first_pool(struct exchange *exchange)
     const struct route *route = exchange->route;
     if (!route->split)
         return route->pool;
-    int index = exchange->is_signed_in ? sign_in_pool_of_split(exchange) : PICK_NONE;
+    int index = exchange->uses_conn_auth ? conn_auth_pool_of_split(exchange) : PICK_NONE;
     if (index == PICK_NONE)
         return split_next(exchange);
     exchange->tried_pools |= 1ULL << index;
@@ -41,7 +41,7 @@ void forward_begin(struct exchange *exchange)
     add_forwarding_fields(exchange);
     edit_request(exchange);
     preconditions_prepare(exchange);
-    sign_in_note_request(exchange);
+    conn_auth_note_request(exchange);
     exchange->awaits_continue =
         (exchange->head.kinds & KIND(FIELD_EXPECT)) && exchange->body_bytes_in == 0;
     mirror_consider(exchange);
@@ -56,7 +56,7 @@ static void set_terms(struct exchange *exchange)
     const struct route_timeouts *own = &exchange->route->config->timeouts;
     const struct listener_timeouts *listener = &exchange->frontend->config->timeouts;
     const struct pool_config *pool = exchange_pool(exchange);
-    struct terms *terms = &exchange->terms;
+    struct exchange_settings *terms = &exchange->settings;
     terms->timeouts.response = own->response ? own->response : pool->timeouts.response;
     terms->timeouts.stream = own->stream ? own->stream : pool->timeouts.stream;
     terms->timeouts.body = exchange_body_timeout(exchange);
@@ -89,8 +89,8 @@ static void send_request(struct exchange *exchange)
         return;
     }
     set_terms(exchange);
-    if (exchange->call.deadline != FOREVER)
-        call_pass_deadline(exchange);
+    if (exchange->grpc.deadline != FOREVER)
+        grpc_call_pass_deadline(exchange);
     exchange->until_connected = exchange_age(exchange);
     exchange->attempt.is_sent = true;
     exchange->attempt.sent_at = worker_now(exchange_worker(exchange));
@@ -118,7 +118,7 @@ void forward_advance(struct exchange *exchange)
 {
     struct dial *dial = &exchange->dial;
     dial_advance(dial);
-    while (exchange_goes_on(exchange)) {
+    while (exchange_is_active(exchange)) {
         if (exchange->attempt.is_sent) {
             transfer_advance(exchange);
             if (exchange->attempt.is_sent)
@@ -257,7 +257,7 @@ void forward_refused(struct exchange *exchange)
 bool forward_accept(struct exchange *exchange, const struct piece *piece)
 {
     struct http_head *response = piece->head;
-    sign_in_note_response(exchange, response);
+    conn_auth_note_response(exchange, response);
     /* Some servers say 408 as they close an idle connection. */
     if (response->status == 408 && attempt_is_just_reused(exchange) && can_send_again(exchange)) {
         start_afresh(exchange);
@@ -269,7 +269,7 @@ bool forward_accept(struct exchange *exchange, const struct piece *piece)
         attempt_drop(exchange);
         return false;
     }
-    if (exchange->caching && !keep_take_response(exchange, piece))
+    if (exchange->caching && !cache_store_take_response(exchange, piece))
         return false;
     response_prepare(exchange, response);
     return true;

@@ -16,13 +16,13 @@ enum listener_counter guard_verdict(struct exchange *exchange, const struct rout
     if (!access_allows(&route->config->access, &request->client))
         return REJECTED_DENIED;
     if (!route->needs_key)
-        return NO_ENDING;
+        return NOT_ENDED;
     identify_application(exchange);
     exchange->application = exchange->key.owner;
     if (!exchange->application)
         return REJECTED_NO_KEY;
     return application_is_allowed(exchange->application, request, ignores_case)
-               ? NO_ENDING
+               ? NOT_ENDED
                : REJECTED_FORBIDDEN;
 }
 
@@ -33,7 +33,7 @@ void guard_request(struct exchange *exchange)
         access_allows(&exchange->frontend->config->access, &request->client)
             ? guard_verdict(exchange, exchange->route, request, false)
             : REJECTED_DENIED;
-    if (verdict == NO_ENDING)
+    if (verdict == NOT_ENDED)
         verdict = ambiguity_check(exchange);
     exchange_end(exchange, verdict);
     if (!exchange->application)
@@ -41,6 +41,6 @@ void guard_request(struct exchange *exchange)
     unsigned worker = exchange_worker(exchange)->index;
     request->application = slice_of(exchange->application->config->section.name);
     application_count(exchange->application, worker, APPLICATION_REQUESTS);
-    if (verdict != NO_ENDING)
+    if (verdict != NOT_ENDED)
         application_count(exchange->application, worker, APPLICATION_FORBIDDEN);
 }

@@ -2,23 +2,23 @@
  * when too many are waiting, so are they: the real request never notices. */
 #include <stdlib.h>
 
-#include "proxy/http/errand.h"
 #include "proxy/http/steps.h"
+#include "proxy/http/subrequest.h"
 
 #define MOST_MIRRORS 256
 #define MOST_MIRRORED_BYTES (16 << 20)
 #define LONGEST_MIRROR MINUTE
 
 struct mirror {
-    struct errand errand;
+    struct subrequest subrequest;
     struct listener *listener;
     size_t size;
 };
 
-static void on_end(struct errand *errand, enum listener_counter why)
+static void on_end(struct subrequest *subrequest, enum listener_counter why)
 {
-    struct mirror *mirror = (struct mirror *)errand;
-    struct worker_context *worker = errand->session.base.worker;
+    struct mirror *mirror = (struct mirror *)subrequest;
+    struct worker_context *worker = subrequest->session.base.worker;
     counters_add(&mirror->listener->counters, worker->index,
                  why == COMPLETED_PROXIED ? MIRRORED_ANSWERED : MIRRORED_FAILED, 1);
     worker->mirrors--;
@@ -27,7 +27,7 @@ static void on_end(struct errand *errand, enum listener_counter why)
     free(mirror);
 }
 
-static const struct errand_kind mirror_kind = {.on_end = on_end};
+static const struct subrequest_kind mirror_kind = {.on_end = on_end};
 
 void mirror_consider(struct exchange *exchange)
 {
@@ -45,8 +45,8 @@ static bool launch(struct exchange *exchange)
     if (worker->mirrors == MOST_MIRRORS || worker->mirrored_bytes + size > MOST_MIRRORED_BYTES)
         return false;
     struct mirror *mirror = malloc(sizeof *mirror);
-    if (!mirror || !errand_start(&mirror->errand, &mirror_kind, exchange, exchange->route->mirror,
-                                 LONGEST_MIRROR)) {
+    if (!mirror || !subrequest_start(&mirror->subrequest, &mirror_kind, exchange,
+                                     exchange->route->mirror, LONGEST_MIRROR)) {
         free(mirror);
         return false;
     }
@@ -60,7 +60,7 @@ static bool launch(struct exchange *exchange)
 
 void mirror_advance(struct exchange *exchange)
 {
-    bool is_hopeless = exchange->held.is_dropped || !exchange_goes_on(exchange);
+    bool is_hopeless = exchange->held.is_dropped || !exchange_is_active(exchange);
     if (!exchange->awaits_mirror || (!exchange->request_is_read && !is_hopeless))
         return;
     exchange->awaits_mirror = false;

@@ -3,7 +3,7 @@
 
 #include "cache/key.h"
 #include "proxy/http/caching.h"
-#include "proxy/http/errand.h"
+#include "proxy/http/subrequest.h"
 
 #define MOST_NODES_TOLD 256
 #define TIME_FOR_A_NODE (10 * SECOND)
@@ -24,7 +24,7 @@ struct purge_job {
 };
 
 struct notice {
-    struct errand errand;
+    struct subrequest subrequest;
     struct purge_job *job;
     bool is_obeyed;
 };
@@ -73,21 +73,21 @@ static void look_in(struct timer *timer)
     exchange_advance(job->exchange);
 }
 
-static void hear_node(struct errand *errand, const struct piece *piece)
+static void hear_node(struct subrequest *subrequest, const struct piece *piece)
 {
     if (piece->head)
-        ((struct notice *)errand)->is_obeyed = piece->head->status / 100 == 2;
+        ((struct notice *)subrequest)->is_obeyed = piece->head->status / 100 == 2;
 }
 
-static void on_notice_end(struct errand *errand, enum listener_counter why UNUSED)
+static void on_notice_end(struct subrequest *subrequest, enum listener_counter why UNUSED)
 {
-    struct notice *notice = (struct notice *)errand;
+    struct notice *notice = (struct notice *)subrequest;
     notice->job->failed_nodes += !notice->is_obeyed;
     note_answer(notice->job);
     free(notice);
 }
 
-static const struct errand_kind notice_kind = {hear_node, on_notice_end};
+static const struct subrequest_kind notice_kind = {hear_node, on_notice_end};
 
 /* Every node, since a bounded load or a failure may have put the object on any. */
 static void tell_next_tier(struct purge_job *job)
@@ -98,15 +98,15 @@ static void tell_next_tier(struct purge_job *job)
     ARRAY_EACH (backend, pool->backends) {
         struct notice *notice =
             job->unanswered <= MOST_NODES_TOLD ? calloc(1, sizeof *notice) : NULL;
-        if (!notice || !errand_start(&notice->errand, &notice_kind, exchange, exchange->route,
-                                     TIME_FOR_A_NODE)) {
+        if (!notice || !subrequest_start(&notice->subrequest, &notice_kind, exchange,
+                                         exchange->route, TIME_FOR_A_NODE)) {
             free(notice);
             job->failed_nodes++;
             continue;
         }
         notice->job = job;
         job->unanswered++;
-        dial_pin(&notice->errand.exchange->dial, pool, backend);
+        dial_pin(&notice->subrequest.exchange->dial, pool, backend);
     }
 }
 

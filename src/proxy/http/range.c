@@ -75,7 +75,7 @@ static void answer(struct exchange *exchange, const struct fill_status *progress
         caching->reader.body = copy;
         caching->has_only_range = true;
     }
-    replay_begin(exchange, &stored, &object->freshness, progress->length);
+    cache_deliver_begin(exchange, &stored, &object->freshness, progress->length);
     object_release(object);
 }
 

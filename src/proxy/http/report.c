@@ -18,7 +18,7 @@ static void describe_request(const struct exchange *exchange, struct log_entry *
 static struct log_entry entry_for(struct exchange *exchange)
 {
     struct log_entry entry =
-        session_entry(exchange_session(exchange), exchange->started_at, exchange->ending);
+        session_entry(exchange_session(exchange), exchange->started_at, exchange->end_reason);
     struct log_entry_numbers *numbers = &entry.numbers;
     if (memcmp(&numbers->client, &exchange->request.client, sizeof numbers->client) != 0)
         numbers->client_port = 0; /* it is a proxy's */
@@ -31,9 +31,9 @@ static struct log_entry entry_for(struct exchange *exchange)
     numbers->body_bytes_out = exchange->body_bytes_out;
     entry.application = exchange->request.application;
     entry.route = exchange->route_name;
-    if (exchange->call.status != GRPC_NO_STATUS)
+    if (exchange->grpc.status != GRPC_NO_STATUS)
         entry.grpc_status =
-            slice_of(listener_counters.items[CALLS_OK + exchange->call.status].cause);
+            slice_of(listener_counters.items[CALLS_OK + exchange->grpc.status].cause);
     if (exchange->cache_result)
         entry.cache = slice_of(exchange->cache_result);
     entry.detail = exchange->detail;
@@ -47,7 +47,7 @@ static struct log_entry entry_for(struct exchange *exchange)
 void report_exchange(struct exchange *exchange)
 {
     struct worker_context *worker = exchange_worker(exchange);
-    session_count(exchange_session(exchange), exchange->ending, 1);
+    session_count(exchange_session(exchange), exchange->end_reason, 1);
     /* A tunnel that has lasted for hours was not slow. */
     nanos duration =
         exchange_is_tunnel(exchange) ? exchange->until_response : exchange_age(exchange);

@@ -13,7 +13,7 @@ static void judge_status(struct exchange *exchange, const struct http_head *resp
     unsigned status = response->status;
     unsigned worker = exchange_worker(exchange)->index;
     lease_count(&dial->selection.lease, worker, status_class_counter(BACKEND_1XX, status), 1);
-    if (exchange->is_call && call_defers_answer(exchange, response))
+    if (exchange->is_grpc && grpc_call_defers_answer(exchange, response))
         return;
     if (status < 502 || status > 504)
         dial_report_response(dial, status < 500 ? OUTCOME_SERVED : OUTCOME_APP_ERROR);
@@ -47,19 +47,19 @@ static const struct health_config *copy_load_terms(const struct health_config *h
 void response_judge(struct exchange *exchange, struct http_head *response)
 {
     const struct health_config *health = &exchange_pool(exchange)->health;
-    exchange->call.load_terms = NULL;
+    exchange->grpc.load_terms = NULL;
     if (health->load.kind == LOAD_HEADER || health->load.kind == LOAD_ORCA) {
         take_load(exchange, health, response);
-        if (exchange->is_call)
-            exchange->call.load_terms = copy_load_terms(health, &exchange->arena);
+        if (exchange->is_grpc)
+            exchange->grpc.load_terms = copy_load_terms(health, &exchange->arena);
     }
     judge_status(exchange, response);
 }
 
 void response_judge_trailers(struct exchange *exchange, struct http_head *trailers)
 {
-    if (exchange->call.load_terms)
-        take_load(exchange, exchange->call.load_terms, trailers);
+    if (exchange->grpc.load_terms)
+        take_load(exchange, exchange->grpc.load_terms, trailers);
 }
 
 void response_prepare(struct exchange *exchange, struct http_head *response)

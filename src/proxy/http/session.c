@@ -4,7 +4,7 @@
 
 #include "proxy/h1_upstream.h"
 #include "proxy/h2_upstream.h"
-#include "proxy/http/sign_in.h"
+#include "proxy/http/conn_auth.h"
 
 void http_session_begin(struct http_session *session, const struct session_kind *kind,
                         struct worker_context *worker, const struct accepted_conn *accepted)

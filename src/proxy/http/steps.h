@@ -4,7 +4,7 @@
 
 #include "http/grpc.h"
 #include "proxy/dial.h"
-#include "proxy/ending.h"
+#include "proxy/end_reason.h"
 #include "proxy/h1_upstream.h"
 #include "proxy/http/exchange.h"
 
@@ -60,14 +60,14 @@ struct api_key {
     bool was_sought;
 };
 
-struct call {
+struct grpc_call {
     nanos deadline;
     enum grpc_status status;
     const struct health_config *load_terms; /* how to read a load from the trailers, or NULL */
 };
 
 /* Copied from the generation, which a long response outlives. */
-struct terms {
+struct exchange_settings {
     struct route_timeouts timeouts;
     nanos link_timeout;
     unsigned most_idle_links;
@@ -79,12 +79,12 @@ struct exchange {
     struct channel *client;
     void (*on_end)(void *owner, enum listener_counter why);
     void *owner;
-    enum listener_counter ending;
+    enum listener_counter end_reason;
 
     struct generation_ref *generation; /* these three are NULL once the response has begun */
     const struct frontend *frontend;
     const struct route *route;
-    struct terms terms;
+    struct exchange_settings settings;
 
     struct http_head head;
     struct request request;
@@ -99,7 +99,7 @@ struct exchange {
     uint64_t tried_pools;                  /* a bit for each of a split's */
     struct attempt attempt;
     struct retrying retrying;
-    struct call call;
+    struct grpc_call grpc;
     struct caching *caching; /* NULL on a route without a cache */
     const char *cache_result;
     struct compressor *compressor;
@@ -110,9 +110,9 @@ struct exchange {
     bool awaits_continue : 1;
     bool has_header_edits : 1;
     bool awaits_mirror : 1;
-    bool is_errand : 1;
-    bool is_signed_in : 1; /* by NTLM or Negotiate, so the answer is for this client alone */
-    bool is_call : 1;      /* of gRPC */
+    bool is_subrequest : 1;
+    bool uses_conn_auth : 1; /* by NTLM or Negotiate, so the answer is for this client alone */
+    bool is_grpc : 1;        /* of gRPC */
     bool has_open_ended_response : 1; /* so that trailers can follow */
     bool has_progressed : 1;          /* since the timer was last set */
     enum wait wait;
@@ -147,34 +147,35 @@ static inline nanos exchange_age(const struct exchange *exchange)
     return worker_now(exchange_worker(exchange)) - exchange->started_at;
 }
 
-static inline bool exchange_goes_on(const struct exchange *exchange)
+static inline bool exchange_is_active(const struct exchange *exchange)
 {
-    return exchange->ending == NO_ENDING;
+    return exchange->end_reason == NOT_ENDED;
 }
 
 /* The first cause is the one that counts. */
 static inline void exchange_end(struct exchange *exchange, enum listener_counter why)
 {
-    if (exchange_goes_on(exchange))
-        exchange->ending = why;
+    if (exchange_is_active(exchange))
+        exchange->end_reason = why;
 }
 
 /* The exceptions to that. A client that leaves with all of its answer has missed nothing, and a
  * stale copy can make good the origin's failure. */
 static inline void exchange_complete(struct exchange *exchange)
 {
-    exchange->ending = COMPLETED_PROXIED;
+    exchange->end_reason = COMPLETED_PROXIED;
 }
 
 static inline void exchange_resume(struct exchange *exchange)
 {
-    exchange->ending = NO_ENDING;
+    exchange->end_reason = NOT_ENDED;
 }
 
 /* Whether its ending is one to tell the client of, and the client is there to be told. */
 static inline bool exchange_owes_word(const struct exchange *exchange)
 {
-    return endings[exchange->ending].status != 0 && !channel_state(exchange->client).is_broken;
+    return end_reasons[exchange->end_reason].status != 0 &&
+           !channel_state(exchange->client).is_broken;
 }
 
 static inline bool exchange_is_tunnel(const struct exchange *exchange)
@@ -244,18 +245,18 @@ void attempt_drop(struct exchange *exchange);
 void attempt_finish(struct exchange *exchange, bool is_whole);
 
 /* call.c: gRPC. All but the first are only for a call. */
-void call_recognise(struct exchange *exchange);
-void call_pass_deadline(struct exchange *exchange);
-bool call_defers_answer(struct exchange *exchange, const struct http_head *response);
-void call_note_piece(struct exchange *exchange, const struct piece *piece);
-void call_finish(struct exchange *exchange);
+void grpc_call_recognise(struct exchange *exchange);
+void grpc_call_pass_deadline(struct exchange *exchange);
+bool grpc_call_defers_answer(struct exchange *exchange, const struct http_head *response);
+void grpc_call_note_piece(struct exchange *exchange, const struct piece *piece);
+void grpc_call_finish(struct exchange *exchange);
 
 /* caching.c, keep.c and replay.c. All but the first are only for an exchange that has `caching`.
  * Taking a response returns false if the cache has dealt with it; the piece is then gone. */
 void caching_begin(struct exchange *exchange);
 void caching_follow(struct exchange *exchange);
-bool keep_take_response(struct exchange *exchange, const struct piece *piece);
-void replay_advance(struct exchange *exchange);
+bool cache_store_take_response(struct exchange *exchange, const struct piece *piece);
+void cache_deliver_advance(struct exchange *exchange);
 void caching_rescue(struct exchange *exchange);
 void caching_finish(struct exchange *exchange);
 

@@ -184,7 +184,7 @@ void sticky_set_cookie(struct exchange *exchange, struct http_head *response)
             request_key(&exchange->request, &route->config->split_key).length > 0)
             return;
     }
-    const struct sticky_config *sticky = exchange->is_errand ? NULL : settings_for(route, pool);
+    const struct sticky_config *sticky = exchange->is_subrequest ? NULL : settings_for(route, pool);
     if (!sticky || token.data[0] == '\0')
         return;
 

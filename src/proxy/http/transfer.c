@@ -58,9 +58,9 @@ void transfer_take_from_client(struct exchange *exchange, const struct piece *pi
     exchange->request_is_read = piece->is_last;
     if (piece->trailers)
         edit_trailers(exchange, piece->trailers);
-    if (exchange->body_bytes_in > exchange->terms.max_body)
+    if (exchange->body_bytes_in > exchange->settings.max_body)
         exchange_end(exchange, REJECTED_BODY_TOO_LARGE);
-    else if (exchange_goes_on(exchange) && !exchange->held.is_dropped)
+    else if (exchange_is_active(exchange) && !exchange->held.is_dropped)
         hold(exchange, piece);
     mirror_advance(exchange);
 }
@@ -86,7 +86,7 @@ static void begin_response(struct exchange *exchange, const struct http_head *he
     mirror_advance(exchange);
     if (exchange_is_tunnel(exchange)) {
         exchange->request_is_read = false;
-        exchange->terms.max_body = UINT64_MAX;
+        exchange->settings.max_body = UINT64_MAX;
     }
 }
 
@@ -102,7 +102,7 @@ static bool is_upload_over(const struct exchange *exchange)
     bool is_refused = exchange->status >= 300 && !exchange->attempt.needs_whole_request;
     return (exchange->request_is_read && !backend.is_congested) || backend.is_broken ||
            (!exchange_is_tunnel(exchange) &&
-            (is_refused || exchange->is_call || backend.peer_ended));
+            (is_refused || exchange->is_grpc || backend.peer_ended));
 }
 
 /* A client that has its answer may ask again on another worker before this exchange is over. */
@@ -115,7 +115,7 @@ static void stop_counting_in_flight(struct exchange *exchange)
 void transfer_to_client(struct exchange *exchange, const struct piece *piece)
 {
     struct piece compressed;
-    if (exchange->compressor && exchange_goes_on(exchange)) {
+    if (exchange->compressor && exchange_is_active(exchange)) {
         compressed = *piece;
         piece = &compressed;
         if (!compress_piece(exchange, &compressed)) {
@@ -155,7 +155,7 @@ static size_t upload_once(struct exchange *exchange)
         return 0;
     }
     transfer_take_from_client(exchange, &piece);
-    if (exchange_goes_on(exchange))
+    if (exchange_is_active(exchange))
         transfer_to_backend(exchange, &piece);
     return piece.wire_size + 1;
 }
@@ -237,8 +237,8 @@ static size_t download_once(struct exchange *exchange)
             return 0;
         piece.awaits_request = exchange->attempt.needs_whole_request;
     }
-    if (exchange->is_call)
-        call_note_piece(exchange, &piece);
+    if (exchange->is_grpc)
+        grpc_call_note_piece(exchange, &piece);
     if (exchange->status == 0 && exchange->arena.failed)
         exchange_end(exchange, REJECTED_RESOURCES);
     else
@@ -249,7 +249,7 @@ static size_t download_once(struct exchange *exchange)
 static void pump(struct exchange *exchange, size_t (*move_once)(struct exchange *))
 {
     for (size_t moved = 0, size = 1; size > 0; moved += size) {
-        if (!exchange_goes_on(exchange) || !exchange->attempt.is_sent)
+        if (!exchange_is_active(exchange) || !exchange->attempt.is_sent)
             return;
         if (moved >= (exchange->compressor ? COMPRESSED_PER_TURN : CONN_BYTES_PER_TURN)) {
             channel_yield(exchange->client);
@@ -268,7 +268,8 @@ void transfer_advance(struct exchange *exchange)
         pump(exchange, upload_once);
     if (!exchange->response_is_written || !exchange->attempt.is_sent)
         return;
-    bool client_had_all = exchange->ending == ABORTED_CLIENT_LEFT && !exchange_is_tunnel(exchange);
-    if (client_had_all || (exchange_goes_on(exchange) && is_upload_over(exchange)))
+    bool client_had_all =
+        exchange->end_reason == ABORTED_CLIENT_LEFT && !exchange_is_tunnel(exchange);
+    if (client_had_all || (exchange_is_active(exchange) && is_upload_over(exchange)))
         exchange_complete(exchange);
 }

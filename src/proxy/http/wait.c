@@ -24,12 +24,12 @@ static enum wait current_wait(const struct exchange *exchange)
 
 static nanos allowance(const struct exchange *exchange)
 {
-    const struct route_timeouts *timeouts = &exchange->terms.timeouts;
+    const struct route_timeouts *timeouts = &exchange->settings.timeouts;
     if (exchange->response_is_written && exchange->wait != WAIT_CLIENT_IS_THERE)
         return MIN(timeouts->body, exchange_is_tunnel(exchange) ? timeouts->tunnel : FOREVER);
     switch (exchange->wait) {
     case WAIT_CLIENT_SENDS: /* either side of a streaming call may rest */
-        return exchange->is_call ? timeouts->stream : timeouts->body;
+        return exchange->is_grpc ? timeouts->stream : timeouts->body;
     case WAIT_CLIENT_READS:
         return timeouts->body;
     case WAIT_CLIENT_IS_THERE:
@@ -47,8 +47,8 @@ static nanos allowance(const struct exchange *exchange)
 
 static void set_timer(struct exchange *exchange, nanos delay)
 {
-    if (exchange->call.deadline != FOREVER)
-        delay = MIN(delay, MAX(0, exchange->call.deadline - worker_now(exchange_worker(exchange))));
+    if (exchange->grpc.deadline != FOREVER)
+        delay = MIN(delay, MAX(0, exchange->grpc.deadline - worker_now(exchange_worker(exchange))));
     timer_start(&exchange->timer, delay);
 }
 
@@ -82,7 +82,7 @@ static nanos time_since_anything_left(const struct exchange *exchange)
 void wait_expire(struct exchange *exchange)
 {
     nanos stalled = time_since_anything_left(exchange);
-    if (worker_now(exchange_worker(exchange)) >= exchange->call.deadline)
+    if (worker_now(exchange_worker(exchange)) >= exchange->grpc.deadline)
         exchange_end(exchange, ABORTED_DEADLINE);
     else if (stalled < allowance(exchange))
         set_timer(exchange, allowance(exchange) - stalled);

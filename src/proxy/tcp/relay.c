@@ -6,7 +6,7 @@
 #include "io/socket.h"
 #include "io/tls/client_hello.h"
 #include "proxy/dial.h"
-#include "proxy/ending.h"
+#include "proxy/end_reason.h"
 
 /* How long a peer may go on writing in vain without reading what is left for it. */
 #define LINGER_TIMEOUT (30 * SECOND)
@@ -319,7 +319,7 @@ static void begin_setup(struct relay *relay, const struct accepted_conn *accepte
     refcount_retain(&setup->generation->refs);
     dial_init(&setup->dial, &relay->session, &setup->request, follow_dial);
     setup->dial.defers_keepalive = relay->idle_timeout == FOREVER; /* so the timer is free */
-    admission_init(&setup->admission, &relay->session.worker->admitter, &setup->request,
+    admission_init(&setup->admission, &relay->session.worker->admission, &setup->request,
                    follow_admission);
     admission_add(&setup->admission, &route->limits);
     admission_begin(&setup->admission);

@@ -11,7 +11,7 @@ static void add_validator(struct exchange *exchange, const char *name, struct sl
     exchange->caching->is_validating = true;
 }
 
-void keep_prepare_request(struct exchange *exchange)
+void cache_store_prepare_request(struct exchange *exchange)
 {
     static const char *const narrowing[] = {"If-None-Match", "If-Modified-Since", "Range",
                                             "If-Range"};
@@ -58,7 +58,7 @@ static void invalidate_named(struct exchange *exchange, struct slice reference)
 }
 
 /* RFC 9111, 4.4. Without a response, the origin may have acted all the same. */
-void keep_invalidate(struct exchange *exchange, const struct http_head *response)
+void cache_store_invalidate(struct exchange *exchange, const struct http_head *response)
 {
     if (is_safe(exchange->head.method) || (response && response->status >= 400))
         return;
@@ -101,7 +101,7 @@ static struct object *object_for(struct exchange *exchange, const struct http_he
 {
     struct caching *caching = exchange->caching;
     if (!policy_may_store(&caching->cache_request, response, clock_boot(), time(NULL), freshness) ||
-        exchange->is_signed_in)
+        exchange->uses_conn_auth)
         return NULL;
     struct slice names = vary_names(response, &exchange->arena);
     if (!may_replace_stored(caching, freshness, names))
@@ -127,7 +127,7 @@ static void let_backend_go(struct exchange *exchange, bool is_whole)
 {
     attempt_finish(exchange, is_whole);
     dial_release(&exchange->dial);
-    if (exchange->is_errand)
+    if (exchange->is_subrequest)
         exchange_end(exchange, COMPLETED_PROXIED);
 }
 
@@ -178,10 +178,10 @@ static void take_confirmation(struct exchange *exchange, const struct piece *pie
         keep_nothing(caching, &merged.head);
     }
     caching->result = CACHE_REVALIDATED;
-    if (!exchange->is_errand) {
+    if (!exchange->is_subrequest) {
         caching->reader.body = body_retain(body);
         http_head_remove(&merged.head, slice_of("Age"));
-        replay_begin(exchange, &merged, &freshness, body->length);
+        cache_deliver_begin(exchange, &merged, &freshness, body->length);
     }
     let_backend_go(exchange, piece->is_last);
 }
@@ -206,7 +206,7 @@ static void read_own_fill(struct exchange *exchange, const struct object *object
     struct http_parsed stored;
     object_read_head(object, &stored);
     if (length != UINT64_MAX || !range_begin_wait(exchange, &stored.head))
-        replay_begin(exchange, &stored, &object->freshness, length);
+        cache_deliver_begin(exchange, &stored, &object->freshness, length);
 }
 
 static uint64_t length_of(const struct piece *piece)
@@ -234,13 +234,13 @@ static bool begin_to_store(struct exchange *exchange, const struct piece *piece)
     }
     caching->result = CACHE_MISSED;
     bool has_begun = fill_begin(caching->fill, object, fits ? length : UINT64_MAX,
-                                exchange->is_errand ? NULL : &caching->reader);
+                                exchange->is_subrequest ? NULL : &caching->reader);
     caching->is_stored = has_begun && fits;
     if (has_begun && !fits)
         fill_pass(caching->fill);
     if (!has_begun)
         caching->fill = NULL;
-    else if (exchange->is_errand)
+    else if (exchange->is_subrequest)
         caching->step = CACHING_FEEDS;
     else
         read_own_fill(exchange, object, piece, length);
@@ -252,7 +252,7 @@ static bool begin_to_store(struct exchange *exchange, const struct piece *piece)
 static bool asks_again_for_range(struct exchange *exchange, const struct piece *piece)
 {
     struct caching *caching = exchange->caching;
-    if (!caching->asks_for_all || piece->head->status != 200 || exchange->is_signed_in ||
+    if (!caching->asks_for_all || piece->head->status != 200 || exchange->uses_conn_auth ||
         !http_head_find(&caching->asked, slice_of("Range")))
         return false;
     let_backend_go(exchange, piece->is_last);
@@ -260,11 +260,11 @@ static bool asks_again_for_range(struct exchange *exchange, const struct piece *
     return true;
 }
 
-bool keep_take_response(struct exchange *exchange, const struct piece *piece)
+bool cache_store_take_response(struct exchange *exchange, const struct piece *piece)
 {
     struct caching *caching = exchange->caching;
     unsigned status = caching->origin_status = piece->head->status;
-    keep_invalidate(exchange, piece->head);
+    cache_store_invalidate(exchange, piece->head);
     bool is_error = status == 500 || (status >= 502 && status <= 504);
     if (is_error && caching_fall_back(exchange))
         return false;
@@ -277,8 +277,8 @@ bool keep_take_response(struct exchange *exchange, const struct piece *piece)
         return false;
     }
     if (caching->fill && begin_to_store(exchange, piece))
-        return exchange->is_errand;
-    if (exchange->is_errand) {
+        return exchange->is_subrequest;
+    if (exchange->is_subrequest) {
         let_backend_go(exchange, piece->is_last);
         return false;
     }

@@ -5,23 +5,23 @@
 
 #include "proxy/http/exchange.h"
 
-/* Sets `is_signed_in` if the request has such a credential, or its connection has signed in to one
- * of the route's pools. */
-void sign_in_note_request(struct exchange *exchange);
+/* Sets `uses_conn_auth` if the request has such a credential, or its connection has signed in to
+ * one of the route's pools. */
+void conn_auth_note_request(struct exchange *exchange);
 
 /* Sets it, and the attempt's `needs_whole_request`, if the response has such a challenge. */
-void sign_in_note_response(struct exchange *exchange, const struct http_head *response);
+void conn_auth_note_response(struct exchange *exchange, const struct http_head *response);
 
 /* The server of this pool, or of a fallback, that the client has signed in to. NULL if none. */
 const struct endpoint *sign_in_endpoint(const struct http_session *session,
                                         const struct pool *pool);
 
 /* The place in the route's split of a pool that has such a server and a share, or PICK_NONE. */
-int sign_in_pool_of_split(const struct exchange *exchange);
+int conn_auth_pool_of_split(const struct exchange *exchange);
 
 /* Remembers the server, and returns where the client's connections to it are kept. NULL without
  * memory. */
-struct idle_pool *sign_in_pin(struct http_session *session, struct endpoint *endpoint);
+struct idle_pool *conn_auth_pin(struct http_session *session, struct endpoint *endpoint);
 
 /* Closes those connections. Accepts NULL. */
 void sign_ins_free(struct sign_ins *sign_ins);

@@ -1,10 +1,10 @@
-#include "proxy/http/errand.h"
+#include "proxy/http/subrequest.h"
 
 #include "proxy/http/steps.h"
 
-static struct errand *errand_of(const struct channel *channel)
+static struct subrequest *subrequest_of(const struct channel *channel)
 {
-    return CONTAINER_OF(channel, struct errand, channel);
+    return CONTAINER_OF(channel, struct subrequest, channel);
 }
 
 static enum channel_status read_nothing(struct channel *channel UNUSED, struct piece *piece UNUSED)
@@ -14,9 +14,9 @@ static enum channel_status read_nothing(struct channel *channel UNUSED, struct p
 
 static size_t take(struct channel *channel, const struct piece *piece)
 {
-    struct errand *errand = errand_of(channel);
-    if (errand->kind->take)
-        errand->kind->take(errand, piece);
+    struct subrequest *subrequest = subrequest_of(channel);
+    if (subrequest->kind->take)
+        subrequest->kind->take(subrequest, piece);
     return piece->data.length;
 }
 
@@ -28,7 +28,7 @@ static size_t splice_nothing(struct channel *from UNUSED, struct channel *to UNU
 
 static struct channel_state state_of(const struct channel *channel)
 {
-    return (struct channel_state){.is_congested = errand_of(channel)->is_congested};
+    return (struct channel_state){.is_congested = subrequest_of(channel)->is_congested};
 }
 
 /* Those whom it waits for have timeouts of their own. */
@@ -39,44 +39,44 @@ static nanos never_stalled(const struct channel *channel UNUSED)
 
 static void yield(struct channel *channel)
 {
-    timer_start(&errand_of(channel)->timer, 0);
+    timer_start(&subrequest_of(channel)->timer, 0);
 }
 
-static const struct channel_kind errand_channel = {
+static const struct channel_kind subrequest_channel = {
     read_nothing, take, splice_nothing, state_of, never_stalled, yield,
 };
 
 static void on_timer(struct timer *timer)
 {
-    struct errand *errand = CONTAINER_OF(timer, struct errand, timer);
-    struct exchange *exchange = errand->exchange;
-    nanos left = errand->deadline - loop_now(timer->loop);
+    struct subrequest *subrequest = CONTAINER_OF(timer, struct subrequest, timer);
+    struct exchange *exchange = subrequest->exchange;
+    nanos left = subrequest->deadline - loop_now(timer->loop);
     if (left <= 0) {
         exchange_abort(exchange, ABORTED_BACKEND_TIMEOUT);
         return;
     }
-    timer_start(timer, errand->deadline == FOREVER ? FOREVER : left);
-    if (exchange->dial.step == DIAL_UNUSED && exchange_goes_on(exchange))
+    timer_start(timer, subrequest->deadline == FOREVER ? FOREVER : left);
+    if (exchange->dial.step == DIAL_UNUSED && exchange_is_active(exchange))
         forward_dial(exchange);
     exchange_advance(exchange);
 }
 
 static void on_exchange_end(void *owner, enum listener_counter why)
 {
-    struct errand *errand = owner;
-    timer_stop(&errand->timer);
-    http_session_detach(&errand->session);
-    errand->kind->on_end(errand, why);
+    struct subrequest *subrequest = owner;
+    timer_stop(&subrequest->timer);
+    http_session_detach(&subrequest->session);
+    subrequest->kind->on_end(subrequest, why);
 }
 
 static void review(struct session *session)
 {
-    exchange_review(((struct errand *)session)->exchange);
+    exchange_review(((struct subrequest *)session)->exchange);
 }
 
 static void abort_session(struct session *session)
 {
-    exchange_abort(((struct errand *)session)->exchange, ABORTED_SHUTDOWN);
+    exchange_abort(((struct subrequest *)session)->exchange, ABORTED_SHUTDOWN);
 }
 
 static struct session_info get_info(const struct session *session UNUSED)
@@ -84,7 +84,7 @@ static struct session_info get_info(const struct session *session UNUSED)
     return (struct session_info){0};
 }
 
-static const struct session_kind errand_session = {review, abort_session, get_info};
+static const struct session_kind subrequest_session = {review, abort_session, get_info};
 
 /* Keys come from what the client sent, before any edit. */
 static void copy_keys(struct exchange *copy, const struct exchange *model)
@@ -104,8 +104,8 @@ static void copy_keys(struct exchange *copy, const struct exchange *model)
 static void copy_request(struct exchange *copy, const struct exchange *model)
 {
     struct arena *arena = &copy->arena;
-    copy->is_errand = true;
-    copy->is_signed_in = model->is_signed_in;
+    copy->is_subrequest = true;
+    copy->uses_conn_auth = model->uses_conn_auth;
     copy->head = model->head;
     copy->head.upgrade.length = 0;
     copy->scheme = model->scheme;
@@ -124,27 +124,28 @@ static void copy_request(struct exchange *copy, const struct exchange *model)
         exchange_end(copy, REJECTED_RESOURCES);
 }
 
-bool errand_start(struct errand *errand, const struct errand_kind *kind, struct exchange *model,
-                  const struct route *route, nanos timeout)
+bool subrequest_start(struct subrequest *subrequest, const struct subrequest_kind *kind,
+                      struct exchange *model, const struct route *route, nanos timeout)
 {
     struct worker_context *worker = exchange_worker(model);
     struct accepted_conn accepted = {.fd = -1,
                                      .peers = *session_peers(exchange_session(model)),
                                      .bind = model->frontend->binds,
                                      .generation = model->generation};
-    *errand = (struct errand){.channel.kind = &errand_channel,
-                              .kind = kind,
-                              .deadline = deadline_after(worker_now(worker), timeout)};
-    http_session_begin(&errand->session, &errand_session, worker, &accepted);
-    session_go_backstage(&errand->session.base);
-    errand->exchange = exchange_create(&errand->session, &errand->channel, on_exchange_end, errand);
-    if (!errand->exchange) {
-        http_session_detach(&errand->session);
+    *subrequest = (struct subrequest){.channel.kind = &subrequest_channel,
+                                      .kind = kind,
+                                      .deadline = deadline_after(worker_now(worker), timeout)};
+    http_session_begin(&subrequest->session, &subrequest_session, worker, &accepted);
+    session_go_backstage(&subrequest->session.base);
+    subrequest->exchange =
+        exchange_create(&subrequest->session, &subrequest->channel, on_exchange_end, subrequest);
+    if (!subrequest->exchange) {
+        http_session_detach(&subrequest->session);
         return false;
     }
-    errand->exchange->route = route;
-    copy_request(errand->exchange, model);
-    timer_init(&errand->timer, worker_loop(worker), on_timer);
-    timer_start(&errand->timer, 0);
+    subrequest->exchange->route = route;
+    copy_request(subrequest->exchange, model);
+    timer_init(&subrequest->timer, worker_loop(worker), on_timer);
+    timer_start(&subrequest->timer, 0);
     return true;
 }

@@ -5,22 +5,23 @@
 #include "io/timer.h"
 #include "proxy/http/exchange.h"
 
-struct errand {
+struct subrequest {
     struct http_session session;
     struct channel channel;
-    const struct errand_kind *kind;
+    const struct subrequest_kind *kind;
     struct exchange *exchange;
     struct timer timer;
     nanos deadline;
     bool is_congested; /* the owner sets it, and advances the exchange once it has cleared it */
 };
 
-struct errand_kind {
-    void (*take)(struct errand *errand, const struct piece *piece);   /* of the response; or NULL */
-    void (*on_end)(struct errand *errand, enum listener_counter why); /* frees it */
+struct subrequest_kind {
+    void (*take)(struct subrequest *subrequest,
+                 const struct piece *piece); /* of the response; or NULL */
+    void (*on_end)(struct subrequest *subrequest, enum listener_counter why); /* frees it */
 };
 
 /* Copies the request of `model`, which is whole and ready to be sent, and begins on the next turn.
  * If that fails it returns false, and `on_end` is not called. */
-bool errand_start(struct errand *errand, const struct errand_kind *kind, struct exchange *model,
-                  const struct route *route, nanos timeout);
+bool subrequest_start(struct subrequest *subrequest, const struct subrequest_kind *kind,
+                      struct exchange *model, const struct route *route, nanos timeout);

@@ -3,20 +3,20 @@
 
 #include "proxy/http/steps.h"
 
-void call_recognise(struct exchange *exchange)
+void grpc_call_recognise(struct exchange *exchange)
 {
-    exchange->is_call =
+    exchange->is_grpc =
         slice_is(exchange->head.method, "POST") && grpc_has_content_type(&exchange->head);
-    if (exchange->is_call)
-        exchange->call.deadline =
+    if (exchange->is_grpc)
+        exchange->grpc.deadline =
             deadline_after(exchange->started_at,
                            grpc_timeout_parse(http_head_value(&exchange->head, "grpc-timeout")));
 }
 
-void call_pass_deadline(struct exchange *exchange)
+void grpc_call_pass_deadline(struct exchange *exchange)
 {
     struct grpc_timeout left =
-        grpc_timeout_format(exchange->call.deadline - worker_now(exchange_worker(exchange)));
+        grpc_timeout_format(exchange->grpc.deadline - worker_now(exchange_worker(exchange)));
     struct slice kept = ARENA_JOIN(&exchange->arena, slice_of(left.string));
     ARRAY_EACH (field, exchange->head.fields) {
         if (kept.length > 0 && slice_is_any_case(field->name, "grpc-timeout"))
@@ -26,7 +26,7 @@ void call_pass_deadline(struct exchange *exchange)
 
 static void count_status(struct exchange *exchange, enum grpc_status status)
 {
-    exchange->call.status = status;
+    exchange->grpc.status = status;
     session_count(exchange_session(exchange), CALLS_OK + status, 1);
 }
 
@@ -48,7 +48,7 @@ static void answer_lease(struct exchange *exchange, enum lease_outcome outcome, 
 }
 
 /* A backend on trial cannot wait for the end of a stream to be let back. */
-bool call_defers_answer(struct exchange *exchange, const struct http_head *response)
+bool grpc_call_defers_answer(struct exchange *exchange, const struct http_head *response)
 {
     struct dial *dial = &exchange->dial;
     exchange->attempt.latency = worker_now(exchange_worker(exchange)) - dial->granted_at;
@@ -58,14 +58,14 @@ bool call_defers_answer(struct exchange *exchange, const struct http_head *respo
     return exchange->attempt.owes_answer;
 }
 
-void call_note_piece(struct exchange *exchange, const struct piece *piece)
+void grpc_call_note_piece(struct exchange *exchange, const struct piece *piece)
 {
     if (piece->trailers)
         response_judge_trailers(exchange, piece->trailers);
     enum grpc_status status = grpc_status_in(piece->trailers);
     if (status == GRPC_NO_STATUS)
         status = grpc_status_in(piece->head);
-    if (status == GRPC_NO_STATUS || exchange->call.status != GRPC_NO_STATUS)
+    if (status == GRPC_NO_STATUS || exchange->grpc.status != GRPC_NO_STATUS)
         return;
     enum lease_outcome outcome = outcome_of(status);
     count_status(exchange, status);
@@ -79,7 +79,7 @@ void call_note_piece(struct exchange *exchange, const struct piece *piece)
 
 static enum grpc_status status_for(enum listener_counter why)
 {
-    switch (why == REJECTED_CONNECT_TIMEOUT ? 503 : endings[why].status) {
+    switch (why == REJECTED_CONNECT_TIMEOUT ? 503 : end_reasons[why].status) {
     case 400:
         return GRPC_INTERNAL;
     case 401:
@@ -105,12 +105,12 @@ static enum grpc_status status_for(enum listener_counter why)
 /* Trailers alone, or the trailers of a response that has begun. */
 static void send_status(struct exchange *exchange)
 {
-    enum grpc_status status = status_for(exchange->ending);
+    enum grpc_status status = status_for(exchange->end_reason);
     char number[12];
     snprintf(number, sizeof number, "%d", status);
     struct http_field fields[] = {
         {SLICE("grpc-status"), slice_of(number), .kind = FIELD_OTHER},
-        {SLICE("grpc-message"), slice_of(endings[exchange->ending].explanation),
+        {SLICE("grpc-message"), slice_of(end_reasons[exchange->end_reason].explanation),
          .kind = FIELD_OTHER},
         {SLICE("content-type"), SLICE("application/grpc"), .kind = FIELD_OTHER},
         {SLICE("x-request-id"), exchange->request_id, .kind = FIELD_OTHER},
@@ -129,13 +129,13 @@ static void send_status(struct exchange *exchange)
     transfer_to_client(exchange, &piece);
 }
 
-void call_finish(struct exchange *exchange)
+void grpc_call_finish(struct exchange *exchange)
 {
-    enum listener_counter why = exchange->ending;
+    enum listener_counter why = exchange->end_reason;
     answer_lease(exchange, why == ABORTED_BACKEND_RESET ? OUTCOME_APP_ERROR : OUTCOME_SERVED, NULL);
     bool can_tell = exchange->status == 0 ||
                     (exchange->has_open_ended_response && !exchange->response_is_written &&
-                     exchange->call.status == GRPC_NO_STATUS);
+                     exchange->grpc.status == GRPC_NO_STATUS);
     if (can_tell && exchange_owes_word(exchange))
         send_status(exchange);
 }

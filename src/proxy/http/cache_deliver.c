@@ -96,7 +96,7 @@ static void replay_compressed(struct exchange *exchange, struct http_head *head)
     }
 }
 
-void replay_leave_compressed(struct exchange *exchange, struct slice copy)
+void cache_deliver_leave_compressed(struct exchange *exchange, struct slice copy)
 {
     struct caching *caching = exchange->caching;
     struct cache_reader *reader = &caching->reader;
@@ -157,8 +157,8 @@ static void choose_form(struct exchange *exchange, struct http_head *head)
         caching->end = 0;
 }
 
-void replay_begin(struct exchange *exchange, struct http_parsed *stored,
-                  const struct freshness *freshness, uint64_t length)
+void cache_deliver_begin(struct exchange *exchange, struct http_parsed *stored,
+                         const struct freshness *freshness, uint64_t length)
 {
     struct caching *caching = exchange->caching;
     struct http_head *head = &stored->head;
@@ -178,23 +178,23 @@ void replay_begin(struct exchange *exchange, struct http_parsed *stored,
         send_piece(exchange, head);
 }
 
-void replay_object(struct exchange *exchange, const struct object *object)
+void cache_deliver_object(struct exchange *exchange, const struct object *object)
 {
     struct http_parsed stored;
     struct freshness freshness = object_freshness(object, exchange->caching->query.now);
     object_read_head(object, &stored);
     exchange->caching->reader.body = body_retain(object->body);
-    replay_begin(exchange, &stored, &freshness, object->body->length);
+    cache_deliver_begin(exchange, &stored, &freshness, object->body->length);
 }
 
-void replay_advance(struct exchange *exchange)
+void cache_deliver_advance(struct exchange *exchange)
 {
     const struct caching *caching = exchange->caching;
     uint64_t allowed = caching->reader.position +
                        (exchange->compressor ? COMPRESSED_PER_TURN : CONN_BYTES_PER_TURN);
-    while (caching->step == CACHING_REPLAYS && exchange_goes_on(exchange) &&
+    while (caching->step == CACHING_REPLAYS && exchange_is_active(exchange) &&
            channel_has_room(exchange->client) && send_piece(exchange, NULL)) {
-        if (caching->reader.position >= allowed && exchange_goes_on(exchange)) {
+        if (caching->reader.position >= allowed && exchange_is_active(exchange)) {
             channel_yield(exchange->client);
             return;
         }

@@ -5,7 +5,7 @@
 #include "observe/counters.h"
 
 /* In place of a cause, for what has none yet to end for. */
-#define NO_ENDING LISTENER_ACCEPTED
+#define NOT_ENDED LISTENER_ACCEPTED
 
 enum party {
     BY_PROXY,
@@ -13,11 +13,11 @@ enum party {
     BY_BACKEND,
 };
 
-struct ending {
+struct end_reason_info {
     enum party by;
     unsigned status; /* 0: there is nobody to tell */
     const char *explanation;
 };
 
 extern const char *const party_names[];
-extern const struct ending endings[LISTENER_COUNTER_COUNT];
+extern const struct end_reason_info end_reasons[LISTENER_COUNTER_COUNT];

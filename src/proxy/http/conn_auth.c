@@ -1,4 +1,4 @@
-#include "proxy/http/sign_in.h"
+#include "proxy/http/conn_auth.h"
 
 #include <stdlib.h>
 
@@ -57,7 +57,7 @@ const struct endpoint *sign_in_endpoint(const struct http_session *session, cons
     return NULL;
 }
 
-int sign_in_pool_of_split(const struct exchange *exchange)
+int conn_auth_pool_of_split(const struct exchange *exchange)
 {
     const struct route *route = exchange->route;
     for (size_t i = 0; route->split && i < route->config->split.count; i++) {
@@ -68,23 +68,23 @@ int sign_in_pool_of_split(const struct exchange *exchange)
     return PICK_NONE;
 }
 
-void sign_in_note_request(struct exchange *exchange)
+void conn_auth_note_request(struct exchange *exchange)
 {
-    exchange->is_signed_in =
+    exchange->uses_conn_auth =
         has_such_scheme(&exchange->head, FIELD_AUTHORIZATION) ||
         (sign_ins_of(exchange->session) &&
          (exchange->route->split
-              ? sign_in_pool_of_split(exchange) != PICK_NONE
+              ? conn_auth_pool_of_split(exchange) != PICK_NONE
               : sign_in_endpoint(exchange->session, exchange->route->pool) != NULL));
 }
 
-void sign_in_note_response(struct exchange *exchange, const struct http_head *response)
+void conn_auth_note_response(struct exchange *exchange, const struct http_head *response)
 {
     if (!has_such_scheme(response, FIELD_WWW_AUTHENTICATE))
         return;
-    exchange->is_signed_in = true;
+    exchange->uses_conn_auth = true;
     /* Now, since an HTTP/2 client may answer the challenge before this exchange is over. */
-    sign_in_pin(exchange->session, exchange->dial.selection.lease.endpoint);
+    conn_auth_pin(exchange->session, exchange->dial.selection.lease.endpoint);
     /* The client answers on this connection, so an unfinished upload must not close it. A client
      * that is waiting for 100 Continue may or may not send its body, so its connection closes. */
     const struct h1_upstream *upstream = exchange->attempt.h1;
@@ -99,7 +99,7 @@ static void forget(struct sign_ins *sign_ins, size_t index)
         sign_ins->items[index] = sign_ins->items[index + 1];
 }
 
-struct idle_pool *sign_in_pin(struct http_session *session, struct endpoint *endpoint)
+struct idle_pool *conn_auth_pin(struct http_session *session, struct endpoint *endpoint)
 {
     struct private_conns *own = http_session_private_conns(session);
     if (!own)
