@@ -21,23 +21,23 @@
 
 /* In the order of their numbers. */
 #define GRPC_STATUSES(ROW) \
-    ROW(CALLS_OK, "grpc_calls", "ok", "gRPC calls that ended with a status") \
-    ROW(CALLS_CANCELLED, "grpc_calls", "cancelled", NULL) \
-    ROW(CALLS_UNKNOWN, "grpc_calls", "unknown", NULL) \
-    ROW(CALLS_INVALID_ARGUMENT, "grpc_calls", "invalid_argument", NULL) \
-    ROW(CALLS_DEADLINE_EXCEEDED, "grpc_calls", "deadline_exceeded", NULL) \
-    ROW(CALLS_NOT_FOUND, "grpc_calls", "not_found", NULL) \
-    ROW(CALLS_ALREADY_EXISTS, "grpc_calls", "already_exists", NULL) \
-    ROW(CALLS_PERMISSION_DENIED, "grpc_calls", "permission_denied", NULL) \
-    ROW(CALLS_RESOURCE_EXHAUSTED, "grpc_calls", "resource_exhausted", NULL) \
-    ROW(CALLS_FAILED_PRECONDITION, "grpc_calls", "failed_precondition", NULL) \
-    ROW(CALLS_ABORTED, "grpc_calls", "aborted", NULL) \
-    ROW(CALLS_OUT_OF_RANGE, "grpc_calls", "out_of_range", NULL) \
-    ROW(CALLS_UNIMPLEMENTED, "grpc_calls", "unimplemented", NULL) \
-    ROW(CALLS_INTERNAL, "grpc_calls", "internal", NULL) \
-    ROW(CALLS_UNAVAILABLE, "grpc_calls", "unavailable", NULL) \
-    ROW(CALLS_DATA_LOSS, "grpc_calls", "data_loss", NULL) \
-    ROW(CALLS_UNAUTHENTICATED, "grpc_calls", "unauthenticated", NULL)
+    ROW(LISTENER_GRPC_OK, "grpc_calls", "ok", "gRPC calls that ended with a status") \
+    ROW(LISTENER_GRPC_CANCELLED, "grpc_calls", "cancelled", NULL) \
+    ROW(LISTENER_GRPC_UNKNOWN, "grpc_calls", "unknown", NULL) \
+    ROW(LISTENER_GRPC_INVALID_ARGUMENT, "grpc_calls", "invalid_argument", NULL) \
+    ROW(LISTENER_GRPC_DEADLINE_EXCEEDED, "grpc_calls", "deadline_exceeded", NULL) \
+    ROW(LISTENER_GRPC_NOT_FOUND, "grpc_calls", "not_found", NULL) \
+    ROW(LISTENER_GRPC_ALREADY_EXISTS, "grpc_calls", "already_exists", NULL) \
+    ROW(LISTENER_GRPC_PERMISSION_DENIED, "grpc_calls", "permission_denied", NULL) \
+    ROW(LISTENER_GRPC_RESOURCE_EXHAUSTED, "grpc_calls", "resource_exhausted", NULL) \
+    ROW(LISTENER_GRPC_FAILED_PRECONDITION, "grpc_calls", "failed_precondition", NULL) \
+    ROW(LISTENER_GRPC_ABORTED, "grpc_calls", "aborted", NULL) \
+    ROW(LISTENER_GRPC_OUT_OF_RANGE, "grpc_calls", "out_of_range", NULL) \
+    ROW(LISTENER_GRPC_UNIMPLEMENTED, "grpc_calls", "unimplemented", NULL) \
+    ROW(LISTENER_GRPC_INTERNAL, "grpc_calls", "internal", NULL) \
+    ROW(LISTENER_GRPC_UNAVAILABLE, "grpc_calls", "unavailable", NULL) \
+    ROW(LISTENER_GRPC_DATA_LOSS, "grpc_calls", "data_loss", NULL) \
+    ROW(LISTENER_GRPC_UNAUTHENTICATED, "grpc_calls", "unauthenticated", NULL)
 
 #define LISTENER_COUNTERS(ROW) \
     ROW(LISTENER_ACCEPTED, "accepted", NULL, "Connections accepted, rejected ones included") \
@@ -110,9 +110,9 @@
     ROW(BACKEND_CONNECTIONS, "connections", NULL, "Connections made to the backend for traffic") \
     ROW(BACKEND_RETRIES_DENIED, "retries_denied", NULL, "Failures left unretried by the budget") \
     STATUS_CLASSES(ROW, BACKEND, "Responses received from the backend") \
-    ROW(BACKEND_CALLS_OK, "grpc_calls", "ok", "gRPC calls that the backend gave a status") \
-    ROW(BACKEND_CALLS_DECLINED, "grpc_calls", "declined", NULL) \
-    ROW(BACKEND_CALLS_FAILED, "grpc_calls", "failed", NULL) \
+    ROW(BACKEND_GRPC_OK, "grpc_calls", "ok", "gRPC calls that the backend gave a status") \
+    ROW(BACKEND_GRPC_DECLINED, "grpc_calls", "declined", NULL) \
+    ROW(BACKEND_GRPC_FAILED, "grpc_calls", "failed", NULL) \
     ROW(BACKEND_BYTES_IN, "bytes_in", NULL, "Bytes received from the backend") \
     ROW(BACKEND_BYTES_OUT, "bytes_out", NULL, "Bytes sent to the backend") \
     ROW(CHECKS_PASSED, "checks_passed", NULL, "Health checks that passed") \

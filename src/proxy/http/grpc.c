@@ -27,7 +27,7 @@ void grpc_call_pass_deadline(struct exchange *exchange)
 static void count_status(struct exchange *exchange, enum grpc_status status)
 {
     exchange->grpc.status = status;
-    session_count(exchange_session(exchange), CALLS_OK + status, 1);
+    session_count(exchange_session(exchange), LISTENER_GRPC_OK + status, 1);
 }
 
 /* Only a status that no caller can bring about speaks against the backend. */
@@ -70,9 +70,9 @@ void grpc_call_note_piece(struct exchange *exchange, const struct piece *piece)
     enum lease_outcome outcome = outcome_of(status);
     count_status(exchange, status);
     lease_count(&exchange->dial.selection.lease, exchange_worker(exchange)->index,
-                status == GRPC_OK           ? BACKEND_CALLS_OK
-                : outcome == OUTCOME_SERVED ? BACKEND_CALLS_DECLINED
-                                            : BACKEND_CALLS_FAILED,
+                status == GRPC_OK           ? BACKEND_GRPC_OK
+                : outcome == OUTCOME_SERVED ? BACKEND_GRPC_DECLINED
+                                            : BACKEND_GRPC_FAILED,
                 1);
     answer_lease(exchange, outcome, "grpc-status 14 (unavailable)");
 }

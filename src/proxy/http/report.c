@@ -33,7 +33,7 @@ static struct log_entry entry_for(struct exchange *exchange)
     entry.route = exchange->route_name;
     if (exchange->grpc.status != GRPC_NO_STATUS)
         entry.grpc_status =
-            slice_of(listener_counters.items[CALLS_OK + exchange->grpc.status].cause);
+            slice_of(listener_counters.items[LISTENER_GRPC_OK + exchange->grpc.status].cause);
     if (exchange->cache_result)
         entry.cache = slice_of(exchange->cache_result);
     entry.detail = exchange->detail;
