@@ -21,7 +21,7 @@ def frame(kind, flags=0, stream=0, payload=b""):
 
 
 @dataclasses.dataclass
-class Lane:
+class Stream:
     """What has arrived on one stream."""
     interim: list = dataclasses.field(default_factory=list)
     fields: list = None
@@ -46,7 +46,7 @@ class Peer:
             normalize_outbound_headers=False, normalize_inbound_headers=False))
         if most_streams:
             self.h2.local_settings = h2.settings.Settings(is_client, {3: most_streams})
-        self.lanes = collections.defaultdict(Lane)
+        self.streams = collections.defaultdict(Stream)
         self.stalled = set()
         self.goaways = []
         self.is_closed = False
@@ -62,19 +62,19 @@ class Peer:
         self.socket.close()
 
     def _note(self, event):
-        lane = self.lanes[event.stream_id] if getattr(event, "stream_id", 0) else None
+        received = self.streams[event.stream_id] if getattr(event, "stream_id", 0) else None
         if isinstance(event, (h2.events.RequestReceived, h2.events.ResponseReceived)):
-            lane.fields = event.headers
+            received.fields = event.headers
         elif isinstance(event, h2.events.InformationalResponseReceived):
-            lane.interim.append(dict(event.headers))
+            received.interim.append(dict(event.headers))
         elif isinstance(event, h2.events.TrailersReceived):
-            lane.trailers = event.headers
+            received.trailers = event.headers
         elif isinstance(event, h2.events.StreamEnded):
-            lane.is_ended = True
+            received.is_ended = True
         elif isinstance(event, h2.events.StreamReset):
-            lane.reset = event.error_code
+            received.reset = event.error_code
         elif isinstance(event, h2.events.DataReceived) and event.data:
-            lane.body += event.data
+            received.body += event.data
             if event.stream_id in self.stalled:
                 self.h2.increment_flow_control_window(len(event.data))
             else:
@@ -105,9 +105,9 @@ class Peer:
         return value
 
     def whole(self, stream):
-        lane = self.lanes[stream]
-        self.until(lambda: lane.is_ended or lane.reset is not None)
-        return lane
+        received = self.streams[stream]
+        self.until(lambda: received.is_ended or received.reset is not None)
+        return received
 
     def send_head(self, stream, fields, end=False):
         self.h2.send_headers(stream, [(name, str(value)) for name, value in fields], end)
@@ -163,8 +163,8 @@ class Backend(Peer):
         self._taken = set()
 
     def next_request(self):
-        stream = self.until(lambda: next((id for id, lane in self.lanes.items()
-                                          if lane.fields and id not in self._taken), None))
+        stream = self.until(lambda: next((id for id, received in self.streams.items()
+                                          if received.fields and id not in self._taken), None))
         self._taken.add(stream)
         return stream
 
@@ -192,9 +192,9 @@ class Http2App(Server):
             backend = Backend(peer)
             while not backend.is_closed:
                 backend.receive()
-                while stream := next((id for id, lane in backend.lanes.items()
-                                      if lane.is_ended), None):
-                    self.requests.append(request := backend.lanes.pop(stream))
+                while stream := next((id for id, received in backend.streams.items()
+                                      if received.is_ended), None):
+                    self.requests.append(request := backend.streams.pop(stream))
                     # The proxy may reset a stream at any time, as it may close a connection.
                     with contextlib.suppress(h2.exceptions.NoSuchStreamError,
                                              h2.exceptions.StreamIDTooLowError):

@@ -160,10 +160,10 @@ class Http2Stream(Stream):
     def send(self, address):
         with contextlib.closing(Client(address)) as client, contextlib.suppress(ConnectionError):
             client.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            lanes = []
+            responses = []
             for head, pieces, trailers in self.messages:
                 stream = client.h2.get_next_available_stream_id()
-                lanes.append(client.lanes[stream])
+                responses.append(client.streams[stream])
                 client.h2.send_headers(stream, head, end_stream=not pieces and not trailers)
                 for i, (piece, padding) in enumerate(pieces, 1):
                     client.h2.send_data(stream, piece, i == len(pieces) and not trailers, padding)
@@ -171,4 +171,4 @@ class Http2Stream(Stream):
                     client.h2.send_headers(stream, trailers, end_stream=True)
             client.flush()
             client.until(lambda: client.is_closed or client.goaways or all(
-                lane.is_ended or lane.reset is not None for lane in lanes))
+                response.is_ended or response.reset is not None for response in responses))

@@ -73,7 +73,7 @@ class Greeter(Server):
             peer.sendall(data)
 
 
-class Puppet(Server):
+class ManualServer(Server):
     """Hands each connection to the test."""
 
     def __init__(self, address=None):

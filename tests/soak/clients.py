@@ -87,13 +87,14 @@ def http2(world, random):
             client.h2.send_data(stream, body[16000:].encode(), end_stream=True)
             client.flush()
             for stream, text in {**wanted, stream: body}.items():
-                lane = client.lanes[stream]
-                while not lane.is_ended and lane.reset is None and not client.is_closed:
+                response = client.streams[stream]
+                while not response.is_ended and response.reset is None and not client.is_closed:
                     client.receive()
                 if client.goaways and stream > client.goaways[-1][0]:
                     return  # it was never begun, and a real client would send it again
-                require(lane.is_ended and lane.status < 500, f"{lane.reset} {lane.fields}")
-                assert (lane.status, lane.body.decode()) == (200, text), "a stream is wrong"
+                require(response.is_ended and response.status < 500,
+                        f"{response.reset} {response.fields}")
+                assert (response.status, response.body.decode()) == (200, text), "a stream is wrong"
             yield
             if client.goaways:
                 return

@@ -9,7 +9,7 @@ import yaml
 
 from harness.daemon import evenkeel, one_pool
 from harness.net import PATIENCE, connect, free_port, greet, read_line
-from harness.servers import Puppet
+from harness.servers import ManualServer
 from harness.web import fetch, pool_each, read_body, read_message_head, request_bytes, statuses, web
 
 BILLING = {"headers": {"X-API-Key": "key-1"}}
@@ -152,7 +152,7 @@ def test_a_new_key_works_with_the_lines_that_it_came_with(start, apps):
 
 
 def test_a_key_does_not_cost_a_request_its_late_trailers(start, own):
-    backend = own(Puppet())
+    backend = own(ManualServer())
     daemon = start({**web([backend], {"auth": "api_key"}),
                     "applications": {"admin": {"key_sha256": sha256("root")}}})
     client = own(connect(daemon.address))

@@ -8,7 +8,7 @@ import pytest
 from harness.cache import FRESH, STALE, Origin, cache_stats, cached, crowd
 from harness.http2 import Client, Http2App
 from harness.net import connect, read_exactly, read_to_end, reset, wait_until
-from harness.servers import Puppet, http_answer
+from harness.servers import ManualServer, http_answer
 from harness.tls import secure, tls_of
 from harness.web import (ask, fetch, read_body, read_chunk, read_message_head, read_request,
                          read_response, request_bytes)
@@ -242,7 +242,7 @@ def test_a_refused_request_does_not_cost_the_object(edge, origin, status, later)
 
 @pytest.mark.parametrize("said, wish", [({"Age": 99, "ETag": '"v"'}, "x"), ({}, "no-cache")])
 def test_an_answer_under_way_is_not_joined_if_it_would_not_be_a_hit(start, own, said, wish):
-    backend = own(Puppet())
+    backend = own(ManualServer())
     daemon = start(cached([backend]))
     first, = crowd(daemon, own, 1)
     server = own(backend.accept())
@@ -256,7 +256,7 @@ def test_an_answer_under_way_is_not_joined_if_it_would_not_be_a_hit(start, own, 
 
 @pytest.mark.parametrize("is_sized", [True, False])
 def test_simultaneous_misses_are_streamed_from_one_request(start, own, is_sized):
-    backend = own(Puppet())
+    backend = own(ManualServer())
     daemon = start(cached([backend], workers=4))
     first, = crowd(daemon, own, 1)
     clients = crowd(daemon, own, 30)
@@ -312,7 +312,7 @@ def test_waiters_of_other_variants_collapse_among_themselves(edge, own, origin):
 @pytest.mark.parametrize("answer", [
     http_answer(headers={**FRESH, "Content-Length": 9}) + b"some", CHUNKED + chunk(b"some")])
 def test_a_cut_response_is_never_stored_nor_looks_whole(start, own, answer):
-    backend = own(Puppet())
+    backend = own(ManualServer())
     daemon = start(cached([backend]))
     clients = crowd(daemon, own, 3)
     with backend.accept() as server:
@@ -326,7 +326,7 @@ def test_a_cut_response_is_never_stored_nor_looks_whole(start, own, answer):
 
 
 def test_what_outgrows_max_object_streams_on_in_flat_memory(start, own):
-    backend = own(Puppet())
+    backend = own(ManualServer())
     daemon = start(cached([backend], {"size": "4MiB", "max_object": "64KiB"}))
     clients = crowd(daemon, own, 2)
     server = own(backend.accept())

@@ -6,7 +6,7 @@ import pytest
 
 from harness.cache import FRESH, cache_stats, cached, crowd
 from harness.net import reset, wait_until
-from harness.servers import Puppet, http_answer
+from harness.servers import ManualServer, http_answer
 from harness.web import App, fetch, read_message_head, read_request, read_response
 
 WAIT_FOR_LENGTH = 3
@@ -93,7 +93,7 @@ def test_a_range_beyond_a_chunked_miss_gets_416(start, origin, cache):
 def fetching(start, own):
     """Clients with these headers share one fetch, of which the start has come."""
     def begin(*headers):
-        backend = own(Puppet())
+        backend = own(ManualServer())
         daemon = start(cached([backend]))
         clients = [crowd(daemon, own, 1, headers=lambda number: each)[0] for each in headers]
         server = own(backend.accept())
@@ -124,7 +124,7 @@ def test_a_range_of_a_stream_that_does_not_end_comes_without_the_length(fetching
 
 
 def test_an_open_range_of_a_slow_stream_waits_for_the_length_only_once(start, own):
-    backend = own(Puppet())
+    backend = own(ManualServer())
     client, = crowd(start(cached([backend])), own, 1, headers=lambda number: {"Range": "bytes=0-"})
     for expected in None, "bytes=0-":
         server = own(backend.accept())

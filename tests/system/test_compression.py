@@ -9,7 +9,7 @@ import pytest
 from harness.cache import FRESH, STALE, cache_stats, cached, crowd
 from harness.daemon import FAULTY
 from harness.net import connect, wait_until
-from harness.servers import Puppet, http_answer
+from harness.servers import ManualServer, http_answer
 from harness.web import (ask, fetch, read_chunk, read_message_head, read_request, read_response,
                          request_bytes, web)
 
@@ -69,7 +69,7 @@ def test_some_answers_are_left_as_they_are(start, origin):
 
 
 def test_compression_holds_nothing_back(start, own):
-    backend = own(Puppet())
+    backend = own(ManualServer())
     daemon = start(web([backend], {"compress": "gzip"}))
     client, = crowd(daemon, own, 1, headers=lambda number: GZIP)
     server = own(backend.accept())
@@ -97,7 +97,7 @@ def test_a_digest_of_the_plain_bytes_does_not_go_with_gzip(start, origin):
 
 
 def test_a_waiter_gets_the_compressed_copy_of_what_has_just_gone(start, own):
-    backend = own(Puppet())
+    backend = own(ManualServer())
     daemon = start(cached([backend], listener={"compress": "gzip"}, workers=1))
     first, = crowd(daemon, own, 1, headers=lambda number: GZIP)
     server = own(backend.accept())

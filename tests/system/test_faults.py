@@ -166,9 +166,9 @@ def post(target, body="x", has_tls=False, headers=None):
 
 def over_http2(daemon, authority, number):
     with contextlib.closing(Client(daemon.address)) as client:
-        lane = client.ask("/h2", "POST", [("cookie", "a=1"), ("cookie", "b=2")], b"x" * 20000)
-    is_served = lane.is_ended and lane.status == 200
-    assert not is_served or lane.body == b"a" + b"x" * 20000
+        response = client.ask("/h2", "POST", [("cookie", "a=1"), ("cookie", "b=2")], b"x" * 20000)
+    is_served = response.is_ended and response.status == 200
+    assert not is_served or response.body == b"a" + b"x" * 20000
     return is_served
 
 

@@ -11,7 +11,7 @@ import pytest
 
 from harness.net import free_address
 from harness.odd_requests import Http1Stream, Http2Stream
-from harness.witnesses import NginxWitness, NodeWitness, PythonWitness
+from harness.recorders import NginxRecorder, NodeRecorder, PythonRecorder
 
 ROUNDS = int(os.environ.get("FRAMING_ROUNDS", 100))
 FIRST_SEED = int(os.environ.get("FRAMING_SEED", 0))
@@ -21,13 +21,13 @@ each_protocol = pytest.mark.parametrize("kind", [Http1Stream, Http2Stream], ids=
 
 @pytest.fixture
 def send(start, folder):
-    """Sends every stream to every witness, and returns the log's entries for each."""
-    def send_through_evenkeel(streams, witnesses):
+    """Sends every stream to every recorder, and returns the log's entries for each."""
+    def send_through_evenkeel(streams, recorders):
         listeners = {name: {"bind": free_address(), "mode": "http", "pool": name}
-                     for name in witnesses}
+                     for name in recorders}
         daemon = start({
             "workers": 1, "access_log": {"path": "access.log"}, "listeners": listeners,
-            "pools": {name: {"backends": [each.address]} for name, each in witnesses.items()}})
+            "pools": {name: {"backends": [each.address]} for name, each in recorders.items()}})
         for stream in streams:
             for listener in listeners.values():
                 stream.send(listener["bind"])
@@ -35,7 +35,7 @@ def send(start, folder):
         daemon.stop()
         entries = [json.loads(line) for line in (folder / "access.log").read_bytes().splitlines()]
         return {name: [entry for entry in entries if entry["listener"] == name]
-                for name in witnesses}
+                for name in recorders}
     return send_through_evenkeel
 
 
@@ -63,13 +63,13 @@ def disagreements(streams, entries, seen):
 @each_protocol
 @pytest.mark.timeout(180 + ROUNDS)
 def test_servers_see_exactly_the_requests_that_were_forwarded(send, own, folder, kind):
-    witnesses = {"nginx": own(NginxWitness(folder)), "node": own(NodeWitness(folder)),
-                 "python": own(PythonWitness())}
+    recorders = {"nginx": own(NginxRecorder(folder)), "node": own(NodeRecorder(folder)),
+                 "python": own(PythonRecorder())}
     streams = [kind(seed) for seed in range(FIRST_SEED, FIRST_SEED + ROUNDS)]
-    logged = send(streams, witnesses)
+    logged = send(streams, recorders)
     bodies = collections.defaultdict(set)
-    for name, witness in witnesses.items():
-        seen = witness.seen
+    for name, recorder in recorders.items():
+        seen = recorder.seen
         assert list(disagreements(streams, logged[name], seen)) == [], name
         assert ROUNDS < 50 or len(seen) > ROUNDS / 2, f"{name} saw too few to prove anything"
         for request in seen:
@@ -79,9 +79,9 @@ def test_servers_see_exactly_the_requests_that_were_forwarded(send, own, folder,
 
 @each_protocol
 def test_a_server_that_frames_otherwise_is_noticed(send, own, kind):
-    witness = own(PythonWitness(ignores_length=True))
+    recorder = own(PythonRecorder(ignores_length=True))
     streams = [kind(seed) for seed in range(30)]
-    logged = send(streams, {"careless": witness})
+    logged = send(streams, {"careless": recorder})
     found = {line.split(":")[0]
-             for line in disagreements(streams, logged["careless"], witness.seen)}
+             for line in disagreements(streams, logged["careless"], recorder.seen)}
     assert found >= {"seen, but not forwarded", "seen with another body"}

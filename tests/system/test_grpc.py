@@ -8,7 +8,7 @@ import pytest
 from harness.calls import Caller, GrpcServer, Status, status_of
 from harness.http2 import CANCEL, Backend, Client, Http2App, frame
 from harness.net import free_address, wait_until
-from harness.servers import Puppet
+from harness.servers import ManualServer
 from harness.tls import tls_of
 from harness.web import fetch, limited, web
 
@@ -115,21 +115,21 @@ def test_a_cancel_reaches_the_server_and_a_resting_stream_is_left_alone(service)
 
 
 def test_a_deadline_is_passed_on_less_the_wait_and_is_kept(start, own):
-    backend = own(Puppet())
+    backend = own(ManualServer())
     daemon = start(web([backend], protocol="http2"))
     client = own(Client(daemon.address))
     stream = client.begin("/Test/Who", "POST", [*CALL, ("grpc-timeout", "1S")])
     server = own(Backend(backend.accept()))
-    request = server.lanes[server.next_request()]
+    request = server.streams[server.next_request()]
     assert request["grpc-timeout"][-1] in "un" and request["grpc-timeout"] != "1000000u"
-    lane = client.whole(stream)
-    assert (lane.status, lane["grpc-status"], lane.trailers) == (200, "4", None)
+    response = client.whole(stream)
+    assert (response.status, response["grpc-status"], response.trailers) == (200, "4", None)
     server.until(lambda: request.reset == CANCEL)
     assert daemon.backends()[backend.address]["failures"] == 0
 
 
 def test_a_connection_that_is_silent_until_a_deadline_takes_no_more_calls(start, own):
-    backend = own(Puppet())
+    backend = own(ManualServer())
     client = own(Client(start(web([backend], protocol="http2")).address))
     stream = client.begin("/Test/Who", "POST", [*CALL, ("grpc-timeout", "1500m")])
     own(backend.accept()).sendall(frame(4))

@@ -6,7 +6,7 @@ import pytest
 from harness.calls import Caller, GrpcServer, Status, grpc
 from harness.http2 import PROTOCOL_ERROR, Backend, Client, Http2App, frame
 from harness.net import wait_until
-from harness.servers import Puppet
+from harness.servers import ManualServer
 from harness.web import web
 
 CALL = [("content-type", "application/grpc"), ("te", "trailers")]
@@ -65,7 +65,7 @@ def test_outer_spaces_do_not_get_a_call_past_a_route(start, own, server):
 
 
 def test_a_health_check_accepts_outer_spaces(start, own):
-    backend = own(Puppet())
+    backend = own(ManualServer())
     daemon = start(web([backend], protocol="http2", health={
         "type": "http", "load": "header:x-load", "timeout": "30s"}), wait=False)
     checked = own(Backend(backend.accept()))
@@ -108,13 +108,13 @@ def test_only_a_backend_that_has_had_calls_is_spared_such_a_value(start, own, is
 
 
 def test_binary_values_that_were_joined_by_commas_reach_the_server(daemon, own):
-    lane = own(Client(daemon.address)).ask("/Test/Reflect", "POST",
-                                           [*CALL, ("x-key-bin", "YQ==, Yg")], bytes(5))
-    assert [value for name, value in lane.fields if name == "x-key-bin"] == ["YQ", "Yg"]
+    response = own(Client(daemon.address)).ask("/Test/Reflect", "POST",
+                                               [*CALL, ("x-key-bin", "YQ==, Yg")], bytes(5))
+    assert [value for name, value in response.fields if name == "x-key-bin"] == ["YQ", "Yg"]
 
 
 def test_a_backend_that_ends_the_connection_over_a_request_has_not_failed(start, own):
-    backend = own(Puppet())
+    backend = own(ManualServer())
     daemon = start(web([backend], protocol="http2"))
     client = own(Client(daemon.address))
     stream = client.begin("/", "POST")

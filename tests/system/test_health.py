@@ -5,7 +5,7 @@ import pytest
 
 from harness.daemon import http_get, one_pool
 from harness.net import connect, echoes, greet, read_line, wait_until
-from harness.servers import HealthPage, Puppet, Server, http_answer, read_head
+from harness.servers import HealthPage, ManualServer, Server, http_answer, read_head
 
 HTTP = {"type": "http", "interval": "20ms", "timeout": "20s", "rise": 1, "fall": 1}
 
@@ -43,7 +43,7 @@ def test_a_check_sends_its_path_host_and_headers(checked):
 
 
 def test_rise_and_fall_count_results_in_a_row(start, greeters, own):
-    page = own(Puppet())
+    page = own(ManualServer())
     daemon = start(one_pool(greeters("a"), health={**HTTP, "port": page.port, "rise": 2,
                                                    "fall": 3}), wait=False)
     states = ""

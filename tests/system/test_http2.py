@@ -8,7 +8,7 @@ import pytest
 from harness.http2 import (CANCEL, ENHANCE_YOUR_CALM, INTERNAL_ERROR, NO_ERROR, PROTOCOL_ERROR,
                            REFUSED_STREAM, Backend, Client, Http2App, frame, request_fields)
 from harness.net import connect, read_exactly, read_line, wait_until
-from harness.servers import Puppet, http_answer
+from harness.servers import ManualServer, http_answer
 from harness.tls import secure, tls_of
 from harness.web import (fetch, limited, read_chunk, read_message_head, read_request,
                          read_response, request_bytes, web)
@@ -20,14 +20,14 @@ INITIAL_WINDOW_SIZE = 4
 @pytest.fixture
 def to_http1(start, own):
     """A client, and the HTTP/1 backend that its requests reach."""
-    backend = own(Puppet())
+    backend = own(ManualServer())
     daemon = start(web([backend]))
     return daemon, own(Client(daemon.address)), backend
 
 
 @pytest.fixture
 def to_http2(start, own):
-    backend = own(Puppet())
+    backend = own(ManualServer())
     daemon = start(web([backend], protocol="http2"))
     return daemon, own(Client(daemon.address)), lambda **options: own(
         Backend(backend.accept(), **options))
@@ -60,9 +60,10 @@ def test_every_pairing_carries_large_bodies(start, own, apps, authority, front, 
 def test_each_stream_is_balanced_and_admitted_on_its_own(start, own, apps):
     daemon = start(limited(apps("abc"), rate="9/h"))
     client = own(Client(daemon.address))
-    lanes = [client.whole(stream) for stream in [client.begin() for _ in range(12)]]
-    assert sorted(bytes(lane.body) for lane in lanes[:9]) == [b"a"] * 3 + [b"b"] * 3 + [b"c"] * 3
-    assert [lane.status for lane in lanes[9:]] == [429] * 3
+    responses = [client.whole(stream) for stream in [client.begin() for _ in range(12)]]
+    assert sorted(bytes(response.body) for response in responses[:9]) == (
+        [b"a"] * 3 + [b"b"] * 3 + [b"c"] * 3)
+    assert [response.status for response in responses[9:]] == [429] * 3
 
 
 def test_a_request_is_translated_to_http1(to_http1):
@@ -79,10 +80,10 @@ def test_a_request_is_translated_to_http1(to_http1):
         server.sendall(b"HTTP/1.1 103 Early Hints\r\nLink: </s>\r\n\r\n"
                        b"HTTP/1.1 200 OK\r\nKeep-Alive: 5\r\nTransfer-Encoding: chunked\r\n"
                        b"X-Case: Kept\r\n\r\n2\r\nhi\r\n0\r\nSum: 2\r\n\r\n")
-        lane = client.whole(stream)
-    assert lane.interim == [{":status": "103", "link": "</s>"}]
-    assert lane.fields == [(":status", "200"), ("x-case", "Kept"), ("date", lane["date"])]
-    assert (lane.body, lane.trailers) == (b"hi", [("sum", "2")])
+        response = client.whole(stream)
+    assert response.interim == [{":status": "103", "link": "</s>"}]
+    assert response.fields == [(":status", "200"), ("x-case", "Kept"), ("date", response["date"])]
+    assert (response.body, response.trailers) == (b"hi", [("sum", "2")])
 
 
 def test_a_request_is_translated_to_http2(to_http2, own):
@@ -110,8 +111,8 @@ def test_head_gives_a_length_and_no_body(to_http1):
     with backend.accept() as server:
         read_request(server)
         server.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\n")
-        lane = client.whole(stream)
-    assert (lane["content-length"], lane.body, lane.reset) == ("9", b"", None)
+        response = client.whole(stream)
+    assert (response["content-length"], response.body, response.reset) == ("9", b"", None)
 
 
 MALFORMED = {
@@ -142,8 +143,8 @@ def test_a_malformed_request_is_reset_and_not_answered(start, own, apps, fields)
     app, = apps("a")
     daemon = start(web([app]))
     client = own(Client(daemon.address))
-    lane = client.whole(client.open(fields))
-    assert (lane.reset, lane.fields) == (PROTOCOL_ERROR, None)
+    response = client.whole(client.open(fields))
+    assert (response.reset, response.fields) == (PROTOCOL_ERROR, None)
     assert client.ask().body == b"a" and len(app.requests) == 1
     assert 'cause="bad_request"} 1' in daemon.ask("metrics")
 
@@ -173,7 +174,7 @@ def test_a_cut_response_is_reset_and_a_cancel_frees_the_backend(to_http1):
     with backend.accept() as server:
         read_request(server)
         server.sendall(b"HTTP/1.1 200 OK\r\nContent-Length: 9\r\n\r\nsome")
-        client.until(lambda: client.lanes[stream].body)
+        client.until(lambda: client.streams[stream].body)
     assert client.whole(stream).reset == INTERNAL_ERROR
     stream = client.begin()
     with backend.accept() as server:
@@ -184,10 +185,10 @@ def test_a_cut_response_is_reset_and_a_cancel_frees_the_backend(to_http1):
 
 def test_an_early_answer_ends_the_upload_without_an_error(start, own, apps):
     client = own(Client(start(web(apps("a"), {"max_body": "1KiB"})).address))
-    lane = client.whole(client.begin("/", "POST", [("content-length", 9999)], end=False))
-    assert lane.status == 413 and lane.is_ended
-    client.until(lambda: lane.reset is not None)
-    assert lane.reset == NO_ERROR
+    response = client.whole(client.begin("/", "POST", [("content-length", 9999)], end=False))
+    assert response.status == 413 and response.is_ended
+    client.until(lambda: response.reset is not None)
+    assert response.reset == NO_ERROR
 
 
 def test_a_stalled_stream_holds_little_and_blocks_no_other(to_http2):
@@ -208,7 +209,7 @@ def test_a_stalled_stream_holds_little_and_blocks_no_other(to_http2):
     client.stalled.clear()
     client.h2.increment_flow_control_window(1 << 20, slow)
     client.flush()
-    client.until(lambda: len(client.lanes[slow].body) == sent)
+    client.until(lambda: len(client.streams[slow].body) == sent)
     server.send_body(behind, b"end")
     assert client.whole(slow).body == b"x" * sent + b"end"
 
@@ -219,8 +220,8 @@ def test_interim_answers_go_no_faster_than_they_leave(to_http1):
     with backend.accept() as server:
         read_request(server)
         server.sendall(b"HTTP/1.1 102 \r\n\r\n" * 12000 + http_answer(body="done"))
-        lane = client.whole(stream)
-    assert (len(lane.interim), lane.body) == (12000, b"done")
+        response = client.whole(stream)
+    assert (len(response.interim), response.body) == (12000, b"done")
 
 
 def test_a_client_that_gives_no_window_times_out(start, own, apps):
@@ -285,7 +286,7 @@ def test_a_cancel_reaches_the_backend(to_http2):
     server = accept()
     behind = server.next_request()
     client.cancel(stream)
-    server.until(lambda: server.lanes[behind].reset == CANCEL)
+    server.until(lambda: server.streams[behind].reset == CANCEL)
 
 
 def test_a_backend_that_cuts_or_garbles_never_looks_whole(to_http2, own):
@@ -349,7 +350,7 @@ def test_an_idle_connection_is_ended_gracefully(start, own, apps):
 
 
 def test_streams_past_the_limit_are_refused(start, own):
-    client = own(Client(start(web([own(Puppet())], {"max_streams": 2})).address))
+    client = own(Client(start(web([own(ManualServer())], {"max_streams": 2})).address))
     streams = [client.begin() for _ in range(3)]
     assert client.whole(streams[2]).reset == REFUSED_STREAM
 
@@ -400,16 +401,16 @@ def pass_on_at_once(own, client, backend, streams):
     for stream in streams:
         client.h2.send_headers(stream, request_fields(), end_stream=True)
     client.flush()
-    server.until(lambda: len(server.lanes) > len(streams))
+    server.until(lambda: len(server.streams) > len(streams))
     return server
 
 
 def test_giving_up_on_a_stalled_backend_is_no_flood(start, own):
-    backend = own(Puppet())
+    backend = own(ManualServer())
     config = web([backend], {"max_streams": 5000, "routes": [
         {"match": {"path": "/brief"}, "pool": "brief"}, {"match": {"path": "/ok"}, "respond": {
             "body": "ok"}}]}, protocol="http2")
-    config["pools"]["brief"] = {"backends": [own(Puppet()).address], "retries": 0,
+    config["pools"]["brief"] = {"backends": [own(ManualServer()).address], "retries": 0,
                                 "timeouts": {"response": "60ms"}}
     client = own(Client(start(config).address))
     pass_on_at_once(own, client, backend, streams := range(3, 8000, 2))
@@ -419,7 +420,7 @@ def test_giving_up_on_a_stalled_backend_is_no_flood(start, own):
 
 
 def test_thousands_of_requests_and_answers_at_once_are_no_flood(start, own):
-    backend = own(Puppet())
+    backend = own(ManualServer())
     daemon = start(web([backend], {"max_streams": 5000}, protocol="http2"))
     client = own(Client(daemon.address))
     server = pass_on_at_once(own, client, backend, streams := range(3, 5000, 2))
@@ -431,7 +432,7 @@ def test_thousands_of_requests_and_answers_at_once_are_no_flood(start, own):
 
 
 def test_a_connection_with_a_proxy_header_is_one_clients_own(start, own):
-    backend = own(Puppet())
+    backend = own(ManualServer())
     daemon = start(web([backend], protocol="http2", send_proxy_protocol="v1"))
     for client in [own(Client(daemon.address)) for _ in range(2)]:
         streams = [client.begin(), client.begin()]
@@ -471,5 +472,5 @@ def test_a_client_that_leaves_no_window_for_the_last_of_an_answer_is_cut(start, 
     with contextlib.suppress(ConnectionError):
         while not client.is_closed:
             client.receive()
-    assert not client.lanes[stream].is_ended
+    assert not client.streams[stream].is_ended
     wait_until(lambda: daemon.listener()["closed_by_cause"]["aborted"] == 1)

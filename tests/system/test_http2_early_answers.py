@@ -6,7 +6,7 @@ import pytest
 from harness.http2 import NO_ERROR, Backend, Client
 from harness.net import PATIENCE, read_to_end
 from harness.programs import program
-from harness.servers import Puppet, Server
+from harness.servers import ManualServer, Server
 from harness.tls import tls_of
 from harness.web import read_message_head, web
 
@@ -54,7 +54,7 @@ def test_a_client_may_finish_an_upload_that_was_refused(start, apps, own):
     stream = client.begin("/small", "POST", [("content-length", 300_000)], end=False)
     assert client.whole(stream).status == 413
     client.send_body(stream, bytes(300_000))
-    assert client.ask().body == b"a" and client.lanes[stream].reset is None
+    assert client.ask().body == b"a" and client.streams[stream].reset is None
 
 
 def test_a_refused_upload_gets_little_more_window_and_is_then_reset(start, apps, own):
@@ -64,17 +64,17 @@ def test_a_refused_upload_gets_little_more_window_and_is_then_reset(start, apps,
     assert client.whole(streams[0]).status == 413
     assert client.h2.local_flow_control_window(streams[0]) < 2 << 20
     streams.append(client.begin("/denied", "POST", end=False))
-    client.until(lambda: all(client.lanes[stream].reset == NO_ERROR for stream in streams))
+    client.until(lambda: all(client.streams[stream].reset == NO_ERROR for stream in streams))
     assert client.ask().body == b"a"
 
 
 def test_a_backend_may_reset_the_stream_straight_after_its_early_answer(start, own):
-    backend = own(Puppet())
+    backend = own(ManualServer())
     client = own(Client(start(web([backend], protocol="http2")).address))
     stream = client.begin("/", "POST", end=False)
     server = own(Backend(backend.accept()))
     server.h2.send_headers(behind := server.next_request(), [(":status", "413")])
     server.h2.send_data(behind, b"no", end_stream=True)
     server.cancel(behind, NO_ERROR)
-    lane = client.whole(stream)
-    assert (lane.status, lane.body, lane.is_ended) == (413, b"no", True)
+    response = client.whole(stream)
+    assert (response.status, response.body, response.is_ended) == (413, b"no", True)

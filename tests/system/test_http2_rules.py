@@ -8,7 +8,7 @@ from harness.cache import cached
 from harness.http2 import (CANCEL, PROTOCOL_ERROR, REFUSED_STREAM, Backend, Client, frame,
                            request_fields)
 from harness.net import wait_until
-from harness.servers import Puppet, http_answer
+from harness.servers import ManualServer, http_answer
 from harness.web import web
 
 DATA, HEADERS = 0, 1
@@ -35,7 +35,7 @@ def first_detail(folder):
 @pytest.fixture
 def proxy(start, own):
     """A daemon, its client, and a function that accepts its connection to the backend."""
-    backend = own(Puppet())
+    backend = own(ManualServer())
     daemon = start({**web([backend], protocol="http2"), "access_log": "access.log"})
     return daemon, own(Client(daemon.address)), lambda: own(Backend(backend.accept()))
 
@@ -119,7 +119,7 @@ def test_the_data_on_its_way_to_cancelled_streams_ends_no_connection(proxy):
     server = accept()
     first, second = server.next_request(), server.next_request()
     client.cancel(cancelled)
-    server.until(lambda: server.lanes[first].reset == CANCEL)
+    server.until(lambda: server.streams[first].reset == CANCEL)
     server.socket.sendall(frame(DATA, 0, first, b"late") * 20_000)
     server.answer(second, b"fine")
     assert client.whole(kept).body == b"fine"
@@ -181,12 +181,13 @@ def test_a_responses_never_indexed_fields_leave_so(proxy):
     server.h2.send_headers(behind, [*OK, Secret("set-cookie", "a=1"), ("x-plain", "2")])
     server.h2.send_headers(behind, [Secret("x-sum", "3"), ("x-count", "4")], end_stream=True)
     server.flush()
-    lane = client.whole(stream)
-    assert (never_indexed(lane.fields), never_indexed(lane.trailers)) == ({"set-cookie"}, {"x-sum"})
+    response = client.whole(stream)
+    assert (never_indexed(response.fields), never_indexed(response.trailers)) == (
+        {"set-cookie"}, {"x-sum"})
 
 
 def test_a_never_indexed_field_leaves_the_cache_so(start, own):
-    backend = own(Puppet())
+    backend = own(ManualServer())
     client = own(Client(start(cached([backend], protocol="http2")).address))
     stream = client.begin()
     server = own(Backend(backend.accept()))
@@ -204,9 +205,9 @@ def test_a_large_download_starves_no_later_stream(start, own, apps, folder, wind
     client = own(Client(start(web([app], {"bind": f"unix:{folder}/web.sock"})).address))
     client.h2.update_settings({INITIAL_WINDOW_SIZE: 1 << 30})
     client.h2.increment_flow_control_window(window + 1)
-    large = client.lanes[client.begin()]
+    large = client.streams[client.begin()]
     client.until(lambda: large.body)
-    small = client.lanes[client.begin("/small")]
+    small = client.streams[client.begin("/small")]
     client.until(lambda: small.fields)
     before = len(large.body)
     client.until(lambda: small.is_ended)

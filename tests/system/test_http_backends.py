@@ -5,7 +5,7 @@ import time
 import pytest
 
 from harness.net import connect, free_address, is_listening, reset, wait_until
-from harness.servers import BlackHole, Puppet, http_answer
+from harness.servers import BlackHole, ManualServer, http_answer
 from harness.web import ask, fetch, read_request, read_response, request_bytes, web
 
 NEVER_OUT = {"passive_health": {"fall": "off"}}
@@ -23,7 +23,7 @@ def test_idle_connections_are_reused_and_survive_a_reload(start, apps):
 
 @pytest.mark.parametrize("cause", ["max_idle", "timeout", "removal", "stray bytes"])
 def test_an_idle_connection_is_closed(start, own, apps, cause):
-    backend = own(Puppet())
+    backend = own(ManualServer())
     daemon = start(web([backend], max_idle=int(cause != "max_idle"),
                        timeouts={"idle": "20ms" if cause == "timeout" else "1h"}))
     client = own(connect(daemon.address))
@@ -60,7 +60,7 @@ def test_a_connection_whose_listener_is_gone_gets_one_more_answer(start, apps):
 
 
 def test_a_drain_closes_idle_clients_and_lets_busy_ones_finish(start, own):
-    backend = own(Puppet())
+    backend = own(ManualServer())
     daemon = start(web([backend], {"routes": [{"match": {"path": "/ping"}, "respond": {}}]}))
     idle, busy = own(connect(daemon.address)), own(connect(daemon.address))
     ask(idle, "/ping")
@@ -133,7 +133,7 @@ def test_gateway_errors_mean_what_they_should(start, own):
     assert status_with("refused", free_address()) == 502
     assert status_with("down", free_address(), health={}) == 503
     assert status_with("lost", own(BlackHole()), timeouts={"connect": "20ms"}) == 504
-    assert status_with("silent", own(Puppet()), timeouts={"response": "20ms"}) == 504
+    assert status_with("silent", own(ManualServer()), timeouts={"response": "20ms"}) == 504
 
 
 @pytest.mark.parametrize("status, state", [(503, "down"), (500, "up"), (404, "up")])
@@ -147,7 +147,7 @@ def test_only_gateway_errors_count_against_health(start, apps, status, state):
 
 
 def test_requests_queue_for_a_full_backend(start, own):
-    backend = own(Puppet())
+    backend = own(ManualServer())
     daemon = start(web([{"address": backend.address, "max_connections": 1}], max_queue=1))
     first, second = own(connect(daemon.address)), own(connect(daemon.address))
     first.sendall(request_bytes("/1"))
@@ -192,7 +192,7 @@ def test_a_close_long_after_the_request_is_the_backends_failure(start, apps):
 
 
 def test_a_client_that_withholds_its_body_gets_no_backend_blamed(start, own):
-    daemon = start(web([own(Puppet())], timeouts={"response": "20ms"}))
+    daemon = start(web([own(ManualServer())], timeouts={"response": "20ms"}))
     headers = {"Expect": "100-continue", "Content-Length": 5}
     assert fetch(daemon.address, "/", "POST", headers=headers).status == 504
     assert [each["failures"] for each in daemon.backends().values()] == [0]
@@ -208,7 +208,7 @@ def test_a_cut_body_counts_against_its_backend(start, apps):
 
 
 def test_a_reset_that_comes_with_the_request_frees_the_backend(start, own):
-    daemon = start(web([own(Puppet())], timeouts={"response": "off"}))
+    daemon = start(web([own(ManualServer())], timeouts={"response": "off"}))
     client = connect(daemon.address)
     wait_until(lambda: daemon.listener()["active"] == 1)
     daemon.signal(signal.SIGSTOP)

@@ -6,7 +6,7 @@ import time
 import pytest
 
 from harness.net import connect, read_exactly, read_to_end, reset, wait_until
-from harness.servers import Puppet, http_answer
+from harness.servers import ManualServer, http_answer
 from harness.web import (ask, fetch, read_body, read_chunk, read_message_head, read_request,
                          read_response, request_bytes, web)
 
@@ -26,7 +26,7 @@ def served(start, apps):
 def scripted(start, own):
     """Sends bytes, and returns the daemon, the client and the backend's end."""
     def send(request=request_bytes(), listener=None, **pool):
-        backend = own(Puppet())
+        backend = own(ManualServer())
         daemon = start(web([backend], listener, **pool))
         client = own(connect(daemon.address))
         client.sendall(request)

@@ -5,7 +5,7 @@ import pytest
 
 from harness.daemon import evenkeel
 from harness.net import connect
-from harness.servers import Puppet
+from harness.servers import ManualServer
 from harness.web import ask, fetch, pool_each, read_response, request_bytes, web
 
 MATCHES = {
@@ -122,7 +122,7 @@ def test_max_body_holds_for_sized_and_chunked_bodies(start, apps):
 
 def test_a_route_has_its_own_timeout_and_error_page(start, own, folder):
     (folder / "late.html").write_text("<p>late")
-    daemon = start(web([own(Puppet())], {"routes": [
+    daemon = start(web([own(ManualServer())], {"routes": [
         {"timeouts": {"response": "20ms"}, "error_pages": {504: "late.html"}}]}))
     response = fetch(daemon.address)
     assert (response.status, response.text) == (504, "<p>late")

@@ -7,7 +7,7 @@ import pytest
 
 from harness.daemon import one_pool
 from harness.net import connect, parse_address, read_exactly, read_line, read_to_end, wait_until
-from harness.servers import Puppet, http_answer
+from harness.servers import ManualServer, http_answer
 from harness.web import ask, fetch, read_request, read_response, request_bytes, web
 
 SIGNATURE = b"\r\n\r\n\0\r\nQUIT\n"
@@ -82,7 +82,7 @@ def test_a_missing_slow_or_untrusted_proxy_header_is_refused(start, greeters, so
 
 @pytest.mark.parametrize("version, expected", [("v1", V1), ("v2", v2(block=ADDRESSES))])
 def test_a_relay_passes_the_client_on(start, own, version, expected):
-    backend = own(Puppet())
+    backend = own(ManualServer())
     daemon = start(one_pool([backend], {"accept_proxy_protocol": True},
                             send_proxy_protocol=version))
     own(connect(daemon.address)).sendall(V1 + b"data")
@@ -90,7 +90,7 @@ def test_a_relay_passes_the_client_on(start, own, version, expected):
 
 
 def test_a_connection_that_carried_a_proxy_header_serves_only_that_client(start, own):
-    backend = own(Puppet())
+    backend = own(ManualServer())
     daemon = start(web([backend], send_proxy_protocol="v1"))
     host, port = parse_address(daemon.address)[1]
     for source in "127.0.0.5", "127.0.0.6":
@@ -110,7 +110,7 @@ def test_a_connection_that_carried_a_proxy_header_serves_only_that_client(start,
 
 
 def test_checks_send_a_proxy_header_when_the_pool_does(start, own):
-    backend = own(Puppet())
+    backend = own(ManualServer())
     start(one_pool([backend], send_proxy_protocol="v2", health={}))
     assert read_exactly(own(backend.accept()), 16) == v2(command=0x20, family=0)
 

@@ -8,7 +8,7 @@ import pytest
 from harness.daemon import FAULTY, one_pool
 from harness.net import connect, greet, has_input, read_line, wait_until
 from harness.programs import Nginx, Wrk
-from harness.servers import Puppet, http_answer
+from harness.servers import ManualServer, http_answer
 from harness.web import ask, fetch, limited, read_request, read_response, request_bytes, statuses
 
 ALGORITHMS = ["token_bucket", "fixed_window", "sliding_window", "sliding_log"]
@@ -94,7 +94,7 @@ def test_connections_queue_too_and_a_faster_rate_lets_them_in(start, greeters, o
 
 @pytest.mark.parametrize("on_excess", ["reject", "queue"])
 def test_work_in_flight_is_capped_for_each_key_across_a_reload(start, own, on_excess):
-    backend = own(Puppet())
+    backend = own(ManualServer())
     daemon = start(limited([backend], max_in_flight=1, key="header:X-User", on_excess=on_excess))
 
     def send(user):
@@ -134,7 +134,7 @@ def test_a_request_that_fails_gives_its_place_back(start, apps):
 
 
 def test_an_upload_that_outlasts_its_answer_is_still_in_flight(start, own):
-    backend = own(Puppet())
+    backend = own(ManualServer())
     daemon = start(limited([backend], max_in_flight=1))
     client = own(connect(daemon.address))
     client.sendall(b"PUT / HTTP/1.1\r\nHost: test\r\nContent-Length: 2\r\n\r\na")

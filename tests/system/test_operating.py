@@ -8,7 +8,7 @@ import pytest
 from harness.cache import STALE, cached
 from harness.daemon import BINARY, one_pool
 from harness.net import PATIENCE, connect, echoes, greet, read_to_end, wait_until
-from harness.servers import Puppet
+from harness.servers import ManualServer
 from harness.tls import tls_of
 from harness.web import ask, fetch, limited, read_request, statuses, web
 
@@ -142,10 +142,10 @@ def test_a_client_not_yet_served_is_listed_and_can_be_cut(start, greeters, own, 
     assert daemon.process.wait(PATIENCE) == 0 and backend.connections == 0
 
 
-@pytest.mark.parametrize("errand", ["mirror", "refresh"])
-def test_the_daemons_own_request_is_not_listed_and_holds_up_no_stop(start, own, origin, errand):
-    if errand == "mirror":
-        copy = own(Puppet())
+@pytest.mark.parametrize("subrequest", ["mirror", "refresh"])
+def test_the_daemons_own_request_is_not_listed_and_holds_up_no_stop(start, own, origin, subrequest):
+    if subrequest == "mirror":
+        copy = own(ManualServer())
         config = web([origin], {"routes": [{"mirror": "copy"}]})
         config["pools"]["copy"] = {"backends": [copy.address]}
     else:
@@ -154,7 +154,7 @@ def test_the_daemons_own_request_is_not_listed_and_holds_up_no_stop(start, own, 
     daemon = start({**config, "drain_timeout": "100ms"})
     client = own(connect(daemon.address))
     assert ask(client).text == "1"
-    if errand == "mirror":
+    if subrequest == "mirror":
         assert read_request(own(copy.accept())).target == "/"
     else:
         origin.is_open.clear()

@@ -18,7 +18,7 @@ from harness.pressure import (KIB, MIB, PER_COMPRESSOR, PER_CONNECTION, PER_HEAD
                               PER_REQUEST, PER_TLS, PER_WORKER, Crowd, LargeDaemon, push,
                               raise_descriptor_limit, with_descriptors, with_disk, with_ports,
                               without_ipv6)
-from harness.servers import Greeter, Puppet, Server, http_answer
+from harness.servers import Greeter, ManualServer, Server, http_answer
 from harness.tls import secure, tls_of
 from harness.web import App, ask, fetch, read_message_head, read_request, request_bytes, web
 
@@ -305,7 +305,7 @@ class NarrowSite(Server):
         backend = http2.Backend(peer, most_streams=1)
         with contextlib.suppress(AssertionError):  # which the end of the connection raises
             while stream := backend.next_request():
-                if backend.lanes[stream][":path"] == "/held":
+                if backend.streams[stream][":path"] == "/held":
                     self.held.append(stream)
                 else:
                     backend.answer(stream, b"ok")
@@ -363,7 +363,7 @@ def test_a_full_daemon_lets_streams_use_connections_that_are_open(start, own, cr
 
 
 def test_a_clients_descriptor_pays_for_one_http2_connection_only(start, own, crowd):
-    backend = own(Puppet())
+    backend = own(ManualServer())
     start_full(start, crowd, [backend])
     client = http2.Client(crowd[0])
     opener = client.begin()
@@ -372,7 +372,7 @@ def test_a_clients_descriptor_pays_for_one_http2_connection_only(start, own, cro
     client.begin()
     server.next_request()
     client.cancel(opener)
-    server.until(lambda: server.lanes[first].reset is not None)
+    server.until(lambda: server.streams[first].reset is not None)
     client.begin()
     server.next_request()
     assert client.ask().status == 503

@@ -11,7 +11,7 @@ import pytest
 from harness.cache import FRESH, Origin, cache_stats, cached, crowd
 from harness.daemon import evenkeel
 from harness.net import connect, free_address, read_exactly, reset, wait_until
-from harness.servers import Puppet, http_answer
+from harness.servers import ManualServer, http_answer
 from harness.web import fetch, read_message_head, read_request, read_response, request_bytes, web
 
 TARGETS = ["/a", "/a?x", "/ab", "/b/1", "/b/2"]
@@ -89,7 +89,7 @@ def test_mistakes_and_strangers_are_refused(start, origin):
 @pytest.mark.parametrize("has_head", [False, True])
 @pytest.mark.parametrize("words", ["url http://test/", "prefix http://test", "tag t", "all"])
 def test_a_fetch_in_flight_does_not_bring_back_what_was_purged(start, own, words, has_head):
-    backend = own(Puppet())
+    backend = own(ManualServer())
     daemon = start(cached([backend]))
     client, = crowd(daemon, own, 1)
     server = own(backend.accept())
@@ -106,7 +106,7 @@ def test_a_fetch_in_flight_does_not_bring_back_what_was_purged(start, own, words
 
 
 def test_a_fetch_in_flight_does_not_bring_back_what_an_unsafe_method_changed(start, own):
-    backend = own(Puppet())
+    backend = own(ManualServer())
     daemon = start(cached([backend]))
     reader, = crowd(daemon, own, 1)
     slow_server = own(backend.accept())
@@ -281,7 +281,7 @@ def test_answers_stay_right_through_purges_and_reloads_on_every_worker(start, or
 
 
 def test_stopping_with_fetches_waiters_and_purges_in_flight_is_clean(start, own):
-    backend = own(Puppet())
+    backend = own(ManualServer())
     daemon = start({**cached([backend], {"dir": "cache"}, {**TRUSTED, "pass_purges_on": True},
                              workers=4), "drain_timeout": "10ms"})
     clients = crowd(daemon, own, 8, "/flowing")

@@ -15,7 +15,7 @@ from harness.daemon import one_pool
 from harness.net import (connect, echoes, free_address, free_port, greet, parse_address,
                          read_exactly, read_line, read_to_end, reset, wait_until)
 from harness.programs import Redis, redis_cli
-from harness.servers import Greeter, Puppet
+from harness.servers import Greeter, ManualServer
 
 BLOCK = random.Random(1).randbytes((1 << 20) + 7)
 
@@ -24,7 +24,7 @@ BLOCK = random.Random(1).randbytes((1 << 20) + 7)
 def pair(start, own):
     """A daemon, and both ends of one connection through it."""
     def open_pair(listener=None, **options):
-        server = own(Puppet())
+        server = own(ManualServer())
         daemon = start(one_pool([server], listener), **options)
         return daemon, own(connect(daemon.address)), own(server.accept())
     return open_pair
@@ -66,7 +66,7 @@ def test_every_pairing_of_socket_kinds_relays(start, own, folder, front, back):
     def address(kind, name):
         return {"ipv4": free_address(), "ipv6": f"[::1]:{free_port()}",
                 "unix": f"unix:{folder}/{name}"}[kind]
-    server = own(Puppet(address(back, "back")))
+    server = own(ManualServer(address(back, "back")))
     daemon = start(one_pool([server], {"bind": address(front, "front")}))
     assert_transfers_both_ways(own(connect(daemon.address)), own(server.accept()), 3)
 
@@ -109,7 +109,7 @@ def test_a_half_close_leaves_the_other_direction_open(pair, closer):
 
 
 def test_a_client_that_is_done_before_the_backend_connects_loses_nothing(start, own):
-    server = own(Puppet())
+    server = own(ManualServer())
     daemon = start(one_pool([server]))
     for number in range(50):
         with connect(daemon.address) as client:
@@ -224,7 +224,7 @@ def test_redis_cli_reaches_two_redis_servers(start, own, folder):
 
 
 def test_a_backend_that_ended_in_order_is_heard_out_though_writes_to_it_fail(start, own, folder):
-    backend = own(Puppet(f"unix:{folder}/b.sock"))
+    backend = own(ManualServer(f"unix:{folder}/b.sock"))
     daemon = start(one_pool([backend]))
     client = own(connect(daemon.address))
     sent = 0
@@ -239,7 +239,7 @@ def test_a_backend_that_ended_in_order_is_heard_out_though_writes_to_it_fail(sta
 
 
 def test_a_slow_reader_is_not_idle(start, own):
-    backend = own(Puppet())
+    backend = own(ManualServer())
     daemon = start(one_pool([backend], {"timeouts": {"idle": "1s"}}))
     client = own(socket.socket())
     client.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)

@@ -9,7 +9,7 @@ from harness.daemon import one_pool
 from harness.net import (HOST, connect, echoes, free_address, free_port, greet, is_listening,
                          read_line, wait_until)
 from harness.programs import Nginx, Wrk
-from harness.servers import HealthPage, Puppet, http_answer, read_head
+from harness.servers import HealthPage, ManualServer, http_answer, read_head
 from harness.web import web
 
 
@@ -134,7 +134,7 @@ def test_a_bad_file_changes_nothing_and_says_why(start, greeters, content, reaso
 def test_a_port_that_cannot_be_bound_changes_nothing(start, greeters, own):
     a, b = greeters("ab")
     daemon = start(one_pool([a]))
-    unused, taken = free_address(), own(Puppet()).address
+    unused, taken = free_address(), own(ManualServer()).address
     daemon.pool["backends"] = [b.entry()]
     daemon.config["listeners"]["extra"] = {"bind": [unused, taken], "pool": "app"}
     daemon.write()

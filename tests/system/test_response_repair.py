@@ -4,7 +4,7 @@ import json
 import pytest
 
 from harness.net import connect, wait_until
-from harness.servers import Puppet, Server, http_answer, read_head
+from harness.servers import ManualServer, Server, http_answer, read_head
 from harness.web import ask, fetch, read_message_head, read_response, request_bytes, web
 
 OK = b"HTTP/1.1 200 OK\r\n"
@@ -155,7 +155,7 @@ def test_a_502_names_the_rule_and_the_field_to_the_operator_alone(served, folder
 
 
 def test_a_response_that_turns_malformed_in_its_body_is_the_last_failure(start, own, folder):
-    backend = own(Puppet())
+    backend = own(ManualServer())
     daemon = start({**web([backend]), "access_log": "access.log"})
     client = own(connect(daemon.address))
     client.sendall(request_bytes())

@@ -6,7 +6,7 @@ import pytest
 
 from harness.daemon import evenkeel
 from harness.net import connect, free_address, wait_until
-from harness.servers import Puppet, http_answer
+from harness.servers import ManualServer, http_answer
 from harness.web import ask, fetch, web
 
 
@@ -44,7 +44,7 @@ def test_a_body_too_large_to_copy_still_reaches_the_real_pool(start, apps):
 
 @pytest.mark.parametrize("cause", ["failed", "dropped"])
 def test_a_dead_or_hung_mirror_never_touches_the_real_request(start, apps, own, cause):
-    mirror = free_address() if cause == "failed" else own(Puppet()).address
+    mirror = free_address() if cause == "failed" else own(ManualServer()).address
     daemon = start(mirrored(apps("a")[0], mirror))
     with connect(daemon.address) as client:
         assert {ask(client).text for _ in range(300)} == {"a"}

@@ -10,7 +10,7 @@ from harness.daemon import evenkeel, one_pool
 from harness.net import (HOST, PATIENCE, connect, echoes, free_address, read_exactly, read_line,
                          read_to_end, wait_until)
 from harness.programs import program
-from harness.servers import Puppet, http_answer
+from harness.servers import ManualServer, http_answer
 from harness.tls import Certificate, openssl, secure, tls_of
 from harness.web import ask, fetch, web
 
@@ -275,7 +275,7 @@ def test_a_tcp_listener_ends_tls_for_a_server_that_speaks_first(start, greeters,
 
 
 def test_a_relay_passes_on_an_orderly_end_and_a_cut_as_what_they_are(start, own, authority):
-    backend = own(Puppet())
+    backend = own(ManualServer())
     daemon = start(one_pool([backend], {"tls": tls_of(authority.for_localhost())}))
     with secure(daemon.address, authority.client_context()) as client, backend.accept() as server:
         server.sendall(b"all of it")

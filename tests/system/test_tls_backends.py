@@ -6,7 +6,7 @@ import pytest
 
 from harness.daemon import evenkeel, one_pool
 from harness.net import HOST, connect, free_address, read_exactly, read_line, wait_until
-from harness.servers import Puppet
+from harness.servers import ManualServer
 from harness.tls import Certificate, SecureApp
 from harness.web import fetch, read_message_head, read_request, request_bytes, web
 
@@ -124,7 +124,7 @@ def test_a_check_can_be_plain_while_traffic_is_not(start, own, apps, authority, 
 
 def test_a_failed_handshake_is_retried_even_for_a_post(start, own, greeters, authority, trust):
     app = own(SecureApp("good", authority.for_localhost().server_context()))
-    daemon = start(web([*greeters(["plain"]), own(Puppet()), app], tls=trust, balance="first",
+    daemon = start(web([*greeters(["plain"]), own(ManualServer()), app], tls=trust, balance="first",
                        timeouts={"connect": "500ms"}))
     assert fetch(daemon.address, method="POST", body=b"once").text == "good"
     daemon.wait_for_log("backend app/plain: TLS: the peer does not speak TLS")
@@ -133,7 +133,7 @@ def test_a_failed_handshake_is_retried_even_for_a_post(start, own, greeters, aut
 @pytest.mark.parametrize("says_goodbye", [True, False])
 def test_a_body_that_ends_with_the_connection_needs_the_closing_alert(start, own, authority, trust,
                                                                       says_goodbye):
-    backend = own(Puppet())
+    backend = own(ManualServer())
     daemon = start(web([backend], tls=trust))
     client = own(connect(daemon.address))
     client.sendall(request_bytes())

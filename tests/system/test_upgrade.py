@@ -11,7 +11,7 @@ from harness.daemon import BINARY, http_get, one_pool
 from harness.net import PATIENCE, connect, echoes, free_address, greet, read_to_end, wait_until
 from harness.postgres import Postgres, Psql, psql
 from harness.programs import Nginx, NodeSite, Wrk
-from harness.servers import HealthPage, Puppet, http_answer
+from harness.servers import HealthPage, ManualServer, http_answer
 from harness.web import (ask, limited, read_body, read_message_head, read_response, request_bytes,
                          statuses, web)
 
@@ -117,7 +117,7 @@ def test_an_idle_client_of_the_old_process_gets_one_more_answer(start, apps):
 
 
 def test_a_client_in_the_middle_of_a_response_gets_one_more_answer(start, own):
-    backend = own(Puppet())
+    backend = own(ManualServer())
     daemon = start(web([backend]))
     client = own(connect(daemon.address))
     client.sendall(request_bytes())

@@ -54,7 +54,7 @@ class Handler(http.server.BaseHTTPRequestHandler):
         pass
 
 
-class PythonWitness(Server):
+class PythonRecorder(Server):
     def __init__(self, ignores_length=False):
         self.ignores_length = ignores_length
         self.seen = []
@@ -65,27 +65,27 @@ class PythonWitness(Server):
         Handler(peer, peer.getpeername(), self)
 
 
-class NginxWitness:
-    """nginx reads each request whole, and passes it to a scribe on a connection of its own."""
+class NginxRecorder:
+    """nginx reads each request whole, and passes it to a recorder on a connection of its own."""
 
     def __init__(self, folder):
         with contextlib.ExitStack() as stack:
-            scribe = PythonWitness()
-            stack.callback(scribe.stop)
+            recorder = PythonRecorder()
+            stack.callback(recorder.stop)
             nginx = Nginx(folder, f"""location / {{
-                proxy_pass http://{scribe.address}; proxy_pass_request_headers off;
+                proxy_pass http://{recorder.address}; proxy_pass_request_headers off;
                 proxy_ignore_client_abort on; }}""")
             stack.callback(nginx.stop)
-            self.address, self.seen, self.stop = nginx.address, scribe.seen, stack.pop_all().close
+            self.address, self.seen, self.stop = nginx.address, recorder.seen, stack.pop_all().close
 
 
-class NodeWitness(Process):
+class NodeRecorder(Process):
     def __init__(self, folder):
         address = free_address()
         host, port = parse_address(address)[1]
         self.path = folder / f"node-{port}.seen"
         self.path.touch()
-        super().__init__(address, [program("node"), pathlib.Path(__file__).with_name("witness.js"),
+        super().__init__(address, [program("node"), pathlib.Path(__file__).with_name("recorder.js"),
                                    host, str(port), self.path])
 
     @property
