@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/suggest.h"
+#include "daemon/config_hooks.h"
 
 #define MAX_FLAGS 32
 #define FIRST_LONG_CODE 256
@@ -51,7 +52,8 @@ enum exit_status usage_error(const struct command *command, const char *format, 
 struct config *load_and_report(const char *path, enum config_purpose purpose)
 {
     struct text messages = {0};
-    struct config *config = config_load(path, purpose, &messages);
+    struct config *config =
+        config_load(path, purpose == CONFIG_TO_SERVE ? &serving_hooks : NULL, &messages);
     fputs(text_string(&messages), stderr);
     text_free(&messages);
     return config;

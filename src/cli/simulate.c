@@ -25,7 +25,7 @@ static struct config *config_for(const struct picker_comparison *comparison,
 {
     struct text messages = {0};
     struct config *config =
-        config_load(flag_value(comparison->invocation, "config"), CONFIG_TO_INSPECT, &messages);
+        config_load(flag_value(comparison->invocation, "config"), NULL, &messages);
     text_free(&messages);
     struct pool_config *pool =
         config ? find_pool_or_report(config, comparison->pool->section.name) : NULL;

@@ -7,14 +7,15 @@
 #include "config/verify/verify.h"
 #include "config/yaml/document.h"
 
-static struct config *read_config(struct document *document, enum config_purpose purpose,
+static struct config *read_config(struct document *document, const struct config_hooks *hooks,
                                   struct text *messages)
 {
     struct config *config = calloc(1, sizeof *config);
     if (config) {
         config->refs = 1;
-        struct reader reader = {&config->arena, &document->problems, purpose, NULL,
-                                &config->expanded};
+        struct reader reader = {&config->arena, &document->problems,
+                                hooks ? CONFIG_TO_SERVE : CONFIG_TO_INSPECT,
+                                .expanded = &config->expanded, .hooks = hooks};
         read_section(&reader, &config_section, document->tree.root, config);
         if (!config->arena.failed)
             verify_config(&reader, config);
@@ -27,12 +28,12 @@ static struct config *read_config(struct document *document, enum config_purpose
     return NULL;
 }
 
-static struct config *load(const char *path, enum config_purpose purpose, bool is_redacted,
+static struct config *load(const char *path, const struct config_hooks *hooks, bool is_redacted,
                            struct text *messages)
 {
     struct document document = {.problems.is_redacted = is_redacted};
     struct config *config =
-        document_open(&document, path, messages) ? read_config(&document, purpose, messages) : NULL;
+        document_open(&document, path, messages) ? read_config(&document, hooks, messages) : NULL;
     if (config) {
         config->variables = document.problems.variables;
         document.problems.variables = (struct variables){0};
@@ -41,14 +42,16 @@ static struct config *load(const char *path, enum config_purpose purpose, bool i
     return config;
 }
 
-struct config *config_load(const char *path, enum config_purpose purpose, struct text *messages)
+struct config *config_load(const char *path, const struct config_hooks *hooks,
+                           struct text *messages)
 {
-    return load(path, purpose, false, messages);
+    return load(path, hooks, false, messages);
 }
 
-struct config *config_load_redacted(const char *path, struct text *messages)
+struct config *config_load_redacted(const char *path, const struct config_hooks *hooks,
+                                    struct text *messages)
 {
-    return load(path, CONFIG_TO_SERVE, true, messages);
+    return load(path, hooks, true, messages);
 }
 
 const char *const duty_names[] = {"on", "drain", "disable"};

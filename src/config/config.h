@@ -85,12 +85,25 @@ enum config_purpose {
 bool config_uses_redis(const struct config *config);
 bool status_is_listed(const status_list *list, unsigned status);
 
-/* NULL if the file has errors. Errors and warnings are added to `messages`. */
-struct config *config_load(const char *path, enum config_purpose purpose, struct text *messages);
+struct reader;
 
-/* Loads it to serve. Neither the messages nor a later diff quote a line of the file or the value of
- * a variable, so both can go to the log and the stats. */
-struct config *config_load_redacted(const char *path, struct text *messages);
+/* The parts of loading that need OpenSSL or SQLite, which the modules that own those subjects
+ * supply. They are called while the file is read, so that all of its faults are shown together. */
+struct config_hooks {
+    const struct tls_server *(*set_up_tls_server)(struct reader *, struct listener_config *);
+    const struct tls_client *(*set_up_tls_client)(struct reader *, struct backend_tls *);
+    bool (*is_links_file_usable)(const char *path, struct text *fault);
+};
+
+/* Loads a file to serve it, or only to inspect it if `hooks` is NULL. Returns NULL if the file has
+ * errors. Errors and warnings are added to `messages`. */
+struct config *config_load(const char *path, const struct config_hooks *hooks,
+                           struct text *messages);
+
+/* Like config_load, but neither the messages nor a later diff quote a line of the file or the value
+ * of a variable, so both can go to the log and the stats. */
+struct config *config_load_redacted(const char *path, const struct config_hooks *hooks,
+                                    struct text *messages);
 
 void config_release(struct config *config);
 

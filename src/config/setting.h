@@ -9,8 +9,9 @@ struct reader {
     struct arena *arena; /* the configuration's */
     struct problems *problems;
     enum config_purpose purpose;
-    X509_STORE *system_cas; /* once a pool has needed them */
-    struct table *expanded; /* the configuration's */
+    X509_STORE *system_cas;           /* once a pool has needed them */
+    struct table *expanded;           /* the configuration's */
+    const struct config_hooks *hooks; /* NULL with CONFIG_TO_INSPECT */
 };
 
 struct setting;

@@ -10,6 +10,7 @@
 #include "base/log.h"
 #include "daemon/admin/stats_socket.h"
 #include "daemon/change.h"
+#include "daemon/config_hooks.h"
 #include "daemon/drain.h"
 #include "daemon/machine.h"
 #include "daemon/privileges.h"
@@ -226,7 +227,7 @@ bool daemon_run(const char *config_path)
     machine_program_path(daemon.program_path, sizeof daemon.program_path);
     struct text messages = {0};
     struct config *config = inheritance_receive(&daemon.inheritance, &messages)
-                                ? config_load_redacted(config_path, &messages)
+                                ? config_load_redacted(config_path, &serving_hooks, &messages)
                                 : NULL;
     if (!config && !daemon.inheritance.is_taking_over)
         fputs(text_string(&messages), stderr);

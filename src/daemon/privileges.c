@@ -9,8 +9,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "config/links_file.h"
 #include "config/state_format.h"
+#include "shortlink/links_file.h"
 
 /* The kernel lets only the owner of a port's sockets add more, as a reload or an upgrade may. */
 static bool chown_socket(const struct binding *binding, const struct passwd *user)

@@ -7,6 +7,7 @@
 #include "config/diff.h"
 #include "daemon/admin/stats_socket.h"
 #include "daemon/change.h"
+#include "daemon/config_hooks.h"
 #include "daemon/supervisor.h"
 
 #define MAX_LINES_LOGGED 60
@@ -58,7 +59,7 @@ static bool apply_file(struct daemon *daemon, struct text *messages, struct text
     if (!can_change(daemon, messages))
         return false;
     stats_socket_restore(daemon, messages); /* even a refused file leaves the daemon reachable */
-    struct config *config = config_load_redacted(daemon->config_path, messages);
+    struct config *config = config_load_redacted(daemon->config_path, &serving_hooks, messages);
     struct change change;
     bool is_prepared = config && change_prepare(daemon, config, &change, messages);
     if (is_prepared) {

@@ -8,8 +8,8 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "config/links_file.h"
 #include "shortlink/code.h"
+#include "shortlink/links_file.h"
 
 #define BUSY_TIMEOUT_MS 3000
 

@@ -32,7 +32,7 @@ static inline struct config *pool_config(const char *settings, const char *weigh
     char path[32];
     snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
     struct text messages = {0};
-    struct config *config = config_load(path, CONFIG_TO_INSPECT, &messages);
+    struct config *config = config_load(path, NULL, &messages);
     if (!config)
         ck_abort_msg("%.1000s", text_string(&messages));
     text_free(&messages);

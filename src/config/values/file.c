@@ -13,7 +13,7 @@
 #include "base/hash.h"
 #include "base/text_file.h"
 #include "base/utf8.h"
-#include "config/links_file.h"
+#include "config/links_format.h"
 #include "config/state_format.h"
 #include "config/values/values.h"
 
@@ -312,8 +312,7 @@ static void read_links_file(struct reader *reader, const struct setting *setting
             reader, setting, node,
             "cannot be written (%s); choose a file in a folder that this user can write to",
             strerror(errno));
-    else if (is_to_serve && (!links_journal_is_free(path, &fault) ||
-                             (exists && found.st_size > 0 && !links_file_is_usable(path, &fault))))
+    else if (is_to_serve && !reader->hooks->is_links_file_usable(path, &fault))
         reject_value(reader, setting, node, "%s", text_string(&fault));
     else
         *(const char **)value = with_real_folder(reader, path);

@@ -3,7 +3,7 @@
 #include <sys/stat.h>
 
 #include "base/file.h"
-#include "config/links_file.h"
+#include "config/links_format.h"
 #include "config/values/values.h"
 #include "config/verify/verify.h"
 

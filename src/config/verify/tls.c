@@ -1,134 +1,10 @@
-/* Turns the files that TLS settings name into contexts, and says what is wrong with them. */
+/* The rules between TLS settings. The hooks in config.h build the contexts. */
 #include "base/hash.h"
 #include "config/verify/verify.h"
 
 static bool is_loading(const struct reader *reader)
 {
     return reader->purpose == CONFIG_TO_SERVE && !reader->arena->failed;
-}
-
-static void finish_credential(void *credential)
-{
-    credential_finish(credential);
-}
-
-static bool has_no_fault(struct reader *reader, const struct pem_file *file, const char *fault)
-{
-    if (fault)
-        report_error(reader->problems, file->node->position, "%s %s", file->path, fault);
-    return !fault;
-}
-
-/* NULL if the file has a fault, which is reported. */
-static struct credential *load_chain(struct reader *reader, const struct pem_file *file)
-{
-    struct credential *credential =
-        file->content.data ? arena_allocate(reader->arena, 1, sizeof *credential) : NULL;
-    if (!credential || !arena_adopt(reader->arena, credential, finish_credential))
-        return NULL;
-    return has_no_fault(reader, file, credential_read_chain(credential, file->content)) ? credential
-                                                                                        : NULL;
-}
-
-static void warn_of_dates(struct reader *reader, const struct pem_file *file,
-                          const struct credential *credential)
-{
-    time_t now = time(NULL);
-    if (credential_valid_until(credential) < now)
-        report_warning(reader->problems, file->node->position,
-                       "%s expired on %.10s; renew it, and reload", file->path,
-                       timestamp_of(credential_valid_until(credential) * SECOND).string);
-    else if (credential_valid_from(credential) > now)
-        report_warning(reader->problems, file->node->position,
-                       "%s is not valid yet; check this machine's clock", file->path);
-}
-
-static const struct credential *load_certificate(struct reader *reader,
-                                                 struct certificate_config *config)
-{
-    const struct pem_file *key = config->key.path ? &config->key : &config->cert;
-    struct credential *credential = load_chain(reader, &config->cert);
-    if (!credential || !key->content.data ||
-        !has_no_fault(reader, key, credential_read_key(credential, key->content)))
-        return NULL;
-    if (!credential_find_leaf(credential)) {
-        report_error(reader->problems, key->node->position,
-                     "the key in %s does not match the certificate in %s; name the key that the "
-                     "certificate was issued for",
-                     key->path, config->cert.path);
-        return NULL;
-    }
-    warn_of_dates(reader, &config->cert, credential);
-    config->expires_at = credential_valid_until(credential);
-    return credential;
-}
-
-static void report_if_unusable(struct reader *reader, const struct pem_file *file,
-                               const char *reason)
-{
-    if (reason)
-        report_error(reader->problems, file->node->position,
-                     "%s cannot be used (%s); use RSA of 2048 bits or more, or ECDSA, signed with "
-                     "SHA-256 or better",
-                     file->path, reason);
-}
-
-static struct slice list_protocols(struct reader *reader, const struct listener_config *listener)
-{
-    const struct listener_tls *tls = &listener->tls;
-    if (!is_key_set(&tls->section, "alpn"))
-        return slice_of(listener->mode == MODE_HTTP ? "\2h2\10http/1.1" : "");
-    struct slice list = slice_of("");
-    ARRAY_EACH (each, tls->alpn) {
-        struct slice name = slice_of(*each ? *each : "");
-        if (listener->mode == MODE_HTTP && !slice_is(name, "h2") && !slice_is(name, "http/1.1"))
-            report_error(reader->problems, position_of(&tls->section, "alpn"),
-                         "an HTTP listener cannot speak '%s'; list h2, http/1.1 or both",
-                         name.data);
-        list = ARENA_JOIN(reader->arena, list, {&(char){(char)name.length}, 1}, name);
-    }
-    return list;
-}
-
-static void set_ciphers(struct reader *reader, const struct listener_tls *tls, SSL_CTX *context)
-{
-    struct position position = position_of(&tls->section, "ciphers");
-    const char *reason = tls_context_set_ciphers(context, tls->ciphers);
-    if (reason) {
-        report_error(reader->problems, position, "ciphers: %s; 'openssl ciphers' lists their names",
-                     reason);
-        return;
-    }
-    bool has_variable = node_get(tls->section.node, "ciphers")->variable != NULL;
-    for (struct slice rest = slice_of(tls->ciphers); rest.length > 0;) {
-        struct slice name = slice_trim(slice_split(&rest, ':'));
-        if (!tls_cipher_has_effect(name))
-            report_warning(reader->problems, position, "'%.*s' has no effect; %s",
-                           SLICE_ARGS(has_variable ? shown_text(reader->problems, name) : name),
-                           slice_starts_with(slice_from(name, 1), "TLS_")
-                               ? "for TLS 1.3, list the suites to keep"
-                               : "'openssl ciphers' lists the names of ciphers");
-    }
-}
-
-static void set_up_server(struct reader *reader, const struct listener_config *listener,
-                          struct tls_server *server)
-{
-    const struct listener_tls *tls = &listener->tls;
-    server->protocols = list_protocols(reader, listener);
-    if (tls->min_version == TLS_1_3)
-        SSL_CTX_set_min_proto_version(server->context, TLS1_3_VERSION);
-    if (tls->ciphers)
-        set_ciphers(reader, tls, server->context);
-    const struct credential *cas = load_chain(reader, &tls->client_ca);
-    if (cas)
-        reader->arena->failed |=
-            !tls_server_verify_clients(server, cas, tls->client_auth == CLIENT_AUTH_REQUIRED);
-    ARRAY_EACH (certificate, tls->certificates) {
-        const struct credential *credential = load_certificate(reader, certificate);
-        if (credential)
-            report_if_unusable(reader, &certificate->cert, tls_server_add(server, credential));
-    }
 }
 
 void verify_listener_tls(struct reader *reader, struct listener_config *listener)
@@ -145,28 +21,7 @@ void verify_listener_tls(struct reader *reader, struct listener_config *listener
         report_error(reader->problems, position_of(&tls->section, "client_auth"),
                      "client_auth needs authorities to verify against; add client_ca");
     tls->policy = hash_seeded(tls->client_ca.content, tls->client_auth) | 1;
-    struct tls_server *server =
-        is_loading(reader) ? tls_server_create(reader->arena, tls->policy) : NULL;
-    if (server)
-        set_up_server(reader, listener, server);
-    tls->server = server;
-}
-
-static uint64_t add_to_id(uint64_t id, const char *text)
-{
-    return hash_seeded(slice_of(text ? text : ""), id);
-}
-
-static void set_trusted_cas(struct reader *reader, const struct backend_tls *tls,
-                            struct tls_client *client)
-{
-    const struct credential *cas = load_chain(reader, &tls->ca);
-    if (cas && tls->verify)
-        reader->arena->failed |= !tls_context_trust(client->context, cas);
-    else if (tls->verify && !tls->ca.path && !tls_client_trust_system(client, &reader->system_cas))
-        report_error(reader->problems, tls->section.node->position,
-                     "this machine has no bundle of trusted authorities; install ca-certificates, "
-                     "or name a file with 'ca'");
+    tls->server = is_loading(reader) ? reader->hooks->set_up_tls_server(reader, listener) : NULL;
 }
 
 static const struct tls_client *build_client(struct reader *reader, struct backend_tls *tls)
@@ -177,19 +32,8 @@ static const struct tls_client *build_client(struct reader *reader, struct backe
     if (!tls->verify && is_key_set(&tls->section, "ca"))
         report_warning(reader->problems, position_of(&tls->section, "ca"),
                        "ca has no effect, since verify is false; remove one of them");
-    struct tls_client *client =
-        tls->enabled && is_loading(reader) ? tls_client_create(reader->arena) : NULL;
-    if (!client)
-        return NULL;
-    client->server_name = tls->server_name;
-    client->settings_id = add_to_id(add_to_id(tls->verify, tls->server_name), tls->ca.path);
-    client->id =
-        hash_seeded(tls->own.cert.content, hash_seeded(tls->ca.content, client->settings_id)) | 1;
-    set_trusted_cas(reader, tls, client);
-    const struct credential *own = load_certificate(reader, &tls->own);
-    if (own)
-        report_if_unusable(reader, &tls->own.cert, tls_client_set_certificate(client, own));
-    return client;
+    return tls->enabled && is_loading(reader) ? reader->hooks->set_up_tls_client(reader, tls)
+                                              : NULL;
 }
 
 /* Checks go as the traffic does, unless they have settings of their own. */

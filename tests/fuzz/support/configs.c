@@ -31,7 +31,7 @@ struct config *config_from(struct slice yaml, struct text *messages)
     if (has_include(path))
         text_add_string(messages, "it includes other files\n");
     else
-        config = config_load(path, CONFIG_TO_INSPECT, messages);
+        config = config_load(path, NULL, messages);
     close(fd);
     return config;
 }

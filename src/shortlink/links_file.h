@@ -1,17 +1,18 @@
-/* Recognising a file of short links. It blocks, and neither creates nor changes anything. */
+/* Recognises a file of short links, without creating or changing anything. These functions read the
+ * disk, so a worker may not call them. */
 #pragma once
 
 #include "base/text.h"
+#include "config/links_format.h"
 
-#define SQLITE_FILE_MAGIC "SQLite format 3"
 #define LINKS_APPLICATION_ID 0x454b4c4b /* "EKLK" */
 #define LINKS_FORMAT_VERSION 1
-#define LINKS_JOURNAL_SUFFIX "-journal"
 
 /* Whether the open file is marked as one. Closing `fd` drops the process's SQLite locks. */
 bool links_file_has_signature(int fd);
 
-/* For a file that exists. If not, `fault` gets the rest of a sentence about it. */
+/* Whether a link table can be kept at `path`, which need not exist yet. If not, `fault` gets the
+ * rest of a sentence about the file. */
 bool links_file_is_usable(const char *path, struct text *fault);
 
 /* Whether no other file has a name that SQLite would empty or delete as the journal of `path`. If

@@ -1,4 +1,4 @@
-#include "config/links_file.h"
+#include "shortlink/links_file.h"
 
 #include <endian.h>
 #include <sqlite3.h>
@@ -81,6 +81,11 @@ static bool check_database(sqlite3 *database, struct text *fault)
 
 bool links_file_is_usable(const char *path, struct text *fault)
 {
+    if (!links_journal_is_free(path, fault))
+        return false;
+    struct stat file;
+    if (stat(path, &file) != 0 || file.st_size == 0)
+        return true;
     sqlite3 *database = NULL;
     bool is_open = sqlite3_open_v2(path, &database, SQLITE_OPEN_READONLY, NULL) == SQLITE_OK;
     if (!is_open)
