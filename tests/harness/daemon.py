@@ -8,6 +8,7 @@ import select
 import signal
 import socket
 import subprocess
+import weakref
 
 import yaml
 
@@ -50,6 +51,8 @@ def entry_for(backend):
 class Daemon:
     """Tests edit `config` in place, and then call `reload`."""
 
+    instances = weakref.WeakSet()  # for the report of a test that fails
+
     def __init__(self, folder, config, wait=True, binary=BINARY, launcher=(), **options):
         self.config = config
         self.successors = []
@@ -62,6 +65,7 @@ class Daemon:
         with open(self.log_path, "w") as log:
             self.process = subprocess.Popen([*launcher, binary, "run", "-c", self.path],
                                             **{"stderr": log, **options})
+        self.instances.add(self)
         if wait:
             self.wait_for_log(r"\bready\b")
 
@@ -119,7 +123,8 @@ class Daemon:
         return self.stats()["pools"]["app"]["queued"]
 
     def wait_for_state(self, backend, state, pool="app"):
-        wait_until(lambda: self.backends(pool)[backend]["state"] == state, f"{backend} {state}")
+        wait_until(lambda: self.backends(pool)[backend]["state"] == state,
+                   f"{backend} to be {state}")
 
     def wait_for_checks(self, backend, count):
         def checks():
@@ -129,7 +134,8 @@ class Daemon:
         wait_until(lambda: checks() >= goal, f"{count} more checks of {backend}")
 
     def wait_until_idle(self):
-        wait_until(lambda: not any(each["active"] for each in self.stats()["listeners"].values()))
+        wait_until(lambda: not any(each["active"] for each in self.stats()["listeners"].values()),
+                   "every client connection to end")
 
     def proc(self, name):
         return pathlib.Path(f"/proc/{self.process.pid}/{name}")
@@ -172,7 +178,8 @@ class Daemon:
             with contextlib.suppress(ProcessLookupError):
                 signal.pidfd_send_signal(successor, signal.SIGTERM)
                 signal.pidfd_send_signal(successor, signal.SIGINT)
-            assert select.select([successor], [], [], PATIENCE)[0]
+            assert select.select([successor], [], [], PATIENCE)[0], (
+                f"waited {PATIENCE} s for the upgraded process to exit:\n{self.log}")
             os.close(successor)
         self.successors = []
 
@@ -185,10 +192,19 @@ class Daemon:
         self.signal(signal.SIGINT)
         try:
             status = self.process.wait(PATIENCE)
+        except subprocess.TimeoutExpired:
+            status = f"still running {PATIENCE} s after SIGTERM and SIGINT"
         finally:
             self.process.kill()
         assert_no_sanitizer_report(self.log)
-        assert status == 0, self.log
+        assert status == 0, f"the daemon's exit status: {status}\n{self.log}"
+
+
+def recent_logs(most_lines=60):
+    """Returns the end of each log that still exists, by its path."""
+    return {daemon.log_path: "\n".join(
+                daemon.log_path.read_text(errors="replace").splitlines()[-most_lines:])
+            for daemon in Daemon.instances if daemon.log_path.exists()}
 
 
 def http_get(address, path, method="GET"):

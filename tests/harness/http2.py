@@ -11,6 +11,7 @@ import h2.settings
 
 from .net import connect
 from .servers import Server
+from .waiting import call_and_explain, shorten
 
 NO_ERROR, PROTOCOL_ERROR, INTERNAL_ERROR = 0, 1, 2
 REFUSED_STREAM, CANCEL, ENHANCE_YOUR_CALM = 7, 8, 11
@@ -99,10 +100,21 @@ class Peer:
             self.flush()
 
     def until(self, condition):
+        """Receives frames until the condition is true, and returns its value."""
+        __tracebackhide__ = True
         while not (value := condition()):
-            assert not self.is_closed, f"the connection closed, with GOAWAY {self.goaways}"
-            self.receive()
+            if self.is_closed:
+                raise AssertionError(self._explain("the connection closed", condition))
+            try:
+                self.receive()
+            except TimeoutError:
+                raise TimeoutError(self._explain("no frame came in time", condition)) from None
         return value
+
+    def _explain(self, failure, condition):
+        return (f"{failure} while waiting for this to be true:\n{call_and_explain(condition)[1]}\n"
+                f"GOAWAY (last stream, error): {self.goaways}\n"
+                f"streams: {shorten(dict(self.streams))}")
 
     def whole(self, stream):
         received = self.streams[stream]

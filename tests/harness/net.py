@@ -1,11 +1,10 @@
-"""Addresses, clients and waiting."""
+"""Loopback addresses, and clients that use plain sockets."""
 import itertools
 import os
 import socket
 import struct
-import time
 
-PATIENCE = 30
+from .waiting import PATIENCE, timed_out, wait_until  # noqa: F401 (tests import it from here)
 
 # Each test process has a loopback address of its own, so parallel runs never meet.
 HOST = "127.{}.{}.{}".format(64 + (os.getpid() >> 16), *divmod(os.getpid() & 0xFFFF, 256))
@@ -36,15 +35,6 @@ def parse_address(address):
     return socket.AF_INET, (host, int(port))
 
 
-def wait_until(condition, what=None):
-    """Returns the condition's first true value."""
-    deadline = time.monotonic() + PATIENCE
-    while not (value := condition()):
-        assert time.monotonic() < deadline, f"gave up waiting for {what or condition}"
-        time.sleep(0.005)
-    return value
-
-
 def connect(address, source=None):
     family, target = parse_address(address)
     client = socket.socket(family)
@@ -69,17 +59,28 @@ def is_listening(address):
         return False
 
 
+def read_through(peer, ending, what):
+    """Reads up to and including `ending`, or until the peer closes."""
+    data = b""
+    try:
+        while not data.endswith(ending) and (byte := peer.recv(1)):
+            data += byte
+    except TimeoutError:
+        raise timed_out(what, data) from None
+    return data
+
+
 def read_line(peer):
-    line = b""
-    while not line.endswith(b"\n") and (byte := peer.recv(1)):
-        line += byte
-    return line.decode().rstrip("\r\n")
+    return read_through(peer, b"\n", "a line").decode().rstrip("\r\n")
 
 
 def read_exactly(peer, count):
     data = bytearray()
     while len(data) < count:
-        piece = peer.recv(min(count - len(data), 1 << 20))
+        try:
+            piece = peer.recv(min(count - len(data), 1 << 20))
+        except TimeoutError:
+            raise timed_out(f"the last {count - len(data)} of {count} bytes", data) from None
         if not piece:
             raise ConnectionError(f"the peer closed after {len(data)} of {count} bytes")
         data += piece
@@ -87,7 +88,13 @@ def read_exactly(peer, count):
 
 
 def read_to_end(peer):
-    return b"".join(iter(lambda: peer.recv(1 << 20), b""))
+    pieces = []
+    try:
+        while piece := peer.recv(1 << 20):
+            pieces.append(piece)
+    except TimeoutError:
+        raise timed_out("the peer to close", b"".join(pieces)) from None
+    return b"".join(pieces)
 
 
 def reset(peer):

@@ -4,7 +4,7 @@ import queue
 import socket
 import threading
 
-from .net import PATIENCE, connect, free_address, parse_address
+from .net import PATIENCE, connect, free_address, parse_address, read_through
 
 
 def listen(address, backlog=1024):
@@ -85,14 +85,15 @@ class ManualServer(Server):
         self._peers.put(peer)
 
     def accept(self):
-        return self._peers.get(timeout=PATIENCE)
+        try:
+            return self._peers.get(timeout=PATIENCE)
+        except queue.Empty:
+            raise AssertionError(f"waited {PATIENCE} s for a connection to {self.address}, "
+                                 f"which has had {self.connections} before") from None
 
 
 def read_head(peer):
-    head = b""
-    while not head.endswith(b"\r\n\r\n") and (byte := peer.recv(1)):
-        head += byte
-    return head.decode("latin-1")
+    return read_through(peer, b"\r\n\r\n", "an HTTP head").decode("latin-1")
 
 
 def http_answer(status=200, body="", headers=None):

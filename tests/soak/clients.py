@@ -88,8 +88,8 @@ def http2(world, random):
             client.flush()
             for stream, text in {**wanted, stream: body}.items():
                 response = client.streams[stream]
-                while not response.is_ended and response.reset is None and not client.is_closed:
-                    client.receive()
+                client.until(
+                    lambda: response.is_ended or response.reset is not None or client.is_closed)
                 if client.goaways and stream > client.goaways[-1][0]:
                     return  # it was never begun, and a real client would send it again
                 require(response.is_ended and response.status < 500,

@@ -11,7 +11,7 @@ import threading
 import time
 import traceback
 
-from harness.daemon import IS_SANITIZED
+from harness.daemon import IS_SANITIZED, recent_logs
 from harness.net import PATIENCE
 from soak.clients import KINDS
 from soak.world import World
@@ -82,7 +82,7 @@ def soak(world, seconds, seed):
         events = follow_schedule(world, traffic, seconds)
     print(f"events: {dict(events)}\nserved: {dict(traffic.served)}\n"
           f"failed while a backend was killed or reset: {dict(traffic.explained)}")
-    assert not traffic.problems, "\n".join([*traffic.problems[:3], world.daemon.log[-4000:]])
+    assert not traffic.problems, "\n".join(traffic.problems[:3])
     assert len(traffic.served) == len(set(KINDS)), "some kind of traffic was never served"
 
     last_descriptors, last_memory = world.come_to_rest()
@@ -104,8 +104,13 @@ def main():
         def own(thing):
             stack.callback(thing.stop)
             return thing
-        soak(World(pathlib.Path(folder), own, random.Random(options.seed)), options.minutes * 60,
-             options.seed)
+        try:
+            soak(World(pathlib.Path(folder), own, random.Random(options.seed)),
+                 options.minutes * 60, options.seed)
+        except Exception as failure:
+            for path, log in recent_logs().items():
+                failure.add_note(f"end of {path}:\n{log}")
+            raise
     print("soak: clean")
 
 

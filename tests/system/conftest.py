@@ -10,13 +10,21 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness.cache import Origin  # noqa: E402
-from harness.daemon import BINARY, ROOT, Daemon, evenkeel  # noqa: E402
+from harness.daemon import BINARY, ROOT, Daemon, evenkeel, recent_logs  # noqa: E402
 from harness.net import connect, read_line, wait_until  # noqa: E402
 from harness.servers import Greeter  # noqa: E402
 from harness.tls import Certificate  # noqa: E402
 from harness.web import App  # noqa: E402
 
 NOBODY = 65534
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_makereport():
+    """Adds the daemons' logs to the report of a test that fails."""
+    report = (yield).get_result()
+    if report.failed:
+        report.sections += [(f"end of {path}", log) for path, log in recent_logs().items()]
 
 
 @pytest.fixture

@@ -470,7 +470,6 @@ def test_a_client_that_leaves_no_window_for_the_last_of_an_answer_is_cut(start, 
     stream = client.begin()
     client.stalled.add(stream)
     with contextlib.suppress(ConnectionError):
-        while not client.is_closed:
-            client.receive()
+        client.until(lambda: client.is_closed)
     assert not client.streams[stream].is_ended
     wait_until(lambda: daemon.listener()["closed_by_cause"]["aborted"] == 1)

@@ -1,5 +1,6 @@
 """Life under systemd or in a container: notify, users, variables, includes and the log."""
 import json
+import contextlib
 import os
 import pathlib
 import pwd
@@ -19,7 +20,13 @@ def test_systemd_hears_of_each_step(start, greeters, own, folder):
     notify.settimeout(PATIENCE)
 
     def wait_for(word):
-        return wait_until(lambda: word in (message := notify.recv(999).decode()) and message)
+        messages = [""]
+
+        def has_come():
+            with contextlib.suppress(TimeoutError):
+                messages.append(notify.recv(999).decode())
+            return word in messages[-1] and messages[-1]
+        return wait_until(has_come, f"the notification {word}")
     daemon = start(one_pool(greeters("a")), env={
         **os.environ, "NOTIFY_SOCKET": f"{folder}/notify", "WATCHDOG_USEC": "1000000"})
     assert notify.recv(999).startswith(b"READY=1")

@@ -297,7 +297,8 @@ def test_a_terminal_shows_progress_and_an_interrupt_still_sums_up(daemon, origin
                           env={**os.environ, "TERM": "xterm"}) as process:
         try:
             wait_until(lambda: "/held" in origin.targets)
-            assert select.select([ours], [], [], PATIENCE)[0] and b"] 0/1" in os.read(ours, 4096)
+            assert select.select([ours], [], [], PATIENCE)[0], "no progress bar was drawn"
+            assert b"] 0/1" in os.read(ours, 4096)
             process.send_signal(signal.SIGINT)
             assert process.communicate(timeout=PATIENCE)[0] == summary(stored=1)
             assert process.returncode == 1
