@@ -29,8 +29,7 @@ static struct config *pool_of(const char *path, const struct picker_kind *kind, 
             fprintf(file, "    range: %u-%u\n", i * KEYS / size, (i + 1) * KEYS / size - 1);
     }
     struct text messages = {0};
-    struct config *config =
-        fclose(file) == 0 ? config_load(path, CONFIG_TO_INSPECT, &messages) : NULL;
+    struct config *config = fclose(file) == 0 ? config_load(path, NULL, &messages) : NULL;
     fputs(text_string(&messages), stderr);
     text_free(&messages);
     return config;
