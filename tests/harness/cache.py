@@ -2,12 +2,14 @@
 import collections
 import threading
 
+from .cases import assert_cases
 from .net import PATIENCE, connect, wait_until
 from .servers import http_answer
 from .web import App, request_bytes, web
 
 FRESH = {"Cache-Control": "max-age=3600"}
 STALE = {"Cache-Control": "max-age=10", "Age": 20}
+FROM_ORIGIN = object()
 
 
 class Origin(App):
@@ -41,6 +43,19 @@ def cached(backends, cache=None, rules=None, listener=None, workers=2, **pool):
 
 def cache_stats(daemon):
     return daemon.stats()["caches"]["edge"]
+
+
+def assert_sources(send, cases):
+    """Checks where each response came from. `send` makes a request to a new Origin's one target.
+
+    `cases` maps a name to (request, source), and `send(request)` returns the body. The source is
+    FROM_ORIGIN, or the name of the earlier case whose response the cache must give again.
+    """
+    __tracebackhide__ = True
+    fetched = [name for name, (_, source) in cases.items() if source is FROM_ORIGIN]
+    bodies = {name: str(number) for number, name in enumerate(fetched, 1)}
+    assert_cases(send, {name: (request, bodies[name if source is FROM_ORIGIN else source])
+                        for name, (request, source) in cases.items()})
 
 
 def crowd(daemon, own, count, target="/", headers=lambda number: {}):

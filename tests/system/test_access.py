@@ -177,8 +177,9 @@ def test_an_applications_counts_survive_an_upgrade_and_are_in_the_table(guarded)
     assert daemon.process.wait(PATIENCE) == 0
     assert daemon.stats()["applications"] == {"billing": before}
     rows = [line.split() for line in daemon.command("stats").stdout.splitlines()]
-    heading = rows.index(["APPLICATION", "REQUESTS", "FORBIDDEN", "LIMITED", "5XX"])
-    assert rows[heading + 1] == ["billing", "3", "1", "0", "0"]
+    columns = ["APPLICATION", "REQUESTS", "FORBIDDEN", "LIMITED", "5XX"]
+    assert dict(zip(columns, rows[rows.index(columns) + 1], strict=True)) == {
+        "APPLICATION": "billing", "REQUESTS": "3", "FORBIDDEN": "1", "LIMITED": "0", "5XX": "0"}
 
 
 def test_a_tcp_listener_denies_the_client_that_a_proxy_header_names(start, greeters):

@@ -32,7 +32,7 @@ def test_smooth_wrr_keeps_its_order_across_workers_and_reloads(start, greeters):
     for _ in range(14):
         order += greet(daemon.address)
         daemon.reload()
-    assert order == "aabacaa" * 2
+    assert order == "aabacaa" * 2, "two rounds of nginx's order for the weights 5, 1 and 1"
 
 
 @pytest.mark.parametrize("balance", ["round_robin", "smooth_wrr", "p2c", *HASHES])

@@ -5,7 +5,8 @@ import time
 
 import pytest
 
-from harness.cache import FRESH, STALE, Origin, cache_stats, cached, crowd
+from harness.cache import (FRESH, FROM_ORIGIN, STALE, Origin, assert_sources, cache_stats, cached,
+                           crowd)
 from harness.http2 import Client, Http2App
 from harness.net import connect, read_exactly, read_to_end, reset, wait_until
 from harness.servers import ManualServer, http_answer
@@ -117,17 +118,28 @@ def test_what_a_trusted_proxy_says_of_the_url_keeps_answers_apart(start, origin,
     plain, other = {"X-Forwarded-Proto": "http"}, {"X-Forwarded-Host": "other"}
     same = {"X-Forwarded-Proto": "https", "X-Forwarded-Host": "test"}
     with secure(daemon.address, authority.client_context()) as client:
-        assert [ask(client, headers=headers).text
-                for headers in [plain, other, {}, same, other, plain]] == list("123321")
+        assert_sources(lambda headers: ask(client, headers=headers).text, {
+            "another scheme": (plain, FROM_ORIGIN),
+            "another host": (other, FROM_ORIGIN),
+            "nothing forwarded": ({}, FROM_ORIGIN),
+            "the request's own scheme and host": (same, "nothing forwarded"),
+            "the other host again": (other, "another host"),
+            "the other scheme again": (plain, "another scheme")})
     assert daemon.ask("cache purge edge url http://test/") == "purged 1 object\n"
     assert daemon.ask("cache purge edge url https://test/") == "purged 2 objects\n"
 
 
 def test_variants_are_kept_apart_and_equivalent_requests_share_one(edge, origin):
     origin.headers = {**FRESH, "Vary": "Accept-Encoding, X-Kind"}
-    assert [fetch(edge.address, headers=headers).text for headers in [
-        {}, {"X-Kind": ""}, {"X-Kind": "a, b"}, {"X-Kind": "a,b"}, {"X-Kind": "b,a"},
-        {"Accept-Encoding": "br, gzip"}, {"Accept-Encoding": "GZIP,br"}, {}]] == list("12334551")
+    assert_sources(lambda headers: fetch(edge.address, headers=headers).text, {
+        "no header": ({}, FROM_ORIGIN),
+        "an empty value": ({"X-Kind": ""}, FROM_ORIGIN),
+        "a list": ({"X-Kind": "a, b"}, FROM_ORIGIN),
+        "the list without its space": ({"X-Kind": "a,b"}, "a list"),
+        "the list in another order": ({"X-Kind": "b,a"}, FROM_ORIGIN),
+        "two codings": ({"Accept-Encoding": "br, gzip"}, FROM_ORIGIN),
+        "the codings in another order and case": ({"Accept-Encoding": "GZIP,br"}, "two codings"),
+        "no header again": ({}, "no header")})
 
 
 def test_a_304_renews_the_object_and_its_headers(edge, origin):
@@ -185,9 +197,13 @@ def test_a_range_is_asked_again_of_a_split_with_one_pool(start, origin):
 
 def test_a_client_can_ask_for_validation_or_for_nothing_but_the_cache(edge):
     assert fetch(edge.address, headers={"Cache-Control": "only-if-cached"}).status == 504
-    assert [fetch(edge.address, headers={"Cache-Control": wish}).text
-            for wish in ["no-store", "x", "only-if-cached", "no-cache", "max-age=0", "x"]] == list(
-                "122344")
+    assert_sources(lambda value: fetch(edge.address, headers={"Cache-Control": value}).text, {
+        "no-store": ("no-store", FROM_ORIGIN),
+        "ordinary, with nothing stored yet": ("x", FROM_ORIGIN),
+        "only-if-cached": ("only-if-cached", "ordinary, with nothing stored yet"),
+        "no-cache": ("no-cache", FROM_ORIGIN),
+        "max-age=0": ("max-age=0", FROM_ORIGIN),
+        "ordinary, after validation": ("x", "max-age=0")})
 
 
 def test_an_unsafe_method_invalidates_on_its_own_site(edge, origin):
@@ -305,7 +321,8 @@ def test_waiters_of_other_variants_collapse_among_themselves(edge, own, origin):
     origin.is_open.clear()
     clients = crowd(edge, own, 30, headers=lambda number: {"X-Kind": number % 3})
     origin.is_open.set()
-    assert [read_response(client).text for client in clients] == list("012" * 10)
+    assert [read_response(client).text for client in clients] == [
+        str(number % 3) for number in range(30)], "each gets the X-Kind that it sent"
     assert len(origin.requests) == 3
 
 

@@ -4,7 +4,8 @@ import shutil
 
 import pytest
 
-from harness.cache import FRESH, Origin, cache_stats, cached
+from harness.cache import FRESH, FROM_ORIGIN, Origin, assert_sources, cache_stats, cached
+from harness.cases import assert_cases
 from harness.daemon import ROOT
 from harness.net import connect, read_line
 from harness.tls import secure, tls_of
@@ -16,9 +17,13 @@ STAFF = {"X-Staff": "1"}
 NO_PREVIEW = {"request_headers": {"remove": ["X-Preview"]}}
 
 
-def answers(daemon, *requests):
-    """The origin numbers its answers, so a number that repeats was shared."""
-    return "".join(fetch(daemon.address, headers=headers).text for headers in requests)
+def answer(daemon, headers):
+    """Returns the body. The origin numbers its responses, so a number that repeats was cached."""
+    return fetch(daemon.address, headers=headers).text
+
+
+def asking(daemon):
+    return lambda headers: answer(daemon, headers)
 
 
 def two_routes(origin, staff, others, **options):
@@ -43,19 +48,25 @@ DIFFERENT_ROUTES = {
 @pytest.mark.parametrize("staff, others", DIFFERENT_ROUTES.values(), ids=DIFFERENT_ROUTES)
 def test_routes_that_treat_a_request_differently_share_nothing(start, origin, staff, others):
     daemon = start(two_routes(origin, staff, others))
-    assert answers(daemon, {**STAFF, "X-Preview": "yes"}, {}, STAFF, {}) == "1212"
+    assert_sources(asking(daemon), {
+        "staff, with a preview": ({**STAFF, "X-Preview": "yes"}, FROM_ORIGIN),
+        "public": ({}, FROM_ORIGIN),
+        "staff again": (STAFF, "staff, with a preview"),
+        "public again": ({}, "public")})
 
 
 def test_routes_with_the_same_edits_share(start, origin):
-    assert answers(start(two_routes(origin, NO_PREVIEW, NO_PREVIEW)), STAFF, {}) == "11"
+    assert_sources(asking(start(two_routes(origin, NO_PREVIEW, NO_PREVIEW))), {
+        "staff": (STAFF, FROM_ORIGIN),
+        "public": ({}, "staff")})
 
 
 def test_a_reload_that_removes_a_header_leaves_its_answers_behind(start, origin):
     daemon = start(cached([origin]))
-    assert answers(daemon, {"X-Preview": "yes"}) == "1"
+    assert answer(daemon, {"X-Preview": "yes"}) == "1"
     daemon.config["listeners"]["web"].update(NO_PREVIEW)
     daemon.reload()
-    assert answers(daemon, {}) == "2"
+    assert answer(daemon, {}) == "2"
 
 
 STEERING = {
@@ -72,7 +83,10 @@ STEERING = {
 
 @pytest.mark.parametrize("headers", STEERING.values(), ids=STEERING)
 def test_what_a_trusted_proxy_passes_on_shapes_only_its_own_answer(start, origin, headers):
-    assert answers(start(cached([origin], listener=TRUSTING)), headers, {}, headers) == "121"
+    assert_sources(asking(start(cached([origin], listener=TRUSTING))), {
+        "with the headers": (headers, FROM_ORIGIN),
+        "without them": ({}, FROM_ORIGIN),
+        "with them again": (headers, "with the headers")})
 
 
 def test_clients_behind_a_trusted_proxy_share(start, origin):
@@ -82,35 +96,47 @@ def test_clients_behind_a_trusted_proxy_share(start, origin):
                 "Forwarded": f"for={address};proto=http", "X-Forwarded-Port": 80, **more}
     daemon = start(cached([origin], listener=TRUSTING))
     prefix = {"X-Forwarded-Prefix": "/shop"}
-    assert answers(daemon, {}, client(1), client(2), client(1, **prefix),
-                   client(2, **prefix)) == "11122"
+    assert_sources(asking(daemon), {
+        "direct": ({}, FROM_ORIGIN),
+        "one client": (client(1), "direct"),
+        "another client": (client(2), "direct"),
+        "one client under a prefix": (client(1, **prefix), FROM_ORIGIN),
+        "another client under the prefix": (client(2, **prefix), "one client under a prefix")})
 
 
 @pytest.mark.parametrize("name", ["X-Forwarded-For", "X-Real-IP", "X-Request-Id"])
 def test_the_address_and_the_id_count_where_vary_names_them(start, origin, name):
     origin.headers = {**FRESH, "Vary": name}
-    one, other = {name: "192.0.2.1"}, {name: "192.0.2.2"}
-    assert answers(start(cached([origin], listener=TRUSTING)), one, other, one) == "121"
+    assert_sources(asking(start(cached([origin], listener=TRUSTING))), {
+        "one value": ({name: "192.0.2.1"}, FROM_ORIGIN),
+        "another value": ({name: "192.0.2.2"}, FROM_ORIGIN),
+        "the first value again": ({name: "192.0.2.1"}, "one value")})
 
 
 def test_vary_covers_the_names_that_cgi_folds_into_one(start, origin):
     origin.headers = {**FRESH, "Vary": "X-Kind"}
-    assert answers(start(cached([origin])), {"X.Kind": "other"}, {}) == "12"
+    assert_sources(asking(start(cached([origin]))), {
+        "a dot for the hyphen": ({"X.Kind": "other"}, FROM_ORIGIN),
+        "no header": ({}, FROM_ORIGIN)})
 
 
 def test_fields_that_are_dropped_keep_nobody_apart(start, origin):
-    assert answers(start(cached([origin])), *STEERING.values()) == "1" * len(STEERING)
+    assert_cases(asking(start(cached([origin]))),
+                 {name: (headers, "1") for name, headers in STEERING.items()})
 
 
-@pytest.mark.parametrize("listener, expected", [
-    pytest.param({}, "121", id="named to the origin"),
-    pytest.param(edits(remove=["X-Evenkeel-Application"]), "111", id="name removed")])
-def test_an_application_gets_its_own_answers(start, origin, listener, expected):
+@pytest.mark.parametrize("listener, source_for_b", [
+    pytest.param({}, FROM_ORIGIN, id="named to the origin"),
+    pytest.param(edits(remove=["X-Evenkeel-Application"]), "a", id="name removed")])
+def test_an_application_gets_its_own_answers(start, origin, listener, source_for_b):
     origin.headers = PUBLIC
     config = cached([origin], listener={"auth": "api_key", **listener})
     config["applications"] = {name: {"key_sha256": hashlib.sha256(name.encode()).hexdigest()}
                               for name in "ab"}
-    assert answers(start(config), *({"X-API-Key": name} for name in "aba")) == expected
+    assert_sources(asking(start(config)), {
+        "a": ({"X-API-Key": "a"}, FROM_ORIGIN),
+        "b": ({"X-API-Key": "b"}, source_for_b),
+        "a again": ({"X-API-Key": "a"}, "a")})
 
 
 def test_a_client_certificate_gets_its_own_answers(start, origin, authority):
@@ -122,7 +148,11 @@ def test_a_client_certificate_gets_its_own_answers(start, origin, authority):
     def answer_to(certificate):
         with secure(daemon.address, authority.client_context(certificate)) as client:
             return ask(client).text
-    assert "".join(map(answer_to, [ann, bob, None, ann])) == "1231"
+    assert_sources(answer_to, {
+        "ann": (ann, FROM_ORIGIN),
+        "bob": (bob, FROM_ORIGIN),
+        "no certificate": (None, FROM_ORIGIN),
+        "ann again": (ann, "ann")})
 
 
 class ProxiedOrigin(Origin):
@@ -139,9 +169,11 @@ def test_the_destination_in_a_proxy_header_counts_and_the_source_does_not(start,
         with connect(daemon.address) as client:
             client.sendall(f"PROXY TCP4 {peers}\r\n".encode())
             return ask(client).text
-    assert "".join(map(answer_to, ["192.0.2.1 192.0.2.9 5001 80", "192.0.2.2 192.0.2.9 5002 80",
-                                   "192.0.2.1 192.0.2.9 5001 81",
-                                   "192.0.2.1 192.0.2.8 5001 80"])) == "1123"
+    assert_sources(answer_to, {
+        "first": ("192.0.2.1 192.0.2.9 5001 80", FROM_ORIGIN),
+        "another source": ("192.0.2.2 192.0.2.9 5002 80", "first"),
+        "another destination port": ("192.0.2.1 192.0.2.9 5001 81", FROM_ORIGIN),
+        "another destination address": ("192.0.2.1 192.0.2.8 5001 80", FROM_ORIGIN)})
 
 
 def split(own, shares, **route):
@@ -163,7 +195,7 @@ def test_a_split_key_gets_its_own_pools_answers(start, own):
     pools = [fetch(daemon.address, "/which", "POST", headers=user).text.lstrip("0123456789")
              for user in users]
     assert set(pools) == {"live", "canary"}
-    assert [answers(daemon, user) for user in users] == ["1" + pool for pool in pools]
+    assert [answer(daemon, user) for user in users] == ["1" + pool for pool in pools]
 
 
 def test_a_sticky_cookie_gets_its_own_pools_answers(start, own):
@@ -173,21 +205,26 @@ def test_a_sticky_cookie_gets_its_own_pools_answers(start, own):
     daemon = start(config)
     cookies = sorted(fetch(daemon.address, "/in", "POST")["Set-Cookie"].split(";")[0]
                      for _ in range(2))
-    assert answers(daemon, *({"Cookie": each} for each in cookies * 2)) == "1canary1live" * 2
+    canary, live = ({"Cookie": each} for each in cookies)
+    assert_cases(asking(daemon), {
+        "canary": (canary, "1canary"),
+        "live": (live, "1live"),
+        "canary, from the cache": (canary, "1canary"),
+        "live, from the cache": (live, "1live")})
 
 
 def test_requests_that_a_rotation_splits_share(start, own):
     daemon = start(split(own, {"live": 1, "canary": 1}))
-    assert answers(daemon, {}) == answers(daemon, {})
+    assert answer(daemon, {}) == answer(daemon, {})
 
 
 def test_a_pool_whose_share_falls_to_zero_is_no_longer_served(start, own):
     shares = {"live": 0, "canary": 1}
     daemon = start(split(own, shares))
-    assert answers(daemon, {}) == "1canary"
+    assert answer(daemon, {}) == "1canary"
     shares.update(live=1, canary=0)
     daemon.reload()
-    assert answers(daemon, {}) == "1live"
+    assert answer(daemon, {}) == "1live"
 
 
 # The folder was written by the first release, under SAFE["plain"]. It holds "stored" for
@@ -214,7 +251,7 @@ def start_on_earlier_folder(start, folder, origin):
 def test_an_earlier_folder_is_served_where_its_key_was_enough(start_on_earlier_folder, settings):
     for _ in range(2):
         daemon = start_on_earlier_folder(*settings)
-        assert answers(daemon, {}) == "stored"
+        assert answer(daemon, {}) == "stored"
         daemon.stop()
 
 
@@ -223,9 +260,9 @@ def test_an_earlier_folder_opens_but_is_not_served_where_its_key_was_weak(start_
                                                                           settings):
     daemon = start_on_earlier_folder(*settings)
     assert (cache_stats(daemon)["objects"], cache_stats(daemon)["damaged_files"]) == (1, 0)
-    assert answers(daemon, {}) == "1"
+    assert answer(daemon, {}) == "1"
 
 
 def test_a_doubtful_object_does_not_come_back_under_a_later_file(start_on_earlier_folder):
     start_on_earlier_folder(*DOUBTFUL["a proxy is trusted"]).stop()
-    assert answers(start_on_earlier_folder(*SAFE["plain"]), {}) == "1"
+    assert answer(start_on_earlier_folder(*SAFE["plain"]), {}) == "1"

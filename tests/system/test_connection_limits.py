@@ -52,7 +52,8 @@ def test_a_flood_of_new_addresses_resets_nobody(start_limited):
 def test_a_refusal_by_one_limit_does_not_use_up_another(start_limited):
     daemon, _ = start_limited(all={"rate": "4/h", "key": "global"},
                               each={"rate": "2/h", "key": "client_ip"})
-    assert [admitted(daemon, 1, "127.0.1.1") for _ in range(6)] == [1, 1, 0, 0, 0, 0]
+    assert [admitted(daemon, 1, "127.0.1.1") for _ in range(2)] == [1] * 2, "within both limits"
+    assert [admitted(daemon, 1, "127.0.1.1") for _ in range(4)] == [0] * 4, "over its own limit"
     assert admitted(daemon, 6, "127.0.1.2") == 2
 
 

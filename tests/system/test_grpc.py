@@ -6,6 +6,7 @@ import queue
 import pytest
 
 from harness.calls import Caller, GrpcServer, Status, status_of
+from harness.cases import assert_cases
 from harness.http2 import CANCEL, Backend, Client, Http2App, frame
 from harness.net import free_address, wait_until
 from harness.servers import ManualServer
@@ -152,9 +153,12 @@ def test_our_own_errors_carry_a_status(start, own):
                                               ("Limited", {"limits": "each"})]]
     config["applications"] = {"one": {"key_sha256": "ab" * 32}}
     caller = own(Caller(start(config).address))
-    assert [caller.status_of(name) for name in "Keyed Denied Limited Limited None".split()] == [
-        Status.UNAUTHENTICATED, Status.PERMISSION_DENIED, Status.UNAVAILABLE,
-        Status.RESOURCE_EXHAUSTED, Status.UNIMPLEMENTED]
+    assert_cases(caller.status_of, {
+        "no API key": ("Keyed", Status.UNAUTHENTICATED),
+        "a denied address": ("Denied", Status.PERMISSION_DENIED),
+        "within the limit, with no backend": ("Limited", Status.UNAVAILABLE),
+        "over the limit": ("Limited", Status.RESOURCE_EXHAUSTED),
+        "no route": ("None", Status.UNIMPLEMENTED)})
 
 
 def test_the_check_follows_the_health_service(service, own):

@@ -3,6 +3,7 @@ import collections
 
 import pytest
 
+from harness.cases import assert_cases
 from harness.daemon import evenkeel
 from harness.net import connect
 from harness.servers import ManualServer
@@ -154,9 +155,17 @@ def test_a_limit_counts_requests_by_key_or_else_by_address(start, apps):
     config["limits"] = {"each": {"rate": "1/h", "key": "header:X-Key"}}
     daemon = start(config)
     with connect(daemon.address) as client:
-        answers = [ask(client, headers=headers)
-                   for headers in [{"X-Key": 1}, {"X-Key": 2}, {}, {"X-Key": 1}, {}]]
-    assert [answer.status for answer in answers] == [200, 200, 200, 429, 429]
+        answers = []
+
+        def status_for(headers):
+            answers.append(ask(client, headers=headers))
+            return answers[-1].status
+        assert_cases(status_for, {
+            "one key": ({"X-Key": 1}, 200),
+            "another key": ({"X-Key": 2}, 200),
+            "no key": ({}, 200),
+            "the first key again": ({"X-Key": 1}, 429),
+            "no key again": ({}, 429)})
     assert 3500 < int(answers[-1]["Retry-After"]) <= 3600
     assert fetch(daemon.address, source="127.0.0.9").status == 200
 

@@ -1,4 +1,5 @@
 """Overrides, the state file and open connections."""
+import collections
 import contextlib
 import signal
 import subprocess
@@ -13,20 +14,23 @@ from harness.tls import tls_of
 from harness.web import ask, fetch, limited, read_request, statuses, web
 
 
-def names(daemon, count=4):
-    return "".join(sorted(greet(daemon.address) for _ in range(count)))
+def picks(daemon, count=4):
+    """Counts the new connections that each backend gets."""
+    return collections.Counter(greet(daemon.address) for _ in range(count))
 
 
 def test_overrides_hold_over_reloads_and_are_marked(start, greeters):
     daemon = start(one_pool(greeters("ab")))
     for words, expected, state, mark in [
-            (["weight", "3"], "aaab", "up", "weight"), (["drain"], "bbbb", "draining", "drain"),
-            (["disable"], "bbbb", "disabled", "disable"), (["enable"], "aaab", "up", "weight"),
-            (["weight", "reset"], "aabb", "up", None)]:
+            (["weight", "3"], {"a": 3, "b": 1}, "up", "weight"),
+            (["drain"], {"b": 4}, "draining", "drain"),
+            (["disable"], {"b": 4}, "disabled", "disable"),
+            (["enable"], {"a": 3, "b": 1}, "up", "weight"),
+            (["weight", "reset"], {"a": 2, "b": 2}, "up", None)]:
         assert daemon.command("backend", "app", "a", *words).returncode == 0
         daemon.reload()
         found = daemon.backends()["a"]
-        assert (names(daemon), found["state"], found["override"]) == (expected, state, mark)
+        assert (picks(daemon), found["state"], found["override"]) == (expected, state, mark), words
     assert daemon.stats()["generation"] == 6
     assert "did you mean 'app'" in daemon.command("backend", "apq", "a", "drain").stderr
     assert daemon.command("backend", "app", "a", "weight", "1001").returncode == 1
@@ -57,7 +61,7 @@ def test_an_acknowledged_override_survives_a_kill(start, greeters):
     daemon.command("backend", "app", "a", "disable")
     daemon.signal(signal.SIGKILL)
     daemon.process.wait()
-    assert names(start(config)) == "bbbb"
+    assert picks(start(config)) == {"b": 4}
 
 
 @pytest.mark.parametrize("algorithm", ["token_bucket", "fixed_window", "sliding_window",
@@ -82,7 +86,7 @@ def test_a_damaged_state_file_is_set_aside(start, greeters, folder, damage):
     damaged = damage((folder / "state").read_bytes())
     (folder / "state").write_bytes(damaged)
     daemon = start(config)
-    assert "set aside" in daemon.log and names(daemon) == "aabb"
+    assert "set aside" in daemon.log and picks(daemon) == {"a": 2, "b": 2}
     assert (folder / "state.damaged").read_bytes() == damaged
 
 

@@ -4,6 +4,7 @@ import pathlib
 
 import pytest
 
+from harness.cases import assert_cases
 from harness.daemon import evenkeel, one_pool
 from harness.net import free_address, greet, wait_until
 from harness.servers import HealthPage, http_answer
@@ -12,7 +13,9 @@ from harness.web import fetch, shares, web
 VECTORS = pathlib.Path(__file__).parents[1] / "vectors"
 
 
-@pytest.mark.parametrize("weights, order", [((2, 3, 4), "cbcabcabc"), ((5, 1, 1), "aaaaabc")])
+@pytest.mark.parametrize("weights, order", [
+    pytest.param((2, 3, 4), "cbcabcabc", id="the heaviest starts and the others join in"),
+    pytest.param((5, 1, 1), "aaaaabc", id="one heavy backend takes its turns in a row")])
 def test_classic_wrr_takes_the_highest_remaining_weight(start, greeters, weights, order):
     daemon = start(one_pool([server.entry(weight=weight) for server, weight in
                              zip(greeters("abc"), weights)], balance="classic_wrr"))
@@ -37,10 +40,19 @@ def test_range_sends_a_key_only_to_its_shard_or_that_shards_backup(start, apps):
                         c.entry(range="1-10", backup=True)],
                        balance="range", hash_key="query:id", max_idle=0))
     assert "gap" in daemon.log
-    answers = [fetch(daemon.address, f"/?id={key}")
-               for key in [1, 10, 21, 10 ** 18, 11, 0, "x", ""]]
-    assert [each.text if each.status == 200 else each.status for each in answers] == [
-        "a", "a", "b", "b", 400, 400, 400, 400]
+
+    def backend_or_status(key):
+        response = fetch(daemon.address, f"/?id={key}")
+        return response.text if response.status == 200 else response.status
+    assert_cases(backend_or_status, {
+        "the start of a range": (1, "a"),
+        "the end of a range": (10, "a"),
+        "the start of an open range": (21, "b"),
+        "far into an open range": (10 ** 18, "b"),
+        "in the gap": (11, 400),
+        "below every range": (0, 400),
+        "not a number": ("x", 400),
+        "empty": ("", 400)})
     assert daemon.listener()["rejected_by_cause"]["out_of_range"] == 4
     a.stop()
     b.stop()

@@ -218,7 +218,8 @@ def test_redis_cli_reaches_two_redis_servers(start, own, folder):
     servers = [own(Redis(folder, "--protected-mode", "no")) for _ in range(2)]
     daemon = start(one_pool(servers))
     counts = [redis_cli(daemon.address, "incr", "visits") for _ in range(6)]
-    assert counts == ["1", "1", "2", "2", "3", "3"]
+    assert {"first server": counts[0::2], "second server": counts[1::2]} == {
+        "first server": ["1", "2", "3"], "second server": ["1", "2", "3"]}
     value = os.urandom(30000).hex()
     assert redis_cli(daemon.address, "echo", value) == value
 

@@ -7,6 +7,7 @@ import time
 
 import pytest
 
+from harness.cases import assert_cases
 from harness.net import (PATIENCE, connect, free_address, is_listening, read_to_end, reset,
                          wait_until)
 from harness.programs import Redis, Wrk, redis_cli
@@ -61,8 +62,12 @@ def test_a_refusal_by_a_later_limit_is_refunded_in_redis(shared, redis, algorith
     daemon.config["listeners"]["web"]["routes"] = [{"match": {"path": "/s"}, "limits": "strict"}]
     daemon.reload()
     with connect(daemon.address) as client:
-        assert [ask(client, path).status for path in ["/s"] * 4 + ["/"] * 3] == [
-            200, 429, 429, 429, 200, 200, 429]
+        assert_cases(lambda path: ask(client, path).status, {
+            "within both limits": ("/s", 200),
+            **{f"refusal {number} by the strict limit": ("/s", 429) for number in (1, 2, 3)},
+            "the second of the listener's three": ("/", 200),
+            "the third of the listener's three": ("/", 200),
+            "over the listener's limit": ("/", 429)})
 
 
 def test_a_user_a_password_a_database_and_a_unix_socket(shared, own, folder):

@@ -8,6 +8,7 @@ import subprocess
 
 import pytest
 
+from harness.cases import assert_cases
 from harness.http2 import Client
 from harness.net import PATIENCE, free_address, wait_until
 from harness.programs import Chromium, Tab, program
@@ -65,12 +66,13 @@ def test_a_split_keeps_each_user_and_still_splits_newcomers(start, apps, folder,
 def test_a_split_keeps_a_user_whose_backend_is_in_both_pools(start, apps, folder):
     servers = apps("ab")
     daemon = start(two_pools(servers, servers, [{"split": {"live": 1, "canary": 1}}]))
-    picks = []
-    for user in range(2):
+    picks = {}
+    for user in ["first", "second"]:
         curl(folder / f"jar{user}", daemon.address, *["/"] * 6)
-        picks.append(sorted(sum(each["picks"] for each in daemon.backends(pool).values())
-                            for pool in ["live", "canary"]))
-    assert picks == [[0, 6], [6, 6]]
+        picks[f"after the {user} user"] = sorted(
+            sum(each["picks"] for each in daemon.backends(pool).values())
+            for pool in ["live", "canary"])
+    assert picks == {"after the first user": [0, 6], "after the second user": [6, 6]}
 
 
 @pytest.mark.parametrize("names", [("route", "route"), ("live", "canary")], ids="-".join)
@@ -78,11 +80,15 @@ def test_a_split_keeps_a_user_whose_backend_is_in_both_pools(start, apps, folder
                          ids=["to live", "to canary"])
 def test_a_share_of_zero_moves_a_user_for_good(start, apps, folder, names, first, then):
     daemon = start(two_pools(apps("a"), apps("x"), SPLIT, names))
-    seen = []
-    for shares in first, then, (1, 1):
+    old, new = ("x", "a") if first == (0, 1) else ("a", "x")
+
+    def visit_twice(shares):
         set_shares(daemon, *shares)
-        seen.append(curl(folder / "jar", daemon.address, "/", "/"))
-    assert seen == (["xx", "aa", "aa"] if first == (0, 1) else ["aa", "xx", "xx"])
+        return curl(folder / "jar", daemon.address, "/", "/")
+    assert_cases(visit_twice, {
+        "only the first pool has a share": (first, old * 2),
+        "its share falls to zero": (then, new * 2),
+        "both pools have a share": ((1, 1), new * 2)})
 
 
 @pytest.mark.parametrize("order, answers", [("drain", {"x"}), ("disable", {"y"})])
@@ -268,8 +274,11 @@ def test_a_form_posted_from_another_site_moves_nobody(site, apps, browser, schem
 
 def test_plain_http_sticks_beside_a_secure_cookie(site, apps, browser):
     urls = site(web(apps("abc"), sticky={"cookie": "route"}))
-    assert [browser.visit(f"{urls[scheme]}{number}")
-            for number, scheme in enumerate(["https", "http", "http", "https"])] == list("abba")
+    assert_cases(browser.visit, {
+        "first over https": (urls["https"] + "0", "a"),
+        "first over http, which is not sent the secure cookie": (urls["http"] + "1", "b"),
+        "http again": (urls["http"] + "2", "b"),
+        "https again": (urls["https"] + "3", "a")})
 
 
 @pytest.mark.parametrize("name", ["__Host-route", "__Secure-route"])
