@@ -122,10 +122,7 @@ void cache_stop(struct cache *cache)
 size_t cache_object_count(struct cache *cache)
 {
     size_t count = 0;
-    for (struct cache_shard *shard = cache->shards; shard < cache->shards + CACHE_SHARDS; shard++) {
-        pthread_mutex_lock(&shard->lock);
+    for (struct cache_shard *shard = cache->shards; shard < cache->shards + CACHE_SHARDS; shard++)
         count += shard->count;
-        pthread_mutex_unlock(&shard->lock);
-    }
     return count;
 }

@@ -23,8 +23,8 @@ struct cache_shard {
     struct index index;
     struct list small_queue; /* each oldest first */
     struct list main_queue;
-    size_t count;
-    struct bloom seen; /* keys that were turned away while the cache was full */
+    _Atomic size_t count; /* the stats read it without the lock, which a purge may hold */
+    struct bloom seen;    /* keys that were turned away while the cache was full */
     struct list fills;
     struct hit_for_pass passes[PASSES_PER_SHARD];
 };

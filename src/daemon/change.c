@@ -4,6 +4,7 @@
 #include <limits.h>
 
 #include "base/log.h"
+#include "daemon/drain.h"
 #include "daemon/machine.h"
 #include "daemon/runtime/caches.h"
 #include "daemon/runtime/links.h"
@@ -12,7 +13,7 @@
 #define SWEEP_INTERVAL SECOND
 #define DESCRIPTORS_PER_WORKER (DESCRIPTORS_PER_LOOP + 1 + 2 * PIPES_PER_THREAD) /* 1 for Redis */
 #define DESCRIPTORS_PER_DISK_THREAD (DESCRIPTORS_PER_LOOP + 3)
-#define DESCRIPTORS_FOR_CONTROL (16 + 2 * ADMIN_MAX_CLIENTS)
+#define DESCRIPTORS_FOR_CONTROL (16 + DESCRIPTORS_PER_LOOP + 2 * ADMIN_MAX_CLIENTS)
 #define DESCRIPTORS_ALWAYS_FREE 64
 
 enum change_kind {
@@ -21,16 +22,37 @@ enum change_kind {
     CHANGE_REBUILD, /* from the file that is in force */
 };
 
-static void sweep(struct timer *timer)
+static void sweep(struct daemon *daemon)
+{
+    if (runtime_sweep(&daemon->runtime, clock_now()))
+        timer_start(&daemon->sweep_timer, SWEEP_INTERVAL);
+    task_unlock(&daemon->tasks);
+    runtime_sweep_stores(&daemon->runtime);
+    task_lock(&daemon->tasks);
+}
+
+static void run_sweep(struct task *task)
+{
+    sweep(CONTAINER_OF(task, struct daemon, sweep_task));
+}
+
+static void on_sweep_timer(struct timer *timer)
 {
     struct daemon *daemon = CONTAINER_OF(timer, struct daemon, sweep_timer);
-    if (runtime_sweep(&daemon->runtime, clock_now()))
-        timer_start(timer, SWEEP_INTERVAL);
+    task_submit(&daemon->tasks, &daemon->sweep_task);
 }
 
 void change_init(struct daemon *daemon)
 {
-    timer_init(&daemon->sweep_timer, &daemon->loop, sweep);
+    timer_init(&daemon->sweep_timer, &daemon->loop, on_sweep_timer);
+    task_init(&daemon->sweep_task, run_sweep, NULL);
+}
+
+bool change_is_allowed(const struct daemon *daemon, struct text *errors)
+{
+    if (daemon->phase > PHASE_READY)
+        text_add_string(errors, "the daemon is draining to exit; start it again instead\n");
+    return daemon->phase <= PHASE_READY;
 }
 
 static bool open_log(struct daemon *daemon, const struct access_log_config *config,
@@ -41,12 +63,14 @@ static bool open_log(struct daemon *daemon, const struct access_log_config *conf
         return true;
     if (!workers->access_log)
         workers->access_log = access_log_start(workers->count);
+    task_unlock(&daemon->tasks);
     *target = workers->access_log ? log_target_open(config) : NULL;
     if (!*target)
         text_printf(errors,
                     "cannot open the access log %s: %s; make it writable, or choose "
                     "another path\n",
                     config->path, strerror(errno));
+    task_lock(&daemon->tasks);
     return *target != NULL;
 }
 
@@ -74,14 +98,26 @@ void change_abandon(struct daemon *daemon, struct change *change)
     timer_start(&daemon->dns_timer, 0);
     if (change->generation)
         record_release(&change->generation->record);
-    sweep(&daemon->sweep_timer);
+    sweep(daemon);
+}
+
+static void await_names(struct daemon *daemon)
+{
+    struct discovery *discovery = &daemon->runtime.discovery;
+    nanos deadline = clock_now() + DISCOVERY_SETTLE_TIMEOUT;
+    while (!discovery_is_settled(discovery) && clock_now() < deadline &&
+           daemon->phase <= PHASE_READY) {
+        discovery_advance(discovery);
+        task_yield(&daemon->tasks);
+    }
 }
 
 /* At a start, a backend whose name does not suit its picker is only down; but a reload must not
  * take one down. */
-static bool resolve_names(struct discovery *discovery, const struct config *config,
-                          enum change_kind kind, struct text *errors)
+static bool resolve_names(struct daemon *daemon, const struct config *config, enum change_kind kind,
+                          struct text *errors)
 {
+    struct discovery *discovery = &daemon->runtime.discovery;
     if (kind == CHANGE_REBUILD)
         return discovery_want_names(discovery, config);
     if (!discovery_configure(discovery, config)) {
@@ -89,7 +125,7 @@ static bool resolve_names(struct discovery *discovery, const struct config *conf
                                 "descriptors\n");
         return false;
     }
-    discovery_settle(discovery);
+    await_names(daemon);
     return kind == CHANGE_START || discovery_check_pickers(discovery, config, errors);
 }
 
@@ -98,20 +134,35 @@ static bool open_files(struct daemon *daemon, struct change *change, enum change
                        struct text *errors)
 {
     const struct generation *next = change->generation;
-    return (kind == CHANGE_REBUILD ||
-            open_log(daemon, &next->config->access_log, &change->log_target, errors)) &&
-           (kind != CHANGE_RELOAD || links_open(next, errors)) && caches_start(next, errors);
+    if (kind != CHANGE_REBUILD &&
+        !open_log(daemon, &next->config->access_log, &change->log_target, errors))
+        return false;
+    task_unlock(&daemon->tasks);
+    bool are_open = kind != CHANGE_RELOAD || links_open(next, errors);
+    task_lock(&daemon->tasks);
+    return are_open && caches_start(next, errors);
+}
+
+static bool build(struct daemon *daemon, struct config *config, struct change *change)
+{
+    change->generation = runtime_begin_build(&daemon->runtime, config);
+    task_unlock(&daemon->tasks);
+    bool is_built =
+        change->generation && runtime_finish_build(&daemon->runtime, change->generation);
+    task_lock(&daemon->tasks);
+    return is_built;
 }
 
 static bool acquire(struct daemon *daemon, struct change *change, enum change_kind kind,
                     struct text *errors)
 {
     struct generation *next = change->generation;
-    return ports_hold(&daemon->ports, next, daemon->workers.count, kind != CHANGE_REBUILD,
+    return change_is_allowed(daemon, errors) &&
+           ports_hold(&daemon->ports, next, daemon->workers.count, kind != CHANGE_REBUILD,
                       &change->sockets, errors) &&
            prober_prepare_tasks(&daemon->prober, next->pools.items, next->pools.count,
                                 &next->record, &change->probes) &&
-           open_files(daemon, change, kind, errors) &&
+           open_files(daemon, change, kind, errors) && change_is_allowed(daemon, errors) &&
            workers_prepare(&daemon->workers, next, &change->sockets);
 }
 
@@ -124,9 +175,8 @@ bool change_prepare(struct daemon *daemon, struct config *config, struct change 
                                                                  : CHANGE_REBUILD;
     size_t old_length = errors->length;
     *change = (struct change){0};
-    if (resolve_names(&runtime->discovery, config, kind, errors))
-        change->generation = runtime_build(runtime, config);
-    if (change->generation && acquire(daemon, change, kind, errors))
+    if (resolve_names(daemon, config, kind, errors) && build(daemon, config, change) &&
+        acquire(daemon, change, kind, errors))
         return true;
     if (errors->length == old_length)
         text_add_string(errors, "out of memory\n");
@@ -149,12 +199,17 @@ static void budget_descriptors(struct daemon *daemon, const struct change *chang
         MIN(INT_MAX, limit - MIN(DESCRIPTORS_ALWAYS_FREE, limit / 4));
 }
 
+/* The caches go first, since they may be slow. The stats then see all the rest change at once. */
 void change_commit(struct daemon *daemon, struct change *change)
 {
-    budget_descriptors(daemon, change);
     const struct config *config = change->generation->config;
-    fixed_settings_compare(&daemon->fixed_settings, config, &daemon->needs_restart);
     log_configure(config->log.level, config->log.format == LOG_AS_JSON);
+    task_unlock(&daemon->tasks);
+    caches_apply_config(&daemon->runtime, change->generation);
+    task_lock(&daemon->tasks);
+
+    budget_descriptors(daemon, change);
+    fixed_settings_compare(&daemon->fixed_settings, config, &daemon->needs_restart);
     runtime_activate(&daemon->runtime, change->generation, clock_now());
     state_restore_observations(&daemon->runtime, change->state, clock_now());
     daemon->runtime.discovery.has_changes = false;
@@ -165,11 +220,12 @@ void change_commit(struct daemon *daemon, struct change *change)
     prober_free_tasks(&daemon->prober, &change->probes);
     if (change->log_target)
         access_log_switch(daemon->workers.access_log, change->log_target);
-    caches_apply_config(&daemon->runtime);
     workers_commit(&daemon->workers);
     if (!config->access_log.path && daemon->workers.access_log)
         access_log_switch(daemon->workers.access_log, NULL);
     ports_release(&daemon->ports, &daemon->sockets);
     daemon->sockets = change->sockets;
-    sweep(&daemon->sweep_timer);
+    if (daemon->has_stopped_accepting)
+        daemon_stop_accepting(daemon);
+    sweep(daemon);
 }

@@ -1,5 +1,6 @@
 /* Putting a configuration in force, as a transaction: everything that can fail happens first, and
- * leaves the running generation whole. The start is the first such change. */
+ * leaves the running generation whole. The start is the first such change, and every later one is
+ * made by a task. These functions unlock around their slow steps, so a drain may begin in them. */
 #pragma once
 
 #include "daemon/daemon.h"
@@ -13,6 +14,9 @@ struct change {
 };
 
 void change_init(struct daemon *daemon);
+
+/* False, with a line in `errors`, once the daemon is on its way out. */
+bool change_is_allowed(const struct daemon *daemon, struct text *errors);
 
 /* On success, commit or abandon the change. */
 bool change_prepare(struct daemon *daemon, struct config *config, struct change *change,

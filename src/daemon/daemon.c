@@ -22,6 +22,7 @@
 #include "daemon/upgrade.h"
 
 #define MAX_LINES_LOGGED 60
+#define STATE_WRITE_TIMEOUT (2 * SECOND)
 
 void log_report(enum log_level level, const struct text *report)
 {
@@ -42,6 +43,20 @@ void daemon_each_binding(struct daemon *daemon, void (*visit)(struct binding *, 
     }
     ARRAY_EACH (bound, daemon->sockets)
         visit(bound->port->binding, context);
+}
+
+static void await_state_file(struct daemon *daemon)
+{
+    nanos deadline = clock_now() + STATE_WRITE_TIMEOUT;
+    while (state_file_is_writing(&daemon->state_file) && clock_now() < deadline)
+        task_yield(&daemon->tasks);
+}
+
+void daemon_save_state(struct daemon *daemon)
+{
+    await_state_file(daemon);
+    state_file_save(&daemon->state_file, false);
+    await_state_file(daemon);
 }
 
 /* A worker that hangs holds this up, which is the point. */
@@ -87,20 +102,37 @@ static void announce_if_ready(struct wakeup *wakeup)
     timer_start(&daemon->watchdog_timer, supervisor_watchdog_interval());
 }
 
-static void handle_signal(struct daemon *daemon, unsigned signal)
+static void reload_on_signal(struct task *task)
 {
     struct text report = {0};
+    daemon_reload(CONTAINER_OF(task, struct daemon, reload_task), &report);
+    text_free(&report);
+}
+
+static void reopen_on_signal(struct task *task)
+{
+    daemon_reopen_log(CONTAINER_OF(task, struct daemon, reopen_task));
+}
+
+static void upgrade_on_signal(struct task *task)
+{
+    struct text report = {0};
+    daemon_upgrade(CONTAINER_OF(task, struct daemon, upgrade_task), &report);
+    text_free(&report);
+}
+
+static void handle_signal(struct daemon *daemon, unsigned signal)
+{
     if (signal == SIGHUP)
-        daemon_reload(daemon, &report);
+        task_submit(&daemon->tasks, &daemon->reload_task);
     else if (signal == SIGUSR1)
-        daemon_reopen_log(daemon);
+        task_submit(&daemon->tasks, &daemon->reopen_task);
     else if (signal == SIGUSR2)
-        daemon_upgrade(daemon, &report);
+        task_submit(&daemon->tasks, &daemon->upgrade_task);
     else if (signal != SIGCHLD)
         daemon_terminate(daemon);
-    while (signal == SIGCHLD && waitpid(-1, NULL, WNOHANG) > 0)
+    while (signal == SIGCHLD && !daemon->awaits_child && waitpid(-1, NULL, WNOHANG) > 0)
         continue; /* as process 1, it inherits orphans */
-    text_free(&report);
 }
 
 static void on_signal(evutil_socket_t fd, short what UNUSED, void *daemon)
@@ -126,13 +158,16 @@ static int divert_signals(void)
 
 static bool start_threads(struct daemon *daemon, unsigned workers, int signal_fd)
 {
-    if (!loop_init(&daemon->loop))
+    if (!loop_init(&daemon->loop) || !task_queue_start(&daemon->tasks, &daemon->loop))
         return false;
     conn_context_init(&daemon->conns, &daemon->loop);
     wakeup_init(&daemon->on_first_checks_done, &daemon->loop, announce_if_ready);
     timer_init(&daemon->watchdog_timer, &daemon->loop, feed_watchdog);
     state_file_init(&daemon->state_file, &daemon->runtime, &daemon->loop);
     daemon->state_file.is_owned_elsewhere = daemon->inheritance.is_taking_over;
+    task_init(&daemon->reload_task, reload_on_signal, NULL);
+    task_init(&daemon->reopen_task, reopen_on_signal, NULL);
+    task_init(&daemon->upgrade_task, upgrade_on_signal, NULL);
     drain_init(daemon);
     change_init(daemon);
     reload_init(daemon);
@@ -180,8 +215,9 @@ static bool start(struct daemon *daemon, struct config *config, int signal_fd, s
 
 static void stop(struct daemon *daemon)
 {
-    stats_socket_close(daemon);
     daemon_stop_accepting(daemon);
+    task_queue_stop(&daemon->tasks);
+    stats_socket_close(daemon);
     prober_stop(&daemon->prober);
     workers_stop(&daemon->workers);
     caches_stop(&daemon->runtime);

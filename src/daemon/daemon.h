@@ -1,5 +1,6 @@
-/* The running process. All of this belongs to the control thread, which also owns signals, reloads
- * and the stats socket. */
+/* The running process. All of this belongs to the control thread, which answers signals, the stats
+ * socket and the watchdog, and never waits. Whatever changes the runtime or takes time is a task,
+ * as io/task.h describes: the control thread itself only reads the runtime. */
 #pragma once
 
 #include <limits.h>
@@ -9,6 +10,7 @@
 #include "daemon/older_processes.h"
 #include "daemon/state_file.h"
 #include "daemon/worker.h"
+#include "io/task.h"
 #include "upstream/health/prober.h"
 
 enum phase {
@@ -23,6 +25,7 @@ struct daemon {
     const char *config_path;
     struct loop loop;
     struct conn_context conns;
+    struct task_queue tasks;
     struct worker_group workers;
     struct prober prober;
     struct runtime runtime;
@@ -31,10 +34,12 @@ struct daemon {
     struct older_processes older;
     struct state_file state_file;
     struct timer dns_timer;
+    struct task dns_task;
     nanos dns_changed_at;
     struct timer watchdog_timer;
     bound_socket_list sockets;
     struct timer sweep_timer;
+    struct task sweep_task;
 
     struct admin_server socket;
     struct admin_server shared_socket; /* without admin.socket, for commands that name no file */
@@ -43,12 +48,18 @@ struct daemon {
     bool has_default_socket;
     mode_t admin_mode;
     struct event signals;
+    struct task reload_task; /* these three are for HUP, USR1 and USR2 */
+    struct task reopen_task;
+    struct task upgrade_task;
+    bool awaits_child;        /* an upgrade will collect the exit status of the new process */
+    struct address successor; /* the stats socket, once an upgrade has handed it over */
 
     nanos started_at;
     struct wakeup on_first_checks_done;
-    enum phase phase;
+    _Atomic enum phase phase;
     nanos drain_deadline;
     struct timer drain_timer;
+    bool has_stopped_accepting;
 
     struct fixed_settings fixed_settings;
     struct text needs_restart;
@@ -62,6 +73,9 @@ bool daemon_run(const char *config_path);
 /* The listeners' sockets and the stats sockets. */
 void daemon_each_binding(struct daemon *daemon, void (*visit)(struct binding *, void *),
                          void *context);
+
+/* For a task. Saves the state file, and gives the disk a moment to finish. */
+void daemon_save_state(struct daemon *daemon);
 
 /* Its first line is an event. */
 void log_report(enum log_level level, const struct text *report);

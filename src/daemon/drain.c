@@ -7,6 +7,8 @@
 
 void daemon_stop_accepting(struct daemon *daemon)
 {
+    daemon->has_stopped_accepting = true;
+    workers_abandon(&daemon->workers); /* a task may be in the middle of a change */
     workers_commit(&daemon->workers);
     ports_release(&daemon->ports, &daemon->sockets);
 }
@@ -70,7 +72,7 @@ static void mark_shared(struct binding *binding, void *unused UNUSED)
 void daemon_retire(struct daemon *daemon)
 {
     daemon->phase = PHASE_RETIRED;
-    daemon->state_file.is_owned_elsewhere = true;
+    daemon->successor = daemon->socket.binding->address;
     timer_stop(&daemon->watchdog_timer);
     timer_stop(&daemon->dns_timer);
     daemon_each_binding(daemon, mark_shared, NULL);

@@ -14,9 +14,9 @@
 #define SRV_TARGETS_TIMEOUT (SECOND / 2)
 
 /* A new SRV answer waits a moment for the addresses of its targets. */
-static void poll_dns(struct timer *timer)
+static void poll_dns(struct task *task)
 {
-    struct daemon *daemon = CONTAINER_OF(timer, struct daemon, dns_timer);
+    struct daemon *daemon = CONTAINER_OF(task, struct daemon, dns_task);
     struct discovery *discovery = &daemon->runtime.discovery;
     nanos delay = discovery_advance(discovery);
     if (!discovery->has_changes || daemon->phase > PHASE_READY) {
@@ -29,25 +29,26 @@ static void poll_dns(struct timer *timer)
         text_free(&errors);
         state_file_save(&daemon->state_file, false);
     }
-    timer_start(timer, delay);
+    if (daemon->phase != PHASE_RETIRED)
+        timer_start(&daemon->dns_timer, delay);
+}
+
+static void on_dns_timer(struct timer *timer)
+{
+    struct daemon *daemon = CONTAINER_OF(timer, struct daemon, dns_timer);
+    task_submit(&daemon->tasks, &daemon->dns_task);
 }
 
 void reload_init(struct daemon *daemon)
 {
-    timer_init(&daemon->dns_timer, &daemon->loop, poll_dns);
-}
-
-static bool can_change(const struct daemon *daemon, struct text *errors)
-{
-    if (daemon->phase > PHASE_READY)
-        text_add_string(errors, "the daemon is draining to exit; start it again instead\n");
-    return daemon->phase <= PHASE_READY;
+    timer_init(&daemon->dns_timer, &daemon->loop, on_dns_timer);
+    task_init(&daemon->dns_task, poll_dns, NULL);
 }
 
 bool daemon_rebuild(struct daemon *daemon, struct text *errors)
 {
     struct change change;
-    if (!can_change(daemon, errors) ||
+    if (!change_is_allowed(daemon, errors) ||
         !change_prepare(daemon, daemon->runtime.current->config, &change, errors))
         return false;
     change_commit(daemon, &change);
@@ -56,20 +57,32 @@ bool daemon_rebuild(struct daemon *daemon, struct text *errors)
 
 static bool apply_file(struct daemon *daemon, struct text *messages, struct text *changes)
 {
-    if (!can_change(daemon, messages))
+    if (!change_is_allowed(daemon, messages))
         return false;
     stats_socket_restore(daemon, messages); /* even a refused file leaves the daemon reachable */
+    struct config *old = daemon->runtime.current->config;
+    old->refs++; /* so that it is freed below, with the lock released */
+    task_unlock(&daemon->tasks);
     struct config *config = config_load_redacted(daemon->config_path, &serving_hooks, messages);
+    if (config)
+        config_diff(old, config, changes);
+    task_lock(&daemon->tasks);
+
     struct change change;
     bool is_prepared = config && change_prepare(daemon, config, &change, messages);
     if (is_prepared) {
-        config_diff(daemon->runtime.current->config, config, changes);
         size_t old_length = messages->length;
         ports_set_modes(&change.sockets, messages);
         variables_redact(&config->variables, messages, old_length);
+        text_free(&daemon->reload_error);
         change_commit(daemon, &change);
     }
+
+    task_unlock(&daemon->tasks);
     config_release(config);
+    config_release(old);
+    malloc_trim(0); /* reading a large file takes far more than keeping it */
+    task_lock(&daemon->tasks);
     return is_prepared;
 }
 
@@ -89,6 +102,7 @@ static void report_failure(struct daemon *daemon, const struct text *errors, str
 {
     struct slice reason = errors->length > 0 ? text_slice(errors) : slice_of("out of memory");
     daemon->reload_failures++;
+    text_free(&daemon->reload_error);
     text_add(&daemon->reload_error, slice_trim(reason));
     text_printf(report, "reload refused; generation %" PRIu64 " stays in force\n%s\n",
                 daemon->runtime.files_applied, text_string(&daemon->reload_error));
@@ -99,7 +113,6 @@ bool daemon_reload(struct daemon *daemon, struct text *report)
 {
     struct text messages = {0};
     struct text changes = {0};
-    text_free(&daemon->reload_error);
     bool is_supervised = daemon->phase == PHASE_READY;
     if (is_supervised)
         supervisor_notify("RELOADING=1\nMONOTONIC_USEC=%" PRId64, clock_now() / MICROSECOND);
@@ -108,12 +121,11 @@ bool daemon_reload(struct daemon *daemon, struct text *report)
         report_success(daemon, &messages, &changes, report);
     else
         report_failure(daemon, &messages, report);
-    if (is_supervised)
+    if (is_supervised && daemon->phase == PHASE_READY)
         supervisor_notify("READY=1\nSTATUS=%s",
                           is_applied ? "serving" : "serving; the last reload was refused");
     state_file_save(&daemon->state_file, false);
     text_free(&messages);
     text_free(&changes);
-    malloc_trim(0); /* reading a large file takes far more than keeping it */
     return is_applied;
 }

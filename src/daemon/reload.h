@@ -1,4 +1,5 @@
-/* What leads to a change once the daemon runs: a new file, a DNS answer or an override. */
+/* What leads to a change once the daemon runs: a new file, a DNS answer or an override. The
+ * changes are made by tasks. */
 #pragma once
 
 #include "daemon/daemon.h"

@@ -45,6 +45,11 @@ static bool is_idle(struct state_file *file, time_t timeout_seconds)
     return !file->has_writer;
 }
 
+bool state_file_is_writing(struct state_file *file)
+{
+    return !is_idle(file, 0);
+}
+
 static void begin_writing(struct state_file *file, const char *path)
 {
     struct job *job = calloc(1, sizeof *job);

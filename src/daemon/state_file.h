@@ -20,5 +20,8 @@ void state_file_init(struct state_file *file, const struct runtime *runtime, str
 /* Saves now, and then from time to time. With `waits`, it gives the disk a moment to finish. */
 void state_file_save(struct state_file *file, bool waits);
 
+/* Whether a save has begun and has not yet reached the disk. It does not wait. */
+bool state_file_is_writing(struct state_file *file);
+
 /* Saves for the last time, unless the file is another's. */
 void state_file_finish(struct state_file *file);

@@ -55,7 +55,6 @@ static bool write_handover_state(struct handover *handover)
     handover->state_fd = memfd_create("evenkeel-state", MFD_CLOEXEC);
     if (handover->state_fd < 0 || pipe2(handover->report_fds, O_CLOEXEC) != 0)
         return false;
-    state_write(&handover->daemon->runtime, STATE_FOR_UPGRADE, clock_now(), &handover->state);
     daemon_each_binding(handover->daemon, add_binding, handover);
     older_processes_write(&handover->daemon->older, &handover->state);
     state_add_checksum(&handover->state);
@@ -95,12 +94,9 @@ static bool spawn(struct handover *handover)
     return error == 0;
 }
 
-/* The signal stays pending, and is obeyed once the upgrade has ended. */
-static bool is_stop_pending(void)
+static bool is_told_to_stop(const struct handover *handover)
 {
-    sigset_t pending;
-    return sigpending(&pending) == 0 &&
-           (sigismember(&pending, SIGTERM) || sigismember(&pending, SIGINT));
+    return handover->daemon->phase == PHASE_DRAINING;
 }
 
 /* False if it is still silent at the deadline, or when this process is told to stop. */
@@ -108,11 +104,7 @@ static bool read_child_report(struct handover *handover, struct text *message)
 {
     struct pollfd report = {handover->report_fds[0], POLLIN, 0};
     nanos deadline = clock_now() + READY_TIMEOUT;
-    for (nanos fed_at = -DAY; clock_now() < deadline && !is_stop_pending();) {
-        if (clock_now() - fed_at >= supervisor_watchdog_interval()) {
-            supervisor_notify("WATCHDOG=1");
-            fed_at = clock_now();
-        }
+    while (clock_now() < deadline && !is_told_to_stop(handover)) {
         if (poll(&report, 1, POLL_INTERVAL_MS) <= 0)
             continue;
         char buffer[4096];
@@ -126,9 +118,10 @@ static bool read_child_report(struct handover *handover, struct text *message)
 }
 
 /* It has a moment to exit by itself, so that its own status is the one told. */
-static void explain_failure(pid_t child, bool has_ended, const struct text *message,
-                            struct text *report)
+static void explain_failure(const struct handover *handover, bool has_ended,
+                            const struct text *message, struct text *report)
 {
+    pid_t child = handover->child;
     int status = 0;
     pid_t ended = 0;
     for (int tries = 0; has_ended && tries < 40 && (ended = waitpid(child, &status, WNOHANG)) == 0;
@@ -136,7 +129,7 @@ static void explain_failure(pid_t child, bool has_ended, const struct text *mess
         poll(NULL, 0, POLL_INTERVAL_MS);
     if (ended != child && kill(child, SIGKILL) == 0)
         waitpid(child, &status, 0);
-    if (is_stop_pending())
+    if (is_told_to_stop(handover))
         text_add_string(report, "this process was told to stop, and has stopped the new one\n");
     else if (message->length > 0)
         text_printf(report, "the new program did not start:\n%s", text_string(message));
@@ -155,15 +148,19 @@ static bool await_child(struct handover *handover, struct text *report)
     struct text message = {0};
     close(handover->report_fds[1]);
     handover->report_fds[1] = -1;
+    task_unlock(&handover->daemon->tasks);
     bool has_reported = read_child_report(handover, &message);
-    bool is_cancelled = is_stop_pending() && kill(handover->child, SIGTERM) == 0;
+    task_lock(&handover->daemon->tasks);
+    bool is_cancelled = is_told_to_stop(handover) && kill(handover->child, SIGTERM) == 0;
     bool is_ready = !is_cancelled && slice_is(text_slice(&message), UPGRADE_READY);
     if (is_ready) {
         supervisor_notify("MAINPID=%d", handover->child);
         text_printf(report, "upgraded: process %d has taken over from %d\n", handover->child,
                     getpid());
     } else {
-        explain_failure(handover->child, has_reported || is_cancelled, &message, report);
+        task_unlock(&handover->daemon->tasks);
+        explain_failure(handover, has_reported || is_cancelled, &message, report);
+        task_lock(&handover->daemon->tasks);
     }
     text_free(&message);
     return is_ready;
@@ -178,10 +175,18 @@ static bool start_successor(struct daemon *daemon, struct text *report)
     }
     struct handover handover = {daemon, .state_fd = -1, .report_fds = {-1, -1}};
     posix_spawn_file_actions_init(&handover.actions);
-    bool has_started = write_handover_state(&handover) && spawn(&handover);
-    if (!has_started)
+    task_unlock(&daemon->tasks);
+    state_write(&daemon->runtime, STATE_FOR_UPGRADE, clock_now(), &handover.state);
+    task_lock(&daemon->tasks);
+    bool is_ready = false;
+    daemon->awaits_child = true;
+    if (is_told_to_stop(&handover))
+        text_add_string(report, "this process was told to stop\n");
+    else if (!write_handover_state(&handover) || !spawn(&handover))
         text_printf(report, "cannot start %s: %s\n", daemon->program_path, strerror(errno));
-    bool is_ready = has_started && await_child(&handover, report);
+    else
+        is_ready = await_child(&handover, report);
+    daemon->awaits_child = false;
     int fds[] = {handover.state_fd, handover.report_fds[0], handover.report_fds[1]};
     for (size_t i = 0; i < LENGTH_OF(fds); i++) {
         if (fds[i] >= 0)
@@ -209,15 +214,22 @@ static bool hand_over(struct daemon *daemon, struct text *outcome)
         return false;
     }
     restore_stats_sockets(daemon);
-    state_file_save(&daemon->state_file, true);
+    daemon_save_state(daemon);
+    daemon->state_file.is_owned_elsewhere = true;
+    task_unlock(&daemon->tasks);
     caches_release_folders(&daemon->runtime);
     links_release_files(&daemon->runtime);
-    bool is_done = start_successor(daemon, outcome);
-    if (!is_done) {
-        caches_reacquire_folders(&daemon->runtime);
-        links_reacquire_files(&daemon->runtime);
-    }
-    return is_done;
+    task_lock(&daemon->tasks);
+    if (start_successor(daemon, outcome))
+        return true;
+
+    daemon->state_file.is_owned_elsewhere = false;
+    state_file_save(&daemon->state_file, false);
+    task_unlock(&daemon->tasks);
+    caches_reacquire_folders(&daemon->runtime);
+    links_reacquire_files(&daemon->runtime);
+    task_lock(&daemon->tasks);
+    return false;
 }
 
 bool daemon_upgrade(struct daemon *daemon, struct text *report)

@@ -4,5 +4,6 @@
 
 #include "daemon/daemon.h"
 
-/* Waits for the outcome, and on success retires. The log and `report` both say how it went. */
+/* For a task. Waits for the outcome, and on success retires. The log and `report` both say how it
+ * went. */
 bool daemon_upgrade(struct daemon *daemon, struct text *report);

@@ -55,7 +55,8 @@ void loop_post(struct loop *loop, struct loop_message *message);
 /* Takes back mail that was posted to the calling thread's own loop and is not yet delivered. */
 void loop_cancel(struct loop *loop, const struct loop_message *message);
 
-/* Runs `function` on the loop's thread and waits for it. Only the control thread may wait so. */
+/* Runs `function` on the loop's thread and waits for it. A worker never waits so, and the control
+ * thread only for a loop that never blocks. */
 void loop_call(struct loop *loop, void (*function)(void *), void *argument);
 
 /* After long work, so that timers started next count from now. */

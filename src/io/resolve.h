@@ -1,4 +1,5 @@
-/* Turns a host into an address. It blocks, so it is for loading a file and never for a worker. */
+/* Turns a host into an address. It blocks, so it is for loading a file, and never for a worker
+ * or the control thread. */
 #pragma once
 
 #include "base/address.h"

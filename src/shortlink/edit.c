@@ -1,11 +1,7 @@
 #include "shortlink/edit.h"
 
-#include <semaphore.h>
-
 #include "shortlink/code.h"
 #include "shortlink/import_export.h"
-
-#define HEARTBEAT_INTERVAL (100 * MILLISECOND)
 
 static bool has_file(const struct link_table *table, struct text *out)
 {
@@ -92,40 +88,22 @@ bool links_export(const struct link_params *params, struct text *out)
     return true;
 }
 
-struct job {
-    struct loop_message message;
+struct action_call {
     link_action *action;
     const struct link_params *params;
     struct text *out;
     bool is_done;
-    sem_t ended;
 };
 
-static void run_job(struct loop_message *message)
+static void run_action(void *argument)
 {
-    struct job *job = CONTAINER_OF(message, struct job, message);
-    job->is_done = job->action(job->params, job->out);
-    sem_post(&job->ended);
+    struct action_call *call = argument;
+    call->is_done = call->action(call->params, call->out);
 }
 
-static bool wait_for_job(struct job *job)
+bool links_execute(link_action *action, const struct link_params *params, struct text *out)
 {
-    nanos deadline = clock_wall() + HEARTBEAT_INTERVAL;
-    return sem_timedwait(&job->ended, &(struct timespec){deadline / SECOND, deadline % SECOND}) ==
-           0;
-}
-
-bool links_execute(link_action *action, const struct link_params *params, void (*on_wait)(void),
-                   struct text *out)
-{
-    struct job job = {{.deliver = run_job}, action, params, .out = out};
-    if (sem_init(&job.ended, 0, 0) != 0) {
-        text_add_string(out, "out of resources\n");
-        return false;
-    }
-    loop_post(&params->table->disk_loop, &job.message);
-    while (!wait_for_job(&job))
-        on_wait();
-    sem_destroy(&job.ended);
-    return job.is_done;
+    struct action_call call = {action, params, out, false};
+    loop_call(&params->table->disk_loop, run_action, &call);
+    return call.is_done;
 }

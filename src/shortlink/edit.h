@@ -1,4 +1,4 @@
-/* What an operator can ask of a table. The control thread calls, and waits for the keeper. */
+/* What an operator can ask of a table. Each action runs on the table's own thread. */
 #pragma once
 
 #include "shortlink/table.h"
@@ -15,6 +15,5 @@ typedef bool link_action(const struct link_params *params, struct text *out);
 
 link_action links_add, links_import, links_remove, links_list, links_export;
 
-/* Calls `meanwhile` several times a second while it waits. */
-bool links_execute(link_action *action, const struct link_params *params, void (*on_wait)(void),
-                   struct text *out);
+/* Runs the action on the table's thread, and waits for it. For a task that has unlocked. */
+bool links_execute(link_action *action, const struct link_params *params, struct text *out);

@@ -1,5 +1,6 @@
-/* The short links of one file, which outlive reloads. Workers only follow them. Its keeper, a
- * thread of its own, owns the index and the file; the other calls are for the control thread. */
+/* The short links of one file, which outlive reloads. Workers only follow them. A thread of the
+ * table's own has the index and the file. Opening, closing and freeing a table wait for that
+ * thread, so they are for a task that has unlocked. */
 #pragma once
 
 #include "base/registry.h"
@@ -10,7 +11,7 @@
 struct link_table {
     struct record record; /* named by its file, so that renaming a table changes nothing */
     struct link_index index;
-    struct counters counters; /* the last row is the keeper's */
+    struct counters counters; /* the last row is for the table's own thread */
     struct link_store store;
     struct loop disk_loop;
     struct timer save_timer;

@@ -1,14 +1,17 @@
 /* Linked into a test build in place of each call that is named here, to make the Nth of them fail.
  * A test sets N, and reads which call it was, in the file that EVENKEEL_FAULTS names. With
- * EVENKEEL_LAG_MS, a thread stands still after each send, as it may on a busy machine. */
+ * EVENKEEL_LAG_MS, a thread stands still after each send, as it may on a busy machine.
+ * A test can also name a call or a thread in that file, to hold it back as a slow disk would. */
 #include <errno.h>
 #include <fcntl.h>
+#include <netdb.h>
 #include <nghttp2/nghttp2.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -20,6 +23,9 @@ static struct control {
     _Atomic int64_t countdown; /* nothing fails while it is not positive */
     char failed[56];
     char only[32]; /* unless it is empty, no other call counts */
+    _Atomic int64_t is_holding;
+    _Atomic int64_t held_calls;
+    char held_name[32];
 } * control;
 
 static long lag_ms;
@@ -56,6 +62,17 @@ static void lag_after(const char *name, intptr_t first_argument)
     errno = error;
 }
 
+static void wait_while_held(const char *name)
+{
+    char thread[16];
+    if (!control || !control->is_holding || prctl(PR_GET_NAME, thread) != 0 ||
+        (strcmp(control->held_name, name) != 0 && strcmp(control->held_name, thread) != 0))
+        return;
+    control->held_calls++;
+    while (control->is_holding)
+        usleep(1000);
+}
+
 static bool is_due(const char *name, int error)
 {
     if (!control || control->countdown <= 0 ||
@@ -72,6 +89,7 @@ static bool is_due(const char *name, int error)
     type __wrap_##name parameters;                                                 \
     type __wrap_##name parameters                                                  \
     {                                                                              \
+        wait_while_held(#name);                                                    \
         type result = is_due(#name, error) ? failure : __real_##name(__VA_ARGS__); \
         lag_after(#name, (intptr_t)a);                                             \
         return result;                                                             \
@@ -111,6 +129,8 @@ WRAP(posix_spawn, int, EAGAIN, EAGAIN, (void *a, void *b, void *c, void *d, void
      a, b, c, d, e, f)
 WRAP(pthread_create, int, EAGAIN, EAGAIN, (void *a, void *b, void *c, void *d), a, b, c, d)
 
+WRAP(getaddrinfo, int, EAI_MEMORY, ENOMEM,
+     (const char *a, const char *b, const struct addrinfo *c, struct addrinfo **d), a, b, c, d)
 WRAP(open64, int, -1, EMFILE, (const char *a, int b, int c), a, b, c)
 WRAP(openat64, int, -1, EMFILE, (int a, const char *b, int c, int d), a, b, c, d)
 WRAP(read, ssize_t, -1, EIO, (int a, void *b, size_t c), a, b, c)

@@ -10,11 +10,11 @@ static bool repeat(void *context UNUSED, const struct words *arguments, struct t
 }
 
 static const struct admin_command commands[] = {
-    {"stats", "", repeat},
-    {"stats json", "", repeat},
-    {"backend POOL NAME weight N", "", repeat},
-    {"cache purge NAME KIND TEXT", "", repeat},
-    {"connections close ID", "", repeat},
+    {"stats", "", repeat, false},
+    {"stats json", "", repeat, false},
+    {"backend POOL NAME weight N", "", repeat, false},
+    {"cache purge NAME KIND TEXT", "", repeat, false},
+    {"connections close ID", "", repeat, false},
 };
 static const struct admin_page pages[] = {{"/metrics", "text/plain", repeat, false}};
 

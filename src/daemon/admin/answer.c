@@ -14,17 +14,6 @@ static void list_commands(const struct admin_api *api, struct text *reply)
     text_printf(reply, "%-32s %s\n", "help", "This list");
 }
 
-static void execute(const struct admin_command *command, void *context,
-                    const struct words *arguments, struct text *reply)
-{
-    struct text output = {0};
-    if (!command->run(context, arguments, &output))
-        text_add_string(reply, ADMIN_ERROR);
-    text_add(reply, text_slice(&output));
-    reply->failed |= output.failed;
-    text_free(&output);
-}
-
 void admin_report_unknown(const char *what, const struct suggestion *suggestion, struct text *reply)
 {
     text_printf(reply, "unknown %s '", what);
@@ -39,7 +28,28 @@ struct admin_request {
     struct slice line;
     struct slice rest;
     bool at_eof;
+    struct task_queue *tasks; /* NULL unless a task is answering */
 };
+
+static enum admin_progress execute(const struct admin_command *command, void *context,
+                                   const struct words *arguments,
+                                   const struct admin_request *request, struct text *reply)
+{
+    if (command->is_task && !request->tasks)
+        return ADMIN_NEEDS_TASK;
+    struct text output = {0};
+    if (request->tasks)
+        task_lock(request->tasks);
+    bool is_done = command->run(context, arguments, &output);
+    if (request->tasks)
+        task_unlock(request->tasks);
+    if (!is_done)
+        text_add_string(reply, ADMIN_ERROR);
+    text_add(reply, text_slice(&output));
+    reply->failed |= output.failed;
+    text_free(&output);
+    return ADMIN_ANSWERED;
+}
 
 static bool takes_body(const struct admin_command *command)
 {
@@ -47,10 +57,10 @@ static bool takes_body(const struct admin_command *command)
     return last_word && strcmp(last_word, " BYTES") == 0;
 }
 
-/* Returns false to wait for more of the body. */
-static bool execute_with_body(const struct admin_command *command, void *context,
-                              struct words *arguments, const struct admin_request *request,
-                              struct arena *arena, struct text *reply)
+static enum admin_progress execute_with_body(const struct admin_command *command, void *context,
+                                             struct words *arguments,
+                                             const struct admin_request *request,
+                                             struct arena *arena, struct text *reply)
 {
     const char **last = &arguments->items[arguments->count - 1];
     uint64_t length;
@@ -60,19 +70,22 @@ static bool execute_with_body(const struct admin_command *command, void *context
                     ADMIN_MAX_BODY);
     } else if (request->rest.length < length) {
         if (!request->at_eof)
-            return false;
+            return ADMIN_INCOMPLETE;
         text_add_string(reply,
                         ADMIN_ERROR "fewer bytes came than were announced; nothing was done\n");
+    } else if (command->is_task && !request->tasks) {
+        return ADMIN_NEEDS_TASK; /* the body may be too large to copy here */
     } else if (length > 0 && memchr(request->rest.data, '\0', length)) {
         text_add_string(reply, ADMIN_ERROR "the body holds a NUL; send text in UTF-8\n");
     } else if ((*last = arena_copy(arena, (struct slice){request->rest.data, length}))) {
-        execute(command, context, arguments, reply);
+        return execute(command, context, arguments, request, reply);
     }
-    return true;
+    return ADMIN_ANSWERED;
 }
 
-static bool run_command(const struct admin_api *api, const struct admin_request *request,
-                        struct arena *arena, struct text *reply)
+static enum admin_progress run_command(const struct admin_api *api,
+                                       const struct admin_request *request, struct arena *arena,
+                                       struct text *reply)
 {
     struct slice line = request->line;
     struct words words;
@@ -80,21 +93,20 @@ static bool run_command(const struct admin_api *api, const struct admin_request 
     bool is_split = words_split(line, arena, &words);
     if (is_split && (words.count == 0 || words_match(&words, "help", &arguments))) {
         list_commands(api, reply);
-        return true;
+        return ADMIN_ANSWERED;
     }
     struct suggestion suggestion = {.typed = ARENA_JOIN(arena, slice_trim(line)).data};
     ARRAY_EACH (command, api->commands) {
         if (is_split && words_match(&words, command->pattern, &arguments)) {
             if (takes_body(command))
                 return execute_with_body(command, api->context, &arguments, request, arena, reply);
-            execute(command, api->context, &arguments, reply);
-            return true;
+            return execute(command, api->context, &arguments, request, reply);
         }
         suggestion_offer(&suggestion, command->pattern);
     }
     text_add_string(reply, ADMIN_ERROR);
     admin_report_unknown("command", &suggestion, reply);
-    return true;
+    return ADMIN_ANSWERED;
 }
 
 static void add_head(struct text *reply, const char *status, const char *type, size_t length)
@@ -184,24 +196,37 @@ static bool answer_http(const struct admin_api *api, struct slice request, bool 
     return true;
 }
 
-bool admin_answer(const struct admin_api *api, struct slice request, bool at_eof,
-                  struct text *reply)
+static enum admin_progress answer(const struct admin_api *api, struct slice request, bool at_eof,
+                                  struct task_queue *tasks, struct text *reply)
 {
     struct slice rest = request;
     struct slice line = slice_split(&rest, '\n');
     if (api->commands.count == 0 || memmem(line.data, line.length, " HTTP/1.", 8))
-        return answer_http(api, request, at_eof, reply);
+        return answer_http(api, request, at_eof, reply) ? ADMIN_ANSWERED : ADMIN_INCOMPLETE;
     if (line.length > MAX_COMMAND_LENGTH) {
         text_printf(reply, ADMIN_ERROR "a command is one line of at most %d bytes\n",
                     MAX_COMMAND_LENGTH);
-        return true;
+        return ADMIN_ANSWERED;
     }
     if (line.length == request.length && !at_eof)
-        return false;
+        return ADMIN_INCOMPLETE;
 
     struct arena arena = {0};
-    bool is_answered = run_command(api, &(struct admin_request){line, rest, at_eof}, &arena, reply);
+    enum admin_progress progress =
+        run_command(api, &(struct admin_request){line, rest, at_eof, tasks}, &arena, reply);
     reply->failed |= arena.failed;
     arena_free(&arena);
-    return is_answered;
+    return progress;
+}
+
+enum admin_progress admin_answer(const struct admin_api *api, struct slice request, bool at_eof,
+                                 struct text *reply)
+{
+    return answer(api, request, at_eof, NULL, reply);
+}
+
+void admin_answer_in_task(const struct admin_api *api, struct slice request,
+                          struct task_queue *tasks, struct text *reply)
+{
+    answer(api, request, true, tasks, reply);
 }

@@ -3,6 +3,7 @@
 
 #include "base/suggest.h"
 #include "base/words.h"
+#include "io/task.h"
 
 /* The reply to a command that failed starts with this. */
 #define ADMIN_ERROR "error: "
@@ -18,6 +19,7 @@ struct admin_command {
     const char *pattern; /* as words_match takes it */
     const char *help;
     admin_action *run;
+    bool is_task; /* it may take time, or must keep its order among those that change things */
 };
 
 /* Pages change nothing, so they may be served on TCP. */
@@ -36,10 +38,18 @@ struct admin_api {
     void *context;
 };
 
-/* Returns false to wait for more of the request, but never once `is_all`, nor past 64 KiB unless a
- * body was announced. */
-bool admin_answer(const struct admin_api *api, struct slice request, bool at_eof,
-                  struct text *reply);
+enum admin_progress {
+    ADMIN_INCOMPLETE, /* never at EOF, nor past 64 KiB unless a body was announced */
+    ADMIN_ANSWERED,
+    ADMIN_NEEDS_TASK, /* the request is whole, and is for admin_answer_in_task */
+};
+
+enum admin_progress admin_answer(const struct admin_api *api, struct slice request, bool at_eof,
+                                 struct text *reply);
+
+/* For a task that has unlocked. It takes the lock while the command runs. */
+void admin_answer_in_task(const struct admin_api *api, struct slice request,
+                          struct task_queue *tasks, struct text *reply);
 
 void admin_report_unknown(const char *what, const struct suggestion *suggestion,
                           struct text *reply);

@@ -144,7 +144,7 @@ static bool apply_override(struct daemon *daemon, const struct words *words, enu
         overrides_set(overrides, pool, name, old.duty, old.weight);
         return false;
     }
-    state_file_save(&daemon->state_file, true);
+    daemon_save_state(daemon);
     text_printf(out, "backend %s/%s is set to %s, with ", pool, name,
                 duty == DUTY_ON         ? "serve"
                 : duty == DUTY_DRAINING ? "drain"

@@ -50,7 +50,9 @@ static bool run_purge(struct daemon *daemon, const struct words *words, bool onl
         find_cache(daemon, words->items[0], out), {&selector, 1}, .is_soft = only_marks};
     bool is_done = purge.cache && read_selector(words, &arena, &selector, out);
     if (is_done) {
+        task_unlock(&daemon->tasks);
         loop_call(&purge.cache->maintenance, purge_run, &purge);
+        task_lock(&daemon->tasks);
         is_done = purge_report(&purge, out);
         log_info("cache %s: %.*s", purge.cache->record.name,
                  SLICE_ARGS(slice_trim(text_slice(out))));

@@ -15,7 +15,7 @@ struct row {
     struct peers peers;
     nanos age;
     struct traffic traffic;
-    const char *listener; /* these last until this thread's next sweep */
+    const char *listener; /* these last until the next sweep, which is a later task */
     const struct backend_state *backend;
 };
 
@@ -72,6 +72,7 @@ bool show_connections(void *context, const struct words *words UNUSED, struct te
 {
     struct daemon *daemon = context;
     struct session_query query = {0};
+    task_unlock(&daemon->tasks);
     ARRAY_EACH (worker, daemon->workers) {
         query.worker = &worker->context;
         loop_call(&worker->loop, list_sessions, &query);
@@ -85,6 +86,7 @@ bool show_connections(void *context, const struct words *words UNUSED, struct te
         text_printf(out, "and %zu more\n", query.omitted);
     out->failed |= query.rows.failed;
     text_free(&query.rows);
+    task_lock(&daemon->tasks);
     return true;
 }
 

@@ -1,7 +1,6 @@
 #include <malloc.h>
 
 #include "daemon/admin/commands.h"
-#include "daemon/supervisor.h"
 #include "shortlink/edit.h"
 
 static struct link_table *find_table(const struct daemon *daemon, const char *name,
@@ -19,18 +18,16 @@ static struct link_table *find_table(const struct daemon *daemon, const char *na
     return NULL;
 }
 
-/* A large import on a slow disk can outlast the watchdog. */
-static void feed_watchdog(void)
-{
-    if (supervisor_watchdog_interval() != FOREVER)
-        supervisor_notify("WATCHDOG=1");
-}
-
-static bool run_action(const struct daemon *daemon, const char *name, link_action *action,
+static bool run_action(struct daemon *daemon, const char *name, link_action *action,
                        struct link_params params, struct text *out)
 {
     params.table = find_table(daemon, name, out);
-    return params.table && links_execute(action, &params, feed_watchdog, out);
+    task_unlock(&daemon->tasks);
+    bool is_done = params.table && links_execute(action, &params, out);
+    if (action == links_import)
+        malloc_trim(0);
+    task_lock(&daemon->tasks);
+    return is_done;
 }
 
 /* Were the upgrade to fail, the old process would go on without knowing of the change. */
@@ -42,17 +39,13 @@ static bool may_change(const struct daemon *daemon, struct text *out)
 }
 
 /* The words are the table's name, a URL or CSV, and perhaps a code. */
-static bool put(const struct daemon *daemon, const struct words *words, link_action *action,
+static bool put(struct daemon *daemon, const struct words *words, link_action *action,
                 bool may_replace, struct text *out)
 {
     struct link_params params = {.code = slice_of(words->count > 2 ? words->items[2] : ""),
                                  .text = slice_of(words->items[1]),
                                  .may_replace = may_replace};
-    bool is_done =
-        may_change(daemon, out) && run_action(daemon, words->items[0], action, params, out);
-    if (action == links_import)
-        malloc_trim(0);
-    return is_done;
+    return may_change(daemon, out) && run_action(daemon, words->items[0], action, params, out);
 }
 
 bool add_link(void *daemon, const struct words *words, struct text *out)

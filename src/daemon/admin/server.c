@@ -4,9 +4,12 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/file.h"
 #include "io/socket.h"
 
 #define CLIENT_TIMEOUT (10 * SECOND)
+#define MAX_TASKS 256
+#define FORWARD_TIMEOUT_SECONDS 60
 #define ACCEPT_RETRY_DELAY (100 * MILLISECOND)
 
 struct admin_client {
@@ -15,45 +18,131 @@ struct admin_client {
     struct conn conn;
     struct timer timer;
     struct text request;
-    bool is_answered;
+    struct text reply;
+    struct task task;
+    enum admin_progress progress;
 };
 
-static void close_client(struct admin_client *client)
+static void list_client(struct admin_client *client)
+{
+    list_append(&client->server->clients, &client->link);
+    client->server->client_count++;
+    timer_start(&client->timer, CLIENT_TIMEOUT);
+}
+
+static void unlist_client(struct admin_client *client)
 {
     list_remove(&client->link);
     client->server->client_count--;
     timer_stop(&client->timer);
+}
+
+static void close_client(struct admin_client *client)
+{
+    unlist_client(client);
     conn_close(&client->conn);
     text_free(&client->request);
+    text_free(&client->reply);
     free(client);
+}
+
+static void send_reply(struct admin_client *client)
+{
+    client->progress = ADMIN_ANSWERED;
+    conn_write(&client->conn, client->reply.failed ? slice_of(ADMIN_ERROR "out of memory\n")
+                                                   : text_slice(&client->reply));
+    text_free(&client->reply);
+    loop_refresh_time(client->conn.context->loop);
+    timer_start(&client->timer, CLIENT_TIMEOUT);
+}
+
+/* A command that waited behind an upgrade is meant for the new process. Returns false if no new
+ * process can be reached. */
+static bool forward(struct admin_client *client)
+{
+    const struct address *address = client->server->successor;
+    struct timeval timeout = {.tv_sec = FORWARD_TIMEOUT_SECONDS};
+    int fd = address_is_unix(address) ? socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0) : -1;
+    if (fd < 0)
+        return false;
+    bool is_connected = setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout) == 0 &&
+                        setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof timeout) == 0 &&
+                        connect(fd, &address->any, address_length(address)) == 0;
+    if (is_connected &&
+        !(file_write_to(fd, text_slice(&client->request)) && shutdown(fd, SHUT_WR) == 0 &&
+          file_read_from(fd, SIZE_MAX / 2, &client->reply))) {
+        text_free(&client->reply);
+        text_add_string(&client->reply,
+                        ADMIN_ERROR "the new process gave no whole answer; see its log\n");
+    }
+    close(fd);
+    return is_connected;
+}
+
+static void run_task(struct task *task)
+{
+    struct admin_client *client = CONTAINER_OF(task, struct admin_client, task);
+    struct admin_server *server = client->server;
+    task_unlock(server->tasks);
+    if (!forward(client))
+        admin_answer_in_task(&server->api, text_slice(&client->request), server->tasks,
+                             &client->reply);
+    text_free(&client->request);
+    task_lock(server->tasks);
+}
+
+static void on_client_ready(struct conn *conn);
+
+static void on_task_done(struct task *task)
+{
+    struct admin_client *client = CONTAINER_OF(task, struct admin_client, task);
+    client->server->task_count--;
+    list_client(client);
+    send_reply(client);
+    on_client_ready(&client->conn);
+}
+
+/* The client is kept until its task is done, even if it disconnects. */
+static void submit_task(struct admin_client *client)
+{
+    struct admin_server *server = client->server;
+    bool has_room = server->task_count < MAX_TASKS;
+    task_init(&client->task, run_task, on_task_done);
+    if (has_room && task_submit(server->tasks, &client->task)) {
+        server->task_count++;
+        unlist_client(client);
+        return;
+    }
+    text_printf(&client->reply, ADMIN_ERROR "%s; nothing was done\n",
+                has_room ? "this process is exiting" : "too many commands are waiting");
+    send_reply(client);
 }
 
 static void answer_if_complete(struct admin_client *client, bool at_eof)
 {
-    struct text reply = {0};
-    client->is_answered =
-        admin_answer(&client->server->api, text_slice(&client->request), at_eof, &reply);
-    if (client->is_answered) {
-        conn_write(&client->conn,
-                   reply.failed ? slice_of(ADMIN_ERROR "out of memory\n") : text_slice(&reply));
-        loop_refresh_time(client->conn.context->loop);
-        timer_start(&client->timer, CLIENT_TIMEOUT);
-    }
-    text_free(&reply);
+    client->progress =
+        admin_answer(&client->server->api, text_slice(&client->request), at_eof, &client->reply);
+    if (client->progress == ADMIN_ANSWERED)
+        send_reply(client);
+    else if (client->progress == ADMIN_NEEDS_TASK)
+        submit_task(client);
 }
 
 static void on_client_ready(struct conn *conn)
 {
     struct admin_client *client = CONTAINER_OF(conn, struct admin_client, conn);
     char *buffer = conn->context->scratch;
-    while (!client->is_answered && !client->request.failed) {
+    while (client->progress == ADMIN_INCOMPLETE && !client->request.failed) {
         ssize_t length = conn_read(conn, buffer, CONN_SCRATCH_SIZE);
         if (length < 0)
             break;
         text_add(&client->request, (struct slice){buffer, length});
         answer_if_complete(client, length == CONN_EOF);
     }
-    if (conn->broken || client->request.failed || (client->is_answered && !conn_is_congested(conn)))
+    if (client->progress == ADMIN_NEEDS_TASK)
+        return;
+    if (conn->broken || client->request.failed ||
+        (client->progress == ADMIN_ANSWERED && !conn_is_congested(conn)))
         close_client(client);
 }
 
@@ -65,7 +154,7 @@ static void on_client_timeout(struct timer *timer)
 /* The oldest makes room, so that stalled clients can never lock the operator out. */
 static void add_client(struct admin_server *server, int fd)
 {
-    if (server->client_count == ADMIN_MAX_CLIENTS)
+    if (server->client_count >= ADMIN_MAX_CLIENTS)
         close_client(CONTAINER_OF(server->clients.next, struct admin_client, link));
     struct admin_client *client = calloc(1, sizeof *client);
     if (!client) {
@@ -73,10 +162,8 @@ static void add_client(struct admin_server *server, int fd)
         return;
     }
     client->server = server;
-    server->client_count++;
-    list_append(&server->clients, &client->link);
     timer_init(&client->timer, server->conns->loop, on_client_timeout);
-    timer_start(&client->timer, CLIENT_TIMEOUT);
+    list_client(client);
     if (!conn_open(&client->conn, server->conns, fd, on_client_ready))
         close_client(client);
 }

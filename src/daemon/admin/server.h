@@ -1,5 +1,6 @@
-/* One socket that serves a menu: a request, a reply, and a close. It never waits for a client, so a
- * stalled one delays nobody. For the control thread. */
+/* One stats socket. A client sends a request and gets a reply, and is then closed. A command that
+ * takes time is handed to a task and answered later, so no client delays a page or the stats. For
+ * the control thread. */
 #pragma once
 
 #include "daemon/admin/answer.h"
@@ -12,14 +13,17 @@
 struct admin_server {
     struct admin_api api;
     struct conn_context *conns;
-    struct binding *binding; /* NULL while closed */
+    struct task_queue *tasks;
+    const struct address *successor; /* zeros, until tasks are to be passed on to a new process */
+    struct binding *binding;         /* NULL while closed */
     struct event readable;
     struct timer pause;
-    struct list clients; /* oldest first */
+    struct list clients; /* oldest first, without those that wait for a task */
     unsigned client_count;
+    unsigned task_count;
 };
 
-/* `server` is zeroed, but for `menu` and `streams`. False leaves errno for binding_explain. */
+/* `server` is zeroed, but for its first four fields. False leaves errno for binding_explain. */
 bool admin_server_open(struct admin_server *server, const struct address *address, mode_t mode);
 void admin_server_adopt(struct admin_server *server, struct binding *binding);
 
@@ -28,4 +32,6 @@ bool admin_server_rebind(struct admin_server *server, mode_t mode);
 
 /* Those that it has are still answered. */
 void admin_server_stop_accepting(struct admin_server *server);
+
+/* The task queue must have stopped. */
 void admin_server_close(struct admin_server *server);

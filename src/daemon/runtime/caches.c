@@ -45,15 +45,15 @@ static void configure(struct cache *cache, const struct generation *generation,
 }
 
 /* Those that leave go first, since another may be taking their folder. */
-void caches_apply_config(struct runtime *runtime)
+void caches_apply_config(struct runtime *runtime, const struct generation *next)
 {
     nanos deadline = clock_now() + FOLDER_LOAD_TIMEOUT;
     for (int are_listed = false; are_listed <= true; are_listed++) {
         LIST_EACH (node, &runtime->caches.records) {
             struct cache *cache = RECORD_AT(node, struct cache);
-            const struct cache_config *config = config_of(runtime->current, cache);
+            const struct cache_config *config = config_of(next, cache);
             if ((config != NULL) == are_listed)
-                configure(cache, runtime->current, config);
+                configure(cache, next, config);
             disk_await_load(&cache->disk, deadline);
         }
     }

@@ -1,4 +1,5 @@
-/* The caches of a generation, for a daemon; a model never starts them. For the control thread. */
+/* The caches of a generation, for a daemon; a model never starts them. These may wait
+ * for the disk, so a task unlocks around them. */
 #pragma once
 
 #include "daemon/runtime/runtime.h"
@@ -6,8 +7,8 @@
 /* Changes nothing that traffic can see. */
 bool caches_start(const struct generation *generation, struct text *errors);
 
-/* Gives each cache the settings in force, and empties those that have left the file. */
-void caches_apply_config(struct runtime *runtime);
+/* Gives each cache the settings of `next`, and empties those that have left the file. */
+void caches_apply_config(struct runtime *runtime, const struct generation *next);
 
 /* Around an upgrade, in which the new process takes their folders. */
 void caches_release_folders(struct runtime *runtime);

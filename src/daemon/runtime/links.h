@@ -1,5 +1,5 @@
-/* The link tables of a generation, for a daemon; a model never opens them. For the control
- * thread. */
+/* The link tables of a generation, for a daemon; a model never opens them. These wait for the
+ * disk, so a task unlocks around them. */
 #pragma once
 
 #include "daemon/runtime/runtime.h"

@@ -144,15 +144,14 @@ static bool build_pools(struct runtime *runtime, struct generation *generation)
         const struct pool_config *declared = backend_list_build(
             &config->pools.items[i], &runtime->discovery, runtime->assumes_names_resolve,
             &runtime->overrides, &generation->arena);
-        ok = declared &&
-             pool_init(pool, declared, &runtime->pools, runtime->workers, runtime->subset_seed);
+        ok = declared && pool_init(pool, declared, &runtime->pools, runtime->workers);
         if (ok && declared->fallback_pool.name)
             pool->fallback = &generation->pools.items[declared->fallback_pool.index];
     }
     return ok && cookies_assign_names(generation->pools.items, generation->pools.count);
 }
 
-struct generation *runtime_build(struct runtime *runtime, struct config *config)
+struct generation *runtime_begin_build(struct runtime *runtime, struct config *config)
 {
     uint64_t number = runtime->current ? runtime->current->number + 1 : 1;
     char name[24];
@@ -169,6 +168,25 @@ struct generation *runtime_build(struct runtime *runtime, struct config *config)
         applications_build(&generation->applications, config, &generation->arena,
                            &generation->limits, &runtime->applications, runtime->workers) &&
         frontends_build(runtime, generation))
+        return generation;
+    record_release(&generation->record);
+    registry_sweep(&runtime->generations);
+    return NULL;
+}
+
+bool runtime_finish_build(const struct runtime *runtime, struct generation *generation)
+{
+    ARRAY_EACH (pool, generation->pools) {
+        if (!pool_build_tiers(pool, runtime->subset_seed))
+            return false;
+    }
+    return true;
+}
+
+struct generation *runtime_build(struct runtime *runtime, struct config *config)
+{
+    struct generation *generation = runtime_begin_build(runtime, config);
+    if (!generation || runtime_finish_build(runtime, generation))
         return generation;
     record_release(&generation->record);
     registry_sweep(&runtime->generations);
@@ -244,8 +262,6 @@ bool runtime_sweep(struct runtime *runtime, nanos now)
     registry_sweep(&runtime->listeners);
     registry_sweep(&runtime->limits);
     registry_sweep(&runtime->applications);
-    registry_sweep(&runtime->caches);
-    registry_sweep(&runtime->links);
     pool_states_sweep(&runtime->pools);
 
     const struct generation *current = runtime->current;
@@ -258,4 +274,10 @@ bool runtime_sweep(struct runtime *runtime, nanos now)
         has_leftovers |=
             mark_removed_backends(RECORD_AT(node, struct pool_state), current->number, now);
     return has_leftovers;
+}
+
+void runtime_sweep_stores(struct runtime *runtime)
+{
+    registry_sweep(&runtime->caches);
+    registry_sweep(&runtime->links);
 }

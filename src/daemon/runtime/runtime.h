@@ -56,7 +56,17 @@ void runtime_finish(struct runtime *runtime);
 /* Holds `config` and builds the next generation, which traffic cannot yet see. NULL when
  * memory runs out. Either activate it, or release its record and sweep. */
 struct generation *runtime_build(struct runtime *runtime, struct config *config);
+
+/* The two halves of runtime_build. The second builds the pickers, which can be slow, and the stats
+ * may be read meanwhile. If it fails, release the generation's record and sweep. */
+struct generation *runtime_begin_build(struct runtime *runtime, struct config *config);
+bool runtime_finish_build(const struct runtime *runtime, struct generation *generation);
+
 void runtime_activate(struct runtime *runtime, struct generation *generation, nanos now);
 
 /* Frees what is no longer in use. Returns whether anything is left for a later sweep. */
 bool runtime_sweep(struct runtime *runtime, nanos now);
+
+/* Frees the caches and link tables that a sweep has left unused. It waits for their disks, and the
+ * stats may be read meanwhile. */
+void runtime_sweep_stores(struct runtime *runtime);

@@ -9,8 +9,8 @@
 #define MAX_CONCURRENT_LOOKUPS 32
 #define QUERY_TIMEOUT_MS 700
 #define TRIES 2
-#define SETTLE_TIMEOUT (3 * SECOND)
-#define POLL_INTERVAL (5 * MILLISECOND) /* while an answer is awaited, which is seldom */
+#define MAX_TIME_PER_TURN (20 * MILLISECOND) /* each lookup first reads /etc/hosts */
+#define POLL_INTERVAL (5 * MILLISECOND)      /* while an answer is awaited, which is seldom */
 
 #define NAME_AT(node) CONTAINER_OF(node, struct dns_name, link)
 
@@ -177,7 +177,8 @@ static nanos begin_lookups(struct discovery *discovery)
             if (!name->is_wanted || name->is_settled != is_settled)
                 continue;
             if (name->lookup.queries == 0 && name->due_at <= now &&
-                discovery->lookups < MAX_CONCURRENT_LOOKUPS)
+                discovery->lookups < MAX_CONCURRENT_LOOKUPS &&
+                clock_now() - now < MAX_TIME_PER_TURN)
                 lookup_begin(name);
             next = MIN(next, name->due_at);
         }
@@ -205,7 +206,7 @@ bool discovery_is_settled(const struct discovery *discovery)
 
 void discovery_settle(struct discovery *discovery)
 {
-    nanos deadline = clock_now() + SETTLE_TIMEOUT;
+    nanos deadline = clock_now() + DISCOVERY_SETTLE_TIMEOUT;
     while (discovery->channel && !discovery_is_settled(discovery) && clock_now() < deadline) {
         begin_lookups(discovery);
         if (discovery->lookups > 0)

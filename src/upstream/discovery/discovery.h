@@ -9,6 +9,9 @@
 #include "upstream/discovery/records.h"
 #include "upstream/discovery/search.h"
 
+/* How long a start or a reload waits for names that have never been looked up. */
+#define DISCOVERY_SETTLE_TIMEOUT (3 * SECOND)
+
 /* A lookup in progress. The statuses are those of c-ares. */
 struct lookup {
     unsigned queries; /* that await a reply; 0 between lookups */

@@ -62,7 +62,7 @@ static bool build_tier(struct pool *pool, struct tier *tier, bool of_backups, ui
 }
 
 bool pool_init(struct pool *pool, const struct pool_config *config, struct registry *states,
-               unsigned workers, uint64_t subset_seed)
+               unsigned workers)
 {
     pool->config = config;
     pool->state = pool_state_hold(states, config->section.name, workers);
@@ -78,7 +78,12 @@ bool pool_init(struct pool *pool, const struct pool_config *config, struct regis
         pool->backends.items[pool->backends.count++] =
             (struct backend){.config = backend, .endpoint = endpoint};
     }
-    return cookies_init(pool) && build_tier(pool, &pool->tiers[TIER_MAIN], false, subset_seed) &&
+    return cookies_init(pool);
+}
+
+bool pool_build_tiers(struct pool *pool, uint64_t subset_seed)
+{
+    return build_tier(pool, &pool->tiers[TIER_MAIN], false, subset_seed) &&
            build_tier(pool, &pool->tiers[TIER_BACKUP], true, subset_seed);
 }
 

@@ -42,7 +42,10 @@ struct pool {
 
 /* Changes nothing that traffic can see. `pool` is zeroed; even on failure, finish it. */
 bool pool_init(struct pool *pool, const struct pool_config *config, struct registry *states,
-               unsigned workers, uint64_t subset_seed);
+               unsigned workers);
+
+/* Completes a pool after pool_init. It can be slow, and touches nothing that the stats read. */
+bool pool_build_tiers(struct pool *pool, uint64_t subset_seed);
 
 /* Makes this the declaration in force, and voids whatever it makes untrue. */
 void pool_activate(struct pool *pool, uint64_t generation, nanos now);
