@@ -39,8 +39,8 @@
     ROW(LISTENER_GRPC_DATA_LOSS, "grpc_calls", "data_loss", NULL) \
     ROW(LISTENER_GRPC_UNAUTHENTICATED, "grpc_calls", "unauthenticated", NULL)
 
-#define LISTENER_COUNTERS(ROW) \
-    ROW(LISTENER_ACCEPTED, "accepted", NULL, "Connections accepted, rejected ones included") \
+/* Every connection and every request ends for exactly one of these reasons. */
+#define END_REASONS(ROW) \
     ROW(REJECTED_LIMIT, "rejected", "limit", "Connections or requests that were turned away") \
     ROW(REJECTED_DENIED, "rejected", "denied", NULL) \
     ROW(REJECTED_NO_KEY, "rejected", "no_key", NULL) \
@@ -74,7 +74,6 @@
     ROW(CLOSED_ABORTED, "closed", "aborted", NULL) \
     ROW(CLOSED_PROTOCOL_ERROR, "closed", "protocol_error", NULL) \
     ROW(CLOSED_SHUTDOWN, "closed", "shutdown", NULL) \
-    ROW(LISTENER_REQUESTS, "requests", NULL, "HTTP requests begun, rejected ones included") \
     ROW(COMPLETED_PROXIED, "completed", "proxied", "Requests that were answered in full") \
     ROW(COMPLETED_LOCALLY, "completed", "local", NULL) \
     ROW(COMPLETED_CACHED, "completed", "cached", NULL) \
@@ -86,7 +85,10 @@
     ROW(ABORTED_BACKEND_DOWN, "aborted", "backend_down", NULL) \
     ROW(ABORTED_TUNNEL_IDLE, "aborted", "tunnel_timeout", NULL) \
     ROW(ABORTED_DEADLINE, "aborted", "deadline", NULL) \
-    ROW(ABORTED_SHUTDOWN, "aborted", "shutdown", NULL) \
+    ROW(ABORTED_SHUTDOWN, "aborted", "shutdown", NULL)
+
+#define OTHER_LISTENER_COUNTERS(ROW) \
+    ROW(LISTENER_REQUESTS, "requests", NULL, "HTTP requests begun, rejected ones included") \
     STATUS_CLASSES(ROW, LISTENER, "Responses sent to clients") \
     GRPC_STATUSES(ROW) \
     ROW(HANDSHAKES_FULL, "handshakes", "full", "TLS handshakes completed with clients") \
@@ -97,6 +99,11 @@
     ROW(LISTENER_RETRIES, "retries", NULL, "Tries made on another backend after one failed") \
     ROW(LISTENER_BYTES_IN, "bytes_in", NULL, "Bytes received from clients") \
     ROW(LISTENER_BYTES_OUT, "bytes_out", NULL, "Bytes sent to clients")
+
+#define LISTENER_COUNTERS(ROW) \
+    ROW(LISTENER_ACCEPTED, "accepted", NULL, "Connections accepted, rejected ones included") \
+    END_REASONS(ROW) \
+    OTHER_LISTENER_COUNTERS(ROW)
 
 #define BACKEND_COUNTERS(ROW) \
     ROW(BACKEND_PICKS, "picks", NULL, "Times the backend was chosen") \
@@ -155,9 +162,19 @@
 /* clang-format on */
 
 #define COUNTER_IDENTIFIER(identifier, name, cause, help) identifier,
-enum listener_counter {
-    LISTENER_COUNTERS(COUNTER_IDENTIFIER) LISTENER_COUNTER_COUNT
+
+/* The value of a reason is also the index of the listener's counter for it. */
+enum end_reason {
+    NOT_ENDED,
+    END_REASONS(COUNTER_IDENTIFIER) END_REASON_COUNT
 };
+
+enum listener_counter {
+    LISTENER_ACCEPTED,
+    LISTENER_LAST_END_REASON = END_REASON_COUNT - 1,
+    OTHER_LISTENER_COUNTERS(COUNTER_IDENTIFIER) LISTENER_COUNTER_COUNT
+};
+
 enum backend_counter {
     BACKEND_COUNTERS(COUNTER_IDENTIFIER) BACKEND_COUNTER_COUNT
 };

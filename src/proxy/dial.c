@@ -6,7 +6,7 @@
 #include "io/socket.h"
 #include "proxy/h1_upstream.h"
 
-static void set_failed(struct dial *dial, enum listener_counter reason)
+static void set_failed(struct dial *dial, enum end_reason reason)
 {
     timer_stop(&dial->timer);
     dial->step = DIAL_FAILED;
@@ -135,7 +135,7 @@ void dial_pin(struct dial *dial, const struct pool *pool, const struct backend *
     accept_grant(dial);
 }
 
-void dial_retry(struct dial *dial, enum listener_counter reason)
+void dial_retry(struct dial *dial, enum end_reason reason)
 {
     remember_endpoint(dial);
     lease_release(&dial->selection.lease, dial_now(dial));

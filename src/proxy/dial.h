@@ -27,7 +27,7 @@ enum fd_reservation {
 struct dial {
     enum dial_step step;
     enum fd_reservation reservation;
-    enum listener_counter failure;
+    enum end_reason failure;
     unsigned tries;                /* in all pools */
     nanos granted_at;              /* of the latest try */
     bool may_mismatch_protocol;    /* the client chose a protocol that the backend need not speak */
@@ -131,7 +131,7 @@ static inline bool dial_has_retries(const struct dial *dial)
 }
 
 /* Gives the lease back and looks for another. If there is none, the dial fails for `why`. */
-void dial_retry(struct dial *dial, enum listener_counter reason);
+void dial_retry(struct dial *dial, enum end_reason reason);
 
 /* Trades the lease for another only if one can be had at once. */
 bool dial_switch(struct dial *dial);

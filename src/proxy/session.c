@@ -1,11 +1,11 @@
 #include "proxy/session.h"
 
 #include "io/socket.h"
-#include "proxy/end_reason.h"
+#include "observe/end_reason.h"
 
-static void count_out(const struct session *session, enum listener_counter why)
+static void count_out(const struct session *session, enum end_reason why)
 {
-    session_count(session, why, 1);
+    session_count_end(session, why);
     atomic_fetch_sub_explicit(&session->worker->active, 1, memory_order_relaxed);
     conn_cap_release(&session->listener->conn_cap);
     conn_cap_release(session->worker->descriptors);
@@ -22,7 +22,7 @@ static struct session session_for(struct worker_context *worker,
 }
 
 void accepted_conn_refuse(struct worker_context *worker, const struct accepted_conn *accepted,
-                          enum listener_counter why)
+                          enum end_reason why)
 {
     struct session session = session_for(worker, accepted);
     if (worker_logs_next(worker)) {
@@ -61,7 +61,7 @@ void session_detach(struct session *session)
     record_release(&session->listener->record);
 }
 
-void session_end(struct session *session, enum listener_counter why)
+void session_end(struct session *session, enum end_reason why)
 {
     count_out(session, why);
     session_detach(session);
@@ -99,8 +99,7 @@ const struct peers *session_peers(struct session *session)
     return &session->peers;
 }
 
-struct log_entry session_entry(const struct session *session, nanos started_at,
-                               enum listener_counter why)
+struct log_entry session_entry(const struct session *session, nanos started_at, enum end_reason why)
 {
     return (struct log_entry){
         .numbers = {.client = session->peers.client,

@@ -40,7 +40,7 @@ struct session_kind {
 
 /* Resets a connection that will not be served. */
 void accepted_conn_refuse(struct worker_context *worker, const struct accepted_conn *accepted,
-                          enum listener_counter why);
+                          enum end_reason why);
 
 /* Takes over the arrival's socket and TLS, and closes them on failure. */
 bool accepted_conn_open(const struct accepted_conn *accepted, struct worker_context *worker,
@@ -48,7 +48,7 @@ bool accepted_conn_open(const struct accepted_conn *accepted, struct worker_cont
 
 void session_begin(struct session *session, const struct session_kind *kind,
                    struct worker_context *worker, const struct accepted_conn *accepted);
-void session_end(struct session *session, enum listener_counter why);
+void session_end(struct session *session, enum end_reason why);
 
 /* Leaves the connection counted in, to begin again as another kind. */
 void session_detach(struct session *session);
@@ -64,7 +64,7 @@ const struct peers *session_peers(struct session *session);
 
 /* An entry that says all that the session knows. The caller adds the rest. */
 struct log_entry session_entry(const struct session *session, nanos started_at,
-                               enum listener_counter why);
+                               enum end_reason why);
 
 static inline nanos session_age(const struct session *session)
 {
@@ -75,6 +75,11 @@ static inline void session_count(const struct session *session, enum listener_co
                                  uint64_t amount)
 {
     counters_add(&session->listener->counters, session->worker->index, counter, amount);
+}
+
+static inline void session_count_end(const struct session *session, enum end_reason reason)
+{
+    counters_add(&session->listener->counters, session->worker->index, reason, 1);
 }
 
 static inline void session_note_latency(const struct session *session, nanos latency)

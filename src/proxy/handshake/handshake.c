@@ -6,7 +6,7 @@
 #include "base/log.h"
 #include "io/timer.h"
 #include "io/tls/client_hello.h"
-#include "proxy/end_reason.h"
+#include "observe/end_reason.h"
 #include "proxy/http/h1_session.h"
 #include "proxy/http/h2_session.h"
 #include "proxy/tcp/relay.h"
@@ -25,7 +25,7 @@ struct handshake {
     struct accepted_conn accepted;
     struct conn conn;
     struct timer timer;
-    enum listener_counter timeout_reason;
+    enum end_reason timeout_reason;
     struct text header;
     struct server_name name;
 };
@@ -51,7 +51,7 @@ static void serve(struct worker_context *worker, const struct accepted_conn *acc
 }
 
 /* With NO_ENDING it goes on to be served. */
-static void finish(struct handshake *handshake, enum listener_counter why)
+static void finish(struct handshake *handshake, enum end_reason why)
 {
     struct worker_context *worker = handshake->session.worker;
     timer_stop(&handshake->timer);
@@ -74,7 +74,7 @@ static void succeed(struct handshake *handshake)
 }
 
 static void enter_step(struct handshake *handshake, void (*step)(struct conn *), nanos timeout,
-                       enum listener_counter timeout_reason)
+                       enum end_reason timeout_reason)
 {
     handshake->conn.on_ready = step;
     handshake->timeout_reason = timeout_reason;

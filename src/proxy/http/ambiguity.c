@@ -271,7 +271,7 @@ static enum outcome judge_path(struct exchange *exchange, struct arena *scratch)
     return outcome == IS_UNDECIDED && passes_every_route(&check) ? PASSES : outcome;
 }
 
-enum listener_counter ambiguity_check(struct exchange *exchange)
+enum end_reason ambiguity_check(struct exchange *exchange)
 {
     static const char *const rules[] = {
         [IS_REFUSED] = "another reading of the path is refused",

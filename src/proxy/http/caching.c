@@ -219,7 +219,7 @@ bool caching_fall_back(struct exchange *exchange)
     return true;
 }
 
-static bool is_origins_fault(enum listener_counter why)
+static bool is_origins_fault(enum end_reason why)
 {
     return end_reasons[why].status >= 502 && end_reasons[why].status <= 504;
 }

@@ -11,9 +11,9 @@ struct exchange_block {
     alignas(max_align_t) char first_arena[FIRST_ARENA_SIZE];
 };
 
-enum listener_counter exchange_fault_for(enum channel_status status)
+enum end_reason exchange_fault_for(enum channel_status status)
 {
-    static const enum listener_counter faults[] = {
+    static const enum end_reason faults[] = {
         [CHANNEL_PIECE] = NOT_ENDED,
         [CHANNEL_BLOCKED] = NOT_ENDED,
         [CHANNEL_CLOSED] = ABORTED_CLIENT_LEFT,
@@ -26,7 +26,7 @@ enum listener_counter exchange_fault_for(enum channel_status status)
     return faults[status];
 }
 
-void exchange_refuse(struct exchange *exchange, enum listener_counter why, struct http_fault fault)
+void exchange_refuse(struct exchange *exchange, enum end_reason why, struct http_fault fault)
 {
     if (exchange_is_active(exchange) && fault.rule) {
         exchange->detail =
@@ -141,8 +141,7 @@ static void on_timer(struct timer *timer)
 }
 
 struct exchange *exchange_create(struct http_session *session, struct channel *client,
-                                 void (*on_end)(void *owner, enum listener_counter why),
-                                 void *owner)
+                                 void (*on_end)(void *owner, enum end_reason why), void *owner)
 {
     struct exchange_block *block = malloc(sizeof *block);
     if (!block)
@@ -210,8 +209,7 @@ static void admit(struct exchange *exchange)
     admission_begin(&exchange->admission);
 }
 
-void exchange_start(struct exchange *exchange, const struct piece *first,
-                    enum listener_counter fault)
+void exchange_start(struct exchange *exchange, const struct piece *first, enum end_reason fault)
 {
     if (fault != NOT_ENDED)
         exchange_refuse(exchange, fault, first->fault);
@@ -233,7 +231,7 @@ void exchange_start(struct exchange *exchange, const struct piece *first,
     on_admission_change(&exchange->admission);
 }
 
-void exchange_abort(struct exchange *exchange, enum listener_counter why)
+void exchange_abort(struct exchange *exchange, enum end_reason why)
 {
     exchange_end(exchange, why);
     finish(exchange);

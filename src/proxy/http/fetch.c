@@ -41,7 +41,7 @@ static void on_wakeup(struct wakeup *wakeup)
     exchange_advance(fetch->subrequest.exchange);
 }
 
-static void on_end(struct subrequest *subrequest, enum listener_counter why UNUSED)
+static void on_end(struct subrequest *subrequest, enum end_reason why UNUSED)
 {
     struct fetch *fetch = (struct fetch *)subrequest;
     wakeup_cancel(&fetch->wakeup);

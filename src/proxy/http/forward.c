@@ -104,7 +104,7 @@ static void send_request(struct exchange *exchange)
 
 static void pass_over_pool(struct exchange *exchange)
 {
-    enum listener_counter why = exchange->dial.failure;
+    enum end_reason why = exchange->dial.failure;
     bool is_down = why == REJECTED_NO_BACKEND || why == REJECTED_CONNECT_FAILED ||
                    why == REJECTED_CONNECT_TIMEOUT;
     const struct pool *next = is_down && exchange->route->split ? split_next(exchange) : NULL;
@@ -157,7 +157,7 @@ static bool is_retried_on(const struct exchange *exchange, unsigned status)
     return status_is_listed(&exchange->dial.pool->config->retry_on, status);
 }
 
-static enum backend_counter cause_for(enum listener_counter why)
+static enum backend_counter cause_for(enum end_reason why)
 {
     return why == ABORTED_BACKEND_TIMEOUT ? FAILED_TIMEOUT
            : why == ABORTED_BAD_RESPONSE  ? FAILED_BAD_RESPONSE
@@ -177,7 +177,7 @@ static struct malformed_text describe_malformed(const struct exchange *exchange)
 }
 
 /* While it has taken all that there is of an unfinished request, the client may be the cause. */
-static void blame_backend(struct exchange *exchange, enum listener_counter why)
+static void blame_backend(struct exchange *exchange, enum end_reason why)
 {
     const struct attempt *attempt = &exchange->attempt;
     if (attempt->stream && why == ABORTED_BACKEND_TIMEOUT)
@@ -200,7 +200,7 @@ static void blame_backend(struct exchange *exchange, enum listener_counter why)
                                                        : "closed without a response");
 }
 
-void forward_cut(struct exchange *exchange, enum listener_counter why)
+void forward_cut(struct exchange *exchange, enum end_reason why)
 {
     if (!exchange_is_tunnel(exchange))
         lease_count(&exchange->dial.selection.lease, exchange_worker(exchange)->index,
@@ -212,7 +212,7 @@ void forward_cut(struct exchange *exchange, enum listener_counter why)
     exchange_end(exchange, why);
 }
 
-void forward_fail(struct exchange *exchange, enum listener_counter why)
+void forward_fail(struct exchange *exchange, enum end_reason why)
 {
     bool is_stale = why == ABORTED_BACKEND_RESET && attempt_is_just_reused(exchange) &&
                     !exchange->attempt.has_heard;

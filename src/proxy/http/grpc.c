@@ -77,7 +77,7 @@ void grpc_call_note_piece(struct exchange *exchange, const struct piece *piece)
     answer_lease(exchange, outcome, "grpc-status 14 (unavailable)");
 }
 
-static enum grpc_status status_for(enum listener_counter why)
+static enum grpc_status status_for(enum end_reason why)
 {
     switch (why == REJECTED_CONNECT_TIMEOUT ? 503 : end_reasons[why].status) {
     case 400:
@@ -131,7 +131,7 @@ static void send_status(struct exchange *exchange)
 
 void grpc_call_finish(struct exchange *exchange)
 {
-    enum listener_counter why = exchange->end_reason;
+    enum end_reason why = exchange->end_reason;
     answer_lease(exchange, why == ABORTED_BACKEND_RESET ? OUTCOME_APP_ERROR : OUTCOME_SERVED, NULL);
     bool can_tell = exchange->status == 0 ||
                     (exchange->has_open_ended_response && !exchange->response_is_written &&

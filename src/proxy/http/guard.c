@@ -10,8 +10,8 @@ static void identify_application(struct exchange *exchange)
                                                 &exchange->key.header);
 }
 
-enum listener_counter guard_verdict(struct exchange *exchange, const struct route *route,
-                                    struct request *request, bool ignores_case)
+enum end_reason guard_verdict(struct exchange *exchange, const struct route *route,
+                              struct request *request, bool ignores_case)
 {
     if (!access_allows(&route->config->access, &request->client))
         return REJECTED_DENIED;
@@ -29,10 +29,9 @@ enum listener_counter guard_verdict(struct exchange *exchange, const struct rout
 void guard_request(struct exchange *exchange)
 {
     struct request *request = &exchange->request;
-    enum listener_counter verdict =
-        access_allows(&exchange->frontend->config->access, &request->client)
-            ? guard_verdict(exchange, exchange->route, request, false)
-            : REJECTED_DENIED;
+    enum end_reason verdict = access_allows(&exchange->frontend->config->access, &request->client)
+                                  ? guard_verdict(exchange, exchange->route, request, false)
+                                  : REJECTED_DENIED;
     if (verdict == NOT_ENDED)
         verdict = ambiguity_check(exchange);
     exchange_end(exchange, verdict);

@@ -45,7 +45,7 @@ static bool is_terminating(const struct h1_session *client)
     return client->session.base.worker->is_terminating;
 }
 
-static void finish(struct h1_session *client, enum listener_counter why)
+static void finish(struct h1_session *client, enum end_reason why)
 {
     timer_stop(&client->timer);
     http_session_end(&client->session, why);
@@ -102,7 +102,7 @@ static void flush(struct h1_session *client)
 
 static void on_ready(void *owner);
 
-static void on_exchange_end(void *owner, enum listener_counter why)
+static void on_exchange_end(void *owner, enum end_reason why)
 {
     struct h1_session *client = owner;
     struct h1_conn *h1 = &client->h1;
@@ -120,7 +120,7 @@ static void on_exchange_end(void *owner, enum listener_counter why)
     }
 }
 
-static void serve(struct h1_session *client, const struct piece *first, enum listener_counter fault)
+static void serve(struct h1_session *client, const struct piece *first, enum end_reason fault)
 {
     if (!http_session_follow_reload(&client->session))
         client->h1.keeps_alive = false;

@@ -27,7 +27,7 @@ struct h2_session {
     struct timer timer;
     unsigned exchanges;
     enum h2_session_wait wait;
-    enum listener_counter end_reason;
+    enum end_reason end_reason;
     bool is_shutting_down;
 };
 
@@ -36,7 +36,7 @@ static struct h2_session *client_of(const struct h2_conn *h2)
     return CONTAINER_OF(h2, struct h2_session, h2);
 }
 
-static void finish(struct h2_session *client, enum listener_counter why)
+static void finish(struct h2_session *client, enum end_reason why)
 {
     LIST_EACH (node, &client->h2.streams) {
         struct h2_stream *stream = CONTAINER_OF(node, struct h2_stream, link);
@@ -168,7 +168,7 @@ static void on_timer(struct timer *timer)
     }
 }
 
-static void on_exchange_end(void *owner, enum listener_counter why UNUSED)
+static void on_exchange_end(void *owner, enum end_reason why UNUSED)
 {
     struct h2_stream *stream = owner;
     client_of(stream->h2)->exchanges--;

@@ -15,7 +15,7 @@ struct mirror {
     size_t size;
 };
 
-static void on_end(struct subrequest *subrequest, enum listener_counter why)
+static void on_end(struct subrequest *subrequest, enum end_reason why)
 {
     struct mirror *mirror = (struct mirror *)subrequest;
     struct worker_context *worker = subrequest->session.base.worker;

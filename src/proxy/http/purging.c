@@ -79,7 +79,7 @@ static void hear_node(struct subrequest *subrequest, const struct piece *piece)
         ((struct notice *)subrequest)->is_obeyed = piece->head->status / 100 == 2;
 }
 
-static void on_notice_end(struct subrequest *subrequest, enum listener_counter why UNUSED)
+static void on_notice_end(struct subrequest *subrequest, enum end_reason why UNUSED)
 {
     struct notice *notice = (struct notice *)subrequest;
     notice->job->failed_nodes += !notice->is_obeyed;

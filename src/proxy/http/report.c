@@ -47,7 +47,7 @@ static struct log_entry entry_for(struct exchange *exchange)
 void report_exchange(struct exchange *exchange)
 {
     struct worker_context *worker = exchange_worker(exchange);
-    session_count(exchange_session(exchange), exchange->end_reason, 1);
+    session_count_end(exchange_session(exchange), exchange->end_reason);
     /* A tunnel that has lasted for hours was not slow. */
     nanos duration =
         exchange_is_tunnel(exchange) ? exchange->until_response : exchange_age(exchange);

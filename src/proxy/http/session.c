@@ -26,7 +26,7 @@ static void let_go(struct http_session *session)
     refcount_release(&session->generation->refs);
 }
 
-void http_session_end(struct http_session *session, enum listener_counter why)
+void http_session_end(struct http_session *session, enum end_reason why)
 {
     let_go(session);
     session_end(&session->base, why);

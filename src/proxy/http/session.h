@@ -22,7 +22,7 @@ struct http_session {
 
 void http_session_begin(struct http_session *session, const struct session_kind *kind,
                         struct worker_context *worker, const struct accepted_conn *accepted);
-void http_session_end(struct http_session *session, enum listener_counter why);
+void http_session_end(struct http_session *session, enum end_reason why);
 
 /* Leaves the gates alone: for an errand, or a connection that begins again as another kind. */
 void http_session_detach(struct http_session *session);

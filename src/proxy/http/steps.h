@@ -3,8 +3,8 @@
 #pragma once
 
 #include "http/grpc.h"
+#include "observe/end_reason.h"
 #include "proxy/dial.h"
-#include "proxy/end_reason.h"
 #include "proxy/h1_upstream.h"
 #include "proxy/http/exchange.h"
 
@@ -77,9 +77,9 @@ struct exchange_settings {
 struct exchange {
     struct http_session *session;
     struct channel *client;
-    void (*on_end)(void *owner, enum listener_counter why);
+    void (*on_end)(void *owner, enum end_reason why);
     void *owner;
-    enum listener_counter end_reason;
+    enum end_reason end_reason;
 
     struct generation_ref *generation; /* these three are NULL once the response has begun */
     const struct frontend *frontend;
@@ -153,7 +153,7 @@ static inline bool exchange_is_active(const struct exchange *exchange)
 }
 
 /* The first cause is the one that counts. */
-static inline void exchange_end(struct exchange *exchange, enum listener_counter why)
+static inline void exchange_end(struct exchange *exchange, enum end_reason why)
 {
     if (exchange_is_active(exchange))
         exchange->end_reason = why;
@@ -209,7 +209,7 @@ static inline nanos exchange_body_timeout(const struct exchange *exchange)
 void exchange_advance(void *argument);
 
 /* exchange.c: ends it for a request that breaks a rule, and says which in the logs. */
-void exchange_refuse(struct exchange *exchange, enum listener_counter why, struct http_fault fault);
+void exchange_refuse(struct exchange *exchange, enum end_reason why, struct http_fault fault);
 
 /* identity.c: who the client is, and then telling the backend. */
 void identify_client(struct exchange *exchange);
@@ -276,13 +276,13 @@ void forward_dial(struct exchange *exchange);
 void forward_advance(struct exchange *exchange);
 
 /* The attempt has failed before any response. Begins another, or ends the exchange for `why`. */
-void forward_fail(struct exchange *exchange, enum listener_counter why);
+void forward_fail(struct exchange *exchange, enum end_reason why);
 
 /* The backend has turned the request away unread, so that any request may go again. */
 void forward_refused(struct exchange *exchange);
 
 /* The backend has failed within its response. */
-void forward_cut(struct exchange *exchange, enum listener_counter why);
+void forward_cut(struct exchange *exchange, enum end_reason why);
 
 /* Judges a final response by its head. False if it is not to go to the client as it is. */
 bool forward_accept(struct exchange *exchange, const struct piece *piece);

@@ -61,7 +61,7 @@ static void on_timer(struct timer *timer)
     exchange_advance(exchange);
 }
 
-static void on_exchange_end(void *owner, enum listener_counter why)
+static void on_exchange_end(void *owner, enum end_reason why)
 {
     struct subrequest *subrequest = owner;
     timer_stop(&subrequest->timer);

@@ -18,7 +18,7 @@ struct subrequest {
 struct subrequest_kind {
     void (*take)(struct subrequest *subrequest,
                  const struct piece *piece); /* of the response; or NULL */
-    void (*on_end)(struct subrequest *subrequest, enum listener_counter why); /* frees it */
+    void (*on_end)(struct subrequest *subrequest, enum end_reason why); /* frees it */
 };
 
 /* Copies the request of `model`, which is whole and ready to be sent, and begins on the next turn.

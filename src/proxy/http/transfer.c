@@ -167,9 +167,9 @@ static void fail_response(struct exchange *exchange, enum channel_status status,
         forward_refused(exchange);
         return;
     }
-    enum listener_counter why = status == CHANNEL_CLOSED || status == CHANNEL_TRUNCATED
-                                    ? ABORTED_BACKEND_RESET
-                                    : ABORTED_BAD_RESPONSE;
+    enum end_reason why = status == CHANNEL_CLOSED || status == CHANNEL_TRUNCATED
+                              ? ABORTED_BACKEND_RESET
+                              : ABORTED_BAD_RESPONSE;
     if (why == ABORTED_BAD_RESPONSE) {
         exchange->detail =
             ARENA_JOIN(&exchange->arena, slice_of(http_fault_describe(fault).string));

@@ -5,8 +5,8 @@
 #include "io/pump.h"
 #include "io/socket.h"
 #include "io/tls/client_hello.h"
+#include "observe/end_reason.h"
 #include "proxy/dial.h"
-#include "proxy/end_reason.h"
 
 /* How long a peer may go on writing in vain without reading what is left for it. */
 #define LINGER_TIMEOUT (30 * SECOND)
@@ -45,7 +45,7 @@ struct relay {
     struct timer timer;
 };
 
-static void log_relay(struct relay *relay, enum listener_counter why)
+static void log_relay(struct relay *relay, enum end_reason why)
 {
     struct worker_context *worker = relay->session.worker;
     struct log_entry entry = session_entry(&relay->session, relay->started_at, why);
@@ -77,7 +77,7 @@ static void free_setup(struct relay *relay)
 }
 
 /* Anything but an orderly end resets both sides, so that a cut transfer never looks complete. */
-static void finish(struct relay *relay, enum listener_counter why)
+static void finish(struct relay *relay, enum end_reason why)
 {
     struct worker_context *worker = relay->session.worker;
     void (*close_conn)(struct conn *) = why == CLOSED_FINISHED ? conn_close : conn_reset;

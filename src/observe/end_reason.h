@@ -4,9 +4,6 @@
 
 #include "observe/counters.h"
 
-/* In place of a cause, for what has none yet to end for. */
-#define NOT_ENDED LISTENER_ACCEPTED
-
 enum party {
     BY_PROXY,
     BY_CLIENT,
@@ -20,4 +17,4 @@ struct end_reason_info {
 };
 
 extern const char *const party_names[];
-extern const struct end_reason_info end_reasons[LISTENER_COUNTER_COUNT];
+extern const struct end_reason_info end_reasons[END_REASON_COUNT];

@@ -1,8 +1,8 @@
-#include "proxy/end_reason.h"
+#include "observe/end_reason.h"
 
 const char *const party_names[] = {"proxy", "client", "backend"};
 
-const struct end_reason_info end_reasons[LISTENER_COUNTER_COUNT] = {
+const struct end_reason_info end_reasons[END_REASON_COUNT] = {
     [REJECTED_LIMIT] = {BY_PROXY, 429, "A rate limit was reached; try again later."},
     [REJECTED_DENIED] = {BY_PROXY, 403, "This is not open to your network."},
     [REJECTED_NO_KEY] = {BY_PROXY, 401, "Send a valid API key, as a bearer token or in X-API-Key."},
