@@ -1,7 +1,7 @@
 #include "daemon/runtime/cache_migration.h"
 
 #include "base/hash.h"
-#include "proxy/http/cache_key.h"
+#include "proxy/http/handlers/cache/route.h"
 
 /* The first release's numbers for two kinds of field, which it hashed into a source. */
 #define FIRST_KIND_OF_PROTO 12

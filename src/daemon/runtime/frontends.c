@@ -2,8 +2,8 @@
 
 #include <stdlib.h>
 
-#include "daemon/runtime/cache_source.h"
 #include "daemon/runtime/passthroughs.h"
+#include "proxy/http/handlers/cache/source.h"
 
 static void add_limits(const struct generation *generation, const reference_list *named,
                        limit_list *limits)

@@ -3,7 +3,7 @@
 
 #include "proxy/h2_upstream.h"
 #include "proxy/http/conn_auth.h"
-#include "proxy/http/steps.h"
+#include "proxy/http/exchange/state.h"
 
 /* A close that comes later than this did not cross the request on the way, but answers it. */
 #define LONGEST_RACE (500 * MILLISECOND)

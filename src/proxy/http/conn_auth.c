@@ -5,7 +5,7 @@
 #include "http/list.h"
 #include "http/syntax.h"
 #include "proxy/h2_upstream.h"
-#include "proxy/http/steps.h"
+#include "proxy/http/exchange/state.h"
 
 struct sign_ins {
     struct idle_pool idle_pool;

@@ -3,7 +3,7 @@
  * to that pool go to the same backend. Only the client's worker may call these. */
 #pragma once
 
-#include "proxy/http/exchange.h"
+#include "proxy/http/exchange/exchange.h"
 
 /* Sets `uses_conn_auth` if the request has such a credential, or its connection has signed in to
  * one of the route's pools. */

@@ -1,7 +1,7 @@
 /* The head of a backend's final response. */
 #include <math.h>
 
-#include "proxy/http/steps.h"
+#include "proxy/http/exchange/state.h"
 #include "proxy/http/sticky.h"
 #include "upstream/pool/load.h"
 #include "upstream/pool/load_report.h"

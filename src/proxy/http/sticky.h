@@ -1,7 +1,7 @@
 /* Sticky cookies in an exchange: the pool of a split that they keep, and setting them. */
 #pragma once
 
-#include "proxy/http/steps.h"
+#include "proxy/http/exchange/state.h"
 
 /* The index of the untried pool of the route's split that the request's cookies keep, or
  * PICK_NONE. */

@@ -1,6 +1,6 @@
 #include "proxy/http/subrequest.h"
 
-#include "proxy/http/steps.h"
+#include "proxy/http/exchange/state.h"
 
 static struct subrequest *subrequest_of(const struct channel *channel)
 {

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "io/timer.h"
-#include "proxy/http/exchange.h"
+#include "proxy/http/exchange/exchange.h"
 
 struct subrequest {
     struct http_session session;

@@ -1,7 +1,7 @@
 /* Who the client is. Forwarding headers are believed only from a trusted proxy. */
 #include "http/h1/hop.h"
 #include "io/tls/client_hello.h"
-#include "proxy/http/steps.h"
+#include "proxy/http/exchange/state.h"
 
 #define REQUEST_ID_LENGTH 32
 

@@ -2,7 +2,7 @@
  * when too many are waiting, so are they: the real request never notices. */
 #include <stdlib.h>
 
-#include "proxy/http/steps.h"
+#include "proxy/http/exchange/state.h"
 #include "proxy/http/subrequest.h"
 
 #define MOST_MIRRORS 256

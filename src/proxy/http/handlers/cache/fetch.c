@@ -1,7 +1,7 @@
 /* An errand that feeds a fill. */
 #include <stdlib.h>
 
-#include "proxy/http/caching.h"
+#include "proxy/http/handlers/cache/cache.h"
 #include "proxy/http/subrequest.h"
 
 struct fetch {

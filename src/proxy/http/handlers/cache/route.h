@@ -2,7 +2,7 @@
  * evenkeel tells the origin or chooses for it. That number, the source, is kept on disk. */
 #pragma once
 
-#include "proxy/http/exchange.h"
+#include "proxy/http/exchange/exchange.h"
 
 struct query;
 

@@ -2,7 +2,7 @@
  * round a guard or a limit. */
 #pragma once
 
-#include "proxy/http/steps.h"
+#include "proxy/http/exchange/state.h"
 
 /* For a request that its own route allows. Ends the exchange, and returns why, if another reading
  * would be refused. Otherwise the limits of every reading have joined the admission, and if one

@@ -1,4 +1,4 @@
-#include "daemon/runtime/cache_source.h"
+#include "proxy/http/handlers/cache/source.h"
 
 #include "base/hash.h"
 

@@ -1,7 +1,7 @@
 /* A browser reuses a TLS connection for any host that its certificate covers (RFC 9113, 9.1.1). If
  * the connection's server name then leads somewhere else than the host would, the answer is 421, on
  * which the browser opens a connection for that host. */
-#include "proxy/http/steps.h"
+#include "proxy/http/exchange/state.h"
 
 static bool names_host(const struct route *route, struct slice host)
 {

@@ -1,5 +1,5 @@
 /* An exchange has one timer, which runs for whichever peer it is waiting on. */
-#include "proxy/http/steps.h"
+#include "proxy/http/exchange/state.h"
 
 /* A client that only half closed, as `nc` does, is still answered if the backend is this quick. */
 #define BENEFIT_OF_THE_DOUBT (500 * MILLISECOND)

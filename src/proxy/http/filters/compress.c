@@ -5,8 +5,8 @@
 #include "cache/body.h"
 #include "http/coding.h"
 #include "http/etag.h"
-#include "proxy/http/caching.h"
-#include "proxy/http/preconditions.h"
+#include "proxy/http/handlers/cache/cache.h"
+#include "proxy/http/steps/restore_etags.h"
 
 #define LEVEL 5
 #define GZIP_WINDOW_BITS (15 + 16)

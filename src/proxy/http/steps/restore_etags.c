@@ -1,4 +1,4 @@
-#include "proxy/http/preconditions.h"
+#include "proxy/http/steps/restore_etags.h"
 
 #include "http/etag.h"
 

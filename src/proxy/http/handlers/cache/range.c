@@ -3,7 +3,7 @@
  *
  * If the response is too large to store or too slow, the origin is asked for the range itself. If
  * the origin ignores that, the range is copied out as the body goes by. */
-#include "proxy/http/caching.h"
+#include "proxy/http/handlers/cache/cache.h"
 
 /* A cacheable response can be an endless stream. */
 #define LONGEST_WAIT_FOR_LENGTH (3 * SECOND)

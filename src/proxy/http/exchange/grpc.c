@@ -1,7 +1,7 @@
 /* What sets a gRPC call apart: its deadline, and a status that comes last. */
 #include <stdio.h>
 
-#include "proxy/http/steps.h"
+#include "proxy/http/exchange/state.h"
 
 void grpc_call_recognise(struct exchange *exchange)
 {

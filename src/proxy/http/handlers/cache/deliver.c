@@ -3,8 +3,8 @@
 
 #include "http/conditions.h"
 #include "http/list.h"
-#include "proxy/http/caching.h"
-#include "proxy/http/preconditions.h"
+#include "proxy/http/handlers/cache/cache.h"
+#include "proxy/http/steps/restore_etags.h"
 
 #define LARGEST_PIECE (128 << 10)
 

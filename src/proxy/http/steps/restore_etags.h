@@ -2,7 +2,7 @@
  * the exchange's worker. */
 #pragma once
 
-#include "proxy/http/steps.h"
+#include "proxy/http/exchange/state.h"
 
 void preconditions_restore_tags(struct exchange *exchange);
 

@@ -1,9 +1,9 @@
 /* The way of a request through a route's cache. */
-#include "proxy/http/caching.h"
+#include "proxy/http/handlers/cache/cache.h"
 
 #include "cache/key.h"
 #include "http/list.h"
-#include "proxy/http/cache_key.h"
+#include "proxy/http/handlers/cache/route.h"
 
 /* After so many, a request stops waiting for fills and asks the origin itself. */
 #define MOST_LOOKUPS 4

@@ -6,7 +6,7 @@
 #include "observe/end_reason.h"
 #include "proxy/dial.h"
 #include "proxy/h1_upstream.h"
-#include "proxy/http/exchange.h"
+#include "proxy/http/exchange/exchange.h"
 
 /* The most fields that identity.c adds to a request. */
 #define IDENTITY_FIELDS 7

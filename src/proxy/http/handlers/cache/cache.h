@@ -5,7 +5,7 @@
 
 #include "cache/fill.h"
 #include "http/conditions.h"
-#include "proxy/http/steps.h"
+#include "proxy/http/exchange/state.h"
 
 enum caching_step {
     CACHING_FORWARDS,

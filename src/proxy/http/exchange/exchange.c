@@ -1,7 +1,7 @@
 #include <stdlib.h>
 
 #include "proxy/fault.h"
-#include "proxy/http/steps.h"
+#include "proxy/http/exchange/state.h"
 
 /* Enough for the head that a browser sends, so that most exchanges are one allocation. */
 #define FIRST_ARENA_SIZE 2560

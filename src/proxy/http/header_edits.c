@@ -1,7 +1,7 @@
 /* The listener's edits come first and the route's second, so that the route has the last word. */
 #include <inttypes.h>
 
-#include "proxy/http/steps.h"
+#include "proxy/http/exchange/state.h"
 #include "route/path.h"
 
 static void remove_edited(const struct header_edits *edits, struct http_head *head)

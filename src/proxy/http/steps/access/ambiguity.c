@@ -1,7 +1,7 @@
 /* Each reading is routed as it is and ignoring case, with any final slash and without. At first it
  * is tried only against the request's own route and those that have a guard. The other routes are
  * tried only if a guard matches, to see whether one of them comes before it. */
-#include "proxy/http/ambiguity.h"
+#include "proxy/http/steps/access/ambiguity.h"
 
 #include "route/case.h"
 #include "route/path.h"

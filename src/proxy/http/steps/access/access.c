@@ -1,5 +1,5 @@
 /* Who may call what: networks, API keys and their paths. */
-#include "proxy/http/ambiguity.h"
+#include "proxy/http/steps/access/ambiguity.h"
 
 static void identify_application(struct exchange *exchange)
 {

@@ -1,4 +1,4 @@
-#include "proxy/http/cache_key.h"
+#include "proxy/http/handlers/cache/route.h"
 
 #include <endian.h>
 
@@ -6,8 +6,8 @@
 #include "cache/fill.h"
 #include "cache/forwarded.h"
 #include "cache/key.h"
+#include "proxy/http/exchange/state.h"
 #include "proxy/http/split.h"
-#include "proxy/http/steps.h"
 
 /* A proxy in front may have been asked over plain HTTP, and yet reach us over TLS. */
 static struct slice clients_scheme(const struct exchange *exchange)

@@ -1,5 +1,5 @@
 /* What is left of an exchange once it has ended. */
-#include "proxy/http/steps.h"
+#include "proxy/http/exchange/state.h"
 
 static void describe_request(const struct exchange *exchange, struct log_entry *entry)
 {

@@ -4,7 +4,7 @@
 
 #include "http/date.h"
 #include "http/h1/hop.h"
-#include "proxy/http/steps.h"
+#include "proxy/http/exchange/state.h"
 #include "route/path.h"
 
 #define PLAIN_TEXT "text/plain; charset=utf-8"

@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "cache/key.h"
-#include "proxy/http/caching.h"
+#include "proxy/http/handlers/cache/cache.h"
 #include "proxy/http/subrequest.h"
 
 #define MOST_NODES_TOLD 256

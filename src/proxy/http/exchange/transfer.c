@@ -1,7 +1,7 @@
 /* Moving both messages, each no faster than its receiver takes it. */
 #include "http/date.h"
 #include "proxy/fault.h"
-#include "proxy/http/steps.h"
+#include "proxy/http/exchange/state.h"
 
 #define MOST_HELD 65536
 #define MOST_MIRRORED (1 << 20)

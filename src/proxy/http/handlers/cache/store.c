@@ -1,7 +1,7 @@
 /* What the cache makes of the origin's answer. */
 #include "cache/key.h"
 #include "http/url.h"
-#include "proxy/http/caching.h"
+#include "proxy/http/handlers/cache/cache.h"
 
 static void add_validator(struct exchange *exchange, const char *name, struct slice value)
 {

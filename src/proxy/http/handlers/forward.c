@@ -3,8 +3,8 @@
 
 #include "proxy/h2_upstream.h"
 #include "proxy/http/conn_auth.h"
-#include "proxy/http/preconditions.h"
-#include "proxy/http/steps.h"
+#include "proxy/http/exchange/state.h"
+#include "proxy/http/steps/restore_etags.h"
 #include "upstream/pool/passive.h"
 
 static void begin_in_pool(struct exchange *exchange, const struct pool *pool)
