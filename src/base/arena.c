@@ -5,7 +5,7 @@
 
 #include "base/macros.h"
 
-#define BLOCK_SIZE 8000
+#define DEFAULT_BLOCK_SIZE 8000
 
 struct arena_cleanup {
     alignas(max_align_t) struct arena_cleanup *older;
@@ -16,7 +16,8 @@ struct arena_cleanup {
 /* A block starts with the cleanup that frees it. A large request gets one to itself. */
 static void *take_from_new_block(struct arena *arena, size_t size)
 {
-    size_t space = size > BLOCK_SIZE / 2 ? size : BLOCK_SIZE;
+    size_t usual = arena->block_size ? arena->block_size : DEFAULT_BLOCK_SIZE;
+    size_t space = size > usual / 2 ? size : usual;
     struct arena_cleanup *block = malloc(sizeof *block + space);
     if (!block) {
         arena->failed = true;

@@ -1,6 +1,8 @@
 /* Memory that is freed all at once. A zeroed arena is empty. One thread at a time. */
 #pragma once
 
+#include <stdint.h>
+
 #include "base/slice.h"
 
 struct arena {
@@ -8,6 +10,7 @@ struct arena {
     size_t available;
     struct arena_cleanup *cleanups; /* newest first */
     bool failed;                    /* some allocation returned NULL */
+    uint16_t block_size;            /* how much to take from malloc at a time; 0 for the default */
 };
 
 /* An arena that starts in the caller's own storage, which is aligned for anything. */

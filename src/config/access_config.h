@@ -24,6 +24,11 @@ struct access {
     bool is_exclusive; /* only those allowed may come */
 };
 
+static inline bool access_has_rules(const struct access *access)
+{
+    return access->is_exclusive || access->deny.all.count > 0;
+}
+
 static inline bool access_allows(const struct access *access, const struct ip *client)
 {
     return !networks_contain(&access->deny.all, client) &&

@@ -130,7 +130,7 @@ static bool accept_one(struct acceptor *acceptor)
         socklen_t length = sizeof client.local;
         int fd = accept4(socket_of(acceptor), &client.any, &length, SOCK_NONBLOCK | SOCK_CLOEXEC);
         if (fd >= 0) {
-            worker_note_descriptor(&acceptor->owner->worker->context, fd);
+            upstream_note_descriptor(&acceptor->owner->worker->context.upstream, fd);
             dispatch_client(acceptor, fd, &client);
             return true;
         }

@@ -30,9 +30,9 @@ static bool init_worker(struct worker_group *workers, unsigned index)
     worker->group = workers;
     if (!loop_init(&worker->loop))
         return false;
-    worker->context.descriptors = &workers->descriptors;
-    worker->context.on_shortage = &workers->on_shortage;
-    worker->context.scarce_from = &workers->scarce_fd_threshold;
+    worker->context.upstream.descriptors = &workers->descriptors;
+    worker->context.upstream.on_shortage = &workers->on_shortage;
+    worker->context.upstream.scarce_from = &workers->scarce_fd_threshold;
     worker->context.log_sampler = &workers->log_sampler;
     if (!worker_context_init(&worker->context, &worker->loop, index))
         return false;
@@ -149,7 +149,7 @@ static void switch_generation(void *argument)
     worker->current = new;
     worker->pending = NULL;
     worker->context.is_terminating = worker->group->is_terminating;
-    worker->context.generation = new ? &new->ref : NULL;
+    worker->context.upstream.generation = new ? &new->ref : NULL;
     if (new) {
         const struct config *config = new->generation->config;
         const struct access_log_config *log = &config->access_log;

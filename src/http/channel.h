@@ -20,6 +20,12 @@ struct piece {
     struct http_fault fault; /* when a read fails on what the peer sent */
 };
 
+/* Whether a piece of a response has a head that is not an interim one. */
+static inline bool piece_has_final_head(const struct piece *piece)
+{
+    return piece->head && (piece->head->status >= 200 || piece->head->status == 101);
+}
+
 enum channel_status {
     CHANNEL_PIECE,
     CHANNEL_BLOCKED,
@@ -87,6 +93,12 @@ static inline size_t channel_splice(struct channel *from, struct channel *to, bo
 static inline struct channel_state channel_state(const struct channel *channel)
 {
     return channel->kind->state(channel);
+}
+
+static inline bool channel_can_write(const struct channel *channel)
+{
+    struct channel_state state = channel_state(channel);
+    return !state.is_congested && !state.is_broken;
 }
 
 static inline nanos channel_time_stalled(const struct channel *channel)

@@ -1,5 +1,5 @@
-/* Every connection and request ends for one of the causes that a listener counts. This says who
- * brought each about, and what an HTTP client is told if it has been told nothing yet. */
+/* For each reason that a connection or a request can end for: who brought it about, and what an
+ * HTTP client is told if it has had no response yet. */
 #pragma once
 
 #include "observe/counters.h"
@@ -12,9 +12,14 @@ enum party {
 
 struct end_reason_info {
     enum party by;
-    unsigned status; /* 0: there is nobody to tell */
+    unsigned status; /* of the error page; 0 if there is none */
     const char *explanation;
 };
 
 extern const char *const party_names[];
 extern const struct end_reason_info end_reasons[END_REASON_COUNT];
+
+static inline bool end_reason_is_error(enum end_reason reason)
+{
+    return end_reasons[reason].status != 0;
+}

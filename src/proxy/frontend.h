@@ -1,42 +1,25 @@
-/* A listener as one generation declares it, with every name resolved and every default inherited.
- * Immutable once built. */
+/* A frontend is a listener as one generation declares it, with every name resolved. The control
+ * thread builds it, and it is then immutable. */
 #pragma once
 
-#include "base/refcount.h"
-#include "base/sample/sampler.h"
-#include "cache/cache.h"
 #include "limit/application.h"
 #include "proxy/listener.h"
-#include "shortlink/table.h"
 #include "upstream/pool/pool.h"
 
-struct split {
-    const struct pool *pools[MAX_SPLIT_POOLS];
-    const struct picker *picker;
-    _Atomic uint64_t ticket;
-};
-
-/* What becomes of the clients of one route. */
 struct route {
-    const struct route_config *config; /* an empty one for the listener's own plan */
-    const struct pool *pool;           /* NULL if none serves them */
-    struct split *split;
-    limit_list limits;
-    bool needs_key;
-    bool compresses;
-    uint64_t max_body;
-    struct cache *cache;
-    uint64_t cache_source;
-    struct link_table *links;
-    unsigned links_status;
-    struct route *mirror;   /* for the copies, if any */
-    struct sampler sampler; /* of a mirror's plan */
+    const struct route_config *config; /* empty for the default route */
+    const struct frontend *frontend;
+    const struct pool *pool;   /* its own or the listener's; NULL if there is neither */
+    limit_list limits;         /* the listener's and its own */
+    bool needs_key;            /* an API key */
+    struct cache *cache;       /* or NULL */
+    struct pipeline *pipeline; /* NULL on a TCP listener */
 };
 
 struct frontend {
     const struct listener_config *config;
     struct listener *listener;
-    struct route default_route; /* for TCP, and for requests that no route takes */
+    struct route default_route; /* for connections and requests that no route matches */
     struct route *routes;       /* in the order of the file */
     struct bind *binds;         /* in the order of `bind` */
     bool protects_by_path;      /* the path may decide whether a request is refused or limited */
@@ -49,7 +32,28 @@ static inline bool route_answers_itself(const struct route *route)
     return route->config->redirect.section.is_present || route->config->respond.section.is_present;
 }
 
-/* NULL if the work of routing ran out, so that no route may serve. */
+/* Whether the route sends requests to a pool or a split. */
+static inline bool route_forwards(const struct route *route)
+{
+    return (route->pool || route->config->split.count > 0) && !route_answers_itself(route);
+}
+
+static inline bool route_compresses(const struct route *route)
+{
+    const struct route_config *own = route->config;
+    bool has_own = own->section.is_present && own->http.compress != COMPRESS_INHERIT;
+    return (has_own ? own->http.compress : route->frontend->config->http.compress) == COMPRESS_GZIP;
+}
+
+/* Whether it matters that a backend might read a request's path differently from the router. */
+static inline bool route_checks_other_readings(const struct route *route)
+{
+    return route_forwards(route) &&
+           (route->frontend->protects_by_path || route_has_path_match(route->config) ||
+            route->config->replace_prefix.section.is_present);
+}
+
+/* Returns NULL if the budget for routing ran out, in which case no route may serve. */
 static inline const struct route *frontend_route_of(const struct frontend *frontend,
                                                     struct route_match match)
 {
@@ -74,12 +78,5 @@ struct bind {
 
 struct bind_index {
     struct table by_address;
-    struct table by_listener; /* the first of each */
-};
-
-/* One worker's hold on a generation. */
-struct generation_ref {
-    struct refcount refs;
-    uint64_t number;
-    const struct bind_index *binds;
+    struct table by_listener; /* the first bind of each listener */
 };

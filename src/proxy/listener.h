@@ -18,7 +18,3 @@ struct listener {
 void listeners_init(struct registry *listeners);
 struct listener *listener_hold(struct registry *listeners, const char *name, unsigned workers,
                                const struct wakeup_group *on_capacity);
-
-/* For a zeroed one that is in no registry. */
-bool listener_start(struct listener *listener, unsigned workers);
-void listener_finish(struct listener *listener);

@@ -8,7 +8,7 @@ static void count_out(const struct session *session, enum end_reason why)
     session_count_end(session, why);
     atomic_fetch_sub_explicit(&session->worker->active, 1, memory_order_relaxed);
     conn_cap_release(&session->listener->conn_cap);
-    conn_cap_release(session->worker->descriptors);
+    conn_cap_release(session->worker->upstream.descriptors);
 }
 
 static struct session session_for(struct worker_context *worker,
@@ -78,14 +78,6 @@ void session_move(struct session *session, struct listener *listener)
     session->listener = listener;
 }
 
-void session_go_backstage(struct session *session)
-{
-    record_release(&session->listener->record);
-    session->listener = &session->worker->backstage;
-    session->has_spare_descriptor = false;
-    record_hold(&session->listener->record);
-}
-
 const struct peers *session_peers(struct session *session)
 {
     struct address own = {0};
@@ -97,6 +89,36 @@ const struct peers *session_peers(struct session *session)
         session->peers.local_port = address_port(&own);
     }
     return &session->peers;
+}
+
+static const struct peers *get_peers(void *session)
+{
+    return session_peers(session);
+}
+
+static bool take_spare(void *argument)
+{
+    struct session *session = argument;
+    bool has_spare = session->has_spare_descriptor;
+    session->has_spare_descriptor = false;
+    return has_spare;
+}
+
+static void return_spare(void *session)
+{
+    ((struct session *)session)->has_spare_descriptor = true;
+}
+
+static void count_retry(void *session)
+{
+    session_count(session, LISTENER_RETRIES, 1);
+}
+
+struct upstream_client session_as_client(struct session *session)
+{
+    static const struct upstream_client_kind kind = {get_peers, take_spare, return_spare,
+                                                     count_retry};
+    return (struct upstream_client){&kind, session};
 }
 
 struct log_entry session_entry(const struct session *session, nanos started_at, enum end_reason why)

@@ -1,7 +1,9 @@
 /* How a client's connection joins and leaves a worker. Only that worker's thread may call these. */
 #pragma once
 
+#include "observe/end_reason.h"
 #include "proxy/worker_context.h"
+#include "upstream/client.h"
 
 /* An accepted connection, which has been counted in by both gates and by `active`. */
 struct accepted_conn {
@@ -56,8 +58,8 @@ void session_detach(struct session *session);
 /* For when a reload has given the connection's address to another listener. */
 void session_move(struct session *session, struct listener *listener);
 
-/* For one that the proxy makes for itself. */
-void session_go_backstage(struct session *session);
+/* The session, as the client of a dial or an upstream request. */
+struct upstream_client session_as_client(struct session *session);
 
 /* Both ends. Ours is looked up the first time. */
 const struct peers *session_peers(struct session *session);

@@ -18,6 +18,9 @@ struct request {
     struct slice host;            /* in lower case, without port or final dot */
     struct slice path;            /* normalised; empty for OPTIONS * */
     struct slice application;     /* once its API key is known */
+    struct slice scheme;          /* "http" or "https", as the client used it */
+    struct slice id;              /* for X-Request-Id and the logs */
+    struct slice client_subject;  /* of the client's TLS certificate; empty if there is none */
     struct arena *arena;
     ARRAY_OF(struct parameter) query; /* decoded when first needed */
     struct ip_text client_text;       /* likewise */

@@ -1,7 +1,7 @@
 #include "daemon/runtime/cache_migration.h"
 
 #include "base/hash.h"
-#include "proxy/http/handlers/cache/route.h"
+#include "proxy/http/handlers/cache/source.h"
 
 /* The first release's numbers for two kinds of field, which it hashed into a source. */
 #define FIRST_KIND_OF_PROTO 12
@@ -20,7 +20,8 @@ static uint64_t hash_edits(const struct header_edits *edits, uint64_t id)
 static uint64_t first_source_of(const struct listener_config *listener, const struct route *route)
 {
     const struct route_config *config = route->config;
-    uint64_t id = hash_bytes(slice_of(route->split ? "" : route->pool->config->section.name));
+    uint64_t id =
+        hash_bytes(slice_of(config->split.count > 0 ? "" : route->pool->config->section.name));
     ARRAY_EACH (target, config->split)
         id ^= hash_bytes(slice_of(target->pool.name));
     id = hash_seeded(config->replace_prefix.to, hash_seeded(config->replace_prefix.from, id));
@@ -58,24 +59,25 @@ static bool may_mix_pools(const struct route *route)
     return false;
 }
 
-static bool may_depend_on_request(const struct listener_config *listener, const struct route *route)
+static bool may_depend_on_request(const struct route *route, const struct pool *pools)
 {
+    const struct listener_config *listener = route->frontend->config;
     return listener->trusted_proxies.count > 0 || listener->tls.client_ca.path ||
-           route->needs_key || may_mix_pools(route) || cache_key_has_destination(route);
+           route->needs_key || may_mix_pools(route) || cache_keys_by_local_address(route, pools);
 }
 
 /* Adds a migration for each source under which the route could have stored an object. */
-static void add_route(const struct listener_config *listener, const struct route *route,
-                      struct text *out)
+static void add_route(const struct route *route, const struct pool *pools, struct text *out)
 {
+    const struct listener_config *listener = route->frontend->config;
     uint64_t plain = first_source_of(listener, route);
     uint64_t sources[] = {plain, with_forwarded_edits(plain, listener, route, "http", false),
                           with_forwarded_edits(plain, listener, route, "http", true),
                           with_forwarded_edits(plain, listener, route, "https", false),
                           with_forwarded_edits(plain, listener, route, "https", true)};
-    bool is_safe = !may_depend_on_request(listener, route);
+    bool is_safe = !may_depend_on_request(route, pools);
     for (size_t i = 0; i < LENGTH_OF(sources); i++) {
-        struct source_migration migration = {sources[i], route->cache_source, is_safe};
+        struct source_migration migration = {sources[i], cache_source_of(route), is_safe};
         if (i == 0 || sources[i] != plain)
             text_add(out, (struct slice){(const char *)&migration, sizeof migration});
     }
@@ -88,8 +90,8 @@ void cache_list_migrations(const struct generation *generation, const struct cac
         const struct listener_config *listener = frontend->config;
         for (size_t i = 0; i < listener->routes.count; i++) {
             const struct route *route = &frontend->routes[i];
-            if (route->cache == cache && (route->pool || route->split))
-                add_route(listener, route, out);
+            if (route->cache == cache && route_forwards(route))
+                add_route(route, generation->pools.items, out);
         }
     }
 }

@@ -29,6 +29,7 @@ static void finish_generation(struct record *record)
     }
     ARRAY_EACH (table, generation->links)
         record_release(&(*table)->record);
+    table_free(&generation->pools_by_name);
     arena_free(&generation->arena);
     config_release(generation->config);
 }
@@ -145,6 +146,7 @@ static bool build_pools(struct runtime *runtime, struct generation *generation)
             &config->pools.items[i], &runtime->discovery, runtime->assumes_names_resolve,
             &runtime->overrides, &generation->arena);
         ok = declared && pool_init(pool, declared, &runtime->pools, runtime->workers);
+        ok = ok && table_put(&generation->pools_by_name, slice_of(declared->section.name), pool);
         if (ok && declared->fallback_pool.name)
             pool->fallback = &generation->pools.items[declared->fallback_pool.index];
     }

@@ -2,7 +2,9 @@
  * control thread. */
 #pragma once
 
+#include "cache/cache.h"
 #include "proxy/worker_context.h"
+#include "shortlink/table.h"
 #include "upstream/discovery/discovery.h"
 #include "upstream/discovery/overrides.h"
 
@@ -14,6 +16,7 @@ struct generation {
     struct arena arena;
     ARRAY_OF(struct frontend) frontends;
     ARRAY_OF(struct pool) pools;
+    struct table pools_by_name;
     limit_list limits;
     struct redis_config *redis; /* with its name resolved; NULL if no limit is shared */
     struct applications applications;
@@ -44,7 +47,8 @@ struct runtime {
 static inline struct generation_ref generation_ref_of(const struct generation *generation,
                                                       void (*on_unused)(struct refcount *))
 {
-    return (struct generation_ref){{1, on_unused}, generation->number, &generation->binds};
+    return (struct generation_ref){
+        {1, on_unused}, generation->number, &generation->pools_by_name, &generation->binds};
 }
 
 void runtime_init(struct runtime *runtime, unsigned workers,

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "io/timer.h"
-#include "proxy/http/exchange/exchange.h"
+#include "proxy/http/exchange.h"
 #include "proxy/http/h2_session.h"
 
 /* Closing on unread bytes sends a reset, which could destroy the answer before it is read. */

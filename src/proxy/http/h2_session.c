@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "io/timer.h"
-#include "proxy/http/exchange/exchange.h"
+#include "proxy/http/exchange.h"
 
 /* For a client to answer the warning that the connection will end, or to close once it has. */
 #define GRACE_PERIOD SECOND

@@ -1,17 +1,9 @@
-/* What every HTTP client connection has, whatever its version: the listener that it is on, which
- * follows reloads, and the links that are its alone. */
+/* What an HTTP client's connection has, whatever its version: the listener that it is on, which
+ * follows reloads, and its private connections to backends. For the client's worker. */
 #pragma once
 
 #include "proxy/session.h"
-
-/* Idle backend connections that one client may keep for itself, for each of the two reasons. */
-#define MAX_PRIVATE_CONNS 8
-
-/* Few clients have any, so an idle one pays only for a pointer. */
-struct private_conns {
-    struct idle_pool idle_pool; /* for those that carried its PROXY header */
-    struct sign_ins *sign_ins;  /* by NTLM or Negotiate, or NULL */
-};
+#include "upstream/private_conns.h"
 
 struct http_session {
     struct session base;
@@ -24,16 +16,13 @@ void http_session_begin(struct http_session *session, const struct session_kind 
                         struct worker_context *worker, const struct accepted_conn *accepted);
 void http_session_end(struct http_session *session, enum end_reason why);
 
-/* Leaves the gates alone: for an errand, or a connection that begins again as another kind. */
+/* Ends the session but keeps the connection counted, because it goes on as another protocol. */
 void http_session_detach(struct http_session *session);
 
-/* Moves to the worker's newest generation. False if the daemon is draining or the listener is gone
- * or now asks something else of TLS: the visitor then stays where it is, and should take no more
- * requests than it must. */
+/* Moves the session to the worker's newest generation. Returns false if the daemon is draining, or
+ * the listener is gone or has other TLS requirements now. The session then stays where it is, and
+ * should take no more requests than it must. */
 bool http_session_follow_reload(struct http_session *session);
-
-/* Makes them if need be. NULL without memory. */
-struct private_conns *http_session_private_conns(struct http_session *session);
 
 static inline const struct listener_timeouts *
 http_session_timeouts(const struct http_session *session)

@@ -6,7 +6,7 @@
 #include "io/socket.h"
 #include "io/tls/client_hello.h"
 #include "observe/end_reason.h"
-#include "proxy/dial.h"
+#include "upstream/dial.h"
 
 /* How long a peer may go on writing in vain without reading what is left for it. */
 #define LINGER_TIMEOUT (30 * SECOND)
@@ -58,7 +58,10 @@ static void log_relay(struct relay *relay, enum end_reason why)
     if (why == CLOSED_FINISHED)
         entry.ended_by = slice_of(party_names[relay->first_to_end]);
     if (relay->setup) {
-        dial_stop_and_describe(&relay->setup->dial, &entry);
+        struct dial_names names = dial_names(&relay->setup->dial);
+        entry.numbers.tries = relay->setup->dial.tries;
+        entry.pool = names.pool;
+        entry.backend = names.backend;
     } else if (relay->lease.endpoint) {
         entry.pool = slice_of(relay->lease.endpoint->backend->pool->record.name);
         entry.backend = slice_of(relay->lease.endpoint->backend->record.name);
@@ -208,7 +211,7 @@ static void on_backend_ready(struct conn *conn);
 
 static void follow_dial(struct dial *dial)
 {
-    struct relay *relay = (struct relay *)dial->session;
+    struct relay *relay = dial->client.self;
     dial_advance(dial);
     while (dial->step == DIAL_GRANTED)
         dial_connect(dial, &relay->backend, on_backend_ready);
@@ -232,7 +235,7 @@ static bool has_left_the_queue(struct relay *relay)
 static void follow_admission(struct admission *admission)
 {
     struct relay_setup *setup = CONTAINER_OF(admission, struct relay_setup, admission);
-    struct relay *relay = (struct relay *)setup->dial.session;
+    struct relay *relay = setup->dial.client.self;
     if (admission->step == ADMISSION_REFUSED) {
         finish(relay, REJECTED_LIMIT);
     } else if (admission->step == ADMISSION_ALLOWED) {
@@ -317,7 +320,8 @@ static void begin_setup(struct relay *relay, const struct accepted_conn *accepte
     setup->pool = route->pool;
     setup->generation = accepted->generation;
     refcount_retain(&setup->generation->refs);
-    dial_init(&setup->dial, &relay->session, &setup->request, follow_dial);
+    dial_init(&setup->dial, &relay->session.worker->upstream, &setup->request, follow_dial);
+    dial_set_client(&setup->dial, session_as_client(&relay->session));
     setup->dial.defers_keepalive = relay->idle_timeout == FOREVER; /* so the timer is free */
     admission_init(&setup->admission, &relay->session.worker->admission, &setup->request,
                    follow_admission);

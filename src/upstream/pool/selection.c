@@ -164,16 +164,3 @@ void selection_pin(struct selection *selection, const struct pool *pool,
     selection->proxy_version = pool->config->send_proxy_protocol;
     selection->tries = MAX_RETRIES + 1;
 }
-
-void selection_take_over(struct selection *selection, struct selection *other)
-{
-    selection->lease = other->lease;
-    selection->connect_timeout = other->connect_timeout;
-    selection->proxy_version = other->proxy_version;
-    selection->tries = other->tries;
-    selection->peer_group = other->peer_group;
-    memcpy(selection->token, other->token, sizeof selection->token);
-    memcpy(selection->tried_ids, other->tried_ids, sizeof selection->tried_ids);
-    memcpy(selection->tried_pools, other->tried_pools, sizeof selection->tried_pools);
-    other->lease = (struct lease){0};
-}

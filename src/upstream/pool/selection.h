@@ -74,9 +74,6 @@ enum selection_result selection_submit(struct selection *selection, const struct
 void selection_pin(struct selection *selection, const struct pool *pool,
                    const struct backend *backend);
 
-/* Moves a lease, and the memory of what was tried. */
-void selection_take_over(struct selection *selection, struct selection *other);
-
 /* For a waiting claim to call now and then, since no event marks the end of a back-off. */
 void selection_recheck(struct selection *selection, nanos now);
 

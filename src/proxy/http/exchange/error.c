@@ -1,145 +1,110 @@
-/* Responses that need no backend: a route's own, and errors. */
-#include <inttypes.h>
+/* Tells a client why its exchange failed: with an error page, or for gRPC with a status. */
 #include <stdio.h>
 
-#include "http/date.h"
-#include "http/h1/hop.h"
 #include "proxy/http/exchange/state.h"
-#include "route/path.h"
+#include "proxy/http/local_response.h"
 
-#define PLAIN_TEXT "text/plain; charset=utf-8"
-
-struct answer {
-    unsigned status;
-    const char *content_type;
-    struct slice body;
-    size_t count;
-    struct http_field fields[8];
-};
-
-static void add(struct answer *answer, const char *name, struct slice value)
+static const struct error_page *find_page(const struct pipeline *pipeline, unsigned status)
 {
-    answer->fields[answer->count++] =
-        (struct http_field){slice_of(name), value, .kind = FIELD_OTHER};
-}
-
-static void send_answer(struct exchange *exchange, struct answer *answer)
-{
-    struct http_date date = http_date_format(time(NULL));
-    add(answer, "Date", slice_of(date.string));
-    if (answer->body.length > 0)
-        add(answer, "Content-Type", slice_of(answer->content_type));
-    struct http_head head = {
-        .status = answer->status,
-        .reason = slice_of(http_status_reason(answer->status)),
-        .framing = http_status_has_body(answer->status) ? BODY_SIZED : BODY_NONE,
-        .content_length = answer->body.length,
-        .fields = {answer->fields, answer->count},
-    };
-    edit_response(exchange, &head);
-    transfer_to_client(exchange, &(struct piece){&head, answer->body, .is_last = true});
-}
-
-static struct slice location_for(struct exchange *exchange, const struct redirect_config *redirect)
-{
-    if (redirect->url)
-        return slice_of(redirect->url);
-    add_forwarding_fields(exchange);
-    struct slice scheme = redirect->scheme ? slice_of(redirect->scheme) : exchange->scheme;
-    struct slice host = http_head_value(&exchange->head, "Host");
-    if (redirect->pool.name) {
-        struct slice name = slice_of(exchange->dial.selection.lease.endpoint->backend->record.name);
-        host = slice_split(&name, '@'); /* DNS adds the address to the name */
-    } else if (redirect->host) {
-        host = slice_of(redirect->host);
-    } else if (!slice_equal(scheme, exchange->scheme)) {
-        host = http_host_name(host); /* the port belongs to the old scheme */
-    }
-    edit_request(exchange);
-    if (host.length == 0)
-        exchange_refuse(
-            exchange, REJECTED_BAD_REQUEST,
-            (struct http_fault){"it is empty, and the redirect needs it", SLICE("Host")});
-    return ARENA_JOIN(&exchange->arena, scheme, SLICE("://"), host,
-                      exchange->request.path.length > 0 ? exchange->head.target : slice_of("/"));
-}
-
-void answer_for_route(struct exchange *exchange)
-{
-    const struct route_config *route = exchange->route->config;
-    struct answer answer = {route->respond.status, PLAIN_TEXT,
-                            slice_of(route->respond.body ? route->respond.body : ""), .count = 0};
-    if (route->redirect.section.is_present) {
-        answer.status = route->redirect.status;
-        add(&answer, "Location", location_for(exchange, &route->redirect));
-    }
-    exchange_end(exchange, exchange->arena.failed ? REJECTED_RESOURCES : COMPLETED_LOCALLY);
-    if (exchange->end_reason == COMPLETED_LOCALLY)
-        send_answer(exchange, &answer);
-}
-
-bool answer_for_short_link(struct exchange *exchange)
-{
-    const struct route *route = exchange->route;
-    const struct prefix_config *prefix = &route->config->replace_prefix;
-    struct arena *arena = &exchange->arena;
-    struct slice path = exchange->request.path;
-    if (prefix->section.is_present && path.length > 0)
-        path = path_normalise(path_replace_prefix(path, prefix->from, prefix->to, arena), arena);
-    struct slice url =
-        link_table_lookup(route->links, path, exchange_worker(exchange)->index, arena);
-    if (arena->failed) {
-        exchange_end(exchange, REJECTED_RESOURCES);
-    } else if (url.length > 0) {
-        struct answer answer = {route->links_status, PLAIN_TEXT, slice_of(""), .count = 0};
-        add(&answer, "Location", url);
-        exchange_end(exchange, COMPLETED_LOCALLY);
-        send_answer(exchange, &answer);
-    }
-    return !exchange_is_active(exchange);
-}
-
-void answer_with_text(struct exchange *exchange, unsigned status, struct slice text)
-{
-    exchange_end(exchange, COMPLETED_LOCALLY);
-    send_answer(exchange, &(struct answer){status, PLAIN_TEXT, text, .count = 0});
-}
-
-static bool use_page(struct answer *answer, const struct http_options *http)
-{
-    ARRAY_EACH (page, http->error_pages) {
-        if (page->status == answer->status) {
-            answer->content_type = page->content_type;
-            answer->body = page->body;
-            return true;
+    for (; pipeline; pipeline = pipeline->parent) {
+        ARRAY_EACH (page, pipeline->error_pages) {
+            if (page->status == status)
+                return page;
         }
     }
-    return false;
+    return NULL;
 }
 
-void answer_for_ending(struct exchange *exchange)
+static void send_page(struct exchange *exchange)
 {
-    const struct end_reason_info *ending = &end_reasons[exchange->end_reason];
-    struct answer answer = {ending->status, PLAIN_TEXT, .count = 0};
+    const struct end_reason_info *info = &end_reasons[exchange->end_reason];
+    const struct error_page *page = find_page(exchange->pipeline, info->status);
+    struct local_response response = {.status = info->status};
     char text[160];
-    if (!use_page(&answer, &exchange->route->config->http) &&
-        !use_page(&answer, &exchange->frontend->config->http)) {
-        snprintf(text, sizeof text, "%u %s\n%s\n", ending->status,
-                 http_status_reason(ending->status), ending->explanation);
-        answer.body = slice_of(text);
-        /* A client is told of its own faults, but not of a backend's. */
-        if (ending->status < 500 && exchange->detail.length > 0)
-            answer.body = ARENA_JOIN(&exchange->arena, answer.body, exchange->detail, SLICE("\n"));
+    if (page) {
+        response.content_type = page->content_type;
+        response.body = page->body;
+    } else {
+        snprintf(text, sizeof text, "%u %s\n%s\n", info->status, http_status_reason(info->status),
+                 info->explanation);
+        response.body = slice_of(text);
+        /* A client is told the details of its own faults, but not those of a backend's. */
+        if (info->status < 500 && exchange->log.detail.length > 0)
+            response.body =
+                ARENA_JOIN(&exchange->arena, response.body, exchange->log.detail, SLICE("\n"));
     }
-    char seconds[24];
-    nanos retry_after = exchange->admission.retry_after;
-    if (exchange->end_reason == REJECTED_NO_KEY)
-        add(&answer, "WWW-Authenticate", slice_of("Bearer"));
-    if (retry_after > 0) {
-        snprintf(seconds, sizeof seconds, "%" PRId64, whole_seconds(retry_after));
-        add(&answer, "Retry-After", slice_of(seconds));
+
+    if (exchange->error_field.name.length > 0)
+        local_response_add(&response, exchange->error_field.name, exchange->error_field.value);
+    local_response_add(&response, slice_of("Cache-Control"), slice_of("no-store"));
+    local_response_add(&response, slice_of("X-Request-Id"), exchange->message.request.id);
+    local_response_send(&response, exchange);
+}
+
+static enum grpc_status grpc_status_for(enum end_reason reason)
+{
+    switch (reason == REJECTED_CONNECT_TIMEOUT ? 503 : end_reasons[reason].status) {
+    case 400:
+        return GRPC_INTERNAL;
+    case 401:
+        return GRPC_UNAUTHENTICATED;
+    case 403:
+        return GRPC_PERMISSION_DENIED;
+    case 404:
+    case 501:
+        return GRPC_UNIMPLEMENTED;
+    case 408:
+    case 504:
+        return GRPC_DEADLINE_EXCEEDED;
+    case 413:
+    case 414:
+    case 429:
+    case 431:
+        return GRPC_RESOURCE_EXHAUSTED;
+    default:
+        return GRPC_UNAVAILABLE;
     }
-    add(&answer, "Cache-Control", slice_of("no-store"));
-    add(&answer, "X-Request-Id", exchange->request_id);
-    send_answer(exchange, &answer);
+}
+
+/* The status goes in the head if no response has begun, and in the trailers otherwise. */
+static void send_grpc_status(struct exchange *exchange)
+{
+    char number[12];
+    snprintf(number, sizeof number, "%d", grpc_status_for(exchange->end_reason));
+    struct http_field fields[] = {
+        {SLICE("grpc-status"), slice_of(number), .kind = FIELD_OTHER},
+        {SLICE("grpc-message"), slice_of(end_reasons[exchange->end_reason].explanation),
+         .kind = FIELD_OTHER},
+        {SLICE("content-type"), SLICE("application/grpc"), .kind = FIELD_OTHER},
+        {SLICE("x-request-id"), exchange->message.request.id, .kind = FIELD_OTHER},
+    };
+    struct http_head head = {.status = 200,
+                             .reason = SLICE("OK"),
+                             .framing = BODY_SIZED,
+                             .fields = {fields, LENGTH_OF(fields)}};
+    struct http_head trailers = {.fields = {fields, 2}};
+
+    struct piece piece = {.data = SLICE(""), .is_last = true};
+    if (exchange->status == 0)
+        piece.head = &head;
+    else
+        piece.trailers = &trailers;
+    exchange_keep_coding(exchange);
+    exchange_deliver(exchange, &piece);
+}
+
+static bool can_add_grpc_trailers(const struct exchange *exchange)
+{
+    return exchange->status == 200 && exchange->response_is_chunked &&
+           !exchange->response_is_written && exchange->log.grpc_status == GRPC_NO_STATUS;
+}
+
+void exchange_send_error(struct exchange *exchange)
+{
+    if (!end_reason_is_error(exchange->end_reason) || exchange_client_state(exchange).is_broken)
+        return;
+    if (exchange->message.is_grpc && (exchange->status == 0 || can_add_grpc_trailers(exchange)))
+        send_grpc_status(exchange);
+    else if (exchange->status == 0)
+        send_page(exchange);
 }

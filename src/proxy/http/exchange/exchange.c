@@ -1,147 +1,110 @@
+/* The life of an exchange: routing it, running its stages, and ending it. */
 #include <stdlib.h>
 
-#include "proxy/fault.h"
 #include "proxy/http/exchange/state.h"
 
-/* Enough for the head that a browser sends, so that most exchanges are one allocation. */
-#define FIRST_ARENA_SIZE 2560
+/* Enough for a browser's request and the stages' state, so most exchanges are one allocation. */
+#define FIRST_ARENA_SIZE 5120
 
 struct exchange_block {
     struct exchange exchange;
     alignas(max_align_t) char first_arena[FIRST_ARENA_SIZE];
 };
 
-enum end_reason exchange_fault_for(enum channel_status status)
-{
-    static const enum end_reason faults[] = {
-        [CHANNEL_PIECE] = NOT_ENDED,
-        [CHANNEL_BLOCKED] = NOT_ENDED,
-        [CHANNEL_CLOSED] = ABORTED_CLIENT_LEFT,
-        [CHANNEL_TRUNCATED] = ABORTED_CLIENT_LEFT,
-        [CHANNEL_REFUSED] = ABORTED_CLIENT_LEFT,
-        [CHANNEL_MALFORMED] = REJECTED_BAD_REQUEST,
-        [CHANNEL_TARGET_TOO_LONG] = REJECTED_TARGET_TOO_LONG,
-        [CHANNEL_HEAD_TOO_LARGE] = REJECTED_HEAD_TOO_LARGE,
-    };
-    return faults[status];
-}
-
-void exchange_refuse(struct exchange *exchange, enum end_reason why, struct http_fault fault)
-{
-    if (exchange_is_active(exchange) && fault.rule) {
-        exchange->detail =
-            ARENA_JOIN(&exchange->arena, slice_of(http_fault_describe(fault).string));
-        fault_log(exchange_session(exchange), fault);
-    }
-    exchange_end(exchange, why);
-}
-
-static void let_go_of_generation(struct exchange *exchange)
-{
-    if (exchange->generation)
-        refcount_release(&exchange->generation->refs);
-    exchange->generation = NULL;
-    exchange->frontend = NULL;
-    exchange->route = NULL;
-    exchange->application = exchange->key.owner = NULL;
-}
-
 static void finish(struct exchange *exchange)
 {
-    admission_cancel(&exchange->admission);
-    permit_release(&exchange->admission.permit);
-    if (exchange->caching)
-        caching_finish(exchange);
-    if (exchange->is_grpc)
-        grpc_call_finish(exchange);
-    else if (exchange->status == 0 && exchange_owes_word(exchange))
-        answer_for_ending(exchange);
+    struct log_record record;
+    bool is_recorded = exchange_begin_log(exchange, &record);
+    if (is_recorded)
+        exchange_detach_upstream(exchange);
+
+    const struct pipeline *pipeline = exchange->pipeline;
+    for (size_t i = 0; exchange->states && i < pipeline->stages.count; i++) {
+        const struct stage_kind *kind = pipeline->stages.items[i].kind;
+        if (exchange->states[i] && kind->finish)
+            kind->finish(exchange, exchange->states[i], is_recorded ? &record.entry : NULL);
+    }
+    session_count_end(exchange_session(exchange), exchange->end_reason);
+    exchange_send_error(exchange);
+    if (is_recorded)
+        exchange_end_log(exchange, &record);
+    for (struct filter *filter = exchange->filters; filter; filter = filter->next) {
+        if (filter->kind->finish)
+            filter->kind->finish(filter, exchange);
+    }
+
     timer_stop(&exchange->timer);
-    mirror_advance(exchange);
-    if (!exchange->is_subrequest)
-        report_exchange(exchange);
-    compress_finish(exchange);
-    attempt_finish(exchange, exchange->end_reason == COMPLETED_PROXIED);
-    dial_finish(&exchange->dial);
-    let_go_of_generation(exchange);
+    if (exchange->holds_pipeline)
+        pipeline_release(exchange->pipeline);
+    refcount_release(&exchange->generation->refs);
     exchange->on_end(exchange->owner, exchange->end_reason);
-    text_free(&exchange->held.data);
+    text_free(&exchange->message.body.data);
     arena_free(&exchange->arena);
     free(exchange);
 }
 
-static void settle(struct exchange *exchange)
+/* Once its steps are done, an exchange needs only its pipeline and that pipeline's pools. So it can
+ * move to the newest generation, and a long poll keeps no old configuration in memory. */
+void exchange_review(struct exchange *exchange)
 {
-    if (channel_state(exchange->client).is_broken)
+    struct generation_ref *newest = worker_generation(exchange_worker(exchange));
+    struct pipeline *pipeline = exchange->pipeline;
+    if (!generation_ref_is_outdated(exchange->generation, newest) ||
+        exchange->cursor < pipeline->step_count)
+        return;
+    for (const struct upstream_target *target = pipeline->targets; target; target = target->next) {
+        if (exchange->status == 0 && !target_exists_in(target, newest))
+            return;
+    }
+
+    if (!exchange->holds_pipeline)
+        pipeline_retain(pipeline);
+    exchange->holds_pipeline = true;
+    generation_ref_move(&exchange->generation, newest);
+}
+
+static void run_stages(struct exchange *exchange)
+{
+    const struct pipeline *pipeline = exchange->pipeline;
+    for (; exchange_is_active(exchange); exchange->cursor++) {
+        if (exchange->arena.failed) {
+            exchange_end(exchange, REJECTED_RESOURCES);
+        } else if (exchange->cursor == pipeline->stages.count) {
+            exchange_end(exchange, REJECTED_NO_ROUTE);
+        } else {
+            const struct stage *stage = &pipeline->stages.items[exchange->cursor];
+            void **state = &exchange->states[exchange->cursor];
+            if (stage->kind->run(exchange, stage->config, state) != STAGE_NEXT)
+                return;
+        }
+    }
+}
+
+void exchange_wake(void *argument)
+{
+    struct exchange *exchange = argument;
+    exchange->body_timeout = 0;
+    run_stages(exchange);
+
+    if (exchange_is_active(exchange) && exchange_client_state(exchange).is_broken)
         exchange_end(exchange, ABORTED_CLIENT_LEFT);
     if (!exchange_is_active(exchange)) {
         finish(exchange);
         return;
     }
-    if (exchange->status != 0 && exchange->generation) {
-        exchange->route_name = ARENA_JOIN(&exchange->arena, exchange->route_name);
-        exchange->request.application = ARENA_JOIN(&exchange->arena, exchange->request.application);
-        let_go_of_generation(exchange);
-    }
-    wait_update(exchange);
-}
-
-void exchange_advance(void *argument)
-{
-    struct exchange *exchange = argument;
-    if (exchange->caching)
-        caching_follow(exchange);
-    forward_advance(exchange);
-    if (exchange->caching) {
-        caching_rescue(exchange);
-        cache_deliver_advance(exchange);
-    }
-    settle(exchange);
-}
-
-static void act(struct exchange *exchange)
-{
-    const struct route *route = exchange->route;
-    if (exchange->admission.step == ADMISSION_REFUSED) {
-        exchange_end(exchange, REJECTED_LIMIT);
-        if (exchange->application)
-            application_count(exchange->application, exchange_worker(exchange)->index,
-                              APPLICATION_LIMITED);
-    } else if (route->links && answer_for_short_link(exchange)) {
-        return;
-    } else if (route->config->redirect.pool.name) {
-        forward_dial(exchange);
-    } else if (route_answers_itself(route)) {
-        answer_for_route(exchange);
-    } else if (route->pool || route->split) {
-        forward_begin(exchange);
-    } else {
-        exchange_end(exchange, REJECTED_NO_ROUTE);
-    }
-}
-
-static void on_admission_change(struct admission *admission)
-{
-    struct exchange *exchange = CONTAINER_OF(admission, struct exchange, admission);
-    if (exchange_is_active(exchange) && !admission_is_waiting(admission))
-        act(exchange);
-    exchange_advance(exchange);
-}
-
-static void on_dial_change(struct dial *dial)
-{
-    exchange_advance(CONTAINER_OF(dial, struct exchange, dial));
+    exchange_review(exchange);
+    exchange_update_timer(exchange);
 }
 
 static void on_timer(struct timer *timer)
 {
     struct exchange *exchange = CONTAINER_OF(timer, struct exchange, timer);
-    wait_expire(exchange);
-    exchange_advance(exchange);
+    exchange_handle_timeout(exchange);
+    exchange_wake(exchange);
 }
 
 struct exchange *exchange_create(struct http_session *session, struct channel *client,
-                                 void (*on_end)(void *owner, enum end_reason why), void *owner)
+                                 void (*on_end)(void *owner, enum end_reason reason), void *owner)
 {
     struct exchange_block *block = malloc(sizeof *block);
     if (!block)
@@ -153,97 +116,70 @@ struct exchange *exchange_create(struct http_session *session, struct channel *c
     exchange->on_end = on_end;
     exchange->owner = owner;
     exchange->generation = session->generation;
-    exchange->frontend = session->bind->frontend;
-    exchange->route = &exchange->frontend->default_route;
-    exchange->request.client = session->base.peers.client;
-    exchange->route_name = slice_of("");
-    exchange->grpc.status = GRPC_NO_STATUS;
-    exchange->grpc.deadline = FOREVER;
-    exchange->started_at = worker_now(session->base.worker);
-    exchange->until_connected = exchange->until_response = NOT_REACHED;
+    exchange->pipeline = session->bind->frontend->default_route.pipeline;
+    exchange->filters_end = &exchange->filters;
     exchange->arena = arena_over(block->first_arena, sizeof block->first_arena);
+    exchange->message.request.arena = &exchange->arena;
+    exchange->message.request.client = session->base.peers.client;
+    exchange->message.grpc_deadline = FOREVER;
+    exchange->log.started_at = exchange_now(exchange);
+    exchange->log.until_connected = exchange->log.until_response = NOT_REACHED;
+    exchange->log.grpc_status = GRPC_NO_STATUS;
+
     refcount_retain(&exchange->generation->refs);
     timer_init(&exchange->timer, worker_loop(session->base.worker), on_timer);
-    dial_init(&exchange->dial, &session->base, &exchange->request, on_dial_change);
-    admission_init(&exchange->admission, &session->base.worker->admission, &exchange->request,
-                   on_admission_change);
-    channel_attach(client, exchange_advance, exchange);
+    channel_attach(client, exchange_wake, exchange);
     return exchange;
 }
 
-static void keep_head(struct exchange *exchange, const struct http_head *head)
+/* The head is copied, because its bytes are in a buffer that the worker's channels share. */
+static void take_head(struct exchange *exchange, const struct http_head *head)
 {
-    exchange->head = *head;
-    if (!http_head_move_to_arena(&exchange->head, IDENTITY_FIELDS, &exchange->arena)) {
+    struct request_message *message = &exchange->message;
+    message->head = *head;
+    if (!http_head_move_to_arena(&message->head, 0, &exchange->arena)) {
         exchange_end(exchange, REJECTED_RESOURCES);
         return;
     }
-    request_read_head(&exchange->request, &exchange->head, &exchange->arena);
-    grpc_call_recognise(exchange);
+    request_read_head(&message->request, &message->head, &exchange->arena);
+    exchange_detect_grpc(exchange);
 }
 
-static void route(struct exchange *exchange)
+static void choose_pipeline(struct exchange *exchange)
 {
-    const struct route *route = frontend_route(exchange->frontend, &exchange->request);
-    if (route && route->config->section.name) {
-        exchange->route = route;
-        exchange->route_name = slice_of(route->config->section.name);
-    }
+    const struct route *route =
+        frontend_route(exchange->session->bind->frontend, &exchange->message.request);
+    if (route)
+        exchange->pipeline = route->pipeline;
+    exchange->states =
+        arena_allocate(&exchange->arena, exchange->pipeline->stages.count, sizeof(void *));
+
     if (exchange->arena.failed)
         exchange_end(exchange, REJECTED_RESOURCES);
     else if (!route)
-        exchange_refuse(
+        exchange_reject(
             exchange, REJECTED_BAD_REQUEST,
             (struct http_fault){.rule = "a path_regex took too many steps on this path"});
-    else if (slice_is(exchange->head.method, "CONNECT"))
+    else if (slice_is(exchange->message.head.method, "CONNECT"))
         exchange_end(exchange, REJECTED_METHOD);
-    else
-        refuse_if_misdirected(exchange);
-}
-
-static void admit(struct exchange *exchange)
-{
-    admission_add(&exchange->admission, &exchange->route->limits);
-    if (exchange->application)
-        admission_add(&exchange->admission, &exchange->application->limits);
-    admission_begin(&exchange->admission);
 }
 
 void exchange_start(struct exchange *exchange, const struct piece *first, enum end_reason fault)
 {
-    if (fault != NOT_ENDED)
-        exchange_refuse(exchange, fault, first->fault);
     session_count(exchange_session(exchange), LISTENER_REQUESTS, 1);
+    if (fault != NOT_ENDED)
+        exchange_reject(exchange, fault, first->fault);
     if (first->head)
-        keep_head(exchange, first->head);
-    identify_client(exchange);
+        take_head(exchange, first->head);
+    exchange_identify_client(exchange);
+    exchange_take_first_piece(exchange, first);
     if (exchange_is_active(exchange))
-        route(exchange);
-    if (exchange_is_active(exchange))
-        guard_request(exchange);
-    exchange->settings.max_body = exchange->route->max_body;
-    if (exchange->head.framing == BODY_SIZED &&
-        exchange->head.content_length > exchange->settings.max_body)
-        exchange_end(exchange, REJECTED_BODY_TOO_LARGE);
-    transfer_take_from_client(exchange, first);
-    if (exchange_is_active(exchange))
-        admit(exchange);
-    on_admission_change(&exchange->admission);
+        choose_pipeline(exchange);
+    exchange_wake(exchange);
 }
 
-void exchange_abort(struct exchange *exchange, enum end_reason why)
+void exchange_abort(struct exchange *exchange, enum end_reason reason)
 {
-    exchange_end(exchange, why);
+    exchange_end(exchange, reason);
     finish(exchange);
-}
-
-void exchange_review(struct exchange *exchange)
-{
-    if (exchange->attempt.is_sent && lease_is_revoked(&exchange->dial.selection.lease))
-        exchange_abort(exchange, ABORTED_BACKEND_DOWN);
-}
-
-const struct endpoint *exchange_endpoint(const struct exchange *exchange)
-{
-    return exchange->attempt.channel ? exchange->dial.selection.lease.endpoint : NULL;
 }

@@ -1,141 +1,41 @@
-/* What sets a gRPC call apart: its deadline, and a status that comes last. */
-#include <stdio.h>
-
+/* The client's side of a gRPC call: its deadline, and counting the status that it is given. */
 #include "proxy/http/exchange/state.h"
 
-void grpc_call_recognise(struct exchange *exchange)
+static void count_status(struct exchange *exchange, const struct http_head *fields)
 {
-    exchange->is_grpc =
-        slice_is(exchange->head.method, "POST") && grpc_has_content_type(&exchange->head);
-    if (exchange->is_grpc)
-        exchange->grpc.deadline =
-            deadline_after(exchange->started_at,
-                           grpc_timeout_parse(http_head_value(&exchange->head, "grpc-timeout")));
-}
-
-void grpc_call_pass_deadline(struct exchange *exchange)
-{
-    struct grpc_timeout left =
-        grpc_timeout_format(exchange->grpc.deadline - worker_now(exchange_worker(exchange)));
-    struct slice kept = ARENA_JOIN(&exchange->arena, slice_of(left.string));
-    ARRAY_EACH (field, exchange->head.fields) {
-        if (kept.length > 0 && slice_is_any_case(field->name, "grpc-timeout"))
-            field->value = kept;
-    }
-}
-
-static void count_status(struct exchange *exchange, enum grpc_status status)
-{
-    exchange->grpc.status = status;
+    enum grpc_status status = grpc_status_in(fields);
+    if (status == GRPC_NO_STATUS || exchange->log.grpc_status != GRPC_NO_STATUS)
+        return;
+    exchange->log.grpc_status = status;
     session_count(exchange_session(exchange), LISTENER_GRPC_OK + status, 1);
 }
 
-/* Only a status that no caller can bring about speaks against the backend. */
-static enum lease_outcome outcome_of(enum grpc_status status)
+/* A call that fails at once has its status in the head. Others have it in the trailers. */
+static void on_head(struct filter *filter UNUSED, struct exchange *exchange, struct http_head *head)
 {
-    if (status == GRPC_UNAVAILABLE)
-        return OUTCOME_FAILED;
-    return status == GRPC_UNKNOWN || status == GRPC_INTERNAL || status == GRPC_DATA_LOSS
-               ? OUTCOME_APP_ERROR
-               : OUTCOME_SERVED;
+    count_status(exchange, head);
 }
 
-static void answer_lease(struct exchange *exchange, enum lease_outcome outcome, const char *words)
+static bool on_piece(struct filter *filter UNUSED, struct exchange *exchange, struct piece *piece)
 {
-    if (exchange->attempt.owes_answer)
-        dial_report_outcome(&exchange->dial, outcome, exchange->attempt.latency, words);
-    exchange->attempt.owes_answer = false;
+    count_status(exchange, piece->trailers);
+    return true;
 }
 
-/* A backend on trial cannot wait for the end of a stream to be let back. */
-bool grpc_call_defers_answer(struct exchange *exchange, const struct http_head *response)
-{
-    struct dial *dial = &exchange->dial;
-    exchange->attempt.latency = worker_now(exchange_worker(exchange)) - dial->granted_at;
-    exchange->attempt.owes_answer =
-        response->status == 200 &&
-        (!dial->selection.lease.is_trial || grpc_status_in(response) != GRPC_NO_STATUS);
-    return exchange->attempt.owes_answer;
-}
+static const struct filter_kind status_filter = {
+    .name = "grpc_status",
+    .on_head = on_head,
+    .on_piece = on_piece,
+};
 
-void grpc_call_note_piece(struct exchange *exchange, const struct piece *piece)
+void exchange_detect_grpc(struct exchange *exchange)
 {
-    if (piece->trailers)
-        response_judge_trailers(exchange, piece->trailers);
-    enum grpc_status status = grpc_status_in(piece->trailers);
-    if (status == GRPC_NO_STATUS)
-        status = grpc_status_in(piece->head);
-    if (status == GRPC_NO_STATUS || exchange->grpc.status != GRPC_NO_STATUS)
+    struct request_message *message = &exchange->message;
+    message->is_grpc =
+        slice_is(message->head.method, "POST") && grpc_has_content_type(&message->head);
+    if (!message->is_grpc)
         return;
-    enum lease_outcome outcome = outcome_of(status);
-    count_status(exchange, status);
-    lease_count(&exchange->dial.selection.lease, exchange_worker(exchange)->index,
-                status == GRPC_OK           ? BACKEND_GRPC_OK
-                : outcome == OUTCOME_SERVED ? BACKEND_GRPC_DECLINED
-                                            : BACKEND_GRPC_FAILED,
-                1);
-    answer_lease(exchange, outcome, "grpc-status 14 (unavailable)");
-}
-
-static enum grpc_status status_for(enum end_reason why)
-{
-    switch (why == REJECTED_CONNECT_TIMEOUT ? 503 : end_reasons[why].status) {
-    case 400:
-        return GRPC_INTERNAL;
-    case 401:
-        return GRPC_UNAUTHENTICATED;
-    case 403:
-        return GRPC_PERMISSION_DENIED;
-    case 404:
-    case 501:
-        return GRPC_UNIMPLEMENTED;
-    case 408:
-    case 504:
-        return GRPC_DEADLINE_EXCEEDED;
-    case 413:
-    case 414:
-    case 429:
-    case 431:
-        return GRPC_RESOURCE_EXHAUSTED;
-    default:
-        return GRPC_UNAVAILABLE;
-    }
-}
-
-/* Trailers alone, or the trailers of a response that has begun. */
-static void send_status(struct exchange *exchange)
-{
-    enum grpc_status status = status_for(exchange->end_reason);
-    char number[12];
-    snprintf(number, sizeof number, "%d", status);
-    struct http_field fields[] = {
-        {SLICE("grpc-status"), slice_of(number), .kind = FIELD_OTHER},
-        {SLICE("grpc-message"), slice_of(end_reasons[exchange->end_reason].explanation),
-         .kind = FIELD_OTHER},
-        {SLICE("content-type"), SLICE("application/grpc"), .kind = FIELD_OTHER},
-        {SLICE("x-request-id"), exchange->request_id, .kind = FIELD_OTHER},
-    };
-    struct http_head head = {.fields = {fields, 2}};
-    struct piece piece = {.data = SLICE(""), .trailers = &head, .is_last = true};
-    if (exchange->status == 0) {
-        head = (struct http_head){.status = 200,
-                                  .reason = SLICE("OK"),
-                                  .framing = BODY_SIZED,
-                                  .fields = {fields, LENGTH_OF(fields)}};
-        edit_response(exchange, &head);
-        piece = (struct piece){&head, SLICE(""), .is_last = true};
-    }
-    count_status(exchange, status);
-    transfer_to_client(exchange, &piece);
-}
-
-void grpc_call_finish(struct exchange *exchange)
-{
-    enum end_reason why = exchange->end_reason;
-    answer_lease(exchange, why == ABORTED_BACKEND_RESET ? OUTCOME_APP_ERROR : OUTCOME_SERVED, NULL);
-    bool can_tell = exchange->status == 0 ||
-                    (exchange->has_open_ended_response && !exchange->response_is_written &&
-                     exchange->grpc.status == GRPC_NO_STATUS);
-    if (can_tell && exchange_owes_word(exchange))
-        send_status(exchange);
+    nanos timeout = grpc_timeout_parse(http_head_value(&message->head, "grpc-timeout"));
+    message->grpc_deadline = deadline_after(exchange->log.started_at, timeout);
+    exchange_add_filter(exchange, &status_filter, sizeof(struct filter));
 }

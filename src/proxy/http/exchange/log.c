@@ -1,13 +1,41 @@
-/* What is left of an exchange once it has ended. */
+/* Records an exchange that has ended, in the access log and in the samples of recent requests. */
 #include "proxy/http/exchange/state.h"
 
-static void describe_request(const struct exchange *exchange, struct log_entry *entry)
+/* A tunnel that stayed open for hours was not a slow request. */
+static nanos duration_of(const struct exchange *exchange)
 {
-    const struct http_head *head = exchange->request.head;
+    return exchange_is_tunnel(exchange) ? exchange->log.until_response
+                                        : exchange_now(exchange) - exchange->log.started_at;
+}
+
+bool exchange_begin_log(struct exchange *exchange, struct log_record *record)
+{
+    struct worker_context *worker = exchange_worker(exchange);
+    record->slots =
+        recent_offer(&worker->recent, duration_of(exchange), worker_now(worker), &worker->random);
+    record->is_logged = worker_logs_next(worker);
+    if (!record->is_logged && !record->slots.uniform && !record->slots.slow)
+        return false;
+    record->entry =
+        session_entry(exchange_session(exchange), exchange->log.started_at, exchange->end_reason);
+    return true;
+}
+
+static void describe_request(const struct request *request, struct log_entry *entry)
+{
+    if (memcmp(&entry->numbers.client, &request->client, sizeof request->client) != 0)
+        entry->numbers.client_port = 0; /* the port is that of a proxy in front */
+    entry->numbers.client = request->client;
+    entry->application = request->application;
+    entry->request_id = request->id;
+
+    const struct http_head *head = request->head;
+    if (!head)
+        return;
+    bool may_hold_password = memchr(request->host.data, '@', request->host.length);
+    entry->host = may_hold_password ? slice_of("") : request->host;
     entry->method = head->method;
-    struct slice host = exchange->request.host;
-    entry->host = memchr(host.data, '@', host.length) ? slice_of("") : host; /* user:password@ */
-    entry->target = exchange->request.target;
+    entry->target = request->target;
     entry->protocol = slice_of(head->is_http2            ? "HTTP/2.0"
                                : head->minor_version > 0 ? "HTTP/1.1"
                                                          : "HTTP/1.0");
@@ -15,51 +43,34 @@ static void describe_request(const struct exchange *exchange, struct log_entry *
     entry->user_agent = http_head_value(head, "User-Agent");
 }
 
-static struct log_entry entry_for(struct exchange *exchange)
+static void describe_outcome(const struct exchange *exchange, struct log_entry *entry)
 {
-    struct log_entry entry =
-        session_entry(exchange_session(exchange), exchange->started_at, exchange->end_reason);
-    struct log_entry_numbers *numbers = &entry.numbers;
-    if (memcmp(&numbers->client, &exchange->request.client, sizeof numbers->client) != 0)
-        numbers->client_port = 0; /* it is a proxy's */
-    numbers->client = exchange->request.client;
-    numbers->status = exchange->status;
-    numbers->until_connected = exchange->until_connected;
-    numbers->until_response = exchange->until_response;
-    numbers->bytes_in = exchange->bytes_in;
-    numbers->bytes_out = exchange->bytes_out;
-    numbers->body_bytes_out = exchange->body_bytes_out;
-    entry.application = exchange->request.application;
-    entry.route = exchange->route_name;
-    if (exchange->grpc.status != GRPC_NO_STATUS)
-        entry.grpc_status =
-            slice_of(listener_counters.items[LISTENER_GRPC_OK + exchange->grpc.status].cause);
-    if (exchange->cache_result)
-        entry.cache = slice_of(exchange->cache_result);
-    entry.detail = exchange->detail;
-    entry.request_id = exchange->request_id;
-    if (exchange->request.head)
-        describe_request(exchange, &entry);
-    dial_stop_and_describe(&exchange->dial, &entry);
-    return entry;
+    const struct exchange_log *log = &exchange->log;
+    entry->numbers.status = exchange->status;
+    entry->numbers.tries = log->tries;
+    entry->numbers.until_connected = log->until_connected;
+    entry->numbers.until_response = log->until_response;
+    entry->numbers.bytes_in = log->bytes_in;
+    entry->numbers.bytes_out = log->bytes_out;
+    entry->numbers.body_bytes_out = log->body_bytes_out;
+    entry->route = exchange->pipeline->route_name;
+    entry->pool = log->pool;
+    entry->backend = log->backend;
+    entry->detail = log->detail;
+    if (log->grpc_status != GRPC_NO_STATUS)
+        entry->grpc_status =
+            slice_of(listener_counters.items[LISTENER_GRPC_OK + log->grpc_status].cause);
 }
 
-void report_exchange(struct exchange *exchange)
+void exchange_end_log(struct exchange *exchange, struct log_record *record)
 {
     struct worker_context *worker = exchange_worker(exchange);
-    session_count_end(exchange_session(exchange), exchange->end_reason);
-    /* A tunnel that has lasted for hours was not slow. */
-    nanos duration =
-        exchange_is_tunnel(exchange) ? exchange->until_response : exchange_age(exchange);
-    struct recent_slots slots =
-        recent_offer(&worker->recent, duration, worker_now(worker), &worker->random);
-    bool is_logged = worker_logs_next(worker);
-    if (!is_logged && !slots.uniform && !slots.slow)
-        return;
-    struct log_entry entry = entry_for(exchange);
-    if (is_logged)
-        access_log_write(worker->access_log, worker->index, &entry);
-    entry.numbers.until_end = duration;
-    if (slots.uniform || slots.slow)
-        recent_fill(slots, &entry);
+    describe_request(&exchange->message.request, &record->entry);
+    describe_outcome(exchange, &record->entry);
+    if (record->is_logged)
+        access_log_write(worker->access_log, worker->index, &record->entry);
+
+    record->entry.numbers.until_end = duration_of(exchange);
+    if (record->slots.uniform || record->slots.slow)
+        recent_fill(record->slots, &record->entry);
 }

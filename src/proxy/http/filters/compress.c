@@ -1,125 +1,73 @@
-/* gzip for text. Every piece is flushed, so nothing waits here for more to come. */
-#include <stdlib.h>
+/* Compresses text with gzip. Every piece is flushed, so no data waits here for more to come. */
+#include "proxy/http/filters/compress.h"
+
 #include <zlib.h>
 
-#include "cache/body.h"
 #include "http/coding.h"
 #include "http/etag.h"
-#include "proxy/http/handlers/cache/cache.h"
-#include "proxy/http/steps/restore_etags.h"
+#include "proxy/http/pipeline.h"
 
 #define LEVEL 5
 #define GZIP_WINDOW_BITS (15 + 16)
 #define MEMORY_LEVEL 8
 
-/* Each takes 256 KiB. Past that many on a worker, responses go as they are. */
-#define MOST_COMPRESSORS 256
+/* A compressor takes 256 KiB. When a worker has this many, further responses go uncompressed. */
+#define MAX_COMPRESSORS 256
+static _Thread_local unsigned compressor_count;
 
 struct compressor {
+    struct filter filter;
     z_stream stream;
-    struct body *claimed; /* that a copy is being made for */
-    struct text copy;
-    size_t longest_copy;
+    bool is_open;
 };
 
-static void note_variation(struct exchange *exchange, struct http_head *head)
+static void add_vary(struct exchange *exchange, struct http_head *head)
 {
     if (!http_varies_by_coding(head))
-        http_head_append(head, "Vary", slice_of("Accept-Encoding"), &exchange->arena);
+        http_head_append(head, "Vary", slice_of("Accept-Encoding"), exchange_arena(exchange));
 }
 
-/* The bytes differ, so it can no longer be a strong one. */
-static void weaken_tag(struct exchange *exchange, struct http_head *head)
+bool compress_negotiate(struct exchange *exchange, struct http_head *head)
 {
-    ARRAY_EACH (field, head->fields) {
-        if (slice_is_any_case(field->name, "ETag"))
-            field->value = etag_for_gzip(field->value, &exchange->arena);
-    }
-}
-
-bool compress_is_wanted(struct exchange *exchange, struct http_head *head)
-{
-    if (!exchange->route->compresses || !http_is_worth_compressing(head))
+    if (!http_is_worth_compressing(head))
         return false;
-    note_variation(exchange, head);
-    return head->status != 206 && http_accepts_gzip(exchange->request.head);
+    add_vary(exchange, head);
+    return head->status != 206 && http_accepts_gzip(exchange_request(exchange)->head);
 }
 
 void compress_label(struct exchange *exchange, struct http_head *head)
 {
-    static const char *const of_the_plain_bytes[] = {"Accept-Ranges", "Content-Digest",
-                                                     "Repr-Digest", "Digest", "Content-MD5"};
-    weaken_tag(exchange, head);
-    for (size_t i = 0; i < LENGTH_OF(of_the_plain_bytes); i++)
-        http_head_remove(head, slice_of(of_the_plain_bytes[i]));
+    static const char *const about_plain_bytes[] = {"Accept-Ranges", "Content-Digest",
+                                                    "Repr-Digest", "Digest", "Content-MD5"};
+    ARRAY_EACH (field, head->fields) {
+        if (slice_is_any_case(field->name, "ETag"))
+            field->value = etag_for_gzip(field->value, exchange_arena(exchange));
+    }
+    for (size_t i = 0; i < LENGTH_OF(about_plain_bytes); i++)
+        http_head_remove(head, slice_of(about_plain_bytes[i]));
     http_head_remove_kinds(head, KIND(FIELD_CONTENT_LENGTH));
-    http_head_append(head, "Content-Encoding", slice_of("gzip"), &exchange->arena);
+    http_head_append(head, "Content-Encoding", slice_of("gzip"), exchange_arena(exchange));
 }
 
-bool compress_begin(struct exchange *exchange, struct http_head *head)
+void compress_match_etag(struct exchange *exchange, struct http_head *head)
 {
-    struct worker_context *worker = exchange_worker(exchange);
-    if (!slice_is(exchange->head.method, "HEAD")) {
-        struct compressor *compressor =
-            worker->compressors < MOST_COMPRESSORS ? calloc(1, sizeof *compressor) : NULL;
-        if (!compressor || deflateInit2(&compressor->stream, LEVEL, Z_DEFLATED, GZIP_WINDOW_BITS,
-                                        MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK) {
-            free(compressor);
-            return false;
-        }
-        exchange->compressor = compressor;
-        worker->compressors++;
+    ARRAY_EACH (field, head->fields) {
+        if (slice_is_any_case(field->name, "ETag"))
+            field->value = etag_for_304(exchange_request(exchange)->head, field->value);
     }
-    head->framing = BODY_CHUNKED;
-    compress_label(exchange, head);
-    return true;
 }
 
-/* A 304 does not say what it stands for, but the client's tag does. */
-void compress_consider(struct exchange *exchange, struct http_head *head)
+/* The compressed data is in the worker's scratch buffer. */
+static bool compress_piece(struct filter *filter, struct exchange *exchange, struct piece *piece)
 {
-    if (!exchange->route->compresses || exchange->is_subrequest)
-        return;
-    if (head->status != 304) {
-        if (compress_is_wanted(exchange, head))
-            compress_begin(exchange, head);
-        return;
-    }
-    preconditions_name_held_tag(exchange, head);
-    /* A Vary of ours alone would replace the whole one that a later cache has stored. */
-    if (http_head_find(head, slice_of("Vary")))
-        note_variation(exchange, head);
-}
-
-static void drop_copy(struct worker_context *worker, struct compressor *compressor)
-{
-    worker->copied_bytes -= compressor->copy.length;
-    text_free(&compressor->copy);
-    compressor->copy.failed = true;
-}
-
-/* No cache counts a copy until it is whole, so a worker's copies share the room of one. */
-static void add_to_copy(struct worker_context *worker, struct compressor *compressor,
-                        struct slice data)
-{
-    struct text *copy = &compressor->copy;
-    if (copy->failed || worker->copied_bytes + data.length > compressor->longest_copy) {
-        drop_copy(worker, compressor);
-        return;
-    }
-    size_t before = copy->length;
-    text_add(copy, data);
-    worker->copied_bytes += copy->length - before;
-}
-
-bool compress_piece(struct exchange *exchange, struct piece *piece)
-{
-    struct compressor *compressor = exchange->compressor;
+    struct compressor *compressor = (struct compressor *)filter;
     z_stream *stream = &compressor->stream;
+    if (!compressor->is_open || end_reason_is_error(exchange_end_reason(exchange)) ||
+        (piece->data.length == 0 && !piece->is_last))
+        return true;
+
     struct text *out = &exchange_worker(exchange)->scratch;
     text_clear(out);
-    if (piece->data.length == 0 && !piece->is_last)
-        return true;
     stream->next_in = (Bytef *)piece->data.data;
     stream->avail_in = piece->data.length;
     do {
@@ -131,31 +79,69 @@ bool compress_piece(struct exchange *exchange, struct piece *piece)
             return false;
         out->length = (char *)stream->next_out - out->data;
     } while (stream->avail_out == 0);
+
     piece->data = text_slice(out);
     piece->is_zero_copy = false;
-    add_to_copy(exchange_worker(exchange), compressor, piece->data);
-    /* Before the client has the end, since its next request may go to another worker. */
-    if (piece->is_last && compressor->longest_copy > 0 && !compressor->copy.failed)
-        cache_deliver_leave_compressed(exchange, text_slice(&compressor->copy));
     return true;
 }
 
-void compress_keep_copy(struct exchange *exchange, struct body *claimed, size_t longest)
+static void close_compressor(struct filter *filter, struct exchange *exchange UNUSED)
 {
-    exchange->compressor->claimed = body_retain(claimed);
-    exchange->compressor->longest_copy = longest;
+    struct compressor *compressor = (struct compressor *)filter;
+    if (compressor->is_open) {
+        deflateEnd(&compressor->stream);
+        compressor_count--;
+    }
 }
 
-void compress_finish(struct exchange *exchange)
+static const struct filter_kind gzip_filter = {
+    .name = "gzip",
+    .on_piece = compress_piece,
+    .finish = close_compressor,
+    .needs_response_body = true,
+};
+
+static bool open_compressor(struct exchange *exchange)
 {
-    struct compressor *compressor = exchange->compressor;
-    if (!compressor)
-        return;
-    if (compressor->claimed)
-        compressor->claimed->is_being_compressed = false;
-    body_release(compressor->claimed);
-    deflateEnd(&compressor->stream);
-    drop_copy(exchange_worker(exchange), compressor);
-    free(compressor);
-    exchange_worker(exchange)->compressors--;
+    struct compressor *compressor =
+        compressor_count < MAX_COMPRESSORS
+            ? exchange_add_filter(exchange, &gzip_filter, sizeof *compressor)
+            : NULL;
+    if (!compressor || deflateInit2(&compressor->stream, LEVEL, Z_DEFLATED, GZIP_WINDOW_BITS,
+                                    MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
+        return false;
+    compressor->is_open = true;
+    compressor_count++;
+    return true;
 }
+
+bool compress_begin(struct exchange *exchange, struct http_head *head)
+{
+    bool has_body = !slice_is(exchange_message(exchange)->head.method, "HEAD");
+    if (has_body && !open_compressor(exchange))
+        return false;
+    head->framing = BODY_CHUNKED;
+    compress_label(exchange, head);
+    return has_body;
+}
+
+static const void *compile(struct pipeline_builder *builder)
+{
+    return route_compresses(builder->route) ? &gzip_filter : NULL;
+}
+
+static void on_head(struct filter *filter UNUSED, struct exchange *exchange, struct http_head *head)
+{
+    if (exchange_keeps_coding(exchange))
+        return;
+    if (head->status == 304) {
+        compress_match_etag(exchange, head);
+        /* A 304 with only our Vary would replace the whole Vary that a later cache has stored. */
+        if (http_head_find(head, slice_of("Vary")))
+            add_vary(exchange, head);
+    } else if (compress_negotiate(exchange, head)) {
+        compress_begin(exchange, head);
+    }
+}
+
+const struct filter_kind compress_filter = {"compress", compile, .on_head = on_head};

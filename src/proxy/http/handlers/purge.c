@@ -1,112 +1,92 @@
-/* The PURGE method. The next tier goes first, or a miss here could fetch the old object back. */
+/* The PURGE method, on a route with a cache. With `pass_purges_on`, the caches behind this one are
+ * purged first, or a miss here could fetch the old object back from them. A purge goes ahead even
+ * if its client leaves. */
+#include "cache/purge.h"
+
 #include <stdlib.h>
 
-#include "cache/key.h"
-#include "proxy/http/handlers/cache/cache.h"
+#include "io/job.h"
+#include "proxy/http/handlers/cache/route.h"
+#include "proxy/http/local_response.h"
 #include "proxy/http/subrequest.h"
 
-#define MOST_NODES_TOLD 256
-#define TIME_FOR_A_NODE (10 * SECOND)
-#define TIME_BETWEEN_LOOKS MILLISECOND
+#define MAX_NOTICES 256
+#define NOTICE_TIMEOUT (10 * SECOND)
 
-/* It goes on without its client. The client looks in on it, so that the keeper need not post to a
- * worker that may have stopped. */
 struct purge_job {
-    struct loop_message message;
+    struct job job;
     struct purge purge;
     struct arena arena;
-    atomic_uint holders; /* the client, and the work */
-    atomic_bool is_done;
     struct exchange *exchange;
-    struct timer timer;
-    unsigned unanswered;
-    unsigned failed_nodes;
+    unsigned pending; /* notices that are not answered yet, plus one while they are being sent */
+    unsigned failed_notices;
 };
 
+/* A copy of the PURGE request, sent to one backend. */
 struct notice {
     struct subrequest subrequest;
     struct purge_job *job;
-    bool is_obeyed;
 };
 
-static void release(struct purge_job *job)
+struct purge_state {
+    const struct cached_route *route;
+    struct purge_job *job; /* NULL if the request was refused */
+};
+
+static void run_job(struct job *job)
 {
-    if (--job->holders > 0)
-        return;
-    record_release(&job->purge.cache->record);
-    arena_free(&job->arena);
-    free(job);
+    purge_run(&((struct purge_job *)job)->purge);
 }
 
-static void run(struct loop_message *message)
+static void on_job_done(struct job *job)
 {
-    struct purge_job *job = (struct purge_job *)message;
-    purge_run(&job->purge);
-    job->is_done = true;
-    release(job);
+    exchange_wake(((struct purge_job *)job)->exchange);
 }
 
-static void note_answer(struct purge_job *job)
+static void free_job(struct job *job)
 {
-    if (--job->unanswered == 0)
-        loop_post(&job->purge.cache->maintenance, &job->message);
+    struct purge_job *purge_job = (struct purge_job *)job;
+    record_release(&purge_job->purge.cache->record);
+    arena_free(&purge_job->arena);
+    free(purge_job);
 }
 
-static void look_in(struct timer *timer)
+static const struct job_kind purge_job_kind = {run_job, on_job_done, free_job};
+
+static void start_job_if_ready(struct purge_job *job)
 {
-    struct purge_job *job = CONTAINER_OF(timer, struct purge_job, timer);
-    if (!job->is_done) {
-        timer_start(timer, TIME_BETWEEN_LOOKS);
-        return;
-    }
-    struct text report = {0};
-    bool is_done = purge_report(&job->purge, &report);
-    if (job->failed_nodes > 0)
-        text_printf(&report, "%u of the next tier's nodes did not purge; ask again\n",
-                    job->failed_nodes);
-    answer_with_text(job->exchange,
-                     !is_done                ? 503
-                     : job->failed_nodes > 0 ? 502
-                                             : 200,
-                     text_slice(&report));
-    text_free(&report);
-    exchange_advance(job->exchange);
+    if (--job->pending == 0)
+        job_start(&job->job, &job->purge.cache->maintenance);
 }
 
-static void hear_node(struct subrequest *subrequest, const struct piece *piece)
-{
-    if (piece->head)
-        ((struct notice *)subrequest)->is_obeyed = piece->head->status / 100 == 2;
-}
-
-static void on_notice_end(struct subrequest *subrequest, enum end_reason why UNUSED)
+static void on_notice_end(struct subrequest *subrequest, enum end_reason reason UNUSED)
 {
     struct notice *notice = (struct notice *)subrequest;
-    notice->job->failed_nodes += !notice->is_obeyed;
-    note_answer(notice->job);
+    notice->job->failed_notices += subrequest->upstream.status / 100 != 2;
+    start_job_if_ready(notice->job);
     free(notice);
 }
 
-static const struct subrequest_kind notice_kind = {hear_node, on_notice_end};
+static const struct subrequest_kind notice_kind = {.on_end = on_notice_end};
 
-/* Every node, since a bounded load or a failure may have put the object on any. */
-static void tell_next_tier(struct purge_job *job)
+/* Every backend is told, since a failure or a bounded load may have put the object on any. */
+static void send_notices(struct purge_job *job, const struct cached_route *route)
 {
     struct exchange *exchange = job->exchange;
-    const struct pool *pool = exchange->route->pool;
-    caching_add_loop_guard(exchange);
+    const struct pool *pool = target_pool(route->target, 0, exchange_generation(exchange));
+    cached_route_add_loop_field(route, exchange_message(exchange));
     ARRAY_EACH (backend, pool->backends) {
-        struct notice *notice =
-            job->unanswered <= MOST_NODES_TOLD ? calloc(1, sizeof *notice) : NULL;
-        if (!notice || !subrequest_start(&notice->subrequest, &notice_kind, exchange,
-                                         exchange->route, TIME_FOR_A_NODE)) {
+        struct notice *notice = job->pending <= MAX_NOTICES ? malloc(sizeof *notice) : NULL;
+        if (!notice ||
+            !subrequest_init(&notice->subrequest, &notice_kind, exchange, route->target)) {
             free(notice);
-            job->failed_nodes++;
+            job->failed_notices++;
             continue;
         }
         notice->job = job;
-        job->unanswered++;
-        dial_pin(&notice->subrequest.exchange->dial, pool, backend);
+        job->pending++;
+        subrequest_run(&notice->subrequest, exchange, NOTICE_TIMEOUT);
+        upstream_request_start_at(&notice->subrequest.upstream, pool, backend);
     }
 }
 
@@ -118,68 +98,105 @@ static void select_tag(struct slice tag, void *context)
             (struct selector){SELECT_TAG, ARENA_JOIN(&job->arena, tag)};
 }
 
-/* False if the request makes no sense. */
-static bool read_order(struct purge_job *job, const struct caching *caching)
+/* Reads what is to be purged. Returns false if the request makes no sense. */
+static bool read_selectors(struct purge_job *job, const struct http_head *head, struct slice key)
 {
-    const struct http_head *head = &caching->asked;
     struct slice scope = http_head_value(head, "Purge-Scope");
     struct slice mode = http_head_value(head, "Purge-Mode");
     job->purge.is_soft = slice_is(mode, "refresh");
     if (!ARENA_ARRAY(&job->arena, job->purge.selectors, MAX_TAGS + 1) ||
         (mode.length > 0 && !job->purge.is_soft))
         return false;
+
     ARRAY_EACH (field, head->fields)
         field_each_tag(field, select_tag, job);
     if (job->purge.selectors.count > 0)
         return scope.length == 0 && job->purge.selectors.count <= MAX_TAGS;
-    job->purge.selectors.items[job->purge.selectors.count++] = (struct selector){
-        scope.length == 0 ? SELECT_URL : SELECT_PREFIX,
-        slice_is(scope, "all") ? slice_of("") : ARENA_JOIN(&job->arena, caching->query.key)};
+
+    job->purge.selectors.items[job->purge.selectors.count++] =
+        (struct selector){scope.length == 0 ? SELECT_URL : SELECT_PREFIX,
+                          slice_is(scope, "all") ? slice_of("") : ARENA_JOIN(&job->arena, key)};
     return scope.length == 0 || slice_is(scope, "prefix") || slice_is(scope, "all");
 }
 
-void purging_begin(struct exchange *exchange)
+static enum stage_result begin(struct exchange *exchange, struct purge_state *state)
 {
-    struct caching *caching = exchange->caching;
-    const struct route_cache *rules = caching->cache_request.rules;
-    if (!networks_contain(&rules->purge_from, &exchange->request.client)) {
-        exchange_end(exchange, REJECTED_DENIED);
-        return;
+    const struct cached_route *route = state->route;
+    const struct request_message *message = exchange_message(exchange);
+    if (cached_route_is_looping(route, &message->head))
+        return exchange_end(exchange, REJECTED_LOOP);
+    if (!networks_contain(&route->rules.purge_from, &message->request.client))
+        return exchange_end(exchange, REJECTED_DENIED);
+
+    struct purge_job *job = malloc(sizeof *job);
+    if (!job)
+        return exchange_end(exchange, REJECTED_RESOURCES);
+    *job = (struct purge_job){.purge.cache = route->cache, .exchange = exchange, .pending = 1};
+    record_hold(&route->cache->record);
+
+    struct query query = {0};
+    cached_route_key(route, exchange, &query);
+    bool makes_sense = read_selectors(job, &message->head, query.key) &&
+                       message->body.is_complete && message->body.received == 0;
+    bool lacks_memory = job->arena.failed || exchange_arena(exchange)->failed;
+    if (lacks_memory || !makes_sense) {
+        free_job(&job->job);
+        return lacks_memory
+                   ? exchange_end(exchange, REJECTED_RESOURCES)
+                   : local_response_text(
+                         exchange, 400,
+                         slice_of(
+                             "A PURGE has no body. It may have up to 256 tags in Surrogate-Key, "
+                             "or Purge-Scope: prefix or all; and Purge-Mode: refresh.\n"));
     }
-    struct purge_job *job = caching->purge = malloc(sizeof *job);
-    if (!job) {
-        exchange_end(exchange, REJECTED_RESOURCES);
-        return;
-    }
-    *job = (struct purge_job){.message.deliver = run,
-                              .purge.cache = caching->cache,
-                              .holders = 1,
-                              .exchange = exchange,
-                              .unanswered = 1};
-    record_hold(&caching->cache->record);
-    timer_init(&job->timer, worker_loop(exchange_worker(exchange)), look_in);
-    bool makes_sense =
-        read_order(job, caching) && exchange->request_is_read && exchange->body_bytes_in == 0;
-    if (job->arena.failed) {
-        exchange_end(exchange, REJECTED_RESOURCES);
-    } else if (!makes_sense) {
-        answer_with_text(
-            exchange, 400,
-            slice_of("A PURGE has no body. It may have up to 256 tags in Surrogate-Key, or "
-                     "Purge-Scope: prefix or all; and Purge-Mode: refresh.\n"));
-    } else {
-        job->holders++;
-        if (rules->pass_purges_on)
-            tell_next_tier(job);
-        note_answer(job);
-        timer_start(&job->timer, TIME_BETWEEN_LOOKS);
-    }
+
+    state->job = job;
+    job_init(&job->job, &purge_job_kind, worker_loop(exchange_worker(exchange)));
+    if (route->rules.pass_purges_on)
+        send_notices(job, route);
+    start_job_if_ready(job);
+    return STAGE_WAIT;
 }
 
-void purging_leave(struct caching *caching)
+static enum stage_result report(struct exchange *exchange, const struct purge_job *job)
 {
-    if (!caching->purge)
-        return;
-    timer_stop(&caching->purge->timer);
-    release(caching->purge);
+    struct text text = {0};
+    bool is_complete = purge_report(&job->purge, &text);
+    if (job->failed_notices > 0)
+        text_printf(&text, "%u of the next tier's nodes did not purge; ask again\n",
+                    job->failed_notices);
+    unsigned status = !is_complete ? 503 : job->failed_notices > 0 ? 502 : 200;
+    local_response_text(exchange, status, text_slice(&text));
+    text_free(&text);
+    return STAGE_ENDED;
 }
+
+static enum stage_result run(struct exchange *exchange, const void *route, void **slot)
+{
+    struct purge_state *state = *slot;
+    if (state)
+        return state->job->job.is_done ? report(exchange, state->job) : STAGE_WAIT;
+    if (!slice_is(exchange_message(exchange)->head.method, "PURGE"))
+        return STAGE_NEXT;
+
+    state = *slot = arena_take(exchange_arena(exchange), sizeof *state);
+    if (!state)
+        return exchange_end(exchange, REJECTED_RESOURCES);
+    *state = (struct purge_state){route, NULL};
+    return begin(exchange, state);
+}
+
+static void finish(struct exchange *exchange, void *argument, struct log_entry *entry)
+{
+    const struct purge_state *state = argument;
+    if (state->job)
+        job_release(&state->job->job);
+    cached_route_count(state->route, exchange, CACHE_PASSED, entry);
+}
+
+static const void *compile(struct pipeline_builder *builder)
+{
+    return cached_route_compile(builder);
+}
+
+const struct stage_kind purge_handler = {"purge", compile, run, finish};

@@ -1,69 +1,161 @@
-/* Copies of requests, sent to another pool once they are whole. Their answers are thrown away, and
- * when too many are waiting, so are they: the real request never notices. */
+/* Sends a copy of a request to another pool, once its body is complete. The copy's response is
+ * thrown away. If too many copies are under way, new ones are dropped; the real request is never
+ * delayed. */
 #include <stdlib.h>
 
-#include "proxy/http/exchange/state.h"
+#include "base/sample/sampler.h"
+#include "proxy/http/pipeline.h"
 #include "proxy/http/subrequest.h"
 
-#define MOST_MIRRORS 256
-#define MOST_MIRRORED_BYTES (16 << 20)
-#define LONGEST_MIRROR MINUTE
+#define MAX_BODY (1 << 20)
+#define MIRROR_TIMEOUT MINUTE
+
+/* For each worker. */
+#define MAX_MIRRORS 256
+#define MAX_MIRRORED_BYTES (16 << 20)
+static _Thread_local unsigned mirror_count;
+static _Thread_local size_t mirrored_bytes;
+
+struct mirror_route {
+    struct upstream_target *target;
+    struct fraction sample;
+    struct sampler *sampler;
+};
+
+/* Gathers a body that did not arrive together with its head. */
+struct body_collector {
+    struct filter filter;
+    struct request_body body;
+    bool is_settled; /* the copy has been sent or dropped */
+};
 
 struct mirror {
     struct subrequest subrequest;
     struct listener *listener;
+    unsigned worker;
     size_t size;
 };
 
-static void on_end(struct subrequest *subrequest, enum end_reason why)
+static const void *compile(struct pipeline_builder *builder)
+{
+    const struct mirror_config *config = &builder->config->mirror;
+    struct mirror_route *route =
+        config->pool.name ? arena_take(builder->arena, sizeof *route) : NULL;
+    if (route)
+        *route = (struct mirror_route){builder_pool_target(builder, &config->pool), config->sample,
+                                       arena_allocate(builder->arena, 1, sizeof *route->sampler)};
+    return route;
+}
+
+static void on_end(struct subrequest *subrequest, enum end_reason reason)
 {
     struct mirror *mirror = (struct mirror *)subrequest;
-    struct worker_context *worker = subrequest->session.base.worker;
-    counters_add(&mirror->listener->counters, worker->index,
-                 why == COMPLETED_PROXIED ? MIRRORED_ANSWERED : MIRRORED_FAILED, 1);
-    worker->mirrors--;
-    worker->mirrored_bytes -= mirror->size;
+    counters_add(&mirror->listener->counters, mirror->worker,
+                 reason == COMPLETED_PROXIED ? MIRRORED_ANSWERED : MIRRORED_FAILED, 1);
+    mirror_count--;
+    mirrored_bytes -= mirror->size;
     record_release(&mirror->listener->record);
     free(mirror);
 }
 
 static const struct subrequest_kind mirror_kind = {.on_end = on_end};
 
-void mirror_consider(struct exchange *exchange)
+static bool send_copy(struct exchange *exchange, const struct mirror_route *route,
+                      const struct request_body *body)
 {
-    struct route *route = exchange->route->mirror;
-    exchange->awaits_mirror = route && exchange->head.upgrade.length == 0 &&
-                              sampler_accepts(&route->sampler, route->config->mirror.sample,
-                                              &exchange_worker(exchange)->random);
-    mirror_advance(exchange);
-}
-
-static bool launch(struct exchange *exchange)
-{
-    struct worker_context *worker = exchange_worker(exchange);
-    size_t size = exchange->held.data.length;
-    if (worker->mirrors == MOST_MIRRORS || worker->mirrored_bytes + size > MOST_MIRRORED_BYTES)
+    size_t size = body->data.length;
+    if (mirror_count == MAX_MIRRORS || mirrored_bytes + size > MAX_MIRRORED_BYTES)
         return false;
     struct mirror *mirror = malloc(sizeof *mirror);
-    if (!mirror || !subrequest_start(&mirror->subrequest, &mirror_kind, exchange,
-                                     exchange->route->mirror, LONGEST_MIRROR)) {
+    struct subrequest *subrequest = (struct subrequest *)mirror;
+    if (!mirror || !subrequest_init(subrequest, &mirror_kind, exchange, route->target)) {
         free(mirror);
         return false;
     }
+    struct piece whole = {.data = text_slice(&body->data), .trailers = body->trailers};
+    if (!request_body_add(&subrequest->message.body, &whole, &subrequest->arena))
+        upstream_request_end(&subrequest->upstream, REJECTED_RESOURCES);
+
     mirror->listener = exchange_session(exchange)->listener;
+    mirror->worker = exchange_worker(exchange)->index;
     mirror->size = size;
     record_hold(&mirror->listener->record);
-    worker->mirrors++;
-    worker->mirrored_bytes += size;
+    mirror_count++;
+    mirrored_bytes += size;
+    subrequest_run(subrequest, exchange, MIRROR_TIMEOUT);
     return true;
 }
 
-void mirror_advance(struct exchange *exchange)
+static void count_dropped(struct exchange *exchange)
 {
-    bool is_hopeless = exchange->held.is_dropped || !exchange_is_active(exchange);
-    if (!exchange->awaits_mirror || (!exchange->request_is_read && !is_hopeless))
-        return;
-    exchange->awaits_mirror = false;
-    if (is_hopeless || !launch(exchange))
-        session_count(exchange_session(exchange), MIRRORED_DROPPED, 1);
+    session_count(exchange_session(exchange), MIRRORED_DROPPED, 1);
 }
+
+static void settle(struct body_collector *collector, struct exchange *exchange, bool was_sent)
+{
+    if (!collector->is_settled && !was_sent)
+        count_dropped(exchange);
+    collector->is_settled = true;
+    text_free(&collector->body.data);
+}
+
+static void collect(struct filter *filter, struct exchange *exchange, struct piece *piece)
+{
+    struct body_collector *collector = (struct body_collector *)filter;
+    if (collector->is_settled || !exchange_is_active(exchange))
+        return;
+    if (collector->body.data.length + piece->data.length > MAX_BODY ||
+        !request_body_add(&collector->body, piece, exchange_arena(exchange)))
+        settle(collector, exchange, false);
+    else if (piece->is_last)
+        settle(collector, exchange, send_copy(exchange, filter->config, &collector->body));
+}
+
+static void drop_unless_sent(struct filter *filter, struct exchange *exchange)
+{
+    settle((struct body_collector *)filter, exchange, false);
+}
+
+/* A request that is answered before its body is complete is not mirrored. */
+static void on_head(struct filter *filter, struct exchange *exchange, struct http_head *head UNUSED)
+{
+    drop_unless_sent(filter, exchange);
+}
+
+static const struct filter_kind collector_filter = {
+    .name = "mirror",
+    .on_request_piece = collect,
+    .on_head = on_head,
+    .finish = drop_unless_sent,
+    .needs_request_body = true,
+};
+
+static enum stage_result run(struct exchange *exchange, const void *config, void **state UNUSED)
+{
+    const struct mirror_route *route = config;
+    const struct request_message *message = exchange_message(exchange);
+    if (message->head.upgrade.length > 0 ||
+        !sampler_accepts(route->sampler, route->sample, &exchange_worker(exchange)->random))
+        return STAGE_NEXT;
+
+    if (message->body.is_complete) {
+        if (!send_copy(exchange, route, &message->body))
+            count_dropped(exchange);
+        return STAGE_NEXT;
+    }
+
+    bool is_too_large =
+        message->head.framing == BODY_SIZED && message->head.content_length > MAX_BODY;
+    struct body_collector *collector =
+        is_too_large ? NULL : exchange_add_filter(exchange, &collector_filter, sizeof *collector);
+    if (collector) {
+        collector->filter.config = route;
+        collect(&collector->filter, exchange,
+                &(struct piece){.data = text_slice(&message->body.data)});
+    } else {
+        count_dropped(exchange);
+    }
+    return STAGE_NEXT;
+}
+
+const struct stage_kind mirror_step = {"mirror", compile, .run = run};

@@ -1,7 +1,12 @@
 /* A browser reuses a TLS connection for any host that its certificate covers (RFC 9113, 9.1.1). If
- * the connection's server name then leads somewhere else than the host would, the answer is 421, on
- * which the browser opens a connection for that host. */
-#include "proxy/http/exchange/state.h"
+ * the connection's server name leads somewhere else than the request's host would, this step
+ * answers 421. The browser then opens a new connection for that host. */
+#include "proxy/http/pipeline.h"
+
+static const void *compile(struct pipeline_builder *builder)
+{
+    return builder->listener->tls.server ? builder->route : NULL;
+}
 
 static bool names_host(const struct route *route, struct slice host)
 {
@@ -12,8 +17,8 @@ static bool names_host(const struct route *route, struct slice host)
     return false;
 }
 
-/* A proxy in front may send one server name with every host. That is no fault as long as the host
- * has neither a certificate nor a route by server name here. */
+/* A proxy in front may send one server name with every host. That is allowed as long as the host
+ * has neither a certificate here nor a route that matches it by server name. */
 static bool leads_elsewhere(const struct route *by_name, const struct route *by_host,
                             bool has_certificate)
 {
@@ -21,13 +26,12 @@ static bool leads_elsewhere(const struct route *by_name, const struct route *by_
            (has_certificate || !by_host || by_host->config->match.rule.server_names.count > 0);
 }
 
+/* The route that a TCP listener in front would give to a connection with this server name. */
 static const struct route *route_connection(const struct frontend *passthrough,
-                                            const struct exchange *exchange, struct slice name)
+                                            const struct session *session, struct slice name)
 {
-    struct request request = {.client = exchange_session(exchange)->peers.client,
-                              .server_name = name,
-                              .host = name,
-                              .path = SLICE("")};
+    struct request request = {
+        .client = session->peers.client, .server_name = name, .host = name, .path = SLICE("")};
     return frontend_route(passthrough, &request);
 }
 
@@ -35,10 +39,11 @@ struct rerouting {
     const struct frontend *frontend;
     struct slice server_name; /* of the connection */
     size_t own;               /* the index of the request's route, or the number of routes */
-    bool keeps_own;           /* that route also takes the host as a server name */
+    bool keeps_own;           /* that route also accepts the host as a server name */
 };
 
-/* An earlier route that took the server name has already missed for another reason. */
+/* An earlier route that accepts the connection's server name has already failed to match for some
+ * other reason, so it need not be tried again. */
 static bool may_take_host(size_t index, void *context)
 {
     const struct rerouting *rerouting = context;
@@ -47,13 +52,11 @@ static bool may_take_host(size_t index, void *context)
                                   : !rerouting->keeps_own;
 }
 
-/* The route of the same request on a connection made for its host, or NULL if the work ran out.
- * No regex is run twice, so both routings fit in the request's one budget of work. */
-static const struct route *route_by_host(struct exchange *exchange)
+/* The route of the same request on a connection made for its host, or NULL if the budget for
+ * routing ran out. No regex is run twice, so both routings fit in the request's one budget. */
+static const struct route *route_by_host(const struct route *own, struct request *request)
 {
-    struct request *request = &exchange->request;
-    const struct frontend *frontend = exchange->frontend;
-    const struct route *own = exchange->route;
+    const struct frontend *frontend = own->frontend;
     if (!frontend->config->router)
         return own;
     struct rerouting rerouting = {
@@ -72,27 +75,31 @@ static const struct route *route_by_host(struct exchange *exchange)
                                                             : frontend_route_of(frontend, match);
 }
 
-void refuse_if_misdirected(struct exchange *exchange)
+static enum stage_result run(struct exchange *exchange, const void *config, void **state UNUSED)
 {
-    struct request *request = &exchange->request;
-    const struct frontend *frontend = exchange->frontend;
-    const struct tls_server *tls = frontend->config->tls.server;
-    if (!tls || request->host.length == 0 || slice_equal(request->host, request->server_name))
-        return;
-    bool has_certificate = tls_server_has_certificate(tls, request->host);
+    const struct route *route = config;
+    const struct session *session = exchange_session(exchange);
+    struct request *request = exchange_request(exchange);
+    if (request->host.length == 0 || slice_equal(request->host, request->server_name))
+        return STAGE_NEXT;
+
+    bool has_certificate =
+        tls_server_has_certificate(route->frontend->config->tls.server, request->host);
     bool is_misdirected = false;
-    ARRAY_EACH (passthrough, frontend->passthroughs) {
+    ARRAY_EACH (passthrough, route->frontend->passthroughs) {
         is_misdirected |= leads_elsewhere(
-            route_connection(*passthrough, exchange, request->server_name),
-            route_connection(*passthrough, exchange, request->host), has_certificate);
+            route_connection(*passthrough, session, request->server_name),
+            route_connection(*passthrough, session, request->host), has_certificate);
     }
-    /* A route that names both the server name and this very host is meant for the pair. */
-    const struct route *route = exchange->route;
+
+    /* A route that names both a server name and this very host is meant for that pair. */
     if (route->config->match.rule.server_names.count == 0 || !names_host(route, request->host)) {
-        is_misdirected |= leads_elsewhere(route, route_by_host(exchange), has_certificate);
+        is_misdirected |= leads_elsewhere(route, route_by_host(route, request), has_certificate);
+        /* Otherwise a key by server name would count this request under another site. */
         if (has_certificate && !is_misdirected)
-            request->server_name = request->host; /* for keys, which would be another site's */
+            request->server_name = request->host;
     }
-    if (is_misdirected)
-        exchange_end(exchange, REJECTED_MISDIRECTED);
+    return is_misdirected ? exchange_end(exchange, REJECTED_MISDIRECTED) : STAGE_NEXT;
 }
+
+const struct stage_kind misdirected_step = {"misdirected", compile, .run = run};

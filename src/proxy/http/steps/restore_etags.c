@@ -1,50 +1,39 @@
-#include "proxy/http/steps/restore_etags.h"
-
+/* Compression changes a response's entity tag (see http/etag.h). This step gives the origin back
+ * its own tags in the conditions of a request. */
 #include "http/etag.h"
+#include "proxy/http/pipeline.h"
 
-/* A range of the plain bytes must never be joined to compressed ones. So If-Range keeps its weak
- * tag, and so does If-Match beside a Range. */
+static const void *compile(struct pipeline_builder *builder)
+{
+    return route_forwards(builder->route) ? builder->route : NULL;
+}
+
+/* A range of the plain bytes must never be joined to compressed bytes. So If-Range keeps its weak
+ * tag, and so does If-Match in a request that has a Range. */
 static bool may_restore(const struct http_head *request, struct slice name)
 {
     return slice_is_any_case(name, "If-None-Match") || slice_is_any_case(name, "If") ||
            (slice_is_any_case(name, "If-Match") && !http_head_find(request, slice_of("Range")));
 }
 
-/* The request as it was sent is kept, since a 304 must name the tag that the client holds. */
-static bool copy_fields(struct exchange *exchange)
+static enum stage_result run(struct exchange *exchange, const void *route, void **state UNUSED)
 {
-    if (exchange->request.head == &exchange->head) {
-        struct http_head *as_sent = arena_take(&exchange->arena, sizeof *as_sent);
-        if (!as_sent)
-            return false;
-        *as_sent = exchange->head;
-        exchange->request.head = as_sent;
-    }
-    return http_head_reserve(&exchange->head, 0, &exchange->arena);
-}
+    struct request_message *message = exchange_message(exchange);
+    struct http_head *head = &message->head;
 
-void preconditions_restore_tags(struct exchange *exchange)
-{
-    struct http_head *head = &exchange->head;
-    bool is_copied = false;
+    /* A client may read through a route that compresses and write through one that does not. */
+    if (slice_is(head->method, "GET") && !route_compresses(route))
+        return STAGE_NEXT;
+
     for (size_t i = 0; i < head->fields.count; i++) {
         struct http_field field = head->fields.items[i];
         if (!may_restore(head, field.name))
             continue;
-        struct slice restored = etag_restore_all(field.value, &exchange->arena);
-        if (restored.length == field.value.length)
-            continue;
-        if (!is_copied && !copy_fields(exchange))
-            return;
-        is_copied = true;
-        head->fields.items[i].value = restored;
+        struct slice restored = etag_restore_all(field.value, exchange_arena(exchange));
+        if (restored.length != field.value.length && message_begin_edits(message))
+            head->fields.items[i].value = restored;
     }
+    return STAGE_NEXT;
 }
 
-void preconditions_name_held_tag(const struct exchange *exchange, struct http_head *response)
-{
-    ARRAY_EACH (field, response->fields) {
-        if (slice_is_any_case(field->name, "ETag"))
-            field->value = etag_for_304(exchange->request.head, field->value);
-    }
-}
+const struct stage_kind restore_etags_step = {"restore_etags", compile, .run = run};

@@ -1,86 +1,108 @@
-/* The way of a request through a route's cache. */
-#include "proxy/http/handlers/cache/cache.h"
-
+/* The cache handler. A request is answered from a stored object, or waits for a fill that another
+ * request has opened, or goes to the origin. */
 #include "cache/key.h"
-#include "http/list.h"
-#include "proxy/http/handlers/cache/route.h"
+#include "proxy/http/handlers/cache/fetch.h"
+#include "proxy/http/handlers/cache/range.h"
+#include "proxy/http/handlers/forward.h"
+#include "upstream/conn_auth.h"
 
-/* After so many, a request stops waiting for fills and asks the origin itself. */
-#define MOST_LOOKUPS 4
+/* After this many lookups, a request stops waiting for fills and asks the origin itself. */
+#define MAX_LOOKUPS 4
 
-static void add_parameter(struct text *status, const char *name, int64_t number)
+enum cache_phase {
+    PHASE_LOOK_UP,
+    PHASE_AWAIT_FILL,   /* another request is asking the origin */
+    PHASE_AWAIT_ORIGIN, /* this request is */
+    PHASE_AWAIT_LENGTH, /* see range.h */
+    PHASE_RELAY,        /* the origin's response goes to the client without the cache */
+    PHASE_DELIVER,
+};
+
+struct cache_transaction {
+    struct cache_delivery delivery;
+    enum cache_phase phase;
+    struct query query;
+    struct cache_request request;
+    unsigned lookups;
+    struct object *stale;              /* the stored object that the last lookup found */
+    struct upstream_request *upstream; /* while this request owns one */
+    struct fetch *fetch;               /* the owner of `upstream`, if the response may be stored */
+    bool origin_had_range;             /* the client's Range has gone to the origin, or will */
+    bool owes_spare;                   /* a fetch took the client's spare descriptor with it */
+    struct range_wait range_wait;
+};
+
+static struct exchange *exchange_of(const struct cache_transaction *transaction)
 {
-    text_add_string(status, name);
-    text_add_string(status, number < 0 ? "-" : "");
-    text_add_number(status, number < 0 ? -number : number, 10, 0);
+    return transaction->delivery.exchange;
 }
 
-/* RFC 9211. */
-void caching_add_status(struct exchange *exchange, struct http_head *head, int64_t ttl)
+/* The spare stays taken for as long as the request lasts. Otherwise one client could use it to
+ * leave behind any number of fetches. */
+static void return_spare(struct cache_transaction *transaction)
 {
-    const struct caching *caching = exchange->caching;
-    struct text *status = &exchange_worker(exchange)->scratch;
-    text_clear(status);
-    text_add_string(status, caching->cache->record.name);
-    text_add_string(status, caching->why_forwarded ? "; fwd=" : "; hit");
-    text_add_string(status, caching->why_forwarded ? caching->why_forwarded : "");
-    if (caching->origin_status != 0)
-        add_parameter(status, "; fwd-status=", caching->origin_status);
-    text_add_string(status, caching->result == CACHE_COLLAPSED ? "; collapsed" : "");
-    text_add_string(status, caching->is_stored ? "; stored" : "");
-    if (caching->step == CACHING_REPLAYS)
-        add_parameter(status, "; ttl=", ttl);
-    if (!status->failed)
-        http_head_append(head, "Cache-Status", ARENA_JOIN(&exchange->arena, text_slice(status)),
-                         &exchange->arena);
+    exchange_session(exchange_of(transaction))->has_spare_descriptor |= transaction->owes_spare;
+    transaction->owes_spare = false;
 }
 
-/* RFC 8586. */
-void caching_add_loop_guard(struct exchange *exchange)
+/* Finishes the upstream request, if there is one. An unfinished fill is aborted with `state`. */
+static void leave_origin(struct cache_transaction *transaction, enum fill_state state)
 {
-    http_head_append(&exchange->head, "CDN-Loop", slice_of(exchange->caching->cache->loop_id),
-                     &exchange->arena);
+    exchange_detach_upstream(exchange_of(transaction));
+    if (transaction->fetch)
+        fetch_free(transaction->fetch, state);
+    else if (transaction->upstream)
+        upstream_request_finish(transaction->upstream);
+    transaction->fetch = NULL;
+    transaction->upstream = NULL;
 }
 
-static bool has_been_here(const struct exchange *exchange)
+static void let_fetch_run_alone(struct cache_transaction *transaction)
 {
-    struct http_list list = http_list_named(&exchange->head, "CDN-Loop");
-    for (struct slice item; http_list_next(&list, &item);) {
-        if (slice_is(slice_trim(slice_split(&item, ';')), exchange->caching->cache->loop_id))
-            return true;
+    exchange_detach_upstream(exchange_of(transaction));
+    transaction->owes_spare = fetch_run(transaction->fetch, exchange_of(transaction));
+    transaction->fetch = NULL;
+    transaction->upstream = NULL;
+}
+
+static void ask_origin(struct cache_transaction *transaction, const char *why)
+{
+    struct exchange *exchange = exchange_of(transaction);
+    const struct cached_route *route = transaction->delivery.route;
+    transaction->phase = PHASE_AWAIT_ORIGIN;
+    transaction->delivery.status.why_forwarded = why;
+    return_spare(transaction);
+
+    if (transaction->fetch) {
+        transaction->upstream = &transaction->fetch->subrequest.upstream;
+        exchange_attach_upstream(exchange, transaction->upstream);
+    } else {
+        cached_route_add_loop_field(route, exchange_message(exchange));
+        transaction->upstream = forward_create(exchange, route->target);
     }
-    return false;
-}
-
-void caching_give_up(struct caching *caching, enum fill_state why)
-{
-    if (caching->fill)
-        fill_abort(caching->fill, why);
-    caching->fill = NULL;
-}
-
-static void go_to_origin(struct exchange *exchange, const char *why)
-{
-    struct caching *caching = exchange->caching;
-    caching->step = CACHING_FORWARDS;
-    caching->why_forwarded = why;
-    caching->cache_request.sent_at = clock_boot();
-    caching_add_loop_guard(exchange);
-    forward_dial(exchange);
-}
-
-static void revalidate_behind(struct exchange *exchange)
-{
-    struct exchange *fetcher = fetch_start(exchange);
-    if (fetcher) {
-        fetcher->caching->cache_request.sent_at = clock_boot();
-        cache_store_prepare_request(fetcher);
-        caching_add_loop_guard(fetcher);
+    if (!transaction->upstream) {
+        exchange_end(exchange, REJECTED_RESOURCES);
+        return;
     }
-    caching_give_up(exchange->caching, FILL_ABANDONED);
+    transaction->upstream->never_diverts = true;
+    upstream_request_start(transaction->upstream);
 }
 
-static const char *why_forwarded(const struct lookup *found, nanos now)
+static struct fetch *create_fetch(struct cache_transaction *transaction, const struct lookup *found,
+                                  bool asks_for_all)
+{
+    return fetch_create(exchange_of(transaction), transaction->delivery.route, &transaction->query,
+                        &transaction->request, found, asks_for_all);
+}
+
+static void deliver_stored(struct cache_transaction *transaction, enum cache_counter result)
+{
+    transaction->phase = PHASE_DELIVER;
+    transaction->delivery.status.result = result;
+    cache_deliver_object(&transaction->delivery, transaction->stale, transaction->query.now);
+}
+
+static const char *why_not_a_hit(const struct lookup *found, nanos now)
 {
     if (!found->object)
         return found->has_other_variants ? "vary-miss" : "uri-miss";
@@ -88,232 +110,344 @@ static const char *why_forwarded(const struct lookup *found, nanos now)
     return freshness_left(&freshness, now) > 0 ? "request" : "stale";
 }
 
-static void look_up(struct exchange *exchange)
+static void look_up(struct cache_transaction *transaction)
 {
-    struct caching *caching = exchange->caching;
-    caching->query.now = clock_boot();
-    caching->query.may_wait &= ++caching->lookups < MOST_LOOKUPS;
-    struct lookup found = cache_look_up(caching->cache, &caching->query, &caching->reader);
-    object_release(caching->stale);
-    caching->stale = found.object;
-    caching->fill = found.fill;
+    struct cache_delivery *delivery = &transaction->delivery;
+    struct query *query = &transaction->query;
+    query->now = clock_boot();
+    query->may_wait &= ++transaction->lookups < MAX_LOOKUPS;
+    struct lookup found = cache_look_up(delivery->route->cache, query, &delivery->reader);
+    object_release(transaction->stale);
+    transaction->stale = found.object;
+
     if (found.usability != USE_ONCE_VALIDATED) {
-        caching->result = found.usability == USE_AS_IS ? CACHE_HIT : CACHE_STALE;
-        caching->why_forwarded = NULL;
-        if (found.fill)
-            revalidate_behind(exchange);
-        cache_deliver_object(exchange, found.object);
-    } else if (caching->reader.fill) {
-        caching->step = CACHING_WAITS;
-        caching->why_forwarded = why_forwarded(&found, caching->query.now);
-    } else if (caching->query.directives.only_if_cached) {
-        exchange_end(exchange, REJECTED_NOT_CACHED);
+        struct fetch *revalidation = found.fill ? create_fetch(transaction, &found, true) : NULL;
+        if (revalidation)
+            fetch_run(revalidation, delivery->exchange);
+        delivery->status.why_forwarded = NULL;
+        deliver_stored(transaction, found.usability == USE_AS_IS ? CACHE_HIT : CACHE_STALE);
+    } else if (delivery->reader.fill) {
+        transaction->phase = PHASE_AWAIT_FILL;
+        delivery->status.why_forwarded = why_not_a_hit(&found, query->now);
+    } else if (query->directives.only_if_cached) {
+        exchange_end(delivery->exchange, REJECTED_NOT_CACHED);
     } else {
-        if (found.fill && !caching->has_sent_range && (found.object || !found.was_uncacheable))
-            cache_store_prepare_request(exchange);
-        else
-            caching->has_sent_range = true;
-        go_to_origin(exchange, why_forwarded(&found, caching->query.now));
+        /* If the last response for this key could not be stored, this one probably cannot be
+         * either, so the origin gets the request with its conditions and Range. */
+        bool asks_for_all =
+            !transaction->origin_had_range && (found.object || !found.was_uncacheable);
+        transaction->fetch = found.fill ? create_fetch(transaction, &found, asks_for_all) : NULL;
+        transaction->origin_had_range = !transaction->fetch || !asks_for_all;
+        ask_origin(transaction, why_not_a_hit(&found, query->now));
     }
 }
 
-void caching_ask_for_range(struct exchange *exchange)
+/* Gives up on getting the whole object, and starts again with the client's Range. */
+static void ask_again_with_range(struct cache_transaction *transaction)
 {
-    struct caching *caching = exchange->caching;
-    reader_close(&caching->reader);
-    exchange->head = caching->asked;
-    exchange->tried_pools = 0;
-    caching->result = CACHE_PASSED;
-    caching->origin_status = 0;
-    caching->asks_for_all = caching->is_validating = caching->is_stored = false;
-    caching->has_sent_range = true;
-    caching->query.may_wait = false;
-    look_up(exchange);
+    reader_close(&transaction->delivery.reader);
+    transaction->delivery.status = (struct cache_status){.result = CACHE_PASSED};
+    transaction->origin_had_range = true;
+    transaction->query.may_wait = false;
+    transaction->phase = PHASE_LOOK_UP;
 }
 
-static bool has_credentials(const struct exchange *exchange)
+/* Answers from the stale object and returns true, if that object may stand in for an error. */
+static bool serve_stale_if_allowed(struct cache_transaction *transaction)
 {
-    const struct http_head *as_sent = exchange->request.head;
-    return exchange->application || exchange->client_subject.length > 0 ||
-           http_head_find(as_sent, slice_of("Authorization")) ||
-           http_head_find(as_sent, slice_of("X-API-Key"));
+    if (!transaction->stale)
+        return false;
+    struct freshness freshness = object_freshness(transaction->stale, clock_boot());
+    if (!policy_covers_error(&freshness, clock_boot()) ||
+        !cache_contains(transaction->delivery.route->cache, transaction->stale))
+        return false;
+    leave_origin(transaction, FILL_FAILED);
+    deliver_stored(transaction, CACHE_STALE);
+    return true;
 }
 
-/* A body, which is not in the key, could steer what everyone else is given. And an old process is
- * no longer told of purges. */
-static bool must_bypass(const struct exchange *exchange)
+/* Begins to answer from the fill that the reader is in. */
+static void read_fill(struct cache_transaction *transaction, const struct object *object,
+                      uint64_t length)
 {
-    const struct http_head *head = &exchange->head;
-    return exchange->uses_conn_auth || !exchange->request_is_read || exchange->body_bytes_in > 0 ||
-           head->upgrade.length > 0 || http_head_find(head, slice_of("If-Match")) ||
+    struct http_parsed stored;
+    object_read_head(object, &stored);
+    if (length == UINT64_MAX &&
+        range_wait_begin(&transaction->range_wait, &transaction->delivery, &stored.head)) {
+        transaction->phase = PHASE_AWAIT_LENGTH;
+    } else {
+        transaction->phase = PHASE_DELIVER;
+        cache_deliver_begin(&transaction->delivery, &stored.head, &object->freshness, length);
+    }
+}
+
+/* Also remembers the object's Vary, so that a further lookup waits for the right variant. */
+static bool is_own_variant(struct cache_transaction *transaction, const struct object *object)
+{
+    struct slice vary = object_text(object, TEXT_VARY);
+    transaction->query.vary = ARENA_JOIN(exchange_arena(exchange_of(transaction)), vary);
+    struct text variant = {0};
+    vary_describe(vary, transaction->query.request, &variant);
+    bool is_own =
+        !variant.failed && slice_equal(text_slice(&variant), object_text(object, TEXT_VARIANT));
+    text_free(&variant);
+    return is_own;
+}
+
+static void await_fill(struct cache_transaction *transaction)
+{
+    struct cache_delivery *delivery = &transaction->delivery;
+    struct fill_status fill = reader_status(&delivery->reader);
+    if (fill.state == FILL_WAITING)
+        return;
+
+    /* A response with no lifetime must be validated for each client, so it cannot be shared. */
+    bool is_shared = fill.object && fill.object->freshness.lifetime > 0;
+    if (is_shared && fill.state != FILL_TRUNCATED && is_own_variant(transaction, fill.object)) {
+        struct object *object = object_retain(fill.object); /* the reader may leave the fill */
+        delivery->status.result = CACHE_COLLAPSED;
+        delivery->status.origin_status = fill.origin_status;
+        read_fill(transaction, object, fill.length);
+        object_release(object);
+        return;
+    }
+
+    reader_close(&delivery->reader);
+    transaction->query.may_wait = is_shared || fill.state == FILL_ABANDONED;
+    if (fill.state != FILL_FAILED || !serve_stale_if_allowed(transaction))
+        transaction->phase = PHASE_LOOK_UP;
+}
+
+static void await_length(struct cache_transaction *transaction)
+{
+    switch (range_wait_advance(&transaction->range_wait, transaction->origin_had_range)) {
+    case RANGE_IS_WAITING:
+        break;
+    case RANGE_IS_DELIVERING:
+        transaction->phase = PHASE_DELIVER;
+        break;
+    case RANGE_NEEDS_ORIGIN:
+        ask_again_with_range(transaction);
+        break;
+    case RANGE_HAS_FAILED:
+        reader_close(&transaction->delivery.reader);
+        transaction->delivery.status.is_stored = false;
+        if (!serve_stale_if_allowed(transaction))
+            exchange_end(exchange_of(transaction), ABORTED_BACKEND_RESET);
+        break;
+    }
+}
+
+/* Offers the response to the cache. Returns true if the client is then answered from the cache. */
+static bool try_to_store(struct cache_transaction *transaction, const struct piece *first)
+{
+    struct cache_delivery *delivery = &transaction->delivery;
+    struct fetch *fetch = transaction->fetch;
+    struct store_options options = {
+        .is_private = transaction->upstream->uses_conn_auth,
+        .wants_range =
+            transaction->origin_had_range && range_applies(&delivery->asked, first->head),
+        .reader = &delivery->reader,
+    };
+    struct store_result result;
+    cache_store_begin(&fetch->store, first, options, &result);
+
+    if (result.kind == STORE_REVALIDATED) {
+        struct body *body = transaction->stale->body;
+        transaction->phase = PHASE_DELIVER;
+        delivery->status.result = CACHE_REVALIDATED;
+        delivery->reader.body = body_retain(body);
+        http_head_remove(&result.merged.head, slice_of("Age"));
+        cache_deliver_begin(delivery, &result.merged.head, &result.freshness, body->length);
+        leave_origin(transaction, FILL_ABANDONED);
+        return true;
+    }
+
+    if (result.kind != STORE_UNCACHEABLE)
+        delivery->status.result = CACHE_MISSED;
+    if (result.kind != STORE_BEGUN)
+        return false;
+
+    delivery->status.is_stored = result.fits;
+    fetch_write(fetch, first);
+    if (first->is_last)
+        leave_origin(transaction, FILL_ABANDONED);
+    else
+        let_fetch_run_alone(transaction);
+    read_fill(transaction, result.object, result.length);
+    object_release(result.object);
+    return true;
+}
+
+static void take_origin_head(struct cache_transaction *transaction, struct piece *first)
+{
+    struct cache_delivery *delivery = &transaction->delivery;
+    struct upstream_request *upstream = transaction->upstream;
+    unsigned status = delivery->status.origin_status = first->head->status;
+    cache_invalidate_after(delivery->route->cache, transaction->query.key, delivery->asked.method,
+                           first->head);
+    if ((status_is_origin_error(status) && serve_stale_if_allowed(transaction)) ||
+        (transaction->fetch && try_to_store(transaction, first)))
+        return;
+
+    /* The whole object was fetched in vain. A client that asked for the last minute of a large
+     * video should not be sent all of it. */
+    if (transaction->fetch && !transaction->origin_had_range && status == 200 &&
+        !upstream->uses_conn_auth && http_head_find(&delivery->asked, slice_of("Range"))) {
+        leave_origin(transaction, FILL_ABANDONED);
+        ask_again_with_range(transaction);
+        return;
+    }
+
+    transaction->phase = PHASE_RELAY;
+    cache_add_status(delivery, first->head, 0);
+    forward_relay(delivery->exchange, upstream, first);
+}
+
+static void await_origin(struct cache_transaction *transaction)
+{
+    struct exchange *exchange = exchange_of(transaction);
+    struct upstream_request *upstream = transaction->upstream;
+    struct piece first;
+    if (forward_await_head(exchange, upstream, &first))
+        take_origin_head(transaction, &first);
+    else if (!exchange_is_active(exchange) ||
+             !status_is_origin_error(end_reasons[upstream->end_reason].status) ||
+             !serve_stale_if_allowed(transaction))
+        forward_end_turn(exchange, upstream);
+}
+
+static bool has_credentials(const struct request *request)
+{
+    return request->application.length > 0 || request->client_subject.length > 0 ||
+           http_head_find(request->head, slice_of("Authorization")) ||
+           http_head_find(request->head, slice_of("X-API-Key"));
+}
+
+/* A request's body is not part of the key, so it could steer what everyone else is given. And a
+ * process that an upgrade has replaced is no longer told of purges. */
+static bool must_bypass(struct exchange *exchange, const struct cached_route *route)
+{
+    struct request_message *message = exchange_message(exchange);
+    const struct http_head *head = &message->head;
+    struct pool_choice choice = {route->target, exchange_generation(exchange), &message->request,
+                                 .tried = 0};
+    return !message->body.is_complete || message->body.received > 0 || head->upgrade.length > 0 ||
+           conn_auth_applies(head, &choice, exchange_private_conns(exchange)) ||
+           http_head_find(head, slice_of("If-Match")) ||
            http_head_find(head, slice_of("If-Unmodified-Since")) ||
            worker_is_superseded(exchange_worker(exchange));
 }
 
-static void on_news(struct wakeup *wakeup)
+static void on_fill_progress(struct wakeup *wakeup)
 {
-    exchange_advance(CONTAINER_OF(wakeup, struct caching, reader.wakeup)->exchange);
+    exchange_wake(CONTAINER_OF(wakeup, struct cache_delivery, reader.wakeup)->exchange);
 }
 
-static struct caching *create(struct exchange *exchange)
+/* Returns NULL when memory runs out. */
+static struct cache_transaction *begin(struct exchange *exchange, const struct cached_route *route)
 {
-    const struct route *route = exchange->route;
-    struct caching *caching = arena_take(&exchange->arena, sizeof *caching);
-    struct query query = {.directives = directives_parse(&exchange->head, "Cache-Control")};
-    cache_key_request(exchange, &query);
-    if (exchange->arena.failed)
+    const struct request_message *message = exchange_message(exchange);
+    const struct http_head *head = &message->head;
+    struct cache_transaction *transaction =
+        arena_take(exchange_arena(exchange), sizeof *transaction);
+    if (!transaction)
         return NULL;
-    *caching = (struct caching){
-        .exchange = exchange,
-        .cache = route->cache,
-        .result = CACHE_PASSED,
-        .asked = exchange->head,
-        .query = query,
-        .cache_request = {&route->config->cache, .has_credentials = has_credentials(exchange),
-                          .has_cookie = exchange->head.kinds & KIND(FIELD_COOKIE)}};
-    caching->query.request = &caching->asked;
-    record_hold(&route->cache->record);
-    wakeup_init(&caching->reader.wakeup, worker_loop(exchange_worker(exchange)), on_news);
-    return caching;
-}
+    *transaction = (struct cache_transaction){
+        .delivery = {exchange, route, *head, .status.result = CACHE_PASSED},
+        .query = {.request = &transaction->delivery.asked,
+                  .directives = directives_parse(head, "Cache-Control")},
+        .request = {&route->rules, .has_credentials = has_credentials(&message->request),
+                    .has_cookie = head->kinds & KIND(FIELD_COOKIE)},
+    };
+    struct query *query = &transaction->query;
+    wakeup_init(&transaction->delivery.reader.wakeup, worker_loop(exchange_worker(exchange)),
+                on_fill_progress);
+    cached_route_key(route, exchange, query);
+    query->may_wait = !query->directives.only_if_cached;
+    query->may_fetch =
+        query->may_wait && !query->directives.no_store && slice_is(head->method, "GET");
 
-void caching_begin(struct exchange *exchange)
-{
-    struct caching *caching = exchange->caching = create(exchange);
-    struct slice method = exchange->head.method;
-    exchange->settings.timeouts.body = exchange_body_timeout(exchange);
-    if (!caching) {
+    if (exchange_arena(exchange)->failed)
         exchange_end(exchange, REJECTED_RESOURCES);
-    } else if (has_been_here(exchange)) {
+    else if (cached_route_is_looping(route, head))
         exchange_end(exchange, REJECTED_LOOP);
-    } else if (slice_is(method, "PURGE")) {
-        purging_begin(exchange);
-    } else if (!slice_is(method, "GET") && !slice_is(method, "HEAD")) {
-        go_to_origin(exchange, "method");
-    } else if (must_bypass(exchange)) {
-        go_to_origin(exchange, "bypass");
-    } else {
-        struct query *query = &caching->query;
-        query->may_wait = !query->directives.only_if_cached;
-        query->may_fetch =
-            query->may_wait && !query->directives.no_store && slice_is(method, "GET");
-        look_up(exchange);
+    else if (!slice_is(head->method, "GET") && !slice_is(head->method, "HEAD"))
+        ask_origin(transaction, "method");
+    else if (must_bypass(exchange, route))
+        ask_origin(transaction, "bypass");
+    return transaction;
+}
+
+static void advance(struct cache_transaction *transaction)
+{
+    switch (transaction->phase) {
+    case PHASE_LOOK_UP:
+        look_up(transaction);
+        break;
+    case PHASE_AWAIT_FILL:
+        await_fill(transaction);
+        break;
+    case PHASE_AWAIT_ORIGIN:
+        await_origin(transaction);
+        break;
+    case PHASE_AWAIT_LENGTH:
+        await_length(transaction);
+        break;
+    case PHASE_RELAY:
+        forward_relay(exchange_of(transaction), transaction->upstream, NULL);
+        forward_end_turn(exchange_of(transaction), transaction->upstream);
+        break;
+    case PHASE_DELIVER:
+        cache_deliver_more(&transaction->delivery);
+        break;
     }
 }
 
-bool caching_fall_back(struct exchange *exchange)
+static enum stage_result run(struct exchange *exchange, const void *route, void **state)
 {
-    struct caching *caching = exchange->caching;
-    if (!caching->stale || exchange->is_subrequest)
-        return false;
-    struct freshness freshness = object_freshness(caching->stale, clock_boot());
-    if (!policy_covers_error(&freshness, clock_boot()) ||
-        !cache_contains(caching->cache, caching->stale))
-        return false;
-    caching_give_up(caching, FILL_FAILED);
-    attempt_drop(exchange);
-    dial_release(&exchange->dial);
-    exchange_resume(exchange);
-    caching->result = CACHE_STALE;
-    cache_deliver_object(exchange, caching->stale);
-    return true;
-}
+    if (!*state)
+        *state = begin(exchange, route);
+    struct cache_transaction *transaction = *state;
+    if (!transaction)
+        return exchange_end(exchange, REJECTED_RESOURCES);
 
-static bool is_origins_fault(enum end_reason why)
-{
-    return end_reasons[why].status >= 502 && end_reasons[why].status <= 504;
-}
-
-void caching_rescue(struct exchange *exchange)
-{
-    if (exchange->status == 0 && exchange->caching->step == CACHING_FORWARDS &&
-        is_origins_fault(exchange->end_reason) && exchange->end_reason != REJECTED_NOT_CACHED)
-        caching_fall_back(exchange);
-}
-
-static bool is_our_variant(struct exchange *exchange, const struct object *object)
-{
-    struct query *query = &exchange->caching->query;
-    struct text variant = {0};
-    query->vary = ARENA_JOIN(&exchange->arena, object_text(object, TEXT_VARY));
-    vary_describe(object_text(object, TEXT_VARY), query->request, &variant);
-    bool is_ours =
-        !variant.failed && slice_equal(text_slice(&variant), object_text(object, TEXT_VARIANT));
-    text_free(&variant);
-    return is_ours;
-}
-
-/* The object is held, since a reader that turns to the compressed copy leaves its fill. */
-static void replay_fill(struct exchange *exchange, const struct fill_status *progress)
-{
-    struct object *object = object_retain(progress->object);
-    struct http_parsed stored;
-    object_read_head(object, &stored);
-    exchange->caching->result = CACHE_COLLAPSED;
-    exchange->caching->origin_status = progress->origin_status;
-    if (progress->length != UINT64_MAX || !range_begin_wait(exchange, &stored.head))
-        cache_deliver_begin(exchange, &stored, &object->freshness, progress->length);
-    object_release(object);
-}
-
-/* What has no lifetime must be validated for each client. */
-static void heed_news(struct exchange *exchange, const struct fill_status *progress)
-{
-    struct caching *caching = exchange->caching;
-    bool is_shared = progress->object && progress->object->freshness.lifetime > 0;
-    if (is_shared && progress->state != FILL_TRUNCATED &&
-        is_our_variant(exchange, progress->object)) {
-        replay_fill(exchange, progress);
-        return;
+    while (exchange_is_active(exchange)) {
+        enum cache_phase phase = transaction->phase;
+        advance(transaction);
+        if (transaction->phase == phase)
+            break;
     }
-    reader_close(&caching->reader);
-    caching->step = CACHING_FORWARDS;
-    caching->query.may_wait = is_shared || progress->state == FILL_ABANDONED;
-    if (progress->state != FILL_FAILED || !caching_fall_back(exchange))
-        look_up(exchange);
+    return exchange_is_active(exchange) ? STAGE_WAIT : STAGE_ENDED;
 }
 
-/* Looking again may join a fill that has its head already, and will not ring for that. */
-void caching_follow(struct exchange *exchange)
+static void finish(struct exchange *exchange, void *state, struct log_entry *entry)
 {
-    while (exchange->caching->step == CACHING_WAITS && exchange_is_active(exchange)) {
-        struct fill_status progress = reader_status(&exchange->caching->reader);
-        if (progress.state == FILL_WAITING)
-            return;
-        heed_news(exchange, &progress);
-    }
-    if (exchange->caching->step == CACHING_MEASURES && exchange_is_active(exchange))
-        range_follow(exchange);
+    struct cache_transaction *transaction = state;
+    struct cache_delivery *delivery = &transaction->delivery;
+    const struct upstream_request *upstream = transaction->upstream;
+    enum end_reason reason = exchange_end_reason(exchange);
+
+    bool awaits_origin = upstream && upstream->attempt.is_sent && upstream->status == 0;
+    if (awaits_origin)
+        cache_invalidate_after(delivery->route->cache, transaction->query.key,
+                               delivery->asked.method, NULL);
+    /* The origin has the request already, so those who wait for its response should get it. */
+    if (awaits_origin && transaction->fetch && reason == ABORTED_CLIENT_LEFT &&
+        fill_needs(transaction->fetch->store.fill).has_readers)
+        let_fetch_run_alone(transaction);
+    leave_origin(transaction, fill_state_for(reason));
+
+    return_spare(transaction);
+    range_wait_end(&transaction->range_wait);
+    reader_close(&delivery->reader);
+    object_release(transaction->stale);
+    cached_route_count(delivery->route, exchange, delivery->status.result, entry);
 }
 
-/* The origin has the request already, so those who wait for its answer should get it. */
-static void pass_the_fetch_on(struct exchange *exchange)
+static const void *compile(struct pipeline_builder *builder)
 {
-    struct caching *caching = exchange->caching;
-    bool has_client_left = exchange->end_reason == ABORTED_CLIENT_LEFT && !exchange->is_subrequest;
-    struct exchange *fetcher =
-        has_client_left && exchange->attempt.is_sent && fill_needs(caching->fill).has_readers
-            ? fetch_start(exchange)
-            : NULL;
-    if (fetcher)
-        fetch_take_attempt(fetcher, exchange);
-    caching_give_up(caching, is_origins_fault(exchange->end_reason) ? FILL_FAILED : FILL_ABANDONED);
+    return cached_route_compile(builder);
 }
 
-void caching_finish(struct exchange *exchange)
-{
-    struct caching *caching = exchange->caching;
-    if (caching->fill)
-        pass_the_fetch_on(exchange);
-    if (exchange->attempt.is_sent && exchange->status == 0)
-        cache_store_invalidate(exchange, NULL);
-    purging_leave(caching);
-    range_end_wait(caching);
-    reader_close(&caching->reader);
-    object_release(caching->stale);
-    exchange->cache_result = cache_counters.items[caching->result].cause;
-    if (!exchange->is_subrequest)
-        counters_add(&caching->cache->counters, exchange_worker(exchange)->index, caching->result,
-                     1);
-    record_release(&caching->cache->record);
-}
+const struct stage_kind cache_handler = {"cache", compile, run, finish};

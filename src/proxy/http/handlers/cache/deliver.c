@@ -1,26 +1,59 @@
-/* Answering from what the cache has, or is being given. */
+#include "proxy/http/handlers/cache/deliver.h"
+
 #include <inttypes.h>
 
 #include "http/conditions.h"
 #include "http/list.h"
-#include "proxy/http/handlers/cache/cache.h"
-#include "proxy/http/steps/restore_etags.h"
+#include "proxy/http/filters/compress.h"
+#include "proxy/http/handlers/cache/gzip_copy.h"
 
-#define LARGEST_PIECE (128 << 10)
+#define MAX_PIECE_SIZE (128 << 10)
 
-static struct text *fresh_scratch(const struct exchange *exchange)
+static struct text *empty_scratch(const struct cache_delivery *delivery)
 {
-    text_clear(&exchange_worker(exchange)->scratch);
-    return &exchange_worker(exchange)->scratch;
+    struct text *scratch = &exchange_worker(delivery->exchange)->scratch;
+    text_clear(scratch);
+    return scratch;
 }
 
-static void add_age(struct exchange *exchange, struct http_head *head, int64_t age)
+static struct slice move_to_arena(const struct cache_delivery *delivery, const struct text *text)
 {
-    struct text *number = fresh_scratch(exchange);
+    struct arena *arena = exchange_arena(delivery->exchange);
+    arena->failed |= text->failed;
+    return ARENA_JOIN(arena, text_slice(text));
+}
+
+static void add_parameter(struct text *text, const char *name, int64_t number)
+{
+    text_add_string(text, name);
+    text_add_string(text, number < 0 ? "-" : "");
+    text_add_number(text, number < 0 ? -number : number, 10, 0);
+}
+
+void cache_add_status(const struct cache_delivery *delivery, struct http_head *head, int64_t ttl)
+{
+    const struct cache_status *status = &delivery->status;
+    struct text *value = empty_scratch(delivery);
+    text_add_string(value, delivery->route->cache->record.name);
+    text_add_string(value, status->why_forwarded ? "; fwd=" : "; hit");
+    text_add_string(value, status->why_forwarded ? status->why_forwarded : "");
+    if (status->origin_status != 0)
+        add_parameter(value, "; fwd-status=", status->origin_status);
+    text_add_string(value, status->result == CACHE_COLLAPSED ? "; collapsed" : "");
+    text_add_string(value, status->is_stored ? "; stored" : "");
+    if (delivery->has_begun)
+        add_parameter(value, "; ttl=", ttl);
+    if (!value->failed)
+        http_head_append(head, "Cache-Status", move_to_arena(delivery, value),
+                         exchange_arena(delivery->exchange));
+}
+
+/* A stored head always has room for one more field. */
+static void add_age(const struct cache_delivery *delivery, struct http_head *head, int64_t age)
+{
+    struct text *number = empty_scratch(delivery);
     text_add_number(number, MIN(age, MAX_DELTA_SECONDS), 10, 0);
-    exchange->arena.failed |= number->failed;
-    http_head_add(head, (struct http_field){SLICE("Age"),
-                                            ARENA_JOIN(&exchange->arena, text_slice(number)),
+    http_head_add(head, (struct http_field){SLICE("Age"), move_to_arena(delivery, number),
                                             .kind = FIELD_OTHER});
 }
 
@@ -30,30 +63,45 @@ static void set_status(struct http_head *head, unsigned status)
     head->reason = slice_of(http_status_reason(status));
 }
 
-static void make_unmodified(struct http_head *head)
+/* Whether the client asked with the strong tag, and so holds the uncompressed body. */
+static bool holds_plain_body(const struct http_head *request, const struct http_head *head)
 {
-    static const char *const of_the_body[] = {"Content-Type", "Content-Encoding",
-                                              "Content-Language"};
-    for (size_t i = 0; i < LENGTH_OF(of_the_body); i++)
-        http_head_remove(head, slice_of(of_the_body[i]));
+    struct slice tag = http_head_value(head, "ETag");
+    struct http_list tags = http_list_named(request, "If-None-Match");
+    for (struct slice held; !slice_starts_with(tag, "W/") && http_list_next(&tags, &held);) {
+        if (slice_equal(held, tag))
+            return true;
+    }
+    return false;
+}
+
+static void make_not_modified(struct exchange *exchange, struct http_head *head, bool wants_gzip)
+{
+    static const char *const about_the_body[] = {"Content-Type", "Content-Encoding",
+                                                 "Content-Language"};
+    compress_match_etag(exchange, head);
+    if (wants_gzip && !holds_plain_body(exchange_request(exchange)->head, head))
+        compress_label(exchange, head);
+    for (size_t i = 0; i < LENGTH_OF(about_the_body); i++)
+        http_head_remove(head, slice_of(about_the_body[i]));
     set_status(head, 304);
 }
 
-/* Returns whether the answer is no longer the whole. */
-static bool narrow_to_range(struct exchange *exchange, struct http_head *head)
+/* Makes the response a 206 or a 416 and returns true, if the request's Range applies. */
+static bool narrow_to_range(struct cache_delivery *delivery, struct http_head *head)
 {
-    struct caching *caching = exchange->caching;
+    uint64_t length = delivery->end;
+    if ((length == UINT64_MAX && !delivery->has_only_range) ||
+        !slice_is(delivery->asked.method, "GET"))
+        return false;
     struct byte_range range;
-    uint64_t length = caching->end;
-    if ((length == UINT64_MAX && !caching->has_only_range) ||
-        !slice_is(caching->asked.method, "GET"))
+    enum range_result result =
+        http_range_of(&delivery->asked, head, MIN(length, INT64_MAX), &range);
+    if (result == RANGE_WHOLE)
         return false;
-    enum range_result verdict =
-        http_range_of(&caching->asked, head, MIN(length, INT64_MAX), &range);
-    if (verdict == RANGE_WHOLE)
-        return false;
-    struct text *value = fresh_scratch(exchange);
-    if (verdict == RANGE_PART) {
+
+    struct text *value = empty_scratch(delivery);
+    if (result == RANGE_PART) {
         text_printf(value, "bytes %" PRIu64 "-%" PRIu64 "/", range.start, range.end - 1);
         if (length == UINT64_MAX)
             text_add_string(value, "*");
@@ -63,139 +111,108 @@ static bool narrow_to_range(struct exchange *exchange, struct http_head *head)
     } else {
         text_printf(value, "bytes */%" PRIu64, length);
         range = (struct byte_range){0, 0};
-        head->fields.count = head->kinds = 0; /* a later cache must not keep it as the object */
+        /* With the object's own fields, a later cache might store the 416 as the object. */
+        head->fields.count = head->kinds = 0;
     }
-    exchange->arena.failed |= value->failed;
-    http_head_append(head, "Content-Range", ARENA_JOIN(&exchange->arena, text_slice(value)),
-                     &exchange->arena);
-    set_status(head, verdict == RANGE_PART ? 206 : 416);
+    http_head_append(head, "Content-Range", move_to_arena(delivery, value),
+                     exchange_arena(delivery->exchange));
+    set_status(head, result == RANGE_PART ? 206 : 416);
     head->framing = BODY_SIZED;
     head->content_length = range.end - range.start;
-    caching->reader.position = caching->has_only_range ? 0 : range.start;
-    caching->end = caching->reader.position + head->content_length;
+    delivery->reader.position = delivery->has_only_range ? 0 : range.start;
+    delivery->end = delivery->reader.position + head->content_length;
     return true;
 }
 
-/* The first client to want it compressed leaves a copy for the rest. */
-static void replay_compressed(struct exchange *exchange, struct http_head *head)
+/* The first client that wants an object compressed leaves a compressed copy for the others. */
+static void use_gzip(struct cache_delivery *delivery, struct http_head *head)
 {
-    struct caching *caching = exchange->caching;
-    struct body *body = caching->reader.body;
-    bool is_whole = caching->end != UINT64_MAX; /* holding the start of a chain would keep it all */
-    struct body *compressed = body_retain(body->compressed);
+    struct cache *cache = delivery->route->cache;
+    struct body *compressed = body_retain(delivery->reader.body->compressed);
     if (compressed) {
-        reader_close(&caching->reader);
-        caching->reader.body = compressed;
-        caching->end = head->content_length = compressed->length;
+        reader_close(&delivery->reader);
+        delivery->reader.body = compressed;
+        delivery->end = head->content_length = compressed->length;
         head->framing = BODY_SIZED;
-        compress_label(exchange, head);
-    } else if (compress_begin(exchange, head) && exchange->compressor) {
-        cache_count(caching->cache, CACHE_COMPRESSED, 1);
-        if (!atomic_exchange(&body->is_being_compressed, true))
-            compress_keep_copy(exchange, is_whole ? body : NULL, caching->cache->max_object);
+        compress_label(delivery->exchange, head);
+    } else if (compress_begin(delivery->exchange, head)) {
+        cache_count(cache, CACHE_COMPRESSED, 1);
+        gzip_copy_begin(delivery->exchange, cache, &delivery->reader, delivery->end != UINT64_MAX);
     }
 }
 
-void cache_deliver_leave_compressed(struct exchange *exchange, struct slice copy)
+static void choose_representation(struct cache_delivery *delivery, struct http_head *head)
 {
-    struct caching *caching = exchange->caching;
-    struct cache_reader *reader = &caching->reader;
-    struct body *whole = reader->fill ? reader_status(reader).whole : reader->body;
-    if (whole)
-        cache_store_compressed(caching->cache, whole, copy);
-}
+    bool wants_gzip = delivery->route->compresses && compress_negotiate(delivery->exchange, head);
+    if (http_is_unmodified(&delivery->asked, head))
+        make_not_modified(delivery->exchange, head, wants_gzip);
+    else if (!narrow_to_range(delivery, head) && wants_gzip)
+        use_gzip(delivery, head);
+    exchange_keep_coding(delivery->exchange);
 
-/* Returns whether there may be more to send at once. */
-static bool send_piece(struct exchange *exchange, struct http_head *head)
-{
-    struct caching *caching = exchange->caching;
-    struct cache_reader *reader = &caching->reader;
-    enum fill_state state;
-    uint64_t most = exchange->compressor ? COMPRESSED_PER_TURN : LARGEST_PIECE;
-    struct piece piece = {
-        head, .data = reader_read(reader, MIN(most, caching->end - reader->position), &state)};
-    piece.is_last = state == FILL_COMPLETE || reader->position == caching->end;
-    piece.is_zero_copy = piece.data.length > 0 && body_allows_zero_copy(reader->body);
-    if (head || piece.data.length > 0 || piece.is_last)
-        transfer_to_client(exchange, &piece);
-    if (piece.is_last) {
-        bool is_from_origin = caching->result == CACHE_MISSED;
-        exchange_end(exchange, is_from_origin ? COMPLETED_PROXIED : COMPLETED_CACHED);
-    } else if (state == FILL_TRUNCATED) {
-        exchange_end(exchange, ABORTED_BACKEND_RESET);
-    }
-    return piece.data.length > 0;
-}
-
-/* Whether the client asked with the strong tag, which a 304 must then name. */
-static bool holds_plain_bytes(const struct exchange *exchange, const struct http_head *head)
-{
-    struct slice tag = http_head_value(head, "ETag");
-    struct http_list tags = http_list_named(exchange->request.head, "If-None-Match");
-    for (struct slice held; !slice_starts_with(tag, "W/") && http_list_next(&tags, &held);) {
-        if (slice_equal(held, tag))
-            return true;
-    }
-    return false;
-}
-
-static void choose_form(struct exchange *exchange, struct http_head *head)
-{
-    struct caching *caching = exchange->caching;
-    bool wants_gzip = compress_is_wanted(exchange, head);
-    if (http_is_unmodified(&caching->asked, head)) {
-        preconditions_name_held_tag(exchange, head);
-        if (wants_gzip && !holds_plain_bytes(exchange, head))
-            compress_label(exchange, head);
-        make_unmodified(head);
-    } else if (!narrow_to_range(exchange, head) && wants_gzip) {
-        replay_compressed(exchange, head);
-    }
     if (!http_status_has_body(head->status))
         head->framing = BODY_NONE;
-    if (head->framing == BODY_NONE || slice_is(caching->asked.method, "HEAD"))
-        caching->end = 0;
+    if (head->framing == BODY_NONE || slice_is(delivery->asked.method, "HEAD"))
+        delivery->end = 0;
 }
 
-void cache_deliver_begin(struct exchange *exchange, struct http_parsed *stored,
+/* Returns whether there may be more to deliver at once. */
+static bool deliver_piece(struct cache_delivery *delivery, struct http_head *head)
+{
+    struct exchange *exchange = delivery->exchange;
+    struct cache_reader *reader = &delivery->reader;
+    uint64_t max = MIN(MAX_PIECE_SIZE, exchange_bytes_per_turn(exchange));
+    enum fill_state state;
+    struct slice data = reader_read(reader, MIN(max, delivery->end - reader->position), &state);
+    struct piece piece = {
+        head,
+        data,
+        .is_last = state == FILL_COMPLETE || reader->position == delivery->end,
+        .is_zero_copy = data.length > 0 && body_allows_zero_copy(reader->body),
+    };
+
+    if (piece.is_last)
+        exchange_end(exchange, delivery->status.result == CACHE_MISSED ? COMPLETED_PROXIED
+                                                                       : COMPLETED_CACHED);
+    if (head || data.length > 0 || piece.is_last)
+        exchange_deliver(exchange, &piece);
+    if (state == FILL_TRUNCATED)
+        exchange_end(exchange, ABORTED_BACKEND_RESET);
+    return data.length > 0;
+}
+
+void cache_deliver_begin(struct cache_delivery *delivery, struct http_head *head,
                          const struct freshness *freshness, uint64_t length)
 {
-    struct caching *caching = exchange->caching;
-    struct http_head *head = &stored->head;
     nanos now = clock_boot();
-    caching->step = CACHING_REPLAYS;
-    caching->end = length;
+    delivery->has_begun = true;
+    delivery->end = length;
     head->framing = length == UINT64_MAX ? BODY_CHUNKED : BODY_SIZED;
     head->content_length = length == UINT64_MAX ? 0 : length;
-    if (caching->origin_status == 0 || freshness_age(freshness, now) > 0)
-        add_age(exchange, head, freshness_age(freshness, now));
-    choose_form(exchange, head);
-    caching_add_status(exchange, head, freshness_left(freshness, now));
-    edit_response(exchange, head);
-    if (exchange->arena.failed)
-        exchange_end(exchange, REJECTED_RESOURCES);
-    else
-        send_piece(exchange, head);
+
+    if (delivery->status.origin_status == 0 || freshness_age(freshness, now) > 0)
+        add_age(delivery, head, freshness_age(freshness, now));
+    choose_representation(delivery, head);
+    cache_add_status(delivery, head, freshness_left(freshness, now));
+    deliver_piece(delivery, head);
 }
 
-void cache_deliver_object(struct exchange *exchange, const struct object *object)
+void cache_deliver_object(struct cache_delivery *delivery, const struct object *object, nanos now)
 {
+    struct freshness freshness = object_freshness(object, now);
     struct http_parsed stored;
-    struct freshness freshness = object_freshness(object, exchange->caching->query.now);
     object_read_head(object, &stored);
-    exchange->caching->reader.body = body_retain(object->body);
-    cache_deliver_begin(exchange, &stored, &freshness, object->body->length);
+    delivery->reader.body = body_retain(object->body);
+    cache_deliver_begin(delivery, &stored.head, &freshness, object->body->length);
 }
 
-void cache_deliver_advance(struct exchange *exchange)
+void cache_deliver_more(struct cache_delivery *delivery)
 {
-    const struct caching *caching = exchange->caching;
-    uint64_t allowed = caching->reader.position +
-                       (exchange->compressor ? COMPRESSED_PER_TURN : CONN_BYTES_PER_TURN);
-    while (caching->step == CACHING_REPLAYS && exchange_is_active(exchange) &&
-           channel_has_room(exchange->client) && send_piece(exchange, NULL)) {
-        if (caching->reader.position >= allowed && exchange_is_active(exchange)) {
-            channel_yield(exchange->client);
+    struct exchange *exchange = delivery->exchange;
+    uint64_t turn_end = delivery->reader.position + exchange_bytes_per_turn(exchange);
+    while (exchange_can_deliver(exchange) && deliver_piece(delivery, NULL)) {
+        if (delivery->reader.position >= turn_end && exchange_is_active(exchange)) {
+            exchange_yield(exchange);
             return;
         }
     }

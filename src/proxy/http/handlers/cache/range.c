@@ -1,90 +1,76 @@
-/* A request for a range of a response whose length is not known yet. A 206 should state that
- * length, so the client waits for it.
- *
- * If the response is too large to store or too slow, the origin is asked for the range itself. If
- * the origin ignores that, the range is copied out as the body goes by. */
-#include "proxy/http/handlers/cache/cache.h"
+#include "proxy/http/handlers/cache/range.h"
 
-/* A cacheable response can be an endless stream. */
-#define LONGEST_WAIT_FOR_LENGTH (3 * SECOND)
+/* A cacheable response may be an endless stream, so the wait for its length is bounded. */
+#define LENGTH_TIMEOUT (3 * SECOND)
 
-/* What the range would be in a body of any length. It ends at INT64_MAX unless its end is given. */
-static bool read_range(const struct caching *caching, const struct http_head *response,
+/* Reads the range as if the body could be of any length. An open range ends at INT64_MAX. */
+static bool read_range(const struct http_head *request, const struct http_head *response,
                        struct byte_range *range)
 {
-    return slice_is(caching->asked.method, "GET") &&
-           http_range_of(&caching->asked, response, INT64_MAX, range) != RANGE_WHOLE &&
-           !http_is_unmodified(&caching->asked, response);
+    return slice_is(request->method, "GET") &&
+           http_range_of(request, response, INT64_MAX, range) != RANGE_WHOLE &&
+           !http_is_unmodified(request, response);
 }
 
-bool range_applies(const struct caching *caching, const struct http_head *response)
+bool range_applies(const struct http_head *request, const struct http_head *response)
 {
     struct byte_range range;
-    return read_range(caching, response, &range);
+    return read_range(request, response, &range);
 }
 
-static void on_timer(struct timer *timer)
+static void on_timeout(struct timer *timer)
 {
     struct range_wait *wait = CONTAINER_OF(timer, struct range_wait, timer);
-    wait->exchange->caching->is_length_overdue = true;
-    exchange_advance(wait->exchange);
+    wait->is_overdue = true;
+    exchange_wake(wait->delivery->exchange);
 }
 
-bool range_begin_wait(struct exchange *exchange, const struct http_head *response)
+bool range_wait_begin(struct range_wait *wait, struct cache_delivery *delivery,
+                      const struct http_head *response)
 {
-    struct caching *caching = exchange->caching;
-    struct byte_range range;
-    if (!read_range(caching, response, &range))
+    if (!read_range(&delivery->asked, response, &wait->range))
         return false;
-    struct range_wait *wait = arena_take(&exchange->arena, sizeof *wait);
-    if (!wait)
-        return false;
-    *wait = (struct range_wait){
-        .exchange = exchange,
-        .range = range,
-        .is_offered = slice_is_any_case(http_head_value(response, "Accept-Ranges"), "bytes")};
-    caching->range_wait = wait;
-    caching->step = CACHING_MEASURES;
-    timer_init(&wait->timer, worker_loop(exchange_worker(exchange)), on_timer);
-    timer_start(&wait->timer, LONGEST_WAIT_FOR_LENGTH);
-    wakeup_send(&caching->reader.wakeup); /* the fill may have news already */
+    wait->delivery = delivery;
+    wait->origin_offers_ranges =
+        slice_is_any_case(http_head_value(response, "Accept-Ranges"), "bytes");
+    timer_init(&wait->timer, worker_loop(exchange_worker(delivery->exchange)), on_timeout);
+    timer_start(&wait->timer, LENGTH_TIMEOUT);
     return true;
 }
 
-void range_end_wait(struct caching *caching)
+void range_wait_end(struct range_wait *wait)
 {
-    if (!caching->range_wait)
+    if (!wait->delivery)
         return;
-    timer_stop(&caching->range_wait->timer);
-    body_release(caching->range_wait->copy);
-    caching->range_wait = NULL;
+    timer_stop(&wait->timer);
+    body_release(wait->copy);
+    wait->copy = NULL;
+    wait->delivery = NULL;
 }
 
-/* The object is held, since the reader may leave its fill. */
-static void answer(struct exchange *exchange, const struct fill_status *progress)
+static enum range_progress begin_delivery(struct range_wait *wait, const struct fill_status *fill)
 {
-    struct caching *caching = exchange->caching;
-    struct object *object = object_retain(progress->object);
-    struct body *copy = body_retain(caching->range_wait->copy);
+    struct cache_delivery *delivery = wait->delivery;
+    struct object *object = object_retain(fill->object); /* the reader may leave the fill */
     struct http_parsed stored;
     object_read_head(object, &stored);
-    range_end_wait(caching);
-    caching->is_stored &= progress->will_be_stored || progress->whole;
-    if (copy) {
-        reader_close(&caching->reader);
-        caching->reader.body = copy;
-        caching->has_only_range = true;
+    delivery->status.is_stored &= fill->will_be_stored || fill->whole;
+    if (wait->copy) {
+        reader_close(&delivery->reader);
+        delivery->reader.body = body_retain(wait->copy);
+        delivery->has_only_range = true;
     }
-    cache_deliver_begin(exchange, &stored, &object->freshness, progress->length);
+    range_wait_end(wait);
+    cache_deliver_begin(delivery, &stored.head, &object->freshness, fill->length);
     object_release(object);
+    return RANGE_IS_DELIVERING;
 }
 
-/* Takes the bytes outside the range too, since the fetch waits for its slowest reader. */
-static void copy_what_has_come(struct caching *caching)
+/* Bytes outside the range are read too, because the fetch waits for its slowest reader. */
+static void copy_what_has_come(struct range_wait *wait)
 {
-    struct cache_reader *reader = &caching->reader;
-    struct byte_range range = caching->range_wait->range;
-    struct body *copy = caching->range_wait->copy;
+    struct cache_reader *reader = &wait->delivery->reader;
+    struct byte_range range = wait->range;
     for (;;) {
         enum fill_state state;
         uint64_t at = reader->position;
@@ -95,51 +81,38 @@ static void copy_what_has_come(struct caching *caching)
         if (bytes.length == 0)
             return;
         if (next_edge == range.end) {
-            memcpy(copy->bytes + copy->length, bytes.data, bytes.length);
-            copy->length += bytes.length;
+            memcpy(wait->copy->bytes + wait->copy->length, bytes.data, bytes.length);
+            wait->copy->length += bytes.length;
         }
     }
 }
 
-/* Returns whether the range is now being copied; if not, the wait is over. */
-static bool stop_waiting_for_whole(struct exchange *exchange, const struct fill_status *progress)
+enum range_progress range_wait_advance(struct range_wait *wait, bool origin_had_range)
 {
-    struct caching *caching = exchange->caching;
-    struct range_wait *wait = caching->range_wait;
-    uint64_t size = wait->range.end - wait->range.start;
-    bool can_copy = wait->range.end < INT64_MAX && size <= caching->cache->max_object;
-    if (!caching->has_sent_range && (!progress->will_be_stored || wait->is_offered || !can_copy)) {
-        range_end_wait(caching);
-        caching_ask_for_range(exchange);
-        return false;
+    struct cache *cache = wait->delivery->route->cache;
+    struct fill_status fill = reader_status(&wait->delivery->reader);
+    bool is_complete = fill.state == FILL_COMPLETE;
+    if (fill.state == FILL_TRUNCATED) {
+        range_wait_end(wait);
+        return RANGE_HAS_FAILED;
     }
-    wait->copy = can_copy ? cache_create_body(caching->cache, size) : NULL;
-    if (wait->copy)
-        return true;
-    answer(exchange, progress);
-    return false;
-}
 
-void range_follow(struct exchange *exchange)
-{
-    struct caching *caching = exchange->caching;
-    struct range_wait *wait = caching->range_wait;
-    struct fill_status progress = reader_status(&caching->reader);
-    if (progress.state == FILL_TRUNCATED) {
-        range_end_wait(caching);
-        reader_close(&caching->reader);
-        caching->step = CACHING_FORWARDS;
-        caching->is_stored = false;
-        exchange_end(exchange, ABORTED_BACKEND_RESET);
-        return;
+    if (!wait->copy && !is_complete && (!fill.will_be_stored || wait->is_overdue)) {
+        uint64_t size = wait->range.end - wait->range.start;
+        bool can_copy = wait->range.end < INT64_MAX && size <= cache->max_object;
+        if (!origin_had_range &&
+            (!fill.will_be_stored || wait->origin_offers_ranges || !can_copy)) {
+            range_wait_end(wait);
+            return RANGE_NEEDS_ORIGIN;
+        }
+        wait->copy = can_copy ? cache_create_body(cache, size) : NULL;
+        if (!wait->copy) /* the client gets the whole body, with a 200 */
+            return begin_delivery(wait, &fill);
     }
-    bool is_whole = progress.state == FILL_COMPLETE;
-    bool waits_no_more = !is_whole && (!progress.will_be_stored || caching->is_length_overdue);
-    if (!wait->copy && waits_no_more && !stop_waiting_for_whole(exchange, &progress))
-        return;
+
     if (wait->copy)
-        copy_what_has_come(caching);
+        copy_what_has_come(wait);
     bool has_range = wait->copy && wait->copy->length == wait->copy->capacity;
-    if (is_whole || (has_range && caching->is_length_overdue))
-        answer(exchange, &progress);
+    return is_complete || (has_range && wait->is_overdue) ? begin_delivery(wait, &fill)
+                                                          : RANGE_IS_WAITING;
 }

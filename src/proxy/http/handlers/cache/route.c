@@ -3,63 +3,113 @@
 #include <endian.h>
 
 #include "base/digest.h"
-#include "cache/fill.h"
 #include "cache/forwarded.h"
 #include "cache/key.h"
-#include "proxy/http/exchange/state.h"
-#include "proxy/http/split.h"
+#include "http/list.h"
+#include "proxy/http/handlers/cache/source.h"
+#include "upstream/split.h"
+
+const struct cached_route *cached_route_compile(struct pipeline_builder *builder)
+{
+    const struct route_cache *rules = &builder->config->cache;
+    struct cached_route *route = builder->route->cache && route_forwards(builder->route)
+                                     ? arena_take(builder->arena, sizeof *route)
+                                     : NULL;
+    if (!route)
+        return NULL;
+    *route = (struct cached_route){
+        .cache = builder->route->cache,
+        .rules = *rules,
+        .target = builder_route_target(builder),
+        .source = cache_source_of(builder->route),
+        .keys_by_local_address =
+            cache_keys_by_local_address(builder->route, builder->generation->pools),
+        .compresses = route_compresses(builder->route),
+    };
+    builder_hold(builder, &route->cache->record);
+
+    route->rules.section = (struct section){0};
+    route->rules.name = (struct reference){0};
+    if (ARENA_ARRAY(builder->arena, route->rules.purge_from, rules->purge_from.count)) {
+        ARRAY_EACH (network, rules->purge_from)
+            route->rules.purge_from.items[route->rules.purge_from.count++] = *network;
+    }
+    return route;
+}
 
 /* A proxy in front may have been asked over plain HTTP, and yet reach us over TLS. */
-static struct slice clients_scheme(const struct exchange *exchange)
+static struct slice original_scheme(const struct request *request)
 {
-    const struct http_field *said =
-        http_head_find_kind(exchange->request.head, FIELD_FORWARDED_PROTO);
-    return said && slice_is_any_case(said->value, "http") ? slice_of("http") : exchange->scheme;
+    const struct http_field *proto = http_head_find_kind(request->head, FIELD_FORWARDED_PROTO);
+    return proto && slice_is_any_case(proto->value, "http") ? slice_of("http") : request->scheme;
 }
 
-bool cache_key_has_destination(const struct route *route)
+/* The source is hashed with SHA-256, because a client writes part of the text and could make a
+ * faster hash collide with the source of another client's request. */
+static uint64_t source_of(const struct cached_route *route, struct exchange *exchange,
+                          struct slice scheme, struct slice host)
 {
-    if (!route->split)
-        return route->pool->config->send_proxy_protocol != PROXY_OFF;
-    for (size_t i = 0; i < route->config->split.count; i++) {
-        if (route->split->pools[i]->config->send_proxy_protocol != PROXY_OFF)
-            return true;
-    }
-    return false;
-}
+    struct request_message *message = exchange_message(exchange);
+    struct worker_context *worker = exchange_worker(exchange);
+    struct pool_choice choice = {route->target, exchange_generation(exchange), &message->request,
+                                 .tried = 0};
+    const struct pool *chosen =
+        route->target->picker ? split_chosen_by_request(&choice, worker_now(worker)) : NULL;
 
-/* A client writes part of the text, and could make a faster hash collide with another's source. */
-static uint64_t source_of(struct exchange *exchange, struct slice scheme, struct slice host)
-{
-    const struct route *route = exchange->route;
-    const struct pool *chosen = route->split ? split_chosen_by_request(exchange) : NULL;
-    struct text *text = &exchange_worker(exchange)->scratch;
+    struct text *text = &worker->scratch;
     text_clear(text);
-    if (forwarded_affects_key(&exchange->head, exchange->request.head, scheme, host)) {
+    if (forwarded_affects_key(&message->head, message->request.head, scheme, host)) {
         text_add_string(text, "fields\n");
-        forwarded_describe(&exchange->head, text);
+        forwarded_describe(&message->head, text);
     }
-    if (cache_key_has_destination(route)) {
+    if (route->keys_by_local_address) {
         const struct peers *peers = session_peers(exchange_session(exchange));
         text_printf(text, "to %s %u\n", ip_format(&peers->local).string, peers->local_port);
     }
     if (chosen)
         text_printf(text, "pool %s\n", chosen->config->section.name);
     if (text->length == 0 && !text->failed)
-        return route->cache_source;
-    text_add_number(text, route->cache_source, 16, 16);
-    exchange->arena.failed |= text->failed;
+        return route->source;
+
+    text_add_number(text, route->source, 16, 16);
+    exchange_arena(exchange)->failed |= text->failed;
     uint64_t source;
     memcpy(&source, digest_of(text_slice(text)).bytes, sizeof source);
     return le64toh(source);
 }
 
-void cache_key_request(struct exchange *exchange, struct query *query)
+void cached_route_key(const struct cached_route *route, struct exchange *exchange,
+                      struct query *query)
 {
-    const struct http_field *named = http_head_find_kind(exchange->request.head, FIELD_HOST);
+    const struct request *request = exchange_request(exchange);
+    const struct http_field *named = http_head_find_kind(request->head, FIELD_HOST);
     struct slice host = named ? named->value : slice_of("");
-    struct slice scheme = clients_scheme(exchange);
-    query->key = cache_key(scheme, host, exchange->request.target, &exchange->arena);
-    query->hash = cache_hash(exchange->route->cache, query->key);
-    query->source = source_of(exchange, scheme, host);
+    struct slice scheme = original_scheme(request);
+    query->key = cache_key(scheme, host, request->target, exchange_arena(exchange));
+    query->hash = cache_hash(route->cache, query->key);
+    query->source = source_of(route, exchange, scheme, host);
+}
+
+bool cached_route_is_looping(const struct cached_route *route, const struct http_head *request)
+{
+    struct http_list list = http_list_named(request, "CDN-Loop");
+    for (struct slice item; http_list_next(&list, &item);) {
+        if (slice_is(slice_trim(slice_split(&item, ';')), route->cache->loop_id))
+            return true;
+    }
+    return false;
+}
+
+void cached_route_add_loop_field(const struct cached_route *route, struct request_message *message)
+{
+    http_head_append(&message->head, "CDN-Loop", slice_of(route->cache->loop_id),
+                     message->request.arena);
+}
+
+void cached_route_count(const struct cached_route *route, struct exchange *exchange,
+                        enum cache_counter result, struct log_entry *entry)
+{
+    counters_add(&route->cache->counters, exchange_worker(exchange)->index, result, 1);
+    if (entry)
+        entry->cache = slice_of(cache_counters.items[result].cause);
 }

@@ -27,23 +27,34 @@ static uint64_t hash_edits(const struct header_edits *edits, uint64_t id)
 static uint64_t hash_pools(const struct route_config *route, const char *pool)
 {
     if (route->split.count == 0)
-        return hash_setting("pool", slice_of(pool ? pool : ""), 0);
+        return hash_setting("pool", slice_of(pool), 0);
     uint64_t id = 0;
     ARRAY_EACH (target, route->split)
         id += target->weight > 0 ? hash_setting("pool", slice_of(target->pool.name), 0) : 0;
     return id;
 }
 
-uint64_t cache_source_of(const struct listener_config *listener, const struct route_config *route,
-                         const char *pool)
+uint64_t cache_source_of(const struct route *route)
 {
-    uint64_t id = hash_pools(route, pool);
-    id = hash_setting("from", route->replace_prefix.from, id);
-    id = hash_setting("to", route->replace_prefix.to, id);
-    if (route_needs_key(listener, route)) /* the key is then taken out of the request */
+    const struct route_config *config = route->config;
+    uint64_t id = hash_pools(config, route->pool ? route->pool->config->section.name : "");
+    id = hash_setting("from", config->replace_prefix.from, id);
+    id = hash_setting("to", config->replace_prefix.to, id);
+    if (route->needs_key) /* the key is then taken out of the request */
         id = hash_seeded(slice_of("auth"), id);
-    if (route->cache.set_cookie) /* other routes must not hand out the cookies that it stores */
+    if (config->cache.set_cookie) /* other routes must not hand out the cookies that it stores */
         id = hash_seeded(slice_of("set_cookie"), id);
-    return hash_edits(&route->http.request_headers,
-                      hash_edits(&listener->http.request_headers, id));
+    return hash_edits(&config->http.request_headers,
+                      hash_edits(&route->frontend->config->http.request_headers, id));
+}
+
+bool cache_keys_by_local_address(const struct route *route, const struct pool *pools)
+{
+    if (route->config->split.count == 0)
+        return route->pool->config->send_proxy_protocol != PROXY_OFF;
+    ARRAY_EACH (entry, route->config->split) {
+        if (pools[entry->pool.index].config->send_proxy_protocol != PROXY_OFF)
+            return true;
+    }
+    return false;
 }

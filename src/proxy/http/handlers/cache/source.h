@@ -1,9 +1,12 @@
-/* The part of a cache key that a route's settings decide. Any thread may call it. */
+/* The part of a cache key that a route's settings decide. Any thread may call these. */
 #pragma once
 
-#include "config/config.h"
+#include "proxy/frontend.h"
 
-/* Two routes can take one URL, by a header or the client, and must not swap their answers. This is
- * kept on disk. */
-uint64_t cache_source_of(const struct listener_config *listener, const struct route_config *route,
-                         const char *pool);
+/* Two routes can match one URL, by a header or by the client, and must not share responses. This
+ * number keeps them apart. It is stored on disk, so it must not change between versions. */
+uint64_t cache_source_of(const struct route *route);
+
+/* Whether the address and port that a client connected to are part of the key. They are if a PROXY
+ * header tells the origin of them. `pools` is the generation's array of pools. */
+bool cache_keys_by_local_address(const struct route *route, const struct pool *pools);

@@ -1,34 +1,43 @@
-/* What the cache makes of the origin's answer. */
+#include "proxy/http/handlers/cache/store.h"
+
 #include "cache/key.h"
 #include "http/url.h"
-#include "proxy/http/handlers/cache/cache.h"
 
-static void add_validator(struct exchange *exchange, const char *name, struct slice value)
+void cache_store_abort(struct cache_store *store, enum fill_state state)
+{
+    if (store->fill)
+        fill_abort(store->fill, state);
+    store->fill = NULL;
+}
+
+static void add_validator(struct cache_store *store, struct http_head *request, const char *name,
+                          struct slice value)
 {
     if (value.length == 0)
         return;
-    http_head_add(&exchange->head, (struct http_field){slice_of(name), value, .kind = FIELD_OTHER});
-    exchange->caching->is_validating = true;
+    http_head_add(request, (struct http_field){slice_of(name), value, .kind = FIELD_OTHER});
+    store->is_validating = true;
 }
 
-void cache_store_prepare_request(struct exchange *exchange)
+void cache_store_prepare_request(struct cache_store *store, struct http_head *request)
 {
     static const char *const narrowing[] = {"If-None-Match", "If-Modified-Since", "Range",
                                             "If-Range"};
-    struct caching *caching = exchange->caching;
-    if (!http_head_reserve(&exchange->head, 2, &exchange->arena))
+    if (!http_head_reserve(request, 2, store->arena))
         return;
-    caching->asks_for_all = true;
+    store->asks_for_all = true;
     for (size_t i = 0; i < LENGTH_OF(narrowing); i++)
-        http_head_remove(&exchange->head, slice_of(narrowing[i]));
-    if (!caching->stale)
+        http_head_remove(request, slice_of(narrowing[i]));
+    if (!store->stale)
         return;
+
     struct http_parsed stored;
-    object_read_head(caching->stale, &stored);
+    object_read_head(store->stale, &stored);
     if (stored.head.status >= 300)
         return;
-    add_validator(exchange, "If-None-Match", http_head_value(&stored.head, "ETag"));
-    add_validator(exchange, "If-Modified-Since", http_head_value(&stored.head, "Last-Modified"));
+    add_validator(store, request, "If-None-Match", http_head_value(&stored.head, "ETag"));
+    add_validator(store, request, "If-Modified-Since",
+                  http_head_value(&stored.head, "Last-Modified"));
 }
 
 static bool is_safe(struct slice method)
@@ -37,253 +46,185 @@ static bool is_safe(struct slice method)
            slice_is(method, "TRACE");
 }
 
-/* Only on the request's own site, or one site could empty another's cache. Browsers escape
- * characters that other clients leave, and a key is the URL as sent, so both spellings go. */
-static void invalidate_named(struct exchange *exchange, struct slice reference)
+/* Only a URL on the request's own site is invalidated, or one site could empty another's cache.
+ * Browsers escape characters that other clients do not, and a key is the URL as it was sent, so
+ * both spellings are removed. */
+static void invalidate_reference(struct cache *cache, struct slice key, struct slice reference)
 {
-    struct caching *caching = exchange->caching;
-    struct slice key = caching->query.key;
     struct text site = {0};
     struct text url = {0};
     if (reference.length > 0 && url_resolve(key, slice_of("/"), &site)) {
         if (url_resolve_as_written(key, reference, &url) &&
             slice_starts_with(text_slice(&url), text_string(&site)))
-            cache_invalidate(caching->cache, text_slice(&url));
+            cache_invalidate(cache, text_slice(&url));
         if (url_resolve(key, reference, &url) &&
             slice_starts_with(text_slice(&url), text_string(&site)))
-            cache_invalidate(caching->cache, text_slice(&url));
+            cache_invalidate(cache, text_slice(&url));
     }
     text_free(&site);
     text_free(&url);
 }
 
-/* RFC 9111, 4.4. Without a response, the origin may have acted all the same. */
-void cache_store_invalidate(struct exchange *exchange, const struct http_head *response)
+void cache_invalidate_after(struct cache *cache, struct slice key, struct slice method,
+                            const struct http_head *response)
 {
-    if (is_safe(exchange->head.method) || (response && response->status >= 400))
+    if (is_safe(method) || (response && response->status >= 400))
         return;
-    cache_invalidate(exchange->caching->cache, exchange->caching->query.key);
+    cache_invalidate(cache, key);
     if (!response)
         return;
-    invalidate_named(exchange, http_head_value(response, "Location"));
-    invalidate_named(exchange, http_head_value(response, "Content-Location"));
+    invalidate_reference(cache, key, http_head_value(response, "Location"));
+    invalidate_reference(cache, key, http_head_value(response, "Content-Location"));
 }
 
-static bool is_personal(const struct cache_request *cache_request)
+static bool is_personal(const struct cache_request *request)
 {
-    return cache_request->has_credentials || cache_request->has_cookie;
+    return request->has_credentials || request->has_cookie;
 }
 
-/* Whether a request with credentials or a cookie has passed over an object that is still fresh. Its
- * answer may be for that user alone, so it says nothing of what others are given. */
-static bool protects_fresh_object(const struct caching *caching)
+/* Whether a request with credentials or a cookie has gone past a stored object that is still fresh.
+ * Its response may be for that user alone, so it says nothing about what other users should get. */
+static bool protects_fresh_object(const struct cache_store *store)
 {
-    if (!caching->stale || !is_personal(&caching->cache_request))
+    if (!store->stale || !is_personal(&store->request))
         return false;
     nanos now = clock_boot();
-    struct freshness freshness = object_freshness(caching->stale, now);
+    struct freshness freshness = object_freshness(store->stale, now);
     return freshness_left(&freshness, now) > 0;
 }
 
-/* A protected object gives way only to a fresh one with the same Vary. Storing one with another
- * Vary would remove it, and might serve this user alone. */
-static bool may_replace_stored(const struct caching *caching, const struct freshness *freshness,
+/* A protected object is replaced only by a fresh one with the same Vary. Storing a response with
+ * another Vary would remove the object, in favour of one that might suit this user alone. */
+static bool may_replace_stored(const struct cache_store *store, const struct freshness *freshness,
                                struct slice vary)
 {
-    return !protects_fresh_object(caching) ||
+    return !protects_fresh_object(store) ||
            (freshness_left(freshness, clock_boot()) > 0 &&
-            slice_equal(vary, object_text(caching->stale, TEXT_VARY)));
+            slice_equal(vary, object_text(store->stale, TEXT_VARY)));
 }
 
-/* NULL if it may not be stored. */
-static struct object *object_for(struct exchange *exchange, const struct http_head *response,
-                                 struct freshness *freshness)
+/* Returns NULL if the response may not be stored. */
+static struct object *object_for(struct cache_store *store, const struct http_head *response,
+                                 bool is_private, struct freshness *freshness)
 {
-    struct caching *caching = exchange->caching;
-    if (!policy_may_store(&caching->cache_request, response, clock_boot(), time(NULL), freshness) ||
-        exchange->uses_conn_auth)
+    if (!policy_may_store(&store->request, response, clock_boot(), time(NULL), freshness) ||
+        is_private)
         return NULL;
-    struct slice names = vary_names(response, &exchange->arena);
-    if (!may_replace_stored(caching, freshness, names))
+    struct slice names = vary_names(response, store->arena);
+    if (!may_replace_stored(store, freshness, names))
         return NULL;
+
     struct text variant = {0};
     struct text fields = {0};
-    vary_describe(names, &caching->asked, &variant);
+    vary_describe(names, &store->asked, &variant);
     bool is_whole = object_pack_fields(response, &fields) && !variant.failed &&
-                    variant.length <= HTTP_MAX_HEAD && !exchange->arena.failed;
-    struct object_draft draft = {
-        caching->query.hash,
-        caching->query.source,
-        response->status,
-        *freshness,
-        {caching->query.key, names, text_slice(&variant), text_slice(&fields)}};
-    struct object *object = is_whole ? object_create(&caching->cache->budget, &draft) : NULL;
+                    variant.length <= HTTP_MAX_HEAD && !store->arena->failed;
+    struct object_draft draft = {store->hash,
+                                 store->source,
+                                 response->status,
+                                 *freshness,
+                                 {store->key, names, text_slice(&variant), text_slice(&fields)}};
+    struct object *object = is_whole ? object_create(&store->cache->budget, &draft) : NULL;
     text_free(&variant);
     text_free(&fields);
     return object;
 }
 
-static void let_backend_go(struct exchange *exchange, bool is_whole)
-{
-    attempt_finish(exchange, is_whole);
-    dial_release(&exchange->dial);
-    if (exchange->is_subrequest)
-        exchange_end(exchange, COMPLETED_PROXIED);
-}
-
-/* These say nothing about the object, which may yet have to stand in for an error. */
-static bool is_passing_trouble(unsigned status)
+/* These statuses say nothing about the stored object, which may yet stand in for an error. */
+static bool is_transient(unsigned status)
 {
     return status >= 500 || status == 400 || status == 408 || status == 429 || status == 431;
 }
 
 /* Whether the user's credentials or cookie are all that keeps the response out of the cache. */
-static bool is_about_the_user(const struct caching *caching, const struct http_head *response)
+static bool is_about_the_user(const struct cache_store *store, const struct http_head *response)
 {
-    struct cache_request anonymous = {caching->cache_request.rules,
-                                      .sent_at = caching->cache_request.sent_at};
+    struct cache_request anonymous = {store->request.rules, .sent_at = store->request.sent_at};
     struct freshness freshness;
-    return is_personal(&caching->cache_request) &&
+    return is_personal(&store->request) &&
            (response->status == 401 || response->status == 403 ||
             (policy_may_store(&anonymous, response, clock_boot(), time(NULL), &freshness) &&
-             !policy_may_store(&caching->cache_request, response, clock_boot(), time(NULL),
-                               &freshness)));
+             !policy_may_store(&store->request, response, clock_boot(), time(NULL), &freshness)));
 }
 
-/* The response is not stored. The stored object goes, unless the response says nothing of it. */
-static void keep_nothing(struct caching *caching, const struct http_head *response)
+/* The new response may not be cached, so drop the stored one, unless the new response says nothing
+ * about it. */
+static void store_nothing(struct cache_store *store, unsigned status,
+                          const struct http_head *response)
 {
-    bool is_protected = protects_fresh_object(caching);
-    caching_give_up(caching, is_protected ? FILL_ABANDONED : FILL_UNCACHEABLE);
-    if (caching->stale && !is_protected && !is_passing_trouble(caching->origin_status) &&
-        !is_about_the_user(caching, response))
-        cache_drop(caching->cache, caching->stale);
+    bool is_protected = protects_fresh_object(store);
+    cache_store_abort(store, is_protected ? FILL_ABANDONED : FILL_UNCACHEABLE);
+    if (store->stale && !is_protected && !is_transient(status) &&
+        !is_about_the_user(store, response))
+        cache_drop(store->cache, store->stale);
 }
 
-static void take_confirmation(struct exchange *exchange, const struct piece *piece)
+static void renew(struct cache_store *store, const struct http_head *not_modified, bool is_private,
+                  struct store_result *result)
 {
-    struct caching *caching = exchange->caching;
-    struct body *body = caching->stale->body;
-    struct http_parsed merged;
-    struct freshness freshness = {.born_at = clock_boot()};
-    struct object *renewed = object_merge_head(caching->stale, piece->head, &merged)
-                                 ? object_for(exchange, &merged.head, &freshness)
-                                 : NULL;
-    if (renewed) {
-        renewed->body = body_retain(body);
-        fill_begin(caching->fill, renewed, body->length, NULL);
-        caching->fill = NULL;
-        object_release(renewed);
-    } else {
-        keep_nothing(caching, &merged.head);
+    result->kind = STORE_REVALIDATED;
+    result->freshness = (struct freshness){.born_at = clock_boot()};
+    struct object *renewed =
+        object_merge_head(store->stale, not_modified, &result->merged)
+            ? object_for(store, &result->merged.head, is_private, &result->freshness)
+            : NULL;
+    if (!renewed) {
+        store_nothing(store, not_modified->status, &result->merged.head);
+        return;
     }
-    caching->result = CACHE_REVALIDATED;
-    if (!exchange->is_subrequest) {
-        caching->reader.body = body_retain(body);
-        http_head_remove(&merged.head, slice_of("Age"));
-        cache_deliver_begin(exchange, &merged, &freshness, body->length);
-    }
-    let_backend_go(exchange, piece->is_last);
+    renewed->body = body_retain(store->stale->body);
+    fill_begin(store->fill, renewed, renewed->body->length, NULL);
+    store->fill = NULL;
+    object_release(renewed);
 }
 
-/* The client reads the fill like any other, while an errand, if there is more to come, feeds it. */
-static void read_own_fill(struct exchange *exchange, const struct object *object,
-                          const struct piece *piece, uint64_t length)
+static uint64_t length_of(const struct piece *first)
 {
-    struct caching *caching = exchange->caching;
-    struct fill *fill = caching->fill;
-    struct exchange *fetcher = piece->is_last ? NULL : fetch_start(exchange);
-    fill_write(fill, piece->data, piece->is_last);
-    if (fetcher) {
-        fetch_take_attempt(fetcher, exchange);
-        fetcher->status = piece->head->status;
-        fetcher->caching->step = CACHING_FEEDS;
-    } else {
-        caching->fill = piece->is_last ? NULL : fill;
-        caching_give_up(caching, FILL_TRUNCATED);
-        let_backend_go(exchange, piece->is_last);
-    }
-    struct http_parsed stored;
-    object_read_head(object, &stored);
-    if (length != UINT64_MAX || !range_begin_wait(exchange, &stored.head))
-        cache_deliver_begin(exchange, &stored, &object->freshness, length);
+    if (first->is_last)
+        return first->data.length;
+    return first->head->framing == BODY_SIZED ? first->head->content_length : UINT64_MAX;
 }
 
-static uint64_t length_of(const struct piece *piece)
+static void begin_new_object(struct cache_store *store, const struct piece *first,
+                             struct store_options options, struct store_result *result)
 {
-    if (piece->is_last)
-        return piece->data.length;
-    return piece->head->framing == BODY_SIZED ? piece->head->content_length : UINT64_MAX;
-}
-
-/* Returns whether the response goes into the fill. */
-static bool begin_to_store(struct exchange *exchange, const struct piece *piece)
-{
-    struct caching *caching = exchange->caching;
-    uint64_t length = length_of(piece);
+    uint64_t length = length_of(first);
+    bool fits = (length == UINT64_MAX ? first->data.length : length) <= store->cache->max_object;
     struct freshness freshness;
-    bool fits = (length == UINT64_MAX ? piece->data.length : length) <= caching->cache->max_object;
-    /* A fill of no stated length streams what is too large, so a range can be taken from it. */
-    bool is_only_for_range =
-        !fits && caching->has_sent_range && range_applies(caching, piece->head);
-    struct object *object =
-        fits || is_only_for_range ? object_for(exchange, piece->head, &freshness) : NULL;
+    struct object *object = fits || options.wants_range
+                                ? object_for(store, first->head, options.is_private, &freshness)
+                                : NULL;
     if (!object) {
-        keep_nothing(caching, piece->head);
-        return false;
+        store_nothing(store, first->head->status, first->head);
+        return;
     }
-    caching->result = CACHE_MISSED;
-    bool has_begun = fill_begin(caching->fill, object, fits ? length : UINT64_MAX,
-                                exchange->is_subrequest ? NULL : &caching->reader);
-    caching->is_stored = has_begun && fits;
-    if (has_begun && !fits)
-        fill_pass(caching->fill);
-    if (!has_begun)
-        caching->fill = NULL;
-    else if (exchange->is_subrequest)
-        caching->step = CACHING_FEEDS;
+
+    /* A fill with no stated length streams its body, so it can pass on one that is too large. */
+    if (!fill_begin(store->fill, object, fits ? length : UINT64_MAX, options.reader)) {
+        result->kind = STORE_NOT_ADMITTED;
+        store->fill = NULL;
+        object_release(object);
+        return;
+    }
+    if (!fits)
+        fill_pass(store->fill);
+    result->kind = STORE_BEGUN;
+    result->object = object;
+    result->length = length;
+    result->fits = fits;
+}
+
+void cache_store_begin(struct cache_store *store, const struct piece *first,
+                       struct store_options options, struct store_result *result)
+{
+    unsigned status = first->head->status;
+    result->kind = STORE_UNCACHEABLE;
+    if (!store->asks_for_all && (status == 206 || status == 304))
+        cache_store_abort(store, FILL_ABANDONED);
+    else if (store->stale && status_is_origin_error(status))
+        cache_store_abort(store, FILL_FAILED);
+    else if (store->is_validating && status == 304)
+        renew(store, first->head, options.is_private, result);
     else
-        read_own_fill(exchange, object, piece, length);
-    object_release(object);
-    return has_begun;
-}
-
-/* Sending all of a large file to one who asked for its last minute would be no favour. */
-static bool asks_again_for_range(struct exchange *exchange, const struct piece *piece)
-{
-    struct caching *caching = exchange->caching;
-    if (!caching->asks_for_all || piece->head->status != 200 || exchange->uses_conn_auth ||
-        !http_head_find(&caching->asked, slice_of("Range")))
-        return false;
-    let_backend_go(exchange, piece->is_last);
-    caching_ask_for_range(exchange);
-    return true;
-}
-
-bool cache_store_take_response(struct exchange *exchange, const struct piece *piece)
-{
-    struct caching *caching = exchange->caching;
-    unsigned status = caching->origin_status = piece->head->status;
-    cache_store_invalidate(exchange, piece->head);
-    bool is_error = status == 500 || (status >= 502 && status <= 504);
-    if (is_error && caching_fall_back(exchange))
-        return false;
-    if (!caching->asks_for_all && (status == 206 || status == 304))
-        caching_give_up(caching, FILL_ABANDONED);
-    if (is_error && caching->stale)
-        caching_give_up(caching, FILL_FAILED);
-    if (caching->fill && caching->is_validating && status == 304) {
-        take_confirmation(exchange, piece);
-        return false;
-    }
-    if (caching->fill && begin_to_store(exchange, piece))
-        return exchange->is_subrequest;
-    if (exchange->is_subrequest) {
-        let_backend_go(exchange, piece->is_last);
-        return false;
-    }
-    if (asks_again_for_range(exchange, piece))
-        return false;
-    caching_add_status(exchange, piece->head, 0);
-    return true;
+        begin_new_object(store, first, options, result);
 }

@@ -1,45 +1,92 @@
-/* Who may call what: networks, API keys and their paths. */
+/* Refuses a request from a network that is not allowed, or without the API key that it needs. */
+#include "proxy/http/pipeline.h"
 #include "proxy/http/steps/access/ambiguity.h"
 
-static void identify_application(struct exchange *exchange)
+/* Counts an application's responses. It holds the counters, which may outlive the generation. */
+struct application_counter_filter {
+    struct filter filter;
+    struct application_state *application;
+};
+
+static const void *compile(struct pipeline_builder *builder)
 {
-    if (exchange->key.was_sought)
-        return;
-    exchange->key.was_sought = true;
-    exchange->key.owner = applications_identify(exchange->frontend->applications, &exchange->head,
-                                                &exchange->key.header);
+    const struct route *route = builder->route;
+    bool has_rules = access_has_rules(&builder->listener->access) ||
+                     access_has_rules(&builder->config->access) || route->needs_key;
+    return has_rules || route_checks_other_readings(route) ? route : NULL;
 }
 
-enum end_reason guard_verdict(struct exchange *exchange, const struct route *route,
-                              struct request *request, bool ignores_case)
+static void count(struct application_state *application, struct exchange *exchange,
+                  enum application_counter counter)
 {
-    if (!access_allows(&route->config->access, &request->client))
-        return REJECTED_DENIED;
-    if (!route->needs_key)
-        return NOT_ENDED;
-    identify_application(exchange);
-    exchange->application = exchange->key.owner;
-    if (!exchange->application)
-        return REJECTED_NO_KEY;
-    return application_is_allowed(exchange->application, request, ignores_case)
-               ? NOT_ENDED
-               : REJECTED_FORBIDDEN;
+    counters_add(&application->counters, exchange_worker(exchange)->index, counter, 1);
 }
 
-void guard_request(struct exchange *exchange)
+static void count_response(struct filter *filter, struct exchange *exchange, struct http_head *head)
 {
-    struct request *request = &exchange->request;
-    enum end_reason verdict = access_allows(&exchange->frontend->config->access, &request->client)
-                                  ? guard_verdict(exchange, exchange->route, request, false)
+    count(((struct application_counter_filter *)filter)->application, exchange,
+          status_class_counter(APPLICATION_1XX, head->status));
+}
+
+static void release_application(struct filter *filter, struct exchange *exchange UNUSED)
+{
+    record_release(&((struct application_counter_filter *)filter)->application->record);
+}
+
+static const struct filter_kind counter_filter = {
+    .name = "application",
+    .on_head = count_response,
+    .finish = release_application,
+};
+
+/* Returns the application's state, or NULL when memory runs out. */
+static struct application_state *note_application(struct exchange *exchange,
+                                                  const struct caller *caller)
+{
+    struct application_state *application = caller->application->state;
+    struct application_counter_filter *counter =
+        exchange_add_filter(exchange, &counter_filter, sizeof *counter);
+    if (!counter)
+        return NULL;
+    counter->application = application;
+    record_hold(&application->record);
+
+    exchange_request(exchange)->application = slice_of(application->record.name);
+    exchange_message(exchange)->api_key_field = caller->key_field;
+    count(application, exchange, APPLICATION_REQUESTS);
+    if (!exchange_is_active(exchange))
+        count(application, exchange, APPLICATION_FORBIDDEN);
+    return application;
+}
+
+static enum stage_result run(struct exchange *exchange, const void *config, void **state)
+{
+    const struct route *route = config;
+    struct request *request = exchange_request(exchange);
+    struct caller caller = {0};
+    enum end_reason refusal = access_allows(&route->frontend->config->access, &request->client)
+                                  ? caller_check(&caller, route, request, false)
                                   : REJECTED_DENIED;
-    if (verdict == NOT_ENDED)
-        verdict = ambiguity_check(exchange);
-    exchange_end(exchange, verdict);
-    if (!exchange->application)
-        return;
-    unsigned worker = exchange_worker(exchange)->index;
-    request->application = slice_of(exchange->application->config->section.name);
-    application_count(exchange->application, worker, APPLICATION_REQUESTS);
-    if (verdict != NOT_ENDED)
-        application_count(exchange->application, worker, APPLICATION_FORBIDDEN);
+    if (refusal == NOT_ENDED)
+        ambiguity_check(exchange, route, &caller);
+    else
+        exchange_end(exchange, refusal);
+    if (refusal == REJECTED_NO_KEY)
+        exchange_set_error_field(exchange, "WWW-Authenticate", slice_of("Bearer"));
+
+    if (caller.application)
+        *state = note_application(exchange, &caller);
+    if (!exchange_is_active(exchange))
+        return STAGE_ENDED;
+    if (caller.application)
+        caller_add_limits(&caller, route, exchange);
+    return STAGE_NEXT;
 }
+
+static void finish(struct exchange *exchange, void *application, struct log_entry *entry UNUSED)
+{
+    if (exchange_end_reason(exchange) == REJECTED_LIMIT)
+        count(application, exchange, APPLICATION_LIMITED);
+}
+
+const struct stage_kind access_step = {"access", compile, run, finish};

@@ -1,14 +1,11 @@
-/* A backend may read a path otherwise than the router did. This keeps such a reading from getting
- * round a guard or a limit. */
+/* A backend may read a path differently from the router: it may decode %2F, or ignore case. This
+ * check keeps such a reading from getting around an access rule or a limit. For the client's
+ * worker. */
 #pragma once
 
-#include "proxy/http/exchange/state.h"
+#include "proxy/http/steps/access/caller.h"
 
-/* For a request that its own route allows. Ends the exchange, and returns why, if another reading
- * would be refused. Otherwise the limits of every reading have joined the admission, and if one
- * needed an API key, `exchange->application` is set. */
-enum end_reason ambiguity_check(struct exchange *exchange);
-
-/* guard.c: why the route's networks or its need of a key refuse the request, or NO_ENDING. */
-enum end_reason guard_verdict(struct exchange *exchange, const struct route *route,
-                              struct request *request, bool ignores_case);
+/* For a request that its own route allows. Ends the exchange if the route of some other reading
+ * would refuse the request. Otherwise adds the limits of those routes, and identifies the caller if
+ * one of them needs an API key. */
+void ambiguity_check(struct exchange *exchange, const struct route *route, struct caller *caller);

@@ -1,0 +1,38 @@
+/* Answers a client from the cache: from a stored object, or from a fill as it arrives. It handles
+ * the client's conditions, Range and Accept-Encoding. For the client's worker. */
+#pragma once
+
+#include "proxy/http/handlers/cache/route.h"
+
+/* What the Cache-Status header (RFC 9211), the counters and the log say of a request. */
+struct cache_status {
+    enum cache_counter result;
+    const char *why_forwarded; /* the value of `fwd`, or NULL for a hit */
+    unsigned origin_status;    /* 0 if the origin was not asked */
+    bool is_stored;
+};
+
+struct cache_delivery {
+    struct exchange *exchange;
+    const struct cached_route *route;
+    struct http_head asked; /* the request, as it came to the cache */
+    struct cache_status status;
+    struct cache_reader reader;
+    uint64_t end;        /* where the reader is to stop; UINT64_MAX while that is not known */
+    bool has_only_range; /* the reader's body is just the range that was asked for */
+    bool has_begun;
+};
+
+/* Delivers the head, and the start of the reader's body. `length` is that of the whole body, or
+ * UINT64_MAX if it is not known yet. */
+void cache_deliver_begin(struct cache_delivery *delivery, struct http_head *head,
+                         const struct freshness *freshness, uint64_t length);
+
+/* The same, for a stored object. */
+void cache_deliver_object(struct cache_delivery *delivery, const struct object *object, nanos now);
+
+/* Delivers more of the body, and ends the exchange after the last of it. */
+void cache_deliver_more(struct cache_delivery *delivery);
+
+/* Adds Cache-Status. `ttl` is shown only once delivery from the cache has begun. */
+void cache_add_status(const struct cache_delivery *delivery, struct http_head *head, int64_t ttl);

@@ -1,0 +1,91 @@
+/* Answers with a redirect: to a fixed URL, to the same path under another scheme or host, or to a
+ * backend that is picked from a pool. */
+#include "http/h1/hop.h"
+#include "proxy/http/handlers/forward.h"
+#include "proxy/http/local_response.h"
+#include "proxy/http/pipeline.h"
+
+struct redirect {
+    unsigned status;
+    const char *url; /* each of these four is NULL unless it is set */
+    const char *scheme;
+    const char *host;
+    struct upstream_target *target;
+};
+
+static const void *compile(struct pipeline_builder *builder)
+{
+    const struct redirect_config *config = &builder->config->redirect;
+    struct redirect *redirect =
+        config->section.is_present ? arena_take(builder->arena, sizeof *redirect) : NULL;
+    if (redirect)
+        *redirect = (struct redirect){
+            .status = config->status,
+            .url = builder_copy_string(builder, config->url),
+            .scheme = builder_copy_string(builder, config->scheme),
+            .host = builder_copy_string(builder, config->host),
+            .target = config->pool.name ? builder_pool_target(builder, &config->pool) : NULL,
+        };
+    return redirect;
+}
+
+static struct slice scheme_for(const struct redirect *redirect, const struct request *request)
+{
+    return redirect->scheme ? slice_of(redirect->scheme) : request->scheme;
+}
+
+static enum stage_result redirect_to_host(struct exchange *exchange,
+                                          const struct redirect *redirect, struct slice host)
+{
+    const struct request_message *message = exchange_message(exchange);
+    if (host.length == 0)
+        return exchange_reject(
+            exchange, REJECTED_BAD_REQUEST,
+            (struct http_fault){"it is empty, and the redirect needs it", SLICE("Host")});
+    struct slice target = message->request.path.length > 0 ? message->head.target : slice_of("/");
+    return local_response_redirect(exchange, redirect->status,
+                                   ARENA_JOIN(exchange_arena(exchange),
+                                              scheme_for(redirect, &message->request), SLICE("://"),
+                                              host, target));
+}
+
+static enum stage_result redirect_to_backend(struct exchange *exchange,
+                                             const struct redirect *redirect, void **state)
+{
+    struct upstream_request *upstream = *state;
+    if (!upstream) {
+        upstream = *state = forward_create(exchange, redirect->target);
+        if (!upstream)
+            return exchange_end(exchange, REJECTED_RESOURCES);
+        upstream->only_picks = true;
+        upstream_request_start(upstream);
+    }
+    upstream_request_advance(upstream);
+    if (upstream->end_reason != NOT_ENDED)
+        return exchange_end(exchange, upstream->end_reason);
+    if (upstream->dial.step != DIAL_GRANTED)
+        return STAGE_WAIT;
+
+    /* A backend that came from DNS is named HOST@ADDRESS. */
+    struct slice name = dial_names(&upstream->dial).backend;
+    return redirect_to_host(exchange, redirect, slice_split(&name, '@'));
+}
+
+static enum stage_result run(struct exchange *exchange, const void *config, void **state)
+{
+    const struct redirect *redirect = config;
+    const struct request *request = exchange_request(exchange);
+    if (redirect->url)
+        return local_response_redirect(exchange, redirect->status, slice_of(redirect->url));
+    if (redirect->target)
+        return redirect_to_backend(exchange, redirect, state);
+    if (redirect->host)
+        return redirect_to_host(exchange, redirect, slice_of(redirect->host));
+
+    /* If the scheme changes, the port is dropped, since it belongs to the old scheme. */
+    struct slice host = http_head_value(request->head, "Host");
+    bool keeps_scheme = slice_equal(scheme_for(redirect, request), request->scheme);
+    return redirect_to_host(exchange, redirect, keeps_scheme ? host : http_host_name(host));
+}
+
+const struct stage_kind redirect_handler = {"redirect", compile, run, forward_finish};

@@ -1,0 +1,22 @@
+/* The `request_headers` or `response_headers` of a route, together with those of its listener. */
+#pragma once
+
+#include "proxy/http/pipeline.h"
+
+struct compiled_edits {
+    const struct compiled_edits *listener; /* applied first, so that the route's edits win */
+    header_list set;
+    header_list add;
+    slice_list remove;
+};
+
+/* For a stage's `compile`. Returns NULL if neither the route nor its listener has edits. */
+const struct compiled_edits *header_edits_compile(struct pipeline_builder *builder,
+                                                  const struct header_edits *own);
+
+/* Any worker may call these two. */
+void header_edits_apply(const struct compiled_edits *edits, struct http_head *head,
+                        struct arena *arena);
+
+/* Removes every field that the edits would remove or replace. */
+void header_edits_strip(const struct compiled_edits *edits, struct http_head *head);

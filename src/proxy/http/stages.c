@@ -1,0 +1,44 @@
+/* Every stage of the request path, in the order in which they run. The row NAME stands for
+ * NAME_step in steps/, NAME_handler in handlers/ or NAME_filter in filters/. */
+#include "proxy/http/pipeline.h"
+
+/* clang-format off */
+#define STEPS(ROW) \
+    ROW(misdirected)     /* 421 if the TLS connection was made for another site */ \
+    ROW(access)          /* allowed networks and API keys */ \
+    ROW(max_body)        /* 413 */ \
+    ROW(limits)          /* rate and concurrency limits */ \
+    ROW(short_link)      /* answers a known code, before the request is edited or mirrored */ \
+    ROW(forwarded)       /* X-Forwarded-For and its like */ \
+    ROW(replace_prefix)  \
+    ROW(request_headers) \
+    ROW(restore_etags)   /* undoes what compression did to entity tags */ \
+    ROW(mirror)
+
+#define HANDLERS(ROW) \
+    ROW(redirect) \
+    ROW(respond) \
+    ROW(purge) /* takes only the PURGE method */ \
+    ROW(cache) \
+    ROW(forward)
+
+#define FILTERS(ROW) \
+    ROW(compress) \
+    ROW(response_headers) /* last, so that the operator's edits have the last word */
+
+#define DECLARE_STEP(name) extern const struct stage_kind name##_step;
+#define DECLARE_HANDLER(name) extern const struct stage_kind name##_handler;
+#define DECLARE_FILTER(name) extern const struct filter_kind name##_filter;
+STEPS(DECLARE_STEP)
+HANDLERS(DECLARE_HANDLER)
+FILTERS(DECLARE_FILTER)
+
+#define LIST_STEP(name) &name##_step,
+#define LIST_HANDLER(name) &name##_handler,
+#define LIST_FILTER(name) &name##_filter,
+const struct stage_table all_stages = {
+    .steps = (const struct stage_kind *const[]){STEPS(LIST_STEP) NULL},
+    .handlers = (const struct stage_kind *const[]){HANDLERS(LIST_HANDLER) NULL},
+    .filters = (const struct filter_kind *const[]){FILTERS(LIST_FILTER) NULL},
+};
+/* clang-format on */

@@ -1,0 +1,38 @@
+/* Applies `request_headers`. Some servers merge trailers into the headers, so a field that the
+ * operator sets or removes is removed from the trailers as well. */
+#include "proxy/http/header_edits.h"
+
+static const void *compile(struct pipeline_builder *builder)
+{
+    return header_edits_compile(builder, &builder->options->request_headers);
+}
+
+static void strip_trailers(struct filter *filter, struct exchange *exchange UNUSED,
+                           struct piece *piece)
+{
+    if (piece->trailers)
+        header_edits_strip(filter->config, piece->trailers);
+}
+
+static const struct filter_kind trailer_filter = {
+    .name = "request_trailers",
+    .on_request_piece = strip_trailers,
+};
+
+static enum stage_result run(struct exchange *exchange, const void *edits, void **state UNUSED)
+{
+    struct request_message *message = exchange_message(exchange);
+    if (message_begin_edits(message))
+        header_edits_apply(edits, &message->head, exchange_arena(exchange));
+
+    if (message->body.trailers) {
+        header_edits_strip(edits, message->body.trailers);
+    } else if (!message->body.is_complete) {
+        struct filter *filter = exchange_add_filter(exchange, &trailer_filter, sizeof *filter);
+        if (filter)
+            filter->config = edits;
+    }
+    return STAGE_NEXT;
+}
+
+const struct stage_kind request_headers_step = {"request_headers", compile, .run = run};

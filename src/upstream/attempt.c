@@ -1,0 +1,317 @@
+#include "upstream/attempt.h"
+
+#include <errno.h>
+#include <stdio.h>
+
+#include "upstream/pool/passive.h"
+
+/* A close that comes later than this after a request is a reaction to that request. */
+#define MAX_CROSSING_TIME (500 * MILLISECOND)
+
+/* After this many shared connections have turned out to be full, the backend counts as failing. */
+#define MAX_FULL_CONNECTIONS 8
+
+/* A request that is given up sooner than this says nothing about the health of its connection. */
+#define SUSPICIOUS_SILENCE (500 * MILLISECOND)
+
+static bool can_resend(const struct upstream_request *upstream)
+{
+    const struct request_message *message = upstream->message;
+    return !message->body.is_dropped && http_method_is_idempotent(message->head.method);
+}
+
+/* Returns NULL when memory runs out. */
+static struct idle_pool *idle_pool_for(struct upstream_request *upstream)
+{
+    const struct selection *selection = &upstream->dial.selection;
+    struct endpoint *endpoint = selection->lease.endpoint;
+    if (!upstream->uses_conn_auth && selection->proxy_version == PROXY_OFF)
+        return &endpoint->idle_pools[upstream->dial.context->worker];
+
+    struct private_conns *conns = private_conns_get(upstream->private_conns);
+    if (!conns)
+        return NULL;
+    if (!upstream->uses_conn_auth)
+        return &conns->with_proxy_header;
+    private_conns_pin(conns, endpoint);
+    return &conns->authenticated;
+}
+
+/* An authenticated connection is reused however old it is, because no other will do. */
+static enum reuse allowed_reuse(const struct upstream_request *upstream)
+{
+    if (upstream->needs_new_connection)
+        return REUSE_NONE;
+    return upstream->uses_conn_auth || (upstream->message->body.is_complete && can_resend(upstream))
+               ? REUSE_ANY
+               : REUSE_IF_RECENT;
+}
+
+static void on_channel_ready(void *owner)
+{
+    struct upstream_request *upstream = owner;
+    upstream->on_ready(upstream->owner);
+}
+
+void attempt_open(struct upstream_request *upstream)
+{
+    struct attempt *attempt = &upstream->attempt;
+    struct dial *dial = &upstream->dial;
+    if (attempt->channel)
+        attempt_close(upstream);
+    upstream->detail.length = 0;
+
+    /* Only HTTP/1 can switch protocols, so an upgrade uses it even in an HTTP/2 pool. */
+    bool is_http2_pool = dial_pool(dial)->config->protocol == PROTOCOL_HTTP2;
+    dial->may_mismatch_protocol = is_http2_pool && upstream->message->head.upgrade.length > 0;
+    attempt->protocol =
+        is_http2_pool && !dial->may_mismatch_protocol ? dial->context->http2 : dial->context->http1;
+
+    if (!attempt->protocol->open(attempt, dial, idle_pool_for(upstream), allowed_reuse(upstream)))
+        upstream_request_end(upstream, REJECTED_RESOURCES);
+    else if (attempt->channel)
+        channel_attach(attempt->channel, on_channel_ready, upstream);
+}
+
+bool attempt_await_shared(struct upstream_request *upstream)
+{
+    const struct attempt *attempt = &upstream->attempt;
+    int error = attempt->protocol->connect_result(attempt);
+    if (error == EINPROGRESS)
+        return false;
+    if (error == 0) {
+        dial_set_connected(&upstream->dial);
+        return true;
+    }
+
+    const char *tls_failure = attempt->protocol->tls_failure(attempt);
+    attempt_close(upstream);
+    if (error == EBUSY && upstream->full_connections++ < MAX_FULL_CONNECTIONS)
+        dial_reconnect(&upstream->dial);
+    else
+        dial_fail(&upstream->dial, error == EBUSY ? ECONNRESET : error, tls_failure);
+    return true;
+}
+
+static void close_or_keep(struct upstream_request *upstream, const struct keep_alive *keep)
+{
+    struct attempt *attempt = &upstream->attempt;
+    if (attempt->channel)
+        attempt->protocol->close(attempt, &upstream->dial, keep);
+    *attempt = (struct attempt){0};
+    upstream->wait = BACKEND_WAIT_NONE;
+    timer_stop(&upstream->timer);
+}
+
+void attempt_close(struct upstream_request *upstream)
+{
+    close_or_keep(upstream, NULL);
+}
+
+void attempt_report_deferred(struct upstream_request *upstream, enum lease_outcome outcome,
+                             const char *reason)
+{
+    if (upstream->attempt.owes_outcome)
+        dial_report_outcome(&upstream->dial, outcome, upstream->attempt.latency, reason);
+    upstream->attempt.owes_outcome = false;
+}
+
+void attempt_finish(struct upstream_request *upstream)
+{
+    const struct attempt *attempt = &upstream->attempt;
+    attempt_report_deferred(
+        upstream,
+        upstream->end_reason == ABORTED_BACKEND_RESET ? OUTCOME_APP_ERROR : OUTCOME_SERVED, NULL);
+
+    /* Without this, clients that give up before our timeout would keep a dead connection in use. */
+    if (attempt->is_sent && !attempt->has_heard && attempt->protocol->on_silence &&
+        upstream_now(upstream) - attempt->sent_at >= SUSPICIOUS_SILENCE)
+        attempt->protocol->on_silence(attempt);
+
+    struct keep_alive keep = {upstream->has_whole_response ? idle_pool_for(upstream) : NULL,
+                              upstream->settings.max_idle, upstream->settings.idle_timeout};
+    if (upstream->uses_conn_auth) { /* such a connection lasts as long as the client's does */
+        keep.max_idle = MAX_PRIVATE_CONNS;
+        keep.timeout = FOREVER;
+    }
+    close_or_keep(upstream, keep.idle_pool ? &keep : NULL);
+}
+
+/* Whether the request went out so recently, on a reused connection, that a close from the backend
+ * may have crossed it on the way. */
+static bool may_have_crossed_close(const struct upstream_request *upstream)
+{
+    return upstream->attempt.is_reused &&
+           upstream_now(upstream) - upstream->attempt.sent_at < MAX_CROSSING_TIME;
+}
+
+/* A reload may have removed the backend or changed how to reach it, so after one, pick anew. */
+static void redial(struct upstream_request *upstream)
+{
+    if (upstream->has_moved) {
+        upstream->has_moved = false;
+        dial_release(&upstream->dial);
+        dial_find(&upstream->dial, upstream->dial.pool);
+    } else {
+        dial_reconnect(&upstream->dial);
+    }
+}
+
+void attempt_reconnect(struct upstream_request *upstream)
+{
+    upstream->attempt.protocol->on_idle_close(&upstream->attempt);
+    attempt_close(upstream);
+    upstream->needs_new_connection = true;
+    redial(upstream);
+}
+
+bool attempt_resend_if_crossed(struct upstream_request *upstream)
+{
+    if (!may_have_crossed_close(upstream) || !can_resend(upstream))
+        return false;
+    attempt_reconnect(upstream);
+    return true;
+}
+
+/* Spends one retry of the pool's budget if it returns true. */
+static bool may_retry(struct upstream_request *upstream)
+{
+    struct dial *dial = &upstream->dial;
+    if (!can_resend(upstream) || !dial_has_retries(dial))
+        return false;
+    if (pool_allows_retry(dial->pool, dial_now(dial)))
+        return true;
+    dial_count(dial, BACKEND_RETRIES_DENIED);
+    return false;
+}
+
+static bool is_in_retry_on(const struct upstream_request *upstream, unsigned status)
+{
+    return status_is_listed(&upstream->dial.pool->config->retry_on, status);
+}
+
+static enum backend_counter counter_for(enum end_reason reason)
+{
+    return reason == ABORTED_BACKEND_TIMEOUT ? FAILED_TIMEOUT
+           : reason == ABORTED_BAD_RESPONSE  ? FAILED_BAD_RESPONSE
+                                             : FAILED_RESET;
+}
+
+struct malformed_text {
+    char string[sizeof "the response was malformed: " + sizeof(struct http_fault_text)];
+};
+
+static struct malformed_text describe_malformed(const struct upstream_request *upstream)
+{
+    struct malformed_text text;
+    snprintf(text.string, sizeof text.string, "the response was malformed: %.*s",
+             SLICE_ARGS(upstream->detail));
+    return text;
+}
+
+/* Reports a failure that came before any response, as far as it is the backend's fault. */
+static void report_failure(struct upstream_request *upstream, enum end_reason reason)
+{
+    const struct attempt *attempt = &upstream->attempt;
+    const struct upstream_protocol *protocol = attempt->protocol;
+    struct dial *dial = &upstream->dial;
+    if (reason == ABORTED_BACKEND_TIMEOUT && protocol->on_silence)
+        protocol->on_silence(attempt);
+
+    /* In TLS 1.3 a backend refuses our certificate only after the handshake. */
+    const char *tls_failure = protocol->tls_failure(attempt);
+    /* If the client is still uploading and the backend has read everything sent so far, a close or
+     * a timeout does not count against the backend. */
+    bool awaits_client =
+        !upstream->message->body.is_complete && upstream->wait != BACKEND_WAIT_TO_WRITE;
+
+    if (tls_failure)
+        dial_report_tls_failure(dial, tls_failure);
+    else if (protocol->excuses_backend && protocol->excuses_backend(attempt))
+        dial_report_response(dial, OUTCOME_APP_ERROR);
+    else if (reason == ABORTED_BAD_RESPONSE)
+        dial_report_failure(dial, FAILED_BAD_RESPONSE, describe_malformed(upstream).string);
+    else if (!awaits_client)
+        dial_report_failure(dial, counter_for(reason),
+                            reason == ABORTED_BACKEND_TIMEOUT ? "timed out waiting for the response"
+                                                              : "closed without a response");
+}
+
+static void fail_within_response(struct upstream_request *upstream, enum end_reason reason)
+{
+    if (upstream->status != 101)
+        dial_count(&upstream->dial, counter_for(reason));
+    if (reason == ABORTED_BAD_RESPONSE)
+        passive_record_late_failure(upstream->dial.selection.lease.endpoint,
+                                    describe_malformed(upstream).string, upstream_now(upstream));
+    upstream_request_end(upstream, reason);
+}
+
+void attempt_fail(struct upstream_request *upstream, enum end_reason reason)
+{
+    const struct attempt *attempt = &upstream->attempt;
+    if (upstream->status != 0) {
+        fail_within_response(upstream, reason);
+        return;
+    }
+
+    bool crossed_close =
+        reason == ABORTED_BACKEND_RESET && !attempt->has_heard && may_have_crossed_close(upstream);
+    if (crossed_close && attempt_resend_if_crossed(upstream))
+        return;
+    if (crossed_close)
+        attempt->protocol->on_idle_close(attempt);
+    else
+        report_failure(upstream, reason);
+
+    /* A request that hangs or garbles one backend may do so to all of them. So it is retried only
+     * if retry_on lists the status that the client would get. */
+    bool is_worth_retrying =
+        reason == ABORTED_BACKEND_RESET || is_in_retry_on(upstream, end_reasons[reason].status);
+    if (is_worth_retrying && may_retry(upstream)) {
+        attempt_close(upstream);
+        dial_retry(&upstream->dial, reason);
+    } else {
+        upstream_request_end(upstream, reason);
+    }
+}
+
+/* A first refusal usually means that the connection is closing in good order, so the same backend
+ * gets a second chance. A second refusal counts against the backend. */
+void attempt_refused(struct upstream_request *upstream)
+{
+    if (upstream->message->body.is_dropped || upstream->status != 0) {
+        upstream_request_end(upstream, ABORTED_BACKEND_RESET);
+        return;
+    }
+    attempt_close(upstream);
+    if (upstream->was_refused) {
+        dial_report_failure(&upstream->dial, FAILED_REFUSED, "it refused the stream");
+        dial_retry(&upstream->dial, ABORTED_BACKEND_RESET);
+    } else {
+        redial(upstream);
+    }
+    upstream->was_refused = !upstream->was_refused;
+}
+
+bool attempt_retry_on_status(struct upstream_request *upstream, unsigned status)
+{
+    if (!is_in_retry_on(upstream, status) || !may_retry(upstream) || !dial_switch(&upstream->dial))
+        return false;
+    attempt_close(upstream);
+    return true;
+}
+
+void attempt_check_completion(struct upstream_request *upstream)
+{
+    if (!upstream->has_whole_response)
+        return;
+    struct channel_state backend = channel_state(upstream->attempt.channel);
+    bool is_all_sent = upstream->message->body.is_complete && !backend.is_congested;
+    /* A backend that has answered with success may still want the rest of the request. */
+    bool is_rejected = upstream->status >= 300 && !upstream->attempt.needs_whole_request;
+    bool wants_no_more = upstream->status != 101 &&
+                         (is_rejected || upstream->message->is_grpc || backend.peer_ended);
+    if (is_all_sent || wants_no_more || backend.is_broken)
+        upstream_request_end(upstream, COMPLETED_PROXIED);
+}

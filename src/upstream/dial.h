@@ -1,0 +1,173 @@
+/* A dial gets one client a connected backend. It picks a backend, waits in the pool's queue if it
+ * must, connects, and tries another backend if that fails. TCP relays and HTTP requests both use
+ * it.
+ *
+ * It belongs to one worker. No function here calls back; the owner looks at `step` after each. */
+#pragma once
+
+#include "io/timer.h"
+#include "observe/end_reason.h"
+#include "upstream/client.h"
+#include "upstream/pool/selection.h"
+#include "upstream/reuse_key.h"
+
+enum dial_step {
+    DIAL_UNUSED,
+    DIAL_WAITING, /* in a pool's queue */
+    DIAL_GRANTED, /* there is a lease; the owner now connects, or reuses a connection */
+    DIAL_CONNECTING,
+    DIAL_AWAITING_SHARED, /* the owner waits for a connection that other requests share */
+    DIAL_CONNECTED,       /* the owner must now report the outcome to the lease */
+    DIAL_FAILED,          /* `failure` says why */
+};
+
+/* Where the file descriptor for the connection to the backend is accounted for. */
+enum fd_reservation {
+    RESERVATION_NONE,
+    RESERVATION_SESSION, /* it is the spare that was set aside for the client */
+    RESERVATION_GLOBAL,  /* it was reserved from the daemon's cap */
+};
+
+struct dial {
+    enum dial_step step;
+    enum fd_reservation reservation;
+    enum end_reason failure;
+    unsigned tries;                /* in all pools */
+    nanos granted_at;              /* of the latest try */
+    bool may_mismatch_protocol;    /* the client chose a protocol that the backend need not speak */
+    bool defers_keepalive;         /* the owner will turn TCP keep-alive on itself */
+    bool h2_uses_spare_descriptor; /* see dial_reserve_for_h2 */
+    struct upstream_context *context;
+    struct upstream_client client;
+    void (*on_change)(struct dial *dial); /* a timer or a grant has changed `step` */
+    const struct pool *pool;              /* the owner keeps its generation alive */
+    struct conn *conn;
+    struct endpoint *last_endpoint; /* of an earlier try, for the access log */
+
+    /* The fields above start as zero. */
+    struct timer timer;
+    struct selection selection;
+};
+
+/* Call dial_set_client next. `request` gives the pickers their keys. */
+void dial_init(struct dial *dial, struct upstream_context *context, struct request *request,
+               void (*on_change)(struct dial *dial));
+
+/* The client may change at any step. Returns whether the dial had taken the former client's spare
+ * descriptor, which the caller must then return. */
+bool dial_set_client(struct dial *dial, struct upstream_client client);
+
+/* Starts to look for a backend in this pool, with all of the pool's retries. */
+void dial_find(struct dial *dial, const struct pool *pool);
+
+/* Takes this backend, whatever its state, and will try no other. */
+void dial_pin(struct dial *dial, const struct pool *pool, const struct backend *backend);
+
+/* Connects `conn` to the backend. The backend does not see the connection until the owner writes to
+ * it or calls socket_send_ack. */
+void dial_connect(struct dial *dial, struct conn *conn, void (*on_ready)(struct conn *));
+
+/* Call this whenever that connection is ready. */
+void dial_advance(struct dial *dial);
+
+/* These two are the parts of dial_connect, for an owner that follows the connection itself. The
+ * first returns an error number or 0. The second reports the failure and looks for another backend.
+ */
+int dial_open(struct dial *dial, struct conn *conn, void (*on_ready)(struct conn *),
+              bool wants_http2);
+void dial_fail(struct dial *dial, int error, const char *tls_failure);
+
+/* Reserves a file descriptor for a shared HTTP/2 connection. If none is free, uses the one set
+ * aside for this client. The client gets that back only if the connection is released together with
+ * the request; otherwise one client could use it to keep any number of connections open. */
+bool dial_reserve_for_h2(struct dial *dial, bool is_open);
+void dial_end_h2_reservation(struct dial *dial, bool is_released);
+
+/* Releases the lease and looks for another backend. If there is none, the dial fails for `reason`.
+ */
+void dial_retry(struct dial *dial, enum end_reason reason);
+
+/* Changes to another backend and returns true, if one can be had without waiting. */
+bool dial_switch(struct dial *dial);
+
+/* Both may be called at any step, and leave `conn` alone. After dial_release the dial can be used
+ * again. */
+void dial_release(struct dial *dial);
+void dial_finish(struct dial *dial);
+
+/* The pool and the backend that were last tried. Each is empty if there is none, and lasts until
+ * the dial next changes. */
+struct dial_names {
+    struct slice pool;
+    struct slice backend;
+};
+
+struct dial_names dial_names(const struct dial *dial);
+
+/* What must match for an existing connection to serve this dial. */
+struct reuse_key dial_reuse_key(const struct dial *dial);
+
+/* dial_report.c: these report to the lease how the backend did. `message` describes a failure. */
+void dial_report_response(struct dial *dial, enum lease_outcome outcome);
+void dial_report_outcome(struct dial *dial, enum lease_outcome outcome, nanos latency,
+                         const char *message);
+void dial_report_failure(struct dial *dial, enum backend_counter cause, const char *message);
+void dial_report_tls_failure(struct dial *dial, const char *reason);
+void dial_report_connect_error(struct dial *dial, int error);
+
+/* Counts and logs a TLS failure that came after the outcome was reported. */
+void log_backend_tls_failure(const struct lease *lease, unsigned worker, const char *reason);
+
+static inline nanos dial_now(const struct dial *dial)
+{
+    return loop_now(dial->selection.loop);
+}
+
+/* These two add to a counter of the backend that was granted. */
+static inline void dial_add(const struct dial *dial, enum backend_counter counter, uint64_t amount)
+{
+    lease_count(&dial->selection.lease, dial->context->worker, counter, amount);
+}
+
+static inline void dial_count(const struct dial *dial, enum backend_counter counter)
+{
+    dial_add(dial, counter, 1);
+}
+
+/* The pool that granted the lease, which may be a fallback pool. */
+static inline const struct pool *dial_pool(const struct dial *dial)
+{
+    return pool_containing(dial->pool, dial->selection.lease.endpoint);
+}
+
+/* Whether a retry is allowed, and there may be a backend left for it. */
+static inline bool dial_has_retries(const struct dial *dial)
+{
+    const struct pool *pool = dial->pool;
+    return dial->selection.tries <= pool->config->retries &&
+           (dial->selection.tries < pool->backends.count || pool->fallback);
+}
+
+/* An owner that reuses or shares connections moves the dial on with these three. */
+static inline void dial_set_awaiting_shared(struct dial *dial)
+{
+    dial->step = DIAL_AWAITING_SHARED;
+}
+
+static inline void dial_set_connected(struct dial *dial)
+{
+    dial->step = DIAL_CONNECTED;
+}
+
+static inline void dial_reconnect(struct dial *dial)
+{
+    dial->step = DIAL_GRANTED;
+}
+
+/* Hands the lease to an owner that outlives the dial, and must then release it. */
+static inline struct lease dial_take_lease(struct dial *dial)
+{
+    struct lease lease = dial->selection.lease;
+    dial->selection.lease = (struct lease){0};
+    return lease;
+}

@@ -1,0 +1,108 @@
+/* What the outcome of a dial says of its backend. */
+#include <errno.h>
+#include <stdio.h>
+
+#include "io/socket.h"
+#include "upstream/dial.h"
+#include "upstream/pool/outcomes.h"
+
+/* For an outcome that the request itself may have brought about. */
+static void report_request_outcome(struct dial *dial, enum lease_outcome outcome, bool is_timeout,
+                                   nanos latency, const char *message)
+{
+    struct selection *selection = &dial->selection;
+    nanos now = dial_now(dial);
+    bool is_compared =
+        (outcome != OUTCOME_SERVED || selection->lease.compared || outcomes_are_wanted(now)) &&
+        selection->request && selection->request->head;
+    struct request_signature signature =
+        is_compared ? request_signature_of(selection->request, selection->peer_group)
+                    : (struct request_signature){0};
+    if (outcome != OUTCOME_SERVED) {
+        selection->lease.endpoint->has_timed_out = is_timeout;
+        selection->first_choice =
+            selection->first_choice ? selection->first_choice : selection->lease.endpoint;
+    }
+    lease_report_request(&selection->lease, is_compared ? &signature : NULL, outcome, latency,
+                         message, now);
+}
+
+void dial_report_outcome(struct dial *dial, enum lease_outcome outcome, nanos latency,
+                         const char *message)
+{
+    const struct lease *lease = &dial->selection.lease;
+    histogram_add(&lease->endpoint->backend->latency, dial->context->worker, latency);
+    report_request_outcome(dial, outcome, false, latency, message);
+}
+
+void dial_report_response(struct dial *dial, enum lease_outcome outcome)
+{
+    dial_report_outcome(dial, outcome, dial_now(dial) - dial->granted_at, NULL);
+}
+
+/* An upgrade that is sent as HTTP/1 to an HTTP/2 pool may fail through no fault of the backend.
+ * Blaming it would let any client take the pool out. */
+static bool is_protocol_mismatch(const struct dial *dial, enum backend_counter cause)
+{
+    return dial->may_mismatch_protocol &&
+           (cause == FAILED_BAD_RESPONSE || cause == FAILED_RESET || cause == FAILED_TLS);
+}
+
+/* For a failure that comes before the backend has seen the request. */
+static void report_connect_failure(struct dial *dial, enum backend_counter cause,
+                                   const char *message)
+{
+    if (!is_protocol_mismatch(dial, cause))
+        lease_report(&dial->selection.lease, OUTCOME_FAILED, dial_now(dial) - dial->granted_at,
+                     message, dial_now(dial));
+}
+
+void dial_report_failure(struct dial *dial, enum backend_counter cause, const char *message)
+{
+    dial_count(dial, cause);
+    if (cause == FAILED_REFUSED)
+        report_connect_failure(dial, cause, message);
+    else if (!is_protocol_mismatch(dial, cause))
+        report_request_outcome(dial, OUTCOME_FAILED, cause == FAILED_TIMEOUT,
+                               dial_now(dial) - dial->granted_at, message);
+}
+
+static enum backend_counter cause_of(int error)
+{
+    switch (error) {
+    case ETIMEDOUT:
+        return FAILED_TIMEOUT;
+    case ECONNREFUSED:
+    case EAGAIN: /* a Unix socket's backlog is full */
+    case ENOENT:
+        return FAILED_REFUSED;
+    case ECONNRESET:
+    case EPIPE:
+        return FAILED_RESET;
+    default:
+        return FAILED_UNREACHABLE;
+    }
+}
+
+void log_backend_tls_failure(const struct lease *lease, unsigned worker, const char *reason)
+{
+    const struct backend_state *state = lease->endpoint->backend;
+    lease_count(lease, worker, FAILED_TLS, 1);
+    log_error("backend %s/%s: TLS: %s", state->pool->record.name, state->record.name, reason);
+}
+
+void dial_report_tls_failure(struct dial *dial, const char *reason)
+{
+    char message[128];
+    snprintf(message, sizeof message, "TLS: %s", reason);
+    log_backend_tls_failure(&dial->selection.lease, dial->context->worker, reason);
+    report_connect_failure(dial, FAILED_TLS, message);
+}
+
+void dial_report_connect_error(struct dial *dial, int error)
+{
+    enum backend_counter cause = error == EBADMSG ? FAILED_BAD_RESPONSE : cause_of(error);
+    dial_count(dial, cause);
+    report_connect_failure(
+        dial, cause, error == EBADMSG ? "it does not speak HTTP/2" : socket_error_text(error));
+}

@@ -1,0 +1,54 @@
+#include "upstream/message.h"
+
+bool message_begin_edits(struct request_message *message)
+{
+    struct request *request = &message->request;
+    if (request->head != &message->head)
+        return true;
+    struct http_head *as_sent = arena_take(request->arena, sizeof *as_sent);
+    if (!as_sent)
+        return false;
+    *as_sent = message->head;
+    request->head = as_sent;
+    return http_head_reserve(&message->head, 0, request->arena);
+}
+
+static void copy_request(struct request *copy, const struct request *original,
+                         const struct http_head *as_sent, struct arena *arena)
+{
+    copy->client = original->client;
+    copy->server_name = ARENA_JOIN(arena, original->server_name);
+    request_read_head(copy, as_sent, arena);
+    copy->target = ARENA_JOIN(arena, original->target);
+    copy->path = ARENA_JOIN(arena, original->path);
+    copy->application = ARENA_JOIN(arena, original->application);
+    copy->id = ARENA_JOIN(arena, original->id);
+    copy->scheme = original->scheme;
+}
+
+bool message_copy(struct request_message *copy, const struct request_message *original,
+                  struct arena *arena)
+{
+    *copy = (struct request_message){
+        .head = original->head, .body.is_complete = true, .grpc_deadline = FOREVER};
+    copy->head.upgrade.length = 0;
+    if (!http_head_move_to_arena(&copy->head, 0, arena))
+        return false;
+    http_head_remove_kinds(&copy->head, KIND(FIELD_EXPECT));
+
+    const struct http_head *as_sent = original->request.head == &original->head
+                                          ? &copy->head
+                                          : http_head_copy(original->request.head, arena);
+    if (as_sent)
+        copy_request(&copy->request, &original->request, as_sent, arena);
+    return !arena->failed;
+}
+
+bool request_body_add(struct request_body *body, const struct piece *piece, struct arena *arena)
+{
+    if (piece->data.length > 0)
+        text_add(&body->data, piece->data);
+    if (piece->trailers)
+        body->trailers = http_head_copy(piece->trailers, arena);
+    return !body->data.failed && !arena->failed;
+}

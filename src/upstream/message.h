@@ -1,0 +1,43 @@
+/* An HTTP request on its way to a backend. Steps edit it, and an upstream request sends it. All of
+ * its text is in `request.arena`. It belongs to one worker. */
+#pragma once
+
+#include "base/text.h"
+#include "http/channel.h"
+#include "route/request.h"
+
+struct request_body {
+    struct text data; /* all that has arrived so far, unless `is_dropped` */
+    struct http_head *trailers;
+    uint64_t received; /* in bytes */
+    bool is_complete;
+    bool is_dropped;      /* `data` is no longer kept, so the request cannot be sent again */
+    bool awaits_continue; /* the client will send no body until it gets 100 Continue */
+};
+
+struct request_message {
+    struct http_head head;  /* as the backend will get it */
+    struct request request; /* as the client sent it, which is what routes and keys go by */
+    struct request_body body;
+    const char *api_key_field; /* the name of the field that held a valid API key, or NULL */
+    bool is_grpc;
+    nanos grpc_deadline; /* FOREVER if there is none */
+};
+
+/* Call this before changing or removing fields of `head`, so that `request.head` keeps them as they
+ * were sent. Returns false when memory runs out. */
+bool message_begin_edits(struct request_message *message);
+
+/* Makes `copy` a request with no body, which shares no memory with `original`. The copy is plain
+ * HTTP, with no upgrade, Expect or gRPC deadline. Returns false when memory runs out. */
+bool message_copy(struct request_message *copy, const struct request_message *original,
+                  struct arena *arena);
+
+/* Keeps a piece of the body. Returns false when memory runs out. */
+bool request_body_add(struct request_body *body, const struct piece *piece, struct arena *arena);
+
+static inline void request_body_drop(struct request_body *body)
+{
+    text_free(&body->data);
+    body->is_dropped = true;
+}

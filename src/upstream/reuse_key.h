@@ -1,0 +1,27 @@
+/* Where a connection to a backend leads, and how: all that must agree for it to be used again. */
+#pragma once
+
+#include "upstream/context.h"
+#include "upstream/pool/pool.h"
+
+struct reuse_key {
+    struct endpoint *endpoint;
+    uint64_t tls_id;
+    enum proxy_version proxy_version;
+    unsigned revocations; /* of the server, when it was made */
+};
+
+static inline bool reuse_key_equal(const struct reuse_key *a, const struct reuse_key *b)
+{
+    return a->endpoint == b->endpoint && a->tls_id == b->tls_id &&
+           a->proxy_version == b->proxy_version && a->revocations == b->revocations;
+}
+
+/* Whether requests will go on coming for it. */
+static inline bool reuse_key_is_current(const struct reuse_key *key,
+                                        const struct upstream_context *context)
+{
+    const struct endpoint *endpoint = key->endpoint;
+    return context->generation && endpoint->listed_in >= context->generation->number &&
+           key->revocations == endpoint->revocations && endpoint->duty == DUTY_ON;
+}
