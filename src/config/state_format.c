@@ -1,9 +1,6 @@
 #include "config/state_format.h"
 
-#define DIGITS_OF(number) #number
-#define HEADING_OF(version) STATE_HEADING " " DIGITS_OF(version)
-
-static const struct slice heading = SLICE(HEADING_OF(STATE_VERSION));
+static const struct slice heading = SLICE(STATE_HEADING_OF(STATE_VERSION));
 
 enum file_kind state_kind_of(struct slice content)
 {

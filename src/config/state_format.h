@@ -4,7 +4,13 @@
 #include "base/file_kind.h"
 
 #define STATE_HEADING "evenkeel-state"
-#define STATE_VERSION 1
+#define STATE_VERSION 2
+
+/* A state of this version is one block. An upgrade passes that, since it never appends. */
+#define STATE_VERSION_ONE_BLOCK 1
+
+#define STATE_DIGITS_OF(number) #number
+#define STATE_HEADING_OF(version) STATE_HEADING " " STATE_DIGITS_OF(version)
 
 enum file_kind state_kind_of(struct slice content);
 enum file_kind state_kind_at(const char *path);

@@ -55,7 +55,7 @@ static void await_state_file(struct daemon *daemon)
 void daemon_save_state(struct daemon *daemon)
 {
     await_state_file(daemon);
-    state_file_save(&daemon->state_file, false);
+    state_file_save(&daemon->state_file);
     await_state_file(daemon);
 }
 
@@ -98,7 +98,7 @@ static void announce_if_ready(struct wakeup *wakeup)
     inheritance_finish(&daemon->inheritance, NULL);
     daemon_each_binding(daemon, mark_owned, NULL);
     daemon->state_file.is_owned_elsewhere = false;
-    state_file_save(&daemon->state_file, false);
+    state_file_save(&daemon->state_file);
     timer_start(&daemon->watchdog_timer, supervisor_watchdog_interval());
 }
 

@@ -27,7 +27,7 @@ static void poll_dns(struct task *task)
         delay = daemon_rebuild(daemon, &errors) ? 0 : SECOND;
         log_lines(LOG_ERROR, text_slice(&errors), MAX_LINES_LOGGED);
         text_free(&errors);
-        state_file_save(&daemon->state_file, false);
+        state_file_save_unless_failing(&daemon->state_file);
     }
     if (daemon->phase != PHASE_RETIRED)
         timer_start(&daemon->dns_timer, delay);
@@ -124,7 +124,7 @@ bool daemon_reload(struct daemon *daemon, struct text *report)
     if (is_supervised && daemon->phase == PHASE_READY)
         supervisor_notify("READY=1\nSTATUS=%s",
                           is_applied ? "serving" : "serving; the last reload was refused");
-    state_file_save(&daemon->state_file, false);
+    state_file_save(&daemon->state_file);
     text_free(&messages);
     text_free(&changes);
     return is_applied;

@@ -1,9 +1,12 @@
 #include "daemon/state_file_io.h"
 
 #include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
 #include <libgen.h>
 #include <stdio.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/file.h"
 #include "base/log.h"
@@ -33,9 +36,15 @@ static bool set_aside(const char *path, char aside[MAX_DAMAGED_PATH])
 void state_file_load(const char *path, struct text *state)
 {
     bool is_read = file_read(path, MAX_STATE_SIZE, state);
-    const char *error = is_read ? state_validate(text_slice(state)) : strerror(errno);
-    if (!error)
+    struct slice whole = text_slice(state);
+    const char *error = is_read ? state_recover(&whole) : strerror(errno);
+    if (!error) {
+        if (whole.length < state->length)
+            log_event(LOG_WARNING, "starting without the last change in %s: it is incomplete",
+                      path);
+        text_truncate(state, whole.length);
         return;
+    }
     /* This may run as root, who must not rename some empty file because a link leads to it. */
     bool may_move = state->length > 0 || !file_is_symlink(path);
     text_free(state);
@@ -69,4 +78,28 @@ bool state_file_write(const char *path, struct slice state, struct text *reason)
     else
         text_printf(reason, "%s; let the daemon's user write to its folder", strerror(error));
     return false;
+}
+
+static bool ends_with_checksum(int fd, size_t size, uint64_t checksum)
+{
+    char expected[STATE_END_LINE_LENGTH + 1];
+    char found[STATE_END_LINE_LENGTH + 1]; /* the extra byte shows a file that is longer */
+    snprintf(expected, sizeof expected, "end %016" PRIx64 "\n", checksum);
+    return pread(fd, found, sizeof found, (off_t)(size - STATE_END_LINE_LENGTH)) ==
+               STATE_END_LINE_LENGTH &&
+           memcmp(found, expected, STATE_END_LINE_LENGTH) == 0;
+}
+
+bool state_file_append(const char *path, size_t size, uint64_t checksum, struct slice block)
+{
+    if (state_kind_at(path) != FILE_OURS)
+        return false;
+    int flags = block.length > 0 ? O_RDWR | O_APPEND : O_RDONLY;
+    int fd = open(path, flags | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (fd < 0)
+        return false;
+    bool is_done = ends_with_checksum(fd, size, checksum) &&
+                   (block.length == 0 || (file_write_to(fd, block) && fdatasync(fd) == 0));
+    close(fd);
+    return is_done;
 }

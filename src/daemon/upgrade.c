@@ -176,7 +176,7 @@ static bool start_successor(struct daemon *daemon, struct text *report)
     struct handover handover = {daemon, .state_fd = -1, .report_fds = {-1, -1}};
     posix_spawn_file_actions_init(&handover.actions);
     task_unlock(&daemon->tasks);
-    state_write(&daemon->runtime, STATE_FOR_UPGRADE, clock_now(), &handover.state);
+    state_write(&daemon->runtime, clock_now(), &handover.state);
     task_lock(&daemon->tasks);
     bool is_ready = false;
     daemon->awaits_child = true;
@@ -224,7 +224,7 @@ static bool hand_over(struct daemon *daemon, struct text *outcome)
         return true;
 
     daemon->state_file.is_owned_elsewhere = false;
-    state_file_save(&daemon->state_file, false);
+    state_file_save(&daemon->state_file);
     task_unlock(&daemon->tasks);
     caches_reacquire_folders(&daemon->runtime);
     links_reacquire_files(&daemon->runtime);

@@ -77,6 +77,15 @@ struct account *accounts_add(struct accounts *accounts, uint64_t fingerprint)
     return account;
 }
 
+void accounts_each_in_group(struct accounts *accounts, size_t group, size_t group_count,
+                            void (*visit)(struct account *, void *), void *context)
+{
+    for (size_t chain = group; chain < chain_count(accounts); chain += group_count) {
+        for (struct account *account = accounts->chains[chain]; account; account = account->next)
+            visit(account, context);
+    }
+}
+
 size_t accounts_sweep(struct accounts *accounts, size_t chains,
                       bool (*should_keep)(struct account *, void *), void *context)
 {

@@ -9,7 +9,8 @@ struct account {
     uint64_t fingerprint;
     struct meter meter;
     uint32_t in_flight;
-    uint32_t waiting;
+    uint32_t waiting : 31;
+    uint32_t is_changed : 1; /* the meter has changed since it was last saved */
 };
 
 struct accounts {
@@ -29,6 +30,12 @@ struct account *accounts_find(const struct accounts *accounts, uint64_t fingerpr
 
 /* A zeroed one, or NULL. */
 struct account *accounts_add(struct accounts *accounts, uint64_t fingerprint);
+
+/* Visits the accounts whose fingerprint is `group` modulo `group_count`, which is a `base_size`
+ * that the table has or once had. A walk of all groups meets no account twice, even if the table
+ * grows. */
+void accounts_each_in_group(struct accounts *accounts, size_t group, size_t group_count,
+                            void (*visit)(struct account *, void *), void *context);
 
 /* Goes on through up to `chains` more, and frees the accounts that are not kept. Returns
  * how many. */

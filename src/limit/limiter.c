@@ -91,6 +91,8 @@ static struct limiter_verdict check_account(struct limiter *limiter, struct shar
     nanos lateness = request->is_queued ? MIN(now - request->since, MAX_LATENESS) : 0;
     if (is_metered && !settings->kind->charge(&account->meter, &settings->params, 1, lateness, now))
         return (struct limiter_verdict){LIMITER_REFUSED, .wait = DEFAULT_RETRY_AFTER};
+    if (is_metered)
+        shard_mark_changed(shard, account, now);
     account->in_flight += is_capped;
     struct limiter_verdict verdict = {LIMITER_ALLOWED, .is_in_flight = is_capped};
     if (is_metered && request->wants_quota)
@@ -162,8 +164,10 @@ void limiter_charge(struct limiter *limiter, uint64_t fingerprint, double amount
 {
     struct shard *shard;
     struct account *account = shard_lock_account(limiter, &fingerprint, at, &shard);
-    if (account && shard->settings.kind)
+    if (account && shard->settings.kind) {
         shard->settings.kind->charge(&account->meter, &shard->settings.params, amount, 0, at);
+        shard_mark_changed(shard, account, at);
+    }
     pthread_mutex_unlock(&shard->lock);
 }
 
@@ -173,6 +177,7 @@ void limiter_refund(struct limiter *limiter, uint64_t fingerprint, nanos charged
     struct account *account = accounts_find(&shard->accounts, fingerprint);
     if (account && shard->settings.kind) {
         shard->settings.kind->refund(&account->meter, &shard->settings.params, charged_at);
+        shard_mark_changed(shard, account, charged_at);
         wake_queue_head(shard, account);
     }
     pthread_mutex_unlock(&shard->lock);
@@ -199,6 +204,7 @@ bool limiter_reset(struct limiter *limiter, uint64_t fingerprint, nanos now)
     offenders_remove(&shard->offenders, fingerprint);
     if (account) {
         shard_clear_meter(shard, &account->meter);
+        shard_mark_changed(shard, account, now);
         wake_queue_head(shard, account);
     }
     pthread_mutex_unlock(&shard->lock);

@@ -61,6 +61,9 @@ struct limiter_verdict {
 
 /* The limiter must be tuned before use. */
 struct limiter *limiter_create(void);
+
+/* Keeps the limiter alive until one more call of limiter_free. */
+struct limiter *limiter_hold(struct limiter *limiter);
 void limiter_free(struct limiter *limiter);
 
 /* Every key keeps what it has used. Returns whether the meters had to change. */
@@ -88,10 +91,12 @@ void limiter_release(struct limiter *limiter, uint64_t fingerprint,
 /* False if the key had used nothing. */
 bool limiter_reset(struct limiter *limiter, uint64_t fingerprint, nanos now);
 
-/* Calls `visit` under a lock for every use that still counts, as limiter_charge takes them. */
-void limiter_each_use(struct limiter *limiter, nanos now,
-                      void (*visit)(uint64_t fingerprint, double amount, nanos at, void *context),
-                      void *context);
+/* These three read saved accounts back, before the limiter has traffic. The first drops every
+ * account. The second empties one account, and adds it even to a full table, because the accounts
+ * that fill the table may have expired since. The third drops those if the table is overfull. */
+void limiter_restore_empty(struct limiter *limiter);
+void limiter_restore_account(struct limiter *limiter, uint64_t fingerprint);
+void limiter_restore_finish(struct limiter *limiter, nanos now);
 
 /* Most refused first. Returns how many there are. */
 size_t limiter_offenders(struct limiter *limiter, struct offender out[LIMITER_SHARDS * OFFENDERS]);

@@ -4,19 +4,13 @@
 
 #define SWEEP_PER_INSERT 2
 #define SWEEP_WHEN_FULL 4
-
-#define EACH_SHARD(shard, limiter)                                                            \
-    for (struct shard *shard = (limiter)->shards; shard < (limiter)->shards + LIMITER_SHARDS; \
-         shard++)
+#define MIN_CHANGES 64
 
 struct sweep {
     struct shard *shard;
     nanos now;
     const struct limiter_settings *new_settings;
-    struct account *account;
     struct meter new_meter;
-    void (*visit)(uint64_t fingerprint, double amount, nanos at, void *context);
-    void *context;
 };
 
 struct shard *shard_lock(struct limiter *limiter, uint64_t fingerprint)
@@ -31,6 +25,42 @@ void shard_clear_meter(const struct shard *shard, struct meter *meter)
     if (shard->settings.kind && shard->settings.kind->has_heap)
         free(meter->heap);
     *meter = (struct meter){0};
+}
+
+void shard_stop_tracking(struct shard *shard)
+{
+    free(shard->changes.fingerprints);
+    shard->changes = (struct changes){0};
+}
+
+/* The list stops growing once it is longer than the table, since reading the table is then cheaper.
+ */
+static bool grow_changes(struct shard *shard)
+{
+    struct changes *changes = &shard->changes;
+    if (changes->count > shard->accounts.count + MIN_CHANGES)
+        return false;
+    size_t capacity = MAX(MIN_CHANGES, changes->capacity * 2);
+    uint64_t *grown = reallocarray(changes->fingerprints, capacity, sizeof *grown);
+    if (!grown)
+        return false;
+    changes->fingerprints = grown;
+    changes->capacity = capacity;
+    return true;
+}
+
+void shard_mark_changed(struct shard *shard, struct account *account, nanos now)
+{
+    struct changes *changes = &shard->changes;
+    shard->changed_at = MAX(shard->changed_at, now);
+    if (!changes->is_tracked || account->is_changed)
+        return;
+    if (changes->count == changes->capacity && !grow_changes(shard)) {
+        shard_stop_tracking(shard);
+        return;
+    }
+    changes->fingerprints[changes->count++] = account->fingerprint;
+    account->is_changed = true;
 }
 
 static bool is_in_use(struct account *account, void *context)
@@ -101,6 +131,7 @@ struct limiter *limiter_create(void)
     struct limiter *limiter = calloc(1, sizeof *limiter);
     if (!limiter)
         return NULL;
+    limiter->holders = 1;
     EACH_SHARD (shard, limiter) {
         shard->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
         list_init(&shard->queue_heads);
@@ -118,15 +149,55 @@ static bool discard(struct account *account, void *shard)
     return false;
 }
 
+struct limiter *limiter_hold(struct limiter *limiter)
+{
+    limiter->holders++;
+    return limiter;
+}
+
 void limiter_free(struct limiter *limiter)
 {
-    if (!limiter)
+    if (!limiter || --limiter->holders > 0)
         return;
     EACH_SHARD (shard, limiter) {
         accounts_sweep(&shard->accounts, SIZE_MAX, discard, shard);
         accounts_free(&shard->accounts);
+        shard_stop_tracking(shard);
     }
     free(limiter);
+}
+
+void limiter_restore_empty(struct limiter *limiter)
+{
+    EACH_SHARD (shard, limiter) {
+        pthread_mutex_lock(&shard->lock);
+        accounts_sweep(&shard->accounts, SIZE_MAX, discard, shard);
+        shard_stop_tracking(shard);
+        pthread_mutex_unlock(&shard->lock);
+    }
+    limiter->key_count = 0;
+}
+
+void limiter_restore_account(struct limiter *limiter, uint64_t fingerprint)
+{
+    struct shard *shard = shard_lock(limiter, fingerprint);
+    struct account *account = accounts_find(&shard->accounts, fingerprint);
+    if (account)
+        shard_clear_meter(shard, &account->meter);
+    else if (accounts_add(&shard->accounts, fingerprint))
+        limiter->key_count += fingerprint != OVERFLOW_FINGERPRINT;
+    pthread_mutex_unlock(&shard->lock);
+}
+
+void limiter_restore_finish(struct limiter *limiter, nanos now)
+{
+    size_t key_count = limiter->key_count;
+    EACH_SHARD (shard, limiter) {
+        pthread_mutex_lock(&shard->lock);
+        if (key_count > shard->settings.max_keys)
+            sweep_unused(limiter, shard, SIZE_MAX, now);
+        pthread_mutex_unlock(&shard->lock);
+    }
 }
 
 static void charge_new_meter(nanos at, double amount, void *context)
@@ -165,9 +236,11 @@ bool limiter_configure(struct limiter *limiter, const struct limiter_settings *s
         pthread_mutex_lock(&shard->lock);
         has_changed = !has_same_meter(&shard->settings, settings) ||
                       shard->settings.params.burst != settings->params.burst;
-        if (!has_same_meter(&shard->settings, settings))
+        if (!has_same_meter(&shard->settings, settings)) {
             accounts_sweep(&shard->accounts, SIZE_MAX, migrate_meter,
                            &(struct sweep){shard, now, .new_settings = settings});
+            shard_stop_tracking(shard);
+        }
         shard->settings = *settings;
         LIST_EACH (node, &shard->queue_heads)
             CONTAINER_OF(node, struct limit_request, head_link)
@@ -175,36 +248,6 @@ bool limiter_configure(struct limiter *limiter, const struct limiter_settings *s
         pthread_mutex_unlock(&shard->lock);
     }
     return has_changed;
-}
-
-static void forward_use(nanos at, double amount, void *context)
-{
-    const struct sweep *sweep = context;
-    if (amount > 0)
-        sweep->visit(sweep->account->fingerprint, amount, at, sweep->context);
-}
-
-static bool visit_uses(struct account *account, void *context)
-{
-    struct sweep *sweep = context;
-    const struct limiter_settings *settings = &sweep->shard->settings;
-    sweep->account = account;
-    if (settings->kind)
-        settings->kind->each_use(&account->meter, &settings->params, sweep->now, forward_use,
-                                 sweep);
-    return true;
-}
-
-void limiter_each_use(struct limiter *limiter, nanos now,
-                      void (*visit)(uint64_t fingerprint, double amount, nanos at, void *context),
-                      void *context)
-{
-    EACH_SHARD (shard, limiter) {
-        pthread_mutex_lock(&shard->lock);
-        accounts_sweep(&shard->accounts, SIZE_MAX, visit_uses,
-                       &(struct sweep){shard, now, .visit = visit, .context = context});
-        pthread_mutex_unlock(&shard->lock);
-    }
 }
 
 static int most_refused_first(const void *left, const void *right)

@@ -1,4 +1,5 @@
 /* The lines of a state file or of an upgrade, which are given a heading and a sound checksum. */
+#include "base/hash.h"
 #include "cli/model/model.h"
 #include "daemon/runtime/state.h"
 #include "support/configs.h"
@@ -25,7 +26,7 @@ static struct slice restore_and_write(struct slice state, struct arena *arena)
     HOLDS(!state_validate(state) && model_start(&model, config, 0));
     state_restore_inputs(&model.runtime, state);
     state_restore_observations(&model.runtime, state, HOUR);
-    state_write(&model.runtime, STATE_FOR_UPGRADE, HOUR, written);
+    state_write(&model.runtime, HOUR, written);
     state_add_checksum(written);
     model_place(model_pool(&model, "app"), slice_of("key"));
     model_finish(&model);
@@ -44,11 +45,35 @@ static struct slice without_uses(struct slice state, struct arena *arena)
     return text_slice(kept);
 }
 
+/* Each line of the input becomes a block. Wherever the file is then cut, the whole blocks before
+ * the cut must be recovered. */
+static void check_recovery(struct slice input, struct arena *arena)
+{
+    struct text *file = new_text(arena);
+    struct text *block = new_text(arena);
+    size_t cut = hash_bytes(input) % (2 * input.length + 100);
+    size_t kept = 0;
+    text_add_string(block, STATE_HEADING_OF(STATE_VERSION) "\n");
+    for (uint64_t checksum = 0; input.length > 0; text_clear(block)) {
+        struct slice line = slice_split(&input, '\n');
+        text_add(block, slice_starts_with(line, "end ") ? slice_from(line, 1) : line);
+        text_add_string(block, "\n");
+        checksum = state_end_block(block, checksum);
+        text_add(file, text_slice(block));
+        kept = file->length <= cut ? file->length : kept;
+    }
+    text_truncate(file, MIN(cut, file->length));
+    struct slice state = exact_copy(text_slice(file), arena);
+    const char *error = state_recover(&state);
+    HOLDS(kept == 0 ? error != NULL : !error && state.length == kept);
+}
+
 void fuzz(struct slice input, struct arena *arena)
 {
     state_validate(input);
+    check_recovery(input, arena);
     struct text *state = new_text(arena);
-    text_printf(state, STATE_HEADING " %d\n", STATE_VERSION);
+    text_printf(state, STATE_HEADING " %d\n", STATE_VERSION_ONE_BLOCK);
     text_add(state, input);
     state_add_checksum(state);
     struct slice first = restore_and_write(exact_copy(text_slice(state), arena), arena);

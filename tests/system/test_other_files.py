@@ -11,7 +11,7 @@ from harness.net import wait_until
 from harness.web import web
 
 NOTES = b"the only copy of something\n"
-NEWER = b"evenkeel-state 2\nsomething new\n"
+NEWER = b"evenkeel-state 3\nsomething new\n"
 DAMAGED = b"evenkeel-state 1\noverride \"app\" \"a\" dis"
 
 NOT_OURS = pytest.mark.parametrize("content, cause", [

@@ -6,18 +6,22 @@
 #include "config/state_format.h"
 #include "daemon/runtime/runtime.h"
 
-enum state_scope {
-    STATE_FOR_RESTART, /* overrides, DNS answers and long-period limits */
-    STATE_FOR_UPGRADE, /* and health, counters and every limit */
-};
+/* "end", a space, the checksum and a newline. */
+#define STATE_END_LINE_LENGTH (sizeof "end \n" - 1 + 16)
 
-/* The caller may add lines of its own, and then seals it. */
-void state_write(const struct runtime *runtime, enum state_scope scope, nanos now,
-                 struct text *out);
+/* Writes what an upgrade passes on. The caller may add lines of its own, and then the checksum. */
+void state_write(const struct runtime *runtime, nanos now, struct text *out);
 void state_add_checksum(struct text *state);
+
+/* Any thread may call these three. The first adds the line that ends a block, and returns the
+ * block's checksum. `previous` is the checksum of the block before, or 0. */
+uint64_t state_end_block(struct text *block, uint64_t previous);
 
 /* NULL if it is whole and of a version that this program reads; otherwise what is wrong. */
 const char *state_validate(struct slice state);
+
+/* Validates a state file, but first cuts off an appended block that a crash left unfinished. */
+const char *state_recover(struct slice *state);
 
 /* Calls `take` for each line that fits the pattern, as words_match has it. */
 void state_each(struct slice state, const char *pattern,

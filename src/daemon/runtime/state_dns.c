@@ -16,6 +16,14 @@ static void write_line(struct text *out, const char *kind, const struct dns_name
 
 void state_write_name(const struct dns_name *name, struct text *out)
 {
+    ARRAY_EACH (record, name->records) {
+        text_add_string(out, record->target ? "service" : "address");
+        words_add(out, name->text);
+        words_add(out, record->target ? record->target : ip_format(&record->ip).string);
+        if (record->target)
+            text_printf(out, " %u %u %u", record->port, record->priority, record->weight);
+        text_add_string(out, "\n");
+    }
     if (name->records.count > 0 && name->source[0] != '\0')
         write_line(out, "source", name, name->source);
     if (name->records.count != 1 && ip_is_known(&name->last_single_address))
@@ -27,25 +35,30 @@ void state_write_name(const struct dns_name *name, struct text *out)
     }
 }
 
-static void restore_source(const struct words *words, void *discovery)
+static struct dns_name *name_of(const struct words *words, struct runtime *runtime)
 {
-    struct dns_name *name = discovery_want(discovery, words->items[0]);
+    return discovery_want(&runtime->discovery, words->items[0]);
+}
+
+void state_restore_source(const struct words *words, void *runtime)
+{
+    struct dns_name *name = name_of(words, runtime);
     if (name)
         snprintf(name->source, sizeof name->source, "%s", words->items[1]);
 }
 
-static void restore_lone_address(const struct words *words, void *discovery)
+void state_restore_lone_address(const struct words *words, void *runtime)
 {
-    struct dns_name *name = discovery_want(discovery, words->items[0]);
+    struct dns_name *name = name_of(words, runtime);
     struct ip ip;
     if (name && ip_parse(slice_of(words->items[1]), &ip))
         name->last_single_address = ip;
 }
 
 /* The hold goes on where it was. It may be over, so the start waits for the name's lookup. */
-static void restore_missing(const struct words *words, void *discovery)
+void state_restore_missing(const struct words *words, void *runtime)
 {
-    struct dns_name *name = discovery_want(discovery, words->items[0]);
+    struct dns_name *name = name_of(words, runtime);
     uint64_t since;
     if (!name || name->records.count == 0 || !slice_to_number(slice_of(words->items[1]), &since))
         return;
@@ -55,9 +68,14 @@ static void restore_missing(const struct words *words, void *discovery)
     name->is_settled = false;
 }
 
-void state_restore_names(struct discovery *discovery, struct slice state)
+void state_forget_name(const struct words *words, void *runtime)
 {
-    state_each(state, "source NAME DOMAIN", restore_source, discovery);
-    state_each(state, "lone NAME ADDRESS", restore_lone_address, discovery);
-    state_each(state, "missing NAME TIME", restore_missing, discovery);
+    struct dns_name *name = name_of(words, runtime);
+    if (!name)
+        return;
+    records_free(&name->records);
+    name->source[0] = '\0';
+    name->last_single_address = (struct ip){0};
+    name->missing_since = FOREVER;
+    name->is_settled = false;
 }

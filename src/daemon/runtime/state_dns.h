@@ -1,8 +1,13 @@
-/* The lines of the state that say what is known of a name besides its records. */
+/* The lines of the state that say what is known of a DNS name. For the control thread. */
 #pragma once
 
+#include "base/words.h"
 #include "upstream/discovery/discovery.h"
 
-/* Both come after the records. */
 void state_write_name(const struct dns_name *name, struct text *out);
-void state_restore_names(struct discovery *discovery, struct slice state);
+
+/* Each of these reads the arguments of one kind of line into a `struct runtime`. */
+void state_restore_source(const struct words *words, void *runtime);
+void state_restore_lone_address(const struct words *words, void *runtime);
+void state_restore_missing(const struct words *words, void *runtime);
+void state_forget_name(const struct words *words, void *runtime);

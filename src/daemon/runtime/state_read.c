@@ -1,31 +1,9 @@
 /* A line that is not understood, or that names something which is gone, is passed over. */
-#include <inttypes.h>
-#include <stdio.h>
 #include <stdlib.h>
 
-#include "base/hash.h"
 #include "daemon/runtime/state.h"
 #include "daemon/runtime/state_dns.h"
 #include "upstream/pool/health.h"
-
-#define CHECKSUM_LINE_LENGTH (sizeof "end \n" - 1 + 16)
-
-const char *state_validate(struct slice state)
-{
-    enum file_kind kind = state_kind_of(state);
-    if (kind != FILE_OURS)
-        return kind == FILE_NEWER ? "it is from a newer version of evenkeel"
-                                  : "it is not a state file";
-    struct slice rest = state;
-    slice_split(&rest, '\n');
-    if (rest.length < CHECKSUM_LINE_LENGTH)
-        return state.length == 0 ? "it is empty" : "it is cut short";
-    char checksum_line[CHECKSUM_LINE_LENGTH + 1];
-    size_t length = state.length - CHECKSUM_LINE_LENGTH;
-    snprintf(checksum_line, sizeof checksum_line, "end %016" PRIx64 "\n",
-             hash_bytes((struct slice){state.data, length}));
-    return slice_is(slice_from(state, length), checksum_line) ? NULL : "its checksum is wrong";
-}
 
 struct line_kind {
     const char *pattern;
@@ -83,6 +61,12 @@ static void restore_override(const struct words *words, void *runtime)
                   duty_at(words, 2), (int)number_at(words, 3, WEIGHT_AS_IN_FILE, MAX_WEIGHT));
 }
 
+static void forget_override(const struct words *words, void *runtime)
+{
+    overrides_set(&((struct runtime *)runtime)->overrides, words->items[0], words->items[1],
+                  DUTY_ON, WEIGHT_AS_IN_FILE);
+}
+
 static void restore_address(const struct words *words, void *runtime)
 {
     struct dns_record record = {0};
@@ -106,9 +90,13 @@ void state_restore_inputs(struct runtime *runtime, struct slice state)
         {"override POOL BACKEND DUTY WEIGHT", restore_override},
         {"address NAME ADDRESS", restore_address},
         {"service NAME TARGET PORT PRIORITY WEIGHT", restore_service},
+        {"source NAME DOMAIN", state_restore_source},
+        {"lone NAME ADDRESS", state_restore_lone_address},
+        {"missing NAME TIME", state_restore_missing},
+        {"forget name NAME", state_forget_name},
+        {"forget override POOL BACKEND", forget_override},
     };
     read_lines(state, kinds, LENGTH_OF(kinds), runtime);
-    state_restore_names(&runtime->discovery, state);
 }
 
 /* Some lines name a subject, which the lines after them are about. */
@@ -153,6 +141,14 @@ static void restore_limit(const struct words *words, void *context)
               : (struct subject){0};
     if (found)
         found->secret = hex_at(words, 1);
+}
+
+static void forget_limit(const struct words *words, void *context)
+{
+    const struct restorer *restorer = context;
+    struct limit_state *found = find(&restorer->runtime->limits, words->items[0]);
+    if (found)
+        limiter_restore_empty(found->limiter);
 }
 
 static void restore_application(const struct words *words, void *context)
@@ -207,6 +203,13 @@ static void restore_use(const struct words *words, void *context)
                        (nanos)MIN(hex_at(words, 2), (uint64_t)limit_time(restorer->now)));
 }
 
+static void forget_account(const struct words *words, void *context)
+{
+    const struct restorer *restorer = context;
+    if (restorer->subject.limiter)
+        limiter_restore_account(restorer->subject.limiter, hex_at(words, 0));
+}
+
 static void restore_count(const struct words *words, void *context)
 {
     const struct subject *subject = &((struct restorer *)context)->subject;
@@ -253,6 +256,8 @@ void state_restore_observations(struct runtime *runtime, struct slice state, nan
 {
     static const struct line_kind kinds[] = {
         {"use FINGERPRINT MILLIONTHS TIME", restore_use},
+        {"forget key FINGERPRINT", forget_account},
+        {"forget limit NAME", forget_limit},
         {"generation NUMBER", restore_generation},
         {"listener NAME", restore_listener},
         {"limit NAME SECRET", restore_limit},
@@ -268,4 +273,8 @@ void state_restore_observations(struct runtime *runtime, struct slice state, nan
          restore_health},
     };
     read_lines(state, kinds, LENGTH_OF(kinds), &(struct restorer){runtime, .now = now});
+    if (state.length == 0)
+        return; /* a reload restores nothing, and its limiters have traffic */
+    ARRAY_EACH (limit, runtime->current->limits)
+        limiter_restore_finish(limit->state->limiter, limit_time(now));
 }

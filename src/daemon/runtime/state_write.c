@@ -1,10 +1,7 @@
 #include <inttypes.h>
 
-#include "base/hash.h"
 #include "daemon/runtime/state.h"
-#include "daemon/runtime/state_dns.h"
-
-#define MIN_SAVED_PERIOD MINUTE
+#include "daemon/runtime/state_entries.h"
 
 static void begin_line(struct text *out, const char *kind, const char *name, const char *other_name)
 {
@@ -12,51 +9,6 @@ static void begin_line(struct text *out, const char *kind, const char *name, con
     words_add(out, name);
     if (other_name)
         words_add(out, other_name);
-}
-
-static void write_inputs(const struct runtime *runtime, struct text *out)
-{
-    LIST_EACH (node, &runtime->overrides.all) {
-        const struct override *override = CONTAINER_OF(node, struct override, link);
-        begin_line(out, "override", override->pool, override->backend);
-        text_printf(out, " %s %d\n", duty_names[override->duty], override->weight);
-    }
-    LIST_EACH (node, &runtime->discovery.names) {
-        const struct dns_name *name = CONTAINER_OF(node, struct dns_name, link);
-        ARRAY_EACH (record, name->records) {
-            begin_line(out, record->target ? "service" : "address", name->text,
-                       record->target ? record->target : ip_format(&record->ip).string);
-            if (record->target)
-                text_printf(out, " %u %u %u", record->port, record->priority, record->weight);
-            text_add_string(out, "\n");
-        }
-        state_write_name(name, out);
-    }
-}
-
-/* There may be millions, and a lock is held, so this avoids printf. */
-static void write_use(uint64_t fingerprint, double amount, nanos at, void *out)
-{
-    text_add_string(out, "use ");
-    text_add_number(out, fingerprint, 16, 0);
-    text_add_string(out, " ");
-    text_add_number(out, (uint64_t)(amount * 1e6 + 0.5), 16, 0);
-    text_add_string(out, " ");
-    text_add_number(out, at, 16, 0);
-    text_add_string(out, "\n");
-}
-
-static void write_limits(const struct runtime *runtime, enum state_scope scope, nanos now,
-                         struct text *out)
-{
-    ARRAY_EACH (limit, runtime->current->limits) {
-        const struct limit_config *config = limit->config;
-        if (scope == STATE_FOR_RESTART && config->rate.period < MIN_SAVED_PERIOD)
-            continue;
-        begin_line(out, "limit", config->section.name, NULL);
-        text_printf(out, " %" PRIx64 "\n", limit->state->secret);
-        limiter_each_use(limit->state->limiter, limit_time(now), write_use, out);
-    }
 }
 
 _Static_assert((int)BACKEND_COUNTER_COUNT <= LISTENER_COUNTER_COUNT &&
@@ -150,16 +102,14 @@ static void write_observations(const struct runtime *runtime, struct text *out)
     }
 }
 
-void state_write(const struct runtime *runtime, enum state_scope scope, nanos now, struct text *out)
+void state_write(const struct runtime *runtime, nanos now, struct text *out)
 {
-    text_printf(out, STATE_HEADING " %d\n", STATE_VERSION);
-    write_inputs(runtime, out);
-    write_limits(runtime, scope, now, out);
-    if (scope == STATE_FOR_UPGRADE)
-        write_observations(runtime, out);
-}
-
-void state_add_checksum(struct text *state)
-{
-    text_printf(state, "end %016" PRIx64 "\n", hash_bytes(text_slice(state)));
+    text_printf(out, STATE_HEADING " %d\n", STATE_VERSION_ONE_BLOCK);
+    struct state_entries entries;
+    if (state_entries_init(&entries, runtime, 0))
+        state_entries_write(&entries, limit_time(now), out);
+    else
+        out->failed = true;
+    state_entries_free(&entries);
+    write_observations(runtime, out);
 }
