@@ -1,5 +1,8 @@
 #include "limit/limiter_save.h"
 
+#include <pthread.h>
+#include <stdatomic.h>
+
 #include "base/hash.h"
 #include "unit.h"
 
@@ -70,6 +73,46 @@ TEST_TIMES(only_the_accounts_that_changed_are_saved_again, METER_KIND_COUNT)
     for (uint64_t i = 0; i <= KEYS + 1; i++)
         HOLDS(passes(copy.limiter, i, SECOND) == (i == 1 || i == 2));
     limiter_free(limiter);
+    limiter_free(copy.limiter);
+}
+
+struct traffic {
+    struct limiter *limiter;
+    atomic_size_t keys;
+};
+
+static void *add_keys(void *argument)
+{
+    struct traffic *traffic = argument;
+    for (; traffic->keys < 20 * KEYS; traffic->keys++)
+        limiter_charge(traffic->limiter, key(traffic->keys), 1, SECOND);
+    return NULL;
+}
+
+static void count_single_use(uint64_t fingerprint UNUSED, double amount, nanos at UNUSED,
+                             void *count)
+{
+    *(size_t *)count += amount == 1;
+}
+
+TEST(saves_during_traffic_neither_miss_nor_repeat_a_use)
+{
+    struct traffic traffic = {.limiter = create(&fixed_window_meter, 20 * KEYS)};
+    struct copy copy = {.limiter = create(&fixed_window_meter, 20 * KEYS)};
+    pthread_t worker;
+    HOLDS(pthread_create(&worker, NULL, add_keys, &traffic) == 0);
+    while (traffic.keys < KEYS)
+        sched_yield();
+    limiter_save_all(traffic.limiter, SECOND, INTO(&copy));
+    while (traffic.keys < 20 * KEYS)
+        limiter_save_changes(traffic.limiter, SECOND, INTO(&copy));
+    HOLDS(pthread_join(worker, NULL) == 0 && limiter_tracks_changes(traffic.limiter));
+    limiter_save_changes(traffic.limiter, SECOND, INTO(&copy));
+    size_t count = 0;
+    limiter_each_use(copy.limiter, SECOND,
+                     &(struct account_visitor){.on_use = count_single_use, .context = &count});
+    ck_assert_uint_eq(count, 20 * KEYS);
+    limiter_free(traffic.limiter);
     limiter_free(copy.limiter);
 }
 
