@@ -120,35 +120,3 @@ bool exchange_keeps_coding(const struct exchange *exchange)
 {
     return exchange->keeps_coding;
 }
-
-void exchange_attach_upstream(struct exchange *exchange, struct upstream_request *upstream)
-{
-    struct http_session *session = exchange->session;
-    exchange->upstream = upstream;
-    upstream_request_set_owner(upstream, (struct upstream_owner){exchange_wake, exchange,
-                                                                 session_as_client(&session->base),
-                                                                 &session->private_conns});
-}
-
-void exchange_detach_upstream(struct exchange *exchange)
-{
-    const struct upstream_request *upstream = exchange->upstream;
-    struct exchange_log *log = &exchange->log;
-    if (!upstream)
-        return;
-    struct dial_names names = dial_names(&upstream->dial);
-    log->pool = ARENA_JOIN(&exchange->arena, names.pool);
-    log->backend = ARENA_JOIN(&exchange->arena, names.backend);
-    log->tries += upstream->dial.tries;
-    if (upstream->connected_at != 0)
-        log->until_connected = upstream->connected_at - log->started_at;
-    if (upstream->detail.length > 0)
-        log->detail = ARENA_JOIN(&exchange->arena, upstream->detail);
-    exchange->upstream = NULL;
-}
-
-const struct endpoint *exchange_endpoint(const struct exchange *exchange)
-{
-    const struct upstream_request *upstream = exchange->upstream;
-    return upstream && upstream->attempt.channel ? upstream->dial.selection.lease.endpoint : NULL;
-}
