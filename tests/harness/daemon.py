@@ -91,7 +91,7 @@ class Daemon:
 
     def write(self):
         draft = self.path.with_suffix(".draft")
-        draft.write_text(yaml.safe_dump(self.config, sort_keys=False))
+        draft.write_text(yaml.dump(self.config, Dumper=yaml.CSafeDumper, sort_keys=False))
         draft.replace(self.path)
 
     def ask(self, line):

@@ -398,6 +398,10 @@ def pass_on_at_once(own, client, backend, streams):
     client.begin()
     server = own(Backend(backend.accept(), most_streams=5000))
     server.next_request()
+    # For each new stream the library counts all that are open, which takes seconds for thousands.
+    # The count could not reach the limit here.
+    assert len(streams) < 5000
+    client.h2._open_streams = server.h2._open_streams = lambda remainder: 0
     for stream in streams:
         client.h2.send_headers(stream, request_fields(), end_stream=True)
     client.flush()
