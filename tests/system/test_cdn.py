@@ -148,6 +148,7 @@ def test_the_front_fails_over_by_proxy_and_by_redirect(cdn, client, near, far):
     assert net.edge_that_serves(client) == near
 
 
+@pytest.mark.unsanitized
 def test_the_script_shows_it_all_and_leaves_nothing_behind(folder):
     output, scratch = folder / "output", folder / "scratch"
     scratch.mkdir()

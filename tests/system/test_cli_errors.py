@@ -8,6 +8,8 @@ import pytest
 from harness.daemon import BINARY, evenkeel
 from harness.net import PATIENCE
 
+pytestmark = pytest.mark.one_thread
+
 FILE = """listeners: {web: {bind: 127.0.0.1:8080, pool: app}}
 pools: {app: {backends: [127.0.0.1:9001], balance: ketama}}
 """

@@ -115,6 +115,7 @@ def test_a_ring_has_a_largest_size(check):
 
 @pytest.mark.parametrize("balance", ["round_robin", "smooth_wrr", "p2c", "ketama", "jump",
                                      "rendezvous"])
+@pytest.mark.one_thread
 def test_ten_thousand_backends_load(start, balance):
     backends = [f"127.0.0.1:{port}" for port in range(1, 10001)]
     assert len(start(one_pool(backends, balance=balance)).backends()) == 10000

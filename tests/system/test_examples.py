@@ -7,6 +7,8 @@ import pytest
 from harness.daemon import ROOT, evenkeel
 from harness.tls import Certificate
 
+pytestmark = pytest.mark.one_thread
+
 MANUAL = ROOT / "man/evenkeel.yaml.5"
 
 

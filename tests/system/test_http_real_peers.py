@@ -36,6 +36,7 @@ def test_curl_and_node_reach_nginx_and_node(start, own, folder):
         """).split() == ["nginx", "node"]
 
 
+@pytest.mark.unsanitized
 def test_chromium_gets_a_page_events_and_a_websocket(start, own, folder):
     daemon = start(web([own(NodeSite())]))
     own(Chromium(folder, f"http://{daemon.address}/page"))

@@ -3,6 +3,7 @@ import json
 import re
 import subprocess
 
+import pytest
 import yaml
 
 from harness.daemon import ROOT
@@ -16,6 +17,7 @@ MONITORING = ROOT / "monitoring"
 RULES = yaml.safe_load((MONITORING / "alerts.yaml").read_text())["groups"][0]["rules"]
 
 
+@pytest.mark.unsanitized
 def test_every_alert_fires_when_it_should_and_not_otherwise():
     result = subprocess.run([program("promtool"), "test", "rules", "alerts_test.yaml"],
                             cwd=MONITORING, capture_output=True, text=True)
@@ -37,6 +39,7 @@ def dashboard_queries():
             for query in queries]
 
 
+@pytest.mark.unsanitized
 def test_every_query_finds_data_in_a_real_prometheus(start, own, apps, folder, authority):
     backends = apps("ab")
     for app in backends:

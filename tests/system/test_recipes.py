@@ -16,6 +16,7 @@ SERVERS = ["one", "two", "three"]
 
 
 @pytest.mark.parametrize("old_primary", ["keeps running", "crashes"])
+@pytest.mark.unsanitized
 def test_psql_follows_the_primary(recipe, own, old_primary):
     pg1 = own(Postgres("pg1"))
     pg2 = own(Postgres("pg2", primary=pg1))

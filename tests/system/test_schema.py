@@ -9,6 +9,8 @@ import yaml
 
 from harness.daemon import ROOT, evenkeel
 
+pytestmark = pytest.mark.one_thread
+
 MANUAL = ROOT / "man/evenkeel.yaml.5"
 ITEM = "*"
 

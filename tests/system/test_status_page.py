@@ -44,6 +44,16 @@ def type_filter(tab, text):
     tab.call("Input.insertText", text=text)
 
 
+def test_the_page_is_served_whole(start, apps):
+    """This test needs no browser, so it also runs under the sanitizers."""
+    address = free_address()
+    start({**web(apps("a")), "admin": {"http": address}})
+    page = fetch(address, headers={"Host": "localhost"})
+    assert page.status == 200
+    assert page.text.startswith("<!doctype html>") and page.text.endswith("</script>")
+
+
+@pytest.mark.unsanitized
 def test_shares_rates_load_and_limits_are_live(view, tab, apps):
     a, b = apps("ab")
     a.answer = b.answer = lambda request: http_answer(body="0.25")
@@ -62,6 +72,7 @@ def test_shares_rates_load_and_limits_are_live(view, tab, apps):
                         ".every(it => it.name === location.href + 'stats')")
 
 
+@pytest.mark.unsanitized
 def test_a_cache_shows_its_hit_ratio_and_objects(view, tab, own):
     daemon = view(cached([own(Origin())]))
 
@@ -77,6 +88,7 @@ def test_a_cache_shows_its_hit_ratio_and_objects(view, tab, own):
         "edge", "1", "0"]
 
 
+@pytest.mark.unsanitized
 def test_a_backend_that_is_up_shows_how_it_fails(view, tab, apps):
     app, = apps("a")
     daemon = view(web([app]))
@@ -88,6 +100,7 @@ def test_a_backend_that_is_up_shows_how_it_fails(view, tab, apps):
     tab.wait_for("#pools td", r"last failure .* ago: status 503")
 
 
+@pytest.mark.unsanitized
 def test_trouble_is_explained_and_outside_text_stays_text(view, tab, apps, own):
     a, b = apps("ab")
     dns = own(Dns({"app.test": [a.address.split(":")[0]]}))
@@ -108,6 +121,7 @@ def test_trouble_is_explained_and_outside_text_stays_text(view, tab, apps, own):
         0, "1 backend down · evenkeel"]
 
 
+@pytest.mark.unsanitized
 def test_a_thousand_backends_show_trouble_first_and_can_be_filtered(view, tab):
     daemon = view(web([{"name": f"node-{i}", "address": f"{HOST}:{i + 1}"} for i in range(1000)]))
     assert len(names(tab)) == 25
@@ -123,6 +137,7 @@ def test_a_thousand_backends_show_trouble_first_and_can_be_filtered(view, tab):
     assert tab.texts("#no-match") and not names(tab)
 
 
+@pytest.mark.unsanitized
 def test_it_fits_a_phone_and_follows_dark_mode(view, tab, apps):
     view(web([apps("a")[0].entry(name="long" * 15)]), width=360, scheme="dark")
     assert tab.evaluate("document.documentElement.scrollWidth") == 360
@@ -131,6 +146,7 @@ def test_it_fits_a_phone_and_follows_dark_mode(view, tab, apps):
     assert tab.screenshot().startswith(b"\x89PNG")
 
 
+@pytest.mark.unsanitized
 def test_lost_contact_is_shown_until_the_daemon_is_back(view, tab, apps, start):
     daemon = view(web(apps("a")))
     daemon.stop()

@@ -256,6 +256,7 @@ def site(start, authority):
     return start_site
 
 
+@pytest.mark.unsanitized
 def test_first_requests_to_two_pools_at_once_both_stick(site, apps, browser):
     urls = site(two_pools(apps("abc"), apps("xyz"),
                           [{"match": {"path": "/start"}, "respond": {"body": "start"}}, *ROUTES]))
@@ -264,6 +265,7 @@ def test_first_requests_to_two_pools_at_once_both_stick(site, apps, browser):
 
 
 @pytest.mark.parametrize("scheme, reaches_home", [("https", True), ("http", False)])
+@pytest.mark.unsanitized
 def test_a_form_posted_from_another_site_moves_nobody(site, apps, browser, scheme, reaches_home):
     url = site(web(apps("abc"), sticky={"cookie": "route"}))[scheme]
     assert browser.visit(url) == "a"
@@ -272,6 +274,7 @@ def test_a_form_posted_from_another_site_moves_nobody(site, apps, browser, schem
     assert browser.visit(url + "again") == "a"
 
 
+@pytest.mark.unsanitized
 def test_plain_http_sticks_beside_a_secure_cookie(site, apps, browser):
     urls = site(web(apps("abc"), sticky={"cookie": "route"}))
     assert_cases(browser.visit, {
@@ -282,6 +285,7 @@ def test_plain_http_sticks_beside_a_secure_cookie(site, apps, browser):
 
 
 @pytest.mark.parametrize("name", ["__Host-route", "__Secure-route"])
+@pytest.mark.unsanitized
 def test_a_name_that_demands_secure_gets_it_without_tls(start, apps, browser, name):
     """Chromium trusts a loopback address, as it would a TLS proxy that stood in front."""
     daemon = start(web(apps("abc"), sticky={"cookie": name}))

@@ -8,6 +8,8 @@ import yaml
 
 from harness.daemon import ROOT, evenkeel
 
+pytestmark = pytest.mark.one_thread
+
 KEYS = [f"key-{number}" for number in range(3000)]
 
 
