@@ -12,6 +12,7 @@ from .net import PATIENCE, free_address, wait_until  # noqa: E402
 from .programs import Process  # noqa: E402
 
 Status = grpc.StatusCode
+CALL = [("content-type", "application/grpc"), ("te", "trailers")]  # headers of a gRPC request
 
 
 class GrpcServer(Process):

@@ -17,6 +17,7 @@ from .net import PATIENCE, connect, free_address, read_to_end, wait_until
 ROOT = pathlib.Path(__file__).resolve().parents[2]
 BINARY = pathlib.Path(os.environ.get("EVENKEEL", ROOT / "build/evenkeel")).resolve()
 FAULTY = BINARY.with_name("evenkeel-faulty")
+NOBODY = 65534  # the id of the unprivileged user and group
 
 # A sanitizer keeps freed memory and adds its own, so resident memory says little under one.
 IS_SANITIZED = BINARY.parent.name in ("address", "thread")
@@ -40,6 +41,11 @@ def one_pool(backends, listener=None, workers=2, **pool):
         "listeners": {"web": {"bind": free_address(), "pool": "app", **(listener or {})}},
         "pools": {"app": {"backends": [entry_for(backend) for backend in backends], **pool}},
     }
+
+
+def dead(name):
+    """Returns the entry of a backend on which nothing listens."""
+    return {"name": name, "address": free_address()}
 
 
 def entry_for(backend):

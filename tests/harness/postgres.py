@@ -7,10 +7,10 @@ import signal
 import subprocess
 import tempfile
 
+from .daemon import NOBODY
 from .net import PATIENCE, free_address, parse_address, wait_until
 from .servers import Server, http_answer, read_head
 
-NOBODY = 65534
 USER = "postgres"
 
 # None of the caller's PG* variables, which could lead to another server.

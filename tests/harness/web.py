@@ -53,6 +53,10 @@ def read_message_head(peer):
     return Message(line, [split_field(field) for field in fields])
 
 
+def chunk(data):
+    return b"%x\r\n%s\r\n" % (len(data), data)
+
+
 def read_chunk(peer):
     size = read_line(peer)
     if not size:

@@ -9,14 +9,14 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness.cache import Origin  # noqa: E402
-from harness.daemon import BINARY, ROOT, Daemon, evenkeel, recent_logs  # noqa: E402
+from harness.cache import Origin, cached  # noqa: E402
+from harness.clock import Clock, build_clock_library  # noqa: E402
+from harness.daemon import BINARY, NOBODY, ROOT, Daemon, evenkeel, recent_logs  # noqa: E402
 from harness.net import connect, read_line, wait_until  # noqa: E402
+from harness.programs import Redis  # noqa: E402
 from harness.servers import Greeter  # noqa: E402
 from harness.tls import Certificate  # noqa: E402
 from harness.web import App  # noqa: E402
-
-NOBODY = 65534
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -80,6 +80,36 @@ def apps(own):
 @pytest.fixture
 def origin(own):
     return own(Origin())
+
+
+@pytest.fixture
+def edge(start, origin):
+    """A daemon that caches the responses of `origin`."""
+    return start(cached([origin]))
+
+
+@pytest.fixture
+def check(folder):
+    """Runs `evenkeel check` on a file with the given content."""
+    def run_check(content, **options):
+        (folder / "f.yaml").write_bytes(content if isinstance(content, bytes) else content.encode())
+        return evenkeel("check", "-c", "f.yaml", cwd=folder, **options)
+    return run_check
+
+
+@pytest.fixture
+def redis(own, folder):
+    return own(Redis(folder))
+
+
+@pytest.fixture(scope="session")
+def clock_library(tmp_path_factory):
+    return build_clock_library(tmp_path_factory.mktemp("clock"))
+
+
+@pytest.fixture
+def clock(folder, clock_library):
+    return Clock(folder, clock_library)
 
 
 @pytest.fixture

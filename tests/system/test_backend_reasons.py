@@ -3,15 +3,11 @@ import contextlib
 
 import pytest
 
-from harness.daemon import one_pool
-from harness.net import connect, free_address, read_to_end
+from harness.daemon import dead, one_pool
+from harness.net import connect, read_to_end
 from harness.web import fetch, shares, statuses, web
 
 FOR_GOOD = {"backoff": "1h", "max_backoff": "1h"}
-
-
-def dead(name):
-    return {"name": name, "address": free_address()}
 
 
 def row_of(daemon, name):

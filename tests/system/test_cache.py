@@ -11,7 +11,7 @@ from harness.http2 import Client, Http2App
 from harness.net import connect, read_exactly, read_to_end, reset, wait_until
 from harness.servers import ManualServer, http_answer
 from harness.tls import secure, tls_of
-from harness.web import (ask, fetch, read_body, read_chunk, read_message_head, read_request,
+from harness.web import (ask, chunk, fetch, read_body, read_chunk, read_message_head, read_request,
                          read_response, request_bytes)
 
 CHUNKED = b"HTTP/1.1 200 OK\r\nCache-Control: max-age=60\r\nTransfer-Encoding: chunked\r\n\r\n"
@@ -19,15 +19,6 @@ CHUNKED = b"HTTP/1.1 200 OK\r\nCache-Control: max-age=60\r\nTransfer-Encoding: c
 
 def date(offset):
     return email.utils.formatdate(time.time() + offset, usegmt=True)
-
-
-def chunk(data):
-    return b"%x\r\n%s\r\n" % (len(data), data)
-
-
-@pytest.fixture
-def edge(start, origin):
-    return start(cached([origin]))
 
 
 def bodies(daemon, count=2, *arguments, **options):

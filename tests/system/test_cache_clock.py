@@ -5,22 +5,11 @@ import time
 import pytest
 
 from harness.cache import cached
-from harness.clock import Clock, build_clock_library
 from harness.net import wait_until
 from harness.web import fetch
 
 HOUR = 3600
 STEPS = [pytest.param(-HOUR, id="back"), pytest.param(HOUR, id="forward")]
-
-
-@pytest.fixture(scope="module")
-def library(tmp_path_factory):
-    return build_clock_library(tmp_path_factory.mktemp("clock"))
-
-
-@pytest.fixture
-def clock(folder, library):
-    return Clock(folder, library)
 
 
 @pytest.fixture

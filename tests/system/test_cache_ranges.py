@@ -7,7 +7,7 @@ import pytest
 from harness.cache import FRESH, cache_stats, cached, crowd
 from harness.net import reset, wait_until
 from harness.servers import ManualServer, http_answer
-from harness.web import App, fetch, read_message_head, read_request, read_response
+from harness.web import App, chunk, fetch, read_message_head, read_request, read_response
 
 WAIT_FOR_LENGTH = 3
 SIZE = 1 << 20
@@ -16,10 +16,6 @@ FITS, TOO_LARGE = {}, {"max_object": "256KiB"}
 CHUNKED = (b'HTTP/1.1 200 OK\r\nCache-Control: max-age=60\r\nETag: "v"\r\n'
            b"Transfer-Encoding: chunked\r\n\r\n")
 FIRST_TWO = {"Range": "bytes=0-1"}
-
-
-def chunk(data):
-    return b"%x\r\n%s\r\n" % (len(data), data)
 
 
 WHOLE_IN_CHUNKS = CHUNKED + chunk(FILM) + chunk(b"")

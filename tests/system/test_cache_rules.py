@@ -1,13 +1,8 @@
 """Rules of RFC 9111 on ages, and on what takes an object out of the cache."""
 import pytest
 
-from harness.cache import FRESH, STALE, cached
+from harness.cache import FRESH, STALE
 from harness.web import fetch
-
-
-@pytest.fixture
-def edge(start, origin):
-    return start(cached([origin]))
 
 
 def is_hit(daemon, target="/"):

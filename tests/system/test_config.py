@@ -5,7 +5,7 @@ import re
 import pytest
 import yaml
 
-from harness.daemon import evenkeel, one_pool
+from harness.daemon import one_pool
 
 LISTENER = "listeners: {web: {bind: 127.0.0.1:8080, pool: app}}\n"
 POOL = "pools: {app: {backends: [127.0.0.1:9001]}}\n"
@@ -21,14 +21,6 @@ def with_backends(backends):
 
 def with_bind(bind):
     return f"{POOL}listeners:\n  web:\n    pool: app\n    bind: {bind}\n"
-
-
-@pytest.fixture
-def check(folder):
-    def run_check(content):
-        (folder / "f.yaml").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return evenkeel("check", "-c", "f.yaml", cwd=folder)
-    return run_check
 
 
 @pytest.mark.parametrize("content, place, message", [

@@ -1,8 +1,6 @@
 """Each way that a file can be wrong: the line that is blamed, and what is said of it."""
 import pytest
 
-from harness.daemon import evenkeel
-
 pytestmark = pytest.mark.one_thread
 
 LISTENER = "listeners: {web: {bind: 127.0.0.1:8080, pool: app}}\n"
@@ -195,14 +193,6 @@ WARNINGS = [
     (listener("pool: app, allow: []"), "every client is refused"),
     (listener("pool: app, auth: api_key"), "the file has no applications"),
 ]
-
-
-@pytest.fixture
-def check(folder):
-    def run_check(content, **options):
-        (folder / "f.yaml").write_bytes(content if isinstance(content, bytes) else content.encode())
-        return evenkeel("check", "-c", "f.yaml", cwd=folder, **options)
-    return run_check
 
 
 def says(result, status, words, place="f.yaml:3:"):

@@ -1,17 +1,13 @@
 """What clients see when backends fail."""
 import pytest
 
-from harness.daemon import one_pool
+from harness.daemon import dead, one_pool
 from harness.net import free_address, greet, wait_until
 from harness.programs import Nginx, Wrk
 from harness.servers import BlackHole
 
 QUICK = {"interval": "20ms", "timeout": "10s", "rise": 1, "fall": 1}
 NO_PASSIVE = {"fall": "off"}
-
-
-def dead(name):
-    return {"name": name, "address": free_address()}
 
 
 def test_a_refused_connect_is_retried_unseen(start, greeters):

@@ -5,7 +5,6 @@ import time
 import pytest
 
 from harness.cache import cache_stats, cached
-from harness.clock import Clock, build_clock_library
 from harness.daemon import ROOT
 from harness.dns import SERVFAIL, Dns, asking
 from harness.web import fetch, statuses
@@ -44,16 +43,10 @@ def settings(origin, dns):
             "limits": {"daily": {"key": "client_ip", "algorithm": "sliding_log", "rate": "3/24h"}}}
 
 
-@pytest.fixture(scope="module")
-def library(tmp_path_factory):
-    return build_clock_library(tmp_path_factory.mktemp("clock"))
-
-
 @pytest.fixture(params=[0, 1], ids=["first start", "second start"])
-def daemon(request, start, folder, own, origin, library):
+def daemon(request, start, folder, own, origin, clock):
     """It starts an hour after the files were written, while DNS is down."""
     shutil.copytree(FILES, folder, dirs_exist_ok=True)
-    clock = Clock(folder, library)
     clock.step(WRITTEN_AT + HOUR - int(time.time()))
     dns = own(Dns({}))
     dns.fault = SERVFAIL

@@ -5,15 +5,13 @@ import queue
 
 import pytest
 
-from harness.calls import Caller, GrpcServer, Status, status_of
+from harness.calls import CALL, Caller, GrpcServer, Status, status_of
 from harness.cases import assert_cases
 from harness.http2 import CANCEL, Backend, Client, Http2App, frame
 from harness.net import free_address, wait_until
 from harness.servers import ManualServer
 from harness.tls import tls_of
 from harness.web import fetch, limited, web
-
-CALL = [("content-type", "application/grpc"), ("te", "trailers")]
 
 
 @pytest.fixture

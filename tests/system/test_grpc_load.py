@@ -4,12 +4,11 @@ import struct
 
 import pytest
 
-from harness.calls import grpc
+from harness.calls import CALL, grpc
 from harness.http2 import Client
 from harness.net import free_address
 from harness.web import web
 
-CALL = [("content-type", "application/grpc"), ("te", "trailers")]
 METHOD = "/grpc.health.v1.Health/Check"
 EMPTY_MESSAGE = bytes(5)
 SERVING = b"\x08\x01"

@@ -3,13 +3,11 @@ import socket
 
 import pytest
 
-from harness.calls import Caller, GrpcServer, Status, grpc
+from harness.calls import CALL, Caller, GrpcServer, Status, grpc
 from harness.http2 import PROTOCOL_ERROR, Backend, Client, Http2App, frame
 from harness.net import wait_until
 from harness.servers import ManualServer
 from harness.web import web
-
-CALL = [("content-type", "application/grpc"), ("te", "trailers")]
 
 
 @pytest.fixture(scope="module")

@@ -18,11 +18,6 @@ SLOTS = 16384
 
 
 @pytest.fixture
-def redis(own, folder):
-    return own(Redis(folder))
-
-
-@pytest.fixture
 def shared(start, apps):
     """Without Redis every request is refused, so a 200 shows that Redis was asked."""
     def start_sharing(address, extra=None, redis=None, workers=1, **limit):

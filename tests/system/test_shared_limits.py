@@ -18,11 +18,6 @@ ALGORITHMS = ["token_bucket", "fixed_window", "sliding_window", "sliding_log"]
 
 
 @pytest.fixture
-def redis(own, folder):
-    return own(Redis(folder))
-
-
-@pytest.fixture
 def shared(start, apps):
     def start_sharing(address, home="one", redis=None, **limit):
         config = limited(apps("a"), shared=True, **limit)
