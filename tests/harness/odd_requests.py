@@ -71,7 +71,7 @@ def decoy_for(target):
     return f"GET {target}/decoy HTTP/1.1\r\nHost: test\r\n\r\n"
 
 
-class Stream:
+class RequestSequence:
     """What one connection sends. The seed decides all of it, and is part of each target."""
 
     def __init__(self, seed):
@@ -91,7 +91,7 @@ class Stream:
         return [text[start:end] for start, end in zip([0, *cuts], [*cuts, len(text)])]
 
 
-class Http1Stream(Stream):
+class Http1Sequence(RequestSequence):
     def __init__(self, seed):
         super().__init__(seed)
         self.pieces = self.cut("".join(map(self.write, self.requests)) + PADDING)
@@ -132,7 +132,7 @@ class Http1Stream(Stream):
             read_to_end(client)
 
 
-class Http2Stream(Stream):
+class Http2Sequence(RequestSequence):
     def __init__(self, seed):
         super().__init__(seed)
         self.messages = [self.write(request) for request in self.requests]

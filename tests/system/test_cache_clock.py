@@ -86,7 +86,7 @@ def test_a_date_that_evenkeel_adds_changes_no_age(start_edge, origin, clock, ste
     assert fetch(daemon.address)["Date"] != date and len(origin.requests) == 2
 
 
-def test_a_strangers_file_with_the_clocks_name_is_left(start_edge, folder):
+def test_another_programs_file_with_the_clocks_name_is_left(start_edge, folder):
     stranger = folder / "cache/evenkeel.clock"
     stranger.parent.mkdir()
     stranger.write_text("not ours")

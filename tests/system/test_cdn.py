@@ -113,10 +113,10 @@ def test_age_adds_up_through_the_tiers(cdn):
     first = int(net.visit(EASTERN)["Age"])
     # An edge adds the time that its request took, so its count runs ahead of the regional one.
     wait_until(lambda: int(net.visit(EASTERN)["Age"]) > first + 1)
-    newcomer = net.visit(WESTERN)
-    age = int(newcomer["Age"])
+    response = net.visit(WESTERN)
+    age = int(response["Age"])
     assert 1000 <= first < age < 1000 + PATIENCE
-    regional, edge = newcomer.all("Cache-Status")
+    regional, edge = response.all("Cache-Status")
     assert regional.startswith("regional; hit") and edge.endswith(f"; stored; ttl={3600 - age}")
     assert net.origin.counts == {"/": 1}
 

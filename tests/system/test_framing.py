@@ -1,7 +1,7 @@
 """Real servers agree with evenkeel on where each request begins and ends.
 
-FRAMING_ROUNDS is the number of streams for each protocol, and FRAMING_SEED that of the first.
-A target starts with its stream's seed, so FRAMING_SEED=N FRAMING_ROUNDS=1 repeats a failure.
+FRAMING_ROUNDS is the number of sequences for each protocol, and FRAMING_SEED that of the first.
+A target starts with its sequence's seed, so FRAMING_SEED=N FRAMING_ROUNDS=1 repeats a failure.
 """
 import collections
 import json
@@ -10,27 +10,28 @@ import os
 import pytest
 
 from harness.net import free_address
-from harness.odd_requests import Http1Stream, Http2Stream
+from harness.odd_requests import Http1Sequence, Http2Sequence
 from harness.recorders import NginxRecorder, NodeRecorder, PythonRecorder
 
 ROUNDS = int(os.environ.get("FRAMING_ROUNDS", 100))
 FIRST_SEED = int(os.environ.get("FRAMING_SEED", 0))
 
-each_protocol = pytest.mark.parametrize("kind", [Http1Stream, Http2Stream], ids=["http1", "http2"])
+each_protocol = pytest.mark.parametrize("kind", [Http1Sequence, Http2Sequence],
+                                        ids=["http1", "http2"])
 
 
 @pytest.fixture
 def send(start, folder):
-    """Sends every stream to every recorder, and returns the log's entries for each."""
-    def send_through_evenkeel(streams, recorders):
+    """Sends every sequence to every recorder, and returns the log's entries for each."""
+    def send_through_evenkeel(sequences, recorders):
         listeners = {name: {"bind": free_address(), "mode": "http", "pool": name}
                      for name in recorders}
         daemon = start({
             "workers": 1, "access_log": {"path": "access.log"}, "listeners": listeners,
             "pools": {name: {"backends": [each.address]} for name, each in recorders.items()}})
-        for stream in streams:
+        for sequence in sequences:
             for listener in listeners.values():
-                stream.send(listener["bind"])
+                sequence.send(listener["bind"])
         assert daemon.stats()["dropped_access_records"] == 0
         daemon.stop()
         entries = [json.loads(line) for line in (folder / "access.log").read_bytes().splitlines()]
@@ -39,7 +40,7 @@ def send(start, folder):
     return send_through_evenkeel
 
 
-def disagreements(streams, entries, seen):
+def disagreements(sequences, entries, seen):
     """A server may refuse a request, or get only the start of one. It then sees none."""
     def count(wanted):
         return collections.Counter((entry.get("method"), entry.get("target"))
@@ -51,7 +52,7 @@ def disagreements(streams, entries, seen):
     for request in count(lambda entry: entry.get("status") == 200) - noted:
         yield f"answered, but not seen: {request}"
 
-    sound = {request.target: request for stream in streams for request in stream.requests
+    sound = {request.target: request for sequence in sequences for request in sequence.requests
              if request.is_sound}
     for _, target, body in seen:
         if target in sound and body != sound[target].body.encode():
@@ -65,12 +66,12 @@ def disagreements(streams, entries, seen):
 def test_servers_see_exactly_the_requests_that_were_forwarded(send, own, folder, kind):
     recorders = {"nginx": own(NginxRecorder(folder)), "node": own(NodeRecorder(folder)),
                  "python": own(PythonRecorder())}
-    streams = [kind(seed) for seed in range(FIRST_SEED, FIRST_SEED + ROUNDS)]
-    logged = send(streams, recorders)
+    sequences = [kind(seed) for seed in range(FIRST_SEED, FIRST_SEED + ROUNDS)]
+    logged = send(sequences, recorders)
     bodies = collections.defaultdict(set)
     for name, recorder in recorders.items():
         seen = recorder.seen
-        assert list(disagreements(streams, logged[name], seen)) == [], name
+        assert list(disagreements(sequences, logged[name], seen)) == [], name
         assert ROUNDS < 50 or len(seen) > ROUNDS / 2, f"{name} saw too few to prove anything"
         for request in seen:
             bodies[request.target].add(request.body)
@@ -80,8 +81,8 @@ def test_servers_see_exactly_the_requests_that_were_forwarded(send, own, folder,
 @each_protocol
 def test_a_server_that_frames_otherwise_is_noticed(send, own, kind):
     recorder = own(PythonRecorder(ignores_length=True))
-    streams = [kind(seed) for seed in range(30)]
-    logged = send(streams, {"careless": recorder})
+    sequences = [kind(seed) for seed in range(30)]
+    logged = send(sequences, {"careless": recorder})
     found = {line.split(":")[0]
-             for line in disagreements(streams, logged["careless"], recorder.seen)}
+             for line in disagreements(sequences, logged["careless"], recorder.seen)}
     assert found >= {"seen, but not forwarded", "seen with another body"}

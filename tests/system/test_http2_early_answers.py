@@ -19,7 +19,7 @@ ROUTES = [
 ]
 
 
-class Hasty(Server):
+class EarlyAnswerer(Server):
     """Answers a path that is a status at once, with that status and no stated length."""
 
     def serve(self, peer):
@@ -37,7 +37,7 @@ class Hasty(Server):
     ("/413", 413), ("/200", 200)])
 def test_curl_sees_an_early_answer(start, own, folder, authority, path, status, has_tls):
     tls = {"tls": tls_of(authority.for_localhost())} if has_tls else {}
-    daemon = start(web([own(Hasty())], {"routes": ROUTES, **tls}))
+    daemon = start(web([own(EarlyAnswerer())], {"routes": ROUTES, **tls}))
     (folder / "body").write_bytes(bytes(500_000))
     for upload in ["--data-binary", f"@{folder}/body"], ["-T", "-"]:
         with open(folder / "body") as body:

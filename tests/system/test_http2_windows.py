@@ -21,7 +21,7 @@ INITIAL_WINDOW = 128 * KIB
 EXTRA_FOR_A_STREAM, EXTRA_FOR_A_CONNECTION, EXTRA_FOR_A_WORKER = 4 * MIB, 8 * MIB, 32 * MIB
 
 
-class Staller(Server):
+class StallingServer(Server):
     """Reads as many KiB of a request as its path says, and then no more."""
 
     def __init__(self, address):
@@ -68,8 +68,8 @@ def test_6_mib_from_a_backend_80_ms_away_take_under_a_second(start, own, apps, f
 
 @pytest.fixture
 def stalling(start, own, folder):
-    """A daemon before a Staller, whose Unix socket holds little, and distant clients."""
-    backend = own(Staller(f"unix:{folder}/app.sock"))
+    """A daemon before a StallingServer, whose Unix socket holds little, and distant clients."""
+    backend = own(StallingServer(f"unix:{folder}/app.sock"))
     daemon = start(web([backend], {"routes": [{"match": {"path": "/ok"}, "respond": {}}]}))
     relay = own(DelayingRelay(daemon.address, ROUND_TRIP))
     return daemon, backend, lambda: own(Client(relay.address))

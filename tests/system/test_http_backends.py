@@ -28,14 +28,14 @@ def test_an_idle_connection_is_closed(start, own, apps, cause):
                        timeouts={"idle": "20ms" if cause == "timeout" else "1h"}))
     client = own(connect(daemon.address))
     client.sendall(request_bytes())
-    link = own(backend.accept())
-    read_request(link)
-    link.sendall(http_answer() + (b"!" if cause == "stray bytes" else b""))
+    upstream = own(backend.accept())
+    read_request(upstream)
+    upstream.sendall(http_answer() + (b"!" if cause == "stray bytes" else b""))
     read_response(client)
     if cause == "removal":
         daemon.pool["backends"] = [apps("b")[0].entry()]
         daemon.reload()
-    assert link.recv(1) == b""
+    assert upstream.recv(1) == b""
 
 
 def test_the_next_request_of_an_open_connection_uses_the_new_file(start, apps):
@@ -65,10 +65,10 @@ def test_a_drain_closes_idle_clients_and_lets_busy_ones_finish(start, own):
     idle, busy = own(connect(daemon.address)), own(connect(daemon.address))
     ask(idle, "/ping")
     busy.sendall(request_bytes())
-    link = own(backend.accept())
+    upstream = own(backend.accept())
     daemon.signal(signal.SIGTERM)
     assert idle.recv(1) == b"" and not is_listening(daemon.address)
-    link.sendall(http_answer())
+    upstream.sendall(http_answer())
     assert read_response(busy)["Connection"] == "close"
     busy.close()
     assert daemon.process.wait(10) == 0
@@ -151,13 +151,13 @@ def test_requests_queue_for_a_full_backend(start, own):
     daemon = start(web([{"address": backend.address, "max_connections": 1}], max_queue=1))
     first, second = own(connect(daemon.address)), own(connect(daemon.address))
     first.sendall(request_bytes("/1"))
-    link = own(backend.accept())
+    upstream = own(backend.accept())
     second.sendall(request_bytes("/2"))
     wait_until(lambda: daemon.queued() == 1)
     assert fetch(daemon.address).status == 503
     for target in "/1", "/2":
-        assert read_request(link).target == target
-        link.sendall(http_answer())
+        assert read_request(upstream).target == target
+        upstream.sendall(http_answer())
     assert read_response(second).status == 200
 
 

@@ -24,7 +24,7 @@ def v2(command=0x21, family=0x11, block=b""):
 ADDRESSES = socket.inet_aton("192.0.2.1") + socket.inet_aton("192.0.2.9") + b"\x04\x57\x01\xbb"
 
 
-def test_forwarding_headers_from_a_stranger_are_replaced(start, apps):
+def test_forwarding_headers_from_an_untrusted_client_are_replaced(start, apps):
     app, = apps("a")
     daemon = start(web([app], {"trusted_proxies": "127.0.0.8/31"}))
     for _ in range(2):
@@ -36,7 +36,7 @@ def test_forwarding_headers_from_a_stranger_are_replaced(start, apps):
     assert first["X-Request-Id"] != second["X-Request-Id"]
 
 
-def test_behind_trusted_proxies_the_client_is_the_rightmost_stranger(start, apps):
+def test_behind_trusted_proxies_the_client_is_the_rightmost_untrusted_address(start, apps):
     app, = apps("a")
     config = web([app], {"trusted_proxies": "127.0.0.8/31", "routes": [
         {"match": {"client": "192.0.2.1"}}, {"respond": {"status": 403}}]})
@@ -96,17 +96,17 @@ def test_a_connection_that_carried_a_proxy_header_serves_only_that_client(start,
     for source in "127.0.0.5", "127.0.0.6":
         client = own(connect(daemon.address, source))
         client.sendall(request_bytes())
-        link = own(backend.accept())
-        assert read_line(link) == f"PROXY TCP4 {source} {host} {client.getsockname()[1]} {port}"
-        read_request(link)
-        link.sendall(http_answer())
+        upstream = own(backend.accept())
+        assert read_line(upstream) == f"PROXY TCP4 {source} {host} {client.getsockname()[1]} {port}"
+        read_request(upstream)
+        upstream.sendall(http_answer())
         read_response(client)
     client.sendall(request_bytes("/again"))
-    assert read_request(link).target == "/again"
-    link.sendall(http_answer())
+    assert read_request(upstream).target == "/again"
+    upstream.sendall(http_answer())
     read_response(client)
     client.close()
-    assert link.recv(1) == b""
+    assert upstream.recv(1) == b""
 
 
 def test_checks_send_a_proxy_header_when_the_pool_does(start, own):

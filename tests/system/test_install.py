@@ -218,7 +218,7 @@ def test_systemctl_reload_applies_a_good_file_and_fails_on_a_bad_one(machine):
     wait_until(lambda: "more.yaml:1:10" in machine.run("journalctl -u evenkeel"))
 
 
-class Conversation:
+class EchoConnection:
     """A connection through the service to an echo server, opened inside the machine."""
 
     def __init__(self, machine):
@@ -242,7 +242,7 @@ def converse(machine, own):
                   b"listeners: {echo: {bind: 127.0.0.1:5000, pool: echo}}\n"
                   b"pools: {echo: {backends: 127.0.0.1:9001}}\n")
     machine.run("systemctl reload evenkeel")
-    return lambda: own(Conversation(machine))
+    return lambda: own(EchoConnection(machine))
 
 
 def test_a_package_upgrade_drops_no_connection(machine, converse):

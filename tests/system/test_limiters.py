@@ -54,7 +54,7 @@ def test_a_leaky_bucket_spaces_work_and_refuses_past_its_burst(start, apps):
     assert all(moment - began >= 0.5 * turn for turn, moment in enumerate(times))
 
 
-def test_the_queue_keeps_order_and_a_leaver_gives_up_its_place(start, apps, own):
+def test_the_queue_keeps_order_and_a_client_that_leaves_gives_up_its_place(start, apps, own):
     app, = apps("a")
     daemon = start(limited([app], rate="1/h", on_excess="queue", max_wait="210m"))
     fetch(daemon.address, "/0")
@@ -102,14 +102,14 @@ def test_work_in_flight_is_capped_for_each_key_across_a_reload(start, own, on_ex
         client.sendall(request_bytes(f"/{user}", headers={"X-User": user}))
         return client
     first = send("a")
-    link = own(backend.accept())
+    upstream = own(backend.accept())
     daemon.reload()
     second = send("a")
     if on_excess == "reject":
         assert read_response(second).status == 429
     send("b")
     assert read_request(own(backend.accept())).target == "/b"
-    link.sendall(http_answer(headers={"Connection": "close"}))
+    upstream.sendall(http_answer(headers={"Connection": "close"}))
     read_response(first)
     if on_excess == "reject":
         send("a")

@@ -362,7 +362,7 @@ def test_a_full_daemon_lets_streams_use_connections_that_are_open(start, own, cr
     wait_until(lambda: all(site.held for site in sites))
 
 
-def test_a_clients_descriptor_pays_for_one_http2_connection_only(start, own, crowd):
+def test_a_clients_spare_descriptor_opens_one_http2_connection_only(start, own, crowd):
     backend = own(ManualServer())
     start_full(start, crowd, [backend])
     client = http2.Client(crowd[0])

@@ -21,7 +21,7 @@ def check(folder, listener):
     pytest.param({"bind": ":8080", "trusted_proxies": []}, id="no trusted proxies"),
     pytest.param({"bind": ":8080", "accept_proxy_protocol": []}, id="no networks"),
 ])
-def test_believing_anyone_is_an_error(folder, listener):
+def test_trusting_every_sender_is_an_error(folder, listener):
     result = check(folder, {"accept_proxy_protocol": True, **listener})
     assert result.returncode == 1 and "would let anyone claim any address" in result.stderr
 
@@ -37,7 +37,7 @@ def test_known_senders_are_accepted(folder, listener):
     assert (result.returncode, result.stderr) == (0, "")
 
 
-def test_only_the_listed_networks_are_believed(start, apps):
+def test_only_the_listed_networks_are_trusted(start, apps):
     app, = apps("a")
     daemon = start(web([app], {"accept_proxy_protocol": ["127.0.0.8/30", "::1"],
                                "trusted_proxies": "127.0.0.5"}))

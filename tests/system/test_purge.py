@@ -77,7 +77,7 @@ def test_many_matches_are_all_found(start, origin):
     assert cache_stats(daemon)["objects"] == 300
 
 
-def test_mistakes_and_strangers_are_refused(start, origin):
+def test_mistakes_and_untrusted_peers_are_refused(start, origin):
     daemon = start(cached([origin], rules=TRUSTED))
     assert purge(daemon, source="127.0.0.2").status == 403
     assert purge(daemon, Purge_Scope="some").status == 400
@@ -212,7 +212,7 @@ def test_a_purge_does_not_pass_over_a_folder_that_another_daemon_had(start, fold
     wait_until(lambda: len(files_in(folder)) == 5)
 
 
-class Storm:
+class CheckedTraffic:
     """Every answer names its target, its variant and the version that was current."""
 
     CONTROLS = ["max-age=60", "max-age=1, stale-while-revalidate=60", "no-cache", "private"]
@@ -257,24 +257,24 @@ class Storm:
 
 
 def test_answers_stay_right_through_purges_and_reloads_on_every_worker(start, origin):
-    storm = Storm()
-    origin.answer = storm.answer
+    traffic = CheckedTraffic()
+    origin.answer = traffic.answer
     daemon = start(cached([origin], {"size": "1MiB", "max_object": "96KiB", "dir": "cache"},
                           TRUSTED, {"compress": "gzip"}, workers=4))
     orders = itertools.cycle([{"Surrogate_Key": "all"}, {"Purge_Scope": "prefix"}])
     with concurrent.futures.ThreadPoolExecutor(8) as threads:
-        visits = [threads.submit(storm.visit, daemon.address, seed) for seed in range(8)]
+        visits = [threads.submit(traffic.visit, daemon.address, seed) for seed in range(8)]
         try:
             for turn in range(1, 21):
                 wait_until(lambda: daemon.listener()["requests"] > 60 * turn
                            or any(visit.done() for visit in visits))
-                storm.version = turn
+                traffic.version = turn
                 assert purge(daemon, **next(orders)).status == 200
-                storm.purged = turn
+                traffic.purged = turn
                 daemon.config["caches"]["edge"]["size"] = f"{1 + turn % 2}MiB"
                 daemon.reload()
         finally:
-            storm.is_over = True
+            traffic.is_over = True
     for visit in visits:
         visit.result()
     wait_until(lambda: cache_stats(daemon)["bytes"] <= 1 << 20)

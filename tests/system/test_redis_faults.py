@@ -52,7 +52,7 @@ def test_requests_just_after_a_close_are_counted_in_redis(shared, redis):
     assert daemon.stats()["limits"]["each"]["redis_failures"] == 0
 
 
-class Cutter(Server):
+class ClosingRelay(Server):
     """Relays to Redis, but closes the connection at each of the next `cuts` charges."""
 
     def __init__(self, redis):
@@ -80,20 +80,20 @@ class Cutter(Server):
 
 
 def test_a_call_that_crosses_a_close_is_sent_again(shared, redis, own):
-    cutter = own(Cutter(redis))
-    daemon = shared(cutter.address, rate="2/8000h")
+    relay = own(ClosingRelay(redis))
+    daemon = shared(relay.address, rate="2/8000h")
     assert statuses(daemon, 1) == [200]
-    cutter.cuts = 1
+    relay.cuts = 1
     assert statuses(daemon, 2) == [200, 429]
     assert daemon.stats()["redis"] == NO_OUTAGE
 
 
 def test_a_close_at_every_call_is_one_outage(shared, redis, own):
-    cutter = own(Cutter(redis))
-    daemon = shared(cutter.address)
+    relay = own(ClosingRelay(redis))
+    daemon = shared(relay.address)
     assert statuses(daemon, 1) == [200]
-    cutter.cuts = 1000
-    wait_until(lambda: statuses(daemon, 1) == [429] and cutter.cuts < 996)
+    relay.cuts = 1000
+    wait_until(lambda: statuses(daemon, 1) == [429] and relay.cuts < 996)
     assert daemon.stats()["redis"] == ONE_OUTAGE
 
 

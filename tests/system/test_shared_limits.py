@@ -144,27 +144,27 @@ def hear_greeting(peer):
     return commands
 
 
-class Chatterer(Server):
+class ExtraReplyRedis(Server):
     """Answers a daemon's greeting, and adds a reply of its own: at once, or when told."""
 
-    def __init__(self, is_hasty):
-        self.is_hasty = is_hasty
+    def __init__(self, is_immediate):
+        self.is_immediate = is_immediate
         self.may_add = threading.Event()
         super().__init__()
 
     def serve(self, peer):
         hear_greeting(peer)
-        peer.sendall(GREETING_REPLIES + b"+OK\r\n" * self.is_hasty)
+        peer.sendall(GREETING_REPLIES + b"+OK\r\n" * self.is_immediate)
         self.may_add.wait(PATIENCE)
         peer.sendall(b"+OK\r\n")
         read_to_end(peer)
 
 
-@pytest.mark.parametrize("is_hasty", [True, False])
-def test_a_reply_that_nothing_asked_for_only_takes_redis_down(shared, own, is_hasty):
-    chatterer = own(Chatterer(is_hasty))
-    daemon = shared(chatterer.address, rate="1/h")
-    chatterer.may_add.set()
+@pytest.mark.parametrize("is_immediate", [True, False])
+def test_a_reply_that_nothing_asked_for_only_takes_redis_down(shared, own, is_immediate):
+    server = own(ExtraReplyRedis(is_immediate))
+    daemon = shared(server.address, rate="1/h")
+    server.may_add.set()
     daemon.wait_for_log("is down: it sent a reply that was not asked for")
     assert statuses(daemon, 1) == [200]
 

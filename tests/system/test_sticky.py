@@ -57,7 +57,7 @@ def curl(jar, address, *targets):
     pytest.param(("live", "canary"), id="two names"),
     pytest.param((None, "route"), id="only one pool is sticky"),
 ])
-def test_a_split_keeps_each_user_and_still_splits_newcomers(start, apps, folder, names):
+def test_a_split_keeps_each_user_and_still_splits_new_users(start, apps, folder, names):
     daemon = start(two_pools(apps("a"), apps("xy"), SPLIT, names))
     visits = [curl(folder / f"jar{user}", daemon.address, *["/"] * 6) for user in range(10)]
     assert collections.Counter(visits) == {"aaaaaa": 8, "xxxxxx": 1, "yyyyyy": 1}

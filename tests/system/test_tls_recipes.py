@@ -120,8 +120,8 @@ def test_certificates_are_swapped_50_times_under_load(https_site, own, authority
                 shutil.copy(renewal.cert, certificate.cert)
                 shutil.copy(renewal.key, certificate.key)
                 daemon.reload()
-                with secure(address, context) as newcomer:
-                    assert newcomer.getpeercert(True) == renewal.der
+                with secure(address, context) as new_client:
+                    assert new_client.getpeercert(True) == renewal.der
                 client.send_body(upload, b"piece", end=False)
                 tunnel.send("hello")
                 assert tunnel.recv() == "hello"
