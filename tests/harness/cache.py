@@ -13,7 +13,8 @@ FROM_ORIGIN = object()
 
 
 class Origin(App):
-    """Its body counts the requests for that target. It answers only while `is_open` is set."""
+    """A backend whose response body is the number of requests that it has had for that target.
+    It answers only while `is_open` is set."""
 
     def __init__(self, name="origin"):
         super().__init__(name)
@@ -35,7 +36,7 @@ class Origin(App):
 
 
 def cached(backends, cache=None, rules=None, listener=None, workers=2, **pool):
-    """A file whose one route uses the cache 'edge'."""
+    """Returns a configuration whose one route uses the cache 'edge'."""
     route = {"cache": {"name": "edge", **(rules or {})}}
     return {**web(backends, {"routes": [route], **(listener or {})}, workers, **pool),
             "caches": {"edge": cache or {}}}
@@ -59,11 +60,11 @@ def assert_sources(send, cases):
 
 
 def crowd(daemon, own, count, target="/", headers=lambda number: {}):
-    """Clients whose requests the daemon has all begun."""
+    """Opens `count` clients, and returns them once the daemon has begun the request of each."""
     goal = daemon.listener()["requests"] + count
     clients = [own(connect(daemon.address)) for _ in range(count)]
     for number, client in enumerate(clients):
         client.sendall(request_bytes(target, headers=headers(number)))
     wait_until(lambda: daemon.listener()["requests"] >= goal)
-    daemon.ask("requests")  # which waits for a turn of every worker
+    daemon.ask("requests")  # This command returns once every worker has handled its input.
     return clients

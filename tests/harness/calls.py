@@ -42,7 +42,8 @@ class Caller:
         self.channel.close()
 
     def wait_for_goaway(self):
-        """Without retries, the library fails a call that it begins just as a GOAWAY arrives."""
+        """Waits until the channel has handled a GOAWAY. Retries are off, so the library would
+        fail a call that began just as one arrived."""
         idle = grpc.ChannelConnectivity.IDLE.value[0]
         wait_until(lambda: self.channel._channel.check_connectivity_state(False) == idle)
 

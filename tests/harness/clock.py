@@ -30,6 +30,7 @@ class Clock:
             offsets.write(struct.pack("qq", self.wall, self.boot))
 
     def suspend(self, seconds):
-        """Time passes, unseen by the monotonic clock."""
+        """Acts out a suspend: the wall and boot clocks advance, and the monotonic clock does
+        not."""
         self.boot += seconds
         self.step(seconds)

@@ -35,7 +35,7 @@ def evenkeel(*arguments, binary=BINARY, **options):
 
 
 def one_pool(backends, listener=None, workers=2, **pool):
-    """A file with the listener 'web' in front of the pool 'app'."""
+    """Returns a configuration with the listener 'web' in front of the pool 'app'."""
     return {
         "workers": workers,
         "listeners": {"web": {"bind": free_address(), "pool": "app", **(listener or {})}},
@@ -55,7 +55,7 @@ def entry_for(backend):
 
 
 class Daemon:
-    """Tests edit `config` in place, and then call `reload`."""
+    """A running evenkeel. To change its settings, edit `config` in place and call `reload`."""
 
     instances = weakref.WeakSet()  # for the report of a test that fails
 
@@ -115,7 +115,11 @@ class Daemon:
         return reply
 
     def stats(self):
-        """A worker counts an answer just after sending it, so each first finishes its turn."""
+        """Returns the stats, including every response that a client has already received.
+
+        A worker counts a response just after sending it. The `requests` command goes first because
+        it makes every worker finish its current turn of the event loop.
+        """
         self.ask("requests")
         return json.loads(self.ask("stats json"))
 
@@ -172,7 +176,8 @@ class Daemon:
         self.process.send_signal(number)
 
     def upgrade(self):
-        """The new process is not our child, so it is watched through its descriptor."""
+        """Upgrades the daemon. The new process is not our child, so it is watched through a
+        pidfd."""
         self.write()
         reply = self.ask("upgrade")
         if successor := re.match(r"upgraded: process (\d+)", reply):
@@ -190,7 +195,10 @@ class Daemon:
         self.successors = []
 
     def stop(self):
-        """Two different signals, since two of a kind can merge into one."""
+        """Stops the daemon at once, and asserts that it exited cleanly.
+
+        That takes two signals. They differ because the kernel may merge two of the same kind.
+        """
         self.stop_successors()
         if self.process.returncode == -signal.SIGKILL:
             return

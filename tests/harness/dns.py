@@ -12,7 +12,7 @@ SERVFAIL, NXDOMAIN, REFUSED = 2, 3, 5
 
 
 def asking(dns, **settings):
-    """The `dns` section of a daemon that asks this server, and often."""
+    """Returns a `dns` section that makes the daemon ask this server every 50 ms."""
     return {"servers": dns.address, "max_ttl": "50ms", "min_ttl": "50ms", **settings}
 
 
@@ -21,7 +21,8 @@ def encode_name(name):
 
 
 def encode_record(record):
-    """An address, or (priority, weight, port, target)."""
+    """Returns the type and data of a record, given an address or (priority, weight, port,
+    target)."""
     if isinstance(record, tuple):
         return SRV, struct.pack("!HHH", *record[:3]) + encode_name(record[3])
     if ":" in record:

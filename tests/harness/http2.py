@@ -82,7 +82,10 @@ class Peer:
                 self.h2.acknowledge_received_data(len(event.data), event.stream_id)
 
     def receive(self):
-        """The library takes GOAWAY for the end, so that frame is kept from it."""
+        """Reads from the socket once, and handles the frames.
+
+        GOAWAY frames are only recorded, since the h2 library would end the connection on one.
+        """
         data = self.socket.recv(1 << 18)
         self.is_closed = not data
         preface, data = data[:self._preface_left], self._unparsed + data[self._preface_left:]
@@ -168,7 +171,7 @@ class Client(Peer):
 
 
 class Backend(Peer):
-    """One connection, driven by the test."""
+    """The server's end of one HTTP/2 connection, which the test drives frame by frame."""
 
     def __init__(self, socket, most_streams=None):
         super().__init__(socket, False, most_streams)

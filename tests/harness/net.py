@@ -103,7 +103,7 @@ def reset(peer):
 
 
 def greet(address, source=None):
-    """The name of the backend that a new connection reaches, or None if it is turned away."""
+    """Returns the name of the Greeter that a new connection reaches, or None if it is reset."""
     try:
         with connect(address, source) as client:
             return read_line(client)

@@ -1,4 +1,4 @@
-"""Streams of oddly framed requests. Every body holds a decoy: the text of another request."""
+"""Sequences of oddly framed requests. Every body holds a decoy: the text of another request."""
 import contextlib
 import dataclasses
 import random
@@ -52,7 +52,8 @@ ODD_FIELDS = [
     ("cookie", "a\r\n\r\n{decoy}"), (":path", "/other"), ("expect", "100-continue")]
 ODD_PSEUDO_ENDS = [" HTTP/1.1\r\nHost: test\r\n\r\n{decoy}", " /other", "\r\n", "\t", "#", "\0"]
 
-# More than any length above can claim, and never the start of a request, so no stream is waited on.
+# Sent last, so that no server is left waiting for a body. It is longer than any length above, and
+# cannot be the start of a request.
 PADDING = "\0" * 4096
 
 
@@ -72,7 +73,8 @@ def decoy_for(target):
 
 
 class RequestSequence:
-    """What one connection sends. The seed decides all of it, and is part of each target."""
+    """The requests that one connection sends. They follow from the seed, which is in each
+    target."""
 
     def __init__(self, seed):
         self.random = random.Random(seed)

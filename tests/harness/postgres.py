@@ -19,7 +19,7 @@ ENVIRONMENT = {"LC_ALL": "C", "PGUSER": USER, "PGDATABASE": "postgres", "PGSSLMO
 
 
 def tool(name):
-    """Debian keeps the server's programs off the path, in a folder for each version."""
+    """Finds a PostgreSQL program. Debian keeps them off the path, in a folder for each version."""
     found = list(pathlib.Path("/usr/lib/postgresql").glob("*/bin/postgres"))
     assert found, "PostgreSQL is not installed; scripts/test installs it"
     return max(found, key=lambda path: float(path.parts[-3])).with_name(name)
@@ -36,7 +36,7 @@ def psql_command(address):
 
 
 def psql(address, statement):
-    """The result on a new connection, or None if there is no connection to be had."""
+    """Runs a query on a new connection. Returns its result, or None if psql cannot connect."""
     result = subprocess.run([*psql_command(address), "-c", statement], env=ENVIRONMENT, text=True,
                             capture_output=True, timeout=PATIENCE)
     assert result.returncode in (0, 2), result.stderr
@@ -44,14 +44,14 @@ def psql(address, statement):
 
 
 class Psql:
-    """One connection. Reading from a pipe, psql exits if it is lost and never makes another."""
+    """One connection to PostgreSQL. psql reads from a pipe, so it exits instead of reconnecting."""
 
     def __init__(self, address):
         self.process = subprocess.Popen(psql_command(address), env=ENVIRONMENT, text=True,
                                         stdin=subprocess.PIPE, stdout=subprocess.PIPE)
 
     def ask(self, query):
-        """The query must give one row. None if the connection is lost."""
+        """Returns the query's one row, or None if the connection is lost."""
         print(f"{query};", file=self.process.stdin, flush=True)
         line = self.process.stdout.readline()
         return line.strip() if line else None
@@ -119,7 +119,8 @@ class Postgres:
         assert psql(self.address, "SELECT pg_promote()") == "t"
 
     def crash(self):
-        """QUIT ends it with no checkpoint, and unlike KILL leaves no child or shared memory."""
+        """Ends the server with no checkpoint. SIGQUIT, unlike SIGKILL, leaves no child process
+        or shared memory behind."""
         if self.is_running:
             self.process.send_signal(signal.SIGQUIT)
             self.process.wait(PATIENCE)
@@ -130,7 +131,7 @@ class Postgres:
 
 
 class Patroni(Server):
-    """Answers for one node as Patroni does. The test plays the election, through `is_leader`."""
+    """Answers health checks for one node as Patroni does. The test sets `is_leader`."""
 
     def __init__(self, node):
         self.node = node

@@ -1,4 +1,4 @@
-"""Crowds, floods and cramped machines, for tests of overload and of size."""
+"""Many connections, floods of data and scarce resources, for tests of overload and of size."""
 import contextlib
 import json
 import resource
@@ -33,20 +33,26 @@ def with_descriptors(most):
 
 
 def in_namespace(kind, script, *arguments):
-    """The script's first two arguments are its own, and the rest are the daemon's command."""
+    """Returns options that start the daemon in a new namespace, after a shell script has run there.
+
+    The script gets the two `arguments` as $1 and $2.
+    """
     return {"launcher": [program("unshare"), "--user", "--map-root-user", f"--{kind}",
                          "sh", "-ec", f'{script}; shift 2; exec "$@"', "sh", *arguments]}
 
 
 def with_ports(count):
-    """A network of the daemon's own, which the test can reach only through Unix sockets."""
+    """Returns options that give the daemon its own network, with only `count` ephemeral ports.
+
+    The test can reach that network only through Unix sockets.
+    """
     return in_namespace("net", f'"$1" -c "$2"; echo 40000 {40000 + count - 1} '
                         ">/proc/sys/net/ipv4/ip_local_port_range",
                         sys.executable, BRING_UP_LOOPBACK)
 
 
 def without_ipv6():
-    """Likewise a network of its own."""
+    """Returns options that give the daemon its own network, with IPv6 turned off."""
     return in_namespace("net", '"$1" -c "$2"; echo 1 >/proc/sys/net/ipv6/conf/all/disable_ipv6',
                         sys.executable, BRING_UP_LOOPBACK)
 
@@ -63,8 +69,10 @@ def raise_descriptor_limit():
 
 
 def push(peers, data, most):
-    """Sends `data` over and over, until each peer has had `most` bytes or takes no more. One that
-    only pauses is given up too, which makes for less pressure but never for a failure."""
+    """Sends `data` repeatedly, until each peer has had `most` bytes or none reads for 300 ms.
+
+    Giving up on a peer that has only paused makes the load lighter, and cannot fail a test.
+    """
     sent = {peer: 0 for peer in peers}
     waiting = select.poll()
     by_number = {peer.fileno(): peer for peer in peers}
@@ -86,7 +94,7 @@ def push(peers, data, most):
 
 
 class Crowd(list):
-    """Connections that end with a reset, and so leave no port waiting."""
+    """A list of client connections. They close with a reset, which leaves no port in TIME_WAIT."""
 
     def join(self, address, count, saying=b""):
         for _ in range(count):
@@ -101,7 +109,8 @@ class Crowd(list):
 
 
 class LargeDaemon(Daemon):
-    """Its file is JSON, which is YAML too and takes Python far less time to write."""
+    """A daemon with a large configuration, written as JSON: that is YAML too, and faster to
+    write."""
 
     def write(self):
         self.path.write_text(json.dumps(self.config, indent=0))

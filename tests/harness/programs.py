@@ -61,7 +61,8 @@ class NodeSite(Process):
 
 
 class Chromium:
-    """It can resolve no name, so it reaches nothing but the loopback address in the URL."""
+    """A headless browser. It can resolve no name, so it reaches only the loopback address in
+    the URL."""
 
     def __init__(self, folder, url, *options):
         self.process = subprocess.Popen(
@@ -117,7 +118,7 @@ class Tab:
         return result["result"].get("value")
 
     def texts(self, selector):
-        """Of the matching elements that are shown."""
+        """Returns the text of each visible element that matches the selector."""
         return self.evaluate(f"""[...document.querySelectorAll({json.dumps(selector)})]
                                  .filter(it => it.checkVisibility()).map(it => it.innerText)""")
 
@@ -173,7 +174,7 @@ def h2load(url, requests, *options):
 
 
 class Wrk:
-    """Load until `finish`, which asserts that no request failed."""
+    """Sends load with wrk until `finish`, which asserts that no request failed."""
 
     def __init__(self, address, keep_alive=True, connections=8, path="/", script=None):
         close = [] if keep_alive else ["-H", "Connection: close"]

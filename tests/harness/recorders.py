@@ -1,4 +1,4 @@
-"""Real servers that tell which whole requests they saw. Each notes one before it answers 200."""
+"""Real servers that record each whole request that they parse, and then answer it with 200."""
 import collections
 import contextlib
 import http.server

@@ -58,7 +58,7 @@ class Server:
 
 
 class Greeter(Server):
-    """Says its name, and then echoes."""
+    """A TCP backend that sends its name on a line, and then echoes what it receives."""
 
     def __init__(self, name, address=None):
         self.name = name
@@ -74,7 +74,7 @@ class Greeter(Server):
 
 
 class ManualServer(Server):
-    """Hands each connection to the test."""
+    """A backend that does nothing by itself. The test calls `accept` and plays the server."""
 
     def __init__(self, address=None):
         self._peers = queue.Queue()

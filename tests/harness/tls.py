@@ -27,7 +27,10 @@ def alternative_name(name):
 
 
 class Certificate:
-    """Without names it is an authority. The file of one from an intermediate is a chain."""
+    """A certificate and its key, in files. One without names is a certificate authority.
+
+    If an intermediate authority issued it, its file holds the chain.
+    """
 
     def __init__(self, folder, label, names=(), issuer=None, key_type="ecdsa", days=30,
                  subject=None):
@@ -48,7 +51,7 @@ class Certificate:
         return Certificate(self.folder, label, names, self, **options)
 
     def expire_in(self, seconds):
-        """Signs it again, with `openssl ca`, which alone counts in less than days."""
+        """Signs the certificate again. Only `openssl ca` can set a lifetime of less than a day."""
         ends = datetime.datetime.now(datetime.UTC) + datetime.timedelta(seconds=seconds)
         settings, index = self.cert.with_suffix(".cnf"), self.cert.with_suffix(".index")
         index.write_text("")
@@ -108,7 +111,7 @@ def secure(address, context, name="site.test", **options):
 
 
 class SecureApp(App):
-    """Remembers the server name and the resumption of each connection."""
+    """An App behind TLS. It records each connection's server name, and whether it was resumed."""
 
     def __init__(self, name, context):
         self.context = context

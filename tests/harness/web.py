@@ -45,7 +45,7 @@ def split_field(line):
 
 
 def read_message_head(peer):
-    """None if the peer has closed."""
+    """Returns the start line and the fields as a Message, or None if the peer has closed."""
     head = read_head(peer)
     if not head.endswith("\r\n\r\n"):
         return None
@@ -106,7 +106,11 @@ def fetch(address, target="/", method="GET", source=None, **parts):
 
 
 class App(Server):
-    """Answers with its name, or with whatever `answer` makes of the request; None hangs up."""
+    """An HTTP backend that records requests and answers with its name.
+
+    A test may replace `answer`, which returns the response's bytes, or None to close the
+    connection.
+    """
 
     def __init__(self, name, address=None):
         self.name = name
@@ -130,12 +134,12 @@ class App(Server):
 
 
 def web(backends, listener=None, workers=1, **pool):
-    """A file with the HTTP listener 'web' in front of the pool 'app'."""
+    """Returns a configuration with the HTTP listener 'web' in front of the pool 'app'."""
     return one_pool(backends, {"mode": "http", **(listener or {})}, workers, **pool)
 
 
 def pool_each(apps, routes, **listener):
-    """A pool for each app, under its name, and no default pool."""
+    """Returns a configuration with a pool for each app, under its name, and no default pool."""
     config = web([], {"routes": routes, **listener})
     del config["listeners"]["web"]["pool"]
     config["pools"] = {app.name: {"backends": [app.entry()]} for app in apps}
@@ -143,7 +147,7 @@ def pool_each(apps, routes, **listener):
 
 
 def limited(backends, **limit):
-    """A file whose listener has the limit 'each'."""
+    """Returns a configuration whose listener has the limit 'each'."""
     return {**web(backends, {"limits": "each"}, workers=2),
             "limits": {"each": {"key": "global", **limit}}}
 

@@ -1,4 +1,7 @@
-"""One connection's worth of each kind of traffic. A failure is an OSError; a wrong byte asserts."""
+"""The kinds of traffic, each a generator that uses one connection.
+
+A failed request raises OSError, and a wrong byte raises AssertionError.
+"""
 import contextlib
 import gzip
 import socket

@@ -1,4 +1,4 @@
-"""Mixed, checked traffic, while a seeded schedule upsets everything around the daemon."""
+"""Sends mixed traffic and checks every response, during a seeded schedule of reloads and faults."""
 import argparse
 import collections
 import contextlib
@@ -61,7 +61,8 @@ class Traffic:
 
 
 def follow_schedule(world, traffic, seconds):
-    """The second half has no upgrade, since a new process would hide a leak."""
+    """Causes random events. The second half has no upgrade, since a new process would hide a
+    leak."""
     done = collections.Counter()
     began = time.monotonic()
     while (passed := time.monotonic() - began) < seconds and not traffic.problems:

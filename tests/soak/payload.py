@@ -9,5 +9,8 @@ def text_for(seed):
 
 
 def version_of(folder):
-    """Of all that may be cached. The file only grows, so that it is never seen half written."""
+    """Returns the current version of all cacheable content, which is the length of a file.
+
+    The file only grows, so it is never seen half written.
+    """
     return (folder / "version").stat().st_size

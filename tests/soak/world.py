@@ -17,7 +17,7 @@ BACKEND_HOSTS = [f"127.63.{os.getpid() % 256}.{number}" for number in (1, 2, 3)]
 PICKERS = ["round_robin", "smooth_wrr", "random", "least_load", "p2c", "ketama", "rendezvous"]
 METERS = ["token_bucket", "fixed_window", "sliding_window"]
 
-# Until connections that a fault has broken have all been found out.
+# For this many seconds after a fault, a request may still fail on a connection that it broke.
 AFTERMATH = 1.0
 
 
@@ -81,7 +81,8 @@ class World:
         return any(start <= ended and began <= end + AFTERMATH for start, end in self.faults)
 
     def upset_backend(self, upset):
-        """The only kind of event that may fail a request."""
+        """Kills or resets a backend, and notes when. No other event is allowed to fail a
+        request."""
         span = [time.monotonic(), float("inf")]
         self.faults.append(span)
         upset(self.random.randrange(len(self.backends)))
@@ -145,7 +146,8 @@ class World:
         self.dns.questions.clear()
 
     def fill_log_buffers(self):
-        """Each worker's 2 MiB become resident only as they are used, which looks like a leak."""
+        """Fills each worker's 2 MiB of log buffer, which would otherwise become resident slowly
+        and look like a leak."""
         for _ in range(60):
             with connect(self.binds["web"]) as client:
                 for _ in range(40):
@@ -153,7 +155,10 @@ class World:
                                headers={"User-Agent": "x" * 4000}).text == "ok"
 
     def come_to_rest(self):
-        """With the first file and no traffic. Returns the descriptors and the resident bytes."""
+        """Restores the first configuration and waits until the daemon is idle.
+
+        Returns its number of descriptors and its resident bytes.
+        """
         self.dns.zone["app.test"] = list(BACKEND_HOSTS)
         self.daemon.config = dict(self.first_config)
         self.daemon.reload()
@@ -179,6 +184,9 @@ def gauges(stats):
 
 
 def count_descriptors(process):
-    """Without the pipes that workers keep for splicing. Those of checks come and go."""
+    """Counts descriptors other than the pipes that workers keep for splicing.
+
+    Health checks open sockets briefly, so the caller takes the least of several counts.
+    """
     time.sleep(0.003)
     return sum(not link.is_fifo() for link in (process / "fd").iterdir())

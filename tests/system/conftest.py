@@ -29,14 +29,15 @@ def pytest_runtest_makereport():
 
 @pytest.fixture
 def folder():
-    """Shorter than tmp_path, since the path of a Unix socket has 107 bytes at most."""
+    """A temporary folder. It is shorter than tmp_path, since a Unix socket's path has 107 bytes
+    at most."""
     with tempfile.TemporaryDirectory(prefix="ek") as path:
         yield pathlib.Path(path)
 
 
 @pytest.fixture
 def own(folder):
-    """Stops or closes what it is given when the test ends."""
+    """`own(thing)` returns the thing, and stops or closes it when the test ends."""
     with contextlib.ExitStack() as stack:
         def keep(thing):
             stack.callback(getattr(thing, "stop", None) or thing.close)
@@ -46,6 +47,7 @@ def own(folder):
 
 @pytest.fixture
 def start(folder, own):
+    """`start(config)` returns a Daemon that is ready, and stops it when the test ends."""
     def start_daemon(config, home=None, **options):
         home = folder / home if home else folder
         home.mkdir(exist_ok=True)
@@ -55,7 +57,10 @@ def start(folder, own):
 
 @pytest.fixture
 def recipe(start, folder):
-    """Variables move it to free ports. The file that includes it adds only the stats socket."""
+    """Starts a file of conf/ as it is published, with variables that move it to free ports.
+
+    The file that includes it adds only the stats socket.
+    """
     def run(name, home="", **variables):
         (folder / home).mkdir(exist_ok=True)
         path = shutil.copy(ROOT / "conf" / name, folder / home)
@@ -128,9 +133,10 @@ def hold(own):
 
 @pytest.fixture
 def spread(start, hold):
-    """Where so many held connections go, in the first run in which no connect took over 5 ms.
+    """Holds `count` connections open, and counts how many each backend got.
 
-    Pickers that go by load rightly shun a backend that seemed slow, as any may on a busy machine.
+    It repeats the run until no connect took over 5 ms, because pickers that go by load avoid a
+    backend that seemed slow, as any may on a busy machine.
     """
     def run(config, count):
         daemon = start(config)

@@ -1,4 +1,4 @@
-"""A backend is to blame when it does worse than its peers at the same work."""
+"""Passive health checks count a failure against a backend only if its peers do better."""
 import concurrent.futures
 import contextlib
 import itertools
@@ -29,7 +29,7 @@ FAULTS = {
 
 
 class User:
-    """Keeps cookies as they are set, and remembers how many were."""
+    """A client that keeps its cookies, and counts how many were set."""
 
     def __init__(self, daemon):
         self.address = daemon.address
@@ -80,7 +80,7 @@ def test_a_url_that_fails_everywhere_takes_no_backend_out(site, placement, fault
     fail_under_bad(servers, FAULTS[fault])
     user.ask()
     user.ask("/bad")
-    shares(daemon, 45)  # what the search for outliers needs of the peers
+    shares(daemon, 45)  # Outlier detection needs this many results from the peers.
     assert all(user.ask("/bad").status >= 500 for _ in range(14))
     assert taken_out(daemon) == set() and user.cookies_set <= 1
 

@@ -1,4 +1,4 @@
-"""What evenkeel adds to a request, removes or vouches for must not choose another's answer."""
+"""Requests that the origin may answer differently never share a cached response."""
 import hashlib
 import shutil
 
@@ -177,7 +177,7 @@ def test_the_destination_in_a_proxy_header_counts_and_the_source_does_not(start,
 
 
 def split(own, shares, **route):
-    """Each pool's answers end with its name."""
+    """Returns a configuration that splits a cached route. Each pool's bodies end with its name."""
     config = cached([])
     del config["listeners"]["web"]["pool"]
     config["listeners"]["web"]["routes"][0].update(split=shares, **route)

@@ -24,7 +24,7 @@ WHOLE_WITH_LENGTH = http_answer(headers={**FRESH, "Content-Length": SIZE}) + FIL
 
 @pytest.fixture
 def origin(own):
-    """It serves no ranges."""
+    """An origin that ignores Range and sends the whole object."""
     origin = own(App("origin"))
     origin.answer = lambda request: WHOLE_IN_CHUNKS
     return origin
@@ -87,7 +87,7 @@ def test_a_range_beyond_a_chunked_miss_gets_416(start, origin, cache):
 
 @pytest.fixture
 def fetching(start, own):
-    """Clients with these headers share one fetch, of which the start has come."""
+    """Starts clients with these headers on one shared fetch, whose first bytes have arrived."""
     def begin(*headers):
         backend = own(ManualServer())
         daemon = start(cached([backend]))

@@ -1,4 +1,4 @@
-"""CGI-style servers fold the names of fields, so no spelling may pass for one that they trust."""
+"""CGI-style servers read X_User as X-User, so no spelling may pass for a header that they trust."""
 import pytest
 
 from harness.net import connect

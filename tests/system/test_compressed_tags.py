@@ -10,7 +10,7 @@ TEXT = "x" * 1000
 
 
 class Document(App):
-    """Judges conditions as RFC 9110 says. A PUT changes its tag."""
+    """A backend that evaluates conditional requests as RFC 9110 says. A PUT changes its ETag."""
 
     def __init__(self):
         super().__init__("document")

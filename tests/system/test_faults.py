@@ -62,7 +62,7 @@ class Faults:
             raise
 
     def spread(self):
-        """Over as many calls as there last were."""
+        """Returns call numbers that are spread evenly over the calls made in the last run."""
         stride = 1 if os.environ.get("EVERY_FAULT") else self.calls // TRIES_IN_A_SPREAD + 1
         return range(1, self.calls + 1, stride)
 
@@ -74,7 +74,7 @@ def faults(folder):
 
 @pytest.fixture
 def config(own, greeters, folder, authority):
-    """A file with one of everything."""
+    """A configuration that uses every feature once."""
     site = authority.for_localhost()
     plain, safe, origin = own(App("a")), own(SecureApp("s", site.server_context())), own(Origin())
     plain.answer = safe.answer = lambda request: (
@@ -124,7 +124,7 @@ def bind_of(daemon, name):
 
 
 def is_right(response, text):
-    """Only an error may differ."""
+    """Asserts that the response is a 5xx or has the expected text. Returns whether it is a 200."""
     body = gzip.decompress(response.body) if response["Content-Encoding"] else response.body
     assert response.status >= 500 or (response.status, body.decode()) == (200, text)
     return response.status == 200

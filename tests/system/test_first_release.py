@@ -1,4 +1,4 @@
-"""What the first release stored opens whole. It wrote the files in vectors under `settings`."""
+"""The files that the first release stored open whole. It wrote them with `settings` below."""
 import shutil
 import time
 
@@ -45,7 +45,7 @@ def settings(origin, dns):
 
 @pytest.fixture(params=[0, 1], ids=["first start", "second start"])
 def daemon(request, start, folder, own, origin, clock):
-    """It starts an hour after the files were written, while DNS is down."""
+    """A daemon that starts an hour after the files were written, while DNS is down."""
     shutil.copytree(FILES, folder, dirs_exist_ok=True)
     clock.step(WRITTEN_AT + HOUR - int(time.time()))
     dns = own(Dns({}))

@@ -41,7 +41,10 @@ def send(start, folder):
 
 
 def disagreements(sequences, entries, seen):
-    """A server may refuse a request, or get only the start of one. It then sees none."""
+    """Yields each difference between what evenkeel logged and what a server saw.
+
+    A server that refuses a request, or gets only the start of one, does not record it.
+    """
     def count(wanted):
         return collections.Counter((entry.get("method"), entry.get("target"))
                                    for entry in entries if wanted(entry))

@@ -1,4 +1,4 @@
-"""Responses that are whole before their HTTP/2 request is."""
+"""Responses that end while the HTTP/2 client is still sending its request."""
 import subprocess
 
 import pytest
@@ -20,7 +20,7 @@ ROUTES = [
 
 
 class EarlyAnswerer(Server):
-    """Answers a path that is a status at once, with that status and no stated length."""
+    """Answers a path such as /413 at once, with that status and no Content-Length."""
 
     def serve(self, peer):
         head = read_message_head(peer)

@@ -68,7 +68,7 @@ def test_6_mib_from_a_backend_80_ms_away_take_under_a_second(start, own, apps, f
 
 @pytest.fixture
 def stalling(start, own, folder):
-    """A daemon before a StallingServer, whose Unix socket holds little, and distant clients."""
+    """A daemon with distant clients and a StallingServer, whose Unix socket buffers little."""
     backend = own(StallingServer(f"unix:{folder}/app.sock"))
     daemon = start(web([backend], {"routes": [{"match": {"path": "/ok"}, "respond": {}}]}))
     relay = own(DelayingRelay(daemon.address, ROUND_TRIP))

@@ -62,7 +62,7 @@ def run(*command, **options):
 
 
 def make(tree, *arguments):
-    """With none of the settings of a make that may have started the tests."""
+    """Runs make without the settings of any make that started the tests."""
     return run("make", "-s", "-C", tree, f"-j{os.cpu_count()}", *arguments,
                env={"PATH": os.environ["PATH"]})
 
@@ -140,7 +140,7 @@ def unpacked(package, tmp_path_factory):
 
 @pytest.fixture
 def machine(package, folder, own):
-    """With the package freshly installed."""
+    """A booted Machine with the package freshly installed."""
     machine = own(Machine(folder))
     machine.wait_for_boot()
     machine.write("/tmp/evenkeel.deb", package.read_bytes())
@@ -353,7 +353,7 @@ def test_completion(unpacked, folder, line, offers):
 
 @pytest.fixture(scope="module")
 def clone(tmp_path_factory):
-    """Of the last commit, so that a file which was never added is missed."""
+    """A clone of the last commit, so that a file that was never added to git fails the build."""
     tree = tmp_path_factory.mktemp("clone")
     run(program("git"), "clone", "--quiet", ROOT, tree)
     return tree
@@ -361,7 +361,7 @@ def clone(tmp_path_factory):
 
 def test_make_install_from_a_fresh_clone_serves_without_it(clone, folder, start, greeters):
     prefix = folder / "prefix"
-    make(clone, "install", f"PREFIX={prefix}", "CFLAGS=-O0")  # for time
+    make(clone, "install", f"PREFIX={prefix}", "CFLAGS=-O0")  # -O0 builds faster
     assert PIECES - files_under(prefix) == set()
     assert run("git", "-C", clone, "status", "--porcelain") == ""
     unit = prefix / "lib/systemd/system/evenkeel.service"

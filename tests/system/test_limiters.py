@@ -191,7 +191,8 @@ def test_the_keys_refused_most_are_shown_and_can_be_reset(start, apps):
 
 @pytest.mark.parametrize("algorithm", [*ALGORITHMS, "leaky_bucket"])
 def test_load_and_reloads_never_get_past_what_is_promised(start, own, folder, algorithm):
-    """How near to the bound it comes depends on the machine, so scripts/bench measures that."""
+    """Checks only the upper bound. How near the rate comes depends on the machine, so
+    scripts/bench measures that."""
     burst = {"burst": 50} if "bucket" in algorithm else {}
     config = limited([own(Nginx(folder))], algorithm=algorithm, rate="200/s", **burst)
     daemon = start({**config, "workers": 4})

@@ -23,9 +23,10 @@ def by_reports(servers, **health):
 
 
 def shares_without_jitter(daemon, count):
-    """For backends that all answer 500, which doubles the latency that they are judged by.
+    """Returns the shares of backends that all answer 500.
 
-    Once that is many seconds, a stall on a busy machine no longer makes one of them seem slow.
+    Each 500 doubles the latency that a backend is judged by. Once that is many seconds, a stall on
+    a busy machine no longer makes one of them seem slow.
     """
     shares(daemon, 60)
     return shares(daemon, count)

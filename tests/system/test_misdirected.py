@@ -19,7 +19,7 @@ def wildcard(authority):
 
 @pytest.fixture
 def visit(authority):
-    """The site that answers, or else the status."""
+    """Returns the name of the site that answers, or else the status."""
     def ask_for(address, name, host, own=None):
         with secure(address, authority.client_context(own), name) as client:
             response = ask(client, headers={"Host": host})
@@ -46,7 +46,7 @@ def test_a_host_gets_its_own_site_or_421(start, apps, wildcard, visit, name, hos
 
 def test_a_path_that_is_costly_to_route_is_not_taken_for_misdirected(start, apps, authority,
                                                                      wildcard):
-    """The path takes over half of the work that routing one request may."""
+    """Matching this path uses over half of the work that is allowed for routing one request."""
     costly = {"match": {"path_regex": "^/(?:b|c|a)*+$"}, "pool": "c"}
     daemon = start(pool_each(apps("abc"), [*BY_NAME, costly], tls=tls_of(wildcard)))
     with secure(daemon.address, authority.client_context(), "one.site.test") as client:

@@ -24,8 +24,11 @@ CHALLENGE = ntlm(2, bytes(8) + struct.pack("<I", 0x202) + b"12345678" + bytes(16
 
 
 class Intranet(Server):
-    """As IIS does, it wants both steps on one connection, and then asks for nothing more. It
-    answers a request by its head, and reads any body afterwards."""
+    """A backend that signs in as IIS does: both steps on one connection, which then stays signed
+    in.
+
+    It answers as soon as it has a request's head, and reads any body afterwards.
+    """
 
     def __init__(self, name, scheme="NTLM", offer=None):
         self.name, self.scheme, self.offer = name, scheme, offer or scheme

@@ -46,7 +46,7 @@ def contents(folder, pattern):
 
 @pytest.fixture
 def refusal(start):
-    """The errors of `check`, given settings that a running daemon must refuse on a reload too."""
+    """Returns the errors of `check` for these settings, which a reload must refuse too."""
     def refuse(settings, base=None):
         daemon = start(base or plain())
         daemon.config.update(settings)

@@ -1,4 +1,5 @@
-"""Too much of everything: others are still served, memory is bounded, and it passes."""
+"""Under each kind of overload, other clients are served, memory is bounded and the daemon
+recovers."""
 import concurrent.futures
 import contextlib
 import os
@@ -84,7 +85,7 @@ def assert_recovers(daemon, crowd):
 
 
 def wait_until_stalled(daemon):
-    """Until the daemon has nothing left to do, as its time on the CPU shows."""
+    """Waits until the daemon has stopped using the CPU."""
     readings = [-1]
 
     def is_resting():
@@ -141,7 +142,7 @@ def test_slow_bodies_give_up_the_backends_places_in_time(start, apps, crowd):
 
 
 def route_of(kind, site):
-    """A file, and what its route adds to the bound for 20 requests."""
+    """Returns a configuration, and what its route adds to the memory bound for 20 requests."""
     listener = {"timeouts": PATIENT, "compress": "gzip" if "compressed" in kind else "off"}
     extra = 20 * PER_COMPRESSOR if "compressed" in kind else 0
     if "cached" in kind:
@@ -291,7 +292,7 @@ def test_http2_streams_leave_descriptors_for_other_clients(start, site, crowd, k
 
     site.held.clear()
     hog()
-    assert len(site.held) >= held - 3, "every loan was repaid"
+    assert len(site.held) >= held - 3, "every reserved descriptor was released"
 
 
 class NarrowSite(Server):
@@ -332,10 +333,10 @@ def test_connections_to_an_http2_pool_leave_descriptors_for_other_clients(start,
     held = hog()
     assert len(daemon.descriptors()) < 200
     crowd.extend(Crowd().join(daemon.address, 3, request_bytes("/held")))
-    wait_until(lambda: len(site.held) == held + 3, "newcomers to get connections of their own")
+    wait_until(lambda: len(site.held) == held + 3, "new clients to get connections of their own")
     assert_recovers(daemon, crowd)
     daemon.wait_until_idle()
-    assert abs(hog() - held) <= 4, "every loan was repaid, and only once"
+    assert abs(hog() - held) <= 4, "every reserved descriptor was released exactly once"
 
 
 def start_full(start, crowd, sites, **pool):

@@ -1,4 +1,5 @@
-"""A backend may read a path otherwise than the router: what is refused, charged and let through."""
+"""Paths that a backend may interpret differently from the router: which are refused, which
+count against a limit and which pass."""
 import hashlib
 
 import pytest
@@ -186,7 +187,7 @@ def test_ordinary_paths_pass_many_guards_that_no_literal_text_rules_out(routed):
                                      "^/(area-{0}|zone-{0})/"],
                          ids=["anchored", "unanchored", "alternatives"])
 def test_no_path_costs_twenty_times_a_plain_one(routed, pattern, guarded):
-    """By the daemon's own CPU time, at the best of five, which other work hardly changes."""
+    """Cost is the daemon's CPU time, the least of five runs, which other load hardly changes."""
     daemon = routed([on_regex(pattern.format(n), **(DENY if n in guarded else {}))
                      for n in range(1000)])
     with connect(daemon.address) as client:
@@ -196,7 +197,8 @@ def test_no_path_costs_twenty_times_a_plain_one(routed, pattern, guarded):
             daemon.ask("requests")
             return daemon.cpu_seconds() - before
 
-        must_run_every_guard = "|" in pattern and len(guarded) > 1  # too much for so many readings
+        # Running every guard on every interpretation of the path is more work than is allowed.
+        must_run_every_guard = "|" in pattern and len(guarded) > 1
         assert ask(client, ODD).status == (400 if must_run_every_guard else 200)
         paths = ["/plain/path", ODD, ODD.upper(), ODD * 48, "/A" * 8000 + "/",
                  "/" + "%C3%84" * 2600 + ";x/%2F/", "".join(f"/area-{n}" for n in range(1000))]

@@ -29,7 +29,7 @@ def origin(own):
 
 
 def missing(daemon, targets=TARGETS, **options):
-    """Those that were not fresh in the cache; afterwards all are."""
+    """Fetches the targets, which caches them all, and returns those that were not fresh before."""
     return [target for target in targets
             if "edge; hit" not in fetch(daemon.address, target, **options).all("Cache-Status")[-1]]
 
@@ -213,7 +213,8 @@ def test_a_purge_does_not_pass_over_a_folder_that_another_daemon_had(start, fold
 
 
 class CheckedTraffic:
-    """Every answer names its target, its variant and the version that was current."""
+    """An origin and its clients. Every response names its target, its variant and the current
+    version."""
 
     CONTROLS = ["max-age=60", "max-age=1, stale-while-revalidate=60", "no-cache", "private"]
 

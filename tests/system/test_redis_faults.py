@@ -29,7 +29,7 @@ def shared(start, apps):
 
 
 def probes(redis):
-    """Each connection of a daemon loads the script once."""
+    """Counts the daemon's connections to Redis, each of which loads the script once."""
     found = re.search(r"cmdstat_script(?:\|load)?:calls=(\d+)",
                       redis_cli(redis.address, "info", "commandstats"))
     return int(found[1]) if found else 0
@@ -98,7 +98,7 @@ def test_a_close_at_every_call_is_one_outage(shared, redis, own):
 
 
 def assert_stays_down(daemon, redis):
-    """Under traffic, and over several new connections."""
+    """Asserts that Redis stays marked down under traffic, over several new connections."""
     def connections():
         return int(re.search(r"total_connections_received:(\d+)",
                              redis_cli(redis.address, "info", "stats"))[1])

@@ -1,4 +1,5 @@
-"""A response with one reading passes clean. One with more gets 502, and the logs say why."""
+"""A malformed response with one possible meaning is repaired. An ambiguous one becomes a 502,
+and the logs say why."""
 import json
 
 import pytest

@@ -112,7 +112,8 @@ def test_a_thousand_listeners(assert_proportional):
 
 
 def test_a_thousand_certificates(assert_proportional, authority, folder):
-    """They are one certificate with its name overwritten, since nobody here checks a signature."""
+    """The certificates are copies of one with its name overwritten, since no signature is
+    checked."""
     model = authority.issue("model", "n0000.test")
     context = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
     context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
@@ -134,7 +135,7 @@ def test_a_thousand_certificates(assert_proportional, authority, folder):
 
 
 def ask_as_each(address, numbers):
-    """One pipelined request from each of these made-up clients."""
+    """Sends one pipelined request in the name of each of these made-up clients."""
     request = b"GET / HTTP/1.1\r\nHost: t\r\nX-Forwarded-For: 10.%d.%d.%d\r\n\r\n"
     requests = b"".join(request % tuple(number.to_bytes(3)) for number in numbers)
     with connect(address) as client:

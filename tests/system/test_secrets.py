@@ -22,7 +22,7 @@ def assert_no_secret(text):
 
 
 def append_line(daemon, line):
-    """Returns its number."""
+    """Appends a line to the file, and returns the line's number."""
     daemon.write()
     text = daemon.path.read_text() + line + "\n"
     daemon.path.write_text(text)

@@ -129,7 +129,7 @@ GREETING_REPLIES = b"+OK\r\n*4\r\n" + b":0\r\n" * 4
 
 
 def commands_from(peer):
-    """One at a time, since a worker's first call may arrive together with its greeting."""
+    """Yields Redis commands one at a time, since a worker's first may arrive with its greeting."""
     with peer.makefile("rb") as stream:
         def next_size():
             return int(stream.readline()[1:].strip() or 0)
@@ -138,7 +138,7 @@ def commands_from(peer):
 
 
 def hear_greeting(peer):
-    """Returns the commands that follow it."""
+    """Reads the daemon's greeting, and returns the commands that follow it."""
     commands = commands_from(peer)
     next((command for command in commands if b"probe" in command), None)
     return commands

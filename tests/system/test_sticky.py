@@ -21,7 +21,7 @@ ROUTES = [{"match": {"path": "/canary/**"}, "pool": "canary"}, {"pool": "live"}]
 
 
 def token(backend):
-    """As the manual defines it, and as every release has issued it."""
+    """Returns the cookie's value as the manual defines it, and as every release has issued it."""
     return hmac.new(b"", backend.encode(), hashlib.sha256).hexdigest()[:16]
 
 
@@ -45,7 +45,8 @@ def set_shares(daemon, live, canary):
 
 
 def curl(jar, address, *targets):
-    """The bodies, one letter each."""
+    """Fetches the paths with a cookie jar, and returns the names of the backends that answered,
+    joined."""
     return subprocess.run(
         [program("curl"), "-sS", "--noproxy", "*", "-b", jar, "-c", jar,
          *(f"http://{address}{target}" for target in targets)],

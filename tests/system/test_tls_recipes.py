@@ -24,7 +24,7 @@ NOT_SERVING, SERVING = b"\2", b"\1"
 
 @pytest.fixture
 def certificate(authority):
-    """In site.pem and site.key, where the recipes look by default."""
+    """A certificate in site.pem and site.key, where the recipes look by default."""
     return authority.for_localhost("site")
 
 
@@ -173,7 +173,8 @@ def test_one_channel_spreads_and_follows_health_and_a_crash(recipe, own, authori
 
 
 def api_server(folder, name, authority, *names):
-    """It tells a client who that is, and is ready until a file says otherwise."""
+    """Starts a server that tells each client its identity, and is ready until a file says
+    otherwise."""
     certificate = authority.issue(name, "kubernetes", *names)
     return Nginx(folder, f"""
         ssl_certificate {certificate.cert}; ssl_certificate_key {certificate.key};

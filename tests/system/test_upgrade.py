@@ -17,7 +17,8 @@ from harness.web import (ask, limited, read_body, read_message_head, read_respon
 
 
 def install(path, program):
-    """As a package manager does it: a new file takes the name of the one that is running."""
+    """Replaces the program as a package manager does: a new file takes the name of the running
+    one."""
     draft = path.with_suffix(".new")
     draft.write_bytes(program)
     draft.chmod(0o755)

@@ -44,7 +44,7 @@ def urlset(*urls):
 
 
 class Origin(App):
-    """Any target that is not in `pages` is an empty page."""
+    """A backend that serves `pages`, and an empty page for any other target."""
 
     def __init__(self):
         super().__init__("origin")

@@ -1,4 +1,4 @@
-"""Key placement, asked offline. It is a promise, so these values never change."""
+"""`evenkeel where`, which tells the backend of a key. These placements must never change."""
 import math
 import struct
 
