@@ -20,7 +20,8 @@ project_flags = -std=gnu17 -D_GNU_SOURCE -DEVENKEEL_VERSION='"$(VERSION)"' -Isrc
 package_flags := $(shell $(PKG_CONFIG) --silence-errors --cflags $(packages))
 # Newer c-ares deprecates calls for which 1.18, which is still supported, has no replacement.
 package_flags += -DCARES_NO_DEPRECATED
-libraries = $(shell $(PKG_CONFIG) --libs $(packages)) -lm
+# libcsv has no pkg-config file.
+libraries = $(shell $(PKG_CONFIG) --libs $(packages)) -lcsv -lm
 
 # Fortified calls bypass the sanitizers' checks, need the optimiser, and may be the builder's choice.
 is_optimised = $(filter-out -O0,$(lastword $(filter -O%,$(CFLAGS))))

@@ -1,95 +1,84 @@
 #include "shortlink/csv.h"
 
+#include <csv.h>
+
 #include "base/text_file.h"
 #include "base/utf8.h"
 
-static bool is_at(const struct csv *csv, char c)
-{
-    return csv->rest.length > 0 && csv->rest.data[0] == c;
-}
+#define STRICT (CSV_STRICT | CSV_STRICT_FINI)
 
-static void advance(struct csv *csv)
+static void add_field(void *bytes, size_t length, void *context)
 {
-    char passed = csv->rest.data[0];
-    csv->rest = slice_from(csv->rest, 1);
-    csv->lines_passed += passed == '\n' || (passed == '\r' && !is_at(csv, '\n'));
-}
-
-static bool take(struct csv *csv, char c)
-{
-    if (!is_at(csv, c))
-        return false;
-    advance(csv);
-    return true;
-}
-
-static struct slice take_plain(struct csv *csv)
-{
-    const char *start = csv->rest.data;
-    while (csv->rest.length > 0 && !is_at(csv, csv->delimiter) && !is_at(csv, '\r') &&
-           !is_at(csv, '\n'))
-        advance(csv);
-    return text_file_trim(slice_between(start, csv->rest.data));
-}
-
-static struct slice undouble_quotes(struct slice field, struct arena *arena)
-{
-    char *copy = memchr(field.data, '"', field.length) ? arena_take(arena, field.length) : NULL;
-    if (!copy)
-        return field;
-    size_t length = 0;
-    for (size_t i = 0; i < field.length; i += field.data[i] == '"' ? 2 : 1)
-        copy[length++] = field.data[i];
-    return (struct slice){copy, length};
-}
-
-static struct slice take_quoted(struct csv *csv, struct arena *arena, const char **fault)
-{
-    const char *start = csv->rest.data;
-    while (csv->rest.length > 0) {
-        const char *end = csv->rest.data;
-        if (!take(csv, '"')) {
-            advance(csv);
-        } else if (!take(csv, '"')) {
-            if (take_plain(csv).length > 0)
-                *fault = "text follows a closing quote; double the quotes within a field";
-            return text_file_trim(undouble_quotes(slice_between(start, end), arena));
-        }
+    struct csv_row *row = context;
+    struct slice field = text_file_trim((struct slice){bytes, length});
+    if (++row->cells > CSV_MAX_FIELDS && field.length > 0) {
+        row->fault = "there are over 64 columns; keep only code and url";
+    } else if (field.length > 0) {
+        row->count = row->cells;
+        row->fields[row->count - 1] = ARENA_JOIN(row->arena, field);
     }
-    *fault = "a quote is never closed; close it";
-    return slice_of("");
 }
 
-static void read_fields(struct csv *csv, struct arena *arena, struct csv_row *row)
+/* Strict mode stops at two things. A quote inside an unquoted field is passed in again as plain
+ * text. Text after a closing quote is a fault, unless it is only invisible spaces. */
+static void parse_line(struct csv_parser *parser, struct slice line, struct csv_row *row)
+{
+    const char ends[] = {(char)csv_get_delim(parser), '\r', '\n', '\0'};
+    while (!row->fault) {
+        line = slice_from(line, csv_parse(parser, line.data, line.length, add_field, NULL, row));
+        if (line.length == 0)
+            return;
+        struct slice stray = {line.data, parser->quoted ? slice_length_before(line, ends) : 1};
+        csv_set_opts(parser, 0);
+        if (csv_error(parser) != CSV_EPARSE ||
+            (!parser->quoted && csv_parse(parser, "\"", 1, NULL, NULL, NULL) != 1))
+            row->fault = "out of memory";
+        else if (parser->quoted && (stray.length == 0 || text_file_trim(stray).length > 0))
+            row->fault = "text follows a closing quote; double the quotes within a field";
+        csv_set_opts(parser, STRICT);
+        line = slice_from(line, stray.length);
+    }
+}
+
+/* Returns the next line with its end. */
+static struct slice take_line(struct csv *csv)
 {
     const char *start = csv->rest.data;
-    size_t column = 0;
+    while (csv->rest.length > 0 && !is_one_of(csv->rest.data[0], "\r\n"))
+        csv->rest = slice_from(csv->rest, 1);
+    csv->rest =
+        slice_from(csv->rest, slice_starts_with(csv->rest, "\r\n") ? 2 : csv->rest.length > 0);
+    csv->lines_passed++;
+    return slice_between(start, csv->rest.data);
+}
+
+/* libcsv neither counts lines nor pauses after a row, so it is given one line at a time. */
+static void read_row(struct csv *csv, struct csv_row *row)
+{
+    struct csv_parser parser;
+    csv_init(&parser, STRICT); /* fails only for NULL */
+    csv_set_delim(&parser, csv->delimiter);
+    const char *start = csv->rest.data;
+    csv->rest = utf8_skip_bom(csv->rest); /* where two files were joined */
     do {
-        csv->rest = utf8_skip_bom(csv->rest); /* where two files were joined */
-        while (take(csv, ' '))
-            continue;
-        struct slice field =
-            take(csv, '"') ? take_quoted(csv, arena, &row->fault) : take_plain(csv);
-        if (field.length > 0 && column >= CSV_MAX_FIELDS) {
-            row->fault = "there are over 64 columns; keep only code and url";
-        } else if (field.length > 0) {
-            row->fields[column] = field;
-            row->count = column + 1;
-        }
-        column++;
-    } while (!row->fault && take(csv, csv->delimiter));
-    row->cells = column;
+        struct slice line = take_line(csv);
+        csv_set_blk_size(&parser, csv->rest.data - start); /* so that a long field grows quickly */
+        parse_line(&parser, line, row);
+    } while (parser.quoted && csv->rest.length > 0 && !row->fault);
+    if (!row->fault && csv_fini(&parser, add_field, NULL, row) != 0)
+        row->fault = "a quote is never closed; close it";
+    csv_free(&parser);
     row->text = text_file_trim(slice_between(start, csv->rest.data));
-    take(csv, '\r');
-    take(csv, '\n');
 }
 
 bool csv_read(struct csv *csv, struct arena *arena, struct csv_row *row)
 {
-    *row = (struct csv_row){0};
+    arena_free(arena);
+    *row = (struct csv_row){.arena = arena};
     while (csv->rest.length > 0 && row->count == 0 && !row->fault) {
         row->line = csv->lines_passed + 1;
-        read_fields(csv, arena, row);
+        row->cells = 0;
+        read_row(csv, row);
     }
     if (arena->failed)
         row->fault = "out of memory";
@@ -98,17 +87,15 @@ bool csv_read(struct csv *csv, struct arena *arena, struct csv_row *row)
     return row->count > 0 || row->fault;
 }
 
+/* libcsv quotes whatever it writes, so only the fields that need quotes go through it. */
 void csv_write_field(struct slice field, struct text *out)
 {
-    bool is_quoted = false;
-    for (size_t i = 0; i < field.length; i++)
-        is_quoted |= strchr(",;\"\t\r\n", field.data[i]) != NULL;
-    if (!is_quoted) {
+    if (slice_length_before(field, ",;\"\t\r\n") == field.length) {
         text_add(out, field);
         return;
     }
-    text_add_string(out, "\"");
-    for (size_t i = 0; i < field.length; i++)
-        text_add_repeated(out, field.data[i], field.data[i] == '"' ? 2 : 1);
-    text_add_string(out, "\"");
+    size_t size = csv_write(NULL, 0, field.data, field.length);
+    text_add_repeated(out, '"', size);
+    if (!out->failed)
+        csv_write(out->data + out->length - size, size, field.data, field.length);
 }

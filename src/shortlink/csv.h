@@ -1,4 +1,4 @@
-/* Rows of CSV, as RFC 4180 and spreadsheets have it. Pure. */
+/* Reads and writes rows of CSV with libcsv, and keeps their line numbers. Any thread. */
 #pragma once
 
 #include "base/arena.h"
@@ -19,9 +19,11 @@ struct csv_row {
     struct slice text;                   /* as it is written, trimmed */
     size_t line;                         /* on which it starts */
     const char *fault;
+    struct arena *arena; /* holds the fields */
 };
 
-/* Skips empty rows. False at the end. A row with a fault is the last. */
+/* Reads the next row that is not empty, or returns false at the end. A row with a fault is the
+ * last. Each call empties `arena`, and then keeps the fields of the row there. */
 bool csv_read(struct csv *csv, struct arena *arena, struct csv_row *row);
 
 void csv_write_field(struct slice field, struct text *out);
