@@ -63,7 +63,7 @@ const char *file_read_lines(FILE *file, void (*on_line)(struct slice line, void 
     for (ssize_t length; !fault && (length = getline(&buffer, &capacity, file)) > 0;) {
         text_add(&pending, (struct slice){buffer, length});
         /* In UTF-16 a byte of 10 need not end a line, so all that follows is decoded at once. */
-        if (!text_file_wide_encoding(text_slice(&pending)))
+        if (!text_file_is_utf16(text_slice(&pending)))
             fault = emit_lines(&pending, on_line, context);
     }
     if (!fault)

@@ -1,70 +1,52 @@
 #include "base/text_file.h"
 
-#include <errno.h>
 #include <iconv.h>
 
 #include "base/utf8.h"
 
-/* A file starts with a byte order mark or with ASCII, so its first bytes tell (YAML 1.2, 5.2). */
-const char *text_file_wide_encoding(struct slice bytes)
+bool text_file_is_utf16(struct slice bytes)
 {
-    if (bytes.length < 2)
-        return NULL;
-    const unsigned char *b = (const unsigned char *)bytes.data;
-    bool has_four = bytes.length >= 4;
-    if (b[0] == 0 && b[1] == 0)
-        return has_four && (b[2] || b[3]) ? "UTF-32BE" : NULL;
-    if (b[0] == 0 || (b[0] == 0xfe && b[1] == 0xff))
-        return "UTF-16BE";
-    if (b[1] == 0 || (b[0] == 0xff && b[1] == 0xfe))
-        return has_four && b[2] == 0 && b[3] == 0 ? "UTF-32LE" : "UTF-16LE";
-    return NULL;
+    return slice_starts_with(bytes, "\xff\xfe") || slice_starts_with(bytes, "\xfe\xff");
 }
 
-static bool convert_from(const char *encoding, struct text *text)
+/* iconv takes the byte order from the mark. Two bytes of UTF-16 become at most three of UTF-8. */
+static bool convert_from_utf16(struct text *text)
 {
-    iconv_t converter = iconv_open("UTF-8", encoding);
-    if ((intptr_t)converter == -1)
-        return false;
-    struct text converted = {0};
-    char *in = text->data;
-    size_t in_left = text->length;
-    bool ok = true;
-    while (ok && in_left > 0) {
-        char buffer[16384];
-        char *out = buffer;
-        size_t out_left = sizeof buffer;
-        ok = iconv(converter, &in, &in_left, &out, &out_left) != (size_t)-1 || errno == E2BIG;
-        text_add(&converted, slice_between(buffer, out));
-    }
-    iconv_close(converter);
-    text_free(text);
-    *text = converted;
+    struct text utf16 = *text;
+    *text = (struct text){0};
+    text_add_repeated(text, '\0', utf16.length / 2 * 3);
+    iconv_t converter = iconv_open("UTF-8", "UTF-16");
+    char *in = utf16.data;
+    char *out = text->data;
+    size_t unused = text->length;
+    bool is_open = (intptr_t)converter != -1;
+    bool ok = is_open && !text->failed && iconv(converter, &in, &utf16.length, &out, &unused) == 0;
+    text_truncate(text, text->length - unused);
+    if (is_open)
+        iconv_close(converter);
+    text_free(&utf16);
     return ok;
 }
 
-bool text_file_convert(struct text *text)
+const char *text_file_convert(struct text *text)
 {
-    const char *encoding = text_file_wide_encoding(text_slice(text));
-    if (text->failed || (encoding && !convert_from(encoding, text)))
-        return false;
+    bool ok = text->failed || !text_file_is_utf16(text_slice(text)) || convert_from_utf16(text);
+    if (text->failed)
+        return "it does not fit in memory";
     struct slice rest = utf8_skip_bom(text_slice(text));
-    if (text->data && rest.length < text->length) {
+    if (rest.length < text->length)
         memmove(text->data, rest.data, rest.length);
-        text_truncate(text, rest.length);
-    }
-    return !text->failed;
+    text_truncate(text, rest.length);
+    return ok ? NULL : "it starts as UTF-16 but is not valid UTF-16; save it as UTF-8";
 }
 
 const char *text_file_decode(struct text *text)
 {
-    if (!text_file_convert(text))
-        return text->failed ? "it does not fit in memory"
-                            : "it starts as UTF-16 or UTF-32 but is damaged; save it as UTF-8";
-    if (strlen(text_string(text)) < text->length)
-        return "it holds a NUL byte, as a workbook, an archive or a mix of encodings does; save it "
-               "as plain text in UTF-8";
-    return NULL;
+    const char *fault = text_file_convert(text);
+    if (!fault && strlen(text_string(text)) < text->length)
+        return "it holds a NUL byte, as a workbook, an archive, a mix of "
+               "encodings, " UNREAD_ENCODINGS " does; save it as plain text in UTF-8";
+    return fault;
 }
 
 static size_t line_end_length(struct slice bytes)

@@ -4,14 +4,17 @@
 
 #include "base/text.h"
 
-/* The name of the UTF-16 or UTF-32 encoding that a file starts in, or NULL for any other. */
-const char *text_file_wide_encoding(struct slice bytes);
+/* For messages: the encodings that are not converted, and so leave NUL bytes in the text. */
+#define UNREAD_ENCODINGS "UTF-32 or UTF-16 with no byte order mark"
 
-/* Converts UTF-16 and UTF-32 to UTF-8, and drops a byte order mark. False if the text is not valid
- * in the encoding that it starts in, or if memory ran out, which sets `failed`. */
-bool text_file_convert(struct text *text);
+/* Whether the text starts with the byte order mark of UTF-16. */
+bool text_file_is_utf16(struct slice bytes);
 
-/* The same, but it also refuses binary data. Returns NULL, or a sentence about the file ("it"). */
+/* Drops a byte order mark, and converts to UTF-8 if the mark is that of UTF-16. Returns NULL, or on
+ * failure a sentence that calls the file "it". */
+const char *text_file_convert(struct text *text);
+
+/* Like text_file_convert, but it also refuses text that holds a NUL byte. */
 const char *text_file_decode(struct text *text);
 
 /* Returns the first line without its end, and moves `rest` past it. A line ends in LF, CRLF, CR or

@@ -253,7 +253,7 @@ def test_too_many_included_files_are_refused(check, folder):
 
 def test_a_broken_wide_encoding_is_named(check):
     result = check("workers: 1".encode("utf-16") + b"\x00\xd8a\x00")
-    assert says(result, 1, "is not valid UTF-16LE; save it as UTF-8", "f.yaml:")
+    assert says(result, 1, "is not valid UTF-16; save it as UTF-8", "f.yaml:")
 
 
 def test_a_flood_of_errors_is_cut_short(check):

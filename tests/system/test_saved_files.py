@@ -8,7 +8,8 @@ from harness.web import fetch, web
 WAYS = {
     "CR": lambda text: text.replace("\n", "\r").encode(),
     "UTF-16": lambda text: text.replace("\n", "\r\n").encode("utf-16"),
-    "UTF-16BE with no mark": lambda text: text.encode("utf-16-be"),
+    "UTF-16BE": lambda text: ("\ufeff" + text).encode("utf-16-be"),
+    "UTF-8 with a mark": lambda text: text.encode("utf-8-sig"),
     "pasted with spaces": lambda text: text.replace("\n", "\u00a0\n \n ").encode(),
     "joined files": lambda text: text.replace("\n", "\n\ufeff").encode(),
 }
@@ -160,6 +161,7 @@ def test_urls_to_warm_are_read_however_they_are_saved(warm, text, flag, save):
 
 @pytest.mark.parametrize("content, cause", [
     pytest.param("http://test/café".encode("cp1252"), "not UTF-8", id="Windows-1252"),
+    pytest.param("http://test/a".encode("utf-16-be"), "no byte order mark", id="UTF-16, no mark"),
     pytest.param(b"http://test/a\t200", "column of URLs", id="two columns"),
 ])
 def test_a_line_that_would_warm_another_page_is_refused(warm, content, cause):
@@ -171,3 +173,36 @@ def test_a_no_break_space_after_a_key_is_reported_on_its_own_line(folder):
     (folder / "a.yaml").write_text("workers:\u00a02\n\ndrain_delay: 1s\n")
     errors = evenkeel("check", "-c", folder / "a.yaml").stderr
     assert "a.yaml:1:9:" in errors and "no-break space" in errors
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("text, position, excerpt", [
+    pytest.param("{x-é: 1, workers: many}", "1:19", "{x-é: 1, workers: many}", id="value"),
+    pytest.param("# é\r\nx-é: a\x01\r\n", "2:7", "x-é: a?", id="control character"),
+])
+def test_an_error_points_at_its_column_in_any_encoding(folder, encoding, text, position, excerpt):
+    (folder / "a.yaml").write_bytes(text.encode(encoding))
+    errors = evenkeel("check", "-c", folder / "a.yaml").stderr
+    caret = "^".rjust(int(position.split(":")[1]))
+    assert f"a.yaml:{position}:" in errors and f"\n{excerpt}\n{caret}\n" in errors
+
+
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be", "utf-32"])
+def test_every_reader_names_an_encoding_that_it_does_not_read(
+        folder, authority, check, import_links, place_keys, encoding):
+    site = authority.issue("site", "site.test")
+    for name, text in {"wide.yaml": "workers: 1\n", "deny.txt": "127.0.0.2\n", "page.html": "shut",
+                       "cert.pem": site.cert.read_text(), "key.pem": site.key.read_text()}.items():
+        (folder / name).write_text(text, encoding)
+    results = {
+        "configuration": evenkeel("check", "-c", folder / "wide.yaml"),
+        "networks": check("deny_file: deny.txt"),
+        "error page": check("error_pages: {503: page.html}"),
+        "certificate": check("tls: {certificates: [cert.pem]}"),
+        "key": check(f"tls: {{certificates: [{{cert: {site.cert}, key: key.pem}}]}}"),
+        "links": import_links(LINKS.encode(encoding))[0],
+        "keys": place_keys("where", "user:1\n".encode(encoding)),
+    }
+    for reader, result in results.items():
+        assert result.returncode == 1, reader
+        assert "UTF-32 or UTF-16 with no byte order mark" in result.stderr, reader

@@ -9,8 +9,6 @@ static const struct slice encodings[] = {
     BYTES("\xff\xfe"
           "a\0\xe9\0"),
     BYTES("\xfe\xff\0a\0\xe9"),
-    BYTES("a\0\xe9\0"),
-    BYTES("\xff\xfe\0\0a\0\0\0\xe9\0\0\0"),
 };
 
 TEST_EACH(each_encoding_decodes_to_the_same_text, encodings)
@@ -29,6 +27,8 @@ static const struct {
     {BYTES("PK\3\4\0\0"), "NUL"},
     {BYTES("one\nt\0w\0o\0"), "NUL"},
     {BYTES("\xff\xfex\0y"), "UTF-16"},
+    {BYTES("a\0\xe9\0"), "UTF-16 with no byte order mark"},
+    {BYTES("\xff\xfe\0\0a\0\0\0\xe9\0\0\0"), "UTF-32"},
 };
 
 TEST_EACH(what_is_not_text_is_refused_with_the_cause, undecodable)

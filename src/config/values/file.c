@@ -140,7 +140,7 @@ static void read_pem_file(struct reader *reader, const struct setting *setting U
     *file = (struct pem_file){resolve_path(reader, node), .node = node};
     if (read_named_file(reader, node, file->path, MAX_PEM_MIB, &content)) {
         struct text normalised = {0};
-        if (text_file_convert(&content)) /* otherwise it is reported as holding no PEM */
+        if (!text_file_convert(&content)) /* otherwise it is reported as holding no PEM */
             normalise_pem(text_slice(&content), &normalised);
         file->content = ARENA_JOIN(reader->arena, text_slice(&normalised));
         reader->arena->failed |= content.failed || normalised.failed;

@@ -19,12 +19,10 @@ bool source_read(struct source *source, const char *path, struct text *error)
             text_printf(error, "cannot read the file: %s", strerror(errno));
         return false;
     }
-    const char *encoding = text_file_wide_encoding(text_slice(&source->text));
-    if (text_file_convert(&source->text))
-        return true;
-    text_printf(error, "the file starts as %s but is not valid %s; save it as UTF-8", encoding,
-                encoding);
-    return false;
+    const char *fault = text_file_convert(&source->text);
+    if (fault)
+        text_printf(error, "cannot read the file: %s", fault);
+    return !fault;
 }
 
 struct slice source_folder(const struct source *source)

@@ -1,4 +1,5 @@
-/* The text of a configuration file as UTF-8, whatever encoding it was saved in. */
+/* The text of a configuration file, and positions in it. libyaml could read UTF-16 by itself, but
+ * messages quote lines of the file, so the text is kept as UTF-8. Any thread. */
 #pragma once
 
 #include "base/text.h"

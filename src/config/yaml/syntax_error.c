@@ -164,7 +164,8 @@ void report_syntax_error(struct problems *problems, const struct source *source,
         report_error(problems, at, "out of memory while reading the file");
     else if (parser->error == YAML_READER_ERROR)
         report_error(problems, position_of_bad_byte(source, parser->problem_offset),
-                     "%s; remove this character, or save the file as UTF-8", parser->problem);
+                     "%s; remove this character, or save the file as UTF-8%s", parser->problem,
+                     parser->problem_value == 0 ? " if it is " UNREAD_ENCODINGS : "");
     else if (tab_in_indentation(line) && at.column <= span_of(line, " \t"))
         report_tabs(problems, source, at.line);
     else if (!report_no_break_space(problems, source, at.line) &&

@@ -5,6 +5,9 @@
 #include <openssl/x509v3.h>
 
 #include "base/macros.h"
+#include "base/text_file.h"
+
+#define OR_SAVE_AS_UTF8 ", or save it as UTF-8 if it is " UNREAD_ENCODINGS
 
 const char *openssl_reason(void)
 {
@@ -46,7 +49,8 @@ const char *credential_read_chain(struct credential *credential, struct slice pe
     if (!is_at_end)
         return "has a certificate that is damaged or cut short; copy the file again";
     if (sk_X509_num(credential->chain) == 0)
-        return "holds no PEM certificate; if it is DER, convert it with 'openssl x509 -inform der'";
+        return "holds no PEM certificate; if it is DER, convert it with 'openssl x509 -inform "
+               "der'" OR_SAVE_AS_UTF8;
     return NULL;
 }
 
@@ -61,7 +65,8 @@ const char *credential_read_key(struct credential *credential, struct slice pem)
     if (credential->key)
         return NULL;
     return is_encrypted ? "is encrypted; write a plain copy with 'openssl pkey -in FILE -out NEW'"
-                        : "holds no readable PEM private key; name the key's file with 'key'";
+                        : "holds no readable PEM private key; name the key's file with "
+                          "'key'" OR_SAVE_AS_UTF8;
 }
 
 bool credential_find_leaf(struct credential *credential)
