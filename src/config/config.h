@@ -10,6 +10,7 @@
 #include "config/listener_config.h"
 #include "config/pool_config.h"
 #include "config/yaml/variables.h"
+#include "http/mask.h"
 
 enum log_format {
     FORMAT_JSON,
@@ -21,7 +22,7 @@ struct access_log_config {
     const char *path; /* NULL for no log, and "-" for stdout */
     enum log_format format;
     struct fraction sample;
-    ARRAY_OF(const char *) hide;
+    parameter_names hide;
 };
 
 struct admin_config {

@@ -28,7 +28,7 @@ struct limit_config {
     unsigned cells;
     unsigned max_in_flight; /* 0: no limit */
     struct key_source key;
-    bool is_key_hidden; /* it is a parameter that access_log.hide lists */
+    bool is_key_hidden; /* it is a parameter that the access log masks */
     enum on_excess on_excess;
     nanos max_wait;
     unsigned max_queue;

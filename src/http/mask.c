@@ -70,10 +70,10 @@ bool name_suggests_credential(struct slice name)
     return memmem(plain.data, plain.length, "password", strlen("password"));
 }
 
-static bool is_hidden(struct slice name, struct slice hidden_names)
+bool parameter_is_hidden(struct slice name, parameter_names hidden_names)
 {
-    while (hidden_names.length > 0) {
-        if (slice_equal_any_case(name, slice_split(&hidden_names, '\n')))
+    ARRAY_EACH (hidden, hidden_names) {
+        if (*hidden && slice_is_any_case(name, *hidden))
             return true;
     }
     return name_suggests_credential(name);
@@ -130,7 +130,7 @@ static void mask(struct slice secret, const char **copied_to, struct text *out)
     *copied_to = secret.data + secret.length;
 }
 
-static void mask_parameters(struct slice rest, struct slice hidden_names, const char **copied_to,
+static void mask_parameters(struct slice rest, parameter_names hidden_names, const char **copied_to,
                             struct text *out)
 {
     char name[MAX_NAME_LENGTH];
@@ -148,7 +148,7 @@ static void mask_parameters(struct slice rest, struct slice hidden_names, const 
             is_in_name = false;
         } else if (c == '=' && is_in_name) {
             is_in_name = false;
-            if (!is_hidden((struct slice){name, length}, hidden_names))
+            if (!parameter_is_hidden((struct slice){name, length}, hidden_names))
                 continue;
             struct slice value = {rest.data, is_in_path ? slice_length_before(rest, "/;?#")
                                                         : query_value_length(rest, is_escaped)};
@@ -160,7 +160,7 @@ static void mask_parameters(struct slice rest, struct slice hidden_names, const 
     }
 }
 
-struct slice url_mask(struct slice url, struct slice hidden_names, struct text *buffer)
+struct slice url_mask(struct slice url, parameter_names hidden_names, struct text *buffer)
 {
     if (url.length == 0)
         return url;

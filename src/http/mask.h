@@ -5,10 +5,16 @@
 
 #define MASK "***"
 
+typedef ARRAY_OF(const char *) parameter_names;
+
 /* Whether a parameter or header of this decoded name is likely to hold a credential. */
 bool name_suggests_credential(struct slice name);
 
-/* Masks the user and password of `url`, and the value of each parameter whose name suggests a
- * credential or is a line of `hidden_names`. Parameters may be in the path, the query, the fragment
- * or a URL that is itself a value. Returns `url` if nothing is masked, or else a view of `room`. */
-struct slice url_mask(struct slice url, struct slice hidden_names, struct text *buffer);
+/* Whether the value of a parameter is kept from view: its name suggests a credential, or is among
+ * `hidden_names` in any case. NULL items are skipped. */
+bool parameter_is_hidden(struct slice name, parameter_names hidden_names);
+
+/* Masks the user and password of `url`, and the value of each hidden parameter. Parameters may be
+ * in the path, the query, the fragment or a URL that is itself a value. Returns `url` if nothing is
+ * masked, or else a view of `buffer`. */
+struct slice url_mask(struct slice url, parameter_names hidden_names, struct text *buffer);

@@ -54,14 +54,17 @@ struct log_target *log_target_open(const struct access_log_config *config)
     struct log_target *target = calloc(1, sizeof *target);
     if (!target)
         return NULL;
-    ARRAY_EACH (name, config->hide)
-        text_printf(&target->hidden_names, "%s\n", *name);
+    parameter_names *names = &target->hidden_names;
+    if (ARENA_ARRAY(&target->arena, *names, config->hide.count)) {
+        ARRAY_EACH (name, config->hide)
+            names->items[names->count++] = arena_copy(&target->arena, slice_of(*name));
+    }
     /* A FIFO that nobody reads fails, rather than hanging a reload. */
     int flags = O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
     target->fd = strcmp(config->path, "-") == 0 ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
                                                 : open(config->path, flags, 0640);
     target->format = config->format;
-    if (target->fd >= 0 && !target->hidden_names.failed)
+    if (target->fd >= 0 && !target->arena.failed)
         return target;
     int error = target->fd < 0 ? errno : ENOMEM;
     log_target_close(target);
@@ -75,7 +78,7 @@ void log_target_close(struct log_target *target)
         return;
     if (target->fd >= 0)
         close(target->fd);
-    text_free(&target->hidden_names);
+    arena_free(&target->arena);
     free(target);
 }
 
@@ -170,7 +173,7 @@ static bool drain_ring(struct access_log *log, struct ring *ring)
         switch_target(log);
     log->formatter.wall_clock_offset = clock_wall() - clock_now();
 
-    struct slice hidden_names = text_slice(&log->target->hidden_names);
+    parameter_names hidden_names = log->target->hidden_names;
     size_t lines = 0;
     for (const struct packed *packed; log->batch.length < BATCH_SIZE && (packed = ring_next(ring));
          lines++) {

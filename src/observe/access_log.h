@@ -11,7 +11,8 @@ struct access_log;
 struct log_target {
     int fd;
     enum log_format format;
-    struct text hidden_names; /* of parameters, one on each line */
+    parameter_names hidden_names;
+    struct arena arena; /* holds the names, since a target outlives its configuration */
 };
 
 /* For the control thread. These two leave errno on failure. */

@@ -5,7 +5,8 @@
 static void assert_masked_as(const char *url, const char *expected)
 {
     struct text room = {0};
-    struct slice masked = url_mask(slice_of(url), slice_of("code\nUser ID\n"), &room);
+    parameter_names hidden = {(const char *[]){"code", "User ID"}, 2};
+    struct slice masked = url_mask(slice_of(url), hidden, &room);
     ASSERT_SLICE(masked, expected);
     text_free(&room);
 }

@@ -174,6 +174,14 @@ static bool looks_writable(const char *path)
     return errno == ENOENT && access(dirname(folder), W_OK | X_OK) == 0;
 }
 
+static void reject_unwritable(struct reader *reader, const struct setting *setting,
+                              const struct node *node)
+{
+    reject_value(reader, setting, node,
+                 "cannot be written (%s); choose a file in a folder that this user can write to",
+                 strerror(errno));
+}
+
 /* Returns what the file is, if lines appended to it would spoil it. Any other file may be a log. */
 static const char *non_log_file_kind(const char *path)
 {
@@ -210,10 +218,7 @@ static void read_log_path(struct reader *reader, const struct setting *setting,
     else if (kind)
         reject_value(reader, setting, node, "is %s, not a log; name another path", kind);
     else if (is_opened && !looks_writable(path))
-        reject_value(
-            reader, setting, node,
-            "cannot be written (%s); choose a file in a folder that this user can write to",
-            strerror(errno));
+        reject_unwritable(reader, setting, node);
     else
         *(const char **)value = path;
 }
@@ -308,10 +313,7 @@ static void read_links_file(struct reader *reader, const struct setting *setting
     if (node->text[0] == '\0' || means_no(node->text) || (exists && !S_ISREG(found.st_mode)))
         reject_value(reader, setting, node, "is not a file; name one, such as links.db");
     else if (is_to_serve && !looks_writable(path))
-        reject_value(
-            reader, setting, node,
-            "cannot be written (%s); choose a file in a folder that this user can write to",
-            strerror(errno));
+        reject_unwritable(reader, setting, node);
     else if (is_to_serve && !reader->hooks->is_links_file_usable(path, &fault))
         reject_value(reader, setting, node, "%s", text_string(&fault));
     else

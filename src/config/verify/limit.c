@@ -27,15 +27,6 @@ static void verify_rate(struct reader *reader, struct limit_config *limit)
                "is about a rate, and this limit has none; add 'rate'");
 }
 
-static bool is_hidden_parameter(const struct config *config, const struct key_source *key)
-{
-    ARRAY_EACH (name, config->access_log.hide) {
-        if (key->kind == KEY_QUERY && key->name && *name && strcasecmp(*name, key->name) == 0)
-            return true;
-    }
-    return false;
-}
-
 void verify_limit(struct reader *reader, const struct config *config, struct limit_config *limit)
 {
     const struct section *section = &limit->section;
@@ -71,7 +62,8 @@ void verify_limit(struct reader *reader, const struct config *config, struct lim
     limit->on_excess = is_leaky ? ON_EXCESS_QUEUE : limit->on_excess;
     limit->burst = limit->burst ? limit->burst : limit->rate.count;
     limit->max_wait = limit->max_wait ? limit->max_wait : is_leaky ? FOREVER : DEFAULT_MAX_WAIT;
-    limit->is_key_hidden = is_hidden_parameter(config, &limit->key);
+    limit->is_key_hidden = limit->key.kind == KEY_QUERY && limit->key.name &&
+                           parameter_is_hidden(slice_of(limit->key.name), config->access_log.hide);
     networks_normalise(&limit->exempt);
 }
 
