@@ -15,9 +15,6 @@
 
 #define MIN_ENTRIES_TO_SHORTLIST 8
 
-static const struct slice any_host = SLICE("");
-static const struct slice any_path = SLICE("/**");
-
 /* A pattern with capitals has two entries: as it is written, and folded. */
 enum spelling {
     AS_WRITTEN = 1 << 0,
@@ -140,15 +137,10 @@ static void add_spellings(struct router *router, struct trie_node *root, const s
     add_pattern(router, root, entry);
 }
 
-static slice_list or_else(slice_list list, const struct slice *anything)
-{
-    return list.count > 0 ? list : (slice_list){(struct slice *)anything, 1};
-}
-
 void router_add(struct router *router, const struct rule *rule)
 {
-    slice_list hosts = or_else(rule->hosts, &any_host);
-    slice_list paths = or_else(rule->paths, &any_path);
+    slice_list hosts = rule_hosts(rule);
+    slice_list paths = rule_paths(rule);
     ARRAY_EACH (host, hosts) {
         bool is_wildcard = slice_starts_with(*host, "*");
         router->has_wildcards |= is_wildcard;
@@ -163,10 +155,8 @@ void router_add(struct router *router, const struct rule *rule)
     router->count++;
 }
 
-/* For a request, or else for the host and pattern of another rule. */
 struct search {
     struct request *request;
-    const struct rule *other;
     const struct route_filter *filter; /* NULL unless it is for another reading */
     enum spelling spelling;
     bool has_trigrams; /* the request's set includes those of this path */
@@ -199,8 +189,6 @@ static enum regex_result match_entry(struct search *search, const struct entry *
 {
     if (!(entry->spellings & search->spelling))
         return REGEX_NO_MATCH;
-    if (search->other)
-        return pattern_covers(entry->tail, rest) && rule_covers(entry->rule, search->other);
     const struct route_filter *filter = search->filter;
     struct routing_work *work = &search->request->work;
     work->spent += filter != NULL;
@@ -209,7 +197,7 @@ static enum regex_result match_entry(struct search *search, const struct entry *
     work->spent += filter ? WORK_PER_RULE : 0;
     if (filter && filter->accepts && !filter->accepts(entry->index, filter->context))
         return REGEX_NO_MATCH;
-    if (entry->tail.length > any_path.length) { /* any shorter one matches whatever is left */
+    if (entry->tail.length > strlen("/**")) { /* any shorter one matches whatever is left */
         if (!routing_work_spend(work, 2 * rest.length))
             return REGEX_LIMIT_EXCEEDED;
         if (!pattern_matches(entry->tail, rest))
@@ -284,7 +272,7 @@ static void descend(struct search *search, const struct trie_node *node, struct 
             return;
         }
         struct slice segment = path_take_segment(&rest);
-        if (segment.length > 0 && !(search->other && slice_is(segment, "**")))
+        if (segment.length > 0)
             descend(search, node->any_segment, rest);
         node = table_get(&node->by_segment, segment);
     }
@@ -332,20 +320,4 @@ bool router_is_case_sensitive(const struct router *router, struct slice path, st
 {
     return router->has_capitals || router->regex_count > 0 ||
            !slice_equal(case_fold(path, arena), path);
-}
-
-size_t router_find_shadow(const struct router *router, const struct rule *rule)
-{
-    slice_list hosts = or_else(rule->hosts, &any_host);
-    slice_list paths = or_else(rule->paths, &any_path);
-    struct search search = {.other = rule, .spelling = AS_WRITTEN};
-    size_t shadow = ROUTE_NONE;
-    ARRAY_EACH (host, hosts) {
-        ARRAY_EACH (path, paths) {
-            shadow = find(router, search, *host, *path).index;
-            if (shadow == ROUTE_NONE)
-                return ROUTE_NONE;
-        }
-    }
-    return shadow;
 }

@@ -43,6 +43,3 @@ struct route_match router_match_reading(const struct router *router, struct requ
 
 /* Whether ignoring case could change which rule takes this path. */
 bool router_is_case_sensitive(const struct router *router, struct slice path, struct arena *arena);
-
-/* If the rules so far leave no request for `rule`: the index of one of them. Else ROUTE_NONE. */
-size_t router_find_shadow(const struct router *router, const struct rule *rule);

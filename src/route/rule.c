@@ -1,5 +1,7 @@
 #include "route/rule.h"
 
+#include "route/path.h"
+
 static bool is_listed(const slice_list *list, struct slice item)
 {
     ARRAY_EACH (listed, *list) {
@@ -72,34 +74,24 @@ enum regex_result rule_allows(const struct rule *rule, struct request *request, 
                        &request->work);
 }
 
-static bool are_implied(const parameter_list *required, const parameter_list *given,
-                        bool (*is_same_name)(struct slice, struct slice))
+slice_list rule_hosts(const struct rule *rule)
 {
-    ARRAY_EACH (wanted, *required) {
-        bool is_implied = false;
-        ARRAY_EACH (other, *given)
-            is_implied |=
-                is_same_name(wanted->name, other->name) && satisfies(other->value, wanted);
-        if (!is_implied)
-            return false;
-    }
-    return true;
+    static const struct slice any_host = SLICE("");
+    return rule->hosts.count > 0 ? rule->hosts : (slice_list){(struct slice *)&any_host, 1};
 }
 
-bool rule_covers(const struct rule *rule, const struct rule *other)
+slice_list rule_paths(const struct rule *rule)
 {
-    const char *regex = rule->path_regex.text;
-    bool covers =
-        (rule->methods.count == 0 || other->methods.count > 0) &&
-        (rule->clients.count == 0 || other->clients.count > 0) &&
-        (rule->server_names.count == 0 || other->server_names.count > 0) &&
-        (!regex || (other->path_regex.text && strcmp(regex, other->path_regex.text) == 0));
-    ARRAY_EACH (method, other->methods)
-        covers = covers && is_listed(&rule->methods, *method);
-    ARRAY_EACH (name, other->server_names)
-        covers = covers && rule_matches_server_name(rule, *name);
-    ARRAY_EACH (network, other->clients)
-        covers = covers && (rule->clients.count == 0 || networks_cover(&rule->clients, network));
-    return covers && are_implied(&rule->headers, &other->headers, slice_equal_any_case) &&
-           are_implied(&rule->query, &other->query, slice_equal);
+    static const struct slice any_path = SLICE("/**");
+    return rule->paths.count > 0 ? rule->paths : (slice_list){(struct slice *)&any_path, 1};
+}
+
+bool rule_matches_everything(const struct rule *rule)
+{
+    bool takes_any_path = rule->paths.count == 0;
+    ARRAY_EACH (path, rule->paths)
+        takes_any_path |= pattern_covers(*path, slice_of("/**"));
+    return takes_any_path && !rule->path_regex.text && rule->hosts.count == 0 &&
+           rule->server_names.count == 0 && rule->methods.count == 0 && rule->headers.count == 0 &&
+           rule->query.count == 0 && rule->clients.count == 0;
 }

@@ -29,5 +29,10 @@ bool rule_matches_server_name(const struct rule *rule, struct slice name);
  * path, which must then come from case_fold_unicode. */
 enum regex_result rule_allows(const struct rule *rule, struct request *request, bool ignores_case);
 
-/* Likewise leaving those two aside: whether `rule` allows all that `other` does. */
-bool rule_covers(const struct rule *rule, const struct rule *other);
+/* The rule's hosts, or the empty name if it takes any host. */
+slice_list rule_hosts(const struct rule *rule);
+
+/* The rule's path patterns, or one that matches every path if it has none. */
+slice_list rule_paths(const struct rule *rule);
+
+bool rule_matches_everything(const struct rule *rule);

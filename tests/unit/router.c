@@ -3,6 +3,7 @@
 #include "messages.h"
 #include "route/case.h"
 #include "route/path.h"
+#include "route/shadow.h"
 
 /* What a test makes lives here, and goes with its process. */
 static struct arena arena;
@@ -168,9 +169,9 @@ static const struct {
 
 TEST_EACH(a_route_that_can_never_match_is_found, shadows)
 {
-    struct router *router = router_create(&arena);
-    router_add(router, rule_from(shadows[_i].first));
-    ck_assert_uint_eq(router_find_shadow(router, rule_from(shadows[_i].second)),
+    struct shadow_index *index = shadow_index_create(&arena);
+    shadow_index_add(index, rule_from(shadows[_i].first));
+    ck_assert_uint_eq(shadow_index_add(index, rule_from(shadows[_i].second)),
                       shadows[_i].is_shadowed ? 0 : ROUTE_NONE);
 }
 
@@ -367,10 +368,11 @@ TEST(no_request_reaches_a_route_that_is_said_to_be_shadowed)
     unsigned shadowed = 0;
     for (int round = 0; round < 300; round++) {
         bool is_shadowed[12];
+        struct shadow_index *earlier = shadow_index_create(&arena);
         struct router *router = router_create(&arena);
         for (size_t i = 0; i < LENGTH_OF(is_shadowed); i++) {
             const struct rule *rule = random_rule(&random);
-            is_shadowed[i] = router_find_shadow(router, rule) != ROUTE_NONE;
+            is_shadowed[i] = shadow_index_add(earlier, rule) != ROUTE_NONE;
             shadowed += is_shadowed[i];
             router_add(router, rule);
         }

@@ -3,7 +3,7 @@
 #include "io/tls/client_hello.h"
 #include "io/tls/tickets.h"
 #include "messages.h"
-#include "route/rule.h"
+#include "route/shadow.h"
 
 #define SEEDS 40
 
@@ -192,6 +192,16 @@ static const struct {
     {"*.a.example", "*.example", false},
     {"a.example", "*.example", false},
 };
+
+static bool rule_covers(const struct rule *rule, const struct rule *other)
+{
+    struct arena arena = {0};
+    struct shadow_index *earlier = shadow_index_create(&arena);
+    shadow_index_add(earlier, rule);
+    bool covers = shadow_index_add(earlier, other) == 0;
+    arena_free(&arena);
+    return covers;
+}
 
 TEST_EACH(a_rule_takes_a_server_name_and_covers_the_rule_for_it, names)
 {

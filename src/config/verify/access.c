@@ -80,7 +80,9 @@ static void record_pool_use(const struct config *config, struct pool_uses *uses,
 static void record_pool_uses(const struct config *config, const struct listener_config *listener,
                              struct pool_uses *uses)
 {
+    bool has_catch_all = false;
     ARRAY_EACH (route, listener->routes) {
+        has_catch_all |= rule_matches_everything(&route->match.rule);
         bool needs_key = route_needs_key(listener, route);
         ARRAY_EACH (entry, route->split)
             record_pool_use(config, uses, &entry->pool, needs_key);
@@ -89,7 +91,7 @@ static void record_pool_uses(const struct config *config, const struct listener_
             record_pool_use(config, uses, route->pool.name ? &route->pool : &listener->pool,
                             needs_key);
     }
-    if (!listener->router || router_find_shadow(listener->router, &(struct rule){0}) == ROUTE_NONE)
+    if (!has_catch_all)
         record_pool_use(config, uses, &listener->pool, listener->http.auth == AUTH_API_KEY);
 }
 

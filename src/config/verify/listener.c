@@ -4,6 +4,7 @@
 #include "config/schema/schema.h"
 #include "config/verify/verify.h"
 #include "route/path.h"
+#include "route/shadow.h"
 
 #define HTTP_IDLE_TIMEOUT (60 * SECOND)
 #define MAX_HOST_PATH_PAIRS 10000
@@ -155,10 +156,12 @@ static const struct rule *rule_for_router(struct reader *reader,
 static void build_router(struct reader *reader, struct listener_config *listener)
 {
     struct router *router = router_create(reader->arena);
-    for (size_t i = 0; router && i < listener->routes.count; i++) {
+    struct arena scratch = {0};
+    struct shadow_index *shadows = shadow_index_create(&scratch);
+    for (size_t i = 0; router && shadows && i < listener->routes.count; i++) {
         const struct route_config *route = &listener->routes.items[i];
         const struct rule *rule = rule_for_router(reader, listener, route);
-        size_t shadow = router_find_shadow(router, rule);
+        size_t shadow = shadow_index_add(shadows, rule);
         if (shadow != ROUTE_NONE)
             report_warning(reader->problems, route->section.node->position,
                            "this route can never match, since the one on line %u comes first and "
@@ -167,6 +170,8 @@ static void build_router(struct reader *reader, struct listener_config *listener
         router_add(router, rule);
     }
     listener->router = router;
+    reader->arena->failed |= scratch.failed;
+    arena_free(&scratch);
 }
 
 static void verify_destination(struct reader *reader, const struct listener_config *listener)
