@@ -38,9 +38,12 @@ static bool read_key_file(const char *path, struct key_file *keys)
 static void report_pools(const struct model *old, const struct model *new, const slice_list *keys,
                          struct text *out)
 {
+    struct table old_pools = {0};
+    ARRAY_EACH (pool, old->runtime.current->pools)
+        out->failed |= !table_put(&old_pools, slice_of(pool->config->section.name), pool);
     ARRAY_EACH (after, new->runtime.current->pools) {
         const char *name = after->config->section.name;
-        const struct pool *before = model_pool(old, name);
+        const struct pool *before = table_get(&old_pools, slice_of(name));
         if (!before || !before->config->balance->uses_key)
             continue;
         text_add_string(out, "\n");
@@ -49,6 +52,7 @@ static void report_pools(const struct model *old, const struct model *new, const
         else
             text_printf(out, "warning: pool %s stops placing by key, so no key stays put\n", name);
     }
+    table_free(&old_pools);
 }
 
 /* Takes over both files. */

@@ -23,7 +23,22 @@ def matching(match, mode="http"):
     return lambda count: with_routes([{"match": match(i)} for i in range(count)], mode)
 
 
+def fallback_chain(count):
+    pools = {f"p{i}": {"backends": [f"{ip(i)}:9"], "fallback_pool": f"p{i - 1}" if i else "app"}
+             for i in range(count)}
+    routes = [{"match": {"client": ip(i)}, "pool": f"p{i}"} for i in range(count)]
+    return with_routes(routes, "tcp", pools)
+
+
+def listeners_of_one_pool(count):
+    listeners = {f"l{i}": {"bind": f"{ip(i)}:8080", "pool": "app"} for i in range(count // 8)}
+    backends = [f"{ip(i)}:9" for i in range(count // 8)]
+    return {"listeners": listeners, "pools": {"app": {"backends": backends}}}
+
+
 FILES = {
+    "fallback chain": fallback_chain,
+    "listeners": listeners_of_one_pool,
     "header": matching(lambda i: {"header": {"X-Shared": "1", "X-Tenant": f"{i}"}}),
     "regex": matching(lambda i: {"path_regex": f"^/{i}/"}),
     "pattern": matching(lambda i: {"path": f"/**/{i}"}),

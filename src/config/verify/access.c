@@ -70,11 +70,11 @@ struct pool_uses {
 static void record_pool_use(const struct config *config, struct pool_uses *uses,
                             const struct reference *use, bool needs_key)
 {
-    for (const struct reference *pool = use; pool->name;
-         pool = &config->pools.items[pool->index].fallback_pool) {
-        if (!uses[pool->index].by_needs_key[needs_key])
-            uses[pool->index].by_needs_key[needs_key] = use;
-    }
+    /* The fallbacks of a pool that already has a use have one too. */
+    for (const struct reference *pool = use;
+         pool->name && !uses[pool->index].by_needs_key[needs_key];
+         pool = &config->pools.items[pool->index].fallback_pool)
+        uses[pool->index].by_needs_key[needs_key] = use;
 }
 
 static void record_pool_uses(const struct config *config, const struct listener_config *listener,

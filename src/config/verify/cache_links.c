@@ -40,10 +40,8 @@ static void verify_cached_route(struct reader *reader, struct route_config *rout
                      "purges go to one pool, and this route has a split; give it a pool");
 }
 
-static void verify_redirect_pool(struct reader *reader, const struct config *config,
-                                 const struct reference *reference)
+static void verify_redirect_hosts(struct reader *reader, const struct pool_config *pool)
 {
-    const struct pool_config *pool = &config->pools.items[reference->index];
     ARRAY_EACH (backend, pool->backends) {
         struct slice host = http_host_name(slice_of(backend->section.name));
         if (server_name_of(host).string[0] == '\0' && !slice_starts_with(host, "[") &&
@@ -53,8 +51,19 @@ static void verify_redirect_pool(struct reader *reader, const struct config *con
                          "name it as they reach it, such as eu.example.com",
                          backend->section.name);
     }
-    if (pool->fallback_pool.name)
-        verify_redirect_pool(reader, config, &pool->fallback_pool);
+}
+
+/* `verified` holds the pools that earlier routes redirect to, with their fallbacks. */
+static void verify_redirect_pool(struct reader *reader, struct config *config,
+                                 const struct reference *reference, struct table *verified)
+{
+    while (reference->name) {
+        struct pool_config *pool = &config->pools.items[reference->index];
+        if (find_or_insert(reader, verified, pool->section.name, pool))
+            return;
+        verify_redirect_hosts(reader, pool);
+        reference = &pool->fallback_pool;
+    }
 }
 
 static void verify_link_tables(struct reader *reader, struct config *config)
@@ -93,6 +102,7 @@ void verify_caches_and_links(struct reader *reader, struct config *config)
         verify_cache(reader, cache, &folders);
     table_free(&folders);
     verify_link_tables(reader, config);
+    struct table redirect_pools = {0};
     ARRAY_EACH (listener, config->listeners) {
         ARRAY_EACH (route, listener->routes) {
             if (route->cache.section.is_present)
@@ -100,7 +110,8 @@ void verify_caches_and_links(struct reader *reader, struct config *config)
             if (route->links.name)
                 verify_links_route(reader, route);
             if (route->redirect.pool.name && !reader->problems->has_error)
-                verify_redirect_pool(reader, config, &route->redirect.pool);
+                verify_redirect_pool(reader, config, &route->redirect.pool, &redirect_pools);
         }
     }
+    table_free(&redirect_pools);
 }

@@ -1,8 +1,10 @@
 #include "config/verify/verify.h"
 
+#include "base/address_index.h"
 #include "config/verify/paths.h"
 
 #define MAX_BIND_ADDRESSES 4096
+#define NO_POOL SIZE_MAX
 
 struct position position_of(const struct section *section, const char *key)
 {
@@ -18,20 +20,46 @@ void *find_or_insert(struct reader *reader, struct table *seen, const char *key,
     return earlier;
 }
 
-static void verify_fallback(struct reader *reader, const struct config *config,
-                            struct pool_config *pool)
+/* What has been found out about a pool, so that it is found only once however often it is used. */
+struct pool_facts {
+    const struct pool_config *reached_from; /* the first pool whose fallbacks lead here */
+    bool starts_circle; /* it is the first in the file of a circle of fallbacks */
+    enum {
+        SNI_UNKNOWN,
+        SNI_UNUSED,
+        SNI_USED
+    } server_name;                 /* whether it or one of its fallbacks hashes the server name */
+    struct address_index backends; /* filled when a listener first needs it */
+};
+
+static size_t fallback_of(const struct config *config, size_t pool)
 {
-    const struct pool_config *next = pool;
-    for (size_t steps = 0; next->fallback_pool.name && steps < config->pools.count; steps++) {
-        next = &config->pools.items[next->fallback_pool.index];
-        if (next != pool)
+    const struct reference *fallback = &config->pools.items[pool].fallback_pool;
+    return fallback->name ? fallback->index : NO_POOL;
+}
+
+static void find_circles(const struct config *config, struct pool_facts *facts)
+{
+    ARRAY_EACH (start, config->pools) {
+        size_t at = start - config->pools.items;
+        for (; at != NO_POOL && !facts[at].reached_from; at = fallback_of(config, at))
+            facts[at].reached_from = start;
+        if (at == NO_POOL || facts[at].reached_from != start)
             continue;
-        report_error(reader->problems, pool->fallback_pool.node->position,
-                     "fallback_pool leads in a circle back to '%s'; end the chain at a pool that "
-                     "has none",
-                     pool->section.name);
-        pool->fallback_pool.name = NULL;
+        size_t first = at;
+        for (size_t next = fallback_of(config, at); next != at; next = fallback_of(config, next))
+            first = MIN(first, next);
+        facts[first].starts_circle = true;
     }
+}
+
+static void break_circle(struct reader *reader, struct pool_config *pool)
+{
+    report_error(reader->problems, pool->fallback_pool.node->position,
+                 "fallback_pool leads in a circle back to '%s'; end the chain at a pool that has "
+                 "none",
+                 pool->section.name);
+    pool->fallback_pool.name = NULL;
 }
 
 static bool has_address(const struct address_config *address)
@@ -39,47 +67,49 @@ static bool has_address(const struct address_config *address)
     return address->text && address->address.any.sa_family != AF_UNSPEC;
 }
 
-struct bound {
-    const struct address_config *items[MAX_BIND_ADDRESSES];
-    size_t count;
-};
-
-static void verify_bind(struct reader *reader, struct bound *bound,
-                        const struct address_config *bind)
+static void verify_bind(struct reader *reader, struct address_index *bound,
+                        struct address_config *bind)
 {
     if (!has_address(bind))
         return;
-    for (size_t i = 0; i < bound->count; i++) {
-        const struct address_config *earlier = bound->items[i];
-        if (!address_overlaps(&bind->address, &earlier->address))
-            continue;
+    struct address_search search = address_index_search(bound, &bind->address);
+    const struct address_config *earlier = address_search_next(&search);
+    if (earlier)
         report_error(reader->problems, bind->node->position,
                      "duplicate address: %s is also taken by %s on line %u; listen on it once",
                      bind->text, earlier->text, earlier->node->position.line);
-        return;
-    }
-    bound->items[bound->count++] = bind;
+    else
+        address_index_add(bound, &bind->address, bind);
 }
 
-static void verify_binds(struct reader *reader, const struct config *config)
+static void verify_listener_binds(struct reader *reader, struct config *config,
+                                  struct address_index *bound)
 {
-    struct bound bound = {.count = 0};
-    struct address_config socket = {config->admin.socket,
-                                    .node = node_get(config->admin.section.node, "socket")};
-    if (socket.text && address_from_path(&socket.address, socket.text))
-        verify_bind(reader, &bound, &socket);
-    verify_bind(reader, &bound, &config->admin.http);
     ARRAY_EACH (listener, config->listeners) {
         ARRAY_EACH (bind, listener->bind) {
-            if (bound.count == MAX_BIND_ADDRESSES) {
+            if (bound->count == MAX_BIND_ADDRESSES) {
                 report_error(reader->problems, position_of(&listener->section, "bind"),
                              "the file listens on more than %d addresses; use fewer",
                              MAX_BIND_ADDRESSES);
                 return;
             }
-            verify_bind(reader, &bound, bind);
+            verify_bind(reader, bound, bind);
         }
     }
+}
+
+static void verify_binds(struct reader *reader, struct config *config)
+{
+    struct arena scratch = {0};
+    struct address_index bound = {.arena = &scratch};
+    struct address_config socket = {config->admin.socket,
+                                    .node = node_get(config->admin.section.node, "socket")};
+    if (socket.text && address_from_path(&socket.address, socket.text))
+        verify_bind(reader, &bound, &socket);
+    verify_bind(reader, &bound, &config->admin.http);
+    verify_listener_binds(reader, config, &bound);
+    reader->arena->failed |= scratch.failed;
+    arena_free(&scratch);
 }
 
 /* A wildcard takes only this machine's addresses, of which loopback is the one known here. */
@@ -89,14 +119,26 @@ static bool leads_to(const struct address *backend, const struct address *bind)
                                         : address_equal(bind, backend);
 }
 
+static void index_backends(struct address_index *backends, const struct pool_config *pool,
+                           struct arena *scratch)
+{
+    backends->arena = scratch;
+    ARRAY_EACH (backend, pool->backends) {
+        if (has_address(&backend->address))
+            address_index_add(backends, &backend->address.address, &backend->address);
+    }
+}
+
 static void warn_of_loop(struct reader *reader, const struct listener_config *listener,
-                         const struct pool_config *pool)
+                         const struct address_index *backends)
 {
     ARRAY_EACH (bind, listener->bind) {
-        ARRAY_EACH (backend, pool->backends) {
-            if (has_address(bind) && has_address(&backend->address) &&
-                leads_to(&backend->address.address, &bind->address))
-                report_warning(reader->problems, backend->address.node->position,
+        if (!has_address(bind))
+            continue;
+        struct address_search search = address_index_search(backends, &bind->address);
+        for (const struct address_config *backend; (backend = address_search_next(&search));) {
+            if (leads_to(&backend->address, &bind->address))
+                report_warning(reader->problems, backend->node->position,
                                "listener '%s' would connect to itself here; give the backend's "
                                "own address",
                                listener->section.name);
@@ -122,24 +164,38 @@ static void warn_of_http_keys(struct reader *reader, const struct config *config
     }
 }
 
-static bool is_keyed_by_server_name(const struct config *config, const struct reference *pool,
-                                    const reference_list *limits)
+static bool hashes_server_name(const struct config *config, struct pool_facts *facts, size_t pool)
 {
-    bool is_keyed = false;
-    for (; pool->name; pool = &config->pools.items[pool->index].fallback_pool)
-        is_keyed |= config->pools.items[pool->index].hash_key.kind == KEY_SNI;
+    size_t end = pool;
+    for (; end != NO_POOL && facts[end].server_name == SNI_UNKNOWN;
+         end = fallback_of(config, end)) {
+        if (config->pools.items[end].hash_key.kind == KEY_SNI) {
+            facts[end].server_name = SNI_USED;
+            break;
+        }
+    }
+    for (size_t at = pool; at != end; at = fallback_of(config, at))
+        facts[at].server_name = end == NO_POOL ? SNI_UNUSED : facts[end].server_name;
+    return facts[pool].server_name == SNI_USED;
+}
+
+static bool is_keyed_by_server_name(const struct config *config, struct pool_facts *facts,
+                                    const struct reference *pool, const reference_list *limits)
+{
+    bool is_keyed = pool->name && hashes_server_name(config, facts, pool->index);
     ARRAY_EACH (limit, *limits)
         is_keyed |= limit->name && config->limits.items[limit->index].key.kind == KEY_SNI;
     return is_keyed;
 }
 
 /* Only such a listener waits for a hello, since in some protocols the server speaks first. */
-static bool needs_server_name(const struct config *config, const struct listener_config *listener)
+static bool needs_server_name(const struct config *config, struct pool_facts *facts,
+                              const struct listener_config *listener)
 {
-    bool needs = is_keyed_by_server_name(config, &listener->pool, &listener->limits);
+    bool needs = is_keyed_by_server_name(config, facts, &listener->pool, &listener->limits);
     ARRAY_EACH (route, listener->routes)
         needs |= route->match.rule.server_names.count > 0 ||
-                 is_keyed_by_server_name(config, &route->pool, &route->limits);
+                 is_keyed_by_server_name(config, facts, &route->pool, &route->limits);
     return needs;
 }
 
@@ -151,12 +207,38 @@ static void verify_dns(struct reader *reader, const struct dns_config *dns)
                        duration_format(dns->min_ttl).string);
 }
 
+static void verify_listeners(struct reader *reader, struct config *config, struct pool_facts *facts,
+                             struct arena *scratch)
+{
+    ARRAY_EACH (listener, config->listeners) {
+        verify_listener(reader, listener);
+        listener->reads_server_name = listener->mode == MODE_TCP && !reader->problems->has_error &&
+                                      needs_server_name(config, facts, listener);
+        if (!listener->pool.name)
+            continue;
+        struct address_index *backends = &facts[listener->pool.index].backends;
+        if (!backends->arena)
+            index_backends(backends, &config->pools.items[listener->pool.index], scratch);
+        warn_of_loop(reader, listener, backends);
+        if (listener->mode == MODE_TCP && !reader->problems->has_error)
+            warn_of_http_keys(reader, config, listener);
+    }
+}
+
 void verify_config(struct reader *reader, struct config *config)
 {
+    struct arena scratch = {0};
+    struct pool_facts *facts = arena_allocate(&scratch, config->pools.count, sizeof *facts);
+    if (!facts) {
+        reader->arena->failed = true;
+        return;
+    }
     resolve_references(reader, config);
+    find_circles(config, facts);
     ARRAY_EACH (pool, config->pools) {
         verify_pool(reader, pool);
-        verify_fallback(reader, config, pool);
+        if (facts[pool - config->pools.items].starts_circle)
+            break_circle(reader, pool);
     }
     ARRAY_EACH (limit, config->limits)
         verify_limit(reader, config, limit);
@@ -164,15 +246,9 @@ void verify_config(struct reader *reader, struct config *config)
     verify_redis(reader, &config->redis);
     verify_dns(reader, &config->dns);
     verify_binds(reader, config);
-    ARRAY_EACH (listener, config->listeners) {
-        verify_listener(reader, listener);
-        listener->reads_server_name = listener->mode == MODE_TCP && !reader->problems->has_error &&
-                                      needs_server_name(config, listener);
-        if (listener->pool.name)
-            warn_of_loop(reader, listener, &config->pools.items[listener->pool.index]);
-        if (listener->pool.name && listener->mode == MODE_TCP && !reader->problems->has_error)
-            warn_of_http_keys(reader, config, listener);
-    }
+    verify_listeners(reader, config, facts, &scratch);
+    reader->arena->failed |= scratch.failed;
+    arena_free(&scratch);
     verify_caches_and_links(reader, config);
     verify_paths(reader, config);
     warn_of_open_pools(reader, config);

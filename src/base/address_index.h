@@ -1,0 +1,27 @@
+/* Finds, among many socket addresses, those that overlap a given one. A zeroed index with an arena
+ * is empty. One thread at a time. */
+#pragma once
+
+#include "base/address.h"
+#include "base/arena.h"
+#include "base/table.h"
+
+struct address_index {
+    struct arena *arena; /* holds and frees the whole index, and tells of any failure */
+    struct table lists;
+    size_t count;
+};
+
+struct address_search {
+    const struct address *address;
+    const struct address_entry *next[2];
+};
+
+/* The index keeps both pointers. `item` is not NULL. */
+void address_index_add(struct address_index *index, const struct address *address, void *item);
+
+struct address_search address_index_search(const struct address_index *index,
+                                           const struct address *address);
+
+/* The item of the next overlapping address, in the order of adding, or NULL. */
+void *address_search_next(struct address_search *search);
