@@ -55,15 +55,25 @@ static bool write_handover_state(struct handover *handover)
     handover->state_fd = memfd_create("evenkeel-state", MFD_CLOEXEC);
     if (handover->state_fd < 0 || pipe2(handover->report_fds, O_CLOEXEC) != 0)
         return false;
+    struct task_queue *tasks = &handover->daemon->tasks;
+    task_unlock(tasks);
+    state_write(&handover->daemon->runtime, clock_now(), &handover->state);
+    task_lock(tasks);
     daemon_each_binding(handover->daemon, add_binding, handover);
     older_processes_write(&handover->daemon->older, &handover->state);
-    state_add_checksum(&handover->state);
     inherit_fd(handover, handover->state_fd);
     inherit_fd(handover, handover->report_fds[1]);
+
+    task_unlock(tasks);
+    state_add_checksum(&handover->state);
     errno = ENOMEM;
-    return !handover->state.failed &&
-           file_write_to(handover->state_fd, text_slice(&handover->state)) &&
-           lseek(handover->state_fd, 0, SEEK_SET) == 0;
+    bool is_written = !handover->state.failed &&
+                      file_write_to(handover->state_fd, text_slice(&handover->state)) &&
+                      lseek(handover->state_fd, 0, SEEK_SET) == 0;
+    int error = errno;
+    task_lock(tasks);
+    errno = error;
+    return is_written;
 }
 
 /* The watchdog is then the new process's to feed. */
@@ -175,14 +185,12 @@ static bool start_successor(struct daemon *daemon, struct text *report)
     }
     struct handover handover = {daemon, .state_fd = -1, .report_fds = {-1, -1}};
     posix_spawn_file_actions_init(&handover.actions);
-    task_unlock(&daemon->tasks);
-    state_write(&daemon->runtime, clock_now(), &handover.state);
-    task_lock(&daemon->tasks);
+    bool is_written = write_handover_state(&handover);
     bool is_ready = false;
     daemon->awaits_child = true;
     if (is_told_to_stop(&handover))
         text_add_string(report, "this process was told to stop\n");
-    else if (!write_handover_state(&handover) || !spawn(&handover))
+    else if (!is_written || !spawn(&handover))
         text_printf(report, "cannot start %s: %s\n", daemon->program_path, strerror(errno));
     else
         is_ready = await_child(&handover, report);
