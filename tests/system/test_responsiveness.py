@@ -1,6 +1,6 @@
 """/ready, the stats and the watchdog answer while a slow command is under way.
 
-Each test holds the slow thing back until they have answered, so none depends on the machine's speed.
+Each test holds the slow thing back until they have answered, so it needs no fast machine.
 """
 import contextlib
 import json
