@@ -4,5 +4,5 @@
 void fuzz(struct slice input, struct arena *arena)
 {
     struct health_config health = take_http_health(&input);
-    judge_however_split(&http_check, &health, input, arena);
+    judge_response_however_split(&health, input, arena);
 }

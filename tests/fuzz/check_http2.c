@@ -4,6 +4,8 @@
 void fuzz(struct slice input, struct arena *arena)
 {
     struct health_config health = take_http_health(&input);
-    judge_however_split(&grpc_check, &health, input, arena);
-    judge_however_split(&http2_check, &health, input, arena);
+    health.protocol = PROTOCOL_HTTP2;
+    judge_response_however_split(&health, input, arena);
+    health.type = HEALTH_GRPC;
+    judge_response_however_split(&health, input, arena);
 }

@@ -20,7 +20,7 @@ const struct check_kind tcp_check = {.write_request = write_nothing, .evaluate =
 const struct check_kind *check_kind_of(const struct health_config *health)
 {
     static const struct check_kind *const kinds[] = {HEALTH_TYPES(POINT_TO_CHECK)};
-    return health->protocol == PROTOCOL_HTTP2 ? &http2_check : kinds[health->type];
+    return kinds[health->type];
 }
 
 bool check_finish(struct check_outcome *outcome, bool passed, const char *format, ...)

@@ -1,95 +1,58 @@
-/* A GET whose status decides, and whose answer may carry the backend's load. */
-#include "http/h1/body.h"
-#include "http/h1/parse.h"
+/* A GET over HTTP/1 or HTTP/2. Its status decides, and its answer may carry the backend's load. */
 #include "upstream/health/check.h"
 #include "upstream/pool/load_report.h"
 
 #define MAX_BODY_SIZE 65536
 
-static bool sets_header(const struct health_config *health, const char *name)
+static void make_request(const struct health_config *health, struct piece *request,
+                         struct arena *arena UNUSED)
 {
-    ARRAY_EACH (header, health->headers) {
-        if (slice_is_any_case(header->name, name))
-            return true;
-    }
-    return false;
+    request->head->method = slice_of("GET");
+    request->head->target = slice_of(health->path);
 }
 
-void check_write_fields(const struct health_config *health, const struct backend_config *backend,
-                        struct text *out)
+/* For a response that lacks a part which the check needs. Returns false if more may come. */
+static bool fail_if_ended(const struct check_response *response, struct check_outcome *outcome)
 {
-    const char *own_name =
-        address_is_unix(&backend->address.address) ? "localhost" : backend->address.text;
-    if (health->tls.client && health->tls.client->server_name)
-        own_name = health->tls.client->server_name;
-    if (!sets_header(health, "Host"))
-        text_printf(out, "Host: %s\r\n", health->host ? health->host : own_name);
-    if (!sets_header(health, "User-Agent"))
-        text_add_string(out, "User-Agent: evenkeel/" EVENKEEL_VERSION "\r\n");
-    ARRAY_EACH (header, health->headers)
-        text_printf(out, "%.*s: %.*s\r\n", SLICE_ARGS(header->name), SLICE_ARGS(header->value));
-    text_add_string(out, "Connection: close\r\n\r\n");
-}
-
-static void write_request(const struct health_config *health, const struct backend_config *backend,
-                          struct text *out)
-{
-    text_printf(out, "GET %s HTTP/1.1\r\n", health->path);
-    check_write_fields(health, backend, out);
-}
-
-static enum http_body_event gather_body(const struct http_head *head, struct slice rest,
-                                        bool is_final, struct text *body)
-{
-    struct http_body decoder = http_body_start(head);
-    struct slice piece;
-    enum http_body_event event;
-    while ((event = http_body_next(&decoder, &rest, &piece)) == BODY_DATA)
-        text_add(body, piece);
-    bool ends_here = event == BODY_TRAILERS || (is_final && head->framing == BODY_UNTIL_CLOSE);
-    return ends_here ? BODY_END : event;
-}
-
-/* The status has passed. A body too long to be a report leaves the load unknown. */
-static bool evaluate_body(const struct load_source *source, const struct http_head *head,
-                          struct slice rest, bool is_final, struct check_outcome *outcome)
-{
-    if (rest.length > MAX_BODY_SIZE)
-        return true;
-    struct text body = {0};
-    enum http_body_event event = gather_body(head, rest, is_final, &body);
-    if (event == BODY_END && !body.failed)
-        outcome->load = source->kind == LOAD_JSON ? load_from_json(text_slice(&body), source->name)
-                                                  : load_from_text(text_slice(&body));
-    text_free(&body);
-    if (event == BODY_MALFORMED || (event == BODY_NEEDS_MORE && is_final))
+    if (response->end == CHANNEL_BLOCKED)
+        return false;
+    if (response->is_http2)
+        return check_finish(outcome, false, NO_HTTP2_RESPONSE);
+    if (response->head)
         return check_finish(outcome, false, "the body was malformed or cut short");
-    return event == BODY_END;
+    if (response->end != CHANNEL_MALFORMED && response->end != CHANNEL_HEAD_TOO_LARGE)
+        return check_finish(outcome, false, "closed without a whole answer");
+    return check_finish(outcome, false, "the answer is not valid HTTP: %s",
+                        http_fault_describe(response->fault).string);
 }
 
-static bool evaluate(const struct health_config *health, struct slice response, bool is_final,
+static bool evaluate(const struct health_config *health, const struct check_response *response,
                      struct check_outcome *outcome)
 {
-    struct http_parsed parsed;
-    const struct http_head *head = &parsed.head;
-    enum http_parse_status status;
-    do
-        status = http_parse_response(&response, &parsed);
-    while (status == HTTP_COMPLETE && head->status < 200);
-    if (status == HTTP_INCOMPLETE)
-        return is_final && check_finish(outcome, false, "closed without a whole answer");
-    if (status != HTTP_COMPLETE)
-        return check_finish(outcome, false, "the answer is not valid HTTP: %s",
-                            http_fault_describe(head->fault).string);
+    const struct load_source *source = &health->load;
+    struct slice body = text_slice(&response->body);
+    bool is_whole = response->end == CHANNEL_PIECE;
+    /* An HTTP/2 backend that fails after the head resets the stream, so a head alone is no proof.
+     */
+    if (!response->head || (response->is_http2 && body.length == 0 && !is_whole))
+        return fail_if_ended(response, outcome);
 
-    check_finish(outcome, status_is_listed(&health->status, head->status), "status %u",
-                 head->status);
-    if (!outcome->passed || health->load.kind == LOAD_NONE)
+    unsigned status = response->head->status;
+    check_finish(outcome, status_is_listed(&health->status, status), "status %u", status);
+    if (!outcome->passed)
         return true;
-    if (health->load.kind == LOAD_BODY || health->load.kind == LOAD_JSON)
-        return evaluate_body(&health->load, head, response, is_final, outcome);
-    outcome->load = load_take_from_head(&health->load, &parsed.head);
+    if (source->kind != LOAD_BODY && source->kind != LOAD_JSON) {
+        outcome->load = load_take_from_head(source, response->head);
+        return true;
+    }
+    /* A body too long to be a report leaves the load unknown. */
+    if (body.length > MAX_BODY_SIZE || response->is_too_long)
+        return true;
+    if (!is_whole)
+        return fail_if_ended(response, outcome);
+    outcome->load =
+        source->kind == LOAD_JSON ? load_from_json(body, source->name) : load_from_text(body);
     return true;
 }
 
-const struct check_kind http_check = {.write_request = write_request, .evaluate = evaluate};
+const struct check_kind http_check = {.make_request = make_request, .evaluate_response = evaluate};

@@ -4,11 +4,9 @@
 #include <math.h>
 
 #include "io/socket.h"
-#include "upstream/health/check.h"
 #include "upstream/health/prober.h"
 #include "upstream/pool/health.h"
 
-#define MAX_RESPONSE_SIZE ((size_t)256 << 10)
 #define SHORTAGE_RETRY_DELAY (100 * MILLISECOND)
 
 static nanos now_for(const struct probe *probe)
@@ -23,7 +21,6 @@ static void schedule_next(struct probe *probe)
     if (probe->due_at <= now)
         probe->due_at += ((now - probe->due_at) / interval + 1) * interval;
     probe->step = PROBE_IDLE;
-    text_free(&probe->response);
     timer_start(&probe->timer, probe->due_at - now);
 }
 
@@ -50,15 +47,15 @@ static void fail(struct probe *probe, const char *reason)
 {
     struct check_outcome outcome = {.load = NAN};
     check_finish(&outcome, false, "%s", reason);
-    conn_close(&probe->conn);
+    check_conn_close(&probe->check);
     report(probe, &outcome);
 }
 
 static void fail_for_tls(struct probe *probe)
 {
     struct check_outcome outcome = {.load = NAN};
-    check_finish(&outcome, false, "TLS: %s", tls_failure(probe->conn.tls));
-    conn_close(&probe->conn);
+    check_finish(&outcome, false, "TLS: %s", tls_failure(probe->check.conn->tls));
+    check_conn_close(&probe->check);
     report(probe, &outcome);
 }
 
@@ -70,74 +67,38 @@ static void fail_with(struct probe *probe, int error)
         fail(probe, socket_error_text(error));
         return;
     }
-    conn_close(&probe->conn);
-    text_free(&probe->response);
+    check_conn_close(&probe->check);
     probe->step = PROBE_IDLE;
     timer_start(&probe->timer, SHORTAGE_RETRY_DELAY);
 }
 
-/* After the verdict, hear the server out: closing on unread bytes would reset it. */
-static void discard_rest(struct probe *probe)
+static void read_response(struct probe *probe, bool is_final)
 {
-    struct conn *conn = &probe->conn;
-    ssize_t length = conn_read(conn, conn->context->scratch, CONN_SCRATCH_SIZE);
-    if (length == CONN_EOF || length == CONN_BROKEN || length == CONN_SCRATCH_SIZE)
-        conn_close(conn);
-    else if (conn->readable)
-        conn_yield(conn);
-}
-
-static bool evaluate(struct probe *probe, bool is_final)
-{
-    struct check_outcome outcome = {&probe->progress, .load = NAN};
-    bool is_decided =
-        check_kind_of(probe->health)
-            ->evaluate(probe->health, text_slice(&probe->response), is_final, &outcome);
-    conn_write(&probe->conn, text_slice(&probe->progress.to_send));
-    text_free(&probe->progress.to_send);
-    if (!is_decided)
-        return false;
-    if (is_final || probe->response.length == 0 || check_kind_of(probe->health)->speaks_http2)
-        conn_close(&probe->conn);
-    else
-        conn_yield(&probe->conn);
-    report(probe, &outcome);
-    return true;
-}
-
-static void read_response(struct probe *probe)
-{
-    struct conn *conn = &probe->conn;
-    ssize_t length = CONN_BLOCKED;
-    while (probe->response.length < MAX_RESPONSE_SIZE && !probe->response.failed &&
-           (length = conn_read(conn, conn->context->scratch, CONN_SCRATCH_SIZE)) > 0)
-        text_add(&probe->response, (struct slice){conn->context->scratch, length});
-    if (probe->response.failed)
-        fail_with(probe, ENOMEM);
-    else if (probe->response.length == 0 && tls_failure(conn->tls))
+    struct check_outcome outcome = {.load = NAN};
+    int error = check_conn_read(&probe->check, probe->health, is_final, &outcome);
+    if (error == 0) {
+        (is_final ? check_conn_close : check_conn_drain)(&probe->check);
+        report(probe, &outcome);
+    } else if (error == EPROTO) {
         fail_for_tls(probe);
-    else if (!evaluate(probe, length == CONN_EOF || length > 0) && length == CONN_BROKEN)
-        fail_with(probe, ECONNRESET);
+    } else if (error != EINPROGRESS) {
+        fail_with(probe, error);
+    }
 }
 
 static void send_request(struct probe *probe)
 {
-    struct text request = {0};
-    check_kind_of(probe->health)->write_request(probe->health, probe->backend, &request);
-    if (request.failed) {
+    probe->step = PROBE_READING;
+    if (!check_conn_send(&probe->check, probe->health, probe->backend))
         fail_with(probe, ENOMEM);
-    } else {
-        probe->step = PROBE_READING;
-        probe->progress = (struct check_progress){0};
-        conn_write(&probe->conn, text_slice(&request));
-        read_response(probe);
-    }
-    text_free(&request);
+    else if (!probe->check.is_http2) /* whose request leaves only at the end of the turn */
+        read_response(probe, false);
 }
 
 static void advance_handshake(struct probe *probe)
 {
-    enum tls_progress progress = probe->conn.tls ? tls_handshake(&probe->conn) : TLS_DONE;
+    struct conn *conn = probe->check.conn;
+    enum tls_progress progress = conn->tls ? tls_handshake(conn) : TLS_DONE;
     if (progress == TLS_DONE)
         send_request(probe);
     else if (progress == TLS_FAILED)
@@ -147,41 +108,41 @@ static void advance_handshake(struct probe *probe)
 static void handle_connected(struct probe *probe)
 {
     /* A server may accept and reset at once; it is for the check to say whether that will do. */
-    int error = socket_error(probe->conn.fd);
+    int error = socket_error(probe->check.conn->fd);
     if (error == ECONNRESET || error == EPIPE) {
-        conn_fail(&probe->conn);
+        conn_fail(probe->check.conn);
     } else if (error != 0) {
         fail_with(probe, error);
         return;
     }
     struct proxy_header header = proxy_header_format(probe->proxy_version, &(struct peers){0});
-    conn_write_raw(&probe->conn, (struct slice){header.bytes, header.length});
+    conn_write_raw(probe->check.conn, (struct slice){header.bytes, header.length});
     probe->step = PROBE_HANDSHAKING;
     advance_handshake(probe);
 }
 
-static void on_ready(struct conn *conn)
+static void on_ready(void *check)
 {
-    struct probe *probe = CONTAINER_OF(conn, struct probe, conn);
+    struct probe *probe = CONTAINER_OF(check, struct probe, check);
     if (probe->step == PROBE_IDLE)
-        discard_rest(probe);
+        check_conn_drain(check);
     else if (probe->step == PROBE_READING)
-        read_response(probe);
+        read_response(probe, false);
     else if (probe->step == PROBE_HANDSHAKING)
         advance_handshake(probe);
-    else if (conn->writable)
+    else if (probe->check.conn->writable)
         handle_connected(probe);
 }
 
 static bool add_tls(struct probe *probe)
 {
     struct tls_target target = {.client = probe->health->tls.client,
-                                .wants_http2 = check_kind_of(probe->health)->speaks_http2,
+                                .wants_http2 = probe->check.is_http2,
                                 .session_cache = &probe->tls_memory};
     if (target.client)
-        tls_attach(&probe->conn, backend_tls_connect(probe->backend, probe->endpoint, target));
+        tls_attach(probe->check.conn, backend_tls_connect(probe->backend, probe->endpoint, target));
     errno = ENOMEM;
-    return !target.client || probe->conn.tls;
+    return !target.client || probe->check.conn->tls;
 }
 
 static void begin_check(struct probe *probe)
@@ -194,9 +155,10 @@ static void begin_check(struct probe *probe)
     if (probe->has_result && probe->due_at < now_for(probe) + probe->health->interval / 2)
         probe->due_at += probe->health->interval;
 
-    conn_close(&probe->conn);
+    check_conn_close(&probe->check);
     int fd = socket_connect(&address, CONNECT_DEFAULT);
-    if (fd < 0 || !conn_open(&probe->conn, &probe->prober->conns, fd, on_ready) ||
+    if (fd < 0 ||
+        !check_conn_open(&probe->check, &probe->prober->checks, fd, probe->health, on_ready) ||
         !add_tls(probe)) {
         fail_with(probe, errno);
         return;
@@ -212,8 +174,8 @@ static void on_timer(struct timer *timer)
         probe_stop(probe);
     else if (probe->step == PROBE_IDLE)
         begin_check(probe);
-    else if (probe->health->type == HEALTH_EXCHANGE && probe->response.length > 0)
-        evaluate(probe, true); /* which says what came instead */
+    else if (probe->health->type == HEALTH_EXCHANGE && probe->check.input.length > 0)
+        read_response(probe, true); /* which says what came instead */
     else
         fail(probe, probe->step == PROBE_CONNECTING    ? "timed out connecting"
                     : probe->step == PROBE_HANDSHAKING ? "timed out in the TLS handshake"
@@ -262,8 +224,7 @@ void probe_stop(struct probe *probe)
     if (!probe->endpoint)
         return;
     timer_stop(&probe->timer);
-    conn_close(&probe->conn);
-    text_free(&probe->response);
+    check_conn_close(&probe->check);
     tls_session_cache_free(&probe->tls_memory);
     record_first_result(probe);
     record_release(&probe->endpoint->record);

@@ -2,9 +2,8 @@
  * through any reload that leaves its server and check alone. */
 #pragma once
 
-#include "io/conn.h"
 #include "io/timer.h"
-#include "upstream/health/check.h"
+#include "upstream/health/check_conn.h"
 
 enum probe_step {
     PROBE_IDLE,
@@ -29,10 +28,8 @@ struct probe {
     enum probe_step step;
     nanos due_at; /* of the next check; it keeps its place within the interval */
     struct timer timer;
-    struct conn conn;
+    struct check_conn check;
     struct tls_session_cache tls_memory;
-    struct text response;
-    struct check_progress progress;
 };
 
 struct probe_task {

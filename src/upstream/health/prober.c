@@ -18,8 +18,8 @@ bool prober_start(struct prober *prober, struct wakeup *on_all_decided,
     registry_init(&prober->probes, sizeof(struct probe), NULL);
     if (!loop_init(&prober->loop))
         return false;
-    conn_context_init(&prober->conns, &prober->loop);
-    return loop_start_thread(&prober->loop, "prober");
+    return check_context_init(&prober->checks, &prober->loop) &&
+           loop_start_thread(&prober->loop, "prober");
 }
 
 static void stop_all(void *prober)
@@ -33,7 +33,7 @@ void prober_stop(struct prober *prober)
     if (prober->loop.has_thread)
         loop_call(&prober->loop, stop_all, prober);
     loop_stop_thread(&prober->loop);
-    conn_context_finish(&prober->conns);
+    check_context_finish(&prober->checks);
     loop_finish(&prober->loop);
     registry_free(&prober->probes);
 }

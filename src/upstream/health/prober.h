@@ -7,7 +7,7 @@
 
 struct prober {
     struct loop loop;
-    struct conn_context conns;
+    struct check_context checks;
     struct registry probes;
     uint64_t update_number;
     atomic_size_t undecided; /* probes that have no result yet */
