@@ -1,16 +1,17 @@
 #include "cli/warm/connection.h"
 
 #include <errno.h>
-#include <openssl/err.h>
-#include <poll.h>
 #include <signal.h>
-#include <unistd.h>
 
-#include "io/proxy_header.h"
+#include "io/connect.h"
 #include "io/socket.h"
+#include "io/tls/context.h"
 
-/* Bounds how late a signal is noticed that comes just before a wait. */
-#define MAX_POLL_TIME (200 * MILLISECOND)
+/* Bounds how late a signal is noticed. */
+#define MAX_WAIT (50 * MILLISECOND)
+
+/* The longest server name that a TLS handshake can carry. */
+#define MAX_SERVER_NAME 255
 
 static volatile sig_atomic_t is_interrupted;
 
@@ -32,104 +33,73 @@ bool warm_is_interrupted(void)
     return is_interrupted;
 }
 
-static const char *await(int fd, short events, nanos deadline)
+static void stop_loop(void *loop)
 {
-    for (nanos left; !is_interrupted && (left = deadline - clock_now()) > 0;) {
-        struct timespec span = {.tv_nsec = MIN(left, MAX_POLL_TIME)};
-        if (ppoll(&(struct pollfd){fd, events, 0}, 1, &span, NULL) > 0)
-            return NULL;
-    }
-    return is_interrupted ? "interrupted" : "it took too long; raise --timeout";
+    ((struct loop *)loop)->stopping = true;
 }
 
-void warm_sleep_until(nanos when)
+static void on_timer(struct timer *timer)
 {
-    await(-1, 0, when);
+    stop_loop(timer->loop);
 }
 
-/* After a call that did nothing: waits until it is worth repeating. */
-static const char *await_retry(struct warm_conn *conn, ssize_t result, short events)
+/* The client takes any certificate, and OpenSSL's default ciphers: the daemon itself gave the
+ * address, and nothing secret is sent. */
+bool warm_conn_init(struct warm_conn *conn)
 {
-    if (!conn->tls)
-        return errno == EAGAIN ? await(conn->fd, events, conn->deadline) : socket_error_text(errno);
-    int error = SSL_get_error(conn->tls, (int)result);
-    if (error == SSL_ERROR_WANT_READ || error == SSL_ERROR_WANT_WRITE)
-        return await(conn->fd, error == SSL_ERROR_WANT_READ ? POLLIN : POLLOUT, conn->deadline);
-    const char *reason = ERR_reason_error_string(ERR_peek_error());
-    ERR_clear_error();
-    return reason ? reason : "connection reset";
+    if (!loop_init(&conn->loop))
+        return false;
+    conn_context_init(&conn->conns, &conn->loop);
+    timer_init(&conn->timer, &conn->loop, on_timer);
+    conn->tls_client = tls_client_create(&conn->arena);
+    return conn->tls_client && !tls_context_set_ciphers(conn->tls_client->context, "DEFAULT");
 }
 
-const char *warm_conn_send(struct warm_conn *conn, struct slice bytes)
+void warm_conn_finish(struct warm_conn *conn)
 {
-    const char *problem = NULL;
-    while (!problem && bytes.length > 0) {
-        ssize_t sent = conn->tls ? SSL_write(conn->tls, bytes.data, (int)bytes.length)
-                                 : send(conn->fd, bytes.data, bytes.length, MSG_NOSIGNAL);
-        if (sent > 0)
-            bytes = slice_from(bytes, sent);
-        else
-            problem = await_retry(conn, sent, POLLOUT);
-    }
-    return problem;
+    warm_conn_close(conn);
+    tls_session_cache_free(&conn->tls_session);
+    arena_free(&conn->arena);
+    h1_context_free(&conn->h1_context);
+    conn_context_finish(&conn->conns);
+    loop_finish(&conn->loop);
 }
 
-static bool has_ended(const struct warm_conn *conn, ssize_t result)
+const char *warm_conn_wait(struct warm_conn *conn, nanos deadline)
 {
-    return conn->tls ? SSL_get_error(conn->tls, (int)result) == SSL_ERROR_ZERO_RETURN : result == 0;
+    loop_refresh_time(&conn->loop);
+    nanos left = deadline - loop_now(&conn->loop);
+    if (is_interrupted || left <= 0)
+        return is_interrupted ? "interrupted" : "it took too long; raise --timeout";
+    timer_start(&conn->timer, MIN(left, MAX_WAIT));
+    conn->loop.stopping = false;
+    loop_run(&conn->loop);
+    return NULL;
 }
 
-const char *warm_conn_receive(struct warm_conn *conn, struct text *input)
+/* A target that is an address sends no server name, so the listener's first certificate serves. */
+static bool add_tls(struct warm_conn *conn)
 {
-    /* A body that never pauses must still meet the deadline. */
-    const char *problem = await(conn->fd, POLLIN | POLLOUT, conn->deadline);
-    while (!problem) {
-        char buffer[65536];
-        ssize_t count = conn->tls ? SSL_read(conn->tls, buffer, sizeof buffer)
-                                  : recv(conn->fd, buffer, sizeof buffer, 0);
-        if (count > 0 || has_ended(conn, count)) {
-            text_add(input, (struct slice){buffer, MAX(count, 0)});
-            return input->failed ? "out of memory" : NULL;
-        }
-        problem = await_retry(conn, count, POLLIN);
-    }
-    return problem;
-}
-
-static bool is_a_name(struct slice host)
-{
-    struct ip ip;
-    return !slice_starts_with(host, "[") && !ip_parse(host, &ip);
-}
-
-/* The certificate is not checked: the daemon itself gave this address, and nothing secret
- * is sent. */
-static const char *start_tls(struct warm_conn *conn)
-{
-    SSL_CTX *context = SSL_CTX_new(TLS_client_method());
-    conn->tls = context ? SSL_new(context) : NULL;
-    SSL_CTX_free(context);
-    if (!conn->tls || !SSL_set_fd(conn->tls, conn->fd))
-        return "out of memory";
-    if (is_a_name(text_slice(&conn->host)) && !SSL_set_tlsext_host_name(conn->tls, conn->host.data))
-        ERR_clear_error(); /* too long for TLS, so the first certificate serves */
-    const char *problem = NULL;
-    for (int result; !problem && (result = SSL_connect(conn->tls)) != 1;)
-        problem = await_retry(conn, result, POLLIN);
-    return problem;
+    const char *host = text_string(&conn->host);
+    bool can_send_name = host[0] != '[' && conn->host.length <= MAX_SERVER_NAME;
+    struct tls_target target = {conn->tls_client,
+                                can_send_name ? host : "::", .session_cache = &conn->tls_session};
+    tls_attach(&conn->h1.conn, tls_connect(&target));
+    return conn->h1.conn.tls != NULL;
 }
 
 static const char *finish_connecting(struct warm_conn *conn)
 {
-    const char *problem = await(conn->fd, POLLOUT, conn->deadline);
-    int error = socket_error(conn->fd);
-    if (!problem && error != 0)
-        return socket_error_text(error);
-    if (!problem && conn->listener->wants_proxy_header) {
-        struct proxy_header header = proxy_header_format(PROXY_V2, &(struct peers){0});
-        problem = warm_conn_send(conn, (struct slice){header.bytes, header.length});
+    enum proxy_version version = conn->listener->wants_proxy_header ? PROXY_V2 : PROXY_OFF;
+    int error;
+    while ((error = connect_advance(&conn->h1.conn, version, &(struct peers){0})) == EINPROGRESS) {
+        const char *problem = warm_conn_wait(conn, conn->deadline);
+        if (problem)
+            return problem;
     }
-    return !problem && conn->listener->is_secure ? start_tls(conn) : problem;
+    if (error == 0)
+        return NULL;
+    return error == EPROTO ? tls_failure(conn->h1.conn.tls) : socket_error_text(error);
 }
 
 bool warm_conn_is_open_to(const struct warm_conn *conn, const struct warm_listener *listener,
@@ -142,12 +112,15 @@ const char *warm_conn_open(struct warm_conn *conn, const struct warm_listener *l
                            struct slice host)
 {
     warm_conn_close(conn);
-    conn->fd = socket_connect(&listener->address, CONNECT_DEFAULT);
-    if (conn->fd < 0)
+    h1_init(&conn->h1, &conn->h1_context, false);
+    channel_attach(&conn->h1.channel, stop_loop, &conn->loop);
+    int fd = socket_connect(&listener->address, CONNECT_DEFAULT);
+    if (fd < 0 || !conn_open(&conn->h1.conn, &conn->conns, fd, h1_on_ready))
         return socket_error_text(errno);
     conn->listener = listener;
     text_add(&conn->host, host);
-    const char *problem = conn->host.failed ? "out of memory" : finish_connecting(conn);
+    bool has_memory = !conn->host.failed && (!listener->is_secure || add_tls(conn));
+    const char *problem = has_memory ? finish_connecting(conn) : "out of memory";
     if (problem)
         warm_conn_close(conn);
     return problem;
@@ -155,13 +128,8 @@ const char *warm_conn_open(struct warm_conn *conn, const struct warm_listener *l
 
 void warm_conn_close(struct warm_conn *conn)
 {
-    if (!conn->listener)
-        return;
-    if (conn->tls)
-        SSL_shutdown(conn->tls);
-    SSL_free(conn->tls);
-    ERR_clear_error();
-    close(conn->fd);
+    if (conn->listener)
+        h1_close(&conn->h1, false);
     text_free(&conn->host);
-    *conn = (struct warm_conn){.deadline = conn->deadline};
+    conn->listener = NULL;
 }

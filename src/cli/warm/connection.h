@@ -1,33 +1,41 @@
-/* A blocking connection to one of the daemon's listeners, plain or TLS. A function here that
- * returns text returns NULL on success, and otherwise what went wrong. */
+/* An HTTP/1 connection to one of the daemon's listeners, plain or TLS, on a loop that runs only
+ * while the caller waits. Only the command's thread may use it. A function here that returns text
+ * returns NULL on success, and otherwise what went wrong. */
 #pragma once
 
-#include <openssl/ssl.h>
-
-#include "base/clock.h"
-#include "base/text.h"
 #include "cli/warm/listeners.h"
+#include "http/h1/conn.h"
+#include "io/timer.h"
+#include "io/tls/tls.h"
 
-/* A zeroed one is closed. */
 struct warm_conn {
-    const struct warm_listener *listener;
-    int fd;
-    SSL *tls;
-    struct text host; /* that it was opened for */
-    nanos deadline;   /* for all that follows; the caller's to set */
+    const struct warm_listener *listener; /* NULL while closed */
+    struct text host;                     /* that it was opened for */
+    nanos deadline;                       /* for opening and waiting; the caller sets it */
+    struct h1_conn h1;
+
+    struct loop loop;
+    struct timer timer;
+    struct conn_context conns;
+    struct h1_context h1_context;
+    struct arena arena; /* holds `tls_client` */
+    struct tls_client *tls_client;
+    struct tls_session_cache tls_session;
 };
 
 /* From now on INT and TERM end every wait, and not the process. */
 void warm_catch_signals(void);
 bool warm_is_interrupted(void);
-void warm_sleep_until(nanos when);
+
+/* `conn` is zeroed. Even if this fails, finish it. */
+bool warm_conn_init(struct warm_conn *conn);
+void warm_conn_finish(struct warm_conn *conn);
 
 bool warm_conn_is_open_to(const struct warm_conn *conn, const struct warm_listener *listener,
                           struct slice host);
 const char *warm_conn_open(struct warm_conn *conn, const struct warm_listener *listener,
                            struct slice host);
-const char *warm_conn_send(struct warm_conn *conn, struct slice bytes);
-
-/* Adds some bytes to `input`, or none if the daemon has closed. */
-const char *warm_conn_receive(struct warm_conn *conn, struct text *input);
 void warm_conn_close(struct warm_conn *conn);
+
+/* Waits until the connection may have changed. Fails after a signal, or once `deadline` is past. */
+const char *warm_conn_wait(struct warm_conn *conn, nanos deadline);

@@ -1,10 +1,10 @@
 #include "cli/warm/fetch.h"
 
+#include <errno.h>
+
 #include "cli/warm/gunzip.h"
-#include "http/h1/body.h"
-#include "http/h1/hop.h"
-#include "http/h1/parse.h"
 #include "http/list.h"
+#include "io/socket.h"
 
 #define TOO_MANY_REQUESTS 429
 #define MAX_TRIES 4
@@ -13,63 +13,15 @@
 /* Of a body that neither we nor the cache want. Past this, a new connection costs less. */
 #define MAX_DRAINED ((size_t)1 << 20)
 
-#define CUT_SHORT "the response was cut short; see the daemon's log"
-#define MALFORMED "the response is malformed; see the daemon's log"
-
 struct transfer {
     struct fetcher *fetcher;
     const struct fetch_params *params;
     struct fetched *result;
-    struct http_parsed parsed; /* its slices last until the next read */
     bool has_begun;
-    bool keeps_alive;
     bool keeps_body;
     bool is_gzipped;
     size_t max_read;
 };
-
-static struct slice unread(const struct fetcher *fetcher)
-{
-    return slice_from(text_slice(&fetcher->input), fetcher->used);
-}
-
-static void leave_unread(struct fetcher *fetcher, struct slice rest)
-{
-    fetcher->used = fetcher->input.length - rest.length;
-}
-
-/* `at_close` is what to return if the daemon has closed. */
-static const char *read_more(struct transfer *transfer, const char *at_close)
-{
-    struct fetcher *fetcher = transfer->fetcher;
-    struct slice rest = unread(fetcher);
-    if (fetcher->used > 0)
-        memmove(fetcher->input.data, rest.data, rest.length);
-    text_truncate(&fetcher->input, rest.length);
-    fetcher->used = 0;
-    const char *problem = warm_conn_receive(&fetcher->conn, &fetcher->input);
-    transfer->has_begun |= fetcher->input.length > 0;
-    return problem || fetcher->input.length > rest.length ? problem : at_close;
-}
-
-static const char *read_section(struct transfer *transfer,
-                                enum http_parse_status (*parse)(struct slice *,
-                                                                struct http_parsed *))
-{
-    const char *problem = NULL;
-    while (!problem) {
-        struct slice rest = unread(transfer->fetcher);
-        enum http_parse_status status = parse(&rest, &transfer->parsed);
-        leave_unread(transfer->fetcher, rest);
-        if (status != HTTP_INCOMPLETE)
-            return status == HTTP_COMPLETE ? NULL : MALFORMED;
-        problem = read_more(transfer, transfer->has_begun
-                                          ? CUT_SHORT
-                                          : "the listener closed without an answer; see that its "
-                                            "access rules let this machine in");
-    }
-    return problem;
-}
 
 static bool lists(const struct http_head *head, const char *name, const char *wanted)
 {
@@ -104,7 +56,7 @@ static void record_head(const struct transfer *transfer, const struct http_head 
         text_clear(&result->location);
 }
 
-static void prepare_body(struct transfer *transfer, struct http_head *head)
+static void prepare_body(struct transfer *transfer, const struct http_head *head)
 {
     const struct fetch_params *params = transfer->params;
     enum cache_result cache_result = transfer->result->cache_result;
@@ -117,9 +69,6 @@ static void prepare_body(struct transfer *transfer, struct http_head *head)
                          : has_type(head, "text/event-stream") ? 0
                          : transfer->keeps_body                ? params->max_body + 1
                                                                : MAX_DRAINED;
-    struct http_hop hop;
-    transfer->keeps_alive =
-        http_strip_hop(head, &hop) && hop.keeps_alive && head->framing != BODY_UNTIL_CLOSE;
 }
 
 static void keep(struct transfer *transfer, struct slice data)
@@ -130,27 +79,43 @@ static void keep(struct transfer *transfer, struct slice data)
     text_add(&result->body, (struct slice){data.data, MIN(data.length, space)});
 }
 
-static const char *read_body(struct transfer *transfer, struct http_body body)
+static const char *describe_failure(const struct conn *conn, enum channel_status status,
+                                    bool has_begun)
 {
-    static const char closed[] = CUT_SHORT;
-    for (size_t count = 0; count < transfer->max_read;) {
-        struct slice rest = unread(transfer->fetcher);
-        struct slice data = {0};
-        enum http_body_event event = http_body_next(&body, &rest, &data);
-        leave_unread(transfer->fetcher, rest);
-        count += data.length;
-        if (event == BODY_DATA && transfer->keeps_body)
-            keep(transfer, data);
-        if (event == BODY_TRAILERS)
-            return read_section(transfer, http_parse_response_trailers);
-        if (event == BODY_END || event == BODY_MALFORMED)
-            return event == BODY_END ? NULL : MALFORMED;
-        const char *problem = event == BODY_NEEDS_MORE ? read_more(transfer, closed) : NULL;
-        if (problem)
-            return problem == closed && body.framing == BODY_UNTIL_CLOSE ? NULL : problem;
+    if (status != CHANNEL_CLOSED && status != CHANNEL_TRUNCATED)
+        return "the response is malformed; see the daemon's log";
+    if (conn->broken)
+        return tls_failure(conn->tls) ? tls_failure(conn->tls) : socket_error_text(ECONNRESET);
+    return has_begun ? "the response was cut short; see the daemon's log"
+                     : "the listener closed without an answer; see that its access rules let this "
+                       "machine in";
+}
+
+/* Reads until the response ends, or until `max_read` bytes of its body have come. */
+static const char *read_pieces(struct transfer *transfer)
+{
+    struct warm_conn *conn = &transfer->fetcher->conn;
+    const char *problem = NULL;
+    for (size_t count = 0; !problem; problem = warm_conn_wait(conn, conn->deadline)) {
+        struct piece piece;
+        enum channel_status status = channel_read(&conn->h1.channel, &piece);
+        transfer->has_begun |= piece.wire_size > 0 || h1_has_partial_head(&conn->h1);
+        if (piece.head && piece.head->status >= 200) {
+            record_head(transfer, piece.head);
+            prepare_body(transfer, piece.head);
+        }
+        if (status == CHANNEL_BLOCKED)
+            continue;
+        if (status != CHANNEL_PIECE)
+            return describe_failure(&conn->h1.conn, status, transfer->has_begun);
+        if (transfer->keeps_body)
+            keep(transfer, piece.data);
+        count += piece.data.length;
+        if (piece.is_last || (transfer->result->status != 0 && count >= transfer->max_read))
+            break;
+        channel_yield(&conn->h1.channel); /* so a body that never pauses still meets the deadline */
     }
-    transfer->keeps_alive = false;
-    return NULL;
+    return problem;
 }
 
 /* Some origins compress even when they are not asked to. */
@@ -167,16 +132,7 @@ static const char *unpack(struct fetched *result, size_t max)
 
 static const char *read_response(struct transfer *transfer)
 {
-    struct http_head *head = &transfer->parsed.head;
-    const char *problem;
-    do
-        problem = read_section(transfer, http_parse_response);
-    while (!problem && head->status < 200);
-    if (problem)
-        return problem;
-    record_head(transfer, head);
-    prepare_body(transfer, head);
-    problem = read_body(transfer, http_body_start(head));
+    const char *problem = read_pieces(transfer);
     if (!problem && transfer->is_gzipped && transfer->result->body.length > 0)
         problem = unpack(transfer->result, transfer->params->max_body);
     return transfer->result->body.failed ? "out of memory" : problem;
@@ -184,24 +140,22 @@ static const char *read_response(struct transfer *transfer)
 
 static const char *send_and_receive(struct transfer *transfer, const struct url *url)
 {
-    struct fetcher *fetcher = transfer->fetcher;
-    struct text request = {0};
-    text_printf(&request,
-                "GET %.*s HTTP/1.1\r\nHost: %.*s\r\nAccept: */*\r\n"
-                "User-Agent: evenkeel-warm/" EVENKEEL_VERSION "\r\n",
-                SLICE_ARGS(url->target), SLICE_ARGS(url->authority));
-    if (transfer->params->encoding)
-        text_printf(&request, "Accept-Encoding: %s\r\n", transfer->params->encoding);
-    text_add_string(&request, "\r\n");
-    text_clear(&fetcher->input);
-    fetcher->used = 0;
+    struct warm_conn *conn = &transfer->fetcher->conn;
+    const char *encoding = transfer->params->encoding;
+    struct http_field fields[] = {
+        {SLICE("Host"), .value = url->authority},
+        {SLICE("Accept"), .value = SLICE("*/*")},
+        {SLICE("User-Agent"), .value = SLICE("evenkeel-warm/" EVENKEEL_VERSION)},
+        {SLICE("Accept-Encoding"), .value = slice_of(encoding ? encoding : "")},
+    };
+    struct http_head head = {.method = SLICE("GET"),
+                             .target = url->target,
+                             .fields = {fields, LENGTH_OF(fields) - !encoding}};
+    channel_write(&conn->h1.channel, &(struct piece){&head, SLICE(""), .is_last = true});
     const char *problem =
-        request.failed ? "out of memory" : warm_conn_send(&fetcher->conn, text_slice(&request));
-    text_free(&request);
-    if (!problem)
-        problem = read_response(transfer);
-    if (problem || !transfer->keeps_alive)
-        warm_conn_close(&fetcher->conn);
+        conn->h1_context.output.failed ? "out of memory" : read_response(transfer);
+    if (problem || !h1_next_exchange(&conn->h1))
+        warm_conn_close(conn);
     return problem;
 }
 
@@ -245,7 +199,8 @@ static struct fetched fetch_once(struct fetcher *fetcher, const struct fetch_par
                     url.is_secure ? "https" : "http", url.is_secure ? "http://" : "https://");
         return result;
     }
-    warm_sleep_until(fetcher->next_request_at);
+    while (!warm_conn_wait(&fetcher->conn, fetcher->next_request_at))
+        continue;
     nanos now = clock_now();
     fetcher->next_request_at = now + fetcher->interval;
     fetcher->conn.deadline = deadline_after(now, fetcher->timeout);
@@ -277,7 +232,6 @@ void fetched_free(struct fetched *fetched)
 
 void fetcher_free(struct fetcher *fetcher)
 {
-    warm_conn_close(&fetcher->conn);
-    text_free(&fetcher->input);
+    warm_conn_finish(&fetcher->conn);
     arena_free(&fetcher->listeners.arena);
 }

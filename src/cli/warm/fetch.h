@@ -12,8 +12,6 @@ struct fetcher {
 
     nanos next_request_at;
     struct warm_conn conn;
-    struct text input;
-    size_t used; /* of the input */
 };
 
 struct fetch_params {

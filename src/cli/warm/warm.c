@@ -30,6 +30,8 @@ static enum exit_status report_result(struct crawl *crawl)
 
 static enum exit_status run_crawl(struct crawl *crawl, const struct invocation *invocation)
 {
+    if (!warm_conn_init(&crawl->fetcher.conn))
+        return fail("out of memory or file descriptors; raise the limits of this shell");
     crawl_seed(crawl, invocation);
     for (const struct page *page;
          !crawl_has_stopped(crawl) && (page = frontier_take(&crawl->frontier));)
