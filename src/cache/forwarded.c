@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "http/h1/hop.h"
+#include "http/url.h"
 
 #define KEYED_KINDS                                                                           \
     (KIND(FIELD_FORWARDED_PROTO) | KIND(FIELD_FORWARDED_HOST) | KIND(FIELD_FORWARDED_OTHER) | \

@@ -3,8 +3,8 @@
 #include <ctype.h>
 #include <stdlib.h>
 
-#include "http/h1/hop.h"
 #include "http/list.h"
+#include "http/url.h"
 
 #define MAX_SORTED 16
 
@@ -29,17 +29,11 @@ struct slice cache_key(struct slice scheme, struct slice host, struct slice targ
 
 struct slice cache_key_of_url(struct slice url, struct arena *arena)
 {
-    struct slice rest = slice_split(&url, '#');
-    struct slice scheme = slice_split(&rest, ':');
-    if ((!slice_is_any_case(scheme, "http") && !slice_is_any_case(scheme, "https")) ||
-        !slice_starts_with(rest, "//"))
+    struct url parts;
+    if (!url_split(slice_split(&url, '#'), &parts))
         return slice_of("");
-    struct slice host = {rest.data + 2, 0};
-    rest = slice_from(rest, 2);
-    while (host.length < rest.length && rest.data[host.length] != '/' &&
-           rest.data[host.length] != '?')
-        host.length++;
-    return cache_key(scheme, host, slice_from(rest, host.length), arena);
+    return cache_key(slice_of(parts.is_secure ? "https" : "http"), parts.authority, parts.target,
+                     arena);
 }
 
 struct slice vary_names(const struct http_head *response, struct arena *arena)

@@ -4,7 +4,7 @@
 
 #include "cache/body.h"
 #include "cache/policy.h"
-#include "http/h1/parse.h"
+#include "http/parsed.h"
 
 #define MAX_TAGS 256
 #define MAX_LEVELS 12

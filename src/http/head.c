@@ -163,3 +163,8 @@ const char *http_status_reason(unsigned status)
     }
     return "";
 }
+
+void http_strip_trailers(struct http_head *trailers)
+{
+    http_head_remove_kinds(trailers, HOP_BY_HOP_KINDS | PROTECTED_KINDS);
+}

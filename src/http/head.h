@@ -39,6 +39,10 @@ enum http_field_kind {
 #define HOP_BY_HOP_KINDS KINDS_BETWEEN(FIELD_CONNECTION, FIELD_PROXY_HOP)
 #define FORWARDING_KINDS KINDS_BETWEEN(FIELD_FORWARDED_FOR, FIELD_FORWARDED_LOOKALIKE)
 
+/* Fields that the backend relies on. Connection cannot remove them, nor can trailers add them. */
+#define PROTECTED_KINDS \
+    (KIND(FIELD_HOST) | KIND(FIELD_CONTENT_LENGTH) | FORWARDING_KINDS | KIND(FIELD_EVENKEEL))
+
 struct http_field {
     struct slice name;
     struct slice value;
@@ -96,6 +100,9 @@ void http_head_remove(struct http_head *head, struct slice name);
 /* Removes the fields for which http_names_are_alike holds. */
 void http_head_remove_alike(struct http_head *head, struct slice name);
 void http_head_remove_kinds(struct http_head *head, unsigned kinds);
+
+/* Leaves only the fields that may safely follow a body. */
+void http_strip_trailers(struct http_head *trailers);
 
 /* The caller has made room for it. */
 static inline void http_head_add(struct http_head *head, struct http_field field)

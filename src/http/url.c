@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "base/scan.h"
+#include "http/segment.h"
 
 #define LETTERS_AND_DIGITS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
@@ -33,7 +34,7 @@ static struct reference split(struct slice rest)
 {
     struct reference parts = {.scheme = read_scheme(&rest)};
     parts.has_authority = scan_skip(&rest, "//");
-    parts.authority = parts.has_authority ? scan_until(&rest, "/?") : slice_of("");
+    parts.authority = parts.has_authority ? scan_until(&rest, "/?#") : slice_of("");
     parts.path = scan_until(&rest, "?");
     parts.query = rest;
     return parts;
@@ -103,37 +104,23 @@ static void add_encoded(struct slice bytes, const char *unsafe, enum spelling sp
     }
 }
 
-/* 0 if it holds anything else. */
-static size_t count_dots(struct slice segment, enum spelling spelling)
+/* Adds `folder` and then `path`, as one path from the root and without dot segments. */
+static void add_path(struct slice folder, struct slice path, enum spelling spelling,
+                     struct text *out)
 {
-    size_t count = 0;
-    while (scan_skip(&segment, ".") || (spelling == AS_A_BROWSER && scan_skip(&segment, "%2e")))
-        count++;
-    return segment.length == 0 ? count : 0;
-}
-
-/* `out` ends in a slash, and the path's first is at `root`. */
-static void remove_last_segment(struct text *out, size_t root)
-{
-    if (out->failed || out->length <= root + 1)
+    static const char unsafe[] = "\"<>`{}";
+    size_t root = out->length;
+    text_add_string(out, "/");
+    scan_skip(&folder, "/");
+    scan_skip(&path, "/");
+    add_encoded(folder, unsafe, spelling, out);
+    add_encoded(path, unsafe, spelling, out);
+    if (out->failed)
         return;
-    const char *slash = memrchr(out->data + root, '/', out->length - root - 1);
-    text_truncate(out, slash - out->data + 1);
-}
-
-static void add_segments(struct slice rest, size_t root, enum spelling spelling, struct text *out)
-{
-    while (rest.length > 0) {
-        struct slice segment = scan_until(&rest, "/");
-        struct slice slash = scan_take(&rest, 1);
-        size_t dots = count_dots(segment, spelling);
-        if (dots == 2) {
-            remove_last_segment(out, root);
-        } else if (dots != 1) {
-            add_encoded(segment, "\"<>`{}", spelling, out);
-            text_add(out, slash);
-        }
-    }
+    struct resolved_path resolved =
+        path_resolve(slice_from(text_slice(out), root),
+                     spelling == AS_A_BROWSER ? PATH_ESCAPED_DOTS : 0, out->data + root);
+    text_truncate(out, root + resolved.path.length);
 }
 
 static struct slice folder_of(struct slice path)
@@ -162,12 +149,7 @@ static bool combine(const struct reference *base, struct reference parts, enum s
     }
     if (!add_scheme_and_host(&parts, out))
         return false;
-    size_t root = out->length;
-    text_add_string(out, "/");
-    scan_skip(&folder, "/");
-    add_segments(folder, root, spelling, out);
-    scan_skip(&parts.path, "/");
-    add_segments(parts.path, root, spelling, out);
+    add_path(folder, parts.path, spelling, out);
     add_encoded(parts.query, "\"<>'", spelling, out);
     return true;
 }
@@ -193,14 +175,28 @@ bool url_resolve_as_written(struct slice base, struct slice reference, struct te
            !out->failed;
 }
 
+bool url_split(struct slice text, struct url *url)
+{
+    struct reference parts = split(text);
+    *url = (struct url){.is_secure = slice_is_any_case(parts.scheme, "https"),
+                        .authority = parts.authority,
+                        .target = {parts.path.data, parts.path.length + parts.query.length}};
+    return parts.has_authority && (url->is_secure || slice_is_any_case(parts.scheme, "http"));
+}
+
 struct url url_parts(struct slice resolved)
 {
-    struct reference parts = split(resolved);
-    struct url url = {
-        .is_secure = slice_is(parts.scheme, "https"),
-        .authority = parts.authority,
-        .target = {parts.path.data, parts.path.length + parts.query.length},
-    };
-    read_authority(parts.authority, &url);
+    struct url url;
+    url_split(resolved, &url);
+    read_authority(url.authority, &url);
     return url;
+}
+
+struct slice http_host_name(struct slice host)
+{
+    size_t length = host.length;
+    while (length > 0 && isdigit((unsigned char)host.data[length - 1]))
+        length--;
+    return length > 0 && host.data[length - 1] == ':' ? (struct slice){host.data, length - 1}
+                                                      : host;
 }

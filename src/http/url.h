@@ -1,4 +1,4 @@
-/* Absolute http and https URLs, in the one spelling that a browser would ask for. */
+/* Splits and resolves http and https URLs. Any thread may call these. */
 #pragma once
 
 #include "base/text.h"
@@ -13,7 +13,8 @@ struct url {
     struct slice target;
 };
 
-/* Replaces `out` with `reference` resolved against `base` (RFC 3986, 5.2), without its fragment.
+/* Replaces `out` with `reference` resolved against `base` (RFC 3986, 5.2), without its fragment and
+ * spelt as a browser would ask for it.
  * `base` is a whole URL with no fragment, or empty. False for another scheme, for a user name, and
  * for anything malformed or too long. */
 bool url_resolve(struct slice base, struct slice reference, struct text *out);
@@ -21,6 +22,13 @@ bool url_resolve(struct slice base, struct slice reference, struct text *out);
 /* The same without what browsers add to the RFC: no character is escaped, dropped or read as
  * another, and any length will do. Other clients ask for a URL in this spelling. */
 bool url_resolve_as_written(struct slice base, struct slice reference, struct text *out);
+
+/* Whether `text` starts with http:// or https://, in any case. Checks nothing else, and sets all
+ * but the host and the port. The target is all that follows the authority, and may be empty. */
+bool url_split(struct slice text, struct url *url);
+
+/* A Host without its port. */
+struct slice http_host_name(struct slice host);
 
 /* The parts of a result of url_resolve. */
 struct url url_parts(struct slice resolved);

@@ -1,45 +1,5 @@
 #include "route/path.h"
 
-#include <ctype.h>
-
-int escaped_byte(struct slice text)
-{
-    if (text.length < 3 || text.data[0] != '%')
-        return -1;
-    int high = hex_digit_value(text.data[1]);
-    int low = hex_digit_value(text.data[2]);
-    return high < 0 || low < 0 ? -1 : high * 16 + low;
-}
-
-char *path_decode_segment(struct slice segment, char *out)
-{
-    while (segment.length > 0) {
-        int byte = escaped_byte(segment);
-        if (byte < 0 && segment.data[0] == '%') {
-            out = mempcpy(out, "%25", 3); /* or what is decoded next could make it an escape */
-        } else if (byte < 0) {
-            *out++ = segment.data[0];
-        } else if (byte == '/' || byte == '%' || byte < ' ' || byte == 0x7f) {
-            *out++ = '%';
-            *out++ = (char)toupper(segment.data[1]);
-            *out++ = (char)toupper(segment.data[2]);
-        } else {
-            *out++ = (char)byte;
-        }
-        segment = slice_from(segment, byte < 0 ? 1 : 3);
-    }
-    return out;
-}
-
-struct slice path_take_segment(struct slice *path)
-{
-    struct slice segment = {path->data + 1, 0};
-    while (segment.length + 1 < path->length && segment.data[segment.length] != '/')
-        segment.length++;
-    *path = slice_from(*path, segment.length + 1);
-    return segment;
-}
-
 static bool is_normal(struct slice path)
 {
     for (size_t i = 1; i < path.length; i++) {
@@ -58,49 +18,15 @@ static size_t max_normalised_length(struct slice path)
     return size;
 }
 
-struct slice path_normalise(struct slice path, struct arena *arena)
+static struct slice resolve(struct slice path, unsigned rules, struct arena *arena)
 {
-    char *start = is_normal(path) ? NULL : arena_take(arena, max_normalised_length(path));
-    if (!start)
-        return path;
-    char *end = start;
-    while (path.length > 0) {
-        struct slice raw = path_take_segment(&path);
-        struct slice decoded = slice_between(end + 1, path_decode_segment(raw, end + 1));
-        bool goes_up = slice_is(decoded, "..");
-        bool is_name = decoded.length > 0 && !goes_up && !slice_is(decoded, ".");
-        if (goes_up && end > start)
-            end = memrchr(start, '/', end - start);
-        if (is_name || path.length == 0)
-            *end++ = '/';
-        end += is_name ? decoded.length : 0;
-    }
-    return slice_between(start, end);
+    char *out = is_normal(path) ? NULL : arena_take(arena, max_normalised_length(path));
+    return out ? path_resolve(path, PATH_ESCAPED_DOTS | rules, out).path : path;
 }
 
-/* Keeps escapes and empty segments. As in the normal form, .. removes the last segment that is not
- * empty, so the backend gets the path that was routed. */
-static struct slice remove_dot_segments(struct slice path, struct arena *arena)
+struct slice path_normalise(struct slice path, struct arena *arena)
 {
-    char *start = is_normal(path) ? NULL : arena_take(arena, max_normalised_length(path));
-    if (!start)
-        return path;
-    char *end = start;
-    while (path.length > 0) {
-        struct slice raw = path_take_segment(&path);
-        struct slice decoded = slice_between(end + 1, path_decode_segment(raw, end + 1));
-        bool goes_up = slice_is(decoded, "..");
-        bool is_kept = !goes_up && !slice_is(decoded, ".");
-        while (goes_up && end > start && end[-1] == '/')
-            end--;
-        if (goes_up && end > start)
-            end = memrchr(start, '/', end - start);
-        if (is_kept || path.length == 0)
-            *end++ = '/';
-        if (is_kept)
-            end = mempcpy(end, raw.data, raw.length);
-    }
-    return slice_between(start, end);
+    return resolve(path, PATH_MERGE_SLASHES | PATH_DECODE, arena);
 }
 
 static struct slice without_final_slash(struct slice path)
@@ -114,7 +40,8 @@ bool path_after_prefix(struct slice path, struct slice prefix, struct slice *res
                        struct arena *arena)
 {
     struct slice normal = path_normalise(path, arena);
-    *rest = remove_dot_segments(path, arena);
+    /* Each .. removes what it does in the normal form, so the backend gets the routed path. */
+    *rest = resolve(path, PATH_UP_PAST_EMPTY, arena);
     if (!slice_starts_with(path, "/") || arena->failed)
         return false;
     for (prefix = without_final_slash(prefix); prefix.length > 0; path_take_segment(rest)) {

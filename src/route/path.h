@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "http/segment.h"
 
 /* Resolves dot segments and doubled slashes, and decodes every escape but those of / and % and of
  * control characters. A stray % becomes %25. A path that is already normal is returned as it is. */
@@ -20,9 +21,6 @@ struct slice path_join(struct slice prefix, struct slice rest, struct arena *are
 struct slice path_replace_prefix(struct slice path, struct slice from, struct slice to,
                                  struct arena *arena);
 
-/* Takes "/segment" off the front of a path that is not empty, and returns it without the slash. */
-struct slice path_take_segment(struct slice *path);
-
 /* At worst, the product of the two lengths in time. */
 bool pattern_matches(struct slice pattern, struct slice path);
 
@@ -31,9 +29,3 @@ bool pattern_covers(struct slice pattern, struct slice other);
 
 /* Decodes a name or value of a query. %00 stays as it is. */
 struct slice query_decode(struct slice text, struct arena *arena);
-
-/* The byte that an escape at the start of `text` stands for, or -1. */
-int escaped_byte(struct slice text);
-
-/* Writes one segment's normal form, which can be three times as long, and returns its end. */
-char *path_decode_segment(struct slice segment, char *out);

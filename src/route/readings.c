@@ -270,35 +270,13 @@ static void try_rewrite(struct search *search, const struct rewrite *rewrite)
     }
 }
 
-enum dots {
-    RESOLVES_DOTS,
-    KEEPS_ESCAPED_DOTS,
-    KEEPS_ALL_DOTS,
-};
-
-static void resolve(struct search *search, const struct draft *draft, enum dots dots,
-                    bool keeps_empty)
+static void resolve(struct search *search, const struct draft *draft, unsigned rules)
 {
     if (!may_attempt(search, draft))
         return;
-    struct slice path = draft->path;
-    char *start = search->buffer;
-    char *end = start;
-    while (path.length > 0) {
-        struct slice raw = path_take_segment(&path);
-        struct slice decoded = slice_between(end + 1, path_decode_segment(raw, end + 1));
-        struct slice compared = dots == KEEPS_ESCAPED_DOTS ? raw : decoded;
-        bool goes_up = dots != KEEPS_ALL_DOTS && slice_is(compared, "..");
-        bool stays = dots != KEEPS_ALL_DOTS && slice_is(compared, ".");
-        bool is_name = !goes_up && !stays && (raw.length > 0 || keeps_empty);
-        search->readings->climbs_above_root |= goes_up && end == start;
-        if (goes_up && end > start)
-            end = memrchr(start, '/', end - start);
-        if (is_name || path.length == 0)
-            *end++ = '/';
-        end += is_name ? decoded.length : 0;
-    }
-    struct slice reading = end > start ? slice_between(start, end) : slice_of("/");
+    struct resolved_path resolved = path_resolve(draft->path, rules, search->buffer);
+    search->readings->climbs_above_root |= resolved.climbs_above_root;
+    struct slice reading = resolved.path.length > 0 ? resolved.path : slice_of("/");
     if (keep_if_new(search, &search->known_readings, &reading))
         search->readings->paths.items[search->readings->paths.count++] = reading;
 }
@@ -307,11 +285,12 @@ static void resolve_each_way(struct search *search, const struct draft *draft)
 {
     for (int keeps_empty = 0; keeps_empty <= !!(draft->features & HAS_EMPTY_SEGMENT);
          keeps_empty++) {
-        resolve(search, draft, RESOLVES_DOTS, keeps_empty);
+        unsigned rules = PATH_DECODE | (keeps_empty ? 0 : PATH_MERGE_SLASHES);
+        resolve(search, draft, rules | PATH_ESCAPED_DOTS);
         if (draft->features & HAS_ESCAPED_DOT)
-            resolve(search, draft, KEEPS_ESCAPED_DOTS, keeps_empty);
+            resolve(search, draft, rules);
         if (draft->features & HAS_LEADING_DOT)
-            resolve(search, draft, KEEPS_ALL_DOTS, keeps_empty);
+            resolve(search, draft, rules | PATH_KEEP_DOTS);
     }
 }
 

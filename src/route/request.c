@@ -2,7 +2,7 @@
 
 #include <ctype.h>
 
-#include "http/h1/hop.h"
+#include "http/url.h"
 #include "route/path.h"
 
 static struct slice normal_host(struct slice host, struct arena *arena)

@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "base/text_file.h"
 #include "base/utf8.h"
+#include "http/url.h"
 #include "route/path.h"
 
 #define NO_MEMORY "does not fit in memory"
@@ -39,27 +40,14 @@ bool code_generate(struct slice url, code_lookup *lookup, void *context,
     return has_free;
 }
 
-static size_t scheme_length(struct slice url)
-{
-    if (slice_is_any_case((struct slice){url.data, MIN(url.length, 8)}, "https://"))
-        return 8;
-    return slice_is_any_case((struct slice){url.data, MIN(url.length, 7)}, "http://") ? 7 : 0;
-}
-
 bool is_web_url(struct slice text)
 {
-    return scheme_length(text) > 0;
+    return url_split(text, &(struct url){0});
 }
 
 static bool has_any(struct slice text, const char *characters)
 {
     return slice_length_before(text, characters) < text.length;
-}
-
-static struct slice authority_of(struct slice url)
-{
-    struct slice rest = slice_from(url, scheme_length(url));
-    return (struct slice){rest.data, slice_length_before(rest, "/?#")};
 }
 
 static bool is_ascii(struct slice text)
@@ -74,8 +62,9 @@ const char *code_normalise(struct slice *code, struct arena *arena)
         return "has a control character or is not UTF-8; mend it, or save the file as UTF-8";
     if (has_any(path, "?#"))
         return "has a query or a fragment, and only paths are matched; remove it";
-    if (is_web_url(path))
-        path = slice_from(path, scheme_length(path) + authority_of(path).length);
+    struct url url;
+    if (url_split(path, &url))
+        path = url.target;
     path = path_normalise(ARENA_JOIN(arena, SLICE("/"), path), arena);
     if (arena->failed)
         return NO_MEMORY;
@@ -89,9 +78,10 @@ const char *code_normalise(struct slice *code, struct arena *arena)
 
 const char *target_fault(struct slice url)
 {
-    if (!is_web_url(url))
+    struct url parts;
+    if (!url_split(url, &parts))
         return "does not start with http:// or https://; give a whole URL";
-    struct slice authority = authority_of(url);
+    struct slice authority = parts.authority;
     if (authority.length == 0 || authority.data[0] == ':')
         return "has no host; give a whole URL, such as https://example.com/a";
     if (has_any(authority, "@"))
@@ -110,9 +100,10 @@ static void add_escape(struct text *out, char byte)
 /* Browsers show a URL decoded, so that is how people paste it. */
 const char *target_normalise(struct slice *url, struct arena *arena)
 {
-    if (!is_web_url(*url) || is_ascii(*url) || !utf8_is_printable(*url))
+    struct url parts;
+    if (!url_split(*url, &parts) || is_ascii(*url) || !utf8_is_printable(*url))
         return target_fault(*url);
-    if (!is_ascii(authority_of(*url)))
+    if (!is_ascii(parts.authority))
         return "has a host that is not ASCII; give its xn-- form";
     struct text escaped = {0};
     for (size_t i = 0; i < url->length; i++) {

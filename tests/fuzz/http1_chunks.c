@@ -1,6 +1,5 @@
 /* A chunked body and its trailers, of a request and of a response. */
 #include "http/h1/body.h"
-#include "http/h1/hop.h"
 #include "support/heads.h"
 
 struct decoding {

@@ -1,5 +1,6 @@
 /* A request's head, from the wire to what a backend is sent. */
 #include "http/h1/hop.h"
+#include "http/target.h"
 #include "route/request.h"
 #include "support/heads.h"
 

@@ -1,6 +1,7 @@
 #include "http/date.h"
 #include "http/h1/hop.h"
 #include "http/h1/write.h"
+#include "http/target.h"
 #include "messages.h"
 
 #define GET "GET / HTTP/1.1\n"

@@ -3,8 +3,8 @@
 
 #include "base/utf8.h"
 #include "config/values/values.h"
-#include "http/h1/hop.h"
 #include "http/syntax.h"
+#include "http/url.h"
 #include "route/path.h"
 
 #define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_[]:"

@@ -1,8 +1,8 @@
 /* The rules for caches and short links, and for the routes of an edge. */
 #include "config/values/values.h"
 #include "config/verify/verify.h"
-#include "http/h1/hop.h"
 #include "http/syntax.h"
+#include "http/url.h"
 #include "io/tls/client_hello.h"
 
 #define DEFAULT_MAX_OBJECT (8 << 20)

@@ -1,8 +1,8 @@
 #include "daemon/admin/answer.h"
 
 #include "base/address.h"
-#include "http/h1/hop.h"
 #include "http/h1/parse.h"
+#include "http/url.h"
 
 #define MAX_COMMAND_LENGTH 4096
 #define PLAIN_TEXT "text/plain; charset=utf-8"

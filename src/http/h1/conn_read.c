@@ -1,6 +1,7 @@
 /* From bytes to pieces. */
 #include "http/h1/conn.h"
 #include "http/h1/hop.h"
+#include "http/target.h"
 
 /* Small for a head, so that little of a large body is copied before it can be spliced. */
 #define HEAD_READ_SIZE 16384

@@ -1,13 +1,6 @@
 #include "http/h1/hop.h"
 
-#include <ctype.h>
-
 #define MAX_OPTIONS 32
-#define MAX_HOST_LENGTH 300
-
-/* Otherwise a client could have us strip what the backend relies on. */
-#define PROTECTED_KINDS \
-    (KIND(FIELD_HOST) | KIND(FIELD_CONTENT_LENGTH) | FORWARDING_KINDS | KIND(FIELD_EVENKEEL))
 
 struct options {
     bool close;
@@ -98,88 +91,4 @@ bool http_strip_hop(struct http_head *head, struct http_hop *hop)
     ARRAY_EACH (name, options)
         http_head_remove(head, *name);
     return true;
-}
-
-void http_strip_trailers(struct http_head *trailers)
-{
-    http_head_remove_kinds(trailers, HOP_BY_HOP_KINDS | PROTECTED_KINDS);
-}
-
-struct slice http_host_name(struct slice host)
-{
-    size_t length = host.length;
-    while (length > 0 && isdigit((unsigned char)host.data[length - 1]))
-        length--;
-    return length > 0 && host.data[length - 1] == ':' ? (struct slice){host.data, length - 1}
-                                                      : host;
-}
-
-static bool is_valid_host(struct slice host)
-{
-    struct slice name = http_host_name(host);
-    bool is_v6 = name.length > 2 && name.data[0] == '[' && name.data[name.length - 1] == ']';
-    for (size_t i = is_v6; i < name.length - is_v6; i++) {
-        char c = name.data[i];
-        if (!isalnum((unsigned char)c) && c != '.' && c != '-' && c != '_' && c != '~' &&
-            !(is_v6 && (c == ':' || c == '%')))
-            return false;
-    }
-    return host.length <= MAX_HOST_LENGTH;
-}
-
-static bool skip_scheme(struct slice *target)
-{
-    struct slice scheme = slice_split(target, ':');
-    if (!slice_starts_with(*target, "//"))
-        return false;
-    *target = slice_from(*target, 2);
-    return slice_is_any_case(scheme, "http") || slice_is_any_case(scheme, "https");
-}
-
-/* The target's own host wins over the field (RFC 9112, 3.2.2). */
-static bool split_absolute(struct http_head *request, struct http_field *host, struct text *storage)
-{
-    struct slice rest = request->target;
-    if (!skip_scheme(&rest))
-        return false;
-    struct slice authority = {rest.data, 0};
-    while (authority.length < rest.length && !strchr("/?", rest.data[authority.length]))
-        authority.length++;
-    if (host)
-        host->value = authority;
-    else
-        http_head_add(request, (struct http_field){SLICE("Host"), authority, .kind = FIELD_HOST});
-
-    rest = slice_from(rest, authority.length);
-    bool is_for_server = rest.length == 0 && slice_is(request->method, "OPTIONS");
-    text_clear(storage);
-    text_add_string(storage, is_for_server ? "*" : slice_starts_with(rest, "/") ? "" : "/");
-    text_add(storage, rest);
-    request->target = text_slice(storage);
-    return !storage->failed && http_host_name(authority).length > 0 && is_valid_host(authority);
-}
-
-bool http_normalize_target(struct http_head *request, struct text *storage)
-{
-    struct http_field *host = NULL;
-    ARRAY_EACH (field, request->fields) {
-        if (field->kind != FIELD_HOST)
-            continue;
-        if (host)
-            return http_head_reject(request, "it is given twice", field->name);
-        if (!is_valid_host(field->value))
-            return http_head_reject(request, "the value is not a host and a port", field->name);
-        host = field;
-    }
-    struct slice target = request->target;
-    if (!host && request->minor_version > 0)
-        return http_head_reject(request, "it is missing", slice_of("Host"));
-    if (memchr(target.data, '#', target.length))
-        return http_head_reject(request, "the target holds a fragment", slice_of(""));
-    if (slice_is(target, "*"))
-        return slice_is(request->method, "OPTIONS") ||
-               http_head_reject(request, "the target * is only for OPTIONS", slice_of(""));
-    return target.data[0] == '/' || slice_is(request->method, "CONNECT") ||
-           split_absolute(request, host, storage) ||
-           http_head_reject(request, "the target is neither a path nor an HTTP URL", slice_of(""));
 }

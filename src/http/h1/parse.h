@@ -3,26 +3,7 @@
  * parser keeps no state: call again with more bytes after HTTP_INCOMPLETE. */
 #pragma once
 
-#include "http/head.h"
-
-#define HTTP_MAX_HEAD 65536
-#define HTTP_MAX_TARGET 16384
-
-enum http_parse_status {
-    HTTP_COMPLETE,
-    HTTP_INCOMPLETE,
-    HTTP_MALFORMED,
-    HTTP_TARGET_TOO_LONG,
-    HTTP_HEAD_TOO_LARGE,
-};
-
-#define HTTP_MAX_FIELDS 256
-
-/* Where a head is parsed to. It has room for one field more. */
-struct http_parsed {
-    struct http_head head;
-    struct http_field fields[HTTP_MAX_FIELDS + 1];
-};
+#include "http/parsed.h"
 
 /* On HTTP_COMPLETE, `input` has moved past the head. On a refusal, the head's `fault` says why. */
 enum http_parse_status http_parse_request(struct slice *input, struct http_parsed *parsed);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "base/text.h"
-#include "http/h1/parse.h"
+#include "http/parsed.h"
 
 enum http_block_role {
     BLOCK_OF_REQUEST,

@@ -1,9 +1,9 @@
 /* The rules of RFC 9113, 8.2 and 8.3. nghttp2 checks none of them for us: its newer versions would
  * end the whole connection for one bad message, and none says which rule was broken. */
 #include "http/grpc.h"
-#include "http/h1/hop.h"
 #include "http/h2/block.h"
 #include "http/syntax.h"
+#include "http/target.h"
 
 static const struct slice pseudo_names[PSEUDO_FIELD_COUNT] = {
     [PSEUDO_METHOD] = SLICE(":method"),       [PSEUDO_SCHEME] = SLICE(":scheme"),

@@ -8,9 +8,9 @@
 #include <nghttp2/nghttp2.h>
 
 #include "http/channel.h"
-#include "http/h1/parse.h"
 #include "http/h2/frame_meter.h"
 #include "http/h2/stream_ids.h"
+#include "http/parsed.h"
 #include "io/conn.h"
 #include "io/timer.h"
 

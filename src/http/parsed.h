@@ -1,0 +1,23 @@
+/* What the parsers of HTTP/1 and HTTP/2 share: their limits, their results and their storage. */
+#pragma once
+
+#include "http/head.h"
+
+#define HTTP_MAX_HEAD 65536
+#define HTTP_MAX_TARGET 16384
+
+enum http_parse_status {
+    HTTP_COMPLETE,
+    HTTP_INCOMPLETE,
+    HTTP_MALFORMED,
+    HTTP_TARGET_TOO_LONG,
+    HTTP_HEAD_TOO_LARGE,
+};
+
+#define HTTP_MAX_FIELDS 256
+
+/* Where a head is parsed to. It has room for one field more. */
+struct http_parsed {
+    struct http_head head;
+    struct http_field fields[HTTP_MAX_FIELDS + 1];
+};
