@@ -4,7 +4,7 @@
 #include <stdio.h>
 
 #include "http/directives.h"
-#include "http/h1/hop.h"
+#include "http/url.h"
 #include "upstream/pool/cookie.h"
 
 /* The settings of the pool's cookie, or NULL if it has none. In a split, a pool that is not sticky

@@ -3,7 +3,6 @@
 #pragma once
 
 #include "http/head.h"
-#include "http/url.h"
 
 struct http_hop {
     bool keeps_alive;

@@ -1,5 +1,5 @@
 /* Works out who the client is. Forwarding headers are believed only from a trusted proxy. */
-#include "http/h1/hop.h"
+#include "http/url.h"
 #include "io/tls/client_hello.h"
 #include "proxy/http/exchange/state.h"
 

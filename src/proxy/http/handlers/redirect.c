@@ -1,6 +1,6 @@
 /* Answers with a redirect: to a fixed URL, to the same path under another scheme or host, or to a
  * backend that is picked from a pool. */
-#include "http/h1/hop.h"
+#include "http/url.h"
 #include "proxy/http/handlers/forward.h"
 #include "proxy/http/local_response.h"
 #include "proxy/http/pipeline.h"
