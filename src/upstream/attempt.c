@@ -145,24 +145,12 @@ static bool may_have_crossed_close(const struct upstream_request *upstream)
            upstream_now(upstream) - upstream->attempt.sent_at < MAX_CROSSING_TIME;
 }
 
-/* A reload may have removed the backend or changed how to reach it, so after one, pick anew. */
-static void redial(struct upstream_request *upstream)
-{
-    if (upstream->has_moved) {
-        upstream->has_moved = false;
-        dial_release(&upstream->dial);
-        dial_find(&upstream->dial, upstream->dial.pool);
-    } else {
-        dial_reconnect(&upstream->dial);
-    }
-}
-
 void attempt_reconnect(struct upstream_request *upstream)
 {
     upstream->attempt.protocol->on_idle_close(&upstream->attempt);
     attempt_close(upstream);
     upstream->needs_new_connection = true;
-    redial(upstream);
+    dial_reconnect(&upstream->dial);
 }
 
 bool attempt_resend_if_crossed(struct upstream_request *upstream)
@@ -289,7 +277,7 @@ void attempt_refused(struct upstream_request *upstream)
         dial_report_failure(&upstream->dial, FAILED_REFUSED, "it refused the stream");
         dial_retry(&upstream->dial, ABORTED_BACKEND_RESET);
     } else {
-        redial(upstream);
+        dial_reconnect(&upstream->dial);
     }
     upstream->was_refused = !upstream->was_refused;
 }

@@ -80,15 +80,22 @@ bool dial_set_client(struct dial *dial, struct upstream_client client)
     return had_spare;
 }
 
-static void accept_grant(struct dial *dial)
+static void accept_lease(struct dial *dial)
 {
-    if (!reserve_descriptor(dial)) {
+    if (reserve_descriptor(dial)) {
+        dial->step = DIAL_GRANTED;
+    } else {
         lease_release(&dial->selection.lease, dial_now(dial));
         set_failed(dial, REJECTED_RESOURCES);
-        return;
     }
+}
+
+static void accept_grant(struct dial *dial)
+{
+    accept_lease(dial);
+    if (dial->step != DIAL_GRANTED)
+        return;
     timer_stop(&dial->timer);
-    dial->step = DIAL_GRANTED;
     dial->granted_at = dial_now(dial);
     dial_count(dial, BACKEND_PICKS);
     if (dial->tries++ > 0)
@@ -152,6 +159,33 @@ void dial_pin(struct dial *dial, const struct pool *pool, const struct backend *
     dial->pool = pool;
     selection_pin(&dial->selection, pool, backend);
     accept_grant(dial);
+}
+
+void dial_reconnect(struct dial *dial)
+{
+    struct selection *selection = &dial->selection;
+    const struct pool *pool = dial_pool(dial);
+    if (pool_find_backend(pool, selection->lease.endpoint)) {
+        selection->proxy_version = pool->config->send_proxy_protocol;
+        accept_lease(dial);
+        return;
+    }
+    remember_endpoint(dial);
+    lease_release(&selection->lease, dial_now(dial));
+    selection->tries--;
+    find_backend(dial);
+}
+
+bool dial_has_retries(const struct dial *dial)
+{
+    const struct pool *pool = dial->pool;
+    if (dial->selection.tries > pool->config->retries)
+        return false;
+    ARRAY_EACH (backend, pool->backends) {
+        if (!selection_has_tried(&dial->selection, backend))
+            return true;
+    }
+    return pool->fallback != NULL;
 }
 
 void dial_retry(struct dial *dial, enum end_reason reason)
@@ -230,11 +264,9 @@ static bool add_tls(const struct dial *dial, struct conn *conn, bool wants_http2
                                     &endpoint->idle_pools[dial->context->worker].tls_memory};
     if (!target.client)
         return true;
-    const struct backend_config *backend = NULL;
-    for (size_t i = 0; i < pool->backends.count && !backend && !target.client->server_name; i++)
-        backend =
-            pool->backends.items[i].endpoint == endpoint ? pool->backends.items[i].config : NULL;
-    tls_attach(conn, backend_tls_connect(backend, endpoint, target));
+    const struct backend *backend =
+        target.client->server_name ? NULL : pool_find_backend(pool, endpoint);
+    tls_attach(conn, backend_tls_connect(backend ? backend->config : NULL, endpoint, target));
     return conn->tls != NULL;
 }
 
@@ -332,13 +364,6 @@ void dial_init(struct dial *dial, struct upstream_context *context, struct reque
     dial->selection.request = request;
 }
 
-static void stop(struct dial *dial)
-{
-    if (dial->step == DIAL_WAITING)
-        selection_cancel(&dial->selection, dial_now(dial));
-    set_failed(dial, dial->failure);
-}
-
 struct dial_names dial_names(const struct dial *dial)
 {
     /* While the dial is in a queue, another thread may be writing its lease. */
@@ -352,18 +377,11 @@ struct dial_names dial_names(const struct dial *dial)
                                SLICE("")};
 }
 
-void dial_release(struct dial *dial)
-{
-    stop(dial);
-    remember_endpoint(dial);
-    lease_release(&dial->selection.lease, dial_now(dial));
-    release_descriptor(dial);
-    dial->step = DIAL_UNUSED;
-}
-
 void dial_finish(struct dial *dial)
 {
-    stop(dial);
+    if (dial->step == DIAL_WAITING)
+        selection_cancel(&dial->selection, dial_now(dial));
+    timer_stop(&dial->timer);
     release_last_endpoint(dial);
     lease_release(&dial->selection.lease, dial_now(dial));
     release_descriptor(dial);

@@ -83,6 +83,13 @@ void dial_fail(struct dial *dial, int error, const char *tls_failure);
 bool dial_reserve_for_h2(struct dial *dial, bool is_open);
 void dial_end_h2_reservation(struct dial *dial, bool is_released);
 
+/* Goes back to DIAL_GRANTED, for a new connection to the same backend. If a reload has removed that
+ * backend, looks for another instead, without using up a retry. */
+void dial_reconnect(struct dial *dial);
+
+/* Whether a retry is allowed, and there may be a backend left for it. */
+bool dial_has_retries(const struct dial *dial);
+
 /* Releases the lease and looks for another backend. If there is none, the dial fails for `reason`.
  */
 void dial_retry(struct dial *dial, enum end_reason reason);
@@ -90,9 +97,7 @@ void dial_retry(struct dial *dial, enum end_reason reason);
 /* Changes to another backend and returns true, if one can be had without waiting. */
 bool dial_switch(struct dial *dial);
 
-/* Both may be called at any step, and leave `conn` alone. After dial_release the dial can be used
- * again. */
-void dial_release(struct dial *dial);
+/* Releases all that the dial holds, at any step. It leaves `conn` alone. */
 void dial_finish(struct dial *dial);
 
 /* The pool and the backend that were last tried. Each is empty if there is none, and lasts until
@@ -134,21 +139,19 @@ static inline void dial_count(const struct dial *dial, enum backend_counter coun
     dial_add(dial, counter, 1);
 }
 
-/* The pool that granted the lease, which may be a fallback pool. */
+/* The pool that granted the lease, which may be a fallback pool. A retry, or a wait in the queue,
+ * is served from the newest generation, and the backend must be reached as that generation says.
+ * The worker's generation and any newer one are sure to be in memory; otherwise the owner's is
+ * used. */
 static inline const struct pool *dial_pool(const struct dial *dial)
 {
-    return pool_containing(dial->pool, dial->selection.lease.endpoint);
+    const struct generation_ref *newest = dial->context->generation;
+    return newest && dial->selection.generation >= newest->number
+               ? dial->selection.pool
+               : pool_containing(dial->pool, dial->selection.lease.endpoint);
 }
 
-/* Whether a retry is allowed, and there may be a backend left for it. */
-static inline bool dial_has_retries(const struct dial *dial)
-{
-    const struct pool *pool = dial->pool;
-    return dial->selection.tries <= pool->config->retries &&
-           (dial->selection.tries < pool->backends.count || pool->fallback);
-}
-
-/* An owner that reuses or shares connections moves the dial on with these three. */
+/* An owner that reuses or shares connections moves the dial on with these two. */
 static inline void dial_set_awaiting_shared(struct dial *dial)
 {
     dial->step = DIAL_AWAITING_SHARED;
@@ -157,11 +160,6 @@ static inline void dial_set_awaiting_shared(struct dial *dial)
 static inline void dial_set_connected(struct dial *dial)
 {
     dial->step = DIAL_CONNECTED;
-}
-
-static inline void dial_reconnect(struct dial *dial)
-{
-    dial->step = DIAL_GRANTED;
 }
 
 /* Hands the lease to an owner that outlives the dial, and must then release it. */

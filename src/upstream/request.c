@@ -45,9 +45,12 @@ static void detect_conn_auth(struct upstream_request *upstream)
 
 void upstream_request_start(struct upstream_request *upstream)
 {
+    struct request_message *message = upstream->message;
+    message->body.awaits_continue =
+        (message->head.kinds & KIND(FIELD_EXPECT)) && message->body.received == 0;
     detect_conn_auth(upstream);
     const struct pool *pool = first_pool(upstream);
-    if (!pool || upstream->message->request.arena->failed)
+    if (!pool || message->request.arena->failed)
         upstream_request_end(upstream, REJECTED_RESOURCES);
     else
         select_in(upstream, pool);
@@ -220,7 +223,6 @@ static void follow_reload(struct upstream_request *upstream)
     const struct pool *successor = can_move ? find_successor(dial->pool, newest) : NULL;
     if (successor) {
         dial->pool = successor;
-        upstream->has_moved = upstream->attempt.is_sent;
         generation_ref_move(&choice->generation, newest);
     }
 }

@@ -59,7 +59,6 @@ struct upstream_request {
     enum backend_wait wait;
     unsigned full_connections; /* shared connections that turned out to have no room */
     bool is_pinned;
-    bool has_moved; /* to a newer generation, since the backend was picked */
     bool needs_new_connection;
     bool was_refused;
     bool has_grpc_status;

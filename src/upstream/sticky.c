@@ -167,12 +167,25 @@ static void expire_other_pools(const struct pool_choice *choice, const struct po
     }
 }
 
+/* The cookie's value for the backend that answered. A reload since the pick may have changed it, or
+ * removed the backend, in which case the token is empty. */
+static struct slice token_of(const struct dial *dial)
+{
+    const struct pool *pool = dial_pool(dial);
+    const char *token = dial->selection.token;
+    if (pool->generation != dial->selection.generation && pool->config->sticky.cookie) {
+        const struct backend *backend = pool_find_backend(pool, dial->selection.lease.endpoint);
+        token = backend ? backend->token : "";
+    }
+    return (struct slice){token, token[0] != '\0' ? STICKY_TOKEN_LENGTH : 0};
+}
+
 void sticky_set_cookie(const struct pool_choice *choice, const struct dial *dial,
                        struct http_head *response)
 {
     struct request *request = choice->request;
     const struct pool *pool = dial_pool(dial);
-    struct slice token = {dial->selection.token, sizeof dial->selection.token};
+    struct slice token = token_of(dial);
     if (!pool->config->sticky.cookie) {
         pool = dial->pool;
         token = slice_of(POOL_ONLY_TOKEN);
@@ -181,7 +194,7 @@ void sticky_set_cookie(const struct pool_choice *choice, const struct dial *dial
             return;
     }
     const struct sticky_config *sticky = settings_for(choice, pool);
-    if (!sticky || token.data[0] == '\0')
+    if (!sticky || token.length == 0)
         return;
 
     bool is_secure = must_be_secure(request, slice_of(sticky->cookie));

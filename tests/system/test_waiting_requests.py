@@ -1,7 +1,7 @@
 """A request that waits through reloads keeps its own route's settings, and no old generation."""
 import pytest
 
-from harness.http2 import Client
+from harness.http2 import REFUSED_STREAM, Backend, Client, Http2App
 from harness.net import connect, reset, wait_until
 from harness.servers import ManualServer, http_answer
 from harness.web import read_request, read_response, request_bytes, web
@@ -133,6 +133,100 @@ def test_a_request_whose_pool_is_gone_can_still_be_retried_there(start, own, app
     receive(own, backends[1]).sendall(http_answer(body="old pool"))
     assert read_response(client).text == "old pool"
     wait_for_one_generation(daemon)
+
+
+def test_a_request_is_retried_when_a_backend_that_a_reload_removed_closes(start, own, apps):
+    leaving, (staying,) = own(ManualServer()), apps(["staying"])
+    daemon = start(web([leaving, staying], balance="first"))
+    client = send(own, daemon)
+    backend = own(leaving.accept())
+    read_request(backend)
+    daemon.pool["backends"] = [staying.entry()]
+    daemon.reload()
+    backend.close()
+    response = read_response(client)
+    assert (response.status, response.text) == (200, "staying")
+
+
+RELOADS_THAT_VOID_A_COOKIE = {
+    "the backend is removed": lambda pool: pool["backends"].pop(0),
+    "the secret changes": lambda pool: pool["sticky"].update(secret="another long secret text"),
+}
+
+
+@pytest.mark.parametrize("change", RELOADS_THAT_VOID_A_COOKIE.values(),
+                         ids=RELOADS_THAT_VOID_A_COOKIE)
+def test_a_late_response_sets_no_cookie_that_a_reload_has_made_void(start, own, apps, change):
+    """Such a cookie would replace the good one that the user has been given since the reload."""
+    slow, (other,) = own(ManualServer()), apps(["other"])
+    daemon = start(web([slow, other], balance="first", sticky={"cookie": "route"}))
+    client = send(own, daemon)
+    backend = own(slow.accept())
+    read_request(backend)
+    backend.sendall(http_answer())
+    cookie = read_response(client)["Set-Cookie"].partition(";")[0]
+
+    client.sendall(request_bytes(headers={"Cookie": cookie}))
+    read_request(backend)
+    change(daemon.pool)
+    daemon.reload()
+    backend.sendall(http_answer())
+    assert cookie not in (read_response(client)["Set-Cookie"] or "")
+
+
+def test_a_stream_that_is_refused_after_a_reload_is_resent_without_a_retry(start, own):
+    server = own(ManualServer())
+    daemon = start(web([{"name": "a", "address": server.address}], protocol="http2"))
+    client = send(own, daemon)
+    backend = own(Backend(server.accept()))
+    stream = backend.next_request()
+    daemon.reload()
+    backend.cancel(stream, REFUSED_STREAM)
+    backend.answer(backend.next_request(), b"done")
+    assert read_response(client).text == "done"
+    assert daemon.listener()["retries"] == 0
+    assert daemon.backends()["a"]["picks"] == 1
+
+
+def test_a_stream_that_is_refused_after_a_reload_keeps_its_place_at_a_full_backend(start, own):
+    server = own(ManualServer())
+    entry = {"name": "a", "address": server.address, "max_connections": 1}
+    daemon = start(web([entry], protocol="http2"))
+    send(own, daemon, "/first")
+    backend = own(Backend(server.accept()))
+    stream = backend.next_request()
+    send(own, daemon, "/second")
+    wait_until(lambda: daemon.queued() == 1, "the second request to join the queue")
+    daemon.reload()
+    backend.cancel(stream, REFUSED_STREAM)
+    assert backend.streams[backend.next_request()][":path"] == "/first"
+
+
+def test_a_request_does_not_go_back_after_a_reload_to_a_backend_that_has_failed_it(start, own):
+    failing, working = own(Http2App("failing")), own(ManualServer())
+    failing.status = 500
+    daemon = start(web([failing, {"name": "working", "address": working.address}],
+                       protocol="http2", balance="first", retry_on=[500], retries=1))
+    send(own, daemon)
+    backend = own(Backend(working.accept()))
+    stream = backend.next_request()
+    daemon.reload()
+    backend.cancel(stream, REFUSED_STREAM)
+    backend.next_request()
+    assert len(failing.requests) == 1
+
+
+def test_a_queued_request_speaks_the_protocol_of_the_backend_that_a_reload_gives_it(start, own):
+    old, new = own(ManualServer()), own(Http2App("new"))
+    daemon = start(web([{"name": "old", "address": old.address, "max_connections": 1}]))
+    send(own, daemon)
+    read_request(own(old.accept()))
+    queued = send(own, daemon)
+    wait_until(lambda: daemon.queued() == 1, "the second request to join the queue")
+    daemon.pool.update(backends=[new.entry()], protocol="http2")
+    daemon.reload()
+    response = read_response(queued)
+    assert (response.status, response.text) == (200, "new")
 
 
 @pytest.mark.large

@@ -27,16 +27,6 @@ bool backend_has_capacity(const struct backend *backend)
     return max == 0 || backend->endpoint->active < max;
 }
 
-static bool is_untried(const struct selection *selection, const struct backend *backend)
-{
-    const struct backend_state *state = backend->endpoint->backend;
-    for (unsigned i = 0; i < selection->tries; i++) {
-        if (selection->tried_ids[i] == state->id && selection->tried_pools[i] == state->pool)
-            return false;
-    }
-    return true;
-}
-
 static bool is_eligible(const struct search *search, const struct endpoint *endpoint)
 {
     enum verdict verdict = endpoint->verdict;
@@ -55,7 +45,7 @@ static bool is_eligible(const struct search *search, const struct endpoint *endp
 static inline bool backend_qualifies(const struct search *search, const struct backend *backend)
 {
     return is_eligible(search, backend->endpoint) && backend->endpoint->duty != DUTY_DISABLED &&
-           !backend->config->unresolved && is_untried(search->selection, backend);
+           !backend->config->unresolved && !selection_has_tried(search->selection, backend);
 }
 
 static bool is_candidate(const struct search *search, int index)
@@ -117,7 +107,7 @@ static bool qualifies_with_capacity(const struct pick_request *request, int inde
 static bool should_await_check(const struct search *search, const struct backend *backend)
 {
     return backend->endpoint->verdict == VERDICT_CHECKING && !search->selection->skips_check_wait &&
-           is_untried(search->selection, backend);
+           !selection_has_tried(search->selection, backend);
 }
 
 /* A key does not leave its backend for a check, nor move to a newcomer until that has
@@ -188,8 +178,7 @@ static bool take_lease(const struct search *search, const struct backend *backen
     if (selection->compared)
         record_hold(&selection->compared->record);
     memcpy(selection->token, backend->token, sizeof selection->token);
-    selection->connect_timeout = search->pool->config->timeouts.connect;
-    selection->proxy_version = search->pool->config->send_proxy_protocol;
+    selection_set_pool(selection, search->pool);
     selection->tried_ids[selection->tries] = endpoint->backend->id;
     selection->tried_pools[selection->tries++] = endpoint->backend->pool;
     return true;

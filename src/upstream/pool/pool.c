@@ -100,6 +100,7 @@ void pool_activate(struct pool *pool, uint64_t generation, nanos now)
         keeps_any |= follows(backend->endpoint->backend->listed_in, generation);
 
     pthread_mutex_lock(&state->lock);
+    pool->generation = generation;
     state->current = pool;
     state->listed_in = generation;
     ARRAY_EACH (backend, pool->backends) {
@@ -183,6 +184,15 @@ const struct pool *pool_containing(const struct pool *first, const struct endpoi
     while (first->state != endpoint->backend->pool && first->fallback)
         first = first->fallback;
     return first;
+}
+
+const struct backend *pool_find_backend(const struct pool *pool, const struct endpoint *endpoint)
+{
+    ARRAY_EACH (backend, pool->backends) {
+        if (backend->endpoint == endpoint)
+            return backend;
+    }
+    return NULL;
 }
 
 struct tls *backend_tls_connect(const struct backend_config *backend,

@@ -30,6 +30,7 @@ struct tier {
 struct pool {
     const struct pool_config *config;
     struct pool_state *state;
+    uint64_t generation; /* its number; set when the pool is activated */
     const struct pool *fallback;
     ARRAY_OF(struct backend) backends; /* in listed order */
     struct tier tiers[TIER_COUNT];
@@ -87,6 +88,9 @@ void pool_record_try(const struct pool *pool, nanos now);
 
 /* The one of the pool and its fallbacks that the server is in. */
 const struct pool *pool_containing(const struct pool *first, const struct endpoint *endpoint);
+
+/* The pool's backend at this endpoint, or NULL if the pool does not list it. */
+const struct backend *pool_find_backend(const struct pool *pool, const struct endpoint *endpoint);
 
 /* TLS that expects the backend's name: the one that is set, or else the host of its address.
  * `backend` may be NULL. */

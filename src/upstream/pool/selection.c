@@ -160,7 +160,6 @@ void selection_pin(struct selection *selection, const struct pool *pool,
     endpoint->active++;
     pool->state->picks++;
     selection->lease = (struct lease){.endpoint = endpoint, .revocations = endpoint->revocations};
-    selection->connect_timeout = pool->config->timeouts.connect;
-    selection->proxy_version = pool->config->send_proxy_protocol;
+    selection_set_pool(selection, pool);
     selection->tries = MAX_RETRIES + 1;
 }

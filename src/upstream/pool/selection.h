@@ -39,8 +39,10 @@ struct selection {
     struct loop_message wake; /* ends a wait: with a lease, or without one to say "submit again" */
 
     struct lease lease;
-    nanos connect_timeout;            /* of the pool that granted the lease */
-    enum proxy_version proxy_version; /* likewise */
+    const struct pool *pool;          /* that granted the lease; it may since have been freed */
+    uint64_t generation;              /* of that pool */
+    nanos connect_timeout;            /* of that pool */
+    enum proxy_version proxy_version; /* of that pool */
     char token[STICKY_TOKEN_LENGTH];  /* of the backend granted */
     bool skips_check_wait; /* it has waited for a first check in vain, and will not again */
     const struct endpoint
@@ -57,6 +59,25 @@ struct selection {
     enum eligibility eligibility;
     const struct backend *wanted; /* the key's backend, when that is full */
 };
+
+static inline void selection_set_pool(struct selection *selection, const struct pool *pool)
+{
+    selection->pool = pool;
+    selection->generation = pool->generation;
+    selection->connect_timeout = pool->config->timeouts.connect;
+    selection->proxy_version = pool->config->send_proxy_protocol;
+}
+
+static inline bool selection_has_tried(const struct selection *selection,
+                                       const struct backend *backend)
+{
+    const struct backend_state *state = backend->endpoint->backend;
+    for (unsigned i = 0; i < selection->tries; i++) {
+        if (selection->tried_ids[i] == state->id && selection->tried_pools[i] == state->pool)
+            return true;
+    }
+    return false;
+}
 
 static inline bool selection_must_wait(enum selection_result result)
 {

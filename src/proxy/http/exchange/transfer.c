@@ -49,8 +49,6 @@ void exchange_take_first_piece(struct exchange *exchange, const struct piece *fi
 {
     struct request_message *message = &exchange->message;
     take_piece(exchange, first);
-    message->body.awaits_continue =
-        (message->head.kinds & KIND(FIELD_EXPECT)) && first->data.length == 0;
     if (exchange_is_active(exchange) && !request_body_add(&message->body, first, &exchange->arena))
         exchange_end(exchange, REJECTED_RESOURCES);
 }
