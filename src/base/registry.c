@@ -58,3 +58,14 @@ void registry_free(struct registry *registry)
     assert(list_is_empty(&registry->records));
     table_free(&registry->by_name);
 }
+
+static void release_record(void *record)
+{
+    record_release(record);
+}
+
+void record_hold_in(struct record *record, struct arena *arena)
+{
+    record_hold(record);
+    arena_adopt(arena, record, release_record);
+}

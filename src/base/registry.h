@@ -7,6 +7,7 @@
 
 #include <stdatomic.h>
 
+#include "base/arena.h"
 #include "base/list.h"
 #include "base/macros.h"
 #include "base/table.h"
@@ -39,6 +40,9 @@ void registry_sweep(struct registry *registry);
 
 /* Every record must have been released. */
 void registry_free(struct registry *registry);
+
+/* Holds a record until the arena is freed. If memory runs out, the arena has failed. */
+void record_hold_in(struct record *record, struct arena *arena);
 
 static inline void record_hold(struct record *record)
 {

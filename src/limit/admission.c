@@ -443,6 +443,34 @@ static void put_known_refusal_first(struct admission *admission)
     }
 }
 
+static const struct limit *copy_limit(const struct limit *limit, struct arena *arena)
+{
+    const struct limit_config *original = limit->config;
+    struct limit_config *config = arena_take(arena, sizeof *config);
+    struct limit *copy = arena_take(arena, sizeof *copy);
+    if (!config || !copy)
+        return limit;
+    *config = *original;
+    config->section.name = limit->state->record.name;
+    config->key.name = original->key.name ? arena_copy(arena, slice_of(original->key.name)) : NULL;
+    config->exempt = (network_set){0}; /* this request has been found not to be exempt */
+    record_hold_in(&limit->state->record, arena);
+    *copy = (struct limit){config, limit->state};
+    return copy;
+}
+
+bool admission_copy_limits(struct admission *admission, struct arena *arena)
+{
+    bool may_wait = false;
+    for (size_t i = 0; i < admission->count; i++) {
+        const struct limit_config *config = admission->charges[i].limit->config;
+        may_wait |= config->shared || queues(config);
+    }
+    for (size_t i = 0; may_wait && i < admission->count; i++)
+        admission->charges[i].limit = copy_limit(admission->charges[i].limit, arena);
+    return !arena->failed;
+}
+
 void admission_begin(struct admission *admission)
 {
     if (admission->count == 0)

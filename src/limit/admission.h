@@ -70,6 +70,10 @@ bool admission_add_for(struct admission *admission, const limit_list *limits,
 /* Whether adding these would change anything. */
 bool admission_has_new_limits(const struct admission *admission, const limit_list *limits);
 
+/* If any of the limits could make the request wait, copies them all into `arena`, so that the owner
+ * need not keep their generation alive. Call it before the beginning. False without memory. */
+bool admission_copy_limits(struct admission *admission, struct arena *arena);
+
 /* `on_change` is called only if this leaves it waiting. */
 void admission_begin(struct admission *admission);
 

@@ -4,7 +4,7 @@ import pytest
 from harness.http2 import REFUSED_STREAM, Backend, Client, Http2App
 from harness.net import connect, reset, wait_until
 from harness.servers import ManualServer, http_answer
-from harness.web import read_request, read_response, request_bytes, web
+from harness.web import limited, read_message_head, read_request, read_response, request_bytes, web
 
 ROUTES = {
     "forwarded": {},
@@ -243,3 +243,35 @@ def test_long_polls_do_not_keep_the_rings_of_old_configurations(start, own, fold
         send(own, daemon, f"/{i}")
         receive(own, backend)
     wait_until(lambda: daemon.resident_bytes() < 120 << 20)
+
+
+def test_a_request_in_a_limits_queue_keeps_no_generation(start, own):
+    backend = own(ManualServer())
+    route = {"replace_prefix": {"from": "/old", "to": "/new"}, "max_body": "1KiB"}
+    config = limited([backend], max_in_flight=1, on_excess="queue", max_wait="1h", rate="100/s",
+                     key="header:X-User", headers=True)
+    config["listeners"]["web"]["routes"] = [route]
+    daemon = start(config)
+    first = send(own, daemon)
+    peer = receive(own, backend)
+    queued = send(own, daemon, "/old/page")
+    wait_until(lambda: daemon.stats()["limits"]["each"]["queued"] == 1)
+    del daemon.config["listeners"]["web"]["routes"]
+    daemon.reload()
+    wait_for_one_generation(daemon)
+
+    peer.sendall(http_answer())
+    read_response(first)
+    assert read_request(peer).target == "/new/page"
+    peer.sendall(http_answer())
+    assert read_response(queued)["RateLimit-Limit"] == "100"
+
+
+def test_a_backend_is_not_timed_for_an_expect_field_that_was_removed(start, own):
+    backend = own(ManualServer())
+    listener = {"request_headers": {"remove": ["Expect"]}, "timeouts": {"body": "600ms"}}
+    daemon = start(web([backend], listener, timeouts={"response": "200ms"}))
+    client = own(connect(daemon.address))
+    client.sendall(request_bytes("/", "POST", {"Expect": "100-continue", "Content-Length": 1}))
+    assert read_message_head(own(backend.accept()))["Expect"] is None
+    assert read_response(client).status == 408

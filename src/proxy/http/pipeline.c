@@ -44,15 +44,15 @@ const char *builder_copy_string(struct pipeline_builder *builder, const char *te
     return text ? arena_copy(builder->arena, slice_of(text)) : NULL;
 }
 
-static void release_record(void *record)
+const struct prefix_config *builder_copy_prefix(struct pipeline_builder *builder)
 {
-    record_release(record);
-}
-
-void builder_hold(struct pipeline_builder *builder, struct record *record)
-{
-    record_hold(record);
-    arena_adopt(builder->arena, record, release_record);
+    const struct prefix_config *prefix = &builder->config->replace_prefix;
+    struct prefix_config *copy =
+        prefix->section.is_present ? arena_take(builder->arena, sizeof *copy) : NULL;
+    if (copy)
+        *copy = (struct prefix_config){.from = ARENA_JOIN(builder->arena, prefix->from),
+                                       .to = ARENA_JOIN(builder->arena, prefix->to)};
+    return copy;
 }
 
 static const void *inherited_stage(const struct pipeline *parent, const struct stage_kind *kind)
@@ -91,6 +91,8 @@ static void compile_stages(struct pipeline_builder *builder, const struct stage_
         if (stage.config) {
             text_add(list, (struct slice){(const char *)&stage, sizeof stage});
             builder->pipeline->stages.count++;
+            if (stage.kind->needs_route)
+                builder->pipeline->route_users = builder->pipeline->stages.count;
         }
     }
 }
@@ -156,7 +158,6 @@ struct pipeline *pipeline_compile(const struct route *route,
 
     struct text list = {0};
     compile_stages(&builder, table->steps, &list);
-    pipeline->step_count = pipeline->stages.count;
     compile_stages(&builder, table->handlers, &list);
     pipeline->stages.items = move_to_arena(&list, builder.arena);
     compile_filters(&builder, table->filters, &list);

@@ -16,7 +16,7 @@ struct pipeline {
     struct pipeline *parent; /* of the listener's default route; NULL in that pipeline itself */
     struct slice route_name;
     ARRAY_OF(struct stage) stages; /* the steps, then the handlers */
-    size_t step_count;
+    size_t route_users;            /* no stage from this index on needs the route */
     ARRAY_OF(struct filter) filters;
     struct upstream_target *targets; /* a list of all that the stages use */
     error_page_list error_pages;     /* those of the parent apply too */
@@ -78,5 +78,5 @@ struct upstream_target *builder_pool_target(struct pipeline_builder *builder,
 /* A copy of a string, or NULL if `text` is NULL. */
 const char *builder_copy_string(struct pipeline_builder *builder, const char *text);
 
-/* Keeps a cache or a link table alive for as long as the pipeline. */
-void builder_hold(struct pipeline_builder *builder, struct record *record);
+/* A copy of the route's `replace_prefix`. Also NULL if the route has none. */
+const struct prefix_config *builder_copy_prefix(struct pipeline_builder *builder);

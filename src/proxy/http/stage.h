@@ -25,11 +25,8 @@ enum stage_result {
 struct stage_kind {
     const char *name;
 
-    /* Returns the stage's settings for one route, or NULL if the route does not use the stage.
-     *
-     * A step's `run` may use anything in the route's generation. All other code may run after a
-     * reload has freed that generation, so the settings that it needs must be copied into the
-     * builder's arena. */
+    /* Returns the stage's settings for one route, or NULL if the route does not use the stage. A
+     * request may outlast a reload, so the settings must be copied into the builder's arena. */
     const void *(*compile)(struct pipeline_builder *builder);
 
     /* `*state` is NULL at first, and is the stage's to set. After STAGE_WAIT the stage is run on
@@ -40,7 +37,14 @@ struct stage_kind {
      * the exchange ends and before any error page is sent. `entry` is NULL unless the request is
      * being logged; text put in it must be static or in the exchange's arena. May be NULL. */
     void (*finish)(struct exchange *exchange, void *state, struct log_entry *entry);
+
+    /* Whether `run` calls exchange_route. The route's whole generation is then kept in memory until
+     * the stage has run, so such a stage belongs before any that may wait for long. */
+    bool needs_route;
 };
+
+/* What `compile` returns for a stage that is in use and has no settings to copy. */
+#define NO_SETTINGS ""
 
 /* One filter of one exchange. It is the first member of the filter's state, if there is any. */
 struct filter {
@@ -53,7 +57,7 @@ struct filter {
  * by a stage. Every function may be NULL. */
 struct filter_kind {
     const char *name;
-    const void *(*compile)(struct pipeline_builder *builder); /* as for a handler */
+    const void *(*compile)(struct pipeline_builder *builder); /* as for a stage */
 
     /* Sees the request's body, from the first piece that is read after the filter was added. */
     void (*on_request_piece)(struct filter *filter, struct exchange *exchange, struct piece *piece);
@@ -79,6 +83,10 @@ struct request *exchange_request(struct exchange *exchange);
 struct session *exchange_session(const struct exchange *exchange);
 struct worker_context *exchange_worker(const struct exchange *exchange);
 struct pipeline *exchange_pipeline(const struct exchange *exchange);
+
+/* The request's route, with all of its generation. Only a stage that sets `needs_route` may call
+ * this, and it may use the route only during its first `run`. */
+const struct route *exchange_route(const struct exchange *exchange);
 
 /* The generation in which to look up the pools of the pipeline's targets. */
 struct generation_ref *exchange_generation(const struct exchange *exchange);

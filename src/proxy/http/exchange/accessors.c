@@ -28,6 +28,12 @@ struct pipeline *exchange_pipeline(const struct exchange *exchange)
     return exchange->pipeline;
 }
 
+const struct route *exchange_route(const struct exchange *exchange)
+{
+    assert(exchange->route && exchange->pipeline->stages.items[exchange->cursor].kind->needs_route);
+    return exchange->route;
+}
+
 struct generation_ref *exchange_generation(const struct exchange *exchange)
 {
     return exchange->generation;

@@ -34,7 +34,7 @@ static void finish(struct exchange *exchange)
     }
 
     timer_stop(&exchange->timer);
-    if (exchange->holds_pipeline)
+    if (!exchange->route)
         pipeline_release(exchange->pipeline);
     refcount_release(&exchange->generation->refs);
     exchange->on_end(exchange->owner, exchange->end_reason);
@@ -43,23 +43,24 @@ static void finish(struct exchange *exchange)
     free(exchange);
 }
 
-/* Once its steps are done, an exchange needs only its pipeline and that pipeline's pools. So it can
- * move to the newest generation, and a long poll keeps no old configuration in memory. */
+/* Once the stages that need the route have run, an exchange needs only its pipeline and that
+ * pipeline's pools. So it can move to the newest generation, and a long poll keeps no old
+ * configuration in memory. */
 void exchange_review(struct exchange *exchange)
 {
     struct generation_ref *newest = worker_generation(exchange_worker(exchange));
     struct pipeline *pipeline = exchange->pipeline;
     if (!generation_ref_is_outdated(exchange->generation, newest) ||
-        exchange->cursor < pipeline->step_count)
+        exchange->cursor + 1 < pipeline->route_users)
         return;
     for (const struct upstream_target *target = pipeline->targets; target; target = target->next) {
         if (exchange->status == 0 && !target_exists_in(target, newest))
             return;
     }
 
-    if (!exchange->holds_pipeline)
+    if (exchange->route)
         pipeline_retain(pipeline);
-    exchange->holds_pipeline = true;
+    exchange->route = NULL;
     generation_ref_move(&exchange->generation, newest);
 }
 
@@ -116,7 +117,8 @@ struct exchange *exchange_create(struct http_session *session, struct channel *c
     exchange->on_end = on_end;
     exchange->owner = owner;
     exchange->generation = session->generation;
-    exchange->pipeline = session->bind->frontend->default_route.pipeline;
+    exchange->route = &session->bind->frontend->default_route;
+    exchange->pipeline = exchange->route->pipeline;
     exchange->filters_end = &exchange->filters;
     exchange->arena = arena_over(block->first_arena, sizeof block->first_arena);
     exchange->message.request.arena = &exchange->arena;
@@ -149,8 +151,10 @@ static void choose_pipeline(struct exchange *exchange)
 {
     const struct route *route =
         frontend_route(exchange->session->bind->frontend, &exchange->message.request);
-    if (route)
+    if (route) {
+        exchange->route = route;
         exchange->pipeline = route->pipeline;
+    }
     exchange->states =
         arena_allocate(&exchange->arena, exchange->pipeline->stages.count, sizeof(void *));
 

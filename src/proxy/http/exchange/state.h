@@ -39,9 +39,10 @@ struct exchange {
     struct upstream_request *upstream; /* the handler's, or NULL */
 
     struct generation_ref *generation;
-    struct pipeline *pipeline;
-    size_t cursor; /* the index of the stage that is running */
-    void **states; /* one for each stage */
+    const struct route *route; /* NULL once the exchange has left the route's generation */
+    struct pipeline *pipeline; /* retained from then on; until then the generation keeps it */
+    size_t cursor;             /* the index of the stage that is running */
+    void **states;             /* one for each stage */
     struct filter *filters;
     struct filter **filters_end;
 
@@ -52,7 +53,6 @@ struct exchange {
     enum client_wait wait;
     nanos body_timeout; /* 0 unless the handler is waiting for the request's body */
 
-    bool holds_pipeline; /* until the first reload, the generation keeps it alive */
     bool has_route_filters;
     bool needs_request_body; /* these three are true if they are true of any filter */
     bool needs_response_body;

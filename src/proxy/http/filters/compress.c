@@ -127,7 +127,7 @@ bool compress_begin(struct exchange *exchange, struct http_head *head)
 
 static const void *compile(struct pipeline_builder *builder)
 {
-    return route_compresses(builder->route) ? &gzip_filter : NULL;
+    return route_compresses(builder->route) ? NO_SETTINGS : NULL;
 }
 
 static void on_head(struct filter *filter UNUSED, struct exchange *exchange, struct http_head *head)
@@ -144,4 +144,8 @@ static void on_head(struct filter *filter UNUSED, struct exchange *exchange, str
     }
 }
 
-const struct filter_kind compress_filter = {"compress", compile, .on_head = on_head};
+const struct filter_kind compress_filter = {
+    .name = "compress",
+    .compile = compile,
+    .on_head = on_head,
+};

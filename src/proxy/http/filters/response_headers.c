@@ -11,5 +11,8 @@ static void on_head(struct filter *filter, struct exchange *exchange, struct htt
     header_edits_apply(filter->config, head, exchange_arena(exchange));
 }
 
-const struct filter_kind response_headers_filter = {"response_headers", compile,
-                                                    .on_head = on_head};
+const struct filter_kind response_headers_filter = {
+    .name = "response_headers",
+    .compile = compile,
+    .on_head = on_head,
+};

@@ -149,4 +149,9 @@ static enum stage_result run(struct exchange *exchange, const void *target, void
     return forward_end_turn(exchange, upstream);
 }
 
-const struct stage_kind forward_handler = {"forward", compile, run, forward_finish};
+const struct stage_kind forward_handler = {
+    .name = "forward",
+    .compile = compile,
+    .run = run,
+    .finish = forward_finish,
+};

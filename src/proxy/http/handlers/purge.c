@@ -199,4 +199,9 @@ static const void *compile(struct pipeline_builder *builder)
     return cached_route_compile(builder);
 }
 
-const struct stage_kind purge_handler = {"purge", compile, run, finish};
+const struct stage_kind purge_handler = {
+    .name = "purge",
+    .compile = compile,
+    .run = run,
+    .finish = finish,
+};

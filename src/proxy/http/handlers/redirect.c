@@ -88,4 +88,9 @@ static enum stage_result run(struct exchange *exchange, const void *config, void
     return redirect_to_host(exchange, redirect, keeps_scheme ? host : http_host_name(host));
 }
 
-const struct stage_kind redirect_handler = {"redirect", compile, run, forward_finish};
+const struct stage_kind redirect_handler = {
+    .name = "redirect",
+    .compile = compile,
+    .run = run,
+    .finish = forward_finish,
+};

@@ -24,4 +24,8 @@ static enum stage_result run(struct exchange *exchange, const void *config, void
     return local_response_text(exchange, response->status, response->text);
 }
 
-const struct stage_kind respond_handler = {"respond", compile, .run = run};
+const struct stage_kind respond_handler = {
+    .name = "respond",
+    .compile = compile,
+    .run = run,
+};

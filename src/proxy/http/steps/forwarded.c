@@ -11,7 +11,7 @@ static const void *compile(struct pipeline_builder *builder)
 {
     const struct redirect_config *redirect = &builder->config->redirect;
     return route_forwards(builder->route) || (redirect->section.is_present && !redirect->url)
-               ? builder->route
+               ? NO_SETTINGS
                : NULL;
 }
 
@@ -68,4 +68,8 @@ static enum stage_result run(struct exchange *exchange, const void *config UNUSE
     return STAGE_NEXT;
 }
 
-const struct stage_kind forwarded_step = {"forwarded", compile, .run = run};
+const struct stage_kind forwarded_step = {
+    .name = "forwarded",
+    .compile = compile,
+    .run = run,
+};

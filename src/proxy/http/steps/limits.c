@@ -34,8 +34,9 @@ static const char *const header_names[] = {"RateLimit-Limit", "RateLimit-Remaini
 static const void *compile(struct pipeline_builder *builder)
 {
     const struct route *route = builder->route;
-    return route->limits.count > 0 || route->needs_key || route_checks_other_readings(route) ? route
-                                                                                             : NULL;
+    return route->limits.count > 0 || route->needs_key || route_checks_other_readings(route)
+               ? NO_SETTINGS
+               : NULL;
 }
 
 static void on_admission_change(struct admission *admission)
@@ -171,15 +172,16 @@ static enum stage_result conclude(struct exchange *exchange, struct admission *a
     return STAGE_NEXT;
 }
 
-static enum stage_result run(struct exchange *exchange, const void *config, void **slot)
+static enum stage_result run(struct exchange *exchange, const void *config UNUSED, void **slot)
 {
-    const struct route *route = config;
     struct limits_state *state = *slot;
     if (!state || !state->has_begun) {
-        limits_add(exchange, &route->limits, exchange_request(exchange));
+        limits_add(exchange, &exchange_route(exchange)->limits, exchange_request(exchange));
         state = *slot;
         if (!state)
             return STAGE_NEXT;
+        if (!admission_copy_limits(&state->admission, exchange_arena(exchange)))
+            return exchange_end(exchange, REJECTED_RESOURCES);
         state->has_begun = true;
         admission_begin(&state->admission);
     }
@@ -198,4 +200,10 @@ static void finish(struct exchange *exchange UNUSED, void *state, struct log_ent
     permit_release(&admission->permit);
 }
 
-const struct stage_kind limits_step = {"limits", compile, run, finish};
+const struct stage_kind limits_step = {
+    .name = "limits",
+    .compile = compile,
+    .run = run,
+    .finish = finish,
+    .needs_route = true,
+};

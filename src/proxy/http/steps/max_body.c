@@ -8,8 +8,12 @@ struct size_check {
 
 static const void *compile(struct pipeline_builder *builder)
 {
-    const uint64_t *own = &builder->options->max_body;
-    return *own != 0 ? own : builder->inherited;
+    if (builder->options->max_body == 0)
+        return builder->inherited;
+    uint64_t *max_body = arena_take(builder->arena, sizeof *max_body);
+    if (max_body)
+        *max_body = builder->options->max_body;
+    return max_body;
 }
 
 static void on_request_piece(struct filter *filter, struct exchange *exchange,
@@ -40,4 +44,8 @@ static enum stage_result run(struct exchange *exchange, const void *config, void
     return STAGE_NEXT;
 }
 
-const struct stage_kind max_body_step = {"max_body", compile, .run = run};
+const struct stage_kind max_body_step = {
+    .name = "max_body",
+    .compile = compile,
+    .run = run,
+};

@@ -158,4 +158,8 @@ static enum stage_result run(struct exchange *exchange, const void *config, void
     return STAGE_NEXT;
 }
 
-const struct stage_kind mirror_step = {"mirror", compile, .run = run};
+const struct stage_kind mirror_step = {
+    .name = "mirror",
+    .compile = compile,
+    .run = run,
+};

@@ -5,7 +5,7 @@
 
 static const void *compile(struct pipeline_builder *builder)
 {
-    return builder->listener->tls.server ? builder->route : NULL;
+    return builder->listener->tls.server ? NO_SETTINGS : NULL;
 }
 
 static bool names_host(const struct route *route, struct slice host)
@@ -75,9 +75,10 @@ static const struct route *route_by_host(const struct route *own, struct request
                                                             : frontend_route_of(frontend, match);
 }
 
-static enum stage_result run(struct exchange *exchange, const void *config, void **state UNUSED)
+static enum stage_result run(struct exchange *exchange, const void *config UNUSED,
+                             void **state UNUSED)
 {
-    const struct route *route = config;
+    const struct route *route = exchange_route(exchange);
     const struct session *session = exchange_session(exchange);
     struct request *request = exchange_request(exchange);
     if (request->host.length == 0 || slice_equal(request->host, request->server_name))
@@ -102,4 +103,9 @@ static enum stage_result run(struct exchange *exchange, const void *config, void
     return is_misdirected ? exchange_end(exchange, REJECTED_MISDIRECTED) : STAGE_NEXT;
 }
 
-const struct stage_kind misdirected_step = {"misdirected", compile, .run = run};
+const struct stage_kind misdirected_step = {
+    .name = "misdirected",
+    .compile = compile,
+    .run = run,
+    .needs_route = true,
+};

@@ -4,8 +4,7 @@
 
 static const void *compile(struct pipeline_builder *builder)
 {
-    const struct prefix_config *prefix = &builder->config->replace_prefix;
-    return prefix->section.is_present ? prefix : NULL;
+    return builder_copy_prefix(builder);
 }
 
 static enum stage_result run(struct exchange *exchange, const void *config, void **state UNUSED)
@@ -25,4 +24,8 @@ static enum stage_result run(struct exchange *exchange, const void *config, void
     return STAGE_NEXT;
 }
 
-const struct stage_kind replace_prefix_step = {"replace_prefix", compile, .run = run};
+const struct stage_kind replace_prefix_step = {
+    .name = "replace_prefix",
+    .compile = compile,
+    .run = run,
+};

@@ -35,4 +35,8 @@ static enum stage_result run(struct exchange *exchange, const void *edits, void 
     return STAGE_NEXT;
 }
 
-const struct stage_kind request_headers_step = {"request_headers", compile, .run = run};
+const struct stage_kind request_headers_step = {
+    .name = "request_headers",
+    .compile = compile,
+    .run = run,
+};

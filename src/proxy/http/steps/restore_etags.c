@@ -5,7 +5,8 @@
 
 static const void *compile(struct pipeline_builder *builder)
 {
-    return route_forwards(builder->route) ? builder->route : NULL;
+    static const bool compresses[] = {false, true};
+    return route_forwards(builder->route) ? &compresses[route_compresses(builder->route)] : NULL;
 }
 
 /* A range of the plain bytes must never be joined to compressed bytes. So If-Range keeps its weak
@@ -16,13 +17,14 @@ static bool may_restore(const struct http_head *request, struct slice name)
            (slice_is_any_case(name, "If-Match") && !http_head_find(request, slice_of("Range")));
 }
 
-static enum stage_result run(struct exchange *exchange, const void *route, void **state UNUSED)
+static enum stage_result run(struct exchange *exchange, const void *config, void **state UNUSED)
 {
     struct request_message *message = exchange_message(exchange);
     struct http_head *head = &message->head;
+    bool is_compressing = *(const bool *)config;
 
     /* A client may read through a route that compresses and write through one that does not. */
-    if (slice_is(head->method, "GET") && !route_compresses(route))
+    if (slice_is(head->method, "GET") && !is_compressing)
         return STAGE_NEXT;
 
     for (size_t i = 0; i < head->fields.count; i++) {
@@ -36,4 +38,8 @@ static enum stage_result run(struct exchange *exchange, const void *route, void 
     return STAGE_NEXT;
 }
 
-const struct stage_kind restore_etags_step = {"restore_etags", compile, .run = run};
+const struct stage_kind restore_etags_step = {
+    .name = "restore_etags",
+    .compile = compile,
+    .run = run,
+};

@@ -7,17 +7,19 @@
 struct short_links {
     struct link_table *table;
     unsigned status;
-    const struct prefix_config *prefix;
+    const struct prefix_config *prefix; /* or NULL */
 };
 
 static const void *compile(struct pipeline_builder *builder)
 {
     const struct reference *named = &builder->config->links;
     struct short_links *links = named->name ? arena_take(builder->arena, sizeof *links) : NULL;
-    if (links)
-        *links = (struct short_links){builder->generation->link_tables[named->index],
-                                      builder->generation->config->links.items[named->index].status,
-                                      &builder->config->replace_prefix};
+    if (!links)
+        return NULL;
+    *links = (struct short_links){builder->generation->link_tables[named->index],
+                                  builder->generation->config->links.items[named->index].status,
+                                  builder_copy_prefix(builder)};
+    record_hold_in(&links->table->record, builder->arena);
     return links;
 }
 
@@ -27,7 +29,7 @@ static enum stage_result run(struct exchange *exchange, const void *config, void
     const struct prefix_config *prefix = links->prefix;
     struct arena *arena = exchange_arena(exchange);
     struct slice path = exchange_request(exchange)->path;
-    if (prefix->section.is_present && path.length > 0)
+    if (prefix && path.length > 0)
         path = path_normalise(path_replace_prefix(path, prefix->from, prefix->to, arena), arena);
 
     struct slice url =
@@ -35,4 +37,8 @@ static enum stage_result run(struct exchange *exchange, const void *config, void
     return url.length > 0 ? local_response_redirect(exchange, links->status, url) : STAGE_NEXT;
 }
 
-const struct stage_kind short_link_step = {"short_link", compile, .run = run};
+const struct stage_kind short_link_step = {
+    .name = "short_link",
+    .compile = compile,
+    .run = run,
+};

@@ -450,4 +450,9 @@ static const void *compile(struct pipeline_builder *builder)
     return cached_route_compile(builder);
 }
 
-const struct stage_kind cache_handler = {"cache", compile, run, finish};
+const struct stage_kind cache_handler = {
+    .name = "cache",
+    .compile = compile,
+    .run = run,
+    .finish = finish,
+};

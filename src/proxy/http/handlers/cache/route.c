@@ -26,7 +26,7 @@ const struct cached_route *cached_route_compile(struct pipeline_builder *builder
             cache_keys_by_local_address(builder->route, builder->generation->pools),
         .compresses = route_compresses(builder->route),
     };
-    builder_hold(builder, &route->cache->record);
+    record_hold_in(&route->cache->record, builder->arena);
 
     route->rules.section = (struct section){0};
     route->rules.name = (struct reference){0};

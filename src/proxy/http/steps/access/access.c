@@ -13,7 +13,7 @@ static const void *compile(struct pipeline_builder *builder)
     const struct route *route = builder->route;
     bool has_rules = access_has_rules(&builder->listener->access) ||
                      access_has_rules(&builder->config->access) || route->needs_key;
-    return has_rules || route_checks_other_readings(route) ? route : NULL;
+    return has_rules || route_checks_other_readings(route) ? NO_SETTINGS : NULL;
 }
 
 static void count(struct application_state *application, struct exchange *exchange,
@@ -59,9 +59,9 @@ static struct application_state *note_application(struct exchange *exchange,
     return application;
 }
 
-static enum stage_result run(struct exchange *exchange, const void *config, void **state)
+static enum stage_result run(struct exchange *exchange, const void *config UNUSED, void **state)
 {
-    const struct route *route = config;
+    const struct route *route = exchange_route(exchange);
     struct request *request = exchange_request(exchange);
     struct caller caller = {0};
     enum end_reason refusal = access_allows(&route->frontend->config->access, &request->client)
@@ -89,4 +89,10 @@ static void finish(struct exchange *exchange, void *application, struct log_entr
         count(application, exchange, APPLICATION_LIMITED);
 }
 
-const struct stage_kind access_step = {"access", compile, run, finish};
+const struct stage_kind access_step = {
+    .name = "access",
+    .compile = compile,
+    .run = run,
+    .finish = finish,
+    .needs_route = true,
+};

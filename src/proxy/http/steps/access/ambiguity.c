@@ -127,7 +127,7 @@ static bool add_limits(struct check *check, const limit_list *limits, struct sli
     *as_read = *exchange_request(exchange);
     as_read->path = ARENA_JOIN(exchange_arena(exchange), path);
     if (check->caller->application)
-        as_read->application = slice_of(check->caller->application->config->section.name);
+        as_read->application = slice_of(check->caller->application->state->record.name);
     return limits_add(exchange, limits, as_read);
 }
 
