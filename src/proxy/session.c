@@ -106,7 +106,7 @@ static bool take_spare(void *argument)
 
 static void return_spare(void *session)
 {
-    ((struct session *)session)->has_spare_descriptor = true;
+    session_return_spare(session);
 }
 
 static void count_retry(void *session)

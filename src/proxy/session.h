@@ -79,6 +79,11 @@ static inline void session_count(const struct session *session, enum listener_co
     counters_add(&session->listener->counters, session->worker->index, counter, amount);
 }
 
+static inline void session_return_spare(struct session *session)
+{
+    session->has_spare_descriptor = true;
+}
+
 static inline void session_count_end(const struct session *session, enum end_reason reason)
 {
     counters_add(&session->listener->counters, session->worker->index, reason, 1);

@@ -37,8 +37,9 @@ static const struct pool *first_pool(struct upstream_request *upstream)
     return choice_pool(choice, index);
 }
 
-static void detect_conn_auth(struct upstream_request *upstream)
+static void begin(struct upstream_request *upstream)
 {
+    upstream->is_started = true;
     upstream->uses_conn_auth =
         conn_auth_applies(&upstream->message->head, &upstream->choice, *upstream->private_conns);
 }
@@ -48,7 +49,7 @@ void upstream_request_start(struct upstream_request *upstream)
     struct request_message *message = upstream->message;
     message->body.awaits_continue =
         (message->head.kinds & KIND(FIELD_EXPECT)) && message->body.received == 0;
-    detect_conn_auth(upstream);
+    begin(upstream);
     const struct pool *pool = first_pool(upstream);
     if (!pool || message->request.arena->failed)
         upstream_request_end(upstream, REJECTED_RESOURCES);
@@ -59,7 +60,7 @@ void upstream_request_start(struct upstream_request *upstream)
 void upstream_request_start_at(struct upstream_request *upstream, const struct pool *pool,
                                const struct backend *backend)
 {
-    detect_conn_auth(upstream);
+    begin(upstream);
     upstream->is_pinned = true;
     dial_pin(&upstream->dial, pool, backend);
 }
@@ -262,13 +263,24 @@ void upstream_request_wait(struct upstream_request *upstream, bool is_reading)
     timer_start(&upstream->timer, current_timeout(upstream));
 }
 
+nanos upstream_request_body_timeout(const struct upstream_request *upstream)
+{
+    const struct request_message *message = upstream->message;
+    if (message->body.is_complete || message->body.awaits_continue || !upstream->attempt.is_sent ||
+        channel_state(upstream->attempt.channel).is_congested)
+        return 0;
+    /* Either side of a streaming gRPC call may be quiet for as long as the stream timeout. */
+    return message->is_grpc && !upstream->has_whole_response
+               ? upstream->settings.stream_timeout
+               : upstream->choice.target->timeouts.body;
+}
+
 static void on_timeout(struct timer *timer)
 {
     struct upstream_request *upstream = CONTAINER_OF(timer, struct upstream_request, timer);
     /* A backend that reads the request slowly raises no event for a long time, but is not stuck. */
-    nanos stalled = upstream->wait == BACKEND_WAIT_FOR_BODY
-                        ? FOREVER
-                        : channel_time_stalled(upstream->attempt.channel);
+    nanos stalled =
+        upstream->wait == BACKEND_WAIT_FOR_BODY ? FOREVER : upstream_request_time_stalled(upstream);
     if (stalled < current_timeout(upstream))
         timer_start(timer, current_timeout(upstream) - stalled);
     else if (upstream->has_whole_response)

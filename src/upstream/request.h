@@ -42,13 +42,13 @@ struct upstream_request {
     unsigned status;            /* of the final response; 0 until that has been read */
     bool has_whole_response;
     bool uses_conn_auth; /* the response is for one client alone; see conn_auth.h */
-    nanos connected_at;  /* 0 until a request is sent */
-    struct slice detail; /* how the response was malformed */
+    bool is_started;
 
     /* The owner may set these before the start. */
-    bool only_picks;    /* stop once `dial` has a lease, and connect to nothing */
+    bool only_picks;    /* stop once an endpoint is picked, and connect to nothing */
     bool never_diverts; /* keep to the pool of a split that the request is meant for */
 
+    /* The rest is private to this folder. */
     void (*on_ready)(void *owner);
     void *owner;
     struct request_message *message;
@@ -57,6 +57,8 @@ struct upstream_request {
     struct pool_settings settings;
     struct attempt attempt;
     enum backend_wait wait;
+    nanos connected_at;
+    struct slice detail;
     unsigned full_connections; /* shared connections that turned out to have no room */
     bool is_pinned;
     bool needs_new_connection;
@@ -126,6 +128,49 @@ static inline void upstream_request_yield(struct upstream_request *upstream)
 {
     if (upstream->attempt.is_sent)
         channel_yield(upstream->attempt.channel);
+}
+
+/* Whether a backend has been sent the request, and has not yet begun its final response. */
+static inline bool upstream_request_awaits_head(const struct upstream_request *upstream)
+{
+    return upstream->attempt.is_sent && upstream->status == 0;
+}
+
+/* How long the client may take to send more of the body, or 0 if the request is not held up by it.
+ */
+nanos upstream_request_body_timeout(const struct upstream_request *upstream);
+
+/* For a request that has been sent: how long the backend has taken nothing that was written. */
+static inline nanos upstream_request_time_stalled(const struct upstream_request *upstream)
+{
+    return channel_time_stalled(upstream->attempt.channel);
+}
+
+/* The endpoint that has been picked, or NULL while there is none. */
+static inline const struct endpoint *
+upstream_request_endpoint(const struct upstream_request *upstream)
+{
+    return upstream->dial.step == DIAL_WAITING ? NULL : upstream->dial.selection.lease.endpoint;
+}
+
+/* Adds the pool's sticky cookie, if it needs one. Call it as soon as the final head has been read.
+ */
+void upstream_request_set_cookie(const struct upstream_request *upstream,
+                                 struct http_head *response);
+
+/* What the access log says of the request. The text lasts until the request next changes. */
+struct upstream_summary {
+    struct dial_names names;
+    unsigned tries;
+    nanos connected_at;  /* 0 if the request was never sent */
+    struct slice detail; /* how the response was malformed */
+};
+
+static inline struct upstream_summary
+upstream_request_summary(const struct upstream_request *upstream)
+{
+    return (struct upstream_summary){dial_names(&upstream->dial), upstream->dial.tries,
+                                     upstream->connected_at, upstream->detail};
 }
 
 /* The first reason given is the one that counts. */

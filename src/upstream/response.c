@@ -7,6 +7,7 @@
 #include "upstream/conn_auth.h"
 #include "upstream/pool/load.h"
 #include "upstream/pool/load_report.h"
+#include "upstream/sticky.h"
 
 static struct arena *arena_of(const struct upstream_request *upstream)
 {
@@ -221,6 +222,12 @@ bool upstream_request_read(struct upstream_request *upstream, struct piece *piec
     upstream->has_whole_response = piece->is_last;
     attempt_check_completion(upstream);
     return true;
+}
+
+void upstream_request_set_cookie(const struct upstream_request *upstream,
+                                 struct http_head *response)
+{
+    sticky_set_cookie(&upstream->choice, &upstream->dial, response);
 }
 
 size_t upstream_request_splice_to(struct upstream_request *upstream, struct channel *client,

@@ -135,7 +135,8 @@ struct channel_state exchange_client_state(const struct exchange *exchange);
 /* Returns true with the next piece of the body. What came with the head is in the message. */
 bool exchange_read_body(struct exchange *exchange, struct piece *piece);
 
-/* Call this before each STAGE_WAIT for more of the body, to time out a silent client. */
+/* Call this before each STAGE_WAIT for more of the body, to time out a silent client. A timeout
+ * of 0 means that the handler is not waiting for the body. */
 void exchange_await_body(struct exchange *exchange, nanos timeout);
 
 /* For handlers: the response. */

@@ -16,7 +16,7 @@ void subrequest_wake(void *argument)
 {
     struct subrequest *subrequest = argument;
     struct upstream_request *upstream = &subrequest->upstream;
-    if (upstream->dial.step == DIAL_UNUSED && upstream->end_reason == NOT_ENDED)
+    if (!upstream->is_started && upstream->end_reason == NOT_ENDED)
         upstream_request_start(upstream);
     upstream_request_advance(upstream);
 

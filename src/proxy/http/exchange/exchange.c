@@ -197,21 +197,20 @@ void exchange_detach_upstream(struct exchange *exchange)
     struct exchange_log *log = &exchange->log;
     if (!upstream)
         return;
-    struct dial_names names = dial_names(&upstream->dial);
-    log->pool = ARENA_JOIN(&exchange->arena, names.pool);
-    log->backend = ARENA_JOIN(&exchange->arena, names.backend);
-    log->tries += upstream->dial.tries;
-    if (upstream->connected_at != 0)
-        log->until_connected = upstream->connected_at - log->started_at;
-    if (upstream->detail.length > 0)
-        log->detail = ARENA_JOIN(&exchange->arena, upstream->detail);
+    struct upstream_summary summary = upstream_request_summary(upstream);
+    log->pool = ARENA_JOIN(&exchange->arena, summary.names.pool);
+    log->backend = ARENA_JOIN(&exchange->arena, summary.names.backend);
+    log->tries += summary.tries;
+    if (summary.connected_at != 0)
+        log->until_connected = summary.connected_at - log->started_at;
+    if (summary.detail.length > 0)
+        log->detail = ARENA_JOIN(&exchange->arena, summary.detail);
     exchange->upstream = NULL;
 }
 
 const struct endpoint *exchange_endpoint(const struct exchange *exchange)
 {
-    const struct upstream_request *upstream = exchange->upstream;
-    return upstream && upstream->attempt.channel ? upstream->dial.selection.lease.endpoint : NULL;
+    return exchange->upstream ? upstream_request_endpoint(exchange->upstream) : NULL;
 }
 
 void exchange_abort(struct exchange *exchange, enum end_reason reason)

@@ -61,7 +61,7 @@ static nanos time_stalled(const struct exchange *exchange)
         return channel_time_stalled(exchange->client);
     if (exchange->wait == CLIENT_WAIT_TUNNEL)
         return MIN(channel_time_stalled(exchange->client),
-                   channel_time_stalled(exchange->upstream->attempt.channel));
+                   upstream_request_time_stalled(exchange->upstream));
     return FOREVER;
 }
 

@@ -2,7 +2,6 @@
 #include "proxy/http/handlers/forward.h"
 
 #include "proxy/http/pipeline.h"
-#include "upstream/sticky.h"
 
 struct upstream_request *forward_create(struct exchange *exchange, struct upstream_target *target)
 {
@@ -85,7 +84,7 @@ void forward_relay(struct exchange *exchange, struct upstream_request *upstream,
                    struct piece *first)
 {
     if (first) {
-        sticky_set_cookie(&upstream->choice, &upstream->dial, first->head);
+        upstream_request_set_cookie(upstream, first->head);
         deliver(exchange, upstream, first);
     } else {
         upstream_request_advance(upstream);
@@ -109,14 +108,7 @@ enum stage_result forward_end_turn(struct exchange *exchange, struct upstream_re
 
     struct channel_state client = exchange_client_state(exchange);
     upstream_request_wait(upstream, !client.is_congested && !client.peer_ended);
-
-    /* Either side of a streaming gRPC call may be quiet for as long as the stream timeout. */
-    const struct request_message *message = exchange_message(exchange);
-    if (!message->body.is_complete && !message->body.awaits_continue && upstream->attempt.is_sent &&
-        !channel_state(upstream->attempt.channel).is_congested)
-        exchange_await_body(exchange, message->is_grpc && !upstream->has_whole_response
-                                          ? upstream->settings.stream_timeout
-                                          : exchange_pipeline(exchange)->body_timeout);
+    exchange_await_body(exchange, upstream_request_body_timeout(upstream));
     return STAGE_WAIT;
 }
 

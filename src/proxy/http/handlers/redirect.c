@@ -63,11 +63,12 @@ static enum stage_result redirect_to_backend(struct exchange *exchange,
     upstream_request_advance(upstream);
     if (upstream->end_reason != NOT_ENDED)
         return exchange_end(exchange, upstream->end_reason);
-    if (upstream->dial.step != DIAL_GRANTED)
+    const struct endpoint *endpoint = upstream_request_endpoint(upstream);
+    if (!endpoint)
         return STAGE_WAIT;
 
     /* A backend that came from DNS is named HOST@ADDRESS. */
-    struct slice name = dial_names(&upstream->dial).backend;
+    struct slice name = slice_of(endpoint->backend->record.name);
     return redirect_to_host(exchange, redirect, slice_split(&name, '@'));
 }
 

@@ -41,7 +41,8 @@ static struct exchange *exchange_of(const struct cache_transaction *transaction)
  * leave behind any number of fetches. */
 static void return_spare(struct cache_transaction *transaction)
 {
-    exchange_session(exchange_of(transaction))->has_spare_descriptor |= transaction->owes_spare;
+    if (transaction->owes_spare)
+        session_return_spare(exchange_session(exchange_of(transaction)));
     transaction->owes_spare = false;
 }
 
@@ -428,7 +429,7 @@ static void finish(struct exchange *exchange, void *state, struct log_entry *ent
     const struct upstream_request *upstream = transaction->upstream;
     enum end_reason reason = exchange_end_reason(exchange);
 
-    bool awaits_origin = upstream && upstream->attempt.is_sent && upstream->status == 0;
+    bool awaits_origin = upstream && upstream_request_awaits_head(upstream);
     if (awaits_origin)
         cache_invalidate_after(delivery->route->cache, transaction->query.key,
                                delivery->asked.method, NULL);
