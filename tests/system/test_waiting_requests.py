@@ -260,8 +260,9 @@ def test_a_request_in_a_limits_queue_keeps_no_generation(start, own):
     daemon.reload()
     wait_for_one_generation(daemon)
 
-    peer.sendall(http_answer())
+    peer.sendall(http_answer(headers={"Connection": "close"}))
     read_response(first)
+    peer = own(backend.accept())
     assert read_request(peer).target == "/new/page"
     peer.sendall(http_answer())
     assert read_response(queued)["RateLimit-Limit"] == "100"

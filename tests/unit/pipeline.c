@@ -58,16 +58,17 @@ static void finish_stage(struct exchange *exchange UNUSED, void *state,
     record(((const struct stage_config *)state)->name, ".finish");
 }
 
-#define FAKE_STAGE(name, act)                                           \
-    static const void *compile_##name(struct pipeline_builder *builder) \
-    {                                                                   \
-        return compile_stage(builder, #name, act);                      \
-    }                                                                   \
-    static const struct stage_kind name = {#name, compile_##name, run_stage, finish_stage};
+#define FAKE_STAGE(id, act, ...)                                                               \
+    static const void *compile_##id(struct pipeline_builder *builder)                          \
+    {                                                                                          \
+        return compile_stage(builder, #id, act);                                               \
+    }                                                                                          \
+    static const struct stage_kind id = {#id, compile_##id, run_stage, .finish = finish_stage, \
+                                         __VA_ARGS__};
 
 FAKE_STAGE(step1, script.steps[0])
 FAKE_STAGE(step2, script.steps[1])
-FAKE_STAGE(step3, script.steps[2])
+FAKE_STAGE(step3, script.steps[2], .needs_route = true)
 FAKE_STAGE(handler1, script.handlers[0])
 FAKE_STAGE(handler2, script.handlers[1])
 
@@ -320,7 +321,6 @@ TEST(a_pipeline_has_only_the_stages_that_compile_to_something)
     START(NO_POOL, .steps = {passes, NULL, passes}, .handlers = {NULL, responds}, .filters = 1);
     record_names(frontend()->default_route.pipeline);
     ASSERT_TRACE("step1 step3 handler2 filter1");
-    ck_assert_uint_eq(frontend()->default_route.pipeline->step_count, 2);
     stop();
 }
 
@@ -759,9 +759,21 @@ TEST(a_waiting_handler_releases_the_old_generation_and_keeps_its_pipeline)
     stop();
 }
 
-TEST(a_waiting_step_keeps_the_old_generation_until_the_steps_are_done)
+TEST(a_waiting_step_releases_the_old_generation)
 {
     START(FORWARDS, .steps = {waits});
+    send_get();
+    reload_worker(config_with(FORWARDS, POOL("app")));
+    HOLDS(!holds_generation(0));
+    end_wait();
+    peer_sends(backend_at(0), whole_response(200, "hello"));
+    ASSERT_END(COMPLETED_PROXIED);
+    stop();
+}
+
+TEST(the_old_generation_is_kept_until_a_step_that_needs_the_route_has_run)
+{
+    START(FORWARDS, .steps = {waits, NULL, passes});
     send_get();
     reload_worker(config_with(FORWARDS, POOL("app")));
     HOLDS(holds_generation(0));
