@@ -39,6 +39,13 @@ class Stream:
         return int(self[":status"])
 
 
+class ConnectionClosed(AssertionError):
+    """Explains itself only when it is shown, since mock backends end with it and ignore it."""
+
+    def __str__(self):
+        return self.args[0]()
+
+
 class Peer:
     def __init__(self, socket, is_client, most_streams=None):
         self.socket = socket
@@ -107,7 +114,7 @@ class Peer:
         __tracebackhide__ = True
         while not (value := condition()):
             if self.is_closed:
-                raise AssertionError(self._explain("the connection closed", condition))
+                raise ConnectionClosed(lambda: self._explain("the connection closed", condition))
             try:
                 self.receive()
             except TimeoutError:
