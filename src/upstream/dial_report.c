@@ -1,4 +1,4 @@
-/* What the outcome of a dial says of its backend. */
+/* Reports a dial's outcome to its lease, and counts it for the backend. See dial.h. */
 #include <errno.h>
 #include <stdio.h>
 
@@ -6,7 +6,7 @@
 #include "upstream/dial.h"
 #include "upstream/pool/outcomes.h"
 
-/* For an outcome that the request itself may have brought about. */
+/* Reports an outcome that may be the request's fault, so the backend is compared with its peers. */
 static void report_request_outcome(struct dial *dial, enum lease_outcome outcome, bool is_timeout,
                                    nanos latency, const char *message)
 {
@@ -48,7 +48,7 @@ static bool is_protocol_mismatch(const struct dial *dial, enum backend_counter c
            (cause == FAILED_BAD_RESPONSE || cause == FAILED_RESET || cause == FAILED_TLS);
 }
 
-/* For a failure that comes before the backend has seen the request. */
+/* Reports a failure that came before the backend saw the request. */
 static void report_connect_failure(struct dial *dial, enum backend_counter cause,
                                    const char *message)
 {

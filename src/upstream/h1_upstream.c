@@ -2,7 +2,8 @@
 
 #include <stdlib.h>
 
-/* Where what is learned about the server is kept, wherever the link itself rests. */
+/* What is learned about the endpoint is kept in the endpoint's idle pool, even if the connection
+ * waits in a client's. */
 static struct idle_pool *endpoint_idle_pool(const struct h1_upstream *upstream)
 {
     return &upstream->key.endpoint->idle_pools[upstream->context->worker];
@@ -38,7 +39,8 @@ void h1_upstream_note_idle_close(const struct h1_upstream *upstream)
     endpoint_idle_pool(upstream)->idle_timeout = age_of(upstream);
 }
 
-/* A server has nothing to say between responses: bytes or an end both spoil the link. */
+/* A backend must send nothing between responses, so bytes or a close make the connection
+ * unusable. */
 static bool close_if_unusable(struct h1_upstream *upstream)
 {
     char byte;
@@ -54,7 +56,8 @@ static void on_ready_while_idle(void *link)
     close_if_unusable(link);
 }
 
-/* The timer is left running when a link is taken, since putting it off again costs less. */
+/* The timer keeps running while the connection is in use, since restarting it later costs less than
+ * stopping it. */
 static void on_timer(struct timer *timer)
 {
     struct h1_upstream *upstream = CONTAINER_OF(timer, struct h1_upstream, timer);
@@ -78,7 +81,8 @@ struct h1_upstream *h1_upstream_create(struct upstream_context *context,
     return upstream;
 }
 
-/* What was learned may have been a restart and no rule, so each refusal weakens it. */
+/* The learned idle timeout may have come from a restart of the backend, so it is raised each time
+ * that it rules out a connection. */
 static void close_as_too_old(struct h1_upstream *upstream)
 {
     nanos *idle_timeout = &endpoint_idle_pool(upstream)->idle_timeout;
@@ -94,7 +98,7 @@ struct h1_upstream *h1_upstream_take(struct idle_pool *idle_pool, const struct r
         older = node->previous;
         if (!reuse_key_equal(&upstream->key, key))
             continue;
-        upstream->h1.conn.readable |= cannot_resend; /* the loop may not have heard yet */
+        upstream->h1.conn.readable |= cannot_resend; /* the loop may not have seen a close yet */
         if (close_if_unusable(upstream))
             continue;
         if (cannot_resend && age_of(upstream) > endpoint_idle_pool(upstream)->idle_timeout / 2) {

@@ -28,7 +28,7 @@ static struct h2_upstream *upstream_of(const struct h2_stream *stream)
     return (struct h2_upstream *)stream->h2;
 }
 
-/* Where this worker keeps what it has learned of the server. */
+/* The idle pool in which this worker keeps what it has learned about the endpoint. */
 static struct idle_pool *endpoint_idle_pool(const struct h2_upstream *upstream)
 {
     return &upstream->key.endpoint->idle_pools[upstream->context->worker];
@@ -50,7 +50,7 @@ static void close_upstream(struct h2_upstream *upstream)
     free(upstream);
 }
 
-/* Retires it, and closes it as soon as nobody needs it. */
+/* Retires the connection, and closes it now if it has no stream. */
 static void retire_and_close(struct h2_upstream *upstream)
 {
     retire(upstream);
@@ -81,7 +81,7 @@ static void note_tls_failure(struct h2_upstream *upstream)
         upstream->tls_failure = tls_failure(upstream->h2.conn.tls);
 }
 
-/* It counts as connected once the backend has sent its settings, and so shown what it speaks. */
+/* The connection counts as up once the backend's SETTINGS frame shows that it speaks HTTP/2. */
 static void await_settings(struct h2_upstream *upstream)
 {
     const struct h2_conn *h2 = &upstream->h2;
@@ -195,8 +195,9 @@ static void return_descriptor(struct dial *dial)
     errno = error;
 }
 
-/* A trunk in use cannot be shed, so its first lane borrows a descriptor and its last repays it. One
- * with a PROXY header is a client's own, and each of its lanes has been covered already. */
+/* A connection in use cannot be closed to free its descriptor, so its first stream reserves one and
+ * its last stream releases it. A connection with a PROXY header belongs to one client, and each of
+ * its streams has a descriptor reserved already. */
 struct h2_stream *h2_upstream_open_stream(struct idle_pool *idle_pool, struct dial *dial)
 {
     struct h2_upstream *upstream = find_upstream(idle_pool, dial_reuse_key(dial));

@@ -1,4 +1,5 @@
-/* Where a connection to a backend leads, and how: all that must agree for it to be used again. */
+/* A reuse key holds all that must match for a connection to a backend to be reused. It is a plain
+ * value, used by the worker that owns the connection. */
 #pragma once
 
 #include "upstream/context.h"
@@ -8,7 +9,7 @@ struct reuse_key {
     struct endpoint *endpoint;
     uint64_t tls_id;
     enum proxy_version proxy_version;
-    unsigned revocations; /* of the server, when it was made */
+    unsigned revocations; /* the endpoint's count when the connection was made */
 };
 
 static inline bool reuse_key_equal(const struct reuse_key *a, const struct reuse_key *b)
@@ -17,7 +18,8 @@ static inline bool reuse_key_equal(const struct reuse_key *a, const struct reuse
            a->proxy_version == b->proxy_version && a->revocations == b->revocations;
 }
 
-/* Whether requests will go on coming for it. */
+/* Whether new requests may still use this key: the endpoint is configured, is neither draining nor
+ * disabled, and has not had its leases revoked since. */
 static inline bool reuse_key_is_current(const struct reuse_key *key,
                                         const struct upstream_context *context)
 {

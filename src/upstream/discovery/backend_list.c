@@ -68,7 +68,7 @@ static void add_backend(struct list_builder *builder, struct backend_config back
     text_add(&builder->backends, (struct slice){(const char *)&backend, sizeof backend});
 }
 
-/* It keeps its place in the list, and shows as down. */
+/* A backend whose name does not resolve keeps its place in the list, and shows as down. */
 static void add_unresolved(struct list_builder *builder, struct backend_config backend,
                            const struct dns_name *name)
 {
@@ -103,7 +103,7 @@ static void add_addresses(struct list_builder *builder, struct backend_config ba
     }
 }
 
-/* Only the lowest priority serves, and the others are backups. */
+/* SRV targets with the lowest priority number serve, and the others are backups. */
 static void add_services(struct list_builder *builder, const struct backend_config *declared)
 {
     const struct dns_name *name = discovery_find(builder->discovery, declared->address.host);
@@ -130,7 +130,8 @@ static void add_services(struct list_builder *builder, const struct backend_conf
     }
 }
 
-/* The file was checked for this, but answers and overrides were not. */
+/* Scales the weights down to the picker's limit. The configuration was checked against that limit,
+ * but DNS answers and overrides were not. */
 static void fit_weights(struct pool_config *pool)
 {
     uint64_t max = pool->balance->max_total_weight;

@@ -63,7 +63,8 @@ static void close_channel(struct discovery *discovery)
     search_list_free(&discovery->search_list);
 }
 
-/* A new channel, which reads resolv.conf again. Lookups in progress on the old one start over. */
+/* Opens a new c-ares channel, which reads resolv.conf again. Lookups in progress on the old channel
+ * start over. */
 static bool open_channel(struct discovery *discovery, const struct dns_config *config)
 {
     struct ares_options options = {.timeout = QUERY_TIMEOUT_MS, .tries = TRIES};
@@ -162,10 +163,11 @@ static void poll_servers(struct discovery *discovery, int milliseconds)
     for (const struct pollfd *each = polls; each < polls + count; each++)
         ares_process_fd(discovery->channel, each->revents & ~POLLOUT ? each->fd : ARES_SOCKET_BAD,
                         each->revents & POLLOUT ? each->fd : ARES_SOCKET_BAD);
-    ares_process_fd(discovery->channel, ARES_SOCKET_BAD, ARES_SOCKET_BAD); /* for its timeouts */
+    ares_process_fd(discovery->channel, ARES_SOCKET_BAD, ARES_SOCKET_BAD); /* handles timeouts */
 }
 
-/* Those that have no answer yet go first. Returns when the next is due. */
+/* Starts the lookups that are due, with names that have no answer yet first. Returns when the next
+ * lookup is due. */
 static nanos begin_lookups(struct discovery *discovery)
 {
     nanos now = clock_now();

@@ -1,6 +1,6 @@
-/* What host names and SRV names resolve to, kept fresh as their TTLs end. A lookup that fails
- * changes nothing, and a name that no longer exists loses its records after dns.hold. It belongs to
- * one thread, and blocks only in discovery_settle. */
+/* Keeps what host names and SRV names resolve to, and looks them up again as their TTLs end. A
+ * lookup that fails changes nothing, and a name that no longer exists loses its records after
+ * dns.hold. A discovery belongs to one thread, and blocks only in discovery_settle. */
 #pragma once
 
 #include "base/list.h"
@@ -14,11 +14,11 @@
 
 /* A lookup in progress. The statuses are those of c-ares. */
 struct lookup {
-    unsigned queries; /* that await a reply; 0 between lookups */
+    unsigned queries; /* how many await a reply; 0 between lookups */
     struct search search;
     int status; /* of the A or SRV query for the current full name */
     int ipv6_status;
-    int failure;         /* the first in the search, or 0 */
+    int failure;         /* the first failed status in the search, or 0 */
     bool has_no_data;    /* some full name exists, without such records */
     bool source_is_gone; /* the full name that gave the last answer has no records now */
     bool skips_domains;
@@ -31,16 +31,16 @@ struct dns_name {
     struct discovery *discovery;
     bool is_service;
     bool is_wanted;
-    bool must_be_single;         /* some pool depends on the order of its list */
+    bool must_be_single;         /* a pool that uses it depends on the order of its backends */
     bool is_settled;             /* it has an answer, or has failed to get one */
     record_list records;         /* the last good answer, in order */
-    char source[FULL_NAME_SIZE]; /* the full name that DNS gave it for; empty if not known */
-    struct ip
-        last_single_address;  /* what it had when it last had just one; zeros if it never did */
+    char source[FULL_NAME_SIZE]; /* the full name that gave that answer; empty if not known */
+    /* From when the name last had just one address; zeros if it never did. */
+    struct ip last_single_address;
     nanos missing_since;      /* when DNS first said that the records are gone, or FOREVER */
     nanos missing_since_wall; /* the same moment, for the state file */
     char error[96];           /* of the last lookup; empty if that worked */
-    bool is_ambiguous;        /* that was for having several addresses */
+    bool is_ambiguous;        /* the error was that the name has several addresses */
     nanos due_at;
     unsigned failures;
     struct lookup lookup;
@@ -62,35 +62,36 @@ struct discovery {
 void discovery_init(struct discovery *discovery);
 void discovery_finish(struct discovery *discovery);
 
-/* Wants the names of the file's backends and of its Redis, and no others. */
+/* Marks the names of the configured backends and of Redis as wanted, and all others as unwanted. */
 bool discovery_want_names(struct discovery *discovery, const struct config *config);
 
-/* The same for a new file: it also takes the settings, and has every name looked up again. */
+/* Calls discovery_want_names for a new configuration, applies its DNS settings, and has every name
+ * looked up again. */
 bool discovery_configure(struct discovery *discovery, const struct config *config);
 
-/* Wants one more. NULL without memory. */
+/* Marks one name as wanted, and adds it if it is new. Returns NULL without memory. */
 struct dns_name *discovery_want(struct discovery *discovery, const char *text);
 
 /* Frees the names that are not wanted. */
 void discovery_sweep(struct discovery *discovery);
 
-/* Does what is due, and returns how soon to call again. */
+/* Reads replies and starts the lookups that are due. Returns how soon to call again. */
 nanos discovery_advance(struct discovery *discovery);
 
 /* Waits a few seconds at most for every name that has never been looked up. */
 void discovery_settle(struct discovery *discovery);
 bool discovery_is_settled(const struct discovery *discovery);
 
-/* NULL if it is not known. An SRV name is given with "srv:" before it. */
+/* Returns NULL if the name is not known. An SRV name is given with "srv:" before it. */
 const struct dns_name *discovery_find(const struct discovery *discovery, const char *text);
 
 /* Why a name has no records. Accepts NULL. */
 const char *discovery_error(const struct dns_name *name);
 
-/* False, with `errors`, if a name has several addresses in a pool that needs it to have one. */
+/* Returns false, and adds to `errors`, if a name has several addresses in a pool that needs one. */
 bool discovery_check_pickers(const struct discovery *discovery, const struct config *config,
                              struct text *errors);
 
-/* Adds to the answer that a name has until it is looked up. */
+/* Restores a saved record, which the name uses until it is looked up. */
 void discovery_restore_record(struct discovery *discovery, const char *text,
                               struct dns_record record);

@@ -1,7 +1,7 @@
-/* The search is ours and not that of c-ares, whose versions differ in it, and which searches for
- * each family by itself and so can find two different hosts. It goes as glibc's does, except that
- * it ends when the full name that gave the last answer fails: a fault must not move traffic to a
- * host of the same name in another domain. */
+/* This file walks the search list itself. The search of c-ares differs between versions, and runs
+ * separately for each family, so it can find two different hosts. The search here follows glibc's,
+ * except that it ends when the full name that gave the last answer fails: a fault must not move
+ * traffic to a host of the same name in another domain. */
 #include "upstream/discovery/lookup.h"
 
 #include <ares.h>
@@ -32,7 +32,8 @@ static bool is_at_source(const struct dns_name *name)
     return name->records.count > 0 && strcmp(name->lookup.search.full_name, name->source) == 0;
 }
 
-/* Many servers never answer for IPv6, so that failure counts only for a name that has had some. */
+/* Many DNS servers never answer for IPv6, so a failed AAAA query counts only for a name that has
+ * IPv6 addresses. */
 static int failure_of_queries(const struct dns_name *name)
 {
     const struct lookup *lookup = &name->lookup;
@@ -70,7 +71,7 @@ static void fail_lookup(struct dns_name *name, int status)
     finish_lookup(name, "");
 }
 
-/* One family's failure keeps that family's addresses. False without memory. */
+/* If the query for one family failed, keeps that family's old addresses. False without memory. */
 static bool keep_failed_family(struct dns_name *name)
 {
     struct lookup *lookup = &name->lookup;
@@ -85,7 +86,7 @@ static bool keep_failed_family(struct dns_name *name)
     return true;
 }
 
-/* Every query for the current full name has ended. */
+/* Called when every query for the current full name has ended. */
 static void handle_replies(struct dns_name *name)
 {
     struct lookup *lookup = &name->lookup;
@@ -156,7 +157,8 @@ static void query_next(struct dns_name *name)
         finish_lookup(name, "");
         return;
     }
-    struct search search = lookup->search; /* a query that ends at once moves the original on */
+    /* A copy, since a query that ends at once advances the search. */
+    struct search search = lookup->search;
     lookup->queries = name->is_service ? 1 : 2;
     if (name->is_service) {
         ares_query(channel, search.full_name, ns_c_in, ns_t_srv, on_srv, name);
@@ -166,7 +168,8 @@ static void query_next(struct dns_name *name)
     }
 }
 
-/* localhost is one machine, and far more servers listen on its IPv4 address. */
+/* localhost resolves to 127.0.0.1 alone: it is one machine, and far more programs listen on
+ * IPv4. */
 static bool find_in_hosts_file(struct dns_name *name)
 {
     struct slice text = slice_of(name->text);

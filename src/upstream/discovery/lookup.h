@@ -1,4 +1,4 @@
-/* One lookup of one name, by c-ares. For discovery.c. */
+/* One lookup of one name, by c-ares. Only discovery.c calls it, on the discovery's thread. */
 #pragma once
 
 #include "upstream/discovery/discovery.h"

@@ -88,7 +88,8 @@ static bool have_one_in_common(const record_list *a, const record_list *b)
     return false;
 }
 
-/* The answer cannot be used, but it does say whether the address in use is still the name's. */
+/* An answer with several addresses cannot be used, but it does say whether the name still has the
+ * address in use. */
 static void refuse_ambiguous(struct dns_name *name)
 {
     const char *error = "it has several addresses, and its picker depends on their order";

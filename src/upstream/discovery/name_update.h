@@ -1,5 +1,5 @@
-/* What the end of a lookup does to its name: the records, the log, and when to look again. For
- * lookup.c. */
+/* Applies the result of a lookup to its name: updates the records, logs, and schedules the next
+ * lookup. Only lookup.c calls these, on the discovery's thread. */
 #pragma once
 
 #include "upstream/discovery/discovery.h"
@@ -11,5 +11,5 @@ void dns_name_set_answer(struct dns_name *name, const char *source, bool is_inco
 /* DNS says that the name has no records. They are dropped once it has said so for dns.hold. */
 void dns_name_set_missing(struct dns_name *name, const char *error);
 
-/* Nothing was learned, so the records stay. */
+/* The lookup failed, so the name keeps its records. */
 void dns_name_set_failure(struct dns_name *name, const char *error);

@@ -1,4 +1,5 @@
-/* What an operator has said of single backends, over the file. For the control thread. */
+/* The weights and states that an operator has set for single backends, which override the
+ * configuration. Only the control thread may call these. */
 #pragma once
 
 #include "base/list.h"
@@ -12,7 +13,7 @@ struct override {
     enum duty duty;
     int weight;
     const char *backend;
-    char pool[]; /* and then the backend's name; together they are the key */
+    char pool[]; /* followed by the backend's name; together they are the key */
 };
 
 struct overrides {
@@ -23,10 +24,11 @@ struct overrides {
 void overrides_init(struct overrides *overrides);
 void overrides_free(struct overrides *overrides);
 
-/* Never NULL: one that changes nothing, and has no `backend`, stands in. */
+/* Never returns NULL. If there is no override, returns one that changes nothing and has no
+ * `backend`. */
 const struct override *overrides_find(const struct overrides *overrides, const char *pool,
                                       const char *backend);
 
-/* With DUTY_ON and WEIGHT_AS_IN_FILE it is forgotten. False without memory. */
+/* DUTY_ON with WEIGHT_AS_IN_FILE removes the override. Returns false without memory. */
 bool overrides_set(struct overrides *overrides, const char *pool, const char *backend,
                    enum duty duty, int weight);

@@ -25,7 +25,7 @@ void records_free(record_list *records)
     *records = (record_list){0};
 }
 
-/* IPv4 first. */
+/* Orders addresses with IPv4 first, and SRV records by priority first. */
 static int in_order(const void *left, const void *right)
 {
     const struct dns_record *a = left;

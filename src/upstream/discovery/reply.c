@@ -22,8 +22,8 @@ static bool skip_name(const unsigned char **at, const unsigned char *message, in
     return true;
 }
 
-/* Of records and aliases; c-ares does not give it for SRV. The message has been parsed, and has one
- * question. */
+/* Returns the lowest TTL of the answer's records and aliases, which c-ares does not give for SRV.
+ * The message has been parsed already, and has one question. */
 static int lowest_ttl(const unsigned char *message, int length)
 {
     const unsigned char *at = message + NS_HFIXEDSZ;
@@ -46,9 +46,11 @@ static int read_services(const struct dns_reply *reply, record_list *found)
     int status = ares_parse_srv_reply(reply->message, reply->length, &services);
     for (const struct ares_srv_reply *each = services; each; each = each->next) {
         char target[NS_MAXDNAME];
-        snprintf(target, sizeof target, "%s.", each->host); /* whole, so no search domain applies */
+        /* Absolute, so no search domain applies. */
+        snprintf(target, sizeof target, "%s.", each->host);
         for (char *letter = target; *letter; letter++)
-            *letter = (char)tolower((unsigned char)*letter); /* it names a backend */
+            /* The target becomes a backend's name. */
+            *letter = (char)tolower((unsigned char)*letter);
         struct dns_record record = {.target = target,
                                     .port = each->port,
                                     .priority = each->priority,

@@ -1,4 +1,4 @@
-/* Reading a DNS server's reply. For lookup.c. */
+/* Parses a DNS server's reply, for lookup.c. Any thread may call this. */
 #pragma once
 
 #include "upstream/discovery/records.h"

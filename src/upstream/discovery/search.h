@@ -1,5 +1,6 @@
 /* The search list: which full names a name may stand for, by the rules of resolv.conf(5). c-ares
- * reads the same file, but from version 1.27 on it does not say what it found there. */
+ * reads the same file, but from version 1.27 on it does not say what it found there. One thread at
+ * a time may use a list. */
 #pragma once
 
 #include "base/text.h"
@@ -7,7 +8,7 @@
 #define FULL_NAME_SIZE 256
 
 struct search_list {
-    struct text domains; /* each with its terminator; the root is empty */
+    struct text domains; /* each ends with a NUL; the root is empty */
     size_t count;
     unsigned ndots;
     bool no_tld_query;
@@ -16,8 +17,8 @@ struct search_list {
 /* What the list is made from. The environment overrides the file. */
 struct search_inputs {
     struct slice resolv_conf;
-    const char *localdomain; /* NULL if the variable is not set */
-    const char *res_options; /* likewise */
+    const char *localdomain; /* NULL if LOCALDOMAIN is not set */
+    const char *res_options; /* NULL if RES_OPTIONS is not set */
     const char *host_name;   /* its domain is searched if none is listed */
 };
 
@@ -26,7 +27,7 @@ bool search_list_parse(struct search_list *list, const struct search_inputs *inp
 bool search_list_load(struct search_list *list);
 void search_list_free(struct search_list *list);
 
-/* One name's way through the list. It starts zeroed. */
+/* One name's progress through the search list. It starts zeroed. */
 struct search {
     size_t turn;
     bool has_tried_as_is;

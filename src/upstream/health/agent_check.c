@@ -1,5 +1,5 @@
-/* One line of words, as HAProxy's agent checks have it. Whatever it leaves unsaid stays as
- * it was. */
+/* The agent check, which reads one line of words in HAProxy's format. Whatever the line does not
+ * mention stays as it was. */
 #include "upstream/health/check.h"
 
 #define MAX_LINE_LENGTH 1024

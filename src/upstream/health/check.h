@@ -24,25 +24,25 @@ struct check_outcome {
 /* As much of an HTTP response as has arrived. */
 struct check_response {
     struct http_head *head;     /* the final one, or NULL */
-    struct http_head *trailers; /* or NULL */
+    struct http_head *trailers; /* NULL if there are none */
     struct text body;
 
     /* CHANNEL_BLOCKED while more may come, CHANNEL_PIECE once it is whole, or else the failure. */
     enum channel_status end;
-    struct http_fault fault; /* if it is malformed */
-    bool is_too_long;        /* it was cut off at the most that a check reads */
+    struct http_fault fault; /* set if the response is malformed */
+    bool is_too_long;        /* the response was cut off at the most that a check reads */
     bool is_http2;
 };
 
-/* A kind has either the two functions for bare bytes or the two for HTTP. Each that evaluates is
- * given all that has arrived so far. It returns false to wait for more, if more can come. */
+/* A kind has either the two functions for bare bytes or the two for HTTP. The evaluating function
+ * is given all that has arrived so far. It returns false to wait for more, if more can come. */
 struct check_kind {
     void (*write_request)(const struct health_config *health, const struct backend_config *backend,
                           struct text *out);
     bool (*evaluate)(const struct health_config *health, struct slice response, bool is_final,
                      struct check_outcome *outcome);
 
-    /* Fills in the request, but for Host, User-Agent and the configured headers. */
+    /* Fills in the request, except for Host, User-Agent and the configured headers. */
     void (*make_request)(const struct health_config *health, struct piece *request,
                          struct arena *arena);
     bool (*evaluate_response)(const struct health_config *health,

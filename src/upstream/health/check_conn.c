@@ -230,7 +230,8 @@ static int read_http1(struct check_conn *check, const struct health_config *heal
     return error == EINPROGRESS && was_reset ? ECONNRESET : error;
 }
 
-/* The next whole frame, or nothing. Of a frame that is too large, nghttp2 needs only the head. */
+/* Returns the next whole frame, or an empty slice. If a frame is too large, returns only its
+ * header, which is all that nghttp2 needs. */
 static struct slice take_frame(struct check_conn *check)
 {
     struct slice rest = slice_from(text_slice(&check->input), check->consumed);

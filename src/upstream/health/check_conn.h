@@ -14,13 +14,13 @@ struct check_context {
     struct h2_context h2;
 };
 
-/* A zeroed one is closed. */
+/* A zeroed check_conn is closed. */
 struct check_conn {
     union {
-        struct h1_conn h1; /* a check of bare bytes uses only the `conn` of this */
+        struct h1_conn h1; /* a check of bare bytes uses only `h1.conn` */
         struct h2_conn h2;
     };
-    struct conn *conn;        /* the one in `h1` or `h2`; NULL while closed */
+    struct conn *conn;        /* points into `h1` or `h2`; NULL while closed */
     struct h2_stream *stream; /* NULL until an HTTP/2 request is sent */
     const struct check_kind *kind;
     bool is_http2;
@@ -34,12 +34,12 @@ struct check_conn {
     struct arena arena; /* holds the response's head and trailers */
 };
 
-/* `context` is zeroed. Even if this fails, finish it. */
+/* `context` must be zeroed. Call check_context_finish even on failure. */
 bool check_context_init(struct check_context *context, struct loop *loop);
 void check_context_finish(struct check_context *context);
 
 /* Takes over `fd`, which may still be connecting. `on_ready` is called whenever something may have
- * changed. Returns false without memory. Even then, close it. */
+ * changed. Returns false without memory. Call check_conn_close even on failure. */
 bool check_conn_open(struct check_conn *check, struct check_context *context, int fd,
                      const struct health_config *health, void (*on_ready)(void *check_conn));
 void check_conn_close(struct check_conn *check);
@@ -54,6 +54,6 @@ bool check_conn_send(struct check_conn *check, const struct health_config *healt
 int check_conn_read(struct check_conn *check, const struct health_config *health, bool is_final,
                     struct check_outcome *outcome);
 
-/* Call it after the verdict, and then whenever the connection is ready. It drops what the backend
+/* Call this after the verdict, and then whenever the connection is ready. It drops what the backend
  * still sends and then closes, since a close with bytes unread would reset the connection. */
 void check_conn_drain(struct check_conn *check);

@@ -1,4 +1,5 @@
-/* Steps that each send some bytes, and then wait for some to appear in the answer. */
+/* The exchange check: each step sends some bytes, and then waits for some to appear in the
+ * answer. */
 #include "upstream/health/check.h"
 
 #define MAX_QUOTE_LENGTH 30

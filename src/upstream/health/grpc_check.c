@@ -1,4 +1,4 @@
-/* A call of grpc.health.v1.Health/Check, which passes if the answer is SERVING. */
+/* The gRPC check: calls grpc.health.v1.Health/Check, and passes if the answer is SERVING. */
 #include <math.h>
 
 #include "http/grpc.h"

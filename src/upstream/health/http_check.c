@@ -1,4 +1,5 @@
-/* A GET over HTTP/1 or HTTP/2. Its status decides, and its answer may carry the backend's load. */
+/* The HTTP check: a GET over HTTP/1 or HTTP/2. The status decides the verdict, and the response may
+ * carry the backend's load. */
 #include "upstream/health/check.h"
 #include "upstream/pool/load_report.h"
 
@@ -11,7 +12,7 @@ static void make_request(const struct health_config *health, struct piece *reque
     request->head->target = slice_of(health->path);
 }
 
-/* For a response that lacks a part which the check needs. Returns false if more may come. */
+/* Fails the check for a response that lacks a needed part. Returns false if more may yet come. */
 static bool fail_if_ended(const struct check_response *response, struct check_outcome *outcome)
 {
     if (response->end == CHANNEL_BLOCKED)

@@ -59,8 +59,8 @@ static void fail_for_tls(struct probe *probe)
     report(probe, &outcome);
 }
 
-/* A shortage here says nothing about the server. But a lack of ports can last, and a server that
- * stayed undecided would keep the daemon from becoming ready. */
+/* A local shortage says nothing about the backend, so the check is retried. But a lack of ports can
+ * last, so it fails a first check; otherwise the daemon might never become ready. */
 static void fail_with(struct probe *probe, int error)
 {
     if (!is_local_shortage(error) || (error == EADDRNOTAVAIL && !probe->has_result)) {
@@ -91,7 +91,8 @@ static void send_request(struct probe *probe)
     probe->step = PROBE_READING;
     if (!check_conn_send(&probe->check, probe->health, probe->backend))
         fail_with(probe, ENOMEM);
-    else if (!probe->check.is_http2) /* whose request leaves only at the end of the turn */
+    /* An HTTP/2 request is sent only at the end of the loop's turn. */
+    else if (!probe->check.is_http2)
         read_response(probe, false);
 }
 
@@ -107,7 +108,7 @@ static void advance_handshake(struct probe *probe)
 
 static void handle_connected(struct probe *probe)
 {
-    /* A server may accept and reset at once; it is for the check to say whether that will do. */
+    /* A backend may accept and reset at once. The kind of check decides whether that passes. */
     int error = socket_error(probe->check.conn->fd);
     if (error == ECONNRESET || error == EPIPE) {
         conn_fail(probe->check.conn);
@@ -151,7 +152,7 @@ static void begin_check(struct probe *probe)
     unsigned port = probe->backend->health_port ? probe->backend->health_port : probe->health->port;
     if (port != 0)
         address_set_port(&address, port);
-    /* The timer may fire a little before the turn that this check uses up. */
+    /* The timer may fire a little before `due_at`, so move `due_at` past this check. */
     if (probe->has_result && probe->due_at < now_for(probe) + probe->health->interval / 2)
         probe->due_at += probe->health->interval;
 
@@ -175,7 +176,7 @@ static void on_timer(struct timer *timer)
     else if (probe->step == PROBE_IDLE)
         begin_check(probe);
     else if (probe->health->type == HEALTH_EXCHANGE && probe->check.input.length > 0)
-        read_response(probe, true); /* which says what came instead */
+        read_response(probe, true); /* reports what came instead of the expected bytes */
     else
         fail(probe, probe->step == PROBE_CONNECTING    ? "timed out connecting"
                     : probe->step == PROBE_HANDSHAKING ? "timed out in the TLS handshake"
@@ -196,7 +197,8 @@ void probe_assign(const struct probe_task *task, struct prober *prober, nanos de
         record_release(probe->config_owner);
     probe->config_owner = task->config_owner;
     if (is_new) {
-        probe->has_result = task->backend->endpoint->verdict != VERDICT_CHECKING; /* inherited */
+        /* As after an upgrade. */
+        probe->has_result = task->backend->endpoint->verdict != VERDICT_CHECKING;
         probe->step = PROBE_IDLE;
         probe->prober = prober;
         probe->endpoint = task->backend->endpoint;
@@ -208,7 +210,7 @@ void probe_assign(const struct probe_task *task, struct prober *prober, nanos de
     }
     if (!is_rescheduled)
         return;
-    /* A longer interval still honours the check that was due, or the load would go stale. */
+    /* If the interval has grown, the check that was due still runs, or the load would go stale. */
     nanos now = now_for(probe);
     nanos was_due_at = probe->due_at;
     probe->due_at = now + (nanos)(task->phase * (double)probe->health->interval);

@@ -1,5 +1,5 @@
-/* The repeated checking of one server. It runs on the prober's loop, and carries on undisturbed
- * through any reload that leaves its server and check alone. */
+/* A probe runs the health check of one endpoint at each interval. It belongs to the prober's loop,
+ * and carries on through any reload that changes neither the endpoint nor the check. */
 #pragma once
 
 #include "io/timer.h"
@@ -19,14 +19,14 @@ struct probe {
     const struct health_config *health;
     const struct backend_config *backend;
     enum proxy_version proxy_version;
-    struct record *config_owner; /* what keeps those alive */
+    struct record *config_owner; /* keeps `health` and `backend` alive */
     uint64_t check_id;
     uint64_t listed_in;
     bool has_result;
-    bool is_removed; /* it has left the file, but a client may be waiting for its first result */
+    bool is_removed; /* removed by a reload, but a client may be waiting for its first result */
 
     enum probe_step step;
-    nanos due_at; /* of the next check; it keeps its place within the interval */
+    nanos due_at; /* when the next check starts; its phase within the interval is kept */
     struct timer timer;
     struct check_conn check;
     struct tls_session_cache tls_memory;

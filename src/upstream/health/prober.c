@@ -7,7 +7,8 @@
 #include "base/sample/shuffle.h"
 #include "upstream/pool/health.h"
 
-/* Thousands of first checks begun in one turn would use up their own timeout. */
+/* Thousands of first checks that began in one turn of the loop would time out waiting for each
+ * other. */
 #define FIRST_CHECK_STAGGER (40 * MICROSECOND)
 
 bool prober_start(struct prober *prober, struct wakeup *on_all_decided,
@@ -66,7 +67,8 @@ bool prober_prepare_tasks(struct prober *prober, const struct pool *pools, size_
                               !add_pool_tasks(prober, &pools[i], tasks)))
             return false;
     }
-    /* Or all the daemons of a fleet, started together, would check each backend at one moment. */
+    /* Shuffle, so that daemons which start together do not all check a backend at the same
+     * moment. */
     shuffle(tasks->items, tasks->count, sizeof *tasks->items, &(struct random){random_seed()});
     for (size_t i = 0; i < tasks->count; i++) {
         tasks->items[i].config_owner = config_owner;
@@ -80,7 +82,8 @@ struct task_update {
     const probe_task_list *tasks;
 };
 
-/* The control thread waits meanwhile, so its registry may be walked. */
+/* Runs on the prober's thread. The control thread waits meanwhile, so its registry is safe to
+ * walk. */
 static void apply_tasks(void *argument)
 {
     struct task_update *update = argument;

@@ -17,18 +17,19 @@ struct prober {
 
 typedef ARRAY_OF(struct probe_task) probe_task_list;
 
-/* `prober` is zeroed. Even if this fails, stop it. */
+/* `prober` must be zeroed. Call prober_stop even on failure. */
 bool prober_start(struct prober *prober, struct wakeup *on_all_decided,
                   const struct wakeup_group *on_revoke);
 void prober_stop(struct prober *prober);
 
 /* Allocates all that checking these pools will need, and changes nothing. Probes hold
- * `declaration` for as long as they read the pools. */
+ * `config_owner` for as long as they read the pools. */
 bool prober_prepare_tasks(struct prober *prober, const struct pool *pools, size_t count,
                           struct record *config_owner, probe_task_list *tasks);
 
-/* Once this returns, the prober checks these pools, and only finishes first checks of others. */
+/* Makes the prober check these tasks' endpoints. Any other probe stops, once it has a first
+ * result. */
 void prober_apply_tasks(struct prober *prober, const probe_task_list *tasks);
 
-/* Needed whether or not the plan was followed. */
+/* Call this whether or not the tasks were applied. */
 void prober_free_tasks(struct prober *prober, probe_task_list *tasks);

@@ -1,5 +1,6 @@
-/* Each turn goes to the highest remaining weight, and lowers it by one. So at every level, from the
- * highest weight down, all who weigh that much take a turn in listed order. */
+/* Classic weighted round robin. Each turn goes to the highest remaining weight, and lowers it by
+ * one. So at every level, from the highest weight down, each candidate of at least that weight
+ * takes a turn in listed order. */
 #include "upstream/pick/rotation.h"
 
 static struct picker *build(struct candidates all)

@@ -1,6 +1,6 @@
 #include "upstream/pick/cost.h"
 
-/* Up to twice the quickest, and this much more, latency is noise: equal backends must tie. */
+/* A latency of up to twice the lowest, plus this slack, is noise, so that equal backends tie. */
 #define LATENCY_SLACK (5 * MILLISECOND)
 
 /* Keeps a backend that reports no load at all from looking infinitely better than the others. */

@@ -1,4 +1,5 @@
-/* The key's hash modulo all candidates; if that one is unusable, another hash modulo the usable. */
+/* Picks by the key's hash modulo all candidates. If that candidate is unusable, picks by a second
+ * hash modulo the usable ones. */
 #include "base/hash.h"
 #include "upstream/pick/slots.h"
 
@@ -17,7 +18,7 @@ static int pick(const struct picker *self, const struct pick_request *request)
     for (int slot = 0; slot < slots->count; slot++)
         open += slot_is_usable(slots, request, slot);
     uint64_t wanted = open > 0 ? hash_seeded(request->key, SECOND_SEED) % open : 0;
-    int found = PICK_NONE; /* the last open one will do, if another thread has just closed some */
+    int found = PICK_NONE; /* the last usable slot will do, if some have just become unusable */
     for (int slot = 0; slot < slots->count; slot++) {
         if (!slot_is_usable(slots, request, slot))
             continue;

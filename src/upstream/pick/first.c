@@ -1,4 +1,4 @@
-/* The first usable candidate in the list, so that the last ones can be switched off. */
+/* Picks the first usable candidate in the list, so that the last ones can be switched off. */
 #include "upstream/pick/weighted_list.h"
 
 static int pick(const struct picker *self, const struct pick_request *request)

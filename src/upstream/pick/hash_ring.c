@@ -43,7 +43,7 @@ struct picker *hash_ring_sort(struct hash_ring *ring)
     return &ring->picker;
 }
 
-/* Positions are even, so a guess and a few widening steps beat a search of the whole. */
+/* Positions are spread evenly, so a guess and a few widening steps beat a full binary search. */
 static size_t first_at_or_after(const struct hash_ring *ring, uint32_t position)
 {
     size_t low = (uint64_t)position * ring->count >> 32;

@@ -1,5 +1,5 @@
-/* Each candidate owns the slot at its place in the list, even while it is unusable. A key that
- * lands on such a slot jumps again, so no other key moves. */
+/* Picks by jump hash. Each candidate owns the slot at its place in the list, even while it is
+ * unusable. A key that lands on an unusable slot jumps again, so no other key moves. */
 #include "upstream/pick/jump.h"
 
 #include "base/hash.h"
@@ -18,7 +18,8 @@ int32_t jump_hash(uint64_t key, int32_t buckets)
     return (int32_t)bucket;
 }
 
-/* For when nearly all slots are unusable: still even, and still a fixed order for each key. */
+/* The fallback for when nearly all slots are unusable. It still spreads keys evenly, and gives each
+ * key a fixed order of slots. */
 static int highest_usable_slot(const struct slots *slots, const struct pick_request *request,
                                uint64_t key_hash)
 {

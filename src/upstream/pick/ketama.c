@@ -1,4 +1,5 @@
-/* Circles of MD5 points: our own, and libmemcached's, which differs in its labels and counts. */
+/* The two MD5 hash rings: evenkeel's own, and libmemcached's, which labels and counts its points
+ * differently. */
 #include <endian.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -61,7 +62,7 @@ static struct picker *build(struct candidates all)
     return hash_ring_sort(ring);
 }
 
-/* Each step is rounded to a float, as in the library, which sometimes makes 40 into 39. */
+/* Rounds each step to a float as libmemcached does, which sometimes turns 40 digests into 39. */
 static unsigned libmemcached_digests(unsigned weight, size_t total_weight, size_t count)
 {
     volatile float digests = (float)weight / (float)total_weight;

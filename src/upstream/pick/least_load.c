@@ -1,4 +1,5 @@
-/* The lowest cost of all. The search starts after the last winner, so ties rotate. */
+/* Picks the candidate with the lowest cost. The search starts after the last winner, so ties
+ * rotate. */
 #include "upstream/pick/cost.h"
 #include "upstream/pick/weighted_list.h"
 
@@ -27,7 +28,8 @@ static struct search_result search(const struct weighted_list *list,
     return result;
 }
 
-/* Slowness only raises costs, so a winner without it that turns out not to be slow still wins. */
+/* The first search ignores latency. Latency only raises costs, so a second search is needed only if
+ * the winner turns out to be slow. */
 static int pick(const struct picker *self, const struct pick_request *request)
 {
     const struct weighted_list *list = (const struct weighted_list *)self;

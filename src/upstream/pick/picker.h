@@ -1,4 +1,4 @@
-/* Balancing algorithms. A picker sees candidates and a key, never a socket or the clock. It is
+/* The balancing algorithms. A picker sees candidates and a key, never a socket or the clock. It is
  * immutable once built, so any number of threads may pick at once. */
 #pragma once
 
@@ -27,8 +27,8 @@ struct candidate {
 struct load_estimate {
     double in_flight;
     nanos latency; /* 0 when unknown */
-    double load;   /* as reported, over the pool's average; 1 when unknown */
-    double surge;  /* its share of picks since that report, over its share before */
+    double load;   /* as reported, divided by the pool's average; 1 when unknown */
+    double surge;  /* its share of picks since that report, divided by its share before */
 };
 
 struct candidates {
@@ -39,13 +39,13 @@ struct candidates {
 /* What is known at the moment of one pick. Indexes are those of the candidates. */
 struct pick_request {
     struct slice key;
-    _Atomic uint64_t *cursor; /* the place in a rotation, which outlives the picker */
+    _Atomic uint64_t *cursor; /* the position in a rotation; it outlives the picker */
     struct random *random;
     bool (*is_usable)(const struct pick_request *request, int index);
     struct load_estimate (*estimate_load)(const struct pick_request *request, int index);
 };
 
-/* The first member of every picker. A picker is one allocation, and keeps no name. */
+/* The first field of every picker. A picker is one allocation, and keeps no candidate's name. */
 struct picker {
     const struct picker_kind *kind;
 };
@@ -53,14 +53,15 @@ struct picker {
 struct picker_kind {
     const char *name;
     bool uses_key;
-    bool depends_on_order;                          /* of the list, for where keys go */
-    bool has_no_shares;                             /* so there are none to ramp or to bound */
-    const char *weighted_alternative;               /* set when this kind cannot honour weights */
-    unsigned max_total_weight;                      /* 0 for no limit */
-    const char *why_keys_move;                      /* needlessly, and what to do; for `plan` */
-    struct picker *(*build)(struct candidates all); /* NULL without memory */
+    bool depends_on_order; /* reordering the list changes where traffic goes */
+    bool has_no_shares;    /* slow start, agents' percentages and bounded_load do not apply */
+    const char *weighted_alternative; /* the kind to suggest, if this one ignores weights */
+    unsigned max_total_weight;        /* 0 for no limit */
+    const char *why_keys_move; /* for `evenkeel plan`: why keys move needlessly, and what to do */
+    struct picker *(*build)(struct candidates all);                      /* NULL without memory */
     int (*pick)(const struct picker *self, const struct pick_request *); /* index, or PICK_NONE */
-    bool (*covers_key)(const struct picker *self, struct slice key);     /* NULL: for any key */
+    /* NULL if every key is covered. */
+    bool (*covers_key)(const struct picker *self, struct slice key);
 };
 
 /* The values of `balance`. Each is defined, as NAME_picker, in a file of its name. */
@@ -84,10 +85,10 @@ struct picker_kind {
 #define DECLARE_PICKER(name) extern const struct picker_kind name##_picker;
 PICKERS(DECLARE_PICKER)
 
-/* These are ketama too, chosen by a pool's `ring`. */
+/* Variants of ketama, chosen by a pool's `ring`. */
 extern const struct picker_kind libmemcached_ring_picker, nginx_ring_picker;
 
-/* Ends with NULL. */
+/* Every value of `balance`, and then NULL. */
 extern const struct picker_kind *const picker_kinds[];
 
 /* The result is freed with free(). */
@@ -98,7 +99,7 @@ static inline int picker_pick(const struct picker *picker, const struct pick_req
     return picker->kind->pick(picker, request);
 }
 
-/* A kind that cannot honour weights tells only 0 from the rest. */
+/* The weight that this kind honours: 0 or 1, if the kind ignores weights. */
 static inline unsigned picker_weight(const struct picker_kind *kind, unsigned weight)
 {
     return kind->weighted_alternative ? weight > 0 : weight;
@@ -106,5 +107,5 @@ static inline unsigned picker_weight(const struct picker_kind *kind, unsigned we
 
 size_t total_weight_of(struct candidates all);
 
-/* Spares a picker whose turns or points far outnumber its candidates a walk in vain. */
+/* Lets a picker with far more turns or points than candidates stop early when none is usable. */
 bool any_is_usable(const struct pick_request *request, const int *indexes, size_t count);

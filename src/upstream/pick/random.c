@@ -1,4 +1,4 @@
-/* Any usable candidate, each as likely as another. */
+/* Picks a usable candidate at random, each with the same chance. */
 #include "upstream/pick/weighted_list.h"
 
 static int pick(const struct picker *self, const struct pick_request *request)

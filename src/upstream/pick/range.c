@@ -54,7 +54,7 @@ static int against_range(const void *key, const void *shard)
     return (number > range->last) - (number < range->first);
 }
 
-/* Of a path, the last segment is the number. */
+/* If the key is a path, its last segment is the number. */
 static const struct shard *shard_for(const struct picker *self, struct slice key)
 {
     const struct shards *shards = (const struct shards *)self;

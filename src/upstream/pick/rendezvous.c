@@ -1,5 +1,6 @@
-/* Every candidate scores the key, and the highest wins. The score is -weight / ln(u), where u is
- * the hash of key and name as a fraction, which makes each share proportional to its weight. */
+/* Rendezvous hashing: every candidate scores the key, and the highest wins. The score is -weight /
+ * ln(u), where u is the hash of key and name as a fraction, which makes each share proportional to
+ * its weight. */
 #include <math.h>
 
 #include "base/hash.h"
@@ -20,7 +21,7 @@ static int pick(const struct picker *self, const struct pick_request *request)
     ARRAY_EACH (entry, *list) {
         uint64_t hash = hash_pair(key_hash, entry->name_hash);
         if (best && hash < best_hash && entry->weight <= best->weight)
-            continue; /* it cannot win, which spares nearly every logarithm */
+            continue; /* this entry cannot win; skipping it saves nearly every logarithm */
         double score = score_of(hash, entry->weight);
         bool wins = !best || score > best_score || (score == best_score && hash > best_hash);
         if (wins && request->is_usable(request, entry->index)) {

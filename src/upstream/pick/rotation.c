@@ -15,7 +15,7 @@ struct rotation *rotation_create(struct candidates all, size_t length)
     return rotation;
 }
 
-/* Moves `ticket` to the first usable turn at or after it. */
+/* Moves `cursor` to the first usable turn at or after it. */
 static bool find_turn(const struct rotation *rotation, const struct pick_request *request,
                       uint64_t *cursor)
 {

@@ -1,4 +1,5 @@
-/* A fixed order of turns, walked by one shared ticket: exact across threads, in constant time. */
+/* A fixed order of turns, for the round robin pickers. All threads advance one atomic cursor, so
+ * the order is exact across threads and a pick takes constant time. */
 #pragma once
 
 #include "upstream/pick/picker.h"
@@ -11,7 +12,7 @@ struct rotation {
     int turns[];
 };
 
-/* Lists the members and leaves room for `length` turns, for the caller to fill. */
+/* Fills `indexes`, and allocates `length` turns for the caller to fill. */
 struct rotation *rotation_create(struct candidates all, size_t length);
 
 int rotation_pick(const struct picker *self, const struct pick_request *request);

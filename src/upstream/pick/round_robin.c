@@ -1,4 +1,4 @@
-/* One turn each, in listed order. */
+/* Round robin: each candidate takes one turn, in listed order. */
 #include "upstream/pick/rotation.h"
 
 static struct picker *build(struct candidates all)

@@ -1,4 +1,5 @@
-/* A slot for each candidate at its place in the list, which it keeps even without weight. */
+/* The state of the pickers that place keys by position. Each candidate has the slot at its place in
+ * the list, even if its weight is 0. Any thread may read built slots. */
 #pragma once
 
 #include "upstream/pick/picker.h"

@@ -1,4 +1,4 @@
-/* Turns by weight, interleaved in nginx's order: at each turn every score grows by its weight, and
+/* Smooth weighted round robin, in nginx's order: at each turn every score grows by its weight, and
  * the highest wins and loses the total.
  *
  * Candidates of equal weight always win in listed order, so only the next of each such group has to
@@ -31,7 +31,8 @@ static unsigned common_divisor(unsigned a, unsigned b)
     return a;
 }
 
-/* Lists those with weight, in lowest terms, scaled down if need be to about MOST_TURNS in all. */
+/* Lists the candidates that have weight. Reduces the weights to lowest terms, and scales them down
+ * if their total would be over about MAX_TURNS. */
 static size_t list_entries(struct candidates all, struct wrr_entry *entries)
 {
     unsigned divisor = 0;

@@ -33,7 +33,7 @@ const struct weighted_entry *weighted_list_draw(const struct weighted_list *list
     if (shuffle->drawn == list->count)
         return NULL;
 
-    /* Few are usable, so look at all of them. */
+    /* Few entries are usable, so sample from all of them. */
     struct reservoir one = {.capacity = 1};
     const struct weighted_entry *kept = NULL;
     ARRAY_EACH (entry, *list) {

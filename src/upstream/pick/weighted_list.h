@@ -1,4 +1,5 @@
-/* The candidates that have weight, in listed order: all the state that several pickers need. */
+/* The candidates that have weight, in listed order, which is all the state that several pickers
+ * need. Any thread may read a built list. */
 #pragma once
 
 #include "base/sample/shuffle.h"
@@ -18,7 +19,7 @@ struct weighted_list {
 
 struct picker *weighted_list_build(struct candidates all);
 
-/* The next usable entry of a random order, which is never `except`; or NULL. */
+/* Draws the next usable entry in a random order, other than `except`. NULL if there is none. */
 const struct weighted_entry *weighted_list_draw(const struct weighted_list *list,
                                                 const struct pick_request *request,
                                                 struct sparse_shuffle *shuffle,

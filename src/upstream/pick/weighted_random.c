@@ -1,4 +1,4 @@
-/* A spin of a roulette wheel, and another if it lands on an unusable candidate. */
+/* Picks a candidate at random in proportion to its weight, and draws again if it is unusable. */
 #include <stdlib.h>
 
 #include "base/sample/roulette.h"
@@ -24,7 +24,7 @@ static struct picker *build(struct candidates all)
     return &table->picker;
 }
 
-/* For when little of the wheel is usable: one pass, with the same chances. */
+/* The fallback for when little of the weight is usable: one pass, with the same chances. */
 static int walk(const struct weight_table *table, const struct pick_request *request)
 {
     int kept = PICK_NONE;

@@ -10,7 +10,7 @@ struct search {
     const struct pool *pool;
     const struct tier *tier;
     nanos now;
-    size_t subset_end; /* members past it are outside the subset */
+    size_t subset_end; /* backends from this index on are outside the subset */
     bool throttles;    /* slow starts, agents' percentages and bounded loads apply */
     bool ignores_share_factor;
     bool has_throttled;
@@ -60,7 +60,7 @@ static inline bool qualifies(const struct pick_request *request, int index)
     return is_candidate(search, index) && backend_qualifies(search, &search->tier->items[index]);
 }
 
-/* The most that it may have in flight, or 0. */
+/* The most requests that the backend may have in flight, or 0 for no limit. */
 static inline unsigned cap_of(const struct search *search, const struct backend *backend)
 {
     unsigned max = backend->config->max_connections;
@@ -71,7 +71,8 @@ static inline unsigned cap_of(const struct search *search, const struct backend 
     return max == 0 ? bound : MIN(max, bound);
 }
 
-/* A key's luck is its own, so that a ramp only ever brings keys home. */
+/* Lets the fraction `factor` of the picks through. A hashed key always draws the same number, so a
+ * slow start only ever moves keys to the backend, and never away again. */
 static bool is_within_share(const struct search *search, const struct backend *backend,
                             double factor)
 {
@@ -110,8 +111,8 @@ static bool should_await_check(const struct search *search, const struct backend
            !selection_has_tried(search->selection, backend);
 }
 
-/* A key does not leave its backend for a check, nor move to a newcomer until that has
- * passed one. */
+/* A key waits for its backend's health check rather than move. It does not move to a newly added
+ * backend until that has passed a check. */
 static bool could_own_key(const struct pick_request *request, int index)
 {
     struct search *search = search_of(request);
@@ -148,7 +149,7 @@ static bool reserve_capacity(const struct search *search, const struct backend *
     return true;
 }
 
-/* A backend whose back-off has run out gets one client, not a crowd. */
+/* When an endpoint's back-off has run out, only one client gets to try the endpoint. */
 static bool reserve_trial(const struct search *search, struct endpoint *endpoint,
                           nanos ejected_until)
 {
@@ -159,7 +160,7 @@ static bool reserve_trial(const struct search *search, struct endpoint *endpoint
            atomic_compare_exchange_strong(&endpoint->ejected_until, &ejected_until, retry_at);
 }
 
-/* False if another thread was quicker. */
+/* Returns false if another thread took the trial or the last free slot first. */
 static bool take_lease(const struct search *search, const struct backend *backend)
 {
     struct selection *selection = search->selection;
@@ -184,7 +185,8 @@ static bool take_lease(const struct search *search, const struct backend *backen
     return true;
 }
 
-/* A backend that is only full, or not yet checked, is not down: it is worth waiting for. */
+/* A backend that is only full, or not yet checked, is not down, so the client should wait for
+ * it. */
 static enum selection_result reason_for_no_pick(const struct search *search)
 {
     enum selection_result result = SELECTION_NO_BACKEND;
@@ -201,7 +203,8 @@ static enum selection_result reason_for_no_pick(const struct search *search)
     return result;
 }
 
-/* Asked of a key's or a cookie's own backend, which it waits for rather than move. */
+/* Whether the backend that a key or a cookie names is full, or its free slot is owed to a client
+ * further ahead in the queue. The client then waits rather than move. */
 static bool must_wait_for(const struct search *search, const struct backend *backend)
 {
     bool is_owed_to_earlier = list_is_linked(&search->selection->queue_link) &&
@@ -209,7 +212,7 @@ static bool must_wait_for(const struct search *search, const struct backend *bac
     if (backend_has_capacity(backend) && !is_owed_to_earlier)
         return false;
     if (search->pool->config->bounded_load > 0)
-        return true; /* but it will take any other that has room first */
+        return true; /* the client first tries any other backend that has capacity */
     search->selection->wanted = backend;
     return true;
 }
@@ -226,7 +229,7 @@ static enum selection_result take_or_wait_for(const struct search *search,
         if (take_lease(search, backend))
             return SELECTION_GRANTED;
         if (search->throttles)
-            break; /* another thread has just brought it to its bound */
+            break; /* another thread has just filled the backend to its load bound */
     }
     return SELECTION_NO_BACKEND;
 }
@@ -247,7 +250,8 @@ static enum selection_result run_picker(struct search *search)
     return SELECTION_NO_BACKEND;
 }
 
-/* Holding back never leaves a client unserved. Each retry reaches one further past the subset. */
+/* If throttling or the subset leaves no backend, picks again without them. Each retry widens the
+ * subset by one backend. */
 static enum selection_result choose_in_tier(struct search *search)
 {
     const struct pool *pool = search->pool;
@@ -267,7 +271,7 @@ static enum selection_result choose_in_tier(struct search *search)
         search->subset_end = SIZE_MAX;
         result = run_picker(search);
     }
-    /* Under range, other backends are no use however well they are. */
+    /* With `balance: range` no other backend may take the key, so there is nothing to wait for. */
     return result != SELECTION_NO_BACKEND || pool->config->balance->covers_key
                ? result
                : reason_for_no_pick(search);
@@ -315,7 +319,7 @@ enum selection_result choose_backend(struct selection *selection, const struct p
     const struct backend *sticky = table_get(&pool->by_token, selection->cookie);
     enum selection_result result =
         selection->pinned ? choose_pinned(&search) : SELECTION_NO_BACKEND;
-    /* A backup must lose its clients when the others return. */
+    /* A cookie for a backup is ignored, so that its clients go back when the main backends do. */
     if (result == SELECTION_NO_BACKEND && sticky && !sticky->config->backup &&
         selection->first_tier == TIER_MAIN)
         result = take_or_wait_for(&search, sticky);

@@ -1,9 +1,11 @@
-/* Choosing within one pool: which backends qualify, what the picker says, and taking the lease. */
+/* Chooses a backend within one pool: finds the backends that qualify, asks the picker, and takes
+ * the lease. Any thread may call these. */
 #pragma once
 
 #include "upstream/pool/selection.h"
 
-/* Never CLAIM_QUEUE_FULL. It only reports that a wait is needed; queueing is the caller's. */
+/* Reports that a wait is needed, but leaves queueing to the caller. So the result is never
+ * SELECTION_QUEUE_FULL. */
 enum selection_result choose_backend(struct selection *selection, const struct pool *pool,
                                      nanos now);
 

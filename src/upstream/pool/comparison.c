@@ -6,24 +6,25 @@
 #include "upstream/pool/outcomes.h"
 
 #define MAX_FAILED_URLS 8
-#define PEER_RESULT_TTL (10 * SECOND) /* after which a peer is asked again */
+#define PEER_RESULT_TTL (10 * SECOND) /* after this, a peer is asked again */
 #define COMPARISON_TIMEOUT (5 * MINUTE)
-#define RARE_RELAPSES 0.05     /* peers that relapse less often than this serve the work well */
-#define UNLIKELY_STREAK 1e-5   /* the chance below which a streak is more than bad luck */
-#define MIN_PEER_SAMPLES 4     /* to compare with a server that sometimes serves the work */
-#define MIN_URLS_FOR_PATTERN 3 /* failing in one pattern, for any URL of it to settle the doubt */
+#define RARE_RELAPSES 0.05   /* peers that relapse less often than this count as serving the URL */
+#define UNLIKELY_STREAK 1e-5 /* a streak less likely than this is more than bad luck */
+#define MIN_PEER_SAMPLES 4   /* needed to judge an endpoint that sometimes serves the URL */
+/* Once this many URLs of a pattern fail, a peer may be tested with any URL of the pattern. */
+#define MIN_URLS_FOR_PATTERN 3
 
 struct failed_url {
     struct request_signature signature;
     nanos failed_at;
-    nanos streak_began_at; /* its first failure in the server's streak */
+    nanos streak_began_at; /* when this URL first failed in the endpoint's streak */
     unsigned failures[SPAN_COUNT];
     _Atomic uint64_t wanted[SPAN_COUNT]; /* the URL or pattern to send to a peer, or 0 */
 };
 
 struct failed_urls {
     struct failed_url items[MAX_FAILED_URLS];
-    struct comparison evicted[SPAN_COUNT]; /* of the URLs that have had to make room */
+    struct comparison evicted[SPAN_COUNT]; /* the totals of URLs that were evicted from `items` */
 };
 
 enum peer_verdict {
@@ -44,15 +45,16 @@ struct comparison_params {
     nanos now;
 };
 
-/* One peer that serves the work is enough, so that broken backends do not excuse each other. But
- * where the peers fail it now and then, the streak must be too long to be chance. */
+/* One peer that serves the URL is enough to blame the endpoint, so that broken backends do not
+ * excuse each other. But if the peers fail the URL now and then, the streak must be too long to be
+ * chance. */
 static enum peer_verdict compare_streak(const struct comparison_params *params,
                                         const struct outcomes *all, size_t count, nanos since)
 {
     bool one_serves = false;
     bool one_fails = false;
     double served = 0;
-    double relapses = -1; /* a single one is an outage, and no habit */
+    double relapses = -1; /* the first relapse may be an outage, so it is not counted */
     for (const struct outcomes *peer = all; peer < all + count; peer++) {
         if (peer->endpoint == params->endpoint)
             continue;
@@ -115,8 +117,8 @@ static struct peer_result peer_result_for(const struct comparison_params *params
 }
 
 /* Adds one URL's failures to `sum`. Returns the URL or pattern that a peer should be given, or 0.
- * Of the URLs of one pattern, only the last in the list is presumed on, and none that is leaving
- * while another stays. */
+ * Only one failure per pattern is presumed: that of the pattern's last URL in the list, and never
+ * that of an evicted URL while another of the pattern stays. */
 static uint64_t compare_url(const struct comparison_params *params, const struct failed_url *url,
                             bool is_evicted, struct comparison *sum)
 {
@@ -170,7 +172,7 @@ struct comparison comparison_make(const struct pool *pool, struct endpoint *endp
     return sum;
 }
 
-/* The entry of this URL. If it has none, the one that failed longest ago is settled and reused. */
+/* Returns this URL's entry. If there is none, evicts the URL that failed longest ago. */
 static struct failed_url *entry_for(const struct pool *pool, struct endpoint *endpoint,
                                     struct request_signature signature, nanos now)
 {

@@ -6,7 +6,8 @@
 
 #include "base/hash.h"
 
-/* From names alone, so that every daemon with this file gives and takes the same cookies. */
+/* A token depends only on the name and the secret, so every daemon with this configuration sets and
+ * accepts the same cookies. */
 static bool issue_token(struct pool *pool, struct backend *backend, const char *name, char *token)
 {
     const char *secret = pool->config->sticky.secret ? pool->config->sticky.secret : "";
@@ -20,8 +21,8 @@ static bool issue_token(struct pool *pool, struct backend *backend, const char *
     return table_put(&pool->by_token, (struct slice){token, STICKY_TOKEN_LENGTH}, backend);
 }
 
-/* A backend that DNS has renamed also takes the cookie of its former name. Those go in first, so
- * that a backend which has that name now wins. */
+/* A backend that DNS has renamed also accepts the cookie of its former name. Former names are added
+ * first, so that a backend which has such a name now wins. */
 static bool issue_tokens(struct pool *pool)
 {
     pool->alias_tokens = calloc(pool->backends.count, STICKY_TOKEN_LENGTH);
@@ -112,8 +113,8 @@ static unsigned rank_of(const struct sticky_cookie *cookie)
            (cookie->backend && backend_keeps_users(cookie->backend) ? COOKIE_OWN : 0);
 }
 
-/* Of two with one name the last wins, since a browser sends one that was set for a longer path, or
- * set earlier for the whole domain, before the one that evenkeel last set. */
+/* Of two cookies with one name, the last wins. A browser sends a cookie that was set for a longer
+ * path, or set earlier for the whole domain, before the one that evenkeel last set. */
 struct sticky_cookie cookie_find(const struct pool *pool, const struct sticky_config *sticky,
                                  const struct http_head *request, enum cookie_name min_kind)
 {

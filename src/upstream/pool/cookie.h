@@ -4,14 +4,15 @@
 
 #include "upstream/pool/pool.h"
 
-/* The names under which a pool finds a cookie, from the least trusted to the most. All but the bare
- * name are `sticky.cookie`, a dash and a suffix. */
+/* The names under which a pool finds a cookie, from the least trusted to the most. Each name is
+ * `sticky.cookie`, a dash and a suffix, except that the bare name has no dash or suffix. */
 enum cookie_name {
     COOKIE_NONE,
-    COOKIE_OF_OTHER_POOL, /* which may list the same backend */
-    COOKIE_BARE,          /* which an earlier pool of the file sets */
-    COOKIE_FORMER,        /* this pool's, from when it had to share the bare name */
-    COOKIE_FOR_HTTP,      /* a browser lets no plain HTTP response replace a Secure cookie */
+    COOKIE_OF_OTHER_POOL, /* the other pool may list the same backend */
+    COOKIE_BARE,          /* set by an earlier pool in the configuration */
+    COOKIE_FORMER,        /* set by this pool while another had the bare name */
+    /* Needed since a browser lets no plain HTTP response replace a Secure cookie. */
+    COOKIE_FOR_HTTP,
     COOKIE_OWN,
 };
 
@@ -26,11 +27,12 @@ struct sticky_cookie {
 /* Gives the pool its suffixes and, if it is sticky, each backend its token. */
 bool cookies_init(struct pool *pool);
 
-/* Of a generation's pools with one sticky.cookie, lets only the first set that name. */
+/* If several pools of a generation have the same sticky.cookie, only the first sets that name. */
 bool cookies_assign_names(struct pool *pools, size_t count);
 
-/* The pool's best valid cookie under a name of at least that kind. A pool of a split that is not
- * sticky is given the `sticky` of one that is; its cookie names the pool and no backend. */
+/* Finds the pool's best valid cookie whose name is at least `min_kind`. For a pool that is in a
+ * split but is not sticky, pass the `sticky` of a pool that is. Such a pool's cookie names no
+ * backend. */
 struct sticky_cookie cookie_find(const struct pool *pool, const struct sticky_config *sticky,
                                  const struct http_head *request, enum cookie_name min_kind);
 

@@ -75,7 +75,8 @@ static void log_state(const struct endpoint *endpoint)
     text_free(&reason);
 }
 
-/* An order does not replace the reason why a server is down, or still being checked. */
+/* Draining or disabling an endpoint does not replace the reason why it is down or still being
+ * checked. */
 static void record_duty_change(struct endpoint *endpoint, enum backend_status was,
                                const char *reason, nanos now)
 {
@@ -197,7 +198,7 @@ void health_inherit(struct endpoint *endpoint, const struct inherited_health *he
     pthread_mutex_unlock(&pool->lock);
 }
 
-/* A check that gives no load does not undo what a response gave. */
+/* A check that reports no load does not erase the load that a response reported. */
 static void record_load(struct endpoint *endpoint, const struct health_config *health, double load,
                         nanos now)
 {
@@ -208,8 +209,8 @@ static void record_load(struct endpoint *endpoint, const struct health_config *h
     load_update_average(endpoint->backend->pool, now);
 }
 
-/* Without this, a backend that traffic took out would look down until more traffic came. The streak
- * and the back-off stay, since the check may not be testing what failed. */
+/* Without this, an endpoint that passive health ejected would look down until more traffic came.
+ * The streak and the back-off stay, since the check may not be testing what failed. */
 static void readmit_after_backoff(struct endpoint *endpoint, const char *reason, nanos now)
 {
     nanos ejected_until = endpoint->ejected_until;
@@ -253,7 +254,8 @@ static void apply_agent_report(struct endpoint *endpoint, struct check_result *r
     }
 }
 
-/* True if the verdict changed. An agent's own word needs no repeating. */
+/* Returns true if the verdict changed. An agent's "up" or "down" applies at once, whatever `rise`
+ * and `fall` are. */
 static bool update_verdict(struct endpoint *endpoint, const struct health_config *health,
                            const struct check_result *result, nanos now)
 {
@@ -279,7 +281,7 @@ bool health_record_check(struct endpoint *endpoint, const struct health_config *
     if (result->check_id == endpoint->check_id) {
         if (result->agent.is_present)
             apply_agent_report(endpoint, result, now);
-        /* No worker writes these two, so the lock's holder may use the first worker's row. */
+        /* No worker writes these two counters, so the lock's holder may use worker 0's row. */
         counters_add(&endpoint->backend->counters, 0,
                      result->passed ? CHECKS_PASSED : CHECKS_FAILED, 1);
         record_load(endpoint, health, result->load, now);

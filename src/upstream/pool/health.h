@@ -1,13 +1,13 @@
-/* How a server's standing changes: by health checks and by reloads. Each change is
- * one line in the log. Any thread may call these. */
+/* Changes an endpoint's state after a health check or a reload, and logs each change. Any thread
+ * may call these. */
 #pragma once
 
 #include "upstream/pool/pool.h"
 
-/* What an agent said. Whatever it did not say stays as it was. */
+/* What an agent check reported. Whatever the agent did not mention stays as it was. */
 struct agent_report {
     bool is_present;
-    enum verdict verdict; /* VERDICT_CHECKING if unsaid */
+    enum verdict verdict; /* VERDICT_CHECKING if the agent gave none */
     enum duty duty;
     bool has_percent;
     unsigned percent;
@@ -21,7 +21,8 @@ struct check_result {
     struct agent_report agent;
 };
 
-/* Differs for two checks that could disagree about one server; 0 for no check at all. */
+/* Identifies a backend's health check. Two checks that could disagree about one endpoint have
+ * different ids. Returns 0 if there is no check. */
 uint64_t health_check_id(const struct pool_config *pool, const struct backend_config *backend);
 
 static inline enum proxy_version health_proxy_version(const struct pool_config *pool)
@@ -29,24 +30,27 @@ static inline enum proxy_version health_proxy_version(const struct pool_config *
     return pool->health.send_proxy_protocol ? pool->send_proxy_protocol : PROXY_OFF;
 }
 
-/* Returns true if it revoked the server's leases; the workers must then be told to look. */
+/* Returns true if the endpoint's leases were revoked. The caller must then wake the workers. */
 bool health_record_check(struct endpoint *endpoint, const struct health_config *health,
                          struct check_result *result, nanos now);
 
-/* Why it is in its state, or how it is failing although it is up, and any order that it is under.
- * The caller holds the pool's lock, and `out` is empty. */
+/* Writes why the endpoint is in its state, or how it is failing although it is up, and whether the
+ * operator or an agent has drained or disabled it. The caller holds the pool's lock, and `out` is
+ * empty. */
 void health_describe(const struct endpoint *endpoint, struct text *out);
 
-/* For passive.c, which holds the pool's lock: why the state has changed, and making that known. */
+/* For passive.c, which holds the pool's lock. The first records why the state changed. The second
+ * logs the change and applies it to slow start, the shares and the queue. */
 PRINTF_LIKE(3)
 void health_set_reason(struct endpoint *endpoint, nanos now, const char *format, ...);
 void health_publish_change(struct endpoint *endpoint, nanos now);
 
-/* Keeps only what is still true under a new declaration. The caller holds the pool's lock. */
+/* Applies a new configuration to the endpoint, and forgets the results that no longer hold. The
+ * caller holds the pool's lock. */
 void health_apply_config(const struct backend *backend, const struct pool_config *pool,
                          bool was_listed, nanos now);
 
-/* What the process before this one knew of a server. */
+/* What the previous process knew of an endpoint, before an upgrade. */
 struct inherited_health {
     uint64_t check_id;
     bool is_up;
@@ -58,5 +62,5 @@ struct inherited_health {
     const char *reason;
 };
 
-/* It is ignored unless the check is the same. */
+/* Does nothing unless the endpoint's health check is the same as in the previous process. */
 void health_inherit(struct endpoint *endpoint, const struct inherited_health *health);

@@ -45,8 +45,8 @@ void lease_release(struct lease *lease, nanos now)
         record_release(&lease->compared->record);
     *lease = (struct lease){0};
 
-    /* This lowers `active` and then reads `waiting`; a claim raises `waiting` and then reads
-     * `active`. So one of the two always sees the other, and nobody waits beside free room. */
+    /* This lowers `active` and then reads `waiting`; queue_join raises `waiting` and then reads
+     * `active`. So one always sees the other, and no client waits while a slot is free. */
     struct pool_state *pool = endpoint->backend->pool;
     endpoint->active--;
     pool->releases++;

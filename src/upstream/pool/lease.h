@@ -1,5 +1,6 @@
-/* A pick is a loan. It is answered at most once, when it is known whether the backend served, and
- * released exactly once, at the end. A lease outlives any reload. Any one thread may use it. */
+/* A lease is one client's use of the endpoint that was picked for it. Its outcome is reported at
+ * most once, and it is released exactly once. A lease outlives any reload. One thread at a time may
+ * use it. */
 #pragma once
 
 #include "upstream/pool/signature.h"
@@ -8,18 +9,19 @@
 struct lease {
     struct endpoint *endpoint; /* NULL when there is none */
     unsigned revocations;
-    bool is_trial;             /* of a backend that real traffic had taken out */
-    bool tests_outage;         /* the request has gone outside the tier of `compared` */
-    struct endpoint *compared; /* which keeps failing this request, and is judged by the answer */
+    bool is_trial;     /* the endpoint was ejected, and this request tests it */
+    bool tests_outage; /* the request has gone outside the tier of `compared` */
+    /* An endpoint that keeps failing this request, and is judged by the outcome. */
+    struct endpoint *compared;
 };
 
 enum lease_outcome {
     OUTCOME_SERVED,
     OUTCOME_APP_ERROR, /* the backend is there, but its application failed */
-    OUTCOME_FAILED,    /* `words` say how */
+    OUTCOME_FAILED,    /* `reason` says how */
 };
 
-/* `work` is NULL if the request has no bearing on the outcome, as for a connect. */
+/* `signature` is NULL if the request has no bearing on the outcome, as for a failed connect. */
 void lease_report_request(const struct lease *lease, const struct request_signature *signature,
                           enum lease_outcome outcome, nanos latency, const char *reason, nanos now);
 
@@ -29,10 +31,10 @@ static inline void lease_report(const struct lease *lease, enum lease_outcome ou
     lease_report_request(lease, NULL, outcome, latency, reason, now);
 }
 
-/* Accepts an empty lease, and leaves one. */
+/* Leaves the lease empty. The lease may be empty already. */
 void lease_release(struct lease *lease, nanos now);
 
-/* Whether close_sessions wants the work on this lease cut. */
+/* Whether close_sessions requires the session or request on this lease to be closed. */
 static inline bool lease_is_revoked(const struct lease *lease)
 {
     return lease->endpoint && lease->revocations != lease->endpoint->revocations;

@@ -3,29 +3,30 @@
 #include <math.h>
 
 #define INTERVALS_UNTIL_STALE 3
-#define BACKENDS_PER_LOAD_REPORT 16 /* the work of averaging that each report pays for */
+/* The average is recomputed after one report per this many backends. */
+#define BACKENDS_PER_LOAD_REPORT 16
 #define AVERAGE_INTERVAL (100 * MILLISECOND)
 
-#define RISE 0.5 /* how far one answer moves the latency towards itself */
+#define RISE 0.5 /* how far one sample moves the latency estimate towards itself */
 #define FALL 0.125
 #define MIN_PENALTY (10 * MILLISECOND)
 #define MAX_LATENCY MINUTE
 
-/* A share is judged as if this many picks at the old one had come before. */
+/* Smooths the surge, as if this many picks had already been made at the old share. */
 #define PRIOR_PICKS 4
 #define MAX_SHARE 16
 
 #define LOAD_RELAXED(atomic) atomic_load_explicit(&(atomic), memory_order_relaxed)
 #define STORE_RELAXED(atomic, value) atomic_store_explicit(&(atomic), value, memory_order_relaxed)
 
-/* Forgetting is what gets a slow server its next try. */
+/* A latency estimate expires, so that a slow endpoint is tried again. */
 static bool is_latency_stale(const struct endpoint *endpoint, nanos now)
 {
     return now - LOAD_RELAXED(endpoint->answered_at) >
            MIN(2 * SECOND + 10 * LOAD_RELAXED(endpoint->latency), 30 * SECOND);
 }
 
-/* A failure is never quick: it doubles the estimate, so a run of them soon outweighs any peer. */
+/* A failure at least doubles the estimate, so an endpoint that fails quickly never looks fast. */
 void load_record_latency(struct endpoint *endpoint, nanos latency, bool has_failed, nanos now)
 {
     nanos old = LOAD_RELAXED(endpoint->latency);
@@ -37,7 +38,8 @@ void load_record_latency(struct endpoint *endpoint, nanos latency, bool has_fail
     STORE_RELAXED(endpoint->answered_at, now);
 }
 
-/* Its share of the pool's picks since its last report, over its share before that. */
+/* The endpoint's share of the pool's picks since its last load report, divided by its share before
+ * that report. */
 static double surge_of(const struct endpoint *endpoint)
 {
     const struct pool_state *pool = endpoint->backend->pool;

@@ -114,7 +114,7 @@ static bool read_varint(struct slice *rest, uint64_t *number)
     return false;
 }
 
-/* Takes one field of a protocol buffer. False if it is malformed. */
+/* Consumes one field of a protocol buffer. Returns false if the field is malformed. */
 static bool read_orca_field(struct slice *rest, double values[UTILISATION_COUNT])
 {
     uint64_t tag;
@@ -162,7 +162,8 @@ static void read_orca_binary(struct slice base64, double values[UTILISATION_COUN
     text_free(&padded);
 }
 
-/* Unless one is named: the application's own figure, or else the scarcer of CPU and memory. */
+/* Returns the `wanted` utilisation. By default that is the application's own figure, or else the
+ * higher of CPU and memory. */
 static double take_orca(const char *wanted, struct http_head *head)
 {
     double values[UTILISATION_COUNT] = {NAN, NAN, NAN};

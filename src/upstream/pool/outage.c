@@ -5,8 +5,9 @@
 
 #define OUTAGE_TEST_INTERVAL (10 * SECOND)
 
-/* The backend whose excused streak has the latest failure, in the tier that gets the traffic. NULL
- * if another of that tier has served a request since that streak began. */
+/* In the tier that gets the traffic, finds the backend with an excused streak that failed most
+ * recently. Returns NULL if another backend of the tier has lately served a request, after that
+ * streak began. */
 static const struct backend *find_suspect(const struct pool *pool, bool *is_alone, nanos now)
 {
     unsigned fall = pool->config->passive_health.fall;
@@ -48,7 +49,7 @@ const struct backend *outage_begin_test(const struct pool *pool, struct request_
     return begins ? suspect : NULL;
 }
 
-/* The others of its tier need not wait for their own tests. */
+/* Makes the next test due at once, so that the rest of the tier is judged without delay. */
 void outage_confirm(struct endpoint *endpoint, nanos now)
 {
     struct pool_state *state = endpoint->backend->pool;

@@ -1,6 +1,6 @@
-/* When all the backends of a tier fail alike, none does worse than the others. To tell an outage
- * from a bad URL, one of the requests that they fail goes outside the tier now and then: to a
- * backup, a fallback pool or another pool of a split. Any thread may call these. */
+/* Tells an outage of a whole tier from a bad URL. When all the backends of a tier fail alike, none
+ * does worse than its peers. So now and then one of the failing requests is sent outside the tier:
+ * to a backup, a fallback pool or another pool of a split. Any thread may call these. */
 #pragma once
 
 #include "upstream/pool/pool.h"
@@ -12,9 +12,10 @@ static inline bool outage_test_is_due(const struct pool *pool, nanos now)
            now >= pool->state->next_outage_test_at;
 }
 
-/* If this request is to go outside, the failing backend that its answer will judge. Else NULL. */
+/* If this request should be sent outside the tier, returns the failing backend that its outcome
+ * will judge. Otherwise returns NULL. */
 const struct backend *outage_begin_test(const struct pool *pool, struct request_signature signature,
                                         nanos now);
 
-/* That request fared better outside, so the server is to blame for its whole streak. */
+/* The test request did better outside the tier, so blames the endpoint for its whole streak. */
 void outage_confirm(struct endpoint *endpoint, nanos now);

@@ -6,11 +6,12 @@
 #define SETS 128
 #define WAYS 4
 #define SUCCESSES_PER_FAILURE 32
-#define MAX_SAMPLES 64 /* at which a backend's counts are halved */
+#define MAX_SAMPLES 64 /* at this many, an endpoint's counts are halved */
 #define RECORDING_PERIOD (30 * SECOND)
 #define OUTCOME_TTL (5 * MINUTE)
 
-/* The first two members are also read without the lock. */
+/* One set of a set-associative table. `keys` and `successes_wanted` are also read without the
+ * lock. */
 struct set {
     _Atomic uint64_t keys[WAYS];
     atomic_uint successes_wanted[WAYS];
@@ -27,7 +28,7 @@ static struct set *set_of(uint64_t key)
     return &sets[(key >> 1) % SETS];
 }
 
-/* WAYS if the key is not there. */
+/* Returns WAYS if the key is not in the set. */
 static size_t find_way(const struct set *set, uint64_t key)
 {
     size_t way = 0;

@@ -6,7 +6,7 @@
 #define MIN_FAILURES 8
 #define MIN_PEER_PICKS 10
 #define MIN_EXPECTED_FAILURES 3
-#define PEERS_PER_FAILURE 256 /* the work of comparing that each failure pays for */
+#define PEERS_PER_FAILURE 256 /* a pool is scanned after one failure per this many backends */
 #define MARGIN 0.05
 #define MAX_EJECTION_TIME (5 * MINUTE)
 
@@ -39,7 +39,8 @@ static bool can_eject_one(const struct pool *pool)
     return 2 * out <= all;
 }
 
-/* It doubles, unless the server has behaved for as long as the longest time. */
+/* The ejection time doubles each time. It starts over once the endpoint has not been an outlier for
+ * MAX_EJECTION_TIME. */
 static nanos next_ejection_time(struct endpoint *endpoint, nanos first, nanos now)
 {
     if (now - endpoint->outlier_until > MAX_EJECTION_TIME)
@@ -55,8 +56,9 @@ static double picks_of(const struct endpoint *endpoint)
     return MAX(endpoint->window.failures, (double)(endpoint->picks - endpoint->window.first_pick));
 }
 
-/* Against half of its peers and not their mean, so that failing ones cannot hide each other. A peer
- * counts once it would have failed a few times at this server's rate. */
+/* Compares the endpoint with half of its peers rather than their mean, so that failing endpoints
+ * cannot hide each other. A peer counts once it has had enough picks to fail a few times at this
+ * endpoint's rate. */
 static bool is_worse_than_half(const struct pool *pool, const struct endpoint *endpoint,
                                struct outlier *outlier)
 {
@@ -95,7 +97,7 @@ struct outlier outlier_detect(const struct pool *pool, struct endpoint *endpoint
     if (!is_worse_than_half(pool, endpoint, &outlier) || !can_eject_one(pool))
         return outlier;
 
-    /* It fails more than its peers, but it may have been given other work. */
+    /* The endpoint fails more than its peers, but it may have been given different URLs. */
     unsigned excused = MIN(failures, comparison_make(pool, endpoint, SPAN_WINDOW, now).excused);
     if (failures - excused < MIN_FAILURES)
         return outlier;

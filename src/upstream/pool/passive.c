@@ -36,7 +36,7 @@ void passive_reset(struct endpoint *endpoint)
     endpoint->repeats_trial = false;
 }
 
-/* Whether another backend is serving, with a streak of at most that many failures. */
+/* Whether another backend is serving, with a streak of at most `failures`. */
 static bool another_is_up(const struct pool *pool, const struct endpoint *endpoint,
                           unsigned failures)
 {
@@ -71,7 +71,7 @@ static void check_streak(struct endpoint *endpoint, const struct pool *pool, nan
         pool->state->may_have_outage = true;
     if (!endpoint->is_failing || !endpoint_is_up(endpoint))
         return;
-    /* Nothing is presumed while every peer is failing too, at whatever work. */
+    /* Presumed failures eject the endpoint only if some peer has no failure streak at all. */
     bool is_proven = blamed - comparison.presumed >= passive->fall;
     if (!another_is_up(pool, endpoint, is_proven ? UINT_MAX : 0))
         return;
@@ -99,8 +99,9 @@ static void check_outlier(struct endpoint *endpoint, const struct pool *pool, bo
     health_publish_change(endpoint, now);
 }
 
-/* A request that fails everywhere is no trial, so the next client makes one. Two in a row do count,
- * or clients who all ask for such a URL would all be sent here. */
+/* A trial does not count if its request fails on the peers too, so the next client makes another.
+ * The second such trial in a row does count, or every client that asks for the URL would be sent to
+ * this endpoint. */
 static void handle_failed_trial(struct endpoint *endpoint, const struct pool *pool,
                                 const struct request_signature *signature, nanos now)
 {
@@ -112,8 +113,8 @@ static void handle_failed_trial(struct endpoint *endpoint, const struct pool *po
         back_off(endpoint, &pool->config->passive_health, now);
 }
 
-/* Once for a streak, and not often for a backend that keeps starting new ones. A lone backend that
- * cannot be connected to is worth a warning at once. */
+/* Warns once per streak, and at most once per WARNING_INTERVAL. If the only backend that is up
+ * cannot be connected to, warns at the first failure. */
 static void warn_if_still_tried(struct endpoint *endpoint, const struct pool *pool,
                                 bool is_of_request, nanos now)
 {

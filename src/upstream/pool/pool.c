@@ -46,7 +46,7 @@ static bool build_tier(struct pool *pool, struct tier *tier, bool of_backups, ui
                                                      config->address.text, config->range};
         tier->items[tier->count] = *backend;
         tier->items[tier->count++].rank =
-            backend - pool->backends.items; /* until they are ranked */
+            backend - pool->backends.items; /* the listed position, until the loop below */
     }
     unsigned subset = of_backups ? 0 : pool->config->subset;
     bool has_subset = subset > 0 && subset < tier->count;
@@ -122,7 +122,7 @@ void pool_activate(struct pool *pool, uint64_t generation, nanos now)
     pthread_mutex_unlock(&state->lock);
 }
 
-/* Whoever still waits holds an older declaration, and goes back to that. */
+/* Clients that still wait hold an older generation, and are woken to submit to its pool again. */
 void pool_retire(struct pool *pool)
 {
     if (!pool->state)

@@ -36,7 +36,8 @@ static enum selection_result try_selection(struct pool_state *state, struct sele
     return result;
 }
 
-/* Spares a long queue one hash each, every time some other backend finishes. */
+/* Whether the one backend that the selection waits for is still full. This saves hashing every key
+ * in a long queue each time some other backend frees a slot. */
 static bool is_still_blocked(struct pool_state *state, const struct selection *selection)
 {
     struct endpoint *wanted = selection->wanted ? selection->wanted->endpoint : NULL;
@@ -45,7 +46,7 @@ static bool is_still_blocked(struct pool_state *state, const struct selection *s
     return wanted && wanted->full_in_scan == state->queue_scan;
 }
 
-/* Whether whatever blocks this claim blocks every first try behind it too. */
+/* Whether whatever blocks this selection also blocks every first try behind it. */
 static bool blocks_rest_of_queue(const struct pool_state *state, const struct selection *selection)
 {
     return selection->tries == 0 && !selection->skips_check_wait &&
@@ -53,7 +54,8 @@ static bool blocks_rest_of_queue(const struct pool_state *state, const struct se
            !selection->pinned && !is_placed_by_key(selection, state->current);
 }
 
-/* Unless `is_full_scan`, only room may have changed. Returns what became of `newcomer`. */
+/* Picks for the queued selections in order. Without `is_full_scan`, assumes that only capacity has
+ * changed. Returns the result for `arriving`. */
 static enum selection_result serve(struct pool_state *state, struct selection *arriving,
                                    bool is_full_scan, nanos now)
 {
@@ -106,11 +108,11 @@ enum selection_result queue_join(struct selection *selection, const struct pool 
 
     pthread_mutex_lock(&state->lock);
     if (!state->current)
-        state->current = pool; /* the pool has left the file, and its last declaration is freed */
+        state->current = pool; /* a reload removed the pool, and its newest generation is freed */
     list_append(&state->queue, &selection->queue_link);
     state->waiting++;
     enum selection_result result = serve(state, selection, false, now);
-    /* A wait for a first check is short and is nobody's overload, so the bound spares it. */
+    /* A wait for a first check is short and is not overload, so max_queue does not apply. */
     if (result == SELECTION_WAITS_FOR_CAPACITY &&
         state->waiting_for_capacity > state->current->config->max_queue) {
         unlink_selection(state, selection);

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-/* Unspent credit fades over about this long, so that a calm day does not pay for a storm. */
+/* Unspent credit decays over about this long, so that a quiet period cannot fund a retry storm. */
 #define DECAY_TIME (10 * SECOND)
 
 bool retry_budget_spend(struct retry_budget *budget, struct fraction fraction, struct rate floor,
@@ -12,7 +12,7 @@ bool retry_budget_spend(struct retry_budget *budget, struct fraction fraction, s
     double earned = (double)(requests - budget->requests_seen) * fraction.part / fraction.whole +
                     elapsed * (double)floor.count / (double)floor.period;
 
-    /* What was earned is taken to have come evenly, and to have faded since. */
+    /* Assumes that the credit was earned evenly over the elapsed time, and has decayed since. */
     double decay = elapsed / fmax(DECAY_TIME, 2 * (double)floor.period);
     budget->balance = budget->balance * exp(-decay) - earned * expm1(-decay) / decay;
     budget->requests_seen = requests;

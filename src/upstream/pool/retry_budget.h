@@ -1,5 +1,5 @@
 /* Caps retries at a share of recent requests plus a floor, so that they cannot multiply the load on
- * a pool that is already failing. A zeroed budget is ready. */
+ * a pool that is already failing. A zeroed budget is ready. The caller does the locking. */
 #pragma once
 
 #include "base/units.h"

@@ -39,8 +39,8 @@ static bool may_be_compared(const struct selection *selection, const struct pool
            !key_never_moves(selection, pool);
 }
 
-/* Takes a lease that can be had at once, from that tier of the pool on or else from its fallback
- * pools. The answer will judge `compared`. */
+/* Takes a lease without waiting, from `first_tier` or a later tier of the pool, or else from its
+ * fallback pools. The outcome will judge `compared`. */
 static bool select_peer(struct selection *selection, const struct pool *pool, int first_tier,
                         struct endpoint *compared, nanos now)
 {
@@ -60,8 +60,8 @@ static bool select_peer(struct selection *selection, const struct pool *pool, in
     return is_granted;
 }
 
-/* If the backend just granted keeps failing this request and no peer has been given it, trades the
- * lease for a peer's. */
+/* If the backend just granted keeps failing this request and no peer has been tested with it, swaps
+ * the lease for one on a peer. */
 static void compare_with_peer(struct selection *selection, const struct pool *pool, nanos now)
 {
     struct lease first = selection->lease;
@@ -72,7 +72,7 @@ static void compare_with_peer(struct selection *selection, const struct pool *po
         lease_release(&first, now);
 }
 
-/* This goes ahead of the queue, which backends that hang would keep from ever emptying. */
+/* An outage test skips the queue, since backends that hang would keep the queue from emptying. */
 static bool test_for_outage(struct selection *selection, const struct pool *pool, nanos now)
 {
     if (!may_be_compared(selection, pool) || !pool_has_standby(pool))
@@ -101,8 +101,9 @@ static enum selection_result select_in_pool(struct selection *selection, const s
         test_for_outage(selection, pool, now))
         return SELECTION_GRANTED;
 
-    /* A first try needs no lock, unless it would overtake someone. A retry goes by way of the queue
-     * too, since that uses the newest declaration, and a reload may have come in between. */
+    /* A first try needs no lock, unless it would overtake a queued client. A retry always goes
+     * through the queue, because the queue uses the newest generation and there may have been a
+     * reload since the first try. */
     if (selection->tries == 0 && pool->state->waiting == 0) {
         enum selection_result result = choose_backend(selection, pool, now);
         if (result == SELECTION_GRANTED && pool_awaits_comparison(pool, now))

@@ -1,5 +1,5 @@
-/* One client's search for a backend, over all of its tries. It belongs to one loop; while it waits
- * in a queue, other threads pick on its behalf and the owner must leave it alone. */
+/* A selection is one client's search for a backend, over all of its tries. It belongs to one loop.
+ * While it waits in a queue, other threads pick on its behalf and the owner must leave it alone. */
 #pragma once
 
 #include "io/loop.h"
@@ -15,10 +15,11 @@ enum selection_result {
     SELECTION_OUT_OF_RANGE,
 };
 
-/* Each is tried on a pool and all of its fallbacks before the next. */
+/* Which backends may be picked. Each level is tried on a pool and all of its fallbacks before the
+ * next level. */
 enum eligibility {
     ELIGIBLE_HEALTHY,
-    ELIGIBLE_EJECTED_TOO, /* so that real traffic alone never empties a pool */
+    ELIGIBLE_EJECTED_TOO, /* so that passive health alone never empties a pool */
     ELIGIBLE_DOWN_TOO,    /* all_down: try_all */
     ELIGIBILITY_COUNT,
 };
@@ -27,31 +28,33 @@ struct selection {
     struct request *request; /* gives each pool its key and its cookie */
     struct slice key;        /* without a request, the owner sets it; empty if there is none */
     struct slice cookie;
-    const struct endpoint
-        *pinned; /* that the client's connection has signed in to; only compared */
-    const void
-        *peer_group; /* for work_of: the state of the first pool, of the split if there is one */
-    struct endpoint *compared; /* the first choice, if the request goes to a peer to compare them */
+    /* The endpoint that the client's connection authenticated to; never dereferenced. */
+    const struct endpoint *pinned;
+    /* For request_signature_of: the state of the first pool, or of the split's first pool. */
+    const void *peer_group;
+    struct endpoint *compared; /* the first choice, if the request goes to a peer for comparison */
     bool tests_outage;         /* that peer is outside the first choice's tier */
-    int first_tier;            /* past the main tier only while that peer is chosen */
+    int first_tier;            /* later than TIER_MAIN only while that peer is being chosen */
     struct random random;
     struct loop *loop;
-    struct loop_message wake; /* ends a wait: with a lease, or without one to say "submit again" */
+    struct loop_message wake; /* ends a wait; if there is no lease, the owner submits again */
 
     struct lease lease;
-    const struct pool *pool;          /* that granted the lease; it may since have been freed */
-    uint64_t generation;              /* of that pool */
-    nanos connect_timeout;            /* of that pool */
-    enum proxy_version proxy_version; /* of that pool */
-    char token[STICKY_TOKEN_LENGTH];  /* of the backend granted */
-    bool skips_check_wait; /* it has waited for a first check in vain, and will not again */
+    /* The pool that granted the lease, which may since have been freed, and copies of its
+     * fields. */
+    const struct pool *pool;
+    uint64_t generation;
+    nanos connect_timeout;
+    enum proxy_version proxy_version;
+    char token[STICKY_TOKEN_LENGTH]; /* the sticky cookie of the granted backend */
+    bool skips_check_wait; /* a wait for a first check has timed out, so do not wait again */
     const struct endpoint
-        *first_choice; /* the first choice, if it is there but did not serve this */
+        *first_choice; /* the first pick, if it failed or a peer was tested instead */
     unsigned tries;
     unsigned tried_ids[MAX_RETRIES + 1];
     const struct pool_state *tried_pools[MAX_RETRIES + 1];
 
-    /* While it waits. */
+    /* These fields are used while the selection waits in a queue. */
     _Atomic enum selection_result waits_for;
     _Atomic nanos deadline;
     struct list queue_link;
@@ -87,19 +90,20 @@ static inline bool selection_must_wait(enum selection_result result)
 void selection_init(struct selection *selection, struct loop *loop,
                     void (*wake)(struct loop_message *), uint64_t seed);
 
-/* Grants a backend not tried before. The caller keeps `first`'s generation alive while it waits. */
+/* Grants a backend that has not been tried. The caller keeps the generation of `first` alive while
+ * the selection waits. */
 enum selection_result selection_submit(struct selection *selection, const struct pool *first,
                                        nanos now);
 
-/* Grants this member, past any cap, and leaves no retries. */
+/* Grants this backend, ignoring any cap, and leaves no retries. */
 void selection_pin(struct selection *selection, const struct pool *pool,
                    const struct backend *backend);
 
-/* For a waiting claim to call now and then, since no event marks the end of a back-off. */
+/* A waiting selection must call this now and then, since no event marks the end of a back-off. */
 void selection_recheck(struct selection *selection, nanos now);
 
-/* Leaves the queue. False if that is too late, and `wake` is on its way. */
+/* Leaves the queue. Returns false if it is too late, because `wake` has been posted. */
 bool selection_leave_queue(struct selection *selection);
 
-/* Ends a wait whatever its state, and gives back a lease that came too late. */
+/* Ends a wait whatever its state, and releases any lease that was granted meanwhile. */
 void selection_cancel(struct selection *selection, nanos now);

@@ -28,7 +28,7 @@ static unsigned weight_of(const struct pool *pool, const struct backend *backend
 unsigned share_bound(const struct pool *pool, int tier, const struct backend *backend)
 {
     const struct pool_state *state = pool->state;
-    uint64_t picks = state->picks; /* first, so that a race can only lower the bound */
+    uint64_t picks = state->picks; /* read first, so that a race can only lower the bound */
     double in_flight = fmax(0, (double)(int64_t)(picks - state->releases)) + 1;
     double share = (double)weight_of(pool, backend) / MAX(1, state->serving_weights[tier]);
     return (unsigned)fmin(ceil(pool->config->bounded_load * in_flight * share - 1e-9), 1e9);
@@ -39,7 +39,7 @@ static double chance_of_inclusion(double rate, unsigned weight)
     return -expm1(-rate * weight);
 }
 
-/* The rate at which those chances add up to the size of the subset. */
+/* Finds the rate at which the candidates' chances of inclusion add up to the size of the subset. */
 static double inclusion_rate(const struct candidate *candidates, size_t count, unsigned subset)
 {
     double low = 0;
@@ -54,7 +54,7 @@ static double inclusion_rate(const struct candidate *candidates, size_t count, u
     return high;
 }
 
-/* Otherwise a weight would count twice: in being chosen, and again in every pick. */
+/* Without this, a weight would count twice: in choosing the subset, and again in every pick. */
 static void compensate_weights(struct candidate *candidates, size_t count, unsigned subset)
 {
     double rate = inclusion_rate(candidates, count, subset);
@@ -98,7 +98,8 @@ bool share_rank(struct backend *backends, struct candidate *candidates, size_t c
     return has_memory;
 }
 
-/* One that awaits its first check holds its place, so that start-up does not spray the pool. */
+/* A backend that awaits its first check keeps its place in the subset, so that a daemon which is
+ * starting does not spread its traffic over the whole pool. */
 static size_t subset_end_of(const struct tier *tier, unsigned subset)
 {
     size_t subset_end = 0;

@@ -1,5 +1,5 @@
-/* A built picker, kept so that a reload which leaves its candidates alone need not build it again.
- * For the control thread. */
+/* Keeps built pickers, so that a reload which leaves the candidates unchanged need not build them
+ * again. Only the control thread may call these. */
 #pragma once
 
 #include "base/registry.h"

@@ -1,15 +1,16 @@
-/* What makes two requests the same work, when a backend is compared with its peers. */
+/* A request's signature says which requests count as the same when a backend is compared with its
+ * peers. Any thread may compute one. */
 #pragma once
 
 #include "route/request.h"
 
-/* Hashes, neither of which is 0. */
+/* Neither hash is ever 0. */
 struct request_signature {
     uint64_t url;     /* of the method, host, path and query */
     uint64_t pattern; /* of the method and the path without its numbers and ids */
 };
 
-/* `peers` stands for the backends that could be given the request, and keeps the work of unrelated
- * pools apart. The request has a head. */
+/* `peer_group` identifies the backends that could be given the request, so that unrelated pools get
+ * different signatures. The request must have a head. */
 struct request_signature request_signature_of(const struct request *request,
                                               const void *peer_group);

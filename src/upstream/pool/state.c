@@ -68,7 +68,8 @@ static bool start_pool(struct record *record, void *workers)
 {
     struct pool_state *pool = (struct pool_state *)record;
     pool->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    pool->retry_budget.updated_at = clock_now() - 10 * SECOND; /* with its floor in hand */
+    /* So that the budget starts with credit from its floor. */
+    pool->retry_budget.updated_at = clock_now() - 10 * SECOND;
     list_init(&pool->queue);
     registry_init(&pool->backends, sizeof(struct backend_state), finish_backend);
     registry_init(&pool->endpoints, sizeof(struct endpoint), finish_endpoint);

@@ -1,5 +1,6 @@
-/* What the daemon has learned about a pool. It lives beside the configuration, keyed by name, so
- * that a reload loses none of it. The control thread creates and frees all of this. */
+/* What the daemon has learned about each pool, backend and endpoint. This state is keyed by name
+ * and kept apart from the configuration, so that a reload loses none of it. The control thread
+ * creates and frees it; the comments on the fields say which other threads may use them. */
 #pragma once
 
 #include <pthread.h>
@@ -20,7 +21,7 @@ enum {
     TIER_COUNT
 };
 
-/* Failures since some pick. */
+/* An endpoint's failures since its pick number `first_pick`. */
 struct failure_window {
     uint64_t first_pick;
     unsigned failures;
@@ -32,21 +33,23 @@ struct pool_state {
     _Atomic uint64_t picks;
     _Atomic uint64_t releases;
     _Atomic size_t size;
-    _Atomic size_t subset_end; /* how far down its ranking the subset goes */
+    _Atomic size_t subset_end; /* how many backends of the ranking the subset spans */
     atomic_uint serving_weights[TIER_COUNT];
-    _Atomic nanos next_trial_at; /* for a split, while every backend is failing */
+    /* When a split may next try the pool, if all of its backends fail. */
+    _Atomic nanos next_trial_at;
     _Atomic nanos averaged_at;
     _Atomic double average_load;  /* of the backends that report one */
-    _Atomic nanos compares_until; /* a backend awaits a peer's answer to a request that it fails */
+    _Atomic nanos compares_until; /* until then, some request may be diverted to a peer */
     _Atomic nanos next_outage_test_at;
     atomic_bool may_have_outage; /* some backend's streak has been excused */
     atomic_uint waiting;
     atomic_bool sets_secure_cookies;
     struct counters requests; /* one counter, which feeds the retry budget */
 
-    /* Taken to queue, to retry and to change a verdict; never for an ordinary pick. */
+    /* The lock guards the fields below. It is taken to queue, to retry and to change a verdict, but
+     * never for an ordinary pick. */
     pthread_mutex_t lock;
-    const struct pool *current; /* the newest declaration */
+    const struct pool *current; /* in the newest generation */
     struct list queue;
     unsigned waiting_for_capacity;
     uint64_t queue_scan;
@@ -54,7 +57,7 @@ struct pool_state {
     struct retry_budget retry_budget;
     nanos window_ends_at;
 
-    /* The control thread's. */
+    /* Only the control thread uses these fields. */
     struct registry backends;
     struct registry endpoints;
     struct registry pickers;
@@ -70,8 +73,8 @@ struct backend_state {
     struct counters counters;
     struct counters latency;
 
-    /* The control thread's. */
-    unsigned active; /* on all of its servers, as of the last tally */
+    /* Only the control thread uses these fields. */
+    unsigned active; /* over all of its endpoints, as of the last pool_state_sum_active */
     uint64_t listed_in;
     nanos removed_at;
     struct address last_address;
@@ -83,14 +86,14 @@ enum verdict {
     VERDICT_DOWN
 };
 
-/* One worker's connections to one server that can take a request. */
+/* One worker's connections to one endpoint that can take a request. */
 struct idle_pool {
     alignas(CACHE_LINE) struct list h1; /* oldest first */
     struct list h2;
-    unsigned h1_count : 31; /* of links */
-    bool carries_grpc : 1;  /* a trunk to the server has carried a gRPC call */
-    unsigned max_streams;   /* that the server last allowed a trunk */
-    nanos idle_timeout;     /* how long the server is thought to leave a link open */
+    unsigned h1_count : 31; /* the length of `h1` */
+    bool carries_grpc : 1;  /* an HTTP/2 connection to the endpoint has carried gRPC */
+    unsigned max_streams;   /* the endpoint's last SETTINGS_MAX_CONCURRENT_STREAMS */
+    nanos idle_timeout;     /* how long the endpoint seems to keep an idle HTTP/1 connection */
     struct tls_session_cache tls_memory;
 };
 
@@ -101,55 +104,57 @@ static inline void idle_pool_init(struct idle_pool *idle_pool)
     list_init(&idle_pool->h2);
 }
 
-/* What is known about a backend at one address. */
+/* What is known about a backend at one address. The fields that every pick reads are kept together,
+ * so that they share cache lines. */
 struct endpoint {
     struct record record;
     struct backend_state *backend;
     struct address address;
     struct idle_pool *idle_pools; /* by worker */
     atomic_uint active;
-    atomic_bool is_new; /* it joined backends that were serving, and awaits its first check */
+    atomic_bool is_new;           /* added to a serving pool, and awaiting its first check */
     _Atomic enum verdict verdict; /* of the health checks */
-    _Atomic nanos ejected_until;  /* by real traffic; 0 when it is not */
+    _Atomic nanos ejected_until;  /* by passive health; 0 when not ejected */
     atomic_uint failure_streak;
-    atomic_bool is_failing;  /* it is to blame for passive_health.fall tries of that streak */
+    atomic_bool is_failing;  /* blamed for passive_health.fall failures of the streak */
     atomic_uint revocations; /* rises to revoke every lease */
     _Atomic enum duty duty;
-    atomic_uint percent;         /* of its share, as its agent says */
-    _Atomic nanos slow_start_at; /* 0 if it has never had to */
+    atomic_uint percent;         /* of its share, as its agent reports */
+    _Atomic nanos slow_start_at; /* 0 if it has never started slowly */
 
     _Atomic uint64_t picks;
     _Atomic nanos latency;
     _Atomic nanos answered_at;
-    atomic_bool has_timed_out; /* its latest failed request did */
+    atomic_bool has_timed_out; /* its latest failed request was a timeout */
     _Atomic double load;
     _Atomic nanos load_expires;
-    atomic_bool is_load_in_band; /* on a response, and not from a check */
+    atomic_bool is_load_in_band; /* `load` came on a response, and not from a check */
     _Atomic uint64_t picks_at_report;
     _Atomic uint64_t pool_picks_at_report;
     _Atomic double share_at_report;          /* 1 is the average */
-    struct failed_urls *_Atomic failed_urls; /* comparison.c's; NULL until a request fails */
+    struct failed_urls *_Atomic failed_urls; /* owned by comparison.c; NULL until a request fails */
 
-    /* Under the pool's lock. */
+    /* The pool's lock guards these fields. */
     uint64_t check_id; /* which check the verdict came from */
     uint64_t load_id;
     uint64_t full_in_scan;
     unsigned contrary_checks; /* results in a row that went against the verdict */
-    enum duty admin_duty;     /* by the operator */
+    enum duty admin_duty;     /* as the operator set it */
     enum duty agent_duty;
     bool agent_says_down;
     bool needs_slow_start; /* it starts slowly when it next comes up */
     struct failure_window window;
-    nanos outlier_ejection_time; /* as an outlier */
+    nanos outlier_ejection_time; /* the length of its last ejection as an outlier */
     nanos outlier_until;
     nanos backoff;
     nanos changed_at;
     nanos failed_at;
     nanos streak_began_at;
-    nanos next_warning_at; /* that it is failing and still tried */
-    bool is_in_outage; /* a backend outside its tier did better, so none of its streak is excused */
-    bool repeats_trial; /* its last one did not count */
-    bool has_warned;    /* of this streak */
+    nanos next_warning_at; /* for "is failing but still tried" */
+    /* A backend outside its tier did better, so no failure of its streak is excused. */
+    bool is_in_outage;
+    bool repeats_trial; /* its last trial did not count */
+    bool has_warned;    /* about this streak */
     struct text reason;
     struct text last_failure; /* of real traffic */
 
@@ -158,7 +163,7 @@ struct endpoint {
 
 void pool_states_init(struct registry *pools);
 
-/* Frees the servers, backends and pools that nothing holds any more. */
+/* Frees the endpoints, backends and pools that nothing holds any more. */
 void pool_states_sweep(struct registry *pools);
 
 /* Brings every backend's `active` up to date. */
@@ -171,10 +176,10 @@ struct endpoint *endpoint_hold(struct pool_state *pool, const char *name,
 
 enum backend_status endpoint_status(const struct endpoint *endpoint);
 
-/* By its address as text. NULL if there is none. */
+/* Finds the backend's endpoint by its address as text. Returns NULL if there is none. */
 struct endpoint *endpoint_find(const struct backend_state *backend, const char *address);
 
-/* NAN when unknown or stale. */
+/* The load that the endpoint last reported, or NAN if that is unknown or stale. */
 double endpoint_load(const struct endpoint *endpoint, nanos now);
 
 static inline bool endpoint_is_up(const struct endpoint *endpoint)
