@@ -1,4 +1,4 @@
-/* All four bits of a hash lie in one word, so that a question costs one miss of the CPU's cache. */
+/* All four bits of a hash lie in one word, so that a lookup costs at most one CPU cache miss. */
 #include "cache/bloom.h"
 
 #include <stdlib.h>

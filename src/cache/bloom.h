@@ -1,5 +1,5 @@
-/* A Bloom filter over hashes that are already keyed. One thread at a time. Zeroed, it has
- * no room. */
+/* A Bloom filter over hashes that are already keyed. One thread at a time may use a filter. A
+ * zeroed filter must be resized before use. */
 #pragma once
 
 #include <stdbool.h>
@@ -12,7 +12,7 @@ struct bloom {
     size_t added;
 };
 
-/* It is then empty. If this fails, it stays as it was. */
+/* Resizes and empties the filter. On failure the filter is unchanged. */
 bool bloom_resize(struct bloom *bloom, size_t word_count);
 void bloom_free(struct bloom *bloom);
 void bloom_clear(struct bloom *bloom);
@@ -20,7 +20,7 @@ void bloom_clear(struct bloom *bloom);
 bool bloom_has(const struct bloom *bloom, uint64_t hash);
 void bloom_add(struct bloom *bloom, uint64_t hash);
 
-/* How many it holds before more than about one answer in a hundred is wrong. */
+/* How many hashes the filter holds before false positives exceed about one in a hundred. */
 static inline size_t bloom_capacity(const struct bloom *bloom)
 {
     return bloom->word_count * 5;

@@ -7,8 +7,8 @@
 
 #include "base/log.h"
 
-/* From this size a block has its pages to itself. They come from the allocator, since a mapping for
- * each would run into the kernel's limit on mappings. */
+/* A block of at least this size shares no page with another. Such blocks still come from malloc,
+ * since one mmap for each would reach the kernel's limit on mappings. */
 #define MIN_PAGED_SIZE (64 << 10)
 
 static size_t round_to_pages(size_t size)
@@ -34,7 +34,8 @@ void *budget_allocate(struct budget *budget, size_t size)
 
 void budget_free(struct budget *budget, void *block, size_t size)
 {
-    /* A socket may still be sending from the pages, so the heap gets new ones, or nothing back. */
+    /* A socket may still be sending from these pages, so they are detached before the heap reuses
+     * the addresses. If that fails, the block is leaked. */
     if (size < MIN_PAGED_SIZE || madvise(block, round_to_pages(size), MADV_DONTNEED) == 0) {
         free(block);
         budget->used -= budget_cost(size);

@@ -1,4 +1,4 @@
-/* A cache's life. */
+/* Creates, resizes, stops and frees a cache. */
 #include "cache/cache.h"
 
 #include <inttypes.h>
@@ -24,7 +24,8 @@ void cache_count(struct cache *cache, enum cache_counter counter, uint64_t amoun
         memory_order_relaxed);
 }
 
-/* Holes left by small objects are of no use to large ones, and would stay resident beside them. */
+/* Returns free heap pages to the system. Large objects cannot reuse the holes that small ones
+ * leave, so those holes would otherwise stay resident. */
 static void trim_heap(struct wakeup *wakeup)
 {
     CONTAINER_OF(wakeup, struct cache, trim_wakeup)->freed_bytes = 0;
@@ -79,7 +80,7 @@ bool cache_start(struct cache *cache)
            (loop_init(&cache->maintenance) && loop_start_thread(&cache->maintenance, "cache"));
 }
 
-/* Tables that cannot be had at the new size go on at the old one, only slower. */
+/* If a table cannot be allocated at the new size, the old table stays in use and is only slower. */
 static void resize_tables(struct cache *cache, size_t size)
 {
     size_t width = 1;

@@ -1,6 +1,6 @@
-/* One named cache, which outlives reloads. Its objects are spread over shards by key, each with a
- * lock of its own; no thread holds two. What takes long, which is purges, the disk and giving
- * memory back, is done by a thread of the cache's own, its keeper. */
+/* One named cache, which outlives reloads. Objects are spread over shards by key. Each shard has
+ * its own lock, and no thread holds two. The cache's maintenance thread does the slow work: purges,
+ * disk I/O and returning memory to the system. */
 #pragma once
 
 #include "cache/bloom.h"
@@ -11,8 +11,7 @@
 #define CACHE_SHARDS 16
 #define PASSES_PER_SHARD 128
 
-/* A key whose last answer could not be shared, so that its requests need not wait for
- * each other. */
+/* A key whose last response was uncacheable, so that its requests are not collapsed. */
 struct hit_for_pass {
     uint32_t hash;
     uint32_t until;
@@ -21,10 +20,10 @@ struct hit_for_pass {
 struct cache_shard {
     pthread_mutex_t lock;
     struct index index;
-    struct list small_queue; /* each oldest first */
+    struct list small_queue; /* both queues are oldest first */
     struct list main_queue;
-    _Atomic size_t count; /* the stats read it without the lock, which a purge may hold */
-    struct bloom seen;    /* keys that were turned away while the cache was full */
+    _Atomic size_t count; /* atomic, so that stats need not wait for the lock */
+    struct bloom seen;    /* keys that were not admitted while the cache was full */
     struct list fills;
     struct hit_for_pass passes[PASSES_PER_SHARD];
 };
@@ -32,35 +31,37 @@ struct cache_shard {
 struct cache {
     struct record record;
     struct budget budget;
-    _Atomic size_t size; /* 0 once it has left the file */
+    _Atomic size_t size; /* 0 once a reload has removed the cache */
     _Atomic size_t max_object;
-    _Atomic size_t small_queue_bytes; /* in bytes */
-    _Atomic size_t freed_bytes;       /* bytes of the heap, since it was last trimmed */
+    _Atomic size_t small_queue_bytes;
+    _Atomic size_t freed_bytes; /* heap bytes freed since the last trim */
     struct wakeup trim_wakeup;
     atomic_uint next_eviction_shard;
-    uint64_t secret;          /* keys the hashes, so that no client can crowd one bucket */
+    uint64_t secret;          /* seeds the hashes, so that no client can flood one bucket */
     char loop_id[32];         /* for CDN-Loop */
-    size_t overhead;          /* the control thread's */
-    struct counters counters; /* with one row more, which all threads share */
+    size_t overhead;          /* bytes of the tables; used only by the control thread */
+    struct counters counters; /* has an extra row, which all threads share */
     struct loop maintenance;
     struct disk_cache disk;
     struct cache_shard shards[CACHE_SHARDS];
 };
 
-/* For the control thread. A cache that is only held does nothing, which suits a model. */
+/* The control thread calls the functions down to cache_object_count. A cache starts no thread until
+ * cache_start. */
 void caches_init(struct registry *caches);
 struct cache *cache_hold(struct registry *caches, const char *name, unsigned workers);
 bool cache_start(struct cache *cache);
 
-/* With NULL it is emptied. Its folder is set by folder_choose. */
+/* A NULL `config` empties the cache. The directory is set separately, by disk_set_path. */
 void cache_configure(struct cache *cache, const struct cache_config *config);
 
-/* Writes what its folder lacks and lets go of every object, once the workers have stopped. */
+/* Writes unwritten objects to disk and empties the cache. Call it after the workers have
+ * stopped. */
 void cache_stop(struct cache *cache);
 
 size_t cache_object_count(struct cache *cache);
 
-/* The rest is for any thread. */
+/* Any thread may call the functions below. */
 
 uint64_t cache_hash(const struct cache *cache, struct slice key);
 void cache_count(struct cache *cache, enum cache_counter counter, uint64_t amount);
@@ -80,28 +81,30 @@ static inline bool cache_has_space(const struct cache *cache, size_t size)
     return cache->budget.used + size <= cache->size;
 }
 
-/* store.c. Evicts until there is room, and is called without a lock. */
+/* Evicts objects until `size` bytes are free, or returns false. The caller must hold no shard
+ * lock. */
 bool cache_make_space(struct cache *cache, size_t size);
 
-/* The same, and takes that room. NULL if there is none. */
+/* Makes space for a body and allocates it. Returns NULL if there is no space. */
 struct body *cache_create_body(struct cache *cache, size_t capacity);
 
-/* Keeps a body's gzip form beside it, if there is room. */
+/* Stores a body's gzip form beside it, if there is space. */
 void cache_store_compressed(struct cache *cache, struct body *body, struct slice compressed);
 
-/* Whether it has been neither evicted nor purged; and removing it if so. */
+/* Whether the object is still stored, and has been neither evicted nor purged. */
 bool cache_contains(struct cache *cache, const struct object *object);
 void cache_drop(struct cache *cache, struct object *object);
 
-/* Removes every variant of a key at once, and voids its fetches. */
+/* Removes every variant of a key, and stops fills in progress from storing that key. */
 void cache_invalidate(struct cache *cache, struct slice key);
 
-/* These need the lock of the object's shard. The first replaces the same variant. */
+/* The caller must hold the lock of the object's shard. shard_store replaces any object that is the
+ * same variant. */
 void shard_store(struct cache *cache, struct object *object);
 void shard_drop(struct cache *cache, struct object *object);
 struct object *shard_find_variant(struct cache *cache, const struct object *object);
 
-/* Notes the key, and says whether it had been noted before. */
+/* Records a key's hash, and returns whether it was recorded before. */
 bool shard_has_seen(struct cache_shard *shard, uint64_t hash);
 
 static inline bool object_has_key(const struct object *object, uint64_t hash, struct slice key)

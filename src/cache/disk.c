@@ -1,4 +1,4 @@
-/* Writing behind, and changing folders. */
+/* Writes and removes object files in the background, and opens, locks and switches directories. */
 #include "cache/disk.h"
 
 #include <errno.h>
@@ -47,7 +47,7 @@ void disk_invalidate(struct disk_cache *disk, uint64_t hash)
     pthread_mutex_unlock(&disk->lock);
 }
 
-/* Without memory to say which files are to go, all do. */
+/* If the list of files to remove ran out of memory, every file is removed. */
 static void remove_queued(struct disk_cache *disk)
 {
     pthread_mutex_lock(&disk->lock);
@@ -61,7 +61,7 @@ static void remove_queued(struct disk_cache *disk)
     text_free(&to_remove);
 }
 
-/* The checksum tells a file that was cut short, so it needs no draft to be renamed. */
+/* The file is written in place, with no temporary name, since the checksum detects truncation. */
 static void write_file(struct disk_cache *disk, const struct object *object, uint64_t number)
 {
     struct text header = {0};
@@ -84,7 +84,8 @@ static void write_file(struct disk_cache *disk, const struct object *object, uin
     text_free(&header);
 }
 
-/* If the object goes meanwhile, its number is doomed, and this thread sees to that next. */
+/* Writes the next queued object, or returns false if there is none. If the object is dropped during
+ * the write, its file is queued for removal and the next call removes it. */
 static bool write_one(struct disk_cache *disk)
 {
     remove_queued(disk);
@@ -112,7 +113,8 @@ static void on_wakeup(struct wakeup *wakeup)
     wakeup_send(wakeup);
 }
 
-/* Every object that is in memory then has no file, and is to get one if `is_wanted`. */
+/* Detaches every object in memory from its file. With `is_wanted`, queues each to be written
+ * again. */
 static void reset_files(struct disk_cache *disk, bool is_wanted)
 {
     struct cache *cache = cache_of(disk);
@@ -130,7 +132,7 @@ static void reset_files(struct disk_cache *disk, bool is_wanted)
     }
 }
 
-/* A clock that has lost time is saved only once no file with an older date is left. */
+/* A clock with has_lost_time is not saved, since files dated by the old clock may remain. */
 static void save_clock(struct disk_cache *disk)
 {
     int error = disk->clock.has_lost_time ? 0 : disk_clock_save(&disk->clock, disk->fd);
@@ -147,10 +149,11 @@ static void start_empty(struct disk_cache *disk)
     save_clock(disk);
 }
 
-/* Returns an error number, or 0. A folder that is there but not ours may hold what we purge. */
+/* Opens and locks the directory. Returns an errno, or 0. A directory that exists but cannot be
+ * locked may hold purged objects, so the error is kept for purges to report. */
 static int lock(struct disk_cache *disk)
 {
-    (void)mkdir(disk->path, 0700); /* opening it judges the outcome */
+    (void)mkdir(disk->path, 0700); /* the open below reports any failure */
     disk->fd = open(disk->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     int error = disk->fd >= 0 && flock(disk->fd, LOCK_EX | LOCK_NB) == 0 ? 0 : errno;
     disk->error = error == ENOENT || error == ENOTDIR ? 0 : error;
@@ -173,7 +176,8 @@ static bool open_and_lock(struct disk_cache *disk)
     return false;
 }
 
-/* A daemon that was still draining when this one started leaves files that we never read. */
+/* An older daemon that was still draining may have held the lock at startup. Its files were never
+ * loaded and have missed purges, so they are deleted. */
 static void retry_lock(struct disk_cache *disk)
 {
     if (lock(disk) != 0)

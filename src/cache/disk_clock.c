@@ -16,7 +16,7 @@
 #define MAX_FILE_SIZE 256
 #define OPEN_FLAGS (O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK)
 
-/* In the year 2116, so that two readings can be added. */
+/* A time in the year 2116. The cap lets two readings be added without overflow. */
 #define MAX_READING (INT64_MAX / 2)
 
 struct clock_reading clock_reading_now(void)
@@ -94,7 +94,8 @@ static bool is_foreign(int dir_fd)
     return kind != FILE_OURS && kind != FILE_NEWER;
 }
 
-/* It is written in place: a file that a crash cuts short is ignored, or makes the objects stale. */
+/* The file is written in place. If a crash truncates it, the next start either ignores it or treats
+ * the objects as stale. */
 int disk_clock_save(const struct disk_clock *clock, int dir_fd)
 {
     if (is_foreign(dir_fd))
@@ -115,5 +116,5 @@ int disk_clock_save(const struct disk_clock *clock, int dir_fd)
 void disk_clock_remove(int dir_fd)
 {
     if (!is_foreign(dir_fd))
-        (void)unlinkat(dir_fd, FILE_NAME, 0); /* with no objects left, it does no harm */
+        (void)unlinkat(dir_fd, FILE_NAME, 0); /* a leftover clock file is harmless */
 }

@@ -1,7 +1,7 @@
-/* The clock by which a folder's files are dated. Ages in memory run on clock_boot, which means
- * nothing after a reboot, and the wall clock may be set at any time. So a folder has a clock of its
- * own: it starts as the wall clock, never steps, and is carried to the next process by a file with
- * a reading of all three. For a cache's keeper. */
+/* The clock that dates a cache's files. Ages in memory use clock_boot, which restarts at a reboot,
+ * and the wall clock may be set at any time. So each cache directory has its own clock, which
+ * starts at the wall time and never jumps. A file with a reading of all three clocks passes it on
+ * to the next process. Only the cache's maintenance thread uses it. */
 #pragma once
 
 #include "base/clock.h"
@@ -16,20 +16,21 @@ struct clock_reading {
 struct clock_reading clock_reading_now(void);
 
 struct disk_clock {
-    nanos offset;       /* over clock_boot */
-    bool has_lost_time; /* it cannot tell how long the folder lay unused, nor so any file's age */
+    nanos offset;       /* this clock minus clock_boot */
+    bool has_lost_time; /* the time since the last save is unknown, and so is every file's age */
 };
 
-/* Goes on from what folder_clock_describe wrote; from anything else it starts as the wall clock. */
+/* Resumes the clock from the output of disk_clock_describe. With any other input, the clock starts
+ * at the wall time. */
 struct disk_clock disk_clock_resume(struct slice saved, struct clock_reading now);
 void disk_clock_describe(const struct disk_clock *clock, struct clock_reading now,
                          struct text *out);
 
-/* Turns the moment at which a file's age was 0 into one on clock_boot, whose time is `now`. If its
- * age cannot be known, the file is taken to be as old as any can be, and this returns false. */
+/* Converts `born_at` from the disk clock to clock_boot, which reads `now`. If the age cannot be
+ * known, sets the greatest possible age and returns false. */
 bool disk_clock_to_boot(const struct disk_clock *clock, nanos now, nanos *born_at);
 
-/* Resuming and describing, with the folder's file. Saving returns an error number, or 0. */
+/* These use the clock file in the directory. disk_clock_save returns an errno, or 0. */
 struct disk_clock disk_clock_load(int dir_fd);
 int disk_clock_save(const struct disk_clock *clock, int dir_fd);
 void disk_clock_remove(int dir_fd);

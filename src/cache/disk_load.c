@@ -1,4 +1,5 @@
-/* The files of a folder: reading them back, and removing them. Files with other names are left. */
+/* Loads and removes the object files in a cache's directory. Files with other names are left
+ * alone. */
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -37,8 +38,9 @@ void disk_remove_file(struct disk_cache *disk, uint64_t number)
         set_error(disk, "remove a file from");
 }
 
-/* A crash can leave zeros at the start of a file. A newer version's file counts as ours, and so
- * does one that cannot be read: if it stayed, it could bring back an object that was purged. */
+/* Whether another program wrote the file. A file counts as the cache's own if it starts with zeros,
+ * as a crash can leave it, has a newer version, or cannot be read. Such a file must be removed, or
+ * it could bring back a purged object. */
 static bool is_foreign(const struct disk_cache *disk, uint64_t number)
 {
     struct file_name name = disk_file_name(number);
@@ -86,8 +88,9 @@ void disk_clear(struct disk_cache *disk)
     each_file(disk, remove_unless_foreign);
 }
 
-/* An object moves to the new source only if every route that could have stored it agrees on that
- * and is safe. Otherwise it gets a source that no route has, and waits to be purged or evicted. */
+/* Returns the current source hash for an object from a version 1 file. Every route that could have
+ * stored the object must be safe and agree on the new hash. Otherwise the object gets a hash that
+ * no route has, and stays unused until it is purged or evicted. */
 static uint64_t migrated_source(const struct disk_cache *disk, uint64_t source)
 {
     const struct source_migration *found = NULL;
@@ -129,8 +132,8 @@ static struct object *object_from(struct cache *cache, struct slice file, bool *
     return object;
 }
 
-/* What traffic has stored or invalidated since the start is newer. With the number 0, the object
- * gets a new file. */
+/* Stores a loaded object, unless traffic has stored or invalidated its key since loading began. If
+ * `number` is 0, the object is written to a new file. */
 static bool adopt(struct disk_cache *disk, struct object *object, uint64_t number)
 {
     struct cache *cache = cache_of(disk);
@@ -148,7 +151,7 @@ static bool adopt(struct disk_cache *disk, struct object *object, uint64_t numbe
     return is_adopted;
 }
 
-/* In a hurry to stop, the rest are left for the next process to read. */
+/* Once the daemon is stopping, the remaining files are left for the next process to load. */
 static void load_file(struct disk_cache *disk, uint64_t number)
 {
     struct cache *cache = cache_of(disk);

@@ -1,10 +1,10 @@
-/* Feeding a fill. */
+/* The writer's side of a fill: buffers the response, wakes the readers and stores the object. */
 #include <stdlib.h>
 
 #include "cache/fill_internal.h"
 
 #define MIN_CHUNK_SIZE 4096
-#define MAX_CHUNK_SIZE (60 << 10) /* too small for pages of its own */
+#define MAX_CHUNK_SIZE (60 << 10) /* below the size at which a body gets its own pages */
 
 /* How far a fill that will not be stored may run ahead of its slowest reader. */
 #define MAX_READER_LAG (256 << 10)
@@ -80,7 +80,7 @@ static bool is_invalidated(const struct fill *fill, const struct object *object)
     return !list_is_linked(&fill->link);
 }
 
-/* A full cache makes room only for what has been asked for before. */
+/* A full cache admits a new object only if its key has been requested before. */
 static bool is_admitted(struct fill *fill, size_t size)
 {
     pthread_mutex_lock(&fill->shard->lock);
@@ -93,7 +93,8 @@ static bool is_admitted(struct fill *fill, size_t size)
     return admitted;
 }
 
-/* What has no lifetime must be validated for each client, so nobody need wait for it. */
+/* Hands the head to the readers. An object with no lifetime must be validated for each client, so
+ * later requests do not join the fill. */
 static void publish(struct fill *fill, struct object *object, struct body *body)
 {
     fill->state = FILL_STREAMING;
@@ -194,7 +195,8 @@ static bool append(struct fill *fill, struct slice data)
     return true;
 }
 
-/* A chain is stored as one block that fits. NULL if it is not to be stored. */
+/* Returns the body to store, or NULL. A chain of chunks is copied into one block of the exact
+ * size. */
 static struct body *whole_body(struct fill *fill)
 {
     pthread_mutex_lock(&fill->shard->lock);
@@ -212,7 +214,7 @@ static struct body *whole_body(struct fill *fill)
     return whole;
 }
 
-/* An earlier answer that is still arriving must not replace this one. */
+/* Stores the object, and cancels older fills of the same variant so that they cannot replace it. */
 static void store(struct fill *fill)
 {
     LIST_EACH (node, &fill->shard->fills) {

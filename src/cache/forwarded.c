@@ -18,8 +18,8 @@ struct parameter {
     struct slice value; /* without its quotes */
 };
 
-/* Its callers split at every comma and semicolon, even within quotes, as careless origins do. A
- * quote that is cut in two stays in the value, which then passes for nothing harmless. */
+/* Callers split at every comma and semicolon, even within quotes, as careless origins do. An
+ * unmatched quote stays in the value, so that value is never taken to be harmless. */
 static struct parameter parameter_of(struct slice text)
 {
     struct slice value = slice_trim(text);
@@ -29,7 +29,7 @@ static struct parameter parameter_of(struct slice text)
     return (struct parameter){name, value};
 }
 
-/* A node of RFC 7239, section 6, going by its characters. */
+/* Whether the parameter is `for` and has only the characters of a node (RFC 7239, section 6). */
 static bool is_client_address(struct parameter parameter)
 {
     for (size_t i = 0; i < parameter.value.length; i++) {
@@ -83,7 +83,7 @@ static bool is_from_an_edit(const struct http_field *field, const struct http_he
     return true;
 }
 
-/* A second field of one name says more even with the same value, since origins join the two. */
+/* A repeated field affects the key even if both values are equal, since origins join the two. */
 bool forwarded_affects_key(const struct http_head *request, const struct http_head *unedited,
                            struct slice scheme, struct slice host)
 {

@@ -11,5 +11,6 @@
 bool forwarded_affects_key(const struct http_head *request, const struct http_head *unedited,
                            struct slice scheme, struct slice host);
 
-/* Writes the fields in a form that requests share if they differ only in what never counts. */
+/* Writes the forwarding fields for the cache key, without the client's address and the request
+ * id. */
 void forwarded_describe(const struct http_head *request, struct text *out);

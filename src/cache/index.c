@@ -42,7 +42,7 @@ void index_free(struct index *index)
     free(index->tags);
 }
 
-/* Variants share a key, and are in the order of their addresses. */
+/* Variants have the same key, so they are ordered by their address in memory. */
 static bool comes_before(const struct object *object, struct slice key, const struct object *other)
 {
     struct slice own = object_text(object, TEXT_KEY);
@@ -52,7 +52,8 @@ static bool comes_before(const struct object *object, struct slice key, const st
     return (uintptr_t)object < (uintptr_t)other;
 }
 
-/* On each level, the link that leads to the first object that does not come before. */
+/* Finds, on each level, the pointer to the first object that does not sort before `key` and
+ * `object`. */
 static void find_links(struct index *index, struct slice key, const struct object *object,
                        struct object **links[MAX_LEVELS])
 {

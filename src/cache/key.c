@@ -59,7 +59,8 @@ static int compare_any_case(const void *first, const void *second)
     return order != 0 ? order : (a->length > b->length) - (a->length < b->length);
 }
 
-/* The order of codings means nothing, but servers do heed the order of languages. */
+/* Content codings are sorted, since their order means nothing. Languages are not, since origins use
+ * their order. */
 static void describe_list(struct http_list list, struct text *out)
 {
     bool is_of_codings = slice_is(list.name, "accept-encoding");
@@ -79,7 +80,8 @@ static void describe_list(struct http_list list, struct text *out)
         lower(out->data + start, out->length - start);
 }
 
-/* CGI and its heirs read X_Kind or X.Kind as X-Kind, so it can steer the answer just as well. */
+/* CGI and similar interfaces read X_Kind or X.Kind as X-Kind, so those can change the response
+ * too. */
 static void describe_lookalikes(struct slice name, const struct http_head *request,
                                 struct text *out)
 {

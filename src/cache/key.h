@@ -1,4 +1,5 @@
-/* What an object is filed under: its URL, and for one that varies, the request's say in that. */
+/* Builds cache keys from URLs, and variants from the request fields that Vary names. Any thread may
+ * call these. */
 #pragma once
 
 #include "base/text.h"
@@ -8,11 +9,12 @@
 struct slice cache_key(struct slice scheme, struct slice host, struct slice target,
                        struct arena *arena);
 
-/* The same from a whole http or https URL, less any fragment. Empty if it is not one. */
+/* The key for an absolute http or https URL, without its fragment. Empty for any other text. */
 struct slice cache_key_of_url(struct slice url, struct arena *arena);
 
-/* The names that a response's Vary lists, in lower case and between commas. */
+/* The field names in a response's Vary, in lower case and separated by commas. */
 struct slice vary_names(const struct http_head *response, struct arena *arena);
 
-/* What the request says under those names, in a form that equivalent requests share. */
+/* Writes the request's values for the fields in `names`, normalised so that equivalent requests
+ * match. */
 void vary_describe(struct slice names, const struct http_head *request, struct text *out);

@@ -1,3 +1,4 @@
+/* Looks a request up in a cache. On a miss, joins a fill in progress or creates one. */
 #include "base/hash.h"
 #include "cache/fill_internal.h"
 #include "cache/key.h"
@@ -19,7 +20,7 @@ void shard_set_pass(struct cache_shard *shard, uint64_t hash, bool is_uncacheabl
         pass->until = 0;
 }
 
-/* The request's variant under one list of names, worked out once. */
+/* The request's variant, remembered for the most recent list of Vary names. */
 struct variant {
     const struct http_head *request;
     struct slice names;
@@ -63,7 +64,8 @@ static void find_object(struct cache_shard *shard, const struct query *query,
     found->usability = policy_usability(&freshness, &query->directives, query->now);
 }
 
-/* An answer that has begun is as good as stored: it can go stale, and a client can refuse it. */
+/* A response whose head has arrived is judged like a stored one: it may be stale, or the request's
+ * Cache-Control may rule it out. */
 static bool will_serve(const struct fill *fill, const struct query *query)
 {
     return !fill->object || policy_usability(&fill->object->freshness, &query->directives,

@@ -126,7 +126,7 @@ void object_read_head(const struct object *object, struct http_parsed *parsed)
         http_head_add(head, field);
 }
 
-/* These describe the stored bytes, which a 304 does not change. */
+/* These fields describe the stored body, which a 304 does not change. */
 static bool is_kept_as_stored(const struct http_field *field)
 {
     static const char *const names[] = {"ETag", "Content-Encoding", "Content-MD5", "Content-Range"};

@@ -1,5 +1,6 @@
-/* One stored response: its key, its fields and its places in the indexes, in one block. Once others
- * can see it, only what its shard's lock guards changes. Any thread may hold and release one. */
+/* One stored response: its key, its header fields and its index nodes, in one allocation. Once an
+ * object is published, only the fields marked as atomic or guarded by a lock change. Any thread may
+ * retain and release an object. */
 #pragma once
 
 #include "cache/body.h"
@@ -9,10 +10,10 @@
 #define MAX_TAGS 256
 #define MAX_LEVELS 12
 
-/* The most fields that an object has, which leaves room for those of a hit. */
+/* The most header fields in an object. The margin is for the fields that are added to a hit. */
 #define MAX_STORED_FIELDS (HTTP_MAX_FIELDS - 8)
 
-/* The object's place among those with one tag. */
+/* A node in the index's hash chain for one of an object's tags. */
 struct tag_entry {
     uint64_t tag;
     struct tag_entry *next;
@@ -22,8 +23,8 @@ struct tag_entry {
 
 enum object_text {
     TEXT_KEY,
-    TEXT_VARY,    /* the names of the request's fields that it depends on */
-    TEXT_VARIANT, /* and what they said */
+    TEXT_VARY,    /* the names of the request fields that the response varies on */
+    TEXT_VARIANT, /* the request's values for those fields */
     TEXT_FIELDS,  /* as http/block.h packs them */
     OBJECT_TEXT_COUNT,
 };
@@ -38,21 +39,21 @@ struct object {
     /* Under the shard's lock. */
     uint8_t uses;
     bool is_stored : 1;
-    bool is_in_main_queue : 1; /* it was asked for again while on probation */
+    bool is_in_main_queue : 1; /* requested again while in the small queue */
     struct object *next_in_bucket;
     struct list queue_link;
 
-    /* Under the lock of the cache's folder. */
+    /* Under the lock of the disk cache. */
     struct list unwritten_link;
     uint64_t file_number; /* 0 if it has no file */
 
     uint64_t hash;   /* of the key */
-    uint64_t source; /* stands for where the route sends requests */
+    uint64_t source; /* a hash of where the route sends requests */
     struct budget *budget;
-    struct body *body; /* NULL while it is on its way */
+    struct body *body; /* NULL while the body is arriving */
     struct freshness freshness;
     uint32_t text_ends[OBJECT_TEXT_COUNT];
-    struct object *next[]; /* in the order of keys; then come the postings, and the texts */
+    struct object *next[]; /* the skip list; the tag entries and the texts follow it */
 };
 
 struct object_draft {
@@ -63,10 +64,11 @@ struct object_draft {
     struct slice texts[OBJECT_TEXT_COUNT];
 };
 
-/* Packs the fields that are worth storing. False if they are too many. */
+/* Packs a response's fields, except Content-Length and Age. Returns false if there are too many, or
+ * if out of memory. */
 bool object_pack_fields(const struct http_head *response, struct text *out);
 
-/* With one holder and no body. NULL without memory, or if it has too many tags. */
+/* Returns an object with one reference and no body, or NULL if out of memory or over MAX_TAGS. */
 struct object *object_create(struct budget *budget, const struct object_draft *draft);
 
 /* Both accept NULL. */
@@ -85,14 +87,15 @@ static inline struct slice object_text(const struct object *object, enum object_
                          texts + object->text_ends[which]);
 }
 
-/* Its status and fields, which point into it. */
+/* Unpacks the object's status and fields. The fields point into the object. */
 void object_read_head(const struct object *object, struct http_parsed *parsed);
 
-/* The same, brought up to date by a 304 (RFC 9111, 3.2). False if that makes too many fields. */
+/* Unpacks the object's head and updates it from a 304 (RFC 9111, 3.2). Returns false if the result
+ * has too many fields. */
 bool object_merge_head(const struct object *object, const struct http_head *update,
                        struct http_parsed *parsed);
 
-/* As it stands now: `cache refresh` ends a lifetime early. */
+/* The object's freshness, with the lifetime cut short if `cache refresh` has marked it stale. */
 struct freshness object_freshness(const struct object *object, nanos now);
 
 uint64_t tag_id(struct slice tag);

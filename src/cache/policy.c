@@ -28,7 +28,7 @@ static bool date_in(const struct http_head *head, const char *name, time_t *when
     return count_fields(head, name) == 1 && http_date_parse(http_head_value(head, name), when);
 }
 
-/* These answer one request's range, conditions or faults, and no other's. */
+/* These statuses answer one request's range, conditions or errors, and do not apply to others. */
 static bool is_about_the_request(unsigned status)
 {
     return status < 200 || status == 206 || status == 304 || status == 412 || status == 416 ||
@@ -46,7 +46,8 @@ static bool has_storable_form(const struct http_head *response)
            !slice_starts_with(http_head_value(response, "Content-Type"), "text/event-stream");
 }
 
-/* A field for CDNs takes the place of Cache-Control and Expires (RFC 9213), but lifts no ban. */
+/* A field for CDNs replaces Cache-Control and Expires (RFC 9213), but private and no-store in
+ * Cache-Control still apply. */
 static struct directives effective_directives(const struct http_head *response, bool *is_targeted)
 {
     static const char *const targeted[] = {"CDN-Cache-Control", "Surrogate-Control"};
@@ -90,7 +91,8 @@ static int64_t explicit_lifetime(const struct http_head *response,
                                                   : 0;
 }
 
-/* An origin that says nothing may have looked at a cookie. */
+/* The lifetime of a response that states none. If the request had a cookie, the response may be
+ * personal, so it gets a lifetime only if it is marked public. */
 static int64_t heuristic_lifetime(const struct cache_request *cache_request,
                                   const struct http_head *response,
                                   const struct directives *directives, time_t date)
@@ -141,7 +143,7 @@ bool policy_may_store(const struct cache_request *cache_request, const struct ht
         .lifetime = MAX(0, lifetime),
         .may_be_stale =
             !directives.no_cache && !directives.must_revalidate && !directives.proxy_revalidate};
-    /* s-maxage forbids stale use too, but beside an explicit allowance it is not meant to. */
+    /* s-maxage forbids serving stale, except where the response itself allows that explicitly. */
     bool uses_route_stale_if_error =
         directives.s_maxage == NOT_GIVEN && cache_request->rules->stale_if_error != FOREVER;
     if (freshness->may_be_stale) {

@@ -1,20 +1,20 @@
-/* What RFC 9111 lets a shared cache store, and for how long it may use it. Time is an argument,
- * from clock_boot, so that setting the wall clock changes no age. Lifetimes and ages are in whole
- * seconds. */
+/* What RFC 9111 lets a shared cache store, and for how long. Callers pass the time from clock_boot,
+ * so that setting the wall clock changes no age. Lifetimes and ages are in whole seconds. Any
+ * thread may call these. */
 #pragma once
 
 #include "config/config.h"
 #include "http/directives.h"
 
 struct freshness {
-    nanos born_at; /* when its age was 0 */
+    nanos born_at; /* when the response's age was 0 */
     uint32_t lifetime;
-    uint32_t while_revalidating; /* these two count from the end of the lifetime */
+    uint32_t while_revalidating; /* this and `if_error` count from the end of the lifetime */
     uint32_t if_error;
     bool may_be_stale;
 };
 
-/* A request, as far as the storing of its answer goes. */
+/* The facts about a request that decide whether its response may be stored. */
 struct cache_request {
     const struct route_cache *rules;
     nanos sent_at;
@@ -32,7 +32,7 @@ static inline int64_t freshness_age(const struct freshness *freshness, nanos now
     return MAX(0, now - freshness->born_at) / SECOND;
 }
 
-/* Positive while it is fresh. */
+/* The seconds of freshness that remain; 0 or less once the response is stale. */
 static inline int64_t freshness_left(const struct freshness *freshness, nanos now)
 {
     return freshness->lifetime - freshness_age(freshness, now);

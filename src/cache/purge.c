@@ -5,11 +5,11 @@
 
 #include "cache/fill.h"
 
-/* Then the shard's lock is let go for a moment, so that no worker waits long. */
+/* After this many objects the shard's lock is released briefly, so that no worker waits long. */
 #define OBJECTS_PER_TURN 256
 
-/* Where to go on from. It is held, and is a true place only while it is still listed and
- * the index has not been resized. */
+/* The progress of a purge through one shard. The sweep holds a reference to `next`, and resumes
+ * there only if that object is still stored and the index has not been resized. */
 struct sweep {
     struct purge *purge;
     struct cache_shard *shard;

@@ -1,5 +1,5 @@
-/* Removing objects, or marking them stale, at a cost that follows the number of matches. It is done
- * by the cache's keeper, and has reached the disk by the time that it is done. */
+/* Removes objects, or marks them stale, in time proportional to the number of matches. A purge runs
+ * on the cache's maintenance thread, and syncs its removals to disk before it finishes. */
 #pragma once
 
 #include "base/text.h"
@@ -10,7 +10,7 @@ struct cache;
 struct selector {
     enum {
         SELECT_URL,
-        SELECT_PREFIX, /* an empty one selects all */
+        SELECT_PREFIX, /* an empty prefix selects everything */
         SELECT_TAG,
     } kind;
     struct slice text;
@@ -22,13 +22,13 @@ struct purge {
     bool is_soft;
 
     size_t count;
-    int disk_error; /* EBUSY if the folder has gone to another process */
+    int disk_error; /* an errno, or 0; EBUSY if a new process has taken over the directory */
 };
 
-/* For the keeper's thread. It is given a purge. */
+/* `argument` is a struct purge. Only the cache's maintenance thread may call this. */
 void purge_run(void *argument);
 
-/* Returns whether it was done in full. */
+/* Writes the result for the operator. Returns false if the purge did not reach the disk. */
 bool purge_report(const struct purge *purge, struct text *out);
 
 static inline bool selector_matches_key(const struct selector *selector, struct slice key)

@@ -1,4 +1,4 @@
-/* Reading a body, stored or arriving. */
+/* Reads a cached body, whether it is stored or still arriving. */
 #include "cache/fill_internal.h"
 
 void fill_join(struct fill *fill, struct cache_reader *reader)
@@ -51,7 +51,7 @@ static void wake_writer(const struct fill *fill)
         wakeup_send(fill->writer);
 }
 
-/* The state is FILL_WHOLE or FILL_CUT only once all that came has been taken. */
+/* `state` becomes FILL_COMPLETE or FILL_TRUNCATED only after every received byte has been read. */
 struct slice reader_read(struct cache_reader *reader, uint64_t max, enum fill_state *state)
 {
     struct fill *fill = reader->fill;

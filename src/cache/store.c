@@ -1,6 +1,6 @@
-/* What comes into a cache, and what goes to make room. Eviction follows S3-FIFO: a newcomer is on
- * probation, and joins the proven only if it is asked for again, so a scan churns a tenth of the
- * cache at most. A hit moves nothing; it only counts a use. */
+/* Stores and evicts objects. Eviction follows S3-FIFO: a new object enters the small queue, and
+ * moves to the main queue only if it is requested again, so a scan displaces at most a tenth of the
+ * cache. A hit only counts a use, and does not move the object. */
 #include "cache/cache.h"
 #include "cache/fill.h"
 
@@ -16,7 +16,8 @@ static size_t weight_of(const struct object *object)
     return sizeof *object + object->text_ends[TEXT_FIELDS] + object->body->length;
 }
 
-/* A body with pages of its own gives them back by itself. */
+/* Schedules a heap trim once enough has been freed. A body with its own pages does not count, since
+ * budget_free returns those pages directly. */
 static void count_freed(struct cache *cache, const struct object *object)
 {
     cache->freed_bytes +=
@@ -50,7 +51,8 @@ struct object *shard_find_variant(struct cache *cache, const struct object *obje
     return other;
 }
 
-/* Those that vary in another way are out of date. All sources count, since they share a chain. */
+/* Drops the key's objects that have the same source but other Vary names, since they are out of
+ * date, and any beyond MAX_VARIANTS. That cap covers all sources, which share one hash chain. */
 static void prune_variants(struct cache *cache, const struct object *object)
 {
     struct object *next = index_bucket(&cache_shard(cache, object->hash)->index, object->hash);
@@ -87,7 +89,7 @@ void shard_store(struct cache *cache, struct object *object)
     disk_queue_write(&cache->disk, object);
 }
 
-/* It remembers a few times as many keys as the shard has objects. */
+/* The filter is cleared once it holds about four times as many keys as the shard has objects. */
 bool shard_has_seen(struct cache_shard *shard, uint64_t hash)
 {
     if (bloom_has(&shard->seen, hash))
@@ -108,7 +110,8 @@ static void reinsert(struct cache *cache, struct cache_shard *shard, struct obje
     list_append(&shard->main_queue, &object->queue_link);
 }
 
-/* Judges the oldest of one queue. False if that is empty. */
+/* Evicts the oldest object of one queue, or moves it to the end of the main queue if it has been
+ * used. Returns false if the queue is empty. */
 static bool evict_or_reinsert(struct cache *cache, struct cache_shard *shard, bool from_main_queue,
                               bool may_reinsert)
 {
@@ -126,7 +129,7 @@ static bool evict_or_reinsert(struct cache *cache, struct cache_shard *shard, bo
     return oldest != NULL;
 }
 
-/* The shards take turns, which comes close to one pair of queues for them all. */
+/* Eviction visits the shards in turn, which approximates one pair of queues for the whole cache. */
 bool cache_make_space(struct cache *cache, size_t size)
 {
     size_t used = cache->budget.used;
@@ -145,7 +148,8 @@ bool cache_make_space(struct cache *cache, size_t size)
     return true;
 }
 
-/* Several workers can find the same room, so each looks again before it touches its block. */
+/* Several workers may count on the same free space, so the space is checked again after allocating
+ * and before the block is filled. */
 struct body *cache_create_body(struct cache *cache, size_t capacity)
 {
     if (!cache_make_space(cache, budget_cost(sizeof(struct body) + capacity)))

@@ -1,5 +1,6 @@
-/* Accounts by fingerprint. The table grows by linear hashing: one chain is split at a time, so no
- * caller pays for all. One thread at a time. */
+/* A hash table of accounts, by fingerprint. An account is what one key has used of a limit. The
+ * table grows by linear hashing, one chain at a time, so no insertion rehashes the whole table. One
+ * thread at a time may use a table. */
 #pragma once
 
 #include "limit/meter/meter.h"
@@ -23,12 +24,12 @@ struct accounts {
 
 bool accounts_init(struct accounts *accounts);
 
-/* It must be empty, or zeroed. */
+/* The table must be empty, or zeroed. */
 void accounts_free(struct accounts *accounts);
 
 struct account *accounts_find(const struct accounts *accounts, uint64_t fingerprint);
 
-/* A zeroed one, or NULL. */
+/* Returns the new account, which has used nothing, or NULL if out of memory. */
 struct account *accounts_add(struct accounts *accounts, uint64_t fingerprint);
 
 /* Visits the accounts whose fingerprint is `group` modulo `group_count`, which is a `base_size`
@@ -37,7 +38,7 @@ struct account *accounts_add(struct accounts *accounts, uint64_t fingerprint);
 void accounts_each_in_group(struct accounts *accounts, size_t group, size_t group_count,
                             void (*visit)(struct account *, void *), void *context);
 
-/* Goes on through up to `chains` more, and frees the accounts that are not kept. Returns
- * how many. */
+/* Visits up to `chains` chains, starting where the last sweep stopped, and frees each account for
+ * which `should_keep` is false. Returns the number freed. */
 size_t accounts_sweep(struct accounts *accounts, size_t chains,
                       bool (*should_keep)(struct account *, void *), void *context);

@@ -38,8 +38,9 @@ static bool queues(const struct limit_config *config)
     return config->on_excess == ON_EXCESS_QUEUE && !config->dry_run;
 }
 
-/* Those that refuse at once come first, so that nobody waits in vain or troubles Redis for nothing.
- * A leaky bucket comes last, since any later wait would spoil its spacing. */
+/* The order in which limits are checked. Local limits that refuse at once come first, so that a
+ * request that they refuse neither queues nor calls Redis. A leaky bucket that queues comes last,
+ * since a later wait would spoil its even spacing. */
 static int rank_of(const struct limit *limit)
 {
     const struct limit_config *config = limit->config;
@@ -178,7 +179,7 @@ static bool would_have_queued(const struct limit_config *config, nanos wait)
            (!config->algorithm->spaces_evenly || places <= config->burst);
 }
 
-/* What a limit would say now, without charging it or asking Redis. */
+/* The wait that a limit would impose now, found without charging it or calling Redis. */
 static nanos known_wait_for(const struct admission *admission, const struct limit_charge *charge)
 {
     const struct limit *limit = charge->limit;
@@ -249,7 +250,7 @@ static void apply_verdict(struct admission *admission, struct limiter_verdict ve
     }
 }
 
-/* Returns whether it passed here, and has yet to pass in Redis. */
+/* Returns true if the local checks passed and Redis must still be asked. */
 static bool try_locally(struct admission *admission, bool is_metered_in_redis)
 {
     struct limit_charge *charge = current_charge(admission);
@@ -284,7 +285,7 @@ static void handle_redis_failure(struct admission *admission)
         refuse(admission, WAIT_WHEN_REDIS_IS_DOWN);
 }
 
-/* The local meter is charged too, so that it is ready to take over. */
+/* The local meter is charged too, so that it is up to date if Redis fails. */
 static void handle_redis_reply(struct admission *admission, const struct redis_result *result)
 {
     struct limit_charge *charge = current_charge(admission);
@@ -321,7 +322,7 @@ static void on_redis_reply(void *owner, const struct redis_result *result)
     resume(admission);
 }
 
-/* All the shared limits of one request together get redis.timeout. */
+/* One redis.timeout covers all the shared limits of a request together. */
 static void query_redis(struct admission *admission)
 {
     struct redis_client *redis = &admission->context->redis;
@@ -430,7 +431,8 @@ static void proceed(struct admission *admission)
         count(admission, admission->charges[i].limit, LIMIT_ADMITTED);
 }
 
-/* Or a flood that one shared limit refuses would still be charged to another, and refunded. */
+/* Checks first a shared limit that is known to refuse. Otherwise each request of a flood would be
+ * charged to another limit in Redis, and then refunded. */
 static void put_known_refusal_first(struct admission *admission)
 {
     for (size_t i = 1; i < admission->count; i++) {

@@ -1,5 +1,6 @@
-/* One client's way through all the limits that apply to it. Either all are charged, or none. It
- * belongs to one loop, and the owner keeps the limits' generation alive until it is settled. */
+/* Checks one request or connection against all the limits that apply to it. Either every limit is
+ * charged, or none is. An admission belongs to one loop. Its owner keeps the limits' generation
+ * alive until the admission is allowed or refused, or else calls admission_copy_limits. */
 #pragma once
 
 #include "io/wakeup.h"
@@ -8,48 +9,48 @@
 enum admission_step {
     ADMISSION_ALLOWED,
     ADMISSION_QUEUED,
-    ADMISSION_AWAITING_REDIS, /* Redis */
+    ADMISSION_AWAITING_REDIS,
     ADMISSION_REFUSED,
 };
 
-/* What a worker's admissions share. */
+/* Shared by all the admissions of one worker. */
 struct admission_context {
     struct loop *loop;
     unsigned worker;
     struct redis_client redis;
 };
 
-/* The work in flight that a client is counted for. It outlives any reload. */
+/* An allowed client's slots in the limits on work in flight. A permit stays valid across
+ * reloads. */
 struct permit;
 
-/* What one limit has been charged. */
+/* What the admission has charged to one limit. */
 struct limit_charge {
     const struct limit *limit;
-    struct request *request; /* that its key comes from */
+    struct request *request; /* supplies the limit's key */
     uint64_t fingerprint;
-    nanos charged_at;   /* 0 if its meter was not */
-    int64_t redis_time; /* likewise */
+    nanos charged_at;   /* 0 if the local meter was not charged */
+    int64_t redis_time; /* the time of the charge in Redis; 0 if there was none */
     bool is_in_flight;
 };
 
 struct admission {
     enum admission_step step;
     nanos retry_after;
-    const struct limit
-        *quota_limit; /* of those that ask for headers, the one with the least left */
+    const struct limit *quota_limit; /* the limit with `headers` that has the least quota left */
     struct quota quota;
-    struct permit *permit; /* once passed; NULL if no limit counts work in flight */
+    struct permit *permit; /* set once allowed; NULL if no limit counts work in flight */
 
     struct admission_context *context;
     struct request *request;
     void (*on_change)(struct admission *admission);
     size_t count;
     size_t position;
-    bool has_waited; /* so the timer and the bell are in use */
+    bool has_waited; /* `timer` and `wakeup` are initialised */
     nanos redis_deadline;
     struct redis_call *redis_call;
 
-    /* What is above starts as zero. What is below is set up only when it is needed. */
+    /* admission_init zeroes the fields above. The fields below are set up only when needed. */
     struct limit_request limit_request;
     struct address_key address;
     struct timer timer;
@@ -57,7 +58,7 @@ struct admission {
     struct limit_charge charges[MAX_LIMITS_PER_REQUEST];
 };
 
-/* With no limits, it has passed. */
+/* The admission starts as ADMISSION_ALLOWED, and stays so if no limits are added. */
 void admission_init(struct admission *admission, struct admission_context *context,
                     struct request *request, void (*on_change)(struct admission *admission));
 void admission_add(struct admission *admission, const limit_list *limits);
@@ -67,17 +68,18 @@ void admission_add(struct admission *admission, const limit_list *limits);
 bool admission_add_for(struct admission *admission, const limit_list *limits,
                        struct request *request);
 
-/* Whether adding these would change anything. */
+/* Whether any of `limits` applies to the client and has not been added yet. */
 bool admission_has_new_limits(const struct admission *admission, const limit_list *limits);
 
-/* If any of the limits could make the request wait, copies them all into `arena`, so that the owner
- * need not keep their generation alive. Call it before the beginning. False without memory. */
+/* If any limit could make the request wait, copies all the limits into `arena`, so that the owner
+ * need not keep their generation alive. Call it before admission_begin. Returns false if out of
+ * memory. */
 bool admission_copy_limits(struct admission *admission, struct arena *arena);
 
-/* `on_change` is called only if this leaves it waiting. */
+/* Checks the limits. `on_change` is called later only if the admission is left waiting. */
 void admission_begin(struct admission *admission);
 
-/* Ends any wait, and refunds it. A pass is left to the owner. */
+/* Cancels a waiting admission and refunds its charges. The owner must still release any permit. */
 void admission_cancel(struct admission *admission);
 
 static inline bool admission_is_waiting(const struct admission *admission)
@@ -85,5 +87,5 @@ static inline bool admission_is_waiting(const struct admission *admission)
     return admission->step == ADMISSION_QUEUED || admission->step == ADMISSION_AWAITING_REDIS;
 }
 
-/* Leaves NULL in its place, and does nothing if that is there already. */
+/* Releases the permit and sets `*held` to NULL. Does nothing if `*held` is already NULL. */
 void permit_release(struct permit **held);

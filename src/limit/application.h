@@ -1,4 +1,5 @@
-/* Callers that are known by an API key, and their counters, which outlive reloads. */
+/* Applications, which are callers identified by an API key, and their counters, which outlive
+ * reloads. The control thread builds them, and workers identify and count requests. */
 #pragma once
 
 #include "limit/limit.h"
@@ -21,15 +22,16 @@ struct applications {
     struct table by_digest;
 };
 
-/* For the control thread. `applications` is zeroed; even on failure, finish it. */
+/* For the control thread. `applications` must be zeroed, and must be finished even if building
+ * fails. */
 void application_states_init(struct registry *states);
 bool applications_build(struct applications *applications, const struct config *config,
                         struct arena *arena, const limit_list *limits, struct registry *states,
                         unsigned workers);
 void applications_finish(struct applications *applications);
 
-/* Whose key the request carries, or NULL. `header` is then set to the name of the one it
- * came in. */
+/* Returns the application whose key the request carries, or NULL. On success `header` is the name
+ * of the field that held the key. */
 const struct application *applications_identify(const struct applications *applications,
                                                 const struct http_head *head, const char **header);
 

@@ -15,7 +15,7 @@ bool conn_cap_acquire(struct conn_cap *conn_cap)
 {
     if (try_acquire(conn_cap))
         return true;
-    /* Someone may have left before the flag was up, and so without ringing: look once more. */
+    /* A release just before the flag is set sends no wakeup, so try again after setting it. */
     conn_cap->has_refused = true;
     return try_acquire(conn_cap);
 }

@@ -1,5 +1,6 @@
-/* An exact cap on how many are inside, shared by all workers. Whoever is turned away pauses; the
- * next one to leave rings `on_capacity`. */
+/* An exact cap on open connections, shared by all workers. A worker that is refused stops
+ * accepting, and the next release sends `on_capacity`. Each connection has a budget of two file
+ * descriptors, so two descriptors reserved for other uses count as one connection. */
 #pragma once
 
 #include "io/wakeup.h"
@@ -7,7 +8,7 @@
 struct conn_cap {
     atomic_uint active;
     atomic_uint max;          /* 0: no cap */
-    atomic_uint reserved_fds; /* halves of a place */
+    atomic_uint reserved_fds; /* each counts as half a connection */
     atomic_bool has_refused;
     const struct wakeup_group *on_capacity;
 };
@@ -15,11 +16,12 @@ struct conn_cap {
 bool conn_cap_acquire(struct conn_cap *conn_cap);
 void conn_cap_release(struct conn_cap *conn_cap);
 
-/* Half a place, for work that is no newcomer. Loans stop at half of the room that those inside
- * leave, so that they keep nobody out. */
+/* Reserves one descriptor that is not for a new client. Reservations may use at most half of the
+ * capacity that open connections leave, so that they do not shut new clients out. */
 bool conn_cap_reserve_fd(struct conn_cap *conn_cap);
 void conn_cap_force_reserve_fd(struct conn_cap *conn_cap);
 void conn_cap_release_fd(struct conn_cap *conn_cap);
 
-/* For what takes no more room than it already has. Loans stop at half of the whole room. */
+/* Reserves a descriptor that is already open. These reservations may use half of the total
+ * capacity, however many connections are open. */
 bool conn_cap_reserve_fd_even_if_full(struct conn_cap *conn_cap);

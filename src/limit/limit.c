@@ -77,7 +77,7 @@ struct slice limit_key_of(const struct limit *limit, struct request *request,
     const struct key_source *source = &limit->config->key;
     struct slice key = source->kind == KEY_CLIENT_IP ? slice_of("") : request_key(request, source);
     if (source->kind == KEY_PATH && key.length > 0)
-        key = slice_split(&key, ';'); /* or each parameter would bring a new allowance */
+        key = slice_split(&key, ';'); /* or each path parameter would get its own quota */
     return key.length > 0 ? key : limit_key_for_address(&request->client, buffer);
 }
 

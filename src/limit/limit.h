@@ -1,4 +1,5 @@
-/* Named limits: their accounts and counters, which outlive reloads, and their keys. */
+/* Named limits: their accounts and counters, which outlive reloads, and their keys. The control
+ * thread sets limits up, and any thread may call the other functions. */
 #pragma once
 
 #include "base/registry.h"
@@ -9,9 +10,9 @@
 struct limit_state {
     struct record record;
     struct limiter *limiter;
-    uint64_t secret; /* keys the fingerprints, so that no client can aim at another's account */
-    _Atomic uint64_t epoch;    /* rises when what Redis last said may no longer hold */
-    _Atomic nanos next_log_at; /* about a dry run */
+    uint64_t secret; /* seeds the fingerprints, so that no client can collide with another's key */
+    _Atomic uint64_t epoch;    /* incremented to invalidate the cached refusals from Redis */
+    _Atomic nanos next_log_at; /* when a dry run may next log a refusal */
     struct counters counters;
 };
 
@@ -23,8 +24,9 @@ struct limit {
 
 typedef ARRAY_OF(struct limit) limit_list;
 
-/* The time that meters keep: the monotonic clock, set once so that it starts in 1970. Windows then
- * end on the minute and at midnight UTC, and no step of the wall clock moves them. */
+/* Converts monotonic time to the meters' clock, by an offset to the wall clock that is fixed at
+ * startup. Windows then end on the minute and at midnight UTC, and setting the wall clock does not
+ * move them. */
 nanos limit_time(nanos monotonic);
 
 /* For the control thread. */
@@ -33,18 +35,20 @@ bool limit_init(struct limit *limit, const struct limit_config *config, struct r
                 unsigned workers);
 void limit_activate(const struct limit *limit, nanos now);
 
-/* Only an address starts with a NUL, so no header can be made to pass for one. */
+/* A client address as a key. Only these keys start with a NUL, so no header value can imitate
+ * one. */
 struct address_key {
     char nul;
     struct ip ip;
 };
 
-/* The request's key, or failing that its client's address, which is put in `room`. */
+/* Returns the request's key. If it has none, returns the client's address, stored in `buffer`. */
 struct slice limit_key_of(const struct limit *limit, struct request *request,
                           struct address_key *buffer);
 struct slice limit_key_for_address(const struct ip *ip, struct address_key *buffer);
 uint64_t limit_fingerprint(const struct limit *limit, struct slice key);
 
-/* A key that may be a credential, or that is not whole, is shown as # and its fingerprint. */
+/* Writes a key for display. A key that is truncated or may be a credential is shown as # and its
+ * fingerprint. */
 void limit_format_key(const struct limit *limit, struct slice key, uint64_t fingerprint,
                       bool is_truncated, struct text *out);

@@ -2,7 +2,7 @@
 
 #include "limit/shard.h"
 
-/* Nothing says when work in flight will end, so this is what a client is told. */
+/* The Retry-After for a refusal whose end cannot be predicted, such as one for work in flight. */
 #define DEFAULT_RETRY_AFTER SECOND
 
 static struct limit_request *queue_head_of(struct shard *shard, uint64_t fingerprint)
@@ -49,7 +49,7 @@ static bool join_queue(struct limiter *limiter, struct shard *shard, struct acco
     return true;
 }
 
-/* `wait` is what the meter asks for, and 0 if it is something else that is in the way. */
+/* `wait` is the meter's wait, or 0 if the request is held up by the queue or by max_in_flight. */
 static struct limiter_verdict queue_or_refuse(struct limiter *limiter, struct shard *shard,
                                               struct account *account,
                                               struct limit_request *request, nanos wait, nanos now)
@@ -100,7 +100,7 @@ static struct limiter_verdict check_account(struct limiter *limiter, struct shar
     return verdict;
 }
 
-/* With a `known_wait`, the meter elsewhere has already judged. */
+/* A `known_wait` above 0 comes from Redis, and the local meter is then not consulted. */
 static struct limiter_verdict check_request(struct limiter *limiter, struct limit_request *request,
                                             nanos known_wait, nanos now)
 {

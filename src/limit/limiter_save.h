@@ -17,8 +17,8 @@ struct account_visitor {
 /* Visits the uses of every account. */
 void limiter_each_use(struct limiter *limiter, nanos now, const struct account_visitor *visitor);
 
-/* One thread at a time may call the next three. This one visits the uses of every account, and
- * makes the limiter track which accounts change afterwards. */
+/* One thread at a time may call the next three functions. limiter_save_all visits the uses of every
+ * account, and makes the limiter track which accounts change afterwards. */
 void limiter_save_all(struct limiter *limiter, nanos now, const struct account_visitor *visitor);
 
 /* False if limiter_save_changes would miss something, so that limiter_save_all is needed. */

@@ -1,4 +1,5 @@
-/* The few keys that are refused most, by Metwally's Space-Saving. A zeroed list is empty. */
+/* Tracks the most refused keys, with Metwally's Space-Saving algorithm. A zeroed list is empty. One
+ * thread at a time may use a list. */
 #pragma once
 
 #include "base/slice.h"
@@ -7,8 +8,8 @@
 
 struct offender {
     uint64_t fingerprint;
-    uint64_t score;    /* what it inherited with its place, and then its refusals */
-    uint64_t refusals; /* at least so many */
+    uint64_t score;    /* the score of the entry that it replaced, plus its own refusals */
+    uint64_t refusals; /* a lower bound */
     uint8_t length;
     bool is_truncated;
     char key[70];

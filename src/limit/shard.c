@@ -1,3 +1,4 @@
+/* Creates, configures and frees a limiter, and adds and expires the accounts in its shards. */
 #include "limit/shard.h"
 
 #include <stdlib.h>
@@ -92,7 +93,8 @@ static struct account *find_or_add(struct limiter *limiter, struct shard *shard,
         return account;
     sweep_unused(limiter, shard, SWEEP_PER_INSERT, now);
     if (fingerprint == OVERFLOW_FINGERPRINT)
-        return accounts_add(&shard->accounts, fingerprint); /* for good, and beside the count */
+        /* Never dropped, and not in key_count. */
+        return accounts_add(&shard->accounts, fingerprint);
     bool has_capacity = limiter->key_count++ < shard->settings.max_keys;
     account = has_capacity ? accounts_add(&shard->accounts, fingerprint) : NULL;
     limiter->key_count -= !account;
@@ -204,7 +206,8 @@ static void charge_new_meter(nanos at, double amount, void *context)
 {
     struct sweep *sweep = context;
     const struct limiter_settings *settings = sweep->new_settings;
-    /* A bucket can be empty, but a lower rate must not turn that into a long debt. */
+    /* The charge is capped at the burst, so that lowering the rate empties a bucket but leaves no
+     * debt. */
     if (settings->kind->has_burst)
         amount = MIN(amount, (double)settings->params.burst -
                                  settings->kind->used(&sweep->new_meter, &settings->params, at));

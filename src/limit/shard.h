@@ -22,7 +22,7 @@ struct shard {
     pthread_mutex_t lock;
     struct limiter_settings settings;
     struct accounts accounts;
-    struct list queue_heads; /* of the lines */
+    struct list queue_heads; /* the first request in each key's queue */
     struct offenders offenders;
     struct changes changes;
     nanos changed_at; /* the latest time at which a meter changed */
@@ -42,8 +42,8 @@ struct limiter {
 /* Returns the shard, locked. */
 struct shard *shard_lock(struct limiter *limiter, uint64_t fingerprint);
 
-/* Locks a shard and returns the key's account in it, made if need be. When the table is full that
- * is the shared one, and `fingerprint` is changed. NULL only without memory. */
+/* Locks a shard and returns the key's account, creating it if needed. If the table is full, returns
+ * the overflow account and changes `fingerprint` to match. Returns NULL only if out of memory. */
 struct account *shard_lock_account(struct limiter *limiter, uint64_t *fingerprint, nanos now,
                                    struct shard **locked);
 

@@ -18,7 +18,7 @@
 #define BATCH_DELAY_MICROSECONDS 20000
 #define STOP_TIMEOUT_SECONDS 2
 
-/* An entry in a ring. Its texts follow, end to end. */
+/* An entry in a ring buffer. Its texts follow in `bytes`, with no separators. */
 struct packed {
     struct log_entry_numbers numbers;
     uint16_t lengths[ENTRY_TEXT_COUNT];
@@ -34,7 +34,7 @@ struct access_log {
     _Atomic uint64_t dropped;
     _Atomic uint64_t bytes_written;
 
-    /* The writing thread's. */
+    /* Used only by the writer thread. */
     struct log_target *target;
     struct log_formatter formatter;
     struct text batch;
@@ -59,7 +59,7 @@ struct log_target *log_target_open(const struct access_log_config *config)
         ARRAY_EACH (name, config->hide)
             names->items[names->count++] = arena_copy(&target->arena, slice_of(*name));
     }
-    /* A FIFO that nobody reads fails, rather than hanging a reload. */
+    /* With O_NONBLOCK, opening a FIFO that has no reader fails instead of hanging a reload. */
     int flags = O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
     target->fd = strcmp(config->path, "-") == 0 ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
                                                 : open(config->path, flags, 0640);
@@ -118,7 +118,7 @@ static struct log_entry unpack(const struct packed *packed)
     return entry;
 }
 
-/* Returns what could not be written, and then leaves errno. */
+/* Returns the bytes that could not be written. If there are any, errno says why. */
 static struct slice write_out(struct access_log *log, struct slice bytes)
 {
     struct pollfd writable = {.fd = log->target->fd, .events = POLLOUT};
@@ -197,7 +197,8 @@ static bool has_work(const struct access_log *log)
     return has_any;
 }
 
-/* The nap lets a batch gather. Only after an idle one must a worker make a call to wake us. */
+/* Sleeps briefly so that a batch can gather. Workers need a system call to wake the writer only if
+ * no entry arrived during that sleep. */
 static void wait_for_work(struct access_log *log)
 {
     usleep(BATCH_DELAY_MICROSECONDS);

@@ -1,6 +1,6 @@
-/* The access log. Each worker copies entries into a ring of its own, and one thread empties all the
- * rings in batches, masks credentials, formats and writes. When that thread falls behind, entries
- * are dropped and counted: traffic never waits for a disk. */
+/* The access log. Each worker copies entries into its own ring buffer. One writer thread drains the
+ * buffers in batches, masks credentials, formats the lines and writes them. If the writer falls
+ * behind, entries are dropped and counted, so traffic never waits for the disk. */
 #pragma once
 
 #include "observe/log_entry.h"
@@ -15,15 +15,18 @@ struct log_target {
     struct arena arena; /* holds the names, since a target outlives its configuration */
 };
 
-/* For the control thread. These two leave errno on failure. */
+/* For the control thread. access_log_start and log_target_open return NULL and set errno on
+ * failure. */
 struct access_log *access_log_start(unsigned workers);
 struct log_target *log_target_open(const struct access_log_config *config);
 void log_target_close(struct log_target *target);
 
-/* Takes over `target`. With NULL, the file is closed once what is waiting has been written. */
+/* Takes ownership of `target`. With NULL, the file is closed once the buffered entries are
+ * written. */
 void access_log_switch(struct access_log *log, struct log_target *target);
 
-/* Once no worker writes. It waits for all to be written, for as long as the disk takes any. */
+/* Call this after the workers have stopped. It waits for the buffered entries to be written, and
+ * gives up if the writes stop making progress. */
 void access_log_stop(struct access_log *log);
 
 uint64_t access_log_dropped(const struct access_log *log);

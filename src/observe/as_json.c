@@ -1,4 +1,4 @@
-/* The snapshot for programs. */
+/* Renders a snapshot as JSON. */
 #include <stdio.h>
 
 #include "base/json.h"

@@ -1,11 +1,11 @@
-/* The snapshot in Prometheus's text format, where all samples of one metric must be together. */
+/* Renders a snapshot in Prometheus's text format, which keeps all samples of a metric together. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 
 #include "observe/snapshot.h"
 
-/* One listener, pool, backend or limit: what a sample is about. */
+/* What a sample describes, such as one listener, pool, backend or limit. */
 struct subject {
     const char *labels;
     const void *snapshot;
@@ -60,7 +60,7 @@ static void begin_metric(struct page *page, const char *name, const char *type, 
     text_printf(page->out, "# HELP %s %s.\n# TYPE %s %s\n", page->metric, help, page->metric, type);
 }
 
-/* Without printf, since a large pool has hundreds of thousands of these. */
+/* Avoids printf for speed, since a large pool has hundreds of thousands of samples. */
 static void put_count(struct page *page, const struct subject *subject, const char *label,
                       const char *value, uint64_t count)
 {
@@ -101,7 +101,8 @@ static void put_real(struct page *page, const struct subject *subject, double va
         }                                        \
     } while (0)
 
-/* Series appear with their first observation, which spares idle backends twenty lines each. */
+/* A histogram is left out until its first observation, which saves about twenty lines for each idle
+ * backend. */
 static void put_histograms(struct page *page, size_t offset, const char *help)
 {
     begin_metric(page, "latency_seconds", "histogram", help);

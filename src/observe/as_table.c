@@ -1,4 +1,4 @@
-/* The snapshot for people. */
+/* Renders a snapshot as tables for people to read. */
 #include <inttypes.h>
 #include <math.h>
 

@@ -1,7 +1,8 @@
-/* Every counter, declared once. The JSON and the metrics are derived from here.
+/* Declares every counter once. The JSON and the metrics are derived from these tables. Each worker
+ * writes its own counters, and any thread may read the totals.
  *
- * A row is (identifier, name, cause, help). Neighbouring rows with one name are the causes of one
- * total, and the first of them carries the help. */
+ * A row is (identifier, name, cause, help). Adjacent rows with the same name form a family, which
+ * splits one total by cause. The first row of a family has the help text. */
 #pragma once
 
 #include <stdatomic.h>
@@ -19,7 +20,7 @@
     ROW(SCOPE##_4XX, "responses", "4xx", NULL) \
     ROW(SCOPE##_5XX, "responses", "5xx", NULL)
 
-/* In the order of their numbers. */
+/* The rows are in the order of the gRPC status codes. */
 #define GRPC_STATUSES(ROW) \
     ROW(LISTENER_GRPC_OK, "grpc_calls", "ok", "gRPC calls that ended with a status") \
     ROW(LISTENER_GRPC_CANCELLED, "grpc_calls", "cancelled", NULL) \
@@ -208,13 +209,13 @@ struct counter_kinds {
 extern const struct counter_kinds listener_counters, backend_counters, limit_counters,
     application_counters, cache_counters, links_counters;
 
-/* The counter for a status, given that for 1xx. */
+/* Returns the counter for a status's class. `first` is the counter for 1xx. */
 static inline unsigned status_class_counter(unsigned first, unsigned status)
 {
     return first + MIN(status / 100, 5) - 1;
 }
 
-/* What the causes of a family are called. */
+/* The name of the label that tells a family's rows apart. */
 static inline const char *counter_label(const struct counter_kind *kind)
 {
     if (strcmp(kind->name, "grpc_calls") == 0)
@@ -226,7 +227,7 @@ static inline const char *counter_label(const struct counter_kind *kind)
     return strcmp(kind->name, "responses") == 0 ? "class" : "cause";
 }
 
-/* How many rows, from `first` on, share its name. */
+/* The number of rows in the family that starts at `first`. */
 size_t counter_family_size(struct counter_kinds kinds, size_t first);
 uint64_t counter_family_total(struct counter_kinds kinds, size_t first, const uint64_t *counts);
 

@@ -1,5 +1,5 @@
-/* For each reason that a connection or a request can end for: who brought it about, and what an
- * HTTP client is told if it has had no response yet. */
+/* A constant table of the reasons for which a connection or a request ends: which party caused it,
+ * and what an HTTP client is told if it has had no response yet. */
 #pragma once
 
 #include "observe/counters.h"

@@ -1,4 +1,5 @@
-/* Text in aligned columns. Add the cells row by row; the first row is the heading. */
+/* Formats text in aligned columns. Add the cells row by row, starting with the heading. One thread
+ * at a time may use a grid. */
 #pragma once
 
 #include "base/text.h"
@@ -13,7 +14,7 @@ struct grid {
 /* Several cells may be added at once, with tabs between them. */
 PRINTF_LIKE(2) void grid_add(struct grid *grid, const char *format, ...);
 
-/* For text from outside, which may hold anything. */
+/* Adds one cell of untrusted text, with unprintable characters made safe. */
 void grid_add_text(struct grid *grid, const char *string);
 
 /* Writes the grid and frees it. */

@@ -1,4 +1,5 @@
-/* Latencies in fixed buckets, kept as a row of counters. */
+/* A latency histogram with fixed buckets, stored as counters. Each worker adds to its own row, and
+ * any thread may read the totals. */
 #pragma once
 
 #include "base/clock.h"
@@ -19,9 +20,10 @@ bool histogram_init(struct counters *cells, unsigned workers);
 void histogram_add(struct counters *cells, unsigned worker, nanos latency);
 void histogram_read(const struct counters *cells, struct histogram *histogram);
 
-/* Of the bucket and all below it. */
+/* The cumulative count of `bucket` and all lower buckets. */
 uint64_t histogram_count(const struct histogram *histogram, size_t bucket);
 double histogram_sum_seconds(const struct histogram *histogram);
 
-/* In seconds, as if even within a bucket. NAN while there is nothing. */
+/* Returns the quantile in seconds, interpolated within its bucket, or NAN if the histogram is
+ * empty. */
 double histogram_quantile(const struct histogram *histogram, double quantile);

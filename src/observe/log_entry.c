@@ -4,7 +4,7 @@
 
 #define AS_NAME(name) #name,
 
-/* Entries come in runs within one second, so the calendar is seldom asked. */
+/* The timestamp is cached, since consecutive entries usually fall in the same second. */
 static const char *stamp_for(struct log_formatter *formatter, nanos wall_time, const char *form)
 {
     time_t second = wall_time / SECOND;
@@ -52,7 +52,7 @@ static void as_json(struct log_formatter *formatter, const struct log_entry *ent
     text_add_string(out, "}\n");
 }
 
-/* As Apache and nginx escape: readers of this format split it at quotes and spaces. */
+/* Escapes as Apache and nginx do, since parsers split this format at quotes and spaces. */
 static void add_escaped(struct text *out, struct slice text, char lowest)
 {
     if (text.length == 0)

@@ -1,4 +1,5 @@
-/* One line of the access log, as values, and its two forms. */
+/* The values of one access log line, and their JSON and combined formats. One thread at a time may
+ * use a formatter. */
 #pragma once
 
 #include "base/clock.h"
@@ -20,7 +21,7 @@ struct log_entry_numbers {
     uint16_t status; /* 0 if none was sent */
     uint16_t tries;
     nanos started_at;
-    nanos until_connected; /* each counts from the start, or is NOT_REACHED */
+    nanos until_connected; /* each `until_` counts from `started_at`, or is NOT_REACHED */
     nanos until_response;
     nanos until_end;
     uint64_t bytes_in;
@@ -45,10 +46,10 @@ struct log_entry {
     };
 };
 
-/* Zeroed, but for `format`, and kept between entries. */
+/* Set `format` and zero the other fields. Reuse the formatter, since it caches the timestamp. */
 struct log_formatter {
     enum log_format format;
-    nanos wall_clock_offset; /* over the monotonic clock */
+    nanos wall_clock_offset; /* the wall clock minus the monotonic clock */
     time_t stamped_second;
     char stamp[48];
 };

@@ -1,5 +1,6 @@
 /* Two small samples of one worker's recent requests: a uniform one, and one weighted by duration.
- * They hold no headers and no query, and so no credentials. */
+ * They hold no headers and no query, and so no credentials. Only that worker writes them, and other
+ * threads read copies. */
 #pragma once
 
 #include "base/sample/top.h"
@@ -26,7 +27,7 @@ struct recent_window {
     struct request_sample slow[RECENT_SIZE];
 };
 
-/* Zeroed, it is empty. It may be copied to another thread. */
+/* A zeroed struct is empty. */
 struct recent {
     struct recent_window windows[2];
 };
@@ -36,7 +37,7 @@ struct recent_slots {
     struct request_sample *slow;
 };
 
-/* Draws for one request. Most get no slot, and then need not be described at all. */
+/* Decides whether a request is sampled. Most get no slot, and the caller then skips recent_fill. */
 struct recent_slots recent_offer(struct recent *recent, nanos duration, nanos now,
                                  struct random *random);
 void recent_fill(struct recent_slots slots, const struct log_entry *entry);
@@ -47,7 +48,8 @@ struct request_samples {
     uint64_t out_of;
 };
 
-/* Uses up the copies. Uniform ones come newest first, and slow ones slowest first. */
+/* Merges copies of the workers' samples, and modifies the copies. The result is slowest first with
+ * `by_duration`, and otherwise newest first. */
 bool recent_merge(struct recent *copies, size_t count, bool by_duration, nanos now,
                   struct request_samples *out);
 

@@ -1,4 +1,5 @@
-/* The daemon's state at one moment, as plain values, and its three renderings. */
+/* The daemon's state at one moment, as plain values, and its three renderings. Any thread may
+ * render a snapshot. */
 #pragma once
 
 #include "base/arena.h"
@@ -31,7 +32,7 @@ struct backend_snapshot {
     bool backup;
     const char *override; /* drain, disable or weight; NULL if there is none */
     bool in_subset;
-    double strength;       /* how much of its share it is given */
+    double strength;       /* the fraction of its share that slow start or an agent leaves it */
     double intended_share; /* of the pool's picks, from 0 to 1; NAN if its picker has no shares */
     unsigned active;
     double load; /* NAN when unknown */
@@ -41,7 +42,7 @@ struct backend_snapshot {
 
 struct pool_snapshot {
     const char *name;
-    const char *balance; /* NULL once the pool has left the file */
+    const char *balance; /* NULL once a reload has removed the pool */
     unsigned queued;
     ARRAY_OF(struct backend_snapshot) backends;
 };

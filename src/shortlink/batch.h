@@ -1,4 +1,5 @@
-/* Links that have been checked against a table and each other, and are not yet in it. Pure. */
+/* A batch of short links that have been checked against a table and each other, but not yet added
+ * to the table. A batch does no I/O, and is used on the thread that owns the table's index. */
 #pragma once
 
 #include "base/text.h"
@@ -8,17 +9,18 @@ struct link_batch {
     const struct link_index *table;
     bool may_replace;
     struct link_index staged;
-    size_t replaced;  /* of those staged */
-    size_t unchanged; /* were there already, and are not staged */
+    size_t replaced;  /* staged links that replace one in the table */
+    size_t unchanged; /* links that already exist, and so are not staged */
 };
 
 void link_batch_init(struct link_batch *batch, const struct link_index *table, bool may_replace);
 void link_batch_free(struct link_batch *batch);
 
-/* An empty code asks for one to be made. Returns the link, or NULL with a line in `errors`. */
+/* Stages a link, and generates its code if `code` is empty. Returns the link, or NULL after adding
+ * a line to `errors`. */
 const struct short_link *link_batch_add(struct link_batch *batch, struct slice code,
                                         struct slice url, uint64_t hits, struct text *errors);
 
-/* Writes a line about a value, of which it shows only the start. */
+/* Adds an error line about `value`, which is shortened if it is long. */
 void link_report_error(const char *noun, struct slice value, const char *fault,
                        struct text *errors);

@@ -97,7 +97,8 @@ static void add_escape(struct text *out, char byte)
     text_printf(out, "%%%02X", (unsigned char)byte);
 }
 
-/* Browsers show a URL decoded, so that is how people paste it. */
+/* Percent-encodes bytes that are not ASCII, since people paste URLs as browsers show them,
+ * decoded. */
 const char *target_normalise(struct slice *url, struct arena *arena)
 {
     struct url parts;

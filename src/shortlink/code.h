@@ -1,4 +1,5 @@
-/* What may be a short link's code or its target, and codes made from targets. Pure. */
+/* Validates the codes and target URLs of short links, and generates codes from URLs. Any thread may
+ * call these. */
 #pragma once
 
 #include "base/arena.h"
@@ -13,23 +14,24 @@ struct generated_code {
     char string[GENERATED_CODE_LENGTH + 1];
 };
 
-/* The same on every machine, for ever. */
+/* The result depends only on the arguments, and must never change between machines or versions. */
 struct generated_code code_for_attempt(struct slice url, unsigned attempt);
 
 /* The target that a code has now, or an empty slice. */
 typedef struct slice code_lookup(void *context, struct slice code);
 
-/* The made code that the URL has, else its first free one. False if others have them all. */
+/* Finds the generated code that the URL already has, or else its first free one. Returns false if
+ * other URLs have all of its codes. */
 bool code_generate(struct slice url, code_lookup *lookup, void *context,
                    struct generated_code *code);
 
-/* These three return NULL, or the rest of a sentence that says what is wrong. A code is kept as a
- * normal path without its first slash, and may be given as the whole of an old URL. */
+/* These three return NULL, or the end of a sentence that says what is wrong. A code is stored as a
+ * normalised path without its leading slash, and may be given as a whole URL. */
 const char *code_normalise(struct slice *code, struct arena *arena);
 const char *target_normalise(struct slice *url, struct arena *arena);
 const char *target_fault(struct slice url);
 
 bool is_web_url(struct slice text);
 
-/* As it would be typed: code_normalise gives the code back. */
+/* Writes a code with escapes, such that code_normalise gives the same code back. */
 void code_write(struct slice code, struct text *out);

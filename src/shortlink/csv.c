@@ -40,7 +40,7 @@ static void parse_line(struct csv_parser *parser, struct slice line, struct csv_
     }
 }
 
-/* Returns the next line with its end. */
+/* Returns the next line, including its line ending. */
 static struct slice take_line(struct csv *csv)
 {
     const char *start = csv->rest.data;
@@ -59,7 +59,7 @@ static void read_row(struct csv *csv, struct csv_row *row)
     csv_init(&parser, STRICT); /* fails only for NULL */
     csv_set_delim(&parser, csv->delimiter);
     const char *start = csv->rest.data;
-    csv->rest = utf8_skip_bom(csv->rest); /* where two files were joined */
+    csv->rest = utf8_skip_bom(csv->rest); /* concatenated files have a BOM in the middle */
     do {
         struct slice line = take_line(csv);
         csv_set_blk_size(&parser, csv->rest.data - start); /* so that a long field grows quickly */

@@ -1,4 +1,4 @@
-/* Reads and writes rows of CSV with libcsv, and keeps their line numbers. Any thread. */
+/* Reads and writes rows of CSV with libcsv, and tracks line numbers. Any thread may call these. */
 #pragma once
 
 #include "base/arena.h"
@@ -14,10 +14,10 @@ struct csv {
 
 struct csv_row {
     struct slice fields[CSV_MAX_FIELDS]; /* trimmed, and empty from `count` on */
-    size_t count;                        /* up to the last that is not empty */
-    size_t cells;                        /* with the empty ones at its end */
-    struct slice text;                   /* as it is written, trimmed */
-    size_t line;                         /* on which it starts */
+    size_t count;                        /* the number of fields, without trailing empty ones */
+    size_t cells;                        /* the number of fields, with trailing empty ones */
+    struct slice text;                   /* the row's source text, trimmed */
+    size_t line;                         /* the line on which the row starts */
     const char *fault;
     struct arena *arena; /* holds the fields */
 };

@@ -10,7 +10,7 @@ static bool has_file(const struct link_table *table, struct text *out)
     return table->store.database != NULL;
 }
 
-/* Traffic sees a link only once the disk has it. */
+/* Writes the file before the index, so that a link is served only once it is on disk. */
 static bool commit(struct link_table *table, struct link_batch *batch, struct text *out)
 {
     if (!link_index_reserve(&table->index, &batch->staged)) {

@@ -1,4 +1,4 @@
-/* What an operator can ask of a table. Each action runs on the table's own thread. */
+/* The operator's commands on a table of short links. Each action runs on the table's own thread. */
 #pragma once
 
 #include "shortlink/table.h"
@@ -10,10 +10,11 @@ struct link_params {
     bool may_replace;
 };
 
-/* False if nothing has changed, and `out` says why. */
+/* Returns false if the action failed and changed nothing; `out` then says why. */
 typedef bool link_action(const struct link_params *params, struct text *out);
 
 link_action links_add, links_import, links_remove, links_list, links_export;
 
-/* Runs the action on the table's thread, and waits for it. For a task that has unlocked. */
+/* Runs the action on the table's thread and waits for it. The caller must be a task that has called
+ * task_unlock. */
 bool links_execute(link_action *action, const struct link_params *params, struct text *out);

@@ -99,7 +99,7 @@ void links_write_csv(const struct link_index *index, struct text *out)
     write_in_order(index, write_csv_row, out);
 }
 
-/* Fixed widths, so that one long code does not pad a million rows. */
+/* The columns have fixed widths, so that one long code does not pad a million rows. */
 static void write_list_row(const struct short_link *link, struct text *code, struct text *out)
 {
     code_write(short_link_code(link), code);

@@ -1,4 +1,5 @@
-/* A table of links as CSV, or as a list for people. Pure. */
+/* Imports and exports short links as CSV, and lists them for people. These functions do no I/O, and
+ * run on the thread that owns the index. */
 #pragma once
 
 #include "shortlink/batch.h"
@@ -6,6 +7,6 @@
 /* False if any row is wrong; `errors` then has a line for each of the first few. */
 bool links_read_csv(struct slice text, struct link_batch *batch, struct text *errors);
 
-/* Both are in the order of the codes. */
+/* Both write the links sorted by code. */
 void links_write_csv(const struct link_index *index, struct text *out);
 void links_write_list(const struct link_index *index, struct text *out);

@@ -165,7 +165,8 @@ void link_index_remove(struct link_index *index, struct short_link *link)
     size_t hole = slot_of(slots, link) - slots.items;
     pthread_mutex_lock(&shard->lock);
     slots.items[hole] = NULL;
-    /* Whatever had probed past the hole must be placed again to stay reachable. */
+    /* Links that had probed past the emptied slot are inserted again, so that lookups still find
+     * them. */
     for (size_t at = (hole + 1) & mask; slots.items[at]; at = (at + 1) & mask) {
         struct short_link *moved = slots.items[at];
         slots.items[at] = NULL;

@@ -1,5 +1,6 @@
-/* Short links in memory, by code. Any thread may visit one. All else is for one owning thread,
- * which, being the only writer, reads without locks and grows a shard beside the one in use. */
+/* An in-memory hash table of short links, by code. Any thread may call link_index_hit. All other
+ * functions are for the one thread that owns the index. As the only writer, that thread reads
+ * without locks, and grows a shard by building a larger copy and swapping it in. */
 #pragma once
 
 #include <pthread.h>
@@ -40,13 +41,13 @@ struct link_list {
     size_t count;
 };
 
-/* Zeroed, it is at the start. */
+/* A zeroed cursor is at the start of the index. */
 struct link_cursor {
     size_t shard;
     size_t slot;
 };
 
-/* For free(). NULL when memory ran out. */
+/* Returns a link that the caller must free(), or NULL if out of memory. */
 struct short_link *short_link_create(struct slice code, struct slice url, uint64_t hits);
 
 static inline struct slice short_link_code(const struct short_link *link)
@@ -62,20 +63,23 @@ static inline struct slice short_link_url(const struct short_link *link)
 void link_index_init(struct link_index *index);
 void link_index_clear(struct link_index *index);
 
-/* Counts a hit and returns a copy of the target; empty if there is none, or the arena failed. */
+/* Counts a hit and returns a copy of the target URL. The result is empty if the code is unknown or
+ * the arena is out of memory. */
 struct slice link_index_hit(struct link_index *index, struct slice code, struct arena *arena);
 
 struct short_link *link_index_find(const struct link_index *index, struct slice code);
 struct short_link *link_index_next(const struct link_index *index, struct link_cursor *cursor);
 
-/* In the order of the codes. `items` is for free(), and NULL when memory ran out. */
+/* Returns the links sorted by code. The caller must free() `items`, which is NULL if out of
+ * memory. */
 struct link_list link_index_sort(const struct link_index *index);
 
-/* Takes over the link, which may be NULL and whose code is new. False when memory ran out. */
+/* Takes ownership of `link`, whose code must be new. Returns false if `link` is NULL or memory runs
+ * out. */
 bool link_index_add(struct link_index *index, struct short_link *link);
 void link_index_remove(struct link_index *index, struct short_link *link);
 
-/* Once there is room for the others, moving them in cannot fail. One that replaces a link takes
- * over its hits. */
+/* link_index_reserve makes space for the links of `others`, so that link_index_merge cannot fail to
+ * move them in. A link that replaces another inherits its hits. */
 bool link_index_reserve(struct link_index *index, const struct link_index *others);
 void link_index_merge(struct link_index *index, struct link_index *others);

@@ -7,7 +7,7 @@
 #define SEPARATORS ",;\t|"
 #define MAX_TITLE_ROWS 100
 
-/* What the start of the file gives when it is read with one separator. */
+/* The result of reading the start of the file with one separator. */
 struct layout_guess {
     struct layout layout;
     struct csv links; /* at the first row of links */
@@ -16,7 +16,8 @@ struct layout_guess {
     size_t header_fault_line;
 };
 
-/* So that "Old URL", "old_url" and "oldUrl" are one name. */
+/* Ignores case, spaces, hyphens and underscores, so that "Old URL", "old_url" and "oldUrl" all
+ * match. */
 static bool is_named(struct slice cell, struct slice name)
 {
     size_t matched = 0;
@@ -29,7 +30,7 @@ static bool is_named(struct slice cell, struct slice name)
     return matched == name.length;
 }
 
-/* An earlier name is preferred. */
+/* Finds a column by any of the comma-separated `names`, and prefers the earlier names. */
 static size_t column_named(const struct csv_row *row, const char *names, bool *is_repeated)
 {
     size_t column = NO_COLUMN;
@@ -45,7 +46,8 @@ static size_t column_named(const struct csv_row *row, const char *names, bool *i
     return column;
 }
 
-/* A header that leaves the codes unnamed is refused, or they would be dropped for made ones. */
+/* A header with several columns must name the codes, or generated codes would silently replace
+ * them. */
 static void try_as_header(const struct csv_row *row, const struct csv *after,
                           struct layout_guess *guess)
 {
@@ -76,7 +78,8 @@ static bool could_be_one_url(const struct csv_row *row)
     return slice_length_before(row->text, " \t\"") == row->text.length;
 }
 
-/* A third column is not given a meaning: it is as likely a status as a count of hits. */
+/* Without a header, a third column is not interpreted, since it could be a status or a count of
+ * hits. */
 static void try_as_link(const struct csv_row *row, const struct csv *before,
                         struct layout_guess *guess)
 {
@@ -107,7 +110,8 @@ static bool is_excel_hint(const struct csv_row *row)
            slice_is_any_case((struct slice){cell.data, MIN(cell.length, 4)}, "sep=");
 }
 
-/* Only a header shows that the rows above it are a title, and not links with a mistake. */
+/* Rows are skipped as a title only if a header follows them. Otherwise they may be mistyped
+ * links. */
 static struct layout_guess try_separator(struct csv csv, struct arena *arena)
 {
     struct layout_guess guess = {0};
@@ -144,7 +148,7 @@ static void explain_first_row(struct csv csv, struct arena *arena, struct text *
     text_add_string(errors, "the file is empty; give it rows of code,url\n");
 }
 
-/* The separator is the one with which the start of the file makes sense, in the most columns. */
+/* Chooses the separator that gives a valid header or first link with the most columns. */
 bool layout_find(struct slice text, struct layout *layout, struct csv *csv, struct text *errors)
 {
     struct arena arena = {0};
@@ -173,7 +177,7 @@ bool layout_skips(const struct layout *layout, const struct csv_row *row)
            (is_comment(row) && (row->count == 1 || layout->code == 0 || layout->url == 0));
 }
 
-/* What holds one of =&?# is taken for a part of the URL, as in /a;jsessionid=1. */
+/* A part that contains one of =&?# is taken to belong to the URL, as in /a;jsessionid=1. */
 char layout_ambiguous_separator(const struct layout *layout, const struct csv_row *row)
 {
     if (layout->width > 1 || layout->header.length > 0 || slice_starts_with(row->text, "\""))

@@ -33,8 +33,9 @@ bool links_file_has_signature(int fd)
     return pread(fd, &header, sizeof header, 0) == sizeof header && has_signature(&header);
 }
 
-/* A query would make files beside a stranger's database that is in WAL mode, and closing a
- * descriptor of our own would drop the locks of a save that is under way. */
+/* Reads the header through SQLite's own descriptor. A query would create files beside another
+ * program's database in WAL mode, and closing a second descriptor would drop the locks of a save in
+ * progress. */
 static bool read_header(sqlite3 *database, struct header *header)
 {
     sqlite3_file *file = NULL;
@@ -42,7 +43,7 @@ static bool read_header(sqlite3 *database, struct header *header)
            file->pMethods && file->pMethods->xRead(file, header, sizeof *header, 0) == SQLITE_OK;
 }
 
-/* One that is busy, or has a crash to be rolled back, gets the benefit of the doubt. */
+/* A database that is busy, or needs a rollback after a crash, does not count as damaged. */
 static bool is_damaged(sqlite3 *database)
 {
     sqlite3_stmt *query = NULL;
@@ -96,7 +97,7 @@ bool links_file_is_usable(const char *path, struct text *fault)
     return is_usable;
 }
 
-/* The marks are those of a rollback journal, of one that is not yet synced, and of write-ahead
+/* The signatures are those of a rollback journal, an unsynced rollback journal, and write-ahead
  * logs. */
 static bool is_journal(struct slice start)
 {
@@ -119,7 +120,8 @@ static bool is_free_for_a_journal(const char *path)
         return false;
     char start[8];
     ssize_t length = file.st_size > 0 ? file_read_start(path, start, sizeof start) : 0;
-    return length < 0 || is_journal((struct slice){start, length}); /* SQLite reports the first */
+    /* SQLite reports a read error. */
+    return length < 0 || is_journal((struct slice){start, length});
 }
 
 bool links_journal_is_free(const char *path, struct text *fault)

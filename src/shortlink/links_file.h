@@ -8,7 +8,8 @@
 #define LINKS_APPLICATION_ID 0x454b4c4b /* "EKLK" */
 #define LINKS_FORMAT_VERSION 1
 
-/* Whether the open file is marked as one. Closing `fd` drops the process's SQLite locks. */
+/* Whether the open file has the signature of a link table. Closing `fd` drops the process's SQLite
+ * locks on that file. */
 bool links_file_has_signature(int fd);
 
 /* Whether a link table can be kept at `path`, which need not exist yet. If not, `fault` gets the

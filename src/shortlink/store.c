@@ -63,7 +63,7 @@ static bool end_transaction(const struct link_store *store, bool ok, struct text
     return ok;
 }
 
-/* The file was judged with the configuration, but may have changed since. */
+/* The file was checked when the configuration was loaded, but may have changed since. */
 static bool check_format(const struct link_store *store, bool *is_new, struct text *errors)
 {
     sqlite3_stmt *query = prepare(store,
@@ -93,8 +93,9 @@ static bool may_use_journal(const struct link_store *store, struct text *errors)
     return is_free;
 }
 
-/* The journal is emptied and never deleted, so the folder need not be writable; exclusive mode
- * makes that so for the rollback after a crash too. Writing the version proves that writes work. */
+/* The journal is truncated and never deleted, so the directory need not be writable. Exclusive mode
+ * does the same for the rollback after a crash. Writing the version checks that the file is
+ * writable. */
 static bool set_up(const struct link_store *store, struct text *errors)
 {
     char pragmas[96];
@@ -116,7 +117,7 @@ static bool set_up(const struct link_store *store, struct text *errors)
     return end_transaction(store, ok && run(store, pragmas, errors), errors);
 }
 
-/* SQLite's own locks are on other bytes. */
+/* Locks the first byte to keep other daemons out. SQLite's own locks are on other bytes. */
 static int lock_file(const char *path, struct text *errors)
 {
     struct flock first_byte = {.l_type = F_WRLCK, .l_len = 1};
@@ -164,7 +165,7 @@ static struct slice column(sqlite3_stmt *query, int index)
     return text ? (struct slice){text, sqlite3_column_bytes(query, index)} : slice_of("");
 }
 
-/* Another program may have written the row, and its URL goes into a header. */
+/* Validates the row, since another program may have written it and its URL goes into a header. */
 static bool load_row(sqlite3_stmt *query, struct link_index *index, size_t *skipped)
 {
     struct slice code = column(query, 0);
@@ -215,7 +216,7 @@ static bool write_row(const struct link_store *store, sqlite3_stmt *statement,
            report_sqlite_error(store, errors);
 }
 
-/* Another file may have been copied over ours since the last change. */
+/* Checks the format again, since the file may have been overwritten after the last change. */
 static sqlite3_stmt *begin_change(const struct link_store *store, const char *sql,
                                   struct text *errors)
 {
@@ -240,7 +241,7 @@ static bool end_rows(const struct link_store *store, sqlite3_stmt *statement, bo
     return ok;
 }
 
-/* In the file's own order, each page is written once. */
+/* The links are sorted into the order of the primary key, so that each page is written once. */
 bool link_store_put(struct link_store *store, const struct link_index *links, struct text *errors)
 {
     struct link_list sorted = link_index_sort(links);

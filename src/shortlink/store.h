@@ -1,11 +1,12 @@
-/* A table's SQLite file. Every call blocks, and is for one thread at a time. A change is on the
- * disk when its call returns true; otherwise none of it is, and `errors` has a line. */
+/* The SQLite file of a link table. Every call blocks, and one thread at a time may use a store. If
+ * a call returns true, its change is on disk. Otherwise nothing has changed, and `errors` has a
+ * line that says why. */
 #pragma once
 
 #include "base/text.h"
 #include "shortlink/index.h"
 
-/* Zeroed, it is closed. */
+/* A zeroed store is closed. */
 struct link_store {
     const char *path;
     struct sqlite3 *database;
@@ -13,7 +14,7 @@ struct link_store {
     bool has_failed_save;
 };
 
-/* Makes the file if there is none. */
+/* Creates the file if it does not exist. */
 bool link_store_open(struct link_store *store, const char *path, struct text *errors);
 void link_store_close(struct link_store *store);
 

@@ -68,7 +68,8 @@ static void open_store(void *argument)
         timer_start(&table->save_timer, SAVE_INTERVAL);
 }
 
-/* One that fails to load is swept away with the generation that wanted it. */
+/* A table that fails to load is never opened again: it is freed with the generation that needed
+ * it. */
 bool link_table_open(struct link_table *table, struct text *errors)
 {
     if (table->store.database)

@@ -1,6 +1,6 @@
-/* The short links of one file, which outlive reloads. Workers only follow them. A thread of the
- * table's own has the index and the file. Opening, closing and freeing a table wait for that
- * thread, so they are for a task that has unlocked. */
+/* The short links of one file, which outlive reloads. Workers only look links up. The table's own
+ * thread owns the index and the file. Opening, closing and freeing a table wait for that thread, so
+ * the caller must be a task that has called task_unlock. */
 #pragma once
 
 #include "base/registry.h"
@@ -9,7 +9,7 @@
 #include "shortlink/store.h"
 
 struct link_table {
-    struct record record; /* named by its file, so that renaming a table changes nothing */
+    struct record record; /* keyed by the file's path, so that renaming a table changes nothing */
     struct link_index index;
     struct counters counters; /* the last row is for the table's own thread */
     struct link_store store;
@@ -20,15 +20,15 @@ struct link_table {
 
 void link_tables_init(struct registry *tables);
 
-/* Touches no file. */
+/* Finds or creates the table for `file`, without opening the file. */
 struct link_table *link_table_hold(struct registry *tables, const char *file, unsigned workers);
 
-/* Loads it the first time, and later takes back a file that was let go of. */
+/* Opens the file. The first call also loads the links; a later call reopens a closed file. */
 bool link_table_open(struct link_table *table, struct text *errors);
 
-/* Saves the hits and closes the file. Links are still followed, but cannot be changed. */
+/* Saves the hits and closes the file. Links are still served, but cannot be changed. */
 void link_table_close(struct link_table *table);
 
-/* Where a normal path leads, or an empty slice. */
+/* Returns the target URL for a normalised path, or an empty slice. Counts a hit or a miss. */
 struct slice link_table_lookup(struct link_table *table, struct slice path, unsigned worker,
                                struct arena *arena);

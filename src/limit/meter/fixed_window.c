@@ -1,4 +1,5 @@
-/* At most COUNT in each period of the clock. The meter's time is when its window ends. */
+/* The fixed window: allows COUNT uses in each period of the clock. `meter->time` is the end of the
+ * current window. */
 #include <math.h>
 
 #include "limit/meter/meter.h"

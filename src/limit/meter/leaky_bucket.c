@@ -1,4 +1,5 @@
-/* Evenly spaced: a token bucket that holds one token. Its `burst` is how many may wait in line. */
+/* The leaky bucket: spaces requests evenly, as a token bucket that holds one token. Its `burst` is
+ * how many requests may queue. */
 #include "limit/meter/token_bucket.h"
 
 static nanos wait(struct meter *meter, const struct meter_params *params, uint64_t ahead, nanos now)

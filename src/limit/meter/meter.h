@@ -1,5 +1,6 @@
-/* What one key has used of a rate, under each algorithm. A zeroed meter has used nothing. Times are
- * on a clock that never steps, and whose zero is the start of every fixed window. */
+/* A meter records how much of a rate one key has used, and each algorithm is a meter_kind. A zeroed
+ * meter has used nothing. Times come from a clock that never jumps, and fixed windows are aligned
+ * to its zero. One thread at a time may use a meter. */
 #pragma once
 
 #include "base/macros.h"
@@ -15,12 +16,12 @@ struct meter {
     union {
         double spent;
         uint64_t used;
-        void *heap; /* of a kind that says so; the meter's owner frees it */
+        void *heap; /* if the kind has `has_heap`; the meter's owner frees it */
     };
     nanos time;
 };
 
-/* Told of uses in order of time. */
+/* Called for each use, oldest first. */
 typedef void use_visitor(nanos at, double amount, void *context);
 
 struct meter_kind {
@@ -28,28 +29,29 @@ struct meter_kind {
     bool has_heap;
     bool has_burst;
     bool has_cells;
-    bool spaces_evenly; /* one passes at a time, and `burst` is how many may wait */
-    uint64_t max_count; /* in a period, for a kind that keeps each use; 0 for no limit */
+    bool spaces_evenly; /* requests pass one at a time, and `burst` is how many may queue */
+    uint64_t max_count; /* the highest COUNT, for a kind that stores each use; 0 for no limit */
 
-    /* How long until one could pass that has `ahead` others before it; 0 for now. */
+    /* How long a request with `ahead` others before it must wait; 0 if it may pass now. */
     nanos (*wait)(struct meter *, const struct meter_params *, uint64_t ahead, nanos now);
 
-    /* Whether or not it fits. `lateness` is how long the caller has been due already, which must
-     * not be lost to those behind it. False without memory. */
+    /* Charges `amount`, even beyond the limit. `lateness` is how long ago the request became due,
+     * and is credited to the requests behind it. Returns false if out of memory. */
     bool (*charge)(struct meter *, const struct meter_params *, double amount, nanos lateness,
                    nanos now);
 
     void (*refund)(struct meter *, const struct meter_params *, nanos charged_at);
 
-    /* What still counts. At 0 the meter may be forgotten. */
+    /* The amount that still counts against the limit. At 0 the meter may be dropped. */
     double (*used)(struct meter *, const struct meter_params *, nanos now);
 
-    /* All that still counts. Charging it to another meter carries it over, whatever the kind. */
+    /* Visits each use that still counts. Charging those to a meter of any kind transfers the
+     * state. */
     void (*each_use)(struct meter *, const struct meter_params *, nanos now, use_visitor *,
                      void *context);
 };
 
-/* The values of `algorithm`. Each is defined, as NAME_meter, in a file of its name. */
+/* The values of the `algorithm` setting. Each is defined as NAME_meter in NAME.c. */
 /* clang-format off */
 #define METERS(ROW) \
     ROW(token_bucket) \
@@ -72,5 +74,5 @@ extern const struct meter_kind *const meter_kinds[];
 
 #define MAX_METER_WAIT (3650 * DAY)
 
-/* So many whole periods, and then `rest`. */
+/* Returns `periods` whole periods plus `rest`, or MAX_METER_WAIT if the periods exceed that. */
 nanos meter_wait_after(const struct meter_params *params, uint64_t periods, nanos rest);

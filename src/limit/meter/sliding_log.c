@@ -1,4 +1,5 @@
-/* Never more than COUNT in any span of one period, from a ring of times that grows as it must. */
+/* The sliding log: allows COUNT uses in any span of one period. It keeps the time of each use in a
+ * ring buffer that grows on demand. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -37,7 +38,8 @@ static size_t count_until(struct log *log, nanos time)
     return low;
 }
 
-/* The meter's time is the latest seen, which tells a refund whether its use has been dropped. */
+/* `meter->time` is the latest time seen, from which a refund can tell whether its use has
+ * expired. */
 static double used(struct meter *meter, const struct meter_params *params, nanos now)
 {
     struct log *log = meter->heap;
@@ -89,7 +91,7 @@ static bool charge(struct meter *meter, const struct meter_params *params, doubl
     return true;
 }
 
-/* It was logged at that time, or at a later one that another thread had just seen. */
+/* The use was logged at `charged_at`, or at a later time that another thread had just seen. */
 static void refund(struct meter *meter, const struct meter_params *params, nanos charged_at)
 {
     struct log *log = meter->heap;

@@ -1,5 +1,5 @@
-/* The period is cut into cells, and at most COUNT are in the latest period's worth of them. The
- * meter's time is the number of the newest cell. */
+/* The sliding window: divides the period into cells, and allows COUNT uses in the latest period's
+ * cells. `meter->time` is the number of the newest cell. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -20,7 +20,7 @@ static nanos start_of(const struct meter_params *params, int64_t cell)
     return (nanos)(((__int128)cell * params->rate.period + params->cells - 1) / params->cells);
 }
 
-/* Lets old cells fall out. */
+/* Also clears the cells that have expired. */
 static double used(struct meter *meter, const struct meter_params *params, nanos now)
 {
     struct window *window = meter->heap;
@@ -43,7 +43,7 @@ static nanos wait(struct meter *meter, const struct meter_params *params, uint64
         remaining -= window->counts[++cell % params->cells];
     if (cell == meter->time && ahead < count)
         return 0;
-    /* Those that pass now fall out a period after their cell began, not a period from now. */
+    /* A use expires one period after the start of its cell, not one period from now. */
     return meter_wait_after(params, ahead / count, start_of(params, cell) - now);
 }
 

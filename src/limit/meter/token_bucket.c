@@ -1,12 +1,13 @@
-/* `burst` at once, and then the rate. It counts what was spent, which drains at the rate. */
+/* The token bucket: allows `burst` uses at once, and after that the rate. The meter counts spent
+ * tokens, and that count drains at the rate. */
 #include "limit/meter/token_bucket.h"
 
 #include <math.h>
 
-/* Forgives the rounding in a sum of many small credits that should come to a whole token. */
+/* The tolerance for rounding, when many small credits should add up to a whole token. */
 #define ROUNDING 1e-9
 
-/* Threads read the clock before they take their turn, so time can seem to step back. */
+/* Threads read the clock before they take the lock, so `span` can be negative. */
 static double earned_in(const struct meter_params *params, nanos span)
 {
     return (double)MAX(span, 0) * (double)params->rate.count / (double)params->rate.period;

@@ -1,4 +1,4 @@
-/* For the leaky bucket, which keeps the same account. */
+/* The token bucket's functions, which the leaky bucket shares. */
 #pragma once
 
 #include "limit/meter/meter.h"

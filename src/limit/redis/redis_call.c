@@ -1,4 +1,4 @@
-/* Charging and refunding limits in Redis, and remembering what it refused. */
+/* Charges and refunds limits in Redis, and caches the refusals. */
 #include <stdlib.h>
 
 #include "base/digest.h"
@@ -22,7 +22,7 @@ struct redis_call {
     bool wants_refund;
     bool is_refund;
     bool was_resent;
-    struct text args; /* the key and the script's arguments, each with its terminator */
+    struct text args; /* the key and the script's arguments, each ending in NUL */
 };
 
 void redis_update_timer(struct redis_client *redis)
@@ -49,7 +49,8 @@ nanos redis_cached_wait(const struct redis_client *redis, const struct limit *li
                : 0;
 }
 
-/* At a high rate the next token is always near, so each refusal of a crowd adds a little pause. */
+/* Caches a refusal. At a high rate the next token is always near and the entry would expire at
+ * once, so each repeated refusal extends it a little, up to `max_pause`. */
 static void cache_refusal(struct redis_client *redis, const struct redis_call *call, nanos wait)
 {
     struct cached_refusal *refusal = &redis->refusals[call->tag % REFUSAL_CACHE_SIZE];
@@ -85,7 +86,8 @@ static bool enqueue(struct redis_call *call)
     return true;
 }
 
-/* The last word, which is 0 for a take, becomes the time of the charge. */
+/* Turns a charge into its refund, by changing the last argument from 0 to the time of the
+ * charge. */
 static bool send_as_refund(struct redis_call *call, int64_t time)
 {
     call->wants_refund = false;
@@ -95,8 +97,9 @@ static bool send_as_refund(struct redis_call *call, int64_t time)
     return call->redis->context && enqueue(call);
 }
 
-/* A call may cross the close of an idle connection. It is not known whether Redis ran it, so only a
- * charge is sent again: twice errs on the strict side. */
+/* Redis may close an idle connection just as a call is sent, and the call may or may not have run.
+ * So only a charge is sent again: charging twice errs on the strict side, and refunding twice would
+ * not. */
 static bool resend(struct redis_call *call)
 {
     struct redis_client *redis = call->redis;
@@ -156,7 +159,8 @@ static bool send_call(struct redis_call *call)
            REDIS_OK;
 }
 
-/* The key is hashed, so that Redis holds no credential and no client can aim at another's. */
+/* The key is hashed, so that Redis holds no credential and no client can collide with another's
+ * key. */
 static void add_key(const struct redis_client *redis, const struct limit *limit, struct slice key,
                     struct text *out)
 {

@@ -1,4 +1,4 @@
-/* The connection to Redis: making it, proving it and giving it up. */
+/* Connects to Redis, verifies that it works, and handles outages. */
 #include <fcntl.h>
 
 #include "base/log.h"
@@ -26,7 +26,7 @@ static void mark_down(struct redis_client *redis, const char *reason)
                   SLICE_ARGS(error.text), error.advice[0] ? "; " : "", error.advice);
 }
 
-/* Returns whether that ends an outage. */
+/* Marks Redis up for this worker. Returns true if no other worker still has it down. */
 static bool mark_up(struct redis_client *redis)
 {
     bool ends_outage = redis->is_down && --redis->health->workers_down == 0;
@@ -36,8 +36,8 @@ static bool mark_up(struct redis_client *redis)
     return ends_outage;
 }
 
-/* Each open call is answered with NULL: at once, or as hiredis's callback returns. With
- * `may_reconnect`, those calls are sent again on a new connection. */
+/* Each pending call gets a NULL reply, at once or when the current hiredis callback returns. With
+ * `may_reconnect`, pending charges are sent again on a new connection. */
 static void disconnect(struct redis_client *redis, bool may_reconnect)
 {
     struct redisAsyncContext *context = redis->context;
@@ -54,8 +54,8 @@ void redis_fail(struct redis_client *redis, const char *reason)
     timer_start(&redis->timer, RECONNECT_INTERVAL);
 }
 
-/* Redis closes idle connections, and so does what lies on the way to it. So the loss of one that
- * worked is an outage only if the next fails too. hiredis frees the context itself after this. */
+/* Redis and firewalls close idle connections. So losing a connection that worked is an outage only
+ * if the next connection fails too. hiredis frees the context after this callback. */
 static void on_disconnect(const struct redisAsyncContext *context, int status UNUSED)
 {
     struct redis_client *redis = context->data;
@@ -163,8 +163,9 @@ static void on_retried(void *redis, const struct redis_result *result)
         handle_recovery(redis);
 }
 
-/* One that was down must also show that it is quick enough, and that it can do what it failed at.
- * Otherwise a slow one would flap, and so would one that serves only some keys or commands. */
+/* A Redis that was down must also answer within the timeout, and run the call that failed.
+ * Otherwise a Redis that is slow, or serves only some keys or commands, would flap between up and
+ * down. */
 static void on_verified(struct redisAsyncContext *context, void *reply, void *unused UNUSED)
 {
     struct redis_client *redis = context->data;
@@ -180,7 +181,8 @@ static void on_verified(struct redisAsyncContext *context, void *reply, void *un
         timer_start(&redis->timer, redis->config.timeout);
 }
 
-/* A write proves it, since a replica or a full Redis would answer a PING. */
+/* The connection is verified with a write, since a replica or a full Redis would still answer a
+ * PING. */
 static bool send_setup_commands(struct redis_client *redis)
 {
     struct redisAsyncContext *context = redis->context;
@@ -213,8 +215,9 @@ static void connect_to_redis(struct redis_client *redis)
     redis->is_verified = redis->was_closed = false;
     if (context) {
         context->data = redis;
-        (void)fcntl(context->c.fd, F_SETFD, FD_CLOEXEC); /* it has none if it failed to connect */
-        /* So that a firewall does not forget an idle connection. It fails on a Unix socket. */
+        (void)fcntl(context->c.fd, F_SETFD, FD_CLOEXEC); /* fails if the connect left no socket */
+        /* Stops firewalls from dropping an idle connection. The call fails harmlessly on a Unix
+         * socket. */
         (void)socket_keep_alive(context->c.fd);
     }
     if (!context || context->err != 0 || !redis_attach(context, redis->loop, on_extra_reply) ||
@@ -248,7 +251,7 @@ static bool same_text(const char *a, const char *b)
     return a && b ? strcmp(a, b) == 0 : a == b;
 }
 
-/* All but the address that its name has. */
+/* Compares the settings that identify the connection, ignoring what a host name resolves to. */
 static bool has_same_settings(const struct redis_config *a, const struct redis_config *b)
 {
     return a->address.text &&
@@ -261,7 +264,7 @@ static bool has_same_settings(const struct redis_config *a, const struct redis_c
 static void copy_config(struct redis_client *redis, const struct redis_config *config)
 {
     redis->config = *config;
-    redis->config.address.host = redis->config.unresolved = NULL; /* they are a generation's */
+    redis->config.address.host = redis->config.unresolved = NULL; /* owned by the generation */
     const char **texts[] = {&redis->config.address.text, &redis->config.user,
                             &redis->config.password, &redis->config.prefix};
     for (size_t i = 0; i < LENGTH_OF(texts); i++)
@@ -269,7 +272,7 @@ static void copy_config(struct redis_client *redis, const struct redis_config *c
     redis->refusals = arena_allocate(&redis->arena, REFUSAL_CACHE_SIZE, sizeof *redis->refusals);
 }
 
-/* Goes to the address that its name has now. A Redis that is down stays so until it is proven. */
+/* Connects to the newly resolved address. A Redis that is down stays down until it is verified. */
 static void switch_address(struct redis_client *redis, const struct redis_config *config)
 {
     redis->config.address.address = config->address.address;
@@ -287,7 +290,7 @@ void redis_client_configure(struct redis_client *redis, const struct redis_confi
 {
     if (config && has_same_settings(&redis->config, config) && !redis->arena.failed) {
         if (redis->config.limits_id != config->limits_id)
-            text_free(&redis->failed_call); /* its limit may be gone */
+            text_free(&redis->failed_call); /* the call's limit may have been removed */
         redis->config.limits_id = config->limits_id;
         redis->config.timeout = config->timeout;
         if (config->unresolved ||

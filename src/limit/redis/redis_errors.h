@@ -1,4 +1,4 @@
-/* What an error from Redis means to the operator. */
+/* Turns errors from Redis into advice for the operator. Any thread may call this. */
 #pragma once
 
 #include "base/slice.h"

@@ -1,5 +1,5 @@
-/* Drives a hiredis connection from a loop. It stands in for the library's own adapter, under which
- * a reply that nothing asked for fails an assertion and ends the process. */
+/* Drives a hiredis connection from a loop, on that loop's thread. This replaces hiredis's own
+ * adapter, with which an unsolicited reply fails an assertion and ends the process. */
 #pragma once
 
 #include <hiredis/async.h>
@@ -10,5 +10,6 @@
 bool redis_attach(struct redisAsyncContext *context, struct loop *loop,
                   void (*on_extra_reply)(struct redisAsyncContext *context));
 
-/* For every reply's callback to ask, since more may have come in the same read. */
+/* Whether unsolicited data is buffered. Every reply callback must check this, since the data may
+ * have come in the same read as the reply. */
 bool redis_has_extra_reply(const struct redisAsyncContext *context);

@@ -1,4 +1,4 @@
-/* What ledger.c and ledger_call.c need of each other. */
+/* Functions shared by redis_client.c and redis_call.c, on the client's worker. */
 #pragma once
 
 #include "limit/redis/redis_client.h"
@@ -7,7 +7,7 @@
 /* Whether a call may be sent. It connects again if Redis had closed the connection. */
 bool redis_is_ready(struct redis_client *redis);
 
-/* Takes Redis for down, and ends the connection. */
+/* Marks Redis down, closes the connection and schedules a reconnect. */
 void redis_fail(struct redis_client *redis, const char *reason);
 
 /* Sends `failed_call` again, and refunds it if it is charged. False without memory. */
@@ -19,13 +19,14 @@ bool redis_check_reply(struct redisAsyncContext *context, const struct redisRepl
 
 #define SCRIPT_REPLY_LENGTH 4
 
-/* Likewise, for a reply of the script: anything but its numbers ends the connection. */
+/* Like redis_check_reply, for the script's reply. Anything but its four integers ends the
+ * connection. */
 bool redis_read_numbers(struct redisAsyncContext *context, const struct redisReply *reply,
                         int64_t numbers[SCRIPT_REPLY_LENGTH]);
 
-/* These two need a connection. The first is for a Redis that has forgotten the script. */
+/* Both need an open connection. redis_reload_script is called after a NOSCRIPT error. */
 void redis_reload_script(struct redis_client *redis);
 bool redis_delete(struct redis_client *redis, const char *key);
 
-/* Sets the ledger's timer to the first deadline. */
+/* Sets the client's timer to the deadline of the oldest pending call. */
 void redis_update_timer(struct redis_client *redis);

@@ -1,5 +1,5 @@
-/* The five algorithms as Redis runs them: atomically, by its own clock, in microseconds. The layout
- * of the keys has the version that their names carry. */
+/* The Lua script that runs the five algorithms in Redis: atomically, by Redis's clock, in
+ * microseconds. Key names include the version of the data layout. */
 #include "limit/redis/redis_client.h"
 
 /* clang-format off */
@@ -28,7 +28,7 @@ const char redis_script[] =
     "  return pass(left, (spent + left + 1 - burst) * interval)\n"
     "end\n"
 
-    /* Times ahead of the clock come from a step back, and are given up. */
+    /* Times far in the future mean that the clock was set back, so the log is discarded. */
     "if kind == 'sliding_log' then\n"
     "  if refund > 0 then return pass(redis.call('LREM', key, -1, text(refund)), 0) end\n"
     "  local function at(index) return tonumber(redis.call('LINDEX', key, index)) end\n"
