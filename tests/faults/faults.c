@@ -1,7 +1,7 @@
-/* Linked into a test build in place of each call that is named here, to make the Nth of them fail.
- * A test sets N, and reads which call it was, in the file that EVENKEEL_FAULTS names. With
- * EVENKEEL_LAG_MS, a thread stands still after each send, as it may on a busy machine.
- * A test can also name a call or a thread in that file, to hold it back as a slow disk would. */
+/* Wraps the calls that are named here in a test build, to make the Nth of them fail. A test sets N,
+ * and reads which call failed, in the file that EVENKEEL_FAULTS names. With EVENKEEL_LAG_MS, a
+ * thread pauses after each send, as it may on a busy machine. A test can also name a call or a
+ * thread in that file, to hold it back as a slow disk would. */
 #include <errno.h>
 #include <fcntl.h>
 #include <netdb.h>
@@ -20,9 +20,9 @@
 struct event;
 
 static struct control {
-    _Atomic int64_t countdown; /* nothing fails while it is not positive */
+    _Atomic int64_t countdown; /* no call fails unless this is positive */
     char failed[56];
-    char only[32]; /* unless it is empty, no other call counts */
+    char only[32]; /* if not empty, only this call is counted */
     _Atomic int64_t is_holding;
     _Atomic int64_t held_calls;
     char held_name[32];
@@ -83,7 +83,7 @@ static bool is_due(const char *name, int error)
     return true;
 }
 
-/* The Makefile finds the names by this macro's. */
+/* The Makefile finds the calls to wrap by searching for this macro's name. */
 #define WRAP(name, type, failure, error, parameters, ...)                          \
     type __real_##name parameters;                                                 \
     type __wrap_##name parameters;                                                 \

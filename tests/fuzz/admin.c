@@ -1,4 +1,4 @@
-/* What is sent to the stats socket. The commands here only repeat their arguments. */
+/* Fuzzes the input of the stats socket. The commands here only repeat their arguments. */
 #include "daemon/admin/answer.h"
 #include "support/fuzz.h"
 

@@ -1,4 +1,4 @@
-/* All that the cache reads in a request and in its response, which follows it in the input. */
+/* Fuzzes the header fields that the cache reads. The input is a request and then its response. */
 #include <ctype.h>
 
 #include "cache/key.h"
@@ -57,7 +57,7 @@ static int fold(char letter)
     return isalnum((unsigned char)letter) ? tolower((unsigned char)letter) : '-';
 }
 
-/* As CGI reads names, which is how a key must. */
+/* Compares field names as CGI does, which is how a cache key must compare them. */
 static bool has_field_like(const struct http_head *request, struct slice name)
 {
     ARRAY_EACH (field, request->fields) {

@@ -1,4 +1,4 @@
-/* A cached object's file, which is given a sound checksum. */
+/* Fuzzes the file of a cached object. The input is first given a valid checksum. */
 #include <endian.h>
 
 #include "base/hash.h"
@@ -7,7 +7,8 @@
 
 #define NOW (1800000000 * SECOND)
 
-/* The checksum depends on where the body starts, which a reading that then fails has found. */
+/* The checksum depends on where the body starts. A first parse finds that offset before it
+ * fails. */
 static struct slice seal(struct slice input, struct arena *arena)
 {
     uint64_t checksum = 0;

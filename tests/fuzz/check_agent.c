@@ -1,4 +1,4 @@
-/* An agent's line, and the answer to a check of several steps. */
+/* Fuzzes the reply to an agent check, and to a health check of several steps. */
 #include "support/checks.h"
 
 void fuzz(struct slice input, struct arena *arena)

@@ -1,4 +1,4 @@
-/* The answer to an HTTP check, and each form of load report in it. */
+/* Fuzzes the response to an HTTP health check, and each form of load report in it. */
 #include "support/checks.h"
 
 void fuzz(struct slice input, struct arena *arena)

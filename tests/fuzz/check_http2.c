@@ -1,4 +1,4 @@
-/* The frames that answer a check over HTTP/2, read as gRPC's and as a plain one's. */
+/* Fuzzes the frames that answer a health check over HTTP/2, both as gRPC and as plain HTTP. */
 #include "support/checks.h"
 
 void fuzz(struct slice input, struct arena *arena)

@@ -1,11 +1,11 @@
-/* The server name in a ClientHello. */
+/* Fuzzes the parser that finds the server name in a ClientHello. */
 #include "io/tls/client_hello.h"
 
 #include "support/fuzz.h"
 
 #define RECORD_HEAD_SIZE 5
 
-/* The handshake of a hello that came in one record, in many. */
+/* A ClientHello that came in one record must parse the same when it is split over many. */
 static void check_any_records(struct slice input, const char *name, struct arena *arena)
 {
     const unsigned char *bytes = (const unsigned char *)input.data;

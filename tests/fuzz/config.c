@@ -1,4 +1,4 @@
-/* The configuration file. */
+/* Fuzzes the loading of the configuration file. */
 #include "config/diff.h"
 #include "support/configs.h"
 #include "support/fuzz.h"

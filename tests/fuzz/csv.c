@@ -1,4 +1,4 @@
-/* Rows of CSV. What is written of a row reads back as that row. */
+/* Fuzzes the CSV reader. A row that is written out must read back the same. */
 #include "shortlink/csv.h"
 
 #include "support/fuzz.h"

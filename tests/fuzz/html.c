@@ -1,4 +1,4 @@
-/* The links of a page. */
+/* Fuzzes the search for links in an HTML page. */
 #include "cli/warm/html.h"
 
 #include "support/urls.h"

@@ -1,4 +1,4 @@
-/* A chunked body and its trailers, of a request and of a response. */
+/* Fuzzes the chunked body and trailers of a request and of a response. */
 #include "http/h1/body.h"
 #include "support/heads.h"
 

@@ -1,4 +1,4 @@
-/* A request's head, from the wire to what a backend is sent. */
+/* Fuzzes a request head, from parsing it to writing it for a backend. */
 #include "http/h1/hop.h"
 #include "http/target.h"
 #include "route/request.h"

@@ -1,4 +1,4 @@
-/* A response's head, from the wire to what a client is sent. */
+/* Fuzzes a response head, from parsing it to writing it for a client. */
 #include "http/grpc.h"
 #include "http/h1/hop.h"
 #include "support/heads.h"

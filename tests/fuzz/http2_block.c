@@ -1,5 +1,5 @@
-/* HTTP/2's fields, which must be safe to write as HTTP/1. The input has a field on each line, with
- * a space after the name, and \x01 for a line feed within a value. */
+/* Fuzzes HTTP/2 header fields, which must be safe to write as HTTP/1. The input has a field on each
+ * line, with a space after the name, and \x01 for a line feed within a value. */
 #include "http/h2/block.h"
 #include "support/heads.h"
 

@@ -1,4 +1,5 @@
-/* The frame meter. The first byte says whether a preface comes, and how much allowance is left. */
+/* Fuzzes the HTTP/2 frame meter. The first byte of the input says whether a preface comes, and how
+ * much allowance is left. */
 #include "http/h2/frame_meter.h"
 #include "support/fuzz.h"
 

@@ -1,4 +1,5 @@
-/* Paths and patterns. The input is a path and two patterns, a line each, less their first slash. */
+/* Fuzzes path matching. The input is a path and two patterns, each on a line and without its first
+ * slash. */
 #include "route/path.h"
 
 #include "http/syntax.h"
@@ -15,7 +16,7 @@ static struct slice take_path(struct slice *input, struct arena *arena)
     return exact_copy(ARENA_JOIN(arena, SLICE("/"), line), arena);
 }
 
-/* It may keep dots and empty segments, but has nothing left to decode. */
+/* A reading of a path may keep dots and empty segments, but has nothing left to decode. */
 static void check_reading(struct slice reading, struct arena *arena)
 {
     HOLDS(slice_starts_with(reading, "/"));
@@ -25,7 +26,7 @@ static void check_reading(struct slice reading, struct arena *arena)
     HOLDS(slice_equal(case_fold(folded, arena), folded));
 }
 
-/* For normal forms: whether `path` is `prefix`, or within it. */
+/* Whether `path` is `prefix` or lies under it. Both must be normalised. */
 static bool is_below(struct slice path, struct slice prefix)
 {
     prefix.length -= prefix.data[prefix.length - 1] == '/';
@@ -43,7 +44,7 @@ static void check_is_normal(struct slice path, struct arena *arena)
     }
 }
 
-/* The definition, which tries everything. */
+/* The reference matcher, which tries every possibility. */
 static bool slowly_matches(struct slice pattern, struct slice path)
 {
     if (pattern.length == 0)

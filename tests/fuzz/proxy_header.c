@@ -1,4 +1,4 @@
-/* Both versions of the PROXY header. */
+/* Fuzzes both versions of the PROXY header. */
 #include "io/proxy_header.h"
 
 #include "support/fuzz.h"

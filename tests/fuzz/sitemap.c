@@ -1,4 +1,4 @@
-/* Sitemaps of each form. Gzipped, one must say the same. */
+/* Fuzzes each form of sitemap. A sitemap must give the same entries when it is gzipped. */
 #include "cli/warm/sitemap.h"
 
 #include <zlib.h>

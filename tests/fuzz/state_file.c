@@ -1,4 +1,5 @@
-/* The lines of a state file or of an upgrade, which are given a heading and a sound checksum. */
+/* Fuzzes the lines of a state file or of an upgrade. The input is first given a heading and a valid
+ * checksum. */
 #include "base/hash.h"
 #include "cli/model/model.h"
 #include "daemon/runtime/state.h"
@@ -33,7 +34,7 @@ static struct slice restore_and_write(struct slice state, struct arena *arena)
     return text_slice(written);
 }
 
-/* The uses of limits follow the wall clock, and so differ from one writing to the next. */
+/* Leaves out the usage of limits, which follows the wall clock and so differs between writes. */
 static struct slice without_uses(struct slice state, struct arena *arena)
 {
     struct text *kept = new_text(arena);

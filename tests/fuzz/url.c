@@ -1,4 +1,4 @@
-/* A base URL, and on the next line a reference to resolve against it. */
+/* Fuzzes URL resolution. The input is a base URL, and on the next line a reference. */
 #include "http/url.h"
 
 #include "support/urls.h"

@@ -1,4 +1,4 @@
-/* The small parsers: dates, durations, rates, sizes, shares, addresses and gRPC's timeouts. */
+/* Fuzzes the parsers of dates, durations, rates, sizes, fractions, addresses and gRPC timeouts. */
 #include "base/address.h"
 #include "base/units.h"
 #include "http/date.h"

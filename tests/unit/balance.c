@@ -7,8 +7,8 @@
 static const struct {
     const char *settings;
     const char *weights;
-    double tolerance;   /* of a share */
-    const char *shares; /* where they are not the weights */
+    double tolerance;   /* allowed error in a backend's share */
+    const char *shares; /* NULL if the expected shares equal the weights */
 } pickers[] = {
     {"balance: round_robin", "1111", 0, NULL},
     {"balance: smooth_wrr", "1234", 0, NULL},
@@ -39,7 +39,7 @@ TEST(every_picker_is_held_to_the_contract)
     }
 }
 
-/* Takes about half out, in various ways. Returns the usable, as bits. */
+/* Makes about half of the backends unusable, in various ways. Returns a bit for each usable one. */
 static unsigned set_states(const struct pool *pool, struct random *random)
 {
     unsigned usable = 0;
@@ -152,7 +152,7 @@ static const struct pool *start_hashed(struct model *model, const char *picker, 
     return start_pool(model, settings, weights);
 }
 
-/* With four of six up, the first hash used again would reach only half of them. */
+/* With four of six backends up, reusing the first hash would reach only half of them. */
 TEST(double_modulo_spreads_the_keys_of_each_down_backend_by_a_second_hash)
 {
     struct model models[2];
@@ -286,7 +286,7 @@ static unsigned backends_in_use(const struct pool *pool)
     return used;
 }
 
-TEST(a_subset_is_refilled_by_one_while_a_member_is_down)
+TEST(a_subset_is_refilled_by_one_while_a_backend_is_down)
 {
     struct model model;
     const struct pool *pool = start_pool(&model, "subset: 3", "111111111111");

@@ -1,4 +1,4 @@
-/* The age of a folder's files, after a restart or a reboot and whatever the wall clock did. */
+/* The age of the disk cache's files after a restart or a reboot, whatever the wall clock did. */
 #include "cache/disk_clock.h"
 #include "http/directives.h"
 #include "unit.h"
@@ -6,8 +6,8 @@
 #define WALL (1800000000 * SECOND)
 #define UNKNOWN (MAX_DELTA_SECONDS * SECOND)
 
-/* The folder was opened an hour after the boot, and the wall clock was then set back by a day. A
- * minute after the opening the daemon stopped, with an object that was a minute old. */
+/* The disk cache was opened an hour after the boot, and the wall clock was then set back by a day.
+ * A minute after the opening the daemon stopped, with an object that was a minute old. */
 static const struct clock_reading opening = {1, HOUR, WALL + DAY};
 static const struct clock_reading stop = {1, HOUR + MINUTE, WALL + MINUTE};
 

@@ -28,7 +28,7 @@ TEST_EACH(a_list_spans_fields_and_heeds_closed_quotes, lists)
     text_free(&items);
 }
 
-/* At a cost of the square of its length, this would outlast the time that a test is given. */
+/* A parser that took quadratic time would make this test time out. */
 TEST(stray_quotes_do_not_make_a_list_slow)
 {
     struct text value = {0};

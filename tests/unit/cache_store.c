@@ -1,4 +1,4 @@
-/* A cache without its keeper or a folder: its indexes, eviction, purges, and the form of a file. */
+/* A cache with no background work and no disk: its indexes, eviction, purges and file format. */
 #include <stdio.h>
 
 #include "cache/fill.h"
@@ -246,7 +246,7 @@ TEST(size_is_a_bound_and_a_scan_spares_what_was_used)
     close_cache();
 }
 
-TEST(a_body_that_is_still_being_sent_keeps_its_room)
+TEST(a_body_that_is_still_being_sent_keeps_its_space)
 {
     open_cache(1 << 20);
     struct object *object = put("/", 0, "", 600000);
@@ -285,14 +285,14 @@ TEST(an_earlier_answer_that_ends_later_does_not_replace_a_newer_one)
     close_cache();
 }
 
-/* A reader on another worker can have the last byte before the feeder has stored the object. */
+/* A reader on another worker can have the last byte before the fill has stored the object. */
 TEST(a_reader_that_has_every_byte_knows_the_body_that_will_be_stored)
 {
     open_cache(1 << 20);
     struct object *object = create("/", 0, "");
     struct fill *fill = look_up("/", true).fill;
     ck_assert(fill_begin(fill, object, 3, NULL));
-    struct cache_reader reader = {.fill = fill}; /* it only looks, and so needs no bell */
+    struct cache_reader reader = {.fill = fill}; /* only polls, so it needs no wakeup */
     fill_write(fill, slice_of("al"), false);
     ck_assert_ptr_null(reader_status(&reader).whole);
     fill_write(fill, slice_of("l"), false);
@@ -303,7 +303,7 @@ TEST(a_reader_that_has_every_byte_knows_the_body_that_will_be_stored)
     close_cache();
 }
 
-/* Folders in use hold files like this one, so every later version must read it. */
+/* Existing disk caches hold files like this one, so every later version must read it. */
 static const char version_1[] = "evenkeel-cache 1\n"
                                 "\x08\x07\x06\x05\x04\x03\x02\x01"
                                 "\x94\x01\x00\x00\x00\x00\x00\x00"

@@ -95,7 +95,7 @@ static void read_in_parts(struct slice bytes, struct random *random, uint32_t la
 static const struct {
     const char *bytes; /* a ~ stands for `padding` letters */
     size_t padding;
-    const char *messages; /* the whole ones */
+    const char *messages; /* only the complete messages */
     enum channel_status verdict;
 } pipelines[] = {
     {GET "\r\nPUT /b HTTP/1.1\nHost: a\nContent-Length: 3\n\nabc\r\n" CHUNKED

@@ -12,7 +12,7 @@ static struct text block;
 static struct text cookies;
 static struct http_parsed parsed;
 
-/* From "name=value|name=value". */
+/* Fills the header block from "name=value|name=value". */
 static void fill_block(const char *fields)
 {
     text_clear(&block);

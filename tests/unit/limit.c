@@ -119,7 +119,7 @@ static void count_wake(struct limit_request *limit_request)
     CONTAINER_OF(limit_request, struct waiter, limit_request)->wakes++;
 }
 
-/* At time 0. */
+/* A request arrives at time 0. */
 static struct limiter_verdict arrive(struct limiter *limiter, struct waiter *waiter, unsigned key,
                                      nanos deadline)
 {
@@ -133,7 +133,7 @@ static enum limiter_outcome retry(struct limiter *limiter, struct waiter *waiter
     return limiter_try(limiter, &waiter->limit_request, now).outcome;
 }
 
-/* One a second, and key 1 has just had its one. */
+/* Returns a limiter of one request a second, whose allowance key 1 has just used. */
 static struct limiter *spent_limiter(const struct meter_kind *kind, uint64_t burst,
                                      unsigned most_waiting)
 {
@@ -143,7 +143,7 @@ static struct limiter *spent_limiter(const struct meter_kind *kind, uint64_t bur
     return limiter;
 }
 
-/* All three wait for key 1. */
+/* Returns a limiter on which all three waiters are queued for key 1. */
 static struct limiter *line_of(struct waiter waiters[3])
 {
     struct limiter *limiter = spent_limiter(&token_bucket_meter, 1, 10);

@@ -10,7 +10,7 @@ static const struct {
     struct load_estimate estimate;
     unsigned weight;
     nanos quickest;
-    double ratio; /* to the cost of an idle backend of which nothing is known */
+    double ratio; /* relative to an idle backend with no history */
 } costs[] = {
     {{3, 0, 1, 1}, 1, FOREVER, 4},
     {{3, 0, 1, 1}, 8, FOREVER, 0.5},
@@ -109,7 +109,8 @@ TEST(the_lowest_report_gets_the_most_work_but_no_stampede)
     model_finish(&model);
 }
 
-/* Each backend fails so many tenths of its requests. Returns the first time aside of backend a. */
+/* Each backend fails the given tenths of its requests. Returns how long backend a is first ejected
+ * for. */
 static nanos run_traffic(const struct pool *pool, const char *tenths, unsigned requests, nanos now)
 {
     nanos time_aside = 0;

@@ -18,7 +18,7 @@ TEST(a_ring_shows_a_record_only_once_it_is_published)
     ring_free(&ring);
 }
 
-TEST(a_full_ring_has_room_again_only_after_a_release)
+TEST(a_full_ring_has_space_again_only_after_a_release)
 {
     struct ring ring;
     ck_assert(ring_init(&ring, 64));
@@ -72,7 +72,7 @@ TEST(records_cross_a_ring_between_threads_whole_and_in_order)
     ring_free(&ring);
 }
 
-TEST(an_arena_gives_aligned_zeroed_room_that_never_overlaps)
+TEST(an_arena_gives_aligned_zeroed_memory_that_never_overlaps)
 {
     alignas(max_align_t) char storage[100];
     memset(storage, 1, sizeof storage);

@@ -6,7 +6,7 @@
 #include "http/h1/parse.h"
 #include "unit.h"
 
-/* A request or a response. The head points into `text`. */
+/* Parses a request or a response. The head points into `text`. */
 static inline struct http_head *parse_head(const char *text, struct http_parsed *parsed)
 {
     struct slice input = slice_of(text);
@@ -17,7 +17,7 @@ static inline struct http_head *parse_head(const char *text, struct http_parsed 
     return &parsed->head;
 }
 
-/* As "name=value;" for each. */
+/* Writes each field as "name=value;". */
 static inline void describe_fields(const struct http_head *head, struct text *out)
 {
     ARRAY_EACH (field, head->fields)

@@ -83,7 +83,7 @@ static nanos naive_wait(const struct meter_kind *kind, struct history history, u
     return (then - now) * TICK;
 }
 
-/* For a use up to `reach` before the latest. */
+/* Refunds one use, at most `reach` uses before the latest. */
 static void refund_one(struct subject *subject, struct history *history, int reach,
                        struct random *random)
 {
@@ -195,8 +195,8 @@ static const struct {
     {{1000000, SECOND}, 2},
 };
 
-/* A client that comes back just when it is told to. A wait is rounded up to a nanosecond, which a
- * leaky bucket has no burst to make good. */
+/* The client retries exactly when it is told to. Each wait is rounded up to a nanosecond, and a
+ * leaky bucket has no burst with which to make up for that. */
 TEST_TIMES(a_meter_does_not_drift, METER_KIND_COUNT *LENGTH_OF(long_runs))
 {
     struct rate rate = long_runs[_i / METER_KIND_COUNT].rate;

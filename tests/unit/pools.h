@@ -64,13 +64,13 @@ static inline struct endpoint *endpoint_at(const struct pool *pool, size_t index
     return pool->backends.items[index].endpoint;
 }
 
-/* 0 for a, 1 for b and so on, or PICK_NONE. */
+/* Returns 0 for backend a, 1 for b and so on, or PICK_NONE. */
 static inline int index_of(const struct lease *lease)
 {
     return lease->endpoint ? lease->endpoint->backend->record.name[0] - 'a' : PICK_NONE;
 }
 
-/* The next try of a claim, which does not wait. */
+/* Makes the next try of a selection, without waiting in the queue. */
 static inline struct lease try_selection(struct selection *selection, const struct pool *pool,
                                          unsigned key, nanos now)
 {

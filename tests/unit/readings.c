@@ -2,7 +2,7 @@
 #include "messages.h"
 #include "route/path.h"
 
-/* What a test makes lives here, and goes with its process. */
+/* Holds whatever a test allocates, until the process exits. */
 static struct arena arena;
 
 static struct readings readings_of(struct slice path)

@@ -5,10 +5,10 @@
 #include "route/path.h"
 #include "route/shadow.h"
 
-/* What a test makes lives here, and goes with its process. */
+/* Holds whatever a test allocates, until the process exits. */
 static struct arena arena;
 
-/* Valid until the next call. */
+/* The request is valid until the next call. */
 static struct request request_for(const char *text)
 {
     static struct http_parsed parsed;

@@ -8,7 +8,7 @@
 
 #define ROUNDS 60000
 
-/* Within five standard deviations. */
+/* Asserts that the count is within five standard deviations of its expected value. */
 #define ASSERT_CHANCE(count, rounds, chance)            \
     ck_assert_double_eq_tol(count, (rounds) * (chance), \
                             5 * sqrt((rounds) * (chance) * (1 - (chance))) + 0.5)

@@ -115,7 +115,7 @@ TEST(a_newer_version_is_told_from_damage)
     text_free(&state);
 }
 
-/* As another version might write them, with a sound checksum. */
+/* The lines have a valid checksum, as if another version had written them. */
 TEST_TIMES(strange_lines_do_no_harm, SEEDS)
 {
     static const char bytes[] = "\n \"\\-09f\0\xff";

@@ -72,7 +72,7 @@ static struct text hello_for(const char *name, size_t padding, struct random *ra
     return wire;
 }
 
-/* From a copy of just that size, so that a sanitizer sees any read past it. */
+/* Parses a copy of exactly that size, so that a sanitizer sees any read past it. */
 static enum hello_status parse_prefix(const struct text *wire, size_t length,
                                       struct server_name *name)
 {

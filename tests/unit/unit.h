@@ -21,7 +21,7 @@ void unit_register(const TTest *test, int runs);
 #define TEST(name) TEST_TIMES(name, 1)
 #define TEST_EACH(name, cases) TEST_TIMES(name, LENGTH_OF(cases))
 
-/* For loops: Check's own assertions report each success to the runner, which is slow. */
+/* An assertion for use in loops. Check's own report each success to the runner, which is slow. */
 #define HOLDS(condition)                                    \
     do {                                                    \
         if (!(condition))                                   \

@@ -144,7 +144,7 @@ static void stop(void)
     stop_worker();
 }
 
-/* The next three tell of the backend that one attempt went to. */
+/* The next three functions describe the backend that one attempt went to. */
 
 static uint64_t count_at(size_t attempt, enum backend_counter counter)
 {

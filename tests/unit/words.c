@@ -1,7 +1,7 @@
 #include "base/words.h"
 #include "unit.h"
 
-/* As "[word]" for each. */
+/* The expected text shows each word as "[word]". */
 static void assert_words(const struct words *words, const char *expected)
 {
     struct text text = {0};

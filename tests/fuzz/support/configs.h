@@ -1,7 +1,7 @@
-/* Configurations from memory. */
+/* Loads a configuration from memory, for the fuzz targets. */
 #pragma once
 
 #include "config/config.h"
 
-/* Reads no file and looks up no name. NULL if it has errors, or would include other files. */
+/* Reads no file and looks up no name. Returns NULL if the YAML has errors or includes files. */
 struct config *config_from(struct slice yaml, struct text *messages);

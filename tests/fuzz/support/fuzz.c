@@ -10,7 +10,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct arena arena = {0};
-    /* A copy, since a response is repaired where it lies. */
+    /* The target gets a copy, since the parser repairs a response in place. */
     fuzz(exact_copy((struct slice){(const char *)data, size}, &arena), &arena);
     HOLDS(!arena.failed);
     arena_free(&arena);

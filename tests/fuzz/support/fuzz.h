@@ -11,7 +11,7 @@ void fuzz(struct slice input, struct arena *arena);
 #define HOLDS(condition) ((condition) ? (void)0 : property_failed(__FILE__, __LINE__, #condition))
 _Noreturn void property_failed(const char *file, int line, const char *condition);
 
-/* A copy in a block of exactly its size, so that ASan sees a read past its end. */
+/* Copies bytes into a block of exactly their size, so that ASan sees a read past the end. */
 struct slice exact_copy(struct slice bytes, struct arena *arena);
 
 /* An empty text that is freed with the arena. */
@@ -27,7 +27,7 @@ struct cutter {
 
 struct cutter cutter_of(struct slice input, struct arena *arena);
 
-/* The next piece, or all pieces so far. False once the whole input has been given. */
+/* These give the next piece, or all pieces so far. They return false at the end of the input. */
 bool next_piece(struct cutter *cutter, struct slice *piece);
 bool next_prefix(struct cutter *cutter, struct slice *prefix);
 

@@ -31,7 +31,7 @@ static const struct http_field *next_field(const struct http_head *head, size_t 
     return *index < head->fields.count ? &head->fields.items[(*index)++] : NULL;
 }
 
-/* Content-Length aside, since it is written anew. */
+/* Ignores Content-Length, since that field is written anew. */
 static void check_same_fields(const struct http_head *first, const struct http_head *second)
 {
     for (size_t i = 0, j = 0;;) {
@@ -44,7 +44,7 @@ static void check_same_fields(const struct http_head *first, const struct http_h
     }
 }
 
-/* What we add to a head that was at a limit may take it over. */
+/* The fields that the proxy adds may take a head over a limit. */
 static bool parse_back(head_parser *parse, struct slice written, size_t fields,
                        struct http_parsed *parsed)
 {

@@ -1,4 +1,4 @@
-/* The properties of HTTP heads, however they arrived. */
+/* Assertions about HTTP heads that the HTTP/1 and HTTP/2 fuzz targets share. */
 #pragma once
 
 #include "fuzz.h"
@@ -10,7 +10,7 @@ typedef enum http_parse_status head_parser(struct slice *input, struct http_pars
 bool parse_however_split(head_parser *parse, struct slice *input, struct http_parsed *parsed,
                          struct arena *arena);
 
-/* For a head without hop-by-hop fields: written as HTTP/1, it parses back to the same message. */
+/* Checks that a head without hop-by-hop fields, written as HTTP/1, parses back the same. */
 void check_head_round_trip(const struct http_head *head, enum http_framing framing,
                            struct arena *arena);
 void check_trailers_round_trip(const struct http_head *trailers, struct arena *arena);

@@ -1,11 +1,11 @@
-/* The properties of a URL that is about to be asked for. */
+/* Assertions about a URL that is about to be requested. */
 #pragma once
 
 #include "fuzz.h"
 #include "http/syntax.h"
 #include "http/url.h"
 
-/* It resolves to itself, and is safe within a request's head. */
+/* Checks that the URL resolves to itself, and is safe to put in a request head. */
 static inline void check_is_resolved(struct slice url, void *arena)
 {
     struct text *again = new_text(arena);
