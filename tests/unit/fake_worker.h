@@ -3,11 +3,10 @@
 #pragma once
 
 #include <errno.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "base/log.h"
 #include "cli/model/model.h"
+#include "configs.h"
 #include "fake_channel.h"
 #include "upstream/request.h"
 
@@ -112,25 +111,6 @@ static const struct upstream_protocol fake_http2 = {
     .close = fake_close,
     .tls_failure = no_tls_failure,
 };
-
-PRINTF_LIKE(1) static inline struct config *config_of(const char *format, ...)
-{
-    int fd = memfd_create("config", 0);
-    HOLDS(fd >= 0);
-    va_list arguments;
-    va_start(arguments, format);
-    HOLDS(vdprintf(fd, format, arguments) > 0);
-    va_end(arguments);
-
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
-    struct text problems = {0};
-    struct config *config = config_load(path, NULL, &problems);
-    ck_assert_msg(config, "%.1000s", text_string(&problems));
-    text_free(&problems);
-    close(fd);
-    return config;
-}
 
 static inline struct generation *newest_generation(void)
 {

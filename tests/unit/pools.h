@@ -2,11 +2,9 @@
 #pragma once
 
 #include <stdio.h>
-#include <sys/mman.h>
-#include <unistd.h>
 
 #include "cli/model/model.h"
-#include "unit.h"
+#include "configs.h"
 
 #define KEYS_PER_WEIGHT 4000
 
@@ -14,29 +12,22 @@
  * each has KEYS_PER_WEIGHT keys for each unit of weight, in order from 0. */
 static inline struct config *pool_config(const char *settings, const char *weights)
 {
-    int fd = memfd_create("pool", 0);
-    HOLDS(fd >= 0);
-    dprintf(fd, "pools: {only: {%s, backends: [", settings);
+    struct text backends = {0};
     for (int i = 0, first_key = 0; weights[i]; i++) {
         if (weights[i] == '-')
             continue;
         int keys = (weights[i] - '0') * KEYS_PER_WEIGHT;
-        dprintf(fd, "{name: %c, address: '127.0.0.1:%d', ", 'a' + i, 9000 + i);
+        text_printf(&backends, "{name: %c, address: '127.0.0.1:%d', ", 'a' + i, 9000 + i);
         if (strstr(settings, "range"))
-            dprintf(fd, "range: %d-%d},", first_key, first_key + keys - 1);
+            text_printf(&backends, "range: %d-%d},", first_key, first_key + keys - 1);
         else
-            dprintf(fd, "weight: %c},", weights[i]);
+            text_printf(&backends, "weight: %c},", weights[i]);
         first_key += keys;
     }
-    dprintf(fd, "]}}\n");
-    char path[32];
-    snprintf(path, sizeof path, "/proc/self/fd/%d", fd);
-    struct text messages = {0};
-    struct config *config = config_load(path, NULL, &messages);
-    if (!config)
-        ck_abort_msg("%.1000s", text_string(&messages));
-    text_free(&messages);
-    close(fd);
+    HOLDS(!backends.failed);
+    struct config *config =
+        config_of("pools: {only: {%s, backends: [%s]}}\n", settings, text_string(&backends));
+    text_free(&backends);
     return config;
 }
 
