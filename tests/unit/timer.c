@@ -5,11 +5,19 @@
 #define TIMERS 50
 
 /* Time moves only when a test sets `turn_time`. */
-static struct loop loop = {.turn_time = HOUR};
-static struct random random = {1};
+static struct loop loop;
+static struct random random;
 static struct timer timers[TIMERS];
 static nanos model[TIMERS]; /* when each is due */
 static unsigned fired;
+
+/* Each test starts with this, so that all of them can run in one process. */
+static void reset(void)
+{
+    loop = (struct loop){.turn_time = HOUR};
+    random = (struct random){1};
+    fired = 0;
+}
 
 static void change_one(void)
 {
@@ -34,6 +42,7 @@ static void check_expiry(struct timer *timer)
 
 TEST(timers_fire_once_when_due_however_they_are_moved)
 {
+    reset();
     for (size_t i = 0; i < TIMERS; i++) {
         timer_init(&timers[i], &loop, check_expiry);
         model[i] = FOREVER;
@@ -58,6 +67,7 @@ static void restart(struct timer *timer)
 
 TEST(a_timer_that_restarts_itself_waits_for_the_next_turn)
 {
+    reset();
     timer_init(timers, &loop, restart);
     timer_start(timers, 0);
     loop.turn_time++;
@@ -67,6 +77,7 @@ TEST(a_timer_that_restarts_itself_waits_for_the_next_turn)
 
 TEST(a_stopped_timer_is_let_go_of_even_after_being_put_off_forever)
 {
+    reset();
     timer_init(timers, &loop, restart);
     timer_start(timers, SECOND);
     timer_start(timers, FOREVER);
