@@ -1,3 +1,4 @@
+/* `evenkeel backend`: drains, disables, enables or reweights one backend of the running daemon. */
 #include <poll.h>
 #include <stdio.h>
 
@@ -14,7 +15,8 @@ static enum exit_status wait_until_idle(const struct invocation *invocation)
     words_add(&line, invocation->operands.items[0]);
     words_add(&line, invocation->operands.items[1]);
     text_add_string(&line, " active\n");
-    fflush(stdout); /* the reply says what is waited for; main reports a failure to write it */
+    /* Shows the daemon's reply before the wait begins. main reports a failure to write it. */
+    fflush(stdout);
     enum exit_status status = line.failed ? fail("out of memory") : EXIT_DONE;
     while (status == EXIT_DONE &&
            (status = remote_fetch(invocation, line.data, &reply)) == EXIT_DONE &&

@@ -1,3 +1,5 @@
+/* `evenkeel cache`: purges or refreshes objects through the stats socket, or starts the crawl in
+ * warm/. */
 #include <stdio.h>
 
 #include "base/words.h"
@@ -35,7 +37,7 @@ static bool is_absolute_url(const char *typed)
     return is_whole;
 }
 
-/* All of them before any is acted on, so that a slip does not leave the job half done. */
+/* Checks every flag before acting on any, so that a typo does not leave the job half done. */
 static enum exit_status check_flags(const struct invocation *invocation, const char *action)
 {
     const struct command *command = invocation->command;

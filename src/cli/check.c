@@ -1,3 +1,5 @@
+/* `evenkeel check`: loads a configuration file as the daemon would and looks up its DNS names,
+ * without binding any address. */
 #include <stdio.h>
 
 #include "cli/command.h"

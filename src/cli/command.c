@@ -183,7 +183,7 @@ static enum exit_status parse_and_run(struct invocation *invocation, int count, 
 
 enum exit_status command_run(const struct command *command, int count, char **arguments)
 {
-    /* Every flag that has a letter takes a value, so each uses up an argument. */
+    /* Every flag that has a letter takes a value, so there are never more flags than arguments. */
     struct invocation invocation = {command,
                                     .flags.items = calloc(count, sizeof(struct given_flag))};
     if (!invocation.flags.items)

@@ -1,4 +1,5 @@
-/* A command of the program. Its parsing and its --help come from its table of flags. */
+/* What the program's commands share: flag parsing, --help and error messages. A command describes
+ * its flags in a table. Only the main thread may call these functions. */
 #pragma once
 
 #include <stdbool.h>
@@ -39,24 +40,25 @@ struct command {
     const char *name;
     const char *synopsis;
     const char *summary;
-    const struct flag *flags; /* ends with an empty one */
+    const struct flag *flags; /* ends with a zeroed flag */
     bool needs_config;
     bool takes_operands;
     enum exit_status (*run)(const struct invocation *invocation);
 };
 
-/* `arguments` start with the command's name. */
+/* Parses the flags and runs the command. `arguments` start with the command's name. */
 enum exit_status command_run(const struct command *command, int count, char **arguments);
 
-/* The value given last, "" for a flag that takes none, or NULL if it was not given. */
+/* Returns the flag's last value, "" if it takes no value, or NULL if it was not given. */
 const char *flag_value(const struct invocation *invocation, const char *name);
 
-/* These print one line to stderr, and return false or the status to exit with. */
+/* These three print an error to stderr, and return false or the status to exit with. usage_error
+ * also prints the command's synopsis. */
 PRINTF_LIKE(1) bool print_error(const char *format, ...);
 PRINTF_LIKE(1) enum exit_status fail(const char *format, ...);
 PRINTF_LIKE(2) enum exit_status usage_error(const struct command *command, const char *format, ...);
 
-/* Prints the file's errors and warnings. */
+/* Loads a configuration file, and prints its errors and warnings. Returns NULL if it has errors. */
 struct config *load_and_report(const char *path, enum config_purpose purpose);
 
 enum exit_status fail_for_unknown(const char *what, const struct suggestion *suggestion);

@@ -1,3 +1,4 @@
+/* `evenkeel connections`: lists the running daemon's client connections, or closes one. */
 #include "cli/remote.h"
 
 static enum exit_status connections(const struct invocation *invocation)

@@ -1,3 +1,5 @@
+/* `evenkeel key`: makes a random API key, and prints it with the configuration lines that hold its
+ * hash. */
 #include <errno.h>
 #include <stdio.h>
 #include <sys/random.h>

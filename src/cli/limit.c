@@ -1,3 +1,4 @@
+/* `evenkeel limit`: shows the keys that a limit refuses most, or resets one key's usage. */
 #include "cli/remote.h"
 
 static enum exit_status limit(const struct invocation *invocation)

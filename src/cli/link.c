@@ -1,3 +1,4 @@
+/* `evenkeel link`: edits, lists, imports and exports the running daemon's short links. */
 #include <errno.h>
 #include <unistd.h>
 
@@ -51,7 +52,7 @@ static enum exit_status read_csv(const char *path, struct text *csv)
     return problem ? fail("cannot read %s: %s", path, problem) : EXIT_DONE;
 }
 
-/* The daemon gets the bytes and not the path, since its user may not be able to read the file. */
+/* Sends the file's contents and not its path, since the daemon's user may be unable to read it. */
 static enum exit_status add_csv(const char *path, struct text *request)
 {
     struct text csv = {0};

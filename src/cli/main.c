@@ -1,3 +1,4 @@
+/* The program's entry point. It finds the command that the first argument names, and runs it. */
 #include <ares.h>
 #include <errno.h>
 #include <fcntl.h>
@@ -7,7 +8,7 @@
 #include "base/suggest.h"
 #include "cli/command.h"
 
-/* Each is defined, as NAME_command, in a file of its name. */
+/* Each command NAME is defined as NAME_command in NAME.c. */
 /* clang-format off */
 #define COMMANDS(ROW) \
     ROW(run) ROW(check) ROW(stats) ROW(reload) ROW(upgrade) ROW(backend) ROW(connections) \
@@ -64,7 +65,8 @@ static enum exit_status dispatch(int count, char **arguments)
     return EXIT_DONE;
 }
 
-/* Otherwise a client's socket could become stderr, and be sent the log. */
+/* Opens /dev/null in place of a closed stdin, stdout or stderr. Otherwise a client's socket could
+ * become stderr, and be sent the log. */
 static bool fill_standard_descriptors(void)
 {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++) {

@@ -1,3 +1,5 @@
+/* `evenkeel plan`: compares two configuration files, and reports the settings that would change and
+ * the keys that would move. */
 #include <errno.h>
 #include <stdlib.h>
 
@@ -55,7 +57,7 @@ static void report_pools(const struct model *old, const struct model *new, const
     table_free(&old_pools);
 }
 
-/* Takes over both files. */
+/* Takes over both configurations. */
 static enum exit_status compare(struct config *old, struct config *new, const slice_list *keys)
 {
     struct text out = {0};

@@ -1,3 +1,4 @@
+/* `evenkeel reload`: asks the running daemon to reload its configuration file. */
 #include "cli/remote.h"
 
 static enum exit_status reload(const struct invocation *invocation)

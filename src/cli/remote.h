@@ -1,4 +1,5 @@
-/* Finding the running daemon and asking it something. */
+/* The client of the stats socket: finds the running daemon and sends it a command. These functions
+ * block, and only a command's main thread may call them. */
 #pragma once
 
 #include "cli/command.h"
@@ -9,19 +10,19 @@
     {"config", 'c', "FILE", "The daemon's file, whose admin.socket says where that is"}
 /* clang-format on */
 
-/* Sends one line, and replaces `reply` with the result. A failure goes to stderr. */
+/* Sends one line, and replaces `reply` with the daemon's answer. Prints any failure to stderr. */
 enum exit_status remote_fetch(const struct invocation *invocation, const char *line,
                               struct text *reply);
 
-/* The same, but the result goes to stdout. */
+/* Like remote_fetch, but prints the answer to stdout. */
 enum exit_status remote_print(const struct invocation *invocation, const char *line);
 
-/* The same, with the command's name and its operands for the line. */
+/* Like remote_print, with the command's name and operands as the line. */
 enum exit_status remote_forward(const struct invocation *invocation);
 
-/* Where the daemon answers now. A failure goes to stderr. */
+/* Finds the socket at which the daemon answers now. Prints any failure to stderr. */
 bool remote_find(const struct invocation *invocation, struct address *found);
 
-/* For asking again and again: prints nothing and waits only briefly. Returns why there is no
- * reply, or NULL. */
+/* Like remote_fetch, for polling: prints nothing and has a short timeout. Returns NULL, or the
+ * reason why there is no reply. */
 const char *remote_poll(const struct address *address, const char *line, struct text *reply);

@@ -1,3 +1,4 @@
+/* `evenkeel requests`: prints the running daemon's sample of recent requests. */
 #include <stdio.h>
 
 #include "cli/remote.h"

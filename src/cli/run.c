@@ -1,3 +1,4 @@
+/* `evenkeel run`: runs the daemon in the foreground. */
 #include "cli/command.h"
 #include "daemon/daemon.h"
 

@@ -45,7 +45,8 @@ static nanos duration_of(struct flag_parser *parser, const char *flag, nanos fal
     return duration;
 }
 
-/* WHO is a backend's name, or how many from the start of the list. */
+/* The selector of --slow or --failing is a backend's name, or else a count of backends from the
+ * start of the list. */
 static bool selects_backend(struct slice selector, const struct pool_config *pool, size_t index)
 {
     uint64_t count;

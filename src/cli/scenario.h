@@ -1,4 +1,4 @@
-/* The flags of simulate, as values. */
+/* Parses the flags of `simulate` into a scenario. Only the main thread calls it. */
 #pragma once
 
 #include "cli/command.h"
@@ -9,6 +9,7 @@ struct simulate_options {
     size_t balancers;
 };
 
-/* False after saying which flag is wrong. `backends` has room for the pool's. */
+/* Returns false after printing which flag is wrong. `backends` must have an element for each
+ * backend of the pool. */
 bool simulate_options_read(const struct invocation *invocation, const struct pool_config *pool,
                            struct modelled_backend *backends, struct simulate_options *options);

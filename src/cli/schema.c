@@ -1,3 +1,4 @@
+/* `evenkeel schema`: prints the JSON Schema of the configuration file. */
 #include "cli/command.h"
 #include "config/json_schema.h"
 

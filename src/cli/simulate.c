@@ -1,3 +1,5 @@
+/* `evenkeel simulate`: runs one modelled workload under each picker that suits a pool, and prints a
+ * comparison. */
 #include <math.h>
 #include <stdlib.h>
 
@@ -19,7 +21,7 @@ struct picker_comparison {
     } items[MAX_PICKERS];
 };
 
-/* A fresh copy of the file, with only this pool, under this picker. */
+/* Loads the file again, keeps only the simulated pool, and gives that pool the picker `kind`. */
 static struct config *config_for(const struct picker_comparison *comparison,
                                  const struct picker_kind *kind)
 {
@@ -39,8 +41,9 @@ static struct config *config_for(const struct picker_comparison *comparison,
     pool->balance = kind;
     pool->fallback_pool.name = NULL;
     pool->max_queue = 1; /* the simulation keeps its own queue, and offers only its head */
+    /* A DNS name counts as one backend, however many addresses it has. */
     ARRAY_EACH (backend, pool->backends)
-        backend->address.host = NULL; /* each line is one modelled backend */
+        backend->address.host = NULL;
     pool->subset = kind->uses_key ? 0 : pool->subset;
     pool->bounded_load = kind->uses_key ? pool->bounded_load : 0;
     return config;
@@ -60,7 +63,7 @@ static bool simulate_picker(const struct picker_comparison *comparison, struct p
             break;
         ok = model_start(&models[started], config, random_next(&random));
         pools[started] = ok ? models[started].runtime.current->pools.items : NULL;
-        if (ok) /* real daemons are not in step */
+        if (ok) /* real daemons start at different backends */
             pools[started]->state->cursors[TIER_MAIN] = (uint32_t)random_next(&random);
     }
     ok = ok && simulation_run(&comparison->options.scenario, pools, count, &run->outcome);
@@ -80,7 +83,8 @@ static bool is_named(const struct invocation *invocation, const char *name)
     return false;
 }
 
-/* range needs ranges, and first is pointless without caps. */
+/* The range picker applies only if the pool already uses it. The picker `first` also applies if
+ * backends have max_connections. */
 static bool is_applicable(const struct pool_config *pool, const struct picker_kind *kind)
 {
     size_t total = 0;
@@ -136,7 +140,7 @@ static void write_json(const struct picker_comparison *comparison, struct text *
     text_add_string(out, "\n");
 }
 
-/* Bars stop at ten times the best, so that one overloaded backend does not flatten the rest. */
+/* A bar stops at ten times the best p99, so that one very bad picker does not shrink the others. */
 static void write_table(const struct picker_comparison *comparison, struct text *out)
 {
     double best = INFINITY;

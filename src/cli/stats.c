@@ -1,3 +1,5 @@
+/* `evenkeel stats`: prints the running daemon's statistics once, or starts the live display in
+ * watch/. */
 #include "base/units.h"
 #include "cli/remote.h"
 #include "cli/watch/watch.h"

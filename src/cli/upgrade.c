@@ -1,3 +1,4 @@
+/* `evenkeel upgrade`: asks the running daemon to hand over to the program that is now on disk. */
 #include "cli/remote.h"
 
 const struct command upgrade_command = {

@@ -1,3 +1,4 @@
+/* `evenkeel where`: prints the backend that a pool would pick for each key, with no daemon. */
 #include "base/file.h"
 #include "cli/command.h"
 #include "cli/model/model.h"
@@ -27,7 +28,8 @@ static bool mark_down(const struct pool *first, const char *name)
     return is_found;
 }
 
-/* Each is where the key goes once all those before it are down. */
+/* Prints the key's fallback order. Each backend listed is the one that gets the key once all those
+ * before it are down. */
 static void print_order(const struct pool *pool, struct slice key, struct endpoint *endpoint)
 {
     struct endpoint *downed[MAX_EXPLAINED];

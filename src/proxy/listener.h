@@ -1,4 +1,5 @@
-/* What is kept of a listener across reloads, by its name. */
+/* The state of a listener that survives reloads: its connection count and its counters. The state
+ * is found by the listener's name. Workers update it, and the control thread creates it. */
 #pragma once
 
 #include "base/registry.h"
@@ -10,11 +11,13 @@ struct listener {
     struct conn_cap conn_cap;
     struct counters counters;
     struct counters latency;
-    _Atomic nanos quiet_until; /* about peers that may not send a PROXY header */
-    uint64_t listed_in;        /* the last generation that had it; the control thread's */
+    /* No warning about a peer that may not send a PROXY header is logged before this time. */
+    _Atomic nanos quiet_until;
+    /* The last generation that had this listener. Only the control thread uses this field. */
+    uint64_t listed_in;
 };
 
-/* For the control thread. */
+/* Only the control thread may call these two functions. */
 void listeners_init(struct registry *listeners);
 struct listener *listener_hold(struct registry *listeners, const char *name, unsigned workers,
                                const struct wakeup_group *on_capacity);

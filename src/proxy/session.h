@@ -1,18 +1,23 @@
-/* How a client's connection joins and leaves a worker. Only that worker's thread may call these. */
+/* A session is one client connection on a worker. This module keeps the worker's list of sessions,
+ * and releases a connection's place under the connection caps when it ends. Only that worker's
+ * thread may call these functions. */
 #pragma once
 
 #include "observe/end_reason.h"
 #include "proxy/worker_context.h"
 #include "upstream/client.h"
 
-/* An accepted connection, which has been counted in by both gates and by `active`. */
+/* A connection that has just been accepted. It already counts against the listener's connection
+ * cap, the process's descriptor cap and the worker's `active`. */
 struct accepted_conn {
     int fd;
     struct peers peers;
     const struct bind *bind;
-    struct generation_ref *generation; /* take its hold to keep `door` beyond the call */
-    struct tls *tls;                   /* with its handshake done; it goes with `fd` */
-    const char *server_name;           /* NULL unless TLS was looked at */
+    /* Retain this to use `bind` after the call returns. */
+    struct generation_ref *generation;
+    /* NULL without TLS. The handshake is done, and the owner of `fd` must free this too. */
+    struct tls *tls;
+    const char *server_name; /* NULL unless a ClientHello was read */
 };
 
 /* The first member of every kind of client connection. */
@@ -22,21 +27,21 @@ struct session {
     struct worker_context *worker;
     struct listener *listener;
     struct peers peers;
-    uint32_t opened_at : 31;       /* in whole seconds */
-    bool has_spare_descriptor : 1; /* the descriptor for a backend that came with its place is
-                                      unused */
+    uint32_t opened_at : 31; /* in whole seconds */
+    /* Accepting a client reserves a descriptor for its backend. True while that one is unused. */
+    bool has_spare_descriptor : 1;
 };
 
 struct session_info {
-    const struct conn *conn;         /* NULL if it has no client */
-    const struct endpoint *endpoint; /* that it is using now */
-    struct traffic traffic;          /* if it counts that itself */
+    const struct conn *conn;         /* NULL if the session has no client */
+    const struct endpoint *endpoint; /* the endpoint in use now, or NULL */
+    struct traffic traffic;          /* zero unless the session counts its own bytes */
 };
 
-/* `review` and `cut` may end the session, but no other. */
+/* `review` and `abort` may end their own session, but must not end any other. */
 struct session_kind {
     void (*review)(struct session *session); /* after a reload, a drain or a revoked lease */
-    void (*abort)(struct session *session);  /* the daemon is exiting, or the operator said so */
+    void (*abort)(struct session *session);  /* at exit, or on `connections close` */
     struct session_info (*info)(const struct session *session);
 };
 
@@ -44,7 +49,7 @@ struct session_kind {
 void accepted_conn_refuse(struct worker_context *worker, const struct accepted_conn *accepted,
                           enum end_reason why);
 
-/* Takes over the arrival's socket and TLS, and closes them on failure. */
+/* Moves the accepted socket and its TLS state into `conn`. Closes both on failure. */
 bool accepted_conn_open(const struct accepted_conn *accepted, struct worker_context *worker,
                         struct conn *conn, void (*on_ready)(struct conn *conn));
 
@@ -52,19 +57,21 @@ void session_begin(struct session *session, const struct session_kind *kind,
                    struct worker_context *worker, const struct accepted_conn *accepted);
 void session_end(struct session *session, enum end_reason why);
 
-/* Leaves the connection counted in, to begin again as another kind. */
+/* Removes the session from its worker but leaves the connection counted, so that a session of
+ * another kind can take it over. */
 void session_detach(struct session *session);
 
-/* For when a reload has given the connection's address to another listener. */
+/* Moves the session to another listener, after a reload has given that listener its address. */
 void session_move(struct session *session, struct listener *listener);
 
-/* The session, as the client of a dial or an upstream request. */
+/* Returns the session as the client of a dial or an upstream request. */
 struct upstream_client session_as_client(struct session *session);
 
-/* Both ends. Ours is looked up the first time. */
+/* Returns the addresses of both ends. The local address is looked up on first use. */
 const struct peers *session_peers(struct session *session);
 
-/* An entry that says all that the session knows. The caller adds the rest. */
+/* Returns an access log entry with the fields that the session knows. The caller fills in the
+ * rest. */
 struct log_entry session_entry(const struct session *session, nanos started_at,
                                enum end_reason why);
 

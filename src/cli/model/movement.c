@@ -10,7 +10,8 @@
 #define MAX_SYNTHETIC_KEYS 200000
 #define MAX_RENDEZVOUS_SCORES 200000000
 
-/* One backend on both sides of the change. A new name at the same address is the same one. */
+/* One backend before the change (index 0) and after it (index 1). A new name at the same address
+ * counts as the same backend. */
 struct row {
     const struct backend *backends[2];
     uint64_t keys[2];
@@ -90,7 +91,8 @@ static void try_key(struct movement *movement, struct slice before, struct slice
     movement->moved += place(movement, 0, before) != place(movement, 1, after);
 }
 
-/* For ranges: all that either side covers, where an open end counts for as much as the rest. */
+/* Returns the span of keys to sample. With the range picker, that is all that the old or the new
+ * ranges cover, and an open-ended range counts as about one backend's share of the span. */
 static struct key_range span_of(const struct movement *movement)
 {
     struct key_range span = {INT64_MAX, 0};
@@ -148,7 +150,8 @@ static double expected_weight(const struct movement *movement, const struct row 
     return picker_weight(kind, backend->weight);
 }
 
-/* What backends must gain to reach the shares that their weights give them. */
+/* Returns the smallest fraction of keys that must move for each backend to get its new share by
+ * weight. */
 static double min_movement(const struct movement *movement)
 {
     double totals[2] = {0};

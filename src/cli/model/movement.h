@@ -1,8 +1,9 @@
-/* How a change to a pool that places by key would move its keys. */
+/* Reports, for `plan`, how many keys a change to a pool would move to another backend. Only the
+ * main thread calls it. */
 #pragma once
 
 #include "cli/model/model.h"
 
-/* With no keys it makes up enough for shares within a few tenths of a percent. */
+/* If `keys` is empty, makes up enough keys to measure shares to a few tenths of a percent. */
 void movement_report(const struct pool *before, const struct pool *after, const slice_list *keys,
                      struct text *out);

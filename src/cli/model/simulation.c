@@ -14,13 +14,14 @@
 #define TIME_TO_FAIL (100 * MICROSECOND)
 
 struct simulated_backend {
-    nanos *free_at; /* of each slot */
+    nanos *free_at; /* when each slot is next free */
     double mean_time;
     unsigned in_system;
     uint64_t picks;
 };
 
-/* The events are timers on a loop that never runs, and whose time is ours to set. */
+/* Each event is a timer on the loop `clock`. That loop never runs: the simulation sets its time and
+ * fires its timers. */
 struct simulation {
     const struct scenario *scenario;
     const struct pool *const *balancers;
@@ -62,7 +63,7 @@ static double draw_fraction(struct simulation *simulation)
     return fraction_of(random_next(&simulation->random));
 }
 
-/* With a mean of 1. */
+/* Draws the amount of work in one request. The mean is 1. */
 static double draw_work(struct simulation *simulation)
 {
     double sigma = simulation->scenario->spread;
@@ -73,7 +74,7 @@ static double draw_work(struct simulation *simulation)
     return exp(sigma * normal - sigma * sigma / 2);
 }
 
-/* The first fifth only warms things up. */
+/* The first fifth of the requests are a warm-up, and are left out of the results. */
 static bool is_measured(const struct simulation *simulation, const struct job *job)
 {
     return (size_t)(job - simulation->jobs) >= simulation->scenario->requests / 5;
@@ -95,7 +96,7 @@ static void serve(struct simulation *simulation, struct job *job, size_t index)
     timer_start(&job->timer, job->fails ? TIME_TO_FAIL : *soonest - now);
 }
 
-/* False if it has to wait for room. */
+/* Sends the request to a backend, or fails it. Returns false if it must wait for a free backend. */
 static bool dispatch(struct simulation *simulation, struct job *job)
 {
     if (loop_now(&simulation->clock) - job->arrived_at > job->balancer->config->timeouts.queue) {
@@ -168,7 +169,8 @@ static void on_arrival(struct timer *timer)
         timer_stop(&simulation->report);
 }
 
-/* Every balancer hears the same, and nothing newer until the next time. */
+/* Gives every balancer the same load reports. The balancers learn nothing newer until the next
+ * round. */
 static void on_report(struct timer *timer)
 {
     struct simulation *simulation = simulation_of(timer);
@@ -198,7 +200,8 @@ static double total_weight(const struct pool *pool)
     return total;
 }
 
-/* A backend is as quick as its weight says. */
+/* Makes each backend's speed proportional to its weight, and sets the arrival rate from their total
+ * capacity. */
 static void build_backends(struct simulation *simulation)
 {
     const struct scenario *scenario = simulation->scenario;

@@ -2,7 +2,7 @@
 
 #include "http/list.h"
 
-/* `wanted` is a key, or a key with its value. */
+/* `wanted` is a parameter's name, or "name=value". */
 static bool has_parameter(struct slice rest, const char *wanted)
 {
     while (rest.length > 0) {
@@ -31,7 +31,8 @@ static struct slice unquoted(struct slice name)
 
 enum cache_result cache_result_of(const struct http_head *response, const char *cache)
 {
-    /* The nearest cache comes last. Tiers behind it may have the same name. */
+    /* The nearest cache writes the last entry. Only that entry counts, since caches behind it may
+     * have the same name. */
     struct slice entry = slice_of("");
     struct http_list list = http_list_named(response, "Cache-Status");
     for (struct slice item; http_list_next(&list, &item);)

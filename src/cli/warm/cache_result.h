@@ -1,16 +1,17 @@
-/* What one cache did with a request, as the response's Cache-Status says (RFC 9211). */
+/* Reads from a response's Cache-Status (RFC 9211) what one cache did with the request. Any thread
+ * may call it. */
 #pragma once
 
 #include "http/head.h"
 
 enum cache_result {
-    RESULT_NONE, /* the request did not go through it */
+    RESULT_NONE, /* the request did not go through this cache */
     RESULT_HIT,
     RESULT_STORED,
-    RESULT_REFRESHED,      /* it had the object, and has checked or replaced it */
-    RESULT_MISS,           /* it kept nothing this time */
-    RESULT_UNCACHEABLE,    /* and never will */
-    RESULT_STALE_ON_ERROR, /* the origin failed, and an old copy stood in */
+    RESULT_REFRESHED,      /* the cache revalidated or replaced its copy */
+    RESULT_MISS,           /* the cache stored nothing this time */
+    RESULT_UNCACHEABLE,    /* the response forbids storing */
+    RESULT_STALE_ON_ERROR, /* the origin failed, so a stale copy was served */
 };
 
 enum cache_result cache_result_of(const struct http_head *response, const char *cache);

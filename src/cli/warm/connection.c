@@ -7,7 +7,7 @@
 #include "io/socket.h"
 #include "io/tls/context.h"
 
-/* Bounds how late a signal is noticed. */
+/* The longest that the loop runs before the crawl checks for a signal. */
 #define MAX_WAIT (50 * MILLISECOND)
 
 /* The longest server name that a TLS handshake can carry. */
@@ -43,8 +43,8 @@ static void on_timer(struct timer *timer)
     stop_loop(timer->loop);
 }
 
-/* The client takes any certificate, and OpenSSL's default ciphers: the daemon itself gave the
- * address, and nothing secret is sent. */
+/* The TLS client accepts any certificate and OpenSSL's default ciphers. That is safe because the
+ * daemon itself gave the address, and nothing secret is sent. */
 bool warm_conn_init(struct warm_conn *conn)
 {
     if (!loop_init(&conn->loop))

@@ -10,7 +10,7 @@
 
 struct warm_conn {
     const struct warm_listener *listener; /* NULL while closed */
-    struct text host;                     /* that it was opened for */
+    struct text host;                     /* the host that the connection was opened for */
     nanos deadline;                       /* for opening and waiting; the caller sets it */
     struct h1_conn h1;
 
@@ -23,11 +23,11 @@ struct warm_conn {
     struct tls_session_cache tls_session;
 };
 
-/* From now on INT and TERM end every wait, and not the process. */
+/* After this call, INT and TERM interrupt every wait instead of ending the process. */
 void warm_catch_signals(void);
 bool warm_is_interrupted(void);
 
-/* `conn` is zeroed. Even if this fails, finish it. */
+/* `conn` must be zeroed. Call warm_conn_finish even if this fails. */
 bool warm_conn_init(struct warm_conn *conn);
 void warm_conn_finish(struct warm_conn *conn);
 

@@ -1,4 +1,5 @@
-/* The state of one crawl, and its steps. */
+/* The state of one `cache warm` crawl, which the files of this directory share. Only the main
+ * thread uses it. */
 #pragma once
 
 #include "cli/warm/fetch.h"
@@ -20,16 +21,16 @@ struct crawl {
     bool is_abandoned;
 };
 
-/* options.c. A mistake goes to stderr. */
+/* In options.c. Returns false after printing which flag is wrong. */
 bool crawl_read_options(struct crawl *crawl, const struct invocation *invocation);
 
-/* seeds.c: fills the frontier from --url, --sitemap or stdin. */
+/* In seeds.c. Fills the frontier from --url, --sitemap or stdin. */
 void crawl_seed(struct crawl *crawl, const struct invocation *invocation);
 
-/* visit.c: gets the page into the cache, and its links into the frontier. */
+/* In visit.c. Gets the page into the cache, and adds its links to the frontier. */
 void crawl_visit(struct crawl *crawl, const struct page *page);
 
-/* Says why, and counts it. `found_on` may be empty. */
+/* Prints why the URL or file `what` failed, and counts the failure. `found_on` may be empty. */
 void crawl_fail(struct crawl *crawl, struct slice what, struct slice found_on, const char *why);
 
 static inline bool crawl_has_stopped(const struct crawl *crawl)

@@ -11,7 +11,7 @@
 static const struct {
     const char *name;
     char character;
-    bool may_be_open; /* without its semicolon */
+    bool may_be_open; /* valid without its semicolon */
 } punctuation[] = {
     {"amp", '&', true},     {"AMP", '&', true},       {"lt", '<', true},      {"LT", '<', true},
     {"gt", '>', true},      {"GT", '>', true},        {"quot", '"', true},    {"QUOT", '"', true},
@@ -24,7 +24,8 @@ static const struct {
     {"verbar", '|', false}, {"rcub", '}', false},
 };
 
-/* In the order of their codes. All may be open. */
+/* The names of the Latin-1 characters, in order from FIRST_LATIN. Each is valid without its
+ * semicolon. */
 static const char latin_names[] =
     "nbsp iexcl cent pound curren yen brvbar sect uml copy ordf laquo not shy reg macr deg "
     "plusmn sup2 sup3 acute micro para middot cedil sup1 ordm raquo frac14 frac12 frac34 iquest "
@@ -34,7 +35,7 @@ static const char latin_names[] =
     "ecirc euml igrave iacute icirc iuml eth ntilde ograve oacute ocirc otilde ouml divide "
     "oslash ugrave uacute ucirc uuml yacute thorn yuml ";
 
-/* This and the next two return 0 for what is no reference. */
+/* This function and the next two return a code point, or 0 if the text is not a reference. */
 static uint32_t code_named(struct slice name, bool is_closed)
 {
     for (size_t i = 0; i < LENGTH_OF(punctuation); i++) {

@@ -1,8 +1,9 @@
-/* Character references, such as &amp; and &#47;, as HTML reads them in an attribute. That covers
- * XML's too. Of the names, it knows those for Latin-1 and for the punctuation of URLs. */
+/* Decodes character references, such as &amp; and &#47;, as HTML does in an attribute. That covers
+ * XML's references too. The only names known are those of Latin-1 and of the punctuation in URLs.
+ * Any thread may call it. */
 #pragma once
 
 #include "base/text.h"
 
-/* Adds the text as UTF-8. What is not a known reference stays as it is. */
+/* Appends the decoded text to `out` as UTF-8. An unknown reference is copied unchanged. */
 void entities_decode(struct slice raw, struct text *out);

@@ -10,7 +10,8 @@
 #define MAX_TRIES 4
 #define MAX_RETRY_SECONDS 60
 
-/* Of a body that neither we nor the cache want. Past this, a new connection costs less. */
+/* How much to read of a body that neither the crawl nor the cache needs. Past this size, opening a
+ * new connection costs less. */
 #define MAX_DRAINED ((size_t)1 << 20)
 
 struct transfer {

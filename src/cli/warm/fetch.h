@@ -1,4 +1,5 @@
-/* One GET at a time through the daemon's listeners, at a pace, over a connection that is kept. */
+/* The crawl's HTTP client. It sends one GET at a time through the daemon's listeners, no faster
+ * than --rate, and reuses its connection. Only the main thread may call it. */
 #pragma once
 
 #include "cli/warm/cache_result.h"
@@ -27,18 +28,18 @@ struct fetch_params {
 
 struct fetched {
     struct text problem; /* empty if a whole response came, with a status below 400 */
-    bool is_unreachable; /* so further requests would fail as well */
+    bool is_unreachable; /* the connect failed, so further requests would too */
     unsigned status;
     enum cache_result cache_result;
     bool has_length;
     bool varies_by_encoding;
     nanos retry_after;
-    struct text location; /* of a redirect, resolved */
-    struct text body;     /* unpacked */
-    bool is_truncated;    /* at `most` */
+    struct text location; /* a redirect's target, as an absolute URL */
+    struct text body;     /* decompressed */
+    bool is_truncated;    /* the body was longer than `max_body` */
 };
 
-/* Free the result with fetched_free. */
+/* Retries a few times after a 429. Free the result with fetched_free. */
 struct fetched fetch(struct fetcher *fetcher, const struct fetch_params *params);
 void fetched_free(struct fetched *fetched);
 void fetcher_free(struct fetcher *fetcher);

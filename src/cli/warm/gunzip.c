@@ -15,7 +15,7 @@ static enum gunzip_status unpack(z_stream *stream, size_t max, struct text *out)
         text_add(out, (struct slice){buffer, sizeof buffer - stream->avail_out});
         if (out->failed || out->length > max)
             return GUNZIP_TOO_LARGE;
-        /* A file may be several members, end to end. */
+        /* A gzip file may hold several compressed members, one after another (RFC 1952, 2.2). */
         if (result == Z_STREAM_END) {
             if (!is_gzip((struct slice){(const char *)stream->next_in, stream->avail_in}))
                 return GUNZIP_DONE;

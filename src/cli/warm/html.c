@@ -8,7 +8,7 @@
 static const struct url_attribute {
     const char *tag;
     const char *attribute;
-    bool is_srcset; /* of images, as in "a.png 1x, b.png 2x" */
+    bool is_srcset; /* a list of images, as in "a.png 1x, b.png 2x" */
 } url_attributes[] = {
     {"a", "href", false},          {"area", "href", false},  {"link", "href", false},
     {"link", "imagesrcset", true}, {"script", "src", false}, {"img", "src", false},
@@ -38,7 +38,7 @@ static bool read_value(struct html_parser *parser, const struct tag *tag, const 
     return !parser->value.failed;
 }
 
-/* The first one holds for the whole page, even for the links before it. */
+/* The first <base href> applies to the whole page, even to the links before it. */
 static void find_base(struct html_parser *parser, struct slice html, struct slice url)
 {
     struct tags tags = {.rest = html};
@@ -66,7 +66,7 @@ static void skip_descriptors(struct slice *rest)
         scan_past(rest, ")");
 }
 
-/* A comma within a URL parts nothing; one at its end does. */
+/* In a srcset, a comma at the end of a URL separates two images. A comma inside a URL does not. */
 static void emit_srcset(struct html_parser *parser, struct slice rest)
 {
     while (scan_while(&rest, BLANKS ","), rest.length > 0) {

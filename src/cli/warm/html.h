@@ -1,9 +1,10 @@
-/* What a page links to or embeds. It sees only bytes, in UTF-8 or any other superset of ASCII. */
+/* Finds the URLs that an HTML page links to or embeds. The page may be in UTF-8 or any other
+ * superset of ASCII. It does no I/O, and any thread may call it. */
 #pragma once
 
 #include "base/slice.h"
 
-/* Gives each http or https link, in the page's order and as url_resolve spells it. `url` is the
- * page's own. False if memory ran out. */
+/* Calls `on_link` with each http or https link, in the page's order and resolved by url_resolve.
+ * `url` is the page's own URL. Returns false if memory ran out. */
 bool html_links(struct slice html, struct slice url,
                 void (*on_link)(struct slice link, void *context), void *context);

@@ -16,7 +16,7 @@ static struct slice reachable(struct slice host)
     return slice_is(host, "::") ? slice_of("::1") : host;
 }
 
-/* The reverse of address_format. */
+/* Parses what address_format writes, and replaces a wildcard address with loopback. */
 static bool read_address(const char *text, struct address *address)
 {
     if (slice_starts_with(slice_of(text), "unix:"))

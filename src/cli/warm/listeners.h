@@ -1,4 +1,5 @@
-/* The addresses at which the daemon serves a cache. A crawl connects to nothing else. */
+/* The listeners through which the daemon serves a cache. A crawl connects to nothing else. Only the
+ * main thread may call these functions. */
 #pragma once
 
 #include "cli/command.h"
@@ -6,7 +7,7 @@
 
 struct warm_listener {
     const char *name;
-    struct address address; /* a wildcard has become loopback */
+    struct address address; /* loopback if the listener binds a wildcard */
     bool is_secure;
     bool wants_proxy_header;
 };
@@ -17,13 +18,16 @@ struct warm_listeners {
     size_t count;
 };
 
-/* Asks the daemon, and keeps those that --listener allows. A failure goes to stderr. */
+/* Asks the daemon for the cache's listeners, and keeps those that --listener allows. Prints any
+ * failure to stderr. */
 enum exit_status warm_listeners_find(struct warm_listeners *listeners,
                                      const struct invocation *invocation, const char *cache);
 
-/* Of those for its scheme, the one that is most like the URL's host and port. NULL if none is. */
+/* Returns the listener that has the URL's scheme and best matches its port and host, or NULL if
+ * none has that scheme. */
 const struct warm_listener *warm_listeners_choose(const struct warm_listeners *listeners,
                                                   const struct url *url);
 
-/* Whether a link stays on the site. It may change its scheme, if the daemon serves both. */
+/* Whether a link stays on the page's site. The link may switch between http and https if the daemon
+ * serves both. */
 bool is_same_site(const struct warm_listeners *listeners, struct slice page, struct slice link);

@@ -1,3 +1,4 @@
+/* Parses the flags of `cache warm` into the crawl's settings. */
 #include "base/units.h"
 #include "cli/warm/crawl.h"
 #include "http/syntax.h"
@@ -63,7 +64,7 @@ static bool read_encodings(struct crawl *crawl, const struct invocation *invocat
         crawl->encodings.items[crawl->encodings.count++] = given->value;
     }
     if (crawl->encodings.count == 0) {
-        /* What browsers send, and what most libraries do. */
+        /* The first value is what browsers send, and the second is what most libraries send. */
         crawl->encodings.items[crawl->encodings.count++] = "gzip, deflate, br, zstd";
         crawl->encodings.items[crawl->encodings.count++] = "gzip";
     }

@@ -12,7 +12,7 @@
 #define REDRAW_INTERVAL (100 * MILLISECOND)
 #define ERASE_LINE "\r\033[K"
 
-/* 0 if there is no terminal to draw on. */
+/* Returns the terminal's width, or 0 if stderr is not a terminal that can show a bar. */
 static size_t columns(void)
 {
     const char *kind = getenv("TERM");

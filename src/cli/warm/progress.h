@@ -1,10 +1,11 @@
-/* What a crawl has achieved: a bar on stderr if that is a terminal, and a summary on stdout. */
+/* Shows a crawl's progress: a bar on stderr if that is a terminal, and a summary on stdout. Only
+ * the main thread may call these functions. */
 #pragma once
 
 #include "base/clock.h"
 #include "base/macros.h"
 
-/* From best to worst. A URL counts as the worst of its variants. */
+/* The outcomes are ordered from best to worst. A URL's outcome is the worst among its variants. */
 enum warm_outcome {
     WARM_ALREADY,
     WARM_STORED,
@@ -21,6 +22,6 @@ struct progress {
 
 void progress_draw(struct progress *progress, size_t done, size_t total);
 
-/* Clears the line for other output. */
+/* Erases the bar, so that other output can use its line. */
 void progress_erase(struct progress *progress);
 void progress_summarise(struct progress *progress);

@@ -1,3 +1,5 @@
+/* Collects a crawl's starting URLs from --url, from stdin, and from sitemaps in files or on the
+ * site. */
 #include <errno.h>
 
 #include "base/file.h"
@@ -5,7 +7,7 @@
 #include "cli/warm/crawl.h"
 #include "cli/warm/sitemap.h"
 
-/* What the protocol allows in one index. */
+/* The most sitemaps that sitemaps.org allows in one index. */
 #define MAX_SITEMAPS 50000
 
 #define TOO_LARGE "it is over 50 MiB; split it, under an index"
@@ -15,7 +17,7 @@ struct seeding {
     struct frontier sitemaps;
     struct text url;
 
-    /* Of the source that is being read. */
+    /* These three fields describe the sitemap or list that is being read. */
     struct slice source;
     bool is_from_a_site;
     size_t offsite_urls;
@@ -82,7 +84,7 @@ static void read_sitemap_file(struct seeding *seeding, const char *path)
     text_free(&bytes);
 }
 
-/* Returns where it has moved to, if it has. */
+/* Fetches and reads one sitemap. Returns the sitemap that it redirects to, or NULL. */
 static const struct page *fetch_sitemap(struct seeding *seeding, const struct page *sitemap,
                                         bool may_move)
 {
@@ -143,7 +145,8 @@ void crawl_seed(struct crawl *crawl, const struct invocation *invocation)
         crawl_fail(crawl, seeding.source, slice_of(""), problem);
     ARRAY_EACH (given, invocation->flags)
         read_flag(&seeding, given);
-    /* Not sooner, or a signal could not end a wait for input. */
+    /* Signals are caught only after stdin is read, so that Ctrl-C can still end a wait for
+     * input. */
     warm_catch_signals();
     fetch_sitemaps(&seeding);
     frontier_free(&seeding.sitemaps);

@@ -7,7 +7,7 @@
 
 #define NOT_A_SITEMAP "it is not a sitemap; give a <urlset>, a <sitemapindex> or a URL on each line"
 
-/* As in urlset, url, loc. An image's loc lies deeper. */
+/* A page's <loc> is at depth 3, as in <urlset><url><loc>. An image's <loc> is deeper. */
 #define DEPTH_OF_LOCATION 3
 
 struct sitemap_parser {
@@ -66,7 +66,7 @@ static void close_element(struct sitemap_parser *parser)
     parser->depth -= parser->depth > 0;
 }
 
-/* False at a root that is no sitemap's. */
+/* Returns false if the root element is not that of a sitemap. */
 static bool read_token(struct sitemap_parser *parser)
 {
     struct slice *rest = &parser->rest;

@@ -1,5 +1,5 @@
-/* Sitemaps as sitemaps.org has them: a urlset, a sitemapindex or a URL on each line, any of which
- * may be gzipped. It sees only bytes. */
+/* Parses the sitemap formats of sitemaps.org: a urlset, a sitemapindex, or a URL on each line. Each
+ * may be gzipped. It does no I/O, and any thread may call it. */
 #pragma once
 
 #include "base/slice.h"
@@ -13,6 +13,6 @@ enum sitemap_entry {
 
 typedef void sitemap_callback(enum sitemap_entry kind, struct slice location, void *context);
 
-/* Gives each entry, decoded but not checked. Returns NULL, or what is wrong with the sitemap; the
- * entries before that point have then been given. */
+/* Calls `on_entry` with each entry, decoded but not validated. Returns NULL, or what is wrong with
+ * the sitemap. Entries before the error have already been passed to `on_entry`. */
 const char *sitemap_read(struct slice bytes, sitemap_callback *on_entry, void *context);

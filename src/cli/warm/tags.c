@@ -34,7 +34,7 @@ bool tag_attribute(const struct tag *tag, const char *name, struct slice *value)
     return false;
 }
 
-/* False if the document ends within it. */
+/* Returns false if the document ends inside the tag. */
 static bool parse_tag(struct slice *rest, struct tag *tag)
 {
     tag->name = scan_until(rest, BLANKS "/>");
@@ -62,7 +62,8 @@ static bool is_at(struct slice rest, const char *opening, const char *name)
            is_one_of(rest.data[0], BLANKS "/>");
 }
 
-/* After "<!--" a script may write a script of its own, whose end tag is not this one's. */
+/* Skips to the script's end tag. After "<!--", a script may contain a nested <script>, whose end
+ * tag does not end the outer one. */
 static void skip_script(struct slice *rest)
 {
     bool is_escaped = false;
@@ -118,7 +119,7 @@ static bool is_at_letter(struct slice rest)
     return rest.length > 0 && isalpha((unsigned char)rest.data[0]);
 }
 
-/* Whatever follows a "<" and is not a start tag. */
+/* Skips whatever follows a "<" and is not a start tag. */
 static void skip_other(struct tags *tags)
 {
     struct slice *rest = &tags->rest;

@@ -1,12 +1,12 @@
-/* The start tags of an HTML document, found as a browser's tokenizer finds them: none within a
- * comment, a script or an attribute. It copies nothing. */
+/* Finds the start tags of an HTML document as a browser's tokenizer does, and so ignores any inside
+ * a comment, a script or an attribute. It copies nothing, and any thread may call it. */
 #pragma once
 
 #include "base/slice.h"
 
 struct tags {
     struct slice rest;
-    size_t foreign_depth; /* of svg and math, where "/>" really closes an element */
+    size_t foreign_depth; /* open <svg> and <math> elements, in which "/>" closes a tag */
 };
 
 struct tag {
@@ -16,5 +16,5 @@ struct tag {
 
 bool tags_next(struct tags *tags, struct tag *tag);
 
-/* The first attribute of that name, with its entities not yet decoded. */
+/* Finds the tag's first attribute of that name. The value's entities are not decoded. */
 bool tag_attribute(const struct tag *tag, const char *name, struct slice *value);

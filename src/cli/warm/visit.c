@@ -1,3 +1,5 @@
+/* Visits one page of a crawl: requests it until each variant is cached, follows its redirects, and
+ * queues its links. */
 #include "cli/warm/crawl.h"
 #include "cli/warm/html.h"
 
@@ -36,7 +38,7 @@ static struct fetched fetch_page(const struct visit *visit, struct fetch_params 
     return got;
 }
 
-/* All but the texts. */
+/* Fetches the page again. The result's `problem`, `location` and `body` are already freed. */
 static struct fetched fetch_result_only(const struct visit *visit, const char *encoding,
                                         bool *failed)
 {
@@ -46,8 +48,9 @@ static struct fetched fetch_result_only(const struct visit *visit, const char *e
     return got;
 }
 
-/* A full cache stores an object only when it is asked for again. And a body with no length is said
- * to be stored before it is known to fit. */
+/* Requests the page again if the first response does not prove that it is cached. A full cache
+ * stores an object only on its second request. A body with no length is reported as stored before
+ * the cache knows that it fits. */
 static enum warm_outcome ensure_cached(const struct visit *visit, const char *encoding,
                                        struct fetched got)
 {
@@ -105,7 +108,7 @@ static const struct page *follow(const struct visit *visit, struct slice locatio
     return NULL;
 }
 
-/* Returns where it redirects to, if that is still to be visited. */
+/* Returns the page that this one redirects to, if that page is still to be visited. */
 static const struct page *visit_one(struct visit *visit, bool may_redirect)
 {
     struct crawl *crawl = visit->crawl;
@@ -118,7 +121,8 @@ static const struct page *visit_one(struct visit *visit, bool may_redirect)
         fail_page(visit, "it ends a chain of over 10 redirects; shorten that at the origin");
     } else if (!has_failed(&got)) {
         enum warm_outcome outcome = ensure_variants_cached(visit, &got);
-        crawl->progress.counts[outcome] += outcome != WARM_FAILED; /* counted as it was reported */
+        /* crawl_fail has already counted a failure. */
+        crawl->progress.counts[outcome] += outcome != WARM_FAILED;
         if (got.location.length > 0)
             next = follow(visit, text_slice(&got.location));
         else if (!html_links(text_slice(&got.body), visit->page->url, add_url, visit))

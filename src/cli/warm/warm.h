@@ -1,4 +1,5 @@
-/* `cache warm`: a crawl through the daemon's own listeners, one request at a time. */
+/* `evenkeel cache warm`: fills a cache by crawling a site through the daemon's own listeners, one
+ * request at a time. It runs on the main thread. */
 #pragma once
 
 #include "cli/command.h"

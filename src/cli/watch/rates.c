@@ -40,7 +40,8 @@ double trend_total(const json_t *subject)
     return total;
 }
 
-/* A counter falls when its owner was removed and added again. */
+/* Returns how much a counter grew, or NAN if it fell. A counter falls when its listener, backend or
+ * limit was removed and added again. */
 static double growth(const json_t *now, const json_t *before, const char *key)
 {
     double difference = number_at(now, key) - number_at(before, key);
@@ -80,7 +81,8 @@ static double recent_p99(const json_t *now, const json_t *before)
     return histogram_quantile(&recent, 0.99);
 }
 
-/* Picks for a backend, arrivals for a limit, and for a listener, requests or else connections. */
+/* Returns the rate that the trend shows: a backend's picks, a limit's arrivals, or a listener's
+ * requests. A listener that has had no requests shows its connections. */
 static double traffic_of(const json_t *subject)
 {
     if (json_object_get(subject, "picks"))
@@ -116,7 +118,8 @@ static void derive_each(json_t *subjects, const json_t *earlier, double seconds)
 
 void rates_derive(json_t *stats, const json_t *before)
 {
-    /* Two processes have two clocks, and the later one may have started its counts afresh. */
+    /* Answers from two processes cannot be compared: their uptimes are unrelated, and the new
+     * process may have started counting from zero. */
     double seconds = growth(stats, before, "uptime_seconds");
     if (!(seconds > 0) || number_at(stats, "pid") != number_at(before, "pid"))
         return;

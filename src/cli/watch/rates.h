@@ -1,4 +1,5 @@
-/* What happened between two answers to `stats json`. An unknown number is NAN. */
+/* Computes rates from two successive answers to `stats json`. An unknown number is NAN. Only the
+ * main thread calls these functions. */
 #pragma once
 
 #include <jansson.h>
@@ -12,7 +13,7 @@
  * `before` may be NULL. */
 void rates_derive(json_t *stats, const json_t *before);
 
-/* A place among an object's members. Past the last, `value` is NULL. */
+/* An iterator over a JSON object's members. After the last member, `value` is NULL. */
 struct watch_entry {
     const char *name;
     json_t *value;

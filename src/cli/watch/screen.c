@@ -10,7 +10,8 @@
 
 #include "base/utf8.h"
 
-/* The alternate screen, no cursor, and no wrapping, which double-width characters would cause. */
+/* ENTER switches to the alternate screen, hides the cursor, and turns off line wrapping, which
+ * double-width characters would otherwise cause. LEAVE undoes that. */
 #define ENTER "\033[?1049h\033[?25l\033[?7l"
 #define LEAVE "\033[m\033[?7h\033[?25h\033[?1049l"
 #define HOME "\033[H"
@@ -22,7 +23,7 @@
 static volatile sig_atomic_t has_terminal;
 static sigset_t blocked_while_waiting;
 
-/* Safe in a signal handler. */
+/* This function is safe to call in a signal handler. */
 static void send_codes(const char *codes)
 {
     if (has_terminal && write(STDOUT_FILENO, codes, strlen(codes)) < 0)
@@ -61,7 +62,8 @@ bool screen_is_available(void)
 
 void screen_begin(bool takes_terminal)
 {
-    /* These spoil the picture, so they are let in only where a redraw follows. */
+    /* A suspend or a resize garbles the screen. Both signals are therefore blocked except in
+     * screen_wait, after which the caller redraws. */
     sigset_t deferred;
     sigemptyset(&deferred);
     sigaddset(&deferred, SIGTSTP);

@@ -1,4 +1,5 @@
-/* The terminal that `stats --watch` draws on, and the signals that end or disturb it. */
+/* Owns the terminal that `stats --watch` draws on, and handles the signals that end, suspend or
+ * resize the display. Only the main thread may call these functions. */
 #pragma once
 
 #include "base/clock.h"
@@ -11,11 +12,12 @@ struct screen_size {
 
 bool screen_is_available(void);
 
-/* From here on, the signals that end a program put the terminal back and exit with 0. */
+/* After this call, a terminating signal restores the terminal and exits with status 0. */
 void screen_begin(bool takes_terminal);
 void screen_end(void);
 
-/* False if a resize or a return from suspension cut it short. */
+/* Sleeps for `time`. Returns false if a resize or a resume after suspension ended the sleep
+ * early. */
 bool screen_wait(nanos time);
 
 struct screen_size screen_size(void);

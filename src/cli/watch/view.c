@@ -10,7 +10,7 @@
 
 #define MAX_EVENTS 5
 
-/* A listener, backend or limit. */
+/* One row of a table: a listener, a backend or a limit. */
 struct row {
     const struct watch_view *view;
     const char *name;
@@ -23,7 +23,7 @@ struct row {
 struct column {
     const char *heading;
     char alignment;
-    size_t min_width; /* of a view that has room for it */
+    size_t min_width; /* a narrower terminal leaves this column out */
     void (*add)(struct grid *grid, const struct row *row, const char *key);
     const char *key;
 };

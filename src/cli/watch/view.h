@@ -1,4 +1,5 @@
-/* One frame of `stats --watch`, as plain lines. Those about trouble start with '!'. */
+/* Renders one frame of `stats --watch` as plain lines. A line that reports trouble starts with '!'.
+ * Only the main thread calls it. */
 #pragma once
 
 #include <jansson.h>
@@ -11,8 +12,8 @@ struct watch_view {
     nanos seen_at;    /* on the wall clock */
     const char *lost; /* why the daemon no longer answers, or NULL */
     bool has_unicode;
-    size_t columns;  /* a narrow view leaves out the lesser columns */
-    size_t max_rows; /* of each pool, and of the events */
+    size_t columns;  /* terminal width; a narrow one gets fewer table columns */
+    size_t max_rows; /* for each table, and for the list of events */
 };
 
 void view_render(const struct watch_view *view, struct text *out);

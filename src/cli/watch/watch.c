@@ -53,7 +53,8 @@ static size_t render_with(struct watch_view *view, size_t max_rows, struct text 
     return screen_count_lines(text_slice(frame));
 }
 
-/* Pools give up their healthiest rows until everything fits. */
+/* Searches for the most rows per table that fit on the screen. The healthiest rows are the first to
+ * be left out. */
 static void draw(struct watch_view *view)
 {
     struct screen_size size = screen_size();

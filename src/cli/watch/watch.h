@@ -1,8 +1,9 @@
-/* `stats --watch`: asking the daemon again and again. */
+/* `evenkeel stats --watch`: polls the daemon and shows each answer. It runs on the main thread. */
 #pragma once
 
 #include "cli/command.h"
 
-/* Shows the live view, or with `raw_line`, prints each answer to that. It outlasts the daemon, and
- * ends only at a signal or when stdout is gone. */
+/* Shows the live display. If `raw_line` is set, sends that command instead and prints each answer
+ * unchanged. Keeps polling if the daemon stops, and ends only on a signal or when stdout cannot be
+ * written. */
 enum exit_status watch_run(const struct address *daemon, const char *raw_line, nanos interval);

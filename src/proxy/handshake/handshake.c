@@ -19,7 +19,7 @@ static const char plain_http_refusal[] =
     "Connection: close\r\n\r\n"
     "400 Bad Request\nThis port speaks HTTPS, and the request was plain. Use https://.\n";
 
-/* A connection that cannot be served yet. Each step is the stream's `on_ready` in turn. */
+/* A connection that is not ready to be served yet. `conn.on_ready` points to the current step. */
 struct handshake {
     struct session session;
     struct accepted_conn accepted;
@@ -50,7 +50,7 @@ static void serve(struct worker_context *worker, const struct accepted_conn *acc
         h1_session_start(worker, accepted);
 }
 
-/* With NO_ENDING it goes on to be served. */
+/* Frees the handshake. The connection is served if `why` is NOT_ENDED, and is otherwise reset. */
 static void finish(struct handshake *handshake, enum end_reason why)
 {
     struct worker_context *worker = handshake->session.worker;
@@ -83,7 +83,8 @@ static void enter_step(struct handshake *handshake, void (*step)(struct conn *),
         conn_yield(&handshake->conn);
 }
 
-/* A reset could destroy the alert, or the page, that says what was wrong. */
+/* Waits for a refused client to close. A reset could destroy the TLS alert or the error page before
+ * the client has read it. */
 static void await_close(struct conn *conn)
 {
     ssize_t length = conn_discard(conn);
@@ -95,7 +96,8 @@ static void refuse_handshake(struct handshake *handshake)
 {
     struct conn *conn = &handshake->conn;
     int first_byte = tls_first_byte(conn->tls);
-    if (first_byte < 0) { /* such as another balancer's check */
+    /* A client that sent nothing is not a failure. It may be another balancer's health check. */
+    if (first_byte < 0) {
         finish(handshake, CLOSED_FINISHED);
         return;
     }
@@ -122,7 +124,8 @@ static void continue_tls(struct conn *conn)
     }
 }
 
-/* The hello stays in the socket, for the backend. What is not TLS is served without a name. */
+/* Peeks at the ClientHello, which stays in the socket for the backend. A client that does not speak
+ * TLS is served with no server name. */
 static void read_hello(struct conn *conn)
 {
     struct handshake *handshake = handshake_of(conn);
@@ -154,7 +157,7 @@ static void begin_tls_step(struct handshake *handshake)
         succeed(handshake);
 }
 
-/* It peeks and then takes only the header, so that what follows stays in the socket. */
+/* Peeks first and then reads only the PROXY header, so that what follows stays in the socket. */
 static enum proxy_parse_status consume_proxy_header(struct handshake *handshake)
 {
     struct conn *conn = &handshake->conn;
@@ -226,7 +229,8 @@ static void create_handshake(struct worker_context *worker, const struct accepte
         begin_tls_step(handshake);
 }
 
-/* A Unix socket is guarded by its file's mode. */
+/* Any peer of a Unix socket may send a PROXY header, since the socket file's mode controls
+ * access. */
 static bool may_send_header(const struct listener_config *config, const struct ip *peer)
 {
     const network_set *senders = &config->proxy_senders.networks;

@@ -1,6 +1,7 @@
-/* The first thing that happens to a connection on the worker that will serve it: its PROXY header
- * is read, its TLS is ended or looked into for the server's name, and it goes to the relay or to
- * HTTP. */
+/* The first stage of a client connection on its worker. It reads the PROXY header, and then
+ * terminates TLS or peeks at the ClientHello for the server name, as far as the listener asks for
+ * these. It then hands the connection to a TCP relay or an HTTP session. Only the worker's thread
+ * may call it. */
 #pragma once
 
 #include "proxy/session.h"

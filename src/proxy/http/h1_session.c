@@ -6,10 +6,11 @@
 #include "proxy/http/exchange.h"
 #include "proxy/http/h2_session.h"
 
-/* Closing on unread bytes sends a reset, which could destroy the answer before it is read. */
+/* How long to discard input before closing. Closing a socket with unread bytes sends a reset, which
+ * could destroy the response before the client has read it. */
 #define LINGER_TIMEOUT (30 * SECOND)
 
-/* In a drain, for a client that is yet to send its first request or to close. */
+/* While the daemon drains, how long a client has to send its first request or to close. */
 #define GRACE_PERIOD SECOND
 
 enum h1_session_state {
@@ -17,7 +18,7 @@ enum h1_session_state {
     CLIENT_IDLE,
     CLIENT_IN_HEAD,
     CLIENT_IN_EXCHANGE,
-    CLIENT_FLUSHING, /* the response is whole, but the kernel has not taken all of it */
+    CLIENT_FLUSHING, /* the kernel has not yet taken all of the response */
     CLIENT_LINGERING,
 };
 
@@ -80,7 +81,8 @@ static void lingering_close(struct h1_session *client)
     discard_input(client);
 }
 
-/* The next request waits for a turn of its own, so that pipelining starves nobody. */
+/* Waits for the next request. A pipelined request is read in a later turn of the loop, so that one
+ * client cannot starve the others. */
 static void await_next(struct h1_session *client)
 {
     enter(client, CLIENT_IDLE,
@@ -97,7 +99,7 @@ static void flush(struct h1_session *client)
     else if (!conn_is_congested(conn))
         (client->is_closing ? lingering_close : await_next)(client);
     else if (client->is_closing)
-        discard_input(client); /* it may not read until it has sent all */
+        discard_input(client); /* the client may not read until it has sent everything */
 }
 
 static void on_ready(void *owner);
@@ -135,7 +137,8 @@ static void serve(struct h1_session *client, const struct piece *first, enum end
     exchange_start(exchange, first, fault);
 }
 
-/* Over TLS only ALPN chooses the version. */
+/* Whether the client opened with the HTTP/2 preface in cleartext. Over TLS, only ALPN chooses the
+ * version. */
 static bool has_prior_knowledge(struct h1_session *client)
 {
     return !client->has_sent_request && !conn_of(client)->tls &&
@@ -191,7 +194,8 @@ static void on_flush_timeout(struct h1_session *client)
         finish(client, CLOSED_ABORTED);
 }
 
-/* A request that has reached the socket is served rather than reset. */
+/* Closes an idle connection, unless a request has just reached the socket. Closing would reset that
+ * request, so it is served. */
 static void on_idle_timeout(struct h1_session *client)
 {
     struct conn *conn = conn_of(client);
@@ -205,7 +209,8 @@ static void on_idle_timeout(struct h1_session *client)
     read_request(client);
 }
 
-/* The timer is left running during an exchange, since putting it off again costs less. */
+/* The timer is left running during an exchange, because postponing it afterwards is cheaper than
+ * stopping and restarting it. */
 static void on_timer(struct timer *timer)
 {
     struct h1_session *client = CONTAINER_OF(timer, struct h1_session, timer);
@@ -233,7 +238,8 @@ static void review(struct session *session)
     struct h1_session *client = (struct h1_session *)session;
     bool may_go_on = http_session_follow_reload(&client->session);
     if (exchange_of(client)) {
-        /* Once a head has promised to keep it open, the client may already be asking again. */
+        /* Keep-alive cannot be withdrawn once the response head has promised it, because the client
+         * may already be sending its next request. */
         client->h1.keeps_alive &= may_go_on || client->h1.write_state != H1_HEAD;
         exchange_review(exchange_of(client));
     } else if (is_terminating(client) && client->state != CLIENT_IN_HEAD &&

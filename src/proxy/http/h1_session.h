@@ -1,4 +1,5 @@
-/* An HTTP/1 client's connection from accept to close: one exchange after another. */
+/* Owns an HTTP/1 client connection until it closes, and runs one exchange after another on it. Only
+ * the connection's worker thread may call it. */
 #pragma once
 
 #include "proxy/session.h"

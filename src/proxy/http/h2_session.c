@@ -5,15 +5,17 @@
 #include "io/timer.h"
 #include "proxy/http/exchange.h"
 
-/* For a client to answer the warning that the connection will end, or to close once it has. */
+/* How long a client has to acknowledge the PING that follows the first GOAWAY, or to close after
+ * the last GOAWAY. */
 #define GRACE_PERIOD SECOND
 
-/* Closing on unread bytes sends a reset, which could destroy answers before they are read. */
+/* How long a closing connection waits for a client that has stopped reading. Closing a socket with
+ * unread bytes sends a reset, which could destroy responses before they are read. */
 #define LINGER_TIMEOUT (30 * SECOND)
 
-/* Whom the connection's timer is running for. */
+/* What the connection's timer is waiting for. */
 enum h2_session_wait {
-    WAIT_EXCHANGES, /* which have timers of their own */
+    WAIT_EXCHANGES, /* nothing: each exchange has its own timer */
     WAIT_HEAD,
     WAIT_READER,
     WAIT_REQUEST,
@@ -142,7 +144,8 @@ static void on_slow_close(struct h2_session *client)
         timer_start(&client->timer, GRACE_PERIOD);
 }
 
-/* The timer is left running during exchanges, since putting it off again costs less. */
+/* The timer is left running during exchanges, because postponing it afterwards is cheaper than
+ * stopping and restarting it. */
 static void on_timer(struct timer *timer)
 {
     struct h2_session *client = CONTAINER_OF(timer, struct h2_session, timer);
@@ -175,7 +178,8 @@ static void on_exchange_end(void *owner, enum end_reason why UNUSED)
     h2_stream_release(stream);
 }
 
-/* One that the client has reset by now is dropped unseen. */
+/* Starts an exchange for a new stream. A stream that the client has already reset is dropped
+ * without one. */
 static void on_request(void *owner)
 {
     struct h2_stream *stream = owner;

@@ -8,7 +8,7 @@
 #include "observe/end_reason.h"
 #include "upstream/dial.h"
 
-/* How long a peer may go on writing in vain without reading what is left for it. */
+/* After one peer has gone, how long the other may go without reading the bytes left for it. */
 #define LINGER_TIMEOUT (30 * SECOND)
 #define LINGER_POLL_INTERVAL (20 * MILLISECOND)
 #define KEEPALIVE_DELAY SECOND
@@ -23,14 +23,15 @@ struct relay_setup {
     struct admission admission;
 };
 
-/* It keeps a lease and a timeout, but no generation: a connection may last for weeks. */
+/* A connected relay keeps a lease and its idle timeout, but no generation, because a connection may
+ * last for weeks. */
 struct relay {
     struct session session;
     struct conn client;
     struct conn backend;
     struct pump upstream;
     struct pump downstream;
-    enum party first_to_end : 8; /* BY_PROXY while neither has */
+    enum party first_to_end : 8; /* BY_PROXY until either peer has ended */
     uint8_t tries;
     struct relay_setup *setup;
     struct lease lease;
@@ -39,7 +40,7 @@ struct relay {
     nanos idle_timeout;
     nanos started_at;
     nanos connect_time;
-    nanos lingering_since; /* 0 until a farewell begins */
+    nanos lingering_since; /* 0 until a peer closes uncleanly */
     uint64_t bytes_in;
     uint64_t bytes_out;
     struct timer timer;
@@ -79,7 +80,8 @@ static void free_setup(struct relay *relay)
     relay->setup = NULL;
 }
 
-/* Anything but an orderly end resets both sides, so that a cut transfer never looks complete. */
+/* Frees the relay. Any end but an orderly one resets both sides, so that an interrupted transfer
+ * never looks complete. */
 static void finish(struct relay *relay, enum end_reason why)
 {
     struct worker_context *worker = relay->session.worker;
@@ -127,7 +129,8 @@ static bool move_bytes(struct relay *relay)
     size_t received =
         pump_run(&relay->downstream, backend, client,
                  pump_is_done(&relay->upstream, backend) && !has_closed_uncleanly(backend));
-    /* A write may have just found the client gone; its last words still belong to the backend. */
+    /* A write may have just found that the client is gone. The bytes that the client sent before
+     * leaving must still reach the backend. */
     if (client->write_failed)
         sent += pump_run(&relay->upstream, client, backend, false);
     count_bytes(relay, sent, received);
@@ -138,8 +141,9 @@ static bool move_bytes(struct relay *relay)
     return sent > 0;
 }
 
-/* One peer ended in order, but was gone before it had read all or without the alert that ends TLS.
- * The other must learn of that by a reset, but not before it has everything that was sent to it. */
+/* Runs after one peer has closed without reading everything, or without a TLS close_notify. The
+ * other peer must be told by a reset, but only after it has received everything that was sent to
+ * it. */
 static void check_linger(struct timer *timer)
 {
     struct relay *relay = CONTAINER_OF(timer, struct relay, timer);
@@ -179,7 +183,8 @@ static void finish_if_over(struct relay *relay)
     }
 }
 
-/* Many connections end before this, and save 3% of their cost. A Unix socket refuses it. */
+/* Turns on TCP keepalive for the backend, KEEPALIVE_DELAY after connecting. Many connections end
+ * sooner, and skipping the call saves 3% of their cost. The error from a Unix socket is ignored. */
 static void start_keepalive(struct timer *timer)
 {
     (void)socket_keep_alive(CONTAINER_OF(timer, struct relay, timer)->backend.fd);
@@ -223,7 +228,8 @@ static void follow_dial(struct dial *dial)
         finish(relay, CLOSED_CLIENT_RESET);
 }
 
-/* One that has closed without a word while it waits for its turn has left. */
+/* A client has left if its connection broke, or if it closed without sending anything while it was
+ * queued by a limit. */
 static bool has_left_the_queue(struct relay *relay)
 {
     char byte;
@@ -270,7 +276,8 @@ static void on_backend_ready(struct conn *conn)
     advance(CONTAINER_OF(conn, struct relay, backend));
 }
 
-/* A slow reader raises no event for a long time, yet is not silent. */
+/* A peer that reads slowly may raise no event for a long time without being idle, so this checks
+ * when each socket last made progress. */
 static void on_idle(struct timer *timer)
 {
     struct relay *relay = CONTAINER_OF(timer, struct relay, timer);
@@ -322,7 +329,8 @@ static void begin_setup(struct relay *relay, const struct accepted_conn *accepte
     refcount_retain(&setup->generation->refs);
     dial_init(&setup->dial, &relay->session.worker->upstream, &setup->request, follow_dial);
     dial_set_client(&setup->dial, session_as_client(&relay->session));
-    setup->dial.defers_keepalive = relay->idle_timeout == FOREVER; /* so the timer is free */
+    /* Deferring keepalive needs the timer, which is free only if there is no idle timeout. */
+    setup->dial.defers_keepalive = relay->idle_timeout == FOREVER;
     admission_init(&setup->admission, &relay->session.worker->admission, &setup->request,
                    follow_admission);
     admission_add(&setup->admission, &route->limits);

@@ -1,4 +1,5 @@
-/* A TCP connection from accept to close: admitted, given a backend, and relayed unchanged. */
+/* Owns a client connection in TCP mode: applies the access rules and limits, connects to a backend,
+ * and relays bytes unchanged both ways. Only the connection's worker thread may call it. */
 #pragma once
 
 #include "proxy/session.h"

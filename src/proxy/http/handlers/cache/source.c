@@ -2,8 +2,8 @@
 
 #include "base/hash.h"
 
-/* Every value is hashed with a word for its role, so that no two settings can pass for each
- * other. */
+/* Hashes a value together with the name of its role, so that equal values of different settings
+ * give different hashes. */
 static uint64_t hash_setting(const char *role, struct slice value, uint64_t id)
 {
     return hash_seeded(value, hash_seeded(slice_of(role), id));
@@ -23,7 +23,8 @@ static uint64_t hash_edits(const struct header_edits *edits, uint64_t id)
     return id;
 }
 
-/* The order and the weights of a split do not count, but a pool with no share is not in it. */
+/* Hashes the set of pools that the route sends to. The order and weights of a split are ignored,
+ * except that a pool of weight 0 is left out. */
 static uint64_t hash_pools(const struct route_config *route, const char *pool)
 {
     if (route->split.count == 0)
@@ -40,9 +41,9 @@ uint64_t cache_source_of(const struct route *route)
     uint64_t id = hash_pools(config, route->pool ? route->pool->config->section.name : "");
     id = hash_setting("from", config->replace_prefix.from, id);
     id = hash_setting("to", config->replace_prefix.to, id);
-    if (route->needs_key) /* the key is then taken out of the request */
+    if (route->needs_key) /* the API key is removed from the request */
         id = hash_seeded(slice_of("auth"), id);
-    if (config->cache.set_cookie) /* other routes must not hand out the cookies that it stores */
+    if (config->cache.set_cookie) /* other routes must not serve the cookies that this one stores */
         id = hash_seeded(slice_of("set_cookie"), id);
     return hash_edits(&config->http.request_headers,
                       hash_edits(&route->frontend->config->http.request_headers, id));
