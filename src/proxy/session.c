@@ -3,7 +3,7 @@
 #include "io/socket.h"
 #include "observe/end_reason.h"
 
-static void count_out(const struct session *session, enum end_reason why)
+static void count_and_release(const struct session *session, enum end_reason why)
 {
     session_count_end(session, why);
     atomic_fetch_sub_explicit(&session->worker->active, 1, memory_order_relaxed);
@@ -29,7 +29,7 @@ void accepted_conn_refuse(struct worker_context *worker, const struct accepted_c
         struct log_entry entry = session_entry(&session, worker_now(worker), why);
         access_log_write(worker->access_log, worker->index, &entry);
     }
-    count_out(&session, why);
+    count_and_release(&session, why);
     tls_free(accepted->tls);
     if (accepted->fd >= 0)
         socket_reset(accepted->fd);
@@ -63,7 +63,7 @@ void session_detach(struct session *session)
 
 void session_end(struct session *session, enum end_reason why)
 {
-    count_out(session, why);
+    count_and_release(session, why);
     session_detach(session);
 }
 

@@ -33,7 +33,7 @@ struct simulation {
     double arrivals_per_nanosecond;
     struct timer arrival;
     struct timer report;
-    struct job *jobs;
+    struct simulated_request *requests;
     size_t arrived;
     struct list waiting;
     ARRAY_OF(double) latencies;
@@ -41,7 +41,7 @@ struct simulation {
     struct arena arena;
 };
 
-struct job {
+struct simulated_request {
     struct timer timer;
     struct list link;
     const struct pool *balancer;
@@ -75,68 +75,70 @@ static double draw_work(struct simulation *simulation)
 }
 
 /* The first fifth of the requests are a warm-up, and are left out of the results. */
-static bool is_measured(const struct simulation *simulation, const struct job *job)
+static bool is_measured(const struct simulation *simulation,
+                        const struct simulated_request *request)
 {
-    return (size_t)(job - simulation->jobs) >= simulation->scenario->requests / 5;
+    return (size_t)(request - simulation->requests) >= simulation->scenario->requests / 5;
 }
 
-static void serve(struct simulation *simulation, struct job *job, size_t index)
+static void serve(struct simulation *simulation, struct simulated_request *request, size_t index)
 {
     nanos now = loop_now(&simulation->clock);
-    struct simulated_backend *backend = job->backend = &simulation->backends[index];
+    struct simulated_backend *backend = request->backend = &simulation->backends[index];
     backend->in_system++;
-    backend->picks += is_measured(simulation, job);
-    job->sent_at = now;
-    job->fails = draw_fraction(simulation) < simulation->scenario->backends[index].failure_rate;
+    backend->picks += is_measured(simulation, request);
+    request->sent_at = now;
+    request->fails = draw_fraction(simulation) < simulation->scenario->backends[index].failure_rate;
     nanos *soonest = backend->free_at;
     for (unsigned slot = 1; slot < simulation->scenario->slots; slot++)
         soonest = backend->free_at[slot] < *soonest ? &backend->free_at[slot] : soonest;
-    if (!job->fails)
+    if (!request->fails)
         *soonest = MAX(*soonest, now) + (nanos)(draw_work(simulation) * backend->mean_time);
-    timer_start(&job->timer, job->fails ? TIME_TO_FAIL : *soonest - now);
+    timer_start(&request->timer, request->fails ? TIME_TO_FAIL : *soonest - now);
 }
 
 /* Sends the request to a backend, or fails it. Returns false if it must wait for a free backend. */
-static bool dispatch(struct simulation *simulation, struct job *job)
+static bool dispatch(struct simulation *simulation, struct simulated_request *request)
 {
-    if (loop_now(&simulation->clock) - job->arrived_at > job->balancer->config->timeouts.queue) {
-        simulation->errors += is_measured(simulation, job);
+    if (loop_now(&simulation->clock) - request->arrived_at >
+        request->balancer->config->timeouts.queue) {
+        simulation->errors += is_measured(simulation, request);
         return true;
     }
     char key[24];
     struct selection selection;
     selection_init(&selection, NULL, NULL, random_next(&simulation->random));
-    selection.key = (struct slice){key, snprintf(key, sizeof key, "%" PRIu64, job->key)};
+    selection.key = (struct slice){key, snprintf(key, sizeof key, "%" PRIu64, request->key)};
     enum selection_result result =
-        selection_submit(&selection, job->balancer, loop_now(&simulation->clock));
+        selection_submit(&selection, request->balancer, loop_now(&simulation->clock));
     if (selection_must_wait(result)) {
         selection_leave_queue(&selection);
         return false;
     }
-    job->lease = selection.lease;
+    request->lease = selection.lease;
     if (result == SELECTION_GRANTED)
-        serve(simulation, job, selection.lease.endpoint->backend->id - 1);
+        serve(simulation, request, selection.lease.endpoint->backend->id - 1);
     else
-        simulation->errors += is_measured(simulation, job);
+        simulation->errors += is_measured(simulation, request);
     return true;
 }
 
 static void on_answer(struct timer *timer)
 {
     struct simulation *simulation = simulation_of(timer);
-    struct job *job = CONTAINER_OF(timer, struct job, timer);
+    struct simulated_request *request = CONTAINER_OF(timer, struct simulated_request, timer);
     nanos now = loop_now(timer->loop);
-    job->backend->in_system--;
-    lease_report(&job->lease, job->fails ? OUTCOME_FAILED : OUTCOME_SERVED, now - job->sent_at,
-                 "status 503", now);
-    lease_release(&job->lease, now);
-    if (is_measured(simulation, job) && job->fails)
+    request->backend->in_system--;
+    lease_report(&request->lease, request->fails ? OUTCOME_FAILED : OUTCOME_SERVED,
+                 now - request->sent_at, "status 503", now);
+    lease_release(&request->lease, now);
+    if (is_measured(simulation, request) && request->fails)
         simulation->errors++;
-    else if (is_measured(simulation, job))
+    else if (is_measured(simulation, request))
         simulation->latencies.items[simulation->latencies.count++] =
-            to_seconds(now - job->arrived_at);
+            to_seconds(now - request->arrived_at);
     LIST_EACH (node, &simulation->waiting) {
-        if (!dispatch(simulation, CONTAINER_OF(node, struct job, link)))
+        if (!dispatch(simulation, CONTAINER_OF(node, struct simulated_request, link)))
             break;
         list_remove(node);
     }
@@ -154,14 +156,14 @@ static uint64_t draw_key(struct simulation *simulation, const struct pool *pool)
 static void on_arrival(struct timer *timer)
 {
     struct simulation *simulation = simulation_of(timer);
-    struct job *job = &simulation->jobs[simulation->arrived++];
-    job->balancer =
+    struct simulated_request *request = &simulation->requests[simulation->arrived++];
+    request->balancer =
         simulation->balancers[random_below(&simulation->random, simulation->balancer_count)];
-    job->key = draw_key(simulation, job->balancer);
-    job->arrived_at = loop_now(timer->loop);
-    timer_init(&job->timer, timer->loop, on_answer);
-    if (!dispatch(simulation, job))
-        list_append(&simulation->waiting, &job->link);
+    request->key = draw_key(simulation, request->balancer);
+    request->arrived_at = loop_now(timer->loop);
+    timer_init(&request->timer, timer->loop, on_answer);
+    if (!dispatch(simulation, request))
+        list_append(&simulation->waiting, &request->link);
     if (simulation->arrived < simulation->scenario->requests)
         timer_start(timer,
                     (nanos)(-log(draw_fraction(simulation)) / simulation->arrivals_per_nanosecond));
@@ -229,7 +231,8 @@ static bool set_up(struct simulation *simulation)
     struct arena *arena = &simulation->arena;
     simulation->backends = arena_allocate(arena, simulation->balancers[0]->backends.count,
                                           sizeof(struct simulated_backend));
-    simulation->jobs = arena_allocate(arena, scenario->requests, sizeof(struct job));
+    simulation->requests =
+        arena_allocate(arena, scenario->requests, sizeof(struct simulated_request));
     simulation->key_edges = arena_allocate(arena, KEYS, sizeof(uint64_t));
     if (!ARENA_ARRAY(arena, simulation->latencies, scenario->requests) || arena->failed)
         return false;

@@ -11,7 +11,7 @@
 static const struct {
     const char *name;
     char character;
-    bool may_be_open; /* valid without its semicolon */
+    bool semicolon_is_optional; /* valid without its semicolon */
 } punctuation[] = {
     {"amp", '&', true},     {"AMP", '&', true},       {"lt", '<', true},      {"LT", '<', true},
     {"gt", '>', true},      {"GT", '>', true},        {"quot", '"', true},    {"QUOT", '"', true},
@@ -36,11 +36,12 @@ static const char latin_names[] =
     "oslash ugrave uacute ucirc uuml yacute thorn yuml ";
 
 /* This function and the next two return a code point, or 0 if the text is not a reference. */
-static uint32_t code_named(struct slice name, bool is_closed)
+static uint32_t code_named(struct slice name, bool has_semicolon)
 {
     for (size_t i = 0; i < LENGTH_OF(punctuation); i++) {
         if (slice_is(name, punctuation[i].name))
-            return is_closed || punctuation[i].may_be_open ? punctuation[i].character : 0;
+            return has_semicolon || punctuation[i].semicolon_is_optional ? punctuation[i].character
+                                                                         : 0;
     }
     struct slice names = SLICE(latin_names);
     for (uint32_t code = FIRST_LATIN; names.length > 0; code++) {

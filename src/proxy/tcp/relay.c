@@ -29,8 +29,8 @@ struct relay {
     struct session session;
     struct conn client;
     struct conn backend;
-    struct pump upstream;
-    struct pump downstream;
+    struct pump to_backend;
+    struct pump to_client;
     enum party first_to_end : 8; /* BY_PROXY until either peer has ended */
     uint8_t tries;
     struct relay_setup *setup;
@@ -124,20 +124,20 @@ static bool move_bytes(struct relay *relay)
     struct conn *client = &relay->client;
     struct conn *backend = &relay->backend;
     size_t sent =
-        pump_run(&relay->upstream, client, backend,
-                 pump_is_done(&relay->downstream, client) && !has_closed_uncleanly(client));
+        pump_run(&relay->to_backend, client, backend,
+                 pump_is_done(&relay->to_client, client) && !has_closed_uncleanly(client));
     size_t received =
-        pump_run(&relay->downstream, backend, client,
-                 pump_is_done(&relay->upstream, backend) && !has_closed_uncleanly(backend));
+        pump_run(&relay->to_client, backend, client,
+                 pump_is_done(&relay->to_backend, backend) && !has_closed_uncleanly(backend));
     /* A write may have just found that the client is gone. The bytes that the client sent before
      * leaving must still reach the backend. */
     if (client->write_failed)
-        sent += pump_run(&relay->upstream, client, backend, false);
+        sent += pump_run(&relay->to_backend, client, backend, false);
     count_bytes(relay, sent, received);
     if (relay->first_to_end == BY_PROXY)
-        relay->first_to_end = relay->upstream.source_ended     ? BY_CLIENT
-                              : relay->downstream.source_ended ? BY_BACKEND
-                                                               : BY_PROXY;
+        relay->first_to_end = relay->to_backend.source_ended  ? BY_CLIENT
+                              : relay->to_client.source_ended ? BY_BACKEND
+                                                              : BY_PROXY;
     return sent > 0;
 }
 
@@ -149,7 +149,7 @@ static void check_linger(struct timer *timer)
     struct relay *relay = CONTAINER_OF(timer, struct relay, timer);
     bool is_client_gone = has_closed_uncleanly(&relay->client);
     struct conn *survivor = is_client_gone ? &relay->backend : &relay->client;
-    struct pump *pump = is_client_gone ? &relay->upstream : &relay->downstream;
+    struct pump *pump = is_client_gone ? &relay->to_backend : &relay->to_client;
     bool is_overdue = worker_now(relay->session.worker) - relay->lingering_since > LINGER_TIMEOUT &&
                       conn_time_stalled(survivor) > LINGER_TIMEOUT;
     if (survivor->write_failed || is_overdue || (pump->source_ended && conn_is_delivered(survivor)))
@@ -175,8 +175,8 @@ static void finish_if_over(struct relay *relay)
         relay->lingering_since = worker_now(relay->session.worker);
         relay->timer.on_expiry = check_linger;
         check_linger(&relay->timer);
-    } else if (is_over(&relay->upstream, &relay->backend) &&
-               is_over(&relay->downstream, &relay->client)) {
+    } else if (is_over(&relay->to_backend, &relay->backend) &&
+               is_over(&relay->to_client, &relay->client)) {
         finish(relay, CLOSED_FINISHED);
     } else if (relay->idle_timeout != FOREVER) {
         timer_start(&relay->timer, relay->idle_timeout);
