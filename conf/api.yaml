@@ -4,7 +4,7 @@
 #   curl -i -H 'X-API-Key: demo-shop' http://127.0.0.1:8080/v1/orders/7
 #   evenkeel limit -c conf/api.yaml per_application top
 #
-# The two keys here are public. "evenkeel key NAME" makes a real one.
+# The two keys here are public. "evenkeel key NAME" generates a secret one.
 
 listeners:
   api:
@@ -27,10 +27,10 @@ listeners:
 applications:                       # the backend gets the name in X-Evenkeel-Application
   shop:
     key_sha256: f74911f81e738c680e26d81dc10e786a13dd0058581aca1bdc031ea81a75b052   # demo-shop
-    paths:                          # 403 for any other
+    paths:                          # any other path gets 403
       - GET /v1/products/**
       - /v1/orders/*
-  office:                           # no paths, so it may call anything
+  office:                           # has no paths, so it may call anything
     key_sha256: 8028cbe6a91449027934537fa34213af6b14a1f4d1b1d658b069a71fb070ef29   # demo-office
     limits: daily
 
@@ -47,7 +47,7 @@ limits:
   two_at_a_time:
     key: application
     max_in_flight: 2
-    on_excess: queue                # a third waits its turn, or gets 429 after 10s
+    on_excess: queue                # a third request waits, and gets 429 after 10s
     max_wait: 10s
   per_client:
     key: client_ip

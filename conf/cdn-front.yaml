@@ -1,5 +1,5 @@
 # The front of a CDN: it sends each client to its nearest edge, or to the next nearest while that
-# one is down. It does so in two ways; keep the listener that you want.
+# one is down. One listener proxies and the other redirects; keep the one that you want.
 #
 #   evenkeel run -c conf/cdn-front.yaml
 #   curl -i --interface 127.0.2.1 http://127.0.0.1:8080/     # proxied to the western edge
@@ -8,7 +8,7 @@
 # Behind it are cdn-edge.yaml and cdn-regional.yaml; scripts/cdn starts them all. Write your own
 # values over the variables, or set them in the environment.
 
-x-edges:                            # a redirect leads to the name, so clients must be able to reach it
+x-edges:                            # a redirect uses the name, so clients must be able to reach it
   - &east {name: "${EAST_HOST:-127.0.0.1:8081}", address: "${EAST:-127.0.0.1:8081}"}
   - &west {name: "${WEST_HOST:-127.0.0.1:8082}", address: "${WEST:-127.0.0.1:8082}"}
 
@@ -25,7 +25,7 @@ listeners:
     bind: "${PROXY:-127.0.0.1:8080}"
     mode: http
     routes:
-      - match: {method: PURGE}      # it would reach only one of the edges
+      - match: {method: PURGE}      # a purge through the front would reach only one edge
         respond: {status: 403, body: "Send a PURGE to each edge.\n"}
       - {match: *western, pool: from_west}
       - {pool: from_east}           # everyone else
@@ -37,6 +37,6 @@ listeners:
       - {match: *western, redirect: {pool: from_west, status: 307}}
       - {redirect: {pool: from_east, status: 307}}
 
-pools:                              # one for each region, with the edges in order of distance
+pools:                              # one pool for each region, with the nearest edge first
   from_east: {<<: *nearest, backends: [*east, *west]}
   from_west: {<<: *nearest, backends: [*west, *east]}

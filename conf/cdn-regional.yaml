@@ -1,7 +1,7 @@
 # A node of a CDN's regional tier: the cache between the edges and the origin.
 #
 #   evenkeel run -c conf/cdn-regional.yaml
-#   REGIONAL=127.0.0.1:8092 evenkeel run -c conf/cdn-regional.yaml   # a second one
+# a second node
 #
 # docs/recipes.md describes the whole arrangement.
 
@@ -20,7 +20,7 @@ listeners:
       - pool: origin
         cache:
           name: regional
-          purge_from: ["${PURGERS:-127.0.0.1}"]   # who sent it to the edge, not the edge
+          purge_from: ["${PURGERS:-127.0.0.1}"]   # the purge's original sender, not the edge
 
 pools:
   origin:

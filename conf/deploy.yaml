@@ -6,12 +6,12 @@
 # Write your own values over the variables, or set them in the environment. docs/recipes.md has the
 # steps of the canary and the script of the rollout.
 
-# A server that is drained stays so if evenkeel restarts in the middle of a deploy.
+# The state file keeps a server drained if evenkeel restarts in the middle of a deploy.
 state_file: "${STATE_DIRECTORY:-state}/deploy.state"
 
 x-health: &health
   type: http
-  path: /healthz                    # it should pass only once the application can serve
+  path: /healthz                    # should pass only once the application can serve
   interval: "${CHECK_INTERVAL:-1s}"
 
 listeners:
@@ -27,7 +27,7 @@ listeners:
 
       - name: users
         split: {app: 100, canary: 0}    # edit and reload; 90 and 10 give the canary a tenth
-        split_key: cookie:session       # a user sees one release, not both by turns
+        split_key: cookie:session       # each user always sees the same release
 
 pools:
   app:
@@ -36,7 +36,7 @@ pools:
       - {name: two, address: "${APP2:-127.0.0.1:9002}"}
       - {name: three, address: "${APP3:-127.0.0.1:9003}"}
     balance: p2c                    # steers round a server that is slow while its caches are cold
-    retry_on: [502, 503]            # idempotent requests only; it is the drain that saves a POST
+    retry_on: [502, 503]            # retries only idempotent requests; draining protects a POST
     health: *health
 
   canary:                           # while it is down or drained, its users go to the other pool

@@ -10,13 +10,13 @@ listeners:
     bind: "${GRPC:-127.0.0.1:50051}"
     mode: http                      # in TCP mode, all of a channel's calls would go to one server
     pool: service
-    tls:                            # remove it for clients with insecure channels
+    tls:                            # remove tls for clients with insecure channels
       certificates:
         - {cert: "${CERT:-site.pem}", key: "${KEY:-site.key}"}
 
 pools:
   service:
-    protocol: http2                 # in the clear; for TLS, add tls: {ca: ca.pem}
+    protocol: http2                 # unencrypted; for TLS, add tls: {ca: ca.pem}
     backends:
       - {name: one, address: "${SERVER1:-127.0.0.1:50061}"}
       - {name: two, address: "${SERVER2:-127.0.0.1:50062}"}
@@ -24,5 +24,5 @@ pools:
     timeouts:
       response: 1h                  # a server may send no headers until its first message
     health:
-      type: grpc                    # grpc.health.v1.Health/Check; `service` asks after just one
+      type: grpc                    # grpc.health.v1.Health/Check; add `service` to check one service
       interval: "${CHECK_INTERVAL:-1s}"

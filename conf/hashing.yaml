@@ -11,7 +11,7 @@ pools:
     balance: rendezvous
     hash_key: client_ip
     on_down: next                   # or fail, if another backend would give a wrong answer
-    backends:                       # keys follow the name, so an address can change
+    backends:                       # the hash uses the name, so an address can change
       - {name: one, address: 127.0.0.1:7001}
       - {name: two, address: 127.0.0.1:7002}
       - {name: three, address: 127.0.0.1:7003, weight: 2}

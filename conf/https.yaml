@@ -13,7 +13,7 @@ listeners:
     routes:
       - redirect:                   # keeps the path and the query
           scheme: https
-          host: "${SITE:-localhost:8443}"   # on port 443, leave it out to keep the request's host
+          host: "${SITE:-localhost:8443}"   # on port 443, omit host to keep the request's host
           status: 308               # unlike 301, a POST stays a POST
 
   site:
@@ -21,7 +21,7 @@ listeners:
     mode: http
     pool: app
     tls:
-      certificates:                 # list more, and the names inside them choose
+      certificates:                 # with several, the client's server name (SNI) selects one
         - cert: "${CERT:-site.pem}" # certbot's fullchain.pem; a reload reads it again
           key: "${KEY:-site.key}"   # certbot's privkey.pem
 

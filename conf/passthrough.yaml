@@ -4,7 +4,7 @@
 #   evenkeel run -c conf/passthrough.yaml
 #   kubectl --server https://127.0.0.1:8443 get nodes
 #
-# The checks need each cluster's authority, which kubeadm keeps in /etc/kubernetes/pki/ca.crt. Write
+# The checks need each cluster's CA, which kubeadm keeps in /etc/kubernetes/pki/ca.crt. Write
 # your own values over the variables, or set them in the environment.
 
 x-ready: &ready
@@ -16,14 +16,14 @@ x-ready: &ready
 listeners:                          # TCP has no idle timeout unless you set one, so watches last
   api:
     bind: "${API:-127.0.0.1:8443}"
-    pool: production                # any other name, and clients that dial an address and send none
+    pool: production                # serves any other server name, and clients that send none
     routes:
       - match: {sni: "${STAGING_NAME:-staging.example.com}"}
         pool: staging
 
-pools:                              # no tls on a pool: that would wrap the client's TLS in a second
+pools:                              # no tls on these pools: it would encrypt the client's TLS again
   production:
-    balance: least_load             # connections are long, so count the open ones
+    balance: least_load             # connections are long-lived, so balance by the number open
     backends:
       - {name: one, address: "${PRODUCTION1:-127.0.0.1:6443}"}
       - {name: two, address: "${PRODUCTION2:-127.0.0.1:6444}"}

@@ -8,7 +8,7 @@
 # than PostgreSQL's, which role the node has. Write your own values over the variables, or set them
 # in the environment. docs/recipes.md walks through a switch.
 
-x-nodes: &nodes                     # both pools hold every node, and the checks sort them
+x-nodes: &nodes                     # both pools list every node; the checks find each node's role
   - name: pg1
     address: "${PG1:-127.0.0.1:5432}"
     health_port: "${PG1_API_PORT:-8008}"
@@ -21,8 +21,8 @@ x-patroni: &patroni
   status: 200                       # a node in the other role answers 503
   interval: "${CHECK_INTERVAL:-1s}"
   timeout: 2s
-  fall: 2                           # one lost check cuts nobody off
-  rise: 3                           # over fall: a demoted node is out before its successor is in
+  fall: 2                           # a single failed check closes no connection
+  rise: 3                           # above fall, so the old primary is down before the new one is up
 
 listeners:                          # TCP has no idle timeout unless you set one, so sessions last
   writes:
@@ -35,16 +35,16 @@ listeners:                          # TCP has no idle timeout unless you set one
 pools:
   primary:                          # while no node is the primary, clients are refused
     backends: *nodes
-    balance: first                  # should two ever pass, writes are not spread over both
+    balance: first                  # if two nodes ever pass, writes still go to only one
     health:
       <<: *patroni
       path: /primary
-      close_sessions: true          # or a connection pool would stay on the old primary for good
+      close_sessions: true          # otherwise a connection pool would stay on the old primary
 
   replicas:
     backends: *nodes
-    balance: least_load             # sessions are long, so count the open ones
+    balance: least_load             # sessions are long-lived, so balance by the number open
     fallback_pool: primary          # with no replica fit to serve, reads go to the primary
-    health:                         # no close_sessions: a report may finish on a lagging replica
+    health:                         # no close_sessions: a long query may finish on a lagging replica
       <<: *patroni
       path: /replica?lag=16MB

@@ -22,10 +22,10 @@ pools:
       type: http
       path: /healthz
       interval: 2s
-      load: header:X-Load           # each backend says how busy it is; lower is idler
+      load: header:X-Load           # each backend reports its load; lower is less busy
 
 limits:
   per_client:
     key: client_ip
-    rate: 50/s                      # new connections
+    rate: 50/s                      # counts new connections
     burst: 200

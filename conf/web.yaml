@@ -9,8 +9,8 @@ listeners:
   web:
     bind: 127.0.0.1:8080
     mode: http
-    pool: site                      # serves whatever no route takes
-    trusted_proxies: 127.0.0.2      # such as a CDN in front; its X-Forwarded-For is believed
+    pool: site                      # serves requests that match no route
+    trusted_proxies: 127.0.0.2      # such as a CDN in front; its X-Forwarded-For is trusted
     max_body: 1MiB
     response_headers:
       set: {X-Content-Type-Options: nosniff}
@@ -22,10 +22,10 @@ listeners:
       - match: {host: www.localhost}
         redirect: {host: "localhost:8080", status: 308}   # keeps the path and the query
 
-      - name: api                   # for reloads and the JSON log
+      - name: api                   # names the route in reloads and the JSON log
         match: {path: /api/**}      # /api and all below it
         split: {api: 9, canary: 1}
-        split_key: cookie:session   # a user stays on one side
+        split_key: cookie:session   # each user stays in the same pool
         replace_prefix: {from: /api, to: /}
         limits: per_token
         timeouts: {response: 10s}
@@ -36,7 +36,7 @@ listeners:
 
 pools:
   site:                             # WebSockets and event streams need no setting
-    backends:                       # cookies follow the name, so an address can change
+    backends:                       # cookies identify a backend by name, so its address can change
       - {name: one, address: 127.0.0.1:9001}
       - {name: two, address: 127.0.0.1:9002}
     sticky: {cookie: route, secret: change-me}
@@ -46,12 +46,12 @@ pools:
     backends: [127.0.0.1:9011, 127.0.0.1:9012]
     retry_on: [502, 503]            # idempotent requests only; a POST is never sent twice
     health: {type: http, path: /healthz}
-  canary:                           # while it is down, the split passes it over
+  canary:                           # the split skips this pool while it is down
     backends: 127.0.0.1:9021
     health: {type: http, path: /healthz}
 
 limits:
   per_token:
-    key: header:Authorization       # requests without one are counted by client address
+    key: header:Authorization       # requests without the header are counted by client address
     rate: 100/s                     # past this, 429 with Retry-After
     burst: 200
