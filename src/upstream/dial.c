@@ -261,7 +261,7 @@ static bool add_tls(const struct dial *dial, struct conn *conn, bool wants_http2
     struct tls_target target = {.client = pool->config->tls.client,
                                 .wants_http2 = wants_http2,
                                 .session_cache =
-                                    &endpoint->idle_pools[dial->context->worker].tls_memory};
+                                    &endpoint->idle_pools[dial->context->worker].tls_sessions};
     if (!target.client)
         return true;
     const struct backend *backend =

@@ -51,9 +51,9 @@ static bool close_if_unusable(struct h1_upstream *upstream)
     return true;
 }
 
-static void on_ready_while_idle(void *link)
+static void on_ready_while_idle(void *upstream)
 {
-    close_if_unusable(link);
+    close_if_unusable(upstream);
 }
 
 /* The timer keeps running while the connection is in use, since restarting it later costs less than
@@ -112,17 +112,17 @@ struct h1_upstream *h1_upstream_take(struct idle_pool *idle_pool, const struct r
 }
 
 void h1_upstream_keep_idle(struct h1_upstream *upstream, struct idle_pool *idle_pool,
-                           unsigned most_idle, nanos timeout)
+                           unsigned max_idle, nanos timeout)
 {
     struct h1_conn *h1 = &upstream->h1;
-    if (most_idle == 0 || !h1_next_exchange(h1) || h1->input.length > 0 ||
+    if (max_idle == 0 || !h1_next_exchange(h1) || h1->input.length > 0 ||
         conn_is_congested(&h1->conn) || h1->conn.peer_ended ||
         !reuse_key_is_current(&upstream->key, upstream->context)) {
         h1_upstream_close(upstream);
         return;
     }
     LIST_EACH (node, &idle_pool->h1) {
-        if (idle_pool->h1_count < most_idle)
+        if (idle_pool->h1_count < max_idle)
             break;
         h1_upstream_close(CONTAINER_OF(node, struct h1_upstream, pool_link));
     }

@@ -27,7 +27,7 @@ struct h1_upstream *h1_upstream_take(struct idle_pool *idle_pool, const struct r
 
 /* Puts the connection in the idle pool if it can be reused, and closes it otherwise. */
 void h1_upstream_keep_idle(struct h1_upstream *upstream, struct idle_pool *idle_pool,
-                           unsigned most_idle, nanos timeout);
+                           unsigned max_idle, nanos timeout);
 
 /* Accepts NULL. */
 void h1_upstream_close(struct h1_upstream *upstream);

@@ -58,13 +58,13 @@ static void retire_and_close(struct h2_upstream *upstream)
         close_upstream(upstream);
 }
 
-static void finish_connecting(struct h2_upstream *upstream, int outcome)
+static void finish_connecting(struct h2_upstream *upstream, int error)
 {
     struct endpoint *endpoint = upstream->key.endpoint;
     unsigned worker = upstream->context->worker;
-    upstream->connect_result = outcome;
+    upstream->connect_result = error;
     timer_stop(&upstream->timer);
-    if (outcome == 0) {
+    if (error == 0) {
         endpoint_idle_pool(upstream)->max_streams = h2_max_streams(&upstream->h2);
         counters_add(&endpoint->backend->counters, worker, BACKEND_CONNECTIONS, 1);
     } else {
@@ -171,10 +171,10 @@ static bool has_capacity(const struct h2_upstream *upstream)
 {
     const struct h2_conn *h2 = &upstream->h2;
     unsigned learned = endpoint_idle_pool(upstream)->max_streams;
-    unsigned most = upstream->connect_result != EINPROGRESS ? h2_max_streams(h2)
-                    : learned > 0                           ? learned
-                                                            : ASSUMED_MAX_STREAMS;
-    return MAX(h2->held_streams, h2->open_streams) < most;
+    unsigned max = upstream->connect_result != EINPROGRESS ? h2_max_streams(h2)
+                   : learned > 0                           ? learned
+                                                           : ASSUMED_MAX_STREAMS;
+    return MAX(h2->held_streams, h2->open_streams) < max;
 }
 
 static struct h2_upstream *find_upstream(struct idle_pool *idle_pool, struct reuse_key wanted)
@@ -201,9 +201,9 @@ static void return_descriptor(struct dial *dial)
 struct h2_stream *h2_upstream_open_stream(struct idle_pool *idle_pool, struct dial *dial)
 {
     struct h2_upstream *upstream = find_upstream(idle_pool, dial_reuse_key(dial));
-    bool borrows =
+    bool needs_descriptor =
         dial->selection.proxy_version == PROXY_OFF && (!upstream || upstream->h2.held_streams == 0);
-    if (borrows && !dial_reserve_for_h2(dial, upstream != NULL)) {
+    if (needs_descriptor && !dial_reserve_for_h2(dial, upstream != NULL)) {
         errno = EDQUOT;
         return NULL;
     }
@@ -213,7 +213,7 @@ struct h2_stream *h2_upstream_open_stream(struct idle_pool *idle_pool, struct di
     if (stream) {
         upstream->is_idle = false;
         upstream->h2.carries_grpc |= endpoint_idle_pool(upstream)->carries_grpc;
-    } else if (borrows) {
+    } else if (needs_descriptor) {
         return_descriptor(dial);
     }
     return stream;

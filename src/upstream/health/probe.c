@@ -139,7 +139,7 @@ static bool add_tls(struct probe *probe)
 {
     struct tls_target target = {.client = probe->health->tls.client,
                                 .wants_http2 = probe->check.is_http2,
-                                .session_cache = &probe->tls_memory};
+                                .session_cache = &probe->tls_sessions};
     if (target.client)
         tls_attach(probe->check.conn, backend_tls_connect(probe->backend, probe->endpoint, target));
     errno = ENOMEM;
@@ -227,7 +227,7 @@ void probe_stop(struct probe *probe)
         return;
     timer_stop(&probe->timer);
     check_conn_close(&probe->check);
-    tls_session_cache_free(&probe->tls_memory);
+    tls_session_cache_free(&probe->tls_sessions);
     record_first_result(probe);
     record_release(&probe->endpoint->record);
     record_release(probe->config_owner);

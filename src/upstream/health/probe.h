@@ -29,7 +29,7 @@ struct probe {
     nanos due_at; /* when the next check starts; its phase within the interval is kept */
     struct timer timer;
     struct check_conn check;
-    struct tls_session_cache tls_memory;
+    struct tls_session_cache tls_sessions;
 };
 
 struct probe_task {

@@ -4,7 +4,7 @@
 #include "upstream/pool/load.h"
 #include "upstream/pool/share.h"
 
-struct search {
+struct pool_search {
     struct pick_request request;
     struct selection *selection;
     const struct pool *pool;
@@ -16,9 +16,9 @@ struct search {
     bool has_throttled;
 };
 
-static struct search *search_of(const struct pick_request *request)
+static struct pool_search *search_of(const struct pick_request *request)
 {
-    return CONTAINER_OF(request, struct search, request);
+    return CONTAINER_OF(request, struct pool_search, request);
 }
 
 bool backend_has_capacity(const struct backend *backend)
@@ -27,7 +27,7 @@ bool backend_has_capacity(const struct backend *backend)
     return max == 0 || backend->endpoint->active < max;
 }
 
-static bool is_eligible(const struct search *search, const struct endpoint *endpoint)
+static bool is_eligible(const struct pool_search *search, const struct endpoint *endpoint)
 {
     enum verdict verdict = endpoint->verdict;
     switch (search->selection->eligibility) {
@@ -42,13 +42,14 @@ static bool is_eligible(const struct search *search, const struct endpoint *endp
     }
 }
 
-static inline bool backend_qualifies(const struct search *search, const struct backend *backend)
+static inline bool backend_qualifies(const struct pool_search *search,
+                                     const struct backend *backend)
 {
     return is_eligible(search, backend->endpoint) && backend->endpoint->duty != DUTY_DISABLED &&
            !backend->config->unresolved && !selection_has_tried(search->selection, backend);
 }
 
-static bool is_candidate(const struct search *search, int index)
+static bool is_candidate(const struct pool_search *search, int index)
 {
     return (size_t)index < search->subset_end &&
            search->tier->items[index].endpoint->duty == DUTY_ON;
@@ -56,12 +57,12 @@ static bool is_candidate(const struct search *search, int index)
 
 static inline bool qualifies(const struct pick_request *request, int index)
 {
-    const struct search *search = search_of(request);
+    const struct pool_search *search = search_of(request);
     return is_candidate(search, index) && backend_qualifies(search, &search->tier->items[index]);
 }
 
 /* The most requests that the backend may have in flight, or 0 for no limit. */
-static inline unsigned cap_of(const struct search *search, const struct backend *backend)
+static inline unsigned cap_of(const struct pool_search *search, const struct backend *backend)
 {
     unsigned max = backend->config->max_connections;
     if (!search->throttles || search->pool->config->bounded_load == 0)
@@ -73,7 +74,7 @@ static inline unsigned cap_of(const struct search *search, const struct backend 
 
 /* Lets the fraction `factor` of the picks through. A hashed key always draws the same number, so a
  * slow start only ever moves keys to the backend, and never away again. */
-static bool is_within_share(const struct search *search, const struct backend *backend,
+static bool is_within_share(const struct pool_search *search, const struct backend *backend,
                             double factor)
 {
     const struct pick_request *request = &search->request;
@@ -84,7 +85,7 @@ static bool is_within_share(const struct search *search, const struct backend *b
     return fraction_of(bits) < factor;
 }
 
-static inline bool is_throttled(struct search *search, const struct backend *backend)
+static inline bool is_throttled(struct pool_search *search, const struct backend *backend)
 {
     if (!search->throttles)
         return false;
@@ -99,13 +100,13 @@ static inline bool is_throttled(struct search *search, const struct backend *bac
 
 static bool qualifies_with_capacity(const struct pick_request *request, int index)
 {
-    struct search *search = search_of(request);
+    struct pool_search *search = search_of(request);
     const struct backend *backend = &search->tier->items[index];
     return qualifies(request, index) && backend_has_capacity(backend) &&
            !is_throttled(search, backend);
 }
 
-static bool should_await_check(const struct search *search, const struct backend *backend)
+static bool should_await_check(const struct pool_search *search, const struct backend *backend)
 {
     return backend->endpoint->verdict == VERDICT_CHECKING && !search->selection->skips_check_wait &&
            !selection_has_tried(search->selection, backend);
@@ -115,7 +116,7 @@ static bool should_await_check(const struct search *search, const struct backend
  * backend until that has passed a check. */
 static bool could_own_key(const struct pick_request *request, int index)
 {
-    struct search *search = search_of(request);
+    struct pool_search *search = search_of(request);
     const struct backend *backend = &search->tier->items[index];
     if (should_await_check(search, backend) && !backend->endpoint->is_new)
         return is_candidate(search, index);
@@ -129,7 +130,7 @@ static bool accept_any(const struct pick_request *request UNUSED, int index UNUS
 
 static struct load_estimate estimate_load(const struct pick_request *request, int index)
 {
-    const struct search *search = search_of(request);
+    const struct pool_search *search = search_of(request);
     const struct endpoint *endpoint = search->tier->items[index].endpoint;
     struct load_estimate estimate = load_estimate_of(search->pool, endpoint, search->now);
     if (estimate.in_flight > 0)
@@ -137,7 +138,7 @@ static struct load_estimate estimate_load(const struct pick_request *request, in
     return estimate;
 }
 
-static bool reserve_capacity(const struct search *search, const struct backend *backend)
+static bool reserve_capacity(const struct pool_search *search, const struct backend *backend)
 {
     unsigned max = cap_of(search, backend);
     atomic_uint *active = &backend->endpoint->active;
@@ -150,7 +151,7 @@ static bool reserve_capacity(const struct search *search, const struct backend *
 }
 
 /* When an endpoint's back-off has run out, only one client gets to try the endpoint. */
-static bool reserve_trial(const struct search *search, struct endpoint *endpoint,
+static bool reserve_trial(const struct pool_search *search, struct endpoint *endpoint,
                           nanos ejected_until)
 {
     const struct pool_config *config = search->pool->config;
@@ -161,7 +162,7 @@ static bool reserve_trial(const struct search *search, struct endpoint *endpoint
 }
 
 /* Returns false if another thread took the trial or the last free slot first. */
-static bool take_lease(const struct search *search, const struct backend *backend)
+static bool take_lease(const struct pool_search *search, const struct backend *backend)
 {
     struct selection *selection = search->selection;
     struct endpoint *endpoint = backend->endpoint;
@@ -187,7 +188,7 @@ static bool take_lease(const struct search *search, const struct backend *backen
 
 /* A backend that is only full, or not yet checked, is not down, so the client should wait for
  * it. */
-static enum selection_result reason_for_no_pick(const struct search *search)
+static enum selection_result reason_for_no_pick(const struct pool_search *search)
 {
     enum selection_result result = SELECTION_NO_BACKEND;
     for (size_t i = 0; i < search->tier->count; i++) {
@@ -205,7 +206,7 @@ static enum selection_result reason_for_no_pick(const struct search *search)
 
 /* Whether the backend that a key or a cookie names is full, or its free slot is owed to a client
  * further ahead in the queue. The client then waits rather than move. */
-static bool must_wait_for(const struct search *search, const struct backend *backend)
+static bool must_wait_for(const struct pool_search *search, const struct backend *backend)
 {
     bool is_owed_to_earlier = list_is_linked(&search->selection->queue_link) &&
                               backend->endpoint->full_in_scan == search->pool->state->queue_scan;
@@ -217,7 +218,7 @@ static bool must_wait_for(const struct search *search, const struct backend *bac
     return true;
 }
 
-static enum selection_result take_or_wait_for(const struct search *search,
+static enum selection_result take_or_wait_for(const struct pool_search *search,
                                               const struct backend *backend)
 {
     /* In this order, a verdict that arrives between the two reads is still seen. */
@@ -234,7 +235,7 @@ static enum selection_result take_or_wait_for(const struct search *search,
     return SELECTION_NO_BACKEND;
 }
 
-static enum selection_result run_picker(struct search *search)
+static enum selection_result run_picker(struct pool_search *search)
 {
     const struct picker *picker = tier_picker(search->tier, search->subset_end);
     bool uses_key = is_placed_by_key(search->selection, search->pool);
@@ -252,7 +253,7 @@ static enum selection_result run_picker(struct search *search)
 
 /* If throttling or the subset leaves no backend, picks again without them. Each retry widens the
  * subset by one backend. */
-static enum selection_result choose_in_tier(struct search *search)
+static enum selection_result choose_in_tier(struct pool_search *search)
 {
     const struct pool *pool = search->pool;
     const struct selection *selection = search->selection;
@@ -277,7 +278,7 @@ static enum selection_result choose_in_tier(struct search *search)
                : reason_for_no_pick(search);
 }
 
-static enum selection_result choose_owner(struct search *search)
+static enum selection_result choose_owner(struct pool_search *search)
 {
     search->request.is_usable = accept_any;
     int owner = picker_pick(tier_picker(search->tier, SIZE_MAX), &search->request);
@@ -286,7 +287,7 @@ static enum selection_result choose_owner(struct search *search)
                : take_or_wait_for(search, &search->tier->items[owner]);
 }
 
-static enum selection_result choose_pinned(const struct search *search)
+static enum selection_result choose_pinned(const struct pool_search *search)
 {
     ARRAY_EACH (backend, search->pool->backends) {
         if (backend->endpoint == search->selection->pinned && backend->endpoint->duty == DUTY_ON)
@@ -301,7 +302,7 @@ enum selection_result choose_backend(struct selection *selection, const struct p
     selection->wanted = NULL;
     if (selection->eligibility == ELIGIBLE_DOWN_TOO && pool->config->all_down != ALL_DOWN_TRY_ALL)
         return SELECTION_NO_BACKEND;
-    struct search search = {
+    struct pool_search search = {
         .request = {.key = selection->key,
                     .random = &selection->random,
                     .estimate_load = estimate_load},

@@ -11,7 +11,7 @@ static void finish_endpoint(struct record *record)
     struct endpoint *endpoint = (struct endpoint *)record;
     for (unsigned worker = 0; endpoint->backend && worker < endpoint->backend->counters.workers;
          worker++)
-        tls_session_cache_free(&endpoint->idle_pools[worker].tls_memory);
+        tls_session_cache_free(&endpoint->idle_pools[worker].tls_sessions);
     free(endpoint->idle_pools);
     free(endpoint->failed_urls);
     text_free(&endpoint->reason);
@@ -92,28 +92,27 @@ struct endpoint_params {
 static bool start_backend(struct record *record, void *context)
 {
     struct backend_state *backend = (struct backend_state *)record;
-    const struct endpoint_params *handshake = context;
-    record_hold(&handshake->pool->record);
-    backend->pool = handshake->pool;
-    backend->id = ++handshake->pool->last_backend_id;
-    return counters_init(&backend->counters, BACKEND_COUNTER_COUNT, handshake->workers) &&
-           histogram_init(&backend->latency, handshake->workers);
+    const struct endpoint_params *params = context;
+    record_hold(&params->pool->record);
+    backend->pool = params->pool;
+    backend->id = ++params->pool->last_backend_id;
+    return counters_init(&backend->counters, BACKEND_COUNTER_COUNT, params->workers) &&
+           histogram_init(&backend->latency, params->workers);
 }
 
 static bool start_endpoint(struct record *record, void *context)
 {
     struct endpoint *endpoint = (struct endpoint *)record;
-    struct endpoint_params *handshake = context;
-    endpoint->address = *handshake->address;
+    struct endpoint_params *params = context;
+    endpoint->address = *params->address;
     endpoint->percent = 100;
     endpoint->share_at_report = 1;
-    endpoint->idle_pools = aligned_alloc(CACHE_LINE, handshake->workers * sizeof(struct idle_pool));
+    endpoint->idle_pools = aligned_alloc(CACHE_LINE, params->workers * sizeof(struct idle_pool));
     if (!endpoint->idle_pools)
         return false;
-    for (unsigned worker = 0; worker < handshake->workers; worker++)
+    for (unsigned worker = 0; worker < params->workers; worker++)
         idle_pool_init(&endpoint->idle_pools[worker]);
-    endpoint->backend =
-        registry_hold(&handshake->pool->backends, handshake->name, start_backend, handshake);
+    endpoint->backend = registry_hold(&params->pool->backends, params->name, start_backend, params);
     return endpoint->backend != NULL;
 }
 
@@ -122,9 +121,9 @@ struct endpoint *endpoint_hold(struct pool_state *pool, const char *name,
 {
     struct text key = {0};
     text_printf(&key, "%s\n%s", name, address_format(address).string);
-    struct endpoint_params handshake = {pool, name, address, workers};
+    struct endpoint_params params = {pool, name, address, workers};
     struct endpoint *endpoint =
-        key.failed ? NULL : registry_hold(&pool->endpoints, key.data, start_endpoint, &handshake);
+        key.failed ? NULL : registry_hold(&pool->endpoints, key.data, start_endpoint, &params);
     text_free(&key);
     return endpoint;
 }

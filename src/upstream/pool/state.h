@@ -94,7 +94,7 @@ struct idle_pool {
     bool carries_grpc : 1;  /* an HTTP/2 connection to the endpoint has carried gRPC */
     unsigned max_streams;   /* the endpoint's last SETTINGS_MAX_CONCURRENT_STREAMS */
     nanos idle_timeout;     /* how long the endpoint seems to keep an idle HTTP/1 connection */
-    struct tls_session_cache tls_memory;
+    struct tls_session_cache tls_sessions;
 };
 
 static inline void idle_pool_init(struct idle_pool *idle_pool)
