@@ -48,8 +48,8 @@ struct selection {
     enum proxy_version proxy_version;
     char token[STICKY_TOKEN_LENGTH]; /* the sticky cookie of the granted backend */
     bool skips_check_wait; /* a wait for a first check has timed out, so do not wait again */
-    const struct endpoint
-        *first_choice; /* the first pick, if it failed or a peer was tested instead */
+    /* The first pick, if it failed or a peer was tested instead. */
+    const struct endpoint *first_choice;
     unsigned tries;
     unsigned tried_ids[MAX_RETRIES + 1];
     const struct pool_state *tried_pools[MAX_RETRIES + 1];

@@ -134,7 +134,7 @@ struct endpoint {
     _Atomic double share_at_report;          /* 1 is the average */
     struct failed_urls *_Atomic failed_urls; /* owned by comparison.c; NULL until a request fails */
 
-    /* The pool's lock guards these fields. */
+    /* The pool's lock guards these fields, except `listed_in`. */
     uint64_t check_id; /* which check the verdict came from */
     uint64_t load_id;
     uint64_t full_in_scan;
