@@ -1,8 +1,5 @@
 #include "upstream/pick/picker.h"
 
-#define POINT_TO_PICKER(name) &name##_picker,
-const struct picker_kind *const picker_kinds[] = {PICKERS(POINT_TO_PICKER) NULL};
-
 size_t total_weight_of(struct candidates all)
 {
     size_t total = 0;
