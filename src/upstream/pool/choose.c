@@ -21,6 +21,14 @@ static struct pool_search *search_of(const struct pick_request *request)
     return CONTAINER_OF(request, struct pool_search, request);
 }
 
+const struct picker *tier_picker(const struct tier *tier, size_t subset_end)
+{
+    struct shared_picker *const *shared = tier->pickers;
+    while ((*shared)->size < MIN(subset_end, tier->count))
+        shared++;
+    return (*shared)->picker;
+}
+
 bool backend_has_capacity(const struct backend *backend)
 {
     unsigned max = backend->config->max_connections;

@@ -9,6 +9,9 @@
 enum selection_result choose_backend(struct selection *selection, const struct pool *pool,
                                      nanos now);
 
+/* Returns a picker that covers at least the first `subset_end` backends. */
+const struct picker *tier_picker(const struct tier *tier, size_t subset_end);
+
 bool backend_has_capacity(const struct backend *backend);
 
 static inline bool is_placed_by_key(const struct selection *selection, const struct pool *pool)

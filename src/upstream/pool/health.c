@@ -6,9 +6,9 @@
 #include "base/hash.h"
 #include "base/log.h"
 #include "upstream/pool/load.h"
-#include "upstream/pool/passive.h"
 #include "upstream/pool/queue.h"
 #include "upstream/pool/share.h"
+#include "upstream/pool/streak.h"
 
 #define MAX_REASON_LENGTH 255
 #define OPERATOR_SAID "the operator said "
@@ -54,7 +54,7 @@ void health_describe(const struct endpoint *endpoint, struct text *out)
     bool is_up = endpoint_is_up(endpoint);
     bool is_failing = is_up && endpoint->failure_streak > 0;
     if (is_failing)
-        passive_describe_streak(endpoint, out);
+        streak_describe(endpoint, out);
     else
         text_add(out, text_slice(&endpoint->reason));
     if (endpoint->admin_duty != DUTY_ON && !strstr(text_string(out), OPERATOR_SAID))
@@ -142,7 +142,7 @@ static void apply_check_config(const struct backend *backend, const struct pool_
     if (!is_invalidated && !ends_ejection)
         return;
     bool was_up = endpoint_is_up(endpoint);
-    passive_reset(endpoint);
+    streak_reset(endpoint);
     if (is_invalidated) {
         endpoint->check_id = check_id;
         endpoint->contrary_checks = 0;
@@ -228,7 +228,7 @@ static void change_verdict(struct endpoint *endpoint, const struct check_result 
     nanos changed_at = looked_down && !result->passed ? endpoint->changed_at : now;
     endpoint->contrary_checks = 0;
     endpoint->verdict = result->passed ? VERDICT_UP : VERDICT_DOWN;
-    passive_reset(endpoint);
+    streak_reset(endpoint);
     health_set_reason(endpoint, changed_at, "%u check%s %s: %s", count, count == 1 ? "" : "s",
                       result->passed ? "passed" : "failed", result->reason);
     if (changed_at == now)

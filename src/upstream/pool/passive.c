@@ -6,35 +6,12 @@
 #include "upstream/pool/comparison.h"
 #include "upstream/pool/health.h"
 #include "upstream/pool/outlier.h"
+#include "upstream/pool/streak.h"
 
 #define MAX_FAILURE_LENGTH 191
 #define WARNING_INTERVAL (30 * SECOND)
 #define STREAK_TO_WARN_OF 3          /* when passive_health.fall is off */
 #define EXCUSED_STREAK_TO_WARN_OF 50 /* too long to be one bad URL among good ones */
-
-void passive_describe_streak(const struct endpoint *endpoint, struct text *out)
-{
-    unsigned streak = endpoint->failure_streak;
-    text_printf(out, "%u tr%s in a row failed: %s", streak, streak == 1 ? "y" : "ies",
-                text_string(&endpoint->last_failure));
-}
-
-static void end_streak(struct endpoint *endpoint)
-{
-    endpoint->failure_streak = 0;
-    endpoint->is_failing = false;
-    endpoint->is_in_outage = false;
-    endpoint->has_warned = false;
-    comparison_reset(endpoint, SPAN_STREAK);
-}
-
-void passive_reset(struct endpoint *endpoint)
-{
-    end_streak(endpoint);
-    endpoint->ejected_until = 0;
-    endpoint->backoff = 0;
-    endpoint->repeats_trial = false;
-}
 
 /* Whether another backend is serving, with a streak of at most `failures`. */
 static bool another_is_up(const struct pool *pool, const struct endpoint *endpoint,
@@ -77,7 +54,7 @@ static void check_streak(struct endpoint *endpoint, const struct pool *pool, nan
         return;
     back_off(endpoint, passive, now);
     struct text reason = {0};
-    passive_describe_streak(endpoint, &reason);
+    streak_describe(endpoint, &reason);
     health_set_reason(endpoint, now, "%s", text_string(&reason));
     text_free(&reason);
     health_publish_change(endpoint, now);
@@ -131,7 +108,7 @@ static void warn_if_still_tried(struct endpoint *endpoint, const struct pool *po
     endpoint->has_warned = true;
     endpoint->next_warning_at = now + WARNING_INTERVAL;
     struct text streak = {0};
-    passive_describe_streak(endpoint, &streak);
+    streak_describe(endpoint, &streak);
     log_event(LOG_WARNING, "backend %s/%s is failing but still tried, since %s: %s",
               pool->state->record.name, endpoint->backend->record.name,
               is_alone    ? "no other is up"
@@ -201,9 +178,9 @@ void passive_record_success(struct endpoint *endpoint, nanos now)
     if (endpoint->has_warned && !was_ejected)
         log_event(LOG_INFO, "backend %s/%s is no longer failing: it served a client again",
                   pool->record.name, endpoint->backend->record.name);
-    end_streak(endpoint);
+    streak_end(endpoint);
     if (now >= endpoint->outlier_until)
-        passive_reset(endpoint);
+        streak_reset(endpoint);
     if (was_ejected && endpoint_is_up(endpoint)) {
         health_set_reason(endpoint, now, "it served a client again");
         health_publish_change(endpoint, now);

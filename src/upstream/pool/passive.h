@@ -18,7 +18,3 @@ void passive_record_success(struct endpoint *endpoint, nanos now);
 
 /* Judges the endpoint's failures again, after a peer has served a request that it kept failing. */
 void passive_reevaluate(struct endpoint *endpoint, nanos now);
-
-/* These two need the pool's lock. passive_reset forgets the streak and the back-off. */
-void passive_reset(struct endpoint *endpoint);
-void passive_describe_streak(const struct endpoint *endpoint, struct text *out);

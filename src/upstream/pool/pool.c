@@ -25,14 +25,6 @@ static bool build_pickers(struct pool *pool, struct tier *tier, const struct can
     return true;
 }
 
-const struct picker *tier_picker(const struct tier *tier, size_t subset_end)
-{
-    struct shared_picker *const *shared = tier->pickers;
-    while ((*shared)->size < MIN(subset_end, tier->count))
-        shared++;
-    return (*shared)->picker;
-}
-
 static bool build_tier(struct pool *pool, struct tier *tier, bool of_backups, uint64_t subset_seed)
 {
     tier->items = calloc(MAX(1, pool->backends.count), sizeof *tier->items);

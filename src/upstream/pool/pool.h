@@ -79,9 +79,6 @@ static inline bool pool_has_standby(const struct pool *pool)
     return pool->fallback || tier_is_serving(&pool->tiers[TIER_BACKUP]);
 }
 
-/* Returns a picker that covers at least the first `subset_end` backends. */
-const struct picker *tier_picker(const struct tier *tier, size_t subset_end);
-
 /* Whether the pool or one of its fallbacks has a backend worth trying. A backend that is failing
  * real traffic is worth trying only once per back-off, which pool_record_try starts. */
 bool pool_can_serve(const struct pool *pool, nanos now);
