@@ -7,8 +7,8 @@
 #include "upstream/pool/outcomes.h"
 
 /* Reports an outcome that may be the request's fault, so the backend is compared with its peers. */
-static void report_request_outcome(struct dial *dial, enum lease_outcome outcome, bool is_timeout,
-                                   nanos latency, const char *message)
+static void report_request_outcome(struct dial *dial, enum lease_outcome outcome, nanos latency,
+                                   const char *message)
 {
     struct selection *selection = &dial->selection;
     nanos now = dial_now(dial);
@@ -18,11 +18,9 @@ static void report_request_outcome(struct dial *dial, enum lease_outcome outcome
     struct request_signature signature =
         is_compared ? request_signature_of(selection->request, selection->peer_group)
                     : (struct request_signature){0};
-    if (outcome != OUTCOME_SERVED) {
-        selection->lease.endpoint->has_timed_out = is_timeout;
+    if (outcome != OUTCOME_SERVED)
         selection->first_choice =
             selection->first_choice ? selection->first_choice : selection->lease.endpoint;
-    }
     lease_report_request(&selection->lease, is_compared ? &signature : NULL, outcome, latency,
                          message, now);
 }
@@ -32,7 +30,7 @@ void dial_report_outcome(struct dial *dial, enum lease_outcome outcome, nanos la
 {
     const struct lease *lease = &dial->selection.lease;
     histogram_add(&lease->endpoint->backend->latency, dial->context->worker, latency);
-    report_request_outcome(dial, outcome, false, latency, message);
+    report_request_outcome(dial, outcome, latency, message);
 }
 
 void dial_report_response(struct dial *dial, enum lease_outcome outcome)
@@ -63,7 +61,7 @@ void dial_report_failure(struct dial *dial, enum backend_counter cause, const ch
     if (cause == FAILED_REFUSED)
         report_connect_failure(dial, cause, message);
     else if (!is_protocol_mismatch(dial, cause))
-        report_request_outcome(dial, OUTCOME_FAILED, cause == FAILED_TIMEOUT,
+        report_request_outcome(dial, cause == FAILED_TIMEOUT ? OUTCOME_TIMED_OUT : OUTCOME_FAILED,
                                dial_now(dial) - dial->granted_at, message);
 }
 

@@ -17,23 +17,38 @@ static void handle_peer_outcome(const struct lease *lease, enum lease_outcome ou
         passive_reevaluate(lease->compared, now);
 }
 
-void lease_report_request(const struct lease *lease, const struct request_signature *signature,
-                          enum lease_outcome outcome, nanos latency, const char *reason, nanos now)
+static void report(const struct lease *lease, const struct request_signature *signature,
+                   enum lease_outcome outcome, nanos latency, const char *reason, nanos now)
 {
     struct endpoint *endpoint = lease->endpoint;
+    bool has_failed = outcome == OUTCOME_FAILED || outcome == OUTCOME_TIMED_OUT;
     load_record_latency(endpoint, latency, outcome != OUTCOME_SERVED, now);
     if (signature && outcome == OUTCOME_SERVED)
         outcomes_record_success(*signature, endpoint, lease->compared != NULL, now);
     else if (signature)
         outcomes_record_failure(*signature, endpoint, now);
 
-    if (outcome != OUTCOME_FAILED && (endpoint->failure_streak > 0 || endpoint->ejected_until != 0))
+    if (!has_failed && (endpoint->failure_streak > 0 || endpoint->ejected_until != 0))
         passive_record_success(endpoint, now);
     if (outcome != OUTCOME_SERVED)
-        passive_record_failure(endpoint, signature, outcome == OUTCOME_FAILED ? reason : NULL,
-                               lease->is_trial, now);
+        passive_record_failure(endpoint, signature, has_failed ? reason : NULL, lease->is_trial,
+                               now);
     if (lease->compared && signature)
         handle_peer_outcome(lease, outcome, now);
+}
+
+void lease_report_request(const struct lease *lease, const struct request_signature *signature,
+                          enum lease_outcome outcome, nanos latency, const char *reason, nanos now)
+{
+    if (outcome != OUTCOME_SERVED)
+        lease->endpoint->has_timed_out = outcome == OUTCOME_TIMED_OUT;
+    report(lease, signature, outcome, latency, reason, now);
+}
+
+void lease_report(const struct lease *lease, enum lease_outcome outcome, nanos latency,
+                  const char *reason, nanos now)
+{
+    report(lease, NULL, outcome, latency, reason, now);
 }
 
 void lease_release(struct lease *lease, nanos now)

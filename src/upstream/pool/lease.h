@@ -19,17 +19,17 @@ enum lease_outcome {
     OUTCOME_SERVED,
     OUTCOME_APP_ERROR, /* the backend is there, but its application failed */
     OUTCOME_FAILED,    /* `reason` says how */
+    OUTCOME_TIMED_OUT, /* as OUTCOME_FAILED, for a request that got no answer in time */
 };
 
-/* `signature` is NULL if the request has no bearing on the outcome, as for a failed connect. */
+/* Reports the outcome of a request. If `signature` is NULL, the endpoint is not compared with its
+ * peers. */
 void lease_report_request(const struct lease *lease, const struct request_signature *signature,
                           enum lease_outcome outcome, nanos latency, const char *reason, nanos now);
 
-static inline void lease_report(const struct lease *lease, enum lease_outcome outcome,
-                                nanos latency, const char *reason, nanos now)
-{
-    lease_report_request(lease, NULL, outcome, latency, reason, now);
-}
+/* Reports an outcome that no request has a bearing on, such as a failed connect. */
+void lease_report(const struct lease *lease, enum lease_outcome outcome, nanos latency,
+                  const char *reason, nanos now);
 
 /* Leaves the lease empty. The lease may be empty already. */
 void lease_release(struct lease *lease, nanos now);
