@@ -98,6 +98,15 @@ const char *flag_value(const struct invocation *invocation, const char *name)
     return value;
 }
 
+bool flag_selects(const struct invocation *invocation, const char *name, const char *value)
+{
+    ARRAY_EACH (given, invocation->flags) {
+        if (strcmp(given->flag->name, name) == 0 && strcmp(given->value, value) == 0)
+            return true;
+    }
+    return !flag_value(invocation, name);
+}
+
 static void print_flag(const struct flag *flag)
 {
     char letter[] = {'-', flag->letter, ',', '\0'};

@@ -52,6 +52,9 @@ enum exit_status command_run(const struct command *command, int count, char **ar
 /* Returns the flag's last value, "" if it takes no value, or NULL if it was not given. */
 const char *flag_value(const struct invocation *invocation, const char *name);
 
+/* For a repeatable flag that narrows a choice: whether it was given with `value`, or not at all. */
+bool flag_selects(const struct invocation *invocation, const char *name, const char *value);
+
 /* These three print an error to stderr, and return false or the status to exit with. usage_error
  * also prints the command's synopsis. */
 PRINTF_LIKE(1) bool print_error(const char *format, ...);

@@ -74,15 +74,6 @@ static bool simulate_picker(const struct picker_comparison *comparison, struct p
     return ok;
 }
 
-static bool is_named(const struct invocation *invocation, const char *name)
-{
-    ARRAY_EACH (given, invocation->flags) {
-        if (strcmp(given->flag->name, "picker") == 0 && strcmp(given->value, name) == 0)
-            return true;
-    }
-    return false;
-}
-
 /* The range picker applies only if the pool already uses it. The picker `first` also applies if
  * backends have max_connections. */
 static bool is_applicable(const struct pool_config *pool, const struct picker_kind *kind)
@@ -102,8 +93,7 @@ static bool choose_pickers(struct picker_comparison *comparison)
     for (const struct picker_kind *const *each = picker_kinds; *each; each++) {
         bool is_own = strcmp((*each)->name, comparison->pool->balance->name) == 0;
         const struct picker_kind *kind = is_own ? comparison->pool->balance : *each;
-        if (is_applicable(comparison->pool, kind) &&
-            (!flag_value(invocation, "picker") || is_named(invocation, kind->name)))
+        if (is_applicable(comparison->pool, kind) && flag_selects(invocation, "picker", kind->name))
             comparison->items[comparison->count++].kind = kind;
     }
     ARRAY_EACH (given, invocation->flags) {

@@ -41,3 +41,13 @@ bool http_list_next(struct http_list *list, struct slice *item)
     }
     return false;
 }
+
+bool http_list_has(const struct http_head *head, const char *name, const char *wanted)
+{
+    struct http_list list = http_list_named(head, name);
+    for (struct slice item; http_list_next(&list, &item);) {
+        if (slice_is_any_case(item, wanted))
+            return true;
+    }
+    return false;
+}

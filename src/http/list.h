@@ -16,5 +16,8 @@ static inline struct http_list http_list_named(const struct http_head *head, con
     return (struct http_list){.head = head, .name = slice_of(name)};
 }
 
+/* Whether the fields called `name` list the item `wanted`, in any case. */
+bool http_list_has(const struct http_head *head, const char *name, const char *wanted);
+
 /* The next item that is not empty, trimmed. A comma within quotes parts nothing. */
 bool http_list_next(struct http_list *list, struct slice *item);

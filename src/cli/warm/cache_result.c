@@ -15,12 +15,8 @@ static bool has_parameter(struct slice rest, const char *wanted)
 
 static bool forbids_storing(const struct http_head *response)
 {
-    struct http_list list = http_list_named(response, "Cache-Control");
-    for (struct slice item; http_list_next(&list, &item);) {
-        if (slice_is_any_case(item, "no-store") || slice_is_any_case(item, "private"))
-            return true;
-    }
-    return false;
+    return http_list_has(response, "Cache-Control", "no-store") ||
+           http_list_has(response, "Cache-Control", "private");
 }
 
 static struct slice unquoted(struct slice name)

@@ -24,16 +24,6 @@ struct transfer {
     size_t max_read;
 };
 
-static bool lists(const struct http_head *head, const char *name, const char *wanted)
-{
-    struct http_list list = http_list_named(head, name);
-    for (struct slice item; http_list_next(&list, &item);) {
-        if (slice_is_any_case(item, wanted))
-            return true;
-    }
-    return false;
-}
-
 static bool has_type(const struct http_head *head, const char *type)
 {
     const struct http_field *field = http_head_find(head, slice_of("Content-Type"));
@@ -47,7 +37,7 @@ static void record_head(const struct transfer *transfer, const struct http_head 
     result->status = head->status;
     result->cache_result = cache_result_of(head, transfer->fetcher->cache);
     result->has_length = head->framing == BODY_SIZED || head->framing == BODY_NONE;
-    result->varies_by_encoding = lists(head, "Vary", "Accept-Encoding");
+    result->varies_by_encoding = http_list_has(head, "Vary", "Accept-Encoding");
     uint64_t seconds = 1;
     slice_to_number(http_head_value(head, "Retry-After"), &seconds);
     result->retry_after = (nanos)MAX(1, MIN(seconds, MAX_RETRY_SECONDS)) * SECOND;
@@ -64,7 +54,7 @@ static void prepare_body(struct transfer *transfer, const struct http_head *head
     bool is_html = has_type(head, "text/html") || has_type(head, "application/xhtml+xml");
     transfer->keeps_body = head->status / 100 == 2 && (params->keep == KEEP_ANYTHING ||
                                                        (params->keep == KEEP_HTML && is_html));
-    transfer->is_gzipped = lists(head, "Content-Encoding", "gzip");
+    transfer->is_gzipped = http_list_has(head, "Content-Encoding", "gzip");
     transfer->max_read = cache_result == RESULT_STORED || cache_result == RESULT_REFRESHED
                              ? SIZE_MAX
                          : has_type(head, "text/event-stream") ? 0

@@ -62,15 +62,6 @@ static enum exit_status parse_listeners(struct warm_listeners *listeners, struct
     return EXIT_DONE;
 }
 
-static bool is_allowed(const struct invocation *invocation, const struct warm_listener *listener)
-{
-    ARRAY_EACH (given, invocation->flags) {
-        if (strcmp(given->flag->name, "listener") == 0 && strcmp(given->value, listener->name) == 0)
-            return true;
-    }
-    return !flag_value(invocation, "listener");
-}
-
 static bool has_listener(const struct warm_listeners *listeners, const char *name)
 {
     ARRAY_EACH (listener, *listeners) {
@@ -92,7 +83,7 @@ static enum exit_status filter_listeners(struct warm_listeners *listeners,
     }
     size_t kept = 0;
     ARRAY_EACH (listener, *listeners) {
-        if (is_allowed(invocation, listener))
+        if (flag_selects(invocation, "listener", listener->name))
             listeners->items[kept++] = *listener;
     }
     listeners->count = kept;
