@@ -5,7 +5,8 @@ static enum exit_status connections(const struct invocation *invocation)
 {
     size_t count = invocation->operands.count;
     if (count != 0 && (count != 2 || strcmp(invocation->operands.items[0], "close") != 0))
-        return usage_error(invocation->command, "say nothing more for the list, or close ID");
+        return usage_error(invocation->command,
+                           "give no argument to list the connections, or close ID");
     return remote_forward(invocation);
 }
 

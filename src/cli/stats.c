@@ -39,7 +39,7 @@ const struct command stats_command = {
             {"json", 0, NULL, "Print JSON"},
             {"prometheus", 0, NULL, "Print Prometheus's text format"},
             {"watch", 0, NULL, "Keep showing it, with rates, until interrupted"},
-            {"interval", 0, "TIME", "Time between two looks (default 1s)"},
+            {"interval", 0, "TIME", "Time between updates (default 1s)"},
             {0},
         },
     .run = stats,
