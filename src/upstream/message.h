@@ -10,6 +10,7 @@ struct request_body {
     struct text data; /* all that has arrived so far, unless `is_dropped` */
     struct http_head *trailers;
     uint64_t received; /* in bytes */
+    size_t wanted;     /* a stage needs `data` kept up to this size, even if it cannot be resent */
     bool is_complete;
     bool is_dropped;      /* `data` is no longer kept, so the request cannot be sent again */
     bool awaits_continue; /* the client will send no body until it gets 100 Continue */

@@ -160,7 +160,8 @@ static void keep_for_resending(struct upstream_request *upstream, const struct p
     struct request_message *message = upstream->message;
     bool may_resend = upstream->attempt.protocol->can_refuse_requests ||
                       http_method_is_idempotent(message->head.method);
-    if (!may_resend || message->body.data.length + piece->data.length > MAX_RESENT_BODY)
+    size_t max = MAX(message->body.wanted, may_resend ? MAX_RESENT_BODY : 0);
+    if (max == 0 || message->body.data.length + piece->data.length > max)
         request_body_drop(&message->body);
     else if (!request_body_add(&message->body, piece, message->request.arena))
         upstream_request_end(upstream, REJECTED_RESOURCES);

@@ -1,5 +1,6 @@
 """Sampled logs, mirrors, and the samples of recent requests."""
 import json
+import threading
 import time
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from harness.daemon import evenkeel
 from harness.net import connect, free_address, wait_until
 from harness.servers import ManualServer, http_answer
-from harness.web import ask, fetch, web
+from harness.web import ask, fetch, read_request, request_bytes, web
 
 
 def mirrored(backend, mirror, **settings):
@@ -81,3 +82,18 @@ def test_a_mirror_is_placed_by_the_key_that_the_client_sent(start, apps):
     foretold = evenkeel("where", "-c", daemon.path, "copy", *users).stdout.splitlines()
     assert {request.target[1:]: each.name for each in copies
             for request in each.requests} == dict(map(str.split, foretold))
+
+
+def test_a_mirrored_request_is_retried_with_a_body_larger_than_the_retry_buffer(start, own):
+    failing, working, copy = (own(ManualServer()) for _ in range(3))
+    config = mirrored(failing, copy.address)
+    config["pools"]["app"].update(backends=[failing.address, working.address], balance="first")
+    client = own(connect(start(config).address))
+    body = bytes(range(256)) * 800
+    sender = threading.Thread(target=client.sendall, args=[request_bytes("/", "PUT", body=body)])
+    sender.start()
+    with failing.accept() as first:
+        assert read_request(first).body == body
+    sender.join()
+    assert read_request(own(working.accept())).body == body
+    assert read_request(own(copy.accept())).body == body

@@ -22,10 +22,9 @@ struct mirror_route {
     struct sampler *sampler;
 };
 
-/* Gathers a body that did not arrive together with its head. */
-struct body_collector {
+/* Waits for the end of a body that did not arrive together with its head. */
+struct body_watch {
     struct filter filter;
-    struct request_body body;
     bool is_settled; /* the copy has been sent or dropped */
 };
 
@@ -60,10 +59,12 @@ static void on_end(struct subrequest *subrequest, enum end_reason reason)
 
 static const struct subrequest_kind mirror_kind = {.on_end = on_end};
 
+/* The copy's body is what the message has kept, followed by `last`. */
 static bool send_copy(struct exchange *exchange, const struct mirror_route *route,
-                      const struct request_body *body)
+                      const struct piece *last)
 {
-    size_t size = body->data.length;
+    const struct request_body *body = &exchange_message(exchange)->body;
+    size_t size = body->data.length + last->data.length;
     if (mirror_count == MAX_MIRRORS || mirrored_bytes + size > MAX_MIRRORED_BYTES)
         return false;
     struct mirror *mirror = malloc(sizeof *mirror);
@@ -72,8 +73,9 @@ static bool send_copy(struct exchange *exchange, const struct mirror_route *rout
         free(mirror);
         return false;
     }
-    struct piece whole = {.data = text_slice(&body->data), .trailers = body->trailers};
-    if (!request_body_add(&subrequest->message.body, &whole, &subrequest->arena))
+    struct piece kept = {.data = text_slice(&body->data), .trailers = body->trailers};
+    if (!request_body_add(&subrequest->message.body, &kept, &subrequest->arena) ||
+        !request_body_add(&subrequest->message.body, last, &subrequest->arena))
         upstream_request_end(&subrequest->upstream, REJECTED_RESOURCES);
 
     mirror->listener = exchange_session(exchange)->listener;
@@ -91,29 +93,25 @@ static void count_dropped(struct exchange *exchange)
     session_count(exchange_session(exchange), MIRRORED_DROPPED, 1);
 }
 
-static void settle(struct body_collector *collector, struct exchange *exchange, bool was_sent)
-{
-    if (!collector->is_settled && !was_sent)
-        count_dropped(exchange);
-    collector->is_settled = true;
-    text_free(&collector->body.data);
-}
-
-static void collect(struct filter *filter, struct exchange *exchange, struct piece *piece)
-{
-    struct body_collector *collector = (struct body_collector *)filter;
-    if (collector->is_settled || !exchange_is_active(exchange))
-        return;
-    if (collector->body.data.length + piece->data.length > MAX_BODY ||
-        !request_body_add(&collector->body, piece, exchange_arena(exchange)))
-        settle(collector, exchange, false);
-    else if (piece->is_last)
-        settle(collector, exchange, send_copy(exchange, filter->config, &collector->body));
-}
-
 static void drop_unless_sent(struct filter *filter, struct exchange *exchange)
 {
-    settle((struct body_collector *)filter, exchange, false);
+    struct body_watch *watch = (struct body_watch *)filter;
+    if (!watch->is_settled)
+        count_dropped(exchange);
+    watch->is_settled = true;
+}
+
+static void on_request_piece(struct filter *filter, struct exchange *exchange, struct piece *piece)
+{
+    struct body_watch *watch = (struct body_watch *)filter;
+    if (watch->is_settled || !exchange_is_active(exchange))
+        return;
+    const struct request_body *body = &exchange_message(exchange)->body;
+    bool is_lost = body->is_dropped || body->received > MAX_BODY;
+    if (!is_lost && piece->is_last)
+        watch->is_settled = send_copy(exchange, filter->config, piece);
+    if (is_lost || piece->is_last)
+        drop_unless_sent(filter, exchange);
 }
 
 /* A request that is answered before its body is complete is not mirrored. */
@@ -122,9 +120,9 @@ static void on_head(struct filter *filter, struct exchange *exchange, struct htt
     drop_unless_sent(filter, exchange);
 }
 
-static const struct filter_kind collector_filter = {
+static const struct filter_kind watch_filter = {
     .name = "mirror",
-    .on_request_piece = collect,
+    .on_request_piece = on_request_piece,
     .on_head = on_head,
     .finish = drop_unless_sent,
     .needs_request_body = true,
@@ -133,28 +131,26 @@ static const struct filter_kind collector_filter = {
 static enum stage_result run(struct exchange *exchange, const void *config, void **state UNUSED)
 {
     const struct mirror_route *route = config;
-    const struct request_message *message = exchange_message(exchange);
+    struct request_message *message = exchange_message(exchange);
     if (message->head.upgrade.length > 0 ||
         !sampler_accepts(route->sampler, route->sample, &exchange_worker(exchange)->random))
         return STAGE_NEXT;
 
     if (message->body.is_complete) {
-        if (!send_copy(exchange, route, &message->body))
+        if (!send_copy(exchange, route, &(struct piece){0}))
             count_dropped(exchange);
         return STAGE_NEXT;
     }
 
+    message->body.wanted = MAX_BODY;
     bool is_too_large =
         message->head.framing == BODY_SIZED && message->head.content_length > MAX_BODY;
-    struct body_collector *collector =
-        is_too_large ? NULL : exchange_add_filter(exchange, &collector_filter, sizeof *collector);
-    if (collector) {
-        collector->filter.config = route;
-        collect(&collector->filter, exchange,
-                &(struct piece){.data = text_slice(&message->body.data)});
-    } else {
+    struct body_watch *watch =
+        is_too_large ? NULL : exchange_add_filter(exchange, &watch_filter, sizeof *watch);
+    if (watch)
+        watch->filter.config = route;
+    else
         count_dropped(exchange);
-    }
     return STAGE_NEXT;
 }
 
