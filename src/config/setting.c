@@ -4,7 +4,6 @@
 
 #include "base/suggest.h"
 #include "base/utf8.h"
-#include "config/values/values.h"
 
 #define MAX_NAME_LENGTH 255
 #define MAX_NAMES_LISTED 20
@@ -260,7 +259,7 @@ static void read_keys(struct reader *reader, const struct section_schema *schema
         const struct setting *setting = find_setting(schema, key);
         if (setting)
             read_setting(reader, setting, pair->value, target);
-        else if (schema != &config_section || !slice_starts_with(key, "x-"))
+        else if (!schema->ignores_x_keys || !slice_starts_with(key, "x-"))
             report_unknown_key(reader, schema, pair);
     }
     ARRAY_EACH (setting, *schema) {

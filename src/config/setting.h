@@ -55,6 +55,7 @@ struct section_schema {
     const char *shorthand;      /* the key that plain text in place of the map stands for */
     const char *how_to_disable; /* for someone who writes "off" in its place */
     bool is_switch;             /* its mere presence turns a feature on */
+    bool ignores_x_keys;        /* keys that start with "x-" may hold YAML anchors */
     const struct setting *items;
     size_t count;
 };

@@ -94,6 +94,6 @@ static const struct setting config_settings[] = {
     SETTING(admin, .section = &admin_section,
             .help = "The stats socket"),
 };
-SECTION(config, .noun = "file");
+SECTION(config, .noun = "file", .ignores_x_keys = true);
 #undef OWNER
 /* clang-format on */

@@ -4,22 +4,12 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-static bool is_any_of(const char *text, const char *const *words)
-{
-    while (*words && strcasecmp(text, *words) != 0)
-        words++;
-    return *words != NULL;
-}
-
-static const char *const yes_words[] = {"true", "yes", "on", NULL};
-static const char *const no_words[] = {"false", "no", "off", NULL};
-
 /* Tools that rewrite YAML turn a bare "off" into "false", so all of its spellings count. */
 static bool is_zero_word(const struct setting *setting, const char *text)
 {
     if (!setting->zero_keyword)
         return false;
-    return strcmp(setting->zero_keyword, "off") == 0 ? is_any_of(text, no_words)
+    return strcmp(setting->zero_keyword, "off") == 0 ? means_no(text)
                                                      : strcasecmp(text, setting->zero_keyword) == 0;
 }
 
@@ -92,8 +82,8 @@ const struct value_type duration_type = {sizeof(nanos), "5s", false, read_durati
 static void read_flag(struct reader *reader, const struct setting *setting, const struct node *node,
                       void *value)
 {
-    if (is_any_of(node->text, yes_words) || is_any_of(node->text, no_words))
-        *(bool *)value = is_any_of(node->text, yes_words);
+    if (means_yes(node->text) || means_no(node->text))
+        *(bool *)value = means_yes(node->text);
     else
         reject_value(reader, setting, node, "is neither true nor false; write one of those");
 }
@@ -118,16 +108,6 @@ void report_unknown_choice(struct reader *reader, const struct setting *setting,
              setting->name);
     report_unknown(reader->problems, node->position, what, shown_name(reader->problems, node),
                    choice_at, setting->choices);
-}
-
-bool means_yes(const char *text)
-{
-    return is_any_of(text, yes_words);
-}
-
-bool means_no(const char *text)
-{
-    return is_any_of(text, no_words);
 }
 
 static void read_choice(struct reader *reader, const struct setting *setting,

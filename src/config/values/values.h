@@ -77,10 +77,6 @@ void write_slice(const struct setting *setting, const void *value, struct text *
 void report_unknown_choice(struct reader *reader, const struct setting *setting,
                            const struct node *node);
 
-/* Whether it is one of YAML's words for true, or for false. */
-bool means_yes(const char *text);
-bool means_no(const char *text);
-
 /* Reports it if not. */
 bool check_header_name(struct reader *reader, const struct node *node);
 

@@ -345,3 +345,15 @@ const struct node *node_get(const struct node *map, const char *key)
     }
     return NULL;
 }
+
+bool means_yes(const char *text)
+{
+    return strcasecmp(text, "true") == 0 || strcasecmp(text, "yes") == 0 ||
+           strcasecmp(text, "on") == 0;
+}
+
+bool means_no(const char *text)
+{
+    return strcasecmp(text, "false") == 0 || strcasecmp(text, "no") == 0 ||
+           strcasecmp(text, "off") == 0;
+}

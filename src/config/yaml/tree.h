@@ -50,3 +50,7 @@ const char *shown_name(const struct problems *problems, const struct node *node)
 
 /* The value under `key`, or NULL. `map` may be NULL or any kind of node. */
 const struct node *node_get(const struct node *map, const char *key);
+
+/* Whether `text` is one of YAML's words for true, or for false, in any case. */
+bool means_yes(const char *text);
+bool means_no(const char *text);
