@@ -4,12 +4,6 @@
 
 #include "config/verify/verify.h"
 
-static void refuse(struct reader *reader, const struct pool_config *pool, const char *key,
-                   const char *why)
-{
-    report_error(reader->problems, position_of(&pool->section, key), "%s %s", key, why);
-}
-
 static int by_tier_then_range(const void *left, const void *right)
 {
     const struct backend_config *a = *(const struct backend_config *const *)left;
@@ -71,18 +65,19 @@ void verify_balance(struct reader *reader, struct pool_config *pool)
         return; /* the picker could not be read */
     if (kind == &ketama_picker)
         pool->balance = rings[pool->ring];
-    else if (is_key_set(&pool->section, "ring"))
-        refuse(reader, pool, "ring", "belongs to ketama; add 'balance: ketama'");
+    else
+        refuse_if_set(reader, &pool->section, "ring", "belongs to ketama; add 'balance: ketama'");
     if (pool->bounded_load > 0 && (!kind->uses_key || kind->has_no_shares))
-        refuse(reader, pool, "bounded_load",
-               "needs a hash; use ketama, jump, rendezvous or double_modulo");
+        refuse_if_set(reader, &pool->section, "bounded_load",
+                      "needs a hash; use ketama, jump, rendezvous or double_modulo");
     else if (pool->bounded_load > 0 && pool->on_down == ON_DOWN_FAIL)
-        refuse(reader, pool, "bounded_load",
-               "moves keys, which 'on_down: fail' forbids; remove one");
+        refuse_if_set(reader, &pool->section, "bounded_load",
+                      "moves keys, which 'on_down: fail' forbids; remove one");
     if (pool->subset > 0 && kind->uses_key)
-        refuse(reader, pool, "subset",
-               "would have each daemon place keys differently; remove it, or use a picker that "
-               "does not hash, such as p2c");
+        refuse_if_set(
+            reader, &pool->section, "subset",
+            "would have each daemon place keys differently; remove it, or use a picker that "
+            "does not hash, such as p2c");
     if (pool->slow_start != FOREVER &&
         (kind->has_no_shares || (kind->uses_key && pool->on_down == ON_DOWN_FAIL)))
         report_warning(

@@ -76,9 +76,7 @@ static void verify_link_tables(struct reader *reader, struct config *config)
             report_error(reader->problems, position_of(&links->section, "file"),
                          "link table '%s' has this file too; give each its own",
                          other->section.name);
-        if (links->status > 303 && links->status < 307)
-            report_error(reader->problems, position_of(&links->section, "status"),
-                         "%u is not a redirect; use 301, 302, 303, 307 or 308", links->status);
+        verify_redirect_status(reader, &links->section, links->status);
     }
     table_free(&files);
 }

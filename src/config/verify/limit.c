@@ -4,13 +4,6 @@
 
 #define DEFAULT_MAX_WAIT (5 * SECOND)
 
-static void refuse(struct reader *reader, const struct section *section, const char *key,
-                   const char *why)
-{
-    if (is_key_set(section, key))
-        report_error(reader->problems, position_of(section, key), "%s %s", key, why);
-}
-
 static void verify_rate(struct reader *reader, struct limit_config *limit)
 {
     static const char *const for_rates[] = {"algorithm", "burst", "shared", "headers"};
@@ -23,8 +16,8 @@ static void verify_rate(struct reader *reader, struct limit_config *limit)
         return;
     }
     for (size_t i = 0; i < LENGTH_OF(for_rates); i++)
-        refuse(reader, section, for_rates[i],
-               "is about a rate, and this limit has none; add 'rate'");
+        refuse_if_set(reader, section, for_rates[i],
+                      "is about a rate, and this limit has none; add 'rate'");
 }
 
 void verify_limit(struct reader *reader, const struct config *config, struct limit_config *limit)
@@ -37,27 +30,28 @@ void verify_limit(struct reader *reader, const struct config *config, struct lim
     bool is_leaky = limit->algorithm->spaces_evenly;
     verify_rate(reader, limit);
     if (!limit->algorithm->has_burst)
-        refuse(reader, section, "burst",
-               "belongs to the buckets; remove it, and set the count in 'rate'");
+        refuse_if_set(reader, section, "burst",
+                      "belongs to the buckets; remove it, and set the count in 'rate'");
     if (!limit->algorithm->has_cells)
-        refuse(reader, section, "cells",
-               "belongs to sliding_window; add 'algorithm: sliding_window'");
+        refuse_if_set(reader, section, "cells",
+                      "belongs to sliding_window; add 'algorithm: sliding_window'");
     if (limit->algorithm->max_count > 0 && limit->rate.count > limit->algorithm->max_count)
-        refuse(reader, section, "rate",
-               "is too many times to keep for each key; use sliding_window");
+        refuse_if_set(reader, section, "rate",
+                      "is too many times to keep for each key; use sliding_window");
     if (is_leaky && limit->on_excess == ON_EXCESS_REJECT)
-        refuse(reader, section, "on_excess",
-               "cannot be reject, since a leaky bucket always queues; use token_bucket with "
-               "'burst: 1'");
+        refuse_if_set(reader, section, "on_excess",
+                      "cannot be reject, since a leaky bucket always queues; use token_bucket with "
+                      "'burst: 1'");
     if (!is_leaky && limit->on_excess == ON_EXCESS_REJECT) {
-        refuse(reader, section, "max_wait", "needs a queue; add 'on_excess: queue'");
-        refuse(reader, section, "max_queue", "needs a queue; add 'on_excess: queue'");
+        refuse_if_set(reader, section, "max_wait", "needs a queue; add 'on_excess: queue'");
+        refuse_if_set(reader, section, "max_queue", "needs a queue; add 'on_excess: queue'");
     }
     if (!limit->shared)
-        refuse(reader, section, "on_redis_failure", "is for a shared limit; add 'shared: true'");
+        refuse_if_set(reader, section, "on_redis_failure",
+                      "is for a shared limit; add 'shared: true'");
     else if (!config->redis.section.is_present)
-        refuse(reader, section, "shared",
-               "counts in Redis; add 'redis: {address: 127.0.0.1:6379}'");
+        refuse_if_set(reader, section, "shared",
+                      "counts in Redis; add 'redis: {address: 127.0.0.1:6379}'");
 
     limit->on_excess = is_leaky ? ON_EXCESS_QUEUE : limit->on_excess;
     limit->burst = limit->burst ? limit->burst : limit->rate.count;

@@ -77,9 +77,7 @@ static void verify_redirect(struct reader *reader, const struct route_config *ro
     if (is_key_set(&redirect->section, "host") && is_key_set(&redirect->section, "pool"))
         report_error(reader->problems, position_of(&redirect->section, "host"),
                      "the pool gives the host; remove one of them");
-    if (redirect->status > 303 && redirect->status < 307)
-        report_error(reader->problems, position_of(&redirect->section, "status"),
-                     "%u is not a redirect; use 301, 302, 303, 307 or 308", redirect->status);
+    verify_redirect_status(reader, &redirect->section, redirect->status);
 }
 
 static void verify_http_options(struct reader *reader, const struct http_options *http)

@@ -6,20 +6,6 @@
 #define MAX_BIND_ADDRESSES 4096
 #define NO_POOL SIZE_MAX
 
-struct position position_of(const struct section *section, const char *key)
-{
-    const struct node *value = node_get(section->node, key);
-    return (value ? value : section->node)->position;
-}
-
-void *find_or_insert(struct reader *reader, struct table *seen, const char *key, void *value)
-{
-    void *earlier = table_get(seen, slice_of(key));
-    if (!earlier && !table_put(seen, slice_of(key), value))
-        reader->arena->failed = true;
-    return earlier;
-}
-
 /* What has been found out about a pool, so that it is found only once however often it is used. */
 struct pool_facts {
     const struct pool_config *reached_from; /* the first pool whose fallbacks lead here */

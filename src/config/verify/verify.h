@@ -20,6 +20,13 @@ static inline bool is_key_set(const struct section *section, const char *key)
 /* Returns what `key` stood for before, or else notes that it stands for `value`. */
 void *find_or_insert(struct reader *reader, struct table *seen, const char *key, void *value);
 
+/* Reports the error "KEY WHY" if the section sets `key`. */
+void refuse_if_set(struct reader *reader, const struct section *section, const char *key,
+                   const char *why);
+
+/* Refuses 304 to 306, which the range of a redirect's status setting lets through. */
+void verify_redirect_status(struct reader *reader, const struct section *section, unsigned status);
+
 /* Parts of verify_pool. */
 void verify_balance(struct reader *reader, struct pool_config *pool);
 void verify_health(struct reader *reader, struct pool_config *pool);
