@@ -1,23 +1,14 @@
 #include "route/request.h"
 
-#include <ctype.h>
-
 #include "http/url.h"
+#include "route/case.h"
 #include "route/path.h"
 
 static struct slice normal_host(struct slice host, struct arena *arena)
 {
     host = http_host_name(host);
     host.length -= host.length > 0 && host.data[host.length - 1] == '.';
-    bool has_capitals = false;
-    for (size_t i = 0; i < host.length; i++)
-        has_capitals |= host.data[i] >= 'A' && host.data[i] <= 'Z';
-    char *lower = has_capitals ? arena_take(arena, host.length) : NULL;
-    if (!lower)
-        return host;
-    for (size_t i = 0; i < host.length; i++)
-        lower[i] = (char)tolower((unsigned char)host.data[i]);
-    return (struct slice){lower, host.length};
+    return case_fold_ascii(host, arena);
 }
 
 static struct slice normal_path(struct slice target, struct arena *arena)
