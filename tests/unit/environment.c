@@ -8,9 +8,9 @@
 static void expand(const char *text, struct text *out)
 {
     static struct problems problems;
-    struct arena arena = {0};
+    struct tree tree = {0};
     struct node node = {.kind = NODE_TEXT, .text = text};
-    environment_expand(&node, &arena, &problems);
+    environment_expand(&node, &tree, &problems);
     HOLDS(problems.count == (node.kind == NODE_INVALID));
     if (problems.count > 0)
         text_printf(out, "error: %s", text_string(&problems.items[0].message));
@@ -18,7 +18,7 @@ static void expand(const char *text, struct text *out)
         text_add_string(out, node.text);
     text_free(&problems.items[0].message);
     problems.count = 0;
-    arena_free(&arena);
+    arena_free(&tree.arena);
 }
 
 static const char *const values[][2] = {

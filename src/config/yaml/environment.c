@@ -1,13 +1,36 @@
 #include "config/yaml/environment.h"
 
-#include <stdlib.h>
+#include <unistd.h>
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 #define MAX_VALUE_LENGTH (1 << 20)
 
+static void free_table(void *table)
+{
+    table_free(table);
+}
+
+/* Like getenv, which would scan the whole environment for each of a file's variables. */
+static const char *find_variable(struct tree *tree, struct slice name)
+{
+    if (tree->environment)
+        return table_get(tree->environment, name);
+    struct table *table =
+        arena_adopt(&tree->arena, arena_allocate(&tree->arena, 1, sizeof *table), free_table);
+    if (!table)
+        return NULL;
+    for (char **entry = environ; entry && *entry; entry++) {
+        char *equals = strchr(*entry, '=');
+        if (equals && !table_get(table, slice_between(*entry, equals)))
+            tree->arena.failed |= !table_put(table, slice_between(*entry, equals), equals + 1);
+    }
+    tree->environment = table;
+    return table_get(table, name);
+}
+
 /* `rest` follows the "${". Returns what follows the "}", or NULL after reporting. */
 static const char *add_variable(const char *rest, struct node *node, struct text *out,
-                                struct arena *arena, struct problems *problems)
+                                struct tree *tree, struct problems *problems)
 {
     const char *after_name = rest + strspn(rest, NAME_CHARACTERS);
     bool has_default = slice_starts_with(slice_of(after_name), ":-");
@@ -23,15 +46,15 @@ static const char *add_variable(const char *rest, struct node *node, struct text
                      "a default cannot hold another variable; write it out");
         return NULL;
     }
-    const char *name = ARENA_JOIN(arena, slice_between(rest, after_name)).data;
-    const char *value = getenv(name);
+    const char *name = ARENA_JOIN(&tree->arena, slice_between(rest, after_name)).data;
+    const char *value = find_variable(tree, slice_of(name));
     if (has_default && (!value || !*value)) {
         text_add(out, slice_between(after_name + strlen(":-"), end));
     } else if (value) {
         text_add_string(out, value);
-        node->variable = ARENA_JOIN(arena, SLICE("${"), slice_of(name), SLICE("}")).data;
+        node->variable = ARENA_JOIN(&tree->arena, SLICE("${"), slice_of(name), SLICE("}")).data;
         if (problems->is_redacted && !variables_add(&problems->variables, name, slice_of(value)))
-            arena->failed = true;
+            tree->arena.failed = true;
     } else {
         report_error(
             problems, node->position,
@@ -42,7 +65,7 @@ static const char *add_variable(const char *rest, struct node *node, struct text
     return end + 1;
 }
 
-void environment_expand(struct node *node, struct arena *arena, struct problems *problems)
+void environment_expand(struct node *node, struct tree *tree, struct problems *problems)
 {
     if (node->kind != NODE_TEXT || !node->text || !strstr(node->text, "${"))
         return;
@@ -53,7 +76,7 @@ void environment_expand(struct node *node, struct arena *arena, struct problems 
         bool is_escaped = start > rest && start[-1] == '$';
         text_add(&out, slice_between(rest, start));
         text_add_string(&out, is_escaped ? "{" : "");
-        rest = is_escaped ? start + 2 : add_variable(start + 2, node, &out, arena, problems);
+        rest = is_escaped ? start + 2 : add_variable(start + 2, node, &out, tree, problems);
     }
     if (out.length > MAX_VALUE_LENGTH)
         report_error(problems, node->position,
@@ -61,7 +84,7 @@ void environment_expand(struct node *node, struct arena *arena, struct problems 
     if (!rest || out.length > MAX_VALUE_LENGTH)
         node->kind = NODE_INVALID;
     else
-        node->text = ARENA_JOIN(arena, text_slice(&out), slice_of(rest)).data;
-    arena->failed |= out.failed;
+        node->text = ARENA_JOIN(&tree->arena, text_slice(&out), slice_of(rest)).data;
+    tree->arena.failed |= out.failed;
     text_free(&out);
 }

@@ -4,4 +4,4 @@
 #include "config/yaml/tree.h"
 
 /* Replaces the node's text. What cannot be replaced is reported, and makes the node faulty. */
-void environment_expand(struct node *node, struct arena *arena, struct problems *problems);
+void environment_expand(struct node *node, struct tree *tree, struct problems *problems);

@@ -16,7 +16,8 @@ struct builder {
     yaml_event_t event;
     const struct source *source;
     struct problems *problems;
-    struct arena *arena;
+    struct tree *tree;
+    struct arena *arena; /* the tree's */
     struct table anchors;
     size_t expanded_nodes;
     bool is_at_key;
@@ -142,7 +143,7 @@ static const struct node *read_scalar(struct builder *builder)
         node.kind = NODE_INVALID;
     }
     if (!builder->is_at_key)
-        environment_expand(&node, builder->arena, builder->problems);
+        environment_expand(&node, builder->tree, builder->problems);
     count_nodes(builder, node.expanded_nodes);
     return store_node(builder, node, copy_anchor(builder, scalar->anchor));
 }
@@ -305,6 +306,7 @@ const struct node *tree_parse(struct tree *tree, const struct source *source,
     problems->source = source;
     struct builder builder = {.source = source,
                               .problems = problems,
+                              .tree = tree,
                               .arena = &tree->arena,
                               .expanded_nodes = tree->expanded_nodes};
     if (!yaml_parser_initialize(&builder.parser)) {

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/arena.h"
+#include "base/table.h"
 #include "config/problems.h"
 
 #define TREE_MAX_DEPTH 64
@@ -36,6 +37,7 @@ struct tree {
     const struct node *root; /* NULL if there is no document */
     bool is_truncated;       /* by a syntax error: `root` has what came before it */
     size_t expanded_nodes;
+    struct table *environment; /* values by name; NULL until a variable is expanded */
 };
 
 /* Adds a file's nodes to the tree, which starts zeroed, and returns their root or NULL. */

@@ -7,20 +7,23 @@
 bool variables_add(struct variables *variables, const char *name, struct slice value)
 {
     struct slice trimmed = slice_trim(value);
-    if (trimmed.length < MIN_REDACTED_LENGTH)
+    if (trimmed.length < MIN_REDACTED_LENGTH || table_get(&variables->names, slice_of(name)))
         return true;
-    ARRAY_EACH (variable, *variables) {
-        if (strcmp(variable->name, name) == 0)
-            return true;
+    if (variables->count == variables->capacity) {
+        size_t capacity = MAX(8, 2 * variables->capacity);
+        struct variable *items = reallocarray(variables->items, capacity, sizeof *items);
+        if (!items)
+            return false;
+        variables->items = items;
+        variables->capacity = capacity;
     }
-    struct variable *items = reallocarray(variables->items, variables->count + 1, sizeof *items);
-    if (!items)
-        return false;
-    variables->items = items;
     char *copy = strdup(name);
-    if (copy)
-        items[variables->count++] = (struct variable){copy, trimmed};
-    return copy != NULL;
+    if (!copy || !table_put(&variables->names, slice_of(copy), copy)) {
+        free(copy);
+        return false;
+    }
+    variables->items[variables->count++] = (struct variable){copy, trimmed};
+    return true;
 }
 
 /* The variable with the longest value that `text` starts with, or NULL. Case is ignored, since
@@ -61,5 +64,6 @@ void variables_free(struct variables *variables)
     ARRAY_EACH (variable, *variables)
         free(variable->name);
     free(variables->items);
+    table_free(&variables->names);
     *variables = (struct variables){0};
 }

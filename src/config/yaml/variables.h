@@ -2,6 +2,7 @@
  * messages for the log and the stats. A zeroed set is empty. One thread at a time. */
 #pragma once
 
+#include "base/table.h"
 #include "base/text.h"
 
 struct variable {
@@ -12,6 +13,8 @@ struct variable {
 struct variables {
     struct variable *items;
     size_t count;
+    size_t capacity;
+    struct table names; /* the set of the items' names */
 };
 
 /* False when memory ran out. */
