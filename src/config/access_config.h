@@ -1,4 +1,5 @@
-/* Who may come: networks, and applications with their keys. */
+/* Access rules and applications as loaded: the networks that may connect, and the API keys. Any
+ * thread may read them. */
 #pragma once
 
 #include "base/digest.h"
@@ -21,7 +22,7 @@ struct network_list {
 struct access {
     struct network_list allow;
     struct network_list deny;
-    bool is_exclusive; /* only those allowed may come */
+    bool is_exclusive; /* clients outside `allow` are refused */
 };
 
 static inline bool access_has_rules(const struct access *access)
@@ -44,6 +45,6 @@ struct application_config {
     struct section section;
     ARRAY_OF(struct digest) key_sha256;
     ARRAY_OF(struct allowed_path) paths;
-    const struct router *router; /* NULL when it may call anything */
+    const struct router *router; /* NULL when every path is allowed */
     reference_list limits;
 };

@@ -1,4 +1,4 @@
-/* Caches and link tables, as loaded from the rows of schema_edge.c. */
+/* Caches and link tables, as loaded by schema/cache_links.c. Any thread may read them. */
 #pragma once
 
 #include "base/networks.h"
@@ -9,12 +9,12 @@ struct cache_config {
     struct section section;
     uint64_t size;
     uint64_t max_object;
-    const char *dir; /* NULL for memory alone */
+    const char *dir; /* NULL for a cache in memory only */
 };
 
 struct links_config {
     struct section section;
-    const char *file; /* absolute, with one spelling for one file */
+    const char *file; /* absolute, with the directory's symlinks resolved */
     unsigned status;
 };
 

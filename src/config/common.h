@@ -1,4 +1,4 @@
-/* What every section of a loaded configuration is made of. */
+/* The types that all sections of a loaded configuration use. Any thread may read them. */
 #pragma once
 
 #include "base/address.h"
@@ -13,7 +13,8 @@ struct section {
     bool is_present;
 };
 
-/* A name in the file, and the place in its list of the thing it names. */
+/* A setting that names a pool, limit, cache or link table. `index` is the position of that section
+ * in its array in struct config. */
 struct reference {
     const char *name; /* NULL when not set */
     const struct node *node;
@@ -22,8 +23,8 @@ struct reference {
 
 struct address_config {
     const char *text; /* as written; NULL when not set */
-    const char *host; /* a name that had to be looked up; NULL for a literal address */
-    unsigned port;    /* with a name */
+    const char *host; /* a DNS name; NULL for a literal address */
+    unsigned port;    /* set only with `host` */
     struct address address;
     const struct node *node;
 };

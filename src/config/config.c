@@ -1,4 +1,5 @@
-/* Loading: bytes, then a tree, then settings, then the rules between them. */
+/* Loads a file in stages: parses the YAML into a tree, reads the settings from the tree, and checks
+ * the rules between settings. */
 #include "config/config.h"
 
 #include <stdlib.h>

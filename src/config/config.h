@@ -1,5 +1,5 @@
-/* A configuration file as checked values, which only a model alters. Any thread may read one. Every
- * default and range is in the schema files. */
+/* A loaded and checked configuration. Any thread may read one, and only the simulator alters one.
+ * The defaults and ranges of the settings are in schema/. */
 #pragma once
 
 #include "base/arena.h"
@@ -72,10 +72,10 @@ struct config {
     ARRAY_OF(struct links_config) links;
     struct redis_config redis;
     ARRAY_OF(struct application_config) applications;
-    struct variables variables; /* these two are empty unless it was loaded redacted */
-    struct table expanded;      /* the addresses of the settings that a variable went into */
+    struct variables variables; /* this and `expanded` are filled only by config_load_redacted */
+    struct table expanded;      /* the addresses of the settings that use a ${VARIABLE} */
     struct arena arena;
-    unsigned refs; /* counted on one thread */
+    unsigned refs; /* not atomic: only one thread may change it */
 };
 
 enum config_purpose {
@@ -88,8 +88,8 @@ bool status_is_listed(const status_list *list, unsigned status);
 
 struct reader;
 
-/* The parts of loading that need OpenSSL or SQLite, which the modules that own those subjects
- * supply. They are called while the file is read, so that all of its faults are shown together. */
+/* The parts of loading that need OpenSSL or SQLite, supplied by the TLS and short-link modules. The
+ * hooks run during the load, so that all of a file's errors are shown together. */
 struct config_hooks {
     const struct tls_server *(*set_up_tls_server)(struct reader *, struct listener_config *);
     const struct tls_client *(*set_up_tls_client)(struct reader *, struct backend_tls *);

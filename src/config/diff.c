@@ -15,7 +15,7 @@ struct differ {
 static void diff_section(struct differ *differ, const struct section_schema *schema,
                          const char *old, const char *new);
 
-/* Returns the length to truncate the path to, on leaving. */
+/* Appends `name` to the path of the current setting, and returns the path's length before that. */
 static size_t enter(struct differ *differ, const char *name)
 {
     size_t length = differ->path.length;
@@ -138,7 +138,8 @@ static void diff_section(struct differ *differ, const struct section_schema *sch
     }
 }
 
-/* A name or a default may have been made from a setting that a variable went into. */
+/* Replaces the values of variables in the finished diff, since a name or a default may be derived
+ * from a setting that uses a variable. */
 static void redact(const struct config *old, const struct config *new, struct text *out,
                    size_t start)
 {

@@ -1,4 +1,4 @@
-/* What differs between two configurations, one line for each setting. */
+/* Lists the differences between two configurations, one line for each setting. Any thread. */
 #pragma once
 
 #include "config/config.h"

@@ -1,5 +1,6 @@
-/* json_pack takes over each "o" and fails on a NULL one, and the helpers here do the same. So a
- * failed allocation at any depth ends as a NULL at the top, with nothing leaked. */
+/* json_pack takes ownership of each "o" argument and fails if one is NULL, and the helpers here do
+ * the same. A failed allocation at any depth therefore ends as NULL at the top, and leaks
+ * nothing. */
 #include "config/json_schema.h"
 
 #include <ctype.h>
@@ -46,7 +47,8 @@ static json_t *text_like(const char *pattern)
     return json_pack("{ss ss}", "type", "string", "pattern", pattern);
 }
 
-/* `words` are joined by '|'. A schema's patterns have no flag for case. */
+/* Matches any of `words`, which are joined by '|'. JSON Schema patterns have no flag to ignore
+ * case, so each letter becomes a class such as [Aa]. */
 static json_t *text_in_any_case(const char *words)
 {
     struct text pattern = {0};
@@ -119,7 +121,8 @@ static json_t *proxy_senders_forms(const struct setting *setting)
                      json_pack("{ss so}", "type", "array", "items", network));
 }
 
-/* What an editor's parser makes of the bare word, such as 1.3 or true; NULL if that is text. */
+/* The number or boolean that an editor's YAML parser reads an unquoted word as, such as 1.3 or
+ * true. NULL if the parser reads the word as text. */
 static json_t *parsed_word(const char *word)
 {
     if (strcmp(word, "on") == 0 || strcmp(word, "yes") == 0)
@@ -164,7 +167,8 @@ static json_t *meter_forms(const struct setting *setting UNUSED)
     return json_pack("[{so}]", "enum", names);
 }
 
-/* A type that is not listed here takes any scalar, or anything at all if it reads any node. */
+/* The JSON forms of each value type. A type that is in neither this table nor map_types accepts any
+ * scalar, or any value at all if it has reads_any_node. */
 static const struct {
     const struct value_type *type;
     json_t *(*forms)(const struct setting *setting);

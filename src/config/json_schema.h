@@ -1,5 +1,5 @@
-/* The tables of settings as a JSON Schema (draft 7), for editors. It knows keys, shapes and the
- * common kinds of value, and errs towards accepting: only loading a file checks it in full. */
+/* Writes the tables of settings as a JSON Schema (draft 7), for editors. The schema covers keys,
+ * shapes and the common value types, and accepts some files that loading refuses. Any thread. */
 #pragma once
 
 #include "base/text.h"

@@ -1,4 +1,5 @@
-/* Limits and their Redis, as loaded from the rows of schema_limit.c. */
+/* Limits and the Redis server that shares them, as loaded by schema/limit.c. Any thread may read
+ * them. */
 #pragma once
 
 #include "base/networks.h"
@@ -16,19 +17,19 @@ enum on_redis_failure {
     ON_FAILURE_REJECT
 };
 
-/* A listener, a route and an application may each name so many. */
+/* The most limits that one listener, route or application may list. */
 #define MAX_LIMITS_PER_LIST 8
 #define MAX_LIMITS_PER_REQUEST (3 * MAX_LIMITS_PER_LIST)
 
 struct limit_config {
     struct section section;
     const struct meter_kind *algorithm;
-    struct rate rate; /* with no period when there is none */
+    struct rate rate; /* its period is 0 if the limit has no rate */
     unsigned burst;
     unsigned cells;
     unsigned max_in_flight; /* 0: no limit */
     struct key_source key;
-    bool is_key_hidden; /* it is a parameter that the access log masks */
+    bool is_key_hidden; /* the key is a parameter that the access log masks */
     enum on_excess on_excess;
     nanos max_wait;
     unsigned max_queue;
@@ -49,7 +50,8 @@ struct redis_config {
     unsigned database;
     const char *prefix;
 
-    /* Not from the file: a generation sets these, and the address of a host name. */
-    const char *unresolved; /* why the name has no address, if it has none */
+    /* The daemon sets the fields below when it builds a generation. If `address` is a host name,
+     * the daemon also fills in the resolved address. */
+    const char *unresolved; /* why the host name has no address, or NULL */
     uint64_t limits_id;     /* changes with the names and algorithms of the shared limits */
 };

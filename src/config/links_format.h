@@ -1,4 +1,5 @@
-/* What the configuration needs to know of a link table's files, to keep other settings off them. */
+/* How to recognise a link table's files, so that loading can refuse another setting that would
+ * write to one of them. */
 #pragma once
 
 #define SQLITE_FILE_MAGIC "SQLite format 3"

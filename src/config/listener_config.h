@@ -1,4 +1,4 @@
-/* Listeners and their routes, as loaded from the rows of schema_listener.c. */
+/* Listeners and their routes, as loaded by schema/listener.c. Any thread may read them. */
 #pragma once
 
 #include "config/access_config.h"
@@ -27,7 +27,7 @@ struct error_page {
 
 typedef ARRAY_OF(struct error_page) error_page_list;
 
-/* What both a listener and a route can set. */
+/* The HTTP settings that both a listener and a route have. */
 struct http_options {
     enum auth auth;
     enum {
@@ -81,7 +81,7 @@ struct prefix_config {
     struct slice to;
 };
 
-/* Each is 0 when not set. */
+/* A route's overrides of the pool's and the listener's timeouts. Each is 0 when not set. */
 struct route_timeouts {
     struct section section;
     nanos response;
@@ -119,8 +119,9 @@ struct listener_timeouts {
 
 /* The value of accept_proxy_protocol. */
 struct proxy_senders {
-    bool are_trusted_proxies; /* it is true, or an empty list */
-    network_set networks;     /* once verified, empty only if every peer is on this machine */
+    bool are_trusted_proxies; /* the setting is true or [], which both mean trusted_proxies */
+    /* After loading, empty only if the setting is off or every peer is local. */
+    network_set networks;
 };
 
 enum listener_mode {
@@ -140,10 +141,10 @@ struct listener_config {
     unsigned max_connections; /* 0: no limit */
     struct listener_timeouts timeouts;
     struct listener_tls tls;
-    bool reads_server_name; /* of TLS that it passes through */
+    bool reads_server_name; /* a TCP listener needs the client's SNI */
     unsigned max_streams;
     struct proxy_senders proxy_senders;
-    bool accept_proxy_protocol; /* follows from those */
+    bool accept_proxy_protocol; /* derived from `proxy_senders` */
     network_set trusted_proxies;
     struct access access;
     struct http_options http;

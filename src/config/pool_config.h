@@ -1,4 +1,5 @@
-/* Pools, their backends and their checks, as loaded from the rows of schema_pool.c. */
+/* Pools, their backends and their health checks, as loaded by schema/pool.c. Any thread may read
+ * them. */
 #pragma once
 
 #include "base/units.h"
@@ -25,7 +26,8 @@ struct load_source {
     const char *name; /* of the header, field or utilisation */
 };
 
-/* A row is (identifier, name). Each is defined, as NAME_check, in probe/. */
+/* The types of health check, as ROW(identifier, name). upstream/health/ defines NAME_check for each
+ * row. */
 /* clang-format off */
 #define HEALTH_TYPES(ROW) \
     ROW(HEALTH_TCP, tcp) \
@@ -49,7 +51,7 @@ struct check_step {
 struct health_config {
     struct section section;
     enum health_type type;
-    unsigned port; /* 0: the backend's */
+    unsigned port; /* 0: the backend's own port */
     const char *path;
     const char *host;
     header_list headers;
@@ -76,10 +78,10 @@ struct passive_config {
     nanos outlier_time;
 };
 
-/* Whether a backend is to be given work, whatever its health. */
+/* The operator's choice of whether a backend gets traffic, whatever its health. */
 enum duty {
     DUTY_ON,
-    DUTY_DRAINING, /* only clients with its sticky cookie */
+    DUTY_DRAINING, /* serves only clients that have its sticky cookie */
     DUTY_DISABLED,
     DUTY_UNSET,
 };
@@ -97,10 +99,11 @@ struct backend_config {
     unsigned health_port;
     struct key_range range;
 
-    /* Not from the file, but from DNS and the operator. */
+    /* The fields below come from DNS and from the operator's commands, not from the file. */
     const char *declared_name;
-    const char *alias;      /* its name before DNS went from one address to several, or back */
-    const char *unresolved; /* why it has no address, if it has none */
+    /* The backend's name before DNS went from one address to several, or back. */
+    const char *alias;
+    const char *unresolved; /* why the backend has no address, or NULL */
     enum duty duty;
     bool has_weight_override;
 };
@@ -170,7 +173,8 @@ struct pool_config {
     struct passive_config passive_health;
 };
 
-/* Its picker goes by the order of the list, which the addresses of one name do not have. */
+/* Whether each backend must have exactly one address. Such a pool's picker depends on the order of
+ * the backends or on their key ranges, and the addresses of one DNS name have neither. */
 static inline bool pool_needs_one_address(const struct pool_config *pool)
 {
     return pool->balance->depends_on_order || pool->balance->covers_key;

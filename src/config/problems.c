@@ -22,7 +22,7 @@ static int in_file_order(const void *left, const void *right)
     return strcmp(text_string(&a->message), text_string(&b->message));
 }
 
-/* An anchor is read once for each alias, and would report its fault as often. */
+/* An anchored node is read once for each alias, so the same error can be reported many times. */
 static bool is_repeat(const struct problems *problems, const struct problem *problem)
 {
     for (size_t i = 0; i < problems->count; i++) {
@@ -35,7 +35,7 @@ static bool is_repeat(const struct problems *problems, const struct problem *pro
 static void add(struct problems *problems, struct problem problem, const char *format,
                 va_list arguments)
 {
-    /* Warnings get half the room, so that they never crowd out the errors. */
+    /* Warnings may fill only half of the list, so that errors always fit. */
     if (problems->count >= (problem.is_warning ? MAX_PROBLEMS / 2 : MAX_PROBLEMS)) {
         problems->omitted++;
         return;
@@ -73,7 +73,7 @@ struct slice shown_text(const struct problems *problems, struct slice text)
     return problems->is_redacted ? slice_of("...") : text;
 }
 
-/* One column for each character, whatever it is, so that the caret lines up. */
+/* Adds a line of the file, with one column for every character so that the caret lines up. */
 static void add_excerpt(struct text *out, struct slice line)
 {
     for (size_t shown = 0; line.length > 0 && shown < EXCERPT_WIDTH; shown++) {

@@ -1,5 +1,5 @@
-/* The errors and warnings found in a file and those that it includes, gathered so that all are
- * shown at once, in order. */
+/* Collects the errors and warnings of a file and its included files, so that all are shown together
+ * and in order. One thread at a time. */
 #pragma once
 
 #include "config/yaml/source.h"
@@ -19,19 +19,20 @@ struct problems {
     size_t count;
     size_t omitted;
     bool has_error;
-    const struct source *source; /* being parsed */
-    /* For the log and the stats, which must show no line of the file and no variable's value. */
+    const struct source *source; /* the file being parsed */
+    /* Set when the messages go to the log or the stats, which must show no line of the file and no
+     * variable's value. */
     bool is_redacted;
-    struct variables variables; /* collected only when it is redacted */
+    struct variables variables; /* collected only if `is_redacted` */
 };
 
 /* A message says what is wrong, and then what would be right. */
 PRINTF_LIKE(3) void report_error(struct problems *, struct position, const char *format, ...);
 PRINTF_LIKE(3) void report_warning(struct problems *, struct position, const char *format, ...);
 
-/* What a message may quote of some text from a file: all of it, or "..." if it is redacted. */
+/* Returns text from the file as a message may quote it: unchanged, or "..." if `is_redacted`. */
 struct slice shown_text(const struct problems *problems, struct slice text);
 
-/* Writes each as FILE:LINE:COLUMN and the message, then the line and a caret unless it is redacted.
- * Empties the list. */
+/* Writes each problem as FILE:LINE:COLUMN and its message, and empties the list. Unless
+ * `is_redacted`, the line of the file and a caret follow each message. */
 void problems_flush(struct problems *problems, struct text *out);

@@ -203,7 +203,7 @@ bool is_expanded(const struct config *config, const void *field)
     return table_get(&config->expanded, (struct slice){(const char *)&field, sizeof field});
 }
 
-/* A section may be {}, which asks for its defaults. */
+/* A section written as {} does not count as empty, since {} asks for the section's defaults. */
 static bool is_empty(const struct setting *setting, const struct node *node)
 {
     if (node->kind == NODE_EMPTY)

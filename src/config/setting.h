@@ -1,5 +1,6 @@
-/* Settings as rows of a table. Reading, defaults, errors and the difference of two files are all
- * derived from the rows, so a new setting is one row of a schema file and one field in config.h. */
+/* Describes each setting as a row of a table, and reads a YAML tree by those tables. Defaults,
+ * error messages, diffs and the JSON Schema all come from the rows, so a new setting is one row in
+ * schema/ and one field in a config struct. One thread at a time may use a reader. */
 #pragma once
 
 #include "config/config.h"
@@ -9,7 +10,7 @@ struct reader {
     struct arena *arena; /* the configuration's */
     struct problems *problems;
     enum config_purpose purpose;
-    X509_STORE *system_cas;           /* once a pool has needed them */
+    X509_STORE *system_cas;           /* loaded when the first pool needs them */
     struct table *expanded;           /* the configuration's */
     const struct config_hooks *hooks; /* NULL with CONFIG_TO_INSPECT */
 };
@@ -19,15 +20,15 @@ struct setting;
 struct value_type {
     size_t size;
     const char *example;
-    bool reads_any_node; /* otherwise `read` is given only text */
-    /* Reports what is wrong, and then leaves `value` as it was. */
+    bool reads_any_node; /* if false, `read` is given only text nodes */
+    /* Parses the node into `value`. An invalid node is reported, and leaves `value` unchanged. */
     void (*read)(struct reader *, const struct setting *, const struct node *, void *value);
     void (*write)(const struct setting *, const void *value, struct text *out);
 };
 
 enum setting_shape {
     SHAPE_ONE,
-    SHAPE_LIST,  /* an ARRAY_OF; one item alone is accepted */
+    SHAPE_LIST,  /* an ARRAY_OF; the file may give one item without a list */
     SHAPE_NAMED, /* an ARRAY_OF sections, written as a map from their names */
 };
 
@@ -35,15 +36,15 @@ struct setting {
     const char *name;
     size_t offset;
     enum setting_shape shape;
-    const struct value_type *type; /* or else */
+    const struct value_type *type; /* a setting has either `type` or `section` */
     const struct section_schema *section;
     const char *default_text; /* the default, as it would be written */
     bool required;
-    bool secret;     /* never shown */
-    bool needs_http; /* of a listener */
+    bool secret;     /* a diff says only that the value changed */
+    bool needs_http; /* refused on a TCP listener */
     int64_t min;
     int64_t max;
-    const char *if_empty;       /* why it may not be written with nothing in it */
+    const char *if_empty;       /* if set, an empty value is an error, with this advice */
     const char *zero_keyword;   /* a word that stands for "no number", such as off or auto */
     const char *const *choices; /* ends with NULL */
     const char *help;
@@ -52,9 +53,9 @@ struct setting {
 struct section_schema {
     const char *noun;
     size_t size;
-    const char *shorthand;      /* the key that plain text in place of the map stands for */
-    const char *how_to_disable; /* for someone who writes "off" in its place */
-    bool is_switch;             /* its mere presence turns a feature on */
+    const char *shorthand;      /* the key that is set when the section is written as plain text */
+    const char *how_to_disable; /* the advice given when the section is written as "off" */
+    bool is_switch;             /* the section's presence turns a feature on */
     bool ignores_x_keys;        /* keys that start with "x-" may hold YAML anchors */
     const struct setting *items;
     size_t count;
@@ -73,7 +74,7 @@ static inline size_t setting_item_size(const struct setting *setting)
     return setting->section ? setting->section->size : setting->type->size;
 }
 
-/* Fills the zeroed struct at `target` from `node`; with NULL, from the defaults alone. */
+/* Fills the zeroed struct at `target` from `node`. If `node` is NULL, sets only the defaults. */
 void read_section(struct reader *reader, const struct section_schema *schema,
                   const struct node *node, void *target);
 
@@ -81,27 +82,30 @@ void read_section(struct reader *reader, const struct section_schema *schema,
 void read_list(struct reader *reader, const struct setting *setting, const struct node *node,
                struct any_array *list);
 
-/* For a map whose keys the operator chooses: fills an ARRAY_OF with an item for each pair. */
+/* Reads a map whose keys the operator chooses into an ARRAY_OF, with an item for each pair. */
 void read_map(struct reader *reader, const struct setting *setting, const struct node *node,
               void *array, size_t item_size,
               void (*read_pair)(struct reader *, const struct node_child *pair, void *item));
 
-/* Reports it if the pair's value is not text. */
+/* Returns whether the pair's value is text, and reports an error if it is not. */
 bool check_text_value(struct reader *reader, const struct node_child *pair);
 
-/* A key that is only misspelt has been reported as unknown, and is not missing as well. */
+/* Whether `map` has an unknown key that looks like `name`. Such a key is already reported as
+ * unknown, so the caller need not report `name` as missing. */
 bool is_misspelt_in(const struct section_schema *schema, const struct node *map, const char *name);
 
 /* Reports "KEY: 'TEXT' ...", where the format gives the rest. */
 PRINTF_LIKE(4)
 void reject_value(struct reader *, const struct setting *, const struct node *, const char *, ...);
 
-/* Reports "unknown WHAT 'NAME'" with the nearest of `names`, or else with a list of them. */
+/* Reports "unknown WHAT 'NAME'". Suggests the most similar of `names`, or lists them if none is
+ * similar. */
 void report_unknown(struct problems *problems, struct position position, const char *what,
                     const char *name, const char *(*name_at)(const void *names, size_t index),
                     const void *names);
 
-/* Whether a variable went into the setting at `field` of a redacted configuration. */
+/* Whether the setting at `field` uses a ${VARIABLE}. Always false unless the configuration came
+ * from config_load_redacted. */
 bool is_expanded(const struct config *config, const void *field);
 
 /* Checks and copies the name of a listener, pool, backend or limit. */

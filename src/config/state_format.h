@@ -1,4 +1,5 @@
-/* Recognising a state file. These block, and neither create nor change anything. */
+/* Recognises a state file by its heading, and never creates or changes a file. Any thread may call
+ * these functions, but those that take a path or a descriptor block on the disk. */
 #pragma once
 
 #include "base/file_kind.h"
@@ -6,7 +7,8 @@
 #define STATE_HEADING "evenkeel-state"
 #define STATE_VERSION 2
 
-/* A state of this version is one block. An upgrade passes that, since it never appends. */
+/* The version of the format that has a single block. An upgrade hands over its state in this
+ * version, since nothing is appended to that state. */
 #define STATE_VERSION_ONE_BLOCK 1
 
 #define STATE_DIGITS_OF(number) #number
@@ -16,5 +18,6 @@ enum file_kind state_kind_of(struct slice content);
 enum file_kind state_kind_at(const char *path);
 bool state_file_has_signature(int fd);
 
-/* The rest of a sentence that says why the file must be left alone, or NULL if it need not be. */
+/* Why a file of this kind must not be overwritten, worded to follow the file's name. NULL if the
+ * file may be written. */
 const char *state_kind_error(enum file_kind kind);

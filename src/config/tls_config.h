@@ -1,4 +1,5 @@
-/* TLS towards clients and backends, as loaded from the rows of schema_tls.c. */
+/* The TLS settings for clients and backends, as loaded by schema/tls.c. Any thread may read
+ * them. */
 #pragma once
 
 #include "config/common.h"
@@ -6,7 +7,7 @@
 
 struct pem_file {
     const char *path;     /* NULL when not set */
-    struct slice content; /* with no data unless it was read */
+    struct slice content; /* `data` is NULL unless the file was read */
     const struct node *node;
 };
 
@@ -31,7 +32,7 @@ struct listener_tls {
         CLIENT_AUTH_REQUIRED,
         CLIENT_AUTH_OPTIONAL
     } client_auth;
-    uint64_t policy;                 /* stands for whom it lets in; 0 without TLS */
+    uint64_t policy;                 /* a hash of client_ca and client_auth; 0 without TLS */
     const struct tls_server *server; /* NULL without TLS */
 };
 

@@ -32,7 +32,8 @@ struct slice case_fold_ascii(struct slice text, struct arena *arena)
     return (struct slice){folded, text.length};
 }
 
-/* Going by way of the capital joins letters that share one, such as s and the long s. */
+/* Converts to upper case and then to lower, so that letters with one capital, such as s and the
+ * long s, fold alike. */
 static char *fold_character(struct slice character, char *out)
 {
     wchar_t code = character.data[0] & (0x7f >> character.length);

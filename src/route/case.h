@@ -1,13 +1,13 @@
-/* Case folding: spellings that a backend which ignores case takes for the same path fold to the
- * same bytes. Text that needs no change is returned as it is. */
+/* Case folding: paths that a case-insensitive backend treats as equal fold to the same bytes. Text
+ * that needs no change is returned without a copy. Any thread. */
 #pragma once
 
 #include "base/arena.h"
 
-/* Makes ASCII capitals small. */
+/* Converts ASCII letters to lower case. */
 struct slice case_fold_ascii(struct slice text, struct arena *arena);
 
-/* Folds every other letter in UTF-8. A few become ASCII: the Kelvin sign is a k. */
+/* Folds the non-ASCII letters of UTF-8 text. A few become ASCII: the Kelvin sign folds to k. */
 struct slice case_fold_unicode(struct slice text, struct arena *arena);
 
 static inline struct slice case_fold(struct slice text, struct arena *arena)

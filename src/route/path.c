@@ -40,7 +40,8 @@ bool path_after_prefix(struct slice path, struct slice prefix, struct slice *res
                        struct arena *arena)
 {
     struct slice normal = path_normalise(path, arena);
-    /* Each .. removes what it does in the normal form, so the backend gets the routed path. */
+    /* Each .. removes the same segment as in the normal form, so the backend gets the path that was
+     * routed. */
     *rest = resolve(path, PATH_UP_PAST_EMPTY, arena);
     if (!slice_starts_with(path, "/") || arena->failed)
         return false;
@@ -73,7 +74,8 @@ static bool segment_matches(struct slice wanted, struct slice segment, bool is_p
     return segment.length > 0 && !(is_pattern && slice_is(segment, "**"));
 }
 
-/* On a mismatch only the latest ** takes another segment: no earlier one could do better. */
+/* On a mismatch, the latest ** takes one more segment. Going back to an earlier ** could not find
+ * any other match. */
 static bool match(struct slice pattern, struct slice path, bool is_pattern)
 {
     struct slice resume_pattern = {0};

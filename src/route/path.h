@@ -1,5 +1,5 @@
-/* URL paths: their normal form, and patterns over it. In a pattern, the segment * stands for any
- * one segment, and ** for any number of them. */
+/* Normalises URL paths, and matches them against patterns. In a pattern, the segment * stands for
+ * any one segment, and ** for any number of segments. Any thread. */
 #pragma once
 
 #include "base/arena.h"
@@ -9,22 +9,23 @@
  * control characters. A stray % becomes %25. A path that is already normal is returned as it is. */
 struct slice path_normalise(struct slice path, struct arena *arena);
 
-/* Whether the path's leading segments normalise to `prefix`. If so, `rest` is what follows them,
- * with its dot segments resolved and no other change. */
+/* Whether the path's leading segments normalise to `prefix`. If so, sets `rest` to what follows
+ * them, with its dot segments resolved and no other change. */
 bool path_after_prefix(struct slice path, struct slice prefix, struct slice *rest,
                        struct arena *arena);
 
-/* `rest` is empty or starts with a slash. */
+/* Appends `rest`, which must be empty or start with a slash, to `prefix`. */
 struct slice path_join(struct slice prefix, struct slice rest, struct arena *arena);
 
-/* The two above in turn. Returns `path` if it does not start with `from`. */
+/* Replaces the prefix `from` with `to`. Returns `path` if it does not start with `from`. */
 struct slice path_replace_prefix(struct slice path, struct slice from, struct slice to,
                                  struct arena *arena);
 
-/* At worst, the product of the two lengths in time. */
+/* Takes time proportional to the product of the two lengths, at worst. */
 bool pattern_matches(struct slice pattern, struct slice path);
 
-/* Whether `pattern` matches every path that `other` does. It may miss a case, but never errs. */
+/* Whether `pattern` matches every path that the pattern `other` matches. True is always right, but
+ * false may be wrong. */
 bool pattern_covers(struct slice pattern, struct slice other);
 
 /* Decodes a name or value of a query. %00 stays as it is. */

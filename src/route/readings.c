@@ -1,16 +1,18 @@
-/* A backend rewrites the bytes of a path and then resolves its segments. Each rewrite is tried on
- * every draft that the earlier ones left, and equal drafts are merged, so the work follows the
- * number of different readings and not the number of combinations. */
+/* A backend first rewrites the bytes of a path and then resolves its segments. A draft is a path
+ * that has been rewritten but not yet resolved. Each rewrite is tried on every draft so far, and
+ * equal drafts are merged, so the work grows with the number of different readings and not with the
+ * number of combinations. */
 #include "route/readings.h"
 
 #include "base/table.h"
 #include "route/path.h"
 
 #define MAX_READINGS 512
-#define WORK_PER_ATTEMPT (4 * WORK_PER_STEP) /* beside that of the draft */
+#define WORK_PER_ATTEMPT (4 * WORK_PER_STEP) /* added to the draft's own `work` */
 #define MAX_EXTRA_DECODINGS 3
 
-/* Each of these rewrites writes no more than it reads, and returns the end. */
+/* Each rewrite below writes at most path.length bytes to `out`, and returns the end of its
+ * output. */
 
 static char *drop_parameters_from(struct slice path, bool also_escaped, char *out)
 {
@@ -40,7 +42,8 @@ static int escape_at(struct slice path, size_t at)
     return path.data[at] == '%' ? escaped_byte(slice_from(path, at)) : -1;
 }
 
-/* Escapes of anything that can be part of an escape: %252e and %25%32%65 both become %2e. */
+/* Decodes the escapes of % and of hexadecimal digits, which can form another escape: %252e and
+ * %25%32%65 both become %2e. */
 static char *decode_again(struct slice path, char *out)
 {
     for (size_t i = 0; i < path.length; i++) {
@@ -79,7 +82,7 @@ static char *convert_backslashes(struct slice path, char *out)
     return replace_with_slash(path, '\\', out);
 }
 
-/* Takes //host/path for a URL. */
+/* Reads //host/path as a URL without a scheme, and drops the host. */
 static char *skip_authority(struct slice path, char *out)
 {
     if (slice_starts_with(path, "//")) {
@@ -90,23 +93,23 @@ static char *skip_authority(struct slice path, char *out)
     return mempcpy(out, path.data, path.length);
 }
 
-/* What a draft holds that some backend treats in its own way. */
+/* The features of a path that backends treat differently. */
 enum feature {
     HAS_SEMICOLON = 1 << 0,
     HAS_ESCAPED_SEMICOLON = 1 << 1,
-    HAS_LEFTOVER_PERCENT = 1 << 2, /* decoding leaves one, as it does of %252e and of %2%65 */
+    HAS_LEFTOVER_PERCENT = 1 << 2, /* decoding leaves a %, as with %252e and %2%65 */
     HAS_NUL = 1 << 3,
     HAS_ESCAPED_SLASH = 1 << 4,
     HAS_BACKSLASH = 1 << 5,
     HAS_AUTHORITY = 1 << 6,
     HAS_EMPTY_SEGMENT = 1 << 7,
-    HAS_LEADING_DOT = 1 << 8, /* in a segment */
+    HAS_LEADING_DOT = 1 << 8, /* a segment starts with a dot */
     HAS_ESCAPED_DOT = 1 << 9,
 };
 
-/* In the order in which they are applied. */
+/* The rewrites, in the order in which they are applied. */
 static const struct rewrite {
-    unsigned changes; /* a draft with one of these features */
+    unsigned changes; /* the rewrite applies to a draft with any of these features */
     char *(*apply)(struct slice path, char *out);
 } rewrites[] = {
     {HAS_SEMICOLON, drop_parameters},
@@ -162,7 +165,7 @@ bool path_is_plain(struct slice path)
     return features_of(path) == 0;
 }
 
-/* The number of dots that `segment` starts with, which are taken off it. */
+/* Removes the dots, plain or escaped, from the start of `segment`, and returns their number. */
 static size_t take_dots(struct slice *segment)
 {
     size_t dots = 0;
@@ -175,7 +178,7 @@ static size_t take_dots(struct slice *segment)
 bool path_removes_ambiguous_segment(struct slice sent)
 {
     bool has_ambiguous = false;
-    size_t names_since = 0; /* that a .. would remove before the latest ambiguous segment */
+    size_t names_since = 0; /* plain segments after the latest ambiguous one */
     while (sent.length > 0) {
         struct slice segment = path_take_segment(&sent);
         unsigned features = features_of((struct slice){segment.data - 1, segment.length + 1});
@@ -217,7 +220,7 @@ bool path_hides_dot_segment(struct slice normal, struct arena *arena)
 struct draft {
     struct slice path;
     unsigned features;
-    size_t work; /* of going through it once */
+    size_t work; /* the cost of one pass over the path */
 };
 
 struct search {
@@ -226,7 +229,7 @@ struct search {
     ARRAY_OF(struct draft) drafts;
     struct table known_drafts;
     struct table known_readings;
-    char *buffer; /* for one attempt */
+    char *buffer; /* holds the output of one rewrite or resolution */
     struct routing_work *work;
     bool has_failed;
 };
@@ -238,7 +241,8 @@ static bool may_attempt(struct search *search, const struct draft *draft)
     return !search->has_failed;
 }
 
-/* True, with `path` pointing to a lasting copy, if it is not yet in `known`. */
+/* Returns whether `path` is new to `known`. If so, adds a copy in the arena and points `path` at
+ * the copy. */
 static bool keep_if_new(struct search *search, struct table *known, struct slice *path)
 {
     if (table_get(known, *path))

@@ -1,5 +1,6 @@
-/* PCRE2's own limit starts afresh at each place where it tries a match, and does not say what a
- * match has used. So steps are counted here, by a callout before each item of the pattern. */
+/* PCRE2's own match limit restarts at each starting position, and PCRE2 does not say how much of it
+ * a match used. This file therefore counts steps itself, with a callout before each item of the
+ * pattern. */
 #include "route/regex.h"
 
 #include <ctype.h>
@@ -13,15 +14,15 @@
 
 #define MAX_HEAP_KIB 8192
 #define WORK_PER_MATCH (24 * WORK_PER_STEP)
-#define STARTS_WITH_A_BYTE 1 /* PCRE2 has no names for these */
+#define STARTS_WITH_A_BYTE 1 /* unnamed values of PCRE2_INFO_FIRSTCODETYPE */
 #define STARTS_A_LINE 2
 
 struct regex {
     pcre2_code *code;
-    bool has_callouts; /* false if they would make it too large */
+    bool has_callouts; /* false if callouts made the pattern too large to compile */
     bool is_utf;
-    bool is_tried_once;    /* it starts with ^ or .*, and the subject is one line */
-    unsigned search_speed; /* bytes for a unit of work, while PCRE2 looks for a place to start */
+    bool is_tried_once;    /* the pattern starts with ^ or .*, and a path is one line */
+    unsigned search_speed; /* bytes per unit of work, while PCRE2 looks for a starting position */
     struct required_trigrams trigrams;
     const struct regex *ignoring_case;
 };
@@ -86,7 +87,8 @@ struct literals {
     struct required_trigrams trigrams;
 };
 
-/* The byte that the item stands for, or 0. In UTF, k and s each have a third case beyond ASCII. */
+/* The literal byte that a pattern item matches, or 0 if the item is not a literal. In UTF mode k
+ * and s do not count, since each also has a non-ASCII case. */
 static char literal_of(struct slice item, bool is_utf)
 {
     if (item.length == 2 && item.data[0] == '\\' && ispunct((unsigned char)item.data[1]))
@@ -96,7 +98,8 @@ static char literal_of(struct slice item, bool is_utf)
     return isalnum((unsigned char)item.data[0]) || strchr("/-_", item.data[0]) ? item.data[0] : 0;
 }
 
-/* Returns 1, which ends the listing, at anything that could let a match do without the literals. */
+/* Called for each item of the pattern. Returns 1, which ends the listing, at anything that could
+ * let the pattern match without the literals collected. */
 static int collect_literal(pcre2_callout_enumerate_block *block, void *context)
 {
     struct literals *literals = context;
@@ -138,7 +141,8 @@ const struct regex *regex_compile(const char *pattern, struct arena *arena, stru
         return NULL;
     regex->trigrams = find_trigrams(regex, pattern);
 
-    /* Without (*UTF), PCRE2 knows only the case of ASCII. Folding can put a range out of order. */
+    /* Without (*UTF), PCRE2 ignores case only in ASCII, so the pattern is folded like the subject.
+     * Folding can put a range out of order; the pattern is then compiled as written. */
     if (!regex->is_utf)
         regex->ignoring_case =
             compile(case_fold_unicode(written, arena), PCRE2_CASELESS, arena, NULL);
@@ -163,7 +167,8 @@ struct progress {
     size_t start;
 };
 
-/* One item, such as [a-z]+, can run over the whole subject, so the distance counts too. */
+/* Charges one step of a match. One item, such as [a-z]+, can cross the whole subject, so the
+ * distance moved is charged too. */
 static int count_step(pcre2_callout_block *block, void *context)
 {
     struct progress *progress = context;
@@ -188,7 +193,7 @@ static int run(const struct regex *regex, struct slice subject, struct routing_w
     size_t steps = routing_work_left(work) / WORK_PER_STEP;
     if (!regex->has_callouts) {
         steps /= searched + 1;
-        work->spent += MAX_ROUTING_WORK / 64; /* a guess, since its steps cannot be counted */
+        work->spent += MAX_ROUTING_WORK / 64; /* a guess, since steps are not counted */
     }
     struct progress progress = {.work = work};
     pcre2_match_context *limits = pcre2_match_context_create(NULL);
@@ -206,7 +211,8 @@ static int run(const struct regex *regex, struct slice subject, struct routing_w
     return outcome;
 }
 
-/* Skipping the bad bytes would let /admin/%FF past ^/admin/.*$. */
+/* Matches with each invalid UTF-8 byte replaced by U+FFFD. Treating such a subject as no match
+ * would let /admin/%FF evade ^/admin/.*$. */
 static int run_repaired(const struct regex *regex, struct slice subject, struct routing_work *work)
 {
     struct text repaired = {0};

@@ -12,15 +12,16 @@ enum regex_result {
     REGEX_LIMIT_EXCEEDED,
 };
 
-/* NULL on failure, with `error` saying why. It is freed with the arena. */
+/* Returns NULL on failure, with the reason in `error`. The regex is freed with the arena. */
 const struct regex *regex_compile(const char *pattern, struct arena *arena, struct text *error);
 
 /* The same pattern as if it began with (?i), for a subject from case_fold_unicode. */
 const struct regex *regex_ignoring_case(const struct regex *regex);
 
-/* What a subject must hold to match either form. */
+/* The trigrams that a subject must contain to match the regex, with or without case. */
 struct required_trigrams regex_trigrams(const struct regex *regex);
 
-/* Gives up once `work` has run out. Under (*UTF), a byte that is not UTF-8 is read as U+FFFD. */
+/* Returns REGEX_LIMIT_EXCEEDED once `work` has run out. Under (*UTF), a byte that is not UTF-8 is
+ * read as U+FFFD. */
 enum regex_result regex_match(const struct regex *regex, struct slice subject,
                               struct routing_work *work);

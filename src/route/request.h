@@ -1,4 +1,5 @@
-/* What routes, pickers and limits may know of a client at either layer, and the keys made of it. */
+/* The facts about a TCP connection or an HTTP request that routes, pickers and limits use, and the
+ * keys derived from them. Only the thread that serves the request may use it. */
 #pragma once
 
 #include "base/address.h"
@@ -12,20 +13,20 @@ struct parameter {
 
 struct request {
     struct ip client;
-    struct slice server_name;     /* of TLS, in lower case; empty if there is none */
+    struct slice server_name;     /* the TLS server name, in lower case; empty if there is none */
     const struct http_head *head; /* NULL for TCP, where `host` is the server name */
-    struct slice target;          /* as it was sent */
+    struct slice target;          /* as the client sent it */
     struct slice host;            /* in lower case, without port or final dot */
     struct slice path;            /* normalised; empty for OPTIONS * */
-    struct slice application;     /* once its API key is known */
+    struct slice application;     /* the application's name, once the API key is checked */
     struct slice scheme;          /* "http" or "https", as the client used it */
     struct slice id;              /* for X-Request-Id and the logs */
     struct slice client_subject;  /* of the client's TLS certificate; empty if there is none */
     struct arena *arena;
     ARRAY_OF(struct parameter) query; /* decoded when first needed */
-    struct ip_text client_text;       /* likewise */
-    struct routing_work work;         /* that routing it has taken */
-    struct trigram_set *trigrams;     /* of the paths that it was routed by, once they are needed */
+    struct ip_text client_text;       /* formatted when first needed */
+    struct routing_work work;         /* spent on routing this request */
+    struct trigram_set *trigrams;     /* of the paths routed so far; NULL until needed */
 };
 
 enum key_kind {
@@ -54,7 +55,7 @@ static inline bool key_needs_http(const struct key_source *source)
 
 void request_read_head(struct request *request, const struct http_head *head, struct arena *arena);
 
-/* Each of these is empty if the request has no such thing. None holds a NUL. */
+/* Each of these returns an empty slice if the request has no such value. No result holds a NUL. */
 struct slice request_key(struct request *request, const struct key_source *source);
 struct slice request_cookie(const struct request *request, const char *name);
 struct slice request_client_text(struct request *request);
@@ -62,5 +63,5 @@ struct slice request_client_text(struct request *request);
 /* The first parameter of that name, or NULL. */
 const struct parameter *request_parameter(struct request *request, struct slice name);
 
-/* The key of a request that had `text` in that place, however it was spelt. */
+/* Normalises `text` to the key that request_key would give for a request with that value. */
 struct slice key_normalise(enum key_kind kind, struct slice text, struct arena *arena);

@@ -4,13 +4,14 @@
 #include "route/path.h"
 
 #define WORK_ALLOWED_PER_REGEX (40 * WORK_PER_STEP)
-#define WORK_PER_RULE (2 * WORK_PER_STEP) /* its conditions, or a filter */
+#define WORK_PER_RULE (2 * WORK_PER_STEP) /* checking a rule's conditions, or a filter */
 
-/* A shortlisted regex with no trigrams is run for every reading, and twice even for a plain path.
- */
+/* The extra budget for each shortlisted regex that has no trigrams. Such a regex runs for every
+ * reading, and twice even for a plain path. */
 #define WORK_ALLOWED_FOR_READINGS (300 * WORK_PER_STEP)
 
-/* A request that has taken this much work, or that is routed again, is worth a set of trigrams. */
+/* The path's trigrams are computed only once a request has spent this much work, or is routed again
+ * for another reading. */
 #define WORK_BEFORE_TRIGRAMS (MAX_ROUTING_WORK / 2)
 
 #define MIN_ENTRIES_TO_SHORTLIST 8
@@ -25,9 +26,9 @@ struct entry {
     struct entry *next;
     size_t index;
     unsigned spellings;
-    struct required_trigrams trigrams; /* of its tail and its regex */
+    struct required_trigrams trigrams; /* of `tail` and of the rule's regex */
     const struct rule *rule;
-    struct slice tail; /* of its pattern, from the first ** on; the trie holds what comes before */
+    struct slice tail; /* the pattern from its first ** on; the trie holds the part before */
 };
 
 struct entries {
@@ -40,14 +41,14 @@ struct trie_node {
     struct table by_segment;
     struct trie_node *any_segment;
     struct entries ending;     /* patterns that end here */
-    struct entries continuing; /* and those with a tail */
+    struct entries continuing; /* patterns whose tail starts here */
 };
 
 struct router {
     struct arena *arena;
     size_t count;
     struct trie_node *for_any_host;
-    struct table by_host; /* a wildcard is filed under its suffix, from the dot on */
+    struct table by_host; /* a wildcard's key is its suffix, from the dot on */
     bool has_wildcards;
     bool has_capitals;
     size_t regex_count;
@@ -157,9 +158,9 @@ void router_add(struct router *router, const struct rule *rule)
 
 struct search {
     struct request *request;
-    const struct route_filter *filter; /* NULL unless it is for another reading */
+    const struct route_filter *filter; /* NULL except in router_match_reading */
     enum spelling spelling;
-    bool has_trigrams; /* the request's set includes those of this path */
+    bool has_trigrams; /* request->trigrams includes this path's */
     struct route_match best;
 };
 
@@ -197,7 +198,7 @@ static enum regex_result match_entry(struct search *search, const struct entry *
     work->spent += filter ? WORK_PER_RULE : 0;
     if (filter && filter->accepts && !filter->accepts(entry->index, filter->context))
         return REGEX_NO_MATCH;
-    if (entry->tail.length > strlen("/**")) { /* any shorter one matches whatever is left */
+    if (entry->tail.length > strlen("/**")) { /* a shorter tail matches any remainder */
         if (!routing_work_spend(work, 2 * rest.length))
             return REGEX_LIMIT_EXCEEDED;
         if (!pattern_matches(entry->tail, rest))
@@ -226,7 +227,8 @@ void shortlist_free(struct shortlist *shortlist)
     table_free(&shortlist->lists);
 }
 
-/* If memory runs out, the request's arena says so. */
+/* Returns the entries that the shortlist keeps, which are computed once for each list. If memory
+ * runs out, the request's arena is marked as failed. */
 static const struct entries *shortlisted(struct search *search, const struct entries *entries)
 {
     struct shortlist *shortlist = search->filter->shortlist;
@@ -262,7 +264,7 @@ static void try_entries(struct search *search, const struct entries *entries, st
     }
 }
 
-/* A branch has one depth, so it is visited once at most. */
+/* Each node is at one depth of the trie, so a search visits it at most once. */
 static void descend(struct search *search, const struct trie_node *node, struct slice rest)
 {
     while (node) {
@@ -282,7 +284,7 @@ static struct route_match find(const struct router *router, struct search search
                                struct slice path)
 {
     search.best.index = ROUTE_NONE;
-    if (!slice_starts_with(host, ".")) /* which would be taken for a wildcard's suffix */
+    if (!slice_starts_with(host, ".")) /* such a host would be taken for a wildcard's suffix */
         descend(&search, table_get(&router->by_host, host), path);
     for (size_t dot = 1; router->has_wildcards && dot < host.length; dot++) {
         if (host.data[dot] == '.')

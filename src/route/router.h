@@ -1,5 +1,6 @@
-/* Finds the first of many rules that a request matches, through a table of hosts and a trie of path
- * segments, so that only rules which could match are looked at. Immutable once filled. */
+/* Finds the first of many rules that a request matches. A table of hosts and a trie of path
+ * segments limit the search to rules that could match. One thread fills a router, and after that
+ * any thread may match against it. */
 #pragma once
 
 #include "base/table.h"
@@ -8,18 +9,20 @@
 #define ROUTE_NONE SIZE_MAX
 
 struct route_match {
-    size_t index;      /* in the order of adding, or ROUTE_NONE */
-    bool is_undecided; /* the work ran out at that rule, so neither it nor a later one may serve */
+    size_t index; /* of the rule, in the order of adding; or ROUTE_NONE */
+    /* The work budget ran out at this rule, so neither it nor a later rule may serve. */
+    bool is_undecided;
 };
 
-/* It lives in the arena, which also tells of any failure. */
+/* The router is allocated in the arena. If memory runs out, these functions set arena->failed. */
 struct router *router_create(struct arena *arena);
 void router_add(struct router *router, const struct rule *rule);
 
 struct route_match router_match(const struct router *router, struct request *request);
 
-/* For a path with many readings. Each long list of rules is cut down once, to those that `keeps`
- * accepts and that some reading might match, and is not gone through again for every reading. */
+/* Speeds up the routing of a path that has many readings. Each long list of rules is filtered once,
+ * to the rules that `keeps` accepts and that some reading might match. Every reading then searches
+ * only the filtered list. */
 struct shortlist {
     bool (*keeps)(size_t index, void *context);
     struct trigram_set trigrams;

@@ -1,5 +1,6 @@
-/* What a route asks of a request. Every part must hold; within a list, any one item will do, but
- * every header and parameter must be there. */
+/* The conditions that a request must meet to match a route. Every field must match. In a list any
+ * one item is enough, but every header and query parameter must be present. Any thread may read a
+ * rule. */
 #pragma once
 
 #include "base/networks.h"
@@ -12,9 +13,9 @@ typedef ARRAY_OF(struct parameter) parameter_list;
 struct rule {
     slice_list hosts;        /* normalised; "*.example.com" is any name below that one */
     slice_list paths;        /* normalised patterns */
-    slice_list server_names; /* like the hosts */
+    slice_list server_names; /* in the same form as `hosts` */
     slice_list methods;
-    parameter_list headers; /* the value "*" is any */
+    parameter_list headers; /* the value "*" matches any value */
     parameter_list query;
     network_set clients;
     struct regex_pattern {
@@ -25,8 +26,8 @@ struct rule {
 
 bool rule_matches_server_name(const struct rule *rule, struct slice name);
 
-/* All but `hosts` and `paths`, which a router has already looked up. `ignores_case` is about the
- * path, which must then come from case_fold_unicode. */
+/* Checks every condition except `hosts` and `paths`, which the router has already looked up.
+ * `ignores_case` applies to the path regex, and the path must then come from case_fold_unicode. */
 enum regex_result rule_allows(const struct rule *rule, struct request *request, bool ignores_case);
 
 /* The rule's hosts, or the empty name if it takes any host. */

@@ -44,7 +44,7 @@ struct stored_rule {
     size_t number;
     key_list required; /* its regex, headers and query parameters */
     key_list lists[LIST_TYPES];
-    size_t compared_with; /* the number of the latest rule that `covers` is about */
+    size_t compared_with; /* the number of the new rule for which `covers` was computed */
     bool covers;
 };
 
@@ -80,14 +80,16 @@ struct shadow_index {
     size_t search_count;
 };
 
-/* The keys that a new rule implies. Only keys that some stored rule has are listed. */
+/* The search for a rule that covers a new rule. It lists the keys that the new rule implies, but
+ * only those that some stored rule has. */
 struct search {
     struct shadow_index *index;
     struct arena scratch;
     const struct rule *rule;
     key_list required;                    /* sorted */
     ARRAY_OF(key_list) items[LIST_TYPES]; /* for each item of each list */
-    key_list followed[LIST_TYPES + 1];    /* those of one item of each list, and `required` */
+    /* The keys of one item of each list, and then `required`. */
+    key_list followed[LIST_TYPES + 1];
     size_t best;
 };
 
@@ -218,7 +220,7 @@ static unsigned prefix_length(const struct network *network)
     return ADDRESS_BITS;
 }
 
-/* The keys of the networks that may hold this one. */
+/* The keys of the stored networks that may contain `network`. */
 static key_list keys_for_network(struct search *search, const struct network *network)
 {
     struct shadow_index *index = search->index;
@@ -347,7 +349,8 @@ static bool covers_conditions(const struct stored_rule *stored, const struct sea
     return true;
 }
 
-/* False if the node is missing, has been searched, or leads to no earlier rule than the best. */
+/* Marks the node as visited. Returns false if the node is missing, was already visited, or leads to
+ * no rule earlier than the best so far. */
 static bool enter(struct search *search, struct shadow_node *node)
 {
     size_t number = search->index->search_count;

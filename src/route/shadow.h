@@ -4,7 +4,7 @@
 
 #include "route/router.h"
 
-/* The index lives in the arena, which also tells of any failure. */
+/* The index is allocated in the arena. If memory runs out, these functions set arena->failed. */
 struct shadow_index *shadow_index_create(struct arena *arena);
 
 /* Adds the next rule. If an earlier rule covers each pair of its hosts and paths, returns the

@@ -1,6 +1,6 @@
 #include "route/trigrams.h"
 
-/* Bit 5 is all that tells a small ASCII letter from its capital. */
+/* The hash ignores case by setting bit 5 of each byte, the only bit in which ASCII cases differ. */
 static uint16_t hash_of(uint32_t three_bytes)
 {
     return ((three_bytes & 0xffffff) | 0x202020) * 0x9e3779b1U >> (32 - TRIGRAM_HASH_BITS);
@@ -16,7 +16,8 @@ void trigram_set_add(struct trigram_set *set, struct slice path)
     }
 }
 
-/* The last ones are kept, since routes tend to start alike. */
+/* Keeps the last trigrams if there are too many, since routes tend to share their first
+ * segments. */
 void trigrams_require(struct required_trigrams *required, struct slice literal)
 {
     uint32_t window = 0;

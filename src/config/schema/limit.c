@@ -1,4 +1,4 @@
-/* The settings of limits, and of the Redis that shares them. */
+/* The settings of limits, and of the Redis server that shared limits are counted in. */
 #include "config/schema/schema.h"
 
 /* clang-format off */

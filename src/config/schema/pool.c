@@ -1,4 +1,4 @@
-/* The settings of pools, their backends and their checks. */
+/* The settings of pools, their backends and their health checks. */
 #include "config/schema/schema.h"
 
 /* clang-format off */

@@ -1,4 +1,4 @@
-/* The top of the file, and its small sections. */
+/* The top-level settings, and those of the admin, access_log, dns and log sections. */
 #include "config/schema/schema.h"
 
 /* clang-format off */

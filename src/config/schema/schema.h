@@ -1,5 +1,5 @@
-/* The shorthand that the tables of settings are written in. Each table defines OWNER as the struct
- * that it fills. */
+/* The macros that the tables of settings are written with. Each table defines OWNER as the struct
+ * that it fills. The tables are constant, so any thread may read them. */
 #pragma once
 
 #include "config/values/values.h"

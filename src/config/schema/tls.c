@@ -1,4 +1,4 @@
-/* The settings of TLS, from clients and to backends. */
+/* The TLS settings of listeners and of connections to backends. */
 #include "config/schema/schema.h"
 
 /* clang-format off */

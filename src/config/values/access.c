@@ -1,4 +1,4 @@
-/* Settings that say who may call what. */
+/* The value types for network files, API key digests, allowed paths and limit algorithms. */
 #include <inttypes.h>
 
 #include "base/hash.h"
@@ -18,7 +18,7 @@ static struct slice bare_cell(struct slice text)
     return text;
 }
 
-/* Whether what follows a network's semicolon may be more networks, and not a comment. */
+/* Whether the text after a semicolon starts with a network, and so is probably not a comment. */
 static bool starts_with_network(struct slice comment)
 {
     struct slice cell = bare_cell(slice_split(&comment, ';'));
@@ -83,7 +83,7 @@ static void write_network_file(const struct setting *setting UNUSED, const void 
 const struct value_type network_file_type = {sizeof(struct network_file), "blocked.txt", false,
                                              read_network_file, write_network_file};
 
-/* The value is not echoed, since it may be the key itself. */
+/* The error does not quote the value, which may be the API key itself. */
 static void read_digest(struct reader *reader, const struct setting *setting UNUSED,
                         const struct node *node, void *value)
 {

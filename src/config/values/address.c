@@ -1,4 +1,4 @@
-/* Settings that name a socket. */
+/* The value types for socket addresses and networks. */
 #include <errno.h>
 #include <libgen.h>
 #include <limits.h>
@@ -13,7 +13,7 @@
 #define MAX_HOST_LENGTH 253
 #define DNS_PORT 53
 
-/* One address being read. */
+/* The state of parsing one address. */
 struct address_parser {
     struct reader *reader;
     const struct setting *setting;

@@ -1,4 +1,4 @@
-/* Settings that name a file. */
+/* The value types for files and directories, and for the user who must be able to use them. */
 #include <errno.h>
 #include <inttypes.h>
 #include <libgen.h>
@@ -100,7 +100,7 @@ static void read_error_pages(struct reader *reader, const struct setting *settin
     read_map(reader, setting, node, value, sizeof(struct error_page), read_error_page);
 }
 
-/* With a checksum, so that a reload tells of a page that was only edited. */
+/* Includes a checksum, so that a reload's diff shows a page whose content changed. */
 static void write_error_pages(const struct setting *setting UNUSED, const void *value,
                               struct text *out)
 {
@@ -113,9 +113,10 @@ static void write_error_pages(const struct setting *setting UNUSED, const void *
 const struct value_type error_pages_type = {sizeof(error_page_list), "{503: maintenance.html}",
                                             true, read_error_pages, write_error_pages};
 
-/* OpenSSL passes over a block whose first line is indented, ends in a lone CR or is joined to the
- * block before it, and so could lose part of a chain. It takes an empty line as the end of a
- * block's headers, so only one that follows a header is kept. */
+/* Rewrites PEM text so that OpenSSL reads every block. OpenSSL skips a block whose first line is
+ * indented, ends in a lone CR or is joined to the previous block, and so could lose part of a
+ * chain. OpenSSL also takes an empty line for the end of a block's headers, so an empty line is
+ * kept only after a header. */
 static void normalise_pem(struct slice rest, struct text *out)
 {
     for (bool follows_header = false; rest.length > 0;) {
@@ -140,7 +141,8 @@ static void read_pem_file(struct reader *reader, const struct setting *setting U
     *file = (struct pem_file){resolve_path(reader, node), .node = node};
     if (read_named_file(reader, node, file->path, MAX_PEM_MIB, &content)) {
         struct text normalised = {0};
-        if (!text_file_convert(&content)) /* otherwise it is reported as holding no PEM */
+        /* A file that fails here is reported later as holding no PEM. */
+        if (!text_file_convert(&content))
             normalise_pem(text_slice(&content), &normalised);
         file->content = ARENA_JOIN(reader->arena, text_slice(&normalised));
         reader->arena->failed |= content.failed || normalised.failed;
@@ -149,7 +151,7 @@ static void read_pem_file(struct reader *reader, const struct setting *setting U
     text_free(&content);
 }
 
-/* With a checksum, so that a reload tells of a renewal. */
+/* Includes a checksum, so that a reload's diff shows a renewed certificate. */
 static void write_pem_file(const struct setting *setting UNUSED, const void *value,
                            struct text *out)
 {
@@ -161,7 +163,7 @@ static void write_pem_file(const struct setting *setting UNUSED, const void *val
 const struct value_type pem_file_type = {sizeof(struct pem_file), "site.pem", false, read_pem_file,
                                          write_pem_file};
 
-/* Whether the path could be appended to, without creating it. Leaves errno. */
+/* Whether the file could be appended to. Creates nothing. On false, errno says why. */
 static bool looks_writable(const char *path)
 {
     struct stat found;
@@ -182,7 +184,7 @@ static void reject_unwritable(struct reader *reader, const struct setting *setti
                  strerror(errno));
 }
 
-/* Returns what the file is, if lines appended to it would spoil it. Any other file may be a log. */
+/* Describes a file that log lines would corrupt, such as "a database". NULL for any other file. */
 static const char *non_log_file_kind(const char *path)
 {
     static const char *const kinds[][2] = {
@@ -226,8 +228,9 @@ static void read_log_path(struct reader *reader, const struct setting *setting,
 const struct value_type log_path_type = {sizeof(char *), "access.log", false, read_log_path,
                                          write_string};
 
-/* A user who cannot write to the folder cannot replace the file either, and is most often someone
- * who checks a service's configuration. That user is only warned of a file that is unreadable. */
+/* An unreadable state file is an error, unless the user cannot write to its directory either. Such
+ * a user cannot replace the file and is most often just checking a service's configuration, so gets
+ * only a warning. */
 static void read_state_path(struct reader *reader, const struct setting *setting,
                             const struct node *node, void *value)
 {
@@ -254,7 +257,7 @@ static void read_state_path(struct reader *reader, const struct setting *setting
 const struct value_type state_path_type = {sizeof(char *), "evenkeel.state", false, read_state_path,
                                            write_string};
 
-/* One that is missing is made at the start, but not its parents. */
+/* The daemon creates a missing directory when it starts, but does not create the parents. */
 static void read_folder(struct reader *reader, const struct setting *setting,
                         const struct node *node, void *value)
 {
@@ -277,7 +280,8 @@ static void read_folder(struct reader *reader, const struct setting *setting,
 
 const struct value_type folder_type = {sizeof(char *), "cache", false, read_folder, write_string};
 
-/* The last part is left as it is, since the file may not exist yet. */
+/* Resolves the symlinks in the directory of `path`. The last component stays as written, since the
+ * file may not exist yet. */
 static const char *with_real_folder(struct reader *reader, const char *path)
 {
     char folder[PATH_MAX];

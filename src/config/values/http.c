@@ -1,4 +1,5 @@
-/* Settings that go into, or come out of, an HTTP message. None can break a message's framing. */
+/* The value types for parts of an HTTP message. No value that they accept can break a message's
+ * framing. */
 #include "config/values/values.h"
 #include "http/head.h"
 #include "http/syntax.h"

@@ -1,4 +1,4 @@
-/* Settings that only pools and their checks have. */
+/* The value types that only pools and health checks use. */
 #include <inttypes.h>
 #include <math.h>
 #include <stdlib.h>
@@ -89,7 +89,7 @@ static void read_hex(struct reader *reader, const struct setting *setting, const
     *(struct slice *)value = (struct slice){bytes, count};
 }
 
-/* The setting that takes the same bytes as text shows any change. */
+/* send_hex and expect_hex fill the same fields as send and expect, whose diff shows any change. */
 static void write_nothing(const struct setting *setting UNUSED, const void *value UNUSED,
                           struct text *out UNUSED)
 {

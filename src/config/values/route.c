@@ -1,4 +1,4 @@
-/* Settings that say which requests a route takes, and what it does with them. */
+/* The value types for a route's match, its split and its prefixes, and for request keys. */
 #include <ctype.h>
 
 #include "base/utf8.h"
@@ -209,7 +209,8 @@ static const char *const key_words[] = {
     [KEY_APPLICATION] = "application",
 };
 
-/* The kind that one of the setting's choices starts with, if `word` is that. */
+/* The kind of key that `word` names, or KEY_NONE if that kind is not among the setting's
+ * choices. */
 static enum key_kind key_kind_named(const struct setting *setting, struct slice word)
 {
     bool is_offered = false;

@@ -1,4 +1,5 @@
-/* The rules for lists of networks and for applications. */
+/* Checks access rules and applications, and warns of pools that can be reached without their API
+ * key. */
 #include "config/verify/verify.h"
 
 static void merge_networks(struct reader *reader, struct network_list *list)
@@ -62,7 +63,8 @@ void verify_applications(struct reader *reader, struct config *config)
     table_free(&owners);
 }
 
-/* For each pool, somewhere that it is reached from without a key, and somewhere with one. */
+/* Two references through which a pool is reached: [false] needs no API key, and [true] needs
+ * one. */
 struct pool_uses {
     const struct reference *by_needs_key[2];
 };
@@ -70,7 +72,7 @@ struct pool_uses {
 static void record_pool_use(const struct config *config, struct pool_uses *uses,
                             const struct reference *use, bool needs_key)
 {
-    /* The fallbacks of a pool that already has a use have one too. */
+    /* Stops at a pool whose use is already recorded, since its fallbacks were recorded with it. */
     for (const struct reference *pool = use;
          pool->name && !uses[pool->index].by_needs_key[needs_key];
          pool = &config->pools.items[pool->index].fallback_pool)

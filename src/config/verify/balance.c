@@ -1,4 +1,4 @@
-/* The settings that go with some pickers and not with others. */
+/* Checks the pool settings that apply only to some balancing algorithms. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -62,7 +62,7 @@ void verify_balance(struct reader *reader, struct pool_config *pool)
     const struct picker_kind *kind = pool->balance;
     const struct node *written = node_get(pool->section.node, "balance");
     if (written && strcmp(written->text, kind->name) != 0)
-        return; /* the picker could not be read */
+        return; /* `balance` is invalid, and has been reported */
     if (kind == &ketama_picker)
         pool->balance = rings[pool->ring];
     else

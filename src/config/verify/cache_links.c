@@ -1,4 +1,4 @@
-/* The rules for caches and short links, and for the routes of an edge. */
+/* Checks caches and link tables, the routes that use them, and routes that redirect to a pool. */
 #include "config/values/values.h"
 #include "config/verify/verify.h"
 #include "http/syntax.h"

@@ -1,4 +1,4 @@
-/* The rules for a pool's checks. */
+/* Checks the settings of a pool's active and passive health checks. */
 #include <stdio.h>
 
 #include "config/verify/verify.h"

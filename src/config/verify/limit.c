@@ -1,4 +1,4 @@
-/* The rules for limits, and for the Redis that shares them. */
+/* Checks limits and the redis section, and fills in the defaults that depend on the algorithm. */
 #include "config/schema/schema.h"
 #include "config/verify/verify.h"
 
@@ -26,7 +26,7 @@ void verify_limit(struct reader *reader, const struct config *config, struct lim
     const struct node *algorithm = node_get(section->node, "algorithm");
     if (section->node->kind != NODE_MAP ||
         (algorithm && strcmp(algorithm->text, limit->algorithm->name) != 0))
-        return; /* it could not be read */
+        return; /* the limit or its algorithm is invalid, and has been reported */
     bool is_leaky = limit->algorithm->spaces_evenly;
     verify_rate(reader, limit);
     if (!limit->algorithm->has_burst)

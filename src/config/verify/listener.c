@@ -1,4 +1,4 @@
-/* The rules within one listener, and for its routes. */
+/* Checks one listener and its routes, and builds the listener's router. */
 #include <stdio.h>
 
 #include "config/schema/schema.h"
@@ -138,7 +138,7 @@ static void name_routes(struct reader *reader, struct listener_config *listener)
     table_free(&names);
 }
 
-/* A connection has no host, so its server name is looked up in that place. */
+/* A TCP connection has no Host header, so the router looks up its TLS server name as the host. */
 static const struct rule *rule_for_router(struct reader *reader,
                                           const struct listener_config *listener,
                                           const struct route_config *route)
@@ -183,7 +183,8 @@ static void verify_destination(struct reader *reader, const struct listener_conf
                      listener->mode == MODE_HTTP ? ", or add routes" : "");
 }
 
-/* Whoever may send a PROXY header can claim any address, so strangers must not. */
+/* A peer that may send a PROXY header can claim any client address, so a listener that other
+ * machines can reach must list such peers. */
 static void verify_proxy_senders(struct reader *reader, struct listener_config *listener)
 {
     struct proxy_senders *senders = &listener->proxy_senders;
@@ -194,7 +195,7 @@ static void verify_proxy_senders(struct reader *reader, struct listener_config *
     senders->networks = listener->trusted_proxies;
     bool is_local = true;
     ARRAY_EACH (bind, listener->bind)
-        is_local &= bind->address.any.sa_family == AF_UNSPEC || /* it is not resolved */
+        is_local &= bind->address.any.sa_family == AF_UNSPEC || /* an unresolved name */
                     address_is_unix(&bind->address) || address_is_loopback(&bind->address);
     if (senders->networks.count == 0 && !is_local)
         report_error(reader->problems, position_of(&listener->section, "accept_proxy_protocol"),

@@ -15,11 +15,12 @@ struct output_path {
 
 struct paths {
     struct reader *reader;
-    struct table outputs;             /* from a file's identity to its written_path */
+    struct table outputs;             /* from identity_of(path) to its output_path */
     const struct source *last_source; /* the configuration file that was last compared */
 };
 
-/* The same for every way of naming one file, whether or not it exists yet. */
+/* Returns a path that is the same for every spelling of one file, even if the file does not exist
+ * yet. */
 static const char *identity_of(struct reader *reader, const char *path)
 {
     char target[PATH_MAX];
@@ -97,7 +98,8 @@ static void add_all_outputs(struct paths *paths, const struct config *config)
     }
 }
 
-/* Only a regular file can be spoilt: /dev/null may be both a log and a list. */
+/* Reports an input file that the daemon would also write to. Only regular files count, since
+ * /dev/null may be both a log and a list of networks. */
 static void check_input(struct paths *paths, const char *path)
 {
     struct stat file;

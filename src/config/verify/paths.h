@@ -1,5 +1,5 @@
-/* The rules for the paths at which the daemon writes: no two settings share one, none is a file
- * that the configuration reads, and no other file is where a socket goes. */
+/* Checks the paths that the daemon writes to: no two settings share a path, none is a file that the
+ * configuration reads, and no other file is where a socket goes. Runs on the loading thread. */
 #pragma once
 
 #include "config/setting.h"

@@ -1,8 +1,8 @@
-/* The rules within one pool. */
+/* Checks one pool: its backends, their weights, and its hashing settings. */
 #include "config/verify/verify.h"
 
-/* Two spellings of one literal address are the same; names are compared as written, so that what
- * DNS answers today cannot make a file invalid. */
+/* The text by which duplicate backends are found. Two spellings of one literal address give the
+ * same text. Names are compared as written, so that a DNS answer cannot make a file invalid. */
 static const char *identity_of(struct arena *scratch, const struct address_config *address)
 {
     if (address->host)
@@ -106,7 +106,7 @@ void verify_pool(struct reader *reader, struct pool_config *pool)
 {
     verify_distinct(reader, pool);
     if (!pool->balance)
-        return; /* the pool itself could not be read */
+        return; /* the pool is invalid, and has been reported */
     verify_balance(reader, pool);
     verify_weights(reader, pool);
     verify_hashing(reader, pool);

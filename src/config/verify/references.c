@@ -1,4 +1,4 @@
-/* Finding the pool, limit, cache or link table that each name in the file stands for. */
+/* Resolves each name in the file to the pool, limit, cache or link table that it refers to. */
 #include "config/verify/verify.h"
 
 struct name_index {

@@ -1,4 +1,4 @@
-/* The rules between TLS settings. The hooks in config.h build the contexts. */
+/* Checks the TLS settings, and builds the TLS contexts through the hooks in config.h. */
 #include "base/hash.h"
 #include "config/verify/verify.h"
 
@@ -36,7 +36,8 @@ static const struct tls_client *build_client(struct reader *reader, struct backe
                                               : NULL;
 }
 
-/* Checks go as the traffic does, unless they have settings of their own. */
+/* Health checks use the pool's TLS context, unless they have TLS settings of their own. Agent
+ * checks use TLS only if they ask for it. */
 void verify_pool_tls(struct reader *reader, struct pool_config *pool)
 {
     struct backend_tls *for_checks = &pool->health.tls;

@@ -6,16 +6,18 @@
 #define MAX_BIND_ADDRESSES 4096
 #define NO_POOL SIZE_MAX
 
-/* What has been found out about a pool, so that it is found only once however often it is used. */
+/* What is known about a pool, kept so that it is computed once however many listeners use the
+ * pool. */
 struct pool_facts {
     const struct pool_config *reached_from; /* the first pool whose fallbacks lead here */
-    bool starts_circle; /* it is the first in the file of a circle of fallbacks */
+    bool starts_circle; /* this pool is the first in the file of a circle of fallbacks */
     enum {
         SNI_UNKNOWN,
         SNI_UNUSED,
         SNI_USED
-    } server_name;                 /* whether it or one of its fallbacks hashes the server name */
-    struct address_index backends; /* filled when a listener first needs it */
+        /* Whether the pool or one of its fallbacks hashes the server name. */
+    } server_name;
+    struct address_index backends; /* filled on first use by a listener */
 };
 
 static size_t fallback_of(const struct config *config, size_t pool)
@@ -98,7 +100,8 @@ static void verify_binds(struct reader *reader, struct config *config)
     arena_free(&scratch);
 }
 
-/* A wildcard takes only this machine's addresses, of which loopback is the one known here. */
+/* Whether a connection to `backend` would arrive at `bind`. A wildcard bind accepts on every local
+ * address, but loopback is the only address known here to be local. */
 static bool leads_to(const struct address *backend, const struct address *bind)
 {
     return address_is_loopback(backend) ? address_overlaps(bind, backend)
@@ -174,7 +177,8 @@ static bool is_keyed_by_server_name(const struct config *config, struct pool_fac
     return is_keyed;
 }
 
-/* Only such a listener waits for a hello, since in some protocols the server speaks first. */
+/* Whether a TCP listener's routes, pools or limits use the TLS server name. Only such a listener
+ * waits for a ClientHello, since in some protocols the server speaks first. */
 static bool needs_server_name(const struct config *config, struct pool_facts *facts,
                               const struct listener_config *listener)
 {

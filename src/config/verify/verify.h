@@ -1,5 +1,6 @@
-/* The rules that involve more than one setting. They also resolve references, and fill in
- * defaults that depend on another setting. They run even when some values could not be read. */
+/* The checks that involve more than one setting. They also resolve references, and fill in defaults
+ * that depend on another setting. They run on the loading thread, even when some values were
+ * invalid. */
 #pragma once
 
 #include "base/table.h"
@@ -9,7 +10,7 @@ void verify_config(struct reader *reader, struct config *config);
 void verify_listener(struct reader *reader, struct listener_config *listener);
 void verify_pool(struct reader *reader, struct pool_config *pool);
 
-/* Where `key` is set in a section, or else where the section starts. */
+/* The position of the value of `key` in a section, or of the section if it does not set `key`. */
 struct position position_of(const struct section *section, const char *key);
 
 static inline bool is_key_set(const struct section *section, const char *key)
@@ -17,7 +18,8 @@ static inline bool is_key_set(const struct section *section, const char *key)
     return node_get(section->node, key) != NULL;
 }
 
-/* Returns what `key` stood for before, or else notes that it stands for `value`. */
+/* Returns the value that `seen` has for `key`. If there is none, stores `value` and returns
+ * NULL. */
 void *find_or_insert(struct reader *reader, struct table *seen, const char *key, void *value);
 
 /* Reports the error "KEY WHY" if the section sets `key`. */
@@ -31,21 +33,21 @@ void verify_redirect_status(struct reader *reader, const struct section *section
 void verify_balance(struct reader *reader, struct pool_config *pool);
 void verify_health(struct reader *reader, struct pool_config *pool);
 
-/* verify_tls.c */
+/* tls.c */
 void verify_listener_tls(struct reader *reader, struct listener_config *listener);
 void verify_pool_tls(struct reader *reader, struct pool_config *pool);
 
-/* verify_edge.c */
+/* cache_links.c */
 void verify_caches_and_links(struct reader *reader, struct config *config);
 
 /* references.c */
 void resolve_references(struct reader *reader, struct config *config);
 
-/* verify_limit.c */
+/* limit.c */
 void verify_limit(struct reader *reader, const struct config *config, struct limit_config *limit);
 void verify_redis(struct reader *reader, const struct redis_config *redis);
 
-/* verify_access.c */
+/* access.c */
 void verify_access(struct reader *reader, const struct section *section, struct access *access);
 void verify_applications(struct reader *reader, struct config *config);
 void warn_of_open_pools(struct reader *reader, const struct config *config);

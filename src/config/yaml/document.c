@@ -82,11 +82,12 @@ static int is_fatal(const char *path UNUSED, int error)
     return error != ENOENT && error != ENOTDIR;
 }
 
-/* A wildcard may match nothing, but a plain name must be there. */
+/* Includes the files that one `include` item names. A glob may match nothing, but a plain name must
+ * exist. */
 static void include_pattern(struct merger *merger, const struct node *node)
 {
     if (node->kind != NODE_TEXT)
-        return; /* reading the setting reports it */
+        return; /* read_section reports the wrong kind of node */
     struct slice folder =
         node->text[0] == '/' ? slice_of("") : source_folder(node->position.source);
     if (!strpbrk(node->text, "*?[")) {
@@ -132,7 +133,7 @@ static const struct node *merge_under(struct merger *merger, const struct node *
     for (size_t i = 0; values && i < count; i++) {
         const struct node *value = node_get(maps[i], key);
         if (value && value->kind != NODE_MAP && value->kind != NODE_EMPTY)
-            return value; /* reading the setting reports it */
+            return value; /* read_section reports the wrong kind of node */
         if (value)
             values[found++] = value;
     }

@@ -28,7 +28,8 @@ static const char *find_variable(struct tree *tree, struct slice name)
     return table_get(table, name);
 }
 
-/* `rest` follows the "${". Returns what follows the "}", or NULL after reporting. */
+/* Expands one variable into `out`. `rest` is the text after the "${". Returns the text after the
+ * "}", or NULL after reporting an error. */
 static const char *add_variable(const char *rest, struct node *node, struct text *out,
                                 struct tree *tree, struct problems *problems)
 {

@@ -1,7 +1,9 @@
-/* ${NAME} and ${NAME:-default} in values. $${ stands for a plain ${. */
+/* Expands ${NAME} and ${NAME:-default} in values. $${ stands for a plain ${. One thread at a
+ * time. */
 #pragma once
 
 #include "config/yaml/tree.h"
 
-/* Replaces the node's text. What cannot be replaced is reported, and makes the node faulty. */
+/* Expands the variables in the node's text. An unset or malformed variable is reported, and makes
+ * the node NODE_INVALID. */
 void environment_expand(struct node *node, struct tree *tree, struct problems *problems);

@@ -6,11 +6,11 @@
 
 #define SOURCE_MAX_MIB 16
 
-/* Both count from 1; a column counts characters. */
+/* Lines and columns count from 1, and a column counts characters. */
 struct position {
     unsigned line;
     unsigned column;
-    const struct source *source; /* NULL: the one being parsed */
+    const struct source *source; /* NULL: the file being parsed */
 };
 
 struct source {
@@ -18,13 +18,14 @@ struct source {
     struct text text;
 };
 
-/* On failure says why in `error`. Either way the caller frees `text`. */
+/* Reads the file, or says in `error` why it cannot. The caller frees `source->text` in either
+ * case. */
 bool source_read(struct source *source, const char *path, struct text *error);
 
-/* With its final slash; may be empty. */
+/* The directory of the file, with its final slash. Empty if the path has no directory. */
 struct slice source_folder(const struct source *source);
 
 struct position source_position_at(const struct source *source, size_t offset);
 
-/* Without its line end; empty past the end of the file. */
+/* One line of the file, without its line end. Empty past the end of the file. */
 struct slice source_line(const struct source *source, unsigned number);

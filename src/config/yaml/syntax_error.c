@@ -21,7 +21,8 @@ static const char *tab_in_indentation(struct slice line)
     return memchr(line.data, '\t', span_of(line, " \t"));
 }
 
-/* Whoever indented one line with a tab has indented others so: report them all. */
+/* Reports every line from `first` on that is indented with a tab, since such lines rarely come
+ * alone. */
 static void report_tabs(struct problems *problems, const struct source *source, unsigned first)
 {
     struct slice rest = text_slice(&source->text);
@@ -34,7 +35,7 @@ static void report_tabs(struct problems *problems, const struct source *source, 
     }
 }
 
-/* Leaves out the brackets of an enclosing list or map that cling to the word. */
+/* Strips from a word the brackets that belong to an enclosing list or map. */
 static struct slice without_enclosing_brackets(struct slice word)
 {
     int open = 0;
@@ -88,7 +89,8 @@ static bool report_missing_quotes(struct problems *problems, struct slice line,
     return true;
 }
 
-/* "key:" and a no-break space make no key, which libyaml notices only at the next key. */
+/* A colon followed by a no-break space does not end a key. libyaml notices only at the next key, so
+ * this function looks at the line before the error. */
 static bool report_no_break_space(struct problems *problems, const struct source *source,
                                   unsigned noticed_at)
 {
@@ -131,7 +133,7 @@ static const char *hint_for(const char *problem)
 
 static void report_libyaml_error(struct problems *problems, const yaml_parser_t *parser)
 {
-    /* For what was never closed, the place where it opened is the useful one. */
+    /* For an unclosed quote or a key with no colon, the error points at where it starts. */
     bool blames_start =
         strstr(parser->problem, "end of stream") || strstr(parser->problem, "expected ':'");
     struct position at =
@@ -145,7 +147,8 @@ static void report_libyaml_error(struct problems *problems, const yaml_parser_t 
                      hint_for(parser->problem));
 }
 
-/* libyaml points at the byte where it noticed, which may be past the start of the character. */
+/* libyaml gives the offset at which it noticed bad UTF-8, which may be past the start of the
+ * character. */
 static struct position position_of_bad_byte(const struct source *source, size_t noticed_at)
 {
     struct slice whole = text_slice(&source->text);

@@ -1,4 +1,5 @@
-/* libyaml says what it expected, but never the cure. This works the cure out from the line. */
+/* Reports a libyaml syntax error. libyaml says only what it expected, so this module looks at the
+ * line to suggest a fix. One thread at a time. */
 #pragma once
 
 #include <yaml.h>

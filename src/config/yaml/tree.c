@@ -9,7 +9,8 @@
 
 #define STANDARD_TAGS "tag:yaml.org,2002:"
 #define WORD_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-."
-#define TEXT_BYTES_PER_NODE 64 /* so that many aliases of one long text count against the limit */
+/* A long text counts as several nodes, so that many aliases of it reach TREE_MAX_NODES. */
+#define TEXT_BYTES_PER_NODE 64
 
 struct builder {
     yaml_parser_t parser;
@@ -92,7 +93,7 @@ static const char *copy_anchor(struct builder *builder, const yaml_char_t *ancho
     return anchor ? arena_copy(builder->arena, slice_of((const char *)anchor)) : NULL;
 }
 
-/* An anchor is known only once its node is complete, so no alias can make a cycle. */
+/* An anchor is registered only once its node is complete, so no alias can make a cycle. */
 static const struct node *store_node(struct builder *builder, struct node value, const char *anchor)
 {
     struct node *node = arena_allocate(builder->arena, 1, sizeof *node);
@@ -228,7 +229,7 @@ static void read_pairs(struct builder *builder, struct siblings *siblings, unsig
         else
             add_pair(builder, siblings, pair);
     }
-    /* Last, because a map's own keys win wherever the merge key stands. */
+    /* Merges come last, because a map's own keys win wherever the "<<" key stands. */
     ARRAY_EACH (from, merges)
         merge(builder, siblings, from->value);
     free(merges.items);
@@ -280,7 +281,7 @@ static const struct node *read_node(struct builder *builder, unsigned depth)
     }
 }
 
-/* Empty documents are passed over, since templates often leave a stray "---". */
+/* Empty documents are skipped, since templates often leave a stray "---". */
 static const struct node *read_only_document(struct builder *builder)
 {
     const struct node *root = NULL;

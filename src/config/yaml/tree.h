@@ -1,5 +1,5 @@
-/* A YAML document as a tree, with aliases followed, merge keys merged and duplicate
- * keys reported. */
+/* Parses a YAML document into a tree. Follows aliases, applies "<<" merge keys and reports
+ * duplicate keys. One thread at a time. */
 #pragma once
 
 #include "base/arena.h"
@@ -14,7 +14,7 @@ enum node_kind {
     NODE_TEXT,
     NODE_LIST,
     NODE_MAP,
-    NODE_INVALID, /* already reported; readers skip it in silence */
+    NODE_INVALID, /* already reported, so readers skip it without a message */
 };
 
 struct node_child {
@@ -35,7 +35,7 @@ struct node {
 struct tree {
     struct arena arena;
     const struct node *root; /* NULL if there is no document */
-    bool is_truncated;       /* by a syntax error: `root` has what came before it */
+    bool is_truncated;       /* an error stopped the parser; `root` has what came before it */
     size_t expanded_nodes;
     struct table *environment; /* values by name; NULL until a variable is expanded */
 };
@@ -44,10 +44,12 @@ struct tree {
 const struct node *tree_parse(struct tree *tree, const struct source *source,
                               struct problems *problems);
 
-/* What a message may quote of a value. Redacted, that is its variable's name, or "...". */
+/* Returns a value as a message may quote it. A redacted message gets the name of the value's
+ * variable, or "..." if the value has none. */
 const char *shown_value(const struct problems *problems, const struct node *node);
 
-/* The same for a key or a name, which is quoted even then if it is one plain word of the file. */
+/* Like shown_value, for a key or a name. A redacted message may quote one that is a single plain
+ * word and comes from no variable. */
 const char *shown_name(const struct problems *problems, const struct node *node);
 
 /* The value under `key`, or NULL. `map` may be NULL or any kind of node. */

@@ -20,8 +20,8 @@ struct variables {
 /* False when memory ran out. */
 bool variables_add(struct variables *variables, const char *name, struct slice value);
 
-/* From the offset `start` on, replaces each value in `text` with "${NAME}". A value of under four
- * bytes cannot be told from the words around it, and stays. */
+/* From the offset `start` on, replaces each variable's value in `text` with "${NAME}". Values of
+ * under four bytes stay, since they cannot be told from ordinary words. */
 void variables_redact(const struct variables *variables, struct text *text, size_t start);
 
 void variables_free(struct variables *variables);
