@@ -21,8 +21,8 @@ struct address_parser {
     struct address_config address;
 };
 
-#define REJECT(reading, ...) \
-    (reject_value((reading)->reader, (reading)->setting, (reading)->node, __VA_ARGS__), false)
+#define REJECT(parser, ...) \
+    (reject_value((parser)->reader, (parser)->setting, (parser)->node, __VA_ARGS__), false)
 
 void add_path_from(struct text *out, const struct node *node, const char *path)
 {

@@ -10,7 +10,7 @@
  * pool. */
 struct pool_facts {
     const struct pool_config *reached_from; /* the first pool whose fallbacks lead here */
-    bool starts_circle; /* this pool is the first in the file of a circle of fallbacks */
+    bool starts_cycle; /* this pool is the first in the file of a cycle of fallbacks */
     enum {
         SNI_UNKNOWN,
         SNI_UNUSED,
@@ -26,7 +26,7 @@ static size_t fallback_of(const struct config *config, size_t pool)
     return fallback->name ? fallback->index : NO_POOL;
 }
 
-static void find_circles(const struct config *config, struct pool_facts *facts)
+static void find_fallback_cycles(const struct config *config, struct pool_facts *facts)
 {
     ARRAY_EACH (start, config->pools) {
         size_t at = start - config->pools.items;
@@ -37,11 +37,11 @@ static void find_circles(const struct config *config, struct pool_facts *facts)
         size_t first = at;
         for (size_t next = fallback_of(config, at); next != at; next = fallback_of(config, next))
             first = MIN(first, next);
-        facts[first].starts_circle = true;
+        facts[first].starts_cycle = true;
     }
 }
 
-static void break_circle(struct reader *reader, struct pool_config *pool)
+static void break_cycle(struct reader *reader, struct pool_config *pool)
 {
     report_error(reader->problems, pool->fallback_pool.node->position,
                  "fallback_pool leads in a circle back to '%s'; end the chain at a pool that has "
@@ -224,11 +224,11 @@ void verify_config(struct reader *reader, struct config *config)
         return;
     }
     resolve_references(reader, config);
-    find_circles(config, facts);
+    find_fallback_cycles(config, facts);
     ARRAY_EACH (pool, config->pools) {
         verify_pool(reader, pool);
-        if (facts[pool - config->pools.items].starts_circle)
-            break_circle(reader, pool);
+        if (facts[pool - config->pools.items].starts_cycle)
+            break_cycle(reader, pool);
     }
     ARRAY_EACH (limit, config->limits)
         verify_limit(reader, config, limit);
