@@ -8,7 +8,8 @@ static const struct setting application_settings[] = {
     SETTING(key_sha256, LIST_OF(digest_type), .required = true, .secret = true,
             .help = "The SHA-256 of its key, or of two during a rotation"),
     SETTING(paths, LIST_OF(allowed_path_type),
-            .help = "What it may call, each with a method or without; by default, anything"),
+            .help = "The paths that the application may call, with or without a method; by "
+                    "default, all"),
     SETTING(limits, LIST_OF(reference_type),
             .help = "Limits that apply beside the listener's and the route's"),
 };

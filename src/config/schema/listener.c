@@ -31,7 +31,7 @@ static SECTION(match, .noun = "match");
 #define OWNER struct redirect_config
 static const struct setting redirect_settings[] = {
     SETTING(url, .type = &url_type,
-            .help = "The whole of where to go"),
+            .help = "The whole URL to redirect to"),
     SETTING(scheme, .type = &scheme_type,
             .help = "The scheme to go to"),
     SETTING(host, .type = &host_type,
@@ -49,7 +49,7 @@ static const struct setting respond_settings[] = {
     SETTING(status, COUNT(200, 599), .default_text = "200",
             .help = "The status of the answer"),
     SETTING(body, .type = &text_type,
-            .help = "Its text"),
+            .help = "The body of the response"),
 };
 static SECTION(respond, .noun = "answer", .is_switch = true);
 #undef OWNER
@@ -90,11 +90,11 @@ static SECTION(edits, .noun = "header edit");
     SETTING_AT(allow, access.allow.listed, LIST_OF(network_type), \
             .help = "The only networks that may come"), \
     SETTING_AT(allow_file, access.allow.files, LIST_OF(network_file_type), \
-            .help = "Files with more of those, a line each"), \
+            .help = "Files that list more networks, one on each line"), \
     SETTING_AT(deny, access.deny.listed, LIST_OF(network_type), \
-            .help = "Networks that may not come, even if they are allowed"), \
+            .help = "Networks whose clients are refused, even if they are allowed"), \
     SETTING_AT(deny_file, access.deny.files, LIST_OF(network_file_type), \
-            .help = "Files with more of those, a line each"), \
+            .help = "Files that list more networks, one on each line"), \
     SETTING_AT(max_body, http.max_body, .type = &size_type, .min = 1, .max = 1LL << 50, \
             OR_OFF, .needs_http = true, \
             .help = "The largest body that a request may have"), \
@@ -109,10 +109,10 @@ static SECTION(edits, .noun = "header edit");
 
 #define OWNER struct route_timeouts
 static const struct setting route_timeouts_settings[] = {
-    SETTING(response, TIMEOUT, .help = "Overrides the pool's"),
-    SETTING(stream, TIMEOUT, .help = "Overrides the pool's"),
-    SETTING(body, TIMEOUT, .help = "Overrides the listener's"),
-    SETTING(tunnel, TIMEOUT, .help = "Overrides the listener's"),
+    SETTING(response, TIMEOUT, .help = "Overrides the pool's timeout"),
+    SETTING(stream, TIMEOUT, .help = "Overrides the pool's timeout"),
+    SETTING(body, TIMEOUT, .help = "Overrides the listener's timeout"),
+    SETTING(tunnel, TIMEOUT, .help = "Overrides the listener's timeout"),
 };
 static SECTION(route_timeouts, .noun = "route timeout");
 #undef OWNER
@@ -124,9 +124,9 @@ static const struct setting route_settings[] = {
     SETTING_AT(name, section.name, .type = &name_type,
             .help = "What the access log and reloads call the route; by default, its number"),
     SETTING(pool, .type = &reference_type,
-            .help = "The pool that serves them"),
+            .help = "The pool that serves the route"),
     SETTING(split, .type = &split_type, .needs_http = true,
-            .help = "Pools that share them, by weight"),
+            .help = "Pools that share the route's requests, by weight"),
     SETTING(split_key, KEY("client_ip"), .needs_http = true,
             .help = "What keeps a user on one side of the split"),
     SETTING(redirect, .section = &redirect_section, .needs_http = true,
@@ -191,7 +191,7 @@ static const struct setting listener_settings[] = {
     SETTING(timeouts, .section = &listener_timeouts_section,
             .help = "Time limits on the client side"),
     SETTING(tls, .section = &listener_tls_section,
-            .help = "Ends the clients' TLS here"),
+            .help = "Terminates the clients' TLS"),
     SETTING(max_streams, COUNT(1, 10000), .default_text = "128", .needs_http = true,
             .help = "Requests that one HTTP/2 connection may have open"),
     SETTING_AT(accept_proxy_protocol, proxy_senders, .type = &proxy_senders_type,
@@ -199,7 +199,7 @@ static const struct setting listener_settings[] = {
             .help = "The networks that may connect, each with a PROXY header; true means "
                     "trusted_proxies"),
     SETTING(trusted_proxies, LIST_OF(network_type),
-            .help = "The networks whose word on who the client is will be taken"),
+            .help = "The networks of proxies that are trusted to report the client's address"),
     SETTING_AT(auth, http.auth, CHOICE("none", "api_key"), .default_text = "none",
             .needs_http = true,
             .help = "Whether a request needs an API key"),

@@ -66,13 +66,14 @@ static const struct setting passive_settings[] = {
     SETTING(fall, COUNT(1, 1000), OR_OFF, .default_text = "3",
             .help = "Failed tries in a row that take a backend out"),
     SETTING(backoff, DURATION(MILLISECOND), .default_text = "1s",
-            .help = "Time until it is tried again; this doubles with each failed try"),
+            .help = "Time until a failed backend is tried again; this doubles with each failed "
+                    "try"),
     SETTING(max_backoff, DURATION(MILLISECOND), .default_text = "30s",
             .help = "The most that the back-off grows to"),
     SETTING(outlier_ratio, FACTOR(1, 1000), .default_text = "4",
             .help = "How many times as often as its peers a backend may fail"),
     SETTING(outlier_time, DURATION(MILLISECOND), .default_text = "10s",
-            .help = "Time that such a backend is set aside; this doubles each time"),
+            .help = "Time that an outlier is taken out; this doubles each time"),
 };
 static SECTION(passive, .noun = "passive health check", .how_to_disable = "write {fall: off}");
 #undef OWNER
@@ -131,7 +132,7 @@ static const struct setting budget_settings[] = {
     SETTING(share, .type = &fraction_type, .default_text = "20%",
             .help = "Retries allowed, as a share of requests"),
     SETTING(floor, .type = &rate_type, .max = MAX_TOKENS, .default_text = "10/s",
-            .help = "Retries allowed on top of that, for a quiet pool"),
+            .help = "Retries allowed on top of the share, for a quiet pool"),
 };
 static SECTION(budget, .noun = "retry budget");
 #undef OWNER
@@ -147,7 +148,7 @@ static const struct setting pool_settings[] = {
     SETTING(ring, CHOICE("evenkeel", "libmemcached", "nginx"), .default_text = "evenkeel",
             .help = "Whose ketama ring to build"),
     SETTING(bounded_load, FACTOR(1, 1000), .default_text = "off",
-            .help = "How far past its share of the work in flight a key may take a backend"),
+            .help = "How many times its share of the work in flight a backend may hold"),
     SETTING(slow_start, TIMEOUT, .default_text = "off",
             .help = "Time over which a recovered or added backend grows to its share"),
     SETTING(subset, COUNT(1, 1000000), OR_OFF, .default_text = "off",
@@ -181,7 +182,7 @@ static const struct setting pool_settings[] = {
     SETTING(health, .section = &health_section,
             .help = "Regular checks of each backend"),
     SETTING(passive_health, .section = &passive_section,
-            .help = "How real traffic judges a backend"),
+            .help = "When failures of real traffic take a backend out"),
 };
 SECTION(pool, .noun = "pool");
 #undef OWNER

@@ -48,7 +48,7 @@ static SECTION(dns, .noun = "dns section");
 #define OWNER struct log_config
 static const struct setting log_settings[] = {
     SETTING(level, CHOICE("debug", "info", "warning", "error"), .default_text = "info",
-            .help = "The least that is worth a line"),
+            .help = "The lowest level that is logged"),
     SETTING(format, CHOICE("text", "json"), .default_text = "text",
             .help = "The form of each line"),
 };
@@ -80,7 +80,7 @@ static const struct setting config_settings[] = {
     SETTING(upgrade_timeout, DURATION(0), OR_OFF, .default_text = "off",
             .help = "Time that the old process may serve its open connections after an upgrade"),
     SETTING(user, .type = &user_type,
-            .help = "Who to become once the ports are bound"),
+            .help = "The user to run as once the ports are bound"),
     SETTING(state_file, .type = &state_path_type,
             .help = "Where overrides, DNS answers and long limits are kept over a restart"),
     SETTING(include, LIST_OF(text_type),
