@@ -11,11 +11,11 @@
 struct pool_facts {
     const struct pool_config *reached_from; /* the first pool whose fallbacks lead here */
     bool starts_cycle; /* this pool is the first in the file of a cycle of fallbacks */
+    /* Whether the pool or one of its fallbacks hashes the server name. */
     enum {
         SNI_UNKNOWN,
         SNI_UNUSED,
         SNI_USED
-        /* Whether the pool or one of its fallbacks hashes the server name. */
     } server_name;
     struct address_index backends; /* filled on first use by a listener */
 };
