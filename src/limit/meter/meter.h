@@ -75,4 +75,10 @@ extern const struct meter_kind *const meter_kinds[];
 #define MAX_METER_WAIT (3650 * DAY)
 
 /* Returns `periods` whole periods plus `rest`, or MAX_METER_WAIT if the periods exceed that. */
-nanos meter_wait_after(const struct meter_params *params, uint64_t periods, nanos rest);
+static inline nanos meter_wait_after(const struct meter_params *params, uint64_t periods,
+                                     nanos rest)
+{
+    nanos period = params->rate.period;
+    return periods > (uint64_t)(MAX_METER_WAIT / period) ? MAX_METER_WAIT
+                                                         : (nanos)periods * period + rest;
+}
