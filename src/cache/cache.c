@@ -5,24 +5,10 @@
 #include <malloc.h>
 #include <stdio.h>
 
-#include "base/hash.h"
 #include "base/random.h"
 
 #define SIZE_PER_BUCKET 1024
 #define SIZE_PER_BLOOM_WORD 4096
-
-uint64_t cache_hash(const struct cache *cache, struct slice key)
-{
-    return hash_seeded(key, cache->secret);
-}
-
-void cache_count(struct cache *cache, enum cache_counter counter, uint64_t amount)
-{
-    struct counters *counters = &cache->counters;
-    atomic_fetch_add_explicit(
-        &counters->cells[(size_t)(counters->workers - 1) * counters->stride + counter], amount,
-        memory_order_relaxed);
-}
 
 /* Returns free heap pages to the system. Large objects cannot reuse the holes that small ones
  * leave, so those holes would otherwise stay resident. */
@@ -118,12 +104,4 @@ void cache_stop(struct cache *cache)
         disk_release(&cache->disk);
     loop_stop_thread(&cache->maintenance);
     cache_configure(cache, NULL);
-}
-
-size_t cache_object_count(struct cache *cache)
-{
-    size_t count = 0;
-    for (struct cache_shard *shard = cache->shards; shard < cache->shards + CACHE_SHARDS; shard++)
-        count += shard->count;
-    return count;
 }

@@ -3,6 +3,7 @@
  * disk I/O and returning memory to the system. */
 #pragma once
 
+#include "base/hash.h"
 #include "cache/bloom.h"
 #include "cache/disk.h"
 #include "cache/index.h"
@@ -63,8 +64,18 @@ size_t cache_object_count(struct cache *cache);
 
 /* Any thread may call the functions below. */
 
-uint64_t cache_hash(const struct cache *cache, struct slice key);
-void cache_count(struct cache *cache, enum cache_counter counter, uint64_t amount);
+static inline uint64_t cache_hash(const struct cache *cache, struct slice key)
+{
+    return hash_seeded(key, cache->secret);
+}
+
+static inline void cache_count(struct cache *cache, enum cache_counter counter, uint64_t amount)
+{
+    struct counters *counters = &cache->counters;
+    atomic_fetch_add_explicit(
+        &counters->cells[(size_t)(counters->workers - 1) * counters->stride + counter], amount,
+        memory_order_relaxed);
+}
 
 static inline struct cache_shard *cache_shard(struct cache *cache, uint64_t hash)
 {
@@ -106,6 +117,10 @@ struct object *shard_find_variant(struct cache *cache, const struct object *obje
 
 /* Records a key's hash, and returns whether it was recorded before. */
 bool shard_has_seen(struct cache_shard *shard, uint64_t hash);
+
+/* These record and tell whether a key's last response was uncacheable. The record expires. */
+void shard_set_pass(struct cache_shard *shard, uint64_t hash, bool is_uncacheable);
+bool shard_is_hit_for_pass(struct cache_shard *shard, uint64_t hash, nanos now);
 
 static inline bool object_has_key(const struct object *object, uint64_t hash, struct slice key)
 {

@@ -16,37 +16,6 @@
 #define WRITES_PER_TURN 64
 #define FLUSH_TIMEOUT (10 * SECOND)
 
-void disk_queue_write(struct disk_cache *disk, struct object *object)
-{
-    pthread_mutex_lock(&disk->lock);
-    if (disk->is_enabled && object->file_number == 0 && !list_is_linked(&object->unwritten_link)) {
-        list_append(&disk->unwritten, &object->unwritten_link);
-        wakeup_send(&disk->wakeup);
-    }
-    pthread_mutex_unlock(&disk->lock);
-}
-
-void disk_queue_removal(struct disk_cache *disk, struct object *object)
-{
-    pthread_mutex_lock(&disk->lock);
-    list_remove(&object->unwritten_link);
-    if (disk->is_enabled && object->file_number != 0) {
-        text_add(&disk->to_remove,
-                 (struct slice){(const char *)&object->file_number, sizeof object->file_number});
-        wakeup_send(&disk->wakeup);
-    }
-    object->file_number = 0;
-    pthread_mutex_unlock(&disk->lock);
-}
-
-void disk_invalidate(struct disk_cache *disk, uint64_t hash)
-{
-    pthread_mutex_lock(&disk->lock);
-    if (disk->is_loading)
-        disk->invalidated[hash % INVALIDATED_BITS / 64] |= 1ULL << hash % 64;
-    pthread_mutex_unlock(&disk->lock);
-}
-
 /* If the list of files to remove ran out of memory, every file is removed. */
 static void remove_queued(struct disk_cache *disk)
 {

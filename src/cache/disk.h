@@ -64,6 +64,7 @@ void disk_reacquire(struct disk_cache *disk);
 void disk_queue_write(struct disk_cache *disk, struct object *object);
 void disk_queue_removal(struct disk_cache *disk, struct object *object);
 void disk_invalidate(struct disk_cache *disk, uint64_t hash);
+bool disk_is_invalidated(struct disk_cache *disk, uint64_t hash);
 
 /* Removes the files that are queued for removal, and syncs the directory. Returns an errno, or 0.
  * Only the maintenance thread may call it. */

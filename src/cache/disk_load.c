@@ -139,12 +139,8 @@ static bool adopt(struct disk_cache *disk, struct object *object, uint64_t numbe
     struct cache *cache = cache_of(disk);
     struct cache_shard *shard = cache_shard(cache, object->hash);
     pthread_mutex_lock(&shard->lock);
-    pthread_mutex_lock(&disk->lock);
-    bool is_invalidated =
-        disk->invalidated[object->hash % INVALIDATED_BITS / 64] >> object->hash % 64 & 1;
-    pthread_mutex_unlock(&disk->lock);
     object->file_number = number;
-    if (!is_invalidated && !shard_find_variant(cache, object))
+    if (!disk_is_invalidated(disk, object->hash) && !shard_find_variant(cache, object))
         shard_store(cache, object);
     bool is_adopted = object->is_stored;
     pthread_mutex_unlock(&shard->lock);

@@ -27,6 +27,13 @@ struct fill *fill_create(struct cache *cache, const struct query *query)
     return fill;
 }
 
+void fill_join(struct fill *fill, struct cache_reader *reader)
+{
+    reader->fill = fill;
+    reader->body = body_retain(fill->first);
+    list_append(&fill->readers, &reader->link);
+}
+
 void fill_unlock(struct fill *fill)
 {
     bool is_over = !fill->has_writer && list_is_empty(&fill->readers);

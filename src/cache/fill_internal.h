@@ -36,7 +36,6 @@ struct fill {
 /* The caller must hold the shard's lock. */
 struct fill *fill_create(struct cache *cache, const struct query *query);
 void fill_join(struct fill *fill, struct cache_reader *reader);
-void shard_set_pass(struct cache_shard *shard, uint64_t hash, bool is_uncacheable);
 
 /* Releases the shard's lock, and frees the fill if it has no writer and no readers. */
 void fill_unlock(struct fill *fill);

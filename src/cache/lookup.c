@@ -4,21 +4,6 @@
 #include "cache/key.h"
 
 #define MAX_USES 3
-#define HIT_FOR_PASS_SECONDS 60
-
-static struct hit_for_pass *hit_for_pass_slot(struct cache_shard *shard, uint64_t hash)
-{
-    return &shard->passes[(hash >> 32) % PASSES_PER_SHARD];
-}
-
-void shard_set_pass(struct cache_shard *shard, uint64_t hash, bool is_uncacheable)
-{
-    struct hit_for_pass *pass = hit_for_pass_slot(shard, hash);
-    if (is_uncacheable)
-        *pass = (struct hit_for_pass){(uint32_t)hash, clock_boot() / SECOND + HIT_FOR_PASS_SECONDS};
-    else if (pass->hash == (uint32_t)hash)
-        pass->until = 0;
-}
 
 /* The request's variant, remembered for the most recent list of Vary names. */
 struct variant {
@@ -90,9 +75,7 @@ static void join_or_create_fill(struct cache *cache, const struct query *query,
                                 struct lookup *found)
 {
     struct cache_shard *shard = cache_shard(cache, query->hash);
-    const struct hit_for_pass *pass = hit_for_pass_slot(shard, query->hash);
-    found->was_uncacheable =
-        pass->hash == (uint32_t)query->hash && pass->until > query->now / SECOND;
+    found->was_uncacheable = shard_is_hit_for_pass(shard, query->hash, query->now);
     uint64_t expected =
         hash_bytes(variant_for(variant, variant->names.length > 0 ? variant->names : query->vary));
     bool serves_stale = found->usability == USE_AND_REVALIDATE;

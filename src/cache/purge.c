@@ -119,3 +119,18 @@ bool purge_report(const struct purge *purge, struct text *out)
     text_add_string(out, "\n");
     return purge->disk_error == 0;
 }
+
+void cache_invalidate(struct cache *cache, struct slice key)
+{
+    uint64_t hash = cache_hash(cache, key);
+    struct cache_shard *shard = cache_shard(cache, hash);
+    pthread_mutex_lock(&shard->lock);
+    fills_invalidate(shard, &(struct selector){SELECT_URL, key});
+    disk_invalidate(&cache->disk, hash);
+    for (struct object *next = index_bucket(&shard->index, hash), *object; (object = next);) {
+        next = object->next_in_bucket;
+        if (object_has_key(object, hash, key))
+            shard_drop(cache, object);
+    }
+    pthread_mutex_unlock(&shard->lock);
+}

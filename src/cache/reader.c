@@ -1,13 +1,6 @@
 /* Reads a cached body, whether it is stored or still arriving. */
 #include "cache/fill_internal.h"
 
-void fill_join(struct fill *fill, struct cache_reader *reader)
-{
-    reader->fill = fill;
-    reader->body = body_retain(fill->first);
-    list_append(&fill->readers, &reader->link);
-}
-
 static struct body *body_to_store(const struct fill *fill)
 {
     if (fill->object && fill->object->body)

@@ -2,12 +2,12 @@
  * moves to the main queue only if it is requested again, so a scan displaces at most a tenth of the
  * cache. A hit only counts a use, and does not move the object. */
 #include "cache/cache.h"
-#include "cache/fill.h"
 
 #define SMALL_QUEUE_DIVISOR 10
 #define MAX_VARIANTS 32
 #define MAX_REINSERTS 64
 #define MIN_SEEN_KEYS 64
+#define HIT_FOR_PASS_SECONDS 60
 #define TRIM_DIVISOR 64
 #define MIN_TRIM_BYTES (1 << 20)
 
@@ -100,6 +100,26 @@ bool shard_has_seen(struct cache_shard *shard, uint64_t hash)
     return false;
 }
 
+static struct hit_for_pass *hit_for_pass_slot(struct cache_shard *shard, uint64_t hash)
+{
+    return &shard->passes[(hash >> 32) % PASSES_PER_SHARD];
+}
+
+void shard_set_pass(struct cache_shard *shard, uint64_t hash, bool is_uncacheable)
+{
+    struct hit_for_pass *pass = hit_for_pass_slot(shard, hash);
+    if (is_uncacheable)
+        *pass = (struct hit_for_pass){(uint32_t)hash, clock_boot() / SECOND + HIT_FOR_PASS_SECONDS};
+    else if (pass->hash == (uint32_t)hash)
+        pass->until = 0;
+}
+
+bool shard_is_hit_for_pass(struct cache_shard *shard, uint64_t hash, nanos now)
+{
+    const struct hit_for_pass *pass = hit_for_pass_slot(shard, hash);
+    return pass->hash == (uint32_t)hash && pass->until > now / SECOND;
+}
+
 static void reinsert(struct cache *cache, struct cache_shard *shard, struct object *object)
 {
     if (!object->is_in_main_queue)
@@ -189,17 +209,10 @@ void cache_drop(struct cache *cache, struct object *object)
     pthread_mutex_unlock(&shard->lock);
 }
 
-void cache_invalidate(struct cache *cache, struct slice key)
+size_t cache_object_count(struct cache *cache)
 {
-    uint64_t hash = cache_hash(cache, key);
-    struct cache_shard *shard = cache_shard(cache, hash);
-    pthread_mutex_lock(&shard->lock);
-    fills_invalidate(shard, &(struct selector){SELECT_URL, key});
-    disk_invalidate(&cache->disk, hash);
-    for (struct object *next = index_bucket(&shard->index, hash), *object; (object = next);) {
-        next = object->next_in_bucket;
-        if (object_has_key(object, hash, key))
-            shard_drop(cache, object);
-    }
-    pthread_mutex_unlock(&shard->lock);
+    size_t count = 0;
+    for (struct cache_shard *shard = cache->shards; shard < cache->shards + CACHE_SHARDS; shard++)
+        count += shard->count;
+    return count;
 }
