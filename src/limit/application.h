@@ -37,9 +37,3 @@ const struct application *applications_identify(const struct applications *appli
 
 bool application_is_allowed(const struct application *application, struct request *request,
                             bool ignores_case);
-
-static inline void application_count(const struct application *application, unsigned worker,
-                                     enum application_counter counter)
-{
-    counters_add(&application->state->counters, worker, counter, 1);
-}
