@@ -243,5 +243,5 @@ TEST_TIMES(an_endless_line_does_not_overflow_the_wait, METER_KIND_COUNT)
 TEST_TIMES(redis_has_its_own_form_of_each_meter, METER_KIND_COUNT)
 {
     ck_assert_msg(strstr(redis_script, meter_kinds[_i]->name),
-                  "admit/ledger_script.c has no case for %s", meter_kinds[_i]->name);
+                  "limit/redis/redis_script.c has no case for %s", meter_kinds[_i]->name);
 }
