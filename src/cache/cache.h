@@ -10,7 +10,7 @@
 #include "observe/counters.h"
 
 #define CACHE_SHARDS 16
-#define PASSES_PER_SHARD 128
+#define HIT_FOR_PASS_SLOTS 128
 
 /* A key whose last response was uncacheable, so that its requests are not collapsed. */
 struct hit_for_pass {
@@ -26,7 +26,7 @@ struct cache_shard {
     _Atomic size_t count; /* atomic, so that stats need not wait for the lock */
     struct bloom seen;    /* keys that were not admitted while the cache was full */
     struct list fills;
-    struct hit_for_pass passes[PASSES_PER_SHARD];
+    struct hit_for_pass hit_for_pass[HIT_FOR_PASS_SLOTS];
 };
 
 struct cache {
@@ -119,7 +119,7 @@ struct object *shard_find_variant(struct cache *cache, const struct object *obje
 bool shard_has_seen(struct cache_shard *shard, uint64_t hash);
 
 /* These record and tell whether a key's last response was uncacheable. The record expires. */
-void shard_set_pass(struct cache_shard *shard, uint64_t hash, bool is_uncacheable);
+void shard_set_hit_for_pass(struct cache_shard *shard, uint64_t hash, bool is_uncacheable);
 bool shard_is_hit_for_pass(struct cache_shard *shard, uint64_t hash, nanos now);
 
 static inline bool object_has_key(const struct object *object, uint64_t hash, struct slice key)

@@ -74,7 +74,7 @@ void fill_abort(struct fill *fill, enum fill_state why)
 {
     pthread_mutex_lock(&fill->shard->lock);
     if (why == FILL_UNCACHEABLE)
-        shard_set_pass(fill->shard, fill->hash, true);
+        shard_set_hit_for_pass(fill->shard, fill->hash, true);
     end_and_unlock(fill, fill->state == FILL_WAITING ? why : FILL_TRUNCATED);
 }
 
@@ -91,7 +91,7 @@ static bool is_invalidated(const struct fill *fill, const struct object *object)
 static bool is_admitted(struct fill *fill, size_t size)
 {
     pthread_mutex_lock(&fill->shard->lock);
-    shard_set_pass(fill->shard, fill->hash, false);
+    shard_set_hit_for_pass(fill->shard, fill->hash, false);
     bool admitted = fill->replaces || !list_is_empty(&fill->readers) ||
                     cache_has_space(fill->cache, size) || shard_has_seen(fill->shard, fill->hash);
     pthread_mutex_unlock(&fill->shard->lock);
@@ -112,7 +112,7 @@ static void publish(struct fill *fill, struct object *object, struct body *body)
     fill->received = body->length;
     if (object->freshness.lifetime == 0) {
         fill->is_joinable = false;
-        shard_set_pass(fill->shard, fill->hash, true);
+        shard_set_hit_for_pass(fill->shard, fill->hash, true);
     }
     LIST_EACH (node, &fill->readers)
         CONTAINER_OF(node, struct cache_reader, link)->body = body_retain(body);
@@ -150,7 +150,7 @@ bool fill_begin(struct fill *fill, struct object *object, uint64_t length, struc
 void fill_pass(struct fill *fill)
 {
     pthread_mutex_lock(&fill->shard->lock);
-    shard_set_pass(fill->shard, fill->hash, true);
+    shard_set_hit_for_pass(fill->shard, fill->hash, true);
     cancel_store(fill);
     pthread_mutex_unlock(&fill->shard->lock);
 }
@@ -172,7 +172,7 @@ static bool add_chunk(struct fill *fill, size_t waiting)
         return false;
     pthread_mutex_lock(&fill->shard->lock);
     if (is_too_large)
-        shard_set_pass(fill->shard, fill->hash, true);
+        shard_set_hit_for_pass(fill->shard, fill->hash, true);
     if (is_too_large || !has_space)
         cancel_store(fill);
     fill->last->next = body_retain(chunk);

@@ -12,14 +12,14 @@ struct fill_status reader_status(struct cache_reader *reader)
 {
     struct fill *fill = reader->fill;
     pthread_mutex_lock(&fill->shard->lock);
-    struct fill_status progress = {fill->state,
-                                   fill->object,
-                                   fill->state == FILL_COMPLETE ? fill->received : fill->length,
-                                   body_to_store(fill),
-                                   fill->origin_status,
-                                   list_is_linked(&fill->link)};
+    struct fill_status status = {fill->state,
+                                 fill->object,
+                                 fill->state == FILL_COMPLETE ? fill->received : fill->length,
+                                 body_to_store(fill),
+                                 fill->origin_status,
+                                 list_is_linked(&fill->link)};
     pthread_mutex_unlock(&fill->shard->lock);
-    return progress;
+    return status;
 }
 
 static struct slice read_available(struct cache_reader *reader, uint64_t max)

@@ -102,10 +102,10 @@ bool shard_has_seen(struct cache_shard *shard, uint64_t hash)
 
 static struct hit_for_pass *hit_for_pass_slot(struct cache_shard *shard, uint64_t hash)
 {
-    return &shard->passes[(hash >> 32) % PASSES_PER_SHARD];
+    return &shard->hit_for_pass[(hash >> 32) % HIT_FOR_PASS_SLOTS];
 }
 
-void shard_set_pass(struct cache_shard *shard, uint64_t hash, bool is_uncacheable)
+void shard_set_hit_for_pass(struct cache_shard *shard, uint64_t hash, bool is_uncacheable)
 {
     struct hit_for_pass *pass = hit_for_pass_slot(shard, hash);
     if (is_uncacheable)

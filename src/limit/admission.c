@@ -121,7 +121,7 @@ static void stop_waiting(struct admission *admission)
 {
     redis_call_cancel(admission->redis_call, true);
     admission->redis_call = NULL;
-    if (!admission->has_waited)
+    if (!admission->has_timer)
         return;
     limiter_leave(current_charge(admission)->limit->state->limiter, &admission->limit_request);
     timer_stop(&admission->timer);
@@ -134,7 +134,7 @@ void admission_cancel(struct admission *admission)
         return;
     stop_waiting(admission);
     refund_all(admission);
-    admission->step = ADMISSION_REFUSED;
+    admission->state = ADMISSION_REFUSED;
 }
 
 static void record_quota(struct admission *admission, const struct limit *limit, struct quota quota)
@@ -221,13 +221,13 @@ static void refuse(struct admission *admission, nanos wait)
     if (limit->config->rate.period > 0)
         record_quota(admission, limit, (struct quota){0, wait});
     admission->retry_after = MAX(wait, max_later_wait(admission));
-    admission->step = ADMISSION_REFUSED;
+    admission->state = ADMISSION_REFUSED;
 }
 
 static void wait_in_queue(struct admission *admission, nanos wait)
 {
     nanos deadline = admission->limit_request.deadline;
-    admission->step = ADMISSION_QUEUED;
+    admission->state = ADMISSION_QUEUED;
     admission->redis_deadline = 0;
     timer_start(&admission->timer,
                 deadline == FOREVER ? wait : MIN(wait, deadline - now_for(admission)));
@@ -314,7 +314,7 @@ static void on_redis_reply(void *owner, const struct redis_result *result)
 {
     struct admission *admission = owner;
     admission->redis_call = NULL;
-    admission->step = ADMISSION_ALLOWED;
+    admission->state = ADMISSION_ALLOWED;
     if (result)
         handle_redis_reply(admission, result);
     else
@@ -343,28 +343,28 @@ static void query_redis(struct admission *admission)
     }
     if (admission->redis_deadline == 0)
         admission->redis_deadline = now + redis->config.timeout;
-    admission->step = ADMISSION_AWAITING_REDIS;
+    admission->state = ADMISSION_AWAITING_REDIS;
     timer_start(&admission->timer, admission->redis_deadline - now);
 }
 
 static void on_timer(struct timer *timer)
 {
     struct admission *admission = CONTAINER_OF(timer, struct admission, timer);
-    if (admission->step == ADMISSION_AWAITING_REDIS) {
+    if (admission->state == ADMISSION_AWAITING_REDIS) {
         redis_call_cancel(admission->redis_call, false);
         on_redis_reply(admission, NULL);
         return;
     }
-    admission->step = ADMISSION_ALLOWED;
+    admission->state = ADMISSION_ALLOWED;
     resume(admission);
 }
 
 static void on_wakeup(struct wakeup *wakeup)
 {
     struct admission *admission = CONTAINER_OF(wakeup, struct admission, wakeup);
-    if (admission->step != ADMISSION_QUEUED)
+    if (admission->state != ADMISSION_QUEUED)
         return;
-    admission->step = ADMISSION_ALLOWED;
+    admission->state = ADMISSION_ALLOWED;
     resume(admission);
 }
 
@@ -387,8 +387,8 @@ static void init_limit_request(struct admission *admission)
         .wants_quota = config->headers,
         .wake = queues(config) ? wake : NULL,
     };
-    if (!admission->has_waited && (config->shared || queues(config))) {
-        admission->has_waited = true;
+    if (!admission->has_timer && (config->shared || queues(config))) {
+        admission->has_timer = true;
         timer_init(&admission->timer, admission->context->loop, on_timer);
         wakeup_init(&admission->wakeup, admission->context->loop, on_wakeup);
     }
@@ -416,15 +416,15 @@ static bool issue_permit(struct admission *admission)
 
 static void proceed(struct admission *admission)
 {
-    while (admission->step == ADMISSION_ALLOWED && admission->position < admission->count) {
+    while (admission->state == ADMISSION_ALLOWED && admission->position < admission->count) {
         if (try_locally(admission, current_charge(admission)->limit->config->shared))
             query_redis(admission);
     }
-    if (admission->step != ADMISSION_ALLOWED)
+    if (admission->state != ADMISSION_ALLOWED)
         return;
     if (!issue_permit(admission)) {
         refund_all(admission);
-        admission->step = ADMISSION_REFUSED;
+        admission->state = ADMISSION_REFUSED;
         return;
     }
     for (size_t i = 0; i < admission->count; i++)

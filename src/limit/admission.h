@@ -6,7 +6,7 @@
 #include "io/wakeup.h"
 #include "limit/redis/redis_client.h"
 
-enum admission_step {
+enum admission_state {
     ADMISSION_ALLOWED,
     ADMISSION_QUEUED,
     ADMISSION_AWAITING_REDIS,
@@ -35,7 +35,7 @@ struct limit_charge {
 };
 
 struct admission {
-    enum admission_step step;
+    enum admission_state state;
     nanos retry_after;
     const struct limit *quota_limit; /* the limit with `headers` that has the least quota left */
     struct quota quota;
@@ -46,7 +46,7 @@ struct admission {
     void (*on_change)(struct admission *admission);
     size_t count;
     size_t position;
-    bool has_waited; /* `timer` and `wakeup` are initialised */
+    bool has_timer; /* `timer` and `wakeup` are initialised */
     nanos redis_deadline;
     struct redis_call *redis_call;
 
@@ -84,7 +84,7 @@ void admission_cancel(struct admission *admission);
 
 static inline bool admission_is_waiting(const struct admission *admission)
 {
-    return admission->step == ADMISSION_QUEUED || admission->step == ADMISSION_AWAITING_REDIS;
+    return admission->state == ADMISSION_QUEUED || admission->state == ADMISSION_AWAITING_REDIS;
 }
 
 /* Releases the permit and sets `*held` to NULL. Does nothing if `*held` is already NULL. */

@@ -234,7 +234,7 @@ static bool has_left_the_queue(struct relay *relay)
 {
     char byte;
     return relay->client.broken ||
-           (relay->setup->admission.step == ADMISSION_QUEUED && relay->client.peer_ended &&
+           (relay->setup->admission.state == ADMISSION_QUEUED && relay->client.peer_ended &&
             conn_peek(&relay->client, &byte, 1) == CONN_EOF);
 }
 
@@ -242,9 +242,9 @@ static void follow_admission(struct admission *admission)
 {
     struct relay_setup *setup = CONTAINER_OF(admission, struct relay_setup, admission);
     struct relay *relay = setup->dial.client.self;
-    if (admission->step == ADMISSION_REFUSED) {
+    if (admission->state == ADMISSION_REFUSED) {
         finish(relay, REJECTED_LIMIT);
-    } else if (admission->step == ADMISSION_ALLOWED) {
+    } else if (admission->state == ADMISSION_ALLOWED) {
         dial_find(&setup->dial, setup->pool);
         follow_dial(&setup->dial);
     } else if (has_left_the_queue(relay)) {
@@ -362,7 +362,7 @@ void relay_start(struct worker_context *worker, const struct accepted_conn *acce
     relay->connect_time = NOT_REACHED;
     timer_init(&relay->timer, worker_loop(worker), on_idle);
     begin_setup(relay, accepted, route);
-    if (relay->setup->admission.step == ADMISSION_REFUSED) {
+    if (relay->setup->admission.state == ADMISSION_REFUSED) {
         finish(relay, REJECTED_LIMIT);
         tls_free(accepted->tls);
         socket_reset(accepted->fd);

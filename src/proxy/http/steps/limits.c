@@ -155,7 +155,7 @@ static enum stage_result conclude(struct exchange *exchange, struct admission *a
                                          exchange_arena(exchange));
     }
 
-    if (admission->step == ADMISSION_REFUSED) {
+    if (admission->state == ADMISSION_REFUSED) {
         char seconds[24];
         snprintf(seconds, sizeof seconds, "%" PRId64, whole_seconds(admission->retry_after));
         if (admission->retry_after > 0)
@@ -188,7 +188,7 @@ static enum stage_result run(struct exchange *exchange, const void *config UNUSE
 
     /* A client that closes while it is in the queue gives up its place at once. */
     struct admission *admission = &state->admission;
-    if (admission->step == ADMISSION_QUEUED && exchange_client_state(exchange).peer_ended)
+    if (admission->state == ADMISSION_QUEUED && exchange_client_state(exchange).peer_ended)
         return exchange_end(exchange, ABORTED_CLIENT_LEFT);
     return admission_is_waiting(admission) ? STAGE_WAIT : conclude(exchange, admission);
 }
