@@ -10,11 +10,11 @@ static bool repeat(void *context UNUSED, const struct words *arguments, struct t
 }
 
 static const struct admin_command commands[] = {
-    {"stats", "", repeat, false},
-    {"stats json", "", repeat, false},
-    {"backend POOL NAME weight N", "", repeat, false},
-    {"cache purge NAME KIND TEXT", "", repeat, false},
-    {"connections close ID", "", repeat, false},
+    {"stats", "", .run = repeat},
+    {"stats json", "", .run = repeat},
+    {"backend POOL NAME weight N", "", .run = repeat},
+    {"cache purge NAME KIND TEXT", "", .run = repeat},
+    {"connections close ID", "", .run = repeat},
 };
 static const struct admin_page pages[] = {{"/metrics", "text/plain", repeat, false}};
 

@@ -205,6 +205,33 @@ def test_a_command_is_carried_out_though_its_client_has_gone(supervise):
     assert {"running", "waiting"} <= set(site.daemon.ask("link list go").split())
 
 
+@pytest.mark.parametrize("verb, reply", [("purge", "purged 1 "), ("refresh", "marked 1 ")])
+def test_a_slow_purge_delays_no_other_command(supervise, verb, reply):
+    site = supervise()
+    with site.holding("cache"):
+        purge = site.send(f"cache {verb} edge all")
+        site.wait_until_held()
+        assert site.daemon.ask("backend app a drain").startswith("backend app/a is set")
+        assert site.daemon.ask("reload").startswith("reloaded")
+        assert not has_input(purge)
+    assert reply_to(purge).startswith(reply)
+
+
+def test_an_upgrade_waits_for_earlier_purges(supervise, folder):
+    site = supervise()
+    with site.holding("cache"):
+        first = site.send("cache purge edge tag other")
+        second = site.send("cache purge edge all")
+        site.wait_until_held()
+        upgrade = site.send("upgrade")
+        site.assert_responsive()
+        assert not has_input(upgrade)
+    successor = int(re.match(r"upgraded: process (\d+)", reply_to(upgrade))[1])
+    site.daemon.successors.append(os.pidfd_open(successor))
+    assert (reply_to(first), reply_to(second)) == ("purged 0 objects\n", "purged 1 object\n")
+    assert not list(folder.glob("cache/*.object"))
+
+
 def move_cache(config):
     config["caches"]["edge"]["dir"] = "elsewhere"
 

@@ -29,7 +29,18 @@ struct admin_request {
     struct slice rest;
     bool at_eof;
     struct task_queue *tasks; /* NULL unless a task is answering */
+    struct admin_job **job;   /* where a task is given the job that its command makes */
 };
+
+/* Moves a command's output to the reply. */
+static void add_output(bool is_done, struct text *output, struct text *reply)
+{
+    if (!is_done)
+        text_add_string(reply, ADMIN_ERROR);
+    text_add(reply, text_slice(output));
+    reply->failed |= output->failed;
+    text_free(output);
+}
 
 static enum admin_progress execute(const struct admin_command *command, void *context,
                                    const struct words *arguments,
@@ -40,14 +51,16 @@ static enum admin_progress execute(const struct admin_command *command, void *co
     struct text output = {0};
     if (request->tasks)
         task_lock(request->tasks);
-    bool is_done = command->run(context, arguments, &output);
+    bool is_done;
+    if (command->make_job && request->job) {
+        *request->job = command->make_job(context, arguments, &output);
+        is_done = *request->job != NULL;
+    } else {
+        is_done = command->run(context, arguments, &output);
+    }
     if (request->tasks)
         task_unlock(request->tasks);
-    if (!is_done)
-        text_add_string(reply, ADMIN_ERROR);
-    text_add(reply, text_slice(&output));
-    reply->failed |= output.failed;
-    text_free(&output);
+    add_output(is_done, &output, reply);
     return ADMIN_ANSWERED;
 }
 
@@ -197,7 +210,8 @@ static bool answer_http(const struct admin_api *api, struct slice request, bool 
 }
 
 static enum admin_progress answer(const struct admin_api *api, struct slice request, bool at_eof,
-                                  struct task_queue *tasks, struct text *reply)
+                                  struct task_queue *tasks, struct admin_job **job,
+                                  struct text *reply)
 {
     struct slice rest = request;
     struct slice line = slice_split(&rest, '\n');
@@ -213,7 +227,7 @@ static enum admin_progress answer(const struct admin_api *api, struct slice requ
 
     struct arena arena = {0};
     enum admin_progress progress =
-        run_command(api, &(struct admin_request){line, rest, at_eof, tasks}, &arena, reply);
+        run_command(api, &(struct admin_request){line, rest, at_eof, tasks, job}, &arena, reply);
     reply->failed |= arena.failed;
     arena_free(&arena);
     return progress;
@@ -222,11 +236,19 @@ static enum admin_progress answer(const struct admin_api *api, struct slice requ
 enum admin_progress admin_answer(const struct admin_api *api, struct slice request, bool at_eof,
                                  struct text *reply)
 {
-    return answer(api, request, at_eof, NULL, reply);
+    return answer(api, request, at_eof, NULL, NULL, reply);
 }
 
-void admin_answer_in_task(const struct admin_api *api, struct slice request,
-                          struct task_queue *tasks, struct text *reply)
+struct admin_job *admin_answer_in_task(const struct admin_api *api, struct slice request,
+                                       struct task_queue *tasks, struct text *reply)
 {
-    answer(api, request, true, tasks, reply);
+    struct admin_job *job = NULL;
+    answer(api, request, true, tasks, &job, reply);
+    return job;
+}
+
+void admin_finish_job(struct admin_job *job, struct text *reply)
+{
+    struct text output = {0};
+    add_output(job->finish(job, &output), &output, reply);
 }

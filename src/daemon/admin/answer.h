@@ -15,11 +15,24 @@
 /* False if it failed, and `reply` says why; for a page, that makes a 503. */
 typedef bool admin_action(void *context, const struct words *arguments, struct text *reply);
 
+/* Slow work that a command leaves to another thread, so that later tasks need not wait for it. */
+struct admin_job {
+    struct loop *runner;
+    void (*run)(struct admin_job *job); /* on the runner's thread */
+    /* Writes the reply as an admin_action does, and frees the job. On the control thread. */
+    bool (*finish)(struct admin_job *job, struct text *reply);
+};
+
+/* Returns NULL on failure, and `reply` then says why. */
+typedef struct admin_job *admin_job_maker(void *context, const struct words *arguments,
+                                          struct text *reply);
+
 struct admin_command {
     const char *pattern; /* as words_match takes it */
     const char *help;
     admin_action *run;
     bool is_task; /* it may take time, or must keep its order among those that change things */
+    admin_job_maker *make_job; /* a task may have this instead of `run` */
 };
 
 /* Pages change nothing, so they may be served on TCP. */
@@ -47,9 +60,11 @@ enum admin_progress {
 enum admin_progress admin_answer(const struct admin_api *api, struct slice request, bool at_eof,
                                  struct text *reply);
 
-/* For a task that has unlocked. It takes the lock while the command runs. */
-void admin_answer_in_task(const struct admin_api *api, struct slice request,
-                          struct task_queue *tasks, struct text *reply);
+/* For a task that has unlocked. Takes the lock while the command runs. Returns NULL if the reply is
+ * written, or else a job that the caller must run and then pass to admin_finish_job. */
+struct admin_job *admin_answer_in_task(const struct admin_api *api, struct slice request,
+                                       struct task_queue *tasks, struct text *reply);
+void admin_finish_job(struct admin_job *job, struct text *reply);
 
 void admin_report_unknown(const char *what, const struct suggestion *suggestion,
                           struct text *reply);

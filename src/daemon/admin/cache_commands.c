@@ -1,3 +1,5 @@
+#include <stdlib.h>
+
 #include "base/log.h"
 #include "cache/key.h"
 #include "cache/purge.h"
@@ -23,7 +25,7 @@ static bool read_selector(const struct words *words, struct arena *arena, struct
     if (words->count == 1)
         return true;
     struct slice kind = slice_of(words->items[1]);
-    struct slice text = slice_of(words->items[2]);
+    struct slice text = ARENA_JOIN(arena, slice_of(words->items[2]));
     if (slice_is(kind, "tag")) {
         *selector = (struct selector){SELECT_TAG, text};
     } else if (slice_is(kind, "url") || slice_is(kind, "prefix")) {
@@ -41,34 +43,66 @@ static bool read_selector(const struct words *words, struct arena *arena, struct
     return selector->text.length > 0;
 }
 
-static bool run_purge(struct daemon *daemon, const struct words *words, bool only_marks,
-                      struct text *out)
-{
-    struct arena arena = {0};
+struct purge_command {
+    struct admin_job job;
+    struct purge purge;
     struct selector selector;
-    struct purge purge = {
-        find_cache(daemon, words->items[0], out), {&selector, 1}, .is_soft = only_marks};
-    bool is_done = purge.cache && read_selector(words, &arena, &selector, out);
-    if (is_done) {
-        task_unlock(&daemon->tasks);
-        loop_call(&purge.cache->maintenance, purge_run, &purge);
-        task_lock(&daemon->tasks);
-        is_done = purge_report(&purge, out);
-        log_info("cache %s: %.*s", purge.cache->record.name,
-                 SLICE_ARGS(slice_trim(text_slice(out))));
-    }
-    arena_free(&arena);
+    struct arena arena;
+};
+
+static void free_purge(struct purge_command *command)
+{
+    record_release(&command->purge.cache->record);
+    arena_free(&command->arena);
+    free(command);
+}
+
+static void run_purge(struct admin_job *job)
+{
+    purge_run(&CONTAINER_OF(job, struct purge_command, job)->purge);
+}
+
+static bool finish_purge(struct admin_job *job, struct text *out)
+{
+    struct purge_command *command = CONTAINER_OF(job, struct purge_command, job);
+    bool is_done = purge_report(&command->purge, out);
+    log_info("cache %s: %.*s", command->purge.cache->record.name,
+             SLICE_ARGS(slice_trim(text_slice(out))));
+    free_purge(command);
     return is_done;
 }
 
-bool purge_cache(void *daemon, const struct words *words, struct text *out)
+static struct admin_job *make_purge(struct daemon *daemon, const struct words *words, bool is_soft,
+                                    struct text *out)
 {
-    return run_purge(daemon, words, false, out);
+    struct cache *cache = find_cache(daemon, words->items[0], out);
+    if (!cache)
+        return NULL;
+    struct purge_command *command = malloc(sizeof *command);
+    if (!command) {
+        out->failed = true;
+        return NULL;
+    }
+    record_hold(&cache->record);
+    *command = (struct purge_command){
+        .job = {&cache->maintenance, run_purge, finish_purge},
+        .purge = {cache, {&command->selector, 1}, .is_soft = is_soft},
+    };
+    if (read_selector(words, &command->arena, &command->selector, out) && !command->arena.failed)
+        return &command->job;
+    out->failed |= command->arena.failed;
+    free_purge(command);
+    return NULL;
 }
 
-bool refresh_cache(void *daemon, const struct words *words, struct text *out)
+struct admin_job *purge_cache(void *daemon, const struct words *words, struct text *out)
 {
-    return run_purge(daemon, words, true, out);
+    return make_purge(daemon, words, false, out);
+}
+
+struct admin_job *refresh_cache(void *daemon, const struct words *words, struct text *out)
+{
+    return make_purge(daemon, words, true, out);
 }
 
 static bool uses_cache(const struct frontend *frontend, const struct cache *cache)

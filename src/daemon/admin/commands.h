@@ -12,7 +12,8 @@ admin_action show_requests, show_requests_as_json, show_slow, show_slow_as_json;
 admin_action drain_backend, disable_backend, enable_backend, set_backend_weight, show_in_flight;
 
 /* cache_commands.c */
-admin_action purge_cache, refresh_cache, show_cache_listeners;
+admin_job_maker purge_cache, refresh_cache;
+admin_action show_cache_listeners;
 
 /* connection_commands.c */
 admin_action show_connections, close_connection;

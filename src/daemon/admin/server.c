@@ -20,6 +20,8 @@ struct admin_client {
     struct text request;
     struct text reply;
     struct task task;
+    struct admin_job *admin_job; /* what the task left to another thread, or NULL */
+    struct job job;
     enum admin_progress progress;
 };
 
@@ -85,21 +87,55 @@ static void run_task(struct task *task)
     struct admin_server *server = client->server;
     task_unlock(server->tasks);
     if (!forward(client))
-        admin_answer_in_task(&server->api, text_slice(&client->request), server->tasks,
-                             &client->reply);
+        client->admin_job = admin_answer_in_task(&server->api, text_slice(&client->request),
+                                                 server->tasks, &client->reply);
     text_free(&client->request);
     task_lock(server->tasks);
 }
 
 static void on_client_ready(struct conn *conn);
 
-static void on_task_done(struct task *task)
+static void send_late_reply(struct admin_client *client)
 {
-    struct admin_client *client = CONTAINER_OF(task, struct admin_client, task);
-    client->server->task_count--;
+    struct admin_server *server = client->server;
+    server->task_count--;
+    server->conns->loop->stopping |= server->is_closing;
     list_client(client);
     send_reply(client);
     on_client_ready(&client->conn);
+}
+
+static void run_job(struct job *job)
+{
+    struct admin_job *admin_job = CONTAINER_OF(job, struct admin_client, job)->admin_job;
+    admin_job->run(admin_job);
+}
+
+static void on_job_done(struct job *job)
+{
+    struct admin_client *client = CONTAINER_OF(job, struct admin_client, job);
+    job_release(job);
+    admin_finish_job(client->admin_job, &client->reply);
+    send_late_reply(client);
+}
+
+/* The job is part of the client, and is freed with it. */
+static void keep_job(struct job *job UNUSED)
+{
+}
+
+/* A job is posted before the next task starts. So an upgrade, which later asks the same thread to
+ * release its files, waits for the job. */
+static void on_task_done(struct task *task)
+{
+    static const struct job_kind kind = {run_job, on_job_done, keep_job};
+    struct admin_client *client = CONTAINER_OF(task, struct admin_client, task);
+    if (!client->admin_job) {
+        send_late_reply(client);
+        return;
+    }
+    job_init(&client->job, &kind, client->server->conns->loop);
+    job_start(&client->job, client->admin_job->runner);
 }
 
 /* The client is kept until its task is done, even if it disconnects. */
@@ -235,6 +271,11 @@ void admin_server_stop_accepting(struct admin_server *server)
 
 void admin_server_close(struct admin_server *server)
 {
+    server->is_closing = true;
+    while (server->task_count > 0) {
+        server->conns->loop->stopping = false;
+        loop_run(server->conns->loop);
+    }
     if (server->client_count > 0) { /* the list of one that never opened is not set up */
         LIST_EACH (node, &server->clients)
             close_client(CONTAINER_OF(node, struct admin_client, link));

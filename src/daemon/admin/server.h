@@ -20,7 +20,8 @@ struct admin_server {
     struct timer pause;
     struct list clients; /* oldest first, without those that wait for a task */
     unsigned client_count;
-    unsigned task_count;
+    unsigned task_count; /* clients that wait for a task or for its job */
+    bool is_closing;
 };
 
 /* `server` is zeroed, but for its first four fields. False leaves errno for binding_explain. */
@@ -33,5 +34,5 @@ bool admin_server_rebind(struct admin_server *server, mode_t mode);
 /* Those that it has are still answered. */
 void admin_server_stop_accepting(struct admin_server *server);
 
-/* The task queue must have stopped. */
+/* Runs the loop until every command's job is answered. The task queue must have stopped. */
 void admin_server_close(struct admin_server *server);
