@@ -9,11 +9,25 @@
 
 static struct binding **binding_for(struct inheritance *inheritance, const struct address *address)
 {
-    ARRAY_EACH (binding, inheritance->bindings) {
+    struct address_search search = address_index_search(&inheritance->by_address, address);
+    for (struct binding **binding; (binding = address_search_next(&search));) {
         if (*binding && address_equal(&(*binding)->address, address))
             return binding;
     }
     return NULL;
+}
+
+/* The index gets a copy of the address, because a binding moves when it grows. */
+static struct binding **add_slot(struct inheritance *inheritance, const struct address *address)
+{
+    struct binding **slot = &inheritance->bindings.items[inheritance->bindings.count++];
+    struct address *copy = arena_take(&inheritance->arena, sizeof *copy);
+    if (copy) {
+        *copy = *address;
+        inheritance->by_address.arena = &inheritance->arena;
+        address_index_add(&inheritance->by_address, copy, slot);
+    }
+    return slot;
 }
 
 static void count_socket(const struct words *words UNUSED, void *count)
@@ -37,8 +51,8 @@ static void inherit_socket(const struct words *words, void *context)
                                    .both_families = true};
     struct binding **binding = binding_for(inheritance, &address);
     if (!binding)
-        binding = &inheritance->bindings.items[inheritance->bindings.count++];
-    if (!binding_add_socket(binding, &address, fd))
+        binding = add_slot(inheritance, &address);
+    if (!binding_add_socket(binding, &address, fd) || inheritance->arena.failed)
         inheritance->socket_error = ENOMEM;
 }
 
@@ -83,8 +97,9 @@ struct binding *inheritance_take(struct inheritance *inheritance, const struct a
 
 bool inheritance_overlaps(const struct inheritance *inheritance, const struct address *address)
 {
-    ARRAY_EACH (binding, inheritance->bindings) {
-        if (*binding && address_overlaps(&(*binding)->address, address))
+    struct address_search search = address_index_search(&inheritance->by_address, address);
+    for (struct binding **binding; (binding = address_search_next(&search));) {
+        if (*binding)
             return true;
     }
     return false;
@@ -104,6 +119,7 @@ void inheritance_finish(struct inheritance *inheritance, const struct text *erro
         close(inheritance->report_fd);
     }
     free(inheritance->bindings.items);
+    arena_free(&inheritance->arena);
     text_free(&inheritance->state);
     *inheritance = (struct inheritance){0};
 }

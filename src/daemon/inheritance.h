@@ -1,6 +1,7 @@
 /* The new process's side of an upgrade. For the control thread. */
 #pragma once
 
+#include "base/address_index.h"
 #include "base/text.h"
 #include "io/listen.h"
 
@@ -14,6 +15,8 @@ struct inheritance {
     int report_fd;
     struct text state;
     ARRAY_OF(struct binding *) bindings; /* NULL once taken */
+    struct address_index by_address;     /* leads to the elements of `bindings` */
+    struct arena arena;
 };
 
 /* False if there was one, and it cannot be used. */

@@ -6,19 +6,18 @@
 
 struct port_params {
     const struct ports *ports;
+    const struct address_index *open; /* every port, by its address */
     const struct address *address;
     unsigned workers;
     mode_t mode;
     int error;
 };
 
-static bool overlaps_any(const struct ports *ports, const struct address *address)
+static bool overlaps_any(const struct port_params *params)
 {
-    LIST_EACH (node, &ports->by_address.records) {
-        if (address_overlaps(&RECORD_AT(node, struct port)->binding->address, address))
-            return true;
-    }
-    return inheritance_overlaps(ports->inheritance, address);
+    struct address_search search = address_index_search(params->open, params->address);
+    return address_search_next(&search) ||
+           inheritance_overlaps(params->ports->inheritance, params->address);
 }
 
 static bool start(struct record *record, void *context)
@@ -27,7 +26,7 @@ static bool start(struct record *record, void *context)
     struct port_params *params = context;
     struct listen_options options = {
         .socket_count = params->workers,
-        .overlaps_own = overlaps_any(params->ports, params->address),
+        .overlaps_own = overlaps_any(params),
         .mode = params->mode,
     };
     struct binding *inherited = inheritance_take(params->ports->inheritance, params->address);
@@ -57,10 +56,8 @@ static struct port *hold_port(struct ports *ports, const char *name, bool replac
     char new_name[sizeof(struct address_text) + 16];
     if (!address_is_unix(params->address))
         return registry_hold(&ports->by_address, name, start, params);
-    LIST_EACH (node, &ports->by_address.records) {
-        struct port *port = RECORD_AT(node, struct port);
-        if (!address_equal(&port->binding->address, params->address))
-            continue;
+    struct address_search search = address_index_search(params->open, params->address);
+    for (struct port *port; (port = address_search_next(&search));) {
         if (!replaces_unreachable || !binding_is_unreachable(port->binding)) {
             record_hold(&port->record);
             return port;
@@ -72,16 +69,22 @@ static struct port *hold_port(struct ports *ports, const char *name, bool replac
     return registry_hold(&ports->by_address, name, start, params);
 }
 
-static void hold_frontend_ports(struct ports *ports, const struct frontend *frontend,
-                                unsigned workers, bool replaces_unreachable,
-                                bound_socket_list *sockets, struct text *errors)
+static void hold_frontend_ports(struct ports *ports, struct address_index *open,
+                                const struct frontend *frontend, unsigned workers,
+                                bool replaces_unreachable, bound_socket_list *sockets,
+                                struct text *errors)
 {
     ARRAY_EACH (declared, frontend->config->bind) {
-        struct port_params params = {ports, &declared->address, workers,
-                                     frontend->config->socket_mode, ENOMEM};
+        struct port_params params = {
+            ports, open, &declared->address, workers, frontend->config->socket_mode, ENOMEM};
         const struct bind *bind = &frontend->binds[declared - frontend->config->bind.items];
-        struct port *port = hold_port(ports, bind->address, replaces_unreachable, &params);
+        size_t old_count = ports->by_address.by_name.count;
+        struct port *port = open->arena->failed
+                                ? NULL
+                                : hold_port(ports, bind->address, replaces_unreachable, &params);
         if (port) {
+            if (ports->by_address.by_name.count > old_count)
+                address_index_add(open, &port->binding->address, port);
             sockets->items[sockets->count++] = (struct bound_socket){port, bind};
             continue;
         }
@@ -102,8 +105,15 @@ bool ports_hold(struct ports *ports, const struct generation *generation, unsign
         text_add_string(errors, "out of memory\n");
         return false;
     }
+    struct arena scratch = {0};
+    struct address_index open = {.arena = &scratch};
+    LIST_EACH (node, &ports->by_address.records) {
+        struct port *port = RECORD_AT(node, struct port);
+        address_index_add(&open, &port->binding->address, port);
+    }
     ARRAY_EACH (frontend, generation->frontends)
-        hold_frontend_ports(ports, frontend, workers, replaces_unreachable, sockets, errors);
+        hold_frontend_ports(ports, &open, frontend, workers, replaces_unreachable, sockets, errors);
+    arena_free(&scratch);
     return sockets->count == count;
 }
 

@@ -97,6 +97,16 @@ def test_ten_thousand_routes(assert_proportional, by):
     assert_proportional(10000, configure, use)
 
 
+def test_four_thousand_unix_listeners(assert_proportional, folder):
+    def configure(size):
+        return answering(bind=sockets_in(folder, size))
+
+    def use(daemon, size):
+        assert fetch(f"unix:{folder}/{size - 1}").text == "ok"
+
+    assert_proportional(4000, configure, use)
+
+
 def test_a_thousand_listeners(assert_proportional):
     def configure(size):
         return {"workers": 2, "listeners": {

@@ -36,7 +36,8 @@ static void configure(struct cache *cache, const struct generation *generation,
     const char *dir = config ? config->dir : NULL;
     struct text migrations = {0};
     cache_configure(cache, config);
-    if (dir)
+    const char *old_dir = cache->disk.configured_path;
+    if (dir && !(old_dir && strcmp(dir, old_dir) == 0)) /* only a new folder is migrated */
         cache_list_migrations(generation, cache, &migrations);
     if (cache->maintenance.has_thread)
         disk_set_path(&cache->disk, dir,

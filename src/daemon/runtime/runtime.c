@@ -195,15 +195,14 @@ struct generation *runtime_build(struct runtime *runtime, struct config *config)
     return NULL;
 }
 
-static bool may_still_apply(const struct config *config, const struct override *override)
+static bool may_still_apply(const struct generation *generation, const struct override *override)
 {
-    ARRAY_EACH (pool, config->pools) {
-        if (strcmp(pool->section.name, override->pool) != 0)
-            continue;
-        ARRAY_EACH (entry, pool->backends) {
-            if (backend_name_is_possible(entry, override->backend))
-                return true;
-        }
+    const struct pool *pool = table_get(&generation->pools_by_name, slice_of(override->pool));
+    if (!pool)
+        return false;
+    ARRAY_EACH (entry, generation->config->pools.items[pool - generation->pools.items].backends) {
+        if (backend_name_is_possible(entry, override->backend))
+            return true;
     }
     return false;
 }
@@ -212,7 +211,7 @@ static void drop_stale_overrides(struct runtime *runtime, const struct generatio
 {
     LIST_EACH (node, &runtime->overrides.all) {
         const struct override *override = CONTAINER_OF(node, struct override, link);
-        if (!may_still_apply(generation->config, override))
+        if (!may_still_apply(generation, override))
             overrides_set(&runtime->overrides, override->pool, override->backend, DUTY_ON,
                           WEIGHT_AS_IN_FILE);
     }
