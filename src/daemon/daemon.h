@@ -13,6 +13,8 @@
 #include "io/task.h"
 #include "upstream/health/prober.h"
 
+#define MAX_LINES_LOGGED 60 /* of one report */
+
 enum phase {
     PHASE_STARTING,
     PHASE_READY,
@@ -66,9 +68,6 @@ struct daemon {
     struct text reload_error;
     uint64_t reload_failures;
 };
-
-/* Serves until told to stop. False if it could not start; it has then said why. */
-bool daemon_run(const char *config_path);
 
 /* The listeners' sockets and the stats sockets. */
 void daemon_each_binding(struct daemon *daemon, void (*visit)(struct binding *, void *),

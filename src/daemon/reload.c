@@ -10,7 +10,6 @@
 #include "daemon/config_hooks.h"
 #include "daemon/supervisor.h"
 
-#define MAX_LINES_LOGGED 60
 #define SRV_TARGETS_TIMEOUT (SECOND / 2)
 
 /* A new SRV answer waits a moment for the addresses of its targets. */

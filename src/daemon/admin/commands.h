@@ -4,6 +4,9 @@
 
 #include "daemon/daemon.h"
 
+/* Every command and page. It has no context, which the server that offers it must supply. */
+extern const struct admin_api daemon_api;
+
 /* show.c */
 admin_action show_table, show_json, show_metrics, show_readiness, show_page;
 admin_action show_requests, show_requests_as_json, show_slow, show_slow_as_json;

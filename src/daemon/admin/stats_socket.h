@@ -3,8 +3,8 @@
 
 #include "daemon/daemon.h"
 
-bool stats_socket_open(struct daemon *daemon, const struct admin_config *config,
-                       struct text *errors);
+bool stats_socket_open(struct daemon *daemon, const struct admin_api *api,
+                       const struct admin_config *config, struct text *errors);
 
 /* Binds again each of them whose file was deleted or replaced, and gives all their mode. */
 void stats_socket_restore(struct daemon *daemon, struct text *warnings);

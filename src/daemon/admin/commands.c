@@ -1,0 +1,64 @@
+#include "daemon/admin/commands.h"
+
+#include "daemon/reload.h"
+#include "daemon/upgrade.h"
+
+static bool reload(void *daemon, const struct words *words UNUSED, struct text *out)
+{
+    return daemon_reload(daemon, out);
+}
+
+static bool upgrade(void *daemon, const struct words *words UNUSED, struct text *out)
+{
+    return daemon_upgrade(daemon, out);
+}
+
+static const struct admin_command commands[] = {
+    {"stats", "The state of listeners, pools and limits, as a table", .run = show_table},
+    {"stats json", "The same and more, as JSON", .run = show_json},
+    {"metrics", "The same, in Prometheus's text format", .run = show_metrics},
+    {"requests", "A uniform sample of recent requests", .run = show_requests},
+    {"requests json", "The same, as JSON", .run = show_requests_as_json},
+    {"requests slow", "A sample weighted by duration", .run = show_slow},
+    {"requests slow json", "The same, as JSON", .run = show_slow_as_json},
+    {"backend POOL NAME drain", "Send a backend no new clients", drain_backend, .is_task = true},
+    {"backend POOL NAME disable", "Nor those with its sticky cookie", disable_backend,
+     .is_task = true},
+    {"backend POOL NAME enable", "Undo either", enable_backend, .is_task = true},
+    {"backend POOL NAME weight N", "Override its weight; 'reset' undoes that", set_backend_weight,
+     .is_task = true},
+    {"backend POOL NAME active", "How much is in flight on it", .run = show_in_flight},
+    {"cache purge NAME KIND TEXT", "Remove objects, by url, prefix or tag", .is_task = true,
+     .make_job = purge_cache},
+    {"cache purge NAME all", "Or all of them", .is_task = true, .make_job = purge_cache},
+    {"cache refresh NAME KIND TEXT", "Mark objects stale", .is_task = true,
+     .make_job = refresh_cache},
+    {"cache refresh NAME all", "Or all of them", .is_task = true, .make_job = refresh_cache},
+    {"cache listeners NAME", "The addresses that lead to a cache", .run = show_cache_listeners},
+    {"link add NAME URL", "Add a short link, and say its code", add_link, .is_task = true},
+    {"link add NAME URL CODE", "With a chosen code", add_link, .is_task = true},
+    {"link add NAME URL CODE replace", "Even one that is in use", replace_link, .is_task = true},
+    {"link remove NAME CODE", "Remove one", remove_link, .is_task = true},
+    {"link list NAME", "A table's links and their hits", list_links, .is_task = true},
+    {"link export NAME", "The same, as CSV", export_links, .is_task = true},
+    {"link import NAME BYTES", "Add the CSV that follows this line, all or none", import_links,
+     .is_task = true},
+    {"link import NAME replace BYTES", "Even over codes that are in use", import_links_replacing,
+     .is_task = true},
+    {"connections", "The open connections", show_connections, .is_task = true},
+    {"connections close ID", "Reset one", .run = close_connection},
+    {"upgrade", "Hand over to the program now on disk", upgrade, .is_task = true},
+    {"limit NAME top", "The keys that a limit refuses most", .run = show_offenders},
+    {"limit NAME reset KEY", "Forget what one key has used", reset_key, .is_task = true},
+    {"reload", "Apply the configuration file, and say what changed", reload, .is_task = true},
+};
+
+static const struct admin_page pages[] = {
+    {"/", "text/html; charset=utf-8", show_page, false},
+    {"/metrics", "text/plain; version=0.0.4; charset=utf-8", show_metrics, false},
+    {"/stats", "application/json", show_json, false},
+    {"/ready", "text/plain; charset=utf-8", show_readiness, true},
+};
+
+const struct admin_api daemon_api = {.commands = {commands, LENGTH_OF(commands)},
+                                     .pages = {pages, LENGTH_OF(pages)}};
