@@ -64,7 +64,7 @@ void daemon_terminate(struct daemon *daemon)
         begin_drain(&daemon->drain_timer);
 }
 
-static void mark_shared(struct binding *binding, void *unused UNUSED)
+static void mark_handed_over(struct binding *binding, void *unused UNUSED)
 {
     binding->is_handed_over = true;
 }
@@ -75,7 +75,7 @@ void daemon_retire(struct daemon *daemon)
     daemon->successor = daemon->socket.binding->address;
     timer_stop(&daemon->watchdog_timer);
     timer_stop(&daemon->dns_timer);
-    daemon_each_binding(daemon, mark_shared, NULL);
+    daemon_each_binding(daemon, mark_handed_over, NULL);
     admin_server_stop_accepting(&daemon->socket);
     admin_server_stop_accepting(&daemon->shared_socket);
     admin_server_stop_accepting(&daemon->http);

@@ -142,15 +142,15 @@ static void on_task_done(struct task *task)
 static void submit_task(struct admin_client *client)
 {
     struct admin_server *server = client->server;
-    bool has_room = server->task_count < MAX_TASKS;
+    bool is_under_limit = server->task_count < MAX_TASKS;
     task_init(&client->task, run_task, on_task_done);
-    if (has_room && task_submit(server->tasks, &client->task)) {
+    if (is_under_limit && task_submit(server->tasks, &client->task)) {
         server->task_count++;
         unlist_client(client);
         return;
     }
     text_printf(&client->reply, ADMIN_ERROR "%s; nothing was done\n",
-                has_room ? "this process is exiting" : "too many commands are waiting");
+                is_under_limit ? "this process is exiting" : "too many commands are waiting");
     send_reply(client);
 }
 
