@@ -13,7 +13,8 @@
 #define ACCEPT_RETRY_DELAY (100 * MILLISECOND)
 #define WARNING_INTERVAL (10 * SECOND)
 
-/* A client on its way to another worker, which may be on another generation. */
+/* An accepted connection that is being passed to another worker, which may be on another
+ * generation. */
 struct handoff {
     struct loop_message message;
     struct generation_ref ref;
@@ -54,8 +55,9 @@ static bool hand_off(struct worker *to, struct generation *generation,
     return true;
 }
 
-/* The kernel spreads clients by a hash, which is even only over many. A handoff costs a wake-up,
- * so it takes a clear lead; a Unix socket has one acceptor, so there a tie is enough. */
+/* The kernel spreads connections by a hash, which evens out only over many. A handoff costs a
+ * wakeup, so the peer must be clearly less busy. A Unix socket has only one acceptor, so there a
+ * tie is enough. */
 static struct worker *less_busy_peer(struct worker *worker, bool is_sole_acceptor)
 {
     struct worker_group *workers = worker->group;
@@ -115,7 +117,7 @@ static int socket_of(const struct acceptor *acceptor)
     return acceptor->bound.port->binding->fds[acceptor->socket_index];
 }
 
-/* Room is taken before the client is, which is what makes the caps exact across workers. */
+/* A slot under each cap is reserved before accept(), which makes the caps exact across workers. */
 static bool accept_one(struct acceptor *acceptor)
 {
     struct conn_cap *descriptors = &acceptor->owner->worker->group->descriptors;

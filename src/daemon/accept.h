@@ -1,12 +1,14 @@
-/* Taking clients in, and keeping the workers evenly loaded. For a worker's own thread. */
+/* Accepts connections and keeps the workers evenly loaded. Only a worker's own thread may call
+ * this. */
 #pragma once
 
 #include "daemon/worker.h"
 
 void acceptors_start(struct worker_generation *worker_generation);
 
-/* A port that is closing first gives up the clients that have already reached it. */
+/* Stops accepting. If a port is closing, the connections already in its backlog are accepted
+ * first. */
 void acceptors_stop(struct worker_generation *worker_generation);
 
-/* Tries again wherever accepting was paused. */
+/* Restarts each of the worker's acceptors that was paused. */
 void acceptors_resume(struct worker *worker);

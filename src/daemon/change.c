@@ -19,7 +19,7 @@
 enum change_kind {
     CHANGE_START,
     CHANGE_RELOAD,
-    CHANGE_REBUILD, /* from the file that is in force */
+    CHANGE_REBUILD, /* new DNS answers or overrides, with the same configuration */
 };
 
 static void sweep(struct daemon *daemon)
@@ -112,8 +112,8 @@ static void await_names(struct daemon *daemon)
     }
 }
 
-/* At a start, a backend whose name does not suit its picker is only down; but a reload must not
- * take one down. */
+/* At startup, a backend whose name does not suit its picker is just marked down. A reload is
+ * refused instead, since it must not take a backend down. */
 static bool resolve_names(struct daemon *daemon, const struct config *config, enum change_kind kind,
                           struct text *errors)
 {
@@ -129,7 +129,7 @@ static bool resolve_names(struct daemon *daemon, const struct config *config, en
     return kind == CHANGE_START || discovery_check_pickers(discovery, config, errors);
 }
 
-/* At a start, link tables are opened later, as the user who must go on writing them. */
+/* At startup, link tables are opened later, after the switch to the user who will write them. */
 static bool open_files(struct daemon *daemon, struct change *change, enum change_kind kind,
                        struct text *errors)
 {
@@ -185,8 +185,8 @@ bool change_prepare(struct daemon *daemon, struct config *config, struct change 
     return false;
 }
 
-/* A client needs two descriptors. Some are kept back, so that checks and the stats socket still
- * work when clients have taken all the rest. */
+/* Each client connection needs two descriptors. Some descriptors are reserved, so that health
+ * checks and the stats socket still work when clients have taken all the rest. */
 static void budget_descriptors(struct daemon *daemon, const struct change *change)
 {
     size_t limit = machine_raise_descriptor_limit();
@@ -199,7 +199,8 @@ static void budget_descriptors(struct daemon *daemon, const struct change *chang
         MIN(INT_MAX, limit - MIN(DESCRIPTORS_ALWAYS_FREE, limit / 4));
 }
 
-/* The caches go first, since they may be slow. The stats then see all the rest change at once. */
+/* The caches are configured first and without the lock, since that may be slow. The stats then see
+ * all other changes at once. */
 void change_commit(struct daemon *daemon, struct change *change)
 {
     const struct config *config = change->generation->config;

@@ -1,6 +1,6 @@
-/* Putting a configuration in force, as a transaction: everything that can fail happens first, and
- * leaves the running generation whole. The start is the first such change, and every later one is
- * made by a task. These functions unlock around their slow steps, so a drain may begin in them. */
+/* Applies a configuration as a transaction. Every step that can fail comes first, and leaves the
+ * running generation untouched. Startup makes the first change, and tasks make all later ones.
+ * These functions unlock around their slow steps, so a drain may begin during a call. */
 #pragma once
 
 #include "daemon/daemon.h"
@@ -10,12 +10,12 @@ struct change {
     bound_socket_list sockets;
     probe_task_list probes;
     struct log_target *log_target; /* NULL without an access log, and in a rebuild */
-    struct slice state;            /* from before the start */
+    struct slice state;            /* the saved or inherited state, at startup */
 };
 
 void change_init(struct daemon *daemon);
 
-/* False, with a line in `errors`, once the daemon is on its way out. */
+/* Returns false, with a line in `errors`, once the daemon is draining or has been replaced. */
 bool change_is_allowed(const struct daemon *daemon, struct text *errors);
 
 /* On success, commit or abandon the change. */

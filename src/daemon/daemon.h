@@ -1,6 +1,6 @@
-/* The running process. All of this belongs to the control thread, which answers signals, the stats
- * socket and the watchdog, and never waits. Whatever changes the runtime or takes time is a task,
- * as io/task.h describes: the control thread itself only reads the runtime. */
+/* The state of the running process. It belongs to the control thread, which answers signals, the
+ * stats socket and the watchdog, and never waits. The control thread only reads the runtime.
+ * Anything that changes the runtime or takes time is a task; see io/task.h. */
 #pragma once
 
 #include <limits.h>
@@ -46,11 +46,11 @@ struct daemon {
     struct admin_server socket;
     struct admin_server shared_socket; /* without admin.socket, for commands that name no file */
     struct admin_server http;
-    bool is_http_on_loopback; /* these three are as the file had them at the start */
+    bool is_http_on_loopback; /* this and the next two keep their values from startup */
     bool has_default_socket;
     mode_t admin_mode;
     struct event signals;
-    struct task reload_task; /* these three are for HUP, USR1 and USR2 */
+    struct task reload_task; /* this and the next two serve HUP, USR1 and USR2 */
     struct task reopen_task;
     struct task upgrade_task;
     bool awaits_child;        /* an upgrade will collect the exit status of the new process */
@@ -69,12 +69,12 @@ struct daemon {
     uint64_t reload_failures;
 };
 
-/* The listeners' sockets and the stats sockets. */
+/* Visits the listeners' sockets and the stats sockets. */
 void daemon_each_binding(struct daemon *daemon, void (*visit)(struct binding *, void *),
                          void *context);
 
-/* For a task. Saves the state file, and gives the disk a moment to finish. */
+/* For a task. Saves the state file, and waits a bounded time for the write to finish. */
 void daemon_save_state(struct daemon *daemon);
 
-/* Its first line is an event. */
+/* Logs a report of several lines. The first line is also recorded as an event. */
 void log_report(enum log_level level, const struct text *report);

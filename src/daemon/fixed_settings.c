@@ -32,7 +32,7 @@ static void write_http(const struct config *config, struct text *out)
 static const struct {
     const char *name;
     void (*write)(const struct config *config, struct text *out);
-    bool is_for_upgrade; /* `evenkeel upgrade` can be advised without more ado */
+    bool is_for_upgrade; /* `evenkeel upgrade` is enough to apply a change */
 } rows[FIXED_SETTINGS] = {
     {"workers", write_workers, true},      {"user", write_user, false},
     {"admin.socket", write_socket, false}, {"admin.mode", write_mode, false},

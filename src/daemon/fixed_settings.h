@@ -5,13 +5,14 @@
 
 #define FIXED_SETTINGS 5
 
-/* As they were at the start. Zeroed, it takes them from the first file that it is shown. */
+/* The values at startup. A zeroed struct takes them from the first configuration that it is
+ * compared with. */
 struct fixed_settings {
     struct text values[FIXED_SETTINGS];
-    struct text shown[FIXED_SETTINGS]; /* the same, without the values of variables */
+    struct text shown[FIXED_SETTINGS]; /* the values with variables redacted */
 };
 
-/* Replaces `differences` with a line for each that the file would have otherwise. */
+/* Replaces `differences` with a line for each fixed setting that `config` would change. */
 void fixed_settings_compare(struct fixed_settings *current, const struct config *config,
                             struct text *differences);
 void fixed_settings_free(struct fixed_settings *settings);

@@ -35,7 +35,8 @@ static void count_socket(const struct words *words UNUSED, void *count)
     ++*(size_t *)count;
 }
 
-/* The kernel knows each one's address, but for the IPv4 that stands in for ":port". */
+/* getsockname gives each socket's address. The exception is a ":port" bind that fell back to IPv4,
+ * so the state marks such binds as "both". */
 static void inherit_socket(const struct words *words, void *context)
 {
     struct inheritance *inheritance = context;
@@ -43,7 +44,8 @@ static void inherit_socket(const struct words *words, void *context)
     struct address address = {0};
     socklen_t length = sizeof address.local;
     if (getsockname(fd, &address.any, &length) != 0 || fcntl(fd, F_SETFD, FD_CLOEXEC) != 0) {
-        inheritance->socket_error = errno; /* left open and unserved, it would swallow clients */
+        /* An open socket that nobody serves would strand its clients. */
+        inheritance->socket_error = errno;
         return;
     }
     if (strcmp(words->items[1], "both") == 0)

@@ -1,4 +1,4 @@
-/* The new process's side of an upgrade. For the control thread. */
+/* The sockets and state that a new process receives in an upgrade. For the control thread. */
 #pragma once
 
 #include "base/address_index.h"
@@ -8,9 +8,9 @@
 #define UPGRADE_VARIABLE "EVENKEEL_UPGRADE" /* "STATE_FD,REPORT_FD" */
 #define UPGRADE_READY "ready\n"
 
-/* What a new process was given. Zeroed, it is that of an ordinary start. */
+/* A zeroed struct stands for an ordinary start, with nothing inherited. */
 struct inheritance {
-    bool is_taking_over; /* until it is settled */
+    bool is_taking_over; /* true until inheritance_finish */
     int socket_error;
     int report_fd;
     struct text state;
@@ -19,14 +19,15 @@ struct inheritance {
     struct arena arena;
 };
 
-/* False if there was one, and it cannot be used. */
+/* Reads what the old process passed on, if anything. Returns false if that cannot be used. */
 bool inheritance_receive(struct inheritance *inheritance, struct text *errors);
 
-/* The sockets that the old process had on that address. NULL if there are none, or if no client
- * can reach them. */
+/* Takes the sockets that the old process had on that address. Returns NULL if there are none, or if
+ * no client can reach them. */
 struct binding *inheritance_take(struct inheritance *inheritance, const struct address *address);
 
 bool inheritance_overlaps(const struct inheritance *inheritance, const struct address *address);
 
-/* Tells the old process: that all is ready, or with `errors`, why not. Frees the rest. */
+/* Tells the old process that this one is ready or, given `errors`, why it is not. Closes the
+ * sockets that were not taken. */
 void inheritance_finish(struct inheritance *inheritance, const struct text *errors);

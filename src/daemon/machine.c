@@ -15,9 +15,10 @@
 #include "base/hash.h"
 #include "daemon/admin/default_path.h"
 
-#define MAX_RESERVED_DESCRIPTORS 65536 /* half a MiB of the kernel's */
+#define MAX_RESERVED_DESCRIPTORS 65536 /* costs 512 KiB of kernel memory */
 
-/* Returns NAN for "max", -1 and anything else that is no limit. */
+/* Reads a number from a cgroup file. Returns NAN for "max", -1 and anything else that is not a
+ * limit. */
 static double number_in(const char *folder, const char *name, unsigned position)
 {
     char path[PATH_MAX + 32];

@@ -1,4 +1,4 @@
-/* What this machine lets the process use. */
+/* The machine's limits on this process, and the process's identity. Any thread may call this. */
 #pragma once
 
 #include <stddef.h>
@@ -7,8 +7,8 @@
 /* The CPUs in the affinity mask, or the cgroup's quota if that is less. At least 1. */
 unsigned machine_cpus(void);
 
-/* The tightest quota from the process's cgroup up, in whole CPUs, or 0 if there is none. `root` is
- * put before every path, and is empty but in tests. */
+/* Returns the tightest CPU quota of the process's cgroup and its parents, in whole CPUs, or 0 if
+ * there is none. `root` is a prefix for every path, and is empty except in tests. */
 unsigned machine_cpu_quota(const char *root);
 
 /* Raises the soft limit on descriptors as far as it may go, and returns it. */
@@ -18,8 +18,9 @@ size_t machine_raise_descriptor_limit(void);
  * doubling stalls a worker for some 20 ms. */
 void machine_reserve_descriptors(size_t limit);
 
-/* The same for one file on one host at every start, and different for any other. */
+/* Returns a hash of the host name and the configuration's path, which is stable across restarts. */
 uint64_t machine_identity(const char *config_path);
 
-/* As it was started: links are not followed, so that a deploy may move one before an upgrade. */
+/* Gives the path by which the program was started. Symbolic links are not followed, so a deploy may
+ * repoint one before an upgrade. */
 void machine_program_path(char *path, size_t size);

@@ -42,7 +42,7 @@ static void read_process_line(const struct words *words, void *context)
         add(search, pid);
 }
 
-/* A process whose folder cannot be seen may well be in this one. */
+/* If a process's working directory cannot be read, it is assumed to be the same as this one's. */
 static bool has_other_cwd(pid_t pid)
 {
     char path[32];
@@ -53,7 +53,7 @@ static bool has_other_cwd(pid_t pid)
            (theirs.st_dev != ours.st_dev || theirs.st_ino != ours.st_ino);
 }
 
-/* Whether its command line is "PROGRAM run", with the path in any spelling of -c. */
+/* Whether the process's command line is "PROGRAM run" with this path, in any spelling of -c. */
 static bool runs_file(pid_t pid, const char *config_path)
 {
     char path[32];
@@ -75,7 +75,8 @@ static bool runs_file(pid_t pid, const char *config_path)
     return names_file && (config_path[0] == '/' || !has_other_cwd(pid));
 }
 
-/* An upgrade keeps the process group and the path of the file, which is how they are known. */
+/* Finds older processes by their process group and configuration path, both of which an upgrade
+ * keeps. */
 static void search_proc(struct process_search *search, const char *config_path)
 {
     add(search, getppid());
@@ -103,7 +104,7 @@ bool older_processes_find(struct older_processes *older, struct slice state,
     return !search.has_failed;
 }
 
-/* Only a pidfd sees through a zombie or a reused id. Without one, this errs toward "running". */
+/* Only a pidfd detects a zombie or a reused pid. Without one, this errs toward "running". */
 static bool has_exited(const struct older_process *process)
 {
     if (process->pidfd < 0)

@@ -17,14 +17,15 @@ struct older_processes {
     size_t count;
 };
 
-/* In a new process: finds them, given the state that it inherited. False leaves errno. */
+/* For a new process: finds the older ones from the state that it inherited. Sets errno on
+ * failure. */
 bool older_processes_find(struct older_processes *older, struct slice state,
                           const char *config_path);
 
-/* Forgets those that have exited, and returns how many are left. */
+/* Forgets the processes that have exited, and returns how many are left. */
 size_t older_processes_count(struct older_processes *older);
 
-/* Adds them, and this process, to the state for an upgrade. */
+/* Adds the older processes, and this one, to the state for an upgrade. */
 void older_processes_write(struct older_processes *older, struct text *state);
 
 void older_processes_free(struct older_processes *older);

@@ -48,8 +48,8 @@ void ports_init(struct ports *ports, struct inheritance *inheritance)
     registry_init(&ports->by_address, sizeof(struct port), finish);
 }
 
-/* A socket that replaces an unreachable one gets a name of its own in the registry. The two then
- * change places as they would if the listener had moved to another address. */
+/* A Unix socket that replaces an unreachable one gets a new name in the registry. The workers then
+ * switch from one to the other as if the listener had moved to another address. */
 static struct port *hold_port(struct ports *ports, const char *name, bool replaces_unreachable,
                               struct port_params *params)
 {

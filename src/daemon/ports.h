@@ -26,16 +26,17 @@ struct ports {
 
 void ports_init(struct ports *ports, struct inheritance *inheritance);
 
-/* Binds whatever is not bound yet, and says in `errors` what could not be. With
- * `replaces_unreachable`, that includes a Unix socket whose file is gone. Release the list whatever
- * the outcome. */
+/* Binds each address that is not bound yet, and reports failures in `errors`. With
+ * `replaces_unreachable`, also rebinds a Unix socket whose file is gone. The caller must release
+ * `sockets` whatever the outcome. */
 bool ports_hold(struct ports *ports, const struct generation *generation, unsigned workers,
                 bool replaces_unreachable, bound_socket_list *sockets, struct text *errors);
 
 /* Gives each Unix socket its listener's socket_mode. */
 void ports_set_modes(const bound_socket_list *sockets, struct text *warnings);
 
-/* While one list gives way to the next: whether only the outgoing one holds the port. */
+/* Whether only the outgoing list holds the port. This is valid only while one list replaces
+ * another. */
 static inline bool port_is_closing(const struct port *port)
 {
     return port->record.holders == 1;

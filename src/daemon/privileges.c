@@ -12,7 +12,8 @@
 #include "config/state_format.h"
 #include "shortlink/links_file.h"
 
-/* The kernel lets only the owner of a port's sockets add more, as a reload or an upgrade may. */
+/* The kernel lets only the owner of a port's sockets add more, which a reload or an upgrade may
+ * need to do. */
 static bool chown_socket(const struct binding *binding, const struct passwd *user)
 {
     if (binding && address_is_unix(&binding->address))
@@ -30,13 +31,15 @@ static bool chown_log(const struct change *change, const struct passwd *user)
     const struct log_target *target = change->log_target;
     if (!target || strcmp(change->generation->config->access_log.path, "-") == 0)
         return true;
-    /* Never what a link in the user's own folder leads to. */
+    /* Only an empty regular file is given away, never the target of a link that the user could have
+     * planted. */
     return lstat(change->generation->config->access_log.path, &file) != 0 ||
            !S_ISREG(file.st_mode) || file.st_nlink > 1 || file.st_size > 0 ||
            fchown(target->fd, user->pw_uid, user->pw_gid) == 0;
 }
 
-/* Only a folder that is made here, which the user might not be allowed to make. */
+/* Creates a folder for the user, who might not be allowed to. An existing folder keeps its
+ * owner. */
 static bool create_user_folder(const char *folder, const struct passwd *user)
 {
     if (!folder || mkdir(folder, 0700) != 0)
@@ -59,7 +62,8 @@ static bool create_user_folders(const struct config *config, const struct passwd
     return ok;
 }
 
-/* Only a file that is made here or passes the test, and never what a link leads to. */
+/* Gives the user a file that is new, is empty or passes `is_ours`. Symbolic and hard links are
+ * refused. */
 static bool chown_file(const char *path, bool (*is_ours)(int fd), const struct passwd *user)
 {
     int made = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0640);
@@ -74,7 +78,7 @@ static bool chown_file(const char *path, bool (*is_ours)(int fd), const struct p
     return ok;
 }
 
-/* A failure shows when the user opens the table, with advice. */
+/* Failures are ignored here. They are reported, with advice, when the user opens the table. */
 static void chown_link_files(const struct config *config, const struct passwd *user)
 {
     ARRAY_EACH (links, config->links) {

@@ -1,7 +1,8 @@
-/* Becoming the file's `user`, once all that needs root is open. */
+/* Switches to the configured `user`, once everything that needs root is open. For the control
+ * thread, at startup. */
 #pragma once
 
 #include "daemon/change.h"
 
-/* The user is first given the sockets and the log that were made for it. */
+/* First gives the user the sockets, files and folders that were created for it. */
 bool privileges_drop(struct daemon *daemon, const struct change *change, struct text *errors);

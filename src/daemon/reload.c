@@ -12,7 +12,8 @@
 
 #define SRV_TARGETS_TIMEOUT (SECOND / 2)
 
-/* A new SRV answer waits a moment for the addresses of its targets. */
+/* Applies new DNS answers. A new SRV answer first waits briefly for the addresses of its
+ * targets. */
 static void poll_dns(struct task *task)
 {
     struct daemon *daemon = CONTAINER_OF(task, struct daemon, dns_task);
@@ -60,7 +61,7 @@ static bool apply_file(struct daemon *daemon, struct text *messages, struct text
         return false;
     stats_socket_restore(daemon, messages); /* even a refused file leaves the daemon reachable */
     struct config *old = daemon->runtime.current->config;
-    old->refs++; /* so that it is freed below, with the lock released */
+    old->refs++; /* so that freeing happens below, without the lock */
     task_unlock(&daemon->tasks);
     struct config *config = config_load_redacted(daemon->config_path, &serving_hooks, messages);
     if (config)
@@ -80,7 +81,7 @@ static bool apply_file(struct daemon *daemon, struct text *messages, struct text
     task_unlock(&daemon->tasks);
     config_release(config);
     config_release(old);
-    malloc_trim(0); /* reading a large file takes far more than keeping it */
+    malloc_trim(0); /* parsing takes far more memory than the result keeps */
     task_lock(&daemon->tasks);
     return is_prepared;
 }

@@ -22,7 +22,7 @@
 #include "daemon/supervisor.h"
 #include "daemon/upgrade.h"
 
-/* A worker that hangs holds this up, which is the point. */
+/* Every worker must answer first, so a hung worker makes the watchdog fire. */
 static void feed_watchdog(struct timer *timer)
 {
     workers_ping(&CONTAINER_OF(timer, struct daemon, watchdog_timer)->workers);
@@ -95,7 +95,7 @@ static void handle_signal(struct daemon *daemon, unsigned signal)
     else if (signal != SIGCHLD)
         daemon_terminate(daemon);
     while (signal == SIGCHLD && !daemon->awaits_child && waitpid(-1, NULL, WNOHANG) > 0)
-        continue; /* as process 1, it inherits orphans */
+        continue; /* process 1 inherits orphans */
 }
 
 static void on_signal(evutil_socket_t fd, short what UNUSED, void *daemon)
@@ -105,7 +105,8 @@ static void on_signal(evutil_socket_t fd, short what UNUSED, void *daemon)
         handle_signal(daemon, received.ssi_signo);
 }
 
-/* Before any thread starts, so that all inherit the mask. Returns a descriptor, or -1. */
+/* Blocks the handled signals and returns a signalfd for them, or -1. Call it before any thread
+ * starts, so that all threads inherit the mask. */
 static int divert_signals(void)
 {
     static const int handled[] = {SIGHUP, SIGTERM, SIGINT, SIGUSR1, SIGUSR2, SIGCHLD};

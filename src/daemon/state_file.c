@@ -8,8 +8,8 @@
 #define EXIT_TIMEOUT (14 * SECOND)
 #define MIN_SAVED_PERIOD MINUTE
 
-/* One write and its thread. It shares only limiters with the rest of the daemon, and holds those,
- * so the daemon can exit while the disk hangs. */
+/* One write in progress, and its thread. The writer shares only limiters with the daemon, and holds
+ * references to them, so the daemon can exit while the disk hangs. */
 struct state_writer {
     pthread_t thread;
     struct wakeup *on_written;
@@ -18,7 +18,7 @@ struct state_writer {
     struct saved_state saved;
     bool with_accounts;
     bool is_written;
-    struct text reason;  /* why it is not written */
+    struct text reason;  /* why the write failed */
     atomic_bool is_over; /* set by the thread when it is done, or by the daemon when it gives up */
 };
 
@@ -44,7 +44,7 @@ static void *run_writer(void *argument)
     return NULL;
 }
 
-/* NULL if this process has no file to write. */
+/* Returns NULL if this process has no state file to write. */
 static const char *path_of(const struct state_file *file)
 {
     const struct generation *current = file->runtime->current;
@@ -95,7 +95,8 @@ static void start_if_due(struct state_file *file)
     file->is_save_due = file->are_accounts_due = false;
 }
 
-/* The writer's thread has been joined. */
+/* Takes the result of a writer whose thread has been joined, and starts the next write if one is
+ * due. */
 static void collect_writer(struct state_file *file)
 {
     struct state_writer *writer = file->writer;

@@ -17,7 +17,7 @@ struct state_file {
     bool is_save_due;
     bool are_accounts_due;
     struct state_writer *writer; /* the write in progress, or NULL */
-    struct saved_state saved;    /* the writer has it while there is one */
+    struct saved_state saved;    /* moved to the writer during a write */
 };
 
 void state_file_init(struct state_file *file, const struct runtime *runtime, struct loop *loop);
@@ -26,8 +26,9 @@ void state_file_init(struct state_file *file, const struct runtime *runtime, str
  * the accounts that have changed are saved periodically. */
 void state_file_save(struct state_file *file);
 
-/* After a failure the whole file must be written. This leaves that to the periodic save, so that a
- * full disk does not make each new DNS answer read every account. */
+/* Like state_file_save, but does nothing after a failed write. The next write must then replace the
+ * whole file, and is left to the periodic save, so that a full disk does not make each DNS answer
+ * read every account. */
 void state_file_save_unless_failing(struct state_file *file);
 
 /* Whether a save has begun and has not yet reached the disk. It does not wait. */

@@ -16,7 +16,7 @@
 #define MAX_DAMAGED_FILES 100
 #define MAX_DAMAGED_PATH (PATH_MAX + 32) /* a path and a suffix */
 
-/* Takes the first of PATH.damaged, PATH.damaged.2 and so on that is free. */
+/* Renames a damaged file to the first free name among PATH.damaged, PATH.damaged.2 and so on. */
 static bool set_aside(const char *path, char aside[MAX_DAMAGED_PATH])
 {
     char target[PATH_MAX];
@@ -32,7 +32,8 @@ static bool set_aside(const char *path, char aside[MAX_DAMAGED_PATH])
     return errno == ENOENT && rename(target, aside) == 0;
 }
 
-/* Loading the configuration has refused a file that is not ours, but it may have changed since. */
+/* Loading the configuration refuses a path that holds some other kind of file, but the file may
+ * have changed since. */
 void state_file_load(const char *path, struct text *state)
 {
     bool is_read = file_read(path, MAX_STATE_SIZE, state);
@@ -45,7 +46,8 @@ void state_file_load(const char *path, struct text *state)
         text_truncate(state, whole.length);
         return;
     }
-    /* This may run as root, who must not rename some empty file because a link leads to it. */
+    /* This may run as root, so it must not rename an unrelated empty file that a symbolic link
+     * points to. */
     bool may_move = state->length > 0 || !file_is_symlink(path);
     text_free(state);
     enum file_kind kind = state_kind_at(path);
@@ -61,7 +63,7 @@ static void make_folder_of(const char *path)
 {
     char folder[PATH_MAX];
     snprintf(folder, sizeof folder, "%s", path);
-    (void)mkdir(dirname(folder), 0700); /* writing the file judges the outcome */
+    (void)mkdir(dirname(folder), 0700); /* a failure shows when the file is written */
 }
 
 bool state_file_write(const char *path, struct slice state, struct text *reason)

@@ -1,13 +1,14 @@
-/* Reading, replacing and appending to the state file, without harm to any other file. These block.
- * A path that is a symbolic link stands for the file that it leads to, and the link stays. */
+/* Reads, replaces and appends to the state file, and never harms another file. These functions
+ * block. If the path is a symbolic link, they work on its target and keep the link. */
 #pragma once
 
 #include "base/text.h"
 
-/* Adds the file to `state` if it is there and sound. A damaged one is set aside. */
+/* Appends the file's contents to `state` if it exists and is valid. A damaged file is renamed. */
 void state_file_load(const char *path, struct text *state);
 
-/* After any crash the file is either the old or the new one. On failure `reason` says why. */
+/* Replaces the file atomically, so a crash leaves the old or the new one. On failure `reason` says
+ * why. */
 bool state_file_write(const char *path, struct slice state, struct text *reason);
 
 /* Adds the block, which may be empty, if the file still has that size and ends with that checksum.

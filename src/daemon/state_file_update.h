@@ -12,7 +12,7 @@ struct saved_state {
     uint64_t checksum; /* of the last block */
 };
 
-/* Takes `entries` over into `saved`. `with_accounts` and `now` are as in
+/* Saves `entries` and moves them into `saved`. `with_accounts` and `now` are as in
  * state_entries_save_changes. On failure `saved` is zeroed, and `reason` says why. */
 bool state_file_update(const char *path, struct saved_state *saved, struct state_entries *entries,
                        bool with_accounts, nanos now, struct text *reason);

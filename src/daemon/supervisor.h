@@ -1,4 +1,5 @@
-/* systemd's notify protocol. Without NOTIFY_SOCKET it does nothing. */
+/* Speaks systemd's notify protocol, or does nothing without NOTIFY_SOCKET. For the control
+ * thread. */
 #pragma once
 
 #include "base/clock.h"
@@ -6,5 +7,6 @@
 
 PRINTF_LIKE(1) void supervisor_notify(const char *format, ...);
 
-/* How often it wants to hear WATCHDOG=1, with a margin; or FOREVER. */
+/* Returns how often to send WATCHDOG=1, with a safety margin, or FOREVER if there is no
+ * watchdog. */
 nanos supervisor_watchdog_interval(void);

@@ -76,7 +76,8 @@ static bool write_handover_state(struct handover *handover)
     return is_written;
 }
 
-/* The watchdog is then the new process's to feed. */
+/* Starts the new process. WATCHDOG_PID is left out of its environment, so that it will feed the
+ * watchdog. */
 static bool spawn(struct handover *handover)
 {
     size_t count = 0;
@@ -109,7 +110,8 @@ static bool is_told_to_stop(const struct handover *handover)
     return handover->daemon->phase == PHASE_DRAINING;
 }
 
-/* False if it is still silent at the deadline, or when this process is told to stop. */
+/* Reads the new process's report. Returns false if the deadline passes first, or if this process is
+ * told to stop. */
 static bool read_child_report(struct handover *handover, struct text *message)
 {
     struct pollfd report = {handover->report_fds[0], POLLIN, 0};
@@ -127,7 +129,8 @@ static bool read_child_report(struct handover *handover, struct text *message)
     return false;
 }
 
-/* It has a moment to exit by itself, so that its own status is the one told. */
+/* Reaps the new process and says why it failed. A process that is already exiting gets a moment to
+ * finish before it is killed, so that its own exit status is reported. */
 static void explain_failure(const struct handover *handover, bool has_ended,
                             const struct text *message, struct text *report)
 {
@@ -205,7 +208,8 @@ static bool start_successor(struct daemon *daemon, struct text *report)
     return is_ready;
 }
 
-/* The new process finds the default stats sockets by where the ones that it inherits are. */
+/* Rebinds deleted stats sockets first, because the new process chooses their default folder from
+ * the sockets that it inherits. */
 static void restore_stats_sockets(struct daemon *daemon)
 {
     struct text warnings = {0};

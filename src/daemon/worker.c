@@ -69,7 +69,8 @@ static void stop_worker(void *argument)
     worker_abort_sessions(&worker->context);
 }
 
-/* In rounds, since a worker that is winding up may still post to one that has done so. */
+/* Each step is done for all workers before the next, since a worker that is stopping may still post
+ * to one that has stopped. */
 void workers_stop(struct worker_group *workers)
 {
     ARRAY_EACH (worker, *workers) {

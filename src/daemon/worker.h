@@ -1,4 +1,5 @@
-/* The threads that carry traffic. Each owns a loop and its connections for life. */
+/* The threads that carry traffic. Each owns an event loop, and keeps a connection until it
+ * closes. */
 #pragma once
 
 #include "daemon/ports.h"
@@ -13,7 +14,8 @@ struct acceptor {
     bool is_paused;
 };
 
-/* One worker's part in one generation. The worker counts its users here, without atomics. */
+/* One worker's acceptors for one generation, and its count of references to that generation, which
+ * needs no atomics. */
 struct worker_generation {
     struct generation_ref ref;
     struct worker *worker;
@@ -26,7 +28,7 @@ struct worker {
     struct loop loop;
     struct worker_group *group;
     struct worker_generation *current; /* NULL while it accepts nothing */
-    struct worker_generation *pending; /* the control thread's, during a reload */
+    struct worker_generation *pending; /* set by the control thread during a change */
     struct wakeup on_capacity;
     struct wakeup on_revoke;
     struct wakeup on_shortage;
@@ -41,32 +43,34 @@ struct worker_group {
     struct wakeup_group on_capacity;
     struct wakeup_group on_revoke;
     struct wakeup_group on_shortage;
-    struct access_log *access_log; /* NULL until a file first asks for one */
+    struct access_log *access_log; /* NULL until a configuration first has an access log */
     struct sampler log_sampler;
     struct redis_health redis;
-    bool is_terminating;         /* as of the next crew_adopt */
-    struct conn_cap descriptors; /* clients, so that each can be sure of a socket to its backend */
+    bool is_terminating;         /* the workers see this at the next workers_commit */
+    struct conn_cap descriptors; /* caps clients, so each can get a socket to its backend */
     atomic_int scarce_fd_threshold;
-    _Atomic nanos quiet_until; /* about shortages */
+    _Atomic nanos quiet_until; /* no shortage is logged before this time */
 };
 
-/* The rest is for the control thread. `crew` is zeroed; even if this fails, stop it. */
+/* The functions below are for the control thread. `workers` must be zeroed, and must be stopped
+ * even if starting fails. */
 bool workers_start(struct worker_group *workers, unsigned count);
 
-/* Cuts whatever connections are left. */
+/* Stops the threads, and aborts any connections that are left. */
 void workers_stop(struct worker_group *workers);
 
 /* Allocates all that the workers need for a generation, and changes nothing. Whatever the outcome,
- * follow it with crew_adopt or crew_withdraw. */
+ * follow it with workers_commit or workers_abandon. */
 bool workers_prepare(struct worker_group *workers, struct generation *generation,
                      const bound_socket_list *sockets);
 void workers_abandon(struct worker_group *workers);
 
-/* Returns once every worker has had a turn. */
+/* Returns once every worker's loop has answered. */
 void workers_ping(struct worker_group *workers);
 
-/* Copies each worker's recent requests. NULL without memory. */
+/* Copies each worker's recent requests. Returns NULL when memory runs out. */
 struct recent *workers_copy_recent(struct worker_group *workers);
 
-/* Moves every worker to what was offered; with no offer, they stop accepting. */
+/* Moves every worker to the prepared generation. If none is prepared, the workers stop
+ * accepting. */
 void workers_commit(struct worker_group *workers);

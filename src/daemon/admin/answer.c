@@ -143,8 +143,8 @@ static bool is_address(struct slice host)
     return ip_parse(host, &ip);
 }
 
-/* A web page can point a name of its own at this address, and then read the answers (DNS
- * rebinding). It cannot do that with an address, with localhost, or without a Host. */
+/* A web page can point its own host name at this address and then read the answers (DNS rebinding).
+ * That attack cannot use an IP address, localhost or a request without Host. */
 static bool serves_host(const struct admin_api *api, const struct http_head *head)
 {
     ARRAY_EACH (field, head->fields) {
@@ -159,7 +159,7 @@ static bool serves_host(const struct admin_api *api, const struct http_head *hea
     return true;
 }
 
-/* Returns the status. */
+/* Returns the HTTP status code and its reason phrase. */
 static const char *render_page(const struct admin_api *api, const struct http_head *head,
                                const char **type, struct text *body)
 {

@@ -1,18 +1,20 @@
-/* What the stats socket says to a request: one line of text, or an HTTP GET. It sees only bytes. */
+/* Parses a request to the stats socket, which is a line of text or an HTTP GET, and builds the
+ * reply. It does no I/O. For the control thread and its tasks. */
 #pragma once
 
 #include "base/suggest.h"
 #include "base/words.h"
 #include "io/task.h"
 
-/* The reply to a command that failed starts with this. */
+/* The prefix of the reply to a command that failed. */
 #define ADMIN_ERROR "error: "
 
-/* A pattern that ends in BYTES has a body: that many bytes of text follow its line, and take the
- * place of the number among the arguments. */
+/* A command whose pattern ends in BYTES has a body: that many bytes of text follow its line, and
+ * replace the number among its arguments. */
 #define ADMIN_MAX_BODY (256 << 20)
 
-/* False if it failed, and `reply` says why; for a page, that makes a 503. */
+/* Returns false on failure, and `reply` then says why. A page that fails is sent with status
+ * 503. */
 typedef bool admin_action(void *context, const struct words *arguments, struct text *reply);
 
 /* Slow work that a command leaves to another thread, so that later tasks need not wait for it. */
@@ -28,10 +30,10 @@ typedef struct admin_job *admin_job_maker(void *context, const struct words *arg
                                           struct text *reply);
 
 struct admin_command {
-    const char *pattern; /* as words_match takes it */
+    const char *pattern; /* in the syntax of words_match */
     const char *help;
     admin_action *run;
-    bool is_task; /* it may take time, or must keep its order among those that change things */
+    bool is_task; /* the command may be slow, or must keep its order among other changes */
     admin_job_maker *make_job; /* a task may have this instead of `run` */
 };
 
@@ -46,7 +48,8 @@ struct admin_page {
 struct admin_api {
     ARRAY_OF(const struct admin_command) commands;
     ARRAY_OF(const struct admin_page) pages;
-    /* Whether pages are served under a host name other than localhost. NULL serves any. */
+    /* Says whether pages are served under a host name other than localhost. If NULL, they always
+     * are. */
     bool (*serves_name)(void *context, struct slice name);
     void *context;
 };
@@ -54,7 +57,7 @@ struct admin_api {
 enum admin_progress {
     ADMIN_INCOMPLETE, /* never at EOF, nor past 64 KiB unless a body was announced */
     ADMIN_ANSWERED,
-    ADMIN_NEEDS_TASK, /* the request is whole, and is for admin_answer_in_task */
+    ADMIN_NEEDS_TASK, /* the request is complete; pass it to admin_answer_in_task */
 };
 
 enum admin_progress admin_answer(const struct admin_api *api, struct slice request, bool at_eof,

@@ -1,4 +1,4 @@
-/* Overrides. Each makes a new generation from the same file. */
+/* The `backend` commands. Each override builds a new generation from the current configuration. */
 #include "base/log.h"
 #include "daemon/admin/commands.h"
 #include "daemon/reload.h"
@@ -26,15 +26,17 @@ static bool has_name(const struct endpoint *endpoint, const char *name)
     return backend_name_matches(name, endpoint->backend->record.name, &endpoint->address);
 }
 
-/* The name of an SRV entry, whose backends are called after its targets. */
+/* Whether `name` is the SRV entry that produced this backend, which is itself named after its
+ * target. */
 static bool is_from_srv_name(const struct backend_config *backend, const char *name)
 {
     return strcmp(backend->declared_name, name) == 0 &&
            !backend_name_matches(name, backend->section.name, &backend->address.address);
 }
 
-/* Work on what DNS has dropped counts too. Nothing says which SRV name a dropped target came from,
- * so each counts them all. False if the name means nothing here. */
+/* Sums the work in flight on the named backend, including addresses that DNS has dropped. A dropped
+ * target does not record its SRV name, so every SRV name counts all of them. Returns false if the
+ * pool has no such name. */
 static bool sum_active(const struct pool *pool, const char *name, unsigned *active)
 {
     bool is_service = false;
@@ -73,7 +75,8 @@ static bool count_in_flight(const struct daemon *daemon, const struct words *wor
     return false;
 }
 
-/* One that keeps some backend of that name further out of service than `duty`, or NULL. */
+/* Returns an override that keeps a backend of that name further out of service than `duty`, or
+ * NULL. */
 static const struct override *stricter_override(const struct daemon *daemon,
                                                 const struct pool *pool, const char *name,
                                                 enum duty duty)
@@ -105,7 +108,8 @@ static void add_caveats(const struct daemon *daemon, const struct words *words, 
                         "this is not saved, since the state file cannot be written; see the log\n");
 }
 
-/* While an older process runs, the reply starts with no number, so that no script reads it as 0. */
+/* While an older process runs, the reply does not start with a number, so no script reads it as
+ * 0. */
 static void add_in_flight(struct daemon *daemon, unsigned active, const char *unit,
                           struct text *out)
 {

@@ -1,3 +1,4 @@
+/* The `cache` commands. A purge or refresh runs on the cache's maintenance thread. */
 #include <stdlib.h>
 
 #include "base/log.h"
@@ -17,7 +18,7 @@ static struct cache *find_cache(const struct daemon *daemon, const char *name, s
     return NULL;
 }
 
-/* The words are the cache's name and then either nothing, for all, or a kind and its text. */
+/* The words are the cache's name, then a kind and its text. The name alone selects every object. */
 static bool read_selector(const struct words *words, struct arena *arena, struct selector *selector,
                           struct text *out)
 {

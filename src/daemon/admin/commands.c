@@ -1,3 +1,4 @@
+/* The table of the stats socket's commands, and the table of its HTTP pages. */
 #include "daemon/admin/commands.h"
 
 #include "daemon/reload.h"

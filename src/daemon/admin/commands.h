@@ -1,5 +1,6 @@
-/* What the stats socket can be asked. Each takes the daemon, and the words that its pattern in
- * stats_socket.c leaves open. False means that it failed, and `out` says why. */
+/* The commands of the stats socket. Each takes the daemon and the words that fill the placeholders
+ * of its pattern in commands.c. They run on the control thread, or as tasks where that table says
+ * so. */
 #pragma once
 
 #include "daemon/daemon.h"

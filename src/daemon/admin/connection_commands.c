@@ -1,4 +1,4 @@
-/* Listing and closing open connections, each on its own worker. */
+/* The `connections` commands, which ask each worker to list or close its own connections. */
 #include <inttypes.h>
 
 #include "base/log.h"
@@ -15,7 +15,7 @@ struct row {
     struct peers peers;
     nanos age;
     struct traffic traffic;
-    const char *listener; /* these last until the next sweep, which is a later task */
+    const char *listener; /* both pointers last until the next task that sweeps */
     const struct backend_state *backend;
 };
 
@@ -27,7 +27,7 @@ struct session_query {
     bool has_closed;
 };
 
-/* The time tells it from a later connection that has the same descriptor. */
+/* The opening time distinguishes a connection from a later one with the same descriptor. */
 static uint64_t id_of(const struct session *session, const struct conn *conn)
 {
     return (uint64_t)conn->fd * IDS_PER_DESCRIPTOR + session->opened_at % IDS_PER_DESCRIPTOR;

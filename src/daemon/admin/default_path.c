@@ -12,7 +12,8 @@
 
 #define SYSTEM_FOLDER "/run/evenkeel"
 
-/* The folder is resolved but not the file, which a deploy may swap for another link. */
+/* Symbolic links are resolved in the folder but not in the file name, which a deploy may point
+ * elsewhere. */
 uint32_t fingerprint_of_file(const char *path)
 {
     const char *slash = strrchr(path, '/');
@@ -36,7 +37,7 @@ static void add_if_usable(struct default_paths *paths, const char *folder, uint3
                           bool to_serve)
 {
     if (to_serve && paths->count == 0)
-        (void)mkdir(folder, 0755); /* is_safe judges the outcome */
+        (void)mkdir(folder, 0755); /* is_safe checks the result */
     struct text shared = {0};
     struct text own = {0};
     text_printf(&shared, "%s/admin.sock", folder);

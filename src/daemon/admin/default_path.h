@@ -1,5 +1,5 @@
-/* Where the stats socket is when the file does not say. The daemon takes the first place that it
- * can, and a command asks the first that answers. */
+/* The paths of the stats socket when admin.socket is not set. The daemon listens on the first that
+ * it can use, and a command connects to the first that answers. Any thread may call this. */
 #pragma once
 
 #include "base/address.h"
@@ -9,7 +9,7 @@
 struct default_paths {
     struct {
         struct address shared;
-        struct address own; /* named after one file, so that -c reaches no other file's daemon */
+        struct address own; /* named after the configuration file, so -c finds the right daemon */
     } items[MAX_DEFAULT_FOLDERS];
     size_t count;
 };

@@ -1,3 +1,4 @@
+/* The `limit` commands, which list the most refused keys and reset one key. */
 #include <inttypes.h>
 #include <stdlib.h>
 
@@ -78,7 +79,8 @@ static void reset_by_fingerprint(struct reset *reset, uint64_t fingerprint)
     reset_one(reset, key, fingerprint);
 }
 
-/* Text that looks like an address may be the key itself, or the client that sent no key. */
+/* Text that parses as an address may be a key, or the address of a client that sent no key. Both
+ * are reset. */
 static void reset_by_text(struct reset *reset, struct slice text)
 {
     struct arena arena = {0};

@@ -1,3 +1,4 @@
+/* The `link` commands, which edit and list short links. Each is a task. */
 #include <malloc.h>
 
 #include "daemon/admin/commands.h"
@@ -30,7 +31,8 @@ static bool run_action(struct daemon *daemon, const char *name, link_action *act
     return is_done;
 }
 
-/* Were the upgrade to fail, the old process would go on without knowing of the change. */
+/* Changes are refused during an upgrade. If it failed, the old process would carry on without
+ * them. */
 static bool may_change(const struct daemon *daemon, struct text *out)
 {
     if (daemon->inheritance.is_taking_over)

@@ -187,7 +187,7 @@ static void on_client_timeout(struct timer *timer)
     close_client(CONTAINER_OF(timer, struct admin_client, timer));
 }
 
-/* The oldest makes room, so that stalled clients can never lock the operator out. */
+/* At the limit the oldest client is closed, so stalled clients can never lock the operator out. */
 static void add_client(struct admin_server *server, int fd)
 {
     if (server->client_count >= ADMIN_MAX_CLIENTS)
@@ -276,7 +276,7 @@ void admin_server_close(struct admin_server *server)
         server->conns->loop->stopping = false;
         loop_run(server->conns->loop);
     }
-    if (server->client_count > 0) { /* the list of one that never opened is not set up */
+    if (server->client_count > 0) { /* a server that never opened has no list */
         LIST_EACH (node, &server->clients)
             close_client(CONTAINER_OF(node, struct admin_client, link));
     }

@@ -14,7 +14,7 @@ struct admin_server {
     struct admin_api api;
     struct conn_context *conns;
     struct task_queue *tasks;
-    const struct address *successor; /* zeros, until tasks are to be passed on to a new process */
+    const struct address *successor; /* all zeros until tasks must go to a new process */
     struct binding *binding;         /* NULL while closed */
     struct event readable;
     struct timer pause;
@@ -24,14 +24,15 @@ struct admin_server {
     bool is_closing;
 };
 
-/* `server` is zeroed, but for its first four fields. False leaves errno for binding_explain. */
+/* `server` must be zeroed except for its first four fields. On failure, errno is set for
+ * binding_explain. */
 bool admin_server_open(struct admin_server *server, const struct address *address, mode_t mode);
 void admin_server_adopt(struct admin_server *server, struct binding *binding);
 
-/* Listens on a new socket at the same address, and keeps its clients. False leaves errno. */
+/* Listens on a new socket at the same address, and keeps the clients. Sets errno on failure. */
 bool admin_server_rebind(struct admin_server *server, mode_t mode);
 
-/* Those that it has are still answered. */
+/* Clients that are already connected still get their replies. */
 void admin_server_stop_accepting(struct admin_server *server);
 
 /* Runs the loop until every command's job is answered. The task queue must have stopped. */

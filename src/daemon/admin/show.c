@@ -1,4 +1,4 @@
-/* The commands and pages that only look. */
+/* The read-only commands and pages: stats, metrics, readiness and request samples. */
 #include <stdlib.h>
 #include <unistd.h>
 

@@ -14,7 +14,8 @@ static bool name_matches(struct slice pattern, struct slice name)
            slice_equal_any_case(slice_from(name, name.length - suffix.length), suffix);
 }
 
-/* Off loopback the names that lead to this machine are not known, unless the file lists them. */
+/* On an address other than loopback, this machine's host names are unknown, so any name is served
+ * unless admin.hosts lists some. */
 static bool serves_name(void *context, struct slice name)
 {
     const struct daemon *daemon = context;
@@ -48,7 +49,8 @@ static bool open_at_default(struct daemon *daemon, mode_t mode, struct text *err
 {
     struct default_paths paths =
         default_paths_find(daemon->config_path, !daemon->inheritance.is_taking_over);
-    /* After a change of user, the first choice is no longer where they are. */
+    /* After a change of user, the inherited sockets may be in a folder that is no longer the first
+     * choice. */
     size_t chosen = 0;
     for (size_t i = 0; i < paths.count; i++)
         chosen = inheritance_overlaps(&daemon->inheritance, &paths.items[i].own) ? i : chosen;
@@ -76,7 +78,7 @@ static bool open_socket(struct daemon *daemon, const struct admin_config *config
     if (!config->socket)
         return open_at_default(daemon, config->mode, errors);
     struct address address;
-    address_from_path(&address, config->socket); /* its length was checked with the file */
+    address_from_path(&address, config->socket); /* loading checked the length */
     return open_server(daemon, &daemon->socket, &address, config->mode) ||
            explain("admin.socket", &address, errors);
 }
@@ -107,7 +109,7 @@ bool stats_socket_open(struct daemon *daemon, const struct admin_api *api,
     return true;
 }
 
-/* A default folder that was deleted is made again, unless someone else has made it meanwhile. */
+/* Recreates a default folder that was deleted. Fails if another user has created it meanwhile. */
 static bool restore_default_folder(const struct daemon *daemon, const struct address *address)
 {
     struct default_paths paths = default_paths_find(daemon->config_path, true);

@@ -1,4 +1,4 @@
-/* What the daemon offers on its stats socket and on admin.http, and where it puts them. */
+/* Opens, restores and closes the daemon's stats sockets and admin.http. For the control thread. */
 #pragma once
 
 #include "daemon/daemon.h"
@@ -6,7 +6,8 @@
 bool stats_socket_open(struct daemon *daemon, const struct admin_api *api,
                        const struct admin_config *config, struct text *errors);
 
-/* Binds again each of them whose file was deleted or replaced, and gives all their mode. */
+/* Rebinds each socket whose file was deleted or replaced, and reapplies admin.mode to the
+ * others. */
 void stats_socket_restore(struct daemon *daemon, struct text *warnings);
 
 void stats_socket_close(struct daemon *daemon);

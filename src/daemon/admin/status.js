@@ -33,7 +33,8 @@ const COUNTERS = {
   evicted: it => it.evicted ?? 0,
 };
 
-/** Over the interval between two cumulative histograms, as if even within a bucket. */
+/** A quantile for the interval between two cumulative histograms, interpolated within a
+ * bucket. */
 function quantile(fraction, now, before) {
   const countUpTo = bound => growth(now[bound], before[bound]);
   const rank = fraction * countUpTo("+Inf");
@@ -80,7 +81,7 @@ class Track {
   }
 }
 
-/** All listeners as one. */
+/** The sum of all listeners' histories. */
 function combined(listeners) {
   const total = read => sum(listeners, read);
   const bounds = Object.keys(listeners[0]?.latency_seconds.buckets ?? {});
@@ -168,7 +169,7 @@ function update(parent, ...children) {
   });
 }
 
-/** From zero to the series' own peak, with gaps where it is unknown. */
+/** Draws a series from zero to its own peak, with gaps where its value is unknown. */
 function sparkline(series) {
   const peak = Math.max(...series.filter(Number.isFinite), 1e-9);
   const step = 100 / Math.max(series.length - 1, RECENT);
@@ -328,7 +329,7 @@ function renderTable(id, title, columns, rows) {
   update(byId(id), rows.length > 0 && [html("h2", {}, title), table(columns, rows)]);
 }
 
-/** Each is [tone, headline, detail]. */
+/** Each problem is [tone, headline, detail]. */
 function problems() {
   const lookups = Object.entries(stats.dns).filter(([, it]) => it.error).map(([name, it]) =>
     `${name}: ${it.error} (${it.records ? "keeping the last good answer" : "no answer yet"})`);

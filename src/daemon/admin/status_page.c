@@ -1,3 +1,4 @@
+/* Embeds the status page's three source files in the program, as one string. */
 #include "daemon/admin/status_page.h"
 
 __asm__(".pushsection .rodata\n"

@@ -16,7 +16,8 @@ static uint64_t hash_edits(const struct header_edits *edits, uint64_t id)
     return id;
 }
 
-/* Folders hold this number, so it must stay as it is. */
+/* Computes a route's source as the first release did. Cache files store the result, so it must not
+ * change. */
 static uint64_t first_source_of(const struct listener_config *listener, const struct route *route)
 {
     const struct route_config *config = route->config;

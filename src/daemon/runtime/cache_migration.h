@@ -1,7 +1,6 @@
-/* What becomes of the objects in a cache's folder that were filed under the first form of a route's
- * source. That form left out removed headers and most of what a request can add, so an object is
- * carried over only if the configuration shows that none of those can have shaped it. For the
- * control thread. */
+/* Decides what happens to cached files that the first release stored. Its hash of a route's source
+ * left out removed headers and most of what a request can add. So an object is carried over only if
+ * the configuration shows that none of those can have affected it. For tasks, and for startup. */
 #pragma once
 
 #include "daemon/runtime/runtime.h"

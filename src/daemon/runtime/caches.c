@@ -2,7 +2,7 @@
 
 #include "daemon/runtime/cache_migration.h"
 
-/* A larger folder goes on loading while traffic is served. */
+/* A disk cache that takes longer than this goes on loading while traffic is served. */
 #define FOLDER_LOAD_TIMEOUT (3 * SECOND)
 
 bool caches_start(const struct generation *generation, struct text *errors)
@@ -29,7 +29,8 @@ static const struct cache_config *config_of(const struct generation *generation,
     return NULL;
 }
 
-/* Part of a list of migrations could hide that two routes disagree, so it is all or none. */
+/* A partial list of migrations could hide that two routes disagree, so the cache gets all or
+ * none. */
 static void configure(struct cache *cache, const struct generation *generation,
                       const struct cache_config *config)
 {
@@ -45,7 +46,7 @@ static void configure(struct cache *cache, const struct generation *generation,
     text_free(&migrations);
 }
 
-/* Those that leave go first, since another may be taking their folder. */
+/* Removed caches are handled first, since another cache may be taking over their folder. */
 void caches_apply_config(struct runtime *runtime, const struct generation *next)
 {
     nanos deadline = clock_now() + FOLDER_LOAD_TIMEOUT;

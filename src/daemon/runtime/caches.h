@@ -1,16 +1,16 @@
-/* The caches of a generation, for a daemon; a model never starts them. These may wait
- * for the disk, so a task unlocks around them. */
+/* Starts, configures and stops a generation's caches. Only the daemon does so; offline commands
+ * never start a cache. These functions may wait for the disk, so a task unlocks around them. */
 #pragma once
 
 #include "daemon/runtime/runtime.h"
 
-/* Changes nothing that traffic can see. */
+/* Starts each cache's thread. Traffic sees no change. */
 bool caches_start(const struct generation *generation, struct text *errors);
 
-/* Gives each cache the settings of `next`, and empties those that have left the file. */
+/* Gives each cache its settings from `next`, and empties the caches that `next` does not have. */
 void caches_apply_config(struct runtime *runtime, const struct generation *next);
 
-/* Around an upgrade, in which the new process takes their folders. */
+/* Release the caches' folders before an upgrade, and take them back if it fails. */
 void caches_release_folders(struct runtime *runtime);
 void caches_reacquire_folders(struct runtime *runtime);
 

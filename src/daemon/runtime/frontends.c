@@ -16,7 +16,7 @@ static void add_limits(const struct generation *generation, const reference_list
     }
 }
 
-/* A route of short links sends unknown codes only to a pool of its own, not to the listener's. */
+/* A short-link route sends unknown codes only to its own pool, never to the listener's. */
 static struct route build_route(struct generation *generation, const struct frontend *frontend,
                                 const struct route_config *config)
 {

@@ -1,12 +1,12 @@
-/* The link tables of a generation, for a daemon; a model never opens them. These wait for the
- * disk, so a task unlocks around them. */
+/* Opens and closes a generation's link tables. Only the daemon does so. These functions wait for
+ * the disk, so a task unlocks around them. */
 #pragma once
 
 #include "daemon/runtime/runtime.h"
 
-/* Changes nothing that traffic can see. */
+/* Opens each table that is not open yet. Traffic sees no change. */
 bool links_open(const struct generation *generation, struct text *errors);
 
-/* Around an upgrade, in which the new process takes their files. */
+/* Release the tables' files before an upgrade, and take them back if it fails. */
 void links_release_files(struct runtime *runtime);
 void links_reacquire_files(struct runtime *runtime);

@@ -4,8 +4,8 @@
 
 struct passthrough_search {
     struct generation *generation;
-    struct address_index tls_binds;     /* of the HTTP listeners that end TLS, to their frontends */
-    const struct frontend **visited_by; /* for each pool, the latest front that led to it */
+    struct address_index tls_binds;     /* maps the HTTPS listeners' addresses to their frontends */
+    const struct frontend **visited_by; /* for each pool, the last TCP frontend that reached it */
 };
 
 static void add_passthrough(struct generation *generation, struct frontend *frontend,

@@ -5,5 +5,5 @@
 
 #include "daemon/runtime/runtime.h"
 
-/* Fills in each frontend's `passthroughs`. False without memory. */
+/* Fills in each frontend's `passthroughs`. Returns false when memory runs out. */
 bool passthroughs_find(struct generation *generation);

@@ -4,5 +4,6 @@
 #include "daemon/runtime/runtime.h"
 #include "observe/snapshot.h"
 
-/* If memory runs out, the snapshot's arena says so. Names are borrowed until the next sweep. */
+/* If memory runs out, the snapshot's arena is marked as failed. The snapshot borrows names, which
+ * are valid until the next sweep. */
 void runtime_report(const struct runtime *runtime, struct snapshot *snapshot, nanos now);

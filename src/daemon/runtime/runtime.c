@@ -78,7 +78,8 @@ static bool build_limits(struct runtime *runtime, struct generation *generation)
     return ok;
 }
 
-/* Of several addresses the lowest is taken, so that every daemon counts in the same Redis. */
+/* If Redis's name has several addresses, the lowest is used, so that every daemon picks the same
+ * one. */
 static bool locate_redis(const struct runtime *runtime, struct generation *generation)
 {
     const struct config *config = generation->config;

@@ -1,5 +1,5 @@
-/* Everything that outlives a reload, and the generations that are still in use. It belongs to the
- * control thread. */
+/* Owns the state that outlives a reload, and the generations that are still in use. The control
+ * thread reads it, and only tasks change it after startup. */
 #pragma once
 
 #include "cache/cache.h"
@@ -8,7 +8,7 @@
 #include "upstream/discovery/discovery.h"
 #include "upstream/discovery/overrides.h"
 
-/* One configuration, joined to the state that it has adopted. Immutable once built. */
+/* One configuration, with pointers to the long-lived state that it uses. Immutable once built. */
 struct generation {
     struct record record;
     uint64_t number; /* rises for DNS answers and overrides too */
@@ -27,13 +27,13 @@ struct generation {
 
 struct runtime {
     unsigned workers;
-    uint64_t subset_seed;                   /* what makes this daemon's subsets its own */
-    const struct wakeup_group *on_capacity; /* rung when a listener that was full has room */
+    uint64_t subset_seed; /* makes this daemon's subsets differ from other daemons' */
+    const struct wakeup_group *on_capacity; /* woken when a full listener can accept again */
     struct generation *current;
     uint64_t files_applied; /* what the stats call the generation */
     struct discovery discovery;
     struct overrides overrides;
-    bool assumes_names_resolve; /* a model takes each name for one backend unless it is known */
+    bool assumes_names_resolve; /* offline commands count an unknown name as one backend */
     struct registry generations;
     struct registry listeners;
     struct registry pools;
@@ -43,7 +43,8 @@ struct runtime {
     struct registry links;
 };
 
-/* With one user. The caller holds the generation's record until `on_unused`. */
+/* Returns a reference with a count of one. The caller must hold the generation's record until
+ * `on_unused` is called. */
 static inline struct generation_ref generation_ref_of(const struct generation *generation,
                                                       void (*on_unused)(struct refcount *))
 {
@@ -57,8 +58,9 @@ void runtime_init(struct runtime *runtime, unsigned workers,
 /* No worker may be running. */
 void runtime_finish(struct runtime *runtime);
 
-/* Holds `config` and builds the next generation, which traffic cannot yet see. NULL when
- * memory runs out. Either activate it, or release its record and sweep. */
+/* Holds `config` and builds the next generation, which traffic cannot see yet. Returns NULL when
+ * memory runs out. The caller either activates the generation, or releases its record and
+ * sweeps. */
 struct generation *runtime_build(struct runtime *runtime, struct config *config);
 
 /* The two halves of runtime_build. The second builds the pickers, which can be slow, and the stats

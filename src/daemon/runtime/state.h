@@ -1,12 +1,12 @@
-/* What the daemon knows, as text: for the state file, and with more, for an upgrade. The format is
- * described in evenkeel(8). For the control thread. */
+/* Writes and reads the daemon's state as text. The state file holds part of it, and an upgrade
+ * passes on all of it. evenkeel(8) describes the format. For the control thread. */
 #pragma once
 
 #include "base/words.h"
 #include "config/state_format.h"
 #include "daemon/runtime/runtime.h"
 
-/* "end", a space, the checksum and a newline. */
+/* The length of a block's last line: "end", a space, the checksum and a newline. */
 #define STATE_END_LINE_LENGTH (sizeof "end \n" - 1 + 16)
 
 /* Writes what an upgrade passes on. The caller may add lines of its own, and then the checksum. */
@@ -17,16 +17,18 @@ void state_add_checksum(struct text *state);
  * block's checksum. `previous` is the checksum of the block before, or 0. */
 uint64_t state_end_block(struct text *block, uint64_t previous);
 
-/* NULL if it is whole and of a version that this program reads; otherwise what is wrong. */
+/* Returns NULL if the state is complete and of a version that this program reads, or else what is
+ * wrong. */
 const char *state_validate(struct slice state);
 
 /* Validates a state file, but first cuts off an appended block that a crash left unfinished. */
 const char *state_recover(struct slice *state);
 
-/* Calls `take` for each line that fits the pattern, as words_match has it. */
+/* Calls `handle` for each line that matches the pattern, which is in the syntax of words_match. */
 void state_each(struct slice state, const char *pattern,
                 void (*handle)(const struct words *, void *), void *context);
 
-/* Before the first generation is built, and once it is active but has no traffic. */
+/* Restore the inputs (overrides and DNS answers) before the first generation is built. Restore the
+ * observations (counters, health and accounts) once it is active, but before it has traffic. */
 void state_restore_inputs(struct runtime *runtime, struct slice state);
 void state_restore_observations(struct runtime *runtime, struct slice state, nanos now);

@@ -18,7 +18,7 @@ void state_add_checksum(struct text *state)
     state_end_block(state, 0);
 }
 
-/* Replaces the checksum of the block before with this block's. */
+/* Verifies a block. `checksum` holds the previous block's checksum, and receives this block's. */
 static bool is_sound(struct slice block, uint64_t *checksum)
 {
     if (block.length < STATE_END_LINE_LENGTH)

@@ -55,7 +55,8 @@ void state_restore_lone_address(const struct words *words, void *runtime)
         name->last_single_address = ip;
 }
 
-/* The hold goes on where it was. It may be over, so the start waits for the name's lookup. */
+/* Resumes the time for which a missing name keeps its old records. That time may be over, so
+ * startup waits for the name's lookup. */
 void state_restore_missing(const struct words *words, void *runtime)
 {
     struct dns_name *name = name_of(words, runtime);

@@ -79,7 +79,7 @@ void state_entries_free(struct state_entries *entries)
     *entries = (struct state_entries){0};
 }
 
-/* There may be millions of uses, and a lock is held, so this avoids printf. */
+/* This may run millions of times with a limiter's lock held, so it avoids printf. */
 static void write_use(uint64_t fingerprint, double amount, nanos at, void *out)
 {
     text_add_string(out, "use ");

@@ -1,4 +1,5 @@
-/* A line that is not understood, or that names something which is gone, is passed over. */
+/* Restores the runtime from the text of a state. A line is skipped if it is not understood, or if
+ * it names something that no longer exists. */
 #include <stdlib.h>
 
 #include "daemon/runtime/state.h"

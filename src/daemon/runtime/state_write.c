@@ -1,3 +1,4 @@
+/* Writes the state that an upgrade passes to the new process. */
 #include <inttypes.h>
 
 #include "daemon/runtime/state.h"
@@ -18,7 +19,8 @@ _Static_assert((int)BACKEND_COUNTER_COUNT <= LISTENER_COUNTER_COUNT &&
                    (int)APPLICATION_COUNTER_COUNT <= LISTENER_COUNTER_COUNT,
                "write_counters has room for a listener's");
 
-/* By name and not by place, since the next version may have others. */
+/* Counters are written by name and not by position, since the next version may have different
+ * ones. */
 static void write_counters(struct counter_kinds kinds, const struct counters *counters,
                            struct text *out)
 {
