@@ -43,18 +43,31 @@ struct network_text network_format(const struct network *network)
     return text;
 }
 
-/* IPv4 sorts apart, so that ::/0 does not hold it. */
-static int compare(const struct ip *a, const struct ip *b)
+/* IPv4 networks sort before all others, so that ::/0 does not contain them. The first address gives
+ * the family, because an IPv6 range such as ::/80 ends at an IPv4-mapped address. */
+static int compare_families(const struct network *a, const struct network *b)
 {
-    return ip_is_v4(a) != ip_is_v4(b) ? ip_is_v4(b) - ip_is_v4(a) : memcmp(a, b, sizeof *a);
+    return ip_is_v4(&b->first) - ip_is_v4(&a->first);
+}
+
+static int compare_starts(const struct network *a, const struct network *b)
+{
+    int order = compare_families(a, b);
+    return order != 0 ? order : memcmp(&a->first, &b->first, sizeof a->first);
+}
+
+static int compare_ends(const struct network *a, const struct network *b)
+{
+    int order = compare_families(a, b);
+    return order != 0 ? order : memcmp(&a->last, &b->last, sizeof a->last);
 }
 
 static int by_start_then_size(const void *left, const void *right)
 {
     const struct network *a = left;
     const struct network *b = right;
-    int order = compare(&a->first, &b->first);
-    return order != 0 ? order : compare(&b->last, &a->last);
+    int order = compare_starts(a, b);
+    return order != 0 ? order : compare_ends(b, a);
 }
 
 /* Two networks either nest or do not touch, so there is never an overlap to join. */
@@ -65,7 +78,7 @@ void networks_normalise(network_set *set)
     qsort(set->items, set->count, sizeof *set->items, by_start_then_size);
     size_t kept = 1;
     for (size_t i = 1; i < set->count; i++) {
-        if (compare(&set->items[i].last, &set->items[kept - 1].last) > 0)
+        if (compare_ends(&set->items[i], &set->items[kept - 1]) > 0)
             set->items[kept++] = set->items[i];
     }
     set->count = kept;
@@ -77,10 +90,10 @@ bool networks_cover(const network_set *set, const struct network *network)
     size_t high = set->count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        if (compare(&set->items[middle].first, &network->first) <= 0)
+        if (compare_starts(&set->items[middle], network) <= 0)
             low = middle + 1;
         else
             high = middle;
     }
-    return low > 0 && compare(&network->last, &set->items[low - 1].last) <= 0;
+    return low > 0 && compare_ends(network, &set->items[low - 1]) <= 0;
 }

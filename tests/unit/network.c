@@ -12,6 +12,7 @@ static const char *const networks[][2] = {
     {"2001:db8:ffff::/33", "2001:db8:8000::/33"},
     {"::ffff:10.0.0.0/104", "10.0.0.0/8"},
     {"::/0", "::/0"},
+    {"::/80", "::/80"},
     {"unix", "unix"},
     {"10.0.0.0/33", "refused"},
     {"::/129", "refused"},
@@ -69,6 +70,19 @@ static const struct {
     {"::/0", "::ffff:192.0.2.1", false},
     {"::/0", "unix", false},
     {"::/64", "192.0.2.1", false},
+    /* These ranges end at the last IPv4-mapped address. */
+    {"::/80", "::1", true},
+    {"::/80", "::fffe:ffff:ffff", true},
+    {"::/80", "::1:0:0:0", false},
+    {"::/80", "255.255.255.255", false},
+    {"::/80", "unix", false},
+    {"::8000:0:0/81", "::8000:0:1", true},
+    {"::fffe:0:0/95", "::fffe:0:1", true},
+    {"::fffe:0:0/95", "192.0.2.1", false},
+    {"::/80 ::2 unix", "::3", true},
+    {"::/80 ::/96 10.0.0.0/8", "::1:0:0", true},
+    {"::/80 0.0.0.0/0", "::1", true},
+    {"::/80 0.0.0.0/0", "192.0.2.1", true},
     {"0.0.0.0/0", "::ffff:192.0.2.1", true},
     {"0.0.0.0/0", "::1", false},
     {"0.0.0.0/0", "unix", false},
@@ -90,6 +104,16 @@ TEST_EACH(a_network_holds_only_clients_of_its_own_family, memberships)
     struct network client;
     ck_assert(network_parse(slice_of(memberships[_i].client), &client));
     ck_assert(networks_contain(&set, &client.first) == memberships[_i].is_held);
+}
+
+TEST(an_ipv4_network_does_not_cover_an_ipv6_network_with_the_same_last_address)
+{
+    struct network ipv4;
+    struct network ipv6;
+    ck_assert(network_parse(slice_of("0.0.0.0/0"), &ipv4));
+    ck_assert(network_parse(slice_of("::/80"), &ipv6));
+    ck_assert(!networks_cover(&(network_set){&ipv4, 1}, &ipv6));
+    ck_assert(!networks_cover(&(network_set){&ipv6, 1}, &ipv4));
 }
 
 #define V2 "\r\n\r\n\0\r\nQUIT\n"
