@@ -2,10 +2,11 @@
 
 #include <ctype.h>
 #include <errno.h>
+#include <fcntl.h>
+#include <sys/param.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/file.h"
 #include "base/utf8.h"
 
 #define HEADING_BUFFER_SIZE 64
@@ -42,9 +43,16 @@ enum file_kind file_kind_at(const char *path, struct slice heading)
         return errno == ENOENT ? FILE_MISSING : FILE_UNREADABLE;
     if (!S_ISREG(file.st_mode))
         return FILE_NOT_REGULAR;
-    char start[HEADING_BUFFER_SIZE];
-    ssize_t length = file.st_size > 0 ? file_read_start(path, start, sizeof start) : 0;
-    return length < 0 ? FILE_UNREADABLE : file_kind_of((struct slice){start, length}, heading);
+    if (file.st_size == 0)
+        return FILE_OURS;
+    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK | O_NOCTTY);
+    if (fd < 0)
+        return FILE_UNREADABLE;
+    enum file_kind kind = file_kind_of_open(fd, heading);
+    int error = errno;
+    close(fd);
+    errno = error;
+    return kind;
 }
 
 enum file_kind file_kind_of_open(int fd, struct slice heading)

@@ -73,20 +73,6 @@ bool h1_next_exchange(struct h1_conn *h1)
     return true;
 }
 
-/* Some clients send a line end after a body. */
-bool h1_has_partial_head(const struct h1_conn *h1)
-{
-    return slice_trim(read_buffer_bytes(&h1->input)).length > 0;
-}
-
-void h1_become_tunnel(struct h1_conn *h1)
-{
-    h1->read_state = h1->write_state = H1_BODY;
-    h1->written_framing = BODY_UNTIL_CLOSE;
-    h1->body = (struct http_body){.framing = BODY_UNTIL_CLOSE};
-    h1->keeps_alive = false;
-}
-
 void h1_context_free(struct h1_context *context)
 {
     text_free(&context->output);

@@ -67,4 +67,10 @@ enum channel_status h1_read(struct channel *channel, struct piece *piece);
 size_t h1_write(struct channel *channel, const struct piece *piece);
 
 /* After a 101, both directions are bare bytes until a close. */
-void h1_become_tunnel(struct h1_conn *h1);
+static inline void h1_become_tunnel(struct h1_conn *h1)
+{
+    h1->read_state = h1->write_state = H1_BODY;
+    h1->written_framing = BODY_UNTIL_CLOSE;
+    h1->body = (struct http_body){.framing = BODY_UNTIL_CLOSE};
+    h1->keeps_alive = false;
+}

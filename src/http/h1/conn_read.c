@@ -175,3 +175,9 @@ enum channel_status h1_read(struct channel *channel, struct piece *piece)
     }
     return status;
 }
+
+/* Some clients send a line end after a body. */
+bool h1_has_partial_head(const struct h1_conn *h1)
+{
+    return slice_trim(read_buffer_bytes(&h1->input)).length > 0;
+}

@@ -26,12 +26,6 @@ extern void nghttp2_option_set_stream_reset_rate_limit(nghttp2_option *, uint64_
 extern void nghttp2_option_set_glitch_rate_limit(nghttp2_option *, uint64_t, uint64_t)
     __attribute__((weak));
 
-void h2_wake(struct h2_conn *h2)
-{
-    if (!list_is_linked(&h2->due_link))
-        list_append(&h2->context->due_connections, &h2->due_link);
-}
-
 void h2_abort(struct h2_conn *h2)
 {
     nghttp2_session_del(h2->session);

@@ -170,7 +170,13 @@ static inline bool h2_stream_failure_is_callers(const struct h2_stream *stream)
 
 /* Their owners are called at the end of the turn. */
 void h2_stream_wake(struct h2_stream *stream);
-void h2_wake(struct h2_conn *h2);
+
+/* Has the connection flushed, and `on_change` called, at the end of the turn. */
+static inline void h2_wake(struct h2_conn *h2)
+{
+    if (!list_is_linked(&h2->due_link))
+        list_append(&h2->context->due_connections, &h2->due_link);
+}
 
 /* The rest is for the files of this codec. */
 

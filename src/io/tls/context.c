@@ -74,12 +74,6 @@ bool tls_context_trust(SSL_CTX *context, const struct credential *authorities)
     return ok;
 }
 
-bool tls_session_cert_expired(SSL_SESSION *session)
-{
-    const X509 *peer = SSL_SESSION_get0_peer(session);
-    return peer && X509_cmp_current_time(X509_get0_notAfter(peer)) <= 0;
-}
-
 struct tls_client *tls_client_create(struct arena *arena)
 {
     struct tls_client *client = arena_take(arena, sizeof *client);

@@ -37,9 +37,6 @@ bool tls_cipher_has_effect(struct slice name);
 /* Takes the certificates of `authorities` for the only ones that vouch for a peer. */
 bool tls_context_trust(SSL_CTX *context, const struct credential *authorities);
 
-/* Resuming verifies nothing and earns a new ticket, so it must stop with the peer's certificate. */
-bool tls_session_cert_expired(SSL_SESSION *session);
-
 /* A ticket is good on any server with the same `policy`. NULL without memory. */
 struct tls_server *tls_server_create(struct arena *arena, uint64_t policy);
 

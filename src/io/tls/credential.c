@@ -126,3 +126,9 @@ void credential_each_name(const struct credential *credential,
     if (common >= 0)
         visit(bytes_of(X509_NAME_ENTRY_get_data(X509_NAME_get_entry(subject, common))), context);
 }
+
+bool tls_session_cert_expired(SSL_SESSION *session)
+{
+    const X509 *peer = SSL_SESSION_get0_peer(session);
+    return peer && X509_cmp_current_time(X509_get0_notAfter(peer)) <= 0;
+}

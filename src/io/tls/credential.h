@@ -2,6 +2,7 @@
  * success, and otherwise what is wrong with the file, in words that follow its name. */
 #pragma once
 
+#include <openssl/ssl.h>
 #include <openssl/x509.h>
 
 #include "base/slice.h"
@@ -31,3 +32,6 @@ void credential_each_name(const struct credential *credential,
 
 /* Why the last call into OpenSSL failed. It empties the thread's queue of errors. */
 const char *openssl_reason(void);
+
+/* Resuming verifies nothing and earns a new ticket, so it must stop with the peer's certificate. */
+bool tls_session_cert_expired(SSL_SESSION *session);
