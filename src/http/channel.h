@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "http/head.h"
+#include "http/parsed.h"
 
 /* As much of a message as there is, in this order. An interim response is a head alone. After a 101
  * both directions carry bare data until each has its last piece. */
@@ -36,6 +37,18 @@ enum channel_status {
     CHANNEL_TARGET_TOO_LONG,
     CHANNEL_HEAD_TOO_LARGE,
 };
+
+static inline enum channel_status channel_status_for(enum http_parse_status parsed)
+{
+    static const enum channel_status statuses[] = {
+        [HTTP_COMPLETE] = CHANNEL_PIECE,
+        [HTTP_INCOMPLETE] = CHANNEL_BLOCKED,
+        [HTTP_MALFORMED] = CHANNEL_MALFORMED,
+        [HTTP_TARGET_TOO_LONG] = CHANNEL_TARGET_TOO_LONG,
+        [HTTP_HEAD_TOO_LARGE] = CHANNEL_HEAD_TOO_LARGE,
+    };
+    return statuses[parsed];
+}
 
 struct channel_state {
     bool is_congested : 1; /* write no more for now */

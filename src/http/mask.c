@@ -1,5 +1,7 @@
 #include "http/mask.h"
 
+#include "http/segment.h"
+
 #define MAX_NAME_LENGTH 256
 
 /* Names are compared in lower case, by their letters alone. */
@@ -82,11 +84,10 @@ bool parameter_is_hidden(struct slice name, parameter_names hidden_names)
 /* Takes one character from `rest`, which is not empty, and decodes it if it is an escape. */
 static char read_decoded(struct slice *rest)
 {
-    const char *at = rest->data;
-    bool is_escape = at[0] == '%' && rest->length >= 3 && hex_digit_value(at[1]) >= 0 &&
-                     hex_digit_value(at[2]) >= 0;
-    *rest = slice_from(*rest, is_escape ? 3 : 1);
-    return (char)(is_escape ? hex_digit_value(at[1]) * 16 + hex_digit_value(at[2]) : at[0]);
+    int byte = escaped_byte(*rest);
+    char c = (char)(byte < 0 ? rest->data[0] : byte);
+    *rest = slice_from(*rest, byte < 0 ? 1 : 3);
+    return c;
 }
 
 static bool starts_parameter(char c)

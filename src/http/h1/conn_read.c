@@ -10,18 +10,6 @@
 /* A longer head is parsed again only when it has a new line, or a trickle would cost its square. */
 #define MAX_EAGER_PARSE 1024
 
-static enum channel_status status_for(enum http_parse_status parsed)
-{
-    static const enum channel_status statuses[] = {
-        [HTTP_COMPLETE] = CHANNEL_PIECE,
-        [HTTP_INCOMPLETE] = CHANNEL_BLOCKED,
-        [HTTP_MALFORMED] = CHANNEL_MALFORMED,
-        [HTTP_TARGET_TOO_LONG] = CHANNEL_TARGET_TOO_LONG,
-        [HTTP_HEAD_TOO_LARGE] = CHANNEL_HEAD_TOO_LARGE,
-    };
-    return statuses[parsed];
-}
-
 static enum channel_status
 parse(struct h1_conn *h1, struct slice *input, struct http_parsed *parsed,
       enum http_parse_status (*parser)(struct slice *, struct http_parsed *), struct piece *piece)
@@ -32,7 +20,7 @@ parse(struct h1_conn *h1, struct slice *input, struct http_parsed *parsed,
     h1->awaits_line_end = status == HTTP_INCOMPLETE && input->length > MAX_EAGER_PARSE;
     if (status > HTTP_INCOMPLETE)
         piece->fault = parsed->head.fault;
-    return status_for(status);
+    return channel_status_for(status);
 }
 
 static bool check_request(struct h1_conn *h1, struct http_head *head)

@@ -2,13 +2,6 @@
 #include "http/h2/block.h"
 #include "http/h2/conn.h"
 
-static enum channel_status status_for(enum http_parse_status parsed)
-{
-    return parsed == HTTP_TARGET_TOO_LONG  ? CHANNEL_TARGET_TOO_LONG
-           : parsed == HTTP_HEAD_TOO_LARGE ? CHANNEL_HEAD_TOO_LARGE
-                                           : CHANNEL_MALFORMED;
-}
-
 static enum channel_status parse_block(struct h2_stream *stream, enum http_block_role role,
                                        struct http_parsed *parsed, struct piece *piece)
 {
@@ -20,7 +13,7 @@ static enum channel_status parse_block(struct h2_stream *stream, enum http_block
     stream->complete_blocks--;
     return status == HTTP_COMPLETE
                ? CHANNEL_PIECE
-               : h2_stream_reject(stream, status_for(status), parsed->head.fault);
+               : h2_stream_reject(stream, channel_status_for(status), parsed->head.fault);
 }
 
 static bool expects_a_length(struct slice method)
