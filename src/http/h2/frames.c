@@ -221,8 +221,10 @@ static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, v
         return 0;
     h2->has_failed |= frame->goaway.error_code != NGHTTP2_NO_ERROR;
     /* Only now, since nghttp2 would send a ping ahead of the warning. */
-    bool is_warning = frame->goaway.last_stream_id == INT32_MAX;
-    return is_warning && nghttp2_submit_ping(session, 0, NULL) ? NGHTTP2_ERR_CALLBACK_FAILURE : 0;
+    bool is_shutdown_notice = frame->goaway.last_stream_id == INT32_MAX;
+    return is_shutdown_notice && nghttp2_submit_ping(session, 0, NULL)
+               ? NGHTTP2_ERR_CALLBACK_FAILURE
+               : 0;
 }
 
 /* A head that is too large to send would leave its lane open for ever. */

@@ -106,7 +106,7 @@ static int submit_trailers(struct h2_stream *stream)
 }
 
 /* Counts `length` against the lane's share of this round, unless that is used up. */
-static bool takes_turn(struct h2_stream *stream, size_t length)
+static bool try_send_in_round(struct h2_stream *stream, size_t length)
 {
     if (stream->round != stream->h2->round) {
         stream->round = stream->h2->round;
@@ -146,7 +146,7 @@ static ssize_t provide_data(nghttp2_session *session UNUSED, int32_t id UNUSED,
     size_t waiting = stream->unsent.length - stream->unsent_offset;
     if (waiting == 0 && !stream->has_written_all)
         return NGHTTP2_ERR_DEFERRED;
-    if (stream->h2->context->needs_round_robin && !takes_turn(stream, MIN(waiting, max)))
+    if (stream->h2->context->needs_round_robin && !try_send_in_round(stream, MIN(waiting, max)))
         return NGHTTP2_ERR_DEFERRED;
     *flags |= NGHTTP2_DATA_FLAG_NO_COPY;
     if (waiting > max || !stream->has_written_all)

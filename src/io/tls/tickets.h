@@ -23,6 +23,6 @@ struct ticket_keys {
 };
 
 /* Each copies a key, or returns false. */
-bool ticket_key_current(struct ticket_keys *ring, nanos now, struct ticket_key *key);
-bool ticket_key_find(struct ticket_keys *ring, const unsigned char name[16], nanos now,
+bool ticket_key_current(struct ticket_keys *keyring, nanos now, struct ticket_key *key);
+bool ticket_key_find(struct ticket_keys *keyring, const unsigned char name[16], nanos now,
                      struct ticket_key *key);

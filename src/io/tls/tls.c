@@ -59,25 +59,25 @@ static long control(BIO *bio UNUSED, int command, long number UNUSED, void *poin
     return command == BIO_CTRL_FLUSH;
 }
 
-static BIO_METHOD *over_conn;
+static BIO_METHOD *bio_method;
 
-static void define_over_conn(void)
+static void create_bio_method(void)
 {
-    over_conn = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "stream");
-    if (!over_conn)
+    bio_method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "stream");
+    if (!bio_method)
         return;
-    BIO_meth_set_read(over_conn, read_from_socket);
-    BIO_meth_set_write(over_conn, buffer_output);
-    BIO_meth_set_ctrl(over_conn, control);
+    BIO_meth_set_read(bio_method, read_from_socket);
+    BIO_meth_set_write(bio_method, buffer_output);
+    BIO_meth_set_ctrl(bio_method, control);
 }
 
 static struct tls *create(SSL_CTX *context)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
-    pthread_once(&once, define_over_conn);
+    pthread_once(&once, create_bio_method);
     struct tls *tls = malloc(sizeof *tls);
     SSL *ssl = SSL_new(context);
-    BIO *bio = over_conn ? BIO_new(over_conn) : NULL;
+    BIO *bio = bio_method ? BIO_new(bio_method) : NULL;
     if (!tls || !ssl || !bio) {
         free(tls);
         SSL_free(ssl);
