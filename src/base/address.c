@@ -136,7 +136,8 @@ struct ip_text ip_format(const struct ip *ip)
 {
     struct ip_text text;
     if (!ip_is_v4(ip)) {
-        inet_ntop(AF_INET6, &ip->bits, text.string, sizeof text.string); /* it always fits */
+        /* The buffer is always large enough. */
+        inet_ntop(AF_INET6, &ip->bits, text.string, sizeof text.string);
         return text;
     }
     /* inet_ntop goes through sprintf, which is too slow to run for every client. */

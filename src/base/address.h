@@ -1,4 +1,5 @@
-/* Socket addresses as values: comparing and printing them. Nothing here touches the network. */
+/* Compares and prints socket addresses. Nothing here touches the network. Any thread may call
+ * these. */
 #pragma once
 
 #include <netinet/in.h>
@@ -21,12 +22,12 @@ struct ip {
     struct in6_addr bits;
 };
 
-/* Who connected to what, as the kernel or a PROXY header says. */
+/* The two ends of a connection, as reported by the kernel or a PROXY header. */
 struct peers {
     struct ip client;
     struct ip local;
     uint16_t client_port;
-    uint16_t local_port; /* 0 while the server's end has not been looked up */
+    uint16_t local_port; /* 0 until the local end has been looked up */
 };
 
 struct address_text {
@@ -47,13 +48,13 @@ socklen_t address_length(const struct address *address);
 unsigned address_port(const struct address *address);
 void address_set_port(struct address *address, unsigned port);
 
-/* False if the path is too long for a socket. */
+/* Returns false if the path is too long for a Unix socket. */
 bool address_from_path(struct address *address, const char *path);
 
 struct address_text address_format(const struct address *address);
 bool address_equal(const struct address *a, const struct address *b);
 
-/* Whether one connection could be meant for both, so that both cannot be listened on. */
+/* Whether one connection could match both addresses, so that only one of them can be bound. */
 bool address_overlaps(const struct address *a, const struct address *b);
 
 struct ip ip_of(const struct address *address);

@@ -7,7 +7,7 @@
 #include "base/table.h"
 
 struct address_index {
-    struct arena *arena; /* holds and frees the whole index, and tells of any failure */
+    struct arena *arena; /* owns the index's memory, and records a failed allocation */
     struct table lists;
     size_t count;
 };
@@ -17,11 +17,11 @@ struct address_search {
     const struct address_entry *next[2];
 };
 
-/* The index keeps both pointers. `item` is not NULL. */
+/* The index keeps both pointers. `item` must not be NULL. */
 void address_index_add(struct address_index *index, const struct address *address, void *item);
 
 struct address_search address_index_search(const struct address_index *index,
                                            const struct address *address);
 
-/* The item of the next overlapping address, in the order of adding, or NULL. */
+/* Returns the item of the next overlapping address, in the order they were added, or NULL. */
 void *address_search_next(struct address_search *search);

@@ -13,7 +13,7 @@ struct arena_cleanup {
     void *object;
 };
 
-/* A block starts with the cleanup that frees it. A large request gets one to itself. */
+/* A block starts with the cleanup that frees it. A large allocation gets a block to itself. */
 static void *take_from_new_block(struct arena *arena, size_t size)
 {
     size_t usual = arena->block_size ? arena->block_size : DEFAULT_BLOCK_SIZE;

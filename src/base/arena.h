@@ -13,33 +13,33 @@ struct arena {
     uint16_t block_size;            /* how much to take from malloc at a time; 0 for the default */
 };
 
-/* An arena that starts in the caller's own storage, which is aligned for anything. */
+/* Makes an arena that uses the caller's storage first. The storage must be aligned for any type. */
 static inline struct arena arena_over(void *storage, size_t size)
 {
     return (struct arena){.next = storage, .available = size};
 }
 
-/* Room that is not zeroed, or NULL. */
+/* Returns uninitialised memory, or NULL. */
 void *arena_take(struct arena *arena, size_t size);
 
-/* Zeroed room for `count` items, or NULL. */
+/* Returns zeroed memory for `count` items, or NULL. */
 void *arena_allocate(struct arena *arena, size_t count, size_t size);
 
-/* A terminated copy, or NULL. */
+/* Returns a NUL-terminated copy, or NULL. */
 char *arena_copy(struct arena *arena, struct slice bytes);
 
-/* The parts end to end, or nothing if memory ran out. */
+/* Concatenates the parts. Returns an empty slice if memory ran out. */
 struct slice arena_join(struct arena *arena, const struct slice *parts, size_t count);
 #define ARENA_JOIN(arena, ...)                       \
     arena_join(arena, (struct slice[]){__VA_ARGS__}, \
                sizeof((struct slice[]){__VA_ARGS__}) / sizeof(struct slice))
 
-/* Makes arena_free release `thing`, and returns it. On failure, or if it is NULL, the arena has
- * failed and the thing is gone. */
+/* Makes arena_free release `object`, and returns the object. If memory runs out or `object` is
+ * NULL, releases any object at once, sets `failed` and returns NULL. */
 void *arena_adopt(struct arena *arena, void *object, void (*release)(void *object));
 
 void arena_free(struct arena *arena);
 
-/* Gives an ARRAY_OF room for `most` items, and none yet. */
+/* Makes an ARRAY_OF empty, with space for `most` items. */
 #define ARENA_ARRAY(arena, array, most) \
     ((array).count = 0, (array).items = arena_allocate(arena, most, sizeof *(array).items))

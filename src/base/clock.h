@@ -1,4 +1,5 @@
-/* Time as nanoseconds, both for spans and for points on the monotonic clock. */
+/* Time as nanoseconds, both for spans and for points on the monotonic clock. Any thread may call
+ * these. */
 #pragma once
 
 #include <stdint.h>
@@ -13,7 +14,7 @@ typedef int64_t nanos;
 #define HOUR (60 * MINUTE)
 #define DAY (24 * HOUR)
 
-/* A timeout that is off, or a deadline that does not come. */
+/* A timeout that is off, or a deadline that never comes. */
 #define FOREVER INT64_MAX
 
 static inline nanos clock_now(void)
@@ -23,7 +24,7 @@ static inline nanos clock_now(void)
     return now.tv_sec * SECOND + now.tv_nsec;
 }
 
-/* Like clock_now, but it runs on while the machine is suspended. */
+/* Like clock_now, but keeps counting while the machine is suspended. */
 static inline nanos clock_boot(void)
 {
     struct timespec now;
@@ -31,7 +32,7 @@ static inline nanos clock_boot(void)
     return now.tv_sec * SECOND + now.tv_nsec;
 }
 
-/* Since 1970. It can step, so it is only for saying when. */
+/* The time since 1970. This clock can jump, so use it for timestamps and never for durations. */
 static inline nanos clock_wall(void)
 {
     struct timespec now;
@@ -49,7 +50,7 @@ static inline double to_seconds(nanos span)
     return (double)span / (double)SECOND;
 }
 
-/* Rounded up. */
+/* Converts to seconds, rounding up. */
 static inline int64_t whole_seconds(nanos span)
 {
     return span / SECOND + (span % SECOND > 0);

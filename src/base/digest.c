@@ -1,6 +1,7 @@
 #include "base/digest.h"
 
-/* The plain calls neither allocate nor fail, and take a fraction of the time of the EVP ones. */
+/* The deprecated SHA256_* calls neither allocate nor fail, and are much faster than the EVP
+ * ones. */
 #define OPENSSL_API_COMPAT 10101
 #include <openssl/sha.h>
 

@@ -1,4 +1,5 @@
-/* SHA-256, for what an outsider must not be able to forge or reverse. */
+/* SHA-256, for values that an outsider must not be able to forge or reverse. Any thread may call
+ * these. */
 #pragma once
 
 #include "base/slice.h"

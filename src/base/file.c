@@ -29,7 +29,7 @@ bool file_read_from(int fd, size_t max, struct text *out)
 
 bool file_read(const char *path, size_t max, struct text *out)
 {
-    /* Opening a FIFO that has no writer must not hang a reload; reading one that has may wait. */
+    /* O_NONBLOCK keeps a FIFO with no writer from hanging a reload. Reads may still block. */
     int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
     if (fd < 0)
         return false;
@@ -94,7 +94,7 @@ bool file_write_to(int fd, struct slice bytes)
     return true;
 }
 
-/* If this fails a crash could undo the rename, which only brings back the old file. */
+/* A failure is ignored: a crash could then undo the rename, which only brings back the old file. */
 static void sync_folder_of(const char *path)
 {
     char folder[PATH_MAX];
@@ -106,8 +106,8 @@ static void sync_folder_of(const char *path)
     close(fd);
 }
 
-/* The temporary file is PATH.new, so that one left by a crash is cleared away by the next write. If
- * a file that is not ours has that name, it gets a random one. */
+/* The temporary file is PATH.new, so that the next write removes one left by a crash. If some other
+ * file has that name, a random name is used instead. */
 static int create_temporary(const char *path, struct slice heading, char name[TEMP_NAME_SIZE])
 {
     snprintf(name, TEMP_NAME_SIZE, "%s.new", path);
@@ -117,7 +117,7 @@ static int create_temporary(const char *path, struct slice heading, char name[TE
         return mkostemp(name, O_CLOEXEC);
     }
     if (kind == FILE_OURS)
-        (void)unlink(name); /* O_EXCL judges the outcome */
+        (void)unlink(name); /* if this fails, so does O_EXCL below */
     return open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 }
 

@@ -1,4 +1,5 @@
-/* XXH3. Keys are placed by these values, so they must be the same on every machine, for ever. */
+/* XXH3 hashes. They decide where keys are placed, so they must be the same on every machine and in
+ * every version. Any thread may call these. */
 #pragma once
 
 #include "base/slice.h"

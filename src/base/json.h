@@ -1,5 +1,6 @@
-/* Writes JSON into a text as it goes, without building a tree. In every call `key` names the value
- * within an object, and is NULL within an array or at the top. */
+/* Appends JSON to a text, without building a tree. In every call `key` names the value within an
+ * object, and is NULL within an array or at the top level. One thread at a time may use a
+ * writer. */
 #pragma once
 
 #include "base/text.h"

@@ -1,5 +1,5 @@
-/* A circular, intrusive, doubly linked list. A head and an unlinked node both point
- * at themselves. */
+/* A circular, intrusive, doubly linked list. An empty head and an unlinked node both point at
+ * themselves. One thread at a time may use a list. */
 #pragma once
 
 #include <stdbool.h>
@@ -9,7 +9,7 @@ struct list {
     struct list *previous;
 };
 
-/* The body may remove `node`, but no other. */
+/* The loop's body may remove `node`, but no other node. */
 #define LIST_EACH(node, head)                                                             \
     for (struct list *node = (head)->next, *node##_next = (node)->next; (node) != (head); \
          (node) = node##_next, node##_next = (node)->next)

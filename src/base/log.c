@@ -52,7 +52,7 @@ struct timestamp timestamp_of(nanos wall_time)
     return stamp;
 }
 
-/* The caller holds the lock, here and in the next four. */
+/* The caller must hold the lock, for this function and the next four. */
 static void add_line(enum log_level level, struct slice message)
 {
     struct text *out = &log_state.pending;
@@ -90,7 +90,7 @@ static void add_lines(enum log_level level, struct slice lines, size_t max)
     add_line(level, slice_of(rest));
 }
 
-/* Returns when the next window ends. */
+/* Logs a summary for each repeat window that has ended. Returns when the next window ends. */
 static nanos summarise_repeats(nanos now)
 {
     nanos next = FOREVER;
@@ -110,7 +110,7 @@ static nanos summarise_repeats(nanos now)
     return next;
 }
 
-/* Of several lines, the first stands for them all in the summary. */
+/* Counts an error, and returns whether to suppress it. A summary shows only the first line. */
 static bool is_repeat(enum log_level level, struct slice message)
 {
     if (level != LOG_ERROR)

@@ -1,6 +1,6 @@
-/* The daemon's log, on stderr. Any thread may call it and none waits for the write: lines pass
- * through a bounded buffer to a thread of their own, and are counted when it is full. Lines logged
- * while that thread is not running are dropped, which keeps the offline commands quiet. */
+/* The daemon's log, on stderr. Any thread may log, and none waits for the write: lines pass through
+ * a bounded buffer to a writer thread, and are dropped and counted when the buffer is full. Lines
+ * are also dropped while the writer is not running, which keeps the offline commands quiet. */
 #pragma once
 
 #include "base/clock.h"
@@ -11,7 +11,7 @@ enum log_level {
     LOG_DEBUG,
     LOG_INFO,
     LOG_WARNING,
-    LOG_ERROR,  /* one that keeps coming is summed up every ten seconds */
+    LOG_ERROR,  /* a repeated error is summarised every ten seconds */
     LOG_ALWAYS, /* information that no level hides */
 };
 
@@ -20,13 +20,13 @@ extern const char *const log_level_names[];
 bool log_start(void);
 void log_configure(enum log_level min_level, bool as_json);
 
-/* Writes what is left, but gives up on a stuck stderr after a second. */
+/* Writes the buffered lines, but gives up after a second if stderr is blocked. */
 void log_stop(void);
 
-/* Always one line, whatever the arguments hold. */
+/* Writes exactly one line, even if the arguments hold line breaks. */
 PRINTF_LIKE(2) void log_line(enum log_level level, const char *format, ...);
 
-/* One line of the log for each line of `lines`, up to `most`. They repeat only as a whole. */
+/* Logs each line of `lines`, up to `max`. Repeats are detected for the text as a whole. */
 void log_lines(enum log_level level, struct slice lines, size_t max);
 
 #define LOG_EVENTS 100
@@ -37,10 +37,10 @@ struct log_event {
     char message[300];
 };
 
-/* A line that is also kept for the status page, whatever the level. */
+/* Logs a line, and keeps it for the status page even if the log level hides it. */
 PRINTF_LIKE(2) void log_event(enum log_level level, const char *format, ...);
 
-/* Newest first. Returns how many. */
+/* Copies the recent events, newest first, and returns their number. */
 size_t log_recent_events(struct log_event out[LOG_EVENTS]);
 
 struct timestamp {

@@ -70,7 +70,7 @@ static int by_start_then_size(const void *left, const void *right)
     return order != 0 ? order : compare_ends(b, a);
 }
 
-/* Two networks either nest or do not touch, so there is never an overlap to join. */
+/* Two networks are either nested or disjoint, so there are no partial overlaps to merge. */
 void networks_normalise(network_set *set)
 {
     if (set->count == 0)

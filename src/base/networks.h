@@ -1,4 +1,5 @@
-/* Sets of IP networks, as sorted ranges. IPv4 is held in its mapped form. */
+/* Sets of IP networks, as sorted ranges. IPv4 is held in its mapped form. Any thread may read a set
+ * once it is normalised. */
 #pragma once
 
 #include "base/address.h"
@@ -15,11 +16,11 @@ struct network_text {
     char string[INET6_ADDRSTRLEN + sizeof "/128"];
 };
 
-/* "10.0.0.0/8", "::1", or "unix" for the clients of Unix sockets. Host bits are dropped. */
+/* Parses "10.0.0.0/8", "::1", or "unix" for the clients of Unix sockets. Host bits are dropped. */
 bool network_parse(struct slice text, struct network *network);
 struct network_text network_format(const struct network *network);
 
-/* Sorts the set and drops networks that lie within others. The questions below need this. */
+/* Sorts the set and drops networks that lie within others. The lookups below require this. */
 void networks_normalise(network_set *set);
 
 bool networks_cover(const network_set *set, const struct network *network);

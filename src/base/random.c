@@ -11,7 +11,7 @@ uint64_t random_seed(void)
     uint64_t seed;
     if (getrandom(&seed, sizeof seed, GRND_NONBLOCK) == sizeof seed)
         return seed;
-    /* Early in boot the kernel has none to give, and a balancer must still start. */
+    /* Early in boot the kernel has no entropy yet, and the daemon must still start. */
     return hash_pair(clock_now() ^ (uintptr_t)&seed, getpid());
 }
 

@@ -1,4 +1,5 @@
-/* Fast, seedable random numbers (SplitMix64). Not for secrets: those come from random_seed(). */
+/* Fast, seedable random numbers (SplitMix64). Not for secrets: those come from random_seed(). One
+ * thread at a time may use a generator. */
 #pragma once
 
 #include <stdint.h>
@@ -7,16 +8,16 @@ struct random {
     uint64_t state;
 };
 
-/* Unpredictable bits from the kernel. */
+/* Returns unpredictable bits from the kernel. */
 uint64_t random_seed(void);
 
 uint64_t random_next(struct random *random);
 
-/* From 0 to bound - 1. */
+/* These return a number from 0 to bound - 1. */
 uint32_t random_below(struct random *random, uint32_t bound);
 uint64_t random_below_wide(struct random *random, uint64_t bound);
 
-/* Random or hashed bits as a number between 0 and 1, and never either. */
+/* Converts random or hashed bits to a number strictly between 0 and 1. */
 static inline double fraction_of(uint64_t bits)
 {
     return ((double)(bits >> 12) + 0.5) * 0x1p-52;

@@ -1,4 +1,4 @@
-/* A count of users within one thread, for things too busy to count with atomics. */
+/* A reference count for use within one thread, where atomics would cost too much. */
 #pragma once
 
 struct refcount {

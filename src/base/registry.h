@@ -1,8 +1,9 @@
 /* Named records that outlive a reload.
  *
- * One thread owns a registry: it alone finds, adds and frees. Any thread that holds a record may
- * hold it again or release it. Releasing never frees; the owner's next sweep does. So workers never
- * pay for a teardown, and a reload that fails half way is undone by releasing and sweeping. */
+ * One thread owns a registry, and only that thread finds, adds and frees records. Any thread that
+ * holds a record may hold it again or release it. Releasing never frees a record; the owner's next
+ * sweep does. So workers never do the freeing, and a reload that fails half way is undone by
+ * releasing and sweeping. */
 #pragma once
 
 #include <stdatomic.h>
@@ -12,7 +13,7 @@
 #include "base/macros.h"
 #include "base/table.h"
 
-/* The first member of whatever a registry keeps. */
+/* Must be the first member of any struct that a registry keeps. */
 struct record {
     atomic_uint holders;
     char *name;
@@ -31,8 +32,8 @@ struct registry {
 void registry_init(struct registry *registry, size_t record_size,
                    void (*finish)(struct record *record));
 
-/* Holds the record of that name. If there was none, makes a zeroed one and calls `start`, if any.
- * NULL when memory ran out or `start` failed. */
+/* Holds the record with that name. If there is none, creates a zeroed one and calls `start`, which
+ * may be NULL. Returns NULL if memory ran out or `start` failed. */
 void *registry_hold(struct registry *registry, const char *name,
                     bool (*start)(struct record *record, void *context), void *context);
 
@@ -41,7 +42,7 @@ void registry_sweep(struct registry *registry);
 /* Every record must have been released. */
 void registry_free(struct registry *registry);
 
-/* Holds a record until the arena is freed. If memory runs out, the arena has failed. */
+/* Holds a record until the arena is freed. If memory runs out, the arena's `failed` is set. */
 void record_hold_in(struct record *record, struct arena *arena);
 
 static inline void record_hold(struct record *record)

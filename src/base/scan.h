@@ -1,4 +1,5 @@
-/* Steps through text. Each moves `rest` past what it takes. */
+/* Scans text. Each function advances `rest` past the bytes that it takes. Any thread may call
+ * these. */
 #pragma once
 
 #include "base/macros.h"
@@ -6,7 +7,7 @@
 
 #define BLANKS " \t\r\n\f"
 
-/* No more than there is. */
+/* Takes `max` bytes, or all that are left if there are fewer. */
 static inline struct slice scan_take(struct slice *rest, size_t max)
 {
     struct slice taken = {rest->data, MIN(max, rest->length)};

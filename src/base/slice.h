@@ -1,4 +1,5 @@
-/* A view of bytes that someone else owns. It has no terminator. */
+/* A pointer and a length, for bytes that are owned elsewhere and need not end in NUL. Any thread
+ * may call these. */
 #pragma once
 
 #include <stdbool.h>
@@ -14,7 +15,7 @@ struct slice {
 /* The two arguments of printf's "%.*s". */
 #define SLICE_ARGS(slice) (int)(slice).length, (slice).data
 
-/* For a constant's initialiser. */
+/* Makes a slice of a string literal, in an initialiser. */
 /* clang-format off */
 #define SLICE(literal) {literal, sizeof(literal) - 1}
 /* clang-format on */
@@ -66,13 +67,13 @@ struct slice slice_trim(struct slice slice);
 /* Returns what comes before the first `separator` (or everything), and moves `rest` past it. */
 struct slice slice_split(struct slice *rest, char separator);
 
-/* Reads decimal digits and nothing else. False if there are none, or they pass INT64_MAX. */
+/* Parses decimal digits only. Returns false if there are none, or the number exceeds INT64_MAX. */
 bool slice_to_number(struct slice digits, uint64_t *number);
 
 /* Writes sixteen digits and no terminator. */
 void write_hex(uint64_t number, char out[16]);
 
-/* From 0 to 15, or -1. */
+/* Returns 0 to 15, or -1 if `c` is not a hexadecimal digit. */
 static inline int hex_digit_value(char c)
 {
     if (c >= '0' && c <= '9')
@@ -84,7 +85,7 @@ static inline int hex_digit_value(char c)
 /* How many bytes come before a NUL or any of `stops`. */
 size_t slice_length_before(struct slice text, const char *stops);
 
-/* Never true of NUL, unlike strchr. */
+/* Whether `c` is in `set`. Unlike strchr, this never matches NUL. */
 static inline bool is_one_of(char c, const char *set)
 {
     return c != '\0' && strchr(set, c);

@@ -12,7 +12,7 @@ static bool same_letter(char a, char b)
     return tolower((unsigned char)a) == tolower((unsigned char)b);
 }
 
-/* Insertions, deletions, replacements and swaps of neighbours, ignoring case. */
+/* Counts insertions, deletions, replacements and swaps of neighbours, ignoring case. */
 static size_t edit_distance(const char *a, size_t a_length, const char *b, size_t b_length)
 {
     unsigned char cost[MAX_WORD_LENGTH + 1][MAX_WORD_LENGTH + 1];

@@ -1,4 +1,5 @@
-/* Finds what a misspelt word was meant to be. Offer each right word, then read `best`. */
+/* Finds the closest match for a misspelt word. Offer each valid word, then read `best`. Any thread
+ * may call it. */
 #pragma once
 
 #include <stddef.h>

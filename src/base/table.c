@@ -58,7 +58,7 @@ void table_remove(struct table *table, struct slice key)
     hole->value = NULL;
     table->count--;
 
-    /* Whatever had probed past the hole must be placed again to stay reachable. */
+    /* Entries that probed past the emptied slot must be inserted again to stay reachable. */
     size_t mask = table->capacity - 1;
     for (size_t at = (hole - table->slots + 1) & mask; table->slots[at].value;
          at = (at + 1) & mask) {

@@ -12,7 +12,7 @@ struct table {
 
 void *table_get(const struct table *table, struct slice key);
 
-/* Adds or replaces. `value` is not NULL. False when memory ran out. */
+/* Adds or replaces an entry. `value` must not be NULL. Returns false if memory ran out. */
 bool table_put(struct table *table, struct slice key, void *value);
 
 void table_remove(struct table *table, struct slice key);

@@ -1,5 +1,5 @@
-/* A growing string. A zeroed one is empty. When memory runs out it sets `failed`, which
- * stays set, so that a writer checks once, at the end. */
+/* A growing string. A zeroed text is empty. When memory runs out, `failed` is set and stays set, so
+ * a writer need only check once, at the end. One thread at a time may use a text. */
 #pragma once
 
 #include <stdarg.h>
@@ -14,7 +14,7 @@ struct text {
     bool failed;
 };
 
-/* Makes room for `extra` more bytes. */
+/* Reserves space for `extra` more bytes. */
 bool text_reserve(struct text *text, size_t extra);
 
 static inline void text_add(struct text *text, struct slice bytes)
@@ -32,7 +32,7 @@ static inline void text_add_string(struct text *text, const char *string)
     text_add(text, slice_of(string));
 }
 
-/* With leading zeros up to `width`. Many times quicker than text_printf. */
+/* Appends a number in base 10 or 16, zero-padded to `width`. Much faster than text_printf. */
 void text_add_number(struct text *text, uint64_t number, unsigned base, unsigned width);
 void text_add_repeated(struct text *text, char c, size_t count);
 PRINTF_LIKE(2) void text_printf(struct text *text, const char *format, ...);
@@ -42,10 +42,10 @@ void text_vprintf(struct text *text, const char *format, va_list arguments);
  * steer a terminal. */
 void text_add_printable(struct text *text, struct slice bytes);
 
-/* Never NULL, and always terminated. */
+/* The result is never NULL, and always ends in NUL. */
 const char *text_string(const struct text *text);
 struct slice text_slice(const struct text *text);
 void text_truncate(struct text *text, size_t length);
-/* Empties it and forgets a failure, but keeps the memory. */
+/* Empties the text and clears `failed`, but keeps the memory. */
 void text_clear(struct text *text);
 void text_free(struct text *text);

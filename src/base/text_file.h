@@ -1,5 +1,6 @@
-/* Text as editors and spreadsheets save it: its encoding, line ends and invisible spaces. Every
- * reader of a file that people write goes through this. Pure. */
+/* Handles the encodings, line endings and invisible spaces that editors and spreadsheets save.
+ * Every reader of a hand-written file uses this module. It does no I/O, and any thread may call
+ * it. */
 #pragma once
 
 #include "base/text.h"
@@ -14,7 +15,7 @@ bool text_file_is_utf16(struct slice bytes);
  * failure a sentence that calls the file "it". */
 const char *text_file_convert(struct text *text);
 
-/* Like text_file_convert, but it also refuses text that holds a NUL byte. */
+/* Like text_file_convert, but also refuses text that holds a NUL byte. */
 const char *text_file_decode(struct text *text);
 
 /* Returns the first line without its end, and moves `rest` past it. A line ends in LF, CRLF, CR or

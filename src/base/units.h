@@ -1,4 +1,4 @@
-/* Durations, rates, sizes and shares as people write them. */
+/* Parses durations, rates, sizes and fractions as people write them. Any thread may call these. */
 #pragma once
 
 #include "base/clock.h"
@@ -19,17 +19,19 @@ struct duration_text {
     char string[48];
 };
 
-/* "250ms", "1.5s", "1m30s". Anything over ten years reads as ten years, for a range to refuse. */
+/* Parses "250ms", "1.5s" or "1m30s". The result is capped at ten years, which the caller's range
+ * check is expected to refuse. */
 bool duration_parse(struct slice text, nanos *duration);
 
-/* What duration_parse reads back exactly, or "off". */
+/* Returns text that duration_parse reads back exactly, or "off" for FOREVER. */
 struct duration_text duration_format(nanos duration);
 
-/* "100/s", "5/10s". */
+/* Parses "100/s" or "5/10s". */
 bool rate_parse(struct slice text, struct rate *rate);
 
-/* "512", "64KiB", "1.5GB". Anything over an exabyte reads as one, for a range to refuse. */
+/* Parses "512", "64KiB" or "1.5GB". The result is capped at an exabyte, which the caller's range
+ * check is expected to refuse. */
 bool size_parse(struct slice text, uint64_t *size);
 
-/* "1/100", "2.5%". No more than the whole, which is at most a million. */
+/* Parses "1/100" or "2.5%". The fraction may not exceed 1, nor its denominator a million. */
 bool fraction_parse(struct slice text, struct fraction *fraction);

@@ -1,4 +1,4 @@
-/* Just enough UTF-8 to keep output well formed and to count columns. */
+/* Just enough UTF-8 to keep output well formed and to count columns. Any thread may call these. */
 #pragma once
 
 #include "base/slice.h"
@@ -6,7 +6,7 @@
 /* The length of the character that starts `bytes` (not empty), or 0 if it is malformed. */
 size_t utf8_character_length(struct slice bytes);
 
-/* The same, but also 0 for a control character. */
+/* Like utf8_character_length, but also returns 0 for a control character. */
 size_t utf8_printable_length(struct slice bytes);
 
 bool utf8_is_valid(struct slice bytes);

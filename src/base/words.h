@@ -1,6 +1,6 @@
-/* A command line of the stats socket. Words are parted by spaces; one that holds a space goes
- * within double quotes, where a backslash makes the next character plain. The state file
- * is written the same way, so this must stay as it is. */
+/* Splits and quotes the command lines of the stats socket. Words are separated by spaces. A word
+ * that holds a space goes in double quotes, within which a backslash escapes the next character.
+ * The state file uses the same syntax, so the syntax must not change. Any thread may call these. */
 #pragma once
 
 #include "base/arena.h"
@@ -13,12 +13,12 @@ struct words {
     size_t count;
 };
 
-/* False if there are too many, or a quote is left open. */
+/* Returns false if there are too many words, a quote is left open, or memory ran out. */
 bool words_split(struct slice line, struct arena *arena, struct words *words);
 
 /* Adds a space and the word, quoted. */
 void words_add(struct text *line, const char *word);
 
-/* Whether the words fit a pattern such as "limit NAME reset KEY". Those in capitals stand for any
- * word, and are put in `arguments`. */
+/* Whether the words match a pattern such as "limit NAME reset KEY". A pattern word in capitals
+ * matches any word, which is added to `arguments`. */
 bool words_match(const struct words *words, const char *pattern, struct words *arguments);

@@ -1,24 +1,25 @@
-/* A channel carries one HTTP request and its response, in pieces that no version of the protocol
- * shows through. It belongs to one loop.
+/* A channel carries one HTTP request and its response as pieces, which look the same in every
+ * version of HTTP. Only the thread of the channel's loop may use it.
  *
- * `on_ready` is called whenever something may have changed, and never from within these calls. */
+ * `on_ready` is called whenever something may have changed, but never from within these
+ * functions. */
 #pragma once
 
 #include "base/clock.h"
 #include "http/head.h"
 #include "http/parsed.h"
 
-/* As much of a message as there is, in this order. An interim response is a head alone. After a 101
- * both directions carry bare data until each has its last piece. */
+/* The part of a message that is available: head, data and trailers, in that order. An interim
+ * response is a head alone. After a 101, each direction carries raw data until its last piece. */
 struct piece {
     struct http_head *head;
     struct slice data;
     struct http_head *trailers;
     bool is_last;
-    bool is_zero_copy;       /* the data may go to stream_lend */
+    bool is_zero_copy;       /* the data may be passed to conn_write_zero_copy */
     bool awaits_request;     /* with an early response: the rest of the request will be read */
-    size_t wire_size;        /* of what a read used up, even if that made no piece */
-    struct http_fault fault; /* when a read fails on what the peer sent */
+    size_t wire_size;        /* the bytes that a read consumed, even if they made no piece */
+    struct http_fault fault; /* set when a read fails because of what the peer sent */
 };
 
 /* Whether a piece of a response has a head that is not an interim one. */
@@ -31,7 +32,7 @@ enum channel_status {
     CHANNEL_PIECE,
     CHANNEL_BLOCKED,
     CHANNEL_CLOSED,    /* before any byte of a message */
-    CHANNEL_TRUNCATED, /* within one */
+    CHANNEL_TRUNCATED, /* closed in the middle of a message */
     CHANNEL_REFUSED,   /* the backend has not acted on the request, and will not */
     CHANNEL_MALFORMED,
     CHANNEL_TARGET_TOO_LONG,
@@ -63,22 +64,23 @@ struct channel {
 };
 
 struct channel_kind {
-    /* The piece is the caller's to change, until the next read on any channel of the loop. */
+    /* The caller may change the piece, which is valid until the next read on any channel of the
+     * loop. */
     enum channel_status (*read)(struct channel *channel, struct piece *piece);
 
-    /* Takes all of it, and returns its size on the wire. */
+    /* Accepts the whole piece, and returns its size on the wire. */
     size_t (*write)(struct channel *channel, const struct piece *piece);
 
-    /* Moves body bytes that need no framing straight to another channel, if it can. With
-     * `leaves_last`, a body's last byte is left for `read`. */
+    /* Splices body bytes that need no framing straight to another channel, if possible. With
+     * `leaves_last`, the body's last byte is left for `read`. */
     size_t (*splice)(struct channel *from, struct channel *to, bool leaves_last);
 
     struct channel_state (*state)(const struct channel *channel);
 
-    /* How long the peer has taken nothing, or FOREVER if that is not known. */
+    /* How long the peer has accepted no bytes, or FOREVER if that is not known. */
     nanos (*time_stalled)(const struct channel *channel);
 
-    /* Asks for `on_ready` once others have had their turn. */
+    /* Has `on_ready` called again after other channels have had their turn. */
     void (*yield)(struct channel *channel);
 };
 

@@ -5,7 +5,7 @@
 
 #define MIN_COMPRESS_LENGTH 256
 
-/* "q=0", with any zeros after the point. */
+/* Whether the parameters are "q=0", with any number of zeros after the point. */
 static bool has_zero_weight(struct slice parameters)
 {
     struct slice weight = slice_trim(parameters);

@@ -1,11 +1,13 @@
-/* Which responses may be compressed, and for whom (RFC 9110, 8.4 and 12.5.3). */
+/* Decides which responses may be compressed, and for which clients (RFC 9110, 8.4 and 12.5.3). Any
+ * thread may call these. */
 #pragma once
 
 #include "http/head.h"
 
 bool http_accepts_gzip(const struct http_head *request);
 
-/* Text that is not tiny, not already coded, not an event stream, and may be transformed. */
+/* Whether the body is text that is not tiny, already encoded, an event stream or marked
+ * no-transform. */
 bool http_is_worth_compressing(const struct http_head *response);
 
 bool http_varies_by_coding(const struct http_head *response);

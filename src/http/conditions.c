@@ -25,7 +25,8 @@ bool http_is_unmodified(const struct http_head *request, const struct http_head 
            modified <= since;
 }
 
-/* Parts of two versions must never be joined, so only a strong validator will do. */
+/* Evaluates If-Range. A client must never join parts of two versions, so only a strong validator
+ * matches. */
 static bool is_same_version(const struct http_head *request, const struct http_head *response)
 {
     struct slice wanted = http_head_value(request, "If-Range");

@@ -1,21 +1,21 @@
-/* Conditional and range requests, judged against a response that is at hand (RFC 9110, 13
- * and 14). */
+/* Evaluates conditional and range requests against a known response (RFC 9110, 13 and 14). Any
+ * thread may call these. */
 #pragma once
 
 #include "http/head.h"
 
-/* Whether the client already has it, so that a 304 will do. */
+/* Whether the client already has this response, so that a 304 is enough. */
 bool http_is_unmodified(const struct http_head *request, const struct http_head *response);
 
 enum range_result {
-    RANGE_WHOLE, /* none was asked for, or several, or it no longer applies */
+    RANGE_WHOLE, /* no range was asked for, or several were, or If-Range does not match */
     RANGE_PART,
     RANGE_UNSATISFIABLE,
 };
 
 struct byte_range {
     uint64_t start;
-    uint64_t end; /* just past it */
+    uint64_t end; /* exclusive */
 };
 
 enum range_result http_range_of(const struct http_head *request, const struct http_head *response,

@@ -16,7 +16,7 @@ struct http_date http_date_format(time_t when)
     return when == last_when ? last : (struct http_date){""};
 }
 
-/* strptime forgives missing digits and spare spaces, so the date must write back as it was read. */
+/* strptime accepts missing digits and extra spaces, so the date is formatted again and compared. */
 static bool parse_as(const char *text, const char *form, time_t *when)
 {
     struct tm parts = {0};

@@ -1,4 +1,4 @@
-/* Dates as HTTP writes them (RFC 9110, 5.6.7). */
+/* Formats and parses HTTP dates (RFC 9110, 5.6.7). Any thread may call these. */
 #pragma once
 
 #include <time.h>
@@ -11,5 +11,5 @@ struct http_date {
 
 struct http_date http_date_format(time_t when);
 
-/* Any of the three forms, and nothing looser. */
+/* Accepts exactly the three formats of the RFC. */
 bool http_date_parse(struct slice text, time_t *when);

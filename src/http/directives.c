@@ -65,7 +65,7 @@ static void parse_directive(struct directives *directives, struct slice item)
     }
 }
 
-/* Some servers part directives with semicolons, and a ban must hold even so. */
+/* Some servers separate directives with semicolons. Their private and no-store must still apply. */
 static void parse_semicolon_directives(struct directives *directives, struct slice item)
 {
     if (!memchr(item.data, ';', item.length) || memchr(item.data, '"', item.length))

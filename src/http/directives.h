@@ -1,5 +1,5 @@
-/* Cache-Control and its relatives (RFC 9111, 5.2). Whatever is malformed or contradicts itself is
- * read the way that caches least. */
+/* Parses Cache-Control and fields with the same syntax (RFC 9111, 5.2). Malformed or contradictory
+ * directives are read in the way that caches least. Any thread may call these. */
 #pragma once
 
 #include "http/head.h"
@@ -32,5 +32,5 @@ struct directives {
 
 struct directives directives_parse(const struct http_head *head, const char *field_name);
 
-/* Digits alone, capped at MOST_SECONDS; or NOT_GIVEN. */
+/* Parses a string of digits, capped at MAX_DELTA_SECONDS. Returns NOT_GIVEN for anything else. */
 int64_t delta_seconds(struct slice text);

@@ -23,7 +23,7 @@ struct slice etag_for_gzip(struct slice tag, struct arena *arena)
     return ARENA_JOIN(arena, SLICE(WEAK), tag, slice_of(is_quoted ? SUFFIX "\"" : SUFFIX));
 }
 
-/* Where the tag that `text` ends within begins, not counting W/. */
+/* `text` ends inside a tag. Returns the offset at which that tag starts, after any W/. */
 static size_t start_of_last_tag(struct slice text, bool is_quoted)
 {
     const char *found = memrchr(text.data, is_quoted ? '"' : ',', text.length);
@@ -40,7 +40,7 @@ static const char *find_suffix(struct slice text)
     return text.length > 0 ? memmem(text.data, text.length, SUFFIX, strlen(SUFFIX)) : NULL;
 }
 
-/* It searches the text and parses no list, so that it serves for WebDAV's If as well. */
+/* Searches the text instead of parsing a list, so that WebDAV's If field works too. */
 struct slice etag_restore_all(struct slice value, struct arena *arena)
 {
     char *restored = find_suffix(value) ? arena_take(arena, value.length) : NULL;

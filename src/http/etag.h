@@ -10,12 +10,13 @@
 /* A weak tag is returned as it is. */
 struct slice etag_for_gzip(struct slice tag, struct arena *arena);
 
-/* Undoes etag_for_gzip for each tag in a field's value. Returns `value` itself if it has none. */
+/* Undoes etag_for_gzip for each tag in a field's value. Returns `value` if no tag has the
+ * suffix. */
 struct slice etag_restore_all(struct slice value, struct arena *arena);
 
 /* The weak comparison of RFC 9110, 8.8.3.2, under which a tag also matches its form for gzip. */
 bool etag_matches_weakly(struct slice a, struct slice b);
 
-/* The tag for a 304 that stands for `tag`: a weak form of it in the request's If-None-Match, since
- * the client then holds compressed bytes, or else `tag` itself. */
+/* Chooses the tag to send in a 304. If the request's If-None-Match has a weak form of `tag`, the
+ * client holds compressed bytes, so that form is returned. Otherwise `tag` is. */
 struct slice etag_for_304(const struct http_head *request, struct slice tag);

@@ -1,5 +1,5 @@
-/* Why a message is malformed, for the logs. It names a field but never quotes a value, which may
- * be a secret. */
+/* Describes why a message is malformed, for the logs. A fault names a field but never quotes its
+ * value, which may be a secret. Any thread may call this. */
 #pragma once
 
 #include "base/slice.h"
@@ -13,5 +13,5 @@ struct http_fault_text {
     char string[128];
 };
 
-/* In printable ASCII, such as "Content-Length: the value is not a number of bytes". */
+/* Returns printable ASCII, such as "Content-Length: the value is not a number of bytes". */
 struct http_fault_text http_fault_describe(struct http_fault fault);

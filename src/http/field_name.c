@@ -1,7 +1,7 @@
-/* What the name of a field means to the proxy. */
+/* Classifies header fields by name, including the spellings that CGI servers confuse. */
 #include "http/head.h"
 
-/* A letter in lower case, a digit as it is, and `-` for anything else. */
+/* Maps a letter to lower case, a digit to itself, and anything else to `-`. */
 static char fold(char c)
 {
     if ((c | 0x20) >= 'a' && (c | 0x20) <= 'z')
@@ -26,7 +26,7 @@ static bool folded_starts_with(struct slice name, const char *prefix)
     return !prefix[i];
 }
 
-/* Whether it has a separator other than `-`. */
+/* Whether the name has a separator other than `-`. */
 static bool has_odd_separator(struct slice name)
 {
     for (size_t i = 0; i < name.length; i++) {
@@ -39,8 +39,9 @@ static bool has_odd_separator(struct slice name)
 #define MAX_KNOWN_NAME 19
 #define MAX_NAMES_PER_LENGTH 8
 
-/* By length. Those of FIELD_OTHER are variables of CGI (RFC 3875, 4.1) and its heirs, and matter
- * only when they are oddly spelt: gunicorn, for one, takes Script_Name for SCRIPT_NAME itself. */
+/* Indexed by the length of the name. The FIELD_OTHER entries are variables of CGI (RFC 3875, 4.1)
+ * and its successors. They matter only when spelt with another separator: gunicorn, for example,
+ * takes a Script_Name field for SCRIPT_NAME itself. */
 /* clang-format off */
 static const struct known_name {
     const char *name;
@@ -48,7 +49,7 @@ static const struct known_name {
 } known_names[MAX_KNOWN_NAME + 1][MAX_NAMES_PER_LENGTH + 1] = {
     [2] = {{"te", FIELD_TE}},
     [4] = {{"host", FIELD_HOST}, {"date", FIELD_DATE}},
-    [5] = {{"proxy", FIELD_CGI_VARIABLE}}, /* HTTP_PROXY, to the backend's own HTTP client */
+    [5] = {{"proxy", FIELD_CGI_VARIABLE}}, /* becomes HTTP_PROXY, which HTTP clients obey */
     [6] = {{"cookie", FIELD_COOKIE}, {"expect", FIELD_EXPECT}},
     [7] = {{"upgrade", FIELD_UPGRADE}},
     [9] = {{"forwarded", FIELD_FORWARDED_OTHER}, {"auth-type", FIELD_OTHER},

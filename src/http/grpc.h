@@ -1,5 +1,5 @@
-/* The little of gRPC that a proxy must know: which requests are calls, their deadlines and their
- * statuses. Messages pass through unread. */
+/* Recognises gRPC requests, and reads their deadlines and statuses. The proxy does not parse gRPC
+ * messages. Any thread may call these. */
 #pragma once
 
 #include "base/clock.h"
@@ -20,26 +20,27 @@ enum grpc_status {
     GRPC_UNAUTHENTICATED = 16,
 };
 
-/* By its Content-Type, for a request or a response. gRPC-Web is not. */
+/* Whether a request or a response has gRPC's Content-Type. gRPC-Web does not count. */
 bool grpc_has_content_type(const struct http_head *head);
 
-/* Of a head or of trailers, which may be NULL. One that is not defined counts as unknown. */
+/* Reads grpc-status from a head or trailers, which may be NULL. An undefined code is
+ * GRPC_UNKNOWN. */
 enum grpc_status grpc_status_in(const struct http_head *head);
 
-/* Adds a grpc-message with a space or tab at either end percent-encoded. HTTP/2 allows none
- * there, and this way the client still gets the whole message. */
+/* Appends a grpc-message value, percent-encoding a space or tab at either end. HTTP/2 allows
+ * neither there, and encoding them lets the client get the whole message. */
 void grpc_escape_message(struct slice message, struct text *out);
 
-/* Whether a field's name marks it as binary metadata, and whether a value is one in base64. */
+/* Whether a field's name marks it as binary metadata, and whether a value is valid base64. */
 bool grpc_is_binary_field(struct slice name);
 bool grpc_is_base64(struct slice value);
 
-/* The value of grpc-timeout; FOREVER if it is malformed or longer than a year. */
+/* Parses grpc-timeout. Returns FOREVER if the value is malformed or longer than a year. */
 nanos grpc_timeout_parse(struct slice value);
 
 struct grpc_timeout {
     char string[24];
 };
 
-/* Rounded up. */
+/* Formats a value for grpc-timeout, rounding up. */
 struct grpc_timeout grpc_timeout_format(nanos timeout);

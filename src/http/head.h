@@ -1,5 +1,5 @@
-/* The head of an HTTP message, in a form that no version of the protocol shows through. It only
- * points at bytes, and is valid for as long as they are. */
+/* The head of an HTTP message, in the same form for every version of HTTP. A head does not own its
+ * bytes, and is valid only as long as they are. One thread at a time may change a head. */
 #pragma once
 
 #include "base/arena.h"
@@ -30,7 +30,7 @@ enum http_field_kind {
     FIELD_REQUEST_ID,
     FIELD_FORWARDED_OTHER,
     FIELD_FORWARDED_LOOKALIKE, /* such as X_Real.IP, which CGI cannot tell from the real one */
-    FIELD_EVENKEEL,            /* X-Evenkeel-*, which only we may say */
+    FIELD_EVENKEEL,            /* X-Evenkeel-*, which only evenkeel may set */
 };
 
 /* Sets of kinds. */
@@ -47,7 +47,7 @@ struct http_field {
     struct slice name;
     struct slice value;
     enum http_field_kind kind;
-    bool is_never_indexed; /* by HPACK, which an intermediary must preserve (RFC 7541, 6.2.3) */
+    bool is_never_indexed; /* an HPACK flag that a proxy must preserve (RFC 7541, 6.2.3) */
 };
 
 enum http_framing {
@@ -65,20 +65,20 @@ struct http_head {
     struct slice reason;
     struct slice upgrade; /* the protocol asked for, or switched to */
     bool accepts_trailers;
-    bool is_http2;                       /* it came that way */
-    uint8_t never_indexed_pseudo_fields; /* a set of enum http_pseudo_field, in http/block.h */
+    bool is_http2;                       /* the message arrived over HTTP/2 */
+    uint8_t never_indexed_pseudo_fields; /* a set of enum http_pseudo_field, in h2/block.h */
     bool is_framing_ambiguous;           /* its connection must not be used again */
     enum http_framing framing;
     uint64_t content_length;
-    unsigned kinds; /* includes the kind of every field, to spare most searches */
+    unsigned kinds; /* the set of the fields' kinds, which avoids most searches */
     ARRAY_OF(struct http_field) fields;
     struct http_fault fault; /* set by whatever finds the head malformed */
 };
 
 enum http_field_kind http_field_kind_of(struct slice name);
 
-/* Whether a CGI-style server could take them for one name. Such servers ignore case, and turn `-`
- * and, in some, every other character that is not a letter or a digit into `_`. */
+/* Whether a CGI-style server could take the two names for one. Such servers ignore case and turn
+ * `-` into `_`. Some do the same to every character that is not a letter or a digit. */
 bool http_names_are_alike(struct slice a, struct slice b);
 
 /* Notes why the head is malformed, and returns false. */
@@ -88,12 +88,12 @@ static inline bool http_head_reject(struct http_head *head, const char *rule, st
     return false;
 }
 
-/* The first such field, or NULL. */
+/* These return the first matching field, or NULL. */
 const struct http_field *http_head_find(const struct http_head *head, struct slice name);
 const struct http_field *http_head_find_kind(const struct http_head *head,
                                              enum http_field_kind kind);
 
-/* The value of the first field of that name, or nothing. */
+/* Returns the value of the first field with that name, or an empty slice. */
 struct slice http_head_value(const struct http_head *head, const char *name);
 
 void http_head_remove(struct http_head *head, struct slice name);
@@ -104,29 +104,29 @@ void http_head_remove_kinds(struct http_head *head, unsigned kinds);
 /* Leaves only the fields that may safely follow a body. */
 void http_strip_trailers(struct http_head *trailers);
 
-/* The caller has made room for it. */
+/* Appends a field. The caller must have reserved space for it. */
 static inline void http_head_add(struct http_head *head, struct http_field field)
 {
     head->fields.items[head->fields.count++] = field;
     head->kinds |= KIND(field.kind);
 }
 
-/* Moves the list of fields into the arena, with room for `extra` more. */
+/* Moves the list of fields into the arena, with space for `extra` more. */
 bool http_head_reserve(struct http_head *head, size_t extra, struct arena *arena);
 
-/* Both of those, for a field of no special kind. If that fails, so has the arena. */
+/* Reserves space and appends a field of kind FIELD_OTHER. A failure sets the arena's `failed`. */
 void http_head_append(struct http_head *head, const char *name, struct slice value,
                       struct arena *arena);
 
-/* Moves the list and all the bytes too. */
+/* Like http_head_reserve, but also copies all the bytes that the head points to. */
 bool http_head_move_to_arena(struct http_head *head, size_t extra, struct arena *arena);
 
-/* A copy of all of it in the arena, or NULL. */
+/* Returns a deep copy in the arena, or NULL. */
 struct http_head *http_head_copy(const struct http_head *head, struct arena *arena);
 
 bool http_method_is_idempotent(struct slice method);
 
-/* Never NULL. */
+/* Returns the reason phrase, or "" for an unlisted status. */
 const char *http_status_reason(unsigned status);
 
 static inline bool http_status_has_body(unsigned status)

@@ -11,8 +11,8 @@ static bool refill(struct http_list *list)
     return list->rest.length > 0;
 }
 
-/* A quote that is never closed hides nothing: what follows may be a "private". Looking for its
- * end only once keeps the cost of a field linear. */
+/* An unclosed quote is ignored, since it could hide a later item such as "private". Searching for
+ * the closing quote only once per field keeps the cost linear. */
 static size_t item_length(struct http_list *list)
 {
     struct slice text = list->rest;

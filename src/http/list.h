@@ -1,4 +1,5 @@
-/* The comma-separated items of all the fields of one name, as one list (RFC 9110, 5.6.1). */
+/* Iterates over the comma-separated items of all the fields with one name (RFC 9110, 5.6.1). Any
+ * thread may call these. */
 #pragma once
 
 #include "http/head.h"
@@ -8,7 +9,7 @@ struct http_list {
     struct slice name;
     size_t next_field;
     struct slice rest;
-    bool has_stray_quote; /* in this field, whose quotes then count no more */
+    bool has_stray_quote; /* this field has an unclosed quote, so its quotes are ignored */
 };
 
 static inline struct http_list http_list_named(const struct http_head *head, const char *name)
@@ -19,5 +20,5 @@ static inline struct http_list http_list_named(const struct http_head *head, con
 /* Whether the fields called `name` list the item `wanted`, in any case. */
 bool http_list_has(const struct http_head *head, const char *name, const char *wanted);
 
-/* The next item that is not empty, trimmed. A comma within quotes parts nothing. */
+/* Finds the next non-empty item, trimmed. A comma within quotes does not separate items. */
 bool http_list_next(struct http_list *list, struct slice *item);

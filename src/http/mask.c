@@ -95,7 +95,7 @@ static bool starts_parameter(char c)
     return c == '?' || c == '&' || c == ';' || c == '#';
 }
 
-/* In a query, most servers take ';' as part of a value. So it ends one only before "NAME=". */
+/* In a query, most servers take ';' as part of a value. So ';' ends a value only before "NAME=". */
 static size_t query_value_length(struct slice rest, bool is_nested)
 {
     for (size_t i = 0; i < rest.length; i++) {
@@ -110,7 +110,7 @@ static size_t query_value_length(struct slice rest, bool is_nested)
     return rest.length;
 }
 
-/* "user:password" in "scheme://user:password@host/", or nothing. */
+/* Returns the "user:password" of "scheme://user:password@host/", or an empty slice. */
 static struct slice userinfo_of(struct slice url)
 {
     size_t scheme = slice_length_before(url, "/?#");

@@ -16,7 +16,7 @@ enum http_parse_status {
 
 #define HTTP_MAX_FIELDS 256
 
-/* Where a head is parsed to. It has room for one field more. */
+/* The storage for a parsed head. The extra field is for a Host that is added after parsing. */
 struct http_parsed {
     struct http_head head;
     struct http_field fields[HTTP_MAX_FIELDS + 1];

@@ -18,7 +18,7 @@ char *path_decode_segment(struct slice segment, char *out)
     while (segment.length > 0) {
         int byte = escaped_byte(segment);
         if (byte < 0 && segment.data[0] == '%') {
-            out = mempcpy(out, "%25", 3); /* or what is decoded next could make it an escape */
+            out = mempcpy(out, "%25", 3); /* or later decoded bytes could complete an escape */
         } else if (byte < 0) {
             *out++ = segment.data[0];
         } else if (byte == '/' || byte == '%' || byte < ' ' || byte == 0x7f) {
@@ -42,7 +42,7 @@ struct slice path_take_segment(struct slice *path)
     return segment;
 }
 
-/* 0 if the segment holds anything but dots. */
+/* Returns the number of dots in the segment, or 0 if it holds anything else. */
 static size_t count_dots(struct slice segment, unsigned rules)
 {
     size_t count = 0;

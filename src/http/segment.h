@@ -10,7 +10,8 @@ int escaped_byte(struct slice text);
 /* Takes "/segment" off the front of a path that is not empty, and returns it without the slash. */
 struct slice path_take_segment(struct slice *path);
 
-/* Writes one segment's normal form, which can be three times as long, and returns its end. */
+/* Writes a segment's normal form, which can be three times as long. Returns the end of the
+ * output. */
 char *path_decode_segment(struct slice segment, char *out);
 
 /* Browsers, routes and backends differ on how a path resolves. With none of these rules, it

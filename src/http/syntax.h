@@ -1,14 +1,15 @@
-/* The character classes of RFC 9110. Each function measures the run at the start of `bytes`. */
+/* The character classes of RFC 9110. Each function measures the run at the start of `bytes`. Any
+ * thread may call these. */
 #pragma once
 
 #include "base/slice.h"
 
 size_t http_token_length(struct slice bytes);
 
-/* Anything but control characters; a tab is allowed. */
+/* A field's value may hold tabs, but no other control characters. */
 size_t http_value_length(struct slice bytes);
 
-/* Anything but control characters and spaces. */
+/* A target may hold anything but control characters and spaces. */
 size_t http_target_length(struct slice bytes);
 
 static inline bool http_is_token(struct slice bytes)

@@ -5,5 +5,5 @@
 #include "http/head.h"
 
 /* Turns an absolute target into a Host and a path, which may then point into `storage`. The request
- * must have room for one more field. A failure sets the head's fault. */
+ * must have space for one more field. A failure sets the head's fault. */
 bool http_normalize_target(struct http_head *request, struct text *storage);

@@ -17,7 +17,7 @@ struct reference {
     bool has_authority;
     struct slice authority;
     struct slice path;
-    struct slice query; /* with its question mark, since an empty one is not an absent one */
+    struct slice query; /* includes the '?', since an empty query differs from none */
 };
 
 static struct slice read_scheme(struct slice *rest)
@@ -40,7 +40,8 @@ static struct reference split(struct slice rest)
     return parts;
 }
 
-/* Browsers forgive blanks around a link, line breaks within it, and backslashes for slashes. */
+/* Browsers ignore blanks around a URL and line breaks within it, and read backslashes as
+ * slashes. */
 static void tidy(struct slice raw, struct text *out)
 {
     while (raw.length > 0 && (unsigned char)raw.data[0] <= ' ')
@@ -87,7 +88,7 @@ static bool add_scheme_and_host(const struct reference *parts, struct text *out)
     return true;
 }
 
-/* Escapes that are there already stay as they are, since the cache's key tells them apart. */
+/* Existing escapes are left as they are, since the cache key distinguishes their spellings. */
 static void add_encoded(struct slice bytes, const char *unsafe, enum spelling spelling,
                         struct text *out)
 {

@@ -1,4 +1,4 @@
-/* A stream's life, its events, and reading from it. */
+/* Opens and closes connections, handles their events, and reads from them. */
 #include "io/conn.h"
 
 #include <errno.h>
@@ -47,7 +47,8 @@ void conn_fail(struct conn *conn)
     fail_writes(conn);
 }
 
-/* An error after the peer's FIN, which is what EPIPE means, takes nothing from what it sent. */
+/* An error after the peer's FIN, which is what EPIPE means, does not invalidate what the peer
+ * sent. */
 void conn_set_error(struct conn *conn, int error)
 {
     conn->broken |=
@@ -64,7 +65,8 @@ static bool watch(struct conn *conn, struct loop *loop)
            event_add(&conn->event, NULL) == 0;
 }
 
-/* While the owner has nowhere to put bytes, each packet would wake the loop for nothing. */
+/* Read events are paused while the owner is not reading, or each packet would wake the loop for
+ * nothing. */
 static void set_read_paused(struct conn *conn, bool is_paused)
 {
     conn->is_read_paused = is_paused;
@@ -91,9 +93,9 @@ static void on_event(evutil_socket_t fd UNUSED, short what, void *argument)
     conn->on_ready(conn);
 }
 
-/* libevent reports a reset as plain readiness, so one that arrives together with data would hide
- * behind a short read, as would the bytes after urgent data. Reading every socket a second time
- * would find them; one poll() over all the sockets of a turn does so for a fraction of the cost. */
+/* libevent reports a reset as plain readiness, so a short read would miss a reset that arrives
+ * together with data. It would also miss the bytes after urgent data. Reading every socket a second
+ * time would find both, but one poll() over all the sockets of a turn costs far less. */
 static void poll_batch(struct conn_context *conns, struct list *due)
 {
     struct conn *batch[POLL_BATCH];
@@ -217,7 +219,8 @@ static ssize_t receive(struct conn *conn, char *buffer, size_t size, int flags)
         conn->broken |= is_local_shortage(errno) || (!conn->peer_ended && errno != EPIPE);
         fail_writes(conn);
     }
-    /* Once a write has taken the socket's error, a read sees what looks like an orderly end. */
+    /* Once a write has consumed the socket's error, a read sees what looks like an orderly
+     * close. */
     if (conn->broken)
         return CONN_BROKEN;
     bool has_ended = length == 0 || errno != EAGAIN;

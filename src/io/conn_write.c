@@ -1,4 +1,4 @@
-/* Writing to a stream, and keeping what its socket will not take yet. */
+/* Writes to a connection, and buffers what its socket cannot take yet. */
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -12,11 +12,11 @@
 #include "io/socket.h"
 #include "io/tls/tls.h"
 
-/* Below this, a copy costs less than the two further calls. */
+/* Below this size, a copy costs less than the two extra system calls of vmsplice and splice. */
 #define MIN_ZERO_COPY_SIZE (48 << 10)
 
 struct send_buffer {
-    struct pipe *pipe; /* goes first */
+    struct pipe *pipe; /* sent before `bytes` */
     size_t start;
     size_t end;
     char bytes[];
@@ -55,7 +55,7 @@ static size_t send_some(struct conn *conn, struct slice bytes)
         conn, direct_send(conn->fd, bytes.data, bytes.length, flags_for(conn)), bytes.length);
 }
 
-/* Gives the pipe back once it is empty, and returns it otherwise. */
+/* Sends from the pipe. Returns the pipe if bytes remain, or else puts it back and returns NULL. */
 static struct pipe *send_from_pipe(struct conn *conn, struct pipe *pipe)
 {
     while (pipe->length > 0 && conn->writable) {

@@ -10,7 +10,7 @@ static int finish_connecting(struct conn *conn, enum proxy_version version,
 {
     if (!conn->writable)
         return EINPROGRESS;
-    /* A failure always makes the socket readable too, so a quiet one needs no asking. */
+    /* A failed connect always makes the socket readable, so SO_ERROR is only read in that case. */
     int error = conn->readable ? socket_error(conn->fd) : 0;
     if (error == 0 && version != PROXY_OFF) {
         struct proxy_header header = proxy_header_format(version, peers);

@@ -1,10 +1,10 @@
-/* From a socket that is connecting to a stream that is ready for use: the connect's outcome, then
- * the PROXY header, then the handshake if the stream has TLS. */
+/* Completes an outgoing connection: checks the result of connect, sends the PROXY header, and runs
+ * the TLS handshake if there is one. Only the connection's thread may call it. */
 #pragma once
 
 #include "io/conn.h"
 #include "io/proxy_header.h"
 
-/* For whenever the stream is ready. Returns 0 once it is done, EINPROGRESS until then, and
- * otherwise the error, which is EPROTO when tls_failure has the reason. */
+/* Call this on each `on_ready`. Returns 0 when done, EINPROGRESS until then, and otherwise the
+ * error. After EPROTO, tls_failure has the reason. */
 int connect_advance(struct conn *conn, enum proxy_version version, const struct peers *peers);

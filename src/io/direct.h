@@ -1,5 +1,6 @@
-/* send and recv without the C library's provision for cancelling a thread, which nothing here does
- * and which costs 2% of a request. The sanitizers watch only the library's own. */
+/* send and recv as raw system calls. The C library's wrappers support thread cancellation, which
+ * evenkeel never uses and which costs 2% of a request. Sanitized builds keep the wrappers, since
+ * the sanitizers see only those. Any thread may call these. */
 #pragma once
 
 #include <sys/socket.h>

@@ -25,5 +25,5 @@ struct job {
 void job_init(struct job *job, const struct job_kind *kind, struct loop *owner);
 void job_start(struct job *job, struct loop *runner);
 
-/* Gives up the owner's interest in the job. Work that is not done yet still goes ahead. */
+/* Ends the owner's interest in the job. Work that has not run yet still runs. */
 void job_release(struct job *job);

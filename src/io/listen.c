@@ -12,7 +12,7 @@
 
 #define BACKLOG INT_MAX /* the kernel cuts it down to net.core.somaxconn */
 
-/* Accepted sockets inherit these, which saves setting them on each. */
+/* Accepted sockets inherit these options, which saves setting them on each one. */
 static bool set_tcp_options(int fd, const struct address *address)
 {
     return socket_set(fd, SOL_SOCKET, SO_REUSEADDR, true) &&
@@ -21,8 +21,8 @@ static bool set_tcp_options(int fd, const struct address *address)
             socket_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, !address->both_families));
 }
 
-/* The first socket binds alone, and offers to share the port only once it is listening. So a
- * second daemon fails to bind, where with SO_REUSEPORT from the start it would take half. */
+/* The first socket binds without SO_REUSEPORT, and sets it only once it is listening. A second
+ * daemon therefore fails to bind, instead of silently taking half of the clients. */
 static int listen_tcp(const struct address *address, bool reuse_port)
 {
     struct address ipv4_only = {.v4 = {.sin_family = AF_INET, .sin_port = address->v6.sin6_port}};
@@ -59,14 +59,15 @@ static bool remove_if_stale(const struct address *address)
     return false;
 }
 
-/* It follows no link, since root may be working in a folder that another user can write to. */
+/* Never follows a symbolic link, since root may be working in a folder that another user can write
+ * to. */
 static bool change_mode(const char *path, const struct stat *file, mode_t mode)
 {
     return (file->st_mode & ALLPERMS) == mode ||
            fchmodat(AT_FDCWD, path, mode, AT_SYMLINK_NOFOLLOW) == 0;
 }
 
-/* bind() makes the file with the socket's own mode less the umask, so it is never too wide. */
+/* bind() creates the file with the socket's mode less the umask, so it is never too permissive. */
 static int listen_unix(struct binding *binding, mode_t mode)
 {
     const struct address *address = &binding->address;
@@ -106,7 +107,7 @@ struct binding *binding_open(const struct address *address, struct listen_option
     return binding;
 }
 
-/* A datagram socket can ask without making a connection: a live stream socket gives EPROTOTYPE. */
+/* Probes with a datagram socket, which makes no connection: a live listener gives EPROTOTYPE. */
 static bool has_no_listener(const struct address *address)
 {
     int fd = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
@@ -148,7 +149,8 @@ struct binding *binding_grow(struct binding *binding, unsigned socket_count)
     return binding;
 }
 
-/* After a change of user, a folder on the way may be closed to this process but not to clients. */
+/* EACCES does not count: after a change of user, a parent folder may be closed to this process but
+ * not to clients. */
 bool binding_is_unreachable(const struct binding *binding)
 {
     struct stat file;
@@ -214,7 +216,7 @@ void binding_close(struct binding *binding)
     const char *path = binding->address.local.sun_path;
     if (binding->inode != 0 && !binding->is_handed_over && lstat(path, &file) == 0 &&
         file.st_ino == binding->inode)
-        (void)unlink(path); /* if it stays, the next start replaces it */
+        (void)unlink(path); /* if the file stays, the next start replaces it */
     for (unsigned socket_index = 0; socket_index < binding->count; socket_index++)
         binding_close_socket(binding, socket_index);
     free(binding);

@@ -12,8 +12,8 @@
 #include "base/macros.h"
 #include "io/timer.h"
 
-/* libevent ends the process if it gets the first of its descriptors and not the others. Workers
- * leave some free, so what is found here is still there a moment later. */
+/* libevent exits the process if it can open its first descriptor but not the rest, so check that
+ * enough are free. Workers always leave some free, so these are still available a moment later. */
 static bool has_descriptors(void)
 {
     int fds[DESCRIPTORS_PER_LOOP];
@@ -73,13 +73,13 @@ void loop_cancel(struct loop *loop, const struct loop_message *message)
         *link = message->next;
 }
 
-/* It only has to end the wait: timers are run after every turn. */
+/* The alarm only has to end the wait for events, since timers run after every turn. */
 static void on_alarm(evutil_socket_t fd UNUSED, short what UNUSED, void *loop)
 {
     ((struct loop *)loop)->alarm_at = FOREVER;
 }
 
-/* Returns `fd`, or closes it and returns -1. */
+/* Watches `fd` and returns it. On failure, closes it and returns -1. */
 static int watch(struct loop *loop, struct event *event, int fd, event_callback_fn on_edge)
 {
     if (fd < 0 ||
@@ -122,7 +122,7 @@ void loop_finish(struct loop *loop)
     loop->base = NULL;
 }
 
-/* A loop that can neither wait nor be woken would hang its connections without a word. */
+/* Aborts, because a loop that cannot wait or be woken would silently hang its connections. */
 static _Noreturn void die(const char *what)
 {
     log_error("cannot %s an event loop: %s", what, strerror(errno));

@@ -1,4 +1,5 @@
-/* One thread's event base and its mailbox. Other threads may only post, ring and call. */
+/* One thread's event loop, with its timers and its queue of messages. Other threads may only post a
+ * message, send a wakeup or use loop_call. */
 #pragma once
 
 #include <event2/event.h>
@@ -29,17 +30,17 @@ struct loop {
     int wake_fd;
     struct event wake;
     struct timer *timers; /* a heap, soonest at the top */
-    int alarm_fd;         /* libevent's own clock is coarse, or else costs a system call a turn */
+    int alarm_fd; /* a timerfd; libevent's timers are coarse or cost a system call per turn */
     struct event alarm;
     nanos alarm_at;
     struct list hooks;
-    nanos turn_time; /* 0 until someone asks during a turn */
+    nanos turn_time; /* 0 until loop_now is first called in a turn */
     bool stopping;
     bool has_thread;
     pthread_t thread;
 };
 
-/* A loop is zeroed before this. Even if it fails, loop_finish is safe. */
+/* The loop must be zeroed. loop_finish is safe even if loop_init fails. */
 bool loop_init(struct loop *loop);
 void loop_finish(struct loop *loop);
 
@@ -49,17 +50,17 @@ void loop_run(struct loop *loop);
 bool loop_start_thread(struct loop *loop, const char *name);
 void loop_stop_thread(struct loop *loop);
 
-/* Mail is delivered on the loop's thread, in the order it was posted. Posting cannot fail. */
+/* Messages are delivered on the loop's thread, in the order of posting. Posting cannot fail. */
 void loop_post(struct loop *loop, struct loop_message *message);
 
-/* Takes back mail that was posted to the calling thread's own loop and is not yet delivered. */
+/* Cancels an undelivered message. Only the loop's own thread may call this. */
 void loop_cancel(struct loop *loop, const struct loop_message *message);
 
-/* Runs `function` on the loop's thread and waits for it. A worker never waits so, and the control
- * thread only for a loop that never blocks. */
+/* Runs `function` on the loop's thread and waits for it. A worker must never call this, and the
+ * control thread may call it only for a loop that never blocks. */
 void loop_call(struct loop *loop, void (*function)(void *), void *argument);
 
-/* After long work, so that timers started next count from now. */
+/* Call this after long work, so that timers started next count from the present time. */
 void loop_refresh_time(struct loop *loop);
 
 /* The time of the current turn: one reading of the clock serves all of its events. */

@@ -1,5 +1,5 @@
-/* One thread's small stock of large pipes, for splicing. A pipe is borrowed only while it holds
- * bytes. The stock is small because the kernel limits a user's pipes to 64 MiB in all. */
+/* One thread's pool of large pipes, for splicing. A pipe is borrowed only while it holds bytes. The
+ * pool is small because the kernel limits a user's pipes to 64 MiB in all. */
 #pragma once
 
 #include <stddef.h>
@@ -13,7 +13,7 @@ struct pipe {
     size_t length;
 };
 
-/* A zeroed stock is empty. */
+/* A zeroed pool is empty. */
 struct pipe_pool {
     struct pipe *spare;
     unsigned count;
@@ -22,7 +22,7 @@ struct pipe_pool {
 
 #define PIPES_PER_THREAD 8
 
-/* NULL when none can be had; the caller then copies. */
+/* Returns NULL if no pipe is available. The caller then copies instead. */
 struct pipe *pipe_pool_get(struct pipe_pool *pipes, nanos now);
 void pipe_pool_put(struct pipe_pool *pipes, struct pipe *pipe);
 void pipe_pool_free(struct pipe_pool *pipes);

@@ -80,7 +80,7 @@ static struct ip ip_at(const char *bytes, size_t size)
     return ip;
 }
 
-/* What follows the addresses is TLVs, which say nothing that we use. */
+/* The TLVs after the addresses are ignored. */
 static bool parse_v2_addresses(unsigned char kind, struct slice block, struct peers *peers)
 {
     unsigned family = kind >> 4;

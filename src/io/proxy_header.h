@@ -1,5 +1,5 @@
-/* The PROXY protocol, versions 1 and 2: a header that says who a connection is really from. It sees
- * only bytes. */
+/* Parses and formats headers of the PROXY protocol, versions 1 and 2, which give a connection's
+ * real client. It does no I/O, and any thread may call it. */
 #pragma once
 
 #include "base/address.h"
@@ -27,5 +27,5 @@ struct proxy_header {
  * UNKNOWN) leaves `peers` alone. */
 enum proxy_parse_status proxy_header_parse(struct slice *input, struct peers *peers);
 
-/* With no client address, as for a health check, it is LOCAL or UNKNOWN. */
+/* If `peers` has no client address, as for a health check, the header is LOCAL or UNKNOWN. */
 struct proxy_header proxy_header_format(enum proxy_version version, const struct peers *peers);

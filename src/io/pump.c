@@ -6,7 +6,8 @@ static size_t copy_once(struct pump *pump, struct conn *from, struct conn *to, b
     ssize_t length = conn_read(from, buffer, CONN_SCRATCH_SIZE);
     struct slice bytes = {buffer, length > 0 ? length : 0};
 
-    /* When the end is known to be near, look for it first, to send it with the last bytes. */
+    /* If the source is still readable after a short read, read again, so that its FIN can be sent
+     * with the last bytes. */
     if (length > 0 && length < CONN_SPLICE_THRESHOLD && from->readable) {
         length = conn_read(from, buffer + bytes.length, CONN_SCRATCH_SIZE - bytes.length);
         bytes.length += length > 0 ? length : 0;
@@ -28,7 +29,8 @@ size_t pump_run(struct pump *pump, struct conn *from, struct conn *to, bool is_l
 {
     size_t moved = 0;
     while (can_move(pump, from, to)) {
-        /* A broken stream gets no further turn, and has only what is in its buffer left to give. */
+        /* A broken connection never yields: it gets no further turn, and has only its buffered
+         * bytes left. */
         if (moved >= CONN_BYTES_PER_TURN && !from->broken) {
             conn_yield(from);
             break;

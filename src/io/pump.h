@@ -1,5 +1,6 @@
-/* Moves bytes one way between two streams, never faster than the receiver takes them. It copies
- * small amounts and splices large ones. A zeroed pump is ready. */
+/* Moves bytes one way between two connections, never faster than the receiver takes them. It copies
+ * small amounts and splices large ones. A zeroed pump is ready. Only the connections' thread may
+ * call these. */
 #pragma once
 
 #include "io/conn.h"
@@ -9,9 +10,9 @@ struct pump {
     bool source_ended;
 };
 
-/* Does what can be done now, and returns how many bytes it took from `from`. The caller then looks
- * at both streams' `broken`. An orderly end of `from` is passed on to `to`, unless `is_last`: then
- * the caller is about to close `to`, which says the same. */
+/* Moves what can be moved now, and returns how many bytes were read from `from`. The caller must
+ * then check `broken` on both connections. When `from` ends cleanly, `to` is shut down, unless
+ * `is_last` says that the caller is about to close `to` anyway. */
 size_t pump_run(struct pump *pump, struct conn *from, struct conn *to, bool is_last);
 
 /* Whether the source has ended and the kernel has taken all that it sent. */

@@ -1,12 +1,12 @@
-/* Turns a host into an address. It blocks, so it is for loading a file, and never for a worker
- * or the control thread. */
+/* Resolves a host to an address. resolve_name blocks, so it is for loading the configuration, and
+ * never for a worker or the control thread. */
 #pragma once
 
 #include "base/address.h"
 
-/* For a literal IPv4 or IPv6 address. Asks nobody. */
+/* Parses a literal IPv4 or IPv6 address, without any lookup. */
 bool resolve_literal(const char *host, unsigned port, struct address *address);
 
-/* Of several answers takes the lowest, IPv4 first, so that a reordered answer changes nothing.
- * Returns NULL, or why it failed. */
+/* Picks the lowest address, IPv4 first, so that the order of the answers does not matter. Returns
+ * NULL, or why the lookup failed. */
 const char *resolve_name(const char *host, unsigned port, struct address *address);

@@ -48,7 +48,8 @@ static bool prepare_tcp(int fd, enum connect_options options)
            (!(options & CONNECT_DELAY_ACK) || socket_set(fd, IPPROTO_TCP, TCP_QUICKACK, false));
 }
 
-/* A datagram socket finds its source the same way, but needs no TCP port and sends nothing. */
+/* A datagram socket picks its source address as TCP does, but needs no TCP port and sends
+ * nothing. */
 static bool has_no_source_address(const struct address *address)
 {
     int fd = socket(address->any.sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0);
@@ -68,7 +69,7 @@ int socket_connect(const struct address *address, enum connect_options options)
         return socket_close_on_error(fd);
     if (connect(fd, &address->any, address_length(address)) == 0 || errno == EINPROGRESS)
         return fd;
-    /* The kernel has one error for a lack of ports, which passes, and for a host without IPv6. */
+    /* EADDRNOTAVAIL means either a temporary lack of ports or a host without IPv6. */
     if (errno == EADDRNOTAVAIL)
         errno = has_no_source_address(address) ? ENETUNREACH : EADDRNOTAVAIL;
     return socket_close_on_error(fd);
@@ -76,7 +77,7 @@ int socket_connect(const struct address *address, enum connect_options options)
 
 void socket_send_ack(int fd)
 {
-    /* A Unix socket refuses this, and a TCP socket that did would send the ACK a little later. */
+    /* A failure is harmless: a Unix socket has no ACK, and TCP sends it a little later anyway. */
     (void)socket_set(fd, IPPROTO_TCP, TCP_QUICKACK, true);
 }
 

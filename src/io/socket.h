@@ -1,4 +1,5 @@
-/* Opening TCP and Unix sockets. Each is non-blocking; a failure returns -1 and leaves errno. */
+/* Opens non-blocking TCP and Unix sockets. A failure returns -1 and sets errno. Any thread may call
+ * these. */
 #pragma once
 
 #include "base/address.h"
@@ -19,8 +20,8 @@ enum connect_options {
     CONNECT_DEFAULT = 0,
     CONNECT_KEEP_ALIVE = 1,
 
-    /* The handshake's last packet waits to travel with the first bytes. The caller must then write
-     * or call socket_release_ack, since the server has not yet seen the connection. */
+    /* Delays the last ACK of the TCP handshake, to send it with the first bytes. The caller must
+     * then write or call socket_send_ack, since the server has not yet seen the connection. */
     CONNECT_DELAY_ACK = 2,
 };
 
@@ -34,14 +35,15 @@ struct traffic {
     uint64_t sent;
 };
 
-/* As the kernel has counted it. It is left alone for a Unix socket. */
+/* Reads the kernel's byte counts for a TCP socket. Leaves `traffic` unchanged for a Unix socket. */
 void socket_traffic(int fd, struct traffic *traffic);
 
-/* A few lower-case words, for a log line. */
+/* Describes an error in a few words, for a log line. */
 const char *socket_error_text(int error);
 
-/* Whether this machine ran short, so that the peer is not to blame. */
+/* Whether the error means that this machine ran out of a resource, so the peer is not to blame. */
 bool is_local_shortage(int error);
 
-/* All of those but a lack of ports, since a port stays taken for a while after a close. */
+/* Like is_local_shortage, but without a lack of ports, which closing a connection does not cure at
+ * once. */
 bool is_descriptor_or_memory_shortage(int error);

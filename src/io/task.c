@@ -8,7 +8,7 @@ static void wait_for(sem_t *semaphore)
         continue; /* a signal interrupted the wait */
 }
 
-/* Runs on the owner's thread, and keeps it still until the task unlocks. */
+/* Runs on the owner's thread, and blocks that thread until the task unlocks. */
 static void grant_lock(struct loop_message *message)
 {
     struct task_queue *queue = CONTAINER_OF(message, struct task_queue, lock_request);

@@ -29,7 +29,8 @@ struct task_queue {
     bool is_closed;
 };
 
-/* These are for the owner's thread. `queue` is zeroed. Even if starting fails, stop it. */
+/* These are for the owner's thread. `queue` must be zeroed. Call task_queue_stop even if
+ * task_queue_start fails. */
 bool task_queue_start(struct task_queue *queue, struct loop *owner);
 
 /* Takes no more tasks, and runs the owner's loop until those in the queue are done. */

@@ -1,4 +1,5 @@
-/* A pairing heap. A timer that is started and stopped before any other fires costs a few stores. */
+/* The timers form a pairing heap. Starting and stopping one before any other fires costs a few
+ * stores. */
 #include "io/timer.h"
 
 #include "base/macros.h"
@@ -32,7 +33,8 @@ static struct timer *pop_first(struct timer **siblings)
     return first;
 }
 
-/* In pairs and then back again, which is what keeps the heap shallow. */
+/* Melds the siblings in pairs, and then the pairs in reverse order, which keeps the heap
+ * shallow. */
 static struct timer *meld_all(struct timer *siblings)
 {
     struct timer *pairs = NULL;
@@ -74,7 +76,7 @@ void timer_init(struct timer *timer, struct loop *loop, void (*on_expiry)(struct
 
 void timer_start(struct timer *timer, nanos delay)
 {
-    /* At least a nanosecond on, so that a timer which restarts itself waits for the next turn. */
+    /* The delay is at least 1 ns, so that a timer which restarts itself waits for the next turn. */
     timer->due_at = delay == FOREVER ? FOREVER : loop_now(timer->loop) + MAX(delay, 1);
     if (timer->due_at < timer->heap_key)
         heap_insert(timer);

@@ -1,7 +1,7 @@
-/* One-shot timers. They never fire early.
+/* One-shot timers, which never fire early. Only the thread of a timer's loop may use it.
  *
- * Every connection has one, and moves it for every request, so they are not libevent's: these are a
- * third of the size, cannot fail, and are put off by a single store. */
+ * Every connection has a timer and restarts it for every request, so libevent's timers are not
+ * used. These are a third of the size, cannot fail, and are postponed by a single store. */
 #pragma once
 
 #include "io/loop.h"
@@ -13,7 +13,7 @@ struct timer {
     nanos heap_key; /* its key in the heap; never after `due_at` */
     struct timer *child;
     struct timer *sibling;
-    struct timer **link; /* what points at it; NULL while it is not in the heap */
+    struct timer **link; /* the pointer to this timer; NULL while it is not in the heap */
 };
 
 void timer_init(struct timer *timer, struct loop *loop, void (*on_expiry)(struct timer *timer));
@@ -21,9 +21,9 @@ void timer_init(struct timer *timer, struct loop *loop, void (*on_expiry)(struct
 /* Replaces any earlier setting. The delay may be FOREVER. */
 void timer_start(struct timer *timer, nanos delay);
 
-/* Needed before a timer that was ever started is freed. */
+/* Must be called before freeing a timer that was ever started. */
 void timer_stop(struct timer *timer);
 
-/* For the loop. */
+/* Only loop.c calls these. */
 nanos timers_next(const struct loop *loop);
 void timers_run(struct loop *loop);

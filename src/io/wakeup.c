@@ -3,7 +3,7 @@
 static void deliver_wakeup(struct loop_message *message)
 {
     struct wakeup *wakeup = CONTAINER_OF(message, struct wakeup, message);
-    atomic_exchange(&wakeup->is_pending, false); /* acquires what silenced ringers wrote */
+    atomic_exchange(&wakeup->is_pending, false); /* also acquires the writes of merged senders */
     wakeup->on_wakeup(wakeup);
 }
 

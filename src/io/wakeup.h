@@ -1,4 +1,5 @@
-/* News without content, for a loop: any thread may ring, and rings not yet heard count as one. */
+/* Wakes a loop to run a callback. Any thread may send a wakeup. Several that are sent before the
+ * callback runs count as one. */
 #pragma once
 
 #include "base/macros.h"
@@ -12,7 +13,7 @@ struct wakeup {
     struct wakeup *next_in_group;
 };
 
-/* Bells that are rung together. It is filled before any thread rings it. */
+/* Wakeups that are sent together. The group must be complete before any thread sends it. */
 struct wakeup_group {
     struct wakeup *first;
 };
@@ -21,7 +22,8 @@ void wakeup_init(struct wakeup *wakeup, struct loop *loop,
                  void (*on_wakeup)(struct wakeup *wakeup));
 void wakeup_send(struct wakeup *wakeup);
 
-/* For the bell's own loop, once nobody can ring it: takes back a ring that is not yet heard. */
+/* Cancels a pending wakeup. Call it on the wakeup's own loop, once no thread can send it any
+ * more. */
 void wakeup_cancel(struct wakeup *wakeup);
 
 void wakeup_group_add(struct wakeup_group *group, struct wakeup *wakeup);

@@ -1,5 +1,5 @@
-/* A uniform sample of a stream whose length is not known. It hands out slots, and the caller keeps
- * the items. */
+/* Reservoir sampling: a uniform sample of a sequence of unknown length. The reservoir assigns
+ * slots, and the caller stores the items. One thread at a time may use a reservoir. */
 #pragma once
 
 #include <stdbool.h>
@@ -15,15 +15,16 @@ struct reservoir {
     uint64_t seen;
 };
 
-/* Where the stream's next item goes, or NO_SLOT. */
+/* Returns the slot for the next item of the sequence, or NO_SLOT if the item is not sampled. */
 size_t reservoir_offer(struct reservoir *reservoir, struct random *random);
 
 struct reservoir_draw {
     size_t source;
-    size_t slot; /* the caller takes that item, and moves the source's item `held` into its place */
+    size_t slot; /* the caller takes this slot's item, and moves the item at index `held` into it */
 };
 
-/* Takes one item out of several reservoirs, as if from all that they have seen together. That holds
- * for up to `capacity` draws. False when all are empty. */
+/* Draws one item from several reservoirs, uniformly over all the items that they have seen. The
+ * draws stay uniform for up to `capacity` calls. Returns false when all the reservoirs are
+ * empty. */
 bool reservoirs_draw(struct reservoir *sources, size_t count, struct random *random,
                      struct reservoir_draw *draw);

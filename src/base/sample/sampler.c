@@ -8,7 +8,7 @@ bool sampler_accepts(struct sampler *sampler, struct fraction fraction, struct r
     uint64_t after;
     bool is_taken;
     do {
-        /* A share that has just changed may have ended the round early. */
+        /* If the fraction has just changed, the count may already be past the end of the round. */
         bool is_new_round = before >> 32 >= fraction.whole;
         uint32_t seen = is_new_round ? 0 : before >> 32;
         uint32_t taken = is_new_round ? 0 : (uint32_t)before;

@@ -1,5 +1,5 @@
-/* Selection sampling: exactly `part` of every `whole` items, and any such set as likely as another.
- * Any number of threads may share one. A zeroed selection is ready. */
+/* Selection sampling: accepts exactly `part` of every `whole` items, with every such subset equally
+ * likely. Any number of threads may share a sampler. A zeroed sampler is ready for use. */
 #pragma once
 
 #include <stdatomic.h>
@@ -8,7 +8,7 @@
 #include "base/units.h"
 
 struct sampler {
-    _Atomic uint64_t progress; /* seen and taken in this round */
+    _Atomic uint64_t progress; /* this round's items: seen in the high half, taken in the low */
 };
 
 bool sampler_accepts(struct sampler *sampler, struct fraction fraction, struct random *random);

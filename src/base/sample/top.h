@@ -1,5 +1,6 @@
-/* Sampling by score: give each item a random score, and keep the highest few. With weighted_score
- * that is Efraimidis and Spirakis's A-Res. Two such samples merge by offering one to the other. */
+/* Sampling by score: each item gets a random score, and the highest few are kept. With
+ * weighted_score this is Efraimidis and Spirakis's A-Res. To merge two samples, offer the items of
+ * one to the other. One thread at a time may use a sample. */
 #pragma once
 
 #include "base/sample/reservoir.h"
@@ -10,22 +11,22 @@ struct scored {
 };
 
 struct top {
-    struct scored *items; /* the caller's, with room for `capacity`; a heap with the lowest first */
+    struct scored *items; /* the caller's array of `capacity` items, kept as a min-heap */
     size_t count;
     size_t capacity;
 };
 
-/* The logarithm of u^(1/weight), which ranks alike and does not round to 0 or 1. */
+/* Returns the logarithm of u^(1/weight), which sorts the same but does not round to 0 or 1. */
 double weighted_score(double u, double weight);
 
-/* A quick test that spares most logarithms. It never turns away an item that would be kept. */
+/* A quick test that avoids most logarithms. It never rejects an item that would be kept. */
 static inline bool top_might_take(const struct top *top, double u, double weight)
 {
     return top->count < top->capacity || u - 1 > top->items[0].score * weight;
 }
 
-/* Where the item goes, or NO_SLOT. Slots are handed out in order until it is full. */
+/* Returns the item's slot, or NO_SLOT. Slots are assigned in order until the sample is full. */
 size_t top_offer(struct top *top, double score);
 
-/* Highest first. Nothing more may be offered. */
+/* Sorts the items, highest score first. No item may be offered afterwards. */
 void top_sort(struct top *top);

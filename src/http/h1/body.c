@@ -51,7 +51,7 @@ static enum chunk_state add_digit(struct http_body *body, int digit)
     return MORE_DIGITS;
 }
 
-/* In a request only CRLF ends a line, since a bare LF is how one chunk is passed off as two. */
+/* In a request only CRLF ends a line, because a bare LF can be used to smuggle a chunk. */
 static bool accepts_bare_line_feed(struct http_body *body)
 {
     body->is_ambiguous = true;
@@ -63,7 +63,7 @@ static enum chunk_state after_size_line(const struct http_body *body)
     return body->remaining > 0 ? CHUNK_DATA : LAST_CHUNK_DONE;
 }
 
-/* What may follow the digits of a size. Some servers pad it with spaces. */
+/* Handles a byte after the digits of a chunk size. Some servers pad the size with spaces. */
 static enum chunk_state after_digits(struct http_body *body, char c)
 {
     if (c == '\r')

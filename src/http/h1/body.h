@@ -1,4 +1,5 @@
-/* Takes the framing off an HTTP/1 body, however its bytes are split. It copies nothing. */
+/* Removes the framing from an HTTP/1 body, however its bytes are split, without copying. One thread
+ * at a time may use a body. */
 #pragma once
 
 #include "http/head.h"
@@ -26,5 +27,5 @@ struct http_body http_body_start(const struct http_head *head);
 enum http_body_event http_body_next(struct http_body *body, struct slice *input,
                                     struct slice *data);
 
-/* After BODY_MALFORMED. */
+/* Returns what was wrong, after BODY_MALFORMED. */
 struct http_fault http_body_fault(const struct http_body *body);

@@ -1,13 +1,15 @@
-/* From bytes to pieces. */
+/* Reads from an HTTP/1 connection, and parses the bytes into pieces. */
 #include "http/h1/conn.h"
 #include "http/h1/hop.h"
 #include "http/target.h"
 
-/* Small for a head, so that little of a large body is copied before it can be spliced. */
+/* A head is read in small amounts, so that little of a large body is copied before splicing
+ * starts. */
 #define HEAD_READ_SIZE 16384
 #define BODY_READ_SIZE 65536
 
-/* A longer head is parsed again only when it has a new line, or a trickle would cost its square. */
+/* An incomplete head longer than this is parsed again only when a line ends. Otherwise a head that
+ * arrives byte by byte would take quadratic time. */
 #define MAX_EAGER_PARSE 1024
 
 static enum channel_status
@@ -81,7 +83,7 @@ static enum channel_status read_trailers(struct h1_conn *h1, struct slice *input
     return status;
 }
 
-/* Chunks are joined where they lie, so that one read makes one write. */
+/* Chunks are joined in place, so that one read leads to one write. */
 static enum channel_status read_body(struct h1_conn *h1, struct slice *input, struct piece *piece)
 {
     struct slice data;
@@ -158,13 +160,13 @@ enum channel_status h1_read(struct channel *channel, struct piece *piece)
     enum channel_status status = read_piece(h1, piece);
     if (status == CHANNEL_PIECE && piece->is_last) {
         h1->read_state = H1_DONE;
-        if (!h1->faces_client) /* a client's reset still matters: it frees the backend */
+        if (!h1->faces_client) /* a client's reset still matters, to free the backend */
             conn_skip_reset_check(&h1->conn);
     }
     return status;
 }
 
-/* Some clients send a line end after a body. */
+/* Some clients send a line ending after a body, which does not count as the start of a head. */
 bool h1_has_partial_head(const struct h1_conn *h1)
 {
     return slice_trim(read_buffer_bytes(&h1->input)).length > 0;

@@ -1,8 +1,8 @@
-/* From pieces to bytes: one system call for each. */
+/* Writes pieces to an HTTP/1 connection, with one system call for each piece. */
 #include "http/h1/conn.h"
 #include "http/h1/write.h"
 
-/* Below this, a copy costs less than a vectored send. */
+/* Up to this size, copying the data costs less than a vectored send. */
 #define MAX_COPY_SIZE 4096
 
 static enum http_framing framing_for(const struct h1_conn *h1, const struct http_head *head)

@@ -73,8 +73,8 @@ static bool read_lengths(struct http_head *response)
     return true;
 }
 
-/* The status alone ends such a response. Yet a server that gave a coding or a length with anything
- * but a 304 may be about to send a body, which would be taken for the next response. */
+/* A response with this status never has a body. But unless the status is 304, a server that sent a
+ * coding or a length may send a body anyway, which would be mistaken for the next response. */
 static void read_framing_without_body(struct http_head *response)
 {
     if (!read_lengths(response)) {

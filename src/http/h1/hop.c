@@ -37,8 +37,8 @@ static bool list_contains(struct slice list, const char *word)
     return false;
 }
 
-/* HTTP/2 and TLS (RFC 2817) are offered by clients that do as well without. A tunnel for either
- * would carry any number of requests past the routes and limits. */
+/* An upgrade to HTTP/2 or TLS (RFC 2817) is ignored, since clients that offer one also work without
+ * it. A tunnel for either would let any number of requests bypass the routes and limits. */
 static bool upgrades_to_http(struct slice protocols)
 {
     while (protocols.length > 0) {

@@ -1,14 +1,13 @@
-/* Takes out of a parsed HTTP/1 head all that concerns only the connection that it came on, which
- * leaves the form that every version shares. */
+/* Removes the hop-by-hop fields from a parsed HTTP/1 head, which leaves the form that every version
+ * of HTTP shares. Any thread may call it. */
 #pragma once
 
 #include "http/head.h"
 
 struct http_hop {
     bool keeps_alive;
-    unsigned
-        idle_seconds; /* for which a server says that it keeps a connection; 0 if it does not */
+    unsigned idle_seconds; /* the timeout in a Keep-Alive field, or 0 */
 };
 
-/* False, with the head's fault, if Connection lists too much. */
+/* Returns false, and sets the head's fault, if Connection lists too many names. */
 bool http_strip_hop(struct http_head *head, struct http_hop *hop);

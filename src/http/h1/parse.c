@@ -10,8 +10,8 @@ struct cursor {
     struct slice rest;
     struct http_head *head;
     enum http_parse_status status;
-    bool is_response;  /* so that whatever has one reading is accepted */
-    bool needs_cr;     /* a bare line feed ends no line */
+    bool is_response;  /* a response is parsed leniently */
+    bool needs_cr;     /* a bare LF is not accepted as a line ending */
     bool needs_repair; /* some value is folded, or holds a control character */
 };
 
@@ -25,7 +25,8 @@ static void stop(struct cursor *at, enum http_parse_status status, const char *r
     at->rest.length = 0;
 }
 
-/* What comes next breaks the rule, unless nothing has come yet. */
+/* Stops as malformed if the next byte breaks the rule, or as incomplete if there is no next
+ * byte. */
 static void stop_in_field(struct cursor *at, const char *rule, struct slice field)
 {
     stop(at, at->rest.length == 0 ? HTTP_INCOMPLETE : HTTP_MALFORMED, rule, field);
@@ -79,7 +80,7 @@ static bool at_line_end(const struct cursor *at)
     return next_is(at, '\r') || next_is(at, '\n');
 }
 
-/* `rule` is the one that is broken if the line goes on. */
+/* `rule` is reported if the line does not end here. */
 static void expect_line_end(struct cursor *at, const char *rule, struct slice field)
 {
     bool has_cr = skip(at, '\r');
@@ -117,7 +118,7 @@ static void read_request_line(struct cursor *at)
     expect_line_end(at, bad_version, slice_of(""));
 }
 
-/* Whether a response's line goes on with a control character that can be replaced by a space. */
+/* Whether the next byte of a response is a control character that a space can replace. */
 static bool at_replaceable_control(const struct cursor *at)
 {
     bool is_line_end = next_is(at, '\n') ||
@@ -125,7 +126,7 @@ static bool at_replaceable_control(const struct cursor *at)
     return !is_line_end && at->is_response && at->rest.length > 0 && !next_is(at, '\0');
 }
 
-/* A field's value or a reason phrase, with the spaces around it. */
+/* Reads a field's value or a reason phrase, including the spaces around it. */
 static struct slice read_rest_of_line(struct cursor *at)
 {
     const char *start = at->rest.data;
@@ -191,8 +192,8 @@ static struct slice read_value(struct cursor *at, struct slice name)
     return value;
 }
 
-/* A line that starts with a space goes on with the field before it (RFC 9112, 5.2). With no such
- * field, a response's is ignored (2.2). */
+/* A line that starts with a space continues the previous field (RFC 9112, 5.2). If a response has
+ * no previous field, the line is ignored (2.2). */
 static void read_folded_line(struct cursor *at, struct http_field *field)
 {
     struct slice name = field ? field->name : slice_of("");
@@ -210,9 +211,10 @@ static void read_folded_line(struct cursor *at, struct http_field *field)
     at->needs_repair = true;
 }
 
-/* For a line that does not start with a token and a colon, of which `token` has been taken. Returns
- * whether it is a field all the same. A response loses the spaces before a colon (RFC 9112, 5.1),
- * and any field whose name is one word but no token, since no client could use that. */
+/* Handles a line that does not start with a token and a colon; `token` has already been consumed.
+ * Returns whether the line still counts as a field. In a response, spaces before the colon are
+ * dropped (RFC 9112, 5.1). So is a field whose name is one word but not a token, since no client
+ * could use it. */
 static bool read_odd_name(struct cursor *at, struct slice token, const struct http_field *previous)
 {
     struct slice line = {token.data, token.length + at->rest.length};
@@ -244,7 +246,7 @@ static bool read_odd_name(struct cursor *at, struct slice token, const struct ht
 static void read_fields(struct cursor *at)
 {
     struct http_head *head = at->head;
-    struct http_field *field = NULL; /* of the line before */
+    struct http_field *field = NULL; /* the field on the previous line */
     while (at->rest.length > 0 && !at_line_end(at)) {
         struct slice name = consume(at, http_token_length(at->rest));
         if (name.length == 0 && (next_is(at, ' ') || next_is(at, '\t'))) {
@@ -264,8 +266,8 @@ static void read_fields(struct cursor *at)
     expect_line_end(at, NULL, slice_of(""));
 }
 
-/* Makes one space of each fold and each control character, where the bytes lie. Spaces fill the
- * room that this frees, so that the same bytes can be parsed again. */
+/* Replaces each fold and each control character with one space, in place. The bytes that this frees
+ * are filled with spaces, so that the same input can be parsed again. */
 static struct slice repair(struct slice value)
 {
     char *start = (char *)value.data;
@@ -293,7 +295,7 @@ static void repair_values(struct http_head *head)
     }
 }
 
-/* What sets each kind of section apart. Trailers have no first line and no framing. */
+/* How requests, responses and trailers differ. Trailers have no first line and no framing. */
 struct grammar {
     void (*read_first_line)(struct cursor *at);
     bool (*read_framing)(struct http_head *head);

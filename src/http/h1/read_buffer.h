@@ -1,6 +1,7 @@
-/* Bytes that were read and are not yet parsed. All the intakes of a loop take turns in one buffer,
- * and one is moved to the heap only if it has bytes left when another needs the room. So a
- * connection between messages holds no memory. A zeroed intake is empty. */
+/* Holds bytes that have been read but not yet parsed. All the read buffers of a loop take turns in
+ * one shared buffer. Leftover bytes move to the heap only when another connection needs the shared
+ * buffer, so a connection between messages holds no memory. A zeroed read buffer is empty. Only the
+ * loop's thread may call these. */
 #pragma once
 
 #include "io/conn.h"
@@ -10,7 +11,7 @@
 struct read_buffer {
     char *data;
     uint32_t length;
-    bool is_lost; /* there was no memory to move it to */
+    bool is_lost; /* the bytes were dropped for lack of memory */
 };
 
 struct shared_read_buffer {
@@ -18,10 +19,10 @@ struct shared_read_buffer {
     char bytes[READ_BUFFER_SIZE];
 };
 
-/* Needed before the calls below, and voids whatever any other intake has handed out. */
+/* Must precede the calls below. Invalidates the bytes returned by any other read buffer. */
 void read_buffer_acquire(struct read_buffer *buffer, struct shared_read_buffer *shared);
 
-/* Reads up to `most` bytes more, and returns what stream_read does. */
+/* Reads up to `max` more bytes, and returns the result of conn_read. */
 ssize_t read_buffer_fill(struct read_buffer *buffer, struct shared_read_buffer *shared,
                          struct conn *conn, size_t max);
 

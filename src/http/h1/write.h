@@ -1,5 +1,5 @@
-/* Writes heads as HTTP/1.1. Framing and hop-by-hop fields come from the arguments, never from the
- * fields, so whatever was read, what is written means one thing. */
+/* Writes heads as HTTP/1.1. Framing and hop-by-hop fields are generated, never copied from the
+ * head's fields, so the output is unambiguous whatever was received. Any thread may call these. */
 #pragma once
 
 #include "base/text.h"

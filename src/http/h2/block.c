@@ -2,7 +2,7 @@
 
 #include <endian.h>
 
-/* Set in the length of a name. */
+/* This flag is stored in the length of the field's name. */
 #define NEVER_INDEXED (1U << 31)
 
 void http_block_add_field(struct text *block, const struct http_field *field)

@@ -1,5 +1,6 @@
-/* Fields packed end to end in one block of bytes, and the reading of HTTP/2's (RFC 9113, 8.2 and
- * 8.3) into the form that every version shares. What comes out is safe to write as HTTP/1. */
+/* Packs header fields into one block of bytes, and parses a block of HTTP/2 fields (RFC 9113, 8.2
+ * and 8.3) into the head that every version shares. The result is safe to write as HTTP/1. Any
+ * thread may call these. */
 #pragma once
 
 #include "base/text.h"
@@ -37,12 +38,13 @@ static inline bool http_is_padded(struct slice value)
     return first == ' ' || first == '\t' || last == ' ' || last == '\t';
 }
 
-/* A name is never empty. Each field takes eight bytes more than its name and value. */
+/* A name must not be empty. Each field takes eight bytes more than its name and value. */
 void http_block_add_field(struct text *block, const struct http_field *field);
 void http_block_add(struct text *block, struct slice name, struct slice value);
 void http_block_end(struct text *block);
 
-/* Moves `rest` past the next field, or past the end of the block, and then returns false. */
+/* Advances `rest` past the next field. At the end of the block, skips the end marker and returns
+ * false. */
 bool http_block_next(struct slice *rest, struct http_field *field);
 
 /* Moves `input` past one block. The framing is BODY_SIZED if a length is stated, and BODY_NONE

@@ -1,5 +1,6 @@
-/* The rules of RFC 9113, 8.2 and 8.3. nghttp2 checks none of them for us: its newer versions would
- * end the whole connection for one bad message, and none says which rule was broken. */
+/* Parses a block of HTTP/2 fields and enforces RFC 9113, 8.2 and 8.3. nghttp2's own checks are
+ * turned off: its newer versions would end the whole connection for one bad message, and no version
+ * says which rule was broken. */
 #include "http/grpc.h"
 #include "http/h2/block.h"
 #include "http/syntax.h"
@@ -15,7 +16,7 @@ struct block_parser {
     struct http_head *head;
     enum http_block_role role;
     struct text *cookies;
-    struct http_field *cookie;               /* the first one of a request */
+    struct http_field *cookie;               /* the request's first Cookie field */
     struct slice pseudo[PSEUDO_FIELD_COUNT]; /* empty where there is none */
     struct slice padded_name;                /* of a field that had spaces around its value */
     bool has_regular_field;
@@ -180,7 +181,8 @@ static bool validate_path(struct block_parser *parser)
            reject_pseudo(parser, PSEUDO_PATH, "the value holds a space or a control character");
 }
 
-/* gRPC sends spaces around a value, and lets a receiver strip them. No other request may. */
+/* gRPC may send spaces around a value, and lets a receiver strip them. In any other request they
+ * are an error. */
 static bool check_padding(struct block_parser *parser)
 {
     return parser->padded_name.length == 0 ||

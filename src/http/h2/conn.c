@@ -1,7 +1,7 @@
-/* The connection: bytes in, bytes out, and its end. */
+/* Reads, writes and closes an HTTP/2 connection, and calls the owners at the end of each turn. */
 #include "http/h2/conn.h"
 
-/* A connection's own window is reopened at once, so that a stalled lane holds up no other. */
+/* The connection's window is reopened at once, so that a stalled stream blocks no other. */
 #define CONNECTION_WINDOW (16 << 20)
 
 /* nghttp2 1.65 dropped the priorities of RFC 7540, by which streams shared a connection. */
@@ -10,15 +10,16 @@
 #define BYTES_PER_WRITE 65536
 #define READS_PER_TURN 4
 
-/* The meter charges for frames before nghttp2 shows which were real work, so it sees at most half
- * of an allowance at a time. */
+/* The frame meter charges for frames before nghttp2 reports which of them were useful. So input is
+ * metered in parts that can use at most half of the maximum credit. */
 #define BYTES_PER_METERING ((size_t)MAX_FRAME_CREDIT / 2 * FRAME_HEAD_SIZE)
 
-/* Beyond two for each lane, frames wait only for a peer that asks and does not read. */
+/* The limit on queued frames, beyond two for each stream. Only a peer that provokes replies and
+ * does not read them can reach it. */
 #define MAX_QUEUED_FRAMES 2000
 
-/* The frame meter replaces these limits, which only some versions of nghttp2 have. They would end
- * a connection for honest cancels, and for the data that is on its way when we cancel. */
+/* The frame meter replaces these limits, which only some versions of nghttp2 have. They would end a
+ * connection for legitimate cancellations, and for data in transit when evenkeel cancels. */
 /* NOLINTNEXTLINE(readability-redundant-declaration) */
 extern void nghttp2_option_set_stream_reset_rate_limit(nghttp2_option *, uint64_t, uint64_t)
     __attribute__((weak));
@@ -48,7 +49,8 @@ static void fail(struct h2_conn *h2)
     h2_abort(h2);
 }
 
-/* Returns whether it stopped for the size, so that there may be more. It may end the session. */
+/* Sends one batch of frames, and returns whether more may be waiting. A failure ends the
+ * session. */
 static bool write_frames(struct h2_conn *h2)
 {
     struct text *out = &h2->context->output;
@@ -88,7 +90,7 @@ static void flush(struct h2_conn *h2)
     else if (!nghttp2_session_want_read(h2->session) && !nghttp2_session_want_write(h2->session))
         h2_abort(h2);
     else if (conn->write_failed)
-        conn_yield(conn); /* to read what is left, and the end */
+        conn_yield(conn); /* to read any remaining bytes, and then the close */
 }
 
 static void reject_flood(struct h2_conn *h2)
@@ -169,7 +171,7 @@ bool h2_context_init(struct h2_context *context, struct conn_context *conns)
         return false;
     h2_set_callbacks(context->callbacks);
     nghttp2_option_set_no_auto_window_update(context->options, 1);
-    nghttp2_option_set_no_http_messaging(context->options, 1); /* see http/block_parse.c */
+    nghttp2_option_set_no_http_messaging(context->options, 1); /* see block_parse.c */
     nghttp2_option_set_no_closed_streams(context->options, 1);
     nghttp2_option_set_max_send_header_block_length(context->options, 2 * HTTP_MAX_HEAD);
     if (nghttp2_option_set_stream_reset_rate_limit)

@@ -1,8 +1,9 @@
-/* An HTTP/2 connection, to a client or to a backend. Each of its streams is a channel, and is
- * called a lane here, since a stream is what carries bytes.
+/* An HTTP/2 connection to a client or a backend. Each of its streams is a channel. Only the thread
+ * of the connection's loop may use it.
  *
- * nghttp2's callbacks call no owner. Owners are called, and frames are sent, once a turn, so that
- * nothing is freed under nghttp2 and the frames of many lanes share a write. */
+ * nghttp2's callbacks never call an owner. Owners are called, and frames are sent, once per turn of
+ * the loop, so that nothing is freed while nghttp2 is running and the frames of many streams share
+ * one write. */
 #pragma once
 
 #include <nghttp2/nghttp2.h>
@@ -14,7 +15,7 @@
 #include "io/conn.h"
 #include "io/timer.h"
 
-/* What all the HTTP/2 connections of one loop share. */
+/* The state that all the HTTP/2 connections of one loop share. */
 struct h2_context {
     struct loop_hook hook;
     struct conn_context *conns;
@@ -26,44 +27,42 @@ struct h2_context {
     struct text cookies;
     struct http_parsed head;
     struct http_parsed trailers;
-    size_t extra_window; /* the sum over its connections */
-    bool
-        needs_round_robin; /* nghttp2 would send all of an older stream before any of a newer one */
+    size_t extra_window;    /* the sum over its connections */
+    bool needs_round_robin; /* nghttp2 would otherwise send each stream whole, oldest first */
 };
 
 struct h2_conn {
-    struct conn conn; /* the owner opens it, and has http2_on_ready called */
+    struct conn conn; /* the owner opens it, and arranges for h2_on_ready to be called */
     struct h2_context *context;
     nghttp2_session *session; /* NULL once the connection is over */
 
     /* Called at the end of a turn in which anything happened. It may close the connection. */
     void (*on_change)(struct h2_conn *h2);
-    void (*on_request)(
-        void *stream); /* the first `on_ready` of a client's lane; NULL to a backend */
-
+    /* The first `on_ready` of each stream from a client. NULL on a connection to a backend. */
+    void (*on_request)(void *stream);
     struct list due_link;
     struct list streams;
-    unsigned held_streams; /* that are not yet released */
-    unsigned open_streams; /* that the peer knows of, or is about to */
+    unsigned held_streams; /* streams that their owners have not released */
+    unsigned open_streams; /* streams that the peer knows of, or is about to */
     unsigned draining_streams;
     struct timer drain_timer;
-    unsigned round;                  /* of the round robin */
-    struct h2_stream *header_stream; /* with the header block that is arriving */
+    unsigned round;                  /* the current round of the round robin */
+    struct h2_stream *header_stream; /* the stream whose header block is arriving */
     struct frame_meter meter;
-    struct stream_ids ids; /* of a client */
-    size_t extra_window;   /* the sum over its lanes */
+    struct stream_ids ids; /* the stream ids that a client has used */
+    size_t extra_window;   /* the sum over its streams */
     nanos settings_sent_at;
     nanos round_trip; /* how long our settings took to be acknowledged; 0 until they are */
     nanos received_at;
-    nanos progress_at;         /* when a lane's bytes last left */
-    bool is_output_paused : 1; /* the owner sets it while the stream is not ready for frames */
+    nanos progress_at;         /* when a frame of any message was last sent */
+    bool is_output_paused : 1; /* the owner sets it until `conn` is ready for frames */
     bool has_settings : 1;
     bool has_ping_ack : 1;
-    bool carries_grpc : 1;      /* to a backend that has been sent a call */
-    bool is_reading_fields : 1; /* the last frame to begin was of a header block */
+    bool carries_grpc : 1;      /* a gRPC request has been sent to this backend */
+    bool is_reading_fields : 1; /* the latest frame belongs to a header block */
     bool failed_on_fields : 1;
     bool has_yielded_streams : 1;
-    bool has_failed : 1; /* one side found fault with the other */
+    bool has_failed : 1; /* either side reported an error */
 };
 
 struct h2_window {
@@ -79,17 +78,17 @@ struct h2_stream {
     struct list due_link;
     int32_t id; /* 0 until a request is written */
 
-    struct text blocks; /* of fields: interim heads, the head and the trailers */
-    size_t block_start; /* of the one that is arriving */
+    struct text blocks; /* header blocks: interim heads, the head and the trailers */
+    size_t block_start; /* the offset of the block that is arriving */
     size_t blocks_consumed;
     unsigned complete_blocks;
     struct text received;
     size_t received_consumed;
-    struct evbuffer *backlog; /* what follows `received` in a widened window, or NULL */
+    struct evbuffer *backlog; /* data beyond `received` in a widened window, or NULL */
     struct h2_window window;
     uint64_t body_left;            /* UINT64_MAX unless its length is known */
     enum channel_status fault;     /* CHANNEL_PIECE while there is none */
-    struct http_fault broken_rule; /* if the fault is in what the peer sent */
+    struct http_fault broken_rule; /* set if the fault is in what the peer sent */
 
     struct text unsent;
     size_t unsent_offset;
@@ -100,7 +99,7 @@ struct h2_stream {
     nanos progress_at;
 
     bool is_interim_arriving : 1;
-    bool has_received_head : 1; /* the final one */
+    bool has_received_head : 1; /* the final head, not an interim one */
     bool is_sized : 1;
     bool has_read_head : 1;
     bool has_read_all : 1;
@@ -113,34 +112,36 @@ struct h2_stream {
     bool is_head_request : 1;
     bool has_sent_reset : 1;
     bool is_closed : 1;
-    bool was_found_malformed : 1; /* by the peer, which reset it or the connection */
+    bool was_found_malformed : 1; /* the peer sent PROTOCOL_ERROR */
     bool is_released : 1;
-    bool is_draining : 1; /* the whole response has left, and the rest of the request is dropped */
-    bool is_in_use : 1;   /* the owner's to set */
+    bool is_draining : 1; /* the response is sent; the rest of the request is dropped */
+    bool is_in_use : 1;   /* set by the owner */
 };
 
-/* `room` is zeroed. Even if this fails, finish it. */
+/* `context` must be zeroed. Call h2_context_finish even if h2_context_init fails. */
 bool h2_context_init(struct h2_context *context, struct conn_context *conns);
 void h2_context_finish(struct h2_context *context);
 
-/* With `on_request` it faces a client, who may open `max_streams`. Even if this fails, close it. */
+/* If `on_request` is set, the peer is a client, which may open `max_streams` streams at once. Call
+ * h2_close even if h2_init fails. */
 bool h2_init(struct h2_conn *h2, struct h2_context *context, void (*on_change)(struct h2_conn *),
              void (*on_request)(void *stream), unsigned max_streams);
 void h2_on_ready(struct conn *conn);
 
-/* For bytes that were read before the connection was known to be HTTP/2. */
+/* Passes in bytes that were read before the connection was known to be HTTP/2. */
 void h2_receive(struct h2_conn *h2, struct slice bytes);
 
-/* Warns a client to open no more lanes, and pings it. Once it has answered, none is on its way. */
+/* Tells a client to open no more streams, and pings it. Once the ping is answered, no new stream
+ * can still be in transit. */
 void h2_send_shutdown_notice(struct h2_conn *h2);
 
-/* Takes no new lanes, and is over when the others are. */
+/* Refuses new streams. The connection finishes when the open streams have. */
 void h2_send_goaway(struct h2_conn *h2);
 
-/* Ends every lane as cut, and leaves the stream to the owner. */
+/* Closes every stream as truncated and ends the session. The owner must still close the socket. */
 void h2_abort(struct h2_conn *h2);
 
-/* Every lane must have been released. */
+/* Every stream must have been released. */
 void h2_close(struct h2_conn *h2, bool with_reset);
 
 static inline bool h2_is_finished(const struct h2_conn *h2)
@@ -148,19 +149,19 @@ static inline bool h2_is_finished(const struct h2_conn *h2)
     return !h2->session;
 }
 
-/* How many lanes a backend takes at once; 0 if it takes no more. */
+/* How many concurrent streams a backend allows; 0 if it accepts no new ones. */
 unsigned h2_max_streams(const struct h2_conn *h2);
 
-/* For a request to a backend. NULL without memory. */
+/* Opens a stream, as for a request to a backend. Returns NULL if memory ran out. */
 struct h2_stream *h2_stream_open(struct h2_conn *h2);
 
-/* A whole response is still sent, and the rest of its request is drained. Anything else that is
- * unfinished is reset. */
+/* Ends the owner's use of the stream. A completely written response is still sent, and the rest of
+ * its request is drained. Any other unfinished stream is reset. */
 void h2_stream_release(struct h2_stream *stream);
 
-/* Whether a lane to a backend failed in a way that a caller can bring about. A gRPC server may
- * quote a request at any length in its status, and fields too large to read end the whole
- * connection. */
+/* Whether a stream to a backend failed in a way that a client can provoke. For example, a gRPC
+ * server may quote a request at any length in its status, and fields too large to read end the
+ * whole connection. */
 static inline bool h2_stream_failure_is_callers(const struct h2_stream *stream)
 {
     return stream->was_found_malformed ||
@@ -168,7 +169,7 @@ static inline bool h2_stream_failure_is_callers(const struct h2_stream *stream)
             (stream->fault == CHANNEL_HEAD_TOO_LARGE || stream->h2->failed_on_fields));
 }
 
-/* Their owners are called at the end of the turn. */
+/* Has the stream's `on_ready` called at the end of the turn. */
 void h2_stream_wake(struct h2_stream *stream);
 
 /* Has the connection flushed, and `on_change` called, at the end of the turn. */
@@ -178,7 +179,7 @@ static inline void h2_wake(struct h2_conn *h2)
         list_append(&h2->context->due_connections, &h2->due_link);
 }
 
-/* The rest is for the files of this codec. */
+/* Only the files in http/h2 use the declarations below. */
 
 static inline bool h2_stream_has_fault(const struct h2_stream *stream)
 {
@@ -195,17 +196,17 @@ static inline nanos h2_now(const struct h2_conn *h2)
     return loop_now(h2->context->conns->loop);
 }
 
-/* What a peer may send on a new lane before any is read. */
+/* How many bytes a peer may send on a new stream before any are read. */
 static inline uint32_t h2_initial_window(const struct h2_conn *h2)
 {
     return h2_faces_client(h2) ? 128 << 10 : 256 << 10;
 }
 
-/* http2_frames.c */
+/* frames.c */
 void h2_set_callbacks(nghttp2_session_callbacks *callbacks);
 
-/* lane.c */
-/* Notes the first fault in what the peer sent, and returns the lane's fault. */
+/* stream.c */
+/* Records the first fault in what the peer sent, and returns the stream's fault. */
 enum channel_status h2_stream_reject(struct h2_stream *stream, enum channel_status fault,
                                      struct http_fault broken_rule);
 void h2_stream_reset(struct h2_stream *stream, uint32_t error);
@@ -213,24 +214,25 @@ void h2_stream_drain(struct h2_stream *stream);
 void h2_streams_end_draining(struct timer *drain_timer);
 void h2_stream_set_closed(struct h2_stream *stream, bool was_unprocessed);
 
-/* lane_read.c */
+/* stream_read.c */
 enum channel_status h2_stream_read(struct channel *channel, struct piece *piece);
 
-/* lane_window.c */
+/* window.c */
 void h2_stream_receive(struct h2_stream *stream, struct slice data);
 size_t h2_stream_unread(const struct h2_stream *stream);
 void h2_stream_drop_consumed(struct h2_stream *stream);
 void h2_stream_drop_received(struct h2_stream *stream);
 
-/* Call it after a read. False without memory. */
+/* Grants the peer more window after a read. Returns false if memory ran out. */
 bool h2_stream_reopen_window(struct h2_stream *stream);
 
-/* For the rest of a request that has been answered, which is dropped. False without memory. */
+/* Opens the window so that a client can finish a request that has already been answered. The data
+ * is dropped. Returns false if memory ran out. */
 bool h2_stream_open_window_to_drain(struct h2_stream *stream);
 
-/* lane_write.c */
+/* stream_write.c */
 size_t h2_stream_write(struct channel *channel, const struct piece *piece);
-/* Call it when nghttp2 has no more to send. False without memory. */
+/* Starts a new round once nghttp2 has no more to send. Returns false if memory ran out. */
 bool h2_streams_begin_round(struct h2_conn *h2);
 int h2_stream_send_data(nghttp2_session *session, nghttp2_frame *frame, const uint8_t *frame_head,
                         size_t length, nghttp2_data_source *source, void *h2);

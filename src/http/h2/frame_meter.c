@@ -21,8 +21,8 @@ void frame_meter_credit(struct frame_meter *meter, int64_t frames)
     meter->credit = (int)MIN(MAX_FRAME_CREDIT, meter->credit + frames);
 }
 
-/* Data earns a ping, since gRPC follows a message with one. If it earned any frame, a byte would
- * pay for a reset. */
+/* A DATA frame earns one free PING, since gRPC follows a message with one. General credit would let
+ * a single byte of data pay for a reset. */
 static void charge(struct frame_meter *meter, uint8_t type, uint32_t length)
 {
     if (type == DATA_FRAME && length > 0)

@@ -1,6 +1,7 @@
-/* Bounds the HTTP/2 frames that carry no message, which cost us work and the peer none. A peer may
- * send a burst of them, and earns more with time and with real work. The meter sees only bytes, and
- * sees them first, since nghttp2 says nothing of the frames that it ignores. */
+/* Rate-limits the HTTP/2 frames that carry no message, which are cheap to send but costly to
+ * handle. A peer may send a burst of them, and earns more credit with time and with real requests.
+ * The meter parses the raw bytes before nghttp2 does, because nghttp2 does not report the frames
+ * that it ignores. Only the connection's thread may call these. */
 #pragma once
 
 #include "base/clock.h"
@@ -21,7 +22,7 @@ struct frame_meter {
 
 struct frame_meter frame_meter_start(bool has_preface, nanos now);
 
-/* False once the peer has gone too far. */
+/* Returns false once the peer has run out of credit, or sent too many CONTINUATION frames. */
 bool frame_meter_check(struct frame_meter *meter, struct slice bytes, nanos now);
 
 void frame_meter_credit(struct frame_meter *meter, int64_t frames);

@@ -1,16 +1,16 @@
-/* What nghttp2 reports of each frame, noted on its lane. */
+/* nghttp2's callbacks, which record each frame's effect on its stream and connection. */
 #include "http/grpc.h"
 #include "http/h2/block.h"
 #include "http/h2/conn.h"
 
-/* A frame of a message draws a window update or two, and from gRPC a ping. */
+/* Each message frame that is sent may be answered by a window update or two, and by gRPC's ping. */
 #define CREDIT_PER_FRAME_SENT 3
 
-/* A client that waits this long for us before it resets has run out of patience, and is no flood:
- * `max_streams` bounds how often it can. */
+/* A reset after the client has waited this long is a real cancellation, and is not charged as part
+ * of a flood. `max_streams` limits how often a client can do that. */
 #define MIN_TIME_BEFORE_RESET (50 * MILLISECOND)
 
-/* Interim heads that nobody reads add up. */
+/* Limits all of a stream's unread blocks together, since interim heads can pile up. */
 #define MAX_BLOCK_BYTES (3 * HTTP_MAX_HEAD)
 #define INITIAL_BLOCK_CAPACITY 500
 
@@ -54,13 +54,13 @@ static int on_block_begin(nghttp2_session *session, const nghttp2_frame *frame, 
         h2->open_streams++;
         channel_attach(&stream->channel, h2->on_request, stream);
         nghttp2_session_set_stream_user_data(session, stream->id, stream);
-        frame_meter_credit(&h2->meter, 1); /* it is paid for if it ends in a reset */
+        frame_meter_credit(&h2->meter, 1); /* refunds the HEADERS frame; a reset is still charged */
     }
     h2->header_stream = stream;
-    if (!stream || h2_stream_has_fault(stream)) /* whose field points into the blocks */
+    if (!stream || h2_stream_has_fault(stream)) /* a fault's field name points into `blocks` */
         return 0;
     if (!stream->blocks.data && !h2_faces_client(h2))
-        frame_meter_credit(&h2->meter, 1); /* we asked for it */
+        frame_meter_credit(&h2->meter, 1); /* refunds the first head of a response */
     if (stream->complete_blocks == 0) {
         text_clear(&stream->blocks);
         stream->blocks_consumed = 0;
@@ -139,8 +139,8 @@ static void handle_message_frame(struct h2_stream *stream, const nghttp2_frame *
     h2_stream_wake(stream);
 }
 
-/* When a request ends after its response, curl 7.88 notices only once another frame arrives. This
- * one changes nothing and needs no answer. */
+/* When a request ends after its response, curl 7.88 notices only once another frame arrives. A
+ * window update of one byte is harmless and needs no answer. */
 static bool send_window_update(nghttp2_session *session)
 {
     return !nghttp2_is_fatal(nghttp2_submit_window_update(session, 0, 0, 1));
@@ -177,7 +177,7 @@ static void handle_sent_frame(struct h2_stream *stream, const nghttp2_frame *fra
 {
     frame_meter_credit(&stream->h2->meter, CREDIT_PER_FRAME_SENT);
     stream->progress_at = stream->h2->progress_at = h2_now(stream->h2);
-    if (stream->unsent_interims > 0) { /* which leave before any other frame of the lane */
+    if (stream->unsent_interims > 0) { /* interim heads are sent before the stream's other frames */
         stream->unsent_interims--;
         h2_stream_wake(stream);
     }
@@ -187,7 +187,7 @@ static void handle_sent_frame(struct h2_stream *stream, const nghttp2_frame *fra
         h2_stream_drain(stream);
 }
 
-/* For a lane that is reset while it is still in use. */
+/* Returns the fault to report when a stream is reset while it is still in use. */
 static const char *rule_for_reset(uint32_t error)
 {
     switch (error) {
@@ -220,14 +220,15 @@ static int on_frame_sent(nghttp2_session *session, const nghttp2_frame *frame, v
     if (type != NGHTTP2_GOAWAY)
         return 0;
     h2->has_failed |= frame->goaway.error_code != NGHTTP2_NO_ERROR;
-    /* Only now, since nghttp2 would send a ping ahead of the warning. */
+    /* The ping is submitted only now, because nghttp2 would send it ahead of the shutdown
+     * notice. */
     bool is_shutdown_notice = frame->goaway.last_stream_id == INT32_MAX;
     return is_shutdown_notice && nghttp2_submit_ping(session, 0, NULL)
                ? NGHTTP2_ERR_CALLBACK_FAILURE
                : 0;
 }
 
-/* A head that is too large to send would leave its lane open for ever. */
+/* Resets a stream whose head is too large to send, which would otherwise stay open for ever. */
 static int on_frame_not_sent(nghttp2_session *session, const nghttp2_frame *frame, int error,
                              void *context UNUSED)
 {
@@ -238,8 +239,9 @@ static int on_frame_not_sent(nghttp2_session *session, const nghttp2_frame *fram
     return 0;
 }
 
-/* A request that is reset before its owner has seen it no longer counts as a stream, so one read
- * could leave thousands of heads in memory until the end of the turn. */
+/* A request that is reset before its owner has seen it must be freed at once. It no longer counts
+ * towards `max_streams`, so one read could leave thousands of heads in memory until the turn
+ * ends. */
 static bool was_cancelled_unseen(const struct h2_stream *stream)
 {
     return h2_faces_client(stream->h2) && !stream->is_in_use && !stream->is_released &&
@@ -251,7 +253,7 @@ static int on_close(nghttp2_session *session, int32_t id, uint32_t error, void *
     struct h2_conn *h2 = context;
     struct h2_stream *stream = stream_of(session, id);
     if (!h2_faces_client(h2))
-        frame_meter_credit(&h2->meter, 1); /* for its trailers or its reset */
+        frame_meter_credit(&h2->meter, 1); /* refunds the stream's trailers or reset */
     if (!stream)
         return 0;
     if (!stream->has_received_all)

@@ -1,9 +1,10 @@
-/* The life of a lane. It is freed once it is both closed, by HTTP/2, and released, by its owner. */
+/* Closes, resets, drains and frees HTTP/2 streams. A stream is freed once HTTP/2 has closed it and
+ * its owner has released it. */
 #include <stdlib.h>
 
 #include "http/h2/conn.h"
 
-/* How long a client may go on sending a request after its whole response has left. */
+/* How long a client may keep sending a request after the whole response has been sent. */
 #define DRAIN_TIMEOUT SECOND
 
 void h2_stream_wake(struct h2_stream *stream)
@@ -51,7 +52,7 @@ enum channel_status h2_stream_reject(struct h2_stream *stream, enum channel_stat
     return stream->fault;
 }
 
-/* Without memory for the frame, the peer can be told only by the end of the connection. */
+/* If there is no memory for the RST_STREAM frame, the whole connection is failed instead. */
 void h2_stream_reset(struct h2_stream *stream, uint32_t error)
 {
     struct h2_conn *h2 = stream->h2;

@@ -4,7 +4,7 @@
 
 #include "http/h2/conn.h"
 
-/* A lane is congested while this much waits for the peer's window or the socket. */
+/* A stream is congested while this much waits for the peer's window or the socket. */
 #define MAX_UNSENT 32768
 #define MAX_UNSENT_INTERIMS 2
 

@@ -1,4 +1,4 @@
-/* From what has arrived on a lane to pieces. Reading is what reopens the lane's window. */
+/* Turns what has arrived on an HTTP/2 stream into pieces. Reading reopens the stream's window. */
 #include "http/h2/block.h"
 #include "http/h2/conn.h"
 
@@ -81,8 +81,8 @@ static const char *length_rule_broken(const struct h2_stream *stream)
                : NULL;
 }
 
-/* A sized body's last byte waits for the end of the lane, or a message that turns out to be
- * malformed would already have been passed on whole. */
+/* The last byte of a body with a stated length is held back until the stream ends. Otherwise a
+ * message that turns out to be malformed would already have been forwarded whole. */
 static enum channel_status read_body(struct h2_stream *stream, struct piece *piece)
 {
     const char *rule = length_rule_broken(stream);

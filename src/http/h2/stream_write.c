@@ -1,4 +1,5 @@
-/* From pieces to frames. A body waits on its lane until the peer's window has room for it. */
+/* Turns pieces into HTTP/2 frames. A body is buffered in its stream until the peer's window allows
+ * it to be sent. */
 #include <stdio.h>
 #include <stdlib.h>
 
@@ -10,10 +11,10 @@
 #define MAX_ADDED_FIELDS 6
 #define MAX_SPLIT_VALUES 16
 
-/* So that a write is never much more than http2.c means it to be. */
+/* nghttp2 is paused at this much output, which keeps a write close to BYTES_PER_WRITE in conn.c. */
 #define MAX_OUTPUT_BATCH 65536
 
-/* What a lane may send before the others have had their turn. */
+/* How much one stream may send before the others have had their turn. */
 #define BYTES_PER_ROUND 65536
 
 struct fields {
@@ -36,7 +37,7 @@ static void fields_free(struct fields *fields)
         free(fields->items);
 }
 
-/* nghttp2 copies both, and puts the name in lower case. */
+/* nghttp2 copies the name and the value, and puts the name in lower case. */
 static void add(struct fields *fields, struct slice name, struct slice value, bool is_never_indexed)
 {
     fields->items[fields->count++] =
@@ -105,7 +106,8 @@ static int submit_trailers(struct h2_stream *stream)
     return error;
 }
 
-/* Counts `length` against the lane's share of this round, unless that is used up. */
+/* Counts `length` against the stream's quota for this round. Returns false if the quota is used
+ * up. */
 static bool try_send_in_round(struct h2_stream *stream, size_t length)
 {
     if (stream->round != stream->h2->round) {
@@ -120,7 +122,8 @@ static bool try_send_in_round(struct h2_stream *stream, size_t length)
     return true;
 }
 
-/* While the connection's window is shut, lanes may still be waiting for their turn. */
+/* No round starts while the connection's window is closed, as some streams may not have had a
+ * turn. */
 bool h2_streams_begin_round(struct h2_conn *h2)
 {
     if (nghttp2_session_get_remote_window_size(h2->session) <= 0)

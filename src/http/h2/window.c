@@ -1,7 +1,8 @@
-/* What has arrived of a lane's body, and the flow-control window that bounds it.
+/* Buffers the received body of an HTTP/2 stream, and sizes the flow-control window that bounds it.
  *
- * A stream moves at most one window in a round trip. So the window follows the rate at which the
- * body is passed on: it widens for a fast reader of a distant peer, and never for a stalled one. */
+ * A stream can move at most one window per round trip. So the window follows the rate at which the
+ * body is forwarded: it widens for a fast reader of a distant peer, and never for a stalled
+ * reader. */
 #include <event2/buffer.h>
 
 #include "http/h2/conn.h"
@@ -14,12 +15,13 @@
 /* A window holds what is read in this many round trips. */
 #define ROUND_TRIPS_PER_WINDOW 4
 
-/* Nearer than this, the initial window already carries over 60 MB a second. */
+/* With a shorter round trip, the initial window already carries over 60 MB a second. */
 #define MIN_ROUND_TRIP (2 * MILLISECOND)
 
 #define BYTES_PER_REFILL 65536
 
-/* Lets a client finish a small upload, if it looks for the response only then. */
+/* After an error response, this window lets a client finish a small upload. Some clients read the
+ * response only then. */
 #define ERROR_DRAIN_WINDOW (1 << 20)
 
 static size_t backlog_length(const struct h2_stream *stream)
@@ -32,7 +34,7 @@ size_t h2_stream_unread(const struct h2_stream *stream)
     return stream->received.length - stream->received_consumed + backlog_length(stream);
 }
 
-/* What passes the initial window waits in a chain of buffers, which is freed as it is read. */
+/* Data beyond the initial window goes into a chain of buffers, which are freed as they are read. */
 void h2_stream_receive(struct h2_stream *stream, struct slice data)
 {
     if (backlog_length(stream) == 0 &&
@@ -63,7 +65,8 @@ void h2_stream_drop_received(struct h2_stream *stream)
     set_extra(stream, 0);
 }
 
-/* The rate is measured over two round trips or more. Within one such period it can only rise. */
+/* Returns the window that suits the current read rate. The rate is measured over two round trips or
+ * more, and the window can only grow until that period ends. */
 static size_t window_for_rate(struct h2_stream *stream, size_t consumed, size_t window)
 {
     struct h2_window *state = &stream->window;
@@ -80,7 +83,7 @@ static size_t window_for_rate(struct h2_stream *stream, size_t consumed, size_t 
     return wanted;
 }
 
-/* What the peer may still send, and what it has sent that is not read yet. */
+/* Returns the bytes that the peer may still send, plus those received but not yet read. */
 static size_t committed(const struct h2_stream *stream)
 {
     int32_t credit = nghttp2_session_get_stream_local_window_size(stream->h2->session, stream->id);
@@ -104,7 +107,8 @@ static void adapt_window(struct h2_stream *stream, size_t consumed)
     set_extra(stream, MIN(MAX(wanted, min) - initial, max_extra(stream)));
 }
 
-/* An owner reads again only once it has passed on the last piece, so that piece counts now. */
+/* An owner reads again only after forwarding the previous piece, so that piece now counts towards
+ * the read rate. */
 void h2_stream_drop_consumed(struct h2_stream *stream)
 {
     struct text *received = &stream->received;
@@ -145,8 +149,8 @@ bool h2_stream_reopen_window(struct h2_stream *stream)
     return nghttp2_submit_window_update(h2->session, 0, stream->id, (int32_t)(window - used)) == 0;
 }
 
-/* After a success curl 7.88 goes on sending but no longer reads, so it would wait for ever for any
- * window that did not come with the response. */
+/* After a 2xx response curl 7.88 keeps sending but stops reading, so it would never see a window
+ * update sent later than the response. */
 bool h2_stream_open_window_to_drain(struct h2_stream *stream)
 {
     nghttp2_session *session = stream->h2->session;

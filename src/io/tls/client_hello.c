@@ -11,8 +11,7 @@
 #define SERVER_NAME_EXTENSION 0
 #define HOST_NAME 0
 
-/* Reads the handshake across records. Once `status` is no longer HELLO_COMPLETE, it
- * yields zeros. */
+/* Reads the handshake across records. Once `status` is not HELLO_COMPLETE, every read returns 0. */
 struct cursor {
     struct slice rest;
     size_t left_in_record;
@@ -65,7 +64,7 @@ static void skip(struct cursor *at, size_t bytes)
         at->left_in_record -= run;
         at->position += run;
         bytes -= run;
-        if (bytes > 0) { /* which enters the next record */
+        if (bytes > 0) { /* reading one byte enters the next record */
             read_number(at, 1);
             bytes--;
         }

@@ -1,5 +1,6 @@
-/* Finds the server name in the first bytes of a TLS connection, however they are cut into records.
- * It sees only bytes, and keeps no state: call again with more after HELLO_INCOMPLETE. */
+/* Finds the server name (SNI) in the first bytes of a TLS connection, however they are split into
+ * records. The parser does no I/O and keeps no state: call again with more bytes after
+ * HELLO_INCOMPLETE. Any thread may call these. */
 #pragma once
 
 #include "base/slice.h"
@@ -19,5 +20,5 @@ struct server_name {
 
 enum hello_status client_hello_parse(struct slice input, struct server_name *name);
 
-/* Empty if `written` is not a host name. */
+/* Normalises a name. The result is empty if `written` is not a host name. */
 struct server_name server_name_of(struct slice written);

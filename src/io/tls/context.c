@@ -8,7 +8,7 @@
 #define CIPHERS_OF_1_2 "ECDHE+AES128+AESGCM:ECDHE+AESGCM:ECDHE+CHACHA20"
 #define CIPHERS_OF_1_3 "TLS_AES_128_GCM_SHA256:TLS_AES_256_GCM_SHA384:TLS_CHACHA20_POLY1305_SHA256"
 
-/* 112 bits: RSA of 2048, and no SHA-1. */
+/* Requires 112 bits of security: RSA keys of at least 2048 bits, and no SHA-1. */
 #define SECURITY_LEVEL 2
 
 static void free_context(void *context)
@@ -47,8 +47,8 @@ const char *tls_context_set_ciphers(SSL_CTX *context, const char *names)
     return is_set ? NULL : openssl_reason();
 }
 
-/* OpenSSL passes over a name that it does not know, so long as another is left; and the suites of
- * TLS 1.3 can only be listed, not removed or moved. */
+/* OpenSSL silently ignores an unknown name if the list has a known one. Also, TLS 1.3 suites can
+ * only be listed, not removed or moved. */
 bool tls_cipher_has_effect(struct slice name)
 {
     bool has_operator = name.length > 0 && strchr("!-+", name.data[0]);
@@ -62,7 +62,8 @@ bool tls_cipher_has_effect(struct slice name)
     return has_effect;
 }
 
-/* A partial chain lets an intermediate, or the peer's own certificate, be what is trusted. */
+/* Allowing a partial chain lets an intermediate, or the peer's own certificate, be the trust
+ * anchor. */
 bool tls_context_trust(SSL_CTX *context, const struct credential *authorities)
 {
     X509_STORE *store = SSL_CTX_get_cert_store(context);
@@ -96,7 +97,7 @@ const char *tls_client_set_certificate(struct tls_client *client,
                : openssl_reason();
 }
 
-/* Only the bundle: a folder of certificates would be searched during handshakes, by a worker. */
+/* Loads only the bundle file, since a worker would have to search a folder during handshakes. */
 bool tls_client_trust_system(struct tls_client *client, X509_STORE **store)
 {
     if (!*store) {

@@ -16,7 +16,7 @@ const char *openssl_reason(void)
     return reason ? reason : "out of memory";
 }
 
-/* In place of the prompt that OpenSSL would put on the terminal. */
+/* Keeps OpenSSL from prompting for a password on the terminal. */
 static int refuse_password(char *buffer UNUSED, int size UNUSED, int is_writing UNUSED,
                            void *was_asked)
 {

@@ -1,5 +1,5 @@
-/* A certificate, its chain and its key, from PEM. A function here that returns text returns NULL on
- * success, and otherwise what is wrong with the file, in words that follow its name. */
+/* Reads a certificate, its chain and its key from PEM. Any thread may call these. A function that
+ * returns text returns NULL on success, and otherwise a phrase to print after the file's name. */
 #pragma once
 
 #include <openssl/ssl.h>
@@ -13,25 +13,27 @@ struct credential {
     EVP_PKEY *key;
 };
 
-/* Call these three in order on a zeroed credential, and finish it whatever they say. */
+/* Call the next three functions in order on a zeroed credential. Call credential_finish even if
+ * they fail. */
 const char *credential_read_chain(struct credential *credential, struct slice pem);
 const char *credential_read_key(struct credential *credential, struct slice pem);
 
-/* The leaf is whichever certificate the key belongs to. False if there is none. */
+/* Takes the certificate that matches the key as the leaf. Returns false if none matches. */
 bool credential_find_leaf(struct credential *credential);
 
 void credential_finish(struct credential *credential);
 
-/* In seconds since 1970. */
+/* These return seconds since 1970. */
 time_t credential_valid_from(const struct credential *credential);
 time_t credential_valid_until(const struct credential *credential);
 
-/* Its DNS names as written, or its common name if it has none. */
+/* Visits the leaf's DNS names as written, or its common name if it has none. */
 void credential_each_name(const struct credential *credential,
                           void (*visit)(struct slice name, void *context), void *context);
 
-/* Why the last call into OpenSSL failed. It empties the thread's queue of errors. */
+/* Returns why the last call into OpenSSL failed, and clears the thread's error queue. */
 const char *openssl_reason(void);
 
-/* Resuming verifies nothing and earns a new ticket, so it must stop with the peer's certificate. */
+/* Whether the peer's certificate in a session has expired. Resuming verifies nothing and issues a
+ * new ticket, so without this check a session could outlive the certificate. */
 bool tls_session_cert_expired(SSL_SESSION *session);

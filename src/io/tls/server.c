@@ -1,4 +1,5 @@
-/* What a listener decides during a handshake: the certificate, the protocol and the ticket. */
+/* A listener's TLS context, and its choice of certificate, protocol and ticket in each
+ * handshake. */
 #include <ctype.h>
 #include <openssl/core_names.h>
 #include <openssl/err.h>
@@ -17,7 +18,7 @@ struct cert_set {
     const struct credential *items[MAX_KEY_TYPES];
 };
 
-/* The process's, so that a ticket is good on every worker and after every reload. */
+/* The keys are global, so that a ticket is valid on every worker and after every reload. */
 static struct ticket_keys ticket_keys = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
 static int use_ticket_key(SSL *ssl UNUSED, unsigned char *name, unsigned char *iv,
@@ -65,7 +66,7 @@ static struct slice to_lower_case(struct slice name, char *buffer)
     return (struct slice){buffer, name.length};
 }
 
-/* For a name in lower case. A wildcard stands for exactly one label. */
+/* `name` must be in lower case. A wildcard matches exactly one label. */
 static const struct cert_set *find_certs(const struct tls_server *server, struct slice name)
 {
     if (name.length == 0 || name.data[0] == '.')
@@ -89,8 +90,8 @@ static const struct cert_set *certs_for(const struct tls_server *server, const c
     return certs ? certs : server->default_certs;
 }
 
-/* The context stays the same, and with it the demand for a client's certificate. It has the first
- * site's certificates, which saves checking them in each handshake. */
+/* Changes the certificates but not the context, so the client-certificate policy still applies. The
+ * context already holds the default certificates, which saves checking them in each handshake. */
 static int choose_certificates(SSL *ssl, void *argument)
 {
     const struct tls_server *server = argument;
@@ -106,7 +107,7 @@ static int choose_certificates(SSL *ssl, void *argument)
     return 1;
 }
 
-/* OpenSSL keeps the name in a session only if something has accepted it. */
+/* OpenSSL stores the server name in a session only if a callback has accepted it. */
 static int accept_name(SSL *ssl UNUSED, int *alert UNUSED, void *argument UNUSED)
 {
     return SSL_TLSEXT_ERR_OK;

@@ -1,5 +1,6 @@
-/* The keys that seal session tickets. Each is used for an hour, and forgotten once its last ticket
- * has expired, so that taking over the daemon opens no older session. Any thread may call these. */
+/* The keys that encrypt session tickets. Each key is used for an hour, and erased once its last
+ * ticket has expired, so that a compromise of the daemon exposes no older session. Any thread may
+ * call these. */
 #pragma once
 
 #include <pthread.h>
@@ -22,7 +23,7 @@ struct ticket_keys {
     struct ticket_key keys[TICKET_LIFETIME / TICKET_KEY_ROTATION + 1]; /* newest first */
 };
 
-/* Each copies a key, or returns false. */
+/* Each function copies a key to `key`, or returns false if there is none. */
 bool ticket_key_current(struct ticket_keys *keyring, nanos now, struct ticket_key *key);
 bool ticket_key_find(struct ticket_keys *keyring, const unsigned char name[16], nanos now,
                      struct ticket_key *key);

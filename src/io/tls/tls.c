@@ -7,7 +7,7 @@
 #include "base/hash.h"
 #include "io/tls/context.h"
 
-/* A peer can send records without end that hold no data, or that each call for an answer. */
+/* These limits stop a peer that sends endless records which hold no data, or each need a reply. */
 #define READS_PER_CALL 16
 #define MAX_UNREAD_REPLIES 16
 
@@ -19,14 +19,14 @@ struct tls {
     struct tls_session_cache *session_cache;
     uint64_t session_cache_id;
     int first_byte;
-    signed char socket_status; /* of the latest read from it */
+    signed char socket_status; /* the result of the latest socket read that returned no bytes */
     unsigned char reads_left;
     unsigned char unread_replies;
     bool has_begun;
     bool is_established;
 };
 
-/* OpenSSL is never told of the socket's end, since it would then refuse to write as well. */
+/* OpenSSL is never told that the socket has ended, since it would then refuse to write as well. */
 static int read_from_socket(BIO *bio, char *buffer, int size)
 {
     struct tls *tls = BIO_get_data(bio);
@@ -151,7 +151,7 @@ void tls_free(struct tls *tls)
 {
     if (!tls)
         return;
-    SSL_set_shutdown(tls->ssl, SSL_SENT_SHUTDOWN); /* or a reset would void the session */
+    SSL_set_shutdown(tls->ssl, SSL_SENT_SHUTDOWN); /* or OpenSSL would invalidate the session */
     SSL_free(tls->ssl);
     free(tls->subject);
     free(tls);
@@ -228,17 +228,17 @@ enum tls_progress tls_handshake(struct conn *conn)
         set_failure(tls);
     else if (tls->socket_status != CONN_BLOCKED)
         tls->failure = "the peer closed during the handshake";
-    if (tls->first_byte > SSL3_RT_APPLICATION_DATA) { /* it would make nothing of an alert */
+    if (tls->first_byte > SSL3_RT_APPLICATION_DATA) { /* a peer without TLS cannot read an alert */
         text_clear(&conn->context->tls_output);
         tls->failure = "the peer does not speak TLS";
     }
-    ERR_clear_error(); /* or another stream's read would take it for its own */
+    ERR_clear_error(); /* or another connection's read would see these errors */
     flush_output(conn);
     conn->readable |= tls->is_established && SSL_has_pending(tls->ssl);
     return tls->failure ? TLS_FAILED : tls->is_established ? TLS_DONE : TLS_PENDING;
 }
 
-/* Clients often answer our closing alert with a bare close. */
+/* Clients often answer close_notify with a bare close, which does not count as truncation. */
 static ssize_t handle_read_error(struct tls *tls)
 {
     struct conn *conn = tls->conn;
@@ -271,7 +271,8 @@ static void flush_replies(struct tls *tls)
     conn_fail(tls->conn);
 }
 
-/* OpenSSL gives a record at a time, and may hold more that have already left the socket. */
+/* OpenSSL returns one record at a time, and may hold more that it has already read from the
+ * socket. */
 ssize_t tls_read(struct conn *conn, char *buffer, size_t size, bool is_peek)
 {
     struct tls *tls = conn->tls;

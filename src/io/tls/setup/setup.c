@@ -15,7 +15,7 @@ static bool has_no_fault(struct reader *reader, const struct pem_file *file, con
     return !fault;
 }
 
-/* NULL if the file has a fault, which is reported. */
+/* Returns NULL if the file has no content, or has a fault, which is reported. */
 static struct credential *load_chain(struct reader *reader, const struct pem_file *file)
 {
     struct credential *credential =
