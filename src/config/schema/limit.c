@@ -44,7 +44,7 @@ static const struct setting redis_settings[] = {
     SETTING(address, .type = &address_type, .required = true,
             .help = "Where Redis listens, as host:port or unix:PATH"),
     SETTING(timeout, DURATION(MILLISECOND), .default_text = "50ms",
-            .help = "The longest that an arrival waits for Redis"),
+            .help = "How long a request or connection may wait for Redis"),
     SETTING(user, .type = &text_type,
             .help = "The user to sign in as"),
     SETTING(password, .type = &text_type, .secret = true,

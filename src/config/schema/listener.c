@@ -88,7 +88,7 @@ static SECTION(edits, .noun = "header edit");
 
 #define LISTENER_AND_ROUTE_SETTINGS \
     SETTING_AT(allow, access.allow.listed, LIST_OF(network_type), \
-            .help = "The only networks that may come"), \
+            .help = "The only networks whose clients are let in"), \
     SETTING_AT(allow_file, access.allow.files, LIST_OF(network_file_type), \
             .help = "Files that list more networks, one on each line"), \
     SETTING_AT(deny, access.deny.listed, LIST_OF(network_type), \

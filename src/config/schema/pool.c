@@ -144,7 +144,7 @@ static const struct setting pool_settings[] = {
     SETTING(balance, .type = &picker_type, .default_text = "smooth_wrr",
             .help = "How a backend is picked"),
     SETTING(hash_key, KEY("client_ip"), .default_text = "client_ip",
-            .help = "What a hashing picker hashes"),
+            .help = "The key that a hashing picker hashes"),
     SETTING(ring, CHOICE("evenkeel", "libmemcached", "nginx"), .default_text = "evenkeel",
             .help = "Whose ketama ring to build"),
     SETTING(bounded_load, FACTOR(1, 1000), .default_text = "off",
