@@ -55,7 +55,7 @@ struct config *config_load_redacted(const char *path, const struct config_hooks 
     return load(path, hooks, true, messages);
 }
 
-const char *const duty_names[] = {"on", "drain", "disable"};
+const char *const admin_state_names[] = {"on", "drain", "disable"};
 
 bool config_uses_redis(const struct config *config)
 {

@@ -79,14 +79,14 @@ struct passive_config {
 };
 
 /* The operator's choice of whether a backend gets traffic, whatever its health. */
-enum duty {
-    DUTY_ON,
-    DUTY_DRAINING, /* serves only clients that have its sticky cookie */
-    DUTY_DISABLED,
-    DUTY_UNSET,
+enum admin_state {
+    ADMIN_STATE_ENABLED,
+    ADMIN_STATE_DRAINING, /* serves only clients that have its sticky cookie */
+    ADMIN_STATE_DISABLED,
+    ADMIN_STATE_UNSET,
 };
 
-extern const char *const duty_names[];
+extern const char *const admin_state_names[];
 
 #define MAX_WEIGHT 1000
 
@@ -104,7 +104,7 @@ struct backend_config {
     /* The backend's name before DNS went from one address to several, or back. */
     const char *alias;
     const char *unresolved; /* why the backend has no address, or NULL */
-    enum duty duty;
+    enum admin_state admin_state;
     bool has_weight_override;
 };
 

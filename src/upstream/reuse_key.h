@@ -25,5 +25,6 @@ static inline bool reuse_key_is_current(const struct reuse_key *key,
 {
     const struct endpoint *endpoint = key->endpoint;
     return context->generation && endpoint->listed_in >= context->generation->number &&
-           key->revocations == endpoint->revocations && endpoint->duty == DUTY_ON;
+           key->revocations == endpoint->revocations &&
+           endpoint->admin_state == ADMIN_STATE_ENABLED;
 }

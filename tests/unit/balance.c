@@ -45,7 +45,9 @@ static unsigned set_states(const struct pool *pool, struct random *random)
     unsigned usable = 0;
     for (size_t i = 0; i < pool->backends.count; i++) {
         unsigned lot = random_below(random, 6);
-        endpoint_at(pool, i)->duty = lot == 0 ? DUTY_DRAINING : lot == 1 ? DUTY_DISABLED : DUTY_ON;
+        endpoint_at(pool, i)->admin_state = lot == 0   ? ADMIN_STATE_DRAINING
+                                            : lot == 1 ? ADMIN_STATE_DISABLED
+                                                       : ADMIN_STATE_ENABLED;
         model_set_verdict(endpoint_at(pool, i), lot == 2 ? VERDICT_DOWN : VERDICT_UP);
         usable |= (lot > 2 && pool->backends.items[i].config->weight > 0) << i;
     }

@@ -58,20 +58,20 @@ static const struct {
     const char *line;
     bool is_understood;
     enum verdict verdict;
-    enum duty duty;
+    enum admin_state admin_state;
     int percent;
 } replies[] = {
-    {"75%\n", true, VERDICT_CHECKING, DUTY_UNSET, 75},
-    {"0%\r\n", true, VERDICT_CHECKING, DUTY_UNSET, 0},
-    {"250%\n", true, VERDICT_CHECKING, DUTY_UNSET, 100},
-    {"drain\n", true, VERDICT_CHECKING, DUTY_DRAINING, UNSAID},
-    {"MAINT\n", true, VERDICT_CHECKING, DUTY_DISABLED, UNSAID},
-    {"up, ready\t50%\n", true, VERDICT_UP, DUTY_ON, 50},
-    {"down#up soon\n", true, VERDICT_DOWN, DUTY_UNSET, UNSAID},
-    {"stopped for now\nup\n", true, VERDICT_DOWN, DUTY_UNSET, UNSAID},
-    {"maxconn:30\n", true, VERDICT_CHECKING, DUTY_UNSET, UNSAID},
-    {"% -5% 75 upper\n", false, VERDICT_CHECKING, DUTY_UNSET, UNSAID},
-    {"\n", false, VERDICT_CHECKING, DUTY_UNSET, UNSAID},
+    {"75%\n", true, VERDICT_CHECKING, ADMIN_STATE_UNSET, 75},
+    {"0%\r\n", true, VERDICT_CHECKING, ADMIN_STATE_UNSET, 0},
+    {"250%\n", true, VERDICT_CHECKING, ADMIN_STATE_UNSET, 100},
+    {"drain\n", true, VERDICT_CHECKING, ADMIN_STATE_DRAINING, UNSAID},
+    {"MAINT\n", true, VERDICT_CHECKING, ADMIN_STATE_DISABLED, UNSAID},
+    {"up, ready\t50%\n", true, VERDICT_UP, ADMIN_STATE_ENABLED, 50},
+    {"down#up soon\n", true, VERDICT_DOWN, ADMIN_STATE_UNSET, UNSAID},
+    {"stopped for now\nup\n", true, VERDICT_DOWN, ADMIN_STATE_UNSET, UNSAID},
+    {"maxconn:30\n", true, VERDICT_CHECKING, ADMIN_STATE_UNSET, UNSAID},
+    {"% -5% 75 upper\n", false, VERDICT_CHECKING, ADMIN_STATE_UNSET, UNSAID},
+    {"\n", false, VERDICT_CHECKING, ADMIN_STATE_UNSET, UNSAID},
 };
 
 TEST_EACH(an_agents_line_sets_only_what_it_says, replies)
@@ -81,7 +81,7 @@ TEST_EACH(an_agents_line_sets_only_what_it_says, replies)
     const struct agent_report *agent = &finding.agent;
     ck_assert(finding.passed == replies[_i].is_understood && agent->is_present == finding.passed);
     ck_assert_int_eq(agent->verdict, replies[_i].verdict);
-    ck_assert_int_eq(agent->duty, replies[_i].duty);
+    ck_assert_int_eq(agent->admin_state, replies[_i].admin_state);
     ck_assert_int_eq(agent->has_percent ? (int)agent->percent : UNSAID, replies[_i].percent);
 }
 

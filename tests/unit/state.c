@@ -41,7 +41,8 @@ static void learn_something(struct runtime *runtime, struct random *random)
     char name[8];
     make_up_name(random, pool);
     make_up_name(random, name);
-    HOLDS(overrides_set(&runtime->overrides, pool, name, random_below(random, DUTY_DISABLED + 1),
+    HOLDS(overrides_set(&runtime->overrides, pool, name,
+                        random_below(random, ADMIN_STATE_DISABLED + 1),
                         (int)random_below(random, 1002) - 1));
     struct dns_record record = {0};
     HOLDS(ip_parse(slice_of(random_below(random, 2) ? "127.0.0.9" : "::1"), &record.ip));
@@ -150,7 +151,7 @@ static void change_something(struct runtime *runtime, struct random *random)
     if (random_below(random, 2) && !list_is_empty(&runtime->overrides.all)) {
         const struct override *old =
             CONTAINER_OF(runtime->overrides.all.next, struct override, link);
-        HOLDS(overrides_set(&runtime->overrides, old->pool, old->backend, DUTY_ON,
+        HOLDS(overrides_set(&runtime->overrides, old->pool, old->backend, ADMIN_STATE_ENABLED,
                             WEIGHT_AS_IN_FILE));
     }
     learn_something(runtime, random);

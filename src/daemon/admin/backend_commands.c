@@ -75,11 +75,11 @@ static bool count_in_flight(const struct daemon *daemon, const struct words *wor
     return false;
 }
 
-/* Returns an override that keeps a backend of that name further out of service than `duty`, or
- * NULL. */
+/* Returns an override that keeps a backend of that name further out of service than `admin_state`,
+ * or NULL. */
 static const struct override *stricter_override(const struct daemon *daemon,
                                                 const struct pool *pool, const char *name,
-                                                enum duty duty)
+                                                enum admin_state admin_state)
 {
     ARRAY_EACH (backend, pool->backends) {
         if (!has_name(backend->endpoint, name) && !is_from_srv_name(backend->config, name))
@@ -88,19 +88,19 @@ static const struct override *stricter_override(const struct daemon *daemon,
         backend_find_overrides(&daemon->runtime.overrides, pool->config->section.name,
                                backend->config, found);
         for (size_t i = 0; i < OVERRIDES_PER_BACKEND; i++) {
-            if (found[i]->duty > duty)
+            if (found[i]->admin_state > admin_state)
                 return found[i];
         }
     }
     return NULL;
 }
 
-static void add_caveats(const struct daemon *daemon, const struct words *words, enum duty duty,
-                        struct text *out)
+static void add_caveats(const struct daemon *daemon, const struct words *words,
+                        enum admin_state admin_state, struct text *out)
 {
     const struct pool *pool = find_pool(daemon, words->items[0], out);
     const struct override *other =
-        pool ? stricter_override(daemon, pool, words->items[1], duty) : NULL;
+        pool ? stricter_override(daemon, pool, words->items[1], admin_state) : NULL;
     if (other)
         text_printf(out, "the override of %s still holds; enable that too\n", other->backend);
     if (daemon->runtime.current->config->state_file && daemon->state_file.is_failing)
@@ -134,8 +134,8 @@ bool show_in_flight(void *daemon, const struct words *words, struct text *out)
     return true;
 }
 
-static bool apply_override(struct daemon *daemon, const struct words *words, enum duty duty,
-                           int weight, struct text *out)
+static bool apply_override(struct daemon *daemon, const struct words *words,
+                           enum admin_state admin_state, int weight, struct text *out)
 {
     const char *pool = words->items[0];
     const char *name = words->items[1];
@@ -144,39 +144,43 @@ static bool apply_override(struct daemon *daemon, const struct words *words, enu
     unsigned active;
     if (!count_in_flight(daemon, words, &active, out))
         return false;
-    if (!overrides_set(overrides, pool, name, duty, weight) || !daemon_rebuild(daemon, out)) {
-        overrides_set(overrides, pool, name, old.duty, old.weight);
+    if (!overrides_set(overrides, pool, name, admin_state, weight) ||
+        !daemon_rebuild(daemon, out)) {
+        overrides_set(overrides, pool, name, old.admin_state, old.weight);
         return false;
     }
     daemon_save_state(daemon);
     text_printf(out, "backend %s/%s is set to %s, with ", pool, name,
-                duty == DUTY_ON         ? "serve"
-                : duty == DUTY_DRAINING ? "drain"
-                                        : "be disabled");
+                admin_state == ADMIN_STATE_ENABLED    ? "serve"
+                : admin_state == ADMIN_STATE_DRAINING ? "drain"
+                                                      : "be disabled");
     if (weight == WEIGHT_AS_IN_FILE)
         text_add_string(out, "the file's weight");
     else
         text_printf(out, "weight %d", weight);
     text_add_string(out, "; ");
     add_in_flight(daemon, active, " in flight", out);
-    add_caveats(daemon, words, duty, out);
+    add_caveats(daemon, words, admin_state, out);
     log_report(LOG_INFO, out);
     return true;
 }
 
 bool drain_backend(void *daemon, const struct words *words, struct text *out)
 {
-    return apply_override(daemon, words, DUTY_DRAINING, override_for(daemon, words)->weight, out);
+    return apply_override(daemon, words, ADMIN_STATE_DRAINING, override_for(daemon, words)->weight,
+                          out);
 }
 
 bool disable_backend(void *daemon, const struct words *words, struct text *out)
 {
-    return apply_override(daemon, words, DUTY_DISABLED, override_for(daemon, words)->weight, out);
+    return apply_override(daemon, words, ADMIN_STATE_DISABLED, override_for(daemon, words)->weight,
+                          out);
 }
 
 bool enable_backend(void *daemon, const struct words *words, struct text *out)
 {
-    return apply_override(daemon, words, DUTY_ON, override_for(daemon, words)->weight, out);
+    return apply_override(daemon, words, ADMIN_STATE_ENABLED, override_for(daemon, words)->weight,
+                          out);
 }
 
 bool set_backend_weight(void *daemon, const struct words *words, struct text *out)
@@ -184,7 +188,7 @@ bool set_backend_weight(void *daemon, const struct words *words, struct text *ou
     uint64_t weight = 0;
     bool is_reset = strcmp(words->items[2], "reset") == 0;
     if (is_reset || (slice_to_number(slice_of(words->items[2]), &weight) && weight <= MAX_WEIGHT))
-        return apply_override(daemon, words, override_for(daemon, words)->duty,
+        return apply_override(daemon, words, override_for(daemon, words)->admin_state,
                               is_reset ? WEIGHT_AS_IN_FILE : (int)weight, out);
     text_printf(out, "a weight is a number from 0 to %d, or 'reset' for the file's\n", MAX_WEIGHT);
     return false;

@@ -66,7 +66,8 @@ static void report_backend(struct pool_snapshot *pool, const struct pool *declar
     struct backend_snapshot *out = add_backend(pool, endpoint->backend, arena);
     out->weight = backend->config->weight;
     out->backup = backend->config->backup;
-    out->override = backend->config->duty != DUTY_ON       ? duty_names[backend->config->duty]
+    out->override = backend->config->admin_state != ADMIN_STATE_ENABLED
+                        ? admin_state_names[backend->config->admin_state]
                     : backend->config->has_weight_override ? "weight"
                                                            : NULL;
     if (backend->config->unresolved)

@@ -213,8 +213,8 @@ static void drop_stale_overrides(struct runtime *runtime, const struct generatio
     LIST_EACH (node, &runtime->overrides.all) {
         const struct override *override = CONTAINER_OF(node, struct override, link);
         if (!may_still_apply(generation, override))
-            overrides_set(&runtime->overrides, override->pool, override->backend, DUTY_ON,
-                          WEIGHT_AS_IN_FILE);
+            overrides_set(&runtime->overrides, override->pool, override->backend,
+                          ADMIN_STATE_ENABLED, WEIGHT_AS_IN_FILE);
     }
 }
 

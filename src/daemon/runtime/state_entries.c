@@ -47,8 +47,8 @@ bool state_entries_init(struct state_entries *entries, const struct runtime *run
         const struct override *override = CONTAINER_OF(node, struct override, link);
         begin_entry(&draft, "override", override->pool);
         words_add(&draft.key, override->backend);
-        text_printf(&draft.lines, "%s %s %d\n", text_string(&draft.key), duty_names[override->duty],
-                    override->weight);
+        text_printf(&draft.lines, "%s %s %d\n", text_string(&draft.key),
+                    admin_state_names[override->admin_state], override->weight);
         end_entry(&draft, NULL);
     }
     LIST_EACH (node, &runtime->discovery.names) {

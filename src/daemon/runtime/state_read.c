@@ -48,24 +48,26 @@ static uint64_t hex_at(const struct words *words, size_t index)
     return strtoull(words->items[index], NULL, 16);
 }
 
-static enum duty duty_at(const struct words *words, size_t index)
+static enum admin_state admin_state_at(const struct words *words, size_t index)
 {
-    enum duty duty = DUTY_DISABLED;
-    while (duty > DUTY_ON && strcmp(words->items[index], duty_names[duty]) != 0)
-        duty--;
-    return duty;
+    enum admin_state admin_state = ADMIN_STATE_DISABLED;
+    while (admin_state > ADMIN_STATE_ENABLED &&
+           strcmp(words->items[index], admin_state_names[admin_state]) != 0)
+        admin_state--;
+    return admin_state;
 }
 
 static void restore_override(const struct words *words, void *runtime)
 {
     overrides_set(&((struct runtime *)runtime)->overrides, words->items[0], words->items[1],
-                  duty_at(words, 2), (int)number_at(words, 3, WEIGHT_AS_IN_FILE, MAX_WEIGHT));
+                  admin_state_at(words, 2),
+                  (int)number_at(words, 3, WEIGHT_AS_IN_FILE, MAX_WEIGHT));
 }
 
 static void forget_override(const struct words *words, void *runtime)
 {
     overrides_set(&((struct runtime *)runtime)->overrides, words->items[0], words->items[1],
-                  DUTY_ON, WEIGHT_AS_IN_FILE);
+                  ADMIN_STATE_ENABLED, WEIGHT_AS_IN_FILE);
 }
 
 static void restore_address(const struct words *words, void *runtime)
@@ -88,7 +90,7 @@ static void restore_service(const struct words *words, void *runtime)
 void state_restore_inputs(struct runtime *runtime, struct slice state)
 {
     static const struct line_kind kinds[] = {
-        {"override POOL BACKEND DUTY WEIGHT", restore_override},
+        {"override POOL BACKEND ADMIN_STATE WEIGHT", restore_override},
         {"address NAME ADDRESS", restore_address},
         {"service NAME TARGET PORT PRIORITY WEIGHT", restore_service},
         {"source NAME DOMAIN", state_restore_source},
@@ -248,7 +250,7 @@ static void restore_health(const struct words *words, void *context)
                            .backoff = number_at(words, 5, 0, 366 * DAY),
                            .slow_start_at = number_at(words, 6, 0, restorer->now),
                            .agent = {true, number_at(words, 9, 0, 1) ? VERDICT_DOWN : VERDICT_UP,
-                                     duty_at(words, 7), true, number_at(words, 8, 0, 100)},
+                                     admin_state_at(words, 7), true, number_at(words, 8, 0, 100)},
                            .reason = words->items[10],
                        });
 }
@@ -269,7 +271,8 @@ void state_restore_observations(struct runtime *runtime, struct slice state, nan
         {"backend NAME", restore_backend},
         {"count NAME CAUSE VALUE", restore_count},
         {"latency BOUND VALUE", restore_latency},
-        {"health ADDRESS CHECK VERDICT SINCE OUT_UNTIL BACKOFF WARMING DUTY PERCENT SAYS_DOWN "
+        {"health ADDRESS CHECK VERDICT SINCE OUT_UNTIL BACKOFF WARMING ADMIN_STATE PERCENT "
+         "SAYS_DOWN "
          "REASON",
          restore_health},
     };

@@ -58,8 +58,8 @@ static void write_backend(const struct endpoint *endpoint, struct text *out)
         text_printf(out, " %" PRIx64 " %s %" PRId64 " %" PRId64 " %" PRId64 " %" PRId64 " %s %u %d",
                     endpoint->check_id, endpoint->verdict == VERDICT_UP ? "up" : "down",
                     endpoint->changed_at, endpoint->ejected_until, endpoint->backoff,
-                    endpoint->slow_start_at, duty_names[endpoint->agent_duty], endpoint->percent,
-                    endpoint->agent_says_down);
+                    endpoint->slow_start_at, admin_state_names[endpoint->agent_state],
+                    endpoint->percent, endpoint->agent_says_down);
         words_add(out, text_string(&endpoint->reason));
         text_add_string(out, "\n");
     }

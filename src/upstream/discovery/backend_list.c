@@ -57,7 +57,7 @@ static void add_backend(struct list_builder *builder, struct backend_config back
     backend_find_overrides(builder->overrides, builder->declared->section.name, &backend, found);
     for (size_t i = 0; i < OVERRIDES_PER_BACKEND; i++) {
         const struct override *override = found[i];
-        backend.duty = MAX(backend.duty, override->duty);
+        backend.admin_state = MAX(backend.admin_state, override->admin_state);
         backend.has_weight_override |= override->weight != WEIGHT_AS_IN_FILE;
         backend.weight =
             override->weight != WEIGHT_AS_IN_FILE ? (unsigned) override->weight : backend.weight;

@@ -27,7 +27,8 @@ static struct slice key_for(const char *pool, const char *backend, char buffer[M
 const struct override *overrides_find(const struct overrides *overrides, const char *pool,
                                       const char *backend)
 {
-    static const struct override none = {.duty = DUTY_ON, .weight = WEIGHT_AS_IN_FILE};
+    static const struct override none = {.admin_state = ADMIN_STATE_ENABLED,
+                                         .weight = WEIGHT_AS_IN_FILE};
     char buffer[MAX_KEY_LENGTH];
     const struct override *found =
         overrides->by_key.count > 0 ? table_get(&overrides->by_key, key_for(pool, backend, buffer))
@@ -51,12 +52,12 @@ static struct override *add(struct overrides *overrides, struct slice key)
 }
 
 bool overrides_set(struct overrides *overrides, const char *pool, const char *backend,
-                   enum duty duty, int weight)
+                   enum admin_state admin_state, int weight)
 {
     char buffer[MAX_KEY_LENGTH];
     struct slice key = key_for(pool, backend, buffer);
     struct override *override = table_get(&overrides->by_key, key);
-    if (duty == DUTY_ON && weight == WEIGHT_AS_IN_FILE) {
+    if (admin_state == ADMIN_STATE_ENABLED && weight == WEIGHT_AS_IN_FILE) {
         if (override) {
             table_remove(&overrides->by_key, key);
             list_remove(&override->link);
@@ -66,7 +67,7 @@ bool overrides_set(struct overrides *overrides, const char *pool, const char *ba
     }
     if (!override && !(override = add(overrides, key)))
         return false;
-    override->duty = duty;
+    override->admin_state = admin_state;
     override->weight = weight;
     return true;
 }

@@ -10,7 +10,7 @@
 
 struct override {
     struct list link;
-    enum duty duty;
+    enum admin_state admin_state;
     int weight;
     const char *backend;
     char pool[]; /* followed by the backend's name; together they are the key */
@@ -29,6 +29,6 @@ void overrides_free(struct overrides *overrides);
 const struct override *overrides_find(const struct overrides *overrides, const char *pool,
                                       const char *backend);
 
-/* DUTY_ON with WEIGHT_AS_IN_FILE removes the override. Returns false without memory. */
+/* ADMIN_STATE_ENABLED with WEIGHT_AS_IN_FILE removes the override. Returns false without memory. */
 bool overrides_set(struct overrides *overrides, const char *pool, const char *backend,
-                   enum duty duty, int weight);
+                   enum admin_state admin_state, int weight);

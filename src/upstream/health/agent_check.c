@@ -16,16 +16,16 @@ static bool read_word(struct slice word, struct agent_report *report)
     static const struct {
         const char *word;
         enum verdict verdict;
-        enum duty duty;
+        enum admin_state admin_state;
     } words[] = {
-        {"up", VERDICT_UP, DUTY_UNSET},
-        {"down", VERDICT_DOWN, DUTY_UNSET},
-        {"fail", VERDICT_DOWN, DUTY_UNSET},
-        {"failed", VERDICT_DOWN, DUTY_UNSET},
-        {"stopped", VERDICT_DOWN, DUTY_UNSET},
-        {"ready", VERDICT_CHECKING, DUTY_ON},
-        {"drain", VERDICT_CHECKING, DUTY_DRAINING},
-        {"maint", VERDICT_CHECKING, DUTY_DISABLED},
+        {"up", VERDICT_UP, ADMIN_STATE_UNSET},
+        {"down", VERDICT_DOWN, ADMIN_STATE_UNSET},
+        {"fail", VERDICT_DOWN, ADMIN_STATE_UNSET},
+        {"failed", VERDICT_DOWN, ADMIN_STATE_UNSET},
+        {"stopped", VERDICT_DOWN, ADMIN_STATE_UNSET},
+        {"ready", VERDICT_CHECKING, ADMIN_STATE_ENABLED},
+        {"drain", VERDICT_CHECKING, ADMIN_STATE_DRAINING},
+        {"maint", VERDICT_CHECKING, ADMIN_STATE_DISABLED},
     };
     uint64_t percent;
     if (word.data[word.length - 1] == '%' &&
@@ -37,10 +37,10 @@ static bool read_word(struct slice word, struct agent_report *report)
     for (size_t i = 0; i < LENGTH_OF(words); i++) {
         if (!slice_is_any_case(word, words[i].word))
             continue;
-        if (words[i].duty == DUTY_UNSET)
+        if (words[i].admin_state == ADMIN_STATE_UNSET)
             report->verdict = words[i].verdict;
         else
-            report->duty = words[i].duty;
+            report->admin_state = words[i].admin_state;
         return true;
     }
     return slice_starts_with(word, "maxconn:");
@@ -54,7 +54,7 @@ static bool evaluate(const struct health_config *health UNUSED, struct slice res
     if (line.length == response.length && !is_final)
         return false;
     bool is_understood = false;
-    outcome->agent = (struct agent_report){.is_present = true, .duty = DUTY_UNSET};
+    outcome->agent = (struct agent_report){.is_present = true, .admin_state = ADMIN_STATE_UNSET};
     for (struct slice rest = {line.data, slice_length_before(line, "#")}; rest.length > 0;) {
         struct slice word = {rest.data, slice_length_before(rest, " \t,")};
         is_understood |= word.length > 0 && read_word(word, &outcome->agent);

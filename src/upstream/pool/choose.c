@@ -53,14 +53,15 @@ static bool is_eligible(const struct pool_search *search, const struct endpoint 
 static inline bool backend_qualifies(const struct pool_search *search,
                                      const struct backend *backend)
 {
-    return is_eligible(search, backend->endpoint) && backend->endpoint->duty != DUTY_DISABLED &&
-           !backend->config->unresolved && !selection_has_tried(search->selection, backend);
+    return is_eligible(search, backend->endpoint) &&
+           backend->endpoint->admin_state != ADMIN_STATE_DISABLED && !backend->config->unresolved &&
+           !selection_has_tried(search->selection, backend);
 }
 
 static bool is_candidate(const struct pool_search *search, int index)
 {
     return (size_t)index < search->subset_end &&
-           search->tier->items[index].endpoint->duty == DUTY_ON;
+           search->tier->items[index].endpoint->admin_state == ADMIN_STATE_ENABLED;
 }
 
 static inline bool qualifies(const struct pick_request *request, int index)
@@ -298,7 +299,8 @@ static enum selection_result choose_owner(struct pool_search *search)
 static enum selection_result choose_pinned(const struct pool_search *search)
 {
     ARRAY_EACH (backend, search->pool->backends) {
-        if (backend->endpoint == search->selection->pinned && backend->endpoint->duty == DUTY_ON)
+        if (backend->endpoint == search->selection->pinned &&
+            backend->endpoint->admin_state == ADMIN_STATE_ENABLED)
             return take_or_wait_for(search, backend);
     }
     return SELECTION_NO_BACKEND;

@@ -47,5 +47,6 @@ static inline bool backend_keeps_users(const struct backend *backend)
 {
     const struct endpoint *endpoint = backend->endpoint;
     return !backend->config->backup && endpoint->verdict != VERDICT_DOWN &&
-           endpoint->ejected_until == 0 && endpoint->duty != DUTY_DISABLED && !endpoint->is_failing;
+           endpoint->ejected_until == 0 && endpoint->admin_state != ADMIN_STATE_DISABLED &&
+           !endpoint->is_failing;
 }

@@ -57,11 +57,11 @@ void health_describe(const struct endpoint *endpoint, struct text *out)
         streak_describe(endpoint, out);
     else
         text_add(out, text_slice(&endpoint->reason));
-    if (endpoint->admin_duty != DUTY_ON && !strstr(text_string(out), OPERATOR_SAID))
-        text_printf(out, "; " OPERATOR_SAID "%s", duty_names[endpoint->admin_duty]);
-    else if (endpoint->admin_duty < endpoint->duty && (!is_up || is_failing))
+    if (endpoint->operator_state != ADMIN_STATE_ENABLED && !strstr(text_string(out), OPERATOR_SAID))
+        text_printf(out, "; " OPERATOR_SAID "%s", admin_state_names[endpoint->operator_state]);
+    else if (endpoint->operator_state < endpoint->admin_state && (!is_up || is_failing))
         text_printf(out, "; its agent said %s",
-                    endpoint->duty == DUTY_DRAINING ? "drain" : "maint");
+                    endpoint->admin_state == ADMIN_STATE_DRAINING ? "drain" : "maint");
 }
 
 static void log_state(const struct endpoint *endpoint)
@@ -77,8 +77,8 @@ static void log_state(const struct endpoint *endpoint)
 
 /* Draining or disabling an endpoint does not replace the reason why it is down or still being
  * checked. */
-static void record_duty_change(struct endpoint *endpoint, enum backend_status was,
-                               const char *reason, nanos now)
+static void record_admin_state_change(struct endpoint *endpoint, enum backend_status was,
+                                      const char *reason, nanos now)
 {
     if (endpoint_is_up(endpoint))
         health_set_reason(endpoint, now, "%s", reason);
@@ -103,25 +103,26 @@ void health_publish_change(struct endpoint *endpoint, nanos now)
     queue_rescan(endpoint->backend->pool, now);
 }
 
-static void update_duty(struct endpoint *endpoint)
+static void update_admin_state(struct endpoint *endpoint)
 {
-    enum duty by_agent =
-        MAX(endpoint->agent_duty, endpoint->percent == 0 ? DUTY_DRAINING : DUTY_ON);
-    endpoint->duty = MAX(endpoint->admin_duty, by_agent);
+    enum admin_state by_agent = MAX(
+        endpoint->agent_state, endpoint->percent == 0 ? ADMIN_STATE_DRAINING : ADMIN_STATE_ENABLED);
+    endpoint->admin_state = MAX(endpoint->operator_state, by_agent);
 }
 
-static void apply_admin_duty(struct endpoint *endpoint, enum duty duty, bool was_listed, nanos now)
+static void apply_operator_state(struct endpoint *endpoint, enum admin_state admin_state,
+                                 bool was_listed, nanos now)
 {
-    if (endpoint->admin_duty == duty)
+    if (endpoint->operator_state == admin_state)
         return;
     enum backend_status was = endpoint_status(endpoint);
-    endpoint->admin_duty = duty;
-    update_duty(endpoint);
+    endpoint->operator_state = admin_state;
+    update_admin_state(endpoint);
     update_slow_start(endpoint, now);
     char reason[32];
     snprintf(reason, sizeof reason, OPERATOR_SAID "%s",
-             duty == DUTY_ON ? "enable" : duty_names[duty]);
-    record_duty_change(endpoint, was, reason, now);
+             admin_state == ADMIN_STATE_ENABLED ? "enable" : admin_state_names[admin_state]);
+    record_admin_state_change(endpoint, was, reason, now);
     if (was_listed)
         log_state(endpoint);
 }
@@ -147,9 +148,9 @@ static void apply_check_config(const struct backend *backend, const struct pool_
         endpoint->check_id = check_id;
         endpoint->contrary_checks = 0;
         endpoint->agent_says_down = false;
-        endpoint->agent_duty = DUTY_ON;
+        endpoint->agent_state = ADMIN_STATE_ENABLED;
         endpoint->percent = 100;
-        update_duty(endpoint);
+        update_admin_state(endpoint);
         endpoint->verdict = check_id != 0 ? VERDICT_CHECKING : VERDICT_UP;
     }
     update_slow_start(endpoint, now);
@@ -175,7 +176,7 @@ void health_apply_config(const struct backend *backend, const struct pool_config
     } else {
         apply_check_config(backend, pool, was_listed, now);
     }
-    apply_admin_duty(endpoint, backend->config->duty, was_listed, now);
+    apply_operator_state(endpoint, backend->config->admin_state, was_listed, now);
 }
 
 void health_inherit(struct endpoint *endpoint, const struct inherited_health *health)
@@ -188,10 +189,10 @@ void health_inherit(struct endpoint *endpoint, const struct inherited_health *he
         endpoint->backoff = health->backoff;
         endpoint->slow_start_at = health->slow_start_at;
         endpoint->needs_slow_start = !endpoint_is_up(endpoint);
-        endpoint->agent_duty = health->agent.duty;
+        endpoint->agent_state = health->agent.admin_state;
         endpoint->agent_says_down = health->agent.verdict == VERDICT_DOWN;
         endpoint->percent = health->agent.percent;
-        update_duty(endpoint);
+        update_admin_state(endpoint);
         health_set_reason(endpoint, health->changed_at, "%s", health->reason);
         share_recount(pool);
     }
@@ -238,18 +239,18 @@ static void change_verdict(struct endpoint *endpoint, const struct check_result 
 static void apply_agent_report(struct endpoint *endpoint, struct check_result *result, nanos now)
 {
     const struct agent_report *agent = &result->agent;
-    enum duty was = endpoint->duty;
+    enum admin_state was = endpoint->admin_state;
     enum backend_status state = endpoint_status(endpoint);
     if (agent->has_percent)
         endpoint->percent = agent->percent;
-    if (agent->duty != DUTY_UNSET)
-        endpoint->agent_duty = agent->duty;
+    if (agent->admin_state != ADMIN_STATE_UNSET)
+        endpoint->agent_state = agent->admin_state;
     if (agent->verdict != VERDICT_CHECKING)
         endpoint->agent_says_down = agent->verdict == VERDICT_DOWN;
     result->passed = !endpoint->agent_says_down;
-    update_duty(endpoint);
-    if (endpoint->duty != was && endpoint->verdict != VERDICT_CHECKING) {
-        record_duty_change(endpoint, state, result->reason, now);
+    update_admin_state(endpoint);
+    if (endpoint->admin_state != was && endpoint->verdict != VERDICT_CHECKING) {
+        record_admin_state_change(endpoint, state, result->reason, now);
         health_publish_change(endpoint, now);
     }
 }

@@ -8,7 +8,7 @@
 struct agent_report {
     bool is_present;
     enum verdict verdict; /* VERDICT_CHECKING if the agent gave none */
-    enum duty duty;
+    enum admin_state admin_state;
     bool has_percent;
     unsigned percent;
 };

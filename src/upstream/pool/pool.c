@@ -150,7 +150,8 @@ static bool has_healthy_backend(const struct pool *pool, bool ignores_passive)
         ARRAY_EACH (backend, pool->backends) {
             const struct endpoint *endpoint = backend->endpoint;
             if (backend->config->weight > 0 && endpoint->verdict != VERDICT_DOWN &&
-                endpoint->duty == DUTY_ON && !(uses_passive && endpoint->is_failing))
+                endpoint->admin_state == ADMIN_STATE_ENABLED &&
+                !(uses_passive && endpoint->is_failing))
                 return true;
         }
     }

@@ -61,7 +61,7 @@ void pool_finish(struct pool *pool);
 static inline bool backend_is_serving(const struct backend *backend)
 {
     return backend->config->weight > 0 && endpoint_is_up(backend->endpoint) &&
-           backend->endpoint->duty == DUTY_ON;
+           backend->endpoint->admin_state == ADMIN_STATE_ENABLED;
 }
 
 static inline bool tier_is_serving(const struct tier *tier)

@@ -144,12 +144,12 @@ double endpoint_load(const struct endpoint *endpoint, nanos now)
 
 enum backend_status endpoint_status(const struct endpoint *endpoint)
 {
-    enum duty duty = endpoint->duty;
-    if (duty == DUTY_DISABLED)
+    enum admin_state admin_state = endpoint->admin_state;
+    if (admin_state == ADMIN_STATE_DISABLED)
         return STATE_DISABLED;
     if (endpoint->verdict == VERDICT_CHECKING)
         return STATE_CHECKING;
     if (!endpoint_is_up(endpoint))
         return STATE_DOWN;
-    return duty == DUTY_DRAINING ? STATE_DRAINING : STATE_UP;
+    return admin_state == ADMIN_STATE_DRAINING ? STATE_DRAINING : STATE_UP;
 }

@@ -118,7 +118,7 @@ struct endpoint {
     atomic_uint failure_streak;
     atomic_bool is_failing;  /* blamed for passive_health.fall failures of the streak */
     atomic_uint revocations; /* rises to revoke every lease */
-    _Atomic enum duty duty;
+    _Atomic enum admin_state admin_state;
     atomic_uint percent;         /* of its share, as its agent reports */
     _Atomic nanos slow_start_at; /* 0 if it has never started slowly */
 
@@ -138,9 +138,9 @@ struct endpoint {
     uint64_t check_id; /* which check the verdict came from */
     uint64_t load_id;
     uint64_t full_in_scan;
-    unsigned contrary_checks; /* results in a row that went against the verdict */
-    enum duty admin_duty;     /* as the operator set it */
-    enum duty agent_duty;
+    unsigned contrary_checks;        /* results in a row that went against the verdict */
+    enum admin_state operator_state; /* as the operator set it */
+    enum admin_state agent_state;
     bool agent_says_down;
     bool needs_slow_start; /* it starts slowly when it next comes up */
     struct failure_window window;

@@ -26,7 +26,8 @@ struct check_outcome judge_however_split(const struct check_kind *kind,
         is_decided = kind->evaluate(health, prefix, false, &split);
     HOLDS(is_decided || kind->evaluate(health, answer, true, &split));
     compare_verdicts(&whole, &split);
-    HOLDS(split.agent.verdict == whole.agent.verdict && split.agent.duty == whole.agent.duty &&
+    HOLDS(split.agent.verdict == whole.agent.verdict &&
+          split.agent.admin_state == whole.agent.admin_state &&
           split.agent.percent == whole.agent.percent);
     HOLDS(slice_equal(text_slice(&dialogues[0].to_send), text_slice(&dialogues[1].to_send)));
     text_free(&dialogues[0].to_send);
