@@ -268,6 +268,24 @@ def test_a_request_in_a_limits_queue_keeps_no_generation(start, own):
     assert read_response(queued)["RateLimit-Limit"] == "100"
 
 
+def test_a_link_table_that_a_reload_removed_is_closed_after_its_last_request(start, own):
+    backend = own(ManualServer())
+    config = web([backend], {"routes": [{"links": "go", "pool": "app"}]})
+    daemon = start({**config, "links": {"go": {"file": "links.db"}}})
+    client = send(own, daemon, "/unknown")
+    peer = receive(own, backend)
+    del daemon.config["links"], daemon.config["listeners"]["web"]["routes"]
+    daemon.reload()
+    wait_for_one_generation(daemon)
+
+    def open_tables():
+        return [target for target in daemon.descriptors() if "links.db" in target]
+    assert open_tables()
+    peer.sendall(http_answer())
+    read_response(client)
+    wait_until(lambda: not open_tables())
+
+
 def test_a_backend_is_not_timed_for_an_expect_field_that_was_removed(start, own):
     backend = own(ManualServer())
     listener = {"request_headers": {"remove": ["Expect"]}, "timeouts": {"body": "600ms"}}

@@ -271,6 +271,9 @@ bool runtime_sweep(struct runtime *runtime, nanos now)
         return false;
     bool has_leftovers = runtime->generations.by_name.count > 1 ||
                          runtime->caches.by_name.count > current->caches.count ||
+                         runtime->links.by_name.count > current->links.count ||
+                         runtime->limits.by_name.count > current->limits.count ||
+                         runtime->applications.by_name.count > current->applications.count ||
                          runtime->listeners.by_name.count > current->frontends.count;
     LIST_EACH (node, &runtime->pools.records)
         has_leftovers |=
