@@ -217,6 +217,25 @@ def test_a_slow_purge_delays_no_other_command(supervise, verb, reply):
     assert reply_to(purge).startswith(reply)
 
 
+@pytest.mark.large
+def test_a_reload_that_gives_a_folder_to_another_cache_waits_for_a_purge(supervise):
+    site = supervise()
+    config = site.daemon.config
+    with site.holding("cache"):
+        purge = site.send("cache purge edge all")
+        site.wait_until_held()
+        config["caches"] = {"renamed": config["caches"]["edge"]}
+        config["listeners"]["web"]["routes"][0]["cache"] = "renamed"
+        site.daemon.write()
+        reload = site.send("reload")
+        # A reload gives a cache 3 s to change its folder. The uptime is the daemon's own clock.
+        since = site.daemon.stats()["uptime_seconds"]
+        wait_until(lambda: site.daemon.stats()["uptime_seconds"] > since + 4 or has_input(reload))
+        assert not has_input(reload)
+    assert reply_to(purge).startswith("purged 1 ") and reply_to(reload).startswith("reloaded")
+    assert "another daemon" not in site.daemon.log
+
+
 def test_an_upgrade_waits_for_earlier_purges(supervise, folder):
     site = supervise()
     with site.holding("cache"):
@@ -248,14 +267,14 @@ def test_term_drains_during_a_slow_command_and_exits_after_it(supervise, own, or
     if edit:
         edit(daemon.config)
         daemon.write()
-    visitor = own(connect(daemon.address))
+    browser = own(connect(daemon.address))
     wait_until(lambda: daemon.listener()["active"] == 1, "the connection to be accepted")
     with site.holding(held):
         client = site.send(line)
         site.wait_until_held()
         daemon.signal(signal.SIGTERM)
         wait_until(lambda: site.readiness() == "draining\n", "/ready to say so")
-        assert ask(visitor).status == 200
+        assert ask(browser).status == 200
     assert reply_to(client).startswith(reply)
     assert not is_listening(daemon.address)
     assert daemon.process.wait(PATIENCE) == 0

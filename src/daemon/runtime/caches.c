@@ -29,6 +29,27 @@ static const struct cache_config *config_of(const struct generation *generation,
     return NULL;
 }
 
+static bool changes_folder(const struct cache *cache, const struct cache_config *config)
+{
+    const char *old_dir = cache->disk.configured_path;
+    return strcmp(config && config->dir ? config->dir : "", old_dir ? old_dir : "") != 0;
+}
+
+static void do_nothing(void *unused UNUSED)
+{
+}
+
+/* A cache cannot give up its folder during a purge, and another cache may be taking the folder
+ * over. So wait until the maintenance thread has done all that it was asked before. */
+static void await_purges(struct runtime *runtime, const struct generation *next)
+{
+    LIST_EACH (node, &runtime->caches.records) {
+        struct cache *cache = RECORD_AT(node, struct cache);
+        if (cache->disk.configured_path && changes_folder(cache, config_of(next, cache)))
+            loop_call(&cache->maintenance, do_nothing, NULL);
+    }
+}
+
 /* A partial list of migrations could hide that two routes disagree, so the cache gets all or
  * none. */
 static void configure(struct cache *cache, const struct generation *generation,
@@ -37,8 +58,7 @@ static void configure(struct cache *cache, const struct generation *generation,
     const char *dir = config ? config->dir : NULL;
     struct text migrations = {0};
     cache_configure(cache, config);
-    const char *old_dir = cache->disk.configured_path;
-    if (dir && !(old_dir && strcmp(dir, old_dir) == 0)) /* only a new folder is migrated */
+    if (dir && changes_folder(cache, config)) /* only a new folder is migrated */
         cache_list_migrations(generation, cache, &migrations);
     if (cache->maintenance.has_thread)
         disk_set_path(&cache->disk, dir,
@@ -49,6 +69,7 @@ static void configure(struct cache *cache, const struct generation *generation,
 /* Removed caches are handled first, since another cache may be taking over their folder. */
 void caches_apply_config(struct runtime *runtime, const struct generation *next)
 {
+    await_purges(runtime, next);
     nanos deadline = clock_now() + FOLDER_LOAD_TIMEOUT;
     for (int are_listed = false; are_listed <= true; are_listed++) {
         LIST_EACH (node, &runtime->caches.records) {
