@@ -25,7 +25,7 @@ static struct idle_pool *idle_pool_for(struct upstream_request *upstream)
 {
     const struct selection *selection = &upstream->dial.selection;
     struct endpoint *endpoint = selection->lease.endpoint;
-    if (!upstream->uses_conn_auth && selection->proxy_version == PROXY_OFF)
+    if (!upstream->uses_conn_auth && selection->grant.proxy_version == PROXY_OFF)
         return &endpoint->idle_pools[upstream->dial.context->worker];
 
     struct private_conns *conns = private_conns_get(upstream->private_conns);

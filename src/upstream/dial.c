@@ -31,7 +31,7 @@ static bool reserve_descriptor(struct dial *dial)
 {
     if (dial->reservation != RESERVATION_NONE ||
         (dial_pool(dial)->config->protocol == PROTOCOL_HTTP2 &&
-         dial->selection.proxy_version == PROXY_OFF))
+         dial->selection.grant.proxy_version == PROXY_OFF))
         return true;
     if (take_spare(dial))
         dial->reservation = RESERVATION_SESSION;
@@ -166,7 +166,7 @@ void dial_reconnect(struct dial *dial)
     struct selection *selection = &dial->selection;
     const struct pool *pool = dial_pool(dial);
     if (pool_find_backend(pool, selection->lease.endpoint)) {
-        selection->proxy_version = pool->config->send_proxy_protocol;
+        selection->grant.proxy_version = pool->config->send_proxy_protocol;
         accept_lease(dial);
         return;
     }
@@ -201,6 +201,7 @@ bool dial_switch(struct dial *dial)
 {
     struct selection *selection = &dial->selection;
     struct lease old = selection->lease;
+    struct grant old_grant = selection->grant;
     selection->lease = (struct lease){0};
     enum selection_result result = selection_submit(selection, dial->pool, dial_now(dial));
     if (result == SELECTION_GRANTED) {
@@ -210,7 +211,9 @@ bool dial_switch(struct dial *dial)
     }
     if (selection_must_wait(result))
         selection_cancel(selection, dial_now(dial));
+    /* Another thread may have granted a backend before the wait was cancelled. */
     selection->lease = old;
+    selection->grant = old_grant;
     return false;
 }
 
@@ -251,7 +254,7 @@ struct reuse_key dial_reuse_key(const struct dial *dial)
     const struct tls_client *tls = dial_pool(dial)->config->tls.client;
     const struct selection *selection = &dial->selection;
     return (struct reuse_key){selection->lease.endpoint, tls ? tls->id : 0,
-                              selection->proxy_version, selection->lease.revocations};
+                              selection->grant.proxy_version, selection->lease.revocations};
 }
 
 static bool add_tls(const struct dial *dial, struct conn *conn, bool wants_http2)
@@ -297,14 +300,14 @@ void dial_connect(struct dial *dial, struct conn *conn, void (*on_ready)(struct 
         return;
     }
     dial->step = DIAL_CONNECTING;
-    timer_start(&dial->timer, dial->selection.connect_timeout);
+    timer_start(&dial->timer, dial->selection.grant.connect_timeout);
 }
 
 void dial_advance(struct dial *dial)
 {
     if (dial->step != DIAL_CONNECTING)
         return;
-    enum proxy_version version = dial->selection.proxy_version;
+    enum proxy_version version = dial->selection.grant.proxy_version;
     int error =
         connect_advance(dial->conn, version,
                         version == PROXY_OFF ? NULL : dial->client.kind->peers(dial->client.self));

@@ -146,8 +146,8 @@ static inline void dial_count(const struct dial *dial, enum backend_counter coun
 static inline const struct pool *dial_pool(const struct dial *dial)
 {
     const struct generation_ref *newest = dial->context->generation;
-    return newest && dial->selection.generation >= newest->number
-               ? dial->selection.pool
+    return newest && dial->selection.grant.generation >= newest->number
+               ? dial->selection.grant.pool
                : pool_containing(dial->pool, dial->selection.lease.endpoint);
 }
 

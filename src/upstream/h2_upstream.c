@@ -149,13 +149,13 @@ static struct h2_upstream *open_upstream(struct idle_pool *idle_pool, struct dia
                                      .idle_pool = idle_pool,
                                      .idle_timeout = pool->max_idle > 0 ? pool->timeouts.idle : 0,
                                      .connect_result = EINPROGRESS};
-    if (dial->selection.proxy_version != PROXY_OFF)
+    if (dial->selection.grant.proxy_version != PROXY_OFF)
         upstream->peers = *dial->client.kind->peers(dial->client.self);
     record_hold(&upstream->key.endpoint->record);
     list_append(&idle_pool->h2, &upstream->pool_link);
     list_append(&context->h2_upstreams, &upstream->worker_link);
     timer_init(&upstream->timer, context->loop, on_timer);
-    timer_start(&upstream->timer, dial->selection.connect_timeout);
+    timer_start(&upstream->timer, dial->selection.grant.connect_timeout);
     int error = h2_init(&upstream->h2, context->h2, on_change, NULL, 0)
                     ? dial_open(dial, &upstream->h2.conn, on_ready, true)
                     : ENOMEM;
@@ -201,8 +201,8 @@ static void return_descriptor(struct dial *dial)
 struct h2_stream *h2_upstream_open_stream(struct idle_pool *idle_pool, struct dial *dial)
 {
     struct h2_upstream *upstream = find_upstream(idle_pool, dial_reuse_key(dial));
-    bool needs_descriptor =
-        dial->selection.proxy_version == PROXY_OFF && (!upstream || upstream->h2.held_streams == 0);
+    bool needs_descriptor = dial->selection.grant.proxy_version == PROXY_OFF &&
+                            (!upstream || upstream->h2.held_streams == 0);
     if (needs_descriptor && !dial_reserve_for_h2(dial, upstream != NULL)) {
         errno = EDQUOT;
         return NULL;

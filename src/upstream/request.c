@@ -87,7 +87,7 @@ static void copy_pool_settings(struct upstream_request *upstream)
         .response_timeout = route->response ? route->response : pool->timeouts.response,
         .stream_timeout = route->stream ? route->stream : pool->timeouts.stream,
         .idle_timeout = pool->timeouts.idle,
-        .max_idle = upstream->dial.selection.proxy_version == PROXY_OFF
+        .max_idle = upstream->dial.selection.grant.proxy_version == PROXY_OFF
                         ? pool->max_idle
                         : MIN(pool->max_idle, MAX_PRIVATE_CONNS),
     };

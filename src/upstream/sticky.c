@@ -172,8 +172,8 @@ static void expire_other_pools(const struct pool_choice *choice, const struct po
 static struct slice token_of(const struct dial *dial)
 {
     const struct pool *pool = dial_pool(dial);
-    const char *token = dial->selection.token;
-    if (pool->generation != dial->selection.generation && pool->config->sticky.cookie) {
+    const char *token = dial->selection.grant.token;
+    if (pool->generation != dial->selection.grant.generation && pool->config->sticky.cookie) {
         const struct backend *backend = pool_find_backend(pool, dial->selection.lease.endpoint);
         token = backend ? backend->token : "";
     }

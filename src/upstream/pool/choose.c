@@ -188,7 +188,7 @@ static bool take_lease(const struct pool_search *search, const struct backend *b
                                       selection->compared};
     if (selection->compared)
         record_hold(&selection->compared->record);
-    memcpy(selection->token, backend->token, sizeof selection->token);
+    memcpy(selection->grant.token, backend->token, sizeof selection->grant.token);
     selection_set_pool(selection, search->pool);
     selection->tried_ids[selection->tries] = endpoint->backend->id;
     selection->tried_pools[selection->tries++] = endpoint->backend->pool;

@@ -24,6 +24,16 @@ enum eligibility {
     ELIGIBILITY_COUNT,
 };
 
+/* Where a lease came from. The pool may since have been freed, so what is needed of it is copied.
+ */
+struct grant {
+    const struct pool *pool;
+    uint64_t generation;
+    nanos connect_timeout;
+    enum proxy_version proxy_version;
+    char token[STICKY_TOKEN_LENGTH]; /* the sticky cookie of the backend */
+};
+
 struct selection {
     struct request *request; /* gives each pool its key and its cookie */
     struct slice key;        /* without a request, the owner sets it; empty if there is none */
@@ -40,13 +50,7 @@ struct selection {
     struct loop_message wake; /* ends a wait; if there is no lease, the owner submits again */
 
     struct lease lease;
-    /* The pool that granted the lease, which may since have been freed, and copies of its
-     * fields. */
-    const struct pool *pool;
-    uint64_t generation;
-    nanos connect_timeout;
-    enum proxy_version proxy_version;
-    char token[STICKY_TOKEN_LENGTH]; /* the sticky cookie of the granted backend */
+    struct grant grant;
     bool skips_check_wait; /* a wait for a first check has timed out, so do not wait again */
     /* The first pick, if it failed or a peer was tested instead. */
     const struct endpoint *first_choice;
@@ -65,10 +69,10 @@ struct selection {
 
 static inline void selection_set_pool(struct selection *selection, const struct pool *pool)
 {
-    selection->pool = pool;
-    selection->generation = pool->generation;
-    selection->connect_timeout = pool->config->timeouts.connect;
-    selection->proxy_version = pool->config->send_proxy_protocol;
+    selection->grant.pool = pool;
+    selection->grant.generation = pool->generation;
+    selection->grant.connect_timeout = pool->config->timeouts.connect;
+    selection->grant.proxy_version = pool->config->send_proxy_protocol;
 }
 
 static inline bool selection_has_tried(const struct selection *selection,
