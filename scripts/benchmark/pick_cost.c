@@ -1,5 +1,5 @@
-/* Prints what a whole pick costs under each picker, in nanoseconds of CPU: the claim, its answer
- * and its release. usage: pick-cost SCRATCH_FILE SECONDS */
+/* Prints what a whole pick costs under each picker, in nanoseconds of CPU: selecting a
+ * backend, reporting its outcome and releasing the lease. usage: pick-cost SCRATCH_FILE SECONDS */
 #include <stdio.h>
 #include <stdlib.h>
 

@@ -58,7 +58,7 @@ class Station:
         self.loop.call_at(self.free_at[0], reply, answer)
 
 
-class Door(asyncio.Protocol):
+class BackendProtocol(asyncio.Protocol):
     def __init__(self, station: Station) -> None:
         self.station = station
 
@@ -77,8 +77,8 @@ class Door(asyncio.Protocol):
 def serve_forever(ports: list[int], workload: Workload) -> None:
     loop = new_loop()
     for index, port in enumerate(ports):
-        door = functools.partial(Door, Station(index, workload, loop))
-        loop.run_until_complete(loop.create_server(door, HOST, port, backlog=1024))
+        protocol = functools.partial(BackendProtocol, Station(index, workload, loop))
+        loop.run_until_complete(loop.create_server(protocol, HOST, port, backlog=1024))
     loop.run_forever()
 
 

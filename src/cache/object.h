@@ -25,7 +25,7 @@ enum object_text {
     TEXT_KEY,
     TEXT_VARY,    /* the names of the request fields that the response varies on */
     TEXT_VARIANT, /* the request's values for those fields */
-    TEXT_FIELDS,  /* as http/block.h packs them */
+    TEXT_FIELDS,  /* as http/h2/block.h packs them */
     OBJECT_TEXT_COUNT,
 };
 

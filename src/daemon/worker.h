@@ -27,7 +27,7 @@ struct worker_generation {
 struct worker {
     struct loop loop;
     struct worker_group *group;
-    struct worker_generation *current; /* NULL while it accepts nothing */
+    struct worker_generation *current; /* NULL while the worker accepts no clients */
     struct worker_generation *pending; /* set by the control thread during a change */
     struct wakeup on_capacity;
     struct wakeup on_revoke;

@@ -41,7 +41,7 @@ static void split_one_chain(struct accounts *accounts)
         struct account **doubled =
             reallocarray(accounts->chains, accounts->base_size * 2, sizeof(struct account *));
         if (!doubled)
-            return; /* longer chains are only slower */
+            return; /* the table still works, with longer chains */
         accounts->chains = doubled;
     }
     struct account *account = accounts->chains[accounts->split];

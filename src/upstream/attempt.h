@@ -1,5 +1,5 @@
 /* The attempts of an upstream request: opening and closing each, and deciding after a failure whose
- * fault it was and whether to try again. For request.c and response.c. */
+ * fault it was and whether to try again. For request.c and response.c, on the request's worker. */
 #pragma once
 
 #include "upstream/request.h"

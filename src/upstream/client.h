@@ -1,4 +1,4 @@
-/* The little that upstream code knows of the client it works for. */
+/* The little that upstream code knows of the client it works for. For that client's worker. */
 #pragma once
 
 #include "base/address.h"

@@ -83,8 +83,8 @@ void dial_fail(struct dial *dial, int error, const char *tls_failure);
 bool dial_reserve_for_h2(struct dial *dial, bool is_open);
 void dial_end_h2_reservation(struct dial *dial, bool is_released);
 
-/* Goes back to DIAL_GRANTED, for a new connection to the same backend. If a reload has removed that
- * backend, looks for another instead, without using up a retry. */
+/* Goes back to DIAL_GRANTED, for a new connection to the same backend. If the dial has moved to a
+ * pool that no longer lists that backend, looks for another instead, without using up a retry. */
 void dial_reconnect(struct dial *dial);
 
 /* Whether a retry is allowed, and there may be a backend left for it. */

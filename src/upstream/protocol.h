@@ -50,7 +50,7 @@ struct upstream_protocol {
     /* The rest may be NULL. */
 
     /* For DIAL_AWAITING_SHARED. Returns EINPROGRESS while the shared connection is being made, then
-     * 0, or EBUSY if it has no room for this request, or the reason why it failed. */
+     * 0, or EBUSY if it has no capacity for this request, or the reason why it failed. */
     int (*connect_result)(const struct attempt *attempt);
 
     /* Whether the request itself may have caused the failure, so the backend is not to blame. */

@@ -59,7 +59,7 @@ struct upstream_request {
     enum backend_wait wait;
     nanos connected_at;
     struct slice detail;
-    unsigned full_connections; /* shared connections that turned out to have no room */
+    unsigned full_connections; /* shared connections that turned out to be full */
     bool is_pinned;
     bool needs_new_connection;
     bool was_refused;

@@ -20,8 +20,9 @@ static struct slice take_path(struct slice *input, struct arena *arena)
 static void check_reading(struct slice reading, struct arena *arena)
 {
     HOLDS(slice_starts_with(reading, "/"));
-    char *room = arena_take(arena, 3 * reading.length);
-    HOLDS(room && slice_equal(slice_between(room, path_decode_segment(reading, room)), reading));
+    char *storage = arena_take(arena, 3 * reading.length);
+    HOLDS(storage &&
+          slice_equal(slice_between(storage, path_decode_segment(reading, storage)), reading));
     struct slice folded = case_fold(reading, arena);
     HOLDS(slice_equal(case_fold(folded, arena), folded));
 }

@@ -37,7 +37,7 @@ def scripted(start, own):
 def test_each_request_of_a_connection_is_balanced_on_its_own(start, apps):
     daemon = start(web(apps("ab")))
     with connect(daemon.address) as client:
-        assert [ask(client).text for _ in range(4)] == list("abab")
+        assert [ask(client).text for _ in range(4)] == ["a", "b"] * 2
 
 
 def test_pipelined_requests_are_answered_in_order(served):

@@ -10,7 +10,7 @@
 
 static struct loop loop;
 static struct conn_context streams;
-static struct h1_context room;
+static struct h1_context storage;
 
 struct reader {
     struct h1_conn h1;
@@ -55,7 +55,7 @@ static void open_reader(struct reader *reader, bool faces_client)
     int ends[2];
     HOLDS(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, ends) == 0);
     *reader = (struct reader){.peer = ends[1], .verdict = CHANNEL_BLOCKED};
-    h1_init(&reader->h1, &room, faces_client);
+    h1_init(&reader->h1, &storage, faces_client);
     channel_attach(&reader->h1.channel, read_all, reader);
     HOLDS(conn_open(&reader->h1.conn, &streams, ends[0], h1_on_ready));
 }
@@ -145,7 +145,7 @@ TEST_EACH(a_stream_gives_the_same_messages_and_verdict_however_it_is_split, pipe
                       pipelines[_i].verdict);
     text_free(&bytes);
     text_free(&messages);
-    h1_context_free(&room);
+    h1_context_free(&storage);
     conn_context_finish(&streams);
     loop_finish(&loop);
 }

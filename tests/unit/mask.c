@@ -4,11 +4,11 @@
 
 static void assert_masked_as(const char *url, const char *expected)
 {
-    struct text room = {0};
+    struct text storage = {0};
     parameter_names hidden = {(const char *[]){"code", "User ID"}, 2};
-    struct slice masked = url_mask(slice_of(url), hidden, &room);
+    struct slice masked = url_mask(slice_of(url), hidden, &storage);
     ASSERT_SLICE(masked, expected);
-    text_free(&room);
+    text_free(&storage);
 }
 
 static const char *const credential_names[] = {

@@ -11,7 +11,7 @@
 struct warm_conn {
     const struct warm_listener *listener; /* NULL while closed */
     struct text host;                     /* the host that the connection was opened for */
-    nanos deadline;                       /* for opening and waiting; the caller sets it */
+    nanos deadline;                       /* the caller sets when to give up any wait */
     struct h1_conn h1;
 
     struct loop loop;

@@ -1,4 +1,5 @@
-/* Small responses that evenkeel makes itself, such as redirects and error pages. For stages. */
+/* Small responses that evenkeel makes itself, such as redirects and error pages. For stages, on the
+ * client's worker. */
 #pragma once
 
 #include "proxy/http/stage.h"

@@ -92,7 +92,7 @@ static void compile_stages(struct pipeline_builder *builder, const struct stage_
             text_add(list, (struct slice){(const char *)&stage, sizeof stage});
             builder->pipeline->stages.count++;
             if (stage.kind->needs_route)
-                builder->pipeline->route_users = builder->pipeline->stages.count;
+                builder->pipeline->route_stage_count = builder->pipeline->stages.count;
         }
     }
 }

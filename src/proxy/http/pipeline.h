@@ -16,7 +16,7 @@ struct pipeline {
     struct pipeline *parent; /* of the listener's default route; NULL in that pipeline itself */
     struct slice route_name;
     ARRAY_OF(struct stage) stages; /* the steps, then the handlers */
-    size_t route_users;            /* no stage from this index on needs the route */
+    size_t route_stage_count;      /* no stage from this index on needs the route */
     ARRAY_OF(struct filter) filters;
     struct upstream_target *targets; /* a list of all that the stages use */
     error_page_list error_pages;     /* those of the parent apply too */

@@ -8,7 +8,7 @@
 #define FULL_NAME_SIZE 256
 
 struct search_list {
-    struct text domains; /* each ends with a NUL; the root is empty */
+    struct text domains; /* each domain ends with a NUL; the root domain is "" */
     size_t count;
     unsigned ndots;
     bool no_tld_query;
@@ -22,7 +22,7 @@ struct search_inputs {
     const char *host_name;   /* its domain is searched if none is listed */
 };
 
-/* Both fill a zeroed list, which the caller frees even if they fail. */
+/* Parsing and loading each fill a zeroed list, which the caller frees even on failure. */
 bool search_list_parse(struct search_list *list, const struct search_inputs *inputs);
 bool search_list_load(struct search_list *list);
 void search_list_free(struct search_list *list);

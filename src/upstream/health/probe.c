@@ -197,7 +197,7 @@ void probe_assign(const struct probe_task *task, struct prober *prober, nanos de
         record_release(probe->config_owner);
     probe->config_owner = task->config_owner;
     if (is_new) {
-        /* As after an upgrade. */
+        /* An endpoint can have a verdict before its first probe, if an upgrade passed one on. */
         probe->has_result = task->backend->endpoint->verdict != VERDICT_CHECKING;
         probe->step = PROBE_IDLE;
         probe->prober = prober;

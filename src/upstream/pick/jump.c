@@ -52,8 +52,9 @@ const struct picker_kind jump_picker = {
     .uses_key = true,
     .depends_on_order = true,
     .weighted_alternative = "rendezvous",
-    .why_keys_move = "jump places by position in the list; keep a leaving backend's line with "
-                     "'weight: 0' or give its line to the newcomer, and add others only at the end",
+    .why_keys_move =
+        "jump places by position in the list; keep a leaving backend's line with "
+        "'weight: 0' or give its line to a new backend, and add others only at the end",
     .build = slots_build,
     .pick = pick,
 };

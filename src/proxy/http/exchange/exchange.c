@@ -51,7 +51,7 @@ void exchange_review(struct exchange *exchange)
     struct generation_ref *newest = worker_generation(exchange_worker(exchange));
     struct pipeline *pipeline = exchange->pipeline;
     if (!generation_ref_is_outdated(exchange->generation, newest) ||
-        exchange->cursor + 1 < pipeline->route_users)
+        exchange->cursor + 1 < pipeline->route_stage_count)
         return;
     for (const struct upstream_target *target = pipeline->targets; target; target = target->next) {
         if (exchange->status == 0 && !target_exists_in(target, newest))
