@@ -1,6 +1,6 @@
 /* `evenkeel run`: runs the daemon in the foreground. */
-#include "cli/command.h"
 #include "daemon/run.h"
+#include "cli/command.h"
 
 static enum exit_status run(const struct invocation *invocation)
 {

@@ -93,8 +93,8 @@ static const char *const words[PARTS] = {
     [METHODS] = "GET PUT POST HEAD PATCH DELETE OPTIONS TRACE PURGE LOCK COPY MOVE",
     [HEADERS] = PARAMETERS,
     [QUERY] = PARAMETERS,
-    [CLIENTS] = "0.0.0.0/0 10.0.0.0/8 10.0.0.0/9 10.128.0.0/9 10.1.2.3 11.0.0.0/7 ::/0 ::1 ::/126 "
-                "unix 2001:db8::/32 2001:db8::/61",
+    [CLIENTS] = ("0.0.0.0/0 10.0.0.0/8 10.0.0.0/9 10.128.0.0/9 10.1.2.3 11.0.0.0/7 ::/0 ::1 ::/126 "
+                 "unix 2001:db8::/32 2001:db8::/61"),
     [REGEX] = "a b c d e f g h i j k A",
 };
 

@@ -105,8 +105,9 @@ void *exchange_add_filter(struct exchange *exchange, const struct filter_kind *k
 /* Waiting and ending. */
 
 /* Runs the current stage again. This is how every wait ends. It may free the exchange, so call it
- * only from a callback of the loop, as the last thing that the callback does. */
-void exchange_wake(void *exchange);
+ * only from a callback of the loop, as the last thing that the callback does. `self` is the
+ * exchange. */
+void exchange_wake(void *self);
 
 /* Asks to be woken after other connections have had their turn. */
 void exchange_yield(struct exchange *exchange);

@@ -12,9 +12,9 @@ void subrequest_finish(struct subrequest *subrequest)
     pipeline_release(subrequest->pipeline);
 }
 
-void subrequest_wake(void *argument)
+void subrequest_wake(void *self)
 {
-    struct subrequest *subrequest = argument;
+    struct subrequest *subrequest = self;
     struct upstream_request *upstream = &subrequest->upstream;
     if (!upstream->is_started && upstream->end_reason == NOT_ENDED)
         upstream_request_start(upstream);

@@ -40,8 +40,8 @@ bool subrequest_init(struct subrequest *subrequest, const struct subrequest_kind
  * as upstream_request_set_owner does. */
 bool subrequest_run(struct subrequest *subrequest, struct exchange *exchange, nanos timeout);
 
-/* Gives a running subrequest a turn, in which it may end. */
-void subrequest_wake(void *subrequest);
+/* Gives a running subrequest a turn, in which it may end. `self` is the subrequest. */
+void subrequest_wake(void *self);
 
 /* For a subrequest that was never run. `on_end` is not called. */
 void subrequest_finish(struct subrequest *subrequest);

@@ -81,9 +81,9 @@ static void run_stages(struct exchange *exchange)
     }
 }
 
-void exchange_wake(void *argument)
+void exchange_wake(void *self)
 {
-    struct exchange *exchange = argument;
+    struct exchange *exchange = self;
     exchange->body_timeout = 0;
     run_stages(exchange);
 

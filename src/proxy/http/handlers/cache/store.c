@@ -223,7 +223,7 @@ void cache_store_begin(struct cache_store *store, const struct piece *first,
         cache_store_abort(store, FILL_ABANDONED);
     else if (store->stale && status_is_origin_error(status))
         cache_store_abort(store, FILL_FAILED);
-    else if (store->is_validating && status == 304)
+    else if (store->stale && store->is_validating && status == 304)
         renew(store, first->head, options.is_private, result);
     else
         begin_new_object(store, first, options, result);
