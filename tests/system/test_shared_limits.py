@@ -41,6 +41,14 @@ def test_two_daemons_share_one_count_and_every_key_expires(shared, redis, algori
     assert statuses(one, 1, **key) == [200]
 
 
+def test_a_reset_is_answered_only_once_redis_has_deleted_the_key(shared, redis):
+    daemon = shared(redis.address, rate="1/8000h", key="header:X-Key")
+    assert statuses(daemon, 2, headers={"X-Key": "secret"}) == [200, 429]
+    redis_cli(redis.address, "client", "pause", "300", "write")
+    assert daemon.ask("limit each reset secret") == "reset\n"
+    assert redis_cli(redis.address, "keys", "*each*").split() == []
+
+
 @pytest.mark.parametrize("algorithm", [*ALGORITHMS, "leaky_bucket"])
 def test_a_shared_queue_lets_work_through_at_the_rate(shared, redis, algorithm):
     daemons = [shared(redis.address, home, algorithm=algorithm, rate="1/100ms", on_excess="queue")

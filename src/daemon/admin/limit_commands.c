@@ -43,6 +43,7 @@ bool show_offenders(void *daemon, const struct words *words, struct text *out)
 }
 
 struct reset {
+    struct daemon *daemon;
     struct worker *worker;
     const struct limit *limit;
     struct slice key;
@@ -57,13 +58,27 @@ static void reset_in_redis(void *argument)
         redis_reset(&reset->worker->context.admission.redis, reset->limit, reset->key);
 }
 
+/* Other workers have their own connections to Redis, so a request that follows the command could
+ * otherwise reach Redis before the deletion does. */
+static void await_redis(struct reset *reset)
+{
+    const struct redis_client *redis = &reset->worker->context.admission.redis;
+    nanos timeout = MAX(SECOND, reset->daemon->runtime.current->config->redis.timeout);
+    nanos deadline = deadline_after(clock_now(), timeout);
+    while (redis->pending_deletes > 0 && clock_now() < deadline)
+        task_yield(&reset->daemon->tasks);
+    reset->has_reached_redis &= redis->pending_deletes == 0;
+}
+
 static void reset_one(struct reset *reset, struct slice key, uint64_t fingerprint)
 {
     struct limit_state *state = reset->limit->state;
     reset->key = key;
     reset->had_used |= limiter_reset(state->limiter, fingerprint, limit_time(clock_now()));
-    if (reset->limit->config->shared && key.length > 0)
+    if (reset->limit->config->shared && key.length > 0) {
         loop_call(&reset->worker->loop, reset_in_redis, reset);
+        await_redis(reset);
+    }
     reset->key = slice_of("");
     state->epoch++;
 }
@@ -98,7 +113,8 @@ static void reset_by_text(struct reset *reset, struct slice text)
 bool reset_key(void *context, const struct words *words, struct text *out)
 {
     struct daemon *daemon = context;
-    struct reset reset = {daemon->workers.items, .limit = find_limit(daemon, words->items[0], out)};
+    struct reset reset = {daemon, daemon->workers.items,
+                          .limit = find_limit(daemon, words->items[0], out)};
     if (!reset.limit)
         return false;
     const char *key = words->items[1];

@@ -138,9 +138,18 @@ void redis_reload_script(struct redis_client *redis)
     redis->digest[0] = '\0';
 }
 
+/* hiredis also calls this, with no reply, if the connection closes first. */
+static void on_deleted(redisAsyncContext *context, void *reply, void *redis)
+{
+    ((struct redis_client *)redis)->pending_deletes--;
+    on_plain_reply(context, reply, NULL);
+}
+
 bool redis_delete(struct redis_client *redis, const char *key)
 {
-    return redisAsyncCommand(redis->context, on_plain_reply, NULL, "DEL %s", key) == REDIS_OK;
+    bool is_sent = redisAsyncCommand(redis->context, on_deleted, redis, "DEL %s", key) == REDIS_OK;
+    redis->pending_deletes += is_sent;
+    return is_sent;
 }
 
 static void handle_recovery(struct redis_client *redis)

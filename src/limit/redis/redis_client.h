@@ -29,6 +29,7 @@ struct redis_client {
     struct redis_config config; /* its strings are in `arena` */
     struct arena arena;
     struct redisAsyncContext *context;
+    atomic_uint pending_deletes; /* that Redis has not answered; any thread may read this */
     nanos connected_at;
     bool is_verified; /* Redis has run the script on this connection */
     bool was_closed;  /* the connection closed while Redis was up, so the next call reconnects */
@@ -68,7 +69,7 @@ void redis_call_cancel(struct redis_call *call, bool wants_refund);
 void redis_refund(struct redis_client *redis, const struct limit *limit, struct slice key,
                   int64_t time);
 
-/* Deletes the key's meter in Redis. Returns false if Redis is down. */
+/* Asks Redis to delete the key's meter; see `pending_deletes`. Returns false if Redis is down. */
 bool redis_reset(struct redis_client *redis, const struct limit *limit, struct slice key);
 
 extern const char redis_script[];
