@@ -24,8 +24,6 @@ static void leave_idle_pool(struct h1_upstream *upstream)
 
 void h1_upstream_close(struct h1_upstream *upstream)
 {
-    if (!upstream)
-        return;
     if (upstream->idle_pool)
         leave_idle_pool(upstream);
     timer_stop(&upstream->timer);

@@ -29,7 +29,6 @@ struct h1_upstream *h1_upstream_take(struct idle_pool *idle_pool, const struct r
 void h1_upstream_keep_idle(struct h1_upstream *upstream, struct idle_pool *idle_pool,
                            unsigned max_idle, nanos timeout);
 
-/* Accepts NULL. */
 void h1_upstream_close(struct h1_upstream *upstream);
 
 /* Notes that the backend closed the connection while it was idle, or just as it was reused. */
