@@ -369,9 +369,7 @@ void dial_init(struct dial *dial, struct upstream_context *context, struct reque
 
 struct dial_names dial_names(const struct dial *dial)
 {
-    /* While the dial is in a queue, another thread may be writing its lease. */
-    const struct endpoint *leased =
-        dial->step == DIAL_WAITING ? NULL : dial->selection.lease.endpoint;
+    const struct endpoint *leased = dial_endpoint(dial);
     const struct endpoint *endpoint = leased ? leased : dial->last_endpoint;
     if (endpoint)
         return (struct dial_names){slice_of(endpoint->backend->pool->record.name),

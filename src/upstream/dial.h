@@ -128,6 +128,13 @@ static inline nanos dial_now(const struct dial *dial)
     return loop_now(dial->selection.loop);
 }
 
+/* The endpoint of the lease, or NULL. While the dial is in a queue, another thread may be writing
+ * the lease, so it is not read. */
+static inline const struct endpoint *dial_endpoint(const struct dial *dial)
+{
+    return dial->step == DIAL_WAITING ? NULL : dial->selection.lease.endpoint;
+}
+
 /* These two add to a counter of the backend that was granted. */
 static inline void dial_add(const struct dial *dial, enum backend_counter counter, uint64_t amount)
 {

@@ -150,7 +150,7 @@ static inline nanos upstream_request_time_stalled(const struct upstream_request 
 static inline const struct endpoint *
 upstream_request_endpoint(const struct upstream_request *upstream)
 {
-    return upstream->dial.step == DIAL_WAITING ? NULL : upstream->dial.selection.lease.endpoint;
+    return dial_endpoint(&upstream->dial);
 }
 
 /* Adds the pool's sticky cookie, if it needs one. Call it as soon as the final head has been read.
