@@ -142,11 +142,7 @@ void exchange_await_body(struct exchange *exchange, nanos timeout);
 
 /* For handlers: the response. */
 
-static inline bool exchange_can_deliver(const struct exchange *exchange)
-{
-    struct channel_state client = exchange_client_state(exchange);
-    return exchange_is_active(exchange) && !client.is_congested && !client.is_broken;
-}
+bool exchange_can_deliver(const struct exchange *exchange);
 
 /* Passes a piece through the filters to the client. If the piece completes the exchange, call
  * exchange_end first: the client may send its next request as soon as it has the piece. */

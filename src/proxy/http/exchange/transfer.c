@@ -104,6 +104,11 @@ size_t exchange_splice_response(struct exchange *exchange)
     return size;
 }
 
+bool exchange_can_deliver(const struct exchange *exchange)
+{
+    return exchange_is_active(exchange) && channel_can_write(exchange->client);
+}
+
 size_t exchange_bytes_per_turn(const struct exchange *exchange)
 {
     return exchange->needs_response_body ? FILTERED_BYTES_PER_TURN : CONN_BYTES_PER_TURN;
