@@ -138,7 +138,8 @@ struct listener_config {
     ARRAY_OF(struct route_config) routes;
     const struct router *router; /* NULL without routes */
     reference_list limits;
-    unsigned max_connections; /* 0: no limit */
+    unsigned max_connections;            /* 0: no limit */
+    unsigned max_connections_per_client; /* 0: no limit */
     struct listener_timeouts timeouts;
     struct listener_tls tls;
     bool reads_server_name; /* a TCP listener needs the client's SNI */

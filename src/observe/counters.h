@@ -52,6 +52,7 @@
     ROW(REJECTED_QUEUE_TIMEOUT, "rejected", "queue_timeout", NULL) \
     ROW(REJECTED_CONNECT_FAILED, "rejected", "connect_failed", NULL) \
     ROW(REJECTED_CONNECT_TIMEOUT, "rejected", "connect_timeout", NULL) \
+    ROW(REJECTED_CLIENT_CONNECTIONS, "rejected", "too_many_connections", NULL) \
     ROW(REJECTED_PROXY_HEADER, "rejected", "proxy_header", NULL) \
     ROW(REJECTED_HANDSHAKE, "rejected", "handshake", NULL) \
     ROW(REJECTED_HANDSHAKE_TIMEOUT, "rejected", "handshake_timeout", NULL) \
@@ -71,6 +72,9 @@
     ROW(CLOSED_CLIENT_RESET, "closed", "client_reset", NULL) \
     ROW(CLOSED_BACKEND_RESET, "closed", "backend_reset", NULL) \
     ROW(CLOSED_IDLE, "closed", "idle_timeout", NULL) \
+    ROW(CLOSED_EVICTED_HANDSHAKE, "closed", "evicted_handshake", NULL) \
+    ROW(CLOSED_EVICTED_HEAD, "closed", "evicted_head", NULL) \
+    ROW(CLOSED_EVICTED_IDLE, "closed", "evicted_idle", NULL) \
     ROW(CLOSED_BACKEND_DOWN, "closed", "backend_down", NULL) \
     ROW(CLOSED_ABORTED, "closed", "aborted", NULL) \
     ROW(CLOSED_PROTOCOL_ERROR, "closed", "protocol_error", NULL) \
