@@ -132,7 +132,8 @@ static bool revisit_conns(struct loop_hook *hook)
         conn->wants_turn = false;
         conn->on_ready(conn);
     }
-    return !list_is_empty(&conns->to_revisit);
+    bool has_handshakes = tls_resume_handshakes(conns);
+    return has_handshakes || !list_is_empty(&conns->to_revisit);
 }
 
 void conn_context_init(struct conn_context *conns, struct loop *loop)
@@ -142,6 +143,7 @@ void conn_context_init(struct conn_context *conns, struct loop *loop)
     conns->tls_output = (struct text){0};
     conns->hook.run = revisit_conns;
     list_init(&conns->to_revisit);
+    pacer_init(&conns->handshakes);
     list_append(&loop->hooks, &conns->hook.link);
 }
 

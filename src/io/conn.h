@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "io/loop.h"
 #include "io/pipe_pool.h"
+#include "io/tls/pacer.h"
 
 #define CONN_SCRATCH_SIZE 65536
 #define CONN_PARTS 3
@@ -33,6 +34,7 @@ struct conn_context {
     struct loop_hook hook;
     struct list to_revisit;
     struct pipe_pool pipes;
+    struct pacer handshakes;
     struct text tls_output;          /* TLS records that are being gathered for one send */
     char scratch[CONN_SCRATCH_SIZE]; /* free for any use until control returns to the loop */
 };

@@ -25,6 +25,7 @@ bool worker_context_init(struct worker_context *worker, struct loop *loop, unsig
 {
     worker->index = index;
     worker->random.state = random_seed();
+    worker->hash_secret = random_seed();
     worker->admission.loop = loop;
     worker->admission.worker = index;
     list_init(&worker->sessions);

@@ -12,6 +12,7 @@
 struct worker_context {
     unsigned index; /* selects the worker's row of every counter */
     struct random random;
+    uint64_t hash_secret;
     struct list sessions;
     bool is_terminating;           /* after TERM, when idle clients are closed */
     struct access_log *access_log; /* NULL while there is none */

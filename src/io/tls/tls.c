@@ -2,6 +2,7 @@
 
 #include <openssl/err.h>
 #include <openssl/x509v3.h>
+#include <sys/socket.h>
 
 #include "base/address.h"
 #include "base/hash.h"
@@ -18,11 +19,15 @@ struct tls {
     char *subject;
     struct tls_session_cache *session_cache;
     uint64_t session_cache_id;
-    int first_byte;
+    struct list pacer_link;
+    short first_byte;
+    unsigned short pacer_queue;
+    unsigned char flights_sent;
     signed char socket_status; /* the result of the latest socket read that returned no bytes */
     unsigned char reads_left;
     unsigned char unread_replies;
     bool has_begun;
+    bool has_turn; /* the pacer has let the next step run */
     bool is_established;
 };
 
@@ -85,18 +90,21 @@ static struct tls *create(SSL_CTX *context)
         ERR_clear_error();
         return NULL;
     }
-    *tls = (struct tls){.ssl = ssl, .first_byte = -1};
+    *tls = (struct tls){.ssl = ssl, .first_byte = -1, .pacer_queue = PACER_OUTBOUND};
+    list_init(&tls->pacer_link);
     BIO_set_data(bio, tls);
     BIO_set_init(bio, 1);
     SSL_set_bio(ssl, bio, bio);
     return tls;
 }
 
-struct tls *tls_accept(const struct tls_server *server)
+struct tls *tls_accept(const struct tls_server *server, uint64_t client_hash)
 {
     struct tls *tls = create(server->context);
-    if (tls)
-        SSL_set_accept_state(tls->ssl);
+    if (!tls)
+        return NULL;
+    tls->pacer_queue = client_hash % PACER_CLIENT_QUEUES;
+    SSL_set_accept_state(tls->ssl);
     return tls;
 }
 
@@ -170,6 +178,8 @@ struct tls *tls_detach(struct conn *conn)
 {
     struct tls *tls = conn->tls;
     conn->tls = NULL;
+    if (tls)
+        list_remove(&tls->pacer_link);
     return tls;
 }
 
@@ -213,12 +223,9 @@ static bool save_subject(struct tls *tls)
     return tls->subject != NULL;
 }
 
-enum tls_progress tls_handshake(struct conn *conn)
+static void run_handshake_step(struct conn *conn)
 {
     struct tls *tls = conn->tls;
-    if (tls->is_established || tls->failure)
-        return tls->failure ? TLS_FAILED : TLS_DONE;
-    tls->has_begun = true;
     tls->reads_left = READS_PER_CALL;
     ERR_clear_error();
     int result = SSL_do_handshake(tls->ssl);
@@ -233,9 +240,76 @@ enum tls_progress tls_handshake(struct conn *conn)
         tls->failure = "the peer does not speak TLS";
     }
     ERR_clear_error(); /* or another connection's read would see these errors */
+    tls->flights_sent += conn->context->tls_output.length > 0;
     flush_output(conn);
     conn->readable |= tls->is_established && SSL_has_pending(tls->ssl);
+}
+
+/* A client that closed while its ClientHello was queued cannot finish the handshake, so no
+ * signature is made for it. */
+static bool fail_if_client_left(struct conn *conn)
+{
+    struct tls *tls = conn->tls;
+    unsigned char byte;
+    if (!SSL_is_server(tls->ssl) || tls->first_byte >= 0 || !(conn->peer_ended || conn->broken) ||
+        recv(conn->fd, &byte, 1, MSG_PEEK) != 1 || byte != SSL3_RT_HANDSHAKE)
+        return false;
+    tls->first_byte = byte;
+    tls->failure = "the peer closed during the handshake";
+    return true;
+}
+
+static void pace_handshake_step(struct conn *conn)
+{
+    struct tls *tls = conn->tls;
+    struct pacer *pacer = &conn->context->handshakes;
+    bool had_turn = tls->has_turn;
+    tls->has_turn = false;
+    if (!had_turn && !pacer_has_room(pacer)) {
+        pacer_add(pacer, &tls->pacer_link, tls->pacer_queue, tls->flights_sent > 0);
+    } else if (!had_turn || !fail_if_client_left(conn)) {
+        nanos started_at = clock_now();
+        run_handshake_step(conn);
+        pacer->spent += clock_now() - started_at;
+    }
+}
+
+enum tls_progress tls_handshake(struct conn *conn)
+{
+    struct tls *tls = conn->tls;
+    bool has_work = conn->readable || (!SSL_is_server(tls->ssl) && tls->flights_sent == 0);
+    tls->has_begun = true;
+    if (has_work && !tls->is_established && !tls->failure && !tls_is_queued(tls))
+        pace_handshake_step(conn);
     return tls->failure ? TLS_FAILED : tls->is_established ? TLS_DONE : TLS_PENDING;
+}
+
+bool tls_resume_handshakes(struct conn_context *conns)
+{
+    struct pacer *pacer = &conns->handshakes;
+    if (!pacer_has_waiting(pacer)) {
+        pacer_skip_slice(pacer);
+        return false;
+    }
+    pacer_begin_slice(pacer, clock_now());
+    for (struct list *step; (step = pacer_next(pacer));) {
+        struct tls *tls = CONTAINER_OF(step, struct tls, pacer_link);
+        tls->has_turn = true;
+        tls->conn->on_ready(tls->conn);
+    }
+    loop_refresh_time(conns->loop);
+    pacer_end_slice(pacer, loop_now(conns->loop));
+    return pacer_has_waiting(pacer);
+}
+
+bool tls_is_queued(const struct tls *tls)
+{
+    return list_is_linked(&tls->pacer_link);
+}
+
+unsigned tls_flights_sent(const struct tls *tls)
+{
+    return tls->flights_sent;
 }
 
 /* Clients often answer close_notify with a bare close, which does not count as truncation. */

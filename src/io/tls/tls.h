@@ -31,8 +31,8 @@ enum tls_progress {
     TLS_FAILED,
 };
 
-/* These return NULL if memory ran out. */
-struct tls *tls_accept(const struct tls_server *server);
+/* These return NULL if memory ran out. Handshakes with the same `client_hash` wait in one queue. */
+struct tls *tls_accept(const struct tls_server *server, uint64_t client_hash);
 struct tls *tls_connect(const struct tls_target *target);
 
 /* tls_free accepts NULL, and tls_session_cache_free accepts an empty cache. */
@@ -43,8 +43,16 @@ void tls_session_cache_free(struct tls_session_cache *session_cache);
 void tls_attach(struct conn *conn, struct tls *tls);
 struct tls *tls_detach(struct conn *conn);
 
+/* Takes the handshake as far as it can go now. If the loop has no time left for handshakes in this
+ * turn, the result is TLS_PENDING, and `on_ready` is called when it has. */
 enum tls_progress tls_handshake(struct conn *conn);
 bool tls_has_begun(const struct tls *tls);
+
+/* Whether the handshake waits for the loop's time, and not for the peer. */
+bool tls_is_queued(const struct tls *tls);
+
+/* How many times the handshake has sent messages to the peer. */
+unsigned tls_flights_sent(const struct tls *tls);
 
 /* Returns why TLS failed, as static text. Returns NULL if it has not failed, or `tls` is NULL. */
 const char *tls_failure(const struct tls *tls);
@@ -62,6 +70,9 @@ struct slice tls_client_subject(const struct tls *tls); /* verified; ASCII, in R
 /* Only conn.c and conn_write.c call these. */
 ssize_t tls_read(struct conn *conn, char *buffer, size_t size, bool is_peek);
 void tls_write(struct conn *conn, const struct slice *parts, size_t count, bool is_last);
+
+/* Only conn.c calls this, once in each turn. Returns true if handshakes are still queued. */
+bool tls_resume_handshakes(struct conn_context *conns);
 
 /* OpenSSL's callback for a new client session, which context.c installs. */
 int tls_save_session(struct ssl_st *ssl, struct ssl_session_st *session);

@@ -3,9 +3,11 @@
 #include <ctype.h>
 #include <stdlib.h>
 
+#include "base/hash.h"
 #include "base/log.h"
 #include "io/timer.h"
 #include "io/tls/client_hello.h"
+#include "limit/client_key.h"
 #include "observe/end_reason.h"
 #include "proxy/http/h1_session.h"
 #include "proxy/http/h2_session.h"
@@ -139,12 +141,19 @@ static void read_hello(struct conn *conn)
         succeed(handshake);
 }
 
+/* The hash is keyed, so that no client can choose an address that shares another's queue. */
+static uint64_t client_hash(const struct handshake *handshake)
+{
+    return hash_pair(client_key_of(&handshake->accepted.peers.client),
+                     handshake->session.worker->hash_secret);
+}
+
 static void begin_tls_step(struct handshake *handshake)
 {
     const struct listener_config *config = config_of(handshake);
     struct conn *conn = &handshake->conn;
     if (config->tls.server)
-        tls_attach(conn, tls_accept(config->tls.server));
+        tls_attach(conn, tls_accept(config->tls.server, client_hash(handshake)));
     if (config->mode == MODE_TCP &&
         !access_allows(&config->access, &handshake->accepted.peers.client))
         finish(handshake, REJECTED_DENIED);
