@@ -58,11 +58,14 @@ def start_all(testbed: Testbed, params: Params, job: Job, work: Requests,
     """The control comes last. It repeats the other build, or else the first peer."""
     peers = peers or usual_peers(job)
     rivals = [*peers, bare_relay] if has_floor(job, work) else [*peers]
+    if not params.has_peers:
+        rivals = []
     if params.other:
-        rivals = [evenkeel_from(params.other), *(rivals if params.has_peers else [])]
+        rivals = [evenkeel_from(params.other), *rivals]
     contestants = [start_one(testbed, params, job, start, without_root)
-                   for start in (evenkeel, *rivals, rivals[0])]
-    contestants[-1].proxy.name = CONTROL
+                   for start in (evenkeel, *rivals, *rivals[:1])]
+    if rivals:
+        contestants[-1].proxy.name = CONTROL
     for contestant in contestants:
         contestant.verify(work)
     return contestants

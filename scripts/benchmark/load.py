@@ -32,6 +32,8 @@ end
 class Result:
     costs: list[float]
     notes: dict[str, float] = field(default_factory=dict)
+    more_is_better: bool = False
+    lacks: str = ""  # A contestant that lacks what the row needs has no costs.
 
 
 Results = dict[str, Result]

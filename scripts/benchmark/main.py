@@ -2,6 +2,7 @@
 import argparse
 import fnmatch
 import http.client
+import os
 import resource
 import signal
 import subprocess
@@ -28,14 +29,17 @@ def rows_for(options: argparse.Namespace) -> dict[str, Row]:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         description="Measure evenkeel beside its peers, or against another build.",
-        epilog="If BENCH_NGINX names another build of nginx, that is a further peer.")
+        epilog="If BENCH_NGINX names another build of nginx, that is a further peer. If EVENKEEL "
+               "names a binary, that is measured and the checkout is not built. To run one row on "
+               "one binary alone: EVENKEEL=PATH scripts/bench --no-peers overload-surge")
     parser.add_argument("rows", nargs="*", default=["*"], metavar="ROW",
                         help=f"names or patterns among: {', '.join(ROWS)}")
     parser.add_argument("--rounds", type=int, default=100, help="turns for each contestant")
     parser.add_argument("--seconds", type=float, default=0.08, help="the length of a turn")
     parser.add_argument("--against", metavar="PATH_OR_REVISION",
                         help="compare with another build: a binary, a checkout or a git revision")
-    parser.add_argument("--peers", action="store_true", help="with --against, run the peers too")
+    parser.add_argument("--peers", action=argparse.BooleanOptionalAction,
+                        help="whether the peers run; by default they do, except with --against")
     parser.add_argument("--count", action="store_true",
                         help="count evenkeel's instructions and system calls for each request in "
                              "the CPU rows, in place of timing; the machine may be busy")
@@ -60,10 +64,10 @@ def main() -> int:
               Params(options.rounds, options.seconds, warm_up=1, idle_clients=4000, arrivals=30000,
                      backends=5000, max_clients=5000, cache_share=1))
     subprocess.run([ROOT / "scripts/setup", "build", "bench"], check=True)
-    make(ROOT, "all", "build/bare-relay")
+    make(ROOT, "build/bare-relay", *([] if "EVENKEEL" in os.environ else ["all"]))
     params = replace(params, is_core_shared=options.shared_core,
                      other=other_build(options.against) if options.against else None,
-                     has_peers=options.peers or not options.against)
+                     has_peers=not options.against if options.peers is None else options.peers)
     # An orderly exit on SIGTERM stops the servers.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))
     max_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]

@@ -28,16 +28,21 @@ class Report:
     def print_figures(self, seconds: float) -> None:
         print(f"\n{self.row}, {self.unit} (took {seconds:.0f} s)")
         for name, result in self.results.items():
+            if result.lacks:
+                print(f"  {name:26}lacks {result.lacks}", flush=True)
+                continue
             notes = "".join(f"  {value:9.6g} {note}" for note, value in result.notes.items())
             print(f"  {name:26}{median(result.costs):10.7g}{notes}", flush=True)
 
     def against_peers(self) -> Line:
         results = self.results
-        peers = [name for name in results if not name.startswith((THIS, OTHER, CONTROL, FLOOR))]
+        peers = [name for name, result in results.items()
+                 if result.costs and not name.startswith((THIS, OTHER, CONTROL, FLOOR))]
         if not peers:
             return {}
         ours = next(iter(results.values()))
-        best = min(peers, key=lambda peer: median(results[peer].costs))
+        choose = max if results[peers[0]].more_is_better else min
+        best = choose(peers, key=lambda peer: median(results[peer].costs))
         line = {"best peer": best, "evenkeel / best peer": ratio(ours, results[best])}
         if FLOOR in results:
             line["evenkeel / floor"] = ratio(ours, results[FLOOR])
@@ -85,7 +90,8 @@ def print_markdown(reports: list[Report]) -> None:
     """Rows that have one figure for each proxy share a table with the others of their unit."""
     tables: dict[str, list[Line]] = {}
     for each in reports:
-        figures = {name: rounded(median(result.costs)) for name, result in each.results.items()}
+        figures = {name: f"lacks {result.lacks}" if result.lacks else rounded(median(result.costs))
+                   for name, result in each.results.items()}
         ratios = each.against_peers()
         if THIS in figures and ratios:
             figures.pop(CONTROL, None)

@@ -9,8 +9,9 @@ from .caching import CacheMemoryRow, HitRatioRow, PurgeRow
 from .comparisons import CpuRow, LatencyRow, MemoryRow, other_builds, turns
 from .discovery import DnsRow
 from .h2load import H2load
-from .load import Params, Handshakes, Requests, Result, Results
+from .load import Params, Handshakes, Requests, Results
 from .origin import Origin, object_path
+from .overload import OVERLOAD_ROWS
 from .scale import ScaleRow
 from .servers import NGINXES, ONE_WORKER, WITHOUT_FEATURE, Job, evenkeel, haproxy, varnish
 from .testbed import Server, Testbed, new_testbed
@@ -49,7 +50,7 @@ class EachBuild:
             for name, result in found.items():
                 if is_this or name.startswith(THIS):
                     merged = results[build.name].setdefault(name.replace(THIS, build.name),
-                                                            Result([], result.notes))
+                                                            replace(result, costs=[]))
                     merged.costs += result.costs
         return {name: result for each in results.values() for name, result in each.items()}
 
@@ -128,6 +129,7 @@ ROWS: dict[str, Row] = {
     "balance-one-slot": EachBuild(BalancingRow(Workload(has_slow=True, slots=1), at_once=4)),
     "balance-one-failing": EachBuild(BalancingRow(Workload(has_failing=True), "% failed")),
     "balance-equal": EachBuild(BalancingRow(Workload())),
+    **{name: EachBuild(row) for name, row in OVERLOAD_ROWS.items()},
     "pick-cost": EachBuild(PickCostRow(), runs=10),
     "many-backends": EachBuild(ScaleRow(), runs=10),
     "dns-change": EachBuild(DnsRow()),

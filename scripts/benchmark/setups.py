@@ -1,0 +1,102 @@
+"""A setup is one proxy with one HTTP listener and one pool. It has the proxy's defaults, apart from
+the settings that a row gives it."""
+import re
+from dataclasses import dataclass, field
+from typing import Any, Protocol
+
+from .builds import THIS
+from .load import Params
+from .nginx import nginx_http, start_nginx
+from .servers import start_evenkeel
+from .testbed import HOST, MAX_CONNECTIONS, InvalidRun, Server, Testbed, program
+
+
+class LacksFeature(Exception):
+    """The proxy cannot do what the row asks. The text says what it lacks."""
+
+
+class Setup(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    def start(self, testbed: Testbed, backend_ports: list[int]) -> Server: ...
+
+
+def chosen(setups: tuple[Setup, ...], params: Params) -> list[Setup]:
+    return [setup for setup in setups if params.has_peers or setup.name.startswith(THIS)]
+
+
+@dataclass(frozen=True)
+class Evenkeel:
+    label: str = "defaults"
+    listener: dict[str, Any] = field(default_factory=dict)
+    pool: dict[str, Any] = field(default_factory=dict)
+    backend: dict[str, Any] = field(default_factory=dict)
+    top: dict[str, Any] = field(default_factory=dict)
+
+    @property
+    def name(self) -> str:
+        return f"{THIS} {self.label}"
+
+    def start(self, testbed: Testbed, backend_ports: list[int]) -> Server:
+        port = testbed.free_port()
+        backends = [{"address": f"{HOST}:{each}", **self.backend} for each in backend_ports]
+        try:
+            return start_evenkeel(testbed, port, {
+                "listeners": {"web": {"bind": f"{HOST}:{port}", "mode": "http", "pool": "app",
+                                      **self.listener}},
+                "pools": {"app": {"backends": backends, **self.pool}}, **self.top})
+        except InvalidRun as failure:
+            if unknown := re.search(r"unknown key '(\w+)'", str(failure)):
+                raise LacksFeature(f"the setting {unknown[1]}") from failure
+            raise
+
+
+@dataclass(frozen=True)
+class HAProxy:
+    """HAProxy has no default timeouts, so it gets those of Debian's haproxy.cfg."""
+    label: str = "defaults"
+    proxy: tuple[str, ...] = ()
+    server: str = ""
+    top: tuple[str, ...] = (f"maxconn {MAX_CONNECTIONS}",)
+
+    @property
+    def name(self) -> str:
+        return f"HAProxy {self.label}"
+
+    def start(self, testbed: Testbed, backend_ports: list[int]) -> Server:
+        port = testbed.free_port()
+        path = testbed.write(f"{port}.cfg", "\n".join([
+            "global", *self.top,
+            "defaults", "mode http", "timeout connect 5s", "timeout client 50s",
+            "timeout server 50s",
+            "listen web", f"bind {HOST}:{port}", *self.proxy,
+            *(f"server s{each} {HOST}:{each} {self.server}" for each in backend_ports), ""]))
+        return testbed.start("HAProxy", port, [program("haproxy"), "-db", "-f", path])
+
+
+@dataclass(frozen=True)
+class Nginx:
+    label: str = "defaults"
+    balance: str = ""
+    server: str = ""  # These parameters go on each server of the upstream.
+    site: str = ""  # These directives go in the server block, which has a location for /.
+    top: str = ""  # These directives go in the http block.
+    keeps_alive: bool = False  # By default nginx opens a backend connection for each request.
+
+    @property
+    def name(self) -> str:
+        return f"nginx {self.label}"
+
+    def start(self, testbed: Testbed, backend_ports: list[int]) -> Server:
+        port = testbed.free_port()
+        upstream = [f"{self.balance};" if self.balance else "",
+                    *(f"server {HOST}:{each} {self.server};" for each in backend_ports)]
+        site = [f"listen {HOST}:{port};", self.site, "location / { proxy_pass http://app; }"]
+        if self.keeps_alive:
+            upstream.append("keepalive 256; keepalive_requests 1000000;")
+            site.append('proxy_http_version 1.1; proxy_set_header Connection "";')
+        return start_nginx(testbed, "nginx", port, nginx_http(testbed, f"""
+            {self.top}
+            upstream app {{ {" ".join(upstream)} }}
+            server {{ {" ".join(site)} }}"""))
