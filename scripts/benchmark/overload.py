@@ -4,20 +4,24 @@ import abc
 import bisect
 import concurrent.futures
 import math
+import shutil
 import signal
+import time
 from dataclasses import dataclass, replace
 from typing import ClassVar
 
+from . import sleeper
 from .backends import Backend, Model, start_backends
-from .clients import Answer, Request, Signal, poisson, send_all
+from .clients import CLOSED, GAVE_UP, Answer, Request, Signal, poisson, send_all
 from .load import Params, Result, Results
 from .setups import Evenkeel, HAProxy, LacksFeature, Nginx, Setup, chosen
-from .testbed import ALL_CORES, Testbed, pin_to_cores
+from .testbed import ALL_CORES, HOST, InvalidRun, Testbed, pin_to_cores, program
 
 PATIENCE = 1  # A client gives up after this many seconds.
 SETTLING = 2  # The main figure of a row leaves out this many seconds at the start.
 USUAL = Model(slots=4, seconds=0.050)
 QUICK = Model(slots=4, seconds=0.005)
+REFUSALS = {CLOSED, 502, 503, 504}
 Figures = dict[str, float]
 
 
@@ -73,6 +77,9 @@ class OpenLoopRow(abc.ABC):
         backends = start_backends(testbed, self.models)
         return [backend.port for backend in backends], backends
 
+    def wait_for_pools(self, params: Params) -> None:
+        """Model backends are ready as soon as they listen."""
+
     @abc.abstractmethod
     def requests(self) -> list[Request]: ...
 
@@ -98,12 +105,16 @@ class OpenLoopRow(abc.ABC):
                 started[setup.name] = setup.start(testbed, ports).port, backends
             except LacksFeature as feature:
                 results[setup.name] = Result([], lacks=str(feature))
+        self.wait_for_pools(params)
         at_once = len(setups) if params.is_quick else self.at_once
         with concurrent.futures.ProcessPoolExecutor(at_once) as clients:
             runs = {name: clients.submit(send_all, port, requests, self.signals(backends))
                     for name, (port, backends) in started.items()}
         for name, run in runs.items():
-            figures = self.figures(run.result(), started[name][1])
+            answers = run.result()
+            if wrong := {answer.status for answer in answers} - {200, GAVE_UP, *REFUSALS}:
+                raise InvalidRun(f"{name} answered with status {wrong.pop()}")
+            figures = self.figures(answers, started[name][1])
             results[name] = Result([figures.pop(self.unit)], figures, self.more_is_better)
         return {setup.name: results[setup.name] for setup in setups}
 
@@ -118,14 +129,37 @@ class SurgeRow(OpenLoopRow):
         return [*arrivals(2 * self.capacity, 0, self.SURGE),
                 *arrivals(self.capacity / 2, self.SURGE, self.END, seed=2)]
 
+    def seconds_until_normal(self, answers: list[Answer]) -> float:
+        """The trouble ends with the last second that loses over a twentieth of the calm demand."""
+        dues = [answer.request.due for answer in answers if not answer.is_good]
+        too_many = self.capacity / 2 / 20
+        return max([0, *(due - self.SURGE for number, due in enumerate(dues, 1)
+                         if number - bisect.bisect(dues, due - 1) > too_many)])
+
     def figures(self, answers: list[Answer], backends: list[Backend]) -> Figures:
         rate = good_per_second(answers, SETTLING, self.SURGE)
-        calm = due_between(answers, self.SURGE)
-        last_loss = max((each.request.due for each in calm if not each.is_good), default=self.SURGE)
         good = [each for each in due_between(answers, SETTLING, self.SURGE) if each.is_good]
         return {self.unit: percent(rate, self.capacity), "answers/s": rate,
                 "p50 ms": percentile_ms(good, 0.5), **most_held(backends),
-                "s until normal": last_loss - self.SURGE, "% lost afterwards": percent_lost(calm)}
+                "s until normal": self.seconds_until_normal(answers),
+                "% lost afterwards": percent_lost(due_between(answers, self.SURGE))}
+
+
+class GunicornRow(SurgeRow):
+    """The pool is one real gunicorn with sync workers. The model only gives its capacity."""
+    models = [Model(slots=4, seconds=sleeper.SECONDS)]
+
+    def start_pool(self, testbed: Testbed) -> tuple[list[int], list[Backend]]:
+        port = testbed.free_port()
+        shutil.copy(sleeper.__file__, testbed.folder)
+        testbed.start("gunicorn", port, [
+            program("gunicorn"), "--bind", f"{HOST}:{port}", "--workers", str(self.models[0].slots),
+            "--chdir", str(testbed.folder), "sleeper:application"])
+        return [port], []
+
+    def wait_for_pools(self, params: Params) -> None:
+        """gunicorn listens before it starts its workers, which it does up to 100 ms apart."""
+        time.sleep(0 if params.is_quick else 1)
 
 
 class FrozenRow(OpenLoopRow):
@@ -213,9 +247,40 @@ class HedgeRow(OpenLoopRow):
                 "% more requests": percent(extra, len(answers)), "% lost": percent_lost(answers)}
 
 
+class HealthyRow(OpenLoopRow):
+    """The pool is about a quarter busy, with work that could be taken for a sign of overload."""
+    unit = "requests refused"
+    models = [Model(slots=16, seconds=0.020)] * 4
+    END, BURST, BURST_EVERY, PATIENT = 20, 200, 4, 10
+    # Each kind of request has its rate, and a request that stands for it.
+    MIX = {"quick": (200, Request(0, PATIENT)),
+           "slow": (8, Request(0, PATIENT, "/slow/50")),
+           "long poll": (20, Request(0, PATIENT, "/poll/3")),
+           "stream": (5, Request(0, PATIENT, "/stream/3")),
+           "upload": (5, Request(0, PATIENT, upload_pieces=20)),
+           "impatient and quick": (20, Request(0, 0.010)),
+           "impatient and slow": (2, Request(0, 0.3, "/slow/50")),
+           "abandoned long poll": (10, Request(0, PATIENCE, "/poll/30"))}
+
+    def requests(self) -> list[Request]:
+        bursts = [Request(due, self.PATIENT) for due in range(2, self.END, self.BURST_EVERY)]
+        return bursts * self.BURST + [
+            replace(request, due=due) for seed, (rate, request) in enumerate(self.MIX.values())
+            for due in poisson(rate, 0, self.END, seed)]
+
+    def figures(self, answers: list[Answer], backends: list[Backend]) -> Figures:
+        patient = [answer for answer in answers if answer.request.patience == self.PATIENT]
+        quick = [each for each in patient
+                 if each.request.path == "/" and not each.request.upload_pieces]
+        return {self.unit: sum(answer.status in REFUSALS for answer in answers),
+                "requests": len(answers), "% of patient clients lost": percent_lost(patient),
+                "p99 ms of quick requests": percentile_ms(quick, 0.99)}
+
+
 def capped_haproxy(cap: int, *more: str, server: str = "") -> HAProxy:
-    """The queue's timeout leaves a request time for its answer before the client gives up."""
-    return HAProxy("tuned", ("balance leastconn", "timeout queue 500ms", "option abortonclose",
+    """A cap of twice a backend's slots keeps them busy. The queue's timeout leaves a request
+    time for its answer before the client gives up."""
+    return HAProxy("tuned", ("balance leastconn", "timeout queue 200ms", "option abortonclose",
                              "http-reuse always", *more), f"maxconn {cap} {server}")
 
 
@@ -233,7 +298,7 @@ def with_priorities(rest: str) -> Evenkeel:
 
 OVERLOAD_ROWS: dict[str, OpenLoopRow] = {
     "overload-surge": SurgeRow((
-        Evenkeel(), HAProxy(), capped_haproxy(6), Nginx(), capped_nginx(16))),
+        Evenkeel(), HAProxy(), capped_haproxy(8), Nginx(), capped_nginx(12))),
     "overload-surge-capped": SurgeRow((
         Evenkeel("cap of 4", backend={"max_connections": 4}),
         HAProxy("cap of 4", server="maxconn 4"), capped_haproxy(4),
@@ -241,16 +306,16 @@ OVERLOAD_ROWS: dict[str, OpenLoopRow] = {
     "overload-frozen": FrozenRow((
         Evenkeel("tcp check", pool={"health": {"type": "tcp"}}),
         HAProxy("tcp check", server="check"),
-        capped_haproxy(6, "timeout server 400ms", "retry-on response-timeout",
+        capped_haproxy(8, "timeout server 400ms", "retry-on response-timeout",
                        "option redispatch 1",
                        server="check observe layer7 error-limit 3 on-error mark-down"),
         Nginx(),
-        capped_nginx(16, "proxy_read_timeout 400ms;", server="max_fails=3 fail_timeout=2s"))),
+        capped_nginx(12, "proxy_read_timeout 400ms;", server="max_fails=3 fail_timeout=2s"))),
     "overload-slow": SlowRow((
-        Evenkeel(), HAProxy(), capped_haproxy(6), Nginx(), capped_nginx(16))),
+        Evenkeel(), HAProxy(), capped_haproxy(8), Nginx(), capped_nginx(12))),
     "overload-priority": PriorityRow((
         with_priorities("normal"), with_priorities("low"), HAProxy(),
-        capped_haproxy(6, "http-request set-priority-class int(-1) if { path /checkout }"),
+        capped_haproxy(8, "http-request set-priority-class int(-1) if { path /checkout }"),
         Nginx(),
         # nginx has no priorities, but a cap on the rest keeps room for checkout.
         capped_nginx(32, top="limit_conn_zone $server_port zone=rest:1m;",
@@ -264,4 +329,9 @@ OVERLOAD_ROWS: dict[str, OpenLoopRow] = {
         Nginx(),
         Nginx("retry, no hedge", server="max_fails=0", site="proxy_read_timeout 20ms;",
               keeps_alive=True))),
+    "overload-gunicorn": GunicornRow((
+        Evenkeel(), HAProxy(), capped_haproxy(8), Nginx(), capped_nginx(12))),
+    # These caps leave room for the long polls and the bursts, and would still hold in a surge.
+    "overload-healthy": HealthyRow((
+        Evenkeel(), HAProxy(), capped_haproxy(128), Nginx(), capped_nginx(128))),
 }

@@ -1,4 +1,5 @@
 """This module prints each row's figures, and the summary of ratios."""
+import math
 from dataclasses import dataclass
 from statistics import median
 
@@ -83,7 +84,9 @@ def print_summary(reports: list[Report]) -> None:
 
 
 def rounded(value: float) -> str:
-    return f"{value:,.0f}" if value >= 99.95 else f"{value:#.3g}"
+    if not math.isfinite(value):
+        return "-" if math.isnan(value) else "never"
+    return f"{value:,.0f}" if value >= 99.95 or value == round(value) else f"{value:#.3g}"
 
 
 def print_markdown(reports: list[Report]) -> None:
