@@ -32,15 +32,17 @@ def find_build(name: str) -> Build:
 
 
 def start_nginx(testbed: Testbed, name: str, port: int, body: str, workers: int = 1,
-                many_clients: bool = False, build: Build | None = None) -> Server:
+                many_clients: bool = False, build: Build | None = None,
+                connections: int = 2 * MAX_CONNECTIONS) -> Server:
     build = build or find_build("nginx")
     path = testbed.write(f"{port}.conf", f"""
         {f"load_module {build.stream_module};" if build.stream_module else ""}
         daemon off; pid {testbed.folder}/{port}.pid; error_log stderr;
         {"user nobody nogroup;" if os.geteuid() == 0 else ""}
-        worker_processes {workers}; worker_rlimit_nofile {3 * MAX_CONNECTIONS};
+        worker_processes {workers};
+        worker_rlimit_nofile {testbed.max_files or 3 * MAX_CONNECTIONS};
         events {{
-            worker_connections {2 * MAX_CONNECTIONS};
+            worker_connections {connections};
             multi_accept {"on" if many_clients else "off"};
         }}
         {body}""")

@@ -9,6 +9,7 @@ from .caching import CacheMemoryRow, HitRatioRow, PurgeRow
 from .comparisons import CpuRow, LatencyRow, MemoryRow, other_builds, turns
 from .discovery import DnsRow
 from .h2load import H2load
+from .isolation import ISOLATION_ROWS
 from .load import Params, Handshakes, Requests, Results
 from .origin import Origin, object_path
 from .overload import OVERLOAD_ROWS
@@ -129,7 +130,7 @@ ROWS: dict[str, Row] = {
     "balance-one-slot": EachBuild(BalancingRow(Workload(has_slow=True, slots=1), at_once=4)),
     "balance-one-failing": EachBuild(BalancingRow(Workload(has_failing=True), "% failed")),
     "balance-equal": EachBuild(BalancingRow(Workload())),
-    **{name: EachBuild(row) for name, row in OVERLOAD_ROWS.items()},
+    **{name: EachBuild(row) for name, row in (OVERLOAD_ROWS | ISOLATION_ROWS).items()},
     "pick-cost": EachBuild(PickCostRow(), runs=10),
     "many-backends": EachBuild(ScaleRow(), runs=10),
     "dns-change": EachBuild(DnsRow()),

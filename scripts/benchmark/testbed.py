@@ -93,6 +93,7 @@ class Testbed:
         self.build = build
         self.tool: list[str] = []  # Evenkeel runs under this command, such as strace.
         self.without_root = False
+        self.max_files = 0  # If this is set, each server may have only this many descriptors.
         self._last_port = 20000 + os.getpid() % 100 * 100  # Two runs at once seldom share ports.
 
     def free_port(self) -> int:
@@ -109,6 +110,8 @@ class Testbed:
     def start(self, name: str, port: int, command: list[str]) -> Server:
         log = self.folder / f"{port}.log"
         user = NOBODY if self.without_root and os.geteuid() == 0 else None
+        if self.max_files:
+            command = [program("prlimit"), f"--nofile={self.max_files}", *command]
         with open(log, "w") as output:
             process = subprocess.Popen(command, stdout=output, stderr=output, user=user,
                                        group=user, start_new_session=True)

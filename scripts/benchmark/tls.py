@@ -8,16 +8,18 @@ from .testbed import HOST, TIMEOUT, Server, Testbed, InvalidRun, program
 VERSION = "TLSv1.3"
 CIPHER = "TLS_AES_128_GCM_SHA256"
 GROUP = "prime256v1"
+ECDSA, RSA = ("ec", "-pkeyopt", "ec_paramgen_curve:P-256"), ("rsa:2048",)
 
 
-def certificate(testbed: Testbed) -> str:
-    """The result is the path of a PEM file that holds the testbed's ECDSA key as well."""
+def certificate(testbed: Testbed, key: tuple[str, ...] = ECDSA) -> str:
+    """The result is the path of a PEM file that holds the testbed's key as well. The first call
+    makes the file, and so chooses the kind of key."""
     path = testbed.folder / "site.pem"
     if not path.exists():
         path.write_bytes(subprocess.run(
-            [program("openssl"), "req", "-x509", "-newkey", "ec", "-pkeyopt",
-             "ec_paramgen_curve:P-256", "-nodes", "-keyout", "-", "-subj", "/CN=bench",
-             "-addext", f"subjectAltName=IP:{HOST}"], check=True, capture_output=True).stdout)
+            [program("openssl"), "req", "-x509", "-newkey", *key, "-nodes", "-keyout", "-",
+             "-subj", "/CN=bench", "-addext", f"subjectAltName=IP:{HOST}"],
+            check=True, capture_output=True).stdout)
     return str(path)
 
 
