@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "daemon/evictor.h"
 #include "io/socket.h"
 #include "proxy/handshake/handshake.h"
 
@@ -11,7 +12,6 @@
 #define ACCEPTS_WHEN_CLOSING 65536
 #define PEERS_CONSIDERED 3
 #define ACCEPT_RETRY_DELAY (100 * MILLISECOND)
-#define WARNING_INTERVAL (10 * SECOND)
 
 /* An accepted connection that is being passed to another worker, which may be on another
  * generation. */
@@ -80,6 +80,12 @@ static void dispatch_client(struct acceptor *acceptor, int fd, const struct addr
         .peers = {.client = ip_of(client), .client_port = address_port(client)},
         .bind = acceptor->bound.bind,
         .generation = &worker_generation->ref};
+    /* Time in the backlog counts against a connection's grace period. Otherwise a flood of silent
+     * connections could delay a client behind it by one grace period after another. */
+    if (acceptor->is_behind) {
+        accepted.waited = socket_time_in_backlog(fd);
+        worker->next_to_resume = acceptor - worker_generation->items + 1;
+    }
     counters_add(&accepted.bind->frontend->listener->counters, worker->context.index,
                  LISTENER_ACCEPTED, 1);
 
@@ -90,60 +96,87 @@ static void dispatch_client(struct acceptor *acceptor, int fd, const struct addr
     handshake_start(&worker->context, &accepted);
 }
 
-static void pause_accepting(struct acceptor *acceptor)
+static int socket_of(const struct acceptor *acceptor)
 {
-    event_del(&acceptor->readable);
-    acceptor->is_paused = true;
+    return acceptor->bound.port->binding->fds[acceptor->socket_index];
 }
 
-static void pause_for_shortage(struct acceptor *acceptor, int error)
+static struct listener *listener_of(const struct acceptor *acceptor)
+{
+    return acceptor->bound.bind->frontend->listener;
+}
+
+/* Accepting resumes after `delay`, or as soon as a connection closes under a full cap. */
+static void pause_accepting(struct acceptor *acceptor, nanos delay)
 {
     struct worker *worker = acceptor->owner->worker;
-    pause_accepting(acceptor);
-    timer_start(&worker->pause, ACCEPT_RETRY_DELAY);
+    event_del(&acceptor->readable);
+    acceptor->is_paused = true;
+    acceptor->is_behind = true;
+    if (loop_now(&worker->loop) + delay < worker->pause.due_at)
+        timer_start(&worker->pause, delay);
+}
 
-    nanos now = loop_now(&worker->loop);
-    nanos quiet_until = worker->group->quiet_until;
-    if (now >= quiet_until && atomic_compare_exchange_strong(&worker->group->quiet_until,
-                                                             &quiet_until, now + WARNING_INTERVAL))
+static void warn_of_shortage(struct worker *worker, int error)
+{
+    if (warning_is_due(&worker->group->quiet_until, loop_now(&worker->loop)))
         log_warning("new clients must wait, with %u connections open: %s",
                     worker->group->descriptors.active,
                     error == EMFILE ? "out of file descriptors; raise the hard limit (ulimit -Hn)"
                                     : strerror(error));
 }
 
-static int socket_of(const struct acceptor *acceptor)
+static void pause_for_shortage(struct acceptor *acceptor, int error)
 {
-    return acceptor->bound.port->binding->fds[acceptor->socket_index];
+    pause_accepting(acceptor, ACCEPT_RETRY_DELAY);
+    warn_of_shortage(acceptor->owner->worker, error);
+}
+
+/* Makes room under the listener's cap or, if `listener` is NULL, under that on descriptors. Nothing
+ * is evicted until a client is waiting, so the socket stays watched while none is. */
+static void pause_for_room(struct acceptor *acceptor, struct listener *listener)
+{
+    struct worker *worker = acceptor->owner->worker;
+    if (socket_backlog(socket_of(acceptor)) == 0) {
+        acceptor->is_behind = false;
+        return;
+    }
+    pause_accepting(acceptor, evictor_request(worker->group, listener, loop_now(&worker->loop)));
+    if (!listener)
+        warn_of_shortage(worker, EMFILE);
 }
 
 /* A slot under each cap is reserved before accept(), which makes the caps exact across workers. */
 static bool accept_one(struct acceptor *acceptor)
 {
-    struct conn_cap *descriptors = &acceptor->owner->worker->group->descriptors;
-    struct conn_cap *listener = &acceptor->bound.bind->frontend->listener->conn_cap;
-    if (!conn_cap_acquire(listener)) {
-        pause_accepting(acceptor);
+    struct worker *worker = acceptor->owner->worker;
+    struct conn_cap *descriptors = &worker->group->descriptors;
+    struct listener *listener = listener_of(acceptor);
+    if (!conn_cap_acquire(&listener->conn_cap)) {
+        pause_for_room(acceptor, listener);
         return false;
     }
-    int error = EMFILE;
-    if (conn_cap_acquire(descriptors)) {
-        struct address client = {0};
-        socklen_t length = sizeof client.local;
-        int fd = accept4(socket_of(acceptor), &client.any, &length, SOCK_NONBLOCK | SOCK_CLOEXEC);
-        if (fd >= 0) {
-            upstream_note_descriptor(&acceptor->owner->worker->context.upstream, fd);
-            dispatch_client(acceptor, fd, &client);
-            return true;
-        }
-        error = errno;
-        if (is_local_shortage(error))
-            wakeup_group_send(&acceptor->owner->worker->group->on_shortage);
-        conn_cap_release(descriptors);
+    if (!conn_cap_acquire(descriptors)) {
+        conn_cap_release(&listener->conn_cap);
+        pause_for_room(acceptor, NULL);
+        return false;
     }
-    conn_cap_release(listener);
-    if (is_local_shortage(error))
+    struct address client = {0};
+    socklen_t length = sizeof client.local;
+    int fd = accept4(socket_of(acceptor), &client.any, &length, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd >= 0) {
+        upstream_note_descriptor(&worker->context.upstream, fd);
+        dispatch_client(acceptor, fd, &client);
+        return true;
+    }
+    int error = errno;
+    conn_cap_release(descriptors);
+    conn_cap_release(&listener->conn_cap);
+    acceptor->is_behind &= error != EAGAIN;
+    if (is_local_shortage(error)) {
+        wakeup_group_send(&worker->group->on_shortage);
         pause_for_shortage(acceptor, error);
+    }
     return error == ECONNABORTED;
 }
 
@@ -185,11 +218,30 @@ void acceptors_stop(struct worker_generation *worker_generation)
     }
 }
 
+size_t acceptors_backlog(const struct worker *worker, const struct listener *listener)
+{
+    size_t total = 0;
+    if (!worker->current)
+        return 0;
+    ARRAY_EACH (acceptor, *worker->current) {
+        const struct listener *own = listener_of(acceptor);
+        if (!acceptor->is_behind || (listener && own != listener))
+            continue;
+        size_t backlog = socket_backlog(socket_of(acceptor));
+        total +=
+            backlog - (listener ? 0 : MIN(backlog, conn_cap_shortfall(&own->conn_cap, backlog)));
+    }
+    return total;
+}
+
+/* The acceptor that resumes first gets the free slots, so the acceptors take turns at that.
+ * Otherwise a flood on one listener would keep the clients of another waiting for ever. */
 void acceptors_resume(struct worker *worker)
 {
-    if (!worker->current)
-        return;
-    ARRAY_EACH (acceptor, *worker->current) {
+    struct worker_generation *current = worker->current;
+    size_t first = worker->next_to_resume;
+    for (size_t i = 0; current && i < current->count; i++) {
+        struct acceptor *acceptor = &current->items[(first + i) % current->count];
         if (acceptor->is_paused)
             resume(acceptor);
     }

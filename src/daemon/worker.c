@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "daemon/accept.h"
+#include "daemon/evictor.h"
 
 static void on_capacity(struct wakeup *wakeup)
 {
@@ -50,6 +51,7 @@ static bool init_worker(struct worker_group *workers, unsigned index)
 bool workers_start(struct worker_group *workers, unsigned count)
 {
     workers->descriptors.on_capacity = &workers->on_capacity;
+    evictor_init(workers);
     workers->items = calloc(count, sizeof *workers->items);
     if (!workers->items)
         return false;
@@ -77,6 +79,7 @@ void workers_stop(struct worker_group *workers)
         if (worker->loop.has_thread)
             loop_call(&worker->loop, stop_worker, worker);
     }
+    workers_ping(workers); /* lets a round of eviction finish its survey */
     ARRAY_EACH (worker, *workers)
         loop_stop_thread(&worker->loop);
     ARRAY_EACH (worker, *workers) {
@@ -178,8 +181,10 @@ static void answer_ping(void *unused UNUSED)
 
 void workers_ping(struct worker_group *workers)
 {
-    ARRAY_EACH (worker, *workers)
-        loop_call(&worker->loop, answer_ping, NULL);
+    ARRAY_EACH (worker, *workers) {
+        if (worker->loop.has_thread)
+            loop_call(&worker->loop, answer_ping, NULL);
+    }
 }
 
 static void copy_recent(void *argument)

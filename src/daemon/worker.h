@@ -12,6 +12,7 @@ struct acceptor {
     struct bound_socket bound;
     unsigned socket_index;
     bool is_paused;
+    bool is_behind; /* clients have had to wait, and the backlog has not been empty since */
 };
 
 /* One worker's acceptors for one generation, and its count of references to that generation, which
@@ -34,6 +35,7 @@ struct worker {
     struct wakeup on_shortage;
     struct timer pause;
     unsigned next_peer;
+    size_t next_to_resume; /* an index into the acceptors of `current` */
     struct worker_context context;
 };
 

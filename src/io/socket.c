@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <linux/tcp.h>
+#include <poll.h>
+#include <sys/ioctl.h>
 #include <unistd.h>
 
 #define KEEPALIVE_IDLE_SECONDS 60
@@ -95,6 +97,31 @@ void socket_traffic(int fd, struct traffic *traffic)
     if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &length) == 0)
         *traffic = (struct traffic){info.tcpi_bytes_received,
                                     info.tcpi_bytes_sent - info.tcpi_bytes_retrans};
+}
+
+/* For a listening socket, the kernel reports the length of its queue in `tcpi_unacked`. */
+unsigned socket_backlog(int fd)
+{
+    struct tcp_info info = {0};
+    socklen_t length = sizeof info;
+    if (getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &length) == 0)
+        return info.tcpi_unacked;
+    return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 0) != 0;
+}
+
+/* Until data is sent, `tcpi_last_data_sent` counts from the end of the TCP handshake. */
+nanos socket_time_in_backlog(int fd)
+{
+    struct tcp_info info = {0};
+    socklen_t length = sizeof info;
+    bool is_tcp = getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &length) == 0;
+    return is_tcp ? info.tcpi_last_data_sent * MILLISECOND : 0;
+}
+
+size_t socket_unread(int fd)
+{
+    int count = 0;
+    return ioctl(fd, FIONREAD, &count) == 0 ? count : 0;
 }
 
 const char *socket_error_text(int error)

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/address.h"
+#include "base/clock.h"
 
 int socket_open(const struct address *address);
 bool socket_set(int fd, int level, int option, int value);
@@ -37,6 +38,15 @@ struct traffic {
 
 /* Reads the kernel's byte counts for a TCP socket. Leaves `traffic` unchanged for a Unix socket. */
 void socket_traffic(int fd, struct traffic *traffic);
+
+/* How many connections wait to be accepted. For a Unix socket the answer is 0 or 1. */
+unsigned socket_backlog(int fd);
+
+/* How long a connection that was just accepted waited for that; 0 for a Unix socket. */
+nanos socket_time_in_backlog(int fd);
+
+/* How many bytes have arrived and are still unread. */
+size_t socket_unread(int fd);
 
 /* Describes an error in a few words, for a log line. */
 const char *socket_error_text(int error);

@@ -32,6 +32,13 @@ void conn_cap_release(struct conn_cap *conn_cap)
     notify_capacity(conn_cap);
 }
 
+size_t conn_cap_shortfall(const struct conn_cap *conn_cap, size_t newcomers)
+{
+    size_t max = conn_cap->max;
+    size_t needed = newcomers + conn_cap->active + conn_cap->reserved_fds / 2;
+    return max != 0 && needed > max ? needed - max : 0;
+}
+
 static bool try_reserve_fd(struct conn_cap *conn_cap, unsigned active)
 {
     unsigned max = conn_cap->max;
@@ -45,7 +52,14 @@ static bool try_reserve_fd(struct conn_cap *conn_cap, unsigned active)
 
 bool conn_cap_reserve_fd(struct conn_cap *conn_cap)
 {
-    return try_reserve_fd(conn_cap, conn_cap->active);
+    unsigned active = conn_cap->active;
+    if (try_reserve_fd(conn_cap, active))
+        return true;
+    unsigned lendable = conn_cap->count_lendable ? conn_cap->count_lendable(conn_cap) : 0;
+    if (lendable == 0 || !try_reserve_fd(conn_cap, active - MIN(active, lendable)))
+        return false;
+    conn_cap->on_borrow(conn_cap);
+    return true;
 }
 
 bool conn_cap_reserve_fd_even_if_full(struct conn_cap *conn_cap)

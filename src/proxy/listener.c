@@ -1,5 +1,7 @@
 #include "proxy/listener.h"
 
+#include "base/random.h"
+
 struct listener_params {
     unsigned workers;
     const struct wakeup_group *on_capacity;
@@ -10,6 +12,7 @@ static bool start(struct record *record, void *context)
     struct listener *listener = (struct listener *)record;
     const struct listener_params *params = context;
     listener->conn_cap.on_capacity = params->on_capacity;
+    client_counts_init(&listener->client_counts, random_seed());
     return counters_init(&listener->counters, LISTENER_COUNTER_COUNT, params->workers) &&
            histogram_init(&listener->latency, params->workers);
 }
@@ -17,6 +20,7 @@ static bool start(struct record *record, void *context)
 static void finish(struct record *record)
 {
     struct listener *listener = (struct listener *)record;
+    client_counts_finish(&listener->client_counts);
     counters_free(&listener->counters);
     counters_free(&listener->latency);
 }

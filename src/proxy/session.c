@@ -1,11 +1,32 @@
 #include "proxy/session.h"
 
+#include <limits.h>
+
 #include "io/socket.h"
+#include "limit/client_key.h"
 #include "observe/end_reason.h"
+
+static void release_client_slot(const struct session *session)
+{
+    if (session->has_client_slot)
+        client_counts_release(&session->listener->client_counts,
+                              client_key_of(&session->peers.client), CLIENT_SLOT_HELD);
+}
+
+void session_count_for_client(struct session *session)
+{
+    enum client_slot slot = CLIENT_SLOT_NONE;
+    if (session->listener->max_per_client != 0 && !session->has_client_slot &&
+        ip_is_known(&session->peers.client))
+        session->has_client_slot =
+            client_counts_acquire(&session->listener->client_counts,
+                                  client_key_of(&session->peers.client), UINT_MAX, &slot);
+}
 
 static void count_and_release(const struct session *session, enum end_reason why)
 {
     session_count_end(session, why);
+    release_client_slot(session);
     atomic_fetch_sub_explicit(&session->worker->active, 1, memory_order_relaxed);
     conn_cap_release(&session->listener->conn_cap);
     conn_cap_release(session->worker->upstream.descriptors);
@@ -18,7 +39,8 @@ static struct session session_for(struct worker_context *worker,
                             .listener = accepted->bind->frontend->listener,
                             .peers = accepted->peers,
                             .opened_at = worker_now(worker) / SECOND,
-                            .has_spare_descriptor = true};
+                            .has_spare_descriptor = true,
+                            .has_client_slot = accepted->has_client_slot};
 }
 
 void accepted_conn_refuse(struct worker_context *worker, const struct accepted_conn *accepted,
@@ -57,6 +79,7 @@ void session_begin(struct session *session, const struct session_kind *kind,
 
 void session_detach(struct session *session)
 {
+    session_set_waiting(session, false);
     list_remove(&session->link);
     record_release(&session->listener->record);
 }
@@ -72,6 +95,8 @@ void session_move(struct session *session, struct listener *listener)
     if (listener == session->listener)
         return;
     record_hold(&listener->record);
+    release_client_slot(session);
+    session->has_client_slot = false;
     listener->conn_cap.active++;
     conn_cap_release(&session->listener->conn_cap);
     record_release(&session->listener->record);

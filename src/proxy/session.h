@@ -3,6 +3,7 @@
  * thread may call these functions. */
 #pragma once
 
+#include "limit/eviction.h"
 #include "observe/end_reason.h"
 #include "proxy/worker_context.h"
 #include "upstream/client.h"
@@ -18,6 +19,8 @@ struct accepted_conn {
     /* NULL without TLS. The handshake is done, and the owner of `fd` must free this too. */
     struct tls *tls;
     const char *server_name; /* NULL unless a ClientHello was read */
+    nanos waited;            /* how long the client has already had to send its first request */
+    bool has_client_slot;    /* it counts against max_connections_per_client */
 };
 
 /* The first member of every kind of client connection. */
@@ -27,9 +30,16 @@ struct session {
     struct worker_context *worker;
     struct listener *listener;
     struct peers peers;
-    uint32_t opened_at : 31; /* in whole seconds */
+    uint32_t opened_at : 29; /* in whole seconds */
     /* Accepting a client reserves a descriptor for its backend. True while that one is unused. */
     bool has_spare_descriptor : 1;
+    bool has_client_slot : 1;
+    bool is_waiting : 1; /* it has no request, tunnel or relay, so it may be up for eviction */
+};
+
+struct session_wait {
+    enum waiting_for waiting_for;
+    nanos waited;
 };
 
 struct session_info {
@@ -38,11 +48,17 @@ struct session_info {
     struct traffic traffic;          /* zero unless the session counts its own bytes */
 };
 
-/* `review` and `abort` may end their own session, but must not end any other. */
+/* `review`, `abort` and `evict` may end their own session, but must not end any other. */
 struct session_kind {
     void (*review)(struct session *session); /* after a reload, a drain or a revoked lease */
     void (*abort)(struct session *session);  /* at exit, or on `connections close` */
     struct session_info (*info)(const struct session *session);
+
+    /* These serve eviction, and are NULL for a kind that never sets `is_waiting`. `evict` ends the
+     * session, unless it finds that the session is in use after all, and returns whether it did. */
+    struct session_wait (*waiting)(const struct session *session);
+    bool (*evict)(struct session *session);
+    void (*close_after_response)(struct session *session); /* NULL if it has no requests */
 };
 
 /* Resets a connection that will not be served. */
@@ -64,6 +80,9 @@ void session_detach(struct session *session);
 /* Moves the session to another listener, after a reload has given that listener its address. */
 void session_move(struct session *session, struct listener *listener);
 
+/* Counts the session against max_connections_per_client, if a reload has just set that limit. */
+void session_count_for_client(struct session *session);
+
 /* Returns the session as the client of a dial or an upstream request. */
 struct upstream_client session_as_client(struct session *session);
 
@@ -74,6 +93,15 @@ const struct peers *session_peers(struct session *session);
  * rest. */
 struct log_entry session_entry(const struct session *session, nanos started_at,
                                enum end_reason why);
+
+/* Only the session's worker writes the count, so this needs no locked instruction. */
+static inline void session_set_waiting(struct session *session, bool is_waiting)
+{
+    atomic_uint *count = &session->worker->waiting;
+    unsigned others = atomic_load_explicit(count, memory_order_relaxed) - session->is_waiting;
+    atomic_store_explicit(count, others + is_waiting, memory_order_relaxed);
+    session->is_waiting = is_waiting;
+}
 
 static inline nanos session_age(const struct session *session)
 {

@@ -9,6 +9,8 @@
 #include "proxy/frontend.h"
 #include "upstream/context.h"
 
+#define WARNING_INTERVAL (10 * SECOND)
+
 struct worker_context {
     unsigned index; /* selects the worker's row of every counter */
     struct random random;
@@ -19,6 +21,7 @@ struct worker_context {
     struct fraction log_sample;
     struct sampler *log_sampler; /* shared by all workers */
     atomic_uint active;          /* raised by whichever worker accepted the connection */
+    atomic_uint waiting;         /* sessions with `is_waiting` set; other workers read it */
     _Atomic uint64_t served;
     struct admission_context admission;
     struct upstream_context upstream;
@@ -64,6 +67,14 @@ static inline struct loop *worker_loop(const struct worker_context *worker)
 static inline nanos worker_now(const struct worker_context *worker)
 {
     return loop_now(worker_loop(worker));
+}
+
+/* Whether a repeated warning may be logged now, by any worker. If so, the next is put off. */
+static inline bool warning_is_due(_Atomic nanos *quiet_until, nanos now)
+{
+    nanos seen = *quiet_until;
+    return now >= seen &&
+           atomic_compare_exchange_strong(quiet_until, &seen, now + WARNING_INTERVAL);
 }
 
 /* Whether an upgrade has handed the listeners to a newer process. */

@@ -13,8 +13,8 @@ import pytest
 from harness import http2
 from harness.cache import FRESH, cached
 from harness.daemon import one_pool
-from harness.net import (PATIENCE, connect, echoes, greet, is_listening, read_exactly, read_line,
-                         wait_until)
+from harness.net import (PATIENCE, connect, echoes, free_address, greet, is_listening,
+                         read_exactly, read_line, reset, wait_until)
 from harness.pressure import (KIB, MIB, PER_COMPRESSOR, PER_CONNECTION, PER_HEAD, PER_HTTP2,
                               PER_REQUEST, PER_TLS, PER_WORKER, Crowd, LargeDaemon, push,
                               raise_descriptor_limit, with_descriptors, with_disk, with_ports,
@@ -339,23 +339,33 @@ def test_connections_to_an_http2_pool_leave_descriptors_for_other_clients(start,
     assert abs(hog() - held) <= 4, "every reserved descriptor was released exactly once"
 
 
-def start_full(start, crowd, sites, **pool):
-    daemon = start(web(sites, {"timeouts": PATIENT}, 1, protocol="http2", **pool),
-                   **with_descriptors(400))
-    crowd.join(daemon.address, 200)
-    daemon.wait_for_log("new clients must wait")
+def start_full(start, own, crowd, sites, **pool):
+    """The first two of the crowd are HTTP clients. Relays, which never give way, fill the rest."""
+    config = web(sites, {"timeouts": PATIENT}, 1, protocol="http2", **pool)
+    relayed, greeter = free_address(), own(Greeter("a"))
+    config["listeners"]["relay"] = {"bind": relayed, "pool": "greeter"}
+    config["pools"]["greeter"] = {"backends": [greeter.entry()]}
+    daemon = start(config, **with_descriptors(400))
+    relays = own(Crowd()).join(relayed, 130)
+    most = int(daemon.wait_for_log(r"new clients must wait, with (\d+)")[1])
+    while len(relays) > most - 2:
+        reset(relays.pop())
+    wait_until(lambda: daemon.listener("relay")["accepted"] == 130
+               and daemon.listener("relay")["active"] == most - 2)
+    crowd.join(daemon.address, 2)
+    wait_until(lambda: daemon.listener()["active"] == 2)
     return daemon
 
 
 @pytest.mark.parametrize("max_idle", [0, 8])
 def test_a_full_daemon_still_reaches_an_http2_pool(start, own, crowd, max_idle):
-    start_full(start, crowd, [own(NarrowSite()), own(NarrowSite())], max_idle=max_idle)
+    start_full(start, own, crowd, [own(NarrowSite()), own(NarrowSite())], max_idle=max_idle)
     assert [ask(crowd[0]).text for _ in range(6)] == ["ok"] * 6
 
 
 def test_a_full_daemon_lets_streams_use_connections_that_are_open(start, own, crowd):
     sites = [own(NarrowSite()) for _ in range(3)]
-    start_full(start, crowd, sites, balance="round_robin")
+    start_full(start, own, crowd, sites, balance="round_robin")
     assert [ask(crowd[0]).text for _ in sites] == ["ok"] * 3
     client = http2.Client(crowd[1])
     for _ in sites:
@@ -365,7 +375,7 @@ def test_a_full_daemon_lets_streams_use_connections_that_are_open(start, own, cr
 
 def test_a_clients_spare_descriptor_opens_one_http2_connection_only(start, own, crowd):
     backend = own(ManualServer())
-    start_full(start, crowd, [backend])
+    start_full(start, own, crowd, [backend])
     client = http2.Client(crowd[0])
     opener = client.begin()
     server = own(http2.Backend(backend.accept(), most_streams=2))

@@ -226,6 +226,7 @@ void runtime_activate(struct runtime *runtime, struct generation *generation, na
         pool_activate(pool, generation->number, now);
     ARRAY_EACH (frontend, generation->frontends) {
         frontend->listener->conn_cap.max = frontend->config->max_connections;
+        frontend->listener->max_per_client = frontend->config->max_connections_per_client;
         frontend->listener->listed_in = generation->number;
     }
     if (!runtime->current || runtime->current->config != generation->config) {

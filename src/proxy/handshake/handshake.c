@@ -1,6 +1,7 @@
 #include "proxy/handshake/handshake.h"
 
 #include <ctype.h>
+#include <limits.h>
 #include <stdlib.h>
 
 #include "base/hash.h"
@@ -14,7 +15,12 @@
 #include "proxy/tcp/relay.h"
 
 #define REFUSAL_LINGER_TIMEOUT (2 * SECOND)
-#define WARNING_INTERVAL (10 * SECOND)
+
+/* A client that closes one connection and opens another may be accepted before its close has been
+ * seen. So a connection over max_connections_per_client retries, at intervals that double from the
+ * first of these to the last, which adds up to a quarter of a second. */
+#define FIRST_SLOT_RETRY MILLISECOND
+#define LAST_SLOT_RETRY (128 * MILLISECOND)
 
 static const char plain_http_refusal[] =
     "HTTP/1.1 400 Bad Request\r\nContent-Type: text/plain\r\nContent-Length: 81\r\n"
@@ -28,6 +34,10 @@ struct handshake {
     struct conn conn;
     struct timer timer;
     enum end_reason timeout_reason;
+    enum client_slot slot;
+    nanos slot_retry;
+    nanos waiting_since; /* when the client connected, or was last sent a handshake message */
+    size_t peeked;       /* bytes of a ClientHello that were seen and left in the socket */
     struct text header;
     struct server_name name;
 };
@@ -60,6 +70,11 @@ static void finish(struct handshake *handshake, enum end_reason why)
     handshake->accepted.server_name = handshake->name.string;
     handshake->accepted.tls = tls_detach(&handshake->conn);
     handshake->accepted.fd = conn_release(&handshake->conn);
+    handshake->accepted.waited =
+        handshake->accepted.tls ? 0 : worker_now(worker) - handshake->waiting_since;
+    if (handshake->slot == CLIENT_SLOT_AWAITED)
+        client_counts_release(&handshake->session.listener->client_counts,
+                              client_key_of(&handshake->accepted.peers.client), handshake->slot);
     session_detach(&handshake->session);
     if (why == NOT_ENDED)
         serve(worker, &handshake->accepted);
@@ -115,7 +130,10 @@ static void refuse_handshake(struct handshake *handshake)
 static void continue_tls(struct conn *conn)
 {
     struct handshake *handshake = handshake_of(conn);
+    unsigned flights = tls_flights_sent(conn->tls);
     enum tls_progress progress = tls_handshake(conn);
+    if (tls_flights_sent(conn->tls) != flights)
+        handshake->waiting_since = clock_now(); /* the loop's time is from before the signature */
     if (progress == TLS_FAILED) {
         refuse_handshake(handshake);
     } else if (progress == TLS_DONE && !conn_is_congested(conn)) {
@@ -133,6 +151,8 @@ static void read_hello(struct conn *conn)
     struct handshake *handshake = handshake_of(conn);
     char *scratch = conn->context->scratch;
     ssize_t length = conn_peek(conn, scratch, HELLO_MAX_LENGTH);
+    if (length > 0)
+        handshake->peeked = length;
     if (length == CONN_EOF || length == CONN_BROKEN)
         finish(handshake, length == CONN_EOF ? CLOSED_FINISHED : CLOSED_CLIENT_RESET);
     else if (length > 0 && (client_hello_parse((struct slice){scratch, length}, &handshake->name) !=
@@ -166,6 +186,51 @@ static void begin_tls_step(struct handshake *handshake)
         succeed(handshake);
 }
 
+static void warn_of_client(const struct handshake *handshake)
+{
+    struct listener *listener = handshake->session.listener;
+    if (warning_is_due(&listener->per_client_quiet_until, worker_now(handshake->session.worker)))
+        log_warning("listener %s: refused %s, which is at max_connections_per_client; the stats "
+                    "count the rest",
+                    listener->record.name, ip_format(&handshake->accepted.peers.client).string);
+}
+
+/* Counts the connection against its client's limit, and returns whether it may go on. `*slot` says
+ * whether it may try again. A trusted proxy is counted too, in case a reload ends the trust. */
+static bool take_client_slot(struct accepted_conn *accepted, enum client_slot *slot)
+{
+    const struct frontend *frontend = accepted->bind->frontend;
+    const struct ip *client = &accepted->peers.client;
+    unsigned max = frontend->listener->max_per_client;
+    if ((max == 0 && *slot == CLIENT_SLOT_NONE) || !ip_is_known(client))
+        return true;
+    if (max == 0 || networks_contain(&frontend->config->trusted_proxies, client))
+        max = UINT_MAX;
+    /* If memory has run out, the connection goes uncounted. */
+    if (!client_counts_acquire(&frontend->listener->client_counts, client_key_of(client), max,
+                               slot))
+        return true;
+    accepted->has_client_slot = *slot == CLIENT_SLOT_HELD;
+    return accepted->has_client_slot;
+}
+
+static void await_client_slot(struct conn *conn UNUSED)
+{
+}
+
+static void begin_client_step(struct handshake *handshake)
+{
+    if (take_client_slot(&handshake->accepted, &handshake->slot)) {
+        begin_tls_step(handshake);
+    } else if (handshake->slot == CLIENT_SLOT_AWAITED && handshake->slot_retry < LAST_SLOT_RETRY) {
+        handshake->slot_retry = MAX(FIRST_SLOT_RETRY, handshake->slot_retry * 2);
+        enter_step(handshake, await_client_slot, handshake->slot_retry, NOT_ENDED);
+    } else {
+        warn_of_client(handshake);
+        finish(handshake, REJECTED_CLIENT_CONNECTIONS);
+    }
+}
+
 /* Peeks first and then reads only the PROXY header, so that what follows stays in the socket. */
 static enum proxy_parse_status consume_proxy_header(struct handshake *handshake)
 {
@@ -187,8 +252,9 @@ static void read_proxy_header(struct conn *conn)
 {
     struct handshake *handshake = handshake_of(conn);
     enum proxy_parse_status status = consume_proxy_header(handshake);
+    handshake->session.peers = handshake->accepted.peers;
     if (status == PROXY_COMPLETE)
-        begin_tls_step(handshake);
+        begin_client_step(handshake);
     else if (status == PROXY_MALFORMED)
         finish(handshake, REJECTED_PROXY_HEADER);
     else if (conn->readable)
@@ -198,11 +264,21 @@ static void read_proxy_header(struct conn *conn)
 static void on_timeout(struct timer *timer)
 {
     struct handshake *handshake = CONTAINER_OF(timer, struct handshake, timer);
-    finish(handshake, handshake->timeout_reason);
+    if (handshake->conn.on_ready == await_client_slot)
+        begin_client_step(handshake);
+    else
+        finish(handshake, handshake->timeout_reason);
 }
 
-static void review(struct session *session UNUSED)
+/* Before these two steps the client is not known yet, or its limit has still to be applied. */
+static void review(struct session *session)
 {
+    struct handshake *handshake = (struct handshake *)session;
+    if (handshake->accepted.has_client_slot ||
+        (handshake->conn.on_ready != continue_tls && handshake->conn.on_ready != read_hello))
+        return;
+    session_count_for_client(session);
+    handshake->accepted.has_client_slot = session->has_client_slot;
 }
 
 static void abort_session(struct session *session)
@@ -215,7 +291,35 @@ static struct session_info get_info(const struct session *session)
     return (struct session_info){.conn = &((const struct handshake *)session)->conn};
 }
 
-static const struct session_kind handshake_kind = {review, abort_session, get_info};
+static struct session_wait get_wait(const struct session *session)
+{
+    const struct handshake *handshake = (const struct handshake *)session;
+    const struct conn *conn = &handshake->conn;
+    enum waiting_for waiting_for = WAITING_FOR_HANDSHAKE;
+    if (conn->on_ready == await_client_slot)
+        waiting_for = WAITING_FOR_NOTHING;
+    else if (conn->on_ready == await_close)
+        waiting_for = WAITING_FOR_CLOSE;
+    else if (conn->tls && tls_is_queued(conn->tls))
+        waiting_for = WAITING_FOR_CPU;
+    return (struct session_wait){waiting_for,
+                                 worker_now(session->worker) - handshake->waiting_since};
+}
+
+/* Bytes that have not been looked at may complete the handshake, so they save the client. */
+static bool evict(struct session *session)
+{
+    struct handshake *handshake = (struct handshake *)session;
+    if (get_wait(session).waiting_for == WAITING_FOR_HANDSHAKE &&
+        socket_unread(handshake->conn.fd) > handshake->peeked)
+        return false;
+    finish(handshake,
+           handshake->conn.on_ready == await_close ? REJECTED_HANDSHAKE : CLOSED_EVICTED_HANDSHAKE);
+    return true;
+}
+
+static const struct session_kind handshake_kind = {review,   abort_session, get_info,
+                                                   get_wait, evict,         NULL};
 
 static void create_handshake(struct worker_context *worker, const struct accepted_conn *accepted)
 {
@@ -225,7 +329,9 @@ static void create_handshake(struct worker_context *worker, const struct accepte
         return;
     }
     session_begin(&handshake->session, &handshake_kind, worker, accepted);
+    session_set_waiting(&handshake->session, true);
     handshake->accepted = *accepted;
+    handshake->waiting_since = worker_now(worker) - accepted->waited;
     refcount_retain(&accepted->generation->refs);
     timer_init(&handshake->timer, worker_loop(worker), on_timeout);
     const struct listener_config *config = config_of(handshake);
@@ -235,7 +341,7 @@ static void create_handshake(struct worker_context *worker, const struct accepte
         enter_step(handshake, read_proxy_header, config->timeouts.request_head,
                    REJECTED_PROXY_HEADER);
     else
-        begin_tls_step(handshake);
+        begin_client_step(handshake);
 }
 
 /* Any peer of a Unix socket may send a PROXY header, since the socket file's mode controls
@@ -249,16 +355,28 @@ static bool may_send_header(const struct listener_config *config, const struct i
 static void refuse_sender(struct worker_context *worker, const struct accepted_conn *accepted)
 {
     const struct frontend *frontend = accepted->bind->frontend;
-    nanos now = worker_now(worker);
-    nanos quiet_until = frontend->listener->quiet_until;
-    if (now >= quiet_until && atomic_compare_exchange_strong(&frontend->listener->quiet_until,
-                                                             &quiet_until, now + WARNING_INTERVAL))
+    if (warning_is_due(&frontend->listener->quiet_until, worker_now(worker)))
         log_warning("listener %s: refused %s, which may not send a PROXY header since it is not in "
                     "%s; the stats count the rest",
                     frontend->config->section.name, ip_format(&accepted->peers.client).string,
                     frontend->config->proxy_senders.are_trusted_proxies ? "trusted_proxies"
                                                                         : "accept_proxy_protocol");
     accepted_conn_refuse(worker, accepted, REJECTED_PROXY_HEADER);
+}
+
+/* Serves a connection that needs no handshake, unless it must wait for a slot of its client's. */
+static void serve_if_within_limit(struct worker_context *worker,
+                                  const struct accepted_conn *accepted)
+{
+    struct accepted_conn counted = *accepted;
+    enum client_slot slot = CLIENT_SLOT_NONE;
+    if (take_client_slot(&counted, &slot)) {
+        serve(worker, &counted);
+        return;
+    }
+    client_counts_release(&accepted->bind->frontend->listener->client_counts,
+                          client_key_of(&accepted->peers.client), slot);
+    create_handshake(worker, accepted);
 }
 
 void handshake_start(struct worker_context *worker, const struct accepted_conn *accepted)
@@ -270,5 +388,5 @@ void handshake_start(struct worker_context *worker, const struct accepted_conn *
     else if (config->accept_proxy_protocol || config->tls.server || config->reads_server_name)
         create_handshake(worker, accepted);
     else
-        serve(worker, accepted);
+        serve_if_within_limit(worker, accepted);
 }

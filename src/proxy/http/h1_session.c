@@ -13,6 +13,10 @@
 /* While the daemon drains, how long a client has to send its first request or to close. */
 #define GRACE_PERIOD SECOND
 
+/* A client that has taken none of its last response for this long may be evicted. The kernel goes
+ * on sending the rest after the socket is closed. */
+#define STALLED_READER (2 * SECOND)
+
 enum h1_session_state {
     CLIENT_NEW,
     CLIENT_IDLE,
@@ -26,9 +30,13 @@ struct h1_session {
     struct http_session session;
     struct h1_conn h1;
     struct timer timer;
-    enum h1_session_state state;
-    bool is_closing;
-    bool has_sent_request;
+    uint32_t waiting_since; /* in milliseconds, wrapping, so that the session stays small */
+    enum h1_session_state state : 8;
+    bool is_closing : 1;
+    bool has_sent_request : 1;
+    bool was_reused : 1;
+    bool must_give_way : 1;     /* its next response is its last */
+    bool was_found_reading : 1; /* eviction found that a response was still on its way */
 };
 
 static struct conn *conn_of(struct h1_session *client)
@@ -50,12 +58,29 @@ static void finish(struct h1_session *client, enum end_reason why)
 {
     timer_stop(&client->timer);
     http_session_end(&client->session, why);
-    h1_close(&client->h1, why != CLOSED_FINISHED && why != CLOSED_IDLE);
+    /* A reset would destroy what the kernel has yet to send of an earlier response. */
+    bool is_orderly = why == CLOSED_FINISHED || why == CLOSED_IDLE || why == CLOSED_EVICTED_IDLE ||
+                      (why == CLOSED_EVICTED_HEAD && client->has_sent_request);
+    h1_close(&client->h1, !is_orderly);
     free(client);
 }
 
+static uint32_t now_in_milliseconds(const struct h1_session *client)
+{
+    return (uint32_t)(worker_now(client->session.base.worker) / MILLISECOND);
+}
+
+static nanos time_waited(const struct h1_session *client)
+{
+    return (now_in_milliseconds(client) - client->waiting_since) * MILLISECOND;
+}
+
+/* The first byte of the first head does not restart the wait, or a client could double its time. */
 static void enter(struct h1_session *client, enum h1_session_state state, nanos timeout)
 {
+    if (client->has_sent_request)
+        client->waiting_since = now_in_milliseconds(client);
+    session_set_waiting(&client->session.base, state != CLIENT_FLUSHING);
     client->state = state;
     timer_start(&client->timer, timeout);
 }
@@ -124,7 +149,7 @@ static void on_exchange_end(void *owner, enum end_reason why)
 
 static void serve(struct h1_session *client, const struct piece *first, enum end_reason fault)
 {
-    if (!http_session_follow_reload(&client->session))
+    if (!http_session_follow_reload(&client->session) || client->must_give_way)
         client->h1.keeps_alive = false;
     struct exchange *exchange =
         exchange_create(&client->session, &client->h1.channel, on_exchange_end, client);
@@ -133,7 +158,9 @@ static void serve(struct h1_session *client, const struct piece *first, enum end
         return;
     }
     client->state = CLIENT_IN_EXCHANGE;
+    client->was_reused = client->has_sent_request;
     client->has_sent_request = true;
+    session_set_waiting(&client->session.base, false);
     exchange_start(exchange, first, fault);
 }
 
@@ -151,7 +178,9 @@ static void switch_to_h2(struct h1_session *client)
     struct accepted_conn accepted = {.fd = conn_release(conn_of(client)),
                                      .peers = session->base.peers,
                                      .bind = session->bind,
-                                     .generation = session->generation};
+                                     .generation = session->generation,
+                                     .waited = time_waited(client),
+                                     .has_client_slot = session->base.has_client_slot};
     timer_stop(&client->timer);
     h2_session_start(session->base.worker, &accepted, read_buffer_bytes(&client->h1.input));
     http_session_detach(session);
@@ -265,7 +294,54 @@ static struct session_info get_info(const struct session *session)
         .endpoint = exchange_of(client) ? exchange_endpoint(exchange_of(client)) : NULL};
 }
 
-static const struct session_kind h1_session_kind = {review, abort_session, get_info};
+static bool is_reading_response(const struct h1_session *client)
+{
+    const struct conn *conn = &client->h1.conn;
+    return !conn_is_delivered(conn) && conn_time_stalled(conn) < STALLED_READER;
+}
+
+static struct session_wait get_wait(const struct session *session)
+{
+    const struct h1_session *client = (const struct h1_session *)session;
+    enum waiting_for waiting_for = WAITING_FOR_NOTHING;
+    if (client->was_found_reading && is_reading_response(client))
+        return (struct session_wait){WAITING_FOR_NOTHING, 0};
+    if (client->state == CLIENT_NEW || client->state == CLIENT_IN_HEAD)
+        waiting_for = client->has_sent_request ? WAITING_FOR_LATER_HEAD : WAITING_FOR_FIRST_HEAD;
+    else if (client->state == CLIENT_IDLE)
+        waiting_for = client->was_reused ? WAITING_FOR_LATER_REQUEST : WAITING_FOR_SECOND_REQUEST;
+    else if (client->state == CLIENT_LINGERING)
+        waiting_for = WAITING_FOR_CLOSE;
+    else if (client->state == CLIENT_IN_EXCHANGE && client->h1.write_state == H1_HEAD)
+        waiting_for = WAITING_FOR_RESPONSE;
+    return (struct session_wait){waiting_for, time_waited(client)};
+}
+
+/* Bytes that have arrived but are not yet read may complete a request, so they save the client. */
+static bool evict(struct session *session)
+{
+    struct h1_session *client = (struct h1_session *)session;
+    struct conn *conn = conn_of(client);
+    bool is_lingering = client->state == CLIENT_LINGERING;
+    client->was_found_reading = client->has_sent_request && is_reading_response(client);
+    if (client->was_found_reading ||
+        (!is_lingering && (conn->wants_turn || socket_unread(conn->fd) > 0)))
+        return false;
+    finish(client, is_lingering || client->state == CLIENT_IDLE ? CLOSED_EVICTED_IDLE
+                                                                : CLOSED_EVICTED_HEAD);
+    return true;
+}
+
+static void close_after_response(struct session *session)
+{
+    struct h1_session *client = (struct h1_session *)session;
+    client->must_give_way = true;
+    if (client->state == CLIENT_IN_EXCHANGE && client->h1.write_state == H1_HEAD)
+        client->h1.keeps_alive = false;
+}
+
+static const struct session_kind h1_session_kind = {review,   abort_session, get_info,
+                                                    get_wait, evict,         close_after_response};
 
 void h1_session_start(struct worker_context *worker, const struct accepted_conn *accepted)
 {
@@ -276,7 +352,11 @@ void h1_session_start(struct worker_context *worker, const struct accepted_conn 
     }
     client->is_closing = false;
     client->has_sent_request = false;
+    client->was_reused = false;
+    client->must_give_way = false;
+    client->was_found_reading = false;
     http_session_begin(&client->session, &h1_session_kind, worker, accepted);
+    client->waiting_since = now_in_milliseconds(client) - accepted->waited / MILLISECOND;
     h1_init(&client->h1, &worker->h1, true);
     channel_attach(&client->h1.channel, on_ready, client);
     timer_init(&client->timer, worker_loop(worker), on_timer);

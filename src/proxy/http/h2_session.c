@@ -31,6 +31,10 @@ struct h2_session {
     enum h2_session_wait wait;
     enum end_reason end_reason;
     bool is_shutting_down;
+    bool has_sent_request;
+    bool was_reused;
+    bool was_found_reading; /* eviction found that a response was still on its way */
+    nanos waiting_since;    /* when the connection, or a head after the first, began */
 };
 
 static struct h2_session *client_of(const struct h2_conn *h2)
@@ -50,8 +54,8 @@ static void finish(struct h2_session *client, enum end_reason why)
     }
     timer_stop(&client->timer);
     http_session_end(&client->session, why);
-    h2_close(&client->h2,
-             why != CLOSED_FINISHED && why != CLOSED_IDLE && why != CLOSED_PROTOCOL_ERROR);
+    h2_close(&client->h2, why != CLOSED_FINISHED && why != CLOSED_IDLE &&
+                              why != CLOSED_EVICTED_IDLE && why != CLOSED_PROTOCOL_ERROR);
     free(client);
 }
 
@@ -112,6 +116,8 @@ static void on_change(struct h2_conn *h2)
     } else if (client->exchanges > 0) {
         client->wait = WAIT_EXCHANGES;
     } else if (h2->held_streams > 0 || !h2->has_settings) {
+        if (client->wait != WAIT_HEAD && client->has_sent_request)
+            client->waiting_since = h2_now(h2);
         wait_for(client, WAIT_HEAD, timeouts->request_head);
     } else if (h2->open_streams > h2->draining_streams || conn_is_congested(&h2->conn) ||
                client->is_shutting_down) {
@@ -174,7 +180,8 @@ static void on_timer(struct timer *timer)
 static void on_exchange_end(void *owner, enum end_reason why UNUSED)
 {
     struct h2_stream *stream = owner;
-    client_of(stream->h2)->exchanges--;
+    struct h2_session *client = client_of(stream->h2);
+    session_set_waiting(&client->session.base, --client->exchanges == 0);
     h2_stream_release(stream);
 }
 
@@ -200,6 +207,9 @@ static void on_request(void *owner)
     }
     stream->is_in_use = true;
     client->exchanges++;
+    client->was_reused = client->has_sent_request;
+    client->has_sent_request = true;
+    session_set_waiting(&client->session.base, false);
     if (client->wait != WAIT_PING_ACK)
         client->wait = WAIT_EXCHANGES;
     exchange_start(exchange, &first, exchange_fault_for(status));
@@ -227,7 +237,65 @@ static struct session_info get_info(const struct session *session)
     return (struct session_info){.conn = &((const struct h2_session *)session)->h2.conn};
 }
 
-static const struct session_kind h2_session_kind = {review, abort_session, get_info};
+/* A stream can outlast its exchange, while flow control holds back the end of its response. */
+static bool has_request_in_flight(const struct h2_session *client)
+{
+    LIST_EACH (node, &client->h2.streams) {
+        const struct h2_stream *stream = CONTAINER_OF(node, struct h2_stream, link);
+        if (stream->has_received_head && !stream->is_draining && !stream->is_closed)
+            return true;
+    }
+    return client->exchanges > 0;
+}
+
+/* A client sends WINDOW_UPDATE frames as it reads. A closed socket would answer them with a reset,
+ * which would destroy the rest of the response. */
+static bool is_reading_response(const struct h2_session *client)
+{
+    return client->has_sent_request && !conn_is_delivered(&client->h2.conn);
+}
+
+static struct session_wait get_wait(const struct session *session)
+{
+    const struct h2_session *client = (const struct h2_session *)session;
+    enum waiting_for waiting_for =
+        client->was_reused ? WAITING_FOR_LATER_REQUEST : WAITING_FOR_SECOND_REQUEST;
+    if (has_request_in_flight(client) || (client->was_found_reading && is_reading_response(client)))
+        waiting_for = WAITING_FOR_NOTHING;
+    else if (client->wait == WAIT_CLOSE)
+        waiting_for = WAITING_FOR_CLOSE;
+    else if (!client->has_sent_request)
+        waiting_for = WAITING_FOR_FIRST_HEAD;
+    else if (client->h2.held_streams > 0)
+        waiting_for = WAITING_FOR_LATER_HEAD;
+    nanos since = client->has_sent_request ? MAX(client->waiting_since, client->h2.progress_at)
+                                           : client->waiting_since;
+    return (struct session_wait){waiting_for, h2_now(&client->h2) - since};
+}
+
+/* Frames that have arrived but are not yet handled may hold a request, so they save the client. An
+ * idle client is sent a GOAWAY, which tells it that a request that crosses it can be repeated. */
+static bool evict(struct session *session)
+{
+    struct h2_session *client = (struct h2_session *)session;
+    const struct h2_conn *h2 = &client->h2;
+    bool is_lingering = client->wait == WAIT_CLOSE;
+    client->was_found_reading = is_reading_response(client);
+    if (client->was_found_reading ||
+        (!is_lingering && (list_is_linked(&h2->due_link) || socket_unread(h2->conn.fd) > 0)))
+        return false;
+    bool is_idle = is_lingering || (client->has_sent_request && h2->held_streams == 0);
+    finish(client, is_idle ? CLOSED_EVICTED_IDLE : CLOSED_EVICTED_HEAD);
+    return true;
+}
+
+static void close_after_response(struct session *session)
+{
+    begin_shutdown((struct h2_session *)session);
+}
+
+static const struct session_kind h2_session_kind = {review,   abort_session, get_info,
+                                                    get_wait, evict,         close_after_response};
 
 void h2_session_start(struct worker_context *worker, const struct accepted_conn *accepted,
                       struct slice early)
@@ -237,7 +305,8 @@ void h2_session_start(struct worker_context *worker, const struct accepted_conn 
         accepted_conn_refuse(worker, accepted, REJECTED_RESOURCES);
         return;
     }
-    *client = (struct h2_session){.end_reason = CLOSED_FINISHED};
+    *client = (struct h2_session){.end_reason = CLOSED_FINISHED,
+                                  .waiting_since = worker_now(worker) - accepted->waited};
     http_session_begin(&client->session, &h2_session_kind, worker, accepted);
     timer_init(&client->timer, worker_loop(worker), on_timer);
     bool is_ready = h2_init(&client->h2, &worker->h2, on_change, on_request,

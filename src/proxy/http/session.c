@@ -6,6 +6,7 @@ void http_session_begin(struct http_session *session, const struct session_kind 
     *session = (struct http_session){.generation = accepted->generation, .bind = accepted->bind};
     refcount_retain(&session->generation->refs);
     session_begin(&session->base, kind, worker, accepted);
+    session_set_waiting(&session->base, true);
 }
 
 static void release(struct http_session *session)
@@ -51,5 +52,6 @@ bool http_session_follow_reload(struct http_session *session)
     session_move(&session->base, bind->frontend->listener);
     generation_ref_move(&session->generation, newest);
     session->bind = bind;
+    session_count_for_client(&session->base);
     return true;
 }

@@ -291,6 +291,7 @@ static void on_idle(struct timer *timer)
 static void review(struct session *session)
 {
     struct relay *relay = (struct relay *)session;
+    session_count_for_client(session);
     if (lease_is_revoked(&relay->lease))
         finish(relay, CLOSED_BACKEND_DOWN);
 }
@@ -307,7 +308,8 @@ static struct session_info get_info(const struct session *session)
         &relay->client, relay->lease.endpoint, {relay->bytes_in, relay->bytes_out}};
 }
 
-static const struct session_kind relay_kind = {review, abort_session, get_info};
+static const struct session_kind relay_kind = {
+    .review = review, .abort = abort_session, .info = get_info};
 
 static struct request request_for(const struct accepted_conn *accepted, const char *server_name)
 {

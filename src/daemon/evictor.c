@@ -1,0 +1,266 @@
+#include "daemon/evictor.h"
+
+#include <stdlib.h>
+
+#include "base/log.h"
+#include "daemon/accept.h"
+#include "proxy/session.h"
+
+/* With more waiting connections than this, a round chooses from a random sample of them. */
+#define MAX_CANDIDATES 4096
+#define MIN_CANDIDATES_PER_WORKER 128
+
+/* A round evicts at least this fraction of its candidates, so that its cost is shared. */
+#define MIN_BATCH_DIVISOR 256
+
+/* The pause after a round is several times the round's cost, which grows with the connections. */
+#define MIN_PAUSE MILLISECOND
+#define PAUSE_PER_SESSION MICROSECOND
+#define PAUSE_PER_CANDIDATE (4 * MICROSECOND)
+#define PAUSE_IF_NONE_OVERDUE (20 * MILLISECOND)
+#define PAUSE_IF_NONE_WAITING (100 * MILLISECOND)
+
+/* One worker's part in a round. */
+struct survey {
+    struct loop_message message;
+    struct round *round;
+    struct worker *worker;
+    struct eviction_candidate *items; /* within the round's `candidates` */
+    size_t count;
+    size_t capacity;
+    size_t seen;
+    size_t backlog;
+    bool found_room;
+    bool has_victims;
+};
+
+struct round {
+    struct worker_group *workers;
+    struct listener *listener; /* NULL if descriptors are short */
+    struct conn_cap *cap;
+    atomic_size_t unfinished; /* the workers that have yet to finish the current phase */
+    nanos pause;
+    struct eviction_candidate *candidates;
+    size_t victim_count; /* the victims are the first candidates, sorted by id */
+    struct ip largest_client;
+    unsigned largest_total;
+    atomic_uint evicted;
+    struct survey surveys[];
+};
+
+static void log_round(const struct round *round)
+{
+    const struct ip *client = &round->largest_client;
+    log_warning("%s%s%s; closing connections that are idle or have sent no request, first those of "
+                "%s%s, which has %u; the stats count them as evicted",
+                round->listener ? "listener " : "file descriptors are short",
+                round->listener ? round->listener->record.name : "",
+                round->listener ? " is at max_connections" : "",
+                ip_is_known(client) ? ip_format(client).string : "the Unix sockets",
+                ip_is_known(client) && !ip_is_v4(client) ? "/64" : "", round->largest_total);
+}
+
+static void finish_round(struct round *round, nanos now)
+{
+    if (round->evicted > 0 && warning_is_due(&round->cap->quiet_until, now))
+        log_round(round);
+    round->cap->next_eviction_at =
+        now + round->pause + (round->evicted > 0 ? 0 : PAUSE_IF_NONE_OVERDUE);
+    if (round->listener)
+        record_release(&round->listener->record);
+    free(round->candidates);
+    free(round);
+}
+
+static int by_id(const void *first, const void *second)
+{
+    const struct eviction_candidate *a = first;
+    const struct eviction_candidate *b = second;
+    return (a->id > b->id) - (a->id < b->id);
+}
+
+/* The session may have moved on since the survey, or be a new one at the same address in memory. */
+static bool carry_out(const struct eviction_candidate *victim, struct session *session)
+{
+    if (!session->kind->waiting ||
+        memcmp(&victim->client, &session->peers.client, sizeof victim->client) != 0)
+        return false;
+    if (victim->verdict == EVICTION_CLOSE_AFTER_RESPONSE) {
+        if (session->kind->close_after_response)
+            session->kind->close_after_response(session);
+        return false;
+    }
+    struct session_wait wait = session->kind->waiting(session);
+    return wait.waiting_for == victim->waiting_for && wait.waited >= victim->waited &&
+           session->kind->evict(session);
+}
+
+static void evict_victims(struct loop_message *message)
+{
+    struct survey *survey = CONTAINER_OF(message, struct survey, message);
+    struct round *round = survey->round;
+    struct worker_context *worker = &survey->worker->context;
+    LIST_EACH (node, &worker->sessions) {
+        struct session *session = CONTAINER_OF(node, struct session, link);
+        struct eviction_candidate key = {.id = (uintptr_t)session};
+        const struct eviction_candidate *victim =
+            bsearch(&key, round->candidates, round->victim_count, sizeof key, by_id);
+        if (victim && carry_out(victim, session))
+            round->evicted++;
+    }
+    if (--round->unfinished == 0)
+        finish_round(round, worker_now(worker));
+}
+
+/* Moves every worker's candidates to the start of the array, and chooses the victims among them. */
+static void choose_victims(struct round *round)
+{
+    size_t count = 0;
+    size_t backlog = 0;
+    size_t most_seen = 0;
+    bool found_room = false;
+    for (size_t i = 0; i < round->workers->count; i++) {
+        const struct survey *survey = &round->surveys[i];
+        memmove(&round->candidates[count], survey->items, survey->count * sizeof *survey->items);
+        count += survey->count;
+        backlog += survey->backlog;
+        found_room |= survey->found_room;
+        most_seen = MAX(most_seen, survey->seen);
+    }
+    round->pause = (count > 0 ? MIN_PAUSE : PAUSE_IF_NONE_WAITING) +
+                   (nanos)count * PAUSE_PER_CANDIDATE + (nanos)most_seen * PAUSE_PER_SESSION;
+    /* If many connections have just closed, those that are left may all be bystanders. */
+    size_t wanted = found_room ? 0 : conn_cap_shortfall(round->cap, backlog);
+    if (wanted > 0)
+        wanted = MAX(wanted, count / MIN_BATCH_DIVISOR);
+    round->victim_count = eviction_choose(round->candidates, count, wanted);
+    if (round->victim_count == 0)
+        return;
+    round->largest_client = round->candidates[0].client;
+    round->largest_total = round->candidates[0].client_total;
+    qsort(round->candidates, round->victim_count, sizeof *round->candidates, by_id);
+}
+
+static void send_verdicts(struct round *round, nanos now)
+{
+    for (size_t i = 0; i < round->victim_count; i++)
+        round->surveys[round->candidates[i].worker].has_victims = true;
+    round->unfinished = 1; /* keeps the round alive until every message is posted */
+    for (size_t i = 0; i < round->workers->count; i++) {
+        struct survey *survey = &round->surveys[i];
+        if (!survey->has_victims)
+            continue;
+        round->unfinished++;
+        survey->message.deliver = evict_victims;
+        loop_post(&survey->worker->loop, &survey->message);
+    }
+    if (--round->unfinished == 0)
+        finish_round(round, now);
+}
+
+/* Adds the worker's connections that are in use, or else those that are not, to the survey. If they
+ * do not all fit, keeps a uniform sample of them (reservoir sampling). */
+static void list_candidates(struct survey *survey, bool are_in_use)
+{
+    struct worker_context *worker = &survey->worker->context;
+    const struct listener *listener = survey->round->listener;
+    struct eviction_candidate *items = survey->items + survey->count;
+    size_t room = survey->capacity - survey->count;
+    uint32_t found = 0;
+    LIST_EACH (node, &worker->sessions) {
+        struct session *session = CONTAINER_OF(node, struct session, link);
+        survey->seen++;
+        if (session->is_waiting == are_in_use || !session->kind->waiting ||
+            (listener && session->listener != listener))
+            continue;
+        struct session_wait wait = session->kind->waiting(session);
+        if (wait.waiting_for == WAITING_FOR_NOTHING)
+            continue;
+        found++;
+        size_t at = found <= room ? found - 1 : random_below(&worker->random, found);
+        if (at < room)
+            items[at] = (struct eviction_candidate){.client = session->peers.client,
+                                                    .waited = wait.waited,
+                                                    .waiting_for = wait.waiting_for,
+                                                    .id = (uintptr_t)session,
+                                                    .worker = worker->index};
+    }
+    survey->count += MIN(found, room);
+}
+
+static void run_survey(struct loop_message *message)
+{
+    struct survey *survey = CONTAINER_OF(message, struct survey, message);
+    struct round *round = survey->round;
+    struct worker *worker = survey->worker;
+    survey->found_room = conn_cap_shortfall(round->cap, round->cap->max / 8 + 1) == 0;
+    list_candidates(survey, false);
+    if (survey->count < survey->capacity)
+        list_candidates(survey, true);
+    survey->backlog = acceptors_backlog(worker, round->listener);
+    if (--round->unfinished > 0)
+        return;
+    choose_victims(round);
+    send_verdicts(round, worker_now(&worker->context));
+}
+
+static bool start_round(struct worker_group *workers, struct listener *listener,
+                        struct conn_cap *cap)
+{
+    size_t worker_count = workers->count;
+    size_t capacity = MAX(MAX_CANDIDATES / worker_count, MIN_CANDIDATES_PER_WORKER);
+    struct round *round = calloc(1, sizeof *round + worker_count * sizeof(struct survey));
+    struct eviction_candidate *candidates = malloc(worker_count * capacity * sizeof *candidates);
+    if (!round || !candidates) {
+        free(round);
+        free(candidates);
+        return false;
+    }
+    if (listener)
+        record_hold(&listener->record);
+    *round = (struct round){workers, listener, cap, worker_count, .candidates = candidates};
+    for (size_t i = 0; i < worker_count; i++) {
+        round->surveys[i] = (struct survey){.message.deliver = run_survey,
+                                            .round = round,
+                                            .worker = &workers->items[i],
+                                            .items = &candidates[i * capacity],
+                                            .capacity = capacity};
+        loop_post(&workers->items[i].loop, &round->surveys[i].message);
+    }
+    return true;
+}
+
+nanos evictor_request(struct worker_group *workers, struct listener *listener, nanos now)
+{
+    struct conn_cap *cap = listener ? &listener->conn_cap : &workers->descriptors;
+    nanos due_at = cap->next_eviction_at;
+    if (now < due_at)
+        return due_at == FOREVER ? MIN_PAUSE : due_at - now;
+    if (!atomic_compare_exchange_strong(&cap->next_eviction_at, &due_at, FOREVER) ||
+        start_round(workers, listener, cap))
+        return MIN_PAUSE;
+    cap->next_eviction_at = now + PAUSE_IF_NONE_WAITING;
+    return PAUSE_IF_NONE_WAITING;
+}
+
+/* Only half of them are lent, since their owners may send a request at any moment. */
+static unsigned count_lendable(struct conn_cap *cap)
+{
+    const struct worker_group *workers = CONTAINER_OF(cap, struct worker_group, descriptors);
+    unsigned waiting = 0;
+    ARRAY_EACH (worker, *workers)
+        waiting += atomic_load_explicit(&worker->context.waiting, memory_order_relaxed);
+    return waiting / 2;
+}
+
+static void on_borrow(struct conn_cap *cap)
+{
+    if (conn_cap_shortfall(cap, 0) > 0)
+        evictor_request(CONTAINER_OF(cap, struct worker_group, descriptors), NULL, clock_now());
+}
+
+void evictor_init(struct worker_group *workers)
+{
+    workers->descriptors.count_lendable = count_lendable;
+    workers->descriptors.on_borrow = on_borrow;
+}
