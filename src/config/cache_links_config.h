@@ -9,6 +9,7 @@ struct cache_config {
     struct section section;
     uint64_t size;
     uint64_t max_object;
+    uint64_t max_spill;
     const char *dir; /* NULL for a cache in memory only */
 };
 

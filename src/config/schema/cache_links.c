@@ -9,6 +9,8 @@ static const struct setting cache_settings[] = {
             .help = "The most memory that it takes, overhead included"),
     SETTING(max_object, .type = &size_type, .min = 1, .max = 1 << 30,
             .help = "The largest body to store; by default 8MiB, or an eighth of a smaller size"),
+    SETTING(max_spill, .type = &size_type, .min = 0, .max = 1LL << 48, .default_text = "4GiB",
+            .help = "The most that is kept in a temporary file for slow clients; 0 for no file"),
     SETTING(dir, .type = &folder_type,
             .help = "A folder for a copy that survives restarts and upgrades"),
 };
