@@ -6,6 +6,9 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "cache/spill.h"
+
+#define ORPHAN (-1)
 
 /* A block of at least this size shares no page with another. Such blocks still come from malloc,
  * since one mmap for each would reach the kernel's limit on mappings. */
@@ -49,15 +52,46 @@ void budget_free(struct budget *budget, void *block, size_t size)
 
 struct body *body_create(struct budget *budget, size_t capacity)
 {
-    struct body *body = budget_allocate(budget, sizeof *body + capacity);
-    if (body)
-        *body = (struct body){.refs = 1, .budget = budget, .capacity = capacity};
+    struct body *body = budget_allocate(budget, sizeof *body);
+    if (!body)
+        return NULL;
+    *body = (struct body){.refs = 1, .pins = 1, .budget = budget, .capacity = capacity};
+    body->bytes = budget_allocate(budget, capacity);
+    if (!body->bytes) {
+        budget_free(budget, body, sizeof *body);
+        return NULL;
+    }
+    budget->filling += budget_cost(capacity);
     return body;
 }
 
 bool body_allows_zero_copy(const struct body *body)
 {
-    return sizeof *body + body->capacity >= MIN_PAGED_SIZE;
+    return body->capacity >= MIN_PAGED_SIZE;
+}
+
+static bool add_unless_zero(atomic_uint *count)
+{
+    unsigned seen = *count;
+    while (seen > 0 && !atomic_compare_exchange_weak(count, &seen, seen + 1))
+        continue;
+    return seen > 0;
+}
+
+bool body_pin(struct body *body)
+{
+    return add_unless_zero(&body->pins);
+}
+
+void body_unpin(struct body *body)
+{
+    if (--body->pins == 0)
+        budget_free(body->budget, body->bytes, body->capacity);
+}
+
+bool body_try_retain(struct body *body)
+{
+    return add_unless_zero(&body->refs);
 }
 
 struct body *body_retain(struct body *body)
@@ -72,7 +106,68 @@ void body_release(struct body *body)
     while (body && atomic_fetch_sub_explicit(&body->refs, 1, memory_order_acq_rel) == 1) {
         struct body *next = body->next;
         body_release(body->compressed);
-        budget_free(body->budget, body, sizeof *body + body->capacity);
+        if (!body->extent)
+            body_unpin(body);
+        if (body->keepers == ORPHAN)
+            spill_forget(body->budget->spill, body);
+        else if (body->keepers == 0)
+            body->budget->filling -= budget_cost(body->capacity);
+        budget_free(body->budget, body, sizeof *body);
         body = next;
     }
+}
+
+bool body_keep(struct body *body)
+{
+    int seen = body->keepers;
+    while (seen != ORPHAN && !atomic_compare_exchange_weak(&body->keepers, &seen, seen + 1))
+        continue;
+    if (seen == 0)
+        body->budget->filling -= budget_cost(body->capacity);
+    return seen != ORPHAN;
+}
+
+/* Makes the body an orphan if it has just this many keepers. Returns whether it did. */
+static bool orphan_one(struct body *body, int keepers)
+{
+    if (!body || !atomic_compare_exchange_strong(&body->keepers, &keepers, ORPHAN))
+        return false;
+    if (keepers == 0)
+        body->budget->filling -= budget_cost(body->capacity);
+    spill_add(body->budget->spill, body);
+    return true;
+}
+
+/* A compressed copy's one keeper is the plain body. */
+static bool orphan_with_copy(struct body *body, int keepers)
+{
+    if (!orphan_one(body, keepers))
+        return false;
+    orphan_one(body->compressed, 1);
+    return true;
+}
+
+/* The objects that share a body have one key, so their shard's lock orders these calls. A body that
+ * no client is reading is freed without becoming an orphan. */
+void body_unkeep_and_release(struct body *body)
+{
+    if (body->refs == 1)
+        orphan_one(body->compressed, 1);
+    else if (!orphan_with_copy(body, 1))
+        body->keepers--;
+    body_release(body);
+}
+
+void body_abandon(struct body *body)
+{
+    orphan_with_copy(body, 0);
+}
+
+void body_set_compressed(struct body *body, struct body *copy)
+{
+    body_keep(copy);
+    if (!atomic_compare_exchange_strong(&body->compressed, &(struct body *){NULL}, copy))
+        body_release(copy);
+    else if (body->keepers == ORPHAN)
+        orphan_one(copy, 1);
 }

@@ -1,24 +1,36 @@
-/* Response bodies, which are reference-counted and count against their cache's size until freed. A
- * body of unknown length arrives as a chain of chunks. Any thread may retain and release a body. */
+/* Response bodies, which are reference-counted and count against their cache's size while they are
+ * in memory. A body of unknown length arrives as a chain of chunks. Any thread may call these.
+ *
+ * A body is new while it is being filled, and kept while a stored object has it. A body that the
+ * cache has no more use for, but that a client may still be reading, is an orphan for the rest of
+ * its life. An orphan's bytes may be moved to a file at any time; see spill.h. */
 #pragma once
 
+#include "base/clock.h"
 #include "base/registry.h"
 
 /* The memory that one cache uses. Each allocated block holds a reference to the cache. */
 struct budget {
     struct record *owner;
+    struct spill *spill;
     _Atomic size_t used;
+    _Atomic size_t filling;  /* the part of `used` that is the bytes of new bodies */
+    _Atomic size_t orphaned; /* the part that is the bytes of orphans; changed only by spill.c */
 };
 
 struct body {
     atomic_uint refs;
-    atomic_bool is_being_compressed;
+    atomic_uint pins;   /* on `bytes`; the body has one of its own until it is spilled */
+    atomic_int keepers; /* how many stored objects have the body; -1 for an orphan */
     struct budget *budget;
     _Atomic(struct body *) compressed;
-    struct body *next; /* `next` and `length` change only under the fill's shard lock */
+    _Atomic nanos compressing_at; /* when a client last added to a compressed copy, or 0 */
+    struct body *next;            /* `next` and `length` change only under the fill's shard lock */
     size_t length;
     size_t capacity;
-    char bytes[];
+    char *bytes;             /* needs a pin, unless the body is known to be no orphan */
+    struct list orphan_link; /* under the spill's lock */
+    struct extent *extent;   /* where the bytes are in the spill file, once body_pin fails */
 };
 
 /* The memory that the allocator really uses for a block of `size` bytes. */
@@ -28,12 +40,38 @@ size_t budget_cost(size_t size);
 void *budget_allocate(struct budget *budget, size_t size);
 void budget_free(struct budget *budget, void *block, size_t size);
 
+static inline size_t body_cost(size_t capacity)
+{
+    return budget_cost(sizeof(struct body)) + budget_cost(capacity);
+}
+
 /* Returns an empty body with one reference, or NULL if out of memory. */
 struct body *body_create(struct budget *budget, size_t capacity);
 
 /* Both accept NULL. */
 struct body *body_retain(struct body *body);
 void body_release(struct body *body);
+
+/* Retains a body unless its last reference is already being released. */
+bool body_try_retain(struct body *body);
+
+/* Holds the body's bytes in memory until body_unpin, or returns false if they have been spilled. A
+ * pin must not be held while waiting for a client. */
+bool body_pin(struct body *body);
+void body_unpin(struct body *body);
+
+/* Counts one more stored object that has the body. Returns false for an orphan. */
+bool body_keep(struct body *body);
+
+/* Undoes body_keep, and releases a reference. The last keeper leaves the body an orphan. */
+void body_unkeep_and_release(struct body *body);
+
+/* Makes a new body an orphan, and leaves any other body as it is. Nothing may write to the body
+ * afterwards. */
+void body_abandon(struct body *body);
+
+/* Gives a body its compressed form, unless it has one, and takes over the reference to `copy`. */
+void body_set_compressed(struct body *body, struct body *copy);
 
 /* Whether the body may be sent without copying. That is safe only if its pages are never written
  * again, even after the body is freed. */

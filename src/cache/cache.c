@@ -22,9 +22,11 @@ static bool set_up(struct record *record, void *workers)
 {
     struct cache *cache = (struct cache *)record;
     cache->budget.owner = record;
+    cache->budget.spill = &cache->spill;
     cache->secret = random_seed();
     snprintf(cache->loop_id, sizeof cache->loop_id, "evenkeel-%016" PRIx64, random_seed());
     disk_init(&cache->disk);
+    spill_init(&cache->spill);
     wakeup_init(&cache->trim_wakeup, &cache->maintenance, trim_heap);
     bool ok = counters_init(&cache->counters, CACHE_COUNTER_COUNT, *(unsigned *)workers + 1);
     for (struct cache_shard *shard = cache->shards; shard < cache->shards + CACHE_SHARDS; shard++) {
@@ -43,6 +45,7 @@ static void finish(struct record *record)
     loop_stop_thread(&cache->maintenance);
     loop_finish(&cache->maintenance);
     disk_finish(&cache->disk);
+    spill_finish(&cache->spill);
     counters_free(&cache->counters);
     for (struct cache_shard *shard = cache->shards; shard < cache->shards + CACHE_SHARDS; shard++) {
         index_free(&shard->index);
@@ -96,6 +99,7 @@ void cache_configure(struct cache *cache, const struct cache_config *config)
         resize_tables(cache, size);
         cache_make_space(cache, 0);
     }
+    spill_configure(&cache->spill, config ? config->max_spill : 0);
 }
 
 void cache_stop(struct cache *cache)

@@ -7,6 +7,7 @@
 #include "cache/bloom.h"
 #include "cache/disk.h"
 #include "cache/index.h"
+#include "cache/spill.h"
 #include "observe/counters.h"
 
 #define CACHE_SHARDS 16
@@ -44,6 +45,7 @@ struct cache {
     struct counters counters; /* has an extra row, which all threads share */
     struct loop maintenance;
     struct disk_cache disk;
+    struct spill spill;
     struct cache_shard shards[CACHE_SHARDS];
 };
 
@@ -92,12 +94,15 @@ static inline bool cache_has_space(const struct cache *cache, size_t size)
     return cache->budget.used + size <= cache->size;
 }
 
-/* Evicts objects until `size` bytes are free, or returns false. The caller must hold no shard
- * lock. */
+/* Evicts objects until `size` bytes are free, or returns false. It gives up early if the space is
+ * taken by bodies that eviction cannot free. The caller must hold no shard lock. */
 bool cache_make_space(struct cache *cache, size_t size);
 
 /* Makes space for a body and allocates it. Returns NULL if there is no space. */
 struct body *cache_create_body(struct cache *cache, size_t capacity);
+
+/* Counts heap memory that has been freed, and schedules a trim of the heap once there is enough. */
+void cache_count_freed(struct cache *cache, size_t size);
 
 /* Stores a body's gzip form beside it, if there is space. */
 void cache_store_compressed(struct cache *cache, struct body *body, struct slice compressed);
@@ -110,8 +115,8 @@ void cache_drop(struct cache *cache, struct object *object);
 void cache_invalidate(struct cache *cache, struct slice key);
 
 /* The caller must hold the lock of the object's shard. shard_store replaces any object that is the
- * same variant. */
-void shard_store(struct cache *cache, struct object *object);
+ * same variant. It returns false if the cache has been removed, or the body is an orphan. */
+bool shard_store(struct cache *cache, struct object *object);
 void shard_drop(struct cache *cache, struct object *object);
 struct object *shard_find_variant(struct cache *cache, const struct object *object);
 

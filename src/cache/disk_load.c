@@ -121,7 +121,7 @@ static struct object *object_from(struct cache *cache, struct slice file, bool *
     draft.hash = cache_hash(cache, draft.texts[TEXT_KEY]);
     struct object *object =
         bytes.length <= cache->max_object ? object_create(&cache->budget, &draft) : NULL;
-    if (object && cache_has_space(cache, budget_cost(sizeof(struct body) + bytes.length)))
+    if (object && cache_has_space(cache, body_cost(bytes.length)))
         object->body = body_create(&cache->budget, bytes.length);
     if (!object || !object->body) {
         object_release(object);

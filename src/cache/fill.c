@@ -6,8 +6,8 @@
 #define MIN_CHUNK_SIZE 4096
 #define MAX_CHUNK_SIZE (60 << 10) /* below the size at which a body gets its own pages */
 
-/* How far a fill that will not be stored may run ahead of its slowest reader. */
-#define MAX_READER_LAG (256 << 10)
+/* How far a fill that will not be stored may run ahead of its quickest reader. */
+#define MAX_READ_AHEAD (256 << 10)
 
 struct fill *fill_create(struct cache *cache, const struct query *query)
 {
@@ -23,6 +23,7 @@ struct fill *fill_create(struct cache *cache, const struct query *query)
     memcpy(fill->key, query->key.data, query->key.length);
     record_hold(&cache->record);
     list_init(&fill->readers);
+    list_init(&fill->waiter.link);
     list_append(&fill->shard->fills, &fill->link);
     return fill;
 }
@@ -53,9 +54,12 @@ static void wake_readers(struct fill *fill)
         wakeup_send(&CONTAINER_OF(node, struct cache_reader, link)->wakeup);
 }
 
+/* The last chunk becomes an orphan only once the writer has finished with it. */
 static void cancel_store(struct fill *fill)
 {
     list_remove(&fill->link);
+    for (struct body *chunk = fill->first; chunk && chunk != fill->last; chunk = chunk->next)
+        body_abandon(chunk);
     body_release(fill->first);
     fill->first = NULL;
 }
@@ -63,6 +67,10 @@ static void cancel_store(struct fill *fill)
 static void end_and_unlock(struct fill *fill, enum fill_state state)
 {
     cancel_store(fill);
+    if (fill->last)
+        body_abandon(fill->last);
+    if (fill->waiter.wakeup)
+        spill_cancel_wait(&fill->cache->spill, &fill->waiter);
     fill->state = state;
     fill->has_writer = false;
     fill->writer = NULL;
@@ -123,7 +131,7 @@ bool fill_begin(struct fill *fill, struct object *object, uint64_t length, struc
 {
     struct cache *cache = fill->cache;
     size_t capacity = object->body ? 0 : length == UINT64_MAX ? MIN_CHUNK_SIZE : length;
-    size_t cost = budget_cost(sizeof(struct body) + capacity);
+    size_t cost = body_cost(capacity);
     bool is_wanted = is_admitted(fill, cost);
     struct body *body = NULL;
     if (is_wanted && !object->body)
@@ -158,7 +166,7 @@ void fill_pass(struct fill *fill)
 void fill_set_wakeup(struct fill *fill, struct wakeup *wakeup)
 {
     pthread_mutex_lock(&fill->shard->lock);
-    fill->writer = wakeup;
+    fill->writer = fill->waiter.wakeup = wakeup;
     pthread_mutex_unlock(&fill->shard->lock);
 }
 
@@ -166,7 +174,7 @@ static bool add_chunk(struct fill *fill, size_t waiting)
 {
     size_t capacity = MIN(MAX_CHUNK_SIZE, MAX(waiting, MAX(MIN_CHUNK_SIZE, fill->received / 2)));
     bool is_too_large = fill->received + waiting > fill->cache->max_object;
-    bool has_space = cache_make_space(fill->cache, budget_cost(sizeof(struct body) + capacity));
+    bool has_space = cache_make_space(fill->cache, body_cost(capacity));
     struct body *chunk = body_create(&fill->cache->budget, capacity);
     if (!chunk)
         return false;
@@ -175,6 +183,8 @@ static bool add_chunk(struct fill *fill, size_t waiting)
         shard_set_hit_for_pass(fill->shard, fill->hash, true);
     if (is_too_large || !has_space)
         cancel_store(fill);
+    if (!fill->first)
+        body_abandon(fill->last);
     fill->last->next = body_retain(chunk);
     body_release(fill->last);
     fill->last = chunk;
@@ -202,6 +212,19 @@ static bool append(struct fill *fill, struct slice data)
     return true;
 }
 
+/* Returns false if a purge has cancelled the store meanwhile, and a chunk has been spilled. */
+static bool copy_chunks(struct body *whole, struct body *first)
+{
+    for (struct body *chunk = first; chunk; chunk = chunk->next) {
+        if (!body_pin(chunk))
+            return false;
+        memcpy(whole->bytes + whole->length, chunk->bytes, chunk->length);
+        whole->length += chunk->length;
+        body_unpin(chunk);
+    }
+    return true;
+}
+
 /* Returns the body to store, or NULL. A chain of chunks is copied into one block of the exact
  * size. */
 static struct body *whole_body(struct fill *fill)
@@ -213,9 +236,9 @@ static struct body *whole_body(struct fill *fill)
         return first;
     bool fits = fill->length == UINT64_MAX && fill->received <= fill->cache->max_object;
     struct body *whole = fits ? cache_create_body(fill->cache, fill->received) : NULL;
-    for (const struct body *chunk = first; whole && chunk; chunk = chunk->next) {
-        memcpy(whole->bytes + whole->length, chunk->bytes, chunk->length);
-        whole->length += chunk->length;
+    if (whole && !copy_chunks(whole, first)) {
+        body_release(whole);
+        whole = NULL;
     }
     body_release(first);
     return whole;
@@ -231,8 +254,8 @@ static void store(struct fill *fill)
         if (earlier->object && objects_are_same_variant(earlier->object, fill->object))
             cancel_store(earlier);
     }
-    shard_store(fill->cache, fill->object);
-    cache_count(fill->cache, CACHE_STORED, 1);
+    if (shard_store(fill->cache, fill->object))
+        cache_count(fill->cache, CACHE_STORED, 1);
 }
 
 void fill_write(struct fill *fill, struct slice data, bool is_last)
@@ -251,11 +274,37 @@ void fill_write(struct fill *fill, struct slice data, bool is_last)
         fill->object->body = body_retain(whole);
     if (whole && fill->first)
         store(fill);
+    if (whole)
+        body_abandon(whole); /* does nothing if the body has been stored */
     body_release(whole);
     if (is_last)
         end_and_unlock(fill, is_kept ? FILL_COMPLETE : FILL_TRUNCATED);
     else
         pthread_mutex_unlock(&fill->shard->lock);
+}
+
+/* How much of the received body the reader keeps from being freed. A reader of a range may have a
+ * position far beyond the chunk that it still holds. */
+static uint64_t lag_of(const struct fill *fill, const struct cache_reader *reader)
+{
+    uint64_t held_from = reader->body == fill->last ? reader->position : reader->body_start;
+    return fill->received - MIN(held_from, fill->received);
+}
+
+/* A body that will not be stored is fetched at the pace of its quickest reader, and what slower
+ * readers still need is spilled. They set the pace only if there is no room for it. */
+static bool is_congested(struct fill *fill)
+{
+    uint64_t least_lag = UINT64_MAX;
+    uint64_t most_lag = 0;
+    LIST_EACH (node, &fill->readers) {
+        uint64_t lag = lag_of(fill, CONTAINER_OF(node, struct cache_reader, link));
+        least_lag = MIN(least_lag, lag);
+        most_lag = MAX(most_lag, lag);
+    }
+    struct spill *spill = &fill->cache->spill;
+    return most_lag > 0 && (least_lag > MAX_READ_AHEAD || most_lag > spill_max_lag(spill) ||
+                            spill_must_wait(spill, &fill->waiter));
 }
 
 struct fill_needs fill_needs(struct fill *fill)
@@ -264,12 +313,8 @@ struct fill_needs fill_needs(struct fill *fill)
     bool is_kept = list_is_linked(&fill->link);
     struct fill_needs needs = {.has_readers = !list_is_empty(&fill->readers)};
     needs.is_wanted = fill->state != FILL_TRUNCATED && (is_kept || needs.has_readers);
-    if (!is_kept && fill->length == UINT64_MAX) {
-        LIST_EACH (node, &fill->readers)
-            needs.is_congested |=
-                CONTAINER_OF(node, struct cache_reader, link)->position + MAX_READER_LAG <
-                fill->received;
-    }
+    needs.is_congested =
+        !is_kept && fill->length == UINT64_MAX && fill->writer && is_congested(fill);
     pthread_mutex_unlock(&fill->shard->lock);
     return needs;
 }

@@ -24,8 +24,15 @@ struct cache_reader {
     struct body *body;
     uint64_t body_start; /* the offset of `body` in the whole response body */
     uint64_t position;
+    enum {
+        LENT_NOTHING,
+        LENT_FROM_MEMORY,
+        LENT_FROM_FILE
+    } lent;                        /* by the last reader_read */
+    bool has_failed;               /* the spill file could not be read */
+    struct spill_read *spill_read; /* of the bytes at `position`, or of those that are lent */
     struct list link;
-    struct wakeup wakeup; /* set up by the owner; sent when the fill gets data or changes state */
+    struct wakeup wakeup; /* set up by the owner; sent when there may be more to read */
 };
 
 struct query {
@@ -69,7 +76,7 @@ void fill_abort(struct fill *fill, enum fill_state why);
 struct fill_needs {
     bool has_readers;
     bool is_wanted;    /* by a reader, or to be stored */
-    bool is_congested; /* the body will not be stored, and the slowest reader is too far behind */
+    bool is_congested; /* the body will not be stored, and no more of it should be fetched yet */
 };
 
 struct fill_needs fill_needs(struct fill *fill);
@@ -87,8 +94,17 @@ struct fill_status {
 
 struct fill_status reader_status(struct cache_reader *reader);
 
-/* Returns up to `max` bytes and advances the reader. The bytes are valid until the next call. */
+/* Returns up to `max` bytes and advances the reader. If it returns none while the state is
+ * FILL_STREAMING, the reader's wakeup will be sent. The bytes are valid until the next call of any
+ * function below. */
 struct slice reader_read(struct cache_reader *reader, uint64_t max, enum fill_state *state);
+
+/* Call this before waiting for the client, so that the body can be spilled meanwhile. */
+void reader_return_bytes(struct cache_reader *reader);
+
+/* If the fill's chunks have been copied into one body, moves the reader there so that the chunks
+ * can be freed. The fill must have its head. */
+void reader_leave_chunks(struct cache_reader *reader);
 
 void reader_close(struct cache_reader *reader);
 

@@ -14,6 +14,7 @@ struct fill {
     bool is_joinable;
     bool replaces; /* it replaces a stored object, so a full cache admits it */
     struct wakeup *writer;
+    struct spill_waiter waiter; /* for the writer */
     struct list readers;
 
     struct object *object;

@@ -1,4 +1,4 @@
-/* Reads a cached body, whether it is stored or still arriving. */
+/* Reads a cached body, whether it is stored, still arriving or spilled. */
 #include "cache/fill_internal.h"
 
 static struct body *body_to_store(const struct fill *fill)
@@ -22,18 +22,47 @@ struct fill_status reader_status(struct cache_reader *reader)
     return status;
 }
 
-static struct slice read_available(struct cache_reader *reader, uint64_t max)
+/* Moves the reader to the chunk that has its position, or to the last chunk so far. Returns whether
+ * it moved. */
+static bool find_chunk(struct cache_reader *reader)
 {
-    struct body *body = reader->body;
-    while (reader->position >= reader->body_start + body->length && body->next) {
+    uint64_t before = reader->body_start;
+    for (struct body *body = reader->body;
+         reader->position >= reader->body_start + body->length && body->next; body = reader->body) {
         reader->body_start += body->length;
         reader->body = body_retain(body->next);
         body_release(body);
-        body = reader->body;
     }
-    struct slice bytes =
-        slice_from(body_slice(body), MIN(reader->position - reader->body_start, body->length));
-    bytes.length = MIN(bytes.length, max);
+    return reader->body_start != before;
+}
+
+/* The first call starts a read and returns nothing. A call after the wakeup returns the bytes. */
+static struct slice read_spilled(struct cache_reader *reader, size_t offset, size_t length)
+{
+    struct spill_read *read = reader->spill_read;
+    if (!read)
+        reader->spill_read = read = spill_read_start(reader->body, offset, length, &reader->wakeup);
+    reader->has_failed = !read || (read->job.is_done && read->has_failed);
+    if (reader->has_failed || !read->job.is_done)
+        return slice_of("");
+    reader->lent = LENT_FROM_FILE;
+    return (struct slice){read->bytes, MIN(length, read->length)};
+}
+
+static struct slice read_available(struct cache_reader *reader, uint64_t max)
+{
+    struct body *body = reader->body;
+    size_t offset = MIN(reader->position - reader->body_start, body->length);
+    size_t length = MIN(body->length - offset, max);
+    if (length == 0)
+        return slice_of("");
+    struct slice bytes;
+    if (!reader->spill_read && body_pin(body)) {
+        reader->lent = LENT_FROM_MEMORY;
+        bytes = (struct slice){body->bytes + offset, length};
+    } else {
+        bytes = read_spilled(reader, offset, length);
+    }
     reader->position += bytes.length;
     return bytes;
 }
@@ -44,35 +73,77 @@ static void wake_writer(const struct fill *fill)
         wakeup_send(fill->writer);
 }
 
-/* `state` becomes FILL_COMPLETE or FILL_TRUNCATED only after every received byte has been read. */
+static void end_spill_read(struct cache_reader *reader)
+{
+    job_release(&reader->spill_read->job);
+    reader->spill_read = NULL;
+}
+
+void reader_return_bytes(struct cache_reader *reader)
+{
+    if (reader->lent == LENT_FROM_MEMORY)
+        body_unpin(reader->body);
+    else if (reader->lent == LENT_FROM_FILE)
+        end_spill_read(reader);
+    reader->lent = LENT_NOTHING;
+}
+
+/* `state` becomes FILL_COMPLETE or FILL_TRUNCATED only after every received byte has been read,
+ * unless the reader itself has failed. */
 struct slice reader_read(struct cache_reader *reader, uint64_t max, enum fill_state *state)
 {
     struct fill *fill = reader->fill;
-    if (!fill) {
-        struct slice bytes = read_available(reader, max);
+    struct slice bytes;
+    reader_return_bytes(reader);
+    if (fill) {
+        pthread_mutex_lock(&fill->shard->lock);
+        bool has_moved = find_chunk(reader);
+        bytes = read_available(reader, max);
+        *state = reader->position >= fill->received ? fill->state : FILL_STREAMING;
+        if (has_moved || bytes.length > 0)
+            wake_writer(fill);
+        pthread_mutex_unlock(&fill->shard->lock);
+    } else {
+        bytes = read_available(reader, max);
         *state = reader->position == reader->body->length ? FILL_COMPLETE : FILL_STREAMING;
-        return bytes;
     }
-    pthread_mutex_lock(&fill->shard->lock);
-    struct slice bytes = read_available(reader, max);
-    *state = reader->position >= fill->received ? fill->state : FILL_STREAMING;
-    if (bytes.length > 0)
-        wake_writer(fill);
-    pthread_mutex_unlock(&fill->shard->lock);
+    if (reader->has_failed)
+        *state = FILL_TRUNCATED;
     return bytes;
+}
+
+void reader_leave_chunks(struct cache_reader *reader)
+{
+    struct fill *fill = reader->fill;
+    if (!fill)
+        return;
+    reader_return_bytes(reader);
+    struct body *chunk = NULL;
+    pthread_mutex_lock(&fill->shard->lock);
+    if (fill->object->body && fill->object->body != reader->body) {
+        chunk = reader->body;
+        reader->body = body_retain(fill->object->body);
+        reader->body_start = 0;
+    }
+    pthread_mutex_unlock(&fill->shard->lock);
+    body_release(chunk);
 }
 
 void reader_close(struct cache_reader *reader)
 {
+    reader_return_bytes(reader);
+    if (reader->spill_read)
+        end_spill_read(reader);
     if (reader->fill) {
         pthread_mutex_lock(&reader->fill->shard->lock);
         list_remove(&reader->link);
         wake_writer(reader->fill);
         fill_unlock(reader->fill);
-        wakeup_cancel(&reader->wakeup);
     }
+    wakeup_cancel(&reader->wakeup);
     body_release(reader->body);
     reader->fill = NULL;
     reader->body = NULL;
     reader->body_start = reader->position = 0;
+    reader->has_failed = false;
 }

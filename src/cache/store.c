@@ -16,12 +16,9 @@ static size_t weight_of(const struct object *object)
     return sizeof *object + object->text_ends[TEXT_FIELDS] + object->body->length;
 }
 
-/* Schedules a heap trim once enough has been freed. A body with its own pages does not count, since
- * budget_free returns those pages directly. */
-static void count_freed(struct cache *cache, const struct object *object)
+void cache_count_freed(struct cache *cache, size_t size)
 {
-    cache->freed_bytes +=
-        weight_of(object) - (body_allows_zero_copy(object->body) ? object->body->length : 0);
+    cache->freed_bytes += size;
     if (cache->freed_bytes >= MAX(MIN_TRIM_BYTES, cache->size / TRIM_DIVISOR) &&
         cache->maintenance.has_thread)
         wakeup_send(&cache->trim_wakeup);
@@ -39,8 +36,12 @@ void shard_drop(struct cache *cache, struct object *object)
     if (!object->is_in_main_queue)
         cache->small_queue_bytes -= weight_of(object);
     disk_queue_removal(&cache->disk, object);
-    count_freed(cache, object);
+
+    /* A body with its own pages needs no trim, since budget_free returns those pages directly. */
+    struct body *body = body_retain(object->body);
+    cache_count_freed(cache, weight_of(object) - (body_allows_zero_copy(body) ? body->length : 0));
     object_release(object);
+    body_unkeep_and_release(body);
 }
 
 struct object *shard_find_variant(struct cache *cache, const struct object *object)
@@ -67,12 +68,12 @@ static void prune_variants(struct cache *cache, const struct object *object)
     }
 }
 
-void shard_store(struct cache *cache, struct object *object)
+bool shard_store(struct cache *cache, struct object *object)
 {
     struct cache_shard *shard = cache_shard(cache, object->hash);
     struct object *existing = shard_find_variant(cache, object);
-    if (cache->size == 0)
-        return;
+    if (cache->size == 0 || !body_keep(object->body))
+        return false;
     if (existing) {
         object->uses = existing->uses;
         object->is_in_main_queue = existing->is_in_main_queue;
@@ -87,6 +88,7 @@ void shard_store(struct cache *cache, struct object *object)
     if (!object->is_in_main_queue)
         cache->small_queue_bytes += weight_of(object);
     disk_queue_write(&cache->disk, object);
+    return true;
 }
 
 /* The filter is cleared once it holds about four times as many keys as the shard has objects. */
@@ -149,13 +151,27 @@ static bool evict_or_reinsert(struct cache *cache, struct cache_shard *shard, bo
     return oldest != NULL;
 }
 
+/* Whether further eviction would lose objects for nothing. One case is that the bodies evicted so
+ * far are still being read, and spilling them is about to free the space. The other is that new
+ * bodies and orphans take half of the cache: the other half is reserved for stored objects. */
+static bool is_eviction_futile(struct cache *cache, size_t size, size_t orphaned_before)
+{
+    size_t wanted = cache->budget.used + size;
+    size_t orphaned = cache->budget.orphaned;
+    size_t freed_soon =
+        MIN(orphaned - MIN(orphaned, orphaned_before), spill_backlog(&cache->spill));
+    return wanted <= cache->size + freed_soon ||
+           wanted <= cache->size / 2 + orphaned + cache->budget.filling;
+}
+
 /* Eviction visits the shards in turn, which approximates one pair of queues for the whole cache. */
 bool cache_make_space(struct cache *cache, size_t size)
 {
     size_t used = cache->budget.used;
+    size_t orphaned = cache->budget.orphaned;
     for (unsigned empty = 0, reinserts = 0; !cache_has_space(cache, size); reinserts++) {
-        if (empty == 2 * CACHE_SHARDS)
-            return false;
+        if (empty == 2 * CACHE_SHARDS || is_eviction_futile(cache, size, orphaned))
+            return cache_has_space(cache, size);
         bool from_main_queue = (cache->small_queue_bytes <= cache->size / SMALL_QUEUE_DIVISOR) ^
                                (empty >= CACHE_SHARDS);
         struct cache_shard *shard = &cache->shards[cache->next_eviction_shard++ % CACHE_SHARDS];
@@ -172,7 +188,7 @@ bool cache_make_space(struct cache *cache, size_t size)
  * and before the block is filled. */
 struct body *cache_create_body(struct cache *cache, size_t capacity)
 {
-    if (!cache_make_space(cache, budget_cost(sizeof(struct body) + capacity)))
+    if (!cache_make_space(cache, body_cost(capacity)))
         return NULL;
     struct body *body = body_create(&cache->budget, capacity);
     if (cache_make_space(cache, 0))
@@ -188,8 +204,7 @@ void cache_store_compressed(struct cache *cache, struct body *body, struct slice
         return;
     copy->length = compressed.length;
     memcpy(copy->bytes, compressed.data, compressed.length);
-    if (!atomic_compare_exchange_strong(&body->compressed, &(struct body *){NULL}, copy))
-        body_release(copy);
+    body_set_compressed(body, copy);
 }
 
 bool cache_contains(struct cache *cache, const struct object *object)

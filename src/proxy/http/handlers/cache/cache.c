@@ -9,6 +9,9 @@
 /* After this many lookups, a request stops waiting for fills and asks the origin itself. */
 #define MAX_LOOKUPS 4
 
+/* How long a fetch waits for its client to take interim responses. */
+#define INTERIM_TIMEOUT (SECOND / 4)
+
 enum cache_phase {
     PHASE_LOOK_UP,
     PHASE_AWAIT_FILL,   /* another request is asking the origin */
@@ -29,6 +32,8 @@ struct cache_transaction {
     struct fetch *fetch;               /* the owner of `upstream`, if the response may be stored */
     bool origin_had_range;             /* the client's Range has gone to the origin, or will */
     bool owes_spare;                   /* a fetch took the client's spare descriptor with it */
+    bool is_too_slow_for_interims;
+    struct timer interim_timer; /* zeroed until interim responses congest the client */
     struct range_wait range_wait;
 };
 
@@ -305,13 +310,54 @@ static void take_origin_head(struct cache_transaction *transaction, struct piece
     forward_relay(delivery->exchange, upstream, first);
 }
 
+static void on_interim_timeout(struct timer *timer)
+{
+    struct cache_transaction *transaction =
+        CONTAINER_OF(timer, struct cache_transaction, interim_timer);
+    transaction->is_too_slow_for_interims = true;
+    exchange_wake(exchange_of(transaction));
+}
+
+/* Others may be waiting for this request's fetch. So if interim responses have congested the
+ * client, the fetch waits for it only briefly. */
+static bool must_outrun_client(struct cache_transaction *transaction)
+{
+    struct exchange *exchange = exchange_of(transaction);
+    if (!transaction->fetch || !exchange_is_active(exchange) ||
+        !exchange_client_state(exchange).is_congested)
+        return false;
+    if (!transaction->interim_timer.loop) {
+        timer_init(&transaction->interim_timer, worker_loop(exchange_worker(exchange)),
+                   on_interim_timeout);
+        timer_start(&transaction->interim_timer, INTERIM_TIMEOUT);
+    }
+    return transaction->is_too_slow_for_interims;
+}
+
+/* Reads on to the final head, and drops the interim responses before it. */
+static bool skip_to_final_head(struct upstream_request *upstream, struct piece *piece)
+{
+    for (size_t moved = 0; moved < CONN_BYTES_PER_TURN; moved += piece->wire_size + 1) {
+        if (!upstream_request_read(upstream, piece))
+            return false;
+        if (piece_has_final_head(piece))
+            return true;
+    }
+    upstream_request_yield(upstream);
+    return false;
+}
+
 static void await_origin(struct cache_transaction *transaction)
 {
     struct exchange *exchange = exchange_of(transaction);
     struct upstream_request *upstream = transaction->upstream;
     struct piece first;
-    if (forward_await_head(exchange, upstream, &first))
+    bool has_head = forward_await_head(exchange, upstream, &first);
+    bool outruns_client = !has_head && must_outrun_client(transaction);
+    if (has_head || (outruns_client && skip_to_final_head(upstream, &first)))
         take_origin_head(transaction, &first);
+    else if (outruns_client && upstream->end_reason == NOT_ENDED)
+        upstream_request_wait(upstream, true);
     else if (!exchange_is_active(exchange) ||
              !status_is_origin_error(end_reasons[upstream->end_reason].status) ||
              !serve_stale_if_allowed(transaction))
@@ -380,6 +426,13 @@ static struct cache_transaction *begin(struct exchange *exchange, const struct c
     return transaction;
 }
 
+/* Once the response's head has gone, a slow client holds on to no more than the body it reads. */
+static void release_stale(struct cache_transaction *transaction)
+{
+    object_release(transaction->stale);
+    transaction->stale = NULL;
+}
+
 static void advance(struct cache_transaction *transaction)
 {
     switch (transaction->phase) {
@@ -396,10 +449,12 @@ static void advance(struct cache_transaction *transaction)
         await_length(transaction);
         break;
     case PHASE_RELAY:
+        release_stale(transaction);
         forward_relay(exchange_of(transaction), transaction->upstream, NULL);
         forward_end_turn(exchange_of(transaction), transaction->upstream);
         break;
     case PHASE_DELIVER:
+        release_stale(transaction);
         cache_deliver_more(&transaction->delivery);
         break;
     }
@@ -440,9 +495,11 @@ static void finish(struct exchange *exchange, void *state, struct log_entry *ent
     leave_origin(transaction, fill_state_for(reason));
 
     return_spare(transaction);
+    if (transaction->interim_timer.loop)
+        timer_stop(&transaction->interim_timer);
     range_wait_end(&transaction->range_wait);
     reader_close(&delivery->reader);
-    object_release(transaction->stale);
+    release_stale(transaction);
     cached_route_count(delivery->route, exchange, delivery->status.result, entry);
 }
 

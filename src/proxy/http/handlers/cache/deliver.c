@@ -168,7 +168,7 @@ static bool deliver_piece(struct cache_delivery *delivery, struct http_head *hea
         head,
         data,
         .is_last = state == FILL_COMPLETE || reader->position == delivery->end,
-        .is_zero_copy = data.length > 0 && body_allows_zero_copy(reader->body),
+        .is_zero_copy = reader->lent == LENT_FROM_MEMORY && body_allows_zero_copy(reader->body),
     };
 
     if (piece.is_last)
@@ -176,8 +176,9 @@ static bool deliver_piece(struct cache_delivery *delivery, struct http_head *hea
                                                                        : COMPLETED_CACHED);
     if (head || data.length > 0 || piece.is_last)
         exchange_deliver(exchange, &piece);
+    reader_return_bytes(reader);
     if (state == FILL_TRUNCATED)
-        exchange_end(exchange, ABORTED_BACKEND_RESET);
+        exchange_end(exchange, reader->has_failed ? REJECTED_RESOURCES : ABORTED_BACKEND_RESET);
     return data.length > 0;
 }
 
@@ -209,6 +210,7 @@ void cache_deliver_object(struct cache_delivery *delivery, const struct object *
 void cache_deliver_more(struct cache_delivery *delivery)
 {
     struct exchange *exchange = delivery->exchange;
+    reader_leave_chunks(&delivery->reader);
     uint64_t turn_end = delivery->reader.position + exchange_bytes_per_turn(exchange);
     while (exchange_can_deliver(exchange) && deliver_piece(delivery, NULL)) {
         if (delivery->reader.position >= turn_end && exchange_is_active(exchange)) {

@@ -7,7 +7,7 @@ enum fill_state fill_state_for(enum end_reason reason)
     return status_is_origin_error(end_reasons[reason].status) ? FILL_FAILED : FILL_ABANDONED;
 }
 
-/* A body that is not being stored is fetched only as fast as its slowest reader takes it, and only
+/* A body that is not being stored is fetched only as fast as its quickest reader takes it, and only
  * while it has readers. */
 static void follow_readers(struct fetch *fetch)
 {

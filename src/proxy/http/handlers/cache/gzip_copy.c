@@ -2,24 +2,58 @@
 
 #include "cache/cache.h"
 
+/* An unfinished copy that has not grown for this long gives way to another client's. */
+#define STALL_TIME SECOND
+
 /* A cache does not count a copy until it is complete. So all of a worker's unfinished copies
  * together may be no larger than one object. */
 static _Thread_local size_t copied_bytes;
+static _Thread_local struct list copies; /* the one that grew longest ago comes first */
 
 struct gzip_copy {
     struct filter filter;
     struct cache *cache;
     struct cache_reader *reader;
-    struct body *claimed; /* its is_being_compressed is ours to clear; or NULL */
+    struct body *claimed; /* the body whose compressing_at this copy keeps up to date; or NULL */
     struct text data;
+    struct list link;
+    nanos grew_at;
     bool is_copying;
 };
 
 static void stop_copying(struct gzip_copy *copy)
 {
+    if (!copy->is_copying)
+        return;
     copied_bytes -= copy->data.length;
     text_free(&copy->data);
+    list_remove(&copy->link);
     copy->is_copying = false;
+    if (copy->claimed)
+        atomic_compare_exchange_strong(&copy->claimed->compressing_at, &copy->grew_at, 0);
+    body_release(copy->claimed);
+}
+
+static void note_growth(struct gzip_copy *copy, nanos now)
+{
+    copy->grew_at = now;
+    if (copy->claimed)
+        copy->claimed->compressing_at = now;
+    list_remove(&copy->link);
+    list_append(&copies, &copy->link);
+}
+
+/* Stops stalled copies until `size` more bytes fit. Returns whether they do. */
+static bool make_room(const struct gzip_copy *copy, size_t size)
+{
+    LIST_EACH (node, &copies) {
+        struct gzip_copy *other = CONTAINER_OF(node, struct gzip_copy, link);
+        if (copied_bytes + size <= copy->cache->max_object ||
+            copy->grew_at - other->grew_at < STALL_TIME)
+            break;
+        stop_copying(other);
+    }
+    return copied_bytes + size <= copy->cache->max_object;
 }
 
 static bool on_piece(struct filter *filter, struct exchange *exchange, struct piece *piece)
@@ -27,8 +61,9 @@ static bool on_piece(struct filter *filter, struct exchange *exchange, struct pi
     struct gzip_copy *copy = (struct gzip_copy *)filter;
     if (!copy->is_copying)
         return true;
+    note_growth(copy, worker_now(exchange_worker(exchange)));
     size_t before = copy->data.length;
-    bool fits = copied_bytes + piece->data.length <= copy->cache->max_object;
+    bool fits = make_room(copy, piece->data.length);
     if (fits)
         text_add(&copy->data, piece->data);
     copied_bytes += copy->data.length - before;
@@ -42,7 +77,7 @@ static bool on_piece(struct filter *filter, struct exchange *exchange, struct pi
     if (piece->is_last) {
         struct cache_reader *reader = copy->reader;
         struct body *whole = reader->fill ? reader_status(reader).whole : reader->body;
-        if (whole)
+        if (whole && !whole->compressed)
             cache_store_compressed(copy->cache, whole, text_slice(&copy->data));
     }
     return true;
@@ -50,11 +85,7 @@ static bool on_piece(struct filter *filter, struct exchange *exchange, struct pi
 
 static void finish(struct filter *filter, struct exchange *exchange UNUSED)
 {
-    struct gzip_copy *copy = (struct gzip_copy *)filter;
-    stop_copying(copy);
-    if (copy->claimed)
-        copy->claimed->is_being_compressed = false;
-    body_release(copy->claimed);
+    stop_copying((struct gzip_copy *)filter);
 }
 
 static const struct filter_kind copy_filter = {
@@ -68,11 +99,18 @@ void gzip_copy_begin(struct exchange *exchange, struct cache *cache, struct cach
                      bool is_whole)
 {
     struct gzip_copy *copy = exchange_add_filter(exchange, &copy_filter, sizeof *copy);
-    if (!copy || atomic_exchange(&reader->body->is_being_compressed, true))
+    nanos now = worker_now(exchange_worker(exchange));
+    nanos claimed_at = reader->body->compressing_at;
+    if (!copy || (claimed_at != 0 && now - claimed_at < STALL_TIME) ||
+        !atomic_compare_exchange_strong(&reader->body->compressing_at, &claimed_at, now))
         return;
+    if (!copies.next)
+        list_init(&copies);
+    list_init(&copy->link);
     copy->cache = cache;
     copy->reader = reader;
     copy->is_copying = true;
     /* Holding the first chunk of a fill would keep every later chunk in memory. */
     copy->claimed = is_whole ? body_retain(reader->body) : NULL;
+    note_growth(copy, now);
 }

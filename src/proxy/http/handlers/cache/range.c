@@ -57,6 +57,7 @@ static enum range_progress begin_delivery(struct range_wait *wait, const struct 
     delivery->status.is_stored &= fill->will_be_stored || fill->whole;
     if (wait->copy) {
         reader_close(&delivery->reader);
+        body_abandon(wait->copy);
         delivery->reader.body = body_retain(wait->copy);
         delivery->has_only_range = true;
     }
@@ -66,8 +67,9 @@ static enum range_progress begin_delivery(struct range_wait *wait, const struct 
     return RANGE_IS_DELIVERING;
 }
 
-/* Bytes outside the range are read too, because the fetch waits for its slowest reader. */
-static void copy_what_has_come(struct range_wait *wait)
+/* Returns the reader's state. Bytes outside the range are read too, because the fetch goes at the
+ * pace of its readers. */
+static enum fill_state copy_what_has_come(struct range_wait *wait)
 {
     struct cache_reader *reader = &wait->delivery->reader;
     struct byte_range range = wait->range;
@@ -79,7 +81,7 @@ static void copy_what_has_come(struct range_wait *wait)
                                               : UINT64_MAX;
         struct slice bytes = reader_read(reader, next_edge - at, &state);
         if (bytes.length == 0)
-            return;
+            return state;
         if (next_edge == range.end) {
             memcpy(wait->copy->bytes + wait->copy->length, bytes.data, bytes.length);
             wait->copy->length += bytes.length;
@@ -110,8 +112,13 @@ enum range_progress range_wait_advance(struct range_wait *wait, bool origin_had_
             return begin_delivery(wait, &fill);
     }
 
-    if (wait->copy)
-        copy_what_has_come(wait);
+    /* A complete fill may still have bytes to be read back from the spill file. */
+    enum fill_state state = wait->copy ? copy_what_has_come(wait) : fill.state;
+    if (state == FILL_TRUNCATED) {
+        range_wait_end(wait);
+        return RANGE_HAS_FAILED;
+    }
+    is_complete &= state == FILL_COMPLETE;
     bool has_range = wait->copy && wait->copy->length == wait->copy->capacity;
     return is_complete || (has_range && wait->is_overdue) ? begin_delivery(wait, &fill)
                                                           : RANGE_IS_WAITING;

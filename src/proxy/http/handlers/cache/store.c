@@ -227,4 +227,10 @@ void cache_store_begin(struct cache_store *store, const struct piece *first,
         renew(store, first->head, options.is_private, result);
     else
         begin_new_object(store, first, options, result);
+
+    /* A long download must not hold on to the body that it replaces. */
+    if (result->kind != STORE_REVALIDATED) {
+        object_release(store->stale);
+        store->stale = NULL;
+    }
 }
