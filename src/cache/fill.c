@@ -28,11 +28,17 @@ struct fill *fill_create(struct cache *cache, const struct query *query)
     return fill;
 }
 
-void fill_join(struct fill *fill, struct cache_reader *reader)
+static void add_reader(struct fill *fill, struct cache_reader *reader)
 {
     reader->fill = fill;
     reader->body = body_retain(fill->first);
     list_append(&fill->readers, &reader->link);
+}
+
+void fill_join(struct fill *fill, struct cache_reader *reader)
+{
+    fill->is_admitted = true;
+    add_reader(fill, reader);
 }
 
 void fill_unlock(struct fill *fill)
@@ -95,13 +101,17 @@ static bool is_invalidated(const struct fill *fill, const struct object *object)
     return !list_is_linked(&fill->link);
 }
 
-/* A full cache admits a new object only if its key has been requested before. */
+/* A full cache admits a new object only if its key has been requested before, or other requests
+ * share its fill. A body with no length is judged again as it grows. */
 static bool is_admitted(struct fill *fill, size_t size)
 {
     pthread_mutex_lock(&fill->shard->lock);
-    shard_set_hit_for_pass(fill->shard, fill->hash, false);
-    bool admitted = fill->replaces || !list_is_empty(&fill->readers) ||
-                    cache_has_space(fill->cache, size) || shard_has_seen(fill->shard, fill->hash);
+    if (fill->state == FILL_WAITING)
+        shard_set_hit_for_pass(fill->shard, fill->hash, false);
+    bool needs_no_eviction = !list_is_linked(&fill->link) || cache_has_space(fill->cache, size);
+    if (!needs_no_eviction && !fill->is_admitted)
+        fill->is_admitted = shard_has_seen(fill->shard, fill->hash);
+    bool admitted = needs_no_eviction || fill->is_admitted;
     pthread_mutex_unlock(&fill->shard->lock);
     if (!admitted)
         cache_count(fill->cache, CACHE_NOT_ADMITTED, 1);
@@ -148,7 +158,7 @@ bool fill_begin(struct fill *fill, struct object *object, uint64_t length, struc
     fill->length = length;
     publish(fill, object, body);
     if (own)
-        fill_join(fill, own);
+        add_reader(fill, own);
     pthread_mutex_unlock(&fill->shard->lock);
     if (object->body)
         fill_write(fill, slice_of(""), true);
@@ -174,6 +184,8 @@ static bool add_chunk(struct fill *fill, size_t waiting)
 {
     size_t capacity = MIN(MAX_CHUNK_SIZE, MAX(waiting, MAX(MIN_CHUNK_SIZE, fill->received / 2)));
     bool is_too_large = fill->received + waiting > fill->cache->max_object;
+    /* In the end, the chunks are copied into a body of the same size again. */
+    bool is_refused = !is_too_large && !is_admitted(fill, body_cost(capacity) + fill->received);
     bool has_space = cache_make_space(fill->cache, body_cost(capacity));
     struct body *chunk = body_create(&fill->cache->budget, capacity);
     if (!chunk)
@@ -181,7 +193,7 @@ static bool add_chunk(struct fill *fill, size_t waiting)
     pthread_mutex_lock(&fill->shard->lock);
     if (is_too_large)
         shard_set_hit_for_pass(fill->shard, fill->hash, true);
-    if (is_too_large || !has_space)
+    if (is_too_large || is_refused || !has_space)
         cancel_store(fill);
     if (!fill->first)
         body_abandon(fill->last);

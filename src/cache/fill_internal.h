@@ -12,7 +12,7 @@ struct fill {
     enum fill_state state;
     bool has_writer;
     bool is_joinable;
-    bool replaces; /* it replaces a stored object, so a full cache admits it */
+    bool is_admitted; /* a full cache evicts for it: it replaces an object, or is asked for again */
     struct wakeup *writer;
     struct spill_waiter waiter; /* for the writer */
     struct list readers;

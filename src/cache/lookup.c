@@ -87,7 +87,7 @@ static void join_or_create_fill(struct cache *cache, const struct query *query,
         return;
     found->fill->variant = expected;
     found->fill->is_joinable = collapses;
-    found->fill->replaces = found->object != NULL;
+    found->fill->is_admitted = found->object != NULL;
 }
 
 struct lookup cache_look_up(struct cache *cache, const struct query *query,
