@@ -344,8 +344,7 @@ def test_a_burst_of_stalled_downloads_leaves_room_for_a_hot_set(edge, own, is_si
 def test_a_full_cache_admits_a_body_with_no_length_only_on_its_second_request(edge, own):
     daemon, origin = edge({"size": "16MiB"})
     hot_misses(daemon, own, len(HOT))
-    stalled = [own(SlowHttp1(daemon, f"/{MIB}/{number}")).begin() for number in range(24)]
-    assert all(origin.is_whole(client.finish()) for client in stalled)
+    assert all(origin.is_whole(fetch(daemon.address, f"/{MIB}/{number}")) for number in range(24))
     assert cache_stats(daemon)["not_admitted"] > 0
     assert hot_misses(daemon, own, len(HOT)) <= 2
     store(daemon, f"/{MIB}/23")

@@ -110,6 +110,7 @@ TEST(a_renewed_body_is_no_orphan_and_an_orphan_is_never_stored_again)
 {
     open_cache(1 << 30);
     struct object *objects[] = {put(0, LARGE), create(0), create(0)};
+    ck_assert_ptr_nonnull(objects[0]);
     objects[1]->body = body_retain(objects[0]->body);
     objects[2]->body = body_retain(objects[0]->body);
     ck_assert(shard_store(cache, objects[1]));
