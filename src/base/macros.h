@@ -8,6 +8,9 @@
 #define CACHE_LINE 64
 #define LENGTH_OF(array) (sizeof(array) / sizeof((array)[0]))
 #define CONTAINER_OF(pointer, type, member) ((type *)((char *)(pointer)-offsetof(type, member)))
+#define LOAD_RELAXED(atomic) atomic_load_explicit(&(atomic), memory_order_relaxed)
+#define STORE_RELAXED(atomic, value) atomic_store_explicit(&(atomic), value, memory_order_relaxed)
+
 #define UNUSED __attribute__((unused))
 #define PRINTF_LIKE(format_at) __attribute__((format(printf, format_at, (format_at) + 1)))
 

@@ -45,8 +45,8 @@ static nanos duration_of(struct flag_parser *parser, const char *flag, nanos fal
     return duration;
 }
 
-/* The selector of --slow or --failing is a backend's name, or else a count of backends from the
- * start of the list. */
+/* The selector of --slow, --failing or --frozen is a backend's name, or else a count of backends
+ * from the start of the list. */
 static bool selects_backend(struct slice selector, const struct pool_config *pool, size_t index)
 {
     uint64_t count;
@@ -61,20 +61,30 @@ static bool selects_backend(struct slice selector, const struct pool_config *poo
     return true;
 }
 
-static void read_slow_or_failing(struct flag_parser *parser, const struct given_flag *given,
-                                 const struct pool_config *pool, struct modelled_backend *backends)
+static void read_backend_flag(struct flag_parser *parser, const struct given_flag *given,
+                              const struct pool_config *pool, struct backend_scenario *backends)
 {
     const char *flag = given->flag->name;
     const char *equals = strrchr(given->value, '=');
     struct slice selector = equals ? slice_between(given->value, equals) : slice_of(given->value);
     bool is_slow = strcmp(flag, "slow") == 0;
-    double amount = is_slow ? number_in(parser, flag, equals ? equals + 1 : "10", 0.01, 1000)
-                            : number_in(parser, flag, equals ? equals + 1 : "1", 0, 1);
+    bool is_frozen = strcmp(flag, "frozen") == 0;
+    double amount = 0;
+    if (is_frozen)
+        selector = slice_of(given->value);
+    else if (is_slow)
+        amount = number_in(parser, flag, equals ? equals + 1 : "10", 0.01, 1000);
+    else
+        amount = number_in(parser, flag, equals ? equals + 1 : "1", 0, 1);
+
     bool is_found = slice_is(selector, "0");
     for (size_t i = 0; i < pool->backends.count; i++) {
         if (!selects_backend(selector, pool, i))
             continue;
-        *(is_slow ? &backends[i].slowness : &backends[i].failure_rate) = amount;
+        if (is_frozen)
+            backends[i].freezes = true;
+        else
+            *(is_slow ? &backends[i].slowness : &backends[i].failure_rate) = amount;
         is_found = true;
     }
     if (!is_found)
@@ -85,15 +95,20 @@ static void read_slow_or_failing(struct flag_parser *parser, const struct given_
 }
 
 bool simulate_options_read(const struct invocation *invocation, const struct pool_config *pool,
-                           struct modelled_backend *backends, struct simulate_options *options)
+                           struct backend_scenario *backends, struct simulate_options *options)
 {
     struct flag_parser parser = {invocation, true};
     const char *spread = flag_value(invocation, "spread");
     bool is_exponential = spread && strcmp(spread, "exponential") == 0;
+    bool is_bad_day = flag_value(invocation, "surge") || flag_value(invocation, "frozen");
     options->balancers = (size_t)number_of(&parser, "balancers", 1, 1, 1000);
     options->scenario = (struct scenario){
         .requests = (size_t)number_of(&parser, "requests", 100000, 100, 5000000),
         .utilisation = number_of(&parser, "utilisation", 0.7, 0.01, 2),
+        .surge = number_of(&parser, "surge", 0, 0.01, 100),
+        .surge_time = duration_of(&parser, "surge-time", 10 * SECOND, MILLISECOND),
+        .patience = duration_of(&parser, "patience", is_bad_day ? SECOND : FOREVER, MILLISECOND),
+        .high_priority = number_of(&parser, "high-priority", 0, 0, 1),
         .slots = (unsigned)number_of(&parser, "slots", 4, 1, 1000),
         .service_time = duration_of(&parser, "service-time", 10 * MILLISECOND, MILLISECOND),
         .spread = is_exponential ? -1 : number_of(&parser, "spread", 0.5, 0, 3),
@@ -103,10 +118,11 @@ bool simulate_options_read(const struct invocation *invocation, const struct poo
         .backends = backends,
     };
     for (size_t i = 0; i < pool->backends.count; i++)
-        backends[i] = (struct modelled_backend){.slowness = 1};
+        backends[i] = (struct backend_scenario){.slowness = 1};
     ARRAY_EACH (given, invocation->flags) {
-        if (strcmp(given->flag->name, "slow") == 0 || strcmp(given->flag->name, "failing") == 0)
-            read_slow_or_failing(&parser, given, pool, backends);
+        struct slice name = slice_of(given->flag->name);
+        if (slice_is(name, "slow") || slice_is(name, "failing") || slice_is(name, "frozen"))
+            read_backend_flag(&parser, given, pool, backends);
     }
     return parser.is_valid;
 }

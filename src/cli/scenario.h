@@ -2,7 +2,7 @@
 #pragma once
 
 #include "cli/command.h"
-#include "cli/model/simulation.h"
+#include "cli/model/workload.h"
 
 struct simulate_options {
     struct scenario scenario;
@@ -12,4 +12,4 @@ struct simulate_options {
 /* Returns false after printing which flag is wrong. `backends` must have an element for each
  * backend of the pool. */
 bool simulate_options_read(const struct invocation *invocation, const struct pool_config *pool,
-                           struct modelled_backend *backends, struct simulate_options *options);
+                           struct backend_scenario *backends, struct simulate_options *options);

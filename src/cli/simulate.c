@@ -4,6 +4,7 @@
 #include <stdlib.h>
 
 #include "base/json.h"
+#include "cli/model/model.h"
 #include "cli/scenario.h"
 #include "observe/grid.h"
 
@@ -17,7 +18,7 @@ struct picker_comparison {
     size_t count;
     struct picker_run {
         const struct picker_kind *kind;
-        struct simulation_result outcome;
+        struct workload_result outcome;
     } items[MAX_PICKERS];
 };
 
@@ -40,7 +41,6 @@ static struct config *config_for(const struct picker_comparison *comparison,
     config->pools.count = 1;
     pool->balance = kind;
     pool->fallback_pool.name = NULL;
-    pool->max_queue = 1; /* the simulation keeps its own queue, and offers only its head */
     /* A DNS name counts as one backend, however many addresses it has. */
     ARRAY_EACH (backend, pool->backends)
         backend->address.host = NULL;
@@ -66,7 +66,7 @@ static bool simulate_picker(const struct picker_comparison *comparison, struct p
         if (ok) /* real daemons start at different backends */
             pools[started]->state->cursors[TIER_MAIN] = (uint32_t)random_next(&random);
     }
-    ok = ok && simulation_run(&comparison->options.scenario, pools, count, &run->outcome);
+    ok = ok && workload_run(&comparison->options.scenario, pools, count, &run->outcome);
     while (started > 0)
         model_finish(&models[--started]);
     free(models);
@@ -123,6 +123,12 @@ static void write_json(const struct picker_comparison *comparison, struct text *
         json_put_real(&json, "p99_ms", run->outcome.p99 * 1e3);
         json_put_real(&json, "imbalance", run->outcome.imbalance);
         json_put_real(&json, "error_rate", run->outcome.error_rate);
+        json_put_real(&json, "shed_rate", run->outcome.shed_rate);
+        json_put_real(&json, "gave_up_rate", run->outcome.gave_up_rate);
+        json_put_real(&json, "high_priority_error_rate", run->outcome.high_priority_error_rate);
+        json_put_real(&json, "goodput", run->outcome.goodput);
+        json_put_count(&json, "most_held", run->outcome.most_held);
+        json_put_real(&json, "recovery_ms", run->outcome.recovery * 1e3);
         json_close(&json, '}');
     }
     json_close(&json, '}');
@@ -143,7 +149,7 @@ static void write_table(const struct picker_comparison *comparison, struct text 
     struct grid grid = {.alignment = "lrrrrl"};
     grid_add(&grid, "PICKER\tP50 MS\tP99 MS\tIMBALANCE\tERRORS\tP99");
     ARRAY_EACH (run, *comparison) {
-        const struct simulation_result *outcome = &run->outcome;
+        const struct workload_result *outcome = &run->outcome;
         char bar[MAX_BAR_WIDTH + 2] = "";
         if (isnan(outcome->p99)) {
             grid_add(&grid, "%s\t-\t-\t-\t100.00%%\t", run->kind->name);
@@ -160,13 +166,42 @@ static void write_table(const struct picker_comparison *comparison, struct text 
         out, "* is the pool's own. Imbalance is the most that a backend got, over its share.\n");
 }
 
+static void add_figure(struct grid *grid, double figure, const char *unit)
+{
+    if (isnan(figure))
+        grid_add(grid, "-");
+    else
+        grid_add(grid, "%.1f%s", figure, unit);
+}
+
+static void write_surge_table(const struct picker_comparison *comparison, struct text *out)
+{
+    struct grid grid = {.alignment = "lrrrrrrr"};
+    grid_add(&grid, "PICKER\tGOODPUT\tSHED\tGAVE UP\tHIGH LOST\tP99 MS\tMOST HELD\tRECOVERY");
+    ARRAY_EACH (run, *comparison) {
+        const struct workload_result *outcome = &run->outcome;
+        grid_add(&grid, "%s%s", run->kind->name,
+                 run->kind == comparison->pool->balance ? " *" : "");
+        add_figure(&grid, outcome->goodput * 100, "%");
+        add_figure(&grid, outcome->shed_rate * 100, "%");
+        add_figure(&grid, outcome->gave_up_rate * 100, "%");
+        add_figure(&grid, outcome->high_priority_error_rate * 100, "%");
+        add_figure(&grid, outcome->p99 * 1e3, "");
+        grid_add(&grid, "%u", outcome->most_held);
+        add_figure(&grid, outcome->recovery, "s");
+    }
+    grid_finish(&grid, out);
+    text_add_string(out, "* is the pool's own. Goodput is the requests of the surge that were "
+                         "answered in time, over the capacity.\n");
+}
+
 static enum exit_status compare_pickers(const struct invocation *invocation, struct config *config)
 {
     struct picker_comparison comparison = {
         invocation, find_pool_or_report(config, invocation->operands.items[0]), .count = 0};
     if (!comparison.pool)
         return EXIT_FAILED;
-    struct modelled_backend *backends =
+    struct backend_scenario *backends =
         arena_allocate(&config->arena, comparison.pool->backends.count, sizeof *backends);
     if (!backends)
         return fail("out of memory");
@@ -179,7 +214,12 @@ static enum exit_status compare_pickers(const struct invocation *invocation, str
                 "memory ran out, or the file changed meanwhile; use fewer requests or balancers");
     }
     struct text out = {0};
-    (flag_value(invocation, "json") ? write_json : write_table)(&comparison, &out);
+    if (flag_value(invocation, "json"))
+        write_json(&comparison, &out);
+    else if (comparison.options.scenario.surge > 0)
+        write_surge_table(&comparison, &out);
+    else
+        write_table(&comparison, &out);
     return print_result(&out);
 }
 
@@ -206,6 +246,11 @@ const struct command simulate_command = {
             {"spread", 0, "SIGMA", "Sigma of lognormal service times (0.5), or 'exponential'"},
             {"slow", 0, "WHO[=TIMES]", "Make a backend, or the first few, slower (10 times)"},
             {"failing", 0, "WHO[=SHARE]", "Make them fail at once, for this share of requests (1)"},
+            {"frozen", 0, "WHO", "Make them stop answering after the warm-up"},
+            {"surge", 0, "U", "After the warm-up, raise the utilisation to this for a while"},
+            {"surge-time", 0, "TIME", "How long the surge lasts (10s)"},
+            {"patience", 0, "TIME", "When clients give up (never; 1s with --surge or --frozen)"},
+            {"high-priority", 0, "SHARE", "The share of requests that have high priority (0)"},
             {"report-delay", 0, "TIME", "Have backends report their load this often (never)"},
             {"skew", 0, "S", "The Zipf exponent of the keys' popularity (0)"},
             {"balancers", 0, "N", "Daemons that share the pool (1)"},

@@ -5,6 +5,7 @@
 #include "base/digest.h"
 #include "base/networks.h"
 #include "config/common.h"
+#include "route/priority.h"
 #include "route/router.h"
 
 struct network_file {
@@ -47,4 +48,5 @@ struct application_config {
     ARRAY_OF(struct allowed_path) paths;
     const struct router *router; /* NULL when every path is allowed */
     reference_list limits;
+    enum priority priority;
 };

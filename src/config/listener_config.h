@@ -104,6 +104,7 @@ struct route_config {
     struct reference links;
     reference_list limits;
     struct route_timeouts timeouts;
+    enum priority priority;
     struct access access;
     struct http_options http;
 };
@@ -147,6 +148,7 @@ struct listener_config {
     struct proxy_senders proxy_senders;
     bool accept_proxy_protocol; /* derived from `proxy_senders` */
     network_set trusted_proxies;
+    enum priority priority;
     struct access access;
     struct http_options http;
 };
@@ -154,6 +156,13 @@ struct listener_config {
 static inline bool route_has_path_match(const struct route_config *route)
 {
     return route->match.rule.paths.count > 0 || route->match.rule.path_regex.text;
+}
+
+static inline enum priority route_priority(const struct listener_config *listener,
+                                           const struct route_config *route)
+{
+    return route->section.is_present ? priority_or(route->priority, listener->priority)
+                                     : listener->priority;
 }
 
 static inline bool route_needs_key(const struct listener_config *listener,

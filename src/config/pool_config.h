@@ -130,6 +130,23 @@ struct budget_config {
     struct rate floor;
 };
 
+struct hedge_config {
+    struct section section;
+    bool enabled;
+    nanos after; /* 0: the pool's p95 */
+    struct fraction budget;
+};
+
+static inline bool hedge_is_on(const struct hedge_config *hedge)
+{
+    return hedge->section.is_present && hedge->enabled;
+}
+
+enum overload {
+    OVERLOAD_AUTO,
+    OVERLOAD_OFF
+};
+
 enum on_down {
     ON_DOWN_NEXT,
     ON_DOWN_FAIL
@@ -161,6 +178,8 @@ struct pool_config {
     unsigned retries;
     status_list retry_on;
     struct budget_config retry_budget;
+    enum overload overload;
+    struct hedge_config hedge;
     unsigned max_queue;
     unsigned max_idle;
     enum backend_protocol protocol;

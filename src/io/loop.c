@@ -51,16 +51,20 @@ static void drain_inbox(struct loop *loop)
     }
 }
 
-/* The descriptor is edge-triggered, so every write wakes the loop and it never has to be read. */
-static void deliver_messages(evutil_socket_t fd UNUSED, short what UNUSED, void *argument)
+void loop_deliver_messages(struct loop *loop)
 {
-    struct loop *loop = argument;
     drain_inbox(loop);
     while (loop->pending) {
         struct loop_message *message = loop->pending;
         loop->pending = message->next;
         message->deliver(message);
     }
+}
+
+/* The descriptor is edge-triggered, so every write wakes the loop and it never has to be read. */
+static void on_wake(evutil_socket_t fd UNUSED, short what UNUSED, void *loop)
+{
+    loop_deliver_messages(loop);
 }
 
 void loop_cancel(struct loop *loop, const struct loop_message *message)
@@ -97,8 +101,7 @@ bool loop_init(struct loop *loop)
     if (!loop->base)
         return false;
     loop->alarm_at = FOREVER;
-    loop->wake_fd =
-        watch(loop, &loop->wake, eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), deliver_messages);
+    loop->wake_fd = watch(loop, &loop->wake, eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC), on_wake);
     loop->alarm_fd = watch(loop, &loop->alarm,
                            timerfd_create(CLOCK_MONOTONIC, TFD_NONBLOCK | TFD_CLOEXEC), on_alarm);
     return loop->wake_fd >= 0 && loop->alarm_fd >= 0;

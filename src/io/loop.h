@@ -53,6 +53,9 @@ void loop_stop_thread(struct loop *loop);
 /* Messages are delivered on the loop's thread, in the order of posting. Posting cannot fail. */
 void loop_post(struct loop *loop, struct loop_message *message);
 
+/* A running loop does this by itself. It is for a simulation, which drives a loop by hand. */
+void loop_deliver_messages(struct loop *loop);
+
 /* Cancels an undelivered message. Only the loop's own thread may call this. */
 void loop_cancel(struct loop *loop, const struct loop_message *message);
 

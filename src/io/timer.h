@@ -24,6 +24,6 @@ void timer_start(struct timer *timer, nanos delay);
 /* Must be called before freeing a timer that was ever started. */
 void timer_stop(struct timer *timer);
 
-/* Only loop.c calls these. */
+/* Only what drives a loop calls these. */
 nanos timers_next(const struct loop *loop);
 void timers_run(struct loop *loop);

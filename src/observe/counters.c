@@ -6,6 +6,7 @@
 #define AS_KIND(identifier, name, cause, help) {name, cause, help},
 
 static const struct counter_kind listener_rows[] = {LISTENER_COUNTERS(AS_KIND)};
+static const struct counter_kind pool_rows[] = {POOL_COUNTERS(AS_KIND)};
 static const struct counter_kind backend_rows[] = {BACKEND_COUNTERS(AS_KIND)};
 static const struct counter_kind limit_rows[] = {LIMIT_COUNTERS(AS_KIND)};
 static const struct counter_kind application_rows[] = {APPLICATION_COUNTERS(AS_KIND)};
@@ -13,6 +14,7 @@ static const struct counter_kind cache_rows[] = {CACHE_COUNTERS(AS_KIND)};
 static const struct counter_kind links_rows[] = {LINKS_COUNTERS(AS_KIND)};
 
 const struct counter_kinds listener_counters = {listener_rows, LENGTH_OF(listener_rows)};
+const struct counter_kinds pool_counters = {pool_rows, LENGTH_OF(pool_rows)};
 const struct counter_kinds backend_counters = {backend_rows, LENGTH_OF(backend_rows)};
 const struct counter_kinds limit_counters = {limit_rows, LENGTH_OF(limit_rows)};
 const struct counter_kinds application_counters = {application_rows, LENGTH_OF(application_rows)};

@@ -50,6 +50,7 @@
     ROW(REJECTED_NO_BACKEND, "rejected", "no_backend", NULL) \
     ROW(REJECTED_QUEUE_FULL, "rejected", "queue_full", NULL) \
     ROW(REJECTED_QUEUE_TIMEOUT, "rejected", "queue_timeout", NULL) \
+    ROW(REJECTED_OVERLOAD, "rejected", "overload", NULL) \
     ROW(REJECTED_CONNECT_FAILED, "rejected", "connect_failed", NULL) \
     ROW(REJECTED_CONNECT_TIMEOUT, "rejected", "connect_timeout", NULL) \
     ROW(REJECTED_CLIENT_CONNECTIONS, "rejected", "too_many_connections", NULL) \
@@ -110,6 +111,12 @@
     END_REASONS(ROW) \
     OTHER_LISTENER_COUNTERS(ROW)
 
+#define POOL_COUNTERS(ROW) \
+    ROW(POOL_REQUESTS, "requests", NULL, "HTTP requests that asked the pool for a backend") \
+    ROW(HEDGES_SENT, "hedges_sent", NULL, "Slow requests that went to a second backend too") \
+    ROW(HEDGES_WON, "hedges_won", NULL, "Requests that the second backend answered") \
+    ROW(HEDGES_WITHHELD, "hedges_withheld", NULL, "Hedges that lacked the budget or a backend")
+
 #define BACKEND_COUNTERS(ROW) \
     ROW(BACKEND_PICKS, "picks", NULL, "Times the backend was chosen") \
     ROW(FAILED_REFUSED, "failures", "refused", "Tries with real traffic that failed") \
@@ -120,7 +127,8 @@
     ROW(FAILED_BAD_RESPONSE, "failures", "bad_response", NULL) \
     ROW(FAILED_GATEWAY_ERROR, "failures", "gateway_error", NULL) \
     ROW(BACKEND_CONNECTIONS, "connections", NULL, "Connections made to the backend for traffic") \
-    ROW(BACKEND_RETRIES_DENIED, "retries_denied", NULL, "Failures left unretried by the budget") \
+    ROW(BACKEND_RETRIES_DENIED, "retries_denied", NULL, "Retries that the budget or overload denied") \
+    ROW(BACKEND_ABANDONED, "abandoned", NULL, "Requests whose clients gave up before the answer") \
     STATUS_CLASSES(ROW, BACKEND, "Responses received from the backend") \
     ROW(BACKEND_GRPC_OK, "grpc_calls", "ok", "gRPC calls that the backend gave a status") \
     ROW(BACKEND_GRPC_DECLINED, "grpc_calls", "declined", NULL) \
@@ -180,6 +188,10 @@ enum listener_counter {
     OTHER_LISTENER_COUNTERS(COUNTER_IDENTIFIER) LISTENER_COUNTER_COUNT
 };
 
+enum pool_counter {
+    POOL_COUNTERS(COUNTER_IDENTIFIER) POOL_COUNTER_COUNT
+};
+
 enum backend_counter {
     BACKEND_COUNTERS(COUNTER_IDENTIFIER) BACKEND_COUNTER_COUNT
 };
@@ -210,8 +222,8 @@ struct counter_kinds {
     size_t count;
 };
 
-extern const struct counter_kinds listener_counters, backend_counters, limit_counters,
-    application_counters, cache_counters, links_counters;
+extern const struct counter_kinds listener_counters, pool_counters, backend_counters,
+    limit_counters, application_counters, cache_counters, links_counters;
 
 /* Returns the counter for a status's class. `first` is the counter for 1xx. */
 static inline unsigned status_class_counter(unsigned first, unsigned status)

@@ -11,6 +11,7 @@ const struct end_reason_info end_reasons[END_REASON_COUNT] = {
     [REJECTED_NO_BACKEND] = {BY_PROXY, 503, "No server is available."},
     [REJECTED_QUEUE_FULL] = {BY_PROXY, 503, "Every server is busy."},
     [REJECTED_QUEUE_TIMEOUT] = {BY_PROXY, 503, "Every server stayed busy for too long."},
+    [REJECTED_OVERLOAD] = {BY_PROXY, 503, "The servers are overloaded; try again shortly."},
     [REJECTED_CONNECT_FAILED] = {BY_BACKEND, 502, "The server could not be reached."},
     [REJECTED_CONNECT_TIMEOUT] = {BY_BACKEND, 504, "The server could not be reached in time."},
     [REJECTED_BAD_REQUEST] = {BY_PROXY, 400, "The request is malformed or ambiguous."},

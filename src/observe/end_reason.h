@@ -19,6 +19,13 @@ struct end_reason_info {
 extern const char *const party_names[];
 extern const struct end_reason_info end_reasons[END_REASON_COUNT];
 
+/* Whether the client was turned away only because the backends were busy. */
+static inline bool end_reason_is_busy(enum end_reason reason)
+{
+    return reason == REJECTED_QUEUE_FULL || reason == REJECTED_QUEUE_TIMEOUT ||
+           reason == REJECTED_OVERLOAD;
+}
+
 static inline bool end_reason_is_error(enum end_reason reason)
 {
     return end_reasons[reason].status != 0;

@@ -3,6 +3,7 @@
 #include "proxy/session.h"
 #include "upstream/h1_upstream.h"
 #include "upstream/h2_upstream.h"
+#include "upstream/orphan.h"
 #include "upstream/request.h"
 
 static void init_upstream(struct worker_context *worker, struct loop *loop)
@@ -19,6 +20,7 @@ static void init_upstream(struct worker_context *worker, struct loop *loop)
     list_init(&upstream->requests);
     list_init(&upstream->idle_h1_upstreams);
     list_init(&upstream->h2_upstreams);
+    list_init(&upstream->orphans);
 }
 
 bool worker_context_init(struct worker_context *worker, struct loop *loop, unsigned index)
@@ -57,6 +59,7 @@ void worker_close_idle_upstreams(struct worker_context *worker)
 {
     h1_upstreams_close_idle(&worker->upstream);
     h2_upstreams_close_idle(&worker->upstream);
+    orphans_close(&worker->upstream);
 }
 
 void worker_abort_sessions(struct worker_context *worker)

@@ -4,6 +4,7 @@
 
 #include "base/address.h"
 #include "http/head.h"
+#include "route/priority.h"
 #include "route/work.h"
 
 struct parameter {
@@ -22,6 +23,7 @@ struct request {
     struct slice scheme;          /* "http" or "https", as the client used it */
     struct slice id;              /* for X-Request-Id and the logs */
     struct slice client_subject;  /* of the client's TLS certificate; empty if there is none */
+    enum priority priority;
     struct arena *arena;
     ARRAY_OF(struct parameter) query; /* decoded when first needed */
     struct ip_text client_text;       /* formatted when first needed */

@@ -3,6 +3,8 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "upstream/hedge.h"
+#include "upstream/orphan.h"
 #include "upstream/pool/passive.h"
 
 /* A close that comes later than this after a request is a reaction to that request. */
@@ -13,6 +15,8 @@
 
 /* A request that is given up sooner than this says nothing about the health of its connection. */
 #define SUSPICIOUS_SILENCE (500 * MILLISECOND)
+
+#define MAX_ORPHAN_TIME (5 * MINUTE)
 
 static bool can_resend(const struct upstream_request *upstream)
 {
@@ -53,6 +57,11 @@ static void on_channel_ready(void *owner)
     upstream->on_ready(upstream->owner);
 }
 
+void attempt_attach(struct upstream_request *upstream)
+{
+    channel_attach(upstream->attempt.channel, on_channel_ready, upstream);
+}
+
 void attempt_open(struct upstream_request *upstream)
 {
     struct attempt *attempt = &upstream->attempt;
@@ -70,7 +79,7 @@ void attempt_open(struct upstream_request *upstream)
     if (!attempt->protocol->open(attempt, dial, idle_pool_for(upstream), allowed_reuse(upstream)))
         upstream_request_end(upstream, REJECTED_RESOURCES);
     else if (attempt->channel)
-        channel_attach(attempt->channel, on_channel_ready, upstream);
+        attempt_attach(upstream);
 }
 
 bool attempt_await_shared(struct upstream_request *upstream)
@@ -116,17 +125,39 @@ void attempt_report_deferred(struct upstream_request *upstream, enum lease_outco
     upstream->attempt.owes_outcome = false;
 }
 
-void attempt_finish(struct upstream_request *upstream)
+static bool is_backend_at_work(const struct upstream_request *upstream)
 {
-    const struct attempt *attempt = &upstream->attempt;
-    attempt_report_deferred(
-        upstream,
-        upstream->end_reason == ABORTED_BACKEND_RESET ? OUTCOME_APP_ERROR : OUTCOME_SERVED, NULL);
+    const struct lease *lease = &upstream->dial.selection.lease;
+    return upstream->attempt.is_sent && upstream->message->body.is_complete && lease->endpoint &&
+           !lease->is_answered && !lease_is_revoked(lease) &&
+           !channel_state(upstream->attempt.channel).is_congested;
+}
+
+void attempt_cancel(struct upstream_request *upstream)
+{
+    struct attempt *attempt = &upstream->attempt;
+    nanos waited = upstream_now(upstream) - attempt->sent_at;
 
     /* Without this, clients that give up before our timeout would keep a dead connection in use. */
     if (attempt->is_sent && !attempt->has_heard && attempt->protocol->on_silence &&
-        upstream_now(upstream) - attempt->sent_at >= SUSPICIOUS_SILENCE)
+        waited >= SUSPICIOUS_SILENCE)
         attempt->protocol->on_silence(attempt);
+
+    nanos timeout = MIN(upstream->settings.response_timeout, MAX_ORPHAN_TIME);
+    if (is_backend_at_work(upstream) && waited < upstream->settings.response_timeout)
+        orphan_adopt(attempt, &upstream->dial, timeout);
+    attempt_close(upstream);
+}
+
+void attempt_finish(struct upstream_request *upstream)
+{
+    attempt_report_deferred(
+        upstream,
+        upstream->end_reason == ABORTED_BACKEND_RESET ? OUTCOME_APP_ERROR : OUTCOME_SERVED, NULL);
+    if (upstream->status == 0) {
+        attempt_cancel(upstream);
+        return;
+    }
 
     struct keep_alive keep = {upstream->has_whole_response ? idle_pool_for(upstream) : NULL,
                               upstream->settings.max_idle, upstream->settings.idle_timeout};
@@ -165,7 +196,7 @@ bool attempt_resend_if_crossed(struct upstream_request *upstream)
 static bool may_retry(struct upstream_request *upstream)
 {
     struct dial *dial = &upstream->dial;
-    if (!can_resend(upstream) || !dial_has_retries(dial))
+    if (!can_resend(upstream) || !dial_has_retries(dial) || dial->is_abandoned)
         return false;
     if (pool_allows_retry(dial->pool, dial_now(dial)))
         return true;
@@ -251,6 +282,10 @@ void attempt_fail(struct upstream_request *upstream, enum end_reason reason)
         attempt->protocol->on_idle_close(attempt);
     else
         report_failure(upstream, reason);
+    if (reason != ABORTED_BACKEND_TIMEOUT)
+        lease_record_failure(&upstream->dial.selection.lease);
+    if (upstream->hedge && hedge_take_over(upstream))
+        return;
 
     /* A request that hangs or garbles one backend may do so to all of them. So it is retried only
      * if retry_on lists the status that the client would get. */

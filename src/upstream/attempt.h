@@ -18,6 +18,13 @@ bool attempt_await_shared(struct upstream_request *upstream);
 /* Closes the attempt's connection, if it has one. */
 void attempt_close(struct upstream_request *upstream);
 
+/* Has the attempt's channel wake the request's owner. */
+void attempt_attach(struct upstream_request *upstream);
+
+/* Ends an attempt whose answer is no longer wanted. If the backend is at work on it, the lease goes
+ * to an orphan. */
+void attempt_cancel(struct upstream_request *upstream);
+
 /* Ends the last attempt. Its connection is kept for reuse if the response was complete. */
 void attempt_finish(struct upstream_request *upstream);
 

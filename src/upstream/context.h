@@ -29,6 +29,8 @@ struct upstream_context {
     struct list requests;
     struct list idle_h1_upstreams;
     struct list h2_upstreams;
+    struct list orphans;
+    unsigned orphan_count;
     struct log_rate_limit response_faults;
 };
 

@@ -6,6 +6,7 @@
 #include "io/connect.h"
 #include "io/socket.h"
 #include "upstream/h1_upstream.h"
+#include "upstream/orphan.h"
 
 static void set_failed(struct dial *dial, enum end_reason reason)
 {
@@ -102,22 +103,17 @@ static void accept_grant(struct dial *dial)
         dial->client.kind->count_retry(dial->client.self);
 }
 
-/* Other threads move the deadline when the reason to wait changes, so look again every second. */
-static void keep_waiting(struct dial *dial)
+static void follow_selection(struct dial *dial, enum selection_result result)
 {
-    dial->step = DIAL_WAITING;
-    timer_start(&dial->timer, MIN(dial->selection.deadline - dial_now(dial), SECOND));
-}
-
-static void find_backend(struct dial *dial)
-{
-    switch (selection_submit(&dial->selection, dial->pool, dial_now(dial))) {
+    switch (result) {
     case SELECTION_GRANTED:
         accept_grant(dial);
         break;
     case SELECTION_WAITS_FOR_CAPACITY:
+    case SELECTION_WAITS_FOR_LIMIT:
     case SELECTION_WAITS_FOR_CHECK:
-        keep_waiting(dial);
+        dial->step = DIAL_WAITING;
+        timer_start(&dial->timer, queue_poll_delay(&dial->selection, dial_now(dial)));
         break;
     case SELECTION_NO_BACKEND:
         set_failed(dial, dial->failure);
@@ -125,16 +121,28 @@ static void find_backend(struct dial *dial)
     case SELECTION_QUEUE_FULL:
         set_failed(dial, REJECTED_QUEUE_FULL);
         break;
+    case SELECTION_QUEUE_TIMEOUT:
+        set_failed(dial, REJECTED_QUEUE_TIMEOUT);
+        break;
+    case SELECTION_SHED:
+        set_failed(dial, REJECTED_OVERLOAD);
+        break;
     case SELECTION_OUT_OF_RANGE:
         set_failed(dial, REJECTED_OUT_OF_RANGE);
         break;
     }
 }
 
+static void find_backend(struct dial *dial)
+{
+    follow_selection(dial, selection_submit(&dial->selection, dial->pool, dial_now(dial)));
+}
+
 void dial_find(struct dial *dial, const struct pool *pool)
 {
     dial->pool = pool;
     dial->selection.tries = 0;
+    dial->selection.priority = dial->selection.request->priority;
     find_backend(dial);
 }
 
@@ -159,6 +167,38 @@ void dial_pin(struct dial *dial, const struct pool *pool, const struct backend *
     dial->pool = pool;
     selection_pin(&dial->selection, pool, backend);
     accept_grant(dial);
+}
+
+bool dial_find_other(struct dial *dial, const struct dial *other)
+{
+    dial->pool = other->pool;
+    dial->selection.priority = other->selection.priority;
+    if (selection_submit_beside(&dial->selection, &other->selection, dial_pool(other),
+                                dial_now(dial)))
+        accept_grant(dial);
+    return dial->step == DIAL_GRANTED;
+}
+
+void dial_take_over(struct dial *dial, struct dial *other)
+{
+    dial_finish(dial);
+    dial_end_h2_reservation(dial, true);
+    dial->step = other->step;
+    dial->tries += other->tries;
+    dial->granted_at = other->granted_at;
+    dial->reservation = other->reservation;
+    dial->h2_uses_spare_descriptor = other->h2_uses_spare_descriptor;
+    dial->selection.grant = other->selection.grant;
+    dial->selection.lease = dial_take_lease(other);
+    other->reservation = RESERVATION_NONE;
+    other->h2_uses_spare_descriptor = false;
+
+    struct selection *selection = &dial->selection;
+    const struct backend_state *backend = selection->lease.endpoint->backend;
+    if (selection->tries <= MAX_RETRIES) {
+        selection->tried_ids[selection->tries] = backend->id;
+        selection->tried_pools[selection->tries++] = backend->pool;
+    }
 }
 
 void dial_reconnect(struct dial *dial)
@@ -283,6 +323,7 @@ int dial_open(struct dial *dial, struct conn *conn, void (*on_ready)(struct conn
     int fd = socket_connect(address, options);
     if (fd < 0 && is_descriptor_or_memory_shortage(errno)) {
         h1_upstreams_close_idle(context);
+        orphans_close(context);
         fd = socket_connect(address, options);
     }
     upstream_note_descriptor(context, fd);
@@ -323,36 +364,20 @@ void dial_advance(struct dial *dial)
 static void on_wake(struct loop_message *message)
 {
     struct dial *dial = CONTAINER_OF(message, struct dial, selection.wake);
-    if (dial->selection.lease.endpoint)
-        accept_grant(dial);
-    else
-        find_backend(dial);
+    follow_selection(dial, selection_resume(&dial->selection, dial->pool, dial_now(dial)));
     dial->on_change(dial);
-}
-
-/* If a backend's first health check hangs, the client goes on to the backups and fallbacks. */
-static void end_wait(struct dial *dial)
-{
-    if (dial->selection.waits_for == SELECTION_WAITS_FOR_CAPACITY) {
-        set_failed(dial, REJECTED_QUEUE_TIMEOUT);
-    } else {
-        dial->selection.skips_check_wait = true;
-        find_backend(dial);
-    }
 }
 
 static void on_timer(struct timer *timer)
 {
     struct dial *dial = CONTAINER_OF(timer, struct dial, timer);
-    if (dial->step == DIAL_CONNECTING) {
+    if (dial->step == DIAL_WAITING) {
+        queue_poll(&dial->selection, dial_now(dial));
+        timer_start(timer, queue_poll_delay(&dial->selection, dial_now(dial)));
+    } else {
         fail_to_connect(dial, ETIMEDOUT);
-    } else if (dial_now(dial) < dial->selection.deadline) {
-        selection_recheck(&dial->selection, dial_now(dial));
-        keep_waiting(dial);
-    } else if (selection_leave_queue(&dial->selection)) {
-        end_wait(dial);
+        dial->on_change(dial);
     }
-    dial->on_change(dial);
 }
 
 void dial_init(struct dial *dial, struct upstream_context *context, struct request *request,

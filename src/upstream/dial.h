@@ -8,7 +8,7 @@
 #include "io/timer.h"
 #include "observe/end_reason.h"
 #include "upstream/client.h"
-#include "upstream/pool/selection.h"
+#include "upstream/pool/queue.h"
 #include "upstream/reuse_key.h"
 
 enum dial_step {
@@ -37,6 +37,7 @@ struct dial {
     bool may_mismatch_protocol;    /* the client chose a protocol that the backend need not speak */
     bool defers_keepalive;         /* the owner will turn TCP keep-alive on itself */
     bool h2_uses_spare_descriptor; /* see dial_reserve_for_h2 */
+    bool is_abandoned;             /* the client has given up */
     struct upstream_context *context;
     struct upstream_client client;
     void (*on_change)(struct dial *dial); /* a timer or a grant has changed `step` */
@@ -62,6 +63,13 @@ void dial_find(struct dial *dial, const struct pool *pool);
 
 /* Takes this backend, whatever its state, and will try no other. */
 void dial_pin(struct dial *dial, const struct pool *pool, const struct backend *backend);
+
+/* Takes another backend of the pool that granted `other` one, and will try no more. Returns false
+ * if none has room. */
+bool dial_find_other(struct dial *dial, const struct dial *other);
+
+/* Releases what the dial holds, and takes the connected backend of `other` in its place. */
+void dial_take_over(struct dial *dial, struct dial *other);
 
 /* Connects `conn` to the backend. The backend does not see the connection until the owner writes to
  * it or calls socket_send_ack. */
@@ -119,6 +127,9 @@ void dial_report_outcome(struct dial *dial, enum lease_outcome outcome, nanos la
 void dial_report_failure(struct dial *dial, enum backend_counter cause, const char *message);
 void dial_report_tls_failure(struct dial *dial, const char *reason);
 void dial_report_connect_error(struct dial *dial, int error);
+
+/* Reports that the client has given up, while it waited in a queue or for the backend's answer. */
+void dial_report_abandonment(struct dial *dial);
 
 /* Counts and logs a TLS failure that came after the outcome was reported. */
 void log_backend_tls_failure(const struct lease *lease, unsigned worker, const char *reason);

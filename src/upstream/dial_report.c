@@ -50,6 +50,8 @@ static bool is_protocol_mismatch(const struct dial *dial, enum backend_counter c
 static void report_connect_failure(struct dial *dial, enum backend_counter cause,
                                    const char *message)
 {
+    if (cause != FAILED_TIMEOUT)
+        lease_record_failure(&dial->selection.lease);
     if (!is_protocol_mismatch(dial, cause))
         lease_report(&dial->selection.lease, OUTCOME_FAILED, dial_now(dial) - dial->granted_at,
                      message, dial_now(dial));
@@ -58,11 +60,31 @@ static void report_connect_failure(struct dial *dial, enum backend_counter cause
 void dial_report_failure(struct dial *dial, enum backend_counter cause, const char *message)
 {
     dial_count(dial, cause);
+    if (cause == FAILED_TIMEOUT)
+        (void)lease_abandon(&dial->selection.lease, dial_now(dial)); /* it is blamed below */
+    else
+        lease_record_failure(&dial->selection.lease);
+
     if (cause == FAILED_REFUSED)
         report_connect_failure(dial, cause, message);
     else if (!is_protocol_mismatch(dial, cause))
         report_request_outcome(dial, cause == FAILED_TIMEOUT ? OUTCOME_TIMED_OUT : OUTCOME_FAILED,
                                dial_now(dial) - dial->granted_at, message);
+}
+
+void dial_report_abandonment(struct dial *dial)
+{
+    struct lease *lease = &dial->selection.lease;
+    if (dial->step == DIAL_WAITING) {
+        if (!dial->is_abandoned)
+            queue_record_abandonment(&dial->selection, dial_now(dial));
+    } else if (lease->endpoint && !lease->is_answered && !lease->is_abandoned) {
+        dial_count(dial, BACKEND_ABANDONED);
+        if (lease_abandon(lease, dial_now(dial)))
+            report_request_outcome(dial, OUTCOME_TIMED_OUT, dial_now(dial) - dial->granted_at,
+                                   ABANDONED_REASON);
+    }
+    dial->is_abandoned = true;
 }
 
 static enum backend_counter cause_of(int error)

@@ -24,6 +24,7 @@ static void copy_request(struct request *copy, const struct request *original,
     copy->application = ARENA_JOIN(arena, original->application);
     copy->id = ARENA_JOIN(arena, original->id);
     copy->scheme = original->scheme;
+    copy->priority = original->priority;
 }
 
 bool message_copy(struct request_message *copy, const struct request_message *original,

@@ -59,6 +59,10 @@ struct upstream_protocol {
     /* Whether the connection can carry another request after this response. */
     bool (*stays_open)(const struct attempt *attempt);
 
+    /* Tells the backend that the client has left, but leaves the channel able to read an answer.
+     * `close` is then called with no dial. */
+    void (*half_close)(const struct attempt *attempt);
+
     /* The backend closed a reused connection just as the request was sent. */
     void (*on_idle_close)(const struct attempt *attempt);
 

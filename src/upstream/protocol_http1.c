@@ -46,6 +46,11 @@ static bool stays_open(const struct attempt *attempt)
     return upstream_of(attempt)->h1.keeps_alive;
 }
 
+static void half_close(const struct attempt *attempt)
+{
+    conn_shutdown(&upstream_of(attempt)->h1.conn);
+}
+
 static void on_idle_close(const struct attempt *attempt)
 {
     h1_upstream_note_idle_close(upstream_of(attempt));
@@ -56,5 +61,6 @@ const struct upstream_protocol upstream_http1 = {
     .close = close_attempt,
     .tls_failure = get_tls_failure,
     .stays_open = stays_open,
+    .half_close = half_close,
     .on_idle_close = on_idle_close,
 };

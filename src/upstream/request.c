@@ -4,6 +4,7 @@
 #include "http/grpc.h"
 #include "upstream/attempt.h"
 #include "upstream/conn_auth.h"
+#include "upstream/hedge.h"
 #include "upstream/split.h"
 
 /* A request with a larger body than this is not kept, and so cannot be sent again. */
@@ -12,9 +13,10 @@
 static void select_in(struct upstream_request *upstream, const struct pool *pool)
 {
     struct dial *dial = &upstream->dial;
-    counters_add(&pool->state->requests, dial->context->worker, 0, 1);
+    counters_add(&pool->state->counters, dial->context->worker, POOL_REQUESTS, 1);
     dial->selection.pinned =
         upstream->uses_conn_auth ? private_conns_pinned(*upstream->private_conns, pool) : NULL;
+    dial->selection.response_timeout = upstream->choice.target->timeouts.response;
     dial_find(dial, pool);
 }
 
@@ -71,11 +73,12 @@ static void handle_dial_failure(struct upstream_request *upstream)
     enum end_reason reason = upstream->dial.failure;
     bool is_down = reason == REJECTED_NO_BACKEND || reason == REJECTED_CONNECT_FAILED ||
                    reason == REJECTED_CONNECT_TIMEOUT;
-    const struct pool *next =
-        is_down && upstream->choice.target->picker ? next_pool_of_split(upstream) : NULL;
+    const struct pool *next = is_down && upstream->choice.target->picker && !upstream->is_hedge
+                                  ? next_pool_of_split(upstream)
+                                  : NULL;
     if (next)
         select_in(upstream, next);
-    else
+    else if (!upstream->hedge || !hedge_take_over(upstream))
         upstream_request_end(upstream, reason);
 }
 
@@ -110,6 +113,13 @@ static void count_sent(struct upstream_request *upstream, size_t bytes)
     upstream->has_progressed = true;
 }
 
+/* The time that a client takes to upload is not the backend's latency. */
+static void count_uploaded(struct upstream_request *upstream, size_t bytes)
+{
+    count_sent(upstream, bytes);
+    upstream->dial.selection.lease.sent_at = upstream_now(upstream);
+}
+
 static void send_request(struct upstream_request *upstream)
 {
     struct request_message *message = upstream->message;
@@ -134,6 +144,14 @@ static void send_request(struct upstream_request *upstream)
         attempt_reconnect(upstream);
 }
 
+static void open_attempt(struct upstream_request *upstream)
+{
+    if (hedge_is_on(&dial_pool(&upstream->dial)->config->hedge) && upstream->dial.tries == 1 &&
+        !upstream->hedge)
+        hedge_schedule(upstream);
+    attempt_open(upstream);
+}
+
 void upstream_request_advance(struct upstream_request *upstream)
 {
     struct dial *dial = &upstream->dial;
@@ -145,7 +163,7 @@ void upstream_request_advance(struct upstream_request *upstream)
     dial_advance(dial);
     while (upstream->end_reason == NOT_ENDED && !upstream->attempt.is_sent) {
         if (dial->step == DIAL_GRANTED && !upstream->only_picks)
-            attempt_open(upstream);
+            open_attempt(upstream);
         else if (dial->step == DIAL_CONNECTED)
             send_request(upstream);
         else if (dial->step == DIAL_FAILED)
@@ -173,7 +191,7 @@ void upstream_request_write(struct upstream_request *upstream, const struct piec
         keep_for_resending(upstream, piece);
     if (upstream->end_reason != NOT_ENDED)
         return;
-    count_sent(upstream, channel_write(upstream->attempt.channel, piece));
+    count_uploaded(upstream, channel_write(upstream->attempt.channel, piece));
     attempt_check_completion(upstream);
 }
 
@@ -183,7 +201,7 @@ size_t upstream_request_splice_from(struct upstream_request *upstream, struct ch
                       ? channel_splice(client, upstream->attempt.channel, false)
                       : 0;
     if (size > 0) {
-        count_sent(upstream, size);
+        count_uploaded(upstream, size);
         attempt_check_completion(upstream);
     }
     return size;
@@ -264,6 +282,31 @@ void upstream_request_wait(struct upstream_request *upstream, bool is_reading)
     timer_start(&upstream->timer, current_timeout(upstream));
 }
 
+void upstream_request_abandon(struct upstream_request *upstream)
+{
+    struct dial *dial = &upstream->dial;
+    /* A client that gives up on its own upload says nothing about the backend. */
+    bool awaits_backend = !upstream->attempt.is_sent || upstream->message->body.is_complete ||
+                          upstream->wait == BACKEND_WAIT_TO_WRITE;
+    if (upstream->status == 0 && upstream->end_reason == NOT_ENDED && awaits_backend &&
+        !upstream->only_picks)
+        dial_report_abandonment(dial);
+}
+
+void upstream_request_on_half_close(struct upstream_request *upstream)
+{
+    const struct dial *dial = &upstream->dial;
+    if (dial->step != DIAL_WAITING) {
+        if (!upstream->has_seen_half_close &&
+            lease_has_kept_waiting(&dial->selection.lease, dial_now(dial)))
+            upstream_request_abandon(upstream);
+    } else if (dial->selection.waits_for != SELECTION_WAITS_FOR_CHECK) {
+        upstream_request_abandon(upstream);
+        upstream_request_end(upstream, ABORTED_CLIENT_LEFT);
+    }
+    upstream->has_seen_half_close = true;
+}
+
 nanos upstream_request_body_timeout(const struct upstream_request *upstream)
 {
     const struct request_message *message = upstream->message;
@@ -312,6 +355,8 @@ void upstream_request_init(struct upstream_request *upstream, struct upstream_co
 
 bool upstream_request_set_owner(struct upstream_request *upstream, struct upstream_owner owner)
 {
+    if (upstream->hedge)
+        hedge_end(upstream);
     upstream->on_ready = owner.on_ready;
     upstream->owner = owner.self;
     upstream->private_conns = owner.private_conns;
@@ -320,6 +365,8 @@ bool upstream_request_set_owner(struct upstream_request *upstream, struct upstre
 
 void upstream_request_finish(struct upstream_request *upstream)
 {
+    if (upstream->hedge)
+        hedge_end(upstream);
     attempt_finish(upstream);
     dial_finish(&upstream->dial);
     list_remove(&upstream->link);

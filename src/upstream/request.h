@@ -58,9 +58,13 @@ struct upstream_request {
     struct attempt attempt;
     enum backend_wait wait;
     nanos connected_at;
+    uint64_t body_left;  /* of the response; UINT64_MAX if its length is not known */
+    struct hedge *hedge; /* NULL unless the request may yet be answered by a second backend */
     struct slice detail;
     unsigned full_connections; /* shared connections that turned out to be full */
     bool is_pinned;
+    bool has_seen_half_close;
+    bool is_hedge; /* this is the copy of another request */
     bool needs_new_connection;
     bool was_refused;
     bool has_grpc_status;
@@ -122,6 +126,13 @@ size_t upstream_request_splice_to(struct upstream_request *upstream, struct chan
 /* Ends the owner's turn, and runs the timer for the backend. An owner that cannot take more of the
  * response passes false, so that its own delay does not count against the backend. */
 void upstream_request_wait(struct upstream_request *upstream, bool is_reading);
+
+/* Says that the client has given up, which is evidence about the backend or the queue. */
+void upstream_request_abandon(struct upstream_request *upstream);
+
+/* Says that the client has closed its side, and so may have given up. A request that is waiting for
+ * a backend to have room then ends, and is never sent. */
+void upstream_request_on_half_close(struct upstream_request *upstream);
 
 /* Asks for another turn after others have had theirs, for an owner that stops reading early. */
 static inline void upstream_request_yield(struct upstream_request *upstream)

@@ -5,6 +5,7 @@
 #include "http/grpc.h"
 #include "upstream/attempt.h"
 #include "upstream/conn_auth.h"
+#include "upstream/hedge.h"
 #include "upstream/pool/load.h"
 #include "upstream/pool/load_report.h"
 #include "upstream/sticky.h"
@@ -112,6 +113,8 @@ static void report_status(struct upstream_request *upstream, const struct http_h
     struct dial *dial = &upstream->dial;
     unsigned status = response->status;
     dial_count(dial, status_class_counter(BACKEND_1XX, status));
+    if (status < 502 || status > 504)
+        lease_record_answer(&dial->selection.lease, dial_now(dial));
 
     /* The outcome of a gRPC call is its status, which comes last. But an ejected backend that is on
      * trial should not have to wait for the end of a long stream to be let back in. */
@@ -143,6 +146,11 @@ static bool accept_final_head(struct upstream_request *upstream, struct piece *p
         return false;
 
     upstream->status = response->status;
+    upstream->body_left = response->framing == BODY_SIZED  ? response->content_length
+                          : response->framing == BODY_NONE ? 0
+                                                           : UINT64_MAX;
+    if (upstream->hedge)
+        hedge_end(upstream);
     request_body_drop(&upstream->message->body);
     piece->awaits_request = upstream->attempt.needs_whole_request;
     return true;
@@ -203,7 +211,18 @@ static bool can_read(const struct upstream_request *upstream)
            !upstream->has_whole_response;
 }
 
-bool upstream_request_read(struct upstream_request *upstream, struct piece *piece)
+/* A client may send its next request as soon as it has the last byte of this response, and that
+ * request may reach another worker. So the backend's slot is freed before that byte goes out. */
+static void vacate_before_end(struct upstream_request *upstream, size_t size)
+{
+    upstream->body_left -= MIN(upstream->body_left, size);
+    bool has_all =
+        upstream->body_left == 0 && upstream->status >= 200 && upstream->message->body.is_complete;
+    if (has_all || upstream->end_reason == COMPLETED_PROXIED)
+        lease_vacate(&upstream->dial.selection.lease, upstream_now(upstream));
+}
+
+static bool read_attempt(struct upstream_request *upstream, struct piece *piece)
 {
     if (!can_read(upstream))
         return false;
@@ -221,7 +240,14 @@ bool upstream_request_read(struct upstream_request *upstream, struct piece *piec
     upstream->has_progressed = true;
     upstream->has_whole_response = piece->is_last;
     attempt_check_completion(upstream);
+    if (upstream->dial.selection.lease.is_capped)
+        vacate_before_end(upstream, piece->data.length);
     return true;
+}
+
+bool upstream_request_read(struct upstream_request *upstream, struct piece *piece)
+{
+    return read_attempt(upstream, piece) || (upstream->hedge && hedge_read(upstream, piece));
 }
 
 void upstream_request_set_cookie(const struct upstream_request *upstream,
@@ -233,10 +259,12 @@ void upstream_request_set_cookie(const struct upstream_request *upstream,
 size_t upstream_request_splice_to(struct upstream_request *upstream, struct channel *client,
                                   bool leaves_last)
 {
-    size_t size = upstream->status != 0 && can_read(upstream)
-                      ? channel_splice(upstream->attempt.channel, client, leaves_last)
-                      : 0;
+    if (upstream->status == 0 || !can_read(upstream))
+        return 0;
+    size_t size = channel_splice(upstream->attempt.channel, client,
+                                 leaves_last || upstream->dial.selection.lease.is_capped);
     if (size > 0) {
+        upstream->body_left -= MIN(upstream->body_left, size);
         dial_add(&upstream->dial, BACKEND_BYTES_IN, size);
         upstream->has_progressed = true;
     }

@@ -8,6 +8,7 @@
 #include "cli/model/model.h"
 #include "configs.h"
 #include "fake_channel.h"
+#include "upstream/orphan.h"
 #include "upstream/request.h"
 
 /* One attempt's connection to a backend. */
@@ -181,6 +182,7 @@ static inline void pass_time(nanos duration)
 static inline void stop_worker(void)
 {
     HOLDS(list_is_empty(&worker.context.upstream.requests));
+    orphans_close(&worker.context.upstream);
     HOLDS(timers_next(&worker.loop) == FOREVER);
     ck_assert_uint_eq(worker.descriptors.reserved_fds, 0);
     for (size_t i = 0; i < worker.conn_count; i++) {

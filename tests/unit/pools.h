@@ -5,6 +5,7 @@
 
 #include "cli/model/model.h"
 #include "configs.h"
+#include "upstream/pool/queue.h"
 
 #define KEYS_PER_WEIGHT 4000
 
@@ -69,7 +70,7 @@ static inline struct lease try_selection(struct selection *selection, const stru
     selection->key = (struct slice){text, snprintf(text, sizeof text, "%u", key)};
     selection->lease = (struct lease){0};
     if (selection_must_wait(selection_submit(selection, pool, now)))
-        selection_leave_queue(selection);
+        queue_leave(selection);
     selection->key = slice_of("");
     return selection->lease;
 }

@@ -1,35 +1,58 @@
-/* The discrete-event simulation behind `simulate`. Requests arrive as a Poisson process and go
- * through the daemon's real pools to modelled backends, each with a few slots and a queue. The same
- * scenario and seed give the same result. Only the main thread calls it. */
+/* A discrete-event simulation of one pool. Requests go through the daemon's real pickers, queue,
+ * passive health and overload control to modelled backends. Each backend has a few slots and a
+ * queue, and finishes a request even if its client has left. The same input and seed give the same
+ * result. Only one thread may run a simulation. */
 #pragma once
 
-#include "cli/model/model.h"
+#include "base/random.h"
+#include "upstream/pool/pool.h"
 
 struct modelled_backend {
-    double slowness; /* multiplies the service time; 1 is normal */
-    double failure_rate;
-};
-
-struct scenario {
-    size_t requests;
-    double utilisation; /* load over capacity, not counting backups or failing backends */
     unsigned slots;
-    nanos service_time; /* the mean, on a backend of average weight */
-    double spread;      /* sigma of a lognormal; negative for exponential times */
-    nanos report_delay; /* time between the backends' load reports; FOREVER for none */
-    double skew;        /* exponent of the keys' Zipf distribution */
+    double mean_time; /* in nanoseconds, for a request whose work is 1 */
+    double failure_rate;
+    nanos frozen_from; /* it does nothing from this time until the next */
+    nanos frozen_until;
+    bool hides_late_answers; /* as over HTTP/2, it sends no answer to a client that has left */
+    unsigned most_held;      /* a result: the most requests that it had at once */
+};
+
+/* Times count from the start of the simulation. */
+struct arrival {
+    nanos at;
+    double work;
+    nanos idle_time; /* spent after the work without a slot, as in a long poll */
+    nanos patience;  /* may be FOREVER */
+    enum priority priority;
+    uint64_t key;
+};
+
+enum fate {
+    FATE_SERVED,
+    FATE_FAILED, /* by a backend, or for lack of one */
+    FATE_SHED,   /* by the pool's queue */
+    FATE_GAVE_UP,
+};
+
+struct departure {
+    enum fate fate;
+    nanos latency;
+    int backend; /* its index, or PICK_NONE */
+};
+
+struct simulation_plan {
+    const struct pool *const *balancers; /* copies of one pool, each in its own model */
+    size_t balancer_count;
+    struct modelled_backend *backends; /* in listed order */
+    nanos report_delay;                /* between the backends' load reports; FOREVER for none */
     uint64_t seed;
-    const struct modelled_backend *backends; /* in listed order */
+
+    /* Replaces the last arrival, which is zeroed at first, with the next. Returns false at the end.
+     */
+    bool (*next_arrival)(void *workload, struct arrival *arrival, struct random *random);
+    void (*on_departure)(void *workload, const struct arrival *arrival, struct departure departure);
+    void *workload;
 };
 
-struct simulation_result {
-    double mean; /* mean, p50 and p99 are in seconds; NAN if nothing was served */
-    double p50;
-    double p99;
-    double imbalance; /* highest ratio of a backend's traffic to its share by weight */
-    double error_rate;
-};
-
-/* `balancers` are copies of one pool, each in its own model. Returns false if memory runs out. */
-bool simulation_run(const struct scenario *scenario, const struct pool *const *balancers,
-                    size_t count, struct simulation_result *outcome);
+/* Returns false if memory or descriptors run out. */
+bool simulation_run(const struct simulation_plan *plan);

@@ -12,6 +12,8 @@ static const struct setting application_settings[] = {
                     "default, all"),
     SETTING(limits, LIST_OF(reference_type),
             .help = "Limits that apply beside the listener's and the route's"),
+    SETTING(priority, CHOICE("low", "normal", "high", "inherit"), .default_text = "inherit",
+            .help = "Who is served first when a pool is full; by default, as on the route"),
 };
 SECTION(application, .noun = "application");
 #undef OWNER

@@ -137,6 +137,18 @@ static const struct setting budget_settings[] = {
 static SECTION(budget, .noun = "retry budget");
 #undef OWNER
 
+#define OWNER struct hedge_config
+static const struct setting hedge_settings[] = {
+    SETTING(enabled, .type = &flag_type, .default_text = "true",
+            .help = "Whether to hedge; 'hedge: true' and 'hedge: false' are short for it"),
+    SETTING(after, DURATION(MILLISECOND),
+            .help = "Time to wait for the first backend; by default, the pool's usual p95"),
+    SETTING(budget, .type = &fraction_type, .default_text = "5%",
+            .help = "Hedges allowed, as a share of the requests that could be hedged"),
+};
+static SECTION(hedge, .noun = "hedge", .shorthand = "enabled", .is_switch = true);
+#undef OWNER
+
 #define OWNER struct pool_config
 static const struct setting pool_settings[] = {
     SETTING(backends, .shape = SHAPE_LIST, .section = &backend_section, .required = true,
@@ -165,6 +177,10 @@ static const struct setting pool_settings[] = {
             .help = "Statuses that are retried too, where a retry is safe"),
     SETTING(retry_budget, .section = &budget_section,
             .help = "A cap on retries of requests that were sent"),
+    SETTING(overload, CHOICE("auto", "off"), .default_text = "auto",
+            .help = "Whether the backends' limits are found, and work that would be wasted is shed"),
+    SETTING(hedge, .section = &hedge_section,
+            .help = "Sends a slow GET or HEAD to a second backend too"),
     SETTING(sticky, .section = &sticky_section,
             .help = "Keeps each browser on one backend, by a cookie"),
     SETTING(protocol, CHOICE("http1", "http2"), .default_text = "http1",

@@ -22,6 +22,7 @@ struct pipeline {
     error_page_list error_pages;     /* those of the parent apply too */
     nanos body_timeout;
     nanos tunnel_timeout;
+    enum priority priority;
     struct arena arena;
 };
 

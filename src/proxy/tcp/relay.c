@@ -7,11 +7,16 @@
 #include "io/tls/client_hello.h"
 #include "observe/end_reason.h"
 #include "upstream/dial.h"
+#include "upstream/pool/stall.h"
 
 /* After one peer has gone, how long the other may go without reading the bytes left for it. */
 #define LINGER_TIMEOUT (30 * SECOND)
 #define LINGER_POLL_INTERVAL (20 * MILLISECOND)
 #define KEEPALIVE_DELAY SECOND
+
+/* A client may connect again before its last connection has been seen to close. So even a pool that
+ * allows no waiting gives a client this long to get a slot. */
+#define SLOT_GRACE_PERIOD (200 * MILLISECOND)
 
 /* What a relay needs only until its backend is connected. */
 struct relay_setup {
@@ -33,6 +38,8 @@ struct relay {
     struct pump to_client;
     enum party first_to_end : 8; /* BY_PROXY until either peer has ended */
     uint8_t tries;
+    bool has_client_ended : 1; /* only followed until the backend has answered */
+    bool owes_outcome : 1;     /* the lease is waiting for that answer */
     struct relay_setup *setup;
     struct lease lease;
     struct permit *permit;
@@ -78,6 +85,46 @@ static void free_setup(struct relay *relay)
     refcount_release(&relay->setup->generation->refs);
     free(relay->setup);
     relay->setup = NULL;
+}
+
+/* In some protocols the backend never sends anything. */
+static bool has_answers(const struct pool_state *pool)
+{
+    return LOAD_RELAXED(pool->answers) > 0;
+}
+
+/* Overload control takes what a client sends first for a request, and the backend's first bytes for
+ * the answer. A client that has sent something, and leaves before that answer, has given up. */
+static void record_abandonment(struct relay *relay)
+{
+    struct lease *lease = &relay->lease;
+    nanos now = worker_now(relay->session.worker);
+    if (relay->bytes_in == 0 || lease->is_answered || now - lease->sent_at < MIN_PATIENCE ||
+        !has_answers(lease->endpoint->backend->pool))
+        return;
+    lease_count(lease, relay->session.worker->index, BACKEND_ABANDONED, 1);
+    if (lease_abandon(lease, now))
+        lease_report(lease, OUTCOME_TIMED_OUT, now - lease->sent_at, ABANDONED_REASON, now);
+}
+
+static void await_answer(struct relay *relay, size_t sent, size_t received)
+{
+    struct lease *lease = &relay->lease;
+    nanos now = worker_now(relay->session.worker);
+    if (received > 0) {
+        lease_record_answer(lease, now);
+        if (relay->owes_outcome)
+            lease_report(lease, OUTCOME_SERVED, relay->connect_time, NULL, now);
+        return;
+    }
+    if (relay->backend.peer_ended || relay->backend.broken)
+        lease_record_failure(lease);
+    else if (sent > 0)
+        lease->sent_at = now;
+    if (!relay->has_client_ended && (relay->client.peer_ended || relay->client.broken)) {
+        relay->has_client_ended = true;
+        record_abandonment(relay);
+    }
 }
 
 /* Frees the relay. Any end but an orderly one resets both sides, so that an interrupted transfer
@@ -134,6 +181,8 @@ static bool move_bytes(struct relay *relay)
     if (client->write_failed)
         sent += pump_run(&relay->to_backend, client, backend, false);
     count_bytes(relay, sent, received);
+    if (!relay->lease.is_answered)
+        await_answer(relay, sent, received);
     if (relay->first_to_end == BY_PROXY)
         relay->first_to_end = relay->to_backend.source_ended  ? BY_CLIENT
                               : relay->to_client.source_ended ? BY_BACKEND
@@ -193,7 +242,10 @@ static void start_keepalive(struct timer *timer)
 static void begin_relaying(struct relay *relay)
 {
     struct dial *dial = &relay->setup->dial;
-    dial_report_response(dial, OUTCOME_SERVED);
+    /* The kernel accepts connections for a frozen server, so that does not show it to be back. */
+    relay->owes_outcome = endpoint_is_stalled(dial->selection.lease.endpoint);
+    if (!relay->owes_outcome)
+        dial_report_response(dial, OUTCOME_SERVED);
     relay->connect_time = worker_now(relay->session.worker) - relay->started_at;
     session_note_latency(&relay->session, relay->connect_time);
     relay->tries = dial->tries;
@@ -212,6 +264,19 @@ static void begin_relaying(struct relay *relay)
     finish_if_over(relay);
 }
 
+/* A client has left if its connection broke, or if it closed without sending anything while it was
+ * queued. One that has sent something may still want it delivered. */
+static bool has_left(struct relay *relay)
+{
+    const struct dial *dial = &relay->setup->dial;
+    bool is_queued =
+        relay->setup->admission.state == ADMISSION_QUEUED ||
+        (dial->step == DIAL_WAITING && dial->selection.waits_for != SELECTION_WAITS_FOR_CHECK);
+    char byte;
+    return relay->client.broken || (is_queued && relay->client.peer_ended &&
+                                    conn_peek(&relay->client, &byte, 1) == CONN_EOF);
+}
+
 static void on_backend_ready(struct conn *conn);
 
 static void follow_dial(struct dial *dial)
@@ -220,22 +285,16 @@ static void follow_dial(struct dial *dial)
     dial_advance(dial);
     while (dial->step == DIAL_GRANTED)
         dial_connect(dial, &relay->backend, on_backend_ready);
+    if (dial->step == DIAL_WAITING && (relay->client.peer_ended || relay->client.broken) &&
+        has_answers(dial->pool->state))
+        dial_report_abandonment(dial);
+
     if (dial->step == DIAL_CONNECTED)
         begin_relaying(relay);
     else if (dial->step == DIAL_FAILED)
         finish(relay, dial->failure);
-    else if (relay->client.broken)
+    else if (has_left(relay))
         finish(relay, CLOSED_CLIENT_RESET);
-}
-
-/* A client has left if its connection broke, or if it closed without sending anything while it was
- * queued by a limit. */
-static bool has_left_the_queue(struct relay *relay)
-{
-    char byte;
-    return relay->client.broken ||
-           (relay->setup->admission.state == ADMISSION_QUEUED && relay->client.peer_ended &&
-            conn_peek(&relay->client, &byte, 1) == CONN_EOF);
 }
 
 static void follow_admission(struct admission *admission)
@@ -247,7 +306,7 @@ static void follow_admission(struct admission *admission)
     } else if (admission->state == ADMISSION_ALLOWED) {
         dial_find(&setup->dial, setup->pool);
         follow_dial(&setup->dial);
-    } else if (has_left_the_queue(relay)) {
+    } else if (has_left(relay)) {
         finish(relay, CLOSED_CLIENT_RESET);
     }
 }
@@ -326,11 +385,13 @@ static void begin_setup(struct relay *relay, const struct accepted_conn *accepte
     memccpy(name, accepted->server_name ? accepted->server_name : "", '\0',
             sizeof setup->server_name);
     setup->request = request_for(accepted, name);
+    setup->request.priority = route_priority(accepted->bind->frontend->config, route->config);
     setup->pool = route->pool;
     setup->generation = accepted->generation;
     refcount_retain(&setup->generation->refs);
     dial_init(&setup->dial, &relay->session.worker->upstream, &setup->request, follow_dial);
     dial_set_client(&setup->dial, session_as_client(&relay->session));
+    setup->dial.selection.grace_period = SLOT_GRACE_PERIOD;
     /* Deferring keepalive needs the timer, which is free only if there is no idle timeout. */
     setup->dial.defers_keepalive = relay->idle_timeout == FOREVER;
     admission_init(&setup->admission, &relay->session.worker->admission, &setup->request,

@@ -1,8 +1,10 @@
 #include "upstream/pool/choose.h"
 
 #include "base/hash.h"
+#include "upstream/pool/backlog.h"
 #include "upstream/pool/load.h"
 #include "upstream/pool/share.h"
+#include "upstream/pool/stall.h"
 
 struct pool_search {
     struct pick_request request;
@@ -14,6 +16,8 @@ struct pool_search {
     bool throttles;    /* slow starts, agents' percentages and bounded loads apply */
     bool ignores_share_factor;
     bool has_throttled;
+    bool allows_stalled;
+    bool has_avoided_stalled;
 };
 
 static struct pool_search *search_of(const struct pick_request *request)
@@ -29,10 +33,29 @@ const struct picker *tier_picker(const struct tier *tier, size_t subset_end)
     return (*shared)->picker;
 }
 
-bool backend_has_capacity(const struct backend *backend)
+/* The most leases that the backend may have, or 0 for no limit. See lease_orphan. */
+static inline unsigned max_leases(const struct backend *backend)
 {
     unsigned max = backend->config->max_connections;
+    return max == 0 ? 0 : max + MIN(max, backend->endpoint->orphans);
+}
+
+static inline bool has_capacity(const struct backend *backend)
+{
+    unsigned max = max_leases(backend);
     return max == 0 || backend->endpoint->active < max;
+}
+
+bool backend_has_room(const struct backend *backend, nanos now)
+{
+    return has_capacity(backend) && !backlog_is_full(backend->endpoint, now);
+}
+
+static enum selection_result wait_for(const struct backend *backend, nanos now)
+{
+    return has_capacity(backend) && backlog_limit(backend->endpoint, now) != 0
+               ? SELECTION_WAITS_FOR_LIMIT
+               : SELECTION_WAITS_FOR_CAPACITY;
 }
 
 static bool is_eligible(const struct pool_search *search, const struct endpoint *endpoint)
@@ -73,7 +96,7 @@ static inline bool qualifies(const struct pick_request *request, int index)
 /* The most requests that the backend may have in flight, or 0 for no limit. */
 static inline unsigned cap_of(const struct pool_search *search, const struct backend *backend)
 {
-    unsigned max = backend->config->max_connections;
+    unsigned max = max_leases(backend);
     if (!search->throttles || search->pool->config->bounded_load == 0)
         return max;
     unsigned bound =
@@ -107,12 +130,21 @@ static inline bool is_throttled(struct pool_search *search, const struct backend
     return is_skipped;
 }
 
+/* Once an endpoint is ejected, passive health decides when it is tried. */
+static inline bool is_avoided(struct pool_search *search, const struct endpoint *endpoint)
+{
+    bool is_skipped = endpoint_is_stalled(endpoint) && !search->allows_stalled &&
+                      endpoint->ejected_until == 0 && !stall_trial_is_due(endpoint, search->now);
+    search->has_avoided_stalled |= is_skipped;
+    return is_skipped;
+}
+
 static bool qualifies_with_capacity(const struct pick_request *request, int index)
 {
     struct pool_search *search = search_of(request);
     const struct backend *backend = &search->tier->items[index];
-    return qualifies(request, index) && backend_has_capacity(backend) &&
-           !is_throttled(search, backend);
+    return qualifies(request, index) && !is_avoided(search, backend->endpoint) &&
+           backend_has_room(backend, search->now) && !is_throttled(search, backend);
 }
 
 static bool should_await_check(const struct pool_search *search, const struct backend *backend)
@@ -182,10 +214,25 @@ static bool take_lease(const struct pool_search *search, const struct backend *b
         !reserve_capacity(search, backend))
         return false;
     record_hold(&endpoint->record);
-    atomic_fetch_add_explicit(&endpoint->picks, 1, memory_order_relaxed);
     search->pool->state->picks++;
-    selection->lease = (struct lease){endpoint, revocations, is_trial, selection->tests_outage,
-                                      selection->compared};
+    selection->lease = (struct lease){
+        .endpoint = endpoint,
+        .compared = selection->compared,
+        .sent_at = search->now,
+        .queued_for =
+            list_is_linked(&selection->queue_link) ? search->now - selection->queued_at : 0,
+        .number =
+            (uint32_t)atomic_fetch_add_explicit(&endpoint->picks, 1, memory_order_relaxed) + 1,
+        .revocations = revocations,
+        .priority = selection->priority,
+        .is_trial = is_trial,
+        .tests_outage = selection->tests_outage,
+        .is_capped = backend->config->max_connections != 0,
+    };
+    if (search->pool->config->overload == OVERLOAD_AUTO) {
+        backlog_record_pick(&selection->lease, search->now);
+        stall_record_pick(endpoint, search->now);
+    }
     if (selection->compared)
         record_hold(&selection->compared->record);
     memcpy(selection->grant.token, backend->token, sizeof selection->grant.token);
@@ -197,7 +244,7 @@ static bool take_lease(const struct pool_search *search, const struct backend *b
 
 /* A backend that is only full, or not yet checked, is not down, so the client should wait for
  * it. */
-static enum selection_result reason_for_no_pick(const struct pool_search *search)
+static enum selection_result reason_for_no_pick(struct pool_search *search)
 {
     enum selection_result result = SELECTION_NO_BACKEND;
     for (size_t i = 0; i < search->tier->count; i++) {
@@ -207,8 +254,8 @@ static enum selection_result reason_for_no_pick(const struct pool_search *search
         /* In this order, a verdict that arrives between the two reads is still seen. */
         if (should_await_check(search, backend))
             result = SELECTION_WAITS_FOR_CHECK;
-        else if (qualifies(&search->request, (int)i))
-            return SELECTION_WAITS_FOR_CAPACITY;
+        else if (qualifies(&search->request, (int)i) && !is_avoided(search, backend->endpoint))
+            return wait_for(backend, search->now);
     }
     return result;
 }
@@ -219,7 +266,7 @@ static bool must_wait_for(const struct pool_search *search, const struct backend
 {
     bool is_owed_to_earlier = list_is_linked(&search->selection->queue_link) &&
                               backend->endpoint->full_in_scan == search->pool->state->queue_scan;
-    if (backend_has_capacity(backend) && !is_owed_to_earlier)
+    if (backend_has_room(backend, search->now) && !is_owed_to_earlier)
         return false;
     if (search->pool->config->bounded_load > 0)
         return true; /* the client first tries any other backend that has capacity */
@@ -235,7 +282,7 @@ static enum selection_result take_or_wait_for(const struct pool_search *search,
         return SELECTION_WAITS_FOR_CHECK;
     while (backend_qualifies(search, backend)) {
         if (must_wait_for(search, backend))
-            return SELECTION_WAITS_FOR_CAPACITY;
+            return wait_for(backend, search->now);
         if (take_lease(search, backend))
             return SELECTION_GRANTED;
         if (search->throttles)
@@ -306,13 +353,10 @@ static enum selection_result choose_pinned(const struct pool_search *search)
     return SELECTION_NO_BACKEND;
 }
 
-enum selection_result choose_backend(struct selection *selection, const struct pool *pool,
-                                     nanos now)
+static inline struct pool_search begin_search(struct selection *selection, const struct pool *pool,
+                                              nanos now)
 {
-    selection->wanted = NULL;
-    if (selection->eligibility == ELIGIBLE_DOWN_TOO && pool->config->all_down != ALL_DOWN_TRY_ALL)
-        return SELECTION_NO_BACKEND;
-    struct pool_search search = {
+    return (struct pool_search){
         .request = {.key = selection->key,
                     .random = &selection->random,
                     .estimate_load = estimate_load},
@@ -321,11 +365,41 @@ enum selection_result choose_backend(struct selection *selection, const struct p
         .now = now,
         .subset_end = SIZE_MAX,
     };
-    uint64_t random_key;
-    if (pool->config->balance->uses_key && selection->key.length == 0) {
-        random_key = random_next(&selection->random);
-        search.request.key = (struct slice){(const char *)&random_key, sizeof random_key};
+}
+
+/* A client with no key is given a random one, so that a hashing picker spreads such clients. */
+static inline void ensure_key(struct pool_search *search, uint64_t *random_key)
+{
+    if (search->pool->config->balance->uses_key && search->request.key.length == 0) {
+        *random_key = random_next(search->request.random);
+        search->request.key = (struct slice){(const char *)random_key, sizeof *random_key};
     }
+}
+
+static inline void enter_tier(struct pool_search *search, int tier)
+{
+    search->tier = &search->pool->tiers[tier];
+    search->request.cursor = &search->pool->state->cursors[tier];
+}
+
+bool choose_main_backend(struct selection *selection, const struct pool *pool, nanos now)
+{
+    struct pool_search search = begin_search(selection, pool, now);
+    uint64_t random_key;
+    ensure_key(&search, &random_key);
+    enter_tier(&search, TIER_MAIN);
+    return choose_in_tier(&search) == SELECTION_GRANTED;
+}
+
+enum selection_result choose_backend(struct selection *selection, const struct pool *pool,
+                                     nanos now)
+{
+    selection->wanted = NULL;
+    if (selection->eligibility == ELIGIBLE_DOWN_TOO && pool->config->all_down != ALL_DOWN_TRY_ALL)
+        return SELECTION_NO_BACKEND;
+    struct pool_search search = begin_search(selection, pool, now);
+    uint64_t random_key;
+    ensure_key(&search, &random_key);
 
     const struct backend *sticky = table_get(&pool->by_token, selection->cookie);
     enum selection_result result =
@@ -336,11 +410,15 @@ enum selection_result choose_backend(struct selection *selection, const struct p
         result = take_or_wait_for(&search, sticky);
     for (int tier = selection->first_tier; tier < TIER_COUNT && result == SELECTION_NO_BACKEND;
          tier++) {
-        search.tier = &pool->tiers[tier];
-        search.request.cursor = &pool->state->cursors[tier];
+        enter_tier(&search, tier);
         if (key_never_moves(selection, pool))
             return choose_owner(&search);
         result = choose_in_tier(&search);
+        /* A stalled backend is not down, so it serves if its tier has no other. */
+        if (result == SELECTION_NO_BACKEND && search.has_avoided_stalled) {
+            search.allows_stalled = true;
+            result = choose_in_tier(&search);
+        }
     }
     return result;
 }

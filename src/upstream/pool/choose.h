@@ -9,10 +9,15 @@
 enum selection_result choose_backend(struct selection *selection, const struct pool *pool,
                                      nanos now);
 
+/* Takes a lease on a main backend that is healthy, has room and has not stalled, if there is one.
+ */
+bool choose_main_backend(struct selection *selection, const struct pool *pool, nanos now);
+
 /* Returns a picker that covers at least the first `subset_end` backends. */
 const struct picker *tier_picker(const struct tier *tier, size_t subset_end);
 
-bool backend_has_capacity(const struct backend *backend);
+/* Whether the backend is below both its max_connections and its concurrency limit. */
+bool backend_has_room(const struct backend *backend, nanos now);
 
 static inline bool is_placed_by_key(const struct selection *selection, const struct pool *pool)
 {

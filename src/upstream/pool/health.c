@@ -8,6 +8,7 @@
 #include "upstream/pool/load.h"
 #include "upstream/pool/queue.h"
 #include "upstream/pool/share.h"
+#include "upstream/pool/stall.h"
 #include "upstream/pool/streak.h"
 
 #define MAX_REASON_LENGTH 255
@@ -211,11 +212,12 @@ static void record_load(struct endpoint *endpoint, const struct health_config *h
 }
 
 /* Without this, an endpoint that passive health ejected would look down until more traffic came.
- * The streak and the back-off stay, since the check may not be testing what failed. */
+ * The streak and the back-off stay, since the check may not be testing what failed.
+ * A stalled endpoint stays out, because it was passing its checks all along. */
 static void readmit_after_backoff(struct endpoint *endpoint, const char *reason, nanos now)
 {
     nanos ejected_until = endpoint->ejected_until;
-    if (ejected_until == 0 || now < ejected_until)
+    if (ejected_until == 0 || now < ejected_until || endpoint_is_stalled(endpoint))
         return;
     endpoint->ejected_until = 0;
     health_set_reason(endpoint, now, "check passed after the back-off: %s", reason);

@@ -1,10 +1,21 @@
 #include "upstream/pool/lease.h"
 
+#include "upstream/pool/backlog.h"
 #include "upstream/pool/load.h"
 #include "upstream/pool/outage.h"
 #include "upstream/pool/outcomes.h"
 #include "upstream/pool/passive.h"
 #include "upstream/pool/queue.h"
+#include "upstream/pool/shedding.h"
+#include "upstream/pool/stall.h"
+
+/* A client that gives up sooner than this has not shown that a backend answers nothing. */
+#define MIN_WAIT_TO_BLAME (200 * MILLISECOND)
+
+/* A cancelled request may have had to wait behind others, so it is allowed several times the usual
+ * latency. */
+#define PRESUMED_LATENCIES 3
+#define MAX_PRESUMED_WORK SECOND
 
 /* In an outage even a prompt error, such as a maintenance page, is better than a timeout. */
 static void handle_peer_outcome(const struct lease *lease, enum lease_outcome outcome, nanos now)
@@ -51,24 +62,94 @@ void lease_report(const struct lease *lease, enum lease_outcome outcome, nanos l
     report(lease, NULL, outcome, latency, reason, now);
 }
 
-void lease_release(struct lease *lease, nanos now)
+void lease_record_answer(struct lease *lease, nanos now)
 {
-    struct endpoint *endpoint = lease->endpoint;
-    if (!endpoint)
+    if (lease->backlog != 0 && !lease->is_answered) {
+        stall_record_answer(lease->endpoint, !lease->is_abandoned, now - lease->sent_at, now);
+        backlog_record_answer(lease, now);
+        if (LOAD_RELAXED(lease->endpoint->backlog.limit) != 0)
+            queue_on_room(lease->endpoint->backend->pool, now);
+    }
+    lease->is_answered = true;
+}
+
+void lease_record_failure(struct lease *lease)
+{
+    if (lease->backlog != 0 && !lease->is_answered)
+        backlog_record_failure(lease);
+    lease->is_answered = true;
+}
+
+/* The work was wasted because of overload if the client spent most of its wait in a queue: the
+ * pool's, or the backend's own. Otherwise the request was just slow, or a long poll. */
+static void record_waste(const struct lease *lease, nanos now)
+{
+    struct pool_state *pool = lease->endpoint->backend->pool;
+    nanos at_backend = now - lease->sent_at;
+    bool was_queued = lease->queued_for >= at_backend ||
+                      (backlog_limit(lease->endpoint, now) != 0 && backlog_contains(lease));
+    if (!was_queued || pool->waiting == 0)
         return;
-    if (lease->compared)
-        record_release(&lease->compared->record);
-    *lease = (struct lease){0};
+    pthread_mutex_lock(&pool->lock);
+    shedding_record_waste(pool, lease->priority, lease->queued_for + at_backend, now);
+    pthread_mutex_unlock(&pool->lock);
+}
+
+bool lease_abandon(struct lease *lease, nanos now)
+{
+    const struct endpoint *endpoint = lease->endpoint;
+    bool is_evidence = lease->backlog != 0 && !lease->is_answered && !lease->is_abandoned;
+    lease->is_abandoned = true;
+    if (!is_evidence)
+        return false;
+    backlog_record_abandonment(lease, now);
+    stall_record_abandonment(lease->endpoint, now);
+    record_waste(lease, now);
+
+    /* If a peer was given the request for comparison, its failure excuses the stalled endpoint. */
+    const struct endpoint *suspect = lease->compared ? lease->compared : endpoint;
+    return now - lease->sent_at >= MIN_WAIT_TO_BLAME &&
+           stall_is_silent_since(suspect, lease->sent_at) &&
+           (endpoint->ejected_until == 0 || lease->is_trial);
+}
+
+void lease_orphan(struct lease *lease, nanos now)
+{
+    lease->is_abandoned = lease->is_orphaned = true;
+    lease->endpoint->orphans++;
+    queue_on_room(lease->endpoint->backend->pool, now);
+}
+
+nanos lease_presumed_work(const struct lease *lease)
+{
+    nanos latency = lease->endpoint->latency;
+    return latency == 0 ? MAX_PRESUMED_WORK : MIN(PRESUMED_LATENCIES * latency, MAX_PRESUMED_WORK);
+}
+
+void lease_vacate(struct lease *lease, nanos now)
+{
+    if (lease->is_vacated)
+        return;
+    lease->is_vacated = true;
 
     /* This lowers `active` and then reads `waiting`; queue_join raises `waiting` and then reads
      * `active`. So one always sees the other, and no client waits while a slot is free. */
+    struct endpoint *endpoint = lease->endpoint;
     struct pool_state *pool = endpoint->backend->pool;
+    if (lease->is_orphaned)
+        endpoint->orphans--;
     endpoint->active--;
     pool->releases++;
-    if (pool->waiting > 0) {
-        pthread_mutex_lock(&pool->lock);
-        queue_on_release(pool, now);
-        pthread_mutex_unlock(&pool->lock);
-    }
-    record_release(&endpoint->record);
+    queue_on_room(pool, now);
+}
+
+void lease_release(struct lease *lease, nanos now)
+{
+    if (!lease->endpoint)
+        return;
+    lease_vacate(lease, now);
+    if (lease->compared)
+        record_release(&lease->compared->record);
+    record_release(&lease->endpoint->record);
+    *lease = (struct lease){0};
 }

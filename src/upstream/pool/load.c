@@ -16,9 +16,6 @@
 #define PRIOR_PICKS 4
 #define MAX_SHARE 16
 
-#define LOAD_RELAXED(atomic) atomic_load_explicit(&(atomic), memory_order_relaxed)
-#define STORE_RELAXED(atomic, value) atomic_store_explicit(&(atomic), value, memory_order_relaxed)
-
 /* A latency estimate expires, so that a slow endpoint is tried again. */
 static bool is_latency_stale(const struct endpoint *endpoint, nanos now)
 {

@@ -3,10 +3,13 @@
 #include <stdlib.h>
 
 #include "io/tls/client_hello.h"
+#include "upstream/pool/backlog.h"
 #include "upstream/pool/cookie.h"
 #include "upstream/pool/health.h"
 #include "upstream/pool/queue.h"
 #include "upstream/pool/share.h"
+#include "upstream/pool/shedding.h"
+#include "upstream/pool/stall.h"
 
 #define GROWTH_OF_SUBSET_PICKERS 4
 
@@ -92,6 +95,9 @@ void pool_activate(struct pool *pool, uint64_t generation, nanos now)
         keeps_any |= follows(backend->endpoint->backend->listed_in, generation);
 
     pthread_mutex_lock(&state->lock);
+    bool was_off = state->current && state->current->config->overload == OVERLOAD_OFF;
+    if (pool->config->overload == OVERLOAD_OFF)
+        shedding_reset(state);
     pool->generation = generation;
     state->current = pool;
     state->listed_in = generation;
@@ -102,6 +108,10 @@ void pool_activate(struct pool *pool, uint64_t generation, nanos now)
             endpoint->is_new = keeps_any && !follows(endpoint->backend->listed_in, generation);
         endpoint->needs_slow_start |= !was_listed && keeps_any;
         health_apply_config(backend, pool->config, was_listed, now);
+        if (pool->config->overload == OVERLOAD_OFF || was_off) {
+            backlog_reset(endpoint);
+            stall_reset(endpoint);
+        }
         endpoint->listed_in = generation;
         endpoint->backend->listed_in = generation;
         endpoint->backend->removed_at = 0;
@@ -206,11 +216,14 @@ bool pool_allows_retry(const struct pool *pool, nanos now)
 {
     const struct budget_config *config = &pool->config->retry_budget;
     struct pool_state *state = pool->state;
-    uint64_t requests;
+    if (pool_is_under_pressure(state, now))
+        return false;
+
+    uint64_t counts[POOL_COUNTER_COUNT];
     pthread_mutex_lock(&state->lock);
-    counters_read(&state->requests, 1, &requests);
-    bool is_allowed =
-        retry_budget_spend(&state->retry_budget, config->share, config->floor, requests, now);
+    counters_read(&state->counters, POOL_COUNTER_COUNT, counts);
+    bool is_allowed = retry_budget_spend(&state->retry_budget, config->share, config->floor,
+                                         counts[POOL_REQUESTS], now);
     pthread_mutex_unlock(&state->lock);
     return is_allowed;
 }

@@ -95,5 +95,6 @@ const struct backend *pool_find_backend(const struct pool *pool, const struct en
 struct tls *backend_tls_connect(const struct backend_config *backend,
                                 const struct endpoint *endpoint, struct tls_target target);
 
-/* Spends one retry from the pool's budget. Returns false if none is left. */
+/* Spends one retry from the pool's budget. Returns false if none is left, or if the pool is
+ * under pressure. */
 bool pool_allows_retry(const struct pool *pool, nanos now);

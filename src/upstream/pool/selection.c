@@ -5,12 +5,15 @@
 #include "upstream/pool/cookie.h"
 #include "upstream/pool/outage.h"
 #include "upstream/pool/queue.h"
+#include "upstream/pool/shedding.h"
 
 void selection_init(struct selection *selection, struct loop *loop,
                     void (*wake)(struct loop_message *), uint64_t seed)
 {
-    *selection = (struct selection){.loop = loop, .wake.deliver = wake, .random.state = seed};
+    *selection = (struct selection){
+        .loop = loop, .wake.deliver = wake, .random.state = seed, .priority = PRIORITY_NORMAL};
     list_init(&selection->queue_link);
+    list_init(&selection->tie_link);
 }
 
 static bool covers_key(const struct selection *selection, const struct pool *pool)
@@ -97,6 +100,7 @@ static enum selection_result select_in_pool(struct selection *selection, const s
         read_request(selection, pool);
     if (!covers_key(selection, pool))
         return SELECTION_OUT_OF_RANGE;
+    shedding_check(pool->state, now);
     if (selection->tries == 0 && outage_test_is_due(pool, now) &&
         test_for_outage(selection, pool, now))
         return SELECTION_GRANTED;
@@ -132,18 +136,31 @@ enum selection_result selection_submit(struct selection *selection, const struct
     return SELECTION_NO_BACKEND;
 }
 
-void selection_recheck(struct selection *selection, nanos now)
+enum selection_result selection_resume(struct selection *selection, const struct pool *first,
+                                       nanos now)
 {
-    struct pool_state *state = selection->queued_in;
-    pthread_mutex_lock(&state->lock);
-    if (state->queue.next == &selection->queue_link)
-        queue_rescan(state, now);
-    pthread_mutex_unlock(&state->lock);
+    return selection->lease.endpoint || selection->refusal != SELECTION_GRANTED
+               ? selection->refusal
+               : selection_submit(selection, first, now);
 }
 
-bool selection_leave_queue(struct selection *selection)
+bool selection_submit_beside(struct selection *selection, const struct selection *other,
+                             const struct pool *pool, nanos now)
 {
-    return queue_leave(selection);
+    if (other->tries > MAX_RETRIES)
+        return false;
+    selection->peer_group = other->peer_group;
+    selection->tries = other->tries;
+    memcpy(selection->tried_ids, other->tried_ids, sizeof other->tried_ids);
+    memcpy(selection->tried_pools, other->tried_pools, sizeof other->tried_pools);
+    bool is_granted = choose_main_backend(selection, pool, now);
+    selection->tries = MAX_RETRIES + 1;
+    return is_granted;
+}
+
+bool selection_is_tied(const struct selection *selection, const struct pool *pool)
+{
+    return is_placed_by_key(selection, pool) || table_get(&pool->by_token, selection->cookie);
 }
 
 void selection_cancel(struct selection *selection, nanos now)

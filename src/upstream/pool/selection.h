@@ -8,10 +8,13 @@
 
 enum selection_result {
     SELECTION_GRANTED,
-    SELECTION_WAITS_FOR_CAPACITY,
+    SELECTION_WAITS_FOR_CAPACITY, /* for a backend that is at its max_connections */
+    SELECTION_WAITS_FOR_LIMIT,    /* for a backend that is at its concurrency limit */
     SELECTION_WAITS_FOR_CHECK,
     SELECTION_NO_BACKEND,
     SELECTION_QUEUE_FULL,
+    SELECTION_QUEUE_TIMEOUT,
+    SELECTION_SHED,
     SELECTION_OUT_OF_RANGE,
 };
 
@@ -47,7 +50,12 @@ struct selection {
     int first_tier;            /* later than TIER_MAIN only while that peer is being chosen */
     struct random random;
     struct loop *loop;
-    struct loop_message wake; /* ends a wait; if there is no lease, the owner submits again */
+    struct loop_message wake; /* ends a wait; the owner then calls selection_resume */
+
+    /* The owner may set these three. */
+    enum priority priority;
+    nanos response_timeout; /* 0 for the pool's */
+    nanos grace_period;     /* how long to wait for a slot in a pool that allows no waiting */
 
     struct lease lease;
     struct grant grant;
@@ -62,7 +70,11 @@ struct selection {
     _Atomic enum selection_result waits_for;
     _Atomic nanos deadline;
     struct list queue_link;
+    struct list tie_link; /* in the `waiting` of `tied_to`, or else among the untied */
+    struct endpoint *tied_to;
     struct pool_state *queued_in;
+    nanos queued_at;
+    enum selection_result refusal; /* why the queue turned it away; otherwise SELECTION_GRANTED */
     enum eligibility eligibility;
     const struct backend *wanted; /* the key's backend, when that is full */
 };
@@ -88,7 +100,8 @@ static inline bool selection_has_tried(const struct selection *selection,
 
 static inline bool selection_must_wait(enum selection_result result)
 {
-    return result == SELECTION_WAITS_FOR_CAPACITY || result == SELECTION_WAITS_FOR_CHECK;
+    return result == SELECTION_WAITS_FOR_CAPACITY || result == SELECTION_WAITS_FOR_LIMIT ||
+           result == SELECTION_WAITS_FOR_CHECK;
 }
 
 void selection_init(struct selection *selection, struct loop *loop,
@@ -103,11 +116,17 @@ enum selection_result selection_submit(struct selection *selection, const struct
 void selection_pin(struct selection *selection, const struct pool *pool,
                    const struct backend *backend);
 
-/* A waiting selection must call this now and then, since no event marks the end of a back-off. */
-void selection_recheck(struct selection *selection, nanos now);
+/* Gives the result of a wait, which may be that the selection must wait again. */
+enum selection_result selection_resume(struct selection *selection, const struct pool *first,
+                                       nanos now);
 
-/* Leaves the queue. Returns false if it is too late, because `wake` has been posted. */
-bool selection_leave_queue(struct selection *selection);
+/* Grants one of the pool's main backends that `other` has not tried, if that needs no wait. The
+ * selection is left no retries. */
+bool selection_submit_beside(struct selection *selection, const struct selection *other,
+                             const struct pool *pool, nanos now);
+
+/* Whether a key or a cookie has decided which of the pool's backends the client must use. */
+bool selection_is_tied(const struct selection *selection, const struct pool *pool);
 
 /* Ends a wait whatever its state, and releases any lease that was granted meanwhile. */
 void selection_cancel(struct selection *selection, nanos now);

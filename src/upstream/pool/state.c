@@ -32,7 +32,7 @@ static void finish_backend(struct record *record)
 static void finish_pool(struct record *record)
 {
     struct pool_state *pool = (struct pool_state *)record;
-    counters_free(&pool->requests);
+    counters_free(&pool->counters);
     registry_free(&pool->endpoints);
     registry_free(&pool->backends);
     registry_free(&pool->pickers);
@@ -56,11 +56,15 @@ void pool_states_sweep(struct registry *pools)
 
 void pool_state_sum_active(const struct pool_state *pool)
 {
-    LIST_EACH (node, &pool->backends.records)
-        RECORD_AT(node, struct backend_state)->active = 0;
+    LIST_EACH (node, &pool->backends.records) {
+        struct backend_state *backend = RECORD_AT(node, struct backend_state);
+        backend->active = backend->orphans = 0;
+    }
     LIST_EACH (node, &pool->endpoints.records) {
         const struct endpoint *endpoint = RECORD_AT(node, struct endpoint);
-        endpoint->backend->active += endpoint->active;
+        unsigned orphans = endpoint->orphans;
+        endpoint->backend->orphans += orphans;
+        endpoint->backend->active += MAX(0, (int)(endpoint->active - orphans));
     }
 }
 
@@ -70,11 +74,15 @@ static bool start_pool(struct record *record, void *workers)
     pool->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     /* So that the budget starts with credit from its floor. */
     pool->retry_budget.updated_at = clock_now() - 10 * SECOND;
-    list_init(&pool->queue);
+    for (enum priority priority = PRIORITY_LOW; priority < PRIORITY_COUNT; priority++) {
+        list_init(&pool->queues[priority].selections);
+        list_init(&pool->queues[priority].untied);
+    }
+    list_init(&pool->wanted_endpoints);
     registry_init(&pool->backends, sizeof(struct backend_state), finish_backend);
     registry_init(&pool->endpoints, sizeof(struct endpoint), finish_endpoint);
     shared_pickers_init(&pool->pickers);
-    return counters_init(&pool->requests, 1, *(unsigned *)workers);
+    return counters_init(&pool->counters, POOL_COUNTER_COUNT, *(unsigned *)workers);
 }
 
 struct pool_state *pool_state_hold(struct registry *pools, const char *name, unsigned workers)
@@ -105,6 +113,10 @@ static bool start_endpoint(struct record *record, void *context)
     struct endpoint *endpoint = (struct endpoint *)record;
     struct endpoint_params *params = context;
     endpoint->address = *params->address;
+    endpoint->backlog.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    for (enum priority priority = PRIORITY_LOW; priority < PRIORITY_COUNT; priority++)
+        list_init(&endpoint->waiting[priority]);
+    list_init(&endpoint->wanted_link);
     endpoint->percent = 100;
     endpoint->share_at_report = 1;
     endpoint->idle_pools = aligned_alloc(CACHE_LINE, params->workers * sizeof(struct idle_pool));

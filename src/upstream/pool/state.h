@@ -13,6 +13,10 @@
 #include "config/config.h"
 #include "io/tls/tls.h"
 #include "observe/snapshot.h"
+#include "route/priority.h"
+#include "upstream/pool/codel.h"
+#include "upstream/pool/concurrency.h"
+#include "upstream/pool/hedging.h"
 #include "upstream/pool/retry_budget.h"
 
 enum {
@@ -27,11 +31,23 @@ struct failure_window {
     unsigned failures;
 };
 
+/* The clients of one priority that wait for a pool. */
+struct priority_queue {
+    struct list selections; /* oldest first, like every list of them */
+    struct list untied;     /* those that are in no endpoint's `waiting` */
+    unsigned count;
+    struct codel codel;
+    uint64_t shed;
+};
+
 struct pool_state {
     struct record record;
     _Atomic uint64_t cursors[TIER_COUNT];
     _Atomic uint64_t picks;
     _Atomic uint64_t releases;
+    _Atomic uint64_t answers;   /* that a client was still waiting for */
+    _Atomic nanos last_latency; /* of such an answer */
+    _Atomic uint64_t abandoned; /* requests at backends whose clients gave up */
     _Atomic size_t size;
     _Atomic size_t subset_end; /* how many backends of the ranking the subset spans */
     atomic_uint serving_weights[TIER_COUNT];
@@ -44,15 +60,27 @@ struct pool_state {
     atomic_bool may_have_outage; /* some backend's streak has been excused */
     atomic_uint waiting;
     atomic_bool sets_secure_cookies;
-    struct counters requests; /* one counter, which feeds the retry budget */
+    struct counters counters;
+    struct hedging hedging;
+
+    /* Overload control; see shedding.h. */
+    _Atomic nanos pressure_until;
+    _Atomic nanos patience;          /* how long clients wait before they give up, under pressure */
+    _Atomic nanos shedding_since;    /* 0 while nothing is shed */
+    _Atomic nanos began_queueing_at; /* when a backend was last found to queue by itself */
+    _Atomic nanos next_limit_log_at;
 
     /* The lock guards the fields below. It is taken to queue, to retry and to change a verdict, but
      * never for an ordinary pick. */
     pthread_mutex_t lock;
     const struct pool *current; /* in the newest generation */
-    struct list queue;
+    struct priority_queue queues[PRIORITY_COUNT];
+    struct list wanted_endpoints; /* those that have clients in `waiting` */
     unsigned waiting_for_capacity;
     uint64_t queue_scan;
+    nanos rescanned_at;
+    nanos last_shed_at;
+    uint64_t shed_before; /* the total at `shedding_since` */
     size_t loads_since_average;
     struct retry_budget retry_budget;
     nanos window_ends_at;
@@ -65,6 +93,12 @@ struct pool_state {
     unsigned last_backend_id;
 };
 
+/* Whether clients are giving up on the pool, so that it serves the newest first. */
+static inline bool pool_is_under_pressure(const struct pool_state *pool, nanos now)
+{
+    return now < LOAD_RELAXED(pool->pressure_until);
+}
+
 /* What belongs to a backend's name, and so survives a change of address. */
 struct backend_state {
     struct record record;
@@ -74,7 +108,9 @@ struct backend_state {
     struct counters latency;
 
     /* Only the control thread uses these fields. */
-    unsigned active; /* over all of its endpoints, as of the last pool_state_sum_active */
+    /* These two are sums over its endpoints, as of the last pool_state_sum_active. */
+    unsigned active; /* without the orphans */
+    unsigned orphans;
     uint64_t listed_in;
     nanos removed_at;
     struct address last_address;
@@ -104,6 +140,48 @@ static inline void idle_pool_init(struct idle_pool *idle_pool)
     list_init(&idle_pool->h2);
 }
 
+/* What backlog.c keeps for an endpoint. */
+struct backlog {
+    atomic_uint limit;                /* a copy of `concurrency.limit` */
+    _Atomic uint32_t newest_answered; /* the number of a pick */
+    _Atomic nanos limit_expires_at;
+    _Atomic nanos probe_interval;
+    _Atomic nanos next_probe_at;
+    pthread_mutex_t lock; /* guards `concurrency` */
+    struct concurrency concurrency;
+};
+
+enum stall_kind {
+    STALL_NONE,
+    STALL_SILENT,
+    STALL_SLOW,
+};
+
+/* What stall.c keeps for an endpoint. Each `pool_` field is a copy of one of the pool's counters.
+ */
+struct stall {
+    _Atomic enum stall_kind kind;
+    _Atomic nanos heard_at; /* its last answer, even if that came too late */
+
+    /* Since it last served a client. */
+    atomic_uint unserved;
+    atomic_uint abandoned_in_silence;
+    _Atomic nanos unserved_since;
+    _Atomic uint64_t pool_picks_before;
+    _Atomic uint64_t pool_answers_before;
+
+    /* Since the first of a run of clients gave up. */
+    atomic_uint abandoned;
+    atomic_uint served;
+    _Atomic uint64_t pool_abandoned_at_first;
+    _Atomic uint64_t pool_answers_at_first;
+
+    /* While it is stalled. */
+    atomic_uint passed_trials;
+    _Atomic nanos tried_at;
+    _Atomic uint64_t pool_picks_at_trial;
+};
+
 /* What is known about a backend at one address. The fields that every pick reads are kept together,
  * so that they share cache lines. */
 struct endpoint {
@@ -112,6 +190,7 @@ struct endpoint {
     struct address address;
     struct idle_pool *idle_pools; /* by worker */
     atomic_uint active;
+    atomic_uint orphans;          /* the part of `active` that no client waits for */
     atomic_bool is_new;           /* added to a serving pool, and awaiting its first check */
     _Atomic enum verdict verdict; /* of the health checks */
     _Atomic nanos ejected_until;  /* by passive health; 0 when not ejected */
@@ -131,13 +210,17 @@ struct endpoint {
     atomic_bool is_load_in_band; /* `load` came on a response, and not from a check */
     _Atomic uint64_t picks_at_report;
     _Atomic uint64_t pool_picks_at_report;
-    _Atomic double share_at_report;          /* 1 is the average */
+    _Atomic double share_at_report; /* 1 is the average */
+    struct stall stall;
+    struct backlog backlog;
     struct failed_urls *_Atomic failed_urls; /* owned by comparison.c; NULL until a request fails */
 
     /* The pool's lock guards these fields, except `listed_in`. */
     uint64_t check_id; /* which check the verdict came from */
     uint64_t load_id;
     uint64_t full_in_scan;
+    struct list waiting[PRIORITY_COUNT]; /* queued clients that can use no other endpoint */
+    struct list wanted_link;
     unsigned contrary_checks;        /* results in a row that went against the verdict */
     enum admin_state operator_state; /* as the operator set it */
     enum admin_state agent_state;

@@ -36,6 +36,8 @@ static void send_page(struct exchange *exchange)
 
     if (exchange->error_field.name.length > 0)
         local_response_add(&response, exchange->error_field.name, exchange->error_field.value);
+    else if (end_reason_is_busy(exchange->end_reason))
+        local_response_add(&response, slice_of("Retry-After"), slice_of("1"));
     local_response_add(&response, slice_of("Cache-Control"), slice_of("no-store"));
     local_response_add(&response, slice_of("X-Request-Id"), exchange->message.request.id);
     local_response_send(&response, exchange);

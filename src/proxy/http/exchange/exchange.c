@@ -13,6 +13,11 @@ struct exchange_block {
 
 static void finish(struct exchange *exchange)
 {
+    bool has_given_up =
+        exchange->end_reason == ABORTED_CLIENT_LEFT || exchange->end_reason == ABORTED_DEADLINE;
+    if (has_given_up && exchange->upstream)
+        upstream_request_abandon(exchange->upstream);
+
     struct log_record record;
     bool is_recorded = exchange_begin_log(exchange, &record);
     if (is_recorded)
@@ -155,6 +160,7 @@ static void choose_pipeline(struct exchange *exchange)
         exchange->route = route;
         exchange->pipeline = route->pipeline;
     }
+    exchange->message.request.priority = exchange->pipeline->priority;
     exchange->states =
         arena_allocate(&exchange->arena, exchange->pipeline->stages.count, sizeof(void *));
 

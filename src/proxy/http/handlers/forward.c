@@ -101,12 +101,14 @@ void forward_relay(struct exchange *exchange, struct upstream_request *upstream,
 
 enum stage_result forward_end_turn(struct exchange *exchange, struct upstream_request *upstream)
 {
+    struct channel_state client = exchange_client_state(exchange);
+    if (client.peer_ended)
+        upstream_request_on_half_close(upstream);
     if (upstream->end_reason != NOT_ENDED)
         return exchange_end(exchange, upstream->end_reason);
     if (!exchange_is_active(exchange))
         return STAGE_ENDED;
 
-    struct channel_state client = exchange_client_state(exchange);
     upstream_request_wait(upstream, !client.is_congested && !client.peer_ended);
     exchange_await_body(exchange, upstream_request_body_timeout(upstream));
     return STAGE_WAIT;

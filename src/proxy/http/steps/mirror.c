@@ -78,6 +78,7 @@ static bool send_copy(struct exchange *exchange, const struct mirror_route *rout
         !request_body_add(&subrequest->message.body, last, &subrequest->arena))
         upstream_request_end(&subrequest->upstream, REJECTED_RESOURCES);
 
+    subrequest->message.request.priority = PRIORITY_LOW;
     mirror->listener = exchange_session(exchange)->listener;
     mirror->worker = exchange_worker(exchange)->index;
     mirror->size = size;

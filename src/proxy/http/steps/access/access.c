@@ -51,7 +51,9 @@ static struct application_state *note_application(struct exchange *exchange,
     counter->application = application;
     record_hold(&application->record);
 
-    exchange_request(exchange)->application = slice_of(application->record.name);
+    struct request *request = exchange_request(exchange);
+    request->application = slice_of(application->record.name);
+    request->priority = priority_or(caller->application->config->priority, request->priority);
     exchange_message(exchange)->api_key_field = caller->key_field;
     count(application, exchange, APPLICATION_REQUESTS);
     if (!exchange_is_active(exchange))

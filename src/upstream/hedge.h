@@ -1,0 +1,23 @@
+/* Hedges an upstream request: if its backend is slow to answer, a copy goes to a second backend,
+ * and the request carries on with whichever answers first. For request.c, attempt.c and response.c,
+ * on the request's worker. */
+#pragma once
+
+#include "upstream/request.h"
+
+/* Starts the wait for a hedge, if the request is one to hedge. Call it once a backend is granted.
+ */
+void hedge_schedule(struct upstream_request *upstream);
+
+/* The rest need `upstream->hedge`. */
+
+/* Returns true with the head of the copy's response, if that has come. The request has then taken
+ * over the copy's attempt. */
+bool hedge_read(struct upstream_request *upstream, struct piece *piece);
+
+/* Has the request take over the copy's attempt, because its own has failed. Returns false if no
+ * copy has been sent. */
+bool hedge_take_over(struct upstream_request *upstream);
+
+/* Cancels the copy, or the wait for it. */
+void hedge_end(struct upstream_request *upstream);

@@ -1,0 +1,94 @@
+#include "upstream/orphan.h"
+
+#include <stdlib.h>
+
+#define MAX_ORPHANS 4096 /* for each worker */
+
+struct orphan {
+    struct upstream_context *context;
+    struct list link;
+    struct lease lease;
+    struct attempt attempt; /* has no channel once the backend can no longer be watched */
+    struct timer timer;
+};
+
+static void close_channel(struct orphan *orphan)
+{
+    if (orphan->attempt.channel)
+        orphan->attempt.protocol->close(&orphan->attempt, NULL, NULL);
+    orphan->attempt.channel = NULL;
+}
+
+static void finish(struct orphan *orphan)
+{
+    close_channel(orphan);
+    timer_stop(&orphan->timer);
+    lease_release(&orphan->lease, loop_now(orphan->context->loop));
+    list_remove(&orphan->link);
+    orphan->context->orphan_count--;
+    free(orphan);
+}
+
+static void on_timer(struct timer *timer)
+{
+    finish(CONTAINER_OF(timer, struct orphan, timer));
+}
+
+/* A late answer is enough to bring back a backend that was taken out for giving none. */
+static void record_answer(struct orphan *orphan, unsigned status)
+{
+    struct lease *lease = &orphan->lease;
+    nanos now = loop_now(orphan->context->loop);
+    if (status >= 500) {
+        lease_record_failure(lease);
+        return;
+    }
+    lease_record_answer(lease, now);
+    lease_report(lease, OUTCOME_SERVED, now - lease->sent_at, NULL, now);
+}
+
+static void on_ready(void *self)
+{
+    struct orphan *orphan = self;
+    struct piece piece;
+    enum channel_status status = channel_read(orphan->attempt.channel, &piece);
+    if (status == CHANNEL_PIECE && piece_has_final_head(&piece)) {
+        record_answer(orphan, piece.head->status);
+        finish(orphan);
+    } else if (status == CHANNEL_PIECE) {
+        channel_yield(orphan->attempt.channel);
+    } else if (status != CHANNEL_BLOCKED) {
+        close_channel(orphan);
+        timer_start(&orphan->timer, lease_presumed_work(&orphan->lease));
+    }
+}
+
+void orphan_adopt(struct attempt *attempt, struct dial *dial, nanos timeout)
+{
+    struct upstream_context *context = dial->context;
+    struct orphan *orphan = context->orphan_count < MAX_ORPHANS ? malloc(sizeof *orphan) : NULL;
+    if (!orphan)
+        return;
+    *orphan = (struct orphan){.context = context, .lease = dial_take_lease(dial)};
+    list_append(&context->orphans, &orphan->link);
+    context->orphan_count++;
+    timer_init(&orphan->timer, context->loop, on_timer);
+
+    if (attempt->protocol->half_close) {
+        attempt->protocol->half_close(attempt);
+        orphan->attempt = *attempt;
+        attempt->channel = NULL;
+        channel_attach(orphan->attempt.channel, on_ready, orphan);
+        channel_yield(orphan->attempt.channel);
+        timer_start(&orphan->timer, timeout);
+    } else {
+        timer_start(&orphan->timer, lease_presumed_work(&orphan->lease));
+    }
+    lease_orphan(&orphan->lease, loop_now(context->loop));
+}
+
+void orphans_close(struct upstream_context *context)
+{
+    LIST_EACH (node, &context->orphans)
+        finish(CONTAINER_OF(node, struct orphan, link));
+}

@@ -1,0 +1,17 @@
+/* An orphan is a request that a backend was sent, and whose answer nobody wants any more. Most
+ * servers finish such a request anyway, so its lease is kept until the work has ended.
+ *
+ * Over HTTP/1 the connection is half-closed. A server that cancels work sees that as a client that
+ * has left, and any other shows by its answer when it is done. A stream of HTTP/2 can only be
+ * reset. Where no answer comes, the work is presumed to last a little longer. An orphan belongs to
+ * one worker. */
+#pragma once
+
+#include "upstream/protocol.h"
+
+/* Takes over the dial's lease, and the attempt's channel if that can be half-closed. The backend is
+ * watched for up to `timeout`. If there are too many orphans, this takes nothing. */
+void orphan_adopt(struct attempt *attempt, struct dial *dial, nanos timeout);
+
+/* Gives up on all of a worker's orphans, to free their descriptors. */
+void orphans_close(struct upstream_context *context);
