@@ -126,6 +126,8 @@ static void as_combined(struct log_formatter *formatter, const struct log_entry 
     add_word(out, " ended_by=", entry->ended_by);
     add_word(out, " reason=", entry->reason);
     add_word(out, " request_id=", entry->request_id);
+    if (entry->priority.length > 0)
+        add_word(out, " priority=", entry->priority);
     if (entry->detail.length > 0) {
         text_add_string(out, " detail=\"");
         add_escaped(out, entry->detail, ' ');

@@ -10,7 +10,7 @@
 #define ENTRY_TEXTS(TEXT) \
     TEXT(listener) TEXT(route) TEXT(method) TEXT(host) TEXT(target) TEXT(protocol) TEXT(pool) \
     TEXT(backend) TEXT(ended_by) TEXT(reason) TEXT(request_id) TEXT(referer) TEXT(user_agent) \
-    TEXT(application) TEXT(grpc_status) TEXT(cache) TEXT(detail)
+    TEXT(application) TEXT(grpc_status) TEXT(cache) TEXT(priority) TEXT(detail)
 /* clang-format on */
 
 #define NOT_REACHED (-1)
@@ -45,6 +45,13 @@ struct log_entry {
         struct slice texts[ENTRY_TEXT_COUNT];
     };
 };
+
+/* Normal priority is left out. */
+static inline void log_entry_set_priority(struct log_entry *entry, enum priority priority)
+{
+    if (priority != PRIORITY_NORMAL)
+        entry->priority = slice_of(priority_name(priority));
+}
 
 /* Set `format` and zero the other fields. Reuse the formatter, since it caches the timestamp. */
 struct log_formatter {

@@ -70,9 +70,12 @@ static void log_relay(struct relay *relay, enum end_reason why)
         entry.numbers.tries = relay->setup->dial.tries;
         entry.pool = names.pool;
         entry.backend = names.backend;
+        if (names.pool.length > 0)
+            log_entry_set_priority(&entry, relay->setup->request.priority);
     } else if (relay->lease.endpoint) {
         entry.pool = slice_of(relay->lease.endpoint->backend->pool->record.name);
         entry.backend = slice_of(relay->lease.endpoint->backend->record.name);
+        log_entry_set_priority(&entry, relay->lease.priority);
     }
     access_log_write(worker->access_log, worker->index, &entry);
 }

@@ -57,6 +57,8 @@ static void describe_outcome(const struct exchange *exchange, struct log_entry *
     entry->pool = log->pool;
     entry->backend = log->backend;
     entry->detail = log->detail;
+    if (log->pool.length > 0)
+        log_entry_set_priority(entry, exchange->message.request.priority);
     if (log->grpc_status != GRPC_NO_STATUS)
         entry->grpc_status =
             slice_of(listener_counters.items[LISTENER_GRPC_OK + log->grpc_status].cause);
