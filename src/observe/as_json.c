@@ -98,9 +98,23 @@ static void put_backend(struct json_writer *json, const struct backend_snapshot 
     json_put_real(json, "strength", backend->strength);
     json_put_real(json, "intended_share", backend->intended_share);
     json_put_count(json, "active", backend->active);
+    json_put_count(json, "abandoned_active", backend->abandoned_active);
+    if (backend->concurrency_limit != 0)
+        json_put_count(json, "concurrency_limit", backend->concurrency_limit);
+    else
+        json_put_string(json, "concurrency_limit", NULL);
+    json_put_flag(json, "stalled", backend->is_stalled);
     json_put_real(json, "load", backend->load);
     put_counters(json, backend_counters, backend->counts);
     put_latency(json, &backend->latency);
+    json_close(json, '}');
+}
+
+static void put_by_priority(struct json_writer *json, const char *key, const uint64_t *counts)
+{
+    json_open(json, key, '{');
+    for (enum priority priority = PRIORITY_LOW; priority < PRIORITY_COUNT; priority++)
+        json_put_count(json, priority_name(priority), counts[priority]);
     json_close(json, '}');
 }
 
@@ -108,7 +122,17 @@ static void put_pool(struct json_writer *json, const struct pool_snapshot *pool)
 {
     json_open(json, pool->name, '{');
     json_put_string(json, "balance", pool->balance);
-    json_put_count(json, "queued", pool->queued);
+    json_put_count(json, "queued", sum_of_priorities(pool->queued));
+    put_by_priority(json, "queued_by_priority", pool->queued);
+    json_put_flag(json, "shedding", pool->shedding_reason != NULL);
+    json_put_string(json, "shedding_reason", pool->shedding_reason);
+    if (pool->shedding_reason)
+        put_seconds(json, "shedding_seconds", pool->time_shedding);
+    else
+        json_put_string(json, "shedding_seconds", NULL);
+    json_put_count(json, "shed", sum_of_priorities(pool->shed));
+    put_by_priority(json, "shed_by_priority", pool->shed);
+    put_counters(json, pool_counters, pool->counts);
     json_open(json, "backends", '{');
     ARRAY_EACH (backend, pool->backends)
         put_backend(json, backend);

@@ -173,12 +173,34 @@ static void put_listeners(struct page *page, const struct snapshot *snapshot)
         "Time from the head of a request to that of its response; for TCP, to the connect");
 }
 
+/* `offset` is that of an array in the snapshot of each subject. */
+static void put_by_priority(struct page *page, size_t offset)
+{
+    ARRAY_EACH (subject, page->subjects) {
+        const uint64_t *counts = (const void *)((const char *)subject->snapshot + offset);
+        for (enum priority priority = PRIORITY_LOW; priority < PRIORITY_COUNT; priority++)
+            put_count(page, subject, "priority", priority_name(priority), counts[priority]);
+    }
+}
+
 static void put_pools(struct page *page, const struct snapshot *snapshot)
 {
     begin_scope(page, "pool", snapshot->pools.count);
     ARRAY_EACH (pool, snapshot->pools)
-        add_subject(page, NULL, pool->name, pool, NULL);
-    PUT_GAUGE(page, struct pool_snapshot, "queued", it->queued, "Clients waiting for a backend");
+        add_subject(page, NULL, pool->name, pool, pool->counts);
+    PUT_GAUGE(page, struct pool_snapshot, "queued", (double)sum_of_priorities(it->queued),
+              "Clients waiting for a backend");
+    begin_metric(page, "queued_by_priority", "gauge",
+                 "Clients of each priority waiting for a backend");
+    put_by_priority(page, offsetof(struct pool_snapshot, queued));
+    PUT_GAUGE(page, struct pool_snapshot, "shedding", it->shedding_reason != NULL,
+              "Whether the pool is overloaded and turns clients away");
+    PUT_GAUGE(page, struct pool_snapshot, "shedding_seconds",
+              it->shedding_reason ? to_seconds(it->time_shedding) : NAN,
+              "Time since the pool began to shed; absent while it does not");
+    begin_metric(page, "shed", "counter", "Clients that overload control turned away");
+    put_by_priority(page, offsetof(struct pool_snapshot, shed));
+    put_counters(page, pool_counters);
 }
 
 static void put_states(struct page *page)
@@ -213,6 +235,13 @@ static void put_backends(struct page *page, const struct snapshot *snapshot)
     PUT_GAUGE(page, struct backend_snapshot, "overridden", it->override != NULL,
               "Whether the operator has overridden the backend");
     PUT_GAUGE(page, struct backend_snapshot, "active", it->active, "Work in flight");
+    PUT_GAUGE(page, struct backend_snapshot, "abandoned_active", it->abandoned_active,
+              "Requests that the backend still works on, though no client waits for them");
+    PUT_GAUGE(page, struct backend_snapshot, "concurrency_limit",
+              it->concurrency_limit != 0 ? (double)it->concurrency_limit : NAN,
+              "The limit that overload control has found; absent while there is none");
+    PUT_GAUGE(page, struct backend_snapshot, "stalled", it->is_stalled,
+              "Whether the backend fails to serve its clients while its peers serve theirs");
     PUT_GAUGE(page, struct backend_snapshot, "load", it->load,
               "The load that the backend reports; absent while unknown");
     put_counters(page, backend_counters);

@@ -78,8 +78,10 @@ static void add_backend(struct grid *grid, const struct backend_snapshot *backen
 {
     grid_add_text(grid, backend->name);
     bool is_failing = backend->state == STATE_UP && backend->failure_streak > 0;
-    grid_add(grid, "%s%s%s%s\t%s\t%u\t%u\t%" PRIu64 "\t%" PRIu64,
-             backend_state_names[backend->state], is_failing ? " (failing)" : "",
+    bool is_limited = backend->state == STATE_UP && backend->concurrency_limit != 0;
+    const char *condition = backend->is_stalled ? " (stalled)" : is_limited ? " (limited)" : "";
+    grid_add(grid, "%s%s%s%s%s\t%s\t%u\t%u\t%" PRIu64 "\t%" PRIu64,
+             backend_state_names[backend->state], is_failing ? " (failing)" : "", condition,
              backend->backup ? " (backup)" : "", backend->override ? " (override)" : "",
              rounded(backend->time_in_state).string, backend->weight, backend->active,
              backend->counts[BACKEND_PICKS],
@@ -91,7 +93,7 @@ static void add_backend(struct grid *grid, const struct backend_snapshot *backen
         grid_add(grid, "%.4g", backend->load);
     add_bytes(grid, backend->counts[BACKEND_BYTES_IN]);
     add_bytes(grid, backend->counts[BACKEND_BYTES_OUT]);
-    if (backend->state != STATE_UP || is_failing) {
+    if (backend->state != STATE_UP || is_failing || *condition) {
         grid_add_text(grid, backend->reason);
         return;
     }
@@ -101,10 +103,44 @@ static void add_backend(struct grid *grid, const struct backend_snapshot *backen
     grid_add_text(grid, backend->last_failure ? backend->last_failure : "");
 }
 
+/* The total is broken down only if some of it has another priority than normal. */
+static void put_by_priority(const char *what, const uint64_t *counts, struct text *out)
+{
+    uint64_t total = sum_of_priorities(counts);
+    text_printf(out, ", %" PRIu64 " %s", total, what);
+    if (total != counts[PRIORITY_NORMAL])
+        text_printf(out, " (%" PRIu64 " low, %" PRIu64 " normal, %" PRIu64 " high)",
+                    counts[PRIORITY_LOW], counts[PRIORITY_NORMAL], counts[PRIORITY_HIGH]);
+}
+
+static void put_pool_heading(const struct pool_snapshot *pool, struct text *out)
+{
+    const uint64_t *counts = pool->counts;
+    uint64_t abandoned = 0;
+    ARRAY_EACH (backend, pool->backends)
+        abandoned += backend->abandoned_active;
+
+    text_printf(out, "\npool %s: %s", pool->name, pool->balance ? pool->balance : "removed");
+    put_by_priority("queued", pool->queued, out);
+    if (sum_of_priorities(pool->shed) > 0)
+        put_by_priority("shed", pool->shed, out);
+    if (abandoned > 0)
+        text_printf(out, ", %" PRIu64 " abandoned but still at backends", abandoned);
+    text_add_string(out, "\n");
+    if (counts[HEDGES_SENT] + counts[HEDGES_WITHHELD] > 0)
+        text_printf(out,
+                    "Requests: %" PRIu64 "; hedges: %" PRIu64 " sent, %" PRIu64 " won, %" PRIu64
+                    " withheld\n",
+                    counts[POOL_REQUESTS], counts[HEDGES_SENT], counts[HEDGES_WON],
+                    counts[HEDGES_WITHHELD]);
+    if (pool->shedding_reason)
+        text_printf(out, "Overloaded for %s: %s\n", rounded(pool->time_shedding).string,
+                    pool->shedding_reason);
+}
+
 static void put_pool(const struct pool_snapshot *pool, struct text *out)
 {
-    text_printf(out, "\npool %s: %s, %u queued\n", pool->name,
-                pool->balance ? pool->balance : "removed", pool->queued);
+    put_pool_heading(pool, out);
     struct grid grid = {.alignment = "llrrrrrrrrrl"};
     grid_add(&grid,
              "BACKEND\tSTATE\tFOR\tWEIGHT\tACTIVE\tPICKS\tFAILURES\tP99\tLOAD\tIN\tOUT\tREASON");

@@ -7,6 +7,7 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "observe/histogram.h"
+#include "route/priority.h"
 
 enum backend_status {
     STATE_CHECKING,
@@ -35,6 +36,9 @@ struct backend_snapshot {
     double strength;       /* the fraction of its share that slow start or an agent leaves it */
     double intended_share; /* of the pool's picks, from 0 to 1; NAN if its picker has no shares */
     unsigned active;
+    unsigned abandoned_active;  /* requests that it still works on, though no client waits */
+    unsigned concurrency_limit; /* 0 if it has none */
+    bool is_stalled;
     double load; /* NAN when unknown */
     uint64_t counts[BACKEND_COUNTER_COUNT];
     struct histogram latency;
@@ -42,10 +46,19 @@ struct backend_snapshot {
 
 struct pool_snapshot {
     const char *name;
-    const char *balance; /* NULL once a reload has removed the pool */
-    unsigned queued;
+    const char *balance;         /* NULL once a reload has removed the pool */
+    const char *shedding_reason; /* NULL unless the pool is shedding */
+    nanos time_shedding;
+    uint64_t queued[PRIORITY_COUNT];
+    uint64_t shed[PRIORITY_COUNT];
+    uint64_t counts[POOL_COUNTER_COUNT];
     ARRAY_OF(struct backend_snapshot) backends;
 };
+
+static inline uint64_t sum_of_priorities(const uint64_t counts[PRIORITY_COUNT])
+{
+    return counts[PRIORITY_LOW] + counts[PRIORITY_NORMAL] + counts[PRIORITY_HIGH];
+}
 
 struct listener_snapshot {
     const char *name;

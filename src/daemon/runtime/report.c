@@ -2,8 +2,11 @@
 
 #include <math.h>
 
+#include "upstream/pool/backlog.h"
 #include "upstream/pool/health.h"
 #include "upstream/pool/share.h"
+#include "upstream/pool/shedding.h"
+#include "upstream/pool/stall.h"
 
 static void report_listeners(const struct runtime *runtime, struct snapshot *snapshot)
 {
@@ -54,9 +57,29 @@ add_backend(struct pool_snapshot *pool, const struct backend_state *backend, str
     out->name = backend->record.name;
     out->address = arena_copy(arena, slice_of(address_format(&backend->last_address).string));
     out->active = backend->active;
+    out->abandoned_active = backend->orphans;
     counters_read(&backend->counters, BACKEND_COUNTER_COUNT, out->counts);
     histogram_read(&backend->latency, &out->latency);
     return out;
+}
+
+/* A stall or a limit replaces the reason of a backend that is otherwise well, and is added to any
+ * other reason. The caller holds the pool's lock. */
+static void describe_backend(const struct backend_snapshot *backend,
+                             const struct endpoint *endpoint, struct text *out, nanos now)
+{
+    bool is_well = backend->state == STATE_UP && backend->failure_streak == 0;
+    bool is_limited = backend->state == STATE_UP && backend->concurrency_limit != 0;
+    if (!is_well || !(backend->is_stalled || is_limited))
+        health_describe(endpoint, out);
+    const char *separator = out->length > 0 ? "; " : "";
+    if (backend->is_stalled) {
+        text_printf(out, "%sstalled: ", separator);
+        stall_describe(endpoint, out, now);
+    } else if (is_limited) {
+        text_printf(out, "%slimited to %u at a time: its latency rises with its load", separator,
+                    backend->concurrency_limit);
+    }
 }
 
 static void report_backend(struct pool_snapshot *pool, const struct pool *declared,
@@ -79,8 +102,12 @@ static void report_backend(struct pool_snapshot *pool, const struct pool *declar
     struct text reason = {0};
     pthread_mutex_lock(&endpoint->backend->pool->lock);
     out->state = endpoint_status(endpoint);
-    health_describe(endpoint, &reason);
     out->failure_streak = endpoint->failure_streak;
+    out->concurrency_limit = backlog_limit(endpoint, now);
+    /* A backend that is draining or disabled gets no trials, so its stall would never end. */
+    out->is_stalled =
+        endpoint_is_stalled(endpoint) && (out->state == STATE_UP || out->state == STATE_DOWN);
+    describe_backend(out, endpoint, &reason, now);
     out->time_since_failure = MAX(0, now - endpoint->failed_at);
     if (endpoint->last_failure.length > 0)
         out->last_failure = arena_copy(arena, text_slice(&endpoint->last_failure));
@@ -99,18 +126,26 @@ static double effective_weight(const struct backend_snapshot *backend,
     return weight * backend->strength;
 }
 
+/* A stalled backend has no share, unless it keeps its keys or all of its tier has stalled. */
 static void report_shares(struct pool_snapshot *pool, const struct picker_kind *balance)
 {
-    double main_weight = 0;
-    double backup_weight = 0;
-    ARRAY_EACH (backend, pool->backends)
-        *(backend->backup ? &backup_weight : &main_weight) += effective_weight(backend, balance);
-    bool uses_backups = main_weight == 0;
-    double total = uses_backups ? backup_weight : main_weight;
+    double weights[TIER_COUNT] = {0};
+    double unstalled_weights[TIER_COUNT] = {0};
+    ARRAY_EACH (backend, pool->backends) {
+        int tier = backend->backup ? TIER_BACKUP : TIER_MAIN;
+        double weight = effective_weight(backend, balance);
+        weights[tier] += weight;
+        unstalled_weights[tier] += backend->is_stalled ? 0 : weight;
+    }
+    bool uses_backups = weights[TIER_MAIN] == 0;
+    int tier = uses_backups ? TIER_BACKUP : TIER_MAIN;
+    bool avoids_stalled = !balance->uses_key && unstalled_weights[tier] > 0;
+    double total = avoids_stalled ? unstalled_weights[tier] : weights[tier];
     ARRAY_EACH (backend, pool->backends) {
         if (balance->has_no_shares)
             backend->intended_share = NAN;
-        else if (total > 0 && backend->backup == uses_backups)
+        else if (total > 0 && backend->backup == uses_backups &&
+                 !(avoids_stalled && backend->is_stalled))
             backend->intended_share = effective_weight(backend, balance) / total;
     }
 }
@@ -130,15 +165,39 @@ static void report_draining(struct pool_snapshot *pool, const struct pool_state 
     }
 }
 
+static void report_queues(struct pool_snapshot *pool, struct pool_state *state, struct arena *arena,
+                          nanos now)
+{
+    struct text reason = {0};
+    shedding_check(state, now);
+    pthread_mutex_lock(&state->lock);
+    for (enum priority priority = PRIORITY_LOW; priority < PRIORITY_COUNT; priority++) {
+        pool->queued[priority] = state->queues[priority].count;
+        pool->shed[priority] = state->queues[priority].shed;
+    }
+    nanos shedding_since = state->shedding_since;
+    if (shedding_since != 0)
+        shedding_describe(state, &reason, now);
+    pthread_mutex_unlock(&state->lock);
+
+    if (shedding_since != 0) {
+        pool->time_shedding = MAX(0, now - shedding_since);
+        pool->shedding_reason = arena_copy(arena, slice_of(text_string(&reason)));
+    }
+    text_free(&reason);
+}
+
 static void report_pools(const struct runtime *runtime, struct snapshot *snapshot, nanos now)
 {
     uint64_t generation = runtime->current->number;
     if (!ARENA_ARRAY(&snapshot->arena, snapshot->pools, runtime->pools.by_name.count))
         return;
     LIST_EACH (node, &runtime->pools.records) {
-        const struct pool_state *state = RECORD_AT(node, struct pool_state);
+        struct pool_state *state = RECORD_AT(node, struct pool_state);
         struct pool_snapshot *out = &snapshot->pools.items[snapshot->pools.count];
-        *out = (struct pool_snapshot){.name = state->record.name, .queued = state->waiting};
+        *out = (struct pool_snapshot){.name = state->record.name};
+        counters_read(&state->counters, POOL_COUNTER_COUNT, out->counts);
+        report_queues(out, state, &snapshot->arena, now);
         if (!ARENA_ARRAY(&snapshot->arena, out->backends, state->backends.by_name.count))
             return;
         pool_state_sum_active(state);
