@@ -128,6 +128,10 @@ void rates_derive(json_t *stats, const json_t *before)
     for (struct watch_entry it = first_entry(json_object_get(stats, "pools")); it.value;
          next_entry(&it)) {
         const json_t *earlier = json_object_get(json_object_get(before, "pools"), it.name);
+        json_t *rates = json_object();
+        put_rates(rates, json_object_get(it.value, "shed_by_priority"),
+                  json_object_get(earlier, "shed_by_priority"), seconds);
+        json_object_set_new(it.value, "rates", rates);
         derive_each(json_object_get(it.value, "backends"), json_object_get(earlier, "backends"),
                     seconds);
     }

@@ -10,7 +10,7 @@
  *   rates: each of its numbers, and "5xx", as growth per second
  *   trend: its last few rates of traffic, oldest first
  *   p99:   its latency over the interval
- * `before` may be NULL. */
+ * Each pool gets only `rates`, of the clients shed at each priority. `before` may be NULL. */
 void rates_derive(json_t *stats, const json_t *before);
 
 /* An iterator over a JSON object's members. After the last member, `value` is NULL. */

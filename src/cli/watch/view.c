@@ -101,9 +101,23 @@ static void add_latency(struct grid *grid, const struct row *row, const char *ke
         grid_add(grid, "%.3g%s", seconds < 1 ? seconds * 1000 : seconds, seconds < 1 ? "ms" : "s");
 }
 
+static bool is_stalled(const json_t *backend)
+{
+    return json_is_true(json_object_get(backend, "stalled"));
+}
+
+static bool is_limited(const json_t *backend)
+{
+    return strcmp(string_at(backend, "state"), "up") == 0 &&
+           number_at(backend, "concurrency_limit") > 0;
+}
+
 static void add_state(struct grid *grid, const struct row *row, const char *key)
 {
-    grid_add_text(grid, string_at(row->subject, key));
+    text_add_printable(&grid->cells, slice_of(string_at(row->subject, key)));
+    grid_add_text(grid, is_stalled(row->subject)   ? " (stalled)"
+                        : is_limited(row->subject) ? " (limited)"
+                                                   : "");
 }
 
 static void add_remarks(struct grid *grid, const struct row *row, const char *key)
@@ -114,12 +128,13 @@ static void add_remarks(struct grid *grid, const struct row *row, const char *ke
         text_add_string(&grid->cells, "(override) ");
     bool is_up = strcmp(string_at(row->subject, "state"), "up") == 0;
     bool is_failing = is_up && number_at(row->subject, "failure_streak") > 0;
+    bool is_well = is_up && !is_failing && !is_stalled(row->subject) && !is_limited(row->subject);
     double since_failure = number_at(row->subject, "last_failure_seconds");
     if (is_failing)
         text_add_string(&grid->cells, "(failing) ");
-    else if (is_up && since_failure >= 0)
+    else if (is_well && since_failure >= 0)
         text_printf(&grid->cells, "last failure %s ago: ", rounded(since_failure).string);
-    grid_add_text(grid, string_at(row->subject, is_up && !is_failing ? "last_failure" : key));
+    grid_add_text(grid, string_at(row->subject, is_well ? "last_failure" : key));
 }
 
 static void add_trend(struct grid *grid, const struct row *row, const char *key)
@@ -183,9 +198,10 @@ static int urgency_of(const json_t *subject)
     if (strcmp(state, "down") == 0)
         return 3;
     if (rate_of(subject, "failures") > 0 || rate_of(subject, "5xx") > 0 ||
-        number_at(subject, "failure_streak") > 0)
+        number_at(subject, "failure_streak") > 0 || is_stalled(subject))
         return 2;
-    return (*state && strcmp(state, "up") != 0) || *string_at(subject, "override");
+    return (*state && strcmp(state, "up") != 0) || *string_at(subject, "override") ||
+           is_limited(subject);
 }
 
 static int by_urgency(const void *left, const void *right)
@@ -246,13 +262,14 @@ static void put_pool(const struct watch_view *view, const char *name, const json
     size_t up = 0;
     for (struct watch_entry it = first_entry(backends); it.value; next_entry(&it))
         up += strcmp(string_at(it.value, "state"), "up") == 0;
-    text_add_string(out, up == 0 ? "\n! pool " : "\npool ");
+    bool is_shedding = json_is_true(json_object_get(pool, "shedding"));
+    text_add_string(out, up == 0 || is_shedding ? "\n! pool " : "\npool ");
     text_add_printable(out, slice_of(name));
     text_add_string(out, ": ");
     text_add_printable(
         out, slice_of(*string_at(pool, "balance") ? string_at(pool, "balance") : "removed"));
-    text_printf(out, ", %zu of %zu up, %.0f queued\n", up, json_object_size(backends),
-                number_at(pool, "queued"));
+    text_printf(out, ", %zu of %zu up, %.0f queued%s\n", up, json_object_size(backends),
+                number_at(pool, "queued"), is_shedding ? ", overloaded" : "");
     put_table(view, backend_columns, backends, out);
 }
 
@@ -264,6 +281,42 @@ static void put_problem(const char *what, const char *name, const char *detail, 
         text_add_string(out, *name ? ": " : "");
         text_add_printable(out, slice_split(&lines, '\n'));
         text_add_string(out, "\n");
+    }
+}
+
+/* Breaks a sentence at spaces, so that a narrow terminal does not cut off its end. */
+static void put_wrapped(const struct watch_view *view, const char *sentence, struct text *out)
+{
+    static const char indent[] = "!  ";
+    size_t width = 0;
+    for (struct slice rest = slice_of(sentence); rest.length > 0;) {
+        struct slice word = slice_split(&rest, ' ');
+        if (width == 0 || width + 1 + word.length > view->columns) {
+            text_printf(out, "%s%s", width > 0 ? "\n" : "", indent);
+            width = strlen(indent);
+        }
+        text_add_string(out, " ");
+        text_add_printable(out, word);
+        width += 1 + word.length;
+    }
+    text_add_string(out, "\n");
+}
+
+static void put_overloaded_pools(const struct watch_view *view, struct text *out)
+{
+    for (struct watch_entry it = first_entry(json_object_get(view->stats, "pools")); it.value;
+         next_entry(&it)) {
+        if (!json_is_true(json_object_get(it.value, "shedding")))
+            continue;
+        text_add_string(out, "! Pool ");
+        text_add_printable(out, slice_of(it.name));
+        text_printf(out, " is overloaded, for %s",
+                    rounded(number_at(it.value, "shedding_seconds")).string);
+        if (!isnan(rate_of(it.value, "normal")))
+            text_printf(out, "; shed/s: %.0f low, %.0f normal, %.0f high", rate_of(it.value, "low"),
+                        rate_of(it.value, "normal"), rate_of(it.value, "high"));
+        text_add_string(out, "\n");
+        put_wrapped(view, string_at(it.value, "shedding_reason"), out);
     }
 }
 
@@ -312,6 +365,7 @@ void view_render(const struct watch_view *view, struct text *out)
     if (!view->stats)
         return;
     put_daemon(view, out);
+    put_overloaded_pools(view, out);
     put_problems(view->stats, out);
     text_add_string(out, "\n");
     put_table(view, listener_columns, json_object_get(view->stats, "listeners"), out);

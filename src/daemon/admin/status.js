@@ -7,6 +7,7 @@ const HISTORY = 60; // samples in a sparkline
 const RECENT = 10; // samples behind an actual share or a hit ratio, and behind "failing"
 const FIRST_ROWS = 25;
 const MORE_ROWS = 250;
+const PRIORITIES = ["low", "normal", "high"];
 const STATE_TONES = {up: "good", down: "bad", checking: "warn", draining: "warn", disabled: "warn"};
 
 let stats = null;
@@ -31,6 +32,7 @@ const COUNTERS = {
   bytes: it => (it.bytes_in ?? 0) + (it.bytes_out ?? 0),
   hits: it => sum(["hit", "stale", "collapsed"], result => it.requests_by_result?.[result] ?? 0),
   evicted: it => it.evicted ?? 0,
+  shed: it => it.shed ?? 0,
 };
 
 /** A quantile for the interval between two cumulative histograms, interpolated within a
@@ -52,7 +54,7 @@ function record(series, value) {
   if (series.push(value) > HISTORY) series.shift();
 }
 
-/** The history of one listener, backend, cache, limit or application. */
+/** The history of one listener, backend, cache, limit or application, or of a pool's priority. */
 class Track {
   constructor(name) {
     this.name = name;
@@ -74,10 +76,14 @@ class Track {
     return this.now.failure_streak > 0 || recent(this.failures) + recent(this.errors) > 0;
   }
 
+  get isLimited() {
+    return this.now.state === "up" && this.now.concurrency_limit > 0;
+  }
+
   get urgency() {
     if (this.now.state === "down") return 3;
-    if (this.isFailing) return 2;
-    return this.now.state !== "up" || this.now.override ? 1 : 0;
+    if (this.isFailing || this.now.stalled) return 2;
+    return this.now.state !== "up" || this.now.override || this.isLimited ? 1 : 0;
   }
 }
 
@@ -94,6 +100,9 @@ function combined(listeners) {
     latency_seconds: {buckets: Object.fromEntries(buckets)},
   };
 }
+
+const prioritiesOf = pool => Object.fromEntries(PRIORITIES.map(name =>
+  [name, {shed: pool.shed_by_priority?.[name], queued: pool.queued_by_priority?.[name]}]));
 
 function absorb(next) {
   // Rates break at an outage, and at a new process, which has its own clock.
@@ -114,8 +123,11 @@ function absorb(next) {
     caches: follow("cache", next.caches),
     limits: follow("limit", next.limits),
     applications: follow("application", next.applications),
-    pools: Object.entries(next.pools).map(
-      ([name, pool]) => ({...pool, name, backends: follow(`pool ${name}`, pool.backends)})),
+    pools: Object.entries(next.pools).map(([name, pool]) => ({
+      ...pool, name,
+      backends: follow(`pool ${name}`, pool.backends),
+      priorities: follow(`priorities ${name}`, prioritiesOf(pool)),
+    })),
   };
   stats = next;
   seenAt = new Date();
@@ -200,13 +212,15 @@ function table(columns, rows) {
 
 // ---- Pools
 
-function stateCell({now, isFailing}) {
+function stateCell({now, isFailing, isLimited}) {
   const lastFailure = now.last_failure && !now.reason.includes(now.last_failure) &&
     `last failure ${age(now.last_failure_seconds)} ago: ${now.last_failure}`;
   const remarks = [`for ${age(now.state_seconds)}`, now.reason, lastFailure];
   return [
     badge(STATE_TONES[now.state], now.state),
     isFailing && now.state === "up" && badge("bad", "failing"),
+    now.stalled && badge("bad", "stalled"),
+    isLimited && !now.stalled && badge("warn", "limited"),
     now.override && badge("warn", `override: ${now.override}`),
     now.backup && badge("faint", "backup"),
     now.state === "up" && now.strength < 1 && badge("faint", `${percent(now.strength)} strength`),
@@ -225,6 +239,10 @@ function shareCell(actual, intended, scale) {
   ];
 }
 
+function activeCell({now: {active, abandoned_active: abandoned}}) {
+  return [amount(active), abandoned > 0 && html("small", {}, `+${amount(abandoned)} abandoned`)];
+}
+
 function backendColumns({backends}) {
   const traffic = sum(backends, it => recent(it.traffic));
   const shareOf = it => recent(it.traffic) / traffic;
@@ -238,7 +256,7 @@ function backendColumns({backends}) {
     ["Share / intended", it => shareCell(shareOf(it), it.now.intended_share, scale), "share"],
     ["Picks/s", it => trend(it.traffic), "trend"],
     ["Latency p99", it => trend(it.p99, latency), "trend"],
-    ["Active", it => amount(it.now.active)],
+    ["Active", activeCell, "active"],
     ["Load", it => amount(it.now.load)],
     ["Fails/s", it => alarming(latest(it.failures))],
     ["5xx/s", it => alarming(latest(it.errors))],
@@ -252,14 +270,17 @@ function matchingBackends(pool) {
     const text = [pool.name, name, now.address, now.state, now.reason, now.override].join(" ");
     return words.every(word => text.toLowerCase().includes(word));
   };
-  return pool.backends.filter(it => (!onlyTrouble || it.urgency > 0) && matches(it))
+  return pool.backends.filter(it => (!onlyTrouble || it.urgency > 0 || pool.shedding) && matches(it))
     .sort((a, b) => b.urgency - a.urgency);
 }
 
 const countIn = (state, backends) => sum(backends, it => it.now.state === state);
 const isOut = pool => pool.balance !== null && countIn("up", pool.backends) === 0;
-const urgencyOf = pool =>
-  (isOut(pool) ? 4 : pool.backends.reduce((most, it) => Math.max(most, it.urgency), 0));
+
+function urgencyOf(pool) {
+  if (isOut(pool)) return 5;
+  return pool.shedding ? 4 : pool.backends.reduce((most, it) => Math.max(most, it.urgency), 0);
+}
 
 function poolSection(pool) {
   const backends = matchingBackends(pool);
@@ -271,6 +292,7 @@ function poolSection(pool) {
   });
   return html("section", {},
     html("h2", {}, pool.name, faint(pool.balance ?? "removed"), counts,
+      pool.shedding && badge("bad", "overloaded"),
       pool.queued > 0 && badge("warn", `${pool.queued} queued`)),
     table(backendColumns(pool), shown),
     shown.length < backends.length && html("button", {"data-pool": pool.name},
@@ -329,6 +351,18 @@ function renderTable(id, title, columns, rows) {
   update(byId(id), rows.length > 0 && [html("h2", {}, title), table(columns, rows)]);
 }
 
+function overloadNotice(pool) {
+  const figure = ({name, shed, now}) => html("div", {class: latest(shed) > 0 ? "bad" : "calm"},
+    html("small", {}, `${name} priority · ${amount(now.queued)} queued`),
+    html("b", {}, `${amount(latest(shed))} shed/s`), sparkline(shed));
+  return html("div", {class: "notice bad overload"},
+    `Pool ${pool.name} is overloaded, and has been shedding for ${age(pool.shedding_seconds)}`,
+    html("p", {}, pool.shedding_reason),
+    html("div", {class: "priorities"}, pool.priorities.map(figure)));
+}
+
+const overloadedPools = () => model.pools.filter(pool => pool.shedding);
+
 /** Each problem is [tone, headline, detail]. */
 function problems() {
   const lookups = Object.entries(stats.dns).filter(([, it]) => it.error).map(([name, it]) =>
@@ -347,8 +381,12 @@ function verdict() {
   const backends = model.pools.flatMap(pool => pool.backends);
   const down = countIn("down", backends);
   const failing = sum(backends, it => it.isFailing);
+  const stalled = sum(backends, it => it.now.stalled === true);
+  const overloaded = overloadedPools().length;
   if (!stats.ready) return ["warn", "not ready"];
+  if (overloaded > 0) return ["bad", `${plural(overloaded, "pool")} overloaded`];
   if (down > 0) return ["bad", `${plural(down, "backend")} down`];
+  if (stalled > 0) return ["bad", `${plural(stalled, "backend")} stalled`];
   if (failing > 0) return ["bad", `${plural(failing, "backend")} failing`];
   return problems().length > 0 ? ["warn", "needs attention"] : ["good", "healthy"];
 }
@@ -385,8 +423,9 @@ function render() {
     stats.version, `process ${stats.pid}`, `up ${age(stats.uptime_seconds)}`,
     `generation ${stats.generation}`, plural(stats.workers.length, "worker"),
   ].join(" · "));
-  update(byId("notices"), problems().map(([tone, headline, detail]) =>
-    html("div", {class: `notice ${tone}`}, headline, detail && html("pre", {}, detail))));
+  update(byId("notices"), overloadedPools().map(overloadNotice),
+    problems().map(([tone, headline, detail]) =>
+      html("div", {class: `notice ${tone}`}, headline, detail && html("pre", {}, detail))));
   update(byId("tiles"),
     tile("Traffic/s", total.traffic, amount),
     tile("Latency p99", total.p99, latency),
