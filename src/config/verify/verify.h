@@ -37,6 +37,9 @@ void verify_health(struct reader *reader, struct pool_config *pool);
 void verify_listener_tls(struct reader *reader, struct listener_config *listener);
 void verify_pool_tls(struct reader *reader, struct pool_config *pool);
 
+/* hedge.c */
+void verify_hedges(struct reader *reader, const struct config *config);
+
 /* cache_links.c */
 void verify_caches_and_links(struct reader *reader, struct config *config);
 
