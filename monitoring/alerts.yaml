@@ -78,7 +78,31 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "Clients are waiting for room in pool {{ $labels.pool }}"
-          description: "Add backends, or raise their max_connections."
+          description: "Add backends, or raise their max_connections if that is what they have reached."
+
+      - alert: EvenkeelPoolShedding
+        expr: rate(evenkeel_pool_shed_total{priority="low"}[2m]) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Pool {{ $labels.pool }} is overloaded, and sheds clients of low priority"
+          description: "`evenkeel stats` gives the reason. Add backends, or make them faster."
+
+      - alert: EvenkeelPoolOverloaded
+        expr: rate(evenkeel_pool_shed_total{priority!="low"}[2m]) > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Pool {{ $labels.pool }} is overloaded, and sheds clients of {{ $labels.priority }} priority"
+          description: "`evenkeel stats` gives the reason. Add backends, or make them faster."
+
+      - alert: EvenkeelBackendStalled
+        expr: evenkeel_backend_stalled == 1
+        for: 2m
+        labels: {severity: warning}
+        annotations:
+          summary: "Backend {{ $labels.backend }} of {{ $labels.pool }} has stalled"
+          description: "It is frozen or far slower than its peers. `evenkeel stats` says which."
 
       - alert: EvenkeelOverrideForgotten
         expr: evenkeel_backend_overridden == 1

@@ -163,7 +163,57 @@ tests:
           - exp_labels: {severity: warning, instance: bad, pool: app}
             exp_annotations:
               summary: "Clients are waiting for room in pool app"
-              description: "Add backends, or raise their max_connections."
+              description: "Add backends, or raise their max_connections if that is what they have reached."
+
+  - name: EvenkeelPoolShedding
+    interval: 1m
+    input_series:
+      - series: 'evenkeel_pool_shed_total{instance="bad", pool="app", priority="low"}'
+        values: "0+600x30"
+      - series: 'evenkeel_pool_shed_total{instance="good", pool="app", priority="low"}'
+        values: "0x16 900x13"
+    alert_rule_test:
+      - alertname: EvenkeelPoolShedding
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad, pool: app, priority: low}
+            exp_annotations:
+              summary: "Pool app is overloaded, and sheds clients of low priority"
+              description: "`evenkeel stats` gives the reason. Add backends, or make them faster."
+
+  - name: EvenkeelPoolOverloaded
+    interval: 1m
+    input_series:
+      - series: 'evenkeel_pool_shed_total{instance="bad", pool="app", priority="normal"}'
+        values: "0+600x30"
+      - series: 'evenkeel_pool_shed_total{instance="good", pool="app", priority="normal"}'
+        values: "0x16 900x13"
+      - series: 'evenkeel_pool_shed_total{instance="good", pool="app", priority="low"}'
+        values: "0+600x30"
+    alert_rule_test:
+      - alertname: EvenkeelPoolOverloaded
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: bad, pool: app, priority: normal}
+            exp_annotations:
+              summary: "Pool app is overloaded, and sheds clients of normal priority"
+              description: "`evenkeel stats` gives the reason. Add backends, or make them faster."
+
+  - name: EvenkeelBackendStalled
+    interval: 1m
+    input_series:
+      - series: 'evenkeel_backend_stalled{instance="bad", pool="app", backend="a"}'
+        values: "1x30"
+      - series: 'evenkeel_backend_stalled{instance="good", pool="app", backend="a"}'
+        values: "0x19 1"
+    alert_rule_test:
+      - alertname: EvenkeelBackendStalled
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad, pool: app, backend: a}
+            exp_annotations:
+              summary: "Backend a of app has stalled"
+              description: "It is frozen or far slower than its peers. `evenkeel stats` says which."
 
   - name: EvenkeelOverrideForgotten
     interval: 1m

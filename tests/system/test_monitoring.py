@@ -10,6 +10,7 @@ from harness.daemon import ROOT
 from harness.net import free_address, wait_until
 from harness.programs import Prometheus, Redis, program
 from harness.servers import http_answer
+from harness.surge import QueueingApp, Surge
 from harness.tls import tls_of
 from harness.web import fetch, limited, web
 
@@ -50,10 +51,14 @@ def test_every_query_finds_data_in_a_real_prometheus(start, own, apps, folder, a
                                      "tls": tls_of(authority.for_localhost())}
     config["caches"] = {"edge": {}}
     config["listeners"]["web"]["routes"] = [{"cache": "edge"}]
+    crowded = free_address()
+    config["listeners"]["crowded"] = {"bind": crowded, "mode": "http", "pool": "slow"}
+    config["pools"]["slow"] = {"backends": [own(QueueingApp("c")).entry()]}
     admin = free_address()
     daemon = start({**config, "admin": {"http": admin},
                     "redis": {"address": own(Redis(folder)).address}})
     prometheus = own(Prometheus(folder, admin))
+    own(Surge(crowded))  # A backend has a concurrency limit only while it is overloaded.
 
     def has_data(query):
         fetch(daemon.address)
