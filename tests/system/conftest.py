@@ -12,8 +12,8 @@ pytest.register_assert_rewrite("harness")
 from harness.cache import Origin, cached  # noqa: E402
 from harness.clock import Clock, build_clock_library  # noqa: E402
 from harness.daemon import BINARY, NOBODY, ROOT, Daemon, evenkeel, recent_logs  # noqa: E402
-from harness.net import connect, read_line, wait_until  # noqa: E402
-from harness.programs import Redis  # noqa: E402
+from harness.net import connect, free_address, read_line, wait_until  # noqa: E402
+from harness.programs import Chromium, Redis, Tab  # noqa: E402
 from harness.servers import Greeter  # noqa: E402
 from harness.tls import Certificate  # noqa: E402
 from harness.web import App  # noqa: E402
@@ -159,3 +159,23 @@ def unprivileged(folder):
     os.chown(folder, NOBODY, NOBODY)
     binary = shutil.copy(BINARY, folder / "program")
     return {**options, "binary": binary, "user": NOBODY, "group": NOBODY, "extra_groups": []}
+
+
+@pytest.fixture(scope="module")
+def tab(tmp_path_factory):
+    home = tmp_path_factory.mktemp("browser")
+    with contextlib.ExitStack() as stack:
+        stack.callback(Chromium(home, "about:blank").stop)
+        yield stack.enter_context(contextlib.closing(Tab(home)))
+
+
+@pytest.fixture
+def view(start, tab):
+    """`view(config)` starts a daemon, and opens its status page in `tab`."""
+    def start_and_open(config, **screen):
+        daemon = start({**config, "admin": {"http": free_address()}})
+        tab.open(f"http://{daemon.config['admin']['http']}/", **screen)
+        tab.wait_for("#facts", f"process {daemon.process.pid} ")
+        return daemon
+    yield start_and_open
+    tab.open("about:blank")

@@ -1,5 +1,4 @@
 """The status page, in Chromium."""
-import contextlib
 import re
 
 import pytest
@@ -7,31 +6,11 @@ import pytest
 from harness.cache import Origin, cached
 from harness.dns import SERVFAIL, Dns
 from harness.net import HOST, free_address, wait_until
-from harness.programs import Chromium, Tab
 from harness.servers import http_answer
 from harness.web import fetch, limited, web
 
 NAMES = "#pools td:first-child"
 MARKUP = "<img src=x onerror=document.title=1>"
-
-
-@pytest.fixture(scope="module")
-def tab(tmp_path_factory):
-    home = tmp_path_factory.mktemp("browser")
-    with contextlib.ExitStack() as stack:
-        stack.callback(Chromium(home, "about:blank").stop)
-        yield stack.enter_context(contextlib.closing(Tab(home)))
-
-
-@pytest.fixture
-def view(start, tab):
-    def start_and_open(config, **screen):
-        daemon = start({**config, "admin": {"http": free_address()}})
-        tab.open(f"http://{daemon.config['admin']['http']}/", **screen)
-        tab.wait_for("#facts", f"process {daemon.process.pid} ")
-        return daemon
-    yield start_and_open
-    tab.open("about:blank")
 
 
 def names(tab):
