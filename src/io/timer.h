@@ -4,6 +4,7 @@
  * used. These are a third of the size, cannot fail, and are postponed by a single store. */
 #pragma once
 
+#include "base/macros.h"
 #include "io/loop.h"
 
 struct timer {
@@ -20,6 +21,12 @@ void timer_init(struct timer *timer, struct loop *loop, void (*on_expiry)(struct
 
 /* Replaces any earlier setting. The delay may be FOREVER. */
 void timer_start(struct timer *timer, nanos delay);
+
+/* The time until the timer fires, or FOREVER while it is stopped. */
+static inline nanos timer_remaining(const struct timer *timer)
+{
+    return timer->due_at == FOREVER ? FOREVER : MAX(0, timer->due_at - loop_now(timer->loop));
+}
 
 /* Must be called before freeing a timer that was ever started. */
 void timer_stop(struct timer *timer);

@@ -204,7 +204,7 @@ static bool may_retry(struct upstream_request *upstream)
     return false;
 }
 
-static bool is_in_retry_on(const struct upstream_request *upstream, unsigned status)
+bool attempt_is_in_retry_on(const struct upstream_request *upstream, unsigned status)
 {
     return status_is_listed(&upstream->dial.pool->config->retry_on, status);
 }
@@ -289,8 +289,8 @@ void attempt_fail(struct upstream_request *upstream, enum end_reason reason)
 
     /* A request that hangs or garbles one backend may do so to all of them. So it is retried only
      * if retry_on lists the status that the client would get. */
-    bool is_worth_retrying =
-        reason == ABORTED_BACKEND_RESET || is_in_retry_on(upstream, end_reasons[reason].status);
+    bool is_worth_retrying = reason == ABORTED_BACKEND_RESET ||
+                             attempt_is_in_retry_on(upstream, end_reasons[reason].status);
     if (is_worth_retrying && may_retry(upstream)) {
         attempt_close(upstream);
         dial_retry(&upstream->dial, reason);
@@ -319,7 +319,8 @@ void attempt_refused(struct upstream_request *upstream)
 
 bool attempt_retry_on_status(struct upstream_request *upstream, unsigned status)
 {
-    if (!is_in_retry_on(upstream, status) || !may_retry(upstream) || !dial_switch(&upstream->dial))
+    if (!attempt_is_in_retry_on(upstream, status) || !may_retry(upstream) ||
+        !dial_switch(&upstream->dial))
         return false;
     attempt_close(upstream);
     return true;

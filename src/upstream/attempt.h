@@ -39,6 +39,9 @@ bool attempt_resend_if_crossed(struct upstream_request *upstream);
 void attempt_fail(struct upstream_request *upstream, enum end_reason reason);
 void attempt_refused(struct upstream_request *upstream);
 
+/* Whether the pool's retry_on lists this status. */
+bool attempt_is_in_retry_on(const struct upstream_request *upstream, unsigned status);
+
 /* Begins another attempt, and returns true, if the request should be retried for this status. */
 bool attempt_retry_on_status(struct upstream_request *upstream, unsigned status);
 

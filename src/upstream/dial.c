@@ -78,6 +78,7 @@ bool dial_set_client(struct dial *dial, struct upstream_client client)
     }
     dial_end_h2_reservation(dial, false);
     dial->client = client;
+    dial->is_abandoned = false;
     return had_spare;
 }
 
@@ -184,6 +185,8 @@ void dial_take_over(struct dial *dial, struct dial *other)
     dial_finish(dial);
     dial_end_h2_reservation(dial, true);
     dial->step = other->step;
+    dial->conn = other->conn;
+    timer_start(&dial->timer, timer_remaining(&other->timer));
     dial->tries += other->tries;
     dial->granted_at = other->granted_at;
     dial->reservation = other->reservation;

@@ -68,7 +68,8 @@ void dial_pin(struct dial *dial, const struct pool *pool, const struct backend *
  * if none has room. */
 bool dial_find_other(struct dial *dial, const struct dial *other);
 
-/* Releases what the dial holds, and takes the connected backend of `other` in its place. */
+/* Releases what the dial holds, and takes the backend of `other` in its place. That backend may
+ * still be connecting. */
 void dial_take_over(struct dial *dial, struct dial *other);
 
 /* Connects `conn` to the backend. The backend does not see the connection until the owner writes to

@@ -30,6 +30,14 @@ static void finish_copy(struct hedge *hedge)
     hedge->copy = NULL;
 }
 
+bool hedge_follow_owner(struct upstream_request *upstream)
+{
+    struct hedge *hedge = upstream->hedge;
+    struct upstream_owner owner = {on_copy_ready, hedge, upstream->dial.client,
+                                   upstream->private_conns};
+    return hedge->copy && upstream_request_set_owner(hedge->copy, owner);
+}
+
 static bool send_copy(struct hedge *hedge)
 {
     struct upstream_request *original = hedge->original;
@@ -40,9 +48,7 @@ static bool send_copy(struct hedge *hedge)
     hedge->message.body = (struct request_body){.is_complete = true};
     upstream_request_init(hedge->copy, original->dial.context, &hedge->message,
                           original->choice.target, original->choice.generation);
-    upstream_request_set_owner(hedge->copy,
-                               (struct upstream_owner){on_copy_ready, hedge, original->dial.client,
-                                                       original->private_conns});
+    hedge_follow_owner(original);
     hedge->copy->is_started = hedge->copy->is_hedge = true;
     if (dial_find_other(&hedge->copy->dial, &original->dial))
         return true;
@@ -56,7 +62,7 @@ static void on_timer(struct timer *timer)
     struct upstream_request *original = hedge->original;
     struct pool_state *pool = hedge->pool;
     if (original->end_reason != NOT_ENDED || original->dial.tries > 1 ||
-        !dial_endpoint(&original->dial) || original->dial.selection.lease.is_abandoned)
+        !dial_endpoint(&original->dial) || original->dial.is_abandoned)
         return;
 
     bool is_overloaded = pool->waiting > 0 || pool_is_under_pressure(pool, upstream_now(original));
@@ -116,8 +122,18 @@ static void adopt_copy(struct hedge *hedge)
     original->body_left = copy->body_left;
     original->uses_conn_auth = copy->uses_conn_auth;
     original->detail.length = 0;
+    original->wait = copy->wait;
+    original->has_progressed = copy->has_progressed;
+    timer_start(&original->timer, timer_remaining(&copy->timer));
+
+    copy->has_whole_response = false; /* so it looks for no idle pool, now that it has no lease */
     count(hedge, HEDGES_WON);
     hedge_end(original);
+}
+
+bool hedge_may_do_better(const struct upstream_request *upstream, unsigned status)
+{
+    return status >= 500 || attempt_is_in_retry_on(upstream, status);
 }
 
 bool hedge_read(struct upstream_request *upstream, struct piece *piece)
@@ -129,8 +145,7 @@ bool hedge_read(struct upstream_request *upstream, struct piece *piece)
 
     upstream_request_advance(copy);
     bool has_piece = upstream_request_read(copy, piece);
-    /* The first backend may yet do better than an error. */
-    if (copy->status != 0 && copy->status < 500) {
+    if (copy->status != 0 && !hedge_may_do_better(copy, copy->status)) {
         adopt_copy(hedge);
         return true;
     }
@@ -147,10 +162,11 @@ bool hedge_read(struct upstream_request *upstream, struct piece *piece)
 bool hedge_take_over(struct upstream_request *upstream)
 {
     const struct upstream_request *copy = upstream->hedge->copy;
-    if (!copy || !copy->attempt.is_sent || copy->end_reason != NOT_ENDED)
+    if (!copy || copy->end_reason != NOT_ENDED || !copy->attempt.channel ||
+        !dial_endpoint(&copy->dial) || lease_is_revoked(&copy->dial.selection.lease))
         return false;
     adopt_copy(upstream->hedge);
-    upstream_request_yield(upstream);
+    channel_yield(upstream->attempt.channel);
     return true;
 }
 

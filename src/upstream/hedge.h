@@ -9,14 +9,21 @@
  */
 void hedge_schedule(struct upstream_request *upstream);
 
+/* Whether a response with this status should give way to the other backend's. */
+bool hedge_may_do_better(const struct upstream_request *upstream, unsigned status);
+
 /* The rest need `upstream->hedge`. */
+
+/* Gives the copy the request's new client. Returns whether the copy had taken the former client's
+ * spare descriptor. */
+bool hedge_follow_owner(struct upstream_request *upstream);
 
 /* Returns true with the head of the copy's response, if that has come. The request has then taken
  * over the copy's attempt. */
 bool hedge_read(struct upstream_request *upstream, struct piece *piece);
 
 /* Has the request take over the copy's attempt, because its own has failed. Returns false if no
- * copy has been sent. */
+ * copy is under way. The copy may still be connecting. */
 bool hedge_take_over(struct upstream_request *upstream);
 
 /* Cancels the copy, or the wait for it. */

@@ -70,6 +70,8 @@ void upstream_request_start_at(struct upstream_request *upstream, const struct p
 /* If no backend of one pool of a split can be reached, the request moves on to the next pool. */
 static void handle_dial_failure(struct upstream_request *upstream)
 {
+    if (upstream->hedge && hedge_take_over(upstream))
+        return;
     enum end_reason reason = upstream->dial.failure;
     bool is_down = reason == REJECTED_NO_BACKEND || reason == REJECTED_CONNECT_FAILED ||
                    reason == REJECTED_CONNECT_TIMEOUT;
@@ -78,7 +80,7 @@ static void handle_dial_failure(struct upstream_request *upstream)
                                   : NULL;
     if (next)
         select_in(upstream, next);
-    else if (!upstream->hedge || !hedge_take_over(upstream))
+    else
         upstream_request_end(upstream, reason);
 }
 
@@ -355,12 +357,11 @@ void upstream_request_init(struct upstream_request *upstream, struct upstream_co
 
 bool upstream_request_set_owner(struct upstream_request *upstream, struct upstream_owner owner)
 {
-    if (upstream->hedge)
-        hedge_end(upstream);
     upstream->on_ready = owner.on_ready;
     upstream->owner = owner.self;
     upstream->private_conns = owner.private_conns;
-    return dial_set_client(&upstream->dial, owner.client);
+    bool had_spare = dial_set_client(&upstream->dial, owner.client);
+    return (upstream->hedge && hedge_follow_owner(upstream)) || had_spare;
 }
 
 void upstream_request_finish(struct upstream_request *upstream)
@@ -395,7 +396,8 @@ static void review(struct upstream_request *upstream)
 {
     follow_reload(upstream);
     if (upstream->attempt.is_sent && lease_is_revoked(&upstream->dial.selection.lease)) {
-        upstream_request_end(upstream, ABORTED_BACKEND_DOWN);
+        if (!upstream->hedge || !hedge_take_over(upstream))
+            upstream_request_end(upstream, ABORTED_BACKEND_DOWN);
         upstream->on_ready(upstream->owner);
     }
 }

@@ -142,6 +142,9 @@ static bool accept_final_head(struct upstream_request *upstream, struct piece *p
 
     record_load_of_head(upstream, response);
     report_status(upstream, response);
+    if (upstream->hedge && hedge_may_do_better(upstream, response->status) &&
+        hedge_take_over(upstream))
+        return false;
     if (attempt_retry_on_status(upstream, response->status))
         return false;
 

@@ -797,3 +797,17 @@ TEST(a_response_keeps_its_stream_timeout_after_its_generation_is_freed)
     assert_times_out_after(30 * SECOND);
     stop();
 }
+
+/* Hedging */
+
+TEST(a_hedge_that_takes_over_keeps_its_own_response_timeout)
+{
+    start(APP(TWO_BACKENDS TIMEOUTS ", hedge: {after: 1s}"));
+    send_get();
+    pass_time(SECOND);
+    ASSERT_ATTEMPTS(2);
+    pass_time(9 * SECOND);
+    HOLDS(!conn_at(0)->is_open);
+    assert_times_out_after(SECOND);
+    stop();
+}
