@@ -59,7 +59,7 @@ void worker_close_idle_upstreams(struct worker_context *worker)
 {
     h1_upstreams_close_idle(&worker->upstream);
     h2_upstreams_close_idle(&worker->upstream);
-    orphans_close(&worker->upstream);
+    orphans_free_descriptors(&worker->upstream);
 }
 
 void worker_abort_sessions(struct worker_context *worker)

@@ -129,8 +129,7 @@ static bool is_backend_at_work(const struct upstream_request *upstream)
 {
     const struct lease *lease = &upstream->dial.selection.lease;
     return upstream->attempt.is_sent && upstream->message->body.is_complete && lease->endpoint &&
-           !lease->is_answered && !lease_is_revoked(lease) &&
-           !channel_state(upstream->attempt.channel).is_congested;
+           !lease->is_answered && !channel_state(upstream->attempt.channel).is_congested;
 }
 
 void attempt_cancel(struct upstream_request *upstream)
@@ -143,9 +142,13 @@ void attempt_cancel(struct upstream_request *upstream)
         waited >= SUSPICIOUS_SILENCE)
         attempt->protocol->on_silence(attempt);
 
-    nanos timeout = MIN(upstream->settings.response_timeout, MAX_ORPHAN_TIME);
-    if (is_backend_at_work(upstream) && waited < upstream->settings.response_timeout)
-        orphan_adopt(attempt, &upstream->dial, timeout);
+    if (is_backend_at_work(upstream)) {
+        /* The backend's time runs from the end of an upload, which the lease has noted. */
+        nanos worked = MIN(waited, upstream_now(upstream) - upstream->dial.selection.lease.sent_at);
+        nanos timeout = upstream->settings.response_timeout;
+        if (worked < timeout)
+            orphan_adopt(attempt, &upstream->dial, MIN(timeout, MAX_ORPHAN_TIME));
+    }
     attempt_close(upstream);
 }
 

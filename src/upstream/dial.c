@@ -167,6 +167,7 @@ void dial_pin(struct dial *dial, const struct pool *pool, const struct backend *
 {
     dial->pool = pool;
     selection_pin(&dial->selection, pool, backend);
+    dial->selection.lease.sent_at = dial_now(dial);
     accept_grant(dial);
 }
 
@@ -326,7 +327,7 @@ int dial_open(struct dial *dial, struct conn *conn, void (*on_ready)(struct conn
     int fd = socket_connect(address, options);
     if (fd < 0 && is_descriptor_or_memory_shortage(errno)) {
         h1_upstreams_close_idle(context);
-        orphans_close(context);
+        orphans_free_descriptors(context);
         fd = socket_connect(address, options);
     }
     upstream_note_descriptor(context, fd);

@@ -147,6 +147,13 @@ static inline const struct endpoint *dial_endpoint(const struct dial *dial)
     return dial->step == DIAL_WAITING ? NULL : dial->selection.lease.endpoint;
 }
 
+/* Whether the dial waits for a backend to have room, or did so for its latest try. */
+static inline bool dial_has_queued(const struct dial *dial)
+{
+    enum selection_result waits_for = dial->selection.waits_for;
+    return waits_for == SELECTION_WAITS_FOR_CAPACITY || waits_for == SELECTION_WAITS_FOR_LIMIT;
+}
+
 /* These two add to a counter of the backend that was granted. */
 static inline void dial_add(const struct dial *dial, enum backend_counter counter, uint64_t amount)
 {

@@ -29,6 +29,12 @@ static void finish(struct orphan *orphan)
     free(orphan);
 }
 
+static void stop_watching(struct orphan *orphan)
+{
+    close_channel(orphan);
+    timer_start(&orphan->timer, lease_presumed_work(&orphan->lease));
+}
+
 static void on_timer(struct timer *timer)
 {
     finish(CONTAINER_OF(timer, struct orphan, timer));
@@ -58,15 +64,24 @@ static void on_ready(void *self)
     } else if (status == CHANNEL_PIECE) {
         channel_yield(orphan->attempt.channel);
     } else if (status != CHANNEL_BLOCKED) {
-        close_channel(orphan);
-        timer_start(&orphan->timer, lease_presumed_work(&orphan->lease));
+        stop_watching(orphan);
     }
+}
+
+/* A lease is kept only so that the backend is not given too much. That no longer matters once this
+ * process will send the backend nothing more. */
+static bool is_worth_keeping(const struct lease *lease, const struct upstream_context *context)
+{
+    return context->generation && lease->endpoint->listed_in >= context->generation->number &&
+           !lease_is_revoked(lease);
 }
 
 void orphan_adopt(struct attempt *attempt, struct dial *dial, nanos timeout)
 {
     struct upstream_context *context = dial->context;
-    struct orphan *orphan = context->orphan_count < MAX_ORPHANS ? malloc(sizeof *orphan) : NULL;
+    if (context->orphan_count >= MAX_ORPHANS || !is_worth_keeping(&dial->selection.lease, context))
+        return;
+    struct orphan *orphan = malloc(sizeof *orphan);
     if (!orphan)
         return;
     *orphan = (struct orphan){.context = context, .lease = dial_take_lease(dial)};
@@ -85,6 +100,24 @@ void orphan_adopt(struct attempt *attempt, struct dial *dial, nanos timeout)
         timer_start(&orphan->timer, lease_presumed_work(&orphan->lease));
     }
     lease_orphan(&orphan->lease, loop_now(context->loop));
+}
+
+void orphans_review(struct upstream_context *context)
+{
+    LIST_EACH (node, &context->orphans) {
+        struct orphan *orphan = CONTAINER_OF(node, struct orphan, link);
+        if (!is_worth_keeping(&orphan->lease, context))
+            finish(orphan);
+    }
+}
+
+void orphans_free_descriptors(struct upstream_context *context)
+{
+    LIST_EACH (node, &context->orphans) {
+        struct orphan *orphan = CONTAINER_OF(node, struct orphan, link);
+        if (orphan->attempt.channel)
+            stop_watching(orphan);
+    }
 }
 
 void orphans_close(struct upstream_context *context)

@@ -10,8 +10,16 @@
 #include "upstream/protocol.h"
 
 /* Takes over the dial's lease, and the attempt's channel if that can be half-closed. The backend is
- * watched for up to `timeout`. If there are too many orphans, this takes nothing. */
+ * watched for up to `timeout`. This takes nothing if there are too many orphans, or if
+ * orphans_review would end this one. */
 void orphan_adopt(struct attempt *attempt, struct dial *dial, nanos timeout);
 
-/* Gives up on all of a worker's orphans, to free their descriptors. */
+/* Ends the orphans whose backend a reload has removed or is to have its connections closed, and all
+ * of them once the daemon drains. */
+void orphans_review(struct upstream_context *context);
+
+/* Closes the connections of a worker's orphans. Their work is presumed to last a little longer. */
+void orphans_free_descriptors(struct upstream_context *context);
+
+/* Ends all of a worker's orphans. */
 void orphans_close(struct upstream_context *context);

@@ -5,6 +5,7 @@
 #include "upstream/attempt.h"
 #include "upstream/conn_auth.h"
 #include "upstream/hedge.h"
+#include "upstream/orphan.h"
 #include "upstream/split.h"
 
 /* A request with a larger body than this is not kept, and so cannot be sent again. */
@@ -171,8 +172,11 @@ void upstream_request_advance(struct upstream_request *upstream)
         else if (dial->step == DIAL_FAILED)
             handle_dial_failure(upstream);
         else if (dial->step != DIAL_AWAITING_SHARED || !attempt_await_shared(upstream))
-            return;
+            break;
     }
+    /* A pick alone gives the backend no work, so it holds no slot while its client is answered. */
+    if (upstream->only_picks && dial->step == DIAL_GRANTED && dial->selection.lease.is_capped)
+        lease_vacate(&dial->selection.lease, dial_now(dial));
 }
 
 static void keep_for_resending(struct upstream_request *upstream, const struct piece *piece)
@@ -298,13 +302,12 @@ void upstream_request_abandon(struct upstream_request *upstream)
 void upstream_request_on_half_close(struct upstream_request *upstream)
 {
     const struct dial *dial = &upstream->dial;
-    if (dial->step != DIAL_WAITING) {
-        if (!upstream->has_seen_half_close &&
-            lease_has_kept_waiting(&dial->selection.lease, dial_now(dial)))
-            upstream_request_abandon(upstream);
-    } else if (dial->selection.waits_for != SELECTION_WAITS_FOR_CHECK) {
+    if (upstream_request_has_queued(upstream)) {
         upstream_request_abandon(upstream);
         upstream_request_end(upstream, ABORTED_CLIENT_LEFT);
+    } else if (dial->step != DIAL_WAITING && !upstream->has_seen_half_close &&
+               lease_has_kept_waiting(&dial->selection.lease, dial_now(dial))) {
+        upstream_request_abandon(upstream);
     }
     upstream->has_seen_half_close = true;
 }
@@ -405,6 +408,7 @@ static void review(struct upstream_request *upstream)
 void upstream_requests_review(struct upstream_context *context)
 {
     visit_all(context, review);
+    orphans_review(context);
 }
 
 static void abort_for_shutdown(struct upstream_request *upstream)
@@ -416,4 +420,5 @@ static void abort_for_shutdown(struct upstream_request *upstream)
 void upstream_requests_abort(struct upstream_context *context)
 {
     visit_all(context, abort_for_shutdown);
+    orphans_close(context);
 }

@@ -130,8 +130,14 @@ void upstream_request_wait(struct upstream_request *upstream, bool is_reading);
 /* Says that the client has given up, which is evidence about the backend or the queue. */
 void upstream_request_abandon(struct upstream_request *upstream);
 
-/* Says that the client has closed its side, and so may have given up. A request that is waiting for
- * a backend to have room then ends, and is never sent. */
+/* Whether the request is not yet sent, and has had to wait for a backend to have room. */
+static inline bool upstream_request_has_queued(const struct upstream_request *upstream)
+{
+    return !upstream->attempt.is_sent && dial_has_queued(&upstream->dial);
+}
+
+/* Says that the client has closed its side, and so may have given up. If
+ * upstream_request_has_queued, the request then ends, and is never sent. */
 void upstream_request_on_half_close(struct upstream_request *upstream);
 
 /* Asks for another turn after others have had theirs, for an owner that stops reading early. */

@@ -811,3 +811,60 @@ TEST(a_hedge_that_takes_over_keeps_its_own_response_timeout)
     assert_times_out_after(SECOND);
     stop();
 }
+
+/* Slots */
+
+static unsigned leases_of_app(void)
+{
+    return newest_generation()->pools.items[0].backends.items[0].endpoint->active;
+}
+
+#define ONE_SLOT "backends: [{address: '127.0.0.1:9001', max_connections: 1}]"
+
+TEST(a_slot_is_free_before_the_owner_gets_the_last_piece)
+{
+    start(APP(ONE_SLOT));
+    send_get();
+    peer_sends(backend_at(0), response_head(200));
+    peer_sends(backend_at(0), body_piece("hel"));
+    ck_assert_uint_eq(leases_of_app(), 1);
+    peer_sends(backend_at(0), last_piece("lo"));
+    ck_assert_uint_eq(leases_of_app(), 0);
+    stop();
+}
+
+TEST(a_pick_alone_holds_no_slot)
+{
+    start(APP(ONE_SLOT));
+    prepare(GET, last_piece(""));
+    upstream.only_picks = true;
+    begin();
+    HOLDS(upstream_request_endpoint(&upstream));
+    ck_assert_uint_eq(leases_of_app(), 0);
+    stop();
+}
+
+TEST(work_that_is_abandoned_after_a_long_upload_keeps_its_slot_through_a_shortage)
+{
+    start(APP(ONE_SLOT TIMEOUTS));
+    send_request(POST, body_piece("a"));
+    pass_time(20 * SECOND);
+    upload(last_piece("b"));
+    finish_request();
+    ck_assert_uint_eq(leases_of_app(), 1);
+    worker_close_idle_upstreams(&worker.context);
+    ck_assert_uint_eq(leases_of_app(), 1);
+    pass_time(SECOND);
+    ck_assert_uint_eq(leases_of_app(), 0);
+    stop();
+}
+
+TEST(a_request_to_a_named_backend_knows_when_it_began)
+{
+    start(APP(ONE_BACKEND));
+    prepare(GET, last_piece(""));
+    const struct pool *pool = &newest_generation()->pools.items[0];
+    upstream_request_start_at(&upstream, pool, &pool->backends.items[0]);
+    ck_assert_int_eq(upstream.dial.selection.lease.sent_at, worker.loop.turn_time);
+    stop();
+}

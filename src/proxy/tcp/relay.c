@@ -271,10 +271,8 @@ static void begin_relaying(struct relay *relay)
  * queued. One that has sent something may still want it delivered. */
 static bool has_left(struct relay *relay)
 {
-    const struct dial *dial = &relay->setup->dial;
     bool is_queued =
-        relay->setup->admission.state == ADMISSION_QUEUED ||
-        (dial->step == DIAL_WAITING && dial->selection.waits_for != SELECTION_WAITS_FOR_CHECK);
+        relay->setup->admission.state == ADMISSION_QUEUED || dial_has_queued(&relay->setup->dial);
     char byte;
     return relay->client.broken || (is_queued && relay->client.peer_ended &&
                                     conn_peek(&relay->client, &byte, 1) == CONN_EOF);

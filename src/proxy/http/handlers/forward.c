@@ -75,6 +75,12 @@ static bool download(struct exchange *exchange, struct upstream_request *upstrea
 bool forward_await_head(struct exchange *exchange, struct upstream_request *upstream,
                         struct piece *piece)
 {
+    /* A backend may be granted or connected in the same turn in which the client leaves. */
+    if (upstream_request_has_queued(upstream)) {
+        struct channel_state client = exchange_client_state(exchange);
+        if (client.peer_ended || client.is_broken)
+            upstream_request_on_half_close(upstream);
+    }
     upstream_request_advance(upstream);
     upload(exchange, upstream);
     return download(exchange, upstream, piece);
