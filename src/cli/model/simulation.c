@@ -89,6 +89,10 @@ static void on_answer(struct timer *timer)
 static nanos occupy_slot(const struct modelled_backend *model, struct backend_slots *backend,
                          double work, nanos now)
 {
+    bool is_frozen = now >= model->frozen_from && now < model->frozen_until;
+    if (work == 0 && !is_frozen)
+        return now;
+
     nanos *soonest = backend->free_at;
     for (unsigned slot = 1; slot < model->slots; slot++)
         soonest = backend->free_at[slot] < *soonest ? &backend->free_at[slot] : soonest;

@@ -20,7 +20,7 @@ struct modelled_backend {
 /* Times count from the start of the simulation. */
 struct arrival {
     nanos at;
-    double work;
+    double work;     /* a request with none needs no slot */
     nanos idle_time; /* spent after the work without a slot, as in a long poll */
     nanos patience;  /* may be FOREVER */
     enum priority priority;

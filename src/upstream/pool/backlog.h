@@ -1,29 +1,27 @@
 /* Follows an endpoint's backlog, and holds it to the concurrency limit that concurrency.h finds.
- * Any thread may call these. A race can lose one update, which the next answer corrects. */
+ * Any thread may call these. A race can lose one update, which the next answer corrects.
+ *
+ * Many servers answer cheap requests at once, while the others queue for a database. Those answers
+ * keep emptying the backlog, so there is a second backlog that only slow answers shorten. It looks
+ * much the same under long polls, so it needs more evidence before it gets a limit. */
 #pragma once
 
 #include "upstream/pool/lease.h"
 
-static inline unsigned backlog_size(const struct endpoint *endpoint)
-{
-    uint32_t answered = LOAD_RELAXED(endpoint->backlog.newest_answered);
-    return MAX(0, (int32_t)((uint32_t)LOAD_RELAXED(endpoint->picks) - answered));
-}
+unsigned backlog_find_limit(const struct endpoint *endpoint, nanos now);
+bool backlog_is_at_limit(const struct endpoint *endpoint, nanos now);
 
 /* The endpoint's concurrency limit, or 0 if it has none. */
 static inline unsigned backlog_limit(const struct endpoint *endpoint, nanos now)
 {
-    unsigned limit = LOAD_RELAXED(endpoint->backlog.limit);
-    return limit != 0 && now < LOAD_RELAXED(endpoint->backlog.limit_expires_at) ? limit : 0;
+    return now < LOAD_RELAXED(endpoint->limited_until) ? backlog_find_limit(endpoint, now) : 0;
 }
 
 /* Whether the endpoint is at its limit. Now and then one request may go past the limit, since the
  * whole backlog may be long polls, or abandoned requests that will never be answered. */
 static inline bool backlog_is_full(const struct endpoint *endpoint, nanos now)
 {
-    unsigned limit = backlog_limit(endpoint, now);
-    return limit != 0 && backlog_size(endpoint) >= limit &&
-           now < LOAD_RELAXED(endpoint->backlog.next_probe_at);
+    return now < LOAD_RELAXED(endpoint->limited_until) && backlog_is_at_limit(endpoint, now);
 }
 
 void backlog_record_pick(struct lease *lease, nanos now);
@@ -34,8 +32,8 @@ void backlog_record_abandonment(const struct lease *lease, nanos now);
  */
 void backlog_record_failure(const struct lease *lease);
 
-/* Whether no later request to the same endpoint has been answered. */
-bool backlog_contains(const struct lease *lease);
+/* Whether the request is in a backlog that has a limit, and so is known to be in a queue. */
+bool backlog_holds_up(const struct lease *lease, nanos now);
 
-/* Empties the backlog and drops the limit. */
+/* Empties the backlogs and drops their limits. */
 void backlog_reset(struct endpoint *endpoint);

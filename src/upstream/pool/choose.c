@@ -134,7 +134,7 @@ static inline bool is_throttled(struct pool_search *search, const struct backend
 static inline bool is_avoided(struct pool_search *search, const struct endpoint *endpoint)
 {
     bool is_skipped = endpoint_is_stalled(endpoint) && !search->allows_stalled &&
-                      endpoint->ejected_until == 0 && !stall_trial_is_due(endpoint, search->now);
+                      endpoint->ejected_until == 0 && !stall_allows_request(endpoint, search->now);
     search->has_avoided_stalled |= is_skipped;
     return is_skipped;
 }
@@ -227,9 +227,10 @@ static bool take_lease(const struct pool_search *search, const struct backend *b
         .priority = selection->priority,
         .is_trial = is_trial,
         .tests_outage = selection->tests_outage,
+        .is_followed = search->pool->config->overload == OVERLOAD_AUTO,
         .is_capped = backend->config->max_connections != 0,
     };
-    if (search->pool->config->overload == OVERLOAD_AUTO) {
+    if (selection->lease.is_followed) {
         backlog_record_pick(&selection->lease, search->now);
         stall_record_pick(endpoint, search->now);
     }

@@ -15,6 +15,7 @@
 
 #define MIN_WAIT (5 * MILLISECOND)
 #define MAX_WAIT SECOND
+#define LONG_WAITS 3 /* a long wait, in short ones */
 
 static void advance_window(struct codel *codel, nanos now)
 {
@@ -28,8 +29,10 @@ static void advance_window(struct codel *codel, nanos now)
 
 void codel_record_arrival(struct codel *codel, nanos now)
 {
-    if (codel->window_ends_at == 0)
+    if (codel->standing_since == 0) {
+        codel->standing_since = now;
         codel->window_ends_at = now + WINDOW_TIME;
+    }
     advance_window(codel, now);
     codel->arrivals++;
 }
@@ -50,7 +53,9 @@ static nanos hold_time(const struct codel *codel)
 void codel_record_waste(struct codel *codel, nanos waited, nanos now)
 {
     bool is_first = codel->waste == 0 && !codel_is_lifo(codel, now);
-    codel->patience = is_first ? waited : codel->patience + (waited - codel->patience) / 8;
+    /* The estimate falls slowly, so that one mass disconnect does not make shedding harsher. */
+    nanos change = waited - codel->patience;
+    codel->patience += is_first ? change : change / (change > 0 ? 4 : 64);
 
     unsigned threshold = MAX(MIN_WASTE, codel->last_grants / 4);
     codel->waste = MIN(codel->waste + WASTE_WEIGHT, threshold);
@@ -67,15 +72,22 @@ void codel_record_empty(struct codel *codel)
 {
     codel->waste = codel->arrivals = codel->grants = codel->last_grants = 0;
     codel->growing_windows = 0;
-    codel->window_ends_at = 0;
+    codel->standing_since = 0;
 }
 
+nanos codel_short_wait(const struct codel *codel)
+{
+    return MAX(MIN_WAIT, MIN(codel->patience / 8, MAX_WAIT));
+}
+
+/* A queue that empties now and then is serving everyone, so nothing is shed from it. */
 nanos codel_max_wait(const struct codel *codel, bool is_among_newest, nanos now)
 {
-    bool sheds = now < codel->sheds_until ||
-                 (codel_is_lifo(codel, now) && codel->growing_windows >= GROWING_WINDOWS_TO_SHED);
-    if (!sheds)
+    nanos wait = codel_short_wait(codel);
+    bool is_standing =
+        codel->standing_since != 0 && now - codel->standing_since >= LONG_WAITS * wait;
+    bool begins = codel_is_lifo(codel, now) && codel->growing_windows >= GROWING_WINDOWS_TO_SHED;
+    if (!is_standing || !(begins || now < codel->sheds_until))
         return FOREVER;
-    nanos wait = MAX(MIN_WAIT, MIN(codel->patience / 8, MAX_WAIT));
-    return is_among_newest ? 3 * wait : wait;
+    return is_among_newest ? LONG_WAITS * wait : wait;
 }

@@ -15,8 +15,9 @@
 struct codel {
     nanos pressure_until;
     nanos sheds_until;
-    nanos patience; /* how long the clients that gave up had waited, as a moving average */
-    unsigned waste; /* rises with each wasted request, and falls with each grant */
+    nanos standing_since; /* when the queue was last empty; 0 while it is */
+    nanos patience;       /* how long the clients that gave up had waited, as a moving average */
+    unsigned waste;       /* rises with each wasted request, and falls with each grant */
 
     /* Clients that began to wait, and waiting clients that got a backend, in the current window. */
     unsigned arrivals;
@@ -40,6 +41,9 @@ static inline bool codel_is_lifo(const struct codel *codel, nanos now)
     return now < codel->pressure_until;
 }
 
-/* How long a client may wait before it is shed, or FOREVER if none is shed. The newest few clients
- * may wait longer, so that a backend which comes free finds work. */
+/* How long a client is left to wait before it is shed, once shedding has begun. */
+nanos codel_short_wait(const struct codel *codel);
+
+/* How long a client may wait now before it is shed, or FOREVER if none is shed. The newest few
+ * clients may wait longer, so that a backend which comes free finds work. */
 nanos codel_max_wait(const struct codel *codel, bool is_among_newest, nanos now);

@@ -10,7 +10,9 @@
 
 /* A rise is a growth of both the latency and the backlog by this factor. */
 #define RISE 1.3
-#define RISES_TO_LIMIT 2
+
+/* Latencies within this factor of each other count as the same. */
+#define LEVEL 1.15
 
 /* A backlog counts as growing if it has grown by this factor since the last rise. */
 #define GROWTH 1.1
@@ -21,7 +23,7 @@
 #define MIN_LATENCY (100 * MILLISECOND)
 #define MIN_EXPECTED_WAIT (300 * MILLISECOND)
 
-/* Clients that give up this many times in a row, after at least this long, stand in for a rise. */
+/* A shorter queue gets a limit if this many clients in a row give up, after at least this long. */
 #define ABANDONED_TO_LIMIT 4
 #define MIN_ABANDONED_WAIT (20 * MILLISECOND)
 
@@ -31,7 +33,16 @@
 
 #define MIN_LIMIT 2
 #define MAX_LIMIT 1000000
-#define MIN_LIFETIME SECOND
+
+/* A limit is confirmed once this many rises or later windows have shown the queue. Until then it
+ * expires sooner, so that a false alarm costs little. */
+#define WINDOWS_TO_CONFIRM 5
+#define MIN_LIFETIME (200 * MILLISECOND)
+#define MIN_CONFIRMED_LIFETIME SECOND
+
+/* A backend that works through abandoned requests may show no answers. Clients that give up keep a
+ * confirmed limit alive for up to this long after the last answer. */
+#define MAX_SILENCE (10 * SECOND)
 
 /* The latency that the limit aims for. It stays well short of the clients' patience. */
 static nanos target_of(const struct concurrency *concurrency, nanos patience)
@@ -58,9 +69,17 @@ static void set_limit(struct concurrency *concurrency, double limit)
     concurrency->limit = (unsigned)fmin(fmax(round(limit), MIN_LIMIT), MAX_LIMIT);
 }
 
+bool concurrency_is_confirmed(const struct concurrency *concurrency)
+{
+    return concurrency->rises + concurrency->queued_windows >= WINDOWS_TO_CONFIRM;
+}
+
 static void extend_limit(struct concurrency *concurrency, const struct concurrency_sample *sample)
 {
-    concurrency->expires_at = sample->now + MAX(MIN_LIFETIME, 3 * sample->latency);
+    nanos lifetime = concurrency_is_confirmed(concurrency)
+                         ? MAX(MIN_CONFIRMED_LIFETIME, 3 * sample->latency)
+                         : MAX(MIN_LIFETIME, 2 * sample->latency);
+    concurrency->expires_at = MAX(concurrency->expires_at, sample->now + lifetime);
 }
 
 /* The backlog at which the latency would be on target, by Little's law. One window may at most
@@ -78,81 +97,110 @@ static void begin_limit(struct concurrency *concurrency, const struct concurrenc
     extend_limit(concurrency, sample);
 }
 
-static void set_reference(struct concurrency *concurrency, unsigned backlog_now)
+void concurrency_copy_limit(struct concurrency *concurrency, unsigned limit, nanos base_latency,
+                            nanos now)
 {
-    concurrency->reference = concurrency->last;
-    concurrency->backlog_at_reference = backlog_now;
+    *concurrency = (struct concurrency){
+        .limit = limit,
+        .expires_at = now + MAX(MIN_LIFETIME, 4 * base_latency),
+        .base_latency = (double)base_latency,
+    };
+}
+
+/* In a queue an answer overtakes only the few requests that are being served beside it. */
+static bool is_in_order(struct answer_window window)
+{
+    return window.overtaken <= 1 + window.backlog / 6;
 }
 
 static void count_rises(struct concurrency *concurrency, unsigned backlog_now)
 {
-    struct load_point last = concurrency->last;
-    struct load_point reference = concurrency->reference;
+    struct answer_window last = concurrency->last;
+    struct answer_window reference = concurrency->reference;
     double slowdown = last.latency / fmax(1, reference.latency);
     double growth = last.backlog / fmax(1, reference.backlog);
-
-    /* In a queue, the latency cannot grow much faster than the backlog. */
-    if (reference.latency > 0 && slowdown >= RISE && growth >= RISE && slowdown <= 2 * growth) {
-        concurrency->rises++;
-        set_reference(concurrency, backlog_now);
-        return;
-    }
-
-    /* Until its slots are full, a backend's latency stays level as the backlog grows. */
+    bool has_risen = slowdown >= RISE && growth >= RISE;
     bool has_fallen = slowdown < (concurrency->rises == 0 ? 1 : 1 / RISE);
-    if (has_fallen || slowdown > RISE * growth || growth > RISE * RISE * slowdown) {
+    /* In a queue the latency grows no faster than the backlog. Until the backend's slots are full,
+     * it does not grow at all. */
+    bool is_unrelated = has_risen ? slowdown > 2 * growth
+                                  : slowdown > RISE * growth || growth > RISE * RISE * slowdown;
+
+    concurrency->is_growing = backlog_now > GROWTH * concurrency->backlog_at_reference;
+    if (has_fallen || is_unrelated) {
         concurrency->rises = 0;
         concurrency->base_latency = last.latency;
-        set_reference(concurrency, backlog_now);
+    } else if (!has_risen) {
+        return;
+    } else if (is_in_order(last)) {
+        concurrency->rises++;
     }
+    concurrency->reference = last;
+    concurrency->backlog_at_reference = backlog_now;
 }
 
 /* Whether a request that was sent now would wait for long, if the backend works through a queue. */
-static bool expects_long_wait(const struct concurrency *concurrency, unsigned backlog_now)
+static bool expects_long_wait(const struct concurrency *concurrency,
+                              const struct concurrency_sample *sample)
 {
-    struct load_point last = concurrency->last;
+    struct answer_window last = concurrency->last;
+    unsigned backlog_now = sample->backlog_now;
     return backlog_now >= MIN_BACKLOG && last.backlog > 0 &&
            last.latency * backlog_now / last.backlog - concurrency->base_latency >=
-               MIN_EXPECTED_WAIT;
+               (double)MIN(MIN_EXPECTED_WAIT, sample->patience / 2);
 }
 
-/* After a burst, or with clients that each wait for an answer, the queue does not grow. Such a
- * queue needs no limit. */
-static void look_for_queue(struct concurrency *concurrency, const struct concurrency_sample *sample)
+/* After a burst, or with clients that each wait for an answer, a queue does not grow. Such a queue
+ * needs no limit. */
+static bool has_growing_queue(const struct concurrency *concurrency,
+                              const struct concurrency_sample *sample)
 {
-    bool is_growing = sample->backlog_now > GROWTH * concurrency->backlog_at_reference;
-    count_rises(concurrency, sample->backlog_now);
-    if (is_growing && concurrency->rises >= RISES_TO_LIMIT &&
-        concurrency->last.backlog >= MIN_BACKLOG_AT_SEND &&
-        concurrency->last.latency >= MIN_LATENCY &&
-        expects_long_wait(concurrency, sample->backlog_now))
-        begin_limit(concurrency, sample);
+    return concurrency->rises >= sample->rises_needed && concurrency->is_growing &&
+           is_in_order(concurrency->last) && concurrency->last.backlog >= MIN_BACKLOG_AT_SEND &&
+           concurrency->last.latency >= MIN_LATENCY && expects_long_wait(concurrency, sample);
 }
 
-/* If a much smaller backlog has not brought the latency down, then the latency is not due to a
+/* Whether requests that joined this backlog, and had this latency, were held up by a queue. */
+static bool shows_queue(const struct concurrency *concurrency, double backlog, double latency,
+                        nanos patience)
+{
+    return 2 * backlog >= concurrency->limit &&
+           2 * latency >= concurrency->base_latency + (double)target_of(concurrency, patience);
+}
+
+/* If the latency is the same at a much smaller or a much larger backlog, then it is not due to a
  * queue. It becomes the new base, which lets the limit grow again. */
 static void check_base_latency(struct concurrency *concurrency, nanos patience)
 {
-    struct load_point last = concurrency->last;
-    struct load_point reference = concurrency->reference;
-    bool is_smaller = last.backlog <= fmax(0.6 * reference.backlog, MIN_LIMIT);
+    struct answer_window last = concurrency->last;
+    struct answer_window reference = concurrency->reference;
+    bool is_smaller = last.backlog <= fmax(reference.backlog / (RISE * RISE), MIN_LIMIT);
+    bool is_larger = last.backlog >= reference.backlog * RISE * RISE;
+    bool is_level = is_smaller ? last.latency * LEVEL >= reference.latency
+                               : is_larger && last.latency <= reference.latency * LEVEL;
     bool is_on_target = last.latency <= (double)target_of(concurrency, patience);
 
-    if (last.latency < concurrency->base_latency)
+    if (last.latency < concurrency->base_latency) {
         concurrency->base_latency = (concurrency->base_latency + last.latency) / 2;
-    else if (!is_on_target && is_smaller && last.latency >= 0.85 * reference.latency)
+    } else if (is_level && !is_on_target) {
         concurrency->base_latency = last.latency;
-
-    if (is_on_target || is_smaller || last.latency > reference.latency)
+        concurrency->patience = 0;
+    }
+    if (is_on_target || is_smaller || is_larger || last.latency > reference.latency * LEVEL)
         concurrency->reference = last;
 }
 
 static void adjust_limit(struct concurrency *concurrency, nanos patience)
 {
+    struct answer_window last = concurrency->last;
     check_base_latency(concurrency, patience);
+    if (!concurrency_is_confirmed(concurrency) && is_in_order(last) &&
+        shows_queue(concurrency, last.backlog, last.latency, patience))
+        concurrency->queued_windows++;
+
     double wanted = backlog_for_target(concurrency, patience);
     double limit = concurrency->limit;
-    if (wanted > concurrency->last.backlog)
+    if (wanted > last.backlog)
         set_limit(concurrency, fmax(limit, ceil((limit + wanted) / 2)));
     else
         set_limit(concurrency, (limit + wanted) / 2);
@@ -161,14 +209,17 @@ static void adjust_limit(struct concurrency *concurrency, nanos patience)
 /* Returns true if the sample completes a window. */
 static bool add_to_window(struct concurrency *concurrency, const struct concurrency_sample *sample)
 {
-    concurrency->sum.backlog += sample->backlog_at_send;
-    concurrency->sum.latency += (double)MAX(1, sample->latency);
+    struct answer_window *sums = &concurrency->sums;
+    sums->backlog += sample->backlog_at_send;
+    sums->latency += (double)MAX(1, sample->latency);
+    sums->overtaken += sample->overtaken;
     if (++concurrency->samples < WINDOW_SAMPLES || sample->now < concurrency->window_ends_at)
         return false;
 
-    concurrency->last = (struct load_point){concurrency->sum.backlog / concurrency->samples,
-                                            concurrency->sum.latency / concurrency->samples};
-    concurrency->sum = (struct load_point){0};
+    double count = concurrency->samples;
+    concurrency->last = (struct answer_window){sums->backlog / count, sums->latency / count,
+                                               sums->overtaken / count};
+    *sums = (struct answer_window){0};
     concurrency->samples = 0;
     concurrency->window_ends_at = sample->now + WINDOW_TIME;
     return true;
@@ -176,48 +227,69 @@ static bool add_to_window(struct concurrency *concurrency, const struct concurre
 
 static void follow_answer(struct concurrency *concurrency, const struct concurrency_sample *sample)
 {
-    nanos target = target_of(concurrency, sample->patience);
-    if (2 * (double)sample->latency >= concurrency->base_latency + (double)target)
+    if (shows_queue(concurrency, sample->backlog_at_send, (double)sample->latency,
+                    sample->patience))
         extend_limit(concurrency, sample);
     /* A request that went past the limit came back in time, so those before it were no queue. */
-    if (sample->backlog_at_send > concurrency->limit && sample->latency <= target)
-        set_limit(concurrency, MIN(2 * concurrency->limit, 2 * sample->backlog_at_send));
+    if (sample->backlog_at_send > concurrency->limit &&
+        sample->latency <= target_of(concurrency, sample->patience))
+        set_limit(concurrency, 2.0 * concurrency->limit);
+    if (add_to_window(concurrency, sample))
+        adjust_limit(concurrency, sample->patience);
 }
 
 void concurrency_record_answer(struct concurrency *concurrency,
                                const struct concurrency_sample *sample)
 {
     concurrency->abandoned = 0;
-    if (concurrency->limit != 0)
+    concurrency->answered_at = sample->now;
+    if (concurrency->limit != 0) {
         follow_answer(concurrency, sample);
-    bool ends_window = add_to_window(concurrency, sample);
-    if (ends_window && concurrency->limit != 0)
-        adjust_limit(concurrency, sample->patience);
-    else if (ends_window)
-        look_for_queue(concurrency, sample);
+        return;
+    }
 
+    bool ends_window = add_to_window(concurrency, sample);
+    if (ends_window)
+        count_rises(concurrency, sample->backlog_now);
+    if (sample->rises_needed == 0)
+        return;
     /* What a limited peer no longer takes comes here, so there is no time to gather more evidence.
      */
-    if (concurrency->limit == 0 && sample->has_queueing_peer &&
-        expects_long_wait(concurrency, sample->backlog_now))
+    if ((ends_window && has_growing_queue(concurrency, sample)) ||
+        (sample->has_queueing_peer && expects_long_wait(concurrency, sample)))
         begin_limit(concurrency, sample);
 }
 
 /* Clients with little patience give up before a queue is long enough to get a limit, and then there
- * may be no more answers to learn from. */
+ * may be no more answers to learn from. One rise fewer is enough if the order has been exact. */
+static bool cuts_rise_short(const struct concurrency *concurrency,
+                            const struct concurrency_sample *sample)
+{
+    unsigned rises = concurrency->rises + (concurrency->last.overtaken <= 0.5);
+    return sample->rises_needed != 0 && rises >= sample->rises_needed &&
+           sample->backlog_now > GROWTH * concurrency->backlog_at_reference &&
+           sample->latency >= MIN_ABANDONED_WAIT &&
+           sample->backlog_at_send >= concurrency->last.backlog &&
+           sample->backlog_now >= MIN_BACKLOG &&
+           sample->now - concurrency->answered_at <= sample->latency / 2;
+}
+
 void concurrency_record_abandonment(struct concurrency *concurrency,
                                     const struct concurrency_sample *sample)
 {
+    /* A client that waited for much more or less than the queue takes says nothing about it. */
     double waited = (double)sample->latency;
-    struct load_point last = concurrency->last;
+    bool is_near_latency =
+        waited >= concurrency->last.latency && waited <= 3 * concurrency->last.latency;
+
     if (concurrency->limit == 0) {
-        bool continues_rise = concurrency->rises > 0 && waited >= last.latency &&
-                              waited <= 3 * last.latency && sample->backlog_at_send >= last.backlog;
-        if (continues_rise && sample->latency >= MIN_ABANDONED_WAIT &&
-            sample->backlog_now >= MIN_BACKLOG && ++concurrency->abandoned >= ABANDONED_TO_LIMIT)
+        if (is_near_latency && cuts_rise_short(concurrency, sample) &&
+            ++concurrency->abandoned >= ABANDONED_TO_LIMIT)
             begin_limit(concurrency, sample);
-    } else if (waited >= last.latency && waited <= 3 * last.latency) {
+    } else if (is_near_latency && sample->backlog_now >= concurrency->limit) {
         concurrency->patience = sample->latency;
-        extend_limit(concurrency, sample);
+        if (concurrency_is_confirmed(concurrency) &&
+            sample->now - concurrency->answered_at < MAX_SILENCE)
+            extend_limit(concurrency, sample);
     }
 }

@@ -64,10 +64,10 @@ void lease_report(const struct lease *lease, enum lease_outcome outcome, nanos l
 
 void lease_record_answer(struct lease *lease, nanos now)
 {
-    if (lease->backlog != 0 && !lease->is_answered) {
+    if (lease->is_followed && !lease->is_answered) {
         stall_record_answer(lease->endpoint, !lease->is_abandoned, now - lease->sent_at, now);
         backlog_record_answer(lease, now);
-        if (LOAD_RELAXED(lease->endpoint->backlog.limit) != 0)
+        if (backlog_limit(lease->endpoint, now) != 0)
             queue_on_room(lease->endpoint->backend->pool, now);
     }
     lease->is_answered = true;
@@ -75,7 +75,7 @@ void lease_record_answer(struct lease *lease, nanos now)
 
 void lease_record_failure(struct lease *lease)
 {
-    if (lease->backlog != 0 && !lease->is_answered)
+    if (lease->is_followed && !lease->is_answered)
         backlog_record_failure(lease);
     lease->is_answered = true;
 }
@@ -86,8 +86,7 @@ static void record_waste(const struct lease *lease, nanos now)
 {
     struct pool_state *pool = lease->endpoint->backend->pool;
     nanos at_backend = now - lease->sent_at;
-    bool was_queued = lease->queued_for >= at_backend ||
-                      (backlog_limit(lease->endpoint, now) != 0 && backlog_contains(lease));
+    bool was_queued = lease->queued_for >= at_backend || backlog_holds_up(lease, now);
     if (!was_queued || pool->waiting == 0)
         return;
     pthread_mutex_lock(&pool->lock);
@@ -98,7 +97,7 @@ static void record_waste(const struct lease *lease, nanos now)
 bool lease_abandon(struct lease *lease, nanos now)
 {
     const struct endpoint *endpoint = lease->endpoint;
-    bool is_evidence = lease->backlog != 0 && !lease->is_answered && !lease->is_abandoned;
+    bool is_evidence = lease->is_followed && !lease->is_answered && !lease->is_abandoned;
     lease->is_abandoned = true;
     if (!is_evidence)
         return false;

@@ -69,7 +69,7 @@ void shedding_describe(const struct pool_state *state, struct text *out, nanos n
                 "are turned away after %s",
                 in_tens_of_milliseconds(codel->patience).string, priority_name(highest),
                 highest == PRIORITY_LOW ? "" : " or lower",
-                in_tens_of_milliseconds(codel_max_wait(codel, false, now)).string);
+                in_tens_of_milliseconds(codel_short_wait(codel)).string);
 }
 
 void shedding_record_drop(struct pool_state *state, enum priority priority, nanos now)

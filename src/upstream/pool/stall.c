@@ -1,21 +1,22 @@
 #include "upstream/pool/stall.h"
 
+#include <math.h>
+
 #include "base/log.h"
 #include "base/units.h"
 
-/* An endpoint is silent after this long, and several times its peers' latency, if its peers would
- * have answered this many of its requests. An abandoned request counts twice. */
+/* An endpoint may be silent for this long, and for several times its peers' latency. */
 #define MIN_SILENCE (500 * MILLISECOND)
 #define SILENCE_IN_LATENCIES 3
-#define MISSED_ANSWERS 10
 
-/* An endpoint is slow once this many of its clients have given up, if their share is several times
- * that at its peers, plus a margin. The count starts again when it no longer tells of the present.
- */
-#define MIN_ABANDONED 12
-#define ABANDONED_RATIO 4
-#define ABANDONED_MARGIN 0.1
-#define MAX_SERVED 100
+/* An endpoint is slow if the share of its clients that give up is several times that at its peers,
+ * plus a margin. The count starts again when it no longer tells of the present. */
+#define ABANDONED_RATIO 3
+#define ABANDONED_MARGIN 0.05
+#define MAX_SERVED 200
+
+/* Equal backends differ by this much, in the G-test, about once in a billion comparisons. */
+#define MIN_G 38
 
 /* A stalled endpoint is tried with one in this many of the pool's requests, within these times. */
 #define PICKS_PER_TRIAL 200
@@ -24,6 +25,10 @@
 
 /* A slow endpoint serves some clients in time, so it must pass several trials in a row. */
 #define TRIALS_IF_SLOW 8
+
+/* It may be quick enough while it is idle, so it is left alone for twice as long each time. */
+#define FIRST_REST (2 * SECOND)
+#define MAX_REST MINUTE
 
 #define ADD_RELAXED(atomic, amount) STORE_RELAXED(atomic, LOAD_RELAXED(atomic) + (amount))
 
@@ -45,9 +50,10 @@ void stall_describe(const struct endpoint *endpoint, struct text *out, nanos now
     if (LOAD_RELAXED(stall->kind) == STALL_SLOW)
         text_add_string(out, "its clients give up far more often than those of its peers");
     else
-        text_printf(out, "it has served none of its last %u requests in %s",
-                    LOAD_RELAXED(stall->unserved),
-                    duration_format(silence - silence % (100 * MILLISECOND)).string);
+        text_printf(
+            out, "it has served none of its last %u requests in %s", LOAD_RELAXED(stall->unserved),
+            duration_format(silence - silence % (silence < SECOND ? 100 * MILLISECOND : SECOND))
+                .string);
 }
 
 static void record_trial(struct endpoint *endpoint, nanos now)
@@ -56,12 +62,21 @@ static void record_trial(struct endpoint *endpoint, nanos now)
     STORE_RELAXED(endpoint->stall.pool_picks_at_trial, LOAD_RELAXED(pool_of(endpoint)->picks));
 }
 
-bool stall_trial_is_due(const struct endpoint *endpoint, nanos now)
+static bool is_due_for_trial(const struct endpoint *endpoint, nanos now)
 {
     const struct stall *stall = &endpoint->stall;
     double picks = rise_of(&pool_of(endpoint)->picks, &stall->pool_picks_at_trial);
     return now - LOAD_RELAXED(stall->tried_at) >=
            (picks >= PICKS_PER_TRIAL ? MIN_TRIAL_INTERVAL : MAX_TRIAL_INTERVAL);
+}
+
+/* While clients queue for the pool, even a slow backend is needed. */
+bool stall_allows_request(const struct endpoint *endpoint, nanos now)
+{
+    if (LOAD_RELAXED(endpoint->stall.kind) != STALL_SLOW)
+        return is_due_for_trial(endpoint, now);
+    return pool_of(endpoint)->waiting > 0 ||
+           (now >= LOAD_RELAXED(endpoint->stall.rests_until) && is_due_for_trial(endpoint, now));
 }
 
 bool stall_is_silent_since(const struct endpoint *endpoint, nanos since)
@@ -71,9 +86,17 @@ bool stall_is_silent_since(const struct endpoint *endpoint, nanos since)
 
 static void begin_stall(struct endpoint *endpoint, enum stall_kind kind, nanos now)
 {
-    STORE_RELAXED(endpoint->stall.passed_trials, 0);
-    if (atomic_exchange(&endpoint->stall.kind, kind) != STALL_NONE)
+    struct stall *stall = &endpoint->stall;
+    STORE_RELAXED(stall->passed_trials, 0);
+    if (kind == STALL_SLOW) {
+        bool is_relapse = now - LOAD_RELAXED(stall->rests_until) < MAX_REST;
+        nanos rest = is_relapse ? MIN(2 * LOAD_RELAXED(stall->rest), MAX_REST) : FIRST_REST;
+        STORE_RELAXED(stall->rest, MAX(rest, FIRST_REST));
+        STORE_RELAXED(stall->rests_until, now + rest);
+    }
+    if (atomic_exchange(&stall->kind, kind) != STALL_NONE)
         return;
+
     record_trial(endpoint, now);
     struct text reason = {0};
     stall_describe(endpoint, &reason, now);
@@ -82,7 +105,26 @@ static void begin_stall(struct endpoint *endpoint, enum stall_kind kind, nanos n
     text_free(&reason);
 }
 
-/* If few of the peers' own requests are answered, as with long polls, then silence means little. */
+struct tally {
+    double served;
+    double unserved;
+};
+
+static double log_likelihood(struct tally tally)
+{
+    double all = tally.served + tally.unserved;
+    return (tally.served > 0 ? tally.served * log(tally.served / all) : 0) +
+           (tally.unserved > 0 ? tally.unserved * log(tally.unserved / all) : 0);
+}
+
+/* Whether the difference is too large to be chance. If few of the peers' own requests are served,
+ * as with long polls, then it takes a long run of unserved ones to mean anything. */
+static bool is_significant(struct tally own, struct tally peers)
+{
+    struct tally both = {own.served + peers.served, own.unserved + peers.unserved};
+    return 2 * (log_likelihood(own) + log_likelihood(peers) - log_likelihood(both)) >= MIN_G;
+}
+
 static bool is_silent(const struct endpoint *endpoint, nanos now)
 {
     const struct stall *stall = &endpoint->stall;
@@ -93,27 +135,27 @@ static bool is_silent(const struct endpoint *endpoint, nanos now)
         silence < SILENCE_IN_LATENCIES * LOAD_RELAXED(pool->last_latency))
         return false;
 
-    double picks = rise_of(&pool->picks, &stall->pool_picks_before) - unserved;
-    double answers = rise_of(&pool->answers, &stall->pool_answers_before);
-    double share_answered = MIN(1, answers / MAX(unserved, picks));
-    return share_answered * (unserved + LOAD_RELAXED(stall->abandoned_in_silence)) >=
-           MISSED_ANSWERS;
+    double picks = MAX(0, rise_of(&pool->picks, &stall->pool_picks_before) + 1 - unserved);
+    double served = MIN(picks, MAX(0, rise_of(&pool->answers, &stall->pool_answers_before)));
+    return is_significant((struct tally){0, unserved}, (struct tally){served, picks - served});
 }
 
-/* While clients queue for the pool, even a slow backend is needed. */
+/* While clients queue for the pool, they give up for reasons that are not the backend's. */
 static bool is_slow(const struct endpoint *endpoint)
 {
     const struct stall *stall = &endpoint->stall;
     const struct pool_state *pool = pool_of(endpoint);
-    double abandoned = LOAD_RELAXED(stall->abandoned);
-    double served = LOAD_RELAXED(stall->served);
-    double peers_abandoned = rise_of(&pool->abandoned, &stall->pool_abandoned_at_first) - abandoned;
-    double peers_served = rise_of(&pool->answers, &stall->pool_answers_at_first) - served;
-    if (abandoned < MIN_ABANDONED || served == 0 || peers_served < MIN_ABANDONED ||
-        pool->waiting > 0)
+    struct tally own = {LOAD_RELAXED(stall->served), LOAD_RELAXED(stall->abandoned)};
+    struct tally peers = {
+        MAX(0, rise_of(&pool->answers, &stall->pool_answers_at_first) - own.served),
+        MAX(0, rise_of(&pool->abandoned, &stall->pool_abandoned_at_first) - own.unserved)};
+    if (own.served == 0 || peers.served == 0 || pool->waiting > 0)
         return false;
-    double peers_share = MAX(0, peers_abandoned) / (MAX(0, peers_abandoned) + peers_served);
-    return abandoned / (abandoned + served) >= ABANDONED_RATIO * peers_share + ABANDONED_MARGIN;
+
+    double own_share = own.unserved / (own.served + own.unserved);
+    double peers_share = peers.unserved / (peers.served + peers.unserved);
+    return own_share >= ABANDONED_RATIO * peers_share + ABANDONED_MARGIN &&
+           is_significant(own, peers);
 }
 
 void stall_record_pick(struct endpoint *endpoint, nanos now)
@@ -125,7 +167,6 @@ void stall_record_pick(struct endpoint *endpoint, nanos now)
         STORE_RELAXED(stall->unserved_since, now);
         STORE_RELAXED(stall->pool_picks_before, LOAD_RELAXED(pool->picks));
         STORE_RELAXED(stall->pool_answers_before, LOAD_RELAXED(pool->answers));
-        STORE_RELAXED(stall->abandoned_in_silence, 0);
     }
     STORE_RELAXED(stall->unserved, unserved + (unserved < INT32_MAX));
 
@@ -178,8 +219,6 @@ void stall_record_abandonment(struct endpoint *endpoint, nanos now)
     struct pool_state *pool = pool_of(endpoint);
     uint64_t before = atomic_fetch_add_explicit(&pool->abandoned, 1, memory_order_relaxed);
     STORE_RELAXED(stall->passed_trials, 0);
-    if (LOAD_RELAXED(stall->abandoned_in_silence) < LOAD_RELAXED(stall->unserved))
-        ADD_RELAXED(stall->abandoned_in_silence, 1);
     if (LOAD_RELAXED(stall->kind) == STALL_SLOW)
         return;
     if (is_silent(endpoint, now)) {

@@ -11,7 +11,7 @@ static inline bool endpoint_is_stalled(const struct endpoint *endpoint)
 }
 
 /* Whether a stalled endpoint should get the next request. */
-bool stall_trial_is_due(const struct endpoint *endpoint, nanos now);
+bool stall_allows_request(const struct endpoint *endpoint, nanos now);
 
 /* Whether the endpoint is stalled and has not answered anyone, even too late, since that time. */
 bool stall_is_silent_since(const struct endpoint *endpoint, nanos since);

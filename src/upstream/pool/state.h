@@ -31,6 +31,20 @@ struct failure_window {
     unsigned failures;
 };
 
+/* See backlog.h. */
+enum backlog_kind {
+    BACKLOG_ALL,
+    BACKLOG_SLOW,
+    BACKLOG_KIND_COUNT,
+};
+
+/* The concurrency limit that one of a pool's backends most recently confirmed. */
+struct confirmed_limit {
+    atomic_uint limit;
+    _Atomic nanos base_latency;
+    _Atomic nanos expires_at;
+};
+
 /* The clients of one priority that wait for a pool. */
 struct priority_queue {
     struct list selections; /* oldest first, like every list of them */
@@ -65,9 +79,11 @@ struct pool_state {
 
     /* Overload control; see shedding.h. */
     _Atomic nanos pressure_until;
-    _Atomic nanos patience;          /* how long clients wait before they give up, under pressure */
-    _Atomic nanos shedding_since;    /* 0 while nothing is shed */
-    _Atomic nanos began_queueing_at; /* when a backend was last found to queue by itself */
+    _Atomic nanos patience;       /* how long clients wait before they give up, under pressure */
+    _Atomic nanos shedding_since; /* 0 while nothing is shed */
+    _Atomic nanos
+        began_queueing_at[BACKLOG_KIND_COUNT]; /* when a backend was last found to queue */
+    struct confirmed_limit confirmed_limits[BACKLOG_KIND_COUNT];
     _Atomic nanos next_limit_log_at;
 
     /* The lock guards the fields below. It is taken to queue, to retry and to change a verdict, but
@@ -140,7 +156,7 @@ static inline void idle_pool_init(struct idle_pool *idle_pool)
     list_init(&idle_pool->h2);
 }
 
-/* What backlog.c keeps for an endpoint. */
+/* What backlog.c keeps for an endpoint, once for each kind. */
 struct backlog {
     atomic_uint limit;                /* a copy of `concurrency.limit` */
     _Atomic uint32_t newest_answered; /* the number of a pick */
@@ -165,7 +181,6 @@ struct stall {
 
     /* Since it last served a client. */
     atomic_uint unserved;
-    atomic_uint abandoned_in_silence;
     _Atomic nanos unserved_since;
     _Atomic uint64_t pool_picks_before;
     _Atomic uint64_t pool_answers_before;
@@ -178,6 +193,8 @@ struct stall {
 
     /* While it is stalled. */
     atomic_uint passed_trials;
+    _Atomic nanos rest; /* how long a slow endpoint goes without a trial */
+    _Atomic nanos rests_until;
     _Atomic nanos tried_at;
     _Atomic uint64_t pool_picks_at_trial;
 };
@@ -198,6 +215,7 @@ struct endpoint {
     atomic_bool is_failing;  /* blamed for passive_health.fall failures of the streak */
     atomic_uint revocations; /* rises to revoke every lease */
     _Atomic enum admin_state admin_state;
+    _Atomic nanos limited_until; /* it has no concurrency limit from then on */
     atomic_uint percent;         /* of its share, as its agent reports */
     _Atomic nanos slow_start_at; /* 0 if it has never started slowly */
 
@@ -212,7 +230,7 @@ struct endpoint {
     _Atomic uint64_t pool_picks_at_report;
     _Atomic double share_at_report; /* 1 is the average */
     struct stall stall;
-    struct backlog backlog;
+    struct backlog backlogs[BACKLOG_KIND_COUNT];
     struct failed_urls *_Atomic failed_urls; /* owned by comparison.c; NULL until a request fails */
 
     /* The pool's lock guards these fields, except `listed_in`. */
