@@ -165,6 +165,32 @@ TEST_TIMES(a_backend_that_returns_to_an_overloaded_pool_is_not_flooded, SEEDS)
     ck_assert_uint_le(experiment.backends[1].most_held, 150);
 }
 
+TEST_TIMES(a_pool_whose_backends_slow_down_serves_what_it_can, SEEDS)
+{
+    struct experiment experiment = four_backends(_i);
+    experiment.phases[0] = steady(2 * SECOND, 200, SECOND);
+    experiment.phases[1] = steady(9 * SECOND, 200, SECOND);
+    experiment.phases[1].kinds[0].work = 3;
+    run_experiment(&experiment);
+    ck_assert_double_ge(goodput_of(&experiment, 1), 0.85);
+}
+
+/* Left alone, the backends would take 13 s to catch up. Only their late answers show how far behind
+ * they are. */
+TEST_TIMES(a_pool_catches_up_soon_after_all_of_its_backends_pause, SEEDS)
+{
+    struct experiment experiment = four_backends(_i);
+    hide_late_answers(&experiment, false);
+    for (size_t i = 0; i < 4; i++) {
+        experiment.backends[i].frozen_from = 3 * SECOND;
+        experiment.backends[i].frozen_until = 6 * SECOND;
+    }
+    experiment.phases[0] = steady(13 * SECOND, 260, SECOND);
+    experiment.phases[1] = steady(3 * SECOND, 260, SECOND);
+    run_experiment(&experiment);
+    ck_assert_double_le(share_lost(experiment.fates[1][0]), 0.02);
+}
+
 TEST_TIMES(a_backend_that_is_ten_times_slower_costs_no_client, SEEDS)
 {
     struct experiment experiment = equal_backends(4, 4, 5 * MS, _i);

@@ -180,6 +180,8 @@ static void add_sample(const struct lease *lease, enum backlog_kind kind, bool i
         .overtaken = distance - 1,
         .latency = now - lease->sent_at,
         .patience = pool_patience(pool, now),
+        .queued_for = lease->queued_for,
+        .is_late = lease->is_abandoned,
         .has_queueing_peer = now - LOAD_RELAXED(pool->began_queueing_at[kind]) < SURGE_SPREAD_TIME,
         .rises_needed = backlog_limit(endpoint, now) == 0 ? rises_needed[kind] : 0,
         .now = now,

@@ -1,6 +1,7 @@
 #include "upstream/pool/concurrency.h"
 
 #include <math.h>
+#include <stdlib.h>
 
 #include "base/macros.h"
 
@@ -16,6 +17,10 @@
 
 /* A backlog counts as growing if it has grown by this factor since the last rise. */
 #define GROWTH 1.1
+
+/* A drift is this many steps in one direction, each by this factor. */
+#define DRIFT_STEP 1.05
+#define DRIFT_STEPS 4
 
 /* A queue gets a limit only once it is at least this long, in each of these measures. */
 #define MIN_BACKLOG 8
@@ -71,7 +76,8 @@ static void set_limit(struct concurrency *concurrency, double limit)
 
 bool concurrency_is_confirmed(const struct concurrency *concurrency)
 {
-    return concurrency->rises + concurrency->queued_windows >= WINDOWS_TO_CONFIRM;
+    return concurrency->rises + abs(concurrency->drift) + concurrency->queued_windows >=
+           WINDOWS_TO_CONFIRM;
 }
 
 static void extend_limit(struct concurrency *concurrency, const struct concurrency_sample *sample)
@@ -82,16 +88,33 @@ static void extend_limit(struct concurrency *concurrency, const struct concurren
     concurrency->expires_at = MAX(concurrency->expires_at, sample->now + lifetime);
 }
 
+/* Whether the backend alone now takes longer than its clients wait. */
+static bool is_all_late(const struct concurrency *concurrency)
+{
+    return concurrency->last.late == 1 && concurrency->last_wait != 0 &&
+           concurrency->last.latency >= (double)concurrency->last_wait;
+}
+
 /* The backlog at which the latency would be on target, by Little's law. One window may at most
- * halve or double the backlog. */
+ * double the backlog, and while anyone is being served it may at most halve it. */
 static double backlog_for_target(const struct concurrency *concurrency, nanos patience)
 {
     double factor = (double)target_of(concurrency, patience) / concurrency->last.latency;
-    return concurrency->last.backlog * fmin(fmax(factor, 0.5), 2);
+    return concurrency->last.backlog * fmin(fmax(factor, is_all_late(concurrency) ? 0 : 0.5), 2);
+}
+
+/* A base latency that was measured behind a queue may itself be too late for the clients. */
+static void aim_below_patience(struct concurrency *concurrency)
+{
+    concurrency->patience = concurrency->last_wait;
+    concurrency->base_latency =
+        fmin(concurrency->base_latency, 0.5 * (double)concurrency->patience);
 }
 
 static void begin_limit(struct concurrency *concurrency, const struct concurrency_sample *sample)
 {
+    if (is_all_late(concurrency))
+        aim_below_patience(concurrency);
     concurrency->reference = concurrency->last;
     set_limit(concurrency, backlog_for_target(concurrency, sample->patience));
     extend_limit(concurrency, sample);
@@ -139,6 +162,29 @@ static void count_rises(struct concurrency *concurrency, unsigned backlog_now)
     concurrency->backlog_at_reference = backlog_now;
 }
 
+/* Without a queue, answers keep their order only if they all take equally long. */
+static void count_drift(struct concurrency *concurrency)
+{
+    struct answer_window last = concurrency->last;
+    if (!is_all_late(concurrency) || last.overtaken > 1 + last.backlog / 100 ||
+        concurrency->drift_latency == 0)
+        concurrency->drift = 0;
+    else if (last.latency >= concurrency->drift_latency * DRIFT_STEP)
+        concurrency->drift = MAX(concurrency->drift, 0) + 1;
+    else if (last.latency <= concurrency->drift_latency / DRIFT_STEP)
+        concurrency->drift = MIN(concurrency->drift, 0) - 1;
+    else
+        return;
+    concurrency->drift_latency = last.latency;
+}
+
+static bool is_far_behind(const struct concurrency *concurrency, unsigned backlog_now)
+{
+    return abs(concurrency->drift) >= DRIFT_STEPS && backlog_now >= 2 * MIN_BACKLOG &&
+           concurrency->last.backlog >= MIN_BACKLOG &&
+           concurrency->last.latency >= RISE * (double)concurrency->last_wait;
+}
+
 /* Whether a request that was sent now would wait for long, if the backend works through a queue. */
 static bool expects_long_wait(const struct concurrency *concurrency,
                               const struct concurrency_sample *sample)
@@ -180,7 +226,11 @@ static void check_base_latency(struct concurrency *concurrency, nanos patience)
                                : is_larger && last.latency <= reference.latency * LEVEL;
     bool is_on_target = last.latency <= (double)target_of(concurrency, patience);
 
-    if (last.latency < concurrency->base_latency) {
+    if (is_all_late(concurrency)) {
+        aim_below_patience(concurrency);
+        if (is_smaller && is_level && concurrency->limit >= last.backlog)
+            concurrency->expires_at = 0; /* no limit can make this backend quick enough */
+    } else if (last.latency < concurrency->base_latency) {
         concurrency->base_latency = (concurrency->base_latency + last.latency) / 2;
     } else if (is_level && !is_on_target) {
         concurrency->base_latency = last.latency;
@@ -213,12 +263,13 @@ static bool add_to_window(struct concurrency *concurrency, const struct concurre
     sums->backlog += sample->backlog_at_send;
     sums->latency += (double)MAX(1, sample->latency);
     sums->overtaken += sample->overtaken;
+    sums->late += sample->is_late;
     if (++concurrency->samples < WINDOW_SAMPLES || sample->now < concurrency->window_ends_at)
         return false;
 
     double count = concurrency->samples;
     concurrency->last = (struct answer_window){sums->backlog / count, sums->latency / count,
-                                               sums->overtaken / count};
+                                               sums->overtaken / count, sums->late / count};
     *sums = (struct answer_window){0};
     concurrency->samples = 0;
     concurrency->window_ends_at = sample->now + WINDOW_TIME;
@@ -249,13 +300,16 @@ void concurrency_record_answer(struct concurrency *concurrency,
     }
 
     bool ends_window = add_to_window(concurrency, sample);
-    if (ends_window)
+    if (ends_window) {
         count_rises(concurrency, sample->backlog_now);
+        count_drift(concurrency);
+    }
     if (sample->rises_needed == 0)
         return;
     /* What a limited peer no longer takes comes here, so there is no time to gather more evidence.
      */
     if ((ends_window && has_growing_queue(concurrency, sample)) ||
+        (ends_window && is_far_behind(concurrency, sample->backlog_now)) ||
         (sample->has_queueing_peer && expects_long_wait(concurrency, sample)))
         begin_limit(concurrency, sample);
 }
@@ -279,15 +333,18 @@ void concurrency_record_abandonment(struct concurrency *concurrency,
 {
     /* A client that waited for much more or less than the queue takes says nothing about it. */
     double waited = (double)sample->latency;
+    nanos patience = sample->queued_for + sample->latency;
     bool is_near_latency =
         waited >= concurrency->last.latency && waited <= 3 * concurrency->last.latency;
+
+    concurrency->last_wait = MAX(patience, concurrency->last_wait - concurrency->last_wait / 16);
 
     if (concurrency->limit == 0) {
         if (is_near_latency && cuts_rise_short(concurrency, sample) &&
             ++concurrency->abandoned >= ABANDONED_TO_LIMIT)
             begin_limit(concurrency, sample);
     } else if (is_near_latency && sample->backlog_now >= concurrency->limit) {
-        concurrency->patience = sample->latency;
+        concurrency->patience = patience;
         if (concurrency_is_confirmed(concurrency) &&
             sample->now - concurrency->answered_at < MAX_SILENCE)
             extend_limit(concurrency, sample);

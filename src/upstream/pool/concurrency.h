@@ -7,7 +7,11 @@
  *
  * There is no limit until the backend shows that it has a growing queue: it answers roughly in
  * order, and its latency rises together with its backlog, several times in a row. Slow requests
- * alone do not show that, and nor does a large backlog alone. The limit then follows Little's law:
+ * alone do not show that, and nor does a large backlog alone. A backend that
+ * is already far behind, as after a pause, shows its queue in another way: all of its answers are
+ * too late, and their latency drifts steadily.
+ *
+ * The limit follows Little's law:
  * it is the rate of answers times a target latency. It expires soon after the queue has gone. */
 #pragma once
 
@@ -20,6 +24,7 @@ struct answer_window {
     double backlog; /* when the requests were sent */
     double latency; /* in nanoseconds */
     double overtaken;
+    double late; /* answers whose clients had given up */
 };
 
 /* A zeroed one is ready. */
@@ -39,8 +44,11 @@ struct concurrency {
     unsigned backlog_at_reference;  /* at the end of that window */
     bool is_growing;                /* the backlog has grown since the reference before */
     unsigned rises;                 /* times in a row that the latency has risen with the backlog */
-    unsigned queued_windows;        /* windows under the limit that still showed a queue */
-    unsigned abandoned;             /* requests in a row whose clients gave up */
+    nanos last_wait;                /* of the latest client that gave up */
+    double drift_latency;           /* of the window that ended the last step of a drift */
+    int drift; /* steps in a row by which late answers got slower, or if negative, quicker */
+    unsigned queued_windows; /* windows under the limit that still showed a queue */
+    unsigned abandoned;      /* requests in a row whose clients gave up */
 };
 
 /* What is known when a request that no other has overtaken is answered or abandoned. */
@@ -50,6 +58,8 @@ struct concurrency_sample {
     unsigned overtaken; /* the earlier requests that the answer takes out of the backlog */
     nanos latency;      /* or how long its client waited for the backend */
     nanos patience;     /* how long the pool's clients wait, or FOREVER if they are not giving up */
+    nanos queued_for;   /* how long its client had waited before it was sent */
+    bool is_late;       /* the answer came after its client had given up */
     bool has_queueing_peer; /* another backend of the pool has just been given a limit */
     unsigned rises_needed;  /* for a limit; 0 if the backend is not to be given one now */
     nanos now;
