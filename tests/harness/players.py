@@ -2,7 +2,7 @@
 import socket
 
 from . import http2
-from .net import connect, has_input, reset, wait_until
+from .net import connect, reset, wait_until
 from .servers import ManualServer, http_answer
 from .web import read_request, read_response, request_bytes
 
@@ -104,11 +104,6 @@ def text_of(client):
 def total(daemon, counter):
     """Adds up a counter over the backends of the pool 'app'."""
     return sum(backend[counter] for backend in daemon.backends().values())
-
-
-def assert_unanswered(daemon, client):
-    daemon.stats()
-    assert not has_input(client)
 
 
 def count_sockets(daemon):

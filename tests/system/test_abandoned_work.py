@@ -91,6 +91,7 @@ def test_a_backend_holds_twice_its_cap_at_most_until_it_is_done(start, own, back
         assert calls[-1].target == f"/{number}"
     for call in calls[2:4]:
         finish(call)
+    wait_until(lambda: total(daemon, "abandoned_active") == 0)
     assert daemon.queued() == 1, "two live requests fill the cap"
     calls[4].answer("live")
     assert text_of(clients[0]) == "live"
@@ -107,7 +108,7 @@ def test_an_interim_response_does_not_end_the_work(start, own, backend):
     backend.next_call()
 
 
-def test_an_http2_backend_is_presumed_to_work_on_for_a_while(start, own):
+def test_an_http2_backend_gets_its_slots_back_without_an_answer(start, own):
     backend = own(Http2Player("a"))
     daemon = start(capped(backend))
     for _ in range(3):
@@ -115,6 +116,7 @@ def test_an_http2_backend_is_presumed_to_work_on_for_a_while(start, own):
     client = send(own, daemon)
     backend.next_call().answer("served")
     assert text_of(client) == "served"
+    wait_until(lambda: total(daemon, "abandoned_active") == 0)
 
 
 def test_a_backend_that_never_answers_is_given_up_after_the_response_timeout(start, own, backend):
@@ -131,7 +133,7 @@ def test_an_abandoned_upload_holds_no_slot(start, own, backend):
         own(backend.accept())
         reset(client)
     wait_until(lambda: daemon.listener()["active"] == 0)
-    assert total(daemon, "abandoned") == 0
+    assert total(daemon, "abandoned") == total(daemon, "abandoned_active") == 0
 
 
 def remove_pool(daemon):

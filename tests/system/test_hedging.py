@@ -7,8 +7,8 @@ import pytest
 from harness.cache import FRESH, cached, crowd
 from harness.http2 import Client
 from harness.net import read_line, reset, wait_until
-from harness.players import (Http1Player, Http2Player, assert_unanswered, count_sockets, send,
-                             send_to_queue, text_of, total)
+from harness.players import (Http1Player, Http2Player, count_sockets, send, send_to_queue, text_of,
+                             total)
 from harness.servers import BlackHole
 from harness.web import read_request, read_response, web
 
@@ -41,6 +41,10 @@ def hedged(backends, listener=None, **pool):
 
 def next_calls(backends):
     return [backend.next_call() for backend in backends]
+
+
+def hedges(daemon, which):
+    return daemon.stats()["pools"]["app"][f"hedges_{which}"]
 
 
 def wait_for_no_leases(daemon):
@@ -84,7 +88,9 @@ def test_a_hedge_that_wins_leaves_its_connection_for_reuse_and_no_other(start, o
     first, second = next_calls(pair)
     second.peer.sendall(b"HTTP/1.1 103 Hints\r\n\r\nHTTP/1.1 200 OK\r\nContent-Length: 1\r\n\r\nb")
     assert text_of(client) == "b"
+    assert (hedges(daemon, "sent"), hedges(daemon, "won")) == (1, 1)
     first.answer("late")
+    wait_until(lambda: total(daemon, "abandoned_active") == 0)
     client.close()
     wait_until(lambda: count_sockets(daemon) == before + 1)
     send(own, daemon, "/again")
@@ -221,8 +227,9 @@ def test_hedges_keep_within_their_budget(start, own, pair):
     for number in range(1, requests + 1):
         send(own, daemon)
         wait_until(lambda: daemon.listener()["requests"] == number)
-    wait_until(lambda: total(daemon, "picks") >= requests + saved + 2)
-    assert total(daemon, "picks") <= requests + saved + requests // 10
+    wait_until(lambda: hedges(daemon, "sent") + hedges(daemon, "withheld") == requests)
+    assert saved < hedges(daemon, "sent") <= saved + requests // 10
+    assert total(daemon, "picks") == requests + hedges(daemon, "sent")
 
 
 def test_nothing_is_hedged_while_clients_queue(start, own, pair):
@@ -236,10 +243,8 @@ def test_nothing_is_hedged_while_clients_queue(start, own, pair):
     pair[0].next_call()
     queued = send_to_queue(own, daemon, headers=cookie)
 
-    client = send(own, daemon)
-    pair[1].next_call()
-    for _ in range(20):
-        assert_unanswered(daemon, client)
+    send(own, daemon)
+    wait_until(lambda: hedges(daemon, "withheld") == 1)
     assert total(daemon, "picks") == 3
     reset(queued)
     wait_until(lambda: daemon.queued() == 0)
