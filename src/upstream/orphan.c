@@ -76,19 +76,28 @@ static bool is_worth_keeping(const struct lease *lease, const struct upstream_co
            !lease_is_revoked(lease);
 }
 
-void orphan_adopt(struct attempt *attempt, struct dial *dial, nanos timeout)
+/* Moves the lease to a new orphan. Returns NULL, and leaves the lease, if there is to be none. */
+static struct orphan *create(struct upstream_context *context, struct lease *lease)
 {
-    struct upstream_context *context = dial->context;
-    if (context->orphan_count >= MAX_ORPHANS || !is_worth_keeping(&dial->selection.lease, context))
-        return;
+    if (context->orphan_count >= MAX_ORPHANS || !is_worth_keeping(lease, context))
+        return NULL;
     struct orphan *orphan = malloc(sizeof *orphan);
     if (!orphan)
-        return;
-    *orphan = (struct orphan){.context = context, .lease = dial_take_lease(dial)};
+        return NULL;
+    *orphan = (struct orphan){.context = context, .lease = *lease};
+    *lease = (struct lease){0};
     list_append(&context->orphans, &orphan->link);
     context->orphan_count++;
     timer_init(&orphan->timer, context->loop, on_timer);
+    lease_orphan(&orphan->lease, loop_now(context->loop));
+    return orphan;
+}
 
+void orphan_adopt(struct attempt *attempt, struct dial *dial, nanos timeout)
+{
+    struct orphan *orphan = create(dial->context, &dial->selection.lease);
+    if (!orphan)
+        return;
     if (attempt->protocol->half_close) {
         attempt->protocol->half_close(attempt);
         orphan->attempt = *attempt;
@@ -99,7 +108,13 @@ void orphan_adopt(struct attempt *attempt, struct dial *dial, nanos timeout)
     } else {
         timer_start(&orphan->timer, lease_presumed_work(&orphan->lease));
     }
-    lease_orphan(&orphan->lease, loop_now(context->loop));
+}
+
+void orphan_adopt_lease(struct upstream_context *context, struct lease *lease, nanos duration)
+{
+    struct orphan *orphan = create(context, lease);
+    if (orphan)
+        timer_start(&orphan->timer, duration);
 }
 
 void orphans_review(struct upstream_context *context)

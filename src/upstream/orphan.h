@@ -14,6 +14,10 @@
  * orphans_review would end this one. */
 void orphan_adopt(struct attempt *attempt, struct dial *dial, nanos timeout);
 
+/* As orphan_adopt, for a relay whose backend cannot be watched. The lease is kept for `duration`.
+ */
+void orphan_adopt_lease(struct upstream_context *context, struct lease *lease, nanos duration);
+
 /* Ends the orphans whose backend a reload has removed or is to have its connections closed, and all
  * of them once the daemon drains. */
 void orphans_review(struct upstream_context *context);

@@ -84,11 +84,11 @@ class Traffic:
     """Runs `exchange` on new connections, `rate` times a second and `burst` at a time, until it is
     stopped. A client closes its connection after `patience` seconds. The test may change `rate`."""
 
-    def __init__(self, address, exchange, rate, patience, burst=1):
+    def __init__(self, address, exchange, rate, patience, burst=1, source=None):
         self.rate = rate
         self.outcomes = []
         self._target, self._exchange = parse_address(address)[1], exchange
-        self._patience, self._burst = patience, burst
+        self._patience, self._burst, self._source = patience, burst, source
         self._is_stopping = False
         self._thread = threading.Thread(target=asyncio.run, args=[self._arrive()], daemon=True)
         self._thread.start()
@@ -108,18 +108,20 @@ class Traffic:
                    and {each.result for each in self.outcomes[-count:]} <= set(results))
 
     async def _arrive(self):
-        source, due = random.Random(1), time.monotonic()
+        gaps, due = random.Random(1), time.monotonic()
         async with asyncio.TaskGroup() as clients:
             while not self._is_stopping:
                 for _ in range(self._burst):
                     clients.create_task(self._visit())
-                due += source.expovariate(self.rate)
+                due += gaps.expovariate(self.rate)
                 await asyncio.sleep(due - time.monotonic())
 
     async def _visit(self):
         began = time.monotonic()
         peer = socket.socket()
         try:
+            if self._source:
+                peer.bind((self._source, 0))
             peer.connect(self._target)
             reader, writer = await asyncio.open_connection(sock=peer)
             with contextlib.closing(writer):

@@ -1,10 +1,12 @@
 """A request whose client has left counts against its backend until the backend is done with it."""
 import signal
+import time
 
 import pytest
 
 from harness.cache import FRESH, cached, crowd
 from harness.calls import CALL
+from harness.daemon import one_pool
 from harness.http2 import Client
 from harness.net import reset, wait_until
 from harness.players import (Http1Player, Http2Player, count_sockets, half_close, send,
@@ -134,6 +136,27 @@ def test_an_abandoned_upload_holds_no_slot(start, own, backend):
         reset(client)
     wait_until(lambda: daemon.listener()["active"] == 0)
     assert total(daemon, "abandoned") == total(daemon, "abandoned_active") == 0
+
+
+def test_a_tcp_backend_is_presumed_to_work_on_after_a_reset(start, own, backend):
+    """That lasts for a few times as long as an answer takes, so the first answer is a slow one."""
+    daemon = start(one_pool([backend.entry(max_connections=5)]))
+    with send(own, daemon) as client:
+        call = backend.next_call()
+        time.sleep(0.35)
+        call.answer("slow")
+        assert text_of(client) == "slow"
+
+    def abandon_and_count():
+        client = send(own, daemon)
+        call = backend.next_call()
+        time.sleep(0.02)  # A client that leaves at once has not given up on the backend.
+        reset(client)
+        with pytest.raises(ConnectionResetError):
+            call.peer.recv(1)
+        return total(daemon, "abandoned_active")
+    wait_until(abandon_and_count)
+    wait_until(lambda: total(daemon, "abandoned_active") == 0)
 
 
 def remove_pool(daemon):

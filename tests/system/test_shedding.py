@@ -167,6 +167,33 @@ def test_a_client_that_abandons_a_slow_url_takes_no_backend_out(start, own, pool
     assert "ejected" not in daemon.log
 
 
+def sources_by_backend(daemon):
+    sources = {"a": [], "b": []}
+    for source in (f"127.0.0.{number}" for number in range(2, 60)):
+        sources[fetch(daemon.address, source=source).text].append(source)
+    return sources
+
+
+def test_it_takes_several_tcp_clients_to_get_a_hashed_backend_taken_out(start, own):
+    daemon, processes = start_quick_pool(start, own, "tcp", balance="ketama")
+    sources = sources_by_backend(daemon)
+    own(Traffic(daemon.address, tcp_request(), 100, 30, source=sources["a"][0]))
+    impatient = own(Traffic(daemon.address, tcp_request("/poll/20"), 50, 0.25,
+                            source=sources["b"][0]))
+    daemon.wait_for_log(STALLED.format("b"))
+    impatient.wait_for_run(25, [GAVE_UP])
+    assert "is down" not in daemon.log
+    impatient.stop()
+
+    processes["b"].send_signal(signal.SIGSTOP)
+    others = [own(Traffic(daemon.address, tcp_request(), 30, 0.25, source=source))
+              for source in sources["b"][1:4]]
+    daemon.wait_for_log("backend app/b is down")
+    others[0].wait_for_run(5, "a")
+    processes["b"].send_signal(signal.SIGCONT)
+    others[0].wait_for_run(5, "b")
+
+
 @pytest.mark.parametrize("protocol", ["http1", "http2"])
 def test_a_healthy_mix_is_never_refused(start, own, protocol):
     servers = [own(SlotServer(name, protocol, slots=8, seconds=0.02)) for name in "ab"]

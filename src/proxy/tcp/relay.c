@@ -2,11 +2,13 @@
 
 #include <stdlib.h>
 
+#include "base/hash.h"
 #include "io/pump.h"
 #include "io/socket.h"
 #include "io/tls/client_hello.h"
 #include "observe/end_reason.h"
 #include "upstream/dial.h"
+#include "upstream/orphan.h"
 #include "upstream/pool/stall.h"
 
 /* After one peer has gone, how long the other may go without reading the bytes left for it. */
@@ -17,6 +19,11 @@
 /* A client may connect again before its last connection has been seen to close. So even a pool that
  * allows no waiting gives a client this long to get a slot. */
 #define SLOT_GRACE_PERIOD (200 * MILLISECOND)
+
+/* A backend that is reset before it answers is presumed to work on for this many times as long as
+ * the pool's latest answer took, up to the maximum. */
+#define PRESUMED_LATENCIES 3
+#define MAX_PRESUMED_WORK SECOND
 
 /* What a relay needs only until its backend is connected. */
 struct relay_setup {
@@ -96,6 +103,16 @@ static bool has_answers(const struct pool_state *pool)
     return LOAD_RELAXED(pool->answers) > 0;
 }
 
+/* A relay cannot tell requests apart, so all from one address count as the same request. A client
+ * that keeps giving up on something slow then cannot get a backend ejected by itself. */
+static struct request_signature signature_of(const struct relay *relay)
+{
+    struct request request = {.client = relay->session.peers.client};
+    uint64_t hash =
+        hash_seeded(request_client_text(&request), (uintptr_t)relay->lease.endpoint->backend->pool);
+    return (struct request_signature){.url = hash | 1, .pattern = ~hash | 1};
+}
+
 /* Overload control takes what a client sends first for a request, and the backend's first bytes for
  * the answer. A client that has sent something, and leaves before that answer, has given up. */
 static void record_abandonment(struct relay *relay)
@@ -106,8 +123,23 @@ static void record_abandonment(struct relay *relay)
         !has_answers(lease->endpoint->backend->pool))
         return;
     lease_count(lease, relay->session.worker->index, BACKEND_ABANDONED, 1);
-    if (lease_abandon(lease, now))
-        lease_report(lease, OUTCOME_TIMED_OUT, now - lease->sent_at, ABANDONED_REASON, now);
+    if (!lease_abandon(lease, now))
+        return;
+    struct request_signature signature = signature_of(relay);
+    lease_report_request(lease, &signature, OUTCOME_TIMED_OUT, now - lease->sent_at,
+                         ABANDONED_REASON, now);
+}
+
+/* A client's half-close is relayed, and the lease lasts until the backend closes. A reset leaves
+ * nothing to watch, although most servers still finish the request. */
+static void keep_abandoned_lease(struct relay *relay)
+{
+    struct lease *lease = &relay->lease;
+    if (!lease->is_abandoned || lease->is_answered)
+        return;
+    nanos latency = LOAD_RELAXED(lease->endpoint->backend->pool->last_latency);
+    orphan_adopt_lease(&relay->session.worker->upstream, lease,
+                       MIN(PRESUMED_LATENCIES * latency, MAX_PRESUMED_WORK));
 }
 
 static void await_answer(struct relay *relay, size_t sent, size_t received)
@@ -144,6 +176,8 @@ static void finish(struct relay *relay, enum end_reason why)
         log_relay(relay, why);
     if (relay->setup)
         free_setup(relay);
+    if (why == CLOSED_CLIENT_RESET)
+        keep_abandoned_lease(relay);
     lease_release(&relay->lease, worker_now(worker));
     permit_release(&relay->permit);
     session_end(&relay->session, why);
