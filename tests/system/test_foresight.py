@@ -35,8 +35,8 @@ def plan(file):
 
 @pytest.fixture
 def simulate(file):
-    def run(*flags, backends=TEN):
-        result = evenkeel("simulate", "-c", file(backends), "app", "--json", *flags)
+    def run(*flags, backends=TEN, **pool):
+        result = evenkeel("simulate", "-c", file(backends, **pool), "app", "--json", *flags)
         assert result.returncode == 0, result.stderr
         return json.loads(result.stdout)["pickers"]
     return run
@@ -108,8 +108,29 @@ def test_a_simulation_is_seeded_and_shows_trouble(simulate):
     flags = ["--requests=50000", "--slow=1", f"--failing={TEN[1]}=0.5", "--skew=1.1"]
     found = simulate(*flags)
     assert found == simulate(*flags) != simulate(*flags, "--seed=2")
-    assert found["p2c"]["p99_ms"] < found["round_robin"]["p99_ms"] / 10
+    uncontrolled = simulate(*flags, "--picker=round_robin", overload="off")["round_robin"]
+    assert found["p2c"]["p99_ms"] < found["round_robin"]["p99_ms"] < uncontrolled["p99_ms"] / 10
     assert found["jump"]["imbalance"] > 1.5 and 0 < found["round_robin"]["error_rate"] < 0.05
+
+
+SURGE = ["--picker=smooth_wrr", "--service-time=50ms", "--utilisation=0.5", "--requests=5000"]
+
+
+def test_a_simulated_surge_is_shed_unless_overload_is_off(simulate):
+    found = simulate(*SURGE, "--surge=2", backends=TEN[:4])["smooth_wrr"]
+    assert found["goodput"] > 0.95 and found["shed_rate"] > 0.4 and found["recovery_ms"] < 2000
+    found = simulate(*SURGE, "--surge=2", backends=TEN[:4], overload="off")["smooth_wrr"]
+    assert found["goodput"] < 0.3 and found["shed_rate"] == 0 and found["recovery_ms"] > 10000
+
+
+def test_a_simulated_surge_spares_high_priority(simulate):
+    found = simulate(*SURGE, "--surge=3", "--high-priority=0.15")["smooth_wrr"]
+    assert found["high_priority_error_rate"] < 0.01 and found["error_rate"] > 0.6
+
+
+def test_a_simulated_backend_can_freeze(simulate):
+    assert simulate(*SURGE, "--frozen=1")["smooth_wrr"]["gave_up_rate"] < 0.02
+    assert simulate(*SURGE, "--frozen=1", overload="off")["smooth_wrr"]["gave_up_rate"] > 0.09
 
 
 def test_simulate_draws_bars_and_explains_a_wrong_flag(file):

@@ -79,9 +79,7 @@ static inline const struct phase *next_time(struct experiment *experiment, nanos
     return NULL;
 }
 
-/* The experiment has random numbers of its own, so that it is the same whatever the pool does. */
-static inline bool next_of_experiment(void *self, struct arrival *arrival,
-                                      struct random *unused UNUSED)
+static inline bool next_of_experiment(void *self, struct arrival *arrival)
 {
     struct experiment *experiment = self;
     const struct phase *phase = next_time(experiment, &arrival->at);
@@ -94,6 +92,8 @@ static inline bool next_of_experiment(void *self, struct arrival *arrival,
     arrival->work = kind->work * draw_spread(&experiment->random, experiment->sigma);
     arrival->idle_time =
         (nanos)((double)kind->idle_time * draw_spread(&experiment->random, experiment->sigma));
+    arrival->balancer = experiment->count % MAX(1, experiment->balancers);
+    arrival->seed = experiment->count;
     arrival->patience = kind->patience;
     arrival->priority = kind->priority;
     arrival->key = KEY_OF(experiment->count++, experiment->phase, kind - phase->kinds);
@@ -145,9 +145,9 @@ static inline void run_experiment(struct experiment *experiment)
         pools[i] = model_pool(&models[i], "only");
     }
     experiment->random.state = experiment->seed + 1000;
-    HOLDS(simulation_run(&(struct simulation_plan){pools, count, experiment->backends, FOREVER,
-                                                   experiment->seed, next_of_experiment,
-                                                   count_departure, experiment}));
+    HOLDS(
+        simulation_run(&(struct simulation_plan){pools, count, experiment->backends, FOREVER,
+                                                 next_of_experiment, count_departure, experiment}));
     for (size_t i = 0; i < count; i++) {
         HOLDS(pools[i]->state->waiting == 0 && pools[i]->state->picks == pools[i]->state->releases);
         model_finish(&models[i]);

@@ -21,7 +21,6 @@ struct backend_slots {
 struct simulation {
     const struct simulation_plan *plan;
     struct loop clock;
-    struct random random;
     struct backend_slots *backends;
     struct arrival next;
     struct timer arrival_timer;
@@ -114,7 +113,7 @@ static void send_to_backend(struct simulated_request *request)
     model->most_held = MAX(model->most_held, backend->held);
 
     nanos now = loop_now(&simulation->clock) - START_TIME;
-    request->fails = fraction_of(random_next(&simulation->random)) < model->failure_rate;
+    request->fails = request->arrival.luck < model->failure_rate;
     request->timer.on_expiry = on_answer;
     timer_start(&request->timer, request->fails
                                      ? TIME_TO_FAIL
@@ -185,15 +184,14 @@ static bool submit(struct simulation *simulation, const struct arrival *arrival)
     struct simulated_request *request = malloc(sizeof *request);
     if (!request)
         return false;
-    *request = (struct simulated_request){
-        *arrival, plan->balancers[random_below(&simulation->random, plan->balancer_count)],
-        .backend = PICK_NONE};
+    *request = (struct simulated_request){*arrival, plan->balancers[arrival->balancer],
+                                          .backend = PICK_NONE};
     timer_init(&request->timer, &simulation->clock, on_poll);
     timer_init(&request->client_timer, &simulation->clock, on_client_gone);
     timer_start(&request->client_timer, arrival->patience);
 
     struct selection *selection = &request->selection;
-    selection_init(selection, &simulation->clock, on_wake, random_next(&simulation->random));
+    selection_init(selection, &simulation->clock, on_wake, arrival->seed);
     selection->priority = arrival->priority;
     selection->key = (struct slice){
         request->key, snprintf(request->key, sizeof request->key, "%" PRIu64, arrival->key)};
@@ -205,8 +203,7 @@ static bool submit(struct simulation *simulation, const struct arrival *arrival)
 static void schedule_arrival(struct simulation *simulation)
 {
     const struct simulation_plan *plan = simulation->plan;
-    if (!simulation->has_failed &&
-        plan->next_arrival(plan->workload, &simulation->next, &simulation->random))
+    if (!simulation->has_failed && plan->next_arrival(plan->workload, &simulation->next))
         timer_start(&simulation->arrival_timer,
                     START_TIME + simulation->next.at - loop_now(&simulation->clock));
     else
@@ -256,7 +253,7 @@ static void run_events(struct simulation *simulation)
 
 bool simulation_run(const struct simulation_plan *plan)
 {
-    struct simulation simulation = {plan, .random.state = plan->seed};
+    struct simulation simulation = {.plan = plan};
     struct arena arena = {0};
     size_t count = plan->balancers[0]->backends.count;
     simulation.backends = arena_allocate(&arena, count, sizeof *simulation.backends);

@@ -1,10 +1,9 @@
 /* A discrete-event simulation of one pool. Requests go through the daemon's real pickers, queue,
  * passive health and overload control to modelled backends. Each backend has a few slots and a
- * queue, and finishes a request even if its client has left. The same input and seed give the same
- * result. Only one thread may run a simulation. */
+ * queue, and finishes a request even if its client has left. It draws no random numbers of its
+ * own. Only one thread may run a simulation. */
 #pragma once
 
-#include "base/random.h"
 #include "upstream/pool/pool.h"
 
 struct modelled_backend {
@@ -25,6 +24,9 @@ struct arrival {
     nanos patience;  /* may be FOREVER */
     enum priority priority;
     uint64_t key;
+    size_t balancer;
+    uint64_t seed; /* for the picker */
+    double luck;   /* from 0 to 1; the request fails at a backend whose failure rate is higher */
 };
 
 enum fate {
@@ -45,11 +47,10 @@ struct simulation_plan {
     size_t balancer_count;
     struct modelled_backend *backends; /* in listed order */
     nanos report_delay;                /* between the backends' load reports; FOREVER for none */
-    uint64_t seed;
 
     /* Replaces the last arrival, which is zeroed at first, with the next. Returns false at the end.
      */
-    bool (*next_arrival)(void *workload, struct arrival *arrival, struct random *random);
+    bool (*next_arrival)(void *workload, struct arrival *arrival);
     void (*on_departure)(void *workload, const struct arrival *arrival, struct departure departure);
     void *workload;
 };

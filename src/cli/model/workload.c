@@ -14,6 +14,8 @@ struct workload {
     const struct scenario *scenario;
     const struct pool *pool;
     struct modelled_backend *backends;
+    size_t balancer_count;
+    struct random random;
     uint64_t *key_edges;
     double capacity; /* in requests a nanosecond */
     size_t arrived;
@@ -75,9 +77,10 @@ static bool is_measured(const struct workload *workload, nanos at)
     return at >= workload->measured_from && at < workload->measured_until;
 }
 
-static bool next_arrival(void *self, struct arrival *arrival, struct random *random)
+static bool next_arrival(void *self, struct arrival *arrival)
 {
     struct workload *workload = self;
+    struct random *random = &workload->random;
     const struct scenario *scenario = workload->scenario;
     if (workload->arrived == scenario->requests / 5 && workload->measured_from == FOREVER)
         end_warm_up(workload, arrival->at);
@@ -88,12 +91,16 @@ static bool next_arrival(void *self, struct arrival *arrival, struct random *ran
         return false;
 
     double rate = workload->capacity * (is_surge ? scenario->surge : scenario->utilisation);
-    arrival->at += (nanos)(-log(draw_fraction(random)) / rate);
-    arrival->work = draw_work(scenario->spread, random);
+    if (workload->arrived > 1)
+        arrival->at += (nanos)(-log(draw_fraction(random)) / rate);
+    arrival->balancer = random_below(random, workload->balancer_count);
     arrival->key = draw_key(workload, random);
+    arrival->seed = random_next(random);
+    arrival->luck = draw_fraction(random);
+    arrival->work = draw_work(scenario->spread, random);
     arrival->patience = scenario->patience;
-    arrival->priority =
-        draw_fraction(random) < scenario->high_priority ? PRIORITY_HIGH : PRIORITY_NORMAL;
+    bool is_high = scenario->high_priority > 0 && draw_fraction(random) < scenario->high_priority;
+    arrival->priority = is_high ? PRIORITY_HIGH : PRIORITY_NORMAL;
     return !workload->has_failed;
 }
 
@@ -238,6 +245,8 @@ bool workload_run(const struct scenario *scenario, const struct pool *const *bal
         .backends = arena_allocate(&arena, pool->backends.count, sizeof *workload.backends),
         .key_edges = arena_allocate(&arena, KEYS, sizeof(uint64_t)),
         .picks = arena_allocate(&arena, pool->backends.count, sizeof(uint64_t)),
+        .balancer_count = count,
+        .random.state = scenario->seed,
         .measured_from = FOREVER,
     };
     bool ok = !arena.failed;
@@ -245,8 +254,8 @@ bool workload_run(const struct scenario *scenario, const struct pool *const *bal
         build_backends(&workload);
         build_keys(&workload);
         ok = simulation_run(&(struct simulation_plan){balancers, count, workload.backends,
-                                                      scenario->report_delay, scenario->seed,
-                                                      next_arrival, on_departure, &workload}) &&
+                                                      scenario->report_delay, next_arrival,
+                                                      on_departure, &workload}) &&
              !workload.has_failed;
     }
     if (ok)
