@@ -345,6 +345,12 @@ void concurrency_record_abandonment(struct concurrency *concurrency,
             begin_limit(concurrency, sample);
     } else if (is_near_latency && sample->backlog_now >= concurrency->limit) {
         concurrency->patience = patience;
+        /* The answers that still come in time may all be to requests from the front of the backlog.
+         */
+        double wanted =
+            sample->backlog_at_send * (double)target_of(concurrency, sample->patience) / waited;
+        if (wanted < sample->backlog_at_send && wanted < concurrency->limit)
+            set_limit(concurrency, (concurrency->limit + wanted) / 2);
         if (concurrency_is_confirmed(concurrency) &&
             sample->now - concurrency->answered_at < MAX_SILENCE)
             extend_limit(concurrency, sample);
