@@ -144,8 +144,6 @@ TEST_TIMES(a_frozen_backend_is_passed_over_and_comes_back, 2 * SEEDS)
     experiment.backends[1].frozen_until = 12 * SECOND;
     for (size_t i = 0; i < LENGTH_OF(seconds); i++)
         experiment.phases[i] = steady(seconds[i] * SECOND, CAPACITY / 2, SECOND);
-    if (_i >= SEEDS) /* passive health has backed off further */
-        experiment.phases[3].length = 10 * SECOND;
     run_experiment(&experiment);
     ck_assert_double_le(share_lost(experiment.fates[2][0]), 0.01);
     ck_assert_double_eq(share_lost(experiment.fates[4][0]), 0);

@@ -58,6 +58,12 @@ static enum selection_result wait_for(const struct backend *backend, nanos now)
                : SELECTION_WAITS_FOR_CAPACITY;
 }
 
+static bool is_due_for_trial(const struct endpoint *endpoint, nanos now)
+{
+    return endpoint->ejected_until <= now &&
+           (!endpoint_is_stalled(endpoint) || stall_allows_request(endpoint, now));
+}
+
 static bool is_eligible(const struct pool_search *search, const struct endpoint *endpoint)
 {
     enum verdict verdict = endpoint->verdict;
@@ -65,7 +71,8 @@ static bool is_eligible(const struct pool_search *search, const struct endpoint 
     case ELIGIBLE_HEALTHY:
         /* Only a first try may be a trial, or trials could use up a client's retries. */
         return verdict == VERDICT_UP &&
-               endpoint->ejected_until <= (search->selection->tries == 0 ? search->now : 0);
+               (endpoint->ejected_until == 0 ||
+                (search->selection->tries == 0 && is_due_for_trial(endpoint, search->now)));
     case ELIGIBLE_EJECTED_TOO:
         return verdict == VERDICT_UP;
     default:
@@ -130,7 +137,7 @@ static inline bool is_throttled(struct pool_search *search, const struct backend
     return is_skipped;
 }
 
-/* Once an endpoint is ejected, passive health decides when it is tried. */
+/* An endpoint that is also ejected is left to is_eligible. */
 static inline bool is_avoided(struct pool_search *search, const struct endpoint *endpoint)
 {
     bool is_skipped = endpoint_is_stalled(endpoint) && !search->allows_stalled &&

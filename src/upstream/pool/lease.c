@@ -105,11 +105,11 @@ bool lease_abandon(struct lease *lease, nanos now)
     stall_record_abandonment(lease->endpoint, now);
     record_waste(lease, now);
 
-    /* If a peer was given the request for comparison, its failure excuses the stalled endpoint. */
+    /* If a peer was given the request for comparison, its failure excuses the stalled endpoint.
+     * An abandoned trial is not reported, so the trials stay frequent and a thaw is seen soon. */
     const struct endpoint *suspect = lease->compared ? lease->compared : endpoint;
     return now - lease->sent_at >= MIN_WAIT_TO_BLAME &&
-           stall_is_silent_since(suspect, lease->sent_at) &&
-           (endpoint->ejected_until == 0 || lease->is_trial);
+           stall_is_silent_since(suspect, lease->sent_at) && endpoint->ejected_until == 0;
 }
 
 void lease_orphan(struct lease *lease, nanos now)
