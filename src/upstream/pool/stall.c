@@ -30,6 +30,8 @@
 #define FIRST_REST (2 * SECOND)
 #define MAX_REST MINUTE
 
+#define LOG_INTERVAL (30 * SECOND)
+
 #define ADD_RELAXED(atomic, amount) STORE_RELAXED(atomic, LOAD_RELAXED(atomic) + (amount))
 
 static struct pool_state *pool_of(const struct endpoint *endpoint)
@@ -98,6 +100,11 @@ static void begin_stall(struct endpoint *endpoint, enum stall_kind kind, nanos n
         return;
 
     record_trial(endpoint, now);
+    bool is_logged = now >= LOAD_RELAXED(stall->next_log_at);
+    STORE_RELAXED(stall->is_logged, is_logged);
+    if (!is_logged)
+        return;
+    STORE_RELAXED(stall->next_log_at, now + LOG_INTERVAL);
     struct text reason = {0};
     stall_describe(endpoint, &reason, now);
     log_event(LOG_WARNING, "backend %s/%s has stalled, and is passed over: %s",
@@ -186,7 +193,7 @@ static void pass_trial(struct endpoint *endpoint)
             return;
         STORE_RELAXED(stall->abandoned, 0);
     }
-    if (atomic_exchange(&stall->kind, STALL_NONE) != STALL_NONE)
+    if (atomic_exchange(&stall->kind, STALL_NONE) != STALL_NONE && LOAD_RELAXED(stall->is_logged))
         log_event(LOG_INFO, "backend %s/%s is no longer stalled: it serves its clients again",
                   pool_of(endpoint)->record.name, endpoint->backend->record.name);
 }

@@ -195,6 +195,8 @@ struct stall {
     atomic_uint passed_trials;
     _Atomic nanos rest; /* how long a slow endpoint goes without a trial */
     _Atomic nanos rests_until;
+    atomic_bool is_logged;
+    _Atomic nanos next_log_at;
     _Atomic nanos tried_at;
     _Atomic uint64_t pool_picks_at_trial;
 };
