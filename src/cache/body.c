@@ -8,7 +8,7 @@
 #include "base/log.h"
 #include "cache/spill.h"
 
-#define ORPHAN (-1)
+#define DETACHED (-1)
 
 /* A block of at least this size shares no page with another. Such blocks still come from malloc,
  * since one mmap for each would reach the kernel's limit on mappings. */
@@ -37,7 +37,7 @@ void *budget_allocate(struct budget *budget, size_t size)
 
 void budget_free(struct budget *budget, void *block, size_t size)
 {
-    /* A socket may still be sending from these pages, so they are detached before the heap reuses
+    /* A socket may still be sending from these pages, so they are given back before the heap reuses
      * the addresses. If that fails, the block is leaked. */
     if (size < MIN_PAGED_SIZE || madvise(block, round_to_pages(size), MADV_DONTNEED) == 0) {
         free(block);
@@ -108,7 +108,7 @@ void body_release(struct body *body)
         body_release(body->compressed);
         if (!body->extent)
             body_unpin(body);
-        if (body->keepers == ORPHAN)
+        if (body->keepers == DETACHED)
             spill_forget(body->budget->spill, body);
         else if (body->keepers == 0)
             body->budget->filling -= budget_cost(body->capacity);
@@ -120,17 +120,17 @@ void body_release(struct body *body)
 bool body_keep(struct body *body)
 {
     int seen = body->keepers;
-    while (seen != ORPHAN && !atomic_compare_exchange_weak(&body->keepers, &seen, seen + 1))
+    while (seen != DETACHED && !atomic_compare_exchange_weak(&body->keepers, &seen, seen + 1))
         continue;
     if (seen == 0)
         body->budget->filling -= budget_cost(body->capacity);
-    return seen != ORPHAN;
+    return seen != DETACHED;
 }
 
-/* Makes the body an orphan if it has just this many keepers. Returns whether it did. */
-static bool orphan_one(struct body *body, int keepers)
+/* Detaches the body if it has just this many keepers. Returns whether it did. */
+static bool detach_one(struct body *body, int keepers)
 {
-    if (!body || !atomic_compare_exchange_strong(&body->keepers, &keepers, ORPHAN))
+    if (!body || !atomic_compare_exchange_strong(&body->keepers, &keepers, DETACHED))
         return false;
     if (keepers == 0)
         body->budget->filling -= budget_cost(body->capacity);
@@ -139,28 +139,28 @@ static bool orphan_one(struct body *body, int keepers)
 }
 
 /* A compressed copy's one keeper is the plain body. */
-static bool orphan_with_copy(struct body *body, int keepers)
+static bool detach_with_copy(struct body *body, int keepers)
 {
-    if (!orphan_one(body, keepers))
+    if (!detach_one(body, keepers))
         return false;
-    orphan_one(body->compressed, 1);
+    detach_one(body->compressed, 1);
     return true;
 }
 
 /* The objects that share a body have one key, so their shard's lock orders these calls. A body that
- * no client is reading is freed without becoming an orphan. */
+ * no client is reading is freed without becoming detached. */
 void body_unkeep_and_release(struct body *body)
 {
     if (body->refs == 1)
-        orphan_one(body->compressed, 1);
-    else if (!orphan_with_copy(body, 1))
+        detach_one(body->compressed, 1);
+    else if (!detach_with_copy(body, 1))
         body->keepers--;
     body_release(body);
 }
 
-void body_abandon(struct body *body)
+void body_detach(struct body *body)
 {
-    orphan_with_copy(body, 0);
+    detach_with_copy(body, 0);
 }
 
 void body_set_compressed(struct body *body, struct body *copy)
@@ -168,6 +168,6 @@ void body_set_compressed(struct body *body, struct body *copy)
     body_keep(copy);
     if (!atomic_compare_exchange_strong(&body->compressed, &(struct body *){NULL}, copy))
         body_release(copy);
-    else if (body->keepers == ORPHAN)
-        orphan_one(copy, 1);
+    else if (body->keepers == DETACHED)
+        detach_one(copy, 1);
 }

@@ -2,8 +2,8 @@
  * in memory. A body of unknown length arrives as a chain of chunks. Any thread may call these.
  *
  * A body is new while it is being filled, and kept while a stored object has it. A body that the
- * cache has no more use for, but that a client may still be reading, is an orphan for the rest of
- * its life. An orphan's bytes may be moved to a file at any time; see spill.h. */
+ * cache has no more use for, but that a client may still be reading, is detached for the rest of
+ * its life. A detached body's bytes may be moved to a file at any time; see spill.h. */
 #pragma once
 
 #include "base/clock.h"
@@ -15,22 +15,22 @@ struct budget {
     struct spill *spill;
     _Atomic size_t used;
     _Atomic size_t filling;  /* the part of `used` that is the bytes of new bodies */
-    _Atomic size_t orphaned; /* the part that is the bytes of orphans; changed only by spill.c */
+    _Atomic size_t detached; /* the same for detached bodies; changed only by spill.c */
 };
 
 struct body {
     atomic_uint refs;
     atomic_uint pins;   /* on `bytes`; the body has one of its own until it is spilled */
-    atomic_int keepers; /* how many stored objects have the body; -1 for an orphan */
+    atomic_int keepers; /* how many stored objects have the body; -1 for a detached body */
     struct budget *budget;
     _Atomic(struct body *) compressed;
     _Atomic nanos compressing_at; /* when a client last added to a compressed copy, or 0 */
     struct body *next;            /* `next` and `length` change only under the fill's shard lock */
     size_t length;
     size_t capacity;
-    char *bytes;             /* needs a pin, unless the body is known to be no orphan */
-    struct list orphan_link; /* under the spill's lock */
-    struct extent *extent;   /* where the bytes are in the spill file, once body_pin fails */
+    char *bytes;               /* needs a pin, if the body may be detached */
+    struct list detached_link; /* under the spill's lock */
+    struct extent *extent;     /* where the bytes are in the spill file, once body_pin fails */
 };
 
 /* The memory that the allocator really uses for a block of `size` bytes. */
@@ -60,15 +60,15 @@ bool body_try_retain(struct body *body);
 bool body_pin(struct body *body);
 void body_unpin(struct body *body);
 
-/* Counts one more stored object that has the body. Returns false for an orphan. */
+/* Counts one more stored object that has the body. Returns false for a detached body. */
 bool body_keep(struct body *body);
 
-/* Undoes body_keep, and releases a reference. The last keeper leaves the body an orphan. */
+/* Undoes body_keep, and releases a reference. The last keeper leaves the body detached. */
 void body_unkeep_and_release(struct body *body);
 
-/* Makes a new body an orphan, and leaves any other body as it is. Nothing may write to the body
+/* Detaches a new body, and leaves any other body as it is. Nothing may write to the body
  * afterwards. */
-void body_abandon(struct body *body);
+void body_detach(struct body *body);
 
 /* Gives a body its compressed form, unless it has one, and takes over the reference to `copy`. */
 void body_set_compressed(struct body *body, struct body *copy);

@@ -115,7 +115,7 @@ void cache_drop(struct cache *cache, struct object *object);
 void cache_invalidate(struct cache *cache, struct slice key);
 
 /* The caller must hold the lock of the object's shard. shard_store replaces any object that is the
- * same variant. It returns false if the cache has been removed, or the body is an orphan. */
+ * same variant. It returns false if the cache has been removed, or the body is detached. */
 bool shard_store(struct cache *cache, struct object *object);
 void shard_drop(struct cache *cache, struct object *object);
 struct object *shard_find_variant(struct cache *cache, const struct object *object);

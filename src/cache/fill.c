@@ -60,12 +60,12 @@ static void wake_readers(struct fill *fill)
         wakeup_send(&CONTAINER_OF(node, struct cache_reader, link)->wakeup);
 }
 
-/* The last chunk becomes an orphan only once the writer has finished with it. */
+/* The last chunk becomes detached only once the writer has finished with it. */
 static void cancel_store(struct fill *fill)
 {
     list_remove(&fill->link);
     for (struct body *chunk = fill->first; chunk && chunk != fill->last; chunk = chunk->next)
-        body_abandon(chunk);
+        body_detach(chunk);
     body_release(fill->first);
     fill->first = NULL;
 }
@@ -74,7 +74,7 @@ static void end_and_unlock(struct fill *fill, enum fill_state state)
 {
     cancel_store(fill);
     if (fill->last)
-        body_abandon(fill->last);
+        body_detach(fill->last);
     if (fill->waiter.wakeup)
         spill_cancel_wait(&fill->cache->spill, &fill->waiter);
     fill->state = state;
@@ -196,7 +196,7 @@ static bool add_chunk(struct fill *fill, size_t waiting)
     if (is_too_large || is_refused || !has_space)
         cancel_store(fill);
     if (!fill->first)
-        body_abandon(fill->last);
+        body_detach(fill->last);
     fill->last->next = body_retain(chunk);
     body_release(fill->last);
     fill->last = chunk;
@@ -287,7 +287,7 @@ void fill_write(struct fill *fill, struct slice data, bool is_last)
     if (whole && fill->first)
         store(fill);
     if (whole)
-        body_abandon(whole); /* does nothing if the body has been stored */
+        body_detach(whole); /* does nothing if the body has been stored */
     body_release(whole);
     if (is_last)
         end_and_unlock(fill, is_kept ? FILL_COMPLETE : FILL_TRUNCATED);

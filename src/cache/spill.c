@@ -11,8 +11,8 @@
 #include "base/file.h"
 #include "cache/cache.h"
 
-/* Orphans are spilled above the first fraction of the cache's size, and pause fetches above the
- * second. */
+/* Detached bodies are spilled above the first fraction of the cache's size, and pause fetches above
+ * the second. */
 #define SPILL_DIVISOR 8
 #define PAUSE_DIVISOR 4
 
@@ -36,22 +36,22 @@ static struct cache *owner_of(struct spill *spill)
     return CONTAINER_OF(spill, struct cache, spill);
 }
 
-/* A cache goes over its size when a fetch needs a chunk and nothing can be evicted. Then no orphan
- * may stay in memory. */
+/* A cache goes over its size when a fetch needs a chunk and nothing can be evicted. Then no
+ * detached body may stay in memory. */
 static bool is_overdrawn(const struct cache *cache)
 {
-    return cache->budget.orphaned > 0 && !cache_has_space(cache, 0);
+    return cache->budget.detached > 0 && !cache_has_space(cache, 0);
 }
 
 static bool is_short_of_memory(const struct cache *cache)
 {
-    return cache->budget.orphaned > cache->size / PAUSE_DIVISOR || is_overdrawn(cache);
+    return cache->budget.detached > cache->size / PAUSE_DIVISOR || is_overdrawn(cache);
 }
 
 size_t spill_backlog(struct spill *spill)
 {
-    size_t orphaned = owner_of(spill)->budget.orphaned;
-    return orphaned - MIN(orphaned, owner_of(spill)->size / SPILL_DIVISOR);
+    size_t detached = owner_of(spill)->budget.detached;
+    return detached - MIN(detached, owner_of(spill)->size / SPILL_DIVISOR);
 }
 
 /* One response may take half of the file, so that one slow client leaves room for others. */
@@ -78,18 +78,18 @@ static void wake_waiters_if_possible(struct spill *spill)
 }
 
 /* The caller holds the lock. */
-static void remove_orphan(struct spill *spill, struct body *body)
+static void remove_detached(struct spill *spill, struct body *body)
 {
-    list_remove(&body->orphan_link);
-    body->budget->orphaned -= budget_cost(body->capacity);
+    list_remove(&body->detached_link);
+    body->budget->detached -= budget_cost(body->capacity);
     wake_waiters_if_possible(spill);
 }
 
 void spill_add(struct spill *spill, struct body *body)
 {
     pthread_mutex_lock(&spill->lock);
-    list_append(&spill->orphans, &body->orphan_link);
-    body->budget->orphaned += budget_cost(body->capacity);
+    list_append(&spill->detached, &body->detached_link);
+    body->budget->detached += budget_cost(body->capacity);
     pthread_mutex_unlock(&spill->lock);
     if (spill_backlog(spill) > 0)
         wake_thread(spill);
@@ -102,7 +102,7 @@ void spill_forget(struct spill *spill, struct body *body)
         list_append(&spill->free_extents, &body->extent->link);
         wake_thread(spill);
     } else {
-        remove_orphan(spill, body);
+        remove_detached(spill, body);
     }
     pthread_mutex_unlock(&spill->lock);
 }
@@ -227,16 +227,16 @@ static struct extent *write_body(struct spill *spill, const struct body *body)
     return extent;
 }
 
-/* Returns the oldest orphan with a reference, or NULL if none needs to be spilled. */
+/* Returns the oldest detached body with a reference, or NULL if none needs to be spilled. */
 static struct body *next_to_spill(struct spill *spill)
 {
     struct body *found = NULL;
     pthread_mutex_lock(&spill->lock);
     wake_waiters_if_possible(spill);
     bool is_due = spill_backlog(spill) > 0 || !list_is_empty(&spill->waiters);
-    for (struct list *node = spill->orphans.next; is_due && !found && node != &spill->orphans;
+    for (struct list *node = spill->detached.next; is_due && !found && node != &spill->detached;
          node = node->next) {
-        struct body *body = CONTAINER_OF(node, struct body, orphan_link);
+        struct body *body = CONTAINER_OF(node, struct body, detached_link);
         found = body_try_retain(body) ? body : NULL;
     }
     pthread_mutex_unlock(&spill->lock);
@@ -253,7 +253,7 @@ static uint64_t spill_one(struct spill *spill)
         body->extent = extent;
         body_unpin(body);
         pthread_mutex_lock(&spill->lock);
-        remove_orphan(spill, body);
+        remove_detached(spill, body);
         pthread_mutex_unlock(&spill->lock);
         cache_count_freed(owner_of(spill), body_allows_zero_copy(body) ? 0 : body->capacity);
     }
@@ -323,7 +323,7 @@ void spill_init(struct spill *spill)
 {
     spill->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     spill->fd = -1;
-    list_init(&spill->orphans);
+    list_init(&spill->detached);
     list_init(&spill->free_extents);
     list_init(&spill->waiters);
     wakeup_init(&spill->wakeup, &owner_of(spill)->maintenance, on_wakeup);

@@ -153,24 +153,24 @@ static bool evict_or_reinsert(struct cache *cache, struct cache_shard *shard, bo
 
 /* Whether further eviction would lose objects for nothing. One case is that the bodies evicted so
  * far are still being read, and spilling them is about to free the space. The other is that new
- * bodies and orphans take half of the cache: the other half is reserved for stored objects. */
-static bool is_eviction_futile(struct cache *cache, size_t size, size_t orphaned_before)
+ * and detached bodies take half of the cache: the other half is reserved for stored objects. */
+static bool is_eviction_futile(struct cache *cache, size_t size, size_t detached_before)
 {
     size_t wanted = cache->budget.used + size;
-    size_t orphaned = cache->budget.orphaned;
+    size_t detached = cache->budget.detached;
     size_t freed_soon =
-        MIN(orphaned - MIN(orphaned, orphaned_before), spill_backlog(&cache->spill));
+        MIN(detached - MIN(detached, detached_before), spill_backlog(&cache->spill));
     return wanted <= cache->size + freed_soon ||
-           wanted <= cache->size / 2 + orphaned + cache->budget.filling;
+           wanted <= cache->size / 2 + detached + cache->budget.filling;
 }
 
 /* Eviction visits the shards in turn, which approximates one pair of queues for the whole cache. */
 bool cache_make_space(struct cache *cache, size_t size)
 {
     size_t used = cache->budget.used;
-    size_t orphaned = cache->budget.orphaned;
+    size_t detached = cache->budget.detached;
     for (unsigned empty = 0, reinserts = 0; !cache_has_space(cache, size); reinserts++) {
-        if (empty == 2 * CACHE_SHARDS || is_eviction_futile(cache, size, orphaned))
+        if (empty == 2 * CACHE_SHARDS || is_eviction_futile(cache, size, detached))
             return cache_has_space(cache, size);
         bool from_main_queue = (cache->small_queue_bytes <= cache->size / SMALL_QUEUE_DIVISOR) ^
                                (empty >= CACHE_SHARDS);

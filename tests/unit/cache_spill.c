@@ -38,7 +38,7 @@ static void close_cache(void)
     cache_stop(cache);
     run_spill();
     ck_assert_uint_eq(cache->budget.used, cache->overhead);
-    ck_assert_uint_eq(cache->budget.filling + cache->budget.orphaned, 0);
+    ck_assert_uint_eq(cache->budget.filling + cache->budget.detached, 0);
     ck_assert_int_eq(cache->spill.fd, -1);
     record_release(&cache->record);
     registry_free(&caches);
@@ -75,7 +75,7 @@ static bool is_in_memory(struct body *body)
     return is_pinned;
 }
 
-TEST(the_oldest_orphans_are_spilled_until_the_rest_take_an_eighth)
+TEST(the_oldest_detached_bodies_are_spilled_until_the_rest_take_an_eighth)
 {
     open_cache(1 << 30);
     struct object *objects[4];
@@ -106,7 +106,7 @@ TEST(a_pin_holds_a_spilled_body_in_memory)
     close_cache();
 }
 
-TEST(a_renewed_body_is_no_orphan_and_an_orphan_is_never_stored_again)
+TEST(a_renewed_body_is_not_detached_and_a_detached_one_is_never_stored_again)
 {
     open_cache(1 << 30);
     struct object *objects[] = {put(0, LARGE), create(0), create(0)};
@@ -114,7 +114,7 @@ TEST(a_renewed_body_is_no_orphan_and_an_orphan_is_never_stored_again)
     objects[1]->body = body_retain(objects[0]->body);
     objects[2]->body = body_retain(objects[0]->body);
     ck_assert(shard_store(cache, objects[1]));
-    ck_assert_uint_eq(cache->budget.orphaned, 0);
+    ck_assert_uint_eq(cache->budget.detached, 0);
     cache_drop(cache, objects[1]);
     ck_assert(!shard_store(cache, objects[2]));
     for (unsigned i = 0; i < 3; i++)

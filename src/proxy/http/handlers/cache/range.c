@@ -57,7 +57,7 @@ static enum range_progress begin_delivery(struct range_wait *wait, const struct 
     delivery->status.is_stored &= fill->will_be_stored || fill->whole;
     if (wait->copy) {
         reader_close(&delivery->reader);
-        body_abandon(wait->copy);
+        body_detach(wait->copy);
         delivery->reader.body = body_retain(wait->copy);
         delivery->has_only_range = true;
     }
