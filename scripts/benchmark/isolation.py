@@ -307,12 +307,12 @@ class SharedFetchRow(IsolationRow):
 class StalledDownloadsRow(IsolationRow):
     """The hot set is asked for twice. Clients then ask for large objects and read nothing, and the
     hot set is asked for three times more. Each kind of large object has a proxy of its own."""
-    unit = "% of the hot set missed, in the worse case"
+    unit = "% of the hot set missed, in the worst case"
     HOT, HOT_SIZE, STALLED, STALLED_SIZE = 200, 100_000, 40, 8 * MB
 
     def percent_missed(self, testbed: Testbed, params: Params, setup: Setup,
-                       is_sized: bool) -> float:
-        """A large object with a length is fetched whole first, so that the stalled client hits."""
+                       is_sized: bool, fetches: int) -> float:
+        """Each large object is fetched whole `fetches` times before a client stalls on it."""
         origin = Downloads(testbed)
         proxy = setup.start(testbed, [origin.port])
         client = testbed.stack.enter_context(contextlib.closing(tls.connect(proxy, None)))
@@ -329,8 +329,7 @@ class StalledDownloadsRow(IsolationRow):
         stalled = []
         for number in range(math.ceil(self.STALLED * params.cache_share)):
             path = f"/{'sized' if is_sized else 'unsized'}/{self.STALLED_SIZE}/{number}"
-            if is_sized:
-                misses([path], self.STALLED_SIZE)
+            misses([path] * fetches, self.STALLED_SIZE)
             stalled.append(start_download(testbed, proxy, path))
         if any(each.recv(12, socket.MSG_WAITALL) != b"HTTP/1.1 200" for each in stalled):
             raise InvalidRun(f"{setup.name} refused a download")
@@ -339,9 +338,11 @@ class StalledDownloadsRow(IsolationRow):
 
     def measure(self, testbed: Testbed, params: Params, setup: Setup) -> Result:
         missed = {}
-        for case, is_sized in [("% if they have no length", False), ("% if they are hits", True)]:
+        for case, is_sized, fetches in [("% if they have no length", False, 0),
+                                        ("% if they are hits", True, 1),
+                                        ("% if they are popular", True, 2)]:
             with new_testbed(testbed.build) as own:
-                missed[case] = self.percent_missed(own, params, setup, is_sized)
+                missed[case] = self.percent_missed(own, params, setup, is_sized, fetches)
         return Result([max(missed.values())], missed)
 
 

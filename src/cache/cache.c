@@ -33,6 +33,7 @@ static bool set_up(struct record *record, void *workers)
         shard->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
         list_init(&shard->small_queue);
         list_init(&shard->main_queue);
+        list_init(&shard->bulk_queue);
         list_init(&shard->fills);
         ok = ok && index_resize(&shard->index, 1) && bloom_resize(&shard->seen, 1);
     }

@@ -22,8 +22,12 @@ struct hit_for_pass {
 struct cache_shard {
     pthread_mutex_t lock;
     struct index index;
-    struct list small_queue; /* both queues are oldest first */
+    struct list small_queue; /* every queue is oldest first */
     struct list main_queue;
+    struct list bulk_queue; /* takes the main queue's place for objects of a mebibyte or more */
+    size_t main_count;
+    size_t bulk_count;
+    size_t bulk_credit;   /* shares evictions between the main queue and the bulk queue */
     _Atomic size_t count; /* atomic, so that stats need not wait for the lock */
     struct bloom seen;    /* keys that were not admitted while the cache was full */
     struct list fills;
@@ -36,6 +40,8 @@ struct cache {
     _Atomic size_t size; /* 0 once a reload has removed the cache */
     _Atomic size_t max_object;
     _Atomic size_t small_queue_bytes;
+    _Atomic size_t main_queue_bytes;
+    _Atomic size_t bulk_queue_bytes;
     _Atomic size_t freed_bytes; /* heap bytes freed since the last trim */
     struct wakeup trim_wakeup;
     atomic_uint next_eviction_shard;

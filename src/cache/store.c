@@ -1,9 +1,14 @@
 /* Stores and evicts objects. Eviction follows S3-FIFO: a new object enters the small queue, and
  * moves to the main queue only if it is requested again, so a scan displaces at most a tenth of the
- * cache. A hit only counts a use, and does not move the object. */
+ * cache. A hit only counts a use, and does not move the object.
+ *
+ * Large objects have a main queue of their own, the bulk queue. The two turn over at the same rate,
+ * except that large objects cannot push the others out of the last eighth of the cache. */
 #include "cache/cache.h"
 
 #define SMALL_QUEUE_DIVISOR 10
+#define RESERVE_DIVISOR 8
+#define MIN_BULK_LENGTH (1 << 20)
 #define MAX_VARIANTS 32
 #define MAX_REINSERTS 64
 #define MIN_SEEN_KEYS 64
@@ -14,6 +19,36 @@
 static size_t weight_of(const struct object *object)
 {
     return sizeof *object + object->text_ends[TEXT_FIELDS] + object->body->length;
+}
+
+static void enqueue(struct cache *cache, struct cache_shard *shard, struct object *object)
+{
+    if (!object->is_in_main_queue) {
+        list_append(&shard->small_queue, &object->queue_link);
+        cache->small_queue_bytes += weight_of(object);
+    } else if (object->body->length < MIN_BULK_LENGTH) {
+        list_append(&shard->main_queue, &object->queue_link);
+        cache->main_queue_bytes += weight_of(object);
+        shard->main_count++;
+    } else {
+        list_append(&shard->bulk_queue, &object->queue_link);
+        cache->bulk_queue_bytes += weight_of(object);
+        shard->bulk_count++;
+    }
+}
+
+static void dequeue(struct cache *cache, struct cache_shard *shard, struct object *object)
+{
+    list_remove(&object->queue_link);
+    if (!object->is_in_main_queue) {
+        cache->small_queue_bytes -= weight_of(object);
+    } else if (object->body->length < MIN_BULK_LENGTH) {
+        cache->main_queue_bytes -= weight_of(object);
+        shard->main_count--;
+    } else {
+        cache->bulk_queue_bytes -= weight_of(object);
+        shard->bulk_count--;
+    }
 }
 
 void cache_count_freed(struct cache *cache, size_t size)
@@ -32,9 +67,7 @@ void shard_drop(struct cache *cache, struct object *object)
     object->is_stored = false;
     shard->count--;
     index_remove(&shard->index, object);
-    list_remove(&object->queue_link);
-    if (!object->is_in_main_queue)
-        cache->small_queue_bytes -= weight_of(object);
+    dequeue(cache, shard, object);
     disk_queue_removal(&cache->disk, object);
 
     /* A body with its own pages needs no trim, since budget_free returns those pages directly. */
@@ -83,10 +116,7 @@ bool shard_store(struct cache *cache, struct object *object)
     object->is_stored = true;
     shard->count++;
     index_add(&shard->index, object_retain(object));
-    list_append(object->is_in_main_queue ? &shard->main_queue : &shard->small_queue,
-                &object->queue_link);
-    if (!object->is_in_main_queue)
-        cache->small_queue_bytes += weight_of(object);
+    enqueue(cache, shard, object);
     disk_queue_write(&cache->disk, object);
     return true;
 }
@@ -124,12 +154,23 @@ bool shard_is_hit_for_pass(struct cache_shard *shard, uint64_t hash, nanos now)
 
 static void reinsert(struct cache *cache, struct cache_shard *shard, struct object *object)
 {
-    if (!object->is_in_main_queue)
-        cache->small_queue_bytes -= weight_of(object);
+    dequeue(cache, shard, object);
     object->uses = object->is_in_main_queue ? object->uses - 1 : 0;
     object->is_in_main_queue = true;
-    list_remove(&object->queue_link);
-    list_append(&shard->main_queue, &object->queue_link);
+    enqueue(cache, shard, object);
+}
+
+/* Each of the two queues gets turns in proportion to its length, as if they were one queue. */
+static struct list *main_or_bulk_queue(const struct cache *cache, struct cache_shard *shard)
+{
+    if (cache->bulk_queue_bytes > 0 && cache->main_queue_bytes <= cache->size / RESERVE_DIVISOR)
+        return &shard->bulk_queue;
+    size_t total = shard->main_count + shard->bulk_count;
+    shard->bulk_credit += shard->bulk_count;
+    if (shard->bulk_count == 0 || shard->bulk_credit < total)
+        return &shard->main_queue;
+    shard->bulk_credit %= total;
+    return &shard->bulk_queue;
 }
 
 /* Evicts the oldest object of one queue, or moves it to the end of the main queue if it has been
@@ -138,7 +179,7 @@ static bool evict_or_reinsert(struct cache *cache, struct cache_shard *shard, bo
                               bool may_reinsert)
 {
     pthread_mutex_lock(&shard->lock);
-    struct list *queue = from_main_queue ? &shard->main_queue : &shard->small_queue;
+    struct list *queue = from_main_queue ? main_or_bulk_queue(cache, shard) : &shard->small_queue;
     struct object *oldest =
         list_is_empty(queue) ? NULL : CONTAINER_OF(queue->next, struct object, queue_link);
     if (oldest && oldest->uses > 0 && may_reinsert) {

@@ -278,7 +278,7 @@ def store(daemon, target, **parts):
     wait_until(lambda: "; hit" in fetch(daemon.address, target, **parts)["Cache-Status"])
 
 
-def hot_misses(daemon, own, count=600):
+def hot_misses(daemon, own, count):
     client = own(connect(daemon.address))
     return sum("; hit" not in ask(client, HOT[number % len(HOT)])["Cache-Status"]
                for number in range(count))
@@ -323,7 +323,7 @@ def test_stalled_downloads_leave_room_for_a_hot_set(edge, own, stall, is_sized, 
     daemon, origin = edge({"size": "16MiB"}, is_sized)
     hot_misses(daemon, own, 60)
     stalled = [own(stall(daemon, f"/{MIB}/{number}")) for number in range(count)]
-    assert hot_misses(daemon, own) < 60
+    assert hot_misses(daemon, own, len(HOT)) < 2
     assert_within_size(daemon)
     assert all(origin.is_whole(client.finish()) for client in stalled)
     wait_until(lambda: not spill_files(daemon))
@@ -336,9 +336,29 @@ def test_a_burst_of_stalled_downloads_leaves_room_for_a_hot_set(edge, own, is_si
     stalled = [own(SlowHttp1(daemon, f"/{MIB}/{number // 2}")) for number in range(120)]
     for client in stalled:
         client.begin()
-    assert hot_misses(daemon, own) < 60
+    assert hot_misses(daemon, own, len(HOT)) < 2
     assert_within_size(daemon)
     assert all(origin.is_whole(client.finish()) for client in stalled)
+
+
+@pytest.mark.parametrize("hits", [1, 3])
+def test_popular_large_objects_do_not_push_out_a_small_hot_set(edge, own, hits):
+    daemon, _ = edge({"size": "16MiB"}, is_sized=True)
+    hot_misses(daemon, own, 2 * len(HOT))
+    for number in range(40):
+        for _ in range(hits):
+            store(daemon, f"/{MIB}/{number}")
+        own(SlowHttp1(daemon, f"/{MIB}/{number}")).begin()
+    assert hot_misses(daemon, own, len(HOT)) == 0
+
+
+def test_large_objects_that_are_no_longer_used_make_way_for_small_ones(edge):
+    daemon, _ = edge({"size": "16MiB"}, is_sized=True)
+    for number in range(16):
+        store(daemon, f"/{MIB}/{number}")
+    for number in range(400):
+        store(daemon, f"/{128 * KIB}/{number}")
+    assert cache_stats(daemon)["objects"] > 100
 
 
 def test_a_full_cache_admits_a_body_with_no_length_only_on_its_second_request(edge, own):
@@ -354,7 +374,7 @@ def test_with_no_spill_file_stalled_downloads_do_not_empty_the_cache(edge, own):
     daemon, origin = edge({"size": "16MiB", "max_spill": 0}, is_sized=True)
     hot_misses(daemon, own, 60)
     stalled = [own(stall_on_a_miss(daemon, f"/{MIB}/{number}")) for number in range(40)]
-    assert hot_misses(daemon, own) < 60
+    assert hot_misses(daemon, own, len(HOT)) < 2
     assert_within_size(daemon)
     assert all(origin.is_whole(client.finish()) for client in stalled)
 
