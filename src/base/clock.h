@@ -40,6 +40,14 @@ static inline nanos clock_wall(void)
     return now.tv_sec * SECOND + now.tv_nsec;
 }
 
+/* The CPU time that the calling thread has used. */
+static inline nanos clock_thread(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
+    return now.tv_sec * SECOND + now.tv_nsec;
+}
+
 static inline nanos deadline_after(nanos start, nanos timeout)
 {
     return timeout == FOREVER ? FOREVER : start + timeout;

@@ -218,18 +218,33 @@ void acceptors_stop(struct worker_generation *worker_generation)
     }
 }
 
-size_t acceptors_backlog(const struct worker *worker, const struct listener *listener)
+void waiting_clients_add(struct waiting_clients *total, struct waiting_clients more)
 {
-    size_t total = 0;
+    if (more.count == 0)
+        return;
+    total->first_port =
+        total->count > 0 ? MIN(total->first_port, more.first_port) : more.first_port;
+    total->last_port = MAX(total->last_port, more.last_port);
+    total->has_unknown |= more.has_unknown;
+    total->count += more.count;
+}
+
+struct waiting_clients acceptors_backlog(const struct worker *worker,
+                                         const struct listener *listener)
+{
+    struct waiting_clients total = {0};
     if (!worker->current)
-        return 0;
+        return total;
     ARRAY_EACH (acceptor, *worker->current) {
         const struct listener *own = listener_of(acceptor);
         if (!acceptor->is_behind || (listener && own != listener))
             continue;
         size_t backlog = socket_backlog(socket_of(acceptor));
-        total +=
-            backlog - (listener ? 0 : MIN(backlog, conn_cap_shortfall(&own->conn_cap, backlog)));
+        backlog -= listener ? 0 : MIN(backlog, conn_cap_shortfall(&own->conn_cap, backlog));
+        const struct address *address = &acceptor->bound.port->binding->address;
+        bool is_unknown = address_is_unix(address) || socket_backlog_is_full(socket_of(acceptor));
+        uint16_t port = address_port(address);
+        waiting_clients_add(&total, (struct waiting_clients){backlog, port, port, is_unknown});
     }
     return total;
 }

@@ -10,9 +10,20 @@ void acceptors_start(struct worker_generation *worker_generation);
  * first. */
 void acceptors_stop(struct worker_generation *worker_generation);
 
-/* How many clients wait in the kernel's queues of the worker's sockets for `listener`. If that is
- * NULL, counts the clients of every listener that has room for them. */
-size_t acceptors_backlog(const struct worker *worker, const struct listener *listener);
+/* The clients that wait in the kernel's queues. */
+struct waiting_clients {
+    size_t count;
+    uint16_t first_port; /* the range of the TCP ports that they wait on, if `count` is not 0 */
+    uint16_t last_port;
+    bool has_unknown; /* some have no address, or wait outside a queue that is full */
+};
+
+void waiting_clients_add(struct waiting_clients *total, struct waiting_clients more);
+
+/* Who waits on the worker's sockets for `listener`. If that is NULL, counts the clients of every
+ * listener that has room for them. */
+struct waiting_clients acceptors_backlog(const struct worker *worker,
+                                         const struct listener *listener);
 
 /* Restarts each of the worker's acceptors that was paused. */
 void acceptors_resume(struct worker *worker);

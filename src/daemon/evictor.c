@@ -4,6 +4,8 @@
 
 #include "base/log.h"
 #include "daemon/accept.h"
+#include "io/backlog_peers.h"
+#include "limit/client_key.h"
 #include "proxy/session.h"
 
 /* With more waiting connections than this, a round chooses from a random sample of them. */
@@ -20,6 +22,16 @@
 #define PAUSE_IF_NONE_OVERDUE (20 * MILLISECOND)
 #define PAUSE_IF_NONE_WAITING (100 * MILLISECOND)
 
+/* Asking the kernel who is waiting takes at most about this fraction of one worker's time. */
+#define LOOKUP_TIME_DIVISOR 20
+
+/* Boyer and Moore's majority vote: a client that has most of the connections ends in the lead. */
+struct vote {
+    struct ip leader;
+    size_t lead;
+    size_t total;
+};
+
 /* One worker's part in a round. */
 struct survey {
     struct loop_message message;
@@ -29,7 +41,8 @@ struct survey {
     size_t count;
     size_t capacity;
     size_t seen;
-    size_t backlog;
+    struct vote vote;
+    struct waiting_clients backlog;
     bool found_room;
     bool has_victims;
 };
@@ -112,27 +125,65 @@ static void evict_victims(struct loop_message *message)
         finish_round(round, worker_now(worker));
 }
 
+static void add_votes(struct vote *vote, struct vote more)
+{
+    vote->total += more.total;
+    if (client_key_of(&vote->leader) == client_key_of(&more.leader)) {
+        vote->lead += more.lead;
+    } else if (vote->lead >= more.lead) {
+        vote->lead -= more.lead;
+    } else {
+        vote->leader = more.leader;
+        vote->lead = more.lead - vote->lead;
+    }
+}
+
+/* Whether one client has most of the connections, and no other client is waiting for room. */
+static bool is_leader_alone(struct round *round, const struct vote *vote,
+                            struct waiting_clients backlog, nanos now)
+{
+    if (vote->lead <= vote->total / 4 || backlog.has_unknown)
+        return false;
+    if (backlog.count == 0)
+        return true;
+    if (now < round->cap->contended_until)
+        return false;
+    nanos started_at = clock_thread();
+    bool is_alone = backlog_has_only(&vote->leader, backlog.first_port, backlog.last_port);
+    nanos rest = (clock_thread() - started_at) * LOOKUP_TIME_DIVISOR;
+    if (is_alone)
+        round->pause += rest;
+    else
+        round->cap->contended_until = now + rest;
+    return is_alone;
+}
+
 /* Moves every worker's candidates to the start of the array, and chooses the victims among them. */
-static void choose_victims(struct round *round)
+static void choose_victims(struct round *round, nanos now)
 {
     size_t count = 0;
-    size_t backlog = 0;
+    struct waiting_clients backlog = {0};
+    struct vote vote = {0};
     size_t most_seen = 0;
     bool found_room = false;
     for (size_t i = 0; i < round->workers->count; i++) {
         const struct survey *survey = &round->surveys[i];
         memmove(&round->candidates[count], survey->items, survey->count * sizeof *survey->items);
         count += survey->count;
-        backlog += survey->backlog;
+        waiting_clients_add(&backlog, survey->backlog);
+        add_votes(&vote, survey->vote);
         found_room |= survey->found_room;
         most_seen = MAX(most_seen, survey->seen);
     }
     round->pause = (count > 0 ? MIN_PAUSE : PAUSE_IF_NONE_WAITING) +
                    (nanos)count * PAUSE_PER_CANDIDATE + (nanos)most_seen * PAUSE_PER_SESSION;
     /* If many connections have just closed, those that are left may all be bystanders. */
-    size_t wanted = found_room ? 0 : conn_cap_shortfall(round->cap, backlog);
-    if (wanted > 0)
-        wanted = MAX(wanted, count / MIN_BATCH_DIVISOR);
+    size_t wanted = found_room ? 0 : conn_cap_shortfall(round->cap, backlog.count);
+    if (wanted == 0 || count == 0)
+        return;
+    wanted = MAX(wanted, count / MIN_BATCH_DIVISOR);
+    if (is_leader_alone(round, &vote, backlog, now))
+        eviction_mark_uncontested(round->candidates, count, &vote.leader);
     round->victim_count = eviction_choose(round->candidates, count, wanted);
     if (round->victim_count == 0)
         return;
@@ -170,8 +221,10 @@ static void list_candidates(struct survey *survey, bool are_in_use)
     LIST_EACH (node, &worker->sessions) {
         struct session *session = CONTAINER_OF(node, struct session, link);
         survey->seen++;
-        if (session->is_waiting == are_in_use || !session->kind->waiting ||
-            (listener && session->listener != listener))
+        if (session->is_waiting == are_in_use || (listener && session->listener != listener))
+            continue;
+        add_votes(&survey->vote, (struct vote){session->peers.client, 1, 1});
+        if (!session->kind->waiting)
             continue;
         struct session_wait wait = session->kind->waiting(session);
         if (wait.waiting_for == WAITING_FOR_NOTHING)
@@ -200,7 +253,7 @@ static void run_survey(struct loop_message *message)
     survey->backlog = acceptors_backlog(worker, round->listener);
     if (--round->unfinished > 0)
         return;
-    choose_victims(round);
+    choose_victims(round, worker_now(&worker->context));
     send_verdicts(round, worker_now(&worker->context));
 }
 

@@ -109,6 +109,15 @@ unsigned socket_backlog(int fd)
     return poll(&(struct pollfd){.fd = fd, .events = POLLIN}, 1, 0) != 0;
 }
 
+/* For a listening socket, `tcpi_sacked` is the limit of its queue. */
+bool socket_backlog_is_full(int fd)
+{
+    struct tcp_info info = {0};
+    socklen_t length = sizeof info;
+    return getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &length) == 0 &&
+           info.tcpi_unacked >= info.tcpi_sacked;
+}
+
 /* Until data is sent, `tcpi_last_data_sent` counts from the end of the TCP handshake. */
 nanos socket_time_in_backlog(int fd)
 {

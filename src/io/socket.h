@@ -42,6 +42,9 @@ void socket_traffic(int fd, struct traffic *traffic);
 /* How many connections wait to be accepted. For a Unix socket the answer is 0 or 1. */
 unsigned socket_backlog(int fd);
 
+/* Whether the kernel is turning away new connections to a listening TCP socket. */
+bool socket_backlog_is_full(int fd);
+
 /* How long a connection that was just accepted waited for that; 0 for a Unix socket. */
 nanos socket_time_in_backlog(int fd);
 

@@ -20,6 +20,7 @@ struct conn_cap {
     /* These belong to daemon/evictor.c. */
     _Atomic nanos next_eviction_at; /* FOREVER while a round is running */
     _Atomic nanos quiet_until;      /* no eviction is logged before this time */
+    nanos contended_until; /* until then, several clients are taken to be waiting for room */
 };
 
 bool conn_cap_acquire(struct conn_cap *conn_cap);

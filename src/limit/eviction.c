@@ -26,6 +26,8 @@ static bool is_kept_alive(const struct eviction_candidate *candidate)
 
 static nanos grace_of(const struct eviction_candidate *candidate)
 {
+    if (candidate->is_uncontested && candidate->waiting_for != WAITING_FOR_CLOSE)
+        return EVICTION_LONG_GRACE;
     switch (candidate->waiting_for) {
     case WAITING_FOR_CPU:
         return EVICTION_LONG_GRACE;
@@ -61,7 +63,8 @@ static int by_largest_client(const void *first, const void *second)
 
 /* Decides which of one client's connections are overdue. An address may hide both a flood and real
  * users, so those that have made a request are spared while they are the minority. A queued
- * handshake is held up by the proxy, so it is overdue only if the client also stalls others. */
+ * handshake is held up by the proxy, so it is overdue only if the client also stalls others, and
+ * another client needs the room. */
 static void judge_client(struct eviction_candidate *own, size_t count)
 {
     size_t new_count = 0;
@@ -74,8 +77,9 @@ static void judge_client(struct eviction_candidate *own, size_t count)
     for (struct eviction_candidate *each = own; each < own + count; each++) {
         each->client_total = count;
         each->is_spared = is_kept_alive(each) && new_count > count / 2;
-        each->is_overdue &=
-            !each->is_spared && (each->waiting_for != WAITING_FOR_CPU || has_stalled);
+        bool is_excused =
+            each->waiting_for == WAITING_FOR_CPU && (!has_stalled || each->is_uncontested);
+        each->is_overdue &= !each->is_spared && !is_excused;
     }
 }
 
@@ -160,10 +164,19 @@ static size_t choose_unused(struct eviction_candidate *candidates, size_t count,
     qsort(candidates + chosen, count - chosen, sizeof *candidates,
           by_highest_rank_then_longest_wait);
     for (size_t i = chosen; i < count && chosen < wanted; i++) {
-        if (is_kept_alive(&candidates[i]) && !candidates[i].is_spared)
+        if (is_kept_alive(&candidates[i]) && !candidates[i].is_spared &&
+            !candidates[i].is_uncontested)
             choose(candidates, i, &chosen, EVICTION_CLOSE_AFTER_RESPONSE);
     }
     return chosen;
+}
+
+void eviction_mark_uncontested(struct eviction_candidate *candidates, size_t count,
+                               const struct ip *client)
+{
+    for (size_t i = 0; i < count; i++)
+        candidates[i].is_uncontested =
+            client_key_of(&candidates[i].client) == client_key_of(client);
 }
 
 /* A client that sends each request as soon as the last is answered is hardly ever seen idle. It
@@ -183,7 +196,8 @@ size_t eviction_choose(struct eviction_candidate *candidates, size_t count, size
     qsort(candidates + unused, count - unused, sizeof *candidates,
           by_highest_rank_then_longest_wait);
     for (size_t i = unused; i < count && chosen < wanted; i++) {
-        if (candidates[i].client_total > MAX(unused, FEW_CONNECTIONS))
+        if (candidates[i].client_total > MAX(unused, FEW_CONNECTIONS) &&
+            !candidates[i].is_uncontested)
             choose(candidates, i, &chosen, EVICTION_CLOSE_AFTER_RESPONSE);
     }
     return chosen;

@@ -17,8 +17,8 @@
 /* How long a connection may be idle after its first request, or linger before it closes. */
 #define EVICTION_SHORT_GRACE (100 * MILLISECOND)
 
-/* The longer grace of a client with few connections, as long as others can give way instead, and of
- * a handshake that the proxy itself keeps waiting. */
+/* The longer grace of a client with few connections, as long as others can give way instead, of
+ * a handshake that the proxy itself keeps waiting, and of an uncontested connection. */
 #define EVICTION_LONG_GRACE (2 * SECOND)
 
 /* What a connection is waiting for. */
@@ -46,6 +46,7 @@ struct eviction_candidate {
     enum waiting_for waiting_for;
     uintptr_t id; /* for the caller, like `worker` */
     unsigned worker;
+    bool is_uncontested; /* see eviction_mark_uncontested */
 
     /* eviction_choose sets these. */
     enum eviction_verdict verdict;
@@ -54,6 +55,12 @@ struct eviction_candidate {
     bool is_overdue;
     bool is_spared;
 };
+
+/* Says that no client but this one is waiting for room. Closing a connection that it uses
+ * would only trade that for another of its own, and might lose a request. So its connections get
+ * the long grace, and none of them loses keep-alive. */
+void eviction_mark_uncontested(struct eviction_candidate *candidates, size_t count,
+                               const struct ip *client);
 
 /* Gives a verdict other than EVICTION_KEEP to at most `wanted` of the candidates, moves those to
  * the front and returns their number. The first ones are to be closed now, in order of rank. */

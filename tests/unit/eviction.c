@@ -185,6 +185,22 @@ TEST(a_flood_costs_a_busy_client_no_keep_alive)
     ck_assert_uint_eq(chosen, 0);
 }
 
+TEST(a_client_that_only_waits_for_itself_loses_no_connection_that_it_uses)
+{
+    struct ip crowd = ip("10.0.0.1");
+    add("10.0.0.1", 20, WAITING_FOR_SECOND_REQUEST, SECOND);
+    add("10.0.0.1", 20, WAITING_FOR_LATER_REQUEST, SECOND);
+    add("10.0.0.1", 10, WAITING_FOR_HANDSHAKE, SECOND);
+    add("10.0.0.1", 10, WAITING_FOR_CPU, LONG_AGO);
+    add("10.0.0.1", 100, WAITING_FOR_RESPONSE, JUST_NOW);
+    add("10.0.0.1", 3, WAITING_FOR_FIRST_HEAD, EVICTION_LONG_GRACE);
+    eviction_mark_uncontested(candidates, count, &crowd);
+    choose(500);
+    ck_assert_uint_eq(chosen, 3);
+    for (size_t i = 0; i < chosen; i++)
+        ck_assert_int_eq(candidates[i].waiting_for, WAITING_FOR_FIRST_HEAD);
+}
+
 TEST_TIMES(any_mix_keeps_the_rules, 200)
 {
     static const char *const clients[] = {"10.0.0.1", "10.0.0.2", "10.0.0.3", "2001:db8::1", "::"};
