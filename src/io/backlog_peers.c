@@ -78,7 +78,9 @@ static bool are_all_accepted(int fd)
 bool backlog_has_only(const struct ip *client, uint16_t first_port, uint16_t last_port)
 {
     struct request request = {
-        .header = {sizeof request, TCPDIAG_GETSOCK, NLM_F_REQUEST | NLM_F_DUMP},
+        .header = {.nlmsg_len = sizeof request,
+                   .nlmsg_type = TCPDIAG_GETSOCK,
+                   .nlmsg_flags = NLM_F_REQUEST | NLM_F_DUMP},
         .query = {.idiag_states = 1 << TCP_ESTABLISHED | 1 << TCP_CLOSE_WAIT},
         .attribute = {sizeof request.attribute + sizeof request.filter, INET_DIAG_REQ_BYTECODE},
         .filter = filter_for(client, first_port, last_port),
