@@ -129,7 +129,8 @@ static bool is_backend_at_work(const struct upstream_request *upstream)
 {
     const struct lease *lease = &upstream->dial.selection.lease;
     return upstream->attempt.is_sent && upstream->message->body.is_complete && lease->endpoint &&
-           !lease->is_answered && !channel_state(upstream->attempt.channel).is_congested;
+           lease->is_followed && !lease->is_answered &&
+           !channel_state(upstream->attempt.channel).is_congested;
 }
 
 void attempt_cancel(struct upstream_request *upstream)

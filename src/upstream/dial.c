@@ -116,6 +116,7 @@ static void follow_selection(struct dial *dial, enum selection_result result)
         dial->step = DIAL_WAITING;
         timer_start(&dial->timer, queue_poll_delay(&dial->selection, dial_now(dial)));
         break;
+    case SELECTION_UNDECIDED:
     case SELECTION_NO_BACKEND:
         set_failed(dial, dial->failure);
         break;

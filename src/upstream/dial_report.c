@@ -2,9 +2,11 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "base/hash.h"
 #include "io/socket.h"
 #include "upstream/dial.h"
 #include "upstream/pool/outcomes.h"
+#include "upstream/pool/stall.h"
 
 /* Reports an outcome that may be the request's fault, so the backend is compared with its peers. */
 static void report_request_outcome(struct dial *dial, enum lease_outcome outcome, nanos latency,
@@ -72,6 +74,24 @@ void dial_report_failure(struct dial *dial, enum backend_counter cause, const ch
                                dial_now(dial) - dial->granted_at, message);
 }
 
+/* One user may have long polls at many URLs, on a backend that is otherwise idle. So all of that
+ * user's URLs are given one pattern, and count only once a peer has served the very same URL. */
+static void blame_for_silence(struct dial *dial)
+{
+    struct selection *selection = &dial->selection;
+    struct lease *lease = &selection->lease;
+    if (!selection->request->head)
+        return;
+    struct request_signature signature =
+        request_signature_of(selection->request, selection->peer_group);
+    uint64_t user =
+        hash_seeded(request_client_text(selection->request), hash_bytes(selection->key));
+    if (lease->is_tied && stall_is_only_user(lease->endpoint, user))
+        signature.pattern = user | 1;
+    lease_report_request(lease, &signature, OUTCOME_TIMED_OUT, dial_now(dial) - dial->granted_at,
+                         ABANDONED_REASON, dial_now(dial));
+}
+
 void dial_report_abandonment(struct dial *dial)
 {
     struct lease *lease = &dial->selection.lease;
@@ -81,8 +101,7 @@ void dial_report_abandonment(struct dial *dial)
     } else if (lease->endpoint && !lease->is_answered && !lease->is_abandoned) {
         dial_count(dial, BACKEND_ABANDONED);
         if (lease_abandon(lease, dial_now(dial)))
-            report_request_outcome(dial, OUTCOME_TIMED_OUT, dial_now(dial) - dial->granted_at,
-                                   ABANDONED_REASON);
+            blame_for_silence(dial);
     }
     dial->is_abandoned = true;
 }

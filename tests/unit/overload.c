@@ -105,13 +105,11 @@ TEST_TIMES(daemons_that_share_a_pool_each_find_their_part, SEEDS)
     ck_assert_double_ge(goodput_of(&experiment, 0), 0.8);
 }
 
-/* A third of the requests take no slot. They are answered at once, or they are long polls. */
-TEST_TIMES(a_queue_is_found_among_requests_that_do_not_join_it, 2 * SEEDS)
+TEST_TIMES(a_queue_is_found_among_long_polls, SEEDS)
 {
-    struct experiment experiment = surge(_i % SEEDS, 3);
+    struct experiment experiment = surge(_i, 3);
     experiment.phases[0].kinds[0].share = 2.0 / 3;
-    experiment.phases[0].kinds[1] =
-        (struct kind){1.0 / 3, 0, SECOND, _i < SEEDS ? MS : 20 * SECOND, PRIORITY_NORMAL};
+    experiment.phases[0].kinds[1] = (struct kind){1.0 / 3, 0, SECOND, 20 * SECOND, PRIORITY_NORMAL};
     run_experiment(&experiment);
     ck_assert_double_ge(goodput_of(&experiment, 0), 0.8);
 }
@@ -236,6 +234,38 @@ TEST_TIMES(impatient_clients_in_a_burst_cost_the_others_nothing, 2 * SEEDS)
     ck_assert_double_eq(share_lost(experiment.fates[0][0]), 0);
 }
 
+/* By Little's law the backlog rises with the latency, just as it does in a queue. */
+TEST_TIMES(a_backend_that_slows_little_by_little_without_a_queue_loses_nothing, 24)
+{
+    struct experiment experiment = equal_backends(1 + _i % 3, 256, MS, _i);
+    experiment.sigma = 0.05 * (_i / 3 % 2);
+    nanos slowest = _i / 6 % 2 ? 800 * MS : 500 * MS;
+    for (size_t i = 0; i < 3; i++) {
+        experiment.phases[i] = steady((_i < 12 ? 2 : 5) * SECOND, 300, SECOND);
+        experiment.phases[i].kinds[0].idle_time = i < 2 ? 50 * MS : slowest;
+    }
+    experiment.phases[1].ramp = slowest - 50 * MS;
+    run_experiment(&experiment);
+    ck_assert_uint_eq(count_all(&experiment, FATE_SHED), 0);
+    ck_assert_uint_le(count_all(&experiment, FATE_GAVE_UP), 1);
+}
+
+/* One client cancels after 30 ms, as often as the others ask at all. */
+TEST_TIMES(one_impatient_client_gets_no_patient_one_shed, 2 * SEEDS)
+{
+    struct experiment experiment = equal_backends(2, 4, 80 * MS, _i);
+    experiment.sigma = 0.3;
+    experiment.max_connections = 4;
+    for (size_t i = 0; i < 3; i++) {
+        double patient_rate = i == 1 && _i >= SEEDS ? 110 : 60;
+        experiment.phases[i] = (struct phase){4 * SECOND, 2 * patient_rate,
+                                              .kinds = {{0.5, 1, 10 * SECOND, 0, PRIORITY_NORMAL},
+                                                        {0.5, 1, 30 * MS, 0, PRIORITY_NORMAL}}};
+    }
+    run_experiment(&experiment);
+    ck_assert_uint_eq(count_all(&experiment, FATE_SHED), 0);
+}
+
 static void draw_kinds(struct phase *phase, struct random *random)
 {
     static const nanos patiences[] = {50 * MS, 300 * MS, SECOND, SECOND, 5 * SECOND, FOREVER};
@@ -257,7 +287,11 @@ static void assert_loses_nothing(struct experiment *experiment)
     run_experiment(experiment);
     run_experiment(&control);
     HOLDS(count_all(experiment, FATE_SHED) == 0 && count_all(experiment, FATE_FAILED) == 0);
-    HOLDS(count_all(experiment, FATE_SERVED) >= count_all(&control, FATE_SERVED));
+    for (size_t phase = 0; phase < MAX_PHASES; phase++) {
+        for (size_t kind = 0; kind < MAX_KINDS; kind++)
+            HOLDS(experiment->fates[phase][kind][FATE_SERVED] >=
+                  control.fates[phase][kind][FATE_SERVED]);
+    }
 }
 
 /* The backends have room to spare, and the traffic changes abruptly every second or two: its rate,

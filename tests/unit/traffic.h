@@ -25,6 +25,7 @@ struct phase {
     double rate; /* a second */
     struct kind kinds[MAX_KINDS];
     unsigned burst; /* this many arrive at once when the phase begins */
+    nanos ramp;     /* added to the idle time, little by little over the phase */
 };
 
 struct experiment {
@@ -90,8 +91,9 @@ static inline bool next_of_experiment(void *self, struct arrival *arrival)
          left > 0 && kind + 1 < phase->kinds + MAX_KINDS && kind[1].share > 0; left -= kind->share)
         kind++;
     arrival->work = kind->work * draw_spread(&experiment->random, experiment->sigma);
-    arrival->idle_time =
-        (nanos)((double)kind->idle_time * draw_spread(&experiment->random, experiment->sigma));
+    double progress = (double)(arrival->at - experiment->phase_began_at) / (double)phase->length;
+    arrival->idle_time = (nanos)(((double)kind->idle_time + progress * (double)phase->ramp) *
+                                 draw_spread(&experiment->random, experiment->sigma));
     arrival->balancer = experiment->count % MAX(1, experiment->balancers);
     arrival->seed = experiment->count;
     arrival->patience = kind->patience;

@@ -70,8 +70,9 @@ static void on_answer(struct timer *timer)
     nanos now = loop_now(timer->loop);
     simulation->backends[request->backend].held--;
 
-    if (!request->has_departed ||
-        !simulation->plan->backends[request->backend].hides_late_answers) {
+    bool is_hidden =
+        request->has_departed && simulation->plan->backends[request->backend].hides_late_answers;
+    if (lease->endpoint && !is_hidden) {
         if (request->fails)
             lease_record_failure(lease);
         else
@@ -171,6 +172,10 @@ static void on_client_gone(struct timer *timer)
 
     if (lease_abandon(lease, now))
         lease_report(lease, OUTCOME_TIMED_OUT, now - lease->sent_at, ABANDONED_REASON, now);
+    if (!lease->is_followed) {
+        lease_release(lease, now);
+        return;
+    }
     lease_orphan(lease, now);
     if (simulation_of(timer)->plan->backends[request->backend].hides_late_answers) {
         timer->on_expiry = on_presumed_end;

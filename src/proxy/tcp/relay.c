@@ -20,11 +20,6 @@
  * allows no waiting gives a client this long to get a slot. */
 #define SLOT_GRACE_PERIOD (200 * MILLISECOND)
 
-/* A backend that is reset before it answers is presumed to work on for this many times as long as
- * the pool's latest answer took, up to the maximum. */
-#define PRESUMED_LATENCIES 3
-#define MAX_PRESUMED_WORK SECOND
-
 /* What a relay needs only until its backend is connected. */
 struct relay_setup {
     struct dial dial;
@@ -135,11 +130,8 @@ static void record_abandonment(struct relay *relay)
 static void keep_abandoned_lease(struct relay *relay)
 {
     struct lease *lease = &relay->lease;
-    if (!lease->is_abandoned || lease->is_answered)
-        return;
-    nanos latency = LOAD_RELAXED(lease->endpoint->backend->pool->last_latency);
-    orphan_adopt_lease(&relay->session.worker->upstream, lease,
-                       MIN(PRESUMED_LATENCIES * latency, MAX_PRESUMED_WORK));
+    if (lease->is_followed && lease->is_abandoned && !lease->is_answered)
+        orphan_adopt_lease(&relay->session.worker->upstream, lease, lease_presumed_work(lease));
 }
 
 static void await_answer(struct relay *relay, size_t sent, size_t received)

@@ -16,6 +16,7 @@ struct pool_search {
     bool throttles;    /* slow starts, agents' percentages and bounded loads apply */
     bool ignores_share_factor;
     bool has_throttled;
+    bool steers; /* round backends that are at a limit which makes nobody wait */
     bool allows_stalled;
     bool has_avoided_stalled;
 };
@@ -146,12 +147,20 @@ static inline bool is_avoided(struct pool_search *search, const struct endpoint 
     return is_skipped;
 }
 
+static inline bool is_steered_round(struct pool_search *search, const struct endpoint *endpoint)
+{
+    bool is_skipped = search->steers && backlog_is_at_limit(endpoint, search->now);
+    search->has_throttled |= is_skipped;
+    return is_skipped;
+}
+
 static bool qualifies_with_capacity(const struct pick_request *request, int index)
 {
     struct pool_search *search = search_of(request);
     const struct backend *backend = &search->tier->items[index];
     return qualifies(request, index) && !is_avoided(search, backend->endpoint) &&
-           backend_has_room(backend, search->now) && !is_throttled(search, backend);
+           backend_has_room(backend, search->now) && !is_steered_round(search, backend->endpoint) &&
+           !is_throttled(search, backend);
 }
 
 static bool should_await_check(const struct pool_search *search, const struct backend *backend)
@@ -291,8 +300,10 @@ static enum selection_result take_or_wait_for(const struct pool_search *search,
     while (backend_qualifies(search, backend)) {
         if (must_wait_for(search, backend))
             return wait_for(backend, search->now);
-        if (take_lease(search, backend))
+        if (take_lease(search, backend)) {
+            search->selection->lease.is_tied = true;
             return SELECTION_GRANTED;
+        }
         if (search->throttles)
             break; /* another thread has just filled the backend to its load bound */
     }
@@ -325,11 +336,12 @@ static enum selection_result choose_in_tier(struct pool_search *search)
     search->subset_end = has_subset ? pool->state->subset_end + selection->tries : SIZE_MAX;
     search->throttles = !pool->config->balance->has_no_shares;
     search->ignores_share_factor = false;
+    search->steers = true;
     enum selection_result result = run_picker(search);
     search->ignores_share_factor = true;
     if (result == SELECTION_NO_BACKEND && search->has_throttled && pool->config->bounded_load > 0)
         result = run_picker(search);
-    search->throttles = false;
+    search->throttles = search->steers = false;
     if (result == SELECTION_NO_BACKEND && search->has_throttled)
         result = run_picker(search);
     if (result == SELECTION_NO_BACKEND && has_subset && selection->skips_check_wait) {

@@ -63,6 +63,11 @@ void codel_record_waste(struct codel *codel, nanos waited, nanos now)
         codel->pressure_until = now + hold_time(codel);
 }
 
+void codel_record_departure(struct codel *codel)
+{
+    codel->arrivals -= codel->arrivals > 0;
+}
+
 void codel_record_drop(struct codel *codel, nanos now)
 {
     codel->pressure_until = codel->sheds_until = now + hold_time(codel);

@@ -33,6 +33,9 @@ void codel_record_grant(struct codel *codel, nanos now);
 /* A client gave up because of the wait: at the front of the queue, or at a backend. */
 void codel_record_waste(struct codel *codel, nanos waited, nanos now);
 
+/* A client left the queue for reasons of its own. */
+void codel_record_departure(struct codel *codel);
+
 void codel_record_drop(struct codel *codel, nanos now);
 void codel_record_empty(struct codel *codel);
 

@@ -1,7 +1,6 @@
 #include "upstream/pool/concurrency.h"
 
 #include <math.h>
-#include <stdlib.h>
 
 #include "base/macros.h"
 
@@ -9,83 +8,53 @@
 #define WINDOW_SAMPLES 4
 #define WINDOW_TIME (10 * MILLISECOND)
 
-/* A rise is a growth of both the latency and the backlog by this factor. */
-#define RISE 1.3
-
-/* Latencies within this factor of each other count as the same. */
-#define LEVEL 1.15
-
-/* A backlog counts as growing if it has grown by this factor since the last rise. */
-#define GROWTH 1.1
-
-/* A drift is this many steps in one direction, each by this factor. */
-#define DRIFT_STEP 1.05
-#define DRIFT_STEPS 4
-
 /* A queue gets a limit only once it is at least this long, in each of these measures. */
 #define MIN_BACKLOG 8
 #define MIN_BACKLOG_AT_SEND 5
 #define MIN_LATENCY (100 * MILLISECOND)
 #define MIN_EXPECTED_WAIT (300 * MILLISECOND)
 
-/* A shorter queue gets a limit if this many clients in a row give up, after at least this long. */
-#define ABANDONED_TO_LIMIT 4
+/* A shorter queue gets a limit if this many clients in a row give up, or this part of the backlog.
+ */
+#define MIN_ABANDONED 4
+#define ABANDONED_PART 10
 #define MIN_ABANDONED_WAIT (20 * MILLISECOND)
 
 /* The target leaves the backend a queue of this long, or of its base latency if that is longer, so
  * that no slot of it is ever idle. */
 #define TARGET_WAIT (100 * MILLISECOND)
 
+/* Latencies within this factor of each other count as the same. */
+#define LEVEL 1.15
+
 #define MIN_LIMIT 2
 #define MAX_LIMIT 1000000
 
-/* A limit is confirmed once this many rises or later windows have shown the queue. Until then it
- * expires sooner, so that a false alarm costs little. */
-#define WINDOWS_TO_CONFIRM 5
-#define MIN_LIFETIME (200 * MILLISECOND)
-#define MIN_CONFIRMED_LIFETIME SECOND
+/* A trial is passed after this many windows on target, with a latency that has fallen by this
+ * factor. It fails if the rate of answers falls to this share of what it was, or if the latency
+ * goes on rising. */
+#define WINDOWS_TO_PASS 2
+#define FALL 1.3
+#define FAILING_RATE 0.5
+#define TIME_BETWEEN_TRIALS (2 * SECOND)
 
-/* A backend that works through abandoned requests may show no answers. Clients that give up keep a
- * confirmed limit alive for up to this long after the last answer. */
-#define MAX_SILENCE (10 * SECOND)
+#define MIN_TRIAL_LIFETIME (200 * MILLISECOND)
+#define MIN_LIFETIME SECOND
+#define MAX_LIFETIME (10 * SECOND)
 
 /* The latency that the limit aims for. It stays well short of the clients' patience. */
-static nanos target_of(const struct concurrency *concurrency, nanos patience)
+static double target_of(const struct concurrency *concurrency, nanos patience)
 {
     if (concurrency->patience != 0)
         patience = MIN(patience, concurrency->patience);
     double base = concurrency->base_latency;
     double wait = fmin(fmax(base, TARGET_WAIT), ((double)patience - base) / 3);
-    return (nanos)(base + fmax(wait, base / 4));
+    return base + fmax(wait, base / 4);
 }
 
 nanos concurrency_probe_interval(const struct concurrency *concurrency, nanos patience)
 {
-    return MAX(target_of(concurrency, patience), (nanos)concurrency->last.latency / 2);
-}
-
-void concurrency_drop_limit(struct concurrency *concurrency)
-{
-    *concurrency = (struct concurrency){0};
-}
-
-static void set_limit(struct concurrency *concurrency, double limit)
-{
-    concurrency->limit = (unsigned)fmin(fmax(round(limit), MIN_LIMIT), MAX_LIMIT);
-}
-
-bool concurrency_is_confirmed(const struct concurrency *concurrency)
-{
-    return concurrency->rises + abs(concurrency->drift) + concurrency->queued_windows >=
-           WINDOWS_TO_CONFIRM;
-}
-
-static void extend_limit(struct concurrency *concurrency, const struct concurrency_sample *sample)
-{
-    nanos lifetime = concurrency_is_confirmed(concurrency)
-                         ? MAX(MIN_CONFIRMED_LIFETIME, 3 * sample->latency)
-                         : MAX(MIN_LIFETIME, 2 * sample->latency);
-    concurrency->expires_at = MAX(concurrency->expires_at, sample->now + lifetime);
+    return (nanos)fmax(target_of(concurrency, patience), concurrency->last.latency / 2);
 }
 
 /* Whether the backend alone now takes longer than its clients wait. */
@@ -95,27 +64,46 @@ static bool is_all_late(const struct concurrency *concurrency)
            concurrency->last.latency >= (double)concurrency->last_wait;
 }
 
+static void set_limit(struct concurrency *concurrency, double limit)
+{
+    concurrency->limit = (unsigned)fmin(fmax(round(limit), MIN_LIMIT), MAX_LIMIT);
+}
+
+/* A trial expires soon, unless that would release a queue of clients onto the backend at once. */
+static void extend_limit(struct concurrency *concurrency, const struct concurrency_sample *sample)
+{
+    nanos lifetime = concurrency->stage == LIMIT_PROVEN || sample->queued_for > 0
+                         ? MAX(MIN_LIFETIME, 3 * sample->latency)
+                         : MAX(MIN_TRIAL_LIFETIME, 2 * sample->latency);
+    concurrency->expires_at =
+        MAX(concurrency->expires_at, sample->now + MIN(lifetime, MAX_LIFETIME));
+}
+
 /* The backlog at which the latency would be on target, by Little's law. One window may at most
  * double the backlog, and while anyone is being served it may at most halve it. */
-static double backlog_for_target(const struct concurrency *concurrency, nanos patience)
+static double backlog_for_target(struct concurrency *concurrency, nanos patience)
 {
-    double factor = (double)target_of(concurrency, patience) / concurrency->last.latency;
+    /* A base latency that was measured behind a queue may itself be too late for the clients. */
+    if (is_all_late(concurrency)) {
+        concurrency->patience = concurrency->last_wait;
+        concurrency->base_latency =
+            fmin(concurrency->base_latency, (double)concurrency->patience / 2);
+    }
+    double factor = target_of(concurrency, patience) / concurrency->last.latency;
     return concurrency->last.backlog * fmin(fmax(factor, is_all_late(concurrency) ? 0 : 0.5), 2);
 }
 
-/* A base latency that was measured behind a queue may itself be too late for the clients. */
-static void aim_below_patience(struct concurrency *concurrency)
+static void begin_trial(struct concurrency *concurrency, enum limit_stage stage,
+                        const struct concurrency_sample *sample)
 {
-    concurrency->patience = concurrency->last_wait;
-    concurrency->base_latency =
-        fmin(concurrency->base_latency, 0.5 * (double)concurrency->patience);
-}
-
-static void begin_limit(struct concurrency *concurrency, const struct concurrency_sample *sample)
-{
-    if (is_all_late(concurrency))
-        aim_below_patience(concurrency);
-    concurrency->reference = concurrency->last;
+    concurrency->stage = stage;
+    concurrency->began_at = sample->now;
+    concurrency->base_latency = concurrency->signs.base_latency;
+    concurrency->rate_before = concurrency->last.backlog / concurrency->last.latency;
+    concurrency->peak_latency = concurrency->last.latency;
+    concurrency->passed = 0;
+    concurrency->failing_latency = 0;
+    concurrency->reference = (struct answer_window){0};
     set_limit(concurrency, backlog_for_target(concurrency, sample->patience));
     extend_limit(concurrency, sample);
 }
@@ -124,86 +112,23 @@ void concurrency_copy_limit(struct concurrency *concurrency, unsigned limit, nan
                             nanos now)
 {
     *concurrency = (struct concurrency){
+        .stage = LIMIT_HOLDS,
         .limit = limit,
-        .expires_at = now + MAX(MIN_LIFETIME, 4 * base_latency),
+        .began_at = now,
+        .peak_latency = INFINITY, /* the peer has shown that a limit helps */
+        .expires_at = now + MIN(MAX(MIN_TRIAL_LIFETIME, 4 * base_latency), MAX_LIFETIME),
         .base_latency = (double)base_latency,
     };
 }
 
-/* In a queue an answer overtakes only the few requests that are being served beside it. */
-static bool is_in_order(struct answer_window window)
+void concurrency_drop_limit(struct concurrency *concurrency)
 {
-    return window.overtaken <= 1 + window.backlog / 6;
-}
-
-static void count_rises(struct concurrency *concurrency, unsigned backlog_now)
-{
-    struct answer_window last = concurrency->last;
-    struct answer_window reference = concurrency->reference;
-    double slowdown = last.latency / fmax(1, reference.latency);
-    double growth = last.backlog / fmax(1, reference.backlog);
-    bool has_risen = slowdown >= RISE && growth >= RISE;
-    bool has_fallen = slowdown < (concurrency->rises == 0 ? 1 : 1 / RISE);
-    /* In a queue the latency grows no faster than the backlog. Until the backend's slots are full,
-     * it does not grow at all. */
-    bool is_unrelated = has_risen ? slowdown > 2 * growth
-                                  : slowdown > RISE * growth || growth > RISE * RISE * slowdown;
-
-    concurrency->is_growing = backlog_now > GROWTH * concurrency->backlog_at_reference;
-    if (has_fallen || is_unrelated) {
-        concurrency->rises = 0;
-        concurrency->base_latency = last.latency;
-    } else if (!has_risen) {
-        return;
-    } else if (is_in_order(last)) {
-        concurrency->rises++;
-    }
-    concurrency->reference = last;
-    concurrency->backlog_at_reference = backlog_now;
-}
-
-/* Without a queue, answers keep their order only if they all take equally long. */
-static void count_drift(struct concurrency *concurrency)
-{
-    struct answer_window last = concurrency->last;
-    if (!is_all_late(concurrency) || last.overtaken > 1 + last.backlog / 100 ||
-        concurrency->drift_latency == 0)
-        concurrency->drift = 0;
-    else if (last.latency >= concurrency->drift_latency * DRIFT_STEP)
-        concurrency->drift = MAX(concurrency->drift, 0) + 1;
-    else if (last.latency <= concurrency->drift_latency / DRIFT_STEP)
-        concurrency->drift = MIN(concurrency->drift, 0) - 1;
-    else
-        return;
-    concurrency->drift_latency = last.latency;
-}
-
-static bool is_far_behind(const struct concurrency *concurrency, unsigned backlog_now)
-{
-    return abs(concurrency->drift) >= DRIFT_STEPS && backlog_now >= 2 * MIN_BACKLOG &&
-           concurrency->last.backlog >= MIN_BACKLOG &&
-           concurrency->last.latency >= RISE * (double)concurrency->last_wait;
-}
-
-/* Whether a request that was sent now would wait for long, if the backend works through a queue. */
-static bool expects_long_wait(const struct concurrency *concurrency,
-                              const struct concurrency_sample *sample)
-{
-    struct answer_window last = concurrency->last;
-    unsigned backlog_now = sample->backlog_now;
-    return backlog_now >= MIN_BACKLOG && last.backlog > 0 &&
-           last.latency * backlog_now / last.backlog - concurrency->base_latency >=
-               (double)MIN(MIN_EXPECTED_WAIT, sample->patience / 2);
-}
-
-/* After a burst, or with clients that each wait for an answer, a queue does not grow. Such a queue
- * needs no limit. */
-static bool has_growing_queue(const struct concurrency *concurrency,
-                              const struct concurrency_sample *sample)
-{
-    return concurrency->rises >= sample->rises_needed && concurrency->is_growing &&
-           is_in_order(concurrency->last) && concurrency->last.backlog >= MIN_BACKLOG_AT_SEND &&
-           concurrency->last.latency >= MIN_LATENCY && expects_long_wait(concurrency, sample);
+    /* A trial may have changed nothing, so the signs of a queue still stand. */
+    if (concurrency->stage == LIMIT_PROVEN)
+        concurrency->signs = (struct queue_signs){0};
+    concurrency->stage = LIMIT_NONE;
+    concurrency->limit = 0;
+    concurrency->expires_at = concurrency->patience = 0;
 }
 
 /* Whether requests that joined this backlog, and had this latency, were held up by a queue. */
@@ -211,49 +136,87 @@ static bool shows_queue(const struct concurrency *concurrency, double backlog, d
                         nanos patience)
 {
     return 2 * backlog >= concurrency->limit &&
-           2 * latency >= concurrency->base_latency + (double)target_of(concurrency, patience);
+           2 * latency >= concurrency->base_latency + target_of(concurrency, patience);
 }
 
-/* If the latency is the same at a much smaller or a much larger backlog, then it is not due to a
- * queue. It becomes the new base, which lets the limit grow again. */
-static void check_base_latency(struct concurrency *concurrency, nanos patience)
+/* A backend that has a queue keeps its rate of answers under a limit, and its latency falls. One
+ * that is merely slow keeps its latency, and its rate falls. While other daemons that share the
+ * backend are still finding their own limits, both may seem true, so the latency is given time to
+ * fall. */
+static void judge_trial(struct concurrency *concurrency, const struct concurrency_sample *sample)
+{
+    struct answer_window last = concurrency->last;
+    if (last.latency <= LEVEL * target_of(concurrency, sample->patience)) {
+        concurrency->passed +=
+            last.latency * FALL <= concurrency->peak_latency &&
+            shows_queue(concurrency, last.backlog, last.latency, sample->patience);
+        if (concurrency->passed == WINDOWS_TO_PASS)
+            concurrency->stage = LIMIT_PROVEN;
+        concurrency->failing_latency = 0;
+        return;
+    }
+    if (last.backlog / last.latency >= FAILING_RATE * concurrency->rate_before &&
+        last.latency <= LEVEL * concurrency->peak_latency)
+        return;
+
+    if (concurrency->failing_latency == 0 || last.latency * LEVEL < concurrency->failing_latency) {
+        concurrency->failing_latency = last.latency;
+        concurrency->failing_at = sample->now;
+    } else if ((double)(sample->now - concurrency->failing_at) >= last.latency / 2) {
+        concurrency_drop_limit(concurrency);
+        concurrency->next_trial_at = sample->now + TIME_BETWEEN_TRIALS;
+    }
+}
+
+/* If a much smaller backlog has not brought the latency down, then the backend itself has slowed.
+ * That latency becomes the new base, which lets the limit grow again. */
+static void follow_base_latency(struct concurrency *concurrency, nanos patience)
 {
     struct answer_window last = concurrency->last;
     struct answer_window reference = concurrency->reference;
-    bool is_smaller = last.backlog <= fmax(reference.backlog / (RISE * RISE), MIN_LIMIT);
-    bool is_larger = last.backlog >= reference.backlog * RISE * RISE;
-    bool is_level = is_smaller ? last.latency * LEVEL >= reference.latency
-                               : is_larger && last.latency <= reference.latency * LEVEL;
-    bool is_on_target = last.latency <= (double)target_of(concurrency, patience);
+    bool is_smaller = last.backlog <= fmax(0.6 * reference.backlog, MIN_LIMIT);
+    bool is_on_target = last.latency <= target_of(concurrency, patience);
+    bool has_slowed = concurrency->stage == LIMIT_PROVEN && !is_on_target && is_smaller &&
+                      reference.latency > 0 && last.latency * LEVEL >= reference.latency;
 
-    if (is_all_late(concurrency)) {
-        aim_below_patience(concurrency);
-        if (is_smaller && is_level && concurrency->limit >= last.backlog)
-            concurrency->expires_at = 0; /* no limit can make this backend quick enough */
-    } else if (last.latency < concurrency->base_latency) {
-        concurrency->base_latency = (concurrency->base_latency + last.latency) / 2;
-    } else if (is_level && !is_on_target) {
+    if (has_slowed && is_all_late(concurrency)) {
+        concurrency_drop_limit(concurrency); /* no limit can make this backend quick enough */
+    } else if (has_slowed) {
         concurrency->base_latency = last.latency;
         concurrency->patience = 0;
+    } else if (last.latency < concurrency->base_latency) {
+        concurrency->base_latency = (concurrency->base_latency + last.latency) / 2;
     }
-    if (is_on_target || is_smaller || is_larger || last.latency > reference.latency * LEVEL)
+    if (is_on_target || is_smaller || last.latency > reference.latency * LEVEL)
         concurrency->reference = last;
 }
 
-static void adjust_limit(struct concurrency *concurrency, nanos patience)
+static void adjust_limit(struct concurrency *concurrency, const struct concurrency_sample *sample)
 {
-    struct answer_window last = concurrency->last;
-    check_base_latency(concurrency, patience);
-    if (!concurrency_is_confirmed(concurrency) && is_in_order(last) &&
-        shows_queue(concurrency, last.backlog, last.latency, patience))
-        concurrency->queued_windows++;
+    if (concurrency->last.limited < 1)
+        concurrency->peak_latency = fmax(concurrency->peak_latency, concurrency->last.latency);
+    else if (concurrency->stage != LIMIT_PROVEN)
+        judge_trial(concurrency, sample);
+    if (concurrency->last.limited == 1 && concurrency->stage != LIMIT_NONE)
+        follow_base_latency(concurrency, sample->patience);
+    if (concurrency->stage == LIMIT_NONE)
+        return;
 
-    double wanted = backlog_for_target(concurrency, patience);
+    double wanted = backlog_for_target(concurrency, sample->patience);
     double limit = concurrency->limit;
-    if (wanted > last.backlog)
+    if (wanted > concurrency->last.backlog)
         set_limit(concurrency, fmax(limit, ceil((limit + wanted) / 2)));
     else
         set_limit(concurrency, (limit + wanted) / 2);
+}
+
+static bool was_limited(const struct concurrency *concurrency,
+                        const struct concurrency_sample *sample)
+{
+    return concurrency->stage != LIMIT_NONE &&
+           sample->now - sample->latency >= concurrency->began_at &&
+           (concurrency->stage != LIMIT_STEERS ||
+            sample->backlog_at_send <= 2 * concurrency->limit);
 }
 
 /* Returns true if the sample completes a window. */
@@ -264,95 +227,135 @@ static bool add_to_window(struct concurrency *concurrency, const struct concurre
     sums->latency += (double)MAX(1, sample->latency);
     sums->overtaken += sample->overtaken;
     sums->late += sample->is_late;
+    sums->limited += was_limited(concurrency, sample);
     if (++concurrency->samples < WINDOW_SAMPLES || sample->now < concurrency->window_ends_at)
         return false;
 
     double count = concurrency->samples;
-    concurrency->last = (struct answer_window){sums->backlog / count, sums->latency / count,
-                                               sums->overtaken / count, sums->late / count};
+    concurrency->last =
+        (struct answer_window){sums->backlog / count, sums->latency / count,
+                               sums->overtaken / count, sums->late / count, sums->limited / count};
     *sums = (struct answer_window){0};
     concurrency->samples = 0;
     concurrency->window_ends_at = sample->now + WINDOW_TIME;
     return true;
 }
 
+/* Whether a request that was sent now would wait for long, if the backend works through a queue. */
+static bool expects_long_wait(const struct concurrency *concurrency,
+                              const struct concurrency_sample *sample)
+{
+    struct answer_window last = concurrency->last;
+    return sample->load.backlog >= MIN_BACKLOG && last.backlog > 0 &&
+           last.latency * sample->load.backlog / last.backlog - concurrency->signs.base_latency >=
+               (double)MIN(MIN_EXPECTED_WAIT, sample->patience / 2);
+}
+
+/* The stage of trial that the signs call for. A queue that grows slowly leaves time to wait for
+ * clients to give up, and may be no queue at all, so it makes nobody wait. */
+static enum limit_stage stage_called_for(const struct concurrency *concurrency, bool ends_window,
+                                         const struct concurrency_sample *sample)
+{
+    const struct queue_signs *signs = &concurrency->signs;
+    struct answer_window last = concurrency->last;
+    if (queue_signs_show_drift(signs) && sample->load.backlog >= 2 * MIN_BACKLOG &&
+        last.backlog >= MIN_BACKLOG)
+        return LIMIT_HOLDS;
+
+    /* What a limited peer no longer takes comes here, so there is no time for more evidence. */
+    bool has_queue = sample->peer_stage != LIMIT_NONE ||
+                     (ends_window && queue_signs_show_growth(signs, last) &&
+                      last.backlog >= MIN_BACKLOG_AT_SEND && last.latency >= MIN_LATENCY);
+    if (!has_queue || (sample->now < concurrency->next_trial_at && !sample->has_proven_peer) ||
+        !expects_long_wait(concurrency, sample))
+        return LIMIT_NONE;
+    return sample->has_proven_peer || sample->peer_stage == LIMIT_HOLDS ||
+                   queue_signs_show_surge(signs, sample->load)
+               ? LIMIT_HOLDS
+               : LIMIT_STEERS;
+}
+
 static void follow_answer(struct concurrency *concurrency, const struct concurrency_sample *sample)
 {
-    if (shows_queue(concurrency, sample->backlog_at_send, (double)sample->latency,
-                    sample->patience))
+    double latency = (double)sample->latency;
+    bool was_sent_before = sample->now - sample->latency < concurrency->began_at;
+    bool is_needed = sample->queued_for > 0 ? 2 * sample->backlog_at_send >= concurrency->limit
+                                            : shows_queue(concurrency, sample->backlog_at_send,
+                                                          latency, sample->patience);
+    if (is_needed && (was_sent_before || was_limited(concurrency, sample)))
         extend_limit(concurrency, sample);
+
     /* A request that went past the limit came back in time, so those before it were no queue. */
     if (sample->backlog_at_send > concurrency->limit &&
-        sample->latency <= target_of(concurrency, sample->patience))
+        latency <= target_of(concurrency, sample->patience))
         set_limit(concurrency, 2.0 * concurrency->limit);
-    if (add_to_window(concurrency, sample))
-        adjust_limit(concurrency, sample->patience);
 }
 
 void concurrency_record_answer(struct concurrency *concurrency,
                                const struct concurrency_sample *sample)
 {
-    concurrency->abandoned = 0;
+    if (!sample->is_late)
+        concurrency->abandoned = 0;
     concurrency->answered_at = sample->now;
-    if (concurrency->limit != 0) {
-        follow_answer(concurrency, sample);
-        return;
-    }
-
     bool ends_window = add_to_window(concurrency, sample);
-    if (ends_window) {
-        count_rises(concurrency, sample->backlog_now);
-        count_drift(concurrency);
+    if (concurrency->stage != LIMIT_NONE) {
+        follow_answer(concurrency, sample);
+        if (ends_window)
+            adjust_limit(concurrency, sample);
     }
-    if (sample->rises_needed == 0)
+    if (ends_window && concurrency->stage != LIMIT_PROVEN)
+        queue_signs_add(&concurrency->signs, concurrency->last, sample->load,
+                        is_all_late(concurrency));
+    if (concurrency->stage >= LIMIT_HOLDS || !(ends_window || sample->peer_stage != LIMIT_NONE))
         return;
-    /* What a limited peer no longer takes comes here, so there is no time to gather more evidence.
-     */
-    if ((ends_window && has_growing_queue(concurrency, sample)) ||
-        (ends_window && is_far_behind(concurrency, sample->backlog_now)) ||
-        (sample->has_queueing_peer && expects_long_wait(concurrency, sample)))
-        begin_limit(concurrency, sample);
+
+    enum limit_stage stage = stage_called_for(concurrency, ends_window, sample);
+    if (stage > concurrency->stage)
+        begin_trial(concurrency, stage, sample);
 }
 
-/* Clients with little patience give up before a queue is long enough to get a limit, and then there
- * may be no more answers to learn from. One rise fewer is enough if the order has been exact. */
+/* Whether the latency has just climbed past the clients' patience. There may then be no more
+ * answers to learn from. */
 static bool cuts_rise_short(const struct concurrency *concurrency,
                             const struct concurrency_sample *sample)
 {
-    unsigned rises = concurrency->rises + (concurrency->last.overtaken <= 0.5);
-    return sample->rises_needed != 0 && rises >= sample->rises_needed &&
-           sample->backlog_now > GROWTH * concurrency->backlog_at_reference &&
-           sample->latency >= MIN_ABANDONED_WAIT &&
+    return queue_signs_suggest_growth(&concurrency->signs, concurrency->last,
+                                      sample->load.backlog) &&
+           sample->latency >= MIN_ABANDONED_WAIT && sample->load.backlog >= MIN_BACKLOG &&
            sample->backlog_at_send >= concurrency->last.backlog &&
-           sample->backlog_now >= MIN_BACKLOG &&
            sample->now - concurrency->answered_at <= sample->latency / 2;
+}
+
+/* The answers that still come in time may all be to requests from the front of the backlog, or
+ * there may be none while the backend works through abandoned ones. So a client that gives up also
+ * lowers the limit, and keeps it alive. */
+static void follow_abandonment(struct concurrency *concurrency,
+                               const struct concurrency_sample *sample)
+{
+    concurrency->patience = sample->queued_for + sample->latency;
+    double factor = target_of(concurrency, sample->patience) / (double)sample->latency;
+    double wanted = sample->backlog_at_send * factor;
+    if (factor < 1 && wanted < concurrency->limit)
+        set_limit(concurrency, (concurrency->limit + wanted) / 2);
+
+    if (concurrency->stage >= LIMIT_HOLDS && sample->now - concurrency->answered_at < MAX_LIFETIME)
+        extend_limit(concurrency, sample);
 }
 
 void concurrency_record_abandonment(struct concurrency *concurrency,
                                     const struct concurrency_sample *sample)
 {
+    concurrency->last_wait = MAX(sample->queued_for + sample->latency,
+                                 concurrency->last_wait - concurrency->last_wait / 16);
     /* A client that waited for much more or less than the queue takes says nothing about it. */
     double waited = (double)sample->latency;
-    nanos patience = sample->queued_for + sample->latency;
-    bool is_near_latency =
-        waited >= concurrency->last.latency && waited <= 3 * concurrency->last.latency;
+    if (waited * FALL < concurrency->last.latency || waited > 3 * concurrency->last.latency)
+        return;
 
-    concurrency->last_wait = MAX(patience, concurrency->last_wait - concurrency->last_wait / 16);
-
-    if (concurrency->limit == 0) {
-        if (is_near_latency && cuts_rise_short(concurrency, sample) &&
-            ++concurrency->abandoned >= ABANDONED_TO_LIMIT)
-            begin_limit(concurrency, sample);
-    } else if (is_near_latency && sample->backlog_now >= concurrency->limit) {
-        concurrency->patience = patience;
-        /* The answers that still come in time may all be to requests from the front of the backlog.
-         */
-        double wanted =
-            sample->backlog_at_send * (double)target_of(concurrency, sample->patience) / waited;
-        if (wanted < sample->backlog_at_send && wanted < concurrency->limit)
-            set_limit(concurrency, (concurrency->limit + wanted) / 2);
-        if (concurrency_is_confirmed(concurrency) &&
-            sample->now - concurrency->answered_at < MAX_SILENCE)
-            extend_limit(concurrency, sample);
-    }
+    if (concurrency->stage < LIMIT_HOLDS && cuts_rise_short(concurrency, sample) &&
+        ++concurrency->abandoned >= MAX(MIN_ABANDONED, sample->load.backlog / ABANDONED_PART))
+        begin_trial(concurrency, LIMIT_HOLDS, sample);
+    if (concurrency->stage != LIMIT_NONE && sample->load.backlog >= concurrency->limit &&
+        waited >= concurrency->last.latency)
+        follow_abandonment(concurrency, sample);
 }

@@ -1,5 +1,7 @@
 #include "upstream/pool/lease.h"
 
+#include <stdlib.h>
+
 #include "upstream/pool/backlog.h"
 #include "upstream/pool/load.h"
 #include "upstream/pool/outage.h"
@@ -11,6 +13,9 @@
 
 /* A client that gives up sooner than this has not shown that a backend answers nothing. */
 #define MIN_WAIT_TO_BLAME (200 * MILLISECOND)
+
+/* Quicker answers all count as this, so that a quick pool has no shared estimate to update. */
+#define MIN_USUAL_WAIT (2 * MILLISECOND)
 
 /* A cancelled request may have had to wait behind others, so it is allowed several times the usual
  * latency. */
@@ -62,12 +67,28 @@ void lease_report(const struct lease *lease, enum lease_outcome outcome, nanos l
     report(lease, NULL, outcome, latency, reason, now);
 }
 
+/* Each sample moves the estimate by a fixed share, so it settles at the median, and a long poll
+ * counts for no more than any other slow request. */
+static void record_wait(struct pool_state *pool, nanos wait)
+{
+    nanos usual = LOAD_RELAXED(pool->usual_wait);
+    nanos step = usual / 8;
+    wait = MAX(wait, MIN_USUAL_WAIT);
+    if (usual == 0)
+        STORE_RELAXED(pool->usual_wait, wait);
+    else if (llabs(wait - usual) > step)
+        STORE_RELAXED(pool->usual_wait, wait > usual ? usual + step : usual - step);
+}
+
 void lease_record_answer(struct lease *lease, nanos now)
 {
     if (lease->is_followed && !lease->is_answered) {
-        stall_record_answer(lease->endpoint, !lease->is_abandoned, now - lease->sent_at, now);
+        bool had_limit = backlog_limit(lease->endpoint, now) != 0;
+        if (!lease->is_abandoned)
+            record_wait(lease->endpoint->backend->pool, lease->queued_for + now - lease->sent_at);
+        stall_record_answer(lease->endpoint, !lease->is_abandoned, now);
         backlog_record_answer(lease, now);
-        if (backlog_limit(lease->endpoint, now) != 0)
+        if (had_limit)
             queue_on_room(lease->endpoint->backend->pool, now);
     }
     lease->is_answered = true;
@@ -90,7 +111,7 @@ static void record_waste(const struct lease *lease, nanos now)
     if (!was_queued || pool->waiting == 0)
         return;
     pthread_mutex_lock(&pool->lock);
-    shedding_record_waste(pool, lease->priority, lease->queued_for + at_backend, now);
+    (void)shedding_record_waste(pool, lease->priority, lease->queued_for + at_backend, now);
     pthread_mutex_unlock(&pool->lock);
 }
 
@@ -102,7 +123,7 @@ bool lease_abandon(struct lease *lease, nanos now)
     if (!is_evidence)
         return false;
     backlog_record_abandonment(lease, now);
-    stall_record_abandonment(lease->endpoint, now);
+    stall_record_abandonment(lease->endpoint, lease->is_tied, now);
     record_waste(lease, now);
 
     /* If a peer was given the request for comparison, its failure excuses the stalled endpoint.
@@ -121,7 +142,7 @@ void lease_orphan(struct lease *lease, nanos now)
 
 nanos lease_presumed_work(const struct lease *lease)
 {
-    nanos latency = lease->endpoint->latency;
+    nanos latency = LOAD_RELAXED(lease->endpoint->backend->pool->usual_wait);
     return latency == 0 ? MAX_PRESUMED_WORK : MIN(PRESUMED_LATENCIES * latency, MAX_PRESUMED_WORK);
 }
 

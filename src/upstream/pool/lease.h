@@ -13,12 +13,13 @@ struct lease {
     nanos sent_at;    /* when it was granted, or when the client last added to its request */
     nanos queued_for; /* how long the client had waited before the grant */
     uint32_t number;  /* of the pick, counted for each endpoint */
-    unsigned backlogs[BACKLOG_KIND_COUNT]; /* the endpoint's, just after the pick */
+    unsigned backlog; /* the endpoint's, just after the pick */
     unsigned revocations;
     enum priority priority : 8;
     bool is_trial : 1;     /* the endpoint was ejected, and this request tests it */
     bool tests_outage : 1; /* the request has gone outside the tier of `compared` */
     bool is_followed : 1;  /* by overload control */
+    bool is_tied : 1;      /* a key, a cookie or authentication chose the backend */
     bool is_capped : 1;    /* the backend has max_connections */
     bool is_answered : 1;  /* the backend has begun its response, or has failed */
     bool is_abandoned : 1; /* nobody waits for the answer any more */

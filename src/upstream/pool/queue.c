@@ -69,12 +69,17 @@ static void unlink_selection(struct pool_state *state, struct selection *selecti
         codel_record_empty(&queue->codel);
 }
 
+static void wake(struct pool_state *state, struct selection *selection)
+{
+    unlink_selection(state, selection);
+    loop_post(selection->loop, &selection->wake);
+}
+
 static void refuse(struct pool_state *state, struct selection *selection,
                    enum selection_result refusal)
 {
-    unlink_selection(state, selection);
     selection->refusal = refusal;
-    loop_post(selection->loop, &selection->wake);
+    wake(state, selection);
 }
 
 /* A client that a concurrency limit holds back would otherwise be waiting at the backend, so it
@@ -96,7 +101,7 @@ static void set_wait_reason(struct pool_state *state, struct selection *selectio
 {
     if (selection->waits_for == reason)
         return;
-    if (selection->waits_for == SELECTION_GRANTED)
+    if (selection->waits_for == SELECTION_UNDECIDED)
         codel_record_arrival(&queue_of(state, selection)->codel, now);
     state->waiting_for_capacity += (reason == SELECTION_WAITS_FOR_CAPACITY) -
                                    (selection->waits_for == SELECTION_WAITS_FOR_CAPACITY);
@@ -116,7 +121,7 @@ static enum selection_result try_selection(struct pool_state *state, struct sele
         set_wait_reason(state, selection, result, now);
         return result;
     }
-    if (selection->waits_for != SELECTION_GRANTED)
+    if (selection->waits_for != SELECTION_UNDECIDED)
         codel_record_grant(&queue_of(state, selection)->codel, now);
     unlink_selection(state, selection);
     return result;
@@ -178,7 +183,7 @@ static bool serve_priority(struct scan *scan, enum priority priority)
     bool is_lifo = codel_is_lifo(&queue->codel, scan->now);
     struct list *node = first_of(&queue->untied, is_lifo);
     for (;;) {
-        bool has_untied = node != &queue->untied && scan->untied_wait == SELECTION_GRANTED;
+        bool has_untied = node != &queue->untied && scan->untied_wait == SELECTION_UNDECIDED;
         struct selection *untied = has_untied ? tied_selection_at(node) : NULL;
         struct selection *selection =
             served_sooner(next_tied(scan, priority, is_lifo), untied, is_lifo);
@@ -197,6 +202,14 @@ static bool serve_priority(struct scan *scan, enum priority priority)
     }
 }
 
+/* Nobody is shed for a limit until one has been shown to help. */
+static bool may_be_shed(const struct pool_state *state, const struct selection *selection,
+                        nanos now)
+{
+    return selection->waits_for == SELECTION_WAITS_FOR_CAPACITY ||
+           (selection->waits_for == SELECTION_WAITS_FOR_LIMIT && pool_has_proven_limit(state, now));
+}
+
 /* While one priority is being shed, the lower ones get no backend, so they are shed too. */
 static void shed_overdue(struct pool_state *state, const struct selection *arriving, nanos now)
 {
@@ -209,7 +222,7 @@ static void shed_overdue(struct pool_state *state, const struct selection *arriv
             continue;
         LIST_EACH (node, &queue->selections) {
             struct selection *oldest = selection_at(node);
-            if (oldest == arriving || oldest->waits_for == SELECTION_WAITS_FOR_CHECK ||
+            if (oldest == arriving || !may_be_shed(state, oldest, now) ||
                 now - oldest->queued_at <
                     codel_max_wait(shedding, queue->count <= NEWEST_CLIENTS, now))
                 break;
@@ -225,7 +238,7 @@ static void shed_overdue(struct pool_state *state, const struct selection *arriv
  * changed. Returns the result for `arriving`, which may be NULL. */
 static enum selection_result serve(struct pool_state *state, struct selection *arriving, nanos now)
 {
-    struct scan scan = {state, arriving, now, .untied_wait = SELECTION_GRANTED};
+    struct scan scan = {state, arriving, now, .untied_wait = SELECTION_UNDECIDED};
     state->queue_scan++;
     if (pool_is_under_pressure(state, now))
         shed_overdue(state, arriving, now);
@@ -270,11 +283,8 @@ void queue_rescan(struct pool_state *state, nanos now)
 void queue_wake_all(struct pool_state *state)
 {
     for (int priority = PRIORITY_HIGH; priority >= PRIORITY_LOW; priority--) {
-        LIST_EACH (node, &state->queues[priority].selections) {
-            struct selection *selection = selection_at(node);
-            unlink_selection(state, selection);
-            loop_post(selection->loop, &selection->wake);
-        }
+        LIST_EACH (node, &state->queues[priority].selections)
+            wake(state, selection_at(node));
     }
 }
 
@@ -307,7 +317,7 @@ enum selection_result queue_join(struct selection *selection, const struct pool 
     struct pool_state *state = pool->state;
     selection->queued_in = state;
     selection->queued_at = now;
-    selection->waits_for = selection->refusal = SELECTION_GRANTED;
+    selection->waits_for = selection->refusal = SELECTION_UNDECIDED;
     selection->wanted = NULL;
 
     pthread_mutex_lock(&state->lock);
@@ -353,8 +363,10 @@ void queue_record_abandonment(struct selection *selection, nanos now)
         selection->waits_for != SELECTION_WAITS_FOR_CHECK) {
         const struct selection *oldest = selection_at(queue_of(state, selection)->selections.next);
         nanos waited = now - selection->queued_at;
-        if (waited >= MIN_PATIENCE && 4 * waited >= 3 * (now - oldest->queued_at))
-            shedding_record_waste(state, selection->priority, waited, now);
+        bool is_among_oldest =
+            waited >= MIN_PATIENCE && 4 * waited >= 3 * (now - oldest->queued_at);
+        if (!is_among_oldest || !shedding_record_waste(state, selection->priority, waited, now))
+            codel_record_departure(&queue_of(state, selection)->codel);
     }
     pthread_mutex_unlock(&state->lock);
 }
@@ -364,9 +376,9 @@ static void time_out(struct pool_state *state, struct selection *selection, nano
     if (selection->waits_for == SELECTION_WAITS_FOR_CHECK) {
         /* The first health check hangs, so the client goes on to the backups and fallbacks. */
         selection->skips_check_wait = true;
-        refuse(state, selection, SELECTION_GRANTED);
+        wake(state, selection);
     } else if (selection->waits_for == SELECTION_WAITS_FOR_LIMIT) {
-        shedding_record_waste(state, selection->priority, now - selection->queued_at, now);
+        (void)shedding_record_waste(state, selection->priority, now - selection->queued_at, now);
         shedding_record_drop(state, selection->priority, now);
         refuse(state, selection, SELECTION_SHED);
     } else {

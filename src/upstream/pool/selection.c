@@ -139,9 +139,10 @@ enum selection_result selection_submit(struct selection *selection, const struct
 enum selection_result selection_resume(struct selection *selection, const struct pool *first,
                                        nanos now)
 {
-    return selection->lease.endpoint || selection->refusal != SELECTION_GRANTED
-               ? selection->refusal
-               : selection_submit(selection, first, now);
+    if (selection->lease.endpoint)
+        return SELECTION_GRANTED;
+    return selection->refusal != SELECTION_UNDECIDED ? selection->refusal
+                                                     : selection_submit(selection, first, now);
 }
 
 bool selection_submit_beside(struct selection *selection, const struct selection *other,

@@ -7,6 +7,7 @@
 #include "upstream/pool/pool.h"
 
 enum selection_result {
+    SELECTION_UNDECIDED, /* never returned; a field has it while there is no result */
     SELECTION_GRANTED,
     SELECTION_WAITS_FOR_CAPACITY, /* for a backend that is at its max_connections */
     SELECTION_WAITS_FOR_LIMIT,    /* for a backend that is at its concurrency limit */
@@ -74,7 +75,7 @@ struct selection {
     struct endpoint *tied_to;
     struct pool_state *queued_in;
     nanos queued_at;
-    enum selection_result refusal; /* why the queue turned it away; otherwise SELECTION_GRANTED */
+    enum selection_result refusal; /* why the queue turned it away, if it did */
     enum eligibility eligibility;
     const struct backend *wanted; /* the key's backend, when that is full */
 };

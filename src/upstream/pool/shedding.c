@@ -21,14 +21,15 @@ static void publish_pressure(struct pool_state *state, nanos now)
     STORE_RELAXED(state->pressure_until, until);
 }
 
-void shedding_record_waste(struct pool_state *state, enum priority priority, nanos waited,
+bool shedding_record_waste(struct pool_state *state, enum priority priority, nanos waited,
                            nanos now)
 {
     if (!state->current || state->current->config->overload == OVERLOAD_OFF ||
-        state->queues[priority].count == 0)
-        return;
+        state->queues[priority].count == 0 || 3 * waited < 2 * LOAD_RELAXED(state->usual_wait))
+        return false;
     codel_record_waste(&state->queues[priority].codel, waited, now);
     publish_pressure(state, now);
+    return true;
 }
 
 void shedding_reset(struct pool_state *state)
@@ -46,9 +47,10 @@ static uint64_t total_shed(const struct pool_state *state)
     return total;
 }
 
-static struct duration_text in_tens_of_milliseconds(nanos span)
+static struct duration_text rounded(nanos span)
 {
-    return duration_format(span - span % (10 * MILLISECOND));
+    return duration_format(span -
+                           span % (span < 100 * MILLISECOND ? MILLISECOND : 10 * MILLISECOND));
 }
 
 void shedding_describe(const struct pool_state *state, struct text *out, nanos now)
@@ -67,9 +69,9 @@ void shedding_describe(const struct pool_state *state, struct text *out, nanos n
     text_printf(out,
                 "its backends are full and clients gave up after %s, so those of %s priority%s "
                 "are turned away after %s",
-                in_tens_of_milliseconds(codel->patience).string, priority_name(highest),
+                rounded(codel->patience).string, priority_name(highest),
                 highest == PRIORITY_LOW ? "" : " or lower",
-                in_tens_of_milliseconds(codel_short_wait(codel)).string);
+                rounded(codel_short_wait(codel)).string);
 }
 
 void shedding_record_drop(struct pool_state *state, enum priority priority, nanos now)
@@ -94,7 +96,7 @@ void shedding_end_if_over(struct pool_state *state, nanos now)
     if (state->shedding_since != 0 && now - state->last_shed_at >= SECOND) {
         log_event(LOG_INFO, "pool %s is no longer overloaded: it shed %" PRIu64 " in %s",
                   state->record.name, total_shed(state) - state->shed_before,
-                  in_tens_of_milliseconds(state->last_shed_at - state->shedding_since).string);
+                  rounded(state->last_shed_at - state->shedding_since).string);
         state->shedding_since = 0;
     }
     pthread_mutex_unlock(&state->lock);

@@ -4,8 +4,9 @@
 
 #include "upstream/pool/state.h"
 
-/* The caller of these three holds the pool's lock. */
-void shedding_record_waste(struct pool_state *state, enum priority priority, nanos waited,
+/* The caller of these three holds the pool's lock. The first returns false, and records nothing, if
+ * the client gave up sooner than others are being served. */
+bool shedding_record_waste(struct pool_state *state, enum priority priority, nanos waited,
                            nanos now);
 void shedding_record_drop(struct pool_state *state, enum priority priority, nanos now);
 void shedding_reset(struct pool_state *state);

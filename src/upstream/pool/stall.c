@@ -139,7 +139,7 @@ static bool is_silent(const struct endpoint *endpoint, nanos now)
     nanos silence = now - LOAD_RELAXED(stall->unserved_since);
     double unserved = LOAD_RELAXED(stall->unserved);
     if (silence < MIN_SILENCE || unserved == 0 ||
-        silence < SILENCE_IN_LATENCIES * LOAD_RELAXED(pool->last_latency))
+        silence < SILENCE_IN_LATENCIES * LOAD_RELAXED(pool->usual_wait))
         return false;
 
     double picks = MAX(0, rise_of(&pool->picks, &stall->pool_picks_before) + 1 - unserved);
@@ -172,6 +172,7 @@ void stall_record_pick(struct endpoint *endpoint, nanos now)
     if (unserved == 0) {
         const struct pool_state *pool = pool_of(endpoint);
         STORE_RELAXED(stall->unserved_since, now);
+        STORE_RELAXED(stall->only_user, 0);
         STORE_RELAXED(stall->pool_picks_before, LOAD_RELAXED(pool->picks));
         STORE_RELAXED(stall->pool_answers_before, LOAD_RELAXED(pool->answers));
     }
@@ -198,7 +199,7 @@ static void pass_trial(struct endpoint *endpoint)
                   pool_of(endpoint)->record.name, endpoint->backend->record.name);
 }
 
-void stall_record_answer(struct endpoint *endpoint, bool is_in_time, nanos latency, nanos now)
+void stall_record_answer(struct endpoint *endpoint, bool is_in_time, nanos now)
 {
     struct stall *stall = &endpoint->stall;
     struct pool_state *pool = pool_of(endpoint);
@@ -207,7 +208,6 @@ void stall_record_answer(struct endpoint *endpoint, bool is_in_time, nanos laten
         return;
 
     atomic_fetch_add_explicit(&pool->answers, 1, memory_order_relaxed);
-    STORE_RELAXED(pool->last_latency, latency);
     STORE_RELAXED(stall->unserved, 0);
     if (LOAD_RELAXED(stall->abandoned) != 0) {
         ADD_RELAXED(stall->served, 1);
@@ -219,21 +219,25 @@ void stall_record_answer(struct endpoint *endpoint, bool is_in_time, nanos laten
 }
 
 /* Clients that give up during a silence are not counted as signs of slowness, so that a backend
- * which was frozen has its whole share back as soon as it answers. */
-void stall_record_abandonment(struct endpoint *endpoint, nanos now)
+ * which was frozen has its whole share back as soon as it answers. Nor are clients that are tied to
+ * the backend, since its peers never get their requests. */
+void stall_record_abandonment(struct endpoint *endpoint, bool is_tied, nanos now)
 {
     struct stall *stall = &endpoint->stall;
     struct pool_state *pool = pool_of(endpoint);
-    uint64_t before = atomic_fetch_add_explicit(&pool->abandoned, 1, memory_order_relaxed);
-    STORE_RELAXED(stall->passed_trials, 0);
-    if (LOAD_RELAXED(stall->kind) == STALL_SLOW)
-        return;
-    if (is_silent(endpoint, now)) {
+    bool is_slow_already = LOAD_RELAXED(stall->kind) == STALL_SLOW;
+    bool is_in_silence = !is_slow_already && is_silent(endpoint, now);
+    if (is_in_silence) {
         STORE_RELAXED(stall->abandoned, 0);
         begin_stall(endpoint, STALL_SILENT, now);
-        return;
     }
+    if (is_tied)
+        return;
 
+    uint64_t before = atomic_fetch_add_explicit(&pool->abandoned, 1, memory_order_relaxed);
+    STORE_RELAXED(stall->passed_trials, 0);
+    if (is_slow_already || is_in_silence)
+        return;
     if (LOAD_RELAXED(stall->abandoned) == 0) {
         STORE_RELAXED(stall->served, 0);
         STORE_RELAXED(stall->pool_abandoned_at_first, before);
@@ -242,6 +246,14 @@ void stall_record_abandonment(struct endpoint *endpoint, nanos now)
     ADD_RELAXED(stall->abandoned, 1);
     if (is_slow(endpoint))
         begin_stall(endpoint, STALL_SLOW, now);
+}
+
+bool stall_is_only_user(struct endpoint *endpoint, uint64_t user)
+{
+    uint64_t known = LOAD_RELAXED(endpoint->stall.only_user);
+    bool is_only = known == 0 || known == (user | 2);
+    STORE_RELAXED(endpoint->stall.only_user, is_only ? user | 2 : 1);
+    return is_only;
 }
 
 void stall_reset(struct endpoint *endpoint)

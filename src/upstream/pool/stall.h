@@ -17,8 +17,12 @@ bool stall_allows_request(const struct endpoint *endpoint, nanos now);
 bool stall_is_silent_since(const struct endpoint *endpoint, nanos since);
 
 void stall_record_pick(struct endpoint *endpoint, nanos now);
-void stall_record_answer(struct endpoint *endpoint, bool is_in_time, nanos latency, nanos now);
-void stall_record_abandonment(struct endpoint *endpoint, nanos now);
+void stall_record_answer(struct endpoint *endpoint, bool is_in_time, nanos now);
+void stall_record_abandonment(struct endpoint *endpoint, bool is_tied, nanos now);
+
+/* Notes a user, by any hash, who gave up on a silent endpoint. Returns true if no other user has.
+ */
+bool stall_is_only_user(struct endpoint *endpoint, uint64_t user);
 
 void stall_reset(struct endpoint *endpoint);
 

@@ -113,8 +113,7 @@ static bool start_endpoint(struct record *record, void *context)
     struct endpoint *endpoint = (struct endpoint *)record;
     struct endpoint_params *params = context;
     endpoint->address = *params->address;
-    for (enum backlog_kind kind = 0; kind < BACKLOG_KIND_COUNT; kind++)
-        endpoint->backlogs[kind].lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+    endpoint->backlog.lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     for (enum priority priority = PRIORITY_LOW; priority < PRIORITY_COUNT; priority++)
         list_init(&endpoint->waiting[priority]);
     list_init(&endpoint->wanted_link);

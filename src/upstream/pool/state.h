@@ -31,15 +31,8 @@ struct failure_window {
     unsigned failures;
 };
 
-/* See backlog.h. */
-enum backlog_kind {
-    BACKLOG_ALL,
-    BACKLOG_SLOW,
-    BACKLOG_KIND_COUNT,
-};
-
-/* The concurrency limit that one of a pool's backends most recently confirmed. */
-struct confirmed_limit {
+/* The concurrency limit that one of a pool's backends most recently proved. */
+struct proven_limit {
     atomic_uint limit;
     _Atomic nanos base_latency;
     _Atomic nanos expires_at;
@@ -60,7 +53,7 @@ struct pool_state {
     _Atomic uint64_t picks;
     _Atomic uint64_t releases;
     _Atomic uint64_t answers;   /* that a client was still waiting for */
-    _Atomic nanos last_latency; /* of such an answer */
+    _Atomic nanos usual_wait;   /* of those clients, as a moving median; 0 until there is one */
     _Atomic uint64_t abandoned; /* requests at backends whose clients gave up */
     _Atomic size_t size;
     _Atomic size_t subset_end; /* how many backends of the ranking the subset spans */
@@ -81,9 +74,9 @@ struct pool_state {
     _Atomic nanos pressure_until;
     _Atomic nanos patience;       /* how long clients wait before they give up, under pressure */
     _Atomic nanos shedding_since; /* 0 while nothing is shed */
-    _Atomic nanos
-        began_queueing_at[BACKLOG_KIND_COUNT]; /* when a backend was last found to queue */
-    struct confirmed_limit confirmed_limits[BACKLOG_KIND_COUNT];
+    _Atomic enum limit_stage trial_stage; /* of the backend that last showed a queue */
+    _Atomic nanos trial_spreads_until;
+    struct proven_limit proven;
     _Atomic nanos next_limit_log_at;
 
     /* The lock guards the fields below. It is taken to queue, to retry and to change a verdict, but
@@ -115,6 +108,11 @@ static inline bool pool_is_under_pressure(const struct pool_state *pool, nanos n
     return now < LOAD_RELAXED(pool->pressure_until);
 }
 
+static inline bool pool_has_proven_limit(const struct pool_state *pool, nanos now)
+{
+    return now < LOAD_RELAXED(pool->proven.expires_at);
+}
+
 /* What belongs to a backend's name, and so survives a change of address. */
 struct backend_state {
     struct record record;
@@ -123,8 +121,8 @@ struct backend_state {
     struct counters counters;
     struct counters latency;
 
-    /* Only the control thread uses these fields. */
-    /* These two are sums over its endpoints, as of the last pool_state_sum_active. */
+    /* Only the control thread uses these fields. The first two are sums over the endpoints, as of
+     * the last pool_state_sum_active. */
     unsigned active; /* without the orphans */
     unsigned orphans;
     uint64_t listed_in;
@@ -156,11 +154,11 @@ static inline void idle_pool_init(struct idle_pool *idle_pool)
     list_init(&idle_pool->h2);
 }
 
-/* What backlog.c keeps for an endpoint, once for each kind. */
+/* What backlog.c keeps for an endpoint. */
 struct backlog {
     atomic_uint limit;                /* a copy of `concurrency.limit` */
     _Atomic uint32_t newest_answered; /* the number of a pick */
-    _Atomic nanos limit_expires_at;
+    atomic_bool holds;                /* clients wait for the limit */
     _Atomic nanos probe_interval;
     _Atomic nanos next_probe_at;
     pthread_mutex_t lock; /* guards `concurrency` */
@@ -184,6 +182,7 @@ struct stall {
     _Atomic nanos unserved_since;
     _Atomic uint64_t pool_picks_before;
     _Atomic uint64_t pool_answers_before;
+    _Atomic uint64_t only_user; /* a hash of the one user who gave up; 0 if none, 1 if several */
 
     /* Since the first of a run of clients gave up. */
     atomic_uint abandoned;
@@ -217,9 +216,9 @@ struct endpoint {
     atomic_bool is_failing;  /* blamed for passive_health.fall failures of the streak */
     atomic_uint revocations; /* rises to revoke every lease */
     _Atomic enum admin_state admin_state;
-    _Atomic nanos limited_until; /* it has no concurrency limit from then on */
-    atomic_uint percent;         /* of its share, as its agent reports */
-    _Atomic nanos slow_start_at; /* 0 if it has never started slowly */
+    _Atomic nanos limit_expires_at; /* of the concurrency limit in `backlog` */
+    atomic_uint percent;            /* of its share, as its agent reports */
+    _Atomic nanos slow_start_at;    /* 0 if it has never started slowly */
 
     _Atomic uint64_t picks;
     _Atomic nanos latency;
@@ -232,7 +231,7 @@ struct endpoint {
     _Atomic uint64_t pool_picks_at_report;
     _Atomic double share_at_report; /* 1 is the average */
     struct stall stall;
-    struct backlog backlogs[BACKLOG_KIND_COUNT];
+    struct backlog backlog;
     struct failed_urls *_Atomic failed_urls; /* owned by comparison.c; NULL until a request fails */
 
     /* The pool's lock guards these fields, except `listed_in`. */
