@@ -244,6 +244,7 @@ static bool take_lease(const struct pool_search *search, const struct backend *b
         .is_trial = is_trial,
         .tests_outage = selection->tests_outage,
         .is_followed = search->pool->config->overload == OVERLOAD_AUTO,
+        .is_abandoned = selection->gave_up_after != 0,
         .is_capped = backend->config->max_connections != 0,
     };
     if (selection->lease.is_followed) {

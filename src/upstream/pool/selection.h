@@ -75,6 +75,7 @@ struct selection {
     struct endpoint *tied_to;
     struct pool_state *queued_in;
     nanos queued_at;
+    nanos gave_up_after; /* 0 unless it has given up; a TCP client may then still be waiting */
     enum selection_result refusal; /* why the queue turned it away, if it did */
     enum eligibility eligibility;
     const struct backend *wanted; /* the key's backend, when that is full */
