@@ -20,10 +20,14 @@
 #define DRIFT_STEP 1.05
 #define DRIFT_STEPS 4
 
-/* In a queue an answer overtakes only the few requests that are being served beside it. */
-static bool is_in_order(struct answer_window window)
+/* How much a rise in this window counts for. In a queue an answer overtakes only the few requests
+ * that are being served beside it. A server that shares its CPU among all its requests keeps the
+ * order less well, but so does one whose requests merely differ. */
+static double weight_of(struct answer_window window)
 {
-    return window.overtaken <= 1 + window.backlog / 6;
+    if (window.overtaken <= 1 + window.backlog / 6)
+        return 1;
+    return window.overtaken <= 1 + window.backlog / 2.5 ? 0.25 : 0;
 }
 
 static void count_rises(struct queue_signs *signs, struct answer_window window, struct load_now now)
@@ -43,8 +47,8 @@ static void count_rises(struct queue_signs *signs, struct answer_window window, 
         signs->base_latency = window.latency;
     } else if (!has_risen) {
         return;
-    } else if (is_in_order(window)) {
-        signs->rises++;
+    } else {
+        signs->rises += weight_of(window);
     }
     signs->reference = window;
     signs->backlog_at_reference = now.backlog;
@@ -75,7 +79,7 @@ void queue_signs_add(struct queue_signs *signs, struct answer_window window, str
 
 bool queue_signs_show_growth(const struct queue_signs *signs, struct answer_window latest)
 {
-    return signs->rises >= MIN_RISES && signs->is_growing && is_in_order(latest);
+    return signs->rises >= MIN_RISES && signs->is_growing && weight_of(latest) > 0;
 }
 
 /* One rise fewer is enough if the order has been exact. */

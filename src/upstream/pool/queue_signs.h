@@ -32,7 +32,7 @@ struct load_now {
 
 /* A zeroed one is ready. */
 struct queue_signs {
-    unsigned rises;      /* in a row */
+    double rises;        /* in a row; one whose answers were out of order counts for less */
     double base_latency; /* before them */
     bool is_growing;     /* the backlog, in the latest window */
     int drift; /* steps in a row by which late answers got slower or, if negative, quicker */
