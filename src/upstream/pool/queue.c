@@ -363,7 +363,8 @@ void queue_record_abandonment(struct selection *selection, nanos now)
         selection->waits_for != SELECTION_WAITS_FOR_CHECK) {
         const struct selection *oldest = selection_at(queue_of(state, selection)->selections.next);
         nanos waited = now - selection->queued_at;
-        nanos longest = oldest->gave_up_after != 0 ? oldest->gave_up_after : now - oldest->queued_at;
+        nanos longest =
+            oldest->gave_up_after != 0 ? oldest->gave_up_after : now - oldest->queued_at;
         selection->gave_up_after = waited >= MIN_PATIENCE ? waited : 0;
         bool is_among_oldest = selection->gave_up_after != 0 && 4 * waited >= 3 * longest;
         if (!is_among_oldest || !shedding_record_waste(state, selection->priority, waited, now))
