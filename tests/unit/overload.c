@@ -143,6 +143,8 @@ TEST_TIMES(a_frozen_backend_is_passed_over_and_comes_back, 2 * SEEDS)
     for (size_t i = 0; i < LENGTH_OF(seconds); i++)
         experiment.phases[i] = steady(seconds[i] * SECOND, CAPACITY / 2, SECOND);
     run_experiment(&experiment);
+    if (_i < SEEDS)
+        ck_assert_double_le(share_lost(experiment.fates[1][0]), 0.03);
     ck_assert_double_le(share_lost(experiment.fates[2][0]), 0.01);
     ck_assert_double_eq(share_lost(experiment.fates[4][0]), 0);
     ck_assert_double_ge(experiment.picks[4][1], 0.2 * count_in(&experiment, 4, FATE_SERVED));

@@ -14,6 +14,9 @@
 /* A client that gives up sooner than this has not shown that a backend answers nothing. */
 #define MIN_WAIT_TO_BLAME (200 * MILLISECOND)
 
+/* A pause that is shorter than this moves no client that is tied to the backend. */
+#define MIN_SILENCE_TO_BLAME (500 * MILLISECOND)
+
 /* Quicker answers all count as this, so that a quick pool has no shared estimate to update. */
 #define MIN_USUAL_WAIT (2 * MILLISECOND)
 
@@ -130,7 +133,8 @@ bool lease_abandon(struct lease *lease, nanos now)
      * An abandoned trial is not reported, so the trials stay frequent and a thaw is seen soon. */
     const struct endpoint *suspect = lease->compared ? lease->compared : endpoint;
     return now - lease->sent_at >= MIN_WAIT_TO_BLAME &&
-           stall_is_silent_since(suspect, lease->sent_at) && endpoint->ejected_until == 0;
+           stall_is_silent_since(suspect, MIN(lease->sent_at, now - MIN_SILENCE_TO_BLAME)) &&
+           endpoint->ejected_until == 0;
 }
 
 void lease_orphan(struct lease *lease, nanos now)

@@ -6,7 +6,7 @@
 #include "base/units.h"
 
 /* An endpoint may be silent for this long, and for several times its peers' latency. */
-#define MIN_SILENCE (500 * MILLISECOND)
+#define MIN_SILENCE (250 * MILLISECOND)
 #define SILENCE_IN_LATENCIES 3
 
 /* An endpoint is slow if the share of its clients that give up is several times that at its peers,
