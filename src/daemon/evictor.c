@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "base/sample/reservoir.h"
 #include "daemon/accept.h"
 #include "io/backlog_peers.h"
 #include "limit/client_key.h"
@@ -210,14 +211,13 @@ static void send_verdicts(struct round *round, nanos now)
 }
 
 /* Adds the worker's connections that are in use, or else those that are not, to the survey. If they
- * do not all fit, keeps a uniform sample of them (reservoir sampling). */
+ * do not all fit, keeps a uniform sample of them. */
 static void list_candidates(struct survey *survey, bool are_in_use)
 {
     struct worker_context *worker = &survey->worker->context;
     const struct listener *listener = survey->round->listener;
     struct eviction_candidate *items = survey->items + survey->count;
-    size_t room = survey->capacity - survey->count;
-    uint32_t found = 0;
+    struct reservoir sample = {.capacity = survey->capacity - survey->count};
     LIST_EACH (node, &worker->sessions) {
         struct session *session = CONTAINER_OF(node, struct session, link);
         survey->seen++;
@@ -229,16 +229,15 @@ static void list_candidates(struct survey *survey, bool are_in_use)
         struct session_wait wait = session->kind->waiting(session);
         if (wait.waiting_for == WAITING_FOR_NOTHING)
             continue;
-        found++;
-        size_t at = found <= room ? found - 1 : random_below(&worker->random, found);
-        if (at < room)
+        size_t at = reservoir_offer(&sample, &worker->random);
+        if (at != NO_SLOT)
             items[at] = (struct eviction_candidate){.client = session->peers.client,
                                                     .waited = wait.waited,
                                                     .waiting_for = wait.waiting_for,
                                                     .id = (uintptr_t)session,
                                                     .worker = worker->index};
     }
-    survey->count += MIN(found, room);
+    survey->count += sample.held;
 }
 
 static void run_survey(struct loop_message *message)
