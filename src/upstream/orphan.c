@@ -106,15 +106,15 @@ void orphan_adopt(struct attempt *attempt, struct dial *dial, nanos timeout)
         channel_yield(orphan->attempt.channel);
         timer_start(&orphan->timer, timeout);
     } else {
-        timer_start(&orphan->timer, lease_presumed_work(&orphan->lease));
+        stop_watching(orphan);
     }
 }
 
-void orphan_adopt_lease(struct upstream_context *context, struct lease *lease, nanos duration)
+void orphan_adopt_lease(struct upstream_context *context, struct lease *lease)
 {
     struct orphan *orphan = create(context, lease);
     if (orphan)
-        timer_start(&orphan->timer, duration);
+        stop_watching(orphan);
 }
 
 void orphans_review(struct upstream_context *context)

@@ -14,9 +14,9 @@
  * orphans_review would end this one. */
 void orphan_adopt(struct attempt *attempt, struct dial *dial, nanos timeout);
 
-/* As orphan_adopt, for a relay whose backend cannot be watched. The lease is kept for `duration`.
- */
-void orphan_adopt_lease(struct upstream_context *context, struct lease *lease, nanos duration);
+/* As orphan_adopt, for a relay whose backend cannot be watched. The lease is kept for as long as
+ * lease_presumed_work says. */
+void orphan_adopt_lease(struct upstream_context *context, struct lease *lease);
 
 /* Ends the orphans whose backend a reload has removed or is to have its connections closed, and all
  * of them once the daemon drains. */

@@ -131,7 +131,7 @@ static void keep_abandoned_lease(struct relay *relay)
 {
     struct lease *lease = &relay->lease;
     if (lease->is_followed && lease->is_abandoned && !lease->is_answered)
-        orphan_adopt_lease(&relay->session.worker->upstream, lease, lease_presumed_work(lease));
+        orphan_adopt_lease(&relay->session.worker->upstream, lease);
 }
 
 static void await_answer(struct relay *relay, size_t sent, size_t received)
