@@ -199,11 +199,8 @@ void dial_take_over(struct dial *dial, struct dial *other)
     other->h2_uses_spare_descriptor = false;
 
     struct selection *selection = &dial->selection;
-    const struct backend_state *backend = selection->lease.endpoint->backend;
-    if (selection->tries <= MAX_RETRIES) {
-        selection->tried_ids[selection->tries] = backend->id;
-        selection->tried_pools[selection->tries++] = backend->pool;
-    }
+    if (selection->tries <= MAX_RETRIES)
+        selection_record_try(selection, selection->lease.endpoint->backend);
 }
 
 void dial_reconnect(struct dial *dial)

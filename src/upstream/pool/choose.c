@@ -255,8 +255,7 @@ static bool take_lease(const struct pool_search *search, const struct backend *b
         record_hold(&selection->compared->record);
     memcpy(selection->grant.token, backend->token, sizeof selection->grant.token);
     selection_set_pool(selection, search->pool);
-    selection->tried_ids[selection->tries] = endpoint->backend->id;
-    selection->tried_pools[selection->tries++] = endpoint->backend->pool;
+    selection_record_try(selection, endpoint->backend);
     return true;
 }
 

@@ -89,6 +89,13 @@ static inline void selection_set_pool(struct selection *selection, const struct 
     selection->grant.proxy_version = pool->config->send_proxy_protocol;
 }
 
+static inline void selection_record_try(struct selection *selection,
+                                        const struct backend_state *backend)
+{
+    selection->tried_ids[selection->tries] = backend->id;
+    selection->tried_pools[selection->tries++] = backend->pool;
+}
+
 static inline bool selection_has_tried(const struct selection *selection,
                                        const struct backend *backend)
 {
