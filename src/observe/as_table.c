@@ -78,7 +78,7 @@ static void add_backend(struct grid *grid, const struct backend_snapshot *backen
 {
     grid_add_text(grid, backend->name);
     bool is_failing = backend->state == STATE_UP && backend->failure_streak > 0;
-    bool is_limited = backend->state == STATE_UP && backend->concurrency_limit != 0;
+    bool is_limited = backend_snapshot_is_limited(backend);
     const char *condition = backend->is_stalled ? " (stalled)" : is_limited ? " (limited)" : "";
     grid_add(grid, "%s%s%s%s%s\t%s\t%u\t%u\t%" PRIu64 "\t%" PRIu64,
              backend_state_names[backend->state], is_failing ? " (failing)" : "", condition,

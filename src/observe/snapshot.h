@@ -44,6 +44,11 @@ struct backend_snapshot {
     struct histogram latency;
 };
 
+static inline bool backend_snapshot_is_limited(const struct backend_snapshot *backend)
+{
+    return backend->state == STATE_UP && backend->concurrency_limit != 0;
+}
+
 struct pool_snapshot {
     const char *name;
     const char *balance;         /* NULL once a reload has removed the pool */

@@ -69,7 +69,7 @@ static void describe_backend(const struct backend_snapshot *backend,
                              const struct endpoint *endpoint, struct text *out, nanos now)
 {
     bool is_well = backend->state == STATE_UP && backend->failure_streak == 0;
-    bool is_limited = backend->state == STATE_UP && backend->concurrency_limit != 0;
+    bool is_limited = backend_snapshot_is_limited(backend);
     if (!is_well || !(backend->is_stalled || is_limited))
         health_describe(endpoint, out);
     const char *separator = out->length > 0 ? "; " : "";
