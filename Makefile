@@ -13,7 +13,7 @@ sanitize_address := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-
 sanitize_thread := -fsanitize=thread
 
 packages := libevent_core yaml-0.1 openssl libnghttp2 jansson libpcre2-8 zlib hiredis libcares \
-	sqlite3
+	sqlite3 libzstd libbrotlienc
 project_flags = -std=gnu17 -D_GNU_SOURCE -DEVENKEEL_VERSION='"$(VERSION)"' -Isrc -pthread \
 	-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla $(if $(WERROR),-Werror) \
 	$(if $(SANITIZE),-DEVENKEEL_SANITIZED $(sanitize_$(SANITIZE))) $(package_flags)
