@@ -5,32 +5,82 @@
 
 #define MIN_COMPRESS_LENGTH 256
 
-/* Whether the parameters are "q=0", with any number of zeros after the point. */
-static bool has_zero_weight(struct slice parameters)
+/* A weight is a q-value in thousandths. */
+#define FULL_WEIGHT 1000
+#define UNLISTED (-1)
+
+const char *coding_name(enum coding coding)
 {
-    struct slice weight = slice_trim(parameters);
-    if (!slice_is_any_case(slice_trim(slice_split(&weight, '=')), "q"))
-        return false;
-    for (size_t i = 0; i < weight.length; i++) {
-        if (weight.data[i] >= '1' && weight.data[i] <= '9')
-            return false;
+    static const char *const names[CODING_COUNT] = {
+        [CODING_IDENTITY] = "identity",
+        [CODING_GZIP] = "gzip",
+        [CODING_BROTLI] = "br",
+        [CODING_ZSTD] = "zstd",
+    };
+    return names[coding];
+}
+
+/* A q-value that is not a number counts as 0, since identity is always safe to send. */
+static int parse_weight(struct slice parameters)
+{
+    if (!slice_is_any_case(slice_trim(slice_split(&parameters, '=')), "q"))
+        return FULL_WEIGHT;
+    struct slice decimals = slice_trim(slice_split(&parameters, ';'));
+    uint64_t whole;
+    if (slice_to_number(slice_split(&decimals, '.'), &whole) && whole > 0)
+        return FULL_WEIGHT;
+    int weight = 0;
+    int unit = FULL_WEIGHT;
+    for (size_t i = 0; i < decimals.length; i++) {
+        if (decimals.data[i] < '0' || decimals.data[i] > '9')
+            return 0;
+        unit /= 10;
+        weight += unit * (decimals.data[i] - '0');
     }
-    return true;
+    return weight;
+}
+
+/* A coding that is listed twice has its first weight. One that is not listed has that of "*". */
+static void read_weights(const struct http_head *request, int weights[CODING_COUNT])
+{
+    int of_the_rest = 0;
+    for (enum coding coding = 0; coding < CODING_COUNT; coding++)
+        weights[coding] = UNLISTED;
+    struct http_list list = http_list_named(request, "Accept-Encoding");
+    for (struct slice item; http_list_next(&list, &item);) {
+        struct slice name = slice_trim(slice_split(&item, ';'));
+        if (slice_is(name, "*"))
+            of_the_rest = parse_weight(item);
+        for (enum coding coding = 0; coding < CODING_COUNT; coding++) {
+            if (weights[coding] == UNLISTED && slice_is_any_case(name, coding_name(coding)))
+                weights[coding] = parse_weight(item);
+        }
+    }
+    for (enum coding coding = 0; coding < CODING_COUNT; coding++) {
+        if (weights[coding] == UNLISTED)
+            weights[coding] = of_the_rest;
+    }
+}
+
+enum coding http_choose_coding(const struct http_head *request, const struct codings *offered)
+{
+    int weights[CODING_COUNT];
+    read_weights(request, weights);
+    enum coding best = CODING_IDENTITY;
+    int weight_to_beat = MAX(weights[CODING_IDENTITY] - 1, 0);
+    for (size_t i = 0; i < offered->count; i++) {
+        if (weights[offered->items[i]] > weight_to_beat) {
+            best = offered->items[i];
+            weight_to_beat = weights[best];
+        }
+    }
+    return best;
 }
 
 bool http_accepts_gzip(const struct http_head *request)
 {
-    if (directives_parse(request, "Cache-Control").no_transform)
-        return false;
-    struct http_list list = http_list_named(request, "Accept-Encoding");
-    bool accepts_any = false;
-    for (struct slice item; http_list_next(&list, &item);) {
-        struct slice coding = slice_trim(slice_split(&item, ';'));
-        if (slice_is_any_case(coding, "gzip"))
-            return !has_zero_weight(item);
-        accepts_any |= slice_is(coding, "*") && !has_zero_weight(item);
-    }
-    return accepts_any;
+    return !directives_parse(request, "Cache-Control").no_transform &&
+           http_choose_coding(request, &(struct codings){{CODING_GZIP}, 1}) == CODING_GZIP;
 }
 
 static bool is_text(struct slice type)

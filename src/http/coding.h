@@ -4,6 +4,28 @@
 
 #include "http/head.h"
 
+enum coding {
+    CODING_IDENTITY, /* not compressed */
+    CODING_GZIP,
+    CODING_BROTLI,
+    CODING_ZSTD,
+    CODING_COUNT
+};
+
+/* The codings on offer, the preferred one first. Identity is always on offer, and is not listed. */
+struct codings {
+    enum coding items[CODING_COUNT - 1];
+    size_t count;
+};
+
+/* The coding's name in Accept-Encoding and Content-Encoding. */
+const char *coding_name(enum coding coding);
+
+/* Returns the offered coding to which the request's Accept-Encoding gives the most weight. Of equal
+ * weights, the first on offer wins. Returns CODING_IDENTITY if the client accepts none of them, or
+ * gives identity more weight. */
+enum coding http_choose_coding(const struct http_head *request, const struct codings *offered);
+
 bool http_accepts_gzip(const struct http_head *request);
 
 /* Whether the body is text that is not tiny, already encoded, an event stream or marked
