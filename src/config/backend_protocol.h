@@ -3,5 +3,6 @@
 
 enum backend_protocol {
     PROTOCOL_HTTP1,
-    PROTOCOL_HTTP2
+    PROTOCOL_HTTP2,
+    PROTOCOL_FASTCGI
 };

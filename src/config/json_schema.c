@@ -7,6 +7,7 @@
 #include <jansson.h>
 #include <stdlib.h>
 
+#include "config/values/fastcgi.h"
 #include "config/values/values.h"
 #include "limit/meter/meter.h"
 #include "upstream/pick/picker.h"
@@ -182,7 +183,8 @@ static const struct {
 };
 
 static const struct value_type *const map_types[] = {
-    &headers_type, &match_headers_type, &match_query_type, &split_type, &error_pages_type,
+    &headers_type, &match_headers_type, &match_query_type,
+    &split_type,   &error_pages_type,   &fastcgi_params_type,
 };
 
 static json_t *with_keyword_and_variable(json_t *forms, const struct setting *setting)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/units.h"
+#include "config/fastcgi_config.h"
 #include "config/health_config.h"
 #include "io/proxy_header.h"
 #include "route/request.h"
@@ -121,6 +122,7 @@ struct pool_config {
     unsigned max_queue;
     unsigned max_idle;
     enum backend_protocol protocol;
+    struct fastcgi_config fastcgi;
     struct backend_tls tls;
     enum proxy_version send_proxy_protocol;
     struct sticky_config sticky;

@@ -1,5 +1,6 @@
 /* The settings of pools and their backends. */
 #include "config/schema/schema.h"
+#include "config/values/fastcgi.h"
 
 /* clang-format off */
 
@@ -91,6 +92,27 @@ static const struct setting hedge_settings[] = {
 static SECTION(hedge, .noun = "hedge", .shorthand = "enabled", .is_switch = true);
 #undef OWNER
 
+#define OWNER struct fastcgi_config
+static const struct setting fastcgi_settings[] = {
+    SETTING(root, .type = &fastcgi_root_type, .required = true,
+            .help = "The folder of the scripts, as the backends see it, such as /var/www"),
+    SETTING(script, .type = &fastcgi_script_type,
+            .help = "The script that gets every path which names no other"),
+    SETTING(index, .type = &fastcgi_index_type, .default_text = "index.php",
+            .help = "The script that a folder's path runs"),
+    SETTING(extensions, LIST_OF(fastcgi_extension_type), .default_text = ".php",
+            .help = "The endings of the scripts that a path may name"),
+    SETTING(folders, LIST_OF(fastcgi_folder_type),
+            .help = "Folders that run their own index, and may have a dot in their name"),
+    SETTING(path_info, .type = &flag_type, .default_text = "false",
+            .help = "Whether 'script' gets the whole path as PATH_INFO"),
+    SETTING(params, .type = &fastcgi_params_type, .secret = true,
+            .help = "CGI variables to add or replace"),
+};
+static SECTION(fastcgi, .noun = "fastcgi section", .shorthand = "root", .is_switch = true,
+               .how_to_disable = "remove it");
+#undef OWNER
+
 #define OWNER struct pool_config
 static const struct setting pool_settings[] = {
     SETTING(backends, .shape = SHAPE_LIST, .section = &backend_section, .required = true,
@@ -125,8 +147,10 @@ static const struct setting pool_settings[] = {
             .help = "Sends a slow GET or HEAD to a second backend too"),
     SETTING(sticky, .section = &sticky_section,
             .help = "Keeps each browser on one backend, by a cookie"),
-    SETTING(protocol, CHOICE("http1", "http2"), .default_text = "http1",
+    SETTING(protocol, CHOICE("http1", "http2", "fastcgi"), .default_text = "http1",
             .help = "What is spoken to the backends of an HTTP listener"),
+    SETTING(fastcgi, .section = &fastcgi_section,
+            .help = "Which script a request runs, under 'protocol: fastcgi'"),
     SETTING(tls, .section = &backend_tls_section,
             .help = "Speaks TLS to the backends"),
     SETTING(send_proxy_protocol, CHOICE("off", "v1", "v2"), .default_text = "off",

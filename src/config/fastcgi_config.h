@@ -1,0 +1,27 @@
+/* A pool's `fastcgi` section, as loaded by schema/pool.c. Any thread may read it. */
+#pragma once
+
+#include "config/common.h"
+
+struct fastcgi_param {
+    struct slice name;
+    struct slice value; /* empty: the variable is not sent */
+};
+
+typedef ARRAY_OF(struct fastcgi_param) fastcgi_param_list;
+
+/* No path here ends in a slash, so the root of a file system or of the site is empty. */
+struct fastcgi_config {
+    struct section section;
+    struct slice root;
+    struct slice script;               /* such as "/index.php"; empty if there is none */
+    struct slice index;                /* such as "index.php" */
+    ARRAY_OF(struct slice) extensions; /* each with its dot */
+    ARRAY_OF(struct slice) folders;    /* such as "/wp-admin" */
+    bool path_info;
+    fastcgi_param_list params;
+};
+
+/* Whether a decoded path is, or leads through, a file that may hold a script's source: some segment
+ * ends, in any case, like one of `extensions`, like `script` or like `index`. */
+bool fastcgi_names_script(const struct fastcgi_config *fastcgi, struct slice path);
