@@ -266,7 +266,7 @@ def test_hop_by_hop_headers_are_dropped_and_the_rest_keep_case_order_and_repeats
     request = read_request(backend)
     assert (request.fields[:len(kept)], request.body) == (kept, b"!")
     assert [name for name, _ in request.fields[len(kept):]] == [
-        "X-Forwarded-For", "X-Forwarded-Proto", "X-Forwarded-Host", "X-Request-Id"]
+        "X-Forwarded-For", "X-Forwarded-Proto", "X-Forwarded-Host", "X-Real-IP", "X-Request-Id"]
     backend.sendall(http_answer(headers={"Connection": "X-Hop", "X-Hop": 1, "Keep-Alive": "x"}))
     assert [name for name, _ in read_response(client).fields] == ["Content-Length", "Date"]
 

@@ -5,6 +5,7 @@ import struct
 
 import pytest
 
+from harness.cases import assert_cases
 from harness.daemon import one_pool
 from harness.net import connect, parse_address, read_exactly, read_line, read_to_end, wait_until
 from harness.servers import ManualServer, http_answer
@@ -31,7 +32,8 @@ def test_forwarding_headers_from_an_untrusted_client_are_replaced(start, apps):
         fetch(daemon.address, source="127.0.0.5", headers=FORGED)
     first, second = app.requests
     assert first.fields[:-1] == [("Host", "test"), ("X-Forwarded-For", "127.0.0.5"),
-                                 ("X-Forwarded-Proto", "http"), ("X-Forwarded-Host", "test")]
+                                 ("X-Forwarded-Proto", "http"), ("X-Forwarded-Host", "test"),
+                                 ("X-Real-IP", "127.0.0.5")]
     assert re.fullmatch("[0-9a-f]{32}", first["X-Request-Id"])
     assert first["X-Request-Id"] != second["X-Request-Id"]
 
@@ -45,6 +47,23 @@ def test_behind_trusted_proxies_the_client_is_the_rightmost_untrusted_address(st
     assert request["X-Forwarded-For"] == FORGED["X-Forwarded-For"] + ", 127.0.0.9"
     assert [request[name] for name in ["X-Forwarded-Proto", "X-Forwarded-Host", "X-Request-Id",
                                        "X_Forwarded_For"]] == ["https", "outer", "theirs", None]
+
+
+def test_x_real_ip_is_a_trusted_proxys_or_else_the_clients_address(start, apps):
+    app, = apps("a")
+    daemon = start(web([app], {"trusted_proxies": "127.0.0.9"}))
+
+    def told(request):
+        fetch(daemon.address, source=request[0], headers=request[1])
+        return [value for name, value in app.requests[-1].fields if "real" in name.lower()]
+    assert_cases(told, {
+        "forged": (("127.0.0.5", {"X-Real-IP": "192.0.2.6", "X_Real_IP": "192.0.2.6"}),
+                   ["127.0.0.5"]),
+        "from a proxy": (("127.0.0.9", {"x-real-ip": "192.0.2.6"}), ["192.0.2.6"]),
+        "forged through a proxy": (("127.0.0.9", {"X_Real_IP": "192.0.2.6"}), ["127.0.0.9"]),
+        "a proxy sends none": (
+            ("127.0.0.9", {"X-Forwarded-For": "192.0.2.1", "X-Forwarded-Port": 80}),
+            ["192.0.2.1"])})
 
 
 @pytest.mark.parametrize("header, client", [

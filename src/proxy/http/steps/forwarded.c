@@ -4,7 +4,7 @@
 
 #include "proxy/http/pipeline.h"
 
-#define MAX_ADDED_FIELDS 7
+#define MAX_ADDED_FIELDS 8
 
 /* A redirect that keeps the request's host needs the Host that this step fills in. */
 static const void *compile(struct pipeline_builder *builder)
@@ -18,6 +18,15 @@ static const void *compile(struct pipeline_builder *builder)
 static void add_if_missing(struct http_head *head, struct http_field field)
 {
     if (!(head->kinds & KIND(field.kind)) && field.value.length > 0)
+        http_head_add(head, field);
+}
+
+/* The name has no kind of its own, so it is sought only if a field of its kind is there. */
+static void add_real_ip(struct http_head *head, struct slice client)
+{
+    struct http_field field = {SLICE("X-Real-IP"), client, .kind = FIELD_FORWARDED_OTHER};
+    if (client.length > 0 &&
+        !((head->kinds & KIND(field.kind)) && http_head_find(head, field.name)))
         http_head_add(head, field);
 }
 
@@ -50,13 +59,15 @@ static enum stage_result run(struct exchange *exchange, const void *config UNUSE
 
     const struct http_field *named = http_head_find_kind(head, FIELD_HOST);
     struct slice host = named ? named->value : local_address(exchange);
+    struct slice client = request_client_text(request);
     add_if_missing(head, (struct http_field){SLICE("Host"), host, .kind = FIELD_HOST});
-    add_if_missing(head, (struct http_field){SLICE("X-Forwarded-For"), request_client_text(request),
-                                             .kind = FIELD_FORWARDED_FOR});
+    add_if_missing(
+        head, (struct http_field){SLICE("X-Forwarded-For"), client, .kind = FIELD_FORWARDED_FOR});
     add_if_missing(head, (struct http_field){SLICE("X-Forwarded-Proto"), request->scheme,
                                              .kind = FIELD_FORWARDED_PROTO});
     add_if_missing(head, (struct http_field){SLICE("X-Forwarded-Host"), host, FIELD_FORWARDED_HOST,
                                              named && named->is_never_indexed});
+    add_real_ip(head, client);
     add_if_missing(
         head, (struct http_field){SLICE("X-Request-Id"), request->id, .kind = FIELD_REQUEST_ID});
     add_own_field(head, "X-Evenkeel-Client-Subject", request->client_subject);
