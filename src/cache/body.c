@@ -105,7 +105,8 @@ void body_release(struct body *body)
 {
     while (body && atomic_fetch_sub_explicit(&body->refs, 1, memory_order_acq_rel) == 1) {
         struct body *next = body->next;
-        body_release(body->compressed);
+        for (size_t i = 0; i < LENGTH_OF(body->copies); i++)
+            body_release(body->copies[i].body);
         if (!body->extent)
             body_unpin(body);
         if (body->keepers == DETACHED)
@@ -139,11 +140,17 @@ static bool detach_one(struct body *body, int keepers)
 }
 
 /* A compressed copy's one keeper is the plain body. */
-static bool detach_with_copy(struct body *body, int keepers)
+static void detach_copies(struct body *body)
+{
+    for (size_t i = 0; i < LENGTH_OF(body->copies); i++)
+        detach_one(body->copies[i].body, 1);
+}
+
+static bool detach_with_copies(struct body *body, int keepers)
 {
     if (!detach_one(body, keepers))
         return false;
-    detach_one(body->compressed, 1);
+    detach_copies(body);
     return true;
 }
 
@@ -152,21 +159,22 @@ static bool detach_with_copy(struct body *body, int keepers)
 void body_unkeep_and_release(struct body *body)
 {
     if (body->refs == 1)
-        detach_one(body->compressed, 1);
-    else if (!detach_with_copy(body, 1))
+        detach_copies(body);
+    else if (!detach_with_copies(body, 1))
         body->keepers--;
     body_release(body);
 }
 
 void body_detach(struct body *body)
 {
-    detach_with_copy(body, 0);
+    detach_with_copies(body, 0);
 }
 
-void body_set_compressed(struct body *body, struct body *copy)
+void body_set_compressed(struct body *body, enum coding coding, struct body *copy)
 {
     body_keep(copy);
-    if (!atomic_compare_exchange_strong(&body->compressed, &(struct body *){NULL}, copy))
+    if (!atomic_compare_exchange_strong(&body_copy(body, coding)->body, &(struct body *){NULL},
+                                        copy))
         body_release(copy);
     else if (body->keepers == DETACHED)
         detach_one(copy, 1);

@@ -8,6 +8,7 @@
 
 #include "base/clock.h"
 #include "base/registry.h"
+#include "http/coding.h"
 
 /* The memory that one cache uses. Each allocated block holds a reference to the cache. */
 struct budget {
@@ -18,14 +19,19 @@ struct budget {
     _Atomic size_t detached; /* the same for detached bodies; changed only by spill.c */
 };
 
+/* A body's compressed copy in one coding. */
+struct body_copy {
+    _Atomic(struct body *) body; /* NULL until the copy is complete */
+    _Atomic nanos grew_at;       /* when a client last added to an unfinished copy, or 0 */
+};
+
 struct body {
     atomic_uint refs;
     atomic_uint pins;   /* on `bytes`; the body has one of its own until it is spilled */
     atomic_int keepers; /* how many stored objects have the body; -1 for a detached body */
     struct budget *budget;
-    _Atomic(struct body *) compressed;
-    _Atomic nanos compressing_at; /* when a client last added to a compressed copy, or 0 */
-    struct body *next;            /* `next` and `length` change only under the fill's shard lock */
+    struct body_copy copies[CODING_COUNT - 1];
+    struct body *next; /* `next` and `length` change only under the fill's shard lock */
     size_t length;
     size_t capacity;
     char *bytes;               /* needs a pin, if the body may be detached */
@@ -70,8 +76,14 @@ void body_unkeep_and_release(struct body *body);
  * afterwards. */
 void body_detach(struct body *body);
 
-/* Gives a body its compressed form, unless it has one, and takes over the reference to `copy`. */
-void body_set_compressed(struct body *body, struct body *copy);
+/* `coding` must not be CODING_IDENTITY. */
+static inline struct body_copy *body_copy(struct body *body, enum coding coding)
+{
+    return &body->copies[coding - 1];
+}
+
+/* Gives a body a compressed copy, unless it has one, and takes over the reference to `copy`. */
+void body_set_compressed(struct body *body, enum coding coding, struct body *copy);
 
 /* Whether the body may be sent without copying. That is safe only if its pages are never written
  * again, even after the body is freed. */

@@ -110,8 +110,9 @@ struct body *cache_create_body(struct cache *cache, size_t capacity);
 /* Counts heap memory that has been freed, and schedules a trim of the heap once there is enough. */
 void cache_count_freed(struct cache *cache, size_t size);
 
-/* Stores a body's gzip form beside it, if there is space. */
-void cache_store_compressed(struct cache *cache, struct body *body, struct slice compressed);
+/* Stores a body's compressed copy beside it, if there is space. */
+void cache_store_compressed(struct cache *cache, struct body *body, enum coding coding,
+                            struct slice compressed);
 
 /* Whether the object is still stored, and has been neither evicted nor purged. */
 bool cache_contains(struct cache *cache, const struct object *object);

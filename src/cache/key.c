@@ -3,6 +3,7 @@
 #include <ctype.h>
 #include <stdlib.h>
 
+#include "http/coding.h"
 #include "http/list.h"
 #include "http/url.h"
 
@@ -36,6 +37,7 @@ struct slice cache_key_of_url(struct slice url, struct arena *arena)
                      arena);
 }
 
+/* An origin that compresses may forget its Vary, and not every client can decode every coding. */
 struct slice vary_names(const struct http_head *response, struct arena *arena)
 {
     struct text names = {0};
@@ -44,6 +46,8 @@ struct slice vary_names(const struct http_head *response, struct arena *arena)
         text_add_string(&names, names.length > 0 ? "," : "");
         text_add(&names, name);
     }
+    if (http_head_find(response, slice_of("Content-Encoding")) && !http_varies_by_coding(response))
+        text_add_string(&names, names.length > 0 ? ",accept-encoding" : "accept-encoding");
     lower(names.data, names.length);
     struct slice kept = ARENA_JOIN(arena, text_slice(&names));
     arena->failed |= names.failed;

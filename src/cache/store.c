@@ -238,14 +238,15 @@ struct body *cache_create_body(struct cache *cache, size_t capacity)
     return NULL;
 }
 
-void cache_store_compressed(struct cache *cache, struct body *body, struct slice compressed)
+void cache_store_compressed(struct cache *cache, struct body *body, enum coding coding,
+                            struct slice compressed)
 {
     struct body *copy = cache_create_body(cache, compressed.length);
     if (!copy)
         return;
     copy->length = compressed.length;
     memcpy(copy->bytes, compressed.data, compressed.length);
-    body_set_compressed(body, copy);
+    body_set_compressed(body, coding, copy);
 }
 
 bool cache_contains(struct cache *cache, const struct object *object)

@@ -20,6 +20,34 @@ const char *coding_name(enum coding coding)
     return names[coding];
 }
 
+enum coding coding_named(struct slice name)
+{
+    for (enum coding coding = 0; coding < CODING_COUNT; coding++) {
+        if (slice_is(name, coding_name(coding)))
+            return coding;
+    }
+    return CODING_IDENTITY;
+}
+
+bool codings_has(const struct codings *codings, enum coding coding)
+{
+    for (size_t i = 0; i < codings->count; i++) {
+        if (codings->items[i] == coding)
+            return true;
+    }
+    return false;
+}
+
+void codings_remove(struct codings *codings, enum coding coding)
+{
+    size_t kept = 0;
+    for (size_t i = 0; i < codings->count; i++) {
+        if (codings->items[i] != coding)
+            codings->items[kept++] = codings->items[i];
+    }
+    codings->count = kept;
+}
+
 /* A q-value that is not a number counts as 0, since identity is always safe to send. */
 static int parse_weight(struct slice parameters)
 {
@@ -77,10 +105,11 @@ enum coding http_choose_coding(const struct http_head *request, const struct cod
     return best;
 }
 
-bool http_accepts_gzip(const struct http_head *request)
+enum coding http_choose_compression(const struct http_head *request, const struct codings *offered)
 {
-    return !directives_parse(request, "Cache-Control").no_transform &&
-           http_choose_coding(request, &(struct codings){{CODING_GZIP}, 1}) == CODING_GZIP;
+    return directives_parse(request, "Cache-Control").no_transform
+               ? CODING_IDENTITY
+               : http_choose_coding(request, offered);
 }
 
 static bool is_text(struct slice type)

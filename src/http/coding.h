@@ -21,12 +21,20 @@ struct codings {
 /* The coding's name in Accept-Encoding and Content-Encoding. */
 const char *coding_name(enum coding coding);
 
+/* Returns CODING_IDENTITY for an unknown name. */
+enum coding coding_named(struct slice name);
+
+bool codings_has(const struct codings *codings, enum coding coding);
+void codings_remove(struct codings *codings, enum coding coding);
+
 /* Returns the offered coding to which the request's Accept-Encoding gives the most weight. Of equal
  * weights, the first on offer wins. Returns CODING_IDENTITY if the client accepts none of them, or
  * gives identity more weight. */
 enum coding http_choose_coding(const struct http_head *request, const struct codings *offered);
 
-bool http_accepts_gzip(const struct http_head *request);
+/* Like http_choose_coding, for a proxy that would do the compressing. The request may forbid that
+ * with no-transform. */
+enum coding http_choose_compression(const struct http_head *request, const struct codings *offered);
 
 /* Whether the body is text that is not tiny, already encoded, an event stream or marked
  * no-transform. */

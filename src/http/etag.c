@@ -3,7 +3,7 @@
 #include "http/list.h"
 
 #define WEAK "W/"
-#define SUFFIX "-ek-gzip"
+#define MARK "-ek-" /* a suffix is this and the name of a coding */
 
 static bool strip_suffix(struct slice *text, const char *end)
 {
@@ -15,12 +15,13 @@ static bool strip_suffix(struct slice *text, const char *end)
 }
 
 /* Some origins leave out the quotes. */
-struct slice etag_for_gzip(struct slice tag, struct arena *arena)
+struct slice etag_for_coding(struct slice tag, enum coding coding, struct arena *arena)
 {
     if (tag.length == 0 || slice_starts_with(tag, WEAK))
         return tag;
     bool is_quoted = strip_suffix(&tag, "\"");
-    return ARENA_JOIN(arena, SLICE(WEAK), tag, slice_of(is_quoted ? SUFFIX "\"" : SUFFIX));
+    return ARENA_JOIN(arena, SLICE(WEAK), tag, SLICE(MARK), slice_of(coding_name(coding)),
+                      slice_of(is_quoted ? "\"" : ""));
 }
 
 /* `text` ends inside a tag. Returns the offset at which that tag starts, after any W/. */
@@ -35,27 +36,33 @@ static size_t start_of_last_tag(struct slice text, bool is_quoted)
     return start + (slice_starts_with(slice_from(text, start), WEAK) ? strlen(WEAK) : 0);
 }
 
-static const char *find_suffix(struct slice text)
+/* Finds the first suffix that ends a tag. Its `data` is NULL if there is none. */
+static struct slice find_suffix(struct slice text)
 {
-    return text.length > 0 ? memmem(text.data, text.length, SUFFIX, strlen(SUFFIX)) : NULL;
+    for (const char *mark;
+         text.length > 0 && (mark = memmem(text.data, text.length, MARK, strlen(MARK)));) {
+        struct slice rest = slice_from(text, mark - text.data + strlen(MARK));
+        struct slice name = {rest.data, slice_length_before(rest, "\",-")};
+        if (coding_named(name) != CODING_IDENTITY &&
+            !slice_starts_with(slice_from(rest, name.length), "-"))
+            return slice_between(mark, name.data + name.length);
+        text = slice_from(text, mark - text.data + 1);
+    }
+    return (struct slice){0};
 }
 
 /* Searches the text instead of parsing a list, so that WebDAV's If field works too. */
 struct slice etag_restore_all(struct slice value, struct arena *arena)
 {
-    char *restored = find_suffix(value) ? arena_take(arena, value.length) : NULL;
+    char *restored = find_suffix(value).data ? arena_take(arena, value.length) : NULL;
     if (!restored)
         return value;
     char *end = restored;
     struct slice rest = value;
-    for (const char *suffix; (suffix = find_suffix(rest));) {
-        struct slice before = slice_between(rest.data, suffix);
-        rest = slice_from(rest, before.length + strlen(SUFFIX));
+    for (struct slice suffix; (suffix = find_suffix(rest)).data;) {
+        struct slice before = slice_between(rest.data, suffix.data);
+        rest = slice_from(rest, before.length + suffix.length);
         bool is_quoted = slice_starts_with(rest, "\"");
-        if (!is_quoted && rest.length > 0 && rest.data[0] != ',') {
-            end = mempcpy(end, before.data, before.length + strlen(SUFFIX));
-            continue;
-        }
         struct slice tag = slice_from(before, start_of_last_tag(before, is_quoted));
         before.length -= tag.length;
         strip_suffix(&before, WEAK);
@@ -64,12 +71,25 @@ struct slice etag_restore_all(struct slice value, struct arena *arena)
     return slice_between(restored, mempcpy(end, rest.data, rest.length));
 }
 
+/* Removes the closing quote and any suffix, and returns the coding that the suffix names. */
+static enum coding strip_coding(struct slice *tag)
+{
+    strip_suffix(tag, "\"");
+    for (enum coding coding = CODING_IDENTITY + 1; coding < CODING_COUNT; coding++) {
+        struct slice rest = *tag;
+        if (strip_suffix(&rest, coding_name(coding)) && strip_suffix(&rest, MARK)) {
+            *tag = rest;
+            return coding;
+        }
+    }
+    return CODING_IDENTITY;
+}
+
 static struct slice base_tag(struct slice tag)
 {
     if (slice_starts_with(tag, WEAK))
         tag = slice_from(tag, strlen(WEAK));
-    strip_suffix(&tag, "\"");
-    strip_suffix(&tag, SUFFIX);
+    strip_coding(&tag);
     return tag;
 }
 
@@ -78,11 +98,20 @@ bool etag_matches_weakly(struct slice a, struct slice b)
     return a.length > 0 && b.length > 0 && slice_equal(base_tag(a), base_tag(b));
 }
 
+/* A cache in front sends the tags of all its variants, and serves the one that the 304 names. */
+static bool accepts_coding_of(const struct http_head *request, struct slice tag)
+{
+    enum coding coding = strip_coding(&tag);
+    return coding == CODING_IDENTITY ||
+           http_choose_coding(request, &(struct codings){{coding}, 1}) == coding;
+}
+
 struct slice etag_for_304(const struct http_head *request, struct slice tag)
 {
     struct http_list tags = http_list_named(request, "If-None-Match");
     for (struct slice held; !slice_starts_with(tag, WEAK) && http_list_next(&tags, &held);) {
-        if (slice_starts_with(held, WEAK) && etag_matches_weakly(held, tag))
+        if (slice_starts_with(held, WEAK) && etag_matches_weakly(held, tag) &&
+            accepts_coding_of(request, held))
             return held;
     }
     return tag;

@@ -97,7 +97,8 @@ void fuzz(struct slice input, struct arena *arena)
     check_ranges(&request.head, &response.head);
     check_keys(&request.head, &response.head, arena);
     HOLDS(!http_is_unmodified(&request.head, &response.head) || response.head.status / 100 == 2);
-    http_accepts_gzip(&request.head);
+    http_choose_compression(&request.head,
+                            &(struct codings){{CODING_ZSTD, CODING_BROTLI, CODING_GZIP}, 3});
     http_is_worth_compressing(&response.head);
     http_varies_by_coding(&response.head);
 }

@@ -13,6 +13,7 @@ import re
 import signal
 import socket
 import struct
+import subprocess
 
 import pytest
 
@@ -21,7 +22,7 @@ from harness.daemon import FAULTY, Daemon, assert_no_sanitizer_report
 from harness.http2 import Client, Http2App
 from harness.net import (PATIENCE, connect, free_address, greet, is_listening, read_exactly,
                          read_line, read_to_end, wait_until)
-from harness.programs import Redis
+from harness.programs import Redis, program
 from harness.servers import http_answer
 from harness.tls import SecureApp, secure, tls_of
 from harness.web import App, ask, fetch, read_message_head, request_bytes
@@ -96,6 +97,7 @@ def config(own, greeters, folder, authority):
         {"match": {"host": "go.test"}, "links": "go"},
         {"match": {"path_regex": "^/edited"}, "split": {"app": 1}, "mirror": "app",
          "request_headers": {"set": {"X-A": "b"}}, "response_headers": {"add": {"X-C": "d"}}},
+        {"match": {"path": "/packed"}, "pool": "origin", "compress": ["zstd", "br"]},
         {"match": {"path": "/cached/**"}, "pool": "origin", "compress": "gzip",
          "cache": {"name": "edge", "purge_from": "127.0.0.0/8"}}]}
     return {
@@ -189,6 +191,17 @@ def through_cache(daemon, authority, number):
         (target + "chunked", {})]]) and fetch(daemon.address, target, "PURGE").status == 200
 
 
+def compressed_with(coding, decoder):
+    def fetch_compressed(daemon, authority, number):
+        response = fetch(daemon.address, "/packed", headers={"Accept-Encoding": coding})
+        body = response.body
+        if response["Content-Encoding"]:
+            body = subprocess.check_output([program(decoder), "-dc"], input=body)
+        assert response.status >= 500 or body.decode() == LARGE
+        return response["Content-Encoding"] == coding
+    return fetch_compressed
+
+
 def read_stats(daemon, authority, number):
     return all(len(daemon.ask(line)) > 100 for line in ["stats", "stats json", "metrics"])
 
@@ -199,6 +212,7 @@ KINDS = {
     "upgrade": upgrade, "cache": through_cache, "stats": read_stats,
     "key": post("/keyed", headers={"X-API-Key": "key"}), "link": follow_a_link,
     "proxy header": relay_after_a_proxy_header,
+    "zstd": compressed_with("zstd", "zstd"), "br": compressed_with("br", "brotli"),
 }
 
 

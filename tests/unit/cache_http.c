@@ -183,8 +183,9 @@ static const struct judged contents[] = {
 TEST_EACH(gzip_is_for_those_who_accept_it, acceptances)
 {
     struct message message;
-    ck_assert_int_eq(http_accepts_gzip(request_with(&message, acceptances[_i].fields)),
-                     acceptances[_i].is_so);
+    const struct http_head *request = request_with(&message, acceptances[_i].fields);
+    ck_assert_int_eq(http_choose_compression(request, &(struct codings){{CODING_GZIP}, 1}),
+                     acceptances[_i].is_so ? CODING_GZIP : CODING_IDENTITY);
 }
 
 TEST_EACH(only_plain_text_of_some_length_is_worth_compressing, contents)

@@ -130,8 +130,8 @@ TEST_TIMES(a_compressed_copy_is_spilled_once_its_object_has_gone, 2)
     bool is_dropped_first = _i;
     if (is_dropped_first)
         cache_drop(cache, object);
-    cache_store_compressed(cache, object->body, (struct slice){packed, sizeof packed});
-    struct body *copy = body_retain(object->body->compressed);
+    cache_store_compressed(cache, object->body, CODING_ZSTD, (struct slice){packed, sizeof packed});
+    struct body *copy = body_retain(body_copy(object->body, CODING_ZSTD)->body);
     object_release(object);
     cache_invalidate(cache, slice_of("/0"));
     run_spill();

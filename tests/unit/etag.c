@@ -14,7 +14,7 @@ TEST_EACH(a_tag_comes_back_from_compression_as_it_was, tags)
 {
     struct arena arena = {0};
     struct slice tag = slice_of(tags[_i][0]);
-    struct slice compressed = etag_for_gzip(tag, &arena);
+    struct slice compressed = etag_for_coding(tag, CODING_GZIP, &arena);
     ASSERT_SLICE(compressed, tags[_i][1]);
     ASSERT_SLICE(etag_restore_all(compressed, &arena), tags[_i][0]);
     ck_assert(etag_matches_weakly(tag, compressed) && etag_matches_weakly(compressed, tag));

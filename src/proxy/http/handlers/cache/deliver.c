@@ -5,7 +5,7 @@
 #include "http/conditions.h"
 #include "http/list.h"
 #include "proxy/http/filters/compress.h"
-#include "proxy/http/handlers/cache/gzip_copy.h"
+#include "proxy/http/handlers/cache/compressed_copy.h"
 
 #define MAX_PIECE_SIZE (128 << 10)
 
@@ -75,13 +75,13 @@ static bool holds_plain_body(const struct http_head *request, const struct http_
     return false;
 }
 
-static void make_not_modified(struct exchange *exchange, struct http_head *head, bool wants_gzip)
+static void make_not_modified(struct exchange *exchange, struct http_head *head, enum coding coding)
 {
     static const char *const about_the_body[] = {"Content-Type", "Content-Encoding",
                                                  "Content-Language"};
     compress_match_etag(exchange, head);
-    if (wants_gzip && !holds_plain_body(exchange_request(exchange)->head, head))
-        compress_label(exchange, head);
+    if (coding != CODING_IDENTITY && !holds_plain_body(exchange_request(exchange)->head, head))
+        compress_label(exchange, head, coding);
     for (size_t i = 0; i < LENGTH_OF(about_the_body); i++)
         http_head_remove(head, slice_of(about_the_body[i]));
     set_status(head, 304);
@@ -124,30 +124,40 @@ static bool narrow_to_range(struct cache_delivery *delivery, struct http_head *h
     return true;
 }
 
-/* The first client that wants an object compressed leaves a compressed copy for the others. */
-static void use_gzip(struct cache_delivery *delivery, struct http_head *head)
+/* The first client that wants an object in some coding leaves a copy for the others. Returns false
+ * if there is neither a copy nor an encoder to spare. */
+static bool use_coding(struct cache_delivery *delivery, struct http_head *head, enum coding coding)
 {
-    struct cache *cache = delivery->route->cache;
-    struct body *compressed = body_retain(delivery->reader.body->compressed);
+    struct body *compressed = body_retain(body_copy(delivery->reader.body, coding)->body);
     if (compressed) {
         reader_close(&delivery->reader);
         delivery->reader.body = compressed;
         delivery->end = head->content_length = compressed->length;
         head->framing = BODY_SIZED;
-        compress_label(delivery->exchange, head);
-    } else if (compress_begin(delivery->exchange, head)) {
-        cache_count(cache, CACHE_COMPRESSED, 1);
-        gzip_copy_begin(delivery->exchange, cache, &delivery->reader, delivery->end != UINT64_MAX);
+        compress_label(delivery->exchange, head, coding);
+        return true;
     }
+    if (!compress_begin(delivery->exchange, head, coding))
+        return false;
+    if (!slice_is(delivery->asked.method, "HEAD")) {
+        struct cache *cache = delivery->route->cache;
+        cache_count(cache, CACHE_COMPRESSED, 1);
+        compressed_copy_begin(delivery->exchange, cache, &delivery->reader, coding,
+                              delivery->end != UINT64_MAX);
+    }
+    return true;
 }
 
 static void choose_representation(struct cache_delivery *delivery, struct http_head *head)
 {
-    bool wants_gzip = delivery->route->compresses && compress_negotiate(delivery->exchange, head);
-    if (http_is_unmodified(&delivery->asked, head))
-        make_not_modified(delivery->exchange, head, wants_gzip);
-    else if (!narrow_to_range(delivery, head) && wants_gzip)
-        use_gzip(delivery, head);
+    struct codings offered = delivery->route->codings;
+    enum coding coding = compress_negotiate(delivery->exchange, head, &offered);
+    if (http_is_unmodified(&delivery->asked, head)) {
+        make_not_modified(delivery->exchange, head, coding);
+    } else if (!narrow_to_range(delivery, head)) {
+        while (coding != CODING_IDENTITY && !use_coding(delivery, head, coding))
+            coding = compress_fall_back(delivery->exchange, &offered, coding);
+    }
     exchange_keep_coding(delivery->exchange);
 
     if (!http_status_has_body(head->status))

@@ -7,5 +7,5 @@
 
 /* Call this just after compress_begin. It does nothing if another client is already making the
  * copy. `is_whole` says whether the reader's body is complete, and not the start of a fill. */
-void gzip_copy_begin(struct exchange *exchange, struct cache *cache, struct cache_reader *reader,
-                     bool is_whole);
+void compressed_copy_begin(struct exchange *exchange, struct cache *cache,
+                           struct cache_reader *reader, enum coding coding, bool is_whole);
