@@ -7,6 +7,7 @@
 #include <jansson.h>
 #include <stdlib.h>
 
+#include "config/values/compress.h"
 #include "config/values/fastcgi.h"
 #include "config/values/values.h"
 #include "limit/meter/meter.h"
@@ -152,6 +153,16 @@ static json_t *choice_forms(const struct setting *setting)
     return with_item(forms, json_pack("{so}", "enum", words));
 }
 
+static json_t *compress_forms(const struct setting *setting)
+{
+    json_t *names = json_array();
+    for (enum coding coding = CODING_IDENTITY + 1; coding < CODING_COUNT; coding++)
+        names = with_item(names, json_string(coding_name(coding)));
+    json_t *item = any_of(json_pack("[{so}o]", "enum", names, defined_as("variable")));
+    return with_item(choice_forms(setting),
+                     json_pack("{ss so sb}", "type", "array", "items", item, "uniqueItems", true));
+}
+
 static json_t *picker_forms(const struct setting *setting UNUSED)
 {
     json_t *names = json_array();
@@ -174,12 +185,13 @@ static const struct {
     const struct value_type *type;
     json_t *(*forms)(const struct setting *setting);
 } scalar_types[] = {
-    {&count_type, count_forms}, {&factor_type, factor_forms},
-    {&size_type, size_forms},   {&duration_type, duration_forms},
-    {&rate_type, rate_forms},   {&fraction_type, fraction_forms},
-    {&flag_type, flag_forms},   {&choice_type, choice_forms},
-    {&key_type, choice_forms},  {&picker_type, picker_forms},
-    {&meter_type, meter_forms}, {&proxy_senders_type, proxy_senders_forms},
+    {&count_type, count_forms},       {&factor_type, factor_forms},
+    {&size_type, size_forms},         {&duration_type, duration_forms},
+    {&rate_type, rate_forms},         {&fraction_type, fraction_forms},
+    {&flag_type, flag_forms},         {&choice_type, choice_forms},
+    {&key_type, choice_forms},        {&picker_type, picker_forms},
+    {&meter_type, meter_forms},       {&proxy_senders_type, proxy_senders_forms},
+    {&compress_type, compress_forms},
 };
 
 static const struct value_type *const map_types[] = {

@@ -4,6 +4,7 @@
 #include "config/access_config.h"
 #include "config/cache_links_config.h"
 #include "config/tls_config.h"
+#include "http/coding.h"
 
 enum auth {
     AUTH_NONE,
@@ -27,14 +28,15 @@ struct error_page {
 
 typedef ARRAY_OF(struct error_page) error_page_list;
 
+struct compress_config {
+    struct codings codings; /* empty for off */
+    bool inherits;
+};
+
 /* The HTTP settings that both a listener and a route have. */
 struct http_options {
     enum auth auth;
-    enum {
-        COMPRESS_OFF,
-        COMPRESS_GZIP,
-        COMPRESS_INHERIT
-    } compress;
+    struct compress_config compress;
     uint64_t max_body; /* 0: not set */
     error_page_list error_pages;
     struct header_edits request_headers;

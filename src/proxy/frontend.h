@@ -38,11 +38,16 @@ static inline bool route_forwards(const struct route *route)
     return (route->pool || route->config->split.count > 0) && !route_answers_itself(route);
 }
 
-static inline bool route_compresses(const struct route *route)
+static inline struct codings route_codings(const struct route *route)
 {
     const struct route_config *own = route->config;
-    bool has_own = own->section.is_present && own->http.compress != COMPRESS_INHERIT;
-    return (has_own ? own->http.compress : route->frontend->config->http.compress) == COMPRESS_GZIP;
+    bool has_own = own->section.is_present && !own->http.compress.inherits;
+    return (has_own ? own->http.compress : route->frontend->config->http.compress).codings;
+}
+
+static inline bool route_compresses(const struct route *route)
+{
+    return route_codings(route).count > 0;
 }
 
 /* Whether it matters that a backend might read a request's path differently from the router. */

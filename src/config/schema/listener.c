@@ -1,5 +1,6 @@
 /* The settings of listeners and their routes. */
 #include "config/schema/schema.h"
+#include "config/values/compress.h"
 
 /* clang-format off */
 
@@ -141,9 +142,10 @@ static const struct setting route_settings[] = {
             .help = "Redirects the codes of this table; the rest go to the route's pool, or get 404"),
     SETTING(cache, .section = &route_cache_section, .needs_http = true,
             .help = "Answers from a cache where it can"),
-    SETTING_AT(compress, http.compress, CHOICE("off", "gzip", "inherit"),
+    SETTING_AT(compress, http.compress, .type = &compress_type,
+            WORDS("off", "zstd", "br", "gzip", "inherit"),
             .default_text = "inherit", .needs_http = true,
-            .help = "Whether text is compressed; by default, as on the listener"),
+            .help = "The codings that text is compressed with; by default, as on the listener"),
     SETTING(limits, LIST_OF(reference_type),
             .help = "Limits that apply beside the listener's"),
     SETTING(timeouts, .section = &route_timeouts_section, .needs_http = true,
@@ -209,9 +211,10 @@ static const struct setting listener_settings[] = {
     SETTING_AT(auth, http.auth, CHOICE("none", "api_key"), .default_text = "none",
             .needs_http = true,
             .help = "Whether a request needs an API key"),
-    SETTING_AT(compress, http.compress, CHOICE("off", "gzip"), .default_text = "off",
+    SETTING_AT(compress, http.compress, .type = &compress_type,
+            WORDS("off", "zstd", "br", "gzip"), .default_text = "off",
             .needs_http = true,
-            .help = "Whether text is compressed for clients that accept it"),
+            .help = "The codings that text is compressed with, such as [zstd, br, gzip]"),
     LISTENER_AND_ROUTE_SETTINGS,
 };
 SECTION(listener, .noun = "listener");

@@ -24,7 +24,7 @@ const struct cached_route *cached_route_compile(struct pipeline_builder *builder
         .source = cache_source_of(builder->route),
         .keys_by_local_address =
             cache_keys_by_local_address(builder->route, builder->generation->pools),
-        .compresses = route_compresses(builder->route),
+        .codings = route_codings(builder->route),
     };
     record_hold_in(&route->cache->record, builder->arena);
 

@@ -12,7 +12,7 @@ struct cached_route {
     struct upstream_target *target;
     uint64_t source; /* the part of a cache key that the route's settings decide */
     bool keys_by_local_address;
-    bool compresses;
+    struct codings codings;
 };
 
 /* For a stage's `compile`. Returns NULL if the route has no cache. */
