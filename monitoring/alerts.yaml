@@ -56,7 +56,7 @@ groups:
       - alert: EvenkeelClientsTurnedAway
         expr: |-
           rate(evenkeel_listener_rejected_total{
-            cause=~"no_backend|queue_full|queue_timeout|connect_failed|connect_timeout|out_of_resources"
+            cause=~"no_backend|queue_full|queue_timeout|connect_failed|connect_timeout|no_buffer_space|out_of_resources"
           }[5m]) > 0.1
         for: 5m
         labels: {severity: critical}

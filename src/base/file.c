@@ -5,6 +5,7 @@
 #include <libgen.h>
 #include <stdlib.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "base/file_kind.h"
@@ -147,6 +148,42 @@ bool file_replace(const char *path, struct slice bytes)
         (void)unlink(temporary);
     errno = error;
     return ok;
+}
+
+const char *file_temporary_folder(void)
+{
+    const char *chosen = getenv("TMPDIR");
+    return chosen && *chosen ? chosen : "/var/tmp";
+}
+
+int file_open_unnamed(const char *folder)
+{
+    char path[PATH_MAX];
+    errno = ENAMETOOLONG;
+    if (snprintf(path, sizeof path, "%s/evenkeel-spill-XXXXXX", folder) >= PATH_MAX)
+        return -1;
+    int fd = mkostemp(path, O_CLOEXEC);
+    if (fd < 0 || unlink(path) == 0)
+        return fd;
+    int error = errno;
+    close(fd);
+    errno = error;
+    return -1;
+}
+
+bool file_system_has_room(int fd, uint64_t used, uint64_t size)
+{
+    struct statvfs disk;
+    if (fstatvfs(fd, &disk) != 0)
+        return false;
+    errno = ENOSPC;
+    return used + 2 * size <= (uint64_t)disk.f_bavail * disk.f_frsize;
+}
+
+bool file_punch_hole(int fd, uint64_t offset, uint64_t size)
+{
+    return fallocate(fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)offset, (off_t)size) ==
+           0;
 }
 
 bool file_is_symlink(const char *path)

@@ -27,6 +27,19 @@ bool file_write_to(int fd, struct slice bytes);
  * version. */
 bool file_replace(const char *path, struct slice bytes);
 
+/* $TMPDIR, or else /var/tmp, because /tmp is often kept in memory. This does not block. */
+const char *file_temporary_folder(void);
+
+/* Returns the descriptor of a new file in `folder` that has no name, or -1 with errno. */
+int file_open_unnamed(const char *folder);
+
+/* Whether temporary files that take `used` bytes would, after `size` more, leave at least as much
+ * of their file system free as they take. If not, sets errno. */
+bool file_system_has_room(int fd, uint64_t used, uint64_t size);
+
+/* Gives a part of a file back to the file system. Not every file system can do that. */
+bool file_punch_hole(int fd, uint64_t offset, uint64_t size);
+
 bool file_is_symlink(const char *path);
 
 /* Finds the path that a write to `path` would reach through symbolic links, whether or not a file

@@ -1,11 +1,7 @@
 #include "cache/spill.h"
 
 #include <errno.h>
-#include <fcntl.h>
-#include <limits.h>
-#include <stdio.h>
 #include <stdlib.h>
-#include <sys/statvfs.h>
 #include <unistd.h>
 
 #include "base/file.h"
@@ -130,22 +126,10 @@ void spill_cancel_wait(struct spill *spill, struct spill_waiter *waiter)
 
 /* The functions from here to on_retry run on the maintenance thread. */
 
-/* The default is /var/tmp because /tmp is often kept in memory. */
 static const char *folder_of(struct spill *spill)
 {
     const struct disk_cache *disk = &owner_of(spill)->disk;
-    const char *chosen = disk->fd >= 0 ? disk->path : getenv("TMPDIR");
-    return chosen && *chosen ? chosen : "/var/tmp";
-}
-
-static bool open_file(struct spill *spill)
-{
-    char path[PATH_MAX];
-    errno = ENAMETOOLONG;
-    if (snprintf(path, sizeof path, "%s/evenkeel-spill-XXXXXX", folder_of(spill)) >= PATH_MAX)
-        return false;
-    spill->fd = mkostemp(path, O_CLOEXEC);
-    return spill->fd >= 0 && unlink(path) == 0;
+    return disk->fd >= 0 ? disk->path : file_temporary_folder();
 }
 
 static void close_if_empty(struct spill *spill)
@@ -171,23 +155,12 @@ static void free_extents(struct spill *spill)
 
     LIST_EACH (node, &extents) {
         struct extent *extent = CONTAINER_OF(node, struct extent, link);
-        if (fallocate(spill->fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE, (off_t)extent->offset,
-                      (off_t)extent->size) == 0)
+        if (file_punch_hole(spill->fd, extent->offset, extent->size))
             spill->used -= extent->size;
         spill->extent_count--;
         free(extent);
     }
     close_if_empty(spill);
-}
-
-/* The file leaves at least as much of its file system free as it takes. */
-static bool disk_has_room(const struct spill *spill, uint64_t size)
-{
-    struct statvfs disk;
-    if (fstatvfs(spill->fd, &disk) != 0)
-        return false;
-    errno = ENOSPC;
-    return spill->used + 2 * size <= (uint64_t)disk.f_bavail * disk.f_frsize;
 }
 
 static void suspend_writes(struct spill *spill)
@@ -213,7 +186,9 @@ static struct extent *write_body(struct spill *spill, const struct body *body)
         return NULL;
     }
     struct extent *extent = malloc(sizeof *extent);
-    if (!extent || (spill->fd < 0 && !open_file(spill)) || !disk_has_room(spill, size) ||
+    if (extent && spill->fd < 0)
+        spill->fd = file_open_unnamed(folder_of(spill));
+    if (!extent || spill->fd < 0 || !file_system_has_room(spill->fd, spill->used, size) ||
         lseek(spill->fd, (off_t)spill->end, SEEK_SET) < 0 ||
         !file_write_to(spill->fd, body_slice(body))) {
         suspend_writes(spill);

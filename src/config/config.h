@@ -61,6 +61,7 @@ struct config {
     const char *user;
     const char *state_file;
     ARRAY_OF(const char *) include;
+    struct buffers_config buffers;
     struct dns_config dns;
     struct log_config log;
     struct admin_config admin;

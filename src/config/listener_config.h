@@ -2,6 +2,7 @@
 #pragma once
 
 #include "config/access_config.h"
+#include "config/buffer_config.h"
 #include "config/cache_links_config.h"
 #include "config/tls_config.h"
 #include "http/coding.h"
@@ -38,6 +39,7 @@ struct http_options {
     enum auth auth;
     struct compress_config compress;
     uint64_t max_body; /* 0: not set */
+    struct buffer_config buffer;
     error_page_list error_pages;
     struct header_edits request_headers;
     struct header_edits response_headers;

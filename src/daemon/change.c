@@ -4,6 +4,7 @@
 #include <limits.h>
 
 #include "base/log.h"
+#include "buffer/budget.h"
 #include "daemon/drain.h"
 #include "daemon/machine.h"
 #include "daemon/runtime/caches.h"
@@ -209,6 +210,7 @@ void change_commit(struct daemon *daemon, struct change *change)
     caches_apply_config(&daemon->runtime, change->generation);
     task_lock(&daemon->tasks);
 
+    budget_configure(&config->buffers);
     budget_descriptors(daemon, change);
     fixed_settings_compare(&daemon->fixed_settings, config, &daemon->needs_restart);
     runtime_activate(&daemon->runtime, change->generation, clock_now());

@@ -155,6 +155,7 @@ const char *http_status_reason(unsigned status)
         {502, "Bad Gateway"},
         {503, "Service Unavailable"},
         {504, "Gateway Timeout"},
+        {507, "Insufficient Storage"},
         {508, "Loop Detected"},
     };
     for (size_t i = 0; i < LENGTH_OF(reasons); i++) {

@@ -68,6 +68,7 @@
     ROW(REJECTED_OUT_OF_RANGE, "rejected", "out_of_range", NULL) \
     ROW(REJECTED_LOOP, "rejected", "loop", NULL) \
     ROW(REJECTED_NOT_CACHED, "rejected", "not_cached", NULL) \
+    ROW(REJECTED_NO_SPACE, "rejected", "no_buffer_space", NULL) \
     ROW(REJECTED_RESOURCES, "rejected", "out_of_resources", NULL) \
     ROW(CLOSED_FINISHED, "closed", "finished", "Connections that ended after being let in") \
     ROW(CLOSED_CLIENT_RESET, "closed", "client_reset", NULL) \

@@ -27,6 +27,7 @@ const struct end_reason_info end_reasons[END_REASON_COUNT] = {
                        "The request has come back to a cache that it has been through."},
     [REJECTED_NOT_CACHED] = {BY_PROXY, 504,
                              "It is not in the cache, and the request allows nothing else."},
+    [REJECTED_NO_SPACE] = {BY_PROXY, 507, "There is no space to hold the body of the request."},
     [REJECTED_RESOURCES] = {BY_PROXY, 503, "The proxy is short of resources."},
 
     [CLOSED_CLIENT_RESET] = {BY_CLIENT, 0, NULL},

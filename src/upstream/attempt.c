@@ -21,7 +21,7 @@
 static bool can_resend(const struct upstream_request *upstream)
 {
     const struct request_message *message = upstream->message;
-    return !message->body.is_dropped && http_method_is_idempotent(message->head.method);
+    return request_body_is_kept(&message->body) && http_method_is_idempotent(message->head.method);
 }
 
 /* Returns NULL when memory runs out. */
@@ -128,7 +128,7 @@ void attempt_report_deferred(struct upstream_request *upstream, enum lease_outco
 static bool is_backend_at_work(const struct upstream_request *upstream)
 {
     const struct lease *lease = &upstream->dial.selection.lease;
-    return upstream->attempt.is_sent && upstream->message->body.is_complete && lease->endpoint &&
+    return upstream->attempt.is_sent && upstream_request_is_written(upstream) && lease->endpoint &&
            lease->is_followed && !lease->is_answered &&
            !channel_state(upstream->attempt.channel).is_congested;
 }
@@ -307,7 +307,7 @@ void attempt_fail(struct upstream_request *upstream, enum end_reason reason)
  * gets a second chance. A second refusal counts against the backend. */
 void attempt_refused(struct upstream_request *upstream)
 {
-    if (upstream->message->body.is_dropped || upstream->status != 0) {
+    if (!request_body_is_kept(&upstream->message->body) || upstream->status != 0) {
         upstream_request_end(upstream, ABORTED_BACKEND_RESET);
         return;
     }
@@ -335,7 +335,7 @@ void attempt_check_completion(struct upstream_request *upstream)
     if (!upstream->has_whole_response)
         return;
     struct channel_state backend = channel_state(upstream->attempt.channel);
-    bool is_all_sent = upstream->message->body.is_complete && !backend.is_congested;
+    bool is_all_sent = upstream_request_is_written(upstream) && !backend.is_congested;
     /* A backend that has answered with success may still want the rest of the request. */
     bool is_rejected = upstream->status >= 300 && !upstream->attempt.needs_whole_request;
     bool wants_no_more = upstream->status != 101 &&

@@ -45,9 +45,21 @@ bool message_copy(struct request_message *copy, const struct request_message *or
     return !arena->failed;
 }
 
+void message_state_length(struct request_message *message, uint64_t length)
+{
+    const struct http_head *trailers = message->body.trailers;
+    if (message->head.framing != BODY_CHUNKED || (trailers && trailers->fields.count > 0))
+        return;
+    message->head.framing = BODY_SIZED;
+    message->head.content_length = length;
+    message->body.trailers = NULL;
+}
+
 bool request_body_add(struct request_body *body, const struct piece *piece, struct arena *arena)
 {
-    if (piece->data.length > 0)
+    if (body->spool)
+        spool_write(body->spool, piece->data);
+    else
         text_add(&body->data, piece->data);
     if (piece->trailers)
         body->trailers = http_head_copy(piece->trailers, arena);

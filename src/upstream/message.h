@@ -2,17 +2,19 @@
  * its text is in `request.arena`. It belongs to one worker. */
 #pragma once
 
-#include "base/text.h"
+#include "buffer/spool.h"
 #include "http/channel.h"
 #include "route/request.h"
 
 struct request_body {
     struct text data; /* all that has arrived so far, unless `is_dropped` */
+    struct spool
+        *spool; /* if set, the whole body is there instead, for the buffering step to free */
     struct http_head *trailers;
     uint64_t received; /* in bytes */
     size_t wanted;     /* a stage needs `data` kept up to this size, even if it cannot be resent */
     bool is_complete;
-    bool is_dropped;      /* `data` is no longer kept, so the request cannot be sent again */
+    bool is_dropped;      /* `data` is no longer kept */
     bool awaits_continue; /* the client will send no body until it gets 100 Continue */
 };
 
@@ -34,8 +36,17 @@ bool message_begin_edits(struct request_message *message);
 bool message_copy(struct request_message *copy, const struct request_message *original,
                   struct arena *arena);
 
+/* Gives a complete body its length in place of chunks, unless it has trailers, which need them. */
+void message_state_length(struct request_message *message, uint64_t length);
+
 /* Keeps a piece of the body. Returns false when memory runs out. */
 bool request_body_add(struct request_body *body, const struct piece *piece, struct arena *arena);
+
+/* Whether all that has arrived can be sent again. */
+static inline bool request_body_is_kept(const struct request_body *body)
+{
+    return !body->is_dropped || body->spool;
+}
 
 static inline void request_body_drop(struct request_body *body)
 {

@@ -11,6 +11,7 @@ struct attempt {
     struct channel *channel; /* NULL between attempts */
     nanos sent_at;
     nanos latency;            /* until the head of a gRPC response */
+    bool is_replaying;        /* some of a body that is in a spool has yet to be written */
     bool is_reused;           /* the connection had been idle, so the backend may be closing it */
     bool is_sent;             /* the head of the request has been written */
     bool has_heard;           /* the backend has sent something */

@@ -123,6 +123,30 @@ static void count_uploaded(struct upstream_request *upstream, size_t bytes)
     upstream->dial.selection.lease.sent_at = upstream_now(upstream);
 }
 
+static void replay_body(struct upstream_request *upstream)
+{
+    const struct request_body *body = &upstream->message->body;
+    struct attempt *attempt = &upstream->attempt;
+    for (size_t moved = 0; attempt->is_replaying && upstream_request_can_write(upstream);) {
+        if (moved >= CONN_BYTES_PER_TURN) {
+            upstream_request_yield(upstream);
+            return;
+        }
+        struct piece piece = {.data = spool_read(body->spool)};
+        attempt->is_replaying = spool_unread(body->spool) > 0;
+        if (spool_failure(body->spool) != 0) {
+            upstream_request_end(upstream, REJECTED_RESOURCES);
+            return;
+        }
+        if (piece.data.length == 0 && attempt->is_replaying)
+            return;
+        piece.is_last = !attempt->is_replaying;
+        piece.trailers = piece.is_last ? body->trailers : NULL;
+        count_uploaded(upstream, channel_write(attempt->channel, &piece));
+        moved += piece.data.length;
+    }
+}
+
 static void send_request(struct upstream_request *upstream)
 {
     struct request_message *message = upstream->message;
@@ -138,13 +162,20 @@ static void send_request(struct upstream_request *upstream)
     attempt->sent_at = upstream->connected_at = upstream_now(upstream);
     if (message->grpc_deadline != FOREVER)
         update_grpc_timeout(message, attempt->sent_at);
-    struct piece piece = {&message->head, text_slice(&message->body.data), message->body.trailers,
-                          .is_last = message->body.is_complete};
+    struct request_body *body = &message->body;
+    attempt->is_replaying = body->spool != NULL;
+    if (body->spool)
+        spool_rewind(body->spool);
+    struct piece piece = {&message->head, text_slice(&body->data),
+                          .is_last = upstream_request_is_written(upstream)};
+    piece.trailers = piece.is_last ? body->trailers : NULL;
     count_sent(upstream, channel_write(attempt->channel, &piece));
 
     /* If the very first write fails, nothing has left this machine, so even a POST may go again. */
     if (attempt->is_reused && channel_state(attempt->channel).is_broken)
         attempt_reconnect(upstream);
+    else if (attempt->is_replaying)
+        replay_body(upstream);
 }
 
 static void open_attempt(struct upstream_request *upstream)
@@ -159,6 +190,8 @@ void upstream_request_advance(struct upstream_request *upstream)
 {
     struct dial *dial = &upstream->dial;
     if (upstream->attempt.is_sent) {
+        if (upstream->attempt.is_replaying)
+            replay_body(upstream);
         attempt_check_completion(upstream);
         return;
     }
@@ -260,7 +293,7 @@ static enum backend_wait current_wait(const struct upstream_request *upstream, b
         return BACKEND_WAIT_NONE;
     if (channel_state(upstream->attempt.channel).is_congested)
         return BACKEND_WAIT_TO_WRITE;
-    if (!body->is_complete && !body->awaits_continue)
+    if (!upstream_request_is_written(upstream) && !body->awaits_continue)
         return BACKEND_WAIT_NONE;
     return upstream->status == 0 ? BACKEND_WAIT_FOR_HEAD : BACKEND_WAIT_FOR_BODY;
 }
@@ -369,6 +402,9 @@ bool upstream_request_set_owner(struct upstream_request *upstream, struct upstre
 
 void upstream_request_finish(struct upstream_request *upstream)
 {
+    if (upstream->is_finished)
+        return;
+    upstream->is_finished = true;
     if (upstream->hedge)
         hedge_end(upstream);
     attempt_finish(upstream);

@@ -63,6 +63,7 @@ struct upstream_request {
     struct slice detail;
     unsigned full_connections; /* shared connections that turned out to be full */
     bool is_pinned;
+    bool is_finished;
     bool has_seen_half_close;
     bool is_hedge; /* this is the copy of another request */
     bool needs_new_connection;
@@ -100,7 +101,8 @@ void upstream_request_start(struct upstream_request *upstream);
 void upstream_request_start_at(struct upstream_request *upstream, const struct pool *pool,
                                const struct backend *backend);
 
-/* Does all that can be done now to connect and to send the head, with the body that has arrived. */
+/* Does all that can be done now to connect and to send the head, with the body that has arrived. A
+ * body in a spool is sent as the backend takes it. */
 void upstream_request_advance(struct upstream_request *upstream);
 
 /* Whether the rest of the request's body can be written now. */
@@ -108,6 +110,12 @@ static inline bool upstream_request_can_write(const struct upstream_request *ups
 {
     return upstream->attempt.is_sent && upstream->end_reason == NOT_ENDED &&
            channel_can_write(upstream->attempt.channel);
+}
+
+/* For a request that has been sent: whether the end of its body has been written too. */
+static inline bool upstream_request_is_written(const struct upstream_request *upstream)
+{
+    return upstream->message->body.is_complete && !upstream->attempt.is_replaying;
 }
 
 void upstream_request_write(struct upstream_request *upstream, const struct piece *piece);
@@ -197,7 +205,8 @@ static inline void upstream_request_end(struct upstream_request *upstream, enum 
         upstream->end_reason = reason;
 }
 
-/* Frees all that the request holds, at any stage, and keeps its connection for reuse if it can. */
+/* Frees all that the request holds, at any stage, and keeps its connection for reuse if it can. A
+ * second call does nothing. */
 void upstream_request_finish(struct upstream_request *upstream);
 
 /* For the worker, after a reload or a change of health. Moves every request to the newest

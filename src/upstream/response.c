@@ -219,8 +219,8 @@ static bool can_read(const struct upstream_request *upstream)
 static void vacate_before_end(struct upstream_request *upstream, size_t size)
 {
     upstream->body_left -= MIN(upstream->body_left, size);
-    bool has_all =
-        upstream->body_left == 0 && upstream->status >= 200 && upstream->message->body.is_complete;
+    bool has_all = upstream->body_left == 0 && upstream->status >= 200 &&
+                   upstream_request_is_written(upstream);
     if (has_all || upstream->end_reason == COMPLETED_PROXIED)
         lease_vacate(&upstream->dial.selection.lease, upstream_now(upstream));
 }

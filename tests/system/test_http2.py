@@ -19,9 +19,9 @@ INITIAL_WINDOW_SIZE = 4
 
 @pytest.fixture
 def to_http1(start, own):
-    """A client, and the HTTP/1 backend that its requests reach."""
+    """A client, and the HTTP/1 backend that its requests reach as they arrive."""
     backend = own(ManualServer())
-    daemon = start(web([backend]))
+    daemon = start(web([backend], {"buffer": {"request": "off"}}))
     return daemon, own(Client(daemon.address)), backend
 
 

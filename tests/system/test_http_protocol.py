@@ -317,7 +317,8 @@ def test_a_slow_head_gets_408_and_a_silent_connection_only_a_close(start, apps):
 
 
 def test_a_stalled_upload_gets_408(scripted):
-    _, client, _ = scripted(POST + b"Content-Length: 2\r\n\r\na", {"timeouts": {"body": "50ms"}})
+    _, client, _ = scripted(POST + b"Content-Length: 200000\r\n\r\na",
+                            {"timeouts": {"body": "50ms"}})
     assert read_response(client).status == 408
 
 

@@ -85,6 +85,8 @@ static const struct setting config_settings[] = {
             .help = "Where overrides, DNS answers and long limits are kept over a restart"),
     SETTING(include, LIST_OF(text_type),
             .help = "More files to read, by name or by glob"),
+    SETTING(buffers, .section = &buffers_section,
+            .help = "The memory and the disk that buffered bodies may take"),
     SETTING(dns, .section = &dns_section,
             .help = "How the names of backends are looked up"),
     SETTING(log, .section = &log_section,

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "base/log.h"
+#include "buffer/budget.h"
 #include "daemon/admin/commands.h"
 #include "daemon/admin/status_page.h"
 #include "daemon/runtime/report.h"
@@ -22,6 +23,8 @@ static void render(const struct daemon *daemon, void (*as)(const struct snapshot
         .uptime = now - daemon->started_at,
         .dropped_log_lines = log_dropped_lines(),
         .dropped_access_records = access_log_dropped(daemon->workers.access_log),
+        .buffered_in_memory = budget_usage().memory,
+        .buffered_on_disk = budget_usage().disk,
         .redis = {config_uses_redis(daemon->runtime.current->config),
                   daemon->workers.redis.workers_down == 0, daemon->workers.redis.outages},
         .reload = {unless_empty(&daemon->reload_error), unless_empty(&daemon->needs_restart),

@@ -39,6 +39,16 @@ struct upstream_target *builder_pool_target(struct pipeline_builder *builder,
                                                builder->arena));
 }
 
+struct buffer_config builder_buffering(const struct pipeline_builder *builder)
+{
+    struct buffer_config buffer = builder->options->buffer;
+    if (buffer.request == BUFFER_REQUEST_INHERIT)
+        buffer.request = builder->listener->http.buffer.request;
+    if (buffer.response == BUFFER_RESPONSE_INHERIT)
+        buffer.response = builder->listener->http.buffer.response;
+    return buffer;
+}
+
 const char *builder_copy_string(struct pipeline_builder *builder, const char *text)
 {
     return text ? arena_copy(builder->arena, slice_of(text)) : NULL;

@@ -23,6 +23,7 @@ struct pipeline {
     nanos body_timeout;
     nanos tunnel_timeout;
     enum priority priority;
+    bool buffers_responses;
     struct arena arena;
 };
 
@@ -68,6 +69,9 @@ struct pipeline *pipeline_retain(struct pipeline *pipeline);
 void pipeline_release(struct pipeline *pipeline);
 
 /* The rest is for a stage's `compile`. Each function returns NULL when memory runs out. */
+
+/* The route's `buffer`, with the listener's values in place of `inherit`. */
+struct buffer_config builder_buffering(const struct pipeline_builder *builder);
 
 /* The route's own pool or split. Also NULL if the route does not forward. */
 struct upstream_target *builder_route_target(struct pipeline_builder *builder);

@@ -13,7 +13,9 @@
     ROW(replace_prefix)  \
     ROW(request_headers) \
     ROW(restore_etags)   /* undoes what compression did to entity tags */ \
-    ROW(mirror)
+    ROW(mirror)          /* before the body is read, since it watches the body */ \
+    ROW(buffer_request)  \
+    ROW(buffer_response)
 
 #define HANDLERS(ROW) \
     ROW(redirect) \

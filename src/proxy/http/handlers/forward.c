@@ -2,6 +2,7 @@
 #include "proxy/http/handlers/forward.h"
 
 #include "proxy/http/pipeline.h"
+#include "proxy/http/steps/buffer/response.h"
 
 struct upstream_request *forward_create(struct exchange *exchange, struct upstream_target *target)
 {
@@ -92,12 +93,16 @@ void forward_relay(struct exchange *exchange, struct upstream_request *upstream,
     if (first) {
         upstream_request_set_cookie(upstream, first->head);
         deliver(exchange, upstream, first);
-    } else {
+    } else if (upstream->end_reason == NOT_ENDED) {
         upstream_request_advance(upstream);
         upload(exchange, upstream);
     }
     struct piece piece;
-    download(exchange, upstream, &piece);
+    struct response_buffer *buffer = response_buffer_of(exchange);
+    if (buffer)
+        response_buffer_relay(buffer, upstream);
+    else
+        download(exchange, upstream, &piece);
 
     /* A new tunnel may have bytes from the client waiting. And if a write has just found the client
      * gone, what it sent last still belongs to the backend. */
@@ -107,15 +112,20 @@ void forward_relay(struct exchange *exchange, struct upstream_request *upstream,
 
 enum stage_result forward_end_turn(struct exchange *exchange, struct upstream_request *upstream)
 {
+    const struct response_buffer *buffer = response_buffer_of(exchange);
+    if (buffer && !response_buffer_is_empty(buffer) && upstream->end_reason != NOT_ENDED)
+        return STAGE_WAIT;
+
     struct channel_state client = exchange_client_state(exchange);
-    if (client.peer_ended)
+    if (client.peer_ended && upstream->end_reason == NOT_ENDED)
         upstream_request_on_half_close(upstream);
     if (upstream->end_reason != NOT_ENDED)
         return exchange_end(exchange, upstream->end_reason);
     if (!exchange_is_active(exchange))
         return STAGE_ENDED;
 
-    upstream_request_wait(upstream, !client.is_congested && !client.peer_ended);
+    bool is_held_up = buffer ? response_buffer_is_full(buffer) : client.is_congested;
+    upstream_request_wait(upstream, !is_held_up && !client.peer_ended);
     exchange_await_body(exchange, upstream_request_body_timeout(upstream));
     return STAGE_WAIT;
 }

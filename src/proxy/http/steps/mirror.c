@@ -78,6 +78,8 @@ static bool send_copy(struct exchange *exchange, const struct mirror_route *rout
         !request_body_add(&subrequest->message.body, last, &subrequest->arena))
         upstream_request_end(&subrequest->upstream, REJECTED_RESOURCES);
 
+    if (!exchange_message(exchange)->is_grpc)
+        message_state_length(&subrequest->message, size);
     subrequest->message.request.priority = PRIORITY_LOW;
     mirror->listener = exchange_session(exchange)->listener;
     mirror->worker = exchange_worker(exchange)->index;
