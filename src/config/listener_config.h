@@ -79,6 +79,12 @@ struct mirror_config {
     struct fraction sample;
 };
 
+struct bandwidth_config {
+    struct section section;
+    uint64_t per_second;
+    uint64_t after;
+};
+
 struct prefix_config {
     struct section section;
     struct slice from;
@@ -105,6 +111,7 @@ struct route_config {
     struct prefix_config replace_prefix;
     struct mirror_config mirror;
     struct route_cache cache;
+    struct bandwidth_config bandwidth;
     struct reference links;
     reference_list limits;
     struct route_timeouts timeouts;

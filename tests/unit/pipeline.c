@@ -346,6 +346,7 @@ static const struct {
     {"pool: app, mirror: {pool: app}", "", "forwarded restore_etags mirror buffer_request forward"},
     {"pool: app, cache: {name: site}", "caches: {site: {size: 16MiB}}",
      "forwarded restore_etags buffer_request purge cache"},
+    {"pool: app, bandwidth: 1MiB", "", "forwarded restore_etags buffer_request forward bandwidth"},
     {"pool: app, buffer: {request: off}", "", "forwarded restore_etags forward"},
     {"pool: app, buffer: {response: all}", "",
      "forwarded restore_etags buffer_request buffer_response forward"},

@@ -75,6 +75,17 @@ static const struct setting mirror_settings[] = {
 static SECTION(mirror, .noun = "mirror", .shorthand = "pool", .is_switch = true);
 #undef OWNER
 
+#define OWNER struct bandwidth_config
+static const struct setting bandwidth_settings[] = {
+    SETTING(per_second, .type = &size_type, .min = 1024, .max = 1LL << 40, .required = true,
+            .help = "The most of one response that is sent each second, such as 1MiB"),
+    SETTING(after, .type = &size_type, .min = 0, .max = 1LL << 50, .default_text = "0",
+            .help = "How much of a response is sent at full speed first"),
+};
+static SECTION(bandwidth, .noun = "bandwidth limit", .shorthand = "per_second", .is_switch = true,
+               .how_to_disable = "remove it");
+#undef OWNER
+
 #define OWNER struct header_edits
 static const struct setting edits_settings[] = {
     SETTING(set, .type = &headers_type, .secret = true,
@@ -150,6 +161,8 @@ static const struct setting route_settings[] = {
             .help = "Which bodies are buffered; by default, as on the listener"),
     SETTING(limits, LIST_OF(reference_type),
             .help = "Limits that apply beside the listener's"),
+    SETTING(bandwidth, .section = &bandwidth_section, .needs_http = true,
+            .help = "Limits how fast each response is sent"),
     SETTING(timeouts, .section = &route_timeouts_section, .needs_http = true,
             .help = "The route's own time limits"),
     SETTING(priority, CHOICE("low", "normal", "high", "inherit"), .default_text = "inherit",

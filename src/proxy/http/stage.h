@@ -148,6 +148,9 @@ bool exchange_can_deliver(const struct exchange *exchange);
  * exchange_end first: the client may send its next request as soon as it has the piece. */
 void exchange_deliver(struct exchange *exchange, struct piece *piece);
 
+/* While delivery is paused, the client looks congested to the handler. */
+void exchange_pause_delivery(struct exchange *exchange, bool is_paused);
+
 /* How many bytes to deliver before calling exchange_yield. */
 size_t exchange_bytes_per_turn(const struct exchange *exchange);
 

@@ -26,6 +26,7 @@
 
 #define FILTERS(ROW) \
     ROW(compress) \
+    ROW(bandwidth) /* after compress, so that it counts what is sent */ \
     ROW(response_headers) /* last, so that the operator's edits have the last word */
 
 #define DECLARE_STEP(name) extern const struct stage_kind name##_step;

@@ -51,7 +51,14 @@ const struct private_conns *exchange_private_conns(const struct exchange *exchan
 
 struct channel_state exchange_client_state(const struct exchange *exchange)
 {
-    return channel_state(exchange->client);
+    struct channel_state state = channel_state(exchange->client);
+    state.is_congested |= exchange->is_paused;
+    return state;
+}
+
+void exchange_pause_delivery(struct exchange *exchange, bool is_paused)
+{
+    exchange->is_paused = is_paused;
 }
 
 void exchange_yield(struct exchange *exchange)

@@ -58,6 +58,7 @@ struct exchange {
     bool needs_response_body;
     bool needs_response_end;
     bool keeps_coding;
+    bool is_paused;
     bool response_is_chunked;
     bool response_is_written;
     bool has_progressed; /* since the timer was last set */

@@ -106,7 +106,8 @@ size_t exchange_splice_response(struct exchange *exchange)
 
 bool exchange_can_deliver(const struct exchange *exchange)
 {
-    return exchange_is_active(exchange) && channel_can_write(exchange->client);
+    return exchange_is_active(exchange) && !exchange->is_paused &&
+           channel_can_write(exchange->client);
 }
 
 size_t exchange_bytes_per_turn(const struct exchange *exchange)
