@@ -19,9 +19,9 @@ static void verify_neighbours(struct reader *reader, const struct backend_config
     struct position position = position_of(&upper->section, "range");
     if (upper->range.first <= lower->range.last)
         report_error(reader->problems, position,
-                     "this range overlaps the one on line %u; give each key to one backend, and "
+                     "this range overlaps the one on %s; give each key to one backend, and "
                      "mark a stand-in 'backup: true'",
-                     position_of(&lower->section, "range").line);
+                     line_seen_from(position, position_of(&lower->section, "range")).string);
     else if (upper->range.first > lower->range.last + 1 && !upper->backup)
         report_warning(reader->problems, position,
                        "there is a gap: no backend has the keys %" PRIu64 "-%" PRIu64

@@ -1,15 +1,14 @@
 #include "config/yaml/document.h"
 
-#include <errno.h>
-#include <glob.h>
 #include <sys/stat.h>
 
+#include "base/file_glob.h"
 #include "base/table.h"
-#include "config/values/values.h"
+#include "config/yaml/merge.h"
 
 #define MAX_INCLUDED_FILES 10000
 
-struct merger {
+struct includer {
     struct document *document;
     struct arena *arena;
     struct text roots; /* pointers to nodes */
@@ -22,15 +21,16 @@ void report_file_error(struct text *messages, const char *path, const char *mess
     text_printf(messages, ": %s\n", message);
 }
 
-static bool mark_file_seen(struct merger *merger, const char *path)
+static bool mark_file_seen(struct includer *includer, const char *path)
 {
     struct stat found;
     if (stat(path, &found) != 0)
         return true;
     uint64_t identity[] = {found.st_dev, found.st_ino};
-    struct slice key = ARENA_JOIN(merger->arena, (struct slice){(char *)identity, sizeof identity});
-    bool is_new = !table_get(&merger->seen_files, key);
-    merger->arena->failed |= is_new && !table_put(&merger->seen_files, key, merger);
+    struct slice key =
+        ARENA_JOIN(includer->arena, (struct slice){(char *)identity, sizeof identity});
+    bool is_new = !table_get(&includer->seen_files, key);
+    includer->arena->failed |= is_new && !table_put(&includer->seen_files, key, includer);
     return is_new;
 }
 
@@ -39,21 +39,21 @@ static void free_source(void *source)
     text_free(&((struct source *)source)->text);
 }
 
-static void add_root(struct merger *merger, const struct node *root)
+static void add_root(struct includer *includer, const struct node *root)
 {
-    text_add(&merger->roots, (struct slice){(const char *)&root, sizeof(const struct node *)});
+    text_add(&includer->roots, (struct slice){(const char *)&root, sizeof(const struct node *)});
 }
 
-static void include_file(struct merger *merger, const struct node *pattern, const char *path)
+static void include_file(struct includer *includer, const struct node *pattern, const char *path)
 {
-    struct document *document = merger->document;
-    struct source *source =
-        arena_adopt(merger->arena, arena_allocate(merger->arena, 1, sizeof *source), free_source);
-    if (!source || !mark_file_seen(merger, path))
+    struct document *document = includer->document;
+    struct source *source = arena_adopt(
+        includer->arena, arena_allocate(includer->arena, 1, sizeof *source), free_source);
+    if (!source || !mark_file_seen(includer, path))
         return;
     struct text error = {0};
     const struct node *root = NULL;
-    if (source_read(source, ARENA_JOIN(merger->arena, slice_of(path)).data, &error))
+    if (source_read(source, ARENA_JOIN(includer->arena, slice_of(path)).data, &error))
         root = tree_parse(&document->tree, source, &document->problems);
     else
         report_error(&document->problems, pattern->position, "%s: %s", path, text_string(&error));
@@ -65,126 +65,52 @@ static void include_file(struct merger *merger, const struct node *pattern, cons
         report_error(
             &document->problems, root->position,
             "an included file has the keys of the main one, such as 'pools:'; start with one");
-    else if (root)
-        add_root(merger, root);
-}
-
-static void add_glob_escaped(struct text *pattern, struct slice folder)
-{
-    for (size_t i = 0; i < folder.length; i++) {
-        text_add_string(pattern, strchr("*?[\\", folder.data[i]) ? "\\" : "");
-        text_add(pattern, (struct slice){folder.data + i, 1});
-    }
-}
-
-static int is_fatal(const char *path UNUSED, int error)
-{
-    return error != ENOENT && error != ENOTDIR;
+    else if (root && root->kind == NODE_MAP)
+        add_root(includer, root);
 }
 
 /* Includes the files that one `include` item names. A glob may match nothing, but a plain name must
  * exist. */
-static void include_pattern(struct merger *merger, const struct node *node)
+static void include_pattern(struct includer *includer, const struct node *node)
 {
     if (node->kind != NODE_TEXT)
         return; /* read_section reports the wrong kind of node */
     struct slice folder =
         node->text[0] == '/' ? slice_of("") : source_folder(node->position.source);
-    if (!strpbrk(node->text, "*?[")) {
-        include_file(merger, node, ARENA_JOIN(merger->arena, folder, slice_of(node->text)).data);
+    if (!is_glob(node->text)) {
+        include_file(includer, node,
+                     ARENA_JOIN(includer->arena, folder, slice_of(node->text)).data);
         return;
     }
-    struct text pattern = {0};
-    add_glob_escaped(&pattern, folder);
-    text_add_string(&pattern, node->text);
     glob_t found;
-    int status = glob(text_string(&pattern), 0, is_fatal, &found);
-    if ((status != 0 && status != GLOB_NOMATCH) || pattern.failed)
-        report_error(&merger->document->problems, node->position,
+    if (!glob_below(folder, node->text, &found))
+        report_error(&includer->document->problems, node->position,
                      "cannot list the files of '%s'; let the daemon's user read their folder",
                      node->text);
-    else if (status == 0 && merger->seen_files.count + found.gl_pathc > MAX_INCLUDED_FILES)
-        report_error(&merger->document->problems, node->position,
+    else if (includer->seen_files.count + found.gl_pathc > MAX_INCLUDED_FILES)
+        report_error(&includer->document->problems, node->position,
                      "at most %d files can be included; join some", MAX_INCLUDED_FILES);
     else
-        for (size_t i = 0; status == 0 && i < found.gl_pathc; i++)
-            include_file(merger, node, found.gl_pathv[i]);
+        for (size_t i = 0; i < found.gl_pathc; i++)
+            include_file(includer, node, found.gl_pathv[i]);
     globfree(&found);
-    text_free(&pattern);
-}
-
-static bool holds_named_sections(const char *key)
-{
-    ARRAY_EACH (setting, config_section) {
-        if (strcmp(setting->name, key) == 0)
-            return setting->shape == SHAPE_NAMED;
-    }
-    return false;
-}
-
-static const struct node *merge(struct merger *merger, const struct node *const *maps, size_t count,
-                                bool is_top);
-
-static const struct node *merge_under(struct merger *merger, const struct node *const *maps,
-                                      size_t count, const char *key)
-{
-    const struct node **values = arena_allocate(merger->arena, count, sizeof(const struct node *));
-    size_t found = 0;
-    for (size_t i = 0; values && i < count; i++) {
-        const struct node *value = node_get(maps[i], key);
-        if (value && value->kind != NODE_MAP && value->kind != NODE_EMPTY)
-            return value; /* read_section reports the wrong kind of node */
-        if (value)
-            values[found++] = value;
-    }
-    return found > 0 ? merge(merger, values, found, false) : node_get(maps[0], key);
-}
-
-static const struct node *merge(struct merger *merger, const struct node *const *maps, size_t count,
-                                bool is_top)
-{
-    size_t max = 0;
-    for (size_t i = 0; i < count; i++)
-        max += maps[i]->children.count;
-    struct node *merged = arena_allocate(merger->arena, 1, sizeof *merged);
-    if (!merged || !ARENA_ARRAY(merger->arena, merged->children, max))
-        return maps[0];
-    *merged = (struct node){NODE_MAP, maps[0]->position, .text = "", .children = merged->children};
-    struct table keys = {0};
-    for (size_t i = 0; i < count; i++) {
-        ARRAY_EACH (pair, maps[i]->children) {
-            const char *key = pair->key->text;
-            const struct node *earlier = table_get(&keys, slice_of(key));
-            bool adds_up = is_top && holds_named_sections(key);
-            if (earlier && !adds_up && !(is_top && slice_starts_with(slice_of(key), "x-")))
-                report_error(&merger->document->problems, pair->key->position,
-                             "duplicate key '%s', first set at %s:%u; remove or rename one of them",
-                             key, earlier->position.source->path, earlier->position.line);
-            if (earlier)
-                continue;
-            merger->arena->failed |= !table_put(&keys, slice_of(key), (void *)pair->key);
-            merged->children.items[merged->children.count++] = (struct node_child){
-                pair->key, adds_up ? merge_under(merger, maps + i, count - i, key) : pair->value};
-        }
-    }
-    table_free(&keys);
-    return merged;
 }
 
 static void include_all(struct document *document, const struct node *patterns)
 {
-    struct merger merger = {document, .arena = &document->tree.arena};
-    mark_file_seen(&merger, document->source.path);
-    add_root(&merger, document->tree.root);
-    include_pattern(&merger, patterns);
+    struct includer includer = {document, .arena = &document->tree.arena};
+    mark_file_seen(&includer, document->source.path);
+    add_root(&includer, document->tree.root);
+    include_pattern(&includer, patterns);
     ARRAY_EACH (item, patterns->children)
-        include_pattern(&merger, item->value);
-    merger.arena->failed |= merger.roots.failed;
-    if (!merger.arena->failed)
-        document->tree.root = merge(&merger, (const struct node **)merger.roots.data,
-                                    merger.roots.length / sizeof(const struct node *), true);
-    text_free(&merger.roots);
-    table_free(&merger.seen_files);
+        include_pattern(&includer, item->value);
+    includer.arena->failed |= includer.roots.failed;
+    if (!includer.arena->failed)
+        document->tree.root = merge_files((const struct node **)includer.roots.data,
+                                          includer.roots.length / sizeof(const struct node *),
+                                          includer.arena, &document->problems);
+    text_free(&includer.roots);
+    table_free(&includer.seen_files);
 }
 
 bool document_open(struct document *document, const char *path, struct text *messages)

@@ -1,6 +1,7 @@
 #include "config/yaml/source.h"
 
 #include <errno.h>
+#include <stdio.h>
 
 #include "base/file.h"
 #include "base/text_file.h"
@@ -29,6 +30,15 @@ struct slice source_folder(const struct source *source)
 {
     const char *slash = strrchr(source->path, '/');
     return slice_between(source->path, slash ? slash + 1 : source->path);
+}
+
+struct line_text line_seen_from(struct position here, struct position other)
+{
+    struct line_text text;
+    bool is_elsewhere = other.source && other.source != here.source;
+    snprintf(text.string, sizeof text.string, "line %u%s%s", other.line, is_elsewhere ? " of " : "",
+             is_elsewhere ? other.source->path : "");
+    return text;
 }
 
 struct slice source_line(const struct source *source, unsigned number)

@@ -27,5 +27,12 @@ struct slice source_folder(const struct source *source);
 
 struct position source_position_at(const struct source *source, size_t offset);
 
+struct line_text {
+    char string[320];
+};
+
+/* For a message at `here` that points to `other`: "line 7", or "line 7 of conf.d/shop.yaml". */
+struct line_text line_seen_from(struct position here, struct position other);
+
 /* One line of the file, without its line end. Empty past the end of the file. */
 struct slice source_line(const struct source *source, unsigned number);
