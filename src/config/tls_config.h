@@ -9,13 +9,18 @@ struct pem_file {
     const char *path;     /* NULL when not set */
     struct slice content; /* `data` is NULL unless the file was read */
     const struct node *node;
+    bool is_search; /* `path` is a folder or a glob */
 };
 
 struct certificate_config {
     struct section section;
     struct pem_file cert;
     struct pem_file key;
+    /* The rest is set only with CONFIG_TO_SERVE. */
+    struct credential *credential;
     time_t expires_at;
+    bool is_valid; /* by its dates, when it was loaded */
+    size_t item;   /* the item of `certificates`, as written, that it comes from */
 };
 
 struct listener_tls {

@@ -1,12 +1,13 @@
 /* The TLS settings of listeners and of connections to backends. */
 #include "config/schema/schema.h"
+#include "config/values/pem.h"
 
 /* clang-format off */
 
 #define OWNER struct certificate_config
 static const struct setting certificate_settings[] = {
-    SETTING(cert, .type = &pem_file_type, .required = true,
-            .help = "A PEM file with the certificate and its chain"),
+    SETTING(cert, .type = &pem_search_type, .required = true,
+            .help = "A PEM file with the certificate and its chain, or a folder or glob of them"),
     SETTING(key, .type = &pem_file_type,
             .help = "A PEM file with its private key; by default, the same file"),
 };
@@ -16,7 +17,7 @@ static SECTION(certificate, .noun = "certificate", .shorthand = "cert");
 #define OWNER struct listener_tls
 static const struct setting listener_tls_settings[] = {
     SETTING(certificates, .shape = SHAPE_LIST, .section = &certificate_section, .required = true,
-            .help = "What to present, such as [{cert: site.pem, key: site.key}]"),
+            .help = "What to present, such as [{cert: site.pem, key: site.key}], or a folder"),
     SETTING(min_version, CHOICE("1.2", "1.3"), .default_text = "1.2",
             .help = "The oldest version of TLS that a client may use"),
     SETTING(ciphers, .type = &text_type,

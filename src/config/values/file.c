@@ -10,11 +10,13 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/file_glob.h"
 #include "base/hash.h"
 #include "base/text_file.h"
 #include "base/utf8.h"
 #include "config/links_format.h"
 #include "config/state_format.h"
+#include "config/values/pem.h"
 #include "config/values/values.h"
 
 #define MAX_ERROR_PAGE_MIB 1
@@ -133,22 +135,42 @@ static void normalise_pem(struct slice rest, struct text *out)
     }
 }
 
-static void read_pem_file(struct reader *reader, const struct setting *setting UNUSED,
-                          const struct node *node, void *value)
+struct pem_file pem_file_read(struct reader *reader, const struct node *node, const char *path)
 {
-    struct pem_file *file = value;
+    struct pem_file file = {path, .node = node};
     struct text content = {0};
-    *file = (struct pem_file){resolve_path(reader, node), .node = node};
-    if (read_named_file(reader, node, file->path, MAX_PEM_MIB, &content)) {
+    if (read_named_file(reader, node, path, MAX_PEM_MIB, &content)) {
         struct text normalised = {0};
         /* A file that fails here is reported later as holding no PEM. */
         if (!text_file_convert(&content))
             normalise_pem(text_slice(&content), &normalised);
-        file->content = ARENA_JOIN(reader->arena, text_slice(&normalised));
+        file.content = ARENA_JOIN(reader->arena, text_slice(&normalised));
         reader->arena->failed |= content.failed || normalised.failed;
         text_free(&normalised);
     }
     text_free(&content);
+    return file;
+}
+
+static void read_pem_file(struct reader *reader, const struct setting *setting UNUSED,
+                          const struct node *node, void *value)
+{
+    *(struct pem_file *)value = pem_file_read(reader, node, resolve_path(reader, node));
+}
+
+/* A file whose own name has a glob's characters is still just that file. */
+static void read_pem_search(struct reader *reader, const struct setting *setting,
+                            const struct node *node, void *value)
+{
+    const char *path = resolve_path(reader, node);
+    struct stat found;
+    bool is_search = stat(path, &found) == 0 ? S_ISDIR(found.st_mode) : is_glob(node->text);
+    if (node->text[0] == '\0')
+        reject_value(reader, setting, node, "is empty; name a file, a folder or a glob");
+    else if (is_search)
+        *(struct pem_file *)value = (struct pem_file){path, .node = node, .is_search = true};
+    else
+        read_pem_file(reader, setting, node, value);
 }
 
 /* Includes a checksum, so that a reload's diff shows a renewed certificate. */
@@ -162,6 +184,9 @@ static void write_pem_file(const struct setting *setting UNUSED, const void *val
 
 const struct value_type pem_file_type = {sizeof(struct pem_file), "site.pem", false, read_pem_file,
                                          write_pem_file};
+
+const struct value_type pem_search_type = {sizeof(struct pem_file), "site.pem", false,
+                                           read_pem_search, write_pem_file};
 
 /* Whether the file could be appended to. Creates nothing. On false, errno says why. */
 static bool looks_writable(const char *path)

@@ -12,11 +12,16 @@ void verify_listener_tls(struct reader *reader, struct listener_config *listener
     struct listener_tls *tls = &listener->tls;
     if (!tls->section.is_present)
         return;
-    ARRAY_EACH (certificate, tls->certificates)
+    ARRAY_EACH (certificate, tls->certificates) {
         certificate->section.name =
             certificate->cert.node
                 ? arena_copy(reader->arena, slice_of(certificate->cert.node->text))
                 : "";
+        if (certificate->cert.is_search)
+            refuse_if_set(reader, &certificate->section, "key",
+                          "is for one certificate, and those of a folder or glob have their keys "
+                          "beside them; remove it");
+    }
     if (is_key_set(&tls->section, "client_auth") && !is_key_set(&tls->section, "client_ca"))
         report_error(reader->problems, position_of(&tls->section, "client_auth"),
                      "client_auth needs authorities to verify against; add client_ca");

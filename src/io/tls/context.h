@@ -44,8 +44,14 @@ bool tls_context_trust(SSL_CTX *context, const struct credential *authorities);
 struct tls_server *tls_server_create(struct arena *arena, uint64_t policy);
 
 /* Adds a certificate. The credential must last as long as the arena. If two certificates have the
- * same name and key type, the first is used. */
-const char *tls_server_add(struct tls_server *server, const struct credential *credential);
+ * same name and key type, the first is used. One that is not valid by its dates must come after
+ * those that are, and is used only for the names that they do not cover. */
+const char *tls_server_add(struct tls_server *server, const struct credential *credential,
+                           bool is_valid);
+
+/* Call this once, after the last tls_server_add. A client whose server name matches no certificate
+ * gets those for this credential's first name. Returns false if memory ran out. */
+bool tls_server_set_default(struct tls_server *server, const struct credential *credential);
 
 /* Whether the server has a certificate for `name`, which must be in lower case. */
 bool tls_server_has_certificate(const struct tls_server *server, struct slice name);

@@ -108,6 +108,57 @@ static struct slice bytes_of(const ASN1_STRING *string)
     return (struct slice){(const char *)ASN1_STRING_get0_data(string), ASN1_STRING_length(string)};
 }
 
+struct slice credential_signature(const struct credential *credential)
+{
+    const ASN1_BIT_STRING *signature;
+    X509_get0_signature(&signature, NULL, credential->leaf);
+    return bytes_of(signature);
+}
+
+static bool names_a_host(const X509 *certificate)
+{
+    GENERAL_NAMES *names = X509_get_ext_d2i(certificate, NID_subject_alt_name, NULL, NULL);
+    bool has_host = false;
+    for (int i = 0; i < sk_GENERAL_NAME_num(names); i++) {
+        int type = sk_GENERAL_NAME_value(names, i)->type;
+        has_host |= type == GEN_DNS || type == GEN_IPADD;
+    }
+    GENERAL_NAMES_free(names);
+    char common[256] = "";
+    X509_NAME_get_text_by_NID(X509_get_subject_name(certificate), NID_commonName, common,
+                              sizeof common);
+    return has_host || strcmp(common, "localhost") == 0 ||
+           (strchr(common, '.') && !strchr(common, ' '));
+}
+
+static bool is_authority(X509 *certificate)
+{
+    return X509_check_ca(certificate) && !names_a_host(certificate);
+}
+
+bool credential_has_only_authorities(const struct credential *credential)
+{
+    for (int i = 0; i < sk_X509_num(credential->chain); i++) {
+        if (!is_authority(sk_X509_value(credential->chain, i)))
+            return false;
+    }
+    return true;
+}
+
+bool credential_try_key(struct credential *credential, EVP_PKEY *key)
+{
+    for (int i = 0; !credential->leaf && i < sk_X509_num(credential->chain); i++) {
+        X509 *certificate = sk_X509_value(credential->chain, i);
+        if (X509_check_private_key(certificate, key) && !is_authority(certificate) &&
+            EVP_PKEY_up_ref(key)) {
+            credential->key = key;
+            credential->leaf = sk_X509_delete(credential->chain, i);
+        }
+    }
+    ERR_clear_error();
+    return credential->leaf != NULL;
+}
+
 void credential_each_name(const struct credential *credential,
                           void (*visit)(struct slice name, void *context), void *context)
 {

@@ -21,6 +21,17 @@ const char *credential_read_key(struct credential *credential, struct slice pem)
 /* Takes the certificate that matches the key as the leaf. Returns false if none matches. */
 bool credential_find_leaf(struct credential *credential);
 
+/* Takes a reference to `key`, and its certificate as the leaf, if a server's certificate in the
+ * chain matches it. For use in place of the last two functions. */
+bool credential_try_key(struct credential *credential, EVP_PKEY *key);
+
+/* Whether the chain has no server's certificate. A self-signed one often claims to be an authority,
+ * so one that names a host counts as a server's. */
+bool credential_has_only_authorities(const struct credential *credential);
+
+/* The leaf's signature, which tells it from any other certificate. */
+struct slice credential_signature(const struct credential *credential);
+
 void credential_finish(struct credential *credential);
 
 /* These return seconds since 1970. */

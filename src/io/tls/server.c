@@ -14,6 +14,7 @@
 
 /* The certificates for one name, one of each type of key. */
 struct cert_set {
+    bool is_valid; /* by their dates, when they were added */
     size_t count;
     const struct credential *items[MAX_KEY_TYPES];
 };
@@ -67,11 +68,11 @@ static struct slice to_lower_case(struct slice name, char *buffer)
 }
 
 /* `name` must be in lower case. A wildcard matches exactly one label. */
-static const struct cert_set *find_certs(const struct tls_server *server, struct slice name)
+static struct cert_set *find_certs(const struct tls_server *server, struct slice name)
 {
     if (name.length == 0 || name.data[0] == '.')
         return NULL;
-    const struct cert_set *certs = table_get(&server->by_name, name);
+    struct cert_set *certs = table_get(&server->by_name, name);
     const char *dot = certs ? NULL : memchr(name.data, '.', name.length);
     return dot ? table_get(&server->by_name, slice_from(name, dot - name.data)) : certs;
 }
@@ -152,18 +153,32 @@ struct tls_server *tls_server_create(struct arena *arena, uint64_t policy)
 struct name_visitor {
     struct tls_server *server;
     const struct credential *credential;
+    bool is_valid;
 };
+
+/* The name's key in `by_name`. It is empty if memory ran out. */
+static struct slice key_for(struct tls_server *server, struct slice written)
+{
+    written = slice_from(written, slice_starts_with(written, "*."));
+    char *buffer = arena_take(server->arena, written.length);
+    return buffer ? to_lower_case(written, buffer) : slice_of("");
+}
+
+static struct cert_set *covering_certs(const struct tls_server *server, struct slice key)
+{
+    struct cert_set *certs = table_get(&server->by_name, key);
+    return certs ? certs : find_certs(server, key);
+}
 
 static void add_name(struct slice written, void *context)
 {
     const struct name_visitor *visitor = context;
     struct tls_server *server = visitor->server;
-    written = slice_from(written, slice_starts_with(written, "*."));
-    char *buffer = arena_take(server->arena, written.length);
-    if (!buffer)
+    struct slice name = key_for(server, written);
+    struct cert_set *certs = covering_certs(server, name);
+    if (certs && certs->is_valid && !visitor->is_valid)
         return;
-    struct slice name = to_lower_case(written, buffer);
-    struct cert_set *certs = table_get(&server->by_name, name);
+    certs = table_get(&server->by_name, name);
     if (!certs && (certs = arena_allocate(server->arena, 1, sizeof *certs)))
         server->arena->failed |= !table_put(&server->by_name, name, certs);
     if (!certs || certs->count == MAX_KEY_TYPES)
@@ -172,15 +187,12 @@ static void add_name(struct slice written, void *context)
         if (EVP_PKEY_get_base_id((*each)->key) == EVP_PKEY_get_base_id(visitor->credential->key))
             return;
     }
-    const struct credential *credential = certs->items[certs->count++] = visitor->credential;
-    if (!server->default_certs)
-        server->default_certs = certs;
-    if (certs == server->default_certs)
-        server->arena->failed |= !SSL_CTX_use_cert_and_key(server->context, credential->leaf,
-                                                           credential->key, credential->chain, 1);
+    certs->items[certs->count++] = visitor->credential;
+    certs->is_valid = visitor->is_valid;
 }
 
-const char *tls_server_add(struct tls_server *server, const struct credential *credential)
+const char *tls_server_add(struct tls_server *server, const struct credential *credential,
+                           bool is_valid)
 {
     SSL *trial = SSL_new(server->context);
     bool is_usable = trial && SSL_use_cert_and_key(trial, credential->leaf, credential->key,
@@ -188,11 +200,33 @@ const char *tls_server_add(struct tls_server *server, const struct credential *c
     SSL_free(trial);
     if (!is_usable)
         return openssl_reason();
-    struct name_visitor visitor = {server, credential};
-    credential_each_name(credential, add_name, &visitor);
-    if (!server->default_certs)
-        add_name(slice_of(""), &visitor);
+    credential_each_name(credential, add_name,
+                         &(struct name_visitor){server, credential, is_valid});
     return NULL;
+}
+
+static void offer_as_default(struct slice written, void *context)
+{
+    struct tls_server *server = context;
+    if (!server->default_certs)
+        server->default_certs = covering_certs(server, key_for(server, written));
+}
+
+bool tls_server_set_default(struct tls_server *server, const struct credential *credential)
+{
+    credential_each_name(credential, offer_as_default, server);
+    if (!server->default_certs) { /* the certificate has no name */
+        add_name(slice_of(""), &(struct name_visitor){server, credential, true});
+        offer_as_default(slice_of(""), server);
+    }
+    if (!server->default_certs)
+        return false;
+    ARRAY_EACH (each, *server->default_certs) {
+        if (!SSL_CTX_use_cert_and_key(server->context, (*each)->leaf, (*each)->key, (*each)->chain,
+                                      1))
+            return false;
+    }
+    return true;
 }
 
 bool tls_server_verify_clients(struct tls_server *server, const struct credential *authorities,

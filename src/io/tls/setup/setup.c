@@ -2,72 +2,8 @@
 
 #include "base/hash.h"
 #include "config/verify/verify.h"
-
-static void finish_credential(void *credential)
-{
-    credential_finish(credential);
-}
-
-static bool has_no_fault(struct reader *reader, const struct pem_file *file, const char *fault)
-{
-    if (fault)
-        report_error(reader->problems, file->node->position, "%s %s", file->path, fault);
-    return !fault;
-}
-
-/* Returns NULL if the file has no content, or has a fault, which is reported. */
-static struct credential *load_chain(struct reader *reader, const struct pem_file *file)
-{
-    struct credential *credential =
-        file->content.data ? arena_allocate(reader->arena, 1, sizeof *credential) : NULL;
-    if (!credential || !arena_adopt(reader->arena, credential, finish_credential))
-        return NULL;
-    return has_no_fault(reader, file, credential_read_chain(credential, file->content)) ? credential
-                                                                                        : NULL;
-}
-
-static void warn_of_dates(struct reader *reader, const struct pem_file *file,
-                          const struct credential *credential)
-{
-    time_t now = time(NULL);
-    if (credential_valid_until(credential) < now)
-        report_warning(reader->problems, file->node->position,
-                       "%s expired on %.10s; renew it, and reload", file->path,
-                       timestamp_of(credential_valid_until(credential) * SECOND).string);
-    else if (credential_valid_from(credential) > now)
-        report_warning(reader->problems, file->node->position,
-                       "%s is not valid yet; check this machine's clock", file->path);
-}
-
-static const struct credential *load_certificate(struct reader *reader,
-                                                 struct certificate_config *config)
-{
-    const struct pem_file *key = config->key.path ? &config->key : &config->cert;
-    struct credential *credential = load_chain(reader, &config->cert);
-    if (!credential || !key->content.data ||
-        !has_no_fault(reader, key, credential_read_key(credential, key->content)))
-        return NULL;
-    if (!credential_find_leaf(credential)) {
-        report_error(reader->problems, key->node->position,
-                     "the key in %s does not match the certificate in %s; name the key that the "
-                     "certificate was issued for",
-                     key->path, config->cert.path);
-        return NULL;
-    }
-    warn_of_dates(reader, &config->cert, credential);
-    config->expires_at = credential_valid_until(credential);
-    return credential;
-}
-
-static void report_if_unusable(struct reader *reader, const struct pem_file *file,
-                               const char *reason)
-{
-    if (reason)
-        report_error(reader->problems, file->node->position,
-                     "%s cannot be used (%s); use RSA of 2048 bits or more, or ECDSA, signed with "
-                     "SHA-256 or better",
-                     file->path, reason);
-}
+#include "io/tls/setup/certificates.h"
+#include "io/tls/setup/load.h"
 
 static struct slice list_protocols(struct reader *reader, const struct listener_config *listener)
 {
@@ -122,11 +58,7 @@ const struct tls_server *tls_set_up_server(struct reader *reader, struct listene
     if (cas)
         reader->arena->failed |=
             !tls_server_verify_clients(server, cas, tls->client_auth == CLIENT_AUTH_REQUIRED);
-    ARRAY_EACH (certificate, tls->certificates) {
-        const struct credential *credential = load_certificate(reader, certificate);
-        if (credential)
-            report_if_unusable(reader, &certificate->cert, tls_server_add(server, credential));
-    }
+    set_up_certificates(reader, &listener->tls, server);
     return server;
 }
 
@@ -157,8 +89,10 @@ const struct tls_client *tls_set_up_client(struct reader *reader, struct backend
     client->id =
         hash_seeded(tls->own.cert.content, hash_seeded(tls->ca.content, client->settings_id)) | 1;
     set_trusted_cas(reader, tls, client);
-    const struct credential *own = load_certificate(reader, &tls->own);
-    if (own)
-        report_if_unusable(reader, &tls->own.cert, tls_client_set_certificate(client, own));
+    if (load_certificate(reader, &tls->own)) {
+        check_dates(reader, &tls->own);
+        report_if_unusable(reader, &tls->own.cert,
+                           tls_client_set_certificate(client, tls->own.credential));
+    }
     return client;
 }
