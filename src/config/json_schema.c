@@ -244,13 +244,21 @@ static json_t *describe_item(const struct setting *setting)
     return in_full;
 }
 
+/* Another file may give these, if the file has `include` or is included. */
+static bool is_required_in_any_file(const struct setting *setting)
+{
+    return setting->required && strcmp(setting->name, "bind") != 0 &&
+           strcmp(setting->name, "backends") != 0 && strcmp(setting->name, "certificates") != 0;
+}
+
 static json_t *describe_list(const struct setting *setting)
 {
     json_t *list = json_pack("{ss so}", "type", "array", "items", describe_item(setting));
-    if (setting->required)
+    bool is_required = is_required_in_any_file(setting);
+    if (is_required)
         list = with_key(list, "minItems", json_integer(1));
     json_t *forms = json_pack("[oo]", list, describe_item(setting));
-    return any_of(setting->required ? forms : with_item(forms, json_pack("{ss}", "type", "null")));
+    return any_of(is_required ? forms : with_item(forms, json_pack("{ss}", "type", "null")));
 }
 
 static json_t *default_of(const struct setting *setting)
@@ -281,13 +289,28 @@ static json_t *describe_section(const struct section_schema *schema)
     json_t *required = json_array();
     ARRAY_EACH (setting, *schema) {
         properties = with_key(properties, setting->name, describe_setting(setting));
-        if (setting->required)
+        if (is_required_in_any_file(setting))
             required = with_item(required, json_string(setting->name));
     }
     json_t *type =
         json_array_size(required) > 0 ? json_string("object") : json_pack("[ss]", "object", "null");
     return json_pack("{so so so sb}", "type", type, "properties", properties, "required", required,
                      "additionalProperties", false);
+}
+
+static json_t *requiring(const char *key)
+{
+    return json_pack("{ss s[s] s{s{si s{ss}}}}", "type", "object", "required", key, "properties",
+                     key, "minItems", 1, "not", "type", "null");
+}
+
+/* A file without `include` is whole, or else it adds routes, certificates or backends. */
+static json_t *describe_file_without_include(void)
+{
+    json_t *listener = json_pack("{s[ooo] s{so}}", "anyOf", requiring("bind"), requiring("routes"),
+                                 requiring("tls"), "properties", "tls", requiring("certificates"));
+    return json_pack("{s{so so}}", "properties", "listeners", map_of(listener), "pools",
+                     map_of(requiring("backends")));
 }
 
 static json_t *describe_file(void)
@@ -299,6 +322,8 @@ static json_t *describe_file(void)
     schema = with_key(schema, "definitions",
                       json_pack("{so so}", "off", any_of(off), "variable", variable));
     schema = with_key(schema, "patternProperties", json_pack("{s{}}", "^x-"));
+    schema = with_key(schema, "if", json_pack("{s[s]}", "required", "include"));
+    schema = with_key(schema, "else", describe_file_without_include());
     return or_drop(schema, json_object_update_new(schema, describe_section(&config_section)) != 0);
 }
 

@@ -131,9 +131,14 @@ static void name_routes(struct reader *reader, struct listener_config *listener)
         snprintf(number, sizeof number, "%zu", (size_t)(route - listener->routes.items) + 1);
         if (!route->section.name)
             route->section.name = ARENA_JOIN(reader->arena, slice_of(number)).data;
-        if (find_or_insert(reader, &names, route->section.name, route))
-            report_error(reader->problems, position_of(&route->section, "name"),
-                         "duplicate name '%s'; give each route its own", route->section.name);
+        const struct route_config *other =
+            find_or_insert(reader, &names, route->section.name, route);
+        struct position position = position_of(&route->section, "name");
+        if (other)
+            report_error(reader->problems, position,
+                         "duplicate name '%s', also on %s; give each route its own",
+                         route->section.name,
+                         line_seen_from(position, position_of(&other->section, "name")).string);
     }
     table_free(&names);
 }
@@ -151,6 +156,16 @@ static const struct rule *rule_for_router(struct reader *reader,
     return copy;
 }
 
+static void warn_of_shadow(struct reader *reader, struct position route, struct position earlier)
+{
+    report_warning(
+        reader->problems, route,
+        "this route can never match, since the one on %s comes first and takes its requests; %s",
+        line_seen_from(route, earlier).string,
+        route.source == earlier.source ? "move it above that one"
+                                       : "narrow that one's match, or remove one of them");
+}
+
 static void build_router(struct reader *reader, struct listener_config *listener)
 {
     struct router *router = router_create(reader->arena);
@@ -161,10 +176,8 @@ static void build_router(struct reader *reader, struct listener_config *listener
         const struct rule *rule = rule_for_router(reader, listener, route);
         size_t shadow = shadow_index_add(shadows, rule);
         if (shadow != ROUTE_NONE)
-            report_warning(reader->problems, route->section.node->position,
-                           "this route can never match, since the one on line %u comes first and "
-                           "takes its requests; move it above that one",
-                           listener->routes.items[shadow].section.node->position.line);
+            warn_of_shadow(reader, route->section.node->position,
+                           listener->routes.items[shadow].section.node->position);
         router_add(router, rule);
     }
     listener->router = router;

@@ -28,13 +28,19 @@ static void verify_distinct(struct reader *reader, struct pool_config *pool)
             find_or_insert(reader, &names, backend->section.name, backend);
         if (same_address)
             report_error(reader->problems, backend->address.node->position,
-                         "duplicate address %s, also on line %u; list it once, and raise its "
+                         "duplicate address %s, also on %s; list it once, and raise its "
                          "weight to send it more",
-                         backend->address.text, same_address->address.node->position.line);
+                         backend->address.text,
+                         line_seen_from(backend->address.node->position,
+                                        same_address->address.node->position)
+                             .string);
         else if (same_name)
             report_error(reader->problems, position_of(&backend->section, "name"),
-                         "duplicate name '%s', also on line %u; give each backend its own",
-                         backend->section.name, position_of(&same_name->section, "name").line);
+                         "duplicate name '%s', also on %s; give each backend its own",
+                         backend->section.name,
+                         line_seen_from(backend->section.node->position,
+                                        position_of(&same_name->section, "name"))
+                             .string);
     }
     reader->arena->failed |= scratch.failed;
     table_free(&names);

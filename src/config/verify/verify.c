@@ -64,8 +64,9 @@ static void verify_bind(struct reader *reader, struct address_index *bound,
     const struct address_config *earlier = address_search_next(&search);
     if (earlier)
         report_error(reader->problems, bind->node->position,
-                     "duplicate address: %s is also taken by %s on line %u; listen on it once",
-                     bind->text, earlier->text, earlier->node->position.line);
+                     "duplicate address: %s is also taken by %s on %s; listen on it once",
+                     bind->text, earlier->text,
+                     line_seen_from(bind->node->position, earlier->node->position).string);
     else
         address_index_add(bound, &bind->address, bind);
 }
