@@ -71,13 +71,21 @@ void attempt_open(struct upstream_request *upstream)
     upstream->detail.length = 0;
 
     /* Only HTTP/1 can switch protocols, so an upgrade uses it even in an HTTP/2 pool. */
-    bool is_http2_pool = dial_pool(dial)->config->protocol == PROTOCOL_HTTP2;
-    dial->may_mismatch_protocol = is_http2_pool && upstream->message->head.upgrade.length > 0;
-    attempt->protocol =
-        is_http2_pool && !dial->may_mismatch_protocol ? dial->context->http2 : dial->context->http1;
+    enum backend_protocol protocol = dial_pool(dial)->config->protocol;
+    dial->may_mismatch_protocol =
+        protocol == PROTOCOL_HTTP2 && upstream->message->head.upgrade.length > 0;
+    if (protocol == PROTOCOL_FASTCGI)
+        attempt->protocol = &upstream_fastcgi;
+    else if (protocol == PROTOCOL_HTTP2 && !dial->may_mismatch_protocol)
+        attempt->protocol = dial->context->http2;
+    else
+        attempt->protocol = dial->context->http1;
 
+    attempt->message = upstream->message;
+    attempt->refusal = NOT_ENDED;
     if (!attempt->protocol->open(attempt, dial, idle_pool_for(upstream), allowed_reuse(upstream)))
-        upstream_request_end(upstream, REJECTED_RESOURCES);
+        upstream_request_end(upstream,
+                             attempt->refusal == NOT_ENDED ? REJECTED_RESOURCES : attempt->refusal);
     else if (attempt->channel)
         attempt_attach(upstream);
 }
@@ -180,9 +188,15 @@ static bool may_have_crossed_close(const struct upstream_request *upstream)
            upstream_now(upstream) - upstream->attempt.sent_at < MAX_CROSSING_TIME;
 }
 
+static void note_idle_close(const struct attempt *attempt)
+{
+    if (attempt->protocol->on_idle_close)
+        attempt->protocol->on_idle_close(attempt);
+}
+
 void attempt_reconnect(struct upstream_request *upstream)
 {
-    upstream->attempt.protocol->on_idle_close(&upstream->attempt);
+    note_idle_close(&upstream->attempt);
     attempt_close(upstream);
     upstream->needs_new_connection = true;
     dial_reconnect(&upstream->dial);
@@ -283,7 +297,7 @@ void attempt_fail(struct upstream_request *upstream, enum end_reason reason)
     if (crossed_close && attempt_resend_if_crossed(upstream))
         return;
     if (crossed_close)
-        attempt->protocol->on_idle_close(attempt);
+        note_idle_close(attempt);
     else
         report_failure(upstream, reason);
     if (reason != ABORTED_BACKEND_TIMEOUT)
@@ -311,9 +325,11 @@ void attempt_refused(struct upstream_request *upstream)
         upstream_request_end(upstream, ABORTED_BACKEND_RESET);
         return;
     }
+    bool is_fastcgi = upstream->attempt.protocol == &upstream_fastcgi;
     attempt_close(upstream);
     if (upstream->was_refused) {
-        dial_report_failure(&upstream->dial, FAILED_REFUSED, "it refused the stream");
+        dial_report_failure(&upstream->dial, FAILED_REFUSED,
+                            is_fastcgi ? "it is overloaded" : "it refused the stream");
         dial_retry(&upstream->dial, ABORTED_BACKEND_RESET);
     } else {
         dial_reconnect(&upstream->dial);

@@ -29,9 +29,12 @@ struct upstream_context {
     struct list requests;
     struct list idle_h1_upstreams;
     struct list h2_upstreams;
+    struct list idle_fastcgi_upstreams; /* oldest first */
+    unsigned idle_fastcgi_count;
     struct list orphans;
     unsigned orphan_count;
     struct log_rate_limit response_faults;
+    struct log_rate_limit script_errors;
 };
 
 /* Call this with each new descriptor. The kernel always gives out the lowest free number, so a high

@@ -4,11 +4,14 @@
 
 #include "http/channel.h"
 #include "upstream/dial.h"
+#include "upstream/message.h"
 
 /* One try of a request, on one connection. */
 struct attempt {
     const struct upstream_protocol *protocol;
-    struct channel *channel; /* NULL between attempts */
+    struct channel *channel;         /* NULL between attempts */
+    struct request_message *message; /* for `open` to read */
+    enum end_reason refusal;         /* `open` sets it if the protocol cannot carry the request */
     nanos sent_at;
     nanos latency;            /* until the head of a gRPC response */
     bool is_replaying;        /* some of a body that is in a spool has yet to be written */
@@ -38,7 +41,7 @@ struct upstream_protocol {
 
     /* Takes a connection from `idle_pool`, which is NULL if memory ran out, or starts a new one.
      * Moves the dial on, to a later step or to another backend. Returns false only if it could do
-     * neither, for lack of memory. */
+     * neither, for lack of memory or because of a `refusal`. */
     bool (*open)(struct attempt *attempt, struct dial *dial, struct idle_pool *idle_pool,
                  enum reuse reuse);
 
@@ -71,4 +74,4 @@ struct upstream_protocol {
     void (*on_silence)(const struct attempt *attempt);
 };
 
-extern const struct upstream_protocol upstream_http1, upstream_http2;
+extern const struct upstream_protocol upstream_http1, upstream_http2, upstream_fastcgi;

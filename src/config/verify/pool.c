@@ -1,4 +1,4 @@
-/* Checks one pool: its backends, their weights, its protocol and its hashing settings. */
+/* Checks one pool: its backends, their weights, and its hashing settings. */
 #include "config/verify/verify.h"
 
 /* The text by which duplicate backends are found. Two spellings of one literal address give the
@@ -108,17 +108,6 @@ static void verify_hashing(struct reader *reader, struct pool_config *pool)
                        "fallback_pool; remove those, or use 'on_down: next'");
 }
 
-static void verify_protocol(struct reader *reader, const struct pool_config *pool)
-{
-    if (pool->protocol != PROTOCOL_FASTCGI && !reader->problems->has_error)
-        refuse_if_set(reader, &pool->section, "fastcgi",
-                      "belongs to FastCGI pools, and this is not one; add 'protocol: fastcgi'");
-    else if (pool->protocol == PROTOCOL_FASTCGI && !is_key_set(&pool->section, "fastcgi"))
-        report_error(reader->problems, position_of(&pool->section, "protocol"),
-                     "a FastCGI backend must be told where its scripts are; add 'fastcgi: {root: "
-                     "/var/www}'");
-}
-
 void verify_pool(struct reader *reader, struct pool_config *pool)
 {
     verify_distinct(reader, pool);
@@ -127,7 +116,6 @@ void verify_pool(struct reader *reader, struct pool_config *pool)
     verify_balance(reader, pool);
     verify_weights(reader, pool);
     verify_hashing(reader, pool);
-    verify_protocol(reader, pool);
     verify_health(reader, pool);
     verify_pool_tls(reader, pool);
 }

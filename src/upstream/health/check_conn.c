@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "fastcgi/params.h"
 #include "io/tls/tls.h"
 
 #define MAX_RESPONSE_SIZE ((size_t)256 << 10)
@@ -52,6 +53,13 @@ bool check_conn_open(struct check_conn *check, struct check_context *context, in
         check->conn = &check->h2.conn;
         return conn_open(check->conn, &context->conns, fd, on_h2_ready) && has_session;
     }
+    check->is_fastcgi = health->protocol == PROTOCOL_FASTCGI;
+    if (check->is_fastcgi) {
+        fastcgi_init(&check->fastcgi, &context->h1);
+        channel_attach(&check->fastcgi.channel, on_ready, check);
+        check->conn = &check->fastcgi.conn;
+        return conn_open(check->conn, &context->conns, fd, fastcgi_on_ready);
+    }
     h1_init(&check->h1, &context->h1, false);
     check->h1.keeps_alive = false;
     channel_attach(&check->h1.channel, on_ready, check);
@@ -72,6 +80,8 @@ void check_conn_close(struct check_conn *check)
         h2_stream_release(check->stream);
     if (check->is_http2)
         h2_close(&check->h2, false);
+    else if (check->is_fastcgi)
+        fastcgi_close(&check->fastcgi);
     else if (check->conn)
         h1_close(&check->h1, false);
     free_buffers(check);
@@ -89,7 +99,15 @@ static bool send_bytes(struct check_conn *check)
 
 static struct channel *channel_of(struct check_conn *check)
 {
+    if (check->is_fastcgi)
+        return &check->fastcgi.channel;
     return check->is_http2 ? &check->stream->channel : &check->h1.channel;
+}
+
+/* For any check but one in HTTP/2. */
+static const struct read_buffer *unparsed_input(const struct check_conn *check)
+{
+    return check->is_fastcgi ? &check->fastcgi.input : &check->h1.input;
 }
 
 /* Adds Host, User-Agent and the configured headers, which override those two. */
@@ -115,6 +133,34 @@ static void add_fields(struct http_head *head, const struct health_config *healt
         http_head_add(head, *header);
 }
 
+/* The check runs the script that a client would, but with its own path as SCRIPT_NAME. That is what
+ * php-fpm compares with its ping.path, before it looks for any script. */
+static bool send_fastcgi(struct check_conn *check, const struct fastcgi_config *config,
+                         const struct piece *piece)
+{
+    static const struct peers no_peers;
+    struct slice target = piece->head->target;
+    struct slice path = slice_split(&target, '?');
+    struct fastcgi_request request = {
+        .config = config,
+        .head = piece->head,
+        .request = &(struct request){.target = piece->head->target, .scheme = SLICE("http")},
+        .peers = &no_peers,
+        .script = fastcgi_find_script(config, path, &check->arena),
+    };
+    request.script_name = request.script.status == SCRIPT_NAMED ? request.script.name : path;
+    if (request.script.status != SCRIPT_NAMED && request.script.status != SCRIPT_DEFAULT)
+        request.script = (struct fastcgi_script){.name = path};
+
+    piece->head->minor_version = 1;
+    fastcgi_begin(&check->fastcgi, false);
+    fastcgi_write_params(&check->fastcgi.writer, &request);
+    if (check->arena.failed || check->fastcgi.writer.out.failed)
+        return false;
+    channel_write(&check->fastcgi.channel, piece);
+    return true;
+}
+
 bool check_conn_send(struct check_conn *check, const struct health_config *health,
                      const struct backend_config *backend)
 {
@@ -134,6 +180,8 @@ bool check_conn_send(struct check_conn *check, const struct health_config *healt
     add_fields(&head, health, backend, &check->arena);
     if (check->arena.failed)
         return false;
+    if (check->is_fastcgi)
+        return send_fastcgi(check, health->fastcgi, &request);
     channel_write(channel_of(check), &request);
     return check->is_http2 ? check->stream->id != 0 : !check->h1.context->output.failed;
 }
@@ -169,7 +217,7 @@ static int read_bytes(struct check_conn *check, const struct health_config *heal
  * after the last chunk's size, and many end a body by a close without TLS's closing alert. */
 static bool has_whole_h1_body(const struct check_conn *check, enum channel_status status)
 {
-    if (check->is_http2 || !check->response.head)
+    if (check->is_http2 || check->is_fastcgi || !check->response.head)
         return false;
     struct http_body body = check->h1.body;
     struct slice nothing = SLICE("");
@@ -208,7 +256,7 @@ static int evaluate_response(const struct check_conn *check, const struct health
 {
     bool lacks_memory = check->is_http2
                             ? check->stream->blocks.failed || check->stream->received.failed
-                            : check->h1.input.is_lost;
+                            : unparsed_input(check)->is_lost;
     if (lacks_memory || check->arena.failed || check->response.body.failed)
         return ENOMEM;
     return check->kind->evaluate_response(health, &check->response, outcome) ? 0 : EINPROGRESS;
@@ -284,8 +332,8 @@ void check_conn_drain(struct check_conn *check)
 {
     struct conn *conn = check->conn;
     /* An HTTP/2 backend does not close first, and one that has sent nothing is not waited for. */
-    check->is_draining |=
-        !check->is_http2 && check->input.length + check->consumed + check->h1.input.length > 0;
+    check->is_draining |= !check->is_http2 &&
+                          check->input.length + check->consumed + unparsed_input(check)->length > 0;
     free_buffers(check);
     ssize_t length = check->is_draining ? conn_discard(conn) : CONN_EOF;
     if (length == CONN_EOF || length == CONN_BROKEN || length == CONN_SCRATCH_SIZE)

@@ -1,8 +1,9 @@
 /* The connection of one health check. It sends the check's request, and gives the check what comes
- * back: bare bytes, or an HTTP response that it reads through an HTTP/1 or HTTP/2 channel. It
- * belongs to the prober's loop. */
+ * back: bare bytes, or an HTTP response that it reads through an HTTP/1, HTTP/2 or FastCGI channel.
+ * It belongs to the prober's loop. */
 #pragma once
 
+#include "fastcgi/conn.h"
 #include "http/h1/conn.h"
 #include "http/h2/conn.h"
 #include "upstream/health/check.h"
@@ -19,15 +20,17 @@ struct check_conn {
     union {
         struct h1_conn h1; /* a check of bare bytes uses only `h1.conn` */
         struct h2_conn h2;
+        struct fastcgi_conn fastcgi;
     };
-    struct conn *conn;        /* points into `h1` or `h2`; NULL while closed */
+    struct conn *conn;        /* points into the union; NULL while closed */
     struct h2_stream *stream; /* NULL until an HTTP/2 request is sent */
     const struct check_kind *kind;
     bool is_http2;
+    bool is_fastcgi;
     bool is_draining;
     void (*on_ready)(void *check_conn);
 
-    struct text input; /* all that has arrived, unless the HTTP/1 channel reads it */
+    struct text input; /* all that has arrived, unless a channel reads it itself */
     size_t consumed;   /* bytes that a channel has taken */
     struct check_progress progress;
     struct check_response response;

@@ -14,6 +14,7 @@
 #include "io/tls/tls.h"
 #include "observe/snapshot.h"
 #include "route/priority.h"
+#include "upstream/pool/accept_queue.h"
 #include "upstream/pool/codel.h"
 #include "upstream/pool/concurrency.h"
 #include "upstream/pool/hedging.h"
@@ -232,6 +233,7 @@ struct endpoint {
     _Atomic double share_at_report; /* 1 is the average */
     struct stall stall;
     struct backlog backlog;
+    struct accept_queue accept_queue;
     struct failed_urls *_Atomic failed_urls; /* owned by comparison.c; NULL until a request fails */
 
     /* The pool's lock guards these fields, except `listed_in`. */
