@@ -50,6 +50,7 @@ struct health_config {
     ARRAY_OF(struct check_step) steps;
     const char *service;
     enum backend_protocol protocol;
+    const struct fastcgi_config *fastcgi; /* the pool's, if `protocol` is FastCGI */
     struct backend_tls tls;
     nanos interval;
     nanos timeout;

@@ -62,6 +62,7 @@
     ROW(REJECTED_TARGET_TOO_LONG, "rejected", "target_too_long", NULL) \
     ROW(REJECTED_HEAD_TOO_LARGE, "rejected", "head_too_large", NULL) \
     ROW(REJECTED_BODY_TOO_LARGE, "rejected", "body_too_large", NULL) \
+    ROW(REJECTED_LENGTH_REQUIRED, "rejected", "length_required", NULL) \
     ROW(REJECTED_METHOD, "rejected", "method", NULL) \
     ROW(REJECTED_NO_ROUTE, "rejected", "no_route", NULL) \
     ROW(REJECTED_MISDIRECTED, "rejected", "misdirected", NULL) \

@@ -19,6 +19,7 @@ const struct end_reason_info end_reasons[END_REASON_COUNT] = {
     [REJECTED_TARGET_TOO_LONG] = {BY_PROXY, 414, "The URL is too long."},
     [REJECTED_HEAD_TOO_LARGE] = {BY_PROXY, 431, "The request's headers are too many or too large."},
     [REJECTED_BODY_TOO_LARGE] = {BY_PROXY, 413, "The body of the request is too large."},
+    [REJECTED_LENGTH_REQUIRED] = {BY_PROXY, 411, "Send the body with a Content-Length."},
     [REJECTED_METHOD] = {BY_PROXY, 501, "CONNECT is not offered here."},
     [REJECTED_NO_ROUTE] = {BY_PROXY, 404, "Nothing is served at this address."},
     [REJECTED_MISDIRECTED] = {BY_PROXY, 421, "This connection was made for another host."},

@@ -1,6 +1,7 @@
 #include "proxy/worker_context.h"
 
 #include "proxy/session.h"
+#include "upstream/fastcgi_upstream.h"
 #include "upstream/h1_upstream.h"
 #include "upstream/h2_upstream.h"
 #include "upstream/orphan.h"
@@ -20,6 +21,7 @@ static void init_upstream(struct worker_context *worker, struct loop *loop)
     list_init(&upstream->requests);
     list_init(&upstream->idle_h1_upstreams);
     list_init(&upstream->h2_upstreams);
+    list_init(&upstream->idle_fastcgi_upstreams);
     list_init(&upstream->orphans);
 }
 
@@ -59,6 +61,7 @@ void worker_close_idle_upstreams(struct worker_context *worker)
 {
     h1_upstreams_close_idle(&worker->upstream);
     h2_upstreams_close_idle(&worker->upstream);
+    fastcgi_upstreams_close_idle(&worker->upstream);
     orphans_free_descriptors(&worker->upstream);
 }
 

@@ -38,7 +38,7 @@ static const struct setting health_settings[] = {
             .help = "What an exchange sends and expects, in order"),
     SETTING(service, .type = &name_type,
             .help = "The service that a gRPC check asks after; by default, the whole server"),
-    SETTING(protocol, CHOICE("http1", "http2"),
+    SETTING(protocol, CHOICE("http1", "http2", "fastcgi"),
             .help = "What an HTTP check speaks; by default, as the pool's traffic"),
     SETTING(tls, .section = &backend_tls_section,
             .help = "TLS for the checks; by default, as for the pool's traffic"),

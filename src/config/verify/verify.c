@@ -243,6 +243,7 @@ void verify_config(struct reader *reader, struct config *config)
     verify_caches_and_links(reader, config);
     verify_paths(reader, config);
     warn_of_open_pools(reader, config);
+    verify_fastcgi(reader, config);
     verify_hedges(reader, config);
     if (config->listeners.count == 0 && reader->purpose == CONFIG_TO_SERVE &&
         !reader->problems->has_error)

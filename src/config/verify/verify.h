@@ -37,6 +37,9 @@ void verify_health(struct reader *reader, struct pool_config *pool);
 void verify_listener_tls(struct reader *reader, struct listener_config *listener);
 void verify_pool_tls(struct reader *reader, struct pool_config *pool);
 
+/* fastcgi.c */
+void verify_fastcgi(struct reader *reader, struct config *config);
+
 /* hedge.c */
 void verify_hedges(struct reader *reader, const struct config *config);
 
