@@ -4,6 +4,22 @@
 #include "http/etag.h"
 #include "http/list.h"
 
+bool http_precondition_fails(const struct http_head *request, const struct http_head *response)
+{
+    struct http_list tags = http_list_named(request, "If-Match");
+    bool has_tags = false;
+    for (struct slice tag; http_list_next(&tags, &tag); has_tags = true) {
+        if (slice_is(tag, "*") ||
+            (!slice_starts_with(tag, "W/") && slice_equal(tag, http_head_value(response, "ETag"))))
+            return false;
+    }
+    time_t since;
+    time_t modified;
+    return has_tags || (http_date_parse(http_head_value(request, "If-Unmodified-Since"), &since) &&
+                        http_date_parse(http_head_value(response, "Last-Modified"), &modified) &&
+                        modified > since);
+}
+
 bool http_is_unmodified(const struct http_head *request, const struct http_head *response)
 {
     if (response->status < 200 || response->status > 299)

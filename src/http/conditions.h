@@ -4,6 +4,9 @@
 
 #include "http/head.h"
 
+/* Whether If-Match or If-Unmodified-Since does not hold, so that the answer is 412. */
+bool http_precondition_fails(const struct http_head *request, const struct http_head *response);
+
 /* Whether the client already has this response, so that a 304 is enough. */
 bool http_is_unmodified(const struct http_head *request, const struct http_head *response);
 

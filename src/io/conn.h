@@ -93,6 +93,9 @@ void conn_write_parts(struct conn *conn, const struct slice parts[CONN_PARTS]);
  * time, so those pages must never be written again. */
 void conn_write_zero_copy(struct conn *conn, struct slice head, struct slice body);
 
+/* How large a body conn_write_zero_copy could take now without copying any of it, or 0. */
+size_t conn_zero_copy_size(const struct conn *conn);
+
 /* Writes the bytes and then shuts down the sending side, in one packet if the bytes fit. */
 void conn_write_last(struct conn *conn, struct slice bytes);
 void conn_shutdown(struct conn *conn);

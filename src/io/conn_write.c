@@ -191,11 +191,20 @@ static void write_pipe(struct conn *conn, struct pipe *pipe)
         pipe_pool_put(&conn->context->pipes, pipe);
 }
 
+static bool can_lend_pages(const struct conn *conn)
+{
+    return conn->writable && !conn->unsent && !conn->write_failed && !conn->tls;
+}
+
+size_t conn_zero_copy_size(const struct conn *conn)
+{
+    return can_lend_pages(conn) && conn->context->pipes.spare ? PIPE_SIZE : 0;
+}
+
 void conn_write_zero_copy(struct conn *conn, struct slice head, struct slice body)
 {
     struct pipe_pool *pipes = &conn->context->pipes;
-    bool can_vmsplice = body.length >= MIN_ZERO_COPY_SIZE && conn->writable && !conn->unsent &&
-                        !conn->write_failed && !conn->tls;
+    bool can_vmsplice = body.length >= MIN_ZERO_COPY_SIZE && can_lend_pages(conn);
     struct pipe *pipe = can_vmsplice ? pipe_pool_get(pipes, loop_now(conn->context->loop)) : NULL;
     if (!pipe) {
         conn_write_parts(conn, (struct slice[CONN_PARTS]){head, body, slice_of("")});

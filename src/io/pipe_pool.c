@@ -5,7 +5,6 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-#define PIPE_SIZE (1 << 20)
 #define MIN_PIPE_SIZE (64 << 10)
 #define PAUSE_AFTER_FAILURE SECOND
 

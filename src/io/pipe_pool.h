@@ -21,6 +21,7 @@ struct pipe_pool {
 };
 
 #define PIPES_PER_THREAD 8
+#define PIPE_SIZE (1 << 20) /* unless the kernel allows only less */
 
 /* Returns NULL if no pipe is available. The caller then copies instead. */
 struct pipe *pipe_pool_get(struct pipe_pool *pipes, nanos now);

@@ -1,5 +1,6 @@
 #include "proxy/worker_context.h"
 
+#include "proxy/files/file_cache.h"
 #include "proxy/session.h"
 #include "upstream/fastcgi_upstream.h"
 #include "upstream/h1_upstream.h"
@@ -63,6 +64,7 @@ void worker_close_idle_upstreams(struct worker_context *worker)
     h2_upstreams_close_idle(&worker->upstream);
     fastcgi_upstreams_close_idle(&worker->upstream);
     orphans_free_descriptors(&worker->upstream);
+    file_cache_clear(worker->files);
 }
 
 void worker_abort_sessions(struct worker_context *worker)
@@ -73,5 +75,7 @@ void worker_abort_sessions(struct worker_context *worker)
     }
     upstream_requests_abort(&worker->upstream);
     worker_close_idle_upstreams(worker);
+    file_cache_free(worker->files);
+    worker->files = NULL;
     redis_client_configure(&worker->admission.redis, NULL);
 }

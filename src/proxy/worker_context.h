@@ -27,7 +27,8 @@ struct worker_context {
     struct upstream_context upstream;
     struct log_rate_limit request_faults;
     struct recent recent;
-    struct text scratch; /* any code may use this, until it calls into another stage */
+    struct text scratch;      /* any code may use this, until it calls into another stage */
+    struct file_cache *files; /* NULL until the first request for a file */
     struct conn_context conns;
     struct h1_context h1;
     struct h2_context h2;
@@ -43,7 +44,7 @@ void worker_review_connections(struct worker_context *worker);
 /* Ends every connection and request, as the daemon exits. */
 void worker_abort_sessions(struct worker_context *worker);
 
-/* Closes every connection to a backend that is not in use. */
+/* Closes every connection to a backend, and every file, that is not in use. */
 void worker_close_idle_upstreams(struct worker_context *worker);
 
 /* The newest generation, or NULL after TERM or an upgrade. */

@@ -134,6 +134,8 @@ WRAP(getaddrinfo, int, EAI_MEMORY, ENOMEM,
 WRAP(open64, int, -1, EMFILE, (const char *a, int b, int c), a, b, c)
 WRAP(openat64, int, -1, EMFILE, (int a, const char *b, int c, int d), a, b, c, d)
 WRAP(read, ssize_t, -1, EIO, (int a, void *b, size_t c), a, b, c)
+WRAP(pread64, ssize_t, -1, EIO, (int a, void *b, size_t c, int64_t d), a, b, c, d)
+WRAP(preadv64v2, ssize_t, -1, EAGAIN, (int a, void *b, int c, int64_t d, int e), a, b, c, d, e)
 WRAP(write, ssize_t, -1, ENOSPC, (int a, void *b, size_t c), a, b, c)
 WRAP(fsync, int, -1, EIO, (int a), a)
 WRAP(rename, int, -1, EIO, (const char *a, const char *b), a, b)

@@ -33,7 +33,9 @@ def test_an_example_loads_without_a_warning(folder, certificate, example):
     for name, ending in re.findall(r"(\w[\w-]*)\.(pem|key)\b", example):
         shutil.copy(certificate.cert if ending == "pem" else certificate.key,
                     folder / f"{name}.{ending}")
-    (folder / "example.yaml").write_text(example)
+    for root in re.findall(r"(?<= )/(srv/[\w./-]+)", example):
+        (folder / root).mkdir(parents=True, exist_ok=True)
+    (folder / "example.yaml").write_text(example.replace(" /srv/", f" {folder}/srv/"))
     result = evenkeel("check", "-c", folder / "example.yaml")
     assert (result.returncode, result.stderr) == (0, "")
 

@@ -89,7 +89,7 @@ static void record_pool_uses(const struct config *config, const struct listener_
         ARRAY_EACH (entry, route->split)
             record_pool_use(config, uses, &entry->pool, needs_key);
         if (route->split.count == 0 && !route->redirect.section.is_present &&
-            !route->respond.section.is_present && (route->pool.name || !route->links.name))
+            !route->respond.section.is_present && (route->pool.name || route_inherits_pool(route)))
             record_pool_use(config, uses, route->pool.name ? &route->pool : &listener->pool,
                             needs_key);
     }

@@ -16,13 +16,11 @@ static void add_limits(const struct generation *generation, const reference_list
     }
 }
 
-/* A short-link route sends unknown codes only to its own pool, never to the listener's. */
 static struct route build_route(struct generation *generation, const struct frontend *frontend,
                                 const struct route_config *config)
 {
     const struct listener_config *listener = frontend->config;
-    const struct reference *pool =
-        config->pool.name || config->links.name ? &config->pool : &listener->pool;
+    const struct reference *pool = route_inherits_pool(config) ? &listener->pool : &config->pool;
     struct route route = {
         .config = config,
         .frontend = frontend,
