@@ -4,6 +4,7 @@
 #include "config/access_config.h"
 #include "config/buffer_config.h"
 #include "config/cache_links_config.h"
+#include "config/files_config.h"
 #include "config/tls_config.h"
 #include "http/coding.h"
 
@@ -113,6 +114,8 @@ struct route_config {
     struct route_cache cache;
     struct bandwidth_config bandwidth;
     struct reference links;
+    struct files_config files;
+    accel_location_list accel_redirect;
     reference_list limits;
     struct route_timeouts timeouts;
     enum priority priority;
@@ -154,7 +157,8 @@ struct listener_config {
     unsigned max_connections_per_client; /* 0: no limit */
     struct listener_timeouts timeouts;
     struct listener_tls tls;
-    bool reads_server_name; /* a TCP listener needs the client's SNI */
+    bool reads_server_name;        /* a TCP listener needs the client's SNI */
+    file_name_list script_endings; /* such as ".php"; derived from its FastCGI pools */
     unsigned max_streams;
     struct proxy_senders proxy_senders;
     bool accept_proxy_protocol; /* derived from `proxy_senders` */
@@ -167,6 +171,13 @@ struct listener_config {
 static inline bool route_has_path_match(const struct route_config *route)
 {
     return route->match.rule.paths.count > 0 || route->match.rule.path_regex.text;
+}
+
+/* Unknown short links and missing files go only to the route's own pool, never to the listener's.
+ */
+static inline bool route_inherits_pool(const struct route_config *route)
+{
+    return !route->pool.name && !route->links.name && !route->files.section.is_present;
 }
 
 static inline enum priority route_priority(const struct listener_config *listener,

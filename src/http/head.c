@@ -144,6 +144,7 @@ const char *http_status_reason(unsigned status)
         {405, "Method Not Allowed"},
         {408, "Request Timeout"},
         {410, "Gone"},
+        {412, "Precondition Failed"},
         {413, "Content Too Large"},
         {414, "URI Too Long"},
         {416, "Range Not Satisfiable"},

@@ -70,6 +70,11 @@
     ROW(REJECTED_LOOP, "rejected", "loop", NULL) \
     ROW(REJECTED_NOT_CACHED, "rejected", "not_cached", NULL) \
     ROW(REJECTED_NO_SPACE, "rejected", "no_buffer_space", NULL) \
+    ROW(REJECTED_NO_FILE, "rejected", "no_file", NULL) \
+    ROW(REJECTED_FILE_DENIED, "rejected", "file_denied", NULL) \
+    ROW(REJECTED_FILE_METHOD, "rejected", "file_method", NULL) \
+    ROW(REJECTED_PRECONDITION, "rejected", "precondition", NULL) \
+    ROW(REJECTED_RANGE, "rejected", "bad_range", NULL) \
     ROW(REJECTED_RESOURCES, "rejected", "out_of_resources", NULL) \
     ROW(CLOSED_FINISHED, "closed", "finished", "Connections that ended after being let in") \
     ROW(CLOSED_CLIENT_RESET, "closed", "client_reset", NULL) \
@@ -85,6 +90,7 @@
     ROW(COMPLETED_PROXIED, "completed", "proxied", "Requests that were answered in full") \
     ROW(COMPLETED_LOCALLY, "completed", "local", NULL) \
     ROW(COMPLETED_CACHED, "completed", "cached", NULL) \
+    ROW(COMPLETED_FILE, "completed", "file", NULL) \
     ROW(ABORTED_CLIENT_LEFT, "aborted", "client_left", "Requests that failed after being let in") \
     ROW(ABORTED_CLIENT_TIMEOUT, "aborted", "client_timeout", NULL) \
     ROW(ABORTED_BACKEND_RESET, "aborted", "backend_reset", NULL) \
@@ -93,6 +99,8 @@
     ROW(ABORTED_BACKEND_DOWN, "aborted", "backend_down", NULL) \
     ROW(ABORTED_TUNNEL_IDLE, "aborted", "tunnel_timeout", NULL) \
     ROW(ABORTED_DEADLINE, "aborted", "deadline", NULL) \
+    ROW(ABORTED_FILE_CHANGED, "aborted", "file_changed", NULL) \
+    ROW(ABORTED_FILE_ERROR, "aborted", "file_error", NULL) \
     ROW(ABORTED_SHUTDOWN, "aborted", "shutdown", NULL)
 
 #define OTHER_LISTENER_COUNTERS(ROW) \

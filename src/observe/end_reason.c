@@ -29,6 +29,11 @@ const struct end_reason_info end_reasons[END_REASON_COUNT] = {
     [REJECTED_NOT_CACHED] = {BY_PROXY, 504,
                              "It is not in the cache, and the request allows nothing else."},
     [REJECTED_NO_SPACE] = {BY_PROXY, 507, "There is no space to hold the body of the request."},
+    [REJECTED_NO_FILE] = {BY_PROXY, 404, "There is no such file."},
+    [REJECTED_FILE_DENIED] = {BY_PROXY, 403, "The file may not be read."},
+    [REJECTED_FILE_METHOD] = {BY_PROXY, 405, "Files can only be read, with GET or HEAD."},
+    [REJECTED_PRECONDITION] = {BY_PROXY, 412, "The file is not the version that was asked for."},
+    [REJECTED_RANGE] = {BY_PROXY, 416, "The range starts past the end of the file."},
     [REJECTED_RESOURCES] = {BY_PROXY, 503, "The proxy is short of resources."},
 
     [CLOSED_CLIENT_RESET] = {BY_CLIENT, 0, NULL},
@@ -41,5 +46,7 @@ const struct end_reason_info end_reasons[END_REASON_COUNT] = {
     [ABORTED_BACKEND_TIMEOUT] = {BY_PROXY, 504, "The server did not answer in time."},
     [ABORTED_BAD_RESPONSE] = {BY_PROXY, 502, "The server's answer is malformed."},
     [ABORTED_DEADLINE] = {BY_PROXY, 504, "The call's deadline has passed."},
+    [ABORTED_FILE_CHANGED] = {BY_PROXY, 503, "The file is being changed; try again."},
+    [ABORTED_FILE_ERROR] = {BY_PROXY, 500, "The file could not be read."},
     [ABORTED_BACKEND_DOWN] = {BY_PROXY, 502, "The server failed its health checks."},
 };

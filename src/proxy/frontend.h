@@ -50,10 +50,16 @@ static inline bool route_compresses(const struct route *route)
     return route_codings(route).count > 0;
 }
 
+/* Whether a backend or a file system interprets the path of the route's requests. */
+static inline bool route_passes_path_on(const struct route *route)
+{
+    return route_forwards(route) || route->config->files.section.is_present;
+}
+
 /* Whether it matters that a backend might read a request's path differently from the router. */
 static inline bool route_checks_other_readings(const struct route *route)
 {
-    return route_forwards(route) &&
+    return route_passes_path_on(route) &&
            (route->frontend->protects_by_path || route_has_path_match(route->config) ||
             route->config->replace_prefix.section.is_present);
 }

@@ -334,6 +334,7 @@ static const struct {
     {"pool: app", "", "forwarded restore_etags buffer_request forward"},
     {"split: {app: 1}", "", "forwarded restore_etags buffer_request forward"},
     {"respond: {status: 200}", "", "respond"},
+    {"files: /srv/site", "", "files"},
     {"redirect: {url: 'http://b/'}", "", "redirect"},
     {"pool: app, allow: 10.0.0.0/8", "", "access forwarded restore_etags buffer_request forward"},
     {"pool: app, max_body: 1KiB", "", "max_body forwarded restore_etags buffer_request forward"},

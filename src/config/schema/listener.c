@@ -1,4 +1,5 @@
 /* The settings of listeners and their routes. */
+#include "config/schema/files.h"
 #include "config/schema/schema.h"
 #include "config/values/compress.h"
 
@@ -151,6 +152,10 @@ static const struct setting route_settings[] = {
             .help = "Copies requests to another pool, and discards its answers"),
     SETTING(links, .type = &reference_type, .needs_http = true,
             .help = "Redirects the codes of this table; the rest go to the route's pool, or get 404"),
+    SETTING(files, .section = &files_section, .needs_http = true,
+            .help = "Serves the files of a folder; the rest go to the route's pool, or get 404"),
+    SETTING(accel_redirect, .type = &accel_locations_type, .needs_http = true,
+            .help = "The folders from which a backend's X-Accel-Redirect may send files, by prefix"),
     SETTING(cache, .section = &route_cache_section, .needs_http = true,
             .help = "Answers from a cache where it can"),
     SETTING_AT(compress, http.compress, .type = &compress_type,

@@ -39,10 +39,11 @@ static void verify_action(struct reader *reader, const struct listener_config *l
                          actions[i]);
         first = actions[i];
     }
-    if (!first && !is_key_set(&route->section, "links") &&
+    if (!first && !is_key_set(&route->section, "links") && !is_key_set(&route->section, "files") &&
         !is_key_set(&listener->section, "pool") && !reader->problems->has_error)
-        report_error(reader->problems, route->section.node->position,
-                     "this route does nothing; add pool, split, redirect or respond, or links");
+        report_error(
+            reader->problems, route->section.node->position,
+            "this route does nothing; add pool, split, redirect or respond, or links or files");
 }
 
 static void verify_split(struct reader *reader, const struct route_config *route)

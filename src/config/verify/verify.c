@@ -1,6 +1,7 @@
 #include "config/verify/verify.h"
 
 #include "base/address_index.h"
+#include "config/verify/files.h"
 #include "config/verify/paths.h"
 
 #define MAX_BIND_ADDRESSES 4096
@@ -241,6 +242,7 @@ void verify_config(struct reader *reader, struct config *config)
     reader->arena->failed |= scratch.failed;
     arena_free(&scratch);
     verify_caches_and_links(reader, config);
+    verify_files(reader, config);
     verify_paths(reader, config);
     warn_of_open_pools(reader, config);
     verify_fastcgi(reader, config);

@@ -11,6 +11,7 @@
     ROW(short_link)      /* answers a known code, before the request is edited or mirrored */ \
     ROW(forwarded)       /* X-Forwarded-For and its like */ \
     ROW(replace_prefix)  \
+    ROW(accel_headers)   /* removes what a client says of X-Accel-Redirect */ \
     ROW(request_headers) \
     ROW(restore_etags)   /* undoes what compression did to entity tags */ \
     ROW(mirror)          /* before the body is read, since it watches the body */ \
@@ -21,6 +22,8 @@
     ROW(redirect) \
     ROW(respond) \
     ROW(purge) /* takes only the PURGE method */ \
+    ROW(files) /* leaves what is missing to the pool */ \
+    ROW(accel_redirect) /* forwards, and sends a file if the backend names one */ \
     ROW(cache) \
     ROW(forward)
 

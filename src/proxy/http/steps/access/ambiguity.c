@@ -4,6 +4,7 @@
  * only if a protected one matches, to see whether one of them comes before it. */
 #include "proxy/http/steps/access/ambiguity.h"
 
+#include "proxy/files/lookup.h"
 #include "proxy/http/steps/limits.h"
 #include "route/case.h"
 #include "route/path.h"
@@ -49,6 +50,12 @@ static bool is_protected(const struct check *check, const struct route *route)
            (route->config->limits.count > 0 && limits_are_new(check->exchange, &route->limits));
 }
 
+static bool have_same_root(const struct route_config *a, const struct route_config *b)
+{
+    return a->files.root && b->files.root ? strcmp(a->files.root, b->files.root) == 0
+                                          : a->files.root == b->files.root;
+}
+
 /* Whether the client could have sent the same request to the same backends by the other route. */
 static bool forwards_alike(const struct route *own, const struct route *other)
 {
@@ -56,7 +63,8 @@ static bool forwards_alike(const struct route *own, const struct route *other)
     const struct route_config *theirs = other->config;
     return own == other ||
            (own->pool == other->pool && ours->split.count == 0 && theirs->split.count == 0 &&
-            !route_answers_itself(other) && !ours->http.request_headers.section.is_present &&
+            have_same_root(ours, theirs) && !route_answers_itself(other) &&
+            !ours->http.request_headers.section.is_present &&
             !theirs->http.request_headers.section.is_present &&
             slice_equal(ours->replace_prefix.from, theirs->replace_prefix.from) &&
             slice_equal(ours->replace_prefix.to, theirs->replace_prefix.to));
@@ -170,11 +178,38 @@ static enum outcome try_each_case(struct check *check)
     return outcome == PASSES && check->is_case_sensitive ? try_routing(check, true) : outcome;
 }
 
+/* A folder's path also reaches its index files, and a twin's path what its original holds. As with
+ * a lost slash, a route that refuses everything else does not protect those. */
+static enum outcome try_file_aliases(struct check *check, struct slice path)
+{
+    const struct files_config *files = &check->own->config->files;
+    struct arena *arena = check->request.arena;
+    bool is_folder = path.data[path.length - 1] == '/';
+    enum outcome outcome = PASSES;
+    for (size_t i = 0; outcome == PASSES && i < (is_folder ? files->index.count : 1); i++) {
+        struct slice alias =
+            is_folder ? ARENA_JOIN(arena, path, files->index.items[i]) : twin_original(path);
+        if (alias.length == 0)
+            break;
+        check->request.path = alias;
+        check->has_lost_slash = true;
+        check->is_case_sensitive =
+            router_is_case_sensitive(check->frontend->config->router, alias, arena);
+        outcome = try_each_case(check);
+    }
+    return outcome;
+}
+
 static enum outcome try_reading(struct check *check, struct slice path)
 {
     const struct frontend *frontend = check->frontend;
     if (routing_work_left(&check->request.work) == 0)
         return IS_UNDECIDED;
+    if (frontend->protects_by_path && check->own->config->files.root && path.length > 0) {
+        enum outcome of_aliases = try_file_aliases(check, path);
+        if (of_aliases != PASSES)
+            return of_aliases;
+    }
     check->request.path = path;
     check->has_lost_slash = false;
     check->is_case_sensitive =
@@ -279,7 +314,7 @@ void ambiguity_check(struct exchange *exchange, const struct route *route, struc
         [CLIMBS_OUT] = "a hidden dot segment leads out of the route",
         [IS_UNDECIDED] = "the path has too many readings to try",
     };
-    if (!route_forwards(route) || exchange_request(exchange)->path.length == 0 ||
+    if (!route_passes_path_on(route) || exchange_request(exchange)->path.length == 0 ||
         (!route_checks_other_readings(route) && !caller->application))
         return;
 
