@@ -27,7 +27,8 @@ struct transfer {
     struct job job;
     struct spool *spool;
     struct extent extent;
-    size_t read_size;    /* 0 for a write */
+    size_t size;
+    bool is_read;
     uint64_t discard_to; /* the file's bytes before this offset are no longer needed */
     int error;
 };
@@ -104,8 +105,8 @@ static void run_transfer(struct job *job)
 {
     struct transfer *transfer = (struct transfer *)job;
     discard(transfer->spool, transfer->discard_to);
-    transfer->error = transfer->read_size > 0
-                          ? read_extent(transfer->spool, &transfer->extent, transfer->read_size)
+    transfer->error = transfer->is_read
+                          ? read_extent(transfer->spool, &transfer->extent, transfer->size)
                           : write_extent(transfer->spool, &transfer->extent);
 }
 
@@ -146,10 +147,8 @@ static void free_transfer(struct job *job)
 
 static void count_memory(struct spool *spool)
 {
-    const struct transfer *transfer = spool->transfer;
-    size_t size = spool->tail.bytes.length + spool->window.bytes.length;
-    if (transfer)
-        size += transfer->read_size > 0 ? transfer->read_size : transfer->extent.bytes.length;
+    size_t size = spool->tail.bytes.length + spool->window.bytes.length +
+                  (spool->transfer ? spool->transfer->size : 0);
     budget_count_memory((ssize_t)(size - spool->memory_counted));
     spool->memory_counted = size;
 }
@@ -174,11 +173,12 @@ static void undo_write(struct spool *spool, struct extent *extent, int error)
 
 static void conclude(struct spool *spool, struct transfer *transfer)
 {
-    if (transfer->read_size == 0 && transfer->error != 0) {
+    if (!transfer->is_read && transfer->error != 0) {
         undo_write(spool, &transfer->extent, transfer->error);
     } else if (transfer->error != 0) {
         spool->failure = transfer->error;
-    } else if (transfer->read_size > 0) {
+    } else if (transfer->is_read) {
+        text_free(&spool->window.bytes);
         spool->window = take_extent(&transfer->extent);
         spool->write_error = 0; /* reading frees space, so a write is worth trying again */
     }
@@ -196,6 +196,7 @@ static void on_transfer_done(struct job *job)
 
 static const struct job_kind transfer_kind = {run_transfer, on_transfer_done, free_transfer};
 
+/* Reads `read_size` bytes at the reader's position or, if that is 0, writes the tail. */
 static void start_transfer(struct spool *spool, size_t read_size)
 {
     struct transfer *transfer = malloc(sizeof *transfer);
@@ -205,7 +206,8 @@ static void start_transfer(struct spool *spool, size_t read_size)
     }
     *transfer = (struct transfer){
         .spool = spool,
-        .read_size = read_size,
+        .size = read_size > 0 ? read_size : spool->tail.bytes.length,
+        .is_read = read_size > 0,
         .discard_to = spool->options.is_read_once ? MIN(spool->position, spool->tail.offset) : 0,
     };
     transfer->extent =
@@ -250,9 +252,23 @@ static size_t batch_size(void)
     return budget_has_memory() ? BATCH_SIZE : SMALL_BATCH_SIZE;
 }
 
+/* Drops the part of the tail that has been read. The rest takes over its offsets. */
+static void shift_tail(struct spool *spool)
+{
+    struct text *bytes = &spool->tail.bytes;
+    struct slice unread = slice_from(text_slice(bytes), spool->position - spool->tail.offset);
+    memmove(bytes->data, unread.data, unread.length);
+    text_truncate(bytes, unread.length);
+    spool->position = spool->tail.offset;
+    count_memory(spool);
+}
+
 bool spool_make_room(struct spool *spool)
 {
     size_t batch = batch_size();
+    if (spool->options.is_read_once && spool->tail.bytes.length >= batch &&
+        spool->position > spool->tail.offset)
+        shift_tail(spool);
     if (spool->tail.bytes.length >= batch && !spool->transfer && spool->write_error == 0 &&
         spool->failure == 0) {
         spool->has_descriptor =
@@ -262,7 +278,11 @@ bool spool_make_room(struct spool *spool)
         else
             spool->write_error = EMFILE;
     }
-    return spool->tail.bytes.length < batch && spool->failure == 0;
+
+    /* The bytes that are being written count too, since they come back if the write fails. */
+    size_t length = spool->tail.bytes.length;
+    size_t in_transit = spool->transfer && !spool->transfer->is_read ? spool->transfer->size : 0;
+    return length < batch && length + in_transit < 2 * batch && spool->failure == 0;
 }
 
 void spool_write(struct spool *spool, struct slice bytes)
