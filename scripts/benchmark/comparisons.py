@@ -22,7 +22,8 @@ def usual_peers(job: Job) -> tuple[Starter, ...]:
 def has_floor(job: Job, work: Requests) -> bool:
     """The bare relay has one thread and only forwards. It opens a connection to the origin for each
     client, so it is no floor for an HTTP proxy that reuses those for short-lived clients."""
-    does_more = job.is_tls or job.is_logged or job.cache_mib or job.rate or job.applications
+    does_more = any([job.is_tls, job.is_logged, job.cache_mib, job.rate, job.applications,
+                     job.serves_files, job.is_fastcgi, job.rewrites])
     reuses = job.is_http and "Connection: close" in work.headers
     return job.workers == 1 and not does_more and not reuses
 
@@ -45,7 +46,7 @@ def start_one(testbed: Testbed, params: Params, job: Job, start: Starter,
               without_root: bool = False) -> Contestant:
     testbed.without_root = False
     pin_beside_proxy(job.workers, params.is_core_shared)
-    origin = Origin(testbed, job.many_clients)
+    origin = Origin(testbed, job.many_clients, job.is_fastcgi)
     testbed.without_root = without_root
     pin_to_cores(job.workers)
     proxy = start(testbed, job, origin)

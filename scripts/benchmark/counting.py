@@ -40,7 +40,7 @@ class CountRow:
     unit: str = "for each request"
 
     def start(self, testbed: Testbed, tool: list[str]) -> Contestant:
-        origin = Origin(testbed)
+        origin = Origin(testbed, has_php=self.row.job.is_fastcgi)
         testbed.tool = tool
         contestant = Contestant(testbed, self.row.job, evenkeel(testbed, self.row.job, origin),
                                 origin)

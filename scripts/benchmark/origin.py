@@ -1,9 +1,11 @@
 """The origin is the server behind the proxies. It also counts the requests that reach it."""
 import contextlib
 import http.client
+import os
+import pathlib
 
 from .nginx import nginx_http, start_nginx
-from .testbed import HOST, TIMEOUT, Testbed
+from .testbed import HOST, TIMEOUT, Testbed, program
 
 OBJECT_SIZES = [128, 400, 1024, 3000, 10240, 30000, 102400, 300000, 1000000]
 
@@ -13,15 +15,32 @@ def object_path(size: int, name: object = 0, tag: str = "all") -> str:
     return f"/object/{size}/{tag}/{name}"
 
 
-FILES = {"/small": 128, "/megabyte": 1 << 20, "/area-999/small": 128, "/bulk": 64 << 20}
-BODIES = FILES | {object_path(size): size for size in OBJECT_SIZES}
+FILES = {"/small": 128, "/kilobyte": 1024, "/megabyte": 1 << 20, "/area-999/small": 128,
+         "/bulk": 64 << 20, "/page.php": 128} | {object_path(size): size for size in OBJECT_SIZES}
+REWRITTEN = "/u/123"  # The origin answers this only if the proxy has rewritten it.
+BODIES = FILES | {REWRITTEN: FILES["/small"]}
+PHP_CHILDREN = 32
+
+
+def start_php(testbed: Testbed) -> int:
+    """The result is the port of a php-fpm."""
+    port = testbed.free_port()
+    installed = sorted(pathlib.Path("/usr/sbin").glob("php-fpm*"))
+    path = testbed.write(f"{port}.conf", "\n".join([
+        "[global]", "daemonize = no", f"error_log = {testbed.folder}/{port}.errors",
+        "[www]", f"listen = {HOST}:{port}", "pm = static", f"pm.max_children = {PHP_CHILDREN}",
+        *(["user = nobody", "group = nogroup"] if os.geteuid() == 0 else []), ""]))
+    testbed.start("php-fpm", port,
+                  [program(installed[-1].name if installed else "php-fpm"), "-n", "-y", path])
+    return port
 
 
 class Origin:
-    def __init__(self, testbed: Testbed, many_clients: bool = False) -> None:
+    def __init__(self, testbed: Testbed, many_clients: bool = False, has_php: bool = False) -> None:
         self.port = testbed.free_port()
+        self.php_port = start_php(testbed) if has_php else 0
         self._questions = 0
-        for path, size in BODIES.items():
+        for path, size in FILES.items():
             file = testbed.folder / path[1:]
             if not file.exists():
                 file.parent.mkdir(parents=True, exist_ok=True)

@@ -11,12 +11,13 @@ from .discovery import DnsRow
 from .h2load import H2load
 from .isolation import ISOLATION_ROWS
 from .load import Params, Handshakes, Requests, Results
-from .origin import Origin, object_path
+from .origin import PHP_CHILDREN, REWRITTEN, Origin, object_path
 from .overload import OVERLOAD_ROWS
 from .scale import ScaleRow
-from .servers import NGINXES, ONE_WORKER, WITHOUT_FEATURE, Job, evenkeel, haproxy, varnish
+from .servers import NGINXES, ONE_WORKER, WITHOUT_FEATURE, Job, evenkeel, h2o, haproxy, varnish
 from .testbed import Server, Testbed, new_testbed
 from .uneven import Workload
+from .upload import UploadRow
 
 
 class Row(Protocol):
@@ -77,7 +78,9 @@ def kept_alive(name: str, row: CpuRow) -> dict[str, Row]:
 
 NEW_CONNECTIONS = Requests(headers=("Connection: close",))
 BULK = Requests("/bulk", connections=4, per_gigabyte=True)
+MEGABYTE = Requests("/megabyte", connections=16, per_gigabyte=True)
 HTTP = Job(is_http=True)
+FILES = replace(HTTP, serves_files=True)
 HTTPS = replace(HTTP, is_tls=True)
 CACHING = replace(HTTP, cache_mib=256)
 CACHES = (haproxy, *NGINXES, varnish)
@@ -109,11 +112,17 @@ ROWS: dict[str, Row] = {
     "http-new-connection": CpuRow(NEW_CONNECTIONS, HTTP),
     "http-browser-headers": CpuRow(Requests(headers=BROWSER_HEADERS), HTTP),
     "http-1000-routes": CpuRow(Requests("/area-999/small"), replace(HTTP, routes=1000)),
-    "http-megabyte": CpuRow(Requests("/megabyte", connections=16, per_gigabyte=True),
-                            replace(HTTP, is_bulk=True)),
+    "http-megabyte": CpuRow(MEGABYTE, replace(HTTP, is_bulk=True)),
     "http-access-log": CpuRow(Requests(), replace(HTTP, is_logged=True)),
     "http-two-workers": CpuRow(Requests(), replace(HTTP, workers=2), peers=(one_worker,)),
     "http-idle": MemoryRow(HTTP),
+    "http-rewrite": CpuRow(Requests(REWRITTEN), replace(HTTP, rewrites=True),
+                           peers=(haproxy, *NGINXES)),
+    "file-1kb": CpuRow(Requests("/kilobyte"), FILES, peers=(*NGINXES, h2o)),
+    "file-megabyte": CpuRow(MEGABYTE, replace(FILES, is_bulk=True), peers=(*NGINXES, h2o)),
+    "fastcgi": CpuRow(Requests("/page.php", connections=PHP_CHILDREN // 2),
+                      replace(HTTP, is_fastcgi=True), peers=(*NGINXES, haproxy)),
+    "buffered-upload": EachBuild(UploadRow()),
     **kept_alive("https-kept-alive", CpuRow(Requests(), HTTPS)),
     "https-handshake": CpuRow(NEW_CONNECTIONS, HTTPS, load=Handshakes),
     "https-idle": MemoryRow(HTTPS),

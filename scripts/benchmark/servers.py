@@ -9,7 +9,7 @@ from typing import Any, Callable
 from . import tls
 from .builds import ROOT
 from .nginx import NEWER_NGINX, Build, find_build, nginx_http, start_nginx
-from .origin import Origin
+from .origin import PHP_CHILDREN, Origin
 from .testbed import HOST, MAX_CONNECTIONS, Server, Testbed, program
 
 CACHE = "edge"
@@ -32,6 +32,9 @@ class Job:
     is_tls: bool = False
     is_http2: bool = False
     many_clients: bool = False  # Thousands of clients come at once.
+    serves_files: bool = False
+    is_fastcgi: bool = False
+    rewrites: bool = False  # A regex rewrites the path, and three headers are templated.
     cache_mib: int = 0
     routes: int = 0
     rate: int = 0  # Each client may make this many requests a second.
@@ -68,6 +71,18 @@ def evenkeel(testbed: Testbed, job: Job, origin: Origin) -> Server:
     if job.cache_mib:
         listener["routes"] = [{"pool": "app", "cache": CACHE}]
         config["caches"] = {CACHE: {"size": f"{job.cache_mib}MiB", "max_object": "1MiB"}}
+    if job.serves_files:
+        listener["routes"] = [{"files": str(testbed.folder)}]
+        del listener["pool"], config["pools"]
+    if job.is_fastcgi:
+        config["pools"]["app"] = {"backends": [f"{HOST}:{origin.php_port}"], "protocol": "fastcgi",
+                                  "fastcgi": {"root": str(testbed.folder)}}
+    if job.rewrites:
+        listener["routes"] = [{
+            "match": {"path_regex": r"^/u/(?<id>\d+)$"}, "rewrite": "/small?id=${match.id}",
+            "request_headers": {"set": {"X-Client": "${client.ip}:${client.port}",
+                                        "X-Site": "${request.scheme}://${request.host}",
+                                        "X-Original-URI": "${request.uri}"}}}]
     if job.rate:
         listener["limits"] = "each"
         config["limits"] = {"each": {"rate": f"{job.rate}/s", "key": "client_ip"}}
@@ -99,6 +114,14 @@ def haproxy(testbed: Testbed, job: Job, origin: Origin) -> Server:
         backend += [f"http-request cache-use {CACHE}", f"http-response cache-store {CACHE}",
                     f"cache {CACHE}", f"total-max-size {job.cache_mib}", f"max-object-size {MIB}",
                     "max-age 3600"]
+    if job.is_fastcgi:
+        backend = [f"server origin {HOST}:{origin.php_port} proto fcgi", "use-fcgi-app php",
+                   "fcgi-app php", f"docroot {testbed.folder}", "option keep-conn"]
+    if job.rewrites:
+        backend += ['http-request set-header X-Client "%[src]:%[src_port]"',
+                    'http-request set-header X-Site "%[ssl_fc,iif(https,http)]://%[req.hdr(host)]"',
+                    'http-request set-header X-Original-URI "%[pathq]"',
+                    r"http-request replace-pathq '^/u/(\d+)$' '/small?id=\1'"]
     if job.is_bulk and job.cache_mib:
         tuning += ["tune.bufsize 131072"]
     elif job.is_bulk:
@@ -129,10 +152,33 @@ def nginx_features(testbed: Testbed, job: Job, port: int) -> str:
         lines.append(f"""proxy_cache_path {testbed.folder}/{port}.cache keys_zone={CACHE}:10m
                 max_size={job.cache_mib}m use_temp_path=off;
             proxy_cache {CACHE}; open_file_cache max=1000;""")
-    if job.is_bulk:
+    if job.serves_files:
+        # For a small file, one writev costs less than a write and a sendfile.
+        lines.append("open_file_cache max=1000;" + " sendfile on; tcp_nopush on;" * job.is_bulk)
+    elif job.is_bulk:
         lines.append("sendfile on; tcp_nopush on;" if job.cache_mib else
                      "proxy_buffer_size 256k; proxy_buffering off; proxy_buffers 4 256k;")
     return "\n".join(lines)
+
+
+def nginx_locations(testbed: Testbed, job: Job) -> str:
+    if job.serves_files:
+        return f"root {testbed.folder};"
+    if job.is_fastcgi:
+        return f"""root {testbed.folder};
+            location / {{
+                include /etc/nginx/fastcgi.conf; fastcgi_keep_conn on; fastcgi_pass app;
+            }}"""
+    if job.rewrites:
+        return r"""location / {
+                rewrite ^/u/(\d+)$ /small?id=$1 break; proxy_pass http://app;
+                proxy_set_header Connection "";
+                proxy_set_header X-Client $remote_addr:$remote_port;
+                proxy_set_header X-Site $scheme://$host;
+                proxy_set_header X-Original-URI $request_uri;
+            }"""
+    return "\n".join(f"location {path} {{ proxy_pass http://app; }}"
+                     for path in ["/", *(f"/area-{n}/" for n in range(job.routes))])
 
 
 def nginx_body(testbed: Testbed, job: Job, origin: Origin, port: int, build: Build) -> str:
@@ -144,18 +190,19 @@ def nginx_body(testbed: Testbed, job: Job, origin: Origin, port: int, build: Bui
         listen += " ssl"
     if job.is_http2:
         listen += "; http2 on" if build.version >= (1, 25, 1) else " http2"
-    locations = "\n".join(f"location {path} {{ proxy_pass http://app; }}"
-                          for path in ["/", *(f"/area-{n}/" for n in range(job.routes))])
+    # An idle connection to php-fpm holds one of its children.
+    most_idle = (PHP_CHILDREN // 2 if job.is_fastcgi else
+                 MAX_CONNECTIONS if job.many_clients else 1024)
     return nginx_http(testbed, f"""
         upstream app {{
-            server {HOST}:{origin.port}; keepalive_requests 1000000000; keepalive_timeout 600s;
-            keepalive {MAX_CONNECTIONS if job.many_clients else 1024};
+            server {HOST}:{origin.php_port or origin.port};
+            keepalive {most_idle}; keepalive_requests 1000000000; keepalive_timeout 600s;
         }}
         {nginx_features(testbed, job, port)}
         server {{
             {listen};
             proxy_http_version 1.1; proxy_set_header Connection "";
-            {locations}
+            {nginx_locations(testbed, job)}
         }}""")
 
 
@@ -186,6 +233,8 @@ def h2o(testbed: Testbed, job: Job, origin: Origin) -> Server:
                          "neverbleed": "OFF"}
     paths = {path: {"proxy.reverse.url": f"http://{HOST}:{origin.port}{path}"}
              for path in ["/", *(f"/area-{n}/" for n in range(job.routes))]}
+    if job.serves_files:
+        paths = {"/": {"file.dir": str(testbed.folder)}}
     config: dict[str, Any] = {
         "listen": listen, "hosts": {"default": {"paths": paths}},
         "num-threads": job.workers, "max-connections": MAX_CONNECTIONS,
