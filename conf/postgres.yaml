@@ -1,24 +1,21 @@
-# PostgreSQL under Patroni: one port that always leads to the primary, and one for reads.
+# PostgreSQL with streaming replicas: one port that always leads to the primary, and one for reads.
 #
-#   evenkeel run -c conf/postgres.yaml
+#   DB_PASSWORD=... evenkeel run -c conf/postgres.yaml
 #   psql -h 127.0.0.1 -p 5000       # the primary
 #   psql -h 127.0.0.1 -p 5001       # a replica
 #
-# Patroni elects the primary, and evenkeel follows: it asks each node's REST API, on another port
-# than PostgreSQL's, which role the node has. Write your own values over the variables, or set them
-# in the environment. docs/recipes.md walks through a switch.
+# evenkeel signs in to each node and asks for its role; it promotes nothing. Under Patroni, use
+# patroni.yaml instead. Write your own values over the variables, or set them in the environment.
+# docs/recipes.md walks through a failover.
 
 x-nodes: &nodes                     # both pools list every node; the checks find each node's role
-  - name: pg1
-    address: "${PG1:-127.0.0.1:5432}"
-    health_port: "${PG1_API_PORT:-8008}"
-  - name: pg2
-    address: "${PG2:-127.0.0.1:5433}"
-    health_port: "${PG2_API_PORT:-8009}"
+  - {name: pg1, address: "${PG1:-127.0.0.1:5432}"}
+  - {name: pg2, address: "${PG2:-127.0.0.1:5433}"}
 
-x-patroni: &patroni
-  type: http
-  status: 200                       # a node in the other role answers 503
+x-check: &check
+  type: postgres
+  user: "${DB_USER:-evenkeel}"      # needs no privilege but LOGIN
+  password: "${DB_PASSWORD:-}"
   interval: "${CHECK_INTERVAL:-1s}"
   timeout: 2s
   fall: 2                           # a single failed check closes no connection
@@ -37,14 +34,14 @@ pools:
     backends: *nodes
     balance: first                  # if two nodes ever pass, writes still go to only one
     health:
-      <<: *patroni
-      path: /primary
+      <<: *check
+      role: primary
       close_sessions: true          # otherwise a connection pool would stay on the old primary
 
   replicas:
     backends: *nodes
     balance: least_load             # sessions are long-lived, so balance by the number open
-    fallback_pool: primary          # with no replica fit to serve, reads go to the primary
-    health:                         # no close_sessions: a long query may finish on a lagging replica
-      <<: *patroni
-      path: /replica?lag=16MB
+    fallback_pool: primary          # with no replica, reads go to the primary
+    health:                         # no close_sessions: a long query may finish on a promoted replica
+      <<: *check
+      role: replica

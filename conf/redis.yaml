@@ -1,13 +1,12 @@
-# Redis with replicas: one port that always leads to the master, for clients that know nothing of
-# Sentinel.
+# Redis with replicas: one port that always leads to the master.
 #
 #   evenkeel run -c conf/redis.yaml
 #   redis-cli -p 6379 set greeting hello
 #
-# Sentinel or an operator promotes a replica, and evenkeel follows whichever node says role:master.
-# A crashed master also says role:master on restart, until it is made a replica; docs/recipes.md
-# tells how to keep writes away from it. Write your own values over the variables, or set them in
-# the environment.
+# An operator promotes a replica, and evenkeel follows whichever node says that it is a master. A
+# crashed master says so too on restart, until it is made a replica; docs/recipes.md tells how to
+# keep writes away from it. With Sentinel, use sentinel.yaml instead. Write your own values over the
+# variables, or set them in the environment.
 
 listeners:
   redis:                            # TCP has no idle timeout unless you set one, so subscribers stay
@@ -21,14 +20,10 @@ pools:
       - {name: redis2, address: "${REDIS2:-127.0.0.1:6381}"}
     balance: first                  # if two nodes ever pass, writes still go to only one
     health:
-      type: exchange
-      steps:
-        # From Redis 6 on, a user that has no password accepts any password.
-        - send: "AUTH ${REDIS_USER:-default} ${REDIS_PASSWORD:-none}\r\n"
-          expect: +OK
-        # QUIT makes a replica hang up, so that its check fails at once and not at the timeout.
-        - send: "INFO replication\r\nQUIT\r\n"
-          expect: role:master
+      type: redis
+      role: primary
+      user: "${REDIS_USER:-}"
+      password: "${REDIS_PASSWORD:-}"
       interval: "${CHECK_INTERVAL:-1s}"
       timeout: 2s                   # must exceed your slowest command, which delays the check
       fall: 2                       # a single failed check closes no connection

@@ -21,6 +21,14 @@ static void warn_of_unresolved(const struct pool_config *pool, const struct disc
                 "does",
                 pool->section.name, name->text, name->error[0] ? name->error : "no answer");
     }
+    ARRAY_EACH (sentinel, pool->health.sentinels) {
+        const struct dns_name *name =
+            sentinel->host ? discovery_find(discovery, sentinel->host) : NULL;
+        if (name && name->records.count == 0)
+            print_error("warning: pool '%s': cannot resolve the sentinel %s now (%s); it has no "
+                        "vote until it does",
+                        pool->section.name, name->text, discovery_error(name));
+    }
 }
 
 static bool check_names(const struct config *config)

@@ -192,7 +192,7 @@ static void budget_descriptors(struct daemon *daemon, const struct change *chang
 {
     size_t limit = machine_raise_descriptor_limit();
     size_t disk_threads = change->generation->caches.count + change->generation->links.count;
-    size_t reserved = DESCRIPTORS_FOR_CONTROL + change->probes.count +
+    size_t reserved = DESCRIPTORS_FOR_CONTROL + prober_count_descriptors(&change->probes) +
                       disk_threads * DESCRIPTORS_PER_DISK_THREAD +
                       daemon->workers.count * (DESCRIPTORS_PER_WORKER + change->sockets.count);
     daemon->workers.descriptors.max = MAX(1, (limit - MIN(reserved, limit / 2)) / 2);

@@ -53,7 +53,7 @@ struct daemon {
     struct task reload_task; /* this and the next two serve HUP, USR1 and USR2 */
     struct task reopen_task;
     struct task upgrade_task;
-    bool awaits_child;        /* an upgrade will collect the exit status of the new process */
+    pid_t successor_pid;      /* the child that an upgrade has handed over to, or 0 */
     struct address successor; /* the stats socket, once an upgrade has handed it over */
 
     nanos started_at;

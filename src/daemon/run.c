@@ -84,6 +84,16 @@ static void upgrade_on_signal(struct task *task)
     text_free(&report);
 }
 
+/* Reaps the orphans that process 1 inherits, and a successor that has ended. An upgrade and a
+ * command check wait for their own children, on other threads, and __WNOTHREAD leaves those. */
+static void reap_children(struct daemon *daemon)
+{
+    while (waitpid(-1, NULL, WNOHANG | __WNOTHREAD) > 0)
+        continue;
+    if (daemon->successor_pid != 0 && waitpid(daemon->successor_pid, NULL, WNOHANG) != 0)
+        daemon->successor_pid = 0;
+}
+
 static void handle_signal(struct daemon *daemon, unsigned signal)
 {
     if (signal == SIGHUP)
@@ -92,10 +102,10 @@ static void handle_signal(struct daemon *daemon, unsigned signal)
         task_submit(&daemon->tasks, &daemon->reopen_task);
     else if (signal == SIGUSR2)
         task_submit(&daemon->tasks, &daemon->upgrade_task);
-    else if (signal != SIGCHLD)
+    else if (signal == SIGCHLD)
+        reap_children(daemon);
+    else
         daemon_terminate(daemon);
-    while (signal == SIGCHLD && !daemon->awaits_child && waitpid(-1, NULL, WNOHANG) > 0)
-        continue; /* process 1 inherits orphans */
 }
 
 static void on_signal(evutil_socket_t fd, short what UNUSED, void *daemon)
@@ -115,6 +125,7 @@ static int divert_signals(void)
     for (size_t i = 0; i < LENGTH_OF(handled); i++)
         sigaddset(&set, handled[i]);
     if (signal(SIGPIPE, SIG_IGN) == SIG_ERR || signal(SIGXFSZ, SIG_IGN) == SIG_ERR ||
+        signal(SIGCHLD, SIG_DFL) == SIG_ERR || /* if ignored, exit statuses would be lost */
         sigprocmask(SIG_BLOCK, &set, NULL) != 0)
         return -1;
     return signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);

@@ -190,14 +190,13 @@ static bool start_successor(struct daemon *daemon, struct text *report)
     posix_spawn_file_actions_init(&handover.actions);
     bool is_written = write_handover_state(&handover);
     bool is_ready = false;
-    daemon->awaits_child = true;
     if (is_told_to_stop(&handover))
         text_add_string(report, "this process was told to stop\n");
     else if (!is_written || !spawn(&handover))
         text_printf(report, "cannot start %s: %s\n", daemon->program_path, strerror(errno));
     else
         is_ready = await_child(&handover, report);
-    daemon->awaits_child = false;
+    daemon->successor_pid = is_ready ? handover.child : 0;
     int fds[] = {handover.state_fd, handover.report_fds[0], handover.report_fds[1]};
     for (size_t i = 0; i < LENGTH_OF(fds); i++) {
         if (fds[i] >= 0)

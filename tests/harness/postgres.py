@@ -64,9 +64,12 @@ class Psql:
 
 
 class Postgres:
-    """A new database, or a streaming replica of `primary`. `SHOW cluster_name` gives its name."""
+    """A new database, or a streaming replica of `primary`. `SHOW cluster_name` gives its name.
 
-    def __init__(self, name="postgres", primary=None):
+    `hba` has lines for the top of pg_hba.conf. With a `certificate`, the server offers TLS.
+    """
+
+    def __init__(self, name="postgres", primary=None, hba=(), certificate=None, **settings):
         self.address = free_address()
         self.process = None
         # PostgreSQL refuses to run as root, and no other user can enter the test's folder.
@@ -77,35 +80,50 @@ class Postgres:
             self._options.update(user=NOBODY, group=NOBODY, extra_groups=[])
         with contextlib.ExitStack() as on_failure:
             on_failure.callback(self.stop)
-            self._create(primary)
-            self._start(name)
+            self._create(primary, hba)
+            self._start({"cluster_name": name, **self._add_certificate(certificate), **settings})
             on_failure.pop_all()
 
     def _run(self, name, *arguments):
         subprocess.run([tool(name), "-D", self._data, "--no-sync", *arguments], check=True,
                        stdout=subprocess.DEVNULL, timeout=PATIENCE, **self._options)
 
-    def _create(self, primary):
+    def _create(self, primary, hba):
         if primary:
             self._run("pg_basebackup", *reach(primary.address), "--write-recovery-conf",
                       "--checkpoint=fast")
+            (self._data / "server.log").unlink()
             return
         self._run("initdb", "--auth=trust", f"--username={USER}", "--wal-segsize=1")
-        (self._data / "pg_hba.conf").write_text("host all,replication all 127.0.0.0/8 trust\n")
+        (self._data / "pg_hba.conf").write_text(
+            "\n".join([*hba, "host all,replication all 127.0.0.0/8 trust\n"]))
 
-    def _start(self, name):
+    def _add_certificate(self, certificate):
+        if not certificate:
+            return {}
+        for source, name in (certificate.cert, "server.crt"), (certificate.key, "server.key"):
+            os.chown(shutil.copy(source, self._data / name), self._data.stat().st_uid, -1)
+        return {"ssl": "on"}
+
+    def _start(self, settings):
         host, port = parse_address(self.address)[1]
         settings = {"listen_addresses": host, "port": port, "unix_socket_directories": "",
-                    "cluster_name": name, "fsync": "off", "shared_buffers": "8MB",
-                    "dynamic_shared_memory_type": "mmap", "wal_keep_size": "16MB"}
-        self.process = subprocess.Popen(
-            [tool("postgres"), "-D", self._data,
-             *(f"--{key}={value}" for key, value in settings.items())], **self._options)
+                    "fsync": "off", "shared_buffers": "8MB", "dynamic_shared_memory_type": "mmap",
+                    "wal_keep_size": "16MB", **settings}
+        with open(self._data / "server.log", "w") as log:
+            self.process = subprocess.Popen(
+                [tool("postgres"), "-D", self._data,
+                 *(f"--{key}={value}" for key, value in settings.items())],
+                stderr=log, **self._options)
 
         def answers():
-            assert self.is_running, "PostgreSQL exited"
+            assert self.is_running, f"PostgreSQL exited:\n{self.log}"
             return psql(self.address, "SELECT 1")
         wait_until(answers, "PostgreSQL to answer")
+
+    @property
+    def log(self):
+        return (self._data / "server.log").read_text()
 
     @property
     def is_running(self):

@@ -22,7 +22,7 @@ def test_psql_follows_the_primary(recipe, own, old_primary):
     pg2 = own(Postgres("pg2", primary=pg1))
     api1, api2 = own(Patroni(pg1)), own(Patroni(pg2))
     writes, reads = free_address(), free_address()
-    daemon = recipe("postgres.yaml", WRITES=writes, READS=reads, PG1=pg1.address, PG2=pg2.address,
+    daemon = recipe("patroni.yaml", WRITES=writes, READS=reads, PG1=pg1.address, PG2=pg2.address,
                     PG1_API_PORT=str(api1.port), PG2_API_PORT=str(api2.port))
     writer, reader = own(Psql(writes)), own(Psql(reads))
     assert (writer.ask(NODE), reader.ask(NODE)) == ("pg1", "pg2")

@@ -1,4 +1,5 @@
 /* The settings of active health checks. */
+#include "config/values/health.h"
 #include "config/schema/schema.h"
 
 /* clang-format off */
@@ -23,7 +24,7 @@ static const char *const health_types[] = {HEALTH_TYPES(HEALTH_NAME) NULL};
 #define OWNER struct health_config
 static const struct setting health_settings[] = {
     SETTING(type, .type = &choice_type, .choices = health_types, .default_text = "tcp",
-            .help = "What a check does once it has connected"),
+            .help = "What a check does"),
     SETTING(port, COUNT(1, 65535),
             .help = "The port to check, if not the backend's own"),
     SETTING(path, .type = &url_path_type, .default_text = "/",
@@ -56,6 +57,28 @@ static const struct setting health_settings[] = {
             .help = "Whether checks send a PROXY header when the pool does"),
     SETTING(load, .type = &load_type,
             .help = "Where a check's answer, or a response, gives the backend's load"),
+    SETTING(role, CHOICE("any", "primary", "replica", "master"), .default_text = "any",
+            .help = "The role that a database must have"),
+    SETTING_AT(user, login.user, .type = &login_text_type,
+            .help = "The user that a database's check signs in as"),
+    SETTING_AT(password, login.password, .type = &login_text_type, .secret = true,
+            .help = "The password of that user"),
+    SETTING(database, .type = &login_text_type,
+            .help = "The database that a MySQL or PostgreSQL check opens"),
+    SETTING(sentinels, LIST_OF(address_type),
+            .help = "The sentinels that are asked which backend is the master"),
+    SETTING(master_name, .type = &name_type,
+            .help = "The name under which the sentinels monitor the master"),
+    SETTING(quorum, COUNT(1, MAX_SENTINELS),
+            .help = "How many sentinels must name a backend; by default, a majority"),
+    SETTING_AT(sentinel_user, sentinel_login.user, .type = &login_text_type,
+            .help = "The user to sign in to the sentinels as"),
+    SETTING_AT(sentinel_password, sentinel_login.password, .type = &login_text_type, .secret = true,
+            .help = "The password for the sentinels"),
+    SETTING(command, LIST_OF(text_type), .secret = true,
+            .help = "The program that a command check runs, and its arguments"),
+    SETTING(env, .type = &environment_type, .secret = true,
+            .help = "More environment variables for that program"),
 };
 SECTION(health, .noun = "health check", .is_switch = true, .how_to_disable = "remove it");
 #undef OWNER

@@ -1,6 +1,7 @@
 /* Checks the settings of a pool's active and passive health checks. */
 #include <stdio.h>
 
+#include "config/verify/database_check.h"
 #include "config/verify/verify.h"
 
 static void verify_http_keys(struct reader *reader, const struct health_config *health)
@@ -85,6 +86,7 @@ void verify_health(struct reader *reader, struct pool_config *pool)
     if (!type || pool->health.type != HEALTH_TCP || strcmp(type->text, "tcp") == 0) {
         verify_http_keys(reader, &pool->health);
         verify_steps(reader, &pool->health);
+        verify_database_check(reader, pool);
     }
     if (pool->health.type == HEALTH_HTTP && !is_key_set(&pool->health.section, "protocol"))
         pool->health.protocol = pool->protocol;

@@ -144,6 +144,26 @@ static void fit_weights(struct pool_config *pool)
     }
 }
 
+/* A sentinel has one vote however many addresses its name has, so only the first is used. */
+static bool resolve_sentinels(struct health_config *health, const struct discovery *discovery,
+                              struct arena *arena)
+{
+    if (health->sentinels.count == 0)
+        return true;
+    size_t size = health->sentinels.count * sizeof *health->sentinels.items;
+    struct address_config *copy = arena_take(arena, size);
+    if (!copy)
+        return false;
+    health->sentinels.items = memcpy(copy, health->sentinels.items, size);
+    ARRAY_EACH (sentinel, health->sentinels) {
+        const struct dns_name *name =
+            sentinel->host ? discovery_find(discovery, sentinel->host) : NULL;
+        if (name && name->records.count > 0)
+            sentinel->address = address_of(&name->records.items[0].ip, sentinel->port);
+    }
+    return true;
+}
+
 const struct pool_config *backend_list_build(const struct pool_config *declared,
                                              const struct discovery *discovery,
                                              bool assumes_names_resolve,
@@ -171,6 +191,7 @@ const struct pool_config *backend_list_build(const struct pool_config *declared,
             memcpy(backends, text_string(&builder.backends), builder.backends.length);
         pool->backends.count = builder.backends.length / sizeof *backends;
         fit_weights(pool);
+        ok = resolve_sentinels(&pool->health, discovery, arena);
     }
     text_free(&builder.backends);
     table_free(&builder.names);

@@ -73,6 +73,8 @@ bool discovery_want_names(struct discovery *discovery, const struct config *conf
             for (size_t i = 0; name && name->is_service && i < name->records.count; i++)
                 ok &= discovery_want(discovery, name->records.items[i].target) != NULL;
         }
+        ARRAY_EACH (sentinel, pool->health.sentinels)
+            ok &= !sentinel->host || discovery_want(discovery, sentinel->host);
     }
     if (config->redis.address.host && config_uses_redis(config))
         ok &= discovery_want(discovery, config->redis.address.host) != NULL;

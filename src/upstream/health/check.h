@@ -4,6 +4,8 @@
 #pragma once
 
 #include "http/channel.h"
+#include "upstream/health/mysql_auth.h"
+#include "upstream/health/scram.h"
 #include "upstream/pool/health.h"
 
 /* How far a check of several steps has come. */
@@ -11,14 +13,23 @@ struct check_progress {
     size_t step;
     size_t consumed;
     struct text to_send;
+    bool wants_tls; /* start TLS once `to_send` is sent, and only then evaluate again */
+    union {
+        struct mysql_login mysql;
+        struct scram scram;
+    };
 };
 
 struct check_outcome {
+    /* These three are given to an `evaluate` function. */
     struct check_progress *progress;
+    const struct backend_config *backend;
+    struct scram_key *scram_key; /* kept from one check of the backend to the next */
+
     struct agent_report agent;
     bool passed;
     double load; /* NAN when unknown */
-    char reason[140];
+    char reason[220];
 };
 
 /* As much of an HTTP response as has arrived. */
@@ -48,6 +59,12 @@ struct check_kind {
     bool (*evaluate_response)(const struct health_config *health,
                               const struct check_response *response, struct check_outcome *outcome);
     bool needs_http2; /* whatever the check's `protocol` says */
+
+    /* The server logs a connection that is cut short, so the check is left to finish. */
+    bool needs_clean_end;
+
+    /* NULL for a check that is one connection to the backend. See probe.h. */
+    const struct probe_method *method;
 };
 
 #define DECLARE_CHECK(identifier, name) extern const struct check_kind name##_check;
@@ -55,8 +72,19 @@ HEALTH_TYPES(DECLARE_CHECK)
 
 #define NO_HTTP2_RESPONSE "it gave no whole answer in HTTP/2; check the pool's protocol and tls"
 
+#define NO_WHOLE_ANSWER "closed without a whole answer"
+
 const struct check_kind *check_kind_of(const struct health_config *health);
 
 /* Sets the verdict and its reason. Returns true, for an `evaluate` function to return. */
 PRINTF_LIKE(3)
 bool check_finish(struct check_outcome *outcome, bool passed, const char *format, ...);
+
+/* Like check_finish. The reason is `before`, then as much of a peer's text as fits, made printable,
+ * and then `after`. */
+bool check_finish_quoting(struct check_outcome *outcome, bool passed, const char *before,
+                          struct slice text, const char *after);
+
+/* Finishes with whether a database that is, or is not, a replica has the role that is asked for. */
+bool check_finish_for_role(struct check_outcome *outcome, enum database_role wanted,
+                           bool is_replica, const char *reason);

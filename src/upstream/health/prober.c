@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "base/sample/shuffle.h"
+#include "io/subprocess.h"
 #include "upstream/pool/health.h"
 
 /* Thousands of first checks that began in one turn of the loop would time out waiting for each
@@ -16,6 +17,7 @@ bool prober_start(struct prober *prober, struct wakeup *on_all_decided,
 {
     prober->on_all_decided = on_all_decided;
     prober->on_revoke = on_revoke;
+    list_init(&prober->command_runs);
     registry_init(&prober->probes, sizeof(struct probe), NULL);
     if (!loop_init(&prober->loop))
         return false;
@@ -23,10 +25,12 @@ bool prober_start(struct prober *prober, struct wakeup *on_all_decided,
            loop_start_thread(&prober->loop, "prober");
 }
 
-static void stop_all(void *prober)
+static void stop_all(void *argument)
 {
-    LIST_EACH (node, &((struct prober *)prober)->probes.records)
+    struct prober *prober = argument;
+    LIST_EACH (node, &prober->probes.records)
         probe_stop(RECORD_AT(node, struct probe));
+    command_runs_finish(&prober->command_runs);
 }
 
 void prober_stop(struct prober *prober)
@@ -77,6 +81,17 @@ bool prober_prepare_tasks(struct prober *prober, const struct pool *pools, size_
     return true;
 }
 
+size_t prober_count_descriptors(const probe_task_list *tasks)
+{
+    size_t count = 0;
+    ARRAY_EACH (task, *tasks) {
+        const struct health_config *health = &task->pool->health;
+        count += health->type == HEALTH_COMMAND ? DESCRIPTORS_PER_SUBPROCESS
+                                                : 1 + health->sentinels.count;
+    }
+    return count;
+}
+
 struct task_update {
     struct prober *prober;
     const probe_task_list *tasks;
@@ -97,9 +112,8 @@ static void apply_tasks(void *argument)
     }
     LIST_EACH (node, &prober->probes.records) {
         struct probe *probe = RECORD_AT(node, struct probe);
-        probe->is_removed = probe->listed_in != prober->update_number;
-        if (probe->is_removed && probe->has_result)
-            probe_stop(probe);
+        if (probe->listed_in != prober->update_number)
+            probe_remove(probe);
     }
 }
 

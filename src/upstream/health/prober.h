@@ -9,6 +9,7 @@ struct prober {
     struct loop loop;
     struct check_context checks;
     struct registry probes;
+    struct list command_runs; /* the programs of command checks, until each is reaped */
     uint64_t update_number;
     atomic_size_t undecided; /* probes that have no result yet */
     struct wakeup *on_all_decided;
@@ -27,8 +28,10 @@ void prober_stop(struct prober *prober);
 bool prober_prepare_tasks(struct prober *prober, const struct pool *pools, size_t count,
                           struct record *config_owner, probe_task_list *tasks);
 
-/* Makes the prober check these tasks' endpoints. Any other probe stops, once it has a first
- * result. */
+/* How many descriptors these tasks' checks can have open at once. */
+size_t prober_count_descriptors(const probe_task_list *tasks);
+
+/* Makes the prober check these tasks' endpoints, and removes every other probe. */
 void prober_apply_tasks(struct prober *prober, const probe_task_list *tasks);
 
 /* Call this whether or not the tasks were applied. */

@@ -19,6 +19,25 @@ static uint64_t hash_string(uint64_t seed, const char *string)
     return hash_seeded(slice_of(string ? string : ""), seed);
 }
 
+static uint64_t hash_login(uint64_t seed, const struct login *login)
+{
+    return hash_string(hash_string(seed, login->user), login->password);
+}
+
+static uint64_t hash_database_check(uint64_t id, const struct health_config *health)
+{
+    id = hash_login(hash_login(id, &health->login), &health->sentinel_login);
+    id = hash_string(hash_string(id, health->database), health->master_name);
+    id = hash_pair(hash_pair(hash_pair(id, health->role), health->quorum), health->uses_starttls);
+    ARRAY_EACH (sentinel, health->sentinels)
+        id = hash_string(id, sentinel->text);
+    ARRAY_EACH (argument, health->command)
+        id = hash_string(id, *argument);
+    ARRAY_EACH (variable, health->env)
+        id = hash_string(id, *variable);
+    return id;
+}
+
 uint64_t health_check_id(const struct pool_config *pool, const struct backend_config *backend)
 {
     const struct health_config *health = &pool->health;
@@ -36,7 +55,7 @@ uint64_t health_check_id(const struct pool_config *pool, const struct backend_co
         id = hash_seeded(step->expect, hash_seeded(step->send, id));
     ARRAY_EACH (range, health->status)
         id = hash_pair(hash_pair(id, range->first), range->last);
-    return id | 1;
+    return (is_database_check(health) ? hash_database_check(id, health) : id) | 1;
 }
 
 void health_set_reason(struct endpoint *endpoint, nanos now, const char *format, ...)
@@ -257,6 +276,15 @@ static void apply_agent_report(struct endpoint *endpoint, struct check_result *r
     }
 }
 
+/* A database can be down for months because of its role. When it is promoted and a wrong password
+ * keeps it down, the stats must not go on blaming the role. */
+static void refresh_failure(struct endpoint *endpoint, const char *reason)
+{
+    const char *shown = strstr(text_string(&endpoint->reason), ": ");
+    if (!shown || strcmp(shown + strlen(": "), reason) != 0)
+        health_set_reason(endpoint, endpoint->changed_at, "the latest check failed: %s", reason);
+}
+
 /* Returns true if the verdict changed. An agent's "up" or "down" applies at once, whatever `rise`
  * and `fall` are. */
 static bool update_verdict(struct endpoint *endpoint, const struct health_config *health,
@@ -266,6 +294,8 @@ static bool update_verdict(struct endpoint *endpoint, const struct health_config
         endpoint->contrary_checks = 0;
         if (result->passed)
             readmit_after_backoff(endpoint, result->reason, now);
+        else if (is_database_check(health))
+            refresh_failure(endpoint, result->reason);
         return false;
     }
     if (++endpoint->contrary_checks < (result->passed ? health->rise : health->fall) &&

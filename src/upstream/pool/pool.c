@@ -198,18 +198,23 @@ const struct backend *pool_find_backend(const struct pool *pool, const struct en
     return NULL;
 }
 
+struct tls *host_tls_connect(const char *host, const struct address *address,
+                             struct tls_target target)
+{
+    struct server_name name = server_name_of(slice_of(host ? host : ""));
+    struct ip ip = ip_of(address);
+    struct ip_text literal = ip_format(&ip);
+    target.name = target.client->server_name ? target.client->server_name
+                  : name.string[0] != '\0'   ? name.string
+                  : address_is_unix(address) ? "localhost"
+                                             : literal.string;
+    return tls_connect(&target);
+}
+
 struct tls *backend_tls_connect(const struct backend_config *backend,
                                 const struct endpoint *endpoint, struct tls_target target)
 {
-    const char *host = backend && backend->address.host ? backend->address.host : "";
-    struct server_name name = server_name_of(slice_of(host));
-    struct ip ip = ip_of(&endpoint->address);
-    struct ip_text literal = ip_format(&ip);
-    target.name = target.client->server_name            ? target.client->server_name
-                  : name.string[0] != '\0'              ? name.string
-                  : address_is_unix(&endpoint->address) ? "localhost"
-                                                        : literal.string;
-    return tls_connect(&target);
+    return host_tls_connect(backend ? backend->address.host : NULL, &endpoint->address, target);
 }
 
 bool pool_allows_retry(const struct pool *pool, nanos now)

@@ -95,6 +95,10 @@ const struct backend *pool_find_backend(const struct pool *pool, const struct en
 struct tls *backend_tls_connect(const struct backend_config *backend,
                                 const struct endpoint *endpoint, struct tls_target target);
 
+/* The same for a server that is not a backend. `host` is NULL if it has only an address. */
+struct tls *host_tls_connect(const char *host, const struct address *address,
+                             struct tls_target target);
+
 /* Spends one retry from the pool's budget. Returns false if none is left, or if the pool is
  * under pressure. */
 bool pool_allows_retry(const struct pool *pool, nanos now);
