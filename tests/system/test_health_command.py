@@ -65,7 +65,8 @@ def test_a_command_inherits_nothing_but_its_variables(start, folder):
         daemon = start(config, env={**os.environ, "SECRET": "sesame"}, pass_fds=[extra.fileno()],
                        preexec_fn=lambda: signal.signal(signal.SIGCHLD, signal.SIG_IGN))
     wait_for_reason(daemon, "up", ": 0 1 2 3 end", "descriptors")  # ls itself opens the last
-    assert dict(each.split("=", 1) for each in (folder / "environ").read_text().split("\0")[:-1]) == {
+    variables = (folder / "environ").read_text().split("\0")[:-1]
+    assert dict(each.split("=", 1) for each in variables) == {
         "PATH": os.environ["PATH"], "PGPASSWORD": "sesame", "EVENKEEL_POOL": "environ",
         "EVENKEEL_BACKEND_NAME": "db $one", "EVENKEEL_BACKEND_HOST": "127.0.0.1",
         "EVENKEEL_BACKEND_ADDRESS": "127.0.0.1", "EVENKEEL_BACKEND_PORT": "6432"}

@@ -77,8 +77,9 @@ class Postgres(Server):
 def test_mysql_gets_the_password_itself_only_through_tls(start, own, authority):
     server = own(MySql(tls_context(authority)))
     server.may_greet.set()
-    health = {"type": "mysql", "user": "u", "password": "sesame", "tls": {"ca": str(authority.cert)}}
-    assert_verdicts(start, {"app": (server, health, "up", "signed in")})
+    health = {"type": "mysql", "user": "u", "password": "sesame"}
+    assert_verdicts(start, {"app": (server, health, "up", "signed in")},
+                    tls={"ca": str(authority.cert)})
     wait_until(lambda: server.last_words[:1] == [b"\1"])
     assert server.passwords[0] == b"sesame\0"
 

@@ -105,7 +105,8 @@ static void assert_dialogue(size_t index, size_t bytes_at_a_time)
     HOLDS(ip_parse(slice_of("fd00::1"), &ip));
     struct backend_config backend = {.address = {.host = "db.", .address = address_of(&ip, 6379)}};
     struct check_progress progress = {0};
-    struct check_outcome outcome = {&progress, &backend, .scram_key = &(struct scram_key){0}};
+    struct scram_key key = {0};
+    struct check_outcome outcome = {.progress = &progress, .backend = &backend, .scram_key = &key};
     const struct check_kind *kind = check_kind_of(health);
     bool is_decided = false;
     for (size_t length = 0; !is_decided && length <= answer.length; length += bytes_at_a_time)
@@ -140,9 +141,10 @@ TEST(a_mysql_login_cannot_be_made_to_go_on_for_ever)
         text_add(&answer, (struct slice)BYTES("\xfemysql_native_password\0" NONCE));
     }
     struct check_progress progress = {0};
-    struct check_outcome outcome = {.progress = &progress, .backend = &(struct backend_config){0}};
+    struct backend_config backend = {0};
+    struct check_outcome outcome = {.progress = &progress, .backend = &backend};
     HOLDS(mysql_check.evaluate(&health, text_slice(&answer), false, &outcome) && !outcome.passed);
-    HOLDS(progress.consumed > 5 * 0x2b && progress.consumed < 15 * 0x2b);
+    HOLDS(progress.consumed > answer.length / 20 && progress.consumed < answer.length / 5);
     text_free(&progress.to_send);
     text_free(&answer);
 }
