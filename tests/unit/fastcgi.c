@@ -106,14 +106,17 @@ TEST(one_connection_is_closed_for_each_that_waits)
     struct accept_queue queue = {0};
     struct queue_place first = join_and_leave(&queue);
     struct queue_place second = join_and_leave(&queue);
-    ck_assert(accept_queue_allows_idling(&queue, 0));
+    accept_queue_join(&queue, 0);
+    ck_assert(is_kept_at(&queue, &first, 1) && is_kept_at(&queue, &second, 1));
+    for (int now = 2; now <= 10; now++)
+        ck_assert(is_kept_at(&queue, &first, now));
+    ck_assert(is_kept_at(&queue, &second, 10));
+    ck_assert(!is_kept_at(&queue, &first, 11));
+    ck_assert(is_kept_at(&queue, &second, 60));
 
     accept_queue_join(&queue, 0);
     ck_assert(!accept_queue_allows_idling(&queue, 0));
-    ck_assert(is_kept_at(&queue, &first, 1) && is_kept_at(&queue, &second, 1));
-    ck_assert(is_kept_at(&queue, &first, 10));
-    ck_assert(!is_kept_at(&queue, &first, 11));
-    ck_assert(is_kept_at(&queue, &second, 11));
+    ck_assert(accept_queue_allows_idling(&queue, 0));
 }
 
 TEST(a_slow_script_is_not_taken_to_wait_once_a_later_connection_is_answered)
@@ -123,7 +126,7 @@ TEST(a_slow_script_is_not_taken_to_wait_once_a_later_connection_is_answered)
     accept_queue_join(&queue, 0);
     ck_assert(is_kept_at(&queue, &kept, 1));
     join_and_leave(&queue);
-    ck_assert(is_kept_at(&queue, &kept, 50));
+    ck_assert(is_kept_at(&queue, &kept, 60));
 }
 
 TEST(no_connection_holds_a_process_for_long)

@@ -7,8 +7,11 @@
 #define MIN_BUSY_TIME (100 * MILLISECOND)
 #define MAX_BUSY_TIME (500 * MILLISECOND)
 
-/* A new connection that has had no answer for this long is taken to be waiting for a process. */
-#define MAX_WAIT (10 * MILLISECOND)
+/* A new connection is taken to be waiting for a process once it has had no answer for MAX_WAIT, or
+ * for MIN_WAIT while a kept one has had several. */
+#define MIN_WAIT (10 * MILLISECOND)
+#define MAX_WAIT (50 * MILLISECOND)
+#define MAX_ANSWERS_AHEAD 8
 
 /* A request that takes this long has either waited, or is too slow for a new connection to matter.
  */
@@ -40,26 +43,35 @@ void accept_queue_leave(struct accept_queue *queue, const struct queue_place *pl
         continue;
 }
 
-/* One connection is closed for each that waits, and no more. Otherwise the connections that replace
- * those closed could have yet more closed, and reuse would never resume. */
+/* Returns whether some connection up to `number` still waits, and if so counts it as served by the
+ * process that the caller will free. So one connection is closed for each that waits, and no more.
+ * Otherwise those that replace the closed ones could have yet more closed, without end. */
+static bool give_way(struct accept_queue *queue, uint64_t number)
+{
+    uint64_t accepted = queue->accepted;
+    while (accepted < number) {
+        if (atomic_compare_exchange_weak(&queue->accepted, &accepted, accepted + 1))
+            return true;
+    }
+    return false;
+}
+
 bool accept_queue_allows_reuse(struct accept_queue *queue, struct queue_place *place,
                                nanos began_at, nanos now)
 {
     if (now - began_at >= SLOW_REQUEST || now - place->opened_at >= MAX_AGE)
         return false;
-    uint64_t accepted = queue->accepted;
-    while (accepted < place->awaited) {
-        if (now - place->awaited_since < MAX_WAIT)
-            return true;
-        if (atomic_compare_exchange_weak(&queue->accepted, &accepted, accepted + 1))
-            return false;
+    if (queue->accepted < place->awaited) {
+        nanos wait = ++place->answers_ahead >= MAX_ANSWERS_AHEAD ? MIN_WAIT : MAX_WAIT;
+        return now - place->awaited_since < wait || !give_way(queue, place->awaited);
     }
+    place->answers_ahead = 0;
     place->awaited = queue->opened;
     place->awaited_since = now;
     return true;
 }
 
-bool accept_queue_allows_idling(const struct accept_queue *queue, nanos idle_for)
+bool accept_queue_allows_idling(struct accept_queue *queue, nanos idle_for)
 {
-    return idle_for < MAX_IDLE_TIME && queue->accepted >= queue->opened;
+    return idle_for < MAX_IDLE_TIME && !give_way(queue, queue->opened);
 }

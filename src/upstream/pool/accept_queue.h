@@ -25,6 +25,7 @@ struct queue_place {
     nanos opened_at;
     uint64_t awaited; /* the newest connection at `awaited_since` */
     nanos awaited_since;
+    unsigned answers_ahead; /* on this connection, since then */
 };
 
 /* Counts a request. Returns whether requests come so fast that connections are worth keeping. */
@@ -38,7 +39,8 @@ void accept_queue_leave(struct accept_queue *queue, const struct queue_place *pl
 bool accept_queue_allows_reuse(struct accept_queue *queue, struct queue_place *place,
                                nanos began_at, nanos now);
 
-/* Whether a connection may stay idle. Ask at each IDLE_CHECK_INTERVAL. */
-bool accept_queue_allows_idling(const struct accept_queue *queue, nanos idle_for);
+/* Whether a connection may stay idle. If not, it must be closed. Ask at each IDLE_CHECK_INTERVAL.
+ */
+bool accept_queue_allows_idling(struct accept_queue *queue, nanos idle_for);
 
 #define IDLE_CHECK_INTERVAL (5 * MILLISECOND)
