@@ -8,6 +8,8 @@
 #include "config/values/pem.h"
 #include "io/tls/setup/load.h"
 
+#define PRIVATE_KEY "PRIVATE KEY-----"
+
 /* Lists of globs for the name of a file or a folder. */
 static const char *const certificate_names[] = {"*.pem", "*.crt",   "*.cer", "*.cert",
                                                 "*.rsa", "*.ecdsa", NULL};
@@ -87,7 +89,7 @@ static void add_key(struct search *search, struct folder *folder, const char *pa
         key.fault = "cannot be read; let the daemon's user read it";
     } else {
         key.file = pem_file_read(search->reader, search->node, key.file.path);
-        if (!holds(&key.file, "PRIVATE KEY-----"))
+        if (!holds(&key.file, PRIVATE_KEY))
             return;
         key.fault = credential_read_key(&key.holder, key.file.content);
     }
@@ -132,6 +134,8 @@ static void report_missing_key(struct search *search, const struct folder *folde
 static bool find_key(struct search *search, struct folder *folder,
                      struct certificate_config *certificate)
 {
+    if (holds(&certificate->cert, PRIVATE_KEY))
+        return load_key(search->reader, certificate, certificate->credential);
     if (!folder->keys.items)
         load_keys(search, folder);
     for (size_t i = 0; i < folder->keys.count; i++) {
@@ -177,13 +181,9 @@ static void take_file(struct search *search, struct folder *folder, const char *
     if (holds(&certificate.cert, "-----BEGIN ") && !holds(&certificate.cert, "CERTIFICATE-----"))
         return; /* a key, a request, a revocation list or DH parameters */
     certificate.credential = load_chain(reader, &certificate.cert);
-    if (!certificate.credential)
-        search->has_failed = true;
-    else if (credential_has_only_authorities(certificate.credential))
+    if (certificate.credential && credential_has_only_authorities(certificate.credential))
         credential_finish(certificate.credential);
-    else if (holds(&certificate.cert, "PRIVATE KEY-----")
-                 ? load_key(reader, &certificate, certificate.credential)
-                 : find_key(search, folder, &certificate))
+    else if (certificate.credential && find_key(search, folder, &certificate))
         add_certificate(search, &certificate);
     else
         search->has_failed = true;
