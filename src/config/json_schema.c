@@ -9,11 +9,8 @@
 
 #include "config/values/compress.h"
 #include "config/values/fastcgi.h"
-<<<<<<< Updated upstream
 #include "config/values/files.h"
-=======
 #include "config/values/health.h"
->>>>>>> Stashed changes
 #include "config/values/values.h"
 #include "limit/meter/meter.h"
 #include "upstream/pick/picker.h"
@@ -200,13 +197,9 @@ static const struct {
 };
 
 static const struct value_type *const map_types[] = {
-<<<<<<< Updated upstream
-    &headers_type,     &match_headers_type, &match_query_type,     &split_type,
-    &error_pages_type, &media_types_type,   &accel_locations_type, &fastcgi_params_type,
-=======
-    &headers_type,     &match_headers_type,  &match_query_type, &split_type,
-    &error_pages_type, &fastcgi_params_type, &environment_type,
->>>>>>> Stashed changes
+    &headers_type,         &match_headers_type,  &match_query_type,
+    &split_type,           &error_pages_type,    &media_types_type,
+    &accel_locations_type, &fastcgi_params_type, &environment_type,
 };
 
 static json_t *with_keyword_and_variable(json_t *forms, const struct setting *setting)
