@@ -1,5 +1,7 @@
 """Files that are large, change, cannot be read or are on a slow disk."""
 import contextlib
+import ctypes
+import errno
 import gzip
 import mmap
 import os
@@ -217,16 +219,33 @@ def test_a_stalled_disk_holds_up_only_the_requests_for_its_files(start, folder, 
     assert [read_response(client).text for client in clients] == ["a"] * 4
 
 
-def test_a_busy_file_needs_no_disk_thread_for_most_requests(start, folder, own):
-    daemon = start(serving(settled_tree(folder / "site", {"a.txt": "a"})))
+def block_openat2():
+    """Installs the seccomp filter that systemd's RestrictSUIDSGID has for that call."""
+    load_number, jump_if_equal, answer, openat2 = 0x20, 0x15, 0x06, 437
+    fail, allow, no_new_privileges, set_seccomp, filter_mode = 0x50000, 0x7fff0000, 38, 22, 2
+    steps = [(load_number, 0, 0, 0), (jump_if_equal, 0, 1, openat2),
+             (answer, 0, 0, fail | errno.ENOSYS), (answer, 0, 0, allow)]
+    code = ctypes.create_string_buffer(b"".join(struct.pack("HBBI", *step) for step in steps))
+    program = struct.pack("HP", len(steps), ctypes.addressof(code))
+    prctl = ctypes.CDLL(None).prctl
+    assert prctl(no_new_privileges, *map(ctypes.c_ulong, (1, 0, 0, 0))) == 0
+    assert prctl(set_seccomp, ctypes.c_ulong(filter_mode), program) == 0
+
+
+@pytest.mark.parametrize("sandbox", [None, block_openat2], ids=["with openat2", "without"])
+def test_a_busy_file_needs_no_disk_thread_for_most_requests(start, folder, own, sandbox):
+    root = settled_tree(folder / "site", {"a.txt": "a"})
+    daemon = start(serving(root), preexec_fn=sandbox)
     client = own(connect(daemon.address))
-    client.sendall(request_bytes("/a.txt") * 300)
-    assert {read_response(client).text for _ in range(300)} == {"a"}
+    client.sendall(request_bytes("/a.txt") * 1000)
+    assert {read_response(client).text for _ in range(1000)} == {"a"}
     disk_threads = [task for task in daemon.proc("task").iterdir()
                     if (task / "comm").read_text() == "disk\n"]
     reads = sum(int((task / "io").read_text().split("syscr:")[1].split()[0])
                 for task in disk_threads)
-    assert 1 <= reads < 30
+    assert 1 <= reads < (500 if sandbox else 50)
+    write_tree(root, {"a.txt": "b"})
+    wait_until(lambda: ask(client, "/a.txt").text == "b")
 
 
 def test_the_daemon_stops_while_its_disk_is_stalled(start, folder, own):

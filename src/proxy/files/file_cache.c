@@ -13,10 +13,11 @@
  * this long. It is kept as long again, to tell its successor whether the file is popular. */
 #define LIFETIME SECOND
 
-/* An answer is confirmed for each request, until it has served this many. From then on it is
- * confirmed once in each interval. */
+/* An answer is confirmed for each request, unless its name has been asked for this often within a
+ * second. It is then confirmed once in each interval, and serves briefly even if it cannot be. */
 #define BUSY_HITS 100
 #define BUSY_CHECK_INTERVAL MILLISECOND
+#define BUSY_UNCONFIRMED_LIFETIME (100 * MILLISECOND)
 
 /* A file that has been sent whole this often in one lifetime is loaded, if it is small enough. */
 #define POPULAR_SENDS 4
@@ -33,6 +34,12 @@ struct file_cache {
     size_t open_files; /* the same, for the descriptors that are reserved */
 };
 
+/* The requests for one name, which an entry takes over from the one that it replaces. */
+struct demand {
+    unsigned hits;
+    nanos since;
+};
+
 struct file_entry {
     struct job job;
     struct file_lookup lookup;
@@ -40,7 +47,7 @@ struct file_entry {
     struct list link; /* in `pending` or `answered`, while the entry is in the cache */
     struct list waiters;
     unsigned users; /* the cache is one */
-    unsigned hits;
+    struct demand demand;
     unsigned sends;
     bool has_reserved_fd;
     size_t memory;
@@ -218,10 +225,13 @@ static bool can_serve(struct file_entry *entry, nanos now)
         return true;
     if (now - entry->answered_at >= LIFETIME || (entry->lookup.file && size_if_popular(entry) > 0))
         return false;
-    if (++entry->hits > BUSY_HITS && now - entry->checked_at < BUSY_CHECK_INTERVAL)
+    bool is_busy = entry->demand.hits > BUSY_HITS;
+    if (is_busy && now - entry->checked_at < BUSY_CHECK_INTERVAL)
         return true;
     entry->checked_at = now;
-    return file_lookup_is_current(&entry->lookup);
+    enum lookup_check check = file_lookup_check(&entry->lookup);
+    return check == LOOKUP_IS_CURRENT || (check == LOOKUP_IS_UNCONFIRMED && is_busy &&
+                                          now - entry->answered_at < BUSY_UNCONFIRMED_LIFETIME);
 }
 
 static struct file_cache *create_cache(struct worker_context *worker)
@@ -239,13 +249,23 @@ static struct file_cache *create_cache(struct worker_context *worker)
 static struct file_entry *find_or_start(struct file_cache *cache, struct slice key,
                                         bool seeks_twins)
 {
+    nanos now = worker_now(cache->worker);
     struct file_entry *entry = table_get(&cache->by_key, key);
-    if (entry && can_serve(entry, worker_now(cache->worker)))
-        return entry;
-    size_t popular_size = entry ? size_if_popular(entry) : 0;
-    if (entry)
+    struct demand demand = {.hits = 1, .since = now};
+    size_t popular_size = 0;
+    if (entry) {
+        if (now - entry->demand.since < SECOND)
+            demand = (struct demand){entry->demand.hits + 1, entry->demand.since};
+        entry->demand = demand;
+        if (can_serve(entry, now))
+            return entry;
+        popular_size = size_if_popular(entry);
         forget(entry);
-    return start_lookup(cache, key, seeks_twins, popular_size);
+    }
+    entry = start_lookup(cache, key, seeks_twins, popular_size);
+    if (entry)
+        entry->demand = demand;
+    return entry;
 }
 
 bool file_cache_get(struct worker_context *worker, struct file_ref *ref, struct slice root,

@@ -163,35 +163,38 @@ void file_lookup_free(struct file_lookup *lookup)
 
 /* With O_PATH, the file system is not asked to open anything. The path may now lead anywhere, but
  * it passes only if it leads to the very file that was found inside the root. */
-static bool is_unchanged(const struct file_lookup *lookup, enum coding coding)
+static enum lookup_check check_version(const struct file_lookup *lookup, enum coding coding)
 {
     struct open_how how = {.flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_CACHED};
-    const struct file_version *known = &lookup->versions[coding];
+    struct file_version now = {0};
     char path[PATH_MAX];
     if (!join_path(path, lookup->root, lookup->name, coding))
-        return known->mode == 0;
+        return LOOKUP_IS_UNCONFIRMED;
     int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof how);
-    if (fd < 0) {
-        /* tmpfs does not remember missing names. But a twin that had just been made would be in
-         * the kernel's cache, as its original is. */
-        bool is_missing =
-            errno == ENOENT || errno == ENOTDIR || (errno == EAGAIN && coding != CODING_IDENTITY);
-        return is_missing && known->mode == 0;
-    }
-    struct file_version now;
-    bool is_same =
-        file_version_of(fd, "", AT_STATX_DONT_SYNC, &now) && file_version_equal(&now, known);
-    close(fd);
-    return is_same;
+
+    /* tmpfs does not remember missing names. But a twin that had just been made would be in the
+     * kernel's cache, as its original is. */
+    bool is_missing =
+        fd < 0 &&
+        (errno == ENOENT || errno == ENOTDIR ||
+         (errno == EAGAIN && coding != CODING_IDENTITY && lookup->versions[coding].mode == 0));
+    bool is_known = is_missing || (fd >= 0 && file_version_of(fd, "", AT_STATX_DONT_SYNC, &now));
+    if (fd >= 0)
+        close(fd);
+    if (!is_known)
+        return LOOKUP_IS_UNCONFIRMED;
+    return file_version_equal(&now, &lookup->versions[coding]) ? LOOKUP_IS_CURRENT
+                                                               : LOOKUP_IS_OUTDATED;
 }
 
-bool file_lookup_is_current(const struct file_lookup *lookup)
+enum lookup_check file_lookup_check(const struct file_lookup *lookup)
 {
-    bool has_sought_twins = lookup->seeks_twins && lookup->status == FILE_IS_REGULAR;
-    bool is_current = is_unchanged(lookup, CODING_IDENTITY);
-    for (size_t i = 0; is_current && has_sought_twins && i < LENGTH_OF(twin_order); i++)
-        is_current = is_unchanged(lookup, twin_order[i]);
-    return is_current;
+    size_t twins =
+        lookup->seeks_twins && lookup->status == FILE_IS_REGULAR ? LENGTH_OF(twin_order) : 0;
+    enum lookup_check check = check_version(lookup, CODING_IDENTITY);
+    for (size_t i = 0; check == LOOKUP_IS_CURRENT && i < twins; i++)
+        check = check_version(lookup, twin_order[i]);
+    return check;
 }
 
 bool file_lookup_is_racy(const struct file_lookup *lookup)

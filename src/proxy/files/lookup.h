@@ -46,9 +46,16 @@ struct file_lookup {
 void file_lookup_run(struct file_lookup *lookup);
 void file_lookup_free(struct file_lookup *lookup);
 
+enum lookup_check {
+    LOOKUP_IS_CURRENT,
+    LOOKUP_IS_OUTDATED,
+    LOOKUP_IS_UNCONFIRMED,
+};
+
 /* Whether the lookup would give the same answer now. This asks only the kernel's caches, so it
- * never waits for the disk, and returns false if they cannot tell. */
-bool file_lookup_is_current(const struct file_lookup *lookup);
+ * never waits for the disk. They can never tell before Linux 5.12, where a sandbox blocks openat2,
+ * or for a symlink on a read-only mount whose time of access is due for an update. */
+enum lookup_check file_lookup_check(const struct file_lookup *lookup);
 
 /* Whether a further change could leave the file's timestamps as they are, since the clock that sets
  * them has not ticked yet. */

@@ -96,14 +96,12 @@ static void look_up(struct accel_request *request, const struct accel_route *rou
     if (location)
         name = slice_from(name, location->prefix.length);
 
-    if (arena->failed)
-        exchange_end(exchange, REJECTED_RESOURCES);
-    else if (!location)
+    if (!location && !arena->failed)
         reject_unknown_location(exchange, path);
-    else if (file_name_is_hidden(name))
+    else if (location && file_name_is_hidden(name))
         exchange_end(exchange, REJECTED_NO_FILE);
-    else if (!file_cache_get(exchange_worker(exchange), &request->response.file,
-                             slice_of(location->root), name, false))
+    else if (!location || !file_cache_get(exchange_worker(exchange), &request->response.file,
+                                          slice_of(location->root), name, false))
         exchange_end(exchange, REJECTED_RESOURCES);
 }
 

@@ -155,11 +155,11 @@ static void try_next_index(struct file_request *request)
 {
     const struct site *site = request->site;
     if (request->indexes_tried < site->index.count) {
+        struct slice index = site->index.items[request->indexes_tried++];
         bool needs_slash = request->name.length > 0 && !ends_in_slash(request->name);
         look_up(request, PHASE_INDEX,
                 ARENA_JOIN(exchange_arena(exchange_of(request)), request->name,
-                           slice_of(needs_slash ? "/" : ""),
-                           site->index.items[request->indexes_tried++]));
+                           slice_of(needs_slash ? "/" : ""), index));
     } else if (request->lacks_slash && site->has_fastcgi_pool) {
         redirect_to_folder(request);
     } else {
