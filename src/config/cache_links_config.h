@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/networks.h"
+#include "base/slice_list.h"
 #include "base/units.h"
 #include "config/common.h"
 
@@ -28,4 +29,5 @@ struct route_cache {
     bool set_cookie;
     bool pass_purges_on;
     network_set purge_from;
+    slice_list ignore_params; /* patterns */
 };

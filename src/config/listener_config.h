@@ -7,6 +7,7 @@
 #include "config/files_config.h"
 #include "config/tls_config.h"
 #include "http/coding.h"
+#include "route/template.h"
 
 enum auth {
     AUTH_NONE,
@@ -14,11 +15,50 @@ enum auth {
     AUTH_INHERIT
 };
 
+struct header_edit {
+    struct slice name;
+    struct slice value;
+    enum http_field_kind kind;
+    const struct template *template; /* NULL if `value` is literal */
+};
+
+typedef ARRAY_OF(struct header_edit) header_edit_list;
+
 struct header_edits {
     struct section section;
-    header_list set;
-    header_list add;
-    slice_list remove;
+    header_edit_list set;
+    header_edit_list add;
+    slice_list remove; /* in a name, * stands for any text */
+};
+
+enum cookie_flag {
+    COOKIE_FLAG_KEEP,
+    COOKIE_FLAG_ADD,
+    COOKIE_FLAG_REMOVE,
+};
+
+struct replacement {
+    struct section section;
+    struct slice from; /* empty for any */
+    struct slice to;   /* empty when not set */
+};
+
+#define COOKIE_NO_DOMAIN "off"
+
+struct cookie_edits {
+    struct section section;
+    slice_list names; /* patterns; empty for every cookie */
+    enum cookie_flag secure;
+    enum cookie_flag http_only;
+    enum {
+        SAME_SITE_KEEP,
+        SAME_SITE_LAX,
+        SAME_SITE_STRICT,
+        SAME_SITE_NONE,
+        SAME_SITE_OFF,
+    } same_site;
+    struct replacement domain; /* `to` may be COOKIE_NO_DOMAIN */
+    struct replacement path;
 };
 
 struct error_page {
@@ -44,6 +84,7 @@ struct http_options {
     error_page_list error_pages;
     struct header_edits request_headers;
     struct header_edits response_headers;
+    struct cookie_edits cookies;
 };
 
 struct match_config {
@@ -61,9 +102,9 @@ typedef ARRAY_OF(struct split_entry) split_list;
 
 struct redirect_config {
     struct section section;
-    const char *url;
+    const struct template *url;
     const char *scheme;
-    const char *host;
+    const struct template *host;
     struct reference pool;
     unsigned status;
 };
@@ -71,7 +112,8 @@ struct redirect_config {
 struct respond_config {
     struct section section;
     unsigned status;
-    const char *body;
+    const struct template *body;
+    const char *content_type; /* NULL for plain text */
 };
 
 struct mirror_config {
@@ -90,6 +132,7 @@ struct prefix_config {
     struct section section;
     struct slice from;
     struct slice to;
+    bool responses;
 };
 
 /* A route's overrides of the pool's and the listener's timeouts. Each is 0 when not set. */
@@ -110,6 +153,7 @@ struct route_config {
     struct redirect_config redirect;
     struct respond_config respond;
     struct prefix_config replace_prefix;
+    const struct template *rewrite; /* or NULL */
     struct mirror_config mirror;
     struct route_cache cache;
     struct bandwidth_config bandwidth;
@@ -159,6 +203,7 @@ struct listener_config {
     struct listener_tls tls;
     bool reads_server_name;        /* a TCP listener needs the client's SNI */
     file_name_list script_endings; /* such as ".php"; derived from its FastCGI pools */
+    unsigned used_values;          /* the set of the kinds of value that the whole file names */
     unsigned max_streams;
     struct proxy_senders proxy_senders;
     bool accept_proxy_protocol; /* derived from `proxy_senders` */

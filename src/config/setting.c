@@ -105,10 +105,28 @@ static const char *example_of(const struct setting *setting)
                                  : setting->type->example;
 }
 
+/* Returns true after reporting a value of a request in the node or below it. */
+static bool refuse_request_values(struct reader *reader, const struct setting *setting,
+                                  const struct node *node)
+{
+    ARRAY_EACH (child, node->children) {
+        if (refuse_request_values(reader, setting, child->value))
+            return true;
+    }
+    if (node->values.count > 0)
+        report_error(reader->problems, node->position,
+                     "%s cannot hold a value of a request, such as %.*s; those go in header edits, "
+                     "redirect, rewrite, respond and keys, and $${ is a plain ${",
+                     setting->name,
+                     SLICE_ARGS(shown_text(reader->problems, node->values.items[0])));
+    return node->values.count > 0;
+}
+
 static void read_value(struct reader *reader, const struct setting *setting,
                        const struct node *node, void *value)
 {
-    if (node->kind == NODE_INVALID)
+    if (node->kind == NODE_INVALID || (!setting->section && !setting->is_template &&
+                                       refuse_request_values(reader, setting, node)))
         return;
     if (setting->section)
         read_section(reader, setting->section, node, value);

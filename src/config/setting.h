@@ -13,6 +13,7 @@ struct reader {
     X509_STORE *system_cas;           /* loaded when the first pool needs them */
     struct table *expanded;           /* the configuration's */
     const struct config_hooks *hooks; /* NULL with CONFIG_TO_INSPECT */
+    unsigned used_values;             /* the set of the kinds of request value read so far */
 };
 
 struct setting;
@@ -40,8 +41,9 @@ struct setting {
     const struct section_schema *section;
     const char *default_text; /* the default, as it would be written */
     bool required;
-    bool secret;     /* a diff says only that the value changed */
-    bool needs_http; /* refused on a TCP listener */
+    bool secret;      /* a diff says only that the value changed */
+    bool needs_http;  /* refused on a TCP listener */
+    bool is_template; /* it may hold values of a request, such as ${client.ip} */
     int64_t min;
     int64_t max;
     const char *if_empty;       /* if set, an empty value is an error, with this advice */

@@ -1,4 +1,5 @@
 /* Classifies header fields by name, including the spellings that CGI servers confuse. */
+#include "base/wildcard.h"
 #include "http/head.h"
 
 /* Maps a letter to lower case, a digit to itself, and anything else to `-`. */
@@ -16,6 +17,11 @@ bool http_names_are_alike(struct slice a, struct slice b)
             return false;
     }
     return a.length == b.length;
+}
+
+bool http_name_matches(struct slice pattern, struct slice name)
+{
+    return wildcard_matches(pattern, name, fold);
 }
 
 static bool folded_starts_with(struct slice name, const char *prefix)

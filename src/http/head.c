@@ -51,6 +51,17 @@ void http_head_remove_alike(struct http_head *head, struct slice name)
     remove_where(head, name, http_names_are_alike);
 }
 
+static bool is_optional_and_matches(struct slice name, struct slice pattern)
+{
+    return http_name_matches(pattern, name) && !slice_is_any_case(name, "host") &&
+           !slice_is_any_case(name, "content-length");
+}
+
+void http_head_remove_matching(struct http_head *head, struct slice pattern)
+{
+    remove_where(head, pattern, is_optional_and_matches);
+}
+
 void http_head_remove_kinds(struct http_head *head, unsigned kinds)
 {
     if (!(head->kinds & kinds))

@@ -81,6 +81,9 @@ enum http_field_kind http_field_kind_of(struct slice name);
  * `-` into `_`. Some do the same to every character that is not a letter or a digit. */
 bool http_names_are_alike(struct slice a, struct slice b);
 
+/* The same for a pattern, in which * stands for any text. */
+bool http_name_matches(struct slice pattern, struct slice name);
+
 /* Notes why the head is malformed, and returns false. */
 static inline bool http_head_reject(struct http_head *head, const char *rule, struct slice field)
 {
@@ -99,6 +102,8 @@ struct slice http_head_value(const struct http_head *head, const char *name);
 void http_head_remove(struct http_head *head, struct slice name);
 /* Removes the fields for which http_names_are_alike holds. */
 void http_head_remove_alike(struct http_head *head, struct slice name);
+/* Removes the fields for which http_name_matches holds, but for Host and Content-Length. */
+void http_head_remove_matching(struct http_head *head, struct slice pattern);
 void http_head_remove_kinds(struct http_head *head, unsigned kinds);
 
 /* Leaves only the fields that may safely follow a body. */

@@ -6,7 +6,7 @@
 
 #define MAX_HOST_LENGTH 300
 
-static bool is_valid_host(struct slice host)
+bool http_is_valid_host(struct slice host)
 {
     struct slice name = http_host_name(host);
     bool is_v6 = name.length > 2 && name.data[0] == '[' && name.data[name.length - 1] == ']';
@@ -37,7 +37,8 @@ static bool split_absolute(struct http_head *request, struct http_field *host, s
     text_add_string(storage, is_for_server ? "*" : slice_starts_with(rest, "/") ? "" : "/");
     text_add(storage, rest);
     request->target = text_slice(storage);
-    return !storage->failed && http_host_name(authority).length > 0 && is_valid_host(authority);
+    return !storage->failed && http_host_name(authority).length > 0 &&
+           http_is_valid_host(authority);
 }
 
 bool http_normalize_target(struct http_head *request, struct text *storage)
@@ -48,7 +49,7 @@ bool http_normalize_target(struct http_head *request, struct text *storage)
             continue;
         if (host)
             return http_head_reject(request, "it is given twice", field->name);
-        if (!is_valid_host(field->value))
+        if (!http_is_valid_host(field->value))
             return http_head_reject(request, "the value is not a host and a port", field->name);
         host = field;
     }

@@ -454,7 +454,7 @@ static const struct limit *copy_limit(const struct limit *limit, struct arena *a
         return limit;
     *config = *original;
     config->section.name = limit->state->record.name;
-    config->key.name = original->key.name ? arena_copy(arena, slice_of(original->key.name)) : NULL;
+    config->key = key_source_copy(&original->key, arena);
     config->exempt = (network_set){0}; /* this request has been found not to be exempt */
     record_hold_in(&limit->state->record, arena);
     *copy = (struct limit){config, limit->state};

@@ -5,6 +5,7 @@
 #include "base/hash.h"
 #include "base/random.h"
 #include "http/mask.h"
+#include "route/template.h"
 
 #define IPV6_NETWORK_BYTES 8
 
@@ -71,11 +72,26 @@ struct slice limit_key_for_address(const struct ip *ip, struct address_key *buff
     return (struct slice){&buffer->nul, sizeof *buffer};
 }
 
+/* Within a template, the address and the path count as they do alone. */
+static struct slice expand_key(const struct key_source *source, const struct request *request)
+{
+    struct request counted = *request;
+    struct address_key network;
+    limit_key_for_address(&request->client, &network);
+    if (ip_is_known(&request->client))
+        memcpy(&counted.client, &network.ip, sizeof counted.client);
+    counted.client_text.string[0] = '\0';
+    counted.path.length = slice_length_before(counted.path, ";");
+    return request_key(&counted, source);
+}
+
 struct slice limit_key_of(const struct limit *limit, struct request *request,
                           struct address_key *buffer)
 {
     const struct key_source *source = &limit->config->key;
-    struct slice key = source->kind == KEY_CLIENT_IP ? slice_of("") : request_key(request, source);
+    struct slice key = source->kind == KEY_CLIENT_IP  ? slice_of("")
+                       : source->kind == KEY_TEMPLATE ? expand_key(source, request)
+                                                      : request_key(request, source);
     if (source->kind == KEY_PATH && key.length > 0)
         key = slice_split(&key, ';'); /* or each path parameter would get its own quota */
     return key.length > 0 ? key : limit_key_for_address(&request->client, buffer);
@@ -96,7 +112,11 @@ static bool may_be_credential(const struct key_source *source)
     if (source->name && (name_suggests_credential(slice_of(source->name)) ||
                          strcasecmp(source->name, "Referer") == 0))
         return true;
-    return source->kind == KEY_COOKIE || source->kind == KEY_URI;
+    unsigned from_client = VALUE_SET(VALUE_HEADER) | VALUE_SET(VALUE_COOKIE) |
+                           VALUE_SET(VALUE_PARAMETER) | VALUE_SET(VALUE_QUERY) |
+                           VALUE_SET(VALUE_URI) | VALUE_SET(VALUE_URL);
+    return source->kind == KEY_COOKIE || source->kind == KEY_URI ||
+           template_uses(source->template, from_client);
 }
 
 void limit_format_key(const struct limit *limit, struct slice key, uint64_t fingerprint,

@@ -1,5 +1,7 @@
 #include "route/path.h"
 
+#include "http/escape.h"
+
 static bool is_normal(struct slice path)
 {
     for (size_t i = 1; i < path.length; i++) {
@@ -29,6 +31,13 @@ struct slice path_normalise(struct slice path, struct arena *arena)
     return resolve(path, PATH_MERGE_SLASHES | PATH_DECODE, arena);
 }
 
+/* Each .. removes the same segment as in the normal form, so the backend gets the path that was
+ * routed. */
+struct slice path_without_dots(struct slice path, struct arena *arena)
+{
+    return slice_starts_with(path, "/") ? resolve(path, PATH_UP_PAST_EMPTY, arena) : path;
+}
+
 static struct slice without_final_slash(struct slice path)
 {
     path.length -= path.length > 0 && path.data[path.length - 1] == '/';
@@ -40,9 +49,7 @@ bool path_after_prefix(struct slice path, struct slice prefix, struct slice *res
                        struct arena *arena)
 {
     struct slice normal = path_normalise(path, arena);
-    /* Each .. removes the same segment as in the normal form, so the backend gets the path that was
-     * routed. */
-    *rest = resolve(path, PATH_UP_PAST_EMPTY, arena);
+    *rest = path_without_dots(path, arena);
     if (!slice_starts_with(path, "/") || arena->failed)
         return false;
     for (prefix = without_final_slash(prefix); prefix.length > 0; path_take_segment(rest)) {
@@ -53,6 +60,11 @@ bool path_after_prefix(struct slice path, struct slice prefix, struct slice *res
             *rest = slice_from(*rest, 1);
     }
     return true;
+}
+
+struct slice path_spell_prefix(struct slice prefix, struct arena *arena)
+{
+    return escape_url(without_final_slash(prefix), URL_PATH_CHARACTERS, arena);
 }
 
 struct slice path_join(struct slice prefix, struct slice rest, struct arena *arena)

@@ -9,10 +9,16 @@
  * control characters. A stray % becomes %25. A path that is already normal is returned as it is. */
 struct slice path_normalise(struct slice path, struct arena *arena);
 
+/* Resolves dot segments as the normal form does, and changes nothing else. */
+struct slice path_without_dots(struct slice path, struct arena *arena);
+
 /* Whether the path's leading segments normalise to `prefix`. If so, sets `rest` to what follows
  * them, with its dot segments resolved and no other change. */
 bool path_after_prefix(struct slice path, struct slice prefix, struct slice *rest,
                        struct arena *arena);
+
+/* Spells a normalised prefix as it stands in a URL, without a final slash. */
+struct slice path_spell_prefix(struct slice prefix, struct arena *arena);
 
 /* Appends `rest`, which must be empty or start with a slash, to `prefix`. */
 struct slice path_join(struct slice prefix, struct slice rest, struct arena *arena);

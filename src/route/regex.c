@@ -21,8 +21,13 @@ struct regex {
     pcre2_code *code;
     bool has_callouts; /* false if callouts made the pattern too large to compile */
     bool is_utf;
-    bool is_tried_once;    /* the pattern starts with ^ or .*, and a path is one line */
+    bool is_tried_once;    /* the pattern starts with ^ or .*, and a subject is one line */
     unsigned search_speed; /* bytes per unit of work, while PCRE2 looks for a starting position */
+    unsigned group_count;  /* with group 0 */
+    unsigned name_count;
+    unsigned name_size;
+    const unsigned char
+        *names; /* PCRE2's table; a row is a group's number in two bytes, and its name */
     struct required_trigrams trigrams;
     const struct regex *ignoring_case;
 };
@@ -72,7 +77,11 @@ static struct regex *compile(struct slice pattern, uint32_t options, struct aren
         .is_utf = options & PCRE2_UTF,
         .is_tried_once = (options & PCRE2_ANCHORED) || start == STARTS_A_LINE,
         .search_speed = start == STARTS_WITH_A_BYTE ? 64 : 2,
+        .group_count = info_of(code, PCRE2_INFO_CAPTURECOUNT) + 1,
+        .name_count = info_of(code, PCRE2_INFO_NAMECOUNT),
+        .name_size = info_of(code, PCRE2_INFO_NAMEENTRYSIZE),
     };
+    pcre2_pattern_info(code, PCRE2_INFO_NAMETABLE, (void *)&regex->names);
     return regex;
 }
 
@@ -161,6 +170,47 @@ struct required_trigrams regex_trigrams(const struct regex *regex)
     return regex->trigrams;
 }
 
+const char *regex_group_name(const struct regex *regex, size_t index)
+{
+    return index < regex->name_count ? (const char *)regex->names + index * regex->name_size + 2
+                                     : NULL;
+}
+
+bool regex_has_group(const struct regex *regex, const char *name)
+{
+    uint64_t number;
+    if (slice_to_number(slice_of(name), &number))
+        return number < regex->group_count;
+    return pcre2_substring_nametable_scan(regex->code, (PCRE2_SPTR)name, NULL, NULL) !=
+           PCRE2_ERROR_NOSUBSTRING;
+}
+
+/* Where a match puts its groups. */
+struct capture {
+    regex_groups *groups;
+    struct arena *arena;
+};
+
+static void keep_groups(const struct regex *regex, struct slice subject, pcre2_match_data *match,
+                        const struct capture *capture)
+{
+    const PCRE2_SIZE *offsets = pcre2_get_ovector_pointer(match);
+    regex_groups *groups = capture->groups;
+    if (!ARENA_ARRAY(capture->arena, *groups, regex->group_count))
+        return;
+    for (; groups->count < regex->group_count; offsets += 2) {
+        bool is_set = offsets[0] != PCRE2_UNSET && offsets[0] < offsets[1];
+        struct slice text = {subject.data + (is_set ? offsets[0] : 0),
+                             is_set ? offsets[1] - offsets[0] : 0};
+        groups->items[groups->count++].text = ARENA_JOIN(capture->arena, text);
+    }
+    for (size_t i = 0; i < regex->name_count; i++) {
+        const unsigned char *row = regex->names + i * regex->name_size;
+        groups->items[row[0] << 8 | row[1]].name =
+            ARENA_JOIN(capture->arena, slice_of(regex_group_name(regex, i)));
+    }
+}
+
 struct progress {
     struct routing_work *work;
     size_t position;
@@ -184,7 +234,9 @@ static int count_step(pcre2_callout_block *block, void *context)
     return routing_work_spend(progress->work, work) ? 0 : PCRE2_ERROR_CALLOUT;
 }
 
-static int run(const struct regex *regex, struct slice subject, struct routing_work *work)
+/* `capture` may be NULL. */
+static int run(const struct regex *regex, struct slice subject, struct routing_work *work,
+               const struct capture *capture)
 {
     size_t searched = regex->is_tried_once ? 0 : subject.length;
     size_t checked = regex->is_utf ? subject.length : 0;
@@ -197,7 +249,7 @@ static int run(const struct regex *regex, struct slice subject, struct routing_w
     }
     struct progress progress = {.work = work};
     pcre2_match_context *limits = pcre2_match_context_create(NULL);
-    pcre2_match_data *scratch = pcre2_match_data_create(1, NULL);
+    pcre2_match_data *scratch = pcre2_match_data_create(capture ? regex->group_count : 1, NULL);
     int outcome = PCRE2_ERROR_NOMEMORY;
     if (limits && scratch) {
         pcre2_set_callout(limits, count_step, &progress);
@@ -206,6 +258,8 @@ static int run(const struct regex *regex, struct slice subject, struct routing_w
         outcome = pcre2_match(regex->code, (PCRE2_SPTR)subject.data, subject.length, 0, 0, scratch,
                               limits);
     }
+    if (outcome > 0 && capture)
+        keep_groups(regex, subject, scratch, capture);
     pcre2_match_data_free(scratch);
     pcre2_match_context_free(limits);
     return outcome;
@@ -213,7 +267,8 @@ static int run(const struct regex *regex, struct slice subject, struct routing_w
 
 /* Matches with each invalid UTF-8 byte replaced by U+FFFD. Treating such a subject as no match
  * would let /admin/%FF evade ^/admin/.*$. */
-static int run_repaired(const struct regex *regex, struct slice subject, struct routing_work *work)
+static int run_repaired(const struct regex *regex, struct slice subject, struct routing_work *work,
+                        const struct capture *capture)
 {
     struct text repaired = {0};
     work->spent += subject.length * WORK_PER_STEP;
@@ -222,18 +277,32 @@ static int run_repaired(const struct regex *regex, struct slice subject, struct 
         text_add(&repaired, length > 0 ? (struct slice){subject.data, length} : slice_of("\ufffd"));
         subject = slice_from(subject, MAX(length, 1));
     }
-    int outcome = repaired.failed ? PCRE2_ERROR_NOMEMORY : run(regex, text_slice(&repaired), work);
+    int outcome =
+        repaired.failed ? PCRE2_ERROR_NOMEMORY : run(regex, text_slice(&repaired), work, capture);
     text_free(&repaired);
     return outcome;
+}
+
+static enum regex_result match(const struct regex *regex, struct slice subject,
+                               struct routing_work *work, const struct capture *capture)
+{
+    int outcome = run(regex, subject, work, capture);
+    if (outcome <= PCRE2_ERROR_UTF8_ERR1 && outcome >= PCRE2_ERROR_UTF8_ERR21)
+        outcome = run_repaired(regex, subject, work, capture);
+    if (outcome >= 0)
+        return REGEX_MATCH;
+    return outcome == PCRE2_ERROR_NOMATCH ? REGEX_NO_MATCH : REGEX_LIMIT_EXCEEDED;
 }
 
 enum regex_result regex_match(const struct regex *regex, struct slice subject,
                               struct routing_work *work)
 {
-    int outcome = run(regex, subject, work);
-    if (outcome <= PCRE2_ERROR_UTF8_ERR1 && outcome >= PCRE2_ERROR_UTF8_ERR21)
-        outcome = run_repaired(regex, subject, work);
-    if (outcome >= 0)
-        return REGEX_MATCH;
-    return outcome == PCRE2_ERROR_NOMATCH ? REGEX_NO_MATCH : REGEX_LIMIT_EXCEEDED;
+    return match(regex, subject, work, NULL);
+}
+
+enum regex_result regex_capture(const struct regex *regex, struct slice subject,
+                                struct routing_work *work, regex_groups *groups,
+                                struct arena *arena)
+{
+    return match(regex, subject, work, &(struct capture){groups, arena});
 }

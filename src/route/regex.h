@@ -12,6 +12,14 @@ enum regex_result {
     REGEX_LIMIT_EXCEEDED,
 };
 
+struct regex_group {
+    struct slice name; /* empty if it has none */
+    struct slice text;
+};
+
+/* Indexed by number. Group 0 is the whole match. */
+typedef ARRAY_OF(struct regex_group) regex_groups;
+
 /* Returns NULL on failure, with the reason in `error`. The regex is freed with the arena. */
 const struct regex *regex_compile(const char *pattern, struct arena *arena, struct text *error);
 
@@ -25,3 +33,14 @@ struct required_trigrams regex_trigrams(const struct regex *regex);
  * read as U+FFFD. */
 enum regex_result regex_match(const struct regex *regex, struct slice subject,
                               struct routing_work *work);
+
+/* Like regex_match, and on a match fills `groups`, which then need only the arena. */
+enum regex_result regex_capture(const struct regex *regex, struct slice subject,
+                                struct routing_work *work, regex_groups *groups,
+                                struct arena *arena);
+
+/* Whether the pattern has a group with this name or number. */
+bool regex_has_group(const struct regex *regex, const char *name);
+
+/* The name of the pattern's `index`th named group, or NULL after the last. */
+const char *regex_group_name(const struct regex *regex, size_t index);

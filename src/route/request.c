@@ -3,6 +3,7 @@
 #include "http/url.h"
 #include "route/case.h"
 #include "route/path.h"
+#include "route/template.h"
 
 static struct slice normal_host(struct slice host, struct arena *arena)
 {
@@ -25,6 +26,33 @@ void request_read_head(struct request *request, const struct http_head *head, st
     request->target = head->target;
     request->host = host ? normal_host(host->value, arena) : slice_of("");
     request->path = normal_path(head->target, arena);
+}
+
+void request_copy(struct request *copy, const struct request *original,
+                  const struct http_head *head, struct arena *arena)
+{
+    *copy = (struct request){
+        .client = original->client,
+        .client_port = original->client_port,
+        .server_name = ARENA_JOIN(arena, original->server_name),
+        .application = ARENA_JOIN(arena, original->application),
+        .scheme = original->scheme,
+        .id = ARENA_JOIN(arena, original->id),
+        .client_subject = ARENA_JOIN(arena, original->client_subject),
+        .client_certificate = ARENA_JOIN(arena, original->client_certificate),
+        .tls_version = original->tls_version,
+        .route_name = ARENA_JOIN(arena, original->route_name),
+        .priority = original->priority,
+    };
+    request_read_head(copy, head, arena);
+    copy->target = ARENA_JOIN(arena, original->target);
+    copy->path = ARENA_JOIN(arena, original->path);
+    if (!ARENA_ARRAY(arena, copy->groups, original->groups.count))
+        return;
+    ARRAY_EACH (group, original->groups) {
+        copy->groups.items[copy->groups.count++] =
+            (struct regex_group){ARENA_JOIN(arena, group->name), ARENA_JOIN(arena, group->text)};
+    }
 }
 
 static void read_query(struct request *request)
@@ -62,16 +90,24 @@ static struct slice unquoted(struct slice value)
     return is_quoted ? (struct slice){value.data + 1, value.length - 2} : value;
 }
 
-struct slice request_cookie(const struct request *request, const char *name)
+bool request_find_cookie(const struct request *request, struct slice name, struct slice *value)
 {
     ARRAY_EACH (field, request->head->fields) {
         for (struct slice rest = field->value; field->kind == FIELD_COOKIE && rest.length > 0;) {
-            struct slice value = slice_split(&rest, ';');
-            if (slice_is(slice_trim(slice_split(&value, '=')), name))
-                return unquoted(slice_trim(value));
+            struct slice cookie = slice_split(&rest, ';');
+            if (slice_equal(slice_trim(slice_split(&cookie, '=')), name)) {
+                *value = unquoted(slice_trim(cookie));
+                return true;
+            }
         }
     }
-    return slice_of("");
+    return false;
+}
+
+struct slice request_cookie(const struct request *request, const char *name)
+{
+    struct slice value;
+    return request_find_cookie(request, slice_of(name), &value) ? value : slice_of("");
 }
 
 struct slice request_client_text(struct request *request)
@@ -79,6 +115,24 @@ struct slice request_client_text(struct request *request)
     if (request->client_text.string[0] == '\0' && ip_is_known(&request->client))
         request->client_text = ip_format(&request->client);
     return slice_of(request->client_text.string);
+}
+
+bool key_needs_http(const struct key_source *source)
+{
+    return source->kind == KEY_TEMPLATE ? template_uses(source->template, ~CONNECTION_VALUES)
+                                        : source->kind >= KEY_HOST;
+}
+
+bool key_uses_server_name(const struct key_source *source)
+{
+    return source->kind == KEY_SNI || template_uses(source->template, VALUE_SET(VALUE_SNI));
+}
+
+struct key_source key_source_copy(const struct key_source *source, struct arena *arena)
+{
+    return (struct key_source){source->kind,
+                               source->name ? arena_copy(arena, slice_of(source->name)) : NULL,
+                               template_copy(source->template, arena)};
 }
 
 struct slice request_key(struct request *request, const struct key_source *source)
@@ -106,6 +160,8 @@ struct slice request_key(struct request *request, const struct key_source *sourc
     case KEY_QUERY:
         parameter = request_parameter(request, slice_of(source->name));
         return parameter ? parameter->value : slice_of("");
+    case KEY_TEMPLATE:
+        return template_expand(source->template, &(struct value_source){.request = request}).text;
     default:
         return slice_of("");
     }

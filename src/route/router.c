@@ -51,6 +51,7 @@ struct router {
     struct table by_host; /* a wildcard's key is its suffix, from the dot on */
     bool has_wildcards;
     bool has_capitals;
+    bool has_path_regex;
     size_t regex_count;
 };
 
@@ -152,7 +153,8 @@ void router_add(struct router *router, const struct rule *rule)
         ARRAY_EACH (path, paths)
             add_spellings(router, root, rule, *path);
     }
-    router->regex_count += rule->path_regex.compiled != NULL;
+    router->has_path_regex |= rule->path_regex.compiled != NULL;
+    router->regex_count += rule_regex_count(rule);
     router->count++;
 }
 
@@ -186,7 +188,7 @@ static bool is_ruled_out(struct search *search, const struct entry *entry)
 }
 
 static enum regex_result match_entry(struct search *search, const struct entry *entry,
-                                     struct slice rest)
+                                     struct slice rest, regex_groups *groups)
 {
     if (!(entry->spellings & search->spelling))
         return REGEX_NO_MATCH;
@@ -204,7 +206,8 @@ static enum regex_result match_entry(struct search *search, const struct entry *
         if (!pattern_matches(entry->tail, rest))
             return REGEX_NO_MATCH;
     }
-    return rule_allows(entry->rule, search->request, search->spelling == FOLDED);
+    return filter ? rule_allows(entry->rule, search->request, search->spelling == FOLDED)
+                  : rule_capture(entry->rule, search->request, groups);
 }
 
 static struct slice fold_unicode(struct slice path, struct request *request)
@@ -247,6 +250,9 @@ static const struct entries *shortlisted(struct search *search, const struct ent
         append(kept, entry, arena);
         if (entry->rule->path_regex.compiled && entry->trigrams.count == 0)
             search->request->work.extra += WORK_ALLOWED_FOR_READINGS;
+        search->request->work.extra +=
+            WORK_ALLOWED_FOR_READINGS *
+            (entry->rule->header_regexes.count + entry->rule->cookie_regexes.count);
     }
     search->request->work.spent += entries->count * WORK_PER_RULE;
     return kept;
@@ -258,9 +264,11 @@ static void try_entries(struct search *search, const struct entries *entries, st
         entries = shortlisted(search, entries);
     for (const struct entry *entry = entries->first; entry && entry->index < search->best.index;
          entry = entry->next) {
-        enum regex_result result = match_entry(search, entry, rest);
+        regex_groups groups = {0};
+        enum regex_result result = match_entry(search, entry, rest, &groups);
         if (result != REGEX_NO_MATCH)
-            search->best = (struct route_match){entry->index, result == REGEX_LIMIT_EXCEEDED};
+            search->best =
+                (struct route_match){entry->index, result == REGEX_LIMIT_EXCEEDED, groups};
     }
 }
 
@@ -320,6 +328,6 @@ struct route_match router_match_reading(const struct router *router, struct requ
 
 bool router_is_case_sensitive(const struct router *router, struct slice path, struct arena *arena)
 {
-    return router->has_capitals || router->regex_count > 0 ||
+    return router->has_capitals || router->has_path_regex ||
            !slice_equal(case_fold(path, arena), path);
 }

@@ -12,6 +12,7 @@ struct route_match {
     size_t index; /* of the rule, in the order of adding; or ROUTE_NONE */
     /* The work budget ran out at this rule, so neither it nor a later rule may serve. */
     bool is_undecided;
+    regex_groups groups; /* if the rule keeps them; never from router_match_reading */
 };
 
 /* The router is allocated in the arena. If memory runs out, these functions set arena->failed. */

@@ -60,18 +60,63 @@ static bool meets_conditions(const struct rule *rule, struct request *request)
         if (!found || !satisfies(found->value, wanted))
             return false;
     }
+    ARRAY_EACH (wanted, rule->cookies) {
+        struct slice value;
+        if (!request_find_cookie(request, wanted->name, &value) || !satisfies(value, wanted))
+            return false;
+    }
     return true;
+}
+
+static enum regex_result match_header(const struct named_regex *wanted, struct request *request)
+{
+    const struct http_head *head = request->head;
+    if (head->upgrade.length > 0 && slice_is_any_case(wanted->name, "upgrade"))
+        return regex_match(wanted->regex.compiled, head->upgrade, &request->work);
+    enum regex_result result = REGEX_NO_MATCH;
+    ARRAY_EACH (field, head->fields) {
+        if (result == REGEX_NO_MATCH && slice_equal_any_case(field->name, wanted->name))
+            result = regex_match(wanted->regex.compiled, field->value, &request->work);
+    }
+    return result;
+}
+
+static enum regex_result match_cookie(const struct named_regex *wanted, struct request *request)
+{
+    struct slice value;
+    return request_find_cookie(request, wanted->name, &value)
+               ? regex_match(wanted->regex.compiled, value, &request->work)
+               : REGEX_NO_MATCH;
+}
+
+/* The path goes first, so that a long header costs nothing on paths that the rule is not for. */
+static enum regex_result match(const struct rule *rule, struct request *request,
+                               const struct regex *for_path, regex_groups *groups)
+{
+    if (!meets_conditions(rule, request))
+        return REGEX_NO_MATCH;
+    enum regex_result result = REGEX_MATCH;
+    if (for_path && groups)
+        result = regex_capture(for_path, request->path, &request->work, groups, request->arena);
+    else if (for_path)
+        result = regex_match(for_path, request->path, &request->work);
+    ARRAY_EACH (wanted, rule->header_regexes)
+        result = result == REGEX_MATCH ? match_header(wanted, request) : result;
+    ARRAY_EACH (wanted, rule->cookie_regexes)
+        result = result == REGEX_MATCH ? match_cookie(wanted, request) : result;
+    return result;
 }
 
 enum regex_result rule_allows(const struct rule *rule, struct request *request, bool ignores_case)
 {
     const struct regex *regex = rule->path_regex.compiled;
-    if (!meets_conditions(rule, request))
-        return REGEX_NO_MATCH;
-    if (!regex)
-        return REGEX_MATCH;
-    return regex_match(ignores_case ? regex_ignoring_case(regex) : regex, request->path,
-                       &request->work);
+    return match(rule, request, regex && ignores_case ? regex_ignoring_case(regex) : regex, NULL);
+}
+
+enum regex_result rule_capture(const struct rule *rule, struct request *request,
+                               regex_groups *groups)
+{
+    return match(rule, request, rule->path_regex.compiled, rule->keeps_groups ? groups : NULL);
 }
 
 slice_list rule_hosts(const struct rule *rule)
@@ -86,12 +131,17 @@ slice_list rule_paths(const struct rule *rule)
     return rule->paths.count > 0 ? rule->paths : (slice_list){(struct slice *)&any_path, 1};
 }
 
-bool rule_matches_everything(const struct rule *rule)
+bool rule_takes_any_path(const struct rule *rule)
 {
     bool takes_any_path = rule->paths.count == 0;
     ARRAY_EACH (path, rule->paths)
         takes_any_path |= pattern_covers(*path, slice_of("/**"));
-    return takes_any_path && !rule->path_regex.text && rule->hosts.count == 0 &&
-           rule->server_names.count == 0 && rule->methods.count == 0 && rule->headers.count == 0 &&
-           rule->query.count == 0 && rule->clients.count == 0;
+    return takes_any_path && !rule->path_regex.text;
+}
+
+bool rule_matches_everything(const struct rule *rule)
+{
+    return rule_takes_any_path(rule) && rule_regex_count(rule) == 0 && rule->cookies.count == 0 &&
+           rule->hosts.count == 0 && rule->server_names.count == 0 && rule->methods.count == 0 &&
+           rule->headers.count == 0 && rule->query.count == 0 && rule->clients.count == 0;
 }

@@ -28,6 +28,9 @@ enum key_type {
     BY_REGEX,
     BY_HEADER,
     BY_QUERY,
+    BY_COOKIE,
+    BY_HEADER_REGEX,
+    BY_COOKIE_REGEX,
 };
 
 /* Equal keys are one object. */
@@ -42,7 +45,7 @@ typedef ARRAY_OF(struct key *) key_list;
 struct stored_rule {
     const struct rule *rule;
     size_t number;
-    key_list required; /* its regex, headers and query parameters */
+    key_list required; /* its regexes, headers, cookies and query parameters */
     key_list lists[LIST_TYPES];
     size_t compared_with; /* the number of the new rule for which `covers` was computed */
     bool covers;
@@ -297,11 +300,16 @@ static void find_list_keys(struct search *search, enum key_type type)
     }
 }
 
+static size_t count_required(const struct rule *rule)
+{
+    return rule_regex_count(rule) + rule->headers.count + rule->query.count + rule->cookies.count;
+}
+
 static void find_required_keys(struct search *search)
 {
     struct shadow_index *index = search->index;
     const struct rule *rule = search->rule;
-    key_list keys = new_keys(&search->scratch, 1 + 2 * (rule->headers.count + rule->query.count));
+    key_list keys = new_keys(&search->scratch, 1 + 2 * count_required(rule));
     if (rule->path_regex.text)
         push_key(&keys, find_key(index, BY_REGEX, slice_of(rule->path_regex.text), slice_of("")));
     ARRAY_EACH (header, rule->headers) {
@@ -312,6 +320,20 @@ static void find_required_keys(struct search *search)
     ARRAY_EACH (parameter, rule->query) {
         push_key(&keys, find_key(index, BY_QUERY, parameter->name, parameter->value));
         push_key(&keys, find_key(index, BY_QUERY, parameter->name, slice_of("*")));
+    }
+    ARRAY_EACH (cookie, rule->cookies) {
+        push_key(&keys, find_key(index, BY_COOKIE, cookie->name, cookie->value));
+        push_key(&keys, find_key(index, BY_COOKIE, cookie->name, slice_of("*")));
+    }
+    ARRAY_EACH (header, rule->header_regexes) {
+        struct slice name = case_fold_ascii(header->name, &search->scratch);
+        push_key(&keys, find_key(index, BY_HEADER_REGEX, name, slice_of(header->regex.text)));
+        push_key(&keys, find_key(index, BY_HEADER, name, slice_of("*")));
+    }
+    ARRAY_EACH (cookie, rule->cookie_regexes) {
+        push_key(&keys,
+                 find_key(index, BY_COOKIE_REGEX, cookie->name, slice_of(cookie->regex.text)));
+        push_key(&keys, find_key(index, BY_COOKIE, cookie->name, slice_of("*")));
     }
     sort_keys(&keys);
     search->required = search->followed[LIST_TYPES] = keys;
@@ -448,7 +470,7 @@ static void add_keys(struct shadow_index *index, struct stored_rule *stored)
 {
     const struct rule *rule = stored->rule;
     key_list *required = &stored->required;
-    *required = new_keys(index->arena, 1 + rule->headers.count + rule->query.count);
+    *required = new_keys(index->arena, 1 + count_required(rule));
     if (rule->path_regex.text)
         push_key(required, add_key(index, BY_REGEX, slice_of(rule->path_regex.text), slice_of("")));
     ARRAY_EACH (header, rule->headers) {
@@ -457,6 +479,15 @@ static void add_keys(struct shadow_index *index, struct stored_rule *stored)
     }
     ARRAY_EACH (parameter, rule->query)
         push_key(required, add_key(index, BY_QUERY, parameter->name, parameter->value));
+    ARRAY_EACH (cookie, rule->cookies)
+        push_key(required, add_key(index, BY_COOKIE, cookie->name, cookie->value));
+    ARRAY_EACH (header, rule->header_regexes) {
+        struct slice name = case_fold_ascii(header->name, index->arena);
+        push_key(required, add_key(index, BY_HEADER_REGEX, name, slice_of(header->regex.text)));
+    }
+    ARRAY_EACH (cookie, rule->cookie_regexes)
+        push_key(required,
+                 add_key(index, BY_COOKIE_REGEX, cookie->name, slice_of(cookie->regex.text)));
     sort_keys(required);
     for (enum key_type type = 0; type < LIST_TYPES; type++) {
         key_list *list = &stored->lists[type];

@@ -45,9 +45,7 @@ struct upstream_target *target_for_split(const struct route_config *route, const
     target->picker = arena_adopt(
         arena, picker_build(kind, (struct candidates){candidates, route->split.count}), free);
 
-    target->key.kind = route->split_key.kind;
-    if (route->split_key.name)
-        target->key.name = arena_copy(arena, slice_of(route->split_key.name));
+    target->key = key_source_copy(&route->split_key, arena);
     /* The rotation starts at a random place, so that frequent reloads favour no pool. */
     target->cursor = (uint32_t)random_seed();
     return arena->failed ? NULL : target;

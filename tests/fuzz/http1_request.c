@@ -9,7 +9,7 @@ static void read_keys(const struct http_head *head, struct arena *arena)
     struct request request = {0};
     request_read_head(&request, head, arena);
     for (enum key_kind kind = KEY_HOST; kind <= KEY_QUERY; kind++)
-        HOLDS(!has_byte(request_key(&request, &(struct key_source){kind, "a"}), '\0'));
+        HOLDS(!has_byte(request_key(&request, &(struct key_source){kind, "a", NULL}), '\0'));
 }
 
 void fuzz(struct slice input, struct arena *arena)

@@ -24,18 +24,18 @@ static const struct {
     struct key_source source;
     const char *key;
 } keys[] = {
-    {{KEY_CLIENT_IP, NULL}, "10.1.2.3"},
-    {{KEY_HOST, NULL}, "a.example"},
-    {{KEY_PATH, NULL}, "/b"},
-    {{KEY_URI, NULL}, "/a/../%62?%71=x+%79&q=2&bare&nul=%00"},
-    {{KEY_HEADER, "x-user"}, "first"},
-    {{KEY_HEADER, "absent"}, ""},
-    {{KEY_COOKIE, "id"}, "a=b"},
-    {{KEY_COOKIE, "late"}, "quoted"},
-    {{KEY_COOKIE, "ID"}, ""},
-    {{KEY_QUERY, "q"}, "x y"},
-    {{KEY_QUERY, "nul"}, "%00"},
-    {{KEY_QUERY, "bare"}, ""},
+    {{KEY_CLIENT_IP, NULL, NULL}, "10.1.2.3"},
+    {{KEY_HOST, NULL, NULL}, "a.example"},
+    {{KEY_PATH, NULL, NULL}, "/b"},
+    {{KEY_URI, NULL, NULL}, "/a/../%62?%71=x+%79&q=2&bare&nul=%00"},
+    {{KEY_HEADER, "x-user", NULL}, "first"},
+    {{KEY_HEADER, "absent", NULL}, ""},
+    {{KEY_COOKIE, "id", NULL}, "a=b"},
+    {{KEY_COOKIE, "late", NULL}, "quoted"},
+    {{KEY_COOKIE, "ID", NULL}, ""},
+    {{KEY_QUERY, "q", NULL}, "x y"},
+    {{KEY_QUERY, "nul", NULL}, "%00"},
+    {{KEY_QUERY, "bare", NULL}, ""},
 };
 
 TEST_EACH(a_key_is_taken_from_its_place_in_the_request, keys)
@@ -51,7 +51,7 @@ TEST_EACH(a_key_is_taken_from_its_place_in_the_request, keys)
 TEST(a_tcp_connection_has_no_http_keys)
 {
     for (enum key_kind kind = KEY_HOST; kind <= KEY_QUERY; kind++)
-        HOLDS(request_key(&(struct request){0}, &(struct key_source){kind, "a"}).length == 0);
+        HOLDS(request_key(&(struct request){0}, &(struct key_source){kind, "a", NULL}).length == 0);
 }
 
 static const struct {

@@ -30,6 +30,8 @@ static const struct setting route_cache_settings[] = {
             .help = "How long a stale response with no stale-if-error may replace an error"),
     SETTING(set_cookie, .type = &flag_type, .default_text = "false",
             .help = "Whether to store an answer with Set-Cookie, and give everyone that cookie"),
+    SETTING(ignore_params, LIST_OF(name_pattern_type),
+            .help = "Query parameters that neither the key nor the backend gets, such as utm_*"),
     SETTING(purge_from, LIST_OF(network_type),
             .help = "The networks that may send PURGE"),
     SETTING(pass_purges_on, .type = &flag_type, .default_text = "false",

@@ -20,6 +20,15 @@ static const struct setting match_settings[] = {
     SETTING_AT(header, rule.headers, .type = &match_headers_type, .secret = true,
             .needs_http = true,
             NOT_EMPTY, .help = "Headers that must be there, with these values"),
+    SETTING_AT(header_regex, rule.header_regexes, .type = &header_regexes_type, .secret = true,
+            .needs_http = true,
+            NOT_EMPTY, .help = "Headers that must be there, each with a regular expression"),
+    SETTING_AT(cookie, rule.cookies, .type = &match_cookies_type, .secret = true,
+            .needs_http = true,
+            NOT_EMPTY, .help = "Cookies that must be there, with these values"),
+    SETTING_AT(cookie_regex, rule.cookie_regexes, .type = &cookie_regexes_type, .secret = true,
+            .needs_http = true,
+            NOT_EMPTY, .help = "Cookies that must be there, each with a regular expression"),
     SETTING_AT(query, rule.query, .type = &match_query_type, .secret = true, .needs_http = true,
             NOT_EMPTY, .help = "Query parameters that must be there, with these values"),
     SETTING_AT(sni, rule.server_names, LIST_OF(host_pattern_type),
@@ -32,11 +41,11 @@ static SECTION(match, .noun = "match");
 
 #define OWNER struct redirect_config
 static const struct setting redirect_settings[] = {
-    SETTING(url, .type = &url_type,
+    SETTING(url, .type = &redirect_url_type, .is_template = true,
             .help = "The whole URL to redirect to"),
     SETTING(scheme, .type = &scheme_type,
             .help = "The scheme to go to"),
-    SETTING(host, .type = &host_type,
+    SETTING(host, .type = &redirect_host_type, .is_template = true,
             .help = "The host to go to, with its port if it needs one"),
     SETTING(pool, .type = &reference_type,
             .help = "A pool to pick from; the name of the backend picked is the host to go to"),
@@ -50,8 +59,10 @@ static SECTION(redirect, .noun = "redirect", .shorthand = "url", .is_switch = tr
 static const struct setting respond_settings[] = {
     SETTING(status, COUNT(200, 599), .default_text = "200",
             .help = "The status of the answer"),
-    SETTING(body, .type = &text_type,
+    SETTING(body, .type = &body_type, .is_template = true,
             .help = "The body of the response"),
+    SETTING(content_type, .type = &content_type_type,
+            .help = "The type of the body, by which its values are escaped; by default plain text"),
 };
 static SECTION(respond, .noun = "answer", .is_switch = true);
 #undef OWNER
@@ -62,6 +73,9 @@ static const struct setting prefix_settings[] = {
             .help = "The leading segments to take off the path, such as /v1"),
     SETTING(to, .type = &prefix_type, .required = true,
             .help = "What to put in their place, such as /"),
+    SETTING(responses, .type = &flag_type, .default_text = "false",
+            .help = "Whether the prefix is put back in redirects and cookies, and sent in "
+                    "X-Forwarded-Prefix"),
 };
 static SECTION(prefix, .noun = "replace_prefix", .is_switch = true);
 #undef OWNER
@@ -87,16 +101,55 @@ static SECTION(bandwidth, .noun = "bandwidth limit", .shorthand = "per_second", 
                .how_to_disable = "remove it");
 #undef OWNER
 
+#define EDITS_SETTINGS(edits_type) \
+    SETTING(set, .type = &(edits_type), .secret = true, .is_template = true, \
+            .help = "Headers that replace any of the same name"), \
+    SETTING(add, .type = &(edits_type), .secret = true, .is_template = true, \
+            .help = "Headers that go beside any of the same name"), \
+    SETTING(remove, LIST_OF(header_name_type), \
+            .help = "Names of headers to drop, where * is any text")
+
 #define OWNER struct header_edits
-static const struct setting edits_settings[] = {
-    SETTING(set, .type = &headers_type, .secret = true,
-            .help = "Headers that replace any of the same name"),
-    SETTING(add, .type = &headers_type, .secret = true,
-            .help = "Headers that go beside any of the same name"),
-    SETTING(remove, LIST_OF(header_name_type),
-            .help = "Names of headers to drop"),
+static const struct setting request_edits_settings[] = {EDITS_SETTINGS(request_edits_type)};
+static const struct setting response_edits_settings[] = {EDITS_SETTINGS(response_edits_type)};
+static SECTION(request_edits, .noun = "header edit");
+static SECTION(response_edits, .noun = "header edit");
+#undef OWNER
+
+#define OWNER struct replacement
+static const struct setting cookie_domain_settings[] = {
+    SETTING(from, .type = &cookie_domain_type,
+            .help = "The only domain to replace; by default, any"),
+    SETTING(to, .type = &cookie_domain_type, OR_OFF, .required = true,
+            .help = "The domain to put in its place, or off for none"),
 };
-static SECTION(edits, .noun = "header edit");
+static SECTION(cookie_domain, .noun = "cookie domain", .shorthand = "to", .is_switch = true);
+
+static const struct setting cookie_path_settings[] = {
+    SETTING(from, .type = &cookie_path_type,
+            .help = "The leading segments to replace; by default, the whole path"),
+    SETTING(to, .type = &cookie_path_type, .required = true,
+            .help = "What to put in their place"),
+};
+static SECTION(cookie_path, .noun = "cookie path", .shorthand = "to", .is_switch = true);
+#undef OWNER
+
+#define OWNER struct cookie_edits
+static const struct setting cookies_settings[] = {
+    SETTING(secure, .type = &cookie_flag_type,
+            .help = "Adds or removes Secure"),
+    SETTING(http_only, .type = &cookie_flag_type,
+            .help = "Adds or removes HttpOnly"),
+    SETTING(same_site, CHOICE("keep", "lax", "strict", "none", "off"), .default_text = "keep",
+            .help = "Sets SameSite, or with off removes it"),
+    SETTING(domain, .section = &cookie_domain_section,
+            .help = "Replaces the domain of a cookie that has one"),
+    SETTING(path, .section = &cookie_path_section,
+            .help = "Sets the path, or replaces its start"),
+    SETTING(names, LIST_OF(name_pattern_type), .if_empty = "remove the key to edit every cookie",
+            .help = "The only cookies to edit, where * is any text"),
+};
+static SECTION(cookies, .noun = "cookie edit", .is_switch = true);
 #undef OWNER
 
 #define LISTENER_AND_ROUTE_SETTINGS \
@@ -113,10 +166,12 @@ static SECTION(edits, .noun = "header edit");
             .help = "The largest body that a request may have"), \
     SETTING_AT(error_pages, http.error_pages, .type = &error_pages_type, .needs_http = true, \
             .help = "Files to show for the errors that evenkeel answers itself"), \
-    SETTING_AT(request_headers, http.request_headers, .section = &edits_section, \
+    SETTING_AT(request_headers, http.request_headers, .section = &request_edits_section, \
             .needs_http = true, \
             .help = "Changes to the headers of requests"), \
-    SETTING_AT(response_headers, http.response_headers, .section = &edits_section, \
+    SETTING_AT(cookies, http.cookies, .section = &cookies_section, .needs_http = true, \
+            .help = "Changes to each Set-Cookie of a response"), \
+    SETTING_AT(response_headers, http.response_headers, .section = &response_edits_section, \
             .needs_http = true, \
             .help = "Changes to the headers of responses")
 
@@ -145,9 +200,11 @@ static const struct setting route_settings[] = {
     SETTING(redirect, .section = &redirect_section, .needs_http = true,
             .help = "Answers with a redirect"),
     SETTING(respond, .section = &respond_section, .needs_http = true,
-            .help = "Answers with fixed text"),
+            .help = "Answers with text of its own"),
     SETTING(replace_prefix, .section = &prefix_section, .needs_http = true,
             .help = "Changes the start of the path"),
+    SETTING(rewrite, .type = &rewrite_type, .is_template = true, .needs_http = true,
+            .help = "The path and query that the backend gets, such as /users?id=${match.1}"),
     SETTING(mirror, .section = &mirror_section, .needs_http = true,
             .help = "Copies requests to another pool, and discards its answers"),
     SETTING(links, .type = &reference_type, .needs_http = true,

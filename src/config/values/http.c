@@ -36,22 +36,6 @@ static void read_host(struct reader *reader, const struct setting *setting, cons
 const struct value_type host_type = {sizeof(char *), "app.example.com", false, read_host,
                                      write_string};
 
-static void read_url(struct reader *reader, const struct setting *setting, const struct node *node,
-                     void *value)
-{
-    const char *mark = strstr(node->text, "://");
-    bool is_absolute = mark && mark > node->text && mark[strlen("://")] != '\0';
-    if (!has_no_spaces(slice_of(node->text)) || (node->text[0] != '/' && !is_absolute))
-        reject_value(
-            reader, setting, node,
-            "is not a URL; write one such as https://example.com/ or /new, without spaces");
-    else
-        text_type.read(reader, setting, node, value);
-}
-
-const struct value_type url_type = {sizeof(char *), "https://example.com/", false, read_url,
-                                    write_string};
-
 static void read_scheme(struct reader *reader, const struct setting *setting,
                         const struct node *node, void *value)
 {
@@ -102,7 +86,7 @@ static void read_header_name(struct reader *reader, const struct setting *settin
 const struct value_type header_name_type = {sizeof(struct slice), "X-Debug", false,
                                             read_header_name, write_slice};
 
-static void read_header(struct reader *reader, const struct node_child *pair, void *item)
+void read_header(struct reader *reader, const struct node_child *pair, void *item)
 {
     struct http_field *field = item;
     struct slice value = slice_trim(slice_of(pair->value->text));

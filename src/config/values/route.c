@@ -2,6 +2,7 @@
 #include <ctype.h>
 
 #include "base/utf8.h"
+#include "config/values/template.h"
 #include "config/values/values.h"
 #include "http/syntax.h"
 #include "http/url.h"
@@ -133,16 +134,22 @@ static void read_parameter(struct reader *reader, const struct node_child *pair,
             (struct parameter){copy_text(reader, pair->key), copy_text(reader, pair->value)};
 }
 
-static void read_match_header(struct reader *reader, const struct node_child *pair, void *item)
+static bool check_matched_header(struct reader *reader, const struct node_child *pair)
 {
     if (!check_header_name(reader, pair->key))
-        return;
+        return false;
     if (KIND(http_field_kind_of(slice_of(pair->key->text))) & HOP_BY_HOP_KINDS &
         ~KIND(FIELD_UPGRADE))
         report_error(reader->problems, pair->key->position,
                      "%s is hop-by-hop, and is gone before routes are tried; match on another",
                      pair->key->text);
-    read_parameter(reader, pair, item);
+    return true;
+}
+
+static void read_match_header(struct reader *reader, const struct node_child *pair, void *item)
+{
+    if (check_matched_header(reader, pair))
+        read_parameter(reader, pair, item);
 }
 
 static void read_match_headers(struct reader *reader, const struct setting *setting,
@@ -168,6 +175,94 @@ const struct value_type match_headers_type = {sizeof(parameter_list), "{X-Beta: 
                                               read_match_headers, write_parameters};
 const struct value_type match_query_type = {sizeof(parameter_list), "{v: \"2\"}", true,
                                             read_match_query, write_parameters};
+
+/* Browsers accept more than tokens, such as the brackets of PHP's arrays. */
+static bool check_matched_cookie(struct reader *reader, const struct node_child *pair)
+{
+    struct slice name = slice_of(pair->key->text);
+    bool is_name =
+        name.length > 0 && http_target_length(name) == name.length && !strpbrk(name.data, "=;");
+    if (!is_name)
+        report_error(
+            reader->problems, pair->key->position,
+            "'%s' is not a cookie's name; write NAME: VALUE, with no =, ; or space in the name",
+            shown_value(reader->problems, pair->key));
+    return is_name;
+}
+
+static void read_match_cookie(struct reader *reader, const struct node_child *pair, void *item)
+{
+    if (check_matched_cookie(reader, pair))
+        read_parameter(reader, pair, item);
+}
+
+static void read_match_cookies(struct reader *reader, const struct setting *setting,
+                               const struct node *node, void *value)
+{
+    read_map(reader, setting, node, value, sizeof(struct parameter), read_match_cookie);
+}
+
+const struct value_type match_cookies_type = {sizeof(parameter_list), "{beta: \"1\"}", true,
+                                              read_match_cookies, write_parameters};
+
+static void read_named_regex(struct reader *reader, const struct node_child *pair,
+                             struct named_regex *named)
+{
+    struct setting setting = {.name = shown_name(reader->problems, pair->key)};
+    named->name = copy_text(reader, pair->key);
+    if (check_text_value(reader, pair))
+        read_regex(reader, &setting, pair->value, &named->regex);
+}
+
+static void read_header_regex(struct reader *reader, const struct node_child *pair, void *item)
+{
+    if (check_matched_header(reader, pair))
+        read_named_regex(reader, pair, item);
+}
+
+static void read_cookie_regex(struct reader *reader, const struct node_child *pair, void *item)
+{
+    if (check_matched_cookie(reader, pair))
+        read_named_regex(reader, pair, item);
+}
+
+static void read_header_regexes(struct reader *reader, const struct setting *setting,
+                                const struct node *node, void *value)
+{
+    read_map(reader, setting, node, value, sizeof(struct named_regex), read_header_regex);
+}
+
+static void read_cookie_regexes(struct reader *reader, const struct setting *setting,
+                                const struct node *node, void *value)
+{
+    read_map(reader, setting, node, value, sizeof(struct named_regex), read_cookie_regex);
+}
+
+static void write_named_regexes(const struct setting *setting UNUSED, const void *value,
+                                struct text *out)
+{
+    ARRAY_EACH (named, *(const named_regex_list *)value)
+        text_printf(out, "%.*s=%s\n", SLICE_ARGS(named->name), named->regex.text);
+}
+
+const struct value_type header_regexes_type = {sizeof(named_regex_list), "{User-Agent: '(?i)bot'}",
+                                               true, read_header_regexes, write_named_regexes};
+const struct value_type cookie_regexes_type = {sizeof(named_regex_list), "{plan: '^pro'}", true,
+                                               read_cookie_regexes, write_named_regexes};
+
+static void read_name_pattern(struct reader *reader, const struct setting *setting,
+                              const struct node *node, void *value)
+{
+    if (node->text[0] == '\0' || strpbrk(node->text, "=&;,") ||
+        !utf8_is_printable(slice_of(node->text)))
+        reject_value(reader, setting, node,
+                     "is not one name; write a list such as [id, \"utm_*\"], where * is any text");
+    else
+        *(struct slice *)value = copy_text(reader, node);
+}
+
+const struct value_type name_pattern_type = {sizeof(struct slice), "utm_*", false,
+                                             read_name_pattern, write_slice};
 
 static void read_split_entry(struct reader *reader, const struct node_child *pair, void *item)
 {
@@ -223,9 +318,36 @@ static enum key_kind key_kind_named(const struct setting *setting, struct slice 
     return KEY_NONE;
 }
 
+/* A value alone is the key that has a word of its own, so both spellings pick the same backend. */
+static struct key_source key_for_template(const struct template *template)
+{
+    static const enum key_kind kinds[VALUE_KIND_COUNT] = {
+        [VALUE_CLIENT_IP] = KEY_CLIENT_IP,
+        [VALUE_SNI] = KEY_SNI,
+        [VALUE_HOST] = KEY_HOST,
+        [VALUE_PATH] = KEY_PATH,
+        [VALUE_URI] = KEY_URI,
+        [VALUE_HEADER] = KEY_HEADER,
+        [VALUE_COOKIE] = KEY_COOKIE,
+        [VALUE_PARAMETER] = KEY_QUERY,
+    };
+    const struct template_part *first = template->parts.items;
+    enum key_kind kind = kinds[first->value.kind];
+    if (template->parts.count > 1 || first->text.length > 0 || kind == KEY_NONE)
+        return (struct key_source){KEY_TEMPLATE, template->text.data, template};
+    return (struct key_source){kind, kind >= KEY_HEADER ? first->value.name.data : NULL, NULL};
+}
+
 static void read_key(struct reader *reader, const struct setting *setting, const struct node *node,
                      void *value)
 {
+    if (node->values.count > 0) {
+        const struct template *template =
+            read_template(reader, setting->name, node, PLACE_KEY, KNOWN_IN_REQUEST);
+        if (template)
+            *(struct key_source *)value = key_for_template(template);
+        return;
+    }
     struct slice name = slice_of(node->text);
     enum key_kind kind = key_kind_named(setting, slice_split(&name, ':'));
     name = slice_trim(name);
@@ -236,14 +358,14 @@ static void read_key(struct reader *reader, const struct setting *setting, const
         reject_value(reader, setting, node, "needs a valid name; write %s:NAME", key_words[kind]);
     else
         *(struct key_source *)value =
-            (struct key_source){kind, takes_name ? arena_copy(reader->arena, name) : NULL};
+            (struct key_source){kind, takes_name ? arena_copy(reader->arena, name) : NULL, NULL};
 }
 
 static void write_key(const struct setting *setting UNUSED, const void *value, struct text *out)
 {
     const struct key_source *source = value;
-    text_add_string(out, key_words[source->kind]);
-    if (source->name)
+    text_add_string(out, source->template ? source->name : key_words[source->kind]);
+    if (source->name && !source->template)
         text_printf(out, ":%s", source->name);
 }
 

@@ -44,8 +44,21 @@ const char *folder_identity(struct reader *reader, const char *path);
 extern const struct value_type pem_file_type; /* struct pem_file */
 extern const struct value_type log_path_type; /* const char * */
 
+/* header_edits.c */
+extern const struct value_type request_edits_type;  /* header_edit_list */
+extern const struct value_type response_edits_type; /* header_edit_list */
+extern const struct value_type content_type_type;   /* const char * */
+extern const struct value_type cookie_flag_type;    /* enum cookie_flag */
+extern const struct value_type cookie_domain_type;  /* struct slice */
+extern const struct value_type cookie_path_type;    /* struct slice */
+
+/* template.c; each fills a pointer to a struct template */
+extern const struct value_type body_type;
+extern const struct value_type redirect_url_type;
+extern const struct value_type redirect_host_type;
+extern const struct value_type rewrite_type;
+
 /* http.c */
-extern const struct value_type url_type;         /* const char * */
 extern const struct value_type url_path_type;    /* const char * */
 extern const struct value_type scheme_type;      /* const char * */
 extern const struct value_type host_type;        /* const char * */
@@ -62,15 +75,19 @@ extern const struct value_type hex_type;    /* struct slice */
 extern const struct value_type load_type;   /* struct load_source */
 
 /* route.c */
-extern const struct value_type host_pattern_type;  /* struct slice */
-extern const struct value_type path_pattern_type;  /* struct slice */
-extern const struct value_type prefix_type;        /* struct slice */
-extern const struct value_type method_type;        /* struct slice */
-extern const struct value_type regex_type;         /* struct regex_pattern */
-extern const struct value_type match_headers_type; /* parameter_list */
-extern const struct value_type match_query_type;   /* parameter_list */
-extern const struct value_type split_type;         /* split_list */
-extern const struct value_type key_type;           /* struct key_source, among `choices` */
+extern const struct value_type host_pattern_type;   /* struct slice */
+extern const struct value_type path_pattern_type;   /* struct slice */
+extern const struct value_type prefix_type;         /* struct slice */
+extern const struct value_type method_type;         /* struct slice */
+extern const struct value_type regex_type;          /* struct regex_pattern */
+extern const struct value_type match_headers_type;  /* parameter_list */
+extern const struct value_type match_query_type;    /* parameter_list */
+extern const struct value_type match_cookies_type;  /* parameter_list */
+extern const struct value_type header_regexes_type; /* named_regex_list */
+extern const struct value_type cookie_regexes_type; /* named_regex_list */
+extern const struct value_type name_pattern_type;   /* struct slice */
+extern const struct value_type split_type;          /* split_list */
+extern const struct value_type key_type;            /* struct key_source, among `choices` */
 
 /* The `write` functions of the types that fill a string or a slice. */
 void write_string(const struct setting *setting, const void *value, struct text *out);
@@ -81,6 +98,9 @@ void report_unknown_choice(struct reader *reader, const struct setting *setting,
 
 /* Returns whether the node's text is a valid header name, and reports an error if it is not. */
 bool check_header_name(struct reader *reader, const struct node *node);
+
+/* Reads a pair of a map of headers into a struct http_field. */
+void read_header(struct reader *reader, const struct node_child *pair, void *item);
 
 /* Copies the node's text to the arena as a path. A relative path starts at the directory of the
  * node's file. */

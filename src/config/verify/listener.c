@@ -69,20 +69,35 @@ static void verify_redirect(struct reader *reader, const struct route_config *ro
         is_key_set(&redirect->section, "url") || redirect->section.node->kind == NODE_TEXT;
     bool has_parts =
         is_key_set(&redirect->section, "scheme") || is_key_set(&redirect->section, "host") ||
-        is_key_set(&redirect->section, "pool") || route->replace_prefix.section.is_present;
+        is_key_set(&redirect->section, "pool") || route->replace_prefix.section.is_present ||
+        is_key_set(&route->section, "rewrite");
     if (has_url == has_parts)
         report_error(
             reader->problems, redirect->section.node->position,
             "a redirect has either a url, or the parts that change (scheme, host, pool or the "
-            "route's replace_prefix); give one or the other");
+            "route's replace_prefix or rewrite); give one or the other");
     if (is_key_set(&redirect->section, "host") && is_key_set(&redirect->section, "pool"))
         report_error(reader->problems, position_of(&redirect->section, "host"),
                      "the pool gives the host; remove one of them");
     verify_redirect_status(reader, &redirect->section, redirect->status);
 }
 
-static void verify_http_options(struct reader *reader, const struct http_options *http)
+/* Browsers refuse SameSite=None on a cookie that is not Secure. */
+static void verify_cookies(struct reader *reader, struct cookie_edits *cookies)
 {
+    cookies->path.from = path_normalise(cookies->path.from, reader->arena);
+    if (cookies->same_site != SAME_SITE_NONE)
+        return;
+    if (cookies->secure == COOKIE_FLAG_REMOVE)
+        refuse_if_set(
+            reader, &cookies->section, "secure",
+            "cannot be false with 'same_site: none', which browsers would refuse; remove it");
+    cookies->secure = COOKIE_FLAG_ADD;
+}
+
+static void verify_http_options(struct reader *reader, struct http_options *http)
+{
+    verify_cookies(reader, &http->cookies);
     const struct header_edits *edits = &http->request_headers;
     bool breaks_host = false;
     ARRAY_EACH (name, edits->remove)
@@ -92,6 +107,20 @@ static void verify_http_options(struct reader *reader, const struct http_options
     if (breaks_host)
         report_error(reader->problems, edits->section.node->position,
                      "a request has exactly one Host; to change it, use 'set'");
+}
+
+static void verify_new_path(struct reader *reader, const struct route_config *route)
+{
+    if (route->respond.section.is_present)
+        refuse_if_set(reader, &route->section, "rewrite",
+                      "has no effect on a route that responds itself; remove it");
+    else if (route->replace_prefix.section.is_present)
+        refuse_if_set(reader, &route->section, "rewrite",
+                      "and replace_prefix both change the path; remove one");
+    if (route->replace_prefix.responses &&
+        (route->redirect.section.is_present || route->respond.section.is_present))
+        refuse_if_set(reader, &route->replace_prefix.section, "responses",
+                      "is for a backend's responses, and this route answers itself; remove it");
 }
 
 static void verify_route(struct reader *reader, const struct listener_config *listener,
@@ -104,6 +133,7 @@ static void verify_route(struct reader *reader, const struct listener_config *li
     verify_access(reader, &route->section, &route->access);
     verify_action(reader, listener, route);
     verify_split(reader, route);
+    verify_new_path(reader, route);
     verify_http_options(reader, &route->http);
     if (route->redirect.section.is_present)
         verify_redirect(reader, route);

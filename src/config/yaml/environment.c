@@ -2,6 +2,8 @@
 
 #include <unistd.h>
 
+#include "config/yaml/foreign_syntax.h"
+
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 #define MAX_VALUE_LENGTH (1 << 20)
 
@@ -26,6 +28,22 @@ static const char *find_variable(struct tree *tree, struct slice name)
     }
     tree->environment = table;
     return table_get(table, name);
+}
+
+static void report_unset(const char *name, const struct node *node, struct problems *problems)
+{
+    struct text spelling = {0};
+    if (spell_nginx_variable(slice_of(name), &spelling))
+        report_error(
+            problems, node->position,
+            "%s is not set in the environment; for nginx's variable of that name, write %s", name,
+            text_string(&spelling));
+    else
+        report_error(
+            problems, node->position,
+            "%s is not set in the environment; set it, or give a default as \"${%s:-default}\"",
+            name, name);
+    text_free(&spelling);
 }
 
 /* Expands one variable into `out`. `rest` is the text after the "${". Returns the text after the
@@ -57,35 +75,79 @@ static const char *add_variable(const char *rest, struct node *node, struct text
         if (problems->is_redacted && !variables_add(&problems->variables, name, slice_of(value)))
             tree->arena.failed = true;
     } else {
-        report_error(
-            problems, node->position,
-            "%s is not set in the environment; set it, or give a default as \"${%s:-default}\"",
-            name, name);
+        report_unset(name, node, problems);
         return NULL;
     }
     return end + 1;
 }
 
+static bool names_request_value(const char *rest)
+{
+    size_t length = strspn(rest, NAME_CHARACTERS);
+    return length > 0 && rest[length] == '.';
+}
+
+/* Like add_variable, for a value of a request. Its offset in `out` is added to `offsets`. */
+static const char *add_request_value(const char *rest, const struct node *node, struct text *out,
+                                     struct text *offsets, struct problems *problems)
+{
+    const char *end = strchr(rest, '}');
+    if (!end || memmem(rest, end - rest, "${", 2)) {
+        report_error(problems, node->position,
+                     "a value of a request ends with } and holds no other; write one such as "
+                     "\"${client.ip}\", or $${ for a plain ${");
+        return NULL;
+    }
+    text_add(offsets, (struct slice){(const char *)&out->length, sizeof out->length});
+    text_add(out, slice_between(rest - strlen("${"), end + 1));
+    return end + 1;
+}
+
+static void list_request_values(struct node *node, const struct text *offsets, struct arena *arena)
+{
+    size_t count = offsets->length / sizeof(size_t);
+    if (count == 0 || arena->failed || !ARENA_ARRAY(arena, node->values, count))
+        return;
+    for (size_t i = 0; i < count; i++) {
+        size_t offset;
+        memcpy(&offset, offsets->data + i * sizeof offset, sizeof offset);
+        const char *start = node->text + offset;
+        node->values.items[node->values.count++] = slice_between(start, strchr(start, '}') + 1);
+    }
+}
+
 void environment_expand(struct node *node, struct tree *tree, struct problems *problems)
 {
-    if (node->kind != NODE_TEXT || !node->text || !strstr(node->text, "${"))
+    if (node->kind != NODE_TEXT || !node->text || !strpbrk(node->text, "$%"))
+        return;
+    warn_of_foreign_syntax(problems, node->position, slice_of(node->text));
+    if (!strstr(node->text, "${"))
         return;
     struct text out = {0};
+    struct text offsets = {0};
     const char *rest = node->text;
     for (const char *start;
          rest && out.length <= MAX_VALUE_LENGTH && (start = strstr(rest, "${"));) {
         bool is_escaped = start > rest && start[-1] == '$';
         text_add(&out, slice_between(rest, start));
-        text_add_string(&out, is_escaped ? "{" : "");
-        rest = is_escaped ? start + 2 : add_variable(start + 2, node, &out, tree, problems);
+        rest = start + strlen("${");
+        if (is_escaped)
+            text_add_string(&out, "{");
+        else if (names_request_value(rest))
+            rest = add_request_value(rest, node, &out, &offsets, problems);
+        else
+            rest = add_variable(rest, node, &out, tree, problems);
     }
     if (out.length > MAX_VALUE_LENGTH)
         report_error(problems, node->position,
                      "its variables make this value over 1 MiB; use less");
-    if (!rest || out.length > MAX_VALUE_LENGTH)
+    tree->arena.failed |= out.failed || offsets.failed;
+    if (!rest || out.length > MAX_VALUE_LENGTH) {
         node->kind = NODE_INVALID;
-    else
+    } else {
         node->text = ARENA_JOIN(&tree->arena, text_slice(&out), slice_of(rest)).data;
-    tree->arena.failed |= out.failed;
+        list_request_values(node, &offsets, &tree->arena);
+    }
     text_free(&out);
+    text_free(&offsets);
 }

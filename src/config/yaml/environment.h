@@ -1,4 +1,5 @@
-/* Expands ${NAME} and ${NAME:-default} in values. $${ stands for a plain ${. One thread at a
+/* Expands ${NAME} and ${NAME:-default} in values. $${ stands for a plain ${. A name with a dot is a
+ * value of a request, which stays in the text and is listed in the node's `values`. One thread at a
  * time. */
 #pragma once
 

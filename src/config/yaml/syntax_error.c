@@ -74,6 +74,15 @@ static bool needs_quotes(struct slice word)
     return word.data[0] != '{' && memchr(word.data, '{', word.length);
 }
 
+static bool has_words_beside(struct slice line, struct slice word)
+{
+    struct slice before = slice_trim(slice_between(line.data, word.data));
+    struct slice after =
+        slice_trim(slice_between(word.data + word.length, line.data + line.length));
+    return (before.length > 0 && !is_one_of(before.data[before.length - 1], ":,[{-")) ||
+           (after.length > 0 && !is_one_of(after.data[0], ",]}#"));
+}
+
 static bool report_missing_quotes(struct problems *problems, struct slice line,
                                   struct position position)
 {
@@ -83,9 +92,15 @@ static bool report_missing_quotes(struct problems *problems, struct slice line,
     if (!is_lone_dash && !needs_quotes(word))
         return false;
     position.column = utf8_count(before) + 1;
+    bool is_within_value = memmem(word.data, word.length, "${", 2) && has_words_beside(line, word);
     word = shown_text(problems, word);
-    report_error(problems, position, "YAML misreads %.*s without quotes; write \"%.*s\"",
-                 SLICE_ARGS(word), SLICE_ARGS(word));
+    if (is_within_value)
+        report_error(problems, position,
+                     "YAML misreads %.*s within {} or []; put the whole value in quotes",
+                     SLICE_ARGS(word));
+    else
+        report_error(problems, position, "YAML misreads %.*s without quotes; write \"%.*s\"",
+                     SLICE_ARGS(word), SLICE_ARGS(word));
     return true;
 }
 

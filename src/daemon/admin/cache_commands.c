@@ -5,6 +5,9 @@
 #include "cache/key.h"
 #include "cache/purge.h"
 #include "daemon/admin/commands.h"
+#include "route/query.h"
+
+#define MAX_SPELLINGS 64
 
 static struct cache *find_cache(const struct daemon *daemon, const char *name, struct text *out)
 {
@@ -47,9 +50,37 @@ static bool read_selector(const struct words *words, struct arena *arena, struct
 struct purge_command {
     struct admin_job job;
     struct purge purge;
-    struct selector selector;
+    struct selector selectors[MAX_SPELLINGS];
     struct arena arena;
 };
+
+static void add_selector(struct purge *purge, struct selector selector)
+{
+    ARRAY_EACH (earlier, purge->selectors) {
+        if (slice_equal(earlier->text, selector.text))
+            return;
+    }
+    if (purge->selectors.count < MAX_SPELLINGS)
+        purge->selectors.items[purge->selectors.count++] = selector;
+}
+
+/* A route stores a URL without the parameters that it ignores. Which route takes the URL may depend
+ * on more than the URL, so each route's spelling is selected. */
+static void add_spellings(const struct daemon *daemon, struct purge_command *command)
+{
+    struct selector given = command->selectors[0];
+    ARRAY_EACH (frontend, daemon->runtime.current->frontends) {
+        for (size_t i = 0; given.kind == SELECT_URL && i < frontend->config->routes.count; i++) {
+            const struct route *route = &frontend->routes[i];
+            if (route->cache == command->purge.cache)
+                add_selector(
+                    &command->purge,
+                    (struct selector){SELECT_URL,
+                                      query_remove(given.text, route->config->cache.ignore_params,
+                                                   &command->arena)});
+        }
+    }
+}
 
 static void free_purge(struct purge_command *command)
 {
@@ -87,9 +118,12 @@ static struct admin_job *make_purge(struct daemon *daemon, const struct words *w
     record_hold(&cache->record);
     *command = (struct purge_command){
         .job = {&cache->maintenance, run_purge, finish_purge},
-        .purge = {cache, {&command->selector, 1}, .is_soft = is_soft},
+        .purge = {cache, {command->selectors, 1}, .is_soft = is_soft},
     };
-    if (read_selector(words, &command->arena, &command->selector, out) && !command->arena.failed)
+    bool is_valid = read_selector(words, &command->arena, command->selectors, out);
+    if (is_valid)
+        add_spellings(daemon, command);
+    if (is_valid && !command->arena.failed)
         return &command->job;
     out->failed |= command->arena.failed;
     free_purge(command);

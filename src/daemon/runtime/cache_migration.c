@@ -38,7 +38,7 @@ static uint64_t with_forwarded_edits(uint64_t source, const struct listener_conf
 {
     const struct header_edits *first = &listener->http.request_headers;
     const struct header_edits *second = &route->config->http.request_headers;
-    const header_list *lists[] = {&first->set, &first->add, &second->set, &second->add};
+    const header_edit_list *lists[] = {&first->set, &first->add, &second->set, &second->add};
     for (size_t i = 0; i < LENGTH_OF(lists); i++) {
         ARRAY_EACH (field, *lists[i]) {
             if (field->kind == FIELD_FORWARDED_PROTO && !slice_is_any_case(field->value, scheme))

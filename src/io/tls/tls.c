@@ -1,11 +1,13 @@
 #include "io/tls/tls.h"
 
 #include <openssl/err.h>
+#include <openssl/pem.h>
 #include <openssl/x509v3.h>
 #include <sys/socket.h>
 
 #include "base/address.h"
 #include "base/hash.h"
+#include "http/escape.h"
 #include "io/tls/context.h"
 
 /* These limits stop a peer that sends endless records which hold no data, or each need a reply. */
@@ -17,6 +19,7 @@ struct tls {
     struct conn *conn;
     const char *failure;
     char *subject;
+    char *certificate;
     struct tls_session_cache *session_cache;
     uint64_t session_cache_id;
     struct list pacer_link;
@@ -162,6 +165,7 @@ void tls_free(struct tls *tls)
     SSL_set_shutdown(tls->ssl, SSL_SENT_SHUTDOWN); /* or OpenSSL would invalidate the session */
     SSL_free(tls->ssl);
     free(tls->subject);
+    free(tls->certificate);
     free(tls);
 }
 
@@ -425,4 +429,34 @@ struct slice tls_server_name(const struct tls *tls)
 struct slice tls_client_subject(const struct tls *tls)
 {
     return slice_of(tls && tls->subject ? tls->subject : "");
+}
+
+struct slice tls_version(const struct tls *tls)
+{
+    return slice_of(tls ? SSL_get_version(tls->ssl) : "");
+}
+
+static char *encode_certificate(const X509 *certificate)
+{
+    BIO *out = BIO_new(BIO_s_mem());
+    struct arena scratch = {0};
+    char *encoded = NULL;
+    if (out && PEM_write_bio_X509(out, certificate) == 1) {
+        char *bytes;
+        long length = BIO_get_mem_data(out, &bytes);
+        struct slice escaped = escape_url((struct slice){bytes, length}, "", &scratch);
+        encoded = scratch.failed ? NULL : strndup(escaped.data, escaped.length);
+    }
+    arena_free(&scratch);
+    BIO_free(out);
+    return encoded;
+}
+
+bool tls_client_certificate(struct tls *tls, struct slice *certificate)
+{
+    const X509 *peer = tls ? SSL_get0_peer_certificate(tls->ssl) : NULL;
+    if (peer && !tls->certificate)
+        tls->certificate = encode_certificate(peer);
+    *certificate = slice_of(peer && tls->certificate ? tls->certificate : "");
+    return !peer || tls->certificate;
 }

@@ -66,6 +66,11 @@ bool tls_is_resumed(const struct tls *tls);
 struct slice tls_protocol(const struct tls *tls);
 struct slice tls_server_name(const struct tls *tls);
 struct slice tls_client_subject(const struct tls *tls); /* verified; ASCII, in RFC 2253 form */
+struct slice tls_version(const struct tls *tls);        /* such as TLSv1.3; static */
+
+/* The client's verified certificate as percent-encoded PEM, which is made on first use. Returns
+ * false if memory ran out. */
+bool tls_client_certificate(struct tls *tls, struct slice *certificate);
 
 /* Only conn.c and conn_write.c call these. */
 ssize_t tls_read(struct conn *conn, char *buffer, size_t size, bool is_peek);

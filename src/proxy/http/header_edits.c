@@ -1,12 +1,15 @@
 #include "proxy/http/header_edits.h"
 
-static void copy_fields(header_list *copy, const header_list *fields, struct arena *arena)
+static void copy_edits(header_edit_list *copy, const header_edit_list *edits, unsigned *values,
+                       struct arena *arena)
 {
-    if (!ARENA_ARRAY(arena, *copy, fields->count))
+    if (!ARENA_ARRAY(arena, *copy, edits->count))
         return;
-    ARRAY_EACH (field, *fields) {
-        copy->items[copy->count++] = (struct http_field){
-            ARENA_JOIN(arena, field->name), ARENA_JOIN(arena, field->value), .kind = field->kind};
+    ARRAY_EACH (edit, *edits) {
+        copy->items[copy->count++] =
+            (struct header_edit){ARENA_JOIN(arena, edit->name), ARENA_JOIN(arena, edit->value),
+                                 edit->kind, template_copy(edit->template, arena)};
+        *values |= edit->template ? edit->template->values : 0;
     }
 }
 
@@ -17,22 +20,26 @@ const struct compiled_edits *header_edits_compile(struct pipeline_builder *build
         return builder->inherited;
     struct arena *arena = builder->arena;
     struct compiled_edits *edits = arena_allocate(arena, 1, sizeof *edits);
-    if (!edits || !ARENA_ARRAY(arena, edits->remove, own->remove.count))
+    if (!edits)
         return NULL;
     edits->listener = builder->inherited;
-    copy_fields(&edits->set, &own->set, arena);
-    copy_fields(&edits->add, &own->add, arena);
-    ARRAY_EACH (name, own->remove)
-        edits->remove.items[edits->remove.count++] = ARENA_JOIN(arena, *name);
+    edits->values = edits->listener ? edits->listener->values : 0;
+    copy_edits(&edits->set, &own->set, &edits->values, arena);
+    copy_edits(&edits->add, &own->add, &edits->values, arena);
+    edits->remove = slice_list_copy(own->remove, arena);
     return edits;
 }
 
 static void strip_own(const struct compiled_edits *edits, struct http_head *head)
 {
-    ARRAY_EACH (name, edits->remove)
-        http_head_remove_alike(head, *name);
-    ARRAY_EACH (field, edits->set)
-        http_head_remove_alike(head, field->name);
+    ARRAY_EACH (name, edits->remove) {
+        if (memchr(name->data, '*', name->length))
+            http_head_remove_matching(head, *name);
+        else
+            http_head_remove_alike(head, *name);
+    }
+    ARRAY_EACH (edit, edits->set)
+        http_head_remove_alike(head, edit->name);
 }
 
 void header_edits_strip(const struct compiled_edits *edits, struct http_head *head)
@@ -41,16 +48,36 @@ void header_edits_strip(const struct compiled_edits *edits, struct http_head *he
         strip_own(edits, head);
 }
 
-void header_edits_apply(const struct compiled_edits *edits, struct http_head *head,
-                        struct arena *arena)
+/* A header whose values come out empty is not sent. A request needs a Host, so it keeps the
+ * client's. */
+static const char *add_fields(const header_edit_list *edits, struct http_head *head,
+                              const struct value_source *source)
 {
-    if (edits->listener)
-        header_edits_apply(edits->listener, head, arena);
-    if (!http_head_reserve(head, edits->set.count + edits->add.count, arena))
-        return;
+    const char *fault = NULL;
+    ARRAY_EACH (edit, *edits) {
+        struct slice value = edit->value;
+        if (edit->template) {
+            struct expansion expansion = template_expand(edit->template, source);
+            fault = expansion.fault ? expansion.fault : fault;
+            value = expansion.text;
+            if (value.length == 0 && edit->kind == FIELD_HOST && !source->response)
+                value = http_head_value(source->request->head, "Host");
+            else if (value.length == 0)
+                continue;
+        }
+        http_head_add(head, (struct http_field){edit->name, value, .kind = edit->kind});
+    }
+    return fault;
+}
+
+const char *header_edits_apply(const struct compiled_edits *edits, struct http_head *head,
+                               const struct value_source *source)
+{
+    const char *fault = edits->listener ? header_edits_apply(edits->listener, head, source) : NULL;
+    if (!http_head_reserve(head, edits->set.count + edits->add.count, source->request->arena))
+        return fault;
     strip_own(edits, head);
-    ARRAY_EACH (field, edits->set)
-        http_head_add(head, *field);
-    ARRAY_EACH (field, edits->add)
-        http_head_add(head, *field);
+    const char *in_set = add_fields(&edits->set, head, source);
+    const char *in_add = add_fields(&edits->add, head, source);
+    return fault ? fault : in_set ? in_set : in_add;
 }

@@ -5,9 +5,10 @@
 
 struct compiled_edits {
     const struct compiled_edits *listener; /* applied first, so that the route's edits win */
-    header_list set;
-    header_list add;
+    header_edit_list set;
+    header_edit_list add;
     slice_list remove;
+    unsigned values; /* the set of the kinds of value in these edits and the listener's */
 };
 
 /* For a stage's `compile`. Returns NULL if neither the route nor its listener has edits. */
@@ -15,8 +16,11 @@ const struct compiled_edits *header_edits_compile(struct pipeline_builder *build
                                                   const struct header_edits *own);
 
 /* Any worker may call these two. */
-void header_edits_apply(const struct compiled_edits *edits, struct http_head *head,
-                        struct arena *arena);
+
+/* `source` has the heads as they were before any edit, so it must not point to `head`.
+ * Returns NULL, or why some header was left out: a value could not stand in it. */
+const char *header_edits_apply(const struct compiled_edits *edits, struct http_head *head,
+                               const struct value_source *source);
 
 /* Removes every field that the edits would remove or replace. */
 void header_edits_strip(const struct compiled_edits *edits, struct http_head *head);

@@ -20,10 +20,13 @@
  * allows no waiting gives a client this long to get a slot. */
 #define SLOT_GRACE_PERIOD (200 * MILLISECOND)
 
+#define KEY_ARENA_BLOCK_SIZE 512
+
 /* What a relay needs only until its backend is connected. */
 struct relay_setup {
     struct dial dial;
     struct request request;
+    struct arena arena; /* for keys that are templates */
     struct server_name server_name;
     struct generation_ref *generation;
     const struct pool *pool;
@@ -88,6 +91,7 @@ static void free_setup(struct relay *relay)
     relay->permit = relay->setup->admission.permit;
     dial_finish(&relay->setup->dial);
     refcount_release(&relay->setup->generation->refs);
+    arena_free(&relay->setup->arena);
     free(relay->setup);
     relay->setup = NULL;
 }
@@ -411,7 +415,10 @@ static void begin_setup(struct relay *relay, const struct accepted_conn *accepte
     char *name = setup->server_name.string;
     memccpy(name, accepted->server_name ? accepted->server_name : "", '\0',
             sizeof setup->server_name);
+    setup->arena = (struct arena){.block_size = KEY_ARENA_BLOCK_SIZE};
     setup->request = request_for(accepted, name);
+    setup->request.client_port = accepted->peers.client_port;
+    setup->request.arena = &setup->arena;
     setup->request.priority = route_priority(accepted->bind->frontend->config, route->config);
     setup->pool = route->pool;
     setup->generation = accepted->generation;

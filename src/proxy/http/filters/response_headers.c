@@ -8,7 +8,12 @@ static const void *compile(struct pipeline_builder *builder)
 
 static void on_head(struct filter *filter, struct exchange *exchange, struct http_head *head)
 {
-    header_edits_apply(filter->config, head, exchange_arena(exchange));
+    const struct compiled_edits *edits = filter->config;
+    struct http_head unedited = *head;
+    struct value_source source = {exchange_request(exchange), .response = &unedited};
+    if (edits->values & VALUE_SET(VALUE_BACKEND_NAME))
+        source.backend = exchange_backend_name(exchange);
+    header_edits_apply(edits, head, &source);
 }
 
 const struct filter_kind response_headers_filter = {

@@ -1,4 +1,4 @@
-/* Answers with a redirect: to a fixed URL, to the same path under another scheme or host, or to a
+/* Answers with a redirect: to a given URL, to the same path under another scheme or host, or to a
  * backend that is picked from a pool. */
 #include "http/url.h"
 #include "proxy/http/handlers/forward.h"
@@ -7,9 +7,9 @@
 
 struct redirect {
     unsigned status;
-    const char *url; /* each of these four is NULL unless it is set */
+    const struct template *url; /* each of these four is NULL unless it is set */
     const char *scheme;
-    const char *host;
+    const struct template *host;
     struct upstream_target *target;
 };
 
@@ -21,9 +21,9 @@ static const void *compile(struct pipeline_builder *builder)
     if (redirect)
         *redirect = (struct redirect){
             .status = config->status,
-            .url = builder_copy_string(builder, config->url),
+            .url = template_copy(config->url, builder->arena),
             .scheme = builder_copy_string(builder, config->scheme),
-            .host = builder_copy_string(builder, config->host),
+            .host = template_copy(config->host, builder->arena),
             .target = config->pool.name ? builder_pool_target(builder, &config->pool) : NULL,
         };
     return redirect;
@@ -38,7 +38,7 @@ static enum stage_result redirect_to_host(struct exchange *exchange,
                                           const struct redirect *redirect, struct slice host)
 {
     const struct request_message *message = exchange_message(exchange);
-    if (host.length == 0)
+    if (http_host_name(host).length == 0)
         return exchange_reject(
             exchange, REJECTED_BAD_REQUEST,
             (struct http_fault){"it is empty, and the redirect needs it", SLICE("Host")});
@@ -72,16 +72,29 @@ static enum stage_result redirect_to_backend(struct exchange *exchange,
     return redirect_to_host(exchange, redirect, slice_split(&name, '@'));
 }
 
+static enum stage_result redirect_as_written(struct exchange *exchange,
+                                             const struct redirect *redirect)
+{
+    struct value_source source = {.request = exchange_request(exchange)};
+    struct expansion place =
+        template_expand(redirect->url ? redirect->url : redirect->host, &source);
+    if (exchange_arena(exchange)->failed)
+        return exchange_end(exchange, REJECTED_RESOURCES);
+    if (place.fault)
+        return exchange_reject(exchange, REJECTED_BAD_REQUEST,
+                               (struct http_fault){.rule = place.fault});
+    return redirect->url ? local_response_redirect(exchange, redirect->status, place.text)
+                         : redirect_to_host(exchange, redirect, place.text);
+}
+
 static enum stage_result run(struct exchange *exchange, const void *config, void **state)
 {
     const struct redirect *redirect = config;
     const struct request *request = exchange_request(exchange);
-    if (redirect->url)
-        return local_response_redirect(exchange, redirect->status, slice_of(redirect->url));
+    if (redirect->url || redirect->host)
+        return redirect_as_written(exchange, redirect);
     if (redirect->target)
         return redirect_to_backend(exchange, redirect, state);
-    if (redirect->host)
-        return redirect_to_host(exchange, redirect, slice_of(redirect->host));
 
     /* If the scheme changes, the port is dropped, since it belongs to the old scheme. */
     struct slice host = http_head_value(request->head, "Host");

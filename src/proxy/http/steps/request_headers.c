@@ -22,8 +22,12 @@ static const struct filter_kind trailer_filter = {
 static enum stage_result run(struct exchange *exchange, const void *edits, void **state UNUSED)
 {
     struct request_message *message = exchange_message(exchange);
-    if (message_begin_edits(message))
-        header_edits_apply(edits, &message->head, exchange_arena(exchange));
+    if (!message_begin_edits(message))
+        return exchange_end(exchange, REJECTED_RESOURCES);
+    const char *fault = header_edits_apply(edits, &message->head,
+                                           &(struct value_source){.request = &message->request});
+    if (fault)
+        return exchange_reject(exchange, REJECTED_BAD_REQUEST, (struct http_fault){.rule = fault});
 
     if (message->body.trailers) {
         header_edits_strip(edits, message->body.trailers);

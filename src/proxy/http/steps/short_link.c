@@ -8,6 +8,7 @@ struct short_links {
     struct link_table *table;
     unsigned status;
     const struct prefix_config *prefix; /* or NULL */
+    bool is_rewritten;
 };
 
 static const void *compile(struct pipeline_builder *builder)
@@ -18,7 +19,7 @@ static const void *compile(struct pipeline_builder *builder)
         return NULL;
     *links = (struct short_links){builder->generation->link_tables[named->index],
                                   builder->generation->config->links.items[named->index].status,
-                                  builder_copy_prefix(builder)};
+                                  builder_copy_prefix(builder), builder->config->rewrite != NULL};
     record_hold_in(&links->table->record, builder->arena);
     return links;
 }
@@ -29,6 +30,8 @@ static enum stage_result run(struct exchange *exchange, const void *config, void
     const struct prefix_config *prefix = links->prefix;
     struct arena *arena = exchange_arena(exchange);
     struct slice path = exchange_request(exchange)->path;
+    if (links->is_rewritten && path.length > 0)
+        path = key_normalise(KEY_PATH, exchange_message(exchange)->head.target, arena);
     if (prefix && path.length > 0)
         path = path_normalise(path_replace_prefix(path, prefix->from, prefix->to, arena), arena);
 

@@ -6,7 +6,7 @@
 #include "cache/forwarded.h"
 #include "cache/key.h"
 #include "http/list.h"
-#include "proxy/http/handlers/cache/source.h"
+#include "route/query.h"
 #include "upstream/split.h"
 
 const struct cached_route *cached_route_compile(struct pipeline_builder *builder)
@@ -22,6 +22,9 @@ const struct cached_route *cached_route_compile(struct pipeline_builder *builder
         .rules = *rules,
         .target = builder_route_target(builder),
         .source = cache_source_of(builder->route),
+        .keyed_values = cache_keyed_values(builder->route, builder->arena),
+        .keys_by_rewrite = builder->config->rewrite != NULL,
+        .keys_by_prefix = builder->config->replace_prefix.responses,
         .keys_by_local_address =
             cache_keys_by_local_address(builder->route, builder->generation->pools),
         .codings = route_codings(builder->route),
@@ -30,6 +33,7 @@ const struct cached_route *cached_route_compile(struct pipeline_builder *builder
 
     route->rules.section = (struct section){0};
     route->rules.name = (struct reference){0};
+    route->rules.ignore_params = slice_list_copy(rules->ignore_params, builder->arena);
     if (ARENA_ARRAY(builder->arena, route->rules.purge_from, rules->purge_from.count)) {
         ARRAY_EACH (network, rules->purge_from)
             route->rules.purge_from.items[route->rules.purge_from.count++] = *network;
@@ -42,6 +46,28 @@ static struct slice original_scheme(const struct request *request)
 {
     const struct http_field *proto = http_head_find_kind(request->head, FIELD_FORWARDED_PROTO);
     return proto && slice_is_any_case(proto->value, "http") ? slice_of("http") : request->scheme;
+}
+
+/* The length goes first, so that no text can pass for the end of one value and the next. */
+static void describe_value(const char *role, struct slice value, struct text *out)
+{
+    text_add_string(out, role);
+    text_add_number(out, value.length, 16, 8);
+    text_add(out, value);
+}
+
+/* Describes what the route's edits have made of this request in particular. */
+static void describe_edits(const struct cached_route *route, struct request_message *message,
+                           struct text *out)
+{
+    struct value_source source = {.request = &message->request};
+    ARRAY_EACH (value, route->keyed_values)
+        describe_value("value ", value_read(value, &source), out);
+    if (route->keys_by_rewrite)
+        describe_value("target ", message->head.target, out);
+    if (route->keys_by_prefix)
+        describe_value("prefix ", http_head_value(message->request.head, "X-Forwarded-Prefix"),
+                       out);
 }
 
 /* The source is hashed with SHA-256, because a client writes part of the text and could make a
@@ -58,6 +84,7 @@ static uint64_t source_of(const struct cached_route *route, struct exchange *exc
 
     struct text *text = &worker->scratch;
     text_clear(text);
+    describe_edits(route, message, text);
     if (forwarded_affects_key(&message->head, message->request.head, scheme, host)) {
         text_add_string(text, "fields\n");
         forwarded_describe(&message->head, text);
@@ -85,7 +112,9 @@ void cached_route_key(const struct cached_route *route, struct exchange *exchang
     const struct http_field *named = http_head_find_kind(request->head, FIELD_HOST);
     struct slice host = named ? named->value : slice_of("");
     struct slice scheme = original_scheme(request);
-    query->key = cache_key(scheme, host, request->target, exchange_arena(exchange));
+    struct arena *arena = exchange_arena(exchange);
+    struct slice target = query_remove(request->target, route->rules.ignore_params, arena);
+    query->key = cache_key(scheme, host, target, arena);
     query->hash = cache_hash(route->cache, query->key);
     query->source = source_of(route, exchange, scheme, host);
 }

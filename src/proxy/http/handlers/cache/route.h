@@ -4,6 +4,7 @@
 
 #include "cache/cache.h"
 #include "cache/fill.h"
+#include "proxy/http/handlers/cache/source.h"
 #include "proxy/http/pipeline.h"
 
 struct cached_route {
@@ -11,6 +12,9 @@ struct cached_route {
     struct route_cache rules;
     struct upstream_target *target;
     uint64_t source; /* the part of a cache key that the route's settings decide */
+    value_list keyed_values;
+    bool keys_by_rewrite;
+    bool keys_by_prefix;
     bool keys_by_local_address;
     struct codings codings;
 };

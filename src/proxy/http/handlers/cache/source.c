@@ -9,6 +9,12 @@ static uint64_t hash_setting(const char *role, struct slice value, uint64_t id)
     return hash_seeded(value, hash_seeded(slice_of(role), id));
 }
 
+static uint64_t hash_edit(const char *role, const struct header_edit *edit, uint64_t id)
+{
+    return hash_setting(edit->template ? "template" : "value", edit->value,
+                        hash_setting(role, edit->name, id));
+}
+
 static uint64_t hash_edits(const struct header_edits *edits, uint64_t id)
 {
     if (edits->remove.count + edits->set.count + edits->add.count == 0)
@@ -16,10 +22,10 @@ static uint64_t hash_edits(const struct header_edits *edits, uint64_t id)
     id = hash_seeded(slice_of("edits"), id);
     ARRAY_EACH (name, edits->remove)
         id = hash_setting("remove", *name, id);
-    ARRAY_EACH (field, edits->set)
-        id = hash_setting("value", field->value, hash_setting("set", field->name, id));
-    ARRAY_EACH (field, edits->add)
-        id = hash_setting("value", field->value, hash_setting("add", field->name, id));
+    ARRAY_EACH (edit, edits->set)
+        id = hash_edit("set", edit, id);
+    ARRAY_EACH (edit, edits->add)
+        id = hash_edit("add", edit, id);
     return id;
 }
 
@@ -41,6 +47,8 @@ uint64_t cache_source_of(const struct route *route)
     uint64_t id = hash_pools(config, route->pool ? route->pool->config->section.name : "");
     id = hash_setting("from", config->replace_prefix.from, id);
     id = hash_setting("to", config->replace_prefix.to, id);
+    if (config->replace_prefix.responses) /* the backend gets X-Forwarded-Prefix */
+        id = hash_seeded(slice_of("responses"), id);
     if (route->needs_key) /* the API key is removed from the request */
         id = hash_seeded(slice_of("auth"), id);
     if (config->cache.set_cookie) /* other routes must not serve the cookies that this one stores */
@@ -58,4 +66,52 @@ bool cache_keys_by_local_address(const struct route *route, const struct pool *p
             return true;
     }
     return false;
+}
+
+/* These name the client or the request, as the headers that every backend gets do. Like those, they
+ * split the cache only if the response's Vary says so. */
+static bool only_identifies(const struct value *value)
+{
+    if (value->kind != VALUE_HEADER)
+        return value->kind == VALUE_CLIENT_IP || value->kind == VALUE_CLIENT_PORT ||
+               value->kind == VALUE_ID;
+    return slice_is_any_case(value->name, "X-Forwarded-For") ||
+           slice_is_any_case(value->name, "X-Real-IP") ||
+           slice_is_any_case(value->name, "X-Request-Id");
+}
+
+static void add_keyed_values(const header_edit_list *edits, value_list *values, struct arena *arena)
+{
+    ARRAY_EACH (edit, *edits) {
+        for (size_t i = 0; edit->template && i < edit->template->parts.count; i++) {
+            const struct value *value = &edit->template->parts.items[i].value;
+            if (value->kind == VALUE_NONE || only_identifies(value))
+                continue;
+            if (values->items)
+                values->items[values->count] =
+                    (struct value){value->kind, ARENA_JOIN(arena, value->name)};
+            values->count++;
+        }
+    }
+}
+
+/* Only counts the values if the list has no items. */
+static void list_keyed_values(const struct route *route, value_list *values, struct arena *arena)
+{
+    const struct header_edits *first = &route->frontend->config->http.request_headers;
+    const struct header_edits *second = &route->config->http.request_headers;
+    add_keyed_values(&first->set, values, arena);
+    add_keyed_values(&first->add, values, arena);
+    add_keyed_values(&second->set, values, arena);
+    add_keyed_values(&second->add, values, arena);
+}
+
+value_list cache_keyed_values(const struct route *route, struct arena *arena)
+{
+    value_list counted = {0};
+    value_list values = {0};
+    list_keyed_values(route, &counted, arena);
+    if (counted.count > 0 && ARENA_ARRAY(arena, values, counted.count))
+        list_keyed_values(route, &values, arena);
+    return values;
 }

@@ -10,3 +10,8 @@ uint64_t cache_source_of(const struct route *route);
 /* Whether the address and port that a client connected to are part of the key. They are if a PROXY
  * header tells the origin of them. `pools` is the generation's array of pools. */
 bool cache_keys_by_local_address(const struct route *route, const struct pool *pools);
+
+typedef ARRAY_OF(struct value) value_list;
+
+/* The values that the route's header edits send to the origin, and that are part of the key. */
+value_list cache_keyed_values(const struct route *route, struct arena *arena);

@@ -1,7 +1,9 @@
 /* Each reading of the path is routed four ways: with and without regard to case, and with and
  * without a final slash. To save work it is first tried only against the request's own route and
  * the protected routes, which are those that could refuse or limit it. The other routes are tried
- * only if a protected one matches, to see whether one of them comes before it. */
+ * only if a protected one matches, to see whether one of them comes before it.
+ *
+ * The path that a `rewrite` makes is checked in the same way, as if the client had sent it. */
 #include "proxy/http/steps/access/ambiguity.h"
 
 #include "proxy/files/lookup.h"
@@ -24,6 +26,9 @@ struct check {
     struct caller *caller;
     bool may_climb;              /* a hidden dot segment could lead out of the own route */
     struct shortlist *shortlist; /* of the protected routes, if there are many readings */
+    bool is_rewritten; /* the readings are of the path that the own route's `rewrite` has made */
+    enum end_reason refusal; /* the answer of the route that refused a reading */
+    bool (*accepts)(size_t index, void *context); /* the filter that route_among was given */
 
     /* The reading that is being tried. */
     struct request request;
@@ -39,21 +44,35 @@ static bool refuses_client(const struct route *route, const struct request *requ
            !access_allows(&route->config->access, &request->client);
 }
 
+static bool have_same_root(const struct route_config *a, const struct route_config *b)
+{
+    return a->files.root && b->files.root ? strcmp(a->files.root, b->files.root) == 0
+                                          : a->files.root == b->files.root;
+}
+
+/* A route for any path says nothing about the rewritten one, unless it leads to the same backends
+ * or files. A final 404 or a login for another pool would otherwise refuse every rewrite. */
+static bool guards_rewritten_path(const struct route *own, const struct route *route)
+{
+    const struct rule *rule = &route->config->match.rule;
+    bool has_split = own->config->split.count > 0 || route->config->split.count > 0;
+    return !rule_takes_any_path(rule) || rule->query.count > 0 ||
+           (route_forwards(own) && route_forwards(route) &&
+            (has_split || route->pool == own->pool)) ||
+           (own->config->files.root && have_same_root(own->config, route->config));
+}
+
 /* Whether a reading that reached this route could be refused, or be charged to one more limit. */
 static bool is_protected(const struct check *check, const struct route *route)
 {
     /* A route for /docs/, followed by one that refuses all else, does not protect /docs. */
     if (check->has_lost_slash && (route == check->own || !route_has_path_match(route->config)))
         return false;
+    if (check->is_rewritten && !guards_rewritten_path(check->own, route))
+        return false;
     return refuses_client(route, &check->request) ||
            (route->needs_key && (!check->caller->application || check->is_forbidden)) ||
            (route->config->limits.count > 0 && limits_are_new(check->exchange, &route->limits));
-}
-
-static bool have_same_root(const struct route_config *a, const struct route_config *b)
-{
-    return a->files.root && b->files.root ? strcmp(a->files.root, b->files.root) == 0
-                                          : a->files.root == b->files.root;
 }
 
 /* Whether the client could have sent the same request to the same backends by the other route. */
@@ -63,8 +82,8 @@ static bool forwards_alike(const struct route *own, const struct route *other)
     const struct route_config *theirs = other->config;
     return own == other ||
            (own->pool == other->pool && ours->split.count == 0 && theirs->split.count == 0 &&
-            have_same_root(ours, theirs) && !route_answers_itself(other) &&
-            !ours->http.request_headers.section.is_present &&
+            have_same_root(ours, theirs) && !route_answers_itself(other) && !ours->rewrite &&
+            !theirs->rewrite && !ours->http.request_headers.section.is_present &&
             !theirs->http.request_headers.section.is_present &&
             slice_equal(ours->replace_prefix.from, theirs->replace_prefix.from) &&
             slice_equal(ours->replace_prefix.to, theirs->replace_prefix.to));
@@ -93,12 +112,25 @@ static bool is_protected_or_alike(size_t index, void *context)
     return forwards_alike(check->own, route) || is_protected(check, route);
 }
 
+/* An open route shows that a backend may be sent a path only if it passes that path on as it is. */
+static bool is_tried_for_rewritten(size_t index, void *context)
+{
+    const struct check *check = context;
+    const struct route *route = &check->frontend->routes[index];
+    bool keeps_path = !route_answers_itself(route) && !route->config->rewrite &&
+                      !route->config->replace_prefix.section.is_present;
+    return (keeps_path || is_protected(check, route)) &&
+           (!check->accepts || check->accepts(index, context));
+}
+
 /* Routes the reading among the routes that `accepts` accepts. NULL if the budget ran out. */
 static const struct route *route_among(struct check *check, bool ignores_case,
                                        bool (*accepts)(size_t index, void *context))
 {
     const struct frontend *frontend = check->frontend;
-    struct route_filter filter = {ignores_case, accepts, check,
+    check->accepts = accepts;
+    struct route_filter filter = {ignores_case,
+                                  check->is_rewritten ? is_tried_for_rewritten : accepts, check,
                                   accepts == is_protected_or_own ? check->shortlist : NULL};
     if (!frontend->config->router)
         return &frontend->default_route;
@@ -123,9 +155,11 @@ static const struct route *route_ignoring_case(struct check *check)
 }
 
 /* Adds limits under the path as it was read, so that a limit keyed by path counts /login/ and
- * /LOGIN as /login. */
-static bool add_limits(struct check *check, const limit_list *limits, struct slice path)
+ * /LOGIN as /login. A key's groups are those of the route that has the limit. */
+static bool add_limits(struct check *check, const struct route *route, struct slice path)
 {
+    const limit_list *limits = &route->limits;
+    const struct rule *rule = &route->config->match.rule;
     struct exchange *exchange = check->exchange;
     if (!limits_are_new(exchange, limits))
         return true;
@@ -134,6 +168,10 @@ static bool add_limits(struct check *check, const limit_list *limits, struct sli
         return false;
     *as_read = *exchange_request(exchange);
     as_read->path = ARENA_JOIN(exchange_arena(exchange), path);
+    as_read->groups = (regex_groups){0};
+    if (rule->keeps_groups && rule->path_regex.compiled)
+        regex_capture(regex_ignoring_case(rule->path_regex.compiled), as_read->path,
+                      &check->request.work, &as_read->groups, exchange_arena(exchange));
     if (check->caller->application)
         as_read->application = slice_of(check->caller->application->state->record.name);
     return limits_add(exchange, limits, as_read);
@@ -142,11 +180,13 @@ static bool add_limits(struct check *check, const limit_list *limits, struct sli
 static enum outcome apply_rules_of(struct check *check, const struct route *route)
 {
     struct request *request = &check->request;
+    check->refusal = route->config->respond.status >= 400
+                         ? REJECTED_DENIED
+                         : caller_check(check->caller, route, request, check->ignores_case);
     bool passes =
-        route->config->respond.status < 400 &&
-        caller_check(check->caller, route, request, check->ignores_case) == NOT_ENDED &&
+        check->refusal == NOT_ENDED &&
         caller_add_limits(check->caller, check->own, check->exchange) &&
-        add_limits(check, &route->limits,
+        add_limits(check, route,
                    check->ignores_case ? case_fold(request->path, request->arena) : request->path);
     return passes ? PASSES : IS_REFUSED;
 }
@@ -173,7 +213,8 @@ static enum outcome try_routing(struct check *check, bool ignores_case)
 
 static enum outcome try_each_case(struct check *check)
 {
-    bool was_routed = slice_equal(check->request.path, exchange_request(check->exchange)->path);
+    bool was_routed = !check->is_rewritten &&
+                      slice_equal(check->request.path, exchange_request(check->exchange)->path);
     enum outcome outcome = was_routed ? PASSES : try_routing(check, false);
     return outcome == PASSES && check->is_case_sensitive ? try_routing(check, true) : outcome;
 }
@@ -278,7 +319,7 @@ static bool passes_every_route(struct check *check)
     for (size_t i = 0; i < frontend->config->routes.count; i++) {
         const struct route *route = &frontend->routes[i];
         if (refuses_client(route, &check->request) || (route->needs_key && !application) ||
-            !add_limits(check, &route->limits, slice_of("")))
+            !add_limits(check, route, slice_of("")))
             return false;
     }
     return true;
@@ -307,6 +348,32 @@ static enum outcome check_path(struct exchange *exchange, const struct route *ro
     return outcome == IS_UNDECIDED && passes_every_route(&check) ? PASSES : outcome;
 }
 
+/* Ends the exchange with the answer of a route that refuses the rewritten path. */
+static enum outcome check_rewritten(struct exchange *exchange, const struct route *route,
+                                    struct caller *caller, struct arena *scratch)
+{
+    if (!route->frontend->protects_by_path && !is_confined_to_paths(caller->application))
+        return PASSES;
+    struct check check = {exchange, route->frontend,      route,
+                          caller,   .is_rewritten = true, .request = *exchange_request(exchange)};
+    struct slice query = exchange_message(exchange)->head.target;
+    check.request.arena = scratch;
+    check.request.target = query;
+    check.request.query.items = NULL;
+    check.request.query.count = 0;
+    struct slice path = slice_split(&query, '?');
+
+    enum outcome outcome = path_is_plain(path) ? try_reading(&check, path_normalise(path, scratch))
+                                               : try_readings(&check, path);
+    if (outcome == IS_REFUSED && check.refusal != NOT_ENDED) {
+        exchange_reject(exchange, check.refusal,
+                        (struct http_fault){.rule = "another route guards the rewritten path"});
+        if (check.refusal == REJECTED_NO_KEY)
+            exchange_set_error_field(exchange, "WWW-Authenticate", slice_of("Bearer"));
+    }
+    return outcome == IS_UNDECIDED && passes_every_route(&check) ? PASSES : outcome;
+}
+
 void ambiguity_check(struct exchange *exchange, const struct route *route, struct caller *caller)
 {
     static const char *const rules[] = {
@@ -321,6 +388,8 @@ void ambiguity_check(struct exchange *exchange, const struct route *route, struc
     alignas(max_align_t) char storage[4096];
     struct arena scratch = arena_over(storage, sizeof storage);
     enum outcome outcome = check_path(exchange, route, caller, &scratch);
+    if (outcome == PASSES && route->config->rewrite)
+        outcome = check_rewritten(exchange, route, caller, &scratch);
     if (scratch.failed || exchange_arena(exchange)->failed)
         exchange_end(exchange, REJECTED_RESOURCES);
     else if (outcome != PASSES)

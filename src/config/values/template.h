@@ -1,0 +1,18 @@
+/* Reads text that may hold values of a request, for the value types. For the loading thread. */
+#pragma once
+
+#include "config/setting.h"
+#include "route/template.h"
+
+/* For `known`: the values that exist before there is a response, and after. */
+#define KNOWN_IN_REQUEST (~RESPONSE_VALUES)
+#define KNOWN_IN_RESPONSE (~0U)
+
+/* Compiles a text node, which may name the values in the set `known`. Returns NULL after reporting
+ * an error, which calls the setting `name`. */
+const struct template *read_template(struct reader *reader, const char *name,
+                                     const struct node *node, enum template_place place,
+                                     unsigned known);
+
+/* The `write` function of the types that fill a pointer to a template. */
+void write_template(const struct setting *setting, const void *value, struct text *out);

@@ -1,0 +1,11 @@
+/* Recognises the variables of nginx and HAProxy in a value, and gives evenkeel's spelling of them.
+ * One thread at a time may use a list of problems. */
+#pragma once
+
+#include "config/problems.h"
+
+/* Warns of the first few such variables in a value, as it stands in the file. */
+void warn_of_foreign_syntax(struct problems *problems, struct position position, struct slice text);
+
+/* Adds evenkeel's spelling of the nginx variable with this name. False if the name is unknown. */
+bool spell_nginx_variable(struct slice name, struct text *out);

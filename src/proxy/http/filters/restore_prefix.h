@@ -1,0 +1,8 @@
+/* Undoes a route's `replace_prefix` in the URLs and cookie paths of a response's head. For the
+ * client's worker. */
+#pragma once
+
+#include "proxy/http/stage.h"
+
+/* Its config is a struct prefix_config. The step that has replaced the prefix adds it. */
+extern const struct filter_kind restore_prefix_filter;
