@@ -187,19 +187,27 @@ static const struct {
     const struct value_type *type;
     json_t *(*forms)(const struct setting *setting);
 } scalar_types[] = {
-    {&count_type, count_forms},       {&factor_type, factor_forms},
-    {&size_type, size_forms},         {&duration_type, duration_forms},
-    {&rate_type, rate_forms},         {&fraction_type, fraction_forms},
-    {&flag_type, flag_forms},         {&choice_type, choice_forms},
-    {&key_type, choice_forms},        {&picker_type, picker_forms},
-    {&meter_type, meter_forms},       {&proxy_senders_type, proxy_senders_forms},
+    {&count_type, count_forms},
+    {&factor_type, factor_forms},
+    {&size_type, size_forms},
+    {&duration_type, duration_forms},
+    {&rate_type, rate_forms},
+    {&fraction_type, fraction_forms},
+    {&flag_type, flag_forms},
+    {&choice_type, choice_forms},
+    {&key_type, choice_forms},
+    {&picker_type, picker_forms},
+    {&meter_type, meter_forms},
+    {&cookie_flag_type, flag_forms},
+    {&proxy_senders_type, proxy_senders_forms},
     {&compress_type, compress_forms},
 };
 
 static const struct value_type *const map_types[] = {
-    &headers_type,         &match_headers_type,  &match_query_type,
-    &split_type,           &error_pages_type,    &media_types_type,
-    &accel_locations_type, &fastcgi_params_type, &environment_type,
+    &request_edits_type,  &response_edits_type, &match_cookies_type, &header_regexes_type,
+    &cookie_regexes_type, &headers_type,        &match_headers_type, &match_query_type,
+    &split_type,          &error_pages_type,    &media_types_type,   &accel_locations_type,
+    &fastcgi_params_type, &environment_type,
 };
 
 static json_t *with_keyword_and_variable(json_t *forms, const struct setting *setting)
@@ -210,6 +218,8 @@ static json_t *with_keyword_and_variable(json_t *forms, const struct setting *se
     else if (word)
         forms =
             with_item(with_item(forms, json_pack("{s[s]}", "enum", word)), text_in_any_case(word));
+    if (setting->is_template)
+        forms = with_item(forms, text_like("(^|[^$])\\$\\{[a-z]+\\.[^}]+\\}"));
     return with_item(forms, defined_as("variable"));
 }
 

@@ -77,8 +77,11 @@ static inline const struct route *frontend_route(const struct frontend *frontend
                                                  struct request *request)
 {
     const struct router *router = frontend->config->router;
-    return router ? frontend_route_of(frontend, router_match(router, request))
-                  : &frontend->default_route;
+    if (!router)
+        return &frontend->default_route;
+    struct route_match match = router_match(router, request);
+    request->groups = match.groups;
+    return frontend_route_of(frontend, match);
 }
 
 /* One address of a listener. */

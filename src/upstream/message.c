@@ -13,20 +13,6 @@ bool message_begin_edits(struct request_message *message)
     return http_head_reserve(&message->head, 0, request->arena);
 }
 
-static void copy_request(struct request *copy, const struct request *original,
-                         const struct http_head *as_sent, struct arena *arena)
-{
-    copy->client = original->client;
-    copy->server_name = ARENA_JOIN(arena, original->server_name);
-    request_read_head(copy, as_sent, arena);
-    copy->target = ARENA_JOIN(arena, original->target);
-    copy->path = ARENA_JOIN(arena, original->path);
-    copy->application = ARENA_JOIN(arena, original->application);
-    copy->id = ARENA_JOIN(arena, original->id);
-    copy->scheme = original->scheme;
-    copy->priority = original->priority;
-}
-
 bool message_copy(struct request_message *copy, const struct request_message *original,
                   struct arena *arena)
 {
@@ -41,7 +27,7 @@ bool message_copy(struct request_message *copy, const struct request_message *or
                                           ? &copy->head
                                           : http_head_copy(original->request.head, arena);
     if (as_sent)
-        copy_request(&copy->request, &original->request, as_sent, arena);
+        request_copy(&copy->request, &original->request, as_sent, arena);
     return !arena->failed;
 }
 

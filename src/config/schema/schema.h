@@ -17,8 +17,9 @@
 #define FACTOR(from, to) .type = &factor_type, .min = (from), .max = (to)
 #define WORDS(...) .choices = ((const char *const[]){__VA_ARGS__, NULL})
 #define CHOICE(...) .type = &choice_type, WORDS(__VA_ARGS__)
-#define KEY(...) .type = &key_type, WORDS(__VA_ARGS__, "host", "path", "uri", "sni", \
-                                          "header:NAME", "cookie:NAME", "query:NAME")
+#define KEY(...) .type = &key_type, .is_template = true, \
+                 WORDS(__VA_ARGS__, "host", "path", "uri", "sni", \
+                       "header:NAME", "cookie:NAME", "query:NAME")
 #define LIST_OF(item_type) .shape = SHAPE_LIST, .type = &(item_type)
 #define OR_OFF .zero_keyword = "off"
 #define TIMEOUT DURATION(MILLISECOND), OR_OFF

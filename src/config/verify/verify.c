@@ -160,7 +160,7 @@ static bool hashes_server_name(const struct config *config, struct pool_facts *f
     size_t end = pool;
     for (; end != NO_POOL && facts[end].server_name == SNI_UNKNOWN;
          end = fallback_of(config, end)) {
-        if (config->pools.items[end].hash_key.kind == KEY_SNI) {
+        if (key_uses_server_name(&config->pools.items[end].hash_key)) {
             facts[end].server_name = SNI_USED;
             break;
         }
@@ -175,7 +175,7 @@ static bool is_keyed_by_server_name(const struct config *config, struct pool_fac
 {
     bool is_keyed = pool->name && hashes_server_name(config, facts, pool->index);
     ARRAY_EACH (limit, *limits)
-        is_keyed |= limit->name && config->limits.items[limit->index].key.kind == KEY_SNI;
+        is_keyed |= limit->name && key_uses_server_name(&config->limits.items[limit->index].key);
     return is_keyed;
 }
 
@@ -241,6 +241,7 @@ void verify_config(struct reader *reader, struct config *config)
     verify_listeners(reader, config, facts, &scratch);
     reader->arena->failed |= scratch.failed;
     arena_free(&scratch);
+    verify_templates(reader, config);
     verify_caches_and_links(reader, config);
     verify_files(reader, config);
     verify_paths(reader, config);

@@ -40,6 +40,9 @@ void verify_pool_tls(struct reader *reader, struct pool_config *pool);
 /* fastcgi.c */
 void verify_fastcgi(struct reader *reader, struct config *config);
 
+/* template.c */
+void verify_templates(struct reader *reader, struct config *config);
+
 /* hedge.c */
 void verify_hedges(struct reader *reader, const struct config *config);
 

@@ -30,6 +30,7 @@ struct node {
     const char *text;      /* never NULL */
     const char *variable;  /* "${NAME}" of the last variable expanded in it or below it, or NULL */
     ARRAY_OF(struct node_child) children;
+    ARRAY_OF(struct slice) values; /* the parts of `text` that name a value of a request */
 };
 
 struct tree {

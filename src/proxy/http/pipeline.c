@@ -61,7 +61,8 @@ const struct prefix_config *builder_copy_prefix(struct pipeline_builder *builder
         prefix->section.is_present ? arena_take(builder->arena, sizeof *copy) : NULL;
     if (copy)
         *copy = (struct prefix_config){.from = ARENA_JOIN(builder->arena, prefix->from),
-                                       .to = ARENA_JOIN(builder->arena, prefix->to)};
+                                       .to = ARENA_JOIN(builder->arena, prefix->to),
+                                       .responses = prefix->responses};
     return copy;
 }
 

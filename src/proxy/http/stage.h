@@ -166,6 +166,9 @@ void exchange_attach_upstream(struct exchange *exchange, struct upstream_request
 /* Call this before finishing that request early, or giving it to another owner. */
 void exchange_detach_upstream(struct exchange *exchange);
 
+/* The backend that the request went to last, as in the log. Empty if there is none. */
+struct slice exchange_backend_name(const struct exchange *exchange);
+
 /* These splice body bytes between the client and that request, if no filter needs to see them. They
  * return how many bytes were moved. */
 size_t exchange_splice_request(struct exchange *exchange);

@@ -5,6 +5,7 @@
 /* clang-format off */
 #define STEPS(ROW) \
     ROW(misdirected)     /* 421 if the TLS connection was made for another site */ \
+    ROW(rewrite)         /* before access, which checks the new path too */ \
     ROW(access)          /* allowed networks and API keys */ \
     ROW(max_body)        /* 413 */ \
     ROW(limits)          /* rate and concurrency limits */ \
@@ -13,6 +14,7 @@
     ROW(replace_prefix)  \
     ROW(accel_headers)   /* removes what a client says of X-Accel-Redirect */ \
     ROW(request_headers) \
+    ROW(ignore_params)   /* of the cache */ \
     ROW(restore_etags)   /* undoes what compression did to entity tags */ \
     ROW(mirror)          /* before the body is read, since it watches the body */ \
     ROW(buffer_request)  \
@@ -30,6 +32,7 @@
 #define FILTERS(ROW) \
     ROW(compress) \
     ROW(bandwidth) /* after compress, so that it counts what is sent */ \
+    ROW(cookies) \
     ROW(response_headers) /* last, so that the operator's edits have the last word */
 
 #define DECLARE_STEP(name) extern const struct stage_kind name##_step;

@@ -128,6 +128,7 @@ struct exchange *exchange_create(struct http_session *session, struct channel *c
     exchange->arena = arena_over(block->first_arena, sizeof block->first_arena);
     exchange->message.request.arena = &exchange->arena;
     exchange->message.request.client = session->base.peers.client;
+    exchange->message.request.client_port = session->base.peers.client_port;
     exchange->message.grpc_deadline = FOREVER;
     exchange->log.started_at = exchange_now(exchange);
     exchange->log.until_connected = exchange->log.until_response = NOT_REACHED;
@@ -161,6 +162,7 @@ static void choose_pipeline(struct exchange *exchange)
         exchange->pipeline = route->pipeline;
     }
     exchange->message.request.priority = exchange->pipeline->priority;
+    exchange->message.request.route_name = exchange->pipeline->route_name;
     exchange->states =
         arena_allocate(&exchange->arena, exchange->pipeline->stages.count, sizeof(void *));
 
@@ -169,7 +171,7 @@ static void choose_pipeline(struct exchange *exchange)
     else if (!route)
         exchange_reject(
             exchange, REJECTED_BAD_REQUEST,
-            (struct http_fault){.rule = "a path_regex took too many steps on this path"});
+            (struct http_fault){.rule = "a route's regex took too many steps on this request"});
     else if (slice_is(exchange->message.head.method, "CONNECT"))
         exchange_end(exchange, REJECTED_METHOD);
 }
@@ -212,6 +214,12 @@ void exchange_detach_upstream(struct exchange *exchange)
     if (summary.detail.length > 0)
         log->detail = ARENA_JOIN(&exchange->arena, summary.detail);
     exchange->upstream = NULL;
+}
+
+struct slice exchange_backend_name(const struct exchange *exchange)
+{
+    return exchange->upstream ? upstream_request_summary(exchange->upstream).names.backend
+                              : exchange->log.backend;
 }
 
 const struct endpoint *exchange_endpoint(const struct exchange *exchange)

@@ -61,7 +61,10 @@ static void read_forwarding_fields(struct request_message *message, const networ
     struct request *request = &message->request;
     struct http_head *head = &message->head;
     struct slice hops = append_hop(head, request_client_text(request), request->arena);
+    struct ip peer = request->client;
     find_client(hops, trusted, &request->client);
+    if (memcmp(&peer, &request->client, sizeof peer) != 0)
+        request->client_port = 0;
     request->client_text.string[0] = '\0';
 
     const struct http_field *proto = http_head_find_kind(head, FIELD_FORWARDED_PROTO);
@@ -86,13 +89,17 @@ static struct slice make_request_id(struct random *random, struct arena *arena)
     return (struct slice){id, REQUEST_ID_LENGTH};
 }
 
-static void read_tls(struct request *request, const struct session *session)
+static void read_tls(struct request *request, const struct session *session, unsigned used_values)
 {
-    const struct tls *tls = session->kind->info(session).conn->tls;
+    struct tls *tls = session->kind->info(session).conn->tls;
     struct server_name name = server_name_of(tls_server_name(tls));
     request->scheme = slice_of("https");
     request->server_name = ARENA_JOIN(request->arena, slice_of(name.string));
     request->client_subject = tls_client_subject(tls);
+    if (used_values & VALUE_SET(VALUE_TLS_VERSION))
+        request->tls_version = tls_version(tls);
+    if (used_values & VALUE_SET(VALUE_CLIENT_CERTIFICATE))
+        request->arena->failed |= !tls_client_certificate(tls, &request->client_certificate);
 }
 
 void exchange_identify_client(struct exchange *exchange)
@@ -102,7 +109,7 @@ void exchange_identify_client(struct exchange *exchange)
     struct request *request = &message->request;
     request->scheme = slice_of("http");
     if (listener->tls.server)
-        read_tls(request, exchange_session(exchange));
+        read_tls(request, exchange_session(exchange), listener->used_values);
 
     if (request->head) {
         bool is_trusted = networks_contain(&listener->trusted_proxies, &request->client);
