@@ -21,7 +21,3 @@ struct fastcgi_config {
     bool path_info;
     fastcgi_param_list params;
 };
-
-/* Whether a decoded path is, or leads through, a file that may hold a script's source: some segment
- * ends, in any case, like one of `extensions`, like `script` or like `index`. */
-bool fastcgi_names_script(const struct fastcgi_config *fastcgi, struct slice path);

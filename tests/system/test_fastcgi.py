@@ -131,13 +131,18 @@ def test_a_reload_changes_the_script(start, app):
             ] == ["/srv/app/bin/app.fcgi", None, "/a b/c.php", "ours"]
 
 
-def test_a_body_of_unknown_length_is_never_sent_as_empty(start, app):
-    daemon = start(fastcgi([app], site=FRONT))
+def test_a_body_of_unknown_length_is_gathered_or_refused(start, app):
+    daemon = start(fastcgi([app], site=FRONT, listener={"buffer": {"request": "off"}}))
+    chunked = {"Transfer-Encoding": "chunked"}
+    body = bytes(range(256)) * 8192
     with connect(daemon.address) as client:
-        client.sendall(request_bytes("/", "POST", {"Transfer-Encoding": "chunked"})
-                       + chunk(b"ab") + chunk(b"c") + chunk(b""))
+        client.sendall(request_bytes("/", "POST", chunked) + chunk(body) + chunk(b""))
         assert read_response(client).status == 200
-    assert (app.requests[0].params["CONTENT_LENGTH"], app.requests[0].body) == ("3", b"abc")
+        client.sendall(request_bytes("/", "POST", {**chunked, "Connection": "Upgrade",
+                                                   "Upgrade": "x"}) + chunk(b"a"))
+        assert read_response(client).status == 411
+    assert [(each.params["CONTENT_LENGTH"], each.body == body) for each in app.requests] == [
+        (str(len(body)), True)]
 
 
 def test_stderr_is_rate_limited(start, app):

@@ -142,6 +142,12 @@ def test_php_would_run_an_upload_if_it_were_asked(start, root, php):
     assert variables(daemon.address, "/upload.jpg/x.php")["file"] == f"{root}/upload.jpg"
 
 
+def test_path_info_never_runs_where_php_does_not_fix_it(start, own, folder, root):
+    php = own(PhpFpm(folder, pool={"security.limit_extensions": ""}, ini={"cgi.fix_pathinfo": 0}))
+    daemon = start(fastcgi([php], root))
+    assert variables(daemon.address, "/index.php/upload.jpg")["file"] == f"{root}/index.php"
+
+
 def test_a_script_gets_the_variables_of_cgi(site, root):
     seen = variables(site.address, "/remote.php/a?x=%20&y", headers={
         "Host": "shop.test:8080", "Authorization": "Basic YW5uOnNlY3JldA==", "X-Empty": "",
@@ -286,8 +292,8 @@ def test_an_http_check_speaks_fastcgi(start, own, folder, root, site_settings, p
 
 
 def test_five_children_serve_many_clients_and_strangers_too(start, own, folder, root):
-    """A kept connection holds a child. Every client of the daemon must get its turn while the others
-    keep on, and so must a second daemon. Children also exit without notice all the while."""
+    """A kept connection holds a child. Every client must get its turn while the others keep on, and
+    so must a second daemon. Children also exit without notice all the while."""
     php = own(PhpFpm(folder, pool={"pm.max_requests": 100}))
     daemon = start(fastcgi([php], root, workers=4))
     stranger = start(fastcgi([php], root), "stranger")
