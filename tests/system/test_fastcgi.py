@@ -96,8 +96,11 @@ def test_a_cache_a_mirror_and_a_sticky_cookie_work(start, app, other):
     assert [fetch(daemon.address, "/cached").text for _ in range(2)] == ["stored"] * 2
     assert [each.params["REQUEST_URI"] for each in app.requests] == ["/cached"]
 
+    daemon.pool["fastcgi"]["root"] = "/srv/next"
     daemon.pool["sticky"] = {"cookie": "route"}
     daemon.reload()
+    fetch(daemon.address, "/cached")
+    assert app.requests[-1].params["DOCUMENT_ROOT"] == "/srv/next"
     response = fetch(daemon.address, "/x", "POST", body=b"copied")
     assert response["Set-Cookie"].startswith("route=")
     copy = wait_until(lambda: other.requests)[0]
@@ -143,6 +146,54 @@ def test_a_body_of_unknown_length_is_gathered_or_refused(start, app):
         assert read_response(client).status == 411
     assert [(each.params["CONTENT_LENGTH"], each.body == body) for each in app.requests] == [
         (str(len(body)), True)]
+
+
+def test_the_guards_of_other_routes_hold_for_the_script_that_runs(start, app):
+    def guarded(path):
+        return {"match": {"path": path}, "allow": "127.0.0.9"}
+    daemon = start(fastcgi([app], site={**FRONT, "folders": ["/a", "/b", "/open"]}, listener={
+        "routes": [{"match": {"path": "/api.php/public/**"}}, {"match": {"path": "/**/x.css"}},
+                   {"match": {"path": "/go"}, "rewrite": "/admin.php/users"},
+                   *map(guarded, ["/admin.php", "/api.php/**", "/a/index.php", "/b/", "/staff/**",
+                                  "/100%25.php"])]}))
+
+    def run(target):
+        assert fetch(daemon.address, target, source="127.0.0.9").status == 200, target
+        return fetch(daemon.address, target).status
+
+    assert_cases(run, {
+        "the script": ("/admin.php", 403),
+        "with path info": ("/admin.php/x", 400),
+        "with a final slash": ("/admin.php/", 400),
+        "with a doubled slash": ("//admin.php", 403),
+        "with an escaped dot": ("/admin%2Ephp", 403),
+        "with all three": ("//admin%2Ephp/x", 400),
+        "with a percent sign": ("/100%25.php/x", 400),
+        "by a rewrite": ("/go", 403),
+        "by an open route's ending": ("/api.php/x.css", 400),
+        "a guarded index by its folder": ("/a/", 400),
+        "a guarded folder by its index": ("/b/index.php", 400),
+        "a guarded page by the front controller": ("/index.php/staff/users", 400),
+        "and with an escaped slash": ("/index.php/staff%2Fusers", 400),
+        "a part of a script that a route opens": ("/api.php/public/x", 200),
+        "another script": ("/other.php/admin.php", 200),
+        "another folder": ("/open/", 200),
+        "another page": ("/index.php/shop", 200),
+    })
+
+
+def test_an_open_route_opens_no_script_of_a_guarded_pool(start, app):
+    daemon = start(fastcgi([app], listener={"routes": [
+        {"match": {"path": ["/", "/**/x.css", "/api.php/public/**"]}}, {"allow": "127.0.0.9"}]}))
+    assert [fetch(daemon.address, path).status
+            for path in ["/", "/api.php/public/a", "/admin.php/x.css"]] == [200, 200, 400]
+
+
+def test_a_guard_on_the_front_controller_leaves_the_site_open(start, app):
+    daemon = start(fastcgi([app], site=FRONT, listener={"routes": [
+        {"match": {"path_regex": r"\.php$"}, "respond": {"status": 404}}]}))
+    assert [fetch(daemon.address, path).status
+            for path in ["/", "/shop", "/index.php", "/x.php/y"]] == [200, 200, 404, 400]
 
 
 def test_stderr_is_rate_limited(start, app):

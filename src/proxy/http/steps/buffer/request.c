@@ -29,23 +29,13 @@ struct gathering {
     struct timer timer;
 };
 
-static bool may_reach_fastcgi(const struct upstream_target *target)
-{
-    ARRAY_EACH (each, target->pools) {
-        for (const struct pool *pool = each->pool; pool; pool = pool->fallback) {
-            if (pool->config->protocol == PROTOCOL_FASTCGI)
-                return true;
-        }
-    }
-    return false;
-}
-
 static const void *compile(struct pipeline_builder *builder)
 {
     const struct upstream_target *target = builder_route_target(builder);
     if (!target)
         return NULL;
-    struct buffer_route settings = {builder_buffering(builder).request, may_reach_fastcgi(target)};
+    struct buffer_route settings = {builder_buffering(builder).request,
+                                    builder->route->fastcgi.count > 0};
     bool is_used = settings.mode != BUFFER_REQUEST_OFF || settings.needs_length;
     struct buffer_route *route = is_used ? arena_take(builder->arena, sizeof *route) : NULL;
     if (route)
