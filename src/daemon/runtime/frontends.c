@@ -16,6 +16,27 @@ static void add_limits(const struct generation *generation, const reference_list
     }
 }
 
+/* Only counts them if the route has no list yet. */
+static void add_fastcgi_pools(const struct config *config, const struct reference *next,
+                              struct route *route)
+{
+    for (; next->name; next = &config->pools.items[next->index].fallback_pool) {
+        const struct pool_config *pool = &config->pools.items[next->index];
+        if (pool->protocol == PROTOCOL_FASTCGI && route->fastcgi.items)
+            route->fastcgi.items[route->fastcgi.count] = &pool->fastcgi;
+        route->fastcgi.count += pool->protocol == PROTOCOL_FASTCGI;
+    }
+}
+
+static void list_fastcgi_pools(const struct config *config, const struct reference *pool,
+                               struct route *route)
+{
+    if (route->config->split.count == 0)
+        add_fastcgi_pools(config, pool, route);
+    ARRAY_EACH (entry, route->config->split)
+        add_fastcgi_pools(config, &entry->pool, route);
+}
+
 static struct route build_route(struct generation *generation, const struct frontend *frontend,
                                 const struct route_config *config)
 {
@@ -34,6 +55,10 @@ static struct route build_route(struct generation *generation, const struct fron
         add_limits(generation, &listener->limits, &route.limits);
         add_limits(generation, &config->limits, &route.limits);
     }
+    list_fastcgi_pools(generation->config, pool, &route);
+    size_t fastcgi_count = route.fastcgi.count;
+    if (fastcgi_count > 0 && ARENA_ARRAY(&generation->arena, route.fastcgi, fastcgi_count))
+        list_fastcgi_pools(generation->config, pool, &route);
     return route;
 }
 

@@ -41,10 +41,25 @@ static uint64_t hash_pools(const struct route_config *route, const char *pool)
     return id;
 }
 
+static uint64_t hash_fastcgi(const struct fastcgi_config *fastcgi)
+{
+    uint64_t id = hash_setting("root", fastcgi->root, fastcgi->path_info);
+    id = hash_setting("index", fastcgi->index, hash_setting("script", fastcgi->script, id));
+    ARRAY_EACH (extension, fastcgi->extensions)
+        id = hash_setting("extension", *extension, id);
+    ARRAY_EACH (folder, fastcgi->folders)
+        id = hash_setting("folder", *folder, id);
+    ARRAY_EACH (param, fastcgi->params)
+        id = hash_setting("value", param->value, hash_setting("param", param->name, id));
+    return id;
+}
+
 uint64_t cache_source_of(const struct route *route)
 {
     const struct route_config *config = route->config;
     uint64_t id = hash_pools(config, route->pool ? route->pool->config->section.name : "");
+    ARRAY_EACH (fastcgi, route->fastcgi)
+        id += hash_fastcgi(*fastcgi);
     id = hash_setting("from", config->replace_prefix.from, id);
     id = hash_setting("to", config->replace_prefix.to, id);
     if (config->replace_prefix.responses) /* the backend gets X-Forwarded-Prefix */

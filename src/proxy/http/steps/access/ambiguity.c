@@ -7,6 +7,7 @@
 #include "proxy/http/steps/access/ambiguity.h"
 
 #include "proxy/files/lookup.h"
+#include "proxy/http/steps/access/script_paths.h"
 #include "proxy/http/steps/limits.h"
 #include "route/case.h"
 #include "route/path.h"
@@ -27,6 +28,8 @@ struct check {
     bool may_climb;              /* a hidden dot segment could lead out of the own route */
     struct shortlist *shortlist; /* of the protected routes, if there are many readings */
     bool is_rewritten; /* the readings are of the path that the own route's `rewrite` has made */
+    bool is_script;    /* they are of `script` in struct script_paths */
+    bool is_alias;     /* they are of its `alias` */
     enum end_reason refusal; /* the answer of the route that refused a reading */
     bool (*accepts)(size_t index, void *context); /* the filter that route_among was given */
 
@@ -66,7 +69,10 @@ static bool guards_rewritten_path(const struct route *own, const struct route *r
 static bool is_protected(const struct check *check, const struct route *route)
 {
     /* A route for /docs/, followed by one that refuses all else, does not protect /docs. */
-    if (check->has_lost_slash && (route == check->own || !route_has_path_match(route->config)))
+    if ((check->has_lost_slash || check->is_alias) &&
+        (route == check->own || !route_has_path_match(route->config)))
+        return false;
+    if (check->is_script && (route == check->own || !guards_rewritten_path(check->own, route)))
         return false;
     if (check->is_rewritten && !guards_rewritten_path(check->own, route))
         return false;
@@ -301,6 +307,33 @@ static enum outcome try_readings(struct check *check, struct slice sent)
     return outcome;
 }
 
+static enum outcome try_script_path(struct check *check, struct slice path)
+{
+    if (path.length == 0)
+        return PASSES;
+    return path_is_plain(path) ? try_reading(check, path) : try_readings(check, path);
+}
+
+/* A FastCGI pool serves one script, or one page of it, under several paths. */
+static enum outcome try_scripts(struct check *check, struct slice path)
+{
+    bool may_climb = check->may_climb;
+    check->may_climb = false;
+    enum outcome outcome = PASSES;
+    for (size_t i = 0; outcome == PASSES && i < check->own->fastcgi.count; i++) {
+        struct script_paths paths =
+            script_paths_of(check->own, check->own->fastcgi.items[i], path, check->request.arena);
+        check->is_script = true;
+        check->is_alias = false;
+        outcome = try_script_path(check, paths.script);
+        check->is_script = false;
+        check->is_alias = true;
+        outcome = outcome == PASSES ? try_script_path(check, paths.alias) : outcome;
+    }
+    check->may_climb = may_climb;
+    return outcome;
+}
+
 static bool is_confined_to_paths(const struct application *application)
 {
     return application && application->config->router;
@@ -345,6 +378,8 @@ static enum outcome check_path(struct exchange *exchange, const struct route *ro
     caller_add_limits(caller, route, exchange);
     enum outcome outcome =
         path_is_plain(sent) ? try_reading(&check, request->path) : try_readings(&check, sent);
+    if (outcome == PASSES && route->fastcgi.count > 0 && !route->config->rewrite)
+        outcome = try_scripts(&check, request->path);
     return outcome == IS_UNDECIDED && passes_every_route(&check) ? PASSES : outcome;
 }
 
@@ -365,6 +400,8 @@ static enum outcome check_rewritten(struct exchange *exchange, const struct rout
 
     enum outcome outcome = path_is_plain(path) ? try_reading(&check, path_normalise(path, scratch))
                                                : try_readings(&check, path);
+    if (outcome == PASSES && route->fastcgi.count > 0)
+        outcome = try_scripts(&check, path_normalise(path, scratch));
     if (outcome == IS_REFUSED && check.refusal != NOT_ENDED) {
         exchange_reject(exchange, check.refusal,
                         (struct http_fault){.rule = "another route guards the rewritten path"});
