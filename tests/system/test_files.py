@@ -54,7 +54,16 @@ def routes_for(root):
         on("edited", compress="gzip", response_headers={"set": {"Cache-Control": "max-age=9"}},
            error_pages={404: f"{root}/docs/start.htm", 405: f"{root}/digits.txt"}),
         on("guarded", ["/private/**", "/staff/index.html", "/plan.txt"], allow="192.0.2.0/24"),
+        on("guarded", "/go/**", rewrite="/${request.param.to}"),
         on("guarded"),
+        on("landing", "/"),
+        {"match": {"host": "landing", "path": "/**"}, "respond": {"status": 403}},
+        on("locked", "/open", rewrite="/plan.txt"),
+        on("locked", allow="192.0.2.0/24"),
+        on("rewritten", "/manual", rewrite="/docs/"),
+        on("rewritten", "/help/", rewrite="/docs"),
+        {"match": {"host": "rewritten", "path_regex": "^/v[0-9]+/(.*)"}, "files": root,
+         "rewrite": "/${match.1}"},
     ]
 
 
@@ -293,6 +302,19 @@ def test_no_spelling_reaches_a_file_that_another_route_guards(site):
         "/digits.txt": DIGITS, "/docs/": "docs", "/private/a.txt": 403, "//private/a.txt": 403,
         "/%70rivate/a.txt": 403, "/docs/../private/a.txt": 403, "/private%2Fa.txt": 400,
         "/PRIVATE/a.txt": 400, "/staff/": 400, "/staff/.": 400, "/plan.txt.gz": 400})
+
+
+def test_a_route_for_the_folder_alone_sends_its_index(site):
+    assert_paths(site, "landing", {"/": "home", "/index.html": 403})
+
+
+def test_a_rewritten_path_names_the_file_and_keeps_its_guards(site):
+    assert_paths(site, "rewritten", {"/v1/digits.txt": DIGITS, "/v1/docs": "-> /v1/docs/",
+                                     "/v1/100%25.txt": "percent", "/v1/a%20b/": "spaced",
+                                     "/manual": "docs", "/help/": "docs"})
+    assert_paths(site, "guarded", {"/go/?to=digits.txt": DIGITS, "/go/?to=plan.txt": 403,
+                                   "/go/?to=plan.txt.gz": 403})
+    assert_paths(site, "locked", {"/open": 403})
 
 
 def test_each_ending_is_counted_and_logged(site):
