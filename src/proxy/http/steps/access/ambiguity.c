@@ -225,8 +225,14 @@ static enum outcome try_each_case(struct check *check)
     return outcome == PASSES && check->is_case_sensitive ? try_routing(check, true) : outcome;
 }
 
-/* A folder's path also reaches its index files, and a twin's path what its original holds. As with
- * a lost slash, a route that refuses everything else does not protect those. */
+static bool is_own(size_t index, void *context)
+{
+    const struct check *check = context;
+    return &check->frontend->routes[index] == check->own;
+}
+
+/* A folder's path also reaches its index files, and a twin's path what its original holds. Those
+ * are protected only by a route that takes their paths away from the own route. */
 static enum outcome try_file_aliases(struct check *check, struct slice path)
 {
     const struct files_config *files = &check->own->config->files;
@@ -239,6 +245,12 @@ static enum outcome try_file_aliases(struct check *check, struct slice path)
         if (alias.length == 0)
             break;
         check->request.path = alias;
+        const struct route *taker =
+            check->is_rewritten ? check->own : route_among(check, true, is_own);
+        if (!taker)
+            return IS_UNDECIDED;
+        if (taker != check->own)
+            continue;
         check->has_lost_slash = true;
         check->is_case_sensitive =
             router_is_case_sensitive(check->frontend->config->router, alias, arena);
