@@ -110,6 +110,17 @@ def test_a_backend_has_one_command_at_a_time_through_reloads(start, folder):
     assert not overlaps.exists()
 
 
+def test_a_reload_that_changes_a_command_does_not_wait_for_its_first_run(start, folder):
+    daemon = start(pools_of({"app": (BACKEND, shell("true"))}, timeout="1h"))
+    daemon.pool["health"].update(shell('echo $$ > "$1"; exec sleep 100', folder / "pid"))
+    daemon.reload()
+    pid, = read_pids(folder / "pid", 1)
+    daemon.pool["health"].update(shell("echo mended"))
+    daemon.reload()
+    wait_for_reason(daemon, "up", "mended")
+    assert not is_running(pid)
+
+
 def test_commands_and_upgrades_each_get_their_own_exit_status(start):
     daemon = start(pools_of({"app": (BACKEND, {"type": "command", "command": "true"})},
                             interval="10ms"))

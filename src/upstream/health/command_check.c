@@ -4,12 +4,10 @@
  * the names of their pool and backend, and a backend's next run waits until the last is gone. */
 #include <errno.h>
 #include <math.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <sys/wait.h>
 
-#include "io/socket.h"
 #include "io/subprocess.h"
 #include "upstream/health/prober.h"
 
@@ -54,7 +52,10 @@ static void on_exit_of(void *context, const struct subprocess_result *result)
     struct check_outcome outcome = {.load = NAN};
     judge(result, &outcome);
     probe->run = NULL;
-    probe_finish(probe, &outcome, result->error);
+    if (result->error == EAGAIN) /* too many processes, which is no fault of the backend */
+        probe_retry(probe);
+    else
+        probe_finish(probe, &outcome, result->error);
 }
 
 static void add_variable(string_list *list, struct arena *arena, const char *name,
@@ -133,6 +134,9 @@ static void start(struct probe *probe)
     struct slice key = ARENA_JOIN(&arena, slice_of(probe->pool_name), SLICE("\n"),
                                   slice_of(probe->backend->section.name));
     const struct command_run *last = find_run(probe->prober, key);
+    /* A removed probe goes on until its first result, but nobody wants that of a replaced check. */
+    if (last && last->probe && last->probe->is_removed && last->probe->endpoint == probe->endpoint)
+        probe_stop(last->probe);
     if (last && !last->probe && loop_now(&probe->prober->loop) - last->killed_at > KILL_GRACE)
         probe_fail(probe, "the last command was killed, but has not ended");
     else if (last || !launch(probe, key, &arena))
