@@ -56,9 +56,12 @@ static struct route build_route(struct generation *generation, const struct fron
         add_limits(generation, &config->limits, &route.limits);
     }
     list_fastcgi_pools(generation->config, pool, &route);
-    size_t fastcgi_count = route.fastcgi.count;
-    if (fastcgi_count > 0 && ARENA_ARRAY(&generation->arena, route.fastcgi, fastcgi_count))
+    if (route.fastcgi.count > 0) {
+        route.fastcgi.items = arena_allocate(&generation->arena, route.fastcgi.count,
+                                             sizeof(const struct fastcgi_config *));
+        route.fastcgi.count = 0;
         list_fastcgi_pools(generation->config, pool, &route);
+    }
     return route;
 }
 
