@@ -116,7 +116,7 @@ static bool refuse_request_values(struct reader *reader, const struct setting *s
     if (node->values.count > 0)
         report_error(reader->problems, node->position,
                      "%s cannot hold a value of a request, such as %.*s; those go in header edits, "
-                     "redirect, rewrite, respond and keys, and $${ is a plain ${",
+                     "redirect, rewrite, respond, keys and fastcgi.params, and $${ is a plain ${",
                      setting->name,
                      SLICE_ARGS(shown_text(reader->problems, node->values.items[0])));
     return node->values.count > 0;

@@ -25,8 +25,7 @@ static bool is_control(unsigned char byte)
 }
 
 /* Returns the length of the escaped text, and writes it unless `out` is NULL. */
-static inline size_t write_escaped(struct slice text, struct escaping escaping, const char *set,
-                                   char *out)
+static size_t write_escaped(struct slice text, struct escaping escaping, const char *set, char *out)
 {
     size_t length = 0;
     while (text.length > 0) {
@@ -42,15 +41,29 @@ static inline size_t write_escaped(struct slice text, struct escaping escaping, 
     return length;
 }
 
-/* Every escape is longer than its byte, so text of the same length has none. */
+static inline size_t clean_length(struct slice text, struct escaping escaping, const char *set)
+{
+    size_t length = 0;
+    for (size_t kept = 1; kept > 0 && length < text.length; length += kept)
+        kept = is_unreserved[(unsigned char)text.data[length]]
+                   ? 1
+                   : escaping.keeps(slice_from(text, length), set);
+    return length;
+}
+
+static struct slice copy_escaped(struct slice text, struct escaping escaping, const char *set,
+                                 struct arena *arena)
+{
+    char *out = arena_take(arena, write_escaped(text, escaping, set, NULL));
+    return out ? (struct slice){out, write_escaped(text, escaping, set, out)} : slice_of("");
+}
+
 static inline struct slice escape(struct slice text, struct escaping escaping, const char *set,
                                   struct arena *arena)
 {
-    size_t length = write_escaped(text, escaping, set, NULL);
-    if (length == text.length)
-        return text;
-    char *out = arena_take(arena, length);
-    return out ? (struct slice){out, write_escaped(text, escaping, set, out)} : slice_of("");
+    return clean_length(text, escaping, set) == text.length
+               ? text
+               : copy_escaped(text, escaping, set, arena);
 }
 
 static size_t keeps_listed(struct slice rest, const char *set)
@@ -60,7 +73,7 @@ static size_t keeps_listed(struct slice rest, const char *set)
 
 static size_t keeps_unlisted(struct slice rest, const char *set)
 {
-    return !is_control(rest.data[0]) && !is_one_of(rest.data[0], set);
+    return !is_control(rest.data[0]) && (set[0] == '\0' || !is_one_of(rest.data[0], set));
 }
 
 static size_t keeps_unlisted_utf8(struct slice rest, const char *set)

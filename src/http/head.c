@@ -31,14 +31,18 @@ static void remove_where(struct http_head *head, struct slice name,
                          bool (*is_same)(struct slice, struct slice))
 {
     size_t kept = 0;
-    head->kinds = 0;
-    ARRAY_EACH (field, head->fields) {
-        if (is_same(field->name, name))
-            continue;
-        head->kinds |= KIND(field->kind);
-        head->fields.items[kept++] = *field;
+    while (kept < head->fields.count && !is_same(head->fields.items[kept].name, name))
+        kept++;
+    if (kept == head->fields.count)
+        return;
+    for (size_t i = kept + 1; i < head->fields.count; i++) {
+        if (!is_same(head->fields.items[i].name, name))
+            head->fields.items[kept++] = head->fields.items[i];
     }
     head->fields.count = kept;
+    head->kinds = 0;
+    ARRAY_EACH (field, head->fields)
+        head->kinds |= KIND(field->kind);
 }
 
 void http_head_remove(struct http_head *head, struct slice name)

@@ -46,6 +46,7 @@ void request_copy(struct request *copy, const struct request *original,
     };
     request_read_head(copy, head, arena);
     copy->target = ARENA_JOIN(arena, original->target);
+    copy->cached_target = ARENA_JOIN(arena, original->cached_target);
     copy->path = ARENA_JOIN(arena, original->path);
     if (!ARENA_ARRAY(arena, copy->groups, original->groups.count))
         return;

@@ -18,6 +18,7 @@ struct request {
     struct slice server_name;     /* the TLS server name, in lower case; empty if there is none */
     const struct http_head *head; /* NULL for TCP, where `host` is the server name */
     struct slice target;          /* as the client sent it */
+    struct slice cached_target;   /* the same without `cache.ignore_params`; empty if that is off */
     struct slice host;            /* in lower case, without port or final dot */
     struct slice path;            /* normalised; empty for OPTIONS * */
     struct slice application;     /* the application's name, once the API key is checked */
@@ -65,6 +66,12 @@ bool key_uses_server_name(const struct key_source *source);
 struct key_source key_source_copy(const struct key_source *source, struct arena *arena);
 
 void request_read_head(struct request *request, const struct http_head *head, struct arena *arena);
+
+/* The client's target, as a backend may be told it beside its own. */
+static inline struct slice request_target_for_backend(const struct request *request)
+{
+    return request->cached_target.length > 0 ? request->cached_target : request->target;
+}
 
 /* Makes `copy` the same request, with all its text in `arena`. `head` is a copy of its head. */
 void request_copy(struct request *copy, const struct request *original,

@@ -11,10 +11,9 @@ static struct slice spell(template_parts parts, struct arena *arena)
     struct text out = {0};
     ARRAY_EACH (part, parts) {
         if (part->value.kind != VALUE_NONE) {
-            const char *spelling = value_spelling(part->value.kind);
-            text_printf(&out, "${%.*s%s%s%.*s}", (int)strcspn(spelling, "N"), spelling,
-                        part->value.name.data, part->text.length > 0 ? ":-" : "",
-                        SLICE_ARGS(part->text));
+            text_add_string(&out, "${");
+            value_spell(&part->value, &out);
+            text_printf(&out, "%s%.*s}", part->text.length > 0 ? ":-" : "", SLICE_ARGS(part->text));
             continue;
         }
         for (size_t i = 0; i < part->text.length; i++)

@@ -1,5 +1,6 @@
 #include "route/value.h"
 
+#include "base/scan.h"
 #include "http/url.h"
 
 #define ANY_NAME "NAME"
@@ -34,6 +35,13 @@ static const char *const spellings[VALUE_KIND_COUNT] = {
 const char *value_spelling(enum value_kind kind)
 {
     return spellings[kind];
+}
+
+void value_spell(const struct value *value, struct text *out)
+{
+    struct slice spelling = slice_of(spellings[value->kind]);
+    text_add(out, scan_past(&spelling, ANY_NAME));
+    text_add(out, value->name);
 }
 
 struct value value_parse(const char *written)

@@ -54,6 +54,9 @@ struct value_source {
 /* How a kind is written, such as "client.ip" or "request.header.NAME". */
 const char *value_spelling(enum value_kind kind);
 
+/* Adds what stands between the braces of this value. */
+void value_spell(const struct value *value, struct text *out);
+
 /* Reads what stands between the braces. The kind is VALUE_NONE if there is no such value. The name
  * points into `written`, and is not checked. */
 struct value value_parse(const char *written);

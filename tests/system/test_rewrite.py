@@ -4,6 +4,7 @@ import hashlib
 from harness.cache import FRESH, FROM_ORIGIN, assert_sources, cached
 from harness.cases import assert_cases
 from harness.net import wait_until
+from harness.php import FastCgiApp, fastcgi
 from harness.servers import http_answer
 from harness.web import fetch, pool_each, web
 
@@ -160,6 +161,10 @@ def test_the_backend_is_told_the_prefix_and_no_client_can_forge_it(start, origin
               headers={"X-Forwarded-Prefix": "/outer", "X_Forwarded_Prefix": "/forged"})
     assert [[value for name, value in request.fields if "prefix" in name.lower()]
             for request in origin.requests] == [["/my%20tool"], ["/outer/my%20tool"]]
+    origin.headers = {"Location": "/outer/my%20tool/b"}
+    response = fetch(daemon.address, "/my%20tool/c", source="127.0.0.9",
+                     headers={"X-Forwarded-Prefix": "/outer"})
+    assert response["Location"] == "/outer/my%20tool/b"
 
 
 def test_cookies_get_their_flags_domain_and_path(start, apps):
@@ -247,3 +252,16 @@ def test_ignored_parameters_reach_neither_the_key_nor_the_origin(start, origin):
     fetch(daemon.address, "/a?id=1&utm_a=1", "POST")
     assert origin.requests[-1].target == "/a?id=1&utm_a=1"
     assert fetch(daemon.address, "/a?id=1").text == "2"
+
+
+def test_a_fastcgi_script_sees_only_what_the_cache_keys_by(start, own):
+    app = own(FastCgiApp("a"))
+    app.answer = lambda request: request.answer(b"Cache-Control: max-age=3600\n\nhi")
+    config = fastcgi([app], site={"script": "index.php",
+                                  "params": {"TENANT": "${request.header.Tenant}"}})
+    config["listeners"]["web"]["routes"] = [{"cache": {"name": "edge", "ignore_params": "utm_*"}}]
+    daemon = start({**config, "caches": {"edge": {}}})
+    for headers in {"Tenant": "x"}, {"Tenant": "x"}, {}:
+        fetch(daemon.address, "/a?utm_a=1&b", headers=headers)
+    assert [[request.params.get(name) for name in ["REQUEST_URI", "QUERY_STRING", "TENANT"]]
+            for request in app.requests] == [["/a?b", "b", "x"], ["/a?b", "b", None]]

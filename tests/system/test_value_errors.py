@@ -99,6 +99,12 @@ def test_text_that_only_looks_like_a_mistake_gets_none(check, route):
     assert (result.returncode, result.stderr) == (0, "")
 
 
+def test_no_value_chooses_a_fastcgi_script(check):
+    result = check("pools: {php: {backends: 127.0.0.1:9000, protocol: fastcgi, fastcgi: "
+                   "{root: /srv, params: {SCRIPT_FILENAME: '/srv${request.path}'}}}}")
+    assert result.returncode == 1 and "would let a client choose what runs" in result.stderr
+
+
 def test_a_shared_key_needs_its_group_on_some_route(check):
     limit = "limits: {each: {rate: 1/s, key: '${match.user}'}}\n"
     assert check(file_with(f"{GROUP}, limits: each") + limit).returncode == 0

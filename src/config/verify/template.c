@@ -159,9 +159,13 @@ void verify_templates(struct reader *reader, struct config *config)
             verify_route(usage, route);
     }
     struct usage anywhere = {reader, config->listeners.items, config->listeners.count, NULL};
-    ARRAY_EACH (pool, config->pools)
+    ARRAY_EACH (pool, config->pools) {
         verify_template(&anywhere, pool->hash_key.template,
                         position_of(&pool->section, "hash_key"));
+        ARRAY_EACH (param, pool->fastcgi.params)
+            verify_template(&anywhere, param->template,
+                            position_of(&pool->fastcgi.section, "params"));
+    }
     ARRAY_EACH (limit, config->limits)
         verify_template(&anywhere, limit->key.template, position_of(&limit->section, "key"));
 }

@@ -152,14 +152,14 @@ bool spell_nginx_variable(struct slice name, struct text *out)
 
 /* Each of these three reads what follows the sign, and returns whether it is such a variable. */
 
-/* A price in a sentence, or the $1$ of a password's hash, is not a group. */
+/* A $1 in a sentence, in a shell script or at the start of a password's hash is not a group. */
 static bool read_nginx_variable(struct slice *rest, struct slice whole, struct text *spelling)
 {
     struct slice name = scan_while(rest, WORD_CHARACTERS);
     bool is_number = name.length > 0 && isdigit((unsigned char)name.data[0]);
     bool is_hash =
         name.data == whole.data + 1 && slice_starts_with(*rest, "$") && rest->length > 24;
-    if (is_number && (is_hash || (name.data - whole.data > 1 && name.data[-2] == ' ')))
+    if (is_number && (is_hash || memchr(whole.data, ' ', whole.length)))
         return false;
     return spell_nginx_variable(name, spelling);
 }

@@ -12,6 +12,7 @@ struct restorer {
     struct slice outer; /* the prefix as the client spells it, with no final slash */
     struct slice from;  /* these two are normalised */
     struct slice to;
+    struct slice announced; /* X-Forwarded-Prefix, if a proxy in front has added to it */
 };
 
 static bool is_below(struct slice path, struct slice prefix, struct arena *arena)
@@ -24,6 +25,8 @@ static bool is_below(struct slice path, struct slice prefix, struct arena *arena
  * both `from` and `to`, the longer of them says whose it is. */
 static bool lacks_prefix(const struct restorer *restorer, struct slice path, struct slice *rest)
 {
+    if (restorer->announced.length > 0 && is_below(path, restorer->announced, restorer->arena))
+        return false;
     return path_after_prefix(path, restorer->to, rest, restorer->arena) &&
            (!is_below(path, restorer->from, restorer->arena) ||
             is_below(restorer->to, restorer->from, restorer->arena));
@@ -117,8 +120,16 @@ static void on_head(struct filter *filter, struct exchange *exchange, struct htt
 {
     const struct prefix_config *prefix = filter->config;
     struct arena *arena = exchange_arena(exchange);
-    struct restorer restorer = {exchange, arena, path_spell_prefix(prefix->from, arena),
-                                prefix->from, path_normalise(prefix->to, arena)};
+    struct restorer restorer = {exchange,
+                                arena,
+                                path_spell_prefix(prefix->from, arena),
+                                prefix->from,
+                                path_normalise(prefix->to, arena),
+                                SLICE("")};
+    struct slice announced =
+        http_head_value(&exchange_message(exchange)->head, "X-Forwarded-Prefix");
+    if (announced.length > restorer.outer.length && slice_starts_with(announced, "/"))
+        restorer.announced = path_normalise(announced, arena);
     if (!http_head_reserve(head, 0, arena))
         return;
     ARRAY_EACH (field, head->fields) {

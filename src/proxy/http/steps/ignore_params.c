@@ -13,13 +13,16 @@ static const void *compile(struct pipeline_builder *builder)
 }
 
 /* A PURGE may go on to caches that have stored what this one asked them for. */
-static enum stage_result run(struct exchange *exchange, const void *patterns, void **state UNUSED)
+static enum stage_result run(struct exchange *exchange, const void *config, void **state UNUSED)
 {
+    const slice_list *patterns = config;
+    struct request *request = exchange_request(exchange);
     struct http_head *head = &exchange_message(exchange)->head;
     if (slice_is(head->method, "GET") || slice_is(head->method, "HEAD") ||
-        slice_is(head->method, "PURGE"))
-        head->target =
-            query_remove(head->target, *(const slice_list *)patterns, exchange_arena(exchange));
+        slice_is(head->method, "PURGE")) {
+        head->target = query_remove(head->target, *patterns, request->arena);
+        request->cached_target = query_remove(request->target, *patterns, request->arena);
+    }
     return STAGE_NEXT;
 }
 

@@ -95,19 +95,23 @@ static bool only_identifies(const struct value *value)
            slice_is_any_case(value->name, "X-Request-Id");
 }
 
+static void add_values_of(const struct template *template, value_list *values, struct arena *arena)
+{
+    for (size_t i = 0; template && i < template->parts.count; i++) {
+        const struct value *value = &template->parts.items[i].value;
+        if (value->kind == VALUE_NONE || only_identifies(value))
+            continue;
+        if (values->items)
+            values->items[values->count] =
+                (struct value){value->kind, ARENA_JOIN(arena, value->name)};
+        values->count++;
+    }
+}
+
 static void add_keyed_values(const header_edit_list *edits, value_list *values, struct arena *arena)
 {
-    ARRAY_EACH (edit, *edits) {
-        for (size_t i = 0; edit->template && i < edit->template->parts.count; i++) {
-            const struct value *value = &edit->template->parts.items[i].value;
-            if (value->kind == VALUE_NONE || only_identifies(value))
-                continue;
-            if (values->items)
-                values->items[values->count] =
-                    (struct value){value->kind, ARENA_JOIN(arena, value->name)};
-            values->count++;
-        }
-    }
+    ARRAY_EACH (edit, *edits)
+        add_values_of(edit->template, values, arena);
 }
 
 /* Only counts the values if the list has no items. */
@@ -119,6 +123,10 @@ static void list_keyed_values(const struct route *route, value_list *values, str
     add_keyed_values(&first->add, values, arena);
     add_keyed_values(&second->set, values, arena);
     add_keyed_values(&second->add, values, arena);
+    ARRAY_EACH (fastcgi, route->fastcgi) {
+        ARRAY_EACH (param, (*fastcgi)->params)
+            add_values_of(param->template, values, arena);
+    }
 }
 
 value_list cache_keyed_values(const struct route *route, struct arena *arena)

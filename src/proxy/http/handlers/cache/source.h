@@ -13,5 +13,5 @@ bool cache_keys_by_local_address(const struct route *route, const struct pool *p
 
 typedef ARRAY_OF(struct value) value_list;
 
-/* The values that the route's header edits send to the origin, and that are part of the key. */
+/* The values that the route's header edits and FastCGI variables send, and that are in the key. */
 value_list cache_keyed_values(const struct route *route, struct arena *arena);
