@@ -2,10 +2,12 @@
 #pragma once
 
 #include "config/common.h"
+#include "route/template.h"
 
 struct fastcgi_param {
     struct slice name;
-    struct slice value; /* empty: the variable is not sent */
+    struct slice value;              /* empty: the variable is not sent */
+    const struct template *template; /* NULL if `value` is literal */
 };
 
 typedef ARRAY_OF(struct fastcgi_param) fastcgi_param_list;

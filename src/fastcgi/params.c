@@ -68,7 +68,7 @@ static void add_request_line(const struct params *params, const struct fastcgi_r
     struct slice query = head->target;
     slice_split(&query, '?');
     add(params, "REQUEST_METHOD", head->method);
-    add(params, "REQUEST_URI", request->request->target);
+    add(params, "REQUEST_URI", request_target_for_backend(request->request));
     add(params, "QUERY_STRING", query);
     add(params, "SERVER_PROTOCOL",
         slice_of(head->is_http2            ? "HTTP/2.0"
@@ -183,7 +183,12 @@ void fastcgi_write_params(struct fastcgi_writer *writer, const struct fastcgi_re
     add_server(&params, request);
     add_fields(&params, request->head);
     ARRAY_EACH (param, request->config->params) {
-        if (param->value.length > 0)
-            fastcgi_write_param(writer, param->name, param->value);
+        struct slice value = param->value;
+        if (param->template)
+            value = template_expand(param->template,
+                                    &(struct value_source){.request = request->request})
+                        .text;
+        if (value.length > 0)
+            fastcgi_write_param(writer, param->name, value);
     }
 }

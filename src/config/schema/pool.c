@@ -106,7 +106,7 @@ static const struct setting fastcgi_settings[] = {
             .help = "Folders that run their own index, and may have a dot in their name"),
     SETTING(path_info, .type = &flag_type, .default_text = "false",
             .help = "Whether 'script' gets the whole path as PATH_INFO"),
-    SETTING(params, .type = &fastcgi_params_type, .secret = true,
+    SETTING(params, .type = &fastcgi_params_type, .secret = true, .is_template = true,
             .help = "CGI variables to add or replace"),
 };
 static SECTION(fastcgi, .noun = "fastcgi section", .shorthand = "root", .is_switch = true,

@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <unistd.h>
 
+#include "config/values/template.h"
 #include "config/values/values.h"
 #include "http/segment.h"
 #include "http/syntax.h"
@@ -113,6 +114,22 @@ static void read_extension(struct reader *reader, const struct setting *setting,
 const struct value_type fastcgi_extension_type = {sizeof(struct slice), ".php", false,
                                                   read_extension, write_slice};
 
+static void read_param_template(struct reader *reader, const struct node *node,
+                                struct fastcgi_param *param)
+{
+    static const char *const choose_code[] = {"DOCUMENT_ROOT",   "PATH_INFO", "PATH_TRANSLATED",
+                                              "PHP_ADMIN_VALUE", "PHP_VALUE", "SCRIPT_FILENAME",
+                                              "SCRIPT_NAME"};
+    for (size_t i = 0; i < LENGTH_OF(choose_code); i++) {
+        if (slice_is(param->name, choose_code[i]))
+            report_error(reader->problems, node->position,
+                         "a value of a request in %s would let a client choose what runs; use "
+                         "root, script and the route's rewrite",
+                         choose_code[i]);
+    }
+    param->template = read_template(reader, param->name.data, node, PLACE_HEADER, KNOWN_IN_REQUEST);
+}
+
 static void read_param(struct reader *reader, const struct node_child *pair, void *item)
 {
     struct fastcgi_param *param = item;
@@ -129,6 +146,8 @@ static void read_param(struct reader *reader, const struct node_child *pair, voi
              param->name.length + param->value.length > MAX_PARAM_SIZE)
         report_error(reader->problems, pair->value->position,
                      "a variable can take at most 32 KiB; shorten it");
+    else if (pair->value->values.count > 0)
+        read_param_template(reader, pair->value, param);
 }
 
 static void read_params(struct reader *reader, const struct setting *setting,

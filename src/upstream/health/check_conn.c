@@ -144,7 +144,9 @@ static bool send_fastcgi(struct check_conn *check, const struct fastcgi_config *
     struct fastcgi_request request = {
         .config = config,
         .head = piece->head,
-        .request = &(struct request){.target = piece->head->target, .scheme = SLICE("http")},
+        .request = &(struct request){.target = piece->head->target,
+                                     .scheme = SLICE("http"),
+                                     .arena = &check->arena},
         .peers = &no_peers,
         .script = fastcgi_find_script(config, path, &check->arena),
     };
