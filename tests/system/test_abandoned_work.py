@@ -131,7 +131,7 @@ def test_a_backend_that_never_answers_is_given_up_after_the_response_timeout(sta
 def test_an_abandoned_upload_holds_no_slot(start, own, backend):
     daemon = start(capped(backend))
     for _ in range(3):
-        client = send(own, daemon, "/", "POST", headers={"Content-Length": 10})
+        client = send(own, daemon, "/", "POST", headers={"Content-Length": 100000})
         own(backend.accept())
         reset(client)
     wait_until(lambda: daemon.listener()["active"] == 0)

@@ -119,7 +119,8 @@ def test_a_tcp_listener_evicts_unfinished_hellos_and_never_a_relay(start, greete
 
 def test_requests_and_tunnels_never_give_way(start, own, crowd):
     backend = own(ManualServer())
-    daemon = start(web([backend], {"timeouts": PATIENT, "max_connections": 6}, workers=2))
+    listener = {"timeouts": PATIENT, "max_connections": 6, "buffer": {"request": "off"}}
+    daemon = start(web([backend], listener, workers=2))
 
     def begin(data):
         client = own(connect(daemon.address, GREEDY))

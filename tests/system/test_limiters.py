@@ -137,7 +137,7 @@ def test_an_upload_that_outlasts_its_answer_is_still_in_flight(start, own):
     backend = own(ManualServer())
     daemon = start(limited([backend], max_in_flight=1))
     client = own(connect(daemon.address))
-    client.sendall(b"PUT / HTTP/1.1\r\nHost: test\r\nContent-Length: 2\r\n\r\na")
+    client.sendall(b"PUT / HTTP/1.1\r\nHost: test\r\nContent-Length: 200000\r\n\r\na")
     own(backend.accept()).sendall(http_answer())
     assert read_response(client).status == 200
     assert fetch(daemon.address).status == 429

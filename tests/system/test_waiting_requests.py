@@ -291,6 +291,6 @@ def test_a_backend_is_not_timed_for_an_expect_field_that_was_removed(start, own)
     listener = {"request_headers": {"remove": ["Expect"]}, "timeouts": {"body": "600ms"}}
     daemon = start(web([backend], listener, timeouts={"response": "200ms"}))
     client = own(connect(daemon.address))
-    client.sendall(request_bytes("/", "POST", {"Expect": "100-continue", "Content-Length": 1}))
+    client.sendall(request_bytes("/", "POST", {"Expect": "100-continue", "Content-Length": 100000}))
     assert read_message_head(own(backend.accept()))["Expect"] is None
     assert read_response(client).status == 408
