@@ -28,7 +28,8 @@ struct header_edits {
     struct section section;
     header_edit_list set;
     header_edit_list add;
-    slice_list remove; /* in a name, * stands for any text */
+    slice_list remove;  /* in a name, * stands for any text */
+    status_list status; /* of the responses to edit; empty for all */
 };
 
 enum cookie_flag {

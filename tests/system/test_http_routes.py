@@ -203,3 +203,21 @@ def test_no_spelling_and_no_trailer_gets_round_a_header_edit(start, apps):
     request, = app.requests
     assert (request["X_User"], request["X-User"], request.trailers) == (None, "guest",
                                                                         [("Sum", "1")])
+
+
+def test_a_lifetime_for_a_route_is_not_given_to_its_errors(start, apps):
+    app, = apps("a")
+    lifetime = {"set": {"Cache-Control": "max-age=600"}}
+    daemon = start(web([app], {"response_headers": {"set": {"X-Site": "shop"}}, "routes": [
+        {"match": {"path": "/listed"}, "response_headers": {**lifetime, "status": ["2xx", 304]}},
+        {"response_headers": lifetime}]}))
+
+    def edits_of(path):
+        response = fetch(daemon.address, path)
+        return response.status, response["Cache-Control"], response["X-Site"]
+    assert edits_of("/listed") == edits_of("/any") == (200, "max-age=600", "shop")
+    app.always(404)
+    assert edits_of("/listed") == (404, None, "shop")
+    assert edits_of("/any") == (404, "max-age=600", "shop")
+    app.answer = lambda request: None
+    assert edits_of("/any") == (502, "no-store", "shop")

@@ -111,7 +111,12 @@ static SECTION(bandwidth, .noun = "bandwidth limit", .shorthand = "per_second", 
 
 #define OWNER struct header_edits
 static const struct setting request_edits_settings[] = {EDITS_SETTINGS(request_edits_type)};
-static const struct setting response_edits_settings[] = {EDITS_SETTINGS(response_edits_type)};
+static const struct setting response_edits_settings[] = {
+    EDITS_SETTINGS(response_edits_type),
+    SETTING(status, LIST_OF(status_type),
+            .if_empty = "list some, or remove the key to edit every response",
+            .help = "The statuses of the responses to edit, such as [2xx, 3xx]; by default, all"),
+};
 static SECTION(request_edits, .noun = "header edit");
 static SECTION(response_edits, .noun = "header edit");
 #undef OWNER

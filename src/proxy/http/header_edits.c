@@ -27,6 +27,10 @@ const struct compiled_edits *header_edits_compile(struct pipeline_builder *build
     copy_edits(&edits->set, &own->set, &edits->values, arena);
     copy_edits(&edits->add, &own->add, &edits->values, arena);
     edits->remove = slice_list_copy(own->remove, arena);
+    if (own->status.count > 0 && ARENA_ARRAY(arena, edits->status, own->status.count)) {
+        ARRAY_EACH (range, own->status)
+            edits->status.items[edits->status.count++] = *range;
+    }
     return edits;
 }
 
@@ -74,6 +78,8 @@ const char *header_edits_apply(const struct compiled_edits *edits, struct http_h
                                const struct value_source *source)
 {
     const char *fault = edits->listener ? header_edits_apply(edits->listener, head, source) : NULL;
+    if (edits->status.count > 0 && !status_is_listed(&edits->status, head->status))
+        return fault;
     if (!http_head_reserve(head, edits->set.count + edits->add.count, source->request->arena))
         return fault;
     strip_own(edits, head);

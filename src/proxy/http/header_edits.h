@@ -8,6 +8,7 @@ struct compiled_edits {
     header_edit_list set;
     header_edit_list add;
     slice_list remove;
+    status_list status;
     unsigned values; /* the set of the kinds of value in these edits and the listener's */
 };
 
