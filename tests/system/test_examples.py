@@ -10,6 +10,7 @@ from harness.tls import Certificate
 pytestmark = pytest.mark.one_thread
 
 MANUAL = ROOT / "man/evenkeel.yaml.5"
+ABSOLUTE_FOLDER = r"(?<=[ -])/((?:srv|etc/letsencrypt)/[\w./-]+)"
 
 
 def examples():
@@ -33,9 +34,16 @@ def test_an_example_loads_without_a_warning(folder, certificate, example):
     for name, ending in re.findall(r"(\w[\w-]*)\.(pem|key)\b", example):
         shutil.copy(certificate.cert if ending == "pem" else certificate.key,
                     folder / f"{name}.{ending}")
-    for root in re.findall(r"(?<= )/(srv/[\w./-]+)", example):
-        (folder / root).mkdir(parents=True, exist_ok=True)
-    (folder / "example.yaml").write_text(example.replace(" /srv/", f" {folder}/srv/"))
+    for path in re.findall(ABSOLUTE_FOLDER, example):
+        (folder / path).mkdir(parents=True, exist_ok=True)
+        if path.startswith("etc/letsencrypt"):
+            shutil.copy(certificate.cert, folder / path / "fullchain.pem")
+            shutil.copy(certificate.key, folder / path / "privkey.pem")
+    example = re.sub(ABSOLUTE_FOLDER, rf"{folder}/\1", example)
+    if "listeners:" in example and "bind:" not in example:  # one site's file, to be included
+        (folder / "site.yaml").write_text(example)
+        example = "{include: site.yaml, listeners: {web: {bind: 127.0.0.1:8443, mode: http}}}"
+    (folder / "example.yaml").write_text(example)
     result = evenkeel("check", "-c", folder / "example.yaml")
     assert (result.returncode, result.stderr) == (0, "")
 
