@@ -17,7 +17,8 @@ def header(value):
 
 
 ERRORS = {
-    "a misspelt name": (header("${client.pi}"), "unknown value 'client.pi'; did you mean 'client.ip'"),
+    "a misspelt name": (header("${client.pi}"),
+                        "unknown value 'client.pi'; did you mean 'client.ip'"),
     "a misspelt kind": (header("${request.headers.Accept-Language}"), "mean 'request.header.NAME'"),
     "no such value": (header("${auth.claim.groups}"), "unknown value 'auth.claim.groups'"),
     "no name": (header("${request.cookie.}"), "needs a valid name"),
