@@ -160,9 +160,13 @@ void read_list(struct reader *reader, const struct setting *setting, const struc
     report_if_none(reader, setting, node, count);
     list->items = arena_allocate(reader->arena, count, size);
     list->count = list->items ? count : 0;
-    for (size_t i = 0; i < list->count; i++)
-        read_value(reader, setting, node->kind == NODE_LIST ? node->children.items[i].value : node,
-                   list->items + i * size);
+    for (size_t i = 0; i < list->count; i++) {
+        const struct node *item = node->kind == NODE_LIST ? node->children.items[i].value : node;
+        if (setting->section) /* even an invalid one gets its node, which later checks point at */
+            read_section(reader, setting->section, item, list->items + i * size);
+        else
+            read_value(reader, setting, item, list->items + i * size);
+    }
 }
 
 static void read_named(struct reader *reader, const struct setting *setting,

@@ -110,3 +110,12 @@ def test_a_shared_key_needs_its_group_on_some_route(check):
     limit = "limits: {each: {rate: 1/s, key: '${match.user}'}}\n"
     assert check(file_with(f"{GROUP}, limits: each") + limit).returncode == 0
     assert "no route's path_regex has that group" in check(file_with("limits: each") + limit).stderr
+
+
+def test_an_unset_variable_in_place_of_a_section_is_one_error(check):
+    result = check("listeners: {web: {bind: 127.0.0.1:8080, pool: app, routes: ['${UNSET}'],\n"
+                   "                  tls: {certificates: ['${UNSET}']}}}\n"
+                   "pools: {app: {backends: ['${UNSET}', 127.0.0.1:9001]}}\n")
+    messages = [line for line in result.stderr.splitlines() if line.startswith("f.yaml:")]
+    assert result.returncode == 1
+    assert ["UNSET is not set" in message for message in messages] == [True] * 3
