@@ -109,6 +109,16 @@ def test_the_next_request_sees_each_change(start, folder, own):
         assert get(name) == after
 
 
+def test_one_client_sees_a_change_at_once_however_fast_it_asks(start, folder, own):
+    names = [f"{number}.txt" for number in range(5)]
+    root = settled_tree(folder / "site", dict.fromkeys(names, "old"))
+    client = own(connect(start(serving(root)).address))
+    for name in names:
+        assert {ask(client, f"/{name}").text for _ in range(120)} == {"old"}
+        (root / name).unlink()
+        assert ask(client, f"/{name}").status == 404
+
+
 def test_files_of_reproducible_builds_get_tags_of_their_own(start, folder):
     root = write_tree(folder / "site", {"a.txt": ""})
     daemon = start(serving(root))
@@ -236,9 +246,10 @@ def block_openat2():
 def test_a_busy_file_needs_no_disk_thread_for_most_requests(start, folder, own, sandbox):
     root = settled_tree(folder / "site", {"a.txt": "a"})
     daemon = start(serving(root), preexec_fn=sandbox)
-    client = own(connect(daemon.address))
-    client.sendall(request_bytes("/a.txt") * 1000)
-    assert {read_response(client).text for _ in range(1000)} == {"a"}
+    clients = [own(connect(daemon.address)) for _ in range(4)]
+    for client in clients:
+        client.sendall(request_bytes("/a.txt") * 250)
+    assert {read_response(client).text for client in clients for _ in range(250)} == {"a"}
     disk_threads = [task for task in daemon.proc("task").iterdir()
                     if (task / "comm").read_text() == "disk\n"]
     reads = sum(int((task / "io").read_text().split("syscr:")[1].split()[0])

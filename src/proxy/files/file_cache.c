@@ -13,9 +13,11 @@
  * this long. It is kept as long again, to tell its successor whether the file is popular. */
 #define LIFETIME SECOND
 
-/* An answer is confirmed for each request, unless its name has been asked for this often within a
- * second. It is then confirmed once in each interval, and serves briefly even if it cannot be. */
-#define BUSY_HITS 100
+/* An answer is confirmed for each request, unless its name is busy: within a second, this many
+ * requests for it came in the same turn of the loop as another. It is then confirmed once in each
+ * interval, and serves briefly even if it cannot be. A client that waits for each response before
+ * its next request never makes a name busy. */
+#define BUSY_OVERLAPS 100
 #define BUSY_CHECK_INTERVAL MILLISECOND
 #define BUSY_UNCONFIRMED_LIFETIME (100 * MILLISECOND)
 
@@ -36,8 +38,9 @@ struct file_cache {
 
 /* The requests for one name, which an entry takes over from the one that it replaces. */
 struct demand {
-    unsigned hits;
+    unsigned overlaps;
     nanos since;
+    nanos latest;
 };
 
 struct file_entry {
@@ -225,7 +228,7 @@ static bool can_serve(struct file_entry *entry, nanos now)
         return true;
     if (now - entry->answered_at >= LIFETIME || (entry->lookup.file && size_if_popular(entry) > 0))
         return false;
-    bool is_busy = entry->demand.hits > BUSY_HITS;
+    bool is_busy = entry->demand.overlaps > BUSY_OVERLAPS;
     if (is_busy && now - entry->checked_at < BUSY_CHECK_INTERVAL)
         return true;
     entry->checked_at = now;
@@ -251,11 +254,13 @@ static struct file_entry *find_or_start(struct file_cache *cache, struct slice k
 {
     nanos now = worker_now(cache->worker);
     struct file_entry *entry = table_get(&cache->by_key, key);
-    struct demand demand = {.hits = 1, .since = now};
+    struct demand demand = {.since = now, .latest = now};
     size_t popular_size = 0;
     if (entry) {
-        if (now - entry->demand.since < SECOND)
-            demand = (struct demand){entry->demand.hits + 1, entry->demand.since};
+        if (now - entry->demand.since < SECOND) {
+            demand.overlaps = entry->demand.overlaps + (now == entry->demand.latest);
+            demand.since = entry->demand.since;
+        }
         entry->demand = demand;
         if (can_serve(entry, now))
             return entry;
