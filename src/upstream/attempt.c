@@ -180,12 +180,13 @@ void attempt_finish(struct upstream_request *upstream)
     close_or_keep(upstream, keep.idle_pool ? &keep : NULL);
 }
 
-/* Whether the request went out so recently, on a reused connection, that a close from the backend
- * may have crossed it on the way. */
+/* Whether the backend may have closed a reused connection without having seen the request. */
 static bool may_have_crossed_close(const struct upstream_request *upstream)
 {
-    return upstream->attempt.is_reused &&
-           upstream_now(upstream) - upstream->attempt.sent_at < MAX_CROSSING_TIME;
+    const struct attempt *attempt = &upstream->attempt;
+    if (attempt->protocol->works_after_response)
+        return attempt->is_reused && !attempt->has_heard;
+    return attempt->is_reused && upstream_now(upstream) - attempt->sent_at < MAX_CROSSING_TIME;
 }
 
 static void note_idle_close(const struct attempt *attempt)

@@ -44,12 +44,26 @@ static void on_ready_while_idle(void *upstream)
     close_if_unusable(upstream);
 }
 
-/* The timer keeps running while the connection is in use, since that costs less than to stop it. */
+static void watch_for_stall(struct fastcgi_upstream *upstream)
+{
+    if (upstream->fastcgi.response.has_output)
+        return;
+    nanos now = loop_now(upstream->context->loop);
+    nanos waited = now - upstream->began_at;
+    if (waited < REUSE_STALL_TIME)
+        timer_start(&upstream->timer, REUSE_STALL_TIME - waited);
+    else
+        accept_queue_pause_reuse(queue_of(upstream), now);
+}
+
+/* The timer starts when the connection is kept, and runs on into its next request. */
 static void on_timer(struct timer *timer)
 {
     struct fastcgi_upstream *upstream = CONTAINER_OF(timer, struct fastcgi_upstream, timer);
-    if (!upstream->is_idle)
+    if (!upstream->is_idle) {
+        watch_for_stall(upstream);
         return;
+    }
     nanos idle_for = loop_now(upstream->context->loop) - upstream->idle_since;
     if (idle_for < upstream->idle_timeout &&
         accept_queue_allows_idling(queue_of(upstream), idle_for))

@@ -39,6 +39,10 @@ struct upstream_protocol {
     /* Whether a backend can refuse a request unread, after which any method is safe to resend. */
     bool can_refuse_requests;
 
+    /* Whether a backend can go on working after a response, and close the connection much later
+     * without having read the next request. */
+    bool works_after_response;
+
     /* Takes a connection from `idle_pool`, which is NULL if memory ran out, or starts a new one.
      * Moves the dial on, to a later step or to another backend. Returns false only if it could do
      * neither, for lack of memory or because of a `refusal`. */

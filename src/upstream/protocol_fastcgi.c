@@ -110,6 +110,7 @@ static void half_close(const struct attempt *attempt)
 
 const struct upstream_protocol upstream_fastcgi = {
     .can_refuse_requests = true,
+    .works_after_response = true,
     .open = open_attempt,
     .close = close_attempt,
     .tls_failure = get_tls_failure,

@@ -138,3 +138,13 @@ TEST(no_connection_holds_a_process_for_long)
     ck_assert(!accept_queue_allows_reuse(&queue, &place, 0, 100 * MILLISECOND));
     ck_assert(!accept_queue_allows_idling(&queue, 50 * MILLISECOND));
 }
+
+TEST(a_stall_stops_reuse_for_ten_minutes)
+{
+    struct accept_queue queue = {0};
+    struct queue_place place = join_and_leave(&queue);
+    accept_queue_pause_reuse(&queue, 0);
+    ck_assert(!is_kept_at(&queue, &place, 1));
+    for (nanos now = 599 * SECOND; now < 601 * SECOND; now += MILLISECOND)
+        HOLDS(accept_queue_count_request(&queue, now) == (now >= 600 * SECOND));
+}

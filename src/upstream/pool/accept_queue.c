@@ -21,13 +21,25 @@
 #define MAX_AGE (500 * MILLISECOND)
 #define MAX_IDLE_TIME (50 * MILLISECOND)
 
+#define PAUSE_TIME (600 * SECOND)
+
+void accept_queue_pause_reuse(struct accept_queue *queue, nanos now)
+{
+    STORE_RELAXED(queue->paused_until, now + PAUSE_TIME);
+}
+
+static bool is_paused(struct accept_queue *queue, nanos now)
+{
+    return now < LOAD_RELAXED(queue->paused_until);
+}
+
 bool accept_queue_count_request(struct accept_queue *queue, nanos now)
 {
     /* Two workers may overwrite each other's count, which only happens at a high rate. */
     nanos busy_for = MAX(LOAD_RELAXED(queue->busy_until) - now, 0);
     if (busy_for < MAX_BUSY_TIME)
         STORE_RELAXED(queue->busy_until, now + busy_for + BUSY_PER_REQUEST);
-    return busy_for >= MIN_BUSY_TIME;
+    return busy_for >= MIN_BUSY_TIME && !is_paused(queue, now);
 }
 
 struct queue_place accept_queue_join(struct accept_queue *queue, nanos now)
@@ -59,7 +71,7 @@ static bool give_way(struct accept_queue *queue, uint64_t number)
 bool accept_queue_allows_reuse(struct accept_queue *queue, struct queue_place *place,
                                nanos began_at, nanos now)
 {
-    if (now - began_at >= SLOW_REQUEST || now - place->opened_at >= MAX_AGE)
+    if (now - began_at >= SLOW_REQUEST || now - place->opened_at >= MAX_AGE || is_paused(queue, now))
         return false;
     if (queue->accepted < place->awaited) {
         nanos wait = ++place->answers_ahead >= MAX_ANSWERS_AHEAD ? MIN_WAIT : MAX_WAIT;

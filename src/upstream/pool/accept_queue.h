@@ -17,6 +17,7 @@ struct accept_queue {
     _Atomic uint64_t opened;   /* the number of the newest connection */
     _Atomic uint64_t accepted; /* up to this number, each is accepted or has had a process freed */
     _Atomic nanos busy_until;  /* each request moves it on a little */
+    _Atomic nanos paused_until; /* no connection is kept before this time */
 };
 
 /* What one connection remembers. */
@@ -44,3 +45,9 @@ bool accept_queue_allows_reuse(struct accept_queue *queue, struct queue_place *p
 bool accept_queue_allows_idling(struct accept_queue *queue, nanos idle_for);
 
 #define IDLE_CHECK_INTERVAL (5 * MILLISECOND)
+
+/* Stops reuse for a while. Call this when a request on a reused connection has had no answer for
+ * REUSE_STALL_TIME, since it may be waiting for a script that works on after its response. */
+void accept_queue_pause_reuse(struct accept_queue *queue, nanos now);
+
+#define REUSE_STALL_TIME (250 * MILLISECOND)
