@@ -138,6 +138,7 @@ def test_php(recipe, own, folder):
     for path in ["/wp-content/uploads%2Fshell.php", "/wp-content//uploads/shell.php",
                  "/wp-content/%75ploads/shell.php", "/x/../wp-content/uploads/shell.php"]:
         assert text_of(path) in (400, 404), path
+    assert text_of("/wp-content/Uploads/shell.php") == 400  # some file systems ignore case
 
     (folder / "photo.jpg").write_bytes(PHOTO)
     assert curl("-H", "Transfer-Encoding: chunked", "-F", f"file=@{folder}/photo.jpg",

@@ -6,6 +6,7 @@ import hashlib
 import json
 import pathlib
 import random
+import select
 import tempfile
 import threading
 
@@ -15,7 +16,7 @@ from harness import http2
 from harness.cases import assert_cases
 from harness.daemon import Daemon, http_get
 from harness.net import connect, free_address, wait_until
-from harness.php import PhpFpm, fastcgi, write_files
+from harness.php import FastCgiApp, PhpFpm, fastcgi, write_files
 from harness.web import (ask, fetch, read_chunk, read_message_head, read_response,
                          request_bytes)
 
@@ -25,7 +26,8 @@ FILES = {
     **dict.fromkeys(["index.php", "remote.php", "admin.php", "a b%.php", "wp-admin/index.php",
                      "wp-admin/network/index.php", "blog/index.php", "private/index.php",
                      "v1.2/x.php", "example.com/x.php", "other.com/x.php", ".git/x.php", ".x.php",
-                     ".well-known/x.php", "upload.jpg", "files/upload.png", "loud.PHP"], DUMP),
+                     ".well-known/x.php", "upload.jpg", "files/upload.png", "loud.PHP",
+                     "files/bare", "files/bare.1"], DUMP),
     "ok.php": "<?php echo 'ok';",
     "digest.php": "<?php echo md5(file_get_contents('php://input'));",
     "form.php": "<?php echo json_encode($_POST);",
@@ -34,6 +36,8 @@ FILES = {
     "stream.php": f"<?php echo 'early'; flush(); {AWAIT_FILE} echo 'late';",
     "sized.php": f"<?php header('Content-Length: 2'); echo 'ok'; flush(); {AWAIT_FILE}",
     "finish.php": f"<?php echo 'ok'; fastcgi_finish_request(); {AWAIT_FILE}",
+    "quit.php": f"<?php echo 'ok'; fastcgi_finish_request(); {AWAIT_FILE}"
+                "exec('kill -9 ' . getmypid());",
     "large.php": "<?php for ($i = 0; $i < 512; $i++) echo str_repeat('x', 65536);",
     "refuse.php": "<?php http_response_code(403); echo 'no'; fastcgi_finish_request();",
 }
@@ -113,6 +117,7 @@ def test_without_a_front_controller_only_scripts_and_folders_run(site, root):
         "no script": ("/users/7", 404),
         "an upload": ("/upload.jpg", 404),
         "an upload as a folder": ("/upload.jpg/", 404),
+        "an upload with no extension as a folder": ("/files/bare/", 404),
     })
 
 
@@ -120,6 +125,10 @@ def test_no_spelling_runs_an_upload_or_a_dotfile(site, root):
     assert_cases(what_runs(site.address, root), {
         "through an upload": ("/upload.jpg/x.php", 404),
         "far through an upload": ("/files/upload.png/a/b/x.php/c", 404),
+        "through an upload with no extension": ("/files/bare/x.php", 404),
+        "far through such an upload": ("/files/bare/a/b/x.php/c", 404),
+        "too far for the disk": ("/files/bare" + "/a" * 2100 + "/x.php", 404),
+        "through an upload with a number": ("/files/bare.1/x.php", 404),
         "with an escaped dot": ("/upload%2Ejpg/x.php", 404),
         "with only an extension": ("/upload.jpg/.php", 404),
         "with an escaped slash": ("/upload.jpg%2Fx.php", 400),
@@ -138,8 +147,21 @@ def test_no_spelling_runs_an_upload_or_a_dotfile(site, root):
 
 def test_php_would_run_an_upload_if_it_were_asked(start, root, php):
     """Shows that the test above rests on evenkeel, and not on a defence of php-fpm."""
-    daemon = start(fastcgi([php], root, {"folders": "/upload.jpg"}))
-    assert variables(daemon.address, "/upload.jpg/x.php")["file"] == f"{root}/upload.jpg"
+    daemon = start(fastcgi([php], root, {"script": "upload.jpg/x.php"}))
+    assert variables(daemon.address)["file"] == f"{root}/upload.jpg"
+
+
+def test_an_upload_does_not_run_just_after_it_has_arrived(site, root):
+    assert fetch(site.address, "/files/new/x.php", "POST", body=b"a").status == 404
+    write_files(root, {"files/new": DUMP})
+    assert fetch(site.address, "/files/new/x.php", "POST", body=b"a").status == 404
+
+
+def test_a_name_with_a_dot_is_refused_where_the_scripts_cannot_be_seen(start, own, folder):
+    app = own(FastCgiApp("app"))
+    daemon = start(fastcgi([app], folder / "elsewhere"))
+    assert [fetch(daemon.address, path).status
+            for path in ("/a/x.php", "/upload.jpg/x.php")] == [200, 404]
 
 
 def test_path_info_never_runs_where_php_does_not_fix_it(start, own, folder, root):
@@ -329,3 +351,31 @@ def test_a_steady_load_reuses_connections_and_then_frees_the_only_child(start, o
             return daemon.backends()["php"]["connections"] - before
         wait_until(lambda: connections_for_100_requests() < 30)
     assert fetch(stranger.address, "/ok.php").text == "ok"
+
+
+def test_a_request_behind_a_script_that_works_on_is_not_lost_and_stops_reuse(start, root, php):
+    daemon = start(fastcgi([php], root))
+    gate = root.parent / "quit.gate"
+
+    def connections_for(count):
+        before = daemon.backends()["php"]["connections"]
+        with connect(daemon.address) as client:
+            client.sendall(request_bytes("/ok.php") * count)
+            assert [read_response(client).text for _ in range(count)] == ["ok"] * count
+        return daemon.backends()["php"]["connections"] - before
+
+    def get_behind_the_script():
+        """Fails if the script's connection happens not to be kept."""
+        client.sendall(request_bytes("/ok.php") * 50 + request_bytes(f"/quit.php?until={gate}")
+                       + request_bytes("/ok.php"))
+        assert [read_response(client).text for _ in range(51)] == ["ok"] * 51
+        if not select.select([client], [], [], 0.6)[0]:  # longer than a close takes to cross
+            return True
+        assert read_response(client).text == "ok"
+        return False
+
+    with connect(daemon.address) as client:
+        wait_until(get_behind_the_script)
+        gate.touch()
+        assert read_response(client).text == "ok"
+    assert connections_for(100) == 100

@@ -183,6 +183,8 @@ static enum lookup_check check_version(const struct file_lookup *lookup, enum co
         close(fd);
     if (!is_known)
         return LOOKUP_IS_UNCONFIRMED;
+    if (is_missing && coding == CODING_IDENTITY && errno != lookup->error)
+        return LOOKUP_IS_OUTDATED;
     return file_version_equal(&now, &lookup->versions[coding]) ? LOOKUP_IS_CURRENT
                                                                : LOOKUP_IS_OUTDATED;
 }

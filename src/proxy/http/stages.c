@@ -25,6 +25,7 @@
     ROW(respond) \
     ROW(purge) /* takes only the PURGE method */ \
     ROW(files) /* leaves what is missing to the pool */ \
+    ROW(script_folder) /* refuses a FastCGI script whose folder is a file */ \
     ROW(accel_redirect) /* forwards, and sends a file if the backend names one */ \
     ROW(cache) \
     ROW(forward)
