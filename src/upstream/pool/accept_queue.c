@@ -71,7 +71,8 @@ static bool give_way(struct accept_queue *queue, uint64_t number)
 bool accept_queue_allows_reuse(struct accept_queue *queue, struct queue_place *place,
                                nanos began_at, nanos now)
 {
-    if (now - began_at >= SLOW_REQUEST || now - place->opened_at >= MAX_AGE || is_paused(queue, now))
+    if (now - began_at >= SLOW_REQUEST || now - place->opened_at >= MAX_AGE ||
+        is_paused(queue, now))
         return false;
     if (queue->accepted < place->awaited) {
         nanos wait = ++place->answers_ahead >= MAX_ANSWERS_AHEAD ? MIN_WAIT : MAX_WAIT;

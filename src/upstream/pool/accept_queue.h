@@ -14,9 +14,9 @@
 #include "base/macros.h"
 
 struct accept_queue {
-    _Atomic uint64_t opened;   /* the number of the newest connection */
-    _Atomic uint64_t accepted; /* up to this number, each is accepted or has had a process freed */
-    _Atomic nanos busy_until;  /* each request moves it on a little */
+    _Atomic uint64_t opened;    /* the number of the newest connection */
+    _Atomic uint64_t accepted;  /* up to this number, each is accepted or has had a process freed */
+    _Atomic nanos busy_until;   /* each request moves it on a little */
     _Atomic nanos paused_until; /* no connection is kept before this time */
 };
 
