@@ -10,6 +10,8 @@ listeners:
     buffer: {request: all, response: all}   # slow clients hold none of php-fpm's processes
     compress: [zstd, br, gzip]
     routes:
+      - match: {path_regex: '^/wp-content/uploads/.*\.php'}
+        respond: {status: 404}              # holds after a rewrite too, and in any letter case
       - match: {path: /wp-content/uploads/**}
         files: ${SITE:-/srv/blog}           # with no pool, so an uploaded script never runs
       - files: ${SITE:-/srv/blog}           # scripts, and whatever is not a file, go to the pool

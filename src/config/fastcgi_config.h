@@ -1,7 +1,7 @@
 /* A pool's `fastcgi` section, as loaded by schema/pool.c. Any thread may read it. */
 #pragma once
 
-#include "config/common.h"
+#include "config/files_config.h"
 #include "route/template.h"
 
 struct fastcgi_param {
@@ -16,10 +16,10 @@ typedef ARRAY_OF(struct fastcgi_param) fastcgi_param_list;
 struct fastcgi_config {
     struct section section;
     struct slice root;
-    struct slice script;               /* such as "/index.php"; empty if there is none */
-    struct slice index;                /* such as "index.php" */
-    ARRAY_OF(struct slice) extensions; /* each with its dot */
-    ARRAY_OF(struct slice) folders;    /* such as "/wp-admin" */
+    struct slice script;       /* such as "/index.php"; empty if there is none */
+    struct slice index;        /* such as "index.php" */
+    file_name_list extensions; /* each with its dot */
+    file_name_list folders;    /* such as "/wp-admin" */
     bool path_info;
     fastcgi_param_list params;
 };
