@@ -58,7 +58,8 @@ def test_routes_go_in_the_order_of_the_files_and_catch_alls_last(start, add_site
         "then the files by name": (("b.test", "/both"), "a"),
         "the catch-all": (("c.test", "/"), "nobody"),
     })
-    assert "warning" not in daemon.log
+    warnings = [line for line in daemon.log.splitlines() if "warning" in line]
+    assert ["a.yaml:8:7: warning: this route has no host" in line for line in warnings] == [True]
 
 
 def test_a_site_comes_and_goes_with_its_file(start, folder, add_site, apps, authority):

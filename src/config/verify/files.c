@@ -75,6 +75,33 @@ static bool is_fastcgi(const struct config *config, const struct reference *pool
     return pool->name && config->pools.items[pool->index].protocol == PROTOCOL_FASTCGI;
 }
 
+static bool is_script(const struct listener_config *listener, struct slice name)
+{
+    ARRAY_EACH (ending, listener->script_endings) {
+        if (file_name_is_script(name, *ending))
+            return true;
+    }
+    return false;
+}
+
+/* With nginx's "index index.php index.html", the script wins. */
+static void warn_of_script_before_index(struct reader *reader,
+                                        const struct listener_config *listener,
+                                        const struct files_config *files)
+{
+    bool follows_script = false;
+    ARRAY_EACH (name, files->index) {
+        if (is_script(listener, *name)) {
+            follows_script = true;
+        } else if (follows_script) {
+            report_warning(reader->problems, position_of(&files->section, "index"),
+                           "a script in this list is skipped, so a later file is sent in its "
+                           "place; for the pool's fastcgi.index to run first, write 'index: []'");
+            return;
+        }
+    }
+}
+
 static void verify_files_route(struct reader *reader, const struct config *config,
                                const struct listener_config *listener, struct route_config *route)
 {
@@ -88,14 +115,11 @@ static void verify_files_route(struct reader *reader, const struct config *confi
                      "cache and mirror are for what goes to a pool; remove them, or name a pool "
                      "for what is missing");
 
-    ARRAY_EACH (ending, listener->script_endings) {
-        if (files->fallback.length > 0 && file_name_is_script(files->fallback, *ending)) {
-            report_error(reader->problems, position_of(&files->section, "fallback"),
-                         "the fallback is sent as it is, and this is a script; remove fallback, "
-                         "and name the script in the pool's fastcgi.script");
-            break;
-        }
-    }
+    if (files->fallback.length > 0 && is_script(listener, files->fallback))
+        report_error(reader->problems, position_of(&files->section, "fallback"),
+                     "the fallback is sent as it is, and this is a script; remove fallback, "
+                     "and name the script in the pool's fastcgi.script");
+    warn_of_script_before_index(reader, listener, files);
 
     files->has_fastcgi_pool = is_fastcgi(config, &route->pool);
     ARRAY_EACH (entry, route->split)

@@ -1,0 +1,38 @@
+#include "config/yaml/foreign_keys.h"
+
+#include <string.h>
+
+/* clang-format off */
+static const struct foreign_key foreign_keys[] = {
+    {"listen", "bind", "\":80\""},
+    {"server_name", "match", "{host: example.com}"},
+    {"location", "match", "{path: /api/**}"},
+    {"proxy_pass", "pool", "NAME"},
+    {"fastcgi_pass", "pool", "NAME"},
+    {"use_backend", "pool", "NAME"},
+    {"default_backend", "pool", "NAME"},
+    {"root", "files", "/srv/site"},
+    {"alias", "files", "/srv/uploads, replace_prefix: {from: /media, to: /}"},
+    {"try_files", "files", "/srv/site, pool: NAME"},
+    {"return", "respond", "{status: 404}"},
+    {"limit_rate", "bandwidth", "800KiB"},
+    {"client_max_body_size", "max_body", "10MiB"},
+    {"proxy_set_header", "request_headers", "{set: {NAME: VALUE}}"},
+    {"add_header", "response_headers", "{set: {NAME: VALUE}}"},
+    {"expires", "response_headers", "{status: [2xx, 3xx], set: {Cache-Control: max-age=3600}}"},
+    {"proxy_buffering", "buffer", "{response: all}"},
+    {"proxy_request_buffering", "buffer", "{request: all}"},
+    {"gzip", "compress", "gzip"},
+    {"maxconn", "max_connections", "100"},
+    {"max_conns", "max_connections", "100"},
+    {0},
+};
+/* clang-format on */
+
+const struct foreign_key *find_foreign_key(const char *directive)
+{
+    const struct foreign_key *row = foreign_keys;
+    while (row->directive && strcmp(row->directive, directive) != 0)
+        row++;
+    return row->directive ? row : NULL;
+}
