@@ -4,6 +4,7 @@
 
 #include "base/suggest.h"
 #include "base/utf8.h"
+#include "config/yaml/foreign_keys.h"
 
 #define MAX_NAME_LENGTH 255
 #define MAX_NAMES_LISTED 20
@@ -79,6 +80,7 @@ static void report_unknown_key(struct reader *reader, const struct section_schem
     struct slice name = slice_split(&value, ':');
     struct slice inner = slice_of(key->text);
     const struct setting *outer = find_setting(schema, slice_split(&inner, '.'));
+    const struct foreign_key *foreign = find_foreign_key(key->text);
     if (value.length > 0 && find_setting(schema, name))
         report_error(reader->problems, key->position,
                      "YAML reads '%s' as one word; put a space after the colon: '%.*s: %.*s'",
@@ -92,6 +94,10 @@ static void report_unknown_key(struct reader *reader, const struct section_schem
                      "YAML reads '%s' as a key; remove the space after the colon, or to add "
                      "settings write {%s: ..., weight: ...}",
                      shown, schema->shorthand);
+    else if (foreign && find_setting(schema, slice_of(foreign->key)))
+        report_error(reader->problems, key->position,
+                     "unknown key '%s'; evenkeel's form of that directive is {%s: %s}", shown,
+                     foreign->key, foreign->example);
     else
         report_unknown(reader->problems, key->position, "key", shown, setting_name_at, schema);
 }

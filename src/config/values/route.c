@@ -29,6 +29,9 @@ static void read_host_pattern(struct reader *reader, const struct setting *setti
                      "other scripts in their xn-- form");
     else
         *(struct slice *)value = key_normalise(KEY_HOST, host, reader->arena);
+    if (slice_is(host, "_"))
+        report_warning(reader->problems, node->position,
+                       "'_' matches only a host of that name; to match any host, remove the key");
 }
 
 const struct value_type host_pattern_type = {sizeof(struct slice), "example.com", false,

@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "config/schema/schema.h"
+#include "config/verify/sites.h"
 #include "config/verify/verify.h"
 #include "route/path.h"
 #include "route/shadow.h"
@@ -279,6 +280,8 @@ void verify_listener(struct reader *reader, struct listener_config *listener)
     name_routes(reader, listener);
     ARRAY_EACH (route, listener->routes)
         verify_route(reader, listener, route);
-    if (listener->routes.count > 0 && !reader->problems->has_error)
+    if (listener->routes.count > 0 && !reader->problems->has_error) {
+        verify_sites(reader, listener);
         build_router(reader, listener);
+    }
 }
