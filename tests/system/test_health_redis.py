@@ -121,6 +121,28 @@ def test_a_backend_passes_only_if_a_quorum_of_sentinels_names_it(start, own, fol
     assert_never_shown(daemon, "sesame")
 
 
+def test_only_a_change_of_master_takes_a_backend_down_before_fall_checks(start, own, redis):
+    changing, steady, failing = (own(Naming(HOST, port_of(redis))) for _ in range(3))
+    asking_of = {name: {"type": "sentinel", "master_name": "m", "sentinels": sentinel.address}
+                 for name, sentinel in [("changing", changing), ("steady", steady),
+                                        ("failing", failing)]}
+    checks = {**asking_of, "role": {"type": "redis", "role": "primary"}}
+    daemon = start(pools_of({name: (redis, health) for name, health in checks.items()},
+                            interval="50ms", fall=1000))
+    for pool in checks:
+        wait_for_reason(daemon, "up", "", pool)
+
+    failing.stop()
+    changing.master = [HOST, "1"]
+    wait_for_reason(daemon, "down", "port 1", "changing")
+    wait_for_more_checks(daemon, 2)
+    wait_for_reason(daemon, "up", "", "failing")
+
+    redis_cli(redis.address, "REPLICAOF", *map(str, parse_address(free_address())[1]))
+    for pool in "role", "steady":
+        wait_for_reason(daemon, "down", "it is a replica", pool)
+
+
 def test_a_sentinel_is_asked_once_its_name_resolves(start, own, redis):
     sentinel, dns = own(Naming(HOST, port_of(redis))), own(Dns({}))
     health = {"type": "sentinel", "master_name": "m", "sentinels": f"one.test:{sentinel.port}"}

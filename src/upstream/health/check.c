@@ -32,5 +32,6 @@ bool check_finish_quoting(struct check_outcome *outcome, bool passed, const char
 bool check_finish_for_role(struct check_outcome *outcome, enum database_role wanted,
                            bool is_replica, const char *reason)
 {
-    return check_finish(outcome, is_replica == (wanted == ROLE_REPLICA), "%s", reason);
+    outcome->has_wrong_role = is_replica != (wanted == ROLE_REPLICA);
+    return check_finish(outcome, !outcome->has_wrong_role, "%s", reason);
 }

@@ -28,7 +28,8 @@ struct check_outcome {
 
     struct agent_report agent;
     bool passed;
-    double load; /* NAN when unknown */
+    bool has_wrong_role; /* the server, or a sentinel, has said so */
+    double load;         /* NAN when unknown */
     char reason[220];
 };
 

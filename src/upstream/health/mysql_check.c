@@ -12,8 +12,7 @@
 #define PROTOCOL_VERSION 10
 #define HEADER_SIZE 4
 #define MAX_PAYLOAD_SIZE 16384
-#define MAX_SEQUENCE 16 /* bounds the rounds of a login, and so the RSA work that it can ask for \
-                         */
+#define MAX_SEQUENCE 16 /* bounds the rounds of a login, and so its RSA work */
 #define UTF8MB4_GENERAL_CI 45
 #define NONCE_FIRST_PART 8
 

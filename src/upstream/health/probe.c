@@ -33,8 +33,8 @@ static void record_first_result(struct probe *probe)
 
 static void report(struct probe *probe, const struct check_outcome *outcome)
 {
-    struct check_result result = {probe->check_id, outcome->passed, outcome->reason, outcome->load,
-                                  outcome->agent};
+    struct check_result result = {probe->check_id, outcome->passed, outcome->reason,
+                                  outcome->load,   outcome->agent,  outcome->has_wrong_role};
     if (health_record_check(probe->endpoint, probe->health, &result, now_for(probe)))
         wakeup_group_send(probe->prober->on_revoke);
     record_first_result(probe);

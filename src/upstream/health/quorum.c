@@ -33,6 +33,8 @@ static void fail_for_lack_of_votes(struct probe *probe, unsigned in_favour)
     check_finish_quoting(&outcome, false, text_string(&before),
                          slice_of(votes[against].outcome.reason), "");
     text_free(&before);
+    for (size_t i = 0; i < health->sentinels.count; i++)
+        outcome.has_wrong_role |= votes[i].is_cast && votes[i].outcome.has_wrong_role;
     probe_finish(probe, &outcome, 0);
 }
 
@@ -60,6 +62,7 @@ static void count_votes(struct probe *probe)
 
 static void cast_against(struct vote *vote, const char *reason)
 {
+    vote->outcome = (struct check_outcome){.load = NAN};
     check_finish(&vote->outcome, false, "%s", reason);
     check_session_close(&vote->session);
     vote->is_cast = true;

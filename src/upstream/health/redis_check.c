@@ -27,7 +27,7 @@ static bool judge_role(enum database_role wanted, struct slice info, struct chec
         return check_finish_for_role(outcome, wanted, false, "it is a master");
     if (!has_line(info, "role:slave"))
         return check_finish(outcome, false, "it is neither a master nor a replica");
-    if (!has_line(info, "master_link_status:up"))
+    if (wanted == ROLE_REPLICA && !has_line(info, "master_link_status:up"))
         return check_finish(outcome, false, "it is a replica, and its link to the master is down");
     return check_finish_for_role(outcome, wanted, true, "it is a replica");
 }

@@ -47,6 +47,7 @@ static bool evaluate(const struct health_config *health, struct slice response, 
     char after[sizeof " port 65535"];
     snprintf(after, sizeof after, " port %hu", (unsigned short)number);
     bool is_named = number == address_port(&backend->address) && is_host_of(backend, host.text);
+    outcome->has_wrong_role = !is_named;
     return check_finish_quoting(outcome, is_named, "it names ", host.text, after);
 }
 

@@ -286,7 +286,7 @@ static void refresh_failure(struct endpoint *endpoint, const char *reason)
 }
 
 /* Returns true if the verdict changed. An agent's "up" or "down" applies at once, whatever `rise`
- * and `fall` are. */
+ * and `fall` are. So does a database's wrong role, or two primaries could be up together. */
 static bool update_verdict(struct endpoint *endpoint, const struct health_config *health,
                            const struct check_result *result, nanos now)
 {
@@ -299,7 +299,8 @@ static bool update_verdict(struct endpoint *endpoint, const struct health_config
         return false;
     }
     if (++endpoint->contrary_checks < (result->passed ? health->rise : health->fall) &&
-        endpoint->verdict != VERDICT_CHECKING && result->agent.verdict == VERDICT_CHECKING)
+        endpoint->verdict != VERDICT_CHECKING && result->agent.verdict == VERDICT_CHECKING &&
+        !result->has_wrong_role)
         return false;
     change_verdict(endpoint, result, now);
     return true;

@@ -19,6 +19,7 @@ struct check_result {
     const char *reason;
     double load; /* NAN when unknown */
     struct agent_report agent;
+    bool has_wrong_role;
 };
 
 /* Identifies a backend's health check. Two checks that could disagree about one endpoint have
