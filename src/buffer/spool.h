@@ -18,9 +18,8 @@ struct spool_options {
     void (*on_ready)(void *owner);
     void *owner;
     struct conn_cap *descriptors;
-    unsigned
-        disk_divisor;  /* the file grows only while all files take under this part of disk_size */
-    bool is_read_once; /* disk space is given back as it is read, so there is no rewinding */
+    unsigned disk_divisor; /* the file grows while all files fit in disk_size / disk_divisor */
+    bool is_read_once;     /* disk space is freed as it is read, so there is no rewinding */
 };
 
 /* Returns NULL when memory runs out. */

@@ -2,17 +2,18 @@
  * its text is in `request.arena`. It belongs to one worker. */
 #pragma once
 
+#include "buffer/budget.h"
 #include "buffer/spool.h"
 #include "http/channel.h"
 #include "route/request.h"
 
 struct request_body {
-    struct text data; /* all that has arrived so far, unless `is_dropped` */
-    struct spool
-        *spool; /* if set, the whole body is there instead, for the buffering step to free */
+    struct text data;    /* all that has arrived so far, unless `is_dropped` */
+    struct spool *spool; /* if set, it has the whole body; the buffering step frees it */
     struct http_head *trailers;
     uint64_t received; /* in bytes */
     size_t wanted;     /* a stage needs `data` kept up to this size, even if it cannot be resent */
+    size_t counted;    /* how much of `data` counts against buffers.size */
     bool is_complete;
     bool is_dropped;      /* `data` is no longer kept */
     bool awaits_continue; /* the client will send no body until it gets 100 Continue */
@@ -48,8 +49,17 @@ static inline bool request_body_is_kept(const struct request_body *body)
     return !body->is_dropped || body->spool;
 }
 
+/* Counts `data` against buffers.size, until it is dropped. */
+static inline void request_body_count_memory(struct request_body *body)
+{
+    budget_count_memory((ssize_t)(body->data.length - body->counted));
+    body->counted = body->data.length;
+}
+
 static inline void request_body_drop(struct request_body *body)
 {
     text_free(&body->data);
+    if (body->counted > 0)
+        request_body_count_memory(body);
     body->is_dropped = true;
 }

@@ -141,6 +141,27 @@ def test_a_two_way_stream_is_passed_on(start, own):
     assert read_chunk(server) == b"again"
 
 
+def test_the_part_of_a_body_that_came_with_its_head_counts_as_buffered(start, apps, own):
+    daemon = start(web(apps("a")))
+    own(connect(daemon.address)).sendall(post_head(5) + b"ab")
+    wait_until_read(daemon, 1)
+    wait_until(lambda: daemon.stats()["buffer_memory_bytes"] == 2)
+
+
+def test_a_body_that_has_become_a_stream_no_longer_counts_as_buffered(start, own):
+    backend = own(ManualServer())
+    daemon = start(web([backend]))
+    client = own(connect(daemon.address))
+    client.sendall(request_bytes("/", "POST", CHUNKED))
+    wait_until_read(daemon, 1)
+    client.sendall(chunk(b"first"))
+    server = own(backend.accept())
+    read_message_head(server)
+    client.sendall(chunk(b"second"))
+    assert (read_chunk(server), read_chunk(server)) == (b"first", b"second")
+    assert daemon.stats()["buffer_memory_bytes"] == 0
+
+
 def test_a_large_chunked_body_is_streamed_whole(start, apps, own):
     app, = apps("a")
     daemon = start(web([app]))

@@ -43,7 +43,7 @@ static void finish(struct exchange *exchange)
         pipeline_release(exchange->pipeline);
     refcount_release(&exchange->generation->refs);
     exchange->on_end(exchange->owner, exchange->end_reason);
-    text_free(&exchange->message.body.data);
+    request_body_drop(&exchange->message.body);
     arena_free(&exchange->arena);
     free(exchange);
 }

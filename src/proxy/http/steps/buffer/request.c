@@ -25,7 +25,6 @@ struct gathering {
     struct exchange *exchange;
     bool takes_all;
     bool is_overdue;
-    size_t memory_counted;
     struct timer timer;
 };
 
@@ -43,24 +42,9 @@ static const void *compile(struct pipeline_builder *builder)
     return route;
 }
 
-static void count_memory(struct gathering *gathering, size_t size)
-{
-    budget_count_memory((ssize_t)(size - gathering->memory_counted));
-    gathering->memory_counted = size;
-}
-
-/* Once the response has begun, the upstream request has dropped the body. */
-static void on_head(struct filter *filter, struct exchange *exchange UNUSED,
-                    struct http_head *head UNUSED)
-{
-    count_memory((struct gathering *)filter, 0);
-}
-
 static void finish(struct filter *filter, struct exchange *exchange)
 {
-    struct gathering *gathering = (struct gathering *)filter;
-    count_memory(gathering, 0);
-    timer_stop(&gathering->timer);
+    timer_stop(&((struct gathering *)filter)->timer);
     struct spool *spool = exchange_message(exchange)->body.spool;
     if (spool && spool_failure(spool) != 0)
         exchange_spool_warn(exchange, SPOOL_FOR_REQUEST, spool_failure(spool));
@@ -69,7 +53,6 @@ static void finish(struct filter *filter, struct exchange *exchange)
 
 static const struct filter_kind gathering_filter = {
     .name = "buffer_request",
-    .on_head = on_head,
     .finish = finish,
 };
 
@@ -135,7 +118,7 @@ static bool may_grow_in_memory(const struct gathering *gathering,
     return !gathering->takes_all && message->head.framing != BODY_SIZED && length <= SMALL_BODY;
 }
 
-static bool move_to_spool(struct exchange *exchange, struct gathering *gathering)
+static bool move_to_spool(struct exchange *exchange)
 {
     struct request_body *body = &exchange_message(exchange)->body;
     body->spool = exchange_spool_create(exchange, SPOOL_FOR_REQUEST);
@@ -143,7 +126,6 @@ static bool move_to_spool(struct exchange *exchange, struct gathering *gathering
         return false;
     spool_write(body->spool, text_slice(&body->data));
     request_body_drop(body);
-    count_memory(gathering, 0);
     return true;
 }
 
@@ -158,11 +140,12 @@ static enum stage_result gather(struct exchange *exchange, struct gathering *gat
 {
     struct request_message *message = exchange_message(exchange);
     struct request_body *body = &message->body;
+    request_body_count_memory(body);
     for (size_t moved = 0; !body->is_complete && !gathering->is_overdue;) {
         if (!body->spool && !may_grow_in_memory(gathering, message)) {
             if (!gathering->takes_all)
                 break;
-            if (!move_to_spool(exchange, gathering))
+            if (!move_to_spool(exchange))
                 return exchange_end(exchange, REJECTED_RESOURCES);
         }
         if (body->spool && !spool_make_room(body->spool))
@@ -179,7 +162,7 @@ static enum stage_result gather(struct exchange *exchange, struct gathering *gat
         }
         if (!request_body_add(body, &piece, exchange_arena(exchange)))
             return exchange_end(exchange, REJECTED_RESOURCES);
-        count_memory(gathering, body->data.length);
+        request_body_count_memory(body);
         moved += piece.wire_size + 1;
     }
     timer_stop(&gathering->timer);

@@ -79,8 +79,7 @@ static void deliver(struct response_buffer *buffer, const struct upstream_reques
     exchange_deliver(buffer->exchange, piece);
 }
 
-/* Each of these two returns the size of the piece that it moved, plus one, or 0 if it moved none.
- */
+/* deliver_held and read_ahead return 0 if they moved no piece, or else its size plus one. */
 
 static size_t deliver_held(struct response_buffer *buffer, const struct upstream_request *upstream)
 {
