@@ -1,11 +1,12 @@
 """A route's `bandwidth`. Only lower bounds on time are asserted, since a machine may be slow."""
+import socket
 import time
 
 import pytest
 
 from harness.net import connect, read_exactly, reset
 from harness.servers import http_answer
-from harness.web import fetch, read_message_head, request_bytes, web
+from harness.web import fetch, read_message_head, read_response, request_bytes, web
 
 KIB = 1024
 BODY = "x" * 1024 * KIB
@@ -43,3 +44,11 @@ def test_the_start_of_a_response_is_not_limited(limited, own):
     assert daemon.listener()["bytes_out"] < 600 * KIB
     reset(client)
     daemon.wait_until_idle()
+
+
+def test_a_pause_does_not_cut_off_a_client_that_has_closed_its_sending_side(limited, own):
+    daemon = limited({"per_second": "64KiB", "after": "895KiB"})
+    client = own(connect(daemon.address))
+    client.sendall(request_bytes())
+    client.shutdown(socket.SHUT_WR)
+    assert len(read_response(client).body) == len(BODY)

@@ -12,7 +12,7 @@ static enum client_wait current_wait(const struct exchange *exchange)
         return CLIENT_WAIT_TUNNEL;
     if (client.is_congested)
         return CLIENT_WAIT_TO_WRITE;
-    if (client.peer_ended)
+    if (client.peer_ended && !exchange->is_paused)
         return CLIENT_WAIT_HALF_CLOSED;
     return exchange->body_timeout != 0 ? CLIENT_WAIT_FOR_BODY : CLIENT_WAIT_NONE;
 }
