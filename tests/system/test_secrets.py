@@ -182,3 +182,16 @@ def test_admin_http_off_loopback_checks_names_once_some_are_listed(start):
     expected = {"other.test": 421, "status.TEST:80": 200, "a.ops.test": 200, "ops.test": 421,
                 "localhost": 200, admin: 200}
     assert {host: status_for(admin, host) for host in expected} == expected
+
+
+@pytest.mark.parametrize("health", [
+    "type: redis, password: 'sesame$1%ID'",
+    "type: sentinel, master_name: m, sentinels: 127.0.0.1:2, sentinel_password: sesame$uri",
+    "type: command, command: [sh, -c, 'exit $status'], env: {PASSWORD: sesame$1}",
+    r'type: exchange, steps: [{send: "*2\r\n$4\r\nAUTH\r\n$6\r\nsesame\r\n", expect: $2}]',
+], ids=["password", "sentinel_password", "command", "exchange"])
+def test_a_secret_is_not_taken_for_nginx_syntax_and_quoted_in_a_warning(check, health):
+    result = check("listeners: {db: {bind: 127.0.0.1:8080, pool: app}}\n"
+                   f"pools: {{app: {{backends: 127.0.0.1:1, health: {{{health}}}}}}}")
+    assert result.returncode == 0
+    assert "syntax" not in result.stderr and "sesame" not in result.stderr

@@ -5,6 +5,7 @@
 
 #include "base/table.h"
 #include "config/yaml/environment.h"
+#include "config/yaml/foreign_syntax.h"
 #include "config/yaml/syntax_error.h"
 
 #define STANDARD_TAGS "tag:yaml.org,2002:"
@@ -22,6 +23,7 @@ struct builder {
     struct table anchors;
     size_t expanded_nodes;
     bool is_at_key;
+    bool is_in_opaque_value;
     bool stopped;
 };
 
@@ -143,6 +145,8 @@ static const struct node *read_scalar(struct builder *builder)
         report_error(builder->problems, node.position, "this text holds a NUL; remove it");
         node.kind = NODE_INVALID;
     }
+    if (!builder->is_at_key && !builder->is_in_opaque_value && node.kind == NODE_TEXT)
+        warn_of_foreign_syntax(builder->problems, node.position, text);
     if (!builder->is_at_key)
         environment_expand(&node, builder->tree, builder->problems);
     count_nodes(builder, node.expanded_nodes);
@@ -214,16 +218,32 @@ static void read_items(struct builder *builder, struct siblings *siblings, unsig
         append(builder, siblings, (struct node_child){.value = read_node(builder, depth)});
 }
 
+/* Whether a key holds a password or another program's text. A $ or a % is no mistake there, and a
+ * warning about it would quote the secret. */
+static bool has_opaque_value(const char *key)
+{
+    static const char *const keys[] = {"password", "sentinel_password", "secret", "command", "env",
+                                       "steps"};
+    for (size_t i = 0; i < LENGTH_OF(keys); i++) {
+        if (strcmp(key, keys[i]) == 0)
+            return true;
+    }
+    return false;
+}
+
 static void read_pairs(struct builder *builder, struct siblings *siblings, unsigned depth)
 {
     struct siblings merges = {0};
+    bool is_map_opaque = builder->is_in_opaque_value;
     while (advance(builder) && builder->event.type != YAML_MAPPING_END_EVENT) {
         builder->is_at_key = true;
         struct node_child pair = {.key = read_node(builder, depth)};
         builder->is_at_key = false;
         if (!advance(builder))
             break;
+        builder->is_in_opaque_value = is_map_opaque || has_opaque_value(pair.key->text);
         pair.value = read_node(builder, depth);
+        builder->is_in_opaque_value = is_map_opaque;
         if (pair.key->is_plain && strcmp(pair.key->text, "<<") == 0)
             append(builder, &merges, (struct node_child){.value = pair.value});
         else
