@@ -118,10 +118,7 @@ static void list_request_values(struct node *node, const struct text *offsets, s
 
 void environment_expand(struct node *node, struct tree *tree, struct problems *problems)
 {
-    if (node->kind != NODE_TEXT || !node->text || !strpbrk(node->text, "$%"))
-        return;
-    warn_of_foreign_syntax(problems, node->position, slice_of(node->text));
-    if (!strstr(node->text, "${"))
+    if (node->kind != NODE_TEXT || !node->text || !strstr(node->text, "${"))
         return;
     struct text out = {0};
     struct text offsets = {0};
