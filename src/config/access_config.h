@@ -23,18 +23,21 @@ struct network_list {
 struct access {
     struct network_list allow;
     struct network_list deny;
-    bool is_exclusive; /* clients outside `allow` are refused */
+    bool is_exclusive;          /* clients outside `allow` are refused */
+    const struct access *outer; /* an outer route's rules, which apply too; or NULL */
 };
 
 static inline bool access_has_rules(const struct access *access)
 {
-    return access->is_exclusive || access->deny.all.count > 0;
+    return access->is_exclusive || access->deny.all.count > 0 ||
+           (access->outer && access_has_rules(access->outer));
 }
 
 static inline bool access_allows(const struct access *access, const struct ip *client)
 {
     return !networks_contain(&access->deny.all, client) &&
-           (!access->is_exclusive || networks_contain(&access->allow.all, client));
+           (!access->is_exclusive || networks_contain(&access->allow.all, client)) &&
+           (!access->outer || access_allows(access->outer, client));
 }
 
 struct allowed_path {

@@ -145,6 +145,8 @@ struct route_timeouts {
     nanos tunnel;
 };
 
+typedef ARRAY_OF(struct route_config) route_list;
+
 struct route_config {
     struct section section;
     struct match_config match;
@@ -166,6 +168,9 @@ struct route_config {
     enum priority priority;
     struct access access;
     struct http_options http;
+    route_list inner_routes; /* as written; the listener's `routes` has the ones that run */
+    const struct route_config *outer; /* the route that this one is nested in, or NULL */
+    bool is_shadowed;                 /* earlier routes take all of its requests */
 };
 
 struct listener_timeouts {
@@ -195,7 +200,8 @@ struct listener_config {
     unsigned socket_mode;
     enum listener_mode mode;
     struct reference pool;
-    ARRAY_OF(struct route_config) routes;
+    route_list written_routes;   /* nested as in the file, for a reload's list of changes */
+    route_list routes;           /* in the order of matching: inner routes, then their outer one */
     const struct router *router; /* NULL without routes */
     reference_list limits;
     unsigned max_connections;            /* 0: no limit */
@@ -213,6 +219,25 @@ struct listener_config {
     struct access access;
     struct http_options http;
 };
+
+static inline bool route_is_outer(const struct route_config *route)
+{
+    return route->inner_routes.count > 0;
+}
+
+/* Whether the route answers some or all of its requests without a pool. */
+static inline bool route_has_local_action(const struct route_config *route)
+{
+    return route->redirect.section.is_present || route->respond.section.is_present ||
+           route->links.name || route->files.section.is_present;
+}
+
+/* The settings of the route's outer route, which are empty if it has none. */
+static inline const struct http_options *route_outer_options(const struct route_config *route)
+{
+    static const struct http_options none;
+    return route->outer ? &route->outer->http : &none;
+}
 
 static inline bool route_has_path_match(const struct route_config *route)
 {

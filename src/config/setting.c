@@ -94,6 +94,10 @@ static void report_unknown_key(struct reader *reader, const struct section_schem
                      "YAML reads '%s' as a key; remove the space after the colon, or to add "
                      "settings write {%s: ..., weight: ...}",
                      shown, schema->shorthand);
+    else if (schema->nested_under && strcmp(key->text, schema->nested_under) == 0)
+        report_error(reader->problems, key->position,
+                     "%s nest only one level deep; list these beside this %s", key->text,
+                     schema->noun);
     else if (foreign && find_setting(schema, slice_of(foreign->key)))
         report_error(reader->problems, key->position,
                      "unknown key '%s'; evenkeel's form of that directive is {%s: %s}", shown,

@@ -57,6 +57,7 @@ struct section_schema {
     size_t size;
     const char *shorthand;      /* the key that is set when the section is written as plain text */
     const char *how_to_disable; /* the advice given when the section is written as "off" */
+    const char *nested_under;   /* the key that holds it in a section of its own kind */
     bool is_switch;             /* the section's presence turns a feature on */
     bool ignores_x_keys;        /* keys that start with "x-" may hold YAML anchors */
     const struct setting *items;

@@ -21,12 +21,22 @@ struct frontend {
     const struct listener_config *config;
     struct listener *listener;
     struct route default_route; /* for connections and requests that no route matches */
-    struct route *routes;       /* in the order of the file */
+    struct route *routes;       /* in the order of the configuration's `routes` */
     struct bind *binds;         /* in the order of `bind` */
     bool protects_by_path;      /* the path may decide whether a request is refused or limited */
     const struct applications *applications;
     ARRAY_OF(const struct frontend *) passthroughs; /* TCP listeners that route TLS here by name */
 };
+
+/* The route whose settings this one inherits: its outer route, or else the listener's default
+ * route. NULL for that default route. */
+static inline const struct route *route_parent(const struct route *route)
+{
+    const struct frontend *frontend = route->frontend;
+    if (route->config->outer)
+        return &frontend->routes[route->config->outer - frontend->config->routes.items];
+    return route == &frontend->default_route ? NULL : &frontend->default_route;
+}
 
 static inline bool route_answers_itself(const struct route *route)
 {

@@ -27,14 +27,19 @@ static bool has_header(const struct http_head *head, const struct parameter *wan
     return false;
 }
 
+bool host_pattern_covers(struct slice pattern, struct slice other)
+{
+    if (!slice_starts_with(pattern, "*"))
+        return slice_equal(other, pattern);
+    struct slice tail = slice_from(pattern, 1);
+    return other.length > tail.length &&
+           slice_equal(slice_from(other, other.length - tail.length), tail);
+}
+
 static bool matches_name(const slice_list *patterns, struct slice name)
 {
     ARRAY_EACH (pattern, *patterns) {
-        bool is_wildcard = slice_starts_with(*pattern, "*");
-        struct slice tail = slice_from(*pattern, is_wildcard);
-        if (is_wildcard ? name.length > tail.length &&
-                              slice_equal(slice_from(name, name.length - tail.length), tail)
-                        : slice_equal(name, tail))
+        if (host_pattern_covers(*pattern, name))
             return true;
     }
     return patterns->count == 0;

@@ -38,6 +38,9 @@ struct rule {
     bool keeps_groups; /* of `path_regex`, since the configuration names some group */
 };
 
+/* Whether `pattern` matches the host `other`, or every host that the pattern `other` matches. */
+bool host_pattern_covers(struct slice pattern, struct slice other);
+
 bool rule_matches_server_name(const struct rule *rule, struct slice name);
 
 /* Checks every condition except `hosts` and `paths`, which the router has already looked up.

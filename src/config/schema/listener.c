@@ -36,7 +36,7 @@ static const struct setting match_settings[] = {
     SETTING_AT(client, rule.clients, LIST_OF(network_type),
             NOT_EMPTY, .help = "Networks that the client is in"),
 };
-static SECTION(match, .noun = "match");
+SECTION(match, .noun = "match");
 #undef OWNER
 
 #define OWNER struct redirect_config
@@ -191,6 +191,8 @@ static SECTION(route_timeouts, .noun = "route timeout");
 #undef OWNER
 
 #define OWNER struct route_config
+static const struct section_schema inner_route_section;
+
 static const struct setting route_settings[] = {
     SETTING(match, .section = &match_section, NOT_EMPTY,
             .help = "The requests that the route takes; without it, all"),
@@ -238,8 +240,16 @@ static const struct setting route_settings[] = {
             .needs_http = true,
             .help = "Whether a request needs an API key; by default, as on the listener"),
     LISTENER_AND_ROUTE_SETTINGS,
+    /* This row is last, since an inner route has all the others. */
+    SETTING_AT(routes, inner_routes, .shape = SHAPE_LIST, .section = &inner_route_section,
+            .help = "Routes within this one, which take its settings as it takes the listener's"),
 };
 SECTION(route, .noun = "route");
+
+static const struct section_schema inner_route_section = {
+    .noun = "route", .size = sizeof(OWNER),
+    .items = route_settings, .count = LENGTH_OF(route_settings) - 1, .nested_under = "routes",
+};
 #undef OWNER
 
 #define OWNER struct listener_timeouts
@@ -268,7 +278,7 @@ static const struct setting listener_settings[] = {
             .help = "Whether connections or requests are balanced"),
     SETTING(pool, .type = &reference_type,
             .help = "The pool that serves whatever no route takes"),
-    SETTING(routes, .shape = SHAPE_LIST, .section = &route_section,
+    SETTING_AT(routes, written_routes, .shape = SHAPE_LIST, .section = &route_section,
             .help = "What to do with which requests or connections; the first match wins"),
     SETTING(limits, LIST_OF(reference_type),
             .help = "The names of the limits that clients must pass"),

@@ -85,6 +85,8 @@ static void record_pool_uses(const struct config *config, const struct listener_
     bool has_catch_all = false;
     ARRAY_EACH (route, listener->routes) {
         has_catch_all |= rule_matches_everything(&route->match.rule);
+        if (route_is_outer(route) && route->is_shadowed)
+            continue;
         bool needs_key = route_needs_key(listener, route);
         ARRAY_EACH (entry, route->split)
             record_pool_use(config, uses, &entry->pool, needs_key);

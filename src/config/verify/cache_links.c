@@ -29,9 +29,8 @@ static void verify_cache(struct reader *reader, struct cache_config *cache, stru
                      "cache '%s' has this folder too; give each its own", other->section.name);
 }
 
-static void verify_cached_route(struct reader *reader, struct route_config *route)
+static void verify_cached_route(struct reader *reader, const struct route_config *route)
 {
-    networks_normalise(&route->cache.purge_from);
     if (route->redirect.section.is_present || route->respond.section.is_present)
         report_error(reader->problems, position_of(&route->section, "cache"),
                      "only what a pool answers is cached; remove cache");

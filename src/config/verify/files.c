@@ -130,7 +130,7 @@ static void verify_accel_route(struct reader *reader, const struct listener_conf
                                const struct route_config *route)
 {
     struct position position = position_of(&route->section, "accel_redirect");
-    bool has_pool = has_own_pool(route) ||
+    bool has_pool = has_own_pool(route) || route->pool.name || route->split.count > 0 ||
                     (route_inherits_pool(route) && is_key_set(&listener->section, "pool"));
     if (answers_itself(route) || !has_pool)
         report_error(reader->problems, position,

@@ -1,6 +1,4 @@
 /* Checks one listener and its routes, and builds the listener's router. */
-#include <stdio.h>
-
 #include "config/schema/schema.h"
 #include "config/verify/sites.h"
 #include "config/verify/verify.h"
@@ -40,8 +38,10 @@ static void verify_action(struct reader *reader, const struct listener_config *l
                          actions[i]);
         first = actions[i];
     }
-    if (!first && !is_key_set(&route->section, "links") && !is_key_set(&route->section, "files") &&
-        !is_key_set(&listener->section, "pool") && !reader->problems->has_error)
+    bool has_pool =
+        route->pool.name || route->split.count > 0 || is_key_set(&listener->section, "pool");
+    if (!has_pool && !route_has_local_action(route) && !route_is_outer(route) &&
+        !reader->problems->has_error)
         report_error(
             reader->problems, route->section.node->position,
             "this route does nothing; add pool, split, redirect or respond, or links or files");
@@ -127,9 +127,8 @@ static void verify_new_path(struct reader *reader, const struct route_config *ro
 static void verify_route(struct reader *reader, const struct listener_config *listener,
                          struct route_config *route)
 {
-    struct rule *rule = &route->match.rule;
+    const struct rule *rule = &route->match.rule;
     struct prefix_config *prefix = &route->replace_prefix;
-    networks_normalise(&rule->clients);
     prefix->from = path_normalise(prefix->from, reader->arena);
     verify_access(reader, &route->section, &route->access);
     verify_action(reader, listener, route);
@@ -145,7 +144,7 @@ static void verify_route(struct reader *reader, const struct listener_config *li
     if (route->respond.body && !http_status_has_body(route->respond.status))
         report_error(reader->problems, position_of(&route->respond.section, "body"),
                      "a %u has no body; remove it", route->respond.status);
-    if (rule->server_names.count > 0 && listener->mode == MODE_HTTP &&
+    if (is_key_set(&route->match.section, "sni") && listener->mode == MODE_HTTP &&
         !listener->tls.section.is_present)
         report_error(reader->problems, position_of(&route->match.section, "sni"),
                      "plain HTTP has no sni; match on host, or add tls to the listener");
@@ -155,14 +154,10 @@ static void verify_route(struct reader *reader, const struct listener_config *li
                      MAX_HOST_PATH_PAIRS);
 }
 
-static void name_routes(struct reader *reader, struct listener_config *listener)
+static void verify_route_names(struct reader *reader, const struct listener_config *listener)
 {
     struct table names = {0};
     ARRAY_EACH (route, listener->routes) {
-        char number[24];
-        snprintf(number, sizeof number, "%zu", (size_t)(route - listener->routes.items) + 1);
-        if (!route->section.name)
-            route->section.name = ARENA_JOIN(reader->arena, slice_of(number)).data;
         const struct route_config *other =
             find_or_insert(reader, &names, route->section.name, route);
         struct position position = position_of(&route->section, "name");
@@ -198,20 +193,58 @@ static void warn_of_shadow(struct reader *reader, struct position route, struct 
                                        : "narrow that one's match, or remove one of them");
 }
 
+/* `shadows` has the index of the route that hides each route, or ROUTE_NONE. */
+static bool is_hidden_with_inner_routes(const route_list *routes, const size_t *shadows,
+                                        const struct route_config *outer)
+{
+    size_t index = outer - routes->items;
+    size_t first = index - outer->inner_routes.count;
+    bool is_hidden = shadows[index] < first;
+    for (size_t i = first; is_hidden && i < index; i++)
+        is_hidden = shadows[i] != ROUTE_NONE;
+    return is_hidden;
+}
+
+/* An outer route that is hidden whole gets one warning. It is usual for inner routes to leave it no
+ * request, and that matters only if it has something of its own to answer with. */
+static void warn_of_shadows(struct reader *reader, const route_list *routes, const size_t *shadows)
+{
+    for (size_t i = 0; i < routes->count; i++) {
+        const struct route_config *outer = routes->items[i].outer;
+        bool is_first_inner =
+            outer && i + outer->inner_routes.count == (size_t)(outer - routes->items);
+        if (is_first_inner && is_hidden_with_inner_routes(routes, shadows, outer))
+            i += outer->inner_routes.count;
+        const struct route_config *route = &routes->items[i];
+        if (!route->is_shadowed)
+            continue;
+        struct position position = route->section.node->position;
+        struct position earlier = routes->items[shadows[i]].section.node->position;
+        if (is_hidden_with_inner_routes(routes, shadows, route))
+            warn_of_shadow(reader, position, earlier);
+        else if (route_has_local_action(route))
+            report_warning(reader->problems, position,
+                           "this route's own action is never used, since the route on %s takes "
+                           "the requests that are left; remove one of them",
+                           line_seen_from(position, earlier).string);
+    }
+}
+
 static void build_router(struct reader *reader, struct listener_config *listener)
 {
     struct router *router = router_create(reader->arena);
     struct arena scratch = {0};
-    struct shadow_index *shadows = shadow_index_create(&scratch);
-    for (size_t i = 0; router && shadows && i < listener->routes.count; i++) {
-        const struct route_config *route = &listener->routes.items[i];
+    struct shadow_index *index = shadow_index_create(&scratch);
+    size_t *shadows = arena_allocate(&scratch, listener->routes.count, sizeof *shadows);
+    for (size_t i = 0; router && index && shadows && i < listener->routes.count; i++) {
+        struct route_config *route = &listener->routes.items[i];
         const struct rule *rule = rule_for_router(reader, listener, route);
-        size_t shadow = shadow_index_add(shadows, rule);
-        if (shadow != ROUTE_NONE)
-            warn_of_shadow(reader, route->section.node->position,
-                           listener->routes.items[shadow].section.node->position);
+        shadows[i] = shadow_index_add(index, rule);
+        route->is_shadowed = shadows[i] != ROUTE_NONE;
         router_add(router, rule);
     }
+    if (shadows)
+        warn_of_shadows(reader, &listener->routes, shadows);
     listener->router = router;
     reader->arena->failed |= scratch.failed;
     arena_free(&scratch);
@@ -277,7 +310,7 @@ void verify_listener(struct reader *reader, struct listener_config *listener)
     verify_access(reader, &listener->section, &listener->access);
     verify_destination(reader, listener);
     verify_http_options(reader, &listener->http);
-    name_routes(reader, listener);
+    verify_route_names(reader, listener);
     ARRAY_EACH (route, listener->routes)
         verify_route(reader, listener, route);
     if (listener->routes.count > 0 && !reader->problems->has_error) {

@@ -45,7 +45,7 @@ void verify_sites(struct reader *reader, const struct listener_config *listener)
             continue;
         const struct route_config *later = first_to_name_site(next, end);
         for (const struct route_config *route = first; later && route < next; route++) {
-            if (!names_site(route))
+            if (!names_site(route) && !route->outer)
                 warn_of_missing_host(reader, route, later);
         }
     }

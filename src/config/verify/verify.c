@@ -2,6 +2,7 @@
 
 #include "base/address_index.h"
 #include "config/verify/files.h"
+#include "config/verify/nested.h"
 #include "config/verify/paths.h"
 
 #define MAX_BIND_ADDRESSES 4096
@@ -223,6 +224,12 @@ void verify_config(struct reader *reader, struct config *config)
     struct pool_facts *facts = arena_allocate(&scratch, config->pools.count, sizeof *facts);
     if (!facts) {
         reader->arena->failed = true;
+        return;
+    }
+    ARRAY_EACH (listener, config->listeners)
+        flatten_routes(reader, listener);
+    if (reader->arena->failed) {
+        arena_free(&scratch);
         return;
     }
     resolve_references(reader, config);

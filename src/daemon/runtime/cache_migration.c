@@ -91,7 +91,9 @@ void cache_list_migrations(const struct generation *generation, const struct cac
         const struct listener_config *listener = frontend->config;
         for (size_t i = 0; i < listener->routes.count; i++) {
             const struct route *route = &frontend->routes[i];
-            if (route->cache == cache && route_forwards(route))
+            /* The first release had no outer routes, so it stored nothing with their edits. */
+            if (route->cache == cache && route_forwards(route) &&
+                !route_outer_options(route->config)->request_headers.section.is_present)
                 add_route(route, generation->pools.items, out);
         }
     }

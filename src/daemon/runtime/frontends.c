@@ -71,8 +71,9 @@ static bool compile_pipelines(const struct generation *generation, struct fronte
                                      generation->pools.items, generation->links.items};
     struct route *route = &frontend->default_route;
     route->pipeline = pipeline_compile(route, &parts, &all_stages);
-    for (size_t i = 0; route->pipeline && i < frontend->config->routes.count; i++) {
-        route = &frontend->routes[i];
+    /* Backwards, since an outer route follows the inner routes that inherit from it. */
+    for (size_t i = frontend->config->routes.count; route->pipeline && i > 0; i--) {
+        route = &frontend->routes[i - 1];
         route->pipeline = pipeline_compile(route, &parts, &all_stages);
     }
     return route->pipeline != NULL;

@@ -22,8 +22,8 @@ const struct compiled_edits *header_edits_compile(struct pipeline_builder *build
     struct compiled_edits *edits = arena_allocate(arena, 1, sizeof *edits);
     if (!edits)
         return NULL;
-    edits->listener = builder->inherited;
-    edits->values = edits->listener ? edits->listener->values : 0;
+    edits->inherited = builder->inherited;
+    edits->values = edits->inherited ? edits->inherited->values : 0;
     copy_edits(&edits->set, &own->set, &edits->values, arena);
     copy_edits(&edits->add, &own->add, &edits->values, arena);
     edits->remove = slice_list_copy(own->remove, arena);
@@ -48,7 +48,7 @@ static void strip_own(const struct compiled_edits *edits, struct http_head *head
 
 void header_edits_strip(const struct compiled_edits *edits, struct http_head *head)
 {
-    for (; edits; edits = edits->listener)
+    for (; edits; edits = edits->inherited)
         strip_own(edits, head);
 }
 
@@ -77,7 +77,8 @@ static const char *add_fields(const header_edit_list *edits, struct http_head *h
 const char *header_edits_apply(const struct compiled_edits *edits, struct http_head *head,
                                const struct value_source *source)
 {
-    const char *fault = edits->listener ? header_edits_apply(edits->listener, head, source) : NULL;
+    const char *fault =
+        edits->inherited ? header_edits_apply(edits->inherited, head, source) : NULL;
     if (edits->status.count > 0 && !status_is_listed(&edits->status, head->status))
         return fault;
     if (!http_head_reserve(head, edits->set.count + edits->add.count, source->request->arena))

@@ -1,18 +1,18 @@
-/* The `request_headers` or `response_headers` of a route, together with those of its listener. */
+/* The `request_headers` or `response_headers` of a route, together with those that it inherits. */
 #pragma once
 
 #include "proxy/http/pipeline.h"
 
 struct compiled_edits {
-    const struct compiled_edits *listener; /* applied first, so that the route's edits win */
+    const struct compiled_edits *inherited; /* applied first, so that the route's edits win */
     header_edit_list set;
     header_edit_list add;
     slice_list remove;
     status_list status;
-    unsigned values; /* the set of the kinds of value in these edits and the listener's */
+    unsigned values; /* the set of the kinds of value in these edits and the inherited ones */
 };
 
-/* For a stage's `compile`. Returns NULL if neither the route nor its listener has edits. */
+/* For a stage's `compile`. Returns NULL if the route has no edits and inherits none. */
 const struct compiled_edits *header_edits_compile(struct pipeline_builder *builder,
                                                   const struct header_edits *own);
 

@@ -151,17 +151,17 @@ struct pipeline *pipeline_compile(const struct route *route,
     if (!pipeline)
         return NULL;
     const struct frontend *frontend = route->frontend;
-    bool is_default = route == &frontend->default_route;
+    const struct route *parent = route_parent(route);
     *pipeline = (struct pipeline){
         .users = 1,
-        .parent = is_default ? NULL : pipeline_retain(frontend->default_route.pipeline),
+        .parent = parent ? pipeline_retain(parent->pipeline) : NULL,
         .arena.block_size = ARENA_BLOCK_SIZE,
     };
     struct pipeline_builder builder = {
         .route = route,
         .config = route->config,
         .listener = frontend->config,
-        .options = is_default ? &frontend->config->http : &route->config->http,
+        .options = parent ? &route->config->http : &frontend->config->http,
         .generation = generation,
         .arena = &pipeline->arena,
         .pipeline = pipeline,

@@ -13,7 +13,7 @@ struct stage {
 
 struct pipeline {
     atomic_uint users;
-    struct pipeline *parent; /* of the listener's default route; NULL in that pipeline itself */
+    struct pipeline *parent; /* that of route_parent; NULL for the listener's default route */
     struct slice route_name;
     ARRAY_OF(struct stage) stages; /* the steps, then the handlers */
     size_t route_stage_count;      /* no stage from this index on needs the route */
@@ -52,13 +52,13 @@ struct pipeline_builder {
     const struct listener_config *listener;
     const struct http_options *options; /* the route's own; the listener's for its default route */
     const struct generation_parts *generation;
-    const void *inherited; /* what this stage compiled for the default route, or NULL */
+    const void *inherited; /* what this stage compiled for the parent route, or NULL */
     struct arena *arena;   /* the pipeline's; if it fails, so does the build */
     struct pipeline *pipeline;
     struct upstream_target *route_target;
 };
 
-/* Compile the listener's default route before its other routes. Returns a pipeline with one user,
+/* Compile a route's parent before the route itself. Returns a pipeline with one user,
  * or NULL when memory runs out. */
 struct pipeline *pipeline_compile(const struct route *route,
                                   const struct generation_parts *generation,

@@ -1,5 +1,4 @@
-/* Applies `cookies` to each Set-Cookie of a response: the listener's edits, and then the route's.
- */
+/* Applies `cookies` to each Set-Cookie of a response: the inherited edits, then the route's. */
 #include "base/scan.h"
 #include "base/wildcard.h"
 #include "http/set_cookie.h"
@@ -7,7 +6,7 @@
 #include "route/path.h"
 
 struct compiled_cookies {
-    const struct compiled_cookies *listener;
+    const struct compiled_cookies *inherited;
     struct cookie_edits edits;
 };
 
@@ -89,8 +88,8 @@ static struct slice edit(const struct compiled_cookies *cookies, struct slice co
     static const char *const same_site[] = {
         [SAME_SITE_LAX] = "Lax", [SAME_SITE_STRICT] = "Strict", [SAME_SITE_NONE] = "None"};
     const struct cookie_edits *edits = &cookies->edits;
-    if (cookies->listener)
-        cookie = edit(cookies->listener, cookie, arena);
+    if (cookies->inherited)
+        cookie = edit(cookies->inherited, cookie, arena);
     if (!is_named(&edits->names, cookie))
         return cookie;
     cookie = edit_path(edit_domain(cookie, &edits->domain, arena), &edits->path, arena);

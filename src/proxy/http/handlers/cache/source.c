@@ -68,8 +68,9 @@ uint64_t cache_source_of(const struct route *route)
         id = hash_seeded(slice_of("auth"), id);
     if (config->cache.set_cookie) /* other routes must not serve the cookies that this one stores */
         id = hash_seeded(slice_of("set_cookie"), id);
-    return hash_edits(&config->http.request_headers,
-                      hash_edits(&route->frontend->config->http.request_headers, id));
+    id = hash_edits(&route->frontend->config->http.request_headers, id);
+    id = hash_edits(&route_outer_options(config)->request_headers, id);
+    return hash_edits(&config->http.request_headers, id);
 }
 
 bool cache_keys_by_local_address(const struct route *route, const struct pool *pools)
@@ -108,21 +109,21 @@ static void add_values_of(const struct template *template, value_list *values, s
     }
 }
 
-static void add_keyed_values(const header_edit_list *edits, value_list *values, struct arena *arena)
+static void add_keyed_values(const struct header_edits *edits, value_list *values,
+                             struct arena *arena)
 {
-    ARRAY_EACH (edit, *edits)
+    ARRAY_EACH (edit, edits->set)
+        add_values_of(edit->template, values, arena);
+    ARRAY_EACH (edit, edits->add)
         add_values_of(edit->template, values, arena);
 }
 
 /* Only counts the values if the list has no items. */
 static void list_keyed_values(const struct route *route, value_list *values, struct arena *arena)
 {
-    const struct header_edits *first = &route->frontend->config->http.request_headers;
-    const struct header_edits *second = &route->config->http.request_headers;
-    add_keyed_values(&first->set, values, arena);
-    add_keyed_values(&first->add, values, arena);
-    add_keyed_values(&second->set, values, arena);
-    add_keyed_values(&second->add, values, arena);
+    add_keyed_values(&route->frontend->config->http.request_headers, values, arena);
+    add_keyed_values(&route_outer_options(route->config)->request_headers, values, arena);
+    add_keyed_values(&route->config->http.request_headers, values, arena);
     ARRAY_EACH (fastcgi, route->fastcgi) {
         ARRAY_EACH (param, (*fastcgi)->params)
             add_values_of(param->template, values, arena);

@@ -81,6 +81,14 @@ static bool is_protected(const struct check *check, const struct route *route)
            (route->config->limits.count > 0 && limits_are_new(check->exchange, &route->limits));
 }
 
+/* The route whose request_headers apply last, or NULL if only the listener's apply. */
+static const struct route_config *last_to_edit_requests(const struct route_config *route)
+{
+    while (route && !route->http.request_headers.section.is_present)
+        route = route->outer;
+    return route;
+}
+
 /* Whether the client could have sent the same request to the same backends by the other route. */
 static bool forwards_alike(const struct route *own, const struct route *other)
 {
@@ -89,8 +97,7 @@ static bool forwards_alike(const struct route *own, const struct route *other)
     return own == other ||
            (own->pool == other->pool && ours->split.count == 0 && theirs->split.count == 0 &&
             have_same_root(ours, theirs) && !route_answers_itself(other) && !ours->rewrite &&
-            !theirs->rewrite && !ours->http.request_headers.section.is_present &&
-            !theirs->http.request_headers.section.is_present &&
+            !theirs->rewrite && last_to_edit_requests(ours) == last_to_edit_requests(theirs) &&
             slice_equal(ours->replace_prefix.from, theirs->replace_prefix.from) &&
             slice_equal(ours->replace_prefix.to, theirs->replace_prefix.to));
 }
