@@ -13,6 +13,7 @@ struct usage {
     const struct listener_config *listeners;
     size_t listener_count;
     const struct route_config *route; /* NULL for all routes of those listeners */
+    bool is_inherited;                /* the inner routes of `route` use it too */
 };
 
 static bool route_has_group(const struct route_config *route, struct suggestion *group)
@@ -27,8 +28,13 @@ static bool route_has_group(const struct route_config *route, struct suggestion 
 
 static bool has_group(const struct usage *usage, struct suggestion *group)
 {
-    if (usage->route)
+    if (usage->route) {
+        ARRAY_EACH (inner, usage->route->inner_routes) {
+            if (usage->is_inherited && route_has_group(inner, group))
+                return true;
+        }
         return route_has_group(usage->route, group);
+    }
     for (size_t i = 0; i < usage->listener_count; i++) {
         ARRAY_EACH (route, usage->listeners[i].routes) {
             if (route_has_group(route, group))
@@ -44,7 +50,7 @@ static void verify_group(const struct usage *usage, const char *name, struct pos
     struct suggestion group = {.typed = name};
     if (has_group(usage, &group))
         return;
-    const char *lack = !usage->route ? "no route's path_regex has that group"
+    const char *lack = !usage->route || usage->is_inherited ? "no route's path_regex has that group"
                        : usage->route->match.rule.path_regex.text
                            ? "the route's path_regex has no such group"
                            : "the route has no path_regex";
@@ -123,8 +129,9 @@ static void escape_body_by_type(struct reader *reader, const struct listener_con
     if (!respond->body || template_is_literal(respond->body))
         return;
     struct slice type = slice_of(respond->content_type ? respond->content_type : "text/plain");
-    type = type_after(&route->http.response_headers,
-                      type_after(&listener->http.response_headers, type));
+    type = type_after(&listener->http.response_headers, type);
+    type = type_after(&route_outer_options(route)->response_headers, type);
+    type = type_after(&route->http.response_headers, type);
     respond->body = read_template(reader, "body", node_get(respond->section.node, "body"),
                                   template_place_of_body(type), KNOWN_IN_REQUEST);
 }
@@ -135,7 +142,9 @@ static void verify_route(struct usage usage, struct route_config *route)
     usage.route = route;
     route->match.rule.keeps_groups = reader->used_values & VALUE_SET(VALUE_GROUP);
     escape_body_by_type(reader, usage.listeners, route);
+    usage.is_inherited = route_is_outer(route);
     verify_edits(&usage, &route->http);
+    usage.is_inherited = false;
     verify_on_listener(&usage, route->rewrite, &route->section, "rewrite");
     verify_on_listener(&usage, route->split_key.template, &route->section, "split_key");
     verify_on_listener(&usage, route->redirect.url, &route->redirect.section, "url");
@@ -152,13 +161,14 @@ void verify_templates(struct reader *reader, struct config *config)
     if (reader->used_values == 0)
         return;
     ARRAY_EACH (listener, config->listeners) {
-        struct usage usage = {reader, listener, 1, NULL};
+        struct usage usage = {reader, listener, .listener_count = 1};
         listener->used_values = reader->used_values;
         verify_edits(&usage, &listener->http);
         ARRAY_EACH (route, listener->routes)
             verify_route(usage, route);
     }
-    struct usage anywhere = {reader, config->listeners.items, config->listeners.count, NULL};
+    struct usage anywhere = {reader, config->listeners.items,
+                             .listener_count = config->listeners.count};
     ARRAY_EACH (pool, config->pools) {
         verify_template(&anywhere, pool->hash_key.template,
                         position_of(&pool->section, "hash_key"));
