@@ -8,9 +8,11 @@ typedef ARRAY_OF(struct slice) file_name_list;
 
 struct files_config {
     struct section section;
-    const char *root;
+    ARRAY_OF(const char *) roots; /* empty if the route serves no files */
+    struct slice strip;           /* decoded, as in "media/"; empty if there is none */
     file_name_list index;
     struct slice fallback; /* relative to the root; empty if there is none */
+    struct slice cache_control;
     bool precompressed;
     media_type_list types;
     bool has_fastcgi_pool; /* derived from the route's pool or split */

@@ -69,6 +69,7 @@ struct health_config {
     const char *host;
     header_list headers;
     status_list status;
+    struct slice expect; /* in the body */
     ARRAY_OF(struct check_step) steps;
     const char *service;
     enum backend_protocol protocol;

@@ -35,6 +35,22 @@ bool file_name_is_hidden(struct slice name)
     return false;
 }
 
+static bool is_kubernetes_folder(struct slice segment)
+{
+    return slice_is(segment, "..data") || (slice_starts_with(segment, "..") && segment.length > 2 &&
+                                           isdigit((unsigned char)segment.data[2]));
+}
+
+bool file_name_is_hidden_target(struct slice name)
+{
+    while (name.length > 0) {
+        struct slice segment = slice_split(&name, '/');
+        if (file_name_is_hidden(segment) && !is_kubernetes_folder(segment))
+            return true;
+    }
+    return false;
+}
+
 static bool is_asset(struct slice name)
 {
     struct slice type = media_type_of(name, NULL);
@@ -59,6 +75,8 @@ bool file_name_is_script(struct slice name, struct slice ending)
 {
     struct slice rest = last_segment(name);
     bool is_copy = false;
+    if (slice_starts_with(ending, "."))
+        rest = slice_from(rest, slice_length_before(rest, "."));
     for (; rest.length >= ending.length; rest = slice_from(rest, 1)) {
         if (!slice_equal_any_case((struct slice){rest.data, ending.length}, ending))
             continue;

@@ -13,6 +13,10 @@ bool file_name_from_path(struct slice path, struct slice *name, struct arena *ar
 /* Whether some segment other than .well-known starts with a dot. */
 bool file_name_is_hidden(struct slice name);
 
+/* The same for the name that symlinks have led to. That may pass through the folders in which
+ * Kubernetes keeps a volume's files, such as ..data and ..2026_01_31_12_00_00.123. */
+bool file_name_is_hidden_target(struct slice name);
+
 /* Whether the file may hold the source of a script with this ending, such as ".php". That is so in
  * any case, and for copies such as a.php.gz, a.php.bak and a.php~, but not for a.php.png. */
 bool file_name_is_script(struct slice name, struct slice ending);

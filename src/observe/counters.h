@@ -46,6 +46,7 @@
     ROW(REJECTED_DENIED, "rejected", "denied", NULL) \
     ROW(REJECTED_NO_KEY, "rejected", "no_key", NULL) \
     ROW(REJECTED_FORBIDDEN, "rejected", "forbidden", NULL) \
+    ROW(REJECTED_GUARDED_PATH, "rejected", "guarded_path", NULL) \
     ROW(REJECTED_AMBIGUOUS_PATH, "rejected", "ambiguous_path", NULL) \
     ROW(REJECTED_NO_BACKEND, "rejected", "no_backend", NULL) \
     ROW(REJECTED_QUEUE_FULL, "rejected", "queue_full", NULL) \

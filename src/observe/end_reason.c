@@ -7,6 +7,7 @@ const struct end_reason_info end_reasons[END_REASON_COUNT] = {
     [REJECTED_DENIED] = {BY_PROXY, 403, "This is not open to your network."},
     [REJECTED_NO_KEY] = {BY_PROXY, 401, "Send a valid API key, as a bearer token or in X-API-Key."},
     [REJECTED_FORBIDDEN] = {BY_PROXY, 403, "This API key may not call this."},
+    [REJECTED_GUARDED_PATH] = {BY_PROXY, 403, "The request leads to a path that is not served."},
     [REJECTED_AMBIGUOUS_PATH] = {BY_PROXY, 400, "The path can be read in more than one way."},
     [REJECTED_NO_BACKEND] = {BY_PROXY, 503, "No server is available."},
     [REJECTED_QUEUE_FULL] = {BY_PROXY, 503, "Every server is busy."},

@@ -51,6 +51,25 @@ TEST_EACH(hidden_files_and_scripts_are_known_by_name, names)
     ck_assert(file_name_is_script(name, slice_of(".php")) == names[_i].is_script);
 }
 
+static const struct {
+    const char *name;
+    bool is_hidden;
+} targets[] = {
+    {"", false},
+    {"/.well-known/a", false},
+    {"/..data/a", false},
+    {"/conf/..2026_01_31_12_00_00.123/a", false},
+    {"/..data/.env", true},
+    {"/..database/a", true},
+    {"/.2026/a", true},
+    {"/a/.git/config", true},
+};
+
+TEST_EACH(a_symlink_may_pass_only_the_hidden_folders_of_kubernetes, targets)
+{
+    ck_assert(file_name_is_hidden_target(slice_of(targets[_i].name)) == targets[_i].is_hidden);
+}
+
 TEST(every_built_in_media_type_is_found)
 {
     struct arena arena = {0};

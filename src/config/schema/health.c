@@ -35,6 +35,8 @@ static const struct setting health_settings[] = {
             .help = "More headers for an HTTP check"),
     SETTING(status, LIST_OF(status_type), .default_text = "2xx",
             .help = "The statuses that pass an HTTP check"),
+    SETTING(expect, .type = &bytes_type,
+            .help = "Text that the body must contain to pass an HTTP check"),
     SETTING(steps, .shape = SHAPE_LIST, .section = &step_section,
             .help = "What an exchange sends and expects, in order"),
     SETTING(service, .type = &name_type,

@@ -1,11 +1,13 @@
 #include "config/values/files.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "http/file_name.h"
 #include "http/syntax.h"
+#include "route/path.h"
 
 static bool holds_own_file(struct reader *reader, const struct node *node, const char *root)
 {
@@ -81,6 +83,47 @@ static void read_index(struct reader *reader, const struct setting *setting,
 const struct value_type index_type = {sizeof(struct slice), "index.html", false, read_index,
                                       write_slice};
 
+/* Reads a path such as /media as the start of a name, "media/". */
+static void read_name_prefix(struct reader *reader, const struct setting *setting,
+                             const struct node *node, void *value)
+{
+    struct arena *arena = reader->arena;
+    struct slice path = {0};
+    prefix_type.read(reader, setting, node, &path);
+    if (path.length > 0 &&
+        !file_name_from_path(ARENA_JOIN(arena, path_normalise(path, arena), SLICE("/")), value,
+                             arena))
+        reject_value(reader, setting, node, "is not a plain path; write one such as /media");
+}
+
+static void write_name_prefix(const struct setting *setting UNUSED, const void *value,
+                              struct text *out)
+{
+    const struct slice *prefix = value;
+    if (prefix->length > 0)
+        text_printf(out, "/%.*s", SLICE_ARGS(*prefix));
+}
+
+const struct value_type name_prefix_type = {sizeof(struct slice), "/media", false, read_name_prefix,
+                                            write_name_prefix};
+
+/* The first directive tells a header's value from a bare lifetime, such as 1h. */
+static void read_cache_control(struct reader *reader, const struct setting *setting,
+                               const struct node *node, void *value)
+{
+    struct slice text = slice_trim(slice_of(node->text));
+    struct slice directive = slice_trim((struct slice){text.data, slice_length_before(text, "=,")});
+    if (http_is_token(directive) && isalpha((unsigned char)directive.data[0]) &&
+        !means_no(node->text) && http_value_length(text) == text.length)
+        *(struct slice *)value = ARENA_JOIN(reader->arena, text);
+    else
+        reject_value(reader, setting, node,
+                     "is not a value of Cache-Control; write one such as max-age=3600 or no-cache");
+}
+
+const struct value_type cache_control_type = {sizeof(struct slice), "max-age=3600", false,
+                                              read_cache_control, write_slice};
+
 static bool is_media_type(struct slice text)
 {
     for (size_t i = 0; i < text.length; i++) {
@@ -133,12 +176,7 @@ static void read_accel_location(struct reader *reader, const struct node_child *
 {
     static const struct setting setting = {.name = "accel_redirect"};
     struct accel_location *location = item;
-    struct slice path = {0};
-    prefix_type.read(reader, &setting, pair->key, &path);
-    if (path.length > 0 && !file_name_from_path(ARENA_JOIN(reader->arena, path, SLICE("/")),
-                                                &location->prefix, reader->arena))
-        reject_value(reader, &setting, pair->key,
-                     "is not a plain path; write one such as /protected");
+    read_name_prefix(reader, &setting, pair->key, &location->prefix);
     if (check_text_value(reader, pair))
         read_root(reader, &setting, pair->value, &location->root);
 }

@@ -7,5 +7,7 @@
 extern const struct value_type root_type;            /* const char * */
 extern const struct value_type index_type;           /* struct slice */
 extern const struct value_type file_in_root_type;    /* struct slice */
+extern const struct value_type name_prefix_type;     /* struct slice */
+extern const struct value_type cache_control_type;   /* struct slice */
 extern const struct value_type media_types_type;     /* media_type_list */
 extern const struct value_type accel_locations_type; /* accel_location_list */

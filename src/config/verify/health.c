@@ -6,7 +6,8 @@
 
 static void verify_http_keys(struct reader *reader, const struct health_config *health)
 {
-    static const char *const for_http[] = {"host", "headers", "path", "status", "protocol", "load"};
+    static const char *const for_http[] = {"host",   "headers",  "path", "status",
+                                           "expect", "protocol", "load"};
     size_t shared_with_grpc = health->type == HEALTH_GRPC ? 2 : 0;
     bool is_load_in_body = health->load.kind == LOAD_BODY || health->load.kind == LOAD_JSON;
     for (size_t i = shared_with_grpc;
@@ -22,6 +23,9 @@ static void verify_http_keys(struct reader *reader, const struct health_config *
     if (health->status.count == 0)
         report_error(reader->problems, position_of(&health->section, "status"),
                      "status is empty, so no check could pass; list one, or remove it for 2xx");
+    if (is_key_set(&health->section, "expect") && health->expect.length == 0)
+        report_error(reader->problems, position_of(&health->section, "expect"),
+                     "expect is empty, so any body would pass; give it some text, or remove it");
 }
 
 static void verify_step(struct reader *reader, const struct health_config *health,

@@ -12,7 +12,7 @@ static const struct foreign_key foreign_keys[] = {
     {"use_backend", "pool", "NAME"},
     {"default_backend", "pool", "NAME"},
     {"root", "files", "/srv/site"},
-    {"alias", "files", "/srv/uploads, replace_prefix: {from: /media, to: /}"},
+    {"alias", "files", "{root: /srv/uploads, strip: /media}"},
     {"try_files", "files", "/srv/site, pool: NAME"},
     {"return", "respond", "{status: 404}"},
     {"limit_rate", "bandwidth", "800KiB"},

@@ -134,7 +134,10 @@ void file_lookup_run(struct file_lookup *lookup)
     }
 
     struct file_version *version = &lookup->versions[CODING_IDENTITY];
-    if (!file_version_of(fd, "", 0, version)) {
+    if (file_name_is_hidden_target(slice_of(real + strlen(root)))) {
+        lookup->status = FILE_IS_HIDDEN;
+        lookup->error = EPERM;
+    } else if (!file_version_of(fd, "", 0, version)) {
         set_error(lookup, errno);
     } else if (S_ISDIR(version->mode)) {
         lookup->status = FILE_IS_FOLDER;

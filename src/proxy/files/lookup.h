@@ -17,6 +17,7 @@ enum file_status {
     FILE_IS_MISSING,
     FILE_IS_SPECIAL, /* a FIFO, a socket or a device */
     FILE_IS_OUTSIDE, /* a symlink leads out of the root */
+    FILE_IS_HIDDEN,  /* a symlink leads to a dotfile, or into a dot folder */
     FILE_IS_DENIED,
     FILE_HAS_FAILED,
 };

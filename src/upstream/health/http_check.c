@@ -1,5 +1,5 @@
-/* The HTTP check: a GET over HTTP/1 or HTTP/2. The status decides the verdict, and the response may
- * carry the backend's load. */
+/* The HTTP check: a GET over HTTP/1 or HTTP/2. The status and any expected text decide the verdict,
+ * and the response may carry the backend's load. */
 #include "upstream/health/check.h"
 #include "upstream/pool/load_report.h"
 
@@ -27,6 +27,27 @@ static bool fail_if_ended(const struct check_response *response, struct check_ou
                         http_fault_describe(response->fault).string);
 }
 
+static bool has_expected_text(const struct health_config *health, struct slice body)
+{
+    return health->expect.length == 0 ||
+           (body.length > 0 && memmem(body.data, MIN(body.length, MAX_BODY_SIZE),
+                                      health->expect.data, health->expect.length));
+}
+
+/* Fails the check for a body without the expected text. Returns false if that may yet come. */
+static bool fail_for_body(const struct check_response *response, struct check_outcome *outcome)
+{
+    struct slice body = text_slice(&response->body);
+    if (body.length >= MAX_BODY_SIZE || response->is_too_long)
+        return check_finish(outcome, false,
+                            "the first %d KiB of the body lack the text of health.expect",
+                            MAX_BODY_SIZE >> 10);
+    if (response->end != CHANNEL_PIECE)
+        return fail_if_ended(response, outcome);
+    return check_finish_quoting(outcome, false, "the body lacks the text of health.expect; it is '",
+                                body, "'");
+}
+
 static bool evaluate(const struct health_config *health, const struct check_response *response,
                      struct check_outcome *outcome)
 {
@@ -42,6 +63,8 @@ static bool evaluate(const struct health_config *health, const struct check_resp
     check_finish(outcome, status_is_listed(&health->status, status), "status %u", status);
     if (!outcome->passed)
         return true;
+    if (!has_expected_text(health, body))
+        return fail_for_body(response, outcome);
     if (source->kind != LOAD_BODY && source->kind != LOAD_JSON) {
         outcome->load = load_take_from_head(source, response->head);
         return true;

@@ -55,6 +55,8 @@ uint64_t health_check_id(const struct pool_config *pool, const struct backend_co
         id = hash_seeded(step->expect, hash_seeded(step->send, id));
     ARRAY_EACH (range, health->status)
         id = hash_pair(hash_pair(id, range->first), range->last);
+    if (health->expect.length > 0)
+        id = hash_seeded(health->expect, id);
     return (is_database_check(health) ? hash_database_check(id, health) : id) | 1;
 }
 

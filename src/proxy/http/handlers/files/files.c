@@ -1,5 +1,6 @@
 /* Serves the files under a route's root. A request tries its own path, then the index files of a
- * folder, then the fallback. What is not found goes on to the route's pool, if it has one. */
+ * folder, then the fallback, each in one root after another. What is not found goes on to the
+ * route's pool, if it has one. */
 #include "http/file_name.h"
 #include "http/list.h"
 #include "proxy/http/handlers/files/response.h"
@@ -8,9 +9,11 @@
 #include "route/path.h"
 
 struct site {
-    struct slice root;
+    file_name_list roots;
+    struct slice strip;
     file_name_list index;
     struct slice fallback;
+    struct slice cache_control;
     media_type_list types;
     file_name_list script_endings;
     bool precompressed;
@@ -33,7 +36,9 @@ struct file_request {
     struct file_response response; /* its `file` is the lookup of the current phase */
     const struct site *site;
     enum files_phase phase;
-    struct slice name; /* that the path stands for */
+    struct slice name;   /* that the path stands for */
+    struct slice sought; /* the name of the current lookup */
+    size_t root_index;   /* where it is sought */
     size_t indexes_tried;
     bool lacks_slash;         /* the path is a folder's, and the client must add the slash */
     struct file_ref original; /* while a twin is looked up or sent */
@@ -52,6 +57,16 @@ static media_type_list copy_types(struct arena *arena, const media_type_list *ty
     return copy;
 }
 
+static file_name_list copy_roots(struct arena *arena, const struct files_config *config)
+{
+    file_name_list copy = {0};
+    if (ARENA_ARRAY(arena, copy, config->roots.count)) {
+        ARRAY_EACH (root, config->roots)
+            copy.items[copy.count++] = ARENA_JOIN(arena, slice_of(*root));
+    }
+    return copy;
+}
+
 static const void *compile(struct pipeline_builder *builder)
 {
     const struct files_config *config = &builder->config->files;
@@ -59,9 +74,11 @@ static const void *compile(struct pipeline_builder *builder)
     struct site *site = config->section.is_present ? arena_take(arena, sizeof *site) : NULL;
     if (site)
         *site = (struct site){
-            .root = ARENA_JOIN(arena, slice_of(config->root)),
+            .roots = copy_roots(arena, config),
+            .strip = ARENA_JOIN(arena, config->strip),
             .index = file_names_copy(builder, &config->index),
             .fallback = ARENA_JOIN(arena, config->fallback),
+            .cache_control = ARENA_JOIN(arena, config->cache_control),
             .types = copy_types(arena, &config->types),
             .script_endings = file_names_copy(builder, &builder->listener->script_endings),
             .precompressed = config->precompressed,
@@ -83,16 +100,25 @@ static bool ends_in_slash(struct slice path)
     return path.length > 0 && path.data[path.length - 1] == '/';
 }
 
-static void look_up(struct file_request *request, enum files_phase phase, struct slice name)
+static void look_up_in(struct file_request *request, size_t root_index, enum files_phase phase,
+                       struct slice name)
 {
     struct exchange *exchange = exchange_of(request);
     const struct site *site = request->site;
     request->phase = phase;
+    request->sought = name;
+    request->root_index = root_index;
     file_ref_release(&request->response.file);
     if (exchange_arena(exchange)->failed ||
-        !file_cache_get(exchange_worker(exchange), &request->response.file, site->root, name,
+        !file_cache_get(exchange_worker(exchange), &request->response.file,
+                        site->roots.items[root_index], name,
                         site->precompressed && phase != PHASE_TWIN))
         exchange_end(exchange, REJECTED_RESOURCES);
+}
+
+static void look_up(struct file_request *request, enum files_phase phase, struct slice name)
+{
+    look_up_in(request, 0, phase, name);
 }
 
 static void pass_on(struct file_request *request)
@@ -127,8 +153,6 @@ static void try_fallback(struct file_request *request)
         pass_on(request);
         return;
     }
-    /* The page names the current release's assets, so a browser must not guess a lifetime. */
-    http_head_append(head, "Cache-Control", slice_of("no-cache"), exchange_arena(exchange));
     if (!is_page)
         http_head_append(head, "Vary", slice_of("Accept"), exchange_arena(exchange));
     look_up(request, PHASE_FALLBACK, site->fallback);
@@ -167,8 +191,20 @@ static void try_next_index(struct file_request *request)
     }
 }
 
+/* The fallback names the current release's assets, so a browser must not keep it, even when it asks
+ * for that file by name or as an index. */
+static struct slice cache_control_of(const struct site *site, const struct file_lookup *file)
+{
+    bool is_fallback = site->fallback.length > 0 && slice_is(site->fallback, file->name);
+    return is_fallback ? slice_of("no-cache") : site->cache_control;
+}
+
 static void begin_response(struct file_request *request, const struct file_lookup *original)
 {
+    struct slice cache_control = cache_control_of(request->site, original);
+    if (cache_control.length > 0)
+        http_head_append(&request->response.head, "Cache-Control", cache_control,
+                         exchange_arena(exchange_of(request)));
     request->phase = PHASE_SEND;
     file_response_begin(&request->response,
                         (struct representation){
@@ -200,9 +236,9 @@ static void try_next_twin(struct file_request *request)
         return;
     }
     remove_coding(&request->twins, request->coding);
-    look_up(request, PHASE_TWIN,
-            ARENA_JOIN(exchange_arena(exchange), slice_of(original->name),
-                       slice_of(twin_suffix(request->coding))));
+    look_up_in(request, request->root_index, PHASE_TWIN,
+               ARENA_JOIN(exchange_arena(exchange), slice_of(original->name),
+                          slice_of(twin_suffix(request->coding))));
 }
 
 static void take_twin(struct file_request *request, const struct file_lookup *twin)
@@ -240,8 +276,11 @@ static void take_lookup(struct file_request *request, const struct file_lookup *
         exchange_end(exchange, failure);
     } else if (lookup->status == FILE_IS_REGULAR) {
         take_file(request, lookup);
+    } else if (lookup->status == FILE_IS_MISSING &&
+               request->root_index + 1 < request->site->roots.count) {
+        look_up_in(request, request->root_index + 1, request->phase, request->sought);
     } else if (request->phase == PHASE_FALLBACK || lookup->status == FILE_IS_OUTSIDE ||
-               lookup->status == FILE_IS_SPECIAL) {
+               lookup->status == FILE_IS_HIDDEN || lookup->status == FILE_IS_SPECIAL) {
         pass_on(request);
     } else if (request->phase == PHASE_INDEX) {
         try_next_index(request);
@@ -253,6 +292,19 @@ static void take_lookup(struct file_request *request, const struct file_lookup *
     }
 }
 
+/* A name without the prefix stands for no file. Otherwise each file would have a second path, which
+ * the guards of its first would not cover. */
+static bool strip_prefix(struct slice *name, struct slice prefix)
+{
+    if (prefix.length == 0)
+        return true;
+    size_t length = MIN(name->length, prefix.length);
+    if (length < prefix.length - 1 || memcmp(name->data, prefix.data, length) != 0)
+        return false;
+    *name = slice_from(*name, length);
+    return true;
+}
+
 static void begin(struct file_request *request)
 {
     struct exchange *exchange = exchange_of(request);
@@ -260,7 +312,8 @@ static void begin(struct file_request *request)
     struct arena *arena = exchange_arena(exchange);
     struct slice target = exchange_message(exchange)->head.target;
     struct slice path = path_normalise(slice_split(&target, '?'), arena);
-    if (!file_name_from_path(path, &request->name, arena) || file_name_is_hidden(request->name) ||
+    if (!file_name_from_path(path, &request->name, arena) ||
+        !strip_prefix(&request->name, site->strip) || file_name_is_hidden(request->name) ||
         is_script(&site->script_endings, request->name)) {
         if (arena->failed)
             exchange_end(exchange, REJECTED_RESOURCES);

@@ -29,10 +29,8 @@ bool is_script(const file_name_list *endings, struct slice name)
 
 bool may_send(const file_name_list *script_endings, const struct file_lookup *lookup)
 {
-    if (lookup->status != FILE_IS_REGULAR)
-        return false;
-    struct slice real_name = slice_of(lookup->real_name);
-    return !file_name_is_hidden(real_name) && !is_script(script_endings, real_name) &&
+    return lookup->status == FILE_IS_REGULAR &&
+           !is_script(script_endings, slice_of(lookup->real_name)) &&
            !is_script(script_endings, slice_of(lookup->name));
 }
 
@@ -66,6 +64,11 @@ enum end_reason report_lookup(struct exchange *exchange, const struct file_looku
     case FILE_IS_OUTSIDE:
         warn(exchange, lookup,
              "a symlink leads out of the root; give that folder a route of its own");
+        return NOT_ENDED;
+    case FILE_IS_HIDDEN:
+        warn(exchange, lookup,
+             "a symlink leads to a name that starts with a dot; if its files are public, copy "
+             "them, or make their folder a root");
         return NOT_ENDED;
     case FILE_IS_DENIED:
         warn(exchange, lookup,

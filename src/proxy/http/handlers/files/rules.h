@@ -12,8 +12,7 @@ file_name_list file_names_copy(struct pipeline_builder *builder, const file_name
  * the listener's. */
 bool is_script(const file_name_list *endings, struct slice name);
 
-/* Whether the lookup found a file that may be sent. A symlink does not make a dotfile or a script
- * public, though it may lead through a hidden folder, as those of Kubernetes and pnpm do. */
+/* Whether the lookup found a file that may be sent. A symlink does not make a script public. */
 bool may_send(const file_name_list *script_endings, const struct file_lookup *lookup);
 
 /* Returns the reason for which this answer must end the request, or NOT_ENDED. It tells the
