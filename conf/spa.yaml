@@ -12,12 +12,13 @@ listeners:
         replace_prefix: {from: /api, to: /}
         pool: api
       - match: {path: /assets/**}           # the bundler puts a hash in these names
-        files: ${SITE:-/srv/app}
-        response_headers: {set: {Cache-Control: "max-age=31536000, immutable"}}
+        files:
+          root: ${SITE:-/srv/app}
+          cache_control: max-age=31536000, immutable
       - files:                              # any other page is the application's to route
           root: ${SITE:-/srv/app}
           fallback: index.html
-        response_headers: {set: {Cache-Control: no-cache}}
+          cache_control: no-cache
 
 pools:
   api:

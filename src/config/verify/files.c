@@ -12,11 +12,24 @@ struct script_search {
     struct text endings; /* an array of slices */
 };
 
+/* A site that runs .php keeps source under these names too, whether or not the pool runs them. */
+static const char *const other_php_endings[] = {".phtml", ".phar", ".phps", ".php3", ".php4",
+                                                ".php5",  ".php6", ".php7", ".php8", ".inc"};
+
 static void add_ending(struct script_search *search, struct slice ending)
 {
     const char *key = ARENA_JOIN(search->reader->arena, ending).data;
     if (ending.length > 0 && !find_or_insert(search->reader, &search->seen_endings, key, search))
         text_add(&search->endings, (struct slice){(const char *)&ending, sizeof ending});
+}
+
+static void add_with_related(struct script_search *search, struct slice ending)
+{
+    add_ending(search, ending);
+    if (!slice_is_any_case(ending, ".php"))
+        return;
+    for (size_t i = 0; i < LENGTH_OF(other_php_endings); i++)
+        add_ending(search, slice_of(other_php_endings[i]));
 }
 
 static void search_pool(struct script_search *search, const struct reference *reference)
@@ -26,9 +39,9 @@ static void search_pool(struct script_search *search, const struct reference *re
         const struct pool_config *pool = &search->config->pools.items[reference->index];
         if (pool->protocol == PROTOCOL_FASTCGI) {
             ARRAY_EACH (extension, pool->fastcgi.extensions)
-                add_ending(search, *extension);
-            add_ending(search, file_name_ending(pool->fastcgi.script));
-            add_ending(search, file_name_ending(pool->fastcgi.index));
+                add_with_related(search, *extension);
+            add_with_related(search, file_name_ending(pool->fastcgi.script));
+            add_with_related(search, file_name_ending(pool->fastcgi.index));
         }
         reference = &pool->fallback_pool;
     }

@@ -47,10 +47,23 @@ static bool refuses_client(const struct route *route, const struct request *requ
            !access_allows(&route->config->access, &request->client);
 }
 
-static bool have_same_root(const struct route_config *a, const struct route_config *b)
+static bool share_a_root(const struct files_config *a, const struct files_config *b)
 {
-    return a->files.root && b->files.root ? strcmp(a->files.root, b->files.root) == 0
-                                          : a->files.root == b->files.root;
+    ARRAY_EACH (ours, a->roots) {
+        ARRAY_EACH (theirs, b->roots) {
+            if (strcmp(*ours, *theirs) == 0)
+                return true;
+        }
+    }
+    return false;
+}
+
+static bool find_same_files(const struct files_config *a, const struct files_config *b)
+{
+    bool is_same = a->roots.count == b->roots.count && slice_equal(a->strip, b->strip);
+    for (size_t i = 0; is_same && i < a->roots.count; i++)
+        is_same = strcmp(a->roots.items[i], b->roots.items[i]) == 0;
+    return is_same;
 }
 
 /* A route for any path says nothing about the rewritten one, unless it leads to the same backends
@@ -62,7 +75,7 @@ static bool guards_rewritten_path(const struct route *own, const struct route *r
     return !rule_takes_any_path(rule) || rule->query.count > 0 ||
            (route_forwards(own) && route_forwards(route) &&
             (has_split || route->pool == own->pool)) ||
-           (own->config->files.root && have_same_root(own->config, route->config));
+           share_a_root(&own->config->files, &route->config->files);
 }
 
 /* Whether a reading that reached this route could be refused, or be charged to one more limit. */
@@ -96,8 +109,9 @@ static bool forwards_alike(const struct route *own, const struct route *other)
     const struct route_config *theirs = other->config;
     return own == other ||
            (own->pool == other->pool && ours->split.count == 0 && theirs->split.count == 0 &&
-            have_same_root(ours, theirs) && !route_answers_itself(other) && !ours->rewrite &&
-            !theirs->rewrite && last_to_edit_requests(ours) == last_to_edit_requests(theirs) &&
+            find_same_files(&ours->files, &theirs->files) && !route_answers_itself(other) &&
+            !ours->rewrite && !theirs->rewrite &&
+            last_to_edit_requests(ours) == last_to_edit_requests(theirs) &&
             slice_equal(ours->replace_prefix.from, theirs->replace_prefix.from) &&
             slice_equal(ours->replace_prefix.to, theirs->replace_prefix.to));
 }
@@ -194,7 +208,7 @@ static enum outcome apply_rules_of(struct check *check, const struct route *rout
 {
     struct request *request = &check->request;
     check->refusal = route->config->respond.status >= 400
-                         ? REJECTED_DENIED
+                         ? REJECTED_GUARDED_PATH
                          : caller_check(check->caller, route, request, check->ignores_case);
     bool passes =
         check->refusal == NOT_ENDED &&
@@ -271,7 +285,8 @@ static enum outcome try_reading(struct check *check, struct slice path)
     const struct frontend *frontend = check->frontend;
     if (routing_work_left(&check->request.work) == 0)
         return IS_UNDECIDED;
-    if (frontend->protects_by_path && check->own->config->files.root && path.length > 0) {
+    if (frontend->protects_by_path && check->own->config->files.roots.count > 0 &&
+        path.length > 0) {
         enum outcome of_aliases = try_file_aliases(check, path);
         if (of_aliases != PASSES)
             return of_aliases;
