@@ -4,6 +4,7 @@
 #include "route/regex.h"
 
 #include <ctype.h>
+#include <stdalign.h>
 
 #define PCRE2_CODE_UNIT_WIDTH 8
 #include <pcre2.h>
@@ -13,6 +14,7 @@
 #include "route/case.h"
 
 #define MAX_HEAP_KIB 8192
+#define USUAL_MATCH_MEMORY (22 << 10) /* PCRE2 starts each match with 20 KiB for backtracking */
 #define WORK_PER_MATCH (24 * WORK_PER_STEP)
 #define STARTS_WITH_A_BYTE 1 /* unnamed values of PCRE2_INFO_FIRSTCODETYPE */
 #define STARTS_A_LINE 2
@@ -234,6 +236,15 @@ static int count_step(pcre2_callout_block *block, void *context)
     return routing_work_spend(progress->work, work) ? 0 : PCRE2_ERROR_CALLOUT;
 }
 
+static void *take_from_arena(size_t size, void *arena)
+{
+    return arena_take(arena, size);
+}
+
+static void leave_to_arena(void *memory UNUSED, void *arena UNUSED)
+{
+}
+
 /* `capture` may be NULL. */
 static int run(const struct regex *regex, struct slice subject, struct routing_work *work,
                const struct capture *capture)
@@ -248,8 +259,12 @@ static int run(const struct regex *regex, struct slice subject, struct routing_w
         work->spent += MAX_ROUTING_WORK / 64; /* a guess, since steps are not counted */
     }
     struct progress progress = {.work = work};
-    pcre2_match_context *limits = pcre2_match_context_create(NULL);
-    pcre2_match_data *scratch = pcre2_match_data_create(capture ? regex->group_count : 1, NULL);
+    alignas(max_align_t) char storage[USUAL_MATCH_MEMORY];
+    struct arena arena = arena_over(storage, sizeof storage);
+    pcre2_general_context *memory =
+        pcre2_general_context_create(take_from_arena, leave_to_arena, &arena);
+    pcre2_match_context *limits = pcre2_match_context_create(memory);
+    pcre2_match_data *scratch = pcre2_match_data_create(capture ? regex->group_count : 1, memory);
     int outcome = PCRE2_ERROR_NOMEMORY;
     if (limits && scratch) {
         pcre2_set_callout(limits, count_step, &progress);
@@ -260,8 +275,7 @@ static int run(const struct regex *regex, struct slice subject, struct routing_w
     }
     if (outcome > 0 && capture)
         keep_groups(regex, subject, scratch, capture);
-    pcre2_match_data_free(scratch);
-    pcre2_match_context_free(limits);
+    arena_free(&arena);
     return outcome;
 }
 
