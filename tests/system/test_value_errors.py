@@ -58,6 +58,9 @@ WARNINGS = {
     "$arg_": (header("a $arg_page_no"), "write ${request.param.page_no}"),
     "a second variable": ("redirect: https://$host$request_uri", "write ${request.uri}"),
     "$1": (f"{GROUP}, rewrite: /users/$1", "write ${match.1}"),
+    "a named group": (f"{GROUP}, redirect: /users/$user", "write ${match.user}"),
+    "a backslash": (rf"{GROUP}, rewrite: '/users/\1'", "\\1 is HAProxy's syntax"),
+    "no such value": (header("$proxy_host"), "$proxy_host is nginx's syntax"),
     "%[src]": (header("%[src]"), "%[src] is HAProxy's syntax, and is plain text here; write "
                                  "${client.ip}"),
     "%[req.hdr()]": (header("%[req.hdr(host),lower]"), "write ${request.header.host}"),
@@ -75,6 +78,7 @@ WARNINGS = {
 
 FINE = {
     "prices and escapes": "respond: {body: 'It costs $5, 100% of $hostile %ce%b1 %[1] $'}",
+    "no group": f"{GROUP}, rewrite: /odata/$metadata",
     "a hash": header("$1$saltsalt$qjXMvbEw8oaL.CzflDtaK/"),
     "a regex": r"match: {path_regex: '\.php$|^/a$'}",
     "other regexes": "match: {header_regex: {a: b}}}\n      - {match: {header_regex: {a: c}}}\n"

@@ -1,8 +1,12 @@
 /* Checks that each template's values can be known where it is used. */
 #include "config/values/template.h"
 
+#include <ctype.h>
+
+#include "base/scan.h"
 #include "base/suggest.h"
 #include "config/verify/verify.h"
+#include "config/yaml/foreign_syntax.h"
 
 #define PER_CLIENT_VALUES \
     (VALUE_SET(VALUE_ID) | VALUE_SET(VALUE_CLIENT_IP) | VALUE_SET(VALUE_CLIENT_PORT))
@@ -105,8 +109,10 @@ static void verify_edits(const struct usage *usage, const struct http_options *h
 }
 
 /* The Content-Type after these edits, or an empty one if it is gone or cannot be foreseen. */
-static struct slice type_after(const struct header_edits *edits, struct slice type)
+static struct slice type_after(const struct header_edits *edits, unsigned status, struct slice type)
 {
+    if (edits->status.count > 0 && !status_is_listed(&edits->status, status))
+        return type;
     struct slice name = slice_of("Content-Type");
     ARRAY_EACH (pattern, edits->remove)
         type.length = http_name_matches(*pattern, name) ? 0 : type.length;
@@ -129,11 +135,31 @@ static void escape_body_by_type(struct reader *reader, const struct listener_con
     if (!respond->body || template_is_literal(respond->body))
         return;
     struct slice type = slice_of(respond->content_type ? respond->content_type : "text/plain");
-    type = type_after(&listener->http.response_headers, type);
-    type = type_after(&route_outer_options(route)->response_headers, type);
-    type = type_after(&route->http.response_headers, type);
+    type = type_after(&listener->http.response_headers, respond->status, type);
+    type = type_after(&route_outer_options(route)->response_headers, respond->status, type);
+    type = type_after(&route->http.response_headers, respond->status, type);
     respond->body = read_template(reader, "body", node_get(respond->section.node, "body"),
                                   template_place_of_body(type), KNOWN_IN_REQUEST);
+}
+
+/* HAProxy writes a group as \1, and nginx a named one as $id. Those are known to be groups only
+ * here; config/yaml/foreign_syntax.c finds $1. */
+static void warn_of_foreign_groups(const struct usage *usage, const struct template *template,
+                                   const struct section *section, const char *key)
+{
+    const struct regex *regex = usage->route->match.rule.path_regex.compiled;
+    struct slice rest = template && regex ? template->text : slice_of("");
+    for (scan_until(&rest, "$\\"); rest.length > 0; scan_until(&rest, "$\\")) {
+        char sign = scan_take(&rest, 1).data[0];
+        bool is_number = rest.length > 0 && isdigit((unsigned char)rest.data[0]);
+        struct slice name =
+            is_number ? scan_take(&rest, 1) : scan_while(&rest, NGINX_NAME_CHARACTERS);
+        const char *group = ARENA_JOIN(usage->reader->arena, name).data;
+        if (name.length > 0 && is_number == (sign == '\\') && regex_has_group(regex, group))
+            report_warning(usage->reader->problems, position_of(section, key),
+                           "%c%s is %s's syntax, and is plain text here; write ${match.%s}", sign,
+                           group, is_number ? "HAProxy" : "nginx", group);
+    }
 }
 
 static void verify_route(struct usage usage, struct route_config *route)
@@ -150,6 +176,8 @@ static void verify_route(struct usage usage, struct route_config *route)
     verify_on_listener(&usage, route->redirect.url, &route->redirect.section, "url");
     verify_on_listener(&usage, route->redirect.host, &route->redirect.section, "host");
     verify_on_listener(&usage, route->respond.body, &route->respond.section, "body");
+    warn_of_foreign_groups(&usage, route->rewrite, &route->section, "rewrite");
+    warn_of_foreign_groups(&usage, route->redirect.url, &route->redirect.section, "url");
     if (route->cache.section.is_present && template_uses(route->rewrite, PER_CLIENT_VALUES))
         report_warning(reader->problems, position_of(&route->section, "rewrite"),
                        "this rewrite gives each client or request its own URL, so no two share a "
@@ -158,8 +186,6 @@ static void verify_route(struct usage usage, struct route_config *route)
 
 void verify_templates(struct reader *reader, struct config *config)
 {
-    if (reader->used_values == 0)
-        return;
     ARRAY_EACH (listener, config->listeners) {
         struct usage usage = {reader, listener, .listener_count = 1};
         listener->used_values = reader->used_values;

@@ -6,7 +6,6 @@
 
 #define MAX_WARNINGS_PER_VALUE 4
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
-#define WORD_CHARACTERS LETTERS "0123456789_"
 
 /* A row whose spelling ends with a dot takes the name of a header, a cookie or a parameter. */
 struct translation {
@@ -53,6 +52,14 @@ static const struct translation nginx_variables[] = {
     {"upstream_http_", "${response.header."},
     {"sent_http_", "${response.header."},
     {0},
+};
+
+/* Variables that are common in a proxy's configuration, and that no value stands for. */
+static const char *const other_nginx_variables[] = {
+    "connection_upgrade", "document_root", "fastcgi_path_info", "fastcgi_script_name",
+    "proxy_host", "proxy_port", "realpath_root", "remote_user", "request_filename", "server_addr",
+    "server_protocol", "ssl_cipher", "ssl_client_fingerprint", "ssl_client_i_dn",
+    "ssl_client_serial", "ssl_client_verify",
 };
 
 /* What stands in %[...], before any argument or converter. */
@@ -155,12 +162,16 @@ bool spell_nginx_variable(struct slice name, struct text *out)
 /* A $1 in a sentence, in a shell script or at the start of a password's hash is not a group. */
 static bool read_nginx_variable(struct slice *rest, struct slice whole, struct text *spelling)
 {
-    struct slice name = scan_while(rest, WORD_CHARACTERS);
+    struct slice name = scan_while(rest, NGINX_NAME_CHARACTERS);
     bool is_number = name.length > 0 && isdigit((unsigned char)name.data[0]);
     bool is_hash =
         name.data == whole.data + 1 && slice_starts_with(*rest, "$") && rest->length > 24;
     if (is_number && (is_hash || memchr(whole.data, ' ', whole.length)))
         return false;
+    for (size_t i = 0; i < LENGTH_OF(other_nginx_variables); i++) {
+        if (slice_is(name, other_nginx_variables[i]))
+            return true;
+    }
     return spell_nginx_variable(name, spelling);
 }
 
@@ -169,7 +180,7 @@ static bool read_haproxy_fetch(struct slice *rest, struct text *spelling)
     struct slice inside = scan_until(rest, "]");
     if (!scan_skip(rest, "]"))
         return false;
-    struct slice fetch = scan_while(&inside, WORD_CHARACTERS ".-");
+    struct slice fetch = scan_while(&inside, LETTERS "0123456789_.-");
     const struct translation *row = find(haproxy_fetches, fetch);
     if (row)
         text_add_string(spelling, row->spelling);
@@ -215,7 +226,8 @@ void warn_of_foreign_syntax(struct problems *problems, struct position position,
         report_warning(problems, position, "%.*s is %s's syntax, and is plain text here; write %s",
                        SLICE_ARGS(shown_text(problems, slice_between(start, rest.data))),
                        *start == '$' ? "nginx" : "HAProxy",
-                       has_spelling ? spelling.data : "a value such as ${client.ip}");
+                       has_spelling ? spelling.data
+                                    : "the text itself, or a value such as ${client.ip}");
     }
     text_free(&spelling);
 }

@@ -4,6 +4,8 @@
 
 #include "config/problems.h"
 
+#define NGINX_NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
+
 /* Warns of the first few such variables in a value, as it stands in the file. */
 void warn_of_foreign_syntax(struct problems *problems, struct position position, struct slice text);
 
