@@ -15,17 +15,15 @@ static struct slice name_of(struct slice parameter, struct arena *arena)
 
 /* Returns `query` itself if no parameter is dropped. */
 static struct slice without(struct slice query, slice_list names,
-                            bool (*matches)(struct slice listed, struct slice name),
+                            bool (*drops)(struct slice parameter, slice_list names,
+                                          struct arena *arena),
                             struct arena *arena)
 {
     char *start = NULL;
     char *end = NULL;
     for (struct slice rest = query; rest.length > 0;) {
         struct slice parameter = slice_split(&rest, '&');
-        struct slice name = name_of(parameter, arena);
-        bool is_dropped = false;
-        ARRAY_EACH (listed, names)
-            is_dropped = is_dropped || matches(*listed, name);
+        bool is_dropped = drops(parameter, names, arena);
         if (is_dropped && !start) {
             start = arena_take(arena, query.length + 1);
             if (!start)
@@ -39,11 +37,21 @@ static struct slice without(struct slice query, slice_list names,
     return start ? slice_between(start, end > start ? end - 1 : end) : query;
 }
 
-/* PHP and Rails read id[] as id, and PHP reads ". " as "_". ASP.NET ignores case. */
-static bool may_override(struct slice own, struct slice name)
+/* PHP and Rails read id[] as id. PHP reads ". " as "_", and ends a name at a NUL. ASP.NET ignores
+ * case. Perl's CGI and older versions of Python and Rack also start a parameter after ";". */
+static bool may_override(struct slice parameter, slice_list names, struct arena *arena)
 {
-    scan_while(&name, " ");
-    return http_names_are_alike(own, name) || http_names_are_alike(own, scan_until(&name, "["));
+    while (parameter.length > 0) {
+        struct slice rest = name_of(slice_split(&parameter, ';'), arena);
+        scan_while(&rest, " ");
+        struct slice name = scan_past(&rest, "%00");
+        struct slice array = {name.data, slice_length_before(name, "[")};
+        ARRAY_EACH (own, names) {
+            if (http_names_are_alike(*own, name) || http_names_are_alike(*own, array))
+                return true;
+        }
+    }
+    return false;
 }
 
 struct slice query_merge(struct slice own, struct slice sent, struct arena *arena)
@@ -58,9 +66,14 @@ struct slice query_merge(struct slice own, struct slice sent, struct arena *aren
     return sent.length > 0 ? ARENA_JOIN(arena, own, SLICE("&"), sent) : own;
 }
 
-static bool matches_pattern(struct slice pattern, struct slice name)
+static bool matches_pattern(struct slice parameter, slice_list patterns, struct arena *arena)
 {
-    return wildcard_matches(pattern, name, NULL);
+    struct slice name = name_of(parameter, arena);
+    ARRAY_EACH (pattern, patterns) {
+        if (wildcard_matches(*pattern, name, NULL))
+            return true;
+    }
+    return false;
 }
 
 struct slice query_remove(struct slice target, slice_list patterns, struct arena *arena)

@@ -37,6 +37,7 @@ def test_a_rewrite_makes_the_backends_path_and_query(start, apps):
         "a group": ("/u/42", "/users?id=42"),
         "the client's query follows": ("/u/42?a=%2F&b", "/users?id=42&a=%2F&b"),
         "and overrides nothing": ("/u/42?id=1&%49D=2&id[]=3&a=4", "/users?id=42&a=4"),
+        "nor after ; or with a NUL": ("/u/42?a;id=1&id%00x=2&b;c", "/users?id=42&b;c"),
         "a group adds no parameter": ("/u/1&admin=1", "/users?id=1%26admin%3D1"),
         "slashes and escapes": ("/files/a/b%2Fc%20d%25?x", "/data/a/b%2Fc%20d%25?x"),
         "a group adds no query": ("/files/a%3Fb%23c", "/data/a%3Fb%23c"),
@@ -136,6 +137,8 @@ def test_the_prefix_is_put_back_in_responses(start, apps):
         "the same site": ("https://TEST:443/login", "https://TEST:443/tool/login"),
         "no scheme": ("//test", "//test/tool/"),
         "the backend's Host": ("http://inner:81/login", "http://test/tool/login"),
+        "the backend's address": (f"http://{app.address}/login", "http://test/tool/login"),
+        "another port of it": ("http://127.0.0.1:1/login", "http://127.0.0.1:1/login"),
         "another site": ("http://test.example/login", "http://test.example/login"),
         "another port": ("http://test:9000/login", "http://test:9000/login")})
     assert location("/login", "/plain/page") == "/login"
@@ -149,6 +152,17 @@ def test_the_prefix_is_put_back_in_responses(start, apps):
         "it has the prefix": ("a=1; Path=/tool", "a=1; Path=/tool"),
         "no path": ("Path=/", "Path=/"),
         "it must keep the root": ("__Host-a=1; Path=/; Secure", "__Host-a=1; Path=/; Secure")})
+
+
+def test_a_backends_name_is_replaced_in_a_cached_response_too(start, origin):
+    name = origin.address.replace("127.0.0.1", "localhost")
+    origin.headers = {**FRESH, "Content-Location": f"http://{name}/b"}
+    config = cached_with(origin, replace_prefix={"from": "/tool", "to": "/", "responses": True})
+    config["pools"]["app"]["backends"] = [name]
+    daemon = start(config)
+    assert [fetch(daemon.address, "/tool/a")["Content-Location"] for _ in range(2)] == [
+        "http://test/tool/b"] * 2
+    assert origin.counts == {"/a": 1}
 
 
 def test_the_backend_is_told_the_prefix_and_no_client_can_forge_it(start, origin):

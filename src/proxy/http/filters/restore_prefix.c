@@ -5,10 +5,12 @@
 #include "http/set_cookie.h"
 #include "http/url.h"
 #include "route/path.h"
+#include "upstream/target.h"
 
 struct restorer {
     struct exchange *exchange;
     struct arena *arena;
+    const struct upstream_target *target;
     struct slice outer; /* the prefix as the client spells it, with no final slash */
     struct slice from;  /* these two are normalised */
     struct slice to;
@@ -49,6 +51,41 @@ static bool is_same_site(struct slice authority, struct slice host)
                                slice_equal_any_case(authority, http_host_name(host)));
 }
 
+static bool has_backend_at(const struct pool *pool, struct slice host, unsigned port)
+{
+    struct ip ip = {0};
+    bool is_bracketed = slice_starts_with(host, "[") && host.length > 2;
+    bool is_ip =
+        ip_parse(is_bracketed ? (struct slice){host.data + 1, host.length - 2} : host, &ip);
+    struct address address = address_of(&ip, port);
+    ARRAY_EACH (backend, pool->backends) {
+        const struct address_config *listed = &backend->config->address;
+        if (is_ip ? address_equal(&backend->endpoint->address, &address)
+                  : listed->host && listed->port == port && slice_is_any_case(host, listed->host))
+            return true;
+    }
+    return false;
+}
+
+/* Any backend of the route counts, since it is not known which one a cached response came from. */
+static bool names_backend(const struct restorer *restorer, struct slice authority, bool is_secure)
+{
+    struct slice host = http_host_name(authority);
+    uint64_t port = url_default_port(is_secure);
+    if (host.length < authority.length &&
+        (!slice_to_number(slice_from(authority, host.length + 1), &port) || port > UINT16_MAX))
+        return false;
+    const struct generation_ref *generation = exchange_generation(restorer->exchange);
+    for (size_t i = 0; restorer->target && i < restorer->target->pools.count; i++) {
+        for (const struct pool *pool = target_pool(restorer->target, i, generation); pool;
+             pool = pool->fallback) {
+            if (has_backend_at(pool, host, port))
+                return true;
+        }
+    }
+    return false;
+}
+
 /* Returns the scheme and the authority by which the client reaches the site that `origin` names, or
  * an empty slice if that is another site. */
 static struct slice origin_for_client(const struct restorer *restorer, struct slice origin,
@@ -57,13 +94,14 @@ static struct slice origin_for_client(const struct restorer *restorer, struct sl
     const struct request_message *message = exchange_message(restorer->exchange);
     struct slice asked = http_head_value(message->request.head, "Host");
     size_t name_length = http_host_name(authority).length;
-    if (slice_is(slice_from(authority, name_length),
-                 slice_starts_with(origin, "https") ? ":443" : ":80"))
+    bool is_secure = slice_starts_with(origin, "https");
+    if (slice_is(slice_from(authority, name_length), is_secure ? ":443" : ":80"))
         authority.length = name_length;
     if (is_same_site(authority, asked) ||
         is_same_site(authority, http_head_value(&message->head, "X-Forwarded-Host")))
         return origin;
-    if (!is_same_site(authority, http_head_value(&message->head, "Host")))
+    if (!is_same_site(authority, http_head_value(&message->head, "Host")) &&
+        !names_backend(restorer, authority, is_secure))
         return slice_of("");
     return ARENA_JOIN(restorer->arena, message->request.scheme, SLICE("://"), asked);
 }
@@ -118,13 +156,12 @@ static struct slice restore_cookie(const struct restorer *restorer, struct slice
 
 static void on_head(struct filter *filter, struct exchange *exchange, struct http_head *head)
 {
-    const struct prefix_config *prefix = filter->config;
+    const struct prefix_route *route = filter->config;
+    const struct prefix_config *prefix = route->prefix;
     struct arena *arena = exchange_arena(exchange);
-    struct restorer restorer = {exchange,
-                                arena,
-                                path_spell_prefix(prefix->from, arena),
-                                prefix->from,
-                                path_normalise(prefix->to, arena),
+    struct restorer restorer = {exchange,      arena,
+                                route->target, path_spell_prefix(prefix->from, arena),
+                                prefix->from,  path_normalise(prefix->to, arena),
                                 SLICE("")};
     struct slice announced =
         http_head_value(&exchange_message(exchange)->head, "X-Forwarded-Prefix");

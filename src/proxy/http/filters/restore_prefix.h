@@ -4,5 +4,10 @@
 
 #include "proxy/http/stage.h"
 
-/* Its config is a struct prefix_config. The step that has replaced the prefix adds it. */
+struct prefix_route {
+    const struct prefix_config *prefix;
+    const struct upstream_target *target; /* NULL if the route has no pool */
+};
+
+/* Its config is a struct prefix_route. The step that has replaced the prefix adds it. */
 extern const struct filter_kind restore_prefix_filter;

@@ -5,7 +5,11 @@
 
 static const void *compile(struct pipeline_builder *builder)
 {
-    return builder_copy_prefix(builder);
+    const struct prefix_config *prefix = builder_copy_prefix(builder);
+    struct prefix_route *route = prefix ? arena_take(builder->arena, sizeof *route) : NULL;
+    if (route)
+        *route = (struct prefix_route){prefix, builder_route_target(builder)};
+    return route;
 }
 
 /* An X-Forwarded-Prefix that is still there is a trusted proxy's, which took its own prefix off
@@ -25,7 +29,7 @@ static void announce_prefix(struct request_message *message, struct slice from, 
 
 static enum stage_result run(struct exchange *exchange, const void *config, void **state UNUSED)
 {
-    const struct prefix_config *prefix = config;
+    const struct prefix_config *prefix = ((const struct prefix_route *)config)->prefix;
     struct request_message *message = exchange_message(exchange);
     struct arena *arena = exchange_arena(exchange);
     if (message->request.path.length == 0) /* OPTIONS * */
@@ -45,7 +49,7 @@ static enum stage_result run(struct exchange *exchange, const void *config, void
     announce_prefix(message, prefix->from, arena);
     struct filter *filter = exchange_add_filter(exchange, &restore_prefix_filter, sizeof *filter);
     if (filter)
-        filter->config = prefix;
+        filter->config = config;
     return STAGE_NEXT;
 }
 
