@@ -152,3 +152,9 @@ struct slice escape_json(struct slice text, struct arena *arena)
     return escape(text, (struct escaping){keeps_unlisted_utf8, write_json_escape}, "\"\\'`<>",
                   arena);
 }
+
+struct slice escape_javascript(struct slice text, struct arena *arena)
+{
+    return escape(text, (struct escaping){keeps_unlisted_utf8, write_json_escape},
+                  " !\"#$%&'()*+,/:;<=>?@[\\]^`{|}", arena);
+}

@@ -1,5 +1,6 @@
-/* Escapes text for a URL, a header, HTML or JSON. Text that needs no change is returned without a
- * copy. If memory runs out, the result is empty and the arena is marked as failed. Any thread. */
+/* Escapes text for a URL, a header, HTML, JSON or JavaScript. Text that needs no change is returned
+ * without a copy. If memory runs out, the result is empty and the arena is marked as failed. Any
+ * thread. */
 #pragma once
 
 #include "base/arena.h"
@@ -22,5 +23,9 @@ struct slice escape_quoted(struct slice text, struct arena *arena);
 struct slice escape_html(struct slice text, struct arena *arena);
 struct slice escape_html_unquoted(struct slice text, struct arena *arena);
 
-/* For the inside of a string of JSON or JavaScript. Broken UTF-8 becomes U+FFFD. */
+/* For the inside of a string of JSON. Broken UTF-8 becomes U+FFFD. */
 struct slice escape_json(struct slice text, struct arena *arena);
+
+/* The same for any kind of string in JavaScript. Of ASCII only letters, digits and "-._~" stay, so
+ * the result cannot call or assign anything even if it stands outside a string. */
+struct slice escape_javascript(struct slice text, struct arena *arena);

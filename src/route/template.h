@@ -13,11 +13,14 @@ enum template_place {
     PLACE_KEY,        /* the same, but the path is normalised, and with no value there is no key */
     PLACE_HEADER,     /* a header's value */
     PLACE_ATTRIBUTES, /* a header such as Set-Cookie, in which ; and , separate attributes */
+    PLACE_LINK,       /* the same, with URLs between < and > */
+    PLACE_REFRESH,    /* the same, with a URL after url= */
     PLACE_HOST,       /* a host with an optional port */
     PLACE_URL,        /* a URL for the client: whole, or from its path on */
     PLACE_TARGET,     /* a path and a query for the backend */
     PLACE_HTML,       /* also XML */
-    PLACE_JSON,       /* also JavaScript */
+    PLACE_JSON,
+    PLACE_JAVASCRIPT,
 };
 
 /* Where a part stands within its place. The parts of a URL are in their order. */
@@ -56,8 +59,8 @@ struct expansion {
 };
 
 /* `parts` alternates between literal text, which may be empty, and up to TEMPLATE_MAX_VALUES
- * values. It starts and ends with literal text. Returns NULL if memory ran out, or with `*problem`
- * set to the end of a sentence about the text. */
+ * values. It starts and ends with literal text, and may be overwritten. Returns NULL if memory ran
+ * out, or with `*problem` set to the end of a sentence about the text. */
 const struct template *template_compile(template_parts parts, enum template_place place,
                                         struct arena *arena, const char **problem);
 

@@ -38,6 +38,8 @@ static void check_escapes(struct slice text, struct arena *arena)
     HOLDS(utf8_is_valid(in_html) && !has_byte(in_html, '<') && !has_byte(in_html, '"'));
     struct slice in_json = escape_json(text, arena);
     HOLDS(utf8_is_valid(in_json) && http_value_length(in_json) == in_json.length);
+    struct slice in_script = escape_javascript(text, arena);
+    HOLDS(utf8_is_valid(in_script) && slice_length_before(in_script, "(=`'$") == in_script.length);
 }
 
 void fuzz(struct slice input, struct arena *arena)

@@ -174,6 +174,27 @@ def test_a_body_is_escaped_for_its_type(start):
         {"in": sent, "bare": sent}, "application/json")
 
 
+def test_a_type_for_other_statuses_does_not_turn_escaping_off(start):
+    daemon = start(pool_each([], [{
+        "respond": {"body": "${request.param.v}", "content_type": "text/html"},
+        "response_headers": {"status": "4xx", **setting(Content_Type="text/plain")}}]))
+    response = fetch(daemon.address, "/?v=%3Cb%3E")
+    assert (response["Content-Type"], response.text) == ("text/html", "&lt;b&gt;")
+
+
+def test_a_backends_header_is_a_whole_url_only_where_it_starts_one(start, apps):
+    app, = apps("a")
+    app.answer = lambda request: http_answer(headers={"Next": "/a?b&c"})
+    value = "${response.header.Next}"
+    daemon = start(web([app], {"response_headers": setting(
+        Location=f"/login?next={value}", Content_Location=f"https://example.com{value}",
+        Link=f"<{value}>, </?a={value}>", Refresh="0; url=/?a=${request.param.a}")}))
+    response = fetch(daemon.address, "/?a=%26")
+    assert [response[name] for name in ["Location", "Content-Location", "Link", "Refresh"]] == [
+        "/login?next=%2Fa%3Fb%26c", "https://example.com/a?b&c",
+        "</a?b&c>, </?a=%2Fa%3Fb%26c>", "0; url=/?a=%26"]
+
+
 def test_a_hash_key_may_be_a_template_and_where_agrees(start, apps):
     config = web(apps("abcd"), {"routes": [{"match": {"path_regex": "^/(?<shop>[^/]+)"}}]},
                  balance="rendezvous", hash_key="${match.shop}:${request.cookie.user}")

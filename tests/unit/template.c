@@ -14,7 +14,7 @@
 static const struct template *compile(const char *text, enum template_place place,
                                       struct arena *arena)
 {
-    struct template_part storage[16];
+    struct template_part storage[2 * TEMPLATE_MAX_VALUES + 1];
     template_parts parts = {storage, 0};
     for (struct slice rest = slice_of(text);;) {
         bool has_value = strstr(rest.data, "${");
@@ -88,6 +88,19 @@ static const struct {
     {PLACE_HEADER, " " TEXT, "a\tb ", "a%09b"},
     {PLACE_HEADER, "name=\"" TEXT "\"; raw=" TEXT, "\"", "name=\"\\\"\"; raw=\""},
     {PLACE_ATTRIBUTES, "<" TEXT ">; rel=next", "a>, <b", "<a%3E%2C%20%3Cb>; rel=next"},
+    {PLACE_LINK, "</a>; x=" TEXT ", </" TEXT "?b=" TEXT ">; title=\"" TEXT "\"", "/&>,",
+     "</a>; x=/&%3E%2C, </%2F%26%3E%2C?b=%2F%26%3E%2C>; title=\"/&>%2C\""},
+    {PLACE_LINK, "<${request.url}>, <https://example.com" GROUP ">", ".evil.test",
+     "<https://site.test:81/a%20b?q=1&r>, <https://example.com/.evil.test>"},
+    {PLACE_LINK, "</a/" TEXT "/b>", "..", "refused"},
+    {PLACE_REFRESH, TEXT "; URL='/?a=" TEXT "'", "'&", "'&; URL='/?a=%27%26'"},
+    {PLACE_REFRESH, "0; url=" GROUP, "//evil.test", "0; url=/evil.test"},
+    {PLACE_HTML, "<!-- don't --><a id=" TEXT " b = '>' c=" TEXT ">", "a b",
+     "<!-- don't --><a id=a&#32;b b = '>' c=a&#32;b>"},
+    {PLACE_JAVASCRIPT, "// don't\nf(" TEXT "); /* \" */ f(" TEXT ", '//" TEXT "')", "a",
+     "// don't\nf(\"a\"); /* \" */ f(\"a\", '//a')"},
+    {PLACE_JAVASCRIPT, "`" TEXT "`", "${a}", "`\\u0024\\u007ba\\u007d`"},
+    {PLACE_JAVASCRIPT, "/'/.test(" TEXT ")", "f()", "/'/.test(f\\u0028\\u0029)"},
     {PLACE_HTML, "It's <a title='" TEXT "' id=" TEXT ">",
      "' a=", "It's <a title='&#39; a=' id=&#39;&#32;a&#61;>"},
     {PLACE_HTML, TEXT, "\u00e9\xff\x01", "\u00e9\ufffd\ufffd"},
@@ -105,6 +118,17 @@ TEST_EACH(a_value_is_escaped_for_its_place, cases)
     struct slice result = expand(cases[_i].template, cases[_i].place, "/a%20b?q=1&r",
                                  slice_of(cases[_i].value), &arena);
     ASSERT_SLICE(result, cases[_i].expected);
+    arena_free(&arena);
+}
+
+TEST(a_header_with_more_urls_than_fit_is_refused)
+{
+    struct arena arena = {0};
+    struct slice text = slice_of("");
+    for (int count = 1; count <= TEMPLATE_MAX_VALUES; count++) {
+        text = ARENA_JOIN(&arena, text, SLICE("<${request.url}>,"));
+        HOLDS((compile(text.data, PLACE_LINK, &arena) != NULL) == (count <= 20));
+    }
     arena_free(&arena);
 }
 
