@@ -87,6 +87,8 @@ size_t h1_write(struct channel *channel, const struct piece *piece)
         h1->conn.is_corked = h1->faces_client && !h1->keeps_alive && h1->read_state == H1_DONE;
     }
     transmit(&h1->conn, out, before, data, piece->is_zero_copy);
+    if (piece->is_last && h1->faces_client && h1->read_state == H1_DONE)
+        conn_skip_reset_check(&h1->conn); /* the write has failed if there was a reset */
     if (ends_stream)
         conn_shutdown(&h1->conn);
     return out->length + data.length;
