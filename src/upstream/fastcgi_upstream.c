@@ -44,6 +44,13 @@ static void on_ready_while_idle(void *upstream)
     close_if_unusable(upstream);
 }
 
+/* All connections are checked at the same instants, since waking the worker for each costs more
+ * than the checks do. */
+static nanos until_next_check(nanos now)
+{
+    return 2 * IDLE_CHECK_INTERVAL - now % IDLE_CHECK_INTERVAL;
+}
+
 static void watch_for_stall(struct fastcgi_upstream *upstream)
 {
     if (upstream->fastcgi.response.has_output)
@@ -64,10 +71,11 @@ static void on_timer(struct timer *timer)
         watch_for_stall(upstream);
         return;
     }
-    nanos idle_for = loop_now(upstream->context->loop) - upstream->idle_since;
+    nanos now = loop_now(upstream->context->loop);
+    nanos idle_for = now - upstream->idle_since;
     if (idle_for < upstream->idle_timeout &&
         accept_queue_allows_idling(queue_of(upstream), idle_for))
-        timer_start(timer, IDLE_CHECK_INTERVAL);
+        timer_start(timer, until_next_check(now));
     else
         fastcgi_upstream_close(upstream);
 }
@@ -146,7 +154,7 @@ void fastcgi_upstream_keep_idle(struct fastcgi_upstream *upstream, unsigned max_
     context->idle_fastcgi_count++;
     list_append(&context->idle_fastcgi_upstreams, &upstream->idle_link);
     channel_attach(&upstream->fastcgi.channel, on_ready_while_idle, upstream);
-    timer_start(&upstream->timer, MIN(timeout, IDLE_CHECK_INTERVAL));
+    timer_start(&upstream->timer, MIN(timeout, until_next_check(now)));
     close_if_unusable(upstream);
 }
 

@@ -40,8 +40,8 @@ void accept_queue_leave(struct accept_queue *queue, const struct queue_place *pl
 bool accept_queue_allows_reuse(struct accept_queue *queue, struct queue_place *place,
                                nanos began_at, nanos now);
 
-/* Whether a connection may stay idle. If not, it must be closed. Ask at each IDLE_CHECK_INTERVAL.
- */
+/* Whether a connection may stay idle. If not, it must be closed. Ask every one or two
+ * IDLE_CHECK_INTERVAL. */
 bool accept_queue_allows_idling(struct accept_queue *queue, nanos idle_for);
 
 #define IDLE_CHECK_INTERVAL (5 * MILLISECOND)
