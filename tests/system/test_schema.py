@@ -186,3 +186,15 @@ def test_every_entry_of_the_manual_is_a_key_or_a_choice(schema):
                for word in node.get("enum", []) + node.get("examples", [])}
     assert ("health", "fall") in entries
     assert sorted(".".join(entry) for entry in entries - keys - choices) == []
+
+
+def test_every_key_of_an_outer_route_is_known_to_be_inherited_or_refused(schema):
+    """A new key that config/verify/nested.c overlooks would be ignored on the inner routes."""
+    route = ("listeners", ITEM, "routes", ITEM)
+    keys = {path[-1] for path in settings(schema) if path[:-1] == route}
+    inherited = {"match", "pool", "split", "split_key", "limits", "timeouts", "priority", "auth",
+                 "compress", "buffer", "allow", "allow_file", "deny", "deny_file", "max_body",
+                 "error_pages", "request_headers", "response_headers", "cookies"}
+    refused = {"replace_prefix", "rewrite", "mirror", "cache", "bandwidth", "accel_redirect"}
+    its_own = {"name", "routes", "redirect", "respond", "files", "links"}
+    assert keys == inherited | refused | its_own
