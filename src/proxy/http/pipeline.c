@@ -150,7 +150,7 @@ struct pipeline *pipeline_compile(const struct route *route,
     struct pipeline *pipeline = malloc(sizeof *pipeline);
     if (!pipeline)
         return NULL;
-    const struct frontend *frontend = route->frontend;
+    const struct listener_config *listener = route->frontend->config;
     const struct route *parent = route_parent(route);
     *pipeline = (struct pipeline){
         .users = 1,
@@ -160,8 +160,8 @@ struct pipeline *pipeline_compile(const struct route *route,
     struct pipeline_builder builder = {
         .route = route,
         .config = route->config,
-        .listener = frontend->config,
-        .options = parent ? &route->config->http : &frontend->config->http,
+        .listener = listener,
+        .options = parent ? &route->config->http : &listener->http,
         .generation = generation,
         .arena = &pipeline->arena,
         .pipeline = pipeline,
