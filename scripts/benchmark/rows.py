@@ -120,6 +120,7 @@ ROWS: dict[str, Row] = {
                            peers=(haproxy, *NGINXES)),
     "file-1kb": CpuRow(Requests("/kilobyte"), FILES, peers=(*NGINXES, h2o)),
     "file-megabyte": CpuRow(MEGABYTE, replace(FILES, is_bulk=True), peers=(*NGINXES, h2o)),
+    "file-bulk": CpuRow(BULK, replace(FILES, is_bulk=True), peers=(*NGINXES, h2o)),
     "fastcgi": CpuRow(Requests("/page.php", connections=PHP_CHILDREN // 2),
                       replace(HTTP, is_fastcgi=True), peers=(*NGINXES, haproxy)),
     "buffered-upload": EachBuild(UploadRow()),
