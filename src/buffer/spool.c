@@ -126,14 +126,10 @@ static void free_closed(struct job *job)
 static void destroy(struct spool *spool)
 {
     static const struct job_kind closing_kind = {.run = close_file, .free = free_closed};
-    if (spool->fd >= 0) {
-        job_init(&spool->closing, &closing_kind, NULL);
-        job_release(&spool->closing);
-        if (disk_pool_start(&spool->closing))
-            return;
-        close_file(&spool->closing);
-    }
-    free(spool);
+    if (spool->fd >= 0)
+        disk_pool_run_detached(&spool->closing, &closing_kind);
+    else
+        free(spool);
 }
 
 static void free_transfer(struct job *job)

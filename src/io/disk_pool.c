@@ -67,3 +67,13 @@ bool disk_pool_start(struct job *job)
     pthread_mutex_unlock(&lock);
     return has_thread;
 }
+
+void disk_pool_run_detached(struct job *job, const struct job_kind *kind)
+{
+    job_init(job, kind, NULL);
+    job_release(job);
+    if (!disk_pool_start(job)) {
+        kind->run(job);
+        kind->free(job);
+    }
+}

@@ -72,14 +72,8 @@ static void free_file(struct job *job)
 void open_file_release(struct open_file *file)
 {
     static const struct job_kind closing = {.run = close_file, .free = free_file};
-    if (!file || --file->users > 0)
-        return;
-    job_init(&file->closing, &closing, NULL);
-    job_release(&file->closing);
-    if (!disk_pool_start(&file->closing)) {
-        close_file(&file->closing);
-        free_file(&file->closing);
-    }
+    if (file && --file->users == 0)
+        disk_pool_run_detached(&file->closing, &closing);
 }
 
 bool open_file_is_intact(const struct open_file *file, bool may_wait)
