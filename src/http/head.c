@@ -130,6 +130,12 @@ struct http_head *http_head_copy(const struct http_head *head, struct arena *are
     return http_head_move_to_arena(copy, 0, arena) ? copy : NULL;
 }
 
+bool http_head_has_type(const struct http_head *head, const char *type)
+{
+    struct slice value = http_head_value(head, "Content-Type");
+    return slice_is_any_case(slice_trim(slice_split(&value, ';')), type);
+}
+
 bool http_method_is_idempotent(struct slice method)
 {
     return slice_is(method, "GET") || slice_is(method, "HEAD") || slice_is(method, "PUT") ||

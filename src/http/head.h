@@ -99,6 +99,9 @@ const struct http_field *http_head_find_kind(const struct http_head *head,
 /* Returns the value of the first field with that name, or an empty slice. */
 struct slice http_head_value(const struct http_head *head, const char *name);
 
+/* Whether Content-Type names this media type, with or without parameters. */
+bool http_head_has_type(const struct http_head *head, const char *type);
+
 void http_head_remove(struct http_head *head, struct slice name);
 /* Removes the fields for which http_names_are_alike holds. */
 void http_head_remove_alike(struct http_head *head, struct slice name);
@@ -133,6 +136,12 @@ bool http_method_is_idempotent(struct slice method);
 
 /* Returns the reason phrase, or "" for an unlisted status. */
 const char *http_status_reason(unsigned status);
+
+static inline void http_head_set_status(struct http_head *head, unsigned status)
+{
+    head->status = status;
+    head->reason = slice_of(http_status_reason(status));
+}
 
 static inline bool http_status_has_body(unsigned status)
 {

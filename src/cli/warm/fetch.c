@@ -24,13 +24,6 @@ struct transfer {
     size_t max_read;
 };
 
-static bool has_type(const struct http_head *head, const char *type)
-{
-    const struct http_field *field = http_head_find(head, slice_of("Content-Type"));
-    struct slice value = field ? field->value : slice_of("");
-    return slice_is_any_case(slice_trim(slice_split(&value, ';')), type);
-}
-
 static void record_head(const struct transfer *transfer, const struct http_head *head)
 {
     struct fetched *result = transfer->result;
@@ -51,15 +44,16 @@ static void prepare_body(struct transfer *transfer, const struct http_head *head
 {
     const struct fetch_params *params = transfer->params;
     enum cache_result cache_result = transfer->result->cache_result;
-    bool is_html = has_type(head, "text/html") || has_type(head, "application/xhtml+xml");
+    bool is_html =
+        http_head_has_type(head, "text/html") || http_head_has_type(head, "application/xhtml+xml");
     transfer->keeps_body = head->status / 100 == 2 && (params->keep == KEEP_ANYTHING ||
                                                        (params->keep == KEEP_HTML && is_html));
     transfer->is_gzipped = http_list_has(head, "Content-Encoding", "gzip");
     transfer->max_read = cache_result == RESULT_STORED || cache_result == RESULT_REFRESHED
                              ? SIZE_MAX
-                         : has_type(head, "text/event-stream") ? 0
-                         : transfer->keeps_body                ? params->max_body + 1
-                                                               : MAX_DRAINED;
+                         : http_head_has_type(head, "text/event-stream") ? 0
+                         : transfer->keeps_body                          ? params->max_body + 1
+                                                                         : MAX_DRAINED;
 }
 
 static void keep(struct transfer *transfer, struct slice data)

@@ -57,12 +57,6 @@ static void add_age(const struct cache_delivery *delivery, struct http_head *hea
                                             .kind = FIELD_OTHER});
 }
 
-static void set_status(struct http_head *head, unsigned status)
-{
-    head->status = status;
-    head->reason = slice_of(http_status_reason(status));
-}
-
 /* Whether the client asked with the strong tag, and so holds the uncompressed body. */
 static bool holds_plain_body(const struct http_head *request, const struct http_head *head)
 {
@@ -84,7 +78,7 @@ static void make_not_modified(struct exchange *exchange, struct http_head *head,
         compress_label(exchange, head, coding);
     for (size_t i = 0; i < LENGTH_OF(about_the_body); i++)
         http_head_remove(head, slice_of(about_the_body[i]));
-    set_status(head, 304);
+    http_head_set_status(head, 304);
 }
 
 /* Makes the response a 206 or a 416 and returns true, if the request's Range applies. */
@@ -116,7 +110,7 @@ static bool narrow_to_range(struct cache_delivery *delivery, struct http_head *h
     }
     http_head_append(head, "Content-Range", move_to_arena(delivery, value),
                      exchange_arena(delivery->exchange));
-    set_status(head, result == RANGE_PART ? 206 : 416);
+    http_head_set_status(head, result == RANGE_PART ? 206 : 416);
     head->framing = BODY_SIZED;
     head->content_length = range.end - range.start;
     delivery->reader.position = delivery->has_only_range ? 0 : range.start;

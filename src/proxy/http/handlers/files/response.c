@@ -42,12 +42,6 @@ static void add_field(struct http_head *head, const char *name, struct slice val
     http_head_add(head, (struct http_field){slice_of(name), value, .kind = FIELD_OTHER});
 }
 
-static void set_status(struct http_head *head, unsigned status)
-{
-    head->status = status;
-    head->reason = slice_of(http_status_reason(status));
-}
-
 /* A twin may have the time and the size of its original, so its tag also names its coding. */
 static struct slice etag_of(const struct file_lookup *lookup, enum coding coding,
                             struct arena *arena)
@@ -79,7 +73,7 @@ static void describe(struct file_response *response, struct representation repre
     if (representation.coding != CODING_IDENTITY)
         add_field(head, "Content-Encoding", slice_of(coding_name(representation.coding)));
 
-    set_status(head, 200);
+    http_head_set_status(head, 200);
     head->framing = BODY_SIZED;
     head->content_length = response->end = file_lookup_version(lookup)->size;
 }
@@ -94,7 +88,7 @@ static void make_not_modified(struct file_response *response)
     http_head_remove(head, slice_of("Content-Type"));
     http_head_remove(head, slice_of("Content-Encoding"));
     http_head_remove(head, slice_of("Accept-Ranges"));
-    set_status(head, 304);
+    http_head_set_status(head, 304);
     head->framing = BODY_NONE;
     response->end = 0;
 }
@@ -118,7 +112,7 @@ static void narrow_to_range(struct file_response *response, const struct http_he
         snprintf(value, sizeof value, "bytes %" PRIu64 "-%" PRIu64 "/%" PRIu64, range.start,
                  range.end - 1, size);
         add_field(head, "Content-Range", ARENA_JOIN(exchange_arena(exchange), slice_of(value)));
-        set_status(head, 206);
+        http_head_set_status(head, 206);
         head->content_length = range.end - range.start;
         response->position = range.start;
         response->end = range.end;

@@ -26,9 +26,8 @@ static const void *compile(struct pipeline_builder *builder)
 /* The sender of a live stream needs to feel that its client is slow, and may then skip ahead. */
 static bool is_live_stream(const struct request_message *request, const struct http_head *response)
 {
-    struct slice type = http_head_value(response, "Content-Type");
     return response->status == 101 || request->is_grpc ||
-           slice_is_any_case(slice_trim(slice_split(&type, ';')), "text/event-stream") ||
+           http_head_has_type(response, "text/event-stream") ||
            slice_is_any_case(http_head_value(response, "X-Accel-Buffering"), "no");
 }
 
