@@ -31,9 +31,9 @@ bool budget_has_memory(void)
     return memory_used < memory_size;
 }
 
-bool budget_has_disk(uint64_t size, unsigned divisor)
+bool budget_has_disk(uint64_t size)
 {
-    return disk_used + size <= disk_size / divisor;
+    return disk_used + size <= disk_size;
 }
 
 bool budget_reserve_disk(uint64_t size, unsigned divisor)
@@ -53,7 +53,7 @@ void budget_release_disk(uint64_t size)
 
 struct budget_usage budget_usage(void)
 {
-    return (struct budget_usage){memory_used, disk_used, disk_size};
+    return (struct budget_usage){memory_used, disk_used};
 }
 
 struct budget_folder budget_folder(void)

@@ -13,15 +13,16 @@ void budget_configure(const struct buffers_config *config);
 void budget_count_memory(ssize_t change);
 bool budget_has_memory(void);
 
-/* Whether `size` more bytes would keep the files within one `divisor`th of disk_size. */
-bool budget_has_disk(uint64_t size, unsigned divisor);
+/* Whether `size` more bytes would fit in disk_size now. */
+bool budget_has_disk(uint64_t size);
+
+/* Reserves `size` bytes, if the files then take at most disk_size / `divisor`. */
 bool budget_reserve_disk(uint64_t size, unsigned divisor);
 void budget_release_disk(uint64_t size);
 
 struct budget_usage {
     uint64_t memory;
     uint64_t disk;
-    uint64_t disk_size;
 };
 
 struct budget_usage budget_usage(void);

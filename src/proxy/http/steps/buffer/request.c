@@ -87,7 +87,7 @@ static struct gathering *begin(struct exchange *exchange, bool takes_all)
 {
     const struct http_head *head = &exchange_message(exchange)->head;
     bool needs_file = head->framing == BODY_SIZED && head->content_length > MAX_IN_MEMORY;
-    if (needs_file && !budget_has_disk(head->content_length, 1)) {
+    if (needs_file && !budget_has_disk(head->content_length)) {
         refuse(exchange, SPOOL_OVER_BUDGET);
         return NULL;
     }
