@@ -14,14 +14,17 @@ sanitize_thread := -fsanitize=thread
 
 packages := libevent_core yaml-0.1 openssl libnghttp2 jansson libpcre2-8 zlib hiredis libcares \
 	sqlite3 libzstd libbrotlienc
+# Only evenkeel-crawler links these.
+crawler_packages := libcurl gumbo libxml-2.0
 project_flags = -std=gnu17 -D_GNU_SOURCE -DEVENKEEL_VERSION='"$(VERSION)"' -Isrc -pthread \
 	-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla $(if $(WERROR),-Werror) \
 	$(if $(SANITIZE),-DEVENKEEL_SANITIZED $(sanitize_$(SANITIZE))) $(package_flags)
-package_flags := $(shell $(PKG_CONFIG) --silence-errors --cflags $(packages))
+package_flags := $(shell $(PKG_CONFIG) --silence-errors --cflags $(packages) $(crawler_packages))
 # Newer c-ares deprecates calls for which 1.18, which is still supported, has no replacement.
 package_flags += -DCARES_NO_DEPRECATED
-# libcsv has no pkg-config file.
+# libcsv and libunistring have no pkg-config file.
 libraries = $(shell $(PKG_CONFIG) --libs $(packages)) -lcsv -lm
+crawler_libraries = $(shell $(PKG_CONFIG) --libs $(crawler_packages)) -lunistring $(libraries)
 
 # Fortified calls bypass the sanitizers' checks, need the optimiser, and may be the builder's choice.
 is_optimised = $(filter-out -O0,$(lastword $(filter -O%,$(CFLAGS))))
@@ -32,25 +35,35 @@ link = $(CC) $(project_flags) -pie -Wl,-z,relro,-z,now,-z,noexecstack $(CFLAGS) 
 
 sources := $(shell find src -name "*.c" | sort)
 objects := $(sources:%.c=$(BUILD)/%.o)
-library_objects := $(filter-out $(BUILD)/src/cli/main.o,$(objects))
+crawler_objects := $(filter $(BUILD)/src/crawler/%,$(objects))
+evenkeel_objects := $(filter-out $(crawler_objects),$(objects))
+library_objects := $(filter-out $(BUILD)/src/cli/main.o $(BUILD)/src/crawler/main.o,$(objects))
 unit_objects := $(patsubst %.c,$(BUILD)/%.o,$(wildcard tests/unit/*.c))
 
 .PHONY: all test lint package install uninstall clean print-flags
 
-all: $(BUILD)/evenkeel
+all: $(BUILD)/evenkeel $(BUILD)/evenkeel-crawler
 
-$(BUILD)/evenkeel: $(objects)
+$(BUILD)/evenkeel: $(evenkeel_objects)
 	$(link) -o $@ $^ $(libraries) $(LDLIBS)
 
+# From an archive, a program takes only the files that it calls.
+$(BUILD)/library.a: $(library_objects)
+	rm -f $@
+	$(AR) rcs $@ $^
+
+$(BUILD)/evenkeel-crawler: $(BUILD)/src/crawler/main.o $(BUILD)/library.a
+	$(link) -o $@ $^ $(crawler_libraries) $(LDLIBS)
+
 $(BUILD)/unit-tests: $(unit_objects) $(library_objects)
-	$(link) -o $@ $^ $(libraries) $(shell $(PKG_CONFIG) --libs check) $(LDLIBS)
+	$(link) -o $@ $^ $(crawler_libraries) $(shell $(PKG_CONFIG) --libs check) $(LDLIBS)
 
 # The program again, with calls that a test can make fail.
 wrapped_calls = $(shell sed -n 's/^WRAP.\([^,]*\),.*/\1/p' tests/faults/faults.c)
-$(BUILD)/evenkeel-faulty: $(objects) $(BUILD)/tests/faults/faults.o
+$(BUILD)/evenkeel-faulty: $(evenkeel_objects) $(BUILD)/tests/faults/faults.o
 	$(link) -o $@ $^ $(wrapped_calls:%=-Wl,--wrap=%) $(libraries) $(LDLIBS)
 
-$(BUILD)/pick-cost: $(BUILD)/scripts/benchmark/pick_cost.o $(library_objects)
+$(BUILD)/pick-cost: $(BUILD)/scripts/benchmark/pick_cost.o $(BUILD)/library.a
 	$(link) -o $@ $^ $(libraries) $(LDLIBS)
 
 $(BUILD)/bare-relay: $(BUILD)/scripts/benchmark/relay.o
@@ -83,6 +96,7 @@ remove_unchanged = if $(fill_in) $(1) | cmp -s - "$(2)"; then rm "$(2)"; fi
 
 install: all
 	install -D -m 755 $(BUILD)/evenkeel "$(prefix)/bin/evenkeel"
+	install -D -m 755 -t "$(prefix)/libexec/evenkeel" $(BUILD)/evenkeel-crawler
 	install -D -m 644 -t "$(prefix)/share/man/man8" man/evenkeel.8
 	install -D -m 644 -t "$(prefix)/share/man/man5" man/evenkeel.yaml.5
 	install -D -m 644 -t "$(prefix)/share/doc/evenkeel" README.md CHANGELOG.md
@@ -110,7 +124,7 @@ uninstall:
 	rm -f "$(prefix)/bin/evenkeel" "$(prefix)/share/man/man8/evenkeel.8" \
 		"$(prefix)/share/man/man5/evenkeel.yaml.5" "$(prefix)/lib/sysusers.d/evenkeel.conf" \
 		"$(prefix)/share/bash-completion/completions/evenkeel" "$(DESTDIR)$(UNITDIR)/evenkeel.service"
-	rm -rf "$(prefix)/share/doc/evenkeel" "$(prefix)/share/evenkeel"
+	rm -rf "$(prefix)/libexec/evenkeel" "$(prefix)/share/doc/evenkeel" "$(prefix)/share/evenkeel"
 	$(call remove_unchanged,packaging/evenkeel.yaml,$(etc)/evenkeel/evenkeel.yaml)
 	$(call remove_unchanged,packaging/logrotate.conf,$(etc)/logrotate.d/evenkeel)
 	rmdir "$(etc)/evenkeel/conf.d" "$(etc)/evenkeel" 2>/dev/null || true

@@ -1,10 +1,10 @@
-/* `evenkeel cache`: purges or refreshes objects through the stats socket, or starts the crawl in
- * warm/. */
+/* `evenkeel cache`: purges or refreshes objects through the stats socket, or has the crawler
+ * fetch them. */
 #include <stdio.h>
 
 #include "base/words.h"
+#include "cli/crawler.h"
 #include "cli/remote.h"
-#include "cli/warm/warm.h"
 #include "http/url.h"
 
 static bool is_named(const struct given_flag *given, const char *name)
@@ -110,7 +110,7 @@ static enum exit_status cache(const struct invocation *invocation)
     enum exit_status status = check_flags(invocation, action);
     if (status != EXIT_DONE)
         return status;
-    return is_warming ? warm(invocation) : purge_or_refresh(invocation);
+    return is_warming ? exec_crawler(invocation) : purge_or_refresh(invocation);
 }
 
 const struct command cache_command = {

@@ -1,5 +1,6 @@
 #include "cli/command.h"
 
+#include <errno.h>
 #include <getopt.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -85,6 +86,13 @@ enum exit_status print_result(struct text *result)
     if (!result->failed)
         fputs(text_string(result), stdout);
     text_free(result);
+    return status;
+}
+
+enum exit_status flush_output(enum exit_status status)
+{
+    if (fflush(stdout) != 0 || ferror(stdout))
+        return fail("cannot write the output: %s", strerror(errno));
     return status;
 }
 
@@ -193,7 +201,7 @@ static enum exit_status parse_and_run(struct invocation *invocation, int count, 
 enum exit_status command_run(const struct command *command, int count, char **arguments)
 {
     /* Every flag that has a letter takes a value, so there are never more flags than arguments. */
-    struct invocation invocation = {command,
+    struct invocation invocation = {command, .arguments = {arguments, count},
                                     .flags.items = calloc(count, sizeof(struct given_flag))};
     if (!invocation.flags.items)
         return fail("out of memory");

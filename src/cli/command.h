@@ -32,6 +32,7 @@ struct given_flag {
 
 struct invocation {
     const struct command *command;
+    ARRAY_OF(char *) arguments; /* all of them, from the command's name on */
     ARRAY_OF(struct given_flag) flags;
     ARRAY_OF(char *) operands;
 };
@@ -69,3 +70,6 @@ struct pool_config *find_pool_or_report(const struct config *config, const char 
 
 /* Prints the text to stdout, and frees it. */
 enum exit_status print_result(struct text *result);
+
+/* Returns `status`, or a failure if not all that was printed to stdout could be written. */
+enum exit_status flush_output(enum exit_status status);

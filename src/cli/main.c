@@ -1,6 +1,5 @@
 /* The program's entry point. It finds the command that the first argument names, and runs it. */
 #include <ares.h>
-#include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -82,8 +81,5 @@ int main(int count, char **arguments)
         return EXIT_FAILED;
     if (ares_library_init(ARES_LIB_INIT_ALL) != ARES_SUCCESS) /* before any thread starts */
         return fail("cannot set up the resolver");
-    enum exit_status status = dispatch(count - 1, arguments + 1);
-    if (fflush(stdout) != 0 || ferror(stdout))
-        return fail("cannot write the output: %s", strerror(errno));
-    return status;
+    return flush_output(dispatch(count - 1, arguments + 1));
 }

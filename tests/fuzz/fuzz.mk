@@ -17,12 +17,10 @@ fuzz_objects := $(fuzz_sources:%.c=$(BUILD)/%.o) $(support_objects)
 fuzzers: $(fuzz_sources:tests/fuzz/%.c=$(BUILD)/bin/%)
 
 # From an archive a target takes only what it calls, which leaves libFuzzer fewer counters to scan.
-$(BUILD)/library.a: $(library_objects) $(support_objects)
-	rm -f $@
-	$(AR) rcs $@ $^
+$(BUILD)/library.a: $(support_objects)
 
 $(BUILD)/bin/%: $(BUILD)/tests/fuzz/%.o $(BUILD)/library.a
 	@mkdir -p $(@D)
-	$(link) -fsanitize=fuzzer -o $@ $^ $(libraries) $(LDLIBS)
+	$(link) -fsanitize=fuzzer -o $@ $^ $(crawler_libraries) $(LDLIBS)
 
 -include $(fuzz_objects:.o=.d)

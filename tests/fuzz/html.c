@@ -1,5 +1,5 @@
 /* Fuzzes the search for links in an HTML page. */
-#include "cli/warm/html.h"
+#include "crawler/html.h"
 
 #include "support/urls.h"
 

@@ -1,9 +1,9 @@
 /* Fuzzes each form of sitemap. A sitemap must give the same entries when it is gzipped. */
-#include "cli/warm/sitemap.h"
+#include "crawler/sitemap.h"
 
 #include <zlib.h>
 
-#include "cli/warm/gunzip.h"
+#include "crawler/gunzip.h"
 #include "support/fuzz.h"
 
 #define GZIP_WITH_SMALL_WINDOW (16 + 9)

@@ -2,12 +2,12 @@
 #include <zlib.h>
 
 #include "base/random.h"
-#include "cli/warm/cache_result.h"
-#include "cli/warm/entities.h"
-#include "cli/warm/frontier.h"
-#include "cli/warm/gunzip.h"
-#include "cli/warm/html.h"
-#include "cli/warm/sitemap.h"
+#include "crawler/cache_result.h"
+#include "crawler/entities.h"
+#include "crawler/frontier.h"
+#include "crawler/gunzip.h"
+#include "crawler/html.h"
+#include "crawler/sitemap.h"
 #include "http/h1/parse.h"
 #include "http/url.h"
 #include "unit.h"

@@ -2,9 +2,9 @@
  * thread uses it. */
 #pragma once
 
-#include "cli/warm/fetch.h"
-#include "cli/warm/frontier.h"
-#include "cli/warm/progress.h"
+#include "crawler/fetch.h"
+#include "crawler/frontier.h"
+#include "crawler/progress.h"
 
 #define MAX_REDIRECTS 10
 #define MAX_ENCODINGS 8

@@ -4,8 +4,8 @@
 
 #include "base/file.h"
 #include "base/utf8.h"
-#include "cli/warm/crawl.h"
-#include "cli/warm/sitemap.h"
+#include "crawler/crawl.h"
+#include "crawler/sitemap.h"
 
 /* The most sitemaps that sitemaps.org allows in one index. */
 #define MAX_SITEMAPS 50000

@@ -1,8 +1,8 @@
-#include "cli/warm/html.h"
+#include "crawler/html.h"
 
 #include "base/scan.h"
-#include "cli/warm/entities.h"
-#include "cli/warm/tags.h"
+#include "crawler/entities.h"
+#include "crawler/tags.h"
 #include "http/url.h"
 
 static const struct url_attribute {

@@ -1,4 +1,4 @@
-#include "cli/warm/frontier.h"
+#include "crawler/frontier.h"
 
 #include "base/macros.h"
 

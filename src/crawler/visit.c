@@ -1,7 +1,7 @@
 /* Visits one page of a crawl: requests it until each variant is cached, follows its redirects, and
  * queues its links. */
-#include "cli/warm/crawl.h"
-#include "cli/warm/html.h"
+#include "crawler/crawl.h"
+#include "crawler/html.h"
 
 #define MAX_HTML ((size_t)16 << 20)
 

@@ -1,4 +1,4 @@
-#include "cli/warm/progress.h"
+#include "crawler/progress.h"
 
 #include <stdio.h>
 #include <stdlib.h>

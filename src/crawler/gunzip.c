@@ -1,4 +1,4 @@
-#include "cli/warm/gunzip.h"
+#include "crawler/gunzip.h"
 
 #include <limits.h>
 #include <zlib.h>

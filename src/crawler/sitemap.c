@@ -1,9 +1,9 @@
-#include "cli/warm/sitemap.h"
+#include "crawler/sitemap.h"
 
 #include "base/scan.h"
 #include "base/text_file.h"
-#include "cli/warm/entities.h"
-#include "cli/warm/gunzip.h"
+#include "crawler/entities.h"
+#include "crawler/gunzip.h"
 
 #define NOT_A_SITEMAP "it is not a sitemap; give a <urlset>, a <sitemapindex> or a URL on each line"
 

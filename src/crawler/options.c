@@ -1,6 +1,6 @@
 /* Parses the flags of `cache warm` into the crawl's settings. */
 #include "base/units.h"
-#include "cli/warm/crawl.h"
+#include "crawler/crawl.h"
 #include "http/syntax.h"
 
 #define MAX_DEPTH 1000

@@ -1,9 +1,9 @@
-#include "cli/warm/warm.h"
+#include "crawler/warm.h"
 
 #include <stdio.h>
 #include <unistd.h>
 
-#include "cli/warm/crawl.h"
+#include "crawler/crawl.h"
 
 static enum exit_status report_result(struct crawl *crawl)
 {

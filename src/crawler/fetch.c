@@ -1,8 +1,8 @@
-#include "cli/warm/fetch.h"
+#include "crawler/fetch.h"
 
 #include <errno.h>
 
-#include "cli/warm/gunzip.h"
+#include "crawler/gunzip.h"
 #include "http/list.h"
 #include "io/socket.h"
 

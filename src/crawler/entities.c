@@ -1,4 +1,4 @@
-#include "cli/warm/entities.h"
+#include "crawler/entities.h"
 
 #include <ctype.h>
 

@@ -3,7 +3,7 @@
  * returns NULL on success, and otherwise what went wrong. */
 #pragma once
 
-#include "cli/warm/listeners.h"
+#include "crawler/listeners.h"
 #include "http/h1/conn.h"
 #include "io/timer.h"
 #include "io/tls/tls.h"

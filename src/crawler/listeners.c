@@ -1,4 +1,4 @@
-#include "cli/warm/listeners.h"
+#include "crawler/listeners.h"
 
 #include "base/words.h"
 #include "cli/remote.h"

@@ -2,8 +2,8 @@
  * than --rate, and reuses its connection. Only the main thread may call it. */
 #pragma once
 
-#include "cli/warm/cache_result.h"
-#include "cli/warm/connection.h"
+#include "crawler/cache_result.h"
+#include "crawler/connection.h"
 
 struct fetcher {
     const char *cache;

@@ -1,4 +1,4 @@
-#include "cli/warm/tags.h"
+#include "crawler/tags.h"
 
 #include <ctype.h>
 

@@ -1,4 +1,4 @@
-#include "cli/warm/cache_result.h"
+#include "crawler/cache_result.h"
 
 #include "http/list.h"
 

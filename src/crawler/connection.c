@@ -1,4 +1,4 @@
-#include "cli/warm/connection.h"
+#include "crawler/connection.h"
 
 #include <errno.h>
 #include <signal.h>

@@ -1,0 +1,30 @@
+/* The entry point of evenkeel-crawler, which evenkeel runs for `cache warm` and `search`. See
+ * cli/crawler.h. */
+#include "cli/crawler.h"
+#include "crawler/warm.h"
+
+extern const struct command cache_command;
+
+/* evenkeel defines each command's flags. Here the same flags lead to the code that does the work.
+ */
+static enum exit_status run_with(struct command command,
+                                 enum exit_status (*run)(const struct invocation *invocation),
+                                 int count, char **arguments)
+{
+    command.run = run;
+    return command_run(&command, count, arguments);
+}
+
+int main(int count, char **arguments)
+{
+    const char *command = count > 2 ? arguments[2] : "";
+    if (count > 2 && strcmp(arguments[1], EVENKEEL_VERSION) != 0 && arguments[1][0] >= '0' &&
+        arguments[1][0] <= '9')
+        return fail("evenkeel is version %s, but its " CRAWLER_NAME " is " EVENKEEL_VERSION
+                    "; install both from one build",
+                    arguments[1]);
+    if (strcmp(command, "cache") == 0)
+        return flush_output(run_with(cache_command, warm, count - 2, arguments + 2));
+    print_error(CRAWLER_NAME " is not run by hand; use 'evenkeel cache warm' or 'evenkeel search'");
+    return EXIT_USAGE;
+}
