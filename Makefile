@@ -15,16 +15,16 @@ sanitize_thread := -fsanitize=thread
 packages := libevent_core yaml-0.1 openssl libnghttp2 jansson libpcre2-8 zlib hiredis libcares \
 	sqlite3 libzstd libbrotlienc
 # Only evenkeel-crawler links these.
-crawler_packages := libcurl gumbo libxml-2.0
+crawler_packages := libcurl gumbo libxml-2.0 icu-uc
 project_flags = -std=gnu17 -D_GNU_SOURCE -DEVENKEEL_VERSION='"$(VERSION)"' -Isrc -pthread \
 	-Wall -Wextra -Wshadow -Wstrict-prototypes -Wmissing-prototypes -Wvla $(if $(WERROR),-Werror) \
 	$(if $(SANITIZE),-DEVENKEEL_SANITIZED $(sanitize_$(SANITIZE))) $(package_flags)
 package_flags := $(shell $(PKG_CONFIG) --silence-errors --cflags $(packages) $(crawler_packages))
 # Newer c-ares deprecates calls for which 1.18, which is still supported, has no replacement.
 package_flags += -DCARES_NO_DEPRECATED
-# libcsv and libunistring have no pkg-config file.
+# libcsv has no pkg-config file.
 libraries = $(shell $(PKG_CONFIG) --libs $(packages)) -lcsv -lm
-crawler_libraries = $(shell $(PKG_CONFIG) --libs $(crawler_packages)) -lunistring $(libraries)
+crawler_libraries = $(shell $(PKG_CONFIG) --libs $(crawler_packages)) $(libraries)
 
 # Fortified calls bypass the sanitizers' checks, need the optimiser, and may be the builder's choice.
 is_optimised = $(filter-out -O0,$(lastword $(filter -O%,$(CFLAGS))))

@@ -3,12 +3,12 @@
 
 const struct command search_pages_command = {
     .name = "search",
-    .synopsis = "FILE WORD... [--page N] [--urls | --json]",
+    .synopsis = "FILE WORD... [--page N] [--urls] [--json]",
     .summary = "Find pages in an index that 'cache warm --index' wrote",
     .flags =
         (const struct flag[]){
-            {"page", 0, "N", "Show this page of the results (1)"},
-            {"urls", 0, NULL, "Print only the URLs, as input for 'cache purge'"},
+            {"page", 0, "N", "Show this page of ten results (1)"},
+            {"urls", 0, NULL, "Print only the URLs, of every page that has all the words"},
             {"json", 0, NULL, "Print JSON"},
             {0},
         },
