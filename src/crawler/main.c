@@ -1,9 +1,11 @@
 /* The entry point of evenkeel-crawler, which evenkeel runs for `cache warm` and `search`. See
  * cli/crawler.h. */
 #include "cli/crawler.h"
+#include "crawler/search/command.h"
 #include "crawler/warm.h"
 
 extern const struct command cache_command;
+extern const struct command search_pages_command;
 
 /* evenkeel defines each command's flags. Here the same flags lead to the code that does the work.
  */
@@ -25,6 +27,9 @@ int main(int count, char **arguments)
                     arguments[1]);
     if (strcmp(command, "cache") == 0)
         return flush_output(run_with(cache_command, warm, count - 2, arguments + 2));
+    if (strcmp(command, "search") == 0)
+        return flush_output(
+            run_with(search_pages_command, search_command, count - 2, arguments + 2));
     print_error(CRAWLER_NAME " is not run by hand; use 'evenkeel cache warm' or 'evenkeel search'");
     return EXIT_USAGE;
 }
