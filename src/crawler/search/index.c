@@ -26,7 +26,7 @@ static const char schema[] =
     "CREATE TABLE lengths (id INTEGER PRIMARY KEY, length INTEGER NOT NULL);"
     "CREATE VIRTUAL TABLE terms USING fts5(title, body, counts, content='', columnsize=0,"
     "    tokenize=terms);"
-    "INSERT INTO terms (terms, rank) VALUES ('hashsize', 16777216), ('automerge', 8);";
+    "INSERT INTO terms (terms, rank) VALUES ('hashsize', 8388608), ('automerge', 8);";
 
 /* The start of an SQLite file: https://www.sqlite.org/fileformat.html#the_database_header. */
 struct header {
