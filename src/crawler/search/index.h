@@ -23,7 +23,7 @@ void index_close(struct index *index);
 bool index_put(struct index *index, struct slice url, const struct page_text *page);
 
 /* Does nothing if no page has this URL. */
-bool index_remove(struct index *index, struct slice url);
+bool index_delete(struct index *index, struct slice url);
 
 /* Commits, and begins the next transaction. Words are indexed here, and large batches are much
  * cheaper than small ones, so call this only every second or two. */

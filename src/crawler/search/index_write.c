@@ -121,7 +121,7 @@ bool index_put(struct index *index, struct slice url, const struct page_text *pa
            write_text(index, stored.id, title, body);
 }
 
-bool index_remove(struct index *index, struct slice url)
+bool index_delete(struct index *index, struct slice url)
 {
     static const char *const removals[] = {
         "DELETE FROM pages WHERE id = ?1",
