@@ -16,7 +16,8 @@ pytestmark = [pytest.mark.packaging, pytest.mark.xdist_group("packaging"), pytes
 
 CONFIG = "/etc/evenkeel/evenkeel.yaml"
 PIECES = {
-    "bin/evenkeel", "share/man/man8/evenkeel.8", "share/man/man5/evenkeel.yaml.5",
+    "bin/evenkeel", "libexec/evenkeel/evenkeel-crawler",
+    "share/man/man8/evenkeel.8", "share/man/man5/evenkeel.yaml.5",
     "lib/systemd/system/evenkeel.service", "lib/sysusers.d/evenkeel.conf",
     "etc/evenkeel/evenkeel.yaml", "etc/logrotate.d/evenkeel", "share/evenkeel/schema.json",
     "share/bash-completion/completions/evenkeel", "share/doc/evenkeel/examples/minimal.yaml",
@@ -169,8 +170,14 @@ def test_the_package_has_every_piece(package, unpacked):
     assert (unpacked / "usr/share/evenkeel/schema.json").read_text() == evenkeel("schema").stdout
 
 
+def test_the_packaged_program_finds_its_crawler(unpacked, folder):
+    result = evenkeel("search", folder / "none", "word", binary=unpacked / "usr/bin/evenkeel")
+    assert result.returncode == 1 and str(folder / "none") in result.stderr
+
+
 def test_the_release_and_the_package_are_hardened(unpacked):
-    for binary in (BINARY, unpacked / "usr/bin/evenkeel"):
+    for binary in (BINARY, unpacked / "usr/bin/evenkeel",
+                   unpacked / "usr/libexec/evenkeel/evenkeel-crawler"):
         elf = run("readelf", "--wide", "--segments", "--dynamic", "--dyn-syms", binary)
         for mark in (r"Flags:.* PIE", "GNU_RELRO", "BIND_NOW", r"GNU_STACK.* RW ",
                      "__stack_chk_fail", r"__\w+printf_chk"):
@@ -332,6 +339,8 @@ def test_logrotate_moves_the_access_log_and_the_daemon_starts_another(machine):
     ("evenkeel run -c ", ["one.yaml"]),
     ("evenkeel run --config = o", ["one.yaml"]),
     ("evenkeel plan o", ["one.yaml"]),
+    ("evenkeel search o", ["one.yaml"]),
+    ("evenkeel cache warm edge --index o", ["one.yaml"]),
     ("evenkeel backend app a d", ["drain", "disable"]),
     ("evenkeel simulate --seed ", []),
     ("evenkeel nonsense ", []),
@@ -371,6 +380,8 @@ def test_make_install_from_a_fresh_clone_serves_without_it(clone, folder, start,
     try:
         daemon = start(one_pool(greeters("a")), binary=prefix / "bin/evenkeel", cwd="/")
         assert greet(daemon.address) == "a"
+        result = evenkeel("search", folder / "none", "word", binary=prefix / "bin/evenkeel")
+        assert str(folder / "none") in result.stderr
     finally:
         away.rename(clone)
 
