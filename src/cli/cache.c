@@ -132,6 +132,7 @@ const struct command cache_command = {
             {"timeout", 0, "DURATION", "warm: give up on a response after this long (60s)"},
             {"listener", 0, "NAME", "warm: go only through this listener; may be repeated"},
             {"encoding", 0, "LIST", "warm: an Accept-Encoding to store for; may be repeated"},
+            {"index", 0, "FILE", "warm: also index the pages' text, for the search command"},
             {0},
         },
     .takes_operands = true,

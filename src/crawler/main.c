@@ -1,5 +1,7 @@
 /* The entry point of evenkeel-crawler, which evenkeel runs for `cache warm` and `search`. See
  * cli/crawler.h. */
+#include <ctype.h>
+
 #include "cli/crawler.h"
 #include "crawler/search/command.h"
 #include "crawler/warm.h"
@@ -7,8 +9,7 @@
 extern const struct command cache_command;
 extern const struct command search_pages_command;
 
-/* evenkeel defines each command's flags. Here the same flags lead to the code that does the work.
- */
+/* Parses the flags as evenkeel did, and then does the work. */
 static enum exit_status run_with(struct command command,
                                  enum exit_status (*run)(const struct invocation *invocation),
                                  int count, char **arguments)
@@ -19,9 +20,9 @@ static enum exit_status run_with(struct command command,
 
 int main(int count, char **arguments)
 {
-    const char *command = count > 2 ? arguments[2] : "";
-    if (count > 2 && strcmp(arguments[1], EVENKEEL_VERSION) != 0 && arguments[1][0] >= '0' &&
-        arguments[1][0] <= '9')
+    bool is_from_evenkeel = count > 2 && isdigit((unsigned char)arguments[1][0]);
+    const char *command = is_from_evenkeel ? arguments[2] : "";
+    if (is_from_evenkeel && strcmp(arguments[1], EVENKEEL_VERSION) != 0)
         return fail("evenkeel is version %s, but its " CRAWLER_NAME " is " EVENKEEL_VERSION
                     "; install both from one build",
                     arguments[1]);

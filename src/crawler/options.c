@@ -81,7 +81,8 @@ bool crawl_read_options(struct crawl *crawl, const struct invocation *invocation
               read_timeout(invocation, &crawl->fetcher.timeout) &&
               read_encodings(crawl, invocation);
     crawl->depth = depth;
-    crawl->frontier.max_pages = pages;
-    crawl->fetcher.cache = invocation->operands.items[1];
+    crawl->max_pages = pages;
+    crawl->index_path = flag_value(invocation, "index");
+    crawl->fetcher.cache = invocation->operands.count > 1 ? invocation->operands.items[1] : NULL;
     return ok;
 }

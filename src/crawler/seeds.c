@@ -1,8 +1,10 @@
 /* Collects a crawl's starting URLs from --url, from stdin, and from sitemaps in files or on the
  * site. */
 #include <errno.h>
+#include <stdlib.h>
 
 #include "base/file.h"
+#include "base/hash.h"
 #include "base/utf8.h"
 #include "crawler/crawl.h"
 #include "crawler/sitemap.h"
@@ -54,28 +56,42 @@ static void add_entry(enum sitemap_entry kind, struct slice location, void *cont
         frontier_add(kind == SITEMAP_PAGE ? &crawl->frontier : &seeding->sitemaps, url, NULL);
 }
 
+/* Adds what the operator gave, as opposed to what a sitemap lists. */
+static void add_given(struct seeding *seeding, enum sitemap_entry kind, struct slice location)
+{
+    add_entry(kind, location, seeding);
+    seeding->crawl->seeds_hash += hash_seeded(text_slice(&seeding->url), kind);
+}
+
 static void add_line(struct slice line, void *context)
 {
     if (line.data[0] != '#')
-        add_entry(SITEMAP_PAGE, line, context);
+        add_given(context, SITEMAP_PAGE, line);
 }
 
-static void read_sitemap(struct seeding *seeding, struct slice source, struct slice bytes)
+static void read_sitemap(struct seeding *seeding, struct slice source, struct text *bytes)
 {
+    struct text problem = {0};
     seeding->source = source;
     seeding->offsite_urls = 0;
-    const char *problem = sitemap_read(bytes, add_entry, seeding);
-    if (!problem && seeding->offsite_urls > 0)
-        problem = "its URLs on other hosts were left out; to warm them, give it as a file";
-    if (problem)
-        crawl_fail(seeding->crawl, source, slice_of(""), problem);
+    if (!sitemap_read(bytes, add_entry, seeding, &problem))
+        crawl_fail(seeding->crawl, source, slice_of(""), text_string(&problem));
+    else if (seeding->offsite_urls > 0)
+        crawl_fail(seeding->crawl, source, slice_of(""),
+                   "its URLs on other hosts were left out; to warm them, give it as a file");
+    text_free(&problem);
 }
 
+/* A file may list a whole site one day, and only a few of its pages the next. */
 static void read_sitemap_file(struct seeding *seeding, const char *path)
 {
+    char whole_path[PATH_MAX];
+    seeding->crawl->seeds_hash +=
+        hash_bytes(slice_of(realpath(path, whole_path) ? whole_path : path));
+    seeding->crawl->may_lack_seeds = true;
     struct text bytes = {0};
     if (file_read(path, MAX_SITEMAP_SIZE, &bytes))
-        read_sitemap(seeding, slice_of(path), text_slice(&bytes));
+        read_sitemap(seeding, slice_of(path), &bytes);
     else
         crawl_fail(seeding->crawl, slice_of(path), slice_of(""),
                    errno == EFBIG    ? TOO_LARGE
@@ -84,46 +100,50 @@ static void read_sitemap_file(struct seeding *seeding, const char *path)
     text_free(&bytes);
 }
 
-/* Fetches and reads one sitemap. Returns the sitemap that it redirects to, or NULL. */
-static const struct page *fetch_sitemap(struct seeding *seeding, const struct page *sitemap,
-                                        bool may_move)
+/* Fetches and reads one sitemap. Returns whether it has replaced `sitemap` with the target of a
+ * redirect. */
+static bool fetch_sitemap(struct seeding *seeding, struct page *sitemap, bool may_move)
 {
     struct crawl *crawl = seeding->crawl;
-    struct fetch_params params = {
-        .url = sitemap->url, .keep = KEEP_ANYTHING, .max_body = MAX_SITEMAP_SIZE};
+    struct slice url = text_slice(&sitemap->url);
+    struct fetch_params params = {.url = url, .keep = KIND_ANY, .max_body = MAX_SITEMAP_SIZE};
     struct fetched got = fetch(&crawl->fetcher, &params);
+    frontier_finish(&seeding->sitemaps, sitemap, PAGE_DONE);
     struct slice location = text_slice(&got.location);
-    const struct page *next = NULL;
+    bool has_moved = false;
     const char *problem = NULL;
     if (has_failed(&got) || got.is_truncated)
         problem = got.is_truncated ? TOO_LARGE : text_string(&got.problem);
     else if (location.length == 0)
-        read_sitemap(seeding, sitemap->url, text_slice(&got.body));
-    else if (may_move && is_same_site(&crawl->fetcher.listeners, sitemap->url, location))
-        next = frontier_redirect(&seeding->sitemaps, location, sitemap);
+        read_sitemap(seeding, url, &got.body);
+    else if (may_move && is_same_site(&crawl->fetcher.listeners, url, location))
+        has_moved = frontier_redirect(&seeding->sitemaps, location, sitemap);
     else
         problem = "it redirects off the site, or too often; give the URL where it ends up";
     if (problem)
-        crawl_fail(crawl, sitemap->url, slice_of(""), problem);
+        crawl_fail(crawl, url, slice_of(""), problem);
     crawl->is_abandoned |= got.is_unreachable;
     fetched_free(&got);
-    return next;
+    return has_moved;
 }
 
 static void fetch_sitemaps(struct seeding *seeding)
 {
     struct crawl *crawl = seeding->crawl;
+    struct page sitemap = {0};
     seeding->is_from_a_site = true;
-    for (const struct page *sitemap; !crawl_has_stopped(crawl) && !crawl->frontier.has_overflowed &&
-                                     (sitemap = frontier_take(&seeding->sitemaps));) {
+    while (!crawl_has_stopped(crawl) && !crawl->frontier.has_overflowed &&
+           frontier_take(&seeding->sitemaps, &sitemap)) {
         progress_draw(&crawl->progress, 0, frontier_total(&crawl->frontier));
-        for (int hops = 0; sitemap; hops++)
-            sitemap = fetch_sitemap(seeding, sitemap, hops < MAX_REDIRECTS);
+        for (int hops = 0; fetch_sitemap(seeding, &sitemap, hops < MAX_REDIRECTS); hops++)
+            continue;
     }
+    text_free(&sitemap.url);
     if (seeding->sitemaps.has_overflowed)
         crawl_fail(crawl, slice_of("sitemaps"), slice_of(""),
                    "there are over 50,000; warm them in parts");
-    crawl->frontier.arena.failed |= seeding->sitemaps.arena.failed;
+    if (database_has_failed(&seeding->sitemaps.database))
+        crawl_abandon(crawl, text_string(&seeding->sitemaps.database.error));
 }
 
 static void read_flag(struct seeding *seeding, const struct given_flag *given)
@@ -133,12 +153,13 @@ static void read_flag(struct seeding *seeding, const struct given_flag *given)
     if (is_sitemap && !strstr(given->value, "://"))
         read_sitemap_file(seeding, given->value);
     else if (is_sitemap || strcmp(given->flag->name, "url") == 0)
-        add_entry(is_sitemap ? SITEMAP_NESTED : SITEMAP_PAGE, slice_of(given->value), seeding);
+        add_given(seeding, is_sitemap ? SITEMAP_NESTED : SITEMAP_PAGE, slice_of(given->value));
 }
 
 void crawl_seed(struct crawl *crawl, const struct invocation *invocation)
 {
-    struct seeding seeding = {crawl, .sitemaps.max_pages = MAX_SITEMAPS, .source = SLICE("stdin")};
+    struct seeding seeding = {crawl, .source = SLICE("stdin")};
+    frontier_open_temporary(&seeding.sitemaps, MAX_SITEMAPS);
     const char *problem =
         crawl_reads_stdin(invocation) ? file_read_lines(stdin, add_line, &seeding) : NULL;
     if (problem)
@@ -147,8 +168,9 @@ void crawl_seed(struct crawl *crawl, const struct invocation *invocation)
         read_flag(&seeding, given);
     /* Signals are caught only after stdin is read, so that Ctrl-C can still end a wait for
      * input. */
-    warm_catch_signals();
+    catch_interrupts();
     fetch_sitemaps(&seeding);
-    frontier_free(&seeding.sitemaps);
+    crawl->may_lack_seeds |= crawl->progress.counts[WARM_FAILED] > 0;
+    frontier_close(&seeding.sitemaps);
     text_free(&seeding.url);
 }

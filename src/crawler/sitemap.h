@@ -1,10 +1,11 @@
 /* Parses the sitemap formats of sitemaps.org: a urlset, a sitemapindex, or a URL on each line. Each
- * may be gzipped. It does no I/O, and any thread may call it. */
+ * may be gzipped. It opens no file and no connection, and any thread may call it. */
 #pragma once
 
-#include "base/slice.h"
+#include "base/text.h"
 
 #define MAX_SITEMAP_SIZE ((size_t)50 << 20)
+#define GZIP_MAGIC "\x1f\x8b"
 
 enum sitemap_entry {
     SITEMAP_PAGE,
@@ -13,6 +14,8 @@ enum sitemap_entry {
 
 typedef void sitemap_callback(enum sitemap_entry kind, struct slice location, void *context);
 
-/* Calls `on_entry` with each entry, decoded but not validated. Returns NULL, or what is wrong with
- * the sitemap. Entries before the error have already been passed to `on_entry`. */
-const char *sitemap_read(struct slice bytes, sitemap_callback *on_entry, void *context);
+/* Unpacks `bytes` in place, and calls `on_entry` with each entry, decoded but not validated. On
+ * failure it writes what is wrong to `problem`, which must be empty. Entries before the fault have
+ * then been passed to `on_entry`. */
+bool sitemap_read(struct text *bytes, sitemap_callback *on_entry, void *context,
+                  struct text *problem);

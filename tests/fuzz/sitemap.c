@@ -3,7 +3,6 @@
 
 #include <zlib.h>
 
-#include "crawler/gunzip.h"
 #include "support/fuzz.h"
 
 #define GZIP_WITH_SMALL_WINDOW (16 + 9)
@@ -25,13 +24,20 @@ static struct slice gzip(struct slice plain, struct arena *arena)
     return exact_copy((struct slice){packed, stream.total_out}, arena);
 }
 
+static bool read_entries(struct slice content, struct text *entries, struct arena *arena)
+{
+    struct text *bytes = new_text(arena);
+    text_add(bytes, content);
+    return sitemap_read(bytes, note, entries, new_text(arena));
+}
+
 void fuzz(struct slice input, struct arena *arena)
 {
     struct text *entries = new_text(arena);
     struct text *again = new_text(arena);
-    const char *fault = sitemap_read(input, note, entries);
-    if (is_gzip(input))
+    bool ok = read_entries(input, entries, arena);
+    if (slice_starts_with(input, GZIP_MAGIC))
         return;
-    HOLDS(!sitemap_read(gzip(input, arena), note, again) == !fault);
+    HOLDS(read_entries(gzip(input, arena), again, arena) == ok);
     HOLDS(slice_equal(text_slice(entries), text_slice(again)));
 }

@@ -10,54 +10,12 @@ import time
 
 import pytest
 
+from harness.crawl import (SITE, Origin, assert_warmed, caching, linking, moved, page, summary,
+                           urlset, warm, warm_arguments)
 from harness.daemon import BINARY, evenkeel
 from harness.net import PATIENCE, free_address, free_port, wait_until
 from harness.tls import tls_of
-from harness.web import App, fetch, web
-
-SITE = "http://site.test"
-
-
-def page(body="", status=200, **headers):
-    body = body if isinstance(body, bytes) else body.encode()
-    fields = {"Content-Type": "text/html; charset=utf-8", "Cache-Control": "max-age=600",
-              **{name.replace("_", "-"): value for name, value in headers.items()}}
-    if "Transfer-Encoding" in fields:
-        pieces = [body[at:at + 1000] for at in range(0, len(body), 1000)] + [b""]
-        body = b"".join(b"%x\r\n%s\r\n" % (len(piece), piece) for piece in pieces)
-    else:
-        fields.setdefault("Content-Length", len(body))
-    lines = "".join(f"{name}: {value}\r\n" for name, value in fields.items())
-    return f"HTTP/1.1 {status} Status\r\n{lines}\r\n".encode() + body
-
-
-def linking(*targets, **headers):
-    return page("".join(f'<a href="{target}">' for target in targets), **headers)
-
-
-def moved(location):
-    return page(status=301, Location=location)
-
-
-def urlset(*urls):
-    return "<urlset>" + "".join(f"<url><loc>{url}</loc></url>" for url in urls) + "</urlset>"
-
-
-class Origin(App):
-    """A backend that serves `pages`, and an empty page for any other target."""
-
-    def __init__(self):
-        super().__init__("origin")
-        self.pages = {}
-        self.answer = self.look_up
-
-    def look_up(self, request):
-        found = self.pages.get(request.target, page())
-        return found(request) if callable(found) else found
-
-    @property
-    def targets(self):
-        return [request.target for request in self.requests]
+from harness.web import fetch
 
 
 @pytest.fixture
@@ -65,31 +23,9 @@ def origin(own):
     return own(Origin())
 
 
-def caching(origin, cache=None, **listener):
-    routes = [{"match": {"path": "/direct"}, "pool": "app"}, {"pool": "app", "cache": "edge"}]
-    return {**web([origin], {"routes": routes, **listener}),
-            "caches": {"edge": cache or {"size": "16MiB", "max_object": "256KiB"}}}
-
-
 @pytest.fixture
 def daemon(start, origin):
     return start(caching(origin))
-
-
-def warm_arguments(daemon, *arguments):
-    return ["cache", "warm", "edge", "-s", daemon.socket, "--rate", "off", *arguments]
-
-
-def warm(daemon, *arguments, **options):
-    return evenkeel(*warm_arguments(daemon, *arguments), **options)
-
-
-def summary(stored=0, cached=0, uncacheable=0, failed=0):
-    return f"{stored} stored, {cached} already cached, {uncacheable} uncacheable, {failed} failed\n"
-
-
-def assert_warmed(result, **counts):
-    assert (result.returncode, result.stdout, result.stderr) == (0, summary(**counts), "")
 
 
 def is_hit(daemon, target, **headers):

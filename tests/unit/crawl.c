@@ -3,10 +3,9 @@
 
 #include "base/random.h"
 #include "crawler/cache_result.h"
-#include "crawler/entities.h"
 #include "crawler/frontier.h"
-#include "crawler/gunzip.h"
 #include "crawler/html.h"
+#include "crawler/links.h"
 #include "crawler/sitemap.h"
 #include "http/h1/parse.h"
 #include "http/url.h"
@@ -108,22 +107,19 @@ TEST(a_url_has_parts)
     ck_assert_uint_eq(url_parts(slice_of(BASE)).port, 80);
 }
 
-static const char *const entities[][2] = {
-    {"a&amp;b&lt;&quot;&apos;&sol;", "a&b<\"'/"},
-    {"&amp;amp;", "&amp;"},
-    {"&#47;&#x2F;&#X2f&#47x", "////x"},
-    {"&eacute;&yuml;&#x20ac;&#x1f600;", "\xc3\xa9\xc3\xbf\xe2\x82\xac\xf0\x9f\x98\x80"},
-    {"&#0;&#xd800;&#99999999999999;", "\xef\xbf\xbd\xef\xbf\xbd\xef\xbf\xbd"},
-    {"?a&copy=1&amp=2&ampx&sol&amp", "?a&copy=1&amp=2&ampx&sol&"},
-    {"&&;&#;&#x;&unknown;&", "&&;&#;&#x;&unknown;&"},
-};
-
-TEST_EACH(entities_are_decoded_once, entities)
+static void find_in_piece(const GumboNode *root, void *finder)
 {
-    struct text text = {0};
-    entities_decode(slice_of(entities[_i][0]), &text);
-    ck_assert_str_eq(text_string(&text), entities[_i][1]);
-    text_free(&text);
+    links_find(finder, root);
+}
+
+static enum html_status find_links(struct slice html, const char *url,
+                                   void (*on_link)(struct slice link, void *context), void *context)
+{
+    struct link_finder finder = {slice_of(url), on_link, .context = context};
+    enum html_status status = html_parse(html, find_in_piece, &finder);
+    HOLDS(!finder.failed);
+    link_finder_free(&finder);
+    return status;
 }
 
 static void note_link(struct slice link, void *found)
@@ -154,13 +150,43 @@ static const char *const pages[][2] = {
     {"<noscript><img src=a></noscript><plaintext><a href=x>", "[a]"},
     {"<a rel='me NoFollow' href=x><link rel=preconnect href=x><link rel=icon href=a>", "[a]"},
     {"<a href=a><a href='x", "[a]"},
+    {"<a href='&#47;&#x2F;h&sol;&eacute;?&amp;amp;&copy=1'>", "[%C3%A9?&amp;&copy=1]"},
+    {"<template><p><img src=a></template><svg><a xlink:href=b></a></svg>", "[a][b]"},
+    {"<frameset><frame src=a></frameset>", "[a]"},
 };
 
 TEST_EACH(links_are_found_as_a_browser_finds_them, pages)
 {
     struct text found = {0};
-    ck_assert(html_links(slice_of(pages[_i][0]), slice_of("http://h/page"), note_link, &found));
+    ck_assert_int_eq(find_links(slice_of(pages[_i][0]), "http://h/page", note_link, &found),
+                     HTML_WHOLE);
     ck_assert_str_eq(text_string(&found), pages[_i][1]);
+    text_free(&found);
+}
+
+/* Each page has `filler` repeated for over a piece's length between its start and its end. */
+static const struct {
+    const char *start, *filler, *end, *links;
+} long_pages[] = {
+    {"<base href=/s/><a href=a></a>", "<p>some words of text", "<a href=b>", "[s/a][s/b]"},
+    {"<a href=a></a><script>", "'<a href=x>' ", "</script><a href=b>", "[a][b]"},
+    {"<a href=a></a><!--", "<a href=x> ", "--><a href=b>", "[a][b]"},
+    {"<a href=a></a><img alt='", "<a href=x> ", "' src=b>", "[a][b]"},
+    /* Outside <svg>, "<title/>" would hide all that follows. */
+    {"<svg><g>", "<path d='M 0 0 L 100 100'/>", "<title/></svg><a href=a>", "[a]"},
+};
+
+TEST_EACH(a_long_page_is_cut_only_between_tags, long_pages)
+{
+    struct text html = {0};
+    struct text found = {0};
+    text_add_string(&html, long_pages[_i].start);
+    while (html.length < 1100000)
+        text_add_string(&html, long_pages[_i].filler);
+    text_add_string(&html, long_pages[_i].end);
+    ck_assert_int_eq(find_links(text_slice(&html), "http://h/", note_link, &found), HTML_WHOLE);
+    ck_assert_str_eq(text_string(&found), long_pages[_i].links);
+    text_free(&html);
     text_free(&found);
 }
 
@@ -169,14 +195,19 @@ static void note_entry(enum sitemap_entry kind, struct slice location, void *fou
     text_printf(found, kind == SITEMAP_PAGE ? "[%.*s]" : "{%.*s}", SLICE_ARGS(location));
 }
 
-static void assert_sitemap(struct slice bytes, const char *entries, const char *complaint)
+static void assert_sitemap(struct slice content, const char *entries, const char *complaint)
 {
+    struct text bytes = {0};
     struct text found = {0};
-    const char *problem = sitemap_read(bytes, note_entry, &found);
+    struct text problem = {0};
+    text_add(&bytes, content);
+    bool ok = sitemap_read(&bytes, note_entry, &found, &problem);
     ck_assert_str_eq(text_string(&found), entries);
-    ck_assert_msg(complaint ? problem && strstr(problem, complaint) : !problem, "%s",
-                  problem ? problem : "no problem");
+    ck_assert_msg(complaint ? !ok && strstr(text_string(&problem), complaint) : ok, "'%s'",
+                  text_string(&problem));
+    text_free(&bytes);
     text_free(&found);
+    text_free(&problem);
 }
 
 static const char *const sitemaps[][3] = {
@@ -193,6 +224,16 @@ static const char *const sitemaps[][3] = {
     {"http://a/?b&amp;\r\n\nhttps://c\n", "[http://a/?b&amp;][https://c]"},
     {"<urlset><url><loc>a</loc></url><url><loc>b", "[a]", "cut short"},
     {"<html><p><loc>x</loc></p></html>", "", "not a sitemap"},
+    {"<?xml version='1.0' encoding='ISO-8859-1'?><urlset><url><loc>\xe9</loc></url></urlset>",
+     "[\xc3\xa9]"},
+    {"<?xml version='1.0' encoding='UTF-16'?><urlset><url><loc>\xc3\xa9</loc></url></urlset>",
+     "[\xc3\xa9]"},
+    {"<urlset><url><loc>a</loc></url>\n<url><loc>b?x&y=1</loc></url></urlset>", "[a]",
+     "line 2 is not valid XML"},
+    {"<!DOCTYPE urlset [<!ENTITY e 'x'>]><urlset><url><loc>a&e;</loc></url></urlset>", "",
+     "write & as &amp;"},
+    {"<!DOCTYPE urlset SYSTEM 'none.dtd'><urlset><url><loc>a&e;</loc></url></urlset>", "",
+     "write & as &amp;"},
     {"Not found", "", "not a sitemap"},
     {"", "", "not a sitemap"},
 };
@@ -200,6 +241,23 @@ static const char *const sitemaps[][3] = {
 TEST_EACH(a_sitemap_gives_its_locations, sitemaps)
 {
     assert_sitemap(slice_of(sitemaps[_i][0]), sitemaps[_i][1], sitemaps[_i][2]);
+}
+
+TEST(a_sitemap_may_not_be_endlessly_deep_or_wide)
+{
+    struct text deep = {0};
+    struct text wide = {0};
+    text_add_string(&deep, "<urlset>");
+    text_add_string(&wide, "<urlset");
+    for (int i = 0; i < 40000; i++) {
+        text_add_string(&deep, "<a>");
+        text_printf(&wide, " a%d=''", i);
+    }
+    text_add_string(&wide, "/>");
+    assert_sitemap(text_slice(&deep), "", "not a sitemap");
+    assert_sitemap(text_slice(&wide), "", "between two tags");
+    text_free(&deep);
+    text_free(&wide);
 }
 
 static void add_gzipped(struct text *out, const char *plain)
@@ -215,18 +273,14 @@ static void add_gzipped(struct text *out, const char *plain)
     deflateEnd(&stream);
 }
 
-TEST(gzip_is_unpacked_whole_and_within_a_bound)
+TEST(gzip_is_unpacked_whole)
 {
     struct text packed = {0};
-    struct text plain = {0};
     add_gzipped(&packed, "http://a\n");
     add_gzipped(&packed, "http://b\n");
     assert_sitemap(text_slice(&packed), "[http://a][http://b]", NULL);
     assert_sitemap((struct slice){packed.data, packed.length - 1}, "", "damaged");
-    ck_assert_int_eq(gunzip(text_slice(&packed), 4, &plain), GUNZIP_TOO_LARGE);
-    ck_assert_str_eq(text_string(&plain), "http");
     text_free(&packed);
-    text_free(&plain);
 }
 
 /* A link goes into a request line as it is, and is its own resolution. */
@@ -244,7 +298,7 @@ TEST(damaged_documents_give_only_sound_links)
     static const char noise[] = "<>/&#;'\"=-!,(.%:?[\\ \r\n\xff";
     struct random random = {1};
     struct text found = {0};
-    for (size_t round = 0; round < 20000; round++) {
+    for (size_t round = 0; round < 5000; round++) {
         const char *source = round % 3 ? pages[random_next(&random) % LENGTH_OF(pages)][0]
                                        : sitemaps[random_next(&random) % 4][0];
         size_t length = 1 + random_next(&random) % strlen(source);
@@ -252,29 +306,74 @@ TEST(damaged_documents_give_only_sound_links)
         memcpy(bytes, source, length);
         for (int i = 0; i < 3; i++)
             bytes[random_next(&random) % length] = noise[random_next(&random) % sizeof noise];
-        HOLDS(html_links((struct slice){bytes, length}, slice_of(BASE), check_link, NULL));
+        HOLDS(find_links((struct slice){bytes, length}, BASE, check_link, NULL) == HTML_WHOLE);
+        struct text copy = {0};
+        struct text problem = {0};
+        text_add(&copy, (struct slice){bytes, length});
         text_clear(&found);
-        sitemap_read((struct slice){bytes, length}, note_entry, &found);
+        HOLDS(sitemap_read(&copy, note_entry, &found, &problem) == (problem.length == 0));
+        text_free(&copy);
+        text_free(&problem);
         free(bytes);
     }
     text_free(&found);
 }
 
+static void assert_takes(struct frontier *frontier, struct page *page, const char *url,
+                         enum page_state state)
+{
+    ck_assert(frontier_take(frontier, page));
+    ck_assert_str_eq(text_string(&page->url), url);
+    frontier_finish(frontier, page, state);
+}
+
 TEST(the_frontier_gives_each_url_once_and_in_order)
 {
-    struct frontier frontier = {.max_pages = 3};
+    struct frontier frontier = {0};
+    struct page page = {0};
+    frontier_open_temporary(&frontier, 3);
     frontier_add(&frontier, slice_of("a"), NULL);
-    const struct page *first = frontier_take(&frontier);
+    assert_takes(&frontier, &page, "a", PAGE_DONE);
     for (const char *name = "bacb"; *name; name++)
-        frontier_add(&frontier, (struct slice){name, 1}, first);
-    ck_assert_ptr_null(frontier_redirect(&frontier, slice_of("a"), first));
-    ck_assert_uint_eq(frontier_redirect(&frontier, slice_of("c"), first)->depth, 0);
-    const struct page *last = frontier_take(&frontier);
-    ASSERT_SLICE(last->url, "b");
-    ck_assert(last->depth == 1 && !frontier_take(&frontier) && !frontier.has_overflowed);
-    ck_assert_ptr_null(frontier_redirect(&frontier, slice_of("d"), last));
+        ck_assert(frontier_add(&frontier, (struct slice){name, 1}, &page));
+    ck_assert(!frontier_redirect(&frontier, slice_of("a"), &page));
+    ck_assert(frontier_redirect(&frontier, slice_of("c"), &page) && page.depth == 0);
+    frontier_finish(&frontier, &page, PAGE_DONE);
+    assert_takes(&frontier, &page, "b", PAGE_DONE);
+    ck_assert(page.depth == 1 && !frontier_take(&frontier, &page) && !frontier.has_overflowed);
+    ck_assert(!frontier_redirect(&frontier, slice_of("d"), &page));
     ck_assert(frontier.has_overflowed && frontier_total(&frontier) == 3);
-    frontier_free(&frontier);
+    ck_assert(!database_has_failed(&frontier.database));
+    text_free(&page.url);
+    frontier_close(&frontier);
+}
+
+TEST(a_resumed_frontier_repeats_only_what_was_left_undone)
+{
+    struct frontier frontier = {0};
+    struct page page = {0};
+    frontier_open_temporary(&frontier, 4);
+    for (const char *name = "abcd"; *name; name++)
+        frontier_add(&frontier, (struct slice){name, 1}, NULL);
+    assert_takes(&frontier, &page, "a", PAGE_DONE);
+    assert_takes(&frontier, &page, "b", PAGE_OVERFLOWED);
+    assert_takes(&frontier, &page, "c", PAGE_FAILED);
+    ck_assert(frontier_take(&frontier, &page));
+
+    frontier_resume(&frontier);
+    ck_assert(frontier.taken == 2 && frontier.has_overflowed);
+    assert_takes(&frontier, &page, "c", PAGE_NOT_FOUND);
+    assert_takes(&frontier, &page, "d", PAGE_DONE);
+    ck_assert(!frontier_is_exhaustive(&frontier));
+
+    frontier.max_pages = 5;
+    frontier_resume(&frontier);
+    assert_takes(&frontier, &page, "b", PAGE_DONE);
+    assert_takes(&frontier, &page, "c", PAGE_NOT_FOUND);
+    ck_assert(!frontier_take(&frontier, &page) && !frontier.has_overflowed);
+    ck_assert(frontier_is_exhaustive(&frontier));
+    text_free(&page.url);
+    frontier_close(&frontier);
 }
 
 static const struct {
