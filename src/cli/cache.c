@@ -1,7 +1,10 @@
 /* `evenkeel cache`: purges or refreshes objects through the stats socket, or has the crawler
  * fetch them. */
 #include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
+#include "base/file.h"
 #include "base/words.h"
 #include "cli/crawler.h"
 #include "cli/remote.h"
@@ -77,14 +80,66 @@ static enum exit_status remove_selected(const struct invocation *invocation,
     return status;
 }
 
+struct url_list {
+    struct text urls; /* each ends in NUL */
+    bool is_faulty;
+};
+
+static void add_listed_url(struct slice line, void *context)
+{
+    struct url_list *list = context;
+    if (list->is_faulty || slice_starts_with(line, "#"))
+        return;
+    size_t start = list->urls.length;
+    text_add(&list->urls, line);
+    /* A line with more on it than a URL, as search prints without --urls, would match nothing. */
+    if (!list->urls.failed && (slice_length_before(line, " \t") < line.length ||
+                               !is_absolute_url(list->urls.data + start))) {
+        print_error("give one whole URL on each line of stdin, as 'search --urls' does, not '%.*s'",
+                    SLICE_ARGS(line));
+        list->is_faulty = true;
+    }
+    text_add_repeated(&list->urls, '\0', 1);
+}
+
+/* Checks every line before acting on any. An empty list is no error, since a search may find
+ * nothing. */
+static enum exit_status remove_listed(const struct invocation *invocation)
+{
+    static const struct flag url_flag = {.name = "url", .value_name = "URL"};
+    struct url_list list = {0};
+    const char *problem = file_read_lines(stdin, add_listed_url, &list);
+    enum exit_status status = list.is_faulty ? EXIT_FAILED : EXIT_DONE;
+    if (problem || list.urls.failed)
+        status = fail("cannot read stdin: %s", problem ? problem : "out of memory");
+    if (status == EXIT_DONE && list.urls.length == 0)
+        print_error("stdin lists no URLs, so there is nothing to %s",
+                    invocation->operands.items[0]);
+    for (struct slice rest = text_slice(&list.urls); rest.length > 0 && status == EXIT_DONE;) {
+        struct given_flag selector = {&url_flag, slice_split(&rest, '\0').data};
+        status = remove_selected(invocation, &selector, true);
+    }
+    text_free(&list.urls);
+    return status;
+}
+
+/* A terminal or /dev/null on stdin means that the objects were left out by mistake. */
+static bool has_list_on_stdin(void)
+{
+    struct stat status;
+    return fstat(STDIN_FILENO, &status) == 0 && !S_ISCHR(status.st_mode);
+}
+
 static enum exit_status purge_or_refresh(const struct invocation *invocation)
 {
     size_t count = 0;
     ARRAY_EACH (given, invocation->flags)
         count += is_selector(given);
+    if (count == 0 && has_list_on_stdin())
+        return remove_listed(invocation);
     if (count == 0)
         return usage_error(invocation->command,
-                           "say which objects: --url, --prefix, --tag or --all");
+                           "say which objects: --url, --prefix, --tag, --all, or URLs on stdin");
     if (count > 1 && flag_value(invocation, "all"))
         return usage_error(invocation->command,
                            "--all takes every object; give it alone, or not at all");
@@ -120,7 +175,7 @@ const struct command cache_command = {
     .flags =
         (const struct flag[]){
             REMOTE_FLAGS,
-            {"url", 0, "URL", "A whole URL; may be repeated. Without any, warm reads stdin"},
+            {"url", 0, "URL", "A whole URL; may be repeated. If no flag names any, stdin does"},
             {"prefix", 0, "URL", "purge, refresh: every URL that starts so; may be repeated"},
             {"tag", 0, "TAG", "purge, refresh: every object with this tag; may be repeated"},
             {"all", 0, NULL, "purge, refresh: every object"},
