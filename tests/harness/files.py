@@ -23,6 +23,12 @@ def is_settled(path):
     return time.time() - path.stat().st_ctime > 0.05
 
 
+def drop_from_page_cache(path):
+    with open(path, "rb") as file:
+        os.fsync(file.fileno())
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
 def serving(root, apps=(), listener=None, **route):
     """Returns a configuration whose only route has `files: root`."""
     files = root if isinstance(root, dict) else str(root)

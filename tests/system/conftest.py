@@ -12,6 +12,7 @@ pytest.register_assert_rewrite("harness")
 from harness.cache import Origin, cached  # noqa: E402
 from harness.clock import Clock, build_clock_library  # noqa: E402
 from harness.daemon import BINARY, NOBODY, ROOT, Daemon, evenkeel, recent_logs  # noqa: E402
+from harness.faults import Faults  # noqa: E402
 from harness.net import connect, free_address, read_line, wait_until  # noqa: E402
 from harness.programs import Chromium, Redis, Tab  # noqa: E402
 from harness.servers import Greeter  # noqa: E402
@@ -100,6 +101,11 @@ def check(folder):
         (folder / "f.yaml").write_bytes(content if isinstance(content, bytes) else content.encode())
         return evenkeel("check", "-c", "f.yaml", cwd=folder, **options)
     return run_check
+
+
+@pytest.fixture
+def faults(folder):
+    return Faults(folder)
 
 
 @pytest.fixture

@@ -7,18 +7,16 @@ import copy
 import gzip
 import hashlib
 import itertools
-import mmap
 import os
 import re
 import signal
 import socket
-import struct
 import subprocess
 
 import pytest
 
 from harness.cache import FRESH, Origin
-from harness.daemon import FAULTY, Daemon, assert_no_sanitizer_report
+from harness.daemon import Daemon, assert_no_sanitizer_report
 from harness.http2 import Client, Http2App
 from harness.net import (PATIENCE, connect, free_address, greet, is_listening, read_exactly,
                          read_line, read_to_end, wait_until)
@@ -28,49 +26,7 @@ from harness.tls import SecureApp, secure, tls_of
 from harness.web import App, ask, fetch, read_message_head, request_bytes
 
 LARGE = os.urandom(150_000).hex()
-TRIES_IN_A_SPREAD = 40
 NEVER = 1 << 40
-
-
-class Faults:
-    def __init__(self, folder):
-        path = folder / "faults"
-        path.write_bytes(bytes(96))
-        with open(path, "r+b") as file:
-            self.page = mmap.mmap(file.fileno(), 0)
-        self.options = {"binary": FAULTY, "env": {**os.environ, "EVENKEEL_FAULTS": str(path)}}
-
-    @property
-    def failed_call(self):
-        return self.page[8:].split(b"\0")[0].decode()
-
-    @contextlib.contextmanager
-    def failing(self, number, only=""):
-        self.page[8:] = bytes(56) + only.encode().ljust(32, b"\0")
-        self.page[:8] = struct.pack("q", number)
-        try:
-            yield
-        finally:
-            self.calls = number - struct.unpack("q", self.page[:8])[0]
-            self.page[:8] = bytes(8)
-
-    @contextlib.contextmanager
-    def explaining(self, number, daemon):
-        try:
-            yield
-        except BaseException as failure:
-            failure.add_note(f"call {number} was {self.failed_call}\n{daemon.log[-3000:]}")
-            raise
-
-    def spread(self):
-        """Returns call numbers that are spread evenly over the calls made in the last run."""
-        stride = 1 if os.environ.get("EVERY_FAULT") else self.calls // TRIES_IN_A_SPREAD + 1
-        return range(1, self.calls + 1, stride)
-
-
-@pytest.fixture
-def faults(folder):
-    return Faults(folder)
 
 
 @pytest.fixture

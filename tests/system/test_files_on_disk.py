@@ -3,7 +3,6 @@ import contextlib
 import ctypes
 import errno
 import gzip
-import mmap
 import os
 import random
 import resource
@@ -12,8 +11,7 @@ import struct
 
 import pytest
 
-from harness.daemon import FAULTY
-from harness.files import is_settled, serving, write_tree
+from harness.files import drop_from_page_cache, is_settled, serving, write_tree
 from harness.http2 import Client
 from harness.net import connect, read_exactly, read_to_end, wait_until
 from harness.tls import secure, tls_of
@@ -27,12 +25,6 @@ def settled_tree(root, files):
     write_tree(root, files)
     wait_until(lambda: all(is_settled(root / name) for name in files))
     return root
-
-
-def evict(path):
-    with open(path, "rb") as file:
-        os.fsync(file.fileno())
-        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def open_under(daemon, root):
@@ -50,7 +42,7 @@ def begin_download(own, daemon, target):
 def test_a_large_file_arrives_whole_from_disk_and_from_memory(start, folder, own, authority,
                                                               is_secure):
     root = settled_tree(folder / "site", {"a.bin": MEDIUM})
-    evict(root / "a.bin")
+    drop_from_page_cache(root / "a.bin")
     listener = {"tls": tls_of(authority.for_localhost())} if is_secure else {}
     daemon = start(serving(root, listener=listener))
 
@@ -182,50 +174,18 @@ def test_the_streams_of_one_client_cannot_take_every_descriptor(start, folder, o
     assert len(fetch(daemon.address, "/99.bin").body) == 300_000
 
 
-class Disk:
-    """Makes the calls of evenkeel-faulty wait or fail; see tests/faults/faults.c."""
-
-    def __init__(self, folder):
-        (folder / "faults").write_bytes(bytes(144))
-        with open(folder / "faults", "r+b") as file:
-            self.page = mmap.mmap(file.fileno(), 0)
-        self.options = {"binary": FAULTY,
-                        "env": {**os.environ, "EVENKEEL_FAULTS": str(folder / "faults")}}
-
-    @contextlib.contextmanager
-    def stalled(self):
-        self.page[104:] = bytes(8) + b"disk".ljust(32, b"\0")
-        self.page[96] = 1
-        try:
-            yield
-        finally:
-            self.page[96] = 0
-
-    def held_calls(self):
-        return struct.unpack("q", self.page[104:112])[0]
-
-    def fail(self, number, only=""):
-        self.page[8:96] = bytes(56) + only.encode().ljust(32, b"\0")
-        self.page[:8] = struct.pack("q", number)
-
-    def has_failed(self):
-        self.page[:8] = bytes(8)
-        return self.page[8] != 0
-
-
-def test_a_stalled_disk_holds_up_only_the_requests_for_its_files(start, folder, own, apps):
-    disk = Disk(folder)
+def test_a_stalled_disk_holds_up_only_the_requests_for_its_files(start, folder, own, apps, faults):
     root = settled_tree(folder / "site", {"a.txt": "a"})
-    daemon = start(serving(root, apps(["app"]), pool="app"), **disk.options)
-    with disk.stalled():
+    daemon = start(serving(root, apps(["app"]), pool="app"), **faults.options)
+    with faults.stalled("disk"):
         clients = [own(connect(daemon.address)) for _ in range(5)]
         for client in clients:
             client.sendall(request_bytes("/a.txt"))
-        wait_until(disk.held_calls)
+        wait_until(faults.held_calls)
         assert fetch(daemon.address, "/", "POST").text == "app"
         clients.pop(0).close()
         wait_until(lambda: daemon.listener()["aborted_by_cause"]["client_left"] == 1)
-        assert disk.held_calls() == 1
+        assert faults.held_calls() == 1
     assert [read_response(client).text for client in clients] == ["a"] * 4
 
 
@@ -259,32 +219,30 @@ def test_a_busy_file_needs_no_disk_thread_for_most_requests(start, folder, own, 
     wait_until(lambda: ask(client, "/a.txt").text == "b")
 
 
-def test_the_daemon_stops_while_its_disk_is_stalled(start, folder, own):
-    disk = Disk(folder)
-    daemon = start(serving(write_tree(folder / "site", {"a.txt": "a"})), **disk.options)
-    with disk.stalled():
+def test_the_daemon_stops_while_its_disk_is_stalled(start, folder, own, faults):
+    daemon = start(serving(write_tree(folder / "site", {"a.txt": "a"})), **faults.options)
+    with faults.stalled("disk"):
         own(connect(daemon.address)).sendall(request_bytes("/a.txt"))
-        wait_until(disk.held_calls)
+        wait_until(faults.held_calls)
         daemon.stop()
     assert daemon.process.returncode == 0
 
 
-def test_any_call_may_fail_without_a_wrong_body(start, folder):
-    disk = Disk(folder)
+def test_any_call_may_fail_without_a_wrong_body(start, folder, faults):
     body = MEDIUM[:200_000]
     root = folder / "site"
-    daemon = start(serving(write_tree(root, {"index.html": ""})), **disk.options)
+    daemon = start(serving(write_tree(root, {"index.html": ""})), **faults.options)
     statuses = set()
     for number in range(1, 200):
         write_tree(root, {f"{number}/index.html": "plain", f"{number}/index.html.gz": body})
-        disk.fail(number)
-        with contextlib.suppress(ConnectionError), connect(daemon.address) as client:
+        with (faults.failing(number), contextlib.suppress(ConnectionError),
+              connect(daemon.address) as client):
             client.sendall(request_bytes(f"/{number}/", headers={"Accept-Encoding": "gzip"}))
             if response := read_message_head(client):
                 statuses.add(response.status)
                 content = read_exactly(client, int(response["Content-Length"]))
                 assert response.status != 200 or content in (body, b"plain")
-        if not disk.has_failed():
+        if not faults.failed_call:
             break
     assert statuses == {200, 503}
     wait_until(lambda: not open_under(daemon, root))
