@@ -1,22 +1,19 @@
 """Short links."""
 import concurrent.futures
-import contextlib
 import os
 import random
 import re
 import resource
 import socket
-import sqlite3
 import subprocess
 import sys
 
 import pytest
 
 from harness.daemon import evenkeel
+from harness.links import URL, add, database, kill, link, linked, make, many, target
 from harness.net import connect, read_to_end, wait_until
 from harness.web import ask, fetch, web
-
-URL = "https://example.com/a?b=1#c"
 
 # Files like this one exist: every later version must open it. Never edit it.
 VERSION_1 = """
@@ -28,47 +25,14 @@ INSERT INTO links VALUES ('old/a b.html', 'https://example.com/new', 41);
 """
 
 
-def linked(backend="127.0.0.1:9", **route):
-    config = web([backend], {"routes": [{"links": "go", **route}]}, workers=2)
-    return {**config, "links": {"go": {"file": "links.db"}}}
-
-
-def link(daemon, verb, *arguments, **options):
-    return evenkeel("link", verb, "go", *arguments, "-s", daemon.socket, **options)
-
-
-def add(daemon, url=URL, code=None):
-    result = link(daemon, "add", url, *(["--code", code] if code else []))
-    assert result.returncode == 0, result.stderr
-    return result.stdout.strip()
-
-
-def target(daemon, code):
-    return fetch(daemon.address, f"/{code}")["Location"]
-
-
 def hits(daemon):
     rows = [line.split() for line in link(daemon, "list").stdout.splitlines()[1:]]
     return {code: int(count) for code, count, _ in rows}
 
 
-def database(folder):
-    return contextlib.closing(sqlite3.connect(folder / "links.db", isolation_level=None))
-
-
-def make(folder, script):
-    with database(folder) as file:
-        file.executescript(script)
-
-
 def saved_hits(folder):
     with database(folder) as file:
         return file.execute("SELECT sum(hits) FROM links").fetchone()[0]
-
-
-def kill(daemon):
-    daemon.process.kill()
-    daemon.process.wait()
 
 
 def test_a_url_gets_one_code_which_redirects_and_is_counted(start):
@@ -289,10 +253,6 @@ def test_a_body_that_is_cut_short_or_too_long_changes_nothing(start):
         assert b"fewer bytes" in read_to_end(client)
     assert "at most" in daemon.ask("link import go 999999999999")
     assert hits(daemon) == {}
-
-
-def many(count):
-    return "".join(f"page/{number},http://a/{number}\n" for number in range(count))
 
 
 def test_links_are_served_throughout_a_large_import(start):
