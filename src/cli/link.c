@@ -102,8 +102,8 @@ const struct command link_command = {
     .flags =
         (const struct flag[]){
             REMOTE_FLAGS,
-            {"code", 0, "CODE", "The code or old path to use, instead of one made from the URL"},
-            {"replace", 0, NULL, "Let a code that is in use lead to its new URL"},
+            {"code", 0, "CODE", "The code or old path to use, instead of a generated one"},
+            {"replace", 0, NULL, "Let a code that is or was in use lead to its new URL"},
             {0},
         },
     .takes_operands = true,

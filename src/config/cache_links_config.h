@@ -14,10 +14,19 @@ struct cache_config {
     const char *dir; /* NULL for a cache in memory only */
 };
 
+enum link_codes {
+    LINK_CODES_HASH,
+    LINK_CODES_COUNTER,
+};
+
 struct links_config {
     struct section section;
     const char *file; /* absolute, with the directory's symlinks resolved */
     unsigned status;
+    enum link_codes codes;
+    unsigned modulus;
+    unsigned residue;
+    const char *first_code;
 };
 
 struct route_cache {

@@ -5,18 +5,16 @@
 #include "base/hash.h"
 #include "base/text_file.h"
 #include "base/utf8.h"
+#include "config/counter_code.h"
 #include "http/url.h"
 #include "route/path.h"
 
-#define NO_MEMORY "does not fit in memory"
-
 struct generated_code code_for_attempt(struct slice url, unsigned attempt)
 {
-    static const char digits[] = "0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz";
     struct generated_code code = {0};
     uint64_t hash = hash_seeded(url, attempt);
-    for (size_t i = 0; i < GENERATED_CODE_LENGTH; i++, hash /= 62)
-        code.string[i] = digits[hash % 62];
+    for (size_t i = 0; i < GENERATED_CODE_LENGTH; i++, hash /= CODE_BASE)
+        code.string[i] = CODE_DIGITS[hash % CODE_BASE];
     return code;
 }
 

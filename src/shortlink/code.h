@@ -9,6 +9,7 @@
 #define MAX_TARGET_URL_LENGTH 2048
 #define GENERATED_CODE_LENGTH 7
 #define CODE_ATTEMPTS 16
+#define NO_MEMORY "does not fit in memory"
 
 struct generated_code {
     char string[GENERATED_CODE_LENGTH + 1];

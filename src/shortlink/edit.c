@@ -10,25 +10,27 @@ static bool has_file(const struct link_table *table, struct text *out)
     return table->store.database != NULL;
 }
 
-/* Writes the file before the index, so that a link is served only once it is on disk. */
-static bool commit(struct link_table *table, struct link_batch *batch, struct text *out)
+/* Writes the file before the index, so that a link is served only once it is on disk. `to_remove`
+ * is a link to remove, or NULL. */
+static bool commit(struct link_table *table, struct link_batch *batch,
+                   const struct short_link *to_remove, struct text *out)
 {
-    if (!link_index_reserve(&table->index, &batch->staged)) {
+    if (!link_contents_reserve(&table->contents, &batch->staged)) {
         text_add_string(out, "out of memory\n");
         return false;
     }
-    if (!has_file(table, out) || !link_store_put(&table->store, &batch->staged, out))
+    if (!has_file(table, out) || !link_store_change(&table->store, &batch->staged, to_remove, out))
         return false;
-    link_index_merge(&table->index, &batch->staged);
+    link_contents_merge(&table->contents, &batch->staged);
     return true;
 }
 
 bool links_add(const struct link_params *params, struct text *out)
 {
     struct link_batch batch;
-    link_batch_init(&batch, &params->table->index, params->may_replace);
+    link_batch_init(&batch, &params->table->contents, params->rules);
     const struct short_link *link = link_batch_add(&batch, params->code, params->text, 0, out);
-    bool is_done = link && commit(params->table, &batch, out);
+    bool is_done = link && commit(params->table, &batch, NULL, out);
     if (is_done) {
         code_write(short_link_code(link), out);
         text_add_string(out, "\n");
@@ -41,16 +43,30 @@ bool links_import(const struct link_params *params, struct text *out)
 {
     struct link_batch batch;
     struct text errors = {0};
-    link_batch_init(&batch, &params->table->index, params->may_replace);
+    link_batch_init(&batch, &params->table->contents, params->rules);
     bool is_read = links_read_csv(params->text, &batch, &errors);
-    size_t added = batch.staged.count - batch.replaced;
-    bool is_done = is_read && commit(params->table, &batch, &errors);
+    bool is_done = is_read && commit(params->table, &batch, NULL, &errors);
     if (is_done)
-        text_printf(out, "imported: %zu added, %zu replaced, %zu unchanged\n", added,
+        text_printf(out, "imported: %zu added, %zu replaced, %zu unchanged\n", batch.added,
                     batch.replaced, batch.unchanged);
     else
         text_printf(out, "nothing was imported:\n%s", text_string(&errors));
     text_free(&errors);
+    link_batch_free(&batch);
+    return is_done;
+}
+
+/* A code that a counter can give is remembered even if the table has no counter yet. */
+static bool commit_removal(const struct link_params *params, const struct short_link *link,
+                           struct text *out)
+{
+    struct link_batch batch;
+    link_batch_init(&batch, &params->table->contents, params->rules);
+    struct slice code = short_link_code(link);
+    bool is_staged = !is_counter_code(code) || link_contents_add_removed(&batch.staged, code);
+    if (!is_staged)
+        text_add_string(out, "out of memory\n");
+    bool is_done = is_staged && commit(params->table, &batch, link, out);
     link_batch_free(&batch);
     return is_done;
 }
@@ -61,7 +77,7 @@ bool links_remove(const struct link_params *params, struct text *out)
     struct arena arena = {0};
     struct slice code = params->code;
     const char *fault = code_normalise(&code, &arena);
-    struct short_link *link = fault ? NULL : link_index_find(&table->index, code);
+    struct short_link *link = fault ? NULL : link_index_find(&table->contents.links, code);
     arena_free(&arena);
     if (!link) {
         link_report_error("code", params->code,
@@ -69,22 +85,22 @@ bool links_remove(const struct link_params *params, struct text *out)
                           out);
         return false;
     }
-    if (!has_file(table, out) || !link_store_remove(&table->store, link, out))
+    if (!commit_removal(params, link, out))
         return false;
     text_printf(out, "removed the link to %.*s\n", SLICE_ARGS(short_link_url(link)));
-    link_index_remove(&table->index, link);
+    link_contents_remove(&table->contents, link);
     return true;
 }
 
 bool links_list(const struct link_params *params, struct text *out)
 {
-    links_write_list(&params->table->index, out);
+    links_write_list(&params->table->contents.links, out);
     return true;
 }
 
 bool links_export(const struct link_params *params, struct text *out)
 {
-    links_write_csv(&params->table->index, out);
+    links_write_csv(&params->table->contents, params->rules.codes, out);
     return true;
 }
 

@@ -1,13 +1,14 @@
 /* The operator's commands on a table of short links. Each action runs on the table's own thread. */
 #pragma once
 
+#include "shortlink/batch.h"
 #include "shortlink/table.h"
 
 struct link_params {
     struct link_table *table;
     struct slice code;
     struct slice text; /* a URL, or CSV */
-    bool may_replace;
+    struct link_rules rules;
 };
 
 /* Returns false if the action failed and changed nothing; `out` then says why. */

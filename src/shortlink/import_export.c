@@ -8,6 +8,22 @@
 #include "shortlink/layout.h"
 
 #define MAX_ERRORS_SHOWN 20
+#define REMOVED_COMMENT "# removed: "
+
+/* With a counter, rows that have no code wait for a second pass. Otherwise one might be given a
+ * code that a later row names. */
+enum pass {
+    PASS_ALL,
+    PASS_CHOSEN,
+    PASS_GENERATED,
+};
+
+struct import {
+    struct link_batch *batch;
+    struct layout layout;
+    enum pass pass;
+    size_t waiting; /* rows left for the second pass */
+};
 
 static struct slice cell(const struct csv_row *row, size_t column)
 {
@@ -15,9 +31,35 @@ static struct slice cell(const struct csv_row *row, size_t column)
                                                                  : slice_of("");
 }
 
-static bool read_row(const struct csv_row *row, const struct layout *layout,
-                     struct link_batch *batch, struct text *errors)
+static bool add_row(struct import *import, const struct csv_row *row, uint64_t hits,
+                    struct text *errors)
 {
+    struct slice code = cell(row, import->layout.code);
+    struct slice url = cell(row, import->layout.url);
+    if (import->pass == PASS_GENERATED && code.length > 0)
+        return true;
+    if (import->pass != PASS_CHOSEN || code.length > 0)
+        return link_batch_add(import->batch, code, url, hits, errors);
+    /* The URL is checked now, so that errors come in the order of their lines. */
+    const char *fault = target_normalise(&url, row->arena);
+    if (fault)
+        link_report_error("URL", url, fault, errors);
+    import->waiting++;
+    return !fault;
+}
+
+/* The code in a comment that an export wrote for a removed one, or an empty slice. */
+static struct slice removed_code(const struct csv_row *row)
+{
+    if (row->fault || row->count != 1 || !slice_starts_with(row->fields[0], REMOVED_COMMENT))
+        return slice_of("");
+    struct slice code = slice_from(row->fields[0], strlen(REMOVED_COMMENT));
+    return is_counter_code(code) ? code : slice_of("");
+}
+
+static bool read_link(struct import *import, const struct csv_row *row, struct text *errors)
+{
+    const struct layout *layout = &import->layout;
     uint64_t hits = 0;
     struct slice digits = cell(row, layout->hits);
     char separator = layout_ambiguous_separator(layout, row);
@@ -37,24 +79,27 @@ static bool read_row(const struct csv_row *row, const struct layout *layout,
         link_report_error("count of hits", digits, "is not a whole number; use only digits",
                           errors);
     else
-        return link_batch_add(batch, cell(row, layout->code), cell(row, layout->url), hits, errors);
+        return add_row(import, row, hits, errors);
     return false;
 }
 
-bool links_read_csv(struct slice text, struct link_batch *batch, struct text *errors)
+/* Starts from the top of `text`, since comments may come before the rows of links. */
+static bool read_rows(struct import *import, struct slice text, const struct csv *links,
+                      struct text *errors)
 {
-    struct csv csv;
-    struct layout layout;
-    if (!layout_find(text, &layout, &csv, errors))
-        return false;
+    struct csv csv = {text, .delimiter = links->delimiter};
     struct arena arena = {0};
     struct text row_error = {0};
     size_t wrong = 0;
     for (struct csv_row row; !arena.failed && csv_read(&csv, &arena, &row);) {
-        if (layout_skips(&layout, &row))
-            continue;
         text_clear(&row_error);
-        if (!read_row(&row, &layout, batch, &row_error) && ++wrong <= MAX_ERRORS_SHOWN)
+        struct slice removed = removed_code(&row);
+        bool is_read = true;
+        if (removed.length > 0)
+            is_read = link_batch_add_removed(import->batch, removed, &row_error);
+        else if (row.line > links->lines_passed && !layout_skips(&import->layout, &row))
+            is_read = read_link(import, &row, &row_error);
+        if (!is_read && ++wrong <= MAX_ERRORS_SHOWN)
             text_printf(errors, "line %zu: %s", row.line, text_string(&row_error));
     }
     if (wrong > MAX_ERRORS_SHOWN)
@@ -62,6 +107,18 @@ bool links_read_csv(struct slice text, struct link_batch *batch, struct text *er
     text_free(&row_error);
     arena_free(&arena);
     return wrong == 0;
+}
+
+bool links_read_csv(struct slice text, struct link_batch *batch, struct text *errors)
+{
+    struct csv links;
+    struct import import = {
+        batch, .pass = uses_counter(batch->table, batch->rules.codes) ? PASS_CHOSEN : PASS_ALL};
+    if (!layout_find(text, &import.layout, &links, errors) ||
+        !read_rows(&import, text, &links, errors))
+        return false;
+    import.pass = PASS_GENERATED;
+    return import.waiting == 0 || read_rows(&import, text, &links, errors);
 }
 
 typedef void row_writer(const struct short_link *link, struct text *scratch, struct text *out);
@@ -93,10 +150,35 @@ static void write_csv_row(const struct short_link *link, struct text *code, stru
     text_printf(out, ",%" PRIu64 "\n", link->hits);
 }
 
-void links_write_csv(const struct link_index *index, struct text *out)
+/* Whether a spreadsheet may read the code as a truth value, or as a date such as Mar1 or Okt12. */
+static bool is_word_with_a_value(struct slice code)
 {
+    size_t letters = slice_length_before(code, "0123456789");
+    return slice_is_any_case(code, "true") || slice_is_any_case(code, "false") ||
+           (letters >= strlen("Mar") && slice_to_number(slice_from(code, letters), &(uint64_t){0}));
+}
+
+/* A counter comes to such words by itself. */
+static void write_counted_row(const struct short_link *link, struct text *code, struct text *out)
+{
+    if (is_counter_code(short_link_code(link)) && is_word_with_a_value(short_link_code(link)))
+        text_add_string(code, "/");
+    write_csv_row(link, code, out);
+}
+
+static void write_removed_row(const struct short_link *link, struct text *scratch UNUSED,
+                              struct text *out)
+{
+    text_printf(out, REMOVED_COMMENT "%.*s\n", SLICE_ARGS(short_link_code(link)));
+}
+
+void links_write_csv(const struct link_contents *table, enum link_codes codes, struct text *out)
+{
+    bool has_counter = uses_counter(table, codes);
     text_add_string(out, "code,url,hits\n");
-    write_in_order(index, write_csv_row, out);
+    write_in_order(&table->links, has_counter ? write_counted_row : write_csv_row, out);
+    if (has_counter)
+        write_in_order(&table->removed, write_removed_row, out);
 }
 
 /* The columns have fixed widths, so that one long code does not pad a million rows. */

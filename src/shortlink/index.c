@@ -9,7 +9,8 @@ struct short_link *short_link_create(struct slice code, struct slice url, uint64
     struct short_link *link = malloc(sizeof *link + code.length + url.length);
     if (!link)
         return NULL;
-    *link = (struct short_link){hash_bytes(code), hits, hits, code.length, url.length};
+    *link =
+        (struct short_link){hash_bytes(code), hits, hits, code.length, .url_length = url.length};
     memcpy(mempcpy(link->bytes, code.data, code.length), url.data, url.length);
     return link;
 }

@@ -15,8 +15,10 @@ struct short_link {
     uint64_t hash;
     _Atomic uint64_t hits;
     uint64_t saved_hits;
-    uint32_t code_length;
-    uint32_t url_length;
+    uint16_t code_length;
+    uint16_t url_length;
+    bool is_given;    /* under a counter, it is the code that adding its URL gave */
+    bool has_aliases; /* for url_index.c: its URL may have other codes there */
     char bytes[];
 };
 
@@ -47,7 +49,8 @@ struct link_cursor {
     size_t slot;
 };
 
-/* Returns a link that the caller must free(), or NULL if out of memory. */
+/* Returns a link that the caller must free(), or NULL if out of memory. The code and the URL must
+ * be within the limits of code.h. */
 struct short_link *short_link_create(struct slice code, struct slice url, uint64_t hits);
 
 static inline struct slice short_link_code(const struct short_link *link)

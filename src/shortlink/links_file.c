@@ -44,14 +44,18 @@ static bool read_header(sqlite3 *database, struct header *header)
 }
 
 /* A database that is busy, or needs a rollback after a crash, does not count as damaged. */
-static bool is_damaged(sqlite3 *database)
+static bool is_damaged(sqlite3 *database, uint32_t version)
 {
+    const char *sql =
+        version == LINKS_FIRST_VERSION
+            ? "SELECT quick_check = 'ok', (SELECT code || url || hits FROM links) "
+              "FROM pragma_quick_check(1)"
+            : "SELECT quick_check = 'ok', (SELECT code || url || hits || is_given FROM links), "
+              "(SELECT code FROM removed), (SELECT reserved FROM counter) "
+              "FROM pragma_quick_check(1)";
     sqlite3_stmt *query = NULL;
     sqlite3_busy_timeout(database, BUSY_TIMEOUT_MS);
-    int result = sqlite3_prepare_v2(database,
-                                    "SELECT quick_check = 'ok', (SELECT code || url || hits FROM "
-                                    "links) FROM pragma_quick_check(1)",
-                                    -1, &query, NULL);
+    int result = sqlite3_prepare_v2(database, sql, -1, &query, NULL);
     if (result == SQLITE_OK)
         result = sqlite3_step(query);
     bool is_bad = result == SQLITE_ROW ? !sqlite3_column_int(query, 0)
@@ -72,8 +76,8 @@ static bool check_database(sqlite3 *database, struct text *fault)
                     "has format %u, and this evenkeel knows only up to %d; run the newer one, or "
                     "export the links with it and import them into a new file",
                     be32toh(header.user_version), LINKS_FORMAT_VERSION);
-    else if (header.user_version == 0 ||
-             (header.write_version == WRITE_VERSION_ROLLBACK && is_damaged(database)))
+    else if (header.user_version == 0 || (header.write_version == WRITE_VERSION_ROLLBACK &&
+                                          is_damaged(database, be32toh(header.user_version))))
         text_add_string(fault, "is damaged; restore it from a backup, or name a new file");
     else
         return true;

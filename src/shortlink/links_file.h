@@ -6,7 +6,11 @@
 #include "config/links_format.h"
 
 #define LINKS_APPLICATION_ID 0x454b4c4b /* "EKLK" */
-#define LINKS_FORMAT_VERSION 1
+
+/* A file keeps the first version until it has something to hold for a counter. */
+#define LINKS_FIRST_VERSION 1
+#define LINKS_COUNTER_VERSION 2
+#define LINKS_FORMAT_VERSION LINKS_COUNTER_VERSION
 
 /* Whether the open file has the signature of a link table. Closing `fd` drops the process's SQLite
  * locks on that file. */

@@ -4,13 +4,14 @@
 #pragma once
 
 #include "base/text.h"
-#include "shortlink/index.h"
+#include "shortlink/contents.h"
 
 /* A zeroed store is closed. */
 struct link_store {
     const char *path;
     struct sqlite3 *database;
     int lock_fd; /* its lock keeps other daemons out */
+    int version; /* as last read from the file; 0 if the file was empty */
     bool has_failed_save;
 };
 
@@ -18,9 +19,17 @@ struct link_store {
 bool link_store_open(struct link_store *store, const char *path, struct text *errors);
 void link_store_close(struct link_store *store);
 
-bool link_store_load(struct link_store *store, struct link_index *index, struct text *errors);
-bool link_store_put(struct link_store *store, const struct link_index *links, struct text *errors);
-bool link_store_remove(struct link_store *store, const struct short_link *link,
-                       struct text *errors);
+/* Adds what the file has and `contents` lacks, and moves the counter past what the file reserves.
+ */
+bool link_store_load(struct link_store *store, struct link_contents *contents, struct text *errors);
+
+/* Writes `changes`, and deletes `to_remove` unless it is NULL. */
+bool link_store_change(struct link_store *store, const struct link_contents *changes,
+                       const struct short_link *to_remove, struct text *errors);
+
+/* Gives back the numbers that are reserved and unused, so that the next process skips none. */
+bool link_store_release_numbers(struct link_store *store, struct link_counter *counter,
+                                struct text *errors);
+
 bool link_store_save_hits(struct link_store *store, const struct link_index *index,
                           struct text *errors);

@@ -20,7 +20,7 @@ static void save_hits(struct link_table *table)
         return;
     struct text errors = {0};
     bool was_failing = table->store.has_failed_save;
-    if (link_store_save_hits(&table->store, &table->index, &errors))
+    if (link_store_save_hits(&table->store, &table->contents.links, &errors))
         table->hits_at_last_save = hits;
     else
         counters_add(&table->counters, table->counters.workers - 1, LINKS_SAVE_FAILURES, 1);
@@ -36,11 +36,22 @@ static void on_save_timer(struct timer *timer)
     timer_start(timer, SAVE_INTERVAL);
 }
 
+static void release_numbers(struct link_table *table)
+{
+    struct text errors = {0};
+    if (table->store.database &&
+        !link_store_release_numbers(&table->store, &table->contents.counter, &errors))
+        log_warning("the counter will skip some codes: %.*s",
+                    SLICE_ARGS(slice_trim(text_slice(&errors))));
+    text_free(&errors);
+}
+
 static void close_store(void *argument)
 {
     struct link_table *table = argument;
     timer_stop(&table->save_timer);
     save_hits(table);
+    release_numbers(table);
     link_store_close(&table->store);
 }
 
@@ -52,7 +63,6 @@ void link_table_close(struct link_table *table)
 
 struct open_args {
     struct link_table *table;
-    bool should_load;
     struct text *errors;
 };
 
@@ -62,20 +72,20 @@ static void open_store(void *argument)
     struct link_table *table = args->table;
     if (!link_store_open(&table->store, table->record.name, args->errors))
         return;
-    if (args->should_load && !link_store_load(&table->store, &table->index, args->errors))
+    if (!link_store_load(&table->store, &table->contents, args->errors))
         link_store_close(&table->store);
     else
         timer_start(&table->save_timer, SAVE_INTERVAL);
 }
 
-/* A table that fails to load is never opened again: it is freed with the generation that needed
- * it. */
+/* A file is loaded again after a failed upgrade, since the other process may have given codes in
+ * the moment before it was stopped. */
 bool link_table_open(struct link_table *table, struct text *errors)
 {
     if (table->store.database)
         return true;
-    struct open_args args = {table, !table->disk_loop.has_thread, errors};
-    if (args.should_load &&
+    struct open_args args = {table, errors};
+    if (!table->disk_loop.has_thread &&
         !(loop_init(&table->disk_loop) && loop_start_thread(&table->disk_loop, "links"))) {
         text_printf(errors, "cannot start a thread for links: %s; raise the limits\n",
                     strerror(errno));
@@ -88,7 +98,7 @@ bool link_table_open(struct link_table *table, struct text *errors)
 static bool set_up(struct record *record, void *workers)
 {
     struct link_table *table = (struct link_table *)record;
-    link_index_init(&table->index);
+    link_contents_init(&table->contents);
     timer_init(&table->save_timer, &table->disk_loop, on_save_timer);
     return counters_init(&table->counters, LINKS_COUNTER_COUNT, *(unsigned *)workers + 1);
 }
@@ -99,7 +109,7 @@ static void finish(struct record *record)
     link_table_close(table);
     loop_stop_thread(&table->disk_loop);
     loop_finish(&table->disk_loop);
-    link_index_clear(&table->index);
+    link_contents_clear(&table->contents);
     counters_free(&table->counters);
 }
 
@@ -117,7 +127,7 @@ struct slice link_table_lookup(struct link_table *table, struct slice path, unsi
                                struct arena *arena)
 {
     struct slice code = slice_from(path, MIN(path.length, 1));
-    struct slice url = link_index_hit(&table->index, code, arena);
+    struct slice url = link_index_hit(&table->contents.links, code, arena);
     counters_add(&table->counters, worker, url.length > 0 ? LINKS_HITS : LINKS_MISSES, 1);
     return url;
 }

@@ -10,7 +10,7 @@
 
 struct link_table {
     struct record record; /* keyed by the file's path, so that renaming a table changes nothing */
-    struct link_index index;
+    struct link_contents contents;
     struct counters counters; /* the last row is for the table's own thread */
     struct link_store store;
     struct loop disk_loop;
@@ -23,10 +23,11 @@ void link_tables_init(struct registry *tables);
 /* Finds or creates the table for `file`, without opening the file. */
 struct link_table *link_table_hold(struct registry *tables, const char *file, unsigned workers);
 
-/* Opens the file. The first call also loads the links; a later call reopens a closed file. */
+/* Opens the file unless it is open, and loads what the table does not have yet. */
 bool link_table_open(struct link_table *table, struct text *errors);
 
-/* Saves the hits and closes the file. Links are still served, but cannot be changed. */
+/* Saves the hits and the counter, and closes the file. Links are still served, but cannot be
+ * changed. */
 void link_table_close(struct link_table *table);
 
 /* Returns the target URL for a normalised path, or an empty slice. Counts a hit or a miss. */

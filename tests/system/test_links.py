@@ -161,7 +161,8 @@ def damage(folder):
 @pytest.mark.parametrize("spoil, message", [
     (lambda folder: (folder / "links.db").write_text("code,url\n"), "link import"),
     (lambda folder: make(folder, "PRAGMA journal_mode = WAL; CREATE TABLE t (a)"), "not a file of"),
-    (lambda folder: make(folder, VERSION_1 + "PRAGMA user_version = 2"), "has format 2"),
+    (lambda folder: make(folder, VERSION_1 + "PRAGMA user_version = 3"), "has format 3"),
+    (lambda folder: make(folder, VERSION_1 + "PRAGMA user_version = 2"), "is damaged"),
     (lambda folder: make(folder, VERSION_1 + "DROP TABLE links"), "is damaged"),
     (damage, "is damaged"),
 ])

@@ -163,7 +163,7 @@ def test_a_file_that_takes_the_journals_place_is_not_emptied(start, folder):
     assert (folder / "links.db-journal").read_bytes() == NOTES
 
 
-@pytest.mark.parametrize("mark", ["user_version = 2", "application_id = 7"],
+@pytest.mark.parametrize("mark", ["user_version = 3", "application_id = 7"],
                          ids=["newer", "another program's"])
 def test_a_link_table_that_stops_being_ours_is_not_changed(start, folder, mark):
     daemon = start(linked())

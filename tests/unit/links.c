@@ -6,16 +6,16 @@
 
 #define URL "https://example.com/a"
 
-static struct link_index table;
+static struct link_contents table;
 
 static bool import(const char *csv, struct text *errors)
 {
     struct link_batch batch;
-    link_batch_init(&batch, &table, false);
-    bool ok =
-        links_read_csv(slice_of(csv), &batch, errors) && link_index_reserve(&table, &batch.staged);
+    link_batch_init(&batch, &table, (struct link_rules){0});
+    bool ok = links_read_csv(slice_of(csv), &batch, errors) &&
+              link_contents_reserve(&table, &batch.staged);
     if (ok)
-        link_index_merge(&table, &batch.staged);
+        link_contents_merge(&table, &batch.staged);
     link_batch_free(&batch);
     return ok;
 }
@@ -25,57 +25,57 @@ static void assert_code_of_url(unsigned attempt)
     struct text errors = {0};
     ck_assert(import(URL, &errors));
     struct generated_code code = code_for_attempt(slice_of(URL), attempt);
-    const struct short_link *link = link_index_find(&table, slice_of(code.string));
+    const struct short_link *link = link_index_find(&table.links, slice_of(code.string));
     ck_assert(link && slice_is(short_link_url(link), URL));
 }
 
 static struct short_link *occupy(unsigned attempt)
 {
     struct generated_code code = code_for_attempt(slice_of(URL), attempt);
-    ck_assert(
-        link_index_add(&table, short_link_create(slice_of(code.string), slice_of("http://b"), 0)));
-    return link_index_find(&table, slice_of(code.string));
+    ck_assert(link_index_add(&table.links,
+                             short_link_create(slice_of(code.string), slice_of("http://b"), 0)));
+    return link_index_find(&table.links, slice_of(code.string));
 }
 
 TEST(a_url_keeps_its_code_even_when_the_link_it_collided_with_is_gone)
 {
-    link_index_init(&table);
+    link_contents_init(&table);
     struct short_link *other = occupy(0);
     assert_code_of_url(1);
-    link_index_remove(&table, other);
+    link_contents_remove(&table, other);
     assert_code_of_url(1);
-    ck_assert_uint_eq(table.count, 1);
-    link_index_clear(&table);
+    ck_assert_uint_eq(table.links.count, 1);
+    link_contents_clear(&table);
 }
 
 TEST(a_url_whose_codes_are_all_taken_is_refused)
 {
     struct text errors = {0};
-    link_index_init(&table);
+    link_contents_init(&table);
     for (unsigned attempt = 0; attempt < CODE_ATTEMPTS; attempt++)
         occupy(attempt);
     ck_assert(!import(URL, &errors) && strstr(text_string(&errors), "choose one"));
     text_free(&errors);
-    link_index_clear(&table);
+    link_contents_clear(&table);
 }
 
 TEST(links_stay_reachable_as_the_index_grows_and_shrinks)
 {
-    link_index_init(&table);
+    link_contents_init(&table);
     for (int pass = 0; pass < 3; pass++) {
         for (int i = 0; i < 20000; i++) {
             char digits[16];
             struct slice code = {digits, snprintf(digits, sizeof digits, "%d", i)};
-            struct short_link *link = link_index_find(&table, code);
+            struct short_link *link = link_index_find(&table.links, code);
             HOLDS((link != NULL) == (pass == 1 || (pass == 2 && i % 2 == 0)));
             if (pass == 0)
-                HOLDS(link_index_add(&table, short_link_create(code, slice_of(URL), 0)));
+                HOLDS(link_index_add(&table.links, short_link_create(code, slice_of(URL), 0)));
             else if (link && i % 2 == 1)
-                link_index_remove(&table, link);
+                link_contents_remove(&table, link);
         }
     }
-    ck_assert_uint_eq(table.count, 10000);
-    link_index_clear(&table);
+    ck_assert_uint_eq(table.links.count, 10000);
+    link_contents_clear(&table);
 }
 
 static const char *const sheets[][2] = {
@@ -113,17 +113,17 @@ static const char *const sheets[][2] = {
 TEST_EACH(a_sheet_is_read_and_its_export_reads_back_the_same, sheets)
 {
     struct text out = {0};
-    link_index_init(&table);
+    link_contents_init(&table);
     ck_assert_msg(import(sheets[_i][0], &out), "%s", text_string(&out));
     for (int round = 0; round < 2; round++) {
         text_clear(&out);
-        links_write_csv(&table, &out);
+        links_write_csv(&table, LINK_CODES_HASH, &out);
         ck_assert_str_eq(text_string(&out) + strlen("code,url,hits\n"), sheets[_i][1]);
-        link_index_clear(&table);
+        link_contents_clear(&table);
         struct text errors = {0};
         ck_assert(import(text_string(&out), &errors));
     }
-    link_index_clear(&table);
+    link_contents_clear(&table);
     text_free(&out);
 }
 
@@ -137,12 +137,12 @@ static const char *const url_lists[][2] = {
 TEST_EACH(a_url_alone_is_stored_whole, url_lists)
 {
     struct text errors = {0};
-    link_index_init(&table);
+    link_contents_init(&table);
     ck_assert_msg(import(url_lists[_i][0], &errors), "%s", text_string(&errors));
-    ck_assert_uint_eq(table.count, 1);
-    const struct short_link *link = link_index_next(&table, &(struct link_cursor){0});
+    ck_assert_uint_eq(table.links.count, 1);
+    const struct short_link *link = link_index_next(&table.links, &(struct link_cursor){0});
     ASSERT_SLICE(short_link_url(link), url_lists[_i][1]);
-    link_index_clear(&table);
+    link_contents_clear(&table);
 }
 
 static const char *const wrong_sheets[][2] = {
@@ -172,7 +172,7 @@ static const char *const wrong_sheets[][2] = {
 TEST_EACH(a_wrong_sheet_is_refused_with_its_line, wrong_sheets)
 {
     struct text errors = {0};
-    link_index_init(&table);
+    link_contents_init(&table);
     ck_assert(!import(wrong_sheets[_i][0], &errors));
     ck_assert_msg(slice_starts_with(text_slice(&errors), wrong_sheets[_i][1]), "%s", errors.data);
     text_free(&errors);

@@ -47,6 +47,14 @@ static const struct setting links_settings[] = {
             .help = "The SQLite file that holds the links; it is made if it is missing"),
     SETTING(status, COUNT(301, 308), .default_text = "302",
             .help = "The kind of redirect"),
+    SETTING(codes, CHOICE("hash", "counter"), .default_text = "hash",
+            .help = "How codes are made; a counter's are the shortest, and can be guessed"),
+    SETTING(modulus, COUNT(1, 1000), .default_text = "1",
+            .help = "How many daemons can share the counter's sequence"),
+    SETTING(residue, COUNT(0, 999), .default_text = "0",
+            .help = "This daemon gives the numbers that leave this when divided by the modulus"),
+    SETTING(first_code, .type = &text_type, .default_text = "0",
+            .help = "The lowest code that the counter may give"),
 };
 SECTION(links, .noun = "link table");
 #undef OWNER

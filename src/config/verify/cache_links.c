@@ -1,4 +1,5 @@
 /* Checks caches and link tables, the routes that use them, and routes that redirect to a pool. */
+#include "config/counter_code.h"
 #include "config/values/values.h"
 #include "config/verify/verify.h"
 #include "http/syntax.h"
@@ -65,6 +66,32 @@ static void verify_redirect_pool(struct reader *reader, struct config *config,
     }
 }
 
+static void verify_link_counter(struct reader *reader, const struct links_config *links)
+{
+    const struct section *section = &links->section;
+    if (links->codes != LINK_CODES_COUNTER) {
+        static const char *const keys[] = {"modulus", "residue", "first_code"};
+        for (size_t i = 0; i < LENGTH_OF(keys); i++)
+            refuse_if_set(reader, section, keys[i],
+                          "is for a counter; add 'codes: counter', or remove it");
+        return;
+    }
+    if (links->modulus > 1 && !is_key_set(section, "residue"))
+        report_error(reader->problems, position_of(section, "modulus"),
+                     "modulus needs a residue; give each daemon its own, from 0 to %u",
+                     links->modulus - 1);
+    else if (links->modulus > 0 && links->residue >= links->modulus)
+        report_error(reader->problems, position_of(section, "residue"),
+                     "residue must be less than modulus, which is %u; count the daemons from 0, "
+                     "or raise modulus",
+                     links->modulus);
+    if (links->first_code && !counter_code_parse(slice_of(links->first_code), &(uint64_t){0}))
+        report_error(reader->problems, position_of(section, "first_code"),
+                     "first_code is not a code that a counter gives; use up to %d letters and "
+                     "digits with no leading zero, such as 1000",
+                     MAX_COUNTER_CODE_LENGTH);
+}
+
 static void verify_link_tables(struct reader *reader, struct config *config)
 {
     struct table files = {0};
@@ -76,6 +103,7 @@ static void verify_link_tables(struct reader *reader, struct config *config)
                          "link table '%s' has this file too; give each its own",
                          other->section.name);
         verify_redirect_status(reader, &links->section, links->status);
+        verify_link_counter(reader, links);
     }
     table_free(&files);
 }

@@ -4,25 +4,29 @@
 #include "daemon/admin/commands.h"
 #include "shortlink/edit.h"
 
-static struct link_table *find_table(const struct daemon *daemon, const char *name,
-                                     struct text *out)
+/* Sets the table that has this name, and how its codes are made. */
+static void find_table(const struct daemon *daemon, const char *name, struct link_params *params,
+                       struct text *out)
 {
     const struct generation *generation = daemon->runtime.current;
     struct suggestion suggestion = {.typed = name};
     for (size_t i = 0; i < generation->links.count; i++) {
-        const char *declared = generation->config->links.items[i].section.name;
-        if (strcmp(declared, name) == 0)
-            return generation->links.items[i];
-        suggestion_offer(&suggestion, declared);
+        const struct links_config *config = &generation->config->links.items[i];
+        if (strcmp(config->section.name, name) == 0) {
+            params->table = generation->links.items[i];
+            params->rules.codes = config->codes;
+            params->rules.sequence = counter_sequence_of(config);
+            return;
+        }
+        suggestion_offer(&suggestion, config->section.name);
     }
     admin_report_unknown("link table", &suggestion, out);
-    return NULL;
 }
 
 static bool run_action(struct daemon *daemon, const char *name, link_action *action,
                        struct link_params params, struct text *out)
 {
-    params.table = find_table(daemon, name, out);
+    find_table(daemon, name, &params, out);
     task_unlock(&daemon->tasks);
     bool is_done = params.table && links_execute(action, &params, out);
     if (action == links_import)
@@ -46,7 +50,7 @@ static bool put(struct daemon *daemon, const struct words *words, link_action *a
 {
     struct link_params params = {.code = slice_of(words->count > 2 ? words->items[2] : ""),
                                  .text = slice_of(words->items[1]),
-                                 .may_replace = may_replace};
+                                 .rules.may_replace = may_replace};
     return may_change(daemon, out) && run_action(daemon, words->items[0], action, params, out);
 }
 

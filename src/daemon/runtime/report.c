@@ -244,7 +244,7 @@ static void report_links(const struct generation *generation, struct snapshot *s
         const struct link_table *table = generation->links.items[i];
         struct links_snapshot *out = &snapshot->links.items[snapshot->links.count++];
         out->name = generation->config->links.items[i].section.name;
-        out->links = table->index.count;
+        out->links = table->contents.links.count;
         counters_read(&table->counters, LINKS_COUNTER_COUNT, out->counts);
     }
 }
