@@ -200,12 +200,30 @@ static bool find_tables(struct index *index, bool *has_tables)
     return ask(index, "SELECT count(*) > 0 FROM sqlite_master", has_tables);
 }
 
+/* SQLite does not look into a value, but each stored body has a checksum. */
+static bool check_texts(struct index *index)
+{
+    sqlite3_stmt *rows = index_statement(index, "SELECT title, body, length FROM pages "
+                                                "LEFT JOIN texts USING (id) "
+                                                "LEFT JOIN lengths USING (id)");
+    int result = SQLITE_DONE;
+    bool is_sound = rows != NULL;
+    while (is_sound && (result = sqlite3_step(rows)) == SQLITE_ROW) {
+        struct page_text page = {0};
+        is_sound = sqlite3_column_type(rows, 2) == SQLITE_INTEGER
+                       ? index_read_text(index, rows, 0, &page)
+                       : index_fail_as_damaged(index);
+        page_text_free(&page);
+    }
+    return is_sound && (result == SQLITE_DONE || index_fail(index));
+}
+
 /* Reads the whole file, and changes nothing. */
 static bool check_for_damage(struct index *index)
 {
     bool is_sound = false;
     return ask(index, "SELECT quick_check = 'ok' FROM pragma_quick_check(1)", &is_sound) &&
-           (is_sound || index_fail_as_damaged(index)) &&
+           (is_sound || index_fail_as_damaged(index)) && check_texts(index) &&
            index_execute(index, "BEGIN; INSERT INTO terms (terms) VALUES ('integrity-check');"
                                 "ROLLBACK");
 }
