@@ -16,7 +16,6 @@ static void check_tokens(struct slice text)
     for (tokenizer_start(&tokenizer, text); tokenizer_next(&tokenizer, &token);) {
         HOLDS(lies_within(token.source, text));
         HOLDS(token.folded.length > 0 && utf8_is_printable(token.folded));
-        HOLDS(!has_byte(token.folded, '"'));
     }
 }
 

@@ -1,6 +1,4 @@
 /* From a page's bytes to its tokens, and from what an operator types to a query and a snippet. */
-#include <unicode/utf8.h>
-
 #include "base/utf8.h"
 #include "crawler/search/charset.h"
 #include "crawler/search/page_text.h"
@@ -139,23 +137,6 @@ TEST_EACH(text_is_split_into_folded_tokens, tokenized)
         text_printf(&found, "%s%.*s", found.length > 0 ? " " : "", SLICE_ARGS(token.folded));
     ck_assert_str_eq(text_string(&found), tokenized[_i][1]);
     text_free(&found);
-}
-
-/* terms.c depends on this to keep what an operator types out of FTS5's syntax. */
-TEST(no_character_folds_to_a_quote_or_to_a_mark_of_a_term)
-{
-    for (UChar32 c = 1; c < 0x20000; c++) {
-        char bytes[1 + U8_MAX_LENGTH] = "a";
-        size_t length = 1;
-        U8_APPEND_UNSAFE(bytes, length, c);
-        struct tokenizer tokenizer;
-        struct token token;
-        tokenizer_start(&tokenizer, (struct slice){bytes, length});
-        while (tokenizer_next(&tokenizer, &token)) {
-            HOLDS(token.folded.length > 0);
-            HOLDS(slice_length_before(token.folded, "\"\1\2*<>-") == token.folded.length);
-        }
-    }
 }
 
 static const struct {

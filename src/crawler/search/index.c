@@ -19,11 +19,12 @@
 #define BUSY_TIMEOUT_MS 10000
 
 /* `terms` keeps no text, so a page's terms are removed by making them again from `texts`. Its
- * columns are those of `enum column`. A body is compressed with zstd, and a length is in tokens. */
+ * columns are those of `enum column`. A body is compressed with zstd. For `lengths`, see
+ * index_internal.h. */
 static const char schema[] =
     "CREATE TABLE pages (id INTEGER PRIMARY KEY, url TEXT NOT NULL UNIQUE, hash INTEGER NOT NULL);"
     "CREATE TABLE texts (id INTEGER PRIMARY KEY, title TEXT NOT NULL, body BLOB NOT NULL);"
-    "CREATE TABLE lengths (id INTEGER PRIMARY KEY, length INTEGER NOT NULL);"
+    "CREATE TABLE lengths (block INTEGER PRIMARY KEY, entries BLOB NOT NULL);"
     "CREATE VIRTUAL TABLE terms USING fts5(title, body, counts, content='', columnsize=0,"
     "    tokenize=terms);"
     "INSERT INTO terms (terms, rank) VALUES ('hashsize', 8388608), ('automerge', 8);";
@@ -203,14 +204,17 @@ static bool find_tables(struct index *index, bool *has_tables)
 /* SQLite does not look into a value, but each stored body has a checksum. */
 static bool check_texts(struct index *index)
 {
-    sqlite3_stmt *rows = index_statement(index, "SELECT title, body, length FROM pages "
-                                                "LEFT JOIN texts USING (id) "
-                                                "LEFT JOIN lengths USING (id)");
+    sqlite3_stmt *rows = index_statement(
+        index, "SELECT title, body, length(entries) FROM pages LEFT JOIN texts USING (id) "
+               "LEFT JOIN lengths ON block = id / ?1");
+    if (!rows)
+        return false;
+    sqlite3_bind_int(rows, 1, LENGTHS_PER_BLOCK);
     int result = SQLITE_DONE;
-    bool is_sound = rows != NULL;
+    bool is_sound = true;
     while (is_sound && (result = sqlite3_step(rows)) == SQLITE_ROW) {
         struct page_text page = {0};
-        is_sound = sqlite3_column_type(rows, 2) == SQLITE_INTEGER
+        is_sound = sqlite3_column_int(rows, 2) == LENGTHS_BLOCK_SIZE
                        ? index_read_text(index, rows, 0, &page)
                        : index_fail_as_damaged(index);
         page_text_free(&page);

@@ -6,6 +6,12 @@
 
 #include "crawler/search/index.h"
 
+/* Every search needs the length of every page, so a row of the table `lengths` holds many, for
+ * consecutive ids from 0. An entry is 32 bits, little-endian: the page's count of tokens plus one,
+ * or 0 if no page has that id. */
+#define LENGTHS_PER_BLOCK 1000
+#define LENGTHS_BLOCK_SIZE (LENGTHS_PER_BLOCK * (int)sizeof(uint32_t))
+
 struct index {
     const char *name; /* as the operator gave it */
     char path[PATH_MAX];

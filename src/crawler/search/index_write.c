@@ -1,5 +1,6 @@
 /* Adds and removes pages. FTS5 writes a new segment whenever a row's id is lower than the last, so
  * the changes to its table wait for the commit, and are then made in the order of ids. */
+#include <endian.h>
 #include <stdlib.h>
 
 #include "base/hash.h"
@@ -123,20 +124,16 @@ bool index_put(struct index *index, struct slice url, const struct page_text *pa
 
 bool index_delete(struct index *index, struct slice url)
 {
-    static const char *const removals[] = {
-        "DELETE FROM pages WHERE id = ?1",
-        "DELETE FROM texts WHERE id = ?1",
-        "DELETE FROM lengths WHERE id = ?1",
-    };
     struct stored_page stored = {0};
     if (!find_page(index, url, &stored))
         return false;
     if (stored.id == 0)
         return true;
-    bool is_done = note_change(index, stored.id);
-    for (size_t i = 0; i < LENGTH_OF(removals) && is_done; i++)
-        is_done = index_run(index, index_statement_for(index, removals[i], stored.id));
-    return is_done;
+    return note_change(index, stored.id) &&
+           index_run(index,
+                     index_statement_for(index, "DELETE FROM pages WHERE id = ?1", stored.id)) &&
+           index_run(index,
+                     index_statement_for(index, "DELETE FROM texts WHERE id = ?1", stored.id));
 }
 
 /* Runs `sql` with the id in `row`, and the terms of the text that starts at `column`. */
@@ -158,6 +155,28 @@ static bool change_terms(struct index *index, const char *sql, sqlite3_stmt *row
     return is_done;
 }
 
+static bool write_length_entry(struct index *index, int64_t id, uint32_t entry)
+{
+    int64_t block = id / LENGTHS_PER_BLOCK;
+    sqlite3_stmt *add = index_statement_for(
+        index, "INSERT OR IGNORE INTO lengths VALUES (?1, zeroblob(?2))", block);
+    if (!add)
+        return false;
+    sqlite3_bind_int(add, 2, LENGTHS_BLOCK_SIZE);
+    if (!index_run(index, add))
+        return false;
+    sqlite3_blob *entries = NULL;
+    entry = htole32(entry);
+    int result =
+        sqlite3_blob_open(index->database, "main", "lengths", "entries", block, true, &entries);
+    if (result == SQLITE_OK)
+        result = sqlite3_blob_write(entries, &entry, sizeof entry,
+                                    id % LENGTHS_PER_BLOCK * sizeof entry);
+    bool is_written = result == SQLITE_OK || index_fail(index);
+    sqlite3_blob_close(entries);
+    return is_written;
+}
+
 static bool apply_change(struct index *index, sqlite3_stmt *row)
 {
     static const char remove[] = "INSERT INTO terms (terms, rowid, title, body, counts) "
@@ -165,16 +184,11 @@ static bool apply_change(struct index *index, sqlite3_stmt *row)
     static const char add[] = "INSERT INTO terms (rowid, title, body, counts) "
                               "VALUES (?1, ?2, ?3, ?4)";
     size_t length = 0;
-    if (sqlite3_column_type(row, 1) != SQLITE_NULL && !change_terms(index, remove, row, 1, &length))
-        return false;
-    if (sqlite3_column_type(row, 3) == SQLITE_NULL)
-        return true;
-    sqlite3_stmt *write = index_statement_for(index, "REPLACE INTO lengths VALUES (?1, ?2)",
-                                              sqlite3_column_int64(row, 0));
-    if (!write || !change_terms(index, add, row, 3, &length))
-        return false;
-    sqlite3_bind_int64(write, 2, length);
-    return index_run(index, write);
+    bool was_present = sqlite3_column_type(row, 1) != SQLITE_NULL;
+    bool is_present = sqlite3_column_type(row, 3) != SQLITE_NULL;
+    return (!was_present || change_terms(index, remove, row, 1, &length)) &&
+           (!is_present || change_terms(index, add, row, 3, &length)) &&
+           write_length_entry(index, sqlite3_column_int64(row, 0), is_present ? length + 1 : 0);
 }
 
 bool index_commit(struct index *index)

@@ -54,10 +54,8 @@ static struct slice take_phrase(struct slice *line, struct arena *arena)
 
 static bool is_same_phrase(const struct phrase *a, const struct phrase *b)
 {
-    bool is_same = a->tokens.count == b->tokens.count;
-    for (size_t i = 0; i < a->tokens.count && is_same; i++)
-        is_same = slice_equal(a->tokens.items[i], b->tokens.items[i]);
-    return is_same;
+    return a->tokens.count == b->tokens.count &&
+           memcmp(a->tokens.items, b->tokens.items, a->tokens.count * sizeof(uint64_t)) == 0;
 }
 
 static const char *add_phrase(struct query *query, struct slice typed, struct arena *arena)
@@ -70,7 +68,7 @@ static const char *add_phrase(struct query *query, struct slice typed, struct ar
     for (tokenizer_start(&tokenizer, typed); tokenizer_next(&tokenizer, &token);) {
         if (phrase.tokens.count == MAX_PHRASE_TOKENS)
             return "a phrase may have at most 128 words, or characters of Chinese; shorten it";
-        phrase.tokens.items[phrase.tokens.count++] = ARENA_JOIN(arena, token.folded);
+        phrase.tokens.items[phrase.tokens.count++] = token.hash;
     }
     if (phrase.tokens.count == 0)
         return NULL;

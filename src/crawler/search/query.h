@@ -9,7 +9,7 @@
 
 struct phrase {
     struct slice typed;
-    ARRAY_OF(struct slice) tokens; /* folded */
+    ARRAY_OF(uint64_t) tokens; /* their hashes */
 };
 
 struct query {

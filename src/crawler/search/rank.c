@@ -2,6 +2,7 @@
  * FTS5 only lists the pages of one phrase at a time, and the scores are added up here. */
 #include "crawler/search/rank.h"
 
+#include <endian.h>
 #include <math.h>
 #include <stdlib.h>
 
@@ -22,33 +23,44 @@ struct scored_page {
 struct scorer {
     struct index *index;
     ARRAY_OF(struct scored_page) pages; /* all of them, in the order of ids */
-    float average_length;
+    uint64_t total_length;
     size_t next;  /* the page that a look-up has reached */
     size_t found; /* how many pages have the phrase */
 };
 
+/* Adds the pages of one row of `lengths`. */
+static bool load_block(struct scorer *scorer, uint64_t block, struct slice entries)
+{
+    if (entries.length != LENGTHS_BLOCK_SIZE)
+        return index_fail_as_damaged(scorer->index);
+    void *grown = reallocarray(scorer->pages.items, scorer->pages.count + LENGTHS_PER_BLOCK,
+                               sizeof(struct scored_page));
+    if (!grown)
+        return print_error("out of memory");
+    scorer->pages.items = grown;
+    for (size_t i = 0; i < LENGTHS_PER_BLOCK; i++) {
+        uint32_t entry;
+        memcpy(&entry, entries.data + i * sizeof entry, sizeof entry);
+        if (entry == 0)
+            continue;
+        uint32_t length = le32toh(entry) - 1;
+        scorer->pages.items[scorer->pages.count++] =
+            (struct scored_page){.hit.id = block * LENGTHS_PER_BLOCK + i, .length = length};
+        scorer->total_length += length;
+    }
+    return true;
+}
+
 static bool load_pages(struct scorer *scorer)
 {
-    sqlite3_stmt *rows = index_statement(scorer->index, "SELECT id, length FROM lengths");
+    sqlite3_stmt *rows = index_statement(scorer->index, "SELECT block, entries FROM lengths");
     if (!rows)
         return false;
-    size_t capacity = 0;
-    double total = 0;
     int result;
     while ((result = sqlite3_step(rows)) == SQLITE_ROW) {
-        if (scorer->pages.count == capacity) {
-            capacity = MAX(2 * capacity, 1024);
-            void *grown = reallocarray(scorer->pages.items, capacity, sizeof(struct scored_page));
-            if (!grown)
-                return print_error("out of memory");
-            scorer->pages.items = grown;
-        }
-        uint32_t length = sqlite3_column_int(rows, 1);
-        scorer->pages.items[scorer->pages.count++] =
-            (struct scored_page){.hit.id = sqlite3_column_int64(rows, 0), .length = length};
-        total += length;
+        if (!load_block(scorer, sqlite3_column_int64(rows, 0), index_column(rows, 1)))
+            return false;
     }
-    scorer->average_length = MAX(total, 1) / MAX(scorer->pages.count, 1);
     return result == SQLITE_DONE || index_fail(scorer->index);
 }
 
@@ -119,10 +131,11 @@ static bool score_phrase(struct scorer *scorer, const struct phrase *phrase, uin
 
     /* Lucene's form of the inverse document frequency, which is never negative. */
     float rarity = log1p((scorer->pages.count - scorer->found + 0.5) / (scorer->found + 0.5));
+    float average_length = (float)MAX(scorer->total_length, 1) / MAX(scorer->pages.count, 1);
     ARRAY_EACH (page, scorer->pages) {
         if (page->frequency == 0)
             continue;
-        float saturation = BM25_K1 * (1 - BM25_B + BM25_B * page->length / scorer->average_length);
+        float saturation = BM25_K1 * (1 - BM25_B + BM25_B * page->length / average_length);
         page->hit.score +=
             rarity * page->frequency * (BM25_K1 + 1) / (page->frequency + saturation);
         page->hit.phrases |= bit;

@@ -1,6 +1,5 @@
 #include "crawler/search/snippet.h"
 
-#include "base/hash.h"
 #include "crawler/search/tokenizer.h"
 #include "crawler/search/unicode.h"
 
@@ -23,7 +22,7 @@ static const char *match_phrase(const struct recent_tokens *recent, const struct
         return NULL;
     size_t first = recent->count - phrase->tokens.count;
     for (size_t i = 0; i < phrase->tokens.count; i++) {
-        if (recent->hashes[(first + i) % MAX_PHRASE_TOKENS] != hash_bytes(phrase->tokens.items[i]))
+        if (recent->hashes[(first + i) % MAX_PHRASE_TOKENS] != phrase->tokens.items[i])
             return NULL;
     }
     return recent->starts[first % MAX_PHRASE_TOKENS];
@@ -39,7 +38,7 @@ static struct slice find_best_matches(struct slice body, const struct query *que
     struct token token;
     tokenizer_start(&tokenizer, body);
     while (best_count < wanted && tokenizer_next(&tokenizer, &token)) {
-        recent.hashes[recent.count % MAX_PHRASE_TOKENS] = hash_bytes(token.folded);
+        recent.hashes[recent.count % MAX_PHRASE_TOKENS] = token.hash;
         recent.starts[recent.count++ % MAX_PHRASE_TOKENS] = token.source.data;
         const char *end = token.source.data + token.source.length;
         const char *start = end;

@@ -1,28 +1,34 @@
 #include "crawler/search/terms.h"
 
+#include <endian.h>
 #include <stdlib.h>
 
 #include "base/arena.h"
-#include "base/hash.h"
 #include "base/table.h"
 #include "crawler/search/tokenizer.h"
 
-/* All of these are part of the index's format. */
+/* These, and the spelling of terms, are part of the index's format. */
 #define MIN_FREQUENT_COUNT 12
 #define MAX_COUNT 255 /* BM25 hardly tells higher counts apart */
-#define NEIGHBOUR_HASHES 32
-/* A term ends with one of these, which says where the next term stands. No token holds either. */
-#define NEXT_POSITION '\1'
-#define SAME_POSITION '\2'
-/* Nor does a token hold these, which follow the word in a count term or a neighbour term. */
-#define COUNT_MARK '*'
-#define BEFORE_MARK '<'
-#define AFTER_MARK '>'
+#define NEIGHBOUR_HASHES 64
+#define FILLER 0
+
+/* A term is written as eight bytes, and then one that says where the next term stands. */
+#define TERM_LENGTH 8
+#define NEXT_POSITION ' '
+#define SAME_POSITION '|'
+
+/* Each variant of a word is a term of its own. */
+enum variant {
+    VARIANT_PLAIN,
+    VARIANT_COUNT,
+    VARIANT_BEFORE,
+    VARIANT_AFTER = VARIANT_BEFORE + NEIGHBOUR_HASHES,
+};
 
 struct word {
-    struct slice text;
+    uint64_t hash;
     size_t count;
-    char hash;
     struct word *next; /* with the same count */
     bool is_listed;
 };
@@ -34,37 +40,36 @@ struct body {
     size_t capacity;
 };
 
-static char neighbour_hash(struct slice token)
+/* The top bit of each byte is set, so that none is a NUL or a quote. */
+static void add_term(struct text *out, uint64_t word, unsigned variant, char ending)
 {
-    return '@' + hash_bytes(token) % NEIGHBOUR_HASHES;
+    char bytes[TERM_LENGTH + 1];
+    uint64_t term = htole64((word + variant * 0x9e3779b97f4a7c15) | 0x8080808080808080);
+    memcpy(bytes, &term, TERM_LENGTH);
+    bytes[TERM_LENGTH] = ending;
+    text_add(out, (struct slice){bytes, sizeof bytes});
 }
 
-static void add_term(struct text *out, struct slice word, char ending)
+static void add_neighbour_term(struct text *out, uint64_t word, enum variant side,
+                               uint64_t neighbour, char ending)
 {
-    text_add(out, word);
-    text_add(out, (struct slice){&ending, 1});
+    add_term(out, word, side + neighbour % NEIGHBOUR_HASHES, ending);
 }
 
-static void add_neighbour_term(struct text *out, struct slice word, char mark, char hash,
-                               char ending)
+static struct word *find_or_add_word(struct body *body, uint64_t hash)
 {
-    text_add(out, word);
-    text_add(out, (struct slice){(char[]){mark, hash, ending}, 3});
-}
-
-static struct word *find_or_add_word(struct body *body, struct slice text)
-{
-    struct word *word = table_get(&body->words, text);
+    struct word *word = table_get(&body->words, (struct slice){(char *)&hash, sizeof hash});
     if (word)
         return word;
     word = arena_take(&body->arena, sizeof *word);
     if (!word)
         return NULL;
-    *word = (struct word){.text = ARENA_JOIN(&body->arena, text), .hash = neighbour_hash(text)};
-    return !body->arena.failed && table_put(&body->words, word->text, word) ? word : NULL;
+    *word = (struct word){.hash = hash};
+    struct slice key = {(char *)&word->hash, sizeof hash};
+    return table_put(&body->words, key, word) ? word : NULL;
 }
 
-static bool add_token(struct body *body, struct slice text)
+static bool add_token(struct body *body, uint64_t hash)
 {
     if (body->tokens.count == body->capacity) {
         body->capacity = MAX(2 * body->capacity, 1024);
@@ -73,7 +78,7 @@ static bool add_token(struct body *body, struct slice text)
             return false;
         body->tokens.items = grown;
     }
-    struct word *word = find_or_add_word(body, text);
+    struct word *word = find_or_add_word(body, hash);
     if (!word)
         return false;
     word->count++;
@@ -85,14 +90,14 @@ static void write_body(const struct body *body, struct text *out)
 {
     struct word *const *tokens = body->tokens.items;
     for (size_t i = 0, last = body->tokens.count - 1; i < body->tokens.count; i++) {
-        struct slice word = tokens[i]->text;
+        uint64_t word = tokens[i]->hash;
         if (tokens[i]->count < MIN_FREQUENT_COUNT) {
-            add_term(out, word, NEXT_POSITION);
+            add_term(out, word, VARIANT_PLAIN, NEXT_POSITION);
             continue;
         }
         /* At either end of the text any hash will do, since no phrase goes beyond it. */
-        add_neighbour_term(out, word, BEFORE_MARK, tokens[i - (i > 0)]->hash, SAME_POSITION);
-        add_neighbour_term(out, word, AFTER_MARK, tokens[i + (i < last)]->hash, NEXT_POSITION);
+        add_neighbour_term(out, word, VARIANT_BEFORE, tokens[i - (i > 0)]->hash, SAME_POSITION);
+        add_neighbour_term(out, word, VARIANT_AFTER, tokens[i + (i < last)]->hash, NEXT_POSITION);
     }
 }
 
@@ -111,12 +116,10 @@ static void write_counts(const struct body *body, struct text *out)
         end = MAX(end, count + 1);
     }
     for (size_t count = 0; count < end; count++) {
-        for (const struct word *word = by_count[count]; word; word = word->next) {
-            text_add(out, word->text);
-            text_add(out, (struct slice){(char[]){COUNT_MARK, SAME_POSITION}, 2});
-        }
+        for (const struct word *word = by_count[count]; word; word = word->next)
+            add_term(out, word->hash, VARIANT_COUNT, SAME_POSITION);
         /* FTS5 cannot skip a position, so each has a filler. */
-        add_term(out, slice_of("-"), NEXT_POSITION);
+        add_term(out, FILLER, VARIANT_PLAIN, NEXT_POSITION);
     }
 }
 
@@ -125,14 +128,14 @@ bool terms_of_page(struct slice title, struct slice text, struct page_terms *ter
     struct tokenizer tokenizer;
     struct token token;
     for (tokenizer_start(&tokenizer, title); tokenizer_next(&tokenizer, &token);) {
-        add_term(&terms->columns[COLUMN_TITLE], token.folded, NEXT_POSITION);
+        add_term(&terms->columns[COLUMN_TITLE], token.hash, VARIANT_PLAIN, NEXT_POSITION);
         terms->length += !token.is_gap;
     }
 
     struct body body = {0};
     bool is_whole = true;
     for (tokenizer_start(&tokenizer, text); is_whole && tokenizer_next(&tokenizer, &token);) {
-        is_whole = add_token(&body, token.folded);
+        is_whole = add_token(&body, token.hash);
         terms->length += !token.is_gap;
     }
     write_body(&body, &terms->columns[COLUMN_BODY]);
@@ -152,26 +155,25 @@ void terms_free(struct page_terms *terms)
         text_free(&terms->columns[i]);
 }
 
-/* No token holds a double quote, so within quotes none is read as FTS5's syntax. Terms at the same
- * position of a query are alternatives. */
-void terms_add_phrase_query(struct text *query, const struct slice *tokens, size_t count)
+/* Terms at the same position of a query are alternatives. */
+void terms_add_phrase_query(struct text *query, const uint64_t *tokens, size_t count)
 {
     text_add_string(query, "\"");
     for (size_t i = 0; i < count; i++) {
         if (i > 0)
-            add_neighbour_term(query, tokens[i], BEFORE_MARK, neighbour_hash(tokens[i - 1]),
-                               SAME_POSITION);
+            add_neighbour_term(query, tokens[i], VARIANT_BEFORE, tokens[i - 1], SAME_POSITION);
         else if (count > 1)
-            add_neighbour_term(query, tokens[i], AFTER_MARK, neighbour_hash(tokens[i + 1]),
-                               SAME_POSITION);
-        add_term(query, tokens[i], NEXT_POSITION);
+            add_neighbour_term(query, tokens[i], VARIANT_AFTER, tokens[i + 1], SAME_POSITION);
+        add_term(query, tokens[i], VARIANT_PLAIN, NEXT_POSITION);
     }
     text_add_string(query, "\"");
 }
 
-void terms_add_count_query(struct text *query, struct slice word)
+void terms_add_count_query(struct text *query, uint64_t word)
 {
-    text_printf(query, "\"%.*s%c%c\"", SLICE_ARGS(word), COUNT_MARK, NEXT_POSITION);
+    text_add_string(query, "\"");
+    add_term(query, word, VARIANT_COUNT, NEXT_POSITION);
+    text_add_string(query, "\"");
 }
 
 static int split_terms(Fts5Tokenizer *tokenizer UNUSED, void *context, int purpose UNUSED,
@@ -179,14 +181,11 @@ static int split_terms(Fts5Tokenizer *tokenizer UNUSED, void *context, int purpo
                        int (*on_term)(void *, int, const char *, int, int, int))
 {
     int flags = 0;
-    for (int start = 0, end = 0; end < length; end++) {
-        if (text[end] != NEXT_POSITION && text[end] != SAME_POSITION)
-            continue;
-        int result = on_term(context, flags, text + start, end - start, start, end);
+    for (int at = 0; at + TERM_LENGTH < length; at += TERM_LENGTH + 1) {
+        int result = on_term(context, flags, text + at, TERM_LENGTH, at, at + TERM_LENGTH);
         if (result != SQLITE_OK)
             return result;
-        flags = text[end] == SAME_POSITION ? FTS5_TOKEN_COLOCATED : 0;
-        start = end + 1;
+        flags = text[at + TERM_LENGTH] == SAME_POSITION ? FTS5_TOKEN_COLOCATED : 0;
     }
     return SQLITE_OK;
 }

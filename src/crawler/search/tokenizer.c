@@ -4,6 +4,7 @@
 #include <unicode/uscript.h>
 #include <unicode/ustring.h>
 
+#include "base/hash.h"
 #include "crawler/search/unicode.h"
 
 #define SMALL_DOTLESS_I 0x131
@@ -216,7 +217,8 @@ bool tokenizer_next(struct tokenizer *tokenizer, struct token *token)
     }
 
     if ((has_newline && before != KIND_NONE) || is_gap(before, between, first.kind)) {
-        *token = (struct token){SLICE("."), {rest.data, 0}, .is_gap = true};
+        *token =
+            (struct token){SLICE("."), hash_bytes(slice_of(".")), {rest.data, 0}, .is_gap = true};
         tokenizer_start(tokenizer, rest);
         return true;
     }
@@ -225,11 +227,10 @@ bool tokenizer_next(struct tokenizer *tokenizer, struct token *token)
     struct slice source = first.kind == KIND_LETTER || first.kind == KIND_DIGIT
                               ? read_word(rest, &needs_folding)
                               : read_character_with_marks(rest, &needs_folding);
-    *token = (struct token){
-        .folded = needs_folding ? fold_unicode(source, tokenizer->folded, sizeof tokenizer->folded)
-                                : fold_ascii(source, tokenizer->folded),
-        .source = source,
-    };
+    struct slice folded = needs_folding
+                              ? fold_unicode(source, tokenizer->folded, sizeof tokenizer->folded)
+                              : fold_ascii(source, tokenizer->folded);
+    *token = (struct token){folded, hash_bytes(folded), source, .is_gap = false};
     tokenizer->rest = slice_from(rest, source.length);
     tokenizer->previous_kind = first.kind;
     return true;

@@ -15,6 +15,7 @@
 
 struct token {
     struct slice folded; /* for case, width and composition; valid until the next token */
+    uint64_t hash;       /* of that */
     struct slice source;
     /* A gap keeps the tokens on either side from forming a phrase. It stands for a newline, or for
      * punctuation between two characters that could otherwise be one word. */
