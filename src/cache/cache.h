@@ -5,7 +5,7 @@
 
 #include "base/hash.h"
 #include "cache/bloom.h"
-#include "cache/disk.h"
+#include "cache/disk/disk.h"
 #include "cache/index.h"
 #include "cache/spill.h"
 #include "observe/counters.h"

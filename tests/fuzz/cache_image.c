@@ -2,7 +2,7 @@
 #include <endian.h>
 
 #include "base/hash.h"
-#include "cache/object_file.h"
+#include "cache/disk/object_file.h"
 #include "support/heads.h"
 
 #define NOW (1800000000 * SECOND)

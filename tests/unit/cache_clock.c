@@ -1,5 +1,5 @@
 /* The age of the disk cache's files after a restart or a reboot, whatever the wall clock did. */
-#include "cache/disk_clock.h"
+#include "cache/disk/clock.h"
 #include "http/directives.h"
 #include "unit.h"
 

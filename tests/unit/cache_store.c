@@ -1,8 +1,8 @@
 /* A cache with no background work and no disk: its indexes, eviction, purges and file format. */
 #include <stdio.h>
 
+#include "cache/disk/object_file.h"
 #include "cache/fill.h"
-#include "cache/object_file.h"
 #include "http/h2/block.h"
 #include "messages.h"
 

@@ -1,7 +1,7 @@
 /* A copy of a whole file in memory, which is never written again. Any thread may call these. */
 #pragma once
 
-#include "proxy/files/open_file.h"
+#include "io/open_file.h"
 
 /* Waits for the disk. Returns NULL if memory ran out, the read failed, or the file is no longer
  * this version. */

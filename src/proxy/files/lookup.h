@@ -6,7 +6,7 @@
 
 #include "http/coding.h"
 #include "http/date.h"
-#include "proxy/files/open_file.h"
+#include "io/open_file.h"
 
 /* A file up to this size is always read into memory. */
 #define SMALL_FILE_SIZE (64 << 10)

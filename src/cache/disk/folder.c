@@ -1,5 +1,5 @@
 /* Writes and removes object files in the background, and opens, locks and switches directories. */
-#include "cache/disk.h"
+#include "cache/disk/disk.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -11,7 +11,7 @@
 
 #include "base/file.h"
 #include "cache/cache.h"
-#include "cache/object_file.h"
+#include "cache/disk/object_file.h"
 
 #define WRITES_PER_TURN 64
 #define FLUSH_TIMEOUT (10 * SECOND)

@@ -1,4 +1,4 @@
-#include "cache/object_file.h"
+#include "cache/disk/object_file.h"
 
 #include <endian.h>
 

@@ -1,6 +1,6 @@
 /* Records the changes in memory that the disk has yet to follow. Workers call these functions,
  * which do no I/O; the maintenance thread acts on the records in disk.c and disk_load.c. */
-#include "cache/disk.h"
+#include "cache/disk/disk.h"
 
 void disk_queue_write(struct disk_cache *disk, struct object *object)
 {

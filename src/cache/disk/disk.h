@@ -4,7 +4,7 @@
  * bring back an old one. */
 #pragma once
 
-#include "cache/disk_clock.h"
+#include "cache/disk/clock.h"
 #include "cache/object.h"
 #include "io/wakeup.h"
 

@@ -1,4 +1,4 @@
-#include "cache/disk_clock.h"
+#include "cache/disk/clock.h"
 
 #include <errno.h>
 #include <fcntl.h>

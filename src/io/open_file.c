@@ -1,4 +1,4 @@
-#include "proxy/files/open_file.h"
+#include "io/open_file.h"
 
 #include <errno.h>
 #include <fcntl.h>

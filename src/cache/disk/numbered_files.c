@@ -11,7 +11,7 @@
 
 #include "base/file.h"
 #include "cache/cache.h"
-#include "cache/object_file.h"
+#include "cache/disk/object_file.h"
 
 #define SUFFIX ".object"
 #define MAX_METADATA_SIZE (16 * HTTP_MAX_HEAD)
