@@ -15,6 +15,7 @@ struct piece {
     struct http_head *head;
     struct slice data;
     struct http_head *trailers;
+    const struct file_part *file; /* if set, the data is there, and `data` has only its length */
     bool is_last;
     bool is_zero_copy;       /* the data may be passed to conn_write_zero_copy */
     bool awaits_request;     /* with an early response: the rest of the request will be read */

@@ -93,6 +93,16 @@ void conn_write_parts(struct conn *conn, const struct slice parts[CONN_PARTS]);
  * time, so those pages must never be written again. */
 void conn_write_zero_copy(struct conn *conn, struct slice head, struct slice body);
 
+/* Bytes of a file that the kernel has in memory; see file_is_cached. */
+struct file_part {
+    int fd;
+    uint64_t offset;
+};
+
+/* Writes `head` and then `length` bytes of a file, to a connection without TLS. Only what the
+ * socket cannot take at once is copied. If the file is too short, the connection breaks. */
+void conn_write_file(struct conn *conn, struct slice head, struct file_part part, size_t length);
+
 /* How large a body conn_write_zero_copy could take now without copying any of it, or 0. */
 size_t conn_zero_copy_size(const struct conn *conn);
 

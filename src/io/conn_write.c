@@ -5,10 +5,12 @@
 #include <netinet/tcp.h>
 #include <stdlib.h>
 #include <sys/ioctl.h>
+#include <sys/sendfile.h>
 
 #include "base/macros.h"
 #include "io/conn_internal.h"
 #include "io/direct.h"
+#include "io/open_file.h"
 #include "io/socket.h"
 #include "io/tls/tls.h"
 
@@ -201,6 +203,15 @@ size_t conn_zero_copy_size(const struct conn *conn)
     return can_lend_pages(conn) && conn->context->pipes.spare ? PIPE_SIZE : 0;
 }
 
+/* Sends bytes that should share a packet with those that follow. Returns the ones left unsent. */
+static struct slice send_before_more(struct conn *conn, struct slice bytes)
+{
+    if (bytes.length == 0)
+        return bytes;
+    ssize_t sent = direct_send(conn->fd, bytes.data, bytes.length, MSG_NOSIGNAL | MSG_MORE);
+    return slice_from(bytes, handle_send_result(conn, sent, bytes.length));
+}
+
 void conn_write_zero_copy(struct conn *conn, struct slice head, struct slice body)
 {
     struct pipe_pool *pipes = &conn->context->pipes;
@@ -210,10 +221,7 @@ void conn_write_zero_copy(struct conn *conn, struct slice head, struct slice bod
         conn_write_parts(conn, (struct slice[CONN_PARTS]){head, body, slice_of("")});
         return;
     }
-    if (head.length > 0) {
-        ssize_t sent = direct_send(conn->fd, head.data, head.length, MSG_NOSIGNAL | MSG_MORE);
-        head = slice_from(head, handle_send_result(conn, sent, head.length));
-    }
+    head = send_before_more(conn, head);
     struct iovec pages = {(void *)body.data, body.length};
     ssize_t spliced = head.length == 0 ? vmsplice(pipe->write_fd, &pages, 1, SPLICE_F_NONBLOCK) : 0;
     pipe->length = MAX(spliced, 0);
@@ -221,6 +229,26 @@ void conn_write_zero_copy(struct conn *conn, struct slice head, struct slice bod
     write_pipe(conn, pipe);
     conn_write_raw(conn, head);
     conn_write_raw(conn, body);
+}
+
+/* sendfile can fail because of either the file or the socket. The copy that follows tells which. */
+void conn_write_file(struct conn *conn, struct slice head, struct file_part part, size_t length)
+{
+    if (can_lend_pages(conn))
+        head = send_before_more(conn, head);
+    conn_write_raw(conn, head);
+    off_t offset = (off_t)part.offset;
+    ssize_t sent = can_lend_pages(conn) ? sendfile(conn->fd, part.fd, &offset, length) : 0;
+    length -= MAX(sent, 0);
+    if (length == 0)
+        return;
+
+    char *rest = malloc(length);
+    if (rest && file_read_at(part.fd, rest, length, offset) == (ssize_t)length)
+        conn_write_raw(conn, (struct slice){rest, length});
+    else
+        conn_fail(conn);
+    free(rest);
 }
 
 size_t conn_splice(struct conn *from, struct conn *to, uint64_t max)

@@ -3,12 +3,19 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/macros.h"
 #include "io/disk_pool.h"
+
+/* cachestat came with Linux 6.5. Its number is the same on every architecture that Debian has. */
+#ifndef SYS_cachestat
+#define SYS_cachestat (SYS_openat2 + 14)
+#endif
 
 bool file_version_of(int folder, const char *path, int flags, struct file_version *version)
 {
@@ -69,11 +76,25 @@ static void free_file(struct job *job)
     free(CONTAINER_OF(job, struct open_file, closing));
 }
 
+/* Closing a deleted file frees its blocks. */
+static bool has_name(int fd)
+{
+    struct statx found;
+    return statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_NLINK, &found) == 0 &&
+           found.stx_nlink > 0;
+}
+
 void open_file_release(struct open_file *file)
 {
     static const struct job_kind closing = {.run = close_file, .free = free_file};
-    if (file && --file->users == 0)
+    if (!file || --file->users > 0)
+        return;
+    if (file->closes_quickly && has_name(file->fd)) {
+        close(file->fd);
+        free(file);
+    } else {
         disk_pool_run_detached(&file->closing, &closing);
+    }
 }
 
 bool open_file_is_intact(const struct open_file *file, bool may_wait)
@@ -81,6 +102,38 @@ bool open_file_is_intact(const struct open_file *file, bool may_wait)
     struct file_version now;
     return file_version_of(file->fd, "", may_wait ? 0 : AT_STATX_DONT_SYNC, &now) &&
            has_same_bytes(&now, &file->version);
+}
+
+static bool are_pages_cached(int fd, uint64_t first, uint64_t count)
+{
+    unsigned char states[1024];
+    size_t page = getpagesize();
+    for (size_t step; count > 0; first += step, count -= step) {
+        step = MIN(count, sizeof states);
+        void *pages = mmap(NULL, step * page, PROT_NONE, MAP_SHARED, fd, (off_t)(first * page));
+        if (pages == MAP_FAILED)
+            return false;
+        bool are_cached = mincore(pages, step * page, states) == 0;
+        munmap(pages, step * page);
+        for (size_t i = 0; are_cached && i < step; i++)
+            are_cached = states[i] & 1;
+        if (!are_cached)
+            return false;
+    }
+    return true;
+}
+
+/* cachestat takes a tenth of the time of mincore, which needs a mapping. */
+bool file_is_cached(int fd, uint64_t offset, uint64_t size)
+{
+    uint64_t first = offset / getpagesize();
+    uint64_t count = howmany(offset + size, getpagesize()) - first;
+    uint64_t range[] = {offset, size};
+    struct {
+        uint64_t cached, dirty, in_writeback, evicted, recently_evicted;
+    } pages = {0};
+    return syscall(SYS_cachestat, fd, range, &pages, 0) == 0 ? pages.cached >= count
+                                                             : are_pages_cached(fd, first, count);
 }
 
 ssize_t file_read_at(int fd, char *buffer, size_t size, uint64_t offset)

@@ -21,6 +21,7 @@ struct open_file {
     struct job closing;
     atomic_uint users;
     int fd;
+    bool closes_quickly;         /* unless it has been deleted; the file's opener may set this */
     struct file_version version; /* when it was opened */
 };
 
@@ -32,12 +33,17 @@ bool file_version_equal(const struct file_version *a, const struct file_version 
 struct open_file *open_file_create(int fd, const struct file_version *version);
 struct open_file *open_file_retain(struct open_file *file);
 
-/* Accepts NULL. A disk thread closes the file, since closing can wait for the disk too. */
+/* Accepts NULL. Closing can wait for the disk too, so a disk thread does it if need be. */
 void open_file_release(struct open_file *file);
 
 /* Whether the file has not been written to since it was opened. It may have been renamed, replaced
  * or deleted, which leaves its bytes as they were. */
 bool open_file_is_intact(const struct open_file *file, bool may_wait);
+
+/* Whether the kernel has all of these bytes in memory, so that reading or sending them will not
+ * wait for the disk. The kernel tells only the file's owner, or a user who may write to the file.
+ */
+bool file_is_cached(int fd, uint64_t offset, uint64_t size);
 
 /* Waits for the disk. Returns fewer than `size` bytes only at the end of the file, and -1 with
  * errno after an error. */

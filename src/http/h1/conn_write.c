@@ -40,12 +40,15 @@ static void write_head(struct h1_conn *h1, const struct piece *piece, struct tex
 
 /* `data` goes between the first `before` bytes of `out` and the rest. */
 static void transmit(struct conn *conn, const struct text *out, size_t before, struct slice data,
-                     bool is_zero_copy)
+                     const struct piece *piece)
 {
     struct slice framing = text_slice(out);
     if (out->failed) {
         conn_fail(conn);
-    } else if (is_zero_copy && before == framing.length) {
+    } else if (piece->file && data.length > 0) {
+        conn_write_file(conn, (struct slice){framing.data, before}, *piece->file, data.length);
+        conn_write(conn, slice_from(framing, before));
+    } else if (piece->is_zero_copy && before == framing.length) {
         conn_write_zero_copy(conn, framing, data);
     } else if (data.length == 0 || framing.length == 0) {
         conn_write(conn, data.length == 0 ? framing : data);
@@ -71,7 +74,7 @@ size_t h1_write(struct channel *channel, const struct piece *piece)
         text_add_number(out, data.length, 16, 0);
         text_add_string(out, "\r\n");
     }
-    if (data.length <= MAX_COPY_SIZE) {
+    if (data.length <= MAX_COPY_SIZE && !piece->file) {
         text_add(out, data);
         data.length = 0;
     }
@@ -86,7 +89,7 @@ size_t h1_write(struct channel *channel, const struct piece *piece)
         h1->write_state = H1_DONE;
         h1->conn.is_corked = h1->faces_client && !h1->keeps_alive && h1->read_state == H1_DONE;
     }
-    transmit(&h1->conn, out, before, data, piece->is_zero_copy);
+    transmit(&h1->conn, out, before, data, piece);
     if (piece->is_last && h1->faces_client && h1->read_state == H1_DONE)
         conn_skip_reset_check(&h1->conn); /* the write has failed if there was a reset */
     if (ends_stream)

@@ -148,6 +148,10 @@ bool exchange_can_deliver(const struct exchange *exchange);
  * exchange_end first: the client may send its next request as soon as it has the piece. */
 void exchange_deliver(struct exchange *exchange, struct piece *piece);
 
+/* Whether the next piece may have its data in a file. `head` is that piece's head, or NULL. The
+ * filters are shown the head now, since they may then ask for the body. */
+bool exchange_can_deliver_file(struct exchange *exchange, struct http_head *head);
+
 /* While delivery is paused, the client looks congested to the handler. */
 void exchange_pause_delivery(struct exchange *exchange, bool is_paused);
 

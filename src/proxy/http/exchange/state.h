@@ -54,6 +54,7 @@ struct exchange {
     nanos body_timeout; /* 0 unless the handler is waiting for the request's body */
 
     bool has_route_filters;
+    bool has_filtered_head;  /* the filters have already seen the head that is delivered next */
     bool needs_request_body; /* these three are true if they are true of any filter */
     bool needs_response_body;
     bool needs_response_end;

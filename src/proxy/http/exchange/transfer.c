@@ -127,18 +127,34 @@ static void add_route_filters(struct exchange *exchange)
     }
 }
 
+static void filter_head(struct exchange *exchange, struct http_head *head)
+{
+    add_route_filters(exchange);
+    for (struct filter *filter = exchange->filters; filter; filter = filter->next) {
+        if (filter->kind->on_head)
+            filter->kind->on_head(filter, exchange, head);
+    }
+}
+
+bool exchange_can_deliver_file(struct exchange *exchange, struct http_head *head)
+{
+    struct session *session = exchange_session(exchange);
+    if (exchange_request(exchange)->head->is_http2 || session->kind->info(session).conn->tls)
+        return false;
+    if (head)
+        filter_head(exchange, head);
+    exchange->has_filtered_head = head != NULL;
+    return !exchange->needs_response_body;
+}
+
 /* Returns false if memory ran out. A filter may add more filters, which see the same piece. */
 static bool run_filters(struct exchange *exchange, struct piece *piece)
 {
-    if (piece->head) {
-        add_route_filters(exchange);
-        for (struct filter *filter = exchange->filters; filter; filter = filter->next) {
-            if (filter->kind->on_head)
-                filter->kind->on_head(filter, exchange, piece->head);
-        }
-        if (exchange->arena.failed)
-            return false;
-    }
+    if (piece->head && !exchange->has_filtered_head)
+        filter_head(exchange, piece->head);
+    exchange->has_filtered_head = false;
+    if (piece->head && exchange->arena.failed)
+        return false;
     for (struct filter *filter = exchange->filters; filter; filter = filter->next) {
         if (filter->kind->on_piece && !filter->kind->on_piece(filter, exchange, piece))
             return false;
