@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
+#include <sys/uio.h>
 #include <unistd.h>
 
 #include "base/file_kind.h"
@@ -93,6 +94,19 @@ bool file_write_to(int fd, struct slice bytes)
             return false;
     }
     return true;
+}
+
+bool file_write_parts(int fd, const struct slice *parts, size_t count)
+{
+    struct iovec vectors[FILE_MAX_PARTS];
+    for (size_t i = 0; i < count; i++)
+        vectors[i] = (struct iovec){(void *)parts[i].data, parts[i].length};
+    ssize_t written = writev(fd, vectors, (int)count);
+    for (size_t i = 0; written >= 0 && i < count; i++) {
+        size_t done = MIN((size_t)written, parts[i].length);
+        written = file_write_to(fd, slice_from(parts[i], done)) ? written - (ssize_t)done : -1;
+    }
+    return written >= 0;
 }
 
 /* A failure is ignored: a crash could then undo the rename, which only brings back the old file. */

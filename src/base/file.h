@@ -21,6 +21,10 @@ ssize_t file_read_start(const char *path, char *buffer, size_t size);
 
 bool file_write_to(int fd, struct slice bytes);
 
+/* Writes up to FILE_MAX_PARTS slices, with one system call if it can. */
+#define FILE_MAX_PARTS 4
+bool file_write_parts(int fd, const struct slice *parts, size_t count);
+
 /* Atomically replaces one of evenkeel's own files, following symbolic links. After a crash the file
  * has either its old or its new content. `bytes` starts with a heading, as described in
  * file_kind.h. A failure sets errno, to EEXIST if the existing file is of another kind or a newer

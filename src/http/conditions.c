@@ -57,21 +57,41 @@ static bool is_same_version(const struct http_head *request, const struct http_h
            http_date_parse(http_head_value(response, "Date"), &sent) && modified < sent;
 }
 
-enum range_result http_range_of(const struct http_head *request, const struct http_head *response,
-                                uint64_t length, struct byte_range *range)
+bool http_single_range(const struct http_head *request, uint64_t length, struct byte_range *range)
 {
     struct slice rest = http_head_value(request, "Range");
-    if (rest.length == 0 || response->status != 200 || length == 0 ||
-        !slice_is_any_case(slice_split(&rest, '='), "bytes") ||
-        !memchr(rest.data, '-', rest.length) || !is_same_version(request, response))
-        return RANGE_WHOLE;
+    if (rest.length == 0 || !slice_is_any_case(slice_split(&rest, '='), "bytes") ||
+        !memchr(rest.data, '-', rest.length))
+        return false;
     struct slice from = slice_trim(slice_split(&rest, '-'));
     uint64_t first = 0;
     uint64_t last = INT64_MAX;
     if ((from.length > 0 && !slice_to_number(from, &first)) ||
         ((rest.length > 0 || from.length == 0) && !slice_to_number(rest, &last)) || last < first)
-        return RANGE_WHOLE;
+        return false;
     *range = from.length > 0 ? (struct byte_range){first, MIN(last + 1, length)}
                              : (struct byte_range){length - MIN(last, length), length};
+    return true;
+}
+
+enum range_result http_range_of(const struct http_head *request, const struct http_head *response,
+                                uint64_t length, struct byte_range *range)
+{
+    if (response->status != 200 || length == 0 || !http_single_range(request, length, range) ||
+        !is_same_version(request, response))
+        return RANGE_WHOLE;
     return range->start < length ? RANGE_PART : RANGE_UNSATISFIABLE;
+}
+
+bool http_content_range(const struct http_head *response, struct byte_range *range,
+                        uint64_t *length)
+{
+    struct slice rest = http_head_value(response, "Content-Range");
+    uint64_t last;
+    if (!slice_is_any_case(slice_split(&rest, ' '), "bytes") ||
+        !slice_to_number(slice_split(&rest, '-'), &range->start) ||
+        !slice_to_number(slice_split(&rest, '/'), &last) || !slice_to_number(rest, length))
+        return false;
+    range->end = last + 1;
+    return range->start < range->end && range->end <= *length;
 }

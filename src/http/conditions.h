@@ -21,5 +21,13 @@ struct byte_range {
     uint64_t end; /* exclusive */
 };
 
+/* Reads a request's Range for a body of this length, whatever its If-Range says. Returns false
+ * unless that is one range of bytes. The range may start beyond the body. */
+bool http_single_range(const struct http_head *request, uint64_t length, struct byte_range *range);
+
+/* Reads the Content-Range of a 206. Returns false unless it gives a range and the whole length. */
+bool http_content_range(const struct http_head *response, struct byte_range *range,
+                        uint64_t *length);
+
 enum range_result http_range_of(const struct http_head *request, const struct http_head *response,
                                 uint64_t length, struct byte_range *range);
