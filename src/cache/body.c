@@ -65,6 +65,16 @@ struct body *body_create(struct budget *budget, size_t capacity)
     return body;
 }
 
+struct body *body_create_for_file(struct budget *budget, struct open_file *file, size_t length)
+{
+    struct body *body = budget_allocate(budget, sizeof *body);
+    if (body)
+        *body = (struct body){.refs = 1, .budget = budget, .length = length, .file = file};
+    else
+        open_file_release(file);
+    return body;
+}
+
 bool body_allows_zero_copy(const struct body *body)
 {
     return body->capacity >= MIN_PAGED_SIZE;
@@ -101,18 +111,26 @@ struct body *body_retain(struct body *body)
     return body;
 }
 
+static void free_bytes(struct body *body)
+{
+    for (size_t i = 0; i < LENGTH_OF(body->copies); i++)
+        body_release(body->copies[i].body);
+    if (!body->extent)
+        body_unpin(body);
+    if (body->keepers == DETACHED)
+        spill_forget(body->budget->spill, body);
+    else if (body->keepers == 0)
+        body->budget->filling -= budget_cost(body->capacity);
+}
+
 void body_release(struct body *body)
 {
     while (body && atomic_fetch_sub_explicit(&body->refs, 1, memory_order_acq_rel) == 1) {
         struct body *next = body->next;
-        for (size_t i = 0; i < LENGTH_OF(body->copies); i++)
-            body_release(body->copies[i].body);
-        if (!body->extent)
-            body_unpin(body);
-        if (body->keepers == DETACHED)
-            spill_forget(body->budget->spill, body);
-        else if (body->keepers == 0)
-            body->budget->filling -= budget_cost(body->capacity);
+        if (body->file)
+            open_file_release(body->file);
+        else
+            free_bytes(body);
         budget_free(body->budget, body, sizeof *body);
         body = next;
     }
@@ -120,6 +138,8 @@ void body_release(struct body *body)
 
 bool body_keep(struct body *body)
 {
+    if (body->file)
+        return true;
     int seen = body->keepers;
     while (seen != DETACHED && !atomic_compare_exchange_weak(&body->keepers, &seen, seen + 1))
         continue;
@@ -131,7 +151,7 @@ bool body_keep(struct body *body)
 /* Detaches the body if it has just this many keepers. Returns whether it did. */
 static bool detach_one(struct body *body, int keepers)
 {
-    if (!body || !atomic_compare_exchange_strong(&body->keepers, &keepers, DETACHED))
+    if (!body || body->file || !atomic_compare_exchange_strong(&body->keepers, &keepers, DETACHED))
         return false;
     if (keepers == 0)
         body->budget->filling -= budget_cost(body->capacity);
@@ -160,7 +180,7 @@ void body_unkeep_and_release(struct body *body)
 {
     if (body->refs == 1)
         detach_copies(body);
-    else if (!detach_with_copies(body, 1))
+    else if (!body->file && !detach_with_copies(body, 1))
         body->keepers--;
     body_release(body);
 }

@@ -3,12 +3,16 @@
  *
  * A body is new while it is being filled, and kept while a stored object has it. A body that the
  * cache has no more use for, but that a client may still be reading, is detached for the rest of
- * its life. A detached body's bytes may be moved to a file at any time; see spill.h. */
+ * its life. A detached body's bytes may be moved to a file at any time; see spill.h.
+ *
+ * A hit from disk has a body that is never in memory, but stands for a part of the object's file.
+ * Such a body has none of those states. */
 #pragma once
 
 #include "base/clock.h"
 #include "base/registry.h"
 #include "http/coding.h"
+#include "io/open_file.h"
 
 /* The memory that one cache uses. Each allocated block holds a reference to the cache. */
 struct budget {
@@ -37,6 +41,7 @@ struct body {
     char *bytes;               /* needs a pin, if the body may be detached */
     struct list detached_link; /* under the spill's lock */
     struct extent *extent;     /* where the bytes are in the spill file, once body_pin fails */
+    struct open_file *file;    /* the object's file, for a body that is never in memory */
 };
 
 /* The memory that the allocator really uses for a block of `size` bytes. */
@@ -53,6 +58,9 @@ static inline size_t body_cost(size_t capacity)
 
 /* Returns an empty body with one reference, or NULL if out of memory. */
 struct body *body_create(struct budget *budget, size_t capacity);
+
+/* The same for the body of an object's file. It takes over the caller's use of the file. */
+struct body *body_create_for_file(struct budget *budget, struct open_file *file, size_t length);
 
 /* Both accept NULL. */
 struct body *body_retain(struct body *body);

@@ -100,6 +100,7 @@ void cache_configure(struct cache *cache, const struct cache_config *config)
         resize_tables(cache, size);
         cache_make_space(cache, 0);
     }
+    disk_set_size(&cache->disk, config ? config->disk_size : 0);
     spill_configure(&cache->spill, config ? config->max_spill : 0);
 }
 

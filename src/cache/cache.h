@@ -1,6 +1,6 @@
-/* One named cache, which outlives reloads. Objects are spread over shards by key. Each shard has
- * its own lock, and no thread holds two. The cache's maintenance thread does the slow work: purges,
- * disk I/O and returning memory to the system. */
+/* One named cache, which outlives reloads. The objects in memory are spread over shards by key.
+ * Each shard has its own lock, and no thread holds two. The cache's maintenance thread does the
+ * slow work: purges, writing files and returning memory to the system. */
 #pragma once
 
 #include "base/hash.h"
@@ -42,6 +42,7 @@ struct cache {
     _Atomic size_t small_queue_bytes;
     _Atomic size_t main_queue_bytes;
     _Atomic size_t bulk_queue_bytes;
+    atomic_uint open_files;     /* held by stored objects, whose bodies wait to be copied */
     _Atomic size_t freed_bytes; /* heap bytes freed since the last trim */
     struct wakeup trim_wakeup;
     atomic_uint next_eviction_shard;
@@ -114,9 +115,12 @@ void cache_count_freed(struct cache *cache, size_t size);
 void cache_store_compressed(struct cache *cache, struct body *body, enum coding coding,
                             struct slice compressed);
 
-/* Whether the object is still stored, and has been neither evicted nor purged. */
+/* Whether the object is still stored, in memory or on disk. */
 bool cache_contains(struct cache *cache, const struct object *object);
+
+/* cache_drop removes an object from both tiers. cache_evict removes it only from memory. */
 void cache_drop(struct cache *cache, struct object *object);
+void cache_evict(struct cache *cache, struct object *object);
 
 /* Removes every variant of a key, and stops fills in progress from storing that key. */
 void cache_invalidate(struct cache *cache, struct slice key);

@@ -39,6 +39,15 @@ void fill_join(struct fill *fill, struct cache_reader *reader)
 {
     fill->is_admitted = true;
     add_reader(fill, reader);
+    if (fill->writer)
+        wakeup_send(fill->writer);
+}
+
+void fill_add_reader(struct fill *fill, struct cache_reader *reader)
+{
+    pthread_mutex_lock(&fill->shard->lock);
+    add_reader(fill, reader);
+    pthread_mutex_unlock(&fill->shard->lock);
 }
 
 void fill_unlock(struct fill *fill)
@@ -102,12 +111,14 @@ static bool is_invalidated(const struct fill *fill, const struct object *object)
 }
 
 /* A full cache admits a new object only if its key has been requested before, or other requests
- * share its fill. A body with no length is judged again as it grows. */
+ * share its fill. A body with no length is judged again as it grows. With a disk tier, every object
+ * is admitted, since it has to pass through memory. */
 static bool is_admitted(struct fill *fill, size_t size)
 {
     pthread_mutex_lock(&fill->shard->lock);
     if (fill->state == FILL_WAITING)
         shard_set_hit_for_pass(fill->shard, fill->hash, false);
+    fill->is_admitted |= disk_has_tier(&fill->cache->disk);
     bool needs_no_eviction = !list_is_linked(&fill->link) || cache_has_space(fill->cache, size);
     if (!needs_no_eviction && !fill->is_admitted)
         fill->is_admitted = shard_has_seen(fill->shard, fill->hash);
@@ -118,23 +129,28 @@ static bool is_admitted(struct fill *fill, size_t size)
     return admitted;
 }
 
+static void start_streaming(struct fill *fill, struct body *body)
+{
+    fill->state = FILL_STREAMING;
+    fill->last = body;
+    fill->received = body->length;
+    LIST_EACH (node, &fill->readers)
+        CONTAINER_OF(node, struct cache_reader, link)->body = body_retain(body);
+    wake_readers(fill);
+}
+
 /* Hands the head to the readers. An object with no lifetime must be validated for each client, so
  * later requests do not join the fill. */
 static void publish(struct fill *fill, struct object *object, struct body *body)
 {
-    fill->state = FILL_STREAMING;
     fill->object = object_retain(object);
-    fill->origin_status = object->body ? 304 : object->status;
-    fill->first = body;
-    fill->last = body_retain(body);
-    fill->received = body->length;
+    fill->origin_status = object->body ? 304 : object_is_sliced(object) ? 200 : object->status;
+    fill->first = body_retain(body);
     if (object->freshness.lifetime == 0) {
         fill->is_joinable = false;
         shard_set_hit_for_pass(fill->shard, fill->hash, true);
     }
-    LIST_EACH (node, &fill->readers)
-        CONTAINER_OF(node, struct cache_reader, link)->body = body_retain(body);
-    wake_readers(fill);
+    start_streaming(fill, body);
 }
 
 bool fill_begin(struct fill *fill, struct object *object, uint64_t length, struct cache_reader *own)
@@ -162,6 +178,20 @@ bool fill_begin(struct fill *fill, struct object *object, uint64_t length, struc
     pthread_mutex_unlock(&fill->shard->lock);
     if (object->body)
         fill_write(fill, slice_of(""), true);
+    return true;
+}
+
+bool fill_begin_passing(struct fill *fill)
+{
+    struct body *chunk = body_create(&fill->cache->budget, MIN_CHUNK_SIZE);
+    pthread_mutex_lock(&fill->shard->lock);
+    if (!chunk) {
+        end_and_unlock(fill, FILL_ABANDONED);
+        return false;
+    }
+    fill->length = UINT64_MAX;
+    start_streaming(fill, chunk);
+    pthread_mutex_unlock(&fill->shard->lock);
     return true;
 }
 
@@ -266,7 +296,7 @@ static void store(struct fill *fill)
         if (earlier->object && objects_are_same_variant(earlier->object, fill->object))
             cancel_store(earlier);
     }
-    if (shard_store(fill->cache, fill->object))
+    if (shard_store(fill->cache, fill->object) && !object_is_slice(fill->object))
         cache_count(fill->cache, CACHE_STORED, 1);
 }
 

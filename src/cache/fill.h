@@ -27,10 +27,13 @@ struct cache_reader {
     enum {
         LENT_NOTHING,
         LENT_FROM_MEMORY,
-        LENT_FROM_FILE
-    } lent;                        /* by the last reader_read */
-    bool has_failed;               /* the spill file could not be read */
-    struct spill_read *spill_read; /* of the bytes at `position`, or of those that are lent */
+        LENT_FROM_READ
+    } lent;                 /* by the last reader_read */
+    bool has_failed;        /* the body's file could not be read */
+    bool has_checked_file;  /* the lookup has just found the body's file intact and in memory */
+    struct body_read *read; /* of the bytes at `position`, or of those that are lent */
+    struct disk_wait *disk_wait; /* while a lookup waits for the disk */
+    char *buffer; /* set up by the owner: CONN_SCRATCH_SIZE bytes, for reading an object's file */
     struct list link;
     struct wakeup wakeup; /* set up by the owner; sent when there may be more to read */
 };
@@ -48,6 +51,8 @@ struct query {
 };
 
 struct lookup {
+    bool is_pending; /* the disk has yet to answer; look up again after the reader's wakeup */
+    bool is_from_disk;
     struct object *object; /* the request's variant, usable or not; the caller releases it */
     enum usability usability;
     bool has_other_variants;
@@ -59,14 +64,34 @@ struct lookup {
 struct lookup cache_look_up(struct cache *cache, const struct query *query,
                             struct cache_reader *reader);
 
+enum presence {
+    IS_ABSENT,
+    IS_ARRIVING,
+    IS_STORED,
+};
+
+/* These are for keys that have no variants, and never wait for the disk. cache_open_fill returns a
+ * fill that others may join and that the caller must write, or NULL unless the key is absent. */
+enum presence cache_presence_of(struct cache *cache, const struct query *query);
+struct fill *cache_open_fill(struct cache *cache, const struct query *query);
+
+/* Returns a fill that only passes bytes to `reader`, or NULL if out of memory. */
+struct fill *cache_open_passing_fill(struct cache *cache, struct cache_reader *reader);
+
+/* Joins a fill that the caller writes, before fill_begin. */
+void fill_add_reader(struct fill *fill, struct cache_reader *reader);
+
 /* The writer's functions. Its last call is fill_write with `is_last`, or fill_abort. The wakeup
- * given to fill_set_wakeup is sent when a congested fill may have space again. */
+ * given to fill_set_wakeup is sent when a congested fill may have space again, or a reader joins.
+ */
 
 /* Supplies the response head, and the body's length or UINT64_MAX. If this returns false, the fill
  * has ended and must not be used. `own`, if not NULL, joins as a reader. An object that already has
  * a body completes the fill at once. */
 bool fill_begin(struct fill *fill, struct object *object, uint64_t length,
                 struct cache_reader *own);
+/* Does the work of fill_begin for a passing fill, however full the cache is. */
+bool fill_begin_passing(struct fill *fill);
 /* Marks the response as too large to store. The fill's current readers still receive it. */
 void fill_pass(struct fill *fill);
 void fill_set_wakeup(struct fill *fill, struct wakeup *wakeup);
@@ -98,6 +123,10 @@ struct fill_status reader_status(struct cache_reader *reader);
  * FILL_STREAMING, the reader's wakeup will be sent. The bytes are valid until the next call of any
  * function below. */
 struct slice reader_read(struct cache_reader *reader, uint64_t max, enum fill_state *state);
+
+/* Like reader_read, for a body in an object's file, but only says where the bytes are. Returns how
+ * many there are, or 0 if they must be read because sending them could wait for the disk. */
+size_t reader_find_in_file(struct cache_reader *reader, uint64_t max, struct file_part *part);
 
 /* Call this before waiting for the client, so that the body can be spilled meanwhile. */
 void reader_return_bytes(struct cache_reader *reader);

@@ -1,6 +1,7 @@
 #include "cache/object.h"
 
 #include "base/hash.h"
+#include "cache/key.h"
 #include "http/h2/block.h"
 
 uint64_t tag_id(struct slice tag)
@@ -114,13 +115,26 @@ void object_release(struct object *object)
                 size_of(object->levels, object->tag_count, object->text_ends[TEXT_FIELDS]));
 }
 
+bool object_suits(const struct object *object, const struct http_head *request)
+{
+    struct text variant = {0};
+    vary_describe(object_text(object, TEXT_VARY), request, &variant);
+    bool suits =
+        !variant.failed && slice_equal(text_slice(&variant), object_text(object, TEXT_VARIANT));
+    text_free(&variant);
+    return suits;
+}
+
 void object_read_head(const struct object *object, struct http_parsed *parsed)
 {
     struct http_head *head = &parsed->head;
-    *head = (struct http_head){.status = object->status,
-                               .reason = slice_of(http_status_reason(object->status)),
+    unsigned status = object_is_sliced(object) ? 200 : object->status;
+    *head = (struct http_head){.status = status,
+                               .reason = slice_of(http_status_reason(status)),
                                .fields.items = parsed->fields};
     struct slice rest = object_text(object, TEXT_FIELDS);
+    if (object_is_sliced(object)) /* the first field is the cache's own */
+        http_block_next(&rest, &(struct http_field){0});
     for (struct http_field field;
          head->fields.count < MAX_STORED_FIELDS && http_block_next(&rest, &field);)
         http_head_add(head, field);

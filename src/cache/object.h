@@ -9,9 +9,17 @@
 
 #define MAX_TAGS 256
 #define MAX_LEVELS 12
+#define MAX_VARIANTS 32
 
 /* The most header fields in an object. The margin is for the fields that are added to a hit. */
 #define MAX_STORED_FIELDS (HTTP_MAX_FIELDS - 8)
+
+/* An object with this status holds only the head of a 200, whose body is stored in slices. No
+ * origin's 206 is stored as it came. See slicing.h. */
+#define SLICED_STATUS 206
+
+/* The key of one such slice starts like this, as no URL does. */
+#define SLICE_KEY_PREFIX "slice "
 
 /* A node in the index's hash chain for one of an object's tags. */
 struct tag_entry {
@@ -40,6 +48,7 @@ struct object {
     uint8_t uses;
     bool is_stored : 1;
     bool is_in_main_queue : 1; /* requested again while in the small queue */
+    uint8_t disk_epoch;        /* the disk tier's epoch when it was last told of a hit */
     struct object *next_in_bucket;
     struct list queue_link;
 
@@ -86,6 +95,32 @@ static inline struct slice object_text(const struct object *object, enum object_
     return slice_between(texts + (which > 0 ? object->text_ends[which - 1] : 0),
                          texts + object->text_ends[which]);
 }
+
+static inline bool object_is_sliced(const struct object *object)
+{
+    return object->status == SLICED_STATUS;
+}
+
+static inline bool object_is_slice(const struct object *object)
+{
+    return slice_starts_with(object_text(object, TEXT_KEY), SLICE_KEY_PREFIX);
+}
+
+/* Whether the object stays in memory only until it has been written to the disk tier. */
+static inline bool object_belongs_on_disk(const struct object *object)
+{
+    return object_is_sliced(object) || object_is_slice(object) || object->body->file;
+}
+
+/* About how much memory the object takes, with its body. */
+static inline size_t object_weight(const struct object *object)
+{
+    return sizeof *object + object->text_ends[TEXT_FIELDS] +
+           (object->body->file ? 0 : object->body->length);
+}
+
+/* Whether the request has the object's values for the fields that the object varies on. */
+bool object_suits(const struct object *object, const struct http_head *request);
 
 /* Unpacks the object's status and fields. The fields point into the object. */
 void object_read_head(const struct object *object, struct http_parsed *parsed);

@@ -22,6 +22,11 @@ struct cache_request {
     bool has_cookie;
 };
 
+static inline bool cache_request_is_personal(const struct cache_request *request)
+{
+    return request->has_credentials || request->has_cookie;
+}
+
 /* False if the response may not be stored, or could never be used. `wall` is the time since 1970,
  * for comparing with the response's dates. */
 bool policy_may_store(const struct cache_request *cache_request, const struct http_head *response,

@@ -20,13 +20,13 @@ struct sweep {
 
 static void purge_object(struct purge *purge, struct object *object)
 {
+    bool is_slice = object_is_slice(object);
     if (!purge->is_soft) {
         shard_drop(purge->cache, object);
-        purge->count++;
-    } else if (!object->is_marked_stale) {
+        purge->count += !is_slice;
+    } else if (!object->is_marked_stale && !is_slice) {
         object->is_marked_stale = true;
-        disk_queue_removal(&purge->cache->disk, object);
-        disk_queue_write(&purge->cache->disk, object);
+        disk_rewrite(&purge->cache->disk, object);
         purge->count++;
     }
 }
@@ -92,13 +92,25 @@ static void sweep_shard(struct sweep sweep)
     pthread_mutex_unlock(&sweep.shard->lock);
 }
 
+static void sweep_memory(struct purge *purge)
+{
+    ARRAY_EACH (selector, purge->selectors) {
+        for (size_t i = 0; i < CACHE_SHARDS; i++)
+            sweep_shard((struct sweep){purge, &purge->cache->shards[i], selector, .next = NULL});
+    }
+}
+
+/* Purging an object in memory removes its file too, so no object is counted twice. The second sweep
+ * of memory is for objects that requests have brought there from the disk meanwhile. */
 void purge_run(void *argument)
 {
     struct purge *purge = argument;
     struct cache *cache = purge->cache;
-    ARRAY_EACH (selector, purge->selectors) {
-        for (size_t i = 0; i < CACHE_SHARDS; i++)
-            sweep_shard((struct sweep){purge, &cache->shards[i], selector, .next = NULL});
+    sweep_memory(purge);
+    if (disk_has_tier(&cache->disk)) {
+        size_t count = purge->count + tier_purge(&cache->disk, purge);
+        sweep_memory(purge);
+        purge->count = count;
     }
     cache_count(cache, purge->is_soft ? CACHE_REFRESHED : CACHE_PURGED, purge->count);
     purge->disk_error = disk_sync(&cache->disk);
@@ -126,7 +138,7 @@ void cache_invalidate(struct cache *cache, struct slice key)
     struct cache_shard *shard = cache_shard(cache, hash);
     pthread_mutex_lock(&shard->lock);
     fills_invalidate(shard, &(struct selector){SELECT_URL, key});
-    disk_invalidate(&cache->disk, hash);
+    disk_invalidate(&cache->disk, key);
     for (struct object *next = index_bucket(&shard->index, hash), *object; (object = next);) {
         next = object->next_in_bucket;
         if (object_has_key(object, hash, key))

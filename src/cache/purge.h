@@ -1,5 +1,6 @@
-/* Removes objects, or marks them stale, in time proportional to the number of matches. A purge runs
- * on the cache's maintenance thread, and syncs its removals to disk before it finishes. */
+/* Removes objects, or marks them stale. In memory that takes time in proportion to the number of
+ * matches; disk/tier_purge.c does the same on disk. A purge runs on the cache's maintenance thread,
+ * and syncs its changes to disk before it finishes. */
 #pragma once
 
 #include "base/text.h"

@@ -1,4 +1,6 @@
-/* Reads a cached body, whether it is stored, still arriving or spilled. */
+/* Reads a cached body, whether it is in memory, still arriving, spilled or in its object's file. */
+#include "cache/body_read.h"
+#include "cache/disk/lookup.h"
 #include "cache/fill_internal.h"
 
 static struct body *body_to_store(const struct fill *fill)
@@ -37,16 +39,28 @@ static bool find_chunk(struct cache_reader *reader)
 }
 
 /* The first call starts a read and returns nothing. A call after the wakeup returns the bytes. */
-static struct slice read_spilled(struct cache_reader *reader, size_t offset, size_t length)
+static struct slice read_on_disk_thread(struct cache_reader *reader, size_t offset, size_t length)
 {
-    struct spill_read *read = reader->spill_read;
+    struct body_read *read = reader->read;
     if (!read)
-        reader->spill_read = read = spill_read_start(reader->body, offset, length, &reader->wakeup);
+        reader->read = read = body_read_start(reader->body, offset, length, &reader->wakeup);
     reader->has_failed = !read || (read->job.is_done && read->has_failed);
     if (reader->has_failed || !read->job.is_done)
         return slice_of("");
-    reader->lent = LENT_FROM_FILE;
+    reader->lent = LENT_FROM_READ;
     return (struct slice){read->bytes, MIN(length, read->length)};
+}
+
+/* Returns nothing if the kernel does not have the bytes in memory, or the file has changed. */
+static struct slice read_from_page_cache(struct cache_reader *reader, size_t offset, size_t length)
+{
+    struct file_part place = body_place_of(reader->body);
+    ssize_t got = file_read_cached(place.fd, reader->buffer, MIN(length, CONN_SCRATCH_SIZE),
+                                   place.offset + offset);
+    bool is_good =
+        got > 0 && (reader->has_checked_file || open_file_is_intact(reader->body->file, false));
+    reader->has_checked_file = false;
+    return (struct slice){reader->buffer, is_good ? got : 0};
 }
 
 static struct slice read_available(struct cache_reader *reader, uint64_t max)
@@ -54,15 +68,17 @@ static struct slice read_available(struct cache_reader *reader, uint64_t max)
     struct body *body = reader->body;
     size_t offset = MIN(reader->position - reader->body_start, body->length);
     size_t length = MIN(body->length - offset, max);
+    struct slice bytes = slice_of("");
     if (length == 0)
-        return slice_of("");
-    struct slice bytes;
-    if (!reader->spill_read && body_pin(body)) {
+        return bytes;
+    if (!reader->read && body_pin(body)) {
         reader->lent = LENT_FROM_MEMORY;
         bytes = (struct slice){body->bytes + offset, length};
-    } else {
-        bytes = read_spilled(reader, offset, length);
+    } else if (!reader->read && body->file) {
+        bytes = read_from_page_cache(reader, offset, length);
     }
+    if (bytes.length == 0)
+        bytes = read_on_disk_thread(reader, offset, length);
     reader->position += bytes.length;
     return bytes;
 }
@@ -73,19 +89,34 @@ static void wake_writer(const struct fill *fill)
         wakeup_send(fill->writer);
 }
 
-static void end_spill_read(struct cache_reader *reader)
+static void end_read(struct cache_reader *reader)
 {
-    job_release(&reader->spill_read->job);
-    reader->spill_read = NULL;
+    job_release(&reader->read->job);
+    reader->read = NULL;
 }
 
 void reader_return_bytes(struct cache_reader *reader)
 {
     if (reader->lent == LENT_FROM_MEMORY)
         body_unpin(reader->body);
-    else if (reader->lent == LENT_FROM_FILE)
-        end_spill_read(reader);
+    else if (reader->lent == LENT_FROM_READ)
+        end_read(reader);
     reader->lent = LENT_NOTHING;
+}
+
+size_t reader_find_in_file(struct cache_reader *reader, uint64_t max, struct file_part *part)
+{
+    struct body *body = reader->body;
+    size_t length = MIN(body->length - reader->position, max);
+    *part = body_place_of(body);
+    part->offset += reader->position;
+    if (reader->read || length == 0 ||
+        !(reader->has_checked_file || (open_file_is_intact(body->file, false) &&
+                                       file_is_cached(part->fd, part->offset, length))))
+        return 0;
+    reader->has_checked_file = false;
+    reader->position += length;
+    return length;
 }
 
 /* `state` becomes FILL_COMPLETE or FILL_TRUNCATED only after every received byte has been read,
@@ -95,7 +126,7 @@ struct slice reader_read(struct cache_reader *reader, uint64_t max, enum fill_st
     struct fill *fill = reader->fill;
     struct slice bytes;
     reader_return_bytes(reader);
-    if (fill) {
+    if (fill && !reader->body->file) {
         pthread_mutex_lock(&fill->shard->lock);
         bool has_moved = find_chunk(reader);
         bytes = read_available(reader, max);
@@ -115,7 +146,7 @@ struct slice reader_read(struct cache_reader *reader, uint64_t max, enum fill_st
 void reader_leave_chunks(struct cache_reader *reader)
 {
     struct fill *fill = reader->fill;
-    if (!fill)
+    if (!fill || !fill->object)
         return;
     reader_return_bytes(reader);
     struct body *chunk = NULL;
@@ -132,8 +163,10 @@ void reader_leave_chunks(struct cache_reader *reader)
 void reader_close(struct cache_reader *reader)
 {
     reader_return_bytes(reader);
-    if (reader->spill_read)
-        end_spill_read(reader);
+    if (reader->read)
+        end_read(reader);
+    if (reader->disk_wait)
+        disk_end_wait(reader);
     if (reader->fill) {
         pthread_mutex_lock(&reader->fill->shard->lock);
         list_remove(&reader->link);
@@ -145,5 +178,5 @@ void reader_close(struct cache_reader *reader)
     reader->fill = NULL;
     reader->body = NULL;
     reader->body_start = reader->position = 0;
-    reader->has_failed = false;
+    reader->has_failed = reader->has_checked_file = false;
 }

@@ -255,43 +255,9 @@ static void on_retry(struct timer *timer)
     wakeup_send(&spill->wakeup);
 }
 
-static void run_read(struct job *job)
+struct file_part spill_place_of(const struct body *body)
 {
-    struct spill_read *read = (struct spill_read *)job;
-    struct spill *spill = read->body->budget->spill;
-    off_t offset = (off_t)(read->body->extent->offset + read->offset);
-    errno = EIO; /* for a short read */
-    read->has_failed = pread(spill->fd, read->bytes, read->length, offset) != (ssize_t)read->length;
-    if (!read->has_failed)
-        return;
-    log_error("cache %s: cannot read its temporary file: %s; a response is cut short",
-              owner_of(spill)->record.name, strerror(errno));
-    cache_count(owner_of(spill), CACHE_DISK_FAILURES, 1);
-}
-
-static void on_read_done(struct job *job)
-{
-    wakeup_send(((struct spill_read *)job)->done);
-}
-
-static void free_read(struct job *job)
-{
-    body_release(((struct spill_read *)job)->body);
-    free(job);
-}
-
-struct spill_read *spill_read_start(struct body *body, size_t offset, size_t length,
-                                    struct wakeup *done)
-{
-    static const struct job_kind kind = {run_read, on_read_done, free_read};
-    struct spill_read *read = malloc(sizeof *read + length);
-    if (!read)
-        return NULL;
-    *read = (struct spill_read){
-        .done = done, .body = body_retain(body), .offset = offset, .length = length};
-    job_init(&read->job, &kind, done->loop);
-    job_start(&read->job, &owner_of(body->budget->spill)->maintenance);
-    return read;
+    return (struct file_part){body->budget->spill->fd, body->extent->offset};
 }
 
 void spill_init(struct spill *spill)

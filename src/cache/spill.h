@@ -9,8 +9,9 @@
 #pragma once
 
 #include "cache/body.h"
-#include "io/job.h"
+#include "io/conn.h"
 #include "io/timer.h"
+#include "io/wakeup.h"
 
 struct spill {
     pthread_mutex_t lock;     /* guards the lists; lock order: a shard's lock first */
@@ -55,18 +56,5 @@ struct spill_waiter {
 bool spill_must_wait(struct spill *spill, struct spill_waiter *waiter);
 void spill_cancel_wait(struct spill *spill, struct spill_waiter *waiter);
 
-/* One read from the file. Its owner waits for `job.is_done`, and frees it with job_release. */
-struct spill_read {
-    struct job job;
-    struct wakeup *done;
-    struct body *body;
-    size_t offset;
-    size_t length;
-    bool has_failed;
-    char bytes[];
-};
-
-/* Starts to read part of a spilled body, and sends `done` afterwards. Call it on the loop of
- * `done`. Returns NULL if out of memory. */
-struct spill_read *spill_read_start(struct body *body, size_t offset, size_t length,
-                                    struct wakeup *done);
+/* Where the bytes of a spilled body are, for as long as the body lives. */
+struct file_part spill_place_of(const struct body *body);

@@ -9,30 +9,25 @@
 #define SMALL_QUEUE_DIVISOR 10
 #define RESERVE_DIVISOR 8
 #define MIN_BULK_LENGTH (1 << 20)
-#define MAX_VARIANTS 32
+#define MAX_OPEN_FILES 64
 #define MAX_REINSERTS 64
 #define MIN_SEEN_KEYS 64
 #define HIT_FOR_PASS_SECONDS 60
 #define TRIM_DIVISOR 64
 #define MIN_TRIM_BYTES (1 << 20)
 
-static size_t weight_of(const struct object *object)
-{
-    return sizeof *object + object->text_ends[TEXT_FIELDS] + object->body->length;
-}
-
 static void enqueue(struct cache *cache, struct cache_shard *shard, struct object *object)
 {
     if (!object->is_in_main_queue) {
         list_append(&shard->small_queue, &object->queue_link);
-        cache->small_queue_bytes += weight_of(object);
+        cache->small_queue_bytes += object_weight(object);
     } else if (object->body->length < MIN_BULK_LENGTH) {
         list_append(&shard->main_queue, &object->queue_link);
-        cache->main_queue_bytes += weight_of(object);
+        cache->main_queue_bytes += object_weight(object);
         shard->main_count++;
     } else {
         list_append(&shard->bulk_queue, &object->queue_link);
-        cache->bulk_queue_bytes += weight_of(object);
+        cache->bulk_queue_bytes += object_weight(object);
         shard->bulk_count++;
     }
 }
@@ -41,12 +36,12 @@ static void dequeue(struct cache *cache, struct cache_shard *shard, struct objec
 {
     list_remove(&object->queue_link);
     if (!object->is_in_main_queue) {
-        cache->small_queue_bytes -= weight_of(object);
+        cache->small_queue_bytes -= object_weight(object);
     } else if (object->body->length < MIN_BULK_LENGTH) {
-        cache->main_queue_bytes -= weight_of(object);
+        cache->main_queue_bytes -= object_weight(object);
         shard->main_count--;
     } else {
-        cache->bulk_queue_bytes -= weight_of(object);
+        cache->bulk_queue_bytes -= object_weight(object);
         shard->bulk_count--;
     }
 }
@@ -59,22 +54,36 @@ void cache_count_freed(struct cache *cache, size_t size)
         wakeup_send(&cache->trim_wakeup);
 }
 
-void shard_drop(struct cache *cache, struct object *object)
+static void remove_from_memory(struct cache *cache, struct object *object)
 {
     struct cache_shard *shard = cache_shard(cache, object->hash);
-    if (!object->is_stored)
-        return;
     object->is_stored = false;
     shard->count--;
     index_remove(&shard->index, object);
     dequeue(cache, shard, object);
-    disk_queue_removal(&cache->disk, object);
+    if (object->body->file)
+        cache->open_files--;
 
     /* A body with its own pages needs no trim, since budget_free returns those pages directly. */
     struct body *body = body_retain(object->body);
-    cache_count_freed(cache, weight_of(object) - (body_allows_zero_copy(body) ? body->length : 0));
+    cache_count_freed(cache,
+                      object_weight(object) - (body_allows_zero_copy(body) ? body->length : 0));
     object_release(object);
     body_unkeep_and_release(body);
+}
+
+void shard_drop(struct cache *cache, struct object *object)
+{
+    if (!object->is_stored)
+        return;
+    disk_queue_removal(&cache->disk, object);
+    remove_from_memory(cache, object);
+}
+
+static void shard_evict(struct cache *cache, struct object *object)
+{
+    disk_note_eviction(&cache->disk, object);
+    remove_from_memory(cache, object);
 }
 
 struct object *shard_find_variant(struct cache *cache, const struct object *object)
@@ -105,8 +114,11 @@ bool shard_store(struct cache *cache, struct object *object)
 {
     struct cache_shard *shard = cache_shard(cache, object->hash);
     struct object *existing = shard_find_variant(cache, object);
-    if (cache->size == 0 || !body_keep(object->body))
+    if (cache->size == 0 || (object->body->file && cache->open_files >= MAX_OPEN_FILES) ||
+        !body_keep(object->body))
         return false;
+    if (object->body->file)
+        cache->open_files++;
     if (existing) {
         object->uses = existing->uses;
         object->is_in_main_queue = existing->is_in_main_queue;
@@ -174,7 +186,8 @@ static struct list *main_or_bulk_queue(const struct cache *cache, struct cache_s
 }
 
 /* Evicts the oldest object of one queue, or moves it to the end of the main queue if it has been
- * used. Returns false if the queue is empty. */
+ * used. Returns false if the queue is empty, or its oldest object has yet to reach the disk tier.
+ */
 static bool evict_or_reinsert(struct cache *cache, struct cache_shard *shard, bool from_main_queue,
                               bool may_reinsert)
 {
@@ -182,10 +195,12 @@ static bool evict_or_reinsert(struct cache *cache, struct cache_shard *shard, bo
     struct list *queue = from_main_queue ? main_or_bulk_queue(cache, shard) : &shard->small_queue;
     struct object *oldest =
         list_is_empty(queue) ? NULL : CONTAINER_OF(queue->next, struct object, queue_link);
+    if (oldest && cache->size > 0 && disk_awaits(&cache->disk, oldest))
+        oldest = NULL;
     if (oldest && oldest->uses > 0 && may_reinsert) {
         reinsert(cache, shard, oldest);
     } else if (oldest) {
-        shard_drop(cache, oldest);
+        shard_evict(cache, oldest);
         cache_count(cache, CACHE_EVICTED, 1);
     }
     pthread_mutex_unlock(&shard->lock);
@@ -193,8 +208,9 @@ static bool evict_or_reinsert(struct cache *cache, struct cache_shard *shard, bo
 }
 
 /* Whether further eviction would lose objects for nothing. One case is that the bodies evicted so
- * far are still being read, and spilling them is about to free the space. The other is that new
- * and detached bodies take half of the cache: the other half is reserved for stored objects. */
+ * far are still being read, and spilling them is about to free the space. The other is that new,
+ * unwritten and detached bodies take half of what the disk tier's index leaves: the other half is
+ * reserved for stored objects. */
 static bool is_eviction_futile(struct cache *cache, size_t size, size_t detached_before)
 {
     size_t wanted = cache->budget.used + size;
@@ -202,7 +218,8 @@ static bool is_eviction_futile(struct cache *cache, size_t size, size_t detached
     size_t freed_soon =
         MIN(detached - MIN(detached, detached_before), spill_backlog(&cache->spill));
     return wanted <= cache->size + freed_soon ||
-           wanted <= cache->size / 2 + detached + cache->budget.filling;
+           wanted <= (cache->size + cache->disk.tier.index.bytes) / 2 + detached +
+                         cache->budget.filling + disk_backlog(&cache->disk);
 }
 
 /* Eviction visits the shards in turn, which approximates one pair of queues for the whole cache. */
@@ -253,16 +270,33 @@ bool cache_contains(struct cache *cache, const struct object *object)
 {
     struct cache_shard *shard = cache_shard(cache, object->hash);
     pthread_mutex_lock(&shard->lock);
-    bool is_stored = object->is_stored;
+    bool is_stored = object->is_stored || disk_has_file_of(&cache->disk, object);
     pthread_mutex_unlock(&shard->lock);
     return is_stored;
 }
 
+/* An object that was read from disk may have a twin in memory, which another request read. */
 void cache_drop(struct cache *cache, struct object *object)
 {
     struct cache_shard *shard = cache_shard(cache, object->hash);
     pthread_mutex_lock(&shard->lock);
-    shard_drop(cache, object);
+    if (object->is_stored) {
+        shard_drop(cache, object);
+    } else if (disk_has_file_of(&cache->disk, object)) {
+        struct object *twin = shard_find_variant(cache, object);
+        disk_queue_removal(&cache->disk, object);
+        if (twin)
+            shard_drop(cache, twin);
+    }
+    pthread_mutex_unlock(&shard->lock);
+}
+
+void cache_evict(struct cache *cache, struct object *object)
+{
+    struct cache_shard *shard = cache_shard(cache, object->hash);
+    pthread_mutex_lock(&shard->lock);
+    if (object->is_stored)
+        shard_evict(cache, object);
     pthread_mutex_unlock(&shard->lock);
 }
 

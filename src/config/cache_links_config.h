@@ -11,7 +11,8 @@ struct cache_config {
     uint64_t size;
     uint64_t max_object;
     uint64_t max_spill;
-    const char *dir; /* NULL for a cache in memory only */
+    const char *dir;    /* NULL for a cache in memory only */
+    uint64_t disk_size; /* 0 if the folder is only a copy of memory */
 };
 
 enum link_codes {

@@ -159,6 +159,12 @@ static void put_caches(struct json_writer *json, const struct snapshot *snapshot
         json_put_count(json, "objects", cache->objects);
         json_put_count(json, "bytes", cache->bytes);
         json_put_count(json, "size", cache->size);
+        json_put_count(json, "disk_objects", cache->disk.objects);
+        json_put_count(json, "disk_bytes", cache->disk.bytes);
+        json_put_count(json, "disk_size", cache->disk.size);
+        json_put_count(json, "disk_index_bytes", cache->disk.index_bytes);
+        json_put_count(json, "disk_unwritten", cache->disk.unwritten);
+        json_put_flag(json, "disk_loading", cache->disk.is_loading);
         put_counters(json, cache_counters, cache->counts);
         json_close(json, '}');
     }

@@ -281,6 +281,18 @@ static void put_caches(struct page *page, const struct snapshot *snapshot)
               "Memory in use, overhead included");
     PUT_GAUGE(page, struct cache_snapshot, "size_bytes", (double)it->size,
               "The most that it may use");
+    PUT_GAUGE(page, struct cache_snapshot, "disk_objects", (double)it->disk.objects,
+              "Objects on disk, with disk_size");
+    PUT_GAUGE(page, struct cache_snapshot, "disk_bytes", (double)it->disk.bytes,
+              "Disk space in use, with disk_size");
+    PUT_GAUGE(page, struct cache_snapshot, "disk_size_bytes", (double)it->disk.size,
+              "The most disk space that it may use");
+    PUT_GAUGE(page, struct cache_snapshot, "disk_index_bytes", (double)it->disk.index_bytes,
+              "The part of its memory that is the index of the disk");
+    PUT_GAUGE(page, struct cache_snapshot, "disk_unwritten", (double)it->disk.unwritten,
+              "Objects that wait to be written");
+    PUT_GAUGE(page, struct cache_snapshot, "disk_loading", it->disk.is_loading,
+              "Whether its folder is being read");
     put_counters(page, cache_counters);
 }
 

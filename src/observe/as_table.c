@@ -194,6 +194,27 @@ static void put_caches(const struct snapshot *snapshot, struct text *out)
     grid_finish(&grid, out);
 }
 
+static void put_disk_tiers(const struct snapshot *snapshot, struct text *out)
+{
+    struct grid grid = {.alignment = "lrrrr"};
+    bool has_rows = false;
+    ARRAY_EACH (cache, snapshot->caches) {
+        if (cache->disk.size == 0)
+            continue;
+        if (!has_rows)
+            grid_add(&grid, "CACHE ON DISK\tOBJECTS\tFULL\tHITS\tEVICTED");
+        has_rows = true;
+        grid_add(&grid, "%s%s\t%zu\t%" PRIu64 "%%\t%" PRIu64 "\t%" PRIu64, cache->name,
+                 cache->disk.is_loading ? " (loading)" : "", cache->disk.objects,
+                 100 * cache->disk.bytes / cache->disk.size, cache->counts[CACHE_DISK_HITS],
+                 cache->counts[CACHE_DISK_EVICTED]);
+    }
+    if (!has_rows)
+        return;
+    text_add_string(out, "\n");
+    grid_finish(&grid, out);
+}
+
 static void put_links(const struct snapshot *snapshot, struct text *out)
 {
     struct grid grid = {.alignment = "lrrr"};
@@ -222,6 +243,7 @@ void snapshot_as_table(const struct snapshot *snapshot, struct text *out)
         put_applications(snapshot, out);
     if (snapshot->caches.count > 0)
         put_caches(snapshot, out);
+    put_disk_tiers(snapshot, out);
     if (snapshot->links.count > 0)
         put_links(snapshot, out);
 }

@@ -172,10 +172,12 @@
     ROW(CACHE_PASSED, "requests", "pass", NULL) \
     ROW(CACHE_STORED, "stored", NULL, "Objects stored or renewed") \
     ROW(CACHE_NOT_ADMITTED, "not_admitted", NULL, "Objects kept out of a full cache at first sight") \
-    ROW(CACHE_EVICTED, "evicted", NULL, "Objects removed to make room") \
+    ROW(CACHE_EVICTED, "evicted", NULL, "Objects removed from memory to make room") \
     ROW(CACHE_PURGED, "purged", NULL, "Objects removed by a purge") \
     ROW(CACHE_REFRESHED, "refreshed", NULL, "Objects marked stale by a refresh") \
     ROW(CACHE_COMPRESSED, "compressed", NULL, "Times that an object was compressed") \
+    ROW(CACHE_DISK_HITS, "disk_hits", NULL, "Requests answered from an object's file") \
+    ROW(CACHE_DISK_EVICTED, "disk_evicted", NULL, "Files removed from the disk to make room") \
     ROW(CACHE_DISK_FAILURES, "disk_failures", NULL, "Times that the cache's folder failed") \
     ROW(CACHE_DAMAGED_FILES, "damaged_files", NULL, "Files that were dropped as damaged")
 

@@ -89,6 +89,14 @@ struct cache_snapshot {
     size_t objects;
     size_t bytes;
     size_t size;
+    struct {
+        size_t objects;
+        uint64_t bytes;
+        uint64_t size; /* 0 without disk_size */
+        size_t index_bytes;
+        size_t unwritten;
+        bool is_loading;
+    } disk;
     uint64_t counts[CACHE_COUNTER_COUNT];
 };
 

@@ -26,10 +26,10 @@ static void check_is_written_the_same(const struct object *object, const struct 
                                       struct arena *arena)
 {
     struct text *file = new_text(arena);
-    char back[OBJECT_FILE_CHECKSUM_SIZE];
-    object_file_write(object, NOW, 0, file, back);
+    object_file_write_header(object, NOW, 0, file);
+    uint64_t checksum = object_file_checksum(text_slice(file), body_slice(object->body));
     text_add(file, body_slice(object->body));
-    text_add(file, (struct slice){back, sizeof back});
+    text_add(file, (struct slice){(char *)&checksum, sizeof checksum});
     struct object_draft again;
     struct slice body;
     HOLDS(object_file_read(text_slice(file), &again, &body));

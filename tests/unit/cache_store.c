@@ -345,15 +345,15 @@ TEST(a_file_of_version_1_is_read_and_written_back_as_version_2)
     object->body = cache_create_body(cache, body.length);
     memcpy(object->body->bytes, body.data, object->body->length = body.length);
     struct text again = {0};
-    char back[OBJECT_FILE_CHECKSUM_SIZE];
-    object_file_write(object, 0, 0, &again, back);
+    object_file_write_header(object, 0, 0, &again);
+    uint64_t checksum = object_file_checksum(text_slice(&again), body);
     text_add(&again, body);
-    text_add(&again, (struct slice){back, sizeof back});
+    text_add(&again, (struct slice){(char *)&checksum, sizeof checksum});
     ck_assert_uint_eq(object_file_read(text_slice(&again), &draft, &body), 2);
     size_t heading = strlen("evenkeel-cache 1\n");
     ck_assert_uint_eq(again.length, file.length);
     ck_assert_mem_eq(again.data + heading, file.data + heading,
-                     file.length - heading - sizeof back);
+                     file.length - heading - sizeof checksum);
     text_free(&again);
     object_release(object);
     close_cache();

@@ -1,7 +1,7 @@
 /* The clock that dates a cache's files. Ages in memory use clock_boot, which restarts at a reboot,
  * and the wall clock may be set at any time. So each cache directory has its own clock, which
  * starts at the wall time and never jumps. A file with a reading of all three clocks passes it on
- * to the next process. Only the cache's maintenance thread uses it. */
+ * to the next process. Only the cache's maintenance thread changes it. */
 #pragma once
 
 #include "base/clock.h"

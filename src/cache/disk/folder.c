@@ -1,6 +1,4 @@
-/* Writes and removes object files in the background, and opens, locks and switches directories. */
-#include "cache/disk/disk.h"
-
+/* Opens, locks, loads and switches a cache's folder, and hands it to a new process. */
 #include <errno.h>
 #include <fcntl.h>
 #include <poll.h>
@@ -9,77 +7,33 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/file.h"
-#include "cache/cache.h"
-#include "cache/disk/object_file.h"
+#include "cache/disk/internal.h"
 
 #define WRITES_PER_TURN 64
 #define FLUSH_TIMEOUT (10 * SECOND)
 
-/* If the list of files to remove ran out of memory, every file is removed. */
-static void remove_queued(struct disk_cache *disk)
-{
-    pthread_mutex_lock(&disk->lock);
-    struct text to_remove = disk->to_remove;
-    disk->to_remove = (struct text){0};
-    pthread_mutex_unlock(&disk->lock);
-    for (size_t i = 0; i < to_remove.length / sizeof(uint64_t); i++)
-        disk_remove_file(disk, ((const uint64_t *)to_remove.data)[i]);
-    if (to_remove.failed)
-        disk_clear(disk);
-    text_free(&to_remove);
-}
+/* How long a start or a reload waits for a folder to load. Lookups can wait for a tier themselves.
+ */
+#define COPY_LOAD_TIMEOUT (3 * SECOND)
+#define TIER_LOAD_TIMEOUT (SECOND / 10)
 
-/* The file is written in place, with no temporary name, since the checksum detects truncation. */
-static void write_file(struct disk_cache *disk, const struct object *object, uint64_t number)
-{
-    struct text header = {0};
-    char trailer[OBJECT_FILE_CHECKSUM_SIZE];
-    object_file_write(object, clock_boot(), disk->clock.offset, &header, trailer);
-    errno = ENOMEM;
-    int fd = header.failed ? -1
-                           : openat(disk->fd, disk_file_name(number).string,
-                                    O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (fd < 0 || !file_write_to(fd, text_slice(&header)) ||
-        !file_write_to(fd, body_slice(object->body)) ||
-        !file_write_to(fd, (struct slice){trailer, sizeof trailer})) {
-        log_error("cache %s: cannot write to %s: %s; objects stay in memory alone",
-                  cache_of(disk)->record.name, disk->path, strerror(errno));
-        cache_count(cache_of(disk), CACHE_DISK_FAILURES, 1);
-        disk_remove_file(disk, number);
-    }
-    if (fd >= 0)
-        close(fd);
-    text_free(&header);
-}
-
-/* Writes the next queued object, or returns false if there is none. If the object is dropped during
- * the write, its file is queued for removal and the next call removes it. */
-static bool write_one(struct disk_cache *disk)
-{
-    remove_queued(disk);
-    pthread_mutex_lock(&disk->lock);
-    struct object *object = NULL;
-    if (!list_is_empty(&disk->unwritten)) {
-        object = object_retain(CONTAINER_OF(disk->unwritten.next, struct object, unwritten_link));
-        list_remove(&object->unwritten_link);
-        object->file_number = ++disk->last_number;
-    }
-    pthread_mutex_unlock(&disk->lock);
-    if (object)
-        write_file(disk, object, disk->last_number);
-    object_release(object);
-    return object != NULL;
-}
+/* The filter of keys that are invalidated during a load is good for 10,000 of them. */
+#define INVALIDATED_WORDS 2048
 
 static void on_wakeup(struct wakeup *wakeup)
 {
     struct disk_cache *disk = CONTAINER_OF(wakeup, struct disk_cache, wakeup);
-    for (int i = 0; i < WRITES_PER_TURN; i++) {
-        if (disk->fd < 0 || !write_one(disk))
-            return;
+    if (disk->fd < 0)
+        return;
+    for (int i = 0; i < WRITES_PER_TURN && disk_write_next(disk); i++)
+        continue;
+    if (disk_has_tier(disk)) {
+        tier_make_room(disk, 0);
+        cache_make_space(cache_of(disk), 0);
+        disk_wake_waiters(disk);
     }
-    wakeup_send(wakeup);
+    if (disk->unwritten_count > 0)
+        wakeup_send(wakeup);
 }
 
 /* Detaches every object in memory from its file. With `is_wanted`, queues each to be written
@@ -88,17 +42,25 @@ static void reset_files(struct disk_cache *disk, bool is_wanted)
 {
     struct cache *cache = cache_of(disk);
     pthread_mutex_lock(&disk->lock);
-    disk->is_enabled = disk->is_loading = is_wanted;
-    memset(disk->invalidated, 0, sizeof disk->invalidated);
+    disk->is_enabled = is_wanted;
     pthread_mutex_unlock(&disk->lock);
     for (struct cache_shard *shard = cache->shards; shard < cache->shards + CACHE_SHARDS; shard++) {
         pthread_mutex_lock(&shard->lock);
-        for (struct object *object = shard->index.first[0]; object; object = object->next[0]) {
-            disk_queue_removal(disk, object);
-            disk_queue_write(disk, object);
+        for (struct object *next = shard->index.first[0], *object; (object = next);) {
+            next = object->next[0];
+            disk_rewrite(disk, object);
+            if (!is_wanted && object_belongs_on_disk(object))
+                shard_drop(cache, object);
         }
         pthread_mutex_unlock(&shard->lock);
     }
+}
+
+static void set_clock(struct disk_cache *disk, struct disk_clock clock)
+{
+    pthread_mutex_lock(&disk->lock);
+    disk->clock = clock;
+    pthread_mutex_unlock(&disk->lock);
 }
 
 /* A clock with has_lost_time is not saved, since files dated by the old clock may remain. */
@@ -111,11 +73,92 @@ static void save_clock(struct disk_cache *disk)
                   cache_of(disk)->record.name, disk->path, strerror(error));
 }
 
+/* Deletes every file of the cache that an open tier does not know. */
+static void delete_files(struct disk_cache *disk)
+{
+    numbered_files_clear(disk);
+    tier_delete_unknown_files(disk);
+}
+
+/* Stops using the folder. */
+static void detach(struct disk_cache *disk)
+{
+    reset_files(disk, false);
+    tier_close(disk);
+    disk_wake_waiters(disk);
+}
+
+static void report_unusable(struct disk_cache *disk, int error)
+{
+    log_event(LOG_ERROR, "cache %s: keeping objects in memory alone, since %s cannot be used: %s",
+              cache_of(disk)->record.name, disk->path,
+              error == EWOULDBLOCK ? "another daemon has it; give each its own" : strerror(error));
+    cache_count(cache_of(disk), CACHE_DISK_FAILURES, 1);
+}
+
+static bool begin_load(struct disk_cache *disk)
+{
+    pthread_mutex_lock(&disk->lock);
+    disk->is_loading = bloom_resize(&disk->invalidated, INVALIDATED_WORDS);
+    disk->is_importing = disk->wants_tier;
+    pthread_mutex_unlock(&disk->lock);
+    return disk->is_loading && (!disk->wants_tier || tier_open(disk));
+}
+
+static void set_importing(struct disk_cache *disk, bool is_importing)
+{
+    pthread_mutex_lock(&disk->lock);
+    disk->is_importing = is_importing;
+    pthread_mutex_unlock(&disk->lock);
+    disk_wake_waiters(disk);
+}
+
+static void end_load(struct disk_cache *disk)
+{
+    pthread_mutex_lock(&disk->lock);
+    disk->is_loading = false;
+    bloom_free(&disk->invalidated);
+    pthread_mutex_unlock(&disk->lock);
+    set_importing(disk, false);
+}
+
+/* Begins to use a folder that is open and locked, with the files that it has. */
+static void load(struct disk_cache *disk)
+{
+    struct cache *cache = cache_of(disk);
+    set_clock(disk, disk_clock_load(disk->fd));
+    if (!begin_load(disk)) {
+        report_unusable(disk, disk->error = errno);
+        end_load(disk);
+        close(disk->fd);
+        disk->fd = -1;
+        return;
+    }
+    reset_files(disk, true);
+    if (disk_has_tier(disk)) {
+        set_importing(disk, numbered_files_exist(disk));
+        tier_load(disk);
+    } else {
+        tier_delete_unknown_files(disk);
+    }
+    numbered_files_load(disk);
+    end_load(disk);
+
+    set_clock(disk, (struct disk_clock){disk->clock.offset,
+                                        disk->clock.has_lost_time && disk->is_stopping});
+    save_clock(disk);
+    wakeup_send(&disk->wakeup);
+    log_info("cache %s: holding %zu objects after reading %s", cache->record.name,
+             disk_has_tier(disk) ? disk->tier.index.count : cache_object_count(cache), disk->path);
+}
+
+/* Begins to use a folder whose files may have missed purges. */
 static void start_empty(struct disk_cache *disk)
 {
-    disk_clear(disk);
-    disk->clock = disk_clock_resume(slice_of(""), clock_reading_now());
-    save_clock(disk);
+    detach(disk);
+    delete_files(disk);
+    disk_clock_remove(disk->fd);
+    load(disk);
 }
 
 /* Opens and locks the directory. Returns an errno, or 0. A directory that exists but cannot be
@@ -136,13 +179,9 @@ static int lock(struct disk_cache *disk)
 static bool open_and_lock(struct disk_cache *disk)
 {
     int error = lock(disk);
-    if (error == 0)
-        return true;
-    log_event(LOG_ERROR, "cache %s: keeping objects in memory alone, since %s cannot be used: %s",
-              cache_of(disk)->record.name, disk->path,
-              error == EWOULDBLOCK ? "another daemon has it; give each its own" : strerror(error));
-    cache_count(cache_of(disk), CACHE_DISK_FAILURES, 1);
-    return false;
+    if (error != 0)
+        report_unusable(disk, error);
+    return error == 0;
 }
 
 /* An older daemon that was still draining may have held the lock at startup. Its files were never
@@ -152,7 +191,6 @@ static void retry_lock(struct disk_cache *disk)
     if (lock(disk) != 0)
         return;
     start_empty(disk);
-    reset_files(disk, true);
     log_info("cache %s: using %s from now on", cache_of(disk)->record.name, disk->path);
 }
 
@@ -162,7 +200,11 @@ int disk_sync(struct disk_cache *disk)
         retry_lock(disk);
     if (disk->fd < 0)
         return disk->is_released ? EBUSY : disk->error;
-    remove_queued(disk);
+    disk_remove_queued(disk);
+    tier_remove_orphans_now(disk);
+    int error = tier_sync(disk);
+    if (error != 0)
+        return error;
     if (disk->has_removed && fsync(disk->fd) != 0)
         return errno;
     disk->has_removed = false;
@@ -173,6 +215,7 @@ struct path_change {
     struct loop_message message;
     struct disk_cache *disk;
     char *path;
+    bool wants_tier;
     size_t migration_count;
     struct source_migration migrations[];
 };
@@ -181,30 +224,42 @@ static void change_path(struct loop_message *message)
 {
     struct path_change *change = (struct path_change *)message;
     struct disk_cache *disk = change->disk;
+    detach(disk);
     if (disk->fd >= 0) {
-        reset_files(disk, false);
-        disk_clear(disk);
+        delete_files(disk);
         disk_clock_remove(disk->fd);
         close(disk->fd);
     }
     free(disk->path);
     disk->path = change->path;
+    disk->wants_tier = change->wants_tier;
     disk->fd = -1;
     disk->error = 0;
-    if (disk->path && open_and_lock(disk)) {
-        reset_files(disk, true);
-        disk->clock = disk_clock_load(disk->fd);
-        disk_load(disk, change->migrations, change->migration_count);
-        disk->clock.has_lost_time &= disk->is_stopping;
-        save_clock(disk);
-    }
+    disk->migrations.items = change->migrations;
+    disk->migrations.count = change->migration_count;
+    if (disk->path && open_and_lock(disk))
+        load(disk);
+    disk->migrations.count = 0;
     free(change);
     disk->pending_changes--;
 }
 
+void disk_set_size(struct disk_cache *disk, uint64_t size)
+{
+    disk->tier.size = size;
+    if (size > 0 && disk_has_tier(disk))
+        wakeup_send(&disk->wakeup);
+}
+
+bool disk_would_change(const struct disk_cache *disk, const char *path, uint64_t size)
+{
+    return strcmp(path ? path : "", disk->configured_path ? disk->configured_path : "") != 0 ||
+           (size > 0) != disk->is_configured_as_tier;
+}
+
 void disk_set_path(struct disk_cache *disk, const char *path, struct slice migrations)
 {
-    if (strcmp(path ? path : "", disk->configured_path ? disk->configured_path : "") == 0)
+    if (!disk_would_change(disk, path, disk->tier.size))
         return;
     struct path_change *change = malloc(sizeof *change + migrations.length);
     char *copies[] = {path ? strdup(path) : NULL, path ? strdup(path) : NULL};
@@ -218,16 +273,22 @@ void disk_set_path(struct disk_cache *disk, const char *path, struct slice migra
     }
     free(disk->configured_path);
     disk->configured_path = copies[0];
-    *change = (struct path_change){
-        {.deliver = change_path}, disk, copies[1], migrations.length / sizeof *change->migrations};
+    disk->is_configured_as_tier = disk->tier.size > 0;
+    *change = (struct path_change){{.deliver = change_path},
+                                   disk,
+                                   copies[1],
+                                   disk->is_configured_as_tier,
+                                   migrations.length / sizeof *change->migrations};
     if (migrations.length > 0)
         memcpy(change->migrations, migrations.data, migrations.length);
     disk->pending_changes++;
     loop_post(&cache_of(disk)->maintenance, &change->message);
 }
 
-void disk_await_load(struct disk_cache *disk, nanos deadline)
+void disk_await_load(struct disk_cache *disk, nanos began_at)
 {
+    nanos deadline =
+        began_at + (disk->is_configured_as_tier ? TIER_LOAD_TIMEOUT : COPY_LOAD_TIMEOUT);
     while (disk->pending_changes > 0 && clock_now() < deadline)
         poll(NULL, 0, 1);
 }
@@ -236,15 +297,16 @@ static void release_directory(void *argument)
 {
     struct disk_cache *disk = argument;
     nanos deadline = clock_now() + FLUSH_TIMEOUT;
-    disk->is_released = true;
-    if (disk->fd < 0)
-        return;
-    while (write_one(disk) && clock_now() < deadline)
-        continue;
-    disk_sync(disk);
-    save_clock(disk);
-    close(disk->fd);
+    if (disk->fd >= 0) {
+        while (disk_write_next(disk) && clock_now() < deadline)
+            continue;
+        disk_sync(disk);
+        save_clock(disk);
+        close(disk->fd);
+    }
     disk->fd = -1;
+    disk->is_released = true;
+    disk_wake_waiters(disk);
 }
 
 void disk_release(struct disk_cache *disk)
@@ -253,17 +315,23 @@ void disk_release(struct disk_cache *disk)
     loop_call(&cache_of(disk)->maintenance, release_directory, disk);
 }
 
-/* The other process may have written and removed files, so none of them is trusted. */
+/* The other process may have written and removed files. A copy of memory is simply written afresh.
+ * A tier keeps the files that it knows, and notices a missing one when it is asked for. */
 static void reacquire_directory(void *argument)
 {
     struct disk_cache *disk = argument;
     disk->is_released = false;
     disk->is_stopping = false;
     disk->error = 0;
-    bool is_open = disk->path && open_and_lock(disk);
-    if (is_open)
+    if (!disk->path || !open_and_lock(disk)) {
+        detach(disk);
+    } else if (!disk_has_tier(disk) || disk->clock.has_lost_time) {
         start_empty(disk);
-    reset_files(disk, is_open);
+    } else {
+        delete_files(disk);
+        save_clock(disk);
+        wakeup_send(&disk->wakeup);
+    }
 }
 
 void disk_reacquire(struct disk_cache *disk)
@@ -276,6 +344,9 @@ void disk_init(struct disk_cache *disk)
     disk->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
     disk->fd = -1;
     list_init(&disk->unwritten);
+    list_init(&disk->waiters);
+    list_init(&disk->tier.queue);
+    tier_init_orphans(disk);
     wakeup_init(&disk->wakeup, &cache_of(disk)->maintenance, on_wakeup);
 }
 
@@ -283,6 +354,7 @@ void disk_finish(struct disk_cache *disk)
 {
     if (disk->fd > 0)
         close(disk->fd);
+    tier_close(disk);
     free(disk->path);
     free(disk->configured_path);
     text_free(&disk->to_remove);

@@ -1,6 +1,5 @@
-/* Loads and removes the object files in a cache's directory. Files with other names are left
- * alone. */
-#include <dirent.h>
+/* Loads and removes the files of a folder that is a copy of memory, which are named by number.
+ * Files with other names are left alone. */
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -10,44 +9,39 @@
 #include <unistd.h>
 
 #include "base/file.h"
-#include "cache/cache.h"
+#include "cache/disk/internal.h"
 #include "cache/disk/object_file.h"
+#include "cache/disk/read.h"
 
 #define SUFFIX ".object"
 #define MAX_METADATA_SIZE (16 * HTTP_MAX_HEAD)
 
-struct file_name disk_file_name(uint64_t number)
+struct numbered_name numbered_name_of(uint64_t number)
 {
-    struct file_name name;
+    struct numbered_name name;
     snprintf(name.string, sizeof name.string, "%016" PRIx64 SUFFIX, number);
     return name;
 }
 
-static void set_error(struct disk_cache *disk, const char *action)
+/* Returns 0 for any other name. */
+static uint64_t number_of(struct disk_cache *disk, const char *name)
 {
-    disk->error = errno;
-    cache_count(cache_of(disk), CACHE_DISK_FAILURES, 1);
-    log_error("cache %s: cannot %s %s: %s; empty it before the next start",
-              cache_of(disk)->record.name, action, disk->path, strerror(errno));
-}
-
-void disk_remove_file(struct disk_cache *disk, uint64_t number)
-{
-    disk->has_removed = true;
-    if (unlinkat(disk->fd, disk_file_name(number).string, 0) != 0 && errno != ENOENT)
-        set_error(disk, "remove a file from");
+    uint64_t number = strtoull(name, NULL, 16);
+    if (number > INT64_MAX || strcmp(name, numbered_name_of(number).string) != 0)
+        return 0;
+    disk->last_number = MAX(disk->last_number, number);
+    return number;
 }
 
 /* Whether another program wrote the file. A file counts as the cache's own if it starts with zeros,
  * as a crash can leave it, has a newer version, or cannot be read. Such a file must be removed, or
  * it could bring back a purged object. */
-static bool is_foreign(const struct disk_cache *disk, uint64_t number)
+static bool is_foreign(const struct disk_cache *disk, const char *name)
 {
-    struct file_name name = disk_file_name(number);
     struct stat file;
-    if (fstatat(disk->fd, name.string, &file, AT_SYMLINK_NOFOLLOW) == 0 && !S_ISREG(file.st_mode))
+    if (fstatat(disk->fd, name, &file, AT_SYMLINK_NOFOLLOW) == 0 && !S_ISREG(file.st_mode))
         return true;
-    int fd = openat(disk->fd, name.string, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    int fd = openat(disk->fd, name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
     if (fd < 0)
         return false;
     char start[sizeof OBJECT_FILE_MAGIC - 1];
@@ -56,36 +50,15 @@ static bool is_foreign(const struct disk_cache *disk, uint64_t number)
     return length > 0 && start[0] != '\0' && memcmp(start, OBJECT_FILE_MAGIC, length) != 0;
 }
 
-static void remove_unless_foreign(struct disk_cache *disk, uint64_t number)
+static void remove_unless_foreign(struct disk_cache *disk, const char *name, void *unused UNUSED)
 {
-    if (!is_foreign(disk, number))
-        disk_remove_file(disk, number);
+    if (number_of(disk, name) != 0 && !is_foreign(disk, name))
+        disk_remove_file(disk, name);
 }
 
-static void each_file(struct disk_cache *disk, void (*visit)(struct disk_cache *, uint64_t number))
+void numbered_files_clear(struct disk_cache *disk)
 {
-    int fd = openat(disk->fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *listing = fd >= 0 ? fdopendir(fd) : NULL;
-    if (!listing) {
-        set_error(disk, "list");
-        if (fd >= 0)
-            close(fd);
-        return;
-    }
-    for (const struct dirent *entry; (entry = readdir(listing));) {
-        uint64_t number = strtoull(entry->d_name, NULL, 16);
-        if (number == 0 || number > INT64_MAX ||
-            strcmp(entry->d_name, disk_file_name(number).string) != 0)
-            continue;
-        disk->last_number = MAX(disk->last_number, number);
-        visit(disk, number);
-    }
-    closedir(listing);
-}
-
-void disk_clear(struct disk_cache *disk)
-{
-    each_file(disk, remove_unless_foreign);
+    disk_list(disk, ".", remove_unless_foreign, NULL);
 }
 
 /* Returns the current source hash for an object from a version 1 file. Every route that could have
@@ -104,6 +77,17 @@ static uint64_t migrated_source(const struct disk_cache *disk, uint64_t source)
     return found ? found->to : source;
 }
 
+/* Brings what a file says up to date. Returns whether the file itself is then out of date. */
+static bool update(const struct disk_cache *disk, unsigned version, uint64_t *source,
+                   struct freshness *freshness)
+{
+    uint64_t stored = *source;
+    if (version == 1)
+        *source = migrated_source(disk, stored);
+    bool is_dated = disk_clock_to_boot(&disk->clock, clock_boot(), &freshness->born_at);
+    return *source != stored || !is_dated;
+}
+
 /* `is_changed` tells whether the object differs from its file. */
 static struct object *object_from(struct cache *cache, struct slice file, bool *is_changed)
 {
@@ -114,10 +98,7 @@ static struct object *object_from(struct cache *cache, struct slice file, bool *
         cache_count(cache, CACHE_DAMAGED_FILES, 1);
         return NULL;
     }
-    uint64_t source = version == 1 ? migrated_source(&cache->disk, draft.source) : draft.source;
-    bool is_dated = disk_clock_to_boot(&cache->disk.clock, clock_boot(), &draft.freshness.born_at);
-    *is_changed = source != draft.source || !is_dated;
-    draft.source = source;
+    *is_changed = update(&cache->disk, version, &draft.source, &draft.freshness);
     draft.hash = cache_hash(cache, draft.texts[TEXT_KEY]);
     struct object *object =
         bytes.length <= cache->max_object ? object_create(&cache->budget, &draft) : NULL;
@@ -138,48 +119,94 @@ static bool adopt(struct disk_cache *disk, struct object *object, uint64_t numbe
 {
     struct cache *cache = cache_of(disk);
     struct cache_shard *shard = cache_shard(cache, object->hash);
+    uint64_t key = summary_key_of(object_text(object, TEXT_KEY));
     pthread_mutex_lock(&shard->lock);
+    pthread_mutex_lock(&disk->lock);
+    bool is_invalidated = disk_is_invalidated(disk, key);
+    pthread_mutex_unlock(&disk->lock);
     object->file_number = number;
-    if (!disk_is_invalidated(disk, object->hash) && !shard_find_variant(cache, object))
+    if (!is_invalidated && !shard_find_variant(cache, object))
         shard_store(cache, object);
     bool is_adopted = object->is_stored;
     pthread_mutex_unlock(&shard->lock);
     return is_adopted;
 }
 
-/* Once the daemon is stopping, the remaining files are left for the next process to load. */
-static void load_file(struct disk_cache *disk, uint64_t number)
+/* Returns whether the file is still needed. */
+static bool load_into_memory(struct disk_cache *disk, const char *name, uint64_t number)
 {
     struct cache *cache = cache_of(disk);
-    if (disk->is_stopping) {
-        disk->error = EBUSY;
-        return;
-    }
     struct text file = {0};
     bool is_changed = false;
-    int fd = openat(disk->fd, disk_file_name(number).string,
-                    O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
+    int fd = openat(disk->fd, name, O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK);
     struct object *object =
         fd >= 0 && file_read_from(fd, cache->max_object + MAX_METADATA_SIZE, &file)
             ? object_from(cache, text_slice(&file), &is_changed)
             : NULL;
-    if (!object || !adopt(disk, object, is_changed ? 0 : number) || is_changed)
-        remove_unless_foreign(disk, number);
+    bool is_needed = object && adopt(disk, object, is_changed ? 0 : number) && !is_changed;
     if (fd >= 0)
         close(fd);
     object_release(object);
     text_free(&file);
+    return is_needed;
 }
 
-void disk_load(struct disk_cache *disk, const struct source_migration *migrations, size_t count)
+/* Only a file that is out of date is copied. What traffic has stored meanwhile is written too, so
+ * that a long import holds up no other object. */
+static void move_into_tier(struct disk_cache *disk, const char *name)
 {
-    disk->migrations.items = migrations;
-    disk->migrations.count = count;
-    each_file(disk, load_file);
-    disk->migrations.count = 0;
+    for (size_t count = disk->unwritten_count; count > 0; count--)
+        disk_write_next(disk);
+    struct object *object = read_unverified(disk, disk->fd, name);
+    if (!object) {
+        cache_count(cache_of(disk), errno == EBADMSG ? CACHE_DAMAGED_FILES : CACHE_DISK_FAILURES,
+                    1);
+        return;
+    }
+    bool is_changed =
+        update(disk, read_format_version(object->body), &object->source, &object->freshness);
+    struct summary summary = summary_of(object);
+    struct disk_entry *entry = NULL;
+    if (!disk_index_has_rival(&disk->tier.index, &summary))
+        entry = is_changed ? tier_write(disk, object, ++disk->last_number)
+                           : tier_move_in(disk, object, ++disk->last_number, name);
     pthread_mutex_lock(&disk->lock);
-    disk->is_loading = false;
+    if (entry)
+        tier_add(disk, entry, !disk_is_invalidated(disk, summary.key));
     pthread_mutex_unlock(&disk->lock);
-    log_info("cache %s: holding %zu objects after reading %s", cache_of(disk)->record.name,
-             cache_object_count(cache_of(disk)), disk->path);
+    object_release(object);
+}
+
+/* Once the daemon is stopping, the remaining files are left for the next process to load. */
+static void load_file(struct disk_cache *disk, const char *name, void *unused)
+{
+    uint64_t number = number_of(disk, name);
+    if (number == 0)
+        return;
+    if (disk->is_stopping) {
+        disk->error = EBUSY;
+        return;
+    }
+    if (disk_has_tier(disk))
+        move_into_tier(disk, name);
+    else if (load_into_memory(disk, name, number))
+        return;
+    remove_unless_foreign(disk, name, unused);
+}
+
+static void note_file(struct disk_cache *disk, const char *name, void *is_found)
+{
+    *(bool *)is_found |= number_of(disk, name) != 0;
+}
+
+bool numbered_files_exist(struct disk_cache *disk)
+{
+    bool is_found = false;
+    disk_list(disk, ".", note_file, &is_found);
+    return is_found;
+}
+
+void numbered_files_load(struct disk_cache *disk)
+{
+    disk_list(disk, ".", load_file, NULL);
 }

@@ -11,11 +11,19 @@
 #define OBJECT_FILE_MAGIC "evenkeel-cache "
 #define OBJECT_FILE_CHECKSUM_SIZE 8
 
-/* Encodes the bytes that go before and after the body. `clock_offset` is the disk clock's
- * offset. */
-void object_file_write(const struct object *object, nanos now, nanos clock_offset,
-                       struct text *header, char trailer[OBJECT_FILE_CHECKSUM_SIZE]);
+/* Encodes the bytes that go before the body. `clock_offset` is the disk clock's offset. */
+void object_file_write_header(const struct object *object, nanos now, nanos clock_offset,
+                              struct text *header);
 
-/* Fills in `draft`, except for its hash. The draft points into `file` and is dated by the disk
- * clock. Returns the file's version, or 0 if the file is damaged or has a newer version. */
+/* The bytes that go after the body, as they are stored. */
+uint64_t object_file_checksum(struct slice header, struct slice body);
+
+/* The size of all that precedes the body, or 0 if `start` does not begin a file that can be read.
+ * `start` need not hold the texts. */
+size_t object_file_header_size(struct slice start);
+
+/* These fill in `draft`, except for its hash. The draft points into the input and is dated by the
+ * disk clock. They return the file's version, or 0 if it is damaged or has a newer version. Only
+ * the second can verify the checksum. */
+unsigned object_file_read_header(struct slice header, struct object_draft *draft);
 unsigned object_file_read(struct slice file, struct object_draft *draft, struct slice *body);

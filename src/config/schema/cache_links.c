@@ -12,7 +12,9 @@ static const struct setting cache_settings[] = {
     SETTING(max_spill, .type = &size_type, .min = 0, .max = 1LL << 48, .default_text = "4GiB",
             .help = "The most that is kept in a temporary file for slow clients; 0 for no file"),
     SETTING(dir, .type = &folder_type,
-            .help = "A folder for a copy that survives restarts and upgrades"),
+            .help = "A folder in which objects survive restarts and upgrades"),
+    SETTING(disk_size, .type = &size_type, .min = 1 << 20, .max = 1LL << 50,
+            .help = "The most that dir takes; with it, the disk holds what memory cannot"),
 };
 SECTION(cache, .noun = "cache");
 #undef OWNER

@@ -22,6 +22,9 @@ static void verify_cache(struct reader *reader, struct cache_config *cache, stru
     else if (cache->max_object > cache->size / 2)
         report_error(reader->problems, position_of(&cache->section, "max_object"),
                      "max_object is over half of size; lower it, or raise size");
+    if (cache->disk_size > 0 && !cache->dir)
+        report_error(reader->problems, position_of(&cache->section, "disk_size"),
+                     "disk_size needs a folder for the objects; set dir too");
     const struct cache_config *other =
         cache->dir ? find_or_insert(reader, folders, folder_identity(reader, cache->dir), cache)
                    : NULL;

@@ -324,6 +324,8 @@ const CACHE_COLUMNS = [
   ["Objects", it => amount(it.now.objects)],
   ["Full", it => percent(it.now.bytes / it.now.size)],
   ["Evicted/s", it => amount(latest(it.evicted))],
+  ["On disk", it => it.now.disk_size ? amount(it.now.disk_objects) : ""],
+  ["Disk full", it => it.now.disk_size ? percent(it.now.disk_bytes / it.now.disk_size) : ""],
   ["Disk failures", it => alarming(it.now.disk_failures)],
 ];
 const LIMIT_COLUMNS = [

@@ -2,9 +2,6 @@
 
 #include "daemon/runtime/cache_migration.h"
 
-/* A disk cache that takes longer than this goes on loading while traffic is served. */
-#define FOLDER_LOAD_TIMEOUT (3 * SECOND)
-
 bool caches_start(const struct generation *generation, struct text *errors)
 {
     ARRAY_EACH (cache, generation->caches) {
@@ -31,8 +28,8 @@ static const struct cache_config *config_of(const struct generation *generation,
 
 static bool changes_folder(const struct cache *cache, const struct cache_config *config)
 {
-    const char *old_dir = cache->disk.configured_path;
-    return strcmp(config && config->dir ? config->dir : "", old_dir ? old_dir : "") != 0;
+    return disk_would_change(&cache->disk, config ? config->dir : NULL,
+                             config ? config->disk_size : 0);
 }
 
 static void do_nothing(void *unused UNUSED)
@@ -70,14 +67,14 @@ static void configure(struct cache *cache, const struct generation *generation,
 void caches_apply_config(struct runtime *runtime, const struct generation *next)
 {
     await_purges(runtime, next);
-    nanos deadline = clock_now() + FOLDER_LOAD_TIMEOUT;
+    nanos began_at = clock_now();
     for (int are_listed = false; are_listed <= true; are_listed++) {
         LIST_EACH (node, &runtime->caches.records) {
             struct cache *cache = RECORD_AT(node, struct cache);
             const struct cache_config *config = config_of(next, cache);
             if ((config != NULL) == are_listed)
                 configure(cache, next, config);
-            disk_await_load(&cache->disk, deadline);
+            disk_await_load(&cache->disk, began_at);
         }
     }
 }

@@ -230,8 +230,17 @@ static void report_caches(const struct generation *generation, struct snapshot *
     ARRAY_EACH (each, generation->caches) {
         struct cache *cache = *each;
         struct cache_snapshot *out = &snapshot->caches.items[snapshot->caches.count++];
-        *out = (struct cache_snapshot){cache->record.name, cache_object_count(cache),
-                                       cache->budget.used, .size = cache->size};
+        const struct disk_cache *disk = &cache->disk;
+        *out = (struct cache_snapshot){.name = cache->record.name,
+                                       .objects = cache_object_count(cache),
+                                       .bytes = cache->budget.used,
+                                       .size = cache->size,
+                                       .disk = {.objects = disk->tier.index.count,
+                                                .bytes = disk->tier.bytes,
+                                                .size = disk->tier.size,
+                                                .index_bytes = disk->tier.index.bytes,
+                                                .unwritten = disk->unwritten_count,
+                                                .is_loading = disk->pending_changes > 0}};
         counters_read(&cache->counters, CACHE_COUNTER_COUNT, out->counts);
     }
 }

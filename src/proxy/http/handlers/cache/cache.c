@@ -3,6 +3,7 @@
 #include "cache/key.h"
 #include "proxy/http/handlers/cache/fetch.h"
 #include "proxy/http/handlers/cache/range.h"
+#include "proxy/http/handlers/cache/sliced.h"
 #include "proxy/http/handlers/forward.h"
 #include "upstream/conn_auth.h"
 
@@ -19,6 +20,7 @@ enum cache_phase {
     PHASE_AWAIT_LENGTH, /* see range.h */
     PHASE_RELAY,        /* the origin's response goes to the client without the cache */
     PHASE_DELIVER,
+    PHASE_DELIVER_SLICES,
 };
 
 struct cache_transaction {
@@ -31,10 +33,12 @@ struct cache_transaction {
     struct upstream_request *upstream; /* while this request owns one */
     struct fetch *fetch;               /* the owner of `upstream`, if the response may be stored */
     bool origin_had_range;             /* the client's Range has gone to the origin, or will */
+    bool needs_whole;                  /* asking the origin for slices was in vain */
     bool owes_spare;                   /* a fetch took the client's spare descriptor with it */
     bool is_too_slow_for_interims;
     struct timer interim_timer; /* zeroed until interim responses congest the client */
     struct range_wait range_wait;
+    struct sliced_delivery *sliced; /* in PHASE_DELIVER_SLICES */
 };
 
 static struct exchange *exchange_of(const struct cache_transaction *transaction)
@@ -95,17 +99,39 @@ static void ask_origin(struct cache_transaction *transaction, const char *why)
 }
 
 static struct fetch *create_fetch(struct cache_transaction *transaction, const struct lookup *found,
-                                  bool asks_for_all)
+                                  enum fetch_scope scope)
 {
     return fetch_create(exchange_of(transaction), transaction->delivery.route, &transaction->query,
-                        &transaction->request, found, asks_for_all);
+                        &transaction->request, found, scope);
+}
+
+/* `head` and `freshness` are the object's, or those of its renewal. */
+static void deliver_sliced(struct cache_transaction *transaction, struct object *object,
+                           const struct http_head *head, const struct freshness *freshness)
+{
+    transaction->phase = PHASE_DELIVER_SLICES;
+    transaction->sliced = sliced_delivery_begin(&transaction->delivery, &transaction->query,
+                                                &transaction->request, object, head, freshness);
+    if (!transaction->sliced)
+        exchange_end(exchange_of(transaction), REJECTED_RESOURCES);
+}
+
+static void deliver_sliced_as_stored(struct cache_transaction *transaction, struct object *object)
+{
+    struct freshness freshness = object_freshness(object, clock_boot());
+    struct http_parsed stored;
+    object_read_head(object, &stored);
+    deliver_sliced(transaction, object, &stored.head, &freshness);
 }
 
 static void deliver_stored(struct cache_transaction *transaction, enum cache_counter result)
 {
     transaction->phase = PHASE_DELIVER;
     transaction->delivery.status.result = result;
-    cache_deliver_object(&transaction->delivery, transaction->stale, transaction->query.now);
+    if (object_is_sliced(transaction->stale))
+        deliver_sliced_as_stored(transaction, transaction->stale);
+    else
+        cache_deliver_object(&transaction->delivery, transaction->stale, transaction->query.now);
 }
 
 static const char *why_not_a_hit(const struct lookup *found, nanos now)
@@ -121,13 +147,18 @@ static void look_up(struct cache_transaction *transaction)
     struct cache_delivery *delivery = &transaction->delivery;
     struct query *query = &transaction->query;
     query->now = clock_boot();
-    query->may_wait &= ++transaction->lookups < MAX_LOOKUPS;
+    query->may_wait &= transaction->lookups + 1 < MAX_LOOKUPS;
     struct lookup found = cache_look_up(delivery->route->cache, query, &delivery->reader);
+    if (found.is_pending)
+        return;
+    transaction->lookups++;
+    delivery->status.is_from_disk = found.is_from_disk;
     object_release(transaction->stale);
     transaction->stale = found.object;
 
     if (found.usability != USE_ONCE_VALIDATED) {
-        struct fetch *revalidation = found.fill ? create_fetch(transaction, &found, true) : NULL;
+        struct fetch *revalidation =
+            found.fill ? create_fetch(transaction, &found, FETCH_WHOLE) : NULL;
         if (revalidation)
             fetch_run(revalidation, delivery->exchange);
         delivery->status.why_forwarded = NULL;
@@ -142,7 +173,10 @@ static void look_up(struct cache_transaction *transaction)
          * either, so the origin gets the request with its conditions and Range. */
         bool asks_for_all =
             !transaction->origin_had_range && (found.object || !found.was_uncacheable);
-        transaction->fetch = found.fill ? create_fetch(transaction, &found, asks_for_all) : NULL;
+        enum fetch_scope scope = !asks_for_all              ? FETCH_AS_ASKED
+                                 : transaction->needs_whole ? FETCH_WHOLE
+                                                            : FETCH_WHOLE_OR_SLICES;
+        transaction->fetch = found.fill ? create_fetch(transaction, &found, scope) : NULL;
         transaction->origin_had_range = !transaction->fetch || !asks_for_all;
         ask_origin(transaction, why_not_a_hit(&found, query->now));
     }
@@ -173,9 +207,12 @@ static bool serve_stale_if_allowed(struct cache_transaction *transaction)
 }
 
 /* Begins to answer from the fill that the reader is in. */
-static void read_fill(struct cache_transaction *transaction, const struct object *object,
-                      uint64_t length)
+static void read_fill(struct cache_transaction *transaction, struct object *object, uint64_t length)
 {
+    if (object_is_sliced(object)) {
+        deliver_sliced_as_stored(transaction, object);
+        return;
+    }
     struct http_parsed stored;
     object_read_head(object, &stored);
     if (length == UINT64_MAX &&
@@ -190,14 +227,9 @@ static void read_fill(struct cache_transaction *transaction, const struct object
 /* Also remembers the object's Vary, so that a further lookup waits for the right variant. */
 static bool is_own_variant(struct cache_transaction *transaction, const struct object *object)
 {
-    struct slice vary = object_text(object, TEXT_VARY);
-    transaction->query.vary = ARENA_JOIN(exchange_arena(exchange_of(transaction)), vary);
-    struct text variant = {0};
-    vary_describe(vary, transaction->query.request, &variant);
-    bool is_own =
-        !variant.failed && slice_equal(text_slice(&variant), object_text(object, TEXT_VARIANT));
-    text_free(&variant);
-    return is_own;
+    transaction->query.vary =
+        ARENA_JOIN(exchange_arena(exchange_of(transaction)), object_text(object, TEXT_VARY));
+    return object_suits(object, transaction->query.request);
 }
 
 static void await_fill(struct cache_transaction *transaction)
@@ -244,7 +276,49 @@ static void await_length(struct cache_transaction *transaction)
     }
 }
 
-/* Offers the response to the cache. Returns true if the client is then answered from the cache. */
+/* The head is moved, because reading a file overwrites the buffer that the 304 is in. */
+static void deliver_revalidated(struct cache_transaction *transaction, struct store_result *result)
+{
+    struct cache_delivery *delivery = &transaction->delivery;
+    struct object *stale = transaction->stale;
+    struct http_head *head = &result->merged.head;
+    delivery->status.result = CACHE_REVALIDATED;
+    http_head_remove(head, slice_of("Age"));
+    if (object_is_sliced(stale)) {
+        deliver_sliced(transaction, stale, head, &result->freshness);
+    } else if (stale->body->file &&
+               !http_head_move_to_arena(head, 1, exchange_arena(delivery->exchange))) {
+        exchange_end(delivery->exchange, REJECTED_RESOURCES);
+    } else {
+        transaction->phase = PHASE_DELIVER;
+        delivery->reader.body = body_retain(stale->body);
+        cache_deliver_begin(delivery, head, &result->freshness, stale->body->length);
+    }
+    leave_origin(transaction, FILL_ABANDONED);
+}
+
+/* The object is stored last, so that those who wait for it find its first slice arriving. */
+static void store_sliced(struct cache_transaction *transaction, const struct store_result *result,
+                         const struct piece *first)
+{
+    struct fetch *fetch = transaction->fetch;
+    transaction->delivery.status.is_stored = true;
+    deliver_sliced_as_stored(transaction, result->object);
+    bool goes_on =
+        transaction->sliced && sliced_delivery_adopt(transaction->sliced, fetch, result, first);
+    cache_store_sliced(&fetch->store, result->object);
+    object_release(result->object);
+    if (goes_on && !first->is_last)
+        let_fetch_run_alone(transaction);
+    else
+        leave_origin(transaction, FILL_ABANDONED);
+    if (transaction->sliced) {
+        transaction->sliced->owes_spare = transaction->owes_spare;
+        transaction->owes_spare = false;
+    }
+}
+
+/* Offers the response to the cache. Returns false if the client is not answered from the cache. */
 static bool try_to_store(struct cache_transaction *transaction, const struct piece *first)
 {
     struct cache_delivery *delivery = &transaction->delivery;
@@ -259,18 +333,22 @@ static bool try_to_store(struct cache_transaction *transaction, const struct pie
     cache_store_begin(&fetch->store, first, options, &result);
 
     if (result.kind == STORE_REVALIDATED) {
-        struct body *body = transaction->stale->body;
-        transaction->phase = PHASE_DELIVER;
-        delivery->status.result = CACHE_REVALIDATED;
-        delivery->reader.body = body_retain(body);
-        http_head_remove(&result.merged.head, slice_of("Age"));
-        cache_deliver_begin(delivery, &result.merged.head, &result.freshness, body->length);
+        deliver_revalidated(transaction, &result);
+        return true;
+    }
+    if (result.kind == STORE_NEEDS_WHOLE) {
         leave_origin(transaction, FILL_ABANDONED);
+        transaction->needs_whole = true;
+        transaction->phase = PHASE_LOOK_UP;
         return true;
     }
 
     if (result.kind != STORE_UNCACHEABLE)
         delivery->status.result = CACHE_MISSED;
+    if (result.kind == STORE_SLICED) {
+        store_sliced(transaction, &result, first);
+        return true;
+    }
     if (result.kind != STORE_BEGUN)
         return false;
 
@@ -297,9 +375,11 @@ static void take_origin_head(struct cache_transaction *transaction, struct piece
         return;
 
     /* The whole object was fetched in vain. A client that asked for the last minute of a large
-     * video should not be sent all of it. */
-    if (transaction->fetch && !transaction->origin_had_range && status == 200 &&
-        !upstream->uses_conn_auth && http_head_find(&delivery->asked, slice_of("Range"))) {
+     * video should not be sent all of it. Nor did it ask for whole slices. */
+    if (transaction->fetch && !transaction->origin_had_range &&
+        ((status == 206 && transaction->fetch->store.asks_for_slices) ||
+         (status == 200 && !upstream->uses_conn_auth &&
+          http_head_find(&delivery->asked, slice_of("Range"))))) {
         leave_origin(transaction, FILL_ABANDONED);
         ask_again_with_range(transaction);
         return;
@@ -408,6 +488,7 @@ static struct cache_transaction *begin(struct exchange *exchange, const struct c
                     .has_cookie = head->kinds & KIND(FIELD_COOKIE)},
     };
     struct query *query = &transaction->query;
+    transaction->delivery.reader.buffer = exchange_worker(exchange)->conns.scratch;
     wakeup_init(&transaction->delivery.reader.wakeup, worker_loop(exchange_worker(exchange)),
                 on_fill_progress);
     cached_route_key(route, exchange, query);
@@ -433,6 +514,31 @@ static void release_stale(struct cache_transaction *transaction)
     transaction->stale = NULL;
 }
 
+static void end_slices(struct cache_transaction *transaction)
+{
+    if (transaction->sliced)
+        sliced_delivery_end(transaction->sliced);
+    transaction->sliced = NULL;
+}
+
+/* If the first slice cannot be had, the request starts again where the origin has a new version.
+ * Otherwise it goes to the origin as it is. */
+static void deliver_slices(struct cache_transaction *transaction)
+{
+    struct cache_delivery *delivery = &transaction->delivery;
+    if (sliced_delivery_advance(transaction->sliced))
+        return;
+    bool is_outdated = !cache_contains(delivery->route->cache, transaction->sliced->object);
+    end_slices(transaction);
+    delivery->status = (struct cache_status){.result = CACHE_PASSED};
+    if (transaction->query.directives.only_if_cached)
+        exchange_end(delivery->exchange, REJECTED_NOT_CACHED);
+    else if (is_outdated && transaction->lookups < MAX_LOOKUPS)
+        transaction->phase = PHASE_LOOK_UP;
+    else
+        ask_origin(transaction, "partial");
+}
+
 static void advance(struct cache_transaction *transaction)
 {
     switch (transaction->phase) {
@@ -456,6 +562,10 @@ static void advance(struct cache_transaction *transaction)
     case PHASE_DELIVER:
         release_stale(transaction);
         cache_deliver_more(&transaction->delivery);
+        break;
+    case PHASE_DELIVER_SLICES:
+        release_stale(transaction);
+        deliver_slices(transaction);
         break;
     }
 }
@@ -498,9 +608,14 @@ static void finish(struct exchange *exchange, void *state, struct log_entry *ent
     if (transaction->interim_timer.loop)
         timer_stop(&transaction->interim_timer);
     range_wait_end(&transaction->range_wait);
+    end_slices(transaction);
     reader_close(&delivery->reader);
     release_stale(transaction);
     cached_route_count(delivery->route, exchange, delivery->status.result, entry);
+    if (delivery->status.is_from_disk && delivery->has_begun &&
+        delivery->status.result != CACHE_MISSED)
+        counters_add(&delivery->route->cache->counters, exchange_worker(exchange)->index,
+                     CACHE_DISK_HITS, 1);
 }
 
 static const void *compile(struct pipeline_builder *builder)

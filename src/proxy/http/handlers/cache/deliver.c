@@ -9,6 +9,9 @@
 
 #define MAX_PIECE_SIZE (128 << 10)
 
+/* Below this size, reading a file and sending it with the head costs less than sendfile. */
+#define MIN_SENDFILE_SIZE (16 << 10)
+
 static struct text *empty_scratch(const struct cache_delivery *delivery)
 {
     struct text *scratch = &exchange_worker(delivery->exchange)->scratch;
@@ -113,16 +116,18 @@ static bool narrow_to_range(struct cache_delivery *delivery, struct http_head *h
     http_head_set_status(head, result == RANGE_PART ? 206 : 416);
     head->framing = BODY_SIZED;
     head->content_length = range.end - range.start;
-    delivery->reader.position = delivery->has_only_range ? 0 : range.start;
-    delivery->end = delivery->reader.position + head->content_length;
+    delivery->reader.position = delivery->has_only_range ? 0 : range.start - delivery->start;
+    delivery->end = cache_delivery_position(delivery) + head->content_length;
     return true;
 }
 
-/* The first client that wants an object in some coding leaves a copy for the others. Returns false
- * if there is neither a copy nor an encoder to spare. */
+/* The first client that wants an object in memory in some coding leaves a copy for the others.
+ * Returns false if there is neither a copy nor an encoder to spare. */
 static bool use_coding(struct cache_delivery *delivery, struct http_head *head, enum coding coding)
 {
-    struct body *compressed = body_retain(body_copy(delivery->reader.body, coding)->body);
+    bool has_copies = !delivery->is_sliced && !delivery->reader.body->file;
+    struct body *compressed =
+        has_copies ? body_retain(body_copy(delivery->reader.body, coding)->body) : NULL;
     if (compressed) {
         reader_close(&delivery->reader);
         delivery->reader.body = compressed;
@@ -136,8 +141,9 @@ static bool use_coding(struct cache_delivery *delivery, struct http_head *head, 
     if (!slice_is(delivery->asked.method, "HEAD")) {
         struct cache *cache = delivery->route->cache;
         cache_count(cache, CACHE_COMPRESSED, 1);
-        compressed_copy_begin(delivery->exchange, cache, &delivery->reader, coding,
-                              delivery->end != UINT64_MAX);
+        if (has_copies)
+            compressed_copy_begin(delivery->exchange, cache, &delivery->reader, coding,
+                                  delivery->end != UINT64_MAX);
     }
     return true;
 }
@@ -160,30 +166,51 @@ static void choose_representation(struct cache_delivery *delivery, struct http_h
         delivery->end = 0;
 }
 
+/* Gives the piece its data, and returns the reader's state. `part` is for data in a file. */
+static enum fill_state read_piece(struct cache_delivery *delivery, struct piece *piece,
+                                  struct file_part *part)
+{
+    struct exchange *exchange = delivery->exchange;
+    struct cache_reader *reader = &delivery->reader;
+    uint64_t max = MIN(MIN(MAX_PIECE_SIZE, exchange_bytes_per_turn(exchange)),
+                       delivery->end - cache_delivery_position(delivery));
+    if (!reader->body) /* nothing is wanted of a sliced object */
+        return FILL_COMPLETE;
+
+    if (reader->body->file && max >= MIN_SENDFILE_SIZE &&
+        exchange_can_deliver_file(exchange, piece->head) &&
+        (piece->data.length = reader_find_in_file(reader, max, part)) > 0) {
+        piece->file = part;
+        return reader->position == reader->body->length ? FILL_COMPLETE : FILL_STREAMING;
+    }
+    enum fill_state state;
+    piece->data = reader_read(reader, max, &state);
+    piece->is_zero_copy = reader->lent == LENT_FROM_MEMORY && body_allows_zero_copy(reader->body);
+    return state;
+}
+
 /* Returns whether there may be more to deliver at once. */
 static bool deliver_piece(struct cache_delivery *delivery, struct http_head *head)
 {
     struct exchange *exchange = delivery->exchange;
     struct cache_reader *reader = &delivery->reader;
-    uint64_t max = MIN(MAX_PIECE_SIZE, exchange_bytes_per_turn(exchange));
-    enum fill_state state;
-    struct slice data = reader_read(reader, MIN(max, delivery->end - reader->position), &state);
-    struct piece piece = {
-        head,
-        data,
-        .is_last = state == FILL_COMPLETE || reader->position == delivery->end,
-        .is_zero_copy = reader->lent == LENT_FROM_MEMORY && body_allows_zero_copy(reader->body),
-    };
+    struct piece piece = {head, .data = SLICE("")};
+    struct file_part part;
+    enum fill_state state = read_piece(delivery, &piece, &part);
+    bool has_data = piece.data.length > 0;
+    delivery->needs_slice = delivery->is_sliced && state != FILL_STREAMING;
+    piece.is_last = cache_delivery_position(delivery) == delivery->end ||
+                    (state == FILL_COMPLETE && !delivery->is_sliced);
 
     if (piece.is_last)
         exchange_end(exchange, delivery->status.result == CACHE_MISSED ? COMPLETED_PROXIED
                                                                        : COMPLETED_CACHED);
-    if (head || data.length > 0 || piece.is_last)
+    if (head || has_data || piece.is_last)
         exchange_deliver(exchange, &piece);
     reader_return_bytes(reader);
-    if (state == FILL_TRUNCATED)
+    if (state == FILL_TRUNCATED && !delivery->is_sliced)
         exchange_end(exchange, reader->has_failed ? REJECTED_RESOURCES : ABORTED_BACKEND_RESET);
-    return data.length > 0;
+    return has_data && !delivery->needs_slice;
 }
 
 void cache_deliver_begin(struct cache_delivery *delivery, struct http_head *head,
@@ -215,6 +242,7 @@ void cache_deliver_more(struct cache_delivery *delivery)
 {
     struct exchange *exchange = delivery->exchange;
     reader_leave_chunks(&delivery->reader);
+    delivery->reader.has_checked_file = false; /* that was in an earlier turn */
     uint64_t turn_end = delivery->reader.position + exchange_bytes_per_turn(exchange);
     while (exchange_can_deliver(exchange) && deliver_piece(delivery, NULL)) {
         if (delivery->reader.position >= turn_end && exchange_is_active(exchange)) {

@@ -10,6 +10,7 @@ struct cache_status {
     const char *why_forwarded; /* the value of `fwd`, or NULL for a hit */
     unsigned origin_status;    /* 0 if the origin was not asked */
     bool is_stored;
+    bool is_from_disk;
 };
 
 struct cache_delivery {
@@ -18,10 +19,18 @@ struct cache_delivery {
     struct http_head asked; /* the request, as it came to the cache */
     struct cache_status status;
     struct cache_reader reader;
-    uint64_t end;        /* where the reader is to stop; UINT64_MAX while that is not known */
+    uint64_t start;      /* the offset in the response's body of what the reader reads */
+    uint64_t end;        /* where delivery is to stop; UINT64_MAX while that is not known */
     bool has_only_range; /* the reader's body is just the range that was asked for */
+    bool is_sliced;      /* the reader has one slice at a time; see sliced.h */
+    bool needs_slice;    /* it has come to the end of that slice, or of what arrived of it */
     bool has_begun;
 };
+
+static inline uint64_t cache_delivery_position(const struct cache_delivery *delivery)
+{
+    return delivery->start + delivery->reader.position;
+}
 
 /* Delivers the head, and the start of the reader's body. `length` is that of the whole body, or
  * UINT64_MAX if it is not known yet. */

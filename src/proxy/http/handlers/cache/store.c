@@ -1,5 +1,9 @@
 #include "proxy/http/handlers/cache/store.h"
 
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "base/random.h"
 #include "cache/key.h"
 #include "http/url.h"
 
@@ -40,6 +44,31 @@ void cache_store_prepare_request(struct cache_store *store, struct http_head *re
                   http_head_value(&stored.head, "Last-Modified"));
 }
 
+void request_set_range(struct http_head *request, struct byte_range range, struct arena *arena)
+{
+    char value[64];
+    int length = snprintf(value, sizeof value, "bytes=%" PRIu64 "-", range.start);
+    if (range.end < INT64_MAX)
+        snprintf(value + length, sizeof value - length, "%" PRIu64, range.end - 1);
+    http_head_append(request, "Range", ARENA_JOIN(arena, slice_of(value)), arena);
+}
+
+/* The length is not known yet, so a range that counts from the end asks for the first slice. */
+void cache_store_ask_for_slices(struct cache_store *store, struct http_head *request)
+{
+    struct byte_range range;
+    if (!disk_has_tier(&store->cache->disk) || (store->stale && !object_is_sliced(store->stale)) ||
+        !http_single_range(&store->asked, INT64_MAX, &range))
+        return;
+    uint64_t size = cache_slice_size(store->cache);
+    if (range.start > INT64_MAX / 2)
+        range = (struct byte_range){0, size};
+    request_set_range(request,
+                      (struct byte_range){range.start / size * size, roundup(range.end, size)},
+                      store->arena);
+    store->asks_for_slices = true;
+}
+
 static bool is_safe(struct slice method)
 {
     return slice_is(method, "GET") || slice_is(method, "HEAD") || slice_is(method, "OPTIONS") ||
@@ -77,16 +106,11 @@ void cache_invalidate_after(struct cache *cache, struct slice key, struct slice 
     invalidate_reference(cache, key, http_head_value(response, "Content-Location"));
 }
 
-static bool is_personal(const struct cache_request *request)
-{
-    return request->has_credentials || request->has_cookie;
-}
-
 /* Whether a request with credentials or a cookie has gone past a stored object that is still fresh.
  * Its response may be for that user alone, so it says nothing about what other users should get. */
 static bool protects_fresh_object(const struct cache_store *store)
 {
-    if (!store->stale || !is_personal(&store->request))
+    if (!store->stale || !cache_request_is_personal(&store->request))
         return false;
     nanos now = clock_boot();
     struct freshness freshness = object_freshness(store->stale, now);
@@ -103,9 +127,10 @@ static bool may_replace_stored(const struct cache_store *store, const struct fre
             slice_equal(vary, object_text(store->stale, TEXT_VARY)));
 }
 
-/* Returns NULL if the response may not be stored. */
+/* Returns NULL if the response may not be stored. `slicing` is zeroed for a whole object. */
 static struct object *object_for(struct cache_store *store, const struct http_head *response,
-                                 bool is_private, struct freshness *freshness)
+                                 struct slicing slicing, bool is_private,
+                                 struct freshness *freshness)
 {
     if (!policy_may_store(&store->request, response, clock_boot(), time(NULL), freshness) ||
         is_private)
@@ -117,11 +142,13 @@ static struct object *object_for(struct cache_store *store, const struct http_he
     struct text variant = {0};
     struct text fields = {0};
     vary_describe(names, &store->asked, &variant);
+    if (slicing.length > 0)
+        slicing_pack(&slicing, &fields);
     bool is_whole = object_pack_fields(response, &fields) && !variant.failed &&
                     variant.length <= HTTP_MAX_HEAD && !store->arena->failed;
     struct object_draft draft = {store->hash,
                                  store->source,
-                                 response->status,
+                                 slicing.length > 0 ? SLICED_STATUS : response->status,
                                  *freshness,
                                  {store->key, names, text_slice(&variant), text_slice(&fields)}};
     struct object *object = is_whole ? object_create(&store->cache->budget, &draft) : NULL;
@@ -141,7 +168,7 @@ static bool is_about_the_user(const struct cache_store *store, const struct http
 {
     struct cache_request anonymous = {store->request.rules, .sent_at = store->request.sent_at};
     struct freshness freshness;
-    return is_personal(&store->request) &&
+    return cache_request_is_personal(&store->request) &&
            (response->status == 401 || response->status == 403 ||
             (policy_may_store(&anonymous, response, clock_boot(), time(NULL), &freshness) &&
              !policy_may_store(&store->request, response, clock_boot(), time(NULL), &freshness)));
@@ -159,21 +186,33 @@ static void store_nothing(struct cache_store *store, unsigned status,
         cache_drop(store->cache, store->stale);
 }
 
+static bool is_always_revalidated(const struct freshness *freshness)
+{
+    return freshness->lifetime == 0 && freshness->while_revalidating == 0 &&
+           freshness->if_error == 0;
+}
+
+/* Renewing an object on disk rewrites its file. That is not worth doing for every request, if the
+ * next request has to ask the origin in any case. */
 static void renew(struct cache_store *store, const struct http_head *not_modified, bool is_private,
                   struct store_result *result)
 {
     result->kind = STORE_REVALIDATED;
     result->freshness = (struct freshness){.born_at = clock_boot()};
-    struct object *renewed =
-        object_merge_head(store->stale, not_modified, &result->merged)
-            ? object_for(store, &result->merged.head, is_private, &result->freshness)
-            : NULL;
+    struct object *renewed = object_merge_head(store->stale, not_modified, &result->merged)
+                                 ? object_for(store, &result->merged.head, slicing_of(store->stale),
+                                              is_private, &result->freshness)
+                                 : NULL;
     if (!renewed) {
         store_nothing(store, not_modified->status, &result->merged.head);
         return;
     }
     renewed->body = body_retain(store->stale->body);
-    fill_begin(store->fill, renewed, renewed->body->length, NULL);
+    if (renewed->body->file && is_always_revalidated(&renewed->freshness) &&
+        is_always_revalidated(&store->stale->freshness))
+        fill_abort(store->fill, FILL_UNCACHEABLE);
+    else
+        fill_begin(store->fill, renewed, renewed->body->length, NULL);
     store->fill = NULL;
     object_release(renewed);
 }
@@ -185,15 +224,55 @@ static uint64_t length_of(const struct piece *first)
     return first->head->framing == BODY_SIZED ? first->head->content_length : UINT64_MAX;
 }
 
+/* An origin that ignores conditions may send the version that is stored, whose slices are kept. */
+static struct slicing slicing_for(const struct cache_store *store, const struct http_head *response,
+                                  uint64_t length)
+{
+    if (store->stale && object_is_sliced(store->stale) &&
+        response_is_version_of(response, length, store->stale))
+        return slicing_of(store->stale);
+    return (struct slicing){length, cache_slice_size(store->cache), random_seed() >> 1};
+}
+
+/* `response` is a 200, whose whole body has `length` bytes. */
+static void begin_sliced_object(struct cache_store *store, const struct http_head *response,
+                                uint64_t length, bool is_private, struct store_result *result)
+{
+    struct freshness freshness;
+    result->object = response_can_be_sliced(response)
+                         ? object_for(store, response, slicing_for(store, response, length),
+                                      is_private, &freshness)
+                         : NULL;
+    if (result->object)
+        result->kind = STORE_SLICED;
+    else
+        store_nothing(store, response->status, response);
+}
+
+void cache_store_sliced(struct cache_store *store, struct object *object)
+{
+    if (fill_begin(store->fill, object, 0, NULL))
+        fill_write(store->fill, slice_of(""), true);
+    store->fill = NULL;
+}
+
 static void begin_new_object(struct cache_store *store, const struct piece *first,
                              struct store_options options, struct store_result *result)
 {
     uint64_t length = length_of(first);
     bool fits = (length == UINT64_MAX ? first->data.length : length) <= store->cache->max_object;
+    if (!fits && length != UINT64_MAX && first->head->status == 200 &&
+        disk_has_tier(&store->cache->disk) && response_can_be_sliced(first->head)) {
+        result->sent = (struct byte_range){0, length};
+        begin_sliced_object(store, first->head, length, options.is_private, result);
+        return;
+    }
+
     struct freshness freshness;
-    struct object *object = fits || options.wants_range
-                                ? object_for(store, first->head, options.is_private, &freshness)
-                                : NULL;
+    struct object *object =
+        fits || options.wants_range
+            ? object_for(store, first->head, (struct slicing){0}, options.is_private, &freshness)
+            : NULL;
     if (!object) {
         store_nothing(store, first->head->status, first->head);
         return;
@@ -214,6 +293,32 @@ static void begin_new_object(struct cache_store *store, const struct piece *firs
     result->fits = fits;
 }
 
+/* Takes the 206 or 416 that answers a request for slices. */
+static void begin_from_part(struct cache_store *store, const struct piece *first,
+                            struct store_options options, struct store_result *result)
+{
+    static const char *const about_the_part[] = {"Content-Range", "Content-Digest", "Content-MD5"};
+    struct http_head *head = first->head;
+    uint64_t length = 0;
+    bool is_part = head->status == 206 && http_content_range(head, &result->sent, &length);
+    uint64_t sent_length = is_part ? result->sent.end - result->sent.start : 0;
+    bool is_large = length > store->cache->max_object;
+    if (!is_part || (length_of(first) != sent_length && length_of(first) != UINT64_MAX) ||
+        (!is_large && length_of(first) != length)) {
+        result->kind = STORE_NEEDS_WHOLE;
+        cache_store_abort(store, FILL_ABANDONED);
+        return;
+    }
+
+    http_head_set_status(head, 200);
+    for (size_t i = 0; i < LENGTH_OF(about_the_part); i++)
+        http_head_remove(head, slice_of(about_the_part[i]));
+    if (is_large)
+        begin_sliced_object(store, head, length, options.is_private, result);
+    else
+        begin_new_object(store, first, options, result);
+}
+
 void cache_store_begin(struct cache_store *store, const struct piece *first,
                        struct store_options options, struct store_result *result)
 {
@@ -225,6 +330,8 @@ void cache_store_begin(struct cache_store *store, const struct piece *first,
         cache_store_abort(store, FILL_FAILED);
     else if (store->stale && store->is_validating && status == 304)
         renew(store, first->head, options.is_private, result);
+    else if (store->asks_for_slices && (status == 206 || status == 416))
+        begin_from_part(store, first, options, result);
     else
         begin_new_object(store, first, options, result);
 

@@ -1,0 +1,289 @@
+#include "cache/disk/lookup.h"
+
+#include <stdlib.h>
+
+#include "cache/disk/internal.h"
+#include "cache/disk/read.h"
+#include "cache/key.h"
+#include "io/disk_pool.h"
+
+/* A request goes to the origin if its file has not been read by the first of these times. By the
+ * second it stops waiting for the load, or for the writes to catch up. */
+#define READ_TIMEOUT (5 * SECOND)
+#define WAIT_TIMEOUT (SECOND / 2)
+
+/* Misses wait while unwritten objects take over this fraction of the memory for objects. */
+#define BACKLOG_DIVISOR 8
+
+/* An object is hot if it is hit this often within a period. A period ends when as many bytes have
+ * been hit on disk as memory holds. So requests that are spread evenly over far more than memory
+ * holds move almost nothing there. */
+#define HITS_WHEN_HOT 3
+
+/* The first file that is read may only tell which fields the URL varies on. */
+#define MAX_READS 2
+
+struct object_read {
+    struct job job;
+    struct disk_cache *disk;
+    struct found_file file;
+    bool into_memory;
+    bool is_hot;
+    struct wakeup *done;
+    struct object *object;
+};
+
+struct disk_wait {
+    struct disk_cache *disk;
+    struct wakeup *wakeup;
+    struct timer timer;
+    bool is_overdue;
+    struct list link;         /* in the disk's waiters */
+    struct object_read *read; /* or NULL */
+    unsigned reads;
+};
+
+static void run_read(struct job *job)
+{
+    struct object_read *read = (struct object_read *)job;
+    read->object = read_and_wait(read->disk, &read->file, read->into_memory);
+    if (read->object)
+        read->object->is_in_main_queue = read->is_hot;
+}
+
+static void on_read_done(struct job *job)
+{
+    wakeup_send(((struct object_read *)job)->done);
+}
+
+static void free_read(struct job *job)
+{
+    struct object_read *read = (struct object_read *)job;
+    object_release(read->object);
+    open_file_release(read->file.folder);
+    record_release(&cache_of(read->disk)->record);
+    free(read);
+}
+
+static void on_timeout(struct timer *timer)
+{
+    struct disk_wait *wait = CONTAINER_OF(timer, struct disk_wait, timer);
+    wait->is_overdue = true;
+    wakeup_send(wait->wakeup);
+}
+
+/* Returns the reader's wait, which is new if it had none; or NULL if out of memory. */
+static struct disk_wait *wait_of(struct disk_cache *disk, struct cache_reader *reader)
+{
+    if (reader->disk_wait)
+        return reader->disk_wait;
+    struct disk_wait *wait = reader->disk_wait = malloc(sizeof *wait);
+    if (!wait)
+        return NULL;
+    *wait = (struct disk_wait){disk, &reader->wakeup, .read = NULL};
+    list_init(&wait->link);
+    timer_init(&wait->timer, reader->wakeup.loop, on_timeout);
+    timer_start(&wait->timer, WAIT_TIMEOUT);
+    return wait;
+}
+
+void disk_end_wait(struct cache_reader *reader)
+{
+    struct disk_wait *wait = reader->disk_wait;
+    pthread_mutex_lock(&wait->disk->lock);
+    list_remove(&wait->link);
+    pthread_mutex_unlock(&wait->disk->lock);
+    if (wait->read)
+        job_release(&wait->read->job);
+    timer_stop(&wait->timer);
+    free(wait);
+    reader->disk_wait = NULL;
+}
+
+static bool is_behind(struct disk_cache *disk)
+{
+    size_t size = cache_of(disk)->size;
+    return disk_backlog(disk) > (size - MIN(size, disk->tier.index.bytes)) / BACKLOG_DIVISOR;
+}
+
+void disk_wake_waiters(struct disk_cache *disk)
+{
+    pthread_mutex_lock(&disk->lock);
+    if (!disk->is_loading && disk_backlog(disk) == 0)
+        disk->is_slow = false;
+    if (disk->tier.unlisted != 0 || !is_behind(disk)) {
+        LIST_EACH (node, &disk->waiters) {
+            list_remove(node);
+            wakeup_send(CONTAINER_OF(node, struct disk_wait, link)->wakeup);
+        }
+    }
+    pthread_mutex_unlock(&disk->lock);
+}
+
+/* Whether a miss should wait, because its file may yet be found, or because its response could not
+ * be stored now. The caller holds the disk's lock. */
+static bool must_wait(struct disk_cache *disk, const struct query *query, uint64_t key,
+                      struct cache_reader *reader)
+{
+    struct disk_tier *tier = &disk->tier;
+    unsigned subfolder = 1U << subfolder_of(key);
+    bool may_be_found = tier->unlisted & subfolder || disk->is_importing;
+    if (disk->is_slow || !(may_be_found || (query->may_fetch && is_behind(disk))))
+        return false;
+    struct disk_wait *wait = wait_of(disk, reader);
+    if (!wait || wait->is_overdue) {
+        disk->is_slow = wait != NULL;
+        return false;
+    }
+    tier->awaited |= subfolder;
+    if (!list_is_linked(&wait->link))
+        list_append(&disk->waiters, &wait->link);
+    return true;
+}
+
+/* The summary of the object that the request needs, if its URL varies on these names. */
+static struct summary summary_for(const struct query *query, struct slice vary)
+{
+    struct text variant = {0};
+    vary_describe(vary, query->request, &variant);
+    struct summary summary = {.key = summary_key_of(query->key),
+                              .source = query->source,
+                              .vary = summary_hash_of(vary),
+                              .variant = summary_hash_of(text_slice(&variant))};
+    text_free(&variant);
+    return summary;
+}
+
+/* An entry with other Vary names may or may not be the request's variant; only its file can say. */
+static struct disk_entry *find_entry(struct disk_cache *disk, const struct summary *wanted,
+                                     struct disk_lookup *found)
+{
+    struct disk_entry *entry = disk_index_first(&disk->tier.index, wanted->key);
+    for (; entry; entry = disk_index_next(entry)) {
+        if (entry->summary.source != wanted->source)
+            continue;
+        if (entry->summary.vary != wanted->vary || entry->summary.variant == wanted->variant)
+            break;
+        found->has_other_variants = true;
+    }
+    return entry;
+}
+
+/* Counts a hit, and returns whether that makes the object hot. */
+static bool count_hit(struct disk_cache *disk, struct disk_entry *entry)
+{
+    disk->tier.bytes_hit += entry->summary.size;
+    uint8_t period = disk->tier.bytes_hit / MAX(1, cache_of(disk)->size);
+    entry->recent_hits = (entry->period == period ? entry->recent_hits + 1 : 1) % HITS_WHEN_HOT;
+    entry->period = period;
+    return entry->recent_hits == 0;
+}
+
+/* Describes the read of an entry's file. The caller holds the disk's lock. */
+static void plan_read(struct disk_cache *disk, struct disk_entry *entry, struct object_read *read)
+{
+    const struct cache *cache = cache_of(disk);
+    const struct summary *summary = &entry->summary;
+    read->disk = disk;
+    read->file = (struct found_file){open_file_retain(disk->tier.folder), *summary,
+                                     disk_entry_name(entry), entry->verified_as, disk->clock};
+    read->is_hot = count_hit(disk, entry);
+    read->into_memory = summary->kind == KIND_WHOLE &&
+                        summary->size <= cache->max_object + HTTP_MAX_HEAD &&
+                        (read->is_hot || cache_has_space(cache, summary->size + cache->size / 8));
+    read->object = NULL;
+}
+
+/* Takes over the plan's use of the folder. Returns false if there is no memory or no thread. */
+static bool start_read(const struct object_read *plan, struct cache_reader *reader)
+{
+    static const struct job_kind kind = {run_read, on_read_done, free_read};
+    struct disk_wait *wait = wait_of(plan->disk, reader);
+    struct object_read *read = wait && wait->reads++ < MAX_READS ? malloc(sizeof *read) : NULL;
+    if (!read) {
+        open_file_release(plan->file.folder);
+        return false;
+    }
+    *read = *plan;
+    read->done = &reader->wakeup;
+    record_hold(&cache_of(read->disk)->record);
+    job_init(&read->job, &kind, reader->wakeup.loop);
+    if (!disk_pool_start(&read->job)) {
+        free_read(&read->job);
+        return false;
+    }
+    wait->read = read;
+    wait->is_overdue = false;
+    timer_start(&wait->timer, READ_TIMEOUT);
+    return true;
+}
+
+/* Opens the file that is the request's if its URL varies on these names, or starts to. */
+static void open_file_for(struct disk_cache *disk, const struct query *query, struct slice vary,
+                          struct cache_reader *reader, struct disk_lookup *found)
+{
+    struct summary wanted = summary_for(query, vary);
+    struct object_read plan;
+    pthread_mutex_lock(&disk->lock);
+    struct disk_entry *entry = find_entry(disk, &wanted, found);
+    if (entry)
+        plan_read(disk, entry, &plan);
+    else
+        found->is_pending = must_wait(disk, query, wanted.key, reader);
+    pthread_mutex_unlock(&disk->lock);
+    if (!entry)
+        return;
+
+    found->object = plan.into_memory ? NULL : read_without_waiting(disk, &plan.file);
+    found->is_checked = found->object != NULL;
+    if (found->object)
+        open_file_release(plan.file.folder);
+    else
+        found->is_pending = start_read(&plan, reader);
+}
+
+static void take_read(struct disk_wait *wait, struct disk_lookup *found)
+{
+    struct cache *cache = cache_of(wait->disk);
+    struct object_read *read = wait->read;
+    if (read->job.is_done) {
+        found->object = object_retain(read->object);
+        job_release(&read->job);
+        wait->read = NULL;
+    } else if (wait->is_overdue) {
+        log_error("cache %s: a file was not read in time; the origin is asked instead",
+                  cache->record.name);
+        cache_count(cache, CACHE_DISK_FAILURES, 1);
+    } else {
+        found->is_pending = true;
+    }
+}
+
+static bool is_for(const struct object *object, const struct query *query)
+{
+    return object_has_key(object, query->hash, query->key) && object->source == query->source &&
+           object_suits(object, query->request);
+}
+
+/* Nearly every URL that varies does so on Accept-Encoding alone, so that is the first guess. */
+struct disk_lookup disk_look_up(struct disk_cache *disk, const struct query *query,
+                                struct cache_reader *reader)
+{
+    struct disk_lookup found = {0};
+    if (reader->disk_wait && reader->disk_wait->read)
+        take_read(reader->disk_wait, &found);
+    else
+        open_file_for(disk, query,
+                      query->vary.length > 0 ? query->vary : slice_of("accept-encoding"), reader,
+                      &found);
+
+    for (int reads = 1; found.object && !is_for(found.object, query); reads++) {
+        struct object *other = found.object;
+        found = (struct disk_lookup){.has_other_variants = true};
+        if (reads < MAX_READS)
+            open_file_for(disk, query, object_text(other, TEXT_VARY), reader, &found);
+        object_release(other);
+    }
+    found.is_for_memory = found.object && !found.object->body->file;
+    return found;
+}
