@@ -2,6 +2,9 @@
 
 #include "crawler/search/charset.h"
 
+/* More than the index keeps of a page, so that it still notices the excess. */
+#define MAX_TEXT ((size_t)5 << 20)
+
 struct content {
     struct link_finder *links;
     struct page_text *text;
@@ -13,7 +16,7 @@ static void read_piece(const GumboNode *root, void *context)
     struct content *content = context;
     struct page_text *text = content->text;
     links_find(content->links, root);
-    if (!text)
+    if (!text || text->body.length > MAX_TEXT)
         return;
     struct page_text piece = {0};
     content->failed |= !page_text_from_html(root, &piece);

@@ -16,7 +16,7 @@
 #define MAX_OPEN_TAGS ((size_t)16 << 10)
 #define HEAP_SIZE ((size_t)48 << 20)
 
-/* These are CPU time. An ordinary page needs about a tenth of TIME_PER_BYTE. */
+/* These are CPU time. An ordinary page needs about a fifth of TIME_PER_BYTE. */
 #define TIME_PER_PIECE (20 * MILLISECOND)
 #define TIME_PER_BYTE MICROSECOND
 #define TIME_PER_PAGE (20 * SECOND)
