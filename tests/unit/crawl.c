@@ -200,6 +200,7 @@ static void assert_sitemap(struct slice content, const char *entries, const char
     struct text bytes = {0};
     struct text found = {0};
     struct text problem = {0};
+    ck_assert(text_reserve(&bytes, content.length));
     text_add(&bytes, content);
     bool ok = sitemap_read(&bytes, note_entry, &found, &problem);
     ck_assert_str_eq(text_string(&found), entries);
