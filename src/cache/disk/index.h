@@ -16,8 +16,9 @@ struct disk_entry {
     uint32_t verified_as;   /* see read.c; 0 until the file's checksum has been verified */
     atomic_bool is_removed;
     atomic_uchar uses;
-    uint8_t period; /* in which the entry had `recent_hits`; see lookup.c */
-    uint8_t recent_hits;
+    uint8_t period; /* the one that the next two fields are about; see lookup.c */
+    uint8_t recent_hits : 7;
+    bool was_promoted : 1;
     struct summary summary;
     uint64_t filter[];
 };

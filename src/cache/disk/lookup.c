@@ -20,6 +20,9 @@
  * holds move almost nothing there. */
 #define HITS_WHEN_HOT 3
 
+/* Any object that is hit goes to memory while this fraction of memory is free. */
+#define FREE_DIVISOR 8
+
 /* The first file that is read may only tell which fields the URL varies on. */
 #define MAX_READS 2
 
@@ -169,29 +172,40 @@ static struct disk_entry *find_entry(struct disk_cache *disk, const struct summa
     return entry;
 }
 
-/* Counts a hit, and returns whether that makes the object hot. */
-static bool count_hit(struct disk_cache *disk, struct disk_entry *entry)
+static void count_hit(struct disk_cache *disk, struct disk_entry *entry)
 {
     disk->tier.bytes_hit += entry->summary.size;
     uint8_t period = disk->tier.bytes_hit / MAX(1, cache_of(disk)->size);
-    entry->recent_hits = (entry->period == period ? entry->recent_hits + 1 : 1) % HITS_WHEN_HOT;
-    entry->period = period;
-    return entry->recent_hits == 0;
+    if (entry->period != period) {
+        entry->period = period;
+        entry->recent_hits = 0;
+        entry->was_promoted = false;
+    }
+    entry->recent_hits = MIN(entry->recent_hits + 1, HITS_WHEN_HOT);
+}
+
+/* Whether to read the object back into memory. That is done once in a period at most, so that the
+ * requests which arrive during the read do not each make a copy. */
+static bool should_promote(const struct cache *cache, const struct disk_entry *entry)
+{
+    const struct summary *summary = &entry->summary;
+    return summary->kind == KIND_WHOLE && !entry->was_promoted &&
+           summary->size <= cache->max_object + HTTP_MAX_HEAD &&
+           (entry->recent_hits == HITS_WHEN_HOT ||
+            cache_has_space(cache, summary->size + cache->size / FREE_DIVISOR));
 }
 
 /* Describes the read of an entry's file. The caller holds the disk's lock. */
 static void plan_read(struct disk_cache *disk, struct disk_entry *entry, struct object_read *read)
 {
-    const struct cache *cache = cache_of(disk);
-    const struct summary *summary = &entry->summary;
+    count_hit(disk, entry);
     read->disk = disk;
-    read->file = (struct found_file){open_file_retain(disk->tier.folder), *summary,
+    read->file = (struct found_file){open_file_retain(disk->tier.folder), entry->summary,
                                      disk_entry_name(entry), entry->verified_as, disk->clock};
-    read->is_hot = count_hit(disk, entry);
-    read->into_memory = summary->kind == KIND_WHOLE &&
-                        summary->size <= cache->max_object + HTTP_MAX_HEAD &&
-                        (read->is_hot || cache_has_space(cache, summary->size + cache->size / 8));
+    read->is_hot = entry->recent_hits == HITS_WHEN_HOT;
+    read->into_memory = should_promote(cache_of(disk), entry);
     read->object = NULL;
+    entry->was_promoted |= read->into_memory;
 }
 
 /* Takes over the plan's use of the folder. Returns false if there is no memory or no thread. */
@@ -284,6 +298,8 @@ struct disk_lookup disk_look_up(struct disk_cache *disk, const struct query *que
             open_file_for(disk, query, object_text(other, TEXT_VARY), reader, &found);
         object_release(other);
     }
+    if (found.object) /* its head counts against the cache's size too */
+        cache_make_space(cache_of(disk), 0);
     found.is_for_memory = found.object && !found.object->body->file;
     return found;
 }

@@ -258,16 +258,16 @@ struct object *read_and_wait(struct disk_cache *disk, const struct found_file *f
 {
     struct open_file *file =
         file_from(openat(found->folder->fd, found->name.string, OPEN_FLAGS), true);
-    bool is_due = !file || into_memory || !is_verified(file, found->verified_as);
+    bool is_due = file && !is_verified(file, found->verified_as);
     uint32_t stamp = file ? verification_stamp(&file->version) : 0;
-    if (file && is_due)
+    if (is_due)
         set_stamp(disk, found, 0);
 
     struct object *object = object_from(cache_of(disk), file, true);
     if (object)
         errno = EBADMSG;
     if (!object || !matches_name(object, &found->summary) ||
-        (is_due && !verify(cache_of(disk), object, into_memory))) {
+        ((is_due || into_memory) && !verify(cache_of(disk), object, into_memory))) {
         give_up(disk, found, errno);
         object_release(object);
         return NULL;

@@ -129,6 +129,8 @@ bool disk_write_next(struct disk_cache *disk)
     if (object_belongs_on_disk(object))
         cache_evict(cache_of(disk), object);
     object_release(object);
+    if (entry) /* for the entry itself */
+        cache_make_space(cache_of(disk), 0);
     disk_wake_waiters(disk);
     return true;
 }
