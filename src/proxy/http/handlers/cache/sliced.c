@@ -43,6 +43,11 @@ struct sliced_delivery *sliced_delivery_begin(struct cache_delivery *delivery,
         .is_passing = query->directives.no_store,
         .may_fetch = !query->directives.only_if_cached,
     };
+    struct slice ranges = http_head_value(&delivery->asked, "Range");
+    if (sliced->wanted.end > 0 && ranges.length > 0 && memchr(ranges.data, ',', ranges.length)) {
+        sliced->has_several_ranges = true;
+        sliced->wanted.end = 0;
+    }
     tier_take_lease(&cache_for(sliced)->disk, &sliced->lease, slicing.version);
     reader_close(&delivery->reader);
     delivery->is_sliced = true;
@@ -231,6 +236,8 @@ bool sliced_delivery_advance(struct sliced_delivery *sliced)
 {
     struct cache_delivery *delivery = sliced->delivery;
     struct exchange *exchange = delivery->exchange;
+    if (sliced->has_several_ranges)
+        return false;
     enum slice_progress progress = sliced->wanted.end > 0 ? open_slice(sliced) : SLICE_IS_OPEN;
     if (progress == SLICE_HAS_FAILED && delivery->has_begun)
         exchange_end(exchange, cache_contains(cache_for(sliced), sliced->object)

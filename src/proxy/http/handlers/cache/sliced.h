@@ -21,6 +21,7 @@ struct sliced_delivery {
     bool has_slice;      /* the reader has bytes to read, or will have */
     bool is_passing;     /* slices that are missing are not stored */
     bool may_fetch;
+    bool has_several_ranges;
     bool owes_spare;
     unsigned failures; /* since the last byte that was delivered */
 };
@@ -39,7 +40,7 @@ bool sliced_delivery_adopt(struct sliced_delivery *sliced, struct fetch *fetch,
                            const struct store_result *result, const struct piece *first);
 
 /* Delivers what it can. Returns false if the response has not begun, and its first slice cannot be
- * had. After a later failure it ends the exchange. */
+ * had or the request is for several ranges. After a later failure it ends the exchange. */
 bool sliced_delivery_advance(struct sliced_delivery *sliced);
 
 void sliced_delivery_end(struct sliced_delivery *sliced);
