@@ -200,7 +200,6 @@ static void assert_sitemap(struct slice content, const char *entries, const char
     struct text bytes = {0};
     struct text found = {0};
     struct text problem = {0};
-    ck_assert(text_reserve(&bytes, content.length));
     text_add(&bytes, content);
     bool ok = sitemap_read(&bytes, note_entry, &found, &problem);
     ck_assert_str_eq(text_string(&found), entries);
@@ -280,7 +279,8 @@ TEST(gzip_is_unpacked_whole)
     add_gzipped(&packed, "http://a\n");
     add_gzipped(&packed, "http://b\n");
     assert_sitemap(text_slice(&packed), "[http://a][http://b]", NULL);
-    assert_sitemap((struct slice){packed.data, packed.length - 1}, "", "damaged");
+    text_truncate(&packed, packed.length - 1);
+    assert_sitemap(text_slice(&packed), "", "damaged");
     text_free(&packed);
 }
 
