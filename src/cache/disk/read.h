@@ -20,12 +20,12 @@ struct found_file {
 uint32_t verification_stamp(const struct file_version *version);
 
 /* Returns NULL unless the object can be had without waiting for the disk. */
-struct object *read_without_waiting(struct disk_cache *disk, const struct found_file *file);
+struct object *read_without_waiting(struct disk_cache *disk, const struct found_file *found);
 
 /* Waits for the disk, and verifies the file if that is due. With `into_memory` the body is read
  * into memory, if there is space. Returns NULL after a failure, and removes a file that is damaged.
  */
-struct object *read_and_wait(struct disk_cache *disk, const struct found_file *file,
+struct object *read_and_wait(struct disk_cache *disk, const struct found_file *found,
                              bool into_memory);
 
 /* These wait for the disk, and fail with errno, which is EBADMSG for a damaged file. */
