@@ -157,7 +157,7 @@ static enum exit_status cache(const struct invocation *invocation)
     bool is_warming = strcmp(action, "warm") == 0;
     if (!is_warming && strcmp(action, "purge") != 0 && strcmp(action, "refresh") != 0)
         return usage_error(invocation->command, "say what to do: purge, refresh or warm");
-    if (count == 1)
+    if (count == 1 && !(is_warming && flag_value(invocation, "index")))
         return usage_error(invocation->command, "name the cache, as the file does under 'caches'");
     if (count > 2)
         return usage_error(invocation->command, "unexpected argument '%s'; a URL goes after --url",
@@ -187,7 +187,7 @@ const struct command cache_command = {
             {"timeout", 0, "DURATION", "warm: give up on a response after this long (60s)"},
             {"listener", 0, "NAME", "warm: go only through this listener; may be repeated"},
             {"encoding", 0, "LIST", "warm: an Accept-Encoding to store for; may be repeated"},
-            {"index", 0, "FILE", "warm: also index the pages' text, for the search command"},
+            {"index", 0, "FILE", "warm: also index the text for search; NAME is then optional"},
             {0},
         },
     .takes_operands = true,

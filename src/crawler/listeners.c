@@ -71,15 +71,19 @@ static bool has_listener(const struct warm_listeners *listeners, const char *nam
     return false;
 }
 
+/* `cache` is NULL if the list has every HTTP listener. */
 static enum exit_status filter_listeners(struct warm_listeners *listeners,
                                          const struct invocation *invocation, const char *cache)
 {
-    if (listeners->count == 0)
-        return fail("no route uses the cache '%s'; give one 'cache: %s' and reload", cache, cache);
     ARRAY_EACH (given, invocation->flags) {
-        if (strcmp(given->flag->name, "listener") == 0 && !has_listener(listeners, given->value))
-            return fail("no listener '%s' uses the cache '%s'; name one that does, such as '%s'",
-                        given->value, cache, listeners->items[0].name);
+        if (strcmp(given->flag->name, "listener") != 0 || has_listener(listeners, given->value))
+            continue;
+        const char *example = listeners->items[0].name;
+        return cache
+                   ? fail("no listener '%s' uses the cache '%s'; name one that does, such as '%s'",
+                          given->value, cache, example)
+                   : fail("no listener '%s' speaks HTTP; name one that does, such as '%s'",
+                          given->value, example);
     }
     size_t kept = 0;
     ARRAY_EACH (listener, *listeners) {
@@ -93,18 +97,23 @@ static enum exit_status filter_listeners(struct warm_listeners *listeners,
 enum exit_status warm_listeners_find(struct warm_listeners *listeners,
                                      const struct invocation *invocation, const char *cache)
 {
+    bool takes_any = flag_value(invocation, "index") != NULL;
     struct text line = {0};
     struct text reply = {0};
-    text_add_string(&line, "cache listeners");
-    words_add(&line, cache);
+    text_add_string(&line, takes_any ? "listeners" : "cache listeners");
+    if (cache)
+        words_add(&line, cache);
     text_add_string(&line, "\n");
     enum exit_status status =
         line.failed ? fail("out of memory") : remote_fetch(invocation, line.data, &reply);
     if (status == EXIT_DONE)
         status = parse_listeners(listeners, text_slice(&reply));
+    if (status == EXIT_DONE && listeners->count == 0)
+        status = fail("the daemon named no listener; use the evenkeel that it runs");
     text_free(&line);
     text_free(&reply);
-    return status == EXIT_DONE ? filter_listeners(listeners, invocation, cache) : status;
+    return status == EXIT_DONE ? filter_listeners(listeners, invocation, takes_any ? NULL : cache)
+                               : status;
 }
 
 static int match_score(const struct warm_listener *listener, const struct url *url)

@@ -1,4 +1,4 @@
-/* The listeners through which the daemon serves a cache. A crawl connects to nothing else. Only the
+/* The listeners through which the daemon serves a site. A crawl connects to nothing else. Only the
  * main thread may call these functions. */
 #pragma once
 
@@ -18,8 +18,8 @@ struct warm_listeners {
     size_t count;
 };
 
-/* Asks the daemon for the cache's listeners, and keeps those that --listener allows. Prints any
- * failure to stderr. */
+/* Asks the daemon for the cache's listeners, and keeps those that --listener allows. With --index
+ * the other HTTP listeners follow them, and `cache` may be NULL. Prints any failure to stderr. */
 enum exit_status warm_listeners_find(struct warm_listeners *listeners,
                                      const struct invocation *invocation, const char *cache);
 

@@ -223,3 +223,20 @@ def test_a_damaged_queue_sends_no_request(crawler, origin):
         database.execute("UPDATE crawl_queue SET url = 'damaged'")
     result = crawler.run()
     assert result.returncode == 1 and "damaged" in result.stderr and not origin.requests
+
+
+def test_a_site_of_files_needs_no_cache(start, origin, folder):
+    (folder / "site").mkdir()
+    (folder / "site/index.html").write_text("shop <a href=a.html>")
+    (folder / "site/a.html").write_text("shop")
+    config = caching(origin)
+    config["listeners"]["docs"] = {"bind": "unix:docs.sock", "mode": "http",
+                                   "routes": [{"files": "site"}]}
+    crawler = Crawler(start(config), origin, folder / "site.index")
+    result = crawler.daemon.command("cache", "warm", "--index", crawler.file, "--url", SITE,
+                                    "--listener", "docs")
+    assert (result.returncode, result.stderr, crawler.find()) == (0, "", {"/", "/a.html"})
+    assert crawler.run("--listener", "docs").stdout.endswith(summary(uncacheable=2))
+    assert crawler.run().returncode == 0 and crawler.find() == EVERYTHING
+    result = crawler.daemon.command("cache", "warm", "egde", "--index", crawler.file, "--url", SITE)
+    assert result.returncode == 1 and "'edge'" in result.stderr

@@ -149,23 +149,51 @@ static bool uses_cache(const struct frontend *frontend, const struct cache *cach
     return false;
 }
 
-bool show_cache_listeners(void *context, const struct words *words, struct text *out)
+static void add_addresses(const struct frontend *frontend, struct text *out)
 {
-    struct daemon *daemon = context;
-    const struct cache *cache = find_cache(daemon, words->items[0], out);
+    const struct listener_config *config = frontend->config;
+    for (size_t i = 0; i < config->bind.count; i++) {
+        text_printf(out, "%s %s", config->tls.server ? "https" : "http",
+                    config->accept_proxy_protocol ? "proxy" : "plain");
+        words_add(out, config->section.name);
+        words_add(out, frontend->binds[i].address);
+        text_add_string(out, "\n");
+    }
+}
+
+/* Lists the HTTP listeners that use the cache, or those that do not. Returns how many. `cache` may
+ * be NULL, which none uses. */
+static size_t add_listeners(const struct daemon *daemon, const struct cache *cache, bool is_user,
+                            struct text *out)
+{
     size_t shown = 0;
     ARRAY_EACH (frontend, daemon->runtime.current->frontends) {
-        const struct listener_config *config = frontend->config;
-        for (size_t i = 0; cache && i < config->bind.count && uses_cache(frontend, cache);
-             i++, shown++) {
-            text_printf(out, "%s %s", config->tls.server ? "https" : "http",
-                        config->accept_proxy_protocol ? "proxy" : "plain");
-            words_add(out, config->section.name);
-            words_add(out, frontend->binds[i].address);
-            text_add_string(out, "\n");
+        if (frontend->config->mode == MODE_HTTP &&
+            (cache && uses_cache(frontend, cache)) == is_user) {
+            add_addresses(frontend, out);
+            shown++;
         }
     }
+    return shown;
+}
+
+bool show_cache_listeners(void *daemon, const struct words *words, struct text *out)
+{
+    const struct cache *cache = find_cache(daemon, words->items[0], out);
+    size_t shown = add_listeners(daemon, cache, true, out);
     if (cache && shown == 0)
         text_printf(out, "no route uses this cache; add 'cache: %s' to one\n", cache->record.name);
+    return shown > 0;
+}
+
+bool show_http_listeners(void *daemon, const struct words *words, struct text *out)
+{
+    const struct cache *cache = words->count > 0 ? find_cache(daemon, words->items[0], out) : NULL;
+    if (words->count > 0 && !cache)
+        return false;
+    size_t shown = add_listeners(daemon, cache, true, out);
+    shown += add_listeners(daemon, cache, false, out);
+    if (shown == 0)
+        text_add_string(out, "no listener has 'mode: http'\n");
     return shown > 0;
 }

@@ -37,6 +37,8 @@ static const struct admin_command commands[] = {
     {"cache refresh NAME all", "Mark all objects stale", .is_task = true,
      .make_job = refresh_cache},
     {"cache listeners NAME", "The addresses that lead to a cache", .run = show_cache_listeners},
+    {"listeners", "The addresses that speak HTTP", .run = show_http_listeners},
+    {"listeners NAME", "The same, first those that lead to a cache", .run = show_http_listeners},
     {"link add NAME URL", "Add a short link, and say its code", add_link, .is_task = true},
     {"link add NAME URL CODE", "Add a short link with a chosen code", add_link, .is_task = true},
     {"link add NAME URL CODE replace", "Add or replace the link with that code", replace_link,

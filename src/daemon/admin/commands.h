@@ -17,7 +17,7 @@ admin_action drain_backend, disable_backend, enable_backend, set_backend_weight,
 
 /* cache_commands.c */
 admin_job_maker purge_cache, refresh_cache;
-admin_action show_cache_listeners;
+admin_action show_cache_listeners, show_http_listeners;
 
 /* connection_commands.c */
 admin_action show_connections, close_connection;
