@@ -45,7 +45,9 @@ struct summary summary_of(const struct object *object)
     struct summary summary = {.key = summary_key_of(key),
                               .source = object->source,
                               .vary = summary_hash_of(object_text(object, TEXT_VARY)),
-                              .variant = summary_hash_of(object_text(object, TEXT_VARIANT))};
+                              .variant = summary_hash_of(object_text(object, TEXT_VARIANT)),
+                              .state =
+                                  object->is_marked_stale ? FILE_IS_REFRESHED : FILE_IS_AS_WRITTEN};
     if (object_is_sliced(object)) {
         summary.kind = KIND_SLICED;
         summary.version = slicing_of(object).version;
