@@ -175,6 +175,10 @@ class Daemon:
     def signal(self, number):
         self.process.send_signal(number)
 
+    def kill(self):
+        self.process.kill()
+        self.process.wait()
+
     def upgrade(self):
         """Upgrades the daemon. The new process is not our child, so it is watched through a
         pidfd."""

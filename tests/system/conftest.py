@@ -12,6 +12,7 @@ pytest.register_assert_rewrite("harness")
 from harness.cache import Origin, cached  # noqa: E402
 from harness.clock import Clock, build_clock_library  # noqa: E402
 from harness.daemon import BINARY, NOBODY, ROOT, Daemon, evenkeel, recent_logs  # noqa: E402
+from harness.disk_cache import settle  # noqa: E402
 from harness.faults import Faults  # noqa: E402
 from harness.net import connect, free_address, read_line, wait_until  # noqa: E402
 from harness.programs import Chromium, Redis, Tab  # noqa: E402
@@ -92,6 +93,17 @@ def origin(own):
 def edge(start, origin):
     """A daemon that caches the responses of `origin`."""
     return start(cached([origin]))
+
+
+@pytest.fixture
+def restart(start):
+    """`restart(daemon)` returns a new daemon that has read the same cache folder."""
+    def start_again(daemon, **options):
+        daemon.stop()
+        daemon = start(daemon.config, **options)
+        settle(daemon)
+        return daemon
+    return start_again
 
 
 @pytest.fixture

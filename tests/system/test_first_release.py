@@ -25,10 +25,12 @@ ROUTES = {
     "same-host": {"request_headers": {"set": {"X-Forwarded-Host": "test",
                                               "X-Forwarded-Proto": "https"}}},
 }
+EITHER_CACHE = pytest.mark.parametrize("cache", [{}, {"disk_size": "1GiB"}],
+                                       ids=["as written", "with disk_size"])
 
 
-def settings(origin, dns):
-    config = cached([origin], {"dir": "cache"})
+def settings(origin, dns, cache):
+    config = cached([origin], {"dir": "cache", **cache})
     config["listeners"]["web"]["routes"] = [
         *({"match": {"path": f"/{name}/**"}, "cache": "edge", **route}
           for name, route in ROUTES.items()),
@@ -43,18 +45,24 @@ def settings(origin, dns):
             "limits": {"daily": {"key": "client_ip", "algorithm": "sliding_log", "rate": "3/24h"}}}
 
 
+@pytest.fixture
+def cache():
+    return {}
+
+
 @pytest.fixture(params=[0, 1], ids=["first start", "second start"])
-def daemon(request, start, folder, own, origin, clock):
+def daemon(request, start, folder, own, origin, clock, cache):
     """A daemon that starts an hour after the files were written, while DNS is down."""
     shutil.copytree(FILES, folder, dirs_exist_ok=True)
     clock.step(WRITTEN_AT + HOUR - int(time.time()))
     dns = own(Dns({}))
     dns.fault = SERVFAIL
     for _ in range(request.param):
-        start(settings(origin, dns), env=clock.environment).stop()
-    return start(settings(origin, dns), env=clock.environment)
+        start(settings(origin, dns, cache), env=clock.environment).stop()
+    return start(settings(origin, dns, cache), env=clock.environment)
 
 
+@EITHER_CACHE
 def test_every_cached_object_is_served_with_its_age(daemon, origin):
     responses = {name: fetch(daemon.address, f"/{name}/a") for name in ROUTES}
     assert [response.text for response in responses.values()] == list(ROUTES)
@@ -62,6 +70,7 @@ def test_every_cached_object_is_served_with_its_age(daemon, origin):
     assert origin.requests == [] and cache_stats(daemon)["damaged_files"] == 0
 
 
+@EITHER_CACHE
 def test_cached_objects_keep_their_variants_and_tags(daemon):
     def greetings():
         return [fetch(daemon.address, "/plain/greeting", headers={"Accept-Language": each}).text
