@@ -9,6 +9,7 @@ import hashlib
 import itertools
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -17,6 +18,8 @@ import pytest
 
 from harness.cache import FRESH, Origin
 from harness.daemon import Daemon, assert_no_sanitizer_report
+from harness.disk_cache import (ON_DISK, SLICE, FileOrigin, assert_same, content, drop_pages,
+                                fetch_checked, fill, missing, object_files, on_disk, settle)
 from harness.http2 import Client, Http2App
 from harness.net import (PATIENCE, connect, free_address, greet, is_listening, read_exactly,
                          read_line, read_to_end, wait_until)
@@ -55,11 +58,14 @@ def config(own, greeters, folder, authority):
          "request_headers": {"set": {"X-A": "b"}}, "response_headers": {"add": {"X-C": "d"}}},
         {"match": {"path": "/packed"}, "pool": "origin", "compress": ["zstd", "br"]},
         {"match": {"path": "/cached/**"}, "pool": "origin", "compress": "gzip",
-         "cache": {"name": "edge", "purge_from": "127.0.0.0/8"}}]}
+         "cache": {"name": "edge", "purge_from": "127.0.0.0/8"}},
+        {"match": {"path": "/on-disk/**"}, "pool": "origin", "compress": "gzip",
+         "cache": {"name": "disk", "purge_from": "127.0.0.0/8"}}]}
     return {
         "workers": 2, "state_file": "state", "access_log": "access.log",
         "redis": {"address": own(Redis(folder)).address, "timeout": "5s"},
-        "caches": {"edge": {"dir": "cache"}}, "links": {"go": {"file": "links.db"}},
+        "caches": {"edge": {"dir": "cache"}, "disk": {**ON_DISK, "size": "8MiB", "dir": "disk"}},
+        "links": {"go": {"file": "links.db"}},
         "applications": {"one": {"key_sha256": hashlib.sha256(b"key").hexdigest()}},
         "limits": {"each": {"rate": "100000/m", "key": "uri"},
                    "shared": {"rate": "100000/m", "key": "global", "shared": True}},
@@ -140,11 +146,14 @@ def upgrade(daemon, authority, number):
         return bool(read_message_head(client)) and read_exactly(client, 1) == b"a"
 
 
-def through_cache(daemon, authority, number):
-    target, packed = f"/cached/{number}", {"Accept-Encoding": "gzip"}
-    return all([is_right(fetch(daemon.address, path, headers=headers), LARGE) for path, headers in [
-        (target, packed), (target, packed), (target, {"Cache-Control": "no-cache"}),
-        (target + "chunked", {})]]) and fetch(daemon.address, target, "PURGE").status == 200
+def through_cache(prefix):
+    def request(daemon, authority, number):
+        target, packed = f"{prefix}/{number}", {"Accept-Encoding": "gzip"}
+        steps = [(target, packed), (target, packed), (target, {"Cache-Control": "no-cache"}),
+                 (target + "chunked", {})]
+        return all([is_right(fetch(daemon.address, path, headers=headers), LARGE) for path, headers
+                    in steps]) and fetch(daemon.address, target, "PURGE").status == 200
+    return request
 
 
 def compressed_with(coding, decoder):
@@ -165,7 +174,8 @@ def read_stats(daemon, authority, number):
 KINDS = {
     "tcp": relay, "http": post("/"), "large": post("/", LARGE), "edited": post("/edited"),
     "shared limit": post("/shared"), "tls": post("/tls", has_tls=True), "http2": over_http2,
-    "upgrade": upgrade, "cache": through_cache, "stats": read_stats,
+    "upgrade": upgrade, "cache": through_cache("/cached"), "stats": read_stats,
+    "cache on disk": through_cache("/on-disk"),
     "key": post("/keyed", headers={"X-API-Key": "key"}), "link": follow_a_link,
     "proxy header": relay_after_a_proxy_header,
     "zstd": compressed_with("zstd", "zstd"), "br": compressed_with("br", "brotli"),
@@ -193,6 +203,13 @@ def assert_at_rest(daemon):
     wait_until(is_at_rest)
 
 
+def start_until_ready_or_failed(folder, config, faults):
+    daemon = Daemon(folder, config, wait=False, **faults.options)
+    wait_until(lambda: daemon.process.poll() is not None or re.search(r"\bready", daemon.log)
+               or faults.failed_call and is_listening(f"unix:{daemon.socket}"))
+    return daemon
+
+
 def count_sockets(daemon):
     return sum(target.startswith("socket:") for target in daemon.descriptors())
 
@@ -213,6 +230,83 @@ def test_a_request_fails_alone(start, faults, config, authority, request_of_a_ki
     wait_until(lambda: count_sockets(daemon) <= sockets, "every socket to be closed")
 
 
+def is_right_part(daemon, target, start, end):
+    response = fetch(daemon.address, target, headers={"Range": f"bytes={start}-{end - 1}"})
+    if response.status < 500:
+        assert_same(response.body, content(target, 1, start, end))
+    return response.status == 206
+
+
+# Each has the size of an object, the range of it that is on disk, and the range that is asked for.
+FROM_DISK = {"small": (500, (0, 500), (0, 500)), "large": (100_000, (0, 100_000), (7, 100_000)),
+             "slices": (4 * SLICE, (SLICE, 2 * SLICE), (7, 3 * SLICE))}
+
+
+@pytest.mark.parametrize("size, stored, asked", FROM_DISK.values(), ids=FROM_DISK)
+def test_a_hit_from_disk_fails_alone(start, restart, folder, own, faults, size, stored, asked):
+    daemon = start(on_disk(own(FileOrigin())))
+    targets = (f"/{size}/{number}" for number in itertools.count())
+    unread = []
+    for number in itertools.count(1):
+        if not unread:
+            unread = list(itertools.islice(targets, 40))
+            for target in unread:
+                assert is_right_part(daemon, target, *stored) and settle(daemon)
+            daemon = restart(daemon, **faults.options)
+            drop_pages(folder)
+        target = unread.pop()
+        with faults.failing(number), faults.explaining(number, daemon):
+            attempt(lambda: is_right_part(daemon, target, *asked))
+        if not faults.failed_call:
+            break
+        with faults.explaining(number, daemon):
+            fetch_checked(daemon, target)
+            settle(daemon)
+    assert number > 8 and is_right_part(daemon, target, *stored) and settle(daemon)["disk_hits"] > 0
+    assert_at_rest(daemon)
+
+
+@pytest.mark.parametrize("words", ["purge edge url http://test/500/a", "purge edge tag t",
+                                   "purge edge all", "refresh edge tag t"])
+def test_a_purge_of_the_disk_holds_or_says_that_it_failed(start, restart, own, faults, words):
+    origin = own(FileOrigin())
+    origin.headers = {**FRESH, "Cache-Tag": "t"}
+    daemon = start(on_disk(origin), **faults.options)
+    for number in itertools.count(1):
+        fill(daemon, ["/500/a"])
+        daemon = restart(daemon, **faults.options)
+        with faults.failing(number):
+            reply = attempt(lambda: daemon.ask(f"cache {words}")) or ""
+        if re.match("purged|marked", reply):
+            daemon.kill()
+            daemon = restart(daemon, **faults.options)
+            assert missing(daemon, ["/500/a"]), f"after {faults.failed_call} failed: {reply}"
+        if not faults.failed_call:
+            break
+    assert number > 3
+
+
+def test_a_file_that_a_start_could_not_list_is_not_served_after_a_purge(start, folder, own, faults):
+    config, targets = on_disk(own(FileOrigin())), ["/500/a", "/500/b", f"/{3 * SLICE}/c"]
+    daemon = start(config)
+    fill(daemon, targets)
+    daemon.stop()
+    shutil.copytree(folder / "cache", folder / "filled")
+
+    def start_failing(number):
+        shutil.copytree(folder / "filled", folder / "cache", dirs_exist_ok=True)
+        with faults.failing(number):
+            daemon = start_until_ready_or_failed(folder, config, faults)
+        reply = attempt(lambda: daemon.ask("cache purge edge prefix http://test/")) or ""
+        daemon.kill()
+        with faults.explaining(number, daemon):
+            assert_no_sanitizer_report(daemon.log)
+            assert not reply.startswith("purged") or not object_files(folder)
+        return reply == "purged 3 objects\n"
+    assert start_failing(NEVER)
+    assert not all([start_failing(number) for number in faults.spread()])
+
+
 def test_a_reload_is_whole_or_refused(start, faults, config, own):
     daemon = start(config, **faults.options)
     old, new = copy.deepcopy(config), copy.deepcopy(config)
@@ -221,6 +315,7 @@ def test_a_reload_is_whole_or_refused(start, faults, config, own):
     new["pools"]["app"]["backends"].append(free_address())
     new["pools"]["echo"]["health"] = {"interval": "50ms"}
     new["caches"]["more"] = {}
+    new["caches"]["edge"]["disk_size"] = "1GiB"
     new["limits"]["each"]["algorithm"] = "sliding_window"
     held = own(connect(bind_of(daemon, "tcp")))
     assert read_line(held) == "g"
@@ -282,10 +377,7 @@ def test_an_upgrade_that_cannot_take_over_a_socket_is_refused(start, faults, con
 def test_a_start_serves_or_says_why_not(folder, faults, config):
     def start_failing(number):
         with faults.failing(number):
-            daemon = Daemon(folder, config, wait=False, **faults.options)
-            wait_until(lambda: daemon.process.poll() is not None
-                       or re.search(r"\bready", daemon.log)
-                       or faults.failed_call and is_listening(f"unix:{daemon.socket}"))
+            daemon = start_until_ready_or_failed(folder, config, faults)
         what = f"call {number} was {faults.failed_call}\n{daemon.log}"
         has_served = attempt(lambda: daemon.ask("help"))
         if has_served:
