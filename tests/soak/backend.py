@@ -5,6 +5,7 @@ It speaks HTTP/1 on PORT, echoes on the next, and speaks HTTP/2 on the one after
 import contextlib
 import ctypes
 import pathlib
+import re
 import signal
 import socket
 import struct
@@ -54,11 +55,23 @@ class Site(Echo):
         elif request["Cookie"]:
             seed += request["Cookie"]
         text = text_for(seed)
+        if len(text) % 4 == 1 and (part := self.part(request, text, headers)):
+            return part
         if len(text) % 2:
             return http_answer(body=text, headers=headers)
         head = http_answer(headers=headers).replace(b"Content-Length: 0",
                                                     b"Transfer-Encoding: chunked")
         return head + b"%x\r\n%s\r\n0\r\n\r\n" % (len(text), text.encode())
+
+    def part(self, request, text, headers):
+        asked = re.fullmatch(r"bytes=(\d+)-(\d*)", request["Range"] or "")
+        if not asked or request["If-Range"] not in (None, headers.get("ETag")):
+            return None
+        first, end = int(asked[1]), min(len(text), int(asked[2] or len(text)) + 1)
+        if first >= end:
+            return http_answer(416, headers={"Content-Range": f"bytes */{len(text)}"})
+        return http_answer(206, text[first:end],
+                           {**headers, "Content-Range": f"bytes {first}-{end - 1}/{len(text)}"})
 
 
 class Http2(Remembered, Http2App):

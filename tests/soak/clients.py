@@ -10,9 +10,16 @@ from harness.http2 import Client
 from harness.net import connect, read_exactly, read_to_end
 from harness.tls import secure
 from harness.web import read_body, read_message_head, request_bytes
-from soak.payload import text_for
+from soak.payload import text_for, version_of
 
 REQUESTS_PER_CONNECTION = 20
+SMALLEST_MAX_OBJECT = 128 << 10
+
+
+class CutShort(ConnectionError):
+    def __init__(self, head):
+        super().__init__(f"the body was cut short: {head}")
+        self.head = head
 
 
 def nonce(random):
@@ -38,7 +45,10 @@ def exchange(client, *arguments, **parts):
     require(response, "closed without a response")
     require(response.status < 500, response.line)
     if response.status != 101:
-        read_body(client, response)
+        try:
+            read_body(client, response)
+        except ConnectionError as failure:
+            raise CutShort(response) from failure
     if response["Content-Encoding"]:
         response.body = gzip.decompress(response.body)
     return response
@@ -103,18 +113,47 @@ def http2(world, random):
                 return
 
 
+def assert_is_cached_text(response, target, oldest, first=0, end=None):
+    text = text_for(target + response["X-Version"])
+    assert (response.status, response.text) in [(200, text), (206, text[first:end])], target
+    assert int(response["X-Version"]) >= oldest, "it had been purged"
+
+
+def shared_round(world, client, random):
+    """Returns the response, or None if a new version has cut off one that came in slices."""
+    target, oldest = f"/cached/shared/{random.randrange(60)}", world.purged_version
+    first = random.randrange(300000)
+    end = first + random.randrange(1, 100000)
+    headers = random.choice([{"Accept-Encoding": "gzip"}, {"Accept-Encoding": "br"}] * 2 +
+                            [{"Range": f"bytes={first}-{end - 1}"}])
+    try:
+        response = exchange(client, target, headers={"Cookie": nonce(random), **headers})
+    except CutShort as failure:
+        size = len(text_for(target + failure.head["X-Version"]))
+        if size > SMALLEST_MAX_OBJECT and int(failure.head["X-Version"]) < version_of(world.folder):
+            return None
+        raise
+    if response.status == 416:
+        assert int(response["Content-Range"].partition("/")[2]) <= first, target
+    else:
+        assert_is_cached_text(response, target, oldest, first, end)
+    return response
+
+
+def private_round(world, client, random):
+    headers = {"Cookie": nonce(random), "Accept-Encoding": random.choice(["gzip", "br"])}
+    response = exchange(client, "/cached/mine", headers=headers)
+    assert (response.status, response.text) == (200, text_for("/cached/mine" + headers["Cookie"]))
+    return response
+
+
 def cached(world, random):
     with connect(world.binds["web"]) as client:
         for _ in range(REQUESTS_PER_CONNECTION):
-            is_shared, oldest = random.random() < 0.8, world.purged_version
-            target = f"/cached/shared/{random.randrange(60)}" if is_shared else "/cached/mine"
-            headers = {"Cookie": nonce(random), "Accept-Encoding": random.choice(["gzip", "br"])}
-            response = exchange(client, target, headers=headers)
-            seed = target + (response["X-Version"] if is_shared else headers["Cookie"])
-            assert (response.status, response.text) == (200, text_for(seed)), target
-            assert not is_shared or int(response["X-Version"]) >= oldest, "it had been purged"
+            one_round = shared_round if random.random() < 0.8 else private_round
+            response = one_round(world, client, random)
             yield
-            if response["Connection"] == "close":
+            if not response or response["Connection"] == "close":
                 return
 
 

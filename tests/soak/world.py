@@ -5,6 +5,7 @@ import signal
 import sys
 import time
 
+from harness.cache import cache_stats
 from harness.daemon import Daemon
 from harness.dns import SERVFAIL, Dns
 from harness.net import connect, free_address, free_port, wait_until
@@ -16,6 +17,7 @@ from soak.payload import version_of
 BACKEND_HOSTS = [f"127.63.{os.getpid() % 256}.{number}" for number in (1, 2, 3)]
 PICKERS = ["round_robin", "smooth_wrr", "random", "least_load", "p2c", "ketama", "rendezvous"]
 METERS = ["token_bucket", "fixed_window", "sliding_window"]
+DISKS = [{}, {"disk_size": "2MiB"}, {"disk_size": "64MiB"}]
 
 # For this many seconds after a fault, a request may still fail on a connection that it broke.
 AFTERMATH = 1.0
@@ -67,7 +69,8 @@ class World:
             "workers": 3, "state_file": "state", "access_log": {"path": "/dev/null"},
             "admin": {"socket": "admin.sock"}, "dns": {"servers": self.dns.address},
             "redis": self.redis.address,
-            "caches": {"edge": {"size": choice(["1MiB", "8MiB"]), "dir": "cache"}},
+            "caches": {"edge": {"size": choice(["1MiB", "8MiB"]), "dir": "cache",
+                                **choice(DISKS)}},
             "limits": {"each": {"rate": "1000000/s", "key": choice(["global", "client_ip"]),
                                 "algorithm": choice(METERS), "shared": choice([True, False])}},
             "listeners": {
@@ -167,7 +170,8 @@ class World:
         self.purge()
         self.daemon.reload()
         wait_until(lambda: self.daemon.stats()["generations_alive"] == 1)
-        wait_until(lambda: self.daemon.stats()["caches"]["edge"]["objects"] == 0, "an empty cache")
+        wait_until(lambda: not any(cache_stats(self.daemon)[gauge] for gauge in (
+            "objects", "disk_objects", "disk_unwritten")), "an empty cache")
         process = pathlib.Path(f"/proc/{self.daemon.stats()['pid']}")
         time.sleep(1)  # idle connections to backends last half of that
         descriptors = min(count_descriptors(process) for _ in range(50))
