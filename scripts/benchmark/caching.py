@@ -9,15 +9,16 @@ import random
 import re
 import socket
 import time
-from typing import Iterable, Iterator
+from typing import Any, Iterable, Iterator
 
 from .load import Params, Result, Results
 from .origin import OBJECT_SIZES, Origin, object_path
 from .scale import ask, wait_until_ready
 from .servers import CACHE, MIB, Job, evenkeel
-from .testbed import ALL_CORES, HOST, TIMEOUT, Testbed, InvalidRun, pin_to_cores
+from .testbed import ALL_CORES, HOST, TIMEOUT, Server, Testbed, InvalidRun, pin_to_cores
 
 PIPELINE = 32  # A connection sends this many requests at once.
+ZIPF_EXPONENT = 0.9
 HIT = re.compile(rb"\ncache-status:[^\r]*; *hit\b")
 BODY = {size: b"x" * size for size in OBJECT_SIZES}
 
@@ -34,20 +35,44 @@ def read_object(answers: io.BufferedReader, path: str) -> bool:
     return HIT.search(head) is not None
 
 
+def fetch_objects(proxy: Server, paths: Iterable[str], connections: int = 1) -> int:
+    """The result is the number of answers whose Cache-Status does not tell of a hit."""
+    remaining, misses = iter(paths), 0
+    with contextlib.ExitStack() as stack:
+        clients = [stack.enter_context(socket.create_connection((HOST, proxy.port), TIMEOUT))
+                   for _ in range(connections)]
+        answers = [stack.enter_context(client.makefile("rb")) for client in clients]
+        while any(batches := [list(itertools.islice(remaining, PIPELINE)) for _ in clients]):
+            for client, batch in zip(clients, batches):
+                client.sendall("".join(f"GET {path} HTTP/1.1\r\nHost: {HOST}:{proxy.port}\r\n\r\n"
+                                       for path in batch).encode())
+            for each, batch in zip(answers, batches):
+                misses += sum(not read_object(each, path) for path in batch)
+    return misses
+
+
+def cache_stats(testbed: Testbed, daemon: Server) -> Any:
+    return json.loads(ask(testbed, daemon, "stats json"))["caches"][CACHE]
+
+
+def zipf(seed: int, catalogue: int, count: int) -> list[int]:
+    weights = [rank ** -ZIPF_EXPONENT for rank in range(1, catalogue + 1)]
+    return random.Random(seed).choices(range(catalogue), weights, k=count)
+
+
 class Cache:
     """This class starts a daemon with an empty cache, and its origin."""
 
-    def __init__(self, testbed: Testbed, mib: int, workers: int) -> None:
+    def __init__(self, testbed: Testbed, mib: int, workers: int, disk_mib: int = 0) -> None:
         pin_to_cores(len(ALL_CORES))
         self.testbed = testbed
         self.origin = Origin(testbed)
-        self.daemon = evenkeel(testbed, Job(is_http=True, cache_mib=mib, workers=workers),
-                               self.origin)
+        job = Job(is_http=True, cache_mib=mib, disk_mib=disk_mib, workers=workers)
+        self.daemon = evenkeel(testbed, job, self.origin)
         wait_until_ready(testbed, self.daemon)
 
     def held(self, figure: str) -> int:
-        stats = json.loads(ask(self.testbed, self.daemon, "stats json"))
-        return int(stats["caches"][CACHE][figure])
+        return int(cache_stats(self.testbed, self.daemon)[figure])
 
     def resident(self, figure: str = "VmRSS") -> int:
         words = pathlib.Path(f"/proc/{self.daemon.process.pid}/status").read_text().split()
@@ -55,18 +80,8 @@ class Cache:
 
     def fetch(self, paths: Iterable[str], connections: int = 1) -> int:
         """The result is the number of misses, on which Cache-Status and the origin must agree."""
-        remaining, misses, before = iter(paths), 0, self.origin.requests()
-        with contextlib.ExitStack() as stack:
-            clients = [stack.enter_context(socket.create_connection((HOST, self.daemon.port),
-                                                                    TIMEOUT))
-                       for _ in range(connections)]
-            answers = [stack.enter_context(client.makefile("rb")) for client in clients]
-            while any(batches := [list(itertools.islice(remaining, PIPELINE)) for _ in clients]):
-                for client, batch in zip(clients, batches):
-                    client.sendall("".join(f"GET {path} HTTP/1.1\r\nHost: bench\r\n\r\n"
-                                           for path in batch).encode())
-                for each, batch in zip(answers, batches):
-                    misses += sum(not read_object(each, path) for path in batch)
+        before = self.origin.requests()
+        misses = fetch_objects(self.daemon, paths, connections)
         if (asked := self.origin.requests() - before) != misses:
             raise InvalidRun(f"Cache-Status told of {misses} misses, but the origin had {asked}")
         return misses
@@ -89,13 +104,12 @@ def lru_misses(periods: list[list[str]], capacity: int) -> list[int]:
 class HitRatioRow:
     """The model holds the most objects that the daemon was seen to. The first period warms both."""
     unit = "% missed"
-    SIZE_MIB, OBJECT_SIZE, CATALOGUE, EXPONENT = 32, 10240, 50000, 0.9
+    SIZE_MIB, OBJECT_SIZE, CATALOGUE = 32, 10240, 50000
     # A period has this many popular requests, and then a scan of more than the cache holds.
     POPULAR, SCAN = 16000, 4000
 
     def period(self, number: int) -> list[str]:
-        weights = [rank ** -self.EXPONENT for rank in range(1, self.CATALOGUE + 1)]
-        popular = random.Random(number).choices(range(self.CATALOGUE), weights, k=self.POPULAR)
+        popular = zipf(number, self.CATALOGUE, self.POPULAR)
         scan = [f"scan-{number}-{n}" for n in range(self.SCAN)]
         return [object_path(self.OBJECT_SIZE, name) for name in [*popular, *scan]]
 
@@ -116,35 +130,45 @@ class HitRatioRow:
         return {"evenkeel": result(misses), "modelled LRU": result(lru_misses(periods, capacity))}
 
 
-class PurgeRow:
-    """A tag's objects are spread evenly among the rest. The time is the whole command's."""
-    unit = "ms to purge a tag of 100 objects"
-    OBJECTS, TAGGED = 1_000_000, 100
+class TaggedObjects:
+    """These are small objects. Those of one tag are spread evenly among the rest."""
+    PER_TAG = 100
 
-    def run(self, testbed: Testbed, params: Params) -> Results:
-        tags = round(self.OBJECTS * params.cache_share) // self.TAGGED
-        count = tags * self.TAGGED
+    def __init__(self, count: int) -> None:
+        self.tags = count // self.PER_TAG
+        self.count = self.tags * self.PER_TAG
 
-        def paths(numbers: Iterable[int]) -> Iterator[str]:
-            return (object_path(128, number, f"tag-{number % tags}") for number in numbers)
+    def paths(self, numbers: Iterable[int]) -> Iterator[str]:
+        return (object_path(128, number, f"tag-{number % self.tags}") for number in numbers)
 
-        cache = Cache(testbed, 2048, workers=2)
-        cache.fetch(paths(range(count)), connections=32)
-        if (held := cache.held("objects")) != count:
-            raise InvalidRun(f"the cache holds {held} of {count} objects")
-        spared, *purged = random.Random(0).sample(range(tags), min(tags, 1 + params.rounds))
+    def time_purges(self, cache: Cache, rounds: int) -> Result:
+        """The time is the whole command's, in ms."""
+        spared, *purged = random.Random(0).sample(range(self.tags), min(self.tags, 1 + rounds))
         times = []
         for tag in purged:
             began = time.monotonic()
-            reply = ask(testbed, cache.daemon, f"cache purge {CACHE} tag tag-{tag}")
+            reply = ask(cache.testbed, cache.daemon, f"cache purge {CACHE} tag tag-{tag}")
             times.append((time.monotonic() - began) * 1e3)
-            if reply.strip() != b"purged %d objects" % self.TAGGED:
+            if reply.strip() != b"purged %d objects" % self.PER_TAG:
                 raise InvalidRun(f"a purge got {reply!r}")
-            if cache.fetch(paths(range(tag, count, tags))) != self.TAGGED:
+            if cache.fetch(self.paths(range(tag, self.count, self.tags))) != self.PER_TAG:
                 raise InvalidRun("a purged object was served")
-        if cache.fetch(paths(range(spared, count, tags))):
+        if cache.fetch(self.paths(range(spared, self.count, self.tags))):
             raise InvalidRun("a purge took objects of another tag")
-        return {"evenkeel": Result(times, {"at worst": max(times), "objects": count})}
+        return Result(times, {"at worst": max(times), "objects": self.count})
+
+
+class PurgeRow:
+    unit = f"ms to purge a tag of {TaggedObjects.PER_TAG} objects"
+    OBJECTS = 1_000_000
+
+    def run(self, testbed: Testbed, params: Params) -> Results:
+        objects = TaggedObjects(round(self.OBJECTS * params.cache_share))
+        cache = Cache(testbed, 2048, workers=2)
+        cache.fetch(objects.paths(range(objects.count)), connections=32)
+        if (held := cache.held("objects")) != objects.count:
+            raise InvalidRun(f"the cache holds {held} of {objects.count} objects")
+        return {"evenkeel": objects.time_purges(cache, params.rounds)}
 
 
 class CacheMemoryRow:

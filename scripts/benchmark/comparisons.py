@@ -97,6 +97,12 @@ class CpuRow:
 
     def run(self, testbed: Testbed, params: Params) -> Results:
         contestants = start_all(testbed, params, self.job, self.work, self.peers, self.without_root)
+        results = self.measure(contestants, params)
+        for contestant in contestants:
+            contestant.verify_hits()
+        return results
+
+    def measure(self, contestants: list[Contestant], params: Params) -> Results:
         rounds, seconds = params.rounds, turn_length(params, contestants)
         if self.job.many_clients:
             rounds, seconds = max(1, rounds // MANY_CLIENTS_TURN), seconds * MANY_CLIENTS_TURN
@@ -107,7 +113,6 @@ class CpuRow:
             load.run_for(seconds)
         for load in loads:
             load.finish()
-            load.contestant.verify_hits()
         return {load.proxy.name: Result(load.costs(), each) for load, each in zip(loads, notes)}
 
     def warm_up(self, contestant: Contestant, params: Params) -> dict[str, float]:

@@ -26,6 +26,13 @@ done = function(summary, latency)
     latency:percentile(50), latency:percentile(99)))
 end
 """
+WRK_RANDOM_OBJECTS = """
+local requests = {}
+init = function()
+  for n = 1, %d do requests[n] = wrk.format(nil, (wrk.path:gsub("0$", n - 1))) end
+end
+request = function() return requests[math.random(#requests)] end
+"""
 
 
 @dataclass
@@ -71,6 +78,7 @@ class Requests:
     per_gigabyte: bool = False
     are_refused: bool = False
     streams: int = 1  # Each HTTP/2 connection has this many streams.
+    objects: int = 1  # Each request replaces the path's final 0 with a random number below this.
 
 
 @dataclass(frozen=True)
@@ -176,9 +184,10 @@ class Generator(Load):
 
 class Wrk(Generator):
     def __init__(self, contestant: Contestant, work: Requests) -> None:
+        script = WRK_REPORT + (WRK_RANDOM_OBJECTS % work.objects if work.objects > 1 else "")
         super().__init__(contestant, work, [
             program("wrk"), "-t1", f"-c{work.connections}", "-d1h", "--timeout", "120s",
-            "-s", contestant.testbed.write(f"{contestant.proxy.port}.lua", WRK_REPORT),
+            "-s", contestant.testbed.write(f"{contestant.proxy.port}.lua", script),
             *(f"-H{header}" for header in work.headers), contestant.url(work.path)])
 
     def units_done(self) -> int:

@@ -8,6 +8,7 @@ from .builds import THIS, THIS_BUILD
 from .caching import CacheMemoryRow, HitRatioRow, PurgeRow
 from .comparisons import CpuRow, LatencyRow, MemoryRow, other_builds, turns
 from .discovery import DnsRow
+from .disk_cache import DiskHitRatioRow, DiskHitRow, DiskStartRow
 from .h2load import H2load
 from .isolation import ISOLATION_ROWS
 from .load import Params, Handshakes, Requests, Results
@@ -150,4 +151,8 @@ ROWS: dict[str, Row] = {
     "cache-hit-ratio": EachBuild(HitRatioRow()),
     "cache-purge": EachBuild(PurgeRow()),
     "cache-memory": EachBuild(CacheMemoryRow(), runs=10),
+    "cache-disk-hit-100kb": DiskHitRow(),
+    "cache-disk-ratio-whole": EachBuild(DiskHitRatioRow(disk_per_size=16)),
+    "cache-disk-ratio-part": EachBuild(DiskHitRatioRow(disk_per_size=4)),
+    "cache-disk-million": EachBuild(DiskStartRow()),
 }

@@ -36,6 +36,7 @@ class Job:
     is_fastcgi: bool = False
     rewrites: bool = False  # A regex rewrites the path, and three headers are templated.
     cache_mib: int = 0
+    disk_mib: int = 0  # The cache may hold this much on disk, beside `cache_mib` in memory.
     routes: int = 0
     rate: int = 0  # Each client may make this many requests a second.
     applications: int = 0
@@ -71,6 +72,8 @@ def evenkeel(testbed: Testbed, job: Job, origin: Origin) -> Server:
     if job.cache_mib:
         listener["routes"] = [{"pool": "app", "cache": CACHE}]
         config["caches"] = {CACHE: {"size": f"{job.cache_mib}MiB", "max_object": "1MiB"}}
+    if job.disk_mib:
+        config["caches"][CACHE].update(dir=f"{port}.cache", disk_size=f"{job.disk_mib}MiB")
     if job.serves_files:
         listener["routes"] = [{"files": str(testbed.folder)}]
         del listener["pool"], config["pools"]
@@ -148,7 +151,13 @@ def nginx_features(testbed: Testbed, job: Job, port: int) -> str:
         pem = tls.certificate(testbed)
         lines.append(f"""ssl_certificate {pem}; ssl_certificate_key {pem};
             ssl_protocols {tls.VERSION}; ssl_conf_command Ciphersuites {tls.CIPHER};""")
-    if job.cache_mib:
+    if job.disk_mib:
+        # Every file of the working set stays open, and the manager evicts without pausing.
+        lines.append(f"""proxy_cache_path {testbed.folder}/{port}.cache keys_zone={CACHE}:10m
+                max_size={job.disk_mib}m use_temp_path=off levels=1 inactive=1d
+                manager_files=100000;
+            proxy_cache {CACHE}; open_file_cache max=10000 inactive=1h;""")
+    elif job.cache_mib:
         lines.append(f"""proxy_cache_path {testbed.folder}/{port}.cache keys_zone={CACHE}:10m
                 max_size={job.cache_mib}m use_temp_path=off;
             proxy_cache {CACHE}; open_file_cache max=1000;""")
