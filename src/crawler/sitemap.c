@@ -9,12 +9,14 @@
 #include "base/file.h"
 #include "base/scan.h"
 #include "base/text_file.h"
-#include "base/utf8.h"
+#include "crawler/xml_mend.h"
 
 #define NOT_A_SITEMAP "it is not a sitemap; give a <urlset>, a <sitemapindex> or a URL on each line"
 
-/* A page's <loc> is at depth 3, as in <urlset><url><loc>. An image's <loc> is deeper. */
-#define DEPTH_OF_LOCATION 3
+/* xml_mend adds an element around the root. A page's <loc> is two levels below the root, as in
+ * <urlset><url><loc>. An image's <loc> is deeper. */
+#define DEPTH_OF_ROOT 2
+#define DEPTH_OF_LOCATION 4
 
 /* These two bound libxml2's memory, and its time, which is quadratic in a tag's attributes. */
 #define MAX_DEPTH 256
@@ -26,7 +28,7 @@ struct sitemap_parser {
     size_t depth;
     size_t bytes_since_tag;
     bool has_root;
-    const char *early_end; /* once the input has ended, what to say if the document has not */
+    bool has_ended; /* the input has, so any further error means that the document has not */
     enum sitemap_entry kind;
     bool is_in_location;
     struct text location;
@@ -54,7 +56,9 @@ static void on_start_tag(void *context, const xmlChar *local_name, UNUSED const 
     struct sitemap_parser *parser = context;
     struct slice name = slice_of((const char *)local_name);
     parser->bytes_since_tag = 0;
-    if (++parser->depth == 1) {
+    if (++parser->depth < DEPTH_OF_ROOT)
+        return;
+    if (parser->depth == DEPTH_OF_ROOT) {
         parser->kind = slice_is(name, "sitemapindex") ? SITEMAP_NESTED : SITEMAP_PAGE;
         parser->has_root = parser->kind == SITEMAP_NESTED || slice_is(name, "urlset");
     }
@@ -75,6 +79,11 @@ static void on_end_tag(void *context, UNUSED const xmlChar *local_name,
     parser->is_in_location = false;
     if (parser->location.failed)
         note_problem(parser, "out of memory");
+    /* The caller refuses a URL that is not UTF-8, and goes on with the next. */
+    for (size_t i = 0; i < parser->location.length; i++) {
+        if (parser->location.data[i] == XML_BAD_CHARACTER)
+            parser->location.data[i] = '\xff';
+    }
     struct slice location = text_file_trim(text_slice(&parser->location));
     if (location.length > 0 && !has_problem(parser))
         parser->on_entry(parser->kind, location, parser->context);
@@ -95,20 +104,39 @@ static void on_error(void *context, const xmlError *error)
         has_problem(parser))
         return;
     struct slice message = slice_trim(slice_of(error->message ? error->message : "out of memory"));
-    bool is_ampersand = error->code == XML_ERR_ENTITYREF_SEMICOL_MISSING ||
-                        error->code == XML_ERR_UNDECLARED_ENTITY ||
-                        error->code == XML_WAR_UNDECLARED_ENTITY;
-    /* After a bare &, libxml2 waits for a semicolon, and may report it only at the end. */
-    if (parser->early_end && !is_ampersand)
-        note_problem(parser, parser->early_end);
+    bool is_entity = error->code == XML_ERR_UNDECLARED_ENTITY;
+    if (parser->has_ended)
+        note_problem(parser, "it is cut short; generate it again");
     else
         text_printf(parser->problem, "line %d is not valid XML (%.*s); %s", error->line,
                     (int)slice_length_before(message, "\n"), message.data,
-                    is_ampersand ? "write & as &amp;" : "generate it again");
+                    is_entity ? "write the entity out, or write & as &amp;" : "generate it again");
 }
 
-/* The handler has no callback for entities or DTDs, so libxml2 expands and loads none. */
-static void read_xml(struct sitemap_parser *parser, struct slice rest)
+static void feed(struct sitemap_parser *parser, xmlParserCtxt *xml, struct slice document)
+{
+    struct text chunk = {0};
+    struct xml_mender mender = xml_mend_start(document, &chunk);
+    while (mender.rest.length > 0 && parser->bytes_since_tag <= MAX_BETWEEN_TAGS &&
+           !has_problem(parser)) {
+        xml_mend(&mender, CHUNK_SIZE, &chunk);
+        parser->bytes_since_tag += chunk.length;
+        if (chunk.failed)
+            note_problem(parser, "out of memory");
+        else
+            xmlParseChunk(xml, text_string(&chunk), (int)chunk.length, false);
+        text_truncate(&chunk, 0);
+    }
+    if (mender.rest.length > 0)
+        note_problem(parser, "it has over 256 KiB between two tags; generate it again");
+    parser->has_ended = true;
+    if (!has_problem(parser))
+        xmlParseChunk(xml, XML_MENDED_END, strlen(XML_MENDED_END), true);
+    text_free(&chunk);
+}
+
+/* libxml2 is given no DTD, and the handler has no callback for one, so no entity is loaded. */
+static void read_xml(struct sitemap_parser *parser, struct slice document)
 {
     xmlSAXHandler handler = {.initialized = XML_SAX2_MAGIC,
                              .startElementNs = on_start_tag,
@@ -120,20 +148,10 @@ static void read_xml(struct sitemap_parser *parser, struct slice rest)
         note_problem(parser, "out of memory");
         return;
     }
-    /* An editor that saves in another encoding leaves the declaration as it was. */
-    xmlCtxtUseOptions(xml, XML_PARSE_NONET | (utf8_is_valid(rest) ? XML_PARSE_IGNORE_ENC : 0));
+    xmlCtxtUseOptions(xml, XML_PARSE_NONET);
     /* The cast is for versions before 2.12, whose callback takes an error that is not const. */
     xmlSetStructuredErrorFunc(parser, (xmlStructuredErrorFunc)on_error);
-    while (rest.length > 0 && parser->bytes_since_tag <= MAX_BETWEEN_TAGS && !has_problem(parser)) {
-        struct slice chunk = scan_take(&rest, CHUNK_SIZE);
-        parser->bytes_since_tag += chunk.length;
-        xmlParseChunk(xml, chunk.data, (int)chunk.length, false);
-    }
-    parser->early_end = rest.length > 0 ? "it has over 256 KiB between two tags; generate it again"
-                                        : "it is cut short; generate it again";
-    xmlParseChunk(xml, NULL, 0, true);
-    if (rest.length > 0)
-        note_problem(parser, parser->early_end);
+    feed(parser, xml, document);
     if (!parser->has_root)
         note_problem(parser, NOT_A_SITEMAP);
     xmlSetStructuredErrorFunc(NULL, NULL);
@@ -196,7 +214,7 @@ bool sitemap_read(struct text *bytes, sitemap_callback *on_entry, void *context,
         fault = text_file_decode(bytes);
     struct slice text = text_file_trim(text_slice(bytes));
     if (!fault && slice_starts_with(text, "<"))
-        read_xml(&parser, text);
+        read_xml(&parser, text_slice(bytes));
     else if (!fault)
         fault = read_lines(text, on_entry, context);
     if (fault)

@@ -7,8 +7,8 @@ import subprocess
 
 import pytest
 
-from harness.crawl import (SITE, Origin, assert_warmed, caching, linking, page, summary, warm,
-                           warm_arguments)
+from harness.crawl import (SITE, Origin, assert_warmed, caching, linking, page, summary, urlset,
+                           warm, warm_arguments)
 from harness.daemon import BINARY, evenkeel
 from harness.programs import program
 
@@ -77,6 +77,14 @@ def test_a_sitemap_loads_no_dtd_and_no_entity(daemon, origin, apps, folder):
     result = warm(daemon, "--sitemap", folder / "map")
     assert result.returncode == 1 and "line 1 is not valid XML" in result.stderr
     assert origin.targets == ["/a"] and not other.requests
+
+
+def test_a_sitemap_need_not_be_well_formed(daemon, origin, folder):
+    sitemap = urlset(f"{SITE}/a?x&y=1", f"{SITE}/caf\xe9", f"{SITE}/caf&eacute;")
+    (folder / "map").write_text(f"\n<!-- cached --><?xml version='1.0'?>{sitemap}", "latin-1")
+    result = warm(daemon, "--sitemap", folder / "map")
+    assert result.stdout == summary(stored=2, failed=1) and "not UTF-8" in result.stderr
+    assert origin.targets == ["/a?x&y=1", "/caf%C3%A9"]
 
 
 def test_codings_that_nobody_asked_for(daemon, origin):

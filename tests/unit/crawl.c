@@ -228,8 +228,29 @@ static const char *const sitemaps[][3] = {
      "[\xc3\xa9]"},
     {"<?xml version='1.0' encoding='UTF-16'?><urlset><url><loc>\xc3\xa9</loc></url></urlset>",
      "[\xc3\xa9]"},
-    {"<urlset><url><loc>a</loc></url>\n<url><loc>b?x&y=1</loc></url></urlset>", "[a]",
-     "line 2 is not valid XML"},
+    {"\n<!--\n--><urlset><url><loc>a</loc></url>\n<url><loc>b</url></urlset>", "[a]",
+     "line 4 is not valid XML"},
+    {"<urlset><url><loc>a</loc></url><", "[a]", "cut short"},
+    {"<urlset><url><loc>a</loc></url><url><loc><![CDATA[b", "[a]", "cut short"},
+    {"<urlset><url><loc>a</loc></url><!-- b", "[a]", "cut short"},
+    /* Not well formed, but as people write it */
+    {"<urlset><url><loc>?a&b=1&copy=2&c;d&&#e;&amp;f&</loc></url></urlset>",
+     "[?a&b=1&copy=2&c;d&&#e;&f&]"},
+    {"<urlset><url><loc>&eacute;&#233;&#xE9;&apos;&lt;&nbsp;</loc></url></urlset>", "[ééé'<]"},
+    {"<urlset><url><link href='?a&b'/><loc>a</loc></url></urlset>", "[a]"},
+    {"\n\n\xef\xbb\xbf <?xml version='1.0'?><urlset><url><loc>a</loc></url></urlset>", "[a]"},
+    {"<!-- a -- b ---><?xml encoding='utf8' ?><urlset><url><loc>a</loc></url></urlset>", "[a]"},
+    {"<!-- --><?xml encoding = \"latin1\"?><urlset><url><loc>\xe9</loc></url></urlset>", "[é]"},
+    {"<urlset><url><loc>a</loc></url></urlset>\nMade in 1s\x1a", "[a]"},
+    {"<urlset><url><loc>a</loc></url></urlset><?xml version='1.0'?>"
+     "<urlset><url><loc>b</loc></url></urlset>",
+     "[a][b]"},
+    {"<urlset><url><t>\v&#0;&#xD800;\xe9\xef\xbf\xbf 1 < 2 ]]><![CDATA[\v\xe9]]></t><loc>a</loc>"
+     "</url></urlset>",
+     "[a]"},
+    {"<?xml version='1.0' encoding='UTF-8'?><urlset><url><loc>\xe9</loc></url>"
+     "<url><loc>é</loc></url></urlset>",
+     "[\xff][é]"},
     {"<!DOCTYPE urlset [<!ENTITY e 'x'>]><urlset><url><loc>a&e;</loc></url></urlset>", "",
      "write & as &amp;"},
     {"<!DOCTYPE urlset SYSTEM 'none.dtd'><urlset><url><loc>a&e;</loc></url></urlset>", "",
@@ -241,6 +262,21 @@ static const char *const sitemaps[][3] = {
 TEST_EACH(a_sitemap_gives_its_locations, sitemaps)
 {
     assert_sitemap(slice_of(sitemaps[_i][0]), sitemaps[_i][1], sitemaps[_i][2]);
+}
+
+TEST(a_long_sitemap_is_mended_throughout)
+{
+    struct text sitemap = {0};
+    struct text entries = {0};
+    text_add_string(&sitemap, "<urlset>");
+    for (int i = 0; i < 20000; i++) {
+        text_printf(&sitemap, "<url><loc>é%d&b&amp;<![CDATA[&amp;]]></loc></url>", i);
+        text_printf(&entries, "[é%d&b&&amp;]", i);
+    }
+    text_add_string(&sitemap, "</urlset>");
+    assert_sitemap(text_slice(&sitemap), text_string(&entries), NULL);
+    text_free(&sitemap);
+    text_free(&entries);
 }
 
 TEST(a_sitemap_may_not_be_endlessly_deep_or_wide)
