@@ -1,10 +1,12 @@
 #include "crawler/html.h"
 
+#include <fcntl.h>
 #include <setjmp.h>
 #include <signal.h>
 #include <stdalign.h>
 #include <sys/mman.h>
 #include <sys/time.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/scan.h"
@@ -80,6 +82,19 @@ static const GumboNode *run_gumbo(struct parser *parser)
     return output->root;
 }
 
+/* A failed assertion prints a line before it aborts, so stderr is closed while gumbo runs. */
+static const GumboNode *run_gumbo_quietly(struct parser *parser)
+{
+    int copy = fcntl(STDERR_FILENO, F_DUPFD_CLOEXEC, 0);
+    if (copy < 0)
+        return run_gumbo(parser);
+    close(STDERR_FILENO);
+    const GumboNode *root = run_gumbo(parser);
+    dup2(copy, STDERR_FILENO); /* cannot fail, since the number is free and was in use */
+    close(copy);
+    return root;
+}
+
 /* Returns the tree of `piece`, or NULL if gumbo ran out of memory, time or stack, or failed an
  * assertion. The signal calls cannot fail with these arguments. */
 static const GumboNode *parse_piece(struct parser *parser)
@@ -92,7 +107,7 @@ static const GumboNode *parse_piece(struct parser *parser)
     sigaltstack(&(stack_t){.ss_sp = signal_stack, .ss_size = sizeof signal_stack}, &old_stack);
     for (size_t i = 0; i < LENGTH_OF(signals); i++)
         sigaction(signals[i], &action, &old_actions[i]);
-    const GumboNode *root = run_gumbo(parser);
+    const GumboNode *root = run_gumbo_quietly(parser);
     for (size_t i = 0; i < LENGTH_OF(signals); i++)
         sigaction(signals[i], &old_actions[i], NULL);
     sigaltstack(&old_stack, NULL);

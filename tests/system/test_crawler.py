@@ -109,7 +109,10 @@ def test_markup_that_fails_an_assertion_of_gumbo_costs_only_a_part_of_its_page(d
     filler = "<p>text</p>" * 100
     origin.pages["/"] = page(f"<a href=a></a>{filler}<table><math><th><mo><select></table>"
                              f"{filler}<a href=b></a>")
-    assert warm(daemon, "--url", SITE).stdout == summary(stored=3)
+    result = warm(daemon, "--url", SITE)
+    assert result.stdout == summary(stored=3)
+    warning, = result.stderr.splitlines()
+    assert "only a part of it was read" in warning
 
 
 ODD_PAGES = {
