@@ -102,7 +102,7 @@ static const char *stage(struct link_batch *batch, struct slice code, struct sli
         return "has another URL on an earlier line; keep one of them";
     if (existing && !batch->rules.may_replace)
         return "already leads to another URL; choose another code, or use --replace";
-    if (!existing && !batch->rules.may_replace && batch->rules.codes == LINK_CODES_COUNTER &&
+    if (!existing && !batch->rules.may_replace && uses_counter(batch->table, batch->rules.codes) &&
         link_index_find(&batch->table->removed, code))
         return "was removed, and people may still have it; choose another code, or use --replace";
     *result = stage_new(batch, code, url, existing ? existing->hits : hits);

@@ -113,6 +113,14 @@ def test_chosen_and_removed_codes_are_skipped_even_from_before_the_counter(start
     assert link(daemon, "add", "http://other", "--code", "1", "--replace").stdout == "1\n"
 
 
+def test_a_removed_code_is_not_chosen_again_once_codes_are_hashed(start):
+    daemon = start(counted())
+    remove(daemon, *codes(daemon, "a"))
+    change(daemon, codes="hash")
+    assert "was removed" in link(daemon, "add", "http://other", "--code", "0").stderr
+    assert "was removed" in link(daemon, "import", "-", input="0,http://other\n").stderr
+
+
 def test_a_stop_skips_no_code_and_a_kill_skips_the_rest_of_a_batch(start, folder):
     daemon = start(counted())
     assert codes(daemon, "abc") == ["0", "1", "2"]

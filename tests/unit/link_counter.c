@@ -208,7 +208,8 @@ static void remove_code(struct model *model, struct generated_code code)
     struct short_link *link = link_index_find(&table.links, slice_of(code.string));
     if (!link)
         return;
-    HOLDS(link_contents_add_removed(&table, slice_of(code.string)));
+    if (is_counter_code(slice_of(code.string))) /* as in links_remove */
+        HOLDS(link_contents_add_removed(&table, slice_of(code.string)));
     link_contents_remove(&table, link);
     forget_code(model, code.string);
 }
