@@ -61,7 +61,23 @@ static bool has_capacity(struct frontier *frontier, size_t count)
 
 bool frontier_has(struct frontier *frontier, struct slice url)
 {
-    return SQL(&frontier->database, NULL, "SELECT 1 FROM crawl_queue WHERE url = ?", SQL_TEXT(url));
+    return SQL(&frontier->database, NULL,
+               "SELECT 1 FROM crawl_queue WHERE url = ? AND NOT is_recheck", SQL_TEXT(url));
+}
+
+/* A recheck follows no links. So once a resumed crawl finds a way to its page, the page must be
+ * queued afresh. */
+static void forget_recheck(struct frontier *frontier, struct slice url)
+{
+    struct database *database = &frontier->database;
+    struct sql_row row = {0};
+    if (!SQL(database, &row, "SELECT id, state FROM crawl_queue WHERE url = ? AND is_recheck",
+             SQL_TEXT(url)))
+        return;
+    SQL(database, NULL, "DELETE FROM crawl_queue WHERE id = ?", SQL_NUMBER(row.numbers[0]));
+    frontier->known--;
+    frontier->taken -= row.numbers[1] != PAGE_QUEUED;
+    text_free(&row.text);
 }
 
 static void insert(struct frontier *frontier, struct slice url, struct page page)
@@ -77,6 +93,7 @@ bool frontier_add(struct frontier *frontier, struct slice url, const struct page
 {
     if (frontier_has(frontier, url))
         return true;
+    forget_recheck(frontier, url);
     if (!has_capacity(frontier, frontier->known))
         return false;
     insert(frontier, url,
@@ -126,6 +143,7 @@ void frontier_finish(struct frontier *frontier, const struct page *page, enum pa
 bool frontier_redirect(struct frontier *frontier, struct slice url, struct page *page)
 {
     struct database *database = &frontier->database;
+    forget_recheck(frontier, url);
     if (!frontier_has(frontier, url))
         insert(frontier, url, (struct page){.depth = page->depth, .found_on = page->id});
     SQL(database, NULL, "UPDATE crawl_queue SET depth = min(depth, ?) WHERE url = ? AND " IS_QUEUED,

@@ -132,6 +132,17 @@ def test_a_crawl_that_is_killed_goes_on_where_it_stopped(crawler, origin, number
     assert crawler.run().stderr == "" and len(origin.targets) == 5
 
 
+def test_a_crawl_that_began_while_the_origin_was_down_follows_links_when_it_goes_on(
+        crawled, origin):
+    home, origin.pages["/"] = origin.pages["/"], page(status=503, Cache_Control="no-store")
+    with crawled.held_at("/b1"):
+        pass
+    origin.pages.update({"/": home, "/a": shop("a1", "new"), "/new": shop()})
+    assert "resuming" in crawled.run().stderr
+    assert origin.targets == ["/", "/a", "/b", "/a1", "/new", "/b1"]
+    assert crawled.find() == EVERYTHING | {"/new"}
+
+
 def test_other_options_start_a_new_crawl_and_keep_the_pages(crawled, origin):
     with crawled.held_at("/b"):
         pass
