@@ -36,6 +36,7 @@ struct crawl {
     nanos began_at;
     nanos committed_at;
     size_t indexed;
+    size_t read_from_origin; /* the pages that were not answered from the cache */
     size_t dropped;
 };
 

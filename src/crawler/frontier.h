@@ -13,6 +13,7 @@ enum page_state {
     PAGE_OVERFLOWED = 3,      /* `max_pages` kept some of its links out */
     PAGE_NOT_FOUND = 4,
     PAGE_FAILED = 5,
+    PAGE_MOVED_FOR_NOW = 6, /* it answered with a temporary redirect */
 };
 
 struct page {
@@ -36,14 +37,16 @@ void frontier_open_temporary(struct frontier *frontier, size_t max_pages);
 void frontier_open(struct frontier *frontier, sqlite3 *handle, size_t max_pages);
 void frontier_close(struct frontier *frontier);
 
-/* Goes on from what the table holds. Pages that failed are queued again, and so are those with
- * links that now fit within `max_pages`. */
+/* Goes on from what the table holds. Pages that failed or were moved for now are queued again, and
+ * so are those with links that now fit within `max_pages`. */
 void frontier_resume(struct frontier *frontier);
 void frontier_clear(struct frontier *frontier);
 
 /* Does nothing if the URL was added before. Returns false if `max_pages` kept the URL out. */
 bool frontier_add(struct frontier *frontier, struct slice url, const struct page *found_on);
 void frontier_add_recheck(struct frontier *frontier, struct slice url, unsigned depth);
+
+/* Whether the URL was added, other than as a recheck. */
 bool frontier_has(struct frontier *frontier, struct slice url);
 
 /* Replaces `page` with the next one. Returns false if none is left or `max_pages` have been taken.

@@ -169,8 +169,34 @@ void indexing_sweep(struct crawl *crawl)
     text_free(&row.text);
 }
 
+#define FROM_MOVED_PAGES "FROM crawl_queue WHERE state = ? AND url IN (SELECT url FROM pages) "
+
+/* A site that is down for maintenance may redirect every page to one notice. */
+static void drop_moved_pages(struct crawl *crawl)
+{
+    struct database *database = database_of(crawl);
+    struct sql_row row = {0};
+    SQL(database, &row, "SELECT count(*) " FROM_MOVED_PAGES, SQL_NUMBER(PAGE_MOVED_FOR_NOW));
+    size_t moved = row.numbers[0];
+    if (moved > MAX(crawl->read_from_origin, 1)) {
+        progress_erase(&crawl->progress);
+        print_error("%zu pages redirect temporarily, as if the origin were down, so they stay in "
+                    "the index",
+                    moved);
+        return;
+    }
+    row.numbers[0] = 0;
+    while (can_write(crawl) &&
+           SQL(database, &row, "SELECT id, url " FROM_MOVED_PAGES "AND id > ? ORDER BY id LIMIT 1",
+               SQL_NUMBER(PAGE_MOVED_FOR_NOW), SQL_NUMBER(row.numbers[0])))
+        indexing_drop(crawl, text_slice(&row.text));
+    text_free(&row.text);
+}
+
 void indexing_finish(struct crawl *crawl)
 {
+    if (!crawl_has_stopped(crawl))
+        drop_moved_pages(crawl);
     if (!crawl_has_stopped(crawl) && crawl->frontier.has_overflowed) {
         SQL(database_of(crawl), NULL, "UPDATE crawl_unfinished SET stopped_at_pages = ?",
             SQL_NUMBER(crawl->max_pages));

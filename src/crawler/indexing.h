@@ -2,11 +2,14 @@
  * and it decides which pages are gone. Only the main thread may call these functions. A failure
  * stops the crawl.
  *
- * A page that answers with a redirect, a 404 or anything else but text is dropped at once. A page
- * that the crawl did not reach is left alone, unless a crawl from the same starting points reached
- * it before, within the present --depth. Such a page is dropped if this crawl saw all that its
- * starting points lead to, and no crawl from elsewhere has reached the page. Otherwise the page is
- * rechecked, and its own answer decides. */
+ * A page that answers with a permanent redirect, a 404 or anything else but text is dropped at
+ * once. Pages that redirect temporarily are dropped at the end, unless they are so many that the
+ * origin seems to be down.
+ *
+ * A page that the crawl did not reach is left alone, unless a crawl from the same starting points
+ * reached it before, within the present --depth. Such a page is dropped if this crawl saw all that
+ * its starting points lead to, and no crawl from elsewhere has reached the page. Otherwise the page
+ * is rechecked, and its own answer decides. */
 #pragma once
 
 #include "crawler/crawl.h"
@@ -25,5 +28,5 @@ void indexing_save(struct crawl *crawl);
 /* Call this once the queue has run empty. It drops or queues each page that was not reached. */
 void indexing_sweep(struct crawl *crawl);
 
-/* Commits, and forgets the queue unless there is more to do. */
+/* Judges the temporary redirects, commits, and forgets the queue unless there is more to do. */
 void indexing_finish(struct crawl *crawl);

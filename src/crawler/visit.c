@@ -164,14 +164,16 @@ static void read_page(struct visit *visit)
     link_finder_free(&links);
 }
 
-/* A temporary redirect may be how the origin says that it is down, so it proves nothing about the
- * pages behind this one. Nor does a starting point that has stopped being a page. */
+/* A temporary redirect may be how the origin says that it is down, so indexing_finish judges it.
+ * A starting point that has stopped being a page proves nothing about the pages behind it. */
 static void drop_page(struct visit *visit)
 {
     unsigned status = visit->response.status;
-    bool was_indexed = visit->crawl->index && indexing_drop(visit->crawl, url_of(visit));
-    bool is_temporary = status / 100 == 3 && status != 301 && status != 308;
-    if (is_temporary || (was_indexed && visit->page->depth == 0))
+    if (!visit->crawl->index)
+        return;
+    if (status / 100 == 3 && status != 301 && status != 308)
+        worsen(visit, PAGE_MOVED_FOR_NOW);
+    else if (indexing_drop(visit->crawl, url_of(visit)) && visit->page->depth == 0)
         worsen(visit, PAGE_MAY_HIDE_OTHERS);
 }
 
@@ -205,6 +207,8 @@ static bool visit_one(struct crawl *crawl, struct page *page, bool may_redirect)
     struct fetched *response = &visit.response;
     *response = fetch_page(&visit, NULL, kinds_to_read(crawl, page));
     bool is_answered = !has_failed(response);
+    crawl->read_from_origin +=
+        is_answered && response->has_body && response->cache_result != RESULT_HIT;
     if (is_answered && response->location.length > 0 && !may_redirect) {
         fail_page(&visit, PAGE_FAILED,
                   "it ends a chain of over 10 redirects; shorten that at the origin");

@@ -60,6 +60,7 @@ class Crawler:
 
 
 EVERYTHING = {"/", "/a", "/b", "/a1", "/b1"}
+LATER = page(status=302, Location="/later", Cache_Control="no-store")
 
 
 @pytest.fixture
@@ -176,6 +177,8 @@ def test_after_max_pages_a_crawl_goes_on_only_if_that_is_raised(crawler, origin)
                  id="cut short"),
     pytest.param({"/": page(status=404)}, {"/"}, id="no home page"),
     pytest.param({"/a": page(status=302, Location="/b")}, {"/a"}, id="a temporary redirect"),
+    pytest.param({"/a1": LATER, "/b1": LATER}, {"/a1", "/b1"}, id="a few temporary redirects"),
+    pytest.param(dict.fromkeys(EVERYTHING, LATER), set(), id="down for maintenance"),
     pytest.param({"/a": page(status=500), "/b": shop(), "/b1": page(status=410)}, {"/b1"},
                  id="gone while another page fails"),
 ])
@@ -184,6 +187,14 @@ def test_a_page_is_dropped_only_if_it_is_gone(crawled, origin, changes, gone):
     result = crawled.run()
     assert crawled.find() == EVERYTHING - gone
     assert f" {len(gone)} dropped" in result.stdout and "/b1" not in result.stderr
+
+
+def test_cached_pages_do_not_hide_that_the_origin_is_down_for_maintenance(crawler, origin):
+    origin.pages.update({"/": linking("a", "b"), "/a": linking("a1"), "/b": linking("b1")})
+    crawler.run()
+    origin.pages = dict.fromkeys(EVERYTHING, LATER)
+    assert "2 pages redirect temporarily" in crawler.run().stderr
+    assert crawler.find() == {"/a1", "/b1"}
 
 
 def test_a_crawl_of_a_part_leaves_the_rest_alone(crawled, origin):
