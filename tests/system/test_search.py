@@ -216,8 +216,9 @@ def test_a_file_that_is_no_sound_index_is_left_alone(site, folder):
         results = [evenkeel("search", site.index, "tea"), evenkeel(*site.crawl_arguments())]
         assert contents(site.index.parent) == {site.index.name: content}
         assert [(result.returncode, result.stdout) for result in results] == [(1, "")] * 2
-        return {cause for result in results
-                for cause in re.findall("not a search index|damaged|version 2|$", result.stderr)[:1]}
+        causes = ["not a search index", "damaged", "version 2"]
+        return {next((cause for cause in causes if cause in result.stderr), result.stderr)
+                for result in results}
 
     assert_cases(use, {
         "text": (b"tea\n", {"not a search index"}),

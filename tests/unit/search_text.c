@@ -181,7 +181,7 @@ static const struct {
     {"_price old _old price! _", "word ", "old price", "word old price! word"},
     {"_轮询_", "均衡", "轮询", "衡轮询均"},
     {"start _", "word ", "absent", "start word"},
-    {"_a\x1b[2J\u202e_", "word ", "a", "a\ufffd[2J\ufffdword"},
+    {"_a\x1b[2J\u200f_", "word ", "a", "a\ufffd[2J\ufffdword"},
 };
 
 TEST_EACH(a_snippet_shows_where_the_words_stand_together, snippets)
