@@ -64,7 +64,7 @@ static bool load_pages(struct scorer *scorer)
     return result == SQLITE_DONE || index_fail(scorer->index);
 }
 
-/* FTS5 calls this for each page that has the phrase, in the order of ids. */
+/* Called for each page that has the phrase, in the order of ids. */
 static int count_occurrences(const Fts5ExtensionApi *api, Fts5Context *match, void *context)
 {
     struct scorer *scorer = context;
@@ -89,12 +89,17 @@ static int count_occurrences(const Fts5ExtensionApi *api, Fts5Context *match, vo
     return result;
 }
 
-/* The SQL function scan(terms), which visits every match when it is called for the first. That is
- * much quicker than a row of results for each. */
-static void scan(const Fts5ExtensionApi *api, Fts5Context *match, sqlite3_context *call,
-                 int count UNUSED, sqlite3_value **arguments UNUSED)
+/* The SQL function tally(terms), which returns whether the look-up is over. For a word, its first
+ * call visits every match, which is much quicker than a call for each. That would repeat the search
+ * for the first match, which for a phrase can be most of the work. */
+static void tally(const Fts5ExtensionApi *api, Fts5Context *match, sqlite3_context *call,
+                  int count UNUSED, sqlite3_value **arguments UNUSED)
 {
-    int result = api->xQueryPhrase(match, 0, api->xUserData(match), count_occurrences);
+    struct scorer *scorer = api->xUserData(match);
+    bool is_word = api->xPhraseSize(match, 0) == 1;
+    int result = is_word ? api->xQueryPhrase(match, 0, scorer, count_occurrences)
+                         : count_occurrences(api, match, scorer);
+    sqlite3_result_int(call, is_word);
     if (result != SQLITE_OK)
         sqlite3_result_error_code(call, result);
 }
@@ -103,7 +108,7 @@ static void scan(const Fts5ExtensionApi *api, Fts5Context *match, sqlite3_contex
 static bool look_up(struct scorer *scorer, struct text *query)
 {
     sqlite3_stmt *statement =
-        index_statement(scorer->index, "SELECT scan(terms) FROM terms WHERE terms MATCH ?1");
+        index_statement(scorer->index, "SELECT 1 FROM terms WHERE terms MATCH ?1 AND tally(terms)");
     if (!statement)
         return false;
     if (query->failed)
@@ -195,7 +200,7 @@ bool rank_pages(struct index *index, const struct query *query, size_t most,
                 struct ranking *ranking)
 {
     struct scorer scorer = {.index = index};
-    if (index->fts5->xCreateFunction(index->fts5, "scan", &scorer, scan, NULL) != SQLITE_OK)
+    if (index->fts5->xCreateFunction(index->fts5, "tally", &scorer, tally, NULL) != SQLITE_OK)
         return print_error("out of memory");
     bool is_done = load_pages(&scorer);
     for (size_t i = 0; i < query->count && is_done; i++)
