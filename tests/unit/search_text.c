@@ -78,6 +78,13 @@ static const char *const pages[][3] = {
     {"a<br>b&nbsp; \n c", "", "a b c"},
     {"<a href=/>Home</a><a href=/a>About</a>s", "", "Home Abouts"},
     {"<s>19.99</s><b>14.99</b> <i>$</i>19<small>.99</small>", "", "19.99 14.99 $19.99"},
+    {"<i>Café</i><i>Été</i><i><b>20</b></i><i>EUR</i> <i>$</i><i>9</i><i>.50</i>", "",
+     "Café Été 20 EUR $9.50"},
+    {"<b>Git</b>Hub <i>S</i><i>A</i><i>le</i> H<sub>2</sub>O", "", "GitHub SAle H2O"},
+    {"price<sup>1</sup> 21<sup>st</sup> Acme<sup>TM</sup>", "", "price 1 21st Acme TM"},
+    {"size<select><option>x</select>colour<video>x</video>price", "", "size colour price"},
+    {"a<input type=Submit value='Pay $5'>b<input type=hidden value=x><input type=button>", "",
+     "a Pay $5 b"},
     {"<ruby>負<rp>(<rt>ふ<rp>)</ruby><ruby>荷<rt>か</ruby>", "", "負荷"},
     {"<title>&#27;[2Ja&#x202e;b</title>c&#x9d;&#x2066;d&#7;", "[2Jab", "c d"},
 };

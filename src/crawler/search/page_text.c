@@ -1,6 +1,6 @@
 #include "crawler/search/page_text.h"
 
-#include <ctype.h>
+#include <unicode/utf8.h>
 
 #include "crawler/search/unicode.h"
 
@@ -10,6 +10,7 @@
 enum boundary {
     BOUNDARY_NONE,
     BOUNDARY_INLINE,
+    BOUNDARY_ITEM, /* between two inline elements in a row, or at a superscript */
     BOUNDARY_SPACE,
     BOUNDARY_BLOCK,
 };
@@ -24,19 +25,30 @@ static void add_boundary(struct writer *writer, enum boundary boundary)
     writer->boundary = MAX(writer->boundary, boundary);
 }
 
-/* An inline tag splits no word, but it does split numbers: <s>19.99</s><b>14.99</b>. */
+/* An inline tag splits no word, but it does split numbers: <s>19.99</s>14.99. A digit or a capital
+ * also starts a new item, which a style sheet sets apart: <span>Price</span><span>20</span>. */
+static bool needs_space(enum boundary boundary, struct slice before, struct slice after)
+{
+    if (boundary != BOUNDARY_INLINE && boundary != BOUNDARY_ITEM)
+        return boundary == BOUNDARY_SPACE;
+    int32_t end = before.length;
+    UChar32 last;
+    U8_PREV_OR_FFFD(before.data, 0, end, last);
+    UChar32 next = unicode_take(&after);
+    if (u_isdigit(next))
+        return u_isdigit(last) || (boundary == BOUNDARY_ITEM && u_isalpha(last));
+    return boundary == BOUNDARY_ITEM && u_isupper(next) && (u_islower(last) || u_isdigit(last));
+}
+
 static void add_visible(struct writer *writer, struct slice run)
 {
     struct text *out = writer->out;
     if (run.length == 0)
         return;
-    if (out->length > 0) {
-        if (writer->boundary == BOUNDARY_INLINE && isdigit((unsigned char)run.data[0]) &&
-            isdigit((unsigned char)out->data[out->length - 1]))
-            writer->boundary = BOUNDARY_SPACE;
-        if (writer->boundary >= BOUNDARY_SPACE)
-            text_add_string(out, writer->boundary == BOUNDARY_BLOCK ? "\n" : " ");
-    }
+    if (out->length > 0 && writer->boundary == BOUNDARY_BLOCK)
+        text_add_string(out, "\n");
+    else if (out->length > 0 && needs_space(writer->boundary, text_slice(out), run))
+        text_add_string(out, " ");
     writer->boundary = BOUNDARY_NONE;
     text_add(out, run);
 }
@@ -81,24 +93,42 @@ static bool has_hiding_style(const GumboElement *element)
     return false;
 }
 
+/* Whether the element takes no room on the page. */
 static bool is_hidden(const GumboElement *element)
 {
     /* The readings in <rt> would split the Japanese word that they stand above. */
-    static const bool is_never_text[GUMBO_TAG_LAST + 1] = {
-        [GUMBO_TAG_AUDIO] = true,    [GUMBO_TAG_CANVAS] = true,   [GUMBO_TAG_DATALIST] = true,
-        [GUMBO_TAG_DESC] = true,     [GUMBO_TAG_IFRAME] = true,   [GUMBO_TAG_NOEMBED] = true,
-        [GUMBO_TAG_NOFRAMES] = true, [GUMBO_TAG_NOSCRIPT] = true, [GUMBO_TAG_OPTION] = true,
-        [GUMBO_TAG_RP] = true,       [GUMBO_TAG_RT] = true,       [GUMBO_TAG_SCRIPT] = true,
-        [GUMBO_TAG_SELECT] = true,   [GUMBO_TAG_STYLE] = true,    [GUMBO_TAG_TITLE] = true,
-        [GUMBO_TAG_VIDEO] = true,
+    static const bool is_never_shown[GUMBO_TAG_LAST + 1] = {
+        [GUMBO_TAG_DATALIST] = true, [GUMBO_TAG_DESC] = true,     [GUMBO_TAG_NOEMBED] = true,
+        [GUMBO_TAG_NOFRAMES] = true, [GUMBO_TAG_NOSCRIPT] = true, [GUMBO_TAG_RP] = true,
+        [GUMBO_TAG_RT] = true,       [GUMBO_TAG_SCRIPT] = true,   [GUMBO_TAG_STYLE] = true,
+        [GUMBO_TAG_TITLE] = true,
     };
-    if (is_never_text[element->tag])
+    if (is_never_shown[element->tag])
         return true;
     /* A page that hides all of itself is shown by its script, once that has loaded. */
     if (element->tag == GUMBO_TAG_HTML || element->tag == GUMBO_TAG_BODY)
         return false;
     const char *hidden = attribute_of(element, "hidden");
     return (hidden && strcasecmp(hidden, "until-found") != 0) || has_hiding_style(element);
+}
+
+/* Whether the element is a box whose children are not text of the page. It still separates the
+ * words on either side. */
+static bool is_opaque(const GumboElement *element)
+{
+    GumboTag tag = element->tag;
+    return tag == GUMBO_TAG_AUDIO || tag == GUMBO_TAG_CANVAS || tag == GUMBO_TAG_IFRAME ||
+           tag == GUMBO_TAG_OPTION || tag == GUMBO_TAG_SELECT || tag == GUMBO_TAG_VIDEO;
+}
+
+/* Returns the text on an <input> that is a button, or else nothing. */
+static struct slice button_label(const GumboElement *input)
+{
+    const char *type = attribute_of(input, "type");
+    const char *value = attribute_of(input, "value");
+    bool is_button = type && (strcasecmp(type, "submit") == 0 || strcasecmp(type, "button") == 0 ||
+                              strcasecmp(type, "reset") == 0);
+    return slice_of(is_button && value ? value : "");
 }
 
 static enum boundary boundary_around(const GumboElement *element)
@@ -121,6 +151,8 @@ static enum boundary boundary_around(const GumboElement *element)
     case GUMBO_TAG_BR: case GUMBO_TAG_BUTTON: case GUMBO_TAG_IMG: case GUMBO_TAG_INPUT:
     case GUMBO_TAG_LABEL: case GUMBO_TAG_Q: case GUMBO_TAG_SVG: case GUMBO_TAG_UNKNOWN:
         return BOUNDARY_SPACE;
+    case GUMBO_TAG_SUP:
+        return BOUNDARY_ITEM;
     default:
         return element->tag_namespace == GUMBO_NAMESPACE_HTML ? BOUNDARY_INLINE : BOUNDARY_SPACE;
     }
@@ -145,6 +177,16 @@ static const GumboNode *child_of(const GumboNode *parent, size_t number)
     return number < children->length ? children->data[number] : NULL;
 }
 
+/* Two links in a row are items of a menu, which a style sheet sets apart. */
+static enum boundary boundary_after_sibling(const GumboNode *element)
+{
+    size_t number = element->index_within_parent;
+    const GumboNode *sibling = number > 0 ? child_of(element->parent, number - 1) : NULL;
+    if (is_element(sibling, GUMBO_TAG_A) && is_element(element, GUMBO_TAG_A))
+        return BOUNDARY_SPACE;
+    return sibling && sibling->type == GUMBO_NODE_ELEMENT ? BOUNDARY_ITEM : BOUNDARY_NONE;
+}
+
 /* Adds what a node shows before its children. Returns whether those are visible. */
 static bool enter(const GumboNode *node, struct writer *body, struct text *title)
 {
@@ -157,8 +199,12 @@ static bool enter(const GumboNode *node, struct writer *body, struct text *title
     }
     if (node->type != GUMBO_NODE_ELEMENT || is_hidden(&node->v.element))
         return false;
-    add_boundary(body, boundary_around(&node->v.element));
-    return true;
+    const GumboElement *element = &node->v.element;
+    add_boundary(body, is_opaque(element) ? BOUNDARY_SPACE : boundary_around(element));
+    add_boundary(body, boundary_after_sibling(node));
+    if (is_element(node, GUMBO_TAG_INPUT))
+        add_text(body, button_label(element));
+    return !is_opaque(element);
 }
 
 /* Walks the tree without recursion, since a page may nest its tags to any depth. */
@@ -169,10 +215,6 @@ bool page_text_from_html(const GumboNode *root, struct page_text *page)
     for (size_t next = 0;;) {
         const GumboNode *node = child_of(parent, next++);
         if (node && enter(node, &body, &page->title)) {
-            /* Two links in a row are items of a menu, which a style sheet sets apart. */
-            if (next > 1 && is_element(node, GUMBO_TAG_A) &&
-                is_element(child_of(parent, next - 2), GUMBO_TAG_A))
-                add_boundary(&body, BOUNDARY_SPACE);
             parent = node;
             next = 0;
         } else if (!node && parent != root) {
