@@ -19,6 +19,7 @@ from harness.net import PATIENCE, wait_until
 from harness.web import App, fetch
 
 SITE = "http://site.test"
+BLOCK = 4096
 
 pytestmark = pytest.mark.one_thread
 
@@ -68,6 +69,25 @@ def site(own, start, folder):
 
 def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@contextlib.contextmanager
+def crawl_that_is_killed(site):
+    """The crawl waits for the page /slow until the block ends."""
+    is_asked, is_released = threading.Event(), threading.Event()
+    site.pages["/slow"] = lambda: (is_asked.set(), is_released.wait(PATIENCE), "coffee")[-1]
+    with subprocess.Popen([BINARY, *site.crawl_arguments()]) as crawl:
+        try:
+            wait_until(lambda: is_asked.is_set())
+            yield
+        finally:
+            crawl.kill()
+            is_released.set()
+
+
+def without_checksums(index):
+    """A block with no checksum is taken as it is, so SQLite's own edits are then accepted."""
+    return b"".join(index[at:at + BLOCK - 8] + bytes(8) for at in range(0, len(index), BLOCK))
 
 
 def test_words_are_found_as_a_reader_sees_them(site):
@@ -168,6 +188,7 @@ def test_a_page_cannot_drive_the_terminal(site):
     site.publish({"/": f"<title>a{controls}</title>tea {controls}"})
     outputs = [site.search("tea", f"z{controls}").stdout]
     # An index from elsewhere may hold what no crawl would store.
+    site.index.write_bytes(without_checksums(site.index.read_bytes()))
     with contextlib.closing(sqlite3.connect(site.index, isolation_level=None)) as database:
         database.execute("UPDATE pages SET url = url || ?", [controls + "\n"])
         database.execute("UPDATE texts SET title = ?", [controls + "\n\t"])
@@ -204,7 +225,7 @@ def test_a_file_that_is_no_sound_index_is_left_alone(site, folder):
     site.publish({f"/{number}": f"tea {number}" for number in range(3)})
     sound = site.index.read_bytes()
 
-    def edited(script, start=sound):
+    def edited(script, start=without_checksums(sound)):
         path = folder / "edited.db"
         path.write_bytes(start)
         with contextlib.closing(sqlite3.connect(path)) as database:
@@ -228,11 +249,36 @@ def test_a_file_that_is_no_sound_index_is_left_alone(site, folder):
         "cut short": (sound[:len(sound) // 2], {"damaged"}),
         "only a header": (sound[:100], {"damaged"}),
         "overwritten": (sound[:4096] + b"\xff" * (len(sound) - 4096), {"damaged"}),
+        "a URL is changed": (sound.replace(b"site.test/1", b"site.test/7"), {"damaged"}),
         "a table is missing": (edited("DROP TABLE lengths"), {"damaged"}),
         "terms are missing": (edited("DELETE FROM terms_data WHERE id > 10"), {"damaged"}),
         "a text is changed": (edited("UPDATE texts SET body = replace(body, 'tea', 'sea')"),
                               {"damaged"}),
     })
+
+
+def test_a_changed_bit_gives_no_wrong_result(site):
+    site.publish({f"/{number}": f"<title>Shop</title>tea {number}" for number in range(3)})
+    sound = site.index.read_bytes()
+    expected = site.search("tea", "1", "--json").stdout
+    outcomes = set()
+    # SQLite fills a block from its end.
+    for at in range(BLOCK - 12, len(sound), BLOCK):
+        site.index.write_bytes(sound[:at] + bytes([sound[at] ^ 1]) + sound[at + 1:])
+        result = evenkeel("search", site.index, "tea", "1", "--json")
+        outcomes.add((result.stdout, "is damaged" in result.stderr))
+    assert outcomes == {(expected, False), ("", True)}
+
+
+def test_sqlite_may_open_the_index_of_a_killed_crawl(site):
+    site.pages = {"/": "tea"}
+    with crawl_that_is_killed(site):
+        pass
+    with contextlib.closing(sqlite3.connect(site.index)) as database:
+        assert database.execute("PRAGMA quick_check").fetchall() == [("ok",)]
+    assert os.listdir(site.index.parent) == [site.index.name]
+    site.publish(site.pages)
+    assert sorted(site.find("tea", "coffee")) == ["/", "/slow"]
 
 
 def test_search_creates_no_file(folder):
@@ -271,15 +317,8 @@ def test_an_index_is_read_during_and_after_a_crawl_with_no_right_to_write(site, 
     assert os.listdir(site.index.parent) == [site.index.name]
     assert find_read_only() == ["/"]
 
-    is_asked, is_released = threading.Event(), threading.Event()
-    site.pages["/slow"] = lambda: (is_asked.set(), is_released.wait(PATIENCE), "coffee")[-1]
-    with subprocess.Popen([BINARY, *site.crawl_arguments()]) as crawl:
-        try:
-            wait_until(lambda: is_asked.is_set())
-            assert site.find("tea") == find_read_only() == ["/"]
-        finally:
-            crawl.kill()
-            is_released.set()
+    with crawl_that_is_killed(site):
+        assert site.find("tea") == find_read_only() == ["/"]
     assert find_read_only() == site.find("tea") == ["/"]
 
     copy = site.index.parent.parent / "copy"

@@ -20,14 +20,15 @@
 
 /* `terms` keeps no text, so a page's terms are removed by making them again from `texts`. Its
  * columns are those of `enum column`. A body is compressed with zstd. For `lengths`, see
- * index_internal.h. */
+ * index_internal.h. `pgsz` lets a leaf of `terms` fit in one block beside its checksum. */
 static const char schema[] =
     "CREATE TABLE pages (id INTEGER PRIMARY KEY, url TEXT NOT NULL UNIQUE, hash INTEGER NOT NULL);"
     "CREATE TABLE texts (id INTEGER PRIMARY KEY, title TEXT NOT NULL, body BLOB NOT NULL);"
     "CREATE TABLE lengths (block INTEGER PRIMARY KEY, entries BLOB NOT NULL);"
     "CREATE VIRTUAL TABLE terms USING fts5(title, body, counts, content='', columnsize=0,"
     "    tokenize=terms);"
-    "INSERT INTO terms (terms, rank) VALUES ('hashsize', 8388608), ('automerge', 8);";
+    "INSERT INTO terms (terms, rank) VALUES ('hashsize', 8388608), ('automerge', 8),"
+    "    ('pgsz', 4000);";
 
 /* The start of an SQLite file: https://www.sqlite.org/fileformat.html#the_database_header. */
 struct header {
@@ -173,6 +174,8 @@ static bool open_database(struct index *index, int flags, const char *parameters
     sqlite3_db_config(index->database, SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, has_wal_file(index), NULL);
     sqlite3_db_config(index->database, SQLITE_DBCONFIG_ENABLE_VIEW, false, NULL);
     sqlite3_db_config(index->database, SQLITE_DBCONFIG_TRUSTED_SCHEMA, false, NULL);
+    if (checksums_start(&index->checksums, index->database) != SQLITE_OK)
+        return index_fail(index);
 
     sqlite3_stmt *statement = index_statement(index, "SELECT fts5(?1)");
     if (!statement)

@@ -4,6 +4,7 @@
 #include <limits.h>
 #include <zstd.h>
 
+#include "crawler/search/checksums.h"
 #include "crawler/search/index.h"
 
 /* Every search needs the length of every page, so a row of the table `lengths` holds many, for
@@ -17,6 +18,7 @@ struct index {
     char path[PATH_MAX];
     int fd; /* holds a crawl's lock */
     sqlite3 *database;
+    struct checksums checksums;
     fts5_api *fts5;
     bool is_writing;
     ZSTD_CCtx *compressor;
