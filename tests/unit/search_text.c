@@ -26,7 +26,11 @@ static const struct {
     {"text/html; charset=koi8-r", BYTES("\xc4\xc1"), "да"},
     {"text/html; charset=tis-620", BYTES("\xa1\x80"), "ก€"},
     {"text/html; charset=utf-16", BYTES("a\0\xe9\0"), "aé"},
-    {"text/html; charset=utf-8", BYTES("a\xffz"), "a\ufffdz"},
+    {"text/html; charset=utf-8", BYTES("\xc3\xa9\xffz"), "é\ufffdz"},
+    {"text/html", BYTES("<meta charset=utf-8>a\xffz"), "a\ufffdz"},
+    /* A header that wrongly says UTF-8 is ignored. */
+    {"text/html; charset=utf-8", BYTES("<meta charset=gbk>\xc2\xd6\xd1\xaf"), "轮询"},
+    {"text/plain; charset=UTF8", BYTES("19,99 \x80"), "19,99 €"},
     /* A byte order mark outranks the header, and that outranks the markup. */
     {"text/html; charset=latin1", BYTES("\xef\xbb\xbf\xc3\xa9"), "é"},
     {"text/html; charset=utf-8", BYTES("\xfe\xff\0a\0\xe9"), "aé"},

@@ -159,6 +159,16 @@ static bool is_mostly_utf8(struct slice bytes)
     return sound >= malformed;
 }
 
+/* Many servers, `files` among them, call every page UTF-8. That is ignored if it cannot be true. */
+static UConverter *open_content_type(struct slice parameters, struct slice body)
+{
+    UConverter *converter = open_parameter(parameters, "charset");
+    if (!converter || ucnv_getType(converter) != UCNV_UTF8 || is_mostly_utf8(body))
+        return converter;
+    ucnv_close(converter);
+    return NULL;
+}
+
 static bool convert(UConverter *converter, struct slice body, struct text *out)
 {
     UErrorCode error = U_ZERO_ERROR;
@@ -188,7 +198,7 @@ bool charset_decode(struct slice body, struct slice content_type, struct text *o
     bool is_plain = slice_is_any_case(slice_trim(slice_split(&parameters, ';')), "text/plain");
     UConverter *converter = open_byte_order_mark(&body);
     if (!converter)
-        converter = open_parameter(parameters, "charset");
+        converter = open_content_type(parameters, body);
     if (!converter && !is_plain)
         converter = open_markup(body);
     if (!converter)
