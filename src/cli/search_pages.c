@@ -3,7 +3,7 @@
 
 const struct command search_pages_command = {
     .name = "search",
-    .synopsis = "FILE WORD... [--page N] [--urls] [--json]",
+    .synopsis = "FILE [--page N] [--urls | --json] [--] WORD...",
     .summary = "Find pages in an index that 'cache warm --index' wrote",
     .flags =
         (const struct flag[]){

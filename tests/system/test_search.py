@@ -144,7 +144,8 @@ def test_pages_with_more_of_the_words_come_first(site):
     assert [line[1] for line in lines] == ["Old price", "", "", "old"]
     assert re.fullmatch("The old price( filler)+…", lines[1][2])
     assert [line[3:] for line in lines] == [[], [], [], ["missing: price"]]
-    assert result.stderr == "3 of 5 pages match; 1 more has only some of the words\n"
+    assert result.stderr == "3 of 5 pages match 'old' 'price'; 1 more has only some of the words\n"
+    assert "0 of 5 pages match, since punctuation" in site.search("*").stderr
 
     document = json.loads(site.search("old", "price", "--json").stdout)
     results = document.pop("results")
@@ -186,14 +187,15 @@ def test_urls_purge_just_the_pages_with_every_word(site):
 def test_a_page_cannot_drive_the_terminal(site):
     controls = "\x1b]0;x\x07\x9b2J\u202e\u2066\r\x08&#27;&#x202e;"
     site.publish({"/": f"<title>a{controls}</title>tea {controls}"})
-    outputs = [site.search("tea", f"z{controls}").stdout]
+    result = site.search("tea", f"z{controls}")
+    outputs = [result.stdout, result.stderr]
     # An index from elsewhere may hold what no crawl would store.
     site.index.write_bytes(without_checksums(site.index.read_bytes()))
     with contextlib.closing(sqlite3.connect(site.index, isolation_level=None)) as database:
         database.execute("UPDATE pages SET url = url || ?", [controls + "\n"])
         database.execute("UPDATE texts SET title = ?", [controls + "\n\t"])
     outputs += [site.search("tea", *flags).stdout for flags in ([], ["--urls"], ["--json"])]
-    assert [output.count("\n") for output in outputs] == [1] * 4
+    assert [output.count("\n") for output in outputs] == [1] * 5
     assert re.sub("[\t\n]", "", "".join(outputs)).isprintable()
 
 
@@ -210,6 +212,7 @@ def test_a_terminal_gets_a_line_for_each_field(site):
     ([], "and then the words"),
     (["a", "--page", "0"], "--page takes a number"),
     (["a", "--page", "9" * 30], "--page takes a number"),
+    (["-20%"], "[--] WORD"),
     (["a", "--urls", "--json"], "not both"),
     ([f"w{number}" for number in range(33)], "at most 32 words"),
     (["轮" * 129], "at most 128 words"),

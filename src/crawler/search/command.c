@@ -140,11 +140,25 @@ static bool add_document(const struct search *search, struct json_writer *json)
     return is_read;
 }
 
+/* The words are repeated, since a shell may have changed them: it reads $19.99 as 9.99. */
+static void print_words(const struct query *query)
+{
+    if (query->count == 0)
+        fputs(", since punctuation and symbols are not indexed", stderr);
+    for (size_t i = 0; i < query->count; i++) {
+        struct text phrase = {0};
+        unicode_add_printable(&phrase, query->phrases[i].typed);
+        fprintf(stderr, " '%s'", text_string(&phrase));
+        text_free(&phrase);
+    }
+}
+
 static void print_summary(const struct search *search)
 {
     const struct ranking *ranking = &search->ranking;
     fflush(stdout);
     fprintf(stderr, "%zu of %zu pages match", ranking->with_all, ranking->indexed);
+    print_words(&search->query);
     if (ranking->with_some > 0)
         fprintf(stderr, "; %zu more %s only some of the words%s", ranking->with_some,
                 ranking->with_some == 1 ? "has" : "have",
