@@ -1,8 +1,10 @@
 /* From a page's bytes to its tokens, and from what an operator types to a query and a snippet. */
+#include "base/hash.h"
 #include "base/utf8.h"
 #include "crawler/search/charset.h"
 #include "crawler/search/page_text.h"
 #include "crawler/search/snippet.h"
+#include "crawler/search/terms.h"
 #include "crawler/search/tokenizer.h"
 #include "unit.h"
 
@@ -148,6 +150,24 @@ TEST_EACH(text_is_split_into_folded_tokens, tokenized)
         text_printf(&found, "%s%.*s", found.length > 0 ? " " : "", SLICE_ARGS(token.folded));
     ck_assert_str_eq(text_string(&found), tokenized[_i][1]);
     text_free(&found);
+}
+
+/* An index holds terms, and removes them by making them again. If this hash changes, old indexes
+ * give wrong results, so raise FORMAT_VERSION in index.c. */
+TEST(terms_are_spelt_as_format_version_1_has_them)
+{
+    struct text body = {0};
+    struct page_terms terms = {0};
+    for (int i = 0; i < 12; i++)
+        text_add_string(&body, "tea ");
+    text_add_string(&body, "Café $19.99\n轮询，负载");
+    ck_assert(terms_of_page(slice_of("Shop"), text_slice(&body), &terms));
+    uint64_t hash = terms.length;
+    for (size_t i = 0; i < COLUMN_TOTAL; i++)
+        hash = hash_seeded(text_slice(&terms.columns[i]), hash);
+    ck_assert_uint_eq(hash, 0x1f799d4bcb256ef3);
+    terms_free(&terms);
+    text_free(&body);
 }
 
 static const struct {
