@@ -47,7 +47,7 @@ _evenkeel() {
     local synopsis=${help%%$'\n'*} keywords
     synopsis=${synopsis#*" $command "}
     keywords=$(tr -cs 'A-Za-z0-9_-' '\n' <<<"$synopsis" | grep '^[a-z]')
-    if [[ $current != -* && ($synopsis == *OLD* || $previous == search ||
+    if [[ $current != -* && ($synopsis == *OLD* || $command == search ||
         ${COMP_WORDS[COMP_CWORD - 2]} == import) ]]; then
         _evenkeel_files "$current"
     elif [[ $current != -* && -n $keywords ]]; then
