@@ -346,13 +346,15 @@ void disk_init(struct disk_cache *disk)
     list_init(&disk->unwritten);
     list_init(&disk->waiters);
     list_init(&disk->tier.queue);
+    for (size_t i = 0; i < LENGTH_OF(disk->tier.reads); i++)
+        list_init(&disk->tier.reads[i]);
     tier_init_orphans(disk);
     wakeup_init(&disk->wakeup, &cache_of(disk)->maintenance, on_wakeup);
 }
 
 void disk_finish(struct disk_cache *disk)
 {
-    if (disk->fd > 0)
+    if (disk->fd >= 0)
         close(disk->fd);
     tier_close(disk);
     free(disk->path);

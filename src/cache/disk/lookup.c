@@ -26,14 +26,18 @@
 /* The first file that is read may only tell which fields the URL varies on. */
 #define MAX_READS 2
 
+/* A request goes to the origin if this many files are waiting to be read. */
+#define MAX_UNFINISHED_READS 4096
+
+/* One read serves all the requests that want its file before it ends. */
 struct object_read {
     struct job job;
     struct disk_cache *disk;
     struct found_file file;
     bool into_memory;
     bool is_hot;
-    struct wakeup *done;
-    struct object *object;
+    struct list link;    /* in the tier's reads */
+    struct list waiters; /* both lists are under the disk's lock */
 };
 
 struct disk_wait {
@@ -41,28 +45,49 @@ struct disk_wait {
     struct wakeup *wakeup;
     struct timer timer;
     bool is_overdue;
-    struct list link;         /* in the disk's waiters */
-    struct object_read *read; /* or NULL */
+    bool awaits_read;
     unsigned reads;
+
+    /* Under the disk's lock. */
+    struct list link;      /* in the waiters of the disk or of a read, until that wakes them */
+    struct object *object; /* what the read found, or NULL */
 };
 
+/* The caller holds the disk's lock. `object` is NULL after a failure. */
+static void end_read(struct object_read *read, struct object *object)
+{
+    list_remove(&read->link);
+    read->disk->tier.read_count--;
+    LIST_EACH (node, &read->waiters) {
+        struct disk_wait *wait = CONTAINER_OF(node, struct disk_wait, link);
+        list_remove(node);
+        wait->object = object_retain(object);
+        wakeup_send(wait->wakeup);
+    }
+}
+
+/* A file that nobody waits for any more is not read. */
 static void run_read(struct job *job)
 {
     struct object_read *read = (struct object_read *)job;
-    read->object = read_and_wait(read->disk, &read->file, read->into_memory);
-    if (read->object)
-        read->object->is_in_main_queue = read->is_hot;
-}
-
-static void on_read_done(struct job *job)
-{
-    wakeup_send(((struct object_read *)job)->done);
+    struct disk_cache *disk = read->disk;
+    struct object *object = NULL;
+    pthread_mutex_lock(&disk->lock);
+    if (!list_is_empty(&read->waiters)) {
+        pthread_mutex_unlock(&disk->lock);
+        object = read_and_wait(disk, &read->file, read->into_memory);
+        if (object)
+            object->is_in_main_queue = read->is_hot;
+        pthread_mutex_lock(&disk->lock);
+    }
+    end_read(read, object);
+    pthread_mutex_unlock(&disk->lock);
+    object_release(object);
 }
 
 static void free_read(struct job *job)
 {
     struct object_read *read = (struct object_read *)job;
-    object_release(read->object);
     open_file_release(read->file.folder);
     record_release(&cache_of(read->disk)->record);
     free(read);
@@ -83,7 +108,7 @@ static struct disk_wait *wait_of(struct disk_cache *disk, struct cache_reader *r
     struct disk_wait *wait = reader->disk_wait = malloc(sizeof *wait);
     if (!wait)
         return NULL;
-    *wait = (struct disk_wait){disk, &reader->wakeup, .read = NULL};
+    *wait = (struct disk_wait){disk, &reader->wakeup, .object = NULL};
     list_init(&wait->link);
     timer_init(&wait->timer, reader->wakeup.loop, on_timeout);
     timer_start(&wait->timer, WAIT_TIMEOUT);
@@ -96,8 +121,7 @@ void disk_end_wait(struct cache_reader *reader)
     pthread_mutex_lock(&wait->disk->lock);
     list_remove(&wait->link);
     pthread_mutex_unlock(&wait->disk->lock);
-    if (wait->read)
-        job_release(&wait->read->job);
+    object_release(wait->object);
     timer_stop(&wait->timer);
     free(wait);
     reader->disk_wait = NULL;
@@ -195,41 +219,92 @@ static bool should_promote(const struct cache *cache, const struct disk_entry *e
             cache_has_space(cache, summary->size + cache->size / FREE_DIVISOR));
 }
 
-/* Describes the read of an entry's file. The caller holds the disk's lock. */
-static void plan_read(struct disk_cache *disk, struct disk_entry *entry, struct object_read *read)
+/* Describes the read of an entry's file. The caller holds the disk's lock. A file that is read only
+ * to learn its Vary names has not been hit. */
+static void plan_read(struct disk_cache *disk, struct disk_entry *entry,
+                      const struct summary *wanted, struct object_read *read)
 {
-    count_hit(disk, entry);
+    bool is_hit =
+        entry->summary.vary == wanted->vary || entry->summary.vary == summary_hash_of(slice_of(""));
+    if (is_hit)
+        count_hit(disk, entry);
     read->disk = disk;
     read->file = (struct found_file){open_file_retain(disk->tier.folder), entry->summary,
                                      disk_entry_name(entry), entry->verified_as, disk->clock};
     read->is_hot = entry->recent_hits == HITS_WHEN_HOT;
-    read->into_memory = should_promote(cache_of(disk), entry);
-    read->object = NULL;
+    read->into_memory = is_hit && should_promote(cache_of(disk), entry);
     entry->was_promoted |= read->into_memory;
 }
 
-/* Takes over the plan's use of the folder. Returns false if there is no memory or no thread. */
-static bool start_read(const struct object_read *plan, struct cache_reader *reader)
+static struct list *reads_like(const struct object_read *read)
 {
-    static const struct job_kind kind = {run_read, on_read_done, free_read};
-    struct disk_wait *wait = wait_of(plan->disk, reader);
-    struct object_read *read = wait && wait->reads++ < MAX_READS ? malloc(sizeof *read) : NULL;
-    if (!read) {
-        open_file_release(plan->file.folder);
-        return false;
+    struct disk_tier *tier = &read->disk->tier;
+    return &tier->reads[read->file.summary.number % LENGTH_OF(tier->reads)];
+}
+
+/* Returns the unfinished read of the plan's file, or NULL. The caller holds the disk's lock. */
+static struct object_read *find_read(const struct object_read *plan)
+{
+    LIST_EACH (node, reads_like(plan)) {
+        struct object_read *read = CONTAINER_OF(node, struct object_read, link);
+        if (read->file.summary.number == plan->file.summary.number)
+            return read;
     }
+    return NULL;
+}
+
+/* Returns a read that is not started yet, or NULL. The caller holds the disk's lock. */
+static struct object_read *add_read(const struct object_read *plan)
+{
+    struct disk_tier *tier = &plan->disk->tier;
+    struct object_read *read =
+        tier->read_count < MAX_UNFINISHED_READS ? malloc(sizeof *read) : NULL;
+    if (!read)
+        return NULL;
     *read = *plan;
-    read->done = &reader->wakeup;
+    open_file_retain(read->file.folder);
     record_hold(&cache_of(read->disk)->record);
-    job_init(&read->job, &kind, reader->wakeup.loop);
-    if (!disk_pool_start(&read->job)) {
-        free_read(&read->job);
+    list_init(&read->waiters);
+    list_append(reads_like(read), &read->link);
+    tier->read_count++;
+    return read;
+}
+
+static void start_read(struct object_read *read)
+{
+    static const struct job_kind kind = {.run = run_read, .free = free_read};
+    job_init(&read->job, &kind, NULL);
+    job_release(&read->job);
+    if (disk_pool_start(&read->job))
+        return;
+    pthread_mutex_lock(&read->disk->lock);
+    end_read(read, NULL);
+    pthread_mutex_unlock(&read->disk->lock);
+    free_read(&read->job);
+}
+
+/* Has the reader wait for a read of the plan's file, or returns false. */
+static bool await_read(const struct object_read *plan, struct cache_reader *reader)
+{
+    struct disk_cache *disk = plan->disk;
+    struct disk_wait *wait = wait_of(disk, reader);
+    if (!wait || wait->reads++ >= MAX_READS)
         return false;
-    }
-    wait->read = read;
+
+    pthread_mutex_lock(&disk->lock);
+    struct object_read *joined = find_read(plan);
+    struct object_read *added = joined ? NULL : add_read(plan);
+    wait->awaits_read = joined || added;
+    list_remove(&wait->link);
+    if (wait->awaits_read)
+        list_append(&(joined ? joined : added)->waiters, &wait->link);
+    pthread_mutex_unlock(&disk->lock);
+
+    if (added)
+        start_read(added);
     wait->is_overdue = false;
     timer_start(&wait->timer, READ_TIMEOUT);
-    return true;
+    return wait->awaits_read;
 }
 
 /* Opens the file that is the request's if its URL varies on these names, or starts to. */
@@ -241,7 +316,7 @@ static void open_file_for(struct disk_cache *disk, const struct query *query, st
     pthread_mutex_lock(&disk->lock);
     struct disk_entry *entry = find_entry(disk, &wanted, found);
     if (entry)
-        plan_read(disk, entry, &plan);
+        plan_read(disk, entry, &wanted, &plan);
     else
         found->is_pending = must_wait(disk, query, wanted.key, reader);
     pthread_mutex_unlock(&disk->lock);
@@ -250,26 +325,24 @@ static void open_file_for(struct disk_cache *disk, const struct query *query, st
 
     found->object = plan.into_memory ? NULL : read_without_waiting(disk, &plan.file);
     found->is_checked = found->object != NULL;
-    if (found->object)
-        open_file_release(plan.file.folder);
-    else
-        found->is_pending = start_read(&plan, reader);
+    found->is_pending = !found->object && await_read(&plan, reader);
+    open_file_release(plan.file.folder);
 }
 
 static void take_read(struct disk_wait *wait, struct disk_lookup *found)
 {
     struct cache *cache = cache_of(wait->disk);
-    struct object_read *read = wait->read;
-    if (read->job.is_done) {
-        found->object = object_retain(read->object);
-        job_release(&read->job);
-        wait->read = NULL;
-    } else if (wait->is_overdue) {
+    pthread_mutex_lock(&wait->disk->lock);
+    wait->awaits_read = list_is_linked(&wait->link);
+    found->object = wait->object;
+    wait->object = NULL;
+    pthread_mutex_unlock(&wait->disk->lock);
+
+    found->is_pending = wait->awaits_read && !wait->is_overdue;
+    if (wait->awaits_read && wait->is_overdue) {
         log_error("cache %s: a file was not read in time; the origin is asked instead",
                   cache->record.name);
         cache_count(cache, CACHE_DISK_FAILURES, 1);
-    } else {
-        found->is_pending = true;
     }
 }
 
@@ -284,7 +357,7 @@ struct disk_lookup disk_look_up(struct disk_cache *disk, const struct query *que
                                 struct cache_reader *reader)
 {
     struct disk_lookup found = {0};
-    if (reader->disk_wait && reader->disk_wait->read)
+    if (reader->disk_wait && reader->disk_wait->awaits_read)
         take_read(reader->disk_wait, &found);
     else
         open_file_for(disk, query,
@@ -300,6 +373,6 @@ struct disk_lookup disk_look_up(struct disk_cache *disk, const struct query *que
     }
     if (found.object) /* its head counts against the cache's size too */
         cache_make_space(cache_of(disk), 0);
-    found.is_for_memory = found.object && !found.object->body->file;
+    found.is_for_memory = found.object && !object_belongs_on_disk(found.object);
     return found;
 }

@@ -160,8 +160,15 @@ static bool is_verified(const struct open_file *file, uint32_t verified_as)
            file_is_cached(file->fd, 0, file->version.size);
 }
 
-static void apply_summary(struct object *object, const struct found_file *file)
+/* Adds what only the file's name tells. A sliced object has no bytes in its file, and may be held
+ * for a long download, so its file is closed. */
+static void finish_object(struct object *object, const struct found_file *file)
 {
+    struct body *empty = object_is_sliced(object) ? body_create(object->body->budget, 0) : NULL;
+    if (empty) {
+        body_release(object->body);
+        object->body = empty;
+    }
     struct disk_clock clock = file->clock;
     clock.has_lost_time |= file->summary.state == FILE_IS_UNDATED;
     disk_clock_to_boot(&clock, clock_boot(), &object->freshness.born_at);
@@ -185,7 +192,7 @@ struct object *read_without_waiting(struct disk_cache *disk, const struct found_
     }
     struct object *object = object_from(cache_of(disk), file, false);
     if (object)
-        apply_summary(object, found);
+        finish_object(object, found);
     return object;
 }
 
@@ -274,6 +281,6 @@ struct object *read_and_wait(struct disk_cache *disk, const struct found_file *f
     }
     if (is_due)
         set_stamp(disk, found, stamp);
-    apply_summary(object, found);
+    finish_object(object, found);
     return object;
 }

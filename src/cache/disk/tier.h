@@ -25,6 +25,8 @@ struct disk_tier {
     unsigned awaited;         /* the same for those that a lookup is waiting for */
     uint64_t bytes_hit;       /* in all the files that lookups have found */
     struct list leases;
+    struct list reads[64]; /* the unfinished ones, by the file's number; see lookup.c */
+    size_t read_count;
 
     /* Used only by the maintenance thread. */
     struct list queue; /* oldest first */

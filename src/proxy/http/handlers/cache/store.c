@@ -208,7 +208,7 @@ static void renew(struct cache_store *store, const struct http_head *not_modifie
         return;
     }
     renewed->body = body_retain(store->stale->body);
-    if (renewed->body->file && is_always_revalidated(&renewed->freshness) &&
+    if (object_belongs_on_disk(renewed) && is_always_revalidated(&renewed->freshness) &&
         is_always_revalidated(&store->stale->freshness))
         fill_abort(store->fill, FILL_UNCACHEABLE);
     else
