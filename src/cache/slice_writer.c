@@ -5,6 +5,7 @@ void slice_writer_abort(struct slice_writer *writer, enum fill_state state)
     if (writer->fill)
         fill_abort(writer->fill, state);
     writer->fill = NULL;
+    text_free(&writer->held);
 }
 
 /* A slice never grows stale. Its sliced object says whether it may be used. */
@@ -55,9 +56,32 @@ static void open_next_slice(struct slice_writer *writer)
     struct slice_key key;
     struct query query = slicing_query(writer->cache, &writer->slicing, offset, &key);
     writer->wanted = slicing_slice_at(&writer->slicing, offset);
-    writer->fill = cache_open_fill(writer->cache, &query);
+    if (writer->wanted.end <= writer->to_come.end)
+        writer->fill = cache_open_fill(writer->cache, &query);
+    writer->is_deferred = writer->fill != NULL;
     if (writer->fill)
-        begin_slice(writer);
+        fill_set_wakeup(writer->fill, writer->wakeup);
+}
+
+static void begin_deferred_slice(struct slice_writer *writer)
+{
+    struct text held = writer->held;
+    writer->held = (struct text){0};
+    writer->is_deferred = false;
+    begin_slice(writer);
+    writer->to_come.start += held.length;
+    if (writer->fill)
+        fill_write(writer->fill, text_slice(&held), false);
+    text_free(&held);
+}
+
+/* Keeps the first bytes of a deferred slice. Returns false if the slice must begin instead. */
+static bool hold(struct slice_writer *writer, struct slice data)
+{
+    if (writer->held.length > 0 || data.length >= writer->wanted.end - writer->wanted.start)
+        return false;
+    text_add(&writer->held, data);
+    return !writer->held.failed;
 }
 
 void slice_writer_write(struct slice_writer *writer, struct slice data)
@@ -66,6 +90,12 @@ void slice_writer_write(struct slice_writer *writer, struct slice data)
         struct fill *fill = writer->fill;
         uint64_t at = writer->to_come.start;
         bool is_wanted = at >= writer->wanted.start;
+        if (is_wanted && writer->is_deferred) {
+            if (hold(writer, data))
+                return;
+            begin_deferred_slice(writer);
+            continue;
+        }
         uint64_t edge = is_wanted ? writer->wanted.end : writer->wanted.start;
         struct slice part = {data.data, MIN(data.length, edge - at)};
         data = slice_from(data, part.length);
@@ -86,7 +116,9 @@ enum writer_need slice_writer_need(struct slice_writer *writer)
         return WRITER_NEEDS_NOTHING;
     struct fill_needs needs = fill_needs(writer->fill);
     writer->has_had_reader |= needs.has_readers;
-    if (!needs.is_wanted)
+    if (needs.has_readers && writer->is_deferred)
+        begin_deferred_slice(writer);
+    if (!needs.is_wanted || !writer->fill)
         return WRITER_NEEDS_NOTHING;
     return writer->has_had_reader && !needs.is_congested ? WRITER_NEEDS_MORE : WRITER_AWAITS_READER;
 }

@@ -1,8 +1,9 @@
 /* Cuts one response of the origin into slices, and writes each to a fill of its own.
  *
  * The fill of the next slice is opened before the last one ends, so that a reader finds it and does
- * not ask the origin itself. But that slice is fetched only once it has a reader. So the response
- * is read at the pace of the quickest client, whichever client asked for it. For one worker. */
+ * not ask the origin itself. But that slice is fetched, and takes memory, only once it has a
+ * reader. So the response is read at the pace of the quickest client, whichever client asked for
+ * it, and a paused player holds no slice that it has not begun. For one worker. */
 #pragma once
 
 #include "cache/fill.h"
@@ -19,6 +20,8 @@ struct slice_writer {
 
     struct byte_range to_come; /* what is left of the response */
     bool has_had_reader;
+    bool is_deferred; /* the fill is open, but has not begun */
+    struct text held; /* the start of `to_come`, which came with the end of the last slice */
 };
 
 /* Call this when the response's head has come, with the bytes that the response has. It begins the
@@ -32,6 +35,7 @@ enum writer_need {
     WRITER_NEEDS_NOTHING,
 };
 
+/* Also begins the next slice, once that has a reader. */
 enum writer_need slice_writer_need(struct slice_writer *writer);
 
 /* Does nothing if the writer has finished. */

@@ -200,7 +200,7 @@ static struct fetch *create(struct exchange *exchange, const struct cached_route
     fetch->store.request.sent_at = clock_boot();
     fetch->is_writing = false;
     fetch->sliced = NULL;
-    fetch->slices.fill = NULL;
+    fetch->slices = (struct slice_writer){0};
     fetch->owner = NULL;
     fetch->subrequest.upstream.never_diverts = true;
     record_hold(&route->cache->record);
