@@ -115,7 +115,8 @@ void cache_count_freed(struct cache *cache, size_t size);
 void cache_store_compressed(struct cache *cache, struct body *body, enum coding coding,
                             struct slice compressed);
 
-/* Whether the object is still stored, in memory or on disk. */
+/* Whether the object is still stored, in memory or on disk. For this function and cache_drop, a
+ * sliced object and its renewals are one, since they lead to the same slices. */
 bool cache_contains(struct cache *cache, const struct object *object);
 
 /* cache_drop removes an object from both tiers. cache_evict removes it only from memory. */

@@ -6,6 +6,7 @@
 #include "cache/fill.h"
 #include "http/date.h"
 #include "http/h2/block.h"
+#include "http/list.h"
 
 #define FIELD_NAME "Evenkeel-Slices"
 #define MAX_SLICE_SIZE (1 << 20)
@@ -125,6 +126,22 @@ static bool agree_in(const struct http_head *a, const struct http_head *b, const
     return slice_equal(http_head_value(a, name), http_head_value(b, name));
 }
 
+/* Origins often name Accept-Encoding in a 200 and not in a 206. Content-Encoding is compared in its
+ * place. */
+static bool varies_on_more(const struct http_head *response, const struct http_head *stored)
+{
+    struct http_list names = http_list_named(response, "Vary");
+    for (struct slice name; http_list_next(&names, &name);) {
+        bool is_known = slice_is_any_case(name, "Accept-Encoding");
+        struct http_list known = http_list_named(stored, "Vary");
+        for (struct slice other; !is_known && http_list_next(&known, &other);)
+            is_known = slice_equal_any_case(name, other);
+        if (!is_known)
+            return true;
+    }
+    return false;
+}
+
 bool response_is_version_of(const struct http_head *response, uint64_t length,
                             const struct object *sliced)
 {
@@ -132,5 +149,6 @@ bool response_is_version_of(const struct http_head *response, uint64_t length,
     object_read_head(sliced, &stored);
     return length == slicing_of(sliced).length && agree_in(response, &stored.head, "ETag") &&
            agree_in(response, &stored.head, "Content-Encoding") &&
+           !varies_on_more(response, &stored.head) &&
            (has_strong_tag(response) || agree_in(response, &stored.head, "Last-Modified"));
 }

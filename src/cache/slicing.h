@@ -47,7 +47,8 @@ struct query slicing_query(const struct cache *cache, const struct slicing *slic
 /* The version in the key of a slice. */
 uint64_t slicing_version_in_key(struct slice key);
 
-/* Whether every slice of the range is stored. */
+/* Whether every slice of the range is stored. This and the next two look at 1,024 slices at most.
+ */
 bool slicing_is_stored(struct cache *cache, const struct slicing *slicing, struct byte_range range);
 
 /* The offset of the first slice of the range that is absent, or of the first that is stored or
@@ -60,6 +61,7 @@ uint64_t slicing_first_present(struct cache *cache, const struct slicing *slicin
 /* Whether a later response can be known to have the same body as this one. */
 bool response_can_be_sliced(const struct http_head *response);
 
-/* Whether a 200 or 206, whose whole body has `length` bytes, has the body of the sliced object. */
+/* Whether a 200 or 206, whose whole body has `length` bytes, has the body of the sliced object,
+ * and for all the requests that the object suits. */
 bool response_is_version_of(const struct http_head *response, uint64_t length,
                             const struct object *sliced);

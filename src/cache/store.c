@@ -5,6 +5,7 @@
  * Large objects have a main queue of their own, the bulk queue. The two turn over at the same rate,
  * except that large objects cannot push the others out of the last eighth of the cache. */
 #include "cache/cache.h"
+#include "cache/slicing.h"
 
 #define SMALL_QUEUE_DIVISOR 10
 #define RESERVE_DIVISOR 8
@@ -266,28 +267,37 @@ void cache_store_compressed(struct cache *cache, struct body *body, enum coding 
     body_set_compressed(body, coding, copy);
 }
 
+/* Returns the object in memory that is this one, a twin that another request read from the same
+ * file, or a sliced object's renewal; or NULL. */
+static struct object *find_stored(struct cache *cache, const struct object *object)
+{
+    struct object *other = shard_find_variant(cache, object);
+    if (!other || other == object)
+        return other;
+    bool is_same = object_is_sliced(object)
+                       ? slicing_of(other).version == slicing_of(object).version
+                       : disk_has_file_of(&cache->disk, object);
+    return is_same ? other : NULL;
+}
+
 bool cache_contains(struct cache *cache, const struct object *object)
 {
     struct cache_shard *shard = cache_shard(cache, object->hash);
     pthread_mutex_lock(&shard->lock);
-    bool is_stored = object->is_stored || disk_has_file_of(&cache->disk, object);
+    bool is_stored = find_stored(cache, object) || disk_has_file_of(&cache->disk, object);
     pthread_mutex_unlock(&shard->lock);
     return is_stored;
 }
 
-/* An object that was read from disk may have a twin in memory, which another request read. */
 void cache_drop(struct cache *cache, struct object *object)
 {
     struct cache_shard *shard = cache_shard(cache, object->hash);
     pthread_mutex_lock(&shard->lock);
-    if (object->is_stored) {
-        shard_drop(cache, object);
-    } else if (disk_has_file_of(&cache->disk, object)) {
-        struct object *twin = shard_find_variant(cache, object);
+    struct object *stored = find_stored(cache, object);
+    if (stored)
+        shard_drop(cache, stored);
+    if (disk_has_file_of(&cache->disk, object))
         disk_queue_removal(&cache->disk, object);
-        if (twin)
-            shard_drop(cache, twin);
-    }
     pthread_mutex_unlock(&shard->lock);
 }
 

@@ -145,7 +145,9 @@ def test_only_if_cached_does_not_fetch_a_missing_slice(edge, origin):
     store_slices(edge, origin, 3)
     only = {"Cache-Control": "only-if-cached"}
     assert is_hit(fetch_range(edge, FILM, 3 * SLICE, 4 * SLICE, **only))
-    assert fetch(edge.address, FILM, headers=only).status == 504 and origin.requests == []
+    assert fetch(edge.address, FILM, headers=only).status == 504
+    assert fetch(edge.address, FILM, headers={**only, "Range": slices(3, 5)}).status == 504
+    assert origin.requests == []
 
 
 @pytest.mark.parametrize("protocol", ["http/1.1", "h2"])
@@ -229,6 +231,49 @@ def test_a_new_length_is_a_new_version(edge, origin):
     origin.size_of = lambda target: SIZE + 1
     origin.content = lambda target, version, start, end: content(target, 2, start, end)
     assert_same(fetch(edge.address, FILM).body, content(FILM, 2, 0, SIZE + 1))
+
+
+def test_a_304_for_an_older_file_does_not_join_it_to_the_stored_slices(edge, origin):
+    origin.validators, origin.version, origin.headers = modified, 2, STALE
+    fetch_range(edge, FILM, SLICE, 2 * SLICE, 2)
+    settle(edge)
+    origin.version, origin.headers, decide = 1, FRESH, origin.decide
+    origin.decide = lambda request, version: (
+        (304, {**modified(version), **FRESH}, 0, 0) if request["If-Modified-Since"]
+        else decide(request, version))
+    fetch_checked(edge, FILM, 1)
+
+
+def test_a_client_of_the_old_version_leaves_the_new_one_stored(edge, own, origin):
+    target = f"/{16 * MIB}/a"  # more than the sockets between the daemon and a client hold
+    fetch_range(edge, target, 0, 15 * MIB)
+    settle(edge)
+    slow, = crowd(edge, own, 1, target)
+    read_message_head(slow)
+    origin.version = 2
+    fetch_range(edge, target, 0, SLICE, 2, **{"Cache-Control": "no-cache"})
+    assert_same(read_until_closed(slow, 16 * MIB), content(target, 1, 0, 15 * MIB))
+    assert is_hit(fetch_range(edge, target, 0, SLICE, 2))
+
+
+@pytest.mark.parametrize("vary, is_same", [("Cookie", False), ("accept-encoding, x-kind", True)])
+def test_a_slice_may_not_vary_on_more_than_its_object(edge, origin, vary, is_same):
+    origin.validators, origin.headers = lambda version: entity_tag(1), {**FRESH, "Vary": "X-Kind"}
+    store_slices(edge, origin, 0)
+    origin.version, origin.headers = 1 if is_same else 2, {**FRESH, "Vary": vary}
+    fetch_range(edge, FILM, SLICE, 2 * SLICE, origin.version, Cookie="user=a")
+    settle(edge)
+    origin.version = 1
+    assert is_hit(fetch_range(edge, FILM, 0, 2 * SLICE)) == is_same
+
+
+def test_paused_players_leave_memory_for_others(start, own, origin):
+    daemon = start(on_disk(origin, size=4 * MIB, disk_size="1GiB"))
+    for number in range(20):  # Each would hold a sixteenth of memory with its next slice.
+        player = Client(own(connect(daemon.address)))
+        player.begin(f"/{100 * MIB}/{number}")
+        wait_until(lambda: cache_stats(daemon)["disk_bytes"] > (number + 1) * 4 * SLICE)
+    assert missing(daemon, ["/400000/a"] * 2) == ["/400000/a"]
 
 
 CHANGES = {"tag": {"version": 2}, "date": {"version": 2}, "error": {"status": 503},

@@ -5,8 +5,8 @@ import re
 import pytest
 
 from harness.cache import FRESH, STALE, cache_stats, cached, crowd
-from harness.disk_cache import (FileOrigin, assert_same, content, fetch_checked, is_hit, missing,
-                                object_files, on_disk, settle)
+from harness.disk_cache import (FileOrigin, assert_same, content, fetch_checked, fill, is_hit,
+                                missing, object_files, on_disk, settle)
 from harness.net import wait_until
 from harness.pressure import KIB
 from harness.web import fetch, read_response
@@ -113,6 +113,20 @@ def test_a_304_renews_the_headers_and_tags_on_disk(only_on_disk, restart, folder
     assert is_hit(hit) and len(object_files(folder)) == 1
     assert [(each["X-Old"], each["X-Note"]) for each in (renewed, hit)] == [("kept", "second")] * 2
     assert restart(daemon).ask("cache purge edge tag new") == "purged 1 object\n"
+
+
+@pytest.mark.parametrize("note, is_rewritten", [("first", False), ("second", True)])
+def test_a_304_rewrites_a_fresh_file_only_with_news(start, folder, origin, note, is_rewritten):
+    target = "/300000/sliced"
+    origin.headers = {**FRESH, "X-Note": "first"}
+    daemon = start(on_disk(origin))
+    fill(daemon, [target])
+    before = object_files(folder)
+    origin.headers = {**FRESH, "X-Note": note}
+    response = fetch_checked(daemon, target, headers={"Cache-Control": "max-age=0"})
+    assert "fwd-status=304" in response["Cache-Status"] and settle(daemon)
+    assert (object_files(folder) != before) == is_rewritten
+    assert fetch_checked(daemon, target)["X-Note"] == note
 
 
 def test_a_new_version_replaces_the_file(only_on_disk, restart, folder, origin):

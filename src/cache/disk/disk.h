@@ -102,8 +102,9 @@ void disk_invalidate(struct disk_cache *disk, struct slice key);
 /* Whether the object is part of disk_backlog. */
 bool disk_awaits(struct disk_cache *disk, const struct object *object);
 
-/* These ask the tier's index. disk_confirm is disk_has_file_of for an object that has just been
- * read, which it marks stale if a refresh has marked the file. */
+/* These ask the tier's index. disk_has_file_of also finds the file of a sliced object's renewal.
+ * disk_confirm is for an object that has just been read, which it marks stale if a refresh has
+ * marked the file. */
 bool disk_has_key(struct disk_cache *disk, struct slice key);
 bool disk_has_file_of(struct disk_cache *disk, const struct object *object);
 bool disk_confirm(struct disk_cache *disk, struct object *object);

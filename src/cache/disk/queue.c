@@ -36,16 +36,28 @@ static struct disk_entry *entry_of(struct disk_cache *disk, const struct object 
                            object->file_number);
 }
 
+/* The same, but a sliced object's entry may be that of its renewal. */
+static struct disk_entry *entry_of_version(struct disk_cache *disk, const struct object *object)
+{
+    if (!disk_has_tier(disk) || !object_is_sliced(object))
+        return entry_of(disk, object);
+    struct summary own = summary_of(object);
+    struct disk_entry *entry = disk_index_first(&disk->tier.index, own.key);
+    while (entry && !(entry->summary.kind == KIND_SLICED && entry->summary.version == own.version))
+        entry = disk_index_next(entry);
+    return entry;
+}
+
 /* The caller holds the disk's lock. */
 static void queue_removal(struct disk_cache *disk, struct object *object)
 {
-    struct disk_entry *entry = entry_of(disk, object);
+    struct disk_entry *entry = entry_of_version(disk, object);
     if (entry)
         disk_index_remove(&disk->tier.index, entry);
     else if (disk->is_enabled && object->file_number != 0 && !disk_has_tier(disk))
         text_add(&disk->to_remove,
                  (struct slice){(const char *)&object->file_number, sizeof object->file_number});
-    if (disk->is_enabled && object->file_number != 0)
+    if (disk->is_enabled && (entry || object->file_number != 0))
         wakeup_send(&disk->wakeup);
     disk_unqueue(disk, object);
     object->file_number = 0;
@@ -109,7 +121,7 @@ bool disk_has_key(struct disk_cache *disk, struct slice key)
 bool disk_has_file_of(struct disk_cache *disk, const struct object *object)
 {
     pthread_mutex_lock(&disk->lock);
-    bool has_file = entry_of(disk, object) != NULL;
+    bool has_file = entry_of_version(disk, object) != NULL;
     pthread_mutex_unlock(&disk->lock);
     return has_file;
 }

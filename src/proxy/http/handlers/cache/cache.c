@@ -336,9 +336,9 @@ static bool try_to_store(struct cache_transaction *transaction, const struct pie
         deliver_revalidated(transaction, &result);
         return true;
     }
-    if (result.kind == STORE_NEEDS_WHOLE) {
+    if (result.kind == STORE_NEEDS_WHOLE || result.kind == STORE_OUTDATED) {
         leave_origin(transaction, FILL_ABANDONED);
-        transaction->needs_whole = true;
+        transaction->needs_whole |= result.kind == STORE_NEEDS_WHOLE;
         transaction->phase = PHASE_LOOK_UP;
         return true;
     }

@@ -118,7 +118,7 @@ static void take_slices_head(struct fetch *fetch, const struct piece *first)
 
     if (!is_same && (has_body || is_gone) &&
         (is_public || !cache_request_is_personal(&store->request)))
-        cache_invalidate(store->cache, object_text(fetch->sliced, TEXT_KEY));
+        cache_drop(store->cache, fetch->sliced);
     slice_writer_abort(&fetch->slices, is_same ? FILL_UNCACHEABLE : FILL_FAILED);
     upstream_request_end(&fetch->subrequest.upstream, COMPLETED_PROXIED);
 }

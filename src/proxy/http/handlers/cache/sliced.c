@@ -44,15 +44,14 @@ struct sliced_delivery *sliced_delivery_begin(struct cache_delivery *delivery,
         .may_fetch = !query->directives.only_if_cached,
     };
     struct slice ranges = http_head_value(&delivery->asked, "Range");
-    if (sliced->wanted.end > 0 && ranges.length > 0 && memchr(ranges.data, ',', ranges.length)) {
-        sliced->has_several_ranges = true;
-        sliced->wanted.end = 0;
-    }
+    bool has_several_ranges =
+        sliced->wanted.end > 0 && ranges.length > 0 && memchr(ranges.data, ',', ranges.length);
+    bool is_stored = slicing_is_stored(cache_for(sliced), &slicing, sliced->wanted);
+    sliced->is_declined = has_several_ranges || (!is_stored && !sliced->may_fetch);
     tier_take_lease(&cache_for(sliced)->disk, &sliced->lease, slicing.version);
     reader_close(&delivery->reader);
     delivery->is_sliced = true;
-    if (!delivery->status.why_forwarded &&
-        !slicing_is_stored(cache_for(sliced), &slicing, sliced->wanted)) {
+    if (!delivery->status.why_forwarded && !is_stored) {
         delivery->status.why_forwarded = "partial";
         delivery->status.result = CACHE_MISSED;
     }
@@ -112,7 +111,8 @@ bool sliced_delivery_adopt(struct sliced_delivery *sliced, struct fetch *fetch,
                            const struct store_result *result, const struct piece *first)
 {
     struct byte_range slice = next_slice(sliced);
-    if (sliced->wanted.end == 0 || slice.start < result->sent.start || slice.end > result->sent.end)
+    if (sliced->is_declined || sliced->wanted.end == 0 || slice.start < result->sent.start ||
+        slice.end > result->sent.end)
         return false;
     struct slice_key key;
     struct query query = slicing_query(cache_for(sliced), &sliced->slicing, slice.start, &key);
@@ -236,7 +236,7 @@ bool sliced_delivery_advance(struct sliced_delivery *sliced)
 {
     struct cache_delivery *delivery = sliced->delivery;
     struct exchange *exchange = delivery->exchange;
-    if (sliced->has_several_ranges)
+    if (sliced->is_declined)
         return false;
     enum slice_progress progress = sliced->wanted.end > 0 ? open_slice(sliced) : SLICE_IS_OPEN;
     if (progress == SLICE_HAS_FAILED && delivery->has_begun)

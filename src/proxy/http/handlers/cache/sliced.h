@@ -21,7 +21,7 @@ struct sliced_delivery {
     bool has_slice;      /* the reader has bytes to read, or will have */
     bool is_passing;     /* slices that are missing are not stored */
     bool may_fetch;
-    bool has_several_ranges;
+    bool is_declined; /* the request is for several ranges, or needs slices that it may not fetch */
     bool owes_spare;
     unsigned failures; /* since the last byte that was delivered */
 };
@@ -40,7 +40,7 @@ bool sliced_delivery_adopt(struct sliced_delivery *sliced, struct fetch *fetch,
                            const struct store_result *result, const struct piece *first);
 
 /* Delivers what it can. Returns false if the response has not begun, and its first slice cannot be
- * had or the request is for several ranges. After a later failure it ends the exchange. */
+ * had or `is_declined` is set. After a later failure it ends the exchange. */
 bool sliced_delivery_advance(struct sliced_delivery *sliced);
 
 void sliced_delivery_end(struct sliced_delivery *sliced);

@@ -192,28 +192,66 @@ static bool is_always_revalidated(const struct freshness *freshness)
            freshness->if_error == 0;
 }
 
-/* Renewing an object on disk rewrites its file. That is not worth doing for every request, if the
- * next request has to ask the origin in any case. */
-static void renew(struct cache_store *store, const struct http_head *not_modified, bool is_private,
-                  struct store_result *result)
+static bool changes_only_dates(const struct http_head *update, const struct object *object)
 {
-    result->kind = STORE_REVALIDATED;
-    result->freshness = (struct freshness){.born_at = clock_boot()};
-    struct object *renewed = object_merge_head(store->stale, not_modified, &result->merged)
-                                 ? object_for(store, &result->merged.head, slicing_of(store->stale),
-                                              is_private, &result->freshness)
-                                 : NULL;
-    if (!renewed) {
-        store_nothing(store, not_modified->status, &result->merged.head);
-        return;
+    struct http_parsed stored;
+    object_read_head(object, &stored);
+    ARRAY_EACH (field, update->fields) {
+        const struct http_field *old = http_head_find(&stored.head, field->name);
+        if (!(old && slice_equal(old->value, field->value)) &&
+            field->kind != FIELD_CONTENT_LENGTH && !slice_is_any_case(field->name, "Date") &&
+            !slice_is_any_case(field->name, "Age"))
+            return false;
     }
-    renewed->body = body_retain(store->stale->body);
-    if (object_belongs_on_disk(renewed) && is_always_revalidated(&renewed->freshness) &&
+    return true;
+}
+
+/* Renewing an object on disk rewrites its file. That is not worth doing if the next request has to
+ * ask the origin in any case, or if the object is fresh and only this client doubted it. */
+static void store_renewal(struct cache_store *store, struct object *renewed,
+                          const struct http_head *not_modified)
+{
+    nanos now = clock_boot();
+    struct freshness old = object_freshness(store->stale, now);
+    bool is_on_disk = object_belongs_on_disk(renewed);
+    if (is_on_disk && is_always_revalidated(&renewed->freshness) &&
         is_always_revalidated(&store->stale->freshness))
         fill_abort(store->fill, FILL_UNCACHEABLE);
+    else if (is_on_disk && freshness_left(&old, now) > 0 &&
+             changes_only_dates(not_modified, store->stale))
+        fill_abort(store->fill, FILL_ABANDONED);
     else
         fill_begin(store->fill, renewed, renewed->body->length, NULL);
     store->fill = NULL;
+}
+
+/* An origin also answers If-Modified-Since with a 304 when its file has been replaced by an older
+ * one. That file's slices must not join those that are stored. */
+static void renew(struct cache_store *store, const struct http_head *not_modified, bool is_private,
+                  struct store_result *result)
+{
+    struct object *stale = store->stale;
+    struct http_head *merged = &result->merged.head;
+    bool is_merged = object_merge_head(stale, not_modified, &result->merged);
+    if (object_is_sliced(stale) &&
+        !(is_merged && response_is_version_of(merged, slicing_of(stale).length, stale))) {
+        result->kind = STORE_OUTDATED;
+        cache_drop(store->cache, stale);
+        cache_store_abort(store, FILL_ABANDONED);
+        return;
+    }
+
+    result->kind = STORE_REVALIDATED;
+    result->freshness = (struct freshness){.born_at = clock_boot()};
+    struct object *renewed =
+        is_merged ? object_for(store, merged, slicing_of(stale), is_private, &result->freshness)
+                  : NULL;
+    if (!renewed) {
+        store_nothing(store, not_modified->status, merged);
+        return;
+    }
+    renewed->body = body_retain(stale->body);
+    store_renewal(store, renewed, not_modified);
     object_release(renewed);
 }
 

@@ -42,6 +42,7 @@ struct store_result {
         STORE_REVALIDATED, /* the stale object's body is still good */
         STORE_SLICED, /* the caller takes what it wants of the body, and calls cache_store_sliced */
         STORE_NEEDS_WHOLE, /* the response is a part of a body that is too small for slices */
+        STORE_OUTDATED, /* a 304 described another version than the stored slices, so ask again */
     } kind;
 
     /* For STORE_BEGUN and STORE_SLICED. The caller releases the object. */
