@@ -6,13 +6,13 @@ import socket
 
 import pytest
 
-from harness.cache import FRESH, cache_stats, cached
+from harness.cache import FRESH, cache_stats, cached, crowd
 from harness.disk_cache import (FileOrigin, assert_same, content, disk_hits, disk_usage, drop_pages,
                                 fetch_checked, fetch_range, fill, is_hit, missing, object_files,
                                 on_disk, settle)
 from harness.http2 import Client
 from harness.net import connect, free_address, read_exactly, read_to_end, reset, wait_until
-from harness.pressure import KIB, MIB
+from harness.pressure import KIB, MIB, with_descriptors
 from harness.tls import secure, tls_of
 from harness.web import ask, fetch, read_message_head, read_response, request_bytes
 
@@ -201,6 +201,33 @@ def test_slow_clients_get_the_version_that_they_began(start, restart, folder, ow
     for client in clients:
         assert_same(read_exactly(client, 6 * MIB), content(target))
     wait_until(lambda: not any("deleted" in each for each in open_files(daemon, folder)))
+
+
+def test_slow_streams_do_not_take_every_descriptor(start, own, origin):
+    film = f"/{MIB}/a"
+    daemon = start(on_disk(origin), **with_descriptors(400))
+    fill(daemon, [film])
+    statuses = set()
+    for _ in range(5):
+        client = Client(own(connect(daemon.address)))
+        client.stalled.update(client.begin(film) for _ in range(100))
+        streams = [client.streams[number] for number in client.stalled]
+        client.until(lambda: all(stream.fields for stream in streams))
+        statuses |= {stream.status for stream in streams}
+    assert statuses == {200, 503} and len(daemon.descriptors()) < 300
+    assert missing(daemon, [film, "/9/new"]) == ["/9/new"]
+
+
+def test_requests_for_one_cold_file_share_its_read(start, restart, folder, own, origin, faults):
+    target = f"/{MIB}/a"
+    daemon = start(on_disk(origin, size=16 * MIB))
+    fill(daemon, [target])
+    daemon = restart(daemon, **faults.options)
+    with faults.stalled("disk"):
+        clients = crowd(daemon, own, 20, target, lambda _: {"Range": "bytes=0-9"})
+        wait_until(faults.held_calls)
+    assert {read_response(client).body for client in clients} == {content(target, 1, 0, 10)}
+    assert faults.held_calls() == 1 and len(origin.requests) == 1
 
 
 def test_a_stalled_disk_holds_up_only_the_hits_that_need_it(start, folder, own, origin, faults):

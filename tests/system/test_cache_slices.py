@@ -241,6 +241,8 @@ def test_a_304_for_an_older_file_does_not_join_it_to_the_stored_slices(edge, ori
     origin.decide = lambda request, version: (
         (304, {**modified(version), **FRESH}, 0, 0) if request["If-Modified-Since"]
         else decide(request, version))
+    fetch(edge.address, FILM, headers={"Range": slices(1, 2)})
+    settle(edge)
     fetch_checked(edge, FILM, 1)
 
 

@@ -156,7 +156,11 @@ static void look_up(struct cache_transaction *transaction)
     object_release(transaction->stale);
     transaction->stale = found.object;
 
-    if (found.usability != USE_ONCE_VALIDATED) {
+    if (found.object && !cache_delivery_reserve_fd(delivery, found.object->body)) {
+        if (found.fill)
+            fill_abort(found.fill, FILL_ABANDONED);
+        exchange_end(delivery->exchange, REJECTED_RESOURCES);
+    } else if (found.usability != USE_ONCE_VALIDATED) {
         struct fetch *revalidation =
             found.fill ? create_fetch(transaction, &found, FETCH_WHOLE) : NULL;
         if (revalidation)
@@ -611,6 +615,7 @@ static void finish(struct exchange *exchange, void *state, struct log_entry *ent
     end_slices(transaction);
     reader_close(&delivery->reader);
     release_stale(transaction);
+    cache_delivery_release_fd(delivery);
     cached_route_count(delivery->route, exchange, delivery->status.result, entry);
     if (delivery->status.is_from_disk && delivery->has_begun &&
         delivery->status.result != CACHE_MISSED)

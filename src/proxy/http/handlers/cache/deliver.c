@@ -12,6 +12,28 @@
 /* Below this size, reading a file and sending it with the head costs less than sendfile. */
 #define MIN_SENDFILE_SIZE (16 << 10)
 
+bool cache_delivery_reserve_fd(struct cache_delivery *delivery, const struct body *body)
+{
+    if (!body->file || delivery->file_fd != FILE_FD_NONE)
+        return true;
+    struct session *session = exchange_session(delivery->exchange);
+    if (session->has_spare_descriptor)
+        delivery->file_fd = FILE_FD_SPARE;
+    else if (conn_cap_reserve_fd(session->worker->upstream.descriptors))
+        delivery->file_fd = FILE_FD_EXTRA;
+    session->has_spare_descriptor = false;
+    return delivery->file_fd != FILE_FD_NONE;
+}
+
+void cache_delivery_release_fd(struct cache_delivery *delivery)
+{
+    if (delivery->file_fd == FILE_FD_SPARE)
+        session_return_spare(exchange_session(delivery->exchange));
+    else if (delivery->file_fd == FILE_FD_EXTRA)
+        conn_cap_release_fd(exchange_worker(delivery->exchange)->upstream.descriptors);
+    delivery->file_fd = FILE_FD_NONE;
+}
+
 static struct text *empty_scratch(const struct cache_delivery *delivery)
 {
     struct text *scratch = &exchange_worker(delivery->exchange)->scratch;

@@ -25,12 +25,22 @@ struct cache_delivery {
     bool is_sliced;      /* the reader has one slice at a time; see sliced.h */
     bool needs_slice;    /* it has come to the end of that slice, or of what arrived of it */
     bool has_begun;
+    enum {
+        FILE_FD_NONE,
+        FILE_FD_SPARE, /* the one that is set aside for the client's backend */
+        FILE_FD_EXTRA
+    } file_fd; /* what accounts for the descriptor of the object's file */
 };
 
 static inline uint64_t cache_delivery_position(const struct cache_delivery *delivery)
 {
     return delivery->start + delivery->reader.position;
 }
+
+/* Call this before keeping a body. If that is in a file, reserves a descriptor for it, or returns
+ * false. One reservation serves for one file after another, until it is released. */
+bool cache_delivery_reserve_fd(struct cache_delivery *delivery, const struct body *body);
+void cache_delivery_release_fd(struct cache_delivery *delivery);
 
 /* Delivers the head, and the start of the reader's body. `length` is that of the whole body, or
  * UINT64_MAX if it is not known yet. */

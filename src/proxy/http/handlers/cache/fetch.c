@@ -167,6 +167,8 @@ static void release(struct fetch *fetch, enum fill_state state)
     wakeup_cancel(&fetch->readers_moved);
     object_release(fetch->sliced);
     object_release(fetch->store.stale);
+    if (fetch->stale_fd)
+        conn_cap_release_fd(fetch->stale_fd);
     record_release(&fetch->store.cache->record);
     free(fetch);
 }
@@ -202,6 +204,7 @@ static struct fetch *create(struct exchange *exchange, const struct cached_route
     fetch->sliced = NULL;
     fetch->slices = (struct slice_writer){0};
     fetch->owner = NULL;
+    fetch->stale_fd = NULL;
     fetch->subrequest.upstream.never_diverts = true;
     record_hold(&route->cache->record);
     wakeup_init(&fetch->readers_moved, worker_loop(exchange_worker(exchange)), on_readers_moved);
@@ -230,6 +233,10 @@ struct fetch *fetch_create(struct exchange *exchange, const struct cached_route 
     struct cache_store *store = &fetch->store;
     store->fill = lookup->fill;
     store->stale = object_retain(lookup->object);
+    if (store->stale && store->stale->body->file) { /* the fetch may outlast its client */
+        fetch->stale_fd = exchange_worker(exchange)->upstream.descriptors;
+        conn_cap_force_reserve_fd(fetch->stale_fd);
+    }
     store->key = ARENA_JOIN(store->arena, query->key);
     store->hash = query->hash;
     store->source = query->source;

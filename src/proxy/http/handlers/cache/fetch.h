@@ -17,7 +17,8 @@ struct fetch {
     struct subrequest subrequest;
     struct cache_store store;
     struct wakeup readers_moved;
-    bool is_writing; /* the head has gone into the fill */
+    bool is_writing;           /* the head has gone into the fill */
+    struct conn_cap *stale_fd; /* where the stale object's file is accounted for, if it has one */
 
     /* For a fetch of slices. */
     struct object *sliced; /* NULL for any other fetch */

@@ -147,6 +147,7 @@ static void start_fetch(struct sliced_delivery *sliced, struct slice_writer writ
         delivery->status.result = CACHE_MISSED;
     own(sliced, fetch);
     return_spare(sliced);
+    cache_delivery_release_fd(delivery);
     exchange_attach_upstream(exchange, &fetch->subrequest.upstream);
     upstream_request_start(&fetch->subrequest.upstream);
     exchange_detach_upstream(exchange);
@@ -179,7 +180,10 @@ static bool look_up_slice(struct sliced_delivery *sliced)
         return false;
 
     sliced->has_own_fill = false;
-    sliced->has_slice = found.object && found.object->body->length == slice.end - slice.start;
+    if (!sliced->fetch)
+        return_spare(sliced);
+    sliced->has_slice = found.object && found.object->body->length == slice.end - slice.start &&
+                        cache_delivery_reserve_fd(sliced->delivery, found.object->body);
     place_reader(sliced, slice.start);
     if (sliced->has_slice)
         reader->body = body_retain(found.object->body);
