@@ -18,7 +18,9 @@
 uint64_t cache_slice_size(const struct cache *cache)
 {
     uint64_t size = MAX_SLICE_SIZE;
-    while (size > MAX(1, cache->size / SIZE_DIVISOR))
+    uint64_t disk_size =
+        MAX(MAX_SLICE_SIZE, cache->disk.tier.size); /* a reload may have zeroed it */
+    while (size > MAX(1, MIN(cache->size, disk_size) / SIZE_DIVISOR))
         size /= 2;
     return size;
 }

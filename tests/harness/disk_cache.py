@@ -19,6 +19,7 @@ from .web import fetch, read_request
 # With this size, max_object is 128 KiB.
 ON_DISK = {"size": MIB, "dir": "cache", "disk_size": 64 * MIB}
 SLICE = 64 * KIB
+MARKER = "4000000000000000.object"
 BLOCK = 4 * KIB
 
 
@@ -160,7 +161,7 @@ def missing(daemon, targets, version=1):
 
 
 def object_files(folder):
-    return sorted((folder / "cache").rglob("*.object"))
+    return sorted(path for path in (folder / "cache").rglob("*.object") if path.name != MARKER)
 
 
 def file_with(folder, data):

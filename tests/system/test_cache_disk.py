@@ -71,10 +71,11 @@ def test_the_index_is_small_and_stays_within_size(start, folder):
                                     for number in range(50))
                            + request_bytes(headers={"Connection": "close"}))
             assert read_to_end(client).count(b"HTTP/1.1 200") == 51
-        stats = settle(daemon)
-        assert stats["disk_index_bytes"] <= size * 3 / 4 and stats["bytes"] <= size
-    assert stats["disk_evicted"] > 0 and len(object_files(folder)) == stats["disk_objects"]
-    assert stats["disk_index_bytes"] / stats["disk_objects"] <= 200
+        assert settle(daemon)["bytes"] <= size
+        wait_until(lambda: cache_stats(daemon)["disk_index_bytes"] <= size * 3 / 4)
+    stats = settle(daemon)
+    wait_until(lambda: len(object_files(folder)) == cache_stats(daemon)["disk_objects"])
+    assert stats["disk_evicted"] > 0 and stats["disk_index_bytes"] / stats["disk_objects"] <= 200
 
 
 def test_a_scan_of_more_than_the_disk_holds_leaves_what_is_popular(start, origin):
@@ -320,6 +321,51 @@ def test_a_reload_to_another_folder_empties_the_old_one(start, folder, origin):
     wait_until(lambda: not object_files(folder))
     fill(daemon, THRICE_SIZE)
     assert missing(daemon, THRICE_SIZE) == []
+
+
+def test_a_reload_that_names_the_same_folder_keeps_it(start, restart, folder, origin):
+    daemon = start(on_disk(origin))
+    fill(daemon, THRICE_SIZE)
+    (folder / "cache").rename(folder / "moved")
+    daemon.config["caches"]["edge"]["dir"] = "moved/"
+    daemon.reload()
+    assert missing(restart(daemon), THRICE_SIZE) == []
+
+
+def test_a_folder_is_taken_once_its_owner_lets_go(start, folder, origin):
+    earlier = start(on_disk(origin))
+    later = start(on_disk(origin, dir=str(folder / "cache")), home="later")
+    earlier.stop()
+    later.wait_for_log("using .* from now on")
+    fill(later, THRICE_SIZE)
+    assert missing(later, THRICE_SIZE) == []
+
+
+def test_subfolders_that_grew_large_do_not_fill_a_smaller_disk_size(start, folder, origin):
+    daemon = start(on_disk(origin))
+    fill(daemon, THRICE_SIZE[:1])
+    daemon.stop()
+    names = [object_files(folder)[0].with_name(f"{number:0250}") for number in range(4500)]
+    for name in names:
+        name.hardlink_to(folder / "stderr.log")
+    for name in names:
+        name.unlink()
+    daemon = start(on_disk(origin, disk_size=MIB))
+    fill(daemon, THRICE_SIZE[1:6])
+    assert settle(daemon)["disk_objects"] >= 5 and disk_usage(daemon, folder) <= MIB
+
+
+def test_the_disk_is_emptied_if_a_release_without_a_tier_has_used_the_folder(start, restart, folder,
+                                                                             origin):
+    """Such a release deletes the files at the top that it cannot read, and purges no others."""
+    daemon = start(on_disk(origin))
+    fill(daemon, THRICE_SIZE[:3])
+    daemon.stop()
+    for path in (folder / "cache").glob("[0-7]" + "[0-9a-f]" * 15 + ".object"):
+        path.unlink()
+    daemon = restart(daemon)
+    assert missing(daemon, THRICE_SIZE[:3]) == THRICE_SIZE[:3]
+    assert missing(restart(daemon), THRICE_SIZE[:3]) == []
 
 
 def test_disk_size_needs_a_folder(check):

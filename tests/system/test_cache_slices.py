@@ -445,6 +445,12 @@ def test_a_file_larger_than_the_disk_is_served_within_the_bounds(start, folder, 
         assert disk_usage(daemon, folder) <= 2 * MIB and cache_stats(daemon)["bytes"] <= MIB
 
 
+def test_slices_fit_a_disk_that_is_smaller_than_memory(start, origin):
+    daemon = start(on_disk(origin, size=64 * MIB, max_object=MIB, disk_size=2 * MIB))
+    fill(daemon, [FILM])
+    assert missing(daemon, [FILM]) == []
+
+
 def test_a_new_size_of_slice_serves_the_same_bytes(edge, restart, origin):
     store_slices(edge, origin, 1, 2, 7)
     edge.config["caches"]["edge"]["size"] = 2 * MIB

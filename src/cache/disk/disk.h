@@ -43,6 +43,7 @@ struct disk_cache {
     bool has_removed;
     int error; /* an errno if the directory may still hold removed objects, or 0 */
     uint64_t last_number;
+    struct timer lock_timer; /* runs while another cache or daemon has the directory */
     ARRAY_OF(const struct source_migration) migrations; /* during the load */
 
     /* Set by the control thread. */

@@ -11,6 +11,7 @@
 
 #define WRITES_PER_TURN 64
 #define FLUSH_TIMEOUT (10 * SECOND)
+#define LOCK_INTERVAL SECOND
 
 /* How long a start or a reload waits for a folder to load. Lookups can wait for a tier themselves.
  */
@@ -173,6 +174,8 @@ static int lock(struct disk_cache *disk)
         close(disk->fd);
         disk->fd = -1;
     }
+    if (error == EWOULDBLOCK)
+        timer_start(&disk->lock_timer, LOCK_INTERVAL);
     return error;
 }
 
@@ -184,11 +187,12 @@ static bool open_and_lock(struct disk_cache *disk)
     return error == 0;
 }
 
-/* An older daemon that was still draining may have held the lock at startup. Its files were never
- * loaded and have missed purges, so they are deleted. */
-static void retry_lock(struct disk_cache *disk)
+/* The lock may have been held by an older daemon that was still draining, or by a cache that was
+ * emptying the folder. Their files have missed purges, so they are deleted. */
+static void retry_lock(struct timer *timer)
 {
-    if (lock(disk) != 0)
+    struct disk_cache *disk = CONTAINER_OF(timer, struct disk_cache, lock_timer);
+    if (disk->fd >= 0 || !disk->path || disk->is_released || lock(disk) != 0)
         return;
     start_empty(disk);
     log_info("cache %s: using %s from now on", cache_of(disk)->record.name, disk->path);
@@ -196,8 +200,7 @@ static void retry_lock(struct disk_cache *disk)
 
 int disk_sync(struct disk_cache *disk)
 {
-    if (disk->fd < 0 && disk->path && !disk->is_released)
-        retry_lock(disk);
+    retry_lock(&disk->lock_timer);
     if (disk->fd < 0)
         return disk->is_released ? EBUSY : disk->error;
     disk_remove_queued(disk);
@@ -220,10 +223,17 @@ struct path_change {
     struct source_migration migrations[];
 };
 
-static void change_path(struct loop_message *message)
+static bool is_open_folder(const struct disk_cache *disk, const char *path)
 {
-    struct path_change *change = (struct path_change *)message;
-    struct disk_cache *disk = change->disk;
+    struct file_version open;
+    struct file_version named;
+    return disk->fd >= 0 && path && file_version_of(disk->fd, "", 0, &open) &&
+           file_version_of(AT_FDCWD, path, 0, &named) && open.device == named.device &&
+           open.inode == named.inode;
+}
+
+static void switch_folder(struct disk_cache *disk, const struct path_change *change)
+{
     detach(disk);
     if (disk->fd >= 0) {
         delete_files(disk);
@@ -240,6 +250,19 @@ static void change_path(struct loop_message *message)
     if (disk->path && open_and_lock(disk))
         load(disk);
     disk->migrations.count = 0;
+}
+
+/* A folder that has been renamed, or is only spelt in another way, keeps its files. */
+static void change_path(struct loop_message *message)
+{
+    struct path_change *change = (struct path_change *)message;
+    struct disk_cache *disk = change->disk;
+    if (change->wants_tier == disk->wants_tier && is_open_folder(disk, change->path)) {
+        free(disk->path);
+        disk->path = change->path;
+    } else {
+        switch_folder(disk, change);
+    }
     free(change);
     disk->pending_changes--;
 }
@@ -329,6 +352,7 @@ static void reacquire_directory(void *argument)
         start_empty(disk);
     } else {
         delete_files(disk);
+        tier_mark_folder(disk);
         save_clock(disk);
         wakeup_send(&disk->wakeup);
     }
@@ -349,6 +373,7 @@ void disk_init(struct disk_cache *disk)
     for (size_t i = 0; i < LENGTH_OF(disk->tier.reads); i++)
         list_init(&disk->tier.reads[i]);
     tier_init_orphans(disk);
+    timer_init(&disk->lock_timer, &cache_of(disk)->maintenance, retry_lock);
     wakeup_init(&disk->wakeup, &cache_of(disk)->maintenance, on_wakeup);
 }
 

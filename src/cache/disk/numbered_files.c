@@ -27,7 +27,8 @@ struct numbered_name numbered_name_of(uint64_t number)
 static uint64_t number_of(struct disk_cache *disk, const char *name)
 {
     uint64_t number = strtoull(name, NULL, 16);
-    if (number > INT64_MAX || strcmp(name, numbered_name_of(number).string) != 0)
+    if (number > INT64_MAX || strcmp(name, numbered_name_of(number).string) != 0 ||
+        strcmp(name, TIER_MARKER) == 0)
         return 0;
     disk->last_number = MAX(disk->last_number, number);
     return number;

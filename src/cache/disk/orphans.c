@@ -5,7 +5,9 @@
 #include "cache/disk/internal.h"
 #include "cache/slicing.h"
 
+/* A search goes through the whole index, so a large index is searched less often. */
 #define SEARCH_DELAY (2 * SECOND)
+#define DELAY_PER_FILE (SECOND / 50000)
 
 void tier_take_lease(struct disk_cache *disk, struct version_lease *lease, uint64_t version)
 {
@@ -129,7 +131,8 @@ void tier_remove_orphans_now(struct disk_cache *disk)
 void tier_remove_orphans_soon(struct disk_cache *disk)
 {
     if (timer_remaining(&disk->tier.orphan_timer) == FOREVER)
-        timer_start(&disk->tier.orphan_timer, SEARCH_DELAY);
+        timer_start(&disk->tier.orphan_timer,
+                    SEARCH_DELAY + DELAY_PER_FILE * disk->tier.file_count);
 }
 
 void tier_init_orphans(struct disk_cache *disk)

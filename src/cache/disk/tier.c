@@ -157,6 +157,8 @@ void tier_make_room(struct disk_cache *disk, uint64_t extra)
     uint64_t spare = extra + SPARE_BLOCKS * tier->block_size;
     while ((tier->bytes + spare > tier->size || tier_index_is_full(disk)) && evict(disk))
         continue;
+    if (tier->bytes + spare > tier->size) /* a folder does not shrink when it is emptied */
+        tier_delete_unknown_files(disk);
 }
 
 /* Returns an entry for which there is room, or NULL. No object may take over half of the tier. */

@@ -10,6 +10,10 @@
 #include "cache/disk/index.h"
 #include "io/timer.h"
 
+/* An empty file that vouches for the tier's files. A release without a tier would not purge those,
+ * but takes this for a damaged object and deletes it. */
+#define TIER_MARKER "4000000000000000.object"
+
 struct disk_cache;
 
 struct disk_tier {
@@ -78,6 +82,8 @@ void tier_count_index(struct disk_cache *disk);
  */
 bool tier_open(struct disk_cache *disk);
 void tier_load(struct disk_cache *disk);
+
+void tier_mark_folder(struct disk_cache *disk);
 
 /* Forgets the files, and leaves them on disk. */
 void tier_close(struct disk_cache *disk);

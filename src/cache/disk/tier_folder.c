@@ -179,9 +179,24 @@ static void mark_undated(struct disk_entry *entry, void *context)
         tier_set_state(disk, entry, FILE_IS_UNDATED);
 }
 
+void tier_mark_folder(struct disk_cache *disk)
+{
+    int fd = openat(disk->fd, TIER_MARKER, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (fd >= 0)
+        close(fd);
+    else
+        log_error("cache %s: cannot write to %s: %s; the next start will empty it",
+                  cache_of(disk)->record.name, disk->path, strerror(errno));
+}
+
 /* A stop does not cut the listing short, since no file may be written until the rest are known. */
 void tier_load(struct disk_cache *disk)
 {
+    if (faccessat(disk->fd, TIER_MARKER, F_OK, 0) != 0) {
+        tier_delete_unknown_files(disk);
+        if (disk->error == 0 && tier_sync(disk) == 0)
+            tier_mark_folder(disk);
+    }
     while (list_next(disk))
         continue;
     tier_measure_folder(disk, SUBFOLDER_COUNT);
@@ -206,9 +221,13 @@ static void delete_if_unknown(struct disk_cache *disk, const char *name, void *s
 /* Removing a folder fails unless it is empty. */
 void tier_delete_unknown_files(struct disk_cache *disk)
 {
+    if (!disk_has_tier(disk))
+        disk_remove_file(disk, TIER_MARKER);
     for (unsigned i = 0; i < SUBFOLDER_COUNT; i++) {
         disk_list(disk, subfolder_name(i).string, delete_if_unknown, &i);
         (void)unlinkat(disk->fd, subfolder_name(i).string, AT_REMOVEDIR);
     }
     (void)unlinkat(disk->fd, TIER_FOLDER, AT_REMOVEDIR);
+    for (unsigned i = 0; i <= SUBFOLDER_COUNT && disk_has_tier(disk); i++)
+        tier_measure_folder(disk, i);
 }
