@@ -15,6 +15,7 @@ from .load import Params, Handshakes, Requests, Results
 from .origin import PHP_CHILDREN, REWRITTEN, Origin, object_path
 from .overload import OVERLOAD_ROWS
 from .scale import ScaleRow
+from .search import SearchRow
 from .servers import NGINXES, ONE_WORKER, WITHOUT_FEATURE, Job, evenkeel, h2o, haproxy, varnish
 from .testbed import Server, Testbed, new_testbed
 from .uneven import Workload
@@ -155,4 +156,6 @@ ROWS: dict[str, Row] = {
     "cache-disk-ratio-whole": EachBuild(DiskHitRatioRow(disk_per_size=16)),
     "cache-disk-ratio-part": EachBuild(DiskHitRatioRow(disk_per_size=4)),
     "cache-disk-million": EachBuild(DiskStartRow()),
+    "search": EachBuild(SearchRow()),
+    "search-chinese": EachBuild(SearchRow(is_chinese=True)),
 }
