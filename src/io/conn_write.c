@@ -14,6 +14,10 @@
 #include "io/socket.h"
 #include "io/tls/tls.h"
 
+/* This much fits one segment. A larger sendfile hands TCP two segments at once, and BBR then sets a
+ * timer for the second, which costs far more than another call. */
+#define MAX_SENDFILE_SIZE (60 << 10)
+
 /* Below this size, a copy costs less than the two extra system calls of vmsplice and splice. */
 #define MIN_ZERO_COPY_SIZE (48 << 10)
 
@@ -238,8 +242,12 @@ void conn_write_file(struct conn *conn, struct slice head, struct file_part part
         head = send_before_more(conn, head);
     conn_write_raw(conn, head);
     off_t offset = (off_t)part.offset;
-    ssize_t sent = can_lend_pages(conn) ? sendfile(conn->fd, part.fd, &offset, length) : 0;
-    length -= MAX(sent, 0);
+    for (bool has_room = can_lend_pages(conn); has_room && length > 0;) {
+        size_t size = MIN(length, MAX_SENDFILE_SIZE);
+        ssize_t sent = sendfile(conn->fd, part.fd, &offset, size);
+        has_room = sent == (ssize_t)size;
+        length -= MAX(sent, 0);
+    }
     if (length == 0)
         return;
 
