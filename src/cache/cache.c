@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "base/random.h"
+#include "cache/disk/open_objects.h"
 
 #define SIZE_PER_BUCKET 1024
 #define SIZE_PER_BLOOM_WORD 4096
@@ -98,6 +99,7 @@ void cache_configure(struct cache *cache, const struct cache_config *config)
     if (size != cache->size) {
         cache->size = size;
         resize_tables(cache, size);
+        open_objects_forget_all();
         cache_make_space(cache, 0);
     }
     disk_set_size(&cache->disk, config ? config->disk_size : 0);

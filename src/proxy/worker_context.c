@@ -1,5 +1,6 @@
 #include "proxy/worker_context.h"
 
+#include "cache/disk/open_objects.h"
 #include "proxy/files/file_cache.h"
 #include "proxy/session.h"
 #include "upstream/fastcgi_upstream.h"
@@ -65,6 +66,7 @@ void worker_close_idle_upstreams(struct worker_context *worker)
     fastcgi_upstreams_close_idle(&worker->upstream);
     orphans_free_descriptors(&worker->upstream);
     file_cache_clear(worker->files);
+    open_objects_free_descriptors();
 }
 
 void worker_abort_sessions(struct worker_context *worker)

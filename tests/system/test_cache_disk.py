@@ -2,12 +2,13 @@
 import concurrent.futures
 import gzip
 import random
+import resource
 import socket
 
 import pytest
 
 from harness.cache import FRESH, cache_stats, cached, crowd
-from harness.disk_cache import (FileOrigin, assert_same, content, disk_hits, disk_usage, drop_pages,
+from harness.disk_cache import (SLICE, FileOrigin, assert_same, content, disk_hits, disk_usage, drop_pages,
                                 fetch_checked, fetch_range, fill, is_hit, missing, object_files,
                                 on_disk, settle)
 from harness.http2 import Client
@@ -217,6 +218,23 @@ def test_slow_streams_do_not_take_every_descriptor(start, own, origin):
         statuses |= {stream.status for stream in streams}
     assert statuses == {200, 503} and len(daemon.descriptors()) < 300
     assert missing(daemon, [film, "/9/new"]) == ["/9/new"]
+
+
+def test_files_stay_open_until_they_are_deleted_or_descriptors_run_short(start, folder, own,
+                                                                         origin):
+    daemon = start(on_disk(origin, workers=1), **with_descriptors(400))
+    film = f"/{30 * SLICE}/a"
+    for is_purged in True, False:
+        fill(daemon, [film] * 2)
+        assert len(open_files(daemon, folder)) > 10
+        if is_purged:
+            daemon.ask("cache purge edge all")
+        else:
+            resource.prlimit(daemon.process.pid, resource.RLIMIT_NOFILE, (100, 100))
+            daemon.reload()
+            for _ in range(20):
+                own(connect(daemon.address))
+        wait_until(lambda: not open_files(daemon, folder))
 
 
 def test_requests_for_one_cold_file_share_its_read(start, restart, folder, own, origin, faults):

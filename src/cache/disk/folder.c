@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "cache/disk/internal.h"
+#include "cache/disk/open_objects.h"
 
 #define WRITES_PER_TURN 64
 #define FLUSH_TIMEOUT (10 * SECOND)
@@ -330,6 +331,7 @@ static void release_directory(void *argument)
     disk->fd = -1;
     disk->is_released = true;
     disk_wake_waiters(disk);
+    open_objects_forget_all(); /* the new process could not free the space of open files */
 }
 
 void disk_release(struct disk_cache *disk)

@@ -10,6 +10,7 @@
 #include "cache/body_read.h"
 #include "cache/disk/internal.h"
 #include "cache/disk/object_file.h"
+#include "cache/disk/open_objects.h"
 
 /* Setting the time of access is a write, for which a worker could have to wait. */
 #define OPEN_FLAGS (O_RDONLY | O_CLOEXEC | O_NOFOLLOW | O_NONBLOCK | O_NOATIME)
@@ -175,11 +176,28 @@ static void finish_object(struct object *object, const struct found_file *file)
     object->file_number = file->summary.number;
 }
 
+/* Returns the object that an earlier hit left open, if its file is as it was. */
+static struct object *find_open(struct disk_cache *disk, const struct found_file *found)
+{
+    struct object *object = open_objects_find(disk, found->summary.number);
+    if (!object)
+        return NULL;
+    const struct open_file *file = object->body->file;
+    struct file_version now;
+    if (file_version_of(file->fd, "", AT_STATX_DONT_SYNC, &now) &&
+        file_version_equal(&now, &file->version) && is_verified(file, found->verified_as))
+        return object;
+    open_objects_forget(disk, found->summary.number);
+    object_release(object);
+    return NULL;
+}
+
 /* RESOLVE_CACHED fails where the kernel would have to read a folder or an inode. */
 struct object *read_without_waiting(struct disk_cache *disk, const struct found_file *found)
 {
-    if (found->verified_as == 0)
-        return NULL;
+    struct object *object = find_open(disk, found);
+    if (object || found->verified_as == 0)
+        return object;
     struct open_how how = {.flags = OPEN_FLAGS, .resolve = RESOLVE_CACHED};
     struct open_file *file = file_from(
         (int)syscall(SYS_openat2, found->folder->fd, found->name.string, &how, sizeof how), false);
@@ -190,9 +208,11 @@ struct object *read_without_waiting(struct disk_cache *disk, const struct found_
         open_file_release(file);
         return NULL;
     }
-    struct object *object = object_from(cache_of(disk), file, false);
+    object = object_from(cache_of(disk), file, false);
     if (object)
         finish_object(object, found);
+    if (object && object->body->file)
+        open_objects_keep(disk, &found->summary, object);
     return object;
 }
 

@@ -6,6 +6,7 @@
 
 #include "cache/disk/internal.h"
 #include "cache/disk/object_file.h"
+#include "cache/disk/open_objects.h"
 #include "cache/disk/read.h"
 
 #define EPOCHS_PER_ROUND 4
@@ -63,6 +64,7 @@ void tier_remove(struct disk_cache *disk, struct disk_entry *entry)
 static void delete_entry(struct disk_cache *disk, struct disk_entry *entry)
 {
     struct disk_tier *tier = &disk->tier;
+    open_objects_forget(disk, entry->summary.number);
     disk_remove_file(disk, disk_entry_name(entry).string);
     tier->unsynced |= 1U << subfolder_of(entry->summary.key);
     tier->bytes -= cost_of(tier, entry->summary.size);

@@ -18,9 +18,10 @@ struct disk_cache;
 
 struct disk_tier {
     atomic_bool is_open;
-    _Atomic uint64_t size;  /* disk_size */
-    _Atomic uint64_t bytes; /* on disk, with the folders themselves */
-    atomic_uchar epoch;     /* advances as the eviction queue turns; 0 if there never was a tier */
+    _Atomic uint64_t size;     /* disk_size */
+    _Atomic uint64_t bytes;    /* on disk, with the folders themselves */
+    _Atomic size_t open_bytes; /* of memory; see open_objects.h */
+    atomic_uchar epoch; /* advances as the eviction queue turns; 0 if there never was a tier */
 
     /* Under the disk's lock. */
     struct disk_index index;

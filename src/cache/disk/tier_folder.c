@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "cache/disk/internal.h"
+#include "cache/disk/open_objects.h"
 
 #define ALL_SUBFOLDERS ((1U << SUBFOLDER_COUNT) - 1)
 #define MIN_BLOCK_SIZE 512
@@ -91,6 +92,8 @@ void tier_close(struct disk_cache *disk)
     pthread_mutex_unlock(&disk->lock);
 
     disk_index_clear(&index);
+    if (folder)
+        open_objects_forget_all();
     open_file_release(folder);
     tier_count_index(disk);
     list_init(&tier->queue);
