@@ -38,6 +38,13 @@ enum html_status content_read(struct fetched *response, struct link_finder *link
     content.failed =
         !charset_decode(text_slice(&response->body), text_slice(&response->content_type), &utf8);
     text_free(&response->body);
+    if (!content.failed && response->is_xhtml) {
+        struct text xhtml = utf8;
+        utf8 = (struct text){0};
+        html_from_xhtml(text_slice(&xhtml), &utf8);
+        content.failed = utf8.failed;
+        text_free(&xhtml);
+    }
     if (!content.failed && response->kind == KIND_HTML)
         status = html_parse(text_slice(&utf8), read_piece, &content);
     else if (!content.failed && text)

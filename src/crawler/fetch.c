@@ -45,8 +45,8 @@ static void record_head(struct transfer *transfer, const struct http_head *head)
         !url_resolve(transfer->params->url, location, &result->location))
         text_clear(&result->location);
     text_add(&result->content_type, http_head_value(head, "Content-Type"));
-    bool is_html =
-        http_head_has_type(head, "text/html") || http_head_has_type(head, "application/xhtml+xml");
+    result->is_xhtml = http_head_has_type(head, "application/xhtml+xml");
+    bool is_html = result->is_xhtml || http_head_has_type(head, "text/html");
     result->kind = is_html                                  ? KIND_HTML
                    : http_head_has_type(head, "text/plain") ? KIND_PLAIN_TEXT
                                                             : KIND_OTHER;

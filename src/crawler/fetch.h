@@ -41,6 +41,7 @@ struct fetched {
     bool varies_by_encoding;
     nanos retry_after;
     struct text location; /* a redirect's target, as an absolute URL */
+    bool is_xhtml;
     struct text content_type;
     enum body_kind kind;
     bool has_body;     /* the status was 2xx, and the body was kept without a fault */

@@ -1,5 +1,6 @@
 #include "crawler/html.h"
 
+#include <ctype.h>
 #include <fcntl.h>
 #include <setjmp.h>
 #include <signal.h>
@@ -10,7 +11,6 @@
 
 #include "base/clock.h"
 #include "base/scan.h"
-#include "base/text.h"
 
 #define USUAL_PIECE ((size_t)1 << 20)
 #define SMALLEST_PIECE ((size_t)256)
@@ -226,6 +226,21 @@ static size_t read_piece(struct parser *parser, size_t size)
     }
     deliver(parser, root, size);
     return MIN(2 * size, USUAL_PIECE);
+}
+
+void html_from_xhtml(struct slice xhtml, struct text *html)
+{
+    for (const char *end; (end = memchr(xhtml.data, '>', xhtml.length));) {
+        struct slice part = scan_take(&xhtml, end + 1 - xhtml.data);
+        const char *start = memrchr(part.data, '<', part.length);
+        text_add(html, part);
+        if (!start || end[-1] != '/' || !isalpha((unsigned char)start[1]))
+            continue;
+        text_add_string(html, "</");
+        text_add(html, (struct slice){start + 1, strcspn(start + 1, " \t\r\n/")});
+        text_add_string(html, ">");
+    }
+    text_add(html, xhtml);
 }
 
 enum html_status html_parse(struct slice utf8,

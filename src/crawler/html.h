@@ -8,7 +8,7 @@
 
 #include <gumbo.h>
 
-#include "base/slice.h"
+#include "base/text.h"
 
 enum html_status {
     HTML_WHOLE,
@@ -20,6 +20,10 @@ enum html_status {
  * copies of the elements that are open there. A tree is valid only during its call. */
 enum html_status html_parse(struct slice utf8,
                             void (*on_tree)(const GumboNode *root, void *context), void *context);
+
+/* Copies XHTML with an end tag after each empty-element tag. HTML ignores the slash in <script/>,
+ * and would take the rest of the page for the script. */
+void html_from_xhtml(struct slice xhtml, struct text *html);
 
 /* Returns the element that follows `element` in document order, or NULL. */
 const GumboNode *html_next_element(const GumboNode *element);

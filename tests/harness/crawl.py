@@ -3,6 +3,7 @@ from .daemon import evenkeel
 from .web import App, web
 
 SITE = "http://site.test"
+BLOCK = 4096  # of a search index
 
 
 def page(body="", status=200, **headers):
@@ -67,3 +68,8 @@ def summary(stored=0, cached=0, uncacheable=0, failed=0):
 
 def assert_warmed(result, **counts):
     assert (result.returncode, result.stdout, result.stderr) == (0, summary(**counts), "")
+
+
+def without_checksums(index):
+    """A block with no checksum is taken as it is, so SQLite's own edits are then accepted."""
+    return b"".join(index[at:at + BLOCK - 8] + bytes(8) for at in range(0, len(index), BLOCK))

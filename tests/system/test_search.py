@@ -14,12 +14,12 @@ import pytest
 
 from harness.cache import cached
 from harness.cases import assert_cases
+from harness.crawl import BLOCK, without_checksums
 from harness.daemon import BINARY, evenkeel
 from harness.net import PATIENCE, wait_until
 from harness.web import App, fetch
 
 SITE = "http://site.test"
-BLOCK = 4096
 
 pytestmark = pytest.mark.one_thread
 
@@ -85,11 +85,6 @@ def crawl_that_is_killed(site):
             is_released.set()
 
 
-def without_checksums(index):
-    """A block with no checksum is taken as it is, so SQLite's own edits are then accepted."""
-    return b"".join(index[at:at + BLOCK - 8] + bytes(8) for at in range(0, len(index), BLOCK))
-
-
 def test_words_are_found_as_a_reader_sees_them(site):
     site.publish({
         "/zh": ("text/html; charset=gb2312", "<p>平滑权重轮\n询与负载均衡，用Nginx".encode("gbk")),
@@ -100,6 +95,8 @@ def test_words_are_found_as_a_reader_sees_them(site):
         "/de": ("text/html", "<title>Straße</title>CAFÉ für 19,99 €".encode("cp1252")),
         "/shop": "<b>Wid</b>get <s>$19.99</s><script>secret</script><select><option>secret",
         "/other": "1,019.99 or 19 99 in C, and not near",
+        "/xhtml": ("application/xhtml+xml",
+                   b'<title/><script src="a/b.js" /><p>rest<br/>of it<video/>too</p>'),
         "/notes": ("text/plain", b"<script> in C++"),
     })
     assert_cases(lambda words: sorted(site.find("--urls", "--", *words)), {
@@ -119,6 +116,7 @@ def test_words_are_found_as_a_reader_sees_them(site):
         "a price with a comma": (["19,99 €"], ["/de"]),
         "a word across tags": (["widget"], ["/shop"]),
         "a script and an option": (["secret"], []),
+        "after XHTML's empty elements": (["rest of it too"], ["/xhtml"]),
         "plain text": (["script", "c++"], ["/notes"]),
         "operators are words": (["AND", "NOT", "NEAR("], ["/other"]),
         "no prefix search": (["wid*"], []),

@@ -9,7 +9,7 @@ import threading
 import pytest
 
 from harness.crawl import (SITE, Origin, caching, linking, moved, page, summary, urlset, warm,
-                           warm_arguments)
+                           warm_arguments, without_checksums)
 from harness.daemon import BINARY, evenkeel
 from harness.net import PATIENCE, wait_until
 from harness.web import fetch
@@ -243,6 +243,7 @@ def test_a_damaged_queue_sends_no_request(crawler, origin):
     crawler.run("--max-pages", 1)
     with contextlib.closing(sqlite3.connect(crawler.file)) as database, database:
         database.execute("UPDATE crawl_queue SET url = 'damaged'")
+    crawler.file.write_bytes(without_checksums(crawler.file.read_bytes()))
     result = crawler.run()
     assert result.returncode == 1 and "damaged" in result.stderr and not origin.requests
 
