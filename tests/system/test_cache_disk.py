@@ -8,9 +8,9 @@ import socket
 import pytest
 
 from harness.cache import FRESH, cache_stats, cached, crowd
-from harness.disk_cache import (SLICE, FileOrigin, assert_same, content, disk_hits, disk_usage, drop_pages,
-                                fetch_checked, fetch_range, fill, is_hit, missing, object_files,
-                                on_disk, settle)
+from harness.disk_cache import (SLICE, FileOrigin, assert_same, content, disk_hits, disk_usage,
+                                drop_pages, fetch_checked, fetch_range, fill, is_hit, missing,
+                                object_files, on_disk, settle)
 from harness.http2 import Client
 from harness.net import connect, free_address, read_exactly, read_to_end, reset, wait_until
 from harness.pressure import KIB, MIB, with_descriptors
