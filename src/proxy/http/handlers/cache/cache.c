@@ -160,7 +160,7 @@ static void look_up(struct cache_transaction *transaction)
         if (found.fill)
             fill_abort(found.fill, FILL_ABANDONED);
         exchange_end(delivery->exchange, REJECTED_RESOURCES);
-    } else if (found.usability != USE_ONCE_VALIDATED) {
+    } else if (found.object && found.usability != USE_ONCE_VALIDATED) {
         struct fetch *revalidation =
             found.fill ? create_fetch(transaction, &found, FETCH_WHOLE) : NULL;
         if (revalidation)
