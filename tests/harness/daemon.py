@@ -175,6 +175,18 @@ class Daemon:
     def signal(self, number):
         self.process.send_signal(number)
 
+    @contextlib.contextmanager
+    def frozen(self):
+        def states():
+            return {(task / "stat").read_text().rpartition(") ")[2][0]
+                    for task in self.proc("task").iterdir()}
+        self.signal(signal.SIGSTOP)
+        try:
+            wait_until(lambda: states() == {"T"})
+            yield
+        finally:
+            self.signal(signal.SIGCONT)
+
     def kill(self):
         self.process.kill()
         self.process.wait()

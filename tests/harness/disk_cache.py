@@ -1,11 +1,9 @@
 """A cache with `disk_size`, its folder, and an origin of files of any size."""
 import collections
-import contextlib
 import hashlib
 import itertools
 import os
 import re
-import signal
 import socket
 import threading
 
@@ -184,22 +182,9 @@ def drop_pages(folder):
         drop_from_page_cache(path)
 
 
-@contextlib.contextmanager
-def frozen(daemon):
-    def states():
-        return {(task / "stat").read_text().rpartition(") ")[2][0]
-                for task in daemon.proc("task").iterdir()}
-    daemon.signal(signal.SIGSTOP)
-    try:
-        wait_until(lambda: states() == {"T"})
-        yield
-    finally:
-        daemon.signal(signal.SIGCONT)
-
-
 def disk_usage(daemon, folder):
     """Returns what du counts. The daemon is stopped meanwhile, so the sum is of one moment."""
-    with frozen(daemon):
+    with daemon.frozen():
         return sum(512 * path.stat().st_blocks
                    for path in [folder / "cache", *(folder / "cache").rglob("*")])
 

@@ -3,8 +3,6 @@
 The tests stop the daemon while the burst arrives, and then look at the order in which it works. So
 they do not depend on the speed of the machine.
 """
-import contextlib
-import pathlib
 import signal
 import socket
 import ssl
@@ -49,19 +47,6 @@ def start_secure(start, authority):
     return start_with
 
 
-@contextlib.contextmanager
-def stopped(daemon):
-    def states():
-        return {pathlib.Path(task, "stat").read_text().rpartition(") ")[2][0]
-                for task in daemon.proc("task").iterdir()}
-    daemon.signal(signal.SIGSTOP)
-    try:
-        wait_until(lambda: states() == {"T"})
-        yield
-    finally:
-        daemon.signal(signal.SIGCONT)
-
-
 def stamped(peer):
     peer.setsockopt(socket.SOL_SOCKET, SO_TIMESTAMPNS, 1)
     return peer
@@ -97,7 +82,7 @@ def test_a_request_does_not_wait_for_the_hellos_before_it(start_secure, crowd, o
     daemon = start_secure(key_type)
     client = established(daemon, own)
     accept_burst(daemon, crowd)
-    with stopped(daemon):
+    with daemon.frozen():
         for peer in crowd:
             peer.sendall(hello)
         client.sendall(request_bytes())
@@ -110,7 +95,7 @@ def test_a_burst_from_one_address_does_not_delay_the_handshake_of_another(start_
     daemon = start_secure()
     others = [own(stamped(connect(daemon.address, f"127.0.1.{n}"))) for n in (1, 2, 3)]
     accept_burst(daemon, crowd, *others)
-    with stopped(daemon):
+    with daemon.frozen():
         for peer in [*crowd, *others]:
             peer.sendall(hello)
     assert min(answered_before(other, crowd) for other in others) < BURST / 10
@@ -119,7 +104,7 @@ def test_a_burst_from_one_address_does_not_delay_the_handshake_of_another(start_
 def test_no_signature_is_made_for_a_client_that_left_the_queue(start_secure, crowd, hello):
     daemon = start_secure()
     accept_burst(daemon, crowd)
-    with stopped(daemon):
+    with daemon.frozen():
         for peer in crowd:
             peer.sendall(hello)
             peer.shutdown(socket.SHUT_WR)
@@ -130,7 +115,7 @@ def test_no_signature_is_made_for_a_client_that_left_the_queue(start_secure, cro
 def test_queued_handshakes_survive_a_reload_and_resets_beside_them(start_secure, crowd, hello):
     daemon = start_secure()
     accept_burst(daemon, crowd)
-    with stopped(daemon):
+    with daemon.frozen():
         for peer in crowd:
             peer.sendall(hello)
         daemon.signal(signal.SIGHUP)
@@ -160,7 +145,7 @@ def test_a_request_does_not_wait_for_handshakes_with_backends(start, crowd, own,
         return output.read()
 
     answers = [answer_hello(peer) for peer in peers]
-    with stopped(daemon):
+    with daemon.frozen():
         for peer, answer in zip(peers, answers):
             peer.sendall(answer)
         client.sendall(request_bytes())

@@ -4,19 +4,18 @@ Each test holds the slow thing back until they have answered, so it needs no fas
 """
 import contextlib
 import json
-import mmap
 import os
 import re
 import shlex
 import signal
 import socket
-import struct
 
 import pytest
 
 from harness.cache import cached
 from harness.daemon import BINARY, FAULTY, http_get
 from harness.dns import Dns
+from harness.faults import Faults
 from harness.net import (PATIENCE, connect, free_address, free_port, has_input, is_listening,
                          read_to_end, reset, wait_until)
 from harness.web import ask, fetch
@@ -31,31 +30,19 @@ class Supervised:
         self.own = own
         self.notify = own(socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM))
         self.notify.bind(f"{folder}/notify")
-        (folder / "faults").write_bytes(bytes(144))
-        with open(folder / "faults", "r+b") as file:
-            self.page = mmap.mmap(file.fileno(), 0)
+        self.faults = Faults(folder)
         config = {**cached([{"name": "a", "address": origin.address}], {"dir": "cache"}),
                   "links": {"go": {"file": "links.db"}}, "state_file": "state",
                   "access_log": "access.log", "admin": {"http": free_address()}}
         self.daemon = start(config, binary=binary, env={
-            **os.environ, "NOTIFY_SOCKET": f"{folder}/notify", "WATCHDOG_USEC": "150000",
-            "EVENKEEL_FAULTS": str(folder / "faults")})
+            **self.faults.options["env"], "NOTIFY_SOCKET": f"{folder}/notify",
+            "WATCHDOG_USEC": "150000"})
         fetch(self.daemon.address)
         wait_until(lambda: list(folder.glob("cache/*.object")), "an object on disk")
         wait_until((folder / "state").exists, "the state file")
 
-    @contextlib.contextmanager
-    def holding(self, name):
-        """Holds back the calls of that name, or those made by the thread of that name."""
-        self.page[104:] = bytes(8) + name.encode().ljust(32, b"\0")
-        self.page[96] = 1
-        try:
-            yield
-        finally:
-            self.page[96] = 0
-
     def wait_until_held(self):
-        wait_until(lambda: struct.unpack("q", self.page[104:112])[0], "a call to be held")
+        wait_until(self.faults.held_calls, "a call to be held")
 
     def send(self, line):
         """Returns the client once the daemon has read its line."""
@@ -132,7 +119,7 @@ def test_a_command_answers_once_its_slow_step_is_done(supervise, held, edit, lin
     if edit:
         edit(site.daemon.config)
         site.daemon.write()
-    with site.holding(held):
+    with site.faults.stalled(held):
         client = site.send(line)
         site.wait_until_held()
         site.assert_responsive()
@@ -142,7 +129,7 @@ def test_a_command_answers_once_its_slow_step_is_done(supervise, held, edit, lin
 
 def test_reopening_the_access_log_on_a_slow_disk(supervise):
     site = supervise()
-    with site.holding("open64"):
+    with site.faults.stalled("open64"):
         site.daemon.signal(signal.SIGUSR1)
         site.wait_until_held()
         site.assert_responsive()
@@ -175,7 +162,7 @@ def test_what_is_asked_during_a_reload_follows_it_in_order(supervise):
     site = supervise()
     bind_by_name(site.daemon.config)
     site.daemon.write()
-    with site.holding("getaddrinfo"):
+    with site.faults.stalled("getaddrinfo"):
         site.daemon.signal(signal.SIGHUP)
         site.wait_until_held()
         site.daemon.pool["backends"].append({"name": "b", "address": "127.0.0.1:9"})
@@ -190,7 +177,7 @@ def test_what_is_asked_during_a_reload_follows_it_in_order(supervise):
 
 def test_more_waiting_commands_than_the_socket_has_clients_are_all_answered(supervise):
     site = supervise()
-    with site.holding("links"):
+    with site.faults.stalled("links"):
         clients = [site.send(f"link add go {URL} c{number}") for number in range(80)]
         site.assert_responsive()
     assert [reply_to(client) for client in clients] == [f"c{number}\n" for number in range(80)]
@@ -198,7 +185,7 @@ def test_more_waiting_commands_than_the_socket_has_clients_are_all_answered(supe
 
 def test_a_command_is_carried_out_though_its_client_has_gone(supervise):
     site = supervise()
-    with site.holding("links"):
+    with site.faults.stalled("links"):
         for code in ("running", "waiting"):
             reset(site.send(f"link add go {URL} {code}"))
         site.assert_responsive()
@@ -208,7 +195,7 @@ def test_a_command_is_carried_out_though_its_client_has_gone(supervise):
 @pytest.mark.parametrize("verb, reply", [("purge", "purged 1 "), ("refresh", "marked 1 ")])
 def test_a_slow_purge_delays_no_other_command(supervise, verb, reply):
     site = supervise()
-    with site.holding("cache"):
+    with site.faults.stalled("cache"):
         purge = site.send(f"cache {verb} edge all")
         site.wait_until_held()
         assert site.daemon.ask("backend app a drain").startswith("backend app/a is set")
@@ -221,7 +208,7 @@ def test_a_slow_purge_delays_no_other_command(supervise, verb, reply):
 def test_a_reload_that_gives_a_folder_to_another_cache_waits_for_a_purge(supervise):
     site = supervise()
     config = site.daemon.config
-    with site.holding("cache"):
+    with site.faults.stalled("cache"):
         purge = site.send("cache purge edge all")
         site.wait_until_held()
         config["caches"] = {"renamed": config["caches"]["edge"]}
@@ -238,7 +225,7 @@ def test_a_reload_that_gives_a_folder_to_another_cache_waits_for_a_purge(supervi
 
 def test_an_upgrade_waits_for_earlier_purges(supervise, folder):
     site = supervise()
-    with site.holding("cache"):
+    with site.faults.stalled("cache"):
         first = site.send("cache purge edge tag other")
         second = site.send("cache purge edge all")
         site.wait_until_held()
@@ -269,7 +256,7 @@ def test_term_drains_during_a_slow_command_and_exits_after_it(supervise, own, or
         daemon.write()
     browser = own(connect(daemon.address))
     wait_until(lambda: daemon.listener()["active"] == 1, "the connection to be accepted")
-    with site.holding(held):
+    with site.faults.stalled(held):
         client = site.send(line)
         site.wait_until_held()
         daemon.signal(signal.SIGTERM)
