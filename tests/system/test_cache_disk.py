@@ -1,5 +1,6 @@
 """A cache with `disk_size`: its bounds, hits from disk, and its life across processes."""
 import concurrent.futures
+import copy
 import gzip
 import random
 import resource
@@ -350,13 +351,18 @@ def test_a_reload_that_names_the_same_folder_keeps_it(start, restart, folder, or
     assert missing(restart(daemon), THRICE_SIZE) == []
 
 
-def test_a_folder_is_taken_once_its_owner_lets_go(start, folder, origin):
-    earlier = start(on_disk(origin))
-    later = start(on_disk(origin, dir=str(folder / "cache")), home="later")
+@pytest.mark.parametrize("meanwhile, lost", [("POST", THRICE_SIZE[:1]), ("PURGE", THRICE_SIZE)])
+def test_a_folder_is_taken_once_its_owner_lets_go(start, folder, origin, meanwhile, lost):
+    config = on_disk(origin, {"purge_from": "127.0.0.1"}, dir=str(folder / "cache"))
+    earlier = start(config)
+    fill(earlier, THRICE_SIZE)
+    config = copy.deepcopy(config)
+    config["listeners"]["web"]["bind"] = free_address()
+    later = start(config, home="later")
+    fetch(later.address, THRICE_SIZE[0], meanwhile)
     earlier.stop()
     later.wait_for_log("using .* from now on")
-    fill(later, THRICE_SIZE)
-    assert missing(later, THRICE_SIZE) == []
+    assert missing(later, THRICE_SIZE) == lost
 
 
 def test_subfolders_that_grew_large_do_not_fill_a_smaller_disk_size(start, folder, origin):

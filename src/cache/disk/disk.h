@@ -23,12 +23,13 @@ struct disk_cache {
     pthread_mutex_t lock; /* lock order: a shard's lock first, then this one */
     bool is_enabled;      /* writes and removals are being queued */
     atomic_bool is_loading;
-    bool is_importing;     /* the load is moving numbered files into the tier */
-    struct list unwritten; /* the first may be in the middle of its write */
+    bool notes_invalidations; /* during the load, and while it waits for the folder's lock */
+    bool is_importing;        /* the load is moving numbered files into the tier */
+    struct list unwritten;    /* the first may be in the middle of its write */
     _Atomic size_t unwritten_count;
     _Atomic size_t unwritten_bytes;
     struct text to_remove;    /* the numbers of files to remove, if there is no tier */
-    struct bloom invalidated; /* keys that were invalidated during the load */
+    struct bloom invalidated; /* keys that were invalidated since the folder was asked for */
     struct list waiters;      /* lookups that wait for the load, or for writes to catch up */
     bool is_slow;             /* such a wait has timed out, so no lookup waits for now */
     struct disk_clock clock;
@@ -44,7 +45,8 @@ struct disk_cache {
     int error; /* an errno if the directory may still hold removed objects, or 0 */
     uint64_t last_number;
     struct timer lock_timer; /* runs while another cache or daemon has the directory */
-    ARRAY_OF(const struct source_migration) migrations; /* during the load */
+    ARRAY_OF(const struct source_migration) migrations;
+    struct path_change *last_change; /* holds the migrations */
 
     /* Set by the control thread. */
     char *configured_path;

@@ -94,17 +94,33 @@ static void report_unusable(struct disk_cache *disk, int error)
 {
     log_event(LOG_ERROR, "cache %s: keeping objects in memory alone, since %s cannot be used: %s",
               cache_of(disk)->record.name, disk->path,
-              error == EWOULDBLOCK ? "another daemon has it; give each its own" : strerror(error));
+              error == EWOULDBLOCK
+                  ? "another daemon has it; unless that is stopping, give each its own"
+                  : strerror(error));
     cache_count(cache_of(disk), CACHE_DISK_FAILURES, 1);
+}
+
+/* Returns whether invalidations are being noted, which needs memory. */
+static bool note_invalidations(struct disk_cache *disk, bool is_wanted)
+{
+    pthread_mutex_lock(&disk->lock);
+    if (!is_wanted)
+        bloom_free(&disk->invalidated);
+    disk->notes_invalidations = is_wanted && (disk->notes_invalidations ||
+                                              bloom_resize(&disk->invalidated, INVALIDATED_WORDS));
+    pthread_mutex_unlock(&disk->lock);
+    return disk->notes_invalidations;
 }
 
 static bool begin_load(struct disk_cache *disk)
 {
+    if (!note_invalidations(disk, true))
+        return false;
     pthread_mutex_lock(&disk->lock);
-    disk->is_loading = bloom_resize(&disk->invalidated, INVALIDATED_WORDS);
+    disk->is_loading = true;
     disk->is_importing = disk->wants_tier;
     pthread_mutex_unlock(&disk->lock);
-    return disk->is_loading && (!disk->wants_tier || tier_open(disk));
+    return !disk->wants_tier || tier_open(disk);
 }
 
 static void set_importing(struct disk_cache *disk, bool is_importing)
@@ -117,10 +133,8 @@ static void set_importing(struct disk_cache *disk, bool is_importing)
 
 static void end_load(struct disk_cache *disk)
 {
-    pthread_mutex_lock(&disk->lock);
+    note_invalidations(disk, false);
     disk->is_loading = false;
-    bloom_free(&disk->invalidated);
-    pthread_mutex_unlock(&disk->lock);
     set_importing(disk, false);
 }
 
@@ -189,18 +203,26 @@ static bool open_and_lock(struct disk_cache *disk)
 }
 
 /* The lock may have been held by an older daemon that was still draining, or by a cache that was
- * emptying the folder. Their files have missed purges, so they are deleted. */
+ * emptying the folder. The files are kept unless they have missed a purge meanwhile. */
 static void retry_lock(struct timer *timer)
 {
     struct disk_cache *disk = CONTAINER_OF(timer, struct disk_cache, lock_timer);
     if (disk->fd >= 0 || !disk->path || disk->is_released || lock(disk) != 0)
         return;
-    start_empty(disk);
+    if (disk->notes_invalidations) {
+        load(disk);
+    } else {
+        log_event(LOG_WARNING, "cache %s: emptying %s, which may have missed a purge",
+                  cache_of(disk)->record.name, disk->path);
+        start_empty(disk);
+    }
     log_info("cache %s: using %s from now on", cache_of(disk)->record.name, disk->path);
 }
 
 int disk_sync(struct disk_cache *disk)
 {
+    if (disk->fd < 0)
+        note_invalidations(disk, false); /* a purge cannot be noted */
     retry_lock(&disk->lock_timer);
     if (disk->fd < 0)
         return disk->is_released ? EBUSY : disk->error;
@@ -233,9 +255,10 @@ static bool is_open_folder(const struct disk_cache *disk, const char *path)
            open.inode == named.inode;
 }
 
-static void switch_folder(struct disk_cache *disk, const struct path_change *change)
+static void switch_folder(struct disk_cache *disk, struct path_change *change)
 {
     detach(disk);
+    note_invalidations(disk, false);
     if (disk->fd >= 0) {
         delete_files(disk);
         disk_clock_remove(disk->fd);
@@ -246,11 +269,14 @@ static void switch_folder(struct disk_cache *disk, const struct path_change *cha
     disk->wants_tier = change->wants_tier;
     disk->fd = -1;
     disk->error = 0;
+    free(disk->last_change);
+    disk->last_change = change;
     disk->migrations.items = change->migrations;
     disk->migrations.count = change->migration_count;
     if (disk->path && open_and_lock(disk))
         load(disk);
-    disk->migrations.count = 0;
+    else if (disk->error == EWOULDBLOCK)
+        note_invalidations(disk, true);
 }
 
 /* A folder that has been renamed, or is only spelt in another way, keeps its files. */
@@ -261,10 +287,10 @@ static void change_path(struct loop_message *message)
     if (change->wants_tier == disk->wants_tier && is_open_folder(disk, change->path)) {
         free(disk->path);
         disk->path = change->path;
+        free(change);
     } else {
         switch_folder(disk, change);
     }
-    free(change);
     disk->pending_changes--;
 }
 
@@ -386,5 +412,7 @@ void disk_finish(struct disk_cache *disk)
     tier_close(disk);
     free(disk->path);
     free(disk->configured_path);
+    free(disk->last_change);
+    bloom_free(&disk->invalidated);
     text_free(&disk->to_remove);
 }

@@ -13,7 +13,7 @@ void disk_unqueue(struct disk_cache *disk, struct object *object);
  * disk's lock. */
 static inline bool disk_is_invalidated(const struct disk_cache *disk, uint64_t key)
 {
-    return disk->is_loading && bloom_has(&disk->invalidated, key);
+    return disk->notes_invalidations && bloom_has(&disk->invalidated, key);
 }
 
 /* In lookup.c. Has the lookups that wait for the disk look again. */
