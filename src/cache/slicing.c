@@ -144,13 +144,21 @@ static bool varies_on_more(const struct http_head *response, const struct http_h
     return false;
 }
 
+bool response_has_validators_of(const struct http_head *response, const struct object *sliced)
+{
+    struct http_parsed stored;
+    object_read_head(sliced, &stored);
+    return agree_in(response, &stored.head, "ETag") &&
+           (has_strong_tag(response) || agree_in(response, &stored.head, "Last-Modified"));
+}
+
+/* Unlike a strong tag, a date does not tell one user's variant from another's. */
 bool response_is_version_of(const struct http_head *response, uint64_t length,
                             const struct object *sliced)
 {
     struct http_parsed stored;
     object_read_head(sliced, &stored);
-    return length == slicing_of(sliced).length && agree_in(response, &stored.head, "ETag") &&
+    return length == slicing_of(sliced).length && response_has_validators_of(response, sliced) &&
            agree_in(response, &stored.head, "Content-Encoding") &&
-           !varies_on_more(response, &stored.head) &&
-           (has_strong_tag(response) || agree_in(response, &stored.head, "Last-Modified"));
+           (has_strong_tag(response) || !varies_on_more(response, &stored.head));
 }

@@ -61,7 +61,8 @@ uint64_t slicing_first_present(struct cache *cache, const struct slicing *slicin
 /* Whether a later response can be known to have the same body as this one. */
 bool response_can_be_sliced(const struct http_head *response);
 
-/* Whether a 200 or 206, whose whole body has `length` bytes, has the body of the sliced object,
- * and for all the requests that the object suits. */
+bool response_has_validators_of(const struct http_head *response, const struct object *sliced);
+
+/* Whether a 200 or 206, whose whole body has `length` bytes, has the body of the sliced object. */
 bool response_is_version_of(const struct http_head *response, uint64_t length,
                             const struct object *sliced);

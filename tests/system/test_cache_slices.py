@@ -258,15 +258,32 @@ def test_a_client_of_the_old_version_leaves_the_new_one_stored(edge, own, origin
     assert is_hit(fetch_range(edge, target, 0, SLICE, 2))
 
 
-@pytest.mark.parametrize("vary, is_same", [("Cookie", False), ("accept-encoding, x-kind", True)])
-def test_a_slice_may_not_vary_on_more_than_its_object(edge, origin, vary, is_same):
-    origin.validators, origin.headers = lambda version: entity_tag(1), {**FRESH, "Vary": "X-Kind"}
+@pytest.mark.parametrize("validators, vary, is_same", [
+    (modified, "Cookie", False), (modified, "accept-encoding, x-kind", True),
+    (entity_tag, "Origin", True)])
+def test_only_a_strong_tag_lets_a_slice_vary_on_more(edge, origin, validators, vary, is_same):
+    origin.validators, origin.headers = lambda version: validators(1), {**FRESH, "Vary": "X-Kind"}
     store_slices(edge, origin, 0)
     origin.version, origin.headers = 1 if is_same else 2, {**FRESH, "Vary": vary}
     fetch_range(edge, FILM, SLICE, 2 * SLICE, origin.version, Cookie="user=a")
     settle(edge)
     origin.version = 1
     assert is_hit(fetch_range(edge, FILM, 0, 2 * SLICE)) == is_same
+
+
+def test_slices_are_asked_for_in_the_coding_of_their_object(edge, origin):
+    origin.headers = lambda request: {
+        **FRESH, **({"Content-Encoding": "gzip"} if request["Accept-Encoding"] else {})}
+    store_slices(edge, origin, 0)
+    assert not fetch_checked(edge, FILM, headers={"Accept-Encoding": "gzip"})["Content-Encoding"]
+
+
+def test_one_user_s_304_leaves_the_file_to_others(edge, origin):
+    origin.validators = modified
+    store_slices(edge, origin, 0)
+    origin.headers = {"Cache-Control": "private", "Vary": "Authorization"}
+    fetch_range(edge, FILM, 0, 9, Authorization="a", **{"Cache-Control": "no-cache"})
+    assert is_hit(fetch_range(edge, FILM, 0, 9))
 
 
 def test_paused_players_leave_memory_for_others(start, own, origin):

@@ -115,18 +115,21 @@ def test_a_304_renews_the_headers_and_tags_on_disk(only_on_disk, restart, folder
     assert restart(daemon).ask("cache purge edge tag new") == "purged 1 object\n"
 
 
-@pytest.mark.parametrize("note, is_rewritten", [("first", False), ("second", True)])
-def test_a_304_rewrites_a_fresh_file_only_with_news(start, folder, origin, note, is_rewritten):
-    target = "/300000/sliced"
-    origin.headers = {**FRESH, "X-Note": "first"}
+@pytest.mark.parametrize("age, note, is_rewritten", [
+    (0, "first", False), (0, "second", True), (60, "first", True)])
+def test_a_304_rewrites_a_young_file_only_with_news(start, restart, folder, origin, age, note,
+                                                    is_rewritten):
+    origin.headers = {**FRESH, "X-Note": "first", "Expires": "then", "Age": age}
     daemon = start(on_disk(origin))
-    fill(daemon, [target])
+    fill(daemon, [TARGET])
+    daemon.config["caches"]["edge"]["max_object"] = KIB  # The object cannot go back to memory.
+    daemon = restart(daemon)
     before = object_files(folder)
-    origin.headers = {**FRESH, "X-Note": note}
-    response = fetch_checked(daemon, target, headers={"Cache-Control": "max-age=0"})
-    assert "fwd-status=304" in response["Cache-Status"] and settle(daemon)
+    origin.headers = {**FRESH, "X-Note": note, "Expires": "later"}
+    response = fetch_checked(daemon, TARGET, headers={"Cache-Control": "no-cache"})
+    assert "fwd-status=304" in response["Cache-Status"] and settle(daemon)["disk_hits"] == 1
     assert (object_files(folder) != before) == is_rewritten
-    assert fetch_checked(daemon, target)["X-Note"] == note
+    assert fetch_checked(daemon, TARGET)["X-Note"] == note
 
 
 def test_a_new_version_replaces_the_file(only_on_disk, restart, folder, origin):

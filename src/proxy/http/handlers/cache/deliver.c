@@ -14,9 +14,12 @@
 
 bool cache_delivery_reserve_fd(struct cache_delivery *delivery, const struct body *body)
 {
-    if (!body->file || delivery->file_fd != FILE_FD_NONE)
+    if (!body->file)
         return true;
     struct session *session = exchange_session(delivery->exchange);
+    upstream_note_descriptor(&session->worker->upstream, body->file->fd);
+    if (delivery->file_fd != FILE_FD_NONE)
+        return true;
     if (session->has_spare_descriptor)
         delivery->file_fd = FILE_FD_SPARE;
     else if (conn_cap_reserve_fd(session->worker->upstream.descriptors))

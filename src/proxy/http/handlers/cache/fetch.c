@@ -233,10 +233,6 @@ struct fetch *fetch_create(struct exchange *exchange, const struct cached_route 
     struct cache_store *store = &fetch->store;
     store->fill = lookup->fill;
     store->stale = object_retain(lookup->object);
-    if (store->stale && store->stale->body->file) { /* the fetch may outlast its client */
-        fetch->stale_fd = exchange_worker(exchange)->upstream.descriptors;
-        conn_cap_force_reserve_fd(fetch->stale_fd);
-    }
     store->key = ARENA_JOIN(store->arena, query->key);
     store->hash = query->hash;
     store->source = query->source;
@@ -247,7 +243,8 @@ struct fetch *fetch_create(struct exchange *exchange, const struct cached_route 
     return complete(fetch, route);
 }
 
-/* There is no If-Range, since the validators of the response are compared in any case. */
+/* There is no If-Range, since the validators of the response are compared in any case. An origin
+ * may compress for this client although the stored head does not vary, as nginx does by default. */
 struct fetch *fetch_create_for_slices(struct exchange *exchange, const struct cached_route *route,
                                       const struct cache_request *request, struct object *sliced,
                                       struct slice_writer writer, uint64_t end)
@@ -260,12 +257,19 @@ struct fetch *fetch_create_for_slices(struct exchange *exchange, const struct ca
     struct http_head *head = &fetch->subrequest.message.head;
     set_writer(fetch, sliced, writer);
     cache_store_prepare_request(&fetch->store, head);
+    struct slice vary = object_text(sliced, TEXT_VARY);
+    if (!memmem(vary.data, vary.length, "accept-encoding", strlen("accept-encoding")))
+        http_head_remove(head, slice_of("Accept-Encoding"));
     request_set_range(head, (struct byte_range){writer.wanted.start, end}, fetch->store.arena);
     return complete(fetch, route);
 }
 
 bool fetch_run(struct fetch *fetch, struct exchange *exchange)
 {
+    if (fetch->store.stale && fetch->store.stale->body->file) {
+        fetch->stale_fd = exchange_worker(exchange)->upstream.descriptors;
+        conn_cap_force_reserve_fd(fetch->stale_fd);
+    }
     if (fetch->store.fill)
         fill_set_wakeup(fetch->store.fill, &fetch->readers_moved);
     return subrequest_run(&fetch->subrequest, exchange, FOREVER);

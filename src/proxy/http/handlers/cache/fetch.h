@@ -18,7 +18,7 @@ struct fetch {
     struct cache_store store;
     struct wakeup readers_moved;
     bool is_writing;           /* the head has gone into the fill */
-    struct conn_cap *stale_fd; /* where the stale object's file is accounted for, if it has one */
+    struct conn_cap *stale_fd; /* accounts for the stale object's file, once no client does */
 
     /* For a fetch of slices. */
     struct object *sliced; /* NULL for any other fetch */

@@ -7,6 +7,8 @@
 #include "cache/key.h"
 #include "http/url.h"
 
+#define MIN_SECONDS_BETWEEN_REWRITES 10
+
 void cache_store_abort(struct cache_store *store, enum fill_state state)
 {
     if (store->fill)
@@ -192,33 +194,45 @@ static bool is_always_revalidated(const struct freshness *freshness)
            freshness->if_error == 0;
 }
 
-static bool changes_only_dates(const struct http_head *update, const struct object *object)
+static bool is_news(const struct http_field *field, const struct http_head *stored)
 {
-    struct http_parsed stored;
-    object_read_head(object, &stored);
-    ARRAY_EACH (field, update->fields) {
-        const struct http_field *old = http_head_find(&stored.head, field->name);
-        if (!(old && slice_equal(old->value, field->value)) &&
-            field->kind != FIELD_CONTENT_LENGTH && !slice_is_any_case(field->name, "Date") &&
-            !slice_is_any_case(field->name, "Age"))
+    static const char *const always_changing[] = {"Date", "Age", "Expires", "Cache-Status",
+                                                  "Content-Length"};
+    for (size_t i = 0; i < LENGTH_OF(always_changing); i++) {
+        if (slice_is_any_case(field->name, always_changing[i]))
+            return false;
+    }
+    ARRAY_EACH (old, stored->fields) {
+        if (slice_equal_any_case(old->name, field->name) && slice_equal(old->value, field->value))
             return false;
     }
     return true;
 }
 
+/* Whether the object is fresh and young, and the 304 says nothing new of it. */
+static bool is_up_to_date(const struct object *object, const struct http_head *not_modified)
+{
+    struct http_parsed stored;
+    object_read_head(object, &stored);
+    ARRAY_EACH (field, not_modified->fields) {
+        if (is_news(field, &stored.head))
+            return false;
+    }
+    nanos now = clock_boot();
+    struct freshness freshness = object_freshness(object, now);
+    return freshness_left(&freshness, now) > 0 &&
+           freshness_age(&freshness, now) < MIN_SECONDS_BETWEEN_REWRITES;
+}
+
 /* Renewing an object on disk rewrites its file. That is not worth doing if the next request has to
- * ask the origin in any case, or if the object is fresh and only this client doubted it. */
+ * ask the origin in any case, or for each request of a client that always doubts the cache. */
 static void store_renewal(struct cache_store *store, struct object *renewed,
                           const struct http_head *not_modified)
 {
-    nanos now = clock_boot();
-    struct freshness old = object_freshness(store->stale, now);
-    bool is_on_disk = object_belongs_on_disk(renewed);
-    if (is_on_disk && is_always_revalidated(&renewed->freshness) &&
+    if (object_belongs_on_disk(renewed) && is_always_revalidated(&renewed->freshness) &&
         is_always_revalidated(&store->stale->freshness))
         fill_abort(store->fill, FILL_UNCACHEABLE);
-    else if (is_on_disk && freshness_left(&old, now) > 0 &&
-             changes_only_dates(not_modified, store->stale))
+    else if (renewed->body->file && is_up_to_date(store->stale, not_modified))
         fill_abort(store->fill, FILL_ABANDONED);
     else
         fill_begin(store->fill, renewed, renewed->body->length, NULL);
@@ -233,8 +247,7 @@ static void renew(struct cache_store *store, const struct http_head *not_modifie
     struct object *stale = store->stale;
     struct http_head *merged = &result->merged.head;
     bool is_merged = object_merge_head(stale, not_modified, &result->merged);
-    if (object_is_sliced(stale) &&
-        !(is_merged && response_is_version_of(merged, slicing_of(stale).length, stale))) {
+    if (object_is_sliced(stale) && !(is_merged && response_has_validators_of(merged, stale))) {
         result->kind = STORE_OUTDATED;
         cache_drop(store->cache, stale);
         cache_store_abort(store, FILL_ABANDONED);
