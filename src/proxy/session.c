@@ -121,12 +121,9 @@ static const struct peers *get_peers(void *session)
     return session_peers(session);
 }
 
-static bool take_spare(void *argument)
+static bool take_spare(void *session)
 {
-    struct session *session = argument;
-    bool has_spare = session->has_spare_descriptor;
-    session->has_spare_descriptor = false;
-    return has_spare;
+    return session_take_spare(session);
 }
 
 static void return_spare(void *session)

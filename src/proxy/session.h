@@ -114,6 +114,14 @@ static inline void session_count(const struct session *session, enum listener_co
     counters_add(&session->listener->counters, session->worker->index, counter, amount);
 }
 
+/* Returns false if the descriptor that is set aside for the client's backend is in use. */
+static inline bool session_take_spare(struct session *session)
+{
+    bool has_spare = session->has_spare_descriptor;
+    session->has_spare_descriptor = false;
+    return has_spare;
+}
+
 static inline void session_return_spare(struct session *session)
 {
     session->has_spare_descriptor = true;

@@ -301,9 +301,8 @@ bool file_ref_begin_sending(struct file_ref *ref, struct session *session, bool 
     entry->sends += is_whole;
     if (!entry->lookup.file || entry->has_reserved_fd)
         return true;
-    if (!session->has_spare_descriptor)
+    if (!session_take_spare(session))
         return reserve_fd(entry);
-    session->has_spare_descriptor = false;
     ref->spare_lender = session;
     return true;
 }

@@ -34,7 +34,6 @@ struct cache_transaction {
     struct fetch *fetch;               /* the owner of `upstream`, if the response may be stored */
     bool origin_had_range;             /* the client's Range has gone to the origin, or will */
     bool needs_whole;                  /* asking the origin for slices was in vain */
-    bool owes_spare;                   /* a fetch took the client's spare descriptor with it */
     bool is_too_slow_for_interims;
     struct timer interim_timer; /* zeroed until interim responses congest the client */
     struct range_wait range_wait;
@@ -44,15 +43,6 @@ struct cache_transaction {
 static struct exchange *exchange_of(const struct cache_transaction *transaction)
 {
     return transaction->delivery.exchange;
-}
-
-/* The spare stays taken for as long as the request lasts. Otherwise one client could use it to
- * leave behind any number of fetches. */
-static void return_spare(struct cache_transaction *transaction)
-{
-    if (transaction->owes_spare)
-        session_return_spare(exchange_session(exchange_of(transaction)));
-    transaction->owes_spare = false;
 }
 
 /* Finishes the upstream request, if there is one. An unfinished fill is aborted with `state`. */
@@ -70,7 +60,7 @@ static void leave_origin(struct cache_transaction *transaction, enum fill_state 
 static void let_fetch_run_alone(struct cache_transaction *transaction)
 {
     exchange_detach_upstream(exchange_of(transaction));
-    transaction->owes_spare = fetch_run(transaction->fetch, exchange_of(transaction));
+    transaction->delivery.owes_spare = fetch_run(transaction->fetch, exchange_of(transaction));
     transaction->fetch = NULL;
     transaction->upstream = NULL;
 }
@@ -81,7 +71,7 @@ static void ask_origin(struct cache_transaction *transaction, const char *why)
     const struct cached_route *route = transaction->delivery.route;
     transaction->phase = PHASE_AWAIT_ORIGIN;
     transaction->delivery.status.why_forwarded = why;
-    return_spare(transaction);
+    cache_delivery_return_spare(&transaction->delivery);
 
     if (transaction->fetch) {
         transaction->upstream = &transaction->fetch->subrequest.upstream;
@@ -316,10 +306,6 @@ static void store_sliced(struct cache_transaction *transaction, const struct sto
         let_fetch_run_alone(transaction);
     else
         leave_origin(transaction, FILL_ABANDONED);
-    if (transaction->sliced) {
-        transaction->sliced->owes_spare = transaction->owes_spare;
-        transaction->owes_spare = false;
-    }
 }
 
 /* Offers the response to the cache. Returns false if the client is not answered from the cache. */
@@ -608,7 +594,7 @@ static void finish(struct exchange *exchange, void *state, struct log_entry *ent
         let_fetch_run_alone(transaction);
     leave_origin(transaction, fill_state_for(reason));
 
-    return_spare(transaction);
+    cache_delivery_return_spare(&transaction->delivery);
     if (transaction->interim_timer.loop)
         timer_stop(&transaction->interim_timer);
     range_wait_end(&transaction->range_wait);

@@ -12,6 +12,13 @@
 /* Below this size, reading a file and sending it with the head costs less than sendfile. */
 #define MIN_SENDFILE_SIZE (16 << 10)
 
+void cache_delivery_return_spare(struct cache_delivery *delivery)
+{
+    if (delivery->owes_spare)
+        session_return_spare(exchange_session(delivery->exchange));
+    delivery->owes_spare = false;
+}
+
 bool cache_delivery_reserve_fd(struct cache_delivery *delivery, const struct body *body)
 {
     if (!body->file)
@@ -20,11 +27,10 @@ bool cache_delivery_reserve_fd(struct cache_delivery *delivery, const struct bod
     upstream_note_descriptor(&session->worker->upstream, body->file->fd);
     if (delivery->file_fd != FILE_FD_NONE)
         return true;
-    if (session->has_spare_descriptor)
+    if (session_take_spare(session))
         delivery->file_fd = FILE_FD_SPARE;
     else if (conn_cap_reserve_fd(session->worker->upstream.descriptors))
         delivery->file_fd = FILE_FD_EXTRA;
-    session->has_spare_descriptor = false;
     return delivery->file_fd != FILE_FD_NONE;
 }
 

@@ -25,6 +25,7 @@ struct cache_delivery {
     bool is_sliced;      /* the reader has one slice at a time; see sliced.h */
     bool needs_slice;    /* it has come to the end of that slice, or of what arrived of it */
     bool has_begun;
+    bool owes_spare; /* a fetch took the client's spare descriptor with it */
     enum {
         FILE_FD_NONE,
         FILE_FD_SPARE, /* the one that is set aside for the client's backend */
@@ -36,6 +37,10 @@ static inline uint64_t cache_delivery_position(const struct cache_delivery *deli
 {
     return delivery->start + delivery->reader.position;
 }
+
+/* The spare stays taken after its fetch has ended, until the request needs it again or ends.
+ * Otherwise one client could use it to leave behind any number of fetches. */
+void cache_delivery_return_spare(struct cache_delivery *delivery);
 
 /* Call this before keeping a body. If that is in a file, reserves a descriptor for it, or returns
  * false. One reservation serves for one file after another, until it is released. */

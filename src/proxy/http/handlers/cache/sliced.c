@@ -58,20 +58,12 @@ struct sliced_delivery *sliced_delivery_begin(struct cache_delivery *delivery,
     return sliced;
 }
 
-/* The spare stays taken after a fetch has ended, as in cache.c. */
-static void return_spare(struct sliced_delivery *sliced)
-{
-    if (sliced->owes_spare)
-        session_return_spare(exchange_session(sliced->delivery->exchange));
-    sliced->owes_spare = false;
-}
-
 void sliced_delivery_end(struct sliced_delivery *sliced)
 {
     struct cache_delivery *delivery = sliced->delivery;
     reader_close(&delivery->reader);
     fetch_disown(&sliced->fetch);
-    return_spare(sliced);
+    cache_delivery_return_spare(delivery);
     tier_return_lease(&cache_for(sliced)->disk, &sliced->lease);
     object_release(sliced->object);
     delivery->is_sliced = false;
@@ -146,12 +138,12 @@ static void start_fetch(struct sliced_delivery *sliced, struct slice_writer writ
     if (delivery->status.result == CACHE_HIT)
         delivery->status.result = CACHE_MISSED;
     own(sliced, fetch);
-    return_spare(sliced);
+    cache_delivery_return_spare(delivery);
     cache_delivery_release_fd(delivery);
     exchange_attach_upstream(exchange, &fetch->subrequest.upstream);
     upstream_request_start(&fetch->subrequest.upstream);
     exchange_detach_upstream(exchange);
-    sliced->owes_spare = fetch_run(fetch, exchange);
+    delivery->owes_spare = fetch_run(fetch, exchange);
 }
 
 static void start_passing_fetch(struct sliced_delivery *sliced)
@@ -181,7 +173,7 @@ static bool look_up_slice(struct sliced_delivery *sliced)
 
     sliced->has_own_fill = false;
     if (!sliced->fetch)
-        return_spare(sliced);
+        cache_delivery_return_spare(sliced->delivery);
     sliced->has_slice = found.object && found.object->body->length == slice.end - slice.start &&
                         cache_delivery_reserve_fd(sliced->delivery, found.object->body);
     place_reader(sliced, slice.start);

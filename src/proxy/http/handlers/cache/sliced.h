@@ -22,7 +22,6 @@ struct sliced_delivery {
     bool is_passing;     /* slices that are missing are not stored */
     bool may_fetch;
     bool is_declined; /* the request is for several ranges, or needs slices that it may not fetch */
-    bool owes_spare;
     unsigned failures; /* since the last byte that was delivered */
 };
 
