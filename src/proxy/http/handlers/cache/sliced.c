@@ -46,12 +46,13 @@ struct sliced_delivery *sliced_delivery_begin(struct cache_delivery *delivery,
     struct slice ranges = http_head_value(&delivery->asked, "Range");
     bool has_several_ranges =
         sliced->wanted.end > 0 && ranges.length > 0 && memchr(ranges.data, ',', ranges.length);
-    bool is_stored = slicing_is_stored(cache_for(sliced), &slicing, sliced->wanted);
-    sliced->is_declined = has_several_ranges || (!is_stored && !sliced->may_fetch);
+    bool is_partial_hit = !delivery->status.why_forwarded &&
+                          !slicing_is_stored(cache_for(sliced), &slicing, sliced->wanted);
+    sliced->is_declined = has_several_ranges || (is_partial_hit && !sliced->may_fetch);
     tier_take_lease(&cache_for(sliced)->disk, &sliced->lease, slicing.version);
     reader_close(&delivery->reader);
     delivery->is_sliced = true;
-    if (!delivery->status.why_forwarded && !is_stored) {
+    if (is_partial_hit) {
         delivery->status.why_forwarded = "partial";
         delivery->status.result = CACHE_MISSED;
     }
