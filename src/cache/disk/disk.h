@@ -23,13 +23,12 @@ struct disk_cache {
     pthread_mutex_t lock; /* lock order: a shard's lock first, then this one */
     bool is_enabled;      /* writes and removals are being queued */
     atomic_bool is_loading;
-    bool notes_invalidations; /* during the load, and while it waits for the folder's lock */
-    bool is_importing;        /* the load is moving numbered files into the tier */
-    struct list unwritten;    /* the first may be in the middle of its write */
+    bool is_importing;     /* the load is moving numbered files into the tier */
+    struct list unwritten; /* the first may be in the middle of its write */
     _Atomic size_t unwritten_count;
     _Atomic size_t unwritten_bytes;
     struct text to_remove;    /* the numbers of files to remove, if there is no tier */
-    struct bloom invalidated; /* keys that were invalidated since the folder was asked for */
+    struct bloom invalidated; /* see disk_notes_invalidations */
     struct list waiters;      /* lookups that wait for the load, or for writes to catch up */
     bool is_slow;             /* such a wait has timed out, so no lookup waits for now */
     struct disk_clock clock;

@@ -106,10 +106,10 @@ static bool note_invalidations(struct disk_cache *disk, bool is_wanted)
     pthread_mutex_lock(&disk->lock);
     if (!is_wanted)
         bloom_free(&disk->invalidated);
-    disk->notes_invalidations = is_wanted && (disk->notes_invalidations ||
-                                              bloom_resize(&disk->invalidated, INVALIDATED_WORDS));
+    else if (!disk_notes_invalidations(disk))
+        bloom_resize(&disk->invalidated, INVALIDATED_WORDS);
     pthread_mutex_unlock(&disk->lock);
-    return disk->notes_invalidations;
+    return disk_notes_invalidations(disk);
 }
 
 static bool begin_load(struct disk_cache *disk)
@@ -209,7 +209,7 @@ static void retry_lock(struct timer *timer)
     struct disk_cache *disk = CONTAINER_OF(timer, struct disk_cache, lock_timer);
     if (disk->fd >= 0 || !disk->path || disk->is_released || lock(disk) != 0)
         return;
-    if (disk->notes_invalidations) {
+    if (disk_notes_invalidations(disk)) {
         load(disk);
     } else {
         log_event(LOG_WARNING, "cache %s: emptying %s, which may have missed a purge",

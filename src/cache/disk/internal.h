@@ -4,16 +4,30 @@
 
 #include "cache/cache.h"
 
+/* What the index leaves of the cache's memory. Any thread may call this. */
+static inline size_t memory_for_objects(struct disk_cache *disk)
+{
+    size_t size = cache_of(disk)->size;
+    return size - MIN(size, disk->tier.index.bytes);
+}
+
 /* In queue.c. */
 
 /* Takes an object off the list of unwritten ones. The caller holds the disk's lock. */
 void disk_unqueue(struct disk_cache *disk, struct object *object);
 
+/* Whether invalidated keys are being noted, as they are during the load and while it waits for the
+ * folder's lock. Any thread but the maintenance thread holds the disk's lock. */
+static inline bool disk_notes_invalidations(const struct disk_cache *disk)
+{
+    return disk->invalidated.word_count > 0;
+}
+
 /* Whether files of this key that the load has yet to find are out of date. The caller holds the
  * disk's lock. */
 static inline bool disk_is_invalidated(const struct disk_cache *disk, uint64_t key)
 {
-    return disk->notes_invalidations && bloom_has(&disk->invalidated, key);
+    return disk_notes_invalidations(disk) && bloom_has(&disk->invalidated, key);
 }
 
 /* In lookup.c. Has the lookups that wait for the disk look again. */

@@ -129,8 +129,7 @@ void disk_end_wait(struct cache_reader *reader)
 
 static bool is_behind(struct disk_cache *disk)
 {
-    size_t size = cache_of(disk)->size;
-    return disk_backlog(disk) > (size - MIN(size, disk->tier.index.bytes)) / BACKLOG_DIVISOR;
+    return disk_backlog(disk) > memory_for_objects(disk) / BACKLOG_DIVISOR;
 }
 
 void disk_wake_waiters(struct disk_cache *disk)

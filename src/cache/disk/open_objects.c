@@ -2,7 +2,7 @@
 
 #include <unistd.h>
 
-#include "cache/cache.h"
+#include "cache/disk/internal.h"
 
 #define SLOT_COUNT 8192
 #define PAUSE_AFTER_SHORTAGE (10 * SECOND)
@@ -57,8 +57,7 @@ struct object *open_objects_find(struct disk_cache *disk, uint64_t number)
 /* The kernel gives out the lowest free descriptor, so a low one means that many are left. */
 static bool has_room_for(struct disk_cache *disk, const struct object *object)
 {
-    size_t size = cache_of(disk)->size;
-    size_t most = (size - MIN(size, disk->tier.index.bytes)) / MEMORY_DIVISOR;
+    size_t most = memory_for_objects(disk) / MEMORY_DIVISOR;
     return disk->tier.open_bytes + weight_of(object) <= most && clock_now() >= paused_until &&
            object->body->file->fd < getdtablesize() / 4;
 }

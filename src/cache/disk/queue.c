@@ -67,7 +67,7 @@ static void queue_removal(struct disk_cache *disk, struct object *object)
 void disk_queue_removal(struct disk_cache *disk, struct object *object)
 {
     pthread_mutex_lock(&disk->lock);
-    if (disk->notes_invalidations)
+    if (disk_notes_invalidations(disk))
         bloom_add(&disk->invalidated, summary_key_of(object_text(object, TEXT_KEY)));
     queue_removal(disk, object);
     pthread_mutex_unlock(&disk->lock);
@@ -92,7 +92,7 @@ void disk_note_eviction(struct disk_cache *disk, struct object *object)
 void disk_invalidate(struct disk_cache *disk, struct slice key)
 {
     pthread_mutex_lock(&disk->lock);
-    if (disk->notes_invalidations)
+    if (disk_notes_invalidations(disk))
         bloom_add(&disk->invalidated, summary_key_of(key));
     if (disk_has_tier(disk) && disk_index_remove_key(&disk->tier.index, summary_key_of(key)))
         wakeup_send(&disk->wakeup);
