@@ -134,22 +134,24 @@ static bool varies_on_more(const struct http_head *response, const struct http_h
 {
     struct http_list names = http_list_named(response, "Vary");
     for (struct slice name; http_list_next(&names, &name);) {
-        bool is_known = slice_is_any_case(name, "Accept-Encoding");
-        struct http_list known = http_list_named(stored, "Vary");
-        for (struct slice other; !is_known && http_list_next(&known, &other);)
-            is_known = slice_equal_any_case(name, other);
-        if (!is_known)
+        if (!slice_is_any_case(name, "Accept-Encoding") &&
+            !http_list_has_item(stored, "Vary", name))
             return true;
     }
     return false;
+}
+
+static bool agree_in_validators(const struct http_head *response, const struct http_head *stored)
+{
+    return agree_in(response, stored, "ETag") &&
+           (has_strong_tag(response) || agree_in(response, stored, "Last-Modified"));
 }
 
 bool response_has_validators_of(const struct http_head *response, const struct object *sliced)
 {
     struct http_parsed stored;
     object_read_head(sliced, &stored);
-    return agree_in(response, &stored.head, "ETag") &&
-           (has_strong_tag(response) || agree_in(response, &stored.head, "Last-Modified"));
+    return agree_in_validators(response, &stored.head);
 }
 
 /* Unlike a strong tag, a date does not tell one user's variant from another's. */
@@ -158,7 +160,7 @@ bool response_is_version_of(const struct http_head *response, uint64_t length,
 {
     struct http_parsed stored;
     object_read_head(sliced, &stored);
-    return length == slicing_of(sliced).length && response_has_validators_of(response, sliced) &&
+    return length == slicing_of(sliced).length && agree_in_validators(response, &stored.head) &&
            agree_in(response, &stored.head, "Content-Encoding") &&
            (has_strong_tag(response) || !varies_on_more(response, &stored.head));
 }

@@ -42,11 +42,11 @@ bool http_list_next(struct http_list *list, struct slice *item)
     return false;
 }
 
-bool http_list_has(const struct http_head *head, const char *name, const char *wanted)
+bool http_list_has_item(const struct http_head *head, const char *name, struct slice wanted)
 {
     struct http_list list = http_list_named(head, name);
     for (struct slice item; http_list_next(&list, &item);) {
-        if (slice_is_any_case(item, wanted))
+        if (slice_equal_any_case(item, wanted))
             return true;
     }
     return false;

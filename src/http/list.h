@@ -18,7 +18,12 @@ static inline struct http_list http_list_named(const struct http_head *head, con
 }
 
 /* Whether the fields called `name` list the item `wanted`, in any case. */
-bool http_list_has(const struct http_head *head, const char *name, const char *wanted);
+bool http_list_has_item(const struct http_head *head, const char *name, struct slice wanted);
+
+static inline bool http_list_has(const struct http_head *head, const char *name, const char *wanted)
+{
+    return http_list_has_item(head, name, slice_of(wanted));
+}
 
 /* Finds the next non-empty item, trimmed. A comma within quotes does not separate items. */
 bool http_list_next(struct http_list *list, struct slice *item);
