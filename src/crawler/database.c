@@ -18,27 +18,11 @@ void database_open_temporary(struct database *database)
 
 void database_close(struct database *database)
 {
-    for (size_t i = 0; i < MAX_STATEMENTS; i++)
-        sqlite3_finalize(database->prepared[i].statement);
+    statements_finalize(&database->statements);
     if (database->is_temporary)
         sqlite3_close(database->handle);
     text_free(&database->error);
     *database = (struct database){0};
-}
-
-/* Once every place is taken, further statements share the last. */
-static sqlite3_stmt *prepare(struct database *database, const char *sql)
-{
-    __auto_type place = database->prepared;
-    while (place->sql && place->sql != sql && place < database->prepared + MAX_STATEMENTS - 1)
-        place++;
-    if (place->sql != sql) {
-        sqlite3_finalize(place->statement);
-        place->sql = sql;
-        check(database,
-              sqlite3_prepare_v2(database->handle, sql, -1, &place->statement, NULL) == SQLITE_OK);
-    }
-    return place->statement;
 }
 
 static bool bind_values(sqlite3_stmt *statement, const struct sql_value *values)
@@ -70,8 +54,10 @@ static void copy_row(sqlite3_stmt *statement, struct sql_row *row)
 bool database_run(struct database *database, struct sql_row *row, const char *sql,
                   const struct sql_value *values)
 {
-    sqlite3_stmt *statement = database_has_failed(database) ? NULL : prepare(database, sql);
-    if (!statement || !check(database, bind_values(statement, values)))
+    if (database_has_failed(database))
+        return false;
+    sqlite3_stmt *statement = statements_get(&database->statements, database->handle, sql);
+    if (!check(database, statement && bind_values(statement, values)))
         return false;
     int result = sqlite3_step(statement);
     check(database, result == SQLITE_ROW || result == SQLITE_DONE);

@@ -5,18 +5,14 @@
 #include <sqlite3.h>
 
 #include "base/text.h"
-
-#define MAX_STATEMENTS 32
+#include "crawler/search/statements.h"
 
 /* To use an open SQLite handle, zero this and set `handle`. */
 struct database {
     sqlite3 *handle;
     bool is_temporary;
     struct text error;
-    struct {
-        sqlite3_stmt *statement;
-        const char *sql;
-    } prepared[MAX_STATEMENTS];
+    struct statements statements;
 };
 
 /* A parameter, which is a text unless `text.data` is NULL. */

@@ -82,19 +82,10 @@ bool index_execute(struct index *index, const char *sql)
 
 sqlite3_stmt *index_statement(struct index *index, const char *sql)
 {
-    __auto_type slot = index->statements;
-    while (slot->sql && slot->sql != sql) {
-        if (++slot == index->statements + LENGTH_OF(index->statements))
-            abort();
-    }
-    if (!slot->sql &&
-        sqlite3_prepare_v2(index->database, sql, -1, &slot->prepared, NULL) != SQLITE_OK) {
+    sqlite3_stmt *statement = statements_get(&index->statements, index->database, sql);
+    if (!statement)
         index_fail(index);
-        return NULL;
-    }
-    slot->sql = sql;
-    sqlite3_reset(slot->prepared);
-    return slot->prepared;
+    return statement;
 }
 
 sqlite3_stmt *index_statement_for(struct index *index, const char *sql, int64_t id)
@@ -326,8 +317,7 @@ void index_close(struct index *index)
 {
     if (!index)
         return;
-    for (size_t i = 0; i < LENGTH_OF(index->statements); i++)
-        sqlite3_finalize(index->statements[i].prepared);
+    statements_finalize(&index->statements);
     if (index->is_writing)
         stop_writing(index);
     sqlite3_close(index->database);

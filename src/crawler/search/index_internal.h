@@ -6,6 +6,7 @@
 
 #include "crawler/search/checksums.h"
 #include "crawler/search/index.h"
+#include "crawler/search/statements.h"
 
 /* Every search needs the length of every page, so a row of the table `lengths` holds many, for
  * consecutive ids from 0. An entry is 32 bits, little-endian: the page's count of tokens plus one,
@@ -23,11 +24,7 @@ struct index {
     bool is_writing;
     ZSTD_CCtx *compressor;
     ZSTD_DCtx *decompressor;
-    /* The statements that have been prepared, each under the address of its SQL. */
-    struct {
-        const char *sql;
-        sqlite3_stmt *prepared;
-    } statements[24];
+    struct statements statements;
 };
 
 /* Prints that the file is damaged, and returns false. */
