@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <unicode/ucnv.h>
 
+#include "base/scan.h"
 #include "base/utf8.h"
 
 #define MAX_LABEL_LENGTH 40
@@ -117,7 +118,7 @@ static UConverter *open_markup(struct slice html)
     for (slice_split(&rest, '<'); rest.length > 5 && !converter; slice_split(&rest, '<')) {
         struct slice tag = {rest.data - 1, MIN(rest.length + 1, MAX_META_BYTES)};
         if (slice_starts_with(rest, "!--"))
-            rest = slice_from(rest, up_to(rest, "-->").length);
+            scan_past(&rest, "-->");
         else if (strncasecmp(rest.data, "meta", 4) == 0 && is_one_of(rest.data[4], " \t\r\n/"))
             converter = open_meta_tag(up_to(tag, ">"));
     }
