@@ -34,6 +34,11 @@ def evenkeel(*arguments, binary=BINARY, **options):
     return result
 
 
+def lagging():
+    """Returns the options of a daemon whose threads pause after each send, as on a busy machine."""
+    return {"binary": FAULTY, "env": {**os.environ, "EVENKEEL_LAG_MS": "30"}}
+
+
 def one_pool(backends, listener=None, workers=2, **pool):
     """Returns a configuration with the listener 'web' in front of the pool 'app'."""
     return {

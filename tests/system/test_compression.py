@@ -7,7 +7,7 @@ import zlib
 import pytest
 
 from harness.cache import FRESH, STALE, cache_stats, cached, crowd
-from harness.daemon import FAULTY
+from harness.daemon import lagging
 from harness.net import connect, wait_until
 from harness.servers import ManualServer, http_answer
 from harness.web import (ask, fetch, read_chunk, read_message_head, read_request, read_response,
@@ -45,8 +45,7 @@ def test_text_is_compressed_for_those_who_accept_it(start, origin, has_cache):
 @pytest.mark.parametrize("first_asks", [GZIP, {}], ids=["miss", "hit"])
 def test_the_copy_is_there_for_every_worker_once_a_client_has_it_all(start, own, origin,
                                                                      first_asks):
-    daemon = start(cached([origin], listener={"compress": "gzip"}), binary=FAULTY,
-                   env={**os.environ, "EVENKEEL_LAG_MS": "30"})
+    daemon = start(cached([origin], listener={"compress": "gzip"}), **lagging())
     origin.headers, origin.padding = {**FRESH, **TEXT}, "x" * 1000
     clients = [own(connect(daemon.address)) for _ in range(4)]
     for number in range(len(clients)):  # some neighbours are on different workers

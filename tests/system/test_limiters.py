@@ -1,11 +1,10 @@
 """The five algorithms, queues, work in flight, and the commands for limits."""
 import concurrent.futures
-import os
 import time
 
 import pytest
 
-from harness.daemon import FAULTY, one_pool
+from harness.daemon import lagging, one_pool
 from harness.net import connect, greet, has_input, read_line, wait_until
 from harness.programs import Nginx, Wrk
 from harness.servers import ManualServer, http_answer
@@ -120,8 +119,7 @@ def test_work_in_flight_is_capped_for_each_key_across_a_reload(start, own, on_ex
 def test_a_client_that_has_its_answer_is_no_longer_in_flight(start, own, apps, size):
     app, = apps("a")
     app.answer = lambda request: http_answer(body="x" * size)
-    daemon = start(limited([app], max_in_flight=1), binary=FAULTY,
-                   env={**os.environ, "EVENKEEL_LAG_MS": "30"})
+    daemon = start(limited([app], max_in_flight=1), **lagging())
     clients = [own(connect(daemon.address)) for _ in range(4)]  # some on different workers
     assert [ask(client).status for client in clients * 2] == [200] * 8
 
