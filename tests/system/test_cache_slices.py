@@ -9,6 +9,7 @@ import time
 import pytest
 
 from harness.cache import FRESH, STALE, cache_stats, crowd
+from harness.daemon import lagging
 from harness.disk_cache import (SLICE, FileOrigin, assert_same, content, disk_usage, drop_pages,
                                 entity_tag, fetch_checked, fetch_range, file_with, fill, flip_a_bit,
                                 is_hit, missing, object_files, on_disk, settle)
@@ -373,13 +374,54 @@ def test_a_stale_file_is_revalidated_once(edge, restart, folder, origin, version
 def test_a_purge_counts_one_object_and_deletes_its_slices(edge, restart, folder, origin, words):
     origin.headers = {**FRESH, "Cache-Tag": "t"}
     fill(edge, [FILM])
-    daemon = restart(edge)
+    daemon = restart(edge, **lagging())
     assert daemon.ask(f"cache refresh edge {words}") == "marked 1 object stale\n"
     assert "fwd-status=304" in fetch_checked(daemon, FILM)["Cache-Status"]
     assert len(origin.requests) == 2
     assert daemon.ask(f"cache purge edge {words}") == "purged 1 object\n"
     daemon.kill()
     assert not object_files(folder)
+
+
+@pytest.mark.parametrize("method, headers", [("HEAD", {}), ("GET", {"If-None-Match": '"1"'}),
+                                             ("GET", {"Range": f"bytes=5-{2 * SLICE - 1}"})],
+                         ids=["head", "not modified", "range"])
+def test_a_client_that_has_its_answer_keeps_no_purged_slice(edge, restart, folder, method, headers):
+    fill(edge, [FILM])
+    daemon = restart(edge, **lagging())
+    assert is_hit(fetch(daemon.address, FILM, method, headers=headers))
+    assert daemon.ask("cache purge edge all") == "purged 1 object\n"
+    assert not object_files(folder)
+
+
+def test_a_client_that_stored_no_slice_keeps_no_purged_one(edge, restart, folder, origin):
+    store_slices(edge, origin, 0, 1)
+    daemon = restart(edge, **lagging())
+    fetch_range(daemon, FILM, 0, 5 * SLICE, **{"Cache-Control": "no-store"})
+    assert origin.ranges() == [slices(2, 5)]
+    assert daemon.ask("cache purge edge all") == "purged 1 object\n"
+    assert not object_files(folder)
+
+
+@pytest.mark.parametrize("end", ["read", "reset", "kill"])
+def test_purged_slices_stay_only_for_a_download_under_way(edge, restart, own, folder, origin, end):
+    target = f"/{12 * MIB}/a"  # more than the sockets between the daemon and a client hold
+    fill(edge, [target])
+    client, = crowd(edge, own, 1, target)
+    assert is_hit(read_message_head(client))
+    assert edge.ask("cache purge edge all") == "purged 1 object\n"
+    origin.status = 404
+    assert fetch(edge.address, target, "HEAD", headers={"Cache-Control": "no-store"}).status == 404
+    assert object_files(folder)
+
+    if end == "read":
+        assert_same(read_exactly(client, 12 * MIB), content(target))
+    elif end == "reset":
+        reset(client)
+    else:
+        edge.kill()
+        assert fetch(restart(edge).address, target, "HEAD").status == 404
+    wait_until(lambda: not object_files(folder))
 
 
 def test_slices_fetched_across_a_purge_are_not_used_after_it(edge, own, origin):

@@ -19,6 +19,13 @@ void cache_delivery_return_spare(struct cache_delivery *delivery)
     delivery->owes_spare = false;
 }
 
+void cache_delivery_return_lease(struct cache_delivery *delivery)
+{
+    if (delivery->lease)
+        tier_return_lease(&delivery->route->cache->disk, delivery->lease);
+    delivery->lease = NULL;
+}
+
 bool cache_delivery_reserve_fd(struct cache_delivery *delivery, const struct body *body)
 {
     if (!body->file)
@@ -233,9 +240,12 @@ static bool deliver_piece(struct cache_delivery *delivery, struct http_head *hea
     piece.is_last = cache_delivery_position(delivery) == delivery->end ||
                     (state == FILL_COMPLETE && !delivery->is_sliced);
 
-    if (piece.is_last)
+    if (piece.is_last) {
+        /* A purge that follows the last send must find the slices free to delete. */
+        cache_delivery_return_lease(delivery);
         exchange_end(exchange, delivery->status.result == CACHE_MISSED ? COMPLETED_PROXIED
                                                                        : COMPLETED_CACHED);
+    }
     if (head || has_data || piece.is_last)
         exchange_deliver(exchange, &piece);
     reader_return_bytes(reader);

@@ -19,6 +19,8 @@ struct cache_delivery {
     struct http_head asked; /* the request, as it came to the cache */
     struct cache_status status;
     struct cache_reader reader;
+    struct version_lease *lease; /* on a sliced object's slices, until the last piece; or NULL */
+
     uint64_t start;      /* the offset in the response's body of what the reader reads */
     uint64_t end;        /* where delivery is to stop; UINT64_MAX while that is not known */
     bool has_only_range; /* the reader's body is just the range that was asked for */
@@ -41,6 +43,8 @@ static inline uint64_t cache_delivery_position(const struct cache_delivery *deli
 /* The spare stays taken after its fetch has ended, until the request needs it again or ends.
  * Otherwise one client could use it to leave behind any number of fetches. */
 void cache_delivery_return_spare(struct cache_delivery *delivery);
+
+void cache_delivery_return_lease(struct cache_delivery *delivery);
 
 /* Call this before keeping a body. If that is in a file, reserves a descriptor for it, or returns
  * false. One reservation serves for one file after another, until it is released. */

@@ -50,6 +50,7 @@ struct sliced_delivery *sliced_delivery_begin(struct cache_delivery *delivery,
                           !slicing_is_stored(cache_for(sliced), &slicing, sliced->wanted);
     sliced->is_declined = has_several_ranges || (is_partial_hit && !sliced->may_fetch);
     tier_take_lease(&cache_for(sliced)->disk, &sliced->lease, slicing.version);
+    delivery->lease = &sliced->lease;
     reader_close(&delivery->reader);
     delivery->is_sliced = true;
     if (is_partial_hit) {
@@ -65,7 +66,7 @@ void sliced_delivery_end(struct sliced_delivery *sliced)
     reader_close(&delivery->reader);
     fetch_disown(&sliced->fetch);
     cache_delivery_return_spare(delivery);
-    tier_return_lease(&cache_for(sliced)->disk, &sliced->lease);
+    cache_delivery_return_lease(delivery);
     object_release(sliced->object);
     delivery->is_sliced = false;
     delivery->start = 0;
