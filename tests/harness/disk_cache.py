@@ -3,6 +3,7 @@ import collections
 import hashlib
 import itertools
 import os
+import pathlib
 import re
 import socket
 import threading
@@ -159,7 +160,9 @@ def missing(daemon, targets, version=1):
 
 
 def object_files(folder):
-    return sorted(path for path in (folder / "cache").rglob("*.object") if path.name != MARKER)
+    """Unlike rglob, os.walk passes over a subfolder that the daemon removes meanwhile."""
+    return sorted(pathlib.Path(parent, name) for parent, _, names in os.walk(folder / "cache")
+                  for name in names if name.endswith(".object") and name != MARKER)
 
 
 def file_with(folder, data):

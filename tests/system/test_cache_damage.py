@@ -72,7 +72,10 @@ def test_a_damaged_file_is_a_miss_and_is_replaced(start, restart, folder, origin
             drop_from_page_cache(files[target])
     if when == "stopped":
         daemon = restart(daemon)
-    assert missing(daemon, [spared, *victims]) == list(victims)
+    assert missing(daemon, [spared]) == []
+    for target in victims:
+        assert missing(daemon, [target]) == [target]
+        settle(daemon)  # memory cannot hold them all for a slow writer
     assert settle(daemon)["damaged_files"] >= len(DAMAGE) - 2
     assert missing(restart(daemon), [spared, *victims]) == []
 

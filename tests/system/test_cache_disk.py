@@ -140,6 +140,7 @@ def test_bodies_and_ranges_come_from_disk(start, folder, own, origin, request, i
         drop_pages(folder)
 
     daemon = start(config)
+    settle(daemon)
     get = client_of(daemon)
     assert get("/100000/head", "HEAD")["content-length"] == "100000"
     assert get("/100000/beyond", range="bytes=100000-").status == 416
@@ -337,7 +338,8 @@ def test_a_reload_to_another_folder_empties_the_old_one(start, folder, origin):
     fill(daemon, THRICE_SIZE)
     daemon.config["caches"]["edge"]["dir"] = "other"
     daemon.reload()
-    wait_until(lambda: not object_files(folder))
+    settle(daemon)
+    assert not object_files(folder)
     fill(daemon, THRICE_SIZE)
     assert missing(daemon, THRICE_SIZE) == []
 
