@@ -107,6 +107,15 @@ def on_disk(origin, rules=None, listener=None, workers=2, **cache):
     return cached([origin], {**ON_DISK, **cache}, rules, listener, workers)
 
 
+def has_disk_tier(config):
+    return any("disk_size" in cache for cache in config.get("caches", {}).values())
+
+
+def wait_until_loaded(daemon):
+    wait_until(lambda: not any(cache["disk_loading"]
+                               for cache in daemon.stats()["caches"].values()))
+
+
 def settle(daemon):
     """Waits until the folder has been read, and all that was fetched has been written.
 

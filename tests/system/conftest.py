@@ -12,7 +12,7 @@ pytest.register_assert_rewrite("harness")
 from harness.cache import Origin, cached  # noqa: E402
 from harness.clock import Clock, build_clock_library  # noqa: E402
 from harness.daemon import BINARY, NOBODY, ROOT, Daemon, evenkeel, recent_logs  # noqa: E402
-from harness.disk_cache import settle  # noqa: E402
+from harness.disk_cache import has_disk_tier, settle, wait_until_loaded  # noqa: E402
 from harness.faults import Faults  # noqa: E402
 from harness.net import connect, free_address, read_line, wait_until  # noqa: E402
 from harness.programs import Chromium, Redis, Tab  # noqa: E402
@@ -49,11 +49,16 @@ def own(folder):
 
 @pytest.fixture
 def start(folder, own):
-    """`start(config)` returns a Daemon that is ready, and stops it when the test ends."""
+    """`start(config)` returns a Daemon that is ready, and stops it when the test ends.
+
+    A daemon is ready before it has loaded a disk tier, so this waits for the load too."""
     def start_daemon(config, home=None, **options):
         home = folder / home if home else folder
         home.mkdir(exist_ok=True)
-        return own(Daemon(home, config, **options))
+        daemon = own(Daemon(home, config, **options))
+        if options.get("wait", True) and has_disk_tier(config):
+            wait_until_loaded(daemon)
+        return daemon
     return start_daemon
 
 

@@ -140,7 +140,6 @@ def test_bodies_and_ranges_come_from_disk(start, folder, own, origin, request, i
         drop_pages(folder)
 
     daemon = start(config)
-    settle(daemon)
     get = client_of(daemon)
     assert get("/100000/head", "HEAD")["content-length"] == "100000"
     assert get("/100000/beyond", range="bytes=100000-").status == 416
@@ -287,6 +286,7 @@ def test_the_disk_outlasts_a_restart_and_upgrades_good_or_bad(start, restart, fo
     assert daemon.ask("cache purge edge url http://test/9/before-stop") == "purged 1 object\n"
 
     assert daemon.upgrade().startswith("upgraded")
+    settle(daemon)
     assert missing(daemon, [*THRICE_SIZE, "/9/after-refusal", "/9/before-stop"]) == [
         "/9/before-stop"]
     assert settle(daemon)["disk_objects"] == len(object_files(folder)) == len(THRICE_SIZE) + 2

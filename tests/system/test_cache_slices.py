@@ -12,7 +12,7 @@ from harness.cache import FRESH, STALE, cache_stats, crowd
 from harness.daemon import lagging
 from harness.disk_cache import (SLICE, FileOrigin, assert_same, content, disk_usage, drop_pages,
                                 entity_tag, fetch_checked, fetch_range, file_with, fill, flip_a_bit,
-                                is_hit, missing, object_files, on_disk, settle)
+                                is_hit, missing, object_files, on_disk, settle, wait_until_loaded)
 from harness.files import LONG_AGO
 from harness.http2 import Client
 from harness.net import connect, read_exactly, reset, wait_until
@@ -528,6 +528,7 @@ def test_a_download_goes_on_through(edge, own, origin, event):
     received = read_exactly(client, 4 * SLICE)
     if event == "upgrade":
         assert edge.upgrade().startswith("upgraded")
+        wait_until_loaded(edge)
         assert is_hit(fetch_range(edge, FILM, 10 * SLICE, 12 * SLICE))
     else:
         del edge.config["caches"]["edge"]["disk_size"]
