@@ -29,6 +29,7 @@ struct parser {
     struct slice rest;
     struct text open_tags; /* the start tags of the elements that are open where `rest` starts */
     struct text piece;     /* `open_tags`, and then the start of `rest` */
+    size_t parsed_size;    /* the most of `rest` that a parse has got through */
     bool is_partial;
     void (*on_tree)(const GumboNode *root, void *context);
     void *context;
@@ -62,6 +63,14 @@ static bool set_cpu_timer(nanos time)
     return setitimer(ITIMER_VIRTUAL, &timer, NULL) == 0;
 }
 
+/* Bytes that only just parsed in time once may take longer when they are parsed again. */
+static nanos time_for_piece(const struct parser *parser)
+{
+    bool has_parsed = parser->piece.length - parser->open_tags.length <= parser->parsed_size;
+    return has_parsed ? TIME_PER_PAGE
+                      : TIME_PER_PIECE + TIME_PER_BYTE * (nanos)parser->piece.length;
+}
+
 static const GumboNode *run_gumbo(struct parser *parser)
 {
     GumboOptions options = kGumboDefaultOptions;
@@ -74,7 +83,7 @@ static const GumboNode *run_gumbo(struct parser *parser)
         set_cpu_timer(0);
         return NULL;
     }
-    if (!set_cpu_timer(TIME_PER_PIECE + TIME_PER_BYTE * (nanos)parser->piece.length))
+    if (!set_cpu_timer(time_for_piece(parser)))
         return NULL;
     const GumboOutput *output =
         gumbo_parse_with_options(&options, text_string(&parser->piece), parser->piece.length);
@@ -120,7 +129,10 @@ static const GumboNode *parse_next(struct parser *parser, size_t size)
     text_truncate(&parser->piece, 0);
     text_add(&parser->piece, text_slice(&parser->open_tags));
     text_add(&parser->piece, (struct slice){parser->rest.data, MIN(size, parser->rest.length)});
-    return parse_piece(parser);
+    const GumboNode *root = parse_piece(parser);
+    if (root)
+        parser->parsed_size = MAX(parser->parsed_size, size);
+    return root;
 }
 
 static bool is_element(const GumboNode *node)
@@ -187,6 +199,7 @@ static void deliver(struct parser *parser, const GumboNode *root, size_t size)
         parser->on_tree(root, parser->context);
     parser->is_partial |= !root;
     scan_take(&parser->rest, size);
+    parser->parsed_size = 0;
     text_truncate(&parser->open_tags, 0);
 }
 
