@@ -367,6 +367,22 @@ def test_a_folder_is_taken_once_its_owner_lets_go(start, folder, origin, meanwhi
     assert missing(later, THRICE_SIZE) == lost
 
 
+@pytest.mark.parametrize("has_tier", [True, False], ids=["tier", "copy of memory"])
+def test_a_post_invalidates_while_the_folder_is_slow_to_open(start, origin, faults, has_tier):
+    config = on_disk(origin)
+    if not has_tier:
+        del config["caches"]["edge"]["disk_size"]
+    daemon = start(config)
+    fill(daemon, ["/9/posted", "/9/other"])
+    daemon.stop()
+    with faults.stalled("flock"):
+        daemon = start(config, wait=False, **faults.options)
+        daemon.wait_for_log(r"\bready\b")
+        assert fetch(daemon.address, "/9/posted", "POST").status == 200
+    settle(daemon)
+    assert missing(daemon, ["/9/posted", "/9/other"]) == ["/9/posted"]
+
+
 def test_subfolders_that_grew_large_do_not_fill_a_smaller_disk_size(start, folder, origin):
     daemon = start(on_disk(origin))
     fill(daemon, THRICE_SIZE[:1])

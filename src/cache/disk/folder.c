@@ -108,8 +108,9 @@ static bool note_invalidations(struct disk_cache *disk, bool is_wanted)
         bloom_free(&disk->invalidated);
     else if (!disk_notes_invalidations(disk))
         bloom_resize(&disk->invalidated, INVALIDATED_WORDS);
+    bool is_noting = disk_notes_invalidations(disk);
     pthread_mutex_unlock(&disk->lock);
-    return disk_notes_invalidations(disk);
+    return is_noting;
 }
 
 static bool begin_load(struct disk_cache *disk)
@@ -258,7 +259,6 @@ static bool is_open_folder(const struct disk_cache *disk, const char *path)
 static void switch_folder(struct disk_cache *disk, struct path_change *change)
 {
     detach(disk);
-    note_invalidations(disk, false);
     if (disk->fd >= 0) {
         delete_files(disk);
         disk_clock_remove(disk->fd);
@@ -275,8 +275,8 @@ static void switch_folder(struct disk_cache *disk, struct path_change *change)
     disk->migrations.count = change->migration_count;
     if (disk->path && open_and_lock(disk))
         load(disk);
-    else if (disk->error == EWOULDBLOCK)
-        note_invalidations(disk, true);
+    else
+        note_invalidations(disk, disk->error == EWOULDBLOCK);
 }
 
 /* A folder that has been renamed, or is only spelt in another way, keeps its files. */
@@ -321,6 +321,9 @@ void disk_set_path(struct disk_cache *disk, const char *path, struct slice migra
         free(copies[1]);
         return;
     }
+    /* Workers may serve before the maintenance thread has opened the cache's first folder. */
+    if (!disk->configured_path && path && disk->pending_changes == 0)
+        note_invalidations(disk, true);
     free(disk->configured_path);
     disk->configured_path = copies[0];
     disk->is_configured_as_tier = disk->tier.size > 0;

@@ -16,8 +16,8 @@ static inline size_t memory_for_objects(struct disk_cache *disk)
 /* Takes an object off the list of unwritten ones. The caller holds the disk's lock. */
 void disk_unqueue(struct disk_cache *disk, struct object *object);
 
-/* Whether invalidated keys are being noted, as they are during the load and while it waits for the
- * folder's lock. Any thread but the maintenance thread holds the disk's lock. */
+/* Whether invalidated keys are being noted, as they are until the folder has been opened, locked
+ * and loaded. Any thread but the maintenance thread holds the disk's lock. */
 static inline bool disk_notes_invalidations(const struct disk_cache *disk)
 {
     return disk->invalidated.word_count > 0;
