@@ -212,6 +212,18 @@ def test_a_purge_does_not_pass_over_a_folder_that_another_daemon_had(start, fold
     wait_until(lambda: len(files_in(folder)) == 5)
 
 
+def test_a_missed_purge_is_not_forgotten_in_a_reload(start, folder, origin):
+    earlier = start(cached([origin], {"dir": str(folder / "cache")}))
+    missing(earlier)
+    later = start(cached([origin], {"dir": str(folder / "cache")}), home="later")
+    assert "another daemon has the folder" in later.ask("cache purge edge all")
+    later.config["caches"]["edge"]["dir"] += "/"
+    later.reload()
+    earlier.stop()
+    later.wait_for_log("emptying .*, which may have missed a purge")
+    assert missing(later) == TARGETS
+
+
 class CheckedTraffic:
     """An origin and its clients. Every response names its target, its variant and the current
     version."""

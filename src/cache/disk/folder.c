@@ -203,6 +203,17 @@ static bool open_and_lock(struct disk_cache *disk)
     return error == 0;
 }
 
+static void load_or_empty(struct disk_cache *disk, bool has_missed_purge)
+{
+    if (!has_missed_purge) {
+        load(disk);
+        return;
+    }
+    log_event(LOG_WARNING, "cache %s: emptying %s, which may have missed a purge",
+              cache_of(disk)->record.name, disk->path);
+    start_empty(disk);
+}
+
 /* The lock may have been held by an older daemon that was still draining, or by a cache that was
  * emptying the folder. The files are kept unless they have missed a purge meanwhile. */
 static void retry_lock(struct timer *timer)
@@ -210,13 +221,7 @@ static void retry_lock(struct timer *timer)
     struct disk_cache *disk = CONTAINER_OF(timer, struct disk_cache, lock_timer);
     if (disk->fd >= 0 || !disk->path || disk->is_released || lock(disk) != 0)
         return;
-    if (disk_notes_invalidations(disk)) {
-        load(disk);
-    } else {
-        log_event(LOG_WARNING, "cache %s: emptying %s, which may have missed a purge",
-                  cache_of(disk)->record.name, disk->path);
-        start_empty(disk);
-    }
+    load_or_empty(disk, !disk_notes_invalidations(disk));
     log_info("cache %s: using %s from now on", cache_of(disk)->record.name, disk->path);
 }
 
@@ -256,8 +261,10 @@ static bool is_open_folder(const struct disk_cache *disk, const char *path)
            open.inode == named.inode;
 }
 
+/* The new path may lead to the folder whose lock the cache has been waiting for. */
 static void switch_folder(struct disk_cache *disk, struct path_change *change)
 {
+    bool has_missed_purge = disk->error == EWOULDBLOCK && !disk_notes_invalidations(disk);
     detach(disk);
     if (disk->fd >= 0) {
         delete_files(disk);
@@ -274,9 +281,9 @@ static void switch_folder(struct disk_cache *disk, struct path_change *change)
     disk->migrations.items = change->migrations;
     disk->migrations.count = change->migration_count;
     if (disk->path && open_and_lock(disk))
-        load(disk);
+        load_or_empty(disk, has_missed_purge);
     else
-        note_invalidations(disk, disk->error == EWOULDBLOCK);
+        note_invalidations(disk, disk->error == EWOULDBLOCK && !has_missed_purge);
 }
 
 /* A folder that has been renamed, or is only spelt in another way, keeps its files. */
