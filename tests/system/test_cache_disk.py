@@ -4,7 +4,9 @@ import copy
 import gzip
 import random
 import resource
+import signal
 import socket
+import time
 
 import pytest
 
@@ -381,6 +383,42 @@ def test_a_post_invalidates_while_the_folder_is_slow_to_open(start, origin, faul
         assert fetch(daemon.address, "/9/posted", "POST").status == 200
     settle(daemon)
     assert missing(daemon, ["/9/posted", "/9/other"]) == ["/9/posted"]
+
+
+def start_with_a_copy_of_memory(start, origin, targets, **options):
+    """Returns a daemon that is about to move the targets' files into a new disk tier."""
+    config = on_disk(origin)
+    del config["caches"]["edge"]["disk_size"]
+    daemon = start(config)
+    fill(daemon, targets)
+    daemon.stop()
+    daemon = start(on_disk(origin), wait=False, **options)
+    daemon.wait_for_log(r"\bready\b")
+    return daemon
+
+
+def test_a_post_invalidates_although_a_stop_cuts_the_load_short(start, restart, origin, faults):
+    with faults.stalled("flock"):
+        daemon = start_with_a_copy_of_memory(start, origin, ["/9/posted", "/9/other"],
+                                             **faults.options)
+        assert fetch(daemon.address, "/9/posted", "POST").status == 200
+        daemon.signal(signal.SIGTERM)
+        wait_until(lambda: not daemon.socket.exists())
+    daemon.process.wait()
+    assert missing(restart(daemon), ["/9/posted", "/9/other"]) == ["/9/posted"]
+
+
+@pytest.mark.parametrize("load_goes_on", [True, False], ids=["slow load", "stalled load"])
+def test_a_request_waits_half_a_second_for_the_load(start, own, origin, faults, load_goes_on):
+    with faults.stalled("renameat"):
+        daemon = start_with_a_copy_of_memory(start, origin, ["/9/a"], **faults.options)
+        wait_until(faults.held_calls)
+        began = time.monotonic()
+        client, = crowd(daemon, own, 1, "/9/a")
+        response = None if load_goes_on else read_response(client)
+    response = response or read_response(client)
+    assert response.body == content("/9/a")
+    assert is_hit(response) or time.monotonic() - began > 0.45
 
 
 def test_subfolders_that_grew_large_do_not_fill_a_smaller_disk_size(start, folder, origin):

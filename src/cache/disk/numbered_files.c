@@ -178,7 +178,24 @@ static void move_into_tier(struct disk_cache *disk, const char *name)
     object_release(object);
 }
 
-/* Once the daemon is stopping, the remaining files are left for the next process to load. */
+/* A file that cannot be read might have been invalidated. */
+static bool is_file_invalidated(struct disk_cache *disk, const char *name)
+{
+    pthread_mutex_lock(&disk->lock);
+    bool is_invalidated = disk->invalidated.added > 0;
+    pthread_mutex_unlock(&disk->lock);
+    struct object *object = is_invalidated ? read_unverified(disk, disk->fd, name) : NULL;
+    if (object) {
+        pthread_mutex_lock(&disk->lock);
+        is_invalidated = disk_is_invalidated(disk, summary_key_of(object_text(object, TEXT_KEY)));
+        pthread_mutex_unlock(&disk->lock);
+    }
+    object_release(object);
+    return is_invalidated;
+}
+
+/* Once the daemon is stopping, the remaining files are left for the next process to load, except
+ * those that have been invalidated. */
 static void load_file(struct disk_cache *disk, const char *name, void *unused)
 {
     uint64_t number = number_of(disk, name);
@@ -186,12 +203,13 @@ static void load_file(struct disk_cache *disk, const char *name, void *unused)
         return;
     if (disk->is_stopping) {
         disk->error = EBUSY;
+        if (!is_file_invalidated(disk, name))
+            return;
+    } else if (disk_has_tier(disk)) {
+        move_into_tier(disk, name);
+    } else if (load_into_memory(disk, name, number)) {
         return;
     }
-    if (disk_has_tier(disk))
-        move_into_tier(disk, name);
-    else if (load_into_memory(disk, name, number))
-        return;
     remove_unless_foreign(disk, name, unused);
 }
 
