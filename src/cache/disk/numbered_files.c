@@ -114,19 +114,24 @@ static struct object *object_from(struct cache *cache, struct slice file, bool *
     return object;
 }
 
+static bool is_invalidated(struct disk_cache *disk, const struct object *object)
+{
+    uint64_t key = summary_key_of(object_text(object, TEXT_KEY));
+    pthread_mutex_lock(&disk->lock);
+    bool is_noted = disk_is_invalidated(disk, key);
+    pthread_mutex_unlock(&disk->lock);
+    return is_noted;
+}
+
 /* Stores a loaded object, unless traffic has stored or invalidated its key since loading began. If
  * `number` is 0, the object is written to a new file. */
 static bool adopt(struct disk_cache *disk, struct object *object, uint64_t number)
 {
     struct cache *cache = cache_of(disk);
     struct cache_shard *shard = cache_shard(cache, object->hash);
-    uint64_t key = summary_key_of(object_text(object, TEXT_KEY));
     pthread_mutex_lock(&shard->lock);
-    pthread_mutex_lock(&disk->lock);
-    bool is_invalidated = disk_is_invalidated(disk, key);
-    pthread_mutex_unlock(&disk->lock);
     object->file_number = number;
-    if (!is_invalidated && !shard_find_variant(cache, object))
+    if (!is_invalidated(disk, object) && !shard_find_variant(cache, object))
         shard_store(cache, object);
     bool is_adopted = object->is_stored;
     pthread_mutex_unlock(&shard->lock);
@@ -182,16 +187,14 @@ static void move_into_tier(struct disk_cache *disk, const char *name)
 static bool is_file_invalidated(struct disk_cache *disk, const char *name)
 {
     pthread_mutex_lock(&disk->lock);
-    bool is_invalidated = disk->invalidated.added > 0;
+    bool has_noted_any = disk->invalidated.added > 0;
     pthread_mutex_unlock(&disk->lock);
-    struct object *object = is_invalidated ? read_unverified(disk, disk->fd, name) : NULL;
-    if (object) {
-        pthread_mutex_lock(&disk->lock);
-        is_invalidated = disk_is_invalidated(disk, summary_key_of(object_text(object, TEXT_KEY)));
-        pthread_mutex_unlock(&disk->lock);
-    }
+    if (!has_noted_any)
+        return false;
+    struct object *object = read_unverified(disk, disk->fd, name);
+    bool is_outdated = !object || is_invalidated(disk, object);
     object_release(object);
-    return is_invalidated;
+    return is_outdated;
 }
 
 /* Once the daemon is stopping, the remaining files are left for the next process to load, except
