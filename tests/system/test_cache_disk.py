@@ -369,38 +369,36 @@ def test_a_folder_is_taken_once_its_owner_lets_go(start, folder, origin, meanwhi
     assert missing(later, THRICE_SIZE) == lost
 
 
-@pytest.mark.parametrize("has_tier", [True, False], ids=["tier", "copy of memory"])
-def test_a_post_invalidates_while_the_folder_is_slow_to_open(start, origin, faults, has_tier):
+def copy_of_memory(origin):
     config = on_disk(origin)
-    if not has_tier:
-        del config["caches"]["edge"]["disk_size"]
-    daemon = start(config)
-    fill(daemon, ["/9/posted", "/9/other"])
+    del config["caches"]["edge"]["disk_size"]
+    return config
+
+
+def start_loading(start, faults, targets, filled_with, config):
+    """Fills the folder, and returns a new daemon that is ready but may not have loaded it."""
+    daemon = start(filled_with)
+    fill(daemon, targets)
     daemon.stop()
+    daemon = start(config, wait=False, **faults.options)
+    daemon.wait_for_log(r"\bready\b")
+    return daemon
+
+
+@pytest.mark.parametrize("config_for", [on_disk, copy_of_memory])
+def test_a_post_invalidates_while_the_folder_is_slow_to_open(start, origin, faults, config_for):
+    config = config_for(origin)
     with faults.stalled("flock"):
-        daemon = start(config, wait=False, **faults.options)
-        daemon.wait_for_log(r"\bready\b")
+        daemon = start_loading(start, faults, ["/9/posted", "/9/other"], config, config)
         assert fetch(daemon.address, "/9/posted", "POST").status == 200
     settle(daemon)
     assert missing(daemon, ["/9/posted", "/9/other"]) == ["/9/posted"]
 
 
-def start_with_a_copy_of_memory(start, origin, targets, **options):
-    """Returns a daemon that is about to move the targets' files into a new disk tier."""
-    config = on_disk(origin)
-    del config["caches"]["edge"]["disk_size"]
-    daemon = start(config)
-    fill(daemon, targets)
-    daemon.stop()
-    daemon = start(on_disk(origin), wait=False, **options)
-    daemon.wait_for_log(r"\bready\b")
-    return daemon
-
-
 def test_a_post_invalidates_although_a_stop_cuts_the_load_short(start, restart, origin, faults):
     with faults.stalled("flock"):
-        daemon = start_with_a_copy_of_memory(start, origin, ["/9/posted", "/9/other"],
-                                             **faults.options)
+        daemon = start_loading(start, faults, ["/9/posted", "/9/other"], copy_of_memory(origin),
+                               on_disk(origin))
         assert fetch(daemon.address, "/9/posted", "POST").status == 200
         daemon.signal(signal.SIGTERM)
         wait_until(lambda: not daemon.socket.exists())
@@ -411,7 +409,7 @@ def test_a_post_invalidates_although_a_stop_cuts_the_load_short(start, restart, 
 @pytest.mark.parametrize("load_goes_on", [True, False], ids=["slow load", "stalled load"])
 def test_a_request_waits_half_a_second_for_the_load(start, own, origin, faults, load_goes_on):
     with faults.stalled("renameat"):
-        daemon = start_with_a_copy_of_memory(start, origin, ["/9/a"], **faults.options)
+        daemon = start_loading(start, faults, ["/9/a"], copy_of_memory(origin), on_disk(origin))
         wait_until(faults.held_calls)
         began = time.monotonic()
         client, = crowd(daemon, own, 1, "/9/a")
