@@ -36,10 +36,5 @@ def make(folder, script):
         file.executescript(script)
 
 
-def kill(daemon):
-    daemon.process.kill()
-    daemon.process.wait()
-
-
 def many(count):
     return "".join(f"page/{number},http://a/{number}\n" for number in range(count))

@@ -1,14 +1,13 @@
 """gzip, with a cache and without."""
 import gzip
 import os
-import signal
 import zlib
 
 import pytest
 
 from harness.cache import FRESH, STALE, cache_stats, cached, crowd
 from harness.daemon import lagging
-from harness.net import connect, wait_until
+from harness.net import connect
 from harness.servers import ManualServer, http_answer
 from harness.web import (ask, fetch, read_chunk, read_message_head, read_request, read_response,
                          request_bytes, web)
@@ -108,10 +107,8 @@ def test_a_waiter_gets_the_compressed_copy_of_what_has_just_gone(start, own):
     first.sendall(request_bytes(method="POST"))
     changer = own(backend.accept())
     read_request(changer)
-    daemon.signal(signal.SIGSTOP)  # so that it hears both answers before it wakes the waiter
-    wait_until(lambda: "T (stopped)" in daemon.proc("status").read_text())
-    server.sendall(http_answer(304, headers=FRESH))
-    changer.sendall(http_answer())
-    daemon.signal(signal.SIGCONT)
+    with daemon.frozen():  # so that it hears both answers before it wakes the waiter
+        server.sendall(http_answer(304, headers=FRESH))
+        changer.sendall(http_answer())
     for client in clients:
         assert gzip.decompress(read_response(client).body) == b"x" * 1000

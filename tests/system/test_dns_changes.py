@@ -1,6 +1,5 @@
 """Names that are deleted, that fail, and that gain or lose addresses."""
 import os
-import signal
 
 import pytest
 
@@ -137,8 +136,7 @@ def test_the_state_file_does_not_bring_a_dropped_address_back(named, dns):
     dns.fault = NXDOMAIN
     wait_until_dropped(daemon)
     wait_until(lambda: "address" not in daemon.path.with_name("state").read_text())
-    daemon.signal(signal.SIGKILL)
-    daemon.process.wait(PATIENCE)
+    daemon.kill()
     dns.fault = SERVFAIL
     assert served_by(named()) is None
 

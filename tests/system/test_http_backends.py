@@ -211,8 +211,7 @@ def test_a_reset_that_comes_with_the_request_frees_the_backend(start, own):
     daemon = start(web([own(ManualServer())], timeouts={"response": "off"}))
     client = connect(daemon.address)
     wait_until(lambda: daemon.listener()["active"] == 1)
-    daemon.signal(signal.SIGSTOP)
-    client.sendall(request_bytes())
-    reset(client)
-    daemon.signal(signal.SIGCONT)
+    with daemon.frozen():
+        client.sendall(request_bytes())
+        reset(client)
     daemon.wait_until_idle()

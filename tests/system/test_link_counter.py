@@ -7,7 +7,7 @@ import sys
 import pytest
 
 from harness.daemon import BINARY, ROOT, evenkeel
-from harness.links import add, database, kill, link, linked, make, many, target
+from harness.links import add, database, link, linked, make, many, target
 from harness.net import wait_until
 
 FIRST_RELEASE = ROOT / "tests/vectors/first-release/links.db"
@@ -85,7 +85,7 @@ def test_a_url_keeps_its_code_beside_a_shorter_one_chosen_later(start):
     assert codes(daemon, "ab") == ["100", "docs"]
     add(daemon, "http://site/a", code="x")
     add(daemon, "http://site/b", code="y")
-    kill(daemon)
+    daemon.kill()
     daemon = start(counted())
     assert codes(daemon, "ab") == ["100", "docs"]
     remove(daemon, "100")
@@ -128,7 +128,7 @@ def test_a_stop_skips_no_code_and_a_kill_skips_the_rest_of_a_batch(start, folder
     daemon.stop()
     daemon = start(counted())
     assert codes(daemon, "d") == ["3"]
-    kill(daemon)
+    daemon.kill()
     assert codes(start(counted()), "de") == ["3", "1f"]
 
 
@@ -150,7 +150,7 @@ def test_no_code_is_given_twice_by_daemons_that_are_killed_while_they_add(start)
             daemon, goal = start(counted()), len(given) + 5
             jobs = [pool.submit(add_until_killed, daemon, f"{life}/{each}") for each in "ab"]
             wait_until(lambda: len(given) >= goal)
-            kill(daemon)
+            daemon.kill()
             for job in jobs:
                 job.result()
     daemon = start(counted())
@@ -264,7 +264,7 @@ def test_a_write_that_the_disk_refuses_neither_migrates_nor_takes_a_number(start
     assert codes(daemon, "a") == ["0"]
     assert "has room" in link(daemon, "import", "-", input=urls).stderr
     assert codes(daemon, "b") == ["1"]
-    kill(daemon)
+    daemon.kill()
     assert codes(start(counted()), "abc") == ["0", "1", "1c"]
 
 

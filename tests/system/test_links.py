@@ -11,7 +11,7 @@ import sys
 import pytest
 
 from harness.daemon import evenkeel
-from harness.links import URL, add, database, kill, link, linked, make, many, target
+from harness.links import URL, add, database, link, linked, make, many, target
 from harness.net import connect, read_to_end, wait_until
 from harness.web import ask, fetch, web
 
@@ -96,7 +96,7 @@ def test_acknowledged_changes_and_saved_hits_survive_a_kill(start, folder):
     wait_until(lambda: saved_hits(folder) == 1)
     link(daemon, "remove", add(daemon, code="gone"))
     add(daemon, code="b")
-    kill(daemon)
+    daemon.kill()
     assert hits(start(linked())) == {"a": 1, "b": 0}
 
 
@@ -273,7 +273,7 @@ def test_an_import_that_the_disk_refuses_leaves_no_trace(start):
     assert "has room" in link(daemon, "import", "-", input=many(10000)).stderr
     add(daemon, code="a")
     assert hits(daemon) == {"a": 0}
-    kill(daemon)
+    daemon.kill()
     assert hits(start(linked())) == {"a": 0}
 
 

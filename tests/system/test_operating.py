@@ -59,8 +59,7 @@ def test_an_acknowledged_override_survives_a_kill(start, greeters):
     config = {**one_pool(greeters("ab")), "state_file": "state/evenkeel.state"}
     daemon = start(config)
     daemon.command("backend", "app", "a", "disable")
-    daemon.signal(signal.SIGKILL)
-    daemon.process.wait()
+    daemon.kill()
     assert picks(start(config)) == {"b": 4}
 
 

@@ -127,11 +127,6 @@ def files_in(folder):
     return sorted((folder / "cache").glob("*.object"))
 
 
-def crash(daemon):
-    daemon.signal(signal.SIGKILL)
-    daemon.process.wait()
-
-
 def test_the_folder_carries_objects_over_restarts_and_upgrades(start, folder, origin):
     config = cached([origin], {"dir": "cache"})
     daemon = start(config)
@@ -164,7 +159,7 @@ def test_after_a_kill_nothing_purged_or_damaged_is_served(start, folder, origin)
         missing(daemon, [target])
         wait_until(lambda: len(files_in(folder)) == count and files_in(folder)[-1].stat().st_size)
     daemon.ask("cache purge edge url http://test/b/2")
-    crash(daemon)
+    daemon.kill()
     flipped, cut, newer, _ = files_in(folder)
     flipped.write_bytes(flipped.read_bytes()[:-9] + b"7" + flipped.read_bytes()[-8:])
     cut.write_bytes(cut.read_bytes()[:-1])

@@ -1,6 +1,5 @@
 """A large state file grows by what has changed, and survives crashes and a full disk."""
 import ctypes
-import signal
 import time
 
 import pytest
@@ -69,11 +68,6 @@ def keys(daemon):
     return daemon.stats()["limits"]["quota"]["keys"]
 
 
-def kill(daemon):
-    daemon.signal(signal.SIGKILL)
-    daemon.process.wait()
-
-
 def identity(state):
     status = state.stat()
     return status.st_ino, status.st_size, status.st_mtime_ns
@@ -86,7 +80,7 @@ def assert_grew_a_little(state, before):
 
 def test_a_file_of_version_1_is_converted_whole(start, daemon, state):
     assert state.read_text().startswith("evenkeel-state 2\n")
-    kill(daemon)
+    daemon.kill()
     assert keys(start(daemon.config)) == ACCOUNTS
 
 
@@ -95,7 +89,7 @@ def test_a_dns_change_writes_only_that_name_and_survives_a_kill(start, daemon, d
     dns.zone["app.test"] = ["127.0.0.12"]
     wait_for_text(state, "127.0.0.12")
     assert_grew_a_little(state, before)
-    kill(daemon)
+    daemon.kill()
     dns.fault = SERVFAIL
     backends = start(daemon.config).backends("named")
     assert [each["address"] for each in backends.values()] == ["127.0.0.12:9"]
@@ -106,7 +100,7 @@ def test_an_override_writes_only_itself_and_survives_a_kill(start, daemon, state
         before = identity(state)
         override(daemon, backend, action)
         assert_grew_a_little(state, before)
-    kill(daemon)
+    daemon.kill()
     assert overrides(start(daemon.config)) == {"b": "drain"}
 
 
@@ -158,7 +152,7 @@ def test_the_file_stays_within_twice_its_content(start, config, folder):
         override(daemon, "a", f"weight {weight}")
         sizes.append(state.stat().st_size)
     assert 1.9 * min(sizes) < max(sizes) < 2.1 * min(sizes)
-    kill(daemon)
+    daemon.kill()
     daemon = start(config)
     assert daemon.backends()["a"]["weight"] == 199 and keys(daemon) == 120
 
@@ -169,19 +163,19 @@ def test_the_file_stays_within_twice_its_content(start, config, folder):
 def test_a_torn_last_write_loses_only_that_change(start, daemon, state, tear):
     override(daemon, "a", "disable")
     override(daemon, "b", "drain")
-    kill(daemon)
+    daemon.kill()
     state.write_bytes(tear(state.read_bytes()))
     daemon = start(daemon.config)
     assert "without the last change" in daemon.log and keys(daemon) == ACCOUNTS
     override(daemon, "b", "weight 2")
-    kill(daemon)
+    daemon.kill()
     assert overrides(start(daemon.config)) == {"a": "disable", "b": "weight"}
 
 
 def test_damage_before_the_last_write_sets_the_file_aside(start, daemon, state):
     override(daemon, "a", "disable")
     override(daemon, "b", "drain")
-    kill(daemon)
+    daemon.kill()
     state.write_bytes(state.read_bytes().replace(b"disable", b"drain"))
     daemon = start(daemon.config)
     assert "set aside" in daemon.log and overrides(daemon) == {}

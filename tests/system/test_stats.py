@@ -1,6 +1,5 @@
 """The stats socket and admin.http."""
 import json
-import signal
 import socket
 import stat
 import subprocess
@@ -113,8 +112,7 @@ def test_the_socket_has_its_mode_and_goes_with_the_daemon(start, greeters, admin
 
 def test_a_stale_socket_is_replaced(start, greeters):
     crashed = start(one_pool(greeters("a")))
-    crashed.signal(signal.SIGKILL)
-    crashed.process.wait()
+    crashed.kill()
     assert crashed.socket.exists()
     assert list(start(one_pool(greeters("b"))).backends()) == ["b"]
 
