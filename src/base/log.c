@@ -34,8 +34,6 @@ static struct {
     atomic_bool as_json;
     _Atomic uint64_t dropped;
     struct repeat repeats[MAX_TRACKED_REPEATS];
-    struct log_event events[LOG_EVENTS];
-    size_t event_count;
 } log_state = {
     .lock = PTHREAD_MUTEX_INITIALIZER, .changed = PTHREAD_COND_INITIALIZER, .min_level = LOG_INFO};
 
@@ -201,39 +199,22 @@ void log_stop(void)
         pthread_detach(log_state.writer);
 }
 
-static void log_vprintf(enum log_level level, bool is_event, const char *format, va_list arguments)
-{
-    struct text message = {0};
-    text_vprintf(&message, format, arguments);
-    pthread_mutex_lock(&log_state.lock);
-    if (is_event) {
-        struct log_event *event = &log_state.events[log_state.event_count++ % LOG_EVENTS];
-        *event = (struct log_event){clock_wall(), level, ""};
-        snprintf(event->message, sizeof event->message, "%s", text_string(&message));
-    }
-    if (level >= log_state.min_level && !is_repeat(level, text_slice(&message)))
-        add_line(level, text_slice(&message));
-    pthread_cond_signal(&log_state.changed);
-    pthread_mutex_unlock(&log_state.lock);
-    text_free(&message);
-}
-
 void log_line(enum log_level level, const char *format, ...)
 {
     if (level < log_state.min_level)
         return;
+    struct text message = {0};
     va_list arguments;
     va_start(arguments, format);
-    log_vprintf(level, false, format, arguments);
+    text_vprintf(&message, format, arguments);
     va_end(arguments);
-}
 
-void log_event(enum log_level level, const char *format, ...)
-{
-    va_list arguments;
-    va_start(arguments, format);
-    log_vprintf(level, true, format, arguments);
-    va_end(arguments);
+    pthread_mutex_lock(&log_state.lock);
+    if (!is_repeat(level, text_slice(&message)))
+        add_line(level, text_slice(&message));
+    pthread_cond_signal(&log_state.changed);
+    pthread_mutex_unlock(&log_state.lock);
+    text_free(&message);
 }
 
 void log_lines(enum log_level level, struct slice lines, size_t max)
@@ -245,16 +226,6 @@ void log_lines(enum log_level level, struct slice lines, size_t max)
         add_lines(level, lines, max);
     pthread_cond_signal(&log_state.changed);
     pthread_mutex_unlock(&log_state.lock);
-}
-
-size_t log_recent_events(struct log_event out[LOG_EVENTS])
-{
-    pthread_mutex_lock(&log_state.lock);
-    size_t count = MIN(log_state.event_count, LOG_EVENTS);
-    for (size_t i = 0; i < count; i++)
-        out[i] = log_state.events[(log_state.event_count - 1 - i) % LOG_EVENTS];
-    pthread_mutex_unlock(&log_state.lock);
-    return count;
 }
 
 uint64_t log_dropped_lines(void)

@@ -29,20 +29,6 @@ PRINTF_LIKE(2) void log_line(enum log_level level, const char *format, ...);
 /* Logs each line of `lines`, up to `max`. Repeats are detected for the text as a whole. */
 void log_lines(enum log_level level, struct slice lines, size_t max);
 
-#define LOG_EVENTS 100
-
-struct log_event {
-    nanos time;
-    enum log_level level;
-    char message[300];
-};
-
-/* Logs a line, and keeps it for the status page even if the log level hides it. */
-PRINTF_LIKE(2) void log_event(enum log_level level, const char *format, ...);
-
-/* Copies the recent events, newest first, and returns their number. */
-size_t log_recent_events(struct log_event out[LOG_EVENTS]);
-
 struct timestamp {
     char string[40];
 } timestamp_of(nanos wall_time);

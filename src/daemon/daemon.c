@@ -1,6 +1,6 @@
 #include "daemon/daemon.h"
 
-#include "base/log.h"
+#include "base/events.h"
 
 #define STATE_WRITE_TIMEOUT (2 * SECOND)
 

@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-#include "base/log.h"
+#include "base/events.h"
 #include "daemon/admin/commands.h"
 #include "daemon/admin/stats_socket.h"
 #include "daemon/change.h"

@@ -8,8 +8,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/events.h"
 #include "base/file.h"
-#include "base/log.h"
 #include "daemon/runtime/state.h"
 
 #define MAX_STATE_SIZE ((size_t)4 << 30)

@@ -204,15 +204,7 @@ static void put_names_and_events(struct json_writer *json, const struct snapshot
         json_close(json, '}');
     }
     json_close(json, '}');
-    json_open(json, "events", '[');
-    ARRAY_EACH (event, snapshot->events) {
-        json_open(json, NULL, '{');
-        json_put_string(json, "time", timestamp_of(event->time).string);
-        json_put_string(json, "level", log_level_names[event->level]);
-        json_put_string(json, "message", event->message);
-        json_close(json, '}');
-    }
-    json_close(json, ']');
+    events_put_json(json, "events", snapshot->events);
 }
 
 void snapshot_as_json(const struct snapshot *snapshot, struct text *out)

@@ -4,7 +4,7 @@
 
 #include "base/arena.h"
 #include "base/clock.h"
-#include "base/log.h"
+#include "base/events.h"
 #include "base/text.h"
 #include "observe/histogram.h"
 #include "route/priority.h"
@@ -146,7 +146,7 @@ struct snapshot {
     uint64_t buffered_on_disk;
     struct reload_snapshot reload;
     int pid;
-    ARRAY_OF(struct log_event) events;
+    event_list events;
     ARRAY_OF(struct name_snapshot) names;
     ARRAY_OF(struct certificate_snapshot) certificates;
     ARRAY_OF(struct worker_snapshot) workers;

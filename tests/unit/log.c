@@ -1,4 +1,4 @@
-#include "base/log.h"
+#include "base/events.h"
 
 #include <sys/mman.h>
 #include <unistd.h>
@@ -69,8 +69,10 @@ static void say_lesser_things(void)
 
 TEST(a_level_hides_lines_but_not_events)
 {
-    static struct log_event events[LOG_EVENTS];
+    struct arena arena = {0};
     assert_logs(say_lesser_things, "warning w;warning w;warning w;info ready;");
-    ck_assert(log_recent_events(events) > 0);
-    ck_assert_str_eq(events[0].message, "kept");
+    event_list events = events_copy(&arena);
+    ck_assert(events.count > 0);
+    ck_assert_str_eq(events.items[0].message, "kept");
+    arena_free(&arena);
 }

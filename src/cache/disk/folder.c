@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/events.h"
 #include "cache/disk/internal.h"
 #include "cache/disk/open_objects.h"
 

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/events.h"
 #include "cache/disk/internal.h"
 #include "cache/disk/object_file.h"
 #include "cache/disk/open_objects.h"

@@ -33,9 +33,8 @@ static void render(const struct daemon *daemon, void (*as)(const struct snapshot
     runtime_report(&daemon->runtime, &snapshot, now);
     snapshot.workers.items =
         arena_allocate(&snapshot.arena, daemon->workers.count, sizeof *snapshot.workers.items);
-    ARENA_ARRAY(&snapshot.arena, snapshot.events, LOG_EVENTS);
+    snapshot.events = events_copy(&snapshot.arena);
     if (!snapshot.arena.failed) {
-        snapshot.events.count = log_recent_events(snapshot.events.items);
         ARRAY_EACH (worker, daemon->workers)
             snapshot.workers.items[snapshot.workers.count++] =
                 (struct worker_snapshot){worker->context.active, worker->context.served};

@@ -4,8 +4,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 
+#include "base/events.h"
 #include "base/hash.h"
-#include "base/log.h"
 #include "daemon/runtime/frontends.h"
 #include "upstream/discovery/backend_list.h"
 #include "upstream/pool/cookie.h"

@@ -1,7 +1,7 @@
 /* Connects to Redis, verifies that it works, and handles outages. */
 #include <fcntl.h>
 
-#include "base/log.h"
+#include "base/events.h"
 #include "io/socket.h"
 #include "limit/redis/redis_errors.h"
 #include "limit/redis/redis_internal.h"

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "base/log.h"
+#include "base/events.h"
 #include "base/units.h"
 
 #define MAX_RETRY_DELAY (4 * SECOND)

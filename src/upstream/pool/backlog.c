@@ -1,6 +1,6 @@
 #include "upstream/pool/backlog.h"
 
-#include "base/log.h"
+#include "base/events.h"
 #include "base/units.h"
 
 /* For this long after one backend shows a queue, its peers are expected to follow. */

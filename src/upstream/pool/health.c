@@ -3,8 +3,8 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "base/events.h"
 #include "base/hash.h"
-#include "base/log.h"
 #include "upstream/pool/load.h"
 #include "upstream/pool/queue.h"
 #include "upstream/pool/share.h"

@@ -2,7 +2,7 @@
 
 #include <limits.h>
 
-#include "base/log.h"
+#include "base/events.h"
 #include "upstream/pool/comparison.h"
 #include "upstream/pool/health.h"
 #include "upstream/pool/outlier.h"

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "base/log.h"
+#include "base/events.h"
 #include "base/units.h"
 #include "upstream/pool/pool.h"
 

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "base/log.h"
+#include "base/events.h"
 #include "base/units.h"
 
 /* An endpoint may be silent for this long, and for several times its peers' latency. */
