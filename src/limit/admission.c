@@ -217,6 +217,7 @@ static void refuse(struct admission *admission, nanos wait)
     stop_waiting(admission);
     refund_all(admission);
     count(admission, limit, LIMIT_REJECTED);
+    admission->refused_by = limit;
     admission->quota_limit = NULL;
     if (limit->config->rate.period > 0)
         record_quota(admission, limit, (struct quota){0, wait});

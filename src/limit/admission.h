@@ -37,6 +37,7 @@ struct limit_charge {
 struct admission {
     enum admission_state state;
     nanos retry_after;
+    const struct limit *refused_by;  /* NULL unless a limit has refused it */
     const struct limit *quota_limit; /* the limit with `headers` that has the least quota left */
     struct quota quota;
     struct permit *permit; /* set once allowed; NULL if no limit counts work in flight */

@@ -9,23 +9,16 @@
 #include <unistd.h>
 
 #include "base/log.h"
-#include "base/ring.h"
 #include "http/mask.h"
+#include "observe/entry_queue.h"
 
 #define RING_SIZE (2 << 20)
 #define BATCH_SIZE (64 << 10)
-#define MAX_TEXT_LENGTH 4096
 #define BATCH_DELAY_MICROSECONDS 20000
 #define STOP_TIMEOUT_SECONDS 2
 
-/* An entry in a ring buffer. Its texts follow in `bytes`, with no separators. */
-struct packed {
-    struct log_entry_numbers numbers;
-    uint16_t lengths[ENTRY_TEXT_COUNT];
-    char bytes[];
-};
-
 struct access_log {
+    entry_queue queue;
     pthread_t thread;
     sem_t wake;
     atomic_bool is_asleep;
@@ -42,9 +35,6 @@ struct access_log {
     struct text masked_referer;
     bool is_failing;
     bool is_within_line;
-
-    size_t count;
-    struct ring items[];
 };
 
 static struct log_target no_target = {.fd = -1};
@@ -90,32 +80,10 @@ static void wake_writer(struct access_log *log)
 
 void access_log_write(struct access_log *log, unsigned worker, const struct log_entry *entry)
 {
-    size_t size = sizeof(struct packed);
-    for (size_t i = 0; i < ENTRY_TEXT_COUNT; i++)
-        size += MIN(entry->texts[i].length, MAX_TEXT_LENGTH);
-    struct packed *packed = ring_reserve(&log->items[worker], size);
-    if (!packed) {
+    if (entry_queue_push(&log->queue, worker, entry))
+        wake_writer(log);
+    else
         log->dropped++;
-        return;
-    }
-    packed->numbers = entry->numbers;
-    char *end = packed->bytes;
-    for (size_t i = 0; i < ENTRY_TEXT_COUNT; i++) {
-        packed->lengths[i] = MIN(entry->texts[i].length, MAX_TEXT_LENGTH);
-        if (packed->lengths[i] > 0)
-            end = mempcpy(end, entry->texts[i].data, packed->lengths[i]);
-    }
-    ring_publish(&log->items[worker]);
-    wake_writer(log);
-}
-
-static struct log_entry unpack(const struct packed *packed)
-{
-    struct log_entry entry = {.numbers = packed->numbers};
-    const char *next = packed->bytes;
-    for (size_t i = 0; i < ENTRY_TEXT_COUNT; next += packed->lengths[i++])
-        entry.texts[i] = (struct slice){next, packed->lengths[i]};
-    return entry;
 }
 
 /* Returns the bytes that could not be written. If there are any, errno says why. */
@@ -175,9 +143,8 @@ static bool drain_ring(struct access_log *log, struct ring *ring)
 
     parameter_names hidden_names = log->target->hidden_names;
     size_t lines = 0;
-    for (const struct packed *packed; log->batch.length < BATCH_SIZE && (packed = ring_next(ring));
+    for (struct log_entry entry; log->batch.length < BATCH_SIZE && entry_queue_next(ring, &entry);
          lines++) {
-        struct log_entry entry = unpack(packed);
         entry.target = url_mask(entry.target, hidden_names, &log->masked_target);
         entry.referer = url_mask(entry.referer, hidden_names, &log->masked_referer);
         log_entry_format(&log->formatter, &entry, &log->batch);
@@ -192,7 +159,7 @@ static bool drain_ring(struct access_log *log, struct ring *ring)
 static bool has_work(const struct access_log *log)
 {
     bool has_any = log->next_target || log->is_stopping;
-    ARRAY_EACH (ring, *log)
+    ARRAY_EACH (ring, log->queue)
         has_any |= !ring_is_empty(ring);
     return has_any;
 }
@@ -215,7 +182,7 @@ static void *run_writer(void *argument)
         bool is_closing = log->next_target == &no_target;
         for (bool has_more = true; has_more;) {
             has_more = false;
-            ARRAY_EACH (ring, *log)
+            ARRAY_EACH (ring, log->queue)
                 has_more |= drain_ring(log, ring);
         }
         if (is_last_round)
@@ -228,8 +195,7 @@ static void *run_writer(void *argument)
 
 static void destroy(struct access_log *log)
 {
-    ARRAY_EACH (ring, *log)
-        ring_free(ring);
+    entry_queue_free(&log->queue);
     log_target_close(log->target);
     log_target_close(log->next_target);
     text_free(&log->batch);
@@ -241,14 +207,14 @@ static void destroy(struct access_log *log)
 
 struct access_log *access_log_start(unsigned workers)
 {
-    struct access_log *log = aligned_alloc(CACHE_LINE, sizeof *log + workers * sizeof(struct ring));
+    struct access_log *log = malloc(sizeof *log);
     if (!log)
         return NULL;
     *log = (struct access_log){.target = &no_target};
     sem_init(&log->wake, 0, 0);
-    while (log->count < workers && ring_init(&log->items[log->count], RING_SIZE))
-        log->count++;
-    int error = log->count < workers ? ENOMEM : pthread_create(&log->thread, NULL, run_writer, log);
+    int error = entry_queue_init(&log->queue, workers, RING_SIZE)
+                    ? pthread_create(&log->thread, NULL, run_writer, log)
+                    : ENOMEM;
     if (error != 0) {
         destroy(log);
         errno = error;

@@ -19,6 +19,12 @@ struct end_reason_info {
 extern const char *const party_names[];
 extern const struct end_reason_info end_reasons[END_REASON_COUNT];
 
+/* The reason as the access log spells it. */
+static inline const char *end_reason_name(enum end_reason reason)
+{
+    return listener_counters.items[reason].cause;
+}
+
 /* Whether the client was turned away only because the backends were busy. */
 static inline bool end_reason_is_busy(enum end_reason reason)
 {

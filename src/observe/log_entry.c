@@ -21,6 +21,57 @@ static void put_milliseconds(struct json_writer *json, const char *key, nanos sp
         json_put_thousandths(json, key, span / MICROSECOND);
 }
 
+struct log_timing log_entry_timing(const struct log_entry *entry)
+{
+    const struct log_entry_numbers *numbers = &entry->numbers;
+    bool is_http = entry->method.length > 0;
+    nanos until_transfer = is_http ? numbers->until_response : numbers->until_connected;
+    if (until_transfer == NOT_REACHED)
+        until_transfer = numbers->until_end;
+    struct try_times tries = try_list_times(entry->tries, numbers->started_at + until_transfer);
+    nanos upload = numbers->buffering_time + tries.upload;
+    return (struct log_timing){
+        .upload = upload,
+        .queue = MAX(0, until_transfer - upload - tries.connect - tries.first_byte),
+        .connect = tries.connect,
+        .first_byte = tries.first_byte,
+        .transfer = MAX(0, numbers->until_end - until_transfer),
+    };
+}
+
+static void put_timing(struct json_writer *json, const struct log_entry *entry)
+{
+    struct log_timing timing = log_entry_timing(entry);
+    json_open(json, "timing", '{');
+    put_milliseconds(json, "upload_ms", timing.upload);
+    put_milliseconds(json, "queue_ms", timing.queue);
+    put_milliseconds(json, "connect_ms", timing.connect);
+    put_milliseconds(json, "first_byte_ms", timing.first_byte);
+    put_milliseconds(json, "transfer_ms", timing.transfer);
+    json_close(json, '}');
+}
+
+static void put_tries(struct json_writer *json, const struct log_entry *entry)
+{
+    json_open(json, "attempts", '[');
+    ARRAY_EACH (try, entry->tries) {
+        json_open(json, NULL, '{');
+        json_put_slice(json, "pool", try->pool);
+        json_put_slice(json, "backend", try->backend);
+        json_put_string(json, "result", try_result(try));
+        if (try->status != 0)
+            json_put_count(json, "status", try->status);
+        if (try->error.length > 0)
+            json_put_slice(json, "error", try->error);
+        if (try->is_hedge)
+            json_put_flag(json, "hedge", true);
+        put_milliseconds(json, "start_ms", try->started_at - entry->numbers.started_at);
+        put_milliseconds(json, "total_ms", try->ended_at - try->started_at);
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+}
+
 static void as_json(struct log_formatter *formatter, const struct log_entry *entry,
                     struct text *out)
 {
@@ -49,6 +100,9 @@ static void as_json(struct log_formatter *formatter, const struct log_entry *ent
     put_milliseconds(&json, "connect_ms", numbers->until_connected);
     put_milliseconds(&json, "response_ms", numbers->until_response);
     put_milliseconds(&json, "total_ms", numbers->until_end);
+    put_timing(&json, entry);
+    if (entry->tries.count > 0)
+        put_tries(&json, entry);
     text_add_string(out, "}\n");
 }
 
@@ -128,6 +182,10 @@ static void as_combined(struct log_formatter *formatter, const struct log_entry 
     add_word(out, " request_id=", entry->request_id);
     if (entry->priority.length > 0)
         add_word(out, " priority=", entry->priority);
+    if (entry->limit.length > 0)
+        add_word(out, " limit=", entry->limit);
+    if (entry->trace_id.length > 0)
+        add_word(out, " trace_id=", entry->trace_id);
     if (entry->detail.length > 0) {
         text_add_string(out, " detail=\"");
         add_escaped(out, entry->detail, ' ');

@@ -4,13 +4,15 @@
 
 #include "base/clock.h"
 #include "config/config.h"
+#include "observe/tries.h"
 
 /* The names are the keys of the JSON form. An empty text is left out. */
 /* clang-format off */
 #define ENTRY_TEXTS(TEXT) \
     TEXT(listener) TEXT(route) TEXT(method) TEXT(host) TEXT(target) TEXT(protocol) TEXT(pool) \
     TEXT(backend) TEXT(ended_by) TEXT(reason) TEXT(request_id) TEXT(referer) TEXT(user_agent) \
-    TEXT(application) TEXT(grpc_status) TEXT(cache) TEXT(priority) TEXT(detail)
+    TEXT(application) TEXT(grpc_status) TEXT(cache) TEXT(priority) TEXT(limit) TEXT(detail) \
+    TEXT(trace_id)
 /* clang-format on */
 
 #define NOT_REACHED (-1)
@@ -24,6 +26,7 @@ struct log_entry_numbers {
     nanos until_connected; /* each `until_` counts from `started_at`, or is NOT_REACHED */
     nanos until_response;
     nanos until_end;
+    nanos buffering_time; /* spent gathering the body before a backend was asked */
     uint64_t bytes_in;
     uint64_t bytes_out;
     uint64_t body_bytes_out;
@@ -38,6 +41,7 @@ enum {
 
 struct log_entry {
     struct log_entry_numbers numbers;
+    try_list tries;
     union {
         struct {
             ENTRY_TEXTS(AS_SLICE)
@@ -45,6 +49,17 @@ struct log_entry {
         struct slice texts[ENTRY_TEXT_COUNT];
     };
 };
+
+/* The parts of a request's time, which add up to `until_end`. */
+struct log_timing {
+    nanos upload;
+    nanos queue; /* every wait that is no other part: for a limit, a backend, the cache or a disk */
+    nanos connect;
+    nanos first_byte;
+    nanos transfer;
+};
+
+struct log_timing log_entry_timing(const struct log_entry *entry);
 
 /* Normal priority is left out. */
 static inline void log_entry_set_priority(struct log_entry *entry, enum priority priority)

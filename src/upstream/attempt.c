@@ -288,6 +288,8 @@ static void fail_within_response(struct upstream_request *upstream, enum end_rea
 void attempt_fail(struct upstream_request *upstream, enum end_reason reason)
 {
     const struct attempt *attempt = &upstream->attempt;
+    if (reason == ABORTED_BAD_RESPONSE)
+        upstream->dial.try.error = upstream->detail;
     if (upstream->status != 0) {
         fail_within_response(upstream, reason);
         return;
@@ -297,6 +299,7 @@ void attempt_fail(struct upstream_request *upstream, enum end_reason reason)
         reason == ABORTED_BACKEND_RESET && !attempt->has_heard && may_have_crossed_close(upstream);
     if (crossed_close && attempt_resend_if_crossed(upstream))
         return;
+    dial_note_failure(&upstream->dial, reason);
     if (crossed_close)
         note_idle_close(attempt);
     else

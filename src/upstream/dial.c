@@ -87,6 +87,8 @@ static void accept_lease(struct dial *dial)
     if (reserve_descriptor(dial)) {
         dial->step = DIAL_GRANTED;
     } else {
+        dial_note_failure(dial, REJECTED_RESOURCES);
+        dial_end_try(dial, dial->selection.lease.endpoint);
         lease_release(&dial->selection.lease, dial_now(dial));
         set_failed(dial, REJECTED_RESOURCES);
     }
@@ -98,7 +100,7 @@ static void accept_grant(struct dial *dial)
     if (dial->step != DIAL_GRANTED)
         return;
     timer_stop(&dial->timer);
-    dial->granted_at = dial_now(dial);
+    dial->try = (struct try_record){.started_at = dial_now(dial)};
     dial_count(dial, BACKEND_PICKS);
     if (dial->tries++ > 0)
         dial->client.kind->count_retry(dial->client.self);
@@ -159,6 +161,7 @@ static void remember_endpoint(struct dial *dial)
 {
     if (!dial->selection.lease.endpoint)
         return;
+    dial_end_try(dial, dial->selection.lease.endpoint);
     release_last_endpoint(dial);
     dial->last_endpoint = dial->selection.lease.endpoint;
     record_hold(&dial->last_endpoint->record);
@@ -184,13 +187,14 @@ bool dial_find_other(struct dial *dial, const struct dial *other)
 
 void dial_take_over(struct dial *dial, struct dial *other)
 {
+    dial_end_try(dial, dial_endpoint(dial));
     dial_finish(dial);
     dial_end_h2_reservation(dial, true);
     dial->step = other->step;
     dial->conn = other->conn;
     timer_start(&dial->timer, timer_remaining(&other->timer));
     dial->tries += other->tries;
-    dial->granted_at = other->granted_at;
+    dial->try = other->try;
     dial->reservation = other->reservation;
     dial->h2_uses_spare_descriptor = other->h2_uses_spare_descriptor;
     dial->selection.grant = other->selection.grant;
@@ -232,6 +236,7 @@ bool dial_has_retries(const struct dial *dial)
 
 void dial_retry(struct dial *dial, enum end_reason reason)
 {
+    dial_note_failure(dial, reason);
     remember_endpoint(dial);
     lease_release(&dial->selection.lease, dial_now(dial));
     set_failed(dial, reason);
@@ -247,6 +252,7 @@ bool dial_switch(struct dial *dial)
     selection->lease = (struct lease){0};
     enum selection_result result = selection_submit(selection, dial->pool, dial_now(dial));
     if (result == SELECTION_GRANTED) {
+        dial_end_try(dial, old.endpoint);
         lease_release(&old, dial_now(dial));
         accept_grant(dial);
         return true;
@@ -274,6 +280,7 @@ void dial_fail(struct dial *dial, int error, const char *tls_failure)
 {
     if (is_local_shortage(error)) {
         handle_shortage(dial, error);
+        dial_note_error(dial, socket_error_text(error));
         dial_retry(dial, REJECTED_RESOURCES);
         return;
     }

@@ -7,6 +7,7 @@
 
 #include "io/timer.h"
 #include "observe/end_reason.h"
+#include "observe/tries.h"
 #include "upstream/client.h"
 #include "upstream/pool/queue.h"
 #include "upstream/reuse_key.h"
@@ -33,7 +34,6 @@ struct dial {
     enum fd_reservation reservation;
     enum end_reason failure;
     unsigned tries;                /* in all pools */
-    nanos granted_at;              /* of the latest try */
     bool may_mismatch_protocol;    /* the client chose a protocol that the backend need not speak */
     bool defers_keepalive;         /* the owner will turn TCP keep-alive on itself */
     bool h2_uses_spare_descriptor; /* see dial_reserve_for_h2 */
@@ -44,6 +44,8 @@ struct dial {
     const struct pool *pool;              /* the owner keeps its generation alive */
     struct conn *conn;
     struct endpoint *last_endpoint; /* of an earlier try, for the access log */
+    struct try_record try;          /* the one under way, without its names; zero between tries */
+    try_list ended_tries;           /* in the request's arena */
 
     /* The fields above start as zero. */
     struct timer timer;
@@ -117,6 +119,20 @@ struct dial_names {
 };
 
 struct dial_names dial_names(const struct dial *dial);
+
+/* dial_tries.c: the record of the tries. */
+
+/* Gives the try that is under way this result. */
+void dial_note_failure(struct dial *dial, enum end_reason reason);
+
+/* Says in words why that try has failed. */
+void dial_note_error(struct dial *dial, const char *message);
+
+/* Moves that try, which was made on `endpoint`, to the ended ones. */
+void dial_end_try(struct dial *dial, const struct endpoint *endpoint);
+
+/* Adds all the tries so far to `out`. One that is under way counts as ending now. */
+void dial_copy_tries(const struct dial *dial, try_list *out, struct arena *arena);
 
 /* What must match for an existing connection to serve this dial. */
 struct reuse_key dial_reuse_key(const struct dial *dial);

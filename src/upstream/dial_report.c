@@ -37,7 +37,7 @@ void dial_report_outcome(struct dial *dial, enum lease_outcome outcome, nanos la
 
 void dial_report_response(struct dial *dial, enum lease_outcome outcome)
 {
-    dial_report_outcome(dial, outcome, dial_now(dial) - dial->granted_at, NULL);
+    dial_report_outcome(dial, outcome, dial_now(dial) - dial->try.started_at, NULL);
 }
 
 /* An upgrade that is sent as HTTP/1 to an HTTP/2 pool may fail through no fault of the backend.
@@ -52,10 +52,11 @@ static bool is_protocol_mismatch(const struct dial *dial, enum backend_counter c
 static void report_connect_failure(struct dial *dial, enum backend_counter cause,
                                    const char *message)
 {
+    dial_note_error(dial, message);
     if (cause != FAILED_TIMEOUT)
         lease_record_failure(&dial->selection.lease);
     if (!is_protocol_mismatch(dial, cause))
-        lease_report(&dial->selection.lease, OUTCOME_FAILED, dial_now(dial) - dial->granted_at,
+        lease_report(&dial->selection.lease, OUTCOME_FAILED, dial_now(dial) - dial->try.started_at,
                      message, dial_now(dial));
 }
 
@@ -71,7 +72,7 @@ void dial_report_failure(struct dial *dial, enum backend_counter cause, const ch
         report_connect_failure(dial, cause, message);
     else if (!is_protocol_mismatch(dial, cause))
         report_request_outcome(dial, cause == FAILED_TIMEOUT ? OUTCOME_TIMED_OUT : OUTCOME_FAILED,
-                               dial_now(dial) - dial->granted_at, message);
+                               dial_now(dial) - dial->try.started_at, message);
 }
 
 /* One user may have long polls at many URLs, on a backend that is otherwise idle. So all of that
@@ -88,8 +89,8 @@ static void blame_for_silence(struct dial *dial)
         hash_seeded(request_client_text(selection->request), hash_bytes(selection->key));
     if (lease->is_tied && stall_is_only_user(lease->endpoint, user))
         signature.pattern = user | 1;
-    lease_report_request(lease, &signature, OUTCOME_TIMED_OUT, dial_now(dial) - dial->granted_at,
-                         ABANDONED_REASON, dial_now(dial));
+    lease_report_request(lease, &signature, OUTCOME_TIMED_OUT,
+                         dial_now(dial) - dial->try.started_at, ABANDONED_REASON, dial_now(dial));
 }
 
 void dial_report_abandonment(struct dial *dial)

@@ -23,8 +23,16 @@ static void on_copy_ready(void *self)
     original->on_ready(original->owner);
 }
 
+void hedge_copy_tries(struct upstream_request *upstream, try_list *out, struct arena *arena)
+{
+    if (upstream->hedge->copy)
+        upstream_request_copy_tries(upstream->hedge->copy, out, arena);
+}
+
 static void finish_copy(struct hedge *hedge)
 {
+    struct upstream_request *original = hedge->original;
+    hedge_copy_tries(original, &original->dial.ended_tries, original->message->request.arena);
     if (hedge->copy)
         upstream_request_finish(hedge->copy);
     hedge->copy = NULL;
@@ -50,10 +58,12 @@ static bool send_copy(struct hedge *hedge)
                           original->choice.target, original->choice.generation);
     hedge_follow_owner(original);
     hedge->copy->is_started = hedge->copy->is_hedge = true;
-    if (dial_find_other(&hedge->copy->dial, &original->dial))
-        return true;
-    finish_copy(hedge);
-    return false;
+    if (!dial_find_other(&hedge->copy->dial, &original->dial)) {
+        finish_copy(hedge);
+        return false;
+    }
+    hedge->copy->dial.try.is_hedge = true;
+    return true;
 }
 
 static void on_timer(struct timer *timer)

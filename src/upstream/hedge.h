@@ -28,3 +28,6 @@ bool hedge_take_over(struct upstream_request *upstream);
 
 /* Cancels the copy, or the wait for it. */
 void hedge_end(struct upstream_request *upstream);
+
+/* Adds the try of the copy to `out`, if a copy is under way. */
+void hedge_copy_tries(struct upstream_request *upstream, try_list *out, struct arena *arena);

@@ -121,6 +121,8 @@ static void count_uploaded(struct upstream_request *upstream, size_t bytes)
 {
     count_sent(upstream, bytes);
     upstream->dial.selection.lease.sent_at = upstream_now(upstream);
+    if (upstream->status == 0)
+        upstream->dial.try.uploaded_at = upstream_now(upstream);
 }
 
 static void replay_body(struct upstream_request *upstream)
@@ -160,6 +162,7 @@ static void send_request(struct upstream_request *upstream)
     copy_pool_settings(upstream);
     attempt->is_sent = true;
     attempt->sent_at = upstream->connected_at = upstream_now(upstream);
+    upstream->dial.try.connected_at = attempt->sent_at;
     if (message->grpc_deadline != FOREVER)
         update_grpc_timeout(message, attempt->sent_at);
     struct request_body *body = &message->body;
@@ -208,8 +211,11 @@ void upstream_request_advance(struct upstream_request *upstream)
             break;
     }
     /* A pick alone gives the backend no work, so it holds no slot while its client is answered. */
-    if (upstream->only_picks && dial->step == DIAL_GRANTED && dial->selection.lease.is_capped)
-        lease_vacate(&dial->selection.lease, dial_now(dial));
+    if (upstream->only_picks && dial->step == DIAL_GRANTED) {
+        dial->try.result = "picked";
+        if (dial->selection.lease.is_capped)
+            lease_vacate(&dial->selection.lease, dial_now(dial));
+    }
 }
 
 static void keep_for_resending(struct upstream_request *upstream, const struct piece *piece)
@@ -398,6 +404,17 @@ bool upstream_request_set_owner(struct upstream_request *upstream, struct upstre
     upstream->private_conns = owner.private_conns;
     bool had_spare = dial_set_client(&upstream->dial, owner.client);
     return (upstream->hedge && hedge_follow_owner(upstream)) || had_spare;
+}
+
+void upstream_request_copy_tries(struct upstream_request *upstream, try_list *out,
+                                 struct arena *arena)
+{
+    enum end_reason reason = upstream->end_reason;
+    if (reason != NOT_ENDED && reason != COMPLETED_PROXIED && reason != ABORTED_CLIENT_LEFT)
+        dial_note_failure(&upstream->dial, reason);
+    dial_copy_tries(&upstream->dial, out, arena);
+    if (upstream->hedge)
+        hedge_copy_tries(upstream, out, arena);
 }
 
 void upstream_request_finish(struct upstream_request *upstream)

@@ -198,6 +198,10 @@ upstream_request_summary(const struct upstream_request *upstream)
                                      upstream->connected_at, upstream->detail};
 }
 
+/* Adds the tries so far to `out`, with their texts in `arena`. */
+void upstream_request_copy_tries(struct upstream_request *upstream, try_list *out,
+                                 struct arena *arena);
+
 /* The first reason given is the one that counts. */
 static inline void upstream_request_end(struct upstream_request *upstream, enum end_reason reason)
 {

@@ -112,6 +112,9 @@ static void report_status(struct upstream_request *upstream, const struct http_h
     static const char *const gateway_errors[] = {"status 502", "status 503", "status 504"};
     struct dial *dial = &upstream->dial;
     unsigned status = response->status;
+    dial->try.result = "answered";
+    dial->try.status = status;
+    dial->try.answered_at = dial_now(dial);
     dial_count(dial, status_class_counter(BACKEND_1XX, status));
     if (status < 502 || status > 504)
         lease_record_answer(&dial->selection.lease, dial_now(dial));
@@ -121,7 +124,7 @@ static void report_status(struct upstream_request *upstream, const struct http_h
     if (upstream->message->is_grpc && status == 200 &&
         (!dial->selection.lease.is_trial || grpc_status_in(response) != GRPC_NO_STATUS)) {
         upstream->attempt.owes_outcome = true;
-        upstream->attempt.latency = dial_now(dial) - dial->granted_at;
+        upstream->attempt.latency = dial_now(dial) - dial->try.started_at;
     } else if (status >= 502 && status <= 504) {
         dial_report_failure(dial, FAILED_GATEWAY_ERROR, gateway_errors[status - 502]);
     } else {

@@ -20,7 +20,8 @@ static const struct {
      "{\"time\":\"1970-01-02T00:00:01.005Z\",\"client\":\"::1\",\"listener\":\"a b\","
      "\"method\":\"GET\",\"target\":\"/é\\\"\",\"protocol\":\"HTTP/1.1\","
      "\"user_agent\":\"x \\\\\\n\",\"status\":502,\"tries\":2,\"bytes_in\":0,\"bytes_out\":0,"
-     "\"connect_ms\":1.005,\"total_ms\":20.001}\n"},
+     "\"connect_ms\":1.005,\"total_ms\":20.001,\"timing\":{\"upload_ms\":0.000,\"queue_ms\":20.001,"
+     "\"connect_ms\":0.000,\"first_byte_ms\":0.000,\"transfer_ms\":0.000}}\n"},
     {FORMAT_COMBINED,
      "::1 - - [02/Jan/1970:00:00:01 +0000] \"GET /\\xc3\\xa9\\x22 HTTP/1.1\" 502 7 \"-\" "
      "\"x \\x5c\\x0a\" listener=a\\x20b route=- pool=- backend=- tries=2 connect_ms=1 "

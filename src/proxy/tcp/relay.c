@@ -21,6 +21,7 @@
 #define SLOT_GRACE_PERIOD (200 * MILLISECOND)
 
 #define KEY_ARENA_BLOCK_SIZE 512
+#define TRIES_ARENA_SIZE 512
 
 /* What a relay needs only until its backend is connected. */
 struct relay_setup {
@@ -31,6 +32,12 @@ struct relay_setup {
     struct generation_ref *generation;
     const struct pool *pool;
     struct admission admission;
+};
+
+/* The tries that failed before a backend was connected. */
+struct failed_tries {
+    try_list tries;
+    struct arena arena;
 };
 
 /* A connected relay keeps a lease and its idle timeout, but no generation, because a connection may
@@ -48,15 +55,47 @@ struct relay {
     struct relay_setup *setup;
     struct lease lease;
     struct permit *permit;
-    char *route_name; /* only for the access log; NULL if there is none */
+    char *route_name;            /* only for the access log; NULL if there is none */
+    struct failed_tries *failed; /* NULL if there were none */
     nanos idle_timeout;
     nanos started_at;
+    nanos picked_at; /* when the backend was picked */
     nanos connect_time;
     nanos lingering_since; /* 0 until a peer closes uncleanly */
     uint64_t bytes_in;
     uint64_t bytes_out;
     struct timer timer;
 };
+
+static void describe_setup(const struct relay_setup *setup, struct log_entry *entry,
+                           struct arena *arena)
+{
+    struct dial_names names = dial_names(&setup->dial);
+    entry->numbers.tries = setup->dial.tries;
+    entry->pool = names.pool;
+    entry->backend = names.backend;
+    dial_copy_tries(&setup->dial, &entry->tries, arena);
+    if (names.pool.length > 0)
+        log_entry_set_priority(entry, setup->request.priority);
+    if (setup->admission.refused_by)
+        entry->limit = slice_of(setup->admission.refused_by->config->section.name);
+}
+
+static void describe_backend(const struct relay *relay, struct log_entry *entry,
+                             struct arena *arena)
+{
+    const struct backend_state *backend = relay->lease.endpoint->backend;
+    entry->pool = slice_of(backend->pool->record.name);
+    entry->backend = slice_of(backend->record.name);
+    log_entry_set_priority(entry, relay->lease.priority);
+
+    if (relay->failed)
+        try_list_add_all(&entry->tries, relay->failed->tries, arena);
+    nanos connected_at = relay->started_at + relay->connect_time;
+    struct try_record last = {entry->pool, entry->backend, .result = "connected",
+                              .started_at = relay->picked_at, .ended_at = connected_at};
+    try_list_add(&entry->tries, &last, arena);
+}
 
 static void log_relay(struct relay *relay, enum end_reason why)
 {
@@ -70,19 +109,25 @@ static void log_relay(struct relay *relay, enum end_reason why)
     entry.numbers.bytes_out = entry.numbers.body_bytes_out = relay->bytes_out;
     if (why == CLOSED_FINISHED)
         entry.ended_by = slice_of(party_names[relay->first_to_end]);
-    if (relay->setup) {
-        struct dial_names names = dial_names(&relay->setup->dial);
-        entry.numbers.tries = relay->setup->dial.tries;
-        entry.pool = names.pool;
-        entry.backend = names.backend;
-        if (names.pool.length > 0)
-            log_entry_set_priority(&entry, relay->setup->request.priority);
-    } else if (relay->lease.endpoint) {
-        entry.pool = slice_of(relay->lease.endpoint->backend->pool->record.name);
-        entry.backend = slice_of(relay->lease.endpoint->backend->record.name);
-        log_entry_set_priority(&entry, relay->lease.priority);
-    }
+
+    alignas(max_align_t) char storage[TRIES_ARENA_SIZE];
+    struct arena arena = arena_over(storage, sizeof storage);
+    if (relay->setup)
+        describe_setup(relay->setup, &entry, &arena);
+    else if (relay->lease.endpoint)
+        describe_backend(relay, &entry, &arena);
     access_log_write(worker->access_log, worker->index, &entry);
+    arena_free(&arena);
+}
+
+/* Without memory, the record goes without them. */
+static void keep_failed_tries(struct relay *relay, try_list tries)
+{
+    relay->failed = calloc(1, sizeof *relay->failed);
+    if (!relay->failed)
+        return;
+    relay->failed->arena.block_size = TRIES_ARENA_SIZE;
+    try_list_add_all(&relay->failed->tries, tries, &relay->failed->arena);
 }
 
 static void free_setup(struct relay *relay)
@@ -179,6 +224,9 @@ static void finish(struct relay *relay, enum end_reason why)
     session_end(&relay->session, why);
     close_conn(&relay->client);
     free(relay->route_name);
+    if (relay->failed)
+        arena_free(&relay->failed->arena);
+    free(relay->failed);
     free(relay);
 }
 
@@ -282,6 +330,9 @@ static void begin_relaying(struct relay *relay)
     relay->connect_time = worker_now(relay->session.worker) - relay->started_at;
     session_note_latency(&relay->session, relay->connect_time);
     relay->tries = dial->tries;
+    relay->picked_at = dial->try.started_at;
+    if (dial->ended_tries.count > 0)
+        keep_failed_tries(relay, dial->ended_tries);
     relay->lease = dial_take_lease(dial);
     if (dial->defers_keepalive) {
         relay->timer.on_expiry = start_keepalive;

@@ -201,14 +201,15 @@ void exchange_attach_upstream(struct exchange *exchange, struct upstream_request
 
 void exchange_detach_upstream(struct exchange *exchange)
 {
-    const struct upstream_request *upstream = exchange->upstream;
+    struct upstream_request *upstream = exchange->upstream;
     struct exchange_log *log = &exchange->log;
     if (!upstream)
         return;
     struct upstream_summary summary = upstream_request_summary(upstream);
     log->pool = ARENA_JOIN(&exchange->arena, summary.names.pool);
     log->backend = ARENA_JOIN(&exchange->arena, summary.names.backend);
-    log->tries += summary.tries;
+    log->try_count += summary.tries;
+    upstream_request_copy_tries(upstream, &log->tries, &exchange->arena);
     if (summary.connected_at != 0)
         log->until_connected = summary.connected_at - log->started_at;
     if (summary.detail.length > 0)

@@ -47,7 +47,8 @@ static void describe_outcome(const struct exchange *exchange, struct log_entry *
 {
     const struct exchange_log *log = &exchange->log;
     entry->numbers.status = exchange->status;
-    entry->numbers.tries = log->tries;
+    entry->numbers.tries = log->try_count;
+    entry->tries = log->tries;
     entry->numbers.until_connected = log->until_connected;
     entry->numbers.until_response = log->until_response;
     entry->numbers.bytes_in = log->bytes_in;

@@ -22,7 +22,8 @@ struct exchange_log {
     uint64_t bytes_in;
     uint64_t bytes_out;
     uint64_t body_bytes_out;
-    unsigned tries;
+    unsigned try_count;
+    try_list tries;
     enum grpc_status grpc_status;
     struct slice pool;
     struct slice backend;

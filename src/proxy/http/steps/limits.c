@@ -193,9 +193,12 @@ static enum stage_result run(struct exchange *exchange, const void *config UNUSE
     return admission_is_waiting(admission) ? STAGE_WAIT : conclude(exchange, admission);
 }
 
-static void finish(struct exchange *exchange UNUSED, void *state, struct log_entry *entry UNUSED)
+static void finish(struct exchange *exchange, void *state, struct log_entry *entry)
 {
     struct admission *admission = &((struct limits_state *)state)->admission;
+    if (entry && admission->refused_by)
+        entry->limit = ARENA_JOIN(exchange_arena(exchange),
+                                  slice_of(admission->refused_by->config->section.name));
     admission_cancel(admission);
     permit_release(&admission->permit);
 }

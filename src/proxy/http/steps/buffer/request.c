@@ -25,6 +25,8 @@ struct gathering {
     struct exchange *exchange;
     bool takes_all;
     bool is_overdue;
+    nanos began_at;
+    nanos ended_at; /* 0 while the body is being gathered */
     struct timer timer;
 };
 
@@ -100,6 +102,7 @@ static struct gathering *begin(struct exchange *exchange, bool takes_all)
     }
     gathering->exchange = exchange;
     gathering->takes_all = takes_all;
+    gathering->began_at = worker_now(exchange_worker(exchange));
     timer_init(&gathering->timer, worker_loop(exchange_worker(exchange)), on_overdue);
     if (!takes_all && head->framing != BODY_SIZED)
         timer_start(&gathering->timer, STREAM_DELAY);
@@ -166,6 +169,7 @@ static enum stage_result gather(struct exchange *exchange, struct gathering *gat
         moved += piece.wire_size + 1;
     }
     timer_stop(&gathering->timer);
+    gathering->ended_at = worker_now(exchange_worker(exchange));
     return STAGE_NEXT;
 }
 
@@ -204,8 +208,18 @@ static enum stage_result run(struct exchange *exchange, const void *config, void
     return result;
 }
 
+static void log_time(struct exchange *exchange, void *state, struct log_entry *entry)
+{
+    const struct gathering *gathering = state;
+    nanos ended_at =
+        gathering->ended_at != 0 ? gathering->ended_at : worker_now(exchange_worker(exchange));
+    if (entry)
+        entry->numbers.buffering_time = ended_at - gathering->began_at;
+}
+
 const struct stage_kind buffer_request_step = {
     .name = "buffer_request",
     .compile = compile,
     .run = run,
+    .finish = log_time,
 };
