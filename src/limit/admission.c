@@ -33,6 +33,11 @@ static void count(const struct admission *admission, const struct limit *limit,
     counters_add(&limit->state->counters, admission->context->worker, counter, 1);
 }
 
+static bool is_live(const struct admission *admission)
+{
+    return admission->context->mode == ADMIT_LIVE;
+}
+
 static bool queues(const struct limit_config *config)
 {
     return config->on_excess == ON_EXCESS_QUEUE && !config->dry_run;
@@ -203,14 +208,15 @@ static nanos max_later_wait(const struct admission *admission)
 static void refuse(struct admission *admission, nanos wait)
 {
     const struct limit *limit = current_charge(admission)->limit;
+    if ((limit->config->dry_run || !is_live(admission)) && would_have_queued(limit->config, wait)) {
+        count(admission, limit, LIMIT_QUEUED);
+        limiter_charge(limit->state->limiter, admission->limit_request.fingerprint, 1,
+                       now_for(admission));
+        next_limit(admission);
+        return;
+    }
     if (limit->config->dry_run) {
-        if (would_have_queued(limit->config, wait)) {
-            count(admission, limit, LIMIT_QUEUED);
-            limiter_charge(limit->state->limiter, admission->limit_request.fingerprint, 1,
-                           now_for(admission));
-        } else {
-            record_dry_run_refusal(admission, limit);
-        }
+        record_dry_run_refusal(admission, limit);
         next_limit(admission);
         return;
     }
@@ -386,9 +392,9 @@ static void init_limit_request(struct admission *admission)
         .since = now,
         .deadline = deadline_after(now, config->max_wait),
         .wants_quota = config->headers,
-        .wake = queues(config) ? wake : NULL,
+        .wake = queues(config) && is_live(admission) ? wake : NULL,
     };
-    if (!admission->has_timer && (config->shared || queues(config))) {
+    if (!admission->has_timer && (config->shared || queues(config)) && is_live(admission)) {
         admission->has_timer = true;
         timer_init(&admission->timer, admission->context->loop, on_timer);
         wakeup_init(&admission->wakeup, admission->context->loop, on_wakeup);
@@ -418,7 +424,8 @@ static bool issue_permit(struct admission *admission)
 static void proceed(struct admission *admission)
 {
     while (admission->state == ADMISSION_ALLOWED && admission->position < admission->count) {
-        if (try_locally(admission, current_charge(admission)->limit->config->shared))
+        bool is_shared = current_charge(admission)->limit->config->shared;
+        if (try_locally(admission, is_shared && is_live(admission)))
             query_redis(admission);
     }
     if (admission->state != ADMISSION_ALLOWED)
@@ -476,7 +483,7 @@ bool admission_copy_limits(struct admission *admission, struct arena *arena)
 
 void admission_begin(struct admission *admission)
 {
-    if (admission->count == 0)
+    if (admission->count == 0 || admission->context->mode == ADMIT_UNCOUNTED)
         return;
     put_known_refusal_first(admission);
     init_limit_request(admission);

@@ -13,8 +13,17 @@ enum admission_state {
     ADMISSION_REFUSED,
 };
 
+enum admission_mode {
+    ADMIT_LIVE,
+    /* For offline commands. Redis is never asked, and a request that would queue is charged and
+     * allowed at once. */
+    ADMIT_OFFLINE,
+    ADMIT_UNCOUNTED, /* every request is allowed, and none is charged */
+};
+
 /* Shared by all the admissions of one worker. */
 struct admission_context {
+    enum admission_mode mode;
     struct loop *loop;
     unsigned worker;
     struct redis_client redis;
@@ -82,6 +91,14 @@ void admission_begin(struct admission *admission);
 
 /* Cancels a waiting admission and refunds its charges. The owner must still release any permit. */
 void admission_cancel(struct admission *admission);
+
+/* The limit that has refused the request, or NULL. */
+static inline const struct limit *admission_refuser(const struct admission *admission)
+{
+    return admission->state == ADMISSION_REFUSED && admission->position < admission->count
+               ? admission->charges[admission->position].limit
+               : NULL;
+}
 
 static inline bool admission_is_waiting(const struct admission *admission)
 {

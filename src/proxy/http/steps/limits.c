@@ -77,6 +77,12 @@ bool limits_are_new(struct exchange *exchange, const limit_list *limits)
     return !admission || admission_has_new_limits(admission, limits);
 }
 
+const struct admission *limits_admission(struct exchange *exchange)
+{
+    const struct limits_state *state = *exchange_state_of(exchange, &limits_step);
+    return state ? &state->admission : NULL;
+}
+
 /* The headers count in whole seconds, so 10/100ms is shown as 100 in 1 s, and 1/1500ms as 2 in 3 s.
  * If no small multiple of the period is a whole number of seconds, the window is rounded up. */
 static struct rate in_whole_seconds(struct rate rate)

@@ -9,3 +9,6 @@ bool limits_add(struct exchange *exchange, const limit_list *limits, struct requ
 
 /* Whether adding these limits would change anything. */
 bool limits_are_new(struct exchange *exchange, const limit_list *limits);
+
+/* The limits that apply to the request, and what they have decided. NULL if none was added. */
+const struct admission *limits_admission(struct exchange *exchange);
