@@ -36,6 +36,8 @@ struct rule {
     named_regex_list header_regexes;
     named_regex_list cookie_regexes;
     bool keeps_groups; /* of `path_regex`, since the configuration names some group */
+    const char *file;  /* where the rule's route is written */
+    unsigned line;
 };
 
 /* Whether `pattern` matches the host `other`, or every host that the pattern `other` matches. */

@@ -230,6 +230,21 @@ static void warn_of_shadows(struct reader *reader, const route_list *routes, con
     }
 }
 
+/* The routes of one file share one copy of its path. */
+static void record_positions(struct reader *reader, const route_list *routes)
+{
+    const struct source *source = NULL;
+    const char *file = "";
+    ARRAY_EACH (route, *routes) {
+        struct position position = route->section.node->position;
+        if (position.source != source && position.source)
+            file = ARENA_JOIN(reader->arena, slice_of(position.source->path)).data;
+        source = position.source;
+        route->match.rule.file = file;
+        route->match.rule.line = position.line;
+    }
+}
+
 static void build_router(struct reader *reader, struct listener_config *listener)
 {
     struct router *router = router_create(reader->arena);
@@ -315,6 +330,7 @@ void verify_listener(struct reader *reader, struct listener_config *listener)
         verify_route(reader, listener, route);
     if (listener->routes.count > 0 && !reader->problems->has_error) {
         verify_sites(reader, listener);
+        record_positions(reader, &listener->routes);
         build_router(reader, listener);
     }
 }
