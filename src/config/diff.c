@@ -2,10 +2,12 @@
 
 #include "base/table.h"
 #include "config/setting.h"
+#include "config/values/values.h"
 
 struct differ {
     const struct config *old;
     const struct config *new;
+    bool is_public;
     struct text path;
     struct text *out;
     struct text old_value;
@@ -47,6 +49,13 @@ static void add_shown(struct text *out, const struct text *value)
     text_add_printable(out, value->length > 0 ? text_slice(value) : slice_of("(none)"));
 }
 
+/* A question mark may begin a URL's query, and an at sign may end its password. */
+static bool may_hold_token(const struct setting *setting, const struct text *value)
+{
+    return setting->is_template || setting->type == &bytes_type ||
+           slice_length_before(text_slice(value), "?@") < value->length;
+}
+
 static void diff_value(struct differ *differ, const struct setting *setting, const void *old,
                        const void *new)
 {
@@ -54,7 +63,9 @@ static void diff_value(struct differ *differ, const struct setting *setting, con
     write_setting(setting, new, &differ->new_value);
     if (slice_equal(text_slice(&differ->old_value), text_slice(&differ->new_value)))
         return;
-    if (setting->secret || is_expanded(differ->old, old) || is_expanded(differ->new, new)) {
+    if (setting->secret || is_expanded(differ->old, old) || is_expanded(differ->new, new) ||
+        (differ->is_public && (may_hold_token(setting, &differ->old_value) ||
+                               may_hold_token(setting, &differ->new_value)))) {
         add_change(differ, "changed");
         return;
     }
@@ -157,9 +168,10 @@ static void redact(const struct config *old, const struct config *new, struct te
     variables_free(&both);
 }
 
-void config_diff(const struct config *old, const struct config *new, struct text *out)
+static void diff(const struct config *old, const struct config *new, bool is_public,
+                 struct text *out)
 {
-    struct differ differ = {old, new, .out = out};
+    struct differ differ = {old, new, is_public, .out = out};
     size_t start = out->length;
     diff_section(&differ, &config_section, (const char *)old, (const char *)new);
     redact(old, new, out, start);
@@ -167,4 +179,14 @@ void config_diff(const struct config *old, const struct config *new, struct text
     text_free(&differ.path);
     text_free(&differ.old_value);
     text_free(&differ.new_value);
+}
+
+void config_diff(const struct config *old, const struct config *new, struct text *out)
+{
+    diff(old, new, false, out);
+}
+
+void config_diff_public(const struct config *old, const struct config *new, struct text *out)
+{
+    diff(old, new, true, out);
 }

@@ -1,15 +1,14 @@
 #include "daemon/daemon.h"
 
-#include "base/events.h"
-
 #define STATE_WRITE_TIMEOUT (2 * SECOND)
 
-void log_report(enum log_level level, const struct text *report)
+void log_report(enum log_level level, struct event_subject subject, const struct text *report,
+                struct slice details)
 {
     struct slice rest = text_slice(report);
-    if (rest.length > 0)
-        log_event(level, "%.*s", (int)strcspn(rest.data, "\n"), rest.data);
-    slice_split(&rest, '\n');
+    struct slice first = slice_split(&rest, '\n');
+    events_keep(clock_wall(), level, subject, first, details);
+    log_line(level, "%.*s", SLICE_ARGS(first));
     log_lines(level, rest, MAX_LINES_LOGGED);
 }
 

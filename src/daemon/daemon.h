@@ -5,6 +5,7 @@
 
 #include <limits.h>
 
+#include "base/events.h"
 #include "daemon/admin/server.h"
 #include "daemon/fixed_settings.h"
 #include "daemon/older_processes.h"
@@ -76,5 +77,6 @@ void daemon_each_binding(struct daemon *daemon, void (*visit)(struct binding *, 
 /* For a task. Saves the state file, and waits a bounded time for the write to finish. */
 void daemon_save_state(struct daemon *daemon);
 
-/* Logs a report of several lines. The first line is also recorded as an event. */
-void log_report(enum log_level level, const struct text *report);
+/* Logs a report of several lines, and keeps its first line as an event with these details. */
+void log_report(enum log_level level, struct event_subject subject, const struct text *report,
+                struct slice details);

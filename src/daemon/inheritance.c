@@ -3,9 +3,11 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/events.h"
 #include "base/file.h"
 #include "daemon/inheritance.h"
 #include "daemon/runtime/state.h"
+#include "daemon/runtime/state_events.h"
 
 static struct binding **binding_for(struct inheritance *inheritance, const struct address *address)
 {
@@ -74,6 +76,8 @@ bool inheritance_receive(struct inheritance *inheritance, struct text *errors)
     close(state_fd);
     size_t count = 0;
     if (!problem) {
+        inheritance->predecessor = getppid();
+        state_restore_events(text_slice(&inheritance->state));
         state_each(text_slice(&inheritance->state), "socket FD FAMILIES", count_socket, &count);
         inheritance->bindings.items = calloc(count + 1, sizeof(struct binding *));
         if (inheritance->bindings.items)
@@ -107,6 +111,16 @@ bool inheritance_overlaps(const struct inheritance *inheritance, const struct ad
     return false;
 }
 
+/* The old process logs the upgrade, but too late to hand over the event. */
+static void keep_upgrade_event(const struct inheritance *inheritance)
+{
+    struct text message = {0};
+    text_printf(&message, UPGRADE_DONE_FORMAT, getpid(), inheritance->predecessor);
+    events_keep(clock_wall(), LOG_INFO, ABOUT(EVENT_UPGRADE), slice_trim(text_slice(&message)),
+                slice_of(""));
+    text_free(&message);
+}
+
 void inheritance_finish(struct inheritance *inheritance, const struct text *errors)
 {
     ARRAY_EACH (binding, inheritance->bindings) {
@@ -115,6 +129,8 @@ void inheritance_finish(struct inheritance *inheritance, const struct text *erro
         binding_close(*binding);
     }
     if (inheritance->is_taking_over) {
+        if (!errors)
+            keep_upgrade_event(inheritance);
         /* If this fails, the old process sees the end of the pipe and carries on. */
         file_write_to(inheritance->report_fd,
                       errors ? text_slice(errors) : slice_of(UPGRADE_READY));

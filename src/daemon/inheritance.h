@@ -7,12 +7,14 @@
 
 #define UPGRADE_VARIABLE "EVENKEEL_UPGRADE" /* "STATE_FD,REPORT_FD" */
 #define UPGRADE_READY "ready\n"
+#define UPGRADE_DONE_FORMAT "upgraded: process %d has taken over from %d\n"
 
 /* A zeroed struct stands for an ordinary start, with nothing inherited. */
 struct inheritance {
     bool is_taking_over; /* true until inheritance_finish */
     int socket_error;
     int report_fd;
+    pid_t predecessor;
     struct text state;
     ARRAY_OF(struct binding *) bindings; /* NULL once taken */
     struct address_index by_address;     /* leads to the elements of `bindings` */

@@ -12,6 +12,11 @@
 
 #define SRV_TARGETS_TIMEOUT (SECOND / 2)
 
+struct changes {
+    struct text for_log;
+    struct text for_page;
+};
+
 /* Applies new DNS answers. A new SRV answer first waits briefly for the addresses of its
  * targets. */
 static void poll_dns(struct task *task)
@@ -55,7 +60,7 @@ bool daemon_rebuild(struct daemon *daemon, struct text *errors)
     return true;
 }
 
-static bool apply_file(struct daemon *daemon, struct text *messages, struct text *changes)
+static bool apply_file(struct daemon *daemon, struct text *messages, struct changes *changes)
 {
     if (!change_is_allowed(daemon, messages))
         return false;
@@ -65,7 +70,9 @@ static bool apply_file(struct daemon *daemon, struct text *messages, struct text
     task_unlock(&daemon->tasks);
     struct config *config = config_load_redacted(daemon->config_path, &serving_hooks, messages);
     if (config)
-        config_diff(old, config, changes);
+        config_diff(old, config, &changes->for_log);
+    if (changes->for_log.length > 0)
+        config_diff_public(old, config, &changes->for_page);
     task_lock(&daemon->tasks);
 
     struct change change;
@@ -86,14 +93,17 @@ static bool apply_file(struct daemon *daemon, struct text *messages, struct text
     return is_prepared;
 }
 
-static void report_success(struct daemon *daemon, struct text *warnings, const struct text *changes,
+static void report_success(struct daemon *daemon, struct text *warnings, struct changes *changes,
                            struct text *report)
 {
     text_printf(report, "reloaded: generation %" PRIu64 "%s\n%s", daemon->runtime.files_applied,
-                changes->length == 0 ? ", no setting changed" : "", text_string(changes));
-    log_report(LOG_INFO, report);
-    if (daemon->needs_restart.length > 0)
+                changes->for_log.length == 0 ? ", no setting changed" : "",
+                text_string(&changes->for_log));
+    if (daemon->needs_restart.length > 0) {
         text_printf(warnings, "%s\n", text_string(&daemon->needs_restart));
+        text_add(&changes->for_page, text_slice(&daemon->needs_restart));
+    }
+    log_report(LOG_INFO, ABOUT(EVENT_RELOAD), report, text_slice(&changes->for_page));
     log_lines(LOG_WARNING, text_slice(warnings), MAX_LINES_LOGGED);
     text_add(report, text_slice(warnings));
 }
@@ -106,13 +116,13 @@ static void report_failure(struct daemon *daemon, const struct text *errors, str
     text_add(&daemon->reload_error, slice_trim(reason));
     text_printf(report, "reload refused; generation %" PRIu64 " stays in force\n%s\n",
                 daemon->runtime.files_applied, text_string(&daemon->reload_error));
-    log_report(LOG_ERROR, report);
+    log_report(LOG_ERROR, ABOUT(EVENT_RELOAD), report, text_slice(&daemon->reload_error));
 }
 
 bool daemon_reload(struct daemon *daemon, struct text *report)
 {
     struct text messages = {0};
-    struct text changes = {0};
+    struct changes changes = {0};
     bool is_supervised = daemon->phase == PHASE_READY;
     if (is_supervised)
         supervisor_notify("RELOADING=1\nMONOTONIC_USEC=%" PRId64, clock_now() / MICROSECOND);
@@ -126,6 +136,7 @@ bool daemon_reload(struct daemon *daemon, struct text *report)
                           is_applied ? "serving" : "serving; the last reload was refused");
     state_file_save(&daemon->state_file);
     text_free(&messages);
-    text_free(&changes);
+    text_free(&changes.for_log);
+    text_free(&changes.for_page);
     return is_applied;
 }

@@ -53,8 +53,9 @@ static void announce_if_ready(struct wakeup *wakeup)
         return;
     daemon->phase = PHASE_READY;
     set_socket_modes(daemon);
-    log_event(LOG_ALWAYS, "ready: evenkeel %s, process %d, %zu worker%s", EVENKEEL_VERSION,
-              getpid(), daemon->workers.count, daemon->workers.count == 1 ? "" : "s");
+    log_event(LOG_ALWAYS, ABOUT(EVENT_PROCESS), "ready: evenkeel %s, process %d, %zu worker%s",
+              EVENKEEL_VERSION, getpid(), daemon->workers.count,
+              daemon->workers.count == 1 ? "" : "s");
     /* After an upgrade it is the old process that tells the supervisor. */
     if (!daemon->inheritance.is_taking_over)
         supervisor_notify("READY=1\nSTATUS=serving");

@@ -41,8 +41,8 @@ void state_file_load(const char *path, struct text *state)
     const char *error = is_read ? state_recover(&whole) : strerror(errno);
     if (!error) {
         if (whole.length < state->length)
-            log_event(LOG_WARNING, "starting without the last change in %s: it is incomplete",
-                      path);
+            log_event(LOG_WARNING, ABOUT(EVENT_STATE),
+                      "starting without the last change in %s: it is incomplete", path);
         text_truncate(state, whole.length);
         return;
     }
@@ -53,10 +53,12 @@ void state_file_load(const char *path, struct text *state)
     enum file_kind kind = state_kind_at(path);
     char aside[MAX_DAMAGED_PATH];
     if (kind == FILE_OURS && may_move && set_aside(path, aside))
-        log_event(LOG_WARNING, "starting without the state in %s: %s; it is set aside as %s", path,
-                  error, aside);
+        log_event(LOG_WARNING, ABOUT(EVENT_STATE),
+                  "starting without the state in %s: %s; it is set aside as %s", path, error,
+                  aside);
     else if (kind != FILE_MISSING)
-        log_event(LOG_WARNING, "starting without the state in %s: %s", path, error);
+        log_event(LOG_WARNING, ABOUT(EVENT_STATE), "starting without the state in %s: %s", path,
+                  error);
 }
 
 static void make_folder_of(const char *path)

@@ -18,6 +18,7 @@
 #include "daemon/runtime/caches.h"
 #include "daemon/runtime/links.h"
 #include "daemon/runtime/state.h"
+#include "daemon/runtime/state_events.h"
 #include "daemon/supervisor.h"
 
 #define READY_TIMEOUT (20 * SECOND)
@@ -65,6 +66,7 @@ static bool write_handover_state(struct handover *handover)
     inherit_fd(handover, handover->report_fds[1]);
 
     task_unlock(tasks);
+    state_write_events(&handover->state);
     state_add_checksum(&handover->state);
     errno = ENOMEM;
     bool is_written = !handover->state.failed &&
@@ -168,8 +170,7 @@ static bool await_child(struct handover *handover, struct text *report)
     bool is_ready = !is_cancelled && slice_is(text_slice(&message), UPGRADE_READY);
     if (is_ready) {
         supervisor_notify("MAINPID=%d", handover->child);
-        text_printf(report, "upgraded: process %d has taken over from %d\n", handover->child,
-                    getpid());
+        text_printf(report, UPGRADE_DONE_FORMAT, handover->child, getpid());
     } else {
         task_unlock(&handover->daemon->tasks);
         explain_failure(handover, has_reported || is_cancelled, &message, report);
@@ -243,6 +244,13 @@ static bool hand_over(struct daemon *daemon, struct text *outcome)
     return false;
 }
 
+/* The first of several lines only introduces the others. */
+static struct slice errors_in(struct slice outcome)
+{
+    struct slice first = slice_split(&outcome, '\n');
+    return outcome.length > 0 ? outcome : first;
+}
+
 bool daemon_upgrade(struct daemon *daemon, struct text *report)
 {
     struct text outcome = {0};
@@ -250,7 +258,8 @@ bool daemon_upgrade(struct daemon *daemon, struct text *report)
     loop_refresh_time(&daemon->loop);
     text_printf(report, "%s%s",
                 is_done ? "" : "upgrade refused, and nothing has changed: ", text_string(&outcome));
-    log_report(is_done ? LOG_INFO : LOG_ERROR, report);
+    log_report(is_done ? LOG_INFO : LOG_ERROR, ABOUT(EVENT_UPGRADE), report,
+               is_done ? slice_of("") : errors_in(text_slice(&outcome)));
     text_free(&outcome);
     if (is_done)
         daemon_retire(daemon);

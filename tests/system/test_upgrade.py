@@ -12,17 +12,9 @@ from harness.net import PATIENCE, connect, echoes, free_address, greet, read_to_
 from harness.postgres import Postgres, Psql, psql
 from harness.programs import Nginx, NodeSite, Wrk
 from harness.servers import HealthPage, ManualServer, http_answer
+from harness.upgrade import install
 from harness.web import (ask, limited, read_body, read_message_head, read_response, request_bytes,
                          statuses, web)
-
-
-def install(path, program):
-    """Replaces the program as a package manager does: a new file takes the name of the running
-    one."""
-    draft = path.with_suffix(".new")
-    draft.write_bytes(program)
-    draft.chmod(0o755)
-    draft.replace(path)
 
 
 def wait_for_new_clients(daemon, *listeners):

@@ -61,7 +61,7 @@ static void say_lesser_things(void)
     log_configure(LOG_WARNING, false);
     log_info("hidden");
     log_lines(LOG_INFO, slice_of("hidden"), 1);
-    log_event(LOG_INFO, "kept");
+    log_event(LOG_INFO, ABOUT(EVENT_PROCESS), "kept");
     for (int i = 0; i < 3; i++)
         log_warning("w");
     log_line(LOG_ALWAYS, "ready");

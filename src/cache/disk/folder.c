@@ -93,7 +93,8 @@ static void detach(struct disk_cache *disk)
 
 static void report_unusable(struct disk_cache *disk, int error)
 {
-    log_event(LOG_ERROR, "cache %s: keeping objects in memory alone, since %s cannot be used: %s",
+    log_event(LOG_ERROR, ABOUT(EVENT_CACHE, cache_of(disk)->record.name),
+              "cache %s: keeping objects in memory alone, since %s cannot be used: %s",
               cache_of(disk)->record.name, disk->path,
               error == EWOULDBLOCK
                   ? "another daemon has it; unless that is stopping, give each its own"
@@ -210,8 +211,9 @@ static void load_or_empty(struct disk_cache *disk, bool has_missed_purge)
         load(disk);
         return;
     }
-    log_event(LOG_WARNING, "cache %s: emptying %s, which may have missed a purge",
-              cache_of(disk)->record.name, disk->path);
+    log_event(LOG_WARNING, ABOUT(EVENT_CACHE, cache_of(disk)->record.name),
+              "cache %s: emptying %s, which may have missed a purge", cache_of(disk)->record.name,
+              disk->path);
     start_empty(disk);
 }
 

@@ -152,7 +152,7 @@ void tier_make_room(struct disk_cache *disk, uint64_t extra)
     tier_remove_queued(disk);
     if (tier_index_is_full(disk) && cache->size > 0 && !tier->has_warned_of_index) {
         tier->has_warned_of_index = true;
-        log_event(LOG_WARNING,
+        log_event(LOG_WARNING, ABOUT(EVENT_CACHE, cache->record.name),
                   "cache %s: the index of its %zu files takes three quarters of size, so objects "
                   "are evicted before the disk is full; raise size",
                   cache->record.name, tier->file_count);

@@ -161,7 +161,7 @@ static bool apply_override(struct daemon *daemon, const struct words *words,
     text_add_string(out, "; ");
     add_in_flight(daemon, active, " in flight", out);
     add_caveats(daemon, words, admin_state, out);
-    log_report(LOG_INFO, out);
+    log_report(LOG_INFO, ABOUT(EVENT_BACKEND, pool, name), out, slice_of(""));
     return true;
 }
 

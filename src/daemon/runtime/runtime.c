@@ -249,7 +249,7 @@ static bool mark_removed_backends(const struct pool_state *pool, uint64_t genera
             continue;
         unsigned active = backend->active;
         if (backend->removed_at == 0 && active > 0)
-            log_event(LOG_INFO,
+            log_event(LOG_INFO, ABOUT(EVENT_BACKEND, pool->record.name, backend->record.name),
                       "backend %s/%s is draining: gone from the file or DNS, with %u in flight",
                       pool->record.name, backend->record.name, active);
         if (backend->removed_at == 0)

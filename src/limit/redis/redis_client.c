@@ -21,7 +21,8 @@ static void mark_down(struct redis_client *redis, const char *reason)
     redis->is_down = true;
     health->outages += is_outage;
     if (is_outage || is_new_kind)
-        log_event(LOG_ERROR, "Redis at %s is %s: %.*s%s%s; shared limits follow on_redis_failure",
+        log_event(LOG_ERROR, ABOUT(EVENT_REDIS, redis->config.address.text),
+                  "Redis at %s is %s: %.*s%s%s; shared limits follow on_redis_failure",
                   redis->config.address.text, is_outage ? "down" : "still down",
                   SLICE_ARGS(error.text), error.advice[0] ? "; " : "", error.advice);
 }
@@ -156,7 +157,8 @@ static void handle_recovery(struct redis_client *redis)
 {
     text_free(&redis->failed_call);
     if (mark_up(redis))
-        log_event(LOG_INFO, "Redis at %s is up: it answers again", redis->config.address.text);
+        log_event(LOG_INFO, ABOUT(EVENT_REDIS, redis->config.address.text),
+                  "Redis at %s is up: it answers again", redis->config.address.text);
     redis_update_timer(redis);
 }
 

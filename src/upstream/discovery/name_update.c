@@ -45,7 +45,8 @@ static void record_error(struct dns_name *name, const char *error)
 void dns_name_set_failure(struct dns_name *name, const char *error)
 {
     if (name->error[0] == '\0')
-        log_event(LOG_WARNING, "cannot resolve %s: %s; %s", name->text, error,
+        log_event(LOG_WARNING, ABOUT(EVENT_DNS, name->text), "cannot resolve %s: %s; %s",
+                  name->text, error,
                   name->records.count > 0 ? "keeping the last good answer"
                                           : "it gets no traffic until it does");
     record_error(name, error);
@@ -63,8 +64,9 @@ void dns_name_set_missing(struct dns_name *name, const char *error)
         name->missing_since = now;
         name->missing_since_wall = clock_wall();
         if (hold > 0)
-            log_event(LOG_WARNING, "cannot resolve %s: %s; keeping the last good answer for %s",
-                      name->text, error, duration_format(hold).string);
+            log_event(LOG_WARNING, ABOUT(EVENT_DNS, name->text),
+                      "cannot resolve %s: %s; keeping the last good answer for %s", name->text,
+                      error, duration_format(hold).string);
     }
     record_error(name, error);
     nanos held_until = deadline_after(name->missing_since, hold);
@@ -72,8 +74,8 @@ void dns_name_set_missing(struct dns_name *name, const char *error)
         name->due_at = MIN(name->due_at, held_until);
         return;
     }
-    log_event(LOG_WARNING, "dropped the last answer for %s, since dns.hold is over: %s", name->text,
-              error);
+    log_event(LOG_WARNING, ABOUT(EVENT_DNS, name->text),
+              "dropped the last answer for %s, since dns.hold is over: %s", name->text, error);
     replace_records(name, (record_list){0});
 }
 
@@ -112,7 +114,7 @@ void dns_name_set_answer(struct dns_name *name, const char *source, bool is_inco
     }
     bool has_changed = !records_equal(&name->records, found);
     if (name->error[0] != '\0' || (has_changed && name->is_settled))
-        log_event(LOG_INFO, "%s %s %zu record%s", name->text,
+        log_event(LOG_INFO, ABOUT(EVENT_DNS, name->text), "%s %s %zu record%s", name->text,
                   has_changed ? "now resolves to" : "resolves again, to the same", found->count,
                   found->count == 1 ? "" : "s");
     log_line(LOG_DEBUG, "%s has %zu records, for %ds", name->text, found->count, name->lookup.ttl);

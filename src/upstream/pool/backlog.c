@@ -2,6 +2,7 @@
 
 #include "base/events.h"
 #include "base/units.h"
+#include "upstream/pool/health.h"
 
 /* For this long after one backend shows a queue, its peers are expected to follow. */
 #define SPREAD_TIME SECOND
@@ -45,7 +46,7 @@ static void log_proven_limit(const struct endpoint *endpoint, nanos now)
     if (now < LOAD_RELAXED(pool->next_limit_log_at))
         return;
     STORE_RELAXED(pool->next_limit_log_at, now + LIMIT_LOG_INTERVAL);
-    log_event(LOG_INFO,
+    log_event(LOG_INFO, about_backend(endpoint),
               "backend %s/%s is queueing, so it is given %u requests at a time, which keeps its "
               "latency near %s",
               pool->record.name, endpoint->backend->record.name, concurrency->limit,

@@ -91,9 +91,9 @@ static void log_state(const struct endpoint *endpoint)
     enum backend_status state = endpoint_status(endpoint);
     struct text reason = {0};
     health_describe(endpoint, &reason);
-    log_event(state == STATE_DOWN ? LOG_WARNING : LOG_INFO, "backend %s/%s is %s: %s",
-              endpoint->backend->pool->record.name, endpoint->backend->record.name,
-              backend_state_names[state], text_string(&reason));
+    log_event(state == STATE_DOWN ? LOG_WARNING : LOG_INFO, about_backend(endpoint),
+              "backend %s/%s is %s: %s", endpoint->backend->pool->record.name,
+              endpoint->backend->record.name, backend_state_names[state], text_string(&reason));
     text_free(&reason);
 }
 

@@ -2,6 +2,7 @@
  * may call these. */
 #pragma once
 
+#include "base/events.h"
 #include "upstream/pool/pool.h"
 
 /* What an agent check reported. Whatever the agent did not mention stays as it was. */
@@ -29,6 +30,12 @@ uint64_t health_check_id(const struct pool_config *pool, const struct backend_co
 static inline enum proxy_version health_proxy_version(const struct pool_config *pool)
 {
     return pool->health.send_proxy_protocol ? pool->send_proxy_protocol : PROXY_OFF;
+}
+
+static inline struct event_subject about_backend(const struct endpoint *endpoint)
+{
+    const struct backend_state *backend = endpoint->backend;
+    return ABOUT(EVENT_BACKEND, backend->pool->record.name, backend->record.name);
 }
 
 /* Returns true if the endpoint's leases were revoked. The caller must then wake the workers. */

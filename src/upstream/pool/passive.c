@@ -109,8 +109,9 @@ static void warn_if_still_tried(struct endpoint *endpoint, const struct pool *po
     endpoint->next_warning_at = now + WARNING_INTERVAL;
     struct text streak = {0};
     streak_describe(endpoint, &streak);
-    log_event(LOG_WARNING, "backend %s/%s is failing but still tried, since %s: %s",
-              pool->state->record.name, endpoint->backend->record.name,
+    log_event(LOG_WARNING, about_backend(endpoint),
+              "backend %s/%s is failing but still tried, since %s: %s", pool->state->record.name,
+              endpoint->backend->record.name,
               is_alone    ? "no other is up"
               : fall == 0 ? "passive_health.fall is off"
                           : "no peer is known to do better",
@@ -176,8 +177,9 @@ void passive_record_success(struct endpoint *endpoint, nanos now)
     pthread_mutex_lock(&pool->lock);
     bool was_ejected = endpoint->ejected_until != 0;
     if (endpoint->has_warned && !was_ejected)
-        log_event(LOG_INFO, "backend %s/%s is no longer failing: it served a client again",
-                  pool->record.name, endpoint->backend->record.name);
+        log_event(LOG_INFO, about_backend(endpoint),
+                  "backend %s/%s is no longer failing: it served a client again", pool->record.name,
+                  endpoint->backend->record.name);
     streak_end(endpoint);
     if (now >= endpoint->outlier_until)
         streak_reset(endpoint);

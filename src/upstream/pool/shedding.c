@@ -82,8 +82,8 @@ void shedding_record_drop(struct pool_state *state, enum priority priority, nano
         state->shed_before = total_shed(state);
         struct text reason = {0};
         shedding_describe(state, &reason, now);
-        log_event(LOG_WARNING, "pool %s is overloaded: %s", state->record.name,
-                  text_string(&reason));
+        log_event(LOG_WARNING, ABOUT(EVENT_POOL, state->record.name), "pool %s is overloaded: %s",
+                  state->record.name, text_string(&reason));
         text_free(&reason);
     }
     state->queues[priority].shed++;
@@ -94,8 +94,9 @@ void shedding_end_if_over(struct pool_state *state, nanos now)
 {
     pthread_mutex_lock(&state->lock);
     if (state->shedding_since != 0 && now - state->last_shed_at >= SECOND) {
-        log_event(LOG_INFO, "pool %s is no longer overloaded: it shed %" PRIu64 " in %s",
-                  state->record.name, total_shed(state) - state->shed_before,
+        log_event(LOG_INFO, ABOUT(EVENT_POOL, state->record.name),
+                  "pool %s is no longer overloaded: it shed %" PRIu64 " in %s", state->record.name,
+                  total_shed(state) - state->shed_before,
                   rounded(state->last_shed_at - state->shedding_since).string);
         state->shedding_since = 0;
     }

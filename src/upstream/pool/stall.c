@@ -4,6 +4,7 @@
 
 #include "base/events.h"
 #include "base/units.h"
+#include "upstream/pool/health.h"
 
 /* An endpoint may be silent for this long, and for several times its peers' latency. */
 #define MIN_SILENCE (250 * MILLISECOND)
@@ -107,8 +108,9 @@ static void begin_stall(struct endpoint *endpoint, enum stall_kind kind, nanos n
     STORE_RELAXED(stall->next_log_at, now + LOG_INTERVAL);
     struct text reason = {0};
     stall_describe(endpoint, &reason, now);
-    log_event(LOG_WARNING, "backend %s/%s has stalled, and is passed over: %s",
-              pool_of(endpoint)->record.name, endpoint->backend->record.name, text_string(&reason));
+    log_event(LOG_WARNING, about_backend(endpoint),
+              "backend %s/%s has stalled, and is passed over: %s", pool_of(endpoint)->record.name,
+              endpoint->backend->record.name, text_string(&reason));
     text_free(&reason);
 }
 
@@ -195,7 +197,8 @@ static void pass_trial(struct endpoint *endpoint)
         STORE_RELAXED(stall->abandoned, 0);
     }
     if (atomic_exchange(&stall->kind, STALL_NONE) != STALL_NONE && LOAD_RELAXED(stall->is_logged))
-        log_event(LOG_INFO, "backend %s/%s is no longer stalled: it serves its clients again",
+        log_event(LOG_INFO, about_backend(endpoint),
+                  "backend %s/%s is no longer stalled: it serves its clients again",
                   pool_of(endpoint)->record.name, endpoint->backend->record.name);
 }
 
