@@ -187,7 +187,6 @@ bool dial_find_other(struct dial *dial, const struct dial *other)
 
 void dial_take_over(struct dial *dial, struct dial *other)
 {
-    dial_end_try(dial, dial_endpoint(dial));
     dial_finish(dial);
     dial_end_h2_reservation(dial, true);
     dial->step = other->step;

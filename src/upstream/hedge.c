@@ -118,6 +118,7 @@ static void adopt_copy(struct hedge *hedge)
 {
     struct upstream_request *original = hedge->original;
     struct upstream_request *copy = hedge->copy;
+    dial_end_try(&original->dial, dial_endpoint(&original->dial));
     attempt_cancel(original);
     dial_take_over(&original->dial, &copy->dial);
 
