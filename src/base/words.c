@@ -45,11 +45,12 @@ bool words_match(const struct words *words, const char *pattern, struct words *a
     struct slice rest = slice_of(pattern);
     arguments->count = 0;
     ARRAY_EACH (word, *words) {
-        struct slice wanted = slice_split(&rest, ' ');
-        if (wanted.length > 0 && isupper((unsigned char)wanted.data[0]))
+        struct slice wanted = slice_is(rest, "...") ? rest : slice_split(&rest, ' ');
+        if (slice_is(wanted, "...") ||
+            (wanted.length > 0 && isupper((unsigned char)wanted.data[0])))
             arguments->items[arguments->count++] = *word;
         else if (wanted.length == 0 || !slice_is(wanted, *word))
             return false;
     }
-    return rest.length == 0;
+    return rest.length == 0 || slice_is(rest, "...");
 }

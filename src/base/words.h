@@ -20,5 +20,5 @@ bool words_split(struct slice line, struct arena *arena, struct words *words);
 void words_add(struct text *line, const char *word);
 
 /* Whether the words match a pattern such as "limit NAME reset KEY". A pattern word in capitals
- * matches any word, which is added to `arguments`. */
+ * matches any word, which is added to `arguments`. A final "..." matches any number of words. */
 bool words_match(const struct words *words, const char *pattern, struct words *arguments);

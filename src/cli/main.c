@@ -11,7 +11,7 @@
 /* clang-format off */
 #define COMMANDS(ROW) \
     ROW(run) ROW(check) ROW(stats) ROW(reload) ROW(upgrade) ROW(backend) ROW(connections) \
-    ROW(requests) ROW(limit) ROW(cache) ROW(search_pages) ROW(link) ROW(key) ROW(where) \
+    ROW(requests) ROW(tail) ROW(limit) ROW(cache) ROW(search_pages) ROW(link) ROW(key) ROW(where) \
     ROW(plan) ROW(simulate) ROW(schema)
 /* clang-format on */
 

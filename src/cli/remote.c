@@ -132,6 +132,15 @@ const char *remote_poll(const struct address *address, const char *line, struct 
     return NULL;
 }
 
+int remote_open_stream(const struct address *address, const char *line)
+{
+    size_t length = strlen(line);
+    int fd = connect_to(address, REPLY_TIMEOUT_SECONDS);
+    if (fd >= 0 && send(fd, line, length, MSG_NOSIGNAL) != (ssize_t)length)
+        return socket_close_on_error(fd);
+    return fd;
+}
+
 enum exit_status remote_fetch(const struct invocation *invocation, const char *line,
                               struct text *reply)
 {

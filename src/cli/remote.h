@@ -26,3 +26,6 @@ bool remote_find(const struct invocation *invocation, struct address *found);
 /* Like remote_fetch, for polling: prints nothing and has a short timeout. Returns NULL, or the
  * reason why there is no reply. */
 const char *remote_poll(const struct address *address, const char *line, struct text *reply);
+
+/* Sends one line, and returns the socket from which to read the answer, or -1 with errno set. */
+int remote_open_stream(const struct address *address, const char *line);

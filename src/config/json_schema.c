@@ -149,6 +149,8 @@ static json_t *choice_forms(const struct setting *setting)
                                                *choice));
         else if (strcmp(*choice, "off") == 0)
             forms = with_item(forms, defined_as("off"));
+        else if (strcmp(*choice, "on") == 0)
+            forms = with_item(forms, defined_as("on"));
         else
             words = with_item(words, json_string(*choice));
     }
@@ -329,11 +331,13 @@ static json_t *describe_file_without_include(void)
 static json_t *describe_file(void)
 {
     json_t *off = json_pack("[{s[sb]}o]", "enum", "off", false, text_in_any_case("off|no|false"));
+    json_t *on = json_pack("[{s[sb]}o]", "enum", "on", true, text_in_any_case("on|yes|true"));
     json_t *variable = text_like("(^|[^$])\\$\\{[A-Za-z0-9_]+(:-[^}]*)?\\}");
     json_t *schema = json_pack("{ss}", "$schema", "http://json-schema.org/draft-07/schema#");
     schema = with_key(schema, "title", json_string("evenkeel.yaml, version " EVENKEEL_VERSION));
-    schema = with_key(schema, "definitions",
-                      json_pack("{so so}", "off", any_of(off), "variable", variable));
+    schema = with_key(
+        schema, "definitions",
+        json_pack("{so so so}", "on", any_of(on), "off", any_of(off), "variable", variable));
     schema = with_key(schema, "patternProperties", json_pack("{s{}}", "^x-"));
     schema = with_key(schema, "if", json_pack("{s[s]}", "required", "include"));
     schema = with_key(schema, "else", describe_file_without_include());

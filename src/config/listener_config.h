@@ -145,6 +145,13 @@ struct route_timeouts {
     nanos tunnel;
 };
 
+/* The value of a listener's or a route's access_log. */
+enum logging {
+    LOGGING_ON,
+    LOGGING_OFF,
+    LOGGING_INHERIT,
+};
+
 typedef ARRAY_OF(struct route_config) route_list;
 
 struct route_config {
@@ -166,6 +173,7 @@ struct route_config {
     reference_list limits;
     struct route_timeouts timeouts;
     enum priority priority;
+    enum logging logging;
     struct access access;
     struct http_options http;
     route_list inner_routes; /* as written; the listener's `routes` has the ones that run */
@@ -216,6 +224,7 @@ struct listener_config {
     bool accept_proxy_protocol; /* derived from `proxy_senders` */
     network_set trusted_proxies;
     enum priority priority;
+    enum logging logging;
     struct access access;
     struct http_options http;
 };
@@ -256,6 +265,13 @@ static inline enum priority route_priority(const struct listener_config *listene
 {
     return route->section.is_present ? priority_or(route->priority, listener->priority)
                                      : listener->priority;
+}
+
+static inline bool route_is_logged(const struct listener_config *listener,
+                                   const struct route_config *route)
+{
+    bool has_own = route->section.is_present && route->logging != LOGGING_INHERIT;
+    return (has_own ? route->logging : listener->logging) == LOGGING_ON;
 }
 
 static inline bool route_needs_key(const struct listener_config *listener,

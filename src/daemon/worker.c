@@ -201,3 +201,31 @@ struct recent *workers_copy_recent(struct worker_group *workers)
                   (struct recent *[]){&copies[i], &workers->items[i].context.recent});
     return copies;
 }
+
+static void copy_tails(void *argument)
+{
+    struct worker *worker = argument;
+    worker->context.tails = worker->group->tails;
+}
+
+static void publish_tails(struct worker_group *workers)
+{
+    ARRAY_EACH (worker, *workers)
+        loop_call(&worker->loop, copy_tails, worker);
+}
+
+void workers_add_tail(struct worker_group *workers, struct tail *tail)
+{
+    workers->tails.items[workers->tails.count++] = tail;
+    publish_tails(workers);
+}
+
+void workers_remove_tail(struct worker_group *workers, const struct tail *tail)
+{
+    struct tail_list *tails = &workers->tails;
+    for (size_t i = 0; i < tails->count; i++) {
+        if (tails->items[i] == tail)
+            tails->items[i] = tails->items[--tails->count];
+    }
+    publish_tails(workers);
+}

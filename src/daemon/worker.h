@@ -47,6 +47,7 @@ struct worker_group {
     struct wakeup_group on_shortage;
     struct access_log *access_log; /* NULL until a configuration first has an access log */
     struct sampler log_sampler;
+    struct tail_list tails; /* each worker has a copy */
     struct redis_health redis;
     bool is_terminating;         /* the workers see this at the next workers_commit */
     struct conn_cap descriptors; /* caps clients, so each can get a socket to its backend */
@@ -72,6 +73,10 @@ void workers_ping(struct worker_group *workers);
 
 /* Copies each worker's recent requests. Returns NULL when memory runs out. */
 struct recent *workers_copy_recent(struct worker_group *workers);
+
+/* There must be room for the tail. Once it is removed, no worker uses it. */
+void workers_add_tail(struct worker_group *workers, struct tail *tail);
+void workers_remove_tail(struct worker_group *workers, const struct tail *tail);
 
 /* Moves every worker to the prepared generation. If none is prepared, the workers stop
  * accepting. */

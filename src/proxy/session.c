@@ -47,9 +47,11 @@ void accepted_conn_refuse(struct worker_context *worker, const struct accepted_c
                           enum end_reason why)
 {
     struct session session = session_for(worker, accepted);
-    if (worker_logs_next(worker)) {
+    bool is_logged =
+        accepted->bind->frontend->config->logging == LOGGING_ON && worker_logs_next(worker);
+    if (is_logged || worker_has_tails(worker)) {
         struct log_entry entry = session_entry(&session, worker_now(worker), why);
-        access_log_write(worker->access_log, worker->index, &entry);
+        worker_record(worker, &entry, is_logged);
     }
     count_and_release(&session, why);
     tls_free(accepted->tls);

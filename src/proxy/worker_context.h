@@ -6,6 +6,7 @@
 #include "limit/admission.h"
 #include "observe/access_log.h"
 #include "observe/recent.h"
+#include "observe/tail.h"
 #include "proxy/frontend.h"
 #include "upstream/context.h"
 
@@ -23,6 +24,7 @@ struct worker_context {
     atomic_uint active;          /* raised by whichever worker accepted the connection */
     atomic_uint waiting;         /* sessions with `is_waiting` set; other workers read it */
     _Atomic uint64_t served;
+    struct tail_list tails;
     struct admission_context admission;
     struct upstream_context upstream;
     struct log_rate_limit request_faults;
@@ -58,6 +60,21 @@ static inline bool worker_logs_next(struct worker_context *worker)
 {
     return worker->access_log &&
            sampler_accepts(worker->log_sampler, worker->log_sample, &worker->random);
+}
+
+static inline bool worker_has_tails(const struct worker_context *worker)
+{
+    return worker->tails.count > 0;
+}
+
+/* Gives the entry to every tail, and to the access log if `is_logged`. */
+static inline void worker_record(struct worker_context *worker, const struct log_entry *entry,
+                                 bool is_logged)
+{
+    if (is_logged)
+        access_log_write(worker->access_log, worker->index, entry);
+    if (worker_has_tails(worker))
+        tails_offer(&worker->tails, worker->index, entry);
 }
 
 static inline struct loop *worker_loop(const struct worker_context *worker)

@@ -57,6 +57,24 @@ def test_the_combined_form_keeps_outside_text_within_its_quotes(logged, lines, a
                     *lines(1))
 
 
+def test_the_log_can_be_turned_off_for_a_route_or_a_listener(logged, lines, apps):
+    routes = [
+        {"match": {"path": "/health"}, "access_log": "off"},
+        {"match": {"path": "/quiet/**"}, "access_log": False, "routes": [
+            {"match": {"path": "/quiet/loud"}, "access_log": True}, {}]}]
+    config = web(apps("a"), {"routes": routes})
+    config["listeners"]["quiet"] = {
+        "bind": free_address(), "mode": "http", "pool": "app", "access_log": "off",
+        "routes": [{"match": {"path": "/loud"}, "access_log": "on"}]}
+    config["listeners"]["tcp"] = {"bind": free_address(), "pool": "app", "access_log": "off"}
+    daemon = logged(config)
+    for listener, target in [("web", "/health"), ("web", "/quiet/a"), ("web", "/quiet/loud"),
+                             ("web", "/"), ("quiet", "/a"), ("quiet", "/loud"), ("tcp", "/b")]:
+        assert fetch(config["listeners"][listener]["bind"], target).status == 200
+    daemon.stop()
+    assert [json.loads(line).get("target") for line in lines(3)] == ["/quiet/loud", "/", "/loud"]
+
+
 def test_usr1_reopens_the_file(logged, lines, apps, folder):
     daemon = logged(web(apps("a")))
     fetch(daemon.address, "/old")

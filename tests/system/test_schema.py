@@ -194,7 +194,7 @@ def test_every_key_of_an_outer_route_is_known_to_be_inherited_or_refused(schema)
     keys = {path[-1] for path in settings(schema) if path[:-1] == route}
     inherited = {"match", "pool", "split", "split_key", "limits", "timeouts", "priority", "auth",
                  "compress", "buffer", "allow", "allow_file", "deny", "deny_file", "max_body",
-                 "error_pages", "request_headers", "response_headers", "cookies"}
+                 "error_pages", "request_headers", "response_headers", "cookies", "access_log"}
     refused = {"replace_prefix", "rewrite", "mirror", "cache", "bandwidth", "accel_redirect"}
     its_own = {"name", "routes", "redirect", "respond", "files", "links"}
     assert keys == inherited | refused | its_own

@@ -115,7 +115,8 @@ static void read_choice(struct reader *reader, const struct setting *setting,
 {
     for (unsigned i = 0; setting->choices[i]; i++) {
         bool means_off = strcmp(setting->choices[i], "off") == 0 && means_no(node->text);
-        if (means_off || strcmp(node->text, setting->choices[i]) == 0) {
+        bool means_on = strcmp(setting->choices[i], "on") == 0 && means_yes(node->text);
+        if (means_off || means_on || strcmp(node->text, setting->choices[i]) == 0) {
             *(unsigned *)value = i;
             return;
         }

@@ -152,6 +152,8 @@ static void inherit_settings(struct reader *reader, struct route_config *inner,
     inherit_timeouts(&inner->timeouts, &outer->timeouts);
     inherit_http_options(&inner->http, &outer->http);
     inner->priority = priority_or(inner->priority, outer->priority);
+    if (inner->logging == LOGGING_INHERIT)
+        inner->logging = outer->logging;
 }
 
 static void refuse_uninherited_settings(struct reader *reader, const struct route_config *outer)

@@ -28,8 +28,9 @@ struct admin_request {
     struct slice line;
     struct slice rest;
     bool at_eof;
-    struct task_queue *tasks; /* NULL unless a task is answering */
-    struct admin_job **job;   /* where a task is given the job that its command makes */
+    struct task_queue *tasks;     /* NULL unless a task is answering */
+    struct admin_job **job;       /* where a task is given the job that its command makes */
+    struct admin_stream **stream; /* NULL unless the caller can take a stream */
 };
 
 /* Moves a command's output to the reply. */
@@ -48,6 +49,8 @@ static enum admin_progress execute(const struct admin_command *command, void *co
 {
     if (command->is_task && !request->tasks)
         return ADMIN_NEEDS_TASK;
+    if (command->open_stream && !request->stream)
+        return ADMIN_NEEDS_STREAM;
     struct text output = {0};
     if (request->tasks)
         task_lock(request->tasks);
@@ -55,6 +58,9 @@ static enum admin_progress execute(const struct admin_command *command, void *co
     if (command->make_job && request->job) {
         *request->job = command->make_job(context, arguments, &output);
         is_done = *request->job != NULL;
+    } else if (command->open_stream) {
+        *request->stream = command->open_stream(context, arguments, &output);
+        is_done = *request->stream != NULL;
     } else {
         is_done = command->run(context, arguments, &output);
     }
@@ -209,25 +215,24 @@ static bool answer_http(const struct admin_api *api, struct slice request, bool 
     return true;
 }
 
-static enum admin_progress answer(const struct admin_api *api, struct slice request, bool at_eof,
-                                  struct task_queue *tasks, struct admin_job **job,
-                                  struct text *reply)
+/* `parts` lacks its line and its rest, which are taken from `request`. */
+static enum admin_progress answer(const struct admin_api *api, struct slice request,
+                                  struct admin_request parts, struct text *reply)
 {
-    struct slice rest = request;
-    struct slice line = slice_split(&rest, '\n');
+    parts.rest = request;
+    struct slice line = parts.line = slice_split(&parts.rest, '\n');
     if (api->commands.count == 0 || memmem(line.data, line.length, " HTTP/1.", 8))
-        return answer_http(api, request, at_eof, reply) ? ADMIN_ANSWERED : ADMIN_INCOMPLETE;
+        return answer_http(api, request, parts.at_eof, reply) ? ADMIN_ANSWERED : ADMIN_INCOMPLETE;
     if (line.length > MAX_COMMAND_LENGTH) {
         text_printf(reply, ADMIN_ERROR "a command is one line of at most %d bytes\n",
                     MAX_COMMAND_LENGTH);
         return ADMIN_ANSWERED;
     }
-    if (line.length == request.length && !at_eof)
+    if (line.length == request.length && !parts.at_eof)
         return ADMIN_INCOMPLETE;
 
     struct arena arena = {0};
-    enum admin_progress progress =
-        run_command(api, &(struct admin_request){line, rest, at_eof, tasks, job}, &arena, reply);
+    enum admin_progress progress = run_command(api, &parts, &arena, reply);
     reply->failed |= arena.failed;
     arena_free(&arena);
     return progress;
@@ -236,15 +241,24 @@ static enum admin_progress answer(const struct admin_api *api, struct slice requ
 enum admin_progress admin_answer(const struct admin_api *api, struct slice request, bool at_eof,
                                  struct text *reply)
 {
-    return answer(api, request, at_eof, NULL, NULL, reply);
+    return answer(api, request, (struct admin_request){.at_eof = at_eof}, reply);
 }
 
 struct admin_job *admin_answer_in_task(const struct admin_api *api, struct slice request,
                                        struct task_queue *tasks, struct text *reply)
 {
     struct admin_job *job = NULL;
-    answer(api, request, true, tasks, &job, reply);
+    answer(api, request, (struct admin_request){.at_eof = true, .tasks = tasks, .job = &job},
+           reply);
     return job;
+}
+
+struct admin_stream *admin_open_stream(const struct admin_api *api, struct slice request,
+                                       struct text *reply)
+{
+    struct admin_stream *stream = NULL;
+    answer(api, request, (struct admin_request){.at_eof = true, .stream = &stream}, reply);
+    return stream;
 }
 
 void admin_finish_job(struct admin_job *job, struct text *reply)

@@ -29,12 +29,25 @@ struct admin_job {
 typedef struct admin_job *admin_job_maker(void *context, const struct words *arguments,
                                           struct text *reply);
 
+/* A reply that goes on until its client leaves. */
+struct admin_stream {
+    /* Adds a bounded part of what is new, and returns whether more may be ready at once. It is not
+     * called while the client is behind. */
+    bool (*read)(struct admin_stream *stream, struct text *out);
+    void (*close)(struct admin_stream *stream);
+};
+
+/* `reply` gets the start of the stream, or else why the result is NULL. */
+typedef struct admin_stream *admin_stream_opener(void *context, const struct words *arguments,
+                                                 struct text *reply);
+
 struct admin_command {
     const char *pattern; /* in the syntax of words_match */
     const char *help;
     admin_action *run;
     bool is_task; /* the command may be slow, or must keep its order among other changes */
-    admin_job_maker *make_job; /* a task may have this instead of `run` */
+    admin_job_maker *make_job;        /* a task may have this instead of `run` */
+    admin_stream_opener *open_stream; /* any other command may have this instead */
 };
 
 /* Pages change nothing, so they may be served on TCP. */
@@ -57,7 +70,8 @@ struct admin_api {
 enum admin_progress {
     ADMIN_INCOMPLETE, /* never at EOF, nor past 64 KiB unless a body was announced */
     ADMIN_ANSWERED,
-    ADMIN_NEEDS_TASK, /* the request is complete; pass it to admin_answer_in_task */
+    ADMIN_NEEDS_TASK,   /* the request is complete; pass it to admin_answer_in_task */
+    ADMIN_NEEDS_STREAM, /* the same, for admin_open_stream */
 };
 
 enum admin_progress admin_answer(const struct admin_api *api, struct slice request, bool at_eof,
@@ -68,6 +82,10 @@ enum admin_progress admin_answer(const struct admin_api *api, struct slice reque
 struct admin_job *admin_answer_in_task(const struct admin_api *api, struct slice request,
                                        struct task_queue *tasks, struct text *reply);
 void admin_finish_job(struct admin_job *job, struct text *reply);
+
+/* Returns NULL if the reply is an error. */
+struct admin_stream *admin_open_stream(const struct admin_api *api, struct slice request,
+                                       struct text *reply);
 
 void admin_report_unknown(const char *what, const struct suggestion *suggestion,
                           struct text *reply);

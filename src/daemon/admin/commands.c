@@ -22,6 +22,7 @@ static const struct admin_command commands[] = {
     {"requests json", "The same, as JSON", .run = show_requests_as_json},
     {"requests slow", "A sample weighted by duration", .run = show_slow},
     {"requests slow json", "The same, as JSON", .run = show_slow_as_json},
+    {"tail ...", "Requests as they end; add json, or such as status=5xx", .open_stream = open_tail},
     {"backend POOL NAME drain", "Send a backend no new clients", drain_backend, .is_task = true},
     {"backend POOL NAME disable", "Send it no clients, even with its sticky cookie",
      disable_backend, .is_task = true},

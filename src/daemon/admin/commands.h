@@ -26,5 +26,8 @@ admin_action show_connections, close_connection;
 admin_action add_link, replace_link, remove_link, list_links;
 admin_action import_links, import_links_replacing, export_links;
 
+/* tail_command.c */
+admin_stream_opener open_tail;
+
 /* limit_commands.c */
 admin_action show_offenders, reset_key;

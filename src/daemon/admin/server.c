@@ -1,6 +1,7 @@
 #include "daemon/admin/server.h"
 
 #include <errno.h>
+#include <poll.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -8,6 +9,8 @@
 #include "io/socket.h"
 
 #define CLIENT_TIMEOUT (10 * SECOND)
+#define STREAM_INTERVAL (20 * MILLISECOND)
+#define MAX_LAST_STREAM_READS 64
 #define MAX_TASKS 256
 #define FORWARD_TIMEOUT_SECONDS 60
 #define ACCEPT_RETRY_DELAY (100 * MILLISECOND)
@@ -22,6 +25,7 @@ struct admin_client {
     struct task task;
     struct admin_job *admin_job; /* what the task left to another thread, or NULL */
     struct job job;
+    struct admin_stream *stream; /* NULL unless the reply is one */
     enum admin_progress progress;
 };
 
@@ -41,7 +45,13 @@ static void unlist_client(struct admin_client *client)
 
 static void close_client(struct admin_client *client)
 {
-    unlist_client(client);
+    if (client->stream) {
+        list_remove(&client->link);
+        timer_stop(&client->timer);
+        client->stream->close(client->stream);
+    } else {
+        unlist_client(client);
+    }
     conn_close(&client->conn);
     text_free(&client->request);
     text_free(&client->reply);
@@ -154,6 +164,57 @@ static void submit_task(struct admin_client *client)
     send_reply(client);
 }
 
+/* Returns whether the stream may have more that the client can take at once. */
+static bool write_stream(struct admin_client *client)
+{
+    if (conn_is_congested(&client->conn))
+        return false;
+    text_clear(&client->reply);
+    bool has_more = client->stream->read(client->stream, &client->reply);
+    if (client->reply.failed)
+        conn_fail(&client->conn);
+    else if (client->reply.length > 0)
+        conn_write(&client->conn, text_slice(&client->reply));
+    return has_more;
+}
+
+/* A client may close only its sending side, as netcat does, and go on reading. */
+static bool has_left(const struct conn *conn)
+{
+    struct pollfd hangup = {.fd = conn->fd};
+    return conn->broken || conn->write_failed || (conn->peer_ended && poll(&hangup, 1, 0) > 0);
+}
+
+static void on_stream_timer(struct timer *timer)
+{
+    struct admin_client *client = CONTAINER_OF(timer, struct admin_client, timer);
+    if (has_left(&client->conn))
+        close_client(client);
+    else
+        timer_start(timer, write_stream(client) ? 0 : STREAM_INTERVAL);
+}
+
+static void begin_stream(struct admin_client *client)
+{
+    struct admin_server *server = client->server;
+    client->stream = admin_open_stream(&server->api, text_slice(&client->request), &client->reply);
+    send_reply(client);
+    if (!client->stream)
+        return;
+    unlist_client(client);
+    list_append(&server->streams, &client->link);
+    client->timer.on_expiry = on_stream_timer;
+    timer_start(&client->timer, STREAM_INTERVAL);
+}
+
+/* Sends what the socket takes at once, and closes the client. */
+static void end_stream(struct admin_client *client)
+{
+    for (int reads = 0; reads < MAX_LAST_STREAM_READS && write_stream(client); reads++)
+        continue;
+    close_client(client);
+}
+
 static void answer_if_complete(struct admin_client *client, bool at_eof)
 {
     client->progress =
@@ -162,6 +223,8 @@ static void answer_if_complete(struct admin_client *client, bool at_eof)
         send_reply(client);
     else if (client->progress == ADMIN_NEEDS_TASK)
         submit_task(client);
+    else if (client->progress == ADMIN_NEEDS_STREAM)
+        begin_stream(client);
 }
 
 static void on_client_ready(struct conn *conn)
@@ -175,7 +238,9 @@ static void on_client_ready(struct conn *conn)
         text_add(&client->request, (struct slice){buffer, length});
         answer_if_complete(client, length == CONN_EOF);
     }
-    if (client->progress == ADMIN_NEEDS_TASK)
+    if (client->stream)
+        timer_start(&client->timer, 0); /* the client may have caught up, or left */
+    if (client->progress == ADMIN_NEEDS_TASK || client->stream)
         return;
     if (conn->broken || client->request.failed ||
         (client->progress == ADMIN_ANSWERED && !conn_is_congested(conn)))
@@ -236,6 +301,7 @@ static void start_accepting(struct admin_server *server, struct binding *binding
 void admin_server_adopt(struct admin_server *server, struct binding *binding)
 {
     list_init(&server->clients);
+    list_init(&server->streams);
     start_accepting(server, binding);
 }
 
@@ -276,7 +342,9 @@ void admin_server_close(struct admin_server *server)
         server->conns->loop->stopping = false;
         loop_run(server->conns->loop);
     }
-    if (server->client_count > 0) { /* a server that never opened has no list */
+    if (server->clients.next) { /* a server that never opened has no lists */
+        LIST_EACH (node, &server->streams)
+            end_stream(CONTAINER_OF(node, struct admin_client, link));
         LIST_EACH (node, &server->clients)
             close_client(CONTAINER_OF(node, struct admin_client, link));
     }

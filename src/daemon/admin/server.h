@@ -1,6 +1,6 @@
 /* One stats socket. A client sends a request and gets a reply, and is then closed. A command that
- * takes time is handed to a task and answered later, so no client delays a page or the stats. For
- * the control thread. */
+ * takes time is handed to a task and answered later, so no client delays a page or the stats. A
+ * stream goes on until its client leaves. For the control thread. */
 #pragma once
 
 #include "daemon/admin/answer.h"
@@ -19,6 +19,7 @@ struct admin_server {
     struct event readable;
     struct timer pause;
     struct list clients; /* oldest first, without those that wait for a task */
+    struct list streams; /* the clients that read a stream; they are not among `clients` */
     unsigned client_count;
     unsigned task_count; /* clients that wait for a task or for its job */
     bool is_closing;

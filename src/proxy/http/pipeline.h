@@ -24,6 +24,7 @@ struct pipeline {
     nanos tunnel_timeout;
     enum priority priority;
     bool buffers_responses;
+    bool is_logged;
     struct arena arena;
 };
 

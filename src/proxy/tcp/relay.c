@@ -52,10 +52,11 @@ struct relay {
     uint8_t tries;
     bool has_client_ended : 1; /* only followed until the backend has answered */
     bool owes_outcome : 1;     /* the lease is waiting for that answer */
+    bool is_logged : 1;
     struct relay_setup *setup;
     struct lease lease;
     struct permit *permit;
-    char *route_name;            /* only for the access log; NULL if there is none */
+    char *route_name;            /* only for its record; NULL if there is none */
     struct failed_tries *failed; /* NULL if there were none */
     nanos idle_timeout;
     nanos started_at;
@@ -97,9 +98,12 @@ static void describe_backend(const struct relay *relay, struct log_entry *entry,
     try_list_add(&entry->tries, &last, arena);
 }
 
-static void log_relay(struct relay *relay, enum end_reason why)
+static void record_relay(struct relay *relay, enum end_reason why)
 {
     struct worker_context *worker = relay->session.worker;
+    bool is_logged = relay->is_logged && worker_logs_next(worker);
+    if (!is_logged && !worker_has_tails(worker))
+        return;
     struct log_entry entry = session_entry(&relay->session, relay->started_at, why);
     if (relay->route_name)
         entry.route = slice_of(relay->route_name);
@@ -116,7 +120,7 @@ static void log_relay(struct relay *relay, enum end_reason why)
         describe_setup(relay->setup, &entry, &arena);
     else if (relay->lease.endpoint)
         describe_backend(relay, &entry, &arena);
-    access_log_write(worker->access_log, worker->index, &entry);
+    worker_record(worker, &entry, is_logged);
     arena_free(&arena);
 }
 
@@ -213,8 +217,7 @@ static void finish(struct relay *relay, enum end_reason why)
     if (relay->lease.endpoint && tls_failure(relay->backend.tls))
         log_backend_tls_failure(&relay->lease, worker->index, tls_failure(relay->backend.tls));
     close_conn(&relay->backend);
-    if (worker_logs_next(worker))
-        log_relay(relay, why);
+    record_relay(relay, why);
     if (relay->setup)
         free_setup(relay);
     if (why == CLOSED_CLIENT_RESET)
@@ -503,7 +506,8 @@ void relay_start(struct worker_context *worker, const struct accepted_conn *acce
         return;
     }
     session_begin(&relay->session, &relay_kind, worker, accepted);
-    if (worker->access_log && route->config->section.name)
+    relay->is_logged = route_is_logged(config, route->config);
+    if (route->config->section.name)
         relay->route_name = strdup(route->config->section.name);
     relay->idle_timeout = config->timeouts.idle;
     relay->started_at = worker_now(worker);

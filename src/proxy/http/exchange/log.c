@@ -1,4 +1,5 @@
-/* Records an exchange that has ended, in the access log and in the samples of recent requests. */
+/* Records an exchange that has ended, in the access log, in tails and in the samples of recent
+ * requests. */
 #include "proxy/http/exchange/state.h"
 
 /* A tunnel that stayed open for hours was not a slow request. */
@@ -13,8 +14,9 @@ bool exchange_begin_log(struct exchange *exchange, struct log_record *record)
     struct worker_context *worker = exchange_worker(exchange);
     record->slots =
         recent_offer(&worker->recent, duration_of(exchange), worker_now(worker), &worker->random);
-    record->is_logged = worker_logs_next(worker);
-    if (!record->is_logged && !record->slots.uniform && !record->slots.slow)
+    record->is_logged = exchange->pipeline->is_logged && worker_logs_next(worker);
+    if (!record->is_logged && !worker_has_tails(worker) && !record->slots.uniform &&
+        !record->slots.slow)
         return false;
     record->entry =
         session_entry(exchange_session(exchange), exchange->log.started_at, exchange->end_reason);
@@ -70,8 +72,7 @@ void exchange_end_log(struct exchange *exchange, struct log_record *record)
     struct worker_context *worker = exchange_worker(exchange);
     describe_request(&exchange->message.request, &record->entry);
     describe_outcome(exchange, &record->entry);
-    if (record->is_logged)
-        access_log_write(worker->access_log, worker->index, &record->entry);
+    worker_record(worker, &record->entry, record->is_logged);
 
     record->entry.numbers.until_end = duration_of(exchange);
     if (record->slots.uniform || record->slots.slow)
