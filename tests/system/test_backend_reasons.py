@@ -1,10 +1,12 @@
 """What the log and the stats say of a backend that fails, or is both down and drained."""
 import contextlib
+import re
 
 import pytest
 
 from harness.daemon import dead, one_pool
-from harness.net import connect, read_to_end
+from harness.net import connect, read_to_end, wait_until
+from harness.servers import HealthPage, http_answer
 from harness.web import fetch, shares, statuses, web
 
 FOR_GOOD = {"backoff": "1h", "max_backoff": "1h"}
@@ -13,6 +15,10 @@ FOR_GOOD = {"backoff": "1h", "max_backoff": "1h"}
 def row_of(daemon, name):
     return next(line for line in daemon.command("stats").stdout.splitlines()
                 if line.split()[:1] == [name])
+
+
+def reason(daemon):
+    return daemon.backends()["a"]["reason"]
 
 
 def events(daemon, words):
@@ -88,3 +94,48 @@ def test_a_drained_backend_that_goes_down_says_both(start, apps):
     a.stop()
     daemon.wait_for_state("a", "down")
     assert row_of(daemon, "a").endswith("connection refused; the operator said drain")
+
+
+@pytest.mark.parametrize("status, failure", [(500, "the request ended in an error"),
+                                             (503, "status 503")])
+def test_a_backend_that_fails_some_requests_does_not_give_its_check_as_the_reason(
+        start, apps, status, failure):
+    app, = apps("a")
+    daemon = start(web([app], health={"interval": "20ms"}))
+    assert "check passed" in reason(daemon)
+    for each in status, status, 200:
+        app.always(each)
+        statuses(daemon, 2)
+    assert re.fullmatch(rf"4 of its last 6 tries failed; last failure \w+ ago: {failure}",
+                        reason(daemon))
+
+
+def test_checks_that_fail_are_the_reason_before_fall_is_reached(start, apps, own):
+    page = own(HealthPage())
+    daemon = start(web(apps("a"), health={"type": "http", "port": page.port, "interval": "20ms",
+                                          "timeout": "20s", "fall": 1000}))
+    page.answer = http_answer(503)
+    wait_until(lambda: re.fullmatch(r"\d+ checks failed, too few to take it out: status 503",
+                                    reason(daemon)))
+    assert daemon.backends()["a"]["state"] == "up"
+    page.answer = http_answer()
+    wait_until(lambda: "check passed" in reason(daemon))
+
+
+def test_a_backend_that_stays_down_gives_the_failure_of_its_latest_check(start, apps, own):
+    page = own(HealthPage(http_answer(503)))
+    daemon = start(web(apps("a"), health={"type": "http", "port": page.port, "interval": "20ms",
+                                          "timeout": "20s"}))
+    assert reason(daemon) == "1 check failed: status 503"
+    page.answer = http_answer(404)
+    wait_until(lambda: re.fullmatch(r"\d+ checks failed: status 404", reason(daemon)))
+    assert len(events(daemon, "app/a")) == 1
+
+
+def test_a_backend_that_stays_out_gives_the_failure_of_its_latest_trial(start, apps):
+    a, b = apps("ab")
+    a.always(503)
+    daemon = start(web([a, b], passive_health={"fall": 1, "backoff": "1ms", "max_backoff": "1ms"}))
+    wait_until(lambda: fetch(daemon.address) and daemon.backends()["a"]["state"] == "down")
+    a.always(502)
+    wait_until(lambda: fetch(daemon.address) and reason(daemon).endswith("status 502"))

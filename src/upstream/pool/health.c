@@ -7,6 +7,7 @@
 #include "base/hash.h"
 #include "upstream/pool/load.h"
 #include "upstream/pool/queue.h"
+#include "upstream/pool/recent_failures.h"
 #include "upstream/pool/share.h"
 #include "upstream/pool/stall.h"
 #include "upstream/pool/streak.h"
@@ -71,14 +72,40 @@ void health_set_reason(struct endpoint *endpoint, nanos now, const char *format,
     endpoint->changed_at = now;
 }
 
-void health_describe(const struct endpoint *endpoint, struct text *out)
+bool health_is_failing(const struct endpoint *endpoint)
+{
+    return endpoint_is_up(endpoint) &&
+           (endpoint->failure_streak > 0 || endpoint->failed_checks > 0 ||
+            (endpoint->has_latest_try_failed && endpoint->failed_at >= endpoint->changed_at));
+}
+
+/* Writes how an endpoint that is up fails, or nothing if it does not. */
+static void describe_failures(const struct endpoint *endpoint, bool with_recent, struct text *out)
+{
+    nanos now = clock_now();
+    if (endpoint->failure_streak > 0)
+        streak_describe(endpoint, out);
+    else if (with_recent && recent_failures_exist(endpoint, now))
+        recent_failures_describe(endpoint, out, now);
+    unsigned checks = endpoint->failed_checks;
+    if (checks > 0)
+        text_printf(out, "%s%u check%s failed, too few to take it out: %s",
+                    out->length > 0 ? "; " : "", checks, checks == 1 ? "" : "s",
+                    text_string(&endpoint->check_failure));
+}
+
+static void describe(const struct endpoint *endpoint, bool with_recent, struct text *out)
 {
     bool is_up = endpoint_is_up(endpoint);
-    bool is_failing = is_up && endpoint->failure_streak > 0;
-    if (is_failing)
-        streak_describe(endpoint, out);
-    else
+    if (is_up)
+        describe_failures(endpoint, with_recent, out);
+    bool is_failing = out->length > 0;
+    if (!is_failing)
         text_add(out, text_slice(&endpoint->reason));
+    /* An outlier's reason names no failure, and a trial may have failed in a new way. */
+    const char *failure = text_string(&endpoint->last_failure);
+    if (endpoint->ejected_until != 0 && !strstr(text_string(out), failure))
+        text_printf(out, "; last failure: %s", failure);
     if (endpoint->operator_state != ADMIN_STATE_ENABLED && !strstr(text_string(out), OPERATOR_SAID))
         text_printf(out, "; " OPERATOR_SAID "%s", admin_state_names[endpoint->operator_state]);
     else if (endpoint->operator_state < endpoint->admin_state && (!is_up || is_failing))
@@ -86,11 +113,16 @@ void health_describe(const struct endpoint *endpoint, struct text *out)
                     endpoint->admin_state == ADMIN_STATE_DRAINING ? "drain" : "maint");
 }
 
+void health_describe(const struct endpoint *endpoint, struct text *out)
+{
+    describe(endpoint, true, out);
+}
+
 static void log_state(const struct endpoint *endpoint)
 {
     enum backend_status state = endpoint_status(endpoint);
     struct text reason = {0};
-    health_describe(endpoint, &reason);
+    describe(endpoint, false, &reason);
     log_event(state == STATE_DOWN ? LOG_WARNING : LOG_INFO, about_backend(endpoint),
               "backend %s/%s is %s: %s", endpoint->backend->pool->record.name,
               endpoint->backend->record.name, backend_state_names[state], text_string(&reason));
@@ -169,6 +201,7 @@ static void apply_check_config(const struct backend *backend, const struct pool_
     if (is_invalidated) {
         endpoint->check_id = check_id;
         endpoint->contrary_checks = 0;
+        endpoint->failed_checks = 0;
         endpoint->agent_says_down = false;
         endpoint->agent_state = ADMIN_STATE_ENABLED;
         endpoint->percent = 100;
@@ -278,13 +311,24 @@ static void apply_agent_report(struct endpoint *endpoint, struct check_result *r
     }
 }
 
-/* A database can be down for months because of its role. When it is promoted and a wrong password
- * keeps it down, the stats must not go on blaming the role. */
+/* The stats must not go on blaming a failure that has given way to another. A database, for one,
+ * can be down for months because of its role, and then because of a wrong password. */
 static void refresh_failure(struct endpoint *endpoint, const char *reason)
 {
     const char *shown = strstr(text_string(&endpoint->reason), ": ");
     if (!shown || strcmp(shown + strlen(": "), reason) != 0)
-        health_set_reason(endpoint, endpoint->changed_at, "the latest check failed: %s", reason);
+        health_set_reason(endpoint, endpoint->changed_at, "%u check%s failed: %s",
+                          endpoint->failed_checks, endpoint->failed_checks == 1 ? "" : "s", reason);
+}
+
+static void count_failed_checks(struct endpoint *endpoint, const struct check_result *result)
+{
+    endpoint->failed_checks = result->passed ? 0 : endpoint->failed_checks + 1;
+    if (result->passed)
+        return;
+    text_clear(&endpoint->check_failure);
+    text_add_string(&endpoint->check_failure, result->reason);
+    text_truncate(&endpoint->check_failure, MAX_REASON_LENGTH);
 }
 
 /* Returns true if the verdict changed. An agent's "up" or "down" applies at once, whatever `rise`
@@ -296,7 +340,7 @@ static bool update_verdict(struct endpoint *endpoint, const struct health_config
         endpoint->contrary_checks = 0;
         if (result->passed)
             readmit_after_backoff(endpoint, result->reason, now);
-        else if (is_database_check(health))
+        else if (!result->agent.is_present || result->agent.verdict == VERDICT_DOWN)
             refresh_failure(endpoint, result->reason);
         return false;
     }
@@ -321,6 +365,7 @@ bool health_record_check(struct endpoint *endpoint, const struct health_config *
         counters_add(&endpoint->backend->counters, 0,
                      result->passed ? CHECKS_PASSED : CHECKS_FAILED, 1);
         record_load(endpoint, health, result->load, now);
+        count_failed_checks(endpoint, result);
         revokes = update_verdict(endpoint, health, result, now) && !result->passed &&
                   health->close_sessions;
         endpoint->revocations += revokes;

@@ -42,9 +42,13 @@ static inline struct event_subject about_backend(const struct endpoint *endpoint
 bool health_record_check(struct endpoint *endpoint, const struct health_config *health,
                          struct check_result *result, nanos now);
 
-/* Writes why the endpoint is in its state, or how it is failing although it is up, and whether the
- * operator or an agent has drained or disabled it. The caller holds the pool's lock, and `out` is
- * empty. */
+/* Whether the endpoint is up although its latest try or its latest check failed. The caller holds
+ * the pool's lock. */
+bool health_is_failing(const struct endpoint *endpoint);
+
+/* Writes why the endpoint is in its state, or how it has failed lately although it is up, and
+ * whether the operator or an agent has drained or disabled it. The caller holds the pool's lock,
+ * and `out` is empty. */
 void health_describe(const struct endpoint *endpoint, struct text *out);
 
 /* For passive.c, which holds the pool's lock. The first records why the state changed. The second

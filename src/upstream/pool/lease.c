@@ -50,8 +50,11 @@ static void report(const struct lease *lease, const struct request_signature *si
     if (!has_failed && (endpoint->failure_streak > 0 || endpoint->ejected_until != 0))
         passive_record_success(endpoint, now);
     if (outcome != OUTCOME_SERVED)
-        passive_record_failure(endpoint, signature, has_failed ? reason : NULL, lease->is_trial,
-                               now);
+        passive_record_failure(endpoint, signature,
+                               reason ? reason : "the request ended in an error", !has_failed,
+                               lease->is_trial, now);
+    else if (LOAD_RELAXED(endpoint->has_latest_try_failed))
+        STORE_RELAXED(endpoint->has_latest_try_failed, false);
     if (lease->compared && signature)
         handle_peer_outcome(lease, outcome, now);
 }

@@ -6,9 +6,9 @@
 #include "upstream/pool/comparison.h"
 #include "upstream/pool/health.h"
 #include "upstream/pool/outlier.h"
+#include "upstream/pool/recent_failures.h"
 #include "upstream/pool/streak.h"
 
-#define MAX_FAILURE_LENGTH 191
 #define WARNING_INTERVAL (30 * SECOND)
 #define STREAK_TO_WARN_OF 3          /* when passive_health.fall is off */
 #define EXCUSED_STREAK_TO_WARN_OF 50 /* too long to be one bad URL among good ones */
@@ -119,34 +119,25 @@ static void warn_if_still_tried(struct endpoint *endpoint, const struct pool *po
     text_free(&streak);
 }
 
-static void set_last_failure(struct endpoint *endpoint, const char *failure, nanos now)
-{
-    text_clear(&endpoint->last_failure);
-    text_add_string(&endpoint->last_failure, failure);
-    text_truncate(&endpoint->last_failure, MAX_FAILURE_LENGTH);
-    endpoint->failed_at = now;
-}
-
 void passive_record_failure(struct endpoint *endpoint, const struct request_signature *signature,
-                            const char *failure, bool was_trial, nanos now)
+                            const char *failure, bool is_app_error, bool was_trial, nanos now)
 {
     struct pool_state *state = endpoint->backend->pool;
     pthread_mutex_lock(&state->lock);
     const struct pool *pool = state->current;
-    if (failure)
-        set_last_failure(endpoint, failure, now);
+    recent_failures_add(endpoint, failure, now);
     if (pool) {
-        if (failure && endpoint->failure_streak++ == 0)
+        if (!is_app_error && endpoint->failure_streak++ == 0)
             endpoint->streak_began_at = now;
         outlier_count_failure(pool, endpoint, now);
         if (signature)
-            comparison_record_failure(pool, endpoint, *signature, failure != NULL, now);
-        if (failure && was_trial && endpoint->ejected_until != 0)
+            comparison_record_failure(pool, endpoint, *signature, !is_app_error, now);
+        if (!is_app_error && was_trial && endpoint->ejected_until != 0)
             handle_failed_trial(endpoint, pool, signature, now);
-        if (failure)
+        if (!is_app_error)
             check_streak(endpoint, pool, now);
         check_outlier(endpoint, pool, false, now);
-        if (failure)
+        if (!is_app_error)
             warn_if_still_tried(endpoint, pool, signature != NULL, now);
     }
     pthread_mutex_unlock(&state->lock);
@@ -156,7 +147,7 @@ void passive_record_late_failure(struct endpoint *endpoint, const char *failure,
 {
     struct pool_state *state = endpoint->backend->pool;
     pthread_mutex_lock(&state->lock);
-    set_last_failure(endpoint, failure, now);
+    recent_failures_add(endpoint, failure, now);
     pthread_mutex_unlock(&state->lock);
 }
 

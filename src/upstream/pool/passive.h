@@ -5,10 +5,10 @@
 #include "upstream/pool/pool.h"
 #include "upstream/pool/signature.h"
 
-/* `failure` describes the failure and is copied; if it is NULL, the failure counts only for outlier
+/* `failure` describes the failure and is copied. An application's error counts only for outlier
  * detection. If `signature` is NULL, the endpoint is blamed whatever its peers do. */
 void passive_record_failure(struct endpoint *endpoint, const struct request_signature *signature,
-                            const char *failure, bool was_trial, nanos now);
+                            const char *failure, bool is_app_error, bool was_trial, nanos now);
 
 /* Records a failure that came after the lease's outcome was reported. It is shown as the last
  * failure, and changes no verdict. */

@@ -16,6 +16,7 @@ static void finish_endpoint(struct record *record)
     free(endpoint->failed_urls);
     text_free(&endpoint->reason);
     text_free(&endpoint->last_failure);
+    text_free(&endpoint->check_failure);
     if (endpoint->backend)
         record_release(&endpoint->backend->record);
 }

@@ -201,6 +201,13 @@ struct stall {
     _Atomic uint64_t pool_picks_at_trial;
 };
 
+/* What recent_failures.c keeps for an endpoint. */
+struct recent_failures {
+    uint64_t count;
+    uint64_t picks_before;
+    nanos halved_at;
+};
+
 /* What is known about a backend at one address. The fields that every pick reads are kept together,
  * so that they share cache lines. */
 struct endpoint {
@@ -214,8 +221,9 @@ struct endpoint {
     _Atomic enum verdict verdict; /* of the health checks */
     _Atomic nanos ejected_until;  /* by passive health; 0 when not ejected */
     atomic_uint failure_streak;
-    atomic_bool is_failing;  /* blamed for passive_health.fall failures of the streak */
-    atomic_uint revocations; /* rises to revoke every lease */
+    atomic_bool is_failing;            /* blamed for passive_health.fall failures of the streak */
+    atomic_bool has_latest_try_failed; /* in any way, even with a status of 500 */
+    atomic_uint revocations;           /* rises to revoke every lease */
     _Atomic enum admin_state admin_state;
     _Atomic nanos limit_expires_at; /* of the concurrency limit in `backlog` */
     atomic_uint percent;            /* of its share, as its agent reports */
@@ -243,6 +251,7 @@ struct endpoint {
     struct list waiting[PRIORITY_COUNT]; /* queued clients that can use no other endpoint */
     struct list wanted_link;
     unsigned contrary_checks;        /* results in a row that went against the verdict */
+    unsigned failed_checks;          /* in a row */
     enum admin_state operator_state; /* as the operator set it */
     enum admin_state agent_state;
     bool agent_says_down;
@@ -260,7 +269,9 @@ struct endpoint {
     bool repeats_trial; /* its last trial did not count */
     bool has_warned;    /* about this streak */
     struct text reason;
-    struct text last_failure; /* of real traffic */
+    struct text last_failure;  /* of real traffic */
+    struct text check_failure; /* of the latest check, if `failed_checks` is not 0 */
+    struct recent_failures recent_failures;
 
     _Atomic uint64_t listed_in; /* written by the control thread */
 };
