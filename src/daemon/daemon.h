@@ -8,6 +8,7 @@
 #include "base/events.h"
 #include "daemon/admin/server.h"
 #include "daemon/fixed_settings.h"
+#include "daemon/history_timer.h"
 #include "daemon/older_processes.h"
 #include "daemon/state_file.h"
 #include "daemon/worker.h"
@@ -43,6 +44,7 @@ struct daemon {
     bound_socket_list sockets;
     struct timer sweep_timer;
     struct task sweep_task;
+    struct history_timer history; /* only with admin.http */
 
     struct admin_server socket;
     struct admin_server shared_socket; /* without admin.socket, for commands that name no file */

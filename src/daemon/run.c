@@ -185,6 +185,8 @@ static bool start(struct daemon *daemon, struct config *config, int signal_fd, s
     }
     change.state = text_slice(state);
     change_commit(daemon, &change);
+    if (config->admin.http.text)
+        history_timer_start(&daemon->history, &daemon->runtime, &daemon->loop);
     announce_if_ready(&daemon->on_first_checks_done);
     return true;
 }

@@ -1,25 +1,40 @@
 /* Renders a snapshot as JSON. */
+#include <math.h>
 #include <stdio.h>
 
 #include "base/json.h"
 #include "observe/snapshot.h"
 
+static void put_family(struct json_writer *json, struct counter_kinds kinds, size_t first,
+                       const uint64_t *counts, bool shows_zeros)
+{
+    json_put_count(json, kinds.items[first].name, counter_family_total(kinds, first, counts));
+    if (!kinds.items[first].cause)
+        return;
+    char key[64];
+    snprintf(key, sizeof key, "%s_by_%s", kinds.items[first].name,
+             counter_label(&kinds.items[first]));
+    json_open(json, key, '{');
+    for (size_t i = first, end = first + counter_family_size(kinds, first); i < end; i++) {
+        if (shows_zeros || counts[i] > 0)
+            json_put_count(json, kinds.items[i].cause, counts[i]);
+    }
+    json_close(json, '}');
+}
+
 static void put_counters(struct json_writer *json, struct counter_kinds kinds,
                          const uint64_t *counts)
 {
-    for (size_t first = 0, size; first < kinds.count; first += size) {
-        size = counter_family_size(kinds, first);
-        json_put_count(json, kinds.items[first].name, counter_family_total(kinds, first, counts));
-        if (!kinds.items[first].cause)
-            continue;
-        char key[64];
-        snprintf(key, sizeof key, "%s_by_%s", kinds.items[first].name,
-                 counter_label(&kinds.items[first]));
-        json_open(json, key, '{');
-        for (size_t i = first; i < first + size; i++)
-            json_put_count(json, kinds.items[i].cause, counts[i]);
-        json_close(json, '}');
-    }
+    for (size_t first = 0; first < kinds.count; first += counter_family_size(kinds, first))
+        put_family(json, kinds, first, counts, true);
+}
+
+static void put_count_or_null(struct json_writer *json, const char *key, uint64_t count)
+{
+    if (count > 0)
+        json_put_count(json, key, count);
+    else
+        json_put_string(json, key, NULL);
 }
 
 static void put_seconds(struct json_writer *json, const char *key, nanos span)
@@ -71,12 +86,142 @@ static void put_daemon(struct json_writer *json, const struct snapshot *snapshot
     json_close(json, ']');
 }
 
+static void put_statuses(struct json_writer *json, const struct route_snapshot *route)
+{
+    json_open(json, "responses_by_status", '{');
+    ARRAY_EACH (each, route->statuses) {
+        char key[12];
+        snprintf(key, sizeof key, "%u", each->status);
+        json_put_count(json, each->status == OTHER_STATUS ? "other" : key, each->count);
+    }
+    json_close(json, '}');
+}
+
+static void put_route(struct json_writer *json, const struct route_snapshot *route)
+{
+    json_open(json, route->name, '{');
+    put_count_or_null(json, "id", route->id);
+    json_open(json, "pools", '[');
+    ARRAY_EACH (pool, route->pools)
+        json_put_string(json, NULL, *pool);
+    json_close(json, ']');
+
+    if (route->is_tcp)
+        json_put_count(json, "connections", route->counts[LISTENER_ACCEPTED]);
+    json_put_count(json, "requests", route->counts[LISTENER_REQUESTS]);
+    put_family(json, listener_counters, LISTENER_1XX, route->counts, true);
+    put_statuses(json, route);
+    for (size_t i = 0; i < LENGTH_OF(route_families); i++) {
+        unsigned first = route_families[i];
+        if ((first != CLOSED_FINISHED || route->is_tcp) &&
+            (first != LISTENER_GRPC_OK ||
+             counter_family_total(listener_counters, first, route->counts) > 0))
+            put_family(json, listener_counters, first, route->counts, false);
+    }
+    if (route->has_cache) {
+        json_open(json, "cache_by_result", '{');
+        for (size_t i = 0; i < CACHE_RESULT_COUNT; i++)
+            json_put_count(json, cache_counters.items[i].cause, route->cache_results[i]);
+        json_close(json, '}');
+    }
+    put_latency(json, &route->latency);
+    json_close(json, '}');
+}
+
+static void put_name(struct json_writer *json, const char *key, struct slice name)
+{
+    json_put_string(json, key, name.length > 0 ? name.data : NULL);
+}
+
+/* The row for the failures that did not fit has no listener. */
+static void put_failure(struct json_writer *json, const struct failure_row *row, nanos now)
+{
+    const struct failure *failure = &row->failure;
+    json_open(json, NULL, '{');
+    json_put_string(json, "listener", row->listener);
+    json_put_string(json, "route", row->route);
+    put_count_or_null(json, "status", failure->status);
+    json_put_string(json, "grpc_status", failure_grpc_status(failure));
+    json_put_string(json, "reason", listener_counters.items[failure->reason].cause);
+    put_name(json, "pool", failure->pool);
+    put_name(json, "backend", failure->backend);
+    put_name(json, "limit", failure->limit);
+    json_put_count(json, "count", row->counts.all);
+    json_put_count(json, "last_minute", row->counts.last_minute);
+    put_seconds(json, "last_seconds", MAX(0, now - row->counts.latest_at));
+    json_put_flag(json, "other", !row->listener);
+    json_close(json, '}');
+}
+
+static void put_failures(struct json_writer *json, const struct snapshot *snapshot)
+{
+    json_open(json, "failures", '[');
+    ARRAY_EACH (row, snapshot->failures.rows)
+        put_failure(json, *row, snapshot->taken_at);
+    if (snapshot->failures.other.all > 0)
+        put_failure(json, &(struct failure_row){.counts = snapshot->failures.other},
+                    snapshot->taken_at);
+    json_close(json, ']');
+}
+
+static void put_points(struct json_writer *json, const struct listener_snapshot *listener,
+                       size_t count)
+{
+    static const char *const names[HISTORY_SERIES_COUNT] = {
+        [HISTORY_REQUESTS] = "requests", [HISTORY_4XX] = "responses_4xx",
+        [HISTORY_5XX] = "responses_5xx", [HISTORY_FAILED] = "failed",
+        [HISTORY_LIMITED] = "limited",
+    };
+    const struct history_point *points = listener->history->points + HISTORY_LENGTH - count;
+    for (size_t series = 0; series < HISTORY_SERIES_COUNT; series++) {
+        json_open(json, names[series], '[');
+        for (size_t i = 0; i < count; i++)
+            json_put_count(json, NULL, points[i].counts[series]);
+        json_close(json, ']');
+    }
+    json_open(json, "p99_seconds", '[');
+    for (size_t i = 0; i < count; i++)
+        json_put_real(json, NULL, points[i].has_p99 ? points[i].p99_seconds : NAN);
+    json_close(json, ']');
+
+    json_open(json, "current", '{');
+    for (size_t series = 0; series < HISTORY_SERIES_COUNT; series++)
+        json_put_count(json, names[series],
+                       history_gain(listener->history, series, listener->is_tcp, listener->counts));
+    json_close(json, '}');
+}
+
+static void put_history(struct json_writer *json, const struct snapshot *snapshot)
+{
+    size_t length = snapshot->history.length;
+    if (!snapshot->history.is_kept) {
+        json_put_string(json, "history", NULL);
+        return;
+    }
+    json_open(json, "history", '{');
+    json_put_count(json, "interval_seconds", HISTORY_INTERVAL / SECOND);
+    put_seconds(json, "age_seconds", snapshot->history.age);
+    json_open(json, "listeners", '{');
+    ARRAY_EACH (listener, snapshot->listeners) {
+        json_open(json, listener->name, '{');
+        put_points(json, listener, length);
+        json_close(json, '}');
+    }
+    json_close(json, '}');
+    json_close(json, '}');
+}
+
 static void put_listener(struct json_writer *json, const struct listener_snapshot *listener)
 {
     json_open(json, listener->name, '{');
     json_put_count(json, "active", listener->active);
     put_counters(json, listener_counters, listener->counts);
     put_latency(json, &listener->latency);
+    json_put_count(json, "routes_omitted", listener->routes_omitted);
+    json_open(json, "routes", '{');
+    ARRAY_EACH (route, listener->routes)
+        put_route(json, route);
+    json_close(json, '}');
     json_close(json, '}');
 }
 
@@ -101,10 +246,7 @@ static void put_backend(struct json_writer *json, const struct backend_snapshot 
     json_put_real(json, "intended_share", backend->intended_share);
     json_put_count(json, "active", backend->active);
     json_put_count(json, "abandoned_active", backend->abandoned_active);
-    if (backend->concurrency_limit != 0)
-        json_put_count(json, "concurrency_limit", backend->concurrency_limit);
-    else
-        json_put_string(json, "concurrency_limit", NULL);
+    put_count_or_null(json, "concurrency_limit", backend->concurrency_limit);
     json_put_flag(json, "stalled", backend->is_stalled);
     json_put_real(json, "load", backend->load);
     put_counters(json, backend_counters, backend->counts);
@@ -236,6 +378,8 @@ void snapshot_as_json(const struct snapshot *snapshot, struct text *out)
     }
     json_close(&json, '}');
 
+    put_failures(&json, snapshot);
+    put_history(&json, snapshot);
     put_caches(&json, snapshot);
     put_links(&json, snapshot);
     put_certificates(&json, snapshot);

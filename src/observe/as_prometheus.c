@@ -5,6 +5,9 @@
 
 #include "observe/snapshot.h"
 
+#define CLIENT_LATENCY_HELP \
+    "Time from the head of a request to that of its response; for TCP, to the connect"
+
 /* What a sample describes, such as one listener, pool, backend or limit. */
 struct subject {
     const char *labels;
@@ -16,6 +19,7 @@ struct page {
     struct text *out;
     struct arena arena;
     const char *scope;
+    const char *parent_scope; /* the label for what a subject belongs to, or NULL */
     ARRAY_OF(struct subject) subjects;
     char metric[96];
 };
@@ -38,12 +42,12 @@ static void begin_scope(struct page *page, const char *scope, size_t max_subject
     page->subjects.count = 0;
 }
 
-static void add_subject(struct page *page, const char *pool, const char *name, const void *snapshot,
-                        const uint64_t *counts)
+static void add_subject(struct page *page, const char *parent, const char *name,
+                        const void *snapshot, const uint64_t *counts)
 {
     struct text labels = {0};
-    if (pool)
-        add_label(&labels, "pool", pool);
+    if (parent)
+        add_label(&labels, page->parent_scope, parent);
     add_label(&labels, page->scope, name);
     const char *kept = arena_copy(&page->arena, text_slice(&labels));
     page->arena.failed |= labels.failed;
@@ -171,10 +175,94 @@ static void put_listeners(struct page *page, const struct snapshot *snapshot)
     ARRAY_EACH (listener, snapshot->listeners)
         add_subject(page, NULL, listener->name, listener, listener->counts);
     PUT_GAUGE(page, struct listener_snapshot, "active", it->active, "Open client connections");
+    PUT_GAUGE(page, struct listener_snapshot, "routes_omitted", (double)it->routes_omitted,
+              "Routes that have no series of their own, and are summed");
     put_counters(page, listener_counters);
-    put_histograms(
-        page, offsetof(struct listener_snapshot, latency),
-        "Time from the head of a request to that of its response; for TCP, to the connect");
+    put_histograms(page, offsetof(struct listener_snapshot, latency), CLIENT_LATENCY_HELP);
+}
+
+/* A backend may send hundreds of statuses, so only the standard ones get a series each. */
+static bool is_standard_status(unsigned status)
+{
+    static const unsigned highest[] = {103, 208, 308, 431, 511};
+    return status == 451 || (status < OTHER_STATUS && status <= highest[status / 100 - 1]);
+}
+
+static void put_route_statuses(struct page *page)
+{
+    begin_metric(page, "responses_by_status", "counter", "Responses, by their exact status");
+    ARRAY_EACH (subject, page->subjects) {
+        const struct route_snapshot *route = subject->snapshot;
+        uint64_t other = 0;
+        ARRAY_EACH (each, route->statuses) {
+            char status[12];
+            snprintf(status, sizeof status, "%u", each->status);
+            if (is_standard_status(each->status))
+                put_count(page, subject, "status", status, each->count);
+            else
+                other += each->count;
+        }
+        if (other > 0)
+            put_count(page, subject, "status", "other", other);
+    }
+}
+
+/* The classes are there from a route's first response on, so that a rate sees its first error. */
+static void put_route_family(struct page *page, size_t first)
+{
+    const struct counter_kind *kinds = listener_counters.items;
+    size_t end = first + counter_family_size(listener_counters, first);
+    const char *label = counter_label(&kinds[first]);
+    begin_metric(page, kinds[first].name, "counter", kinds[first].help);
+    ARRAY_EACH (subject, page->subjects) {
+        const struct route_snapshot *route = subject->snapshot;
+        for (size_t i = first; i < end; i++) {
+            if (route->counts[i] > 0 || (first == LISTENER_1XX && route->statuses.count > 0))
+                put_count(page, subject, label, kinds[i].cause, route->counts[i]);
+        }
+    }
+}
+
+static void put_route_arrivals(struct page *page, bool is_tcp)
+{
+    begin_metric(page, is_tcp ? "connections" : "requests", "counter",
+                 is_tcp ? "TCP connections that took the route"
+                        : "HTTP requests that took the route");
+    ARRAY_EACH (subject, page->subjects) {
+        const struct route_snapshot *route = subject->snapshot;
+        if (route->is_tcp == is_tcp)
+            put_count(page, subject, NULL, NULL,
+                      route->counts[is_tcp ? LISTENER_ACCEPTED : LISTENER_REQUESTS]);
+    }
+}
+
+static void put_routes(struct page *page, const struct snapshot *snapshot)
+{
+    size_t count = 0;
+    ARRAY_EACH (listener, snapshot->listeners)
+        count += listener->routes.count;
+    begin_scope(page, "route", count);
+    page->parent_scope = "listener";
+    ARRAY_EACH (listener, snapshot->listeners) {
+        ARRAY_EACH (route, listener->routes)
+            add_subject(page, listener->name, route->name, route, route->counts);
+    }
+    put_route_arrivals(page, false);
+    put_route_arrivals(page, true);
+    put_route_family(page, LISTENER_1XX);
+    put_route_statuses(page);
+    for (size_t i = 0; i < LENGTH_OF(route_families); i++)
+        put_route_family(page, route_families[i]);
+
+    begin_metric(page, "cache_requests", "counter", "Requests that went to the route's cache");
+    ARRAY_EACH (subject, page->subjects) {
+        const uint64_t *results = ((const struct route_snapshot *)subject->snapshot)->cache_results;
+        for (size_t i = 0; i < CACHE_RESULT_COUNT; i++) {
+            if (results[i] > 0)
+                put_count(page, subject, "result", cache_counters.items[i].cause, results[i]);
+        }
+    }
+    put_histograms(page, offsetof(struct route_snapshot, latency), CLIENT_LATENCY_HELP);
 }
 
 /* `offset` is that of an array in the snapshot of each subject. */
@@ -224,6 +312,7 @@ static void put_backends(struct page *page, const struct snapshot *snapshot)
     ARRAY_EACH (pool, snapshot->pools)
         count += pool->backends.count;
     begin_scope(page, "backend", count);
+    page->parent_scope = "pool";
     ARRAY_EACH (pool, snapshot->pools) {
         ARRAY_EACH (backend, pool->backends)
             add_subject(page, pool->name, backend->name, backend, backend->counts);
@@ -321,6 +410,7 @@ void snapshot_as_prometheus(const struct snapshot *snapshot, struct text *out)
     struct page page = {.out = out};
     put_daemon(&page, snapshot);
     put_listeners(&page, snapshot);
+    put_routes(&page, snapshot);
     put_pools(&page, snapshot);
     put_backends(&page, snapshot);
     put_limits(&page, snapshot);

@@ -6,6 +6,8 @@
 #include "observe/grid.h"
 #include "observe/snapshot.h"
 
+#define MAX_FAILURES_SHOWN 10
+
 static struct duration_text rounded(nanos span)
 {
     nanos step = span >= DAY ? HOUR : span >= HOUR ? MINUTE : SECOND;
@@ -71,6 +73,88 @@ static void put_listeners(const struct snapshot *snapshot, struct text *out)
         add_bytes(&grid, listener->counts[LISTENER_BYTES_OUT]);
     }
     text_add_string(out, "\n");
+    grid_finish(&grid, out);
+}
+
+static void add_route(struct grid *grid, const struct route_snapshot *route)
+{
+    const uint64_t *counts = route->counts;
+    grid_add_text(grid, route->name);
+    grid_add(grid, "%" PRIu64 "\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu64 "\t%" PRIu64,
+             counts[route->is_tcp ? LISTENER_ACCEPTED : LISTENER_REQUESTS], counts[LISTENER_4XX],
+             counts[LISTENER_5XX], counter_family_total(listener_counters, REJECTED_LIMIT, counts),
+             counter_family_total(listener_counters, ABORTED_CLIENT_LEFT, counts));
+    add_quantile(grid, &route->latency, 0.5);
+    add_quantile(grid, &route->latency, 0.99);
+
+    const uint64_t *results = route->cache_results;
+    uint64_t lookups = counter_family_total(cache_counters, CACHE_HIT, results);
+    if (lookups > 0)
+        grid_add(grid, "%" PRIu64 "%%",
+                 100 * (results[CACHE_HIT] + results[CACHE_COLLAPSED]) / lookups);
+    else
+        grid_add(grid, "-");
+    ARRAY_EACH (pool, route->pools) {
+        text_add_string(&grid->cells, pool > route->pools.items ? ", " : "");
+        text_add_printable(&grid->cells, slice_of(*pool));
+    }
+    grid_add_text(grid, route->pools.count > 0 ? "" : "-");
+}
+
+static void put_routes(const struct listener_snapshot *listener, struct text *out)
+{
+    text_printf(out, "\nroutes of %s", listener->name);
+    if (listener->routes_omitted > 0)
+        text_printf(out, ": %zu are summed as " OTHER_ROUTES, listener->routes_omitted);
+    text_add_string(out, "\n");
+    struct grid grid = {.alignment = "lrrrrrrrrl"};
+    grid_add(&grid, "ROUTE\t%s\t4XX\t5XX\tREJECTED\tABORTED\tP50\tP99\tHITS\tPOOL",
+             listener->is_tcp ? "CONNECTIONS" : "REQUESTS");
+    ARRAY_EACH (route, listener->routes)
+        add_route(&grid, route);
+    grid_finish(&grid, out);
+}
+
+static void add_name(struct grid *grid, const char *name)
+{
+    grid_add_text(grid, name && *name ? name : "-");
+}
+
+static void add_failure(struct grid *grid, const struct failure_row *row, nanos now)
+{
+    const struct failure *failure = &row->failure;
+    grid_add(grid, "%" PRIu64 "\t%" PRIu64 "\t%s", row->counts.all, row->counts.last_minute,
+             rounded(MAX(0, now - row->counts.latest_at)).string);
+    add_name(grid, row->listener);
+    add_name(grid, row->route);
+    if (failure->grpc_status != 0)
+        grid_add(grid, "grpc %s", failure_grpc_status(failure));
+    else if (failure->status != 0)
+        grid_add(grid, "%u", failure->status);
+    else
+        grid_add(grid, "-");
+    add_name(grid, row->listener ? listener_counters.items[failure->reason].cause : "(other)");
+    add_name(grid, failure->pool.data);
+    add_name(grid, failure->backend.data);
+    add_name(grid, failure->limit.data);
+}
+
+static void put_failures(const struct snapshot *snapshot, struct text *out)
+{
+    struct failure_row other = {.counts = snapshot->failures.other};
+    if (snapshot->failures.rows.count == 0 && other.counts.all == 0)
+        return;
+    struct grid grid = {.alignment = "rrrlllllll"};
+    grid_add(&grid, "COUNT\tLAST 1M\tAGO\tLISTENER\tROUTE\tSTATUS\tREASON\tPOOL\tBACKEND\tLIMIT");
+    ARRAY_EACH (row, snapshot->failures.rows) {
+        if ((*row)->rank < MAX_FAILURES_SHOWN)
+            add_failure(&grid, *row, snapshot->taken_at);
+        else
+            failure_counts_add(&other.counts, &(*row)->counts);
+    }
+    if (other.counts.all > 0)
+        add_failure(&grid, &other, snapshot->taken_at);
+    text_add_string(out, "\nfailures in the last 5 minutes\n");
     grid_finish(&grid, out);
 }
 
@@ -233,6 +317,10 @@ void snapshot_as_table(const struct snapshot *snapshot, struct text *out)
     put_daemon(snapshot, out);
     put_failing_names(snapshot, out);
     put_listeners(snapshot, out);
+    ARRAY_EACH (listener, snapshot->listeners) {
+        if (listener->has_routes)
+            put_routes(listener, out);
+    }
     ARRAY_EACH (pool, snapshot->pools)
         put_pool(pool, out);
     if (snapshot->limits.count > 0)
@@ -246,4 +334,5 @@ void snapshot_as_table(const struct snapshot *snapshot, struct text *out)
     put_disk_tiers(snapshot, out);
     if (snapshot->links.count > 0)
         put_links(snapshot, out);
+    put_failures(snapshot, out);
 }

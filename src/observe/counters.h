@@ -107,6 +107,7 @@
 #define OTHER_LISTENER_COUNTERS(ROW) \
     ROW(LISTENER_REQUESTS, "requests", NULL, "HTTP requests begun, rejected ones included") \
     STATUS_CLASSES(ROW, LISTENER, "Responses sent to clients") \
+    ROW(LISTENER_UNANSWERED, "unanswered", NULL, "Those rejected or aborted with no response") \
     GRPC_STATUSES(ROW) \
     ROW(HANDSHAKES_FULL, "handshakes", "full", "TLS handshakes completed with clients") \
     ROW(HANDSHAKES_RESUMED, "handshakes", "resumed", NULL) \
@@ -237,6 +238,22 @@ struct counter_kinds {
 
 extern const struct counter_kinds listener_counters, pool_counters, backend_counters,
     limit_counters, application_counters, cache_counters, links_counters;
+
+static inline bool end_reason_is_closed(enum end_reason reason)
+{
+    return reason >= CLOSED_FINISHED && reason < COMPLETED_PROXIED;
+}
+
+static inline bool end_reason_is_completed(enum end_reason reason)
+{
+    return reason >= COMPLETED_PROXIED && reason < ABORTED_CLIENT_LEFT;
+}
+
+/* Whether the request or connection was rejected or aborted. */
+static inline bool end_reason_is_failure(enum end_reason reason)
+{
+    return !end_reason_is_closed(reason) && !end_reason_is_completed(reason);
+}
 
 /* Returns the counter for a status's class. `first` is the counter for 1xx. */
 static inline unsigned status_class_counter(unsigned first, unsigned status)

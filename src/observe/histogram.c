@@ -18,13 +18,15 @@ bool histogram_init(struct counters *cells, unsigned workers)
     return counters_init(cells, HISTOGRAM_BUCKETS + 1, workers);
 }
 
-void histogram_add(struct counters *cells, unsigned worker, nanos latency)
+struct histogram_sample histogram_add(struct counters *cells, unsigned worker, nanos latency)
 {
     unsigned bucket = 0;
     while (latency > histogram_bounds[bucket].max)
         bucket++;
+    struct histogram_sample sample = {bucket, latency / MICROSECOND};
     counters_add(cells, worker, bucket, 1);
-    counters_add(cells, worker, SUM, latency / MICROSECOND);
+    counters_add(cells, worker, SUM, sample.microseconds);
+    return sample;
 }
 
 void histogram_read(const struct counters *cells, struct histogram *histogram)

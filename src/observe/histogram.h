@@ -16,8 +16,14 @@ struct histogram {
     uint64_t cells[HISTOGRAM_BUCKETS + 1]; /* the last is the sum, in microseconds */
 };
 
+/* One latency, ready to be added to several histograms. */
+struct histogram_sample {
+    unsigned bucket;
+    uint64_t microseconds;
+};
+
 bool histogram_init(struct counters *cells, unsigned workers);
-void histogram_add(struct counters *cells, unsigned worker, nanos latency);
+struct histogram_sample histogram_add(struct counters *cells, unsigned worker, nanos latency);
 void histogram_read(const struct counters *cells, struct histogram *histogram);
 
 /* The cumulative count of `bucket` and all lower buckets. */

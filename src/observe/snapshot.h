@@ -6,7 +6,9 @@
 #include "base/clock.h"
 #include "base/events.h"
 #include "base/text.h"
-#include "observe/histogram.h"
+#include "observe/failures.h"
+#include "observe/history.h"
+#include "observe/route_counters.h"
 #include "route/priority.h"
 
 enum backend_status {
@@ -65,11 +67,54 @@ static inline uint64_t sum_of_priorities(const uint64_t counts[PRIORITY_COUNT])
     return counts[PRIORITY_LOW] + counts[PRIORITY_NORMAL] + counts[PRIORITY_HIGH];
 }
 
+/* Of all listeners together. */
+#define MAX_LISTED_ROUTES 250
+
+/* The rows that are no single route of the file. */
+#define NO_ROUTE "(none)"
+#define OTHER_ROUTES "(other)"
+#define REMOVED_ROUTES "(removed)"
+#define SPECIAL_ROUTE_COUNT 3
+
+enum route_view {
+    ROUTES_LISTED,      /* the rows add up to the listener */
+    ROUTES_ALL,         /* the same, with no route omitted */
+    ROUTES_FOR_METRICS, /* a row only ever moves by its own traffic */
+};
+
+struct status_count {
+    unsigned status;
+    uint64_t count;
+};
+
+struct route_snapshot {
+    const char *name;
+    uint64_t id; /* 0 for a sum of routes */
+    ARRAY_OF(const char *) pools;
+    bool is_tcp;
+    bool has_cache;
+    uint64_t counts[LISTENER_COUNTER_COUNT];
+    struct histogram latency;
+    uint64_t cache_results[CACHE_RESULT_COUNT];
+    ARRAY_OF(struct status_count) statuses; /* in rising order, and without zeros */
+};
+
+void route_snapshot_set_counts(struct route_snapshot *route, const struct route_totals *totals,
+                               struct arena *arena);
+
+/* The first counter of each family that a route has, apart from its requests and responses. */
+extern const unsigned route_families[6];
+
 struct listener_snapshot {
     const char *name;
     unsigned active;
+    bool is_tcp;
+    bool has_routes;
     uint64_t counts[LISTENER_COUNTER_COUNT];
     struct histogram latency;
+    ARRAY_OF(struct route_snapshot) routes;
+    size_t routes_omitted;
+    const struct history *history;
 };
 
 struct limit_snapshot {
@@ -134,8 +179,16 @@ struct reload_snapshot {
     uint64_t failures;
 };
 
+struct history_snapshot {
+    bool is_kept;
+    size_t length;
+    nanos age; /* of the end of the last interval */
+};
+
 struct snapshot {
     struct arena arena;
+    enum route_view route_view; /* chosen before the snapshot is filled */
+    nanos taken_at;
     uint64_t generation;
     size_t generations_alive;
     bool ready;
@@ -157,6 +210,8 @@ struct snapshot {
     ARRAY_OF(struct cache_snapshot) caches;
     ARRAY_OF(struct links_snapshot) links;
     struct redis_snapshot redis;
+    struct failure_report failures;
+    struct history_snapshot history;
 };
 
 void snapshot_as_table(const struct snapshot *snapshot, struct text *out);

@@ -14,6 +14,7 @@ struct route {
     bool needs_key;            /* an API key */
     struct cache *cache;       /* or NULL */
     struct pipeline *pipeline; /* NULL on a TCP listener */
+    struct route_state *state;
     ARRAY_OF(const struct fastcgi_config *) fastcgi; /* of each FastCGI pool that it may reach */
 };
 

@@ -13,14 +13,25 @@ static bool start(struct record *record, void *context)
     const struct listener_params *params = context;
     listener->conn_cap.on_capacity = params->on_capacity;
     client_counts_init(&listener->client_counts, random_seed());
-    return counters_init(&listener->counters, LISTENER_COUNTER_COUNT, params->workers) &&
-           histogram_init(&listener->latency, params->workers);
+    route_states_init(&listener->routes);
+    if (!counters_init(&listener->counters, LISTENER_COUNTER_COUNT, params->workers) ||
+        !histogram_init(&listener->latency, params->workers) ||
+        !failure_logs_init(&listener->failures, params->workers))
+        return false;
+    listener->no_route = route_state_find(listener, "");
+    if (listener->no_route)
+        record_release(record); /* a listener must not keep itself alive */
+    return listener->no_route != NULL;
 }
 
 static void finish(struct record *record)
 {
     struct listener *listener = (struct listener *)record;
     client_counts_finish(&listener->client_counts);
+    if (listener->no_route)
+        record_release(&listener->no_route->record);
+    registry_free(&listener->routes);
+    failure_logs_free(&listener->failures);
     counters_free(&listener->counters);
     counters_free(&listener->latency);
 }

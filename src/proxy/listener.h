@@ -5,7 +5,9 @@
 #include "base/registry.h"
 #include "limit/client_counts.h"
 #include "limit/conn_cap.h"
-#include "observe/histogram.h"
+#include "observe/failures.h"
+#include "observe/history.h"
+#include "proxy/route_state.h"
 
 struct listener {
     struct record record;
@@ -14,11 +16,19 @@ struct listener {
     struct client_counts client_counts;
     struct counters counters;
     struct counters latency;
+    struct failure_logs failures;
+    struct route_state *no_route; /* counts what matches no route, or fails before it is routed */
     /* No warning about a peer that may not send a PROXY header is logged before this time. */
     _Atomic nanos quiet_until;
     _Atomic nanos per_client_quiet_until; /* the same for max_connections_per_client */
-    /* The last generation that had this listener. Only the control thread uses this field. */
-    uint64_t listed_in;
+
+    /* Only the control thread uses the rest. */
+    uint64_t listed_in; /* the last generation that had this listener */
+    uint64_t builds;    /* how many generations were begun with it */
+    struct registry routes;
+    struct route_totals removed_routes;
+    struct route_totals other_routes_offset; /* see daemon/runtime/report_routes.c */
+    struct history history;
 };
 
 /* Only the control thread may call these two functions. */

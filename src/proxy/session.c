@@ -23,9 +23,28 @@ void session_count_for_client(struct session *session)
                                   client_key_of(&session->peers.client), UINT_MAX, &slot);
 }
 
-static void count_and_release(const struct session *session, enum end_reason why)
+void session_note_failure(const struct session *session, struct route_state *route,
+                          struct failure failure)
 {
-    session_count_end(session, why);
+    if (failure.status == 0) {
+        session_count(session, LISTENER_UNANSWERED, 1);
+        session_count_for_route(session, route, LISTENER_UNANSWERED);
+    }
+    failure.route_id = route->id;
+    failure_logs_add(&route->listener->failures, session->worker->index, &failure,
+                     worker_now(session->worker));
+}
+
+/* `route` is NULL for an HTTP connection that has simply closed, since only its requests have
+ * routes. */
+static void count_and_release(const struct session *session, struct route_state *route,
+                              struct failure failure)
+{
+    counters_add(&session->listener->counters, session->worker->index, failure.reason, 1);
+    if (route)
+        session_count_for_route(session, route, failure.reason);
+    if (route && end_reason_is_failure(failure.reason))
+        session_note_failure(session, route, failure);
     release_client_slot(session);
     atomic_fetch_sub_explicit(&session->worker->active, 1, memory_order_relaxed);
     conn_cap_release(&session->listener->conn_cap);
@@ -46,14 +65,27 @@ static struct session session_for(struct worker_context *worker,
 void accepted_conn_refuse(struct worker_context *worker, const struct accepted_conn *accepted,
                           enum end_reason why)
 {
+    accepted_conn_refuse_on_route(worker, accepted, &accepted->bind->frontend->default_route, why);
+}
+
+void accepted_conn_refuse_on_route(struct worker_context *worker,
+                                   const struct accepted_conn *accepted, const struct route *route,
+                                   enum end_reason why)
+{
     struct session session = session_for(worker, accepted);
     bool is_logged =
-        accepted->bind->frontend->config->logging == LOGGING_ON && worker_logs_next(worker);
+        route_is_logged(route->frontend->config, route->config) && worker_logs_next(worker);
     if (is_logged || worker_has_tails(worker)) {
         struct log_entry entry = session_entry(&session, worker_now(worker), why);
+        if (route->config->section.name)
+            entry.route = slice_of(route->config->section.name);
         worker_record(worker, &entry, is_logged);
     }
-    count_and_release(&session, why);
+    bool is_tcp = route->frontend->config->mode == MODE_TCP;
+    if (is_tcp)
+        session_count_for_route(&session, route->state, LISTENER_ACCEPTED);
+    count_and_release(&session, is_tcp || end_reason_is_failure(why) ? route->state : NULL,
+                      (struct failure){.reason = why});
     tls_free(accepted->tls);
     if (accepted->fd >= 0)
         socket_reset(accepted->fd);
@@ -88,7 +120,14 @@ void session_detach(struct session *session)
 
 void session_end(struct session *session, enum end_reason why)
 {
-    count_and_release(session, why);
+    session_end_on_route(session, end_reason_is_failure(why) ? session->listener->no_route : NULL,
+                         (struct failure){.reason = why});
+}
+
+void session_end_on_route(struct session *session, struct route_state *route,
+                          struct failure failure)
+{
+    count_and_release(session, route, failure);
     session_detach(session);
 }
 

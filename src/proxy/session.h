@@ -65,6 +65,11 @@ struct session_kind {
 void accepted_conn_refuse(struct worker_context *worker, const struct accepted_conn *accepted,
                           enum end_reason why);
 
+/* The same, once a route has been found for the connection. */
+void accepted_conn_refuse_on_route(struct worker_context *worker,
+                                   const struct accepted_conn *accepted, const struct route *route,
+                                   enum end_reason why);
+
 /* Moves the accepted socket and its TLS state into `conn`. Closes both on failure. */
 bool accepted_conn_open(const struct accepted_conn *accepted, struct worker_context *worker,
                         struct conn *conn, void (*on_ready)(struct conn *conn));
@@ -72,6 +77,15 @@ bool accepted_conn_open(const struct accepted_conn *accepted, struct worker_cont
 void session_begin(struct session *session, const struct session_kind *kind,
                    struct worker_context *worker, const struct accepted_conn *accepted);
 void session_end(struct session *session, enum end_reason why);
+
+/* The same, for a connection that has a route of its own. Of `failure`, only the reason is needed
+ * unless the connection was rejected. */
+void session_end_on_route(struct session *session, struct route_state *route,
+                          struct failure failure);
+
+/* Notes a request or a connection that has failed. This sets the failure's route. */
+void session_note_failure(const struct session *session, struct route_state *route,
+                          struct failure failure);
 
 /* Removes the session from its worker but leaves the connection counted, so that a session of
  * another kind can take it over. */
@@ -127,12 +141,17 @@ static inline void session_return_spare(struct session *session)
     session->has_spare_descriptor = true;
 }
 
-static inline void session_count_end(const struct session *session, enum end_reason reason)
+/* `counter` is a listener's counter, or an `enum route_counter`. */
+static inline void session_count_for_route(const struct session *session, struct route_state *route,
+                                           unsigned counter)
 {
-    counters_add(&session->listener->counters, session->worker->index, reason, 1);
+    route_counters_add(&route->counters, session->worker->index, counter, 1);
 }
 
-static inline void session_note_latency(const struct session *session, nanos latency)
+static inline void session_note_latency(const struct session *session, struct route_state *route,
+                                        nanos latency)
 {
-    histogram_add(&session->listener->latency, session->worker->index, latency);
+    unsigned index = session->worker->index;
+    route_counters_add_latency(&route->counters, index,
+                               histogram_add(&session->listener->latency, index, latency));
 }

@@ -14,10 +14,14 @@ static const char *unless_empty(const struct text *text)
 }
 
 static void render(const struct daemon *daemon, void (*as)(const struct snapshot *, struct text *),
-                   struct text *out)
+                   enum route_view route_view, struct text *out)
 {
     nanos now = clock_now();
+    const struct history_timer *history = &daemon->history;
     struct snapshot snapshot = {
+        .route_view = route_view,
+        .history = {history->runtime != NULL, MIN(history->intervals, HISTORY_LENGTH),
+                    now - history->ended_at},
         .pid = getpid(),
         .ready = daemon->phase == PHASE_READY,
         .uptime = now - daemon->started_at,
@@ -46,19 +50,19 @@ static void render(const struct daemon *daemon, void (*as)(const struct snapshot
 
 bool show_table(void *daemon, const struct words *words UNUSED, struct text *out)
 {
-    render(daemon, snapshot_as_table, out);
+    render(daemon, snapshot_as_table, ROUTES_LISTED, out);
     return true;
 }
 
 bool show_json(void *daemon, const struct words *words UNUSED, struct text *out)
 {
-    render(daemon, snapshot_as_json, out);
+    render(daemon, snapshot_as_json, ROUTES_LISTED, out);
     return true;
 }
 
 bool show_metrics(void *daemon, const struct words *words UNUSED, struct text *out)
 {
-    render(daemon, snapshot_as_prometheus, out);
+    render(daemon, snapshot_as_prometheus, ROUTES_FOR_METRICS, out);
     return true;
 }
 

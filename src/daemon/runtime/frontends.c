@@ -1,6 +1,7 @@
 #include "daemon/runtime/frontends.h"
 
 #include "daemon/runtime/passthroughs.h"
+#include "daemon/runtime/route_states.h"
 #include "proxy/http/pipeline.h"
 
 static void add_limits(const struct generation *generation, const reference_list *named,
@@ -127,7 +128,7 @@ static bool build_frontend(struct runtime *runtime, struct generation *generatio
     }
     frontend->protects_by_path = routes_by_path && has_protected;
     frontend->applications = &generation->applications;
-    return build_binds(generation, frontend) &&
+    return route_states_attach(frontend) && build_binds(generation, frontend) &&
            (config->mode != MODE_HTTP || compile_pipelines(generation, frontend));
 }
 
@@ -153,6 +154,7 @@ void frontends_finish(struct generation *generation)
         pipeline_release(frontend->default_route.pipeline);
         for (size_t i = 0; frontend->routes && i < frontend->config->routes.count; i++)
             pipeline_release(frontend->routes[i].pipeline);
+        route_states_detach(frontend);
     }
     table_free(&generation->binds.by_address);
     table_free(&generation->binds.by_listener);

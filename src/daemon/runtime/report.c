@@ -2,11 +2,23 @@
 
 #include <math.h>
 
+#include "daemon/runtime/report_routes.h"
 #include "upstream/pool/backlog.h"
 #include "upstream/pool/health.h"
 #include "upstream/pool/share.h"
 #include "upstream/pool/shedding.h"
 #include "upstream/pool/stall.h"
+
+bool runtime_listener_is_tcp(const struct runtime *runtime, const struct listener *listener)
+{
+    const struct bind *bind =
+        table_get(&runtime->current->binds.by_listener, slice_of(listener->record.name));
+    if (bind)
+        return bind->frontend->config->mode == MODE_TCP;
+    uint64_t counts[LISTENER_COUNTER_COUNT];
+    counters_read(&listener->counters, LISTENER_COUNTER_COUNT, counts);
+    return counts[LISTENER_REQUESTS] == 0;
+}
 
 static void report_listeners(const struct runtime *runtime, struct snapshot *snapshot)
 {
@@ -18,7 +30,10 @@ static void report_listeners(const struct runtime *runtime, struct snapshot *sna
         if (listener->listed_in != runtime->current->number && active == 0)
             continue;
         struct listener_snapshot *out = &snapshot->listeners.items[snapshot->listeners.count++];
-        *out = (struct listener_snapshot){.name = listener->record.name, .active = active};
+        *out = (struct listener_snapshot){.name = listener->record.name,
+                                          .active = active,
+                                          .is_tcp = runtime_listener_is_tcp(runtime, listener),
+                                          .history = &listener->history};
         counters_read(&listener->counters, LISTENER_COUNTER_COUNT, out->counts);
         histogram_read(&listener->latency, &out->latency);
     }
@@ -290,9 +305,11 @@ static void report_certificates(const struct config *config, struct snapshot *sn
 
 void runtime_report(const struct runtime *runtime, struct snapshot *snapshot, nanos now)
 {
+    snapshot->taken_at = now;
     snapshot->generation = runtime->files_applied;
     snapshot->generations_alive = runtime->generations.by_name.count;
     report_listeners(runtime, snapshot);
+    report_routes(runtime, snapshot, now);
     report_pools(runtime, snapshot, now);
     report_names(&runtime->discovery, snapshot);
     report_certificates(runtime->current->config, snapshot);

@@ -156,6 +156,7 @@ struct pipeline *pipeline_compile(const struct route *route,
     *pipeline = (struct pipeline){
         .users = 1,
         .parent = parent ? pipeline_retain(parent->pipeline) : NULL,
+        .route_state = route_state_hold(route->state),
         .arena.block_size = ARENA_BLOCK_SIZE,
     };
     struct pipeline_builder builder = {
@@ -193,6 +194,7 @@ void pipeline_release(struct pipeline *pipeline)
     if (!pipeline || --pipeline->users > 0)
         return;
     pipeline_release(pipeline->parent);
+    route_state_release(pipeline->route_state);
     arena_free(&pipeline->arena);
     free(pipeline);
 }

@@ -15,6 +15,7 @@ struct pipeline {
     atomic_uint users;
     struct pipeline *parent; /* that of route_parent; NULL for the listener's default route */
     struct slice route_name;
+    struct route_state *route_state;
     ARRAY_OF(struct stage) stages; /* the steps, then the handlers */
     size_t route_stage_count;      /* no stage from this index on needs the route */
     ARRAY_OF(struct filter) filters;

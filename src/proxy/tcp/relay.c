@@ -56,6 +56,7 @@ struct relay {
     struct relay_setup *setup;
     struct lease lease;
     struct permit *permit;
+    struct route_state *route;
     char *route_name;            /* only for its record; NULL if there is none */
     struct failed_tries *failed; /* NULL if there were none */
     nanos idle_timeout;
@@ -207,6 +208,22 @@ static void await_answer(struct relay *relay, size_t sent, size_t received)
     }
 }
 
+/* The names are copied, since they may go with the generation that the setup holds. */
+static struct failure describe_end(const struct relay *relay, enum end_reason why,
+                                   struct arena *arena)
+{
+    struct failure failure = {.reason = why};
+    if (!relay->setup || !end_reason_is_failure(why))
+        return failure;
+    struct dial_names names = dial_names(&relay->setup->dial);
+    failure.pool = ARENA_JOIN(arena, names.pool);
+    failure.backend = ARENA_JOIN(arena, names.backend);
+    const struct limit *limit = relay->setup->admission.refused_by;
+    if (limit)
+        failure.limit = ARENA_JOIN(arena, slice_of(limit->config->section.name));
+    return failure;
+}
+
 /* Frees the relay. Any end but an orderly one resets both sides, so that an interrupted transfer
  * never looks complete. */
 static void finish(struct relay *relay, enum end_reason why)
@@ -218,13 +235,17 @@ static void finish(struct relay *relay, enum end_reason why)
         log_backend_tls_failure(&relay->lease, worker->index, tls_failure(relay->backend.tls));
     close_conn(&relay->backend);
     record_relay(relay, why);
+    struct arena arena = {.block_size = KEY_ARENA_BLOCK_SIZE};
+    struct failure end = describe_end(relay, why, &arena);
     if (relay->setup)
         free_setup(relay);
     if (why == CLOSED_CLIENT_RESET)
         keep_abandoned_lease(relay);
     lease_release(&relay->lease, worker_now(worker));
     permit_release(&relay->permit);
-    session_end(&relay->session, why);
+    session_end_on_route(&relay->session, relay->route, end);
+    route_state_release(relay->route);
+    arena_free(&arena);
     close_conn(&relay->client);
     free(relay->route_name);
     if (relay->failed)
@@ -331,7 +352,7 @@ static void begin_relaying(struct relay *relay)
     if (!relay->owes_outcome)
         dial_report_response(dial, OUTCOME_SERVED);
     relay->connect_time = worker_now(relay->session.worker) - relay->started_at;
-    session_note_latency(&relay->session, relay->connect_time);
+    session_note_latency(&relay->session, relay->route, relay->connect_time);
     relay->tries = dial->tries;
     relay->picked_at = dial->try.started_at;
     if (dial->ended_tries.count > 0)
@@ -496,16 +517,19 @@ void relay_start(struct worker_context *worker, const struct accepted_conn *acce
     bool is_allowed = access_allows(&config->access, &request.client) &&
                       access_allows(&route->config->access, &request.client);
     if (!is_allowed || !route->pool) {
-        accepted_conn_refuse(worker, accepted, is_allowed ? REJECTED_NO_ROUTE : REJECTED_DENIED);
+        accepted_conn_refuse_on_route(worker, accepted, route,
+                                      is_allowed ? REJECTED_NO_ROUTE : REJECTED_DENIED);
         return;
     }
     struct relay *relay = calloc(1, sizeof *relay);
     if (!relay || !(relay->setup = malloc(sizeof *relay->setup))) {
         free(relay);
-        accepted_conn_refuse(worker, accepted, REJECTED_RESOURCES);
+        accepted_conn_refuse_on_route(worker, accepted, route, REJECTED_RESOURCES);
         return;
     }
     session_begin(&relay->session, &relay_kind, worker, accepted);
+    relay->route = route_state_hold(route->state);
+    session_count_for_route(&relay->session, relay->route, LISTENER_ACCEPTED);
     relay->is_logged = route_is_logged(config, route->config);
     if (route->config->section.name)
         relay->route_name = strdup(route->config->section.name);

@@ -20,17 +20,23 @@ static void finish(struct exchange *exchange)
 
     struct log_record record;
     bool is_recorded = exchange_begin_log(exchange, &record);
-    if (is_recorded)
+    bool has_failed = exchange_has_failed(exchange);
+    if (has_failed && !is_recorded)
+        record.entry = (struct log_entry){0};
+    struct log_entry *entry = is_recorded || has_failed ? &record.entry : NULL;
+    if (entry)
         exchange_detach_upstream(exchange);
 
     const struct pipeline *pipeline = exchange->pipeline;
     for (size_t i = 0; exchange->states && i < pipeline->stages.count; i++) {
         const struct stage_kind *kind = pipeline->stages.items[i].kind;
         if (exchange->states[i] && kind->finish)
-            kind->finish(exchange, exchange->states[i], is_recorded ? &record.entry : NULL);
+            kind->finish(exchange, exchange->states[i], entry);
     }
-    session_count_end(exchange_session(exchange), exchange->end_reason);
+    exchange_count(exchange, (enum listener_counter)exchange->end_reason);
     exchange_send_error(exchange);
+    if (has_failed)
+        exchange_note_failure(exchange, entry);
     if (is_recorded)
         exchange_end_log(exchange, &record);
     for (struct filter *filter = exchange->filters; filter; filter = filter->next) {
@@ -178,7 +184,6 @@ static void choose_pipeline(struct exchange *exchange)
 
 void exchange_start(struct exchange *exchange, const struct piece *first, enum end_reason fault)
 {
-    session_count(exchange_session(exchange), LISTENER_REQUESTS, 1);
     if (fault != NOT_ENDED)
         exchange_reject(exchange, fault, first->fault);
     if (first->head)
@@ -187,6 +192,7 @@ void exchange_start(struct exchange *exchange, const struct piece *first, enum e
     exchange_take_first_piece(exchange, first);
     if (exchange_is_active(exchange))
         choose_pipeline(exchange);
+    exchange_count(exchange, LISTENER_REQUESTS);
     exchange_wake(exchange);
 }
 

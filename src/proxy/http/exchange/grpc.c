@@ -7,7 +7,7 @@ static void count_status(struct exchange *exchange, const struct http_head *fiel
     if (status == GRPC_NO_STATUS || exchange->log.grpc_status != GRPC_NO_STATUS)
         return;
     exchange->log.grpc_status = status;
-    session_count(exchange_session(exchange), LISTENER_GRPC_OK + status, 1);
+    exchange_count(exchange, LISTENER_GRPC_OK + status);
 }
 
 /* A call that fails at once has its status in the head. Others have it in the trailers. */

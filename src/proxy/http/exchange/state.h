@@ -82,6 +82,13 @@ static inline bool exchange_is_tunnel(const struct exchange *exchange)
     return exchange->status == 101;
 }
 
+/* count.c. These count for both the listener and the route. */
+void exchange_count(struct exchange *exchange, enum listener_counter counter);
+void exchange_count_response(struct exchange *exchange);
+bool exchange_has_failed(const struct exchange *exchange);
+/* `entry` has what the stages put there as they finished. */
+void exchange_note_failure(struct exchange *exchange, const struct log_entry *entry);
+
 /* error.c: tells the client why the exchange failed, if that can still be done. */
 void exchange_send_error(struct exchange *exchange);
 

@@ -164,12 +164,10 @@ static bool run_filters(struct exchange *exchange, struct piece *piece)
 
 static void begin_response(struct exchange *exchange, const struct http_head *head)
 {
-    struct session *session = exchange_session(exchange);
     exchange->status = head->status;
     exchange->response_is_chunked = head->framing == BODY_CHUNKED;
     exchange->log.until_response = exchange_now(exchange) - exchange->log.started_at;
-    session_count(session, status_class_counter(LISTENER_1XX, head->status), 1);
-    session_note_latency(session, exchange->log.until_response);
+    exchange_count_response(exchange);
     if (exchange_is_tunnel(exchange)) /* the client now sends bytes until it closes */
         exchange->message.body.is_complete = false;
 }
