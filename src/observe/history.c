@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-uint64_t history_gain(const struct history *history, enum history_series series,
+uint64_t history_gain(const struct listener_history *history, enum history_series series,
                       bool counts_connections, const uint64_t counts[LISTENER_COUNTER_COUNT])
 {
     const unsigned counters[HISTORY_SERIES_COUNT] = {
@@ -15,7 +15,7 @@ uint64_t history_gain(const struct history *history, enum history_series series,
     return counts[counters[series]] - history->counts[counters[series]];
 }
 
-void history_advance(struct history *history, size_t intervals, bool counts_connections,
+void history_advance(struct listener_history *history, size_t intervals, bool counts_connections,
                      const uint64_t counts[LISTENER_COUNTER_COUNT], const struct histogram *latency)
 {
     struct histogram recent = *latency;

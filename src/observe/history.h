@@ -22,7 +22,7 @@ struct history_point {
     bool has_p99;
 };
 
-struct history {
+struct listener_history {
     struct history_point points[HISTORY_LENGTH]; /* oldest first */
 
     /* The listener's totals when the last interval ended. */
@@ -31,11 +31,11 @@ struct history {
 };
 
 /* What the listener's totals have gained since the last interval ended. */
-uint64_t history_gain(const struct history *history, enum history_series series,
+uint64_t history_gain(const struct listener_history *history, enum history_series series,
                       bool counts_connections, const uint64_t counts[LISTENER_COUNTER_COUNT]);
 
 /* Ends some intervals, and shares among them what the listener's totals have gained. With no
  * intervals, it only notes the totals. */
-void history_advance(struct history *history, size_t intervals, bool counts_connections,
+void history_advance(struct listener_history *history, size_t intervals, bool counts_connections,
                      const uint64_t counts[LISTENER_COUNTER_COUNT],
                      const struct histogram *latency);

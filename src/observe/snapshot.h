@@ -114,7 +114,7 @@ struct listener_snapshot {
     struct histogram latency;
     ARRAY_OF(struct route_snapshot) routes;
     size_t routes_omitted;
-    const struct history *history;
+    const struct listener_history *history;
 };
 
 struct limit_snapshot {

@@ -28,7 +28,7 @@ struct listener {
     struct registry routes;
     struct route_totals removed_routes;
     struct route_totals other_routes_offset; /* see daemon/runtime/report_routes.c */
-    struct history history;
+    struct listener_history history;
 };
 
 /* Only the control thread may call these two functions. */
