@@ -19,6 +19,7 @@
 #include "daemon/runtime/caches.h"
 #include "daemon/runtime/links.h"
 #include "daemon/runtime/state.h"
+#include "daemon/runtime/state_routes.h"
 #include "daemon/supervisor.h"
 #include "daemon/upgrade.h"
 
@@ -184,6 +185,7 @@ static bool start(struct daemon *daemon, struct config *config, int signal_fd, s
         return false;
     }
     change.state = text_slice(state);
+    state_restore_routes(&daemon->runtime, change.state);
     change_commit(daemon, &change);
     if (config->admin.http.text)
         history_timer_start(&daemon->history, &daemon->runtime, &daemon->loop);
