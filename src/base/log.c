@@ -30,6 +30,9 @@ static struct {
     pthread_t writer;
     struct text pending;
     bool running;
+    const struct log_sink *sink;
+    bool uses_sink;
+    bool skips_stderr;
     _Atomic enum log_level min_level;
     atomic_bool as_json;
     _Atomic uint64_t dropped;
@@ -54,23 +57,33 @@ struct timestamp timestamp_of(nanos wall_time)
 static void add_line(enum log_level level, struct slice message)
 {
     struct text *out = &log_state.pending;
+    if (!log_state.running) {
+        log_state.dropped++;
+        return;
+    }
     size_t before = out->length;
-    if (log_state.running && before < MAX_PENDING_BYTES && log_state.as_json) {
+    size_t sink_start = before;
+    if (log_state.as_json) {
         struct json_writer json = {.out = out};
         json_open(&json, NULL, '{');
         json_put_string(&json, "time", timestamp_of(clock_wall()).string);
         json_put_string(&json, "level", log_level_names[level]);
         json_put_slice(&json, "message", message);
-        text_add_string(out, "}\n");
-    } else if (log_state.running && before < MAX_PENDING_BYTES) {
+        json_close(&json, '}');
+    } else {
         text_printf(out, "%s %s ", timestamp_of(clock_wall()).string, log_level_names[level]);
+        sink_start = out->length;
         text_add_printable(out, message);
-        text_add_string(out, "\n");
     }
-    if (out->failed)
+    if (log_state.uses_sink && !out->failed)
+        log_state.sink->add(level, slice_from(text_slice(out), sink_start));
+    text_add_string(out, "\n");
+
+    bool is_lost = out->failed || (before >= MAX_PENDING_BYTES && !log_state.skips_stderr);
+    if (is_lost || log_state.skips_stderr)
         text_truncate(out, before);
     out->failed = false;
-    log_state.dropped += out->length == before;
+    log_state.dropped += is_lost;
 }
 
 static void add_lines(enum log_level level, struct slice lines, size_t max)
@@ -184,8 +197,37 @@ void log_configure(enum log_level min_level, bool as_json)
     log_state.as_json = as_json;
 }
 
+void log_attach_sink(const struct log_sink *sink)
+{
+    pthread_mutex_lock(&log_state.lock);
+    log_state.sink = sink;
+    pthread_mutex_unlock(&log_state.lock);
+}
+
+void log_set_outputs(bool uses_stderr, bool uses_sink)
+{
+    pthread_mutex_lock(&log_state.lock);
+    log_state.uses_sink = uses_sink && log_state.sink;
+    log_state.skips_stderr = !uses_stderr && log_state.uses_sink;
+    pthread_mutex_unlock(&log_state.lock);
+}
+
+/* The sink stops first, so that stderr can still say what the sink has lost. */
+static void stop_sink(void)
+{
+    pthread_mutex_lock(&log_state.lock);
+    summarise_repeats(FOREVER);
+    const struct log_sink *sink = log_state.sink;
+    log_state.sink = NULL;
+    log_state.uses_sink = log_state.skips_stderr = false;
+    pthread_mutex_unlock(&log_state.lock);
+    if (sink)
+        sink->stop();
+}
+
 void log_stop(void)
 {
+    stop_sink();
     pthread_mutex_lock(&log_state.lock);
     summarise_repeats(FOREVER);
     log_state.running = false;
@@ -199,22 +241,39 @@ void log_stop(void)
         pthread_detach(log_state.writer);
 }
 
+static void log_formatted(enum log_level level, bool needs_stderr, const char *format,
+                          va_list arguments)
+{
+    struct text message = {0};
+    text_vprintf(&message, format, arguments);
+
+    pthread_mutex_lock(&log_state.lock);
+    bool skips_stderr = log_state.skips_stderr;
+    log_state.skips_stderr &= !needs_stderr;
+    if (!is_repeat(level, text_slice(&message)))
+        add_line(level, text_slice(&message));
+    log_state.skips_stderr = skips_stderr;
+    pthread_cond_signal(&log_state.changed);
+    pthread_mutex_unlock(&log_state.lock);
+    text_free(&message);
+}
+
 void log_line(enum log_level level, const char *format, ...)
 {
     if (level < log_state.min_level)
         return;
-    struct text message = {0};
     va_list arguments;
     va_start(arguments, format);
-    text_vprintf(&message, format, arguments);
+    log_formatted(level, false, format, arguments);
     va_end(arguments);
+}
 
-    pthread_mutex_lock(&log_state.lock);
-    if (!is_repeat(level, text_slice(&message)))
-        add_line(level, text_slice(&message));
-    pthread_cond_signal(&log_state.changed);
-    pthread_mutex_unlock(&log_state.lock);
-    text_free(&message);
+void log_error_with_stderr(const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    log_formatted(LOG_ERROR, true, format, arguments);
+    va_end(arguments);
 }
 
 void log_lines(enum log_level level, struct slice lines, size_t max)
@@ -230,5 +289,8 @@ void log_lines(enum log_level level, struct slice lines, size_t max)
 
 uint64_t log_dropped_lines(void)
 {
-    return log_state.dropped;
+    pthread_mutex_lock(&log_state.lock);
+    uint64_t dropped = log_state.dropped + (log_state.sink ? log_state.sink->count_dropped() : 0);
+    pthread_mutex_unlock(&log_state.lock);
+    return dropped;
 }

@@ -1,6 +1,7 @@
-/* The daemon's log, on stderr. Any thread may log, and none waits for the write: lines pass through
- * a bounded buffer to a writer thread, and are dropped and counted when the buffer is full. Lines
- * are also dropped while the writer is not running, which keeps the offline commands quiet. */
+/* The daemon's log, on stderr and optionally in a sink such as syslog. Any thread may log, and none
+ * waits for the write: lines pass through a bounded buffer to a writer thread, and are dropped and
+ * counted when the buffer is full. Lines are also dropped while the writer is not running, which
+ * keeps the offline commands quiet. */
 #pragma once
 
 #include "base/clock.h"
@@ -20,11 +21,27 @@ extern const char *const log_level_names[];
 bool log_start(void);
 void log_configure(enum log_level min_level, bool as_json);
 
-/* Writes the buffered lines, but gives up after a second if stderr is blocked. */
+/* A second place for lines. `add` gets a line without its end, and in text form without its time
+ * and level. It is called with the log's lock held, so it must neither wait nor log. */
+struct log_sink {
+    void (*add)(enum log_level level, struct slice line);
+    uint64_t (*count_dropped)(void);
+    void (*stop)(void);
+};
+
+/* The sink stays attached until log_stop. It gets lines only while `uses_sink` is set. */
+void log_attach_sink(const struct log_sink *sink);
+void log_set_outputs(bool uses_stderr, bool uses_sink);
+
+/* Stops the sink, and writes the buffered lines. It gives up after a second if stderr is blocked.
+ */
 void log_stop(void);
 
 /* Writes exactly one line, even if the arguments hold line breaks. */
 PRINTF_LIKE(2) void log_line(enum log_level level, const char *format, ...);
+
+/* Logs an error that reaches stderr even if that is turned off, since it may be about the sink. */
+PRINTF_LIKE(1) void log_error_with_stderr(const char *format, ...);
 
 /* Logs each line of `lines`, up to `max`. Repeats are detected for the text as a whole. */
 void log_lines(enum log_level level, struct slice lines, size_t max);

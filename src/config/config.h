@@ -9,6 +9,7 @@
 #include "config/limit_config.h"
 #include "config/listener_config.h"
 #include "config/pool_config.h"
+#include "config/syslog_config.h"
 #include "config/yaml/variables.h"
 #include "http/mask.h"
 
@@ -19,8 +20,10 @@ enum log_format {
 
 struct access_log_config {
     struct section section;
-    const char *path; /* NULL for no log, and "-" for stdout */
+    const char *path; /* NULL for no file, and "-" for stdout */
+    struct syslog_config syslog;
     enum log_format format;
+    const struct template *template; /* if set, it takes the place of `format` */
     struct fraction sample;
     parameter_names hide;
 };
@@ -48,6 +51,8 @@ struct log_config {
         LOG_AS_TEXT,
         LOG_AS_JSON
     } format;
+    struct syslog_config syslog;
+    bool uses_stderr;
 };
 
 #define MAX_WORKERS 256

@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "buffer/budget.h"
 #include "daemon/drain.h"
+#include "daemon/log_output.h"
 #include "daemon/machine.h"
 #include "daemon/runtime/caches.h"
 #include "daemon/runtime/links.h"
@@ -175,8 +176,9 @@ bool change_prepare(struct daemon *daemon, struct config *config, struct change 
                             : runtime->current->config != config ? CHANGE_RELOAD
                                                                  : CHANGE_REBUILD;
     size_t old_length = errors->length;
-    *change = (struct change){0};
-    if (resolve_names(daemon, config, kind, errors) && build(daemon, config, change) &&
+    *change = (struct change){.is_new_file = kind != CHANGE_REBUILD};
+    if (log_output_prepare(&config->log, kind == CHANGE_START, errors) &&
+        resolve_names(daemon, config, kind, errors) && build(daemon, config, change) &&
         acquire(daemon, change, kind, errors))
         return true;
     if (errors->length == old_length)
@@ -205,7 +207,8 @@ static void budget_descriptors(struct daemon *daemon, const struct change *chang
 void change_commit(struct daemon *daemon, struct change *change)
 {
     const struct config *config = change->generation->config;
-    log_configure(config->log.level, config->log.format == LOG_AS_JSON);
+    if (change->is_new_file)
+        log_output_commit(&config->log);
     task_unlock(&daemon->tasks);
     caches_apply_config(&daemon->runtime, change->generation);
     task_lock(&daemon->tasks);

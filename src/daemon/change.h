@@ -11,6 +11,7 @@ struct change {
     probe_task_list probes;
     struct log_target *log_target; /* NULL without an access log, and in a rebuild */
     struct slice state;            /* the saved or inherited state, at startup */
+    bool is_new_file;              /* false in a rebuild */
 };
 
 void change_init(struct daemon *daemon);

@@ -19,8 +19,10 @@ static SECTION(admin, .noun = "admin section");
 
 #define OWNER struct access_log_config
 static const struct setting access_log_settings[] = {
-    SETTING(path, .type = &log_path_type, .required = true,
+    SETTING(path, .type = &log_path_type,
             .help = "The file to append to, or \"-\" for stdout"),
+    SETTING(syslog, .section = &syslog_section,
+            .help = "A syslog server to send each line to, such as unix:/dev/log"),
     SETTING(format, CHOICE("json", "combined"), .default_text = "json",
             .help = "The form of each line"),
     SETTING(sample, .type = &fraction_type, .default_text = "1/1",
@@ -28,7 +30,7 @@ static const struct setting access_log_settings[] = {
     SETTING(hide, LIST_OF(name_type),
             .help = "Parameters to mask, besides those that look like credentials"),
 };
-static SECTION(access_log, .noun = "access log", .shorthand = "path", .is_switch = true);
+SECTION(access_log, .noun = "access log", .shorthand = "path", .is_switch = true);
 #undef OWNER
 
 #define OWNER struct dns_config
@@ -51,6 +53,10 @@ static const struct setting log_settings[] = {
             .help = "The lowest level that is logged"),
     SETTING(format, CHOICE("text", "json"), .default_text = "text",
             .help = "The form of each line"),
+    SETTING(syslog, .section = &syslog_section,
+            .help = "A syslog server to send each line to, such as unix:/dev/log"),
+    SETTING_AT(stderr, uses_stderr, .type = &flag_type, .default_text = "true",
+            .help = "Whether lines go to stderr as well as to syslog"),
 };
 static SECTION(log, .noun = "log section");
 #undef OWNER
@@ -90,7 +96,7 @@ static const struct setting config_settings[] = {
     SETTING(dns, .section = &dns_section,
             .help = "How the names of backends are looked up"),
     SETTING(log, .section = &log_section,
-            .help = "The daemon's own log, on stderr"),
+            .help = "The daemon's own log, on stderr or in syslog"),
     SETTING(access_log, .section = &access_log_section,
             .help = "A line for each request or TCP connection"),
     SETTING(admin, .section = &admin_section,

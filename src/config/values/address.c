@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "base/scan.h"
+#include "config/values/syslog.h"
 #include "config/values/values.h"
 #include "io/resolve.h"
 
@@ -12,6 +14,7 @@
 #define HOST_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789.-_"
 #define MAX_HOST_LENGTH 253
 #define DNS_PORT 53
+#define SYSLOG_PORT 514
 
 /* The state of parsing one address. */
 struct address_parser {
@@ -58,7 +61,8 @@ static bool read_host_name(struct address_parser *parser, const char *host, unsi
     parser->address.port = port;
     if (parser->setting->type == &dns_server_type)
         return REJECT(parser, "is a name, which would itself need DNS; write an address");
-    if (parser->reader->purpose == CONFIG_TO_INSPECT || parser->setting->type == &address_type)
+    if (parser->reader->purpose == CONFIG_TO_INSPECT || parser->setting->type == &address_type ||
+        parser->setting->type == &syslog_address_type)
         return true;
     const char *error = resolve_name(host, port, &parser->address.address);
     return !error ||
@@ -120,11 +124,44 @@ static bool read_service(struct address_parser *parser, const char *text)
     return true;
 }
 
+/* Also takes the forms of HAProxy (udp@host), Docker (udp://host) and rsyslog (@host). */
+static bool read_syslog_server(struct address_parser *parser, struct slice text)
+{
+    if (slice_starts_with(text, "syslog:") && memchr(text.data, '=', text.length))
+        return REJECT(parser, "is nginx's form; write one such as {address: udp:HOST:514, "
+                              "facility: local7, tag: web}");
+    if (scan_skip(&text, "unix://") || scan_skip(&text, "unixgram://") ||
+        scan_skip(&text, UNIX_PREFIX) || scan_skip(&text, "unix@") ||
+        slice_starts_with(text, "/") || slice_starts_with(text, "./"))
+        return read_unix(parser, text.data);
+    if (scan_skip(&text, "tcp:") || scan_skip(&text, "tcp@") || scan_skip(&text, "tls:") ||
+        scan_skip(&text, "@@"))
+        return REJECT(parser, "asks for a stream, and syslog is sent in datagrams; write "
+                              "udp:HOST:PORT, or unix:/dev/log for a local server that relays it");
+    if (means_yes(text.data) || text.length == 0 || memchr(text.data, ' ', text.length))
+        return REJECT(parser, "is not an address; write unix:/dev/log or udp:HOST:PORT, and any "
+                              "facility as {address: ..., facility: local0}");
+    (void)(scan_skip(&text, "udp://") || scan_skip(&text, "udp:") || scan_skip(&text, "udp@") ||
+           scan_skip(&text, "@"));
+
+    struct ip ip;
+    uint64_t port;
+    if (ip_parse(text, &ip))
+        return resolve_literal(text.data, SYSLOG_PORT, &parser->address.address);
+    if (text.length == 0 || slice_to_number(text, &port))
+        return REJECT(parser, "has no host; write one such as udp:127.0.0.1:514");
+    if (!strchr(text.data, ':') || text.data[text.length - 1] == ']')
+        return read_host(parser, text, SYSLOG_PORT);
+    return read_host_and_port(parser, text.data, false);
+}
+
 static bool read_any_form(struct address_parser *parser, const char *text)
 {
     const struct value_type *type = parser->setting->type;
     struct ip ip;
     uint64_t port;
+    if (type == &syslog_address_type)
+        return read_syslog_server(parser, slice_of(text));
     if (type == &dns_server_type && ip_parse(slice_of(text), &ip))
         return resolve_literal(text, DNS_PORT, &parser->address.address);
     if (type != &dns_server_type && slice_starts_with(slice_of(text), UNIX_PREFIX))
@@ -162,6 +199,8 @@ const struct value_type dns_server_type = {sizeof(struct address_config), "127.0
                                            read_address, write_address};
 const struct value_type bind_type = {sizeof(struct address_config), "127.0.0.1:8080", false,
                                      read_address, write_address};
+const struct value_type syslog_address_type = {sizeof(struct address_config), "unix:/dev/log",
+                                               false, read_address, write_address};
 
 static bool is_in_a_folder(const char *path)
 {

@@ -2,6 +2,7 @@
 
 #include "base/address_index.h"
 #include "config/verify/files.h"
+#include "config/verify/logs.h"
 #include "config/verify/nested.h"
 #include "config/verify/paths.h"
 
@@ -244,6 +245,7 @@ void verify_config(struct reader *reader, struct config *config)
     verify_applications(reader, config);
     verify_redis(reader, &config->redis);
     verify_dns(reader, &config->dns);
+    verify_logs(reader, config);
     verify_binds(reader, config);
     verify_listeners(reader, config, facts, &scratch);
     reader->arena->failed |= scratch.failed;
