@@ -26,7 +26,14 @@ struct access_log_config {
     const struct template *template; /* if set, it takes the place of `format` */
     struct fraction sample;
     parameter_names hide;
+    parameter_names show;
+    const struct log_template *compiled; /* from `template`, `hide` and `show` */
 };
+
+static inline bool access_log_is_on(const struct access_log_config *config)
+{
+    return config->path || config->syslog.section.is_present;
+}
 
 struct admin_config {
     struct section section;

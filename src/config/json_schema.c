@@ -7,6 +7,7 @@
 #include <jansson.h>
 #include <stdlib.h>
 
+#include "config/schema/schema.h"
 #include "config/values/compress.h"
 #include "config/values/fastcgi.h"
 #include "config/values/files.h"
@@ -251,6 +252,9 @@ static json_t *describe_item(const struct setting *setting)
         return describe_value(setting);
     const char *shorthand = setting->section->shorthand;
     json_t *in_full = describe_section(setting->section);
+    if (setting->section == &access_log_section)
+        in_full = with_key(with_key(in_full, "type", json_string("object")), "anyOf",
+                           json_pack("[{s[s]}{s[s]}]", "required", "path", "required", "syslog"));
     ARRAY_EACH (inner, *setting->section) {
         if (shorthand && strcmp(inner->name, shorthand) == 0)
             return any_of(

@@ -61,17 +61,19 @@ static bool open_log(struct daemon *daemon, const struct access_log_config *conf
                      struct log_target **target, struct text *errors)
 {
     struct worker_group *workers = &daemon->workers;
-    if (!config->path)
+    if (!access_log_is_on(config) && !workers->access_log)
         return true;
     if (!workers->access_log)
         workers->access_log = access_log_start(workers->count);
     task_unlock(&daemon->tasks);
-    *target = workers->access_log ? log_target_open(config) : NULL;
-    if (!*target)
+    *target = workers->access_log ? log_target_open(workers->access_log, config) : NULL;
+    if (!*target && config->path)
         text_printf(errors,
                     "cannot open the access log %s: %s; make it writable, or choose "
                     "another path\n",
                     config->path, strerror(errno));
+    else if (!*target)
+        text_printf(errors, "cannot start the access log: %s; raise the limits\n", strerror(errno));
     task_lock(&daemon->tasks);
     return *target != NULL;
 }
@@ -80,9 +82,11 @@ void daemon_reopen_log(struct daemon *daemon)
 {
     struct log_target *target = NULL;
     struct text errors = {0};
-    open_log(daemon, &daemon->runtime.current->config->access_log, &target, &errors);
+    const struct access_log_config *config = &daemon->runtime.current->config->access_log;
+    if (access_log_is_on(config))
+        open_log(daemon, config, &target, &errors);
     if (target) {
-        access_log_switch(daemon->workers.access_log, target);
+        access_log_reopen(daemon->workers.access_log, target);
         log_info("reopened the access log");
     }
     log_lines(LOG_ERROR, text_slice(&errors), SIZE_MAX);
@@ -226,9 +230,9 @@ void change_commit(struct daemon *daemon, struct change *change)
     prober_free_tasks(&daemon->prober, &change->probes);
     if (change->log_target)
         access_log_switch(daemon->workers.access_log, change->log_target);
+    daemon->workers.next_log = change->log_target ? &config->access_log : NULL;
     workers_commit(&daemon->workers);
-    if (!config->access_log.path && daemon->workers.access_log)
-        access_log_switch(daemon->workers.access_log, NULL);
+    daemon->workers.next_log = NULL;
     ports_release(&daemon->ports, &daemon->sockets);
     daemon->sockets = change->sockets;
     if (daemon->has_stopped_accepting)

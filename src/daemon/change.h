@@ -9,7 +9,7 @@ struct change {
     struct generation *generation;
     bound_socket_list sockets;
     probe_task_list probes;
-    struct log_target *log_target; /* NULL without an access log, and in a rebuild */
+    struct log_target *log_target; /* NULL if there never was an access log, and in a rebuild */
     struct slice state;            /* the saved or inherited state, at startup */
     bool is_new_file;              /* false in a rebuild */
 };

@@ -29,7 +29,7 @@ static bool chown_log(const struct change *change, const struct passwd *user)
 {
     struct stat file;
     const struct log_target *target = change->log_target;
-    if (!target || strcmp(change->generation->config->access_log.path, "-") == 0)
+    if (!target || target->fd < 0 || strcmp(change->generation->config->access_log.path, "-") == 0)
         return true;
     /* Only an empty regular file is given away, never the target of a link that the user could have
      * planted. */

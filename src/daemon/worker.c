@@ -4,6 +4,7 @@
 
 #include "daemon/accept.h"
 #include "daemon/evictor.h"
+#include "route/template.h"
 
 static void on_capacity(struct wakeup *wakeup)
 {
@@ -143,6 +144,15 @@ void workers_abandon(struct worker_group *workers)
     }
 }
 
+static void switch_log(struct worker *worker, const struct access_log_config *config)
+{
+    struct access_log *log = worker->group->access_log;
+    worker->context.access_log = access_log_is_on(config) ? log : NULL;
+    worker->context.logged_values = config->template ? config->template->values : 0;
+    worker->context.log_sample = config->sample;
+    access_log_configure_worker(log, worker->context.index, config);
+}
+
 static void switch_generation(void *argument)
 {
     struct worker *worker = argument;
@@ -154,12 +164,11 @@ static void switch_generation(void *argument)
     worker->pending = NULL;
     worker->context.is_terminating = worker->group->is_terminating;
     worker->context.upstream.generation = new ? &new->ref : NULL;
+    /* A drain may have taken the new generation away, but the log still follows the new file. */
+    if (worker->group->next_log)
+        switch_log(worker, worker->group->next_log);
     if (new) {
-        const struct config *config = new->generation->config;
-        const struct access_log_config *log = &config->access_log;
         redis_client_configure(&worker->context.admission.redis, new->generation->redis);
-        worker->context.access_log = log->path ? worker->group->access_log : NULL;
-        worker->context.log_sample = log->sample;
         acceptors_start(new);
     }
     worker_review_connections(&worker->context);

@@ -1,5 +1,6 @@
 #include "http/mask.h"
 
+#include "base/scan.h"
 #include "http/segment.h"
 
 #define MAX_NAME_LENGTH 256
@@ -72,13 +73,18 @@ bool name_suggests_credential(struct slice name)
     return memmem(plain.data, plain.length, "password", strlen("password"));
 }
 
-bool parameter_is_hidden(struct slice name, parameter_names hidden_names)
+bool name_is_among(struct slice name, parameter_names names)
 {
-    ARRAY_EACH (hidden, hidden_names) {
-        if (*hidden && slice_is_any_case(name, *hidden))
+    ARRAY_EACH (each, names) {
+        if (*each && slice_is_any_case(name, *each))
             return true;
     }
-    return name_suggests_credential(name);
+    return false;
+}
+
+bool parameter_is_hidden(struct slice name, parameter_names hidden_names)
+{
+    return name_is_among(name, hidden_names) || name_suggests_credential(name);
 }
 
 /* Takes one character from `rest`, which is not empty, and decodes it if it is an escape. */
@@ -175,5 +181,65 @@ struct slice url_mask(struct slice url, parameter_names hidden_names, struct tex
     if (copied_to == url.data)
         return url;
     text_add(buffer, slice_between(copied_to, end));
+    return buffer->failed ? slice_of(MASK) : text_slice(buffer);
+}
+
+enum masking masking_of_header(struct slice name)
+{
+    if (slice_is_any_case(name, "Authorization") || slice_is_any_case(name, "Proxy-Authorization"))
+        return MASK_AUTHORIZATION;
+    if (slice_is_any_case(name, "Cookie"))
+        return MASK_COOKIES;
+    if (slice_is_any_case(name, "Set-Cookie"))
+        return MASK_SET_COOKIE;
+    for (struct slice rest = name; rest.length > 0; scan_take(&rest, 1)) {
+        if (scan_skip(&rest, "cookie")) /* such as X-Forwarded-Cookie */
+            return MASK_ALL;
+    }
+    return name_suggests_credential(name) ? MASK_ALL : MASK_URLS;
+}
+
+/* An unknown first word may be a part of the credential. */
+static void add_scheme(struct slice authorization, struct text *out)
+{
+    static const char *const schemes[] = {"Basic ", "Bearer ", "Digest ", "Negotiate ", "NTLM "};
+    for (size_t i = 0; i < LENGTH_OF(schemes) && out->length == 0; i++) {
+        if (scan_skip(&authorization, schemes[i]))
+            text_add_string(out, schemes[i]);
+    }
+}
+
+/* Takes one cookie off `rest`, but leaves the ';' after it. A cookie with no '=' is all value, and
+ * so is one whose only '=' are the padding of Base64. */
+static void add_masked_cookie(struct slice *rest, struct text *out)
+{
+    text_add(out, scan_while(rest, " "));
+    struct slice value = scan_until(rest, ";");
+    struct slice name = scan_until(&value, "=");
+    scan_while(&value, "=");
+    if (value.length > 0) {
+        text_add(out, name);
+        text_add_string(out, "=");
+    }
+    text_add_string(out, MASK);
+}
+
+struct slice value_mask(struct slice value, enum masking masking, parameter_names hidden_names,
+                        struct text *buffer)
+{
+    if (masking == MASK_URLS || value.length == 0)
+        return url_mask(value, hidden_names, buffer);
+    text_clear(buffer);
+    if (masking == MASK_SET_COOKIE) {
+        add_masked_cookie(&value, buffer);
+        text_add(buffer, value);
+    } else if (masking == MASK_COOKIES) {
+        for (; value.length > 0; text_add(buffer, scan_take(&value, 1)))
+            add_masked_cookie(&value, buffer);
+    } else {
+        if (masking == MASK_AUTHORIZATION)
+            add_scheme(value, buffer);
+        text_add_string(buffer, MASK);
+    }
     return buffer->failed ? slice_of(MASK) : text_slice(buffer);
 }

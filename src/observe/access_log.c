@@ -11,19 +11,47 @@
 #include "base/log.h"
 #include "http/mask.h"
 #include "observe/entry_queue.h"
+#include "observe/log_line.h"
+#include "observe/syslog_sender.h"
 
 #define RING_SIZE (2 << 20)
 #define BATCH_SIZE (64 << 10)
 #define BATCH_DELAY_MICROSECONDS 20000
 #define STOP_TIMEOUT_SECONDS 2
+#define CLOCK_CHECK_INTERVAL (100 * MILLISECOND)
+#define NOT_STARTED SIZE_MAX
+
+/* A burst of datagrams would overflow the receive buffer of a syslog server. */
+#define SYSLOG_BATCH_DELAY_MICROSECONDS 2000
+
+/* Each worker has a ring of each kind, and uses one at a time. */
+enum ring_kind {
+    RING_OF_ENTRIES,
+    RING_OF_LINES,
+    RING_KIND_COUNT,
+};
+
+struct queued_line {
+    size_t length;
+    char bytes[];
+};
+
+/* Used only by its worker. */
+struct worker_log {
+    alignas(CACHE_LINE) const struct log_template *template; /* NULL if the writer formats */
+    struct log_line_writer line_writer;
+    nanos clock_checked_at;
+};
 
 struct access_log {
-    entry_queue queue;
+    entry_queue queues[RING_KIND_COUNT];
+    ARRAY_OF(struct worker_log) workers;
+    _Atomic(struct syslog_sender *) syslog; /* NULL until a target first needs it */
     pthread_t thread;
     sem_t wake;
     atomic_bool is_asleep;
     atomic_bool is_stopping;
-    _Atomic(struct log_target *) next_target;
+    struct log_target *newest_target;
     _Atomic uint64_t dropped;
     _Atomic uint64_t bytes_written;
 
@@ -37,11 +65,25 @@ struct access_log {
     bool is_within_line;
 };
 
-static struct log_target no_target = {.fd = -1};
-
-struct log_target *log_target_open(const struct access_log_config *config)
+static size_t ring_count(const struct access_log *log)
 {
-    struct log_target *target = calloc(1, sizeof *target);
+    return log->workers.count * RING_KIND_COUNT;
+}
+
+static size_t ring_index(size_t worker, enum ring_kind kind)
+{
+    return worker * RING_KIND_COUNT + kind;
+}
+
+struct log_target *log_target_open(struct access_log *log, const struct access_log_config *config)
+{
+    bool uses_syslog = config->syslog.section.is_present;
+    if (uses_syslog && !log->syslog && !(log->syslog = syslog_sender_start("the access log")))
+        return NULL;
+    if (config->template)
+        tzset(); /* reads the time zone's file now, so that no worker has to */
+    struct log_target *target =
+        calloc(1, sizeof *target + ring_count(log) * sizeof *target->starts);
     if (!target)
         return NULL;
     parameter_names *names = &target->hidden_names;
@@ -51,12 +93,16 @@ struct log_target *log_target_open(const struct access_log_config *config)
     }
     /* With O_NONBLOCK, opening a FIFO that has no reader fails instead of hanging a reload. */
     int flags = O_WRONLY | O_APPEND | O_CREAT | O_CLOEXEC | O_NONBLOCK | O_NOCTTY;
-    target->fd = strcmp(config->path, "-") == 0 ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
-                                                : open(config->path, flags, 0640);
+    target->fd = !config->path                    ? -1
+                 : strcmp(config->path, "-") == 0 ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
+                                                  : open(config->path, flags, 0640);
+    int error = config->path && target->fd < 0 ? errno : target->arena.failed ? ENOMEM : 0;
     target->format = config->format;
-    if (target->fd >= 0 && !target->arena.failed)
+    target->uses_syslog = uses_syslog;
+    if (uses_syslog)
+        target->syslog = syslog_target_of(&config->syslog);
+    if (error == 0)
         return target;
-    int error = target->fd < 0 ? errno : ENOMEM;
     log_target_close(target);
     errno = error;
     return NULL;
@@ -64,7 +110,7 @@ struct log_target *log_target_open(const struct access_log_config *config)
 
 void log_target_close(struct log_target *target)
 {
-    if (!target || target == &no_target)
+    if (!target)
         return;
     if (target->fd >= 0)
         close(target->fd);
@@ -78,9 +124,41 @@ static void wake_writer(struct access_log *log)
         sem_post(&log->wake);
 }
 
+void access_log_configure_worker(struct access_log *log, unsigned worker,
+                                 const struct access_log_config *config)
+{
+    struct worker_log *own = &log->workers.items[worker];
+    own->template = config->compiled;
+    for (enum ring_kind kind = 0; kind < RING_KIND_COUNT; kind++)
+        log->newest_target->starts[ring_index(worker, kind)] =
+            log->queues[kind].items[worker].written;
+}
+
+static bool push_line(struct access_log *log, unsigned worker, const struct log_entry *entry)
+{
+    struct worker_log *own = &log->workers.items[worker];
+    nanos now = entry->numbers.started_at + entry->numbers.until_end;
+    if (own->clock_checked_at == 0 || now - own->clock_checked_at >= CLOCK_CHECK_INTERVAL) {
+        own->line_writer.formatter.wall_clock_offset = clock_wall() - clock_now();
+        own->clock_checked_at = now;
+    }
+    struct slice line = log_line_write(&own->line_writer, own->template, entry);
+    struct ring *ring = &log->queues[RING_OF_LINES].items[worker];
+    struct queued_line *queued =
+        line.length > 0 ? ring_reserve(ring, sizeof *queued + line.length) : NULL;
+    if (!queued)
+        return false;
+    queued->length = line.length;
+    memcpy(queued->bytes, line.data, line.length);
+    ring_publish(ring);
+    return true;
+}
+
 void access_log_write(struct access_log *log, unsigned worker, const struct log_entry *entry)
 {
-    if (entry_queue_push(&log->queue, worker, entry))
+    if (log->workers.items[worker].template
+            ? push_line(log, worker, entry)
+            : entry_queue_push(&log->queues[RING_OF_ENTRIES], worker, entry))
         wake_writer(log);
     else
         log->dropped++;
@@ -96,14 +174,14 @@ static struct slice write_out(struct access_log *log, struct slice bytes)
             log->is_within_line = bytes.data[written - 1] != '\n';
             log->bytes_written += written;
             bytes = slice_from(bytes, written);
-        } else if (errno != EAGAIN || log->next_target || poll(&writable, 1, 100) < 0) {
+        } else if (errno != EAGAIN || log->target->next || poll(&writable, 1, 100) < 0) {
             break;
         }
     }
     return bytes;
 }
 
-static void write_batch(struct access_log *log, size_t lines)
+static void write_to_file(struct access_log *log, size_t lines)
 {
     if (log->is_within_line)
         write_out(log, slice_of("\n")); /* a full disk cut the last line short */
@@ -112,7 +190,7 @@ static void write_batch(struct access_log *log, size_t lines)
     if (!log->batch.failed && !log->is_within_line)
         unwritten = write_out(log, unwritten);
     bool has_failed = log->batch.failed || unwritten.length > 0;
-    if (has_failed && !log->is_failing && log->target != &no_target)
+    if (has_failed && !log->is_failing)
         log_error("cannot write the access log: %s; dropping its lines until that passes",
                   strerror(errno));
     log->is_failing = has_failed;
@@ -120,47 +198,96 @@ static void write_batch(struct access_log *log, size_t lines)
         slice_split(&unwritten, '\n');
         log->dropped++;
     }
+}
+
+static void write_batch(struct access_log *log, size_t lines)
+{
+    bool is_for_syslog = log->target->uses_syslog && !log->batch.failed;
+    if (is_for_syslog)
+        syslog_sender_add(log->syslog, LOG_INFO, text_slice(&log->batch));
+    if (log->target->fd >= 0)
+        write_to_file(log, lines);
+    else if (!is_for_syslog)
+        log->dropped += lines;
     text_clear(&log->batch);
 }
 
+/* The ring is not empty. */
+static void add_next_record(struct access_log *log, struct ring *ring, enum ring_kind kind)
+{
+    if (kind == RING_OF_LINES) {
+        const struct queued_line *line = ring_next(ring);
+        text_add(&log->batch, (struct slice){line->bytes, line->length});
+        return;
+    }
+    struct log_entry entry;
+    if (!entry_queue_next(ring, &entry))
+        return;
+    entry.target = url_mask(entry.target, log->target->hidden_names, &log->masked_target);
+    entry.referer = url_mask(entry.referer, log->target->hidden_names, &log->masked_referer);
+    log_entry_format(&log->formatter, &entry, &log->batch);
+}
+
+/* Writes one batch of what the ring holds for the present target. Returns whether the batch was
+ * full, so that the ring may have more. */
+static bool drain_ring(struct access_log *log, size_t worker, enum ring_kind kind)
+{
+    /* The next start is read second, since the worker sets it before it adds anything behind it. */
+    struct ring *ring = &log->queues[kind].items[worker];
+    size_t end = ring->written;
+    const struct log_target *next = log->target->next;
+    size_t next_start = next ? next->starts[ring_index(worker, kind)] : NOT_STARTED;
+    end = MIN(end, next_start);
+    if (ring->read_cursor >= end)
+        return false;
+
+    log->formatter.wall_clock_offset = clock_wall() - clock_now();
+    size_t lines = 0;
+    for (; log->batch.length < BATCH_SIZE && ring->read_cursor < end; lines++)
+        add_next_record(log, ring, kind);
+    ring_release(ring);
+    bool is_full = log->batch.length >= BATCH_SIZE;
+    write_batch(log, lines);
+    return is_full;
+}
+
+/* Whether there is a next target, and every worker has moved on to it. */
+static bool is_switch_due(const struct access_log *log)
+{
+    const struct log_target *next = log->target->next;
+    for (size_t i = 0; next && i < ring_count(log); i++) {
+        if (next->starts[i] == NOT_STARTED)
+            return false;
+    }
+    return next != NULL;
+}
+
+/* The old target gets the records that were made for it, unless it fails to take them. */
 static void switch_target(struct access_log *log)
 {
-    struct log_target *next = atomic_exchange(&log->next_target, NULL);
-    if (!next)
-        return;
+    for (size_t worker = 0; worker < log->workers.count; worker++) {
+        for (enum ring_kind kind = 0; kind < RING_KIND_COUNT; kind++) {
+            while (!log->is_failing && drain_ring(log, worker, kind))
+                continue;
+        }
+    }
+    struct log_target *next = log->target->next;
     log_target_close(log->target);
     log->target = next;
     log->formatter = (struct log_formatter){.format = next->format};
     log->is_within_line = false;
-}
-
-/* Returns whether the ring filled a whole batch, and so may have more. */
-static bool drain_ring(struct access_log *log, struct ring *ring)
-{
-    if (log->next_target != &no_target)
-        switch_target(log);
-    log->formatter.wall_clock_offset = clock_wall() - clock_now();
-
-    parameter_names hidden_names = log->target->hidden_names;
-    size_t lines = 0;
-    for (struct log_entry entry; log->batch.length < BATCH_SIZE && entry_queue_next(ring, &entry);
-         lines++) {
-        entry.target = url_mask(entry.target, hidden_names, &log->masked_target);
-        entry.referer = url_mask(entry.referer, hidden_names, &log->masked_referer);
-        log_entry_format(&log->formatter, &entry, &log->batch);
-    }
-    ring_release(ring);
-    bool is_full = log->batch.length >= BATCH_SIZE;
-    if (lines > 0)
-        write_batch(log, lines);
-    return is_full;
+    log->is_failing &= next->fd >= 0;
+    if (next->uses_syslog)
+        syslog_sender_switch(log->syslog, &next->syslog);
 }
 
 static bool has_work(const struct access_log *log)
 {
-    bool has_any = log->next_target || log->is_stopping;
-    ARRAY_EACH (ring, log->queue)
-        has_any |= !ring_is_empty(ring);
+    bool has_any = log->target->next || log->is_stopping;
+    for (enum ring_kind kind = 0; kind < RING_KIND_COUNT; kind++) {
+        ARRAY_EACH (ring, log->queues[kind])
+            has_any |= !ring_is_empty(ring);
+    }
     return has_any;
 }
 
@@ -168,7 +295,7 @@ static bool has_work(const struct access_log *log)
  * no entry arrived during that sleep. */
 static void wait_for_work(struct access_log *log)
 {
-    usleep(BATCH_DELAY_MICROSECONDS);
+    usleep(log->target->uses_syslog ? SYSLOG_BATCH_DELAY_MICROSECONDS : BATCH_DELAY_MICROSECONDS);
     log->is_asleep = true;
     if (!has_work(log) || !atomic_exchange(&log->is_asleep, false))
         sem_wait(&log->wake);
@@ -179,25 +306,34 @@ static void *run_writer(void *argument)
     struct access_log *log = argument;
     for (;;) {
         bool is_last_round = log->is_stopping;
-        bool is_closing = log->next_target == &no_target;
         for (bool has_more = true; has_more;) {
             has_more = false;
-            ARRAY_EACH (ring, log->queue)
-                has_more |= drain_ring(log, ring);
+            for (size_t worker = 0; worker < log->workers.count; worker++) {
+                while (is_switch_due(log))
+                    switch_target(log);
+                has_more |= drain_ring(log, worker, RING_OF_ENTRIES);
+                has_more |= drain_ring(log, worker, RING_OF_LINES);
+            }
         }
         if (is_last_round)
             return NULL;
-        if (is_closing)
-            switch_target(log);
         wait_for_work(log);
     }
 }
 
 static void destroy(struct access_log *log)
 {
-    entry_queue_free(&log->queue);
-    log_target_close(log->target);
-    log_target_close(log->next_target);
+    syslog_sender_stop(log->syslog);
+    for (enum ring_kind kind = 0; kind < RING_KIND_COUNT; kind++)
+        entry_queue_free(&log->queues[kind]);
+    ARRAY_EACH (worker, log->workers)
+        log_line_writer_free(&worker->line_writer);
+    free(log->workers.items);
+    while (log->target) {
+        struct log_target *next = log->target->next;
+        log_target_close(log->target);
+        log->target = next;
+    }
     text_free(&log->batch);
     text_free(&log->masked_target);
     text_free(&log->masked_referer);
@@ -205,16 +341,26 @@ static void destroy(struct access_log *log)
     free(log);
 }
 
+static bool allocate_buffers(struct access_log *log, unsigned workers)
+{
+    log->workers.items = aligned_alloc(CACHE_LINE, workers * sizeof *log->workers.items);
+    while (log->workers.items && log->workers.count < workers)
+        log->workers.items[log->workers.count++] = (struct worker_log){0};
+    log->target = log->newest_target = log_target_open(log, &(struct access_log_config){0});
+    return log->workers.items && log->target &&
+           entry_queue_init(&log->queues[RING_OF_ENTRIES], workers, RING_SIZE) &&
+           entry_queue_init(&log->queues[RING_OF_LINES], workers, RING_SIZE);
+}
+
 struct access_log *access_log_start(unsigned workers)
 {
     struct access_log *log = malloc(sizeof *log);
     if (!log)
         return NULL;
-    *log = (struct access_log){.target = &no_target};
+    *log = (struct access_log){0};
     sem_init(&log->wake, 0, 0);
-    int error = entry_queue_init(&log->queue, workers, RING_SIZE)
-                    ? pthread_create(&log->thread, NULL, run_writer, log)
-                    : ENOMEM;
+    int error = allocate_buffers(log, workers) ? pthread_create(&log->thread, NULL, run_writer, log)
+                                               : ENOMEM;
     if (error != 0) {
         destroy(log);
         errno = error;
@@ -224,10 +370,23 @@ struct access_log *access_log_start(unsigned workers)
     return log;
 }
 
+static void append_target(struct access_log *log, struct log_target *target, size_t start)
+{
+    for (size_t i = 0; i < ring_count(log); i++)
+        target->starts[i] = start;
+    log->newest_target->next = target;
+    log->newest_target = target;
+    wake_writer(log);
+}
+
 void access_log_switch(struct access_log *log, struct log_target *target)
 {
-    log_target_close(atomic_exchange(&log->next_target, target ? target : &no_target));
-    wake_writer(log);
+    append_target(log, target, NOT_STARTED);
+}
+
+void access_log_reopen(struct access_log *log, struct log_target *target)
+{
+    append_target(log, target, 0);
 }
 
 void access_log_stop(struct access_log *log)
@@ -252,5 +411,5 @@ void access_log_stop(struct access_log *log)
 
 uint64_t access_log_dropped(const struct access_log *log)
 {
-    return log ? log->dropped : 0;
+    return log ? log->dropped + syslog_sender_dropped(log->syslog) : 0;
 }

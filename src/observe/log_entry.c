@@ -1,24 +1,51 @@
 #include "observe/log_entry.h"
 
+#include <ctype.h>
+
 #include "base/json.h"
 
-#define AS_NAME(name) #name,
+#define LIST_SEPARATOR ", "
 
-/* The timestamp is cached, since consecutive entries usually fall in the same second. */
-static const char *stamp_for(struct log_formatter *formatter, nanos wall_time, const char *form)
+/* Each form of a time is cached, since consecutive entries usually fall in the same second. */
+static void add_time(struct log_formatter *formatter, enum stamp_form form, nanos wall_time,
+                     struct text *out)
 {
+    static const char *const patterns[] = {
+        [STAMP_UTC] = "%Y-%m-%dT%T.",
+        [STAMP_COMBINED] = "%d/%b/%Y:%T +0000",
+        [STAMP_LOCAL] = "%d/%b/%Y:%T %z",
+        [STAMP_ISO8601] = "%Y-%m-%dT%T%z",
+    };
+    struct stamp *stamp = &formatter->stamps[form];
     time_t second = wall_time / SECOND;
-    struct tm utc;
-    if (second != formatter->stamped_second && gmtime_r(&second, &utc))
-        strftime(formatter->stamp, sizeof formatter->stamp, form, &utc);
-    formatter->stamped_second = second;
-    return formatter->stamp;
+    struct tm parts;
+    if ((stamp->length == 0 || second != stamp->second) &&
+        (form >= STAMP_LOCAL ? localtime_r : gmtime_r)(&second, &parts)) {
+        stamp->second = second;
+        stamp->length = strftime(stamp->string, sizeof stamp->string, patterns[form], &parts);
+    }
+    size_t minutes = form == STAMP_ISO8601 ? MIN(stamp->length, 2) : 0; /* of the offset */
+    text_add(out, (struct slice){stamp->string, stamp->length - minutes});
+    if (form == STAMP_ISO8601) {
+        text_add_string(out, ":");
+        text_add(out, (struct slice){stamp->string + stamp->length - minutes, minutes});
+    } else if (form == STAMP_UTC) {
+        text_add_number(out, wall_time % SECOND / MILLISECOND, 10, 3);
+        text_add_string(out, "Z");
+    }
 }
 
-static void put_milliseconds(struct json_writer *json, const char *key, nanos span)
+/* Adds a span in `unit`, with three decimals. */
+static void add_span(nanos span, nanos unit, struct text *out)
 {
     if (span != NOT_REACHED)
-        json_put_thousandths(json, key, span / MICROSECOND);
+        json_put_thousandths(&(struct json_writer){.out = out}, NULL, span / (unit / 1000));
+}
+
+static void add_unless_zero(uint64_t number, struct text *out)
+{
+    if (number != 0)
+        text_add_number(out, number, 10, 0);
 }
 
 struct log_timing log_entry_timing(const struct log_entry *entry)
@@ -39,70 +66,253 @@ struct log_timing log_entry_timing(const struct log_entry *entry)
     };
 }
 
-static void put_timing(struct json_writer *json, const struct log_entry *entry)
+static nanos timing_part(const struct log_timing *timing, enum log_field field)
 {
-    struct log_timing timing = log_entry_timing(entry);
-    json_open(json, "timing", '{');
-    put_milliseconds(json, "upload_ms", timing.upload);
-    put_milliseconds(json, "queue_ms", timing.queue);
-    put_milliseconds(json, "connect_ms", timing.connect);
-    put_milliseconds(json, "first_byte_ms", timing.first_byte);
-    put_milliseconds(json, "transfer_ms", timing.transfer);
-    json_close(json, '}');
+    switch (field) {
+    case LOG_FIELD_UPLOAD_PART:
+        return timing->upload;
+    case LOG_FIELD_QUEUE_PART:
+        return timing->queue;
+    case LOG_FIELD_CONNECT_PART:
+        return timing->connect;
+    case LOG_FIELD_FIRST_BYTE_PART:
+        return timing->first_byte;
+    default:
+        return timing->transfer;
+    }
 }
 
-static void put_tries(struct json_writer *json, const struct log_entry *entry)
+static nanos since_start(const struct try_record *try, nanos moment)
 {
-    json_open(json, "attempts", '[');
-    ARRAY_EACH (try, entry->tries) {
-        json_open(json, NULL, '{');
-        json_put_slice(json, "pool", try->pool);
-        json_put_slice(json, "backend", try->backend);
-        json_put_string(json, "result", try_result(try));
-        if (try->status != 0)
-            json_put_count(json, "status", try->status);
-        if (try->error.length > 0)
-            json_put_slice(json, "error", try->error);
-        if (try->is_hedge)
-            json_put_flag(json, "hedge", true);
-        put_milliseconds(json, "start_ms", try->started_at - entry->numbers.started_at);
-        put_milliseconds(json, "total_ms", try->ended_at - try->started_at);
-        json_close(json, '}');
+    return moment != 0 ? moment - try->started_at : NOT_REACHED;
+}
+
+/* Returns a field of a try that is text. Any other is added to `out`. */
+static struct slice read_try_field(const struct log_entry *entry, const struct try_record *try,
+                                   enum log_field field, struct text *out)
+{
+    switch (field) {
+    case LOG_FIELD_TRY_POOL:
+        return try->pool;
+    case LOG_FIELD_TRY_BACKEND:
+        return try->backend;
+    case LOG_FIELD_TRY_RESULT:
+        return slice_of(try_result(try));
+    case LOG_FIELD_TRY_ERROR:
+        return try->error;
+    case LOG_FIELD_TRY_STATUS:
+        add_unless_zero(try->status, out);
+        break;
+    case LOG_FIELD_TRY_HEDGE:
+        text_add_string(out, try->is_hedge ? "true" : "");
+        break;
+    case LOG_FIELD_TRY_START_MS:
+        add_span(try->started_at - entry->numbers.started_at, MILLISECOND, out);
+        break;
+    case LOG_FIELD_TRY_TOTAL_MS:
+        add_span(try->ended_at - try->started_at, MILLISECOND, out);
+        break;
+    case LOG_FIELD_TRY_CONNECT_SECONDS:
+        add_span(since_start(try, try->connected_at), SECOND, out);
+        break;
+    case LOG_FIELD_TRY_RESPONSE_SECONDS:
+        add_span(since_start(try, try->answered_at), SECOND, out);
+        break;
+    default:
+        add_span(try->ended_at - try->started_at, SECOND, out);
     }
-    json_close(json, ']');
+    return slice_of("");
+}
+
+/* Lists a field of every try as nginx does, with a dash for a try that lacks it. */
+static void add_try_list(const struct log_entry *entry, enum log_field field, struct text *out)
+{
+    ARRAY_EACH (try, entry->tries) {
+        if (try > entry->tries.items)
+            text_add_string(out, LIST_SEPARATOR);
+        size_t start = out->length;
+        text_add(out, read_try_field(entry, try, field, out));
+        if (out->length == start && entry->tries.count > 1)
+            text_add_string(out, "-");
+    }
+}
+
+/* Writes the key of a field, and returns where its value starts. */
+static size_t begin_member(struct json_writer *json, enum log_field field)
+{
+    struct slice key = log_fields[field].json_key;
+    text_add(json->out, json->needs_comma ? key : slice_from(key, strlen(",")));
+    return json->out->length;
+}
+
+/* Completes a member whose value is either `text` or has been written from `start` on. A member
+ * with no value is taken back. */
+static void end_member(struct json_writer *json, enum log_field field, size_t start,
+                       struct slice text)
+{
+    if (text.length > 0)
+        json_put_slice(&(struct json_writer){.out = json->out}, NULL, text);
+    if (json->out->length > start)
+        json->needs_comma = true;
+    else if (!json->out->failed)
+        text_truncate(json->out, start - log_fields[field].json_key.length + !json->needs_comma);
+}
+
+static void add_timing(const struct log_entry *entry, struct text *out)
+{
+    struct log_timing timing = log_entry_timing(entry);
+    struct json_writer json = {.out = out};
+    json_open(&json, NULL, '{');
+    for (enum log_field field = LOG_FIELD_FIRST_PART; field <= LOG_FIELD_LAST_PART; field++) {
+        size_t start = begin_member(&json, field);
+        add_span(timing_part(&timing, field), MILLISECOND, out);
+        end_member(&json, field, start, slice_of(""));
+    }
+    json_close(&json, '}');
+}
+
+static void add_tries(const struct log_entry *entry, struct text *out)
+{
+    if (entry->tries.count == 0)
+        return;
+    struct json_writer json = {.out = out};
+    json_open(&json, NULL, '[');
+    ARRAY_EACH (try, entry->tries) {
+        json_open(&json, NULL, '{');
+        for (enum log_field field = LOG_FIELD_FIRST_OF_TRY; field <= LOG_FIELD_LAST_IN_ATTEMPTS;
+             field++) {
+            size_t start = begin_member(&json, field);
+            end_member(&json, field, start, read_try_field(entry, try, field, out));
+        }
+        json_close(&json, '}');
+    }
+    json_close(&json, ']');
+}
+
+/* The cache's result in the words of nginx. */
+static void add_cache_status(struct slice result, struct text *out)
+{
+    if (slice_is(result, "collapsed"))
+        result = slice_of("hit");
+    else if (slice_is(result, "pass"))
+        result = slice_of("bypass");
+    for (size_t i = 0; i < result.length; i++)
+        text_add_repeated(out, (char)toupper((unsigned char)result.data[i]), 1);
+}
+
+void log_entry_add_request_line(const struct log_entry *entry, struct slice target,
+                                struct text *out)
+{
+    if (entry->method.length == 0)
+        return;
+    text_add(out, entry->method);
+    text_add_string(out, " ");
+    text_add(out, target);
+    text_add_string(out, " ");
+    text_add(out, entry->protocol);
+}
+
+void log_entry_add_field(struct log_formatter *formatter, const struct log_entry *entry,
+                         enum log_field field, struct text *out)
+{
+    const struct log_entry_numbers *numbers = &entry->numbers;
+    nanos started_at = numbers->started_at + formatter->wall_clock_offset;
+    struct log_timing timing;
+    switch (field) {
+    case LOG_FIELD_TIME:
+        add_time(formatter, STAMP_UTC, started_at, out);
+        break;
+    case LOG_FIELD_CLIENT:
+        if (ip_is_known(&numbers->client))
+            text_add_string(out, ip_format(&numbers->client).string);
+        break;
+    case LOG_FIELD_CLIENT_PORT:
+        add_unless_zero(numbers->client_port, out);
+        break;
+    case LOG_FIELD_FIRST_TEXT ... LOG_FIELD_LAST_TEXT:
+        text_add(out, entry->texts[field - LOG_FIELD_FIRST_TEXT]);
+        break;
+    case LOG_FIELD_STATUS:
+        add_unless_zero(numbers->status, out);
+        break;
+    case LOG_FIELD_TRIES:
+        text_add_number(out, numbers->tries, 10, 0);
+        break;
+    case LOG_FIELD_BYTES_IN:
+        text_add_number(out, numbers->bytes_in, 10, 0);
+        break;
+    case LOG_FIELD_BYTES_OUT:
+        text_add_number(out, numbers->bytes_out, 10, 0);
+        break;
+    case LOG_FIELD_CONNECT_MS:
+        add_span(numbers->until_connected, MILLISECOND, out);
+        break;
+    case LOG_FIELD_RESPONSE_MS:
+        add_span(numbers->until_response, MILLISECOND, out);
+        break;
+    case LOG_FIELD_TOTAL_MS:
+        add_span(numbers->until_end, MILLISECOND, out);
+        break;
+    case LOG_FIELD_TIMING:
+        add_timing(entry, out);
+        break;
+    case LOG_FIELD_ATTEMPTS:
+        add_tries(entry, out);
+        break;
+    case LOG_FIELD_FIRST_PART ... LOG_FIELD_LAST_PART:
+        timing = log_entry_timing(entry);
+        add_span(timing_part(&timing, field), MILLISECOND, out);
+        break;
+    case LOG_FIELD_FIRST_OF_TRY ... LOG_FIELD_LAST_OF_TRY:
+        add_try_list(entry, field, out);
+        break;
+    case LOG_FIELD_TIME_LOCAL:
+        add_time(formatter, STAMP_LOCAL, started_at + numbers->until_end, out);
+        break;
+    case LOG_FIELD_TIME_ISO8601:
+        add_time(formatter, STAMP_ISO8601, started_at + numbers->until_end, out);
+        break;
+    case LOG_FIELD_TIME_UNIX:
+        add_span(started_at + numbers->until_end, SECOND, out);
+        break;
+    case LOG_FIELD_REQUEST_LINE:
+        log_entry_add_request_line(entry, entry->target, out);
+        break;
+    case LOG_FIELD_BODY_BYTES_OUT:
+        text_add_number(out, numbers->body_bytes_out, 10, 0);
+        break;
+    case LOG_FIELD_TOTAL_SECONDS:
+        add_span(numbers->until_end, SECOND, out);
+        break;
+    case LOG_FIELD_CACHE_STATUS:
+        add_cache_status(entry->cache, out);
+        break;
+    case LOG_FIELD_NONE:
+        break;
+    }
 }
 
 static void as_json(struct log_formatter *formatter, const struct log_entry *entry,
                     struct text *out)
 {
-    static const char *const names[] = {ENTRY_TEXTS(AS_NAME)};
-    const struct log_entry_numbers *numbers = &entry->numbers;
-    nanos wall_time = numbers->started_at + formatter->wall_clock_offset;
-    text_add_string(out, "{\"time\":\"");
-    text_add_string(out, stamp_for(formatter, wall_time, "%Y-%m-%dT%H:%M:%S."));
-    text_add_number(out, wall_time % SECOND / MILLISECOND, 10, 3);
-    text_add_string(out, "Z\"");
-
-    struct json_writer json = {.out = out, .needs_comma = true};
-    if (ip_is_known(&numbers->client))
-        json_put_string(&json, "client", ip_format(&numbers->client).string);
-    if (numbers->client_port != 0)
-        json_put_count(&json, "client_port", numbers->client_port);
-    for (size_t i = 0; i < ENTRY_TEXT_COUNT; i++) {
-        if (entry->texts[i].length > 0)
-            json_put_slice(&json, names[i], entry->texts[i]);
+    struct json_writer json = {.out = out};
+    json_open(&json, NULL, '{');
+    for (enum log_field field = 0; field <= LOG_FIELD_LAST_IN_JSON; field++) {
+        if (log_field_is_entry_text(field)) {
+            struct slice text = entry->texts[field - LOG_FIELD_FIRST_TEXT];
+            if (text.length > 0)
+                end_member(&json, field, begin_member(&json, field), text);
+            continue;
+        }
+        if (field == LOG_FIELD_CLIENT && !ip_is_known(&entry->numbers.client))
+            continue;
+        const char *quote = log_fields[field].type == LOG_PLAIN_TEXT ? "\"" : "";
+        size_t start = begin_member(&json, field);
+        text_add_string(out, quote);
+        log_entry_add_field(formatter, entry, field, out);
+        text_add_string(out, quote);
+        end_member(&json, field, start, slice_of(""));
     }
-    if (numbers->status != 0)
-        json_put_count(&json, "status", numbers->status);
-    json_put_count(&json, "tries", numbers->tries);
-    json_put_count(&json, "bytes_in", numbers->bytes_in);
-    json_put_count(&json, "bytes_out", numbers->bytes_out);
-    put_milliseconds(&json, "connect_ms", numbers->until_connected);
-    put_milliseconds(&json, "response_ms", numbers->until_response);
-    put_milliseconds(&json, "total_ms", numbers->until_end);
-    put_timing(&json, entry);
-    if (entry->tries.count > 0)
-        put_tries(&json, entry);
     text_add_string(out, "}\n");
 }
 
@@ -154,8 +364,8 @@ static void as_combined(struct log_formatter *formatter, const struct log_entry 
     const struct log_entry_numbers *numbers = &entry->numbers;
     text_add_string(out, ip_is_known(&numbers->client) ? ip_format(&numbers->client).string : "-");
     add_word(out, " - ", entry->application);
-    text_add_string(out, stamp_for(formatter, numbers->started_at + formatter->wall_clock_offset,
-                                   " [%d/%b/%Y:%T +0000"));
+    text_add_string(out, " [");
+    add_time(formatter, STAMP_COMBINED, numbers->started_at + formatter->wall_clock_offset, out);
     add_word(out, "] \"", entry->method);
     if (entry->method.length > 0) {
         add_word(out, " ", entry->target);

@@ -4,16 +4,8 @@
 
 #include "base/clock.h"
 #include "config/config.h"
+#include "config/log_fields.h"
 #include "observe/tries.h"
-
-/* The names are the keys of the JSON form. An empty text is left out. */
-/* clang-format off */
-#define ENTRY_TEXTS(TEXT) \
-    TEXT(listener) TEXT(route) TEXT(method) TEXT(host) TEXT(target) TEXT(protocol) TEXT(pool) \
-    TEXT(backend) TEXT(ended_by) TEXT(reason) TEXT(request_id) TEXT(referer) TEXT(user_agent) \
-    TEXT(application) TEXT(grpc_status) TEXT(cache) TEXT(priority) TEXT(limit) TEXT(detail) \
-    TEXT(trace_id)
-/* clang-format on */
 
 #define NOT_REACHED (-1)
 
@@ -39,9 +31,22 @@ enum {
     ENTRY_TEXT_COUNT = ENTRY_TEXTS(AS_ONE)
 };
 
+struct tls;
+
+/* Where the access log's template finds the values that an entry lacks. Each may be absent. They
+ * belong to the worker, and do not pass through a queue. */
+struct log_sources {
+    struct request *request;
+    const struct http_head *request_head; /* before any header was removed or added */
+    const struct http_head *response_head;
+    struct tls *tls;
+    struct slice server_name;
+};
+
 struct log_entry {
     struct log_entry_numbers numbers;
     try_list tries;
+    const struct log_sources *sources; /* may be NULL */
     union {
         struct {
             ENTRY_TEXTS(AS_SLICE)
@@ -68,13 +73,32 @@ static inline void log_entry_set_priority(struct log_entry *entry, enum priority
         entry->priority = slice_of(priority_name(priority));
 }
 
-/* Set `format` and zero the other fields. Reuse the formatter, since it caches the timestamp. */
+enum stamp_form {
+    STAMP_UTC,
+    STAMP_COMBINED,
+    STAMP_LOCAL,
+    STAMP_ISO8601,
+    STAMP_FORM_COUNT,
+};
+
+/* Set the first two fields and zero the others. Reuse the formatter, since it caches timestamps. */
 struct log_formatter {
     enum log_format format;
     nanos wall_clock_offset; /* the wall clock minus the monotonic clock */
-    time_t stamped_second;
-    char stamp[48];
+    struct stamp {
+        time_t second;
+        size_t length; /* 0 until it is first used */
+        char string[32];
+    } stamps[STAMP_FORM_COUNT];
 };
+
+/* Adds a field as it is, with no masking and no escapes, or nothing if it is absent. */
+void log_entry_add_field(struct log_formatter *formatter, const struct log_entry *entry,
+                         enum log_field field, struct text *out);
+
+/* The same for the request line, with `target` in place of the entry's own. */
+void log_entry_add_request_line(const struct log_entry *entry, struct slice target,
+                                struct text *out);
 
 void log_entry_format(struct log_formatter *formatter, const struct log_entry *entry,
                       struct text *out);

@@ -231,32 +231,30 @@ static void send_chunk(struct syslog_sender *sender, const struct chunk *chunk, 
     }
 }
 
-/* Swaps `batch`, which is empty, for the pending lines. It stays empty if the sender is to stop. */
-static void wait_for_batch(struct syslog_sender *sender, struct text *batch)
+/* Takes the pending lines. The result is empty if the sender is to stop. */
+static struct text wait_for_batch(struct syslog_sender *sender)
 {
     pthread_mutex_lock(&sender->lock);
     while (sender->pending.length == 0 && sender->gives_up_at == FOREVER)
         pthread_cond_wait(&sender->changed, &sender->lock);
-    struct text full = sender->pending;
-    sender->pending = *batch;
-    *batch = full;
+    struct text batch = sender->pending;
+    sender->pending = (struct text){0};
     pthread_mutex_unlock(&sender->lock);
+    return batch;
 }
 
 static void *run_sender(void *argument)
 {
     struct syslog_sender *sender = argument;
-    struct text batch = {0};
-    for (wait_for_batch(sender, &batch); batch.length > 0; wait_for_batch(sender, &batch)) {
+    for (struct text batch; (batch = wait_for_batch(sender)).length > 0;) {
         for (struct slice rest = text_slice(&batch); rest.length > 0;) {
             struct chunk chunk;
             memcpy(&chunk, rest.data, sizeof chunk);
             send_chunk(sender, &chunk, (struct slice){rest.data + sizeof chunk, chunk.length});
             rest = slice_from(rest, sizeof chunk + chunk.length);
         }
-        text_clear(&batch);
+        text_free(&batch);
     }
-    text_free(&batch);
     disconnect(sender);
     return NULL;
 }

@@ -19,6 +19,7 @@ struct worker_context {
     struct list sessions;
     bool is_terminating;           /* after TERM, when idle clients are closed */
     struct access_log *access_log; /* NULL while there is none */
+    unsigned logged_values;        /* the set of the kinds of value in its template */
     struct fraction log_sample;
     struct sampler *log_sampler; /* shared by all workers */
     atomic_uint active;          /* raised by whichever worker accepted the connection */

@@ -30,6 +30,7 @@ static const char *const spellings[VALUE_KIND_COUNT] = {
     [VALUE_BACKEND_NAME] = "backend.name",
     [VALUE_STATUS] = "response.status",
     [VALUE_RESPONSE_HEADER] = "response.header." ANY_NAME,
+    [VALUE_LOG_FIELD] = "log." ANY_NAME,
 };
 
 const char *value_spelling(enum value_kind kind)

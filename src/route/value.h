@@ -29,6 +29,7 @@ enum value_kind {
     VALUE_BACKEND_NAME,
     VALUE_STATUS,
     VALUE_RESPONSE_HEADER,
+    VALUE_LOG_FIELD, /* only the access log reads these */
     VALUE_KIND_COUNT,
 };
 
@@ -41,7 +42,7 @@ enum value_kind {
 
 struct value {
     enum value_kind kind;
-    struct slice name; /* of the header, cookie, parameter or group; it ends in NUL */
+    struct slice name; /* of the header, cookie, parameter, group or field; it ends in NUL */
 };
 
 /* What values are read from. Only `request` is required. */

@@ -61,3 +61,26 @@ TEST_EACH(a_credential_is_masked_wherever_a_url_can_hold_it, places)
 {
     assert_masked_as(places[_i][0], places[_i][1]);
 }
+
+static const char *const headers[][3] = {
+    {"authorization", "basic YTpi", "Basic ***"},
+    {"Authorization", "sesame open", "***"},
+    {"Proxy-Authorization", "Bearer x", "Bearer ***"},
+    {"Cookie", "a=1; b=\"x=y\";sesame; c2VzYQ==", "a=***; b=***;***; ***"},
+    {"Set-Cookie", "a=1; Path=/", "a=***; Path=/"},
+    {"X-Forwarded-Cookies", "a=1", "***"},
+    {"X-Auth-Token", "x", "***"},
+    {"X-Auth-Token", "", ""},
+    {"Link", "<https://a:b@c.test/?key=x>", "<https://***@c.test/?key=***"},
+    {"Accept", "text/html;q=0.9", "text/html;q=0.9"},
+};
+
+TEST_EACH(a_header_is_masked_by_its_name, headers)
+{
+    struct text buffer = {0};
+    struct slice masked =
+        value_mask(slice_of(headers[_i][1]), masking_of_header(slice_of(headers[_i][0])),
+                   (parameter_names){0}, &buffer);
+    ASSERT_SLICE(masked, headers[_i][2]);
+    text_free(&buffer);
+}

@@ -1,6 +1,8 @@
 /* The top-level settings, and those of the admin, access_log, dns and log sections. */
 #include "config/schema/schema.h"
 
+#include "config/values/template.h"
+
 /* clang-format off */
 
 #define OWNER struct admin_config
@@ -25,10 +27,15 @@ static const struct setting access_log_settings[] = {
             .help = "A syslog server to send each line to, such as unix:/dev/log"),
     SETTING(format, CHOICE("json", "combined"), .default_text = "json",
             .help = "The form of each line"),
+    SETTING(template, .type = &log_template_type, .is_template = true,
+            .if_empty = "write the line, such as \"${client.ip} ${response.status}\"",
+            .help = "Each line, as text with values of the request; in place of format"),
     SETTING(sample, .type = &fraction_type, .default_text = "1/1",
             .help = "How many of the lines are written, such as 1/100"),
     SETTING(hide, LIST_OF(name_type),
-            .help = "Parameters to mask, besides those that look like credentials"),
+            .help = "Parameters, headers and cookies to mask, besides likely credentials"),
+    SETTING(show, LIST_OF(name_type),
+            .help = "Headers and cookies of the template that only look like credentials"),
 };
 SECTION(access_log, .noun = "access log", .shorthand = "path", .is_switch = true);
 #undef OWNER

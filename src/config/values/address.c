@@ -130,6 +130,9 @@ static bool read_syslog_server(struct address_parser *parser, struct slice text)
     if (slice_starts_with(text, "syslog:") && memchr(text.data, '=', text.length))
         return REJECT(parser, "is nginx's form; write one such as {address: udp:HOST:514, "
                               "facility: local7, tag: web}");
+    if (means_yes(text.data) || text.length == 0 || memchr(text.data, ' ', text.length))
+        return REJECT(parser, "is not an address; write unix:/dev/log or udp:HOST:PORT, and any "
+                              "facility as {address: ..., facility: local0}");
     if (scan_skip(&text, "unix://") || scan_skip(&text, "unixgram://") ||
         scan_skip(&text, UNIX_PREFIX) || scan_skip(&text, "unix@") ||
         slice_starts_with(text, "/") || slice_starts_with(text, "./"))
@@ -138,9 +141,6 @@ static bool read_syslog_server(struct address_parser *parser, struct slice text)
         scan_skip(&text, "@@"))
         return REJECT(parser, "asks for a stream, and syslog is sent in datagrams; write "
                               "udp:HOST:PORT, or unix:/dev/log for a local server that relays it");
-    if (means_yes(text.data) || text.length == 0 || memchr(text.data, ' ', text.length))
-        return REJECT(parser, "is not an address; write unix:/dev/log or udp:HOST:PORT, and any "
-                              "facility as {address: ..., facility: local0}");
     (void)(scan_skip(&text, "udp://") || scan_skip(&text, "udp:") || scan_skip(&text, "udp@") ||
            scan_skip(&text, "@"));
 

@@ -2,7 +2,9 @@
 
 #include "base/scan.h"
 #include "base/suggest.h"
+#include "config/log_fields.h"
 #include "config/values/values.h"
+#include "config/yaml/foreign_syntax.h"
 #include "http/syntax.h"
 
 static const char *spelling_at(const void *names UNUSED, size_t index)
@@ -32,6 +34,33 @@ static void report_unknown_value(struct reader *reader, const struct node *node,
         report_unknown(reader->problems, node->position, "value", name, spelling_at, NULL);
 }
 
+static const char *log_field_name_at(const void *names UNUSED, size_t index)
+{
+    return index < LOG_FIELD_COUNT ? log_fields[index].name : NULL;
+}
+
+/* The name may be misspelt, may lack its object as queue_ms does, or may be nginx's. */
+static void report_unknown_log_field(struct reader *reader, const struct node *node,
+                                     struct slice name)
+{
+    struct text meant = {0};
+    for (size_t i = 0; i < LOG_FIELD_COUNT && meant.length == 0; i++) {
+        const char *dot = strchr(log_fields[i].name, '.');
+        if (dot && slice_is(name, dot + 1))
+            text_printf(&meant, "${log.%s}", log_fields[i].name);
+    }
+    if (meant.length == 0)
+        spell_nginx_log_variable(name, &meant);
+    const char *shown = shown_text(reader->problems, name).data;
+    if (meant.length > 0 && !reader->problems->is_redacted)
+        report_error(reader->problems, node->position,
+                     "unknown log field '%.120s'; did you mean '%s'?", shown, text_string(&meant));
+    else
+        report_unknown(reader->problems, node->position, "log field", shown, log_field_name_at,
+                       NULL);
+    text_free(&meant);
+}
+
 static bool has_valid_name(const struct value *value)
 {
     if (!strstr(value_spelling(value->kind), "NAME"))
@@ -51,6 +80,14 @@ static bool read_part(struct reader *reader, const struct node *node, struct sli
     const char *spelling = value_spelling(part->value.kind);
     if (part->value.kind == VALUE_NONE)
         report_unknown_value(reader, node, name);
+    else if (part->value.kind == VALUE_LOG_FIELD && !(known & VALUE_SET(VALUE_LOG_FIELD)))
+        report_error(reader->problems, node->position,
+                     "${%s} is not known until the request has ended; use it in "
+                     "access_log.template",
+                     spelling);
+    else if (part->value.kind == VALUE_LOG_FIELD &&
+             log_field_find(part->value.name) == LOG_FIELD_NONE)
+        report_unknown_log_field(reader, node, part->value.name);
     else if (!has_valid_name(&part->value))
         report_error(reader->problems, node->position,
                      "${%s} needs a valid name; use letters, digits, - and _", spelling);
@@ -121,6 +158,17 @@ static void read_body(struct reader *reader, const struct setting *setting, cons
 
 const struct value_type body_type = {sizeof(void *), "\"some text\"", false, read_body,
                                      write_template};
+
+/* verify/logs.c decides how each value is masked and escaped. */
+static void read_log_template(struct reader *reader, const struct setting *setting,
+                              const struct node *node, void *value)
+{
+    *(const struct template **)value =
+        read_template(reader, setting->name, node, PLACE_TEXT, KNOWN_IN_LOG);
+}
+
+const struct value_type log_template_type = {sizeof(void *), "\"${client.ip} ${response.status}\"",
+                                             false, read_log_template, write_template};
 
 /* Only a path or a group keeps its slashes, so no other value can be a whole URL or path. */
 static void warn_of_leading_value(struct reader *reader, const struct node *node,

@@ -4,9 +4,12 @@
 #include "config/setting.h"
 #include "route/template.h"
 
-/* For `known`: the values that exist before there is a response, and after. */
-#define KNOWN_IN_REQUEST (~RESPONSE_VALUES)
-#define KNOWN_IN_RESPONSE (~0U)
+/* For `known`: the values that exist before there is a response, after, and at the very end. */
+#define KNOWN_IN_REQUEST (KNOWN_IN_RESPONSE & ~RESPONSE_VALUES)
+#define KNOWN_IN_RESPONSE (KNOWN_IN_LOG & ~VALUE_SET(VALUE_LOG_FIELD))
+#define KNOWN_IN_LOG (~0U)
+
+extern const struct value_type log_template_type; /* a pointer to a struct template */
 
 /* Compiles a text node, which may name the values in the set `known`. Returns NULL after reporting
  * an error, which calls the setting `name`. */

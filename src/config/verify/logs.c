@@ -1,5 +1,6 @@
 #include "config/verify/logs.h"
 
+#include "config/log_template.h"
 #include "config/schema/schema.h"
 #include "config/verify/verify.h"
 
@@ -16,9 +17,55 @@ static void verify_access_log(struct reader *reader, const struct access_log_con
                      "'syslog'");
 }
 
-void verify_logs(struct reader *reader, const struct config *config)
+/* nginx gives a file or a syslog server in the same place. */
+static void warn_of_server_as_path(struct reader *reader, const struct section *section)
+{
+    static const char *const prefixes[] = {"syslog:", "udp:", "unix:", "/dev/log"};
+    const struct node *path = section->node && section->node->kind == NODE_TEXT
+                                  ? section->node
+                                  : node_get(section->node, "path");
+    for (size_t i = 0; path && i < LENGTH_OF(prefixes); i++) {
+        if (slice_starts_with(slice_of(path->text), prefixes[i]))
+            report_warning(reader->problems, path->position,
+                           "this is taken as a file's name; for a syslog server write "
+                           "'access_log: {syslog: unix:/dev/log}', or udp:HOST:PORT");
+    }
+}
+
+static void compile_template(struct reader *reader, struct access_log_config *log)
+{
+    if (!is_key_set(&log->section, "template")) {
+        refuse_if_set(reader, &log->section, "show", "is only for a template; remove it");
+        return;
+    }
+    refuse_if_set(reader, &log->section, "format", "does not apply with a template; remove it");
+    if (!log->template)
+        return;
+    struct position position = position_of(&log->section, "template");
+    struct text problem = {0};
+    log->compiled = log_template_compile(log, reader->arena, &problem);
+    if (problem.length > 0)
+        report_error(reader->problems, position, "this template %s", text_string(&problem));
+    else if (!log->compiled)
+        reader->arena->failed = true;
+    else if (template_is_literal(log->template))
+        report_warning(reader->problems, position,
+                       "this template has no values, so every line is the same; write them as in "
+                       "\"${client.ip} ${response.status}\"");
+    text_free(&problem);
+}
+
+void verify_logs(struct reader *reader, struct config *config)
 {
     verify_access_log(reader, &config->access_log);
+    warn_of_server_as_path(reader, &config->access_log.section);
+    compile_template(reader, &config->access_log);
+
+    const struct node *log = config->log.section.node;
+    if (log && log->kind == NODE_TEXT && strpbrk(log->text, "/:. "))
+        report_warning(reader->problems, log->position,
+                       "HAProxy's log directive is 'access_log: {syslog: ADDRESS}' for requests, "
+                       "and 'log: {syslog: ADDRESS}' for the daemon's own messages");
     if (!config->log.uses_stderr && !config->log.syslog.section.is_present)
         report_error(reader->problems, position_of(&config->log.section, "stderr"),
                      "without stderr the log would go nowhere; add 'syslog', or remove 'stderr'");

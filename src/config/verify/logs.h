@@ -1,6 +1,7 @@
-/* Checks the rules between the settings of the two logs. For the loading thread. */
+/* Checks the rules between the settings of the two logs, and compiles the access log's template.
+ * For the loading thread. */
 #pragma once
 
 #include "config/setting.h"
 
-void verify_logs(struct reader *reader, const struct config *config);
+void verify_logs(struct reader *reader, struct config *config);

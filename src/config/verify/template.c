@@ -202,6 +202,9 @@ void verify_templates(struct reader *reader, struct config *config)
             verify_template(&anywhere, param->template,
                             position_of(&pool->fastcgi.section, "params"));
     }
+    if (config->access_log.template)
+        verify_template(&anywhere, config->access_log.template,
+                        position_of(&config->access_log.section, "template"));
     ARRAY_EACH (limit, config->limits)
         verify_template(&anywhere, limit->key.template, position_of(&limit->section, "key"));
 }

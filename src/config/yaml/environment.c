@@ -33,7 +33,8 @@ static const char *find_variable(struct tree *tree, struct slice name)
 static void report_unset(const char *name, const struct node *node, struct problems *problems)
 {
     struct text spelling = {0};
-    if (spell_nginx_variable(slice_of(name), &spelling))
+    if (spell_nginx_variable(slice_of(name), &spelling) ||
+        spell_nginx_log_variable(slice_of(name), &spelling))
         report_error(
             problems, node->position,
             "%s is not set in the environment; for nginx's variable of that name, write %s", name,

@@ -27,12 +27,27 @@ static const struct foreign_key foreign_keys[] = {
     {"max_conns", "max_connections", "100"},
     {0},
 };
+
+/* The directives whose keys are at the top of the file. */
+#define TEMPLATE_EXAMPLE "{path: access.log, template: \"${client.ip} ${response.status}\"}"
+static const struct foreign_key top_level_keys[] = {
+    {.directive = "log_format", "access_log", TEMPLATE_EXAMPLE},
+    {.directive = "log-format", "access_log", TEMPLATE_EXAMPLE},
+    {.directive = "error_log", "log", "{level: warning, syslog: unix:/dev/log}"},
+    {.directive = "syslog", "log", "{syslog: unix:/dev/log}"},
+    {0},
+};
 /* clang-format on */
 
-const struct foreign_key *find_foreign_key(const char *directive)
+static const struct foreign_key *find_in(const struct foreign_key *row, const char *directive)
 {
-    const struct foreign_key *row = foreign_keys;
     while (row->directive && strcmp(row->directive, directive) != 0)
         row++;
     return row->directive ? row : NULL;
+}
+
+const struct foreign_key *find_foreign_key(const char *directive)
+{
+    const struct foreign_key *row = find_in(foreign_keys, directive);
+    return row ? row : find_in(top_level_keys, directive);
 }

@@ -24,6 +24,7 @@ struct builder {
     size_t expanded_nodes;
     bool is_at_key;
     bool is_in_opaque_value;
+    bool is_at_log_template;
     bool stopped;
 };
 
@@ -145,7 +146,9 @@ static const struct node *read_scalar(struct builder *builder)
         report_error(builder->problems, node.position, "this text holds a NUL; remove it");
         node.kind = NODE_INVALID;
     }
-    if (!builder->is_at_key && !builder->is_in_opaque_value && node.kind == NODE_TEXT)
+    if (builder->is_at_log_template && node.kind == NODE_TEXT)
+        warn_of_foreign_log_format(builder->problems, node.position, text);
+    else if (!builder->is_at_key && !builder->is_in_opaque_value && node.kind == NODE_TEXT)
         warn_of_foreign_syntax(builder->problems, node.position, text);
     if (!builder->is_at_key)
         environment_expand(&node, builder->tree, builder->problems);
@@ -218,6 +221,13 @@ static void read_items(struct builder *builder, struct siblings *siblings, unsig
         append(builder, siblings, (struct node_child){.value = read_node(builder, depth)});
 }
 
+/* Whether a key holds the access log's template, or is how nginx or HAProxy would name it. */
+static bool is_log_template(const char *key)
+{
+    return strcmp(key, "template") == 0 || strcmp(key, "log_format") == 0 ||
+           strcmp(key, "log-format") == 0;
+}
+
 /* Whether a key holds a password or another program's text. A $ or a % is no mistake there, and a
  * warning about it would quote the secret. */
 static bool has_opaque_value(const char *key)
@@ -242,7 +252,11 @@ static void read_pairs(struct builder *builder, struct siblings *siblings, unsig
         if (!advance(builder))
             break;
         builder->is_in_opaque_value = is_map_opaque || has_opaque_value(pair.key->text);
+        builder->is_at_log_template = builder->event.type == YAML_SCALAR_EVENT &&
+                                      !builder->is_in_opaque_value &&
+                                      is_log_template(pair.key->text);
         pair.value = read_node(builder, depth);
+        builder->is_at_log_template = false;
         builder->is_in_opaque_value = is_map_opaque;
         if (pair.key->is_plain && strcmp(pair.key->text, "<<") == 0)
             append(builder, &merges, (struct node_child){.value = pair.value});

@@ -1,6 +1,7 @@
 /* Records an exchange that has ended, in the access log, in tails and in the samples of recent
  * requests. */
 #include "proxy/http/exchange/state.h"
+#include "proxy/http/filters/log_heads.h"
 
 /* A tunnel that stayed open for hours was not a slow request. */
 static nanos duration_of(const struct exchange *exchange)
@@ -67,12 +68,29 @@ static void describe_outcome(const struct exchange *exchange, struct log_entry *
             slice_of(listener_counters.items[LISTENER_GRPC_OK + log->grpc_status].cause);
 }
 
+static void find_sources(struct exchange *exchange, struct log_sources *sources)
+{
+    const struct session *session = exchange_session(exchange);
+    const struct conn *conn = session->kind->info(session).conn;
+    *sources = (struct log_sources){.request = &exchange->message.request,
+                                    .tls = conn ? conn->tls : NULL,
+                                    .server_name = exchange->message.request.server_name};
+    for (const struct filter *filter = exchange->filters; filter; filter = filter->next)
+        log_heads_report(filter, sources);
+}
+
 void exchange_end_log(struct exchange *exchange, struct log_record *record)
 {
     struct worker_context *worker = exchange_worker(exchange);
     describe_request(&exchange->message.request, &record->entry);
     describe_outcome(exchange, &record->entry);
+    struct log_sources sources;
+    if (record->is_logged && worker->logged_values) {
+        find_sources(exchange, &sources);
+        record->entry.sources = &sources;
+    }
     worker_record(worker, &record->entry, record->is_logged);
+    record->entry.sources = NULL;
 
     record->entry.numbers.until_end = duration_of(exchange);
     if (record->slots.uniform || record->slots.slow)
