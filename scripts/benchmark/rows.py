@@ -116,6 +116,10 @@ ROWS: dict[str, Row] = {
     "http-1000-routes": CpuRow(Requests("/area-999/small"), replace(HTTP, routes=1000)),
     "http-megabyte": CpuRow(MEGABYTE, replace(HTTP, is_bulk=True)),
     "http-access-log": CpuRow(Requests(), replace(HTTP, is_logged=True)),
+    # Less http-browser-headers, this is the cost of the log itself.
+    "http-templated-log": CpuRow(Requests(headers=BROWSER_HEADERS),
+                                 replace(HTTP, is_logged=True, has_log_template=True),
+                                 peers=NGINXES),
     "http-two-workers": CpuRow(Requests(), replace(HTTP, workers=2), peers=(one_worker,)),
     "http-idle": MemoryRow(HTTP),
     "http-rewrite": CpuRow(Requests(REWRITTEN), replace(HTTP, rewrites=True),

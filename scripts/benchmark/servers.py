@@ -21,6 +21,14 @@ MIB = 1 << 20
 VARNISH_RECORDS = """Begin End Link Timestamp Hit Filters ReqStart ReqMethod ReqURL ReqProtocol
     ReqHeader ReqUnset ReqAcct RespProtocol RespStatus RespReason RespHeader RespUnset VCL_call
     VCL_return""".split()
+# The format `main` of nginx's own configuration, with the times that are most often added to it.
+NGINX_LOG_FORMAT = ('$remote_addr - $remote_user [$time_local] "$request" $status $body_bytes_sent '
+                    '"$http_referer" "$http_user_agent" "$http_x_forwarded_for" $request_time '
+                    '$upstream_status $upstream_response_time')
+LOG_TEMPLATE = ('${client.ip} - ${log.application:--} [${log.time_local}] "${log.request_line}" '
+                '${response.status} ${log.body_bytes_out} "${log.referer:--}" '
+                '"${log.user_agent:--}" "${request.header.X-Forwarded-For:--}" '
+                '${log.total_seconds} ${log.attempts.status:--} ${log.attempts.total_seconds:--}')
 
 
 @dataclass(frozen=True)
@@ -29,6 +37,7 @@ class Job:
     is_http: bool = False
     is_bulk: bool = False
     is_logged: bool = False
+    has_log_template: bool = False  # The log is in the operator's own format.
     is_tls: bool = False
     is_http2: bool = False
     many_clients: bool = False  # Thousands of clients come at once.
@@ -96,7 +105,8 @@ def evenkeel(testbed: Testbed, job: Job, origin: Origin) -> Server:
             "paths": [f"GET /area-{900 + rule}/**" for rule in range(100)],
         } for n in range(job.applications)}
     if job.is_logged:
-        config["access_log"] = {"path": f"{port}.access", "format": "combined"}
+        form = {"template": LOG_TEMPLATE} if job.has_log_template else {"format": "combined"}
+        config["access_log"] = {"path": f"{port}.access", **form}
     return start_evenkeel(testbed, port, config)
 
 
@@ -143,7 +153,9 @@ def nginx_features(testbed: Testbed, job: Job, port: int) -> str:
     """The directives belong in the http block."""
     lines = []
     if job.is_logged:
-        lines.append(f"access_log {testbed.folder}/{port}.access combined buffer=64k;")
+        form = "own" if job.has_log_template else "combined"
+        lines.append(f"""log_format own '{NGINX_LOG_FORMAT}';
+            access_log {testbed.folder}/{port}.access {form} buffer=64k;""")
     if job.rate:
         lines.append(f"""limit_req_zone $binary_remote_addr zone=each:1m rate={job.rate}r/s;
             limit_req zone=each; limit_req_status 429; limit_req_log_level info;""")
