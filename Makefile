@@ -73,7 +73,7 @@ $(BUILD)/%.o: %.c Makefile
 	@mkdir -p $(@D)
 	$(CC) $(project_flags) $(hardening) $(CPPFLAGS) $(CFLAGS) -MMD -MP -c -o $@ $<
 
-$(BUILD)/src/daemon/admin/status_page.o: $(wildcard src/daemon/admin/status.*)
+$(BUILD)/src/daemon/admin/status_page.o: $(wildcard src/daemon/admin/status/*)
 
 test:
 	scripts/test

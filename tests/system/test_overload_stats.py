@@ -125,7 +125,7 @@ def test_the_status_page_shows_an_overloaded_pool(view, tab, own, shop):
     tab.wait_for("#verdict", "^1 pool overloaded$")
     tab.wait_for("#notices", rf"Pool app is overloaded, .*\n+{WHY}.*\n+"
                              r"low priority .*\n[1-9][\d.]* shed/s\s+normal priority .*\n0 shed/s")
-    tab.wait_for("#pools h2", "overloaded")
+    tab.wait_for("#pools h3", "overloaded")
     tab.wait_for("#pools td.state", r"limited\n.*limited to \d+ at a time")
     surge.stop()
     wait_until(lambda: not tab.texts("#notices > *"))

@@ -1,4 +1,4 @@
-/* The status page, which is built into the program from status.html, status.css and status.js. */
+/* The status page, which is built into the program from the files of status/. */
 #pragma once
 
 extern const char status_page[];

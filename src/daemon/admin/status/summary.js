@@ -1,0 +1,178 @@
+// The headline, and the notices under it.
+
+const SERIOUS_SHARE = 0.05; // of requests, as in monitoring/alerts.yaml
+const RISING_COUNT = 10; // failures that it takes to judge the last seconds by themselves
+const OVERLOAD_NOTICES = 3; // the headline names every overloaded pool
+
+/** A series of the daemon's history, summed over about the last so many seconds. */
+function historyTotal(series, seconds) {
+  if (!stats.history) return NaN;
+  const {interval_seconds: interval, age_seconds: since, listeners} = stats.history;
+  const whole = Math.max(1, Math.round((seconds - since) / interval));
+  return sum(Object.values(listeners), it => sum(it[series].slice(-whole)) + it.current[series]);
+}
+
+function failedInHistory(kind, seconds) {
+  if (kind !== CLIENT) return historyTotal(kind === ERROR ? "responses_5xx" : "limited", seconds);
+  return historyTotal("responses_4xx", seconds) - countOf(model.failures, LIMITED);
+}
+
+/** How many failed in this way in the last minute, and their part of the traffic. The list of
+ * failures can overflow, and the history knows only statuses, so the higher count is the truer. */
+function lastMinuteOf(kind) {
+  const listed = countOf(model.failures, kind, "last_minute");
+  const count = listed && Math.max(listed, failedInHistory(kind, 60) || 0);
+  return {count, share: Math.min(count / historyTotal("requests", 60), 1)};
+}
+
+const clientsMostlyFail = () => lastMinuteOf(CLIENT).share > 0.5;
+
+/** Leads to the most frequent failure of a kind: its route, its cause, and its backend or limit. */
+function chiefCause(kind) {
+  const groups = failureGroups().filter(it => it.kind === kind);
+  const chief = groups.reduce((most, it) => (it.last_minute > most.last_minute ? it : most));
+  const where = culprits(chief);
+  return [
+    groups.length > 1 && "Most often ", chief.status > 0 && `${chief.status} `,
+    chief.route ? ["on route ", routeLink(chief.listener, chief.route), ": "]
+      : chief.listener && `on listener ${chief.listener}: `,
+    link(causeOf(chief), chief.id, kind === CLIENT && "own"), where && [" (", where, ")"], ".",
+  ];
+}
+
+/** A finding has a tone, a short verdict for the header, a headline, and perhaps a lead. */
+const finding = (tone, verdict, headline = verdict, lead = null) =>
+  ({tone, verdict, headline, lead});
+
+/** The verbs say what happens to such requests, in the present and in the past. */
+function failureFinding(kind, seriousTone, present, past) {
+  const failures = model.failures.filter(it => it.kind === kind);
+  if (failures.length === 0) return null;
+  const noun = failures.every(it => isTcp(it.listener)) ? "connection" : "request";
+  const seconds = Math.min(...failures.map(it => it.last_seconds));
+  const ended = seconds >= RECENT ? `; the latest was ${age(seconds)} ago` : "";
+  const {count, share} = lastMinuteOf(kind);
+  if (!(share > 0)) {
+    const what = `${plural(countOf(failures, kind), noun)} ${past}`;
+    return finding("warn", `${what} lately`, `${what} in the last 5 minutes${ended}`,
+      chiefCause(kind));
+  }
+  // A minute's average understates an outage that has just begun.
+  const countNow = failedInHistory(kind, 0);
+  const shareNow = Math.min(countNow / historyTotal("requests", 0), 1);
+  const isRising = countNow >= RISING_COUNT && shareNow > 1.5 * share;
+  const worst = isRising ? shareNow : share;
+  return finding(worst < SERIOUS_SHARE ? "warn" : seriousTone,
+    `${roughly(worst)} of ${noun}s ${ended ? past : present}`,
+    `${plural(count, noun)} ${past} in the last minute, ${roughly(share)} of all`
+      + (isRising ? `, and ${roughly(shareNow)} now` : ended),
+    chiefCause(kind));
+}
+
+function backendFinding(state, isSo) {
+  const found = model.pools.flatMap(pool => pool.backends.filter(isSo).map(it => [pool, it]));
+  if (found.length === 0) return null;
+  const named = found.slice(0, BACKENDS_NAMED).map(([pool, it]) =>
+    link(`${pool.name}/${it.name}`, it.id, pool.id));
+  const rest = found.length - named.length;
+  return finding("bad", `${plural(found.length, "backend")} ${state}`, undefined,
+    [commas(named), rest > 0 && ` and ${rest} more`]);
+}
+
+/** Everything that is wrong, the most urgent first, or else that nothing is. */
+function findings() {
+  const overloaded = model.pools.filter(pool => pool.shedding);
+  const failed = failureFinding(ERROR, "bad", "fail", "failed");
+  const expired = sum(certificates(), it => it.now.days_left <= 0);
+  const failing = backendFinding("failing", it => it.isFailing);
+  const found = [
+    overloaded.length > 0 && finding("bad", `${plural(overloaded.length, "pool")} overloaded`,
+      undefined, commas(overloaded.map(pool => poolLink(pool.name)))),
+    failed,
+    backendFinding("down", it => it.now.state === "down"),
+    backendFinding("stalled", it => it.now.stalled),
+    expired > 0 && finding("bad", `${plural(expired, "certificate")} expired`),
+    failureFinding(LIMITED, "warn", "hit a limit", "hit a limit"),
+    failing && {...failing, tone: "warn"},
+    clientsMostlyFail() &&
+      failureFinding(CLIENT, "warn", "end in a client's error", "ended in a client's error"),
+  ].filter(Boolean).sort((a, b) => (b.tone === "bad") - (a.tone === "bad"));
+  if (!stats.ready) found.unshift(finding("warn", "not ready", "The daemon is not ready"));
+  if (found.length > 0) return found;
+  if (problems().length > 0) {
+    return [finding("warn", "needs attention",
+      "No request is failing, but something needs attention")];
+  }
+  const own = countOf(model.failures, CLIENT);
+  return [finding("good", "healthy", "Healthy", own === 0
+    ? "No request has failed in the last 5 minutes."
+    : ["The only errors in the last 5 minutes were ",
+      link(`${grouped.format(own)} of clients' own`, "own", "own"), "."])];
+}
+
+function lastChange() {
+  const event = identifiedEvents().find(isChange);
+  if (!event) return null;
+  const ago = age(Math.max(0, model.seenAt - new Date(event.time)) / 1000);
+  return [" · ", link(`${event.kind}${isRefusal(event) ? " refused" : ""} ${ago} ago`, event.id)];
+}
+
+function renderSummary([first, ...rest]) {
+  update(byId("summary"), html("div", {class: `summary ${first.tone}`},
+    html("h2", {}, first.headline),
+    first.lead && html("p", {}, first.lead),
+    rest.length > 0 && html("ul", {}, rest.map(({tone, headline, lead}) =>
+      html("li", {}, html("b", {class: tone}, `${headline}. `), lead))),
+    html("div", {id: "facts", class: "faint"},
+      dotted(stats.version, `process ${stats.pid}`, `up ${age(stats.uptime_seconds)}`,
+        `generation ${stats.generation}`, plural(stats.workers.length, "worker")),
+      lastChange())));
+}
+
+// ---- Notices
+
+function overloadNotice(pool) {
+  const figure = ({name, shed, now}) => html("div", {class: latest(shed) > 0 ? "bad" : "plain"},
+    small(`${name} priority · ${amount(now.queued)} queued`),
+    html("b", {}, `${amount(latest(shed))} shed/s`), sparkline(shed));
+  return html("div", {key: pool.id, class: "notice bad"},
+    `Pool ${pool.name} is overloaded, and has been shedding for ${age(pool.shedding_seconds)}`,
+    html("p", {}, pool.shedding_reason),
+    html("div", {class: "priorities"}, pool.priorities.map(figure)));
+}
+
+/** Each problem is [key, tone, headline, detail]. */
+function problems() {
+  const lookups = Object.entries(stats.dns).filter(([, it]) => it.error).map(([name, it]) =>
+    `${name}: ${it.error} (${it.records ? "keeping the last good answer" : "no answer yet"})`);
+  const {error, needs_restart: needsRestart} = stats.reload;
+  const upgrade = stats.events.find(it => it.kind === "upgrade");
+  const out = model.pools.filter(pool => pool.isOut).map(pool => pool.name);
+  const expiring = (tone, headline) => {
+    const lines = certificates().filter(it => expiryTone(it.now.days_left) === tone)
+      .map(it => `${it.name} ${expiry(it.now.days_left)}`);
+    return lines.length > 0 && [`certificates ${tone}`, tone, headline, lines.join("\n")];
+  };
+  return [
+    out.length === 1 && ["out", "bad", `Pool ${out[0]} has no backend up`],
+    out.length > 1 && ["out", "bad", `${out.length} pools have no backend up`, out.join(", ")],
+    expiring("bad", "An expired certificate is in use; renew it, and reload"),
+    error &&
+      ["reload", "bad", "The last reload was refused; the earlier file is still in force", error],
+    upgrade && isRefusal(upgrade) && ["upgrade", "bad",
+      "The last upgrade was refused; the earlier process is still serving",
+      [upgrade.message, ...upgrade.details].join("\n")],
+    expiring("warn", "A certificate expires soon; renew it, and reload"),
+    needsRestart && ["restart", "warn", "Some settings are not in force yet", needsRestart],
+    lookups.length > 0 && ["dns", "warn", "DNS lookups are failing", lookups.join("\n")],
+    stats.redis?.up === false &&
+      ["redis", "warn", "Redis is down; shared limits follow on_redis_failure"],
+  ].filter(Boolean);
+}
+
+function renderNotices() {
+  update(byId("notices"),
+    model.pools.filter(pool => pool.shedding).slice(0, OVERLOAD_NOTICES).map(overloadNotice),
+    problems().map(([key, tone, headline, detail]) =>
+      html("div", {key, class: `notice ${tone}`}, headline, detail && html("pre", {}, detail))));
+}
