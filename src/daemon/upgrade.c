@@ -15,6 +15,7 @@
 #include "base/log.h"
 #include "daemon/admin/stats_socket.h"
 #include "daemon/drain.h"
+#include "daemon/program_error.h"
 #include "daemon/runtime/caches.h"
 #include "daemon/runtime/links.h"
 #include "daemon/runtime/state.h"
@@ -156,6 +157,8 @@ static void explain_failure(const struct handover *handover, bool has_ended,
     else
         text_printf(report, "the new program exited with status %d before it was ready\n",
                     WEXITSTATUS(status));
+    if (ended == child && message->length == 0 && !is_told_to_stop(handover))
+        program_error_add(handover->daemon->program_path, report);
 }
 
 static bool await_child(struct handover *handover, struct text *report)
@@ -244,11 +247,12 @@ static bool hand_over(struct daemon *daemon, struct text *outcome)
     return false;
 }
 
-/* The first of several lines only introduces the others. */
+/* A first line that ends in a colon only introduces the others. */
 static struct slice errors_in(struct slice outcome)
 {
-    struct slice first = slice_split(&outcome, '\n');
-    return outcome.length > 0 ? outcome : first;
+    struct slice rest = outcome;
+    struct slice first = slice_split(&rest, '\n');
+    return first.length > 0 && first.data[first.length - 1] == ':' ? rest : outcome;
 }
 
 bool daemon_upgrade(struct daemon *daemon, struct text *report)

@@ -73,6 +73,27 @@ def test_a_refused_upgrade_keeps_its_error(start, folder, program, error):
     assert event["level"] == "error" and error in "\n".join(event["details"])
 
 
+def test_a_refused_upgrade_shows_what_a_program_that_cannot_start_prints(start, folder):
+    binary = shutil.copy(BINARY, folder / "program")
+    daemon = start(one_pool([dead("a")]), binary=binary, env={**os.environ, "KEY": "hunter2"})
+    install(binary, b'#!/bin/sh\necho "libssl.so.9 is missing; $KEY" >&2\nexit 127\n')
+    assert "libssl.so.9" in daemon.upgrade()
+    assert events(daemon, "upgrade")[0]["details"] == [
+        "the new program exited with status 127 before it was ready",
+        "libssl.so.9 is missing; ${KEY}"]
+
+
+def test_many_warnings_do_not_hide_why_a_reload_was_refused(start):
+    daemon = start(web([dead("a")]))
+    daemon.config["listeners"]["web"]["routes"] = [
+        {"match": {"path": f"/{i}"}, "redirect": {"url": f"https://$host/{i}"}} for i in range(60)]
+    daemon.config["wrokers"] = 1
+    daemon.write()
+    assert daemon.ask("reload").count("warning") >= 60
+    error, = events(daemon, "reload")[0]["details"]
+    assert "'wrokers'" in error
+
+
 def test_events_are_handed_over_in_an_upgrade(start):
     daemon = start(one_pool([dead("a")]))
     daemon.command("backend", "app", "a", "drain")
