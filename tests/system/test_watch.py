@@ -6,10 +6,12 @@ import signal
 
 import pytest
 
-from harness.daemon import evenkeel
-from harness.net import HOST, PATIENCE, wait_until
+from harness.daemon import dead, evenkeel, one_pool
+from harness.net import HOST, PATIENCE, greet, wait_until
+from harness.servers import http_answer
+from harness.tls import tls_of
 from harness.watch import Watch
-from harness.web import fetch, limited, web
+from harness.web import fetch, limited, statuses, web
 
 LEAVE_SCREEN = "\033[?25h\033[?1049l"
 
@@ -46,6 +48,77 @@ def test_watch_says_how_a_backend_that_is_up_fails(start, own, apps):
     app.always(200)
     fetch(daemon.address)
     watch.expect(r" a +up .*last failure \w+ ago: status 503")
+
+
+def shows(watch, pattern, meanwhile=lambda: None):
+    """Waits for a screen that matches, and returns its lines."""
+    def found():
+        meanwhile()
+        screen = watch.screen()
+        return re.search(pattern, "\n".join(screen), re.M) and screen
+    return wait_until(found, pattern)
+
+
+def answering(name, status=200):
+    return {"name": name, "match": {"path": f"/{name}"}, "respond": {"status": status}}
+
+
+def test_the_headline_says_that_requests_fail_although_every_backend_is_up(start, own, apps):
+    daemon = start(web(apps("a"), {"routes": [answering("shop", 503), answering("gone", 404)]}))
+    watch = own(Watch(daemon))
+    watch.expect(r"Z\nNothing failed in the last minute\n")
+    fetch(daemon.address, "/gone")
+    watch.expect(r"Z\n1 client error in the last minute; top: 404 local on web/gone\n")
+    watch.expect(r"Z\n! 100% get a 4xx now", lambda: fetch(daemon.address, "/gone"))
+    watch.expect(r"Z\n! Failing: 100% now, \d+ in the last minute; top: 503 local on web/shop\n",
+                 lambda: fetch(daemon.address, "/shop"))
+    watch.expect(r"Z\n! \d+ failed in the last minute; top: 503")
+
+
+def test_the_headline_counts_what_limits_and_tcp_listeners_refuse(start, own, apps):
+    daemon = start(limited(apps("a"), rate="1/h"))
+    assert statuses(daemon, 3) == [200, 429, 429]
+    own(Watch(daemon)).expect(r"! Limits refused 2 in the last minute; top: 429 limit each on web")
+    daemon = start(one_pool([dead("a")]), "tcp")
+    own(Watch(daemon)).expect(r"! Failing: 100% now.*top: connect_failed on web\n\n  FAILURES.*\n"
+                              r"! web .* connect_failed +app/a\n", lambda: greet(daemon.address))
+
+
+def test_watch_shows_the_rates_and_cache_hits_of_a_route(start, own, apps):
+    app, = apps("a")
+    app.answer = lambda request: http_answer(headers={"Cache-Control": "max-age=600"})
+    daemon = start(web([app], {"routes": [answering("idle"), {"name": "site", "cache": "edge"}]})
+                   | {"caches": {"edge": {}}})
+    own(Watch(daemon)).expect(r"TOP CAUSE\n  web/site +[1-9][\d.k]* +0 +0 +[\d.]+ms +100\.0% .*\n"
+                              r"  web/idle +0 +0 +0 +- +- ", lambda: fetch(daemon.address))
+
+
+def test_a_small_terminal_leads_to_the_failing_one_of_ten_thousand_routes(start, own, apps):
+    routes = [answering(f"r{i}") for i in range(10_000)]
+    routes[7777] = {"name": "checkout-" + "x" * 50, "match": {"path": "/pay"}, "pool": "pay"}
+    config = web(apps("a"), {"routes": routes})
+    config["pools"].update({f"p{i}": config["pools"]["app"] for i in range(50)},
+                           pay={"backends": [dead("b")]})
+    daemon = start(config)
+    for i in range(20):
+        fetch(daemon.address, f"/r{i}")
+    fetch(daemon.address, "/pay")
+    screen = shows(own(Watch(daemon, size=(16, 60), interval="200ms")),
+                   r"^! 1 failed in the last minute(?s:.*)"
+                   r"^! web/checkout-\.\.\. +1 +502 connect_failed +pay/b\n(?s:.*)"
+                   r"TOP CAUSE\n! web/checkout-\.\.\. .* 502 connect_failed\n(?s:.*)"
+                   r"^  and 999\d more\npool pay: .*\n.*\n! b (?s:.*)^and \d+ more pools$")
+    assert len(screen) <= 16
+
+
+def test_watch_shows_an_expired_certificate_and_a_refused_upgrade(start, own, apps, authority):
+    expired = authority.issue("expired", "old.test", days=-1)
+    daemon = start(web(apps("a"), {"tls": tls_of(authority.for_localhost(), expired)}))
+    daemon.config["wrokers"] = 1
+    daemon.upgrade()
+    watch = own(Watch(daemon))
+    watch.expect(rf"minute\n! A certificate expired 1d ago: {expired.cert}\n"
+                 r"! The last upgrade was refused: .*'wrokers'.*\n\n")
 
 
 def test_watch_outlasts_an_upgrade_and_a_restart(start, own, apps):

@@ -14,6 +14,13 @@ struct watch_view {
     bool has_unicode;
     size_t columns;  /* terminal width; a narrow one gets fewer table columns */
     size_t max_rows; /* for each table, and for the list of events */
+    size_t max_pools;
+    bool is_brief; /* leaves out blank lines, the events, and limits that refuse nothing */
 };
+
+static inline void view_add_gap(const struct watch_view *view, struct text *out)
+{
+    text_add_string(out, view->is_brief ? "" : "\n");
+}
 
 void view_render(const struct watch_view *view, struct text *out);

@@ -10,6 +10,8 @@
 #include "cli/watch/screen.h"
 #include "cli/watch/view.h"
 
+#define FEW_ROWS 3
+
 struct watch {
     const struct address *daemon;
     const char *raw_line;
@@ -45,27 +47,42 @@ static void poll_daemon(struct watch *watch)
         watch->view.seen_at = clock_wall();
 }
 
-static size_t render_with(struct watch_view *view, size_t max_rows, struct text *frame)
+static bool fits(const struct watch_view *view, size_t lines, struct text *frame)
 {
-    view->max_rows = max_rows;
     text_clear(frame);
     view_render(view, frame);
-    return screen_count_lines(text_slice(frame));
+    return screen_count_lines(text_slice(frame)) <= lines;
 }
 
-/* Searches for the most rows per table that fit on the screen. The healthiest rows are the first to
- * be left out. */
+/* Raises one of the view's bounds, at most to `most`, as far as the frame still fits. */
+static void raise_bound(struct watch_view *view, size_t *bound, size_t most, size_t lines,
+                        struct text *frame)
+{
+    size_t best = *bound;
+    for (size_t too_many = most + 1; best + 1 < too_many;) {
+        *bound = (best + too_many) / 2;
+        *(fits(view, lines, frame) ? &best : &too_many) = *bound;
+    }
+    *bound = best;
+}
+
+/* The screen's lines go first to a few rows of each table, then to more pools, and then to more
+ * rows. The healthiest rows and pools are the first to be left out. */
 static void draw(struct watch_view *view)
 {
     struct screen_size size = screen_size();
     struct text frame = {0};
     view->columns = size.columns;
-    size_t rows = 1;
-    for (size_t too_many = size.rows; rows + 1 < too_many;) {
-        size_t middle = (rows + too_many) / 2;
-        *(render_with(view, middle, &frame) <= size.rows ? &rows : &too_many) = middle;
-    }
-    render_with(view, rows, &frame);
+    view->max_rows = FEW_ROWS;
+    view->max_pools = FEW_ROWS;
+    view->is_brief = false;
+    view->is_brief = !fits(view, size.rows, &frame);
+    view->max_rows = view->max_pools = 1;
+    raise_bound(view, &view->max_rows, MAX(FEW_ROWS, size.rows / 10), size.rows, &frame);
+    raise_bound(view, &view->max_pools, size.rows, size.rows, &frame);
+    raise_bound(view, &view->max_rows, size.rows, size.rows, &frame);
+    text_clear(&frame);
+    view_render(view, &frame);
     screen_draw(text_slice(&frame), size);
     text_free(&frame);
 }
@@ -97,9 +114,10 @@ static bool show_until(struct watch *watch, nanos deadline)
 
 enum exit_status watch_run(const struct address *daemon, const char *raw_line, nanos interval)
 {
-    struct watch watch = {.daemon = daemon,
-                          .raw_line = raw_line,
-                          .view = {.columns = SIZE_MAX, .max_rows = SIZE_MAX}};
+    struct watch watch = {
+        .daemon = daemon,
+        .raw_line = raw_line,
+        .view = {.columns = SIZE_MAX, .max_rows = SIZE_MAX, .max_pools = SIZE_MAX}};
     watch.view.has_unicode = setlocale(LC_CTYPE, "") && strcmp(nl_langinfo(CODESET), "UTF-8") == 0;
     watch.has_screen = !raw_line && screen_is_available();
     screen_begin(watch.has_screen);
