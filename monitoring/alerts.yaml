@@ -53,6 +53,21 @@ groups:
           summary: "Over 5% of the responses of {{ $labels.listener }} are 5xx"
           description: "`evenkeel requests` shows a sample."
 
+      # A quiet route needs five errors in five minutes. A listener that fails has the alert above.
+      - alert: EvenkeelRouteErrors
+        expr: |-
+          sum without (class) (rate(evenkeel_route_responses_total{class="5xx"}[5m]))
+          / sum without (class) (rate(evenkeel_route_responses_total[5m])) > 0.05
+          and sum without (class) (increase(evenkeel_route_responses_total{class="5xx"}[5m])) >= 5
+          unless ignoring (route)
+          sum without (class) (rate(evenkeel_listener_responses_total{class="5xx"}[5m]))
+          / sum without (class) (rate(evenkeel_listener_responses_total[5m])) > 0.05
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Over 5% of the responses of route {{ $labels.route }} of {{ $labels.listener }} are 5xx"
+          description: "The listener as a whole looks well. `evenkeel stats` gives the cause and the backend."
+
       - alert: EvenkeelClientsTurnedAway
         expr: |-
           rate(evenkeel_listener_rejected_total{

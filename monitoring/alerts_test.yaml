@@ -109,6 +109,38 @@ tests:
               summary: "Over 5% of the responses of web are 5xx"
               description: "`evenkeel requests` shows a sample."
 
+  - name: EvenkeelRouteErrors
+    interval: 1m
+    input_series:
+      - series: 'evenkeel_route_responses_total{instance="bad", listener="web", route="pay", class="5xx"}'
+        values: "0+10x30"
+      - series: 'evenkeel_route_responses_total{instance="bad", listener="web", route="pay", class="2xx"}'
+        values: "0+10x30"
+      - series: 'evenkeel_listener_responses_total{instance="bad", listener="web", class="5xx"}'
+        values: "0+10x30"
+      - series: 'evenkeel_listener_responses_total{instance="bad", listener="web", class="2xx"}'
+        values: "0+1000x30"
+      # Too small a share, and too few errors.
+      - series: 'evenkeel_route_responses_total{instance="good", listener="web", route="shop", class="5xx"}'
+        values: "0+40x30"
+      - series: 'evenkeel_route_responses_total{instance="good", listener="web", route="shop", class="2xx"}'
+        values: "0+960x30"
+      - series: 'evenkeel_route_responses_total{instance="good", listener="web", route="rare", class="5xx"}'
+        values: "0+0.5x30"
+      # The whole listener fails, which EvenkeelServerErrors reports.
+      - series: 'evenkeel_route_responses_total{instance="outage", listener="web", route="pay", class="5xx"}'
+        values: "0+100x30"
+      - series: 'evenkeel_listener_responses_total{instance="outage", listener="web", class="5xx"}'
+        values: "0+100x30"
+    alert_rule_test:
+      - alertname: EvenkeelRouteErrors
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad, listener: web, route: pay}
+            exp_annotations:
+              summary: "Over 5% of the responses of route pay of web are 5xx"
+              description: "The listener as a whole looks well. `evenkeel stats` gives the cause and the backend."
+
   - name: EvenkeelClientsTurnedAway
     interval: 1m
     input_series:

@@ -7,7 +7,7 @@ import pytest
 import yaml
 
 from harness.daemon import ROOT
-from harness.net import free_address, wait_until
+from harness.net import free_address, greet, wait_until
 from harness.programs import Prometheus, Redis, program
 from harness.servers import http_answer
 from harness.surge import QueueingApp, Surge
@@ -36,8 +36,8 @@ def dashboard_queries():
             series, label = re.fullmatch(r"label_values\((.*), (\w+)\)", variable["query"]).groups()
             queries.append(f'label_replace({series}, "found", "yes", "{label}", ".+")'
                            f' and on (found) label_replace(vector(1), "found", "yes", "", "")')
-    return [re.sub(r"\$(instance|listener|pool)\b", ".+", query).replace("$__rate_interval", "1m")
-            for query in queries]
+    return [re.sub(r"\$(instance|listener|route|pool)\b", ".+", query)
+            .replace("$__rate_interval", "1m") for query in queries]
 
 
 @pytest.mark.unsanitized
@@ -51,6 +51,12 @@ def test_every_query_finds_data_in_a_real_prometheus(start, own, apps, folder, a
                                      "tls": tls_of(authority.for_localhost())}
     config["caches"] = {"edge": {}}
     config["listeners"]["web"]["routes"] = [{"cache": "edge"}]
+    failing = free_address()
+    config["listeners"]["failing"] = {"bind": failing, "mode": "http", "pool": "silent"}
+    silent, = apps("s")
+    silent.answer = lambda request: None
+    config["pools"]["silent"] = {"backends": [silent.entry()]}
+    config["listeners"]["closed"] = {"bind": free_address(), "pool": "app", "deny": "0.0.0.0/0"}
     crowded = free_address()
     config["listeners"]["crowded"] = {"bind": crowded, "mode": "http", "pool": "slow"}
     config["pools"]["slow"] = {"backends": [own(QueueingApp("c")).entry()]}
@@ -62,6 +68,8 @@ def test_every_query_finds_data_in_a_real_prometheus(start, own, apps, folder, a
 
     def has_data(query):
         fetch(daemon.address)
+        fetch(failing)
+        greet(config["listeners"]["closed"]["bind"])
         return any(found["value"][1] != "NaN" for found in prometheus.query(query))
 
     alert_inputs = [series for rule in RULES
