@@ -7,6 +7,7 @@ import signal
 import pytest
 
 from harness.daemon import one_pool
+from harness.logs import line_reader
 from harness.net import connect, free_address, read_to_end, wait_until
 from harness.programs import Nginx, Wrk
 from harness.web import ask, fetch, web
@@ -19,10 +20,7 @@ def logged(start):
 
 @pytest.fixture
 def lines(folder):
-    def wait_for_lines(count, name="access.log"):
-        wait_until(lambda: (folder / name).read_bytes().count(b"\n") >= count)
-        return (folder / name).read_text().splitlines()
-    return wait_for_lines
+    return line_reader(folder)
 
 
 def test_a_request_is_logged_with_its_backend_tries_timings_and_ending(logged, lines, apps):

@@ -9,6 +9,7 @@ import pytest
 
 from harness.cache import cached
 from harness.daemon import one_pool
+from harness.logs import line_reader
 from harness.net import PATIENCE, connect, free_address, read_to_end, wait_until
 from harness.programs import Nginx
 from harness.servers import http_answer
@@ -29,10 +30,7 @@ def logged(start):
 
 @pytest.fixture
 def lines(folder):
-    def wait_for_lines(count, name="access.log"):
-        wait_until(lambda: (folder / name).read_bytes().count(b"\n") >= count)
-        return (folder / name).read_text().splitlines()
-    return wait_for_lines
+    return line_reader(folder)
 
 
 def as_object(names):

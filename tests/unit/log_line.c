@@ -3,25 +3,12 @@
 #include <jansson.h>
 
 #include "base/random.h"
-#include "base/scan.h"
+#include "template_text.h"
 #include "unit.h"
 
 static const struct log_template *compile(const char *text, struct arena *arena)
 {
-    struct template_part storage[2 * TEMPLATE_MAX_VALUES + 1];
-    template_parts parts = {storage, 0};
-    for (struct slice rest = slice_of(text);;) {
-        bool has_value = strstr(rest.data, "${");
-        parts.items[parts.count++] = (struct template_part){.text = scan_past(&rest, "${")};
-        if (!has_value)
-            break;
-        struct slice inside = scan_past(&rest, "}");
-        struct value value = value_parse(arena_copy(arena, scan_past(&inside, ":-")));
-        parts.items[parts.count++] = (struct template_part){value, inside, IN_TEXT};
-    }
-    const char *fault;
-    struct access_log_config config = {.template =
-                                           template_compile(parts, PLACE_TEXT, arena, &fault)};
+    struct access_log_config config = {.template = template_of(text, PLACE_TEXT, arena)};
     struct text problem = {0};
     const struct log_template *template = log_template_compile(&config, arena, &problem);
     text_free(&problem);
@@ -42,9 +29,9 @@ static struct slice line_for(const char *text, const struct log_entry *entry, st
 }
 
 static struct try_record two_tries[] = {
-    {SLICE("app"), SLICE("a"), SLICE("no"), "failed", .is_hedge = true, .started_at = SECOND,
+    {SLICE("app"), SLICE("a"), SLICE("no"), .is_hedge = true, .started_at = SECOND,
      .ended_at = 2 * SECOND},
-    {SLICE("app"), SLICE("b"), SLICE(""), "answered", 200, .started_at = 2 * SECOND,
+    {SLICE("app"), SLICE("b"), SLICE(""), .status = 200, .started_at = 2 * SECOND,
      .connected_at = 2500 * MILLISECOND, .answered_at = 3 * SECOND, .ended_at = 4 * SECOND},
 };
 

@@ -9,24 +9,8 @@
 #include "route/path.h"
 #include "route/query.h"
 #include "route/readings.h"
+#include "template_text.h"
 #include "unit.h"
-
-static const struct template *compile(const char *text, enum template_place place,
-                                      struct arena *arena)
-{
-    struct template_part storage[2 * TEMPLATE_MAX_VALUES + 1];
-    template_parts parts = {storage, 0};
-    for (struct slice rest = slice_of(text);;) {
-        bool has_value = strstr(rest.data, "${");
-        parts.items[parts.count++] = (struct template_part){.text = scan_past(&rest, "${")};
-        if (!has_value)
-            break;
-        const char *name = arena_copy(arena, scan_past(&rest, "}"));
-        parts.items[parts.count++] = (struct template_part){value_parse(name), SLICE(""), IN_TEXT};
-    }
-    const char *problem;
-    return template_compile(parts, place, arena, &problem);
-}
 
 /* `value` is both the request's parameter v and its group 0. A fault gives "refused". */
 static struct slice expand(const char *text, enum template_place place, const char *target,
@@ -39,7 +23,7 @@ static struct slice expand(const char *text, enum template_place place, const ch
                               .query = {&(struct parameter){SLICE("v"), value}, 1},
                               .groups = {&(struct regex_group){SLICE(""), value}, 1}};
     request_read_head(&request, &head, arena);
-    const struct template *template = compile(text, place, arena);
+    const struct template *template = template_of(text, place, arena);
     HOLDS(template);
     struct expansion result =
         template_expand(template, &(struct value_source){.request = &request});
@@ -127,7 +111,7 @@ TEST(a_header_with_more_urls_than_fit_is_refused)
     struct slice text = slice_of("");
     for (int count = 1; count <= TEMPLATE_MAX_VALUES; count++) {
         text = ARENA_JOIN(&arena, text, SLICE("<${request.url}>,"));
-        HOLDS((compile(text.data, PLACE_LINK, &arena) != NULL) == (count <= 20));
+        HOLDS((template_of(text.data, PLACE_LINK, &arena) != NULL) == (count <= 20));
     }
     arena_free(&arena);
 }
