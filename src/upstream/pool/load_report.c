@@ -1,12 +1,11 @@
 #include "upstream/pool/load_report.h"
 
-#include <endian.h>
 #include <jansson.h>
 #include <math.h>
 #include <openssl/evp.h>
 #include <stdlib.h>
 
-#include "base/text.h"
+#include "base/protobuf.h"
 
 #define ORCA_HEADER "endpoint-load-metrics"
 
@@ -71,14 +70,6 @@ static const struct {
     {"application", {"application_utilization", "applicationUtilization"}, 9},
 };
 
-/* The wire types of protocol buffers. */
-enum {
-    WIRE_VARINT = 0,
-    WIRE_64_BITS = 1,
-    WIRE_SIZED = 2,
-    WIRE_32_BITS = 5,
-};
-
 static void read_orca_text(struct slice text, double values[UTILISATION_COUNT])
 {
     while (text.length > 0) {
@@ -101,45 +92,16 @@ static void read_orca_json(struct slice text, double values[UTILISATION_COUNT])
     json_decref(root);
 }
 
-static bool read_varint(struct slice *rest, uint64_t *number)
-{
-    *number = 0;
-    for (unsigned shift = 0; shift < 64 && rest->length > 0; shift += 7) {
-        unsigned char byte = rest->data[0];
-        *rest = slice_from(*rest, 1);
-        *number |= (uint64_t)(byte & 0x7f) << shift;
-        if (byte < 0x80)
-            return true;
-    }
-    return false;
-}
-
 /* Consumes one field of a protocol buffer. Returns false if the field is malformed. */
 static bool read_orca_field(struct slice *rest, double values[UTILISATION_COUNT])
 {
-    uint64_t tag;
-    if (!read_varint(rest, &tag))
+    struct protobuf_field field;
+    if (!protobuf_read(rest, &field))
         return false;
-    unsigned type = tag & 7;
-    uint64_t size = type == WIRE_64_BITS ? 8 : 4;
-    if (type == WIRE_VARINT)
-        return read_varint(rest, &size);
-    bool has_size = type == WIRE_SIZED ? read_varint(rest, &size)
-                                       : type == WIRE_64_BITS || type == WIRE_32_BITS;
-    if (!has_size || size > rest->length)
-        return false;
-    for (int i = 0; i < UTILISATION_COUNT && type == WIRE_64_BITS; i++) {
-        if (tag >> 3 != utilisations[i].number)
-            continue;
-        union {
-            uint64_t bits;
-            double value;
-        } field;
-        memcpy(&field.bits, rest->data, sizeof field.bits);
-        field.bits = le64toh(field.bits);
-        values[i] = if_plausible(field.value);
+    for (int i = 0; i < UTILISATION_COUNT; i++) {
+        if (field.type == PROTOBUF_64_BITS && field.number == utilisations[i].number)
+            values[i] = if_plausible(field.real);
     }
-    *rest = slice_from(*rest, size);
     return true;
 }
 
