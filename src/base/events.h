@@ -20,6 +20,7 @@ enum event_kind {
     EVENT_CACHE,
     EVENT_REDIS,
     EVENT_STATE,
+    EVENT_TRACING,
     EVENT_KIND_COUNT
 };
 

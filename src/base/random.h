@@ -13,6 +13,13 @@ uint64_t random_seed(void);
 
 uint64_t random_next(struct random *random);
 
+/* Returns 64 bits that are never all zero. */
+static inline uint64_t random_id(struct random *random)
+{
+    uint64_t bits = random_next(random);
+    return bits != 0 ? bits : 1;
+}
+
 /* These return a number from 0 to bound - 1. */
 uint32_t random_below(struct random *random, uint32_t bound);
 uint64_t random_below_wide(struct random *random, uint64_t bound);

@@ -31,6 +31,15 @@ static void warn_of_unresolved(const struct pool_config *pool, const struct disc
     }
 }
 
+static void warn_of_unresolved_service(const char *section, const char *host,
+                                       const struct discovery *discovery)
+{
+    const struct dns_name *name = host ? discovery_find(discovery, host) : NULL;
+    if (name && name->records.count == 0)
+        print_error("warning: %s: cannot resolve %s now (%s); it is down until it does", section,
+                    host, discovery_error(name));
+}
+
 static bool check_names(const struct config *config)
 {
     struct discovery discovery;
@@ -45,11 +54,8 @@ static bool check_names(const struct config *config)
     }
     ARRAY_EACH (pool, config->pools)
         warn_of_unresolved(pool, &discovery);
-    const char *host = config->redis.address.host;
-    const struct dns_name *redis = host ? discovery_find(&discovery, host) : NULL;
-    if (redis && redis->records.count == 0)
-        print_error("warning: redis: cannot resolve %s now (%s); it is down until it does", host,
-                    discovery_error(redis));
+    warn_of_unresolved_service("redis", config->redis.address.host, &discovery);
+    warn_of_unresolved_service("tracing", config->tracing.otlp.address.host, &discovery);
     text_free(&errors);
     discovery_finish(&discovery);
     return ok;

@@ -10,6 +10,7 @@
 #include "config/listener_config.h"
 #include "config/pool_config.h"
 #include "config/syslog_config.h"
+#include "config/tracing_config.h"
 #include "config/yaml/variables.h"
 #include "http/mask.h"
 
@@ -78,6 +79,7 @@ struct config {
     struct log_config log;
     struct admin_config admin;
     struct access_log_config access_log;
+    struct tracing_config tracing;
     ARRAY_OF(struct listener_config) listeners;
     ARRAY_OF(struct pool_config) pools;
     ARRAY_OF(struct limit_config) limits;

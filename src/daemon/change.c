@@ -15,7 +15,8 @@
 #define SWEEP_INTERVAL SECOND
 #define DESCRIPTORS_PER_WORKER (DESCRIPTORS_PER_LOOP + 1 + 2 * PIPES_PER_THREAD) /* 1 for Redis */
 #define DESCRIPTORS_PER_DISK_THREAD (DESCRIPTORS_PER_LOOP + 3)
-#define DESCRIPTORS_FOR_CONTROL (16 + 2 * ADMIN_MAX_CLIENTS)
+#define DESCRIPTORS_FOR_TRACING (DESCRIPTORS_PER_LOOP + 1)
+#define DESCRIPTORS_FOR_CONTROL (16 + 2 * ADMIN_MAX_CLIENTS + MAX_TAILS)
 #define DESCRIPTORS_ALWAYS_FREE 64
 
 enum change_kind {
@@ -76,6 +77,19 @@ static bool open_log(struct daemon *daemon, const struct access_log_config *conf
         text_printf(errors, "cannot start the access log: %s; raise the limits\n", strerror(errno));
     task_lock(&daemon->tasks);
     return *target != NULL;
+}
+
+static bool start_exporter(struct daemon *daemon, const struct generation *next,
+                           struct text *errors)
+{
+    struct worker_group *workers = &daemon->workers;
+    if (!next->collector || workers->exporter)
+        return true;
+    workers->exporter = exporter_start(workers->count);
+    if (!workers->exporter)
+        text_printf(errors, "cannot start the thread for tracing: %s; raise the limits\n",
+                    strerror(errno));
+    return workers->exporter != NULL;
 }
 
 void daemon_reopen_log(struct daemon *daemon)
@@ -168,7 +182,8 @@ static bool acquire(struct daemon *daemon, struct change *change, enum change_ki
                       &change->sockets, errors) &&
            prober_prepare_tasks(&daemon->prober, next->pools.items, next->pools.count,
                                 &next->record, &change->probes) &&
-           open_files(daemon, change, kind, errors) && change_is_allowed(daemon, errors) &&
+           start_exporter(daemon, next, errors) && open_files(daemon, change, kind, errors) &&
+           change_is_allowed(daemon, errors) &&
            workers_prepare(&daemon->workers, next, &change->sockets);
 }
 
@@ -200,6 +215,7 @@ static void budget_descriptors(struct daemon *daemon, const struct change *chang
     size_t disk_threads = change->generation->caches.count + change->generation->links.count;
     size_t reserved = DESCRIPTORS_FOR_CONTROL + prober_count_descriptors(&change->probes) +
                       disk_threads * DESCRIPTORS_PER_DISK_THREAD +
+                      (daemon->workers.exporter ? DESCRIPTORS_FOR_TRACING : 0) +
                       daemon->workers.count * (DESCRIPTORS_PER_WORKER + change->sockets.count);
     daemon->workers.descriptors.max = MAX(1, (limit - MIN(reserved, limit / 2)) / 2);
     daemon->workers.scarce_fd_threshold =
@@ -233,6 +249,8 @@ void change_commit(struct daemon *daemon, struct change *change)
     daemon->workers.next_log = change->log_target ? &config->access_log : NULL;
     workers_commit(&daemon->workers);
     daemon->workers.next_log = NULL;
+    if (daemon->workers.exporter)
+        exporter_set_collector(daemon->workers.exporter, change->generation->collector);
     ports_release(&daemon->ports, &daemon->sockets);
     daemon->sockets = change->sockets;
     if (daemon->has_stopped_accepting)

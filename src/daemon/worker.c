@@ -89,6 +89,7 @@ void workers_stop(struct worker_group *workers)
     }
     free(workers->items);
     access_log_stop(workers->access_log);
+    exporter_stop(workers->exporter);
 }
 
 static void free_worker_generation(struct refcount *refs)
@@ -169,6 +170,7 @@ static void switch_generation(void *argument)
         switch_log(worker, worker->group->next_log);
     if (new) {
         redis_client_configure(&worker->context.admission.redis, new->generation->redis);
+        worker->context.exporter = new->generation->collector ? worker->group->exporter : NULL;
         acceptors_start(new);
     }
     worker_review_connections(&worker->context);

@@ -47,6 +47,7 @@ struct worker_group {
     struct wakeup_group on_shortage;
     struct access_log *access_log; /* NULL until a configuration first has an access log */
     const struct access_log_config *next_log; /* set if the next workers_commit switches the log */
+    struct exporter *exporter;                /* NULL until a configuration first has tracing */
     struct sampler log_sampler;
     struct tail_list tails; /* each worker has a copy */
     struct redis_health redis;

@@ -90,6 +90,22 @@ bool http_head_reserve(struct http_head *head, size_t extra, struct arena *arena
     return true;
 }
 
+bool http_head_add_with_defaults(struct http_head *head, const struct http_field *fields,
+                                 size_t count, const struct http_field *defaults,
+                                 size_t default_count, struct arena *arena)
+{
+    if (!http_head_reserve(head, default_count + count, arena))
+        return false;
+    const struct http_head given = {.fields = {(struct http_field *)fields, count}};
+    for (size_t i = 0; i < default_count; i++) {
+        if (!http_head_find(&given, defaults[i].name))
+            http_head_add(head, defaults[i]);
+    }
+    ARRAY_EACH (field, given.fields)
+        http_head_add(head, *field);
+    return true;
+}
+
 void http_head_append(struct http_head *head, const char *name, struct slice value,
                       struct arena *arena)
 {

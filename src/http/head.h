@@ -126,6 +126,11 @@ bool http_head_reserve(struct http_head *head, size_t extra, struct arena *arena
 void http_head_append(struct http_head *head, const char *name, struct slice value,
                       struct arena *arena);
 
+/* Adds the fields, after those of the defaults whose names they lack. */
+bool http_head_add_with_defaults(struct http_head *head, const struct http_field *fields,
+                                 size_t count, const struct http_field *defaults,
+                                 size_t default_count, struct arena *arena);
+
 /* Like http_head_reserve, but also copies all the bytes that the head points to. */
 bool http_head_move_to_arena(struct http_head *head, size_t extra, struct arena *arena);
 

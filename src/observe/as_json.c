@@ -66,6 +66,8 @@ static void put_daemon(struct json_writer *json, const struct snapshot *snapshot
     json_put_count(json, "generations_alive", snapshot->generations_alive);
     json_put_count(json, "dropped_log_lines", snapshot->dropped_log_lines);
     json_put_count(json, "dropped_access_records", snapshot->dropped_access_records);
+    json_put_count(json, "exported_spans", snapshot->exported_spans);
+    json_put_count(json, "dropped_spans", snapshot->dropped_spans);
     json_put_count(json, "buffer_memory_bytes", snapshot->buffered_in_memory);
     json_put_count(json, "buffer_disk_bytes", snapshot->buffered_on_disk);
 

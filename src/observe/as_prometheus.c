@@ -153,6 +153,10 @@ static void put_daemon(struct page *page, const struct snapshot *snapshot)
                "Log lines lost because stderr was too slow");
     put_single(page, "dropped_access_records", true, (double)snapshot->dropped_access_records,
                "Access log records lost to a slow or full disk");
+    put_single(page, "exported_spans", true, (double)snapshot->exported_spans,
+               "Spans that the collector has taken");
+    put_single(page, "dropped_spans", true, (double)snapshot->dropped_spans,
+               "Spans lost to a slow or failing collector");
     put_single(page, "buffer_memory_bytes", false, (double)snapshot->buffered_in_memory,
                "Bytes of buffered bodies that are in memory");
     put_single(page, "buffer_disk_bytes", false, (double)snapshot->buffered_on_disk,

@@ -5,6 +5,7 @@
 #include "base/suggest.h"
 #include "base/units.h"
 #include "observe/end_reason.h"
+#include "observe/snapshot.h"
 
 static bool refuse(struct text *error, struct slice value, const char *problem)
 {
@@ -101,7 +102,7 @@ static bool is_wanted(struct slice wanted, struct slice name)
 static bool is_wanted_route(struct slice wanted, struct slice name)
 {
     if (name.length == 0)
-        name = slice_of(NO_ROUTE_NAME);
+        name = slice_of(NO_ROUTE);
     if (name.length > wanted.length && name.data[wanted.length] == '.')
         name.length = wanted.length;
     return is_wanted(wanted, name);

@@ -6,7 +6,6 @@
 #include "observe/log_entry.h"
 
 #define STATUS_COUNT 1000
-#define NO_ROUTE_NAME "(none)"
 
 /* A zeroed filter accepts every entry. */
 struct entry_filter {

@@ -14,6 +14,10 @@ struct log_entry_numbers {
     uint16_t client_port;
     uint16_t status; /* 0 if none was sent */
     uint16_t tries;
+    bool is_https;              /* only set with tracing, as are the ids of the spans */
+    enum end_reason end_reason; /* of a request */
+    uint64_t span_id;
+    uint64_t parent_span_id;
     nanos started_at;
     nanos until_connected; /* each `until_` counts from `started_at`, or is NOT_REACHED */
     nanos until_response;

@@ -195,6 +195,8 @@ struct snapshot {
     nanos uptime;
     uint64_t dropped_log_lines;
     uint64_t dropped_access_records;
+    uint64_t exported_spans;
+    uint64_t dropped_spans;
     uint64_t buffered_in_memory;
     uint64_t buffered_on_disk;
     struct reload_snapshot reload;

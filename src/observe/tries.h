@@ -4,18 +4,28 @@
 
 #include "base/arena.h"
 #include "base/clock.h"
-#include "base/macros.h"
+#include "observe/end_reason.h"
 
 /* Past this many, a new try takes the place of the last one in the list. */
 #define MAX_RECORDED_TRIES 32
+
+/* How far a try came. This is its result, unless it failed. */
+enum try_progress {
+    TRY_CANCELLED,
+    TRY_PICKED,    /* only a backend's name was wanted */
+    TRY_CONNECTED, /* for TCP */
+    TRY_ANSWERED,
+};
 
 struct try_record {
     struct slice pool;
     struct slice backend;
     struct slice error; /* what went wrong, in words; empty if the result says it all */
-    const char *result; /* static; NULL if the try was cancelled before it had one */
-    uint16_t status;    /* of the backend's final response; 0 if there was none */
+    enum try_progress progress;
+    enum end_reason failure; /* NOT_ENDED unless the try failed */
+    uint16_t status;         /* of the backend's final response; 0 if there was none */
     bool is_hedge;
+    uint64_t span_id; /* 0 unless the backend was told of one */
 
     /* Each of these times is 0 if the try did not get that far. */
     nanos started_at;   /* the backend was picked */
@@ -34,7 +44,8 @@ void try_list_add_all(try_list *tries, try_list more, struct arena *arena);
 
 static inline const char *try_result(const struct try_record *try)
 {
-    return try->result ? try->result : "cancelled";
+    static const char *const names[] = {"cancelled", "picked", "connected", "answered"};
+    return try->failure != NOT_ENDED ? end_reason_name(try->failure) : names[try->progress];
 }
 
 /* Where the time before a response went. Time in which two tries overlap counts once. */

@@ -8,6 +8,7 @@
 #include "observe/recent.h"
 #include "observe/tail.h"
 #include "proxy/frontend.h"
+#include "trace/exporter.h"
 #include "upstream/context.h"
 
 #define WARNING_INTERVAL (10 * SECOND)
@@ -25,6 +26,7 @@ struct worker_context {
     atomic_uint active;          /* raised by whichever worker accepted the connection */
     atomic_uint waiting;         /* sessions with `is_waiting` set; other workers read it */
     _Atomic uint64_t served;
+    struct exporter *exporter; /* NULL while tracing is off */
     struct tail_list tails;
     struct admission_context admission;
     struct upstream_context upstream;

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <stdio.h>
 
+#include "http/traceparent.h"
 #include "upstream/hedge.h"
 #include "upstream/orphan.h"
 #include "upstream/pool/passive.h"
@@ -62,6 +63,17 @@ void attempt_attach(struct upstream_request *upstream)
     channel_attach(upstream->attempt.channel, on_channel_ready, upstream);
 }
 
+void attempt_name_span(struct upstream_request *upstream)
+{
+    struct request_message *message = upstream->message;
+    struct dial *dial = &upstream->dial;
+    if (!upstream->is_traced)
+        return;
+    if (dial->try.span_id == 0)
+        dial->try.span_id = random_id(dial->context->random);
+    traceparent_set_parent(&message->head, dial->try.span_id, message->request.arena);
+}
+
 void attempt_open(struct upstream_request *upstream)
 {
     struct attempt *attempt = &upstream->attempt;
@@ -81,6 +93,7 @@ void attempt_open(struct upstream_request *upstream)
     else
         attempt->protocol = dial->context->http1;
 
+    attempt_name_span(upstream);
     attempt->message = upstream->message;
     attempt->refusal = NOT_ENDED;
     if (!attempt->protocol->open(attempt, dial, idle_pool_for(upstream), allowed_reuse(upstream)))
@@ -299,7 +312,7 @@ void attempt_fail(struct upstream_request *upstream, enum end_reason reason)
         reason == ABORTED_BACKEND_RESET && !attempt->has_heard && may_have_crossed_close(upstream);
     if (crossed_close && attempt_resend_if_crossed(upstream))
         return;
-    dial_note_failure(&upstream->dial, reason);
+    upstream->dial.try.failure = reason;
     if (crossed_close)
         note_idle_close(attempt);
     else

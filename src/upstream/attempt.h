@@ -9,6 +9,10 @@ static inline nanos upstream_now(const struct upstream_request *upstream)
     return dial_now(&upstream->dial);
 }
 
+/* Names the try's span in the request's head, if the request is traced. A hedge shares the head, so
+ * call this whenever the head is about to be read. */
+void attempt_name_span(struct upstream_request *upstream);
+
 /* Gets a connection to the backend that the dial was granted. */
 void attempt_open(struct upstream_request *upstream);
 

@@ -87,7 +87,7 @@ static void accept_lease(struct dial *dial)
     if (reserve_descriptor(dial)) {
         dial->step = DIAL_GRANTED;
     } else {
-        dial_note_failure(dial, REJECTED_RESOURCES);
+        dial->try.failure = REJECTED_RESOURCES;
         dial_end_try(dial, dial->selection.lease.endpoint);
         lease_release(&dial->selection.lease, dial_now(dial));
         set_failed(dial, REJECTED_RESOURCES);
@@ -235,7 +235,7 @@ bool dial_has_retries(const struct dial *dial)
 
 void dial_retry(struct dial *dial, enum end_reason reason)
 {
-    dial_note_failure(dial, reason);
+    dial->try.failure = reason;
     remember_endpoint(dial);
     lease_release(&dial->selection.lease, dial_now(dial));
     set_failed(dial, reason);

@@ -122,10 +122,7 @@ struct dial_names dial_names(const struct dial *dial);
 
 /* dial_tries.c: the record of the tries. */
 
-/* Gives the try that is under way this result. */
-void dial_note_failure(struct dial *dial, enum end_reason reason);
-
-/* Says in words why that try has failed. */
+/* Says in words why the try that is under way has failed. */
 void dial_note_error(struct dial *dial, const char *message);
 
 /* Moves that try, which was made on `endpoint`, to the ended ones. */

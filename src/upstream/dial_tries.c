@@ -1,11 +1,6 @@
 /* Keeps the record of a dial's tries. See dial.h. */
 #include "upstream/dial.h"
 
-void dial_note_failure(struct dial *dial, enum end_reason reason)
-{
-    dial->try.result = end_reason_name(reason);
-}
-
 void dial_note_error(struct dial *dial, const char *message)
 {
     dial->try.error = ARENA_JOIN(dial->selection.request->arena, slice_of(message));

@@ -58,6 +58,7 @@ static bool send_copy(struct hedge *hedge)
                           original->choice.target, original->choice.generation);
     hedge_follow_owner(original);
     hedge->copy->is_started = hedge->copy->is_hedge = true;
+    hedge->copy->is_traced = original->is_traced;
     if (!dial_find_other(&hedge->copy->dial, &original->dial)) {
         finish_copy(hedge);
         return false;

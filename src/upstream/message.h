@@ -24,6 +24,8 @@ struct request_message {
     struct request request; /* as the client sent it, which is what routes and keys go by */
     struct request_body body;
     const char *api_key_field; /* the name of the field that held a valid API key, or NULL */
+    bool is_from_trusted_proxy;
+    bool is_traced; /* its spans are exported */
     bool is_grpc;
     nanos grpc_deadline; /* FOREVER if there is none */
 };

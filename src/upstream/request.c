@@ -165,6 +165,7 @@ static void send_request(struct upstream_request *upstream)
     upstream->dial.try.connected_at = attempt->sent_at;
     if (message->grpc_deadline != FOREVER)
         update_grpc_timeout(message, attempt->sent_at);
+    attempt_name_span(upstream);
     struct request_body *body = &message->body;
     attempt->is_replaying = body->spool != NULL;
     if (body->spool)
@@ -212,7 +213,7 @@ void upstream_request_advance(struct upstream_request *upstream)
     }
     /* A pick alone gives the backend no work, so it holds no slot while its client is answered. */
     if (upstream->only_picks && dial->step == DIAL_GRANTED) {
-        dial->try.result = "picked";
+        dial->try.progress = TRY_PICKED;
         if (dial->selection.lease.is_capped)
             lease_vacate(&dial->selection.lease, dial_now(dial));
     }
@@ -411,7 +412,7 @@ void upstream_request_copy_tries(struct upstream_request *upstream, try_list *ou
 {
     enum end_reason reason = upstream->end_reason;
     if (reason != NOT_ENDED && reason != COMPLETED_PROXIED && reason != ABORTED_CLIENT_LEFT)
-        dial_note_failure(&upstream->dial, reason);
+        upstream->dial.try.failure = reason;
     dial_copy_tries(&upstream->dial, out, arena);
     if (upstream->hedge)
         hedge_copy_tries(upstream, out, arena);

@@ -47,6 +47,7 @@ struct upstream_request {
     /* The owner may set these before the start. */
     bool only_picks;    /* stop once an endpoint is picked, and connect to nothing */
     bool never_diverts; /* keep to the pool of a split that the request is meant for */
+    bool is_traced;     /* each try is a span, which the backend is told in traceparent */
 
     /* The rest is private to this folder. */
     void (*on_ready)(void *owner);

@@ -112,7 +112,7 @@ static void report_status(struct upstream_request *upstream, const struct http_h
     static const char *const gateway_errors[] = {"status 502", "status 503", "status 504"};
     struct dial *dial = &upstream->dial;
     unsigned status = response->status;
-    dial->try.result = "answered";
+    dial->try.progress = TRY_ANSWERED;
     dial->try.status = status;
     dial->try.answered_at = dial_now(dial);
     dial_count(dial, status_class_counter(BACKEND_1XX, status));

@@ -32,7 +32,8 @@ def test_each_watcher_gets_only_what_its_filter_accepts(start, apps, tail):
     a, b = apps("ab")
     b.answer = lambda request: http_answer(int(request.target[-3:]))
     routes = [{"name": "one", "match": {"path": "/one"}, "pool": "a"},
-              {"name": "two", "match": {"path": "/two/**"}, "pool": "b", "routes": [{"name": "in"}]}]
+              {"name": "two", "match": {"path": "/two/**"}, "pool": "b",
+               "routes": [{"name": "in"}]}]
     daemon = start(pool_each([a, b], routes))
     requests = ["/one", "/two/404", "/two/500", "/two/429", "/nowhere"]
     wanted = {

@@ -29,9 +29,9 @@ static struct slice line_for(const char *text, const struct log_entry *entry, st
 }
 
 static struct try_record two_tries[] = {
-    {SLICE("app"), SLICE("a"), SLICE("no"), .is_hedge = true, .started_at = SECOND,
-     .ended_at = 2 * SECOND},
-    {SLICE("app"), SLICE("b"), SLICE(""), .status = 200, .started_at = 2 * SECOND,
+    {SLICE("app"), SLICE("a"), SLICE("no"), .failure = REJECTED_CONNECT_FAILED, .is_hedge = true,
+     .started_at = SECOND, .ended_at = 2 * SECOND},
+    {SLICE("app"), SLICE("b"), SLICE(""), TRY_ANSWERED, .status = 200, .started_at = 2 * SECOND,
      .connected_at = 2500 * MILLISECOND, .answered_at = 3 * SECOND, .ended_at = 4 * SECOND},
 };
 

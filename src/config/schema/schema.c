@@ -106,6 +106,8 @@ static const struct setting config_settings[] = {
             .help = "The daemon's own log, on stderr or in syslog"),
     SETTING(access_log, .section = &access_log_section,
             .help = "A line for each request or TCP connection"),
+    SETTING(tracing, .section = &tracing_section,
+            .help = "Exports a span for each request and each try"),
     SETTING(admin, .section = &admin_section,
             .help = "The stats socket"),
 };

@@ -74,6 +74,9 @@ extern const struct value_type bytes_type;  /* struct slice */
 extern const struct value_type hex_type;    /* struct slice */
 extern const struct value_type load_type;   /* struct load_source */
 
+/* tracing.c */
+extern const struct value_type otlp_url_type; /* struct otlp_url */
+
 /* route.c */
 extern const struct value_type host_pattern_type;   /* struct slice */
 extern const struct value_type path_pattern_type;   /* struct slice */

@@ -56,3 +56,23 @@ void verify_pool_tls(struct reader *reader, struct pool_config *pool)
     else
         for_checks->client = build_client(reader, for_checks);
 }
+
+/* The collector's URL says whether to use TLS, and the section only says how. */
+void verify_tracing_tls(struct reader *reader, struct tracing_config *tracing)
+{
+    struct backend_tls *tls = &tracing->tls;
+    if (!tracing->otlp.text)
+        return;
+    if (tls->section.is_present && tls->enabled != tracing->otlp.is_secure) {
+        refuse_if_set(reader, &tracing->section, "tls",
+                      "disagrees with the scheme of otlp; remove it, or change the scheme");
+        return;
+    }
+    if (!tls->section.is_present)
+        *tls = (struct backend_tls){.section.node = node_get(tracing->section.node, "otlp"),
+                                    .enabled = tracing->otlp.is_secure,
+                                    .verify = true};
+    if (!tls->section.node) /* the URL stands for the whole section */
+        tls->section.node = tracing->section.node;
+    tls->client = build_client(reader, tls);
+}

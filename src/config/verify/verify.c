@@ -246,6 +246,7 @@ void verify_config(struct reader *reader, struct config *config)
     verify_redis(reader, &config->redis);
     verify_dns(reader, &config->dns);
     verify_logs(reader, config);
+    verify_tracing_tls(reader, &config->tracing);
     verify_binds(reader, config);
     verify_listeners(reader, config, facts, &scratch);
     reader->arena->failed |= scratch.failed;

@@ -36,6 +36,7 @@ void verify_health(struct reader *reader, struct pool_config *pool);
 /* tls.c */
 void verify_listener_tls(struct reader *reader, struct listener_config *listener);
 void verify_pool_tls(struct reader *reader, struct pool_config *pool);
+void verify_tracing_tls(struct reader *reader, struct tracing_config *tracing);
 
 /* fastcgi.c */
 void verify_fastcgi(struct reader *reader, struct config *config);

@@ -27,6 +27,8 @@ static void render(const struct daemon *daemon, void (*as)(const struct snapshot
         .uptime = now - daemon->started_at,
         .dropped_log_lines = log_dropped_lines(),
         .dropped_access_records = access_log_dropped(daemon->workers.access_log),
+        .exported_spans = exporter_counts(daemon->workers.exporter).exported,
+        .dropped_spans = exporter_counts(daemon->workers.exporter).dropped,
         .buffered_in_memory = budget_usage().memory,
         .buffered_on_disk = budget_usage().disk,
         .redis = {config_uses_redis(daemon->runtime.current->config),

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 
 #include "daemon/admin/commands.h"
+#include "observe/snapshot.h"
 
 struct watcher {
     struct admin_stream stream;
@@ -71,7 +72,7 @@ static bool check_names(const struct entry_filter *filter, const struct config *
     struct suggestion listener = {.typed = filter->listener.data};
     struct suggestion route = {.typed = filter->route.data};
     struct suggestion pool = {.typed = filter->pool.data};
-    offer(&route, NO_ROUTE_NAME);
+    offer(&route, NO_ROUTE);
     ARRAY_EACH (each, config->listeners) {
         offer(&listener, each->section.name);
         if (filter->listener.length > 0 && !slice_is(filter->listener, each->section.name))

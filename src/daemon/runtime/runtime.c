@@ -106,6 +106,32 @@ static bool locate_redis(const struct runtime *runtime, struct generation *gener
     return !generation->arena.failed;
 }
 
+static bool locate_collector(const struct runtime *runtime, struct generation *generation)
+{
+    const struct config *config = generation->config;
+    const struct address_config *address = &config->tracing.otlp.address;
+    if (!config->tracing.section.is_present)
+        return true;
+    struct collector *collector = generation->collector =
+        arena_take(&generation->arena, sizeof *collector);
+    if (!collector)
+        return false;
+    *collector = (struct collector){&generation->record, &config->tracing,
+                                    .hidden_names = config->access_log.hide};
+
+    const struct dns_name *name =
+        address->host ? discovery_find(&runtime->discovery, address->host) : NULL;
+    if (!ARENA_ARRAY(&generation->arena, collector->addresses,
+                     1 + (name ? name->records.count : 0)))
+        return false;
+    if (!address->host)
+        collector->addresses.items[collector->addresses.count++] = address->address;
+    for (size_t i = 0; name && i < name->records.count; i++)
+        collector->addresses.items[collector->addresses.count++] =
+            address_of(&name->records.items[i].ip, address->port);
+    return true;
+}
+
 static bool hold_caches(struct runtime *runtime, struct generation *generation)
 {
     const struct config *config = generation->config;
@@ -166,8 +192,8 @@ struct generation *runtime_begin_build(struct runtime *runtime, struct config *c
     generation->number = number;
     generation->config = config;
     if (build_limits(runtime, generation) && build_pools(runtime, generation) &&
-        locate_redis(runtime, generation) && hold_caches(runtime, generation) &&
-        hold_links(runtime, generation) &&
+        locate_redis(runtime, generation) && locate_collector(runtime, generation) &&
+        hold_caches(runtime, generation) && hold_links(runtime, generation) &&
         applications_build(&generation->applications, config, &generation->arena,
                            &generation->limits, &runtime->applications, runtime->workers) &&
         frontends_build(runtime, generation))

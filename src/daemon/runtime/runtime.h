@@ -5,6 +5,7 @@
 #include "cache/cache.h"
 #include "proxy/worker_context.h"
 #include "shortlink/table.h"
+#include "trace/collector.h"
 #include "upstream/discovery/discovery.h"
 #include "upstream/discovery/overrides.h"
 
@@ -18,7 +19,8 @@ struct generation {
     ARRAY_OF(struct pool) pools;
     struct table pools_by_name;
     limit_list limits;
-    struct redis_config *redis; /* with its name resolved; NULL if no limit is shared */
+    struct redis_config *redis;  /* with its name resolved; NULL if no limit is shared */
+    struct collector *collector; /* NULL without tracing */
     struct applications applications;
     ARRAY_OF(struct cache *) caches;
     ARRAY_OF(struct link_table *) links;

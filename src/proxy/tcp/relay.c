@@ -94,7 +94,7 @@ static void describe_backend(const struct relay *relay, struct log_entry *entry,
     if (relay->failed)
         try_list_add_all(&entry->tries, relay->failed->tries, arena);
     nanos connected_at = relay->started_at + relay->connect_time;
-    struct try_record last = {entry->pool, entry->backend, .result = "connected",
+    struct try_record last = {entry->pool, entry->backend, .progress = TRY_CONNECTED,
                               .started_at = relay->picked_at, .ended_at = connected_at};
     try_list_add(&entry->tries, &last, arena);
 }

@@ -78,6 +78,8 @@ bool discovery_want_names(struct discovery *discovery, const struct config *conf
     }
     if (config->redis.address.host && config_uses_redis(config))
         ok &= discovery_want(discovery, config->redis.address.host) != NULL;
+    if (config->tracing.otlp.address.host)
+        ok &= discovery_want(discovery, config->tracing.otlp.address.host) != NULL;
     return ok;
 }
 

@@ -62,7 +62,8 @@ struct discovery {
 void discovery_init(struct discovery *discovery);
 void discovery_finish(struct discovery *discovery);
 
-/* Marks the names of backends, sentinels and Redis as wanted, and all others as unwanted. */
+/* Marks the names of backends, sentinels, Redis and the collector as wanted, and all others as
+ * unwanted. */
 bool discovery_want_names(struct discovery *discovery, const struct config *config);
 
 /* Calls discovery_want_names for a new configuration, applies its DNS settings, and has every name

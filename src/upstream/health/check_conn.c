@@ -122,15 +122,8 @@ static void add_fields(struct http_head *head, const struct health_config *healt
         {SLICE("Host"), slice_of(health->host ? health->host : host), .kind = FIELD_HOST},
         {SLICE("User-Agent"), SLICE("evenkeel/" EVENKEEL_VERSION), .kind = FIELD_OTHER},
     };
-    if (!http_head_reserve(head, LENGTH_OF(defaults) + health->headers.count, arena))
-        return;
-    const struct http_head configured = {.fields = {health->headers.items, health->headers.count}};
-    for (size_t i = 0; i < LENGTH_OF(defaults); i++) {
-        if (!http_head_find(&configured, defaults[i].name))
-            http_head_add(head, defaults[i]);
-    }
-    ARRAY_EACH (header, health->headers)
-        http_head_add(head, *header);
+    http_head_add_with_defaults(head, health->headers.items, health->headers.count, defaults,
+                                LENGTH_OF(defaults), arena);
 }
 
 /* The check runs the script that a client would, but with its own path as SCRIPT_NAME. That is what

@@ -200,6 +200,7 @@ void exchange_attach_upstream(struct exchange *exchange, struct upstream_request
 {
     struct http_session *session = exchange->session;
     exchange->upstream = upstream;
+    upstream->is_traced = exchange->message.is_traced;
     upstream_request_set_owner(upstream, (struct upstream_owner){exchange_wake, exchange,
                                                                  session_as_client(&session->base),
                                                                  &session->private_conns});
@@ -220,6 +221,7 @@ void exchange_detach_upstream(struct exchange *exchange)
         log->until_connected = summary.connected_at - log->started_at;
     if (summary.detail.length > 0)
         log->detail = ARENA_JOIN(&exchange->arena, summary.detail);
+    upstream->is_traced = false;
     exchange->upstream = NULL;
 }
 

@@ -117,6 +117,7 @@ void exchange_identify_client(struct exchange *exchange)
         log_heads_watch(exchange);
     if (request->head) {
         bool is_trusted = networks_contain(&listener->trusted_proxies, &request->client);
+        message->is_from_trusted_proxy = is_trusted;
         unsigned forged = is_trusted ? KIND(FIELD_FORWARDED_LOOKALIKE) : FORWARDING_KINDS;
         http_head_remove_kinds(&message->head,
                                KIND(FIELD_EVENKEEL) | KIND(FIELD_CGI_VARIABLE) | forged);

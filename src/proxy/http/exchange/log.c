@@ -1,5 +1,5 @@
-/* Records an exchange that has ended, in the access log, in tails and in the samples of recent
- * requests. */
+/* Records an exchange that has ended, in the access log, in tails, in its trace and in the samples
+ * of recent requests. */
 #include "proxy/http/exchange/state.h"
 #include "proxy/http/filters/log_heads.h"
 
@@ -16,8 +16,8 @@ bool exchange_begin_log(struct exchange *exchange, struct log_record *record)
     record->slots =
         recent_offer(&worker->recent, duration_of(exchange), worker_now(worker), &worker->random);
     record->is_logged = exchange->pipeline->is_logged && worker_logs_next(worker);
-    if (!record->is_logged && !worker_has_tails(worker) && !record->slots.uniform &&
-        !record->slots.slow)
+    if (!record->is_logged && !worker_has_tails(worker) && !exchange->message.is_traced &&
+        !record->slots.uniform && !record->slots.slow)
         return false;
     record->entry =
         session_entry(exchange_session(exchange), exchange->log.started_at, exchange->end_reason);
@@ -50,6 +50,7 @@ static void describe_outcome(const struct exchange *exchange, struct log_entry *
 {
     const struct exchange_log *log = &exchange->log;
     entry->numbers.status = exchange->status;
+    entry->numbers.end_reason = exchange->end_reason;
     entry->numbers.tries = log->try_count;
     entry->tries = log->tries;
     entry->numbers.until_connected = log->until_connected;
@@ -91,6 +92,8 @@ void exchange_end_log(struct exchange *exchange, struct log_record *record)
     }
     worker_record(worker, &record->entry, record->is_logged);
     record->entry.sources = NULL;
+    if (exchange->message.is_traced && worker->exporter)
+        exporter_push(worker->exporter, worker->index, &record->entry);
 
     record->entry.numbers.until_end = duration_of(exchange);
     if (record->slots.uniform || record->slots.slow)
