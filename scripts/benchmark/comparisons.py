@@ -23,7 +23,7 @@ def has_floor(job: Job, work: Requests) -> bool:
     """The bare relay has one thread and only forwards. It opens a connection to the origin for each
     client, so it is no floor for an HTTP proxy that reuses those for short-lived clients."""
     does_more = any([job.is_tls, job.is_logged, job.cache_mib, job.rate, job.applications,
-                     job.serves_files, job.is_fastcgi, job.rewrites])
+                     job.serves_files, job.is_fastcgi, job.rewrites, job.is_traced])
     reuses = job.is_http and "Connection: close" in work.headers
     return job.workers == 1 and not does_more and not reuses
 

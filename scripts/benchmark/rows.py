@@ -60,7 +60,7 @@ class EachBuild:
 
 
 def without_feature(testbed: Testbed, job: Job, origin: Origin) -> Server:
-    server = evenkeel(testbed, replace(job, rate=0, applications=0), origin)
+    server = evenkeel(testbed, replace(job, rate=0, applications=0, is_traced=False), origin)
     server.name = WITHOUT_FEATURE
     return server
 
@@ -120,6 +120,7 @@ ROWS: dict[str, Row] = {
     "http-templated-log": CpuRow(Requests(headers=BROWSER_HEADERS),
                                  replace(HTTP, is_logged=True, has_log_template=True),
                                  peers=NGINXES),
+    "http-tracing": CpuRow(Requests(), replace(HTTP, is_traced=True), peers=(without_feature,)),
     "http-two-workers": CpuRow(Requests(), replace(HTTP, workers=2), peers=(one_worker,)),
     "http-idle": MemoryRow(HTTP),
     "http-rewrite": CpuRow(Requests(REWRITTEN), replace(HTTP, rewrites=True),

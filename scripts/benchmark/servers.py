@@ -38,6 +38,7 @@ class Job:
     is_bulk: bool = False
     is_logged: bool = False
     has_log_template: bool = False  # The log is in the operator's own format.
+    is_traced: bool = False  # One request in a hundred is sampled.
     is_tls: bool = False
     is_http2: bool = False
     many_clients: bool = False  # Thousands of clients come at once.
@@ -58,6 +59,14 @@ def start_evenkeel(testbed: Testbed, port: int, config: dict[str, Any]) -> Serve
     path = testbed.write(f"{port}.yaml",
                          json.dumps({**config, "admin": {"socket": f"{port}.sock"}}))
     return testbed.start(testbed.build.name, port, [*testbed.tool, str(binary), "run", "-c", path])
+
+
+def start_collector(testbed: Testbed) -> str:
+    """The result is the URL of a server that takes any spans and discards them."""
+    port = testbed.free_port()
+    start_nginx(testbed, "collector", port, nginx_http(testbed, f"""
+        server {{ listen {HOST}:{port}; client_max_body_size 0; return 200; }}"""))
+    return f"http://{HOST}:{port}"
 
 
 def evenkeel(testbed: Testbed, job: Job, origin: Origin) -> Server:
@@ -107,6 +116,8 @@ def evenkeel(testbed: Testbed, job: Job, origin: Origin) -> Server:
     if job.is_logged:
         form = {"template": LOG_TEMPLATE} if job.has_log_template else {"format": "combined"}
         config["access_log"] = {"path": f"{port}.access", **form}
+    if job.is_traced:
+        config["tracing"] = {"otlp": start_collector(testbed), "sample": "1/100"}
     return start_evenkeel(testbed, port, config)
 
 
