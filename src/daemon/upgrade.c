@@ -20,6 +20,7 @@
 #include "daemon/runtime/links.h"
 #include "daemon/runtime/state.h"
 #include "daemon/runtime/state_events.h"
+#include "daemon/runtime/state_routes.h"
 #include "daemon/supervisor.h"
 
 #define READY_TIMEOUT (20 * SECOND)
@@ -60,6 +61,7 @@ static bool write_handover_state(struct handover *handover)
     struct task_queue *tasks = &handover->daemon->tasks;
     task_unlock(tasks);
     state_write(&handover->daemon->runtime, clock_now(), &handover->state);
+    state_write_routes(&handover->daemon->runtime, &handover->state);
     task_lock(tasks);
     daemon_each_binding(handover->daemon, add_binding, handover);
     older_processes_write(&handover->daemon->older, &handover->state);

@@ -1,5 +1,6 @@
 """The figures of each route, the recent failures and the history."""
 import collections
+import json
 import re
 import subprocess
 import threading
@@ -272,6 +273,30 @@ def test_the_sum_of_omitted_routes_moves_only_by_their_traffic(start):
     daemon.reload()
     assert series(daemon) == {"(none)": 0, "(other)": 202}
     assert_routes_add_up(daemon)
+
+
+def test_every_route_is_listed_on_request(start):
+    listed = [answering(f"/{n}") for n in range(MOST_LISTED + 50)]
+    daemon = start(web([dead("x")], {"routes": listed}))
+    request_all(daemon, ["/0"])
+    assert requests(daemon) == {"1": 1, "(none)": 0, "(other)": 0}
+    whole = json.loads(daemon.command("stats", "--json", "--all-routes").stdout)
+    assert list(whole["listeners"]["web"]["routes"]) == [*map(str, range(1, 301)), "(none)"]
+    assert "\n300 " in daemon.command("stats", "--all-routes").stdout
+
+
+def test_an_upgrade_hands_the_figures_over(troubled):
+    def figures():
+        return {name: {**row, "id": 0} for name, row in routes(troubled).items()}
+    before = figures()
+    troubled.config["listeners"]["web"]["routes"].pop(0)
+    assert troubled.upgrade().startswith("upgraded")
+    after = figures()
+    assert after["(removed)"] == {**before["shop"], "pools": []}
+    assert [after[name] for name in ["1", "api.1", "(none)"]] == [
+        before[name] for name in ["2", "api.1", "(none)"]]
+    assert series(troubled).items() >= {"api": 1, "(none)": 2}.items()
+    assert_routes_add_up(troubled)
 
 
 def test_the_history_has_each_interval_and_needs_admin_http(start, greeters):

@@ -770,6 +770,21 @@ TEST(a_waiting_handler_releases_the_old_generation_and_keeps_its_pipeline)
     stop();
 }
 
+TEST(a_removed_route_keeps_its_counters_until_its_last_request_ends)
+{
+    START(FORWARDS ", routes: [{name: old, pool: app}]", .handlers = {responds_later});
+    send_get();
+    reload_worker(config_with(FORWARDS, POOL("app")));
+    const struct listener *listener = frontend()->listener;
+    HOLDS(!holds_generation(0) && runtime_sweep(&worker.model.runtime, 0));
+    HOLDS(table_get(&listener->routes.by_name, slice_of("old")));
+    end_wait();
+    HOLDS(!runtime_sweep(&worker.model.runtime, 0));
+    HOLDS(!table_get(&listener->routes.by_name, slice_of("old")));
+    ck_assert_uint_eq(listener->removed_routes.cells[route_status_counter(200)], 1);
+    stop();
+}
+
 TEST(a_waiting_step_releases_the_old_generation)
 {
     START(FORWARDS, .steps = {waits});

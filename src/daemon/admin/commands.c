@@ -17,7 +17,9 @@ static bool upgrade(void *daemon, const struct words *words UNUSED, struct text 
 static const struct admin_command commands[] = {
     {"stats", "The state of listeners, pools and limits, as a table", .run = show_table},
     {"stats json", "The same and more, as JSON", .run = show_json},
-    {"metrics", "The same, in Prometheus's text format", .run = show_metrics},
+    {"stats all", "The table with every route, however many", .run = show_whole_table},
+    {"stats json all", "The JSON with every route, however many", .run = show_whole_json},
+    {"metrics", "The stats in Prometheus's text format", .run = show_metrics},
     {"requests", "A uniform sample of recent requests", .run = show_requests},
     {"requests json", "The same, as JSON", .run = show_requests_as_json},
     {"requests slow", "A sample weighted by duration", .run = show_slow},

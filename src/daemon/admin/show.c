@@ -62,6 +62,18 @@ bool show_json(void *daemon, const struct words *words UNUSED, struct text *out)
     return true;
 }
 
+bool show_whole_table(void *daemon, const struct words *words UNUSED, struct text *out)
+{
+    render(daemon, snapshot_as_table, ROUTES_ALL, out);
+    return true;
+}
+
+bool show_whole_json(void *daemon, const struct words *words UNUSED, struct text *out)
+{
+    render(daemon, snapshot_as_json, ROUTES_ALL, out);
+    return true;
+}
+
 bool show_metrics(void *daemon, const struct words *words UNUSED, struct text *out)
 {
     render(daemon, snapshot_as_prometheus, ROUTES_FOR_METRICS, out);

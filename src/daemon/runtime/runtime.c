@@ -302,6 +302,11 @@ bool runtime_sweep(struct runtime *runtime, nanos now)
                          runtime->limits.by_name.count > current->limits.count ||
                          runtime->applications.by_name.count > current->applications.count ||
                          runtime->listeners.by_name.count > current->frontends.count;
+    ARRAY_EACH (frontend, current->frontends) {
+        struct registry *routes = &frontend->listener->routes;
+        registry_sweep(routes);
+        has_leftovers |= routes->by_name.count > frontend->config->routes.count + 1;
+    }
     LIST_EACH (node, &runtime->pools.records)
         has_leftovers |=
             mark_removed_backends(RECORD_AT(node, struct pool_state), current->number, now);

@@ -603,8 +603,6 @@ static void finish(struct exchange *exchange, void *state, struct log_entry *ent
     release_stale(transaction);
     cache_delivery_release_fd(delivery);
     cached_route_count(delivery->route, exchange, delivery->status.result, entry);
-    session_count_for_route(exchange_session(exchange), exchange_pipeline(exchange)->route_state,
-                            ROUTE_FIRST_CACHE_RESULT + delivery->status.result);
     if (delivery->status.is_from_disk && delivery->has_begun &&
         delivery->status.result != CACHE_MISSED)
         counters_add(&delivery->route->cache->counters, exchange_worker(exchange)->index,

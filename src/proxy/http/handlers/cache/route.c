@@ -139,6 +139,8 @@ void cached_route_count(const struct cached_route *route, struct exchange *excha
                         enum cache_counter result, struct log_entry *entry)
 {
     counters_add(&route->cache->counters, exchange_worker(exchange)->index, result, 1);
+    session_count_for_route(exchange_session(exchange), exchange_pipeline(exchange)->route_state,
+                            ROUTE_FIRST_CACHE_RESULT + result);
     if (entry)
         entry->cache = slice_of(cache_counters.items[result].cause);
 }
