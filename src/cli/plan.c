@@ -1,12 +1,14 @@
-/* `evenkeel plan`: compares two configuration files, and reports the settings that would change and
- * the keys that would move. */
+/* `evenkeel plan`: compares two configuration files, and reports the settings that would change,
+ * the keys that would move, and the logged requests that would be handled otherwise. */
 #include <errno.h>
 #include <stdlib.h>
 
 #include "base/file.h"
 #include "cli/command.h"
 #include "cli/model/movement.h"
+#include "cli/replay/replay.h"
 #include "config/diff.h"
+#include "http/syntax.h"
 
 struct key_file {
     struct arena arena;
@@ -37,58 +39,175 @@ static bool read_key_file(const char *path, struct key_file *keys)
     return is_read;
 }
 
-static void report_pools(const struct model *old, const struct model *new, const slice_list *keys,
-                         struct text *out)
+/* The output, in either form. */
+struct report {
+    struct text out;
+    struct json_writer *json; /* NULL for text */
+    slice_list keys;
+};
+
+/* Returns whether any setting changes. */
+static bool report_settings(struct report *report, const struct config *old,
+                            const struct config *new)
 {
-    struct table old_pools = {0};
-    ARRAY_EACH (pool, old->runtime.current->pools)
-        out->failed |= !table_put(&old_pools, slice_of(pool->config->section.name), pool);
-    ARRAY_EACH (after, new->runtime.current->pools) {
-        const char *name = after->config->section.name;
-        const struct pool *before = table_get(&old_pools, slice_of(name));
-        if (!before || !before->config->balance->uses_key)
-            continue;
-        text_add_string(out, "\n");
-        if (after->config->balance->uses_key)
-            movement_report(before, after, keys, out);
-        else
-            text_printf(out, "warning: pool %s stops placing by key, so no key stays put\n", name);
+    struct text lines = {0};
+    config_diff(old, new, &lines);
+    bool differ = lines.length > 0;
+    if (report->json) {
+        json_open(report->json, NULL, '{');
+        json_open(report->json, "settings", '[');
+        for (struct slice rest = text_slice(&lines); rest.length > 0;)
+            json_put_slice(report->json, NULL, slice_split(&rest, '\n'));
+        json_close(report->json, ']');
+    } else {
+        text_add_string(&report->out, differ ? text_string(&lines) : "no setting would change\n");
     }
-    table_free(&old_pools);
+    report->out.failed |= lines.failed;
+    text_free(&lines);
+    return differ;
 }
 
-/* Takes over both configurations. */
-static enum exit_status compare(struct config *old, struct config *new, const slice_list *keys)
+static void report_pools(struct report *report, const struct generation *old,
+                         const struct generation *new)
 {
-    struct text out = {0};
-    config_diff(old, new, &out);
-    if (out.length == 0)
-        text_add_string(&out, "no setting would change\n");
+    if (report->json)
+        json_open(report->json, "pools", '[');
+    movement_report(old, new, &report->keys, report->json, &report->out);
+    if (report->json)
+        json_close(report->json, ']');
+}
+
+static enum exit_status print_report(struct report *report)
+{
+    if (report->json) {
+        json_close(report->json, '}');
+        text_add_string(&report->out, "\n");
+    }
+    return print_result(&report->out);
+}
+
+/* This and the next take over both configurations. */
+static enum exit_status compare(struct report *report, struct config *old, struct config *new)
+{
+    report_settings(report, old, new);
     struct model models[2];
     bool has_old = model_start(&models[0], old, 0);
     if (model_start(&models[1], new, 0) && has_old)
-        report_pools(&models[0], &models[1], keys, &out);
+        report_pools(report, models[0].runtime.current, models[1].runtime.current);
     else
-        out.failed = true;
+        report->out.failed = true;
     model_finish(&models[0]);
     model_finish(&models[1]);
-    return print_result(&out);
+    return print_report(report);
+}
+
+static enum exit_status report_requests(struct report *report, struct pairs *pairs,
+                                        const struct replay_options *options)
+{
+    struct findings findings;
+    struct text error = {0};
+    findings_init(&findings, pairs->configs);
+    enum exit_status status;
+    if (!replay_logs(pairs, options, &findings, &error)) {
+        status = fail("%s", error.failed ? "out of memory" : text_string(&error));
+    } else {
+        report_pools(report, dry_run_generation(pairs->runs[OLD]),
+                     dry_run_generation(pairs->runs[NEW]));
+        if (report->json) {
+            findings_as_json(&findings, "requests", report->json);
+        } else {
+            text_add_string(&report->out, "\n");
+            findings_as_text(&findings, &report->out);
+        }
+        status = print_report(report);
+    }
+    findings_free(&findings);
+    text_free(&error);
+    return status;
+}
+
+static enum exit_status replay(struct report *report, struct config *old, struct config *new,
+                               const struct invocation *invocation)
+{
+    struct replay_options options = {.host = flag_value(invocation, "host"),
+                                     .listener = flag_value(invocation, "listener")};
+    struct suggestion suggestion = {.typed = options.listener};
+    bool differ = report_settings(report, old, new);
+    struct pairs pairs;
+    enum exit_status status;
+    if (!pairs_open(&pairs, old, new) ||
+        !ARENA_ARRAY(&pairs.arena, options.paths, invocation->flags.count)) {
+        status = fail("out of memory");
+    } else if (options.listener &&
+               !table_get(&pairs.listeners_by_name, slice_of(options.listener))) {
+        ARRAY_EACH (listener, pairs.configs[OLD]->listeners)
+            suggestion_offer(&suggestion, listener->section.name);
+        status = fail_for_unknown("listener", &suggestion);
+    } else {
+        ARRAY_EACH (given, invocation->flags) {
+            if (strcmp(given->flag->name, "requests") == 0)
+                options.paths.items[options.paths.count++] = given->value;
+        }
+        pairs.differ = differ;
+        status = report_requests(report, &pairs, &options);
+    }
+    pairs_close(&pairs);
+    text_free(&report->out);
+    return status;
+}
+
+/* A replay needs the lists of networks that a file names, and does without its certificates. */
+static struct config *load(const char *path, bool is_for_replay)
+{
+    if (!is_for_replay)
+        return load_and_report(path, CONFIG_TO_INSPECT);
+    struct text messages = {0};
+    struct text unread = {0};
+    struct config *config = dry_run_load(path, &messages, &unread);
+    fputs(text_string(&messages), stderr);
+    if (config && unread.length > 0)
+        fprintf(stderr, "warning: replaying without the certificates and error pages: %s\n",
+                text_string(&unread));
+    text_free(&messages);
+    text_free(&unread);
+    return config;
+}
+
+/* Returns NULL, or what is wrong with the command line. */
+static const char *find_misuse(const struct invocation *invocation)
+{
+    const char *host = flag_value(invocation, "host");
+    if (invocation->operands.count != 2)
+        return "name two files: the one in force, and the new one";
+    if (!flag_value(invocation, "requests"))
+        return host || flag_value(invocation, "listener") ? "--host and --listener need --requests"
+                                                          : NULL;
+    if (flag_value(invocation, "keys") && flag_selects(invocation, "keys", "-") &&
+        flag_selects(invocation, "requests", "-"))
+        return "only one of --keys and --requests can read standard input";
+    if (host &&
+        (!*host || strpbrk(host, "/@") || http_target_length(slice_of(host)) < strlen(host)))
+        return "--host takes a name, such as example.com";
+    return NULL;
 }
 
 static enum exit_status plan(const struct invocation *invocation)
 {
-    if (invocation->operands.count != 2)
-        return usage_error(invocation->command,
-                           "name two files: the one in force, and the new one");
+    const char *misuse = find_misuse(invocation);
+    if (misuse)
+        return usage_error(invocation->command, "%s", misuse);
     const char *key_path = flag_value(invocation, "keys");
-    struct config *old = load_and_report(invocation->operands.items[0], CONFIG_TO_INSPECT);
-    struct config *new = load_and_report(invocation->operands.items[1], CONFIG_TO_INSPECT);
+    bool has_log = flag_value(invocation, "requests");
+    struct config *old = load(invocation->operands.items[0], has_log);
+    struct config *new = load(invocation->operands.items[1], has_log);
     struct key_file keys = {0};
     enum exit_status status = EXIT_FAILED;
     if (old && new && (!key_path || read_key_file(key_path, &keys))) {
-        status = compare(old, new,
-                         &(slice_list){(struct slice *)keys.slices.data,
-                                       keys.slices.length / sizeof(struct slice)});
+        struct report report = {
+            .keys = {(struct slice *)keys.slices.data, keys.slices.length / sizeof(struct slice)}};
+        struct json_writer json = {.out = &report.out};
+        report.json = flag_value(invocation, "json") ? &json : NULL;
+        status = has_log ? replay(&report, old, new, invocation) : compare(&report, old, new);
     } else {
         config_release(old);
         config_release(new);
@@ -100,11 +219,16 @@ static enum exit_status plan(const struct invocation *invocation)
 
 const struct command plan_command = {
     .name = "plan",
-    .synopsis = "OLD NEW [--keys FILE]",
-    .summary = "Show what a reload from OLD to NEW would change, and how many keys would move",
+    .synopsis =
+        "OLD NEW [--keys FILE] [--requests LOG]... [--host NAME] [--listener NAME] [--json]",
+    .summary = "Show what a reload from OLD to NEW would change: settings, keys and requests",
     .flags =
         (const struct flag[]){
             {"keys", 0, "FILE", "Use these keys, a line each, and not made-up ones; - is stdin"},
+            {"requests", 0, "FILE", "Replay this access log, which may be gzipped; - is stdin"},
+            {"host", 0, "NAME", "The Host of the logged requests that name none"},
+            {"listener", 0, "NAME", "The listener of the logged requests that name none"},
+            {"json", 0, NULL, "Print JSON"},
             {0},
         },
     .takes_operands = true,

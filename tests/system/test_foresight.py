@@ -138,3 +138,12 @@ def test_simulate_draws_bars_and_explains_a_wrong_flag(file):
     assert re.search(r"smooth_wrr \*.* #+\n", table)
     result = evenkeel("simulate", "-c", file(TEN), "app", "--utilisation=70")
     assert result.returncode == 2 and "from 0.01 to 2" in result.stderr
+
+
+def test_plan_gives_settings_and_shares_as_json(file):
+    old, new = file(TEN[:2], "old.yaml", balance="jump"), file(TEN[:1], balance="jump")
+    report = json.loads(evenkeel("plan", old, new, "--json").stdout)
+    assert report["settings"] == [f"pools.app.backends.{TEN[1]}: removed"]
+    [pool] = report["pools"]
+    assert pool["moved"] / pool["keys"] == pytest.approx(0.5, abs=0.01) and not pool["warning"]
+    assert [backend["new_share"] for backend in pool["backends"]] == [1, None]

@@ -64,13 +64,17 @@ static void pair_up(struct movement *movement)
     table_free(&by_address);
 }
 
+bool keys_are_alike(const struct key_source *a, const struct key_source *b)
+{
+    return a->kind == b->kind &&
+           (!a->name || !b->name ||
+            (a->kind == KEY_HEADER ? strcasecmp : strcmp)(a->name, b->name) == 0);
+}
+
 static bool changes_key(const struct movement *movement)
 {
-    const struct key_source *a = &movement->pools[0]->config->hash_key;
-    const struct key_source *b = &movement->pools[1]->config->hash_key;
-    return a->kind != b->kind ||
-           (a->name && b->name &&
-            (a->kind == KEY_HEADER ? strcasecmp : strcmp)(a->name, b->name) != 0);
+    return !keys_are_alike(&movement->pools[0]->config->hash_key,
+                           &movement->pools[1]->config->hash_key);
 }
 
 static struct row *place(struct movement *movement, int side, struct slice key)
@@ -200,24 +204,50 @@ static void write_shares(const struct movement *movement, struct text *out)
     grid_finish(&grid, out);
 }
 
+/* NULL if no more keys move than is to be expected. */
+static const char *warning_for(const struct movement *movement)
+{
+    double noise = 0.02 + 2 / sqrt((double)MAX(1, movement->keys));
+    return share_of(movement, movement->moved) > 1.5 * min_movement(movement) + noise
+               ? advice_for(movement)
+               : NULL;
+}
+
 static void write_report(const struct movement *movement, struct text *out)
 {
     const char *name = movement->pools[1]->config->section.name;
-    double moved = share_of(movement, movement->moved);
-    double min = min_movement(movement);
-    double noise = 0.02 + 2 / sqrt((double)MAX(1, movement->keys));
     text_printf(out,
-                "pool %s: %.1f%% of keys move (%" PRIu64 " of %" PRIu64
+                "\npool %s: %.1f%% of keys move (%" PRIu64 " of %" PRIu64
                 "); the least for an exact spread is %.1f%%\n",
-                name, 100 * moved, movement->moved, movement->keys, 100 * min);
+                name, 100 * share_of(movement, movement->moved), movement->moved, movement->keys,
+                100 * min_movement(movement));
     write_shares(movement, out);
-    if (moved > 1.5 * min + noise)
+    const char *warning = warning_for(movement);
+    if (warning)
         text_printf(out, "warning: pool %s moves far more keys than it needs to: %s\n", name,
-                    advice_for(movement));
+                    warning);
 }
 
-void movement_report(const struct pool *before, const struct pool *after, const slice_list *keys,
-                     struct text *out)
+static void put_report(const struct movement *movement, struct json_writer *json)
+{
+    json_put_count(json, "keys", movement->keys);
+    json_put_count(json, "moved", movement->moved);
+    json_put_real(json, "least_share", min_movement(movement));
+    json_put_string(json, "warning", warning_for(movement));
+    json_open(json, "backends", '[');
+    ARRAY_EACH (row, movement->rows) {
+        json_open(json, NULL, '{');
+        json_put_slice(json, "name", name_of(row->backends[row->backends[1] != NULL]));
+        for (int side = 0; side < 2; side++)
+            json_put_real(json, side == 0 ? "old_share" : "new_share",
+                          row->backends[side] ? share_of(movement, row->keys[side]) : NAN);
+        json_close(json, '}');
+    }
+    json_close(json, ']');
+}
+
+static void report_pool(const struct pool *before, const struct pool *after, const slice_list *keys,
+                        struct json_writer *json, struct text *out)
 {
     struct movement movement = {.pools = {before, after}};
     if (ARENA_ARRAY(&movement.arena, movement.rows,
@@ -227,10 +257,37 @@ void movement_report(const struct pool *before, const struct pool *after, const 
             try_key(&movement, *key, *key);
         if (keys->count == 0)
             try_synthetic_keys(&movement);
-        write_report(&movement, out);
+        if (json)
+            put_report(&movement, json);
+        else
+            write_report(&movement, out);
     }
     out->failed |= movement.arena.failed;
     table_free(&movement.rows_by_name[0]);
     table_free(&movement.rows_by_name[1]);
     arena_free(&movement.arena);
+}
+
+void movement_report(const struct generation *old, const struct generation *new,
+                     const slice_list *keys, struct json_writer *json, struct text *out)
+{
+    static const char *const stops = "stops placing by key, so no key stays put";
+    ARRAY_EACH (after, new->pools) {
+        const char *name = after->config->section.name;
+        const struct pool *before = table_get(&old->pools_by_name, slice_of(name));
+        if (!before || !before->config->balance->uses_key)
+            continue;
+        if (json) {
+            json_open(json, NULL, '{');
+            json_put_string(json, "name", name);
+        }
+        if (after->config->balance->uses_key)
+            report_pool(before, after, keys, json, out);
+        else if (json)
+            json_put_string(json, "warning", stops);
+        else
+            text_printf(out, "\nwarning: pool %s %s\n", name, stops);
+        if (json)
+            json_close(json, '}');
+    }
 }
