@@ -239,6 +239,7 @@ static void put_backend(struct json_writer *json, const struct backend_snapshot 
     else
         json_put_string(json, "last_failure_seconds", NULL);
     json_put_count(json, "failure_streak", backend->failure_streak);
+    json_put_flag(json, "failing", backend->is_failing);
     put_seconds(json, "state_seconds", backend->time_in_state);
     json_put_count(json, "weight", backend->weight);
     json_put_flag(json, "backup", backend->backup);

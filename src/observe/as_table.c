@@ -56,6 +56,17 @@ static void put_failing_names(const struct snapshot *snapshot, struct text *out)
     }
 }
 
+static void put_expired_certificates(const struct snapshot *snapshot, struct text *out)
+{
+    ARRAY_EACH (certificate, snapshot->certificates) {
+        if (certificate->days_left >= 0)
+            continue;
+        text_add_string(out, "\nThe certificate in ");
+        text_add_printable(out, slice_of(certificate->file));
+        text_add_string(out, " has expired; renew it, and reload\n");
+    }
+}
+
 static void put_listeners(const struct snapshot *snapshot, struct text *out)
 {
     struct grid grid = {.alignment = "lrrrrrrrrrr"};
@@ -161,7 +172,7 @@ static void put_failures(const struct snapshot *snapshot, struct text *out)
 static void add_backend(struct grid *grid, const struct backend_snapshot *backend)
 {
     grid_add_text(grid, backend->name);
-    bool is_failing = backend->state == STATE_UP && backend->failure_streak > 0;
+    bool is_failing = backend->state == STATE_UP && backend->is_failing;
     bool is_limited = backend_snapshot_is_limited(backend);
     const char *condition = backend->is_stalled ? " (stalled)" : is_limited ? " (limited)" : "";
     grid_add(grid, "%s%s%s%s%s\t%s\t%u\t%u\t%" PRIu64 "\t%" PRIu64,
@@ -316,6 +327,7 @@ void snapshot_as_table(const struct snapshot *snapshot, struct text *out)
 {
     put_daemon(snapshot, out);
     put_failing_names(snapshot, out);
+    put_expired_certificates(snapshot, out);
     put_listeners(snapshot, out);
     ARRAY_EACH (listener, snapshot->listeners) {
         if (listener->has_routes)

@@ -30,6 +30,7 @@ struct backend_snapshot {
     const char *last_failure; /* NULL if there has been none */
     nanos time_since_failure;
     unsigned failure_streak;
+    bool is_failing; /* it is not down, but its latest try or check failed */
     nanos time_in_state;
     unsigned weight;
     bool backup;

@@ -174,11 +174,14 @@ void attempt_cancel(struct upstream_request *upstream)
     attempt_close(upstream);
 }
 
+#define CUT_SHORT "closed in the middle of a response"
+
 void attempt_finish(struct upstream_request *upstream)
 {
-    attempt_report_deferred(
-        upstream,
-        upstream->end_reason == ABORTED_BACKEND_RESET ? OUTCOME_APP_ERROR : OUTCOME_SERVED, NULL);
+    attempt_report_deferred(upstream,
+                            upstream->end_reason == ABORTED_BACKEND_RESET ? OUTCOME_APP_ERROR
+                                                                          : OUTCOME_SERVED,
+                            CUT_SHORT);
     if (upstream->status == 0) {
         attempt_cancel(upstream);
         return;
@@ -292,9 +295,15 @@ static void fail_within_response(struct upstream_request *upstream, enum end_rea
 {
     if (upstream->status != 101)
         dial_count(&upstream->dial, counter_for(reason));
+    struct endpoint *endpoint = upstream->dial.selection.lease.endpoint;
+    nanos now = upstream_now(upstream);
     if (reason == ABORTED_BAD_RESPONSE)
-        passive_record_late_failure(upstream->dial.selection.lease.endpoint,
-                                    describe_malformed(upstream).string, upstream_now(upstream));
+        passive_record_late_failure(endpoint, describe_malformed(upstream).string, now);
+    else if (upstream->status != 101 && reason == ABORTED_BACKEND_TIMEOUT)
+        passive_record_late_failure(endpoint, "timed out in the middle of a response", now);
+    else if (upstream->status != 101 && reason == ABORTED_BACKEND_RESET &&
+             !upstream->attempt.owes_outcome)
+        passive_record_late_failure(endpoint, CUT_SHORT, now);
     upstream_request_end(upstream, reason);
 }
 

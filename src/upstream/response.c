@@ -1,5 +1,6 @@
 /* Reads the response to an upstream request, and reports what it shows about the backend. */
 #include <math.h>
+#include <stdio.h>
 
 #include "http/date.h"
 #include "http/grpc.h"
@@ -127,8 +128,13 @@ static void report_status(struct upstream_request *upstream, const struct http_h
         upstream->attempt.latency = dial_now(dial) - dial->try.started_at;
     } else if (status >= 502 && status <= 504) {
         dial_report_failure(dial, FAILED_GATEWAY_ERROR, gateway_errors[status - 502]);
+    } else if (status >= 500) {
+        char failure[32];
+        snprintf(failure, sizeof failure, "status %u", status);
+        dial_report_outcome(dial, OUTCOME_APP_ERROR, dial_now(dial) - dial->try.started_at,
+                            failure);
     } else {
-        dial_report_response(dial, status < 500 ? OUTCOME_SERVED : OUTCOME_APP_ERROR);
+        dial_report_response(dial, OUTCOME_SERVED);
     }
 }
 
@@ -188,7 +194,11 @@ static void report_grpc_status(struct upstream_request *upstream, const struct p
     dial_count(&upstream->dial, status == GRPC_OK           ? BACKEND_GRPC_OK
                                 : outcome == OUTCOME_SERVED ? BACKEND_GRPC_DECLINED
                                                             : BACKEND_GRPC_FAILED);
-    attempt_report_deferred(upstream, outcome, "grpc-status 14 (unavailable)");
+    char failure[48] = "";
+    if (outcome != OUTCOME_SERVED)
+        snprintf(failure, sizeof failure, "grpc-status %d (%s)", status,
+                 listener_counters.items[LISTENER_GRPC_OK + status].cause);
+    attempt_report_deferred(upstream, outcome, failure);
 }
 
 /* Returns whether the piece is one for the owner. */

@@ -7,6 +7,7 @@ import pytest
 from harness.daemon import dead, one_pool
 from harness.net import connect, read_to_end, wait_until
 from harness.servers import HealthPage, http_answer
+from harness.watch import Watch
 from harness.web import fetch, shares, statuses, web
 
 FOR_GOOD = {"backoff": "1h", "max_backoff": "1h"}
@@ -96,17 +97,31 @@ def test_a_drained_backend_that_goes_down_says_both(start, apps):
     assert row_of(daemon, "a").endswith("connection refused; the operator said drain")
 
 
-@pytest.mark.parametrize("status, failure", [(500, "the request ended in an error"),
-                                             (503, "status 503")])
+@pytest.mark.parametrize("answer, failure", [
+    (http_answer(500), "status 500"),
+    (http_answer(body="ab", headers={"Connection": "close"})[:-1], "middle of a response")])
+def test_a_backend_is_failing_while_its_latest_try_has_failed(start, own, answer, failure):
+    backend = own(HealthPage(answer))
+    daemon = start(web([{"name": "a", "address": backend.address}]))
+    visit(daemon, 1)
+    wait_until(lambda: daemon.backends()["a"]["failing"])
+    assert "up (failing)" in row_of(daemon, "a") and row_of(daemon, "a").endswith(failure)
+    own(Watch(daemon)).expect(rf"! a +up .*\(failing\) last failure .*{failure}")
+    backend.answer = http_answer(headers={"Connection": "close"})
+    visit(daemon, 1)
+    assert not daemon.backends()["a"]["failing"]
+
+
+@pytest.mark.parametrize("status", [500, 503])
 def test_a_backend_that_fails_some_requests_does_not_give_its_check_as_the_reason(
-        start, apps, status, failure):
+        start, apps, status):
     app, = apps("a")
     daemon = start(web([app], health={"interval": "20ms"}))
     assert "check passed" in reason(daemon)
     for each in status, status, 200:
         app.always(each)
         statuses(daemon, 2)
-    assert re.fullmatch(rf"4 of its last 6 tries failed; last failure \w+ ago: {failure}",
+    assert re.fullmatch(rf"4 of its last 6 tries failed; last failure \w+ ago: status {status}",
                         reason(daemon))
 
 
@@ -117,7 +132,7 @@ def test_checks_that_fail_are_the_reason_before_fall_is_reached(start, apps, own
     page.answer = http_answer(503)
     wait_until(lambda: re.fullmatch(r"\d+ checks failed, too few to take it out: status 503",
                                     reason(daemon)))
-    assert daemon.backends()["a"]["state"] == "up"
+    assert "up (failing)" in row_of(daemon, "a") and "too few" in row_of(daemon, "a")
     page.answer = http_answer()
     wait_until(lambda: "check passed" in reason(daemon))
 

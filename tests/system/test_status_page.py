@@ -331,7 +331,8 @@ def test_a_backend_that_answers_500_does_not_show_its_last_success(view, page, a
     daemon = view(web([app], health={"type": "http"}))
     assert "check passed" in page.text("#pools td.state")
     send(daemon, bug=1)
-    assert page.fresh("#pools td.state").startswith("upfailing\nanswers with status 500")
+    state = page.fresh("#pools td.state")
+    assert state.startswith("upfailing\nlast failure ") and "ago: status 500" in state
     assert "check passed" not in page.text("#pools td.state")
 
 

@@ -83,7 +83,7 @@ add_backend(struct pool_snapshot *pool, const struct backend_state *backend, str
 static void describe_backend(const struct backend_snapshot *backend,
                              const struct endpoint *endpoint, struct text *out, nanos now)
 {
-    bool is_well = backend->state == STATE_UP && backend->failure_streak == 0;
+    bool is_well = backend->state == STATE_UP && !backend->is_failing;
     bool is_limited = backend_snapshot_is_limited(backend);
     if (!is_well || !(backend->is_stalled || is_limited))
         health_describe(endpoint, out);
@@ -118,6 +118,7 @@ static void report_backend(struct pool_snapshot *pool, const struct pool *declar
     pthread_mutex_lock(&endpoint->backend->pool->lock);
     out->state = endpoint_status(endpoint);
     out->failure_streak = endpoint->failure_streak;
+    out->is_failing = health_is_failing(endpoint);
     out->concurrency_limit = backlog_limit(endpoint, now);
     /* A backend that is draining or disabled gets no trials, so its stall would never end. */
     out->is_stalled =
@@ -273,15 +274,21 @@ static void report_links(const struct generation *generation, struct snapshot *s
     }
 }
 
+/* Of several certificates in one file, the first to expire is reported. */
 static void report_certificate(const struct certificate_config *certificate, struct table *seen,
                                struct snapshot *snapshot)
 {
     const char *file = certificate->cert.path;
-    if (!file || certificate->expires_at == 0 || table_get(seen, slice_of(file)))
+    if (!file || !certificate->credential)
         return;
-    snapshot->arena.failed |= !table_put(seen, slice_of(file), snapshot);
-    snapshot->certificates.items[snapshot->certificates.count++] = (struct certificate_snapshot){
-        file, difftime(certificate->expires_at, time(NULL)) / to_seconds(DAY)};
+    struct certificate_snapshot *out = table_get(seen, slice_of(file));
+    if (!out) {
+        out = &snapshot->certificates.items[snapshot->certificates.count++];
+        *out = (struct certificate_snapshot){file, INFINITY};
+        snapshot->arena.failed |= !table_put(seen, slice_of(file), out);
+    }
+    out->days_left =
+        fmin(out->days_left, difftime(certificate->expires_at, time(NULL)) / to_seconds(DAY));
 }
 
 static void report_certificates(const struct config *config, struct snapshot *snapshot)

@@ -6,8 +6,7 @@ const FILTERED_BACKENDS = 60;
 const POOLS_OPENED = 3; // the most that the page opens by itself
 const STATE_TONES = {up: "good", down: "bad", checking: "warn", draining: "warn", disabled: "warn"};
 
-/** The daemon's reason tells of failed tries, and not every 5xx is one. A backend that only answers
- * so has its last success as the reason, and is described by its answers instead. */
+/** The daemon's reason names only the latest failure, so other statuses are added to it. */
 function remarksOn({now, isFailing, failsTries, isLimited, answers}) {
   const lastFailure = now.last_failure && !now.reason.includes(now.last_failure) &&
     `last failure ${age(now.last_failure_seconds)} ago: ${now.last_failure}`;
