@@ -50,6 +50,7 @@ enum log_field_type {
     ROW(TRY_START_MS, "attempts.", "start_ms", LOG_NUMBER) \
     ROW(TRY_TOTAL_MS, "attempts.", "total_ms", LOG_NUMBER) \
     /* The rest are only for templates, and give values in the forms that nginx writes. */ \
+    ROW(TRY_ADDRESS, "attempts.", "address", LOG_TEXT) \
     ROW(TRY_CONNECT_SECONDS, "attempts.", "connect_seconds", LOG_NUMBER) \
     ROW(TRY_RESPONSE_SECONDS, "attempts.", "response_seconds", LOG_NUMBER) \
     ROW(TRY_TOTAL_SECONDS, "attempts.", "total_seconds", LOG_NUMBER) \
@@ -59,7 +60,8 @@ enum log_field_type {
     ROW(REQUEST_LINE, "", "request_line", LOG_TEXT) \
     ROW(BODY_BYTES_OUT, "", "body_bytes_out", LOG_NUMBER) \
     ROW(TOTAL_SECONDS, "", "total_seconds", LOG_NUMBER) \
-    ROW(CACHE_STATUS, "", "cache_status", LOG_TEXT)
+    ROW(CACHE_STATUS, "", "cache_status", LOG_TEXT) \
+    ROW(TLS_CIPHER, "", "tls_cipher", LOG_TEXT)
 
 #define LOG_FIELD_OF_ROW(identifier, ...) LOG_FIELD_##identifier,
 #define LOG_FIELD_OF_TEXT(name) LOG_FIELD_##name,

@@ -98,6 +98,11 @@ static void report_unknown_key(struct reader *reader, const struct section_schem
         report_error(reader->problems, key->position,
                      "%s nest only one level deep; list these beside this %s", key->text,
                      schema->noun);
+    else if (foreign && foreign->is_top_level)
+        report_error(reader->problems, key->position,
+                     "unknown key '%s'; evenkeel's form of that directive is {%s: %s}, at the top "
+                     "of the file",
+                     shown, foreign->key, foreign->example);
     else if (foreign && find_setting(schema, slice_of(foreign->key)))
         report_error(reader->problems, key->position,
                      "unknown key '%s'; evenkeel's form of that directive is {%s: %s}", shown,
@@ -126,7 +131,8 @@ static bool refuse_request_values(struct reader *reader, const struct setting *s
     if (node->values.count > 0)
         report_error(reader->problems, node->position,
                      "%s cannot hold a value of a request, such as %.*s; those go in header edits, "
-                     "redirect, rewrite, respond, keys and fastcgi.params, and $${ is a plain ${",
+                     "redirect, rewrite, respond, keys, fastcgi.params and access_log.template, "
+                     "and $${ is a plain ${",
                      setting->name,
                      SLICE_ARGS(shown_text(reader->problems, node->values.items[0])));
     return node->values.count > 0;

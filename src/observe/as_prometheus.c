@@ -150,9 +150,9 @@ static void put_daemon(struct page *page, const struct snapshot *snapshot)
     put_single(page, "reload_failures", true, (double)snapshot->reload.failures,
                "Reloads that were refused");
     put_single(page, "dropped_log_lines", true, (double)snapshot->dropped_log_lines,
-               "Log lines lost because stderr was too slow");
+               "Log lines lost because stderr was too slow, or syslog failed");
     put_single(page, "dropped_access_records", true, (double)snapshot->dropped_access_records,
-               "Access log records lost to a slow or full disk");
+               "Access log records lost to a slow or full disk, or because syslog failed");
     put_single(page, "exported_spans", true, (double)snapshot->exported_spans,
                "Spans that the collector has taken");
     put_single(page, "dropped_spans", true, (double)snapshot->dropped_spans,

@@ -71,6 +71,7 @@ bool entry_queue_push(entry_queue *queue, unsigned worker, const struct log_entr
         try->pool = pack_text(&end, try->pool);
         try->backend = pack_text(&end, try->backend);
         try->error = pack_text(&end, try->error);
+        try->address = slice_of("");
     }
     ring_publish(ring);
     return true;

@@ -3,6 +3,7 @@
 #include <ctype.h>
 
 #include "base/json.h"
+#include "io/tls/tls.h"
 
 #define LIST_SEPARATOR ", "
 
@@ -96,6 +97,8 @@ static struct slice read_try_field(const struct log_entry *entry, const struct t
         return try->pool;
     case LOG_FIELD_TRY_BACKEND:
         return try->backend;
+    case LOG_FIELD_TRY_ADDRESS:
+        return try->address;
     case LOG_FIELD_TRY_RESULT:
         return slice_of(try_result(try));
     case LOG_FIELD_TRY_ERROR:
@@ -286,6 +289,9 @@ void log_entry_add_field(struct log_formatter *formatter, const struct log_entry
         break;
     case LOG_FIELD_CACHE_STATUS:
         add_cache_status(entry->cache, out);
+        break;
+    case LOG_FIELD_TLS_CIPHER:
+        text_add(out, tls_cipher(entry->sources ? entry->sources->tls : NULL));
         break;
     case LOG_FIELD_NONE:
         break;

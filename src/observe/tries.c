@@ -26,6 +26,7 @@ void try_list_add(try_list *tries, const struct try_record *try, struct arena *a
     *place = *try;
     place->pool = ARENA_JOIN(arena, try->pool);
     place->backend = ARENA_JOIN(arena, try->backend);
+    place->address = ARENA_JOIN(arena, try->address);
     if (try->error.length > 0)
         place->error = ARENA_JOIN(arena, try->error);
 }

@@ -79,6 +79,10 @@ void accepted_conn_refuse_on_route(struct worker_context *worker,
         struct log_entry entry = session_entry(&session, worker_now(worker), why);
         if (route->config->section.name)
             entry.route = slice_of(route->config->section.name);
+        struct log_sources sources = {
+            .tls = accepted->tls,
+            .server_name = slice_of(accepted->server_name ? accepted->server_name : "")};
+        entry.sources = &sources;
         worker_record(worker, &entry, is_logged);
     }
     bool is_tcp = route->frontend->config->mode == MODE_TCP;

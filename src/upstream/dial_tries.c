@@ -14,6 +14,7 @@ static void add_current_try(const struct dial *dial, const struct endpoint *endp
     struct try_record try = dial->try;
     try.pool = slice_of(endpoint->backend->pool->record.name);
     try.backend = slice_of(endpoint->backend->record.name);
+    try.address = endpoint_address_text(endpoint);
     try.ended_at = dial_now(dial);
     try_list_add(out, &try, arena);
 }

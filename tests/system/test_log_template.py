@@ -1,4 +1,5 @@
 """access_log.template."""
+import contextlib
 import json
 import os
 import re
@@ -10,7 +11,7 @@ import pytest
 from harness.cache import cached
 from harness.daemon import one_pool
 from harness.logs import line_reader
-from harness.net import PATIENCE, connect, free_address, read_to_end, wait_until
+from harness.net import PATIENCE, connect, free_address, read_line, read_to_end, wait_until
 from harness.programs import Nginx
 from harness.servers import http_answer
 from harness.tls import secure, tls_of
@@ -159,6 +160,29 @@ def test_a_tcp_connection_is_logged(logged, lines, greeters, hold):
     assert lines(1) == ["127.0.0.1 a 2 - <>"]
 
 
+@pytest.mark.parametrize("settings, ending", [
+    ({}, "finished {address}"), ({"deny": "127.0.0.1"}, "denied ")], ids=["relayed", "refused"])
+def test_a_tcp_connection_has_its_tls_values_and_its_backends_address(
+        logged, lines, greeters, authority, settings, ending):
+    greeter, = greeters("a")
+    routes = [{"match": {"sni": "site.test"}, **settings}]
+    config = one_pool([greeter], {"tls": tls_of(authority.for_localhost()), "routes": routes})
+    daemon = logged(config, "${tls.sni} ${tls.version} ${log.tls_cipher} ${log.reason} "
+                            "${log.attempts.address}")
+    with contextlib.suppress(OSError), secure(daemon.address, authority.client_context()) as client:
+        read_line(client)
+        client.unwrap()
+    assert re.fullmatch(r"site\.test TLSv1\.3 TLS_\w+ " + ending.format(address=greeter.address),
+                        *lines(1))
+
+
+def test_each_try_has_its_address(logged, lines, apps):
+    dead, (app,) = free_address(), apps("a")
+    daemon = logged(web([{"name": "dead", "address": dead}, app]), "${log.attempts.address}")
+    fetch(daemon.address)
+    assert lines(1) == [f"{dead}, {app.address}"]
+
+
 def test_a_request_that_spans_a_reload_gets_the_new_template(logged, lines, apps):
     app, = apps("a")
     may_answer = threading.Event()
@@ -224,6 +248,7 @@ def test_check_explains_a_mistake_in_a_template(check, template, advice):
     ("listeners: {web: {response_headers: {set: {A: '${log.time}'}}}}", "in access_log.template"),
     ("access_log: {path: a, format: json, template: '${log.time}'}", "format does not apply"),
     ("access_log: {path: a, show: b}", "show is only for a template"),
+    ("listeners: {web: {log: global}}", "{syslog: unix:/dev/log}}, at the top of the file"),
     ("log_format: main", "{access_log: {path: access.log, template:"),
     ("log-format: main", "{access_log: {path: access.log, template:")])
 def test_check_explains_a_setting_in_the_wrong_place(check, text, advice):

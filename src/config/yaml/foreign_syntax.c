@@ -130,12 +130,13 @@ static const struct translation nginx_log_variables[] = {
     {"session_time", "${log.total_seconds}"},
     {"proxy_host", "${log.pool}"},
     {"proxy_upstream_name", "${log.pool}"},
-    {"upstream_addr", "${log.attempts.backend}"},
+    {"upstream_addr", "${log.attempts.address}"},
     {"upstream_status", "${log.attempts.status}"},
     {"upstream_connect_time", "${log.attempts.connect_seconds}"},
     {"upstream_header_time", "${log.attempts.response_seconds}"},
     {"upstream_response_time", "${log.attempts.total_seconds}"},
     {"upstream_cache_status", "${log.cache_status}"},
+    {"ssl_cipher", "${log.tls_cipher}"},
     {"req_id", "${request.id}"},
     {0},
 };
@@ -164,6 +165,7 @@ static const struct translation haproxy_log_aliases[] = {
     {"Tt", "${log.total_ms}"},
     {"rc", "${log.tries}"},
     {"ts", "${log.reason}"},
+    {"sslc", "${log.tls_cipher}"},
     {"tsc", "${log.reason}"},
     {0},
 };
@@ -171,7 +173,7 @@ static const struct translation haproxy_log_aliases[] = {
 /* Aliases that no value stands for. */
 static const char *const other_haproxy_aliases[] = {
     "ac", "bc", "bi", "bp", "bq", "CC", "CS", "fc", "fi", "H", "hr", "hrl", "hs", "hsl", "lc", "ms",
-    "pid", "rt", "sc", "si", "sp", "sq", "sslc", "Th", "Ti", "Tq", "TR", "Tu",
+    "pid", "rt", "sc", "si", "sp", "sq", "Th", "Ti", "Tq", "TR", "Tu",
 };
 /* clang-format on */
 

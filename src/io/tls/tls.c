@@ -436,6 +436,12 @@ struct slice tls_version(const struct tls *tls)
     return slice_of(tls ? SSL_get_version(tls->ssl) : "");
 }
 
+struct slice tls_cipher(const struct tls *tls)
+{
+    const SSL_CIPHER *cipher = tls ? SSL_get_current_cipher(tls->ssl) : NULL;
+    return slice_of(cipher ? SSL_CIPHER_get_name(cipher) : "");
+}
+
 static char *encode_certificate(const X509 *certificate)
 {
     BIO *out = BIO_new(BIO_s_mem());

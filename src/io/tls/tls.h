@@ -67,6 +67,7 @@ struct slice tls_protocol(const struct tls *tls);
 struct slice tls_server_name(const struct tls *tls);
 struct slice tls_client_subject(const struct tls *tls); /* verified; ASCII, in RFC 2253 form */
 struct slice tls_version(const struct tls *tls);        /* such as TLSv1.3; static */
+struct slice tls_cipher(const struct tls *tls);         /* by OpenSSL's name; static */
 
 /* The client's verified certificate as percent-encoded PEM, which is made on first use. Returns
  * false if memory ran out. */

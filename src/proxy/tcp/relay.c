@@ -7,6 +7,7 @@
 #include "io/socket.h"
 #include "io/tls/client_hello.h"
 #include "observe/end_reason.h"
+#include "route/value.h"
 #include "upstream/dial.h"
 #include "upstream/orphan.h"
 #include "upstream/pool/stall.h"
@@ -58,6 +59,7 @@ struct relay {
     struct permit *permit;
     struct route_state *route;
     char *route_name;            /* only for its record; NULL if there is none */
+    char *server_name;           /* only if the access log's template names it */
     struct failed_tries *failed; /* NULL if there were none */
     nanos idle_timeout;
     nanos started_at;
@@ -96,6 +98,7 @@ static void describe_backend(const struct relay *relay, struct log_entry *entry,
     nanos connected_at = relay->started_at + relay->connect_time;
     struct try_record last = {entry->pool, entry->backend, .progress = TRY_CONNECTED,
                               .started_at = relay->picked_at, .ended_at = connected_at};
+    last.address = endpoint_address_text(relay->lease.endpoint);
     try_list_add(&entry->tries, &last, arena);
 }
 
@@ -108,6 +111,10 @@ static void record_relay(struct relay *relay, enum end_reason why)
     struct log_entry entry = session_entry(&relay->session, relay->started_at, why);
     if (relay->route_name)
         entry.route = slice_of(relay->route_name);
+    struct log_sources sources = {.tls = relay->client.tls,
+                                  .server_name =
+                                      slice_of(relay->server_name ? relay->server_name : "")};
+    entry.sources = &sources;
     entry.numbers.tries = relay->tries;
     entry.numbers.until_connected = relay->connect_time;
     entry.numbers.bytes_in = relay->bytes_in;
@@ -248,6 +255,7 @@ static void finish(struct relay *relay, enum end_reason why)
     arena_free(&arena);
     close_conn(&relay->client);
     free(relay->route_name);
+    free(relay->server_name);
     if (relay->failed)
         arena_free(&relay->failed->arena);
     free(relay->failed);
@@ -533,6 +541,8 @@ void relay_start(struct worker_context *worker, const struct accepted_conn *acce
     relay->is_logged = route_is_logged(config, route->config);
     if (route->config->section.name)
         relay->route_name = strdup(route->config->section.name);
+    if (accepted->server_name && (worker->logged_values & VALUE_SET(VALUE_SNI)))
+        relay->server_name = strdup(accepted->server_name);
     relay->idle_timeout = config->timeouts.idle;
     relay->started_at = worker_now(worker);
     relay->connect_time = NOT_REACHED;

@@ -291,6 +291,12 @@ struct endpoint *endpoint_hold(struct pool_state *pool, const char *name,
 
 enum backend_status endpoint_status(const struct endpoint *endpoint);
 
+/* The endpoint's address as text, which its record's name has after the backend's. */
+static inline struct slice endpoint_address_text(const struct endpoint *endpoint)
+{
+    return slice_of(endpoint->record.name + strlen(endpoint->backend->record.name) + strlen("\n"));
+}
+
 /* Finds the backend's endpoint by its address as text. Returns NULL if there is none. */
 struct endpoint *endpoint_find(const struct backend_state *backend, const char *address);
 
