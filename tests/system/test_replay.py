@@ -60,6 +60,11 @@ def combined(target="/x", second=0, client="192.0.2.1", method="GET", tail=' "-"
             f"200 5{tail}")
 
 
+def own_combined(route_name):
+    """A line of evenkeel's combined format, which has the route but not the host."""
+    return combined(tail=f' "-" "-" listener=web route={route_name} reason=proxied request_id=1')
+
+
 CONNECTION = json.dumps({"client": "192.0.2.1", "listener": "web", "reason": "finished"})
 
 
@@ -136,6 +141,7 @@ def beta(match, **settings):
 
 
 HEADER = {"header": {"X-Beta": "1"}}
+TWO_HOSTS = {"host": ["a.test", "b.test"]}
 REGEX = {"cookie_regex": {"plan": "^pro"}}
 ON_X = own_line(route="x")
 ON_BETA = own_line(route="beta")
@@ -147,7 +153,7 @@ CHANGES = {
     "nothing": (x(), x(), ON_X, None),
     "a pool": (x(), x(pool="b"), ON_X, "moves from pool a to b"),
     "a split": (x(split={"a": 9, "b": 1}), x(split={"a": 1, "b": 1}), ON_X,
-                "would be split in other shares"),
+                "would be split differently"),
     "the same shares": (x(split={"a": 9, "b": 1}), x(split={"b": 10, "a": 90}), ON_X, None),
     "a rewrite": (x(), x(rewrite="/y"), ON_X, "would be rewritten to another target"),
     "a made-up id": (x(rewrite="/${request.id}"), x(rewrite="/${request.id}"), ON_X, None),
@@ -168,7 +174,7 @@ CHANGES = {
                           own_line(route="1"), None),
     "a new route with an old number": (site({"match": {"path": "/*"}}),
                                        site({"match": {"path": "/x"}}, {"match": {"path": "/*"}}),
-                                       own_line(route="1"), "moves from route 1 to 1"),
+                                       own_line(route="1"), "moves from route 1 to another route 1"),
     "a listener that is gone": (site(), {**site(), "listeners": {"other": OTHER_PORT}}, own_line(),
                                 "would find no listener: web is gone"),
     "a renamed listener": (site(), {**site(), "listeners": {"www": site()["listeners"]["web"]}},
@@ -204,6 +210,16 @@ CHANGES = {
                       "may move from route (none) to beta; that depends on header User-Agent"),
     "no Host": (site(), beta({"host": "*.test"}), combined(),
                 "may move from route (none) to beta; that depends on the Host"),
+    "the one host of a logged route": (
+        beta({"host": "a.test"}), site(route("a", {"host": "a.test"})), own_combined("beta"),
+        "moves from route beta to a"),
+    "one of the hosts of a logged route": (
+        beta(TWO_HOSTS), site(route("a", {"host": "a.test"}), route("beta", TWO_HOSTS, pool="b")),
+        own_combined("beta"), "may move from route beta to a; that depends on the Host"),
+    "a redirect to the same host": (
+        *[site(route("beta", TWO_HOSTS, redirect=f"https://{host}/"))
+          for host in ["a.test", "${request.host}"]], own_combined("beta"),
+        "may be redirected elsewhere; that depends on the Host"),
     "too many hosts": (*[site(*[route(f"r{n}", {"host": f"{n}.test"}, pool="b" if n < 19 else last)
                                 for n in range(20)]) for last in "bc"], combined(),
                        "may change in ways that are too many to try; that depends on the Host"),
@@ -292,6 +308,22 @@ def test_the_requests_of_a_whole_second_are_spread_over_it(replay):
     log = [combined(second=n // 4) for n in range(40)]
     assert summaries(replay(site(), limited(rate="2/s", burst=1), log)) == [
         "about 20 requests would be refused by a rate limit: 429 limit slow"]
+
+
+def test_a_limit_that_may_refuse_does_not_hide_a_certain_change(replay):
+    new = limited(key="header:U", rate="1/h")
+    new["listeners"]["web"]["pool"] = "b"
+    report = replay(site(), new, [own_line()] * 3)
+    assert (report["changed"], report["uncertain"]) == (3, 0)
+    assert summaries(report) == [
+        "3 requests move from pool a to b",
+        "2 requests may be refused by a rate limit: 429 limit slow; that depends on header U"]
+
+
+def test_a_raised_limit_lets_in_what_the_log_shows_it_refused(replay):
+    log = [own_line(), own_line(reason="limit", status=429)]
+    assert summaries(replay(limited(rate="1/h"), limited(rate="2/h"), log)) == [
+        "1 request would be let in, in place of 429 limit slow"]
 
 
 LINES = [combined("/x?é"), own_line(), combined("/y")]

@@ -1,10 +1,9 @@
 #include "cli/replay/change.h"
 
 #include "cli/model/movement.h"
-#include "cli/replay/guesses.h"
 #include "http/url.h"
 
-/* A masked target passes through both files alike, and guesses.c tries each host. */
+/* An unknown host or a masked target passes through both files alike, if both use it. */
 #define PASSED_ON_VALUES                                                      \
     (VALUE_SET(VALUE_HOST) | VALUE_SET(VALUE_PATH) | VALUE_SET(VALUE_QUERY) | \
      VALUE_SET(VALUE_URI) | VALUE_SET(VALUE_URL))
@@ -126,6 +125,16 @@ static bool answers_differ(const struct view *old, const struct view *new)
             strings_differ(a->content_type, b->content_type));
 }
 
+static bool uses_host(const struct route_config *route)
+{
+    const struct redirect_config *redirect = &route->redirect;
+    unsigned values = VALUE_SET(VALUE_HOST) | VALUE_SET(VALUE_URL);
+    return template_uses(route->rewrite, values) || template_uses(redirect->url, values) ||
+           template_uses(redirect->host, values) ||
+           (redirect->section.is_present && !redirect->url && !redirect->host &&
+            !redirect->pool.name);
+}
+
 /* What the log lacks of the values in a `rewrite` or a `redirect` that has changed. */
 static struct slice unknown_in_edits(struct replayed *replayed, const struct route_config *a,
                                      const struct route_config *b)
@@ -133,7 +142,8 @@ static struct slice unknown_in_edits(struct replayed *replayed, const struct rou
     const struct template *templates[][SIDES] = {{a->rewrite, b->rewrite},
                                                  {a->redirect.url, b->redirect.url},
                                                  {a->redirect.host, b->redirect.host}};
-    struct slice unknown = none;
+    struct slice unknown =
+        uses_host(a) != uses_host(b) ? unknown_in_value(replayed, VALUE_HOST, none) : none;
     for (size_t i = 0; i < LENGTH_OF(templates); i++) {
         if (slice_equal(text_of(templates[i][OLD]), text_of(templates[i][NEW])))
             continue;
@@ -186,11 +196,6 @@ static enum change_kind compare_backends(struct change *change, struct replayed 
     return CHANGE_BACKEND;
 }
 
-static bool names_other_host(struct slice location)
-{
-    return memmem(location.data, location.length, OTHER_HOST, strlen(OTHER_HOST));
-}
-
 static enum change_kind compare_redirects(struct change *change, struct replayed *replayed,
                                           const struct view *old, const struct view *new)
 {
@@ -207,8 +212,6 @@ static enum change_kind compare_redirects(struct change *change, struct replayed
             after = before;
     }
     change->depends_on = unknown_in_edits(replayed, old->route, new->route);
-    if (names_other_host(before) != names_other_host(after))
-        change->depends_on = slice_of(UNKNOWN_HOST);
     return slice_equal(before, after) && change->depends_on.length == 0 ? CHANGE_NONE
                                                                         : CHANGE_REDIRECT;
 }

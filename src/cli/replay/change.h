@@ -14,7 +14,7 @@
     ROW(CHANGE_ROUTE, "route", "move to another route") \
     ROW(CHANGE_REFUSAL, "refusal", "be refused in another way") \
     ROW(CHANGE_POOL, "pool", "move to another pool") \
-    ROW(CHANGE_SPLIT, "split", "be split in other shares") \
+    ROW(CHANGE_SPLIT, "split", "be split differently") \
     ROW(CHANGE_ANSWER, "answer", "get another answer") \
     ROW(CHANGE_REDIRECT, "redirect", "be redirected elsewhere") \
     ROW(CHANGE_TARGET, "target", "be rewritten to another target") \

@@ -42,6 +42,7 @@ struct note {
 /* Use findings_init. If memory runs out, the arena is marked as failed. */
 struct findings {
     uint64_t replayed;
+    uint64_t counted_twice; /* in a certain group, and in one that a limit may refuse */
     ARRAY_OF(struct group *) groups;
     ARRAY_OF(struct note) notes;
     struct table groups_by_key;

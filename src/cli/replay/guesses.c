@@ -5,6 +5,9 @@
 
 #include "http/escape.h"
 
+/* Stands for a host that no route names. */
+#define OTHER_HOST "unknown.invalid"
+
 /* The routes that might be searched. */
 enum route_set {
     OLD_ROUTES,
@@ -23,6 +26,13 @@ struct route_index {
 static slice_list names_of(const struct rule *rule)
 {
     return rule->hosts.count > 0 ? rule->hosts : rule->server_names;
+}
+
+struct slice only_host_of(const struct route_config *route)
+{
+    slice_list names = names_of(&route->match.rule);
+    return names.count == 1 && !slice_starts_with(names.items[0], "*") ? names.items[0]
+                                                                       : slice_of("");
 }
 
 static bool covers(const struct rule *rule, struct slice host)
@@ -187,8 +197,11 @@ static bool search_routes(struct route_search *search, enum route_set set)
         search->next = found + 1;
         const struct rule *rule = search->index->rules.items[found];
         struct slice unknown = unknown_in_rule(replayed, rule);
-        if (!replayed->logged->has_host)
+        if (!replayed->logged->has_host && names_of(rule).count > 0) {
             add_hosts(search, rule);
+            if (search->taken)
+                add_hosts(search, search->taken);
+        }
         if (unknown.length > 0 && guesses->rule_count <= MAX_GUESSES)
             guesses->rules[guesses->rule_count++] = rule;
         else if (unknown.length > 0)

@@ -7,9 +7,6 @@
 
 #define MAX_GUESSES 8
 
-/* Stands for a host that no route names. */
-#define OTHER_HOST "unknown.invalid"
-
 struct guesses {
     struct slice hosts[MAX_GUESSES + 1];
     size_t host_count;
@@ -22,6 +19,9 @@ struct guesses {
  * request took no route. Returns false if memory ran out. */
 bool guesses_list(struct guesses *guesses, struct replayed *replayed, bool trusts_route,
                   const struct route_config *taken);
+
+/* The one host, or TLS server name, that the route takes. It is empty if the route takes others. */
+struct slice only_host_of(const struct route_config *route);
 
 /* One way in which the request may have been sent. */
 struct guess {

@@ -1,6 +1,6 @@
-/* Walks the members of a JSON object without building a tree. Jansson takes over ten times as long
- * for a line of a log, and refuses the raw bytes that other programs leave in strings. Any thread
- * may call this. */
+/* Walks the members of a JSON object without building a tree. Jansson would take longer over a log
+ * than all the rest of a replay, and refuses the raw bytes that other programs leave in strings.
+ * Any thread may call this. */
 #pragma once
 
 #include "base/arena.h"

@@ -12,6 +12,10 @@ struct trial {
     struct replayed *replayed;
     struct findings *findings;
     bool trusts_log; /* guesses that the old file handles otherwise than the log says are dropped */
+    bool is_first_sure; /* the first guess will be allowed, so the limits can count it at once */
+    nanos time;         /* 0 once the limits have counted the request */
+    bool is_limited;    /* `by_limit` then says what changes, unless it depends on the unknown */
+    struct change by_limit;
     uint64_t min_body;
     uint64_t max_body;
     const struct dry_outcome *outcomes[SIDES]; /* of the last run */
@@ -66,6 +70,53 @@ static bool fits_log(const struct logged *logged, const struct dry_outcome *outc
            (logged->method.length == 0 && outcome->reason == REJECTED_DENIED);
 }
 
+static const struct limit_config *find_limit(const struct config *config, struct slice name)
+{
+    const struct limit_config *limit = config->limits.items;
+    while (!slice_is(name, limit->section.name))
+        limit++;
+    return limit;
+}
+
+/* For a request that a limit of only one file refuses. */
+static void qualify_limit_change(struct trial *trial, const struct guess *guess, enum side side)
+{
+    struct replayed *replayed = trial->replayed;
+    const struct logged *logged = replayed->logged;
+    const struct limit_config *limit =
+        find_limit(replayed->pairs->configs[side], trial->outcomes[side]->limit);
+    struct change *change = &trial->by_limit;
+    change->depends_on = unknown_in_key(replayed, &limit->key);
+    if (guess->api_key.length > 0 && logged->application.length == 0)
+        change->depends_on = first_unknown(change->depends_on, slice_of(UNKNOWN_API_KEY));
+    change->is_estimate = logged->has_whole_second || limit->shared || log_is_sampled(replayed);
+    if (side == NEW && is_logged_as(logged, REJECTED_LIMIT))
+        change->kind = CHANGE_NONE;
+}
+
+/* Has the limits count the request. Returns true if it has run and none of them has refused it.
+ * Evenkeel's own log knows better than the replay whether the old file let a request through. */
+static bool run_counted(struct trial *trial, const struct guess *guess)
+{
+    struct replayed *replayed = trial->replayed;
+    const struct logged *logged = replayed->logged;
+    if (!run(trial, guess, trial->time))
+        return false;
+    trial->time = 0;
+    bool was_limited = is_logged_as(logged, REJECTED_LIMIT);
+    bool limits[SIDES] = {trial->outcomes[OLD]->reason == REJECTED_LIMIT,
+                          trial->outcomes[NEW]->reason == REJECTED_LIMIT};
+    replayed->listeners->limited.in_log += was_limited;
+    replayed->listeners->limited.in_replay += limits[OLD] && logged->is_own;
+    trial->is_limited =
+        limits[OLD] ? was_limited || (!limits[NEW] && !logged->is_own) : limits[NEW];
+    if (trial->is_limited)
+        change_between(&trial->by_limit, replayed, trial->outcomes);
+    if (trial->is_limited && limits[OLD] != limits[NEW])
+        qualify_limit_change(trial, guess, limits[NEW] ? NEW : OLD);
+    return !limits[OLD] && !limits[NEW];
+}
+
 /* Names the unknown value in which a guess differs from the first. */
 static struct slice difference(struct trial *trial, const struct guess *guess)
 {
@@ -113,7 +164,8 @@ static bool try_guess(struct trial *trial, const struct guess *guess)
         trial->too_many = first_unknown(trial->too_many, difference(trial, guess));
         return false;
     }
-    if (!run(trial, guess, 0))
+    bool counts = trial->time != 0 && trial->is_first_sure;
+    if (!(counts && run_counted(trial, guess)) && !run(trial, guess, 0))
         return false;
     trial->tries++;
     weigh(trial, guess);
@@ -180,6 +232,8 @@ static void try_all(struct trial *trial, bool trusts_log)
     trial->trusts_log = trusts_log;
     trial->too_many = guesses.too_many;
     trial->tries = 0;
+    trial->is_first_sure = guesses.host_count == 1 && guesses.rule_count == 1 &&
+                           (logged->is_own || trial->replayed->pairs->trial_keys.count == 0);
     for (size_t host = 0; host < guesses.host_count; host++) {
         for (size_t rule = 0; rule < guesses.rule_count; rule++)
             try_keys(trial, (struct guess){guesses.hosts[host], taken ? &taken->match.rule : NULL,
@@ -201,71 +255,55 @@ static void bound_body(struct trial *trial)
     }
 }
 
-static const struct limit_config *find_limit(const struct config *config, struct slice name)
-{
-    const struct limit_config *limit = config->limits.items;
-    while (!slice_is(name, limit->section.name))
-        limit++;
-    return limit;
-}
-
-/* The log knows better than the replay whether the old file let a request through. */
-static void apply_limits(struct trial *trial, nanos time)
+/* Gives the change what else it depends on, and counts it. */
+static void record(struct trial *trial, struct change *change)
 {
     struct replayed *replayed = trial->replayed;
-    const struct logged *logged = replayed->logged;
-    if (!run(trial, &trial->first, time))
-        return;
-    bool was_limited = is_logged_as(logged, REJECTED_LIMIT);
-    bool limits[SIDES] = {trial->outcomes[OLD]->reason == REJECTED_LIMIT,
-                          trial->outcomes[NEW]->reason == REJECTED_LIMIT};
-    replayed->listeners->limited.in_log += was_limited;
-    replayed->listeners->limited.in_replay += limits[OLD] && logged->is_own;
-    if (limits[OLD] ? !was_limited && (limits[NEW] || logged->is_own) : !limits[NEW])
-        return;
-
-    struct change *change = &trial->change;
-    change_between(change, replayed, trial->outcomes);
-    if (limits[OLD] && limits[NEW])
-        return;
-    enum side side = limits[NEW] ? NEW : OLD;
-    const struct limit_config *limit =
-        find_limit(replayed->pairs->configs[side], trial->outcomes[side]->limit);
     change->depends_on =
-        first_unknown(unknown_in_key(replayed, &limit->key), trial->route_depends_on);
-    if (trial->first.api_key.length > 0 && logged->application.length == 0)
-        change->depends_on = first_unknown(change->depends_on, slice_of(UNKNOWN_API_KEY));
-    change->is_estimate = logged->has_whole_second || limit->shared || log_is_sampled(replayed);
-    if (was_limited && side == NEW)
+        first_unknown(first_unknown(trial->disagreement, trial->too_many), change->depends_on);
+    if (!replayed->logged->has_client)
+        change->depends_on = first_unknown(change->depends_on, unknown_client(replayed));
+    if (slice_is(change->depends_on, UNKNOWN_HOST))
+        findings_note(trial->findings, NOTE_UNKNOWN, NULL, "the log has no Host; --host gives one");
+    findings_add(trial->findings, change, replayed->logged);
+}
+
+/* A limit that may refuse the request does not hide a change that is certain. */
+static void conclude(struct trial *trial)
+{
+    struct change *change = &trial->change;
+    struct change *by_limit = &trial->by_limit;
+    if (trial->is_limited && by_limit->kind != CHANGE_NONE) {
+        by_limit->depends_on = first_unknown(by_limit->depends_on, trial->route_depends_on);
+        record(trial, by_limit);
+        if (by_limit->depends_on.length == 0 || change->kind == CHANGE_NONE ||
+            change->depends_on.length + trial->disagreement.length + trial->too_many.length > 0)
+            return;
+        record(trial, change);
+        trial->findings->counted_twice++;
+        return;
+    }
+    if (trial->is_limited)
         change->kind = CHANGE_NONE;
+    if (change->kind == CHANGE_NONE && trial->too_many.length > 0 && trial->replayed->pairs->differ)
+        *change = change_of_listener(trial->replayed, CHANGE_UNDECIDED);
+    if (change->kind != CHANGE_NONE)
+        record(trial, change);
 }
 
 bool judge_request(struct replayed *replayed, nanos time, struct findings *findings)
 {
-    const struct logged *logged = replayed->logged;
-    struct trial trial = {.replayed = replayed, .findings = findings};
+    struct trial trial = {.replayed = replayed, .findings = findings, .time = time};
     bound_body(&trial);
     try_all(&trial, true);
     if (trial.count == 0 && !trial.has_failed) {
-        caveat_of_mismatch(logged, findings);
+        caveat_of_mismatch(replayed->logged, findings);
         try_all(&trial, false);
     }
-    if (time != 0 && trial.count > 0)
-        apply_limits(&trial, time);
+    if (trial.time != 0 && trial.count > 0)
+        run_counted(&trial, &trial.first);
     if (trial.has_failed || replayed->arena->failed)
         return false;
-
-    struct change *change = &trial.change;
-    if (change->kind == CHANGE_NONE && trial.too_many.length > 0 && replayed->pairs->differ)
-        *change = change_of_listener(replayed, CHANGE_UNDECIDED);
-    if (change->kind == CHANGE_NONE)
-        return true;
-    change->depends_on =
-        first_unknown(first_unknown(trial.disagreement, trial.too_many), change->depends_on);
-    if (!logged->has_client)
-        change->depends_on = first_unknown(change->depends_on, unknown_client(replayed));
-    if (slice_is(change->depends_on, UNKNOWN_HOST))
-        findings_note(findings, NOTE_UNKNOWN, NULL, "the log has no Host; --host gives one");
-    findings_add(findings, change, logged);
+    conclude(&trial);
     return true;
 }

@@ -5,6 +5,7 @@
 #include <stdalign.h>
 
 #include "cli/replay/caveats.h"
+#include "cli/replay/guesses.h"
 #include "cli/replay/judge.h"
 #include "cli/replay/log_file.h"
 #include "cli/replay/sorter.h"
@@ -123,6 +124,17 @@ static bool compare_files(struct replay *replay, struct replayed *replayed, nano
     return true;
 }
 
+/* A logged route that takes one host says more than --host does. */
+static void supply_host(const struct replay *replay, const struct listener_pair *pair,
+                        struct logged *logged)
+{
+    const struct route_config *route = table_get(&pair->old_routes, logged->route);
+    logged->host = route ? only_host_of(route) : slice_of("");
+    if (logged->host.length == 0 && replay->options->host)
+        logged->host = slice_of(replay->options->host);
+    logged->has_host = logged->host.length > 0;
+}
+
 static void replay_request(const struct logged *line, nanos time, void *context)
 {
     struct replay *replay = context;
@@ -139,11 +151,8 @@ static void replay_request(const struct logged *line, nanos time, void *context)
                       "the time is missing or far out of order, so no limit counted the request");
 
     struct logged logged = *line;
-    logged.has_host &= !is_connection;
-    if (!logged.has_host && replay->options->host) {
-        logged.host = slice_of(replay->options->host);
-        logged.has_host = true;
-    }
+    if (!logged.has_host || is_connection)
+        supply_host(replay, pair, &logged);
     alignas(max_align_t) char storage[FIRST_ARENA_SIZE];
     struct arena arena = arena_over(storage, sizeof storage);
     struct http_field host = {SLICE("Host"), logged.host, .kind = FIELD_HOST};

@@ -34,6 +34,7 @@ static struct totals totals_of(const struct findings *findings)
     struct totals totals = {0};
     ARRAY_EACH (group, findings->groups)
         add_to_totals(&totals, *group);
+    totals.possible -= findings->counted_twice;
     return totals;
 }
 
@@ -69,7 +70,9 @@ static void write_summary(const struct group *group, struct text *out)
         text_add_string(out, is_possible ? "may move" : group->count == 1 ? "moves" : "move");
         add_named(out, is_route ? " from route " : " from pool ",
                   is_route ? route_name(old) : old->pool);
-        add_named(out, " to ", is_route ? route_name(new) : new->pool);
+        add_named(out,
+                  is_route && slice_equal(old->route, new->route) ? " to another route " : " to ",
+                  is_route ? route_name(new) : new->pool);
     } else {
         text_printf(out, "%s %s", is_possible ? "may" : "would", kinds[change->kind].phrase);
     }
