@@ -1,5 +1,6 @@
 """The status page, in Chromium."""
 import contextlib
+import json
 import re
 import subprocess
 
@@ -13,7 +14,7 @@ from harness.servers import http_answer
 from harness.status_page import StatusPage
 from harness.surge import Surge
 from harness.tls import tls_of
-from harness.web import fetch, limited, pool_each, shares, statuses, web
+from harness.web import fetch, limited, pool_each, request_bytes, shares, statuses, web
 
 pytestmark = pytest.mark.xdist_group("status_page")  # so that the tests share one browser
 
@@ -197,6 +198,23 @@ def test_the_headline_tells_clients_errors_from_limits_and_from_rare_failures(vi
     assert page.fresh("#verdict.warn") == "0.5% of requests hit a limit"
     send(daemon, orders=1)
     assert page.fresh("#verdict.warn") == "0.5% of requests fail"
+    send(daemon, search=49)
+    assert page.fresh("#verdict.warn").endswith("of requests hit a limit")
+    assert "1 request failed in the last minute" in page.text("#summary li")
+
+
+@pytest.mark.unsanitized
+def test_the_headline_warns_when_many_clients_give_up(view, page, apps):
+    app, = apps("a")
+    daemon = view(web([app], overload="off"))
+    shares(daemon, 30)
+    app.answer = lambda request: b""
+    for count in range(31, 41):
+        with connect(daemon.address) as client:
+            client.sendall(request_bytes())
+            wait_until(lambda: len(app.requests) == count)
+    wait_until(lambda: daemon.listener()["aborted"] == 10)
+    assert "10 clients gave up waiting in the last minute, 25% of all" in page.fresh("#summary")
 
 
 @pytest.mark.unsanitized
@@ -300,6 +318,34 @@ def test_history_is_drawn_as_soon_as_the_page_opens(start, tab, page, apps):
 
 
 @pytest.mark.unsanitized
+def test_the_headline_follows_an_outage_as_it_begins_and_ends(view, page, apps):
+    """The daemon's minutes cannot be hurried, so the page is given stats with a longer history."""
+    daemon = view(shop(apps))
+    send(daemon, orders=1)
+    stats = daemon.stats()
+
+    def shown(selector):
+        return page.evaluate(
+            f"absorb({json.dumps(stats)}); render(); {page.find(selector)}.innerText")
+
+    def summary(errors, **failure):
+        history = stats["history"]["listeners"]["web"]
+        history.update({name: [0] * 60 for name in history}, requests=[100] * 60,
+                       responses_5xx=errors, current=dict.fromkeys(history["current"], 0))
+        stats["history"]["age_seconds"] = 0
+        stats["failures"][0].update(count=100, **failure)
+        return shown("#summary")
+    assert "100 requests failed in the last minute, 8.3% of all, and 100% now" in summary(
+        [0] * 59 + [100], last_minute=100, last_seconds=0)
+    assert "8.3% of all; the latest was 30s ago" in summary(
+        [0] * 53 + [100] + [0] * 6, last_minute=100, last_seconds=30)
+    assert "100 requests failed in the last 5 minutes; the latest was 4m ago" in summary(
+        [0] * 9 + [100] + [0] * 50, last_minute=0, last_seconds=250)
+    stats["history"] = None  # as on the stats socket of a daemon without admin.http
+    assert "admin.http" in shown("#history")
+
+
+@pytest.mark.unsanitized
 def test_ten_thousand_routes_show_those_that_fail_first(view, page, apps):
     routes = [{"name": f"r{i}", "match": {"path": f"/{i}"}} for i in range(10000)]
     routes[7777]["respond"] = {"status": 500}
@@ -367,10 +413,10 @@ def test_certificates_that_have_expired_or_soon_will_are_shown(view, page, apps,
     assert page.text("#verdict") == "needs attention"
     assert re.fullmatch(r"A certificate expires soon.*\n\S*soon.pem expires in [45] days",
                         page.text("#notices .warn"))
-    old.expire_in(2)
+    old.expire_in(-630)
     daemon.reload()
-    wait_until(lambda: page.text("#verdict.bad") == "1 certificate expired")
-    assert re.search(r"old.pem expired \d+s ago", page.text("#notices .bad"))
+    assert page.fresh("#verdict.bad") == "1 certificate expired"
+    assert re.search(r"old.pem expired 1\dm ago", page.text("#notices .bad"))
     assert re.fullmatch("expires in (29|30) days", page.text("#certificates .good"))
 
 

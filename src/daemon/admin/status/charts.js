@@ -59,17 +59,17 @@ function readouts(series, describe) {
 
 /** `draw` is given the peak. `second` is the [tone, name, series] of a further figure. */
 function chart(title, series, format, draw, second, peak = peakOf(series)) {
-  const top = peak > 1e-9 && `peak ${format(peak)}`;
+  const highest = Math.max(peakOf(series), series.now || 0);
+  const top = highest > 1e-9 && `peak ${format(highest)}`;
   const [tone, name, others] = second ?? [];
   const further = index => others?.[index] > 0 && `${format(others[index])} ${name}`;
   return html("div", {class: "chart", "data-chart": title},
-    small(title),
+    html("div", {class: "axis faint"}, html("span", {}, title), top && html("span", {}, top)),
     html("div", {class: "figures"}, html("b", {}, format(series.now)),
       further("now") && badge(tone, further("now"))),
     drawing({role: "img", "aria-label": dotted(title, top)}, draw(peak), changeMarks(),
       readouts(series, index => dotted(format(series[index]), further(index)))),
-    html("div", {class: "axis faint"},
-      html("span", {}, "−5 min"), html("span", {}, top), html("span", {}, "now")));
+    html("div", {class: "axis faint"}, html("span", {}, "−5 min"), html("span", {}, "now")));
 }
 
 function renderHistory() {

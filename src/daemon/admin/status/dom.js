@@ -55,6 +55,8 @@ function patch(node, wanted) {
   if (wanted.tag) {
     setAttributes(node, wanted.attributes);
     update(node, ...wanted.children);
+    const {value} = wanted.attributes;
+    if (wanted.tag === "select" && node.value !== value) node.value = value;
   } else if (node.data !== wanted) {
     if (isSelected(node)) isTextHeld = true;
     else node.data = wanted;

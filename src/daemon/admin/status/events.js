@@ -5,7 +5,7 @@ const FIRST_DETAILS = 8;
 const EVENT_TONES = {warning: "warn", error: "bad"};
 
 const isChange = ({kind}) => kind === "reload" || kind === "upgrade";
-const isRefusal = ({level}) => level in EVENT_TONES;
+const isRefusal = ({level}) => level === "error";
 
 /** The events, newest first, each with an id that stays the same as newer ones arrive. */
 function identifiedEvents() {

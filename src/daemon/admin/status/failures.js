@@ -30,11 +30,11 @@ function tailFilter({status, reason}) {
 }
 
 /** The limit, or the backends and their pool, each as a link. */
-function culprits({limit, pool, backends}) {
+function culprits({limit, pool, backends}, withCounts = backends.length > 1) {
   if (limit) return ["limit ", link(limit, idOf("limit", limit))];
   if (!pool) return null;
   const named = backends.slice(0, BACKENDS_NAMED).map(it =>
-    [backendLink(pool, it.backend), backends.length > 1 && ` (${amount(it.count)})`]);
+    [backendLink(pool, it.backend), withCounts && ` (${amount(it.count)})`]);
   const rest = backends.length - named.length;
   return [
     named.length > 0 && [backends.length > 1 ? "backends " : "backend ", commas(named),

@@ -91,6 +91,7 @@ class Track {
 }
 
 const isTcp = listener => "connections" in (stats.listeners[listener]?.routes[NO_ROUTE] ?? {});
+const hasOverflowed = () => model.failures.at(-1)?.other === true;
 const countOf = (failures, kind, field = "count") =>
   sum(failures, it => (it.kind === kind ? it[field] : 0));
 
@@ -99,8 +100,9 @@ function assess(backend, failures = []) {
   const {now} = backend;
   const isUp = now.state === "up";
   const isRecent = seconds => (seconds ?? Infinity) <= Math.min(RECENT, now.state_seconds);
-  backend.answers = failures.filter(it =>
-    it.kind === ERROR && it.reason === "proxied" && isRecent(it.last_seconds));
+  // The answers that took a backend down came just before it went down.
+  backend.answers = failures.filter(it => it.kind === ERROR && it.reason === "proxied" &&
+    (now.state === "down" ? it.last_seconds < now.state_seconds + 1 : isRecent(it.last_seconds)));
   backend.failsTries = now.failure_streak > 0 || isRecent(now.last_failure_seconds);
   backend.isFailing =
     isUp && (backend.failsTries || backend.answers.length > 0 || recent(backend.errors) > 0);

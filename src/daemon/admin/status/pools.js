@@ -10,11 +10,11 @@ const STATE_TONES = {up: "good", down: "bad", checking: "warn", draining: "warn"
 function remarksOn({now, isFailing, failsTries, isLimited, answers}) {
   const lastFailure = now.last_failure && !now.reason.includes(now.last_failure) &&
     `last failure ${age(now.last_failure_seconds)} ago: ${now.last_failure}`;
-  if (!isFailing) return dotted(`for ${age(now.state_seconds)}`, now.reason, lastFailure);
-  const reason = failsTries || now.stalled || isLimited ? now.reason : "";
+  const reason = !isFailing || failsTries || now.stalled || isLimited ? now.reason : "";
   const statuses = [...new Set(answers.map(it => it.grpc_status ?? it.status))]
-    .filter(status => !reason.includes(`status ${status}`)).join(", ") || !reason && "5xx";
-  return dotted(statuses && `answers with status ${statuses}`, reason, lastFailure);
+    .filter(status => !reason.includes(`status ${status}`)).join(", ") || (!reason && "5xx");
+  return dotted(!isFailing && `for ${age(now.state_seconds)}`,
+    statuses && `answers with status ${statuses}`, reason, lastFailure);
 }
 
 function stateCell(backend) {
@@ -61,9 +61,9 @@ function backendColumns({backends}) {
     ["Picks/s", it => trend(it.traffic), "trend"],
     ["Latency p99", it => latencyTrend(it.p99), "trend"],
     ["Active", activeCell, "active"],
-    ["Load", it => amount(it.now.load)],
-    ["Fails/s", it => alarming(latest(it.failures))],
-    ["5xx/s", it => alarming(latest(it.errors))],
+    ["Load", it => amount(it.now.load), "figure"],
+    ["Fails/s", it => alarming(latest(it.failures)), "figure"],
+    ["5xx/s", it => alarming(latest(it.errors)), "figure"],
   ];
 }
 

@@ -24,12 +24,12 @@ function routeCell({id, name, listener}) {
 
 /** Once the list of failures has overflowed, a route that is not in it may still have some. */
 function failureCell({failures}, kind) {
-  return toned(kind.tone, countOf(failures, kind) || (model.failures.at(-1)?.other ? NaN : 0));
+  return toned(kind.tone, countOf(failures, kind) || (hasOverflowed() ? NaN : 0));
 }
 
 const ROUTE_COLUMNS = [
   ["Route", routeCell],
-  ["Pool", it => commas((it.now.pools ?? []).map(poolLink)), "state"],
+  ["Pool", it => commas((it.now.pools ?? []).map(poolLink)), "left"],
   ["Traffic/s", it => trend(it.traffic), "trend"],
   ["Latency p99", it => latencyTrend(it.p99), "trend"],
   ["Failed", it => failureCell(it, ERROR)],

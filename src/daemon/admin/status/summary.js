@@ -1,7 +1,7 @@
 // The headline, and the notices under it.
 
 const SERIOUS_SHARE = 0.05; // of requests, as in monitoring/alerts.yaml
-const RISING_COUNT = 10; // failures that it takes to judge the last seconds by themselves
+const ENOUGH_TO_JUDGE = 10; // failures; fewer may be chance
 const OVERLOAD_NOTICES = 3; // the headline names every overloaded pool
 
 /** A series of the daemon's history, summed over about the last so many seconds. */
@@ -18,20 +18,24 @@ function failedInHistory(kind, seconds) {
 }
 
 /** How many failed in this way in the last minute, and their part of the traffic. The list of
- * failures can overflow, and the history knows only statuses, so the higher count is the truer. */
+ * failures can overflow, and the history knows only statuses, so the higher count is the truer.
+ * Their minutes differ by a few seconds, so the count is the list's own while that is whole. */
 function lastMinuteOf(kind) {
   const listed = countOf(model.failures, kind, "last_minute");
-  const count = listed && Math.max(listed, failedInHistory(kind, 60) || 0);
-  return {count, share: Math.min(count / historyTotal("requests", 60), 1)};
+  const most = listed && Math.max(listed, failedInHistory(kind, 60) || 0);
+  return {
+    count: hasOverflowed() ? most : listed,
+    share: Math.min(most / historyTotal("requests", 60), 1),
+  };
 }
 
 const clientsMostlyFail = () => lastMinuteOf(CLIENT).share > 0.5;
 
 /** Leads to the most frequent failure of a kind: its route, its cause, and its backend or limit. */
-function chiefCause(kind) {
-  const groups = failureGroups().filter(it => it.kind === kind);
+function chiefCause(kind, isMeant = it => it.kind === kind) {
+  const groups = failureGroups().filter(isMeant);
   const chief = groups.reduce((most, it) => (it.last_minute > most.last_minute ? it : most));
-  const where = culprits(chief);
+  const where = culprits(chief, false);
   return [
     groups.length > 1 && "Most often ", chief.status > 0 && `${chief.status} `,
     chief.route ? ["on route ", routeLink(chief.listener, chief.route), ": "]
@@ -40,9 +44,10 @@ function chiefCause(kind) {
   ];
 }
 
-/** A finding has a tone, a short verdict for the header, a headline, and perhaps a lead. */
-const finding = (tone, verdict, headline = verdict, lead = null) =>
-  ({tone, verdict, headline, lead});
+/** A finding has a tone, a short verdict for the header, a headline, and perhaps a lead. Among
+ * warnings, the one with the highest rank comes first. */
+const finding = (tone, verdict, headline = verdict, lead = null, rank = 0) =>
+  ({tone, verdict, headline, lead, rank: tone === "bad" ? 2 : rank});
 
 /** The verbs say what happens to such requests, in the present and in the past. */
 function failureFinding(kind, seriousTone, present, past) {
@@ -55,48 +60,58 @@ function failureFinding(kind, seriousTone, present, past) {
   if (!(share > 0)) {
     const what = `${plural(countOf(failures, kind), noun)} ${past}`;
     return finding("warn", `${what} lately`, `${what} in the last 5 minutes${ended}`,
-      chiefCause(kind));
+      chiefCause(kind), -1);
   }
   // A minute's average understates an outage that has just begun.
   const countNow = failedInHistory(kind, 0);
   const shareNow = Math.min(countNow / historyTotal("requests", 0), 1);
-  const isRising = countNow >= RISING_COUNT && shareNow > 1.5 * share;
+  const isRising = countNow >= ENOUGH_TO_JUDGE && shareNow > 1.5 * share;
   const worst = isRising ? shareNow : share;
   return finding(worst < SERIOUS_SHARE ? "warn" : seriousTone,
     `${roughly(worst)} of ${noun}s ${ended ? past : present}`,
     `${plural(count, noun)} ${past} in the last minute, ${roughly(share)} of all`
       + (isRising ? `, and ${roughly(shareNow)} now` : ended),
-    chiefCause(kind));
+    chiefCause(kind), worst < SERIOUS_SHARE ? 0 : 1);
 }
 
-function backendFinding(state, isSo) {
+/** A client that leaves is its own affair, but many that leave unanswered point to a slow pool. */
+function impatienceFinding() {
+  const hasLeft = it => it.reason === "client_left" && !it.status;
+  const count = sum(model.failures.filter(hasLeft), it => it.last_minute);
+  const share = Math.min(count / historyTotal("requests", 60), 1);
+  return count >= ENOUGH_TO_JUDGE && share >= SERIOUS_SHARE && finding("warn",
+    `${roughly(share)} of clients give up`,
+    `${count} clients gave up waiting in the last minute, ${roughly(share)} of all`,
+    chiefCause(CLIENT, hasLeft), 1);
+}
+
+function backendFinding(tone, state, isSo) {
   const found = model.pools.flatMap(pool => pool.backends.filter(isSo).map(it => [pool, it]));
   if (found.length === 0) return null;
   const named = found.slice(0, BACKENDS_NAMED).map(([pool, it]) =>
     link(`${pool.name}/${it.name}`, it.id, pool.id));
   const rest = found.length - named.length;
-  return finding("bad", `${plural(found.length, "backend")} ${state}`, undefined,
-    [commas(named), rest > 0 && ` and ${rest} more`]);
+  return finding(tone, `${plural(found.length, "backend")} ${state}`, undefined,
+    [commas(named), rest > 0 && ` and ${rest} more`,
+      found.length === 1 && html("span", {class: "why"}, ` · ${remarksOn(found[0][1])}`)]);
 }
 
 /** Everything that is wrong, the most urgent first, or else that nothing is. */
 function findings() {
   const overloaded = model.pools.filter(pool => pool.shedding);
-  const failed = failureFinding(ERROR, "bad", "fail", "failed");
   const expired = sum(certificates(), it => it.now.days_left <= 0);
-  const failing = backendFinding("failing", it => it.isFailing);
   const found = [
     overloaded.length > 0 && finding("bad", `${plural(overloaded.length, "pool")} overloaded`,
       undefined, commas(overloaded.map(pool => poolLink(pool.name)))),
-    failed,
-    backendFinding("down", it => it.now.state === "down"),
-    backendFinding("stalled", it => it.now.stalled),
+    failureFinding(ERROR, "bad", "fail", "failed"),
+    backendFinding("bad", "down", it => it.now.state === "down"),
+    backendFinding("bad", "stalled", it => it.now.stalled),
     expired > 0 && finding("bad", `${plural(expired, "certificate")} expired`),
     failureFinding(LIMITED, "warn", "hit a limit", "hit a limit"),
-    failing && {...failing, tone: "warn"},
-    clientsMostlyFail() &&
+    backendFinding("warn", "failing", it => it.isFailing),
+    impatienceFinding() || clientsMostlyFail() &&
       failureFinding(CLIENT, "warn", "end in a client's error", "ended in a client's error"),
-  ].filter(Boolean).sort((a, b) => (b.tone === "bad") - (a.tone === "bad"));
+  ].filter(Boolean).sort((a, b) => b.rank - a.rank);
   if (!stats.ready) found.unshift(finding("warn", "not ready", "The daemon is not ready"));
   if (found.length > 0) return found;
   if (problems().length > 0) {
@@ -104,9 +119,11 @@ function findings() {
       "No request is failing, but something needs attention")];
   }
   const own = countOf(model.failures, CLIENT);
+  const span = stats.uptime_seconds < HISTORY_SECONDS
+    ? "since this process started" : "in the last 5 minutes";
   return [finding("good", "healthy", "Healthy", own === 0
-    ? "No request has failed in the last 5 minutes."
-    : ["The only errors in the last 5 minutes were ",
+    ? `No request has failed ${span}.`
+    : [`The only errors ${span} were `,
       link(`${grouped.format(own)} of clients' own`, "own", "own"), "."])];
 }
 

@@ -41,6 +41,7 @@ function link(text, id, container) {
     render();
     if (!byId(id)) {
       [byId("filter").value, byId("only-trouble").checked] = ["", false];
+      choices.delete("Kind");
       render();
     }
     const element = byId(id);
@@ -65,8 +66,9 @@ function chosen(label, options) {
 }
 
 function menu(label, options) {
+  const value = chosen(label, options);
   const onchange = action(event => choices.set(label, event.target.value));
-  return html("label", {class: "menu faint"}, label, html("select", {onchange},
+  return html("label", {class: "menu faint"}, label, html("select", {onchange, value},
     options.map(option => html("option", {key: option, value: option}, option))));
 }
 
