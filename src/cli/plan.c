@@ -44,6 +44,7 @@ struct report {
     struct text out;
     struct json_writer *json; /* NULL for text */
     slice_list keys;
+    bool has_unread_files; /* certificates or error pages, in a replay */
 };
 
 /* Returns whether any setting changes. */
@@ -126,13 +127,30 @@ static enum exit_status report_requests(struct report *report, struct pairs *pai
     return status;
 }
 
+/* A file that was loaded without its certificates would seem to differ in each of them, so both
+ * files are then compared without. */
+static bool report_loaded_settings(struct report *report, const struct config *old,
+                                   const struct config *new, const struct invocation *invocation)
+{
+    struct config *bare[2] = {NULL, NULL};
+    struct text messages = {0};
+    for (int i = 0; i < 2 && report->has_unread_files; i++)
+        bare[i] = config_load(invocation->operands.items[i], NULL, &messages);
+    bool differ = bare[0] && bare[1] ? report_settings(report, bare[0], bare[1])
+                                     : report_settings(report, old, new);
+    config_release(bare[0]);
+    config_release(bare[1]);
+    text_free(&messages);
+    return differ;
+}
+
 static enum exit_status replay(struct report *report, struct config *old, struct config *new,
                                const struct invocation *invocation)
 {
     struct replay_options options = {.host = flag_value(invocation, "host"),
                                      .listener = flag_value(invocation, "listener")};
     struct suggestion suggestion = {.typed = options.listener};
-    bool differ = report_settings(report, old, new);
+    bool differ = report_loaded_settings(report, old, new, invocation);
     struct pairs pairs;
     enum exit_status status;
     if (!pairs_open(&pairs, old, new) ||
@@ -157,7 +175,7 @@ static enum exit_status replay(struct report *report, struct config *old, struct
 }
 
 /* A replay needs the lists of networks that a file names, and does without its certificates. */
-static struct config *load(const char *path, bool is_for_replay)
+static struct config *load(const char *path, bool is_for_replay, struct report *report)
 {
     if (!is_for_replay)
         return load_and_report(path, CONFIG_TO_INSPECT);
@@ -168,6 +186,7 @@ static struct config *load(const char *path, bool is_for_replay)
     if (config && unread.length > 0)
         fprintf(stderr, "warning: replaying without the certificates and error pages: %s\n",
                 text_string(&unread));
+    report->has_unread_files |= unread.length > 0;
     text_free(&messages);
     text_free(&unread);
     return config;
@@ -198,15 +217,16 @@ static enum exit_status plan(const struct invocation *invocation)
         return usage_error(invocation->command, "%s", misuse);
     const char *key_path = flag_value(invocation, "keys");
     bool has_log = flag_value(invocation, "requests");
-    struct config *old = load(invocation->operands.items[0], has_log);
-    struct config *new = load(invocation->operands.items[1], has_log);
+    struct report report = {0};
+    struct json_writer json = {.out = &report.out};
+    report.json = flag_value(invocation, "json") ? &json : NULL;
+    struct config *old = load(invocation->operands.items[0], has_log, &report);
+    struct config *new = load(invocation->operands.items[1], has_log, &report);
     struct key_file keys = {0};
     enum exit_status status = EXIT_FAILED;
     if (old && new && (!key_path || read_key_file(key_path, &keys))) {
-        struct report report = {
-            .keys = {(struct slice *)keys.slices.data, keys.slices.length / sizeof(struct slice)}};
-        struct json_writer json = {.out = &report.out};
-        report.json = flag_value(invocation, "json") ? &json : NULL;
+        report.keys = (slice_list){(struct slice *)keys.slices.data,
+                                   keys.slices.length / sizeof(struct slice)};
         status = has_log ? replay(&report, old, new, invocation) : compare(&report, old, new);
     } else {
         config_release(old);

@@ -174,7 +174,8 @@ CHANGES = {
                           own_line(route="1"), None),
     "a new route with an old number": (site({"match": {"path": "/*"}}),
                                        site({"match": {"path": "/x"}}, {"match": {"path": "/*"}}),
-                                       own_line(route="1"), "moves from route 1 to another route 1"),
+                                       own_line(route="1"),
+                                       "moves from route 1 to another route 1"),
     "a listener that is gone": (site(), {**site(), "listeners": {"other": OTHER_PORT}}, own_line(),
                                 "would find no listener: web is gone"),
     "a renamed listener": (site(), {**site(), "listeners": {"www": site()["listeners"]["web"]}},
@@ -273,6 +274,7 @@ CAVEATS = {
     "requests in flight": (site(), limited(max_in_flight=2), own_line(), "max_in_flight"),
     "a limit by header": (site(), limited(key="header:U", rate="1/s"), own_line(), "by header U"),
     "whole seconds": (site(), limited(rate="1/s"), combined(), "came evenly"),
+    "no time": (site(), limited(rate="1/s"), own_line(time=None), "the time is missing"),
     "a new address": (site(), site(bind="127.0.0.1:8081"), own_line(), "at its new address"),
     "other trusted proxies": (site(), site(trusted_proxies="10.0.0.1"), own_line(), "trusts other"),
     "a client's name": (site(), site(deny="10.0.0.1"), combined(client="pc.test"), "address is"),
@@ -284,6 +286,26 @@ CAVEATS = {
 def test_what_the_replay_cannot_see_is_noted(replay, old, new, line, expected):
     [note] = notes(replay(old, new, [line]))
     assert expected in note
+
+
+def test_a_missing_error_page_stops_no_replay_and_shows_no_false_change(run, folder):
+    (folder / "a.html").write_text("sorry")
+    (folder / "denied").write_text("192.0.2.1")
+    old = site(route("x", "/x", error_pages={503: "a.html"}))
+    new = site(*old["listeners"]["web"]["routes"], error_pages={503: "gone"}, deny_file="denied")
+    result = run(old, new, [ON_X])
+    assert "cannot read gone" in result.stderr and "routes.x" not in result.stdout
+    assert "1 request would be refused: 403 denied" in result.stdout
+
+
+@pytest.mark.parametrize("flags, message", [
+    (["--listener", "wbe"], "did you mean 'web'?"),
+    (["--host", "https://a.test"], "--host takes a name"),
+    (["--keys", "-", "--requests", "-"], "only one of --keys and --requests"),
+])
+def test_a_wrong_flag_is_refused(run, flags, message):
+    result = run(site(), site(), [combined()], *flags)
+    assert result.returncode != 0 and message in result.stderr
 
 
 def test_host_and_listener_fill_in_only_what_a_line_lacks(replay):

@@ -122,6 +122,17 @@ static bool binds(const struct listener_config *listener, const struct address *
     return false;
 }
 
+static bool asks_for_other_certificates(const struct listener_tls *old,
+                                        const struct listener_tls *new)
+{
+    if (!old->client_ca.path || !new->client_ca.path)
+        return new->client_ca.path;
+    bool are_read = old->client_ca.content.data && new->client_ca.content.data;
+    return old->client_auth != new->client_auth ||
+           (are_read ? !slice_equal(old->client_ca.content, new->client_ca.content)
+                     : strcmp(old->client_ca.path, new->client_ca.path) != 0);
+}
+
 static void note_connections(const struct listener_pair *pair, struct findings *findings)
 {
     const struct listener_config *old = pair->sides[OLD];
@@ -140,7 +151,7 @@ static void note_connections(const struct listener_pair *pair, struct findings *
         findings_note(findings, NOTE_ASSUMED, NULL,
                       "the clients of listener %s %s sending a PROXY header", name,
                       new->accept_proxy_protocol ? "start" : "stop");
-    if (new->tls.client_ca.path && (!old->tls.client_ca.path || old->tls.policy != new->tls.policy))
+    if (asks_for_other_certificates(&old->tls, &new->tls))
         findings_note(findings, NOTE_UNKNOWN, NULL,
                       "listener %s asks for other client certificates, which a log lacks", name);
     if (pair->has_own_lines && !networks_are_alike(&old->trusted_proxies, &new->trusted_proxies))

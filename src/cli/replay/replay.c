@@ -11,6 +11,7 @@
 #include "cli/replay/sorter.h"
 
 #define FIRST_ARENA_SIZE 4096
+#define MAX_SHOWN_NAME 64
 
 struct replay {
     struct pairs *pairs;
@@ -18,6 +19,7 @@ struct replay {
     struct findings *findings;
     struct listener_pair *default_listener; /* for a line that names none; or NULL */
     bool is_default_guessed;
+    struct slice missing_listener; /* the first that the log names and the old file lacks */
     struct sorter sorter;
     bool has_failed;
 };
@@ -63,6 +65,20 @@ static struct listener_pair *listener_at(const struct pairs *pairs, unsigned por
     return NULL;
 }
 
+static void note_missing_listener(struct replay *replay, const struct logged *logged)
+{
+    struct slice name = {logged->listener.data, MIN(logged->listener.length, MAX_SHOWN_NAME)};
+    if (replay->missing_listener.length == 0)
+        replay->missing_listener = ARENA_JOIN(&replay->findings->arena, name);
+    if (slice_equal(name, replay->missing_listener))
+        findings_note(replay->findings, NOTE_SKIPPED, &logged->position,
+                      "the old file has no listener %.*s; --listener names one in its place",
+                      SLICE_ARGS(name));
+    else
+        findings_note(replay->findings, NOTE_SKIPPED, &logged->position,
+                      "the log names more listeners that the old file lacks");
+}
+
 /* Returns NULL, and notes why, if the line cannot be replayed. */
 static struct listener_pair *find_listener(struct replay *replay, const struct logged *logged)
 {
@@ -70,9 +86,7 @@ static struct listener_pair *find_listener(struct replay *replay, const struct l
     if (pair || replay->options->listener)
         return pair ? pair : replay->default_listener;
     if (logged->listener.length > 0) {
-        findings_note(replay->findings, NOTE_SKIPPED, &logged->position,
-                      "the old file has no listener %.*s; --listener names one in its place",
-                      (int)MIN(logged->listener.length, 64), logged->listener.data);
+        note_missing_listener(replay, logged);
         return NULL;
     }
     if (logged->port != 0 && (pair = listener_at(replay->pairs, logged->port)))
