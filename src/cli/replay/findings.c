@@ -12,8 +12,8 @@ void findings_init(struct findings *findings, const struct config *const configs
 {
     *findings = (struct findings){0};
     struct arena *arena = &findings->arena;
-    if (!ARENA_ARRAY(arena, findings->groups, MAX_GROUPS + SPARE_GROUPS) ||
-        !ARENA_ARRAY(arena, findings->notes, MAX_NOTES + SPARE_NOTES) ||
+    findings->groups.items = arena_allocate(arena, MAX_GROUPS + SPARE_GROUPS, sizeof(void *));
+    if (!findings->groups.items || !ARENA_ARRAY(arena, findings->notes, MAX_NOTES + SPARE_NOTES) ||
         !ARENA_ARRAY(arena, findings->hidden_names,
                      configs[OLD]->access_log.hide.count + configs[NEW]->access_log.hide.count + 1))
         return;

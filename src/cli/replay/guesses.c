@@ -90,7 +90,8 @@ static void build_index(struct route_index *index, const struct listener_pair *p
     const route_list *routes = &pair->sides[set == OLD_ROUTES ? OLD : NEW]->routes;
     struct router *router = router_create(arena);
     index->router = router;
-    if (!router || !ARENA_ARRAY(arena, index->rules, routes->count + 1))
+    index->rules.items = arena_allocate(arena, routes->count + 1, sizeof(void *));
+    if (!router || !index->rules.items)
         return;
     ARRAY_EACH (route, *routes) {
         const struct rule *rule = &route->match.rule;
