@@ -249,7 +249,24 @@ static void on_exchange_end(void *owner, enum end_reason reason)
     run->exchange = NULL;
 }
 
-/* An exchange waits only for another thread: to look for a file, or to purge a cache. */
+static void run_timers(struct dry_run *run)
+{
+    loop_refresh_time(&run->loop);
+    timers_run(&run->loop);
+}
+
+/* An exchange waits only for a subrequest, which a timer starts at once, or for another thread that
+ * looks for a file or purges a cache. */
+static void take_turn(struct dry_run *run)
+{
+    if (run->outcome.status != 0)
+        exchange_abort(run->exchange, COMPLETED_FILE);
+    else if (timers_next(&run->loop) <= loop_now(&run->loop) + 1)
+        run_timers(run);
+    else if (event_base_loop(run->loop.base, EVLOOP_ONCE) != 0)
+        exchange_abort(run->exchange, REJECTED_RESOURCES);
+}
+
 static bool run_exchange(struct dry_run *run)
 {
     const struct dry_request *request = run->request;
@@ -262,12 +279,9 @@ static bool run_exchange(struct dry_run *run)
         return false;
 
     exchange_start(run->exchange, &first, fault);
-    for (timers_run(&run->loop); run->exchange; timers_run(&run->loop)) {
-        if (run->outcome.status != 0)
-            exchange_abort(run->exchange, COMPLETED_FILE);
-        else if (event_base_loop(run->loop.base, EVLOOP_ONCE) != 0)
-            exchange_abort(run->exchange, REJECTED_RESOURCES);
-    }
+    while (run->exchange)
+        take_turn(run);
+    run_timers(run);
     return true;
 }
 
