@@ -200,9 +200,12 @@ static enum exit_status parse_and_run(struct invocation *invocation, int count, 
 
 enum exit_status command_run(const struct command *command, int count, char **arguments)
 {
-    /* Every flag that has a letter takes a value, so there are never more flags than arguments. */
+    /* One argument can hold several flags, as -IXPUT does, but no more than it has characters. */
+    size_t most_flags = 1;
+    for (int i = 0; i < count; i++)
+        most_flags += strlen(arguments[i]);
     struct invocation invocation = {command, .arguments = {arguments, count},
-                                    .flags.items = calloc(count, sizeof(struct given_flag))};
+                                    .flags.items = calloc(most_flags, sizeof(struct given_flag))};
     if (!invocation.flags.items)
         return fail("out of memory");
     enum exit_status status = parse_and_run(&invocation, count, arguments);
