@@ -1,12 +1,16 @@
 /* Each thing that a rule asks for, such as a host, a path segment or a header with its value, is a
  * key. Rules are stored in a trie of keys: the host, then the segments of the path, then the other
  * conditions. The search for a new rule follows only the keys that the new rule implies, so it is
- * compared with a few earlier rules and not with all of them. */
+ * compared with a few earlier rules and not with all of them.
+ *
+ * Several rules may hide one between them, so a new rule is split into parts, with one item of each
+ * of its lists, and each part is sought by itself. */
 #include "route/shadow.h"
 
 #include <stdlib.h>
 
 #include "route/case.h"
+#include "route/literal_start.h"
 #include "route/path.h"
 
 /* Once a node holds this many rules, later rules go below it, by their next condition. */
@@ -15,6 +19,17 @@
 /* A rule is stored once for each combination of the items of its lists. A list that would bring
  * the combinations to over this many for each item of the rule is left out of the trie. */
 #define MAX_COMBINATIONS_PER_ITEM 16
+
+/* A list is not split if the rule would then have more parts, or more parts times hosts times
+ * paths, than these. */
+#define MAX_PARTS 1024
+#define MAX_SEARCHES 100000
+
+/* No key leads to the regexes that a rule implies, so they are tried one by one. These bound that
+ * work: for each part, and for the whole index. */
+#define MAX_REGEXES_COMPARED 200
+#define MAX_REGEXES_IMPLIED 8
+#define MAX_REGEX_RUNS 20000
 
 #define ADDRESS_BITS 128
 
@@ -36,7 +51,8 @@ enum key_type {
 /* Equal keys are one object. */
 struct key {
     struct slice text;
-    size_t uses; /* by the rules in the trie */
+    size_t uses;    /* by the rules in the trie */
+    bool is_listed; /* among the index's regexes */
 };
 
 typedef ARRAY_OF(struct key *) key_list;
@@ -47,7 +63,7 @@ struct stored_rule {
     size_t number;
     key_list required; /* its regexes, headers, cookies and query parameters */
     key_list lists[LIST_TYPES];
-    size_t compared_with; /* the number of the new rule for which `covers` was computed */
+    size_t compared_with; /* the number of the part for which `covers` was computed */
     bool covers;
 };
 
@@ -70,6 +86,15 @@ struct shadow_node {
     size_t count;
 };
 
+/* A regex of some rule in the trie. */
+struct stored_regex {
+    struct key *key;
+    enum key_type type;
+    struct slice name; /* of its header or cookie */
+    const struct regex *compiled;
+    struct literal_start start;
+};
+
 struct shadow_index {
     struct arena *arena;
     struct table keys;  /* by their text */
@@ -80,11 +105,16 @@ struct shadow_index {
     const struct key *any_segments;
     bool has_prefix_length[ADDRESS_BITS + 1];
     size_t rule_count;
+    size_t part_count;
     size_t search_count;
+    struct stored_regex regexes[MAX_REGEXES_COMPARED];
+    size_t regex_count;
+    size_t regex_runs;
+    struct shadow shadow; /* of the latest rule */
 };
 
-/* The search for a rule that covers a new rule. It lists the keys that the new rule implies, but
- * only those that some stored rule has. */
+/* The search for a rule that covers a part of a new rule. It lists the keys that the part implies,
+ * but only those that some stored rule has. */
 struct search {
     struct shadow_index *index;
     struct arena scratch;
@@ -124,7 +154,7 @@ static struct key *add_key(struct shadow_index *index, enum key_type type, struc
     struct key *key = find_key(index, type, name, value);
     if (key || !(key = arena_take(index->arena, sizeof *key)))
         return key;
-    *key = (struct key){ARENA_JOIN(index->arena, text_slice(&index->key_text)), 0};
+    *key = (struct key){ARENA_JOIN(index->arena, text_slice(&index->key_text)), .uses = 0};
     index->arena->failed |= !table_put(&index->keys, key->text, key);
     return key;
 }
@@ -305,11 +335,83 @@ static size_t count_required(const struct rule *rule)
     return rule_regex_count(rule) + rule->headers.count + rule->query.count + rule->cookies.count;
 }
 
+/* Whether the regex matches every subject that is as `known` says. */
+static bool is_implied_by(struct shadow_index *index, const struct stored_regex *regex,
+                          struct literal_start known)
+{
+    struct slice start = regex->start.text;
+    bool has_start = known.text.length >= start.length && literal_starts_agree(known.text, start);
+    if (has_start && regex->start.is_enough)
+        return true;
+    if (!known.is_whole || (regex->start.is_needed && !has_start) ||
+        index->regex_runs == MAX_REGEX_RUNS)
+        return false;
+    index->regex_runs++;
+    return regex_match(regex->compiled, known.text, &(struct routing_work){0}) == REGEX_MATCH;
+}
+
+/* Only OPTIONS * has a path without a slash, which counts only for a rule that names that method.
+ */
+static struct literal_start known_of_path(struct search *search)
+{
+    const struct rule *rule = search->rule;
+    struct literal_start known = {SLICE(""), .is_needed = true};
+    if (rule->paths.count == 1)
+        known = path_literal_start(rule->paths.items[0]);
+    if (rule->path_regex.text && !known.is_whole) {
+        struct literal_start own = regex_literal_start(rule->path_regex.text, &search->scratch);
+        known =
+            own.is_needed && (own.is_whole || own.text.length > known.text.length) ? own : known;
+    }
+    bool names_options = false;
+    ARRAY_EACH (method, rule->methods)
+        names_options |= slice_is(*method, "OPTIONS");
+    if (known.text.length == 0 && !known.is_whole && !names_options)
+        known.text = slice_of("/");
+    return known;
+}
+
+/* Upgrade matches in any case, so its value is not known. */
+static bool is_implied_by_field(struct shadow_index *index, const struct stored_regex *regex,
+                                const struct rule *rule)
+{
+    bool is_header = regex->type == BY_HEADER_REGEX;
+    bool (*is_same)(struct slice, struct slice) = is_header ? slice_equal_any_case : slice_equal;
+    struct literal_start anything = {SLICE(""), .is_needed = true};
+    ARRAY_EACH (field, *(is_header ? &rule->headers : &rule->cookies)) {
+        bool is_known = !slice_is(field->value, "*") && !slice_is_any_case(field->name, "upgrade");
+        struct literal_start value = {field->value, .is_needed = true, .is_whole = true};
+        if (is_same(field->name, regex->name) &&
+            is_implied_by(index, regex, is_known ? value : anything))
+            return true;
+    }
+    ARRAY_EACH (field, *(is_header ? &rule->header_regexes : &rule->cookie_regexes)) {
+        if (is_same(field->name, regex->name) && is_implied_by(index, regex, anything))
+            return true;
+    }
+    return false;
+}
+
+static void find_implied_regexes(struct search *search, key_list *keys)
+{
+    struct shadow_index *index = search->index;
+    if (index->regex_count == 0)
+        return;
+    struct literal_start path = known_of_path(search);
+    size_t end = keys->count + MAX_REGEXES_IMPLIED;
+    for (size_t i = 0; i < index->regex_count && keys->count < end; i++) {
+        const struct stored_regex *regex = &index->regexes[i];
+        if (regex->type == BY_REGEX ? is_implied_by(index, regex, path)
+                                    : is_implied_by_field(index, regex, search->rule))
+            push_key(keys, regex->key);
+    }
+}
+
 static void find_required_keys(struct search *search)
 {
     struct shadow_index *index = search->index;
     const struct rule *rule = search->rule;
-    key_list keys = new_keys(&search->scratch, 1 + 2 * count_required(rule));
+    key_list keys = new_keys(&search->scratch, 1 + 2 * count_required(rule) + MAX_REGEXES_IMPLIED);
     if (rule->path_regex.text)
         push_key(&keys, find_key(index, BY_REGEX, slice_of(rule->path_regex.text), slice_of("")));
     ARRAY_EACH (header, rule->headers) {
@@ -335,6 +437,7 @@ static void find_required_keys(struct search *search)
                  find_key(index, BY_COOKIE_REGEX, cookie->name, slice_of(cookie->regex.text)));
         push_key(&keys, find_key(index, BY_COOKIE, cookie->name, slice_of("*")));
     }
+    find_implied_regexes(search, &keys);
     sort_keys(&keys);
     search->required = search->followed[LIST_TYPES] = keys;
 }
@@ -388,9 +491,9 @@ static void search_conditions(struct search *search, const struct shadow_node *n
     for (const struct rule_link *link = node->first; link && link->stored->number < search->best;
          link = link->next) {
         struct stored_rule *stored = link->stored;
-        if (stored->compared_with != index->rule_count)
+        if (stored->compared_with != index->part_count)
             stored->covers = covers_conditions(stored, search);
-        stored->compared_with = index->rule_count;
+        stored->compared_with = index->part_count;
         if (stored->covers)
             search->best = stored->number;
     }
@@ -430,11 +533,31 @@ static void search_path(struct search *search, const struct shadow_node *node, s
     search_path(search, find_node(index, node, key), rest);
 }
 
-static size_t find_shadow(struct search *search)
+/* A pattern for every path that the regex can match. */
+static struct slice pattern_around(const char *regex, struct arena *arena)
+{
+    struct literal_start start = regex_literal_start(regex, arena);
+    if (!start.is_needed || !slice_starts_with(start.text, "/"))
+        return slice_of("/**");
+    const char *last_slash = memrchr(start.text.data, '/', start.text.length);
+    return start.is_whole
+               ? start.text
+               : ARENA_JOIN(arena, slice_between(start.text.data, last_slash), SLICE("/**"));
+}
+
+/* Returns whether the part is covered, and adds the rules that cover it to `shadow`. */
+static bool find_shadow(struct search *search, struct shadow *shadow)
 {
     struct shadow_index *index = search->index;
-    slice_list hosts = rule_hosts(search->rule);
-    slice_list paths = rule_paths(search->rule);
+    const struct rule *rule = search->rule;
+    slice_list hosts = rule_hosts(rule);
+    slice_list paths = rule_paths(rule);
+    struct slice of_regex;
+    if (rule->paths.count == 0 && rule->path_regex.text) {
+        of_regex = pattern_around(rule->path_regex.text, &search->scratch);
+        paths.items = &of_regex;
+    }
+    index->part_count++;
     find_required_keys(search);
     for (enum key_type type = 0; type < LIST_TYPES; type++)
         find_list_keys(search, type);
@@ -447,10 +570,57 @@ static size_t find_shadow(struct search *search)
             ARRAY_EACH (key, host_keys)
                 search_path(search, find_node(index, NULL, *key), *path);
             if (search->best == ROUTE_NONE)
-                return ROUTE_NONE;
+                return false;
+            shadow->first = MIN(shadow->first, search->best);
+            shadow->last = MAX(shadow->last, search->best);
         }
     }
-    return search->best;
+    return true;
+}
+
+/* Which part of a rule is being made. */
+struct splitter {
+    size_t number; /* what is left of it for the lists to come */
+    size_t parts;  /* that the lists so far have made */
+    size_t max_parts;
+};
+
+/* Narrows a list to its item for this part, unless that would make too many parts. */
+static void *split_list(struct splitter *splitter, void *items, size_t *count, size_t size)
+{
+    if (*count < 2 || splitter->parts * *count > splitter->max_parts)
+        return items;
+    size_t item = splitter->number % *count;
+    splitter->number /= *count;
+    splitter->parts *= *count;
+    *count = 1;
+    return (char *)items + item * size;
+}
+
+#define SPLIT(splitter, list) \
+    ((list).items = split_list(splitter, (list).items, &(list).count, sizeof *(list).items))
+
+static bool find_shadow_of_parts(struct shadow_index *index, const struct rule *rule,
+                                 struct shadow *shadow)
+{
+    size_t pairs = rule_hosts(rule).count * rule_paths(rule).count;
+    bool is_covered = true;
+    for (size_t number = 0, parts = 1; is_covered && number < parts; number++) {
+        struct splitter splitter = {number, 1, MIN(MAX_PARTS, MAX_SEARCHES / pairs)};
+        struct rule part = *rule;
+        SPLIT(&splitter, part.methods);
+        SPLIT(&splitter, part.server_names);
+        SPLIT(&splitter, part.clients);
+        if (index->regex_count > 0) /* otherwise each path has its own search in any case */
+            SPLIT(&splitter, part.paths);
+        parts = splitter.parts;
+
+        struct search search = {index, .rule = &part};
+        is_covered = find_shadow(&search, shadow);
+        index->arena->failed |= search.scratch.failed;
+        arena_free(&search.scratch);
+    }
+    return is_covered;
 }
 
 static struct key *add_item_key(struct shadow_index *index, const struct rule *rule,
@@ -466,13 +636,26 @@ static struct key *add_item_key(struct shadow_index *index, const struct rule *r
     return add_key(index, type, prefix_text(&prefix), slice_of(""));
 }
 
+static struct key *add_regex_key(struct shadow_index *index, enum key_type type, struct slice name,
+                                 const struct regex_pattern *regex)
+{
+    struct key *key = type == BY_REGEX ? add_key(index, type, slice_of(regex->text), slice_of(""))
+                                       : add_key(index, type, name, slice_of(regex->text));
+    if (key && !key->is_listed && regex->compiled && index->regex_count < MAX_REGEXES_COMPARED) {
+        key->is_listed = true;
+        index->regexes[index->regex_count++] = (struct stored_regex){
+            key, type, name, regex->compiled, regex_literal_start(regex->text, index->arena)};
+    }
+    return key;
+}
+
 static void add_keys(struct shadow_index *index, struct stored_rule *stored)
 {
     const struct rule *rule = stored->rule;
     key_list *required = &stored->required;
     *required = new_keys(index->arena, 1 + count_required(rule));
     if (rule->path_regex.text)
-        push_key(required, add_key(index, BY_REGEX, slice_of(rule->path_regex.text), slice_of("")));
+        push_key(required, add_regex_key(index, BY_REGEX, slice_of(""), &rule->path_regex));
     ARRAY_EACH (header, rule->headers) {
         struct slice name = case_fold_ascii(header->name, index->arena);
         push_key(required, add_key(index, BY_HEADER, name, header->value));
@@ -483,11 +666,10 @@ static void add_keys(struct shadow_index *index, struct stored_rule *stored)
         push_key(required, add_key(index, BY_COOKIE, cookie->name, cookie->value));
     ARRAY_EACH (header, rule->header_regexes) {
         struct slice name = case_fold_ascii(header->name, index->arena);
-        push_key(required, add_key(index, BY_HEADER_REGEX, name, slice_of(header->regex.text)));
+        push_key(required, add_regex_key(index, BY_HEADER_REGEX, name, &header->regex));
     }
     ARRAY_EACH (cookie, rule->cookie_regexes)
-        push_key(required,
-                 add_key(index, BY_COOKIE_REGEX, cookie->name, slice_of(cookie->regex.text)));
+        push_key(required, add_regex_key(index, BY_COOKIE_REGEX, cookie->name, &cookie->regex));
     sort_keys(required);
     for (enum key_type type = 0; type < LIST_TYPES; type++) {
         key_list *list = &stored->lists[type];
@@ -569,7 +751,7 @@ static void store(struct shadow_index *index, const struct rule *rule, struct ar
     struct stored_rule *stored = arena_take(index->arena, sizeof *stored);
     if (!stored)
         return;
-    *stored = (struct stored_rule){rule, index->rule_count, .compared_with = index->rule_count};
+    *stored = (struct stored_rule){rule, index->rule_count, .compared_with = index->part_count};
     add_keys(index, stored);
     level_list levels = choose_levels(stored, scratch);
     slice_list hosts = rule_hosts(rule);
@@ -590,12 +772,20 @@ static void store(struct shadow_index *index, const struct rule *rule, struct ar
 /* A shadowed rule is not stored, since an earlier rule covers whatever it would cover. */
 size_t shadow_index_add(struct shadow_index *index, const struct rule *rule)
 {
-    struct search search = {index, .rule = rule, .best = ROUTE_NONE};
-    size_t shadow = find_shadow(&search);
-    if (shadow == ROUTE_NONE)
-        store(index, rule, &search.scratch);
+    struct shadow shadow = {.first = ROUTE_NONE, .last = 0};
+    bool is_shadowed = find_shadow_of_parts(index, rule, &shadow);
+    struct arena scratch = {0};
+    if (!is_shadowed)
+        store(index, rule, &scratch);
     index->rule_count++;
-    index->arena->failed |= search.scratch.failed;
-    arena_free(&search.scratch);
-    return index->arena->failed ? ROUTE_NONE : shadow;
+    index->arena->failed |= scratch.failed;
+    arena_free(&scratch);
+    index->shadow =
+        is_shadowed && !index->arena->failed ? shadow : (struct shadow){ROUTE_NONE, ROUTE_NONE};
+    return index->shadow.last;
+}
+
+struct shadow shadow_of_latest(const struct shadow_index *index)
+{
+    return index->shadow;
 }

@@ -1,6 +1,7 @@
 /* The index of shadowed rules, against the definition: compare each rule with every earlier one. */
 #include "route/shadow.h"
 #include "messages.h"
+#include "route/literal_start.h"
 #include "route/path.h"
 
 #define MAX_RULES 150
@@ -54,21 +55,46 @@ static bool covers(const struct rule *rule, const struct rule *other, struct sli
     return covers_path && covers_name(rule->hosts, host) && covers_conditions(rule, other);
 }
 
-static size_t plain_shadow(const struct rule *earlier, size_t count, const struct rule *rule)
+static bool widen_shadow(const struct rule *earlier, size_t count, const struct rule *part,
+                         struct shadow *shadow)
 {
-    slice_list hosts = rule_hosts(rule);
-    slice_list paths = rule_paths(rule);
-    size_t first = 0;
+    slice_list hosts = rule_hosts(part);
+    slice_list paths = rule_paths(part);
     ARRAY_EACH (host, hosts) {
         ARRAY_EACH (path, paths) {
-            first = 0;
-            while (first < count && !covers(&earlier[first], rule, *host, *path))
+            size_t first = 0;
+            while (first < count && !covers(&earlier[first], part, *host, *path))
                 first++;
             if (first == count)
-                return ROUTE_NONE;
+                return false;
+            *shadow = (struct shadow){MIN(shadow->first, first), MAX(shadow->last, first)};
         }
     }
-    return first;
+    return true;
+}
+
+#define KEEP_ONE(list, number)                   \
+    if ((list).count > 0) {                      \
+        (list).items += (number) % (list).count; \
+        (number) /= (list).count;                \
+        (list).count = 1;                        \
+    }
+
+static struct shadow plain_shadow(const struct rule *earlier, size_t count, const struct rule *rule)
+{
+    struct shadow shadow = {ROUTE_NONE, 0};
+    size_t parts = MAX(1, rule->methods.count) * MAX(1, rule->server_names.count) *
+                   MAX(1, rule->clients.count);
+    for (size_t i = 0; i < parts; i++) {
+        struct rule part = *rule;
+        size_t number = i;
+        KEEP_ONE(part.methods, number)
+        KEEP_ONE(part.server_names, number)
+        KEEP_ONE(part.clients, number)
+        if (!widen_shadow(earlier, count, &part, &shadow))
+            return (struct shadow){ROUTE_NONE, ROUTE_NONE};
+    }
+    return shadow;
 }
 
 enum part {
@@ -178,14 +204,114 @@ TEST_TIMES(the_index_names_the_same_shadow_as_comparing_every_pair_of_rules, 4)
         struct shadow_index *index = shadow_index_create(&arena);
         for (size_t i = 0; i < MAX_RULES; i++) {
             rules[i] = random_rule(&random, &recipe);
-            size_t shadow = shadow_index_add(index, &rules[i]);
-            HOLDS(shadow == plain_shadow(rules, i, &rules[i]));
+            shadow_index_add(index, &rules[i]);
+            struct shadow shadow = shadow_of_latest(index);
+            struct shadow expected = plain_shadow(rules, i, &rules[i]);
+            HOLDS(shadow.first == expected.first && shadow.last == expected.last);
             HOLDS(rule_matches_everything(&rules[i]) ==
-                  (plain_shadow(&rules[i], 1, &(struct rule){0}) == 0));
-            outcomes[shadow == ROUTE_NONE]++;
+                  (plain_shadow(&rules[i], 1, &(struct rule){0}).last == 0));
+            outcomes[shadow.last == ROUTE_NONE]++;
         }
         arena_free(&arena);
     }
     ck_assert_uint_gt(outcomes[false], 1000);
     ck_assert_uint_gt(outcomes[true], 1000);
+}
+
+static const char *const regex_items[] = {"/",   "/",    "a",   "b",   "\\.",   ".*",   "(.*)",
+                                          "?",   "*",    "|",   "$",   "(a|b)", "[(]",  "(?<n>.*)",
+                                          "\\E", "(?i)", "{0}", "\\(", "(?#()", "(?!b)"};
+
+/* Returns a pattern that compiles. */
+static struct regex_pattern random_regex(struct random *random)
+{
+    for (;;) {
+        struct slice text = slice_of(random_below(random, 4) > 0 ? "^" : "");
+        text = ARENA_JOIN(&arena, text, slice_of(random_below(random, 2) ? "/" : ""));
+        for (unsigned count = random_below(random, 5); count > 0; count--)
+            text = ARENA_JOIN(
+                &arena, text,
+                slice_of(regex_items[random_below(random, 2)
+                                         ? random_below(random, 4)
+                                         : random_below(random, LENGTH_OF(regex_items))]));
+        struct text error = {0};
+        struct regex_pattern regex = {text.data, regex_compile(text.data, &arena, &error)};
+        text_free(&error);
+        if (regex.compiled)
+            return regex;
+    }
+}
+
+/* The number written in the digits of "/ab", shortest texts first. */
+static struct slice nth_text(unsigned number)
+{
+    struct slice text = slice_of("");
+    for (; number > 0; number = (number - 1) / 3)
+        text = ARENA_JOIN(&arena, text, {&"/ab"[(number - 1) % 3], 1});
+    return text;
+}
+
+static bool regex_takes(const struct regex_pattern *regex, struct slice subject)
+{
+    return regex_match(regex->compiled, subject, &(struct routing_work){0}) == REGEX_MATCH;
+}
+
+TEST(the_literal_start_of_a_regex_is_never_wrong)
+{
+    struct random random = {1};
+    for (int round = 0; round < 2000; round++) {
+        struct regex_pattern regex = random_regex(&random);
+        struct literal_start start = regex_literal_start(regex.text, &arena);
+        for (unsigned number = 0; number < 121; number++) {
+            struct slice subject = nth_text(number);
+            bool has_start = slice_starts_with(subject, start.text.data);
+            bool is_wrong = regex_takes(&regex, subject)
+                                ? (start.is_needed && !has_start) ||
+                                      (start.is_whole && !slice_equal(subject, start.text))
+                                : start.is_enough && has_start;
+            if (is_wrong)
+                ck_abort_msg("%s on '%s'", regex.text, subject.data);
+        }
+        arena_free(&arena);
+    }
+}
+
+static bool rule_takes(const struct rule *rule, struct slice path)
+{
+    bool has_path = rule->paths.count == 0;
+    ARRAY_EACH (pattern, rule->paths)
+        has_path |= pattern_matches(*pattern, path);
+    return has_path && (!rule->path_regex.text || regex_takes(&rule->path_regex, path));
+}
+
+TEST(a_rule_that_regexes_are_said_to_hide_gets_no_request)
+{
+    static struct slice patterns[] = {
+        SLICE("/a"),   SLICE("/a/"),     SLICE("/a/**"), SLICE("/a/*"), SLICE("/ab"),
+        SLICE("/*/b"), SLICE("/a/b/**"), SLICE("/**/a"), SLICE("/b/a"), SLICE("/")};
+    struct random random = {1};
+    unsigned hidden = 0;
+    for (int round = 0; round < 1500; round++) {
+        struct rule rules[3] = {0};
+        struct shadow_index *index = shadow_index_create(&arena);
+        for (size_t i = 0; i < LENGTH_OF(rules); i++) {
+            unsigned kind = random_below(&random, 5);
+            if (kind < 3)
+                rules[i].paths =
+                    (slice_list){&patterns[random_below(&random, LENGTH_OF(patterns) - 1)],
+                                 1 + random_below(&random, 2)};
+            if (kind >= 2)
+                rules[i].path_regex = random_regex(&random);
+            if (shadow_index_add(index, &rules[i]) == ROUTE_NONE)
+                continue;
+            hidden++;
+            for (unsigned number = 0; number < 121; number++) {
+                struct slice path = ARENA_JOIN(&arena, SLICE("/"), nth_text(number));
+                HOLDS(!rule_takes(&rules[i], path) || rule_takes(&rules[0], path) ||
+                      (i == 2 && rule_takes(&rules[1], path)));
+            }
+        }
+        arena_free(&arena);
+    }
+    ck_assert_uint_gt(hidden, 500);
 }

@@ -1,5 +1,6 @@
 /* Checks one listener and its routes, and builds the listener's router. */
 #include "config/schema/schema.h"
+#include "config/verify/impossible.h"
 #include "config/verify/sites.h"
 #include "config/verify/verify.h"
 #include "route/path.h"
@@ -183,31 +184,42 @@ static const struct rule *rule_for_router(struct reader *reader,
     return copy;
 }
 
-static void warn_of_shadow(struct reader *reader, struct position route, struct position earlier)
+static void warn_of_shadow(struct reader *reader, struct position route, const route_list *routes,
+                           struct shadow shadow)
 {
-    report_warning(
-        reader->problems, route,
-        "this route can never match, since the one on %s comes first and takes its requests; %s",
-        line_seen_from(route, earlier).string,
-        route.source == earlier.source ? "move it above that one"
-                                       : "narrow that one's match, or remove one of them");
+    struct position first = routes->items[shadow.first].section.node->position;
+    struct position last = routes->items[shadow.last].section.node->position;
+    if (shadow.first != shadow.last)
+        report_warning(reader->problems, route,
+                       "this route can never match, since earlier routes, from %s to %s, take all "
+                       "its requests between them; move it above them, or remove it",
+                       line_seen_from(route, first).string, line_seen_from(route, last).string);
+    else
+        report_warning(reader->problems, route,
+                       "this route can never match, since the one on %s comes first and takes its "
+                       "requests; %s",
+                       line_seen_from(route, first).string,
+                       route.source == first.source
+                           ? "move it above that one"
+                           : "narrow that one's match, or remove one of them");
 }
 
-/* `shadows` has the index of the route that hides each route, or ROUTE_NONE. */
-static bool is_hidden_with_inner_routes(const route_list *routes, const size_t *shadows,
+/* `shadows` has the routes that hide each route. */
+static bool is_hidden_with_inner_routes(const route_list *routes, const struct shadow *shadows,
                                         const struct route_config *outer)
 {
     size_t index = outer - routes->items;
     size_t first = index - outer->inner_routes.count;
-    bool is_hidden = shadows[index] < first;
+    bool is_hidden = shadows[index].last < first;
     for (size_t i = first; is_hidden && i < index; i++)
-        is_hidden = shadows[i] != ROUTE_NONE;
+        is_hidden = shadows[i].last != ROUTE_NONE;
     return is_hidden;
 }
 
 /* An outer route that is hidden whole gets one warning. It is usual for inner routes to leave it no
  * request, and that matters only if it has something of its own to answer with. */
-static void warn_of_shadows(struct reader *reader, const route_list *routes, const size_t *shadows)
+static void warn_of_shadows(struct reader *reader, const route_list *routes,
+                            const struct shadow *shadows)
 {
     for (size_t i = 0; i < routes->count; i++) {
         const struct route_config *outer = routes->items[i].outer;
@@ -219,9 +231,9 @@ static void warn_of_shadows(struct reader *reader, const route_list *routes, con
         if (!route->is_shadowed)
             continue;
         struct position position = route->section.node->position;
-        struct position earlier = routes->items[shadows[i]].section.node->position;
+        struct position earlier = routes->items[shadows[i].last].section.node->position;
         if (is_hidden_with_inner_routes(routes, shadows, route))
-            warn_of_shadow(reader, position, earlier);
+            warn_of_shadow(reader, position, routes, shadows[i]);
         else if (route_has_local_action(route))
             report_warning(reader->problems, position,
                            "this route's own action is never used, since the route on %s takes "
@@ -250,12 +262,12 @@ static void build_router(struct reader *reader, struct listener_config *listener
     struct router *router = router_create(reader->arena);
     struct arena scratch = {0};
     struct shadow_index *index = shadow_index_create(&scratch);
-    size_t *shadows = arena_allocate(&scratch, listener->routes.count, sizeof *shadows);
+    struct shadow *shadows = arena_allocate(&scratch, listener->routes.count, sizeof *shadows);
     for (size_t i = 0; router && index && shadows && i < listener->routes.count; i++) {
         struct route_config *route = &listener->routes.items[i];
         const struct rule *rule = rule_for_router(reader, listener, route);
-        shadows[i] = shadow_index_add(index, rule);
-        route->is_shadowed = shadows[i] != ROUTE_NONE;
+        route->is_shadowed = shadow_index_add(index, rule) != ROUTE_NONE;
+        shadows[i] = shadow_of_latest(index);
         router_add(router, rule);
     }
     if (shadows)
@@ -331,6 +343,7 @@ void verify_listener(struct reader *reader, struct listener_config *listener)
     if (listener->routes.count > 0 && !reader->problems->has_error) {
         verify_sites(reader, listener);
         record_positions(reader, &listener->routes);
+        warn_of_impossible_routes(reader, listener);
         build_router(reader, listener);
     }
 }
