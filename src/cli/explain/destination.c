@@ -43,6 +43,8 @@ static void explain_pool(struct report *report, const struct dry_outcome *outcom
         report_say(report, "%s takes over if every backend is down", pool->fallback_pool.name);
     if (pool->tls.section.is_present && pool->tls.enabled)
         report_say(report, "is reached over TLS");
+    if (pool->protocol == PROTOCOL_HTTP2 && report->request.listener->mode == MODE_HTTP)
+        report_say(report, "gets the head below in HTTP/2, unless the request is an upgrade");
     if (pool->send_proxy_protocol != PROXY_OFF)
         report_say(report, "is sent a PROXY header first");
 }

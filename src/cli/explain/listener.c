@@ -144,11 +144,11 @@ static enum exit_status fail_for_several(const struct choice *choice)
 {
     const char *names = "";
     ARRAY_EACH (listener, choice->left)
-        names = report_format(choice->report, "%s, %s (%s)", names, (*listener)->section.name,
-                              (*listener)->bind.items[0].text);
-    print_error("several listeners could get this URL: %s; name one with --listener, or give its "
-                "port",
-                names + strlen(", "));
+        names = report_format(choice->report, "%s%s%s (%s)", names, names[0] ? ", " : "",
+                              (*listener)->section.name, (*listener)->bind.items[0].text);
+    print_error(
+        "several listeners could get this URL: %s; name one with --listener, or give its port",
+        names);
     return EXIT_USAGE;
 }
 

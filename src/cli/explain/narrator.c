@@ -200,7 +200,7 @@ static void tell_ending(struct report *report, struct exchange *exchange)
         report_say(report, "refuses with %u: %s", end_reasons[reason].status,
                    detail.length > 0 ? report_format(report, "%.*s", SLICE_ARGS(detail))
                                      : end_reasons[reason].explanation);
-    else if (reason != NOT_ENDED && reason != COMPLETED_PROXIED)
+    else if (reason != COMPLETED_PROXIED && report->first_line.length > 0)
         report_say(report, "answers %s", report->first_line.data + strlen("HTTP/1.1 "));
 }
 

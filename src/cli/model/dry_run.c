@@ -84,8 +84,10 @@ static void adapt_generation(const struct generation *generation)
 {
     for (size_t i = 0; i < generation->caches.count; i++)
         cache_configure(generation->caches.items[i], &generation->config->caches.items[i]);
-    ARRAY_EACH (pool, generation->pools)
-        ((struct pool_config *)pool->config)->protocol = PROTOCOL_HTTP1;
+    ARRAY_EACH (pool, generation->pools) {
+        if (pool->config->protocol == PROTOCOL_FASTCGI)
+            ((struct pool_config *)pool->config)->protocol = PROTOCOL_HTTP1;
+    }
 }
 
 static void keep_generation(struct refcount *refs UNUSED)
