@@ -48,7 +48,7 @@ listeners:
         limits: [each]
         request_headers: {remove: [X-Forwarded-*, X-Re*]}
         pool: app
-      - {name: late, match: {path: /u/7}, pool: app}
+      - {name: late, match: {path: /u/*}, pool: app}
 limits:
   each: {key: client_ip, rate: 10/m}
 pools:

@@ -9,7 +9,7 @@ import ssl
 import pytest
 
 from harness.explain import explained
-from harness.net import connect, free_address, wait_until
+from harness.net import connect, free_address, greet, wait_until
 from harness.servers import http_answer
 from harness.web import ask
 
@@ -227,3 +227,27 @@ def test_explain_says_what_the_daemon_does(start, folder, apps, authority, seed)
         assert passed_over == order[:order.index(report["route"])]
     print(comparison.seen)
     assert comparison.seen["backend"] and comparison.seen["answered"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_explain_says_what_a_tcp_listener_does(start, greeters, seed):
+    rng = random.Random(seed)
+    a, b, c, d = (greeter.entry() for greeter in greeters("abcd"))
+
+    def network():
+        return f"127.0.{rng.randrange(4)}.0/{rng.choice([23, 24, 25])}"
+    routes = [{"match": {"client": network()}, "pool": rng.choice(["one", "hashed"]),
+               **some(rng, {"allow": [network()], "deny": [network()]}, 0.3)} for _ in range(4)]
+    daemon = start({
+        "workers": 1,
+        "listeners": {"web": {"bind": free_address(), "deny": "127.0.0.128/25", "routes": routes}},
+        "pools": {"one": {"backends": [a]},
+                  "hashed": {"backends": [b, c, d], "balance": "ketama", "hash_key": "client_ip"}},
+    })
+    seen = set()
+    for _ in range(25):
+        source = f"127.0.{rng.randrange(5)}.{rng.randrange(1, 255)}"
+        backend = explained(daemon.path, "--from", source, f"tcp://{daemon.address}")["backend"]
+        assert (source, greet(daemon.address, source)) == (source, backend)
+        seen.add(backend)
+    assert None in seen and len(seen) > 1
