@@ -74,6 +74,16 @@ void attempt_name_span(struct upstream_request *upstream)
     traceparent_set_parent(&message->head, dial->try.span_id, message->request.arena);
 }
 
+/* A gRPC stream stays open with nothing owed, and a client with Expect is waiting itself. */
+void attempt_note_unfinished_upload(struct upstream_request *upstream)
+{
+    const struct request_message *message = upstream->message;
+    struct try_record *try = &upstream->dial.try;
+    if (!message->body.is_complete && !message->body.awaits_continue && !message->is_grpc &&
+        upstream->wait != BACKEND_WAIT_TO_WRITE && try->connected_at != 0 && try->answered_at == 0)
+        try->uploaded_at = upstream_now(upstream);
+}
+
 void attempt_open(struct upstream_request *upstream)
 {
     struct attempt *attempt = &upstream->attempt;
@@ -322,6 +332,7 @@ void attempt_fail(struct upstream_request *upstream, enum end_reason reason)
     if (crossed_close && attempt_resend_if_crossed(upstream))
         return;
     upstream->dial.try.failure = reason;
+    attempt_note_unfinished_upload(upstream);
     if (crossed_close)
         note_idle_close(attempt);
     else

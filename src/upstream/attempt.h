@@ -13,6 +13,10 @@ static inline nanos upstream_now(const struct upstream_request *upstream)
  * call this whenever the head is about to be read. */
 void attempt_name_span(struct upstream_request *upstream);
 
+/* Call this as a try gets its answer or ends. If the client still owes a part of its body, the time
+ * so far then counts as upload, and not as the backend's. */
+void attempt_note_unfinished_upload(struct upstream_request *upstream);
+
 /* Gets a connection to the backend that the dial was granted. */
 void attempt_open(struct upstream_request *upstream);
 

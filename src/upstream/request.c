@@ -411,6 +411,7 @@ void upstream_request_copy_tries(struct upstream_request *upstream, try_list *ou
                                  struct arena *arena)
 {
     enum end_reason reason = upstream->end_reason;
+    attempt_note_unfinished_upload(upstream);
     if (reason != NOT_ENDED && reason != COMPLETED_PROXIED && reason != ABORTED_CLIENT_LEFT)
         upstream->dial.try.failure = reason;
     dial_copy_tries(&upstream->dial, out, arena);
@@ -423,6 +424,8 @@ void upstream_request_finish(struct upstream_request *upstream)
     if (upstream->is_finished)
         return;
     upstream->is_finished = true;
+    if (upstream->on_finish)
+        upstream->on_finish(upstream->follower);
     if (upstream->hedge)
         hedge_end(upstream);
     attempt_finish(upstream);

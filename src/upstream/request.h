@@ -49,6 +49,10 @@ struct upstream_request {
     bool never_diverts; /* keep to the pool of a split that the request is meant for */
     bool is_traced;     /* each try is a span, which the backend is told in traceparent */
 
+    /* Anyone may set these, to look at the request once more as it is finished. */
+    void (*on_finish)(void *follower);
+    void *follower;
+
     /* The rest is private to this folder. */
     void (*on_ready)(void *owner);
     void *owner;

@@ -113,6 +113,7 @@ static void report_status(struct upstream_request *upstream, const struct http_h
     static const char *const gateway_errors[] = {"status 502", "status 503", "status 504"};
     struct dial *dial = &upstream->dial;
     unsigned status = response->status;
+    attempt_note_unfinished_upload(upstream);
     dial->try.progress = TRY_ANSWERED;
     dial->try.status = status;
     dial->try.answered_at = dial_now(dial);
@@ -195,9 +196,11 @@ static void report_grpc_status(struct upstream_request *upstream, const struct p
                                 : outcome == OUTCOME_SERVED ? BACKEND_GRPC_DECLINED
                                                             : BACKEND_GRPC_FAILED);
     char failure[48] = "";
-    if (outcome != OUTCOME_SERVED)
+    if (outcome != OUTCOME_SERVED) {
         snprintf(failure, sizeof failure, "grpc-status %d (%s)", status,
                  listener_counters.items[LISTENER_GRPC_OK + status].cause);
+        dial_note_error(&upstream->dial, failure);
+    }
     attempt_report_deferred(upstream, outcome, failure);
 }
 

@@ -7,7 +7,7 @@ from harness.cache import cached
 from harness.daemon import dead
 from harness.net import reset, wait_until
 from harness.players import Http1Player, send, send_to_queue, text_of
-from harness.servers import BlackHole
+from harness.servers import BlackHole, ManualServer, http_answer
 from harness.tail import Tail
 from harness.web import fetch, limited, read_message_head, read_response, web
 
@@ -126,6 +126,21 @@ def test_a_slow_upload_is_not_the_backends_time(watched, apps, own, buffering):
     pause()
     client.sendall(b"body")
     assert read_response(client).status == 200
+    assert_paused_in(tail.entry(), "upload")
+
+
+@pytest.mark.parametrize("ending", ["the client leaves", "the backend closes", "it answers"])
+def test_nor_is_an_upload_that_never_ends(watched, own, ending):
+    backend = own(ManualServer())
+    daemon, tail = watched(web([backend], {"buffer": {"request": "off"}}))
+    client = send(own, daemon, "/", "POST", headers={"Content-Length": 4})
+    peer = own(backend.accept())
+    read_message_head(peer)
+    pause()
+    if ending == "it answers":
+        peer.sendall(http_answer(400))
+    else:
+        reset(client if ending == "the client leaves" else peer)
     assert_paused_in(tail.entry(), "upload")
 
 

@@ -96,8 +96,12 @@ static void describe_backend(const struct relay *relay, struct log_entry *entry,
     if (relay->failed)
         try_list_add_all(&entry->tries, relay->failed->tries, arena);
     nanos connected_at = relay->started_at + relay->connect_time;
-    struct try_record last = {entry->pool, entry->backend, .progress = TRY_CONNECTED,
-                              .started_at = relay->picked_at, .ended_at = connected_at};
+    struct try_record last = {entry->pool,
+                              entry->backend,
+                              .progress = TRY_CONNECTED,
+                              .started_at = relay->picked_at,
+                              .connected_at = connected_at,
+                              .ended_at = connected_at};
     last.address = endpoint_address_text(relay->lease.endpoint);
     try_list_add(&entry->tries, &last, arena);
 }
