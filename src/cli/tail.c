@@ -9,8 +9,17 @@
 #include "cli/remote.h"
 #include "daemon/admin/answer.h"
 #include "daemon/admin/tail_command.h"
+#include "io/socket.h"
 
 #define MAX_PROCESSES 16
+
+/* What one process of the daemon has sent. */
+struct input {
+    struct text line; /* the part of one that has come so far */
+    bool is_watching;
+    bool has_successor;
+    bool has_sent_all;
+};
 
 struct follower {
     struct address address;
@@ -19,7 +28,7 @@ struct follower {
     bool has_failed;
     size_t count;
     struct pollfd sockets[MAX_PROCESSES];
-    struct text inputs[MAX_PROCESSES]; /* the part of a line that each has sent */
+    struct input inputs[MAX_PROCESSES];
 };
 
 static void follow_current_process(struct follower *follower)
@@ -29,18 +38,18 @@ static void follow_current_process(struct follower *follower)
     if (follower->count < MAX_PROCESSES)
         fd = remote_open_stream(&follower->address, text_string(&follower->command));
     if (fd < 0) {
-        print_error("cannot watch the daemon: %s", strerror(errno));
+        print_error("cannot watch the daemon: %s", socket_error_text(errno));
         follower->has_failed = true;
         return;
     }
     follower->sockets[follower->count] = (struct pollfd){fd, .events = POLLIN};
-    follower->inputs[follower->count++] = (struct text){0};
+    follower->inputs[follower->count++] = (struct input){0};
 }
 
 static void drop_process(struct follower *follower, size_t index)
 {
     close(follower->sockets[index].fd);
-    text_free(&follower->inputs[index]);
+    text_free(&follower->inputs[index].line);
     follower->count--;
     follower->sockets[index] = follower->sockets[follower->count];
     follower->inputs[index] = follower->inputs[follower->count];
@@ -53,19 +62,26 @@ static void print_notice(struct slice line, const char *prefix)
     fprintf(stderr, "evenkeel: %.*s", SLICE_ARGS(slice_from(line, strlen(prefix))));
 }
 
-static void handle_line(struct follower *follower, struct slice line)
+static void handle_line(struct follower *follower, struct input *input)
 {
+    struct slice line = text_slice(&input->line);
     if (slice_starts_with(line, ADMIN_ERROR)) {
         print_notice(line, ADMIN_ERROR);
         follower->has_failed = true;
+    } else if (slice_is(line, ADMIN_STREAM_END)) {
+        input->has_sent_all = true;
     } else if (slice_starts_with(line, TAIL_NOTICE)) {
         print_notice(line, TAIL_NOTICE);
-        if (slice_is(line, TAIL_UPGRADE_NOTICE))
+        input->is_watching = true;
+        if (slice_is(line, TAIL_UPGRADE_NOTICE)) {
+            input->has_successor = true;
             follow_current_process(follower);
+        }
     } else {
         fwrite(line.data, 1, line.length, stdout);
         follower->lines_left--;
     }
+    text_clear(&input->line);
 }
 
 /* Returns false once the process has closed its socket. */
@@ -76,21 +92,38 @@ static bool read_from(struct follower *follower, size_t index)
     if (length <= 0)
         return length < 0 && errno == EINTR;
 
-    struct text *input = &follower->inputs[index];
+    struct text *line = &follower->inputs[index].line;
     for (struct slice rest = {buffer, length}; rest.length > 0 && follower->lines_left > 0;) {
         size_t size = MIN(slice_length_before(rest, "\n") + 1, rest.length);
-        text_add(input, (struct slice){rest.data, size});
+        text_add(line, (struct slice){rest.data, size});
         rest = slice_from(rest, size);
-        if (!input->failed && input->data[input->length - 1] == '\n') {
-            handle_line(follower, text_slice(input));
-            text_clear(input);
-        }
+        if (!line->failed && line->data[line->length - 1] == '\n')
+            handle_line(follower, &follower->inputs[index]);
     }
-    if (input->failed) {
+    if (line->failed) {
         print_error("out of memory");
         follower->has_failed = true;
     }
-    return !input->failed;
+    return !line->failed;
+}
+
+/* A process that exits does not wait for a watcher that is behind. What is lost then may include
+ * the notice of an upgrade. */
+static void handle_close(struct follower *follower, size_t index)
+{
+    struct input input = follower->inputs[index];
+    drop_process(follower, index);
+    if (input.has_sent_all || follower->has_failed)
+        return;
+    if (!input.is_watching) {
+        follower->has_failed =
+            !print_error("the daemon closed the connection without an answer; see its log");
+        return;
+    }
+    fflush(stdout);
+    print_error("the connection to the daemon was cut, so some requests may be missing");
+    if (!input.has_successor)
+        follow_current_process(follower);
 }
 
 static void follow(struct follower *follower)
@@ -104,7 +137,7 @@ static void follow(struct follower *follower)
         }
         for (size_t i = follower->count; i-- > 0;) {
             if (follower->sockets[i].revents != 0 && !read_from(follower, i))
-                drop_process(follower, i);
+                handle_close(follower, i);
         }
     }
     if (follower->count == 0 && !follower->has_failed)

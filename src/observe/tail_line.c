@@ -80,9 +80,12 @@ void tail_line_add(struct text *out, const struct log_entry *entry, nanos wall_c
     if (entry->tries.count == 0)
         add_text(out, " pool=", entry->pool);
     add_timing(out, entry);
-    ARRAY_EACH (try, entry->tries)
+    bool shows_detail = false;
+    ARRAY_EACH (try, entry->tries) {
         add_try(out, try);
-    if (entry->tries.count == 0)
+        shows_detail |= slice_equal(try->error, entry->detail);
+    }
+    if (!shows_detail)
         add_text(out, " detail=", entry->detail);
     text_add_string(out, "\n");
 }

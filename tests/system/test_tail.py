@@ -7,7 +7,7 @@ import pytest
 from harness.daemon import dead, one_pool
 from harness.net import connect, read_line, wait_until
 from harness.players import Http1Player, send, text_of
-from harness.servers import http_answer
+from harness.servers import ManualServer, http_answer
 from harness.tail import Tail
 from harness.web import ask, fetch, pool_each, web
 
@@ -99,6 +99,36 @@ def test_a_slow_watcher_is_told_what_it_missed_and_slows_nobody(start, tail):
         missed = sum(map(int, re.findall(rb"missed (\d+)", slow.notices)))
         return missed > 0 and missed + slow.output.count(b"\n") == total + 1
     wait_until(accounted_for)
+
+
+def test_a_watcher_that_is_behind_at_an_upgrade_is_told_and_goes_on(start, tail):
+    daemon = start(web([dead("a")], {"routes": [{"respond": {"body": "ok"}}]}))
+    watcher = tail(daemon)
+    with connect(daemon.address) as client:
+        for _ in range(1000):
+            ask(client, "/" + "x" * 4000)
+    assert daemon.upgrade().startswith("upgraded")
+    daemon.process.wait()
+    watcher.wait_for_notice(r"(?s)some requests may be missing.*watching")
+    fetch(daemon.address, "/new")
+    wait_until(lambda: "/new" in watcher.line())
+
+
+def test_a_daemon_that_is_killed_is_a_failure(start, tail):
+    daemon = start(web([dead("a")]))
+    watcher = tail(daemon)
+    daemon.kill()
+    assert watcher.wait() == 1 and b"some requests may be missing" in watcher.notices
+
+
+def test_the_rule_that_a_body_broke_is_shown_beside_its_try(start, own, tail):
+    backend = own(ManualServer())
+    daemon = start(web([backend], {"buffer": {"request": "off"}}))
+    watcher = tail(daemon)
+    client = send(own, daemon, "/", "POST", headers={"Transfer-Encoding": "chunked"})
+    own(backend.accept())
+    client.sendall(b"not a size\r\n")
+    assert re.search(r"cancelled [\d.]+m?s\] detail=.*chunk", watcher.line())
 
 
 def test_watchers_are_bounded_and_those_that_leave_make_room(start, own):

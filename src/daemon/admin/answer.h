@@ -29,6 +29,9 @@ struct admin_job {
 typedef struct admin_job *admin_job_maker(void *context, const struct words *arguments,
                                           struct text *reply);
 
+/* The last line of a stream whose process is exiting, if the client has been sent all the rest. */
+#define ADMIN_STREAM_END "# end\n"
+
 /* A reply that goes on until its client leaves. */
 struct admin_stream {
     /* Adds a bounded part of what is new, and returns whether more may be ready at once. It is not

@@ -210,8 +210,11 @@ static void begin_stream(struct admin_client *client)
 /* Sends what the socket takes at once, and closes the client. */
 static void end_stream(struct admin_client *client)
 {
-    for (int reads = 0; reads < MAX_LAST_STREAM_READS && write_stream(client); reads++)
-        continue;
+    bool has_more = true;
+    for (int reads = 0; reads < MAX_LAST_STREAM_READS && has_more; reads++)
+        has_more = write_stream(client);
+    if (!has_more && !conn_is_congested(&client->conn) && !client->conn.broken)
+        conn_write(&client->conn, slice_of(ADMIN_STREAM_END));
     close_client(client);
 }
 
