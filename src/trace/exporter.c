@@ -15,6 +15,7 @@
 #define GATHER_INTERVAL (50 * MILLISECOND)
 #define MAX_TRIES 3
 #define FIRST_RETRY_DELAY (500 * MILLISECOND)
+#define OVERFLOW_MEMORY (10 * SECOND)
 #define STOP_TIMEOUT_SECONDS 2
 
 /* A batch gathers spans, and is then sent until the collector takes it or it is dropped. */
@@ -30,6 +31,7 @@ struct exporter {
     entry_queue queue;
     _Atomic uint64_t exported;
     _Atomic uint64_t dropped;
+    atomic_bool has_overflowed; /* since the last batch ended */
     sem_t flushed;
     struct loop loop;
 
@@ -38,6 +40,7 @@ struct exporter {
     bool is_flushing;                  /* the collector is let go once the queue is empty */
     bool is_stopping;
     bool is_failing;
+    nanos behind_until; /* so that a queue that is full now and then is reported once */
     size_t address_index;
     size_t next_ring;
     struct batch batch;
@@ -48,8 +51,10 @@ struct exporter {
 
 void exporter_push(struct exporter *exporter, unsigned worker, const struct log_entry *entry)
 {
-    if (!entry_queue_push(&exporter->queue, worker, entry))
-        exporter->dropped += otlp_span_count(entry);
+    if (entry_queue_push(&exporter->queue, worker, entry))
+        return;
+    exporter->dropped += otlp_span_count(entry);
+    exporter->has_overflowed = true;
 }
 
 static bool is_full(const struct batch *batch)
@@ -93,6 +98,11 @@ static void report(struct exporter *exporter, struct slice problem)
 static void end_batch(struct exporter *exporter, uint64_t dropped, struct slice problem)
 {
     struct batch *batch = &exporter->batch;
+    nanos now = loop_now(&exporter->loop);
+    if (atomic_exchange(&exporter->has_overflowed, false) && problem.length == 0)
+        exporter->behind_until = now + OVERFLOW_MEMORY;
+    if (problem.length == 0 && now < exporter->behind_until)
+        problem = slice_of("they come faster than it takes them; lower tracing.sample");
     report(exporter, problem);
     exporter->dropped += dropped;
     exporter->exported += batch->span_count - dropped;
@@ -102,11 +112,12 @@ static void end_batch(struct exporter *exporter, uint64_t dropped, struct slice 
     timer_start(&exporter->timer, 0);
 }
 
-/* OTLP names these statuses. A request that got no answer is not sent again, since its spans would
- * then be shown twice. */
+/* These are the cases that OTLP names. A collector that is only slow would get the spans twice. */
 static bool is_worth_retrying(const struct post *post)
 {
-    return !post->was_sent || post->status == 429 || (post->status >= 502 && post->status <= 504);
+    if (post->status == 0)
+        return !post->is_overdue;
+    return post->status == 429 || (post->status >= 502 && post->status <= 504);
 }
 
 static void on_post_end(struct post *post)
@@ -244,7 +255,11 @@ void exporter_stop(struct exporter *exporter)
     struct timespec deadline;
     clock_gettime(CLOCK_REALTIME, &deadline);
     deadline.tv_sec += STOP_TIMEOUT_SECONDS;
-    if (sem_timedwait(&exporter->flushed, &deadline) != 0)
+    int result;
+    do
+        result = sem_timedwait(&exporter->flushed, &deadline);
+    while (result != 0 && errno == EINTR);
+    if (result != 0)
         log_warning("the collector is slow; the last spans may be lost");
     loop_stop_thread(&exporter->loop);
     destroy(exporter);

@@ -238,13 +238,31 @@ static void put_outcome(struct text *out, const struct log_entry *entry)
         put_error(out, slice_of(""), numbers->status, slice_of(""));
 }
 
-static void put_try(struct text *out, const struct try_record *try, size_t index)
+/* `address` is IP:PORT, [IP]:PORT or unix:PATH. */
+static void put_server(struct text *out, struct slice address)
 {
+    const char *colon = address.length > 0 ? memrchr(address.data, ':', address.length) : NULL;
+    uint64_t port = 0;
+    if (slice_starts_with(address, "unix:")) {
+        address = slice_from(address, strlen("unix:"));
+    } else if (colon && slice_to_number(slice_from(address, colon + 1 - address.data), &port)) {
+        bool has_brackets = address.data[0] == '[';
+        address =
+            (struct slice){address.data + has_brackets, colon - address.data - 2 * has_brackets};
+    }
+    put_text(out, "server.address", address);
+    put_number(out, "server.port", VALUE_INT, port);
+}
+
+static void put_try(struct text *out, const struct log_entry *entry, const struct try_record *try,
+                    unsigned resend_count)
+{
+    put_server(out, try->address);
     put_text(out, "evenkeel.pool", try->pool);
     put_text(out, "evenkeel.backend", try->backend);
     put_text(out, "evenkeel.result", slice_of(try_result(try)));
     put_number(out, "evenkeel.hedge", VALUE_BOOL, try->is_hedge);
-    put_number(out, "http.request.resend_count", VALUE_INT, index);
+    put_number(out, "http.request.resend_count", VALUE_INT, resend_count);
     put_number(out, "http.response.status_code", VALUE_INT, try->status);
     struct try_times times = try_list_times((try_list){(struct try_record *)try, 1}, FOREVER);
     put_milliseconds(out, "evenkeel.connect_ms", times.connect);
@@ -253,6 +271,8 @@ static void put_try(struct text *out, const struct try_record *try, size_t index
     /* The conventions count a 4xx as an error for the side that sent the request. */
     if (try->failure != NOT_ENDED)
         put_error(out, slice_of(try_result(try)), 0, try->error);
+    else if (try->status == 200 && try->error.length > 0)
+        put_error(out, entry->grpc_status, try->status, try->error);
     else if (try->status >= 400)
         put_error(out, slice_of(""), try->status, slice_of(""));
 }
@@ -270,14 +290,17 @@ void otlp_add_spans(struct text *spans, const struct log_entry *entry, nanos wal
     protobuf_close(spans, start);
 
     struct random random = {numbers->span_id}; /* for tries that no backend has heard of */
+    unsigned resend_count = 0;
     ARRAY_EACH (try, entry->tries) {
         uint64_t id = try->span_id != 0 ? try->span_id : random_id(&random);
         start = open_span(spans, entry,
                           &(struct span){SPAN_KIND_CLIENT, id, numbers->span_id,
                                          try->started_at + wall_clock_offset,
                                          try->ended_at + wall_clock_offset, try->pool});
-        put_try(spans, try, try - entry->tries.items);
+        put_try(spans, entry, try, resend_count);
         protobuf_close(spans, start);
+        /* What follows a part of an object is a request for another part. */
+        resend_count = try->status == 206 && try->failure == NOT_ENDED ? 0 : resend_count + 1;
     }
 }
 

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 
+#include "http/date.h"
 #include "io/connect.h"
 #include "io/socket.h"
 
@@ -28,6 +29,7 @@ static void end(struct post *post, const char *error)
 static void on_timeout(struct timer *timer)
 {
     struct post *post = CONTAINER_OF(timer, struct post, timer);
+    post->is_overdue = post->was_sent;
     end(post, post->was_sent ? "it did not answer in time" : "it could not be reached in time");
 }
 
@@ -54,10 +56,15 @@ static bool send_request(struct post *post)
 
 static void take_head(struct post *post, const struct http_head *head)
 {
-    uint64_t seconds;
+    struct slice retry_after = http_head_value(head, "Retry-After");
+    uint64_t seconds = 0;
+    time_t date;
+    if (http_date_parse(retry_after, &date))
+        seconds = MAX(0, date - time(NULL));
+    else if (!slice_to_number(retry_after, &seconds))
+        seconds = 0;
     post->status = head->status;
-    if (slice_to_number(http_head_value(head, "Retry-After"), &seconds))
-        post->retry_after = (nanos)MIN(seconds, MAX_RETRY_AFTER_SECONDS) * SECOND;
+    post->retry_after = (nanos)MIN(seconds, MAX_RETRY_AFTER_SECONDS) * SECOND;
 }
 
 static void read_response(struct post *post)
@@ -112,7 +119,7 @@ void post_start(struct post *post, const struct collector *collector, size_t add
                 struct slice body)
 {
     post->status = 0;
-    post->was_sent = false;
+    post->was_sent = post->is_overdue = false;
     post->retry_after = 0;
     post->bytes_read = 0;
     text_clear(&post->response);

@@ -10,12 +10,13 @@ struct post {
     /* The owner reads these in `on_end`. */
     unsigned status;   /* 0 if there was no response */
     const char *error; /* why there was none */
-    bool was_sent;     /* the collector may have the request, even without a response */
+    bool is_overdue;   /* the collector got the request, and may still be at work on it */
     nanos retry_after; /* 0 if the response does not say */
     struct text response;
 
     const struct collector *collector; /* NULL unless a request is under way */
     struct slice body;
+    bool was_sent;
     size_t bytes_read;
     void (*on_end)(struct post *post);
     struct timer timer;

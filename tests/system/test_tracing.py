@@ -1,16 +1,18 @@
 """Traces are continued or begun, and their spans are exported as OTLP over HTTP."""
 import json
 import re
+import threading
 import time
 
 import pytest
 
 from harness.cache import cached
 from harness.daemon import dead
-from harness.net import connect, free_address, free_port, wait_until
+from harness.http2 import Client
+from harness.net import PATIENCE, connect, free_address, free_port, wait_until
 from harness.otlp import CLIENT, ERROR, SERVER, Collector
 from harness.players import Http1Player, Http2Player, send, text_of
-from harness.servers import ManualServer, http_answer
+from harness.servers import http_answer
 from harness.web import ask, fetch, limited, request_bytes, read_response, web
 
 TRACE, PARENT = "4bf92f3577b34da6a3ce929d0e0e4736", "00f067aa0ba902b7"
@@ -164,6 +166,18 @@ def test_only_the_servers_own_failures_are_errors(traced, collector):
     assert (refused.status, refused.attributes["evenkeel.limit"]) == ({}, "each")
 
 
+def test_a_grpc_call_that_its_server_fails_is_an_error_of_the_try(traced, collector, own):
+    backend = own(Http2Player("a"))
+    daemon = traced(web([backend], protocol="http2"))
+    client = own(Client(daemon.address))
+    stream = client.begin("/Test/Who", "POST", [("content-type", "application/grpc")])
+    backend.next_call().answer(headers={"grpc-status": 14})
+    client.whole(stream)
+    request, attempt = exported(daemon, collector)
+    assert [each.attributes["error.type"] for each in (request, attempt)] == ["unavailable"] * 2
+    assert attempt.status == {"code": ERROR, "message": "grpc-status 14 (unavailable)"}
+
+
 def test_what_a_client_sends_cannot_spoil_a_batch(traced, collector, apps):
     daemon = traced(web(apps("a")))
     with connect(daemon.address) as client:
@@ -187,16 +201,15 @@ def test_a_dead_collector_costs_only_counted_drops(traced, collector, apps):
     daemon.wait_for_log("takes spans again")
 
 
-def test_a_silent_collector_holds_up_neither_requests_nor_memory(start, own):
-    silent = own(ManualServer())
-    daemon = start({**web([dead("a")], {"routes": [{"respond": {"body": "ok"}}]}),
-                    "tracing": f"http://{silent.address}"})
+def test_a_slow_collector_holds_up_neither_requests_nor_memory(traced, collector):
+    may_answer = threading.Event()
+    collector.answer = lambda request: may_answer.wait(PATIENCE) and http_answer()
+    daemon = traced(web([dead("a")], {"routes": [{"respond": {"body": "ok"}}]}))
     with connect(daemon.address) as client:
         wait_until(lambda: all(ask(client, "/" + "x" * 4000).text == "ok" for _ in range(200))
                    and daemon.stats()["dropped_spans"] > 0)
-    own(silent.accept())
-    silent.stop()
-    daemon.stop()
+    may_answer.set()
+    daemon.wait_for_log("dropping spans .*: (they come faster|it did not answer in time)")
 
 
 def test_a_busy_collector_is_tried_again_and_rejected_spans_are_counted(traced, collector, apps):
@@ -209,6 +222,16 @@ def test_a_busy_collector_is_tried_again_and_rejected_spans_are_counted(traced, 
     first, second = collector.requests
     assert first.body == second.body and daemon.stats()["dropped_spans"] == 1
     daemon.wait_for_log("it rejected some: stale")
+
+
+def test_a_collector_that_closes_without_an_answer_is_tried_again(traced, collector, apps):
+    answers = [None, http_answer()]
+    collector.answer = lambda request: answers.pop(0)
+    daemon = traced(web(apps("a")))
+    fetch(daemon.address)
+    daemon.stop()
+    first, second = collector.requests
+    assert first.body == second.body and "dropping" not in daemon.log
 
 
 def test_a_collector_may_have_tls_a_name_a_path_and_headers(start, own, apps, authority):
