@@ -7,6 +7,7 @@ import copy
 import gzip
 import hashlib
 import itertools
+import json
 import os
 import re
 import shutil
@@ -23,10 +24,11 @@ from harness.disk_cache import (ON_DISK, SLICE, FileOrigin, assert_same, content
 from harness.http2 import Client, Http2App
 from harness.net import (PATIENCE, connect, free_address, greet, is_listening, read_exactly,
                          read_line, read_to_end, wait_until)
+from harness.otlp import Collector
 from harness.programs import Redis, program
 from harness.servers import http_answer
 from harness.tls import SecureApp, secure, tls_of
-from harness.web import App, ask, fetch, read_message_head, request_bytes
+from harness.web import App, ask, fetch, read_message_head, request_bytes, web
 
 LARGE = os.urandom(150_000).hex()
 NEVER = 1 << 40
@@ -63,6 +65,7 @@ def config(own, greeters, folder, authority):
          "cache": {"name": "disk", "purge_from": "127.0.0.0/8"}}]}
     return {
         "workers": 2, "state_file": "state", "access_log": "access.log",
+        "tracing": own(Collector()).url,
         "redis": {"address": own(Redis(folder)).address, "timeout": "5s"},
         "caches": {"edge": {"dir": "cache"}, "disk": {**ON_DISK, "size": "8MiB", "dir": "disk"}},
         "links": {"go": {"file": "links.db"}},
@@ -228,6 +231,51 @@ def test_a_request_fails_alone(start, faults, config, authority, request_of_a_ki
     assert number > 8
     assert_at_rest(daemon)
     wait_until(lambda: count_sockets(daemon) <= sockets, "every socket to be closed")
+
+
+@pytest.mark.parametrize("form", ["", "json"])
+def test_a_tail_fails_alone(start, faults, apps, form):
+    daemon = start(web(apps("a"), max_idle=0, passive_health={"fall": "off"}), **faults.options)
+    sockets = count_sockets(daemon)
+
+    def watch():
+        with connect(f"unix:{daemon.socket}") as watcher:
+            watcher.sendall(f"tail {form} status=2xx\n".encode())
+            if read_line(watcher) != "# watching" or not is_right(
+                    fetch(daemon.address, "/?token=secret"), "a"):
+                return False
+            line = read_line(watcher)
+        assert not line or " 200 " in line or json.loads(line)["status"] == 200
+        assert "secret" not in line
+        return "answered" in line
+    for number in itertools.count(1):
+        with faults.failing(number), faults.explaining(number, daemon):
+            attempt(watch)
+        if not faults.failed_call:
+            break
+        assert watch(), f"after {faults.failed_call} failed"
+    assert number > 8
+    wait_until(lambda: count_sockets(daemon) <= sockets, "every socket to be closed")
+
+
+def test_spans_are_exported_whole_or_reported_as_dropped(start, faults, apps, own):
+    collector = own(Collector())
+    config = {**web(apps("a")), "tracing": collector.url}
+    dropped = 0
+    for number in itertools.count(1):
+        collector.requests.clear()
+        daemon = start(config, **faults.options)
+        fetch(daemon.address, "/?token=secret")
+        daemon.wait_until_idle()
+        with faults.failing(number):
+            daemon.stop()
+        with faults.explaining(number, daemon):
+            assert not any(b"secret" in each.body for each in collector.requests)
+            assert len({each.id for each in collector.spans()}) == 2 or "dropping" in daemon.log
+        dropped += "dropping" in daemon.log
+        if not faults.failed_call:
+            break
+    assert dropped > 0
 
 
 def is_right_part(daemon, target, start, end):
