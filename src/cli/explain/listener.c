@@ -216,7 +216,9 @@ enum exit_status explain_choose_listener(struct report *report, const struct con
                             .name = key_normalise(KEY_HOST, url->host, &report->arena)};
     if (config->listeners.count == 0)
         return fail("the file has no listeners");
-    if (!ARENA_ARRAY(&report->arena, choice.left, config->listeners.count))
+    choice.left.items =
+        arena_allocate(&report->arena, config->listeners.count, sizeof(struct listener_config *));
+    if (!choice.left.items)
         return fail("out of memory");
     ARRAY_EACH (listener, config->listeners)
         choice.left.items[choice.left.count++] = listener;

@@ -14,6 +14,12 @@ static bool accept_links_file(const char *path UNUSED, struct text *fault UNUSED
     return true;
 }
 
+static void add_networks(network_set *all, const network_set *more)
+{
+    for (size_t i = 0; more->items && i < more->count; i++)
+        all->items[all->count++] = more->items[i];
+}
+
 /* Loading to inspect has left out the networks that are listed in files. */
 static void read_network_files(struct reader *reader, struct network_list *list)
 {
@@ -29,11 +35,9 @@ static void read_network_files(struct reader *reader, struct network_list *list)
     }
     if (!ARENA_ARRAY(reader->arena, list->all, count))
         return;
-    for (size_t i = 0; i <= list->files.count; i++) {
-        const network_set *part = i == 0 ? &list->listed : &list->files.items[i - 1].networks;
-        ARRAY_EACH (network, *part)
-            list->all.items[list->all.count++] = *network;
-    }
+    add_networks(&list->all, &list->listed);
+    ARRAY_EACH (file, list->files)
+        add_networks(&list->all, &file->networks);
     networks_normalise(&list->all);
 }
 
