@@ -3,8 +3,8 @@
  * conditions. The search for a new rule follows only the keys that the new rule implies, so it is
  * compared with a few earlier rules and not with all of them.
  *
- * Several rules may hide one between them, so a new rule is split into parts, with one item of each
- * of its lists, and each part is sought by itself. */
+ * Several rules may hide one between them. So a rule that is not covered whole is split into parts,
+ * with one item of each of its lists, and each part is sought by itself. */
 #include "route/shadow.h"
 
 #include <stdlib.h>
@@ -22,7 +22,7 @@
 
 /* A list is not split if the rule would then have more parts, or more parts times hosts times
  * paths, than these. */
-#define MAX_PARTS 1024
+#define MAX_PARTS 64
 #define MAX_SEARCHES 100000
 
 /* No key leads to the regexes that a rule implies, so they are tried one by one. These bound that
@@ -600,12 +600,22 @@ static void *split_list(struct splitter *splitter, void *items, size_t *count, s
 #define SPLIT(splitter, list) \
     ((list).items = split_list(splitter, (list).items, &(list).count, sizeof *(list).items))
 
-static bool find_shadow_of_parts(struct shadow_index *index, const struct rule *rule,
-                                 struct shadow *shadow)
+static bool is_covered(struct shadow_index *index, const struct rule *part, struct shadow *shadow)
+{
+    struct search search = {index, .rule = part};
+    bool has_shadow = find_shadow(&search, shadow);
+    index->arena->failed |= search.scratch.failed;
+    arena_free(&search.scratch);
+    return has_shadow;
+}
+
+/* Returns false if the rule has only one part. */
+static bool are_parts_covered(struct shadow_index *index, const struct rule *rule,
+                              struct shadow *shadow)
 {
     size_t pairs = rule_hosts(rule).count * rule_paths(rule).count;
-    bool is_covered = true;
-    for (size_t number = 0, parts = 1; is_covered && number < parts; number++) {
+    *shadow = (struct shadow){.first = ROUTE_NONE, .last = 0};
+    for (size_t number = 0, parts = 1; number < parts; number++) {
         struct splitter splitter = {number, 1, MIN(MAX_PARTS, MAX_SEARCHES / pairs)};
         struct rule part = *rule;
         SPLIT(&splitter, part.methods);
@@ -614,13 +624,10 @@ static bool find_shadow_of_parts(struct shadow_index *index, const struct rule *
         if (index->regex_count > 0) /* otherwise each path has its own search in any case */
             SPLIT(&splitter, part.paths);
         parts = splitter.parts;
-
-        struct search search = {index, .rule = &part};
-        is_covered = find_shadow(&search, shadow);
-        index->arena->failed |= search.scratch.failed;
-        arena_free(&search.scratch);
+        if (parts == 1 || !is_covered(index, &part, shadow))
+            return false;
     }
-    return is_covered;
+    return true;
 }
 
 static struct key *add_item_key(struct shadow_index *index, const struct rule *rule,
@@ -773,7 +780,7 @@ static void store(struct shadow_index *index, const struct rule *rule, struct ar
 size_t shadow_index_add(struct shadow_index *index, const struct rule *rule)
 {
     struct shadow shadow = {.first = ROUTE_NONE, .last = 0};
-    bool is_shadowed = find_shadow_of_parts(index, rule, &shadow);
+    bool is_shadowed = is_covered(index, rule, &shadow) || are_parts_covered(index, rule, &shadow);
     struct arena scratch = {0};
     if (!is_shadowed)
         store(index, rule, &scratch);

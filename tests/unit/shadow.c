@@ -55,6 +55,9 @@ static bool covers(const struct rule *rule, const struct rule *other, struct sli
     return covers_path && covers_name(rule->hosts, host) && covers_conditions(rule, other);
 }
 
+/* A rule that is hidden itself is not named as hiding another. */
+static bool is_hidden[MAX_RULES];
+
 static bool widen_shadow(const struct rule *earlier, size_t count, const struct rule *part,
                          struct shadow *shadow)
 {
@@ -63,7 +66,8 @@ static bool widen_shadow(const struct rule *earlier, size_t count, const struct 
     ARRAY_EACH (host, hosts) {
         ARRAY_EACH (path, paths) {
             size_t first = 0;
-            while (first < count && !covers(&earlier[first], part, *host, *path))
+            while (first < count &&
+                   (is_hidden[first] || !covers(&earlier[first], part, *host, *path)))
                 first++;
             if (first == count)
                 return false;
@@ -73,24 +77,29 @@ static bool widen_shadow(const struct rule *earlier, size_t count, const struct 
     return true;
 }
 
-#define KEEP_ONE(list, number)                   \
-    if ((list).count > 0) {                      \
-        (list).items += (number) % (list).count; \
-        (number) /= (list).count;                \
-        (list).count = 1;                        \
+#define MAX_PARTS 64
+
+#define KEEP_ONE(list, number, parts)                              \
+    if ((list).count > 0 && (parts) * (list).count <= MAX_PARTS) { \
+        (list).items += (number) % (list).count;                   \
+        (number) /= (list).count;                                  \
+        (parts) *= (list).count;                                   \
+        (list).count = 1;                                          \
     }
 
 static struct shadow plain_shadow(const struct rule *earlier, size_t count, const struct rule *rule)
 {
     struct shadow shadow = {ROUTE_NONE, 0};
-    size_t parts = MAX(1, rule->methods.count) * MAX(1, rule->server_names.count) *
-                   MAX(1, rule->clients.count);
-    for (size_t i = 0; i < parts; i++) {
+    if (widen_shadow(earlier, count, rule, &shadow))
+        return shadow;
+    shadow = (struct shadow){ROUTE_NONE, 0};
+    for (size_t i = 0, parts = 1; i < parts; i++) {
         struct rule part = *rule;
         size_t number = i;
-        KEEP_ONE(part.methods, number)
-        KEEP_ONE(part.server_names, number)
-        KEEP_ONE(part.clients, number)
+        parts = 1;
+        KEEP_ONE(part.methods, number, parts)
+        KEEP_ONE(part.server_names, number, parts)
+        KEEP_ONE(part.clients, number, parts)
         if (!widen_shadow(earlier, count, &part, &shadow))
             return (struct shadow){ROUTE_NONE, ROUTE_NONE};
     }
@@ -210,6 +219,7 @@ TEST_TIMES(the_index_names_the_same_shadow_as_comparing_every_pair_of_rules, 4)
             HOLDS(shadow.first == expected.first && shadow.last == expected.last);
             HOLDS(rule_matches_everything(&rules[i]) ==
                   (plain_shadow(&rules[i], 1, &(struct rule){0}).last == 0));
+            is_hidden[i] = expected.last != ROUTE_NONE;
             outcomes[shadow.last == ROUTE_NONE]++;
         }
         arena_free(&arena);
