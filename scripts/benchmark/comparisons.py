@@ -1,6 +1,7 @@
 """In these rows evenkeel and its peers take turns at the same work."""
 import random
 from dataclasses import dataclass, replace
+from statistics import median
 from typing import Callable, Iterator, TypeVar
 
 from .builds import CONTROL, THIS_BUILD, EvenkeelBuild
@@ -12,6 +13,7 @@ from .testbed import Server, Testbed, pin_beside_proxy, pin_to_cores
 
 MANY_CLIENTS_TURN = 4  # A turn with many clients is this much longer, so that it serves them all.
 LATENCY_TURN = 5  # A latency turn is this much longer, so that it has enough requests for a p99.
+ROUNDS_PER_DIFFERENCE = 8
 Item = TypeVar("Item")
 
 
@@ -129,6 +131,30 @@ class CpuRow:
         load = self.load(contestant, larger if self.job.many_clients else self.work)
         load.ramp_up(params.warm_up / 2)
         return load
+
+
+@dataclass(frozen=True)
+class LogCostRow:
+    """This is what a log adds to a row: each proxy runs both with its log and without."""
+    logged: CpuRow
+    unit: str = "CPU µs/line"
+
+    def run(self, testbed: Testbed, params: Params) -> Results:
+        row = self.logged
+        with_log = start_all(testbed, params, row.job, row.work, row.peers)
+        without = start_all(testbed, params, replace(row.job, is_logged=False), row.work, row.peers)
+        for contestant in without:
+            contestant.proxy.name += " without"
+        results = row.measure(with_log + without, params)
+        return {name: Result(differences(results[name], results[f"{name} without"]))
+                for name in (contestant.proxy.name for contestant in with_log)}
+
+
+def differences(more: Result, less: Result) -> list[float]:
+    """One round's difference is mostly noise, so each figure is the median of several."""
+    rounds = [one - other for one, other in zip(more.costs, less.costs)]
+    return [median(rounds[start:start + ROUNDS_PER_DIFFERENCE])
+            for start in range(0, len(rounds), ROUNDS_PER_DIFFERENCE)]
 
 
 @dataclass(frozen=True)

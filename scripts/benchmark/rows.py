@@ -6,7 +6,7 @@ from .accuracy import AccuracyRow
 from .balancing import BalancingRow, PickCostRow
 from .builds import THIS, THIS_BUILD
 from .caching import CacheMemoryRow, HitRatioRow, PurgeRow
-from .comparisons import CpuRow, LatencyRow, MemoryRow, other_builds, turns
+from .comparisons import CpuRow, LatencyRow, LogCostRow, MemoryRow, other_builds, turns
 from .discovery import DnsRow
 from .disk_cache import DiskHitRatioRow, DiskHitRow, DiskStartRow
 from .h2load import H2load
@@ -102,6 +102,8 @@ BROWSER_HEADERS = tuple(f"{name}: {value}" for name, value in {
     "Upgrade-Insecure-Requests": "1",
     "Cookie": "; ".join(f"cookie{n}={'v' * 40}" for n in range(8)),
 }.items())
+TEMPLATED_LOG = CpuRow(Requests(headers=BROWSER_HEADERS),
+                       replace(HTTP, is_logged=True, has_log_template=True), peers=NGINXES)
 
 ROWS: dict[str, Row] = {
     **kept_alive("tcp-kept-alive", CpuRow(Requests())),
@@ -116,10 +118,8 @@ ROWS: dict[str, Row] = {
     "http-1000-routes": CpuRow(Requests("/area-999/small"), replace(HTTP, routes=1000)),
     "http-megabyte": CpuRow(MEGABYTE, replace(HTTP, is_bulk=True)),
     "http-access-log": CpuRow(Requests(), replace(HTTP, is_logged=True)),
-    # Less http-browser-headers, this is the cost of the log itself.
-    "http-templated-log": CpuRow(Requests(headers=BROWSER_HEADERS),
-                                 replace(HTTP, is_logged=True, has_log_template=True),
-                                 peers=NGINXES),
+    "http-templated-log": TEMPLATED_LOG,
+    "templated-log-line": LogCostRow(TEMPLATED_LOG),
     "http-tracing": CpuRow(Requests(), replace(HTTP, is_traced=True), peers=(without_feature,)),
     "http-two-workers": CpuRow(Requests(), replace(HTTP, workers=2), peers=(one_worker,)),
     "http-idle": MemoryRow(HTTP),
