@@ -2,23 +2,23 @@
 
 #include <math.h>
 
+#include "base/block_scan.h"
 #include "base/utf8.h"
 
 static const bool is_plain_ascii[256] = {[' ' ... '!'] = 1, ['#' ... '['] = 1, [']' ... '~'] = 1};
 
 static size_t plain_prefix_length(struct slice bytes)
 {
-    size_t plain = 0;
-    while (plain < bytes.length) {
-        unsigned char c = bytes.data[plain];
-        size_t length = is_plain_ascii[c] ? 1
-                        : c >= 0x80       ? utf8_printable_length(slice_from(bytes, plain))
-                                          : 0;
+    size_t plain = block_scan(bytes, needs_escape_in_quotes);
+    for (;;) {
+        while (plain < bytes.length && is_plain_ascii[(unsigned char)bytes.data[plain]])
+            plain++;
+        bool is_past_ascii = plain < bytes.length && (unsigned char)bytes.data[plain] >= 0x80;
+        size_t length = is_past_ascii ? utf8_printable_length(slice_from(bytes, plain)) : 0;
         if (length == 0)
-            break;
+            return plain;
         plain += length;
     }
-    return plain;
 }
 
 /* Returns how many bytes the escape stands for. */
@@ -95,9 +95,7 @@ void json_put_count(struct json_writer *json, const char *key, uint64_t count)
 
 void json_put_thousandths(struct json_writer *json, const char *key, uint64_t count)
 {
-    json_put_count(json, key, count / 1000);
-    text_add_string(json->out, ".");
-    text_add_number(json->out, count % 1000, 10, 3);
+    text_add_thousandths(begin_value(json, key), count);
 }
 
 void json_put_real(struct json_writer *json, const char *key, double number)

@@ -1,5 +1,7 @@
 #include "base/slice.h"
 
+#include "base/block_scan.h"
+
 static bool is_blank(char c)
 {
     return c == ' ' || c == '\t' || c == '\r' || c == '\n';
@@ -39,8 +41,14 @@ bool slice_to_number(struct slice digits, uint64_t *number)
 
 void write_hex(uint64_t number, char out[16])
 {
-    for (int i = 15; i >= 0; i--, number >>= 4)
-        out[i] = "0123456789abcdef"[number & 15];
+    typedef uint8_t eight_bytes __attribute__((vector_size(8)));
+    typedef uint16_t eight_pairs __attribute__((vector_size(16)));
+    eight_pairs pairs = __builtin_convertvector((eight_bytes)htobe64(number), eight_pairs);
+    /* Each byte becomes two, with its high digit at the lower address. */
+    pairs = BYTE_ORDER == LITTLE_ENDIAN ? pairs >> 4 | pairs << 8 : pairs << 4 | pairs;
+    byte_block digits = (byte_block)pairs & 15;
+    digits += '0' + ((digits > 9) & ('a' - '0' - 10));
+    memcpy(out, &digits, sizeof digits);
 }
 
 size_t slice_length_before(struct slice text, const char *stops)

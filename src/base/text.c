@@ -29,15 +29,46 @@ static void extend(struct text *text, size_t added)
     text->data[text->length] = '\0';
 }
 
+/* The most that a 64-bit number takes in base 10. */
+#define MAX_DIGITS 20
+
+/* There must be room for the digits. */
+static inline size_t write_digits(char *out, uint64_t number, unsigned base, unsigned width)
+{
+    size_t count = 1;
+    for (uint64_t rest = number; rest >= base; rest /= base)
+        count++;
+    count = MAX(count, width);
+    for (size_t i = count; i > 0; number /= base)
+        out[--i] = "0123456789abcdef"[number % base];
+    return count;
+}
+
+static bool has_room(struct text *text, size_t extra)
+{
+    return (text->data && text->capacity - text->length > extra) || text_reserve(text, extra);
+}
+
 void text_add_number(struct text *text, uint64_t number, unsigned base, unsigned width)
 {
-    char digits[24];
-    char *first = digits + sizeof digits;
-    do {
-        *--first = "0123456789abcdef"[base == 16 ? number % 16 : number % 10];
-        number = base == 16 ? number / 16 : number / 10;
-    } while (number > 0 || first > digits + sizeof digits - width);
-    text_add(text, slice_between(first, digits + sizeof digits));
+    if (!has_room(text, MAX(MAX_DIGITS, width)))
+        return;
+    char *end = text->data + text->length;
+    /* A constant base makes each division a multiplication. */
+    extend(text, base == 16 ? write_digits(end, number, 16, width)
+                            : write_digits(end, number, 10, width));
+}
+
+void text_add_thousandths(struct text *text, uint64_t count)
+{
+    if (!has_room(text, MAX_DIGITS + strlen(".")))
+        return;
+    char *end = text->data + text->length;
+    size_t whole = write_digits(end, count / 1000, 10, 0);
+    unsigned part = count % 1000;
+    char decimals[] = {'.', '0' + part / 100, '0' + part / 10 % 10, '0' + part % 10};
+    memcpy(end + whole, decimals, sizeof decimals);
+    extend(text, whole + sizeof decimals);
 }
 
 void text_add_repeated(struct text *text, char c, size_t count)

@@ -34,6 +34,9 @@ static inline void text_add_string(struct text *text, const char *string)
 
 /* Appends a number in base 10 or 16, zero-padded to `width`. Much faster than text_printf. */
 void text_add_number(struct text *text, uint64_t number, unsigned base, unsigned width);
+/* Appends a count of thousandths with three decimals, as in 1.005. */
+void text_add_thousandths(struct text *text, uint64_t count);
+
 void text_add_repeated(struct text *text, char c, size_t count);
 PRINTF_LIKE(2) void text_printf(struct text *text, const char *format, ...);
 void text_vprintf(struct text *text, const char *format, va_list arguments);

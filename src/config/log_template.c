@@ -201,7 +201,7 @@ static struct neighbours neighbours_of(struct log_template *template, size_t ind
 
 static void forbid(struct log_part *part, char c)
 {
-    part->is_plain[(unsigned char)c] = false;
+    part->is_plain[(unsigned char)c] = part->is_only_quoted = false;
 }
 
 /* Returns whether the value stands directly between a pair of brackets or single quotes. */
@@ -255,6 +255,7 @@ static void choose_escapes(struct log_template *template, struct arena *arena)
         struct log_part *part = &template->parts.items[i];
         for (int c = ' '; c <= '~'; c++)
             part->is_plain[c] = c != '"' && c != '\\';
+        part->is_only_quoted = true;
         if (part->escaping != LOG_IN_TEXT)
             continue;
         struct neighbours around = neighbours_of(template, i);

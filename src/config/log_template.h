@@ -19,7 +19,8 @@ struct log_part {
     struct slice if_absent; /* ready to be written */
     enum masking masking;   /* of a header, a cookie, a parameter or a group */
     enum log_escaping escaping;
-    bool is_plain[256]; /* the bytes that need no escape here */
+    bool is_only_quoted; /* no byte needs an escape but those that do between double quotes */
+    bool is_plain[256];  /* the bytes that need no escape here */
 };
 
 struct log_template {

@@ -84,8 +84,8 @@ bool http_head_reserve(struct http_head *head, size_t extra, struct arena *arena
     struct http_field *fields = arena_take(arena, (head->fields.count + extra) * sizeof *fields);
     if (!fields)
         return false;
-    for (size_t i = 0; i < head->fields.count; i++)
-        fields[i] = head->fields.items[i];
+    if (head->fields.count > 0)
+        memcpy(fields, head->fields.items, head->fields.count * sizeof *fields);
     head->fields.items = fields;
     return true;
 }

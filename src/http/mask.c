@@ -1,5 +1,6 @@
 #include "http/mask.h"
 
+#include "base/block_scan.h"
 #include "base/scan.h"
 #include "http/segment.h"
 
@@ -40,6 +41,7 @@ static bool is_upper(char c)
 /* The length of the first of `endings` that `name` ends with, or 0. `name` is not empty. */
 static size_t ending_length(struct slice name, const struct slice *endings, size_t count)
 {
+#pragma GCC unroll 32 /* which makes each last letter a constant, for every logged parameter */
     for (const struct slice *ending = endings; ending < endings + count; ending++) {
         if (ending->data[ending->length - 1] == name.data[name.length - 1] &&
             ending->length <= name.length &&
@@ -90,7 +92,7 @@ bool parameter_is_hidden(struct slice name, parameter_names hidden_names)
 /* Takes one character from `rest`, which is not empty, and decodes it if it is an escape. */
 static char read_decoded(struct slice *rest)
 {
-    int byte = escaped_byte(*rest);
+    int byte = rest->data[0] == '%' ? escaped_byte(*rest) : -1;
     char c = (char)(byte < 0 ? rest->data[0] : byte);
     *rest = slice_from(*rest, byte < 0 ? 1 : 3);
     return c;
@@ -99,6 +101,11 @@ static char read_decoded(struct slice *rest)
 static bool starts_parameter(char c)
 {
     return c == '?' || c == '&' || c == ';' || c == '#';
+}
+
+static byte_block may_start_parameter(byte_block block)
+{
+    return (block == '?') | (block == '&') | (block == ';') | (block == '#') | (block == '%');
 }
 
 /* In a query, most servers take ';' as part of a value. So ';' ends a value only before "NAME=". */
@@ -145,6 +152,15 @@ static void mask_parameters(struct slice rest, parameter_names hidden_names, con
     bool is_in_name = false;
     bool is_in_path = true;
     while (rest.length > 0) {
+        if (!is_in_name) {
+            size_t skipped = block_scan(rest, may_start_parameter);
+            while (skipped < rest.length && !starts_parameter(rest.data[skipped]) &&
+                   rest.data[skipped] != '%')
+                skipped++;
+            rest = slice_from(rest, skipped);
+            if (rest.length == 0)
+                break;
+        }
         bool is_escaped = rest.data[0] == '%';
         char c = read_decoded(&rest);
         if (starts_parameter(c)) {
@@ -174,7 +190,7 @@ struct slice url_mask(struct slice url, parameter_names hidden_names, struct tex
     const char *copied_to = url.data;
     const char *end = url.data + url.length;
     text_clear(buffer);
-    if (url.data[0] != '/')
+    if (url.data[0] != '/' && memchr(url.data, '@', url.length))
         mask(userinfo_of(url), &copied_to, buffer);
     if (memchr(url.data, '=', url.length) || memchr(url.data, '%', url.length))
         mask_parameters(slice_between(copied_to, end), hidden_names, &copied_to, buffer);

@@ -36,11 +36,11 @@ static void add_time(struct log_formatter *formatter, enum stamp_form form, nano
     }
 }
 
-/* Adds a span in `unit`, with three decimals. */
+/* Adds a span in `unit`, which is SECOND or MILLISECOND, with three decimals. */
 static void add_span(nanos span, nanos unit, struct text *out)
 {
     if (span != NOT_REACHED)
-        json_put_thousandths(&(struct json_writer){.out = out}, NULL, span / (unit / 1000));
+        text_add_thousandths(out, unit == SECOND ? span / MILLISECOND : span / MICROSECOND);
 }
 
 static void add_unless_zero(uint64_t number, struct text *out)

@@ -1,5 +1,6 @@
 #include "observe/log_line.h"
 
+#include "base/block_scan.h"
 #include "base/json.h"
 #include "base/scan.h"
 #include "http/url.h"
@@ -150,7 +151,7 @@ static struct slice read_value(struct line *line, const struct log_part *part)
 
 static size_t plain_length(const struct log_part *part, struct slice value)
 {
-    size_t length = 0;
+    size_t length = part->is_only_quoted ? block_scan(value, needs_escape_in_quotes) : 0;
     while (length < value.length && part->is_plain[(unsigned char)value.data[length]])
         length++;
     return length;
@@ -218,9 +219,10 @@ static void add_escaped(const struct line *line, const struct log_part *part, st
 }
 
 /* Numbers, times and the client's address are most of a line, and are written as they are. */
-static bool needs_no_escape(const struct log_part *part)
+static bool needs_no_escape(const struct log_part *part, const struct log_entry *entry)
 {
-    if (part->field == LOG_FIELD_NONE || log_field_is_of_try(part->field))
+    bool is_list = log_field_is_of_try(part->field) && entry->tries.count > 1;
+    if (part->field == LOG_FIELD_NONE || is_list)
         return false;
     enum log_field_type type = log_fields[part->field].type;
     return type == LOG_NUMBER || (type == LOG_PLAIN_TEXT && part->escaping != LOG_AS_JSON_VALUE);
@@ -235,7 +237,7 @@ struct slice log_line_write(struct log_line_writer *writer, const struct log_tem
     ARRAY_EACH (part, template->parts) {
         text_add(out, part->before);
         size_t start = out->length;
-        if (needs_no_escape(part)) {
+        if (needs_no_escape(part, entry)) {
             log_entry_add_field(&writer->formatter, entry, part->field, out);
         } else {
             struct slice value = read_value(&line, part);

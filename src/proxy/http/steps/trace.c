@@ -36,6 +36,8 @@ static struct trace_fields find_fields(const struct http_head *head)
 {
     struct trace_fields found = {0};
     ARRAY_EACH (field, head->fields) {
+        if ((field->name.data[0] | 0x20) != 't')
+            continue;
         if (slice_is_any_case(field->name, "traceparent")) {
             found.parent = field->value;
             found.parent_count++;
