@@ -244,6 +244,8 @@ void log_stop(void)
 static void log_formatted(enum log_level level, bool needs_stderr, const char *format,
                           va_list arguments)
 {
+    if (level < log_state.min_level)
+        return;
     struct text message = {0};
     text_vprintf(&message, format, arguments);
 
@@ -260,19 +262,17 @@ static void log_formatted(enum log_level level, bool needs_stderr, const char *f
 
 void log_line(enum log_level level, const char *format, ...)
 {
-    if (level < log_state.min_level)
-        return;
     va_list arguments;
     va_start(arguments, format);
     log_formatted(level, false, format, arguments);
     va_end(arguments);
 }
 
-void log_error_with_stderr(const char *format, ...)
+void log_line_with_stderr(enum log_level level, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    log_formatted(LOG_ERROR, true, format, arguments);
+    log_formatted(level, true, format, arguments);
     va_end(arguments);
 }
 

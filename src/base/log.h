@@ -40,8 +40,8 @@ void log_stop(void);
 /* Writes exactly one line, even if the arguments hold line breaks. */
 PRINTF_LIKE(2) void log_line(enum log_level level, const char *format, ...);
 
-/* Logs an error that reaches stderr even if that is turned off, since it may be about the sink. */
-PRINTF_LIKE(1) void log_error_with_stderr(const char *format, ...);
+/* The line reaches stderr even if that is turned off, since it may be about the sink. */
+PRINTF_LIKE(2) void log_line_with_stderr(enum log_level level, const char *format, ...);
 
 /* Logs each line of `lines`, up to `max`. Repeats are detected for the text as a whole. */
 void log_lines(enum log_level level, struct slice lines, size_t max);

@@ -16,6 +16,7 @@
 #define POLL_MILLISECONDS 100
 #define RESOLVE_INTERVAL (5 * SECOND)
 #define STOP_TIMEOUT (2 * SECOND)
+#define TOO_SLOW "the server is too slow"
 
 /* Losses that are less than this apart are one outage, which is reported once. */
 #define QUIET_PERIOD (10 * SECOND)
@@ -61,8 +62,9 @@ static size_t count_lines(struct slice lines)
 static void report_loss(struct syslog_sender *sender, const char *why)
 {
     if (sender->last_loss_at == 0)
-        log_error_with_stderr("cannot send %s to syslog: %s; dropping its lines until that passes",
-                              sender->log_name, why);
+        log_line_with_stderr(LOG_ERROR,
+                             "cannot send %s to syslog: %s; dropping its lines until that passes",
+                             sender->log_name, why);
     sender->last_loss_at = clock_now();
 }
 
@@ -75,22 +77,26 @@ static void lose(struct syslog_sender *sender, size_t count, const char *why)
 static void report_overflow(struct syslog_sender *sender)
 {
     if (atomic_exchange(&sender->has_overflowed, false))
-        report_loss(sender, "the server is too slow");
+        report_loss(sender, TOO_SLOW);
 }
 
-static void end_outage(struct syslog_sender *sender)
+/* Says how many lines were dropped since it last said so. */
+static void end_outage(struct syslog_sender *sender, const char *how)
 {
+    uint64_t dropped = sender->dropped;
+    uint64_t count = dropped - sender->dropped_before_outage;
+    if (count > 0)
+        log_line_with_stderr(LOG_WARNING, "%s; %llu %s of %s did not reach syslog", how,
+                             (unsigned long long)count, count == 1 ? "line" : "lines",
+                             sender->log_name);
     sender->last_loss_at = 0;
-    sender->dropped_before_outage = sender->dropped;
+    sender->dropped_before_outage = dropped;
 }
 
 static void report_recovery(struct syslog_sender *sender)
 {
-    if (sender->last_loss_at == 0 || clock_now() - sender->last_loss_at < QUIET_PERIOD)
-        return;
-    log_warning("syslog takes %s again; %llu lines were dropped", sender->log_name,
-                (unsigned long long)(sender->dropped - sender->dropped_before_outage));
-    end_outage(sender);
+    if (sender->last_loss_at != 0 && clock_now() - sender->last_loss_at >= QUIET_PERIOD)
+        end_outage(sender, "syslog takes lines again");
 }
 
 static void disconnect(struct syslog_sender *sender)
@@ -115,7 +121,7 @@ static void take_next_target(struct syslog_sender *sender)
     if (is_same_name)
         next.address = old->address;
     else if (next.host[0] || !address_equal(&next.address, &old->address))
-        end_outage(sender);
+        end_outage(sender, "the syslog server has changed");
     sender->target = next;
     sender->next_lookup_at = 0;
     if (gethostname(sender->hostname, sizeof sender->hostname - 1) != 0)
@@ -212,8 +218,7 @@ static void send_chunk(struct syslog_sender *sender, const struct chunk *chunk, 
     for (bool is_retry = false; lines.length > 0;) {
         report_overflow(sender);
         take_next_target(sender);
-        const char *why = clock_now() >= sender->gives_up_at ? "the daemon is exiting"
-                                                             : connect_if_needed(sender);
+        const char *why = clock_now() >= sender->gives_up_at ? TOO_SLOW : connect_if_needed(sender);
         int error = why ? 0 : send_some(sender, chunk, &lines);
         if (error == EAGAIN) {
             wait_for_room(sender, POLL_MILLISECONDS);
@@ -255,6 +260,7 @@ static void *run_sender(void *argument)
         }
         text_free(&batch);
     }
+    end_outage(sender, "the daemon is exiting");
     disconnect(sender);
     return NULL;
 }

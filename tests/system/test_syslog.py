@@ -145,6 +145,18 @@ def test_an_absent_server_fails_nothing_and_is_reported_once(start, own, folder)
     assert dropped(daemon) == 3
     daemon.stop()
     assert daemon.log.count("cannot send the access log to syslog") == 1
+    assert "exiting; 3 lines of the access log did not reach syslog" in daemon.log
+
+
+def test_stderr_is_told_what_a_replaced_server_has_missed(start, local):
+    daemon = start(access_to("unix:absent"))
+    fetch(daemon.address)
+    wait_until(lambda: dropped(daemon) == 1)
+    daemon.config["log"] = {"syslog": local.address, "stderr": False}
+    daemon.config["access_log"]["syslog"] = local.address
+    daemon.reload()
+    fetch(daemon.address)
+    daemon.wait_for_log("has changed; 1 line of the access log did not reach syslog")
 
 
 def test_a_closed_udp_port_counts_as_a_loss(start, own):
