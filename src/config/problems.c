@@ -32,8 +32,8 @@ static bool is_repeat(const struct problems *problems, const struct problem *pro
     return false;
 }
 
-static void add(struct problems *problems, struct problem problem, const char *format,
-                va_list arguments)
+static void add(struct problems *problems, struct problem problem, size_t max_length,
+                const char *format, va_list arguments)
 {
     /* Warnings may fill only half of the list, so that errors always fit. */
     if (problems->count >= (problem.is_warning ? MAX_PROBLEMS / 2 : MAX_PROBLEMS)) {
@@ -44,7 +44,7 @@ static void add(struct problems *problems, struct problem problem, const char *f
         problem.position.source = problems->source;
     text_vprintf(&problem.message, format, arguments);
     variables_redact(&problems->variables, &problem.message, 0);
-    text_truncate(&problem.message, MAX_MESSAGE_LENGTH);
+    text_truncate(&problem.message, max_length);
     if (is_repeat(problems, &problem))
         text_free(&problem.message);
     else
@@ -56,7 +56,7 @@ void report_error(struct problems *problems, struct position position, const cha
     va_list arguments;
     va_start(arguments, format);
     problems->has_error = true;
-    add(problems, (struct problem){.position = position}, format, arguments);
+    add(problems, (struct problem){.position = position}, MAX_MESSAGE_LENGTH, format, arguments);
     va_end(arguments);
 }
 
@@ -64,7 +64,18 @@ void report_warning(struct problems *problems, struct position position, const c
 {
     va_list arguments;
     va_start(arguments, format);
-    add(problems, (struct problem){.position = position, .is_warning = true}, format, arguments);
+    add(problems, (struct problem){.position = position, .is_warning = true}, MAX_MESSAGE_LENGTH,
+        format, arguments);
+    va_end(arguments);
+}
+
+void report_long_warning(struct problems *problems, struct position position, const char *format,
+                         ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    add(problems, (struct problem){.position = position, .is_warning = true}, SIZE_MAX, format,
+        arguments);
     va_end(arguments);
 }
 

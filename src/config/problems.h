@@ -30,6 +30,10 @@ struct problems {
 PRINTF_LIKE(3) void report_error(struct problems *, struct position, const char *format, ...);
 PRINTF_LIKE(3) void report_warning(struct problems *, struct position, const char *format, ...);
 
+/* The message is never cut, for text that is to be copied from it. */
+PRINTF_LIKE(3)
+void report_long_warning(struct problems *, struct position, const char *format, ...);
+
 /* Returns text from the file as a message may quote it: unchanged, or "..." if `is_redacted`. */
 struct slice shown_text(const struct problems *problems, struct slice text);
 

@@ -7,6 +7,7 @@ import threading
 import time
 
 import pytest
+import yaml
 
 from harness.cache import cached
 from harness.daemon import one_pool
@@ -36,6 +37,10 @@ def lines(folder):
 
 def as_object(names):
     return json.dumps({name: f"${{{name}}}" for name in names})
+
+
+def translation_in(messages):
+    return yaml.safe_load(re.search("this template is: (.*)", messages)[1])
 
 
 def test_each_value_of_a_request_is_logged(logged, lines, apps, authority):
@@ -70,7 +75,7 @@ def test_the_translation_that_check_offers_gives_the_line_that_nginx_writes(
         check, logged, lines, own, folder):
     offer = check(f"access_log: {{path: a.log, template: '{NGINX_MAIN}'}}\n").stderr
     assert "$remote_addr is nginx's syntax, and is plain text here; write ${client.ip}" in offer
-    template = re.search("this template is: (.*)", offer)[1]
+    template = translation_in(offer)
     nginx = own(Nginx(folder, f"return 200 ok; }} log_format main '{NGINX_MAIN}'; "
                               f"server {{ listen unix:{folder}/n; return 200 ok; "
                               f"set_real_ip_from unix:; access_log {folder}/nginx.log main;"))
@@ -227,8 +232,7 @@ MISTAKES = {
 FOREIGN = {
     "$upstream_response_time": "write ${log.attempts.total_seconds}",
     "%ci": "%ci is HAProxy's syntax, and is plain text here; write ${client.ip}",
-    "%ci:%cp [%tr] %{+Q}r %ac": 'is: ${client.ip}:${client.port} [${log.time_local}] '
-                                '"${log.request_line}" -',
+    '%h %t "%r" %>s %b': "this is Apache's format",
     "${client.ip} $gzip_ratio $pipe": "no value stands for $gzip_ratio, $pipe",
     "plain": "every line is the same",
 }
@@ -241,6 +245,43 @@ def test_check_explains_a_mistake_in_a_template(check, template, advice):
     result = check(json.dumps(config))
     assert advice in result.stderr
     assert (result.returncode != 0) == (template in MISTAKES)
+
+
+TRANSLATIONS = {
+    "directive": ("log_format main '$remote_addr \"$msec\" ' # it's the time\n"
+                  "    \"\\\"$request_time\\\"\";\n",
+                  '${client.ip} "${log.time_unix}" "${log.total_seconds}"'),
+    "pieces": ("j escape=json '{'\n '\"a\":\"$pid\",\"b\":$pid,' '\"s\":$status' '}';",
+               '{"a":"","b":null,"s":${response.status}}'),
+    "quoted values": ("\"$msec\" '$msec'", "\"${log.time_unix}\" '${log.time_unix}'"),
+    "tabs": ("'a:$msec\\t' 'b:$msec'", "a:${log.time_unix}\tb:${log.time_unix}"),
+    "absent": ("$request_method $uri$is_args$args $status $ssl_cipher",
+               "${request.method:--} ${request.uri:--} ${response.status:-000} "
+               "${log.tls_cipher:--}"),
+    "query": ("$msec$is_args$args", "${log.time_unix}?${request.query}"),
+    "braces": ("$msec ${request_time}s ${log.pool:-$none}",
+               "${log.time_unix} ${log.total_seconds}s ${log.pool:-$none}"),
+    "long": (json.dumps({f"k{n}": "$http_a" for n in range(60)}),
+             json.dumps({f"k{n}": "${request.header.A}" for n in range(60)})),
+    "httplog": ("%ci:%cp [%tr] %{+Q}r %ac/%rc",
+                '${client.ip}:${client.port} [${log.time_local}] "${log.request_line:--}" -/-'),
+    "flags": ("%{+Q}o %{-Q}ci [%trg] %ft %B",
+              '${client.ip} [${log.time_local}] "${log.listener}" ${log.bytes_out}'),
+    "escapes": ("log-format %Ts.%ms\\ %si:%sp\\ %{+E,+Q}[src]\\ 1%%",
+                '${log.time_unix} ${log.attempts.address:--} "${client.ip}" 1%'),
+    "named": ('log-format "%{+json}o %(from)ci %(n:sint)ac %B %(ua)[req.hdr(a)]"',
+              '{"from": ${client.ip}, "n": null, "ua": ${request.header.a}}'),
+}
+
+
+@pytest.mark.one_thread
+@pytest.mark.parametrize("pasted, expected", TRANSLATIONS.values(), ids=list(TRANSLATIONS))
+def test_check_translates_a_pasted_format(check, pasted, expected):
+    def messages_for(template):
+        log = {"path": "a.log", "template": template}
+        return check(json.dumps({**web(["127.0.0.1:9001"]), "access_log": log})).stderr
+    assert translation_in(messages_for(pasted)) == expected
+    assert messages_for(expected) == ""
 
 
 @pytest.mark.one_thread

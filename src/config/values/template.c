@@ -4,7 +4,7 @@
 #include "base/suggest.h"
 #include "config/log_fields.h"
 #include "config/values/values.h"
-#include "config/yaml/foreign_syntax.h"
+#include "config/yaml/foreign_log_format.h"
 #include "http/syntax.h"
 
 static const char *spelling_at(const void *names UNUSED, size_t index)

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "config/yaml/foreign_log_format.h"
 #include "config/yaml/foreign_syntax.h"
 
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"

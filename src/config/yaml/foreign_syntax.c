@@ -5,8 +5,6 @@
 #include "base/scan.h"
 
 #define MAX_WARNINGS_PER_VALUE 4
-#define MAX_TRANSLATION_LENGTH 650 /* a longer message would be cut */
-#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ"
 
 /* A row whose spelling ends with a dot takes the name of a header, a cookie or a parameter. */
 struct translation {
@@ -113,68 +111,6 @@ static const struct translation haproxy_aliases[] = {
     {"sslv", "${tls.version}"},
     {0},
 };
-
-/* In a log's template, these two tables come before those above. */
-static const struct translation nginx_log_variables[] = {
-    {"time_local", "${log.time_local}"},
-    {"time_iso8601", "${log.time_iso8601}"},
-    {"msec", "${log.time_unix}"},
-    {"remote_user", "${log.application}"},
-    {"request", "${log.request_line}"},
-    {"server_protocol", "${log.protocol}"},
-    {"request_length", "${log.bytes_in}"},
-    {"bytes_received", "${log.bytes_in}"},
-    {"bytes_sent", "${log.bytes_out}"},
-    {"body_bytes_sent", "${log.body_bytes_out}"},
-    {"request_time", "${log.total_seconds}"},
-    {"session_time", "${log.total_seconds}"},
-    {"proxy_host", "${log.pool}"},
-    {"proxy_upstream_name", "${log.pool}"},
-    {"upstream_addr", "${log.attempts.address}"},
-    {"upstream_status", "${log.attempts.status}"},
-    {"upstream_connect_time", "${log.attempts.connect_seconds}"},
-    {"upstream_header_time", "${log.attempts.response_seconds}"},
-    {"upstream_response_time", "${log.attempts.total_seconds}"},
-    {"upstream_cache_status", "${log.cache_status}"},
-    {"ssl_cipher", "${log.tls_cipher}"},
-    {"req_id", "${request.id}"},
-    {0},
-};
-
-static const struct translation haproxy_log_aliases[] = {
-    {"t", "${log.time_local}"},
-    {"tr", "${log.time_local}"},
-    {"Tl", "${log.time_local}"},
-    {"trl", "${log.time_local}"},
-    {"T", "${log.time}"},
-    {"trg", "${log.time}"},
-    {"Ts", "${log.time_unix}"},
-    {"f", "${log.listener}"},
-    {"ft", "${log.listener}"},
-    {"b", "${log.pool}"},
-    {"s", "${backend.name}"},
-    {"r", "${log.request_line}"},
-    {"HV", "${log.protocol}"},
-    {"B", "${log.bytes_out}"},
-    {"U", "${log.bytes_in}"},
-    {"Tw", "${log.timing.queue_ms}"},
-    {"Tc", "${log.timing.connect_ms}"},
-    {"Tr", "${log.timing.first_byte_ms}"},
-    {"Td", "${log.timing.transfer_ms}"},
-    {"Ta", "${log.total_ms}"},
-    {"Tt", "${log.total_ms}"},
-    {"rc", "${log.tries}"},
-    {"ts", "${log.reason}"},
-    {"sslc", "${log.tls_cipher}"},
-    {"tsc", "${log.reason}"},
-    {0},
-};
-
-/* Aliases that no value stands for. */
-static const char *const other_haproxy_aliases[] = {
-    "ac", "bc", "bi", "bp", "bq", "CC", "CS", "fc", "fi", "H", "hr", "hrl", "hs", "hsl", "lc", "ms",
-    "pid", "rt", "sc", "si", "sp", "sq", "Th", "Ti", "Tq", "TR", "Tu",
-};
 /* clang-format on */
 
 static bool takes_name(const struct translation *row)
@@ -187,15 +123,6 @@ static const struct translation *find(const struct translation *row, struct slic
     while (row->foreign && !slice_is(foreign, row->foreign))
         row++;
     return row->foreign ? row : NULL;
-}
-
-static bool is_listed(struct slice name, const char *const *names, size_t count)
-{
-    for (size_t i = 0; i < count; i++) {
-        if (slice_is(name, names[i]))
-            return true;
-    }
-    return false;
 }
 
 /* nginx writes the header X-Api-Key as x_api_key. */
@@ -229,14 +156,6 @@ bool spell_nginx_variable(struct slice name, struct text *out)
     return false;
 }
 
-bool spell_nginx_log_variable(struct slice name, struct text *out)
-{
-    const struct translation *row = find(nginx_log_variables, name);
-    if (row)
-        text_add_string(out, row->spelling);
-    return row || spell_nginx_variable(name, out);
-}
-
 /* Each of these three reads what follows the sign, and returns whether it is such a variable. */
 
 /* A $1 in a sentence, in a shell script or at the start of a password's hash is not a group. */
@@ -248,16 +167,19 @@ static bool read_nginx_variable(struct slice *rest, struct slice whole, struct t
         name.data == whole.data + 1 && slice_starts_with(*rest, "$") && rest->length > 24;
     if (is_number && (is_hash || memchr(whole.data, ' ', whole.length)))
         return false;
-    return is_listed(name, other_nginx_variables, LENGTH_OF(other_nginx_variables)) ||
-           spell_nginx_variable(name, spelling);
+    for (size_t i = 0; i < LENGTH_OF(other_nginx_variables); i++) {
+        if (slice_is(name, other_nginx_variables[i]))
+            return true;
+    }
+    return spell_nginx_variable(name, spelling);
 }
 
-static bool read_haproxy_fetch(struct slice *rest, struct text *spelling)
+bool read_haproxy_fetch(struct slice *rest, struct text *spelling)
 {
     struct slice inside = scan_until(rest, "]");
     if (!scan_skip(rest, "]"))
         return false;
-    struct slice fetch = scan_while(&inside, LETTERS "0123456789_.-");
+    struct slice fetch = scan_while(&inside, ASCII_LETTERS "0123456789_.-");
     const struct translation *row = find(haproxy_fetches, fetch);
     if (row)
         text_add_string(spelling, row->spelling);
@@ -268,9 +190,9 @@ static bool read_haproxy_fetch(struct slice *rest, struct text *spelling)
     return fetch.length > 1 && (inside.length == 0 || is_one_of(inside.data[0], "(),"));
 }
 
-static bool read_haproxy_alias(struct slice *rest, struct text *spelling)
+bool read_haproxy_alias(struct slice *rest, struct text *spelling)
 {
-    const struct translation *row = find(haproxy_aliases, scan_while(rest, LETTERS));
+    const struct translation *row = find(haproxy_aliases, scan_while(rest, ASCII_LETTERS));
     if (row)
         text_add_string(spelling, row->spelling);
     return row != NULL;
@@ -287,8 +209,8 @@ static bool read_variable(struct slice *rest, struct slice whole, struct text *s
                                 : read_haproxy_alias(rest, spelling);
 }
 
-static void report_variable(struct problems *problems, struct position position,
-                            struct slice written, const struct text *spelling)
+void report_foreign_variable(struct problems *problems, struct position position,
+                             struct slice written, const struct text *spelling)
 {
     bool has_spelling = spelling->length > 0 && !problems->is_redacted;
     report_warning(
@@ -309,84 +231,7 @@ void warn_of_foreign_syntax(struct problems *problems, struct position position,
         if (!read_variable(&rest, text, &spelling))
             continue;
         count++;
-        report_variable(problems, position, slice_between(start, rest.data), &spelling);
+        report_foreign_variable(problems, position, slice_between(start, rest.data), &spelling);
     }
     text_free(&spelling);
-}
-
-/* Like read_variable. In a log's template, any word after a $ is taken for a variable. */
-static bool read_log_variable(struct slice *rest, struct text *spelling)
-{
-    if (scan_skip(rest, "$")) {
-        struct slice name = scan_while(rest, NGINX_NAME_CHARACTERS);
-        return spell_nginx_log_variable(name, spelling) ||
-               (name.length > 1 && islower((unsigned char)name.data[0]));
-    }
-    scan_skip(rest, "%");
-    bool is_quoted = scan_skip(rest, "{+") && slice_starts_with(scan_past(rest, "}"), "Q");
-    if (scan_skip(rest, "["))
-        return read_haproxy_fetch(rest, spelling);
-    struct slice name = scan_while(rest, LETTERS);
-    const struct translation *row = find(haproxy_log_aliases, name);
-    row = row ? row : find(haproxy_aliases, name);
-    if (row)
-        text_printf(spelling, is_quoted ? "\"%s\"" : "%s", row->spelling);
-    return row || is_listed(name, other_haproxy_aliases, LENGTH_OF(other_haproxy_aliases));
-}
-
-/* Both programs write a dash for what is absent, and evenkeel does so only if it is told to. */
-static void add_with_dash(struct slice spelling, struct text *out)
-{
-    static const char *const optional[] = {
-        "${request.header.", "${request.cookie.",  "${request.param.",  "${request.query",
-        "${response.header", "${log.attempts.",    "${log.application", "${log.cache",
-        "${log.pool",        "${log.request_line", "${backend.",        "${tls."};
-    for (size_t i = 0; i < LENGTH_OF(optional); i++) {
-        if (slice_starts_with(spelling, optional[i])) {
-            text_printf(out, "%.*s:--}", (int)spelling.length - 1, spelling.data);
-            return;
-        }
-    }
-    text_add(out, spelling);
-}
-
-void warn_of_foreign_log_format(struct problems *problems, struct position position,
-                                struct slice text)
-{
-    bool is_json = slice_starts_with(slice_trim(text), "{");
-    struct text translated = {0};
-    struct text spelling = {0};
-    struct text lacking = {0};
-    int count = 0;
-    struct slice rest = text;
-    for (text_add(&translated, scan_until(&rest, "$%")); rest.length > 0;
-         text_add(&translated, scan_until(&rest, "$%"))) {
-        const char *start = rest.data;
-        text_clear(&spelling);
-        bool is_variable = read_log_variable(&rest, &spelling);
-        struct slice written = slice_between(start, rest.data);
-        if (!is_variable) {
-            text_add(&translated, written);
-        } else if (spelling.length == 0) {
-            text_printf(&lacking, "%s%.*s", lacking.length > 0 ? ", " : "", SLICE_ARGS(written));
-            text_add_string(&translated, is_json ? "null" : "-");
-        } else if (is_json) {
-            text_add(&translated, text_slice(&spelling));
-        } else {
-            add_with_dash(text_slice(&spelling), &translated);
-        }
-        if (spelling.length > 0 && count++ < MAX_WARNINGS_PER_VALUE)
-            report_variable(problems, position, written, &spelling);
-    }
-    if (lacking.length > 0)
-        report_warning(problems, position,
-                       "no value stands for %.*s, which is plain text here; "
-                       "remove it",
-                       SLICE_ARGS(shown_text(problems, text_slice(&lacking))));
-    if (count > 1 && !problems->is_redacted && translated.length <= MAX_TRANSLATION_LENGTH)
-        report_warning(problems, position, "with evenkeel's values, this template is: %.*s",
-                       SLICE_ARGS(slice_trim(text_slice(&translated))));
-    text_free(&translated);
-    text_free(&spelling);
-    text_free(&lacking);
 }

@@ -5,6 +5,7 @@
 
 #include "base/table.h"
 #include "config/yaml/environment.h"
+#include "config/yaml/foreign_log_format.h"
 #include "config/yaml/foreign_syntax.h"
 #include "config/yaml/syntax_error.h"
 
