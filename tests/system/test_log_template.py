@@ -288,6 +288,9 @@ def test_check_translates_a_pasted_format(check, pasted, expected):
 @pytest.mark.parametrize("text, advice", [
     ("listeners: {web: {response_headers: {set: {A: '${log.time}'}}}}", "in access_log.template"),
     ("access_log: {path: a, format: json, template: '${log.time}'}", "format does not apply"),
+    ("access_log: {path: a, format: $status}", "goes in 'template'"),
+    ("access_log: {path: a, template: combined}", "goes in 'format'"),
+    ("access_log: {path: a, template: {a: b}, format: [a]}", "put it in quotes"),
     ("access_log: {path: a, show: b}", "show is only for a template"),
     ("listeners: {web: {log: global}}", "{syslog: unix:/dev/log}}, at the top of the file"),
     ("log_format: main", "{access_log: {path: access.log, template:"),

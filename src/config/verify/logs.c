@@ -32,6 +32,20 @@ static void warn_of_server_as_path(struct reader *reader, const struct section *
     }
 }
 
+/* nginx and HAProxy call a template a format. */
+static void warn_of_swapped_keys(struct reader *reader, const struct section *section)
+{
+    const struct node *format = node_get(section->node, "format");
+    const struct node *template = node_get(section->node, "template");
+    if (format && strpbrk(format->text, "$%"))
+        report_warning(reader->problems, format->position,
+                       "a form of your own goes in 'template'; rename this key");
+    if (template &&
+        (strcmp(template->text, "json") == 0 || strcmp(template->text, "combined") == 0))
+        report_warning(reader->problems, template->position,
+                       "the name of a format goes in 'format'; rename this key");
+}
+
 static void compile_template(struct reader *reader, struct access_log_config *log)
 {
     if (!is_key_set(&log->section, "template")) {
@@ -59,6 +73,7 @@ void verify_logs(struct reader *reader, struct config *config)
 {
     verify_access_log(reader, &config->access_log);
     warn_of_server_as_path(reader, &config->access_log.section);
+    warn_of_swapped_keys(reader, &config->access_log.section);
     compile_template(reader, &config->access_log);
 
     const struct node *log = config->log.section.node;
