@@ -11,6 +11,12 @@ struct history_timer {
     size_t intervals; /* how many have ended */
 };
 
-/* The history begins now, so it leaves out the counts that an upgrade has handed over. */
+/* Goes on with the history in the state that an upgrade has passed on, or else begins one. Call it
+ * once the listeners' counters are restored, so that they are not taken for traffic. */
 void history_timer_start(struct history_timer *history, const struct runtime *runtime,
-                         struct loop *loop);
+                         struct slice state, struct loop *loop);
+
+/* Adds the history to the state for an upgrade, unless the timer was never started. */
+void history_timer_write(const struct history_timer *history, struct text *out);
+
+bool state_has_history(struct slice state);

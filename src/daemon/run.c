@@ -19,6 +19,7 @@
 #include "daemon/runtime/caches.h"
 #include "daemon/runtime/links.h"
 #include "daemon/runtime/state.h"
+#include "daemon/runtime/state_failures.h"
 #include "daemon/runtime/state_routes.h"
 #include "daemon/supervisor.h"
 #include "daemon/upgrade.h"
@@ -186,9 +187,12 @@ static bool start(struct daemon *daemon, struct config *config, int signal_fd, s
     }
     change.state = text_slice(state);
     state_restore_routes(&daemon->runtime, change.state);
+    /* Failures are read as a share of the history's requests, so they must not go further back. */
+    if (!config->admin.http.text || state_has_history(change.state))
+        state_restore_failures(&daemon->runtime, change.state, clock_now());
     change_commit(daemon, &change);
     if (config->admin.http.text)
-        history_timer_start(&daemon->history, &daemon->runtime, &daemon->loop);
+        history_timer_start(&daemon->history, &daemon->runtime, change.state, &daemon->loop);
     announce_if_ready(&daemon->on_first_checks_done);
     return true;
 }

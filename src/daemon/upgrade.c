@@ -20,6 +20,7 @@
 #include "daemon/runtime/links.h"
 #include "daemon/runtime/state.h"
 #include "daemon/runtime/state_events.h"
+#include "daemon/runtime/state_failures.h"
 #include "daemon/runtime/state_routes.h"
 #include "daemon/supervisor.h"
 
@@ -61,8 +62,11 @@ static bool write_handover_state(struct handover *handover)
     struct task_queue *tasks = &handover->daemon->tasks;
     task_unlock(tasks);
     state_write(&handover->daemon->runtime, clock_now(), &handover->state);
-    state_write_routes(&handover->daemon->runtime, &handover->state);
+    state_write_failures(&handover->daemon->runtime, clock_now(), &handover->state);
     task_lock(tasks);
+    /* These two need the lock, since the stats and a timer change what they read. */
+    state_write_routes(&handover->daemon->runtime, &handover->state);
+    history_timer_write(&handover->daemon->history, &handover->state);
     daemon_each_binding(handover->daemon, add_binding, handover);
     older_processes_write(&handover->daemon->older, &handover->state);
     inherit_fd(handover, handover->state_fd);

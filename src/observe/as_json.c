@@ -169,14 +169,9 @@ static void put_failures(struct json_writer *json, const struct snapshot *snapsh
 static void put_points(struct json_writer *json, const struct listener_snapshot *listener,
                        size_t count)
 {
-    static const char *const names[HISTORY_SERIES_COUNT] = {
-        [HISTORY_REQUESTS] = "requests", [HISTORY_4XX] = "responses_4xx",
-        [HISTORY_5XX] = "responses_5xx", [HISTORY_FAILED] = "failed",
-        [HISTORY_LIMITED] = "limited",
-    };
     const struct history_point *points = listener->history->points + HISTORY_LENGTH - count;
     for (size_t series = 0; series < HISTORY_SERIES_COUNT; series++) {
-        json_open(json, names[series], '[');
+        json_open(json, history_series_names[series], '[');
         for (size_t i = 0; i < count; i++)
             json_put_count(json, NULL, points[i].counts[series]);
         json_close(json, ']');
@@ -188,7 +183,7 @@ static void put_points(struct json_writer *json, const struct listener_snapshot 
 
     json_open(json, "current", '{');
     for (size_t series = 0; series < HISTORY_SERIES_COUNT; series++)
-        json_put_count(json, names[series],
+        json_put_count(json, history_series_names[series],
                        history_gain(listener->history, series, listener->is_tcp, listener->counts));
     json_close(json, '}');
 }

@@ -6,7 +6,7 @@
 #include "base/hash.h"
 
 #define STEP (5 * SECOND)
-#define STEPS (5 * MINUTE / STEP)
+#define STEPS FAILURE_STEPS
 #define STEPS_PER_MINUTE (MINUTE / STEP)
 
 #define ENTRIES_PER_KIND 32
@@ -171,7 +171,7 @@ static struct kind *find_kind(struct failure_log *log, const struct failure *fai
 static struct slot *lightest_slot(struct kind *kind, nanos now)
 {
     nanos minutes = now / MINUTE - kind->aged_at / MINUTE;
-    kind->aged_at = now;
+    kind->aged_at = MAX(kind->aged_at, now);
     struct slot *lightest = kind->slots;
     for (struct slot *slot = kind->slots; slot < kind->slots + ENTRIES_PER_KIND; slot++) {
         if (minutes > 0 && slot->entry)
@@ -224,26 +224,92 @@ static struct slot *find_slot(struct failure_log *log, struct kind *kind,
     return slot;
 }
 
-void failure_logs_add(struct failure_logs *logs, unsigned worker, const struct failure *failure,
-                      nanos now)
+/* Returns NULL when memory runs out. */
+static struct failure_log *log_of(struct failure_logs *logs, unsigned worker)
 {
     struct failure_log *log = LOAD_RELAXED(logs->items[worker]);
-    if (!log) {
-        log = malloc(sizeof *log);
-        if (!log)
-            return;
+    if (!log && (log = malloc(sizeof *log))) {
         *log = (struct failure_log){.lock = PTHREAD_MUTEX_INITIALIZER};
         logs->items[worker] = log;
     }
+    return log;
+}
 
-    pthread_mutex_lock(&log->lock);
-    struct kind *kind = find_kind(log, failure, now);
+/* Makes room for `count` such failures, and returns the window to count them in. */
+static struct window *window_for(struct failure_log *log, const struct failure *failure,
+                                 uint64_t count, nanos now)
+{
+    struct kind *kind = failure ? find_kind(log, failure, now) : NULL;
     struct slot *slot = kind ? find_slot(log, kind, failure, now) : NULL;
-    if (slot) {
-        kind->latest_at = now;
-        slot->weight++;
+    if (!slot)
+        return &log->other;
+    kind->latest_at = MAX(kind->latest_at, now);
+    slot->weight += count;
+    return &slot->entry->window;
+}
+
+void failure_logs_add(struct failure_logs *logs, unsigned worker, const struct failure *failure,
+                      nanos now)
+{
+    struct failure_log *log = log_of(logs, worker);
+    if (!log)
+        return;
+    pthread_mutex_lock(&log->lock);
+    window_add(window_for(log, failure, 1, now), now);
+    pthread_mutex_unlock(&log->lock);
+}
+
+/* The place in a window's ring of the step that is so many before the latest. */
+static size_t ring_index(nanos latest_at, size_t back)
+{
+    return (latest_at / STEP + STEPS - back) % STEPS;
+}
+
+/* Returns false if the window counts nothing now. */
+static bool window_to_steps(const struct window *window, nanos now, struct failure_steps *steps)
+{
+    steps->latest_at = window->latest_at;
+    for (size_t back = 0; back < STEPS; back++)
+        steps->counts[back] = window->steps[ring_index(window->latest_at, back)];
+    return window_read(window, now).all > 0;
+}
+
+void failure_logs_each(const struct failure_logs *logs, nanos now,
+                       void (*visit)(unsigned worker, const struct failure *failure,
+                                     const struct failure_steps *steps, void *context),
+                       void *context)
+{
+    for (unsigned worker = 0; worker < logs->count; worker++) {
+        struct failure_log *log = logs->items[worker];
+        if (!log)
+            continue;
+        struct failure_steps steps;
+        pthread_mutex_lock(&log->lock);
+        for (struct kind **kind = log->kinds; kind < log->kinds + LENGTH_OF(log->kinds); kind++) {
+            for (size_t i = 0; *kind && i < ENTRIES_PER_KIND; i++) {
+                const struct entry *entry = (*kind)->slots[i].entry;
+                if (entry && window_to_steps(&entry->window, now, &steps))
+                    visit(worker, &entry->failure, &steps, context);
+            }
+        }
+        if (window_to_steps(&log->other, now, &steps))
+            visit(worker, NULL, &steps, context);
+        pthread_mutex_unlock(&log->lock);
     }
-    window_add(slot ? &slot->entry->window : &log->other, now);
+}
+
+void failure_logs_restore(struct failure_logs *logs, unsigned worker, const struct failure *failure,
+                          const struct failure_steps *steps)
+{
+    struct failure_log *log = log_of(logs, worker);
+    if (!log)
+        return;
+    struct window window = {.latest_at = steps->latest_at};
+    for (size_t back = 0; back < STEPS; back++)
+        window.steps[ring_index(window.latest_at, back)] = steps->counts[back];
+    uint64_t count = window_read(&window, window.latest_at).all;
+    pthread_mutex_lock(&log->lock);
+    window_merge(window_for(log, failure, count, window.latest_at), &window);
     pthread_mutex_unlock(&log->lock);
 }
 

@@ -11,6 +11,7 @@
 #include "observe/counters.h"
 
 #define MAX_FAILURE_ROWS 100
+#define FAILURE_STEPS 60 /* of five seconds each */
 
 /* A text is empty where it does not apply. */
 struct failure {
@@ -40,6 +41,20 @@ bool failure_logs_init(struct failure_logs *logs, unsigned workers);
 void failure_logs_free(struct failure_logs *logs);
 void failure_logs_add(struct failure_logs *logs, unsigned worker, const struct failure *failure,
                       nanos now);
+
+/* How many failed in the step that holds `latest_at`, and in each step before it. */
+struct failure_steps {
+    nanos latest_at;
+    uint32_t counts[FAILURE_STEPS];
+};
+
+/* These two are for an upgrade. A failure of NULL stands for those that a log had no room for. */
+void failure_logs_each(const struct failure_logs *logs, nanos now,
+                       void (*visit)(unsigned worker, const struct failure *failure,
+                                     const struct failure_steps *steps, void *context),
+                       void *context);
+void failure_logs_restore(struct failure_logs *logs, unsigned worker, const struct failure *failure,
+                          const struct failure_steps *steps);
 
 struct failure_counts {
     uint64_t all;

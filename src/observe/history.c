@@ -2,6 +2,12 @@
 
 #include <math.h>
 
+const char *const history_series_names[HISTORY_SERIES_COUNT] = {
+    [HISTORY_REQUESTS] = "requests", [HISTORY_4XX] = "responses_4xx",
+    [HISTORY_5XX] = "responses_5xx", [HISTORY_FAILED] = "failed",
+    [HISTORY_LIMITED] = "limited",
+};
+
 uint64_t history_gain(const struct listener_history *history, enum history_series series,
                       bool counts_connections, const uint64_t counts[LISTENER_COUNTER_COUNT])
 {
@@ -12,7 +18,8 @@ uint64_t history_gain(const struct listener_history *history, enum history_serie
         [HISTORY_FAILED] = LISTENER_UNANSWERED,
         [HISTORY_LIMITED] = REJECTED_LIMIT,
     };
-    return counts[counters[series]] - history->counts[counters[series]];
+    return counts[counters[series]] - history->counts[counters[series]] +
+           history->inherited[series];
 }
 
 void history_advance(struct listener_history *history, size_t intervals, bool counts_connections,
@@ -36,4 +43,5 @@ void history_advance(struct listener_history *history, size_t intervals, bool co
     }
     memcpy(history->counts, counts, sizeof history->counts);
     history->latency = *latency;
+    memset(history->inherited, 0, sizeof history->inherited);
 }

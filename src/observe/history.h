@@ -16,6 +16,8 @@ enum history_series {
     HISTORY_SERIES_COUNT,
 };
 
+extern const char *const history_series_names[HISTORY_SERIES_COUNT];
+
 struct history_point {
     uint64_t counts[HISTORY_SERIES_COUNT];
     double p99_seconds;
@@ -28,6 +30,9 @@ struct listener_history {
     /* The listener's totals when the last interval ended. */
     uint64_t counts[LISTENER_COUNTER_COUNT];
     struct histogram latency;
+
+    /* What the interval in progress had counted in the process that an upgrade replaced. */
+    uint64_t inherited[HISTORY_SERIES_COUNT];
 };
 
 /* What the listener's totals have gained since the last interval ended. */

@@ -30,6 +30,12 @@ struct route_state {
     nanos weighed_at;
 };
 
+/* A route's id as the key of a table. */
+static inline struct slice route_key(const uint64_t *id)
+{
+    return (struct slice){(const char *)id, sizeof *id};
+}
+
 /* Only the control thread may call these two. `identity` tells the listener's routes apart. */
 void route_states_init(struct registry *routes);
 struct route_state *route_state_find(struct listener *listener, const char *identity);

@@ -299,6 +299,25 @@ def test_an_upgrade_hands_the_figures_over(troubled):
     assert_routes_add_up(troubled)
 
 
+def test_an_upgrade_hands_the_failures_over(troubled):
+    def by_status():
+        return sorted(failures(troubled), key=lambda row: row["status"])
+    missing, shop, bad, gone = by_status()
+    troubled.config["listeners"]["web"]["routes"].pop(0)
+    troubled.config["workers"] = 1
+    for _ in range(2):
+        assert troubled.upgrade().startswith("upgraded")
+    assert statuses(troubled, 1, "/bad") == [500]
+    assert by_status() == [
+        missing, {**shop, "route": "(removed)"}, {**bad, "route": "1", "count": 4}, gone]
+
+
+def test_failures_never_go_further_back_than_the_history(troubled):
+    troubled.config["admin"]["http"] = free_address()
+    assert troubled.upgrade().startswith("upgraded")
+    assert failures(troubled) == []
+
+
 def test_the_history_has_each_interval_and_needs_admin_http(start, greeters):
     assert start(one_pool(greeters("a")), "plain").stats()["history"] is None
     config = web([dead("x")], {"routes": [answering("/4", 404), answering("/5", 503)]})
@@ -320,3 +339,12 @@ def test_the_history_has_each_interval_and_needs_admin_http(start, greeters):
         "web": [3, 1, 2, 0], "raw": [1, 0, 0, 1]}
     assert any(history["listeners"]["web"]["p99_seconds"])
     assert not any(history["listeners"]["raw"]["p99_seconds"])
+
+    request_all(daemon, ["/5"])
+    daemon.stats()
+    assert daemon.upgrade().startswith("upgraded")
+    request_all(daemon, ["/5"])
+    before, after = history["listeners"]["web"], daemon.stats()["history"]["listeners"]["web"]
+    for key in [*keys, "p99_seconds"]:
+        assert after[key][:len(before[key])] == before[key]
+    assert sum(after["responses_5xx"]) + after["current"]["responses_5xx"] == 4

@@ -64,6 +64,32 @@ TEST(failures_are_merged_over_workers_and_forgotten_after_five_minutes)
     finish();
 }
 
+static void restore(unsigned worker, const struct failure *failure,
+                    const struct failure_steps *steps, void *copy)
+{
+    failure_logs_restore(copy, worker, failure, steps);
+}
+
+TEST(restored_failures_are_forgotten_when_they_would_have_been)
+{
+    add(0, 1, 502, REJECTED_CONNECT_FAILED, 0);
+    add(0, 1, 502, REJECTED_CONNECT_FAILED, 4 * MINUTE);
+    for (uint64_t route = 2; route < 52; route++) /* more than one kind has room for */
+        add(1, route, 404, REJECTED_NO_ROUTE, 2 * MINUTE);
+    struct failure_logs copy;
+    HOLDS(failure_logs_init(&copy, 2));
+    failure_logs_each(&logs, START + 4 * MINUTE, restore, &copy);
+    failure_logs_free(&logs);
+    logs = copy;
+
+    ck_assert_uint_eq(read_report(5 * MINUTE - 1), 52);
+    ck_assert_uint_eq(row_of(1)->counts.last_minute, 1);
+    ck_assert_int_eq(row_of(1)->counts.latest_at, START + 4 * MINUTE);
+    ck_assert_uint_eq(read_report(5 * MINUTE), 51);
+    ck_assert_uint_eq(read_report(7 * MINUTE), 1);
+    finish();
+}
+
 static const struct {
     unsigned first_status;
     unsigned statuses;

@@ -32,11 +32,6 @@ struct reporter {
     ARRAY_OF(struct ranked_route) candidates; /* the routes of all listeners, in the file's order */
 };
 
-static struct slice key_of(const uint64_t *id)
-{
-    return (struct slice){(const char *)id, sizeof *id};
-}
-
 static struct listener *listener_of(const struct runtime *runtime,
                                     const struct listener_snapshot *listener)
 {
@@ -63,7 +58,7 @@ static void gather_failures(const struct runtime *runtime, struct reporter *repo
                            reporter->arena, reporter->now);
     failure_report_finish(report, reporter->arena);
     ARRAY_EACH (row, report->rows) {
-        struct slice key = key_of(&(*row)->failure.route_id);
+        struct slice key = route_key(&(*row)->failure.route_id);
         if ((*row)->stands_out || !table_get(&reporter->failing, key))
             reporter->arena->failed |= !table_put(&reporter->failing, key, *row);
     }
@@ -75,7 +70,7 @@ static void name_failures(const struct runtime *runtime, struct reporter *report
         struct failure_row *row = *each;
         const struct listener *listener =
             table_get(&runtime->listeners.by_name, slice_of(row->listener));
-        const char *name = table_get(&reporter->names, key_of(&row->failure.route_id));
+        const char *name = table_get(&reporter->names, route_key(&row->failure.route_id));
         if (row->failure.route_id != listener->no_route->id)
             row->route = name ? name : REMOVED_ROUTES;
     }
@@ -97,7 +92,7 @@ static double weigh(struct route_state *state, nanos now)
 static double score(struct reporter *reporter, struct route_state *state)
 {
     double work = weigh(state, reporter->now);
-    const struct failure_row *failing = table_get(&reporter->failing, key_of(&state->id));
+    const struct failure_row *failing = table_get(&reporter->failing, route_key(&state->id));
     if (failing && failing->stands_out)
         return INFINITY;
     if (state->work == 0)
@@ -140,7 +135,7 @@ static void choose_routes(const struct generation *generation, struct reporter *
     ARRAY_EACH (frontend, generation->frontends) {
         for (size_t i = 0; i < frontend->config->routes.count; i++) {
             const struct route *route = &frontend->routes[i];
-            struct slice key = key_of(&route->state->id);
+            struct slice key = route_key(&route->state->id);
             reporter->candidates.items[reporter->candidates.count++] =
                 (struct ranked_route){route, .is_chosen = count <= MAX_LISTED_ROUTES};
             if (table_get(&reporter->failing, key) &&
