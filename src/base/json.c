@@ -110,3 +110,19 @@ void json_put_flag(struct json_writer *json, const char *key, bool flag)
 {
     text_add_string(begin_value(json, key), flag ? "true" : "false");
 }
+
+void json_put_slice_if_any(struct json_writer *json, const char *key, struct slice bytes)
+{
+    if (bytes.length > 0)
+        json_put_slice(json, key, bytes);
+    else
+        json_put_string(json, key, NULL);
+}
+
+void json_put_count_if_any(struct json_writer *json, const char *key, uint64_t count)
+{
+    if (count > 0)
+        json_put_count(json, key, count);
+    else
+        json_put_string(json, key, NULL);
+}

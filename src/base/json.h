@@ -19,6 +19,10 @@ void json_put_slice(struct json_writer *json, const char *key, struct slice byte
 void json_put_count(struct json_writer *json, const char *key, uint64_t count);
 void json_put_thousandths(struct json_writer *json, const char *key, uint64_t count);
 
+/* An empty text, and a count of 0, become null. */
+void json_put_slice_if_any(struct json_writer *json, const char *key, struct slice bytes);
+void json_put_count_if_any(struct json_writer *json, const char *key, uint64_t count);
+
 /* Anything but a finite number becomes null. */
 void json_put_real(struct json_writer *json, const char *key, double number);
 void json_put_flag(struct json_writer *json, const char *key, bool flag);

@@ -8,7 +8,6 @@
 #include "cli/explain/routes.h"
 #include "fastcgi/record.h"
 #include "http/h1/write.h"
-#include "proxy/http/exchange/detail.h"
 #include "proxy/http/handlers/cache/route.h"
 #include "proxy/http/steps/limits.h"
 

@@ -160,22 +160,6 @@ void report_as_text(const struct report *report, const struct dry_outcome *outco
         add_indented(out, slice_split(&rest, '\n'), "", slice_of(""));
 }
 
-static void put_if_any(struct json_writer *json, const char *key, struct slice text)
-{
-    if (text.length > 0)
-        json_put_slice(json, key, text);
-    else
-        json_put_string(json, key, NULL);
-}
-
-static void put_count_if_any(struct json_writer *json, const char *key, unsigned count)
-{
-    if (count > 0)
-        json_put_count(json, key, count);
-    else
-        json_put_string(json, key, NULL);
-}
-
 static void put_pairs(struct json_writer *json, const char *key, const header_list *fields)
 {
     json_open(json, key, '[');
@@ -192,7 +176,7 @@ static void put_route(struct json_writer *json, const struct route_config *route
 {
     json_put_string(json, "route", route->section.name);
     json_put_string(json, "file", route->match.rule.file);
-    put_count_if_any(json, "line", route->match.rule.line);
+    json_put_count_if_any(json, "line", route->match.rule.line);
 }
 
 static void put_destination(struct json_writer *json, const struct dry_outcome *outcome)
@@ -237,7 +221,7 @@ static void put_messages(struct json_writer *json, const struct report *report,
     if (outcome->status != 0) {
         json_open(json, "response", '{');
         put_pairs(json, "headers", &report->headers);
-        put_if_any(json, "body", report->body);
+        json_put_slice_if_any(json, "body", report->body);
         json_close(json, '}');
     } else {
         json_put_string(json, "response", NULL);
@@ -251,11 +235,11 @@ void report_as_json(const struct report *report, const struct dry_outcome *outco
     json_open(&json, NULL, '{');
     json_put_string(&json, "listener", report->request.listener->section.name);
     put_route(&json, outcome->route->config);
-    put_count_if_any(&json, "status", outcome->status);
+    json_put_count_if_any(&json, "status", outcome->status);
     json_put_string(&json, "reason", outcome->is_forwarded ? NULL : reason_of(outcome));
-    put_if_any(&json, "detail", outcome->detail);
+    json_put_slice_if_any(&json, "detail", outcome->detail);
     put_destination(&json, outcome);
-    put_if_any(&json, "cache_key", report->cache_key);
+    json_put_slice_if_any(&json, "cache_key", report->cache_key);
     put_messages(&json, report, outcome);
 
     json_open(&json, "steps", '[');

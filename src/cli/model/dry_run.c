@@ -6,7 +6,6 @@
 #include "http/h1/hop.h"
 #include "http/target.h"
 #include "io/tls/client_hello.h"
-#include "proxy/http/exchange/detail.h"
 #include "proxy/http/steps/limits.h"
 
 /* Any port will do, from the range that clients use. */

@@ -214,38 +214,22 @@ void findings_as_text(const struct findings *findings, struct text *out)
 
 /* JSON. */
 
-static void put_text(struct json_writer *json, const char *key, struct slice text)
-{
-    if (text.length > 0)
-        json_put_slice(json, key, text);
-    else
-        json_put_string(json, key, NULL);
-}
-
-static void put_number(struct json_writer *json, const char *key, uint64_t number)
-{
-    if (number > 0)
-        json_put_count(json, key, number);
-    else
-        json_put_string(json, key, NULL);
-}
-
 static void put_position(struct json_writer *json, struct log_position position)
 {
     json_put_string(json, "file", position.file);
-    put_number(json, "line", position.line);
+    json_put_count_if_any(json, "line", position.line);
 }
 
 static void put_handling(struct json_writer *json, const char *key, const struct handling *handling)
 {
     json_open(json, key, '{');
-    put_text(json, "listener", handling->listener);
-    put_text(json, "route", handling->route);
-    put_text(json, "action", handling->action);
-    put_text(json, "pool", handling->pool);
-    put_number(json, "status", handling->status);
-    put_text(json, "reason", handling->reason);
-    put_text(json, "limit", handling->limit);
+    json_put_slice_if_any(json, "listener", handling->listener);
+    json_put_slice_if_any(json, "route", handling->route);
+    json_put_slice_if_any(json, "action", handling->action);
+    json_put_slice_if_any(json, "pool", handling->pool);
+    json_put_count_if_any(json, "status", handling->status);
+    json_put_slice_if_any(json, "reason", handling->reason);
+    json_put_slice_if_any(json, "limit", handling->limit);
     json_close(json, '}');
 }
 
@@ -253,13 +237,14 @@ static void put_example(struct json_writer *json, const struct example *example)
 {
     json_open(json, NULL, '{');
     put_position(json, example->position);
-    put_text(json, "client",
-             slice_of(ip_is_known(&example->client) ? ip_format(&example->client).string : ""));
-    put_text(json, "method", example->method);
-    put_text(json, "host", example->host);
-    put_text(json, "target", example->target);
-    put_text(json, "old", example->details[OLD]);
-    put_text(json, "new", example->details[NEW]);
+    json_put_slice_if_any(
+        json, "client",
+        slice_of(ip_is_known(&example->client) ? ip_format(&example->client).string : ""));
+    json_put_slice_if_any(json, "method", example->method);
+    json_put_slice_if_any(json, "host", example->host);
+    json_put_slice_if_any(json, "target", example->target);
+    json_put_slice_if_any(json, "old", example->details[OLD]);
+    json_put_slice_if_any(json, "new", example->details[NEW]);
     json_close(json, '}');
 }
 
@@ -271,7 +256,7 @@ static void put_group(struct json_writer *json, const struct group *group)
     json_put_string(json, "kind", kinds[group->change.kind].name);
     json_put_count(json, "count", group->count);
     json_put_string(json, "summary", text_string(&summary));
-    put_text(json, "depends_on", group->change.depends_on);
+    json_put_slice_if_any(json, "depends_on", group->change.depends_on);
     json_put_flag(json, "estimate", group->change.is_estimate);
     put_handling(json, "old", &group->change.sides[OLD]);
     put_handling(json, "new", &group->change.sides[NEW]);
@@ -302,7 +287,7 @@ void findings_as_json(const struct findings *findings, const char *key, struct j
         json_open(json, NULL, '{');
         json_put_string(json, "kind", note_kinds[note->kind]);
         json_put_slice(json, "text", note->text);
-        put_number(json, "count", note->count);
+        json_put_count_if_any(json, "count", note->count);
         put_position(json, note->first);
         json_close(json, '}');
     }

@@ -124,6 +124,9 @@ void exchange_set_error_field(struct exchange *exchange, const char *name, struc
 
 enum end_reason exchange_end_reason(const struct exchange *exchange);
 
+/* The rule that the request broke, as in the log's `detail`. Empty if there is none. */
+struct slice exchange_detail(const struct exchange *exchange);
+
 static inline bool exchange_is_active(const struct exchange *exchange)
 {
     return exchange_end_reason(exchange) == NOT_ENDED;

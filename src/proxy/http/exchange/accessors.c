@@ -93,6 +93,11 @@ enum end_reason exchange_end_reason(const struct exchange *exchange)
     return exchange->end_reason;
 }
 
+struct slice exchange_detail(const struct exchange *exchange)
+{
+    return exchange->log.detail;
+}
+
 enum stage_result exchange_end(struct exchange *exchange, enum end_reason reason)
 {
     if (exchange_is_active(exchange))
