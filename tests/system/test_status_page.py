@@ -1,5 +1,6 @@
 """The status page, in Chromium."""
 import contextlib
+import copy
 import json
 import re
 import subprocess
@@ -49,6 +50,27 @@ def send(daemon, **counts):
     daemon.stats()
 
 
+def wait_for(page, selector, pattern):
+    wait_until(lambda: re.search(pattern, page.fresh(selector)), f"'{pattern}' in {selector}")
+
+
+def given(page, *answers, read):
+    """Shows these stats, one after the other, to a page that has seen no others. Returns the value
+    of the expression `read`, before the page can ask the daemon again."""
+    return page.evaluate(f"""stats = null; tracks.clear();
+                             {json.dumps(answers)}.forEach(it => absorb(it)); render();
+                             {read}""")
+
+
+def set_history(stats, **series):
+    """The daemon's minutes cannot be hurried, so this gives its stats a longer history."""
+    history = stats["history"]["listeners"]["web"]
+    history.update({name: [0] * 60 for name in history}, p99_seconds=[None] * 60,
+                   requests=[100] * 60, current=dict.fromkeys(history["current"], 0))
+    history.update(series)
+    stats["history"]["age_seconds"] = 0
+
+
 def many_pools(pools, backends):
     entries = [{"name": f"node-{i}", "address": f"{HOST}:{i + 1}"} for i in range(backends)]
     config = web(entries, {"routes": [{"match": {"path": f"/{i}"}, "pool": f"pool-{i}"}
@@ -70,7 +92,7 @@ def test_the_page_is_served_whole(start, apps):
 
 
 @pytest.mark.unsanitized
-def test_shares_rates_load_and_limits_are_live(view, tab, apps):
+def test_shares_rates_load_and_limits_are_live(view, tab, page, apps):
     a, b = apps("ab")
     a.answer = b.answer = lambda request: http_answer(body="0.25")
     config = limited([a.entry(weight=3), b], rate="100000/s")
@@ -81,15 +103,15 @@ def test_shares_rates_load_and_limits_are_live(view, tab, apps):
                               ("#pools td.trend", r"^[1-9].*\n[\d.]+ ms"),
                               ("#pools [data-heading=Load]", r"^0\.25"),
                               ("#limits td.trend", r"^[1-9]")]:
-        wait_until(lambda: fetch(daemon.address)
-                   and re.search(pattern, "\n".join(tab.texts(selector))), pattern)
+        wait_until(lambda: statuses(daemon, 4)
+                   and re.search(pattern, page.fresh(selector)), pattern)
     wait_until(lambda: tab.evaluate("document.querySelector('#pools .line').getTotalLength()"))
     assert tab.evaluate("performance.getEntriesByType('resource')"
                         ".every(it => it.name === location.href + 'stats')")
 
 
 @pytest.mark.unsanitized
-def test_a_cache_shows_its_hit_ratio_and_objects(view, tab, own):
+def test_a_cache_shows_its_hit_ratio_and_objects(view, tab, page, own):
     daemon = view(cached([own(Origin())]))
 
     def cell(heading):
@@ -98,6 +120,8 @@ def test_a_cache_shows_its_hit_ratio_and_objects(view, tab, own):
     def three_hits_in_four():
         for method in ["GET", "GET", "GET", "OPTIONS"]:
             fetch(daemon.address, method=method)
+        daemon.stats()
+        page.refresh()
         return re.fullmatch(r"7\d\.\d%", cell("Hit ratio"))
     wait_until(three_hits_in_four)
     assert [cell(heading) for heading in ["Cache", "Objects", "Disk failures"]] == [
@@ -129,9 +153,9 @@ def test_trouble_is_explained_and_outside_text_stays_text(view, tab, page, apps,
     daemon.config["listeners"]["web"]["deny_file"] = MARKUP  # the message names the missing file
     daemon.write()
     daemon.ask("reload")
-    tab.wait_for("#pools td.state", r"(?s)^down.*refused.*override: drain")
-    tab.wait_for("#notices", f"(?s)reload was refused.*{MARKUP}.*app.test.*last good answer")
-    tab.wait_for("#events", f"{MARKUP}.*down")
+    wait_for(page, "#pools td.state", r"(?s)^down.*refused.*override: drain")
+    wait_for(page, "#notices", f"(?s)reload was refused.*{MARKUP}.*app.test.*last good answer")
+    wait_for(page, "#events", f"{MARKUP}.*down")
     assert page.first_lines(NAMES)[:2] == [MARKUP, "a"]
     assert tab.evaluate("[document.images.length, document.title]") == [
         0, "1 backend down · evenkeel"]
@@ -142,7 +166,7 @@ def test_a_thousand_backends_show_trouble_first_and_can_be_filtered(view, tab, p
     daemon = view(web([{"name": f"node-{i}", "address": f"{HOST}:{i + 1}"} for i in range(1000)]))
     assert len(page.first_lines(NAMES)) == 25
     daemon.command("backend", "app", "node-777", "disable")
-    tab.wait_for(NAMES, "^node-777")
+    assert page.fresh(NAMES).startswith("node-777")
     tab.evaluate("document.querySelector('#pools .more').click()")
     assert len(page.first_lines(NAMES)) == 275
     page.filter("NODE-77")
@@ -166,7 +190,7 @@ def test_it_fits_a_phone_and_follows_dark_mode(view, tab, apps):
 def test_lost_contact_is_shown_until_the_daemon_is_back(view, tab, page, apps, start):
     daemon = view(web(apps("a")))
     daemon.stop()
-    assert "Lost contact" in page.fresh("#lost")
+    tab.wait_for("#lost", "Lost contact")  # the page asks by itself
     assert page.first_lines(NAMES) == ["a"]
     assert f"process {start(daemon.config).process.pid} " in page.fresh("#facts")
     assert not tab.texts("#lost")
@@ -182,6 +206,9 @@ def test_the_headline_is_not_healthy_while_every_request_fails(view, page):
     assert page.text("#summary h2") == "4 requests failed in the last minute, 100% of all"
     assert page.text("#summary p") == (
         "503 on route closed: The route itself answers with this status.")
+    successor = re.match(r"upgraded: (process \d+)", daemon.upgrade())[1]
+    wait_for(page, "#facts", f"{successor} ")
+    assert page.text("#summary h2") == "4 requests failed in the last minute, 100% of all"
 
 
 @pytest.mark.unsanitized
@@ -303,36 +330,57 @@ def test_a_shell_reads_a_routes_name_in_the_command_as_one_word(view, page, apps
 
 
 @pytest.mark.unsanitized
-def test_history_is_drawn_as_soon_as_the_page_opens(start, tab, page, apps):
-    address = free_address()
-    daemon = start({**shop(apps), "admin": {"http": address}})
+def test_history_is_drawn_as_soon_as_the_page_opens(view, page, apps):
+    daemon = view(shop(apps))
     daemon.reload()
-    send(daemon, orders=10, search=6)
-    wait_until(lambda: sum(daemon.stats()["history"]["listeners"]["web"]["limited"]) == 5)
-    tab.open(f"http://{address}/")
-    tab.wait_for("#facts", "process")
+    stats = daemon.stats()
+    set_history(stats, responses_5xx=[10] * 60, responses_4xx=[5] * 60, limited=[5] * 60,
+                p99_seconds=[0.1] * 60)
+
+    def height(shape):
+        return given(page, stats, read=f"{page.find('#history ' + shape)}.getBBox().height")
     for shape in ["[data-chart='5xx/s'] path.bad", "[data-chart='4xx/s'] path.warn",
                   "[data-chart='Traffic/s'] .area", "[data-chart='Latency p99'] .area", ".change"]:
-        assert page.evaluate(f"{page.find('#history ' + shape)}.getBBox().height") > 10, shape
-    assert page.evaluate(f"{page.find('#history path.plain')}.getBBox().height") == 0
+        assert height(shape) > 10, shape
+    assert height("path.plain") == 0
+
+
+@pytest.mark.unsanitized
+def test_the_headline_leads_from_a_rise_in_latency_to_the_backend(view, page, apps):
+    config = web(apps("ab"), {"routes": [{"name": "home", "match": {"path": "/"}},
+                                         {"name": "shop"}]})
+    before = view(config).stats()
+    after = copy.deepcopy(before)
+    after["uptime_seconds"] += 1
+    routes, backends = after["listeners"]["web"]["routes"], after["pools"]["app"]["backends"]
+    for subject, seconds in [(routes["home"], 1), (routes["shop"], 2.5),
+                             (backends["a"], 1), (backends["b"], 2.5)]:
+        latency = subject["latency_seconds"]
+        latency.update(count=1, buckets={bound: int(float(bound) >= seconds)
+                                         for bound in latency["buckets"]})
+
+    def summary(p99, **series):
+        set_history(after, p99_seconds=p99, **series)
+        return given(page, before, after, read=f"{page.find('#summary')}.innerText")
+    assert re.match(r"The p99 latency of web is 2 s, up from 10 ms\s+"
+                    r"Slowest: route shop, backend b of pool app\.", summary([0.01] * 58 + [2, 2]))
+    for p99 in [[0.01] * 59 + [2], [0.01] * 58 + [0.4, 0.4], [1] * 58 + [2, 2],
+                [None] * 58 + [2, 2]]:
+        assert summary(p99).startswith("Healthy"), p99
+    assert summary([0.01] * 58 + [2, 2], requests=[1] * 60).startswith("Healthy")
 
 
 @pytest.mark.unsanitized
 def test_the_headline_follows_an_outage_as_it_begins_and_ends(view, page, apps):
-    """The daemon's minutes cannot be hurried, so the page is given stats with a longer history."""
     daemon = view(shop(apps))
     send(daemon, orders=1)
     stats = daemon.stats()
 
     def shown(selector):
-        return page.evaluate(
-            f"absorb({json.dumps(stats)}); render(); {page.find(selector)}.innerText")
+        return given(page, stats, read=f"{page.find(selector)}.innerText")
 
     def summary(errors, **failure):
-        history = stats["history"]["listeners"]["web"]
-        history.update({name: [0] * 60 for name in history}, requests=[100] * 60,
-                       responses_5xx=errors, current=dict.fromkeys(history["current"], 0))
-        stats["history"]["age_seconds"] = 0
+        set_history(stats, responses_5xx=errors)
         stats["failures"][0].update(count=100, **failure)
         return shown("#summary")
     assert "100 requests failed in the last minute, 8.3% of all, and 100% now" in summary(
@@ -383,6 +431,16 @@ def test_a_backend_that_answers_500_does_not_show_its_last_success(view, page, a
 
 
 @pytest.mark.unsanitized
+def test_a_backend_that_fails_its_checks_is_failing_before_it_is_down(view, page, apps):
+    app, = apps("a")
+    daemon = view(web([app], health={"type": "http", "interval": "50ms", "fall": 1000}))
+    app.always(503)
+    wait_until(lambda: daemon.backends()["a"]["failing"])
+    assert page.fresh("#verdict") == "1 backend failing"
+    assert re.match(r"upfailing\n\d+ checks? failed.*status 503$", page.text("#pools td.state"))
+
+
+@pytest.mark.unsanitized
 def test_reloads_list_their_changes_and_a_refused_upgrade_its_error(view, page, apps):
     daemon = view(web(apps("ab"), retries=2))
     daemon.pool["retries"] = 1
@@ -398,7 +456,7 @@ def test_reloads_list_their_changes_and_a_refused_upgrade_its_error(view, page, 
 
     del daemon.pool["retrys"]
     successor = re.match(r"upgraded: (process \d+)", daemon.upgrade())[1]
-    wait_until(lambda: f"{successor} " in page.fresh("#facts"))
+    wait_for(page, "#facts", f"{successor} ")
     assert not page.texts("#notices > *")
     page.choose("#changes select", "reload")
     assert "pools.app.retries: 2 -> 1" in page.text("#events")

@@ -42,7 +42,6 @@ const COUNTERS = {
     traffic: it => it.picks,
     errors: errorsOf,
     failures: it => it.failures,
-    failedChecks: it => it.checks_failed,
   },
   priority: {shed: it => it.shed},
   cache: {
@@ -103,14 +102,13 @@ function assess(backend, failures = []) {
   // The answers that took a backend down came just before it went down.
   backend.answers = failures.filter(it => it.kind === ERROR && it.reason === "proxied" &&
     (now.state === "down" ? it.last_seconds < now.state_seconds + 1 : isRecent(it.last_seconds)));
-  backend.failsTries = now.failure_streak > 0 || isRecent(now.last_failure_seconds);
+  backend.reasonIsFailure = now.failing || isRecent(now.last_failure_seconds);
   backend.isFailing =
-    isUp && (backend.failsTries || backend.answers.length > 0 || recent(backend.errors) > 0);
-  backend.failsChecks = isUp && latest(backend.failedChecks) > 0;
+    isUp && (backend.reasonIsFailure || backend.answers.length > 0 || recent(backend.errors) > 0);
   backend.isLimited = isUp && now.concurrency_limit > 0;
   if (now.state === "down") backend.urgency = 3;
   else if (backend.isFailing || now.stalled) backend.urgency = 2;
-  else backend.urgency = !isUp || now.override || backend.isLimited || backend.failsChecks ? 1 : 0;
+  else backend.urgency = !isUp || now.override || backend.isLimited ? 1 : 0;
 }
 
 const countIn = (state, backends) => sum(backends, it => it.now.state === state);

@@ -7,14 +7,14 @@ const POOLS_OPENED = 3; // the most that the page opens by itself
 const STATE_TONES = {up: "good", down: "bad", checking: "warn", draining: "warn", disabled: "warn"};
 
 /** The daemon's reason names only the latest failure, so other statuses are added to it. */
-function remarksOn({now, isFailing, failsTries, isLimited, answers}) {
+function remarksOn({now, isFailing, reasonIsFailure, isLimited, answers}) {
   const lastFailure = now.last_failure && !now.reason.includes(now.last_failure) &&
     `last failure ${age(now.last_failure_seconds)} ago: ${now.last_failure}`;
-  const reason = !isFailing || failsTries || now.stalled || isLimited ? now.reason : "";
+  const reason = !isFailing || reasonIsFailure || now.stalled || isLimited ? now.reason : "";
   const statuses = [...new Set(answers.map(it => it.grpc_status ?? it.status))]
-    .filter(status => !reason.includes(`status ${status}`)).join(", ") || (!reason && "5xx");
-  return dotted(!isFailing && `for ${age(now.state_seconds)}`,
-    statuses && `answers with status ${statuses}`, reason, lastFailure);
+    .filter(status => !`${reason} ${lastFailure}`.includes(`status ${status}`)).join(", ");
+  return dotted(!isFailing && `for ${age(now.state_seconds)}`, reason,
+    (statuses || !reason) && `answered with status ${statuses || "5xx"}`, lastFailure);
 }
 
 function stateCell(backend) {

@@ -2,6 +2,8 @@
 
 const SERIOUS_SHARE = 0.05; // of requests, as in monitoring/alerts.yaml
 const ENOUGH_TO_JUDGE = 10; // failures; fewer may be chance
+const SLOW_SECONDS = 0.5; // a lower p99 is never called slow
+const SLOW_FACTOR = 5;
 const OVERLOAD_NOTICES = 3; // the headline names every overloaded pool
 
 /** A series of the daemon's history, summed over about the last so many seconds. */
@@ -12,9 +14,16 @@ function historyTotal(series, seconds) {
   return sum(Object.values(listeners), it => sum(it[series].slice(-whole)) + it.current[series]);
 }
 
+/** How far back the failures go. After an upgrade, that is further than the process's start. */
+function secondsKnown() {
+  if (!stats.history) return stats.uptime_seconds;
+  const {interval_seconds: interval, age_seconds: since, listeners} = stats.history;
+  return since + interval * (Object.values(listeners)[0]?.requests.length ?? 0);
+}
+
 function failedInHistory(kind, seconds) {
   if (kind !== CLIENT) return historyTotal(kind === ERROR ? "responses_5xx" : "limited", seconds);
-  return historyTotal("responses_4xx", seconds) - countOf(model.failures, LIMITED);
+  return historyTotal("responses_4xx", seconds) - countOf(model.failures, LIMITED, "last_minute");
 }
 
 /** How many failed in this way in the last minute, and their part of the traffic. The list of
@@ -85,6 +94,39 @@ function impatienceFinding() {
     chiefCause(CLIENT, hasLeft), 1);
 }
 
+/** A listener's p99 now and before, if it was far above its median in the last two intervals. */
+function slowdownOf([listener, {requests, p99_seconds: p99}]) {
+  const earlier = p99.slice(0, -2).filter(Number.isFinite).sort((a, b) => a - b);
+  const usual = earlier[earlier.length >> 1];
+  const isSlow = seconds => seconds >= Math.max(SLOW_SECONDS, SLOW_FACTOR * usual);
+  return earlier.length > 0 && sum(requests.slice(-2)) >= ENOUGH_TO_JUDGE &&
+    p99.slice(-2).every(isSlow) && {listener, usual, now: latest(p99)};
+}
+
+/** Of some routes or backends, the one whose p99 is highest, if that is slow. */
+function slowestOf(subjects) {
+  const p99Of = it => Math.max(0, ...it.p99.slice(-RECENT).filter(Number.isFinite));
+  return subjects.filter(it => p99Of(it) >= SLOW_SECONDS).sort((a, b) => p99Of(b) - p99Of(a))[0];
+}
+
+function slownessFinding() {
+  const [worst] = Object.entries(stats.history?.listeners ?? {}).map(slowdownOf).filter(Boolean)
+    .sort((a, b) => b.now - a.now);
+  if (!worst) return null;
+  const {listener, usual, now} = worst;
+  const route = slowestOf(model.routes.filter(it => it.listener === listener));
+  const pools = model.pools.filter(pool => route?.now.pools.includes(pool.name));
+  const backend = slowestOf(pools.flatMap(pool => pool.backends));
+  const pool = pools.find(it => it.backends.includes(backend))?.name;
+  const parts = [
+    route && !isSpecial(route) && ["route ", routeLink(listener, route.name)],
+    backend && culprits({pool, backends: [{backend: backend.name}]}),
+  ].filter(Boolean);
+  return finding("warn", "latency is up",
+    `The p99 latency of ${listener} is ${latency(now)}, up from ${latency(usual)}`,
+    parts.length > 0 && ["Slowest: ", commas(parts), "."], 1);
+}
+
 function backendFinding(tone, state, isSo) {
   const found = model.pools.flatMap(pool => pool.backends.filter(isSo).map(it => [pool, it]));
   if (found.length === 0) return null;
@@ -108,6 +150,7 @@ function findings() {
     backendFinding("bad", "stalled", it => it.now.stalled),
     expired > 0 && finding("bad", `${plural(expired, "certificate")} expired`),
     failureFinding(LIMITED, "warn", "hit a limit", "hit a limit"),
+    slownessFinding(),
     backendFinding("warn", "failing", it => it.isFailing),
     impatienceFinding() || clientsMostlyFail() &&
       failureFinding(CLIENT, "warn", "end in a client's error", "ended in a client's error"),
@@ -119,8 +162,8 @@ function findings() {
       "No request is failing, but something needs attention")];
   }
   const own = countOf(model.failures, CLIENT);
-  const span = stats.uptime_seconds < HISTORY_SECONDS
-    ? "since this process started" : "in the last 5 minutes";
+  const seconds = secondsKnown();
+  const span = `in the last ${seconds < HISTORY_SECONDS ? age(Math.max(seconds, 1)) : "5 minutes"}`;
   return [finding("good", "healthy", "Healthy", own === 0
     ? `No request has failed ${span}.`
     : [`The only errors ${span} were `,
