@@ -80,8 +80,9 @@ def many_pools(pools, backends):
     return config
 
 
+@pytest.mark.one_thread
 def test_the_page_is_served_whole(start, apps):
-    """This test needs no browser, so it also runs under the sanitizers."""
+    """This test needs no browser, so it also runs under ASan."""
     address = free_address()
     start({**web(apps("a")), "admin": {"http": address}})
     served = fetch(address, headers={"Host": "localhost"})
