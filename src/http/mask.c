@@ -123,15 +123,46 @@ static size_t query_value_length(struct slice rest, bool is_nested)
     return rest.length;
 }
 
+/* Returns the "user:password" of "user:password@host:port", the target of a CONNECT. */
+static struct slice userinfo_of_authority(struct slice authority)
+{
+    const char *at = memrchr(authority.data, '@', authority.length);
+    if (!at || slice_length_before(authority, "/?# ") < authority.length)
+        return (struct slice){0};
+    struct slice userinfo = slice_between(authority.data, at);
+    bool has_both_colons = memchr(userinfo.data, ':', userinfo.length) &&
+                           memchr(at, ':', authority.length - userinfo.length);
+    return has_both_colons ? userinfo : (struct slice){0};
+}
+
 /* Returns the "user:password" of "scheme://user:password@host/", or an empty slice. */
 static struct slice userinfo_of(struct slice url)
 {
     size_t scheme = slice_length_before(url, "/?#");
     if (scheme == 0 || !slice_starts_with(slice_from(url, scheme - 1), "://"))
-        return (struct slice){0};
+        return userinfo_of_authority(url);
     struct slice authority = slice_from(url, scheme + strlen("//"));
     const char *at = memrchr(authority.data, '@', slice_length_before(authority, "/?#"));
     return at ? slice_between(authority.data, at) : (struct slice){0};
+}
+
+/* The same for a URL within another, which may be escaped. `rest` follows its colon. */
+static struct slice nested_userinfo_of(struct slice rest)
+{
+    for (int slashes = 0; slashes < 2; slashes++) {
+        if (rest.length == 0 || read_decoded(&rest) != '/')
+            return (struct slice){0};
+    }
+    struct slice userinfo = {rest.data, 0};
+    while (rest.length > 0) {
+        const char *here = rest.data;
+        char c = read_decoded(&rest);
+        if (is_one_of(c, "/?#& "))
+            break;
+        if (c == '@')
+            userinfo = slice_between(userinfo.data, here);
+    }
+    return userinfo;
 }
 
 /* Adds what lies between `*copied_to` and `secret`, and then the mask. */
@@ -149,8 +180,9 @@ static void mask_parameters(struct slice rest, parameter_names hidden_names, con
 {
     char name[MAX_NAME_LENGTH];
     size_t length = 0;
-    bool is_in_name = false;
-    bool is_in_path = true;
+    /* A header or a group may hold a query with no path before it. */
+    bool is_in_name = slice_length_before(rest, "=") < slice_length_before(rest, "/?");
+    bool is_in_path = !is_in_name;
     while (rest.length > 0) {
         if (!is_in_name) {
             size_t skipped = block_scan(rest, may_start_parameter);
@@ -163,7 +195,11 @@ static void mask_parameters(struct slice rest, parameter_names hidden_names, con
         }
         bool is_escaped = rest.data[0] == '%';
         char c = read_decoded(&rest);
-        if (starts_parameter(c)) {
+        struct slice userinfo = c == ':' ? nested_userinfo_of(rest) : (struct slice){0};
+        if (userinfo.length > 0) {
+            mask(userinfo, copied_to, out);
+            rest = slice_between(*copied_to, rest.data + rest.length);
+        } else if (starts_parameter(c)) {
             is_in_path &= is_escaped || c == ';' || c == '&';
             is_in_name = true;
             length = 0;
@@ -192,7 +228,8 @@ struct slice url_mask(struct slice url, parameter_names hidden_names, struct tex
     text_clear(buffer);
     if (url.data[0] != '/' && memchr(url.data, '@', url.length))
         mask(userinfo_of(url), &copied_to, buffer);
-    if (memchr(url.data, '=', url.length) || memchr(url.data, '%', url.length))
+    if (memchr(url.data, '=', url.length) || memchr(url.data, '%', url.length) ||
+        memchr(url.data, '@', url.length))
         mask_parameters(slice_between(copied_to, end), hidden_names, &copied_to, buffer);
     if (copied_to == url.data)
         return url;

@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <semaphore.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/log.h"
@@ -164,6 +165,23 @@ void access_log_write(struct access_log *log, unsigned worker, const struct log_
         log->dropped++;
 }
 
+static bool is_same_file(const struct log_target *a, const struct log_target *b)
+{
+    struct stat first;
+    struct stat second;
+    return a->fd >= 0 && b->fd >= 0 && fstat(a->fd, &first) == 0 && fstat(b->fd, &second) == 0 &&
+           first.st_dev == second.st_dev && first.st_ino == second.st_ino;
+}
+
+/* Whether a later target is another file, which a full pipe must not hold up. */
+static bool is_replaced(const struct log_target *target)
+{
+    const struct log_target *later = target->next;
+    while (later && is_same_file(target, later))
+        later = later->next;
+    return later != NULL;
+}
+
 /* Returns the bytes that could not be written. If there are any, errno says why. */
 static struct slice write_out(struct access_log *log, struct slice bytes)
 {
@@ -174,7 +192,7 @@ static struct slice write_out(struct access_log *log, struct slice bytes)
             log->is_within_line = bytes.data[written - 1] != '\n';
             log->bytes_written += written;
             bytes = slice_from(bytes, written);
-        } else if (errno != EAGAIN || log->target->next || poll(&writable, 1, 100) < 0) {
+        } else if (errno != EAGAIN || is_replaced(log->target) || poll(&writable, 1, 100) < 0) {
             break;
         }
     }
@@ -272,10 +290,10 @@ static void switch_target(struct access_log *log)
         }
     }
     struct log_target *next = log->target->next;
+    log->is_within_line &= is_same_file(log->target, next);
     log_target_close(log->target);
     log->target = next;
     log->formatter = (struct log_formatter){.format = next->format};
-    log->is_within_line = false;
     log->is_failing &= next->fd >= 0;
     if (next->uses_syslog)
         syslog_sender_switch(log->syslog, &next->syslog);

@@ -102,3 +102,20 @@ def test_a_stuck_disk_drops_lines_and_stalls_nothing(logged, own, folder):
     wait_until(lambda: daemon.stats()["dropped_access_records"] > 0)
     load.finish()
     assert fetch(daemon.address).status == 200
+
+
+def test_a_pipe_whose_reader_is_behind_loses_nothing_to_a_reload_or_a_reopening(start, own, folder):
+    os.mkfifo(folder / "access.log")
+    pipe = own(open(os.open(folder / "access.log", os.O_RDONLY | os.O_NONBLOCK)))
+    daemon = start({**web([free_address()], {"routes": [{"respond": {"body": "ok"}}]}),
+                    "access_log": "access.log"})
+    targets = [f"/{number}/{'x' * 3000}" for number in range(100)]
+    with connect(daemon.address) as client:
+        for target in targets:
+            ask(client, target)
+    daemon.reload()
+    daemon.signal(signal.SIGUSR1)
+    daemon.wait_for_log("reopened the access log")
+    daemon.signal(signal.SIGTERM)
+    os.set_blocking(pipe.fileno(), True)
+    assert [json.loads(line)["target"] for line in pipe] == targets

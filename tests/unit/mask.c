@@ -39,6 +39,8 @@ static const char *const ordinary_urls[] = {
     "/?q=token&token&key=&=x&q=key=1",
     "/?q=%&r=%4",
     "https://site.test/@ada?mail=a@b.test",
+    "/?next=https://site.test&mail=a@b.test",
+    "mailto:ada@site.test",
 };
 
 TEST_EACH(an_ordinary_url_is_unchanged, ordinary_urls)
@@ -55,6 +57,11 @@ static const char *const places[][2] = {
     {"/?next=%2Fin%3Ftoken%3Dx%26b%3D2", "/?next=%2Fin%3Ftoken%3D***%26b%3D2"},
     {"https://site.test/#access_token=x&b=2", "https://site.test/#access_token=***&b=2"},
     {"https://ada:p@ss@site.test/?key=x", "https://***@site.test/?key=***"},
+    {"/?u=https://ada:x@site.test/&b=2", "/?u=https://***@site.test/&b=2"},
+    {"/?u=https%3A%2F%2Fada%3Ax%40site.test", "/?u=https%3A%2F%2F***%40site.test"},
+    {"/fetch/ftp://ada:x@site.test/", "/fetch/ftp://***@site.test/"},
+    {"ada:x@site.test:443", "***@site.test:443"},
+    {"token=a/b&c=2", "token=***&c=2"},
 };
 
 TEST_EACH(a_credential_is_masked_wherever_a_url_can_hold_it, places)
