@@ -201,6 +201,7 @@ static void stop(struct daemon *daemon)
 {
     daemon_stop_accepting(daemon);
     task_queue_stop(&daemon->tasks);
+    workers_abort_sessions(&daemon->workers); /* while tails can still show them */
     stats_socket_close(daemon);
     prober_stop(&daemon->prober);
     workers_stop(&daemon->workers);

@@ -72,14 +72,19 @@ static void stop_worker(void *argument)
     worker_abort_sessions(&worker->context);
 }
 
-/* Each step is done for all workers before the next, since a worker that is stopping may still post
- * to one that has stopped. */
-void workers_stop(struct worker_group *workers)
+void workers_abort_sessions(struct worker_group *workers)
 {
     ARRAY_EACH (worker, *workers) {
         if (worker->loop.has_thread)
             loop_call(&worker->loop, stop_worker, worker);
     }
+}
+
+/* Each step is done for all workers before the next, since a worker that is stopping may still post
+ * to one that has stopped. */
+void workers_stop(struct worker_group *workers)
+{
+    workers_abort_sessions(workers);
     workers_ping(workers); /* lets a round of eviction finish its survey */
     ARRAY_EACH (worker, *workers)
         loop_stop_thread(&worker->loop);

@@ -61,6 +61,9 @@ struct worker_group {
  * even if starting fails. */
 bool workers_start(struct worker_group *workers, unsigned count);
 
+/* For a process that is exiting. The threads go on running. */
+void workers_abort_sessions(struct worker_group *workers);
+
 /* Stops the threads, and aborts any connections that are left. */
 void workers_stop(struct worker_group *workers);
 

@@ -39,7 +39,7 @@ static size_t packed_size(const struct log_entry *entry)
     size_t size = sizeof(struct packed);
     ARRAY_EACH (try, entry->tries)
         size += sizeof *try + packed_length(try->pool) + packed_length(try->backend) +
-                packed_length(try->error);
+                packed_length(try->error) + packed_length(try->address);
     for (size_t i = 0; i < ENTRY_TEXT_COUNT; i++)
         size += packed_length(entry->texts[i]);
     return size;
@@ -71,7 +71,7 @@ bool entry_queue_push(entry_queue *queue, unsigned worker, const struct log_entr
         try->pool = pack_text(&end, try->pool);
         try->backend = pack_text(&end, try->backend);
         try->error = pack_text(&end, try->error);
-        try->address = slice_of("");
+        try->address = pack_text(&end, try->address);
     }
     ring_publish(ring);
     return true;

@@ -25,8 +25,8 @@ struct try_record {
     enum end_reason failure; /* NOT_ENDED unless the try failed */
     uint16_t status;         /* of the backend's final response; 0 if there was none */
     bool is_hedge;
-    struct slice address; /* only for a template, so no queue carries it */
-    uint64_t span_id;     /* 0 unless the backend was told of one */
+    struct slice address;
+    uint64_t span_id; /* 0 unless the backend was told of one */
 
     /* Each of these times is 0 if the try did not get that far. */
     nanos started_at;   /* the backend was picked */

@@ -3,8 +3,9 @@ import time
 
 import pytest
 
-from harness.cache import cached
+from harness.cache import FRESH, cached
 from harness.daemon import dead
+from harness.disk_cache import SLICE, FileOrigin, fetch_checked, fetch_range, on_disk, settle
 from harness.net import reset, wait_until
 from harness.players import Http1Player, send, send_to_queue, text_of
 from harness.servers import BlackHole, ManualServer, http_answer
@@ -150,6 +151,32 @@ def test_a_cache_miss_has_the_origins_try_and_a_hit_has_none(watched, origin):
     assert [each["result"] for each in tail.entry()["attempts"]] == ["answered"]
     fetch(daemon.address)
     assert "attempts" not in tail.entry()
+
+
+def test_a_fill_that_its_origin_cuts_short_is_the_result(watched, own):
+    backend = own(Http1Player("a"))
+    daemon, tail = watched(cached([backend], workers=1))
+    client = send(own, daemon)
+    call = backend.next_call()
+    call.peer.sendall(http_answer(body="whole", headers=FRESH)[:-1])
+    read_message_head(client)
+    pause()
+    call.fail()
+    entry = tail.entry()
+    assert tries(entry) == [("a", "backend_reset", 200)]
+    assert entry["attempts"][0]["total_ms"] >= PAUSE_MS * 0.9
+
+
+def test_each_fetch_of_slices_is_listed_with_its_result(watched, own):
+    origin, target = own(FileOrigin()), f"/{4 * SLICE}/a"
+    daemon, tail = watched(on_disk(origin, workers=1))
+    fetch_range(daemon, target, SLICE, 2 * SLICE)
+    tail.entry()
+    settle(daemon)
+    origin.cuts.append(100)
+    fetch_checked(daemon, target)
+    first, *rest = [each[1:] for each in tries(tail.entry())]
+    assert first == ("backend_reset", 206) and rest == [("answered", 206)] * 2
 
 
 def test_a_refused_request_names_its_limit(watched, apps):

@@ -114,6 +114,16 @@ def test_a_watcher_that_is_behind_at_an_upgrade_is_told_and_goes_on(start, tail)
     wait_until(lambda: "/new" in watcher.line())
 
 
+def test_a_request_that_the_exit_cuts_off_is_shown(start, own, tail):
+    backend = own(Http1Player("a"))
+    daemon = start(web([backend]))
+    watcher = tail(daemon, "--reason", "shutdown")
+    send(own, daemon, "/held")
+    backend.next_call()
+    daemon.stop()
+    assert watcher.wait() == 0 and b"/held" in watcher.output
+
+
 def test_a_daemon_that_is_killed_is_a_failure(start, tail):
     daemon = start(web([dead("a")]))
     watcher = tail(daemon)

@@ -158,6 +158,18 @@ def test_a_cache_miss_has_a_try_and_a_hit_has_none(traced, collector, origin):
     assert parts(origin.requests[0]["traceparent"])[1] == attempt.id
 
 
+@pytest.mark.parametrize("kind", ["IPv4", "IPv6", "Unix"])
+def test_a_try_names_its_server(traced, collector, folder, kind):
+    port = free_port()
+    address, *server = {"IPv4": (f"127.0.0.1:{port}", "127.0.0.1", port),
+                        "IPv6": (f"[::1]:{port}", "::1", port),
+                        "Unix": (f"unix:{folder}/a:1", f"{folder}/a:1", None)}[kind]
+    daemon = traced(web([{"name": "a", "address": address}]))
+    fetch(daemon.address)
+    _, attempt = exported(daemon, collector)
+    assert [attempt.attributes.get(f"server.{key}") for key in ("address", "port")] == server
+
+
 def test_only_the_servers_own_failures_are_errors(traced, collector):
     daemon = traced({**limited([dead("a")], rate="1/h"), "workers": 1})
     assert [fetch(daemon.address).status for _ in range(2)] == [502, 429]

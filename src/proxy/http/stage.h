@@ -173,6 +173,10 @@ void exchange_attach_upstream(struct exchange *exchange, struct upstream_request
 /* Call this before finishing that request early, or giving it to another owner. */
 void exchange_detach_upstream(struct exchange *exchange);
 
+/* Call this instead if the request will work for this client under its new owner. It then shows in
+ * the log as it is when it is finished, or at the next attach or detach if that comes first. */
+void exchange_follow_upstream(struct exchange *exchange);
+
 /* The backend that the request went to last, as in the log. Empty if there is none. */
 struct slice exchange_backend_name(const struct exchange *exchange);
 

@@ -199,6 +199,8 @@ void exchange_start(struct exchange *exchange, const struct piece *first, enum e
 void exchange_attach_upstream(struct exchange *exchange, struct upstream_request *upstream)
 {
     struct http_session *session = exchange->session;
+    if (exchange->followed)
+        exchange_detach_upstream(exchange);
     exchange->upstream = upstream;
     upstream->is_traced = exchange->message.is_traced;
     upstream_request_set_owner(upstream, (struct upstream_owner){exchange_wake, exchange,
@@ -206,9 +208,29 @@ void exchange_attach_upstream(struct exchange *exchange, struct upstream_request
                                                                  &session->private_conns});
 }
 
+static void on_followed_finish(void *exchange)
+{
+    exchange_detach_upstream(exchange);
+}
+
+void exchange_follow_upstream(struct exchange *exchange)
+{
+    if (!exchange->upstream)
+        return;
+    exchange->followed = exchange->upstream;
+    exchange->followed->on_finish = on_followed_finish;
+    exchange->followed->follower = exchange;
+    exchange->upstream = NULL;
+}
+
+static struct upstream_request *logged_upstream(const struct exchange *exchange)
+{
+    return exchange->upstream ? exchange->upstream : exchange->followed;
+}
+
 void exchange_detach_upstream(struct exchange *exchange)
 {
-    struct upstream_request *upstream = exchange->upstream;
+    struct upstream_request *upstream = logged_upstream(exchange);
     struct exchange_log *log = &exchange->log;
     if (!upstream)
         return;
@@ -217,18 +239,22 @@ void exchange_detach_upstream(struct exchange *exchange)
     log->backend = ARENA_JOIN(&exchange->arena, summary.names.backend);
     log->try_count += summary.tries;
     upstream_request_copy_tries(upstream, &log->tries, &exchange->arena);
-    if (summary.connected_at != 0)
-        log->until_connected = summary.connected_at - log->started_at;
+    nanos until_connected = summary.connected_at - log->started_at;
+    bool is_later_slice =
+        log->until_response != NOT_REACHED && until_connected > log->until_response;
+    if (summary.connected_at != 0 && !is_later_slice)
+        log->until_connected = until_connected;
     if (summary.detail.length > 0)
         log->detail = ARENA_JOIN(&exchange->arena, summary.detail);
     upstream->is_traced = false;
-    exchange->upstream = NULL;
+    upstream->on_finish = NULL;
+    exchange->upstream = exchange->followed = NULL;
 }
 
 struct slice exchange_backend_name(const struct exchange *exchange)
 {
-    return exchange->upstream ? upstream_request_summary(exchange->upstream).names.backend
-                              : exchange->log.backend;
+    const struct upstream_request *upstream = logged_upstream(exchange);
+    return upstream ? upstream_request_summary(upstream).names.backend : exchange->log.backend;
 }
 
 const struct endpoint *exchange_endpoint(const struct exchange *exchange)

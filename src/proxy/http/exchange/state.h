@@ -38,6 +38,7 @@ struct exchange {
 
     struct request_message message;
     struct upstream_request *upstream; /* the handler's, or NULL */
+    struct upstream_request *followed; /* see exchange_follow_upstream; at most one is set */
 
     struct generation_ref *generation;
     const struct route *route; /* NULL once the exchange has left the route's generation */

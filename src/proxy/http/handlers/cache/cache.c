@@ -59,7 +59,7 @@ static void leave_origin(struct cache_transaction *transaction, enum fill_state 
 
 static void let_fetch_run_alone(struct cache_transaction *transaction)
 {
-    exchange_detach_upstream(exchange_of(transaction));
+    exchange_follow_upstream(exchange_of(transaction));
     transaction->delivery.owes_spare = fetch_run(transaction->fetch, exchange_of(transaction));
     transaction->fetch = NULL;
     transaction->upstream = NULL;

@@ -144,7 +144,7 @@ static void start_fetch(struct sliced_delivery *sliced, struct slice_writer writ
     cache_delivery_release_fd(delivery);
     exchange_attach_upstream(exchange, &fetch->subrequest.upstream);
     upstream_request_start(&fetch->subrequest.upstream);
-    exchange_detach_upstream(exchange);
+    exchange_follow_upstream(exchange);
     delivery->owes_spare = fetch_run(fetch, exchange);
 }
 
