@@ -103,9 +103,30 @@ static bool starts_parameter(char c)
     return c == '?' || c == '&' || c == ';' || c == '#';
 }
 
-static byte_block may_start_parameter(byte_block block)
+static byte_block may_precede_secret(byte_block block)
 {
-    return (block == '?') | (block == '&') | (block == ';') | (block == '#') | (block == '%');
+    return (block == '?') | (block == '&') | (block == ';') | (block == '#') | (block == ':') |
+           (block == '%');
+}
+
+/* Drops the bytes after which neither a parameter nor a user's name can start. */
+static struct slice skip_ordinary(struct slice rest)
+{
+    rest = slice_from(rest, block_scan(rest, may_precede_secret));
+    while (rest.length > 0 && !starts_parameter(rest.data[0]) && rest.data[0] != ':' &&
+           rest.data[0] != '%')
+        rest = slice_from(rest, 1);
+    return rest;
+}
+
+/* A header or a group may hold a query with no path before it. */
+static bool starts_with_parameter(struct slice text)
+{
+    for (size_t i = 0; i < text.length && text.data[i] != '/' && text.data[i] != '?'; i++) {
+        if (text.data[i] == '=')
+            return true;
+    }
+    return false;
 }
 
 /* In a query, most servers take ';' as part of a value. So ';' ends a value only before "NAME=". */
@@ -175,27 +196,20 @@ static void mask(struct slice secret, const char **copied_to, struct text *out)
     *copied_to = secret.data + secret.length;
 }
 
-static void mask_parameters(struct slice rest, parameter_names hidden_names, const char **copied_to,
-                            struct text *out)
+static void mask_parameters(struct slice rest, parameter_names hidden_names, bool may_have_userinfo,
+                            const char **copied_to, struct text *out)
 {
     char name[MAX_NAME_LENGTH];
     size_t length = 0;
-    /* A header or a group may hold a query with no path before it. */
-    bool is_in_name = slice_length_before(rest, "=") < slice_length_before(rest, "/?");
+    bool is_in_name = starts_with_parameter(rest);
     bool is_in_path = !is_in_name;
     while (rest.length > 0) {
-        if (!is_in_name) {
-            size_t skipped = block_scan(rest, may_start_parameter);
-            while (skipped < rest.length && !starts_parameter(rest.data[skipped]) &&
-                   rest.data[skipped] != '%')
-                skipped++;
-            rest = slice_from(rest, skipped);
-            if (rest.length == 0)
-                break;
-        }
+        if (!is_in_name && (rest = skip_ordinary(rest)).length == 0)
+            break;
         bool is_escaped = rest.data[0] == '%';
         char c = read_decoded(&rest);
-        struct slice userinfo = c == ':' ? nested_userinfo_of(rest) : (struct slice){0};
+        struct slice userinfo =
+            c == ':' && may_have_userinfo ? nested_userinfo_of(rest) : (struct slice){0};
         if (userinfo.length > 0) {
             mask(userinfo, copied_to, out);
             rest = slice_between(*copied_to, rest.data + rest.length);
@@ -226,11 +240,12 @@ struct slice url_mask(struct slice url, parameter_names hidden_names, struct tex
     const char *copied_to = url.data;
     const char *end = url.data + url.length;
     text_clear(buffer);
-    if (url.data[0] != '/' && memchr(url.data, '@', url.length))
+    bool may_have_userinfo = memchr(url.data, '@', url.length) || memchr(url.data, '%', url.length);
+    if (may_have_userinfo && url.data[0] != '/')
         mask(userinfo_of(url), &copied_to, buffer);
-    if (memchr(url.data, '=', url.length) || memchr(url.data, '%', url.length) ||
-        memchr(url.data, '@', url.length))
-        mask_parameters(slice_between(copied_to, end), hidden_names, &copied_to, buffer);
+    if (may_have_userinfo || memchr(url.data, '=', url.length))
+        mask_parameters(slice_between(copied_to, end), hidden_names, may_have_userinfo, &copied_to,
+                        buffer);
     if (copied_to == url.data)
         return url;
     text_add(buffer, slice_between(copied_to, end));

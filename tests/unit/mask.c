@@ -60,6 +60,10 @@ static const char *const places[][2] = {
     {"/?u=https://ada:x@site.test/&b=2", "/?u=https://***@site.test/&b=2"},
     {"/?u=https%3A%2F%2Fada%3Ax%40site.test", "/?u=https%3A%2F%2F***%40site.test"},
     {"/fetch/ftp://ada:x@site.test/", "/fetch/ftp://***@site.test/"},
+    {"/a/path/of/several/blocks?to=the-site-at-https://ada:x@site.test/a/path/of/several/"
+     "blocks;pw=x",
+     "/a/path/of/several/blocks?to=the-site-at-https://***@site.test/a/path/of/several/"
+     "blocks;pw=***"},
     {"ada:x@site.test:443", "***@site.test:443"},
     {"token=a/b&c=2", "token=***&c=2"},
 };
