@@ -24,7 +24,7 @@ static void finish(struct exchange *exchange)
     if (has_failed && !is_recorded)
         record.entry = (struct log_entry){0};
     struct log_entry *entry = is_recorded || has_failed ? &record.entry : NULL;
-    if (entry)
+    if (entry || exchange->followed)
         exchange_detach_upstream(exchange);
 
     const struct pipeline *pipeline = exchange->pipeline;
