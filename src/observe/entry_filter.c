@@ -98,12 +98,13 @@ static bool is_wanted(struct slice wanted, struct slice name)
     return wanted.length == 0 || slice_equal(wanted, name);
 }
 
-/* A nested route is named OUTER.INNER, and the outer route's name stands for all its inner ones. */
-static bool is_wanted_route(struct slice wanted, struct slice name)
+/* A nested route is named OUTER.INNER. */
+static bool is_wanted_route(const struct entry_filter *filter, struct slice name)
 {
+    struct slice wanted = filter->route;
     if (name.length == 0)
         name = slice_of(NO_ROUTE);
-    if (name.length > wanted.length && name.data[wanted.length] == '.')
+    if (filter->has_inner_routes && name.length > wanted.length && name.data[wanted.length] == '.')
         name.length = wanted.length;
     return is_wanted(wanted, name);
 }
@@ -125,7 +126,6 @@ bool entry_filter_accepts(const struct entry_filter *filter, const struct log_en
             (numbers->status < STATUS_COUNT && filter->statuses[numbers->status])) &&
            numbers->until_end >= filter->min_duration &&
            (!filter->has_client || networks_contain(&clients, &numbers->client)) &&
-           is_wanted(filter->listener, entry->listener) &&
-           is_wanted_route(filter->route, entry->route) &&
+           is_wanted(filter->listener, entry->listener) && is_wanted_route(filter, entry->route) &&
            is_wanted(filter->reason, entry->reason) && has_tried(filter, entry);
 }

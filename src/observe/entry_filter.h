@@ -11,7 +11,8 @@
 struct entry_filter {
     struct slice listener;
     struct slice route;
-    struct slice pool; /* this and `backend` are compared with every try */
+    bool has_inner_routes; /* `route` is an outer route, and stands for those within it */
+    struct slice pool;     /* this and `backend` are compared with every try */
     struct slice backend;
     struct slice reason;
     nanos min_duration;

@@ -32,10 +32,11 @@ def test_each_watcher_gets_only_what_its_filter_accepts(start, apps, tail):
     a, b = apps("ab")
     b.answer = lambda request: http_answer(int(request.target[-3:]))
     routes = [{"name": "one", "match": {"path": "/one"}, "pool": "a"},
+              {"name": "one.v2", "match": {"path": "/v2"}, "respond": {"status": 301}},
               {"name": "two", "match": {"path": "/two/**"}, "pool": "b",
                "routes": [{"name": "in"}]}]
     daemon = start(pool_each([a, b], routes))
-    requests = ["/one", "/two/404", "/two/500", "/two/429", "/nowhere"]
+    requests = ["/one", "/two/404", "/two/500", "/two/429", "/nowhere", "/v2"]
     wanted = {
         ("--route", "one"): ["/one"],
         ("--route", "two"): ["/two/404", "/two/500", "/two/429"],

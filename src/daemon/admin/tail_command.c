@@ -66,8 +66,8 @@ static bool is_found(const char *what, const struct suggestion *search, struct t
 }
 
 /* A misspelt name would look like a quiet day. Backends come and go, so any name may be one. */
-static bool check_names(const struct entry_filter *filter, const struct config *config,
-                        struct text *reply)
+static bool look_up_names(struct entry_filter *filter, const struct config *config,
+                          struct text *reply)
 {
     struct suggestion listener = {.typed = filter->listener.data};
     struct suggestion route = {.typed = filter->route.data};
@@ -77,8 +77,11 @@ static bool check_names(const struct entry_filter *filter, const struct config *
         offer(&listener, each->section.name);
         if (filter->listener.length > 0 && !slice_is(filter->listener, each->section.name))
             continue;
-        ARRAY_EACH (its_route, each->routes)
+        ARRAY_EACH (its_route, each->routes) {
             offer(&route, its_route->section.name);
+            filter->has_inner_routes |=
+                route_is_outer(its_route) && slice_is(filter->route, its_route->section.name);
+        }
     }
     ARRAY_EACH (each, config->pools)
         offer(&pool, each->section.name);
@@ -96,7 +99,7 @@ static bool read_conditions(struct watcher *watcher, const struct words *words, 
         else if (!copy || !entry_filter_add(&watcher->tail.filter, copy, reply))
             return false;
     }
-    return check_names(&watcher->tail.filter, watcher->daemon->runtime.current->config, reply);
+    return look_up_names(&watcher->tail.filter, watcher->daemon->runtime.current->config, reply);
 }
 
 struct admin_stream *open_tail(void *context, const struct words *words, struct text *reply)
