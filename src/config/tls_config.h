@@ -19,8 +19,9 @@ struct certificate_config {
     /* The rest is set only with CONFIG_TO_SERVE. */
     struct credential *credential;
     time_t expires_at;
-    bool is_valid; /* by its dates, when it was loaded */
-    size_t item;   /* the item of `certificates`, as written, that it comes from */
+    bool is_valid;    /* by its dates, when it was loaded */
+    bool is_replaced; /* other certificates serve all of its names */
+    size_t item;      /* the item of `certificates`, as written, that it comes from */
 };
 
 struct listener_tls {

@@ -24,3 +24,13 @@ def test_every_expired_certificate_is_shown(start, apps, folder, authority):
     for file in files:
         assert f'evenkeel_certificate_days_left{{file="{file}"}} -1' in metrics
         assert f"The certificate in {file} has expired" in table
+
+
+def test_a_certificate_that_others_have_replaced_is_left_out(start, apps, folder, authority):
+    sites = folder / "sites"
+    sites.mkdir()
+    for name, hosts, days in [("expired", ["a.test"], -1), ("expiring", ["a.test"], 2),
+                              ("half", ["a.test", "b.test"], -1), ("renewed", ["a.test"], 30)]:
+        Certificate(sites, name, hosts, authority, days=days)
+    daemon = start(web(apps("a"), {"tls": {"certificates": [{"cert": "sites"}]}}))
+    assert set(daemon.stats()["certificates"]) == {f"{sites}/half.pem", f"{sites}/renewed.pem"}

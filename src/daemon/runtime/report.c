@@ -279,7 +279,7 @@ static void report_certificate(const struct certificate_config *certificate, str
                                struct snapshot *snapshot)
 {
     const char *file = certificate->cert.path;
-    if (!file || !certificate->credential)
+    if (!file || !certificate->credential || certificate->is_replaced)
         return;
     struct certificate_snapshot *out = table_get(seen, slice_of(file));
     if (!out) {

@@ -49,6 +49,9 @@ struct tls_server *tls_server_create(struct arena *arena, uint64_t policy);
 const char *tls_server_add(struct tls_server *server, const struct credential *credential,
                            bool is_valid);
 
+/* Whether any client can be given the certificate. Call this after tls_server_set_default. */
+bool tls_server_presents(struct tls_server *server, const struct credential *credential);
+
 /* Call this once, after the last tls_server_add. A client whose server name matches no certificate
  * gets those for this credential's first name. Returns false if memory ran out. */
 bool tls_server_set_default(struct tls_server *server, const struct credential *credential);

@@ -229,6 +229,29 @@ bool tls_server_set_default(struct tls_server *server, const struct credential *
     return true;
 }
 
+struct certificate_search {
+    struct tls_server *server;
+    const struct credential *credential;
+    bool is_found;
+};
+
+static void search_name(struct slice written, void *context)
+{
+    struct certificate_search *search = context;
+    const struct cert_set *certs =
+        table_get(&search->server->by_name, key_for(search->server, written));
+    for (size_t i = 0; certs && i < certs->count; i++)
+        search->is_found |= certs->items[i] == search->credential;
+}
+
+bool tls_server_presents(struct tls_server *server, const struct credential *credential)
+{
+    struct certificate_search search = {server, credential, false};
+    search_name(slice_of(""), &search); /* a default certificate that has no name */
+    credential_each_name(credential, search_name, &search);
+    return search.is_found;
+}
+
 bool tls_server_verify_clients(struct tls_server *server, const struct credential *authorities,
                                bool is_required)
 {

@@ -102,6 +102,9 @@ void set_up_certificates(struct reader *reader, struct listener_tls *tls, struct
     ARRAY_EACH (each, order)
         report_if_unusable(reader, &(*each)->cert,
                            tls_server_add(server, (*each)->credential, (*each)->is_valid));
-    if (!reader->problems->has_error)
-        reader->arena->failed |= !tls_server_set_default(server, default_of(tls)->credential);
+    if (reader->problems->has_error)
+        return;
+    reader->arena->failed |= !tls_server_set_default(server, default_of(tls)->credential);
+    ARRAY_EACH (certificate, tls->certificates)
+        certificate->is_replaced = !tls_server_presents(server, certificate->credential);
 }
