@@ -1,7 +1,7 @@
 /* `evenkeel explain`: prints the way that one request would take through a file, with no daemon. */
 #include "cli/explain/destination.h"
 #include "cli/explain/listener.h"
-#include "cli/explain/narrator.h"
+#include "cli/explain/stages.h"
 
 /* TCP listeners that relay to each other in a circle are followed only so far. */
 #define MAX_RELAYS 4
@@ -20,14 +20,16 @@ static bool read_client(const char *typed, struct ip *client)
     return strcmp(typed, "unix") == 0 || ip_parse(slice_of(typed), client);
 }
 
-static const struct dry_outcome *follow_request(struct dry_run *run, struct report *report)
+static const struct offline_outcome *follow_request(struct offline_proxy *proxy,
+                                                    struct report *report)
 {
     for (unsigned relays = 0;; relays++) {
-        const struct dry_outcome *outcome = dry_run_request(run, &report->request);
+        const struct offline_outcome *outcome = offline_proxy_send(proxy, &report->request);
         if (!outcome)
             return NULL;
-        explain_destination(report, dry_run_config(run), outcome);
-        if (relays == MAX_RELAYS || !explain_follow_relay(report, dry_run_config(run), outcome))
+        explain_destination(report, offline_proxy_config(proxy), outcome);
+        if (relays == MAX_RELAYS ||
+            !explain_follow_relay(report, offline_proxy_config(proxy), outcome))
             return outcome;
     }
 }
@@ -42,11 +44,11 @@ static void tell_filters(struct report *report, const struct pipeline *pipeline)
         report_say(report, "passes through %s", names + strlen(", "));
 }
 
-static enum exit_status explain_in(struct dry_run *run, const struct invocation *invocation,
+static enum exit_status explain_in(struct offline_proxy *proxy, const struct invocation *invocation,
                                    struct report *report, const struct typed_url *url)
 {
-    struct dry_request *request = &report->request;
-    enum exit_status status = explain_choose_listener(report, dry_run_config(run), url,
+    struct offline_request *request = &report->request;
+    enum exit_status status = explain_choose_listener(report, offline_proxy_config(proxy), url,
                                                       flag_value(invocation, "listener"));
     if (status != EXIT_DONE)
         return status;
@@ -55,12 +57,12 @@ static enum exit_status explain_in(struct dry_run *run, const struct invocation 
         read_client(address_is_unix(request->local) ? "unix" : "127.0.0.1", &request->client);
     request->time = clock_wall();
 
-    const struct dry_outcome *outcome = follow_request(run, report);
+    const struct offline_outcome *outcome = follow_request(proxy, report);
     if (!outcome)
         return fail("out of memory");
     if (outcome->route->pipeline)
         tell_filters(report, outcome->route->pipeline);
-    warn(dry_run_warning(run));
+    warn(offline_proxy_warning(proxy));
     ARRAY_EACH (field, report->headers) {
         if ((outcome->id.length > 0 && slice_equal(field->value, outcome->id)) ||
             slice_is(field->name, "traceparent") || slice_is(field->name, "CDN-Loop"))
@@ -78,7 +80,8 @@ static enum exit_status load_and_explain(const struct invocation *invocation, st
 {
     struct text messages = {0};
     struct text unread = {0};
-    struct config *config = dry_run_load(flag_value(invocation, "config"), &messages, &unread);
+    struct config *config =
+        offline_proxy_load(flag_value(invocation, "config"), &messages, &unread);
     fputs(text_string(&messages), stderr);
     if (config && unread.length > 0)
         report_unknown_fact(report, report_format(report,
@@ -90,13 +93,13 @@ static enum exit_status load_and_explain(const struct invocation *invocation, st
     if (!config)
         return EXIT_FAILED;
 
-    struct narrator narrator;
-    narrator_init(&narrator, report);
-    struct dry_run *run = dry_run_open(
-        config, (struct dry_options){.looks_for_files = true, .observer = &narrator.observer});
+    struct stage_observer stages;
+    stage_observer_init(&stages, report);
+    struct offline_proxy *proxy = offline_proxy_open(
+        config, (struct offline_options){.looks_for_files = true, .observer = &stages.base});
     enum exit_status status =
-        run ? explain_in(run, invocation, report, url) : fail("out of memory or descriptors");
-    dry_run_close(run);
+        proxy ? explain_in(proxy, invocation, report, url) : fail("out of memory or descriptors");
+    offline_proxy_close(proxy);
     return status;
 }
 

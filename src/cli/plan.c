@@ -112,8 +112,8 @@ static enum exit_status report_requests(struct report *report, struct pairs *pai
     if (!replay_logs(pairs, options, &findings, &error)) {
         status = fail("%s", error.failed ? "out of memory" : text_string(&error));
     } else {
-        report_pools(report, dry_run_generation(pairs->runs[OLD]),
-                     dry_run_generation(pairs->runs[NEW]));
+        report_pools(report, offline_proxy_generation(pairs->proxies[OLD]),
+                     offline_proxy_generation(pairs->proxies[NEW]));
         if (report->json) {
             findings_as_json(&findings, "requests", report->json);
         } else {
@@ -181,7 +181,7 @@ static struct config *load(const char *path, bool is_for_replay, struct report *
         return load_and_report(path, CONFIG_TO_INSPECT);
     struct text messages = {0};
     struct text unread = {0};
-    struct config *config = dry_run_load(path, &messages, &unread);
+    struct config *config = offline_proxy_load(path, &messages, &unread);
     fputs(text_string(&messages), stderr);
     if (config && unread.length > 0)
         fprintf(stderr, "warning: replaying without the certificates and error pages: %s\n",

@@ -1,21 +1,29 @@
 /* FastCGI to a backend: each attempt has a connection to itself. */
-#include "fastcgi/params.h"
+#include "upstream/protocol_fastcgi.h"
+
 #include "upstream/fastcgi_upstream.h"
-#include "upstream/protocol.h"
 
 static struct fastcgi_upstream *upstream_of(const struct attempt *attempt)
 {
     return CONTAINER_OF(attempt->channel, struct fastcgi_upstream, fastcgi.channel);
 }
 
-static enum end_reason find_refusal(const struct request_message *message,
-                                    const struct fastcgi_script *script)
+enum end_reason fastcgi_prepare_request(struct fastcgi_request *request, const struct dial *dial,
+                                        struct request_message *message)
 {
+    *request = (struct fastcgi_request){.config = &dial_pool(dial)->config->fastcgi,
+                                        .head = &message->head,
+                                        .request = &message->request,
+                                        .peers = dial->client.kind->peers(dial->client.self)};
+    struct slice target = message->head.target;
+    request->script =
+        fastcgi_find_script(request->config, slice_split(&target, '?'), message->request.arena);
+    request->script_name = request->script.name;
     if (message->request.arena->failed)
         return REJECTED_RESOURCES;
-    if (script->status == SCRIPT_NOT_FOUND)
+    if (request->script.status == SCRIPT_NOT_FOUND)
         return REJECTED_NO_ROUTE;
-    if (script->status == SCRIPT_AMBIGUOUS)
+    if (request->script.status == SCRIPT_AMBIGUOUS)
         return REJECTED_AMBIGUOUS_PATH;
     if (message->head.framing != BODY_SIZED && !message->body.is_complete)
         return REJECTED_LENGTH_REQUIRED;
@@ -61,16 +69,8 @@ static enum end_reason begin_request(struct fastcgi_upstream *upstream, const st
 static bool open_attempt(struct attempt *attempt, struct dial *dial,
                          struct idle_pool *idle_pool UNUSED, enum reuse reuse)
 {
-    struct request_message *message = attempt->message;
-    struct fastcgi_request request = {.config = &dial_pool(dial)->config->fastcgi,
-                                      .head = &message->head,
-                                      .request = &message->request,
-                                      .peers = dial->client.kind->peers(dial->client.self)};
-    struct slice target = message->head.target;
-    request.script =
-        fastcgi_find_script(request.config, slice_split(&target, '?'), message->request.arena);
-    request.script_name = request.script.name;
-    attempt->refusal = find_refusal(message, &request.script);
+    struct fastcgi_request request;
+    attempt->refusal = fastcgi_prepare_request(&request, dial, attempt->message);
     struct fastcgi_upstream *upstream =
         attempt->refusal == NOT_ENDED ? get_connection(attempt, dial, reuse) : NULL;
     if (!upstream)

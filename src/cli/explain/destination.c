@@ -14,7 +14,7 @@ static const char *shares_of(struct report *report, const split_list *split)
     return shares;
 }
 
-static void explain_pool(struct report *report, const struct dry_outcome *outcome)
+static void explain_pool(struct report *report, const struct offline_outcome *outcome)
 {
     const struct route_config *route = outcome->route->config;
     const struct pool_config *pool = outcome->pool->config;
@@ -88,7 +88,7 @@ static void explain_each_pool(struct report *report, const struct config *config
     }
 }
 
-static void explain_backend(struct report *report, const struct dry_outcome *outcome)
+static void explain_backend(struct report *report, const struct offline_outcome *outcome)
 {
     const struct pool_config *pool = outcome->pool->config;
     const struct backend_config *backend = outcome->backend->config;
@@ -110,7 +110,7 @@ static void explain_backend(struct report *report, const struct dry_outcome *out
 }
 
 void explain_destination(struct report *report, const struct config *config,
-                         const struct dry_outcome *outcome)
+                         const struct offline_outcome *outcome)
 {
     if (!outcome->pool)
         return;

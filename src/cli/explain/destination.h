@@ -6,4 +6,4 @@
 
 /* Adds the steps "pool" and "backend", if the outcome has a pool. */
 void explain_destination(struct report *report, const struct config *config,
-                         const struct dry_outcome *outcome);
+                         const struct offline_outcome *outcome);

@@ -242,9 +242,9 @@ enum exit_status explain_choose_listener(struct report *report, const struct con
 }
 
 bool explain_follow_relay(struct report *report, const struct config *config,
-                          const struct dry_outcome *outcome)
+                          const struct offline_outcome *outcome)
 {
-    struct dry_request *request = &report->request;
+    struct offline_request *request = &report->request;
     if (request->listener->mode != MODE_TCP || !outcome->backend)
         return false;
     const struct pool_config *pool = outcome->pool->config;

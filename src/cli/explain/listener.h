@@ -12,4 +12,4 @@ enum exit_status explain_choose_listener(struct report *report, const struct con
 /* If a TCP listener relays the connection to another listener of the file, makes the report's
  * request one to that listener, adds the step "listener" and returns true. */
 bool explain_follow_relay(struct report *report, const struct config *config,
-                          const struct dry_outcome *outcome);
+                          const struct offline_outcome *outcome);

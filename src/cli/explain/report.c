@@ -114,12 +114,12 @@ static void add_steps(const struct report *report, struct text *out)
     }
 }
 
-static const char *reason_of(const struct dry_outcome *outcome)
+static const char *reason_of(const struct offline_outcome *outcome)
 {
     return listener_counters.items[outcome->reason].cause;
 }
 
-static void add_message(const struct report *report, const struct dry_outcome *outcome,
+static void add_message(const struct report *report, const struct offline_outcome *outcome,
                         struct text *out)
 {
     if (report->request.listener->mode == MODE_TCP) {
@@ -149,7 +149,7 @@ static void add_message(const struct report *report, const struct dry_outcome *o
         add_indented(out, slice_split(&rest, '\n'), "", slice_of(""));
 }
 
-void report_as_text(const struct report *report, const struct dry_outcome *outcome,
+void report_as_text(const struct report *report, const struct offline_outcome *outcome,
                     struct text *out)
 {
     add_steps(report, out);
@@ -179,7 +179,7 @@ static void put_route(struct json_writer *json, const struct route_config *route
     json_put_count_if_any(json, "line", route->match.rule.line);
 }
 
-static void put_destination(struct json_writer *json, const struct dry_outcome *outcome)
+static void put_destination(struct json_writer *json, const struct offline_outcome *outcome)
 {
     const struct pool *pool = outcome->is_forwarded ? outcome->pool : NULL;
     const struct backend *backend = pool ? outcome->backend : NULL;
@@ -205,7 +205,7 @@ static void put_destination(struct json_writer *json, const struct dry_outcome *
 }
 
 static void put_messages(struct json_writer *json, const struct report *report,
-                         const struct dry_outcome *outcome)
+                         const struct offline_outcome *outcome)
 {
     if (outcome->is_forwarded && report->request.listener->mode == MODE_HTTP) {
         json_open(json, "request", '{');
@@ -228,7 +228,7 @@ static void put_messages(struct json_writer *json, const struct report *report,
     }
 }
 
-void report_as_json(const struct report *report, const struct dry_outcome *outcome,
+void report_as_json(const struct report *report, const struct offline_outcome *outcome,
                     struct text *out)
 {
     struct json_writer json = {.out = out};

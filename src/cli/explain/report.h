@@ -2,7 +2,7 @@
  * thread may use it. */
 #pragma once
 
-#include "cli/model/dry_run.h"
+#include "cli/model/offline_proxy.h"
 
 /* One thing that happens to the request. */
 struct report_step {
@@ -24,7 +24,7 @@ struct report {
     bool lists_all_routes;
     bool shows_secrets;
     bool is_client_assumed;
-    struct dry_request request; /* as it reaches the last of the listeners */
+    struct offline_request request; /* as it reaches the last of the listeners */
 
     struct report_step *steps;
     struct report_step *last_step;
@@ -57,9 +57,9 @@ struct slice report_shown_value(const struct report *report, struct slice name, 
 /* A key as the file would write it, such as "header:X-User". */
 const char *report_key_name(struct report *report, const struct key_source *key);
 
-void report_as_text(const struct report *report, const struct dry_outcome *outcome,
+void report_as_text(const struct report *report, const struct offline_outcome *outcome,
                     struct text *out);
-void report_as_json(const struct report *report, const struct dry_outcome *outcome,
+void report_as_json(const struct report *report, const struct offline_outcome *outcome,
                     struct text *out);
 void report_free(struct report *report);
 

@@ -32,7 +32,7 @@ static bool read_scheme(struct slice *rest, struct typed_url *url)
 static const char *read_url(struct report *report, struct slice rest, struct typed_url *url,
                             struct slice *user)
 {
-    struct dry_request *request = &report->request;
+    struct offline_request *request = &report->request;
     *url = (struct typed_url){0};
     if (!read_scheme(&rest, url))
         return "has another scheme than http, https, tcp or tls";
@@ -91,7 +91,7 @@ static void imply(const struct invocation *invocation, struct report *report, co
 /* As in curl, "Name:" sends no such field, and "Name;" sends an empty one. */
 static bool read_header(struct report *report, struct slice line)
 {
-    struct dry_request *request = &report->request;
+    struct offline_request *request = &report->request;
     struct slice name = scan_until(&line, ":;");
     bool is_empty = slice_is(slice_trim(line), ";");
     if (!http_is_token(name) || (!is_empty && !scan_skip(&line, ":")))

@@ -73,7 +73,8 @@ static const limit_list *application_limits(const struct replayed *replayed, enu
     return found ? &found->limits : &none;
 }
 
-void caveats_of_limits(struct replayed *replayed, const struct dry_outcome *const outcomes[SIDES],
+void caveats_of_limits(struct replayed *replayed,
+                       const struct offline_outcome *const outcomes[SIDES],
                        struct slice route_depends_on, struct findings *findings)
 {
     const limit_list *limits[SIDES] = {&outcomes[OLD]->route->limits,
@@ -198,7 +199,8 @@ void caveats_of_listeners(const struct pairs *pairs, struct findings *findings)
             findings_note(findings, NOTE_ASSUMED, NULL, "each TLS server name was the Host");
     }
     for (enum side side = OLD; side < SIDES; side++) {
-        for (struct slice rest = slice_of(dry_run_warning(pairs->runs[side])); rest.length > 0;) {
+        for (struct slice rest = slice_of(offline_proxy_warning(pairs->proxies[side]));
+             rest.length > 0;) {
             struct slice line = slice_split(&rest, '\n');
             findings_note(findings, NOTE_UNKNOWN, NULL, "%.*s", SLICE_ARGS(line));
         }

@@ -6,7 +6,8 @@
 
 /* For the changed limits that a request meets. `route_depends_on` is empty, or names the unknown
  * value without which the request takes another route. */
-void caveats_of_limits(struct replayed *replayed, const struct dry_outcome *const outcomes[SIDES],
+void caveats_of_limits(struct replayed *replayed,
+                       const struct offline_outcome *const outcomes[SIDES],
                        struct slice route_depends_on, struct findings *findings);
 
 /* For a request that the old file cannot have handled as the log says. */

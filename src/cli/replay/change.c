@@ -17,9 +17,9 @@ enum action {
     ANSWERS,
 };
 
-/* An outcome, less what the dry run has concluded from values that the log lacks. */
+/* An outcome, less what the offline proxy has concluded from values that the log lacks. */
 struct view {
-    const struct dry_outcome *outcome;
+    const struct offline_outcome *outcome;
     const struct route_config *route;
     enum action action;
     const struct pool *pool;  /* NULL unless the request decides it */
@@ -28,12 +28,12 @@ struct view {
 
 static const struct slice none = SLICE("");
 
-bool outcome_is_refusal(const struct dry_outcome *outcome)
+bool outcome_is_refusal(const struct offline_outcome *outcome)
 {
     return outcome->status >= 400 || (outcome->status == 0 && !outcome->is_forwarded);
 }
 
-static struct view view_of(struct replayed *replayed, const struct dry_outcome *outcome)
+static struct view view_of(struct replayed *replayed, const struct offline_outcome *outcome)
 {
     const struct route_config *route = outcome->route->config;
     struct view view = {outcome, route, ANSWERS, outcome->pool, none};
@@ -175,7 +175,7 @@ static struct slice name_of(const struct backend *backend)
 static enum change_kind compare_backends(struct change *change, struct replayed *replayed,
                                          const struct view *old, const struct view *new)
 {
-    const struct generation *generation = dry_run_generation(replayed->pairs->runs[NEW]);
+    const struct generation *generation = offline_proxy_generation(replayed->pairs->proxies[NEW]);
     if (!old->pool || !new->pool ||
         replayed->pairs->places_alike[new->pool - generation->pools.items])
         return CHANGE_NONE;
@@ -276,7 +276,7 @@ static void describe_split(const struct route_config *route, struct text *out)
 
 static void describe_action(const struct view *view, struct handling *handling, struct text *out)
 {
-    const struct dry_outcome *outcome = view->outcome;
+    const struct offline_outcome *outcome = view->outcome;
     if (view->action == REFUSES) {
         handling->reason = slice_of(listener_counters.items[outcome->reason].cause);
         handling->limit = outcome->limit;
@@ -321,7 +321,7 @@ static void add_details(struct change *change, const struct view views[SIDES], s
 {
     struct slice details[SIDES];
     for (enum side side = OLD; side < SIDES; side++) {
-        const struct dry_outcome *outcome = views[side].outcome;
+        const struct offline_outcome *outcome = views[side].outcome;
         details[side] = outcome->is_forwarded ? outcome->target : outcome->location;
     }
     bool both_have_one = details[OLD].length > 0 && details[NEW].length > 0;
@@ -334,7 +334,7 @@ static void add_details(struct change *change, const struct view views[SIDES], s
 }
 
 void change_between(struct change *change, struct replayed *replayed,
-                    const struct dry_outcome *const outcomes[SIDES])
+                    const struct offline_outcome *const outcomes[SIDES])
 {
     struct view views[SIDES] = {view_of(replayed, outcomes[OLD]), view_of(replayed, outcomes[NEW])};
     *change = (struct change){.is_connection = !replayed->request.head};

@@ -50,11 +50,11 @@ struct change {
     bool is_connection;
 };
 
-bool outcome_is_refusal(const struct dry_outcome *outcome);
+bool outcome_is_refusal(const struct offline_outcome *outcome);
 
 /* Only `kind` is set if nothing changes. */
 void change_between(struct change *change, struct replayed *replayed,
-                    const struct dry_outcome *const outcomes[SIDES]);
+                    const struct offline_outcome *const outcomes[SIDES]);
 
 /* For a change that was not found by comparing outcomes. */
 struct change change_of_listener(const struct replayed *replayed, enum change_kind kind);

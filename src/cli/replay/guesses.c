@@ -291,7 +291,7 @@ static size_t count_conditions(const struct rule *rule)
                 : 0;
 }
 
-static void add_header(struct dry_request *request, struct slice name, struct slice value)
+static void add_header(struct offline_request *request, struct slice name, struct slice value)
 {
     if (value.length > 0)
         request->headers.items[request->headers.count++] =
@@ -308,7 +308,7 @@ static struct slice with_parameter(struct slice target, const struct condition *
 }
 
 /* Forwarding headers count only from a trusted proxy, so one must have sent the request. */
-static void send_through_proxy(struct dry_request *request, struct replayed *replayed)
+static void send_through_proxy(struct offline_request *request, struct replayed *replayed)
 {
     const network_set *trusted = &replayed->listeners->sides[OLD]->trusted_proxies;
     if (trusted->count == 0 || networks_contain(trusted, &request->client) ||
@@ -318,7 +318,7 @@ static void send_through_proxy(struct dry_request *request, struct replayed *rep
     request->client = trusted->items[0].last;
 }
 
-static void apply(const struct condition *condition, struct dry_request *request,
+static void apply(const struct condition *condition, struct offline_request *request,
                   struct replayed *replayed)
 {
     struct arena *arena = replayed->arena;
@@ -341,16 +341,16 @@ static void apply(const struct condition *condition, struct dry_request *request
 }
 
 bool guess_to_request(const struct guess *guess, struct replayed *replayed,
-                      struct dry_request *request)
+                      struct offline_request *request)
 {
     const struct logged *logged = replayed->logged;
     struct arena *arena = replayed->arena;
     struct slice name = logged->has_host ? replayed->request.host : guess->host;
-    *request = (struct dry_request){.client = logged->client,
-                                    .server_name = name,
-                                    .method = logged->method,
-                                    .target = logged->target,
-                                    .host = guess->host};
+    *request = (struct offline_request){.client = logged->client,
+                                        .server_name = name,
+                                        .method = logged->method,
+                                        .target = logged->target,
+                                        .host = guess->host};
     if (guess->taken && !rule_matches_server_name(guess->taken, name))
         request->server_name = host_for(guess->taken->server_names.items[0], arena);
 

@@ -34,7 +34,7 @@ struct guess {
 
 /* Fills in all but the listener and the time. Returns false if no request fits the guess. */
 bool guess_to_request(const struct guess *guess, struct replayed *replayed,
-                      struct dry_request *request);
+                      struct offline_request *request);
 
 /* The first of the rule's conditions, other than the host, that the log cannot answer. */
 struct slice unknown_in_rule(struct replayed *replayed, const struct rule *rule);

@@ -18,7 +18,7 @@ struct trial {
     struct change by_limit;
     uint64_t min_body;
     uint64_t max_body;
-    const struct dry_outcome *outcomes[SIDES]; /* of the last run */
+    const struct offline_outcome *outcomes[SIDES]; /* of the last run */
     unsigned tries;
     struct slice too_many;
     bool has_failed;
@@ -36,13 +36,13 @@ struct trial {
 static bool run(struct trial *trial, const struct guess *guess, nanos time)
 {
     struct replayed *replayed = trial->replayed;
-    struct dry_request request;
+    struct offline_request request;
     if (!guess_to_request(guess, replayed, &request))
         return false;
     request.time = time;
     for (enum side side = OLD; side < SIDES; side++) {
         request.listener = replayed->listeners->sides[side];
-        trial->outcomes[side] = dry_run_request(replayed->pairs->runs[side], &request);
+        trial->outcomes[side] = offline_proxy_send(replayed->pairs->proxies[side], &request);
         trial->has_failed |= !trial->outcomes[side];
     }
     return !trial->has_failed;
@@ -55,7 +55,7 @@ static bool is_logged_as(const struct logged *logged, enum end_reason reason)
 
 /* Of another server's log, only the status can be compared. A TCP listener refuses a network
  * before it looks for a route. */
-static bool fits_log(const struct logged *logged, const struct dry_outcome *outcome)
+static bool fits_log(const struct logged *logged, const struct offline_outcome *outcome)
 {
     static const enum end_reason by_settings[] = {REJECTED_DENIED,    REJECTED_NO_KEY,
                                                   REJECTED_FORBIDDEN, REJECTED_GUARDED_PATH,
@@ -130,7 +130,7 @@ static struct slice difference(struct trial *trial, const struct guess *guess)
 
 static void weigh(struct trial *trial, const struct guess *guess)
 {
-    const struct dry_outcome *const *outcomes = trial->outcomes;
+    const struct offline_outcome *const *outcomes = trial->outcomes;
     if (trial->trusts_log && !fits_log(trial->replayed->logged, outcomes[OLD]))
         return;
     struct change change;
@@ -188,7 +188,7 @@ static bool try_bodies(struct trial *trial, struct guess guess)
     guess.body_size = trial->min_body;
     if (!try_guess(trial, &guess))
         return false;
-    const struct dry_outcome *const *outcomes = trial->outcomes;
+    const struct offline_outcome *const *outcomes = trial->outcomes;
     bool needs_key =
         outcomes[OLD]->reason == REJECTED_NO_KEY || outcomes[NEW]->reason == REJECTED_NO_KEY;
     uint64_t limits[SIDES] = {max_body_of(outcomes[OLD]->route), max_body_of(outcomes[NEW]->route)};

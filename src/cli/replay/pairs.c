@@ -200,8 +200,8 @@ static bool counts_alike(const struct limit_config *a, const struct limit_config
 
 static void pair_pools_and_limits(struct pairs *pairs)
 {
-    const struct generation *old = dry_run_generation(pairs->runs[OLD]);
-    const struct generation *new = dry_run_generation(pairs->runs[NEW]);
+    const struct generation *old = offline_proxy_generation(pairs->proxies[OLD]);
+    const struct generation *new = offline_proxy_generation(pairs->proxies[NEW]);
     pairs->places_alike = arena_allocate(&pairs->arena, new->pools.count + 1, sizeof(bool));
     pairs->counts_alike = arena_allocate(&pairs->arena, new->limits.count + 1, sizeof(bool));
     if (pairs->arena.failed)
@@ -231,7 +231,7 @@ static void pair_pools_and_limits(struct pairs *pairs)
 static void pair_applications(struct pairs *pairs)
 {
     for (enum side side = OLD; side < SIDES; side++) {
-        ARRAY_EACH (application, dry_run_generation(pairs->runs[side])->applications)
+        ARRAY_EACH (application, offline_proxy_generation(pairs->proxies[side])->applications)
             put(pairs, &pairs->applications[side], slice_of(application->config->section.name),
                 application);
     }
@@ -265,25 +265,26 @@ static void add_key(key_list *list, const struct stand_in_key *key)
     list->items[list->count++] = slice_of(key->text.string);
 }
 
-/* Keys that follow each other, and go from one owner to one owner, share their fate. */
+/* Keys that follow each other, and go from one owner to one owner, are treated alike. */
 static void list_old_keys(struct pairs *pairs, const stand_in_keys *keys,
                           const struct table *new_owners)
 {
-    const struct application_config *last_heir = NULL;
+    const struct application_config *last_owner = NULL;
     key_list *own = NULL;
     ARRAY_EACH (key, *keys) {
-        const struct application_config *heir = table_get(new_owners, slice_of(key->text.string));
+        const struct application_config *new_owner =
+            table_get(new_owners, slice_of(key->text.string));
         if (key == keys->items || key[-1].owner != key->owner) {
             own = arena_allocate(&pairs->arena, 1, sizeof *own);
             if (!own || !ARENA_ARRAY(&pairs->arena, *own, key->owner->key_sha256.count))
                 return;
             put(pairs, &pairs->keys, slice_of(key->owner->section.name), own);
-        } else if (heir == last_heir) {
+        } else if (new_owner == last_owner) {
             continue;
         }
-        last_heir = heir;
+        last_owner = new_owner;
         add_key(own, key);
-        if (!allows_alike(key->owner, heir))
+        if (!allows_alike(key->owner, new_owner))
             add_key(&pairs->trial_keys, key);
     }
 }
@@ -327,11 +328,11 @@ bool pairs_open(struct pairs *pairs, struct config *old, struct config *new)
     for (enum side side = OLD; side < SIDES; side++) {
         pairs->configs[side] = configs[side];
         if (stand_ins_add(configs[side], &keys[side]))
-            pairs->runs[side] = dry_run_open(configs[side], (struct dry_options){0});
+            pairs->proxies[side] = offline_proxy_open(configs[side], (struct offline_options){0});
         else
             config_release(configs[side]);
     }
-    if (!pairs->runs[OLD] || !pairs->runs[NEW])
+    if (!pairs->proxies[OLD] || !pairs->proxies[NEW])
         return false;
     pair_listeners(pairs);
     pair_pools_and_limits(pairs);
@@ -351,6 +352,6 @@ void pairs_close(struct pairs *pairs)
     table_free(&pairs->applications[NEW]);
     table_free(&pairs->keys);
     arena_free(&pairs->arena);
-    dry_run_close(pairs->runs[OLD]);
-    dry_run_close(pairs->runs[NEW]);
+    offline_proxy_close(pairs->proxies[OLD]);
+    offline_proxy_close(pairs->proxies[NEW]);
 }

@@ -1,8 +1,8 @@
-/* Opens a dry run of the old and of the new file, and pairs up their listeners, routes, pools,
- * limits and API keys. Only the main thread may call these. */
+/* Opens an offline proxy of the old and of the new file, and pairs up their listeners, routes,
+ * pools, limits and API keys. Only the main thread may call these. */
 #pragma once
 
-#include "cli/model/dry_run.h"
+#include "cli/model/offline_proxy.h"
 #include "cli/replay/stand_ins.h"
 #include "daemon/runtime/runtime.h"
 
@@ -46,17 +46,17 @@ struct listener_pair {
 typedef ARRAY_OF(struct slice) key_list;
 
 struct pairs {
-    struct dry_run *runs[SIDES];
+    struct offline_proxy *proxies[SIDES];
     const struct config *configs[SIDES];
     ARRAY_OF(struct listener_pair) listeners;
     struct table listeners_by_name;
     struct table applications[SIDES]; /* by name */
     bool differ;                      /* some setting does; for the caller to set */
     bool changes_application_limits;
-    bool *places_alike;  /* for each new pool: each key stays at its backend */
-    bool *counts_alike;  /* for each new limit: the old file has it, with the same settings */
-    bool has_rates;      /* some limit of either file has a rate */
-    struct table keys;   /* by the name of an old application: a key_list with a key of each fate */
+    bool *places_alike; /* for each new pool: each key stays at its backend */
+    bool *counts_alike; /* for each new limit: the old file has it, with the same settings */
+    bool has_rates;     /* some limit of either file has a rate */
+    struct table keys; /* by the name of an old application: a key_list with one key of each kind */
     key_list trial_keys; /* keys that fare differently in the two files, and then some others */
     size_t changed_keys; /* how many of those fare differently */
     struct arena arena;

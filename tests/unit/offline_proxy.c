@@ -1,14 +1,14 @@
 /* Dry runs: what comes of a request, with no sockets. */
 #include <malloc.h>
 
-#include "cli/model/dry_run.h"
+#include "cli/model/offline_proxy.h"
 #include "configs.h"
 
 #define NOON (20000 * DAY + 12 * HOUR)
 
-static struct dry_run *open_site(const char *limit)
+static struct offline_proxy *open_site(const char *limit)
 {
-    struct dry_run *run = dry_run_open(
+    struct offline_proxy *proxy = offline_proxy_open(
         config_of(
             "listeners:\n"
             "  web:\n"
@@ -31,19 +31,19 @@ static struct dry_run *open_site(const char *limit)
             "  hashed: {balance: jump, hash_key: path, backends: [127.0.0.1:6, 127.0.0.1:7]}\n"
             "  php: {protocol: fastcgi, fastcgi: {root: /srv}, backends: [127.0.0.1:8]}\n",
             limit),
-        (struct dry_options){0});
-    HOLDS(run);
-    return run;
+        (struct offline_options){0});
+    HOLDS(proxy);
+    return proxy;
 }
 
-static const struct dry_outcome *send_to(struct dry_run *run, size_t listener, const char *target,
-                                         nanos time)
+static const struct offline_outcome *send_to(struct offline_proxy *proxy, size_t listener,
+                                             const char *target, nanos time)
 {
-    struct dry_request request = {&dry_run_config(run)->listeners.items[listener], .time = time,
-                                  .method = SLICE("GET"), .target = slice_of(target),
-                                  .host = SLICE("shop.example")};
+    struct offline_request request = {&offline_proxy_config(proxy)->listeners.items[listener],
+                                      .time = time, .method = SLICE("GET"),
+                                      .target = slice_of(target), .host = SLICE("shop.example")};
     HOLDS(ip_parse(slice_of("192.0.2.1"), &request.client));
-    const struct dry_outcome *outcome = dry_run_request(run, &request);
+    const struct offline_outcome *outcome = offline_proxy_send(proxy, &request);
     HOLDS(outcome);
     return outcome;
 }
@@ -68,11 +68,11 @@ static const struct {
     {"/any HTTP/1.1\r\nX: y", "", 400, NULL, false, ""},
 };
 
-TEST_EACH(a_dry_run_gives_the_outcome_of_a_request, outcomes)
+TEST_EACH(an_offline_proxy_gives_the_outcome_of_a_request, outcomes)
 {
-    struct dry_run *run = open_site("{key: client_ip, rate: 1/m}");
+    struct offline_proxy *proxy = open_site("{key: client_ip, rate: 1/m}");
     for (int repeat = 0; repeat < 3; repeat++) {
-        const struct dry_outcome *outcome = send_to(run, 0, outcomes[_i].target, 0);
+        const struct offline_outcome *outcome = send_to(proxy, 0, outcomes[_i].target, 0);
         ASSERT_SLICE(outcome->route_name, outcomes[_i].route);
         ck_assert_uint_eq(outcome->status, outcomes[_i].status);
         ck_assert_pstr_eq(outcome->pool ? outcome->pool->config->section.name : NULL,
@@ -80,7 +80,7 @@ TEST_EACH(a_dry_run_gives_the_outcome_of_a_request, outcomes)
         ck_assert_int_eq(outcome->backend != NULL, outcomes[_i].has_backend);
         ASSERT_SLICE(outcome->target, outcomes[_i].sent);
     }
-    dry_run_close(run);
+    offline_proxy_close(proxy);
 }
 
 static const struct {
@@ -96,22 +96,22 @@ static const struct {
 TEST_TIMES(limits_are_counted_by_the_time_of_the_request, 2 * LENGTH_OF(limits))
 {
     size_t listener = _i % 2;
-    struct dry_run *run = open_site(limits[_i / 2].limit);
+    struct offline_proxy *proxy = open_site(limits[_i / 2].limit);
     for (int i = 0; i < 10; i++)
-        HOLDS(send_to(run, listener, "/limited", 0)->is_forwarded);
+        HOLDS(send_to(proxy, listener, "/limited", 0)->is_forwarded);
     for (int i = 0; i < limits[_i / 2].allowed_at_once; i++)
-        HOLDS(send_to(run, listener, "/limited", NOON)->is_forwarded);
-    const struct dry_outcome *refused = send_to(run, listener, "/limited", NOON);
+        HOLDS(send_to(proxy, listener, "/limited", NOON)->is_forwarded);
+    const struct offline_outcome *refused = send_to(proxy, listener, "/limited", NOON);
     ck_assert_int_eq(refused->reason, REJECTED_LIMIT);
     ASSERT_SLICE(refused->limit, "slow");
-    HOLDS(send_to(run, listener, "/limited", NOON + 5 * MINUTE)->is_forwarded);
-    dry_run_close(run);
+    HOLDS(send_to(proxy, listener, "/limited", NOON + 5 * MINUTE)->is_forwarded);
+    offline_proxy_close(proxy);
 }
 
-TEST(two_dry_runs_do_not_grow_with_their_requests)
+TEST(two_offline_proxies_do_not_grow_with_their_requests)
 {
-    struct dry_run *runs[] = {open_site("{key: client_ip, rate: 1/s, max_in_flight: 1}"),
-                              open_site("{key: client_ip, rate: 1/s}")};
+    struct offline_proxy *runs[] = {open_site("{key: client_ip, rate: 1/s, max_in_flight: 1}"),
+                                    open_site("{key: client_ip, rate: 1/s}")};
     size_t before = 0;
     for (int round = 0; round < 300; round++) {
         if (round == 50)
@@ -122,6 +122,6 @@ TEST(two_dry_runs_do_not_grow_with_their_requests)
         }
     }
     ck_assert_uint_le(mallinfo2().uordblks, before + 2048);
-    dry_run_close(runs[0]);
-    dry_run_close(runs[1]);
+    offline_proxy_close(runs[0]);
+    offline_proxy_close(runs[1]);
 }

@@ -1,16 +1,16 @@
-/* A dry run takes a request through the daemon's own router and stages, with no sockets. It stops
- * where a backend would be sent the request. Every backend is up and idle, and every cache is
- * empty. It writes and locks no file. `explain` and `plan` use it. Only one thread may use dry
- * runs, and it may have several open. */
+/* An offline proxy takes a request through the daemon's own router and stages, with no sockets. It
+ * stops where a backend would be sent the request. Every backend is up and idle, and every cache is
+ * empty. It writes and locks no file. `explain` and `plan` use it. Only one thread may use offline
+ * proxies, and it may have several open. */
 #pragma once
 
 #include "proxy/http/pipeline.h"
 
-struct dry_run;
+struct offline_proxy;
 struct generation;
 
-struct dry_request {
-    const struct listener_config *listener; /* of the dry run's own configuration */
+struct offline_request {
+    const struct listener_config *listener; /* of the offline proxy's own configuration */
     struct ip client;                       /* the peer; all zeros for a Unix socket */
     const struct address *local;            /* what it connects to; NULL for the first `bind` */
     struct slice server_name;               /* the TLS server name, or empty */
@@ -37,9 +37,9 @@ enum chosen_by {
     CHOSEN_BY_COOKIE,
 };
 
-/* A text is empty, and a pointer is NULL, where there is none. All of it lasts until the dry run's
- * next request. */
-struct dry_outcome {
+/* A text is empty, and a pointer is NULL, where there is none. All of it lasts until the offline
+ * proxy's next request. */
+struct offline_outcome {
     const struct route *route; /* the listener's default route if none matches */
     struct slice route_name;
     enum end_reason reason; /* COMPLETED_PROXIED if it is forwarded, for TCP too */
@@ -61,44 +61,45 @@ struct dry_outcome {
 };
 
 /* Is told of a request's progress. Every function must be set. */
-struct dry_observer {
+struct offline_observer {
     /* Called before each stage, and with a NULL `stage` once the exchange has ended. */
-    void (*on_stage)(struct dry_observer *self, struct exchange *exchange,
+    void (*on_stage)(struct offline_observer *self, struct exchange *exchange,
                      const struct route *route, const struct stage *stage);
     /* Called where a backend would be sent the message. `params` has the FastCGI variables as
      * records, or is empty for another protocol. */
-    void (*on_forward)(struct dry_observer *self, const struct request_message *message,
+    void (*on_forward)(struct offline_observer *self, const struct request_message *message,
                        struct slice params);
     /* Called with the head of the daemon's own answer, and with the start of its body. */
-    void (*on_answer)(struct dry_observer *self, const struct piece *piece);
+    void (*on_answer)(struct offline_observer *self, const struct piece *piece);
     /* Called on a TCP listener in place of all those. */
-    void (*on_connection)(struct dry_observer *self, struct request *request,
+    void (*on_connection)(struct offline_observer *self, struct request *request,
                           const struct route *route, const struct admission *admission);
 };
 
-struct dry_options {
+struct offline_options {
     /* Whether a `files` route looks on the disk. If not, it answers every GET and HEAD with 200. */
     bool looks_for_files;
-    struct dry_observer *observer; /* or NULL */
+    struct offline_observer *observer; /* or NULL */
 };
 
 /* Loads a file as the daemon would. If that fails only for what a setting names, such as a key that
  * this user may not read, loads it without its certificates and error pages, and adds the first
  * such error to `unread`. Returns NULL if the file has errors, which are added to `messages`. */
-struct config *dry_run_load(const char *path, struct text *messages, struct text *unread);
+struct config *offline_proxy_load(const char *path, struct text *messages, struct text *unread);
 
 /* Takes over `config`, and looks up its DNS names. Returns NULL if memory or descriptors ran out.
  */
-struct dry_run *dry_run_open(struct config *config, struct dry_options options);
+struct offline_proxy *offline_proxy_open(struct config *config, struct offline_options options);
 
 /* Accepts NULL. */
-void dry_run_close(struct dry_run *run);
+void offline_proxy_close(struct offline_proxy *proxy);
 
-const struct config *dry_run_config(const struct dry_run *run);
-const struct generation *dry_run_generation(const struct dry_run *run);
+const struct config *offline_proxy_config(const struct offline_proxy *proxy);
+const struct generation *offline_proxy_generation(const struct offline_proxy *proxy);
 
 /* Why some table of short links could not be read, or "". Such a table counts as empty. */
-const char *dry_run_warning(const struct dry_run *run);
+const char *offline_proxy_warning(const struct offline_proxy *proxy);
 
 /* Returns NULL if memory ran out. */
-const struct dry_outcome *dry_run_request(struct dry_run *run, const struct dry_request *request);
+const struct offline_outcome *offline_proxy_send(struct offline_proxy *proxy,
+                                                 const struct offline_request *request);

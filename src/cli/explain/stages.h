@@ -1,11 +1,11 @@
-/* Watches a dry run, and writes what each stage does into a report. Only the main thread may use
- * it. */
+/* Watches an offline proxy, and writes what each stage does into a report. Only the main thread may
+ * use it. */
 #pragma once
 
 #include "cli/explain/report.h"
 
-struct narrator {
-    struct dry_observer observer;
+struct stage_observer {
+    struct offline_observer base;
     struct report *report;
     const struct stage_kind *running;          /* the stage that has begun last, or NULL */
     struct http_head before;                   /* the request as that stage got it */
@@ -13,4 +13,4 @@ struct narrator {
     bool is_fetched;
 };
 
-void narrator_init(struct narrator *narrator, struct report *report);
+void stage_observer_init(struct stage_observer *observer, struct report *report);

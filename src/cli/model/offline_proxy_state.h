@@ -1,16 +1,16 @@
-/* The inside of a dry run, for the dry_run*.c files alone. */
+/* The inside of an offline proxy, for the offline_proxy*.c files alone. */
 #pragma once
 
-#include "cli/model/dry_run.h"
 #include "cli/model/model.h"
+#include "cli/model/offline_proxy.h"
 #include "fastcgi/record.h"
 #include "proxy/http/exchange.h"
 
 #define KEPT_SERVER_NAMES 256
 
-struct dry_run {
+struct offline_proxy {
     struct model model;
-    struct dry_options options;
+    struct offline_options options;
     struct generation_ref generation;
     struct loop loop;
     struct loop limit_clock; /* only its time is used, which is that of the request */
@@ -25,7 +25,7 @@ struct dry_run {
     struct tls *tls_by_name[KEPT_SERVER_NAMES];
 
     /* The rest is for the request in progress. */
-    const struct dry_request *request;
+    const struct offline_request *request;
     struct http_session session;
     struct conn conn;
     struct channel client;
@@ -35,21 +35,23 @@ struct dry_run {
     struct http_parsed parsed;
     struct fastcgi_writer params;
     struct arena arena; /* of the outcome */
-    struct dry_outcome outcome;
+    struct offline_outcome outcome;
     alignas(max_align_t) char first_arena[2048];
 };
 
-/* dry_run_stages.c: makes every pipeline tell the dry run of each stage. False without memory. */
-bool dry_run_watch_stages(struct dry_run *run);
+/* offline_proxy_stages.c: makes every pipeline tell the offline proxy of each stage. False without
+ * memory. */
+bool offline_proxy_watch_stages(struct offline_proxy *proxy);
 
-/* dry_run_stages.c: the route of the exchange. */
-const struct route *dry_run_route_of(const struct exchange *exchange);
+/* offline_proxy_stages.c: the route of the exchange. */
+const struct route *offline_proxy_route_of(const struct exchange *exchange);
 
-/* dry_run_backend.c: stands in for every protocol to backends. */
-extern const struct upstream_protocol dry_run_protocol;
+/* offline_proxy_backend.c: stands in for every protocol to backends. */
+extern const struct upstream_protocol offline_proxy_protocol;
 
-/* dry_run_backend.c: notes in the outcome which pool and backend the dial has got, and why. */
-void dry_run_note_choice(struct dry_run *run, const struct dial *dial);
+/* offline_proxy_backend.c: notes in the outcome which pool and backend the dial has got, and why.
+ */
+void offline_proxy_note_choice(struct offline_proxy *proxy, const struct dial *dial);
 
-/* dry_run_load.c: reads a table of short links from its file, unless that has been done. */
-void dry_run_load_links(struct dry_run *run, struct link_table *table);
+/* offline_proxy_load.c: reads a table of short links from its file, unless that has been done. */
+void offline_proxy_load_links(struct offline_proxy *proxy, struct link_table *table);

@@ -1,9 +1,9 @@
-/* Reads the files that a dry run needs: the configuration, and tables of short links. */
+/* Reads the files that an offline proxy needs: the configuration, and tables of short links. */
 #include <errno.h>
 #include <sqlite3.h>
 #include <sys/stat.h>
 
-#include "cli/model/dry_run_state.h"
+#include "cli/model/offline_proxy_state.h"
 #include "config/values/values.h"
 #include "http/escape.h"
 #include "io/tls/setup/setup.h"
@@ -77,7 +77,7 @@ static struct slice first_error(struct slice messages)
     return messages;
 }
 
-struct config *dry_run_load(const char *path, struct text *messages, struct text *unread)
+struct config *offline_proxy_load(const char *path, struct text *messages, struct text *unread)
 {
     static const struct config_hooks hooks = {tls_set_up_server, tls_set_up_client,
                                               accept_links_file};
@@ -99,24 +99,24 @@ struct config *dry_run_load(const char *path, struct text *messages, struct text
 
 /* SQLite takes no lock on an immutable file, and makes no journal for it. The columns of the first
  * version of the format are in every later one. */
-void dry_run_load_links(struct dry_run *run, struct link_table *table)
+void offline_proxy_load_links(struct offline_proxy *proxy, struct link_table *table)
 {
     struct slice path = slice_of(table->record.name);
     struct stat file;
-    if (table_get(&run->loaded_links, path))
+    if (table_get(&proxy->loaded_links, path))
         return;
-    run->arena.failed |= !table_put(&run->loaded_links, path, table);
-    if (run->arena.failed || (stat(path.data, &file) == 0 ? file.st_size == 0 : errno == ENOENT))
+    proxy->arena.failed |= !table_put(&proxy->loaded_links, path, table);
+    if (proxy->arena.failed || (stat(path.data, &file) == 0 ? file.st_size == 0 : errno == ENOENT))
         return;
 
-    struct slice uri = ARENA_JOIN(&run->arena, SLICE("file:"), escape_url(path, "/", &run->arena),
-                                  SLICE("?immutable=1"));
+    struct slice uri = ARENA_JOIN(&proxy->arena, SLICE("file:"),
+                                  escape_url(path, "/", &proxy->arena), SLICE("?immutable=1"));
     struct link_store store = {.path = path.data};
     if (sqlite3_open_v2(uri.data, &store.database, SQLITE_OPEN_READONLY | SQLITE_OPEN_URI, NULL) ==
         SQLITE_OK)
-        link_store_load(&store, &table->contents, &run->warning);
+        link_store_load(&store, &table->contents, &proxy->warning);
     else
-        text_printf(&run->warning, "cannot read the links in %s: %s\n", path.data,
+        text_printf(&proxy->warning, "cannot read the links in %s: %s\n", path.data,
                     sqlite3_errmsg(store.database));
     sqlite3_close(store.database);
 }

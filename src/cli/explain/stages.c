@@ -1,6 +1,6 @@
 /* Any stage is told by how it changes the request, and by whether it ends the exchange. So a new
  * stage needs nothing here. `descriptions` adds what a stage decides without changing anything. */
-#include "cli/explain/narrator.h"
+#include "cli/explain/stages.h"
 
 #include <inttypes.h>
 
@@ -241,31 +241,31 @@ static void tell_cache_key(struct report *report, struct exchange *exchange,
                                 "miss");
 }
 
-static void conclude_stage(struct narrator *narrator, struct exchange *exchange,
+static void conclude_stage(struct stage_observer *observer, struct exchange *exchange,
                            const struct route *route)
 {
-    struct report *report = narrator->report;
+    struct report *report = observer->report;
     for (size_t i = 0; i < LENGTH_OF(descriptions); i++) {
-        if (strcmp(descriptions[i].stage, narrator->running->name) == 0)
+        if (strcmp(descriptions[i].stage, observer->running->name) == 0)
             descriptions[i].describe(report, exchange, route);
     }
-    if (narrator->running == &cache_handler && report->cache_key.length > 0 &&
-        !narrator->is_fetched && exchange_end_reason(exchange) == COMPLETED_PROXIED)
+    if (observer->running == &cache_handler && report->cache_key.length > 0 &&
+        !observer->is_fetched && exchange_end_reason(exchange) == COMPLETED_PROXIED)
         report_say(report, "would not store the response to this request");
     if (exchange_end_reason(exchange) != COMPLETED_PROXIED)
-        tell_changes(report, &narrator->before, &exchange_message(exchange)->head);
+        tell_changes(report, &observer->before, &exchange_message(exchange)->head);
 }
 
-static void on_stage(struct dry_observer *self, struct exchange *exchange,
+static void on_stage(struct offline_observer *self, struct exchange *exchange,
                      const struct route *route, const struct stage *stage)
 {
-    struct narrator *narrator = (struct narrator *)self;
-    struct report *report = narrator->report;
-    if (narrator->running)
-        conclude_stage(narrator, exchange, route);
+    struct stage_observer *observer = (struct stage_observer *)self;
+    struct report *report = observer->report;
+    if (observer->running)
+        conclude_stage(observer, exchange, route);
     else
         tell_routing(report, exchange, route);
-    narrator->running = stage ? stage->kind : NULL;
+    observer->running = stage ? stage->kind : NULL;
     if (!stage) {
         if (exchange_end_reason(exchange) == REJECTED_NO_ROUTE && !route->pool)
             report_begin_step(report, "answer");
@@ -274,10 +274,10 @@ static void on_stage(struct dry_observer *self, struct exchange *exchange,
     }
 
     report_begin_step(report, stage->kind->name);
-    narrator->own_message = exchange_message(exchange);
-    narrator->before = narrator->own_message->head;
-    if (!http_head_move_to_arena(&narrator->before, 0, &report->arena))
-        narrator->before = (struct http_head){.target = SLICE("")};
+    observer->own_message = exchange_message(exchange);
+    observer->before = observer->own_message->head;
+    if (!http_head_move_to_arena(&observer->before, 0, &report->arena))
+        observer->before = (struct http_head){.target = SLICE("")};
     if (stage->kind == &cache_handler)
         tell_cache_key(report, exchange, stage->config);
 }
@@ -339,31 +339,31 @@ static void keep_params(struct report *report, struct slice records)
     }
 }
 
-static void on_forward(struct dry_observer *self, const struct request_message *message,
+static void on_forward(struct offline_observer *self, const struct request_message *message,
                        struct slice params)
 {
-    struct narrator *narrator = (struct narrator *)self;
-    narrator->is_fetched = message != narrator->own_message;
-    tell_changes(narrator->report, &narrator->before, &message->head);
-    keep_head(narrator->report, &message->head);
-    keep_params(narrator->report, params);
+    struct stage_observer *observer = (struct stage_observer *)self;
+    observer->is_fetched = message != observer->own_message;
+    tell_changes(observer->report, &observer->before, &message->head);
+    keep_head(observer->report, &message->head);
+    keep_params(observer->report, params);
 }
 
-static void on_answer(struct dry_observer *self, const struct piece *piece)
+static void on_answer(struct offline_observer *self, const struct piece *piece)
 {
-    struct narrator *narrator = (struct narrator *)self;
-    struct report *report = narrator->report;
+    struct stage_observer *observer = (struct stage_observer *)self;
+    struct report *report = observer->report;
     keep_head(report, piece->head);
-    bool is_file = narrator->running == &files_handler && piece->head->status < 400;
+    bool is_file = observer->running == &files_handler && piece->head->status < 400;
     if (!is_file && piece->data.length <= MAX_BODY_SHOWN &&
         !slice_is(report->request.method, "HEAD"))
         report->body = ARENA_JOIN(&report->arena, piece->data);
 }
 
-static void on_connection(struct dry_observer *self, struct request *request,
+static void on_connection(struct offline_observer *self, struct request *request,
                           const struct route *route, const struct admission *admission)
 {
-    struct report *report = ((struct narrator *)self)->report;
+    struct report *report = ((struct stage_observer *)self)->report;
     tell_client(report, request, route->frontend->config);
     explain_routes(report, request, route);
     report_begin_step(report, "access");
@@ -372,8 +372,8 @@ static void on_connection(struct dry_observer *self, struct request *request,
     explain_limits(report, route, admission);
 }
 
-void narrator_init(struct narrator *narrator, struct report *report)
+void stage_observer_init(struct stage_observer *observer, struct report *report)
 {
-    *narrator =
-        (struct narrator){{on_stage, on_forward, on_answer, on_connection}, .report = report};
+    *observer =
+        (struct stage_observer){{on_stage, on_forward, on_answer, on_connection}, .report = report};
 }
