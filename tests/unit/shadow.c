@@ -205,7 +205,7 @@ TEST_TIMES(the_index_names_the_same_shadow_as_comparing_every_pair_of_rules, 4)
     static const unsigned max_items[] = {1, 2, 3, 10};
     struct random random = {_i + 1};
     unsigned outcomes[2] = {0};
-    for (int round = 0; round < 150; round++) {
+    for (int round = 0; round < 150 && MIN(outcomes[false], outcomes[true]) <= 1000; round++) {
         struct recipe recipe = {.max_items = max_items[_i]};
         for (enum part part = 0; part < PARTS; part++)
             recipe.eighths[part] = ONE_OF(&random, eighths);
