@@ -35,6 +35,16 @@ def pool(backends, **settings):
     return site(top={"pools": {"a": {"backends": backends, **settings}}})
 
 
+def hosts(*first, count=20, last="b", **listener):
+    """More hosts than a replay tries for one request."""
+    return site(*first, *[route(f"r{n}", {"host": f"{n}.test"}, pool="b" if n < 19 else last)
+                          for n in range(count)], **listener)
+
+
+def pools_with(**changed):
+    return {"pools": {**POOLS, **changed}}
+
+
 def limited(**limit):
     return site(limits="slow", top={"limits": {"slow": {"key": "client_ip", **limit}}})
 
@@ -221,9 +231,20 @@ CHANGES = {
         *[site(route("beta", TWO_HOSTS, redirect=f"https://{host}/"))
           for host in ["a.test", "${request.host}"]], own_combined("beta"),
         "may be redirected elsewhere; that depends on the Host"),
-    "too many hosts": (*[site(*[route(f"r{n}", {"host": f"{n}.test"}, pool="b" if n < 19 else last)
-                                for n in range(20)]) for last in "bc"], combined(),
+    "too many hosts": (hosts(), hosts(top=pools_with(b={**POOLS["b"], "retries": 7})),
+                       combined(),
                        "may change in ways that are too many to try; that depends on the Host"),
+    "one of many hosts": (hosts(), hosts(last="c"), combined(),
+                          "may move from pool b to c; that depends on the Host"),
+    "one of many hosts removed": (hosts(), hosts(count=19), combined(),
+                                  "may move from route r19 to (none); that depends on the "
+                                  "Host"),
+    "many hosts and another path": (hosts(), hosts(route("y", "/y", pool="c")), combined(), None),
+    "many hosts and another pool": (hosts(), hosts(top=pools_with(c={"backends": RING})),
+                                    combined(), None),
+    "many hosts and the listener": (hosts(), hosts(max_body="1KiB"), combined(),
+                                    "may change in ways that are too many to try; that depends on "
+                                    "the Host"),
     "no server name": (site(mode="tcp"), site(route("b", {"sni": "b.test"}, pool="b"), mode="tcp"),
                        CONNECTION,
                        "may move from route (none) to b; that depends on the TLS server name"),

@@ -13,6 +13,8 @@ enum route_set {
     OLD_ROUTES,
     NEW_ROUTES,
     MOVED_ROUTES, /* those of the new file that are not unmoved */
+    CHANGED_OLD_ROUTES,
+    CHANGED_NEW_ROUTES,
     ROUTE_SETS,
 };
 
@@ -84,10 +86,19 @@ struct slice unknown_in_rule(struct replayed *replayed, const struct rule *rule)
     return unknown;
 }
 
+static bool is_in_set(const struct listener_pair *pair, enum route_set set, size_t route)
+{
+    return set == MOVED_ROUTES         ? !pair->routes[route].is_unmoved
+           : set == CHANGED_OLD_ROUTES ? !pair->is_unchanged[OLD][route]
+           : set == CHANGED_NEW_ROUTES ? !pair->is_unchanged[NEW][route]
+                                       : true;
+}
+
 static void build_index(struct route_index *index, const struct listener_pair *pair,
                         enum route_set set, bool has_host, struct arena *arena)
 {
-    const route_list *routes = &pair->sides[set == OLD_ROUTES ? OLD : NEW]->routes;
+    const route_list *routes =
+        &pair->sides[set == OLD_ROUTES || set == CHANGED_OLD_ROUTES ? OLD : NEW]->routes;
     struct router *router = router_create(arena);
     index->router = router;
     index->rules.items = arena_allocate(arena, routes->count + 1, sizeof(void *));
@@ -97,7 +108,7 @@ static void build_index(struct route_index *index, const struct listener_pair *p
         const struct rule *rule = &route->match.rule;
         bool is_open = condition_at(rule, 0, &(struct condition){0}) ||
                        (!has_host && names_of(rule).count > 0);
-        if (!is_open || (set == MOVED_ROUTES && pair->routes[route - routes->items].is_unmoved))
+        if (!is_open || !is_in_set(pair, set, route - routes->items))
             continue;
         struct rule *relaxed = arena_take(arena, sizeof *relaxed);
         if (!relaxed)
@@ -216,10 +227,7 @@ bool guesses_list(struct guesses *guesses, struct replayed *replayed, bool trust
                   const struct route_config *taken)
 {
     const struct listener_pair *pair = replayed->listeners;
-    guesses->host_count = 0;
-    guesses->rules[0] = NULL;
-    guesses->rule_count = 1;
-    guesses->too_many = slice_of("");
+    *guesses = (struct guesses){.rule_count = 1, .too_many = SLICE("")};
     struct route_search search = {guesses, replayed, .taken = taken ? &taken->match.rule : NULL};
     bool has_host = replayed->logged->has_host;
     bool has_named_host = taken && names_of(search.taken).count > 0;
@@ -235,6 +243,17 @@ bool guesses_list(struct guesses *guesses, struct replayed *replayed, bool trust
         add_hosts(&search, search.taken);
     return search_routes(&search, is_unmoved ? MOVED_ROUTES : NEW_ROUTES) &&
            (trusts_route || search_routes(&search, OLD_ROUTES));
+}
+
+bool guesses_list_changed(struct guesses *guesses, struct replayed *replayed)
+{
+    const struct logged *logged = replayed->logged;
+    *guesses = (struct guesses){.hosts = {logged->has_host ? logged->host : slice_of(OTHER_HOST)},
+                                .host_count = 1,
+                                .rule_count = 1,
+                                .too_many = SLICE("")};
+    struct route_search search = {guesses, replayed, .taken = NULL};
+    return search_routes(&search, CHANGED_NEW_ROUTES) && search_routes(&search, CHANGED_OLD_ROUTES);
 }
 
 /* Filling a request in. */

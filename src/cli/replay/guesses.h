@@ -20,6 +20,9 @@ struct guesses {
 bool guesses_list(struct guesses *guesses, struct replayed *replayed, bool trusts_route,
                   const struct route_config *taken);
 
+/* Lists only the guesses that lead to a changed route. The pair must have `is_unchanged`. */
+bool guesses_list_changed(struct guesses *guesses, struct replayed *replayed);
+
 /* The one host, or TLS server name, that the route takes. It is empty if the route takes others. */
 struct slice only_host_of(const struct route_config *route);
 

@@ -219,6 +219,30 @@ static void try_keys(struct trial *trial, struct guess guess)
     }
 }
 
+static void try_guesses(struct trial *trial, const struct guesses *guesses,
+                        const struct rule *taken)
+{
+    trial->too_many = guesses->too_many;
+    trial->tries = 0;
+    for (size_t host = 0; host < guesses->host_count; host++) {
+        for (size_t rule = 0; rule < guesses->rule_count; rule++)
+            try_keys(trial, (struct guess){guesses->hosts[host], taken, guesses->rules[rule],
+                                           .api_key = SLICE("")});
+    }
+}
+
+/* Too many routes might take the request, and no try has shown a change. Only the changed routes
+ * can bring one, and those may be few enough to try. */
+static void try_changed_routes(struct trial *trial)
+{
+    struct slice unknown = trial->too_many;
+    struct guesses guesses;
+    trial->has_failed |= !guesses_list_changed(&guesses, trial->replayed);
+    try_guesses(trial, &guesses, NULL);
+    if (trial->change.kind != CHANGE_NONE)
+        trial->too_many = unknown;
+}
+
 static void try_all(struct trial *trial, bool trusts_log)
 {
     const struct logged *logged = trial->replayed->logged;
@@ -230,15 +254,12 @@ static void try_all(struct trial *trial, bool trusts_log)
     struct guesses guesses;
     trial->has_failed |= !guesses_list(&guesses, trial->replayed, trusts_route, taken);
     trial->trusts_log = trusts_log;
-    trial->too_many = guesses.too_many;
-    trial->tries = 0;
     trial->is_first_sure = guesses.host_count == 1 && guesses.rule_count == 1 &&
                            (logged->is_own || trial->replayed->pairs->trial_keys.count == 0);
-    for (size_t host = 0; host < guesses.host_count; host++) {
-        for (size_t rule = 0; rule < guesses.rule_count; rule++)
-            try_keys(trial, (struct guess){guesses.hosts[host], taken ? &taken->match.rule : NULL,
-                                           guesses.rules[rule], .api_key = SLICE("")});
-    }
+    try_guesses(trial, &guesses, taken ? &taken->match.rule : NULL);
+    if (!trusts_route && trial->too_many.length > 0 && trial->change.kind == CHANGE_NONE &&
+        trial->replayed->listeners->is_unchanged[OLD])
+        try_changed_routes(trial);
 }
 
 /* bytes_in counts the head too, and only as much of the body as was read. */

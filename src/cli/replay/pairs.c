@@ -1,6 +1,7 @@
 #include "cli/replay/pairs.h"
 
 #include "cli/model/movement.h"
+#include "cli/replay/changed_routes.h"
 
 #define MAX_UNCHANGED_TRIAL_KEYS 4
 
@@ -340,6 +341,7 @@ bool pairs_open(struct pairs *pairs, struct config *old, struct config *new)
         return false;
     pair_applications(pairs);
     pair_keys(pairs, keys);
+    find_changed_routes(pairs);
     return !pairs->arena.failed;
 }
 

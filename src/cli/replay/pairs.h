@@ -26,6 +26,10 @@ struct listener_pair {
     struct table old_routes;                    /* by name */
     struct route_index *indexes;                /* for guesses.c */
 
+    /* For each route of each file: the other file has it with the same settings, pools and limits.
+     * These are NULL if something has changed that any request might meet. */
+    bool *is_unchanged[SIDES];
+
     /* What the routes or the access rules of either file look at. */
     bool uses_clients;
     bool uses_hosts;
