@@ -49,10 +49,12 @@ static bool covers_conditions(const struct rule *rule, const struct rule *other)
 static bool covers(const struct rule *rule, const struct rule *other, struct slice host,
                    struct slice path)
 {
+    if (!covers_name(rule->hosts, host) || !covers_conditions(rule, other))
+        return false;
     bool covers_path = rule->paths.count == 0;
     ARRAY_EACH (pattern, rule->paths)
         covers_path |= pattern_covers(*pattern, path);
-    return covers_path && covers_name(rule->hosts, host) && covers_conditions(rule, other);
+    return covers_path;
 }
 
 /* A rule that is hidden itself is not named as hiding another. */
