@@ -7,6 +7,7 @@
 #include "io/socket.h"
 #include "io/tls/client_hello.h"
 #include "observe/end_reason.h"
+#include "proxy/tcp/refusal.h"
 #include "route/value.h"
 #include "upstream/dial.h"
 #include "upstream/orphan.h"
@@ -526,11 +527,9 @@ void relay_start(struct worker_context *worker, const struct accepted_conn *acce
     const struct listener_config *config = accepted->bind->frontend->config;
     struct request request = request_for(accepted, accepted->server_name);
     const struct route *route = frontend_route(accepted->bind->frontend, &request);
-    bool is_allowed = access_allows(&config->access, &request.client) &&
-                      access_allows(&route->config->access, &request.client);
-    if (!is_allowed || !route->pool) {
-        accepted_conn_refuse_on_route(worker, accepted, route,
-                                      is_allowed ? REJECTED_NO_ROUTE : REJECTED_DENIED);
+    enum end_reason refusal = relay_refusal(route, &request.client);
+    if (refusal != NOT_ENDED) {
+        accepted_conn_refuse_on_route(worker, accepted, route, refusal);
         return;
     }
     struct relay *relay = calloc(1, sizeof *relay);
