@@ -25,7 +25,8 @@ def has_floor(job: Job, work: Requests) -> bool:
     """The bare relay has one thread and only forwards. It opens a connection to the origin for each
     client, so it is no floor for an HTTP proxy that reuses those for short-lived clients."""
     does_more = any([job.is_tls, job.is_logged, job.cache_mib, job.rate, job.applications,
-                     job.serves_files, job.is_fastcgi, job.rewrites, job.is_traced])
+                     job.serves_files, job.is_fastcgi, job.rewrites, job.is_traced,
+                     job.has_log_template])
     reuses = job.is_http and "Connection: close" in work.headers
     return job.workers == 1 and not does_more and not reuses
 
@@ -99,10 +100,7 @@ class CpuRow:
 
     def run(self, testbed: Testbed, params: Params) -> Results:
         contestants = start_all(testbed, params, self.job, self.work, self.peers, self.without_root)
-        results = self.measure(contestants, params)
-        for contestant in contestants:
-            contestant.verify_hits()
-        return results
+        return self.measure(contestants, params)
 
     def measure(self, contestants: list[Contestant], params: Params) -> Results:
         rounds, seconds = params.rounds, turn_length(params, contestants)
@@ -115,6 +113,9 @@ class CpuRow:
             load.run_for(seconds)
         for load in loads:
             load.finish()
+        for contestant in contestants:
+            contestant.verify_hits()
+            contestant.verify_log()
         return {load.proxy.name: Result(load.costs(), each) for load, each in zip(loads, notes)}
 
     def warm_up(self, contestant: Contestant, params: Params) -> dict[str, float]:

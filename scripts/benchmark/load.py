@@ -18,6 +18,7 @@ from .origin import BODIES, Origin
 from .servers import Job
 from .testbed import HOST, TIMEOUT, Server, Testbed, InvalidRun, program
 
+MAX_BUFFERED_LINES = 2000
 WRK_REPORT = """
 done = function(summary, latency)
   local e = summary.errors
@@ -108,6 +109,19 @@ class Contestant:
     def verify_hits(self) -> None:
         if self.job.cache_mib and (count := self.origin.requests()) != 1:
             raise InvalidRun(f"{self.proxy.name} asked the origin {count} times for one object")
+
+    def verify_log(self) -> None:
+        """HAProxy logs to its standard output. The last lines may still be in a buffer."""
+        if not self.job.is_logged:
+            return
+        lines = 0
+        for path in self.testbed.folder.glob(f"{self.proxy.port}.*"):
+            if path.suffix in (".access", ".log"):
+                with open(path, "rb") as file:
+                    lines += sum(1 for _ in file)
+        requests = self.origin.requests()
+        if lines < 0.95 * requests - MAX_BUFFERED_LINES:
+            raise InvalidRun(f"{self.proxy.name} logged {lines} of {requests} requests")
 
 
 class Load(abc.ABC):

@@ -163,10 +163,8 @@ def haproxy(testbed: Testbed, job: Job, origin: Origin) -> Server:
 def nginx_features(testbed: Testbed, job: Job, port: int) -> str:
     """The directives belong in the http block."""
     lines = []
-    if job.is_logged:
-        form = "own" if job.has_log_template else "combined"
-        lines.append(f"""log_format own '{NGINX_LOG_FORMAT}';
-            access_log {testbed.folder}/{port}.access {form} buffer=64k;""")
+    if job.has_log_template:
+        lines.append(f"log_format own '{NGINX_LOG_FORMAT}';")
     if job.rate:
         lines.append(f"""limit_req_zone $binary_remote_addr zone=each:1m rate={job.rate}r/s;
             limit_req zone=each; limit_req_status 429; limit_req_log_level info;""")
@@ -225,6 +223,9 @@ def nginx_body(testbed: Testbed, job: Job, origin: Origin, port: int, build: Bui
     # An idle connection to php-fpm holds one of its children.
     most_idle = (PHP_CHILDREN // 2 if job.is_fastcgi else
                  MAX_CONNECTIONS if job.many_clients else 1024)
+    # In the http block, its `access_log off` would overrule this.
+    form = "own" if job.has_log_template else "combined"
+    log = f"access_log {testbed.folder}/{port}.access {form} buffer=64k;" if job.is_logged else ""
     return nginx_http(testbed, f"""
         upstream app {{
             server {HOST}:{origin.php_port or origin.port};
@@ -232,7 +233,7 @@ def nginx_body(testbed: Testbed, job: Job, origin: Origin, port: int, build: Bui
         }}
         {nginx_features(testbed, job, port)}
         server {{
-            {listen};
+            {listen}; {log}
             proxy_http_version 1.1; proxy_set_header Connection "";
             {nginx_locations(testbed, job)}
         }}""")
