@@ -2,6 +2,10 @@
 
 #include <stdlib.h>
 
+#include "base/prefetch.h"
+
+#define MAX_PREFETCH 1024
+
 /* Each record follows a word that holds the distance to the next; 0 means "wrap around". */
 typedef uint64_t stride;
 
@@ -43,9 +47,14 @@ void *ring_reserve(struct ring *ring, size_t length)
     return stride_at(ring, start + skipped) + 1;
 }
 
+/* Publishing waits for the record's stores, and a large ring's space has long left the cache. So
+ * the space for a next record of the same size is loaded in the meantime. */
 void ring_publish(struct ring *ring)
 {
+    size_t size = ring->reserved - atomic_load_explicit(&ring->written, memory_order_relaxed);
     ring->written = ring->reserved;
+    prefetch(stride_at(ring, ring->reserved),
+             MIN(MIN(size + CACHE_LINE, MAX_PREFETCH), space_before_wrap(ring, ring->reserved)));
 }
 
 const void *ring_next(struct ring *ring)

@@ -156,6 +156,8 @@ static void take_head(struct exchange *exchange, const struct http_head *head)
         return;
     }
     request_read_head(&message->request, &message->head, &exchange->arena);
+    if (exchange_worker(exchange)->access_log)
+        exchange_keep_request_head(exchange);
     exchange_detect_grpc(exchange);
 }
 

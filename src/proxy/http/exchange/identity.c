@@ -2,10 +2,8 @@
 #include "http/url.h"
 #include "io/tls/client_hello.h"
 #include "proxy/http/exchange/state.h"
-#include "proxy/http/filters/log_heads.h"
 
 #define REQUEST_ID_LENGTH 32
-#define HEADER_VALUES (VALUE_SET(VALUE_HEADER) | VALUE_SET(VALUE_RESPONSE_HEADER))
 
 static bool parse_hop(struct slice text, struct ip *ip)
 {
@@ -113,8 +111,6 @@ void exchange_identify_client(struct exchange *exchange)
     if (listener->tls.server)
         read_tls(request, exchange_session(exchange), listener->used_values);
 
-    if (exchange_worker(exchange)->logged_values & HEADER_VALUES)
-        log_heads_watch(exchange);
     if (request->head) {
         bool is_trusted = networks_contain(&listener->trusted_proxies, &request->client);
         message->is_from_trusted_proxy = is_trusted;

@@ -1,7 +1,35 @@
 /* Records an exchange that has ended, in the access log, in tails, in its trace and in the samples
  * of recent requests. */
+#include "base/prefetch.h"
 #include "proxy/http/exchange/state.h"
-#include "proxy/http/filters/log_heads.h"
+#include "route/value.h"
+
+#define MAX_PREFETCH 2048
+
+/* Stages move the list of fields before they edit it, and never change a field's bytes. Only the
+ * fields that identity.c drops are removed from the first list, so only they call for a copy. */
+void exchange_keep_request_head(struct exchange *exchange)
+{
+    struct http_head *head = arena_take(&exchange->arena, sizeof *head);
+    if (!head)
+        return;
+    *head = exchange->message.head;
+    exchange->log.request_head = head;
+    size_t size = (uintptr_t)(head + 1) - (uintptr_t)head->method.data;
+    exchange->log.request_memory = (struct slice){head->method.data, MIN(size, MAX_PREFETCH)};
+    if (head->kinds & (KIND(FIELD_EVENKEEL) | KIND(FIELD_CGI_VARIABLE) | FORWARDING_KINDS))
+        http_head_reserve(head, 0, &exchange->arena);
+}
+
+/* Other requests have pushed this one's head out of the processor's cache. It is loaded again while
+ * the response is written. */
+void exchange_keep_response_head(struct exchange *exchange, const struct http_head *head)
+{
+    struct exchange_log *log = &exchange->log;
+    prefetch(log->request_memory.data, log->request_memory.length);
+    if (exchange_worker(exchange)->logged_values & VALUE_SET(VALUE_RESPONSE_HEADER))
+        log->response_head = http_head_copy(head, &exchange->arena);
+}
 
 /* A tunnel that stayed open for hours was not a slow request. */
 static nanos duration_of(const struct exchange *exchange)
@@ -24,15 +52,17 @@ bool exchange_begin_log(struct exchange *exchange, struct log_record *record)
     return true;
 }
 
-static void describe_request(const struct request *request, struct log_entry *entry)
+static void describe_request(const struct exchange *exchange, struct log_entry *entry)
 {
+    const struct request *request = &exchange->message.request;
     if (memcmp(&entry->numbers.client, &request->client, sizeof request->client) != 0)
         entry->numbers.client_port = 0; /* the port is that of a proxy in front */
     entry->numbers.client = request->client;
     entry->application = request->application;
     entry->request_id = request->id;
 
-    const struct http_head *head = request->head;
+    const struct http_head *head =
+        exchange->log.request_head ? exchange->log.request_head : request->head;
     if (!head)
         return;
     bool may_hold_password = memchr(request->host.data, '@', request->host.length);
@@ -74,16 +104,16 @@ static void find_sources(struct exchange *exchange, struct log_sources *sources)
     const struct session *session = exchange_session(exchange);
     const struct conn *conn = session->kind->info(session).conn;
     *sources = (struct log_sources){.request = &exchange->message.request,
+                                    .request_head = exchange->log.request_head,
+                                    .response_head = exchange->log.response_head,
                                     .tls = conn ? conn->tls : NULL,
                                     .server_name = exchange->message.request.server_name};
-    for (const struct filter *filter = exchange->filters; filter; filter = filter->next)
-        log_heads_report(filter, sources);
 }
 
 void exchange_end_log(struct exchange *exchange, struct log_record *record)
 {
     struct worker_context *worker = exchange_worker(exchange);
-    describe_request(&exchange->message.request, &record->entry);
+    describe_request(exchange, &record->entry);
     describe_outcome(exchange, &record->entry);
     struct log_sources sources;
     if (record->is_logged && worker->logged_values) {

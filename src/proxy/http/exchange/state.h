@@ -16,6 +16,9 @@ enum client_wait {
 
 /* What the exchange gathers for the access log. */
 struct exchange_log {
+    const struct http_head *request_head;  /* as it was sent; NULL unless there is an access log */
+    const struct http_head *response_head; /* NULL unless the log's template names a header of it */
+    struct slice request_memory;           /* where `request_head` lies, with its texts */
     nanos started_at;
     nanos until_connected;
     nanos until_response;
@@ -105,6 +108,11 @@ struct log_record {
     struct recent_slots slots;
     bool is_logged;
 };
+
+/* For the access log. Call the first before anything has changed the request's head, and the second
+ * just before the response's head is written. */
+void exchange_keep_request_head(struct exchange *exchange);
+void exchange_keep_response_head(struct exchange *exchange, const struct http_head *head);
 
 bool exchange_begin_log(struct exchange *exchange, struct log_record *record);
 void exchange_end_log(struct exchange *exchange, struct log_record *record);

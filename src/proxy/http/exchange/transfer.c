@@ -165,6 +165,8 @@ static bool run_filters(struct exchange *exchange, struct piece *piece)
 static void begin_response(struct exchange *exchange, const struct http_head *head)
 {
     exchange->status = head->status;
+    if (exchange_worker(exchange)->access_log)
+        exchange_keep_response_head(exchange, head);
     exchange->response_is_chunked = head->framing == BODY_CHUNKED;
     exchange->log.until_response = exchange_now(exchange) - exchange->log.started_at;
     exchange_count_response(exchange);
