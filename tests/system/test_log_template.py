@@ -147,6 +147,25 @@ def test_no_value_shows_a_credential(logged, lines, apps, folder):
     assert "sesame" not in "".join(lines(3))
 
 
+@pytest.mark.parametrize("name, value", [
+    ("X-Forwarded-For", "192.0.2.1"), ("X-Evenkeel-Application", "forged"), ("Proxy", "forged"),
+    ("Expect", "100-continue"), ("X-Edited", "mine"), ("traceparent", "invalid"),
+    ("X-Sendfile-Type", "forged")])
+def test_a_header_is_logged_as_it_was_sent_whatever_is_done_to_it(logged, lines, apps, folder,
+                                                                  name, value):
+    routes = [{"match": {"path": "/local"}, "respond": {"body": "ok"}},
+              {"accel_redirect": {"/files/": str(folder)}, "buffer": {"request": "all"}}]
+    config = web(apps("a"), {"routes": routes, "request_headers": {"set": {"X-Edited": "other"}}})
+    daemon = logged({**config, "tracing": f"http://{free_address()}"},
+                    f"${{request.header.{name}}} ${{request.header.X-Last}} "
+                    "${request.header.X-Real-IP:--}")
+    for target in ["/local", "/"]:
+        with connect(daemon.address) as client:
+            client.sendall(request_bytes(target, "POST", {name: value, "X-Last": "last"}, b"body"))
+            wait_until(lambda: read_response(client).status == 200)
+    assert lines(2) == [f"{value} last -"] * 2
+
+
 def test_a_request_that_cannot_be_parsed_is_logged(logged, lines, apps):
     daemon = logged(web(apps("a")), '${client.ip} "${log.request_line:--}" ${response.status} '
                     "${log.reason} <${request.url}${request.header.A}${request.cookie.a}"
