@@ -100,7 +100,10 @@ class CpuRow:
 
     def run(self, testbed: Testbed, params: Params) -> Results:
         contestants = start_all(testbed, params, self.job, self.work, self.peers, self.without_root)
-        return self.measure(contestants, params)
+        results = self.measure(contestants, params)
+        for contestant in contestants:
+            contestant.verify_hits()
+        return results
 
     def measure(self, contestants: list[Contestant], params: Params) -> Results:
         rounds, seconds = params.rounds, turn_length(params, contestants)
@@ -114,7 +117,6 @@ class CpuRow:
         for load in loads:
             load.finish()
         for contestant in contestants:
-            contestant.verify_hits()
             contestant.verify_log()
         return {load.proxy.name: Result(load.costs(), each) for load, each in zip(loads, notes)}
 
