@@ -79,7 +79,9 @@ static size_t ring_index(size_t worker, enum ring_kind kind)
 struct log_target *log_target_open(struct access_log *log, const struct access_log_config *config)
 {
     bool uses_syslog = config->syslog.section.is_present;
-    if (uses_syslog && !log->syslog && !(log->syslog = syslog_sender_start("the access log")))
+    if (uses_syslog && log->syslog == NULL)
+        log->syslog = syslog_sender_start("the access log");
+    if (uses_syslog && log->syslog == NULL)
         return NULL;
     if (config->template)
         tzset(); /* reads the time zone's file now, so that no worker has to */

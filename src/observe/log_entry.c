@@ -215,15 +215,50 @@ void log_entry_add_request_line(const struct log_entry *entry, struct slice targ
     text_add(out, entry->protocol);
 }
 
+/* For the fields that only a template can name. */
+static void add_template_field(struct log_formatter *formatter, const struct log_entry *entry,
+                               enum log_field field, struct text *out)
+{
+    const struct log_entry_numbers *numbers = &entry->numbers;
+    nanos ended_at = numbers->started_at + numbers->until_end + formatter->wall_clock_offset;
+    switch (field) {
+    case LOG_FIELD_TIME_LOCAL:
+        add_time(formatter, STAMP_LOCAL, ended_at, out);
+        break;
+    case LOG_FIELD_TIME_ISO8601:
+        add_time(formatter, STAMP_ISO8601, ended_at, out);
+        break;
+    case LOG_FIELD_TIME_UNIX:
+        add_span(ended_at, SECOND, out);
+        break;
+    case LOG_FIELD_REQUEST_LINE:
+        log_entry_add_request_line(entry, entry->target, out);
+        break;
+    case LOG_FIELD_BODY_BYTES_OUT:
+        text_add_number(out, numbers->body_bytes_out, 10, 0);
+        break;
+    case LOG_FIELD_TOTAL_SECONDS:
+        add_span(numbers->until_end, SECOND, out);
+        break;
+    case LOG_FIELD_CACHE_STATUS:
+        add_cache_status(entry->cache, out);
+        break;
+    case LOG_FIELD_TLS_CIPHER:
+        text_add(out, tls_cipher(entry->sources ? entry->sources->tls : NULL));
+        break;
+    default:
+        break;
+    }
+}
+
 void log_entry_add_field(struct log_formatter *formatter, const struct log_entry *entry,
                          enum log_field field, struct text *out)
 {
     const struct log_entry_numbers *numbers = &entry->numbers;
-    nanos started_at = numbers->started_at + formatter->wall_clock_offset;
     struct log_timing timing;
     switch (field) {
     case LOG_FIELD_TIME:
-        add_time(formatter, STAMP_UTC, started_at, out);
+        add_time(formatter, STAMP_UTC, numbers->started_at + formatter->wall_clock_offset, out);
         break;
     case LOG_FIELD_CLIENT:
         if (ip_is_known(&numbers->client))
@@ -269,32 +304,8 @@ void log_entry_add_field(struct log_formatter *formatter, const struct log_entry
     case LOG_FIELD_FIRST_OF_TRY ... LOG_FIELD_LAST_OF_TRY:
         add_try_list(entry, field, out);
         break;
-    case LOG_FIELD_TIME_LOCAL:
-        add_time(formatter, STAMP_LOCAL, started_at + numbers->until_end, out);
-        break;
-    case LOG_FIELD_TIME_ISO8601:
-        add_time(formatter, STAMP_ISO8601, started_at + numbers->until_end, out);
-        break;
-    case LOG_FIELD_TIME_UNIX:
-        add_span(started_at + numbers->until_end, SECOND, out);
-        break;
-    case LOG_FIELD_REQUEST_LINE:
-        log_entry_add_request_line(entry, entry->target, out);
-        break;
-    case LOG_FIELD_BODY_BYTES_OUT:
-        text_add_number(out, numbers->body_bytes_out, 10, 0);
-        break;
-    case LOG_FIELD_TOTAL_SECONDS:
-        add_span(numbers->until_end, SECOND, out);
-        break;
-    case LOG_FIELD_CACHE_STATUS:
-        add_cache_status(entry->cache, out);
-        break;
-    case LOG_FIELD_TLS_CIPHER:
-        text_add(out, tls_cipher(entry->sources ? entry->sources->tls : NULL));
-        break;
-    case LOG_FIELD_NONE:
-        break;
+    default:
+        add_template_field(formatter, entry, field, out);
     }
 }
 

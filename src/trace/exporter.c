@@ -178,7 +178,7 @@ static void on_timer(struct timer *timer)
         gather(exporter);
     bool is_due = batch->tries > 0 || is_full(batch) || exporter->is_flushing ||
                   loop_now(&exporter->loop) - batch->begun_at >= MAX_BATCH_AGE;
-    if (batch->span_count > 0 && is_due) {
+    if (exporter->collector && batch->span_count > 0 && is_due) {
         send_batch(exporter);
     } else if (!exporter->is_flushing) {
         timer_start(timer, GATHER_INTERVAL);

@@ -174,11 +174,12 @@ static bool try_guess(struct trial *trial, const struct guess *guess)
 
 static uint64_t max_body_of(const struct route *route)
 {
-    for (; route_parent(route); route = route_parent(route)) {
+    const struct listener_config *listener = route->frontend->config;
+    for (; route; route = route_parent(route)) {
         if (route->config->http.max_body > 0)
             return route->config->http.max_body;
     }
-    return route->frontend->config->http.max_body;
+    return listener->http.max_body;
 }
 
 /* Tries the smallest body that the log allows, and then one just over each file's `max_body`.

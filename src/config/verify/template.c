@@ -39,7 +39,7 @@ static bool has_group(const struct usage *usage, struct suggestion *group)
         }
         return route_has_group(usage->route, group);
     }
-    for (size_t i = 0; i < usage->listener_count; i++) {
+    for (size_t i = 0; usage->listeners && i < usage->listener_count; i++) {
         ARRAY_EACH (route, usage->listeners[i].routes) {
             if (route_has_group(route, group))
                 return true;

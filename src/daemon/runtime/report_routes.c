@@ -280,7 +280,7 @@ static void report_listener(const struct runtime *runtime, struct reporter *repo
         first += each->config->routes.count;
     }
 
-    size_t count = frontend ? frontend->config->routes.count : 0;
+    size_t count = frontend && first ? frontend->config->routes.count : 0;
     size_t most = reporter->snapshot->route_view == ROUTES_ALL ? count : MAX_LISTED_ROUTES;
     if (!ARENA_ARRAY(reporter->arena, out->routes, MIN(count, most) + SPECIAL_ROUTE_COUNT))
         return;
