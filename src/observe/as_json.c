@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "base/json.h"
+#include "observe/end_reason.h"
 #include "observe/snapshot.h"
 
 static void put_family(struct json_writer *json, struct counter_kinds kinds, size_t first,
@@ -144,7 +145,7 @@ static void put_failure(struct json_writer *json, const struct failure_row *row,
     json_put_string(json, "route", row->route);
     put_count_or_null(json, "status", failure->status);
     json_put_string(json, "grpc_status", failure_grpc_status(failure));
-    json_put_string(json, "reason", listener_counters.items[failure->reason].cause);
+    json_put_string(json, "reason", end_reason_name(failure->reason));
     put_name(json, "pool", failure->pool);
     put_name(json, "backend", failure->backend);
     put_name(json, "limit", failure->limit);

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "base/units.h"
+#include "observe/end_reason.h"
 #include "observe/grid.h"
 #include "observe/snapshot.h"
 
@@ -144,7 +145,7 @@ static void add_failure(struct grid *grid, const struct failure_row *row, nanos 
         grid_add(grid, "%u", failure->status);
     else
         grid_add(grid, "-");
-    add_name(grid, row->listener ? listener_counters.items[failure->reason].cause : "(other)");
+    add_name(grid, row->listener ? end_reason_name(failure->reason) : "(other)");
     add_name(grid, failure->pool.data);
     add_name(grid, failure->backend.data);
     add_name(grid, failure->limit.data);

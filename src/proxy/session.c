@@ -199,6 +199,6 @@ struct log_entry session_entry(const struct session *session, nanos started_at, 
                     .until_end = worker_now(session->worker) - started_at},
         .listener = slice_of(session->listener->record.name),
         .ended_by = slice_of(party_names[end_reasons[why].by]),
-        .reason = slice_of(listener_counters.items[why].cause),
+        .reason = slice_of(end_reason_name(why)),
     };
 }

@@ -2,6 +2,7 @@
 
 #include "base/json.h"
 #include "config/values/values.h"
+#include "observe/end_reason.h"
 
 static void free_step(void *step)
 {
@@ -114,11 +115,6 @@ static void add_steps(const struct report *report, struct text *out)
     }
 }
 
-static const char *reason_of(const struct offline_outcome *outcome)
-{
-    return listener_counters.items[outcome->reason].cause;
-}
-
 static void add_message(const struct report *report, const struct offline_outcome *outcome,
                         struct text *out)
 {
@@ -126,7 +122,8 @@ static void add_message(const struct report *report, const struct offline_outcom
         if (outcome->is_forwarded)
             text_add_string(out, "\nThe connection is relayed as it is.\n");
         else
-            text_printf(out, "\nThe connection is reset, and logged as %s.\n", reason_of(outcome));
+            text_printf(out, "\nThe connection is reset, and logged as %s.\n",
+                        end_reason_name(outcome->reason));
         return;
     }
     if (report->params.count > 0) {
@@ -140,7 +137,7 @@ static void add_message(const struct report *report, const struct offline_outcom
         text_add_string(out, "\nThe backend gets:\n");
     else
         text_printf(out, "\nThe client gets this answer, which is logged as %s:\n",
-                    reason_of(outcome));
+                    end_reason_name(outcome->reason));
     add_indented(out, report->first_line, "", slice_of(""));
     ARRAY_EACH (field, report->headers)
         add_indented(out, field->name, ": ", field->value);
@@ -236,7 +233,8 @@ void report_as_json(const struct report *report, const struct offline_outcome *o
     json_put_string(&json, "listener", report->request.listener->section.name);
     put_route(&json, outcome->route->config);
     json_put_count_if_any(&json, "status", outcome->status);
-    json_put_string(&json, "reason", outcome->is_forwarded ? NULL : reason_of(outcome));
+    json_put_string(&json, "reason",
+                    outcome->is_forwarded ? NULL : end_reason_name(outcome->reason));
     json_put_slice_if_any(&json, "detail", outcome->detail);
     put_destination(&json, outcome);
     json_put_slice_if_any(&json, "cache_key", report->cache_key);

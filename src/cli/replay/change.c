@@ -2,6 +2,7 @@
 
 #include "cli/model/movement.h"
 #include "http/url.h"
+#include "observe/end_reason.h"
 
 /* An unknown host or a masked target passes through both files alike, if both use it. */
 #define PASSED_ON_VALUES                                                      \
@@ -278,7 +279,7 @@ static void describe_action(const struct view *view, struct handling *handling, 
 {
     const struct offline_outcome *outcome = view->outcome;
     if (view->action == REFUSES) {
-        handling->reason = slice_of(listener_counters.items[outcome->reason].cause);
+        handling->reason = slice_of(end_reason_name(outcome->reason));
         handling->limit = outcome->limit;
         if (outcome->status != 0)
             text_printf(out, "%u ", outcome->status);

@@ -3,6 +3,7 @@
 #include "cli/replay/caveats.h"
 #include "cli/replay/guesses.h"
 #include "http/parsed.h"
+#include "observe/end_reason.h"
 
 #define MAX_TRIES 64
 #define MAX_TRIES_OF_TOO_MANY 4
@@ -50,7 +51,7 @@ static bool run(struct trial *trial, const struct guess *guess, nanos time)
 
 static bool is_logged_as(const struct logged *logged, enum end_reason reason)
 {
-    return slice_is(logged->reason, listener_counters.items[reason].cause);
+    return slice_is(logged->reason, end_reason_name(reason));
 }
 
 /* Of another server's log, only the status can be compared. A TCP listener refuses a network

@@ -9,6 +9,7 @@
 #include "cli/replay/judge.h"
 #include "cli/replay/log_file.h"
 #include "cli/replay/sorter.h"
+#include "observe/end_reason.h"
 
 #define FIRST_ARENA_SIZE 4096
 #define MAX_SHOWN_NAME 64
@@ -118,7 +119,7 @@ static bool ended_before_routing(const struct logged *logged)
         REJECTED_HANDSHAKE_TIMEOUT,  REJECTED_BAD_REQUEST,    REJECTED_HEAD_TIMEOUT,
         REJECTED_TARGET_TOO_LONG,    REJECTED_HEAD_TOO_LARGE, CLOSED_EVICTED_HANDSHAKE};
     for (size_t i = 0; logged->route.length == 0 && i < LENGTH_OF(reasons); i++) {
-        if (slice_is(logged->reason, listener_counters.items[reasons[i]].cause))
+        if (slice_is(logged->reason, end_reason_name(reasons[i])))
             return true;
     }
     return false;

@@ -6,6 +6,7 @@
 #include <stdlib.h>
 
 #include "daemon/runtime/state.h"
+#include "observe/end_reason.h"
 
 #define IDENTITY_OF_REMOVED "\tremoved" /* no route of a file has it */
 
@@ -46,7 +47,7 @@ static void write_failure(unsigned worker, const struct failure *failure,
         words_add(out, route ? route->record.name : IDENTITY_OF_REMOVED);
         text_printf(out, " %u %u %s", failure->status, failure->grpc_status,
                     listener_counters.items[failure->reason].name);
-        words_add(out, listener_counters.items[failure->reason].cause);
+        words_add(out, end_reason_name(failure->reason));
         add_slice(out, failure->pool);
         add_slice(out, failure->backend);
         add_slice(out, failure->limit);
@@ -96,7 +97,7 @@ static enum end_reason find_reason(const char *end, const char *cause)
 {
     enum end_reason reason = 0;
     while (reason < END_REASON_COUNT && (strcmp(listener_counters.items[reason].name, end) != 0 ||
-                                         strcmp(listener_counters.items[reason].cause, cause) != 0))
+                                         strcmp(end_reason_name(reason), cause) != 0))
         reason++;
     return reason;
 }
