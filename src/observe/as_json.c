@@ -30,14 +30,6 @@ static void put_counters(struct json_writer *json, struct counter_kinds kinds,
         put_family(json, kinds, first, counts, true);
 }
 
-static void put_count_or_null(struct json_writer *json, const char *key, uint64_t count)
-{
-    if (count > 0)
-        json_put_count(json, key, count);
-    else
-        json_put_string(json, key, NULL);
-}
-
 static void put_seconds(struct json_writer *json, const char *key, nanos span)
 {
     json_put_real(json, key, to_seconds(span - span % MILLISECOND));
@@ -103,7 +95,7 @@ static void put_statuses(struct json_writer *json, const struct route_snapshot *
 static void put_route(struct json_writer *json, const struct route_snapshot *route)
 {
     json_open(json, route->name, '{');
-    put_count_or_null(json, "id", route->id);
+    json_put_count_if_any(json, "id", route->id);
     json_open(json, "pools", '[');
     ARRAY_EACH (pool, route->pools)
         json_put_string(json, NULL, *pool);
@@ -131,11 +123,6 @@ static void put_route(struct json_writer *json, const struct route_snapshot *rou
     json_close(json, '}');
 }
 
-static void put_name(struct json_writer *json, const char *key, struct slice name)
-{
-    json_put_string(json, key, name.length > 0 ? name.data : NULL);
-}
-
 /* The row for the failures that did not fit has no listener. */
 static void put_failure(struct json_writer *json, const struct failure_row *row, nanos now)
 {
@@ -143,12 +130,12 @@ static void put_failure(struct json_writer *json, const struct failure_row *row,
     json_open(json, NULL, '{');
     json_put_string(json, "listener", row->listener);
     json_put_string(json, "route", row->route);
-    put_count_or_null(json, "status", failure->status);
+    json_put_count_if_any(json, "status", failure->status);
     json_put_string(json, "grpc_status", failure_grpc_status(failure));
     json_put_string(json, "reason", end_reason_name(failure->reason));
-    put_name(json, "pool", failure->pool);
-    put_name(json, "backend", failure->backend);
-    put_name(json, "limit", failure->limit);
+    json_put_slice_if_any(json, "pool", failure->pool);
+    json_put_slice_if_any(json, "backend", failure->backend);
+    json_put_slice_if_any(json, "limit", failure->limit);
     json_put_count(json, "count", row->counts.all);
     json_put_count(json, "last_minute", row->counts.last_minute);
     put_seconds(json, "last_seconds", MAX(0, now - row->counts.latest_at));
@@ -245,7 +232,7 @@ static void put_backend(struct json_writer *json, const struct backend_snapshot 
     json_put_real(json, "intended_share", backend->intended_share);
     json_put_count(json, "active", backend->active);
     json_put_count(json, "abandoned_active", backend->abandoned_active);
-    put_count_or_null(json, "concurrency_limit", backend->concurrency_limit);
+    json_put_count_if_any(json, "concurrency_limit", backend->concurrency_limit);
     json_put_flag(json, "stalled", backend->is_stalled);
     json_put_real(json, "load", backend->load);
     put_counters(json, backend_counters, backend->counts);
