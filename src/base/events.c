@@ -209,10 +209,7 @@ void events_put_json(struct json_writer *json, const char *key, event_list event
         json_put_string(json, "kind", event_kind_names[event->kind]);
         json_put_string(json, "subject", event->subject[0] ? event->subject : NULL);
         json_put_string(json, "message", event->message);
-        json_open(json, "details", '[');
-        for (struct slice rest = slice_of(event->details); rest.length > 0;)
-            json_put_slice(json, NULL, slice_split(&rest, '\n'));
-        json_close(json, ']');
+        json_put_lines(json, "details", slice_of(event->details));
         json_close(json, '}');
     }
     json_close(json, ']');

@@ -98,6 +98,14 @@ void json_put_thousandths(struct json_writer *json, const char *key, uint64_t co
     text_add_thousandths(begin_value(json, key), count);
 }
 
+void json_put_lines(struct json_writer *json, const char *key, struct slice lines)
+{
+    json_open(json, key, '[');
+    while (lines.length > 0)
+        json_put_slice(json, NULL, slice_split(&lines, '\n'));
+    json_close(json, ']');
+}
+
 void json_put_real(struct json_writer *json, const char *key, double number)
 {
     if (isfinite(number))

@@ -23,6 +23,9 @@ void json_put_thousandths(struct json_writer *json, const char *key, uint64_t co
 void json_put_slice_if_any(struct json_writer *json, const char *key, struct slice bytes);
 void json_put_count_if_any(struct json_writer *json, const char *key, uint64_t count);
 
+/* An array with a string for each line. */
+void json_put_lines(struct json_writer *json, const char *key, struct slice lines);
+
 /* Anything but a finite number becomes null. */
 void json_put_real(struct json_writer *json, const char *key, double number);
 void json_put_flag(struct json_writer *json, const char *key, bool flag);

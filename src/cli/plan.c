@@ -56,10 +56,7 @@ static bool report_settings(struct report *report, const struct config *old,
     bool differ = lines.length > 0;
     if (report->json) {
         json_open(report->json, NULL, '{');
-        json_open(report->json, "settings", '[');
-        for (struct slice rest = text_slice(&lines); rest.length > 0;)
-            json_put_slice(report->json, NULL, slice_split(&rest, '\n'));
-        json_close(report->json, ']');
+        json_put_lines(report->json, "settings", text_slice(&lines));
     } else {
         text_add_string(&report->out, differ ? text_string(&lines) : "no setting would change\n");
     }

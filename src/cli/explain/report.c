@@ -257,10 +257,7 @@ void report_as_json(const struct report *report, const struct offline_outcome *o
         json_close(&json, '}');
     }
     json_close(&json, ']');
-    json_open(&json, "unknown", '[');
-    for (struct slice rest = text_slice(&report->unknowns); rest.length > 0;)
-        json_put_slice(&json, NULL, slice_split(&rest, '\n'));
-    json_close(&json, ']');
+    json_put_lines(&json, "unknown", text_slice(&report->unknowns));
     json_close(&json, '}');
     text_add_string(out, "\n");
 }
