@@ -39,6 +39,17 @@ static inline const struct route *route_parent(const struct route *route)
     return route == &frontend->default_route ? NULL : &frontend->default_route;
 }
 
+/* The route's own `max_body`, or else the one that it inherits. 0 if there is none. */
+static inline uint64_t route_max_body(const struct route *route)
+{
+    const struct listener_config *listener = route->frontend->config;
+    for (; route; route = route_parent(route)) {
+        if (route->config->http.max_body > 0)
+            return route->config->http.max_body;
+    }
+    return listener->http.max_body;
+}
+
 static inline bool route_answers_itself(const struct route *route)
 {
     return route->config->redirect.section.is_present || route->config->respond.section.is_present;

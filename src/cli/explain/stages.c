@@ -37,10 +37,7 @@ static void describe_access(struct report *report, struct exchange *exchange,
 static void describe_max_body(struct report *report, struct exchange *exchange UNUSED,
                               const struct route *route)
 {
-    uint64_t size = route->config->http.max_body;
-    size = size ? size : route_outer_options(route->config)->max_body;
-    size = size ? size : route->frontend->config->http.max_body;
-    report_say(report, "allows a body of %" PRIu64 " bytes", size);
+    report_say(report, "allows a body of %" PRIu64 " bytes", route_max_body(route));
 }
 
 static void describe_limits(struct report *report, struct exchange *exchange,

@@ -173,16 +173,6 @@ static bool try_guess(struct trial *trial, const struct guess *guess)
     return true;
 }
 
-static uint64_t max_body_of(const struct route *route)
-{
-    const struct listener_config *listener = route->frontend->config;
-    for (; route; route = route_parent(route)) {
-        if (route->config->http.max_body > 0)
-            return route->config->http.max_body;
-    }
-    return listener->http.max_body;
-}
-
 /* Tries the smallest body that the log allows, and then one just over each file's `max_body`.
  * Returns whether either file asks for an API key. */
 static bool try_bodies(struct trial *trial, struct guess guess)
@@ -193,7 +183,8 @@ static bool try_bodies(struct trial *trial, struct guess guess)
     const struct offline_outcome *const *outcomes = trial->outcomes;
     bool needs_key =
         outcomes[OLD]->reason == REJECTED_NO_KEY || outcomes[NEW]->reason == REJECTED_NO_KEY;
-    uint64_t limits[SIDES] = {max_body_of(outcomes[OLD]->route), max_body_of(outcomes[NEW]->route)};
+    uint64_t limits[SIDES] = {route_max_body(outcomes[OLD]->route),
+                              route_max_body(outcomes[NEW]->route)};
     if (limits[OLD] == limits[NEW] &&
         !is_logged_as(trial->replayed->logged, REJECTED_BODY_TOO_LARGE))
         return needs_key;
