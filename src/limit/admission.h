@@ -92,14 +92,6 @@ void admission_begin(struct admission *admission);
 /* Cancels a waiting admission and refunds its charges. The owner must still release any permit. */
 void admission_cancel(struct admission *admission);
 
-/* The limit that has refused the request, or NULL. */
-static inline const struct limit *admission_refuser(const struct admission *admission)
-{
-    return admission->state == ADMISSION_REFUSED && admission->position < admission->count
-               ? admission->charges[admission->position].limit
-               : NULL;
-}
-
 static inline bool admission_is_waiting(const struct admission *admission)
 {
     return admission->state == ADMISSION_QUEUED || admission->state == ADMISSION_AWAITING_REDIS;

@@ -234,7 +234,7 @@ static enum end_reason parse_request(struct offline_proxy *proxy, struct piece *
 
 static void note_refuser(struct offline_proxy *proxy, const struct admission *admission)
 {
-    const struct limit *limit = admission_refuser(admission);
+    const struct limit *limit = admission->refused_by;
     if (limit)
         proxy->outcome.limit = slice_of(limit->state->record.name);
 }
