@@ -24,3 +24,6 @@
 #define ARRAY_EACH(item, array)                                                              \
     for (__auto_type item = (array).items; (item) && (item) < (array).items + (array).count; \
          (item)++)
+
+/* -1, 0 or 1, as qsort wants. Each argument is evaluated twice. */
+#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))

@@ -8,8 +8,6 @@
 /* A browser opens up to six connections to a site. */
 #define FEW_CONNECTIONS 8
 
-#define COMPARE(a, b) (((a) > (b)) - ((a) < (b)))
-
 static bool is_new(const struct eviction_candidate *candidate)
 {
     return candidate->waiting_for == WAITING_FOR_CPU ||

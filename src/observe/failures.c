@@ -368,8 +368,6 @@ void failure_report_add(struct failure_report *report, const char *listener,
     }
 }
 
-#define ORDER(a, b) (((a) > (b)) - ((a) < (b)))
-
 static const struct failure_row *row_at(const void *item)
 {
     return *(struct failure_row *const *)item;
@@ -377,19 +375,19 @@ static const struct failure_row *row_at(const void *item)
 
 static int by_count(const void *first, const void *second)
 {
-    int order = ORDER(row_at(second)->counts.all, row_at(first)->counts.all);
-    return order != 0 ? order : ORDER(row_at(first)->hash, row_at(second)->hash);
+    int order = COMPARE(row_at(second)->counts.all, row_at(first)->counts.all);
+    return order != 0 ? order : COMPARE(row_at(first)->hash, row_at(second)->hash);
 }
 
 static int by_kind(const void *first, const void *second)
 {
-    int order = ORDER(row_at(first)->kind, row_at(second)->kind);
+    int order = COMPARE(row_at(first)->kind, row_at(second)->kind);
     return order != 0 ? order : by_count(first, second);
 }
 
 static int by_rank(const void *first, const void *second)
 {
-    int order = ORDER(row_at(first)->rank, row_at(second)->rank);
+    int order = COMPARE(row_at(first)->rank, row_at(second)->rank);
     if (order == 0)
         order =
             is_client_fault(&row_at(first)->failure) - is_client_fault(&row_at(second)->failure);

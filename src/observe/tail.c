@@ -45,8 +45,7 @@ static int compare_ends(const void *left, const void *right)
 {
     const struct log_entry_numbers *a = &((const struct log_entry *)left)->numbers;
     const struct log_entry_numbers *b = &((const struct log_entry *)right)->numbers;
-    nanos difference = (a->started_at + a->until_end) - (b->started_at + b->until_end);
-    return (difference > 0) - (difference < 0);
+    return COMPARE(a->started_at + a->until_end, b->started_at + b->until_end);
 }
 
 bool tail_read(struct tail *tail, bool as_json, parameter_names hidden_names, struct text *out)

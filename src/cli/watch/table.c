@@ -281,7 +281,7 @@ int urgency_of(const json_t *subject)
 
 static int by_position(const struct row *a, const struct row *b)
 {
-    return (a->position > b->position) - (a->position < b->position);
+    return COMPARE(a->position, b->position);
 }
 
 static int by_urgency(const void *left, const void *right)
