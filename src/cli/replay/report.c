@@ -3,6 +3,8 @@
 
 #include "cli/replay/findings.h"
 
+#include "observe/snapshot.h"
+
 #define MAX_SHOWN_GROUPS 40
 #define AS_ROW(identifier, name, phrase) [identifier] = {name, phrase},
 
@@ -51,7 +53,7 @@ static void add_named(struct text *out, const char *before, struct slice name)
 
 static struct slice route_name(const struct handling *handling)
 {
-    return handling->route.length > 0 ? handling->route : slice_of("(none)");
+    return handling->route.length > 0 ? handling->route : slice_of(NO_ROUTE);
 }
 
 static void write_summary(const struct group *group, struct text *out)

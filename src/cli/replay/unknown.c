@@ -1,6 +1,6 @@
 #include "cli/replay/unknown.h"
 
-#define MAX_LOGGED_LENGTH 4096 /* at which the access log cuts a value */
+#include "observe/entry_queue.h"
 
 static const struct slice known = SLICE("");
 
@@ -13,7 +13,7 @@ static bool holds(struct slice text, const char *part)
 static bool is_altered(const struct logged *logged, struct slice text)
 {
     return logged->is_own &&
-           (holds(text, MASK) || holds(text, "\ufffd") || text.length >= MAX_LOGGED_LENGTH);
+           (holds(text, MASK) || holds(text, "\ufffd") || text.length >= MAX_ENTRY_TEXT_LENGTH);
 }
 
 static bool has_header(const struct logged *logged, struct slice name)
@@ -31,7 +31,7 @@ static bool has_parameter(struct replayed *replayed, struct slice name)
         return true;
     const struct parameter *parameter = request_parameter(&replayed->request, name);
     return parameter ? !is_altered(replayed->logged, parameter->value)
-                     : replayed->logged->target.length < MAX_LOGGED_LENGTH;
+                     : replayed->logged->target.length < MAX_ENTRY_TEXT_LENGTH;
 }
 
 static struct slice unless(bool is_known, const char *what)

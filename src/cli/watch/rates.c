@@ -4,6 +4,7 @@
 
 #include "cli/watch/faults.h"
 #include "observe/histogram.h"
+#include "observe/snapshot.h"
 
 static struct watch_entry entry_at(json_t *object, void *iterator)
 {
@@ -186,7 +187,7 @@ static void find_top_failures(json_t *stats)
         json_t *failure = json_array_get(failures, i);
         const char *name = string_at(failure, "route");
         json_t *route = json_object_get(routes_of(stats, string_at(failure, "listener")),
-                                        *name ? name : "(none)");
+                                        *name ? name : NO_ROUTE);
         if (route && failure_outranks(failure, json_object_get(route, "top_failure")))
             json_object_set(route, "top_failure", failure);
     }

@@ -7,6 +7,7 @@
 #include "cli/watch/faults.h"
 #include "cli/watch/rates.h"
 #include "observe/grid.h"
+#include "observe/snapshot.h"
 
 #define MIN_NAME_WIDTH 16
 
@@ -408,11 +409,11 @@ void table_of_failures(const struct watch_view *view, struct text *out)
     free(rows);
 }
 
-/* A row without an id is a sum, which has no rate. A listener without routes has only "(none)",
+/* A row without an id is a sum, which has no rate. A listener without routes has only NO_ROUTE,
  * which would repeat the listener's own row. */
 static bool is_shown(struct watch_entry route)
 {
-    if (strcmp(route.name, "(none)") != 0)
+    if (strcmp(route.name, NO_ROUTE) != 0)
         return number_at(route.value, "id") > 0;
     return json_object_size(route.object) > 1 &&
            (number_at(route.value, "requests") > 0 || number_at(route.value, "connections") > 0);
