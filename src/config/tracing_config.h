@@ -2,20 +2,11 @@
 #pragma once
 
 #include "base/units.h"
-#include "config/tls_config.h"
-
-/* The URL of an OTLP collector, in parts. */
-struct otlp_url {
-    const char *text; /* as written; NULL when not set */
-    bool is_secure;
-    struct slice authority;
-    struct slice target;           /* ends in the path for traces, and any query */
-    struct address_config address; /* its `text` is the host, without brackets */
-};
+#include "config/url_config.h"
 
 struct tracing_config {
     struct section section;
-    struct otlp_url otlp;
+    struct url_config otlp; /* its target ends in the path for traces, and any query */
     struct fraction sample;
     const char *service_name;
     enum {

@@ -2,13 +2,13 @@
 
 #include <errno.h>
 
-#include "http/date.h"
+#include "http/retry_after.h"
 #include "io/connect.h"
 #include "io/socket.h"
 
 #define POST_TIMEOUT (5 * SECOND)
 #define MAX_RESPONSE_SIZE 65536
-#define MAX_RETRY_AFTER_SECONDS 30
+#define MAX_RETRY_AFTER (30 * SECOND)
 
 static void close_post(struct post *post)
 {
@@ -56,15 +56,8 @@ static bool send_request(struct post *post)
 
 static void take_head(struct post *post, const struct http_head *head)
 {
-    struct slice retry_after = http_head_value(head, "Retry-After");
-    uint64_t seconds = 0;
-    time_t date;
-    if (http_date_parse(retry_after, &date))
-        seconds = MAX(0, date - time(NULL));
-    else if (!slice_to_number(retry_after, &seconds))
-        seconds = 0;
     post->status = head->status;
-    post->retry_after = (nanos)MIN(seconds, MAX_RETRY_AFTER_SECONDS) * SECOND;
+    post->retry_after = http_retry_after(head, time(NULL), MAX_RETRY_AFTER);
 }
 
 static void read_response(struct post *post)
