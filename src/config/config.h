@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/table.h"
 #include "base/text.h"
+#include "config/acme_config.h"
 #include "config/limit_config.h"
 #include "config/listener_config.h"
 #include "config/pool_config.h"
@@ -42,6 +43,7 @@ struct admin_config {
     unsigned mode;
     struct address_config http;
     slice_list hosts;
+    struct reference auth;
 };
 
 struct dns_config {
@@ -80,6 +82,8 @@ struct config {
     struct admin_config admin;
     struct access_log_config access_log;
     struct tracing_config tracing;
+    struct acme_config acme;
+    ARRAY_OF(struct auth_config) auth;
     ARRAY_OF(struct listener_config) listeners;
     ARRAY_OF(struct pool_config) pools;
     ARRAY_OF(struct limit_config) limits;
@@ -87,6 +91,7 @@ struct config {
     ARRAY_OF(struct links_config) links;
     struct redis_config redis;
     ARRAY_OF(struct application_config) applications;
+    struct url_pool_config *url_pools; /* a linked list; see config/url_config.h */
     struct variables variables; /* this and `expanded` are filled only by config_load_redacted */
     struct table expanded;      /* the addresses of the settings that use a ${VARIABLE} */
     struct arena arena;

@@ -2,18 +2,13 @@
 #pragma once
 
 #include "config/access_config.h"
+#include "config/auth_config.h"
 #include "config/buffer_config.h"
 #include "config/cache_links_config.h"
 #include "config/files_config.h"
 #include "config/tls_config.h"
 #include "http/coding.h"
 #include "route/template.h"
-
-enum auth {
-    AUTH_NONE,
-    AUTH_API_KEY,
-    AUTH_INHERIT
-};
 
 struct header_edit {
     struct slice name;
@@ -78,7 +73,7 @@ struct compress_config {
 
 /* The HTTP settings that both a listener and a route have. */
 struct http_options {
-    enum auth auth;
+    struct auth_choice auth;
     struct compress_config compress;
     uint64_t max_body; /* 0: not set */
     struct buffer_config buffer;
@@ -274,9 +269,9 @@ static inline bool route_is_logged(const struct listener_config *listener,
     return (has_own ? route->logging : listener->logging) == LOGGING_ON;
 }
 
-static inline bool route_needs_key(const struct listener_config *listener,
-                                   const struct route_config *route)
+static inline const struct auth_choice *route_auth(const struct listener_config *listener,
+                                                   const struct route_config *route)
 {
-    bool has_own = route->section.is_present && route->http.auth != AUTH_INHERIT;
-    return (has_own ? route->http.auth : listener->http.auth) == AUTH_API_KEY;
+    bool has_own = route->section.is_present && route->http.auth.kind != AUTH_INHERIT;
+    return has_own ? &route->http.auth : &listener->http.auth;
 }

@@ -5,6 +5,7 @@
 
 #include "base/log.h"
 #include "buffer/budget.h"
+#include "daemon/acme.h"
 #include "daemon/drain.h"
 #include "daemon/log_output.h"
 #include "daemon/machine.h"
@@ -183,6 +184,7 @@ static bool acquire(struct daemon *daemon, struct change *change, enum change_ki
            prober_prepare_tasks(&daemon->prober, next->pools.items, next->pools.count,
                                 &next->record, &change->probes) &&
            start_exporter(daemon, next, errors) && open_files(daemon, change, kind, errors) &&
+           (kind == CHANGE_REBUILD || daemon_acme_prepare(daemon, next, errors)) &&
            change_is_allowed(daemon, errors) &&
            workers_prepare(&daemon->workers, next, &change->sockets);
 }
@@ -237,6 +239,10 @@ void change_commit(struct daemon *daemon, struct change *change)
     budget_descriptors(daemon, change);
     fixed_settings_compare(&daemon->fixed_settings, config, &daemon->needs_restart);
     runtime_activate(&daemon->runtime, change->generation, clock_now());
+    authenticators_activate(&change->generation->authenticators, &daemon->runtime.auth_states,
+                            &daemon->loop);
+    certificates_commit(daemon);
+    daemon_acme_commit(daemon);
     state_restore_observations(&daemon->runtime, change->state, clock_now());
     daemon->runtime.discovery.has_changes = false;
     discovery_sweep(&daemon->runtime.discovery);

@@ -7,6 +7,7 @@
 
 #include "base/events.h"
 #include "daemon/admin/server.h"
+#include "daemon/certificates.h"
 #include "daemon/fixed_settings.h"
 #include "daemon/history_timer.h"
 #include "daemon/older_processes.h"
@@ -37,6 +38,8 @@ struct daemon {
     struct inheritance inheritance;
     struct older_processes older;
     struct state_file state_file;
+    struct certificate_watch certificates;
+    struct daemon_acme *acme; /* NULL until a configuration first has tls.acme */
     struct timer dns_timer;
     struct task dns_task;
     nanos dns_changed_at;

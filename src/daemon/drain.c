@@ -1,6 +1,7 @@
 #include "daemon/drain.h"
 
 #include "base/log.h"
+#include "daemon/acme.h"
 #include "daemon/supervisor.h"
 
 #define DRAIN_POLL_INTERVAL (20 * MILLISECOND)
@@ -8,6 +9,7 @@
 void daemon_stop_accepting(struct daemon *daemon)
 {
     daemon->has_stopped_accepting = true;
+    daemon_acme_stop(daemon);
     workers_abandon(&daemon->workers); /* a task may be in the middle of a change */
     workers_commit(&daemon->workers);
     ports_release(&daemon->ports, &daemon->sockets);

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "base/events.h"
+#include "daemon/acme.h"
 #include "daemon/admin/commands.h"
 #include "daemon/admin/stats_socket.h"
 #include "daemon/change.h"
@@ -65,6 +66,7 @@ static void announce_if_ready(struct wakeup *wakeup)
     daemon_each_binding(daemon, mark_owned, NULL);
     daemon->state_file.is_owned_elsewhere = false;
     state_file_save(&daemon->state_file);
+    daemon_acme_start(daemon);
     timer_start(&daemon->watchdog_timer, supervisor_watchdog_interval());
 }
 
@@ -149,6 +151,7 @@ static bool start_threads(struct daemon *daemon, unsigned workers, int signal_fd
     drain_init(daemon);
     change_init(daemon);
     reload_init(daemon);
+    certificates_init(daemon);
     event_assign(&daemon->signals, daemon->loop.base, signal_fd, EV_READ | EV_PERSIST, on_signal,
                  daemon);
     return event_add(&daemon->signals, NULL) == 0 && workers_start(&daemon->workers, workers) &&
@@ -201,6 +204,9 @@ static void stop(struct daemon *daemon)
 {
     daemon_stop_accepting(daemon);
     task_queue_stop(&daemon->tasks);
+    daemon_acme_finish(daemon);
+    certificates_finish(daemon);
+    authenticators_activate(&(authenticator_list){0}, &daemon->runtime.auth_states, &daemon->loop);
     workers_abort_sessions(&daemon->workers); /* while tails can still show them */
     stats_socket_close(daemon);
     prober_stop(&daemon->prober);

@@ -46,6 +46,10 @@
     ROW(REJECTED_DENIED, "rejected", "denied", NULL) \
     ROW(REJECTED_NO_KEY, "rejected", "no_key", NULL) \
     ROW(REJECTED_FORBIDDEN, "rejected", "forbidden", NULL) \
+    ROW(REJECTED_NO_CREDENTIALS, "rejected", "no_credentials", NULL) \
+    ROW(REJECTED_BAD_CREDENTIALS, "rejected", "bad_credentials", NULL) \
+    ROW(REJECTED_NOT_PERMITTED, "rejected", "not_permitted", NULL) \
+    ROW(REJECTED_AUTH_UNAVAILABLE, "rejected", "auth_unavailable", NULL) \
     ROW(REJECTED_GUARDED_PATH, "rejected", "guarded_path", NULL) \
     ROW(REJECTED_AMBIGUOUS_PATH, "rejected", "ambiguous_path", NULL) \
     ROW(REJECTED_NO_BACKEND, "rejected", "no_backend", NULL) \

@@ -2,6 +2,7 @@
  * thread builds it, and it is then immutable. */
 #pragma once
 
+#include "auth/kind.h"
 #include "limit/application.h"
 #include "proxy/listener.h"
 #include "upstream/pool/pool.h"
@@ -9,11 +10,12 @@
 struct route {
     const struct route_config *config; /* empty for the default route */
     const struct frontend *frontend;
-    const struct pool *pool;   /* its own or the listener's; NULL if there is neither */
-    limit_list limits;         /* the listener's and its own */
-    bool needs_key;            /* an API key */
-    struct cache *cache;       /* or NULL */
-    struct pipeline *pipeline; /* NULL on a TCP listener */
+    const struct pool *pool; /* its own or the listener's; NULL if there is neither */
+    limit_list limits;       /* the listener's and its own */
+    bool needs_key;          /* an API key */
+    const struct authenticator *authenticator; /* NULL unless requests must sign in */
+    struct cache *cache;                       /* or NULL */
+    struct pipeline *pipeline;                 /* NULL on a TCP listener */
     struct route_state *state;
     ARRAY_OF(const struct fastcgi_config *) fastcgi; /* of each FastCGI pool that it may reach */
 };

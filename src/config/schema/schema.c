@@ -15,6 +15,8 @@ static const struct setting admin_settings[] = {
             .help = "An address that serves the stats over HTTP, read-only"),
     SETTING(hosts, LIST_OF(host_pattern_type),
             .help = "The host names that admin.http answers to, besides addresses and localhost"),
+    SETTING(auth, .type = &reference_type,
+            .help = "The entry under 'auth' that guards admin.http, except for /ready"),
 };
 static SECTION(admin, .noun = "admin section");
 #undef OWNER
@@ -78,6 +80,8 @@ static const struct setting config_settings[] = {
             .help = "Limits, for listeners, routes and applications to name"),
     SETTING(applications, .shape = SHAPE_NAMED, .section = &application_section,
             .help = "The callers that 'auth: api_key' lets in"),
+    SETTING(auth, .shape = SHAPE_NAMED, .section = &auth_section,
+            .help = "Ways to sign in, for listeners and routes to name"),
     SETTING(caches, .shape = SHAPE_NAMED, .section = &cache_section,
             .help = "Stores of responses, for routes to name"),
     SETTING(links, .shape = SHAPE_NAMED, .section = &links_section,
@@ -108,6 +112,8 @@ static const struct setting config_settings[] = {
             .help = "A line for each request or TCP connection"),
     SETTING(tracing, .section = &tracing_section,
             .help = "Exports a span for each request and each try"),
+    SETTING(acme, .section = &acme_section,
+            .help = "The certificate authority that tls.acme orders from"),
     SETTING(admin, .section = &admin_section,
             .help = "The stats socket"),
 };

@@ -33,4 +33,5 @@
 extern const struct section_schema listener_section, route_section, match_section, pool_section,
     limit_section, redis_section, application_section, listener_tls_section, backend_tls_section,
     cache_section, route_cache_section, links_section, health_section, listener_buffer_section,
-    route_buffer_section, buffers_section, syslog_section, access_log_section, tracing_section;
+    route_buffer_section, buffers_section, syslog_section, access_log_section, tracing_section,
+    acme_section, auth_section;

@@ -1,4 +1,5 @@
-/* The value types for network files, API key digests, allowed paths and limit algorithms. */
+/* The value types for network files, API key digests, allowed paths, `auth` and limit
+ * algorithms. */
 #include <inttypes.h>
 
 #include "base/hash.h"
@@ -134,6 +135,31 @@ static void write_allowed_path(const struct setting *setting UNUSED, const void 
 
 const struct value_type allowed_path_type = {sizeof(struct allowed_path), "/v1/**", false,
                                              read_allowed_path, write_allowed_path};
+
+/* The setting's words are in the order of the kinds. Any other text names an entry. */
+static void read_auth_choice(struct reader *reader, const struct setting *setting,
+                             const struct node *node, void *value)
+{
+    struct auth_choice *choice = value;
+    for (choice->kind = 0; setting->choices[choice->kind]; choice->kind++) {
+        if (strcmp(node->text, setting->choices[choice->kind]) == 0)
+            return;
+    }
+    choice->kind = AUTH_NAMED;
+    reference_type.read(reader, setting, node, &choice->entry);
+}
+
+static void write_auth_choice(const struct setting *setting, const void *value, struct text *out)
+{
+    const struct auth_choice *choice = value;
+    if (choice->kind == AUTH_NAMED)
+        reference_type.write(setting, &choice->entry, out);
+    else
+        text_add_string(out, setting->choices[choice->kind]);
+}
+
+const struct value_type auth_choice_type = {sizeof(struct auth_choice), "api_key", false,
+                                            read_auth_choice, write_auth_choice};
 
 static const char *meter_name_at(const void *names UNUSED, size_t index)
 {

@@ -29,6 +29,7 @@ extern const struct value_type proxy_senders_type; /* struct proxy_senders */
 extern const struct value_type network_file_type; /* struct network_file */
 extern const struct value_type digest_type;       /* struct digest */
 extern const struct value_type allowed_path_type; /* struct allowed_path */
+extern const struct value_type auth_choice_type;  /* struct auth_choice */
 extern const struct value_type meter_type;        /* const struct meter_kind * */
 
 /* file.c */
@@ -75,7 +76,7 @@ extern const struct value_type hex_type;    /* struct slice */
 extern const struct value_type load_type;   /* struct load_source */
 
 /* tracing.c */
-extern const struct value_type otlp_url_type; /* struct otlp_url */
+extern const struct value_type otlp_url_type; /* struct url_config */
 
 /* route.c */
 extern const struct value_type host_pattern_type;   /* struct slice */

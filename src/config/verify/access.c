@@ -87,7 +87,7 @@ static void record_pool_uses(const struct config *config, const struct listener_
         has_catch_all |= rule_matches_everything(&route->match.rule);
         if (route_is_outer(route) && route->is_shadowed)
             continue;
-        bool needs_key = route_needs_key(listener, route);
+        bool needs_key = route_auth(listener, route)->kind == AUTH_API_KEY;
         ARRAY_EACH (entry, route->split)
             record_pool_use(config, uses, &entry->pool, needs_key);
         if (route->split.count == 0 && !route->redirect.section.is_present &&
@@ -96,7 +96,7 @@ static void record_pool_uses(const struct config *config, const struct listener_
                             needs_key);
     }
     if (!has_catch_all)
-        record_pool_use(config, uses, &listener->pool, listener->http.auth == AUTH_API_KEY);
+        record_pool_use(config, uses, &listener->pool, listener->http.auth.kind == AUTH_API_KEY);
 }
 
 void warn_of_open_pools(struct reader *reader, const struct config *config)

@@ -129,7 +129,7 @@ static void inherit_timeouts(struct route_timeouts *own, const struct route_time
 
 static void inherit_http_options(struct http_options *own, const struct http_options *outer)
 {
-    if (own->auth == AUTH_INHERIT)
+    if (own->auth.kind == AUTH_INHERIT)
         own->auth = outer->auth;
     if (own->compress.inherits)
         own->compress = outer->compress;

@@ -1,4 +1,4 @@
-/* Resolves each name in the file to the pool, limit, cache or link table that it refers to. */
+/* Resolves each name in the file to the section that it refers to. */
 #include "config/verify/verify.h"
 
 struct name_index {
@@ -76,11 +76,13 @@ void resolve_references(struct reader *reader, struct config *config)
     struct name_index limits = NAME_INDEX("limit", limits);
     struct name_index caches = NAME_INDEX("cache", caches);
     struct name_index links = NAME_INDEX("link table", links);
-    struct name_index *all[] = {&pools, &limits, &caches, &links};
+    struct name_index auth = NAME_INDEX("auth", auth);
+    struct name_index *all[] = {&pools, &limits, &caches, &links, &auth};
     for (size_t i = 0; i < LENGTH_OF(all); i++)
         index_names(reader, all[i]);
     ARRAY_EACH (listener, config->listeners) {
         resolve(reader, &pools, &listener->pool);
+        resolve(reader, &auth, &listener->http.auth.entry);
         resolve_limits(reader, &limits, &listener->limits);
         ARRAY_EACH (route, listener->routes) {
             resolve(reader, &pools, &route->pool);
@@ -88,6 +90,7 @@ void resolve_references(struct reader *reader, struct config *config)
             resolve(reader, &pools, &route->redirect.pool);
             resolve(reader, &caches, &route->cache.name);
             resolve(reader, &links, &route->links);
+            resolve(reader, &auth, &route->http.auth.entry);
             resolve_limits(reader, &limits, &route->limits);
             ARRAY_EACH (entry, route->split)
                 resolve(reader, &pools, &entry->pool);
@@ -95,6 +98,9 @@ void resolve_references(struct reader *reader, struct config *config)
     }
     ARRAY_EACH (pool, config->pools)
         resolve(reader, &pools, &pool->fallback_pool);
+    ARRAY_EACH (entry, config->auth)
+        resolve(reader, &pools, &entry->forward.pool);
+    resolve(reader, &auth, &config->admin.auth);
     ARRAY_EACH (application, config->applications)
         resolve_limits(reader, &limits, &application->limits);
     for (size_t i = 0; i < LENGTH_OF(all); i++)

@@ -243,6 +243,7 @@ void verify_config(struct reader *reader, struct config *config)
     ARRAY_EACH (limit, config->limits)
         verify_limit(reader, config, limit);
     verify_applications(reader, config);
+    verify_auth(reader, config);
     verify_redis(reader, &config->redis);
     verify_dns(reader, &config->dns);
     verify_logs(reader, config);
@@ -251,6 +252,7 @@ void verify_config(struct reader *reader, struct config *config)
     verify_listeners(reader, config, facts, &scratch);
     reader->arena->failed |= scratch.failed;
     arena_free(&scratch);
+    verify_acme(reader, config);
     verify_templates(reader, config);
     verify_caches_and_links(reader, config);
     verify_files(reader, config);

@@ -38,6 +38,14 @@ void verify_listener_tls(struct reader *reader, struct listener_config *listener
 void verify_pool_tls(struct reader *reader, struct pool_config *pool);
 void verify_tracing_tls(struct reader *reader, struct tracing_config *tracing);
 
+/* auth.c, basic.c and jwt.c */
+void verify_auth(struct reader *reader, struct config *config);
+void verify_basic_auth(struct reader *reader, struct config *config, struct auth_config *auth);
+void verify_jwt_auth(struct reader *reader, struct config *config, struct auth_config *auth);
+
+/* acme.c */
+void verify_acme(struct reader *reader, struct config *config);
+
 /* fastcgi.c */
 void verify_fastcgi(struct reader *reader, struct config *config);
 

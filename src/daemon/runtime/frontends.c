@@ -43,13 +43,16 @@ static struct route build_route(struct generation *generation, const struct fron
 {
     const struct listener_config *listener = frontend->config;
     const struct reference *pool = route_inherits_pool(config) ? &listener->pool : &config->pool;
+    const struct auth_choice *auth = route_auth(listener, config);
     struct route route = {
         .config = config,
         .frontend = frontend,
         .pool = pool->name ? &generation->pools.items[pool->index] : NULL,
         .cache =
             config->cache.name.name ? generation->caches.items[config->cache.name.index] : NULL,
-        .needs_key = route_needs_key(listener, config),
+        .needs_key = auth->kind == AUTH_API_KEY,
+        .authenticator =
+            auth->kind == AUTH_NAMED ? &generation->authenticators.items[auth->entry.index] : NULL,
     };
     if (ARENA_ARRAY(&generation->arena, route.limits,
                     listener->limits.count + config->limits.count)) {
@@ -102,7 +105,7 @@ static bool build_binds(struct generation *generation, struct frontend *frontend
 static bool is_protected(const struct route *route)
 {
     const struct route_config *route_config = route->config;
-    return route->needs_key || access_has_rules(&route_config->access) ||
+    return route->needs_key || route->authenticator || access_has_rules(&route_config->access) ||
            route_config->respond.status >= 400 || route_config->limits.count > 0;
 }
 

@@ -44,6 +44,7 @@ void runtime_init(struct runtime *runtime, unsigned workers, const struct wakeup
     pool_states_init(&runtime->pools);
     limit_states_init(&runtime->limits);
     application_states_init(&runtime->applications);
+    auth_states_init(&runtime->auth_states);
     caches_init(&runtime->caches);
     link_tables_init(&runtime->links);
 }
@@ -60,6 +61,7 @@ void runtime_finish(struct runtime *runtime)
     registry_free(&runtime->listeners);
     registry_free(&runtime->limits);
     registry_free(&runtime->applications);
+    registry_free(&runtime->auth_states);
     registry_free(&runtime->caches);
     registry_free(&runtime->links);
 }
@@ -180,6 +182,13 @@ static bool build_pools(struct runtime *runtime, struct generation *generation)
     return ok && cookies_assign_names(generation->pools.items, generation->pools.count);
 }
 
+static bool build_authenticators(struct runtime *runtime, struct generation *generation)
+{
+    struct auth_builder builder = {generation->number, generation->pools.items, &generation->arena};
+    return authenticators_build(&generation->authenticators, generation->config, &builder,
+                                &generation->record, &runtime->auth_states, runtime->workers);
+}
+
 struct generation *runtime_begin_build(struct runtime *runtime, struct config *config)
 {
     uint64_t number = runtime->current ? runtime->current->number + 1 : 1;
@@ -196,7 +205,7 @@ struct generation *runtime_begin_build(struct runtime *runtime, struct config *c
         hold_caches(runtime, generation) && hold_links(runtime, generation) &&
         applications_build(&generation->applications, config, &generation->arena,
                            &generation->limits, &runtime->applications, runtime->workers) &&
-        frontends_build(runtime, generation))
+        build_authenticators(runtime, generation) && frontends_build(runtime, generation))
         return generation;
     record_release(&generation->record);
     registry_sweep(&runtime->generations);
@@ -291,6 +300,7 @@ bool runtime_sweep(struct runtime *runtime, nanos now)
     registry_sweep(&runtime->listeners);
     registry_sweep(&runtime->limits);
     registry_sweep(&runtime->applications);
+    registry_sweep(&runtime->auth_states);
     pool_states_sweep(&runtime->pools);
 
     const struct generation *current = runtime->current;

@@ -2,6 +2,7 @@
  * thread reads it, and only tasks change it after startup. */
 #pragma once
 
+#include "auth/authenticators.h"
 #include "cache/cache.h"
 #include "proxy/worker_context.h"
 #include "shortlink/table.h"
@@ -22,6 +23,7 @@ struct generation {
     struct redis_config *redis;  /* with its name resolved; NULL if no limit is shared */
     struct collector *collector; /* NULL without tracing */
     struct applications applications;
+    authenticator_list authenticators;
     ARRAY_OF(struct cache *) caches;
     ARRAY_OF(struct link_table *) links;
     struct bind_index binds;
@@ -41,6 +43,7 @@ struct runtime {
     struct registry pools;
     struct registry limits;
     struct registry applications;
+    struct registry auth_states;
     struct registry caches;
     struct registry links;
 };

@@ -1,0 +1,8 @@
+#include "auth/kind.h"
+
+static void start(struct auth_check *check)
+{
+    auth_check_refuse(check, REJECTED_AUTH_UNAVAILABLE, NULL);
+}
+
+const struct auth_kind forward_auth = {.start = start};
