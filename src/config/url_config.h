@@ -11,7 +11,8 @@ struct url_config {
     struct slice authority;
     struct slice target;           /* the path, and any query */
     struct address_config address; /* its `text` is the host, without brackets */
-    const char *pool;              /* the name of its URL pool, or NULL if it has none */
+    const struct node *node; /* valid only while the file is being loaded; NULL for a default */
+    const char *pool;        /* the name of its URL pool, or NULL if it has none */
 };
 
 /* A URL pool is a pool that the file does not list. Its one backend is the server of a URL, and

@@ -12,6 +12,7 @@ struct generation_ref {
     uint64_t number;
     const struct table *pools; /* each struct pool, by name */
     const struct bind_index *binds;
+    const struct table *url_pools; /* each struct url_pool, by name */
 };
 
 /* Moves one user from `*held` to `newer`. */

@@ -455,7 +455,9 @@ static void visit_all(struct upstream_context *context, void (*visit)(struct ups
 static void review(struct upstream_request *upstream)
 {
     follow_reload(upstream);
-    if (upstream->attempt.is_sent && lease_is_revoked(&upstream->dial.selection.lease)) {
+    if (upstream->awaits_generation) {
+        upstream->on_ready(upstream->owner);
+    } else if (upstream->attempt.is_sent && lease_is_revoked(&upstream->dial.selection.lease)) {
         if (!upstream->hedge || !hedge_take_over(upstream))
             upstream_request_end(upstream, ABORTED_BACKEND_DOWN);
         upstream->on_ready(upstream->owner);

@@ -1,6 +1,6 @@
 /* An upstream request gets one HTTP request answered by a backend. It picks the backend, connects
  * or reuses a connection, sends the request, retries when that is safe, and times the backend out.
- * It needs no client: forwarding, cache fills, mirrors and purge notices each own one.
+ * It needs no client: forwarding, cache fills, mirrors, purge notices and fetches each own one.
  *
  * It belongs to one worker. It calls `on_ready` whenever something may have changed, and never from
  * within the functions below. The owner then takes a turn:
@@ -45,9 +45,10 @@ struct upstream_request {
     bool is_started;
 
     /* The owner may set these before the start. */
-    bool only_picks;    /* stop once an endpoint is picked, and connect to nothing */
-    bool never_diverts; /* keep to the pool of a split that the request is meant for */
-    bool is_traced;     /* each try is a span, which the backend is told in traceparent */
+    bool only_picks;        /* stop once an endpoint is picked, and connect to nothing */
+    bool never_diverts;     /* keep to the pool of a split that the request is meant for */
+    bool awaits_generation; /* call `on_ready` whenever the worker reviews its requests */
+    bool is_traced;         /* each try is a span, which the backend is told in traceparent */
 
     /* Anyone may set these, to look at the request once more as it is finished. */
     void (*on_finish)(void *follower);

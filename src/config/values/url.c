@@ -4,13 +4,12 @@
 #include "http/url.h"
 #include "io/resolve.h"
 
-static struct address_config address_of_url(const struct url *url, const struct node *node,
-                                            struct arena *arena)
+static struct address_config address_of_url(const struct url *url, struct arena *arena)
 {
     struct slice host = url->host;
     if (slice_starts_with(host, "["))
         host = (struct slice){host.data + 1, host.length - 2};
-    struct address_config address = {.text = arena_copy(arena, host), .node = node};
+    struct address_config address = {.text = arena_copy(arena, host)};
     if (address.text && !resolve_literal(address.text, url->port, &address.address)) {
         address.host = address.text;
         address.port = url->port;
@@ -35,7 +34,8 @@ bool read_url(struct reader *reader, const struct setting *setting, const struct
             .is_secure = parts.is_secure,
             .authority = ARENA_JOIN(reader->arena, parts.authority),
             .target = ARENA_JOIN(reader->arena, parts.target),
-            .address = address_of_url(&parts, node, reader->arena),
+            .address = address_of_url(&parts, reader->arena),
+            .node = node->text == setting->default_text ? NULL : node,
         };
     } else {
         reject_value(reader, setting, node, "is not an http or https URL; write one such as %s",

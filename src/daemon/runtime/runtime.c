@@ -19,6 +19,10 @@ static void finish_generation(struct record *record)
         pool_retire(pool);
     ARRAY_EACH (pool, generation->pools)
         pool_finish(pool);
+    ARRAY_EACH (each, generation->url_pools) {
+        pool_retire(&each->pool);
+        pool_finish(&each->pool);
+    }
     ARRAY_EACH (limit, generation->limits) {
         if (limit->state)
             record_release(&limit->state->record);
@@ -30,6 +34,7 @@ static void finish_generation(struct record *record)
     ARRAY_EACH (table, generation->links)
         record_release(&(*table)->record);
     table_free(&generation->pools_by_name);
+    table_free(&generation->url_pools_by_name);
     arena_free(&generation->arena);
     config_release(generation->config);
 }
@@ -42,6 +47,7 @@ void runtime_init(struct runtime *runtime, unsigned workers, const struct wakeup
     overrides_init(&runtime->overrides);
     listeners_init(&runtime->listeners);
     pool_states_init(&runtime->pools);
+    pool_states_init(&runtime->url_pools);
     limit_states_init(&runtime->limits);
     application_states_init(&runtime->applications);
     auth_states_init(&runtime->auth_states);
@@ -56,6 +62,8 @@ void runtime_finish(struct runtime *runtime)
     registry_free(&runtime->generations);
     pool_states_sweep(&runtime->pools);
     registry_free(&runtime->pools);
+    pool_states_sweep(&runtime->url_pools);
+    registry_free(&runtime->url_pools);
     discovery_finish(&runtime->discovery);
     overrides_free(&runtime->overrides);
     registry_free(&runtime->listeners);
@@ -182,6 +190,36 @@ static bool build_pools(struct runtime *runtime, struct generation *generation)
     return ok && cookies_assign_names(generation->pools.items, generation->pools.count);
 }
 
+static bool build_url_pool(struct runtime *runtime, struct generation *generation,
+                           const struct url_pool_config *config)
+{
+    const char *host = config->url->address.host;
+    const struct dns_name *name = host ? discovery_find(&runtime->discovery, host) : NULL;
+    struct url_pool *built = &generation->url_pools.items[generation->url_pools.count++];
+    built->url = config->url;
+    built->awaits_lookup = name && name->records.count == 0 && name->error[0] == '\0';
+
+    struct overrides none;
+    overrides_init(&none);
+    const struct pool_config *resolved =
+        backend_list_build(&config->pool, &runtime->discovery, false, &none, &generation->arena);
+    return resolved && pool_init(&built->pool, resolved, &runtime->url_pools, runtime->workers) &&
+           pool_build_tiers(&built->pool, runtime->subset_seed) &&
+           table_put(&generation->url_pools_by_name, slice_of(resolved->section.name), built);
+}
+
+static bool build_url_pools(struct runtime *runtime, struct generation *generation)
+{
+    const struct url_pool_config *first = generation->config->url_pools;
+    size_t count = 0;
+    for (const struct url_pool_config *each = first; each; each = each->next)
+        count++;
+    bool ok = ARENA_ARRAY(&generation->arena, generation->url_pools, count);
+    for (const struct url_pool_config *each = first; ok && each; each = each->next)
+        ok = build_url_pool(runtime, generation, each);
+    return ok;
+}
+
 static bool build_authenticators(struct runtime *runtime, struct generation *generation)
 {
     struct auth_builder builder = {generation->number, generation->pools.items, &generation->arena};
@@ -201,8 +239,9 @@ struct generation *runtime_begin_build(struct runtime *runtime, struct config *c
     generation->number = number;
     generation->config = config;
     if (build_limits(runtime, generation) && build_pools(runtime, generation) &&
-        locate_redis(runtime, generation) && locate_collector(runtime, generation) &&
-        hold_caches(runtime, generation) && hold_links(runtime, generation) &&
+        build_url_pools(runtime, generation) && locate_redis(runtime, generation) &&
+        locate_collector(runtime, generation) && hold_caches(runtime, generation) &&
+        hold_links(runtime, generation) &&
         applications_build(&generation->applications, config, &generation->arena,
                            &generation->limits, &runtime->applications, runtime->workers) &&
         build_authenticators(runtime, generation) && frontends_build(runtime, generation))
@@ -259,6 +298,8 @@ void runtime_activate(struct runtime *runtime, struct generation *generation, na
         limit_activate(limit, now);
     ARRAY_EACH (pool, generation->pools)
         pool_activate(pool, generation->number, now);
+    ARRAY_EACH (each, generation->url_pools)
+        pool_activate(&each->pool, generation->number, now);
     ARRAY_EACH (frontend, generation->frontends) {
         frontend->listener->conn_cap.max = frontend->config->max_connections;
         frontend->listener->max_per_client = frontend->config->max_connections_per_client;
@@ -302,6 +343,7 @@ bool runtime_sweep(struct runtime *runtime, nanos now)
     registry_sweep(&runtime->applications);
     registry_sweep(&runtime->auth_states);
     pool_states_sweep(&runtime->pools);
+    pool_states_sweep(&runtime->url_pools);
 
     const struct generation *current = runtime->current;
     if (!current)

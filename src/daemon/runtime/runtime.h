@@ -9,6 +9,7 @@
 #include "trace/collector.h"
 #include "upstream/discovery/discovery.h"
 #include "upstream/discovery/overrides.h"
+#include "upstream/url_pool.h"
 
 /* One configuration, with pointers to the long-lived state that it uses. Immutable once built. */
 struct generation {
@@ -19,6 +20,8 @@ struct generation {
     ARRAY_OF(struct frontend) frontends;
     ARRAY_OF(struct pool) pools;
     struct table pools_by_name;
+    ARRAY_OF(struct url_pool) url_pools;
+    struct table url_pools_by_name;
     limit_list limits;
     struct redis_config *redis;  /* with its name resolved; NULL if no limit is shared */
     struct collector *collector; /* NULL without tracing */
@@ -41,6 +44,7 @@ struct runtime {
     struct registry generations;
     struct registry listeners;
     struct registry pools;
+    struct registry url_pools; /* apart from the file's pools, so that nothing reports them */
     struct registry limits;
     struct registry applications;
     struct registry auth_states;
@@ -53,8 +57,11 @@ struct runtime {
 static inline struct generation_ref generation_ref_of(const struct generation *generation,
                                                       void (*on_unused)(struct refcount *))
 {
-    return (struct generation_ref){
-        {1, on_unused}, generation->number, &generation->pools_by_name, &generation->binds};
+    return (struct generation_ref){{1, on_unused},
+                                   generation->number,
+                                   &generation->pools_by_name,
+                                   &generation->binds,
+                                   &generation->url_pools_by_name};
 }
 
 void runtime_init(struct runtime *runtime, unsigned workers,

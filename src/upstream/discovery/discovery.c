@@ -1,5 +1,6 @@
 #include "upstream/discovery/discovery.h"
 
+#include "config/url_config.h"
 #include "upstream/discovery/lookup.h"
 
 #include <ares.h>
@@ -58,11 +59,24 @@ static bool open_channel(struct discovery *discovery, const struct dns_config *c
     return true;
 }
 
+static bool want_names_of_urls(struct discovery *discovery, const struct config *config)
+{
+    for (const struct url_pool_config *pool = config->url_pools; pool; pool = pool->next) {
+        if (!pool->url->address.host)
+            continue;
+        struct dns_name *name = discovery_want(discovery, pool->url->address.host);
+        if (!name)
+            return false;
+        name->is_awaited = false;
+    }
+    return true;
+}
+
 bool discovery_want_names(struct discovery *discovery, const struct config *config)
 {
     LIST_EACH (node, &discovery->names)
         NAME_AT(node)->is_wanted = NAME_AT(node)->must_be_single = false;
-    bool ok = true;
+    bool ok = want_names_of_urls(discovery, config); /* first, since a backend may await one too */
     ARRAY_EACH (pool, config->pools) {
         ARRAY_EACH (backend, pool->backends) {
             struct dns_name *name =
@@ -130,7 +144,7 @@ static void poll_servers(struct discovery *discovery, int milliseconds)
 
 /* Starts the lookups that are due, with names that have no answer yet first. Returns when the next
  * lookup is due. */
-static nanos begin_lookups(struct discovery *discovery)
+static nanos begin_lookups(struct discovery *discovery, bool only_awaited)
 {
     nanos now = clock_now();
     nanos next = FOREVER;
@@ -138,7 +152,8 @@ static nanos begin_lookups(struct discovery *discovery)
         for (struct list *node = discovery->names.next; node != &discovery->names;
              node = node->next) {
             struct dns_name *name = NAME_AT(node);
-            if (!name->is_wanted || name->is_settled != is_settled)
+            if (!name->is_wanted || name->is_settled != is_settled ||
+                (only_awaited && !name->is_awaited))
                 continue;
             if (name->lookup.queries == 0 && name->due_at <= now &&
                 discovery->lookups < MAX_CONCURRENT_LOOKUPS &&
@@ -155,14 +170,14 @@ nanos discovery_advance(struct discovery *discovery)
     if (!discovery->channel)
         return FOREVER;
     poll_servers(discovery, 0);
-    nanos next = begin_lookups(discovery);
+    nanos next = begin_lookups(discovery, false);
     return discovery->lookups > 0 ? POLL_INTERVAL : next == FOREVER ? FOREVER : next - clock_now();
 }
 
 bool discovery_is_settled(const struct discovery *discovery)
 {
     LIST_EACH (node, &discovery->names) {
-        if (NAME_AT(node)->is_wanted && !NAME_AT(node)->is_settled)
+        if (NAME_AT(node)->is_wanted && NAME_AT(node)->is_awaited && !NAME_AT(node)->is_settled)
             return false;
     }
     return true;
@@ -172,7 +187,7 @@ void discovery_settle(struct discovery *discovery)
 {
     nanos deadline = clock_now() + DISCOVERY_SETTLE_TIMEOUT;
     while (discovery->channel && !discovery_is_settled(discovery) && clock_now() < deadline) {
-        begin_lookups(discovery);
+        begin_lookups(discovery, true);
         if (discovery->lookups > 0)
             poll_servers(discovery, 20);
     }

@@ -31,9 +31,10 @@ struct dns_name {
     struct discovery *discovery;
     bool is_service;
     bool is_wanted;
-    bool must_be_single;         /* a pool that uses it depends on the order of its backends */
-    bool is_settled;             /* it has an answer, or has failed to get one */
-    record_list records;         /* the last good answer, in order */
+    bool is_awaited;     /* false if only URL pools want it, for which no start or reload waits */
+    bool must_be_single; /* a pool that uses it depends on the order of its backends */
+    bool is_settled;     /* it has an answer, or has failed to get one */
+    record_list records; /* the last good answer, in order */
     char source[FULL_NAME_SIZE]; /* the full name that gave that answer; empty if not known */
     /* From when the name last had just one address; zeros if it never did. */
     struct ip last_single_address;
@@ -62,8 +63,8 @@ struct discovery {
 void discovery_init(struct discovery *discovery);
 void discovery_finish(struct discovery *discovery);
 
-/* Marks the names of backends, sentinels, Redis and the collector as wanted, and all others as
- * unwanted. */
+/* Marks the names of backends, sentinels, Redis, the collector and URL pools as wanted, and all
+ * others as unwanted. */
 bool discovery_want_names(struct discovery *discovery, const struct config *config);
 
 /* Calls discovery_want_names for a new configuration, applies its DNS settings, and has every name
@@ -79,7 +80,7 @@ void discovery_sweep(struct discovery *discovery);
 /* Reads replies and starts the lookups that are due. Returns how soon to call again. */
 nanos discovery_advance(struct discovery *discovery);
 
-/* Waits a few seconds at most for every name that has never been looked up. */
+/* Waits a few seconds at most for every awaited name that has never been looked up. */
 void discovery_settle(struct discovery *discovery);
 bool discovery_is_settled(const struct discovery *discovery);
 

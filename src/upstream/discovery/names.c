@@ -28,7 +28,7 @@ struct dns_name *discovery_want(struct discovery *discovery, const char *text)
         name->is_service = slice_starts_with(slice_of(text), SERVICE_PREFIX);
         list_append(&discovery->names, &name->link);
     }
-    name->is_wanted = true;
+    name->is_wanted = name->is_awaited = true;
     return name;
 }
 
