@@ -3,13 +3,16 @@
 #pragma once
 
 #include "config/common.h"
+#include "io/tls/client_trust.h"
 #include "io/tls/context.h"
 
 struct pem_file {
     const char *path;     /* NULL when not set */
     struct slice content; /* `data` is NULL unless the file was read */
     const struct node *node;
-    bool is_search; /* `path` is a folder or a glob */
+    uint64_t stamp;       /* from file_stamp, just before it was read */
+    bool is_search;       /* `path` is a folder or a glob */
+    size_t folder_length; /* of the start of a glob's `path` that is not a pattern */
 };
 
 struct certificate_config {
@@ -26,7 +29,11 @@ struct certificate_config {
 
 struct listener_tls {
     struct section section;
+    /* Once loaded, this has the certificates of each folder or glob in its place. */
     ARRAY_OF(struct certificate_config) certificates;
+    ARRAY_OF(struct certificate_config) written; /* `certificates` before that */
+    ARRAY_OF(const char *) acme;                 /* sorted, with no repeats */
+    const char *acme_id; /* those names between commas; NULL if there are none */
     enum {
         TLS_1_2,
         TLS_1_3
@@ -38,6 +45,9 @@ struct listener_tls {
         CLIENT_AUTH_REQUIRED,
         CLIENT_AUTH_OPTIONAL
     } client_auth;
+    struct pem_file client_crl;
+    bool session_tickets;
+    struct client_trust trust;       /* client_ca and client_crl, as they were loaded */
     uint64_t policy;                 /* a hash of client_ca and client_auth; 0 without TLS */
     const struct tls_server *server; /* NULL without TLS */
 };

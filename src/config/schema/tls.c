@@ -1,5 +1,6 @@
 /* The TLS settings of listeners and of connections to backends. */
 #include "config/schema/schema.h"
+#include "config/values/acme_name.h"
 #include "config/values/pem.h"
 
 /* clang-format off */
@@ -16,8 +17,10 @@ static SECTION(certificate, .noun = "certificate", .shorthand = "cert");
 
 #define OWNER struct listener_tls
 static const struct setting listener_tls_settings[] = {
-    SETTING(certificates, .shape = SHAPE_LIST, .section = &certificate_section, .required = true,
+    SETTING(certificates, .shape = SHAPE_LIST, .section = &certificate_section,
             .help = "What to present, such as [{cert: site.pem, key: site.key}], or a folder"),
+    SETTING(acme, LIST_OF(acme_name_type),
+            .help = "The DNS names to get and renew one certificate for, such as [example.com]"),
     SETTING(min_version, CHOICE("1.2", "1.3"), .default_text = "1.2",
             .help = "The oldest version of TLS that a client may use"),
     SETTING(ciphers, .type = &text_type,
@@ -28,6 +31,10 @@ static const struct setting listener_tls_settings[] = {
             .help = "A PEM file with the authorities that vouch for clients' certificates"),
     SETTING(client_auth, CHOICE("required", "optional"), .default_text = "required",
             .help = "Whether a client may come without a certificate"),
+    SETTING(client_crl, .type = &crl_file_type,
+            .help = "A PEM or DER file with the authorities' lists of revoked certificates"),
+    SETTING(session_tickets, .type = &flag_type, .default_text = "true",
+            .help = "Whether a client may resume a session, and so skip most of a handshake"),
 };
 SECTION(listener_tls, .noun = "tls section", .is_switch = true, .how_to_disable = "remove it");
 #undef OWNER

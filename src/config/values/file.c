@@ -11,6 +11,7 @@
 
 #include "base/file.h"
 #include "base/file_glob.h"
+#include "base/file_stamp.h"
 #include "base/hash.h"
 #include "base/text_file.h"
 #include "base/utf8.h"
@@ -21,6 +22,7 @@
 
 #define MAX_ERROR_PAGE_MIB 1
 #define MAX_PEM_MIB 4
+#define MAX_CRL_MIB 32
 #define PEM_BEGIN "-----BEGIN "
 
 const char *resolve_path(struct reader *reader, const struct node *node)
@@ -135,14 +137,17 @@ static void normalise_pem(struct slice rest, struct text *out)
     }
 }
 
-struct pem_file pem_file_read(struct reader *reader, const struct node *node, const char *path)
+static struct pem_file read_pem_or_der(struct reader *reader, const struct node *node,
+                                       const char *path, bool is_crl)
 {
-    struct pem_file file = {path, .node = node};
+    struct pem_file file = {path, .node = node, .stamp = file_stamp(path)};
     struct text content = {0};
-    if (read_named_file(reader, node, path, MAX_PEM_MIB, &content)) {
+    if (read_named_file(reader, node, path, is_crl ? MAX_CRL_MIB : MAX_PEM_MIB, &content)) {
         struct text normalised = {0};
-        /* A file that fails here is reported later as holding no PEM. */
-        if (!text_file_convert(&content))
+        /* A file that cannot be converted is reported later as holding no PEM. */
+        if (is_crl && is_der(text_slice(&content)))
+            text_add(&normalised, text_slice(&content));
+        else if (!text_file_convert(&content))
             normalise_pem(text_slice(&content), &normalised);
         file.content = ARENA_JOIN(reader->arena, text_slice(&normalised));
         reader->arena->failed |= content.failed || normalised.failed;
@@ -150,6 +155,22 @@ struct pem_file pem_file_read(struct reader *reader, const struct node *node, co
     }
     text_free(&content);
     return file;
+}
+
+struct pem_file pem_file_read(struct reader *reader, const struct node *node, const char *path)
+{
+    return read_pem_or_der(reader, node, path, false);
+}
+
+struct pem_file crl_file_read(struct reader *reader, const struct node *node, const char *path)
+{
+    return read_pem_or_der(reader, node, path, true);
+}
+
+static void read_crl_file(struct reader *reader, const struct setting *setting UNUSED,
+                          const struct node *node, void *value)
+{
+    *(struct pem_file *)value = crl_file_read(reader, node, resolve_path(reader, node));
 }
 
 static void read_pem_file(struct reader *reader, const struct setting *setting UNUSED,
@@ -168,7 +189,9 @@ static void read_pem_search(struct reader *reader, const struct setting *setting
     if (node->text[0] == '\0')
         reject_value(reader, setting, node, "is empty; name a file, a folder or a glob");
     else if (is_search)
-        *(struct pem_file *)value = (struct pem_file){path, .node = node, .is_search = true};
+        *(struct pem_file *)value = (struct pem_file){
+            path, .node = node, .is_search = true,
+            .folder_length = strlen(path) - MIN(strlen(path), strlen(node->text))};
     else
         read_pem_file(reader, setting, node, value);
 }
@@ -184,6 +207,9 @@ static void write_pem_file(const struct setting *setting UNUSED, const void *val
 
 const struct value_type pem_file_type = {sizeof(struct pem_file), "site.pem", false, read_pem_file,
                                          write_pem_file};
+
+const struct value_type crl_file_type = {sizeof(struct pem_file), "revoked.pem", false,
+                                         read_crl_file, write_pem_file};
 
 const struct value_type pem_search_type = {sizeof(struct pem_file), "site.pem", false,
                                            read_pem_search, write_pem_file};

@@ -1,10 +1,67 @@
 /* Checks the TLS settings, and builds the TLS contexts through the hooks in config.h. */
+#include <stdlib.h>
+
 #include "base/hash.h"
+#include "config/schema/schema.h"
 #include "config/verify/verify.h"
+
+#define MAX_ACME_NAMES 100 /* as at Let's Encrypt */
 
 static bool is_loading(const struct reader *reader)
 {
     return reader->purpose == CONFIG_TO_SERVE && !reader->arena->failed;
+}
+
+static int by_text(const void *left, const void *right)
+{
+    return strcmp(*(const char *const *)left, *(const char *const *)right);
+}
+
+/* The order of the names does not matter, so changing it orders no new certificate. */
+static void settle_acme_names(struct reader *reader, struct listener_tls *tls)
+{
+    size_t valid = 0;
+    ARRAY_EACH (name, tls->acme) {
+        if (*name)
+            tls->acme.items[valid++] = *name;
+    }
+    tls->acme.count = 0;
+    if (valid == 0)
+        return;
+    qsort(tls->acme.items, valid, sizeof *tls->acme.items, by_text);
+    struct text id = {0};
+    for (size_t i = 0; i < valid; i++) {
+        const char *name = tls->acme.items[i];
+        if (i > 0 && strcmp(name, tls->acme.items[tls->acme.count - 1]) == 0)
+            continue;
+        tls->acme.items[tls->acme.count++] = name;
+        text_printf(&id, "%s%s", i > 0 ? "," : "", name);
+    }
+    tls->acme_id = arena_copy(reader->arena, text_slice(&id));
+    reader->arena->failed |= id.failed;
+    text_free(&id);
+    if (tls->acme.count > MAX_ACME_NAMES)
+        report_error(reader->problems, position_of(&tls->section, "acme"),
+                     "acme has %zu names, and one certificate holds at most %d; list fewer",
+                     tls->acme.count, MAX_ACME_NAMES);
+}
+
+static void require_certificate(struct reader *reader, const struct listener_tls *tls)
+{
+    const struct node *map = tls->section.node;
+    if (tls->certificates.count > 0 || tls->acme.count > 0 ||
+        (map->kind != NODE_MAP && map->kind != NODE_EMPTY) ||
+        is_misspelt_in(&listener_tls_section, map, "certificates") ||
+        is_misspelt_in(&listener_tls_section, map, "acme"))
+        return;
+    const char *key = is_key_set(&tls->section, "acme") ? "acme" : "certificates";
+    if (is_key_set(&tls->section, key))
+        report_error(reader->problems, position_of(&tls->section, key),
+                     "%s is empty; give at least one", key);
+    else
+        report_error(reader->problems, map->position,
+                     "this tls section has no 'certificates'; add it, such as [{cert: site.pem, "
+                     "key: site.key}], or get one with acme: [example.com]");
 }
 
 void verify_listener_tls(struct reader *reader, struct listener_config *listener)
@@ -12,6 +69,8 @@ void verify_listener_tls(struct reader *reader, struct listener_config *listener
     struct listener_tls *tls = &listener->tls;
     if (!tls->section.is_present)
         return;
+    require_certificate(reader, tls);
+    settle_acme_names(reader, tls);
     ARRAY_EACH (certificate, tls->certificates) {
         certificate->section.name =
             certificate->cert.node
@@ -25,6 +84,9 @@ void verify_listener_tls(struct reader *reader, struct listener_config *listener
     if (is_key_set(&tls->section, "client_auth") && !is_key_set(&tls->section, "client_ca"))
         report_error(reader->problems, position_of(&tls->section, "client_auth"),
                      "client_auth needs authorities to verify against; add client_ca");
+    if (!is_key_set(&tls->section, "client_ca"))
+        refuse_if_set(reader, &tls->section, "client_crl",
+                      "needs the authorities that signed it; add client_ca");
     tls->policy = hash_seeded(tls->client_ca.content, tls->client_auth) | 1;
     tls->server = is_loading(reader) ? reader->hooks->set_up_tls_server(reader, listener) : NULL;
 }

@@ -2,6 +2,7 @@
 
 #include <openssl/err.h>
 
+#include "base/hash.h"
 #include "base/text.h"
 #include "io/tls/tls.h"
 
@@ -75,6 +76,27 @@ bool tls_context_trust(SSL_CTX *context, const struct credential *authorities)
     return ok;
 }
 
+const char *tls_try_credential(const struct credential *credential)
+{
+    struct arena scratch = {0};
+    SSL_CTX *context = tls_context_create(&scratch, TLS_method());
+    bool is_usable = context && SSL_CTX_use_cert_and_key(context, credential->leaf, credential->key,
+                                                         credential->chain, 1);
+    arena_free(&scratch);
+    return is_usable ? NULL : openssl_reason();
+}
+
+bool tls_present(SSL *ssl, const struct credential *credential)
+{
+    SSL_certs_clear(ssl);
+    return SSL_use_cert_and_key(ssl, credential->leaf, credential->key, credential->chain, 1);
+}
+
+static void finish_client(void *client)
+{
+    credential_finish(&((struct tls_client *)client)->renewed);
+}
+
 struct tls_client *tls_client_create(struct arena *arena)
 {
     struct tls_client *client = arena_take(arena, sizeof *client);
@@ -84,8 +106,33 @@ struct tls_client *tls_client_create(struct arena *arena)
     SSL_CTX_set_session_cache_mode(context,
                                    SSL_SESS_CACHE_CLIENT | SSL_SESS_CACHE_NO_INTERNAL_STORE);
     SSL_CTX_sess_set_new_cb(context, tls_save_session);
-    *client = (struct tls_client){.context = context};
-    return client;
+    *client = (struct tls_client){.context = context, .lock = PTHREAD_MUTEX_INITIALIZER};
+    return arena_adopt(arena, client, finish_client);
+}
+
+bool tls_client_renew(const struct tls_client *shared, const struct credential *credential)
+{
+    struct tls_client *client = (struct tls_client *)shared;
+    struct credential copy;
+    if (!credential_copy(&copy, credential))
+        return false;
+    pthread_mutex_lock(&client->lock);
+    struct credential old = client->renewed;
+    client->renewed = copy;
+    client->renewals++;
+    pthread_mutex_unlock(&client->lock);
+    credential_finish(&old);
+    return true;
+}
+
+uint64_t tls_client_prepare(const struct tls_client *shared, SSL *ssl)
+{
+    struct tls_client *client = (struct tls_client *)shared;
+    pthread_mutex_lock(&client->lock);
+    bool is_ready = !client->renewed.leaf || tls_present(ssl, &client->renewed);
+    uint64_t id = hash_pair(client->id, client->renewals) | 1;
+    pthread_mutex_unlock(&client->lock);
+    return is_ready ? id : 0;
 }
 
 const char *tls_client_set_certificate(struct tls_client *client,

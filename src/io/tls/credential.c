@@ -7,6 +7,7 @@
 #include "base/macros.h"
 #include "base/text_file.h"
 
+#define PEM_BEGIN "-----BEGIN "
 #define OR_SAVE_AS_UTF8 ", or save it as UTF-8 if it is " UNREAD_ENCODINGS
 
 const char *openssl_reason(void)
@@ -27,6 +28,23 @@ static int refuse_password(char *buffer UNUSED, int size UNUSED, int is_writing 
 static BIO *source_of(struct slice pem)
 {
     return BIO_new_mem_buf(pem.data ? pem.data : "", (int)pem.length);
+}
+
+/* DER starts with the tag of a sequence, which is also the digit 0. */
+bool is_der(struct slice content)
+{
+    return slice_starts_with(content, "0") &&
+           !memmem(content.data, content.length, PEM_BEGIN, strlen(PEM_BEGIN));
+}
+
+bool pem_ends_in_first_line(struct slice pem)
+{
+    while (pem.length > 0 && pem.data[pem.length - 1] == '\n')
+        pem.length--;
+    const char *newline = pem.length > 0 ? memrchr(pem.data, '\n', pem.length) : NULL;
+    struct slice last = newline ? slice_from(pem, newline + 1 - pem.data) : pem;
+    return last.length > 0 &&
+           memcmp(last.data, PEM_BEGIN, MIN(last.length, strlen(PEM_BEGIN))) == 0;
 }
 
 const char *credential_read_chain(struct credential *credential, struct slice pem)
@@ -87,7 +105,33 @@ void credential_finish(struct credential *credential)
     *credential = (struct credential){0};
 }
 
-static time_t seconds_of(const ASN1_TIME *time)
+bool credential_copy(struct credential *copy, const struct credential *credential)
+{
+    *copy = (struct credential){0};
+    if (credential->chain && !(copy->chain = X509_chain_up_ref(credential->chain)))
+        return false;
+    if (credential->leaf && X509_up_ref(credential->leaf))
+        copy->leaf = credential->leaf;
+    if (credential->key && EVP_PKEY_up_ref(credential->key))
+        copy->key = credential->key;
+    if (copy->leaf == credential->leaf && copy->key == credential->key)
+        return true;
+    credential_finish(copy);
+    return false;
+}
+
+static void finish_kept(void *credential)
+{
+    credential_finish(credential);
+}
+
+struct credential *credential_keep(struct arena *arena, const struct credential *credential)
+{
+    struct credential *copy = arena_take(arena, sizeof *copy);
+    return arena_adopt(arena, copy && credential_copy(copy, credential) ? copy : NULL, finish_kept);
+}
+
+time_t asn1_seconds(const ASN1_TIME *time)
 {
     struct tm parts;
     return ASN1_TIME_to_tm(time, &parts) ? timegm(&parts) : 0;
@@ -95,12 +139,12 @@ static time_t seconds_of(const ASN1_TIME *time)
 
 time_t credential_valid_from(const struct credential *credential)
 {
-    return seconds_of(X509_get0_notBefore(credential->leaf));
+    return asn1_seconds(X509_get0_notBefore(credential->leaf));
 }
 
 time_t credential_valid_until(const struct credential *credential)
 {
-    return seconds_of(X509_get0_notAfter(credential->leaf));
+    return asn1_seconds(X509_get0_notAfter(credential->leaf));
 }
 
 static struct slice bytes_of(const ASN1_STRING *string)

@@ -5,7 +5,7 @@
 #include <openssl/ssl.h>
 #include <openssl/x509.h>
 
-#include "base/slice.h"
+#include "base/arena.h"
 
 struct credential {
     X509 *leaf;
@@ -32,15 +32,28 @@ bool credential_has_only_authorities(const struct credential *credential);
 /* The leaf's signature, which tells it from any other certificate. */
 struct slice credential_signature(const struct credential *credential);
 
+/* Makes `copy` share the credential's parts. On false, there is nothing to finish. */
+bool credential_copy(struct credential *copy, const struct credential *credential);
+
+/* Like credential_copy, for a copy that lives in the arena. Returns NULL if memory ran out. */
+struct credential *credential_keep(struct arena *arena, const struct credential *credential);
+
 void credential_finish(struct credential *credential);
 
 /* These return seconds since 1970. */
+time_t asn1_seconds(const ASN1_TIME *time);
 time_t credential_valid_from(const struct credential *credential);
 time_t credential_valid_until(const struct credential *credential);
 
 /* Visits the leaf's DNS names as written, or its common name if it has none. */
 void credential_each_name(const struct credential *credential,
                           void (*visit)(struct slice name, void *context), void *context);
+
+/* Whether a file is DER, and not PEM. */
+bool is_der(struct slice content);
+
+/* Whether PEM text ends within the first line of a block, which OpenSSL takes for a comment. */
+bool pem_ends_in_first_line(struct slice pem);
 
 /* Returns why the last call into OpenSSL failed, and clears the thread's error queue. */
 const char *openssl_reason(void);

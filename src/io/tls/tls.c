@@ -8,7 +8,7 @@
 #include "base/address.h"
 #include "base/hash.h"
 #include "http/escape.h"
-#include "io/tls/context.h"
+#include "io/tls/server_context.h"
 
 /* These limits stop a peer that sends endless records which hold no data, or each need a reply. */
 #define READS_PER_CALL 16
@@ -22,6 +22,8 @@ struct tls {
     char *certificate;
     struct tls_session_cache *session_cache;
     uint64_t session_cache_id;
+    struct server_context *server; /* held until the handshake ends */
+    uint64_t trust_id;             /* of the rules that the client was last judged by */
     struct list pacer_link;
     short first_byte;
     unsigned short pacer_queue;
@@ -32,6 +34,7 @@ struct tls {
     bool has_begun;
     bool has_turn; /* the pacer has let the next step run */
     bool is_established;
+    bool is_distrusted;
 };
 
 /* OpenSSL is never told that the socket has ended, since it would then refuse to write as well. */
@@ -103,9 +106,14 @@ static struct tls *create(SSL_CTX *context)
 
 struct tls *tls_accept(const struct tls_server *server, uint64_t client_hash)
 {
-    struct tls *tls = create(server->context);
-    if (!tls)
+    struct server_context *context = tls_server_hold(server);
+    struct tls *tls = context ? create(context->ssl) : NULL;
+    if (!tls) {
+        server_context_release(context);
         return NULL;
+    }
+    tls->server = context;
+    tls->trust_id = context->trust_id;
     tls->pacer_queue = client_hash % PACER_CLIENT_QUEUES;
     SSL_set_accept_state(tls->ssl);
     return tls;
@@ -133,9 +141,10 @@ struct tls *tls_connect(const struct tls_target *target)
     if (!tls)
         return NULL;
     tls->session_cache = target->session_cache;
-    tls->session_cache_id = hash_seeded(slice_of(target->name), target->client->id);
+    uint64_t client_id = tls_client_prepare(target->client, tls->ssl);
+    tls->session_cache_id = hash_seeded(slice_of(target->name), client_id);
     SSL_set_connect_state(tls->ssl);
-    if (expect_name(tls->ssl, target->name) &&
+    if (client_id != 0 && expect_name(tls->ssl, target->name) &&
         (!target->wants_http2 || SSL_set_alpn_protos(tls->ssl, (const void *)"\2h2", 3) == 0) &&
         (!can_resume(tls) || SSL_set_session(tls->ssl, tls->session_cache->session)))
         return tls;
@@ -164,6 +173,7 @@ void tls_free(struct tls *tls)
         return;
     SSL_set_shutdown(tls->ssl, SSL_SENT_SHUTDOWN); /* or OpenSSL would invalidate the session */
     SSL_free(tls->ssl);
+    server_context_release(tls->server);
     free(tls->subject);
     free(tls->certificate);
     free(tls);
@@ -202,6 +212,8 @@ static void set_failure(struct tls *tls)
     long verify_result = SSL_get_verify_result(tls->ssl);
     bool is_unverified = ERR_GET_REASON(ERR_peek_last_error()) == SSL_R_CERTIFICATE_VERIFY_FAILED;
     tls->failure = openssl_reason();
+    if (handshake_case_of(tls->ssl) == HANDSHAKE_NOT_ISSUED)
+        tls->failure = "ACME has not obtained its certificate yet";
     if (!is_unverified)
         return;
     if (verify_result == X509_V_ERR_HOSTNAME_MISMATCH ||
@@ -244,6 +256,10 @@ static void run_handshake_step(struct conn *conn)
         tls->failure = "the peer does not speak TLS";
     }
     ERR_clear_error(); /* or another connection's read would see these errors */
+    if (tls->is_established) {
+        server_context_release(tls->server);
+        tls->server = NULL;
+    }
     tls->flights_sent += conn->context->tls_output.length > 0;
     flush_output(conn);
     conn->readable |= tls->is_established && SSL_has_pending(tls->ssl);
@@ -409,6 +425,30 @@ int tls_first_byte(const struct tls *tls)
 bool tls_is_resumed(const struct tls *tls)
 {
     return SSL_session_reused(tls->ssl);
+}
+
+bool tls_is_challenge(const struct tls *tls)
+{
+    return handshake_case_of(tls->ssl) == HANDSHAKE_CHALLENGE;
+}
+
+bool tls_lacks_certificate(const struct tls *tls)
+{
+    return handshake_case_of(tls->ssl) == HANDSHAKE_NOT_ISSUED;
+}
+
+bool tls_client_is_still_trusted(struct tls *tls, const struct tls_server *server)
+{
+    if (!tls || !tls->subject)
+        return true;
+    struct server_context *context =
+        tls->trust_id == server->trust_id ? NULL : tls_server_hold(server);
+    if (context) {
+        tls->is_distrusted = !client_trust_verify_again(context->ssl, tls->ssl);
+        tls->trust_id = context->trust_id;
+        server_context_release(context);
+    }
+    return !tls->is_distrusted;
 }
 
 struct slice tls_protocol(const struct tls *tls)

@@ -62,6 +62,17 @@ int tls_first_byte(const struct tls *tls);
 
 bool tls_is_resumed(const struct tls *tls);
 
+/* Whether the client is an authority that validates TLS-ALPN-01. It has shown no certificate, so
+ * its connection must carry no data. */
+bool tls_is_challenge(const struct tls *tls);
+
+/* Whether the handshake failed because ACME has no certificate for it yet. */
+bool tls_lacks_certificate(const struct tls *tls);
+
+/* Verifies the client's certificate again if the server's authorities or revocation lists have
+ * changed since it was last verified. True without a certificate, or if `tls` is NULL. */
+bool tls_client_is_still_trusted(struct tls *tls, const struct tls_server *server);
+
 /* The results of the handshake. Each is empty if absent, and is valid as long as `tls`. */
 struct slice tls_protocol(const struct tls *tls);
 struct slice tls_server_name(const struct tls *tls);

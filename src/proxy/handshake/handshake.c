@@ -109,6 +109,31 @@ static void await_close(struct conn *conn)
         finish(handshake_of(conn), REJECTED_HANDSHAKE);
 }
 
+static void await_close_after_challenge(struct conn *conn)
+{
+    ssize_t length = conn_discard(conn);
+    if (length == CONN_EOF || length == CONN_BROKEN)
+        finish(handshake_of(conn), CLOSED_FINISHED);
+}
+
+/* The handshake itself is the answer to TLS-ALPN-01. */
+static void end_challenge(struct handshake *handshake)
+{
+    conn_write_last(&handshake->conn, slice_of(""));
+    enter_step(handshake, await_close_after_challenge, REFUSAL_LINGER_TIMEOUT, CLOSED_FINISHED);
+}
+
+static void warn_of_missing_certificate(const struct handshake *handshake)
+{
+    static _Atomic nanos quiet_until;
+    struct server_name name = server_name_of(tls_server_name(handshake->conn.tls));
+    if (warning_is_due(&quiet_until, worker_now(handshake->session.worker)))
+        log_warning("listener %s: refused a handshake for %s, since %s; 'evenkeel certificates' "
+                    "says why",
+                    handshake->session.listener->record.name,
+                    name.string[0] ? name.string : "no name", tls_failure(handshake->conn.tls));
+}
+
 static void refuse_handshake(struct handshake *handshake)
 {
     struct conn *conn = &handshake->conn;
@@ -121,6 +146,8 @@ static void refuse_handshake(struct handshake *handshake)
     log_line(LOG_DEBUG, "listener %s: the handshake with %s failed: %s",
              handshake->session.listener->record.name,
              ip_format(&handshake->accepted.peers.client).string, tls_failure(conn->tls));
+    if (tls_lacks_certificate(conn->tls))
+        warn_of_missing_certificate(handshake);
     tls_free(tls_detach(conn));
     bool is_plain_http = config_of(handshake)->mode == MODE_HTTP && isupper(first_byte);
     conn_write_last(conn, slice_of(is_plain_http ? plain_http_refusal : ""));
@@ -136,6 +163,8 @@ static void continue_tls(struct conn *conn)
         handshake->waiting_since = clock_now(); /* the loop's time is from before the signature */
     if (progress == TLS_FAILED) {
         refuse_handshake(handshake);
+    } else if (progress == TLS_DONE && tls_is_challenge(conn->tls)) {
+        end_challenge(handshake);
     } else if (progress == TLS_DONE && !conn_is_congested(conn)) {
         session_count(&handshake->session,
                       tls_is_resumed(conn->tls) ? HANDSHAKES_RESUMED : HANDSHAKES_FULL, 1);
@@ -298,7 +327,7 @@ static struct session_wait get_wait(const struct session *session)
     enum waiting_for waiting_for = WAITING_FOR_HANDSHAKE;
     if (conn->on_ready == await_client_slot)
         waiting_for = WAITING_FOR_NOTHING;
-    else if (conn->on_ready == await_close)
+    else if (conn->on_ready == await_close || conn->on_ready == await_close_after_challenge)
         waiting_for = WAITING_FOR_CLOSE;
     else if (conn->tls && tls_is_queued(conn->tls))
         waiting_for = WAITING_FOR_CPU;

@@ -74,37 +74,58 @@ static int by_preference(const void *left, const void *right)
     return (a > b) - (a < b);
 }
 
-/* The first certificate; of a folder or glob, the first that is valid. */
-static const struct certificate_config *default_of(const struct listener_tls *tls)
+void load_certificates(struct reader *reader, struct listener_tls *tls)
 {
-    const struct certificate_config *first = tls->certificates.items;
-    ARRAY_EACH (certificate, tls->certificates) {
-        if (certificate->item == first->item && certificate->is_valid)
-            return certificate;
-    }
-    return first;
-}
-
-void set_up_certificates(struct reader *reader, struct listener_tls *tls, struct tls_server *server)
-{
+    tls->written.items = tls->certificates.items;
+    tls->written.count = tls->certificates.count;
     load_all(reader, tls);
     drop_repeats(reader, tls);
-    ARRAY_OF(const struct certificate_config *) order;
-    if (tls->certificates.count == 0 ||
-        !(order.items = arena_allocate(reader->arena, tls->certificates.count, sizeof(void *))))
-        return;
-    order.count = 0;
-    ARRAY_EACH (certificate, tls->certificates) {
+    ARRAY_EACH (certificate, tls->certificates)
         check_dates(reader, certificate);
-        order.items[order.count++] = certificate;
+}
+
+/* The first certificate; of a folder or glob, the first that is valid. */
+static const struct certificate_config *default_of(const struct certificate_config *all,
+                                                   size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (all[i].item == all[0].item && all[i].is_valid)
+            return &all[i];
     }
-    qsort(order.items, order.count, sizeof(void *), by_preference);
-    ARRAY_EACH (each, order)
-        report_if_unusable(reader, &(*each)->cert,
-                           tls_server_add(server, (*each)->credential, (*each)->is_valid));
+    return all;
+}
+
+static void add_all(struct reader *reader, struct server_context *context,
+                    struct certificate_config *all, size_t count)
+{
+    const struct certificate_config **order = arena_allocate(reader->arena, count, sizeof(void *));
+    if (!order)
+        return;
+    for (size_t i = 0; i < count; i++)
+        order[i] = &all[i];
+    qsort(order, count, sizeof(void *), by_preference);
+    for (size_t i = 0; i < count; i++)
+        report_if_unusable(reader, &order[i]->cert,
+                           server_context_add(context, order[i]->credential, order[i]->is_valid));
     if (reader->problems->has_error)
         return;
-    reader->arena->failed |= !tls_server_set_default(server, default_of(tls)->credential);
-    ARRAY_EACH (certificate, tls->certificates)
-        certificate->is_replaced = !tls_server_presents(server, certificate->credential);
+    reader->arena->failed |=
+        !server_context_set_default(context, default_of(all, count)->credential);
+    for (size_t i = 0; i < count; i++)
+        all[i].is_replaced = !cert_table_presents(&context->certificates, all[i].credential);
+}
+
+struct server_context *build_context(struct reader *reader,
+                                     const struct tls_server_options *options,
+                                     const struct client_trust *trust,
+                                     struct certificate_config *certificates, size_t count)
+{
+    struct server_context *context = server_context_create(options, trust);
+    if (context && count > 0)
+        add_all(reader, context, certificates, count);
+    reader->arena->failed |= !context || context->arena.failed;
+    if (!reader->arena->failed && !reader->problems->has_error)
+        return context;
+    server_context_release(context);
+    return NULL;
 }

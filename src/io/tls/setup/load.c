@@ -1,10 +1,5 @@
 #include "io/tls/setup/load.h"
 
-static void finish_credential(void *credential)
-{
-    credential_finish(credential);
-}
-
 static bool has_no_fault(struct reader *reader, const struct pem_file *file, const char *fault)
 {
     if (fault)
@@ -15,8 +10,8 @@ static bool has_no_fault(struct reader *reader, const struct pem_file *file, con
 struct credential *load_chain(struct reader *reader, const struct pem_file *file)
 {
     struct credential *credential =
-        file->content.data ? arena_allocate(reader->arena, 1, sizeof *credential) : NULL;
-    if (!credential || !arena_adopt(reader->arena, credential, finish_credential))
+        file->content.data ? credential_keep(reader->arena, &(struct credential){0}) : NULL;
+    if (!credential)
         return NULL;
     return has_no_fault(reader, file, credential_read_chain(credential, file->content)) ? credential
                                                                                         : NULL;
@@ -53,9 +48,8 @@ void check_dates(struct reader *reader, struct certificate_config *config)
     time_t now = time(NULL);
     config->expires_at = credential_valid_until(config->credential);
     if (config->expires_at < now)
-        report_warning(reader->problems, file->node->position,
-                       "%s expired on %.10s; renew it, and reload", file->path,
-                       timestamp_of(config->expires_at * SECOND).string);
+        report_warning(reader->problems, file->node->position, "%s expired on %.10s; renew it",
+                       file->path, timestamp_of(config->expires_at * SECOND).string);
     else if (credential_valid_from(config->credential) > now)
         report_warning(reader->problems, file->node->position,
                        "%s is not valid yet; check this machine's clock", file->path);

@@ -4,6 +4,7 @@
 #include "config/verify/verify.h"
 #include "io/tls/setup/certificates.h"
 #include "io/tls/setup/load.h"
+#include "io/tls/setup/trust.h"
 
 static struct slice list_protocols(struct reader *reader, const struct listener_config *listener)
 {
@@ -22,14 +23,18 @@ static struct slice list_protocols(struct reader *reader, const struct listener_
     return list;
 }
 
-static void set_ciphers(struct reader *reader, const struct listener_tls *tls, SSL_CTX *context)
+/* Returns whether OpenSSL accepts them. */
+static bool check_ciphers(struct reader *reader, const struct listener_tls *tls)
 {
+    SSL_CTX *context = tls_context_create(reader->arena, TLS_server_method());
+    if (!context)
+        return false;
     struct position position = position_of(&tls->section, "ciphers");
     const char *reason = tls_context_set_ciphers(context, tls->ciphers);
     if (reason) {
         report_error(reader->problems, position, "ciphers: %s; 'openssl ciphers' lists their names",
                      reason);
-        return;
+        return false;
     }
     bool has_variable = node_get(tls->section.node, "ciphers")->variable != NULL;
     for (struct slice rest = slice_of(tls->ciphers); rest.length > 0;) {
@@ -41,24 +46,29 @@ static void set_ciphers(struct reader *reader, const struct listener_tls *tls, S
                                ? "for TLS 1.3, list the suites to keep"
                                : "'openssl ciphers' lists the names of ciphers");
     }
+    return true;
 }
 
 const struct tls_server *tls_set_up_server(struct reader *reader, struct listener_config *listener)
 {
-    const struct listener_tls *tls = &listener->tls;
+    struct listener_tls *tls = &listener->tls;
     struct tls_server *server = tls_server_create(reader->arena, tls->policy);
     if (!server)
         return NULL;
-    server->protocols = list_protocols(reader, listener);
-    if (tls->min_version == TLS_1_3)
-        SSL_CTX_set_min_proto_version(server->context, TLS1_3_VERSION);
-    if (tls->ciphers)
-        set_ciphers(reader, tls, server->context);
-    const struct credential *cas = load_chain(reader, &tls->client_ca);
-    if (cas)
-        reader->arena->failed |=
-            !tls_server_verify_clients(server, cas, tls->client_auth == CLIENT_AUTH_REQUIRED);
-    set_up_certificates(reader, &listener->tls, server);
+    server->options = (struct tls_server_options){
+        .protocols = list_protocols(reader, listener),
+        .ciphers = tls->ciphers && check_ciphers(reader, tls) ? tls->ciphers : NULL,
+        .acme_id = tls->acme_id,
+        .needs_tls_1_3 = tls->min_version == TLS_1_3,
+        .has_tickets = tls->session_tickets,
+    };
+    tls->trust = load_trust(reader, &tls->client_ca, &tls->client_crl,
+                            tls->client_auth == CLIENT_AUTH_REQUIRED);
+    load_certificates(reader, tls);
+    struct server_context *context = build_context(
+        reader, &server->options, &tls->trust, tls->certificates.items, tls->certificates.count);
+    if (context)
+        tls_server_switch(server, context);
     return server;
 }
 
