@@ -13,7 +13,7 @@ sanitize_address := -fsanitize=address,undefined -fno-sanitize-recover=all -fno-
 sanitize_thread := -fsanitize=thread
 
 packages := libevent_core yaml-0.1 openssl libnghttp2 jansson libpcre2-8 zlib hiredis libcares \
-	sqlite3 libzstd libbrotlienc
+	sqlite3 libzstd libbrotlienc libcrypt
 # Only evenkeel-crawler links these.
 crawler_packages := libcurl gumbo libxml-2.0 icu-uc
 project_flags = -std=gnu17 -D_GNU_SOURCE -DEVENKEEL_VERSION='"$(VERSION)"' -Isrc -pthread \

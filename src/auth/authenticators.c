@@ -84,7 +84,7 @@ static bool uses_state(const authenticator_list *list, const struct auth_state *
 }
 
 void authenticators_activate(const authenticator_list *list, struct registry *states,
-                             struct loop *control)
+                             struct loop *control, struct upstream_context *worker)
 {
     LIST_EACH (node, &states->records) {
         struct auth_state *state = RECORD_AT(node, struct auth_state);
@@ -95,6 +95,6 @@ void authenticators_activate(const authenticator_list *list, struct registry *st
     }
     ARRAY_EACH (authenticator, *list) {
         if (authenticator->kind->activate)
-            authenticator->kind->activate(authenticator, control);
+            authenticator->kind->activate(authenticator, control, worker);
     }
 }

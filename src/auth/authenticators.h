@@ -17,4 +17,4 @@ bool authenticators_build(authenticator_list *list, const struct config *config,
 /* Makes these authenticators the current ones, and deactivates every other state. The generation
  * that was current must still be in memory. */
 void authenticators_activate(const authenticator_list *list, struct registry *states,
-                             struct loop *control);
+                             struct loop *control, struct upstream_context *worker);

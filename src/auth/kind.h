@@ -9,6 +9,7 @@
 #include "config/config.h"
 #include "observe/end_reason.h"
 #include "route/identity.h"
+#include "upstream/client.h"
 #include "upstream/context.h"
 #include "upstream/message.h"
 #include "upstream/pool/pool.h"
@@ -34,14 +35,15 @@ struct auth_check {
     struct request_message *message; /* the outcome's text goes in its arena */
     struct upstream_context *worker;
     struct generation_ref *generation; /* in which to look pools up; valid only during the start */
-    const struct peers *peers;
+    struct upstream_client client;
+    struct slice path; /* in normal form, if it is not the request's own that is guarded */
     void (*on_done)(void *owner); /* called from the loop, if the start left the check undecided */
     void *owner;
 
     /* The outcome. */
     bool is_done;
     enum end_reason refusal;  /* NOT_ENDED if the request may pass */
-    const char *detail;       /* why not; static, and shown to the client unless it is a 503 */
+    const char *detail;       /* why not, or NULL; the client sees it unless it gets a 503 */
     struct slice challenge;   /* for WWW-Authenticate; may be empty */
     struct identity identity; /* if it may pass */
 
@@ -65,8 +67,10 @@ struct auth_kind {
      * not change the state. Returns false when memory runs out. */
     bool (*build)(struct authenticator *authenticator, const struct auth_builder *builder);
     /* The authenticator is now the current one for its state, and stays in memory until the next
-     * call of this function or of `deactivate`. Work in the background starts here. */
-    void (*activate)(const struct authenticator *authenticator, struct loop *control);
+     * call of this function or of `deactivate`. Work in the background starts here. From the
+     * control loop's next turn, it may run fetches on `worker`. */
+    void (*activate)(const struct authenticator *authenticator, struct loop *control,
+                     struct upstream_context *worker);
     /* The file no longer has the entry, or the daemon is stopping. Checks may still be running. */
     void (*deactivate)(void *state);
 

@@ -21,6 +21,7 @@ enum event_kind {
     EVENT_REDIS,
     EVENT_STATE,
     EVENT_TRACING,
+    EVENT_AUTH,
     EVENT_KIND_COUNT
 };
 

@@ -18,7 +18,7 @@ enum log_field_type {
     TEXT(listener) TEXT(route) TEXT(method) TEXT(host) TEXT(target) TEXT(protocol) TEXT(pool) \
     TEXT(backend) TEXT(ended_by) TEXT(reason) TEXT(request_id) TEXT(referer) TEXT(user_agent) \
     TEXT(application) TEXT(grpc_status) TEXT(cache) TEXT(priority) TEXT(limit) TEXT(detail) \
-    TEXT(trace_id)
+    TEXT(trace_id) TEXT(user)
 
 /* A row has an identifier, the object that holds the field, its key and its type. */
 #define LOG_FIELDS(ROW, TEXT) \

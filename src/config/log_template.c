@@ -31,6 +31,8 @@ static enum log_field field_of(const struct value *value)
         return LOG_FIELD_request_id;
     case VALUE_ROUTE_NAME:
         return LOG_FIELD_route;
+    case VALUE_USER:
+        return LOG_FIELD_user;
     case VALUE_BACKEND_NAME:
         return LOG_FIELD_backend;
     case VALUE_STATUS:
@@ -51,8 +53,8 @@ static enum masking masking_of(const struct value *value, const struct access_lo
                                                                    : MASK_URLS;
     if (name_is_among(value->name, config->hide))
         return MASK_ALL;
-    bool is_shown =
-        (is_header || value->kind == VALUE_COOKIE) && name_is_among(value->name, config->show);
+    bool is_shown = (is_header || value->kind == VALUE_COOKIE || value->kind == VALUE_CLAIM) &&
+                    name_is_among(value->name, config->show);
     return masking == MASK_ALL && is_shown ? MASK_URLS : masking;
 }
 

@@ -240,7 +240,7 @@ void change_commit(struct daemon *daemon, struct change *change)
     fixed_settings_compare(&daemon->fixed_settings, config, &daemon->needs_restart);
     runtime_activate(&daemon->runtime, change->generation, clock_now());
     authenticators_activate(&change->generation->authenticators, &daemon->runtime.auth_states,
-                            &daemon->loop);
+                            &daemon->loop, &daemon->workers.items[0].context.upstream);
     certificates_commit(daemon);
     daemon_acme_commit(daemon);
     state_restore_observations(&daemon->runtime, change->state, clock_now());

@@ -206,7 +206,8 @@ static void stop(struct daemon *daemon)
     task_queue_stop(&daemon->tasks);
     daemon_acme_finish(daemon);
     certificates_finish(daemon);
-    authenticators_activate(&(authenticator_list){0}, &daemon->runtime.auth_states, &daemon->loop);
+    authenticators_activate(&(authenticator_list){0}, &daemon->runtime.auth_states, &daemon->loop,
+                            NULL);
     workers_abort_sessions(&daemon->workers); /* while tails can still show them */
     stats_socket_close(daemon);
     prober_stop(&daemon->prober);

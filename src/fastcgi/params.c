@@ -81,6 +81,8 @@ static void add_client(const struct params *params, const struct fastcgi_request
 {
     const struct ip *client = &request->request->client;
     add(params, "REMOTE_ADDR", request_client_text(request->request));
+    if (request_user(request->request).length > 0)
+        add(params, "REMOTE_USER", request_user(request->request));
     if (memcmp(client, &request->peers->client, sizeof *client) == 0)
         add_port(params, "REMOTE_PORT", request->peers->client_port);
 }

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "base/log.h"
+#include "route/template.h"
 
 #define DRY_RUN_LOG_INTERVAL (10 * SECOND)
 #define WAIT_WHEN_REDIS_IS_DOWN SECOND
@@ -43,13 +44,19 @@ static bool queues(const struct limit_config *config)
     return config->on_excess == ON_EXCESS_QUEUE && !config->dry_run;
 }
 
+static bool awaits_user(const struct admission *admission, const struct limit *limit)
+{
+    return admission->will_sign_in && template_uses(limit->config->key.template, AUTH_VALUES);
+}
+
 /* The order in which limits are checked. Local limits that refuse at once come first, so that a
  * request that they refuse neither queues nor calls Redis. A leaky bucket that queues comes last,
- * since a later wait would spoil its even spacing. */
-static int rank_of(const struct limit *limit)
+ * since a later wait would spoil its even spacing. Those that await a user follow all the rest. */
+static int rank_of(const struct admission *admission, const struct limit *limit)
 {
     const struct limit_config *config = limit->config;
-    return config->shared + 2 * queues(config) + 2 * config->algorithm->spaces_evenly;
+    return config->shared + 2 * queues(config) + 2 * config->algorithm->spaces_evenly +
+           8 * awaits_user(admission, limit);
 }
 
 void admission_init(struct admission *admission, struct admission_context *context,
@@ -88,7 +95,9 @@ bool admission_add_for(struct admission *admission, const limit_list *limits,
         if (admission->count == LENGTH_OF(admission->charges))
             return false;
         size_t at = admission->count++;
-        for (; at > 0 && rank_of(admission->charges[at - 1].limit) > rank_of(limit); at--)
+        for (; at > 0 &&
+               rank_of(admission, admission->charges[at - 1].limit) > rank_of(admission, limit);
+             at--)
             admission->charges[at] = admission->charges[at - 1];
         admission->charges[at] = (struct limit_charge){.limit = limit, .request = request};
     }
@@ -135,10 +144,17 @@ static void stop_waiting(struct admission *admission)
 
 void admission_cancel(struct admission *admission)
 {
-    if (!admission_is_waiting(admission))
+    if (admission->state == ADMISSION_AWAITING_USER) {
+        for (size_t i = 0; i < admission->position; i++) {
+            release(admission, &admission->charges[i]);
+            count(admission, admission->charges[i].limit, LIMIT_ADMITTED);
+        }
+    } else if (admission_is_waiting(admission)) {
+        stop_waiting(admission);
+        refund_all(admission);
+    } else {
         return;
-    stop_waiting(admission);
-    refund_all(admission);
+    }
     admission->state = ADMISSION_REFUSED;
 }
 
@@ -190,7 +206,7 @@ static nanos known_wait_for(const struct admission *admission, const struct limi
     const struct limit *limit = charge->limit;
     struct address_key buffer;
     struct slice key = limit_key_of(limit, charge->request, &buffer);
-    if (limit->config->dry_run || queues(limit->config))
+    if (limit->config->dry_run || queues(limit->config) || awaits_user(admission, limit))
         return 0;
     return limit->config->shared ? redis_cached_wait(&admission->context->redis, limit, key)
                                  : limiter_wait(limit->state->limiter,
@@ -424,8 +440,10 @@ static bool issue_permit(struct admission *admission)
 static void proceed(struct admission *admission)
 {
     while (admission->state == ADMISSION_ALLOWED && admission->position < admission->count) {
-        bool is_shared = current_charge(admission)->limit->config->shared;
-        if (try_locally(admission, is_shared && is_live(admission)))
+        const struct limit *limit = current_charge(admission)->limit;
+        if (awaits_user(admission, limit))
+            admission->state = ADMISSION_AWAITING_USER;
+        else if (try_locally(admission, limit->config->shared && is_live(admission)))
             query_redis(admission);
     }
     if (admission->state != ADMISSION_ALLOWED)
@@ -474,7 +492,8 @@ bool admission_copy_limits(struct admission *admission, struct arena *arena)
     bool may_wait = false;
     for (size_t i = 0; i < admission->count; i++) {
         const struct limit_config *config = admission->charges[i].limit->config;
-        may_wait |= config->shared || queues(config);
+        may_wait |=
+            config->shared || queues(config) || awaits_user(admission, admission->charges[i].limit);
     }
     for (size_t i = 0; may_wait && i < admission->count; i++)
         admission->charges[i].limit = copy_limit(admission->charges[i].limit, arena);
@@ -486,6 +505,16 @@ void admission_begin(struct admission *admission)
     if (admission->count == 0 || admission->context->mode == ADMIT_UNCOUNTED)
         return;
     put_known_refusal_first(admission);
+    init_limit_request(admission);
+    proceed(admission);
+}
+
+void admission_continue(struct admission *admission)
+{
+    admission->will_sign_in = false;
+    admission->state = ADMISSION_ALLOWED;
+    for (size_t i = admission->position; i < admission->count; i++)
+        admission->charges[i].request->identity = admission->request->identity;
     init_limit_request(admission);
     proceed(admission);
 }

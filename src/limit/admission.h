@@ -10,6 +10,7 @@ enum admission_state {
     ADMISSION_ALLOWED,
     ADMISSION_QUEUED,
     ADMISSION_AWAITING_REDIS,
+    ADMISSION_AWAITING_USER, /* the next limit counts by who signs in; see admission_continue */
     ADMISSION_REFUSED,
 };
 
@@ -54,6 +55,7 @@ struct admission {
     struct admission_context *context;
     struct request *request;
     void (*on_change)(struct admission *admission);
+    bool will_sign_in; /* the owner may set this before it adds limits */
     size_t count;
     size_t position;
     bool has_timer; /* `timer` and `wakeup` are initialised */
@@ -89,7 +91,11 @@ bool admission_copy_limits(struct admission *admission, struct arena *arena);
 /* Checks the limits. `on_change` is called later only if the admission is left waiting. */
 void admission_begin(struct admission *admission);
 
-/* Cancels a waiting admission and refunds its charges. The owner must still release any permit. */
+/* For ADMISSION_AWAITING_USER, once the request has signed in. */
+void admission_continue(struct admission *admission);
+
+/* Cancels a waiting admission and refunds its charges, unless it awaits a sign-in: a wrong password
+ * counts. The owner must still release any permit. */
 void admission_cancel(struct admission *admission);
 
 static inline bool admission_is_waiting(const struct admission *admission)

@@ -380,7 +380,7 @@ static void as_combined(struct log_formatter *formatter, const struct log_entry 
 {
     const struct log_entry_numbers *numbers = &entry->numbers;
     text_add_string(out, ip_is_known(&numbers->client) ? ip_format(&numbers->client).string : "-");
-    add_word(out, " - ", entry->application);
+    add_word(out, " - ", entry->application.length > 0 ? entry->application : entry->user);
     text_add_string(out, " [");
     add_time(formatter, STAMP_COMBINED, numbers->started_at + formatter->wall_clock_offset, out);
     add_word(out, "] \"", entry->method);

@@ -120,6 +120,7 @@ static struct slice read_from_request(struct line *line, const struct log_part *
         return read_header(line, part);
     case VALUE_COOKIE:
     case VALUE_GROUP:
+    case VALUE_CLAIM:
         return mask(line, value_read(value, &source), part->masking);
     default:
         return value_read(value, &source);

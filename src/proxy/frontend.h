@@ -27,6 +27,7 @@ struct frontend {
     struct route *routes;       /* in the order of the configuration's `routes` */
     struct bind *binds;         /* in the order of `bind` */
     bool protects_by_path;      /* the path may decide whether a request is refused or limited */
+    bool authenticates;         /* some route has an authenticator */
     const struct applications *applications;
     ARRAY_OF(const struct frontend *) passthroughs; /* TCP listeners that route TLS here by name */
 };

@@ -48,6 +48,10 @@ void request_copy(struct request *copy, const struct request *original,
     copy->target = ARENA_JOIN(arena, original->target);
     copy->cached_target = ARENA_JOIN(arena, original->cached_target);
     copy->path = ARENA_JOIN(arena, original->path);
+    struct identity *identity = original->identity ? arena_take(arena, sizeof *identity) : NULL;
+    if (identity)
+        *identity = identity_copy(original->identity, arena);
+    copy->identity = identity;
     if (!ARENA_ARRAY(arena, copy->groups, original->groups.count))
         return;
     ARRAY_EACH (group, original->groups) {

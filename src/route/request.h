@@ -4,6 +4,7 @@
 
 #include "base/address.h"
 #include "http/head.h"
+#include "route/identity.h"
 #include "route/priority.h"
 #include "route/regex.h"
 
@@ -22,9 +23,10 @@ struct request {
     struct slice host;            /* in lower case, without port or final dot */
     struct slice path;            /* normalised; empty for OPTIONS * */
     struct slice application;     /* the application's name, once the API key is checked */
-    struct slice scheme;          /* "http" or "https", as the client used it */
-    struct slice id;              /* for X-Request-Id and the logs */
-    struct slice client_subject;  /* of the client's TLS certificate; empty if there is none */
+    const struct identity *identity; /* NULL until the request has signed in */
+    struct slice scheme;             /* "http" or "https", as the client used it */
+    struct slice id;                 /* for X-Request-Id and the logs */
+    struct slice client_subject;     /* of the client's TLS certificate; empty if there is none */
     /* These three are filled only if the configuration names such values. */
     struct slice client_certificate; /* PEM, percent-encoded */
     struct slice tls_version;
@@ -71,6 +73,11 @@ void request_read_head(struct request *request, const struct http_head *head, st
 static inline struct slice request_target_for_backend(const struct request *request)
 {
     return request->cached_target.length > 0 ? request->cached_target : request->target;
+}
+
+static inline struct slice request_user(const struct request *request)
+{
+    return request->identity ? request->identity->user : slice_of("");
 }
 
 /* Makes `copy` the same request, with all its text in `arena`. `head` is a copy of its head. */

@@ -26,6 +26,8 @@ static const char *const spellings[VALUE_KIND_COUNT] = {
     [VALUE_TLS_VERSION] = "tls.version",
     [VALUE_CLIENT_SUBJECT] = "tls.client_subject",
     [VALUE_CLIENT_CERTIFICATE] = "tls.client_certificate",
+    [VALUE_USER] = "auth.user",
+    [VALUE_CLAIM] = "auth.claim." ANY_NAME,
     [VALUE_ROUTE_NAME] = "route.name",
     [VALUE_BACKEND_NAME] = "backend.name",
     [VALUE_STATUS] = "response.status",
@@ -152,6 +154,10 @@ static struct slice read_or_null(const struct value *value, const struct value_s
         return request->client_subject;
     case VALUE_CLIENT_CERTIFICATE:
         return request->client_certificate;
+    case VALUE_USER:
+        return request_user(request);
+    case VALUE_CLAIM:
+        return request->identity ? identity_claim(request->identity, value->name) : slice_of("");
     case VALUE_ROUTE_NAME:
         return request->route_name;
     case VALUE_BACKEND_NAME:

@@ -25,6 +25,8 @@ enum value_kind {
     VALUE_TLS_VERSION,
     VALUE_CLIENT_SUBJECT,
     VALUE_CLIENT_CERTIFICATE,
+    VALUE_USER,
+    VALUE_CLAIM,
     VALUE_ROUTE_NAME,
     VALUE_BACKEND_NAME,
     VALUE_STATUS,
@@ -36,13 +38,14 @@ enum value_kind {
 /* Sets of kinds. */
 #define VALUE_SET(kind) (1U << (kind))
 #define TLS_VALUES (VALUE_SET(VALUE_CLIENT_CERTIFICATE + 1) - VALUE_SET(VALUE_SNI))
+#define AUTH_VALUES (VALUE_SET(VALUE_USER) | VALUE_SET(VALUE_CLAIM))
 #define RESPONSE_VALUES (VALUE_SET(VALUE_RESPONSE_HEADER + 1) - VALUE_SET(VALUE_BACKEND_NAME))
 #define CONNECTION_VALUES \
     (VALUE_SET(VALUE_CLIENT_IP) | VALUE_SET(VALUE_CLIENT_PORT) | VALUE_SET(VALUE_SNI))
 
 struct value {
     enum value_kind kind;
-    struct slice name; /* of the header, cookie, parameter, group or field; it ends in NUL */
+    struct slice name; /* of the header, cookie, parameter, group, claim or field; it ends in NUL */
 };
 
 /* What values are read from. Only `request` is required. */

@@ -65,7 +65,9 @@ static bool has_valid_name(const struct value *value)
 {
     if (!strstr(value_spelling(value->kind), "NAME"))
         return true;
-    return value->kind == VALUE_PARAMETER ? value->name.length > 0 : http_is_token(value->name);
+    return value->kind == VALUE_PARAMETER || value->kind == VALUE_CLAIM
+               ? value->name.length > 0
+               : http_is_token(value->name);
 }
 
 /* `written` is "${NAME}" or "${NAME:-default}". */
@@ -91,6 +93,11 @@ static bool read_part(struct reader *reader, const struct node *node, struct sli
     else if (!has_valid_name(&part->value))
         report_error(reader->problems, node->position,
                      "${%s} needs a valid name; use letters, digits, - and _", spelling);
+    else if (VALUE_SET(part->value.kind) & AUTH_VALUES & ~known)
+        report_error(reader->problems, node->position,
+                     "${%s} is not known yet here, since the request has not signed in; send it in "
+                     "request_headers",
+                     spelling);
     else if (!(known & VALUE_SET(part->value.kind)))
         report_error(reader->problems, node->position,
                      "${%s} is not known until there is a response; use it in response_headers",
@@ -224,7 +231,8 @@ static void read_rewrite(struct reader *reader, const struct setting *setting,
                      "holds a space or a control character; escape it as %%20");
         return;
     }
-    read_into(reader, setting, node, PLACE_TARGET, value);
+    *(const struct template **)value =
+        read_template(reader, setting->name, node, PLACE_TARGET, KNOWN_BEFORE_SIGN_IN);
     warn_of_leading_value(reader, node, *(const struct template **)value);
 }
 

@@ -4,7 +4,9 @@
 #include "config/setting.h"
 #include "route/template.h"
 
-/* For `known`: the values that exist before there is a response, after, and at the very end. */
+/* For `known`: the values that exist at first, before there is a response, after, and at the very
+ * end. */
+#define KNOWN_BEFORE_SIGN_IN (KNOWN_IN_REQUEST & ~AUTH_VALUES)
 #define KNOWN_IN_REQUEST (KNOWN_IN_RESPONSE & ~RESPONSE_VALUES)
 #define KNOWN_IN_RESPONSE (KNOWN_IN_LOG & ~VALUE_SET(VALUE_LOG_FIELD))
 #define KNOWN_IN_LOG (~0U)

@@ -11,6 +11,14 @@ static void verify_forward_auth(struct reader *reader, struct config *config UNU
         !is_misspelt_in(&auth_section, auth->section.node, "pool"))
         report_error(reader->problems, auth->section.node->position,
                      "this auth entry has no 'pool'; name the pool of the service to ask");
+    const unsigned own_kinds = HOP_BY_HOP_KINDS | KIND(FIELD_HOST) | KIND(FIELD_CONTENT_LENGTH) |
+                               KIND(FIELD_EXPECT) | KIND(FIELD_EVENKEEL);
+    ARRAY_EACH (name, auth->forward.copy_headers) {
+        if (KIND(http_field_kind_of(*name)) & own_kinds)
+            report_error(reader->problems, position_of(&auth->section, "copy_headers"),
+                         "%.*s cannot be copied, since evenkeel sets it itself; remove it",
+                         SLICE_ARGS(*name));
+    }
 }
 
 /* The part of struct auth_config that each type's settings fill. */
@@ -49,6 +57,54 @@ static void refuse_reserved_name(struct reader *reader, const struct auth_config
     }
 }
 
+/* The names that clients use for purposes of their own are replaced only where a route sets them.
+ */
+static void add_identity_header(struct config *config, struct slice name, struct arena *arena)
+{
+    const unsigned kinds = KIND(FIELD_OTHER) | KIND(FIELD_FORWARDED_OTHER);
+    slice_list *names = &config->identity_headers;
+    if (!(KIND(http_field_kind_of(name)) & kinds) || slice_is_any_case(name, "X-API-Key") ||
+        slice_is_any_case(name, "User-Agent"))
+        return;
+    ARRAY_EACH (each, *names) {
+        if (http_names_are_alike(*each, name))
+            return;
+    }
+    slice_list longer;
+    if (!ARENA_ARRAY(arena, longer, names->count + 1))
+        return;
+    ARRAY_EACH (each, *names)
+        longer.items[longer.count++] = *each;
+    longer.items[longer.count++] = name;
+    *names = longer;
+}
+
+static void add_edited_headers(struct config *config, const struct header_edits *edits,
+                               struct arena *arena)
+{
+    const header_edit_list *lists[] = {&edits->set, &edits->add};
+    for (size_t i = 0; i < LENGTH_OF(lists); i++) {
+        ARRAY_EACH (edit, *lists[i]) {
+            if (template_uses(edit->template, AUTH_VALUES))
+                add_identity_header(config, edit->name, arena);
+        }
+    }
+}
+
+/* An open route or listener may lead to the same backends, so these go for the whole file. */
+static void find_identity_headers(struct config *config, struct arena *arena)
+{
+    ARRAY_EACH (auth, config->auth) {
+        ARRAY_EACH (name, auth->forward.copy_headers)
+            add_identity_header(config, *name, arena);
+    }
+    ARRAY_EACH (listener, config->listeners) {
+        add_edited_headers(config, &listener->http.request_headers, arena);
+        ARRAY_EACH (route, listener->routes)
+            add_edited_headers(config, &route->http.request_headers, arena);
+    }
+}
+
 void verify_auth(struct reader *reader, struct config *config)
 {
     ARRAY_EACH (auth, config->auth) {
@@ -61,4 +117,5 @@ void verify_auth(struct reader *reader, struct config *config)
         refuse_keys_of_other_types(reader, auth);
         types[auth->type].verify(reader, config, auth);
     }
+    find_identity_headers(config, reader->arena);
 }

@@ -33,7 +33,7 @@ static const struct spelling nginx_log_variables[] = {
     {"time_local", "${log.time_local}"},
     {"time_iso8601", "${log.time_iso8601}"},
     {"msec", "${log.time_unix}"},
-    {"remote_user", "${log.application}"},
+    {"remote_user", "${auth.user}"},
     {"request", "${log.request_line}"},
     {"server_protocol", "${log.protocol}"},
     {"request_length", "${log.bytes_in}"},

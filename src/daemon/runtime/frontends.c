@@ -123,11 +123,13 @@ static bool build_frontend(struct runtime *runtime, struct generation *generatio
         return false;
     bool routes_by_path = false;
     bool has_protected = is_protected(&frontend->default_route);
+    frontend->authenticates = frontend->default_route.authenticator != NULL;
     for (size_t i = 0; i < config->routes.count; i++) {
         const struct route_config *route_config = &config->routes.items[i];
         frontend->routes[i] = build_route(generation, frontend, route_config);
         routes_by_path |= route_has_path_match(route_config);
         has_protected |= is_protected(&frontend->routes[i]);
+        frontend->authenticates |= frontend->routes[i].authenticator != NULL;
     }
     frontend->protects_by_path = routes_by_path && has_protected;
     frontend->applications = &generation->applications;

@@ -128,6 +128,10 @@ static void copy_route_settings(struct pipeline_builder *builder)
     const char *name = builder_copy_string(builder, builder->config->section.name);
     pipeline->route_name = slice_of(name ? name : "");
     pipeline->is_logged = route_is_logged(builder->listener, builder->config);
+    pipeline->identity_headers =
+        pipeline->parent
+            ? pipeline->parent->identity_headers
+            : slice_list_copy(builder->generation->config->identity_headers, builder->arena);
     pipeline->priority = route_priority(builder->listener, builder->config);
     pipeline->body_timeout = own->body ? own->body : builder->listener->timeouts.body;
     pipeline->tunnel_timeout = own->tunnel ? own->tunnel : builder->listener->timeouts.tunnel;

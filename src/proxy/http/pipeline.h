@@ -21,10 +21,12 @@ struct pipeline {
     ARRAY_OF(struct filter) filters;
     struct upstream_target *targets; /* a list of all that the stages use */
     error_page_list error_pages;     /* those of the parent apply too */
+    slice_list identity_headers;     /* see struct config; in the memory of the first ancestor */
     nanos body_timeout;
     nanos tunnel_timeout;
     enum priority priority;
     bool buffers_responses;
+    bool has_user_limits;
     bool is_logged;
     struct arena arena;
 };

@@ -119,6 +119,11 @@ enum stage_result exchange_end(struct exchange *exchange, enum end_reason reason
 enum stage_result exchange_reject(struct exchange *exchange, enum end_reason reason,
                                   struct http_fault fault);
 
+/* Ends the exchange with a refusal that is no fault of the request's form. `detail` says why, in
+ * the access log and on a page below 500, and may be NULL. */
+enum stage_result exchange_refuse(struct exchange *exchange, enum end_reason reason,
+                                  const char *detail);
+
 /* Gives the error page one more field, such as Retry-After. */
 void exchange_set_error_field(struct exchange *exchange, const char *name, struct slice value);
 

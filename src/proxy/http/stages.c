@@ -11,6 +11,8 @@
     ROW(access)          /* allowed networks and API keys */ \
     ROW(max_body)        /* 413 */ \
     ROW(limits)          /* rate and concurrency limits */ \
+    ROW(auth)            /* after limits, so that they count wrong passwords too */ \
+    ROW(user_limits)     /* the limits that count by who has signed in */ \
     ROW(short_link)      /* answers a known code, before the request is edited or mirrored */ \
     ROW(forwarded)       /* X-Forwarded-For and its like */ \
     ROW(replace_prefix)  \

@@ -118,6 +118,14 @@ enum stage_result exchange_reject(struct exchange *exchange, enum end_reason rea
     return exchange_end(exchange, reason);
 }
 
+enum stage_result exchange_refuse(struct exchange *exchange, enum end_reason reason,
+                                  const char *detail)
+{
+    if (exchange_is_active(exchange) && detail)
+        exchange->log.detail = ARENA_JOIN(&exchange->arena, slice_of(detail));
+    return exchange_end(exchange, reason);
+}
+
 void exchange_set_error_field(struct exchange *exchange, const char *name, struct slice value)
 {
     exchange->error_field = (struct http_field){slice_of(name), ARENA_JOIN(&exchange->arena, value),

@@ -102,6 +102,17 @@ static void read_tls(struct request *request, const struct session *session, uns
         request->arena->failed |= !tls_client_certificate(tls, &request->client_certificate);
 }
 
+/* The list of fields is moved first, since the access log may share it. */
+void exchange_drop_identity_headers(struct exchange *exchange, struct http_head *head)
+{
+    ARRAY_EACH (name, exchange->pipeline->identity_headers) {
+        if (!http_head_find_alike(head, *name))
+            continue;
+        http_head_reserve(head, 0, &exchange->arena);
+        http_head_remove_alike(head, *name);
+    }
+}
+
 void exchange_identify_client(struct exchange *exchange)
 {
     const struct listener_config *listener = exchange->session->bind->frontend->config;
@@ -117,6 +128,7 @@ void exchange_identify_client(struct exchange *exchange)
         unsigned forged = is_trusted ? KIND(FIELD_FORWARDED_LOOKALIKE) : FORWARDING_KINDS;
         http_head_remove_kinds(&message->head,
                                KIND(FIELD_EVENKEEL) | KIND(FIELD_CGI_VARIABLE) | forged);
+        exchange_drop_identity_headers(exchange, &message->head);
         if (is_trusted)
             read_forwarding_fields(message, &listener->trusted_proxies);
     }

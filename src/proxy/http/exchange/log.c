@@ -59,6 +59,7 @@ static void describe_request(const struct exchange *exchange, struct log_entry *
         entry->numbers.client_port = 0; /* the port is that of a proxy in front */
     entry->numbers.client = request->client;
     entry->application = request->application;
+    entry->user = request_user(request);
     entry->request_id = request->id;
 
     const struct http_head *head =

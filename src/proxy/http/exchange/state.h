@@ -102,6 +102,9 @@ void exchange_detect_grpc(struct exchange *exchange);
 /* identity.c: works out the client's address, the scheme and the request's id. */
 void exchange_identify_client(struct exchange *exchange);
 
+/* identity.c: removes the fields that only a sign-in may set, from a head or from trailers. */
+void exchange_drop_identity_headers(struct exchange *exchange, struct http_head *head);
+
 /* log.c. Beginning returns false if the request is not one to record. */
 struct log_record {
     struct log_entry entry;

@@ -41,8 +41,11 @@ static void take_piece(struct exchange *exchange, const struct piece *piece)
 {
     count_received(exchange, piece->wire_size, piece->data.length);
     exchange->message.body.is_complete = piece->is_last;
-    if (piece->trailers) /* some servers merge trailers into the headers */
-        http_head_remove_kinds(piece->trailers, KIND(FIELD_CGI_VARIABLE));
+    if (piece->trailers) { /* some servers merge trailers into the headers */
+        http_head_remove_kinds(piece->trailers,
+                               KIND(FIELD_CGI_VARIABLE) | KIND(FIELD_AUTHORIZATION));
+        exchange_drop_identity_headers(exchange, piece->trailers);
+    }
 }
 
 void exchange_take_first_piece(struct exchange *exchange, const struct piece *first)

@@ -2,9 +2,10 @@
  * proxy sent is left as it is; the exchange has already removed those from anyone else. */
 #include <stdio.h>
 
+#include "http/escape.h"
 #include "proxy/http/pipeline.h"
 
-#define MAX_ADDED_FIELDS 8
+#define MAX_ADDED_FIELDS 9
 
 /* A redirect that keeps the request's host needs the Host that this step fills in. */
 static const void *compile(struct pipeline_builder *builder)
@@ -72,6 +73,9 @@ static enum stage_result run(struct exchange *exchange, const void *config UNUSE
         head, (struct http_field){SLICE("X-Request-Id"), request->id, .kind = FIELD_REQUEST_ID});
     add_own_field(head, "X-Evenkeel-Client-Subject", request->client_subject);
     add_own_field(head, "X-Evenkeel-Application", request->application);
+    if (request->identity)
+        add_own_field(head, "X-Evenkeel-User",
+                      escape_header(request->identity->user, "", request->arena));
 
     /* The backend gets the application's name in place of its key. */
     if (message->api_key_field && message_begin_edits(message))

@@ -1,10 +1,12 @@
-/* Takes a request through its rate and concurrency limits, and adds the RateLimit headers. */
+/* Takes a request through its rate and concurrency limits, and adds the RateLimit headers. The
+ * limits that count by who has signed in wait for a second step, which follows the auth step. */
 #include "proxy/http/steps/limits.h"
 
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "proxy/http/pipeline.h"
+#include "proxy/http/steps/auth/auth.h"
 
 struct limits_state {
     struct exchange *exchange;
@@ -57,6 +59,7 @@ static struct admission *get_admission(struct exchange *exchange)
         state->has_begun = false;
         admission_init(&state->admission, &exchange_worker(exchange)->admission,
                        exchange_request(exchange), on_admission_change);
+        state->admission.will_sign_in = exchange_pipeline(exchange)->has_user_limits;
     }
     return &state->admission;
 }
@@ -178,6 +181,16 @@ static enum stage_result conclude(struct exchange *exchange, struct admission *a
     return STAGE_NEXT;
 }
 
+/* A client that closes while it is in the queue gives up its place at once. */
+static enum stage_result await_admission(struct exchange *exchange, struct admission *admission)
+{
+    if (admission->state == ADMISSION_QUEUED && exchange_client_state(exchange).peer_ended)
+        return exchange_end(exchange, ABORTED_CLIENT_LEFT);
+    if (admission->state == ADMISSION_AWAITING_USER)
+        return STAGE_NEXT;
+    return admission_is_waiting(admission) ? STAGE_WAIT : conclude(exchange, admission);
+}
+
 static enum stage_result run(struct exchange *exchange, const void *config UNUSED, void **slot)
 {
     struct limits_state *state = *slot;
@@ -191,12 +204,7 @@ static enum stage_result run(struct exchange *exchange, const void *config UNUSE
         state->has_begun = true;
         admission_begin(&state->admission);
     }
-
-    /* A client that closes while it is in the queue gives up its place at once. */
-    struct admission *admission = &state->admission;
-    if (admission->state == ADMISSION_QUEUED && exchange_client_state(exchange).peer_ended)
-        return exchange_end(exchange, ABORTED_CLIENT_LEFT);
-    return admission_is_waiting(admission) ? STAGE_WAIT : conclude(exchange, admission);
+    return await_admission(exchange, &state->admission);
 }
 
 static void finish(struct exchange *exchange, void *state, struct log_entry *entry)
@@ -215,4 +223,30 @@ const struct stage_kind limits_step = {
     .run = run,
     .finish = finish,
     .needs_route = true,
+};
+
+static const void *compile_user_limits(struct pipeline_builder *builder)
+{
+    if (!route_may_authenticate(builder->route) || !compile(builder))
+        return NULL;
+    ARRAY_EACH (limit, builder->generation->config->limits)
+        builder->pipeline->has_user_limits |= template_uses(limit->key.template, AUTH_VALUES);
+    return builder->pipeline->has_user_limits ? NO_SETTINGS : NULL;
+}
+
+static enum stage_result run_user_limits(struct exchange *exchange, const void *config UNUSED,
+                                         void **admission)
+{
+    struct limits_state *state = *exchange_state_of(exchange, &limits_step);
+    if (state && state->admission.state == ADMISSION_AWAITING_USER) {
+        *admission = &state->admission;
+        admission_continue(*admission);
+    }
+    return *admission ? await_admission(exchange, *admission) : STAGE_NEXT;
+}
+
+const struct stage_kind user_limits_step = {
+    .name = "user_limits",
+    .compile = compile_user_limits,
+    .run = run_user_limits,
 };

@@ -437,23 +437,26 @@ static void await_origin(struct cache_transaction *transaction)
 static bool has_credentials(const struct request *request)
 {
     return request->application.length > 0 || request->client_subject.length > 0 ||
-           http_head_find(request->head, slice_of("Authorization")) ||
+           request->identity || http_head_find(request->head, slice_of("Authorization")) ||
            http_head_find(request->head, slice_of("X-API-Key"));
 }
 
 /* A request's body is not part of the key, so it could steer what everyone else is given. And a
- * process that an upgrade has replaced is no longer told of purges. */
+ * process that an upgrade has replaced is no longer told of purges. A user who cannot be told
+ * from others must be given nothing of theirs. */
 static bool must_bypass(struct exchange *exchange, const struct cached_route *route)
 {
     struct request_message *message = exchange_message(exchange);
     const struct http_head *head = &message->head;
+    const struct identity *identity = message->request.identity;
     struct pool_choice choice = {route->target, exchange_generation(exchange), &message->request,
                                  .tried = 0};
     return !message->body.is_complete || message->body.received > 0 || head->upgrade.length > 0 ||
            conn_auth_applies(head, &choice, exchange_private_conns(exchange)) ||
            http_head_find(head, slice_of("If-Match")) ||
            http_head_find(head, slice_of("If-Unmodified-Since")) ||
-           worker_is_superseded(exchange_worker(exchange));
+           worker_is_superseded(exchange_worker(exchange)) ||
+           (identity && identity->cache_key.length == 0);
 }
 
 static void on_fill_progress(struct wakeup *wakeup)

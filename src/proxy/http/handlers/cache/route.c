@@ -85,6 +85,10 @@ static uint64_t source_of(const struct cached_route *route, struct exchange *exc
     struct text *text = &worker->scratch;
     text_clear(text);
     describe_edits(route, message, text);
+    if (message->request.identity) {
+        describe_value("auth ", message->request.identity->authenticator, text);
+        describe_value("user ", message->request.identity->cache_key, text);
+    }
     if (forwarded_affects_key(&message->head, message->request.head, scheme, host)) {
         text_add_string(text, "fields\n");
         forwarded_describe(&message->head, text);

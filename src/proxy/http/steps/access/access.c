@@ -1,6 +1,8 @@
-/* Refuses a request from a network that is not allowed, or without the API key that it needs. */
+/* Refuses a request from a network that is not allowed, or without the API key that it needs.
+ * Also finds the authenticators that the auth step must ask. */
 #include "proxy/http/pipeline.h"
 #include "proxy/http/steps/access/ambiguity.h"
+#include "proxy/http/steps/auth/auth.h"
 
 /* Counts an application's responses. It holds the counters, which may outlive the generation. */
 struct application_counter_filter {
@@ -12,7 +14,8 @@ static const void *compile(struct pipeline_builder *builder)
 {
     const struct route *route = builder->route;
     bool has_rules = access_has_rules(&builder->listener->access) ||
-                     access_has_rules(&builder->config->access) || route->needs_key;
+                     access_has_rules(&builder->config->access) || route->needs_key ||
+                     route->authenticator;
     return has_rules || route_checks_other_readings(route) ? NO_SETTINGS : NULL;
 }
 
@@ -69,6 +72,9 @@ static enum stage_result run(struct exchange *exchange, const void *config UNUSE
     enum end_reason refusal = access_allows(&route->frontend->config->access, &request->client)
                                   ? caller_check(&caller, route, request, false)
                                   : REJECTED_DENIED;
+    if (refusal == NOT_ENDED && route->authenticator &&
+        !auth_require(exchange, route->authenticator, request->path))
+        refusal = REJECTED_RESOURCES;
     if (refusal == NOT_ENDED)
         ambiguity_check(exchange, route, &caller);
     else

@@ -8,6 +8,7 @@
 
 #include "proxy/files/lookup.h"
 #include "proxy/http/steps/access/script_paths.h"
+#include "proxy/http/steps/auth/auth.h"
 #include "proxy/http/steps/limits.h"
 #include "route/case.h"
 #include "route/path.h"
@@ -78,6 +79,11 @@ static bool guards_rewritten_path(const struct route *own, const struct route *r
            share_a_root(&own->config->files, &route->config->files);
 }
 
+static bool needs_another_sign_in(const struct check *check, const struct route *route)
+{
+    return route->authenticator && !auth_is_required(check->exchange, route->authenticator);
+}
+
 /* Whether a reading that reached this route could be refused, or be charged to one more limit. */
 static bool is_protected(const struct check *check, const struct route *route)
 {
@@ -91,6 +97,7 @@ static bool is_protected(const struct check *check, const struct route *route)
         return false;
     return refuses_client(route, &check->request) ||
            (route->needs_key && (!check->caller->application || check->is_forbidden)) ||
+           needs_another_sign_in(check, route) ||
            (route->config->limits.count > 0 && limits_are_new(check->exchange, &route->limits));
 }
 
@@ -121,8 +128,8 @@ static bool belongs_on_shortlist(size_t index, void *context)
 {
     const struct check *check = context;
     const struct route *route = &check->frontend->routes[index];
-    return route == check->own || route->needs_key || route->config->limits.count > 0 ||
-           refuses_client(route, &check->request);
+    return route == check->own || route->needs_key || route->authenticator ||
+           route->config->limits.count > 0 || refuses_client(route, &check->request);
 }
 
 static bool is_protected_or_own(size_t index, void *context)
@@ -210,11 +217,15 @@ static enum outcome apply_rules_of(struct check *check, const struct route *rout
     check->refusal = route->config->respond.status >= 400
                          ? REJECTED_GUARDED_PATH
                          : caller_check(check->caller, route, request, check->ignores_case);
-    bool passes =
-        check->refusal == NOT_ENDED &&
-        caller_add_limits(check->caller, check->own, check->exchange) &&
-        add_limits(check, route,
-                   check->ignores_case ? case_fold(request->path, request->arena) : request->path);
+    if (check->refusal != NOT_ENDED)
+        return IS_REFUSED;
+    struct slice path =
+        check->ignores_case ? case_fold(request->path, request->arena) : request->path;
+    bool passes = caller_add_limits(check->caller, check->own, check->exchange) &&
+                  add_limits(check, route, path) &&
+                  (!needs_another_sign_in(check, route) ||
+                   auth_require(check->exchange, route->authenticator,
+                                ARENA_JOIN(exchange_arena(check->exchange), path)));
     return passes ? PASSES : IS_REFUSED;
 }
 
@@ -381,12 +392,13 @@ static bool passes_every_route(struct check *check)
     const struct frontend *frontend = check->frontend;
     const struct application *application = check->caller->application;
     if (check->may_climb || is_confined_to_paths(application) ||
-        (frontend->default_route.needs_key && !application))
+        (frontend->default_route.needs_key && !application) ||
+        needs_another_sign_in(check, &frontend->default_route))
         return false;
     for (size_t i = 0; i < frontend->config->routes.count; i++) {
         const struct route *route = &frontend->routes[i];
         if (refuses_client(route, &check->request) || (route->needs_key && !application) ||
-            !add_limits(check, route, slice_of("")))
+            needs_another_sign_in(check, route) || !add_limits(check, route, slice_of("")))
             return false;
     }
     return true;

@@ -6,6 +6,6 @@
 #include "proxy/http/steps/access/caller.h"
 
 /* For a request that its own route allows. Ends the exchange if the route of some other reading,
- * or of the rewritten path, would refuse the request. Otherwise adds the limits of those routes,
- * and identifies the caller if one of them needs an API key. */
+ * or of the rewritten path, would refuse the request. Otherwise adds the limits and the
+ * authenticators of those routes, and identifies the caller if one of them needs an API key. */
 void ambiguity_check(struct exchange *exchange, const struct route *route, struct caller *caller);

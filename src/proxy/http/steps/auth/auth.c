@@ -1,0 +1,162 @@
+/* Has a request checked by the authenticator of its route, and by those of any other routes that a
+ * backend might take its path for. */
+#include "proxy/http/steps/auth/auth.h"
+
+#include "proxy/http/pipeline.h"
+#include "proxy/http/steps/auth/response.h"
+
+#define MAX_AUTHENTICATORS 4
+
+struct auth_state {
+    struct generation_ref *generation; /* of the authenticators; NULL once they have all passed */
+    size_t count;
+    size_t passed;
+    bool is_checking;
+    struct {
+        const struct authenticator *authenticator;
+        struct slice path;
+    } required[MAX_AUTHENTICATORS];
+    struct identity identity;
+    struct auth_check check;
+};
+
+extern const struct stage_kind auth_step;
+
+static const void *compile(struct pipeline_builder *builder)
+{
+    return route_may_authenticate(builder->route) ? NO_SETTINGS : NULL;
+}
+
+bool auth_is_required(struct exchange *exchange, const struct authenticator *authenticator)
+{
+    const struct auth_state *state = *exchange_state_of(exchange, &auth_step);
+    for (size_t i = 0; state && i < state->count; i++) {
+        if (state->required[i].authenticator == authenticator)
+            return true;
+    }
+    return false;
+}
+
+bool auth_require(struct exchange *exchange, const struct authenticator *authenticator,
+                  struct slice path)
+{
+    void **slot = exchange_state_of(exchange, &auth_step);
+    struct auth_state *state = *slot;
+    if (!state) {
+        state = *slot = arena_take(exchange_arena(exchange), sizeof *state);
+        if (!state)
+            return false;
+        memset(state, 0, offsetof(struct auth_state, required));
+        state->generation = exchange_generation(exchange);
+        refcount_retain(&state->generation->refs);
+    }
+    if (state->count == MAX_AUTHENTICATORS)
+        return false;
+    state->required[state->count].authenticator = authenticator;
+    state->required[state->count++].path = path;
+    return true;
+}
+
+static void start_check(struct exchange *exchange, struct auth_state *state)
+{
+    state->is_checking = true;
+    state->check = (struct auth_check){
+        .authenticator = state->required[state->passed].authenticator,
+        .message = exchange_message(exchange),
+        .path = state->required[state->passed].path,
+        .worker = &exchange_worker(exchange)->upstream,
+        .generation = state->generation,
+        .client = session_as_client(exchange_session(exchange)),
+        .on_done = exchange_wake,
+        .owner = exchange,
+    };
+    auth_check_start(&state->check);
+}
+
+/* A request that has had to pass several checks is rare, and is simply not cached. */
+static void note_identity(struct auth_state *state, struct arena *arena)
+{
+    const struct identity *found = &state->check.identity;
+    struct identity *identity = &state->identity;
+    if (state->passed == 0) {
+        *identity = *found;
+        identity->authenticator =
+            ARENA_JOIN(arena, slice_of(state->check.authenticator->config->section.name));
+    } else {
+        identity->cache_key.length = 0;
+    }
+}
+
+static void edit_request(struct request_message *message, const struct auth_check *check)
+{
+    const struct auth_config *config = check->authenticator->config;
+    struct http_head *head = &message->head;
+    if ((config->passes_authorization && config->forward.copy_headers.count == 0) ||
+        !message_begin_edits(message))
+        return;
+    if (!config->passes_authorization)
+        http_head_remove_kinds(head, KIND(FIELD_AUTHORIZATION));
+    ARRAY_EACH (name, config->forward.copy_headers)
+        http_head_remove_alike(head, *name);
+    if (check->for_backend.count > 0 &&
+        http_head_reserve(head, check->for_backend.count, message->request.arena)) {
+        ARRAY_EACH (field, check->for_backend)
+            http_head_add(head, *field);
+    }
+}
+
+/* A backend might read another than the one that is checked. */
+static bool has_several_authorizations(const struct http_head *head)
+{
+    size_t count = 0;
+    ARRAY_EACH (field, head->fields)
+        count += field->kind == FIELD_AUTHORIZATION;
+    return count > 1;
+}
+
+static enum stage_result run(struct exchange *exchange, const void *config UNUSED, void **slot)
+{
+    struct auth_state *state = *slot;
+    struct request_message *message = exchange_message(exchange);
+    if (!state)
+        return STAGE_NEXT;
+    if (!state->is_checking && has_several_authorizations(&message->head))
+        return exchange_reject(
+            exchange, REJECTED_BAD_REQUEST,
+            (struct http_fault){"the field is repeated", SLICE("Authorization")});
+
+    for (; state->passed < state->count; state->passed++) {
+        struct auth_check *check = &state->check;
+        if (!state->is_checking)
+            start_check(exchange, state);
+        if (!check->is_done)
+            return STAGE_WAIT;
+        auth_check_finish(check);
+        state->is_checking = false;
+        if (check->refusal != NOT_ENDED)
+            return auth_refuse(exchange, check);
+        note_identity(state, message->request.arena);
+        edit_request(message, check);
+        auth_edit_response(exchange, check);
+    }
+    message->request.identity = &state->identity;
+    refcount_release(&state->generation->refs);
+    state->generation = NULL;
+    return STAGE_NEXT;
+}
+
+static void finish(struct exchange *exchange UNUSED, void *argument, struct log_entry *entry UNUSED)
+{
+    struct auth_state *state = argument;
+    if (state->is_checking)
+        auth_check_finish(&state->check);
+    if (state->generation)
+        refcount_release(&state->generation->refs);
+}
+
+const struct stage_kind auth_step = {
+    .name = "auth",
+    .compile = compile,
+    .run = run,
+    .finish = finish,
+};
