@@ -23,3 +23,7 @@ void daemon_acme_stop(struct daemon *daemon UNUSED)
 void daemon_acme_finish(struct daemon *daemon UNUSED)
 {
 }
+
+void daemon_acme_hand_over(struct daemon *daemon UNUSED)
+{
+}

@@ -10,11 +10,14 @@ struct generation;
  * still be abandoned. Privileges have not been dropped yet at startup. */
 bool daemon_acme_prepare(struct daemon *daemon, struct generation *next, struct text *errors);
 
-/* For a task, once a generation is current and before the workers get it. */
+/* For a task, once the workers have a new generation. */
 void daemon_acme_commit(struct daemon *daemon);
 
-/* For the control thread, when the daemon becomes ready; in an upgrade, it has then taken over. */
+/* Lets the client order. Call it when the daemon becomes ready, and after an upgrade has failed. */
 void daemon_acme_start(struct daemon *daemon);
+
+/* For a task, before an upgrade starts the new process, which goes on with any order. */
+void daemon_acme_hand_over(struct daemon *daemon);
 
 /* The daemon has stopped accepting, for an upgrade or to exit. This may be called many times. */
 void daemon_acme_stop(struct daemon *daemon);
