@@ -1,10 +1,14 @@
 #include "auth/authenticators.h"
 
-static const struct auth_kind *const kinds[] = {
-    [AUTH_BASIC] = &basic_auth,
-    [AUTH_FORWARD] = &forward_auth,
-    [AUTH_JWT] = &jwt_auth,
-};
+const struct auth_kind *auth_kind_of(const struct auth_config *config)
+{
+    static const struct auth_kind *const kinds[] = {
+        [AUTH_BASIC] = &basic_auth,
+        [AUTH_FORWARD] = &forward_auth,
+        [AUTH_JWT] = &jwt_auth,
+    };
+    return kinds[config->type];
+}
 
 struct auth_state {
     struct record record;
@@ -45,7 +49,7 @@ static void *hold_state(const struct auth_config *config, struct registry *state
 {
     char type = (char)('0' + config->type);
     const char *name = ARENA_JOIN(arena, {&type, 1}, slice_of(config->section.name)).data;
-    struct state_request request = {kinds[config->type], workers};
+    struct state_request request = {auth_kind_of(config), workers};
     struct auth_state *state =
         arena->failed ? NULL : registry_hold(states, name, create_state, &request);
     if (!state)
@@ -62,7 +66,7 @@ bool authenticators_build(authenticator_list *list, const struct config *config,
     if (!ARENA_ARRAY(builder->arena, *list, config->auth.count))
         return false;
     ARRAY_EACH (entry, config->auth) {
-        const struct auth_kind *kind = kinds[entry->type];
+        const struct auth_kind *kind = auth_kind_of(entry);
         struct authenticator *authenticator = &list->items[list->count++];
         *authenticator = (struct authenticator){kind, entry, .generation = generation};
         if (kind->create_state)

@@ -7,6 +7,8 @@
 /* In the order of the entries under `auth`. */
 typedef ARRAY_OF(struct authenticator) authenticator_list;
 
+const struct auth_kind *auth_kind_of(const struct auth_config *config);
+
 void auth_states_init(struct registry *states);
 
 /* The states are held until the builder's arena is freed. Returns false when memory runs out. */

@@ -14,6 +14,9 @@
 #include "upstream/message.h"
 #include "upstream/pool/pool.h"
 
+/* The most that one request may have to satisfy: its route's, and those of its path's readings. */
+#define MAX_AUTHENTICATORS 4
+
 struct authenticator {
     const struct auth_kind *kind;
     const struct auth_config *config;

@@ -5,6 +5,7 @@
 #include "http/segment.h"
 
 #define MAX_NAME_LENGTH 256
+#define MIN_AUTHORIZATION_CODE_LENGTH 16
 
 /* Names are compared in lower case, by their letters alone. */
 static const struct slice credential_endings[] = {
@@ -196,9 +197,18 @@ static void mask(struct slice secret, const char **copied_to, struct text *out)
     *copied_to = secret.data + secret.length;
 }
 
+/* OAuth sends a browser back with `code` and `state`, and that code can be exchanged for tokens. */
+static bool is_authorization_code(struct slice name, struct slice value, struct slice url)
+{
+    return slice_is(name, "code") &&
+           slice_length_before(value, "&") >= MIN_AUTHORIZATION_CODE_LENGTH &&
+           memmem(url.data, url.length, "state=", strlen("state="));
+}
+
 static void mask_parameters(struct slice rest, parameter_names hidden_names, bool may_have_userinfo,
                             const char **copied_to, struct text *out)
 {
+    const struct slice url = rest;
     char name[MAX_NAME_LENGTH];
     size_t length = 0;
     bool is_in_name = starts_with_parameter(rest);
@@ -221,7 +231,8 @@ static void mask_parameters(struct slice rest, parameter_names hidden_names, boo
             is_in_name = false;
         } else if (c == '=' && is_in_name) {
             is_in_name = false;
-            if (!parameter_is_hidden((struct slice){name, length}, hidden_names))
+            if (!parameter_is_hidden((struct slice){name, length}, hidden_names) &&
+                !is_authorization_code((struct slice){name, length}, rest, url))
                 continue;
             struct slice value = {rest.data, is_in_path ? slice_length_before(rest, "/;?#")
                                                         : query_value_length(rest, is_escaped)};

@@ -3,7 +3,6 @@
 #include <stdlib.h>
 
 #include "base/log.h"
-#include "route/template.h"
 
 #define DRY_RUN_LOG_INTERVAL (10 * SECOND)
 #define WAIT_WHEN_REDIS_IS_DOWN SECOND
@@ -46,7 +45,7 @@ static bool queues(const struct limit_config *config)
 
 static bool awaits_user(const struct admission *admission, const struct limit *limit)
 {
-    return admission->will_sign_in && template_uses(limit->config->key.template, AUTH_VALUES);
+    return admission->will_sign_in && limit_counts_users(limit->config);
 }
 
 /* The order in which limits are checked. Local limits that refuse at once come first, so that a

@@ -29,6 +29,11 @@ typedef ARRAY_OF(struct limit) limit_list;
  * move them. */
 nanos limit_time(nanos monotonic);
 
+static inline bool limit_counts_users(const struct limit_config *config)
+{
+    return template_uses(config->key.template, AUTH_VALUES);
+}
+
 /* For the control thread. */
 void limit_states_init(struct registry *states);
 bool limit_init(struct limit *limit, const struct limit_config *config, struct registry *states,

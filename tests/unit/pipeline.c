@@ -359,6 +359,11 @@ static const struct {
     {"pool: app, compress: gzip", "", "forwarded restore_etags buffer_request forward compress"},
     {"pool: app, response_headers: {remove: A}", "",
      "forwarded restore_etags buffer_request forward response_headers"},
+    {"pool: app, auth: sso", "auth: {sso: {type: forward, pool: app}}",
+     "access auth forwarded restore_etags buffer_request forward"},
+    {"respond: {status: 200}, auth: sso, limits: each",
+     "auth: {sso: {type: forward, pool: app}}\nlimits: {each: {key: '${auth.user}', rate: 1/s}}",
+     "access limits auth user_limits respond"},
     /* The access step can bring in the limits of an application, or of another route that a backend
      * might read the path as. So the limits step comes with it in these three. */
     {"pool: app, auth: api_key", "applications: {shop: {key_sha256: " SOME_SHA256 "}}",

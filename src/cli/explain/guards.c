@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "proxy/http/steps/auth/auth.h"
+
 /* Names the file that lists the client, or else the key. */
 static const char *list_with(struct report *report, const struct network_list *list,
                              const char *key, const struct ip *client)
@@ -92,7 +94,9 @@ void explain_limits(struct report *report, const struct route *route,
 {
     if (!admission)
         return;
-    for (size_t i = 0; i < admission->count; i++)
+    size_t count =
+        admission->state == ADMISSION_AWAITING_USER ? admission->position : admission->count;
+    for (size_t i = 0; i < count; i++)
         explain_charge(report, &admission->charges[i]);
     ARRAY_EACH (limit, route->limits) {
         if (networks_contain(&limit->config->exempt, &admission->request->client))
@@ -101,4 +105,54 @@ void explain_limits(struct report *report, const struct route *route,
     if (admission->count > 0)
         report_unknown_fact(report, "how much of each limit is used up; this counts as the first "
                                     "request");
+}
+
+void explain_user_limits(struct report *report, const struct admission *admission)
+{
+    for (size_t i = 0; admission && i < admission->count; i++) {
+        if (limit_counts_users(admission->charges[i].limit->config))
+            explain_charge(report, &admission->charges[i]);
+    }
+}
+
+static const char *what_is_checked(struct report *report, const struct auth_config *config)
+{
+    const struct forward_auth_config *forward = &config->forward;
+    switch (config->type) {
+    case AUTH_BASIC:
+        return "needs a name and a password from its htpasswd file";
+    case AUTH_JWT:
+        return "needs a valid JSON Web Token";
+    default:
+        return report_format(report, "asks pool %s, at %s", forward->pool.name, forward->path);
+    }
+}
+
+static void explain_forward_auth(struct report *report, const struct forward_auth_config *config,
+                                 struct request *request)
+{
+    ARRAY_EACH (name, config->copy_headers)
+        report_say(report, "copies %.*s from its answer", SLICE_ARGS(*name));
+    if (config->sign_in) {
+        struct value_source source = {.request = request};
+        report_say(report, "on a 401, sends a browser to %.*s",
+                   SLICE_ARGS(template_expand(config->sign_in, &source).text));
+    }
+}
+
+void explain_auth(struct report *report, struct exchange *exchange, const struct route *route)
+{
+    const struct authenticator *authenticator;
+    for (size_t i = 0; (authenticator = auth_required(exchange, i)); i++) {
+        const struct auth_config *config = authenticator->config;
+        report_say(report, "%s %s%s", config->section.name, what_is_checked(report, config),
+                   authenticator == route->authenticator
+                       ? ""
+                       : ", since a backend might take the path for one that it guards");
+        if (config->type == AUTH_FORWARD)
+            explain_forward_auth(report, &config->forward, exchange_request(exchange));
+    }
+    if (exchange_request(exchange)->identity)
+        report_unknown_fact(report, "whether the client's credentials are accepted; they count as "
+                                    "those of a user called USER");
 }

@@ -9,3 +9,9 @@ void explain_networks(struct report *report, struct request *request, const stru
 /* `admission` may be NULL. */
 void explain_limits(struct report *report, const struct route *route,
                     const struct admission *admission);
+
+/* The limits that count by who has signed in. `admission` may be NULL. */
+void explain_user_limits(struct report *report, const struct admission *admission);
+
+/* Call this once the auth step has run. */
+void explain_auth(struct report *report, struct exchange *exchange, const struct route *route);

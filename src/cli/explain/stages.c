@@ -46,6 +46,12 @@ static void describe_limits(struct report *report, struct exchange *exchange,
     explain_limits(report, route, limits_admission(exchange));
 }
 
+static void describe_user_limits(struct report *report, struct exchange *exchange,
+                                 const struct route *route UNUSED)
+{
+    explain_user_limits(report, limits_admission(exchange));
+}
+
 static void describe_short_link(struct report *report, struct exchange *exchange,
                                 const struct route *route)
 {
@@ -112,6 +118,8 @@ static const struct {
     {"access", describe_access},
     {"max_body", describe_max_body},
     {"limits", describe_limits},
+    {"auth", explain_auth},
+    {"user_limits", describe_user_limits},
     {"short_link", describe_short_link},
     {"mirror", describe_mirror},
     {"purge", describe_purge},
@@ -184,7 +192,9 @@ static void tell_dropped_fields(struct report *report, const struct http_head *h
             continue;
         bool needs_trust = kind & FORWARDING_KINDS & ~KIND(FIELD_FORWARDED_LOOKALIKE);
         report_say(report, "its %.*s is dropped%s", SLICE_ARGS(sent->name),
-                   needs_trust ? ", since it is not in trusted_proxies" : "");
+                   needs_trust                 ? ", since it is not in trusted_proxies"
+                   : kind == KIND(FIELD_OTHER) ? ", since only a sign-in may set it"
+                                               : "");
     }
 }
 

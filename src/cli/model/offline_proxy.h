@@ -1,7 +1,7 @@
 /* An offline proxy takes a request through the daemon's own router and stages, with no sockets. It
- * stops where a backend would be sent the request. Every backend is up and idle, and every cache is
- * empty. It writes and locks no file. `explain` and `plan` use it. Only one thread may use offline
- * proxies, and it may have several open. */
+ * stops where a backend would be sent the request. Every backend is up and idle, every cache is
+ * empty, and all credentials are valid. It writes and locks no file. `explain` and `plan` use it.
+ * Only one thread may use offline proxies, and it may have several open. */
 #pragma once
 
 #include "proxy/http/pipeline.h"
@@ -26,6 +26,8 @@ struct offline_request {
     struct slice host;   /* the Host field; without one, the request is sent as HTTP/1.0 */
     header_list headers; /* only names and values are read; Content-Length stands for a body */
     const char *scheme;  /* "https" if a proxy in front has ended TLS; NULL for the listener's */
+    bool is_signed_in;   /* it passes every `auth` entry, even with no credentials */
+    struct slice user;   /* who it is once it has signed in; may be empty */
 };
 
 /* What decides a pool or a backend. */
@@ -52,6 +54,10 @@ struct offline_outcome {
     const struct backend *backend; /* NULL if it is left to chance */
     enum chosen_by backend_chosen_by;
     struct slice key; /* that the pool hashes */
+
+    /* The `auth` entries that were asked, in order. */
+    const struct auth_config *auth[MAX_AUTHENTICATORS];
+    size_t auth_count;
 
     struct slice target;   /* that the backend gets */
     struct slice location; /* of a redirect; its host is left to chance if `backend` is */

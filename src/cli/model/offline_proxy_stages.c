@@ -95,6 +95,7 @@ static bool add_hooks(struct offline_proxy *proxy, const struct route *route)
 
 bool offline_proxy_watch_stages(struct offline_proxy *proxy)
 {
+    offline_proxy_replace_auth(proxy);
     ARRAY_EACH (frontend, offline_proxy_generation(proxy)->frontends) {
         if (!frontend->default_route.pipeline)
             continue;

@@ -46,6 +46,9 @@ bool offline_proxy_watch_stages(struct offline_proxy *proxy);
 /* offline_proxy_stages.c: the route of the exchange. */
 const struct route *offline_proxy_route_of(const struct exchange *exchange);
 
+/* offline_proxy_auth.c: keeps the authenticators from checking anything. */
+void offline_proxy_replace_auth(struct offline_proxy *proxy);
+
 /* offline_proxy_backend.c: stands in for every protocol to backends. */
 extern const struct upstream_protocol offline_proxy_protocol;
 

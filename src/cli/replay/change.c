@@ -241,6 +241,18 @@ static bool falls_back_on_pool(const struct view *view)
     return view->action == SENDS_FILE && route_forwards(view->outcome->route);
 }
 
+static bool signs_in_alike(const struct pairs *pairs, const struct offline_outcome *old,
+                           const struct offline_outcome *new)
+{
+    bool is_alike = old->auth_count == new->auth_count;
+    for (size_t i = 0; is_alike && i < old->auth_count; i++) {
+        size_t row = old->auth[i] - pairs->configs[OLD]->auth.items;
+        size_t column = new->auth[i] - pairs->configs[NEW]->auth.items;
+        is_alike = pairs->signs_in_alike[row * pairs->configs[NEW]->auth.count + column];
+    }
+    return is_alike;
+}
+
 static enum change_kind compare(struct change *change, struct replayed *replayed,
                                 const struct view *old, const struct view *new)
 {
@@ -252,6 +264,8 @@ static enum change_kind compare(struct change *change, struct replayed *replayed
             return CHANGE_LET_IN;
         return reason == REJECTED_LIMIT ? CHANGE_LIMITED : CHANGE_REFUSED;
     }
+    if (old->action != REFUSES && !signs_in_alike(replayed->pairs, old->outcome, new->outcome))
+        return CHANGE_SIGN_IN;
     if (!pair_is_same_route(replayed->listeners, old->outcome->route, new->outcome->route))
         return CHANGE_ROUTE;
     if (is_forwarded(old) && is_forwarded(new))
@@ -310,6 +324,9 @@ static void describe(const struct view *view, struct handling *handling, struct 
 {
     struct text action = {0};
     describe_action(view, handling, &action);
+    for (size_t i = 0; view->action != REFUSES && i < view->outcome->auth_count; i++)
+        text_printf(&action, " %s %s", i == 0 ? "after auth" : "and",
+                    view->outcome->auth[i]->section.name);
     handling->listener = slice_of(view->outcome->route->frontend->config->section.name);
     handling->route = view->outcome->route_name;
     handling->action = ARENA_JOIN(arena, text_slice(&action));

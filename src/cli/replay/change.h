@@ -11,6 +11,7 @@
     ROW(CHANGE_LIMITED, "limited", "be refused by a rate limit") \
     ROW(CHANGE_REFUSED, "refused", "be refused") \
     ROW(CHANGE_LET_IN, "let_in", "be let in") \
+    ROW(CHANGE_SIGN_IN, "sign_in", "sign in differently") \
     ROW(CHANGE_ROUTE, "route", "move to another route") \
     ROW(CHANGE_REFUSAL, "refusal", "be refused in another way") \
     ROW(CHANGE_POOL, "pool", "move to another pool") \

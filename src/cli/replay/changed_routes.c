@@ -31,6 +31,11 @@ static bool sections_are_alike(const struct section_schema *schema, const void *
     return true;
 }
 
+bool auth_entries_are_alike(const struct auth_config *old, const struct auth_config *new)
+{
+    return sections_are_alike(&auth_section, old, new, "timeout sign_in copy_headers ");
+}
+
 static bool items_are_alike(const struct setting *setting, const void *old, const void *new)
 {
     if (!setting->section)
@@ -108,7 +113,7 @@ void find_changed_routes(struct pairs *pairs)
 {
     if (!sections_are_alike(
             &config_section, pairs->configs[OLD], pairs->configs[NEW],
-            "listeners pools limits include workers log access_log tracing admin ") ||
+            "listeners pools limits include workers log access_log tracing admin acme ") ||
         pairs->changes_application_limits)
         return;
     ARRAY_EACH (pair, pairs->listeners) {

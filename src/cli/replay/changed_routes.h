@@ -6,3 +6,6 @@
 /* Sets `is_unchanged` of each listener pair whose change lies in some of its routes alone, or in
  * their pools and limits. Needs `counts_alike`. */
 void find_changed_routes(struct pairs *pairs);
+
+/* Whether the two entries let the same clients in, as far as their settings show. */
+bool auth_entries_are_alike(const struct auth_config *old, const struct auth_config *new);

@@ -369,7 +369,9 @@ bool guess_to_request(const struct guess *guess, struct replayed *replayed,
                                         .server_name = name,
                                         .method = logged->method,
                                         .target = logged->target,
-                                        .host = guess->host};
+                                        .host = guess->host,
+                                        .is_signed_in = true,
+                                        .user = logged->user};
     if (guess->taken && !rule_matches_server_name(guess->taken, name))
         request->server_name = host_for(guess->taken->server_names.items[0], arena);
 

@@ -11,7 +11,7 @@
 /* clang-format off */
 #define LOGGED_TEXTS(TEXT) \
     TEXT(listener) TEXT(route) TEXT(method) TEXT(host) TEXT(target) TEXT(reason) TEXT(referer) \
-    TEXT(user_agent) TEXT(application) TEXT(forwarded_for)
+    TEXT(user_agent) TEXT(application) TEXT(user) TEXT(forwarded_for)
 /* clang-format on */
 
 #define LOGGED_SLICE(name) struct slice name;

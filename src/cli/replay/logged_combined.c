@@ -201,7 +201,7 @@ enum line_kind logged_parse_combined(struct slice line, const char *time_end, st
     if (logged->is_own && !read_own_fields(logged, rest, arena))
         return LINE_CUT_SHORT;
     if (logged->is_own)
-        logged->application = unescape(user, arena);
+        logged->application = logged->user = unescape(user, arena);
     request = unescape(request, arena);
     return request.length == 0 || read_request(logged, request) ? LINE_LOGGED : LINE_NO_REQUEST;
 }

@@ -249,6 +249,18 @@ static void pair_applications(struct pairs *pairs)
     }
 }
 
+static void pair_auth_entries(struct pairs *pairs)
+{
+    const struct config *old = pairs->configs[OLD];
+    const struct config *new = pairs->configs[NEW];
+    bool *is_alike = pairs->signs_in_alike =
+        arena_allocate(&pairs->arena, old->auth.count * new->auth.count, sizeof(bool));
+    for (size_t i = 0; is_alike && i < old->auth.count; i++) {
+        ARRAY_EACH (entry, new->auth)
+            *is_alike++ = auth_entries_are_alike(&old->auth.items[i], entry);
+    }
+}
+
 static bool allows_alike(const struct application_config *a, const struct application_config *b)
 {
     if (!b || a->paths.count != b->paths.count)
@@ -340,6 +352,7 @@ bool pairs_open(struct pairs *pairs, struct config *old, struct config *new)
     if (pairs->arena.failed)
         return false;
     pair_applications(pairs);
+    pair_auth_entries(pairs);
     pair_keys(pairs, keys);
     find_changed_routes(pairs);
     return !pairs->arena.failed;

@@ -57,9 +57,10 @@ struct pairs {
     struct table applications[SIDES]; /* by name */
     bool differ;                      /* some setting does; for the caller to set */
     bool changes_application_limits;
-    bool *places_alike; /* for each new pool: each key stays at its backend */
-    bool *counts_alike; /* for each new limit: the old file has it, with the same settings */
-    bool has_rates;     /* some limit of either file has a rate */
+    bool *signs_in_alike; /* for each old entry under `auth`, a row with each new one */
+    bool *places_alike;   /* for each new pool: each key stays at its backend */
+    bool *counts_alike;   /* for each new limit: the old file has it, with the same settings */
+    bool has_rates;       /* some limit of either file has a rate */
     struct table keys; /* by the name of an old application: a key_list with one key of each kind */
     key_list trial_keys; /* keys that fare differently in the two files, and then some others */
     size_t changed_keys; /* how many of those fare differently */

@@ -85,6 +85,9 @@ static void write_summary(const struct group *group, struct text *out)
         add_named(out, ": ", new->action);
     } else if (has_sides && change->kind == CHANGE_LET_IN) {
         add_named(out, ", in place of ", old->action);
+    } else if (has_sides && change->kind == CHANGE_SIGN_IN) {
+        add_named(out, ": ", new->action);
+        add_named(out, ", in place of ", old->action);
     } else if (has_sides && change->kind == CHANGE_BACKEND) {
         add_named(out, " of pool ", new->pool);
     }

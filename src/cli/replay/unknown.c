@@ -73,6 +73,10 @@ struct slice unknown_in_value(struct replayed *replayed, enum value_kind kind, s
                    : ARENA_JOIN(replayed->arena, SLICE("the masked parameter "), name);
     case VALUE_CLIENT_PORT:
         return slice_of("the client's port");
+    case VALUE_USER:
+        return unless(logged->user.length > 0, "the user");
+    case VALUE_CLAIM:
+        return ARENA_JOIN(replayed->arena, SLICE("claim "), name);
     case VALUE_TLS_VERSION:
         return slice_of("the version of TLS");
     case VALUE_CLIENT_SUBJECT:

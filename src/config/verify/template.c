@@ -79,6 +79,15 @@ static void verify_template(const struct usage *usage, const struct template *te
     }
 }
 
+static void warn_of_absent_user(struct reader *reader, const struct config *config,
+                                const struct limit_config *limit)
+{
+    if (template_uses(limit->key.template, AUTH_VALUES) && config->auth.count == 0)
+        report_warning(reader->problems, position_of(&limit->section, "key"),
+                       "the file has no entry under 'auth', so this counts by client address; for "
+                       "API keys, write 'key: application'");
+}
+
 /* The lack of TLS is not an error, since a plain listener may share its edits with a secure one. */
 static void verify_on_listener(const struct usage *usage, const struct template *template,
                                const struct section *section, const char *key)
@@ -205,6 +214,8 @@ void verify_templates(struct reader *reader, struct config *config)
     if (config->access_log.template)
         verify_template(&anywhere, config->access_log.template,
                         position_of(&config->access_log.section, "template"));
-    ARRAY_EACH (limit, config->limits)
+    ARRAY_EACH (limit, config->limits) {
         verify_template(&anywhere, limit->key.template, position_of(&limit->section, "key"));
+        warn_of_absent_user(reader, config, limit);
+    }
 }

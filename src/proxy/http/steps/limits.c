@@ -230,7 +230,7 @@ static const void *compile_user_limits(struct pipeline_builder *builder)
     if (!route_may_authenticate(builder->route) || !compile(builder))
         return NULL;
     ARRAY_EACH (limit, builder->generation->config->limits)
-        builder->pipeline->has_user_limits |= template_uses(limit->key.template, AUTH_VALUES);
+        builder->pipeline->has_user_limits |= limit_counts_users(limit);
     return builder->pipeline->has_user_limits ? NO_SETTINGS : NULL;
 }
 

@@ -5,8 +5,6 @@
 #include "proxy/http/pipeline.h"
 #include "proxy/http/steps/auth/response.h"
 
-#define MAX_AUTHENTICATORS 4
-
 struct auth_state {
     struct generation_ref *generation; /* of the authenticators; NULL once they have all passed */
     size_t count;
@@ -27,11 +25,16 @@ static const void *compile(struct pipeline_builder *builder)
     return route_may_authenticate(builder->route) ? NO_SETTINGS : NULL;
 }
 
-bool auth_is_required(struct exchange *exchange, const struct authenticator *authenticator)
+const struct authenticator *auth_required(struct exchange *exchange, size_t index)
 {
     const struct auth_state *state = *exchange_state_of(exchange, &auth_step);
-    for (size_t i = 0; state && i < state->count; i++) {
-        if (state->required[i].authenticator == authenticator)
+    return state && index < state->count ? state->required[index].authenticator : NULL;
+}
+
+bool auth_is_required(struct exchange *exchange, const struct authenticator *authenticator)
+{
+    for (size_t i = 0; auth_required(exchange, i); i++) {
+        if (auth_required(exchange, i) == authenticator)
             return true;
     }
     return false;
