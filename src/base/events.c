@@ -9,7 +9,7 @@ const char *const event_kind_names[EVENT_KIND_COUNT] = {
     [EVENT_PROCESS] = "process", [EVENT_RELOAD] = "reload", [EVENT_UPGRADE] = "upgrade",
     [EVENT_BACKEND] = "backend", [EVENT_POOL] = "pool",     [EVENT_DNS] = "dns",
     [EVENT_CACHE] = "cache",     [EVENT_REDIS] = "redis",   [EVENT_STATE] = "state",
-    [EVENT_TRACING] = "tracing", [EVENT_AUTH] = "auth",
+    [EVENT_TRACING] = "tracing", [EVENT_AUTH] = "auth",     [EVENT_CERTIFICATE] = "certificate",
 };
 
 /* The ways in which the events of a kind are grouped when one must go. */

@@ -22,6 +22,7 @@ enum event_kind {
     EVENT_STATE,
     EVENT_TRACING,
     EVENT_AUTH,
+    EVENT_CERTIFICATE,
     EVENT_KIND_COUNT
 };
 

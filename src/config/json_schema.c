@@ -267,7 +267,7 @@ static json_t *describe_item(const struct setting *setting)
 static bool is_required_in_any_file(const struct setting *setting)
 {
     return setting->required && strcmp(setting->name, "bind") != 0 &&
-           strcmp(setting->name, "backends") != 0 && strcmp(setting->name, "certificates") != 0;
+           strcmp(setting->name, "backends") != 0;
 }
 
 static json_t *describe_list(const struct setting *setting)
@@ -326,8 +326,10 @@ static json_t *requiring(const char *key)
 /* A file without `include` is whole, or else it adds routes, certificates or backends. */
 static json_t *describe_file_without_include(void)
 {
-    json_t *listener = json_pack("{s[ooo] s{so}}", "anyOf", requiring("bind"), requiring("routes"),
-                                 requiring("tls"), "properties", "tls", requiring("certificates"));
+    json_t *listener =
+        json_pack("{s[ooo] s{so}}", "anyOf", requiring("bind"), requiring("routes"),
+                  requiring("tls"), "properties", "tls",
+                  any_of(json_pack("[oo]", requiring("certificates"), requiring("acme"))));
     return json_pack("{s{so so}}", "properties", "listeners", map_of(listener), "pools",
                      map_of(requiring("backends")));
 }

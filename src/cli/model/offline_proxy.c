@@ -68,9 +68,13 @@ static bool adapt_config(struct config *config)
 {
     ARRAY_EACH (listener, config->listeners) {
         struct listener_tls *tls = &listener->tls;
-        if (tls->section.is_present && !tls->server &&
-            !(tls->server = tls_server_create(&config->arena, tls->policy)))
+        if (!tls->section.is_present || tls->server)
+            continue;
+        struct tls_server *server = tls_server_create(&config->arena, tls->policy);
+        if (!server)
             return false;
+        server->options.acme_id = tls->acme_id;
+        tls->server = server;
     }
     ARRAY_EACH (pool, config->pools) { /* no backend answers, which must not look like overload */
         pool->overload = OVERLOAD_OFF;

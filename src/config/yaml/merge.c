@@ -211,7 +211,8 @@ static const struct node *join_routes(struct merger *merger, part_list lists)
 
 static const struct node *merge_tls_setting(struct merger *merger, part_list parts)
 {
-    return has_key(parts, "certificates") ? join_lists(merger, parts) : set_once(merger, parts);
+    return has_key(parts, "certificates") || has_key(parts, "acme") ? join_lists(merger, parts)
+                                                                    : set_once(merger, parts);
 }
 
 static const struct node *merge_listener_setting(struct merger *merger, part_list parts)
@@ -222,7 +223,7 @@ static const struct node *merge_listener_setting(struct merger *merger, part_lis
         return merge_maps(merger, parts, merge_tls_setting);
     return report_clash(
         merger, parts,
-        "set it in one file, since only a listener's routes and tls.certificates add up");
+        "set it in one file, since only a listener's routes, tls.certificates and tls.acme add up");
 }
 
 static const struct node *merge_listener(struct merger *merger, part_list parts)

@@ -6,6 +6,7 @@
 #define STEPS(ROW) \
     ROW(trace)           /* first, so that a refused request has a span too */ \
     ROW(acme_challenge)  /* before all that could refuse or redirect the authority */ \
+    ROW(client_certificate) /* 403 if it has been revoked since the handshake */ \
     ROW(misdirected)     /* 421 if the TLS connection was made for another site */ \
     ROW(rewrite)         /* before access, which checks the new path too */ \
     ROW(access)          /* allowed networks and API keys */ \
