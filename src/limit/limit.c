@@ -102,8 +102,20 @@ uint64_t limit_fingerprint(const struct limit *limit, struct slice key)
     return hash_seeded(key, limit->state->secret);
 }
 
+static bool has_secret_claim(const struct template *template)
+{
+    ARRAY_EACH (part, template->parts) {
+        if (part->value.kind == VALUE_CLAIM && name_suggests_credential(part->value.name))
+            return true;
+    }
+    return false;
+}
+
 static bool may_be_credential(const struct key_source *source)
 {
+    if (template_uses(source->template, AUTH_VALUES) &&
+        !template_uses(source->template, ~(AUTH_VALUES | CONNECTION_VALUES)))
+        return has_secret_claim(source->template);
     static const char *const hints[] = {"auth", "key", "token", "secret", "session", "cookie"};
     for (size_t i = 0; source->name && i < LENGTH_OF(hints); i++) {
         if (strcasestr(source->name, hints[i]))

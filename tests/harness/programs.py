@@ -13,12 +13,13 @@ import urllib.request
 
 import websocket
 
+from .daemon import ROOT
 from .net import PATIENCE, connect, free_address, is_listening, parse_address, wait_until
 from .web import fetch
 
 
 def program(name):
-    path = shutil.which(name) or shutil.which(name, path="/usr/sbin")
+    path = shutil.which(name) or shutil.which(name, path=f"/usr/sbin:{ROOT}/build/tools/bin")
     assert path, f"{name} is not installed; scripts/test installs it"
     return path
 

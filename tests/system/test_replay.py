@@ -58,6 +58,11 @@ def keyed(*keys, name="shop", **settings):
         "applications": {name: {"key_sha256": [digest(key) for key in keys], **settings}}})
 
 
+def signed_in(*routes, name="sso", **settings):
+    return site(*routes, auth=name,
+                top={"auth": {name: {"type": "forward", "pool": "c", **settings}}})
+
+
 def own_line(target="/x", second=0, **fields):
     """A line of evenkeel's JSON log."""
     return json.dumps({"time": f"2026-12-25T10:00:{second:06.3f}Z", "client": "192.0.2.1",
@@ -162,6 +167,15 @@ OTHER_PORT = {"bind": "127.0.0.1:8081", "mode": "http", "pool": "a"}
 CHANGES = {
     "nothing": (x(), x(), ON_X, None),
     "a pool": (x(), x(pool="b"), ON_X, "moves from pool a to b"),
+    "a sign-in": (site(), signed_in(), own_line(),
+                  "would sign in differently: pool a after auth sso, in place of pool a"),
+    "a sign-in that is dropped": (
+        signed_in(), site(), own_line(user="ada"),
+        "would sign in differently: pool a, in place of pool a after auth sso"),
+    "another check": (
+        signed_in(), signed_in(path="/admins"), own_line(user="ada"),
+        "would sign in differently: pool a after auth sso, in place of pool a after auth sso"),
+    "a renamed sign-in": (signed_in(), signed_in(name="login"), own_line(user="ada"), None),
     "a split": (x(split={"a": 9, "b": 1}), x(split={"a": 1, "b": 1}), ON_X,
                 "would be split differently"),
     "the same shares": (x(split={"a": 9, "b": 1}), x(split={"b": 10, "a": 90}), ON_X, None),

@@ -11,6 +11,9 @@ static void verify_forward_auth(struct reader *reader, struct config *config UNU
         !is_misspelt_in(&auth_section, auth->section.node, "pool"))
         report_error(reader->problems, auth->section.node->position,
                      "this auth entry has no 'pool'; name the pool of the service to ask");
+    if (template_uses(auth->forward.sign_in, AUTH_VALUES))
+        report_error(reader->problems, position_of(&auth->section, "sign_in"),
+                     "sign_in is for clients who have not signed in, so it has no user to name");
     const unsigned own_kinds = HOP_BY_HOP_KINDS | KIND(FIELD_HOST) | KIND(FIELD_CONTENT_LENGTH) |
                                KIND(FIELD_EXPECT) | KIND(FIELD_EVENKEEL);
     ARRAY_EACH (name, auth->forward.copy_headers) {

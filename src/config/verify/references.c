@@ -1,4 +1,5 @@
 /* Resolves each name in the file to the section that it refers to. */
+#include "base/suggest.h"
 #include "config/verify/verify.h"
 
 struct name_index {
@@ -52,6 +53,32 @@ static void resolve(struct reader *reader, const struct name_index *lookup,
     reference->name = NULL;
 }
 
+/* A name that is close to api_key or none is more likely a slip for that word. */
+static void resolve_auth(struct reader *reader, const struct name_index *entries,
+                         struct reference *entry)
+{
+    if (!entry->name)
+        return;
+    struct suggestion word = {.typed = entry->name};
+    suggestion_offer(&word, "api_key");
+    suggestion_offer(&word, "none");
+    if (table_get(&entries->by_name, slice_of(entry->name)) ||
+        (!word.best && entries->sections.count > 0)) {
+        resolve(reader, entries, entry);
+        return;
+    }
+    const char *shown = shown_name(reader->problems, entry->node);
+    if (word.best)
+        report_error(reader->problems, entry->node->position,
+                     "unknown auth '%.120s'; did you mean '%s'?", shown, word.best);
+    else
+        report_error(
+            reader->problems, entry->node->position,
+            "unknown auth '%.120s'; use none or api_key, or define it under the file's 'auth'",
+            shown);
+    entry->name = NULL;
+}
+
 static void resolve_limits(struct reader *reader, const struct name_index *limits,
                            reference_list *references)
 {
@@ -82,7 +109,7 @@ void resolve_references(struct reader *reader, struct config *config)
         index_names(reader, all[i]);
     ARRAY_EACH (listener, config->listeners) {
         resolve(reader, &pools, &listener->pool);
-        resolve(reader, &auth, &listener->http.auth.entry);
+        resolve_auth(reader, &auth, &listener->http.auth.entry);
         resolve_limits(reader, &limits, &listener->limits);
         ARRAY_EACH (route, listener->routes) {
             resolve(reader, &pools, &route->pool);
@@ -90,7 +117,7 @@ void resolve_references(struct reader *reader, struct config *config)
             resolve(reader, &pools, &route->redirect.pool);
             resolve(reader, &caches, &route->cache.name);
             resolve(reader, &links, &route->links);
-            resolve(reader, &auth, &route->http.auth.entry);
+            resolve_auth(reader, &auth, &route->http.auth.entry);
             resolve_limits(reader, &limits, &route->limits);
             ARRAY_EACH (entry, route->split)
                 resolve(reader, &pools, &entry->pool);
