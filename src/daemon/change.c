@@ -17,6 +17,7 @@
 #define DESCRIPTORS_PER_WORKER (DESCRIPTORS_PER_LOOP + 1 + 2 * PIPES_PER_THREAD) /* 1 for Redis */
 #define DESCRIPTORS_PER_DISK_THREAD (DESCRIPTORS_PER_LOOP + 3)
 #define DESCRIPTORS_FOR_TRACING (DESCRIPTORS_PER_LOOP + 1)
+#define DESCRIPTORS_FOR_ACME (DESCRIPTORS_PER_LOOP + 4)
 #define DESCRIPTORS_FOR_CONTROL (16 + 2 * ADMIN_MAX_CLIENTS)
 #define DESCRIPTORS_ALWAYS_FREE 64
 
@@ -218,6 +219,7 @@ static void budget_descriptors(struct daemon *daemon, const struct change *chang
     size_t reserved = DESCRIPTORS_FOR_CONTROL + prober_count_descriptors(&change->probes) +
                       disk_threads * DESCRIPTORS_PER_DISK_THREAD +
                       (daemon->workers.exporter ? DESCRIPTORS_FOR_TRACING : 0) +
+                      (daemon->acme ? DESCRIPTORS_FOR_ACME : 0) +
                       daemon->workers.count * (DESCRIPTORS_PER_WORKER + change->sockets.count);
     daemon->workers.descriptors.max = MAX(1, (limit - MIN(reserved, limit / 2)) / 2);
     daemon->workers.scarce_fd_threshold =
@@ -242,7 +244,6 @@ void change_commit(struct daemon *daemon, struct change *change)
     authenticators_activate(&change->generation->authenticators, &daemon->runtime.auth_states,
                             &daemon->loop, &daemon->workers.items[0].context.upstream);
     certificates_commit(daemon);
-    daemon_acme_commit(daemon);
     state_restore_observations(&daemon->runtime, change->state, clock_now());
     daemon->runtime.discovery.has_changes = false;
     discovery_sweep(&daemon->runtime.discovery);
@@ -255,6 +256,7 @@ void change_commit(struct daemon *daemon, struct change *change)
     daemon->workers.next_log = change->log_target ? &config->access_log : NULL;
     workers_commit(&daemon->workers);
     daemon->workers.next_log = NULL;
+    daemon_acme_commit(daemon);
     if (daemon->workers.exporter)
         exporter_set_collector(daemon->workers.exporter, change->generation->collector);
     ports_release(&daemon->ports, &daemon->sockets);

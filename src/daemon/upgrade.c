@@ -13,6 +13,7 @@
 
 #include "base/file.h"
 #include "base/log.h"
+#include "daemon/acme.h"
 #include "daemon/admin/stats_socket.h"
 #include "daemon/drain.h"
 #include "daemon/program_error.h"
@@ -235,6 +236,7 @@ static bool hand_over(struct daemon *daemon, struct text *outcome)
         return false;
     }
     restore_stats_sockets(daemon);
+    daemon_acme_hand_over(daemon);
     daemon_save_state(daemon);
     daemon->state_file.is_owned_elsewhere = true;
     task_unlock(&daemon->tasks);
@@ -244,6 +246,7 @@ static bool hand_over(struct daemon *daemon, struct text *outcome)
     if (start_successor(daemon, outcome))
         return true;
 
+    daemon_acme_start(daemon);
     daemon->state_file.is_owned_elsewhere = false;
     state_file_save(&daemon->state_file);
     task_unlock(&daemon->tasks);
