@@ -1,7 +1,55 @@
 /* Checks an `auth` entry of type jwt. */
+#include "config/schema/schema.h"
+#include "config/verify/url_pool.h"
 #include "config/verify/verify.h"
 
-void verify_jwt_auth(struct reader *reader UNUSED, struct config *config UNUSED,
-                     struct auth_config *auth UNUSED)
+/* A provider signs tokens for all of its applications, and often for all of its customers, with the
+ * same keys. */
+static void warn_of_foreign_tokens(struct reader *reader, const struct auth_config *auth)
 {
+    static const struct {
+        const char *key;
+        const char *whose;
+    } checks[] = {{"issuer", "from any issuer that shares these keys"},
+                  {"audience", "that the provider gave to any other application"}};
+    for (size_t i = 0; i < LENGTH_OF(checks) && !reader->problems->has_error; i++) {
+        if (!is_key_set(&auth->section, checks[i].key))
+            report_warning(reader->problems, position_of(&auth->section, "jwks"),
+                           "a token %s is accepted here; add '%s'", checks[i].whose, checks[i].key);
+    }
+}
+
+static void hide_from_logs(struct reader *reader, parameter_names *hidden, const char *cookie)
+{
+    parameter_names longer;
+    if (name_is_among(slice_of(cookie), *hidden) ||
+        !ARENA_ARRAY(reader->arena, longer, hidden->count + 1))
+        return;
+    ARRAY_EACH (name, *hidden)
+        longer.items[longer.count++] = *name;
+    longer.items[longer.count++] = cookie;
+    *hidden = longer;
+}
+
+void verify_jwt_auth(struct reader *reader, struct config *config, struct auth_config *auth)
+{
+    const struct section *section = &auth->section;
+    if (auth->jwt.cookie)
+        hide_from_logs(reader, &config->access_log.hide, auth->jwt.cookie);
+    if (is_key_set(section, "jwks")) {
+        refuse_if_set(reader, section, "key", "and jwks both give the keys; remove one of them");
+        warn_of_foreign_tokens(reader, auth);
+        struct slice name =
+            ARENA_JOIN(reader->arena, SLICE("auth."), slice_of(section->name ? section->name : ""),
+                       SLICE(".jwks"));
+        add_url_pool(reader, config, name.data, &auth->jwt.jwks, &auth->jwt.ca);
+    } else if (is_key_set(section, "key")) {
+        refuse_if_set(reader, section, "ca", "is for jwks; remove it");
+        refuse_if_set(reader, section, "refresh",
+                      "is for jwks, and a key file is read whenever it changes; remove it");
+    } else if (!is_misspelt_in(&auth_section, section->node, "jwks") &&
+               !is_misspelt_in(&auth_section, section->node, "key")) {
+        report_error(reader->problems, section->node->position,
+                     "this auth entry has no keys; add 'jwks' with a URL, or 'key' with a file");
+    }
 }
