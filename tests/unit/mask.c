@@ -38,6 +38,8 @@ static const char *const ordinary_urls[] = {
     "/?sort_key=a&pageToken=b&token_type=c&zipcode=d&side=e",
     "/?q=token&token&key=&=x&q=key=1",
     "/?q=%&r=%4",
+    "/?state=CA&code=94110",
+    "/?code=0123456789abcdef",
     "https://site.test/@ada?mail=a@b.test",
     "/?next=https://site.test&mail=a@b.test",
     "mailto:ada@site.test",
@@ -64,6 +66,7 @@ static const char *const places[][2] = {
      "blocks;pw=x",
      "/a/path/of/several/blocks?to=the-site-at-https://***@site.test/a/path/of/several/"
      "blocks;pw=***"},
+    {"/callback?code=0123456789abcdef&state=x", "/callback?code=***&state=x"},
     {"ada:x@site.test:443", "***@site.test:443"},
     {"token=a/b&c=2", "token=***&c=2"},
 };
