@@ -7,6 +7,9 @@
 #define MAX_COMMAND_LENGTH 4096
 #define PLAIN_TEXT "text/plain; charset=utf-8"
 
+const struct admin_verdict admin_unavailable = {
+    .head.status = 503, .body = SLICE("Your sign-in cannot be checked at the moment.\n")};
+
 static void list_commands(const struct admin_api *api, struct text *reply)
 {
     ARRAY_EACH (command, api->commands)
@@ -128,15 +131,36 @@ static enum admin_progress run_command(const struct admin_api *api,
     return ADMIN_ANSWERED;
 }
 
-static void add_head(struct text *reply, const char *status, const char *type, size_t length)
+struct response {
+    unsigned status;
+    struct slice type;
+    struct text body;
+};
+
+static bool is_own_field(const struct http_field *field)
+{
+    return (KIND(field->kind) & (HOP_BY_HOP_KINDS | KIND(FIELD_CONTENT_LENGTH))) ||
+           slice_is_any_case(field->name, "Content-Type") ||
+           slice_is_any_case(field->name, "Cache-Control");
+}
+
+static void add_head(struct text *reply, const struct response *response,
+                     const struct admin_verdict *verdict)
 {
     text_printf(reply,
-                "HTTP/1.1 %s\r\nContent-Type: %s\r\nContent-Length: %zu\r\nAllow: GET, HEAD\r\n"
-                "Cache-Control: no-store\r\nX-Content-Type-Options: nosniff\r\n"
+                "HTTP/1.1 %u %s\r\nContent-Type: %.*s\r\nContent-Length: %zu\r\n"
+                "Allow: GET, HEAD\r\nCache-Control: no-store\r\n"
+                "X-Content-Type-Options: nosniff\r\n"
                 "Content-Security-Policy: default-src 'none'; script-src 'unsafe-inline'; "
-                "style-src 'unsafe-inline'; connect-src 'self'; img-src data:\r\n"
-                "Connection: close\r\n\r\n",
-                status, type, length);
+                "style-src 'unsafe-inline'; connect-src 'self'; img-src data:\r\n",
+                response->status, http_status_reason(response->status), SLICE_ARGS(response->type),
+                response->body.length);
+    for (size_t i = 0; verdict && i < verdict->head.fields.count; i++) {
+        const struct http_field *field = &verdict->head.fields.items[i];
+        if (!is_own_field(field))
+            text_printf(reply, "%.*s: %.*s\r\n", SLICE_ARGS(field->name), SLICE_ARGS(field->value));
+    }
+    text_add_string(reply, "Connection: close\r\n\r\n");
 }
 
 static bool is_address(struct slice host)
@@ -165,54 +189,85 @@ static bool serves_host(const struct admin_api *api, const struct http_head *hea
     return true;
 }
 
-/* Returns the HTTP status code and its reason phrase. */
-static const char *render_page(const struct admin_api *api, const struct http_head *head,
-                               const char **type, struct text *body)
+static void set_text(struct response *response, unsigned status, const char *text)
 {
-    struct slice target = head->target;
-    struct slice path = slice_split(&target, '?');
-    ARRAY_EACH (page, api->pages) {
-        if (!slice_is(path, page->path))
-            continue;
-        if (!page->is_for_any_host && !serves_host(api, head)) {
-            text_add_string(body, "This host name is not served. Use the address or localhost, or "
-                                  "list the name in admin.hosts.\n");
-            return "421 Misdirected Request";
-        }
-        *type = page->content_type;
-        return page->render(api->context, &(struct words){0}, body) ? "200 OK"
-                                                                    : "503 Service Unavailable";
-    }
-    text_add_string(body, "There is no such page. These exist:\n");
-    ARRAY_EACH (page, api->pages)
-        text_printf(body, "%s\n", page->path);
-    return "404 Not Found";
+    response->status = status;
+    text_add_string(&response->body, text);
 }
 
-static bool answer_http(const struct admin_api *api, struct slice request, bool at_eof,
-                        struct text *reply)
+static void set_refusal(struct response *response, const struct admin_verdict *verdict)
+{
+    struct slice type = http_head_value(&verdict->head, "Content-Type");
+    response->status = verdict->head.status;
+    response->type = type.length > 0 ? type : response->type;
+    text_add(&response->body, verdict->body);
+}
+
+static const struct admin_page *find_page(const struct admin_api *api, struct slice target)
+{
+    struct slice path = slice_split(&target, '?');
+    ARRAY_EACH (page, api->pages) {
+        if (slice_is(path, page->path))
+            return page;
+    }
+    return NULL;
+}
+
+/* Returns false if the page needs a verdict, and there is none yet. */
+static bool render_page(const struct admin_api *api, const struct http_head *head,
+                        const struct admin_verdict *verdict, struct response *response)
+{
+    const struct admin_page *page = find_page(api, head->target);
+    if (!page) {
+        set_text(response, 404, "There is no such page. These exist:\n");
+        ARRAY_EACH (each, api->pages)
+            text_printf(&response->body, "%s\n", each->path);
+    } else if (!page->is_open && !serves_host(api, head)) {
+        set_text(response, 421,
+                 "This host name is not served. Use the address or localhost, or list the name in "
+                 "admin.hosts.\n");
+    } else if (!page->is_open && !verdict && api->is_guarded && api->is_guarded(api->context)) {
+        return false;
+    } else if (verdict && verdict->head.status != 0) {
+        set_refusal(response, verdict);
+    } else {
+        response->type = slice_of(page->content_type);
+        response->status =
+            page->render(api->context, &(struct words){0}, &response->body) ? 200 : 503;
+    }
+    return true;
+}
+
+static enum admin_progress answer_http(const struct admin_api *api, struct slice request,
+                                       bool at_eof, const struct admin_verdict *verdict,
+                                       struct text *reply)
 {
     struct http_parsed storage;
     enum http_parse_status parsed = http_parse_request(&request, &storage);
     struct http_head head = storage.head;
     if (parsed == HTTP_INCOMPLETE && !at_eof)
-        return false;
+        return ADMIN_INCOMPLETE;
 
-    const char *status = parsed == HTTP_COMPLETE ? "405 Method Not Allowed" : "400 Bad Request";
-    const char *type = PLAIN_TEXT;
-    struct text body = {0};
+    struct response response = {.type = SLICE(PLAIN_TEXT)};
     bool wants_head_only = slice_is(head.method, "HEAD");
-    if (parsed == HTTP_COMPLETE && (wants_head_only || slice_is(head.method, "GET")))
-        status = render_page(api, &head, &type, &body);
-    else
-        text_add_string(&body, "This address is read-only, and answers HTTP GET and HEAD.\n");
+    if (parsed != HTTP_COMPLETE || (!wants_head_only && !slice_is(head.method, "GET")))
+        set_text(&response, parsed == HTTP_COMPLETE ? 405 : 400,
+                 "This address is read-only, and answers HTTP GET and HEAD.\n");
+    else if (!render_page(api, &head, verdict, &response))
+        return ADMIN_NEEDS_CHECK;
 
-    add_head(reply, status, type, body.length);
+    add_head(reply, &response, verdict);
     if (!wants_head_only)
-        text_add(reply, text_slice(&body));
-    reply->failed |= body.failed;
-    text_free(&body);
-    return true;
+        text_add(reply, text_slice(&response.body));
+    reply->failed |= response.body.failed;
+    text_free(&response.body);
+    return ADMIN_ANSWERED;
+}
+
+void admin_answer_checked(const struct admin_api *api, struct slice request,
+                          const struct admin_verdict *verdict, struct text *reply)
+{
+    answer_http(api, request, true, verdict, reply);
 }
 
 /* `parts` lacks its line and its rest, which are taken from `request`. */
@@ -222,7 +277,7 @@ static enum admin_progress answer(const struct admin_api *api, struct slice requ
     parts.rest = request;
     struct slice line = parts.line = slice_split(&parts.rest, '\n');
     if (api->commands.count == 0 || memmem(line.data, line.length, " HTTP/1.", 8))
-        return answer_http(api, request, parts.at_eof, reply) ? ADMIN_ANSWERED : ADMIN_INCOMPLETE;
+        return answer_http(api, request, parts.at_eof, NULL, reply);
     if (line.length > MAX_COMMAND_LENGTH) {
         text_printf(reply, ADMIN_ERROR "a command is one line of at most %d bytes\n",
                     MAX_COMMAND_LENGTH);

@@ -4,6 +4,7 @@
 
 #include "base/suggest.h"
 #include "base/words.h"
+#include "http/head.h"
 #include "io/task.h"
 
 /* The prefix of the reply to a command that failed. */
@@ -58,7 +59,7 @@ struct admin_page {
     const char *path;
     const char *content_type;
     admin_action *render;
-    bool is_for_any_host;
+    bool is_open; /* it is served under any host name, and to a client that has not signed in */
 };
 
 struct admin_api {
@@ -67,18 +68,32 @@ struct admin_api {
     /* Says whether pages are served under a host name other than localhost. If NULL, they always
      * are. */
     bool (*serves_name)(void *context, struct slice name);
+    /* Says whether a client must sign in for a page. If NULL, none must. */
+    bool (*is_guarded)(void *context);
     void *context;
 };
+
+/* The outcome of a client's sign-in. */
+struct admin_verdict {
+    struct http_head head; /* the status of a refusal, or 0; the fields go in either reply */
+    struct slice body;     /* of a refusal */
+};
+
+extern const struct admin_verdict admin_unavailable;
 
 enum admin_progress {
     ADMIN_INCOMPLETE, /* never at EOF, nor past 64 KiB unless a body was announced */
     ADMIN_ANSWERED,
     ADMIN_NEEDS_TASK,   /* the request is complete; pass it to admin_answer_in_task */
     ADMIN_NEEDS_STREAM, /* the same, for admin_open_stream */
+    ADMIN_NEEDS_CHECK,  /* the same, for admin_answer_checked once there is a verdict */
 };
 
 enum admin_progress admin_answer(const struct admin_api *api, struct slice request, bool at_eof,
                                  struct text *reply);
+
+void admin_answer_checked(const struct admin_api *api, struct slice request,
+                          const struct admin_verdict *verdict, struct text *reply);
 
 /* For a task that has unlocked. Takes the lock while the command runs. Returns NULL if the reply is
  * written, or else a job that the caller must run and then pass to admin_finish_job. */

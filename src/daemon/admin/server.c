@@ -6,7 +6,9 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "daemon/admin/guard.h"
 #include "io/socket.h"
+#include "limit/client_key.h"
 
 #define CLIENT_TIMEOUT (10 * SECOND)
 #define STREAM_INTERVAL (20 * MILLISECOND)
@@ -26,6 +28,8 @@ struct admin_client {
     struct admin_job *admin_job; /* what the task left to another thread, or NULL */
     struct job job;
     struct admin_stream *stream; /* NULL unless the reply is one */
+    struct admin_check *check;   /* NULL unless its sign-in is being checked */
+    struct peers peers;
     enum admin_progress progress;
 };
 
@@ -43,8 +47,19 @@ static void unlist_client(struct admin_client *client)
     timer_stop(&client->timer);
 }
 
+static void end_check(struct admin_client *client)
+{
+    admin_check_release(client->check);
+    client->check = NULL;
+    list_remove(&client->link);
+    client->server->checked_count--;
+    list_client(client);
+}
+
 static void close_client(struct admin_client *client)
 {
+    if (client->check)
+        end_check(client);
     if (client->stream) {
         list_remove(&client->link);
         timer_stop(&client->timer);
@@ -218,6 +233,70 @@ static void end_stream(struct admin_client *client)
     close_client(client);
 }
 
+static void send_verdict(struct admin_client *client, const struct admin_verdict *verdict)
+{
+    admin_answer_checked(&client->server->api, text_slice(&client->request), verdict,
+                         &client->reply);
+    if (client->check)
+        end_check(client);
+    send_reply(client);
+}
+
+static void on_checked(void *self, const struct admin_verdict *verdict)
+{
+    struct admin_client *client = self;
+    send_verdict(client, verdict);
+    on_client_ready(&client->conn);
+}
+
+/* Returns the oldest check of the address that has the most, so a flood displaces only itself. */
+static struct admin_client *check_to_give_up(struct admin_server *server)
+{
+    struct admin_client *chosen = NULL;
+    unsigned most = 0;
+    LIST_EACH (node, &server->checked) {
+        struct admin_client *client = CONTAINER_OF(node, struct admin_client, link);
+        uint64_t key = client_key_of(&client->peers.client);
+        unsigned count = 0;
+        LIST_EACH (other, &server->checked)
+            count +=
+                client_key_of(&CONTAINER_OF(other, struct admin_client, link)->peers.client) == key;
+        if (count > most) {
+            most = count;
+            chosen = client;
+        }
+    }
+    return chosen;
+}
+
+static void read_peers(struct admin_client *client)
+{
+    struct address ends[2] = {0};
+    socklen_t lengths[] = {sizeof ends[0].local, sizeof ends[1].local};
+    if (getpeername(client->conn.fd, &ends[0].any, &lengths[0]) == 0 &&
+        getsockname(client->conn.fd, &ends[1].any, &lengths[1]) == 0)
+        client->peers = (struct peers){ip_of(&ends[0]), ip_of(&ends[1]), address_port(&ends[0]),
+                                       address_port(&ends[1])};
+}
+
+/* The client needs no timer, since every check has a time limit of its own. */
+static void begin_check(struct admin_client *client)
+{
+    struct admin_server *server = client->server;
+    if (server->checked_count >= ADMIN_MAX_CLIENTS)
+        on_checked(check_to_give_up(server), &admin_unavailable);
+    read_peers(client);
+    client->check = admin_check_start(server->api.context, text_slice(&client->request),
+                                      &client->peers, on_checked, client);
+    if (!client->check) {
+        send_verdict(client, &admin_unavailable);
+        return;
+    }
+    unlist_client(client);
+    list_append(&server->checked, &client->link);
+    server->checked_count++;
+}
+
 static void answer_if_complete(struct admin_client *client, bool at_eof)
 {
     client->progress =
@@ -228,6 +307,8 @@ static void answer_if_complete(struct admin_client *client, bool at_eof)
         submit_task(client);
     else if (client->progress == ADMIN_NEEDS_STREAM)
         begin_stream(client);
+    else if (client->progress == ADMIN_NEEDS_CHECK)
+        begin_check(client);
 }
 
 static void on_client_ready(struct conn *conn)
@@ -305,6 +386,7 @@ void admin_server_adopt(struct admin_server *server, struct binding *binding)
 {
     list_init(&server->clients);
     list_init(&server->streams);
+    list_init(&server->checked);
     start_accepting(server, binding);
 }
 
@@ -348,6 +430,8 @@ void admin_server_close(struct admin_server *server)
     if (server->clients.next) { /* a server that never opened has no lists */
         LIST_EACH (node, &server->streams)
             end_stream(CONTAINER_OF(node, struct admin_client, link));
+        LIST_EACH (node, &server->checked)
+            close_client(CONTAINER_OF(node, struct admin_client, link));
         LIST_EACH (node, &server->clients)
             close_client(CONTAINER_OF(node, struct admin_client, link));
     }

@@ -20,7 +20,9 @@ struct admin_server {
     struct timer pause;
     struct list clients; /* oldest first, without those that wait for a task */
     struct list streams; /* the clients that read a stream; they are not among `clients` */
+    struct list checked; /* those whose sign-in is being checked, oldest first; nor are they */
     unsigned client_count;
+    unsigned checked_count;
     unsigned task_count; /* clients that wait for a task or for its job */
     bool is_closing;
 };
