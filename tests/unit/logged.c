@@ -45,7 +45,8 @@ static const struct {
      "192.0.2.1 method=GET host=a.test:81 target=/?q"},
     {"evenkeel's combined",
      CLIENT("192.0.2.1 - shop") " \"-\" \"-\" listener=web route=a\\x20b" OWN_FIELDS,
-     "192.0.2.1 listener=web route=a b method=GET target=/a reason=proxied application=shop"},
+     "192.0.2.1 listener=web route=a b method=GET target=/a reason=proxied application=shop "
+     "user=shop"},
     {"a connection in combined", "- - - " TIME " \"-\" 000 5 \"-\" \"-\" listener=db" OWN_FIELDS,
      "unix listener=db reason=proxied"},
     {"syslog", "<190>Dec 25 10:00:00 10.0.0.9 nginx: " COMMON, PLAIN},

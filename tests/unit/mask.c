@@ -38,8 +38,6 @@ static const char *const ordinary_urls[] = {
     "/?sort_key=a&pageToken=b&token_type=c&zipcode=d&side=e",
     "/?q=token&token&key=&=x&q=key=1",
     "/?q=%&r=%4",
-    "/?state=CA&code=94110",
-    "/?code=0123456789abcdef",
     "https://site.test/@ada?mail=a@b.test",
     "/?next=https://site.test&mail=a@b.test",
     "mailto:ada@site.test",
@@ -48,6 +46,19 @@ static const char *const ordinary_urls[] = {
 TEST_EACH(an_ordinary_url_is_unchanged, ordinary_urls)
 {
     assert_masked_as(ordinary_urls[_i], ordinary_urls[_i]);
+}
+
+static const char *const codes[][2] = {
+    {"/callback?code=0123456789abcdef&state=x", "/callback?code=***&state=x"},
+    {"/?state=CA&code=94110&town=San+Francisco", "/?state=CA&code=94110&town=San+Francisco"},
+    {"/?code=0123456789abcdef", "/?code=0123456789abcdef"},
+};
+
+TEST_EACH(only_the_code_of_oauth_is_masked_by_default, codes)
+{
+    struct text storage = {0};
+    ASSERT_SLICE(url_mask(slice_of(codes[_i][0]), (parameter_names){0}, &storage), codes[_i][1]);
+    text_free(&storage);
 }
 
 static const char *const places[][2] = {
@@ -66,7 +77,6 @@ static const char *const places[][2] = {
      "blocks;pw=x",
      "/a/path/of/several/blocks?to=the-site-at-https://***@site.test/a/path/of/several/"
      "blocks;pw=***"},
-    {"/callback?code=0123456789abcdef&state=x", "/callback?code=***&state=x"},
     {"ada:x@site.test:443", "***@site.test:443"},
     {"token=a/b&c=2", "token=***&c=2"},
 };

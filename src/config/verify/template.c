@@ -18,6 +18,7 @@ struct usage {
     size_t listener_count;
     const struct route_config *route; /* NULL for all routes of those listeners */
     bool is_inherited;                /* the inner routes of `route` use it too */
+    bool may_name_user;
 };
 
 static bool route_has_group(const struct route_config *route, struct suggestion *group)
@@ -71,6 +72,10 @@ static void verify_group(const struct usage *usage, const char *name, struct pos
 static void verify_template(const struct usage *usage, const struct template *template,
                             struct position position)
 {
+    if (template_uses(template, AUTH_VALUES) && !usage->may_name_user)
+        report_error(usage->reader->problems, position,
+                     "an auth value is always empty, since nobody signs in; add an entry under the "
+                     "file's 'auth'");
     if (!template_uses(template, VALUE_SET(VALUE_GROUP)))
         return;
     ARRAY_EACH (part, template->parts) {
@@ -79,20 +84,11 @@ static void verify_template(const struct usage *usage, const struct template *te
     }
 }
 
-static void warn_of_absent_user(struct reader *reader, const struct config *config,
-                                const struct limit_config *limit)
-{
-    if (template_uses(limit->key.template, AUTH_VALUES) && config->auth.count == 0)
-        report_warning(reader->problems, position_of(&limit->section, "key"),
-                       "the file has no entry under 'auth', so this counts by client address; for "
-                       "API keys, write 'key: application'");
-}
-
 /* The lack of TLS is not an error, since a plain listener may share its edits with a secure one. */
 static void verify_on_listener(const struct usage *usage, const struct template *template,
                                const struct section *section, const char *key)
 {
-    if (!template_uses(template, VALUE_SET(VALUE_GROUP) | TLS_VALUES))
+    if (!template_uses(template, VALUE_SET(VALUE_GROUP) | TLS_VALUES | AUTH_VALUES))
         return;
     verify_template(usage, template, position_of(section, key));
     if (template_uses(template, TLS_VALUES) && !usage->listeners->tls.section.is_present)
@@ -196,14 +192,16 @@ static void verify_route(struct usage usage, struct route_config *route)
 void verify_templates(struct reader *reader, struct config *config)
 {
     ARRAY_EACH (listener, config->listeners) {
-        struct usage usage = {reader, listener, .listener_count = 1};
+        struct usage usage = {reader, listener, .listener_count = 1,
+                              .may_name_user = config->auth.count > 0};
         listener->used_values = reader->used_values;
         verify_edits(&usage, &listener->http);
         ARRAY_EACH (route, listener->routes)
             verify_route(usage, route);
     }
     struct usage anywhere = {reader, config->listeners.items,
-                             .listener_count = config->listeners.count};
+                             .listener_count = config->listeners.count,
+                             .may_name_user = config->auth.count > 0};
     ARRAY_EACH (pool, config->pools) {
         verify_template(&anywhere, pool->hash_key.template,
                         position_of(&pool->section, "hash_key"));
@@ -211,11 +209,10 @@ void verify_templates(struct reader *reader, struct config *config)
             verify_template(&anywhere, param->template,
                             position_of(&pool->fastcgi.section, "params"));
     }
+    ARRAY_EACH (limit, config->limits)
+        verify_template(&anywhere, limit->key.template, position_of(&limit->section, "key"));
+    anywhere.may_name_user = true; /* a log keeps its columns, even if they are empty */
     if (config->access_log.template)
         verify_template(&anywhere, config->access_log.template,
                         position_of(&config->access_log.section, "template"));
-    ARRAY_EACH (limit, config->limits) {
-        verify_template(&anywhere, limit->key.template, position_of(&limit->section, "key"));
-        warn_of_absent_user(reader, config, limit);
-    }
 }
