@@ -4,6 +4,7 @@
 
 #include "base/log.h"
 #include "daemon/admin/default_path.h"
+#include "daemon/admin/guard.h"
 
 static bool name_matches(struct slice pattern, struct slice name)
 {
@@ -94,6 +95,7 @@ bool stats_socket_open(struct daemon *daemon, const struct admin_api *api,
     daemon->socket.api.commands = api->commands;
     daemon->shared_socket = daemon->socket;
     daemon->http.api.serves_name = serves_name;
+    daemon->http.api.is_guarded = admin_is_guarded;
     daemon->is_http_on_loopback = address_is_loopback(&config->http.address);
     daemon->has_default_socket = !config->socket;
     daemon->admin_mode = config->mode;
