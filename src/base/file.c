@@ -164,6 +164,21 @@ bool file_replace(const char *path, struct slice bytes)
     return ok;
 }
 
+bool file_make_folders(const char *path, mode_t mode)
+{
+    struct stat found;
+    if (stat(path, &found) == 0)
+        return true;
+    char parent[PATH_MAX];
+    snprintf(parent, sizeof parent, "%s", path);
+    if (errno != ENOENT || !file_make_folders(dirname(parent), 0755))
+        return false;
+    if (mkdir(path, mode) != 0)
+        return errno == EEXIST;
+    sync_folder_of(path);
+    return true;
+}
+
 const char *file_temporary_folder(void)
 {
     const char *chosen = getenv("TMPDIR");

@@ -31,6 +31,10 @@ bool file_write_parts(int fd, const struct slice *parts, size_t count);
  * version. */
 bool file_replace(const char *path, struct slice bytes);
 
+/* Creates a folder and any missing parents, durably. The folder gets `mode`, and each new parent
+ * 0755. A folder that exists is left as it is. A failure sets errno. */
+bool file_make_folders(const char *path, mode_t mode);
+
 /* $TMPDIR, or else /var/tmp, because /tmp is often kept in memory. This does not block. */
 const char *file_temporary_folder(void);
 

@@ -52,6 +52,19 @@ static bool create_user_folder(const char *folder, const struct passwd *user)
     return ok;
 }
 
+/* The default folder's parent may be missing too. The user must be able to pass through it,
+ * whatever the umask. */
+static bool create_acme_folder(const struct acme_config *acme, const struct passwd *user)
+{
+    if (!acme->is_used)
+        return true;
+    char parent[] = ACME_SYSTEM_DIR;
+    if (strcmp(acme->dir, ACME_SYSTEM_DIR) == 0 && mkdir(dirname(parent), 0755) == 0 &&
+        chmod(parent, 0755) != 0)
+        return false;
+    return create_user_folder(acme->dir, user);
+}
+
 static bool create_user_folders(const struct config *config, const struct passwd *user)
 {
     char path[PATH_MAX];
@@ -59,7 +72,7 @@ static bool create_user_folders(const struct config *config, const struct passwd
     bool ok = !config->state_file || create_user_folder(dirname(path), user);
     ARRAY_EACH (cache, config->caches)
         ok = ok && create_user_folder(cache->dir, user);
-    return ok;
+    return ok && create_acme_folder(&config->acme, user);
 }
 
 /* Gives the user a file that is new, is empty or passes `is_ours`. Symbolic and hard links are
