@@ -11,12 +11,11 @@ static bool is_among(const char *word, const char *const *words)
 
 bool is_server_cause(const char *cause)
 {
-    static const char *const causes[] = {"no_backend",      "queue_full",       "queue_timeout",
-                                         "overload",        "connect_failed",   "connect_timeout",
-                                         "no_buffer_space", "out_of_resources", "loop",
-                                         "backend_reset",   "backend_timeout",  "bad_response",
-                                         "backend_down",    "deadline",         "file_changed",
-                                         "file_error",      "shutdown",         NULL};
+    static const char *const causes[] = {
+        "no_backend",      "queue_full",      "queue_timeout",    "overload", "connect_failed",
+        "connect_timeout", "no_buffer_space", "out_of_resources", "loop",     "backend_reset",
+        "backend_timeout", "bad_response",    "backend_down",     "deadline", "file_changed",
+        "file_error",      "shutdown",        "auth_unavailable", NULL};
     return is_among(cause, causes);
 }
 
