@@ -71,7 +71,7 @@ groups:
       - alert: EvenkeelClientsTurnedAway
         expr: |-
           rate(evenkeel_listener_rejected_total{
-            cause=~"no_backend|queue_full|queue_timeout|connect_failed|connect_timeout|no_buffer_space|out_of_resources"
+            cause=~"no_backend|queue_full|queue_timeout|connect_failed|connect_timeout|no_buffer_space|out_of_resources|auth_unavailable"
           }[5m]) > 0.1
         for: 5m
         labels: {severity: critical}
@@ -177,13 +177,44 @@ groups:
           summary: "Log lines or access records are being lost"
           description: "The disk or the reader of stderr is slow or full."
 
+      # A short-lived certificate is late only in the last quarter of its life.
       - alert: EvenkeelCertificateExpiring
-        expr: evenkeel_certificate_days_left < 14
+        expr: |-
+          evenkeel_certificate_days_left < 14
+          unless evenkeel_certificate_days_left * 86400 > evenkeel_certificate_lifetime_seconds / 4
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "Certificate {{ $labels.file }} has under 14 days left"
-          description: "Renew it, and then reload: the old one is served until you do."
+          summary: "Certificate {{ $labels.file }} has expired, or soon will"
+          description: "Renew it. If that should happen by itself, 'evenkeel certificates' says what failed."
+
+      - alert: EvenkeelCertificateMissing
+        expr: evenkeel_certificate_missing == 1
+        for: 15m
+        labels: {severity: critical}
+        annotations:
+          summary: "Certificate {{ $labels.file }} has never been issued"
+          description: "Handshakes fail for each name that no other certificate has. 'evenkeel certificates' says why."
+
+      - alert: EvenkeelRenewalFailing
+        expr: |-
+          (evenkeel_certificate_failing == 1 unless evenkeel_certificate_missing == 1)
+          or evenkeel_client_trust_failing == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "Renewing {{ $labels.file }} keeps failing"
+          description: "The earlier version is still in use. 'evenkeel certificates' says why."
+
+      - alert: EvenkeelRevocationListExpiring
+        expr: |-
+          evenkeel_client_trust_days_left < 14
+          and evenkeel_client_trust_days_left * 86400 < evenkeel_client_trust_lifetime_seconds / 4
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Revocation list {{ $labels.file }} has expired, or soon will"
+          description: "Renew it: once it expires, all clients of its authority are refused."
 
       - alert: EvenkeelCacheDiskFailing
         expr: |-

@@ -368,22 +368,104 @@ tests:
     input_series:
       - series: 'evenkeel_certificate_days_left{instance="bad", file="/etc/soon.pem"}'
         values: "13.5x30"
+      - series: 'evenkeel_certificate_lifetime_seconds{instance="bad", file="/etc/soon.pem"}'
+        values: "7776000x30"
       - series: 'evenkeel_certificate_days_left{instance="bad", file="/etc/expired.pem"}'
         values: "-2x30"
       - series: 'evenkeel_certificate_days_left{instance="good", file="/etc/renewed.pem"}'
         values: "13.5x17 90x12"
+      - series: 'evenkeel_certificate_days_left{instance="good", file="acme:six-days.test"}'
+        values: "2x30"
+      - series: 'evenkeel_certificate_lifetime_seconds{instance="good", file="acme:six-days.test"}'
+        values: "518400x30"
+      - series: 'evenkeel_certificate_days_left{instance="bad", file="acme:late.test"}'
+        values: "1x30"
+      - series: 'evenkeel_certificate_lifetime_seconds{instance="bad", file="acme:late.test"}'
+        values: "518400x30"
     alert_rule_test:
       - alertname: EvenkeelCertificateExpiring
         eval_time: 20m
         exp_alerts:
-          - exp_labels: {severity: warning, instance: bad, file: /etc/soon.pem}
+          - exp_labels: {severity: warning, instance: bad, file: "/etc/soon.pem"}
             exp_annotations:
-              summary: "Certificate /etc/soon.pem has under 14 days left"
-              description: "Renew it, and then reload: the old one is served until you do."
-          - exp_labels: {severity: warning, instance: bad, file: /etc/expired.pem}
+              summary: "Certificate /etc/soon.pem has expired, or soon will"
+              description: "Renew it. If that should happen by itself, 'evenkeel certificates' says what failed."
+          - exp_labels: {severity: warning, instance: bad, file: "/etc/expired.pem"}
             exp_annotations:
-              summary: "Certificate /etc/expired.pem has under 14 days left"
-              description: "Renew it, and then reload: the old one is served until you do."
+              summary: "Certificate /etc/expired.pem has expired, or soon will"
+              description: "Renew it. If that should happen by itself, 'evenkeel certificates' says what failed."
+          - exp_labels: {severity: warning, instance: bad, file: "acme:late.test"}
+            exp_annotations:
+              summary: "Certificate acme:late.test has expired, or soon will"
+              description: "Renew it. If that should happen by itself, 'evenkeel certificates' says what failed."
+
+  - name: EvenkeelCertificateMissing
+    interval: 1m
+    input_series:
+      - series: 'evenkeel_certificate_missing{instance="bad", file="acme:never.test"}'
+        values: "1x30"
+      - series: 'evenkeel_certificate_missing{instance="good", file="acme:slow.test"}'
+        values: "1x10 0x20"
+    alert_rule_test:
+      - alertname: EvenkeelCertificateMissing
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: bad, file: "acme:never.test"}
+            exp_annotations:
+              summary: "Certificate acme:never.test has never been issued"
+              description: "Handshakes fail for each name that no other certificate has. 'evenkeel certificates' says why."
+
+  - name: EvenkeelRenewalFailing
+    interval: 1m
+    input_series:
+      - series: 'evenkeel_certificate_failing{instance="bad", file="/etc/site.pem"}'
+        values: "1x90"
+      - series: 'evenkeel_certificate_missing{instance="bad", file="/etc/site.pem"}'
+        values: "0x90"
+      - series: 'evenkeel_client_trust_failing{instance="bad", file="/etc/crl.pem"}'
+        values: "1x90"
+      - series: 'evenkeel_certificate_failing{instance="good", file="/etc/mended.pem"}'
+        values: "1x30 0x60"
+      - series: 'evenkeel_certificate_failing{instance="good", file="acme:never.test"}'
+        values: "1x90"
+      - series: 'evenkeel_certificate_missing{instance="good", file="acme:never.test"}'
+        values: "1x90"
+    alert_rule_test:
+      - alertname: EvenkeelRenewalFailing
+        eval_time: 70m
+        exp_alerts:
+          - exp_labels: {severity: warning, instance: bad, file: "/etc/site.pem"}
+            exp_annotations:
+              summary: "Renewing /etc/site.pem keeps failing"
+              description: "The earlier version is still in use. 'evenkeel certificates' says why."
+          - exp_labels: {severity: warning, instance: bad, file: "/etc/crl.pem"}
+            exp_annotations:
+              summary: "Renewing /etc/crl.pem keeps failing"
+              description: "The earlier version is still in use. 'evenkeel certificates' says why."
+
+  - name: EvenkeelRevocationListExpiring
+    interval: 1m
+    input_series:
+      - series: 'evenkeel_client_trust_days_left{instance="bad", file="/etc/late.pem"}'
+        values: "1x30"
+      - series: 'evenkeel_client_trust_lifetime_seconds{instance="bad", file="/etc/late.pem"}'
+        values: "604800x30"
+      - series: 'evenkeel_client_trust_days_left{instance="good", file="/etc/weekly.pem"}'
+        values: "3x30"
+      - series: 'evenkeel_client_trust_lifetime_seconds{instance="good", file="/etc/weekly.pem"}'
+        values: "604800x30"
+      - series: 'evenkeel_client_trust_days_left{instance="good", file="/etc/yearly.pem"}'
+        values: "30x30"
+      - series: 'evenkeel_client_trust_lifetime_seconds{instance="good", file="/etc/yearly.pem"}'
+        values: "31536000x30"
+    alert_rule_test:
+      - alertname: EvenkeelRevocationListExpiring
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: critical, instance: bad, file: "/etc/late.pem"}
+            exp_annotations:
+              summary: "Revocation list /etc/late.pem has expired, or soon will"
+              description: "Renew it: once it expires, all clients of its authority are refused."
 
   - name: EvenkeelCacheDiskFailing
     interval: 1m

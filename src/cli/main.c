@@ -11,8 +11,8 @@
 /* clang-format off */
 #define COMMANDS(ROW) \
     ROW(run) ROW(check) ROW(stats) ROW(reload) ROW(upgrade) ROW(backend) ROW(connections) \
-    ROW(requests) ROW(tail) ROW(limit) ROW(cache) ROW(search_pages) ROW(link) ROW(key) ROW(where) \
-    ROW(explain) ROW(plan) ROW(simulate) ROW(schema)
+    ROW(requests) ROW(tail) ROW(certificates) ROW(limit) ROW(cache) ROW(search_pages) ROW(link) \
+    ROW(key) ROW(where) ROW(explain) ROW(plan) ROW(simulate) ROW(schema)
 /* clang-format on */
 
 #define DECLARE_COMMAND(name) extern const struct command name##_command;

@@ -1,10 +1,19 @@
-/* Keeps the certificates of the running listeners up to date. */
+/* Keeps the certificates of the running listeners up to date. A task looks at their files every
+ * second or so, and leaves a list of them for the stats. */
 #pragma once
+
+#include "daemon/certificate_list.h"
+#include "io/task.h"
+#include "io/timer.h"
 
 struct daemon;
 
 struct certificate_watch {
-    struct daemon *daemon;
+    const struct config *config; /* the one that `files` is for */
+    struct tls_watch *files;     /* NULL if memory ran out */
+    struct timer timer;
+    struct task task;
+    struct certificate_list listed;
 };
 
 /* For the control thread, before the first generation is built. */

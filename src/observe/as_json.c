@@ -311,17 +311,6 @@ static void put_links(struct json_writer *json, const struct snapshot *snapshot)
     json_close(json, '}');
 }
 
-static void put_certificates(struct json_writer *json, const struct snapshot *snapshot)
-{
-    json_open(json, "certificates", '{');
-    ARRAY_EACH (certificate, snapshot->certificates) {
-        json_open(json, certificate->file, '{');
-        json_put_real(json, "days_left", certificate->days_left);
-        json_close(json, '}');
-    }
-    json_close(json, '}');
-}
-
 static void put_names_and_events(struct json_writer *json, const struct snapshot *snapshot)
 {
     json_open(json, "dns", '{');
@@ -368,7 +357,7 @@ void snapshot_as_json(const struct snapshot *snapshot, struct text *out)
     put_history(&json, snapshot);
     put_caches(&json, snapshot);
     put_links(&json, snapshot);
-    put_certificates(&json, snapshot);
+    certificates_put_json(&json, snapshot);
     put_names_and_events(&json, snapshot);
     if (snapshot->redis.is_used) {
         json_open(&json, "redis", '{');

@@ -399,14 +399,48 @@ static void put_links(struct page *page, const struct snapshot *snapshot)
     put_counters(page, links_counters);
 }
 
-static void put_certificates(struct page *page, const struct snapshot *snapshot)
+static void put_certificate_info(struct page *page)
+{
+    begin_metric(page, "info", "gauge", "Always 1, with the source, the names and the last error");
+    struct text labels = {0};
+    struct text names = {0};
+    ARRAY_EACH (subject, page->subjects) {
+        const struct certificate_snapshot *it = subject->snapshot;
+        text_truncate(&labels, 0);
+        text_truncate(&names, 0);
+        certificate_add_names(&names, it, " ");
+        add_label(&labels, "source", certificate_source_names[it->source]);
+        add_label(&labels, "names", text_string(&names));
+        add_label(&labels, "error", it->error ? it->error : "");
+        text_printf(page->out, "%s{%s,%s} 1\n", page->metric, subject->labels,
+                    text_string(&labels));
+    }
+    page->out->failed |= labels.failed || names.failed;
+    text_free(&labels);
+    text_free(&names);
+}
+
+static void put_certificates(struct page *page, const struct snapshot *snapshot, bool is_trust)
 {
     begin_scope(page, "file", snapshot->certificates.count);
-    ARRAY_EACH (certificate, snapshot->certificates)
-        add_subject(page, NULL, certificate->file, certificate, NULL);
-    page->scope = "certificate";
+    ARRAY_EACH (certificate, snapshot->certificates) {
+        if (is_client_trust(certificate) == is_trust)
+            add_subject(page, NULL, certificate->file, certificate, NULL);
+    }
+    page->scope = is_trust ? "client_trust" : "certificate";
     PUT_GAUGE(page, struct certificate_snapshot, "days_left", it->days_left,
-              "Days until a certificate that is in use expires");
+              is_trust ? "Days until a revocation list expires"
+                       : "Days until a certificate that is in use expires");
+    PUT_GAUGE(page, struct certificate_snapshot, "lifetime_seconds",
+              it->expires_at ? difftime(it->expires_at, it->valid_from) : NAN,
+              "Time from the start of its validity to the end");
+    PUT_GAUGE(page, struct certificate_snapshot, "failing", it->error != NULL,
+              "Whether the last try to get it, or to take up its file, failed");
+    if (!is_trust)
+        PUT_GAUGE(page, struct certificate_snapshot, "missing",
+                  it->source == SOURCE_ACME && it->expires_at == 0,
+                  "Whether ACME has yet to obtain it");
+    put_certificate_info(page);
 }
 
 void snapshot_as_prometheus(const struct snapshot *snapshot, struct text *out)
@@ -421,7 +455,8 @@ void snapshot_as_prometheus(const struct snapshot *snapshot, struct text *out)
     put_applications(&page, snapshot);
     put_caches(&page, snapshot);
     put_links(&page, snapshot);
-    put_certificates(&page, snapshot);
+    put_certificates(&page, snapshot, false);
+    put_certificates(&page, snapshot, true);
     out->failed |= page.arena.failed;
     arena_free(&page.arena);
 }

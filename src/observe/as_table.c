@@ -57,14 +57,20 @@ static void put_failing_names(const struct snapshot *snapshot, struct text *out)
     }
 }
 
-static void put_expired_certificates(const struct snapshot *snapshot, struct text *out)
+static void put_certificate_problems(const struct snapshot *snapshot, struct text *out)
 {
     ARRAY_EACH (certificate, snapshot->certificates) {
-        if (certificate->days_left >= 0)
-            continue;
-        text_add_string(out, "\nThe certificate in ");
-        text_add_printable(out, slice_of(certificate->file));
-        text_add_string(out, " has expired; renew it, and reload\n");
+        if (certificate->days_left <= 0) {
+            text_printf(out, "\nThe %s in ",
+                        is_client_trust(certificate) ? "revocation list" : "certificate");
+            text_add_printable(out, slice_of(certificate->file));
+            text_add_string(out, " has expired; renew it\n");
+        }
+        if (certificate->error) {
+            text_add_string(out, "\nRenewing ");
+            text_add_printable(out, slice_of(certificate->file));
+            text_printf(out, " failed: %s\n", certificate->error);
+        }
     }
 }
 
@@ -328,7 +334,7 @@ void snapshot_as_table(const struct snapshot *snapshot, struct text *out)
 {
     put_daemon(snapshot, out);
     put_failing_names(snapshot, out);
-    put_expired_certificates(snapshot, out);
+    put_certificate_problems(snapshot, out);
     put_listeners(snapshot, out);
     ARRAY_EACH (listener, snapshot->listeners) {
         if (listener->has_routes)

@@ -158,10 +158,32 @@ struct name_snapshot {
     const char *error; /* of the last lookup, or NULL */
 };
 
-struct certificate_snapshot {
-    const char *file;
-    double days_left;
+enum certificate_source {
+    SOURCE_FILE,
+    SOURCE_ACME,
+    SOURCE_CLIENT_CA,
+    SOURCE_CLIENT_CRL
 };
+
+extern const char *const certificate_source_names[];
+
+/* A certificate that is presented, or a file that clients are judged by. Times are 0 if unknown. */
+struct certificate_snapshot {
+    const char *file; /* for ACME, "acme:" and the names */
+    enum certificate_source source;
+    const char *names; /* printable lines; for a revocation list, its issuers */
+    const char *error; /* why it was not renewed; NULL if nothing failed */
+    time_t valid_from;
+    time_t expires_at;
+    time_t next_try;
+    double days_left; /* NAN without `expires_at` */
+    bool expires_soon;
+};
+
+static inline bool is_client_trust(const struct certificate_snapshot *certificate)
+{
+    return certificate->source >= SOURCE_CLIENT_CA;
+}
 
 struct redis_snapshot {
     bool is_used;
@@ -220,3 +242,10 @@ struct snapshot {
 void snapshot_as_table(const struct snapshot *snapshot, struct text *out);
 void snapshot_as_json(const struct snapshot *snapshot, struct text *out);
 void snapshot_as_prometheus(const struct snapshot *snapshot, struct text *out);
+
+/* certificates.c; these need only `snapshot->certificates`. */
+void certificates_as_table(const struct snapshot *snapshot, struct text *out);
+void certificates_as_json(const struct snapshot *snapshot, struct text *out);
+void certificates_put_json(struct json_writer *json, const struct snapshot *snapshot);
+void certificate_add_names(struct text *out, const struct certificate_snapshot *certificate,
+                           const char *separator);

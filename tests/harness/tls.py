@@ -65,6 +65,24 @@ class Certificate:
                 "-enddate", f"{ends:%Y%m%d%H%M%SZ}", "-in", request, "-out", self.cert)
         return self
 
+    def revoke(self, *certificates, seconds=7 * 86400, label=None):
+        """Writes this authority's revocation list, which expires after `seconds`."""
+        path = self.folder / f"{label or self.label}.crl"
+        settings, index = path.with_suffix(".crl-cnf"), path.with_suffix(".crl-index")
+        serials = [openssl("x509", "-in", each.cert, "-noout", "-serial").strip().split("=")[1]
+                   for each in certificates]
+        index.write_text("".join(f"R\t491231000000Z\t200101000000Z\t{serial}\tunknown\t/CN=a\n"
+                                 for serial in serials))
+        settings.write_text(f"[ca]\ndefault_ca=ca\ndatabase={index}\n")
+        now = datetime.datetime.now(datetime.UTC)
+        ends = now + datetime.timedelta(seconds=seconds)
+        starts = min(now, ends) - datetime.timedelta(seconds=1)
+        path.write_text(openssl("ca", "-gencrl", "-config", settings, "-md", "sha256",
+                                "-cert", self.cert, "-keyfile", self.key,
+                                "-crl_lastupdate", f"{starts:%Y%m%d%H%M%SZ}",
+                                "-crl_nextupdate", f"{ends:%Y%m%d%H%M%SZ}"))
+        return path
+
     def for_localhost(self, label="site"):
         return self.issue(label, "site.test", HOST)
 

@@ -48,7 +48,9 @@ def test_every_query_finds_data_in_a_real_prometheus(start, own, apps, folder, a
     config = limited(backends, rate="5/s", shared=True)
     config["pools"]["app"]["health"] = {"type": "http", "interval": "200ms", "load": "body"}
     config["listeners"]["secure"] = {"bind": free_address(), "pool": "app",
-                                     "tls": tls_of(authority.for_localhost())}
+                                     "tls": tls_of(authority.for_localhost(),
+                                                   client_ca=str(authority.cert),
+                                                   client_crl=str(authority.revoke()))}
     config["caches"] = {"edge": {}}
     config["listeners"]["web"]["routes"] = [{"cache": "edge"}]
     failing = free_address()

@@ -70,7 +70,8 @@ static void put_certificates(const json_t *stats, bool are_expired, struct text 
     for (struct watch_entry it = first_entry(json_object_get(stats, "certificates")); it.value;
          next_entry(&it)) {
         double days = number_at(it.value, "days_left");
-        if (!(days < DAYS_TO_WARN_OF) || (days < 0) != are_expired)
+        if (!(days < DAYS_TO_WARN_OF) || (days < 0) != are_expired ||
+            json_is_false(json_object_get(it.value, "expires_soon")))
             continue;
         text_printf(out,
                     are_expired ? "! A certificate expired %s ago: "
@@ -78,6 +79,21 @@ static void put_certificates(const json_t *stats, bool are_expired, struct text 
                     rounded_age(fabs(days) * to_seconds(DAY)).string);
         text_add_printable(out, slice_of(it.name));
         text_add_string(out, "\n");
+    }
+}
+
+static void put_failed_renewals(json_t *group, struct text *out)
+{
+    for (struct watch_entry it = first_entry(group); it.value; next_entry(&it))
+        put_problem("Cannot renew ", it.name, string_at(it.value, "error"), out);
+}
+
+static void put_expired_crls(const json_t *stats, struct text *out)
+{
+    for (struct watch_entry it = first_entry(json_object_get(stats, "client_trust")); it.value;
+         next_entry(&it)) {
+        if (number_at(it.value, "days_left") <= 0)
+            put_problem("", it.name, "has expired, so its authority's clients are refused", out);
     }
 }
 
@@ -225,8 +241,11 @@ void notices_render(const struct watch_view *view, struct text *out)
 
     struct text notices = {0};
     put_certificates(view->stats, true, &notices);
+    put_expired_crls(view->stats, &notices);
     put_overloaded_pools(view, &notices);
     put_problems(view->stats, &notices);
+    put_failed_renewals(json_object_get(view->stats, "certificates"), &notices);
+    put_failed_renewals(json_object_get(view->stats, "client_trust"), &notices);
     put_certificates(view->stats, false, &notices);
     struct slice rest = text_slice(&notices);
     size_t count = screen_count_lines(rest);

@@ -11,6 +11,7 @@ extern const struct admin_api daemon_api;
 /* show.c */
 admin_action show_whole_table, show_whole_json;
 admin_action show_table, show_json, show_metrics, show_readiness, show_page;
+admin_action show_certificates, show_certificates_as_json;
 admin_action show_requests, show_requests_as_json, show_slow, show_slow_as_json;
 
 /* backend_commands.c */

@@ -37,6 +37,7 @@ static void render(const struct daemon *daemon, void (*as)(const struct snapshot
                    daemon->reload_failures},
     };
     runtime_report(&daemon->runtime, &snapshot, now);
+    certificate_list_report(&daemon->certificates.listed, &snapshot);
     snapshot.workers.items =
         arena_allocate(&snapshot.arena, daemon->workers.count, sizeof *snapshot.workers.items);
     snapshot.events = events_copy(&snapshot.arena);
@@ -78,6 +79,28 @@ bool show_metrics(void *daemon, const struct words *words UNUSED, struct text *o
 {
     render(daemon, snapshot_as_prometheus, ROUTES_FOR_METRICS, out);
     return true;
+}
+
+static bool render_certificates(const struct daemon *daemon,
+                                void (*as)(const struct snapshot *, struct text *),
+                                struct text *out)
+{
+    struct snapshot snapshot = {0};
+    certificate_list_report(&daemon->certificates.listed, &snapshot);
+    as(&snapshot, out);
+    out->failed |= snapshot.arena.failed;
+    arena_free(&snapshot.arena);
+    return true;
+}
+
+bool show_certificates(void *daemon, const struct words *words UNUSED, struct text *out)
+{
+    return render_certificates(daemon, certificates_as_table, out);
+}
+
+bool show_certificates_as_json(void *daemon, const struct words *words UNUSED, struct text *out)
+{
+    return render_certificates(daemon, certificates_as_json, out);
 }
 
 bool show_readiness(void *context, const struct words *words UNUSED, struct text *out)

@@ -274,42 +274,6 @@ static void report_links(const struct generation *generation, struct snapshot *s
     }
 }
 
-/* Of several certificates in one file, the first to expire is reported. */
-static void report_certificate(const struct certificate_config *certificate, struct table *seen,
-                               struct snapshot *snapshot)
-{
-    const char *file = certificate->cert.path;
-    if (!file || !certificate->credential || certificate->is_replaced)
-        return;
-    struct certificate_snapshot *out = table_get(seen, slice_of(file));
-    if (!out) {
-        out = &snapshot->certificates.items[snapshot->certificates.count++];
-        *out = (struct certificate_snapshot){file, INFINITY};
-        snapshot->arena.failed |= !table_put(seen, slice_of(file), out);
-    }
-    out->days_left =
-        fmin(out->days_left, difftime(certificate->expires_at, time(NULL)) / to_seconds(DAY));
-}
-
-static void report_certificates(const struct config *config, struct snapshot *snapshot)
-{
-    size_t capacity = 2 * config->pools.count;
-    ARRAY_EACH (listener, config->listeners)
-        capacity += listener->tls.certificates.count;
-    if (!ARENA_ARRAY(&snapshot->arena, snapshot->certificates, capacity))
-        return;
-    struct table seen = {0};
-    ARRAY_EACH (listener, config->listeners) {
-        ARRAY_EACH (certificate, listener->tls.certificates)
-            report_certificate(certificate, &seen, snapshot);
-    }
-    ARRAY_EACH (pool, config->pools) {
-        report_certificate(&pool->tls.own, &seen, snapshot);
-        report_certificate(&pool->health.tls.own, &seen, snapshot);
-    }
-    table_free(&seen);
-}
-
 void runtime_report(const struct runtime *runtime, struct snapshot *snapshot, nanos now)
 {
     snapshot->taken_at = now;
@@ -319,7 +283,6 @@ void runtime_report(const struct runtime *runtime, struct snapshot *snapshot, na
     report_routes(runtime, snapshot, now);
     report_pools(runtime, snapshot, now);
     report_names(&runtime->discovery, snapshot);
-    report_certificates(runtime->current->config, snapshot);
     report_caches(runtime->current, snapshot);
     report_links(runtime->current, snapshot);
     report_limits(runtime, snapshot);

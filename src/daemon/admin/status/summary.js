@@ -141,7 +141,7 @@ function backendFinding(tone, state, isSo) {
 /** Everything that is wrong, the most urgent first, or else that nothing is. */
 function findings() {
   const overloaded = model.pools.filter(pool => pool.shedding);
-  const expired = sum(certificates(), it => it.now.days_left <= 0);
+  const expired = sum(certificates(), it => hasExpired(it.now));
   const found = [
     overloaded.length > 0 && finding("bad", `${plural(overloaded.length, "pool")} overloaded`,
       undefined, commas(overloaded.map(pool => poolLink(pool.name)))),
@@ -208,21 +208,30 @@ function problems() {
   const {error, needs_restart: needsRestart} = stats.reload;
   const upgrade = stats.events.find(it => it.kind === "upgrade");
   const out = model.pools.filter(pool => pool.isOut).map(pool => pool.name);
-  const expiring = (tone, headline) => {
-    const lines = certificates().filter(it => expiryTone(it.now.days_left) === tone)
-      .map(it => `${it.name} ${expiry(it.now.days_left)}`);
-    return lines.length > 0 && [`certificates ${tone}`, tone, headline, lines.join("\n")];
-  };
+  const listing = (key, tone, headline, rows, describe) =>
+    rows.length > 0 && [key, tone, headline, rows.map(describe).join("\n")];
+  const expiring = (key, rows, tone, headline) => listing(`${key} ${tone}`, tone, headline,
+    rows.filter(it => expiryTone(it.now) === tone), it => `${it.name} ${expiry(it.now.days_left)}`);
+  const failing = [...certificates(), ...clientTrust()]
+    .filter(it => it.now.error && !isUnissued(it.now));
   return [
     out.length === 1 && ["out", "bad", `Pool ${out[0]} has no backend up`],
     out.length > 1 && ["out", "bad", `${out.length} pools have no backend up`, out.join(", ")],
-    expiring("bad", "An expired certificate is in use; renew it, and reload"),
+    expiring("certificates", certificates(), "bad", "An expired certificate is in use; renew it"),
+    expiring("crls", clientTrust(), "bad",
+      "A revocation list has expired, so the clients of its authority are refused; renew it"),
     error &&
       ["reload", "bad", "The last reload was refused; the earlier file is still in force", error],
     upgrade && isRefusal(upgrade) && ["upgrade", "bad",
       "The last upgrade was refused; the earlier process is still serving",
       [upgrade.message, ...upgrade.details].join("\n")],
-    expiring("warn", "A certificate expires soon; renew it, and reload"),
+    listing("unissued", "warn", "A certificate has not been issued yet",
+      certificates().filter(it => isUnissued(it.now)),
+      it => `${it.now.names.join(", ")}: ${it.now.error ?? "waiting for the authority"}`),
+    listing("renewals", "warn", "A renewal failed; the earlier version is still in use", failing,
+      it => `${it.name}: ${it.now.error}`),
+    expiring("certificates", certificates(), "warn", "A certificate expires soon; renew it"),
+    expiring("crls", clientTrust(), "warn", "A revocation list expires soon; renew it"),
     needsRestart && ["restart", "warn", "Some settings are not in force yet", needsRestart],
     lookups.length > 0 && ["dns", "warn", "DNS lookups are failing", lookups.join("\n")],
     stats.redis?.up === false &&

@@ -1,7 +1,6 @@
 // The plain tables: listeners, limits, caches, applications, certificates and DNS names.
 
 const FIRST_TABLE_ROWS = 25;
-const EXPIRY_WARNING_DAYS = 14; // as in monitoring/alerts.yaml
 
 function expiry(days) {
   const span = Math.abs(days) >= 2 ? plural(Math.floor(Math.abs(days)), "day")
@@ -9,11 +8,20 @@ function expiry(days) {
   return days > 0 ? `expires in ${span}` : `expired ${span} ago`;
 }
 
-const expiryTone = days => (days <= 0 ? "bad" : days < EXPIRY_WARNING_DAYS ? "warn" : "good");
+const hasExpired = it => it.days_left !== null && it.days_left <= 0;
+const isUnissued = it => it.source === "acme" && it.days_left === null;
+const expiryTone = it => (hasExpired(it) ? "bad" : it.expires_soon ? "warn" : "good");
 const rowsOf = (kind, subjects) =>
   Object.entries(subjects).map(([name, now]) => ({id: idOf(kind, name), name, now}));
-const certificates = () =>
-  rowsOf("certificate", stats.certificates).sort((a, b) => a.now.days_left - b.now.days_left);
+const byUrgency = (a, b) =>
+  Boolean(b.now.error) - Boolean(a.now.error) || a.now.days_left - b.now.days_left;
+const certificates = () => rowsOf("certificate", stats.certificates).sort(byUrgency);
+const clientTrust = () => rowsOf("trust", stats.client_trust ?? {}).sort(byUrgency);
+
+function expiryBadge({now}) {
+  if (now.days_left !== null) return badge(expiryTone(now), expiry(now.days_left));
+  return isUnissued(now) ? badge("warn", "not issued yet") : "";
+}
 
 const LISTENER_COLUMNS = [
   ["Listener", it => it.name],
@@ -51,8 +59,10 @@ const APPLICATION_COLUMNS = [
   ["5xx/s", it => alarming(latest(it.errors))],
 ];
 const CERTIFICATE_COLUMNS = [
-  ["File", it => it.name, "wide"],
-  ["Expiry", ({now}) => badge(expiryTone(now.days_left), expiry(now.days_left)), "state"],
+  ["Names", it => (it.now.names ?? []).join(", "), "prose"],
+  ["Source", it => (it.now.source === "acme" ? "ACME" : it.name), "prose"],
+  ["Expiry", expiryBadge, "state"],
+  ["Last error", it => it.now.error ?? "", "prose"],
 ];
 const NAME_COLUMNS = [
   ["Name", it => it.name],
@@ -74,7 +84,8 @@ function renderTables() {
   renderTable("caches", "Caches", CACHE_COLUMNS, model.caches);
   renderTable("applications", "Applications", APPLICATION_COLUMNS,
     firstIf(model.applications, rejects));
-  renderTable("certificates", "Certificates", CERTIFICATE_COLUMNS, certificates());
+  renderTable("certificates", "Certificates", CERTIFICATE_COLUMNS,
+    [...certificates(), ...clientTrust()]);
   renderTable("names", "DNS", NAME_COLUMNS,
     firstIf(rowsOf("name", stats.dns), it => Boolean(it.now.error)));
 }

@@ -60,7 +60,8 @@ static void load_all(struct reader *reader, struct listener_tls *tls)
 }
 
 /* The order in which certificates claim their names: valid ones first, then as the file lists them,
- * and within one folder or glob the one that expires last. */
+ * and within one folder or glob the one that expires last. Then a longer chain comes first, as for
+ * two copies of one certificate. */
 static int by_preference(const void *left, const void *right)
 {
     const struct certificate_config *a = *(const struct certificate_config *const *)left;
@@ -71,6 +72,9 @@ static int by_preference(const void *left, const void *right)
         return a->item < b->item ? -1 : 1;
     if (a->expires_at != b->expires_at)
         return a->expires_at > b->expires_at ? -1 : 1;
+    int longer = sk_X509_num(b->credential->chain) - sk_X509_num(a->credential->chain);
+    if (longer != 0)
+        return longer;
     return (a > b) - (a < b);
 }
 

@@ -20,6 +20,7 @@ static const char *const ignored_names[] = {"ca.crt", "ca.cer", "ca.pem",     "#
 struct search {
     struct reader *reader;
     const struct node *node;
+    const struct search_visitor *visitor; /* takes the place of the next two */
     struct text *found;
     struct table by_signature; /* from a leaf's signature to its index in `found` */
     struct arena scratch;
@@ -171,22 +172,38 @@ static void add_certificate(struct search *search, const struct certificate_conf
         !index || search->found->failed || !table_put(&search->by_signature, signature, index);
 }
 
-static void take_file(struct search *search, struct folder *folder, const char *path)
+/* Returns whether the file holds a server's certificate, and that has a key. */
+static bool read_file(struct search *search, struct folder *folder, const char *path,
+                      struct certificate_config *certificate)
 {
     struct reader *reader = search->reader;
-    struct certificate_config certificate = {
+    *certificate = (struct certificate_config){
         .section = {path, search->node, .is_present = true},
         .cert = pem_file_read(reader, search->node, path),
     };
-    if (holds(&certificate.cert, "-----BEGIN ") && !holds(&certificate.cert, "CERTIFICATE-----"))
-        return; /* a key, a request, a revocation list or DH parameters */
-    certificate.credential = load_chain(reader, &certificate.cert);
-    if (certificate.credential && credential_has_only_authorities(certificate.credential))
-        credential_finish(certificate.credential);
-    else if (certificate.credential && find_key(search, folder, &certificate))
+    if (holds(&certificate->cert, "-----BEGIN ") && !holds(&certificate->cert, "CERTIFICATE-----"))
+        return false; /* a key, a request, a revocation list or DH parameters */
+    certificate->credential = load_chain(reader, &certificate->cert);
+    if (certificate->credential && credential_has_only_authorities(certificate->credential)) {
+        credential_finish(certificate->credential);
+        return false;
+    }
+    bool is_sound = certificate->credential && find_key(search, folder, certificate);
+    search->has_failed |= !is_sound;
+    return is_sound;
+}
+
+static void take_file(struct search *search, struct folder *folder, const char *path)
+{
+    const struct search_visitor *visitor = search->visitor;
+    if (visitor && !visitor->on_listed(path, visitor->context))
+        return;
+    struct certificate_config certificate;
+    bool is_found = read_file(search, folder, keep_path(search, path), &certificate);
+    if (visitor)
+        visitor->on_read(is_found ? &certificate : NULL, visitor->context);
+    else if (is_found)
         add_certificate(search, &certificate);
-    else
-        search->has_failed = true;
 }
 
 /* OpenSSL is slow to parse a certificate, so the two halves of certbot's fullchain.pem are passed
@@ -216,7 +233,7 @@ static void take_files(struct search *search, const glob_t *paths)
         if (!slice_equal(folder.path, folder_path))
             close_folder(&folder);
         folder.path = folder_path;
-        take_file(search, &folder, keep_path(search, path));
+        take_file(search, &folder, path);
     }
     close_folder(&folder);
 }
@@ -234,29 +251,38 @@ static void take_subfolder(struct search *search, const char *path)
     globfree(&paths);
 }
 
+static void take_place(struct search *search, const struct pem_file *place)
+{
+    glob_t paths;
+    if (type_of(place->path) == S_IFDIR)
+        list_files(search, with_slash(search, place->path), "*", &paths);
+    else
+        list_files(search, (struct slice){place->path, place->folder_length},
+                   place->path + place->folder_length, &paths);
+    take_files(search, &paths);
+    for (size_t i = 0; i < paths.gl_pathc; i++) {
+        if (type_of(paths.gl_pathv[i]) == S_IFDIR && !is_named(paths.gl_pathv[i], ignored_names))
+            take_subfolder(search, paths.gl_pathv[i]);
+    }
+    globfree(&paths);
+    search->reader->arena->failed |= search->scratch.failed;
+    arena_free(&search->scratch);
+}
+
 void search_certificates(struct reader *reader, const struct pem_file *place, struct text *found)
 {
     struct search search = {reader, place->node, .found = found};
-    const char *written = place->node->text;
-    glob_t paths;
-    if (type_of(place->path) == S_IFDIR)
-        list_files(&search, with_slash(&search, place->path), "*", &paths);
-    else
-        list_files(&search,
-                   written[0] == '/' ? slice_of("") : source_folder(place->node->position.source),
-                   written, &paths);
-    take_files(&search, &paths);
-    for (size_t i = 0; i < paths.gl_pathc; i++) {
-        if (type_of(paths.gl_pathv[i]) == S_IFDIR && !is_named(paths.gl_pathv[i], ignored_names))
-            take_subfolder(&search, paths.gl_pathv[i]);
-    }
-    reader->arena->failed |= search.scratch.failed;
+    take_place(&search, place);
     if (search.by_signature.count == 0 && !search.has_failed && !reader->arena->failed)
         report_error(reader->problems, place->node->position,
                      "no server's certificate is in %s; put one there as a .pem, .crt or .cer "
                      "file, or correct the path",
                      place->path);
-    globfree(&paths);
     table_free(&search.by_signature);
-    arena_free(&search.scratch);
+}
+
+void search_again(struct reader *reader, const struct pem_file *place,
+                  const struct search_visitor *visitor)
+{
+    take_place(&(struct search){reader, place->node, .visitor = visitor}, place);
 }
