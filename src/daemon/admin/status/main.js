@@ -45,7 +45,9 @@ function render() {
 
 async function load() {
   try {
-    const response = await fetch("stats", {signal: AbortSignal.timeout(PATIENCE_MS)});
+    // The page's own URL may hold a password, and fetch refuses a URL that does.
+    const url = new URL("stats", location.origin + location.pathname);
+    const response = await fetch(url, {signal: AbortSignal.timeout(PATIENCE_MS)});
     if (!response.ok) throw new Error(`status ${response.status}`);
     absorb(await response.json(), lostBecause !== null);
     lostBecause = null;
