@@ -65,6 +65,8 @@ static enum exit_status check(const struct invocation *invocation)
 {
     const char *path = flag_value(invocation, "config");
     struct config *config = load_and_report(path, CONFIG_TO_SERVE);
+    if (config)
+        config->url_pools = NULL; /* only the daemon looks up an authority or a key server */
     if (!config || !check_names(config)) {
         config_release(config);
         return EXIT_FAILED;
