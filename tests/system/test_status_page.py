@@ -480,6 +480,21 @@ def test_certificates_that_have_expired_or_soon_will_are_shown(view, page, apps,
 
 
 @pytest.mark.unsanitized
+def test_a_failed_renewal_and_a_missing_certificate_are_shown(view, page, apps, authority):
+    site = authority.issue("site", "<b>.test", "www.test")
+    acme = {"agree_to_terms": True, "dir": "acme", "directory": f"https://{free_address()}/"}
+    view({**web(apps("a"), {"tls": tls_of(site, acme="new.test", client_ca=str(authority.cert),
+                                          client_crl=str(authority.revoke()))}), "acme": acme})
+    site.key.write_text(authority.key.read_text())
+    page.tab.wait_for("#notices", r"A renewal failed.*\n\S*site.pem: the key in .* does not match")
+    assert "A certificate has not been issued yet\nnew.test: " in page.text("#notices")
+    table = page.text("#certificates")
+    assert re.search(r"<b>.test, www.test\s+\S+site.pem\s+expires in .*\s+the key in", table)
+    assert re.search(r"new.test\s+ACME\s+not issued yet", table)
+    assert re.search(r"CN=authority\s+\S+authority.crl\s+expires in [67] days", table)
+
+
+@pytest.mark.unsanitized
 def test_fifty_pools_of_twenty_backends_take_few_elements(view, page):
     """The time of a refresh follows from the elements, which were 26,000 with every pool open."""
     daemon = view(many_pools(50, 20))
