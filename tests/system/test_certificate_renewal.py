@@ -171,7 +171,7 @@ def test_a_broken_renewal_is_reported_once_and_the_old_pair_stays(start, folder,
         in_place(folder / name, new)
     wait_until(lambda: not errors(daemon))
     assert {presented(each["bind"], issued) for each in listeners.values()} == {"new"}
-    assert daemon.log.count("keeps what it has") == len(cases)
+    assert daemon.log.count("goes on as before") == len(cases)
 
 
 def test_a_folder_gains_and_loses_sites_and_one_fault_holds_up_no_other(start, folder, issued):

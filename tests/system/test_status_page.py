@@ -491,7 +491,7 @@ def test_a_failed_renewal_and_a_missing_certificate_are_shown(view, page, apps, 
     table = page.text("#certificates")
     assert re.search(r"<b>.test, www.test\s+\S+site.pem\s+expires in .*\s+the key in", table)
     assert re.search(r"new.test\s+ACME\s+not issued yet", table)
-    assert re.search(r"CN=authority\s+\S+authority.crl\s+expires in [67] days", table)
+    assert re.search(r"CN=authority\s+client_crl: \S+\.crl\s+expires in [67] days", table)
 
 
 @pytest.mark.unsanitized

@@ -18,6 +18,11 @@ const byUrgency = (a, b) =>
 const certificates = () => rowsOf("certificate", stats.certificates).sort(byUrgency);
 const clientTrust = () => rowsOf("trust", stats.client_trust ?? {}).sort(byUrgency);
 
+function sourceOf({name, now: {source = "file"}}) {
+  if (source === "acme") return "ACME";
+  return source === "file" ? name : `${source}: ${name}`;
+}
+
 function expiryBadge({now}) {
   if (now.days_left !== null) return badge(expiryTone(now), expiry(now.days_left));
   return isUnissued(now) ? badge("warn", "not issued yet") : "";
@@ -60,7 +65,7 @@ const APPLICATION_COLUMNS = [
 ];
 const CERTIFICATE_COLUMNS = [
   ["Names", it => (it.now.names ?? []).join(", "), "prose"],
-  ["Source", it => (it.now.source === "acme" ? "ACME" : it.name), "prose"],
+  ["Source", sourceOf, "prose"],
   ["Expiry", expiryBadge, "state"],
   ["Last error", it => it.now.error ?? "", "prose"],
 ];

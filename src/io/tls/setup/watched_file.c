@@ -56,5 +56,6 @@ void watched_file_set_error(struct watched_file *file, const char *error, struct
     pass->has_news = true;
     if (error)
         log_event(LOG_ERROR, ABOUT(EVENT_CERTIFICATE, file->path),
-                  "%s: keeps what it has in use, since %s", pass->owner, text_string(&printable));
+                  "%s: cannot take up a file, and goes on as before: %s", pass->owner,
+                  text_string(&printable));
 }
