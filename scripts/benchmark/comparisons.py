@@ -26,7 +26,7 @@ def has_floor(job: Job, work: Requests) -> bool:
     client, so it is no floor for an HTTP proxy that reuses those for short-lived clients."""
     does_more = any([job.is_tls, job.is_logged, job.cache_mib, job.rate, job.applications,
                      job.serves_files, job.is_fastcgi, job.rewrites, job.is_traced,
-                     job.has_log_template])
+                     job.has_log_template, job.auth])
     reuses = job.is_http and "Connection: close" in work.headers
     return job.workers == 1 and not does_more and not reuses
 
@@ -49,7 +49,7 @@ def start_one(testbed: Testbed, params: Params, job: Job, start: Starter,
               without_root: bool = False) -> Contestant:
     testbed.without_root = False
     pin_beside_proxy(job.workers, params.is_core_shared)
-    origin = Origin(testbed, job.many_clients, job.is_fastcgi)
+    origin = Origin(testbed, job.many_clients, job.is_fastcgi, job.auth == "forward")
     testbed.without_root = without_root
     pin_to_cores(job.workers)
     proxy = start(testbed, job, origin)
@@ -103,6 +103,7 @@ class CpuRow:
         results = self.measure(contestants, params)
         for contestant in contestants:
             contestant.verify_hits()
+            contestant.verify_service(self.work)
         return results
 
     def measure(self, contestants: list[Contestant], params: Params) -> Results:

@@ -40,10 +40,10 @@ class CountRow:
     unit: str = "for each request"
 
     def start(self, testbed: Testbed, tool: list[str]) -> Contestant:
-        origin = Origin(testbed, has_php=self.row.job.is_fastcgi)
+        job = self.row.job
+        origin = Origin(testbed, has_php=job.is_fastcgi, has_service=job.auth == "forward")
         testbed.tool = tool
-        contestant = Contestant(testbed, self.row.job, evenkeel(testbed, self.row.job, origin),
-                                origin)
+        contestant = Contestant(testbed, job, evenkeel(testbed, job, origin), origin)
         wait_until_ready(testbed, contestant.proxy)
         contestant.verify(self.row.work)
         return contestant
@@ -62,6 +62,7 @@ class CountRow:
         if not is_right:
             raise InvalidRun(f"{contestant.proxy.name} had errors:\n{report}")
         contestant.verify_hits()
+        contestant.verify_service(work)
 
     def instructions(self, testbed: Testbed, short: int, long: int) -> int:
         output = testbed.folder / f"{testbed.build.name}.callgrind"

@@ -100,11 +100,32 @@ class Contestant:
         """The request that checks the answer also fills a cache."""
         with contextlib.closing(tls.connect(self.proxy, self.tls_context())) as client:
             fetch(client, work.path, work.headers)
+        if self.job.auth and not self.proxy.lacks_feature:
+            self.verify_refusals(work)
         if self.job.is_http2:
             answer = subprocess.run([program("nghttp"), self.url(work.path)], capture_output=True,
                                     timeout=TIMEOUT)
             if answer.stdout != b"x" * BODIES[work.path]:
                 raise InvalidRun(f"{self.proxy.name} gave a wrong answer in HTTP/2: {answer}")
+
+    def verify_refusals(self, work: Requests) -> None:
+        """A request must be refused both without its credentials and with wrong ones."""
+        name, value = work.headers[0].split(": ", 1)
+        for headers in {}, {name: value[:-12] + "AAAA" + value[-8:]}:
+            with contextlib.closing(tls.connect(self.proxy, self.tls_context())) as client:
+                client.request("GET", work.path, headers=headers)
+                if (status := client.getresponse().status) != 401:
+                    raise InvalidRun(f"{self.proxy.name} gave {status} to a stranger")
+
+    def verify_service(self, work: Requests) -> None:
+        """The service must be asked about every request, on connections that are kept alive."""
+        if not (service := self.origin.service):
+            return
+        served, asked = self.origin.requests(), service.requests()
+        if asked < served:
+            raise InvalidRun(f"{self.proxy.name} asked about only {asked} of {served} requests")
+        if (opened := service.connections()) > 4 * work.connections + asked / 100:
+            raise InvalidRun(f"{self.proxy.name} opened {opened} connections to ask {asked} times")
 
     def verify_hits(self) -> None:
         if self.job.cache_mib and (count := self.origin.requests()) != 1:

@@ -5,6 +5,7 @@ import os
 import pathlib
 
 from .nginx import nginx_http, start_nginx
+from .sign_in import SESSION
 from .testbed import HOST, TIMEOUT, Testbed, program
 
 OBJECT_SIZES = [128, 400, 1024, 3000, 10240, 30000, 102400, 300000, 1000000]
@@ -36,7 +37,10 @@ def start_php(testbed: Testbed) -> int:
 
 
 class Origin:
-    def __init__(self, testbed: Testbed, many_clients: bool = False, has_php: bool = False) -> None:
+    def __init__(self, testbed: Testbed, many_clients: bool = False, has_php: bool = False,
+                 has_service: bool = False) -> None:
+        # The service for forward authentication is a second origin, so that it has its own counts.
+        self.service = Origin(testbed) if has_service else None
         self.port = testbed.free_port()
         self.php_port = start_php(testbed) if has_php else 0
         self._questions = 0
@@ -56,12 +60,22 @@ class Origin:
                     add_header X-Object $request_uri;
                     try_files /object/$size/all/0 =404;
                 }}
+                location = /auth {{
+                    if ($cookie_session != {SESSION}) {{ return 401; }}
+                    add_header X-User ann; return 200 "";
+                }}
                 location = /status {{ stub_status; }}
             }}"""), many_clients=many_clients)
 
     def requests(self) -> int:
+        return self._count(2)
+
+    def connections(self) -> int:
+        return self._count(0)
+
+    def _count(self, column: int) -> int:
         """The count leaves out the requests that ask for it."""
         self._questions += 1
         with contextlib.closing(http.client.HTTPConnection(HOST, self.port, TIMEOUT)) as client:
             client.request("GET", "/status")
-            return int(client.getresponse().read().splitlines()[2].split()[2]) - self._questions
+            return int(client.getresponse().read().splitlines()[2].split()[column]) - self._questions

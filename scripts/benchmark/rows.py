@@ -17,6 +17,7 @@ from .overload import OVERLOAD_ROWS
 from .scale import ScaleRow
 from .search import SearchRow
 from .servers import NGINXES, ONE_WORKER, WITHOUT_FEATURE, Job, evenkeel, h2o, haproxy, varnish
+from .sign_in import COOKIE, PASSWORD, TOKEN
 from .testbed import Server, Testbed, new_testbed
 from .uneven import Workload
 from .upload import UploadRow
@@ -60,8 +61,9 @@ class EachBuild:
 
 
 def without_feature(testbed: Testbed, job: Job, origin: Origin) -> Server:
-    server = evenkeel(testbed, replace(job, rate=0, applications=0, is_traced=False), origin)
-    server.name = WITHOUT_FEATURE
+    plain = replace(job, rate=0, applications=0, is_traced=False, auth="")
+    server = evenkeel(testbed, plain, origin)
+    server.name, server.lacks_feature = WITHOUT_FEATURE, True
     return server
 
 
@@ -136,6 +138,12 @@ ROWS: dict[str, Row] = {
     "https-idle": MemoryRow(HTTPS),
     **kept_alive("http2", CpuRow(Requests(connections=16, streams=8),
                                  replace(HTTPS, is_http2=True), load=H2load)),
+    "auth-basic": CpuRow(Requests(headers=(PASSWORD,)), replace(HTTP, auth="basic"),
+                         peers=(without_feature,)),
+    "auth-jwt": CpuRow(Requests(headers=(TOKEN,)), replace(HTTP, auth="jwt"),
+                       peers=(without_feature,)),
+    "auth-forward": CpuRow(Requests(headers=(COOKIE,)), replace(HTTP, auth="forward"),
+                           peers=NGINXES),
     "limit-per-client": CpuRow(Requests(), replace(HTTP, rate=10 ** 9), peers=(without_feature,)),
     "limit-refusal": CpuRow(Requests(are_refused=True), replace(HTTP, rate=1), peers=NGINXES),
     "limit-applications": CpuRow(Requests("/area-999/small", headers=("X-API-Key: key-500",)),

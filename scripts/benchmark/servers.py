@@ -6,7 +6,7 @@ import shutil
 from dataclasses import dataclass
 from typing import Any, Callable
 
-from . import tls
+from . import sign_in, tls
 from .builds import ROOT
 from .nginx import NEWER_NGINX, Build, find_build, nginx_http, start_nginx
 from .origin import PHP_CHILDREN, Origin
@@ -50,6 +50,7 @@ class Job:
     routes: int = 0
     rate: int = 0  # Each client may make this many requests a second.
     applications: int = 0
+    auth: str = ""  # Each request signs in by this type: basic, jwt or forward.
     workers: int = 1
 
 
@@ -67,6 +68,15 @@ def start_collector(testbed: Testbed) -> str:
     start_nginx(testbed, "collector", port, nginx_http(testbed, f"""
         server {{ listen {HOST}:{port}; client_max_body_size 0; return 200; }}"""))
     return f"http://{HOST}:{port}"
+
+
+def auth_entry(testbed: Testbed, job: Job) -> dict[str, Any]:
+    if job.auth == "basic":
+        return {"file": testbed.write("users", sign_in.USERS)}
+    if job.auth == "jwt":
+        return {"key": testbed.write("issuer.pem", sign_in.PUBLIC_KEY), "issuer": sign_in.ISSUER,
+                "audience": "shop", "require": {"scope": "orders"}}
+    return {"pool": "service", "path": "/auth", "copy_headers": ["X-User"]}
 
 
 def evenkeel(testbed: Testbed, job: Job, origin: Origin) -> Server:
@@ -113,6 +123,11 @@ def evenkeel(testbed: Testbed, job: Job, origin: Origin) -> Server:
             "key_sha256": hashlib.sha256(b"key-%d" % n).hexdigest(),
             "paths": [f"GET /area-{900 + rule}/**" for rule in range(100)],
         } for n in range(job.applications)}
+    if job.auth:
+        listener["auth"] = "users"
+        config["auth"] = {"users": {"type": job.auth, **auth_entry(testbed, job)}}
+    if origin.service:
+        config["pools"]["service"] = {"backends": [f"{HOST}:{origin.service.port}"]}
     if job.is_logged:
         form = {"template": LOG_TEMPLATE} if job.has_log_template else {"format": "combined"}
         config["access_log"] = {"path": f"{port}.access", **form}
@@ -199,6 +214,19 @@ def nginx_locations(testbed: Testbed, job: Job) -> str:
             location / {{
                 include /etc/nginx/fastcgi.conf; fastcgi_keep_conn on; fastcgi_pass app;
             }}"""
+    if job.auth:
+        # The subrequest has only the headers that oauth2-proxy's manual asks for.
+        return """location / {
+                auth_request /auth; auth_request_set $user $upstream_http_x_user;
+                proxy_pass http://app;
+                proxy_set_header Connection ""; proxy_set_header X-User $user;
+            }
+            location = /auth {
+                internal; proxy_pass http://service; proxy_pass_request_body off;
+                proxy_set_header Connection ""; proxy_set_header Content-Length "";
+                proxy_set_header Host $host; proxy_set_header X-Real-IP $remote_addr;
+                proxy_set_header X-Forwarded-Uri $request_uri;
+            }"""
     if job.rewrites:
         return r"""location / {
                 rewrite ^/u/(\d+)$ /small?id=$1 break; proxy_pass http://app;
@@ -226,11 +254,15 @@ def nginx_body(testbed: Testbed, job: Job, origin: Origin, port: int, build: Bui
     # In the http block, its `access_log off` would overrule this.
     form = "own" if job.has_log_template else "combined"
     log = f"access_log {testbed.folder}/{port}.access {form} buffer=64k;" if job.is_logged else ""
-    return nginx_http(testbed, f"""
-        upstream app {{
-            server {HOST}:{origin.php_port or origin.port};
+    ports = {"app": origin.php_port or origin.port}
+    if origin.service:
+        ports["service"] = origin.service.port
+    upstreams = "\n".join(f"""upstream {name} {{
+            server {HOST}:{each};
             keepalive {most_idle}; keepalive_requests 1000000000; keepalive_timeout 600s;
-        }}
+        }}""" for name, each in ports.items())
+    return nginx_http(testbed, f"""
+        {upstreams}
         {nginx_features(testbed, job, port)}
         server {{
             {listen}; {log}

@@ -54,6 +54,7 @@ class Server:
     name: str
     port: int
     process: "subprocess.Popen[bytes]"
+    lacks_feature: bool = False  # The server is a baseline, which leaves out what the row measures.
 
     def processes(self) -> list[pathlib.Path]:
         """The list has the server and all its descendants, whichever thread started them."""
