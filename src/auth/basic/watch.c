@@ -2,9 +2,11 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "auth/basic/revision.h"
 #include "base/events.h"
+#include "base/file_stamp.h"
 #include "io/disk_pool.h"
 #include "io/socket.h"
 #include "io/timer.h"
@@ -20,7 +22,7 @@
 struct history {
     struct users_file taken; /* the last reading that was accepted */
     bool is_unreadable;
-    struct file_stamp seen;
+    uint64_t seen; /* the stamp at the last look */
     nanos seen_since;
     nanos doubt_ends_at; /* FOREVER unless the latest readings were all shorter */
     bool is_settled;     /* nothing is left to do until the stamp changes */
@@ -64,9 +66,9 @@ static void report_faults(const struct look *look, enum log_level level,
 static void note_failure(struct look *look, int error)
 {
     struct history *history = &look->history;
-    if (history->is_unreadable || file_stamp_equal(&history->seen, &history->taken.stamp))
+    if (history->is_unreadable || history->seen == history->taken.stamp)
         return;
-    if (history->seen.error == EACCES) {
+    if (access(look->path, F_OK) != 0 && errno == EACCES) {
         REPORT(look, LOG_ERROR, "cannot watch %s for changes: %s; let the daemon's user read it",
                look->path, strerror(EACCES));
         return;
@@ -124,13 +126,12 @@ static void run_look(struct job *job)
 {
     struct look *look = CONTAINER_OF(job, struct look, job);
     struct history *history = &look->history;
-    struct file_stamp stamp = file_stamp_of(look->path);
-    if (history->is_settled && !history->is_unreadable && file_stamp_equal(&stamp, &history->seen))
+    if (history->is_settled && !history->is_unreadable && file_stamp(look->path) == history->seen)
         return;
 
     struct users_file reading;
     int error = users_file_read(look->path, &reading);
-    if (!file_stamp_equal(&reading.stamp, &history->seen)) {
+    if (reading.stamp != history->seen) {
         history->seen = reading.stamp;
         history->seen_since = reading.read_at;
     }
