@@ -22,7 +22,7 @@ listeners:
     pool: app
     tls:
       certificates:                 # with several, the client's server name (SNI) selects one
-        - cert: "${CERT:-site.pem}" # certbot's fullchain.pem; a reload reads it again
+        - cert: "${CERT:-site.pem}" # certbot's fullchain.pem; read again when it changes
           key: "${KEY:-site.key}"   # certbot's privkey.pem
 
 pools:
