@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "config/acme_format.h"
+#include "config/values/values.h"
 #include "config/verify/url_pool.h"
 #include "config/verify/verify.h"
 
@@ -74,6 +75,33 @@ static void check_folder(struct reader *reader, const struct acme_config *acme)
                        acme->dir, strerror(errno));
 }
 
+/* `files` serves nothing under a name that starts with a dot. */
+static bool is_served_from(struct reader *reader, const char *root, const char *dir)
+{
+    const char *outer = folder_identity(reader, root);
+    if (!outer || !dir || !slice_starts_with(slice_of(dir), outer))
+        return false;
+    const char *rest = dir + (strcmp(outer, "/") == 0 ? 0 : strlen(outer));
+    return (*rest == '\0' || *rest == '/') && !strstr(rest, "/.");
+}
+
+static void refuse_served_folder(struct reader *reader, const struct config *config)
+{
+    const char *dir = folder_identity(reader, config->acme.dir);
+    ARRAY_EACH (listener, config->listeners) {
+        ARRAY_EACH (route, listener->routes) {
+            ARRAY_EACH (root, route->files.roots) {
+                if (*root && is_served_from(reader, *root, dir))
+                    report_error(
+                        reader->problems, position_of(&route->section, "files"),
+                        "this would serve the private keys in %s; set acme.dir to a folder "
+                        "outside the root",
+                        config->acme.dir);
+            }
+        }
+    }
+}
+
 void verify_acme(struct reader *reader, struct config *config)
 {
     struct acme_config *acme = &config->acme;
@@ -96,7 +124,9 @@ void verify_acme(struct reader *reader, struct config *config)
         acme->dir = default_dir(reader->arena, config);
     if (reader->purpose != CONFIG_TO_SERVE || reader->arena->failed)
         return;
-    if (acme->dir)
+    if (acme->dir) {
         check_folder(reader, acme);
+        refuse_served_folder(reader, config);
+    }
     add_url_pool(reader, config, "acme.directory", &acme->directory, &acme->ca);
 }
