@@ -33,6 +33,7 @@ struct acme_client {
     struct acme_sites *sites;
     struct list states; /* the one that tried longest ago is first */
     struct timer timer; /* for the next check, or the next request of a try */
+    bool is_locked_out;
 
     /* The try that is under way. */
     struct site_state *current; /* NULL if there is none */
@@ -211,6 +212,9 @@ static void begin_try(struct acme_client *client, struct site_state *state)
 {
     struct text error = {0};
     enum acme_lock_result lock = acme_folder_lock(state->site->dir, &client->lock_fd, &error);
+    if (lock == ACME_LOCK_BUSY && !client->is_locked_out)
+        log_info("acme: waiting for another process, which is ordering in %s", state->site->dir);
+    client->is_locked_out = lock == ACME_LOCK_BUSY;
     if (lock == ACME_LOCK_BUSY) {
         client->is_busy = false;
         timer_start(&client->timer, LOCK_POLL_INTERVAL);
@@ -253,6 +257,7 @@ static void check_sites(struct acme_client *client)
     text_free(&ignored);
     /* In this order, whoever pauses the client either sees it busy or keeps it from starting. */
     client->is_busy = due != NULL;
+    client->is_locked_out &= due != NULL;
     if (client->is_paused) {
         client->is_busy = false;
     } else if (due) {
@@ -290,6 +295,7 @@ static void carry_states_over(struct acme_client *client, const struct acme_site
         const struct acme_site *site = acme_sites_find(next, state->site->id);
         if (acme_sites_share_files(state->site, site)) {
             state->site = site;
+            site_state_forget_fault(state);
             continue;
         }
         acme_challenge_answer(state->site->id, NULL);

@@ -57,8 +57,8 @@ bool site_state_load(struct site_state *state, struct text *error)
         if (ok)
             note_certificate(state, &stored);
     }
-    if (ok && state->is_unreadable && !state->progress.order.url[0])
-        state->is_unsaved = false;
+    if (ok && state->is_unreadable)
+        site_state_forget_fault(state);
     ok = ok && (state->is_unsaved || acme_folder_read_progress(site, &state->progress, error));
     if (ok && is_order_of(&state->progress.order, &stored.credential))
         state->progress = (struct acme_progress){0};
@@ -70,19 +70,29 @@ bool site_state_load(struct site_state *state, struct text *error)
     return ok;
 }
 
-nanos site_state_due_in(const struct site_state *state)
+static nanos renewal_in(const struct site_state *state)
 {
-    nanos now = clock_wall();
-    nanos renewal = MIN(acme_renewal_in(&state->lifetime, now), state->renew_by - clock_boot());
-    return MAX(state->is_unreadable ? 0 : renewal,
-               acme_backoff_left(&state->progress, state->site, now));
+    nanos by_wall = acme_renewal_in(&state->lifetime, clock_wall());
+    return state->is_unreadable ? 0 : MIN(by_wall, state->renew_by - clock_boot());
 }
 
+nanos site_state_due_in(const struct site_state *state)
+{
+    return MAX(renewal_in(state), acme_backoff_left(&state->progress, state->site, clock_wall()));
+}
+
+/* An error no longer matters if the certificate is not due, as after a wrong clock was set. */
 void site_state_report(const struct site_state *state)
 {
     const char *error = state->progress.error;
-    acme_certificate_report(state->site->id, *error ? error : NULL,
+    acme_certificate_report(state->site->id, *error && renewal_in(state) <= 0 ? error : NULL,
                             (clock_wall() + site_state_due_in(state)) / SECOND);
+}
+
+void site_state_forget_fault(struct site_state *state)
+{
+    if (!state->progress.order.url[0] && state->progress.retry_after == 0)
+        state->is_unsaved = false;
 }
 
 bool site_state_save(struct site_state *state, struct text *error)
@@ -138,16 +148,13 @@ static void install_stand_in(const struct acme_site *site, struct text *error)
 }
 
 /* Errors are left for the client's thread, which meets and reports them again. */
-void acme_sites_preload(const struct acme_sites *sites)
+void acme_site_preload(const struct acme_site *site)
 {
     struct text ignored = {0};
-    ARRAY_EACH (site, *sites) {
-        struct site_state state = {.site = site};
-        if (is_installed(site->id) || !site_state_load(&state, &ignored))
-            continue;
+    struct site_state state = {.site = site};
+    if (site_state_load(&state, &ignored))
         site_state_report(&state);
-        if (state.lifetime.until == 0)
-            install_stand_in(site, &ignored);
-    }
+    if (!state.is_unreadable && state.lifetime.until == 0)
+        install_stand_in(site, &ignored);
     text_free(&ignored);
 }

@@ -26,7 +26,13 @@ nanos site_state_due_in(const struct site_state *state);
 /* Gives the stats the last error and the time of the next try. */
 void site_state_report(const struct site_state *state);
 
-/* The rest is for the holder of the folder's lock. */
+/* Drops a back-off that only the folder has caused, since the folder may have been repaired. */
+void site_state_forget_fault(struct site_state *state);
+
+/* Serves what the folder holds for a site that the client does not have yet. It writes nothing. */
+void acme_site_preload(const struct acme_site *site);
+
+/* The next two are for the holder of the folder's lock. */
 
 /* Stores the progress, and answers its challenge. */
 bool site_state_save(struct site_state *state, struct text *error);
@@ -40,7 +46,3 @@ bool site_state_take(struct site_state *state, const struct acme_certificate *ce
 struct site_label {
     char string[300];
 } site_label_of(const struct acme_site *site);
-
-/* Serves what the folder holds for each site that has no certificate in this process yet. It writes
- * nothing. Any thread that may block can call it. */
-void acme_sites_preload(const struct acme_sites *sites);

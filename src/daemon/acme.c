@@ -26,8 +26,19 @@ static struct daemon_acme *start_client(struct daemon *daemon, struct text *erro
     return NULL;
 }
 
-/* Stored certificates are installed now, so that the listeners never lack them. That does no harm
- * if the change is abandoned. */
+static bool has_site(const struct generation *generation, const char *id)
+{
+    if (!generation)
+        return false;
+    ARRAY_EACH (listener, generation->config->listeners) {
+        if (listener->tls.acme_id && strcmp(listener->tls.acme_id, id) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* A new site's stored certificate is installed now, so that the listeners never lack it. That does
+ * no harm if the change is abandoned. The other sites belong to the client's thread. */
 bool daemon_acme_prepare(struct daemon *daemon, struct generation *next, struct text *errors)
 {
     const struct config *config = next->config;
@@ -42,7 +53,10 @@ bool daemon_acme_prepare(struct daemon *daemon, struct generation *next, struct 
     if (!acme->next_sites)
         return !config->acme.is_used;
     task_unlock(&daemon->tasks);
-    acme_sites_preload(acme->next_sites);
+    ARRAY_EACH (site, *acme->next_sites) {
+        if (!has_site(daemon->runtime.current, site->id))
+            acme_site_preload(site);
+    }
     task_lock(&daemon->tasks);
     return true;
 }
@@ -67,7 +81,10 @@ void daemon_acme_start(struct daemon *daemon)
 
 void daemon_acme_hand_over(struct daemon *daemon)
 {
+    bool is_ordering = daemon->acme && !acme_client_is_idle(daemon->acme->client);
     daemon_acme_stop(daemon);
+    if (is_ordering)
+        log_info("acme: setting the order aside for the new process");
     nanos deadline = clock_now() + HAND_OVER_TIMEOUT;
     while (daemon->acme && !acme_client_is_idle(daemon->acme->client) && clock_now() < deadline)
         task_yield(&daemon->tasks);
