@@ -111,7 +111,7 @@ class Contestant:
     def verify_refusals(self, work: Requests) -> None:
         """A request must be refused both without its credentials and with wrong ones."""
         name, value = work.headers[0].split(": ", 1)
-        for headers in {}, {name: value[:-12] + "AAAA" + value[-8:]}:
+        for headers in [{}, {name: value[:-12] + "AAAA" + value[-8:]}]:
             with contextlib.closing(tls.connect(self.proxy, self.tls_context())) as client:
                 client.request("GET", work.path, headers=headers)
                 if (status := client.getresponse().status) != 401:

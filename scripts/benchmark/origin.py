@@ -78,4 +78,5 @@ class Origin:
         self._questions += 1
         with contextlib.closing(http.client.HTTPConnection(HOST, self.port, TIMEOUT)) as client:
             client.request("GET", "/status")
-            return int(client.getresponse().read().splitlines()[2].split()[column]) - self._questions
+            counts = client.getresponse().read().splitlines()[2].split()
+            return int(counts[column]) - self._questions

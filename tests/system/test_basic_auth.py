@@ -105,7 +105,8 @@ def test_a_file_is_read_as_people_save_it(site, encoding):
         ("änn", "a"), ("bob", "b"), ("cat", "c"), ("dan", "d"), ("änn", "again")])
     guarded = site("\r\n".join([ann, "", "# staff", f"  {bob}:Bob: of sales ", f"#{dan}", again,
                                 dan.replace(":", ":!"), f"{cat} # until May"]).encode(encoding))
-    assert [guarded.status(*each) for each in [("änn", "a"), ("bob", "b"), ("cat", "c")]] == [200] * 3
+    assert [guarded.status(*each)
+            for each in [("änn", "a"), ("bob", "b"), ("cat", "c")]] == [200] * 3
     assert [guarded.status(*each)
             for each in [("änn", "again"), ("dan", "d"), ("#dan", "d")]] == [401] * 3
     assert "users, line 6: an earlier line has this user" in guarded.daemon.log

@@ -12,8 +12,8 @@ static const char *const hashes[] = {
     "$apr1$gKJVYyHt$NS8myR4EfuRAxlYDXuUP9/",
     "$2y$04$Wv3m34XTyxdlUftepaFHO.EDsG9fqgLcz0CtUx0Tj8szbKEq4Mrgm",
     "$5$rounds=1000$kPJsUxJ/3auZ.dVR$q603MUbkWplKYo6Zn4ZfWSGI/bKDxY0gr0VhGjLLkQ.",
-    "$6$wFwVs8tL5k91WD2Z$AO5q0i44RM2zIC8YhJaEJ8yzvVFOz8pY00yD5Rdm"
-    "DCmA2H0IkFc4lbOa5QS6g6.S85avPmjhIizBvjMP6HuZx/",
+    ("$6$wFwVs8tL5k91WD2Z$AO5q0i44RM2zIC8YhJaEJ8yzvVFOz8pY00yD5Rdm"
+     "DCmA2H0IkFc4lbOa5QS6g6.S85avPmjhIizBvjMP6HuZx/"),
     "{SHA}JfOwpCDy5ASLqp0M24rdutzyYk8=",
     "8JRvO0/8I4yjo",
     "$1$salt$QgZW0Hz7/8kt9in5K5u8X1",
