@@ -511,6 +511,7 @@ void admission_begin(struct admission *admission)
 void admission_continue(struct admission *admission)
 {
     admission->will_sign_in = false;
+    admission->redis_deadline = 0; /* the sign-in has had that time */
     admission->state = ADMISSION_ALLOWED;
     for (size_t i = admission->position; i < admission->count; i++)
         admission->charges[i].request->identity = admission->request->identity;
