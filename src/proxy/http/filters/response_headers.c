@@ -16,8 +16,9 @@ static void on_head(struct filter *filter, struct exchange *exchange, struct htt
         source.backend = exchange_backend_name(exchange);
     header_edits_apply(edits, head, &source);
 
-    /* A lifetime that is meant for a route's files would keep a passing 404 or 502 in caches. */
-    if (head->status >= 400 && end_reason_is_error(exchange_end_reason(exchange))) {
+    /* A lifetime that is meant for a route's files would keep a passing 404 or 502 in caches, or
+     * a redirect to sign in. */
+    if (head->status >= 300 && end_reason_is_error(exchange_end_reason(exchange))) {
         http_head_remove(head, slice_of("Cache-Control"));
         http_head_append(head, "Cache-Control", slice_of("no-store"), exchange_arena(exchange));
     }

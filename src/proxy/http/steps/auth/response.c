@@ -61,11 +61,23 @@ static void add_fields(struct filter *filter, struct exchange *exchange, struct 
         http_head_add(head, *field);
 }
 
+static void keep_private(struct filter *filter UNUSED, struct exchange *exchange,
+                         struct http_head *head)
+{
+    make_private(head, exchange_arena(exchange));
+}
+
+/* `response_headers` may make a response public again, but not one that carries a session's cookie.
+ * A filter that is added now comes after those of the route. */
 static void edit_passed(struct filter *filter, struct exchange *exchange, struct http_head *head)
 {
+    static const struct filter_kind last = {.name = "auth", .on_head = keep_private};
     add_fields(filter, exchange, head);
-    if (head->status != 101)
-        make_private(head, exchange_arena(exchange));
+    if (head->status == 101)
+        return;
+    make_private(head, exchange_arena(exchange));
+    if (((struct auth_filter *)filter)->added.count > 0)
+        exchange_add_filter(exchange, &last, sizeof(struct filter));
 }
 
 static void add_filter(struct exchange *exchange, const struct filter_kind *kind,
