@@ -84,7 +84,7 @@ struct config {
     struct tracing_config tracing;
     struct acme_config acme;
     ARRAY_OF(struct auth_config) auth;
-    slice_list identity_headers; /* tell a backend who has signed in, so no client may send them */
+    slice_list identity_headers; /* that only a sign-in may set; a name may end in * */
     ARRAY_OF(struct listener_config) listeners;
     ARRAY_OF(struct pool_config) pools;
     ARRAY_OF(struct limit_config) limits;

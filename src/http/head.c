@@ -9,15 +9,6 @@ const struct http_field *http_head_find(const struct http_head *head, struct sli
     return NULL;
 }
 
-const struct http_field *http_head_find_alike(const struct http_head *head, struct slice name)
-{
-    ARRAY_EACH (field, head->fields) {
-        if (http_names_are_alike(field->name, name))
-            return field;
-    }
-    return NULL;
-}
-
 const struct http_field *http_head_find_kind(const struct http_head *head,
                                              enum http_field_kind kind)
 {

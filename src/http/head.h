@@ -93,7 +93,6 @@ static inline bool http_head_reject(struct http_head *head, const char *rule, st
 
 /* These return the first matching field, or NULL. */
 const struct http_field *http_head_find(const struct http_head *head, struct slice name);
-const struct http_field *http_head_find_alike(const struct http_head *head, struct slice name);
 const struct http_field *http_head_find_kind(const struct http_head *head,
                                              enum http_field_kind kind);
 

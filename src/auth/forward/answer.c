@@ -15,8 +15,7 @@ static bool is_among(struct slice name, slice_list names)
 static struct slice user_in(const struct http_head *answer,
                             const struct forward_auth_config *config)
 {
-    slice_list names = forward_auth_user_headers(config);
-    ARRAY_EACH (name, names) {
+    ARRAY_EACH (name, config->user_header) {
         const struct http_field *field = http_head_find(answer, *name);
         if (field && field->value.length > 0)
             return field->value;
@@ -105,11 +104,11 @@ static bool describes_body(struct slice name)
 static void strip_refusal(struct http_head *answer, const struct forward_auth_config *config,
                           bool has_body)
 {
-    slice_list user_headers = forward_auth_user_headers(config);
     size_t kept = 0;
     ARRAY_EACH (field, answer->fields) {
-        if (!is_among(field->name, config->copy_headers) && !is_among(field->name, user_headers) &&
-            field->kind != FIELD_CONTENT_LENGTH && (has_body || !describes_body(field->name)))
+        if (!is_among(field->name, config->copy_headers) &&
+            !is_among(field->name, config->user_header) && field->kind != FIELD_CONTENT_LENGTH &&
+            (has_body || !describes_body(field->name)))
             answer->fields.items[kept++] = *field;
     }
     answer->fields.count = kept;

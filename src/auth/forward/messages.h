@@ -10,8 +10,5 @@ void forward_auth_make_request(const struct auth_check *check, struct request_me
 /* request.c: whether the service and a backend might take the path for different ones. */
 bool forward_auth_path_is_ambiguous(const struct request *request);
 
-/* request.c: the headers that may name the user, in order of preference. */
-slice_list forward_auth_user_headers(const struct forward_auth_config *config);
-
 /* answer.c: decides the check. Both arguments must be in the request's arena. */
 void forward_auth_judge(struct auth_check *check, struct http_head *answer, struct slice body);

@@ -13,16 +13,6 @@ bool forward_auth_path_is_ambiguous(const struct request *request)
            path_hides_dot_segment(request->path, request->arena);
 }
 
-/* The default is what oauth2-proxy, Authelia, authentik and traefik-forward-auth send. */
-slice_list forward_auth_user_headers(const struct forward_auth_config *config)
-{
-    static struct slice usual[] = {SLICE("X-Auth-Request-User"), SLICE("Remote-User"),
-                                   SLICE("X-Authentik-Username"), SLICE("X-Forwarded-User"),
-                                   SLICE("X-User")};
-    return config->user_header.count > 0 ? config->user_header
-                                         : (slice_list){usual, LENGTH_OF(usual)};
-}
-
 static bool starts_like(struct slice name, const char *prefix)
 {
     name.length = MIN(name.length, strlen(prefix));
@@ -83,7 +73,7 @@ static struct slice routed_target(const struct auth_check *check)
 void forward_auth_make_request(const struct auth_check *check, struct request_message *message)
 {
     const struct forward_auth_config *config = &check->authenticator->config->forward;
-    const struct http_head *sent = &check->message->head;
+    const struct http_head *sent = check->message->request.head;
     struct request *request = &check->message->request;
     struct slice host = routed_host(request);
     struct slice target = routed_target(check);
@@ -118,9 +108,8 @@ void forward_auth_make_request(const struct auth_check *check, struct request_me
         if (own[i].value.length > 0)
             http_head_add(&message->head, own[i]);
     }
-    slice_list user_headers = forward_auth_user_headers(config);
     ARRAY_EACH (field, sent->fields) {
-        if (!is_withheld(field, user_headers))
+        if (!is_withheld(field, config->user_header))
             http_head_add(&message->head, *field);
     }
 }

@@ -11,6 +11,12 @@ static void verify_forward_auth(struct reader *reader, struct config *config UNU
         !is_misspelt_in(&auth_section, auth->section.node, "pool"))
         report_error(reader->problems, auth->section.node->position,
                      "this auth entry has no 'pool'; name the pool of the service to ask");
+    /* These are what oauth2-proxy, Authelia, authentik and traefik-forward-auth send. */
+    static struct slice usual[] = {SLICE("X-Auth-Request-User"), SLICE("Remote-User"),
+                                   SLICE("X-Authentik-Username"), SLICE("X-Forwarded-User"),
+                                   SLICE("X-User")};
+    if (auth->forward.user_header.count == 0)
+        auth->forward.user_header = (slice_list){usual, LENGTH_OF(usual)};
     if (template_uses(auth->forward.sign_in, AUTH_VALUES))
         report_error(reader->problems, position_of(&auth->section, "sign_in"),
                      "sign_in is for clients who have not signed in, so it has no user to name");
@@ -70,7 +76,7 @@ static void add_identity_header(struct config *config, struct slice name, struct
         slice_is_any_case(name, "User-Agent"))
         return;
     ARRAY_EACH (each, *names) {
-        if (http_names_are_alike(*each, name))
+        if (http_name_matches(*each, name))
             return;
     }
     slice_list longer;
@@ -97,7 +103,14 @@ static void add_edited_headers(struct config *config, const struct header_edits 
 /* An open route or listener may lead to the same backends, so these go for the whole file. */
 static void find_identity_headers(struct config *config, struct arena *arena)
 {
+    /* An application that is written for a service reads these, even if only some are copied. */
+    static const char *const usual[] = {"X-Auth-Request-*", "X-Authentik-*", "Remote-Groups",
+                                        "Remote-Email", "Remote-Name"};
     ARRAY_EACH (auth, config->auth) {
+        for (size_t i = 0; auth->type == AUTH_FORWARD && i < LENGTH_OF(usual); i++)
+            add_identity_header(config, slice_of(usual[i]), arena);
+        ARRAY_EACH (name, auth->forward.user_header)
+            add_identity_header(config, *name, arena);
         ARRAY_EACH (name, auth->forward.copy_headers)
             add_identity_header(config, *name, arena);
     }

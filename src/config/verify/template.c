@@ -18,7 +18,8 @@ struct usage {
     size_t listener_count;
     const struct route_config *route; /* NULL for all routes of those listeners */
     bool is_inherited;                /* the inner routes of `route` use it too */
-    bool may_name_user;
+    const struct config *config;
+    bool may_lack_user;
 };
 
 static bool route_has_group(const struct route_config *route, struct suggestion *group)
@@ -69,18 +70,44 @@ static void verify_group(const struct usage *usage, const char *name, struct pos
                      name, lack);
 }
 
+static bool may_have_claim(const struct config *config, struct slice claim)
+{
+    ARRAY_EACH (auth, config->auth) {
+        ARRAY_EACH (name, auth->forward.copy_headers) {
+            if (slice_equal(*name, claim))
+                return true;
+        }
+        if (auth->type == AUTH_JWT)
+            return true;
+    }
+    return false;
+}
+
+static void verify_auth_value(const struct usage *usage, const struct value *value,
+                              struct position position)
+{
+    struct problems *problems = usage->reader->problems;
+    if (usage->config->auth.count == 0 && !usage->may_lack_user)
+        report_error(problems, position,
+                     "an auth value is always empty, since nobody signs in; add an entry under the "
+                     "file's 'auth'");
+    else if (value->kind == VALUE_CLAIM && !may_have_claim(usage->config, value->name))
+        report_warning(problems, position,
+                       "${auth.claim.%s} is always empty; a claim comes from a token, or is a "
+                       "header as copy_headers spells it",
+                       value->name.data);
+}
+
 static void verify_template(const struct usage *usage, const struct template *template,
                             struct position position)
 {
-    if (template_uses(template, AUTH_VALUES) && !usage->may_name_user)
-        report_error(usage->reader->problems, position,
-                     "an auth value is always empty, since nobody signs in; add an entry under the "
-                     "file's 'auth'");
-    if (!template_uses(template, VALUE_SET(VALUE_GROUP)))
+    if (!template_uses(template, VALUE_SET(VALUE_GROUP) | AUTH_VALUES))
         return;
     ARRAY_EACH (part, template->parts) {
         if (part->value.kind == VALUE_GROUP)
             verify_group(usage, part->value.name.data, position);
+        else if (VALUE_SET(part->value.kind) & AUTH_VALUES)
+            verify_auth_value(usage, &part->value, position);
     }
 }
 
@@ -192,16 +219,14 @@ static void verify_route(struct usage usage, struct route_config *route)
 void verify_templates(struct reader *reader, struct config *config)
 {
     ARRAY_EACH (listener, config->listeners) {
-        struct usage usage = {reader, listener, .listener_count = 1,
-                              .may_name_user = config->auth.count > 0};
+        struct usage usage = {reader, listener, .listener_count = 1, .config = config};
         listener->used_values = reader->used_values;
         verify_edits(&usage, &listener->http);
         ARRAY_EACH (route, listener->routes)
             verify_route(usage, route);
     }
     struct usage anywhere = {reader, config->listeners.items,
-                             .listener_count = config->listeners.count,
-                             .may_name_user = config->auth.count > 0};
+                             .listener_count = config->listeners.count, .config = config};
     ARRAY_EACH (pool, config->pools) {
         verify_template(&anywhere, pool->hash_key.template,
                         position_of(&pool->section, "hash_key"));
@@ -211,7 +236,7 @@ void verify_templates(struct reader *reader, struct config *config)
     }
     ARRAY_EACH (limit, config->limits)
         verify_template(&anywhere, limit->key.template, position_of(&limit->section, "key"));
-    anywhere.may_name_user = true; /* a log keeps its columns, even if they are empty */
+    anywhere.may_lack_user = true; /* a log keeps its columns, even if they are empty */
     if (config->access_log.template)
         verify_template(&anywhere, config->access_log.template,
                         position_of(&config->access_log.section, "template"));

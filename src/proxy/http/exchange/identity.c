@@ -1,4 +1,6 @@
 /* Works out who the client is. Forwarding headers are believed only from a trusted proxy. */
+#include <ctype.h>
+
 #include "http/url.h"
 #include "io/tls/client_hello.h"
 #include "proxy/http/exchange/state.h"
@@ -102,14 +104,31 @@ static void read_tls(struct request *request, const struct session *session, uns
         request->arena->failed |= !tls_client_certificate(tls, &request->client_certificate);
 }
 
+/* Every field of every request comes here, so most are ruled out by their first letter. */
+static bool is_identity_header(slice_list patterns, struct slice name)
+{
+    ARRAY_EACH (pattern, patterns) {
+        bool differs = isalpha((unsigned char)name.data[0]) &&
+                       (pattern->data[0] | 0x20) != (name.data[0] | 0x20);
+        if (!differs && http_name_matches(*pattern, name))
+            return true;
+    }
+    return false;
+}
+
 /* The list of fields is moved first, since the access log may share it. */
 void exchange_drop_identity_headers(struct exchange *exchange, struct http_head *head)
 {
-    ARRAY_EACH (name, exchange->pipeline->identity_headers) {
-        if (!http_head_find_alike(head, *name))
+    slice_list patterns = exchange->pipeline->identity_headers;
+    bool is_moved = false;
+    for (size_t i = 0; patterns.count > 0 && i < head->fields.count;) {
+        struct slice name = head->fields.items[i].name;
+        if (!is_identity_header(patterns, name)) {
+            i++;
             continue;
-        http_head_reserve(head, 0, &exchange->arena);
-        http_head_remove_alike(head, *name);
+        }
+        is_moved = is_moved || http_head_reserve(head, 0, &exchange->arena);
+        http_head_remove_alike(head, name);
     }
 }
 
