@@ -27,6 +27,7 @@ struct frontend {
     struct route *routes;       /* in the order of the configuration's `routes` */
     struct bind *binds;         /* in the order of `bind` */
     bool protects_by_path;      /* the path may decide whether a request is refused or limited */
+    bool protects_by_method;    /* and so may the method */
     bool authenticates;         /* some route has an authenticator */
     const struct applications *applications;
     ARRAY_OF(const struct frontend *) passthroughs; /* TCP listeners that route TLS here by name */
@@ -88,6 +89,12 @@ static inline bool route_checks_other_readings(const struct route *route)
     return route_passes_path_on(route) &&
            (route->frontend->protects_by_path || route_has_path_match(route->config) ||
             route->config->replace_prefix.section.is_present);
+}
+
+/* Whether it matters that a backend might ignore the case of a method. */
+static inline bool route_checks_method(const struct route *route)
+{
+    return route_forwards(route) && route->frontend->protects_by_method;
 }
 
 /* Returns NULL if the budget for routing ran out, in which case no route may serve. */

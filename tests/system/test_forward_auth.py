@@ -169,6 +169,14 @@ def test_a_check_under_way_outlasts_a_reload_and_ends_with_its_client(start, own
 
 
 @pytest.mark.one_thread
+def test_check_warns_of_a_claim_that_is_not_copied(check, apps):
+    config = guarded(*apps("ab"), {"request_headers": {"set": {"A": "${auth.claim.x-team}"}}},
+                     copy_headers="X-Team")
+    result = check(json.dumps(config))
+    assert result.returncode == 0 and "${auth.claim.x-team} is always empty" in result.stderr
+
+
+@pytest.mark.one_thread
 @pytest.mark.parametrize("entry, listener, error", [
     ("{type: forward}", "auth: sso", "has no 'pool'"),
     ("{type: forward, pool: ap}", "auth: sso", "did you mean 'app'?"),

@@ -1,5 +1,6 @@
 """What holds for every type of `auth`: identity headers, paths, the cache, limits and logs."""
 import json
+import time
 
 import pytest
 
@@ -9,11 +10,12 @@ from harness.explain import explained, told
 from harness.http2 import Client
 from harness.net import connect, free_address, wait_until
 from harness.php import FastCgiApp
+from harness.servers import ManualServer, http_answer
 from harness.sign_in import ADA, BOB, Service, guarded
 from harness.web import chunk, fetch, read_response, request_bytes
 
 SPELLINGS = ["X-User", "x-user", "X_User", "X.USER", "X-Crew", "X_Crew", "X-Evenkeel-User",
-             "X_Evenkeel_User"]
+             "X_Evenkeel_User", "Remote-User", "Remote-Groups", "X_Auth_Request_Groups"]
 ADMIN = {"match": {"path": "/admin/**"}, "auth": "sso"}
 
 
@@ -84,6 +86,51 @@ def test_one_sign_in_does_not_open_the_path_of_another(start, own, app, service)
             for path in ["/x", "/admin/x", "/Admin/x", "/admin%2fx"]] == [200, 403, 403, 403]
 
 
+def test_the_service_is_asked_about_the_guarded_path_that_a_request_leads_to(start, app, service):
+    service.answer = lambda request: http_answer(
+        403 if request["X-Forwarded-Uri"].startswith("/admin") else 200)
+    daemon = start(guarded(app, service, {"routes": [
+        ADMIN, {"match": {"path_regex": "^/old(/.*)"}, "rewrite": "/admin${match.1}"}]}))
+    assert [fetch(daemon.address, path).status
+            for path in ["/x", "/admin/x", "/ADMIN/x", "/%2561dmin/x", "/old/x"]] == [
+        200, 403, 403, 403, 403]
+
+
+def test_a_spelling_does_not_choose_who_the_backend_sees(start, own, app, service):
+    other = own(Service())
+    other.answer = lambda request: http_answer(headers={"X-User": "ada"})
+    config = guarded(app, service, {"routes": [{**ADMIN, "auth": "other"}]})
+    config["pools"]["other"] = {"backends": other.address}
+    config["auth"]["other"] = {"type": "forward", "pool": "other"}
+    daemon = start(config)
+    assert [fetch(daemon.address, "/Admin/x", headers=user).status for user in (ADA, BOB)] == [
+        200, 400]
+
+
+@pytest.mark.parametrize("guard, status", [({"auth": "sso"}, 401), ({"allow": "10.0.0.0/8"}, 403)])
+def test_neither_a_prefix_nor_the_case_of_a_method_gets_round_a_guard(start, app, service, guard,
+                                                                      status):
+    def moved(start, to, **settings):
+        return {"match": {"path": f"{start}/**"}, "replace_prefix": {"from": start, "to": to},
+                **settings}
+    config = guarded(app, service, {"auth": "none", "routes": [
+        {"match": {"path": "/admin/**"}, **guard}, {"match": {"method": "DELETE"}, **guard},
+        moved("/tool", "/", **guard), moved("/v1", "/"), moved("/logos", "/admin/logos"),
+        moved("/other", "/", pool="other")]})
+    config["pools"]["other"] = {"backends": app.address}
+    daemon = start(config)
+    assert_cases(lambda request: fetch(daemon.address, *request).status, {
+        "an open path": (["/v1/x"], 200),
+        "a guarded path": (["/v1/admin/x"], status),
+        "another reading of it": (["/v1/ADMIN%2fx"], status),
+        "a guard whose own prefix is replaced": (["/v1/tool/x"], 200),
+        "a part that is opened on purpose": (["/logos/a.png"], 200),
+        "another pool's path": (["/other/admin/x"], 200),
+        "a guarded method": (["/x", "DELETE"], status),
+        "that method in lower case": (["/x", "delete"], 400),
+    })
+
+
 def test_inner_routes_inherit_the_sign_in_or_drop_it(start, app, service):
     daemon = start(guarded(app, service, {"auth": "none", "routes": [{**ADMIN, "routes": [
         {"match": {"path": "/admin/ping"}, "auth": "none", "respond": {"body": "pong"}},
@@ -135,6 +182,30 @@ def test_a_cache_in_front_is_told_that_the_response_is_private(start, origin, se
                      ["private"]),
     })
     assert fetch(daemon.address, "/logo", headers=ADA)["Cache-Control"] == "public"
+
+
+def test_no_edit_makes_a_session_or_a_redirect_to_sign_in_public(start, app, service):
+    daemon = start(guarded(app, service, {"response_headers": {"set": {
+        "Cache-Control": "public, max-age=9"}}}, sign_in="/login"))
+    assert fetch(daemon.address)["Cache-Control"] == "no-store"
+    service.answer = lambda request: http_answer(headers={"Set-Cookie": "session=1"})
+    assert fetch(daemon.address)["Cache-Control"] == "private, max-age=9"
+
+
+def test_a_slow_sign_in_does_not_use_up_the_time_for_redis(start, own, app, redis):
+    service = own(ManualServer())
+    shared = {"rate": "9/1h", "shared": True, "on_redis_failure": "reject"}
+    daemon = start({**guarded(app, service, {"limits": ["user", "address"]}),
+                    "redis": {"address": redis.address, "timeout": "500ms"},
+                    "limits": {"user": {"key": "${auth.user}", **shared},
+                               "address": {"key": "client_ip", **shared}}})
+    client = own(connect(daemon.address))
+    client.sendall(request_bytes())
+    asked = own(service.accept())
+    since = time.monotonic()
+    wait_until(lambda: time.monotonic() > since + 0.5)
+    asked.sendall(http_answer(headers={"X-User": "ada"}))
+    assert read_response(client).status == 200
 
 
 def test_limits_count_by_user_and_count_failed_sign_ins_by_address(start, app, service):

@@ -142,11 +142,11 @@ static void explain_forward_auth(struct report *report, const struct forward_aut
 
 void explain_auth(struct report *report, struct exchange *exchange, const struct route *route)
 {
-    const struct authenticator *authenticator;
-    for (size_t i = 0; (authenticator = auth_required(exchange, i)); i++) {
-        const struct auth_config *config = authenticator->config;
+    const struct route *required;
+    for (size_t i = 0; (required = auth_required(exchange, i)); i++) {
+        const struct auth_config *config = required->authenticator->config;
         report_say(report, "%s %s%s", config->section.name, what_is_checked(report, config),
-                   authenticator == route->authenticator
+                   required == route
                        ? ""
                        : ", since a backend might take the path for one that it guards");
         if (config->type == AUTH_FORWARD)

@@ -128,6 +128,8 @@ static bool build_frontend(struct runtime *runtime, struct generation *generatio
         const struct route_config *route_config = &config->routes.items[i];
         frontend->routes[i] = build_route(generation, frontend, route_config);
         routes_by_path |= route_has_path_match(route_config);
+        frontend->protects_by_method |=
+            route_config->match.rule.methods.count > 0 && is_protected(&frontend->routes[i]);
         has_protected |= is_protected(&frontend->routes[i]);
         frontend->authenticates |= frontend->routes[i].authenticator != NULL;
     }

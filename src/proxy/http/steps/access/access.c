@@ -16,7 +16,9 @@ static const void *compile(struct pipeline_builder *builder)
     bool has_rules = access_has_rules(&builder->listener->access) ||
                      access_has_rules(&builder->config->access) || route->needs_key ||
                      route->authenticator;
-    return has_rules || route_checks_other_readings(route) ? NO_SETTINGS : NULL;
+    return has_rules || route_checks_other_readings(route) || route_checks_method(route)
+               ? NO_SETTINGS
+               : NULL;
 }
 
 static void count(struct application_state *application, struct exchange *exchange,
@@ -73,7 +75,7 @@ static enum stage_result run(struct exchange *exchange, const void *config UNUSE
                                   ? caller_check(&caller, route, request, false)
                                   : REJECTED_DENIED;
     if (refusal == NOT_ENDED && route->authenticator &&
-        !auth_require(exchange, route->authenticator, request->path))
+        !auth_require(exchange, route, request->path))
         refusal = REJECTED_RESOURCES;
     if (refusal == NOT_ENDED)
         ambiguity_check(exchange, route, &caller);

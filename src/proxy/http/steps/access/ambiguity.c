@@ -3,7 +3,8 @@
  * the protected routes, which are those that could refuse or limit it. The other routes are tried
  * only if a protected one matches, to see whether one of them comes before it.
  *
- * The path that a `rewrite` makes is checked in the same way, as if the client had sent it. */
+ * The path that a `rewrite` or a `replace_prefix` makes is checked in the same way, as if the
+ * client had sent it. */
 #include "proxy/http/steps/access/ambiguity.h"
 
 #include "proxy/files/lookup.h"
@@ -28,10 +29,12 @@ struct check {
     struct caller *caller;
     bool may_climb;              /* a hidden dot segment could lead out of the own route */
     struct shortlist *shortlist; /* of the protected routes, if there are many readings */
-    bool is_rewritten; /* the readings are of the path that the own route's `rewrite` has made */
-    bool is_script;    /* they are of `script` in struct script_paths */
-    bool is_alias;     /* they are of its `alias` */
-    enum end_reason refusal; /* the answer of the route that refused a reading */
+    bool
+        is_rewritten; /* the readings are of the path that `rewrite` or `replace_prefix` has made */
+    const struct route *route_of_prefix; /* the route that `replace_prefix.to` itself would take */
+    bool is_script;                      /* they are of `script` in struct script_paths */
+    bool is_alias;                       /* they are of its `alias` */
+    enum end_reason refusal;             /* the answer of the route that refused a reading */
     bool (*accepts)(size_t index, void *context); /* the filter that route_among was given */
 
     /* The reading that is being tried. */
@@ -79,9 +82,14 @@ static bool guards_rewritten_path(const struct route *own, const struct route *r
            share_a_root(&own->config->files, &route->config->files);
 }
 
-static bool needs_another_sign_in(const struct check *check, const struct route *route)
+/* Sites are often mounted under prefixes, so a route says something about a path whose prefix has
+ * been replaced only if it sends that very path to the same pool. Nor is it meant to guard the
+ * path that the operator has written in `to`. */
+static bool guards_moved_path(const struct check *check, const struct route *route)
 {
-    return route->authenticator && !auth_is_required(check->exchange, route->authenticator);
+    return route != check->route_of_prefix && route_has_path_match(route->config) &&
+           route->pool == check->own->pool && !route->config->rewrite &&
+           !route->config->replace_prefix.section.is_present;
 }
 
 /* Whether a reading that reached this route could be refused, or be charged to one more limit. */
@@ -93,11 +101,13 @@ static bool is_protected(const struct check *check, const struct route *route)
         return false;
     if (check->is_script && (route == check->own || !guards_rewritten_path(check->own, route)))
         return false;
-    if (check->is_rewritten && !guards_rewritten_path(check->own, route))
+    if (check->is_rewritten &&
+        !(check->own->config->rewrite ? guards_rewritten_path(check->own, route)
+                                      : guards_moved_path(check, route)))
         return false;
     return refuses_client(route, &check->request) ||
            (route->needs_key && (!check->caller->application || check->is_forbidden)) ||
-           needs_another_sign_in(check, route) ||
+           auth_is_lacking(check->exchange, route) ||
            (route->config->limits.count > 0 && limits_are_new(check->exchange, &route->limits));
 }
 
@@ -221,11 +231,11 @@ static enum outcome apply_rules_of(struct check *check, const struct route *rout
         return IS_REFUSED;
     struct slice path =
         check->ignores_case ? case_fold(request->path, request->arena) : request->path;
-    bool passes = caller_add_limits(check->caller, check->own, check->exchange) &&
-                  add_limits(check, route, path) &&
-                  (!needs_another_sign_in(check, route) ||
-                   auth_require(check->exchange, route->authenticator,
-                                ARENA_JOIN(exchange_arena(check->exchange), path)));
+    bool passes =
+        caller_add_limits(check->caller, check->own, check->exchange) &&
+        add_limits(check, route, path) &&
+        (!auth_is_lacking(check->exchange, route) ||
+         auth_require(check->exchange, route, ARENA_JOIN(exchange_arena(check->exchange), path)));
     return passes ? PASSES : IS_REFUSED;
 }
 
@@ -323,8 +333,8 @@ static enum outcome try_readings(struct check *check, struct slice sent)
     const struct prefix_config *prefix = &check->own->config->replace_prefix;
     struct arena *arena = check->request.arena;
     struct slice rest;
-    bool is_moved =
-        prefix->section.is_present && path_after_prefix(sent, prefix->from, &rest, arena);
+    bool is_moved = !check->is_rewritten && prefix->section.is_present &&
+                    path_after_prefix(sent, prefix->from, &rest, arena);
     if (is_moved && rest.length == 0)
         return try_reading(check, check->request.path);
 
@@ -393,12 +403,12 @@ static bool passes_every_route(struct check *check)
     const struct application *application = check->caller->application;
     if (check->may_climb || is_confined_to_paths(application) ||
         (frontend->default_route.needs_key && !application) ||
-        needs_another_sign_in(check, &frontend->default_route))
+        auth_is_lacking(check->exchange, &frontend->default_route))
         return false;
     for (size_t i = 0; i < frontend->config->routes.count; i++) {
         const struct route *route = &frontend->routes[i];
         if (refuses_client(route, &check->request) || (route->needs_key && !application) ||
-            needs_another_sign_in(check, route) || !add_limits(check, route, slice_of("")))
+            auth_is_lacking(check->exchange, route) || !add_limits(check, route, slice_of("")))
             return false;
     }
     return true;
@@ -435,18 +445,25 @@ static enum outcome check_rewritten(struct exchange *exchange, const struct rout
 {
     if (!route->frontend->protects_by_path && !is_confined_to_paths(caller->application))
         return PASSES;
-    struct check check = {exchange, route->frontend,      route,
-                          caller,   .is_rewritten = true, .request = *exchange_request(exchange)};
+    struct check check = {exchange, route->frontend, route, caller,
+                          .request = *exchange_request(exchange)};
     struct slice query = exchange_message(exchange)->head.target;
     check.request.arena = scratch;
     check.request.target = query;
     check.request.query.items = NULL;
     check.request.query.count = 0;
     struct slice path = slice_split(&query, '?');
+    const struct prefix_config *prefix = &route->config->replace_prefix;
+    if (prefix->section.is_present) {
+        path = path_replace_prefix(path, prefix->from, prefix->to, scratch);
+        check.request.path = path_normalise(prefix->to, scratch);
+        check.route_of_prefix = route_among(&check, false, NULL);
+    }
+    check.is_rewritten = true;
 
     enum outcome outcome = path_is_plain(path) ? try_reading(&check, path_normalise(path, scratch))
                                                : try_readings(&check, path);
-    if (outcome == PASSES && route->fastcgi.count > 0)
+    if (outcome == PASSES && route->fastcgi.count > 0 && route->config->rewrite)
         outcome = try_scripts(&check, path_normalise(path, scratch));
     if (outcome == IS_REFUSED && check.refusal != NOT_ENDED) {
         exchange_reject(exchange, check.refusal,
@@ -457,6 +474,22 @@ static enum outcome check_rewritten(struct exchange *exchange, const struct rout
     return outcome == IS_UNDECIDED && passes_every_route(&check) ? PASSES : outcome;
 }
 
+static bool moves_path_to_pool(const struct route *route)
+{
+    return route->config->replace_prefix.section.is_present && route->pool &&
+           route->frontend->protects_by_path;
+}
+
+/* Django, for one, takes "delete" for DELETE. */
+static bool has_lower_case(struct slice method)
+{
+    for (size_t i = 0; i < method.length; i++) {
+        if (method.data[i] >= 'a' && method.data[i] <= 'z')
+            return true;
+    }
+    return false;
+}
+
 void ambiguity_check(struct exchange *exchange, const struct route *route, struct caller *caller)
 {
     static const char *const rules[] = {
@@ -464,6 +497,11 @@ void ambiguity_check(struct exchange *exchange, const struct route *route, struc
         [CLIMBS_OUT] = "a hidden dot segment leads out of the route",
         [IS_UNDECIDED] = "the path has too many readings to try",
     };
+    if (route_checks_method(route) && has_lower_case(exchange_request(exchange)->head->method)) {
+        exchange_reject(exchange, REJECTED_BAD_REQUEST,
+                        (struct http_fault){.rule = "the method is not in upper case"});
+        return;
+    }
     if (!route_passes_path_on(route) || exchange_request(exchange)->path.length == 0 ||
         (!route_checks_other_readings(route) && !caller->application))
         return;
@@ -471,7 +509,7 @@ void ambiguity_check(struct exchange *exchange, const struct route *route, struc
     alignas(max_align_t) char storage[4096];
     struct arena scratch = arena_over(storage, sizeof storage);
     enum outcome outcome = check_path(exchange, route, caller, &scratch);
-    if (outcome == PASSES && route->config->rewrite)
+    if (outcome == PASSES && (route->config->rewrite || moves_path_to_pool(route)))
         outcome = check_rewritten(exchange, route, caller, &scratch);
     if (scratch.failed || exchange_arena(exchange)->failed)
         exchange_end(exchange, REJECTED_RESOURCES);

@@ -11,7 +11,7 @@ struct auth_state {
     size_t passed;
     bool is_checking;
     struct {
-        const struct authenticator *authenticator;
+        const struct route *route;
         struct slice path;
     } required[MAX_AUTHENTICATORS];
     struct identity identity;
@@ -25,23 +25,26 @@ static const void *compile(struct pipeline_builder *builder)
     return route_may_authenticate(builder->route) ? NO_SETTINGS : NULL;
 }
 
-const struct authenticator *auth_required(struct exchange *exchange, size_t index)
+const struct route *auth_required(struct exchange *exchange, size_t index)
 {
     const struct auth_state *state = *exchange_state_of(exchange, &auth_step);
-    return state && index < state->count ? state->required[index].authenticator : NULL;
+    return state && index < state->count ? state->required[index].route : NULL;
 }
 
-bool auth_is_required(struct exchange *exchange, const struct authenticator *authenticator)
+bool auth_is_lacking(struct exchange *exchange, const struct route *route)
 {
-    for (size_t i = 0; auth_required(exchange, i); i++) {
-        if (auth_required(exchange, i) == authenticator)
-            return true;
+    if (!route->authenticator)
+        return false;
+    bool goes_by_path = route->authenticator->config->type == AUTH_FORWARD;
+    const struct route *required;
+    for (size_t i = 0; (required = auth_required(exchange, i)); i++) {
+        if (goes_by_path ? required == route : required->authenticator == route->authenticator)
+            return false;
     }
-    return false;
+    return true;
 }
 
-bool auth_require(struct exchange *exchange, const struct authenticator *authenticator,
-                  struct slice path)
+bool auth_require(struct exchange *exchange, const struct route *route, struct slice path)
 {
     void **slot = exchange_state_of(exchange, &auth_step);
     struct auth_state *state = *slot;
@@ -55,7 +58,7 @@ bool auth_require(struct exchange *exchange, const struct authenticator *authent
     }
     if (state->count == MAX_AUTHENTICATORS)
         return false;
-    state->required[state->count].authenticator = authenticator;
+    state->required[state->count].route = route;
     state->required[state->count++].path = path;
     return true;
 }
@@ -64,7 +67,7 @@ static void start_check(struct exchange *exchange, struct auth_state *state)
 {
     state->is_checking = true;
     state->check = (struct auth_check){
-        .authenticator = state->required[state->passed].authenticator,
+        .authenticator = state->required[state->passed].route->authenticator,
         .message = exchange_message(exchange),
         .path = state->required[state->passed].path,
         .worker = &exchange_worker(exchange)->upstream,
@@ -76,18 +79,23 @@ static void start_check(struct exchange *exchange, struct auth_state *state)
     auth_check_start(&state->check);
 }
 
-/* A request that has had to pass several checks is rare, and is simply not cached. */
-static void note_identity(struct auth_state *state, struct arena *arena)
+/* The first check says who the user is. Returns false if a later one names someone else, since the
+ * spelling of the path would then choose who the backend sees. */
+static bool note_identity(struct auth_state *state, struct arena *arena)
 {
     const struct identity *found = &state->check.identity;
+    struct slice name = slice_of(state->check.authenticator->config->section.name);
     struct identity *identity = &state->identity;
     if (state->passed == 0) {
         *identity = *found;
-        identity->authenticator =
-            ARENA_JOIN(arena, slice_of(state->check.authenticator->config->section.name));
-    } else {
-        identity->cache_key.length = 0;
+        identity->authenticator = ARENA_JOIN(arena, name);
+        return true;
     }
+    if (!slice_equal(identity->authenticator, name) ||
+        !slice_equal(identity->cache_key, found->cache_key))
+        identity->cache_key.length = 0;
+    return identity->user.length == 0 || found->user.length == 0 ||
+           slice_equal(identity->user, found->user);
 }
 
 static void edit_request(struct request_message *message, const struct auth_check *check)
@@ -138,7 +146,10 @@ static enum stage_result run(struct exchange *exchange, const void *config UNUSE
         state->is_checking = false;
         if (check->refusal != NOT_ENDED)
             return auth_refuse(exchange, check);
-        note_identity(state, message->request.arena);
+        if (!note_identity(state, message->request.arena))
+            return exchange_reject(
+                exchange, REJECTED_AMBIGUOUS_PATH,
+                (struct http_fault){.rule = "another reading of the path signs in another user"});
         edit_request(message, check);
         auth_edit_response(exchange, check);
     }

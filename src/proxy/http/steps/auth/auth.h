@@ -12,15 +12,14 @@ static inline bool route_may_authenticate(const struct route *route)
                                     (route_checks_other_readings(route) || route->needs_key));
 }
 
-/* The authenticators that are required, in order, and then NULL. They are valid while the route is.
- */
-const struct authenticator *auth_required(struct exchange *exchange, size_t index);
+/* The routes whose authenticators are required, in order, and then NULL. */
+const struct route *auth_required(struct exchange *exchange, size_t index);
 
-/* Whether auth_require has been called with this authenticator. */
-bool auth_is_required(struct exchange *exchange, const struct authenticator *authenticator);
+/* Whether the route has an authenticator that the request has yet to be put to. A service may
+ * decide by the path, so it is asked once for each route. */
+bool auth_is_lacking(struct exchange *exchange, const struct route *route);
 
-/* The first to be required says who the user is. `path` is the normal form of the path that it
- * guards, and must last as long as the exchange. Returns false if too many are required, or if
+/* Requires the route's authenticator. `path` is the normal form of the path that has reached the
+ * route, and must last as long as the exchange. Returns false if too many are required, or if
  * memory ran out. */
-bool auth_require(struct exchange *exchange, const struct authenticator *authenticator,
-                  struct slice path);
+bool auth_require(struct exchange *exchange, const struct route *route, struct slice path);
