@@ -17,7 +17,7 @@ listeners:
   web:
     bind: ${BIND:-127.0.0.1:8080}
     mode: http
-    request_headers: {set: {X-User: "${auth.user}"}}
+    request_headers: {set: {X-Email: "${auth.claim.email}"}}   # the user is in X-Evenkeel-User
     routes:
       - match: {path: /health}
         pool: api

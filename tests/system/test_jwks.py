@@ -233,10 +233,11 @@ def test_the_recipe_for_a_jwt_api(recipe, app, own):
 
     def call(method, target="/orders", **claims):
         headers = {"Authorization": f"Bearer {key.sign(**claims)}"} if claims else {}
-        return fetch(address, target, method, headers={**headers, "X-User": "root"}).status
+        return fetch(address, target, method, headers={**headers, "X-Email": "root"}).status
     assert [call("GET", "/health"), call("GET"), call("GET", scope="mail")] == [200, 401, 403]
     assert [call(method, scope="orders:read") for method in ("GET", "POST")] == [200, 403]
-    assert call("POST", scope="orders:read orders:write") == 200
-    assert [each["X-User"] or "" for each in app.requests] == ["", "ann", "ann"]
+    assert call("POST", scope="orders:read orders:write", email="a@b") == 200
+    assert [(each["X-Evenkeel-User"], each["X-Email"] or None) for each in app.requests] == [
+        (None, None), ("ann", None), ("ann", "a@b")]
     assert [call("GET", scope="orders:read") for _ in range(4)] == [200, 200, 200, 429]
     assert call("GET", scope="orders:read", sub="bob") == 200
