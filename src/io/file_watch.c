@@ -2,10 +2,9 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/stat.h>
 
 #include "base/file.h"
-#include "base/hash.h"
+#include "base/file_stamp.h"
 #include "io/disk_pool.h"
 #include "io/timer.h"
 
@@ -20,8 +19,8 @@ struct file_watch {
     bool is_looking;
     bool is_stopped;
 
-    uint64_t seen; /* the file's version at the last look */
-    uint64_t read; /* the version that was last read whole */
+    uint64_t seen; /* the file's stamp at the last look */
+    uint64_t read; /* its stamp when it was last read */
     struct digest known;
     int error;
     bool has_news;
@@ -30,26 +29,16 @@ struct file_watch {
     char path[];
 };
 
-/* A number that changes whenever the file does, and is never 0. */
-static uint64_t version_of(const char *path)
-{
-    struct stat file;
-    if (stat(path, &file) != 0)
-        return 1;
-    uint64_t identity = hash_pair(hash_pair(file.st_dev, file.st_ino), file.st_size);
-    return hash_pair(identity, hash_pair(file.st_ctim.tv_sec, file.st_ctim.tv_nsec)) | 1;
-}
-
 static void look(struct job *job)
 {
     struct file_watch *watch = CONTAINER_OF(job, struct file_watch, job);
     uint64_t before = watch->seen;
-    watch->seen = version_of(watch->path);
-    if (watch->seen != before || watch->seen == watch->read)
+    watch->seen = file_stamp(watch->path);
+    if (watch->seen == 0 || watch->seen != before || watch->seen == watch->read)
         return;
 
     int error = file_read(watch->path, watch->max_size, &watch->content) ? 0 : errno;
-    if (version_of(watch->path) != watch->seen)
+    if (file_stamp(watch->path) != watch->seen)
         return;
     struct digest digest = error == 0 ? digest_of(text_slice(&watch->content)) : watch->known;
     watch->has_news = error != watch->error || memcmp(&digest, &watch->known, sizeof digest) != 0;
