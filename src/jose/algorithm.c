@@ -33,7 +33,8 @@ static const struct jws_algorithm algorithms[] = {
 bool jws_algorithm_is_named(const struct jws_algorithm *algorithm, const char *name)
 {
     return strcmp(name, algorithm->name) == 0 ||
-           (algorithm->family == JWS_EDDSA && strcmp(name, algorithm->curve) == 0);
+           (algorithm->family == JWS_EDDSA && algorithm->curve &&
+            strcmp(name, algorithm->curve) == 0);
 }
 
 bool jws_algorithm_exists(const char *name)
