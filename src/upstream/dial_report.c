@@ -128,7 +128,8 @@ void log_backend_tls_failure(const struct lease *lease, unsigned worker, const c
 {
     const struct backend_state *state = lease->endpoint->backend;
     lease_count(lease, worker, FAILED_TLS, 1);
-    log_error("backend %s/%s: TLS: %s", state->pool->record.name, state->record.name, reason);
+    if (!state->pool->is_for_url)
+        log_error("backend %s/%s: TLS: %s", state->pool->record.name, state->record.name, reason);
 }
 
 void dial_report_tls_failure(struct dial *dial, const char *reason)

@@ -140,6 +140,7 @@ def test_a_provider_that_is_down_at_the_start_gives_503_until_it_is_up(start, ap
     own(Provider(key, address=address))
     daemon.wait_for_log("auth api: read 1 key from the JWKS")
     assert status_of(daemon, key.sign()) == 200 and len(app.requests) == 1
+    assert "backend" not in daemon.log
 
 
 def test_retry_after_holds_back_the_next_fetch(start, app, key, provider):
@@ -181,6 +182,7 @@ def test_an_https_provider_is_verified_by_its_name(start, app, key, own, authori
     daemon = start({**config, "dns": asking(dns)})
     assert status_of(daemon, key.sign()) == 503
     daemon.wait_for_log("cannot use the JWKS: .*TLS: ")
+    assert "backend" not in daemon.log
     settings = daemon.config["auth"]["api"]
     settings["ca"] = str(authority.cert)
     daemon.reload()

@@ -203,8 +203,10 @@ static bool build_url_pool(struct runtime *runtime, struct generation *generatio
     overrides_init(&none);
     const struct pool_config *resolved =
         backend_list_build(&config->pool, &runtime->discovery, false, &none, &generation->arena);
-    return resolved && pool_init(&built->pool, resolved, &runtime->url_pools, runtime->workers) &&
-           pool_build_tiers(&built->pool, runtime->subset_seed) &&
+    if (!resolved || !pool_init(&built->pool, resolved, &runtime->url_pools, runtime->workers))
+        return false;
+    built->pool.state->is_for_url = true;
+    return pool_build_tiers(&built->pool, runtime->subset_seed) &&
            table_put(&generation->url_pools_by_name, slice_of(resolved->section.name), built);
 }
 

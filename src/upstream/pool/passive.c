@@ -137,7 +137,7 @@ void passive_record_failure(struct endpoint *endpoint, const struct request_sign
         if (!is_app_error)
             check_streak(endpoint, pool, now);
         check_outlier(endpoint, pool, false, now);
-        if (!is_app_error)
+        if (!is_app_error && !state->is_for_url)
             warn_if_still_tried(endpoint, pool, signature != NULL, now);
     }
     pthread_mutex_unlock(&state->lock);

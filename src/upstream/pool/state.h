@@ -50,6 +50,7 @@ struct priority_queue {
 
 struct pool_state {
     struct record record;
+    atomic_bool is_for_url; /* the owner of each fetch reports its failures, so the pool does not */
     _Atomic uint64_t cursors[TIER_COUNT];
     _Atomic uint64_t picks;
     _Atomic uint64_t releases;
