@@ -2,11 +2,12 @@
 
 #include "crawler/interrupt.h"
 #include "http/list.h"
+#include "http/retry_after.h"
 #include "io/socket.h"
 
 #define TOO_MANY_REQUESTS 429
 #define MAX_TRIES 4
-#define MAX_RETRY_SECONDS 60
+#define MAX_RETRY_AFTER MINUTE
 
 /* How much to read of a body that neither the crawl nor the cache needs. Past this size, opening a
  * new connection costs less. */
@@ -37,9 +38,8 @@ static void record_head(struct transfer *transfer, const struct http_head *head)
     result->has_length =
         !http_status_has_body(head->status) || http_head_value(head, "Content-Length").length > 0;
     result->varies_by_encoding = http_list_has(head, "Vary", "Accept-Encoding");
-    uint64_t seconds = 1;
-    slice_to_number(http_head_value(head, "Retry-After"), &seconds);
-    result->retry_after = (nanos)MAX(1, MIN(seconds, MAX_RETRY_SECONDS)) * SECOND;
+    nanos asked = http_retry_after(head, time(NULL), MAX_RETRY_AFTER);
+    result->retry_after = MAX(SECOND, asked);
     struct slice location = http_head_value(head, "Location");
     if (head->status / 100 == 3 && location.length > 0 &&
         !url_resolve(transfer->params->url, location, &result->location))
