@@ -51,6 +51,7 @@ struct disk_cache {
     char *configured_path;
     bool is_configured_as_tier;
     atomic_uint pending_changes;
+    atomic_bool lacks_folder; /* memory ran out for the change to the configured folder */
     atomic_bool is_stopping;
 };
 

@@ -234,7 +234,7 @@ int disk_sync(struct disk_cache *disk)
         note_invalidations(disk, false); /* a purge cannot be noted */
     retry_lock(&disk->lock_timer);
     if (disk->fd < 0)
-        return disk->is_released ? EBUSY : disk->error;
+        return disk->is_released ? EBUSY : disk->lacks_folder ? ENOMEM : disk->error;
     disk_remove_queued(disk);
     tier_remove_orphans_now(disk);
     int error = tier_sync(disk);
@@ -323,7 +323,8 @@ void disk_set_path(struct disk_cache *disk, const char *path, struct slice migra
         return;
     struct path_change *change = malloc(sizeof *change + migrations.length);
     char *copies[] = {path ? strdup(path) : NULL, path ? strdup(path) : NULL};
-    if (!change || (path && (!copies[0] || !copies[1]))) {
+    disk->lacks_folder = !change || (path && (!copies[0] || !copies[1]));
+    if (disk->lacks_folder) {
         log_error("cache %s: no memory to change its folder; reload again",
                   cache_of(disk)->record.name);
         free(change);
