@@ -111,7 +111,8 @@ class Contestant:
     def verify_refusals(self, work: Requests) -> None:
         """A request must be refused both without its credentials and with wrong ones."""
         name, value = work.headers[0].split(": ", 1)
-        for headers in [{}, {name: value[:-12] + "AAAA" + value[-8:]}]:
+        strangers: list[dict[str, str]] = [{}, {name: value[:-12] + "AAAA" + value[-8:]}]
+        for headers in strangers:
             with contextlib.closing(tls.connect(self.proxy, self.tls_context())) as client:
                 client.request("GET", work.path, headers=headers)
                 if (status := client.getresponse().status) != 401:
