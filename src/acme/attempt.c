@@ -92,7 +92,8 @@ static enum acme_verdict poll_again(struct acme_attempt *attempt, enum acme_step
                     acme_challenge_name(challenge->type), challenge->name);
     if (attempt->polls == MAX_POLLS)
         return fail(attempt, ACME_OUTAGE, NULL, "the authority did not finish the order");
-    nanos own = MIN(FIRST_POLL_DELAY << attempt->polls++, MAX_POLL_DELAY);
+    nanos own = MIN(FIRST_POLL_DELAY << attempt->polls, MAX_POLL_DELAY);
+    attempt->polls++;
     attempt->delay = MAX(own, attempt->retry_after);
     return go_to(attempt, step, url);
 }

@@ -32,8 +32,7 @@ static void note_certificate(struct site_state *state, const struct acme_certifi
 {
     state->lifetime = acme_lifetime_of(certificate);
     state->last_success = certificate->challenge;
-    state->renew_by =
-        clock_boot() + MIN(acme_renewal_in(&state->lifetime, clock_wall()), ACME_LONGEST_WAIT);
+    state->renew_by = clock_boot() + acme_renewal_in(&state->lifetime, clock_wall());
     state->is_unsaved = false;
 }
 
@@ -73,12 +72,15 @@ bool site_state_load(struct site_state *state, struct text *error)
 static nanos renewal_in(const struct site_state *state)
 {
     nanos by_wall = acme_renewal_in(&state->lifetime, clock_wall());
-    return state->is_unreadable ? 0 : MIN(by_wall, state->renew_by - clock_boot());
+    nanos by_boot = state->renew_by - clock_boot();
+    return state->is_unreadable ? 0 : MIN(by_wall, by_boot);
 }
 
 nanos site_state_due_in(const struct site_state *state)
 {
-    return MAX(renewal_in(state), acme_backoff_left(&state->progress, state->site, clock_wall()));
+    nanos renewal = renewal_in(state);
+    nanos backoff = acme_backoff_left(&state->progress, state->site, clock_wall());
+    return MAX(renewal, backoff);
 }
 
 /* An error no longer matters if the certificate is not due, as after a wrong clock was set. */

@@ -122,7 +122,7 @@ TEST(an_order_proves_only_the_names_that_are_not_valid_yet)
     ck_assert_str_eq(progress.order.challenge.name, "b.test");
     goes_on("/tls-alpn-01", 200, "{}");
     goes_on("/b", 200, AUTHORIZATION("b.test", "pending", BOTH));
-    ck_assert(!attempt.has_advanced && attempt.delay > 0);
+    ck_assert(!attempt.has_advanced && attempt.delay == 200 * MILLISECOND);
     goes_on("/b", 200, VALID);
     goes_on("/order", 200, ORDER("ready"));
     ck_assert(attempt.has_advanced && progress.order.challenge.type == ACME_NO_CHALLENGE);
