@@ -29,7 +29,7 @@ void fair_queue_init(struct fair_queue *queue)
 /* Frees the group if it is empty, and then its parents likewise. An empty queue holds no memory. */
 static void prune(struct fair_queue *queue, struct fair_group *group)
 {
-    while (group->parent && list_is_empty(&group->members)) {
+    while (group && group != &queue->all && list_is_empty(&group->members)) {
         struct fair_group *parent = group->parent;
         table_remove(&queue->groups, key_slice(&group->key));
         if (queue->groups.count == 0)
