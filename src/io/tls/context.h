@@ -61,10 +61,10 @@ bool tls_present(SSL *ssl, const struct credential *credential);
 struct tls_server *tls_server_create(struct arena *arena, uint64_t trust_id);
 
 /* Gives `context`, and the caller's reference to it, to the handshakes that begin from now on. */
-void tls_server_switch(const struct tls_server *server, struct server_context *context);
+void tls_server_switch(const struct tls_server *shared, struct server_context *context);
 
 /* Returns a reference to the current context, or NULL if there is none. */
-struct server_context *tls_server_hold(const struct tls_server *server);
+struct server_context *tls_server_hold(const struct tls_server *shared);
 
 /* Whether the server has a certificate for `name`, which must be in lower case, or awaits one from
  * ACME. */
@@ -77,11 +77,11 @@ const char *tls_client_set_certificate(struct tls_client *client,
                                        const struct credential *credential);
 
 /* Presents `credential` on new connections from now on. Returns false if memory ran out. */
-bool tls_client_renew(const struct tls_client *client, const struct credential *credential);
+bool tls_client_renew(const struct tls_client *shared, const struct credential *credential);
 
 /* Gives a new connection the client's renewed certificate, if there is one. Returns an id of the
  * settings and that certificate, or 0 if memory ran out. */
-uint64_t tls_client_prepare(const struct tls_client *client, SSL *ssl);
+uint64_t tls_client_prepare(const struct tls_client *shared, SSL *ssl);
 
 /* Trusts the system's authorities. They are slow to load, so `store` keeps them for the next
  * call. */

@@ -202,7 +202,7 @@ static void take_file(struct search *search, struct folder *folder, const char *
     bool is_found = read_file(search, folder, keep_path(search, path), &certificate);
     if (visitor)
         visitor->on_read(is_found ? &certificate : NULL, visitor->context);
-    else if (is_found)
+    else if (is_found && search->found)
         add_certificate(search, &certificate);
 }
 

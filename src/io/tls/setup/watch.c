@@ -163,7 +163,7 @@ struct watch_result tls_watch_look(struct tls_watch *watch)
     struct watch_pass *pass = &watch->pass;
     *pass = (struct watch_pass){
         .problems.source = &no_source,
-        .reader = {&pass->arena, &pass->problems, CONFIG_TO_SERVE},
+        .reader = {&pass->arena, &pass->problems, .purpose = CONFIG_TO_SERVE},
         .node.text = "",
         .is_first = watch->retry_at == 0,
         .retries = started_at >= watch->retry_at,
