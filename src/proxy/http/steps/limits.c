@@ -169,7 +169,7 @@ static enum stage_result conclude(struct exchange *exchange, struct admission *a
         snprintf(seconds, sizeof seconds, "%" PRId64, whole_seconds(admission->retry_after));
         if (admission->retry_after > 0)
             exchange_set_error_field(exchange, "Retry-After", slice_of(seconds));
-        return exchange_end(exchange, REJECTED_LIMIT);
+        return exchange_end(exchange, admission->refused_by ? REJECTED_LIMIT : REJECTED_RESOURCES);
     }
 
     if (admission->permit) {
