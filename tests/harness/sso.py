@@ -1,15 +1,12 @@
 """The real oauth2-proxy, and a small OpenID Connect provider for it to sign users in with."""
 import json
 import secrets
-import time
 import urllib.parse
-
-import jwt
-from cryptography.hazmat.primitives.asymmetric import rsa
 
 from .net import free_address
 from .programs import Process, program
 from .servers import http_answer
+from .tokens import Key, jwks_of
 from .web import App
 
 CLIENT_ID = "shop"
@@ -19,13 +16,13 @@ def json_answer(content):
     return http_answer(200, json.dumps(content), {"Content-Type": "application/json"})
 
 
-class Provider(App):
+class OpenIdProvider(App):
     """Signs in whoever asks, as `user`."""
 
     def __init__(self):
         super().__init__("provider")
         self.url = f"http://{self.address}"
-        self.key = rsa.generate_private_key(65537, 2048)
+        self.key = Key("RS256")
         self.user = "ada"
         self.codes = []
         self.refreshes = 0
@@ -43,8 +40,7 @@ class Provider(App):
             return json_answer({"access_token": "a", "refresh_token": "r", "token_type": "Bearer",
                                 "expires_in": 3600, "id_token": self.id_token()})
         if path == "/keys":
-            key = jwt.algorithms.RSAAlgorithm.to_jwk(self.key.public_key())
-            return json_answer({"keys": [json.loads(key)]})
+            return http_answer(body=jwks_of(self.key))
         if path == "/.well-known/openid-configuration":
             return json_answer({
                 "issuer": self.url, "authorization_endpoint": f"{self.url}/authorize",
@@ -53,9 +49,8 @@ class Provider(App):
         return http_answer(404)
 
     def id_token(self):
-        return jwt.encode({"iss": self.url, "aud": CLIENT_ID, "sub": self.user,
-                           "email": f"{self.user}@example.com", "email_verified": True,
-                           "exp": time.time() + 3600}, self.key, "RS256")
+        return self.key.sign(iss=self.url, aud=CLIENT_ID, sub=self.user,
+                             email=f"{self.user}@example.com", email_verified=True)
 
 
 class OAuth2Proxy(Process):

@@ -27,6 +27,7 @@ from harness.net import (PATIENCE, connect, free_address, greet, is_listening, r
 from harness.otlp import Collector
 from harness.programs import Redis, program
 from harness.servers import http_answer
+from harness.sign_in import ADA, BOB, Service, guarded
 from harness.tls import SecureApp, secure, tls_of
 from harness.web import App, ask, fetch, read_message_head, request_bytes, web
 
@@ -231,6 +232,35 @@ def test_a_request_fails_alone(start, faults, config, authority, request_of_a_ki
     assert number > 8
     assert_at_rest(daemon)
     wait_until(lambda: count_sockets(daemon) <= sockets, "every socket to be closed")
+
+
+def test_a_sign_in_fails_closed(start, faults, own):
+    app = own(App("a"))
+    app.answer = lambda request: http_answer(body=" ".join(request.all("X-User")),
+                                             headers={"Cache-Control": "public, max-age=60"})
+    config = guarded(app, own(Service()), {"auth": "none", "limits": "user", "routes": [
+        {"match": {"path": "/admin/**"}, "auth": "sso"}, {"cache": "edge"}]},
+        copy_headers="X-User", sign_in="/login?rd=${request.uri}")
+    for pool in config["pools"].values():
+        pool.update(passive_health={"fall": "off"}, max_idle=0)
+    daemon = start({**config, "caches": {"edge": {}}, "limits": {
+        "user": {"key": "${auth.user}", "max_in_flight": 9}}}, **faults.options)
+
+    def sign_in(number):
+        def ask_as(user):
+            return fetch(daemon.address, f"/ADMIN/{number}", headers={**user, "X-User": "root"})
+        are_right = [is_right(ask_as(ADA), "ada"), is_right(ask_as(BOB), "bob")]
+        stranger = ask_as({})
+        assert stranger.status in (302, 503)
+        return all(are_right) and stranger.status == 302
+    for number in itertools.count(1):
+        with faults.failing(number), faults.explaining(number, daemon):
+            attempt(lambda: sign_in(number))
+        if not faults.failed_call:
+            break
+        assert sign_in(-number), f"after {faults.failed_call} failed"
+    assert number > 8
+    assert_at_rest(daemon)
 
 
 @pytest.mark.parametrize("form", ["", "json"])

@@ -129,7 +129,8 @@ def test_only_a_browser_is_sent_to_sign_in(site):
 def test_a_grpc_call_is_refused_with_a_status(site, own):
     daemon, _, service = site(sign_in=SIGN_IN)
     service.answer = lambda request: http_answer(401, "<p>Sign in")
-    answer = own(Client(daemon.address)).ask("/a.B/C", "POST", [("content-type", "application/grpc")])
+    client = own(Client(daemon.address))
+    answer = client.ask("/a.B/C", "POST", [("content-type", "application/grpc")])
     assert (answer.status, answer["grpc-status"]) == (200, "16")
 
 

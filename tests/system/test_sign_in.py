@@ -9,7 +9,7 @@ from harness.cases import assert_cases
 from harness.explain import explained, told
 from harness.http2 import Client
 from harness.net import connect, free_address, wait_until
-from harness.php import FastCgiApp
+from harness.php import FastCgiApp, write_files
 from harness.servers import ManualServer, http_answer
 from harness.sign_in import ADA, BOB, Service, guarded
 from harness.web import chunk, fetch, read_response, request_bytes
@@ -129,6 +129,34 @@ def test_neither_a_prefix_nor_the_case_of_a_method_gets_round_a_guard(start, app
         "a guarded method": (["/x", "DELETE"], status),
         "that method in lower case": (["/x", "delete"], 400),
     })
+
+
+def test_files_links_mirrors_and_tunnels_are_behind_the_sign_in(start, apps, service, folder):
+    app, mirror = apps("am")
+    app.answer = lambda request: (
+        b"HTTP/1.1 101 OK\r\nUpgrade: x\r\nConnection: upgrade\r\n\r\n" if request["Upgrade"]
+        else http_answer())
+    write_files(folder / "site", {"admin/index.html": "secret"})
+    config = guarded(app, service, {"routes": [
+        {"match": {"host": "go"}, "links": "go"},
+        {"match": {"host": "app"}, "mirror": "mirror"},
+        {**ADMIN, "files": "site"}, {"files": "site", "auth": "none"}]})
+    config["pools"]["mirror"] = {"backends": mirror.address}
+    daemon = start({**config, "links": {"go": {"file": "links.db"}}})
+    daemon.ask("link add go https://example.com/ code")
+
+    def statuses(request):
+        target, headers = request
+        return [fetch(daemon.address, target, headers={**headers, **user}).status
+                for user in ({}, ADA)]
+    assert_cases(statuses, {
+        "a file": (("/admin/", {}), [401, 200]),
+        "a file by the open route": (("/Admin/index.html", {}), [401, 404]),
+        "a link": (("/code", {"Host": "go"}), [401, 302]),
+        "a tunnel": (("/", {"Host": "app", "Upgrade": "x", "Connection": "upgrade"}), [401, 101]),
+        "a mirrored request": (("/", {"Host": "app"}), [401, 200]),
+    })
+    assert [each["X-Evenkeel-User"] for each in wait_until(lambda: mirror.requests)] == ["ada"]
 
 
 def test_inner_routes_inherit_the_sign_in_or_drop_it(start, app, service):
@@ -265,15 +293,15 @@ def test_explain_shows_the_step_and_asks_nobody(folder, app, service):
     config = guarded(app, service, {"auth": "none", "limits": "user", "routes": [ADMIN]},
                      path="/check", copy_headers="X-User", sign_in="/login?rd=${request.path}")
     path = folder / "f.yaml"
-    path.write_text(json.dumps({**config, "limits": {"user": {"key": "${auth.user}", "rate": "1/s"}}}))
-    report = explained(path, "-H", "X_User: root", f"http://{config['listeners']['web']['bind']}/admin")
+    config["limits"] = {"user": {"key": "${auth.user}", "rate": "1/s"}}
+    path.write_text(json.dumps(config))
+    address = config["listeners"]["web"]["bind"]
+    report = explained(path, "-H", "X_User: root", f"http://{address}/admin")
     assert told(report, "auth").splitlines() == [
         "sso asks pool service, at /check", "copies X-User from its answer",
         "on a 401, sends a browser to /login?rd=/admin"]
     assert "only a sign-in may set it" in told(report, "client")
     assert "'USER'" in told(report, "user_limits") and told(report, "limits") == ""
     assert (report["status"], report["pool"], service.requests) == (None, "app", [])
-
-    address = config["listeners"]["web"]["bind"]
     assert "might take the path" in told(explained(path, f"http://{address}/ADMIN"), "auth")
     assert told(explained(path, f"http://{address}/open"), "auth") == ""

@@ -5,13 +5,13 @@ import pytest
 
 from harness.net import PATIENCE, free_address, wait_until
 from harness.programs import program
-from harness.sso import OAuth2Proxy, Provider
+from harness.sso import OAuth2Proxy, OpenIdProvider
 from harness.web import fetch
 
 
 @pytest.fixture
 def site(recipe, own, apps):
-    provider = own(Provider())
+    provider = own(OpenIdProvider())
     service = own(OAuth2Proxy(provider, "--cookie-refresh=1s"))
     app, = apps("a")
     address = free_address()
