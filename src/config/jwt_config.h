@@ -23,7 +23,7 @@ struct jwt_config {
     nanos refresh;
     struct jwt_key_file key;
     string_list issuer;   /* a token needs one of these; empty for any */
-    string_list audience; /* likewise */
+    string_list audience; /* likewise; if it is empty, a token must have no audience */
     claim_requirement_list require;
     nanos leeway;
     const char *user_claim;

@@ -9,8 +9,10 @@ static void judge(json_t *claims, struct arena *arena)
 {
     const char *values[] = {"a"};
     struct claim_requirement requirements[] = {{"scope", {values, 1}}, {"a.b.c", {values, 1}}};
-    struct jwt_config config = {
-        .issuer = {values, 1}, .audience = {values, 1}, .require = {requirements, 2}};
+    struct jwt_config config = {.issuer = {values, 1},
+                                .audience = {values, 1},
+                                .require = {requirements, 2},
+                                .user_claim = "sub"};
     struct token_lifetime lifetime;
     HOLDS(claims_check(claims, &config, &lifetime) || json_object_get(claims, "exp"));
     HOLDS(!claims_meet(claims, &config.require) || json_object_get(claims, "scope"));

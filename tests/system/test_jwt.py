@@ -96,6 +96,9 @@ def test_a_token_cannot_choose_its_algorithm_or_key(guard, own):
         "a NUL in a claim": (key.sign(sub="ann\0admin"), malformed),
         "no alg": (key.sign_text("{}", payload), malformed),
         "a list for claims": (key.sign_text('{"alg":"RS256"}', "[]"), malformed),
+        "a signature of zeros": (key.sign().rsplit(".", 1)[0] + "." + base64url(bytes(256)),
+                                 "401 The signature of the token is wrong."),
+        "a number beyond 64 bits": (key.sign(exp=2 ** 70), malformed),
         "padding": (key.sign() + "==", malformed),
         "four parts": (key.sign() + ".x", malformed),
         "two parts": (key.sign().rsplit(".", 1)[0], malformed),
@@ -123,7 +126,43 @@ def test_issuer_audience_and_times_are_checked(guard):
         "no expiry": ({"exp": None}, "401 The token has no time of expiry."),
         "expiry as text": ({"exp": str(now + 100)}, "401 A time in the token is not a number."),
         "early within the leeway": ({"nbf": now + 30}, 200),
-        "early": ({"nbf": now + 120}, "401 The token is not valid yet.")})
+        "early": ({"nbf": now + 120}, "401 The token is not valid yet."),
+        "issued by a clock that is ahead": ({"iat": now + 120}, 200)})
+
+
+def test_without_an_audience_a_token_must_have_none(guard):
+    key = Key()
+    daemon = guard(key.saved(), workers=1)
+    token = key.sign()
+    assert status_of(daemon, token) == 200
+    del daemon.config["auth"]["api"]["audience"]
+    daemon.reload()
+    advice = "401 The token has an aud claim, so the proxy's auth entry must set 'audience'."
+    assert_cases(lambda token: outcome(daemon, token), {
+        "a remembered token": (token, advice),
+        "a list": (key.sign(aud=[AUDIENCE]), advice),
+        "none": (key.sign(aud=None), 200)})
+
+
+def test_an_odd_subject_cannot_pass_for_another_user(guard, app):
+    key = Key()
+    daemon = guard(key.saved())
+
+    def user_of(subject):
+        result = outcome(daemon, key.sign(sub=subject))
+        return app.requests[-1]["X-Evenkeel-User"] if result == 200 else result
+    blank = "401 The user's name starts or ends with a blank."
+    odd = "401 The claim that names the user is not text or a whole number."
+    assert_cases(user_of, {
+        "a space inside": ("ann lee", "ann lee"),
+        "a space before": (" admin", blank),
+        "a space after": ("admin ", blank),
+        "a line end": ("admin\r\nX-Role: root", "admin%0D%0AX-Role: root"),
+        "a whole number": (2 ** 62, str(2 ** 62)),
+        "a rounded number": (2.0 ** 70, odd),
+        "a list": (["admin"], odd),
+        "a map": ({"name": "admin"}, odd),
+        "none": (None, None)})
 
 
 def test_required_claims(guard):
@@ -250,7 +289,8 @@ def test_files_as_people_save_them(start, folder, app, authority):
     for name, (content, _, _) in files.items():
         (folder / name).write_bytes(content)
     daemon = start(config)
-    assert_cases(lambda name: present(daemon, files[name][1].sign(), f"/{name}").status,
+    assert_cases(lambda name: present(daemon, files[name][1].sign(aud=None),
+                                      f"/{name}").status,
                  {name: (name, status) for name, (_, _, status) in files.items()})
 
 
@@ -315,4 +355,4 @@ def test_check_explains_wrong_settings(check, folder):
         "an empty claim": (("key: keys, require: {scope: ''}", "needs a value"), 1),
         "a map for a claim": (("key: keys, require: {a: {b: c}}", "with a dot"), 1)})
     result = check(entry(f"{url}, issuer: a"))
-    assert result.returncode == 0 and "add 'audience'" in result.stderr
+    assert result.returncode == 0 and "is refused here; add 'audience'" in result.stderr

@@ -39,7 +39,8 @@ TEST(a_token_is_valid_from_nbf_until_just_before_exp)
 {
     json_t *claims = json_pack("{si si}", "nbf", 100, "exp", 200);
     struct token_lifetime lifetime;
-    ck_assert_ptr_null(claims_check(claims, &(struct jwt_config){.leeway = 5 * SECOND}, &lifetime));
+    struct jwt_config config = {.leeway = 5 * SECOND, .user_claim = "sub"};
+    ck_assert_ptr_null(claims_check(claims, &config, &lifetime));
     ck_assert_ptr_nonnull(token_lifetime_check(lifetime, 95 * SECOND - MILLISECOND));
     ck_assert_ptr_null(token_lifetime_check(lifetime, 95 * SECOND));
     ck_assert_ptr_null(token_lifetime_check(lifetime, 205 * SECOND - MILLISECOND));
@@ -50,14 +51,14 @@ TEST(a_token_is_valid_from_nbf_until_just_before_exp)
 TEST(claims_are_written_as_text)
 {
     json_t *claims =
-        json_loads("{\"a\": {\"b\": \"inner\", \"c\": {\"d\": 1.5}}, \"a.b\": \"outer\","
+        json_loads("{\"a\": {\"b\": \"inner\", \"c\": {\"d\": 1.1}}, \"a.b\": \"outer\","
                    " \"list\": [1, null, \"x\", {}], \"none\": null}",
                    0, NULL);
     struct text text = {0};
     ck_assert(claims_write(claims, &text));
     struct identity identity = {.claims = text_slice(&text)};
     ASSERT_SLICE(identity_claim(&identity, slice_of("a.b")), "outer");
-    ASSERT_SLICE(identity_claim(&identity, slice_of("a.c.d")), "1.5");
+    ASSERT_SLICE(identity_claim(&identity, slice_of("a.c.d")), "1.1");
     ASSERT_SLICE(identity_claim(&identity, slice_of("list")), "1,x");
     ASSERT_SLICE(identity_claim(&identity, slice_of("none")), "");
     text_free(&text);

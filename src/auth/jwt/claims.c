@@ -1,7 +1,9 @@
 #include "auth/jwt/claims.h"
 
+#include <float.h>
 #include <math.h>
 #include <stdio.h>
+#include <stdlib.h>
 
 #define MAX_CLAIMS_SIZE 65536
 #define MAX_DEPTH 16
@@ -10,6 +12,16 @@ struct number_text {
     char string[32];
 };
 
+/* Uses no more digits than it takes to tell the number from any other, so that 1.1 stays 1.1. */
+static void write_real(double number, struct number_text *buffer)
+{
+    for (int digits = DBL_DIG; digits <= DBL_DECIMAL_DIG; digits++) {
+        snprintf(buffer->string, sizeof buffer->string, "%.*g", digits, number);
+        if (strtod(buffer->string, NULL) == number)
+            return;
+    }
+}
+
 /* The text of a string, a number or a boolean. Returns NULL for any other value. */
 static const char *text_of(const json_t *value, struct number_text *buffer)
 {
@@ -17,7 +29,7 @@ static const char *text_of(const json_t *value, struct number_text *buffer)
         snprintf(buffer->string, sizeof buffer->string, "%" JSON_INTEGER_FORMAT,
                  json_integer_value(value));
     else if (json_is_real(value))
-        snprintf(buffer->string, sizeof buffer->string, "%.17g", json_real_value(value));
+        write_real(json_real_value(value), buffer);
     else if (json_is_boolean(value))
         return json_is_true(value) ? "true" : "false";
     else
@@ -43,6 +55,29 @@ static bool has_audience(const json_t *audience, const string_list *accepted)
     return is_listed(audience, accepted);
 }
 
+/* A claim's own name may hold dots, as a URL does. So the whole name is tried first. */
+static const json_t *find_claim(const json_t *object, const char *name)
+{
+    const json_t *found = json_object_get(object, name);
+    for (const char *dot = strchr(name, '.'); dot && !found; dot = strchr(dot + 1, '.')) {
+        const json_t *inner = json_object_getn(object, name, dot - name);
+        found = json_is_object(inner) ? find_claim(inner, dot + 1) : NULL;
+    }
+    return found;
+}
+
+/* A header cannot keep the spaces around a value, so a backend would take " admin" for "admin". */
+static const char *check_user(const json_t *user)
+{
+    if (!user || json_is_null(user) || json_is_integer(user))
+        return NULL;
+    if (!json_is_string(user))
+        return "The claim that names the user is not text or a whole number.";
+    struct slice name = slice_of(json_string_value(user));
+    return slice_trim(name).length < name.length ? "The user's name starts or ends with a blank."
+                                                 : NULL;
+}
+
 const char *claims_check(const json_t *claims, const struct jwt_config *config,
                          struct token_lifetime *lifetime)
 {
@@ -54,25 +89,16 @@ const char *claims_check(const json_t *claims, const struct jwt_config *config,
         return "A time in the token is not a number.";
     if (config->issuer.count > 0 && !is_listed(json_object_get(claims, "iss"), &config->issuer))
         return "The token is from another issuer.";
-    if (config->audience.count > 0 &&
-        !has_audience(json_object_get(claims, "aud"), &config->audience))
+    const json_t *audience = json_object_get(claims, "aud");
+    if (config->audience.count == 0 && audience)
+        return "The token has an aud claim, so the proxy's auth entry must set 'audience'.";
+    if (config->audience.count > 0 && !has_audience(audience, &config->audience))
         return "The token is for another audience.";
 
     double leeway = to_seconds(config->leeway);
     *lifetime = (struct token_lifetime){start ? json_number_value(start) - leeway : -INFINITY,
                                         json_number_value(expiry) + leeway};
-    return NULL;
-}
-
-/* A claim's own name may hold dots, as a URL does. So the whole name is tried first. */
-static const json_t *find_claim(const json_t *object, const char *name)
-{
-    const json_t *found = json_object_get(object, name);
-    for (const char *dot = strchr(name, '.'); dot && !found; dot = strchr(dot + 1, '.')) {
-        const json_t *inner = json_object_getn(object, name, dot - name);
-        found = json_is_object(inner) ? find_claim(inner, dot + 1) : NULL;
-    }
-    return found;
+    return check_user(find_claim(claims, config->user_claim));
 }
 
 static bool has_word(struct slice words, struct slice word)

@@ -19,7 +19,7 @@
                .if_empty = "name the issuer, or remove this to accept any", \
                .help = "What a token's iss claim must be, or a list to choose from"), \
     SETTING_AT(audience, jwt.audience, LIST_OF(text_type), \
-               .if_empty = "name the audience, or remove this to accept any", \
+               .if_empty = "name the audience, or remove this if the tokens have no aud claim", \
                .help = "What a token's aud claim must hold, or a list to choose from"), \
     SETTING_AT(require, jwt.require, .type = &claim_requirements_type, \
                .if_empty = "name a claim and its value, or remove this", \

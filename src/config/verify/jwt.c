@@ -3,19 +3,19 @@
 #include "config/verify/url_pool.h"
 #include "config/verify/verify.h"
 
-/* A provider signs tokens for all of its applications, and often for all of its customers, with the
- * same keys. */
-static void warn_of_foreign_tokens(struct reader *reader, const struct auth_config *auth)
+/* A provider often signs tokens for all of its customers with the same keys, and names the
+ * application in each token. */
+static void warn_of_missing_checks(struct reader *reader, const struct auth_config *auth)
 {
     static const struct {
         const char *key;
-        const char *whose;
-    } checks[] = {{"issuer", "from any issuer that shares these keys"},
-                  {"audience", "that the provider gave to any other application"}};
+        const char *effect;
+    } checks[] = {{"issuer", "a token from any issuer that shares these keys is accepted here"},
+                  {"audience", "a token with an aud claim, as most have, is refused here"}};
     for (size_t i = 0; i < LENGTH_OF(checks) && !reader->problems->has_error; i++) {
         if (!is_key_set(&auth->section, checks[i].key))
-            report_warning(reader->problems, position_of(&auth->section, "jwks"),
-                           "a token %s is accepted here; add '%s'", checks[i].whose, checks[i].key);
+            report_warning(reader->problems, position_of(&auth->section, "jwks"), "%s; add '%s'",
+                           checks[i].effect, checks[i].key);
     }
 }
 
@@ -38,7 +38,7 @@ void verify_jwt_auth(struct reader *reader, struct config *config, struct auth_c
         hide_from_logs(reader, &config->access_log.hide, auth->jwt.cookie);
     if (is_key_set(section, "jwks")) {
         refuse_if_set(reader, section, "key", "and jwks both give the keys; remove one of them");
-        warn_of_foreign_tokens(reader, auth);
+        warn_of_missing_checks(reader, auth);
         struct slice name =
             ARENA_JOIN(reader->arena, SLICE("auth."), slice_of(section->name ? section->name : ""),
                        SLICE(".jwks"));
