@@ -189,7 +189,9 @@ static bool read_keys(struct key_set *set, struct slice json, bool is_published,
 struct key_set *jwks_read_published(struct slice json, struct text *fault)
 {
     struct key_set *set = key_set_create(json);
-    if (!set)
+    if (set)
+        set->jwks = ARENA_JOIN(&set->arena, json);
+    if (!set || set->arena.failed)
         text_add_string(fault, "it does not fit in memory");
     else if (read_keys(set, json, true, fault))
         return set;

@@ -17,6 +17,7 @@ struct key_set {
     atomic_uint refs;
     uint64_t serial;      /* no other set of this process has the same, and it is never 0 */
     struct digest source; /* of the bytes that it was read from */
+    struct slice jwks;    /* those bytes, if a provider published them; otherwise empty */
     ARRAY_OF(struct jws_key) keys;
     struct arena arena;
 };

@@ -61,7 +61,7 @@ def test_only_public_signing_keys_are_taken(start, app, own):
     assert (request.line, request["Host"]) == ("GET /keys?tenant=a HTTP/1.1", provider.address)
 
 
-def test_requests_wait_for_the_first_fetch_after_a_start_and_an_upgrade(start, app, key, provider):
+def test_requests_wait_for_the_first_fetch(start, app, key, provider):
     release = hold_answers(provider)
     daemon = start(guarded(app, jwks=provider.url))
     assert fetch(daemon.address).status == 401
@@ -69,9 +69,29 @@ def test_requests_wait_for_the_first_fetch_after_a_start_and_an_upgrade(start, a
         leaver.sendall(request_bytes(headers={"Authorization": f"Bearer {key.sign()}"}))
     assert statuses_after(release, daemon, [key.sign()] * 6) == [200] * 6
     assert len(provider.requests) == 1
-    release.clear()
+
+
+def test_an_upgrade_hands_over_the_keys_of_the_same_url(start, app, key, provider, folder):
+    provider.answer = lambda request: http_answer(body=jwks_of(key) + "\r\n" * 200000)
+    daemon = start({**guarded(app, jwks=provider.url), "state_file": "state"})
+    assert status_of(daemon, key.sign()) == 200
+    provider.answer = lambda request: http_answer(500)
+    for _ in range(2):
+        assert daemon.upgrade().startswith("upgraded")
+        assert status_of(daemon, key.sign()) == 200
+    daemon.wait_for_log("answered 500; keeping the last good keys")
+    assert "jwks" not in (folder / "state").read_text()
+
+    new = Key(kid="second")
+    provider.publish(new)
     daemon.upgrade()
-    assert statuses_after(release, daemon, [key.sign()] * 6) == [200] * 6
+    wait_until(lambda: status_of(daemon, key.sign()) == 401)
+    assert status_of(daemon, new.sign()) == 200
+
+    provider.answer = lambda request: http_answer(500)
+    daemon.config["auth"]["api"]["jwks"] += "?tenant=b"
+    daemon.upgrade()
+    assert status_of(daemon, new.sign()) == 503
 
 
 @pytest.mark.parametrize("kid", ["second", None])

@@ -1,11 +1,11 @@
 /* Signs a request in by its JSON Web Token. */
+#include "auth/jwt/jwt.h"
+
 #include <stdalign.h>
 #include <stdlib.h>
 
 #include "auth/jwt/bearer.h"
-#include "auth/jwt/keyring.h"
 #include "auth/jwt/token_cache.h"
-#include "auth/kind.h"
 #include "io/timer.h"
 #include "jose/jws.h"
 
@@ -63,7 +63,7 @@ static void free_state(void *self)
     free(state);
 }
 
-static struct keyring *keyring_of(const struct authenticator *authenticator)
+struct keyring *jwt_keyring(const struct authenticator *authenticator)
 {
     return ((const struct verifier *)authenticator->built)->keyring;
 }
@@ -90,7 +90,7 @@ static bool build(struct authenticator *authenticator, const struct auth_builder
     bool keeps_keys = is_same_file || (current && have_same_jwks(&current->config->jwt, config));
     *verifier = (struct verifier){
         arena_adopt(builder->arena,
-                    keeps_keys ? keyring_retain(keyring_of(current)) : keyring_create(config),
+                    keeps_keys ? keyring_retain(jwt_keyring(current)) : keyring_create(config),
                     release_keyring),
         is_same_file ? ((const struct verifier *)current->built)->rules : builder->generation};
     authenticator->built = verifier;
@@ -100,7 +100,7 @@ static bool build(struct authenticator *authenticator, const struct auth_builder
 static void deactivate(void *self)
 {
     struct jwt_state *state = self;
-    keyring_stop(keyring_of(state->current));
+    keyring_stop(jwt_keyring(state->current));
     state->current = NULL;
 }
 
@@ -108,10 +108,10 @@ static void activate(const struct authenticator *authenticator, struct loop *con
                      struct upstream_context *worker)
 {
     struct jwt_state *state = authenticator->state;
-    if (state->current && keyring_of(state->current) != keyring_of(authenticator))
+    if (state->current && jwt_keyring(state->current) != jwt_keyring(authenticator))
         deactivate(state);
     state->current = authenticator;
-    keyring_run(keyring_of(authenticator), authenticator->config, control, worker);
+    keyring_run(jwt_keyring(authenticator), authenticator->config, control, worker);
 }
 
 static void refuse(struct auth_check *check, enum end_reason refusal, const char *detail)
@@ -203,7 +203,7 @@ static void on_wait_over(struct timer *timer)
 {
     struct key_wait *wait = CONTAINER_OF(timer, struct key_wait, timer);
     struct auth_check *check = wait->check;
-    keyring_cancel_wait(keyring_of(check->authenticator), &wait->waiter);
+    keyring_cancel_wait(jwt_keyring(check->authenticator), &wait->waiter);
     auth_check_refuse(check, REJECTED_AUTH_UNAVAILABLE, "the JWKS did not arrive in time");
     check->on_done(check->owner);
 }
@@ -228,8 +228,8 @@ static void search_for_key(struct auth_check *check, uint64_t serial)
         auth_check_refuse(check, REJECTED_RESOURCES, NULL);
         return;
     }
-    enum key_search result = keyring_search(keyring_of(check->authenticator), serial, &wait->waiter,
-                                            loop_now(check->worker->loop));
+    enum key_search result = keyring_search(jwt_keyring(check->authenticator), serial,
+                                            &wait->waiter, loop_now(check->worker->loop));
     if (result == KEYS_ARE_CURRENT)
         refuse_signature(check, JWS_UNKNOWN_KEY);
     else if (result == KEYS_ARE_UNAVAILABLE)
@@ -242,7 +242,7 @@ static void verify(struct auth_check *check)
 {
     struct slice token =
         bearer_find(&check->message->request, check->authenticator->config->jwt.cookie);
-    struct key_set *keys = keyring_keys(keyring_of(check->authenticator));
+    struct key_set *keys = keyring_keys(jwt_keyring(check->authenticator));
     uint64_t serial = keys ? keys->serial : 0;
     json_t *claims = NULL;
     enum jws_result result = jws_verify(token, keys, &claims);
@@ -270,7 +270,7 @@ static void start(struct auth_check *check)
         refuse(check, REJECTED_NO_CREDENTIALS, "Send a bearer token.");
         return;
     }
-    uint64_t serial = keyring_serial(keyring_of(check->authenticator));
+    uint64_t serial = keyring_serial(jwt_keyring(check->authenticator));
     const struct verified_token *verified = token_cache_find(cache_for(check, serial), token);
     if (verified)
         decide(check, verified);
@@ -281,7 +281,7 @@ static void start(struct auth_check *check)
 static void finish(struct auth_check *check)
 {
     struct key_wait *wait = check->pending;
-    keyring_cancel_wait(keyring_of(check->authenticator), &wait->waiter);
+    keyring_cancel_wait(jwt_keyring(check->authenticator), &wait->waiter);
     timer_stop(&wait->timer);
     free(wait);
 }

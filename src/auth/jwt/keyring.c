@@ -88,7 +88,7 @@ static void report_fault(struct keyring *keyring, const struct text *fault)
 }
 
 /* Takes the reference. */
-static void set_keys(struct keyring *keyring, struct key_set *keys)
+static void set_keys(struct keyring *keyring, struct key_set *keys, const char *source)
 {
     struct key_set *old = keyring->keys;
     pthread_mutex_lock(&keyring->lock);
@@ -99,7 +99,7 @@ static void set_keys(struct keyring *keyring, struct key_set *keys)
     const char *name = keyring->auth->section.name;
     if (keys != old || keyring->fault.length > 0)
         log_event(LOG_INFO, ABOUT(EVENT_AUTH, name), "auth %s: read %zu key%s from the %s", name,
-                  keys->keys.count, keys->keys.count == 1 ? "" : "s", source_name(keyring));
+                  keys->keys.count, keys->keys.count == 1 ? "" : "s", source);
     text_clear(&keyring->fault);
     key_set_release(old);
 }
@@ -120,7 +120,7 @@ static void on_file_change(void *owner, struct slice content, int error)
         keys = NULL;
     }
     if (keys)
-        set_keys(keyring, keys);
+        set_keys(keyring, keys, source_name(keyring));
     else
         report_fault(keyring, &fault);
     text_free(&fault);
@@ -164,7 +164,7 @@ static void on_fetched(void *owner, const struct fetch_response *response)
     nanos delay = keyring->auth->jwt.refresh;
     nanos pause = 0;
     if (keys) {
-        set_keys(keyring, keys);
+        set_keys(keyring, keys, source_name(keyring));
         keyring->retry_delay = FIRST_RETRY_DELAY;
     } else {
         report_fault(keyring, &fault);
@@ -269,6 +269,15 @@ void keyring_stop(struct keyring *keyring)
     keyring->fetch = NULL;
     keyring->watch = NULL;
     keyring->auth = NULL;
+}
+
+void keyring_inherit(struct keyring *keyring, struct slice jwks)
+{
+    struct text fault = {0};
+    struct key_set *keys = jwks_read_published(jwks, &fault);
+    if (keys)
+        set_keys(keyring, keys, "old process");
+    text_free(&fault);
 }
 
 uint64_t keyring_serial(const struct keyring *keyring)

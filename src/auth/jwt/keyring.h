@@ -8,7 +8,7 @@
 
 struct upstream_context;
 
-/* These five are for the control thread, or a task while the control loop stands still. */
+/* These six are for the control thread, or a task while the control loop stands still. */
 
 /* Returns a keyring with one reference, or NULL. */
 struct keyring *keyring_create(const struct jwt_config *config);
@@ -21,6 +21,10 @@ void keyring_release(struct keyring *keyring);
 void keyring_run(struct keyring *keyring, const struct auth_config *auth, struct loop *control,
                  struct upstream_context *worker);
 void keyring_stop(struct keyring *keyring);
+
+/* Gives a running keyring the JWKS that the old process of an upgrade had. It serves until a fetch
+ * succeeds. */
+void keyring_inherit(struct keyring *keyring, struct slice jwks);
 
 /* Any thread may call the rest. */
 

@@ -29,6 +29,7 @@ void state_each(struct slice state, const char *pattern,
                 void (*handle)(const struct words *, void *), void *context);
 
 /* Restore the inputs (overrides and DNS answers) before the first generation is built. Restore the
- * observations (counters, health and accounts) once it is active, but before it has traffic. */
+ * observations (counters, health, accounts and each JWKS) once it is active, but before it has
+ * traffic. */
 void state_restore_inputs(struct runtime *runtime, struct slice state);
 void state_restore_observations(struct runtime *runtime, struct slice state, nanos now);

@@ -4,6 +4,7 @@
 
 #include "daemon/runtime/state.h"
 #include "daemon/runtime/state_dns.h"
+#include "daemon/runtime/state_jwks.h"
 #include "upstream/pool/health.h"
 
 struct line_kind {
@@ -279,6 +280,7 @@ void state_restore_observations(struct runtime *runtime, struct slice state, nan
     read_lines(state, kinds, LENGTH_OF(kinds), &(struct restorer){runtime, .now = now});
     if (state.length == 0)
         return; /* a reload restores nothing, and its limiters have traffic */
+    state_restore_jwks(runtime, state);
     ARRAY_EACH (limit, runtime->current->limits)
         limiter_restore_finish(limit->state->limiter, limit_time(now));
 }

@@ -3,6 +3,7 @@
 
 #include "daemon/runtime/state.h"
 #include "daemon/runtime/state_entries.h"
+#include "daemon/runtime/state_jwks.h"
 
 static void begin_line(struct text *out, const char *kind, const char *name, const char *other_name)
 {
@@ -114,4 +115,5 @@ void state_write(const struct runtime *runtime, nanos now, struct text *out)
         out->failed = true;
     state_entries_free(&entries);
     write_observations(runtime, out);
+    state_write_jwks(runtime, out);
 }
