@@ -335,6 +335,15 @@ def test_check_refuses_an_unsafe_key_file(check, folder, authority):
         "a web page": ("<html><body>There is no such page here.</body></html>", public)}.items()})
 
 
+def test_check_warns_of_a_message_in_place_of_keys(check, folder):
+    (folder / "keys").write_text("upstream connect error or disconnect before headers\n")
+    result = check(entry("key: keys"))
+    assert result.returncode == 0 and "holds words" in result.stderr
+    assert "upstream" not in result.stderr
+    (folder / "keys").write_bytes(Key("HS256").saved())
+    assert check(entry("key: keys")).stderr == ""
+
+
 def test_check_explains_wrong_settings(check, folder):
     (folder / "keys").write_bytes(Key().saved())
     url = "jwks: 'https://127.0.0.1/keys'"

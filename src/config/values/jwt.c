@@ -1,11 +1,24 @@
 #include "config/values/jwt.h"
 
+#include "base/utf8.h"
 #include "config/values/values.h"
 #include "jose/key_file.h"
 
 static void release_keys(void *keys)
 {
     key_set_release(keys);
+}
+
+/* A script that renews public keys may save a server's error message, which anyone could guess. */
+static void warn_of_message(struct reader *reader, const struct node *node, const char *path,
+                            const struct key_set *keys)
+{
+    struct slice secret = keys->keys.items[0].secret;
+    if (secret.length > 0 && memchr(secret.data, ' ', secret.length) && utf8_is_valid(secret))
+        report_warning(reader->problems, node->position,
+                       "%s holds words, which are used as a secret for HS256; if they are an error "
+                       "message, anyone can sign tokens; 'openssl rand -hex 32' makes a secret",
+                       path);
 }
 
 static void read_key_file(struct reader *reader, const struct setting *setting,
@@ -22,11 +35,13 @@ static void read_key_file(struct reader *reader, const struct setting *setting,
     file->path = resolve_path(reader, node);
     if (file->path && read_named_file(reader, node, file->path, MAX_KEY_SET_MIB, &content)) {
         struct key_set *keys = key_file_read(text_slice(&content), &fault);
-        if (keys)
+        if (keys) {
+            warn_of_message(reader, node, file->path, keys);
             file->keys = arena_adopt(reader->arena, keys, release_keys);
-        else
+        } else {
             report_error(reader->problems, node->position, "cannot use %s: %s", file->path,
                          text_string(&fault));
+        }
     }
     text_free(&content);
     text_free(&fault);
