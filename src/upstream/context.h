@@ -15,7 +15,8 @@ struct upstream_context {
     struct conn_context *conns;
     struct h1_context *h1;
     struct h2_context *h2;
-    struct generation_ref *generation; /* the newest; NULL while the daemon drains */
+    struct generation_ref *generation;      /* the newest; NULL while the daemon drains */
+    struct generation_ref *last_generation; /* for fetches while it drains; may be NULL */
 
     /* How requests reach a backend. Tests replace these with fakes. */
     const struct upstream_protocol *http1;

@@ -68,6 +68,7 @@ static void end(struct fetch *fetch)
     if (fetch->upstream.message)
         upstream_request_finish(&fetch->upstream);
     private_conns_free(fetch->private_conns);
+    fetch->response.is_draining = !fetch->worker->generation;
     hand_back(fetch);
 }
 
@@ -176,10 +177,12 @@ static void prepare_upstream(struct fetch *fetch, const struct url_pool *pool,
  * pool's name has been looked up. */
 static void send_or_wait(struct fetch *fetch)
 {
-    struct generation_ref *generation = fetch->worker->generation;
+    const struct upstream_context *worker = fetch->worker;
+    struct generation_ref *generation =
+        worker->generation ? worker->generation : worker->last_generation;
     const struct url_pool *pool =
         generation ? table_get(generation->url_pools, slice_of(fetch->pool)) : NULL;
-    if (!generation) {
+    if (!generation || (!worker->generation && pool && pool->awaits_lookup)) {
         fail(fetch, "%s", describe(ABORTED_SHUTDOWN));
     } else if (!pool) {
         fail(fetch, "%s is no longer set", fetch->pool);

@@ -29,14 +29,15 @@ struct fetch_response {
     const char *error;
     struct http_head head; /* with any status; empty after an error */
     struct slice body;     /* a NUL follows it */
+    bool is_draining;      /* the daemon is on its way out, which may be why the fetch failed */
 };
 
 /* The response lasts until the fetch is released, which this function may do. */
 typedef void fetch_callback(void *owner, const struct fetch_response *response);
 
 /* Runs the request on `worker`, which may be any worker's context. Calls `on_done` once, from a
- * later turn of `loop`, which is the caller's. A fetch fails once the daemon drains. Returns NULL
- * when memory runs out. */
+ * later turn of `loop`, which is the caller's. A fetch still works while the daemon drains, if its
+ * server's name has been resolved by then. Returns NULL when memory runs out. */
 struct fetch *fetch_start(struct upstream_context *worker, const struct fetch_request *request,
                           struct loop *loop, fetch_callback *on_done, void *owner);
 

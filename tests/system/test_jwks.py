@@ -11,7 +11,7 @@ from harness.net import HOST, PATIENCE, connect, free_address, wait_until
 from harness.servers import http_answer
 from harness.tokens import (AUDIENCE, ISSUER, Key, Provider, SecureProvider, guarded, jwks_of,
                             status_of)
-from harness.web import App, fetch, request_bytes
+from harness.web import App, ask, fetch, request_bytes
 
 
 @pytest.fixture
@@ -43,6 +43,10 @@ def statuses_after(release, daemon, tokens):
         wait_until(lambda: daemon.listener()["active"] >= len(tokens))
         release.set()
         return [answer.result() for answer in answers]
+
+
+def status_on(client, key):
+    return ask(client, headers={"Authorization": f"Bearer {key.sign()}"}).status
 
 
 def port_of(server):
@@ -92,6 +96,17 @@ def test_an_upgrade_hands_over_the_keys_of_the_same_url(start, app, key, provide
     daemon.config["auth"]["api"]["jwks"] += "?tenant=b"
     daemon.upgrade()
     assert status_of(daemon, new.sign()) == 503
+
+
+def test_the_old_process_logs_no_failed_fetch(start, app, key, provider):
+    daemon = start(guarded(app, jwks=provider.url))
+    with connect(daemon.address) as first, connect(daemon.address) as second:
+        assert [status_on(client, key) for client in (first, second)] == [200, 200]
+        del daemon.config["auth"], daemon.config["listeners"]["web"]["auth"]
+        daemon.upgrade()
+        provider.answer = lambda request: http_answer(500)
+        assert [status_on(first, Key(kid="second")), status_on(second, key)] == [503, 200]
+    assert daemon.process.wait(PATIENCE) == 0 and "cannot use" not in daemon.log
 
 
 @pytest.mark.parametrize("kid", ["second", None])

@@ -167,7 +167,8 @@ static void on_fetched(void *owner, const struct fetch_response *response)
         set_keys(keyring, keys, source_name(keyring));
         keyring->retry_delay = FIRST_RETRY_DELAY;
     } else {
-        report_fault(keyring, &fault);
+        if (!response->is_draining)
+            report_fault(keyring, &fault);
         pause = http_retry_after(&response->head, time(NULL), MAX_RETRY_AFTER);
         delay = MAX(pause, MIN(delay, keyring->retry_delay));
         keyring->retry_delay = MIN(2 * keyring->retry_delay, MAX_RETRY_DELAY);
