@@ -8,6 +8,11 @@ const char *acme_string_at(const json_t *object, const char *key)
     return string ? string : "";
 }
 
+bool acme_has_status(const json_t *object, const char *status)
+{
+    return strcmp(acme_string_at(object, "status"), status) == 0;
+}
+
 static const char *type_of(const json_t *problem)
 {
     const char *type = acme_string_at(problem, "type");
