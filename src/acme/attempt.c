@@ -133,6 +133,14 @@ static enum acme_verdict on_new_order(struct acme_attempt *attempt,
 
 /* The certificate. */
 
+/* A certificate counts against the authority's limits once it is issued, and may not have reached
+ * all of its servers yet. So the order is kept for another try before it is given up. */
+static enum acme_failure refusal_of(const struct acme_attempt *attempt)
+{
+    return attempt->step == ACME_STEP_DOWNLOAD && attempt->is_finalized ? ACME_OUTAGE
+                                                                        : ACME_REFUSED;
+}
+
 static const char *check_issued(const struct acme_attempt *attempt, time_t authority_now)
 {
     const struct credential *credential = &attempt->issued.credential;
@@ -157,7 +165,8 @@ static enum acme_verdict on_download(struct acme_attempt *attempt,
         authority_now = credential_valid_from(&issued->credential);
     fault = fault ? fault : check_issued(attempt, authority_now);
     if (fault)
-        return acme_fail(attempt, ACME_REFUSED, NULL, "the certificate that was issued %s", fault);
+        return acme_fail(attempt, refusal_of(attempt), NULL, "the certificate that was issued %s",
+                         fault);
     time_t seconds_left = credential_valid_until(&issued->credential) - authority_now;
     issued->life_left = MIN(seconds_left, ACME_LONGEST_WAIT / SECOND) * SECOND;
     issued->obtained_at = now;
@@ -233,7 +242,7 @@ static enum acme_verdict on_error(struct acme_attempt *attempt, unsigned status,
                       status != 408 && (json_is_object(problem) || status == 404);
     enum acme_failure failure = status == 429 || acme_problem_is(problem, "rateLimited")
                                     ? ACME_RATE_LIMITED
-                                : is_refusal ? ACME_REFUSED
+                                : is_refusal ? refusal_of(attempt)
                                              : ACME_OUTAGE;
     enum acme_verdict verdict;
     if (failure == ACME_REFUSED && attempt->retry_after == 0 && recover(attempt, problem, &verdict))

@@ -436,6 +436,18 @@ def test_an_order_goes_on_after_a_crash(pebble, relay, start, step, is_forwarded
     assert orders(relay) == 1
 
 
+@pytest.mark.parametrize("answer", [problem(404, "malformed"), http_answer(body="<html>")],
+                         ids=["not found", "not a chain"])
+def test_a_download_that_fails_once_is_not_ordered_again(pebble, relay, start, clock, answer):
+    relay.once("download", answer)
+    daemon = start(site(relay), env=clock.environment)
+    daemon.wait_for_log("cannot get the certificate")
+    clock.step(60)
+    daemon.reload()
+    issued(pebble, daemon)
+    assert orders(relay) == 1
+
+
 def test_a_crash_loop_backs_off_even_if_no_order_is_ever_answered(relay, start, clock):
     clock.step(30)
     config = site(relay)

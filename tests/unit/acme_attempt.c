@@ -284,6 +284,16 @@ TEST(a_step_that_an_earlier_process_has_just_taken_is_no_failure)
     fails(answer("/finalize", 400, PROBLEM("badCSR")), ACME_REFUSED, "badCSR");
 }
 
+TEST(an_order_whose_download_is_refused_in_two_tries_is_given_up)
+{
+    place_order(ORDER("ready"));
+    goes_on("/finalize", 200, ORDER("valid"));
+    fails(answer("/cert", 404, PROBLEM("malformed")), ACME_OUTAGE, "404");
+    sign_in();
+    goes_on("/order", 200, ORDER("valid"));
+    fails(answer("/cert", 404, PROBLEM("malformed")), ACME_REFUSED, "404");
+}
+
 TEST(a_stored_order_that_failed_meanwhile_counts_as_a_failed_challenge)
 {
     place_order(ORDER("pending"));
