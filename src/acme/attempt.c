@@ -113,9 +113,10 @@ static enum acme_verdict on_order(struct acme_attempt *attempt, json_t *order)
 }
 
 static enum acme_verdict on_new_order(struct acme_attempt *attempt,
-                                      const struct fetch_response *response, json_t *object)
+                                      const struct fetch_response *response, json_t *object,
+                                      nanos now)
 {
-    struct acme_order order = {0};
+    struct acme_order order = {.placed_at = now};
     if (!copy_location(response, order.url))
         return acme_fail_step(attempt, ACME_REFUSED, "the answer has no usable Location");
     struct text pem = {0};
@@ -194,7 +195,7 @@ static enum acme_verdict on_success(struct acme_attempt *attempt,
     case ACME_STEP_CONTACT:
         return go_to_order(attempt);
     case ACME_STEP_NEW_ORDER:
-        return on_new_order(attempt, response, object);
+        return on_new_order(attempt, response, object, now);
     case ACME_STEP_ORDER:
     case ACME_STEP_FINALIZE:
         return on_order(attempt, object);

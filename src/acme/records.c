@@ -42,6 +42,7 @@ static const struct field progress_fields[] = {
     FIELD(failed_challenges, FIELD_CHALLENGES),
     FIELD(next_challenge, FIELD_CHALLENGE),
     FIELD(order.url, FIELD_STRING),
+    FIELD(order.placed_at, FIELD_TIME),
     FIELD(order.challenge.type, FIELD_CHALLENGE),
     FIELD(order.challenge.name, FIELD_STRING),
     FIELD(order.challenge.key_authorization, FIELD_STRING),

@@ -26,6 +26,7 @@ struct acme_challenge {
 struct acme_order {
     char url[ACME_URL_SIZE]; /* empty if there is no order */
     char key[512];           /* of the certificate to be, as PEM */
+    nanos placed_at;         /* wall time */
     struct acme_challenge challenge;
 };
 

@@ -10,6 +10,8 @@
 #define BACKOFF_JITTER 0.2
 #define SHORTEST_WAIT (SECOND / 2)
 #define TRIES_IN_A_LIFETIME 24 /* at least, so about 8 between a renewal's start and expiry */
+#define ORDERS_IN_A_LIFETIME 8 /* so a stuck order leaves time for two more */
+#define MAX_ORDER_AGE DAY
 #define CLOCK_TOLERANCE MINUTE
 
 struct backoff {
@@ -101,6 +103,17 @@ static bool switch_challenge(struct acme_progress *progress, const struct acme_s
     return other && !(progress->failed_challenges & other);
 }
 
+/* An authority may leave one order in `processing`, or answer for it with a server error, until
+ * after the old certificate has expired. One that asks for a long wait is still at work on it. */
+static bool is_stuck(const struct acme_order *order, const struct acme_lifetime *lifetime,
+                     nanos retry_after, nanos now)
+{
+    nanos most = MAX_ORDER_AGE;
+    if (lifetime->until > 0)
+        most = MIN(most, (lifetime->until - lifetime->from) / ORDERS_IN_A_LIFETIME);
+    return retry_after <= MINUTE && now - order->placed_at > most;
+}
+
 void acme_note_failure(struct acme_progress *progress, const struct acme_site *site,
                        const struct acme_lifetime *lifetime, enum acme_failure failure,
                        nanos retry_after, nanos now, uint64_t random)
@@ -110,6 +123,8 @@ void acme_note_failure(struct acme_progress *progress, const struct acme_site *s
     if (failure == ACME_REFUSED || failure == ACME_CHALLENGE_FAILED) {
         progress->order = (struct acme_order){0};
         progress->outage_delay = 0;
+    } else if (failure == ACME_OUTAGE && is_stuck(&progress->order, lifetime, retry_after, now)) {
+        progress->order = (struct acme_order){0};
     }
     if (has_fresh_type)
         return;

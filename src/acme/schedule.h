@@ -17,9 +17,9 @@ struct acme_lifetime {
 };
 
 enum acme_failure {
-    ACME_OUTAGE,           /* no answer, or a fault of the server or the disk; the order stays */
-    ACME_RATE_LIMITED,     /* the order stays */
-    ACME_REFUSED,          /* this and the next end the order */
+    ACME_OUTAGE,       /* no answer, or a fault of the server or the disk; a recent order stays */
+    ACME_RATE_LIMITED, /* the order stays */
+    ACME_REFUSED,      /* this and the next end the order */
     ACME_CHALLENGE_FAILED, /* `order.challenge.type` says which */
 };
 

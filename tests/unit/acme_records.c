@@ -14,6 +14,7 @@ static const char version_1[] = "evenkeel-acme 1\n"
                                 "failed_challenges 1\n"
                                 "next_challenge http-01\n"
                                 "order.url https://ca.test/order/1\n"
+                                "order.placed_at 1799999990000\n"
                                 "order.challenge.type tls-alpn-01\n"
                                 "order.challenge.name a.test\n"
                                 "order.challenge.key_authorization token.print\n";

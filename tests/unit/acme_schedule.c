@@ -62,10 +62,29 @@ TEST(a_clock_that_is_behind_waits_no_longer_than_for_a_new_certificate)
 
 TEST(an_outage_doubles_the_wait_up_to_a_quarter_of_an_hour_and_keeps_the_order)
 {
-    struct acme_progress progress = {.order.url = "https://ca.test/order"};
+    struct acme_progress progress = {.order = {"https://ca.test/order", .placed_at = NOW}};
     for (int i = 0; i < 40; i++)
         ck_assert_int_eq(fail_at(NOW, &progress, &no_certificate, ACME_OUTAGE, 0),
                          i < 10 ? SECOND << i : 15 * MINUTE);
+    ck_assert_str_eq(progress.order.url, "https://ca.test/order");
+}
+
+TEST_EACH(an_order_that_is_stuck_is_given_up_before_the_certificate_expires, spans)
+{
+    struct acme_lifetime lifetime = fresh(spans[_i], UINT64_MAX);
+    nanos due = NOW + acme_renewal_in(&lifetime, NOW);
+    struct acme_progress progress = {.order = {"https://ca.test/order", .placed_at = due}};
+    nanos now = due;
+    while (progress.order.url[0] && now < lifetime.until)
+        now += fail_at(now, &progress, &lifetime, ACME_OUTAGE, 3 * SECOND);
+    ck_assert_int_gt(now - due, MIN(DAY, spans[_i] / 10));
+    ck_assert_int_gt(lifetime.until - now, spans[_i] / 10);
+}
+
+TEST(an_old_order_is_kept_while_the_authority_asks_for_more_time)
+{
+    struct acme_progress progress = {.order = {"https://ca.test/order", .placed_at = NOW}};
+    fail_at(NOW + 2 * DAY, &progress, &no_certificate, ACME_OUTAGE, HOUR);
     ck_assert_str_eq(progress.order.url, "https://ca.test/order");
 }
 
