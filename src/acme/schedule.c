@@ -59,7 +59,11 @@ nanos acme_renewal_in(const struct acme_lifetime *lifetime, nanos now)
     /* A clock that is ahead makes every new certificate look due. So that this cannot order one
      * after another, each is kept for half of the life that the authority says it has. */
     nanos kept = wait_left(lifetime->obtained_at, lifetime->life_left / 2, now);
-    return MAX(kept, MIN(span, lifetime->from + span - now));
+    /* A clock that is behind makes the dates look far off, but still tells the certificate's age.
+     */
+    nanos by_age = lifetime->obtained_at + (nanos)((double)lifetime->life_left * share) - now;
+    nanos by_dates = MIN(span, lifetime->from + span - now);
+    return MAX(kept, MIN(by_dates, by_age));
 }
 
 nanos acme_backoff_left(const struct acme_progress *progress, const struct acme_site *site,

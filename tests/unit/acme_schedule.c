@@ -60,6 +60,14 @@ TEST(a_clock_that_is_behind_waits_no_longer_than_for_a_new_certificate)
     ck_assert_int_eq(acme_renewal_in(&lifetime, 0), acme_renewal_in(&lifetime, NOW));
 }
 
+TEST(a_clock_that_stays_behind_renews_by_the_age_of_the_certificate)
+{
+    struct acme_lifetime lifetime = fresh(DAY, 0);
+    lifetime.obtained_at -= 12 * HOUR;
+    ck_assert_int_gt(acme_renewal_in(&lifetime, lifetime.obtained_at + 14 * HOUR), 0);
+    ck_assert_int_eq(acme_renewal_in(&lifetime, lifetime.obtained_at + 16 * HOUR), 0);
+}
+
 TEST(an_outage_doubles_the_wait_up_to_a_quarter_of_an_hour_and_keeps_the_order)
 {
     struct acme_progress progress = {.order = {"https://ca.test/order", .placed_at = NOW}};
