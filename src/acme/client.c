@@ -204,6 +204,7 @@ static bool prepare_attempt(struct acme_client *client, struct text *error)
         .account_key = acme_folder_account_key(site, error),
         .challenge_type = acme_choose_challenge(&state->progress, site, state->last_success),
     };
+    state->tried_settings = site->settings;
     acme_note_start(&state->progress, site, clock_wall());
     return client->attempt.account_key && site_state_save(state, error);
 }

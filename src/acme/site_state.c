@@ -61,6 +61,9 @@ bool site_state_load(struct site_state *state, struct text *error)
     ok = ok && (state->is_unsaved || acme_folder_read_progress(site, &state->progress, error));
     if (ok && is_order_of(&state->progress.order, &stored.credential))
         state->progress = (struct acme_progress){0};
+    /* New settings earn one try. Otherwise two daemons would end each other's back-off for ever. */
+    if (state->tried_settings == site->settings)
+        state->progress.settings = site->settings;
     credential_finish(&stored.credential);
     state->damage = damage;
     state->is_unreadable = !ok;

@@ -12,6 +12,7 @@ struct site_state {
     enum acme_challenge_type last_success;
     nanos renew_by; /* on the boot clock, in case the wall clock is set back */
     struct acme_progress progress;
+    uint64_t tried_settings; /* the site's at this process's last try, or 0 */
     bool is_unsaved; /* the progress could not be stored, so it is newer than the folder's */
     bool is_unreadable;
     const char *damage; /* what is wrong with the stored certificate, or NULL */

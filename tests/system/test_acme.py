@@ -516,6 +516,17 @@ def test_two_daemons_that_share_a_folder_order_once(pebble, relay, start, folder
     assert (orders(relay), tries(second)) == (1, 0)
 
 
+def test_two_daemons_with_different_settings_keep_each_others_back_off(relay, start, folder):
+    relay.script["new_order"] = lambda request: problem(400, "rejectedIdentifier")
+    first = start(site(relay))
+    first.wait_for_log("cannot get")
+    config = site(relay, tls=False)
+    config["acme"].update(dir=str(folder / "acme"), email="other@example.com")
+    start(config, "second").wait_for_log("cannot get")
+    settle(first, relay)
+    assert orders(relay) == 2
+
+
 # Changing the settings.
 
 def test_the_old_certificate_serves_until_a_new_authority_has_issued(pebble, relay, own, start,
