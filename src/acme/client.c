@@ -16,6 +16,9 @@
 
 #define REQUEST_TIMEOUT (30 * SECOND)
 #define LOCK_POLL_INTERVAL (250 * MILLISECOND)
+#define LOCK_WAIT_TO_REPORT (10 * MINUTE)
+#define LOCK_ERROR \
+    "another process has held the lock in acme.dir for a long time; check that it is not stopped"
 
 /* The longest sleep. The wall clock may be set meanwhile, or another process may renew. */
 #define CHECK_INTERVAL MINUTE
@@ -31,9 +34,10 @@ struct acme_client {
     atomic_bool is_busy;
 
     struct acme_sites *sites;
-    struct list states; /* the one that tried longest ago is first */
-    struct timer timer; /* for the next check, or the next request of a try */
-    bool is_locked_out;
+    struct list states;   /* the one that tried longest ago is first */
+    struct timer timer;   /* for the next check, or the next request of a try */
+    nanos locked_out_at;  /* on the boot clock; 0 unless a site waits for the lock */
+    bool has_waited_long; /* for the lock */
 
     /* The try that is under way. */
     struct site_state *current; /* NULL if there is none */
@@ -209,18 +213,37 @@ static bool prepare_attempt(struct acme_client *client, struct text *error)
     return client->attempt.account_key && site_state_save(state, error);
 }
 
+static void wait_for_lock(struct acme_client *client, const struct acme_site *site)
+{
+    if (client->locked_out_at == 0) {
+        client->locked_out_at = clock_boot();
+        log_info("acme: waiting for another process, which is ordering in %s", site->dir);
+    }
+    if (!client->has_waited_long && clock_boot() - client->locked_out_at > LOCK_WAIT_TO_REPORT) {
+        client->has_waited_long = true;
+        struct site_label label = site_label_of(site);
+        log_event(LOG_WARNING, ABOUT(EVENT_CERTIFICATE, label.string),
+                  "acme: cannot order a certificate for %s: " LOCK_ERROR, label.string);
+    }
+    client->is_busy = false;
+    timer_start(&client->timer, LOCK_POLL_INTERVAL);
+}
+
+static void end_wait_for_lock(struct acme_client *client)
+{
+    client->locked_out_at = 0;
+    client->has_waited_long = false;
+}
+
 static void begin_try(struct acme_client *client, struct site_state *state)
 {
     struct text error = {0};
     enum acme_lock_result lock = acme_folder_lock(state->site->dir, &client->lock_fd, &error);
-    if (lock == ACME_LOCK_BUSY && !client->is_locked_out)
-        log_info("acme: waiting for another process, which is ordering in %s", state->site->dir);
-    client->is_locked_out = lock == ACME_LOCK_BUSY;
     if (lock == ACME_LOCK_BUSY) {
-        client->is_busy = false;
-        timer_start(&client->timer, LOCK_POLL_INTERVAL);
+        wait_for_lock(client, state->site);
         return;
     }
+    end_wait_for_lock(client);
     client->current = state;
     /* The last holder of the lock may have done the work. */
     bool is_loaded = lock == ACME_LOCKED && site_state_load(state, &error);
@@ -250,15 +273,19 @@ static void check_sites(struct acme_client *client)
     LIST_EACH (node, &client->states) {
         struct site_state *state = CONTAINER_OF(node, struct site_state, link);
         site_state_load(state, &ignored);
-        site_state_report(state);
         nanos due_in = site_state_due_in(state);
+        if (due_in == 0 && client->has_waited_long)
+            acme_certificate_report(state->site->id, LOCK_ERROR, clock_wall() / SECOND);
+        else
+            site_state_report(state);
         due = !due && due_in == 0 ? state : due;
         sleep = MIN(sleep, due_in);
     }
     text_free(&ignored);
+    if (!due)
+        end_wait_for_lock(client);
     /* In this order, whoever pauses the client either sees it busy or keeps it from starting. */
     client->is_busy = due != NULL;
-    client->is_locked_out &= due != NULL;
     if (client->is_paused) {
         client->is_busy = false;
     } else if (due) {

@@ -2,6 +2,7 @@
 import base64
 import concurrent.futures
 import datetime
+import fcntl
 import json
 import os
 import re
@@ -615,6 +616,20 @@ def test_nothing_is_ordered_that_could_not_be_stored(pebble, relay, start, folde
     (folder / "acme/lock").rmdir()
     daemon.reload()
     issued(pebble, daemon)
+
+
+def test_a_lock_that_is_never_released_is_reported(pebble, relay, start, folder, clock):
+    (folder / "acme").mkdir()
+    with open(folder / "acme/lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        daemon = start(site(relay), env=clock.environment)
+        daemon.wait_for_log("waiting for another process")
+        assert "held the lock" not in shown(daemon)
+        clock.suspend(601)
+        wait_until(lambda: "held the lock" in shown(daemon))
+    issued(pebble, daemon)
+    wait_until(lambda: "held the lock" not in shown(daemon))
+    assert daemon.log.count("warning acme: cannot order a certificate for site.test: another") == 1
 
 
 def test_the_folder_belongs_to_the_user_that_the_daemon_becomes(pebble, relay, start, folder):
