@@ -28,6 +28,46 @@ static bool install(const char *id, const struct credential *credential, struct 
     return !reason;
 }
 
+static bool is_installed(const char *id)
+{
+    struct arena scratch = {0};
+    bool is_found = acme_certificate_status(id, &scratch).expires_at != 0;
+    arena_free(&scratch);
+    return is_found;
+}
+
+static void add_name(struct slice name, void *id)
+{
+    text_printf(id, "%s%.*s", ((struct text *)id)->length > 0 ? "," : "", SLICE_ARGS(name));
+}
+
+/* One that lacks a name is installed under its own names, so that it serves only those.
+ * Returns false if the folder has none. */
+static bool install_stand_in(const struct acme_site *site)
+{
+    struct acme_certificate found;
+    if (!acme_folder_find_stand_in(site, clock_wall() / SECOND, &found))
+        return false;
+    struct text id = {0};
+    if (acme_credential_has_names(&found.credential, site->id))
+        text_add_string(&id, site->id);
+    else
+        credential_each_name(&found.credential, add_name, &id);
+    bool ok = !id.failed && (is_installed(text_string(&id)) ||
+                             !acme_certificate_install(text_string(&id), &found.credential));
+    text_free(&id);
+    credential_finish(&found.credential);
+    return ok;
+}
+
+/* The site's own certificate may have expired while the site had another list of names. */
+static bool install_stored(const struct acme_site *site, const struct credential *credential,
+                           struct text *error)
+{
+    bool is_expired = credential_valid_until(credential) <= clock_wall() / SECOND;
+    return (is_expired && install_stand_in(site)) || install(site->id, credential, error);
+}
+
 static void note_certificate(struct site_state *state, const struct acme_certificate *certificate)
 {
     state->lifetime = acme_lifetime_of(certificate);
@@ -52,7 +92,7 @@ bool site_state_load(struct site_state *state, struct text *error)
     const char *damage = NULL;
     bool ok = acme_folder_read_certificate(site, &stored, &damage, error);
     if (ok && acme_lifetime_of(&stored).jitter != state->lifetime.jitter) {
-        ok = !stored.credential.leaf || install(site->id, &stored.credential, error);
+        ok = !stored.credential.leaf || install_stored(site, &stored.credential, error);
         if (ok)
             note_certificate(state, &stored);
     }
@@ -122,36 +162,6 @@ bool site_state_take(struct site_state *state, const struct acme_certificate *ce
     return true;
 }
 
-static bool is_installed(const char *id)
-{
-    struct arena scratch = {0};
-    bool is_found = acme_certificate_status(id, &scratch).expires_at != 0;
-    arena_free(&scratch);
-    return is_found;
-}
-
-static void add_name(struct slice name, void *id)
-{
-    text_printf(id, "%s%.*s", ((struct text *)id)->length > 0 ? "," : "", SLICE_ARGS(name));
-}
-
-/* One that lacks a name is installed under its own names, so that it serves only those. */
-static void install_stand_in(const struct acme_site *site, struct text *error)
-{
-    struct acme_certificate found;
-    if (!acme_folder_find_stand_in(site, clock_wall() / SECOND, &found))
-        return;
-    struct text id = {0};
-    if (acme_credential_has_names(&found.credential, site->id))
-        text_add_string(&id, site->id);
-    else
-        credential_each_name(&found.credential, add_name, &id);
-    if (!id.failed && !is_installed(text_string(&id)))
-        install(text_string(&id), &found.credential, error);
-    text_free(&id);
-    credential_finish(&found.credential);
-}
-
 /* Errors are left for the client's thread, which meets and reports them again. */
 void acme_site_preload(const struct acme_site *site)
 {
@@ -160,6 +170,6 @@ void acme_site_preload(const struct acme_site *site)
     if (site_state_load(&state, &ignored))
         site_state_report(&state);
     if (!state.is_unreadable && state.lifetime.until == 0)
-        install_stand_in(site, &ignored);
+        install_stand_in(site);
     text_free(&ignored);
 }

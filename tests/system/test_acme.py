@@ -20,7 +20,7 @@ from harness.acme import Pebble, Relay, problem
 from harness.daemon import NOBODY, ROOT, evenkeel
 from harness.net import HOST, PATIENCE, free_address, wait_until
 from harness.servers import http_answer
-from harness.tls import secure
+from harness.tls import Certificate, secure
 from harness.web import ask, fetch
 
 DAY = 86400
@@ -570,6 +570,29 @@ def test_the_old_names_are_served_until_a_longer_list_is_issued(pebble, relay, s
     assert pebble.served() == first
     release.set()
     assert names_of(issued(pebble, daemon, "new.test")) == ["new.test", "site.test"]
+
+
+def test_an_earlier_list_does_not_bring_back_its_expired_certificate(pebble, relay, start, folder,
+                                                                     clock):
+    daemon = start(site(relay), env=clock.environment)
+    daemon.wait_for_log("acme: got")
+    path = stored(folder, "pem")
+    names = daemon.config["listeners"]["web"]["tls"]["acme"]
+    names.append("www.site.test")
+    daemon.reload()
+    longer = issued(pebble, daemon, "www.site.test")
+    expired = Certificate(folder, "expired", ["site.test"], days=1)
+    clock.step(2 * DAY)
+    path.write_text("evenkeel-acme 1\n" + expired.key.read_text() + expired.cert.read_text())
+
+    relay.script["directory"] = lambda request: http_answer(503)
+    names.pop()
+    daemon.reload()
+    daemon.wait_for_log("cannot renew .* 503")
+    assert pebble.served() == longer
+    daemon.stop()
+    start(daemon.config, env=clock.environment)
+    assert pebble.served() == longer
 
 
 # The folder, and the file.
