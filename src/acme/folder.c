@@ -111,7 +111,7 @@ enum acme_lock_result acme_folder_lock(const char *dir, int *fd, struct text *er
     if (!check_version(dir, &is_marked, error) ||
         !(file_make_folders(dir, 0700) || fail(error, "create", dir)))
         return ACME_LOCK_FAILED;
-    struct path path = path_in(dir, "lock");
+    struct path path = path_in(dir, ACME_LOCK_FILE);
     int opened = open(path.string, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
     bool is_locked = opened >= 0 && flock(opened, LOCK_EX | LOCK_NB) == 0;
     bool is_busy = !is_locked && errno == EWOULDBLOCK;

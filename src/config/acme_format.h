@@ -8,6 +8,8 @@
 #define ACME_HEADING "evenkeel-acme 1"
 #define ACME_VERSION_FILE "version"
 
+#define ACME_LOCK_FILE "lock" /* is empty */
+
 /* Why a file of this kind must not be used or replaced, worded to follow the file's name. NULL if
  * the file is missing, is evenkeel's own, or cannot be read. */
 static inline const char *acme_kind_error(enum file_kind kind)

@@ -1,5 +1,6 @@
 #include "daemon/privileges.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
@@ -9,6 +10,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/log.h"
+#include "config/acme_format.h"
 #include "config/state_format.h"
 #include "shortlink/links_file.h"
 
@@ -109,6 +112,48 @@ static void chown_state_file(const char *path, const struct passwd *user)
         chown_file(path, state_file_has_signature, user);
 }
 
+/* Returns a descriptor, or -1 unless the ACME client could have written the file as root or as
+ * the user. */
+static int open_acme_file(DIR *folder, const char *name, const struct passwd *user)
+{
+    struct stat file;
+    int fd = openat(dirfd(folder), name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (fd < 0 || (fstat(fd, &file) == 0 && S_ISREG(file.st_mode) && file.st_nlink == 1 &&
+                   (file.st_uid == 0 || file.st_uid == user->pw_uid) &&
+                   (file.st_size > 0 ? file_kind_of_open(fd, slice_of(ACME_HEADING)) == FILE_OURS
+                                     : strcmp(name, ACME_LOCK_FILE) == 0)))
+        return fd;
+    close(fd);
+    return -1;
+}
+
+/* The daemon may have run as root before. The folder itself is given away only if it holds ACME's
+ * files and nothing else. The client reports whatever it then cannot read or write. */
+static void chown_acme_files(const char *dir, const struct passwd *user)
+{
+    int folder_fd = open(dir, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    DIR *folder = folder_fd < 0 ? NULL : fdopendir(folder_fd);
+    if (!folder) {
+        if (folder_fd >= 0)
+            close(folder_fd);
+        return;
+    }
+    bool has_version = false;
+    bool has_others = false;
+    for (const struct dirent *entry; (entry = readdir(folder));) {
+        if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
+            continue;
+        int fd = open_acme_file(folder, entry->d_name, user);
+        has_others |= fd < 0 || fchown(fd, user->pw_uid, user->pw_gid) != 0;
+        has_version |= strcmp(entry->d_name, ACME_VERSION_FILE) == 0;
+        if (fd >= 0)
+            close(fd);
+    }
+    if (has_version && !has_others && fchown(folder_fd, user->pw_uid, user->pw_gid) != 0)
+        log_warning("cannot give %s to the user %s: %s", dir, user->pw_name, strerror(errno));
+    closedir(folder);
+}
+
 bool privileges_drop(struct daemon *daemon, const struct change *change, struct text *errors)
 {
     const char *name = change->generation->config->user;
@@ -124,6 +169,8 @@ bool privileges_drop(struct daemon *daemon, const struct change *change, struct 
     if (ok) {
         chown_link_files(change->generation->config, user);
         chown_state_file(change->generation->config->state_file, user);
+        if (change->generation->config->acme.is_used)
+            chown_acme_files(change->generation->config->acme.dir, user);
     }
     if (ok && initgroups(user->pw_name, user->pw_gid) == 0 && setgid(user->pw_gid) == 0 &&
         setuid(user->pw_uid) == 0)

@@ -663,6 +663,30 @@ def test_the_folder_belongs_to_the_user_that_the_daemon_becomes(pebble, relay, s
         os.geteuid() or NOBODY}
 
 
+def test_a_folder_that_root_has_used_goes_to_the_user_unless_it_holds_more(pebble, relay, start,
+                                                                           folder):
+    user = "nobody" if os.geteuid() == 0 else folder.owner()
+    folder.chmod(0o755)
+    daemon = start(site(relay))
+    first = issued(pebble, daemon)
+    daemon.stop()
+    acme = folder / "acme"
+    own_files = list(acme.iterdir())
+    strangers = [acme / "notes", folder / "linked", folder / "hard"]
+    for path, text in zip(strangers, ["mine", "evenkeel-acme 1\n", "evenkeel-acme 1\n"]):
+        path.write_text(text)
+    (acme / "link.pem").symlink_to(folder / "linked")
+    os.link(folder / "hard", acme / "hard.pem")
+    start({**daemon.config, "user": user}).stop()
+    assert {path.stat().st_uid for path in [acme, *strangers]} == {os.geteuid()}
+
+    for name in "notes", "link.pem", "hard.pem":
+        (acme / name).unlink()
+    daemon = start({**daemon.config, "user": user})
+    assert {path.stat().st_uid for path in [acme, *own_files]} == {os.geteuid() or NOBODY}
+    assert pebble.served() == first
+
+
 @pytest.mark.one_thread
 def test_commands_that_read_the_file_send_and_write_nothing(relay, folder):
     path = folder / "f.yaml"
