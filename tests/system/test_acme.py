@@ -24,13 +24,22 @@ from harness.tls import Certificate, secure
 from harness.web import ask, fetch
 
 DAY = 86400
-NO_CHECK_TIME = 0x200000  # a flag of OpenSSL that Python does not name
+SHORT_LIFETIME = 600
 CHALLENGES = "/.well-known/acme-challenge/"
 
 
 @pytest.fixture(scope="module")
 def pebble(tmp_path_factory):
     shared = Pebble(tmp_path_factory.mktemp("acme"))
+    yield shared
+    shared.stop()
+
+
+@pytest.fixture(scope="module")
+def fickle(tmp_path_factory):
+    """An authority that rejects many nonces, reuses authorizations and issues for ten minutes."""
+    shared = Pebble(tmp_path_factory.mktemp("acme"), SHORT_LIFETIME, bad_nonces=40,
+                    reused_authorizations=100)
     yield shared
     shared.stop()
 
@@ -84,14 +93,21 @@ def settle(daemon, relay):
     daemon.config["listeners"]["probe"] = {
         "bind": free_address(), "mode": "http", "routes": [{"respond": {"body": ""}}],
         "tls": {"acme": [name]}}
+    answer = relay.answer
+    relay.answer = lambda request: (
+        problem(400, "rejectedIdentifier") if is_order_of(name, request) else answer(request))
     daemon.reload()
-    daemon.wait_for_log(f"acme: (got|cannot get) the certificate for {name}")
+    daemon.wait_for_log(f"acme: cannot get the certificate for {name}")
+    relay.answer = answer
     del daemon.config["listeners"]["probe"]
 
 
-def orders(relay, name="site.test"):
-    return sum(request.target == "/order-plz" and name in str(payload_of(request))
-               for request in relay.requests)
+def is_order_of(name, request):
+    return request.target == "/order-plz" and name in str(payload_of(request))
+
+
+def orders(relay):
+    return sum(is_order_of("site.test", request) for request in relay.requests)
 
 
 def tries(daemon):
@@ -134,6 +150,7 @@ def test_tls_alpn_gets_a_certificate_and_its_files_are_private(pebble, relay, st
     daemon.wait_for_log("acme: got the certificate for site.test and 1 more, valid until 20")
     assert "cannot" not in daemon.log
     account, = [request for request in relay.requests if request.target == "/sign-me-up"]
+    assert account["User-Agent"].startswith("evenkeel/")
     assert payload_of(account) == {"termsOfServiceAgreed": True,
                                    "contact": ["mailto:ops@example.com"]}
 
@@ -203,15 +220,15 @@ def test_only_a_pending_token_gets_past_the_rules_of_a_plain_listener(pebble, re
     assert orders(relay) == 1
 
 
-def test_rejected_nonces_and_valid_authorizations_are_taken_in_stride(own, start, folder, clock):
-    pebble = own(Pebble(folder, bad_nonces=40, reused_authorizations=100))
+def test_rejected_nonces_and_valid_authorizations_are_taken_in_stride(fickle, own, start, clock):
+    pebble = fickle
     relay = own(Relay(pebble))
     relay.once("new_order", problem(400, "badNonce"))  # with no new nonce
     daemon = start(site(relay), env=clock.environment)
     first = issued(pebble, daemon)
     challenges = relay.count("challenge")
 
-    clock.step(61 * DAY)
+    clock.step(SHORT_LIFETIME * 2 // 3)
     daemon.reload()
     issued(pebble, daemon, after=first)
     assert relay.count("challenge") == challenges
@@ -231,11 +248,14 @@ def test_listeners_with_the_same_names_share_one_order(pebble, relay, start, gre
 
 # Renewing.
 
-def test_no_handshake_fails_while_a_short_certificate_is_renewed(own, start, folder):
-    pebble = own(Pebble(folder, lifetime=7))
-    pebble.context.verify_flags |= NO_CHECK_TIME  # a busy machine may take seconds for an order
-    daemon = start(site(own(Relay(pebble))))
+def test_no_handshake_fails_while_a_short_certificate_is_renewed(fickle, own, start, clock):
+    """Only the daemon's clock is moved on, so the clients can check the dates on a slow machine."""
+    pebble = fickle
+    daemon = start(site(own(Relay(pebble))), env=clock.environment)
+    daemon.wait_for_log("acme: got")
     first = issued(pebble, daemon)
+    entry, = daemon.stats()["certificates"].values()
+    due = datetime.datetime.fromisoformat(entry["next_try"]).timestamp()
     is_over = threading.Event()
 
     def shake_hands():
@@ -248,6 +268,9 @@ def test_no_handshake_fails_while_a_short_certificate_is_renewed(own, start, fol
     with concurrent.futures.ThreadPoolExecutor() as threads:
         clients = [threads.submit(shake_hands) for _ in range(2)]
         try:
+            wait_until(lambda: daemon.listener()["requests"] > 20)
+            clock.step(int(due - time.time()) - 1)
+            daemon.reload()  # sets the timer that begins the renewal
             second = issued(pebble, daemon, after=first)
             before = daemon.listener()["requests"]
             wait_until(lambda: daemon.listener()["requests"] > before + 20)
@@ -294,7 +317,7 @@ def test_the_daemon_serves_while_the_authority_is_down(pebble, relay, start, clo
     daemon.wait_for_log("cannot get the certificate for site.test: cannot read the directory: .+; "
                         "trying again in [12]s")
     assert fetch(daemon.config["listeners"]["plain"]["bind"]).text == "hello"
-    assert "cannot read the directory" in shown(daemon)
+    assert "cannot read the directory" in shown(daemon) and "is failing" not in daemon.log
     relay.start()
     first = issued(pebble, daemon)
     wait_until(lambda: "cannot" not in shown(daemon))
