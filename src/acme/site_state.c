@@ -28,10 +28,10 @@ static bool install(const char *id, const struct credential *credential, struct 
     return !reason;
 }
 
-static bool is_installed(const char *id)
+static bool has_unexpired(const char *id)
 {
     struct arena scratch = {0};
-    bool is_found = acme_certificate_status(id, &scratch).expires_at != 0;
+    bool is_found = acme_certificate_status(id, &scratch).expires_at > clock_wall() / SECOND;
     arena_free(&scratch);
     return is_found;
 }
@@ -53,7 +53,7 @@ static bool install_stand_in(const struct acme_site *site)
         text_add_string(&id, site->id);
     else
         credential_each_name(&found.credential, add_name, &id);
-    bool ok = !id.failed && (is_installed(text_string(&id)) ||
+    bool ok = !id.failed && (has_unexpired(text_string(&id)) ||
                              !acme_certificate_install(text_string(&id), &found.credential));
     text_free(&id);
     credential_finish(&found.credential);

@@ -599,15 +599,18 @@ def test_an_earlier_list_does_not_bring_back_its_expired_certificate(pebble, rel
                                                                      clock):
     daemon = start(site(relay), env=clock.environment)
     daemon.wait_for_log("acme: got")
-    path = stored(folder, "pem")
+    daemon.stop()
+    brief = Certificate(folder, "brief", ["site.test"], days=1)
+    stored(folder, "pem").write_text(
+        f"evenkeel-acme 1\nobtained_at {int(time.time())}000\nlife_left {DAY}000\n"
+        + brief.key.read_text() + brief.cert.read_text())
+    daemon = start(daemon.config, env=clock.environment)
     names = daemon.config["listeners"]["web"]["tls"]["acme"]
     names.append("www.site.test")
     daemon.reload()
     longer = issued(pebble, daemon, "www.site.test")
-    expired = Certificate(folder, "expired", ["site.test"], days=1)
-    clock.step(2 * DAY)
-    path.write_text("evenkeel-acme 1\n" + expired.key.read_text() + expired.cert.read_text())
 
+    clock.step(2 * DAY)
     relay.script["directory"] = lambda request: http_answer(503)
     names.pop()
     daemon.reload()
