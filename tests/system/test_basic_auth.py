@@ -169,6 +169,24 @@ def test_removing_the_only_user_takes_effect(site):
     wait_until(lambda: guarded.status("ann", "a") == 401)
 
 
+def test_an_edit_with_no_final_newline_takes_effect(site):
+    ann, bob, cat = (line_for(user, "x") for user in ["ann", "bob", "cat"])
+    guarded = site(ann + bob + cat)
+    guarded.file.write_text(bob + "cat:disabled")
+    wait_until(lambda: [guarded.status(user, "x") for user in ["ann", "bob", "cat"]] == [
+        401, 200, 401])
+
+
+def test_a_file_with_no_valid_line_gives_503(site):
+    ann = line_for("ann", "a")
+    guarded = site(ann)
+    guarded.file.write_text("closed\n")
+    wait_until(lambda: guarded.status("ann", "a") == 503)
+    guarded.daemon.wait_for_log("users has no valid line; sign-ins get 503")
+    guarded.file.write_text(ann)
+    wait_until(lambda: guarded.status("ann", "a") == 200)
+
+
 def test_a_half_written_file_locks_nobody_out(site):
     ann, bob = line_for("ann", "a"), line_for("bob", "b")
     guarded = site(ann + bob)

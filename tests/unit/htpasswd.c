@@ -125,9 +125,12 @@ static const struct {
     {ANN BOB "cat:$apr", REVISION_WHOLE},
     {ANN, REVISION_SHORTER},
     {"", REVISION_SHORTER},
-    {"<html>\n", REVISION_BROKEN},
-    {ANN "bo", REVISION_BROKEN},
-    {ANN "bob:$apr", REVISION_BROKEN},
+    {"<html>\n", REVISION_SHORTER},
+    {ANN "bob:disabled", REVISION_SHORTER},
+    {ANN "bob:", REVISION_SHORTER},
+    {"bob:$apr", REVISION_SHORTER},
+    {ANN "bo", REVISION_TRUNCATED},
+    {ANN "bob:$apr", REVISION_TRUNCATED},
 };
 
 TEST_EACH(a_reading_is_whole_if_it_reaches_the_last_user, readings)

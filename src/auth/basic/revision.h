@@ -8,8 +8,8 @@
 enum revision {
     REVISION_SAME,
     REVISION_WHOLE,
-    REVISION_SHORTER, /* users are gone from the end; either removed, or not yet written */
-    REVISION_BROKEN,  /* the same, and it ends within a line or is no htpasswd file at all */
+    REVISION_SHORTER,   /* users are gone from the end; either removed, or not yet written */
+    REVISION_TRUNCATED, /* it ends within a line, and has no edit that ignoring it would lose */
 };
 
 enum revision revision_of(const struct users *reading, const struct users *in_use);

@@ -78,6 +78,11 @@ static void note_failure(struct look *look, int error)
            users_file_error(error));
 }
 
+static bool is_foreign(const struct users *users)
+{
+    return users->count == 0 && users->errors.count > 0;
+}
+
 /* Takes over the reading's reference. A line with an error does not hold the others back, or a
  * removed user could go on signing in. */
 static void take(struct look *look, const struct users_file *reading)
@@ -91,6 +96,11 @@ static void take(struct look *look, const struct users_file *reading)
     history->doubt_ends_at = FOREVER;
     report_faults(look, LOG_ERROR, &users->errors);
     report_faults(look, LOG_WARNING, &users->warnings);
+    if (is_foreign(users)) {
+        REPORT(look, LOG_ERROR, "%s has no valid line; sign-ins get 503 until it is mended",
+               look->path);
+        return;
+    }
     REPORT(look, LOG_INFO, "read %s again; it has %zu user%s%s", look->path, users->count,
            users->count == 1 ? "" : "s",
            users->errors.count > 0 ? ", and lines with errors let nobody in" : "");
@@ -113,10 +123,9 @@ static void judge(struct look *look, const struct users_file *reading)
             REPORT(look, LOG_INFO, "%s can be read again", look->path);
         history->is_unreadable = false;
         history->taken.stamp = reading->stamp;
-    } else if (revision == REVISION_BROKEN && history->is_settled) {
+    } else if (revision == REVISION_TRUNCATED && history->is_settled) {
         report_faults(look, LOG_ERROR, &reading->users->errors);
-        REPORT(look, LOG_ERROR, "%s is cut short or damaged, so its earlier users stay in use",
-               look->path);
+        REPORT(look, LOG_ERROR, "%s is cut short, so its earlier users stay in use", look->path);
         history->is_unreadable = false;
     }
     users_release(reading->users);
@@ -148,9 +157,9 @@ static void publish(struct users_watch *watch, const struct history *history)
 {
     struct users *earlier = watch->history.taken.users;
     watch->history = *history;
-    users_retain(history->taken.users);
+    struct users *users = users_retain(history->taken.users);
     pthread_mutex_lock(&watch->lock);
-    watch->current = history->is_unreadable ? NULL : history->taken.users;
+    watch->current = history->is_unreadable || is_foreign(users) ? NULL : users;
     pthread_mutex_unlock(&watch->lock);
     users_release(earlier);
 }

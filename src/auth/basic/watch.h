@@ -18,7 +18,7 @@ void users_watch_start(struct users_watch *watch, const struct auth_config *entr
 void users_watch_stop(struct users_watch *watch);
 
 /* For that worker, which may use the result until it calls this again. It takes a lock only after
- * a change. Returns NULL while the file is gone or unreadable. */
+ * a change. Returns NULL while the file is gone, unreadable or not an htpasswd file. */
 struct users *users_watch_current(struct users_watch *watch, unsigned worker);
 
 unsigned users_watch_workers(const struct users_watch *watch);
