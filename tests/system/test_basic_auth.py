@@ -48,13 +48,13 @@ class Site:
 @pytest.fixture
 def site(start, apps, folder):
     """`site(content)` starts a daemon whose listener asks for a password from such a file."""
-    def start_site(content, **entry):
+    def start_site(content, settings=None, **entry):
         app, = apps("a")
         (folder / "users").write_bytes(content if isinstance(content, bytes) else content.encode())
         config = web([app], {"auth": "staff", "trusted_proxies": ["127.0.0.1"],
                              "request_headers": {"set": {"X-Who": "${auth.user}"}}}, workers=2)
         config["auth"] = {"staff": {"type": "basic", "file": "users", **entry}}
-        return Site(start(config), app, folder / "users")
+        return Site(start({**config, **(settings or {})}), app, folder / "users")
     return start_site
 
 
@@ -216,6 +216,19 @@ def test_without_its_file_the_answer_is_503(site, folder):
     assert "sign-ins get 503" in guarded.daemon.wait_for_log("cannot read .*users.*")[0]
     (folder / "away").rename(guarded.file)
     wait_until(lambda: guarded.status("ann", "a") == 200)
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can change its user")
+def test_a_file_that_only_root_can_read_serves_until_it_changes(site, folder):
+    folder.chmod(0o755)
+    (folder / "users").touch(0o600)
+    guarded = site(line_for("ann", "a"), {"user": "nobody"})
+    guarded.daemon.wait_for_log("sign-ins will get 503 once it changes")
+    assert [guarded.status("ann", "a"), guarded.status("ann", "b")] == [200, 401]
+    htpasswd("-b", guarded.file, "ann", "b")
+    wait_until(lambda: guarded.status("ann", "a") == 503)
+    guarded.file.chmod(0o644)
+    wait_until(lambda: guarded.status("ann", "b") == 200)
 
 
 def test_a_reload_takes_up_the_file_at_once(site, folder):

@@ -66,8 +66,16 @@ static void report_faults(const struct look *look, enum log_level level,
 static void note_failure(struct look *look, int error)
 {
     struct history *history = &look->history;
-    if (history->is_unreadable || history->seen == history->taken.stamp)
+    if (history->is_unreadable)
         return;
+    if (history->seen == history->taken.stamp) {
+        if (error == EACCES)
+            REPORT(look, LOG_WARNING,
+                   "cannot read %s again, so sign-ins will get 503 once it changes; let the "
+                   "daemon's user read it",
+                   look->path);
+        return;
+    }
     if (access(look->path, F_OK) != 0 && errno == EACCES) {
         REPORT(look, LOG_ERROR, "cannot watch %s for changes: %s; let the daemon's user read it",
                look->path, strerror(EACCES));
