@@ -2,6 +2,7 @@
 import contextlib
 import os
 import statistics
+import threading
 import time
 
 import pytest
@@ -9,6 +10,7 @@ import pytest
 from harness import http2
 from harness.net import connect, has_input, reset, wait_until
 from harness.passwords import basic, htpasswd, line_for
+from harness.servers import http_answer
 from harness.web import ask, fetch, read_response, request_bytes, web
 
 SLOW = "-B -C 10"  # A hash takes some tens of milliseconds.
@@ -241,6 +243,30 @@ def test_a_reload_takes_up_the_file_at_once(site, folder):
     guarded.daemon.config["auth"]["staff"]["file"] = "other"
     guarded.daemon.reload()
     assert [guarded.status("ann", "a"), guarded.status("ann", "other")] == [401, 200]
+
+
+def test_a_request_from_before_a_reload_never_meets_the_users_of_another_file(site, send, folder):
+    guarded = site(line_for("ann", "a"))
+    config = guarded.daemon.config
+    config["limits"] = {"one": {"key": "global", "max_in_flight": 1, "on_excess": "queue",
+                                "max_wait": "30s"}}
+    config["listeners"]["web"]["limits"] = "one"
+    guarded.daemon.reload()
+    released = threading.Event()
+    guarded.app.answer = lambda request: released.wait(30) and http_answer()
+    first = send(guarded, "ann", "a")
+    wait_until(lambda: guarded.app.requests)
+    waiting = [send(guarded, "guest", "g"), send(guarded, "ann", "a")]
+    guarded.wait_for_requests(3)
+
+    # Neither configuration lets the guest in here.
+    (folder / "guests").write_text(line_for("guest", "g"))
+    config["auth"] = {"staff": {"type": "basic", "file": "guests"},
+                      "admins": {"type": "basic", "file": "users"}}
+    config["listeners"]["web"]["auth"] = "admins"
+    guarded.daemon.reload()
+    released.set()
+    assert [read_response(each).status for each in [first, *waiting]] == [200, 401, 200]
 
 
 def test_a_password_is_hashed_once_on_a_thread_of_low_priority(site, send):

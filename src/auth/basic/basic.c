@@ -16,25 +16,58 @@ struct pending {
     struct slice name; /* in the request's arena */
 };
 
+/* An authenticator's `built` is the watch of its file. A reload that names another file makes a new
+ * watch, so a request that began before the reload never meets the new file's users. */
+struct basic_state {
+    unsigned workers;
+    struct users_watch *active; /* or NULL */
+};
+
 static void *create_state(unsigned workers)
 {
-    return users_watch_create(workers);
+    struct basic_state *state = calloc(1, sizeof *state);
+    if (state)
+        state->workers = workers;
+    return state;
 }
 
-static void free_state(void *state)
+static void release_watch(void *watch)
 {
-    users_watch_free(state);
+    users_watch_release(watch);
+}
+
+static bool build(struct authenticator *authenticator, const struct auth_builder *builder)
+{
+    const struct basic_state *state = authenticator->state;
+    bool is_same_file =
+        state->active &&
+        users_watch_follows(state->active, authenticator->config->basic.htpasswd.path);
+    authenticator->built = arena_adopt(builder->arena,
+                                       is_same_file ? users_watch_retain(state->active)
+                                                    : users_watch_create(state->workers),
+                                       release_watch);
+    return authenticator->built != NULL;
+}
+
+static void deactivate(void *self)
+{
+    struct basic_state *state = self;
+    if (!state->active)
+        return;
+    users_watch_stop(state->active);
+    users_watch_release(state->active);
+    state->active = NULL;
 }
 
 static void activate(const struct authenticator *authenticator, struct loop *control,
                      struct upstream_context *worker UNUSED)
 {
-    users_watch_start(authenticator->state, authenticator->config, control);
-}
-
-static void deactivate(void *state)
-{
-    users_watch_stop(state);
+    struct basic_state *state = authenticator->state;
+    if (state->active != authenticator->built) {
+        deactivate(state);
+        state->active = users_watch_retain(authenticator->built);
+    }
+    users_watch_start(state->active, authenticator->config, control);
 }
 
 static struct slice find_token(const struct request *request)
@@ -109,13 +142,13 @@ static void wait_for_hash(struct auth_check *check, struct users *users,
     timer_init(&pending->timer, check->worker->loop, on_timeout);
     timer_start(&pending->timer, MAX_WAIT);
     wakeup_init(&pending->waiter.done, check->worker->loop, on_hashed);
-    hash_pool_submit(&pending->waiter, users, credentials, &request->client,
-                     users_watch_workers(check->authenticator->state));
+    const struct basic_state *state = check->authenticator->state;
+    hash_pool_submit(&pending->waiter, users, credentials, &request->client, state->workers);
 }
 
 static void check_credentials(struct auth_check *check, const struct credentials *credentials)
 {
-    struct users *users = users_watch_current(check->authenticator->state, check->worker->worker);
+    struct users *users = users_watch_current(check->authenticator->built, check->worker->worker);
     if (!users) {
         auth_check_refuse(check, REJECTED_AUTH_UNAVAILABLE, "the htpasswd file cannot be read");
         return;
@@ -145,7 +178,8 @@ static void start(struct auth_check *check)
 
 const struct auth_kind basic_auth = {
     .create_state = create_state,
-    .free_state = free_state,
+    .free_state = free,
+    .build = build,
     .activate = activate,
     .deactivate = deactivate,
     .has_credentials = has_credentials,

@@ -37,6 +37,7 @@ struct look {
 };
 
 struct users_watch {
+    atomic_uint references;
     const struct auth_config *config; /* NULL while stopped */
     struct history history;
     struct timer timer;
@@ -218,17 +219,31 @@ struct users_watch *users_watch_create(unsigned workers)
     struct users_watch *watch = calloc(1, sizeof *watch + workers * sizeof(struct users *));
     if (watch) {
         watch->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
+        watch->references = 1;
         watch->workers = workers;
     }
     return watch;
 }
 
-void users_watch_free(struct users_watch *watch)
+struct users_watch *users_watch_retain(struct users_watch *watch)
 {
+    atomic_fetch_add(&watch->references, 1);
+    return watch;
+}
+
+void users_watch_release(struct users_watch *watch)
+{
+    if (atomic_fetch_sub(&watch->references, 1) > 1)
+        return;
     for (unsigned i = 0; i < watch->workers; i++)
         users_release(watch->of_worker[i]);
     users_release(watch->history.taken.users);
     free(watch);
+}
+
+bool users_watch_follows(const struct users_watch *watch, const char *path)
+{
+    return watch->config && strcmp(watch->config->basic.htpasswd.path, path) == 0;
 }
 
 void users_watch_start(struct users_watch *watch, const struct auth_config *entry,
@@ -236,8 +251,7 @@ void users_watch_start(struct users_watch *watch, const struct auth_config *entr
 {
     const struct htpasswd_config *config = &entry->basic.htpasswd;
     const struct users_file *taken = &watch->history.taken;
-    if (watch->config && strcmp(watch->config->basic.htpasswd.path, config->path) == 0 &&
-        taken->read_at >= config->file.read_at) {
+    if (watch->config && taken->read_at >= config->file.read_at) {
         watch->config = entry;
         return;
     }
@@ -275,9 +289,4 @@ struct users *users_watch_current(struct users_watch *watch, unsigned worker)
     pthread_mutex_unlock(&watch->lock);
     users_release(held);
     return watch->of_worker[worker];
-}
-
-unsigned users_watch_workers(const struct users_watch *watch)
-{
-    return watch->workers;
 }
