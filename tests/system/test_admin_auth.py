@@ -79,6 +79,11 @@ def test_every_page_but_ready_needs_the_password(guarded):
     assert http_get(f"unix:{daemon.socket}", "/stats")[0] == 200
 
 
+def test_two_authorization_headers_get_400(guarded, own):
+    client = own(send(guarded("staff"), {**ANN, "authorization": "Bearer other"}))
+    assert read_response(client).status == 400
+
+
 def test_the_guard_follows_a_reload(guarded):
     daemon = guarded("staff")
     del daemon.config["admin"]["auth"]
