@@ -109,9 +109,10 @@ class Contestant:
                 raise InvalidRun(f"{self.proxy.name} gave a wrong answer in HTTP/2: {answer}")
 
     def verify_refusals(self, work: Requests) -> None:
-        """A request must be refused both without its credentials and with wrong ones."""
+        """A request must be refused both without its credentials and with wrong ones. Those are
+        well formed, so only the check of a password or a signature can refuse them."""
         name, value = work.headers[0].split(": ", 1)
-        strangers: list[dict[str, str]] = [{}, {name: value[:-12] + "AAAA" + value[-8:]}]
+        strangers: list[dict[str, str]] = [{}, {name: value[:-12] + "eHh4" + value[-8:]}]
         for headers in strangers:
             with contextlib.closing(tls.connect(self.proxy, self.tls_context())) as client:
                 client.request("GET", work.path, headers=headers)
