@@ -342,6 +342,15 @@ def test_work_for_a_client_that_left_is_dropped(site, send, leave):
     assert guarded.hashing_seconds() < 50 * one_hash
 
 
+def test_passwords_that_wait_are_answered_across_an_upgrade(site, send):
+    guarded = site(line_for("ann", "a", SLOW))
+    waiting = [send(guarded, "ann", password) for password in [*"0123456789", "a"]]
+    guarded.wait_for_requests(11)
+    guarded.daemon.upgrade()
+    assert [read_response(each).status for each in waiting] == [401] * 10 + [200]
+    assert [guarded.status("ann", "b"), guarded.status("ann", "a")] == [401, 200]
+
+
 def test_a_body_that_waited_for_the_hash_arrives_whole(site):
     guarded = site(line_for("ann", "a", SLOW))
     body = os.urandom(300_000)
