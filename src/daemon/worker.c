@@ -70,6 +70,10 @@ static void stop_worker(void *argument)
     struct worker *worker = argument;
     timer_stop(&worker->pause);
     worker_abort_sessions(&worker->context);
+    struct upstream_context *upstream = &worker->context.upstream;
+    if (upstream->last_generation)
+        refcount_release(&upstream->last_generation->refs);
+    upstream->last_generation = NULL;
 }
 
 void workers_abort_sessions(struct worker_group *workers)
@@ -179,7 +183,10 @@ static void switch_generation(void *argument)
         acceptors_start(new);
     }
     worker_review_connections(&worker->context);
-    if (old)
+    /* A client of a draining daemon may still bring a token whose key must be fetched. */
+    if (old && !new && old->ref.url_pools->count > 0)
+        worker->context.upstream.last_generation = &old->ref;
+    else if (old)
         refcount_release(&old->ref.refs);
 }
 

@@ -98,6 +98,16 @@ def test_an_upgrade_hands_over_the_keys_of_the_same_url(start, app, key, provide
     assert status_of(daemon, new.sign()) == 503
 
 
+def test_the_old_process_still_fetches_a_new_key_for_its_clients(start, app, key, provider):
+    daemon = start(guarded(app, jwks=provider.url))
+    with connect(daemon.address) as client:
+        assert status_on(client, key) == 200
+        daemon.upgrade()
+        new = Key(kid="second")
+        provider.publish(new)
+        assert status_on(client, new) == 200
+
+
 def test_the_old_process_logs_no_failed_fetch(start, app, key, provider):
     daemon = start(guarded(app, jwks=provider.url))
     with connect(daemon.address) as first, connect(daemon.address) as second:
