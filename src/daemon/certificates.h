@@ -1,18 +1,19 @@
-/* Keeps the certificates of the running listeners up to date. A task looks at their files every
- * second or so, and leaves a list of them for the stats. */
+/* Keeps the certificates of the running listeners up to date. A disk thread looks at their files
+ * every second or so, so a hung file system holds up nothing else. It leaves a list of them for the
+ * stats. */
 #pragma once
 
+#include "base/list.h"
 #include "daemon/certificate_list.h"
-#include "io/task.h"
 #include "io/timer.h"
 
 struct daemon;
 
 struct certificate_watch {
-    const struct config *config; /* the one that `files` is for */
-    struct tls_watch *files;     /* NULL if memory ran out */
+    struct config *config;   /* a reference to the one that `files` is for */
+    struct tls_watch *files; /* NULL while a look has them, or if memory ran out */
+    struct list looks;       /* under way: one at most, and any that a reload has overtaken */
     struct timer timer;
-    struct task task;
     struct certificate_list listed;
 };
 
