@@ -42,7 +42,7 @@ static struct entry *find_or_add(const char *id)
 
 const char *acme_certificate_install(const char *id, const struct credential *credential)
 {
-    const char *reason = tls_try_credential(credential);
+    const char *reason = tls_try_credential(credential, NULL);
     struct credential copy;
     if (reason || !credential_copy(&copy, credential))
         return reason ? reason : "out of memory";

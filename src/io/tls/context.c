@@ -76,12 +76,13 @@ bool tls_context_trust(SSL_CTX *context, const struct credential *authorities)
     return ok;
 }
 
-const char *tls_try_credential(const struct credential *credential)
+const char *tls_try_credential(const struct credential *credential, const char *ciphers)
 {
     struct arena scratch = {0};
     SSL_CTX *context = tls_context_create(&scratch, TLS_method());
-    bool is_usable = context && SSL_CTX_use_cert_and_key(context, credential->leaf, credential->key,
-                                                         credential->chain, 1);
+    bool is_usable =
+        context && (!ciphers || !tls_context_set_ciphers(context, ciphers)) &&
+        SSL_CTX_use_cert_and_key(context, credential->leaf, credential->key, credential->chain, 1);
     arena_free(&scratch);
     return is_usable ? NULL : openssl_reason();
 }

@@ -51,8 +51,8 @@ bool tls_cipher_has_effect(struct slice name);
 /* Verifies peers against the certificates in `authorities`, and no others. */
 bool tls_context_trust(SSL_CTX *context, const struct credential *authorities);
 
-/* Returns why no context would take the credential. */
-const char *tls_try_credential(const struct credential *credential);
+/* Returns why a context would not take the credential. `ciphers` is NULL for the defaults. */
+const char *tls_try_credential(const struct credential *credential, const char *ciphers);
 
 /* Makes a connection present only this credential. */
 bool tls_present(SSL *ssl, const struct credential *credential);

@@ -138,6 +138,8 @@ static bool renew_client(const struct owner *owner)
 static void look_at_owner(struct owner *owner, struct watch_pass *pass)
 {
     pass->owner = owner->name;
+    pass->ciphers = owner->server ? owner->server->options.ciphers : NULL;
+    pass->has_denied_file = false;
     ARRAY_EACH (item, owner->items)
         owner->is_behind |= watched_item_look(item, pass);
     owner->is_behind |= watched_trust_look(&owner->trust, pass);

@@ -19,7 +19,9 @@ struct look {
     struct watched_item *item;
     struct watch_pass *pass;
     struct watched_certificate *in_hand;
+    struct list *last_listed;
     const char *search_error;
+    bool has_denied_file; /* set only at the first look */
     bool has_changed;
 };
 
@@ -45,7 +47,8 @@ static bool is_valid_now(const struct credential *credential)
            now <= credential_valid_until(credential);
 }
 
-static struct watched_certificate *add_path(struct watched_item *item, const char *path)
+static struct watched_certificate *add_path(struct watched_item *item, const char *path,
+                                            struct list *before)
 {
     size_t size = strlen(path) + 1;
     struct watched_certificate *certificate = calloc(1, sizeof *certificate + size);
@@ -57,7 +60,7 @@ static struct watched_certificate *add_path(struct watched_item *item, const cha
         free(certificate);
         return NULL;
     }
-    list_append(&item->certificates, &certificate->link);
+    list_append(before, &certificate->link);
     return certificate;
 }
 
@@ -98,7 +101,8 @@ void watched_item_init(struct watched_item *item, const struct certificate_confi
 
 bool watched_item_add(struct watched_item *item, const struct certificate_config *loaded)
 {
-    struct watched_certificate *certificate = add_path(item, loaded->cert.path);
+    struct watched_certificate *certificate =
+        add_path(item, loaded->cert.path, &item->certificates);
     if (!certificate || !keep(certificate, loaded))
         return false;
     certificate->is_replaced = loaded->is_replaced;
@@ -123,9 +127,10 @@ static bool has_lost_chain(const struct credential *old, const struct credential
 }
 
 /* Reports why a certificate that a reload would accept is still no renewal of the old one. */
-static void check_renewal(struct reader *reader, const struct credential *old,
+static void check_renewal(struct watch_pass *pass, const struct credential *old,
                           const struct certificate_config *loaded)
 {
+    struct reader *reader = &pass->reader;
     const struct pem_file *file = &loaded->cert;
     const struct credential *new = loaded->credential;
     const char *fault = NULL;
@@ -140,7 +145,7 @@ static void check_renewal(struct reader *reader, const struct credential *old,
                     : "is not valid yet; it will be used once it is";
     if (fault)
         report_error(reader->problems, file->node->position, "%s %s", file->path, fault);
-    report_if_unusable(reader, file, tls_try_credential(new));
+    report_if_unusable(reader, file, tls_try_credential(new, pass->ciphers));
 }
 
 static bool is_same(const struct credential *old, const struct credential *new)
@@ -160,7 +165,7 @@ static void take(const struct certificate_config *loaded, void *context)
     struct watched_certificate *certificate = look->in_hand;
     const struct credential *old = &certificate->credential;
     if (loaded)
-        check_renewal(&pass->reader, old, loaded);
+        check_renewal(pass, old, loaded);
     else if (old->leaf && !pass->problems.has_error)
         report_error(&pass->problems, pass->node.position,
                      "%s no longer holds a server's certificate; copy the file again, or remove it",
@@ -220,16 +225,29 @@ static bool on_listed(const char *path, void *context)
     struct watched_item *item = look->item;
     note_search_error(look);
     struct watched_certificate *certificate = table_get(&item->by_path, slice_of(path));
-    if (!certificate && !(certificate = add_path(item, path)))
+    if (!certificate && !(certificate = add_path(item, path, look->last_listed->next)))
         return false;
-    /* The configuration passed over this file, which was most likely a key, before the daemon gave
-     * up its privileges. */
-    if (look->pass->is_first && !certificate->credential.leaf && access(path, R_OK) != 0)
+    /* The configuration passed over this file, such as a key or a second copy of a certificate,
+     * before the daemon gave up its privileges. */
+    if (look->pass->is_first && !certificate->credential.leaf &&
+        (look->has_denied_file || access(path, R_OK) != 0))
         certificate->file.read_stamp = current_stamp(certificate);
     certificate->looks_missing = 0;
-    list_remove(&certificate->link);
-    list_append(&item->certificates, &certificate->link);
+    look->last_listed = &certificate->link;
     return begin_reading(look, certificate);
+}
+
+/* A glob passes over a file in a folder that is closed to the daemon's user, yet it is not gone. */
+static void keep_hidden(struct look *look)
+{
+    LIST_EACH (node, &look->item->certificates) {
+        struct watched_certificate *certificate = WATCHED_CERTIFICATE_AT(node);
+        if (certificate->looks_missing == 0 || !certificate->credential.leaf ||
+            file_stamp(certificate->path) != EACCES)
+            continue;
+        certificate->looks_missing = 0;
+        begin_reading(look, certificate); /* which reports it, unless it was closed all along */
+    }
 }
 
 static bool has_listed_certificate(const struct watched_item *item)
@@ -278,14 +296,38 @@ static void look_at_search(struct look *look)
     place.node = &look->pass->node;
     search_again(&look->pass->reader, &place, &(struct search_visitor){on_listed, take, look});
     note_search_error(look);
+    keep_hidden(look);
+
+    /* The configuration could list every folder, so an error at the first look comes from the
+     * privileges that the daemon has given up since. */
+    uint64_t error_id = look->search_error ? hash_bytes(slice_of(look->search_error)) : 0;
+    if (look->pass->is_first)
+        item->first_search_error = error_id;
     if (!look->search_error)
         drop_missing(look);
+    else if (error_id == item->first_search_error)
+        look->search_error = NULL;
     watched_file_set_error(&item->search, look->search_error, look->pass);
+}
+
+static void note_denied_files(struct look *look)
+{
+    LIST_EACH (node, &look->item->certificates) {
+        struct watched_certificate *certificate = WATCHED_CERTIFICATE_AT(node);
+        if (!watch_pass_is_denied(look->pass, certificate->path) &&
+            !watch_pass_is_denied(look->pass, certificate->key_path))
+            continue;
+        look->has_denied_file = true;
+        if (file_stamp(certificate->path) == EACCES)
+            certificate->file.read_stamp = current_stamp(certificate);
+    }
 }
 
 bool watched_item_look(struct watched_item *item, struct watch_pass *pass)
 {
-    struct look look = {item, .pass = pass};
+    struct look look = {item, .pass = pass, .last_listed = &item->certificates};
+    if (pass->is_first)
+        note_denied_files(&look);
     if (item->written->cert.is_search)
         look_at_search(&look);
     else if (!list_is_empty(&item->certificates))

@@ -21,8 +21,9 @@ struct watched_certificate {
 
 struct watched_item {
     const struct certificate_config *written;
-    struct watched_file search; /* has the error of a folder or glob itself */
-    struct list certificates;   /* in the order in which they were listed */
+    struct watched_file search;  /* has the error of a folder or glob itself */
+    uint64_t first_search_error; /* a hash of the one at the first look, or 0 */
+    struct list certificates;    /* in the order in which they were listed */
     struct table by_path;
 };
 

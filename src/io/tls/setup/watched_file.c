@@ -14,6 +14,17 @@ bool watched_file_is_due(struct watched_file *file, uint64_t stamp, struct watch
     return is_settled && (stamp != file->read_stamp || (pass->retries && file->error.length > 0));
 }
 
+bool watch_pass_is_denied(struct watch_pass *pass, const char *path)
+{
+    if (!path || access(path, R_OK) == 0 || errno != EACCES)
+        return false;
+    if (!pass->has_denied_file)
+        log_info("%s: the daemon's user cannot read %s, so renewing it takes a restart",
+                 pass->owner, path);
+    pass->has_denied_file = true;
+    return true;
+}
+
 bool watch_pass_can_read(struct watch_pass *pass, const char *path)
 {
     if (access(path, R_OK) != 0)

@@ -16,12 +16,14 @@ struct watch_pass {
     struct arena arena;
     struct problems problems;
     struct reader reader;
-    struct node node;  /* stands for the setting, in calls that want one */
-    const char *owner; /* of the files in hand, such as "listener web" */
+    struct node node;    /* stands for the setting, in calls that want one */
+    const char *owner;   /* of the files in hand, such as "listener web" */
+    const char *ciphers; /* the owner's, which may set a security level; NULL for the defaults */
     bool is_first;
-    bool retries;     /* a file that has an error is read again, even if it has not changed */
-    bool is_settling; /* set if a file has changed since the last look */
-    bool has_news;    /* set if what the stats show has changed */
+    bool has_denied_file; /* watch_pass_is_denied has found one of the owner's */
+    bool retries;         /* a file that has an error is read again, even if it has not changed */
+    bool is_settling;     /* set if a file has changed since the last look */
+    bool has_news;        /* set if what the stats show has changed */
 };
 
 /* What the stats show of a file, a folder or a glob. */
@@ -42,6 +44,10 @@ typedef void watched_visitor(const struct watched_status *status, void *context)
 /* Whether to read the file, whose stamp is now `stamp`. A new version must be seen twice, so that
  * its writer has time to finish. */
 bool watched_file_is_due(struct watched_file *file, uint64_t stamp, struct watch_pass *pass);
+
+/* For the first look. Whether the daemon has given up the privileges that it read `path` with. That
+ * is no fault until the file is seen to change, so it is only noted in the log. */
+bool watch_pass_is_denied(struct watch_pass *pass, const char *path);
 
 /* Reports to the pass's reader why `path` cannot be read, if that is so. */
 bool watch_pass_can_read(struct watch_pass *pass, const char *path);

@@ -1,5 +1,7 @@
 #include "io/tls/setup/watched_trust.h"
 
+#include <errno.h>
+
 #include "base/events.h"
 #include "base/file_stamp.h"
 #include "config/values/pem.h"
@@ -94,7 +96,12 @@ static const char *try_files(struct watched_trust *watched, bool reads_ca, bool 
 static bool is_due(struct trust_file *watched, struct watch_pass *pass)
 {
     struct watched_file *file = &watched->file;
-    if (!watched->is_watched || !watched_file_is_due(file, file_stamp(file->path), pass))
+    if (!watched->is_watched)
+        return false;
+    uint64_t stamp = file_stamp(file->path);
+    if (pass->is_first && watch_pass_is_denied(pass, file->path) && stamp == EACCES)
+        file->read_stamp = stamp;
+    if (!watched_file_is_due(file, stamp, pass))
         return false;
     file->read_stamp = file->seen_stamp;
     return true;
