@@ -69,8 +69,12 @@ static void add_status(const struct watched_status *status, void *context)
                                                       [WATCHED_CLIENT_CRL] = SOURCE_CLIENT_CRL};
     struct builder *builder = context;
     struct arena *arena = &builder->list.arena;
+    struct text path = {0}; /* Prometheus refuses all of a page that is not UTF-8 */
+    text_add_printable(&path, slice_of(status->path));
     struct certificate_snapshot *entry =
-        entry_for(builder, slice_of(status->path), sources[status->kind]);
+        entry_for(builder, text_slice(&path), sources[status->kind]);
+    arena->failed |= path.failed;
+    text_free(&path);
     if (!entry)
         return;
     if (status->error[0] && !entry->error)
@@ -137,12 +141,12 @@ static void add_acme_status(struct certificate_snapshot *entry, struct arena *ar
     entry->error = status.error[0] ? status.error : NULL;
 }
 
-/* A certificate in a file may be renewed by hand, which takes days however short its life is. */
+/* A short-lived certificate is late only in the last quarter of its life. */
 static bool expires_soon(const struct certificate_snapshot *entry)
 {
     double lifetime_days = difftime(entry->expires_at, entry->valid_from) / to_seconds(DAY);
     return entry->days_left < DAYS_TO_WARN_OF &&
-           (entry->source == SOURCE_FILE || entry->days_left < lifetime_days * SHARE_TO_WARN_OF);
+           entry->days_left < lifetime_days * SHARE_TO_WARN_OF;
 }
 
 void certificate_list_report(const struct certificate_list *list, struct snapshot *snapshot)

@@ -50,9 +50,10 @@ class Certificate:
     def issue(self, label, *names, **options):
         return Certificate(self.folder, label, names, self, **options)
 
-    def expire_in(self, seconds):
+    def expire_in(self, seconds, age=0):
         """Signs the certificate again. Only `openssl ca` can set a lifetime of less than a day."""
-        ends = datetime.datetime.now(datetime.UTC) + datetime.timedelta(seconds=seconds)
+        now = datetime.datetime.now(datetime.UTC)
+        starts, ends = (now + datetime.timedelta(seconds=each) for each in (-age, seconds))
         settings, index = self.cert.with_suffix(".cnf"), self.cert.with_suffix(".index")
         index.write_text("")
         settings.write_text(f"[ca]\ndefault_ca=ca\ndatabase={index}\npolicy=any\n"
@@ -62,7 +63,8 @@ class Certificate:
                 "-key", self.key, "-out", request)
         openssl("ca", "-batch", "-notext", "-config", settings, "-md", "sha256",
                 "-cert", self.issuer.cert, "-keyfile", self.issuer.key, "-outdir", self.folder,
-                "-enddate", f"{ends:%Y%m%d%H%M%SZ}", "-in", request, "-out", self.cert)
+                "-startdate", f"{starts:%Y%m%d%H%M%SZ}", "-enddate", f"{ends:%Y%m%d%H%M%SZ}",
+                "-in", request, "-out", self.cert)
         return self
 
     def revoke(self, *certificates, seconds=7 * 86400, label=None):

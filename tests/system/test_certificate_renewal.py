@@ -10,9 +10,12 @@ import types
 
 import pytest
 
+from harness.faults import Faults
 from harness.net import free_address, wait_until
 from harness.tls import Certificate, SecureApp, secure
 from harness.web import ask, fetch, web
+
+DAY = 86400
 
 
 @pytest.fixture(scope="module")
@@ -235,3 +238,95 @@ def test_the_command_prints_json_and_says_if_there_is_nothing(start, apps, folde
     assert (entry["names"], entry["source"], entry["error"], entry["expires_soon"]) == (
         ["a.test", "www.a.test"], "file", None, False)
     assert re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\dZ", entry["expires"])
+
+
+def test_a_hung_file_system_holds_up_neither_a_reload_nor_the_exit(start, folder, issued):
+    faults = Faults(folder)
+    in_place(folder, issued.old)
+    daemon = start({"workers": 1, "listeners": {"web": listener(pair_in(folder))}},
+                   **faults.options)
+    with faults.stalled("disk"):
+        in_place(folder, issued.new)
+        wait_until(faults.held_calls, "the read to hang")
+        daemon.config["listeners"]["web"]["tls"]["certificates"] = issued.b.entry
+        daemon.reload()
+    daemon.wait_for_log("took up")  # by the look that hung, for the listener as it was
+    assert presented(daemon.address, issued) == "b"
+    assert list(daemon.stats()["certificates"]) == [str(issued.b.cert)]
+
+    daemon.config["listeners"]["web"]["tls"]["certificates"] = pair_in(folder)
+    daemon.reload()
+    with faults.stalled("disk"):
+        in_place(folder, issued.old)
+        wait_until(faults.held_calls, "the read to hang")
+        daemon.stop()
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can change user")
+def test_files_that_only_root_can_read_raise_no_alarm_until_they_change(start, folder, issued):
+    root = issued.root
+    folder.chmod(0o755)
+    for name in "closed", "open", "sites/a", "sites/b":
+        (folder / name).mkdir(parents=True)
+        in_place(folder / name, issued.b if name == "sites/b" else issued.old)
+    (folder / "open/copy.crt").write_text(chain(issued.old))
+    for name in "closed", "open":
+        shutil.copy(root.cert, folder / name / "ca.pem")
+        shutil.copy(root.revoke(), folder / name / "crl")
+    for name in "open/tls.key", "open/crl", "closed", "sites/b":
+        (folder / name).chmod(0o700)
+    listeners = {name: listener(place) for name, place in {
+        "pair": pair_in(folder / "closed"), "folder": "closed", "copy": "open",
+        "subfolder": "sites", "glob": "sites/*/tls.crt", "witness": "sites/a"}.items()}
+    for name, home in ("pair", "closed"), ("copy", "open"):
+        listeners[name]["tls"].update(client_ca=f"{home}/ca.pem", client_crl=f"{home}/crl",
+                                      client_auth="optional")
+    daemon = start({"workers": 1, "user": "nobody", "listeners": listeners})
+    for site in issued.new, issued.old:  # four looks or more
+        in_place(folder / "sites/a", site)
+        wait_until(lambda: presented(listeners["witness"]["bind"], issued) == site.label)
+    for name in "subfolder", "glob":
+        assert presented(listeners[name]["bind"], issued, "b.test") == "b"
+        assert presented(listeners[name]["bind"], issued, "unknown.test") == "old"
+    assert not re.search("_failing{.*} 1", daemon.ask("metrics"))
+    assert "cannot take up" not in daemon.log
+    assert f"listener glob: the daemon's user cannot read {folder}/sites/b/tls.crt" in daemon.log
+
+    in_place(folder / "open", issued.new)
+    (folder / "sites/a").chmod(0o700)
+    wait_until(lambda: {f"{folder}/open/tls.crt", f"{folder}/sites/a/tls.crt"} <= {*errors(daemon)})
+    assert presented(listeners["glob"]["bind"], issued) == "old"
+    in_place(folder / "closed", issued.new)
+    (folder / "closed").chmod(0o755)
+    wait_until(lambda: presented(listeners["folder"]["bind"], issued) == "new")
+
+
+def test_a_renewal_is_judged_by_the_listeners_security_level(start, folder, issued):
+    in_place(folder, issued.old)
+    strict = listener(pair_in(folder))
+    strict["tls"]["ciphers"] = "ECDHE+AESGCM:@SECLEVEL=3"
+    daemon = start({"workers": 1, "listeners": {"web": strict}})
+    in_place(folder, issued.issuer.issue("rsa", "a.test", key_type="rsa"))
+    wait_until(lambda: "cannot be used" in errors(daemon).get(f"{folder}/tls.crt", ""))
+    assert presented(daemon.address, issued) == "old"
+
+
+def test_the_name_of_a_file_stays_text(start, folder, issued):
+    in_place(folder, issued.old)
+    daemon = start({"workers": 1, "listeners": {"web": listener(f"{folder}/*.crt")}})
+    (folder / os.fsdecode(b'\xff\x1b"\n.crt')).write_text(key(issued.b) + chain(issued.b))
+    wait_until(lambda: len(daemon.stats()["certificates"]) == 2)
+    shown = rf'{folder}/\xff\x1b"\x0a.crt'
+    assert shown in daemon.stats()["certificates"] and shown in daemon.ask("certificates")
+    assert f"days_left{{file={json.dumps(shown)}}} 29." in daemon.ask("metrics")
+    daemon.wait_for_log("took up")
+    assert "\x1b" not in daemon.log and "\n.crt" not in daemon.log
+
+
+def test_a_certificate_expires_soon_only_in_the_last_quarter_of_its_life(start, issued):
+    days_gone_and_left = {"new": (1, 5), "late": (5, 1), "usual": (77, 13), "long": (350, 15)}
+    sites = [issued.root.issue(f"aged-{name}", f"{name}.test").expire_in(left * DAY, gone * DAY)
+             for name, (gone, left) in days_gone_and_left.items()]
+    daemon = start({"workers": 1, "listeners": {"web": listener([each.entry for each in sites])}})
+    assert [each["names"] for each in daemon.stats()["certificates"].values()
+            if each["expires_soon"]] == [["late.test"], ["usual.test"]]

@@ -467,8 +467,9 @@ def test_reloads_list_their_changes_and_a_refused_upgrade_its_error(view, page, 
 @pytest.mark.unsanitized
 def test_certificates_that_have_expired_or_soon_will_are_shown(view, page, apps, authority):
     old = authority.issue("old", "old.test")
+    soon = authority.issue("soon", "soon.test").expire_in(5 * 86400, age=85 * 86400)
     daemon = view(web(apps("a"), {"tls": tls_of(
-        old, authority.issue("soon", "soon.test", days=5), authority.issue("new", "new.test"))}))
+        old, soon, authority.issue("new", "new.test", days=6))}))
     assert page.text("#verdict") == "needs attention"
     assert re.fullmatch(r"A certificate expires soon.*\n\S*soon.pem expires in [45] days",
                         page.text("#notices .warn"))
@@ -476,7 +477,7 @@ def test_certificates_that_have_expired_or_soon_will_are_shown(view, page, apps,
     daemon.reload()
     assert page.fresh("#verdict.bad") == "1 certificate expired"
     assert re.search(r"old.pem expired 1\dm ago", page.text("#notices .bad"))
-    assert re.fullmatch("expires in (29|30) days", page.text("#certificates .good"))
+    assert re.fullmatch("expires in [56] days", page.text("#certificates .good"))
 
 
 @pytest.mark.unsanitized
