@@ -1,6 +1,7 @@
 /* The program's entry point. It finds the command that the first argument names, and runs it. */
 #include <ares.h>
 #include <fcntl.h>
+#include <openssl/crypto.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -79,6 +80,9 @@ int main(int count, char **arguments)
 {
     if (!fill_standard_descriptors())
         return EXIT_FAILED;
+    /* The exit does not wait for a thread that a slow disk holds, so OpenSSL must outlive main. */
+    if (!OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL))
+        return fail("cannot set up OpenSSL");
     if (ares_library_init(ARES_LIB_INIT_ALL) != ARES_SUCCESS) /* before any thread starts */
         return fail("cannot set up the resolver");
     return flush_output(dispatch(count - 1, arguments + 1));

@@ -6,6 +6,7 @@
 #include <fcntl.h>
 #include <netdb.h>
 #include <nghttp2/nghttp2.h>
+#include <openssl/crypto.h>
 #include <stdatomic.h>
 #include <stdbool.h>
 #include <stdlib.h>
@@ -48,6 +49,13 @@ __attribute__((constructor)) static void read_lag(void)
 {
     const char *lag = getenv("EVENKEEL_LAG_MS");
     lag_ms = lag ? strtol(lag, NULL, 10) : 0;
+}
+
+/* A thread that a slow disk has held may still call OpenSSL while the process exits. */
+__attribute__((destructor)) static void check_that_openssl_works(void)
+{
+    if (!OPENSSL_init_crypto(0, NULL))
+        abort();
 }
 
 /* A release build sends through syscall(). */
