@@ -288,8 +288,10 @@ def test_files_that_only_root_can_read_raise_no_alarm_until_they_change(start, f
     for name in "subfolder", "glob":
         assert presented(listeners[name]["bind"], issued, "b.test") == "b"
         assert presented(listeners[name]["bind"], issued, "unknown.test") == "old"
-    assert not re.search("_failing{.*} 1", daemon.ask("metrics"))
-    assert "cannot take up" not in daemon.log
+    # Only the list that cannot be seen is a fault, since it could revoke a client unnoticed.
+    assert re.findall('_failing{file="(.*)"} 1', daemon.ask("metrics")) == [f"{folder}/closed/crl"]
+    assert re.findall(r"cannot take up .*: cannot read (\S+):", daemon.log) == [
+        f"{folder}/closed/crl"]
     assert f"listener glob: the daemon's user cannot read {folder}/sites/b/tls.crt" in daemon.log
 
     in_place(folder / "open", issued.new)

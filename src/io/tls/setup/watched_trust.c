@@ -93,13 +93,15 @@ static const char *try_files(struct watched_trust *watched, bool reads_ca, bool 
     return NULL;
 }
 
-static bool is_due(struct trust_file *watched, struct watch_pass *pass)
+/* A list that the daemon cannot even see is a fault at once, since a client that it comes to revoke
+ * would be admitted with no sign of it. */
+static bool is_due(struct trust_file *watched, bool is_crl, struct watch_pass *pass)
 {
     struct watched_file *file = &watched->file;
     if (!watched->is_watched)
         return false;
     uint64_t stamp = file_stamp(file->path);
-    if (pass->is_first && watch_pass_is_denied(pass, file->path) && stamp == EACCES)
+    if (pass->is_first && !is_crl && watch_pass_is_denied(pass, file->path) && stamp == EACCES)
         file->read_stamp = stamp;
     if (!watched_file_is_due(file, stamp, pass))
         return false;
@@ -113,8 +115,8 @@ bool watched_trust_look(struct watched_trust *watched, struct watch_pass *pass)
 {
     struct watched_file *ca = &watched->authorities.file;
     struct watched_file *crl = &watched->crls.file;
-    bool is_ca_due = is_due(&watched->authorities, pass);
-    bool is_crl_due = is_due(&watched->crls, pass);
+    bool is_ca_due = is_due(&watched->authorities, false, pass);
+    bool is_crl_due = is_due(&watched->crls, true, pass);
     bool reads_ca = is_ca_due || (is_crl_due && ca->error.length > 0);
     bool reads_crl = is_crl_due || (is_ca_due && crl->error.length > 0);
     bool has_both = reads_ca && reads_crl && !try_files(watched, true, true, pass);
