@@ -233,6 +233,18 @@ def test_a_file_that_only_root_can_read_serves_until_it_changes(site, folder):
     wait_until(lambda: guarded.status("ann", "b") == 200)
 
 
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can change its user")
+def test_a_file_in_a_folder_that_the_user_cannot_enter_gives_503(site, folder):
+    folder.chmod(0o755)
+    guarded = site(line_for("ann", "a"), {"user": "nobody"})
+    assert guarded.status("ann", "a") == 200
+    folder.chmod(0o700)
+    wait_until(lambda: guarded.status("ann", "a") == 503)
+    guarded.daemon.wait_for_log("Permission denied; sign-ins get 503")
+    folder.chmod(0o755)
+    wait_until(lambda: guarded.status("ann", "a") == 200)
+
+
 def test_a_reload_takes_up_the_file_at_once(site, folder):
     guarded = site(line_for("ann", "a") + line_for("bob", "b"))
     assert guarded.status("bob", "b") == 200

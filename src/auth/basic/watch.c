@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 #include "auth/basic/revision.h"
 #include "base/events.h"
@@ -62,8 +61,8 @@ static void report_faults(const struct look *look, enum log_level level,
     }
 }
 
-/* A daemon that has dropped root may be unable to read a file that has not changed, or to see
- * whether it has. */
+/* A daemon that has dropped root may be unable to read a file that has not changed. If it cannot
+ * even see that, a user may have been removed. */
 static void note_failure(struct look *look, int error)
 {
     struct history *history = &look->history;
@@ -75,11 +74,6 @@ static void note_failure(struct look *look, int error)
                    "cannot read %s again, so sign-ins will get 503 once it changes; let the "
                    "daemon's user read it",
                    look->path);
-        return;
-    }
-    if (access(look->path, F_OK) != 0 && errno == EACCES) {
-        REPORT(look, LOG_ERROR, "cannot watch %s for changes: %s; let the daemon's user read it",
-               look->path, strerror(EACCES));
         return;
     }
     history->is_unreadable = true;
