@@ -13,6 +13,7 @@
 
 #define MAX_BAD_NONCES 20
 #define MAX_EARLY_ISSUE_SECONDS 3600
+#define TIME_TO_PUBLISH (10 * MINUTE)
 
 static bool copy_location(const struct fetch_response *response, char url[ACME_URL_SIZE])
 {
@@ -135,11 +136,12 @@ static enum acme_verdict on_new_order(struct acme_attempt *attempt,
 /* The certificate. */
 
 /* A certificate counts against the authority's limits once it is issued, and may not have reached
- * all of its servers yet. So the order is kept for another try before it is given up. */
-static enum acme_failure refusal_of(const struct acme_attempt *attempt)
+ * all of its servers yet. So an order that is young, or was just finalized, is kept. */
+static enum acme_failure refusal_of(const struct acme_attempt *attempt, nanos now)
 {
-    return attempt->step == ACME_STEP_DOWNLOAD && attempt->is_finalized ? ACME_OUTAGE
-                                                                        : ACME_REFUSED;
+    bool is_recent =
+        attempt->is_finalized || now - attempt->progress->order.placed_at < TIME_TO_PUBLISH;
+    return attempt->step == ACME_STEP_DOWNLOAD && is_recent ? ACME_OUTAGE : ACME_REFUSED;
 }
 
 static const char *check_issued(const struct acme_attempt *attempt, time_t authority_now)
@@ -166,8 +168,8 @@ static enum acme_verdict on_download(struct acme_attempt *attempt,
         authority_now = credential_valid_from(&issued->credential);
     fault = fault ? fault : check_issued(attempt, authority_now);
     if (fault)
-        return acme_fail(attempt, refusal_of(attempt), NULL, "the certificate that was issued %s",
-                         fault);
+        return acme_fail(attempt, refusal_of(attempt, now), NULL,
+                         "the certificate that was issued %s", fault);
     time_t seconds_left = credential_valid_until(&issued->credential) - authority_now;
     issued->life_left = MIN(seconds_left, ACME_LONGEST_WAIT / SECOND) * SECOND;
     issued->obtained_at = now;
@@ -233,7 +235,7 @@ static bool recover(struct acme_attempt *attempt, const json_t *problem, enum ac
 }
 
 static enum acme_verdict on_error(struct acme_attempt *attempt, unsigned status, bool was_signed,
-                                  const json_t *problem)
+                                  const json_t *problem, nanos now)
 {
     bool is_bad_nonce = acme_problem_is(problem, "badNonce");
     if (was_signed && is_bad_nonce && ++attempt->bad_nonces <= MAX_BAD_NONCES)
@@ -243,7 +245,7 @@ static enum acme_verdict on_error(struct acme_attempt *attempt, unsigned status,
                       status != 408 && (json_is_object(problem) || status == 404);
     enum acme_failure failure = status == 429 || acme_problem_is(problem, "rateLimited")
                                     ? ACME_RATE_LIMITED
-                                : is_refusal ? refusal_of(attempt)
+                                : is_refusal ? refusal_of(attempt, now)
                                              : ACME_OUTAGE;
     enum acme_verdict verdict;
     if (failure == ACME_REFUSED && attempt->retry_after == 0 && recover(attempt, problem, &verdict))
@@ -279,7 +281,7 @@ enum acme_verdict acme_attempt_judge(struct acme_attempt *attempt,
     json_t *object = json_loadb(response->body.data, response->body.length, 0, NULL);
     enum acme_verdict verdict = ACME_CONTINUE;
     if (response->head.status / 100 != 2) {
-        verdict = on_error(attempt, response->head.status, was_signed, object);
+        verdict = on_error(attempt, response->head.status, was_signed, object, now);
     } else if (was_signed || is_directory) {
         attempt->bad_nonces = 0;
         verdict = on_success(attempt, response, object, now);

@@ -151,6 +151,7 @@ TEST_EACH(a_chain_that_clients_would_refuse_is_not_taken, bad_chains)
 {
     __auto_type bad = &bad_chains[_i];
     place_order(ORDER("valid"));
+    progress.order.placed_at -= 10 * MINUTE;
     fails(download(bad->names, bad->from, bad->until, bad->chain_signs), ACME_REFUSED, bad->error);
 }
 
@@ -284,9 +285,23 @@ TEST(a_step_that_an_earlier_process_has_just_taken_is_no_failure)
     fails(answer("/finalize", 400, PROBLEM("badCSR")), ACME_REFUSED, "badCSR");
 }
 
-TEST(an_order_whose_download_is_refused_in_two_tries_is_given_up)
+TEST(a_young_order_is_kept_however_often_its_download_is_refused)
+{
+    place_order(ORDER("valid"));
+    progress.order.placed_at -= 9 * MINUTE;
+    for (int i = 0; i < 3; i++) {
+        fails(answer("/cert", 404, PROBLEM("malformed")), ACME_OUTAGE, "404");
+        sign_in();
+        goes_on("/order", 200, ORDER("valid"));
+    }
+    ck_assert_int_eq(download("DNS:b.test,DNS:a.test", -3600, 120, true), ACME_ISSUED);
+    acme_attempt_finish(&attempt);
+}
+
+TEST(an_old_order_whose_download_is_refused_in_two_tries_is_given_up)
 {
     place_order(ORDER("ready"));
+    progress.order.placed_at -= 10 * MINUTE;
     goes_on("/finalize", 200, ORDER("valid"));
     fails(answer("/cert", 404, PROBLEM("malformed")), ACME_OUTAGE, "404");
     sign_in();
