@@ -114,14 +114,14 @@ static void chown_state_file(const char *path, const struct passwd *user)
 
 /* Returns a descriptor, or -1 unless the ACME client could have written the file as root or as
  * the user. */
-static int open_acme_file(DIR *folder, const char *name, const struct passwd *user)
+static int open_acme_file(DIR *folder, const char *name, const struct passwd *user,
+                          struct stat *file)
 {
-    struct stat file;
     int fd = openat(dirfd(folder), name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    if (fd < 0 || (fstat(fd, &file) == 0 && S_ISREG(file.st_mode) && file.st_nlink == 1 &&
-                   (file.st_uid == 0 || file.st_uid == user->pw_uid) &&
-                   (file.st_size > 0 ? file_kind_of_open(fd, slice_of(ACME_HEADING)) == FILE_OURS
-                                     : strcmp(name, ACME_LOCK_FILE) == 0)))
+    if (fd < 0 || (fstat(fd, file) == 0 && S_ISREG(file->st_mode) && file->st_nlink == 1 &&
+                   (file->st_uid == 0 || file->st_uid == user->pw_uid) &&
+                   (file->st_size > 0 ? file_kind_of_open(fd, slice_of(ACME_HEADING)) == FILE_OURS
+                                      : strcmp(name, ACME_LOCK_FILE) == 0)))
         return fd;
     close(fd);
     return -1;
@@ -140,10 +140,13 @@ static void chown_acme_files(const char *dir, const struct passwd *user)
     }
     bool has_version = false;
     bool has_others = false;
+    bool has_roots = false;
     for (const struct dirent *entry; (entry = readdir(folder));) {
         if (strcmp(entry->d_name, ".") == 0 || strcmp(entry->d_name, "..") == 0)
             continue;
-        int fd = open_acme_file(folder, entry->d_name, user);
+        struct stat file;
+        int fd = open_acme_file(folder, entry->d_name, user, &file);
+        has_roots |= fd >= 0 && file.st_uid == 0;
         has_others |= fd < 0 || fchown(fd, user->pw_uid, user->pw_gid) != 0;
         has_version |= strcmp(entry->d_name, ACME_VERSION_FILE) == 0;
         if (fd >= 0)
@@ -151,6 +154,10 @@ static void chown_acme_files(const char *dir, const struct passwd *user)
     }
     if (has_version && !has_others && fchown(folder_fd, user->pw_uid, user->pw_gid) != 0)
         log_warning("cannot give %s to the user %s: %s", dir, user->pw_name, strerror(errno));
+    if (has_roots)
+        log_warning("gave root's keys in %s to the user %s; a daemon that must keep its keys apart "
+                    "needs an acme.dir of its own",
+                    dir, user->pw_name);
     closedir(folder);
 }
 
