@@ -41,23 +41,21 @@ static void add_name(struct slice name, void *id)
     text_printf(id, "%s%.*s", ((struct text *)id)->length > 0 ? "," : "", SLICE_ARGS(name));
 }
 
-/* One that lacks a name is installed under its own names, so that it serves only those.
- * Returns false if the folder has none. */
-static bool install_stand_in(const struct acme_site *site)
+/* One that lacks a name is installed under its own names, so that it serves only those. */
+static void install_stand_in(const struct acme_site *site)
 {
     struct acme_certificate found;
     if (!acme_folder_find_stand_in(site, clock_wall() / SECOND, &found))
-        return false;
+        return;
     struct text id = {0};
     if (acme_credential_has_names(&found.credential, site->id))
         text_add_string(&id, site->id);
     else
         credential_each_name(&found.credential, add_name, &id);
-    bool ok = !id.failed && (has_unexpired(text_string(&id)) ||
-                             !acme_certificate_install(text_string(&id), &found.credential));
+    if (!id.failed && !has_unexpired(text_string(&id)))
+        acme_certificate_install(text_string(&id), &found.credential);
     text_free(&id);
     credential_finish(&found.credential);
-    return ok;
 }
 
 /* The site's own certificate may have expired while the site had another list of names. */
@@ -65,7 +63,9 @@ static bool install_stored(const struct acme_site *site, const struct credential
                            struct text *error)
 {
     bool is_expired = credential_valid_until(credential) <= clock_wall() / SECOND;
-    return (is_expired && install_stand_in(site)) || install(site->id, credential, error);
+    if (is_expired)
+        install_stand_in(site);
+    return (is_expired && has_unexpired(site->id)) || install(site->id, credential, error);
 }
 
 static void note_certificate(struct site_state *state, const struct acme_certificate *certificate)

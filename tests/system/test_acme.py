@@ -595,30 +595,35 @@ def test_the_old_names_are_served_until_a_longer_list_is_issued(pebble, relay, s
     assert names_of(issued(pebble, daemon, "new.test")) == ["new.test", "site.test"]
 
 
+@pytest.mark.parametrize("earlier, later", [(["site.test"], ["site.test", "www.site.test"]),
+                                            (["site.test", "www.site.test"], ["site.test"])],
+                         ids=["shorter", "longer"])
 def test_an_earlier_list_does_not_bring_back_its_expired_certificate(pebble, relay, start, folder,
-                                                                     clock):
-    daemon = start(site(relay), env=clock.environment)
+                                                                     clock, earlier, later):
+    daemon = start(site(relay, earlier), env=clock.environment)
     daemon.wait_for_log("acme: got")
     daemon.stop()
-    brief = Certificate(folder, "brief", ["site.test"], days=1)
+    brief = Certificate(folder, "brief", earlier, days=1)
     stored(folder, "pem").write_text(
         f"evenkeel-acme 1\nobtained_at {int(time.time())}000\nlife_left {DAY}000\n"
         + brief.key.read_text() + brief.cert.read_text())
     daemon = start(daemon.config, env=clock.environment)
-    names = daemon.config["listeners"]["web"]["tls"]["acme"]
-    names.append("www.site.test")
+    tls = daemon.config["listeners"]["web"]["tls"]
+    tls["acme"] = later
     daemon.reload()
-    longer = issued(pebble, daemon, "www.site.test")
+    daemon.wait_for_log("acme: got")
+    valid = pebble.served()
 
     clock.step(2 * DAY)
     relay.script["directory"] = lambda request: http_answer(503)
-    names.pop()
+    tls["acme"] = earlier
     daemon.reload()
     daemon.wait_for_log("cannot renew .* 503")
-    assert pebble.served() == longer
+    assert pebble.served() == valid
     daemon.stop()
-    start(daemon.config, env=clock.environment)
-    assert pebble.served() == longer
+    daemon = start(daemon.config, env=clock.environment)
+    assert pebble.served() == valid
+    assert re.search("evenkeel_certificate_missing{.*} 0", daemon.ask("metrics"))
 
 
 # The folder, and the file.
@@ -703,7 +708,9 @@ def test_a_folder_that_root_has_used_goes_to_the_user_unless_it_holds_more(pebbl
         path.write_text(text)
     (acme / "link.pem").symlink_to(folder / "linked")
     os.link(folder / "hard", acme / "hard.pem")
-    start({**daemon.config, "user": user}).stop()
+    daemon = start({**daemon.config, "user": user})
+    daemon.stop()
+    assert (f"gave root's keys in {acme} to the user nobody" in daemon.log) == (os.geteuid() == 0)
     assert {path.stat().st_uid for path in [acme, *strangers]} == {os.geteuid()}
 
     for name in "notes", "link.pem", "hard.pem":
@@ -711,6 +718,7 @@ def test_a_folder_that_root_has_used_goes_to_the_user_unless_it_holds_more(pebbl
     daemon = start({**daemon.config, "user": user})
     assert {path.stat().st_uid for path in [acme, *own_files]} == {os.geteuid() or NOBODY}
     assert pebble.served() == first
+    assert "gave root's keys" not in daemon.log
 
 
 @pytest.mark.one_thread

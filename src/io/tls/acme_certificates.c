@@ -102,11 +102,12 @@ static bool covers(const struct entry *entry, struct slice name)
            X509_check_host(entry->credential.leaf, name.data, name.length, 0, NULL) == 1;
 }
 
-/* Of several stand-ins, the one that expires last is used. */
+/* The site's own certificate serves until it expires. Of several stand-ins, the one that expires
+ * last is used. */
 static const struct entry *serving(const char *id, struct slice name)
 {
     const struct entry *best = find(id);
-    if (best && covers(best, name))
+    if (best && covers(best, name) && credential_valid_until(&best->credential) > time(NULL))
         return best;
     best = NULL;
     for (const struct entry *entry = entries; entry; entry = entry->next) {
