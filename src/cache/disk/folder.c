@@ -323,8 +323,8 @@ void disk_set_path(struct disk_cache *disk, const char *path, struct slice migra
         return;
     struct path_change *change = malloc(sizeof *change + migrations.length);
     char *copies[] = {path ? strdup(path) : NULL, path ? strdup(path) : NULL};
-    disk->lacks_folder = !change || (path && (!copies[0] || !copies[1]));
-    if (disk->lacks_folder) {
+    if (!change || (path && (!copies[0] || !copies[1]))) {
+        disk->lacks_folder = true;
         log_error("cache %s: no memory to change its folder; reload again",
                   cache_of(disk)->record.name);
         free(change);
@@ -332,6 +332,7 @@ void disk_set_path(struct disk_cache *disk, const char *path, struct slice migra
         free(copies[1]);
         return;
     }
+    disk->lacks_folder = false;
     /* Workers may serve before the maintenance thread has opened the cache's first folder. */
     if (!disk->configured_path && path && disk->pending_changes == 0)
         note_invalidations(disk, true);
