@@ -21,6 +21,14 @@ const struct http_field *http_head_find_kind(const struct http_head *head,
     return NULL;
 }
 
+bool http_head_repeats_kind(const struct http_head *head, enum http_field_kind kind)
+{
+    size_t count = 0;
+    ARRAY_EACH (field, head->fields)
+        count += field->kind == kind;
+    return count > 1;
+}
+
 struct slice http_head_value(const struct http_head *head, const char *name)
 {
     const struct http_field *field = http_head_find(head, slice_of(name));

@@ -96,6 +96,8 @@ const struct http_field *http_head_find(const struct http_head *head, struct sli
 const struct http_field *http_head_find_kind(const struct http_head *head,
                                              enum http_field_kind kind);
 
+bool http_head_repeats_kind(const struct http_head *head, enum http_field_kind kind);
+
 /* Returns the value of the first field with that name, or an empty slice. */
 struct slice http_head_value(const struct http_head *head, const char *name);
 

@@ -67,20 +67,10 @@ static void conclude(void *self)
     pthread_mutex_unlock(&lock);
 }
 
-static bool has_several_authorizations(const struct http_head *head)
-{
-    const struct http_field *first = http_head_find_kind(head, FIELD_AUTHORIZATION);
-    ARRAY_EACH (field, head->fields) {
-        if (field->kind == FIELD_AUTHORIZATION && field != first)
-            return true;
-    }
-    return false;
-}
-
 static void start_on_worker(struct loop_message *message)
 {
     struct admin_check *check = CONTAINER_OF(message, struct admin_check, start);
-    if (has_several_authorizations(&check->message.head))
+    if (http_head_repeats_kind(&check->message.head, FIELD_AUTHORIZATION))
         auth_check_refuse(&check->auth, REJECTED_BAD_REQUEST, NULL);
     else
         auth_check_start(&check->auth);

@@ -116,22 +116,14 @@ static void edit_request(struct request_message *message, const struct auth_chec
     }
 }
 
-/* A backend might read another than the one that is checked. */
-static bool has_several_authorizations(const struct http_head *head)
-{
-    size_t count = 0;
-    ARRAY_EACH (field, head->fields)
-        count += field->kind == FIELD_AUTHORIZATION;
-    return count > 1;
-}
-
 static enum stage_result run(struct exchange *exchange, const void *config UNUSED, void **slot)
 {
     struct auth_state *state = *slot;
     struct request_message *message = exchange_message(exchange);
     if (!state)
         return STAGE_NEXT;
-    if (!state->is_checking && has_several_authorizations(&message->head))
+    /* A backend might read another Authorization than the one that is checked. */
+    if (!state->is_checking && http_head_repeats_kind(&message->head, FIELD_AUTHORIZATION))
         return exchange_reject(
             exchange, REJECTED_BAD_REQUEST,
             (struct http_fault){"the field is repeated", SLICE("Authorization")});
