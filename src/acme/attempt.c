@@ -7,7 +7,7 @@
 #include "acme/keys.h"
 #include "acme/problem.h"
 #include "acme/step.h"
-#include "base/hash.h"
+#include "config/acme_config.h"
 #include "http/date.h"
 #include "http/retry_after.h"
 
@@ -173,7 +173,7 @@ static enum acme_verdict on_download(struct acme_attempt *attempt,
     time_t seconds_left = credential_valid_until(&issued->credential) - authority_now;
     issued->life_left = MIN(seconds_left, ACME_LONGEST_WAIT / SECOND) * SECOND;
     issued->obtained_at = now;
-    issued->authority = hash_bytes(slice_of(attempt->site->directory));
+    issued->authority = acme_authority_of(attempt->site);
     issued->challenge = attempt->challenge_type;
     return ACME_ISSUED;
 }

@@ -5,6 +5,7 @@
 #include "acme/jws.h"
 #include "acme/problem.h"
 #include "acme/step.h"
+#include "io/tls/acme_certificates.h"
 
 /* An invalid order seldom says why, so its authorizations are read too. */
 enum acme_verdict acme_go_to_authorization(struct acme_attempt *attempt)
@@ -94,7 +95,7 @@ enum acme_verdict acme_poll_authorization(struct acme_attempt *attempt)
 static enum acme_verdict begin_challenge(struct acme_attempt *attempt, const json_t *authorization,
                                          const char *name)
 {
-    if (!acme_site_has_name(attempt->site, slice_of(name)))
+    if (!acme_id_has_name(attempt->site->id, slice_of(name)))
         return acme_fail(attempt, ACME_REFUSED, NULL,
                          "the authority asks for proof of '%s', which was not ordered", name);
     enum acme_challenge_type type = choose_type(attempt, authorization, name);

@@ -31,18 +31,13 @@ static struct path path_in(const char *dir, const char *name)
     return path;
 }
 
-static uint64_t authority_of(const struct acme_site *site)
-{
-    return hash_bytes(slice_of(site->directory));
-}
-
 /* The first name is for people. The hash tells lists and authorities apart. */
 static struct path path_of(const struct acme_site *site, const char *suffix)
 {
     char name[NAME_MAX];
     snprintf(name, sizeof name, "%.*s-%016" PRIx64 "%s",
              (int)MIN(strcspn(site->id, ","), MAX_NAME_IN_PATH), site->id,
-             hash_seeded(slice_of(site->id), authority_of(site)), suffix);
+             hash_seeded(slice_of(site->id), acme_authority_of(site)), suffix);
     return path_in(site->dir, name);
 }
 
@@ -170,7 +165,7 @@ static uint64_t rank_stand_in(const struct acme_site *site,
     if (!credential->leaf || credential_valid_until(credential) <= now)
         return 0;
     uint64_t names = acme_credential_count_names(credential, site->id);
-    uint64_t is_own = certificate->authority == authority_of(site);
+    uint64_t is_own = certificate->authority == acme_authority_of(site);
     return names == 0 ? 0 : is_own << 63 | names << 48 | certificate->obtained_at / MILLISECOND;
 }
 
@@ -230,7 +225,7 @@ static EVP_PKEY *create_account_key(const struct acme_site *site, const struct p
 EVP_PKEY *acme_folder_account_key(const struct acme_site *site, struct text *error)
 {
     char name[NAME_MAX];
-    snprintf(name, sizeof name, "account-%016" PRIx64 ".key", authority_of(site));
+    snprintf(name, sizeof name, "account-%016" PRIx64 ".key", acme_authority_of(site));
     struct path path = path_in(site->dir, name);
     struct text content = {0};
     EVP_PKEY *key = NULL;

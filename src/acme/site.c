@@ -6,7 +6,7 @@
 static bool has_port(const struct listener_config *listener, unsigned port)
 {
     ARRAY_EACH (bind, listener->bind) {
-        if ((bind->host ? bind->port : address_port(&bind->address)) == port)
+        if (address_config_port(bind) == port)
             return true;
     }
     return false;
@@ -79,13 +79,9 @@ const struct acme_site *acme_sites_find(const struct acme_sites *sites, const ch
     return NULL;
 }
 
-bool acme_site_has_name(const struct acme_site *site, struct slice name)
+uint64_t acme_authority_of(const struct acme_site *site)
 {
-    for (struct slice rest = slice_of(site->id); rest.length > 0;) {
-        if (slice_equal_any_case(slice_split(&rest, ','), name))
-            return true;
-    }
-    return false;
+    return hash_bytes(slice_of(site->directory));
 }
 
 bool acme_sites_share_files(const struct acme_site *a, const struct acme_site *b)

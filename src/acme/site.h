@@ -4,8 +4,6 @@
 #include "base/arena.h"
 #include "base/macros.h"
 
-#define ACME_MAX_NAMES 100
-
 /* Each type is a bit, so that an unsigned can hold a set of them. */
 enum acme_challenge_type {
     ACME_NO_CHALLENGE = 0,
@@ -52,7 +50,8 @@ void acme_sites_free(struct acme_sites *sites);
 /* Returns NULL if there is no such site. */
 const struct acme_site *acme_sites_find(const struct acme_sites *sites, const char *id);
 
-bool acme_site_has_name(const struct acme_site *site, struct slice name);
+/* What a stored certificate and the names of the files know the site's authority by. */
+uint64_t acme_authority_of(const struct acme_site *site);
 
 /* Whether two sites have one certificate, from one authority, in one folder. `b` may be NULL. */
 bool acme_sites_share_files(const struct acme_site *a, const struct acme_site *b);

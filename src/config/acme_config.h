@@ -3,6 +3,7 @@
 
 #include "config/url_config.h"
 
+#define ACME_MAX_NAMES 100 /* in one certificate, as at Let's Encrypt */
 #define ACME_SYSTEM_DIR "/var/lib/evenkeel/acme"
 
 struct acme_config {

@@ -29,6 +29,11 @@ struct address_config {
     const struct node *node;
 };
 
+static inline unsigned address_config_port(const struct address_config *config)
+{
+    return config->host ? config->port : address_port(&config->address);
+}
+
 #define SERVICE_PREFIX "srv:"
 
 static inline bool address_config_is_service(const struct address_config *address)

@@ -2,6 +2,7 @@
 #include "acme/attempt.h"
 #include "acme/keys.h"
 #include "base/utf8.h"
+#include "io/tls/acme_certificates.h"
 #include "support/fuzz.h"
 
 static const struct acme_site site = {
@@ -39,6 +40,6 @@ void fuzz(struct slice input, struct arena *arena)
     HOLDS((verdict == ACME_FAILED) == (progress.error[0] != '\0'));
     HOLDS(utf8_is_printable(slice_of(progress.error)));
     HOLDS(!progress.order.challenge.name[0] ||
-          acme_site_has_name(&site, slice_of(progress.order.challenge.name)));
+          acme_id_has_name(site.id, slice_of(progress.order.challenge.name)));
     acme_attempt_finish(&attempt);
 }

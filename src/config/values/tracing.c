@@ -31,7 +31,7 @@ static void read_otlp_url(struct reader *reader, const struct setting *setting,
     if (!read_url(reader, setting, node, url))
         return;
     url->target = target_for_traces(url->target, reader->arena);
-    if ((url->address.host ? url->address.port : address_port(&url->address.address)) == GRPC_PORT)
+    if (address_config_port(&url->address) == GRPC_PORT)
         report_warning(reader->problems, node->position,
                        "port 4317 usually takes OTLP over gRPC, and evenkeel sends it over "
                        "HTTP; that is usually on port 4318");

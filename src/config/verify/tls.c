@@ -5,8 +5,6 @@
 #include "config/schema/schema.h"
 #include "config/verify/verify.h"
 
-#define MAX_ACME_NAMES 100 /* as at Let's Encrypt */
-
 static bool is_loading(const struct reader *reader)
 {
     return reader->purpose == CONFIG_TO_SERVE && !reader->arena->failed;
@@ -40,10 +38,10 @@ static void settle_acme_names(struct reader *reader, struct listener_tls *tls)
     tls->acme_id = arena_copy(reader->arena, text_slice(&id));
     reader->arena->failed |= id.failed;
     text_free(&id);
-    if (tls->acme.count > MAX_ACME_NAMES)
+    if (tls->acme.count > ACME_MAX_NAMES)
         report_error(reader->problems, position_of(&tls->section, "acme"),
                      "acme has %zu names, and one certificate holds at most %d; list fewer",
-                     tls->acme.count, MAX_ACME_NAMES);
+                     tls->acme.count, ACME_MAX_NAMES);
 }
 
 static void require_certificate(struct reader *reader, const struct listener_tls *tls)

@@ -90,7 +90,7 @@ struct acme_certificate_status acme_certificate_status(const char *id, struct ar
 bool acme_id_has_name(const char *id, struct slice name)
 {
     for (struct slice rest = slice_of(id); rest.length > 0;) {
-        if (slice_equal(slice_split(&rest, ','), name))
+        if (slice_equal_any_case(slice_split(&rest, ','), name))
             return true;
     }
     return false;
