@@ -92,6 +92,12 @@ struct validity crls_dates(const crl_stack *crls)
     return first;
 }
 
+bool crls_have_expired(const crl_stack *crls)
+{
+    time_t expires_at = crls_dates(crls).expires_at;
+    return expires_at != 0 && expires_at <= time(NULL);
+}
+
 bool crls_have_issuer(const crl_stack *crls, const X509_NAME *issuer)
 {
     for (int i = 0; i < sk_X509_CRL_num(crls); i++) {

@@ -18,6 +18,7 @@ const char *crls_read(struct arena *arena, struct slice content, crl_stack **crl
 /* The dates of the list that expires first, leaving out any that a later one replaces. */
 struct validity crls_dates(const crl_stack *crls);
 
+bool crls_have_expired(const crl_stack *crls);
 bool crls_have_issuer(const crl_stack *crls, const X509_NAME *issuer);
 bool crl_is_signed_by(X509_CRL *crl, X509 *authority);
 

@@ -76,11 +76,11 @@ static void warn_of_refused_clients(struct reader *reader, const struct client_t
                            "refused; add its list",
                            file->path, distinguished_name(reader->arena, name));
     }
-    time_t expires_at = crls_dates(trust->crls).expires_at;
-    if (expires_at != 0 && expires_at <= time(NULL))
+    if (crls_have_expired(trust->crls))
         report_warning(reader->problems, file->node->position,
                        "%s expired on %.10s, so the clients of its authority are refused; renew it",
-                       file->path, timestamp_of(expires_at * SECOND).string);
+                       file->path,
+                       timestamp_of(crls_dates(trust->crls).expires_at * SECOND).string);
 }
 
 struct client_trust load_trust(struct reader *reader, const struct pem_file *authorities,

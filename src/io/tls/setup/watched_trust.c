@@ -14,17 +14,11 @@ static struct trust_file trust_file_of(const struct pem_file *file)
                                .is_watched = file->stamp != 0};
 }
 
-static bool have_expired(const crl_stack *crls)
-{
-    time_t expires_at = crls_dates(crls).expires_at;
-    return expires_at != 0 && expires_at <= time(NULL);
-}
-
 void watched_trust_init(struct watched_trust *watched, const struct listener_tls *tls)
 {
     *watched =
         (struct watched_trust){trust_file_of(&tls->client_ca), trust_file_of(&tls->client_crl),
-                               tls->trust, .has_expired = have_expired(tls->trust.crls)};
+                               tls->trust, .has_expired = crls_have_expired(tls->trust.crls)};
 }
 
 /* A file that was cut between two lists would otherwise let revoked intermediates in again. */
@@ -39,7 +33,7 @@ static void check_renewal(struct reader *reader, const struct client_trust *old,
                          "list, or reload to use the file as it is",
                          file->path, distinguished_name(reader->arena, name));
     }
-    if (have_expired(new->crls) && !have_expired(old->crls))
+    if (crls_have_expired(new->crls) && !crls_have_expired(old->crls))
         report_error(reader->problems, file->node->position,
                      "%s has expired, and the list in use has not; renew it", file->path);
 }
@@ -125,7 +119,7 @@ bool watched_trust_look(struct watched_trust *watched, struct watch_pass *pass)
     if (reads_ca)
         watched_file_set_error(ca, has_both ? NULL : try_files(watched, true, false, pass), pass);
 
-    bool has_expired = have_expired(watched->trust.crls);
+    bool has_expired = crls_have_expired(watched->trust.crls);
     if (has_expired && !watched->has_expired)
         log_event(LOG_ERROR, ABOUT(EVENT_CERTIFICATE, crl->path),
                   "%s: %s has expired, so the clients of its authority are refused; renew it",
