@@ -70,7 +70,7 @@ static bool adapt_config(struct config *config)
         struct listener_tls *tls = &listener->tls;
         if (!tls->section.is_present || tls->server)
             continue;
-        struct tls_server *server = tls_server_create(&config->arena, tls->policy);
+        struct tls_server *server = tls_server_create(&config->arena);
         if (!server)
             return false;
         server->options.acme_id = tls->acme_id;

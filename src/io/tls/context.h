@@ -58,7 +58,7 @@ const char *tls_try_credential(const struct credential *credential, const char *
 bool tls_present(SSL *ssl, const struct credential *credential);
 
 /* A new server has no context. Returns NULL if memory ran out. */
-struct tls_server *tls_server_create(struct arena *arena, uint64_t trust_id);
+struct tls_server *tls_server_create(struct arena *arena);
 
 /* Gives `context`, and the caller's reference to it, to the handshakes that begin from now on. */
 void tls_server_switch(const struct tls_server *shared, struct server_context *context);

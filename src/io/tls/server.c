@@ -7,11 +7,11 @@ static void finish_server(void *server)
     server_context_release(((struct tls_server *)server)->current);
 }
 
-struct tls_server *tls_server_create(struct arena *arena, uint64_t trust_id)
+struct tls_server *tls_server_create(struct arena *arena)
 {
     struct tls_server *server = arena_take(arena, sizeof *server);
     if (server)
-        *server = (struct tls_server){.lock = PTHREAD_MUTEX_INITIALIZER, .trust_id = trust_id};
+        *server = (struct tls_server){.lock = PTHREAD_MUTEX_INITIALIZER};
     return arena_adopt(arena, server, finish_server);
 }
 

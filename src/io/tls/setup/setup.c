@@ -52,7 +52,7 @@ static bool check_ciphers(struct reader *reader, const struct listener_tls *tls)
 const struct tls_server *tls_set_up_server(struct reader *reader, struct listener_config *listener)
 {
     struct listener_tls *tls = &listener->tls;
-    struct tls_server *server = tls_server_create(reader->arena, tls->policy);
+    struct tls_server *server = tls_server_create(reader->arena);
     if (!server)
         return NULL;
     server->options = (struct tls_server_options){
