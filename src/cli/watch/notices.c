@@ -8,7 +8,6 @@
 #include "cli/watch/screen.h"
 #include "config/problem_line.h"
 
-#define DAYS_TO_WARN_OF 14 /* as in monitoring/alerts.yaml */
 #define MIN_NOTICE_LINES 3
 #define MIN_CLIENT_FAULTS_TO_WARN_OF 10
 
@@ -70,8 +69,7 @@ static void put_certificates(const json_t *stats, bool are_expired, struct text 
     for (struct watch_entry it = first_entry(json_object_get(stats, "certificates")); it.value;
          next_entry(&it)) {
         double days = number_at(it.value, "days_left");
-        if (!(days < DAYS_TO_WARN_OF) || (days < 0) != are_expired ||
-            json_is_false(json_object_get(it.value, "expires_soon")))
+        if (!json_is_true(json_object_get(it.value, "expires_soon")) || (days < 0) != are_expired)
             continue;
         text_printf(out,
                     are_expired ? "! A certificate expired %s ago: "
