@@ -114,6 +114,18 @@ class Certificate:
         return context
 
 
+def chain(site):
+    return site.cert.read_text()
+
+
+def leaf(site):
+    return ssl.DER_cert_to_PEM_cert(site.der)
+
+
+def key(site):
+    return site.key.read_text()
+
+
 def key_pin(certificate):
     pem = openssl("pkey", "-in", certificate.key, "-pubout")
     der = base64.b64decode("".join(pem.splitlines()[1:-1]))

@@ -8,7 +8,7 @@ import pytest
 
 from harness.cases import assert_cases
 from harness.net import free_address
-from harness.tls import Certificate, openssl, secure
+from harness.tls import Certificate, chain, key, leaf, openssl, secure
 
 pytestmark = pytest.mark.one_thread
 
@@ -23,18 +23,6 @@ def issued(tmp_path_factory):
         wildcard=issuer.issue("wildcard", "*.c.test"),
         expired=root.issue("expired", "gone.test", "a.test", "www.c.test",
                            key_type="rsa").expire_in(-60))
-
-
-def chain(site):
-    return site.cert.read_text()
-
-
-def leaf(site):
-    return ssl.DER_cert_to_PEM_cert(site.der)
-
-
-def key(site):
-    return site.key.read_text()
 
 
 def lay_out(folder, files):

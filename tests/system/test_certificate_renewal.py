@@ -4,7 +4,6 @@ import json
 import os
 import re
 import shutil
-import ssl
 import threading
 import types
 
@@ -12,7 +11,7 @@ import pytest
 
 from harness.faults import Faults
 from harness.net import free_address, wait_until
-from harness.tls import Certificate, SecureApp, secure
+from harness.tls import Certificate, SecureApp, chain, key, leaf, secure
 from harness.web import ask, fetch, web
 
 DAY = 86400
@@ -27,18 +26,6 @@ def issued(tmp_path_factory):
         new=issuer.issue("new", "a.test", days=60), b=issuer.issue("b", "b.test"),
         weak=issuer.issue("weak", "a.test", key_type="weak"),
         expired=root.issue("expired", "a.test").expire_in(-60))
-
-
-def chain(site):
-    return site.cert.read_text()
-
-
-def leaf(site):
-    return ssl.DER_cert_to_PEM_cert(site.der)
-
-
-def key(site):
-    return site.key.read_text()
 
 
 def in_place(home, site):
